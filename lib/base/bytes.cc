@@ -1,0 +1,83 @@
+#include "base/bytes.h"
+
+#include <sys/mman.h>
+
+#include <deque>
+#include <mutex>
+#include <new>
+
+namespace tensormount {
+namespace {
+
+constexpr size_t kGranule = 64 * kKiB;
+constexpr size_t kMostIdleBytes = 16 * kMiB;
+
+// Maps large buffers itself, because malloc's per-thread arenas would each keep their peak.
+class Pool {
+ public:
+  uint8_t* Take(size_t size) {
+    if (uint8_t* recycled = TakeIdle(size)) return recycled;
+    void* fresh = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (fresh == MAP_FAILED) throw std::bad_alloc();
+    return static_cast<uint8_t*>(fresh);
+  }
+
+  void Give(MutableByteSpan buffer) {
+    const std::lock_guard lock(mutex_);
+    idle_.push_front(buffer);
+    idle_bytes_ += buffer.size();
+    for (; idle_bytes_ > kMostIdleBytes; idle_.pop_back()) {
+      munmap(idle_.back().data(), idle_.back().size());
+      idle_bytes_ -= idle_.back().size();
+    }
+  }
+
+ private:
+  uint8_t* TakeIdle(size_t size) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find(idle_, size, &MutableByteSpan::size);
+    if (found == idle_.end()) return nullptr;
+    uint8_t* data = found->data();
+    idle_.erase(found);
+    idle_bytes_ -= size;
+    return data;
+  }
+
+  std::mutex mutex_;
+  std::deque<MutableByteSpan> idle_;  // Newest first: those may still be in the processor's cache.
+  size_t idle_bytes_ = 0;
+};
+
+std::shared_ptr<uint8_t> Allocate(size_t size) {
+  if (size < kGranule) {
+    const auto array = std::make_shared_for_overwrite<uint8_t[]>(size);
+    return {array, array.get()};
+  }
+  static Pool& pool = *new Pool;  // Never destroyed: static objects may hold buffers.
+  return {pool.Take(size), [size](uint8_t* data) { pool.Give({data, size}); }};
+}
+
+}  // namespace
+
+Bytes::Bytes(std::string text) : size_(text.size()) {
+  const auto owner = std::make_shared<const std::string>(std::move(text));
+  data_ = {owner, AsBytes(*owner).data()};
+}
+
+Bytes Bytes::Compacted() && { return is_part_ ? CopyOf(span()) : std::move(*this); }
+
+Buffer::Buffer(size_t size) : data_(Allocate(Footprint(size))), size_(size) {}
+
+Bytes Buffer::ShareFirst(size_t size) && {
+  return Footprint(size) == Footprint(size_) ? Bytes(std::move(data_), size) : CopyOf(span().first(size));
+}
+
+size_t Buffer::Footprint(size_t size) { return size < kGranule ? size : RoundUp(size, kGranule); }
+
+Bytes CopyOf(ByteSpan bytes) {
+  Buffer copy(bytes.size());
+  std::ranges::copy(bytes, copy.data());
+  return std::move(copy).Share();
+}
+
+}  // namespace tensormount

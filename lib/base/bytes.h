@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/numbers.h"
+
+namespace tensormount {
+
+using ByteSpan = std::span<const uint8_t>;
+using MutableByteSpan = std::span<uint8_t>;
+
+inline ByteSpan AsBytes(std::string_view text) { return {reinterpret_cast<const uint8_t*>(text.data()), text.size()}; }
+inline std::string_view AsText(ByteSpan bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+
+// Immutable bytes in memory. Copies and parts share them.
+class Bytes {
+ public:
+  Bytes() = default;
+  Bytes(std::shared_ptr<const uint8_t> data, size_t size) : data_(std::move(data)), size_(size) {}
+  explicit Bytes(std::string text);
+
+  const uint8_t* data() const { return data_.get(); }
+  size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  ByteSpan span() const { return {data(), size_}; }
+  std::string_view text() const { return AsText(span()); }
+  Bytes Part(Extent extent) const {
+    Bytes part({data_, data() + extent.offset}, extent.size);
+    part.is_part_ = is_part_ || extent.size < size_;
+    return part;
+  }
+  // The same bytes, copied if they would otherwise keep a larger whole in memory.
+  Bytes Compacted() &&;
+
+ private:
+  std::shared_ptr<const uint8_t> data_;
+  size_t size_ = 0;
+  bool is_part_ = false;
+};
+
+// Uninitialised memory to fill and then share. Large buffers are recycled, since touching a fresh page costs more than
+// decoding into it.
+class Buffer {
+ public:
+  explicit Buffer(size_t size);
+
+  uint8_t* data() const { return data_.get(); }
+  size_t size() const { return size_; }
+  MutableByteSpan span() const { return {data(), size_}; }
+
+  Bytes Share() && { return {std::move(data_), size_}; }
+  // Shares the first `size` bytes without keeping the rest allocated.
+  Bytes ShareFirst(size_t size) &&;
+
+  // The memory that a buffer of `size` bytes occupies.
+  static size_t Footprint(size_t size);
+
+ private:
+  std::shared_ptr<uint8_t> data_;
+  size_t size_;
+};
+
+Bytes CopyOf(ByteSpan bytes);
+
+}  // namespace tensormount

@@ -1,0 +1,92 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace tensormount {
+
+File::File(const Path& path, int flags, mode_t mode) : descriptor_(-1), name_(path) {
+  descriptor_ = open(path.c_str(), flags | O_CLOEXEC, mode);
+  if (descriptor_ < 0) throw SystemError(name_, (flags & O_CREAT) != 0 ? "create it" : "open it");
+}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+File File::Temporary() {
+  const char* chosen = secure_getenv("TMPDIR");
+  const std::string folder = chosen != nullptr && *chosen != '\0' ? chosen : "/var/tmp";
+  const std::string name = "a temporary file in " + folder + " (TMPDIR)";
+  std::string path = folder + "/tensormount-XXXXXX";
+  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
+  if (descriptor < 0) throw SystemError(name, "create it");
+  unlink(path.c_str());
+  return {descriptor, name};
+}
+
+struct stat File::Status() const {
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) throw SystemError(name_, "examine it");
+  return status;
+}
+
+size_t File::ReadSome(uint64_t offset, MutableByteSpan into) const {
+  size_t done = 0;
+  while (done < into.size()) {
+    const ssize_t count = pread(descriptor_, &into[done], into.size() - done, static_cast<off_t>(offset + done));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) throw SystemError(name_, "read it");
+    done += std::max<ssize_t>(count, 0);
+  }
+  return done;
+}
+
+Bytes File::Read(Extent extent) const {
+  Buffer buffer(extent.size);
+  if (ReadSome(extent.offset, buffer.span()) != extent.size) throw SystemError(name_, "read it", EIO);
+  return std::move(buffer).Share();
+}
+
+void File::Write(ByteSpan bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) throw SystemError(name_, "write it");
+    bytes = bytes.subspan(std::max<ssize_t>(count, 0));
+  }
+}
+
+void File::WriteAt(uint64_t offset, ByteSpan bytes) const {
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t count = pwrite(descriptor_, &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+    if (count < 0 && errno != EINTR) throw SystemError(name_, "write it");
+    done += std::max<ssize_t>(count, 0);
+  }
+}
+
+void File::Sync() const {
+  // EINVAL: this filesystem has nothing to flush.
+  if (fsync(descriptor_) != 0 && errno != EINVAL) throw SystemError(name_, "write it");
+}
+
+Bytes File::Map(Extent extent) const {
+  if (extent.size == 0) return {};
+  const uint64_t lead = extent.offset % static_cast<uint64_t>(getpagesize());
+  const size_t length = lead + extent.size;
+  void* start = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, descriptor_, static_cast<off_t>(extent.offset - lead));
+  if (start == MAP_FAILED) throw SystemError(name_, "map it");
+  const auto unmap = [start, length](const uint8_t*) { munmap(start, length); };
+  return {{static_cast<const uint8_t*>(start) + lead, unmap}, extent.size};
+}
+
+bool IsContainedPath(std::string_view name) {
+  if (name.empty() || name.front() == '/' || name.find('\0') != std::string_view::npos) return false;
+  return ("/" + std::string(name) + "/").find("/../") == std::string::npos;
+}
+
+}  // namespace tensormount

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <string>
+#include <utility>
+
+#include "base/bytes.h"
+
+namespace tensormount {
+
+using Path = std::filesystem::path;
+
+// An open descriptor, and the name that its errors carry. Every failure is a SystemError.
+class File {
+ public:
+  File(const Path& path, int flags, mode_t mode = 0666);
+  // Takes over an open descriptor.
+  File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
+  File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)), name_(std::move(other.name_)) {}
+  File& operator=(File&&) = delete;
+  ~File();
+
+  // A file with no name in $TMPDIR, or else /var/tmp, because /tmp is often memory.
+  static File Temporary();
+
+  int descriptor() const { return descriptor_; }
+  const std::string& name() const { return name_; }
+  struct stat Status() const;
+
+  // Returns less than `into.size()` only at the end of the file.
+  size_t ReadSome(uint64_t offset, MutableByteSpan into) const;
+  Bytes Read(Extent extent) const;
+  void Write(ByteSpan bytes) const;
+  void WriteAt(uint64_t offset, ByteSpan bytes) const;
+  void Sync() const;
+
+  // Maps part of the file for reading. Touching what has since been cut off raises SIGBUS.
+  Bytes Map(Extent extent) const;
+
+ private:
+  int descriptor_;
+  std::string name_;
+};
+
+// True if `name` stays inside the folder it is joined to: not empty, not absolute, and without `..` or NUL.
+bool IsContainedPath(std::string_view name);
+
+}  // namespace tensormount

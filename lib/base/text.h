@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tensormount {
+
+bool IsUtf8(std::string_view text);
+
+// The length of the character that starts `text`, or 0 if that is not valid UTF-8.
+size_t CharacterLength(std::string_view text);
+
+// `text` with everything a terminal or log could act on spelled \xNN: controls, direction overrides, invalid UTF-8.
+std::string Printable(std::string_view text);
+
+// A name from a model as it appears in a message: in quotes, and cut if very long.
+std::string Quoted(std::string_view name);
+
+// "1.5 GiB"
+std::string HumanSize(uint64_t bytes);
+
+// "1 tensor", "2 tensors"
+std::string Counted(uint64_t count, std::string_view noun);
+
+// Orders runs of digits by value, so that layer 2 comes before layer 10.
+bool NaturalLess(std::string_view a, std::string_view b);
+
+// Shell-style matching in which `*` also matches `/`.
+bool MatchesGlob(const std::string& glob, const std::string& name);
+
+}  // namespace tensormount

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <stop_token>
+#include <thread>
+#include <vector>
+
+namespace tensormount {
+
+// The cores this process may run on.
+unsigned CoreCount();
+
+// A thread that leaves termination signals to the main thread, where libfuse expects them.
+std::jthread StartThread(std::function<void(const std::stop_token&)> work);
+
+// Calls work(0) to work(count - 1) on up to `threads` threads. Stops at a failure, and throws that of the lowest index.
+void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t)>& work);
+
+// The same, but `work` returns a second step. Those run one at a time, in index order.
+using OrderedStep = std::function<void()>;
+void ParallelInOrder(size_t count, unsigned threads, const std::function<OrderedStep(size_t)>& work);
+
+// Runs work that nobody waits for. Threads start when first needed; the destructor drops what has not begun.
+class BackgroundPool {
+ public:
+  using Task = std::function<void(const std::stop_token&)>;  // Must not throw.
+
+  explicit BackgroundPool(unsigned threads) : most_threads_(threads) {}
+  ~BackgroundPool();
+
+  // The oldest waiting task is dropped if too many are waiting.
+  void Offer(Task task);
+
+ private:
+  void Work(const std::stop_token& stop);
+
+  const unsigned most_threads_;
+  std::mutex mutex_;
+  std::condition_variable_any arrived_;
+  std::deque<Task> tasks_;
+  bool closed_ = false;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace tensormount

@@ -1,0 +1,103 @@
+#include "cache/block_cache.h"
+
+#include "base/error.h"
+#include "cache/disk_tier.h"
+
+namespace tensormount {
+namespace {
+
+// The writer's queue holds blocks too, so it takes its share of `memory=`.
+uint64_t QueueBytes(const CacheOptions& options) { return options.folder ? options.memory_bytes / 4 : 0; }
+
+}  // namespace
+
+BlockCache::BlockCache(const CacheOptions& options, Counters& counters)
+    : options_(options), counters_(counters), memory_(options.memory_bytes - QueueBytes(options)) {
+  if (options.folder)
+    disk_ = std::make_unique<DiskTier>(*options.folder, options.disk_bytes, QueueBytes(options), counters);
+}
+
+BlockCache::~BlockCache() = default;
+
+Bytes BlockCache::Get(const Key& key, Keeping keeping, const std::stop_token& stop, const Decode& decode) {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    if (std::optional<Bytes> block = memory_.Get(key)) return *std::move(block);
+    const auto found = flights_.find(key);
+    if (found == flights_.end()) break;
+    const std::shared_ptr<Flight> flight = found->second;
+    if (!landed_.wait(lock, stop, [&] { return flight->landed; })) throw Cancelled();
+    if (flight->block) return *flight->block;
+  }
+
+  const auto flight = std::make_shared<Flight>();
+  flights_.emplace(key, flight);
+  lock.unlock();
+  const auto land = [&](const std::optional<Bytes>& block) {
+    lock.lock();
+    *flight = {.landed = true, .block = block};
+    flights_.erase(key);
+    if (block) memory_.Put(key, *block);
+    lock.unlock();
+    landed_.notify_all();
+  };
+  Bytes block;
+  try {
+    block = Fetch(key, keeping, decode);
+  } catch (...) {
+    land(std::nullopt);
+    throw;
+  }
+  land(block);
+  return block;
+}
+
+Bytes BlockCache::Fetch(const Key& key, Keeping keeping, const Decode& decode) {
+  if (disk_ && keeping != Keeping::kMemoryOnly) {
+    if (std::optional<Bytes> block = disk_->Get(Shelf::kBlocks, key)) {
+      ++counters_.cache_hits;
+      if (fills_disk()) disk_->Queue({Shelf::kBlocks, key, std::nullopt}, false);
+      return *std::move(block);
+    }
+  }
+  Bytes block = decode();
+  Save(key, keeping, block);
+  return block;
+}
+
+void BlockCache::Save(const Key& key, Keeping keeping, const Bytes& block) {
+  ++counters_.blocks_decoded;
+  if (!fills_disk() || keeping == Keeping::kMemoryOnly) return;
+  const bool wait = keeping == Keeping::kAlways || options_.filling == CacheOptions::Filling::kCompletely;
+  disk_->Queue({Shelf::kBlocks, key, block}, wait);
+}
+
+bool BlockCache::IsAtHand(const Key& key) {
+  const std::lock_guard lock(mutex_);
+  return memory_.Contains(key) || flights_.contains(key);
+}
+
+bool BlockCache::IsOnDisk(const Key& key) { return disk_ && disk_->Contains(Shelf::kBlocks, key); }
+
+void BlockCache::Put(const Key& key, Keeping keeping, const Bytes& block) {
+  Save(key, keeping, block);
+  const std::lock_guard lock(mutex_);
+  memory_.Put(key, block);
+}
+
+std::optional<Bytes> BlockCache::Recall(const Key& key) {
+  if (!disk_) return std::nullopt;
+  std::optional<Bytes> note = disk_->Get(Shelf::kNotes, key);
+  if (note && fills_disk()) disk_->Queue({Shelf::kNotes, key, std::nullopt}, false);
+  return note;
+}
+
+void BlockCache::Remember(const Key& key, Bytes note) {
+  if (fills_disk()) disk_->Queue({Shelf::kNotes, key, std::move(note)}, true);
+}
+
+void BlockCache::Flush() {
+  if (disk_) disk_->Flush();
+}
+
+}  // namespace tensormount

@@ -1,0 +1,115 @@
+#include "cache/cache_folder.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <pwd.h>
+#include <sys/file.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <thread>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace tensormount {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The version is in the name, so a store of another version is never opened.
+constexpr std::string_view kDataFile = "blocks-v1.mdb";
+constexpr std::string_view kOtherFolder = "choose another with -o cache_dir=";
+
+// LMDB's locks and map need every user of the file to be on this machine.
+bool IsRemote(const File& folder) {
+  constexpr std::array<uint32_t, 7> kRemote = {NFS_SUPER_MAGIC,    CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC,
+                                               CEPH_SUPER_MAGIC,   AFS_SUPER_MAGIC,  /*Lustre*/ 0x0BD00BD0,
+                                               /*GPFS*/ 0x47504653};
+  struct statfs filesystem {};
+  return fstatfs(folder.descriptor(), &filesystem) == 0 &&
+         std::ranges::count(kRemote, static_cast<uint32_t>(filesystem.f_type)) > 0;
+}
+
+void RequirePrivate(const Path& file) {
+  struct stat status {};
+  if (lstat(file.c_str(), &status) != 0) return;
+  if (!S_ISREG(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 0077) != 0) {
+    throw Error(file.string(), "it is not private to this user", kOtherFolder);
+  }
+}
+
+Path LockFileOf(Path data_file) { return data_file += "-lock"; }
+
+}  // namespace
+
+Path CacheFolder::Default() {
+  const auto variable = [](const char* name) {
+    const char* value = secure_getenv(name);
+    return Path(value != nullptr ? value : "");
+  };
+  if (const Path base = variable("XDG_CACHE_HOME"); base.is_absolute()) return base / "tensormount";
+  Path home = variable("HOME");
+  if (!home.is_absolute()) {  // As under fstab.
+    const passwd* user = getpwuid(geteuid());
+    home = user != nullptr ? user->pw_dir : "/var/tmp";
+  }
+  return home / ".cache/tensormount";
+}
+
+bool CacheFolder::HasStore() const { return access(DataFile().c_str(), F_OK) == 0; }
+
+std::shared_ptr<Store> CacheFolder::Open(uint64_t budget) const {
+  std::error_code reported_by_mkdir;
+  fs::create_directories(path_.parent_path(), reported_by_mkdir);
+  if (mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) throw SystemError(path_.string(), "create it");
+  const File lock = Lock();
+  if (IsRemote(lock)) throw Error(path_.string(), "it is on a network filesystem", kOtherFolder);
+  RequirePrivate(DataFile());
+  RequirePrivate(LockFileOf(DataFile()));
+  if (!HasStore()) RemoveFiles();  // A mount may still be using the lock file of a deleted store.
+  try {
+    return std::make_shared<Store>(DataFile(), budget);
+  } catch (const lmdb::Failure& failure) {
+    // EINVAL and ENOMEM are how nonsense in the header comes back from mmap.
+    if (!failure.is_damage() && failure.code() != EINVAL && failure.code() != ENOMEM) throw;
+    LogWarning(DataFile().string() + ": cannot open the cache (" + failure.what() + "); starting an empty one");
+  }
+  RemoveFiles();
+  return std::make_shared<Store>(DataFile(), budget);
+}
+
+void CacheFolder::Discard(const Store& store) const {
+  const File lock = Lock();
+  if (store.FileStatus().st_nlink > 0) RemoveFiles();
+}
+
+void CacheFolder::Clear() const {
+  if (!fs::exists(path_)) return;
+  const File lock = Lock();
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
+    if (MatchesGlob("blocks-v*.mdb*", entry.path().filename())) fs::remove(entry);
+  }
+}
+
+File CacheFolder::Lock() const {
+  using std::chrono_literals::operator""ms;
+  File folder(path_, O_RDONLY | O_DIRECTORY);
+  // Bounded, so that a stopped process cannot hold up a mount.
+  for (int attempt = 0; flock(folder.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt) {
+    if (attempt == 2500) throw Error(path_.string(), "another process keeps it locked", kOtherFolder);
+    std::this_thread::sleep_for(2ms);
+  }
+  return folder;
+}
+
+Path CacheFolder::DataFile() const { return path_ / kDataFile; }
+
+void CacheFolder::RemoveFiles() const {
+  unlink(LockFileOf(DataFile()).c_str());
+  unlink(DataFile().c_str());
+}
+
+}  // namespace tensormount

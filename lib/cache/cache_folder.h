@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+
+#include "cache/store.h"
+
+namespace tensormount {
+
+// The folder that holds one user's cache. Its lock keeps processes from opening the files while another removes them.
+class CacheFolder {
+ public:
+  explicit CacheFolder(Path path) : path_(std::move(path)) {}
+
+  // $XDG_CACHE_HOME/tensormount, or the same under the home folder.
+  static Path Default();
+
+  const Path& path() const { return path_; }
+  bool HasStore() const;
+
+  // Creates what is missing, and replaces a store that is damaged.
+  std::shared_ptr<Store> Open(uint64_t budget) const;
+  // Removes the files of `store`, unless they have been replaced already. Those who have them open are not disturbed.
+  void Discard(const Store& store) const;
+  // Removes the stores of every version, and nothing else.
+  void Clear() const;
+
+ private:
+  File Lock() const;
+  Path DataFile() const;
+  void RemoveFiles() const;
+
+  Path path_;
+};
+
+}  // namespace tensormount

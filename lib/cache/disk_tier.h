@@ -1,0 +1,57 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/file.h"
+#include "cache/cache_folder.h"
+#include "cache/counters.h"
+
+namespace tensormount {
+
+// The Store, made unable to fail and written behind the reader. Whatever goes wrong with it is one warning and then
+// misses. It is opened at first use, so a model that needs no cache pays nothing. Thread-safe.
+class DiskTier {
+ public:
+  DiskTier(Path folder, uint64_t budget, uint64_t queue_bytes, Counters& counters);
+  // Saves what is still queued.
+  ~DiskTier();
+
+  std::optional<Bytes> Get(Shelf shelf, const Key& key);
+  bool Contains(Shelf shelf, const Key& key);
+  // If the queue is full, waits for room or drops the change.
+  void Queue(Store::Change change, bool wait);
+  void Flush();
+
+ private:
+  // Calls `work` with the store. False if there is none or it failed.
+  bool WithStore(const auto& work);
+  std::shared_ptr<Store> CurrentStore();
+  void GiveUp(const std::shared_ptr<Store>& store, const std::exception& cause, bool discard);
+  void WriteBehind(const std::stop_token& stop);
+  void WriteBatch();
+
+  const CacheFolder folder_;
+  const uint64_t budget_;
+  const uint64_t queue_limit_;
+  Counters& counters_;
+
+  std::mutex store_mutex_;
+  std::shared_ptr<Store> store_;
+  bool given_up_ = false;
+
+  std::mutex queue_mutex_;
+  std::condition_variable_any queue_changed_;
+  std::deque<Store::Change> queue_;  // A change stays here until it has been committed.
+  uint64_t queued_bytes_ = 0;
+  int waiting_ = 0;
+  std::jthread writer_;
+};
+
+}  // namespace tensormount

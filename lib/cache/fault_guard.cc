@@ -1,0 +1,53 @@
+#include "cache/fault_guard.h"
+
+#include <array>
+#include <atomic>
+#include <csetjmp>
+#include <csignal>
+#include <cstdlib>
+
+namespace tensormount {
+namespace {
+
+thread_local sigjmp_buf* escape = nullptr;
+std::array<struct sigaction, NSIG> earlier_actions;
+
+void OnFault(int signal) {
+  if (escape != nullptr) siglongjmp(*escape, 1);
+  // A fault of our own: let it do what it would have done.
+  sigaction(signal, &earlier_actions[signal], nullptr);
+  raise(signal);
+}
+
+bool InstallHandlers() {
+  struct sigaction action {};
+  action.sa_handler = OnFault;
+  action.sa_flags = SA_NODEFER;  // Nothing is blocked, so the jump has no mask to restore and needs no system call.
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) sigaction(signal, &action, &earlier_actions[signal]);
+  return true;
+}
+
+}  // namespace
+
+bool SurvivesFaults(void (*work)(const void*), const void* argument) {
+  [[maybe_unused]] static const bool kInstalled = InstallHandlers();
+  sigjmp_buf here;
+  sigjmp_buf* const outer = escape;
+  if (sigsetjmp(here, 0) != 0) {
+    escape = outer;
+    return false;
+  }
+  escape = &here;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  work(argument);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  escape = outer;
+  return true;
+}
+
+void AbandonGuardedWork() {
+  if (escape == nullptr) std::abort();
+  siglongjmp(*escape, 1);
+}
+
+}  // namespace tensormount

@@ -1,0 +1,17 @@
+#pragma once
+
+namespace tensormount {
+
+bool SurvivesFaults(void (*work)(const void*), const void* argument);
+
+// Runs `work`, and returns false if it raised SIGSEGV, SIGBUS, SIGFPE or SIGABRT, as LMDB does on a damaged file.
+// The stack is abandoned, not unwound: `work` may hold nothing with a destructor.
+template <typename Work>
+bool SurvivesFaults(const Work& work) {
+  return SurvivesFaults([](const void* argument) { (*static_cast<const Work*>(argument))(); }, &work);
+}
+
+// Leaves the innermost SurvivesFaults of this thread as a fault would.
+[[noreturn]] void AbandonGuardedWork();
+
+}  // namespace tensormount

@@ -1,0 +1,191 @@
+#include "cache/lmdb.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <mutex>
+
+#include "cache/fault_guard.h"
+
+namespace tensormount::lmdb {
+namespace {
+
+constexpr Table kFreeList = 0;
+constexpr size_t kLongestKey = 511;
+
+int Guarded(const auto& call) {
+  int code = 0;
+  return SurvivesFaults([&] { code = call(); }) ? code : MDB_CORRUPTED;
+}
+
+// False for MDB_NOTFOUND.
+bool Call(const auto& call) {
+  const int code = Guarded(call);
+  if (code != MDB_SUCCESS && code != MDB_NOTFOUND) throw Failure(code);
+  return code == MDB_SUCCESS;
+}
+
+MDB_val Value(ByteSpan bytes) { return {bytes.size(), const_cast<uint8_t*>(bytes.data())}; }
+
+void CloseCursor(MDB_cursor* cursor) {
+  SurvivesFaults([&] { mdb_cursor_close(cursor); });
+}
+
+Handle<MDB_cursor, CloseCursor> OpenCursor(MDB_txn* transaction, Table table) {
+  MDB_cursor* cursor = nullptr;
+  if (!Call([&] { return mdb_cursor_open(transaction, table, &cursor); })) throw Failure(MDB_CORRUPTED);
+  return Handle<MDB_cursor, CloseCursor>(cursor);
+}
+
+}  // namespace
+
+bool Failure::is_damage() const { return code_ < 0 && code_ != MDB_READERS_FULL && code_ != MDB_MAP_FULL; }
+
+Environment::Environment(const Path& file, uint64_t map_size) {
+  MDB_env* created = nullptr;
+  Call([&] { return mdb_env_create(&created); });
+  handle_.reset(created);
+  mdb_env_set_assert(created, [](MDB_env*, const char*) { AbandonGuardedWork(); });
+  mdb_env_set_mapsize(created, RoundUp(map_size, kMiB));
+  mdb_env_set_maxdbs(created, 4);
+  mdb_env_set_maxreaders(created, 1024);
+  // NOMETASYNC may lose the last commit to a power cut, but unlike NOSYNC never corrupts.
+  Call([&] { return mdb_env_open(created, file.c_str(), MDB_NOSUBDIR | MDB_NOTLS | MDB_NOMETASYNC, 0600); });
+  int descriptor = -1;
+  mdb_env_get_fd(created, &descriptor);
+  fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  ForgetDeadReaders();
+}
+
+struct stat Environment::FileStatus() const {
+  int descriptor = -1;
+  struct stat status {};
+  mdb_env_get_fd(handle_.get(), &descriptor);
+  if (fstat(descriptor, &status) != 0) throw Failure(errno);
+  return status;
+}
+
+void Environment::ForgetDeadReaders() const {
+  Call([&] { return mdb_reader_check(handle_.get(), nullptr); });
+}
+
+Transaction::Transaction(const Environment& environment, Mode mode) : mapping_(environment.mapping_), mode_(mode) {
+  MDB_env* env = environment.handle_.get();
+  const auto begin = [&] { return mdb_txn_begin(env, nullptr, mode == Mode::kRead ? MDB_RDONLY : 0, &handle_); };
+  int code = Guarded(begin);
+  if (code == MDB_MAP_RESIZED) {  // A mount with a larger cache_size has grown the file.
+    mapping_.unlock();
+    {
+      const std::lock_guard alone(environment.mapping_);
+      Call([&] { return mdb_env_set_mapsize(env, 0); });
+    }
+    mapping_.lock();
+    code = Guarded(begin);
+  }
+  if (code != MDB_SUCCESS) throw Failure(code);
+}
+
+Transaction::~Transaction() {
+  if (handle_ != nullptr) SurvivesFaults([&] { mdb_txn_abort(handle_); });
+}
+
+Table Transaction::OpenTable(const char* name) const {
+  Table table = 0;
+  const unsigned flags = mode_ == Mode::kWrite ? MDB_CREATE : 0;
+  if (!Call([&] { return mdb_dbi_open(handle_, name, flags, &table); })) throw Failure(MDB_NOTFOUND);
+  return table;
+}
+
+MDB_stat Transaction::Statistics(Table table) const {
+  MDB_stat statistics{};
+  Call([&] { return mdb_stat(handle_, table, &statistics); });
+  return statistics;
+}
+
+uint64_t Transaction::EntryCount(Table table) const { return Statistics(table).ms_entries; }
+
+uint64_t Transaction::BytesUsed(Table table) const {
+  const MDB_stat used = Statistics(table);
+  return (used.ms_branch_pages + used.ms_leaf_pages + used.ms_overflow_pages) * used.ms_psize;
+}
+
+bool Transaction::Get(Table table, std::string_view key, MutableByteSpan into) const {
+  return Call([&] {
+    MDB_val wanted = Value(AsBytes(key));
+    MDB_val value{};
+    if (const int code = mdb_get(handle_, table, &wanted, &value); code != MDB_SUCCESS) return code;
+    if (value.mv_size != into.size()) return MDB_CORRUPTED;
+    std::memcpy(into.data(), value.mv_data, into.size());
+    return MDB_SUCCESS;
+  });
+}
+
+std::optional<std::string> Transaction::Seek(Table table, std::string_view key) const {
+  const auto cursor = OpenCursor(handle_, table);
+  MDB_val found = Value(AsBytes(key));
+  std::array<char, kLongestKey> copy{};
+  const bool exists = Call([&] {
+    const int code = mdb_cursor_get(cursor.get(), &found, nullptr, key.empty() ? MDB_FIRST : MDB_SET_RANGE);
+    if (code != MDB_SUCCESS) return code;
+    if (found.mv_size > copy.size()) return MDB_CORRUPTED;
+    std::memcpy(copy.data(), found.mv_data, found.mv_size);
+    return MDB_SUCCESS;
+  });
+  if (!exists) return std::nullopt;
+  return std::string(copy.data(), found.mv_size);
+}
+
+void Transaction::Put(Table table, std::string_view key, ByteSpan value) const {
+  MDB_val raw_key = Value(AsBytes(key));
+  MDB_val raw_value = Value(value);
+  Call([&] { return mdb_put(handle_, table, &raw_key, &raw_value, 0); });
+}
+
+bool Transaction::Erase(Table table, std::string_view key) const {
+  MDB_val raw_key = Value(AsBytes(key));
+  return Call([&] { return mdb_del(handle_, table, &raw_key, nullptr); });
+}
+
+void Transaction::Commit() {
+  int code = MDB_CORRUPTED;
+  // A commit that returns has ended the transaction. One that faulted still holds the writers' lock.
+  if (SurvivesFaults([&] { code = mdb_txn_commit(handle_); })) handle_ = nullptr;
+  if (code != MDB_SUCCESS) throw Failure(code);
+}
+
+template <typename Check>
+void Transaction::Walk(Table table, const Check& is_sound) const {
+  const auto cursor = OpenCursor(handle_, table);
+  const uint64_t expected = EntryCount(table);
+  Call([&] {
+    uint64_t count = 0;
+    MDB_val previous{};
+    MDB_val key{};
+    MDB_val value{};
+    for (; mdb_cursor_get(cursor.get(), &key, &value, MDB_NEXT) == MDB_SUCCESS; previous = key) {
+      // Keys that only ever rise also rule out a loop of pages.
+      if (!is_sound(key, value) || (count++ > 0 && mdb_cmp(handle_, table, &previous, &key) >= 0)) return MDB_CORRUPTED;
+    }
+    return count == expected ? MDB_SUCCESS : MDB_CORRUPTED;
+  });
+}
+
+void Transaction::Probe(Table table, size_t key_size) const {
+  Walk(table, [&](const MDB_val& key, const MDB_val&) { return key.mv_size == key_size; });
+}
+
+void Transaction::ProbeFreeList() const {
+  MDB_envinfo info{};
+  Call([&] { return mdb_env_info(mdb_txn_env(handle_), &info); });
+  // Each value is a count and that many page numbers.
+  Walk(kFreeList, [&](const MDB_val& key, const MDB_val& value) {
+    const auto word = [&](size_t i) { return Load<size_t>(static_cast<uint8_t*>(value.mv_data) + i * sizeof(size_t)); };
+    if (key.mv_size != sizeof(size_t) || word(0) >= value.mv_size / sizeof(size_t)) return false;
+    for (size_t i = 1; i <= word(0); ++i) {
+      if (word(i) > info.me_last_pgno) return false;
+    }
+    return true;
+  });
+}
+
+}  // namespace tensormount::lmdb

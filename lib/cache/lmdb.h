@@ -1,0 +1,79 @@
+#pragma once
+
+#include <lmdb.h>
+
+#include <optional>
+#include <shared_mutex>
+#include <stdexcept>
+#include <string>
+
+#include "base/bytes.h"
+#include "base/file.h"
+#include "base/handle.h"
+
+// LMDB behind owning types. LMDB trusts its file, so every call that touches the map runs under a fault guard, and no
+// pointer into the map leaves this layer: damage is an exception.
+namespace tensormount::lmdb {
+
+class Failure : public std::runtime_error {
+ public:
+  explicit Failure(int code) : std::runtime_error(mdb_strerror(code)), code_(code) {}
+  int code() const { return code_; }
+  // Whether the file itself is at fault, and not the disk or the moment.
+  bool is_damage() const;
+
+ private:
+  int code_;
+};
+
+using Table = MDB_dbi;
+
+class Environment {
+ public:
+  Environment(const Path& file, uint64_t map_size);
+  struct stat FileStatus() const;
+  // Frees the reader slots of killed processes, which pin pages.
+  void ForgetDeadReaders() const;
+
+ private:
+  friend class Transaction;
+  Handle<MDB_env, mdb_env_close> handle_;
+  mutable std::shared_mutex mapping_;  // Shared by transactions; held alone to remap.
+};
+
+// Aborts unless committed. A writing one must stay on its thread.
+class Transaction {
+ public:
+  enum class Mode { kRead, kWrite };
+  Transaction(const Environment& environment, Mode mode);
+  ~Transaction();
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+
+  Table OpenTable(const char* name) const;
+  uint64_t EntryCount(Table table) const;
+  uint64_t BytesUsed(Table table) const;
+
+  // Copies the value, which must be exactly as long as `into`. False if there is none.
+  bool Get(Table table, std::string_view key, MutableByteSpan into) const;
+  // The first key at or after `key`.
+  std::optional<std::string> Seek(Table table, std::string_view key) const;
+  void Put(Table table, std::string_view key, ByteSpan value) const;
+  bool Erase(Table table, std::string_view key) const;
+  void Commit();
+
+  // Walk every page but those of large values, and throw unless they make sense.
+  void Probe(Table table, size_t key_size) const;
+  void ProbeFreeList() const;
+
+ private:
+  template <typename Check>
+  void Walk(Table table, const Check& is_sound) const;
+  MDB_stat Statistics(Table table) const;
+
+  std::shared_lock<std::shared_mutex> mapping_;
+  MDB_txn* handle_ = nullptr;
+  Mode mode_;
+};
+
+}  // namespace tensormount::lmdb

@@ -1,0 +1,209 @@
+#include "cache/store.h"
+
+#include <chrono>
+
+namespace tensormount {
+namespace {
+
+using lmdb::Transaction;
+
+// LMDB needs adjacent pages for a value, after a 16-byte header. Pieces of one modest size keep free runs usable.
+constexpr uint64_t kPieceSize = 256 * kKiB - 16;
+constexpr uint64_t kLargestValue = 256 * kMiB;
+constexpr uint64_t kLargestBatch = 16 * kMiB;
+constexpr uint64_t kEntryOverhead = 16 * kKiB;  // A part-filled last page, and the tree's own growth.
+constexpr size_t kRecordKeySize = sizeof(Key) + 2;
+constexpr int kEvictionSample = 16;
+constexpr int kAdmitOneIn = 32;
+
+// Record 0 of an entry is its header, and the pieces follow.
+std::string RecordKey(const Key& key, uint64_t record) {
+  return std::string(AsText(key)) + static_cast<char>(record >> 8) + static_cast<char>(record);
+}
+
+void ForEachPiece(const Key& key, uint64_t size, const auto& visit) {
+  for (uint64_t offset = 0; offset < size; offset += kPieceSize) {
+    visit(RecordKey(key, 1 + offset / kPieceSize), Extent{offset, std::min(kPieceSize, size - offset)});
+  }
+}
+
+// Seeded with the key, so that a sound value in the wrong place fails too.
+uint64_t Checksum(const Key& key, ByteSpan value) { return FastHash(value, FastHash(key)); }
+
+// Freed pages can be reused only two commits later, so the map is larger than the budget.
+uint64_t MapSize(uint64_t budget) { return budget + budget / 8 + 4 * kLargestBatch; }
+
+}  // namespace
+
+struct Store::Header {
+  uint64_t stamp;
+  uint64_t size;
+  uint64_t checksum;
+};
+
+struct Store::Entry {
+  Shelf shelf;
+  Key key;
+  uint64_t stamp;
+};
+
+Store::Store(const Path& file, uint64_t budget)
+    : budget_(budget),
+      stamp_(std::chrono::system_clock::now().time_since_epoch().count()),
+      environment_(file, MapSize(budget)),
+      random_(stamp_) {
+  const auto open_tables = [&](Transaction::Mode mode) {
+    Transaction transaction(environment_, mode);
+    tables_ = {transaction.OpenTable("blocks"), transaction.OpenTable("notes")};
+    transaction.Commit();
+  };
+  try {
+    open_tables(Transaction::Mode::kRead);  // Does not wait for another mount's writer.
+  } catch (const lmdb::Failure& failure) {
+    if (failure.code() != MDB_NOTFOUND) throw;
+    open_tables(Transaction::Mode::kWrite);
+  }
+  const Transaction transaction(environment_, Transaction::Mode::kRead);
+  for (const lmdb::Table table : tables_) transaction.Probe(table, kRecordKeySize);
+  transaction.ProbeFreeList();
+}
+
+std::optional<Bytes> Store::Get(Shelf shelf, const Key& key) const {
+  const Transaction transaction(environment_, Transaction::Mode::kRead);
+  const std::optional<Header> header = ReadHeader(transaction, shelf, key);
+  if (!header) return std::nullopt;
+  Buffer value(header->size);
+  ForEachPiece(key, header->size, [&](const std::string& record, Extent piece) {
+    if (!transaction.Get(TableOf(shelf), record, value.span().subspan(piece.offset, piece.size))) {
+      throw lmdb::Failure(MDB_CORRUPTED);
+    }
+  });
+  if (Checksum(key, value.span()) != header->checksum) throw lmdb::Failure(MDB_CORRUPTED);
+  return std::move(value).Share();
+}
+
+bool Store::Contains(Shelf shelf, const Key& key) const {
+  return ReadHeader(Transaction(environment_, Transaction::Mode::kRead), shelf, key).has_value();
+}
+
+Store::Usage Store::Measure() const {
+  return {BytesUsed(Transaction(environment_, Transaction::Mode::kRead)), static_cast<uint64_t>(FileStatus().st_size)};
+}
+
+void Store::Erase(std::span<const Key> blocks) const {
+  constexpr size_t kPerTransaction = 64;
+  for (size_t first = 0; first < blocks.size(); first += kPerTransaction) {
+    Transaction transaction(environment_, Transaction::Mode::kWrite);
+    for (const Key& key : blocks.subspan(first, std::min(kPerTransaction, blocks.size() - first))) {
+      Remove(transaction, Shelf::kBlocks, key);
+    }
+    transaction.Commit();
+  }
+}
+
+size_t Store::Apply(std::span<const Change> changes) {
+  environment_.ForgetDeadReaders();
+  Shrink(budget_);  // An earlier mount may have had a larger one.
+  try {
+    Transaction transaction(environment_, Transaction::Mode::kWrite);
+    const auto refused = std::ranges::count_if(changes, [&](const Change& one) { return !Write(transaction, one); });
+    transaction.Commit();
+    return refused;
+  } catch (const lmdb::Failure& failure) {
+    if (failure.code() != MDB_MAP_FULL) throw;
+  }
+  // The free pages are too scattered, or a reader pins them.
+  const uint64_t used = Measure().bytes;
+  Shrink(used - std::min(used, batch_bytes()));
+  return std::ranges::count_if(changes, [](const Change& change) { return change.value.has_value(); });
+}
+
+uint64_t Store::batch_bytes() const { return std::min(kLargestBatch, budget_ / 4); }
+
+uint64_t Store::BytesUsed(const Transaction& transaction) const {
+  return transaction.BytesUsed(TableOf(Shelf::kBlocks)) + transaction.BytesUsed(TableOf(Shelf::kNotes));
+}
+
+std::optional<Store::Header> Store::ReadHeader(const Transaction& transaction, Shelf shelf, const Key& key) const {
+  std::array<uint8_t, sizeof(Header)> record{};
+  if (!transaction.Get(TableOf(shelf), RecordKey(key, 0), record)) return std::nullopt;
+  const auto header = std::bit_cast<Header>(record);
+  if (header.size > kLargestValue) throw lmdb::Failure(MDB_CORRUPTED);
+  return header;
+}
+
+void Store::WriteHeader(const Transaction& transaction, Shelf shelf, const Key& key, Header header) const {
+  transaction.Put(TableOf(shelf), RecordKey(key, 0), std::bit_cast<std::array<uint8_t, sizeof header>>(header));
+}
+
+bool Store::Write(const Transaction& transaction, const Change& change) {
+  if (const std::optional<Header> header = ReadHeader(transaction, change.shelf, change.key)) {
+    if (header->stamp < stamp_) {
+      WriteHeader(transaction, change.shelf, change.key, {stamp_, header->size, header->checksum});
+    }
+    return true;
+  }
+  if (!change.value) return true;
+  const ByteSpan value = change.value->span();
+  // If this process evicted its own blocks, a model larger than the cache would push out each block before its next
+  // use. So it keeps them, and lets only a few newcomers in to follow a change of interest.
+  const bool spare_own = change.shelf == Shelf::kBlocks && random_() % kAdmitOneIn != 0;
+  if (value.size() > kLargestValue || !MakeRoom(transaction, value.size() + kEntryOverhead, spare_own)) return false;
+  WriteHeader(transaction, change.shelf, change.key, {stamp_, value.size(), Checksum(change.key, value)});
+  ForEachPiece(change.key, value.size(), [&](const std::string& record, Extent piece) {
+    transaction.Put(TableOf(change.shelf), record, value.subspan(piece.offset, piece.size));
+  });
+  return true;
+}
+
+void Store::Remove(const Transaction& transaction, Shelf shelf, const Key& key) const {
+  for (uint64_t record = 0; transaction.Erase(TableOf(shelf), RecordKey(key, record)); ++record) {
+  }
+}
+
+// The least recently used of a few entries, other processes' first. Keys are hashes, so a seek is a random draw.
+std::optional<Store::Entry> Store::ChooseVictim(const Transaction& transaction) {
+  const bool notes_yield = transaction.BytesUsed(TableOf(Shelf::kNotes)) > budget_ / 2 ||
+                           transaction.EntryCount(TableOf(Shelf::kBlocks)) == 0;
+  const Shelf shelf = notes_yield ? Shelf::kNotes : Shelf::kBlocks;
+  const auto rank = [&](uint64_t stamp) { return std::pair(stamp == stamp_, stamp); };
+  std::optional<Entry> victim;
+  for (int draw = 0; draw < kEvictionSample; ++draw) {
+    std::string place;
+    Append<uint64_t>(place, random_());
+    std::optional<std::string> record = transaction.Seek(TableOf(shelf), place);
+    if (!record) record = transaction.Seek(TableOf(shelf), "");
+    if (!record) return std::nullopt;
+    if (record->size() != kRecordKeySize) throw lmdb::Failure(MDB_CORRUPTED);
+    const auto key = Load<Key>(record->data());
+    const std::optional<Header> header = ReadHeader(transaction, shelf, key);
+    if (!header) throw lmdb::Failure(MDB_CORRUPTED);
+    if (!victim || rank(header->stamp) < rank(victim->stamp)) victim = {shelf, key, header->stamp};
+  }
+  return victim;
+}
+
+bool Store::MakeRoom(const Transaction& transaction, uint64_t bytes, bool spare_own) {
+  if (bytes > budget_) return false;
+  while (BytesUsed(transaction) + bytes > budget_) {
+    const std::optional<Entry> victim = ChooseVictim(transaction);
+    if (!victim || (spare_own && victim->shelf == Shelf::kBlocks && victim->stamp == stamp_)) return false;
+    Remove(transaction, victim->shelf, victim->key);
+  }
+  return true;
+}
+
+// In small steps, because deleting needs free pages too.
+void Store::Shrink(uint64_t target) {
+  while (Measure().bytes > target) {
+    Transaction transaction(environment_, Transaction::Mode::kWrite);
+    for (int step = 0; step < 64 && BytesUsed(transaction) > target; ++step) {
+      const std::optional<Entry> victim = ChooseVictim(transaction);
+      if (!victim) throw lmdb::Failure(MDB_CORRUPTED);
+      Remove(transaction, victim->shelf, victim->key);
+    }
+    transaction.Commit();
+  }
+}
+
+}  // namespace tensormount

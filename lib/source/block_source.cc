@@ -1,0 +1,57 @@
+#include "source/block_source.h"
+
+namespace tensormount {
+
+void BlockSource::VisitBlocks(Extent extent, const BlockVisitor& visit) const {
+  for (uint64_t offset = extent.offset; offset < extent.end();) {
+    const Block block = BlockAt(offset);
+    visit(*this, block);
+    offset = block.extent.end();
+  }
+}
+
+void BlockSource::DecodeSoon(const Block& block) const {
+  runtime_.background.Offer([this, alive = shared_from_this(), block](const std::stop_token& stop) {
+    try {
+      const ReadOptions options{.stop = stop};
+      if (!runtime_.cache.IsAtHand(KeyOf(block, options))) Fetch(block, options);
+    } catch (const std::exception&) {
+      // Nobody has asked for this block yet.
+    }
+  });
+}
+
+Block BlockSource::FixedBlockAt(uint64_t offset, uint64_t block_size) const {
+  const uint64_t number = offset / block_size;
+  return {number, Extent{number * block_size, block_size}.Overlap({0, size()})};
+}
+
+void BlockSource::ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const {
+  const Block first = BlockAt(extent.offset);
+  if (extent.end() <= first.extent.end()) {
+    out.push_back(Fetch(first, options.Strict()).Part({extent.offset - first.extent.offset, extent.size}));
+    return;
+  }
+  // Block by block through Read, so that damage and cancellation are met at each.
+  VisitBlocks(extent,
+              [&](const BlockSource&, const Block& block) { Read(extent.Overlap(block.extent), out, options); });
+}
+
+Bytes BlockSource::Fetch(const Block& block, const ReadOptions& options) const {
+  return runtime_.cache.Get(KeyOf(block, options), KeepingFor(options), options.stop, [&] {
+    std::unique_lock lock(damage_mutex_);
+    if (const auto known = damage_.find(block.number); known != damage_.end()) std::rethrow_exception(known->second);
+    lock.unlock();
+    try {
+      Bytes bytes = Decode(block, options);
+      if (bytes.size() != block.extent.size) throw CheckError(name(), "a block has the wrong size", kFetchAgain);
+      return std::move(bytes).Compacted();
+    } catch (const CheckError&) {
+      lock.lock();
+      damage_.emplace(block.number, std::current_exception());
+      throw;
+    }
+  });
+}
+
+}  // namespace tensormount

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "source/source.h"
+
+// Sources that arrange bytes without decoding or caching anything.
+namespace tensormount {
+
+SourcePtr Literal(Bytes bytes, std::string name = "(memory)");
+inline SourcePtr Literal(std::string bytes, std::string name = "(memory)") {
+  return Literal(Bytes(std::move(bytes)), std::move(name));
+}
+
+SourcePtr Zeros(uint64_t size);
+
+// Throws if `extent` is not within `input`.
+SourcePtr Slice(SourcePtr input, Extent extent);
+
+SourcePtr Concat(std::vector<SourcePtr> parts);
+
+// Turns each `in_size` bytes of a source into `out_size` bytes, quickly enough that the result is not worth caching.
+struct Conversion {
+  std::string name;  // Tells it from every other conversion, parameters included.
+  uint32_t in_size = 1;
+  uint32_t out_size = 1;
+  std::function<void(const uint8_t* in, size_t units, uint8_t* out)> apply;
+};
+SourcePtr Convert(SourcePtr input, Conversion conversion);
+
+}  // namespace tensormount

@@ -1,0 +1,32 @@
+#include "source/cursor.h"
+
+namespace tensormount {
+
+Cursor::Cursor(SourcePtr source, uint64_t offset) : source_(std::move(source)) { Skip(offset, "the header"); }
+
+Extent Cursor::Skip(uint64_t size, std::string_view what) {
+  RequireRoom(size, 1, what);
+  return {std::exchange(offset_, offset_ + size), size};
+}
+
+std::string_view Cursor::Take(uint64_t size, std::string_view what) {
+  const Extent wanted = Skip(size, what);
+  const uint64_t window_end = window_start_ + window_.size();
+  if (wanted.end() > window_end) {
+    // The window grows while reading is continuous, and starts small again after a jump over data.
+    const uint64_t stride = wanted.offset <= window_end ? std::clamp(2 * window_.size(), 4 * kKiB, kMiB) : 4 * kKiB;
+    window_start_ = wanted.offset;
+    window_ = source_->Read({wanted.offset, std::max(size, std::min(stride, source_->size() - wanted.offset))});
+  }
+  return window_.text().substr(wanted.offset - window_start_, size);
+}
+
+void Cursor::RequireRoom(uint64_t count, uint64_t least_size, std::string_view what) const {
+  if (count > remaining() / least_size) Fail("the file ends inside " + std::string(what), kFetchAgain);
+}
+
+void Cursor::FailAt(uint64_t offset, std::string_view cause, std::string_view remedy) const {
+  throw FormatError(source_->name(), offset, cause, remedy);
+}
+
+}  // namespace tensormount

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "source/source.h"
+
+namespace tensormount {
+
+// Walks untrusted bytes front to back, or throws FormatError. It reads a window at a time and never what it skips.
+// Each `what` completes "the file ends inside ...".
+class Cursor {
+ public:
+  explicit Cursor(SourcePtr source, uint64_t offset = 0);
+
+  uint64_t offset() const { return offset_; }
+  uint64_t remaining() const { return source_->size() - offset_; }
+  const SourcePtr& source() const { return source_; }
+  void set_byte_order(std::endian order) { order_ = order; }
+
+  // Steps over `size` bytes without reading them, and says where they are.
+  Extent Skip(uint64_t size, std::string_view what);
+  // The result lasts until the next call.
+  std::string_view Take(uint64_t size, std::string_view what);
+
+  template <typename T>
+  T Read(std::string_view what) {
+    return Load<T>(Take(sizeof(T), what).data(), order_);
+  }
+
+  // Refuses at once a count of records that the rest of the file could not hold.
+  void RequireRoom(uint64_t count, uint64_t least_size, std::string_view what) const;
+
+  [[noreturn]] void Fail(std::string_view cause, std::string_view remedy = kExportAgain) const {
+    FailAt(offset_, cause, remedy);
+  }
+  [[noreturn]] void FailAt(uint64_t offset, std::string_view cause, std::string_view remedy = kExportAgain) const;
+
+ private:
+  SourcePtr source_;
+  uint64_t offset_ = 0;
+  std::endian order_ = std::endian::little;
+  Bytes window_;
+  uint64_t window_start_ = 0;
+};
+
+}  // namespace tensormount

@@ -1,0 +1,146 @@
+#include "source/decoder.h"
+
+#include <fmt/core.h>
+#include <isa-l.h>
+#define ZSTD_STATIC_LINKING_ONLY  // For ZSTD_d_forceIgnoreChecksum.
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#include "base/handle.h"
+
+namespace tensormount {
+namespace {
+
+// ISA-L keeps everything, window included, in one plain struct. A copy of that is a seek point, at any byte.
+class Inflater final : public Decoder {
+ public:
+  Inflater(const Compressed& stream, uint64_t input_offset, ByteSpan state, bool verify, const ReadOptions& options)
+      : Decoder(stream, input_offset, options), verify_(verify) {
+    if (state.size() == sizeof state_) {
+      state_ = Load<inflate_state>(state.data());
+    } else {
+      StartMember();
+    }
+  }
+
+  size_t Decode(MutableByteSpan out) override {
+    state_.next_out = out.data();
+    state_.avail_out = out.size();
+    while (state_.avail_out > 0 && (state_.block_state != ISAL_BLOCK_FINISH || FindNextMember())) Step();
+    return out.size() - state_.avail_out;
+  }
+
+  Resumption resumption() const override { return Resumption::kState; }
+  Bytes State() const override { return CopyOf({reinterpret_cast<const uint8_t*>(&state_), sizeof state_}); }
+
+ private:
+  void StartMember() {
+    isal_inflate_init(&state_);
+    state_.crc_flag = codec() == Codec::kGzip ? ISAL_GZIP : codec() == Codec::kZlib ? ISAL_ZLIB : ISAL_DEFLATE;
+    // ISA-L 2.30 loses its place in a gzip header that arrives in parts.
+    if (codec() == Codec::kGzip) Input(68 * kKiB);
+  }
+
+  // A gzip file may hold several members. As in gzip itself, anything else after one is ignored.
+  bool FindNextMember() {
+    if (codec() != Codec::kGzip || !AsText(Input(2)).starts_with("\x1f\x8b")) return false;
+    const MutableByteSpan out(state_.next_out, state_.avail_out);
+    StartMember();
+    state_.next_out = out.data();
+    state_.avail_out = out.size();
+    return true;
+  }
+
+  void Step() {
+    const ByteSpan in = Input();
+    const uint32_t room = state_.avail_out;
+    state_.next_in = const_cast<uint8_t*>(in.data());
+    state_.avail_in = in.size();
+    const int result = isal_inflate(&state_);
+    Consume(in.size() - state_.avail_in);
+    if (result == ISAL_INCORRECT_CHECKSUM) {
+      if (verify_) FailDamaged("its checksum does not match");
+    } else if (result != ISAL_DECOMP_OK) {
+      FailDamaged("it is not valid deflate data");
+    }
+    if (in.empty() && state_.avail_out == room && state_.block_state != ISAL_BLOCK_FINISH) FailTruncated();
+  }
+
+  bool verify_;
+  inflate_state state_{};
+};
+
+class ZstdDecoder final : public Decoder {
+ public:
+  ZstdDecoder(const Compressed& stream, uint64_t input_offset, bool verify, const ReadOptions& options)
+      : Decoder(stream, input_offset, options), context_(Allocated(ZSTD_createDCtx())) {
+    if (!verify) ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_forceIgnoreChecksum, ZSTD_d_ignoreChecksum);
+  }
+
+  size_t Decode(MutableByteSpan out) override {
+    ZSTD_outBuffer to{out.data(), out.size(), 0};
+    for (;;) {
+      const ByteSpan in = Input();
+      if (!in_frame_ && (in.empty() || to.pos >= std::min<size_t>(kMiB, to.size))) break;
+      const size_t before = to.pos;
+      ZSTD_inBuffer from{in.data(), in.size(), 0};
+      in_frame_ = Require(ZSTD_decompressStream(context_.get(), &to, &from)) != 0;
+      Consume(from.pos);
+      // Even with `out` full it goes on while input is taken, so a frame that ends exactly here is seen to end.
+      if (!in_frame_ || from.pos > 0 || to.pos > before) continue;
+      if (to.pos == to.size) break;
+      FailTruncated();
+    }
+    return to.pos;
+  }
+
+  Resumption resumption() const override { return in_frame_ ? Resumption::kImpossible : Resumption::kNothing; }
+
+ private:
+  size_t Require(size_t result) const {
+    if (ZSTD_getErrorCode(result) == ZSTD_error_frameParameter_windowTooLarge) {
+      Fail("needs a window of more than 128 MiB", "compress it without --long, or unpack it with `zstd -d --long=31`");
+    }
+    if (ZSTD_isError(result) != 0) FailDamaged(ZSTD_getErrorName(result));
+    return result;
+  }
+
+  Handle<ZSTD_DCtx, ZSTD_freeDCtx> context_;
+  bool in_frame_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> Decoder::Open(const Compressed& stream, uint64_t input_offset, ByteSpan state, bool verify,
+                                       const ReadOptions& options) {
+  if (stream.codec == Codec::kZstd) return std::make_unique<ZstdDecoder>(stream, input_offset, verify, options);
+  return std::make_unique<Inflater>(stream, input_offset, state, verify, options);
+}
+
+uint64_t Decoder::StateVersion() { return uint64_t{ISAL_VERSION} << 32 | sizeof(inflate_state); }
+
+ByteSpan Decoder::Input(size_t at_least) {
+  const uint64_t left = stream_.input->size() - offset_;
+  if (pending_.size() < std::min<uint64_t>(at_least, left)) {
+    pending_ = stream_.input->Read({offset_, std::min(left, std::max(read_size_, at_least))}, options_);
+    read_size_ = std::min(4 * read_size_, 256 * kKiB);
+  }
+  return pending_.span();
+}
+
+void Decoder::Consume(size_t size) {
+  pending_ = pending_.Part({size, pending_.size() - size});
+  offset_ += size;
+}
+
+void Decoder::Fail(std::string_view cause, std::string_view remedy) const {
+  throw Error(stream_.input->name(), fmt::format("{} {}", stream_.what, cause), remedy);
+}
+
+void Decoder::FailDamaged(std::string_view cause) const {
+  throw CheckError(stream_.input->name(), fmt::format("{} is damaged: {}", stream_.what, cause), kFetchAgain);
+}
+
+void Decoder::FailTruncated() const { Fail("ends too early", kFetchAgain); }
+
+}  // namespace tensormount

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "source/source.h"
+
+namespace tensormount {
+
+enum class Codec { kDeflate, kZlib, kGzip, kZstd };
+
+// A compressed stream, and what an error calls it.
+struct Compressed {
+  SourcePtr input;
+  Codec codec;
+  std::string what;
+};
+
+// Decompresses front to back, for one thread. Damage is a CheckError, and a stream cut short a plain Error.
+class Decoder {
+ public:
+  // What another decoder needs, beside input_offset(), to go on from where this one is.
+  enum class Resumption : uint64_t { kNothing, kState, kImpossible };
+
+  // `state` is from State(), or empty where none is needed. Without `verify`, checksums in the stream are ignored.
+  static std::unique_ptr<Decoder> Open(const Compressed& stream, uint64_t input_offset, ByteSpan state, bool verify,
+                                       const ReadOptions& options);
+  // Changes whenever a saved State() could mean something else.
+  static uint64_t StateVersion();
+
+  virtual ~Decoder() = default;
+
+  // Returns how much of `out` it filled: 0 at the end. zstd stops early where a frame ends, after 1 MiB or more.
+  virtual size_t Decode(MutableByteSpan out) = 0;
+  virtual Resumption resumption() const = 0;
+  virtual Bytes State() const { return {}; }
+  uint64_t input_offset() const { return offset_; }
+
+ protected:
+  Decoder(Compressed stream, uint64_t input_offset, ReadOptions options)
+      : stream_(std::move(stream)), options_(std::move(options)), offset_(input_offset) {}
+
+  // The input that comes next: `at_least` bytes of it, unless it ends first.
+  ByteSpan Input(size_t at_least = 1);
+  void Consume(size_t size);
+  Codec codec() const { return stream_.codec; }
+  [[noreturn]] void Fail(std::string_view cause, std::string_view remedy) const;
+  [[noreturn]] void FailDamaged(std::string_view cause) const;
+  [[noreturn]] void FailTruncated() const;
+
+ private:
+  Compressed stream_;
+  ReadOptions options_;
+  uint64_t offset_;
+  Bytes pending_;
+  uint64_t read_size_ = 4 * kKiB;  // Grows, so that a look at the start reads little.
+};
+
+}  // namespace tensormount

@@ -1,0 +1,222 @@
+#include "source/decompress.h"
+
+#include "base/once.h"
+#include "source/block_source.h"
+#include "source/scratch.h"
+
+namespace tensormount {
+namespace {
+
+constexpr uint64_t kBlockSize = 4 * kMiB;
+using Resumption = Decoder::Resumption;
+
+// What the first pass learned of one block. An array of these is the note in the cache.
+struct Mark {
+  Extent extent;
+  uint64_t input_offset;
+  Resumption resumption;
+  uint64_t hash;  // Ties every later decoding to the bytes that were checked.
+};
+using Index = std::vector<Mark>;
+
+struct Expectation {
+  uint64_t size;
+  std::optional<uint32_t> crc;
+};
+
+// One stream's index, and whatever else it takes to decode any block without starting over.
+class Seeker {
+ public:
+  Seeker(Compressed stream, std::optional<Expectation> expected, Runtime& runtime)
+      : stream_(std::move(stream)), expected_(expected), runtime_(runtime) {}
+
+  const Key& identity() const {
+    return identity_.Get([&] {
+      const Expectation expected = expected_.value_or(Expectation{});
+      return MakeKey("decompress", stream_.input->identity(), static_cast<int>(stream_.codec), runtime_.verify,
+                     expected.size, expected.crc.has_value(), expected.crc.value_or(0), Decoder::StateVersion());
+    });
+  }
+
+  const Index& index(const ReadOptions& options) const {
+    return index_.Get([&] {
+      const std::optional<Bytes> note = Recall(identity(), options);
+      if (!note) return FirstPass(options);
+      Index index(note->size() / sizeof(Mark));
+      for (size_t i = 0; i < index.size(); ++i) index[i] = Load<Mark>(note->data() + i * sizeof(Mark));
+      return index;
+    });
+  }
+
+  // Holds the hash, so blocks that a failed pass left in the cache can never be asked for.
+  Key BlockKey(uint64_t number, const Mark& mark) const { return MakeKey("block", identity(), number, mark.hash); }
+
+  Bytes Decode(uint64_t number, const ReadOptions& options) const {
+    const Index& marks = index(options);
+    if (std::optional<Bytes> kept = Kept(marks, number)) return *std::move(kept);
+    if (const auto decoder = ResumeAt(marks, number, options)) return Next(*decoder, marks[number]);
+    return CatchUp(marks, number, options);
+  }
+
+ private:
+  Key StateKey(uint64_t number) const { return MakeKey("seek point", identity(), number); }
+
+  std::optional<Bytes> Recall(const Key& key, const ReadOptions& options) const {
+    return options.bypass_cache ? std::nullopt : runtime_.cache.Recall(key);
+  }
+
+  Index FirstPass(const ReadOptions& options) const {
+    const auto decoder = Decoder::Open(stream_, 0, {}, runtime_.verify, options);
+    Index index;
+    uint64_t size = 0;
+    uint32_t crc = 0;
+    for (;;) {
+      const uint64_t number = index.size();
+      Mark mark{.input_offset = decoder->input_offset(),
+                .resumption = number == 0 ? Resumption::kNothing : decoder->resumption()};
+      const Bytes state = mark.resumption == Resumption::kState ? decoder->State() : Bytes();
+      // One byte more than expected is enough to catch a stream that is too long.
+      Buffer buffer(expected_ ? std::min(kBlockSize, expected_->size - size + 1) : kBlockSize);
+      const size_t count = decoder->Decode(buffer.span());
+      if (count == 0) break;
+      const Bytes block = std::move(buffer).ShareFirst(count);
+      mark.extent = {std::exchange(size, size + count), count};
+      if (expected_ && size > expected_->size) Fail("is longer than its recorded size");
+      if (expected_) crc = Crc32(block.span(), crc);
+      mark.hash = FastHash(block.span());
+      index.push_back(mark);
+      Keep(number, mark, state, block, options);
+      runtime_.cache.Put(BlockKey(number, mark), options.bypass_cache ? Keeping::kMemoryOnly : Keeping::kAlways, block);
+    }
+    if (expected_ && size != expected_->size) Fail("is shorter than its recorded size");
+    if (expected_ && runtime_.verify && expected_->crc.value_or(crc) != crc) Fail("fails its CRC-32 check");
+    if (!options.bypass_cache) {
+      runtime_.cache.Remember(identity(),
+                              CopyOf({reinterpret_cast<const uint8_t*>(index.data()), index.size() * sizeof(Mark)}));
+    }
+    return index;
+  }
+
+  // Keeps what reaching this block again takes: its seek point, or the block itself if it can have none.
+  void Keep(uint64_t number, const Mark& mark, const Bytes& state, const Bytes& block,
+            const ReadOptions& options) const {
+    if (mark.resumption == Resumption::kImpossible) runtime_.scratch.Put(StateKey(number), block.span());
+    if (mark.resumption != Resumption::kState) return;
+    if (!options.bypass_cache) runtime_.cache.Remember(StateKey(number), state);
+    try {
+      runtime_.scratch.Put(StateKey(number), state.span());
+    } catch (const SystemError&) {
+      // With nowhere to keep seek points, seeking is slower but still right.
+    }
+  }
+
+  std::optional<Bytes> Kept(const Index& marks, uint64_t number) const {
+    if (marks[number].resumption != Resumption::kImpossible) return std::nullopt;
+    return runtime_.scratch.Get(StateKey(number));
+  }
+
+  // Null if the seek point has been evicted, or never existed.
+  std::unique_ptr<Decoder> ResumeAt(const Index& marks, uint64_t number, const ReadOptions& options) const {
+    std::optional<Bytes> state;
+    if (marks[number].resumption == Resumption::kNothing) state.emplace();
+    if (marks[number].resumption == Resumption::kState) {
+      state = runtime_.scratch.Get(StateKey(number));
+      if (!state) state = Recall(StateKey(number), options);
+    }
+    if (!state) return nullptr;
+    return Decoder::Open(stream_, marks[number].input_offset, state->span(), runtime_.verify, options);
+  }
+
+  // Decodes from the last place that allows it, through `wanted`, and on to the end of its zstd frame. It keeps what
+  // it passes, so no stretch is crossed twice.
+  Bytes CatchUp(const Index& marks, uint64_t wanted, const ReadOptions& options) const {
+    const std::lock_guard one_at_a_time(catching_up_);
+    if (std::optional<Bytes> kept = Kept(marks, wanted)) return *std::move(kept);
+    uint64_t number = wanted;
+    std::unique_ptr<Decoder> decoder;
+    while (!(decoder = ResumeAt(marks, number, options))) --number;
+    Bytes result;
+    for (; number <= wanted || (number < marks.size() && marks[number].resumption == Resumption::kImpossible);
+         ++number) {
+      const Bytes state = decoder->State();
+      const Bytes block = Next(*decoder, marks[number]);
+      Keep(number, marks[number], state, block, options);
+      if (number == wanted) result = block;
+    }
+    return result;
+  }
+
+  Bytes Next(Decoder& decoder, const Mark& mark) const {
+    Buffer block(mark.extent.size);
+    if (decoder.Decode(block.span()) != block.size() || FastHash(block.span()) != mark.hash) {
+      Fail("no longer decodes to the bytes that were checked");
+    }
+    return std::move(block).Share();
+  }
+
+  [[noreturn]] void Fail(const std::string& cause) const {
+    throw CheckError(stream_.input->name(), stream_.what + " " + cause, kFetchAgain);
+  }
+
+  Compressed stream_;
+  std::optional<Expectation> expected_;
+  Runtime& runtime_;
+  Once<Key> identity_;
+  Once<Index> index_;
+  mutable std::mutex catching_up_;
+};
+
+class DecompressedSource final : public Filter<BlockSource> {
+ public:
+  DecompressedSource(const Compressed& stream, std::unique_ptr<Seeker> seeker, uint64_t size, bool has_crc,
+                     Runtime& runtime)
+      : Filter(stream.input, size, Keeping::kAlways, runtime),
+        seeker_(std::move(seeker)),
+        has_even_blocks_(stream.codec != Codec::kZstd),
+        own_integrity_(has_crc && runtime.verify ? Integrity::kCrc32 : Integrity::kNone) {}
+
+  Key identity() const override { return seeker_->identity(); }
+  Integrity integrity() const override { return std::max(own_integrity_, input().integrity()); }
+  Key KeyOf(const Block& block, const ReadOptions& options) const override {
+    return seeker_->BlockKey(block.number, seeker_->index(options).at(block.number));
+  }
+
+ private:
+  Block BlockAt(uint64_t offset) const override {
+    if (has_even_blocks_) return FixedBlockAt(offset, kBlockSize);
+    const Index& marks = seeker_->index({});
+    const auto mark = std::ranges::upper_bound(marks, offset, {}, [](const Mark& one) { return one.extent.end(); });
+    return {static_cast<uint64_t>(mark - marks.begin()), mark->extent};
+  }
+
+  Bytes Decode(const Block& block, const ReadOptions& options) const override {
+    return seeker_->Decode(block.number, options);
+  }
+
+  std::unique_ptr<Seeker> seeker_;
+  bool has_even_blocks_;
+  Integrity own_integrity_;
+};
+
+}  // namespace
+
+SourcePtr Decompress(Compressed stream, Runtime& runtime) {
+  auto seeker = std::make_unique<Seeker>(stream, std::nullopt, runtime);
+  const Index& index = seeker->index({});
+  const uint64_t size = index.empty() ? 0 : index.back().extent.end();
+  return std::make_shared<DecompressedSource>(stream, std::move(seeker), size, stream.codec == Codec::kGzip, runtime);
+}
+
+SourcePtr Inflate(SourcePtr input, uint64_t size, std::optional<uint32_t> crc, std::string what, Runtime& runtime) {
+  const Compressed stream{std::move(input), Codec::kDeflate, std::move(what)};
+  auto seeker = std::make_unique<Seeker>(stream, Expectation{size, crc}, runtime);
+  return std::make_shared<DecompressedSource>(stream, std::move(seeker), size, crc.has_value(), runtime);
+}
+
+Bytes Peek(const Compressed& stream, size_t size) {
+  Buffer head(size);
+  const size_t count = Decoder::Open(stream, 0, {}, false, {})->Decode(head.span());
+  return std::move(head).ShareFirst(count);
+}
+
+}  // namespace tensormount

@@ -1,0 +1,63 @@
+#include "source/folder.h"
+
+#include "base/text.h"
+
+namespace tensormount {
+namespace {
+
+class NestedFolder final : public Folder {
+ public:
+  NestedFolder(FolderPtr parent, std::string name) : parent_(std::move(parent)), name_(std::move(name)) {}
+
+  std::string Describe(const std::string& name) const override { return parent_->Describe(JoinPath(name_, name)); }
+  std::vector<FolderEntry> List(const std::string& name) const override { return parent_->List(JoinPath(name_, name)); }
+
+ private:
+  std::optional<FolderEntry> FindEntry(const std::string& name) const override {
+    return parent_->Find(JoinPath(name_, name));
+  }
+  SourcePtr OpenFile(const std::string& name) const override { return parent_->Open(JoinPath(name_, name)); }
+
+  FolderPtr parent_;
+  std::string name_;
+};
+
+}  // namespace
+
+std::optional<FolderEntry> Folder::Find(const std::string& name) const {
+  RequireContained(name);
+  std::optional<FolderEntry> entry = FindEntry(name);
+  if (entry) entry->name = name;
+  return entry;
+}
+
+SourcePtr Folder::Open(const std::string& name) const {
+  RequireContained(name);
+  return OpenFile(name);
+}
+
+FolderPtr Folder::Subfolder(const std::string& name) const {
+  if (name.empty()) return shared_from_this();
+  RequireContained(name);
+  return std::make_shared<NestedFolder>(shared_from_this(), name);
+}
+
+std::vector<FolderEntry> Folder::Files() const {
+  std::vector<FolderEntry> files = List("");
+  std::erase_if(files, [](const FolderEntry& entry) { return entry.is_folder; });
+  std::ranges::sort(files, NaturalLess, &FolderEntry::name);
+  return files;
+}
+
+void Folder::RequireContained(const std::string& name) const {
+  if (IsContainedPath(name)) return;
+  throw Error(Describe(""), "the name " + Quoted(name) + " leads outside the model's folder",
+              "keep a model's files together, and refer to them by relative names");
+}
+
+std::string JoinPath(const std::string& folder, const std::string& name) {
+  if (folder.empty() || name.empty() || folder.ends_with('/')) return folder + name;
+  return folder + "/" + name;
+}
+
+}  // namespace tensormount

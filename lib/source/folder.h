@@ -1,0 +1,60 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <ctime>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "source/source.h"
+
+namespace tensormount {
+
+// The times and permissions that a mount takes from its source.
+struct Attributes {
+  timespec modified{};
+  mode_t mode = 0444;
+};
+
+struct FolderEntry {
+  std::string name;
+  bool is_folder = false;
+  uint64_t size = 0;
+  Attributes attributes;
+};
+
+// Where a model's files are found. Names are relative and may lead into subfolders, never out. Thread-safe.
+class Folder : public std::enable_shared_from_this<Folder> {
+ public:
+  virtual ~Folder() = default;
+
+  // What a message calls the file `name`, or this folder if that is empty.
+  virtual std::string Describe(const std::string& name) const = 0;
+  // What is directly inside the subfolder `name`, or this folder if that is empty, in any order.
+  virtual std::vector<FolderEntry> List(const std::string& name) const = 0;
+
+  // None if there is no such entry. Throws if `name` would lead outside.
+  std::optional<FolderEntry> Find(const std::string& name) const;
+  // Throws if there is no such file.
+  SourcePtr Open(const std::string& name) const;
+  std::shared_ptr<const Folder> Subfolder(const std::string& name) const;
+
+  // The files directly inside, in natural order.
+  std::vector<FolderEntry> Files() const;
+
+ protected:
+  virtual std::optional<FolderEntry> FindEntry(const std::string& name) const = 0;
+  virtual SourcePtr OpenFile(const std::string& name) const = 0;
+
+ private:
+  void RequireContained(const std::string& name) const;
+};
+
+using FolderPtr = std::shared_ptr<const Folder>;
+
+// "a/b", or whichever of the two is not empty.
+std::string JoinPath(const std::string& folder, const std::string& name);
+
+}  // namespace tensormount

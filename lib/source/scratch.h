@@ -1,0 +1,33 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "base/file.h"
+#include "base/once.h"
+#include "cache/key.h"
+
+namespace tensormount {
+
+// What must not be worked out twice, yet would outgrow memory. Unlike the cache it forgets nothing: values stay in one
+// unlinked temporary file until the process ends. Thread-safe.
+class Scratch {
+ public:
+  // Does nothing if `key` has a value already.
+  void Put(const Key& key, ByteSpan value);
+  std::optional<Bytes> Get(const Key& key) const;
+  // Only `part` of the value.
+  std::optional<Bytes> Get(const Key& key, Extent part) const;
+
+ private:
+  std::optional<Extent> Find(const Key& key) const;
+  const File& file() const { return file_.Get(File::Temporary); }
+
+  Once<File> file_;
+  mutable std::mutex mutex_;
+  std::unordered_map<Key, Extent, KeyHash> places_;
+  uint64_t end_ = 0;
+};
+
+}  // namespace tensormount

@@ -1,0 +1,49 @@
+#include "source/source.h"
+
+#include "source/block_source.h"
+
+namespace tensormount {
+
+std::string_view NameOf(Integrity integrity) {
+  constexpr std::array kNames = {"none", "crc32", "sha256"};
+  return kNames.at(static_cast<size_t>(integrity));
+}
+
+Bytes Join(const Pieces& pieces) {
+  if (pieces.size() == 1) return pieces.front();
+  size_t size = 0;
+  for (const Bytes& piece : pieces) size += piece.size();
+  Buffer joined(size);
+  uint8_t* next = joined.data();
+  for (const Bytes& piece : pieces) next = std::ranges::copy(piece.span(), next).out;
+  return std::move(joined).Share();
+}
+
+void Source::Read(Extent extent, Pieces& out, const ReadOptions& options) const {
+  if (!extent.FitsIn(size_)) throw FormatError(name(), size_, "the file ends too early", kFetchAgain);
+  if (options.stop.stop_requested()) throw Cancelled();
+  if (extent.size == 0) return;
+  const size_t before = out.size();
+  try {
+    ReadPieces(extent, out, options);
+  } catch (const CheckError& damage) {
+    if (!options.on_damage) throw;
+    options.on_damage(damage, extent.size);
+    out.resize(before);
+    out.emplace_back(std::string(extent.size, '\0'));
+  }
+}
+
+Bytes Source::Read(Extent extent, const ReadOptions& options) const {
+  Pieces pieces;
+  Read(extent, pieces, options);
+  return Join(pieces);
+}
+
+void Source::Prefetch(Extent extent) const {
+  extent = extent.Overlap({0, size_});
+  if (extent.size > 0)
+    VisitBlocks(extent, [](const BlockSource& owner, const Block& block) { owner.DecodeSoon(block); });
+}
+
+}  // namespace tensormount

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "cache/key.h"
+
+namespace tensormount {
+
+// The check that bytes pass before they are served, weakest first.
+enum class Integrity { kNone, kCrc32, kSha256 };
+std::string_view NameOf(Integrity integrity);
+
+struct ReadOptions {
+  std::stop_token stop;       // Ends the read with Cancelled.
+  bool bypass_cache = false;  // Blocks neither come from LMDB nor go there.
+  // If set, a failed check is reported here with the number of bytes lost, and those read as zeros.
+  std::function<void(const CheckError&, uint64_t)> on_damage;
+
+  // For the reads behind something that will be kept, which must never be made from zeros.
+  ReadOptions Strict() const { return {.stop = stop, .bypass_cache = bypass_cache}; }
+};
+
+using Pieces = std::vector<Bytes>;
+// Copies only if there are several.
+Bytes Join(const Pieces& pieces);
+
+class BlockSource;
+struct Block {
+  uint64_t number = 0;
+  Extent extent;
+};
+using BlockVisitor = std::function<void(const BlockSource&, const Block&)>;
+
+// An immutable run of bytes that any thread may read anywhere. Sources compose: a tensor in a gzipped file is
+// Slice(Decompress(file)).
+class Source : public std::enable_shared_from_this<Source> {
+ public:
+  virtual ~Source() = default;
+
+  uint64_t size() const { return size_; }
+  // The file that an error about these bytes should name.
+  virtual std::string name() const = 0;
+  // Equal only for equal bytes, in this process or any other.
+  virtual Key identity() const = 0;
+  virtual Integrity integrity() const { return Integrity::kNone; }
+
+  // Appends all of `extent` to `out` as shared pieces, or throws.
+  void Read(Extent extent, Pieces& out, const ReadOptions& options = {}) const;
+  // The same in one piece, copying only if it has to.
+  Bytes Read(Extent extent, const ReadOptions& options = {}) const;
+  // Up to `size` bytes from the start.
+  Bytes Head(uint64_t size) const { return Read({0, std::min(size, size_)}); }
+
+  // A hint that `extent` will be read soon.
+  void Prefetch(Extent extent) const;
+  // Visits the cached blocks that a read of `extent`, which must lie within the source, would use.
+  virtual void VisitBlocks(Extent /*extent*/, const BlockVisitor& /*visit*/) const {}
+  // Maps `extent` if it is a plain range of a local file. Hold the mapping briefly: see File::Map.
+  virtual std::optional<Bytes> Map(Extent /*extent*/) const { return std::nullopt; }
+
+ protected:
+  explicit Source(uint64_t size) : size_(size) {}
+  // `extent` is within the source and not empty.
+  virtual void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const = 0;
+
+ private:
+  const uint64_t size_;
+};
+
+using SourcePtr = std::shared_ptr<const Source>;
+
+// A source made from one other, whose name and integrity it keeps.
+template <typename Base = Source>
+class Filter : public Base {
+ public:
+  std::string name() const override { return input_->name(); }
+  Integrity integrity() const override { return input_->integrity(); }
+
+ protected:
+  template <typename... Arguments>
+  explicit Filter(SourcePtr input, Arguments&&... arguments)
+      : Base(std::forward<Arguments>(arguments)...), input_(std::move(input)) {}
+  const Source& input() const { return *input_; }
+  const SourcePtr& shared_input() const { return input_; }
+
+ private:
+  SourcePtr input_;
+};
+
+}  // namespace tensormount
