@@ -1,0 +1,94 @@
+#include "formats/flat/graph.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "formats/flat/array.h"
+#include "formats/flat/nodes.h"
+#include "graph_generated.h"
+
+namespace tensormount::flat {
+namespace {
+
+using fb::FlatGraph;
+
+std::vector<const Table*> Variables(Tables& tables, const Table& graph) {
+  return Elements(tables.Field<List<Table>>(graph, FlatGraph::VT_VARIABLES));
+}
+
+// Writers always store -1 for the device, and it moved up a slot when the type was inserted.
+bool IsFrom2018(const Tables& tables, const Table& variable) {
+  return !variable.CheckField(fb::FlatVariable::VT_DEVICE) &&
+         tables.Int32(variable, fb::FlatVariable2018::VT_DEVICE) == -1;
+}
+
+void AddVariable(Tables& tables, const Table& table, Runtime& runtime, Model& model) {
+  const auto add = [&](const auto& variable, fb::ElementType type) {
+    if (variable.array() != nullptr)
+      AddArray(tables, *variable.array(), tables.Text(variable.name()), type, runtime, model);
+  };
+  if (IsFrom2018(tables, table)) {
+    add(tables.As<fb::FlatVariable2018>(&table), fb::ElementType::Inherit);
+  } else {
+    const auto& variable = tables.As<fb::FlatVariable>(&table);
+    add(variable, variable.type());
+  }
+}
+
+void AddUpdaterState(Tables& tables, const fb::UpdaterState& state, Runtime& runtime, Model& model) {
+  const std::vector<std::string> keys = tables.Texts(state.keys());
+  const std::vector<const fb::FlatArray*> values = Elements(state.values());
+  if (keys.size() != values.size()) tables.Fail("has updater state whose keys and values do not pair");
+  for (size_t i = 0; i < keys.size(); ++i) {
+    AddArray(tables, *values[i], "updater/" + tables.Text(state.parameter()) + "/" + keys[i], fb::ElementType::Inherit,
+             runtime, model);
+  }
+}
+
+void AddMetadata(Tables& tables, const Table& graph, Model& model) {
+  const auto texts = [&](flatbuffers::voffset_t slot) { return tables.Texts(tables.Field<List<String>>(graph, slot)); };
+  if (const std::vector<std::string> values = texts(FlatGraph::VT_METADATA_VALUES); !values.empty()) {
+    const std::vector<std::string> keys = texts(FlatGraph::VT_METADATA_KEYS);
+    for (size_t i = 0; i < std::min(keys.size(), values.size()); ++i) model.metadata.push_back({keys[i], values[i]});
+  }
+  const auto add_list = [&](const char* key, flatbuffers::voffset_t slot) {
+    if (const std::vector<std::string> names = texts(slot); !names.empty())
+      model.metadata.push_back({key, Indented(names)});
+  };
+  add_list("placeholders.json", FlatGraph::VT_PLACEHOLDERS);
+  add_list("loss_variables.json", FlatGraph::VT_LOSS_VARIABLES);
+  if (std::string config = tables.Text(tables.Field<String>(graph, FlatGraph::VT_TRAINING_CONFIG)); !config.empty()) {
+    model.metadata.push_back({"training_config.json", std::move(config)});
+  }
+}
+
+}  // namespace
+
+bool IsGraph(Tables& tables, const Table& root) {
+  try {
+    const std::vector<const Table*> variables = Variables(tables, root);
+    return !variables.empty() && std::ranges::all_of(variables, [&](const Table* variable) {
+      const String* name = IsFrom2018(tables, *variable) ? tables.As<fb::FlatVariable2018>(variable).name()
+                                                         : tables.As<fb::FlatVariable>(variable).name();
+      return name != nullptr && name->size() > 0;
+    });
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Model ReadGraph(Tables& tables, const Table& graph, Runtime& runtime) {
+  Model model{.format = "samediff"};
+  const std::vector<const Table*> variables = Variables(tables, graph);
+  for (const Table* variable : variables) AddVariable(tables, *variable, runtime, model);
+  for (const auto* state : Elements(tables.Field<List<fb::UpdaterState>>(graph, FlatGraph::VT_UPDATER_STATE))) {
+    AddUpdaterState(tables, *state, runtime, model);
+  }
+  AddMetadata(tables, graph, model);
+  const bool from_2018 = !variables.empty() && IsFrom2018(tables, *variables.front());
+  if (std::optional<std::string> nodes = NodesAsJson(tables, graph, from_2018)) {
+    model.metadata.push_back({"nodes.json", *std::move(nodes)});
+  }
+  return model;
+}
+
+}  // namespace tensormount::flat

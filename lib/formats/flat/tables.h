@@ -1,0 +1,102 @@
+#pragma once
+
+#include <flatbuffers/flatbuffers.h>
+
+#include <string>
+#include <vector>
+
+#include "source/runtime.h"
+#include "source/source.h"
+
+namespace tensormount::flat {
+
+using flatbuffers::Table;
+using String = flatbuffers::String;
+template <typename T>
+using List = flatbuffers::Vector<flatbuffers::Offset<T>>;
+
+// One FlatBuffer, in contiguous memory while its tables are read. Nothing is handed out unverified. Verification goes
+// field by field, because SameDiff's layouts changed over the years and one odd field should not cost the tensors.
+class Tables {
+ public:
+  // `what` names it in an error.
+  Tables(SourcePtr buffer, std::string what, Runtime& runtime);
+
+  // With T = Table, only the table's own frame is verified, and its fields are then reached through Field.
+  template <typename T>
+  const T& Root() {
+    if (bytes_.size() < sizeof(flatbuffers::uoffset_t) || verifier_.VerifyOffset(0) == 0) Fail();
+    return As<T>(flatbuffers::GetRoot<Table>(bytes_.data()));
+  }
+
+  // Null if the field is absent.
+  template <typename T>
+  const T* Field(const Table& parent, flatbuffers::voffset_t slot) {
+    if (!parent.VerifyOffset(verifier_, slot)) Fail();
+    const auto* field = parent.GetPointer<const T*>(slot);
+    return field == nullptr ? nullptr : &As<T>(field);
+  }
+
+  template <typename T>
+  const T& As(const void* unverified) {
+    const auto* value = static_cast<const T*>(unverified);
+    if (!IsSound(value)) Fail();
+    return *value;
+  }
+
+  // A 32-bit field of a table whose layout is not yet known.
+  std::optional<int32_t> Int32(const Table& parent, flatbuffers::voffset_t slot) const;
+
+  // Copies out. Offsets can share one long value among many tables, so the total is bounded.
+  std::string Text(const String* text);
+  std::vector<std::string> Texts(const List<String>* texts);
+  template <typename T>
+  std::vector<T> Numbers(const flatbuffers::Vector<T>* numbers) {
+    std::vector<T> copy(Charge(numbers == nullptr ? 0 : numbers->size() * sizeof(T)) / sizeof(T));
+    if (!copy.empty()) std::memcpy(copy.data(), numbers->Data(), copy.size() * sizeof(T));  // Maybe not aligned.
+    return copy;
+  }
+
+  // Tensor data, as a range of the source. This object may not hold those bytes.
+  SourcePtr Payload(const flatbuffers::Vector<uint8_t>* data);
+  // Says that no table lies in `extent`.
+  void Exclude(Extent extent) { excluded_.push_back(extent); }
+  // Has the cache keep all but the payloads, so that the next mount need not decode the buffer to list it.
+  void Remember();
+
+  [[noreturn]] void Fail(std::string_view cause = "is cut short or damaged") const;
+
+ private:
+  bool IsSound(const Table* table) { return table->VerifyTableStart(verifier_) && verifier_.EndTable(); }
+  bool IsSound(const String* text) { return verifier_.VerifyString(text); }
+  template <typename T>
+  bool IsSound(const List<T>* list) {
+    return verifier_.VerifyVector(list) &&
+           std::all_of(list->begin(), list->end(), [this](const T* one) { return this->IsSound(one); });
+  }
+  template <typename T>
+  bool IsSound(const T* table) {
+    return table->Verify(verifier_);
+  }
+
+  Bytes Load();
+  Key NoteKey() const { return MakeKey("flatbuffer tables", buffer_->identity()); }
+  uint64_t Charge(uint64_t bytes);
+
+  SourcePtr buffer_;
+  std::string what_;
+  Runtime& runtime_;
+  bool worth_remembering_ = false;
+  Bytes bytes_;
+  flatbuffers::Verifier verifier_;
+  uint64_t copy_budget_;
+  std::vector<Extent> excluded_;
+};
+
+// The elements of a list that may be absent.
+template <typename T>
+std::vector<const T*> Elements(const List<T>* list) {
+  return list == nullptr ? std::vector<const T*>() : std::vector<const T*>(list->begin(), list->end());
+}
+
+}  // namespace tensormount::flat

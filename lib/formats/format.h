@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/model.h"
+#include "source/folder.h"
+#include "source/runtime.h"
+
+namespace tensormount {
+
+// What there is to tell a file's format by. Its size may be unknown, and its end missing.
+struct Probe {
+  explicit Probe(SourcePtr stored_file);
+  // More than `head`, for the rare format that needs it.
+  Bytes Longer(size_t size) const;
+
+  SourcePtr stored;
+  Bytes start;
+  std::string_view head;  // The first few KiB, from inside any gzip or zstd.
+};
+
+// One file of a model, and where its siblings are.
+struct Input {
+  Input(FolderPtr siblings, std::string file_name, SourcePtr stored_file, Runtime& shared_runtime);
+
+  // The file that this one calls `sibling`, or that with .gz or .zst added. Throws if it is missing.
+  Input Sibling(const std::string& sibling) const;
+  ModelFile AsModelFile() const { return {stored->name(), stored->size(), file}; }
+
+  FolderPtr folder;
+  std::string name;
+  SourcePtr stored;
+  SourcePtr file;  // `stored`, unwrapped.
+  Runtime& runtime;
+};
+
+struct Format {
+  bool (*recognise)(const Probe&);
+  // Reads no tensor data. Lists in `files` only the siblings it used.
+  Model (*read)(const Input&);
+  // For formats with sets: the names of the files that belong with this one. They need not all exist.
+  std::vector<std::string> (*members)(const Input&) = nullptr;
+  bool is_index = false;  // Holds no tensors itself, and its members do not lead back to it.
+};
+
+// The first format of the table that recognises the file, or null.
+const Format* Identify(const Probe& probe);
+// The same, but throws unless it is one that can be read.
+const Format& RequireFormat(const Probe& probe);
+
+// Reads `input`, and the rest of its set if it says what that is.
+Model ReadModel(const Input& input);
+
+// The name under which `folder` has `name`: itself, or with a wrapper's suffix.
+std::optional<std::string> FindStored(const Folder& folder, const std::string& name);
+
+}  // namespace tensormount

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <simdjson.h>
+
+#include <string>
+
+#include "source/source.h"
+
+namespace tensormount {
+
+inline constexpr uint64_t kLargestJson = 512 * kMiB;
+
+// A JSON object from a model's file. What it hands out lasts as long as it does.
+class JsonInput {
+ public:
+  // `what` names it in an error.
+  JsonInput(const Source& file, Extent extent, std::string_view what);
+  simdjson::dom::object root() const { return root_; }
+
+ private:
+  simdjson::dom::document document_;
+  simdjson::dom::object root_;
+};
+
+// A string as it is, and anything else as JSON.
+std::string MetadataText(simdjson::dom::element value);
+
+}  // namespace tensormount

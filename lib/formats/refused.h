@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include "formats/format.h"
+
+namespace tensormount {
+
+// A kind of file that people mistake for a model we can read.
+struct Refusal {
+  bool (*recognise)(const Probe&);
+  std::string_view cause;
+  std::string_view remedy;
+  bool stands_for_model = true;  // If so, it is worth reporting when a folder has nothing better.
+};
+
+// Null unless the file is one of them.
+const Refusal* FindRefusal(const Probe& probe);
+
+}  // namespace tensormount

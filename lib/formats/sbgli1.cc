@@ -1,0 +1,62 @@
+// SBGLI1: a manifest, and shard files of float32 chunks that each have a SHA-256.
+#include <set>
+
+#include "base/text.h"
+#include "formats/formats.h"
+#include "formats/sbgli1_manifest.h"
+#include "formats/sbgli1_shards.h"
+#include "source/checked.h"
+#include "source/stream.h"
+
+namespace tensormount {
+namespace {
+
+bool Recognise(const Probe& probe) { return probe.head.starts_with(sbgli1::kMagic); }
+
+Check WholeShardCheck(const ModelFile& shard, const Digest& expected) {
+  return {shard.name, shard.content->size(), [shard, expected](const ReadOptions& options) {
+            if (Sha256Of(*shard.content, options) != expected) {
+              throw CheckError(shard.name, "the shard fails its SHA-256 check", kFetchAgain);
+            }
+          }};
+}
+
+Model Read(const Input& input) {
+  const sbgli1::Manifest manifest = sbgli1::ParseManifest(input.file);
+  const std::vector<std::optional<ModelFile>> shards = sbgli1::FindShards(manifest, input);
+
+  Model model{.format = "sbgli1"};
+  model.metadata = {{std::string(sbgli1::kSourceHashKey), Hex(manifest.source_hash), true},
+                    {std::string(sbgli1::kConfigHashKey), Hex(manifest.config_hash), true}};
+  for (const sbgli1::TensorRecord& tensor : manifest.tensors) {
+    std::vector<HashedChunk> chunks;
+    for (const sbgli1::ChunkRecord& chunk :
+         std::span(manifest.chunks).subspan(tensor.first_chunk, tensor.chunk_count)) {
+      if (chunk.extent.size > 0) chunks.push_back({shards[chunk.shard].value().content, chunk.extent, chunk.sha256});
+    }
+    model.tensors.push_back({tensor.name, &dtypes::kF32, tensor.shape,
+                             CheckSha256(std::move(chunks), "tensor " + Quoted(tensor.name), input.runtime)});
+  }
+  for (size_t index = 0; index < shards.size(); ++index) {
+    if (!shards[index]) continue;
+    model.files.push_back(*shards[index]);
+    model.checks.push_back(WholeShardCheck(*shards[index], manifest.shards[index].sha256));
+  }
+  return model;
+}
+
+std::vector<std::string> Members(const Input& input) {
+  std::set<uint64_t> sizes;
+  for (const sbgli1::ShardRecord& shard : sbgli1::ParseManifest(input.file).shards) sizes.insert(shard.size);
+  std::vector<std::string> names;
+  for (const FolderEntry& entry : input.folder->Files()) {
+    if (sizes.contains(entry.size)) names.push_back(entry.name);
+  }
+  return names;
+}
+
+}  // namespace
+
+const Format kSbgli1 = {Recognise, Read, Members, true};
+
+}  // namespace tensormount

@@ -1,0 +1,177 @@
+#include "formats/sbgli1_shards.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <map>
+#include <set>
+
+#include "source/compose.h"
+#include "source/stream.h"
+#include "source/wrapper.h"
+
+namespace tensormount::sbgli1 {
+namespace {
+
+// How many chunks may turn out to be damaged, or the same in several files, before the search settles.
+constexpr size_t kMostProbes = 8;
+
+struct Candidate {
+  ModelFile file;
+  std::optional<uint64_t> number;  // The last in its name: a hint at which shard it is.
+  bool is_taken = false;
+};
+using Candidates = std::vector<Candidate*>;
+
+std::optional<uint64_t> LastNumberIn(std::string_view name) {
+  name = name.substr(0, name.rfind("-of-"));
+  name = name.substr(0, name.find_last_of("0123456789") + 1);
+  name.remove_prefix(name.find_last_not_of("0123456789") + 1);
+  uint64_t number = 0;
+  if (std::from_chars(name.begin(), name.end(), number).ec != std::errc()) return std::nullopt;
+  return number;
+}
+
+class Search {
+ public:
+  Search(const Manifest& manifest, const Input& input)
+      : manifest_(manifest), input_(input), probes_(manifest.shards.size()), found_(manifest.shards.size()) {
+    for (const ShardRecord& shard : manifest.shards) hashes_by_size_[shard.size].insert(shard.sha256);
+    ChooseProbes();
+  }
+
+  std::vector<std::optional<ModelFile>> Run() {
+    const std::vector<FolderEntry> files = input_.folder->Files();
+    for (const FolderEntry& entry : files) {
+      if (hashes_by_size_.contains(entry.size)) Consider(entry, [](const SourcePtr& stored) { return stored; });
+    }
+    if (!MatchAll()) {  // Only now, since learning a compressed file's size takes a pass over it.
+      for (const FolderEntry& entry : files) {
+        Consider(entry,
+                 [&](const SourcePtr& stored) { return IsWrapped(stored) ? Unwrap(stored, input_.runtime) : nullptr; });
+      }
+      MatchAll();
+    }
+    for (size_t shard = 0; shard < found_.size(); ++shard) {
+      if (!found_[shard] && !probes_[shard].empty()) TakeLastLeft(shard);
+    }
+    return found_;
+  }
+
+ private:
+  // Small chunks first, and before them those that no other shard has in the same place.
+  void ChooseProbes() {
+    std::map<std::pair<uint64_t, Digest>, int> copies;
+    for (const ChunkRecord& chunk : manifest_.chunks) {
+      if (chunk.extent.size == 0 || !chunk.extent.FitsIn(manifest_.shards[chunk.shard].size)) continue;
+      probes_[chunk.shard].push_back(&chunk);
+      ++copies[{chunk.extent.offset, chunk.sha256}];
+    }
+    for (std::vector<const ChunkRecord*>& probes : probes_) {
+      std::ranges::stable_sort(probes, {}, [&](const ChunkRecord* chunk) {
+        return std::pair(copies[{chunk->extent.offset, chunk->sha256}], chunk->extent.size);
+      });
+      probes.resize(std::min(probes.size(), kMostProbes));
+    }
+  }
+
+  void Consider(const FolderEntry& entry, const std::function<SourcePtr(const SourcePtr&)>& content_of) {
+    try {
+      const SourcePtr stored = input_.folder->Open(entry.name);
+      if (stored->name() == input_.stored->name()) return;
+      const SourcePtr content = content_of(stored);
+      if (!content || !hashes_by_size_.contains(content->size())) return;
+      candidates_[content->size()].push_back({{stored->name(), stored->size(), content}, LastNumberIn(entry.name)});
+    } catch (const Error& error) {
+      unreadable_ = error.what();  // It matters only if a shard stays missing.
+    }
+  }
+
+  bool MatchAll() {
+    bool complete = true;
+    for (size_t shard = 0; shard < found_.size(); ++shard) {
+      if (!found_[shard]) Match(shard);
+      complete = complete && (found_[shard] || probes_[shard].empty());
+    }
+    return complete;
+  }
+
+  void Match(size_t shard) {
+    const uint64_t size = manifest_.shards[shard].size;
+    Candidates all;
+    Candidates hinted;
+    for (Candidate& candidate : candidates_[size]) {
+      all.push_back(&candidate);
+      if (candidate.number == shard || candidate.number == shard + 1) hinted.push_back(&candidate);
+    }
+    if (all.size() == 1 && hashes_by_size_[size].size() == 1 && !probes_[shard].empty()) {
+      Take(shard, *all.front());
+    } else if (Candidate* best = Narrow(hinted, shard)) {
+      Take(shard, *best);
+    } else if (Candidate* other = Narrow(all, shard)) {
+      Take(shard, *other);
+    }
+  }
+
+  // Null if no candidate has any of the probes.
+  Candidate* Narrow(Candidates candidates, size_t shard) {
+    bool any_matched = false;
+    for (const ChunkRecord* probe : probes_[shard]) {
+      Candidates matching;
+      std::ranges::copy_if(candidates, std::back_inserter(matching), [&](const Candidate* one) {
+        return HashOf(*one->file.content, probe->extent) == probe->sha256;
+      });
+      if (matching.empty()) continue;  // This chunk may be damaged.
+      any_matched = true;
+      candidates = matching;
+      if (candidates.size() == 1) break;
+    }
+    return any_matched ? candidates.front() : nullptr;
+  }
+
+  Digest HashOf(const Source& file, Extent extent) {
+    const Key key = MakeKey("sha256 of", file.identity(), extent.offset, extent.size);
+    if (const auto known = hashed_.find(key); known != hashed_.end()) return known->second;
+    const bool worth_a_note = extent.size > 64 * kKiB;
+    const std::optional<Bytes> note = worth_a_note ? input_.runtime.cache.Recall(key) : std::nullopt;
+    const Digest hash = note ? Load<Digest>(note->data()) : Sha256Of(*Slice(file.shared_from_this(), extent));
+    if (worth_a_note && !note) input_.runtime.cache.Remember(key, CopyOf(hash));
+    return hashed_[key] = hash;
+  }
+
+  // A shard whose probes are all damaged is still the only file left of its size. Its reads will say what is wrong.
+  void TakeLastLeft(size_t shard) {
+    const ShardRecord& record = manifest_.shards[shard];
+    std::vector<Candidate>& same_size = candidates_[record.size];
+    if (std::ranges::count(same_size, false, &Candidate::is_taken) != 1) {
+      throw Error(input_.file->name(),
+                  fmt::format("shard {} ({} bytes, SHA-256 {}) is missing from {}, or is cut short{}", shard,
+                              record.size, Hex(record.sha256), input_.folder->Describe(""),
+                              unreadable_.empty() ? "" : " (" + unreadable_ + ")"),
+                  "download it too, or name its folder with -o shards=DIR");
+    }
+    Take(shard, *std::ranges::find(same_size, false, &Candidate::is_taken));
+  }
+
+  void Take(size_t shard, Candidate& candidate) {
+    candidate.is_taken = true;
+    found_[shard] = candidate.file;
+  }
+
+  const Manifest& manifest_;
+  const Input& input_;
+  std::map<uint64_t, std::set<Digest>> hashes_by_size_;
+  std::vector<std::vector<const ChunkRecord*>> probes_;    // By shard.
+  std::map<uint64_t, std::vector<Candidate>> candidates_;  // By size.
+  std::map<Key, Digest> hashed_;
+  std::vector<std::optional<ModelFile>> found_;
+  std::string unreadable_;
+};
+
+}  // namespace
+
+std::vector<std::optional<ModelFile>> FindShards(const Manifest& manifest, const Input& input) {
+  return Search(manifest, input).Run();
+}
+
+}  // namespace tensormount::sbgli1

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "formats/format.h"
+#include "formats/sbgli1_manifest.h"
+
+namespace tensormount::sbgli1 {
+
+// The file of each shard, found among the manifest's siblings by size and by hashing a few small chunks. Throws if one
+// that holds data is missing.
+std::vector<std::optional<ModelFile>> FindShards(const Manifest& manifest, const Input& input);
+
+}  // namespace tensormount::sbgli1

@@ -1,0 +1,92 @@
+// Hugging Face's index of a shard set: {"metadata": {...}, "weight_map": {TENSOR: FILE}}. The shards may be in any
+// format.
+#include <map>
+#include <unordered_map>
+
+#include "base/text.h"
+#include "formats/formats.h"
+#include "formats/json_input.h"
+
+namespace tensormount {
+namespace {
+
+// Tensor names by shard, and the shards in natural order.
+using WeightMap = std::map<std::string, std::vector<std::string>, decltype(&NaturalLess)>;
+
+bool Recognise(const Probe& probe) {
+  const size_t brace = probe.head.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+  if (brace == std::string_view::npos || probe.head[brace] != '{') return false;
+  const auto has = [](std::string_view text, std::string_view key) { return text.find(key) != std::string_view::npos; };
+  // The free-form metadata comes first, and can be long.
+  return has(probe.head, "\"weight_map\"") ||
+         (has(probe.head.substr(brace, 64), "\"metadata\"") && has(probe.Longer(16 * kMiB).text(), "\"weight_map\""));
+}
+
+WeightMap ReadIndex(const Input& input, Model& model) {
+  const JsonInput index(*input.file, {0, input.file->size()}, "the index");
+  simdjson::dom::object fields;
+  if (index.root()["metadata"].get(fields) == simdjson::SUCCESS) {
+    for (const auto [key, value] : fields) model.metadata.push_back({std::string(key), MetadataText(value), true});
+  }
+  if (index.root()["weight_map"].get(fields) != simdjson::SUCCESS) {
+    throw Error(input.file->name(), "its weight_map is not an object of tensor names and files", kFetchAgain);
+  }
+  WeightMap shards(NaturalLess);
+  for (const auto [tensor, file] : fields) {
+    if (!file.is_string())
+      throw Error(input.file->name(), "it names no file for " + Quoted(tensor), "correct its weight_map");
+    shards[Path(file.get_string().value_unsafe()).lexically_normal()].emplace_back(tensor);
+  }
+  return shards;
+}
+
+// Real shards carry stale tensors, so the index alone says which shard owns a name.
+Model ReadShard(const Input& input, const std::vector<std::string>& owned) {
+  if (RequireFormat(Probe(input.stored)).is_index) {
+    throw Error(input.file->name(), "an index is named as a shard", "correct the weight_map that names it");
+  }
+  Model shard = ReadModel(input);
+  std::unordered_map<std::string_view, bool> found;
+  for (const std::string& name : owned) found.emplace(name, false);
+  const auto claim = [&](const std::string& name) {
+    const auto place = found.find(name);
+    if (place != found.end()) place->second = true;
+    return place != found.end();
+  };
+  for (const Skipped& skipped : shard.skipped) claim(skipped.name);
+  std::erase_if(shard.tensors, [&](const Tensor& tensor) {
+    if (claim(tensor.name)) return false;
+    shard.skipped.push_back({tensor.name, "it is in " + input.name + ", where the index does not put it"});
+    return true;
+  });
+  for (const std::string& name : owned) {
+    if (!found[name]) shard.skipped.push_back({name, "the index puts it in " + input.name + ", which lacks it", true});
+  }
+  return shard;
+}
+
+Model Read(const Input& input) {
+  Model model;
+  const WeightMap weight_map = ReadIndex(input, model);
+  if (weight_map.empty()) throw Error(input.file->name(), "its weight_map is empty", kExportAgain);
+  std::vector<const WeightMap::value_type*> files;
+  for (const auto& file : weight_map) files.push_back(&file);
+  ParallelInOrder(files.size(), input.runtime.threads, [&](size_t index) -> OrderedStep {
+    auto shard = std::make_shared<Model>(ReadShard(input.Sibling(files[index]->first), files[index]->second));
+    return [&model, shard] { model.Absorb(std::move(*shard)); };
+  });
+  return model;
+}
+
+std::vector<std::string> Members(const Input& input) {
+  Model unused;
+  std::vector<std::string> names;
+  for (const auto& shard : ReadIndex(input, unused)) names.push_back(shard.first);
+  return names;
+}
+
+}  // namespace
+
+const Format kShardIndex = {Recognise, Read, Members, true};
+
+}  // namespace tensormount

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/staged_output.h"
+#include "model/model.h"
+#include "source/stream.h"
+
+namespace tensormount {
+
+enum class Compression { kNone, kDeflate, kZstd };
+
+// Where and how a writer writes.
+struct Output {
+  // The destination as one file, wrapped in gzip or zstd if `compression` says so.
+  void WriteSingleFile(const Source& content) const;
+  // One file of a set, in the folder at the destination.
+  File CreateInSet(const std::string& name) const;
+  void WriteInSet(const std::string& name, const Source& content) const;
+
+  const StagedOutput& staged;
+  Job& job;
+  std::optional<uint64_t> shard_size;
+  Compression compression = Compression::kNone;
+};
+
+struct Writer {
+  enum class Sets { kNever, kOnRequest, kAlways };
+
+  std::string_view name;
+  Sets sets;
+  bool compresses_sets;
+  // Why the format cannot hold the tensor exactly, or nothing.
+  std::string (*objection)(const Tensor&);
+  bool (*holds)(const MetadataEntry&);
+  // Gets unique names, and only what the two above let through.
+  void (*write)(const Model&, const Output&);
+};
+
+extern const Writer kSafetensorsWriter, kMarianWriter, kSbgli1Writer, kContainerWriter;
+inline constexpr std::array kWriters = {&kSafetensorsWriter, &kMarianWriter, &kSbgli1Writer, &kContainerWriter};
+
+// Runs of whole tensors that hold at most `limit` bytes each. A larger tensor is a run of its own.
+std::vector<std::span<const Tensor>> GroupBySize(std::span<const Tensor> tensors, uint64_t limit);
+
+// The objection to a type that a format lacks.
+std::string NoSuchType(const Tensor& tensor);
+
+}  // namespace tensormount

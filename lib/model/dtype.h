@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "base/numbers.h"
+
+namespace tensormount {
+
+// An element type. The plain ones are below; a format defines its own quantised ones. Compare them by name.
+struct DType {
+  enum class Kind { kBool, kSigned, kUnsigned, kFloat, kComplex, kQuantised };
+
+  std::string_view name;
+  Kind kind;
+  // Elements come in blocks of this many bytes. 0 bytes: the format alone knows the size.
+  uint32_t block_bytes;
+  uint32_t block_elements = 1;
+
+  bool operator==(const DType& other) const { return name == other.name; }
+
+  // None if the shape overflows or ends inside a block.
+  CheckedSize BytesFor(std::span<const uint64_t> shape) const;
+  // The width of the numbers whose bytes swap between byte orders.
+  uint32_t word_bytes() const {
+    return kind == Kind::kComplex ? block_bytes / 2 : block_elements == 1 ? block_bytes : 1;
+  }
+};
+
+namespace dtypes {
+
+using enum DType::Kind;
+
+inline constexpr DType kBoolean{"BOOL", kBool, 1};
+inline constexpr DType kI8{"I8", kSigned, 1};
+inline constexpr DType kI16{"I16", kSigned, 2};
+inline constexpr DType kI32{"I32", kSigned, 4};
+inline constexpr DType kI64{"I64", kSigned, 8};
+inline constexpr DType kU8{"U8", kUnsigned, 1};
+inline constexpr DType kU16{"U16", kUnsigned, 2};
+inline constexpr DType kU32{"U32", kUnsigned, 4};
+inline constexpr DType kU64{"U64", kUnsigned, 8};
+inline constexpr DType kF4{"F4", kFloat, 1, 2};
+inline constexpr DType kF6E2M3{"F6_E2M3", kFloat, 3, 4};
+inline constexpr DType kF6E3M2{"F6_E3M2", kFloat, 3, 4};
+inline constexpr DType kF8E4M3{"F8_E4M3", kFloat, 1};
+inline constexpr DType kF8E5M2{"F8_E5M2", kFloat, 1};
+inline constexpr DType kF8E4M3Fnuz{"F8_E4M3FNUZ", kFloat, 1};
+inline constexpr DType kF8E5M2Fnuz{"F8_E5M2FNUZ", kFloat, 1};
+inline constexpr DType kF8E8M0{"F8_E8M0", kFloat, 1};
+inline constexpr DType kF16{"F16", kFloat, 2};
+inline constexpr DType kBF16{"BF16", kFloat, 2};
+inline constexpr DType kF32{"F32", kFloat, 4};
+inline constexpr DType kF64{"F64", kFloat, 8};
+inline constexpr DType kC64{"C64", kComplex, 8};
+
+}  // namespace dtypes
+
+// One row of a format's table of type codes or names.
+template <typename Code>
+struct TypeCode {
+  Code code;
+  const DType* dtype;
+};
+
+// Null if `table` does not have the code.
+const DType* TypeOfCode(const auto& table, const auto& code) {
+  const auto row = std::ranges::find_if(table, [&](const auto& one) { return one.code == code; });
+  return row == std::end(table) ? nullptr : row->dtype;
+}
+
+template <typename Code, size_t kRows>
+std::optional<Code> CodeOfType(const TypeCode<Code> (&table)[kRows], const DType* dtype) {
+  const auto row = std::ranges::find(table, dtype, &TypeCode<Code>::dtype);
+  if (row == std::end(table)) return std::nullopt;
+  return row->code;
+}
+
+}  // namespace tensormount

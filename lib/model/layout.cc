@@ -1,0 +1,160 @@
+#include "model/layout.h"
+
+#include <numeric>
+
+#include "base/once.h"
+#include "model/box.h"
+#include "source/block_source.h"
+#include "source/compose.h"
+
+namespace tensormount {
+namespace {
+
+constexpr uint64_t kBlockBytes = 4 * kMiB;
+constexpr uint64_t kSlabBytes = 8 * kMiB;
+
+// Blocks of the result are boxes of the index space. Where one box's elements lie close together in the storage, it
+// is gathered from there. Otherwise, as in a large transposed matrix, every block would read all of the storage. So
+// that is read once, in slabs, each of which is put in C order in the scratch file; a block is then one run from each.
+class GatheredSource final : public Filter<BlockSource> {
+ public:
+  GatheredSource(SourcePtr storage, uint64_t size, uint32_t width, Shape shape, Strides strides, Runtime& runtime)
+      : Filter(std::move(storage), size, Keeping::kIfRoom, runtime),
+        width_(width),
+        shape_(std::move(shape)),
+        strides_(std::move(strides)),
+        dense_(RowMajorStrides(shape_)),
+        blocks_(shape_, dense_, kBlockBytes / width),
+        slabs_(shape_, strides_, kSlabBytes / width) {}
+
+  Key identity() const override {
+    return identity_.Get([&] {
+      KeyBuilder key;
+      key.Add("gather").Add(input().identity()).Add(width_);
+      for (size_t axis = 0; axis < shape_.size(); ++axis) key.Add(shape_[axis]).Add(strides_[axis]);
+      return key.Finish();
+    });
+  }
+  Key KeyOf(const Block& block, const ReadOptions&) const override {
+    return MakeKey("block", identity(), block.number);
+  }
+
+ private:
+  Block BlockAt(uint64_t offset) const override {
+    Shape element(shape_.size());
+    for (size_t axis = 0; axis < shape_.size(); ++axis) element[axis] = offset / width_ / dense_[axis] % shape_[axis];
+    const uint64_t number = blocks_.NumberOf(element);
+    return {number, BytesOf(blocks_.At(number), dense_)};
+  }
+
+  Bytes Decode(const Block& block, const ReadOptions& options) const override {
+    const Box box = blocks_.At(block.number);
+    if (BytesOf(box, strides_).size <= kSlabBytes) return GatherDirectly(box, options);
+    staged_.Get([&] { return Stage(options); });
+    Buffer out(block.extent.size);
+    const Strides out_strides = RowMajorStrides(box.size);
+    for (uint64_t number = 0; number < slabs_.count(); ++number) {
+      const Box slab = slabs_.At(number);
+      const Box common = box.Overlap(slab);
+      if (Product(common.size) == 0) continue;
+      const Strides slab_strides = RowMajorStrides(slab.size);
+      const Bytes run = runtime().scratch.Get(SlabKey(number), BytesOf(common.Within(slab), slab_strides)).value();
+      CopyElements(common.size, width_, run.data(), slab_strides,
+                   out.data() + BytesOf(common.Within(box), out_strides).offset, out_strides);
+    }
+    return std::move(out).Share();
+  }
+
+  bool Stage(const ReadOptions& options) const {
+    ParallelFor(slabs_.count(), std::min(runtime().threads, 2U), [&](size_t number) {
+      runtime().scratch.Put(SlabKey(number), GatherDirectly(slabs_.At(number), options).span());
+    });
+    return true;
+  }
+
+  Bytes GatherDirectly(const Box& box, const ReadOptions& options) const {
+    const Bytes in = input().Read(BytesOf(box, strides_), options);
+    Buffer out(Product(box.size).value() * width_);
+    CopyElements(box.size, width_, in.data(), strides_, out.data(), RowMajorStrides(box.size));
+    return std::move(out).Share();
+  }
+
+  // From the first element of `box` to its last.
+  Extent BytesOf(const Box& box, const Strides& strides) const {
+    const uint64_t first = std::inner_product(box.start.begin(), box.start.end(), strides.begin(), uint64_t{0});
+    return {first * width_, ElementsSpanned(box.size, strides).value() * width_};
+  }
+
+  Key SlabKey(uint64_t number) const { return MakeKey("slab", identity(), number); }
+
+  uint32_t width_;
+  Shape shape_;
+  Strides strides_;
+  Strides dense_;
+  Tiling blocks_;
+  Tiling slabs_;
+  Once<Key> identity_;
+  Once<bool> staged_;
+};
+
+template <size_t kWidth>
+void SwapWords(const uint8_t* in, size_t words, uint8_t* out) {
+  for (size_t word = 0; word < words; ++word)
+    std::reverse_copy(in + word * kWidth, in + (word + 1) * kWidth, out + word * kWidth);
+}
+
+}  // namespace
+
+Strides RowMajorStrides(const Shape& shape) {
+  Strides strides(shape.size());
+  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), uint64_t{1}, std::multiplies());
+  return strides;
+}
+
+Strides ColumnMajorStrides(const Shape& shape) {
+  Strides strides(shape.size());
+  std::exclusive_scan(shape.begin(), shape.end(), strides.begin(), uint64_t{1}, std::multiplies());
+  return strides;
+}
+
+CheckedSize ElementsSpanned(const Shape& shape, const Strides& strides) {
+  if (Product(shape) == 0) return 0;
+  CheckedSize span = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) span = Add(span, Multiply(shape[axis] - 1, strides[axis]));
+  return span;
+}
+
+SourcePtr Gather(SourcePtr storage, uint32_t element_bytes, const Shape& shape, const Strides& strides,
+                 Runtime& runtime) {
+  const CheckedSize size = Multiply(Product(shape), element_bytes);
+  const CheckedSize span = Multiply(ElementsSpanned(shape, strides), element_bytes);
+  if (!size || !span || *span > storage->size()) {
+    throw Error(storage->name(), "a tensor of shape " + ShapeText(shape) + " reaches past its data", kExportAgain);
+  }
+  if (*size == 0) return Slice(std::move(storage), {});
+
+  // Axes of size 1 say nothing, and neighbours that continue each other are one axis.
+  Shape axes;
+  Strides steps;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    if (!axes.empty() && Multiply(strides[axis], shape[axis]) == steps.back()) {
+      axes.back() *= shape[axis];
+      steps.back() = strides[axis];
+    } else {
+      axes.push_back(shape[axis]);
+      steps.push_back(strides[axis]);
+    }
+  }
+  if (steps.empty() || steps == Strides{1}) return Slice(std::move(storage), {0, *size});
+  return std::make_shared<GatheredSource>(std::move(storage), *size, element_bytes, axes, steps, runtime);
+}
+
+SourcePtr FromBigEndian(SourcePtr data, const DType& dtype) {
+  const uint32_t width = dtype.word_bytes();
+  if (width == 1) return data;
+  const auto swap = width == 2 ? SwapWords<2> : width == 4 ? SwapWords<4> : SwapWords<8>;
+  return Convert(std::move(data), {"swap " + std::to_string(width), width, width, swap});
+}
+
+}  // namespace tensormount

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/model.h"
+#include "source/runtime.h"
+
+namespace tensormount {
+
+struct OpenOptions {
+  std::string shards;  // The folder that holds the rest of a set, if not the source's own.
+  std::string model;   // One model of a folder.
+  std::vector<std::string> strip_prefixes;
+};
+
+// What the user typed, as a model: a file, any shard or index of a set, or a folder that holds one model.
+Model OpenModel(const std::string& source, const OpenOptions& options, Runtime& runtime);
+
+// One line that counts what was skipped, with an example.
+void WarnOfSkipped(const Model& model);
+
+}  // namespace tensormount

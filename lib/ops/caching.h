@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "model/model.h"
+#include "source/runtime.h"
+#include "source/stream.h"
+
+// One model's share of the block cache.
+namespace tensormount {
+
+struct CachedBlock {
+  Key key;
+  uint64_t size;
+};
+
+// The blocks that reading `model` would put in the cache, each once. Empty if it is served straight from its files.
+std::vector<CachedBlock> BlocksOf(const Model& model);
+
+struct CacheShare {
+  uint64_t cached_bytes = 0;
+  uint64_t cacheable_bytes = 0;
+};
+CacheShare MeasureShare(const Model& model, Runtime& runtime);
+
+// Reads every block of `model`, and returns once the cache has saved them.
+void Warm(const Model& model, Runtime& runtime, Job& job);
+
+}  // namespace tensormount

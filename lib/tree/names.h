@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tensormount {
+
+// A name from a model as one file name: percent-escaped, and cut to leave room for a view's extension.
+// `occurrence` counts from 1 among equal names.
+std::string FileStem(std::string_view name, size_t occurrence = 1);
+
+// The file names of a list of names. Repeats get ~2, ~3 in order, so all differ.
+class NameTable {
+ public:
+  explicit NameTable(const std::vector<std::string_view>& names);
+
+  template <typename Item>
+  static NameTable Of(const std::vector<Item>& items, std::string Item::*name) {
+    std::vector<std::string_view> names;
+    names.reserve(items.size());
+    for (const Item& item : items) names.emplace_back(item.*name);
+    return NameTable(names);
+  }
+
+  size_t size() const { return stems_.size(); }
+  const std::string& operator[](size_t index) const { return stems_.at(index); }
+  std::optional<size_t> Find(std::string_view stem) const;
+  // The indexes in the byte order of their stems.
+  const std::vector<uint32_t>& sorted() const { return sorted_; }
+
+ private:
+  void Sort();
+
+  std::vector<std::string> stems_;
+  std::vector<uint32_t> sorted_;
+};
+
+}  // namespace tensormount
