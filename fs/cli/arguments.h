@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/settings.h"
+#include "ops/convert.h"
+
+namespace tensormount {
+
+// The command line, parsed. Each command reads the fields it has.
+struct Arguments {
+  std::string source;
+  std::string path;         // In the tree.
+  std::string destination;  // Or the mount point.
+  std::string glob = "*";
+  Settings settings;
+  bool json = false;
+  bool force = false;
+  bool lazy = false;
+  ConvertOptions convert;
+};
+
+enum ExitStatus { kSuccess = 0, kCheckFailed = 1, kWrongUsage = 2, kFailure = 3 };
+
+// One file each.
+ExitStatus RunMount(const Arguments& arguments);
+ExitStatus RunUnmount(const Arguments& arguments);
+ExitStatus RunInfo(const Arguments& arguments);
+ExitStatus RunLs(const Arguments& arguments);
+ExitStatus RunCat(const Arguments& arguments);
+ExitStatus RunExtract(const Arguments& arguments);
+ExitStatus RunVerify(const Arguments& arguments);
+ExitStatus RunConvert(const Arguments& arguments);
+ExitStatus RunCacheInfo(const Arguments& arguments);
+ExitStatus RunCacheClear(const Arguments& arguments);
+ExitStatus RunCacheWarm(const Arguments& arguments);
+
+}  // namespace tensormount

@@ -1,0 +1,58 @@
+#include <fcntl.h>
+
+#include <csignal>
+
+#include "base/log.h"
+#include "cli/command_line.h"
+#include "daemon/interrupts.h"
+#include "source/local.h"
+
+namespace tensormount {
+namespace {
+
+// Otherwise a model's file could be opened as one of them, and be replaced or written to.
+void OpenClosedStandardStreams() {
+  for (int descriptor = 0; descriptor < 3; ++descriptor) {
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+ExitStatus Run(Command (*parse)(std::vector<std::string>), std::vector<std::string> words) {
+  const auto fail = [](const char* message, ExitStatus status) {
+    LogError(message);
+    return status;
+  };
+  try {
+    return parse(std::move(words))();
+  } catch (const Cancelled&) {
+    Interrupts::Reraise();
+  } catch (const UsageError& failure) {
+    return fail(failure.what(), kWrongUsage);
+  } catch (const CheckError& failure) {
+    return fail(failure.what(), kCheckFailed);
+  } catch (const std::bad_alloc&) {
+    return fail("out of memory; lower -o memory= or raise the limit", kFailure);
+  } catch (const std::exception& failure) {
+    return fail(failure.what(), kFailure);
+  }
+}
+
+// mount(8)'s codes: 1 is wrong usage, and 32 a mount that failed.
+int AsMountStatus(ExitStatus status) { return status == kSuccess ? 0 : status == kWrongUsage ? 1 : 32; }
+
+int Main(std::span<char*> argv) {
+  OpenClosedStandardStreams();
+  RaiseOpenFileLimit();
+  std::signal(SIGPIPE, SIG_DFL);  // A closed pipe ends a command quietly, whatever its parent arranged.
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is a write error, so that output is cleaned up.
+  std::signal(SIGCHLD, SIG_DFL);
+  if (argv.empty()) return kWrongUsage;
+  const std::vector<std::string> words(argv.begin() + 1, argv.end());
+  if (Path(argv[0]).filename() == "mount.tensormount") return AsMountStatus(Run(ParseMountHelperLine, words));
+  return Run(ParseCommandLine, words);
+}
+
+}  // namespace
+}  // namespace tensormount
+
+int main(int argc, char** argv) { return tensormount::Main({argv, argv + argc}); }

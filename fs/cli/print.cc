@@ -1,0 +1,90 @@
+#include "cli/print.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <numeric>
+
+#include "base/file.h"
+#include "base/text.h"
+
+namespace tensormount {
+namespace {
+
+constexpr size_t kGap = 2;
+constexpr size_t kNarrowestName = 16;
+
+bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
+
+// fmt knows which characters are wide: it pads by what is missing.
+size_t DisplayWidth(std::string_view text) { return 2 * text.size() - fmt::formatted_size("{:{}}", text, text.size()); }
+
+// Names differ most at their ends, so the start goes.
+std::string Shortened(std::string_view text, size_t width) {
+  if (DisplayWidth(text) <= width) return std::string(text);
+  text.remove_prefix(text.size() - std::min(text.size(), 4 * width));
+  while (!text.empty() && (!StartsCharacter(text.front()) || DisplayWidth(text) >= width)) text.remove_prefix(1);
+  return "…" + std::string(text);
+}
+
+}  // namespace
+
+void Print(std::string_view text) {
+  static const File& out = *new File(STDOUT_FILENO, "standard output");  // Never closed.
+  out.Write(AsBytes(text));
+}
+
+size_t TerminalWidth(int descriptor) {
+  winsize window{};
+  if (ioctl(descriptor, TIOCGWINSZ, &window) != 0) return 0;
+  return window.ws_col > 0 ? window.ws_col : 80;
+}
+
+TextTable::TextTable(std::vector<Column> columns) : columns_(std::move(columns)), width_(TerminalWidth(STDOUT_FILENO)) {
+  if (!is_for_terminal()) return;
+  std::vector<std::string> headings;
+  std::ranges::transform(columns_, std::back_inserter(headings), &Column::heading);
+  Add(headings);
+}
+
+void TextTable::Add(std::vector<std::string> cells, bool alarming) {
+  for (std::string& cell : cells) cell = Printable(cell);
+  rows_.push_back({std::move(cells), alarming});
+}
+
+void TextTable::Print() const {
+  if (is_for_terminal() && rows_.size() == 1) return;
+  const std::vector<size_t> widths = is_for_terminal() ? ColumnWidths() : std::vector<size_t>();
+  std::string text;
+  for (const Row& row : rows_)
+    text += (is_for_terminal() ? Aligned(row, widths) : fmt::to_string(fmt::join(row.cells, "\t"))) + "\n";
+  tensormount::Print(text);
+}
+
+// The first column, which holds names, gives way. Where that is not enough, the last columns are left off.
+std::vector<size_t> TextTable::ColumnWidths() const {
+  std::vector<size_t> widths(columns_.size());
+  for (const Row& row : rows_) {
+    for (size_t column = 0; column < widths.size(); ++column)
+      widths[column] = std::max(widths[column], DisplayWidth(row.cells[column]));
+  }
+  const auto others = [&] { return std::accumulate(widths.begin() + 1, widths.end(), kGap * (widths.size() - 1)); };
+  while (widths.size() > 2 && others() + std::min(widths[0], kNarrowestName) > width_) widths.pop_back();
+  widths[0] = std::min(widths[0], std::max(kNarrowestName, width_ - std::min(width_, others())));
+  return widths;
+}
+
+std::string TextTable::Aligned(const Row& row, const std::vector<size_t>& widths) const {
+  std::string line;
+  for (size_t column = 0; column < widths.size(); ++column) {
+    const std::string cell = Shortened(row.cells[column], widths[column]);
+    line += columns_[column].align == Align::kRight ? fmt::format("{:>{}}", cell, widths[column])
+                                                    : fmt::format("{:<{}}", cell, widths[column]);
+    line.append(kGap, ' ');
+  }
+  line.erase(line.find_last_not_of(' ') + 1);
+  return row.alarming && secure_getenv("NO_COLOR") == nullptr ? "\x1b[1;31m" + line + "\x1b[0m" : line;
+}
+
+}  // namespace tensormount

@@ -1,0 +1,155 @@
+#include "cli/settings.h"
+
+#include <fmt/core.h>
+
+#include <CLI/Error.hpp>
+#include <CLI/Validators.hpp>
+#include <charconv>
+
+#include "base/text.h"
+#include "cache/cache_folder.h"
+
+namespace tensormount {
+namespace {
+
+struct Value {
+  std::string option;
+  std::string text;
+
+  [[noreturn]] void Fail(std::string_view wanted) const {
+    throw UsageError("-o " + option, Quoted(text) + " is not valid here", fmt::format("give {}", wanted));
+  }
+  bool Switch() const {
+    if (text != "on" && text != "off") Fail("on or off");
+    return text == "on";
+  }
+  const std::string& Name() const {
+    if (text.empty()) Fail("a name");
+    return text;
+  }
+  uint64_t Size() const {
+    const uint64_t size = ParseSize("-o " + option, text);
+    if (size < kMiB) Fail("at least 1M");
+    return size;
+  }
+  uint32_t Number(uint32_t least, uint32_t most, int base = 10) const {
+    uint32_t number = 0;
+    const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+    if (failure != std::errc() || *end != '\0' || number < least || number > most) {
+      Fail(base == 8 ? "an octal mask such as 027" : fmt::format("a number from {} to {}", least, most));
+    }
+    return number;
+  }
+};
+
+struct Draft : Settings {
+  bool use_cache = true;
+};
+
+struct Option {
+  std::string_view usage;  // NAME, or NAME=VALUE.
+  std::string_view help;
+  void (*apply)(Draft&, const Value&);
+
+  std::string_view name() const { return usage.substr(0, usage.find('=')); }
+};
+
+constexpr Option kOptions[] = {
+    {"cache=off", "keep nothing on disk between runs", [](Draft& s, const Value& v) { s.use_cache = v.Switch(); }},
+    {"cache_dir=DIR", "where the cache is (default $XDG_CACHE_HOME/tensormount)",
+     [](Draft& s, const Value& v) { s.runtime.cache.folder = std::filesystem::absolute(v.Name()); }},
+    {"cache_size=SIZE", "the most it holds (default 4G)",
+     [](Draft& s, const Value& v) { s.runtime.cache.disk_bytes = v.Size(); }},
+    {"memory=SIZE", "memory for decoded blocks (default 256M)",
+     [](Draft& s, const Value& v) { s.runtime.cache.memory_bytes = v.Size(); }},
+    {"threads=N", "threads that decode (default: the cores, up to 16)",
+     [](Draft& s, const Value& v) { s.runtime.threads = v.Number(1, 1024); }},
+    {"verify=off", "serve bytes without checking them",
+     [](Draft& s, const Value& v) { s.runtime.verify = v.Switch(); }},
+    {"shards=DIR", "where the rest of a set is", [](Draft& s, const Value& v) { s.open.shards = v.Name(); }},
+    {"model=SUBPATH", "one model of a folder", [](Draft& s, const Value& v) { s.open.model = v.Name(); }},
+    {"strip_prefix=P", "remove P from the start of names (repeatable)",
+     [](Draft& s, const Value& v) { s.open.strip_prefixes.push_back(v.Name()); }},
+    {"allow_other", "let other users into the mount", [](Draft& s, const Value&) { s.mount.allow_other = true; }},
+    {"uid=N", "the files' owner", [](Draft& s, const Value& v) { s.mount.uid = v.Number(0, UINT32_MAX - 1); }},
+    {"gid=N", "the files' group", [](Draft& s, const Value& v) { s.mount.gid = v.Number(0, UINT32_MAX - 1); }},
+    {"umask=MASK", "permissions to withhold (default: those the source withholds)",
+     [](Draft& s, const Value& v) { s.mount.umask = v.Number(0, 0777, 8); }},
+    {"auto_unmount", "unmount even if the daemon is killed",
+     [](Draft& s, const Value&) { s.mount.auto_unmount = true; }},
+    {"noexec", "forbid executable mappings", [](Draft& s, const Value&) { s.mount.noexec = true; }},
+};
+
+// What mount(8) and fstab pass to any filesystem. None changes anything here: a mount is always ro,nosuid,nodev.
+bool IsGeneric(const std::string& name) {
+  constexpr std::array kNames = {"ro",      "rw",      "defaults", "auto",   "noauto", "nofail",
+                                 "_netdev", "user",    "users",    "nouser", "owner",  "group",
+                                 "dev",     "nodev",   "suid",     "nosuid", "exec",   "sync",
+                                 "async",   "dirsync", "comment",  "silent", "loud",   "default_permissions"};
+  return std::ranges::count(kNames, name) > 0 || name.ends_with("atime") || name.ends_with("lazytime") ||
+         name.starts_with("x-") || name.starts_with("X-");
+}
+
+std::vector<std::string> Split(std::string_view list) {
+  std::vector<std::string> items(1);
+  for (size_t i = 0; i < list.size(); ++i) {
+    if (list[i] == ',') {
+      items.emplace_back();
+    } else {
+      items.back() += list.substr(i).starts_with("\\,") ? list[++i] : list[i];
+    }
+  }
+  std::erase(items, "");
+  return items;
+}
+
+void Apply(const std::string& item, bool sloppy, Draft& draft) {
+  const size_t equals = item.find('=');
+  const Value value{item.substr(0, equals), equals == std::string::npos ? "" : item.substr(equals + 1)};
+  const auto* option = std::ranges::find(kOptions, value.option, &Option::name);
+  if (option == std::end(kOptions)) {
+    if (sloppy || IsGeneric(value.option)) return;
+    throw UsageError("-o " + value.option, "there is no such option", "`tensormount --help` lists them");
+  }
+  if (option->usage == option->name() && equals != std::string::npos) value.Fail("it no value");
+  option->apply(draft, value);
+}
+
+}  // namespace
+
+Settings ParseSettings(const std::vector<std::string>& lists, bool sloppy) {
+  Draft draft;
+  for (const std::string& list : lists) {
+    for (const std::string& item : Split(list)) Apply(item, sloppy, draft);
+  }
+  std::optional<Path>& folder = draft.runtime.cache.folder;
+  if (!draft.use_cache) {
+    folder.reset();
+  } else if (!folder) {
+    folder = CacheFolder::Default();
+  }
+  return draft;
+}
+
+uint64_t ParseSize(const std::string& option, const std::string& text) {
+  // CLI11 rounds fractions to six digits, so it converts only the unit.
+  char* unit = nullptr;
+  double size = std::strtod(text.c_str(), &unit);
+  try {
+    std::string one = std::string("1") + unit;
+    size *= CLI::AsSizeValue(false)(one).empty() ? std::stod(one) : 0;
+  } catch (const CLI::ValidationError&) {
+    size = 0;
+  }
+  if (!(size >= 1 && size < 0x1p60))
+    throw UsageError(option, Quoted(text) + " is not a size", "give one such as 500M or 4G");
+  return static_cast<uint64_t>(size);
+}
+
+std::string SettingsHelp() {
+  std::string help = "Options for -o, separated by commas:\n";
+  for (const Option& option : kOptions) help += fmt::format("  {:<28}{}\n", option.usage, option.help);
+  return help;
+}
+
+}  // namespace tensormount

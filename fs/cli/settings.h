@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "daemon/mount.h"
+#include "open/open.h"
+#include "source/runtime.h"
+
+namespace tensormount {
+
+// Everything that -o sets.
+struct Settings {
+  RuntimeOptions runtime;
+  OpenOptions open;
+  MountOptions mount;
+};
+
+// Each of `lists` is NAME[=VALUE],... with `\,` for a comma in a value. With `sloppy`, unknown names are ignored.
+Settings ParseSettings(const std::vector<std::string>& lists, bool sloppy = false);
+
+// "4G", "1.5GiB", "500MB": all powers of 1024. `option` names it in an error.
+uint64_t ParseSize(const std::string& option, const std::string& text);
+
+std::string SettingsHelp();
+
+}  // namespace tensormount

@@ -1,0 +1,53 @@
+#include "daemon/background.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <string>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace tensormount {
+namespace {
+
+[[noreturn]] void AwaitChild(pid_t child, int pipe) {
+  char ready = 0;
+  if (TEMP_FAILURE_RETRY(read(pipe, &ready, 1)) == 1) _exit(0);
+  int status = 0;
+  if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && WIFEXITED(status) && WEXITSTATUS(status) != 0) {
+    _exit(WEXITSTATUS(status));
+  }
+  throw Error("mount", "the daemon ended before the mount was ready (signal " + std::to_string(WTERMSIG(status)) + ")",
+              "run it with -f to see why");
+}
+
+}  // namespace
+
+Background::Background() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw SystemError("mount", "start the daemon");
+  const File from_child(ends[0], "the daemon's pipe");
+  to_parent_.emplace(ends[1], "the daemon's pipe");
+  const pid_t child = fork();
+  if (child < 0) throw SystemError("mount", "start the daemon");
+  if (child == 0) return;
+  to_parent_.reset();
+  AwaitChild(child, from_child.descriptor());
+}
+
+bool Background::Detach() {
+  setsid();
+  LogToSyslog();
+  // Whoever captures the command's output waits until every copy of these is closed.
+  const File null("/dev/null", O_RDWR);
+  for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.descriptor(), standard);
+  const bool heard = chdir("/") == 0 && write(to_parent_->descriptor(), "", 1) == 1;
+  to_parent_.reset();
+  return heard;
+}
+
+}  // namespace tensormount

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "base/file.h"
+
+namespace tensormount {
+
+// Goes to the background only once the mount works. The process forks at once, because threads and LMDB do not survive
+// a fork; the parent waits, and exits with 0 at Detach or else as the child does.
+class Background {
+ public:
+  // Returns only in the child. Until Detach that keeps the terminal, so its errors and Ctrl-C work as usual.
+  Background();
+
+  // Lets the parent go, and moves the log to syslog. False if the parent is no longer waiting.
+  bool Detach();
+
+ private:
+  std::optional<File> to_parent_;
+};
+
+}  // namespace tensormount

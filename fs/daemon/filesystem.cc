@@ -1,0 +1,246 @@
+#include "daemon/filesystem.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "base/log.h"
+#include "daemon/read_ahead.h"
+#include "source/compose.h"
+
+namespace tensormount {
+namespace {
+
+constexpr double kForever = 1e9;  // Seconds.
+constexpr std::string_view kStatusName = ".status.json";
+constexpr uint64_t kStatusSize = 4096;  // As in sysfs: a bound, since its text is made when it is opened.
+
+std::string StatusJson(const Counters& counters) {
+  return fmt::format(R"({{"blocks_decoded": {}, "cache_hits": {}, "cache_bytes": {}, "cache_dropped": {}, )"
+                     R"("source_bytes_read": {}, "errors": {}, "pid": {}}})"
+                     "\n",
+                     counters.blocks_decoded.load(), counters.cache_hits.load(), counters.cache_bytes.load(),
+                     counters.cache_dropped.load(), counters.source_bytes_read.load(), counters.errors.load(),
+                     getpid());
+}
+
+std::vector<std::pair<std::string_view, std::string>> ExtendedAttributes(const Node& node) {
+  if (node.tensor == nullptr) return {};
+  return {{"user.tensor.name", node.tensor->name},
+          {"user.tensor.dtype", std::string(node.tensor->dtype->name)},
+          {"user.tensor.shape", ShapeText(node.tensor->shape)}};
+}
+
+// A `room` of 0 asks for the length.
+void ReplyWithValue(fuse_req_t request, std::string_view value, size_t room) {
+  if (room == 0) {
+    fuse_reply_xattr(request, value.size());
+  } else if (room < value.size()) {
+    fuse_reply_err(request, ERANGE);
+  } else {
+    fuse_reply_buf(request, value.data(), value.size());
+  }
+}
+
+// One writev, straight from the blocks.
+void ReplyWithPieces(fuse_req_t request, const Pieces& pieces) {
+  std::vector<iovec> parts;
+  parts.reserve(pieces.size());
+  for (const Bytes& piece : pieces) parts.push_back({const_cast<uint8_t*>(piece.data()), piece.size()});
+  fuse_reply_iov(request, parts.data(), static_cast<int>(parts.size()));
+}
+
+}  // namespace
+
+struct Filesystem::OpenFile {
+  SourcePtr data;
+  std::optional<ReadAhead> read_ahead;
+
+  static OpenFile* Of(const fuse_file_info* file) {
+    return reinterpret_cast<OpenFile*>(file->fh);  // NOLINT(performance-no-int-to-ptr): libfuse's slot for a handle
+  }
+};
+
+// The one place where exceptions become an errno and a log line. None may unwind into libfuse.
+template <auto kMethod, typename... Arguments>
+void Filesystem::Dispatch(fuse_req_t request, Inode inode, Arguments... arguments) {
+  auto& self = *static_cast<Filesystem*>(fuse_req_userdata(request));
+  try {
+    (self.*kMethod)(request, inode, arguments...);
+  } catch (const Cancelled&) {
+    fuse_reply_err(request, EINTR);
+  } catch (const std::exception& failure) {
+    self.Report(inode, failure);
+    fuse_reply_err(request, EIO);
+  }
+}
+
+const fuse_lowlevel_ops& Filesystem::Operations() {
+  static const fuse_lowlevel_ops kOperations = [] {
+    fuse_lowlevel_ops operations{};
+    operations.init = [](void* self, fuse_conn_info* connection) {
+      connection->want &= ~(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
+      connection->max_background = 64;  // At the default, the kernel stops reading ahead for a dozen readers.
+      static_cast<Filesystem*>(self)->on_ready_();
+    };
+    operations.lookup = Dispatch<&Filesystem::Lookup>;
+    operations.getattr = Dispatch<&Filesystem::GetAttributes>;
+    operations.opendir = Dispatch<&Filesystem::OpenDirectory>;
+    operations.readdir = Dispatch<&Filesystem::ReadDirectory<false>>;
+    operations.readdirplus = Dispatch<&Filesystem::ReadDirectory<true>>;
+    operations.open = Dispatch<&Filesystem::Open>;
+    operations.read = Dispatch<&Filesystem::Read>;
+    operations.release = Dispatch<&Filesystem::Release>;
+    operations.getxattr = Dispatch<&Filesystem::GetExtendedAttribute>;
+    operations.listxattr = Dispatch<&Filesystem::ListExtendedAttributes>;
+    operations.statfs = Dispatch<&Filesystem::Statistics>;
+    return operations;
+  }();
+  return kOperations;
+}
+
+Filesystem::Filesystem(Served served, Owner owner, Runtime& runtime, std::stop_token stop,
+                       std::function<void()> on_ready)
+    : served_(std::move(served)),
+      owner_(owner),
+      runtime_(runtime),
+      read_options_{.stop = std::move(stop)},
+      on_ready_(std::move(on_ready)),
+      inodes_(served_.root) {}
+
+void Filesystem::Lookup(fuse_req_t request, Inode parent, const char* name) {
+  const Inodes::Listing listing = inodes_.List(parent);
+  fuse_entry_param entry{.entry_timeout = kForever};  // Inode 0 is a miss that the kernel may cache.
+  if (parent == Inodes::kRoot && name == kStatusName) {
+    entry = EntryOf(Inodes::kStatus, NodeAt(Inodes::kStatus));
+  } else if (const std::optional<size_t> index = listing.directory ? listing.directory->Find(name) : std::nullopt) {
+    entry = EntryOf(listing.first + *index, listing.directory->At(*index));
+  }
+  fuse_reply_entry(request, &entry);
+}
+
+void Filesystem::GetAttributes(fuse_req_t request, Inode inode, fuse_file_info* /*file*/) {
+  const fuse_entry_param entry = EntryOf(inode, NodeAt(inode));
+  fuse_reply_attr(request, &entry.attr, kForever);
+}
+
+void Filesystem::OpenDirectory(fuse_req_t request, Inode inode, fuse_file_info* file) {
+  inodes_.List(inode);
+  file->cache_readdir = 1;
+  file->keep_cache = 1;
+  fuse_reply_open(request, file);
+}
+
+template <bool kWithAttributes>
+void Filesystem::ReadDirectory(fuse_req_t request, Inode inode, size_t size, off_t offset, fuse_file_info* /*file*/) {
+  const Inodes::Listing listing = inodes_.List(inode);
+  std::string reply(size, '\0');
+  size_t used = 0;
+  // Places 0 and 1 are "." and "..".
+  for (size_t place = offset; place < listing.directory->size() + 2; ++place) {
+    const std::string name = place < 2 ? std::string(place + 1, '.') : listing.directory->NameAt(place - 2);
+    const fuse_entry_param entry =
+        place < 2 ? EntryOf(place == 0 ? inode : inodes_.ParentOf(inode), {.directory = listing.directory})
+                  : EntryOf(listing.first + place - 2, listing.directory->At(place - 2));
+    const auto next = static_cast<off_t>(place + 1);
+    const size_t needed = kWithAttributes
+                              ? fuse_add_direntry_plus(request, &reply[used], size - used, name.c_str(), &entry, next)
+                              : fuse_add_direntry(request, &reply[used], size - used, name.c_str(), &entry.attr, next);
+    if (needed > size - used) break;
+    used += needed;
+  }
+  fuse_reply_buf(request, reply.data(), used);
+}
+
+void Filesystem::Open(fuse_req_t request, Inode inode, fuse_file_info* file) {
+  auto open = std::make_unique<OpenFile>();
+  if (inode == Inodes::kStatus) {
+    open->data = Literal(StatusJson(runtime_.counters));
+    file->direct_io = 1;
+  } else {
+    open->data = inodes_.At(inode).data;
+    open->read_ahead.emplace(inodes_, inode, runtime_.lookahead());
+    file->keep_cache = 1;  // Never direct_io, which breaks shared mappings.
+  }
+  file->fh = reinterpret_cast<uint64_t>(open.release());
+  if (fuse_reply_open(request, file) != 0) open.reset(OpenFile::Of(file));  // No release will follow.
+}
+
+// The kernel takes a short reply for the end of the file, so this sends every byte or throws.
+void Filesystem::Read(fuse_req_t request, Inode /*inode*/, size_t size, off_t offset, fuse_file_info* file) {
+  OpenFile& open = *OpenFile::Of(file);
+  const Extent wanted = Extent{static_cast<uint64_t>(offset), size}.Overlap({0, open.data->size()});
+  Pieces pieces;
+  if (wanted.size > 0) {
+    if (open.read_ahead) open.read_ahead->Saw(*open.data, wanted);
+    open.data->Read(wanted, pieces, read_options_);
+    if (pieces.size() >= IOV_MAX) pieces = {Join(pieces)};
+  }
+  ReplyWithPieces(request, pieces);
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): Dispatch takes members
+void Filesystem::Release(fuse_req_t request, Inode /*inode*/, fuse_file_info* file) {
+  const std::unique_ptr<OpenFile> closed(OpenFile::Of(file));
+  fuse_reply_err(request, 0);
+}
+
+void Filesystem::GetExtendedAttribute(fuse_req_t request, Inode inode, const char* name, size_t size) {
+  for (const auto& [key, value] : ExtendedAttributes(NodeAt(inode))) {
+    if (key != name) continue;
+    ReplyWithValue(request, value, size);
+    return;
+  }
+  fuse_reply_err(request, ENODATA);
+}
+
+void Filesystem::ListExtendedAttributes(fuse_req_t request, Inode inode, size_t size) {
+  std::string keys;
+  for (const auto& attribute : ExtendedAttributes(NodeAt(inode))) keys += std::string(attribute.first) + '\0';
+  ReplyWithValue(request, keys, size);
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): Dispatch takes them all alike
+void Filesystem::Statistics(fuse_req_t request, Inode /*inode*/) {
+  struct statvfs statistics {};
+  statistics.f_bsize = statistics.f_frsize = 4096;
+  statistics.f_blocks = DivideUp(served_.total_bytes, statistics.f_frsize);
+  statistics.f_files = served_.file_count;
+  statistics.f_namemax = NAME_MAX;
+  fuse_reply_statfs(request, &statistics);
+}
+
+Node Filesystem::NodeAt(Inode inode) const {
+  return inode == Inodes::kStatus ? Node{Zeros(kStatusSize)} : inodes_.At(inode);
+}
+
+fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
+  const mode_t readers = served_.attributes.mode;
+  const uint64_t size = node.directory ? 0 : node.data->size();
+  fuse_entry_param entry{.ino = inode, .attr_timeout = kForever, .entry_timeout = kForever};
+  struct stat& status = entry.attr;
+  status.st_ino = inode;
+  status.st_mode = node.directory ? S_IFDIR | readers | readers >> 2 : S_IFREG | readers;
+  status.st_nlink = 1;  // For a directory too: it tells `find` not to count on subdirectories.
+  status.st_uid = owner_.uid;
+  status.st_gid = owner_.gid;
+  status.st_size = static_cast<off_t>(size);
+  status.st_blksize = 128 * kKiB;
+  // Never 0 blocks for a file with content, which copying tools take for a hole.
+  status.st_blocks = static_cast<blkcnt_t>(node.repeats_data ? std::min<uint64_t>(size, 1) : DivideUp(size, 512));
+  status.st_atim = status.st_mtim = status.st_ctim = served_.attributes.modified;
+  return entry;
+}
+
+// Each cause is logged once: the kernel retries a failed read page by page.
+void Filesystem::Report(Inode inode, const std::exception& failure) {
+  constexpr size_t kMostRemembered = 10000;
+  ++runtime_.counters.errors;
+  const std::lock_guard lock(reported_mutex_);
+  if (reported_.size() == kMostRemembered) reported_.clear();
+  if (reported_.emplace(failure.what()).second)
+    LogError(fmt::format("cannot read {}: {}", inodes_.PathOf(inode), failure.what()));
+}
+
+}  // namespace tensormount

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <fuse_lowlevel.h>
+
+#include <functional>
+#include <mutex>
+#include <set>
+#include <stop_token>
+
+#include "daemon/inodes.h"
+#include "daemon/served.h"
+#include "source/runtime.h"
+
+namespace tensormount {
+
+struct Owner {
+  uid_t uid;
+  gid_t gid;
+};
+
+// The tree over libfuse's low-level API. Nothing in it changes, so the kernel may cache all it is told.
+class Filesystem {
+ public:
+  // Their user data must be a Filesystem.
+  static const fuse_lowlevel_ops& Operations();
+
+  // `on_ready` runs when the kernel has connected. `stop` cancels the reads in progress.
+  Filesystem(Served served, Owner owner, Runtime& runtime, std::stop_token stop, std::function<void()> on_ready);
+
+ private:
+  struct OpenFile;
+  template <auto kMethod, typename... Arguments>
+  static void Dispatch(fuse_req_t request, Inode inode, Arguments... arguments);
+
+  // Each replies, or throws.
+  void Lookup(fuse_req_t request, Inode parent, const char* name);
+  void GetAttributes(fuse_req_t request, Inode inode, fuse_file_info* file);
+  void OpenDirectory(fuse_req_t request, Inode inode, fuse_file_info* file);
+  template <bool kWithAttributes>
+  void ReadDirectory(fuse_req_t request, Inode inode, size_t size, off_t offset, fuse_file_info* file);
+  void Open(fuse_req_t request, Inode inode, fuse_file_info* file);
+  void Read(fuse_req_t request, Inode inode, size_t size, off_t offset, fuse_file_info* file);
+  void Release(fuse_req_t request, Inode inode, fuse_file_info* file);
+  void GetExtendedAttribute(fuse_req_t request, Inode inode, const char* name, size_t size);
+  void ListExtendedAttributes(fuse_req_t request, Inode inode, size_t size);
+  void Statistics(fuse_req_t request, Inode inode);
+
+  Node NodeAt(Inode inode) const;
+  fuse_entry_param EntryOf(Inode inode, const Node& node) const;
+  void Report(Inode inode, const std::exception& failure);
+
+  const Served served_;
+  const Owner owner_;
+  Runtime& runtime_;
+  const ReadOptions read_options_;
+  const std::function<void()> on_ready_;
+  Inodes inodes_;
+  std::mutex reported_mutex_;
+  std::set<std::string, std::less<>> reported_;
+};
+
+}  // namespace tensormount

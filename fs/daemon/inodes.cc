@@ -1,0 +1,50 @@
+#include "daemon/inodes.h"
+
+#include <mutex>
+
+namespace tensormount {
+namespace {
+
+constexpr int kPlaceBits = 32;
+
+size_t PlaceOf(Inode inode) { return static_cast<uint32_t>(inode); }
+
+}  // namespace
+
+Node Inodes::At(Inode inode) const {
+  return inode == kRoot ? Node{.directory = root_} : Holder(inode).directory->At(PlaceOf(inode));
+}
+
+Inodes::Listing Inodes::List(Inode inode) {
+  {
+    const std::shared_lock lock(mutex_);
+    if (const auto known = listings_.find(inode); known != listings_.end()) return known->second;
+  }
+  const DirectoryPtr directory = At(inode).directory;
+  if (!directory) return {};
+  const std::lock_guard lock(mutex_);
+  const auto [listing, is_new] =
+      listings_.try_emplace(inode, Listing{directory, (directories_.size() + 1) << kPlaceBits});
+  if (is_new) directories_.push_back({directory, inode});
+  return listing->second;
+}
+
+Inode Inodes::ParentOf(Inode inode) const { return inode == kRoot ? kRoot : Holder(inode).inode; }
+
+std::string Inodes::PathOf(Inode inode) const {
+  if (inode == kRoot || inode == kStatus) return ".";
+  const Numbered parent = Holder(inode);
+  return JoinPath(parent.inode == kRoot ? "" : PathOf(parent.inode), parent.directory->NameAt(PlaceOf(inode)));
+}
+
+std::optional<Inode> Inodes::Next(Inode inode) const {
+  if (PlaceOf(inode) + 1 >= Holder(inode).directory->size()) return std::nullopt;
+  return inode + 1;
+}
+
+Inodes::Numbered Inodes::Holder(Inode inode) const {
+  const std::shared_lock lock(mutex_);
+  return directories_.at((inode >> kPlaceBits) - 1);
+}
+
+}  // namespace tensormount

@@ -1,0 +1,121 @@
+#include "daemon/mount.h"
+
+#include <fcntl.h>
+#include <fuse_lowlevel.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+
+#include "base/handle.h"
+#include "base/log.h"
+#include "daemon/background.h"
+#include "daemon/filesystem.h"
+#include "daemon/interrupts.h"
+#include "daemon/mount_point.h"
+
+namespace tensormount {
+namespace {
+
+// libfuse's hooks and signal handlers carry no user data.
+std::atomic<fuse_session*> running_session = nullptr;
+std::string mount_complaint;
+
+void RequireFuse() {
+  const int device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+  if (device >= 0) {
+    close(device);
+    return;
+  }
+  const std::string cause = "FUSE is not available: " + std::generic_category().message(errno);
+  throw Error("/dev/fuse", cause,
+              "run `modprobe fuse` and give the device mode 666, or start the container with --device /dev/fuse "
+              "--cap-add SYS_ADMIN; `tensormount extract` and `cat` work without it");
+}
+
+// While mounting, what libfuse says becomes part of our one message.
+void OnFuseLog(fuse_log_level /*level*/, const char* format, va_list arguments) {
+  std::array<char, 512> line{};
+  std::vsnprintf(line.data(), line.size(), format, arguments);
+  const std::string text(line.data(), std::string_view(line.data()).find_last_not_of('\n') + 1);
+  if (running_session == nullptr) {
+    mount_complaint = text;
+  } else {
+    LogWarning(text);
+  }
+}
+
+// Only what libfuse is sure to know, since it fails on anything else.
+std::string FuseOptions(const MountRequest& request) {
+  std::string options = "subtype=tensormount,default_permissions,ro,nosuid,nodev";
+  if (request.options.allow_other) options += ",allow_other";
+  if (request.options.auto_unmount) options += ",auto_unmount";
+  if (request.options.noexec) options += ",noexec";
+  char* escaped = nullptr;
+  fuse_opt_add_opt_escaped(&escaped, ("fsname=" + request.source).c_str());
+  return options + "," + Handle<char, std::free>(Allocated(escaped)).get();
+}
+
+void EndSession(fuse_session* session) {
+  running_session = nullptr;
+  fuse_session_unmount(session);
+  fuse_session_destroy(session);
+}
+
+Handle<fuse_session, EndSession> StartSession(const MountRequest& request, const Path& path, Filesystem& filesystem) {
+  fuse_set_log_func(OnFuseLog);
+  const std::string options = FuseOptions(request);
+  std::array<const char*, 3> words = {"tensormount", "-o", options.c_str()};
+  fuse_args arguments = FUSE_ARGS_INIT(words.size(), const_cast<char**>(words.data()));
+  fuse_session* session =
+      fuse_session_new(&arguments, &Filesystem::Operations(), sizeof(fuse_lowlevel_ops), &filesystem);
+  fuse_opt_free_args(&arguments);
+  if (session != nullptr && fuse_session_mount(session, path.c_str()) == 0) {
+    running_session = session;
+    return Handle<fuse_session, EndSession>(session);
+  }
+  if (session != nullptr) fuse_session_destroy(session);
+  throw Error(request.mount_point.string(),
+              "cannot mount here" + (mount_complaint.empty() ? "" : ": " + mount_complaint),
+              "install fuse3 and use a folder of your own (a container needs --cap-add SYS_ADMIN); `tensormount "
+              "extract` and `cat` work without mounting");
+}
+
+void StopSession() {
+  if (fuse_session* session = running_session) fuse_session_exit(session);
+}
+
+void Serve(fuse_session& session, const Runtime& runtime) {
+  const Handle<fuse_loop_config, fuse_loop_cfg_destroy> config(Allocated(fuse_loop_cfg_create()));
+  // More than decode at once, so that a slow read does not hold up `ls`.
+  fuse_loop_cfg_set_max_threads(config.get(), runtime.threads + 8);
+  if (const int result = fuse_session_loop_mt(&session, config.get()); result < 0) {
+    throw SystemError("/dev/fuse", "serve the mount", -result);
+  }
+}
+
+}  // namespace
+
+void Mount(const MountRequest& request) {
+  RequireFuse();
+  std::optional<Background> background;
+  if (!request.options.foreground) background.emplace();
+  std::signal(SIGPIPE, SIG_IGN);
+
+  MountPoint::RequireFree(request.mount_point);  // Before opening the model, which can take long.
+  Runtime runtime(request.runtime);
+  Served served = request.open(runtime);
+  if (request.options.umask) served.attributes.mode = 0444 & ~*request.options.umask;
+
+  const Interrupts interrupts(StopSession);
+  const Owner owner{request.options.uid.value_or(getuid()), request.options.gid.value_or(getgid())};
+  Filesystem filesystem(served, owner, runtime, interrupts.token(), [&] {
+    if (background && !background->Detach()) kill(getpid(), SIGTERM);
+  });
+  const MountPoint mount_point(request.mount_point);
+  const auto session = StartSession(request, mount_point.path(), filesystem);
+  if (interrupts.token().stop_requested()) throw Cancelled();
+  Serve(*session, runtime);
+}
+
+}  // namespace tensormount

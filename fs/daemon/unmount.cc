@@ -1,0 +1,114 @@
+#include "daemon/unmount.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <simdjson.h>
+#include <spawn.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "daemon/mount_point.h"
+
+namespace tensormount {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string CommandOf(const Path& process) {
+  std::string command;
+  std::getline(std::ifstream(process / "comm"), command);
+  return command;
+}
+
+bool Holds(const Path& process, const std::string& mount_point) {
+  std::error_code gone;
+  const auto leads_inside = [&](const Path& link) {
+    return (fs::read_symlink(link, gone).string() + "/").starts_with(mount_point + "/");
+  };
+  if (leads_inside(process / "cwd")) return true;
+  for (fs::directory_iterator open(process / "fd", gone); open != fs::directory_iterator(); open.increment(gone)) {
+    if (leads_inside(open->path())) return true;
+  }
+  std::ifstream maps(process / "maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(" " + mount_point + "/") != std::string::npos) return true;
+  }
+  return false;
+}
+
+// "python3 (pid 4242)" for each process we may look into that has something open, mapped or current there.
+std::vector<std::string> Holders(const Path& mount_point) {
+  std::vector<std::string> holders;
+  for (const fs::directory_entry& process : fs::directory_iterator("/proc")) {
+    const std::string pid = process.path().filename();
+    if (pid.find_first_not_of("0123456789") != std::string::npos || !Holds(process, mount_point)) continue;
+    holders.push_back(fmt::format("{} (pid {})", CommandOf(process), pid));
+  }
+  return holders;
+}
+
+// A descriptor that becomes readable when the daemon has gone. None if it is dead, or not ours to ask.
+std::optional<File> WatchDaemon(const Path& mount_point) {
+  std::string status;
+  std::getline(std::ifstream(mount_point / ".status.json"), status);
+  simdjson::dom::parser parser;
+  int64_t pid = 0;
+  if (parser.parse(status)["pid"].get(pid) != simdjson::SUCCESS) return std::nullopt;
+  // In another PID namespace, the number is somebody else's.
+  if (CommandOf(fmt::format("/proc/{}", pid)).find("tensormou") == std::string::npos) return std::nullopt;
+  const auto descriptor = static_cast<int>(syscall(SYS_pidfd_open, pid, 0));
+  if (descriptor < 0) return std::nullopt;
+  return File(descriptor, "the daemon");
+}
+
+// How a user who is not root unmounts.
+bool RunFusermount(const Path& mount_point, bool lazy) {
+  const std::array<const char*, 5> arguments = {"fusermount3", lazy ? "-uqz" : "-uq", "--", mount_point.c_str(),
+                                                nullptr};
+  pid_t child = 0;
+  if (const int failure =
+          posix_spawnp(&child, arguments[0], nullptr, nullptr, const_cast<char**>(arguments.data()), environ)) {
+    throw SystemError("fusermount3", "run it", failure);
+  }
+  int status = 0;
+  return TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
+}
+
+bool Detach(const Path& mount_point, bool lazy) {
+  if (umount2(mount_point.c_str(), UMOUNT_NOFOLLOW | (lazy ? MNT_DETACH : 0)) == 0) return true;
+  if (errno != EPERM && errno != EBUSY) throw SystemError(mount_point.string(), "unmount it");
+  return errno == EPERM && RunFusermount(mount_point, lazy);
+}
+
+}  // namespace
+
+void Unmount(const Path& mount_point, bool lazy) {
+  const Path path = ResolveMountPoint(mount_point);
+  if (!IsOurMount(path))
+    throw Error(mount_point.string(), "no model is mounted here", "`findmnt -t fuse.tensormount` lists those that are");
+  const std::optional<File> daemon = lazy ? std::nullopt : WatchDaemon(path);
+  if (!Detach(path, lazy)) {
+    const std::vector<std::string> holders = Holders(path);
+    throw Error(mount_point.string(),
+                holders.empty() ? "the mount is busy, or is another user's"
+                                : fmt::format("the mount is busy: it is in use by {}", fmt::join(holders, ", ")),
+                "close what uses it, or pass --lazy");
+  }
+  if (!daemon) return;
+  // The mount may live on in another namespace or a bind mount, and then the daemon stays.
+  constexpr int kPatienceMilliseconds = 60'000;
+  pollfd gone{daemon->descriptor(), POLLIN, 0};
+  if (TEMP_FAILURE_RETRY(poll(&gone, 1, kPatienceMilliseconds)) == 0) {
+    LogWarning(mount_point.string() +
+               ": unmounted, but its daemon is still running; it ends when no other mount uses it");
+  }
+}
+
+}  // namespace tensormount

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/file.h"
+
+namespace tensormount {
+
+// Returns once the daemon has saved its cache and gone. If the mount is busy, the error names who holds it; with
+// `lazy` it is detached at once, and the daemon serves any holders until they let go.
+void Unmount(const Path& mount_point, bool lazy);
+
+}  // namespace tensormount

@@ -1,0 +1,30 @@
+fs_sources = files(
+  'cli/cache.cc',
+  'cli/cat.cc',
+  'cli/command_line.cc',
+  'cli/common.cc',
+  'cli/convert.cc',
+  'cli/extract.cc',
+  'cli/info.cc',
+  'cli/ls.cc',
+  'cli/main.cc',
+  'cli/mount.cc',
+  'cli/print.cc',
+  'cli/progress.cc',
+  'cli/settings.cc',
+  'cli/verify.cc',
+  'daemon/background.cc',
+  'daemon/filesystem.cc',
+  'daemon/inodes.cc',
+  'daemon/interrupts.cc',
+  'daemon/mount.cc',
+  'daemon/mount_point.cc',
+  'daemon/read_ahead.cc',
+  'daemon/unmount.cc',
+)
+
+fs_dep = declare_dependency(
+  compile_args: ['-DFUSE_USE_VERSION=312', '-DTENSORMOUNT_VERSION="@0@"'.format(meson.project_version())],
+  include_directories: '.',
+  dependencies: [lib_dep, dependency('CLI11'), dependency('fuse3', version: '>=3.12')],
+)
