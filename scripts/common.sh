@@ -1,0 +1,46 @@
+# Sourced by the other scripts. It moves to the project's root, and installs what they need.
+# shellcheck shell=bash
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+  local package missing=()
+  for package; do
+    dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null | grep -q '^installed' || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}" >&2
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# build FOLDER [MESON OPTION...]: configures FOLDER and builds the program there.
+build() {
+  local folder=$1
+  shift
+  need_packages g++ meson ninja-build pkg-config fuse3 libfuse3-dev flatbuffers-compiler libflatbuffers-dev \
+    libcli11-dev libfmt-dev libisal-dev liblmdb-dev libsimdjson-dev libspdlog-dev libssl-dev libxxhash-dev \
+    libzstd-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev librapidcheck-dev
+  if [[ ! -e $folder/build.ninja ]]; then
+    meson setup "$folder" "$@" >/dev/null || { cat "$folder/meson-logs/meson-log.txt" && return 1; }
+  elif (($#)); then
+    meson configure "$folder" "$@" >/dev/null
+  fi
+  ninja -C "$folder"
+}
+
+# Puts a Python with tests/requirements.txt first on the PATH.
+use_test_python() {
+  need_packages python3 python3-venv
+  if ! cmp -s tests/requirements.txt build/venv/requirements.txt; then
+    /usr/bin/python3 -m venv build/venv
+    build/venv/bin/pip install -q -r tests/requirements.txt
+    cp tests/requirements.txt build/venv/
+  fi
+  PATH=$PWD/build/venv/bin:$PATH
+}

@@ -1,0 +1,60 @@
+import os
+import subprocess
+
+import pytest
+from support.tool import Mount, run
+
+
+def pytest_addoption(parser):
+    parser.addoption("--interop", action="store_true", help="also compare with other libraries on real models")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if collection_path.name == "interop" and not config.getoption("--interop") else None
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("CI"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_unconfigure(config):
+    stats = config.pluginmanager.get_plugin("terminalreporter").stats
+    passed, failed, errors, skipped = (len(stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped"))
+    if os.environ.get("CI"):
+        failed, skipped = failed + skipped, 0
+    print(f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else ""))
+
+
+@pytest.fixture(autouse=True)
+def own_folder_and_cache(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))
+
+
+@pytest.fixture
+def fuse():
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        pytest.skip("/dev/fuse cannot be opened")
+
+
+@pytest.fixture
+def root(fuse):
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+
+
+@pytest.fixture
+def mount(fuse, tmp_path):
+    """Mounts a source, and unmounts whatever the test leaves mounted."""
+    points = []
+
+    def start(source, options=None, **keywords):
+        points.append(keywords.pop("point", None) or tmp_path / f"mnt{len(points)}")
+        return Mount(source, points[-1], options, **keywords)
+
+    yield start
+    for point in points:
+        if run("unmount", point, status=None).returncode != 0:
+            subprocess.run(["fusermount3", "-uqz", point], check=False)

@@ -1,0 +1,66 @@
+import hashlib
+import socket
+
+import pytest
+from support.models import weights, write_safetensors, write_sbgli1
+from support.system import in_own_system
+from support.tool import flip_bit
+
+DIGEST = hashlib.sha256(weights()["layer.0.weight"]).hexdigest()
+
+
+@pytest.fixture(autouse=True)
+def model(root):
+    write_safetensors("m", weights())
+
+
+def test_mount_and_fstab():
+    result = in_own_system("""
+        mkdir /mnt/a /mnt/b
+        mount -t tensormount m /mnt/a -o noatime,cache=off
+        sha256sum < /mnt/a/tensors/layer.0.weight
+        umount /mnt/a
+        echo "$PWD/m /mnt/b tensormount defaults,nofail,_netdev,x-systemd.automount,allow_other 0 0" > /etc/fstab
+        env -i /bin/mount -a
+        mount -a
+        as_nobody sha256sum /mnt/b/tensors/layer.0.weight
+        findmnt -rn -o OPTIONS /mnt/b
+    """)
+    assert result.stdout.count(DIGEST) == 2 and result.stdout.count("ro,nosuid,nodev") == 1
+
+
+def test_the_helper_uses_mounts_exit_codes():
+    result = in_own_system("""
+        mkdir /mnt/a
+        mount -t tensormount /etc/passwd /mnt/a || echo $?
+        mount -t tensormount m /mnt/a -o nonsense || echo $?
+        mount -f -t tensormount m /mnt/a && ls /mnt/a
+        mount -s -t tensormount m /mnt/a -o nonsense && ls -d /mnt/a/tensors
+    """)
+    assert result.stdout.split() == ["32", "1", "/mnt/a/tensors"]
+
+
+def test_an_ordinary_user_mounts_and_unmounts():
+    result = in_own_system("""
+        install -m 644 m /mnt/m
+        as_nobody tensormount /mnt/m /mnt/home/point
+        as_nobody sha256sum /mnt/home/point/tensors/layer.0.weight
+        as_nobody tensormount unmount /mnt/home/point
+        ls /mnt/home
+    """)
+    assert result.stdout == f"{DIGEST}  /mnt/home/point/tensors/layer.0.weight\n"
+
+
+def test_without_fuse_it_names_the_fix():
+    result = in_own_system("rm /dev/fuse; tensormount m /mnt/a || echo $?; ls /mnt")
+    assert result.stdout.split() == ["3", "home"]
+    assert result.stderr.count("\n") == 1 and "--device /dev/fuse" in result.stderr and "extract" in result.stderr
+
+
+def test_the_daemon_logs_to_syslog():
+    flip_bit(write_sbgli1("set", weights()) / "shard_0", 0)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as syslog:
+        syslog.bind("log")
+        in_own_system("ln -s $PWD/log /dev/log; tensormount set /mnt/a; ! cat /mnt/a/tensors/layer.0.weight")
+        line = syslog.recv(4096, socket.MSG_DONTWAIT).decode()
+    assert line.startswith("<27>") and "tensormount[" in line and "chunk 0 of tensor" in line

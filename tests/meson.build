@@ -1,0 +1,20 @@
+test_sources = files(
+  'base/text_test.cc',
+  'base/threads_test.cc',
+  'cache/block_cache_test.cc',
+  'model/layout_test.cc',
+  'source/checked_test.cc',
+  'source/compose_test.cc',
+  'source/decompress_test.cc',
+  'support/support.cc',
+  'tree/names_test.cc',
+)
+
+unit_tests = executable(
+  'unit_tests',
+  test_sources,
+  cpp_args: '-O0',
+  dependencies: [lib_dep, dependency('gtest', main: true), dependency('gmock'), cpp.find_library('rapidcheck')],
+  build_by_default: false,
+)
+test('unit', unit_tests, protocol: 'gtest', timeout: 300)

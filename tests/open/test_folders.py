@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import pytest
+from support.models import served, weights, write_safetensors, write_sharded
+from support.tool import refusal, report, run, tensors_of
+
+
+def test_a_hub_cache_folder_opens_at_main_through_its_symlinks():
+    repository = Path("models--org--name")
+    for folder in ("refs", "blobs", "snapshots/new"):
+        (repository / folder).mkdir(parents=True)
+    write_sharded(repository / "snapshots/old", weights(seed=1))
+    for number, file in enumerate(list(write_sharded("files", weights()).iterdir())):
+        file.rename(repository / f"blobs/{number}")
+        (repository / "snapshots/new" / file.name).symlink_to(f"../../blobs/{number}")
+    assert "2 snapshots and no refs/main" in refusal("ls", repository)
+    (repository / "refs/main").write_text("new\n")
+    assert tensors_of(repository) == served(weights())
+    assert tensors_of(repository / "snapshots/new/model-00003-of-00003.safetensors") == served(weights())
+
+
+def test_standard_names_win_and_the_choice_is_reported():
+    folder = write_sharded("model", weights())
+    assert run("ls", folder).stderr == ""
+    write_safetensors(folder / "consolidated.safetensors", weights(seed=1))
+    assert tensors_of(folder) == served(weights())
+    assert "using model/model.safetensors.index.json, not consolidated.safetensors\n" in run("ls", folder).stderr
+
+
+def test_other_ambiguity_lists_the_candidates():
+    Path("run").mkdir()
+    for step in (10, 2):
+        write_safetensors(f"run/step{step}", weights(seed=step))
+    assert "it holds 2 models: step2, step10" in refusal("ls", "run")
+    assert tensors_of("run", "-o", "model=step2") == served(weights(seed=2))
+
+
+def test_a_pipeline_points_to_its_subfolders():
+    write_sharded("pipeline/unet", weights())
+    assert "-o model=NAME: unet" in refusal("ls", "pipeline")
+    assert tensors_of("pipeline", "-o", "model=unet") == served(weights())
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "weights.bin"])
+def test_a_clone_without_lfs_says_so(name):
+    Path("clone").mkdir()
+    Path("clone", name).write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert f"clone/{name}: this is a Git LFS pointer" in refusal("ls", "clone")
+
+
+def test_prefixes_are_stripped_in_any_order():
+    array = weights()["layer.0.weight"]
+    write_safetensors("m", {"module._orig_mod.a": array, "_orig_mod.module.b": array, "c.module.": array})
+    listed = report("ls", "m", "-o", "strip_prefix=module.,strip_prefix=_orig_mod.")["tensors"]
+    assert [tensor["name"] for tensor in listed] == ["a", "b", "c.module."]

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <string>
+
+#include "source/folder.h"
+#include "source/runtime.h"
+
+namespace tensormount::test {
+
+// A folder of its own for each test.
+class WithFolder : public testing::Test {
+ protected:
+  WithFolder();
+  ~WithFolder() override;
+
+  const Path& folder() const { return folder_; }
+  Path Write(const std::string& name, std::string_view bytes) const;
+  SourcePtr Open(const std::string& name, Runtime& runtime) const;
+  // With LMDB in this folder.
+  RuntimeOptions Cached(uint64_t disk_bytes = kGiB) const;
+
+ private:
+  Path folder_;
+};
+
+// Seeded bytes that compress to about half.
+std::string Noise(size_t size, uint64_t seed = 1);
+std::string ReadAll(const Source& source);
+
+// By zlib and libzstd, not our own writers. `window_bits` is zlib's: -15 raw, 15 zlib, 31 gzip.
+std::string Deflated(std::string_view bytes, int window_bits);
+std::string ZstdFrames(std::string_view bytes, size_t frame_size);
+
+// Reads at seeded random places, and expects what a plain array has there.
+void ExpectReadsLike(const Source& source, std::string_view expected, int reads = 40);
+
+template <typename Failure = Error>
+auto Fails(const std::string& part) {
+  return testing::ThrowsMessage<Failure>(testing::HasSubstr(part));
+}
+
+}  // namespace tensormount::test
