@@ -44,3 +44,17 @@ use_test_python() {
   fi
   PATH=$PWD/build/venv/bin:$PATH
 }
+
+# The same with the other libraries too. PyTorch and llama.cpp come from conda-forge, whose CPU builds are small.
+use_interop_python() {
+  local environment=$PWD/build/interop wanted
+  wanted=$(cat tests/requirements.txt tests/interop/requirements.txt)
+  if [[ $wanted != "$(cat "$environment/requirements.txt" 2>/dev/null)" ]]; then
+    command -v micromamba >/dev/null || { echo "This needs micromamba: see mamba.readthedocs.io" >&2 && return 1; }
+    [[ -x $environment/bin/llama-completion ]] ||
+      micromamba create -q -y -p "$environment" -c conda-forge python=3.12 pip pytorch-cpu 'llama.cpp=*=cpu*'
+    "$environment/bin/pip" install -q --root-user-action=ignore -r tests/requirements.txt -r tests/interop/requirements.txt
+    echo "$wanted" >"$environment/requirements.txt"
+  fi
+  PATH=$environment/bin:$PATH
+}

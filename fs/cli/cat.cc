@@ -9,8 +9,9 @@ ExitStatus RunCat(const Arguments& arguments) {
   Runtime runtime(arguments.settings.runtime);
   const DirectoryPtr root = MakeTree(OpenSource(arguments.source, arguments.settings, runtime));
   const Node node = FindInTree(root, arguments);
-  if (node.directory)
+  if (node.directory) {
     throw UsageError(arguments.source, Quoted(arguments.path) + " is a folder", "name a file in it, or use `extract`");
+  }
   Job job{.threads = runtime.threads};
   job.Stream(*node.data, [](ByteSpan bytes) { Print(AsText(bytes)); });
   return kSuccess;

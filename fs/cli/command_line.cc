@@ -12,7 +12,7 @@ constexpr const char* kSourceHelp =
     "`tensormount SOURCE MOUNTPOINT` is short for `mount`.\n\n"
     "SOURCE is a model file, any shard or index of a set, or a folder that holds one model.\n"
     "Formats, told by content, plain or in gzip or zstd:\n"
-    "  safetensors, Marian, SBGLI1, ModelContainer, SameDiff\n\n";
+    "  safetensors, GGUF, PyTorch, ONNX, NumPy, Marian, SameDiff, ModelContainer, SBGLI1\n\n";
 constexpr const char* kStatusHelp =
     "\nExit status: 0 success, 1 a check failed, 2 wrong usage, 3 the source or the system failed.";
 
@@ -30,8 +30,9 @@ class Grammar {
   }
 
   Command Parse(std::vector<std::string> words) {
-    if (words.empty())
+    if (words.empty()) {
       throw UsageError("usage", "tensormount SOURCE MOUNTPOINT", "`tensormount --help` lists the other commands");
+    }
     if (!IsCommand(words.front())) {
       if (words.front().find_first_of("/.-") == std::string::npos && !std::filesystem::exists(words.front())) {
         throw UsageError(words.front(), "this is neither a command nor a file",

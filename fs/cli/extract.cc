@@ -12,8 +12,9 @@ ExitStatus RunExtract(const Arguments& arguments) {
   const DirectoryPtr root = MakeTree(model);
   const Node node = FindInTree(root, arguments);
   Destination destination = DestinationOf(arguments, *model);
-  if (!node.directory && std::filesystem::is_directory(destination.path))
+  if (!node.directory && std::filesystem::is_directory(destination.path)) {
     destination.path /= Path(arguments.path).filename();  // As cp does.
+  }
   RunJob("extracting", runtime, [&](Job& job) { Extract(node, destination, job); });
   return kSuccess;
 }

@@ -51,8 +51,9 @@ Json AsJson(const Model& model, const Summary& summary) {
   json["file_checks"] = model.checks.size();
   json["metadata"] = json["skipped"] = Json::array();
   for (const MetadataEntry& entry : model.metadata) json["metadata"].push_back(entry.key);
-  for (const Skipped& skipped : model.skipped)
+  for (const Skipped& skipped : model.skipped) {
     json["skipped"].push_back({{"name", skipped.name}, {"reason", skipped.reason}});
+  }
   return json;
 }
 
@@ -71,10 +72,12 @@ std::string AsText(const Model& model, const Summary& summary) {
   for (const auto& [name, tally] : summary.by_type) {
     line("types", fmt::format("{}: {}, {}", name, Counted(tally.tensors, "tensor"), HumanSize(tally.bytes)));
   }
-  for (const auto& [name, count] : summary.by_integrity)
+  for (const auto& [name, count] : summary.by_integrity) {
     line("checks", fmt::format("{}: {}", name, Counted(count, "tensor")));
-  if (!model.checks.empty())
+  }
+  if (!model.checks.empty()) {
     line("checks", Counted(model.checks.size(), "whole-file checksum") + ", which only `verify` tests");
+  }
   line("metadata", Counted(model.metadata.size(), "key"));
   for (const Skipped& skipped : model.skipped) line("skipped", Quoted(skipped.name) + ": " + skipped.reason);
   return text;

@@ -57,8 +57,9 @@ void TextTable::Print() const {
   if (is_for_terminal() && rows_.size() == 1) return;
   const std::vector<size_t> widths = is_for_terminal() ? ColumnWidths() : std::vector<size_t>();
   std::string text;
-  for (const Row& row : rows_)
+  for (const Row& row : rows_) {
     text += (is_for_terminal() ? Aligned(row, widths) : fmt::to_string(fmt::join(row.cells, "\t"))) + "\n";
+  }
   tensormount::Print(text);
 }
 
@@ -66,8 +67,9 @@ void TextTable::Print() const {
 std::vector<size_t> TextTable::ColumnWidths() const {
   std::vector<size_t> widths(columns_.size());
   for (const Row& row : rows_) {
-    for (size_t column = 0; column < widths.size(); ++column)
+    for (size_t column = 0; column < widths.size(); ++column) {
       widths[column] = std::max(widths[column], DisplayWidth(row.cells[column]));
+    }
   }
   const auto others = [&] { return std::accumulate(widths.begin() + 1, widths.end(), kGap * (widths.size() - 1)); };
   while (widths.size() > 2 && others() + std::min(widths[0], kNarrowestName) > width_) widths.pop_back();

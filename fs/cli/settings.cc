@@ -141,8 +141,9 @@ uint64_t ParseSize(const std::string& option, const std::string& text) {
   } catch (const CLI::ValidationError&) {
     size = 0;
   }
-  if (!(size >= 1 && size < 0x1p60))
+  if (!(size >= 1 && size < 0x1p60)) {
     throw UsageError(option, Quoted(text) + " is not a size", "give one such as 500M or 4G");
+  }
   return static_cast<uint64_t>(size);
 }
 

@@ -13,8 +13,9 @@ namespace {
 
 std::string Describe(const Damage& damage) {
   std::vector<std::string> names;
-  std::ranges::transform(damage.tensors, std::back_inserter(names), Quoted);
-  return names.empty() ? damage.message : fmt::format("{} (it holds {})", damage.message, fmt::join(names, ", "));
+  for (const std::string& file : damage.files) names.push_back("file " + Quoted(file));
+  for (const std::string& tensor : damage.tensors) names.push_back("tensor " + Quoted(tensor));
+  return names.empty() ? damage.message : fmt::format("{} (it touches {})", damage.message, fmt::join(names, ", "));
 }
 
 // Says plainly when there was nothing to check against.
@@ -22,8 +23,9 @@ std::string Verdict(const Model& model, size_t unchecked) {
   const std::string read = fmt::format("{}: {} ({})", Printable(model.files.front().name),
                                        Counted(model.tensors.size(), "tensor"), HumanSize(model.tensor_bytes()));
   if (unchecked == 0) return read + " passed every check\n";
-  if (unchecked < model.tensors.size())
+  if (unchecked < model.tensors.size()) {
     return fmt::format("{} read without error, but {} have no checksum\n", read, unchecked);
+  }
   return read + " read without error, but they have no checksums: only the structure was checked\n";
 }
 
@@ -49,8 +51,9 @@ ExitStatus RunVerify(const Arguments& arguments) {
                  {"bytes", model->tensor_bytes()},
                  {"unchecked_tensors", unchecked},
                  {"damage", Json::array()}};
-    for (const Damage& damage : found)
-      json["damage"].push_back({{"message", damage.message}, {"tensors", damage.tensors}});
+    for (const Damage& damage : found) {
+      json["damage"].push_back({{"message", damage.message}, {"tensors", damage.tensors}, {"files", damage.files}});
+    }
     Print(Indented(json));
   } else if (found.empty()) {
     Print(Verdict(*model, unchecked));

@@ -239,8 +239,9 @@ void Filesystem::Report(Inode inode, const std::exception& failure) {
   ++runtime_.counters.errors;
   const std::lock_guard lock(reported_mutex_);
   if (reported_.size() == kMostRemembered) reported_.clear();
-  if (reported_.emplace(failure.what()).second)
+  if (reported_.emplace(failure.what()).second) {
     LogError(fmt::format("cannot read {}: {}", inodes_.PathOf(inode), failure.what()));
+  }
 }
 
 }  // namespace tensormount

@@ -42,17 +42,19 @@ bool IsOurMount(const Path& path) {
 void MountPoint::RequireFree(const Path& path) {
   const Path resolved = ResolveMountPoint(path);
   if (IsOurMount(resolved)) {
-    if (!IsDead(resolved))
+    if (!IsDead(resolved)) {
       throw Error(path.string(), "the mount point is busy: a model is mounted here already",
                   "unmount it, or choose another folder");
+    }
     Unmount(resolved, true);
   }
   std::error_code failure;
   const fs::file_status status = fs::status(resolved, failure);
   if (status.type() == fs::file_type::not_found) return;
   if (failure) throw SystemError(path.string(), "mount on it", failure.value());
-  if (!fs::is_directory(status))
+  if (!fs::is_directory(status)) {
     throw Error(path.string(), "the mount point is not a folder", "name a new or empty folder");
+  }
   if (!fs::is_empty(resolved)) {
     throw Error(path.string(), "the mount point is busy: it holds files that the mount would hide",
                 "name a new or empty folder");
@@ -69,8 +71,9 @@ MountPoint::MountPoint(const Path& path) : path_(ResolveMountPoint(path)) {
 
 MountPoint::~MountPoint() {
   if (!outermost_created_) return;
-  for (Path created = path_; rmdir(created.c_str()) == 0 && created != *outermost_created_;)
+  for (Path created = path_; rmdir(created.c_str()) == 0 && created != *outermost_created_;) {
     created = created.parent_path();
+  }
 }
 
 }  // namespace tensormount

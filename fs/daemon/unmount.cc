@@ -91,8 +91,9 @@ bool Detach(const Path& mount_point, bool lazy) {
 
 void Unmount(const Path& mount_point, bool lazy) {
   const Path path = ResolveMountPoint(mount_point);
-  if (!IsOurMount(path))
+  if (!IsOurMount(path)) {
     throw Error(mount_point.string(), "no model is mounted here", "`findmnt -t fuse.tensormount` lists those that are");
+  }
   const std::optional<File> daemon = lazy ? std::nullopt : WatchDaemon(path);
   if (!Detach(path, lazy)) {
     const std::vector<std::string> holders = Holders(path);

@@ -11,28 +11,32 @@ namespace tensormount {
 namespace {
 
 void Require(int result) {
-  if (result != 1) throw Error("OpenSSL", "cannot compute SHA-256", "check its configuration");
+  if (result != 1) throw Error("OpenSSL", "cannot compute a hash", "check its configuration");
 }
 
 }  // namespace
 
-Sha256::Sha256() : context_(Allocated(EVP_MD_CTX_new())) {
-  static const EVP_MD* const kAlgorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+template <size_t kBytes>
+Sha<kBytes>::Sha() : context_(Allocated(EVP_MD_CTX_new()), EVP_MD_CTX_free) {
+  static const EVP_MD* const kAlgorithm = EVP_MD_fetch(nullptr, kBytes == 32 ? "SHA256" : "SHA1", nullptr);
   Require(EVP_DigestInit_ex(context_.get(), kAlgorithm, nullptr));
 }
 
-Sha256& Sha256::Add(ByteSpan bytes) {
+template <size_t kBytes>
+Sha<kBytes>& Sha<kBytes>::Add(ByteSpan bytes) {
   Require(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
   return *this;
 }
 
-Digest Sha256::Finish() {
-  Digest digest;
+template <size_t kBytes>
+typename Sha<kBytes>::Result Sha<kBytes>::Finish() {
+  Result digest;
   Require(EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr));
   return digest;
 }
 
-void Sha256::Release(evp_md_ctx_st* context) { EVP_MD_CTX_free(context); }
+template class Sha<32>;
+template class Sha<20>;
 
 uint32_t Crc32(ByteSpan bytes, uint32_t crc) { return crc32_gzip_refl(crc, bytes.data(), bytes.size()); }
 

@@ -14,18 +14,23 @@ namespace tensormount {
 
 using Digest = std::array<uint8_t, 32>;
 
-class Sha256 {
+// SHA-256, or SHA-1 for the formats that have it, told by the digest's length.
+template <size_t kBytes>
+class Sha {
  public:
-  Sha256();
-  Sha256& Add(ByteSpan bytes);
-  Digest Finish();
+  using Result = std::array<uint8_t, kBytes>;
 
-  static Digest Of(ByteSpan bytes) { return Sha256().Add(bytes).Finish(); }
+  Sha();
+  Sha& Add(ByteSpan bytes);
+  Result Finish();
+
+  static Result Of(ByteSpan bytes) { return Sha().Add(bytes).Finish(); }
 
  private:
-  static void Release(evp_md_ctx_st* context);
-  Handle<evp_md_ctx_st, Release> context_;
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
+using Sha256 = Sha<32>;
+using Sha1 = Sha<20>;
 
 // The CRC of gzip and zip, continued from `crc`.
 uint32_t Crc32(ByteSpan bytes, uint32_t crc = 0);

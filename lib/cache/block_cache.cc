@@ -13,8 +13,9 @@ uint64_t QueueBytes(const CacheOptions& options) { return options.folder ? optio
 
 BlockCache::BlockCache(const CacheOptions& options, Counters& counters)
     : options_(options), counters_(counters), memory_(options.memory_bytes - QueueBytes(options)) {
-  if (options.folder)
+  if (options.folder) {
     disk_ = std::make_unique<DiskTier>(*options.folder, options.disk_bytes, QueueBytes(options), counters);
+  }
 }
 
 BlockCache::~BlockCache() = default;

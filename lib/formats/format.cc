@@ -26,6 +26,8 @@ Input Input::Sibling(const std::string& sibling) const {
   return {folder, *found, folder->Open(*found), runtime};
 }
 
+std::string Input::Stem() const { return Path(WithoutWrapperSuffix(name)).stem(); }
+
 const Format* Identify(const Probe& probe) {
   if (FindRefusal(probe) != nullptr) return nullptr;
   const auto found = std::ranges::find_if(kFormats, [&](const Format* format) { return format->recognise(probe); });
@@ -42,6 +44,14 @@ const Format& RequireFormat(const Probe& probe) {
 Model ReadModel(const Input& input) {
   Model model = RequireFormat(Probe(input.stored)).read(input);
   model.files.insert(model.files.begin(), input.AsModelFile());
+  return model;
+}
+
+Model ReadShards(size_t count, Runtime& runtime, const std::function<Model(size_t)>& read) {
+  Model model;
+  ParallelInOrder(count, runtime.threads, [&](size_t index) -> OrderedStep {
+    return [&model, shard = std::make_shared<Model>(read(index))] { model.Absorb(std::move(*shard)); };
+  });
   return model;
 }
 

@@ -27,6 +27,8 @@ struct Input {
 
   // The file that this one calls `sibling`, or that with .gz or .zst added. Throws if it is missing.
   Input Sibling(const std::string& sibling) const;
+  // The name without its folder or extensions, for a tensor that has no other.
+  std::string Stem() const;
   ModelFile AsModelFile() const { return {stored->name(), stored->size(), file}; }
 
   FolderPtr folder;
@@ -52,6 +54,9 @@ const Format& RequireFormat(const Probe& probe);
 
 // Reads `input`, and the rest of its set if it says what that is.
 Model ReadModel(const Input& input);
+
+// Joins the models that read(0) to read(count - 1) return. They are read at once, which matters far from the disk.
+Model ReadShards(size_t count, Runtime& runtime, const std::function<Model(size_t)>& read);
 
 // The name under which `folder` has `name`: itself, or with a wrapper's suffix.
 std::optional<std::string> FindStored(const Folder& folder, const std::string& name);

@@ -2,13 +2,18 @@
 
 #include <array>
 
+#include "formats/archive.h"
 #include "formats/format.h"
 
 namespace tensormount {
 
-extern const Format kSbgli1, kSafetensors, kShardIndex, kMarian, kFlatBuffer;
+extern const Format kGguf, kNpy, kSbgli1, kSdnb, kZip, kLegacyPyTorch, kMarian, kSafetensors, kShardIndex, kOnnx,
+    kFlatBuffer;
+extern const ArchiveFormat kPyTorch, kNpz, kSdz;
 
 // Every format that is read, in the order tried: the surer a format's signature, the earlier it comes.
-inline constexpr std::array kFormats = {&kSbgli1, &kMarian, &kSafetensors, &kShardIndex, &kFlatBuffer};
+inline constexpr std::array kFormats = {&kGguf,   &kNpy,         &kSbgli1,     &kSdnb, &kZip,       &kLegacyPyTorch,
+                                        &kMarian, &kSafetensors, &kShardIndex, &kOnnx, &kFlatBuffer};
+inline constexpr std::array kArchiveFormats = {&kPyTorch, &kNpz, &kSdz};
 
 }  // namespace tensormount

@@ -40,7 +40,7 @@ std::string ReadName(Cursor& in, uint64_t size) {
 }
 
 Shape ReadShape(Cursor& in, const Item& item) {
-  if (item.header.rank > marian::kMostDimensions) {
+  if (item.header.rank > kMostDimensions) {
     in.Fail(fmt::format("{} claims {} dimensions", Quoted(item.name), item.header.rank), kFetchAgain);
   }
   Shape shape;
@@ -55,6 +55,7 @@ Shape ReadShape(Cursor& in, const Item& item) {
 std::vector<Item> ReadItems(Cursor& in) {
   const auto count = in.Read<uint64_t>("the item count");
   in.RequireRoom(count, sizeof(ItemHeader), "the item headers");
+  if (count > kMostTensors) in.Fail("it has more items than the limit", kFetchAgain);
   std::vector<Item> items;
   while (items.size() < count) {
     items.push_back({in.Read<ItemHeader>("the item headers")});
@@ -65,7 +66,7 @@ std::vector<Item> ReadItems(Cursor& in) {
   return items;
 }
 
-void AddItem(const Cursor& in, Item item, Extent stored, Model& model) {
+void AddStored(const Cursor& in, Item item, Extent stored, Model& model) {
   const DType* dtype = TypeOfCode(marian::kTypes, item.header.type);
   if (dtype == nullptr) {
     model.skipped.push_back({item.name, fmt::format("its type {:#x} is unknown", item.header.type)});
@@ -80,15 +81,11 @@ void AddItem(const Cursor& in, Item item, Extent stored, Model& model) {
                           ShapeText(item.shape), dtype->name, has_multiplier ? " and a multiplier" : ""));
   }
   SourcePtr data = Slice(in.source(), {stored.offset, *size});
-  if (item.name.starts_with(marian::kSpecialPrefix) && dtype == &dtypes::kI8 && *size <= 16 * kMiB) {
-    const Bytes text = data->Head(*size);
-    model.metadata.push_back({item.name, std::string(text.text().substr(0, text.text().find('\0')))});
-    return;
-  }
+
   const Order order = marian::OrderOf(dtype, item.name);
-  Tensor& tensor =
-      model.tensors.emplace_back(Tensor{std::move(item.name), dtype, std::move(item.shape), std::move(data), order});
+  Tensor tensor{std::move(item.name), dtype, std::move(item.shape), std::move(data), order};
   if (has_multiplier) tensor.multiplier = Load<float>(in.source()->Read({stored.offset + *size, sizeof(float)}).data());
+  marian::AddItem(std::move(tensor), model);
 }
 
 Model Read(const Input& input) {
@@ -98,12 +95,21 @@ Model Read(const Input& input) {
   Model model{.format = "marian"};
   for (Item& item : items) {
     const Extent stored = in.Skip(item.header.data_size, "the data of " + Quoted(item.name));
-    AddItem(in, std::move(item), stored, model);
+    AddStored(in, std::move(item), stored, model);
   }
   return model;
 }
 
 }  // namespace
+
+void marian::AddItem(Tensor item, Model& model) {
+  if (item.name.starts_with(kSpecialPrefix) && item.dtype == &dtypes::kI8 && item.data->size() <= 16 * kMiB) {
+    const Bytes text = item.data->Head(item.data->size());
+    model.metadata.push_back({item.name, std::string(text.text().substr(0, text.text().find('\0')))});
+  } else {
+    model.tensors.push_back(std::move(item));
+  }
+}
 
 const Format kMarian = {Recognise, Read};
 

@@ -41,9 +41,12 @@ inline constexpr TypeCode<uint64_t> kTypes[] = {
 };
 
 inline constexpr uint64_t kVersion = 1;
-inline constexpr uint64_t kMostDimensions = 64;
+
 // Items named so hold text, not parameters.
 inline constexpr std::string_view kSpecialPrefix = "special:";
+
+// Adds a special item to `model` as metadata, and any other as a tensor.
+void AddItem(Tensor item, Model& model);
 
 // No file records this: it follows from the type and the name.
 inline Order OrderOf(const DType* dtype, std::string_view name) {

@@ -11,9 +11,10 @@ std::string Objection(const Tensor& tensor) {
   if (!CodeOfType(marian::kTypes, tensor.dtype)) return NoSuchType(tensor);
   if (tensor.name.find('\0') != std::string::npos) return "its names cannot hold NUL";
   if (tensor.name.starts_with(marian::kSpecialPrefix)) return "it reserves names that start with special:";
-  if (tensor.shape.size() > marian::kMostDimensions) return "it has too many dimensions";
-  if (std::ranges::any_of(tensor.shape, [](uint64_t size) { return size > INT32_MAX; }))
+  if (tensor.shape.size() > kMostDimensions) return "it has too many dimensions";
+  if (std::ranges::any_of(tensor.shape, [](uint64_t size) { return size > INT32_MAX; })) {
     return "a dimension is too large";
+  }
   return marian::OrderOf(tensor.dtype, tensor.name) != tensor.order ? "under this name it would be read transposed"
                                                                     : "";
 }

@@ -1,5 +1,7 @@
 #include "formats/refused.h"
 
+#include "base/text.h"
+
 namespace tensormount {
 namespace {
 
@@ -19,6 +21,42 @@ bool IsWebPage(const Probe& probe) {
          probe.head.starts_with("<html");
 }
 
+bool HasAt(const Probe& probe, size_t offset, std::string_view magic) {
+  return probe.head.size() > offset && probe.head.substr(offset).starts_with(magic);
+}
+
+bool Mentions(const Probe& probe, std::string_view text) { return probe.head.find(text) != std::string_view::npos; }
+
+bool IsKeras(const Probe& probe) {
+  return HasAt(probe, 0, "\x89HDF\r\n\x1a\n") || (HasAt(probe, 0, "PK\3\4") && HasAt(probe, 30, "metadata.json") &&
+                                                  (Mentions(probe, "keras_version") || Mentions(probe, "config.json")));
+}
+
+// A SavedModel, a frozen graph, or a checkpoint's index or data. The last has no structure to go by.
+bool IsTensorFlow(const Probe& probe) {
+  const std::string name = probe.stored->name();
+  const uint64_t size = probe.stored->size();
+  return (HasAt(probe, 0, "\x08\x01\x12") && probe.head.size() > 3 && (probe.head[3] & 0x80) != 0) ||
+         (HasAt(probe, 0, "\n") && (Mentions(probe, "\x12\x0bPlaceholder") || Mentions(probe,
+                                                                                       "\x12\x05"
+                                                                                       "Const*"))) ||
+         (HasAt(probe, 0, "\0\0"sv) && size >= 48 &&
+          probe.stored->Read({size - 8, 8}).text() == "\x57\xfb\x80\x8b\x24\x75\x47\xdb") ||
+         MatchesGlob("*.data-[0-9]*-of-[0-9]*", name);
+}
+
+// A part that holds one tensor looks like any other PyTorch file, so its name has to say.
+bool IsDistributedCheckpoint(const Probe& probe) {
+  return probe.stored->name().ends_with(".distcp") ||
+         (HasAt(probe, 0, "\x80") && Mentions(probe, "torch.distributed.checkpoint"));
+}
+
+bool IsOldGgml(const Probe& probe) {
+  return HasAt(probe, 0, "GGUF\1\0\0\0"sv) || HasAt(probe, 0, "lmgg") || HasAt(probe, 0, "fmgg") ||
+         HasAt(probe, 0, "tjgg");
+}
+
+constexpr std::string_view kExportToOnnx = "export it as ONNX or safetensors";
 constexpr std::string_view kUseMarianModel = "use the model.*.bin file that comes with it";
 
 constexpr Refusal kRefusals[] = {
@@ -32,6 +70,19 @@ constexpr Refusal kRefusals[] = {
      "this is a Marian (Quicksand) shortlist, not a model", kUseMarianModel, false},
     {[](const Probe& probe) { return probe.head.starts_with("\x80\xB1\x54\x1D\x6F\x33\xCC\x78"sv); },
      "this is a Bergamot quality estimator, not a model", kUseMarianModel, false},
+    {IsKeras, "this is an HDF5 or Keras file, which tensormount does not read", kExportToOnnx},
+    {IsTensorFlow, "this is a TensorFlow model or checkpoint, which tensormount does not read", kExportToOnnx},
+    {[](const Probe& probe) { return HasAt(probe, 4, "TFL3"); },
+     "this is a TFLite model, which tensormount does not read", kExportToOnnx},
+    {[](const Probe& probe) { return HasAt(probe, 4, "ORTM"); },
+     "this is an ONNX Runtime .ort file, which tensormount does not read", "use the .onnx it was made from"},
+    {IsOldGgml, "this is GGUF v1 or an older ggml format, which tensormount does not read",
+     "convert the model to GGUF again with a current llama.cpp"},
+    {IsDistributedCheckpoint,
+     "this is part of a PyTorch distributed checkpoint (.distcp), which tensormount does not read",
+     "merge it with torch.distributed.checkpoint.format_utils.dcp_to_torch_save"},
+    {[](const Probe& probe) { return HasAt(probe, 257, "ustar") && probe.head[8] != '{'; }, "this is a tar archive",
+     "unpack it; if it is PyTorch's oldest format, load and save it again", false},
     {IsEncryptedMarian, "this Marian model is encrypted", "ask its publisher for an unencrypted one"},
 };
 

@@ -90,10 +90,12 @@ Model Read(const Input& input) {
   const std::vector<Entry> entries = ReadEntries(in, header.root(), model);
   model.tensors.reserve(entries.size());
   for (const Entry& entry : entries) {
-    if (entry.extent.offset != in.offset() - data_start)
+    if (entry.extent.offset != in.offset() - data_start) {
       Reject(in, entry.name, "does not start where the one before ends");
-    if (entry.extent.size > in.remaining())
+    }
+    if (entry.extent.size > in.remaining()) {
       in.Fail("the file ends inside the data of " + Quoted(entry.name), kFetchAgain);
+    }
     AddTensor(in, entry, in.Skip(entry.extent.size, "the data"), model);
   }
   if (in.remaining() > 0) in.Fail("the file goes on after the last tensor", kFetchAgain);

@@ -23,6 +23,7 @@ class ObjectText {
 
 std::string Objection(const Tensor& tensor) {
   if (!CodeOfType(kSafetensorsTypes, tensor.dtype)) return NoSuchType(tensor);
+  if (!tensor.dtype->BytesFor(tensor.shape)) return "its tensors must end on a whole byte";
   if (!IsUtf8(tensor.name)) return "its names must be UTF-8";
   return tensor.name == "__metadata__" ? "it reserves that name" : "";
 }

@@ -37,13 +37,16 @@ static_assert(sizeof(Header) == 128);
 
 Header ReadHeader(Cursor& in) {
   const auto header = in.Read<Header>("the header");
-  if (header.version != kVersion)
+  if (header.version != kVersion) {
     in.FailAt(8, fmt::format("SBGLI1 version {} is unknown", header.version), "export it as version 1");
+  }
   if ((header.flags & kLittleEndianFlag) == 0) in.FailAt(12, "the data is not marked little-endian");
-  if (header.header_size != sizeof header)
+  if (header.header_size != sizeof header) {
     in.FailAt(16, fmt::format("the header size is {}, not 128", header.header_size));
-  if (header.dtype != kFloat32)
+  }
+  if (header.dtype != kFloat32) {
     in.FailAt(32, fmt::format("storage type {} is unknown", header.dtype), "export it as float32");
+  }
   if (header.reserved != 0) in.FailAt(36, "reserved bytes are not zero");
   if (header.padding != decltype(header.padding){}) in.FailAt(104, "reserved bytes are not zero");
   in.RequireRoom(kLeastTensorRecord * header.tensor_count + kChunkRecord * header.chunk_count +
@@ -64,8 +67,9 @@ TensorRecord ReadTensor(Cursor& in) {
   constexpr std::string_view kWhat = "a tensor record";
   TensorRecord tensor{.name = std::string(in.Take(in.Read<uint8_t>(kWhat), kWhat))};
   const auto rank = in.Read<uint8_t>(kWhat);
-  if (rank < 1 || rank > kMostDimensions)
+  if (rank < 1 || rank > kHighestRank) {
     in.Fail(fmt::format("{} has {} dimensions, not 1 to 8", Quoted(tensor.name), rank));
+  }
   while (tensor.shape.size() < rank) tensor.shape.push_back(in.Read<uint32_t>(kWhat));
   const auto elements = in.Read<uint64_t>(kWhat);
   const auto bytes = in.Read<uint64_t>(kWhat);
@@ -90,8 +94,9 @@ ChunkRecord ReadChunk(Cursor& in, const Manifest& manifest, uint32_t shard_count
   chunk.sha256 = in.Read<Digest>(kWhat);
 
   const size_t number = manifest.chunks.size();
-  if (chunk.tensor >= manifest.tensors.size())
+  if (chunk.tensor >= manifest.tensors.size()) {
     in.Fail(fmt::format("chunk {} names a tensor that does not exist", number));
+  }
   if (chunk.shard >= shard_count) in.Fail(fmt::format("chunk {} names a shard that does not exist", number));
   const TensorRecord& tensor = manifest.tensors[chunk.tensor];
   if (!Extent{chunk.first_element, elements}.FitsIn(Product(tensor.shape).value())) {
@@ -111,14 +116,16 @@ void RequireWholeTensor(const Source& file, const Manifest& manifest, size_t ind
   const auto fail = [&](std::string_view cause) {
     throw Error(file.name(), fmt::format("tensor {} {}", Quoted(tensor.name), cause), kExportAgain);
   };
-  if (!Extent{tensor.first_chunk, tensor.chunk_count}.FitsIn(manifest.chunks.size()))
+  if (!Extent{tensor.first_chunk, tensor.chunk_count}.FitsIn(manifest.chunks.size())) {
     fail("claims chunks past the table's end");
+  }
   uint64_t elements = 0;
   for (const ChunkRecord& chunk : std::span(manifest.chunks).subspan(tensor.first_chunk, tensor.chunk_count)) {
     if (chunk.tensor != index) fail("claims another tensor's chunk");
     if (chunk.first_element != elements) fail("has chunks that do not follow each other");
-    if (!chunk.extent.FitsIn(manifest.shards[chunk.shard].size))
+    if (!chunk.extent.FitsIn(manifest.shards[chunk.shard].size)) {
       fail(fmt::format("has a chunk past the end of shard {}", chunk.shard));
+    }
     elements += chunk.extent.size / sizeof(float);
   }
   if (Product(tensor.shape) != elements) fail("has chunks that do not add up to it");
@@ -162,8 +169,9 @@ Manifest ParseManifest(const SourcePtr& file) {
     const std::string& name = manifest.tensors.emplace_back(ReadTensor(in)).name;
     if (!names.insert(name).second) in.Fail("two tensors are named " + Quoted(name));
   }
-  while (manifest.chunks.size() < header.chunk_count)
+  while (manifest.chunks.size() < header.chunk_count) {
     manifest.chunks.push_back(ReadChunk(in, manifest, header.shard_count));
+  }
   while (manifest.shards.size() < header.shard_count) manifest.shards.push_back(ReadShard(in, manifest.shards.size()));
   if (in.remaining() != sizeof(Digest)) in.Fail("the records do not end at their hash");
   for (size_t index = 0; index < manifest.tensors.size(); ++index) RequireWholeTensor(*file, manifest, index);

@@ -9,7 +9,7 @@
 namespace tensormount::sbgli1 {
 
 inline constexpr std::string_view kMagic("SBGLI1\0\0", 8);
-inline constexpr size_t kMostDimensions = 8;
+inline constexpr size_t kHighestRank = 8;
 
 // The metadata keys of the header's two hashes.
 inline constexpr std::string_view kSourceHashKey = "source_checkpoint_sha256";

@@ -15,8 +15,7 @@ constexpr uint64_t kDefaultShardSize = kGiB;  // The reference reader stops at 2
 
 std::string Objection(const Tensor& tensor) {
   if (tensor.dtype != &dtypes::kF32) return NoSuchType(tensor);
-  if (tensor.shape.empty() || tensor.shape.size() > sbgli1::kMostDimensions)
-    return "its tensors have 1 to 8 dimensions";
+  if (tensor.shape.empty() || tensor.shape.size() > sbgli1::kHighestRank) return "its tensors have 1 to 8 dimensions";
   if (tensor.data->size() == 0) return "it has no empty tensors";
   if (std::ranges::max(tensor.shape) > UINT32_MAX) return "a dimension is too large";
   return tensor.name.size() > UINT8_MAX || !IsUtf8(tensor.name) ? "its names are at most 255 bytes of UTF-8" : "";

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/json_input.h"
+#include "source/stream.h"
 
 namespace tensormount {
 namespace {
@@ -33,11 +34,21 @@ WeightMap ReadIndex(const Input& input, Model& model) {
   }
   WeightMap shards(NaturalLess);
   for (const auto [tensor, file] : fields) {
-    if (!file.is_string())
+    if (!file.is_string()) {
       throw Error(input.file->name(), "it names no file for " + Quoted(tensor), "correct its weight_map");
+    }
     shards[Path(file.get_string().value_unsafe()).lexically_normal()].emplace_back(tensor);
   }
   return shards;
+}
+
+// A set shows no files/, but `verify` should still test all that its archives hold.
+Check OtherMembersCheck(const FolderPtr& members) {
+  return {members->Describe(""), 0, [members](const ReadOptions& options) {
+            for (const FolderEntry& entry : members->Walk()) {
+              if (!entry.is_folder) Stream(*members->Open(entry.name), options, [](ByteSpan) {});
+            }
+          }};
 }
 
 // Real shards carry stale tensors, so the index alone says which shard owns a name.
@@ -46,6 +57,7 @@ Model ReadShard(const Input& input, const std::vector<std::string>& owned) {
     throw Error(input.file->name(), "an index is named as a shard", "correct the weight_map that names it");
   }
   Model shard = ReadModel(input);
+  if (shard.originals) shard.checks.push_back(OtherMembersCheck(shard.originals));
   std::unordered_map<std::string_view, bool> found;
   for (const std::string& name : owned) found.emplace(name, false);
   const auto claim = [&](const std::string& name) {
@@ -71,10 +83,9 @@ Model Read(const Input& input) {
   if (weight_map.empty()) throw Error(input.file->name(), "its weight_map is empty", kExportAgain);
   std::vector<const WeightMap::value_type*> files;
   for (const auto& file : weight_map) files.push_back(&file);
-  ParallelInOrder(files.size(), input.runtime.threads, [&](size_t index) -> OrderedStep {
-    auto shard = std::make_shared<Model>(ReadShard(input.Sibling(files[index]->first), files[index]->second));
-    return [&model, shard] { model.Absorb(std::move(*shard)); };
-  });
+  model.Absorb(ReadShards(files.size(), input.runtime, [&](size_t index) {
+    return ReadShard(input.Sibling(files[index]->first), files[index]->second);
+  }));
   return model;
 }
 

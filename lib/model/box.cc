@@ -34,8 +34,9 @@ void CopyAxes(std::span<const Axis> axes, uint32_t width, const uint8_t* from, u
   if (axes.size() == 1) {
     std::memcpy(to, from, outer.size * width);
   } else if (axes.size() > 2 || (axes[1].from_step == width && axes[1].to_step == width)) {
-    for (uint64_t i = 0; i < outer.size; ++i)
+    for (uint64_t i = 0; i < outer.size; ++i) {
       CopyAxes(axes.subspan(1), width, from + i * outer.from_step, to + i * outer.to_step);
+    }
   } else {
     constexpr std::array kByWidth = {CopyPlane<1>, CopyPlane<2>, CopyPlane<4>, CopyPlane<8>, CopyPlane<16>};
     kByWidth.at(std::countr_zero(width))(outer, axes[1], from, to);
@@ -99,8 +100,9 @@ uint64_t Tiling::NumberOf(std::span<const uint64_t> element) const {
 void CopyElements(std::span<const uint64_t> size, uint32_t width, const uint8_t* from,
                   std::span<const uint64_t> from_strides, uint8_t* to, std::span<const uint64_t> to_strides) {
   std::vector<Axis> axes = {{1, 0, 0}};  // So that there is always a plane.
-  for (size_t axis = 0; axis < size.size(); ++axis)
+  for (size_t axis = 0; axis < size.size(); ++axis) {
     axes.push_back({size[axis], from_strides[axis] * width, to_strides[axis] * width});
+  }
   // The plane is the axis along which the output runs, and the one along which the input does.
   std::ranges::stable_sort(axes.begin() + 1, axes.end() - 1, std::greater(), &Axis::from_step);
   CopyAxes(axes, width, from, to);

@@ -55,6 +55,7 @@ inline constexpr DType kBF16{"BF16", kFloat, 2};
 inline constexpr DType kF32{"F32", kFloat, 4};
 inline constexpr DType kF64{"F64", kFloat, 8};
 inline constexpr DType kC64{"C64", kComplex, 8};
+inline constexpr DType kC128{"C128", kComplex, 16};
 
 }  // namespace dtypes
 

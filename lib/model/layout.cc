@@ -99,8 +99,9 @@ class GatheredSource final : public Filter<BlockSource> {
 
 template <size_t kWidth>
 void SwapWords(const uint8_t* in, size_t words, uint8_t* out) {
-  for (size_t word = 0; word < words; ++word)
+  for (size_t word = 0; word < words; ++word) {
     std::reverse_copy(in + word * kWidth, in + (word + 1) * kWidth, out + word * kWidth);
+  }
 }
 
 }  // namespace

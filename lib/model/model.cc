@@ -34,6 +34,7 @@ void Model::Absorb(Model shard) {
     for (const MetadataEntry& entry : metadata) known.emplace(entry.key, entry.value);
     std::erase_if(shard.metadata, [&](const MetadataEntry& entry) { return known.contains({entry.key, entry.value}); });
   }
+
   MoveAll(shard.tensors, tensors);
   MoveAll(shard.metadata, metadata);
   MoveAll(shard.skipped, skipped);

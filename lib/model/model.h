@@ -14,6 +14,10 @@ namespace tensormount {
 // Outermost first; empty for a scalar.
 using Shape = std::vector<uint64_t>;
 
+// Limits well above what real models have, past which a file is refused before it can use up memory.
+inline constexpr uint64_t kMostTensors = 2'000'000;
+inline constexpr uint64_t kMostDimensions = 64;
+
 // "4096x11008", or "scalar".
 std::string ShapeText(const Shape& shape);
 
@@ -67,6 +71,7 @@ struct Model {
   std::vector<Skipped> skipped;
   std::vector<Check> checks;
   std::vector<ModelFile> files;  // The one that was opened comes first.
+  FolderPtr originals;           // What files/ shows, if anything.
   Attributes attributes;
 
   uint64_t tensor_bytes() const;

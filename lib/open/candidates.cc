@@ -57,8 +57,9 @@ std::string Listed(const std::vector<std::string>& names) {
 [[noreturn]] void ExplainNoModel(const Folder& folder) {
   for (const FolderEntry& file : folder.Files()) {
     const Probe probe(folder.Open(file.name));
-    if (const Refusal* refusal = FindRefusal(probe); refusal != nullptr && refusal->stands_for_model)
+    if (const Refusal* refusal = FindRefusal(probe); refusal != nullptr && refusal->stands_for_model) {
       RequireFormat(probe);
+    }
   }
   std::vector<std::string> subfolders;
   for (const FolderEntry& entry : folder.List("")) {

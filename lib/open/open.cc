@@ -62,8 +62,9 @@ Model OpenModel(const std::string& source, const OpenOptions& options, Runtime& 
   Place place = Locate(source, runtime);
   if (place.file.empty()) place.folder = EnterSnapshot(place.folder);
   if (!options.model.empty()) {
-    if (!place.file.empty())
+    if (!place.file.empty()) {
       throw UsageError(source, "-o model= chooses within a folder, and this is a file", "leave it out");
+    }
     place = Descend(place.folder, options.model);
   }
   const std::string name =

@@ -11,40 +11,53 @@
 namespace tensormount {
 
 std::vector<Damage> Verify(const Model& model, Job& job) {
-  std::mutex mutex;
-  std::map<std::string, std::set<size_t>, decltype(&NaturalLess)> tensors_by_message(NaturalLess);
-  for (const Skipped& skipped : model.skipped) {
-    if (skipped.is_damage) tensors_by_message[Printable(skipped.name + " is lost: " + skipped.reason)];
+  // The tensors, and after them the files.
+  std::vector<SourcePtr> sources = DataOf(model.tensors);
+  std::vector<std::string> file_names;
+  for (const FolderEntry& entry : model.originals ? model.originals->Walk() : std::vector<FolderEntry>()) {
+    if (entry.is_folder) continue;
+    sources.push_back(model.originals->Open(entry.name));
+    file_names.push_back(entry.name);
   }
-
-  job.total_bytes += model.tensor_bytes();
+  for (const SourcePtr& source : sources) job.total_bytes += source->size();
   for (const Check& check : model.checks) job.total_bytes += check.bytes;
+
+  std::mutex mutex;
+  std::map<std::string, std::set<size_t>, decltype(&NaturalLess)> sources_by_message(NaturalLess);
+  for (const Skipped& skipped : model.skipped) {
+    if (skipped.is_damage) sources_by_message[Printable(skipped.name + " is lost: " + skipped.reason)];
+  }
   ReadOptions from_source = job.read;
   from_source.bypass_cache = true;
-
-  ForEachRange(DataOf(model.tensors), job, [&](size_t tensor, Extent extent) {
+  ForEachRange(sources, job, [&](size_t index, Extent extent) {
     ReadOptions options = from_source;
     options.on_damage = [&](const CheckError& damage, uint64_t) {
       const std::lock_guard lock(mutex);
-      tensors_by_message[damage.what()].insert(tensor);
+      sources_by_message[damage.what()].insert(index);
     };
     Pieces pieces;
-    model.tensors[tensor].data->Read(extent, pieces, options);
+    sources[index]->Read(extent, pieces, options);
   });
   ParallelFor(model.checks.size(), job.threads, [&](size_t index) {
     try {
       model.checks[index].run(from_source);
     } catch (const CheckError& damage) {
       const std::lock_guard lock(mutex);
-      tensors_by_message[damage.what()];
+      sources_by_message[damage.what()];
     }
     job.done_bytes += model.checks[index].bytes;
   });
 
   std::vector<Damage> found;
-  for (const auto& [message, tensors] : tensors_by_message) {
+  for (const auto& [message, indexes] : sources_by_message) {
     Damage& damage = found.emplace_back(Damage{message});
-    for (const size_t tensor : tensors) damage.tensors.push_back(model.tensors[tensor].name);
+    for (const size_t index : indexes) {
+      if (index < model.tensors.size()) {
+        damage.tensors.push_back(model.tensors[index].name);
+      } else {
+        damage.files.push_back(file_names[index - model.tensors.size()]);
+      }
+    }
   }
   return found;
 }

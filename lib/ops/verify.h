@@ -8,13 +8,15 @@
 
 namespace tensormount {
 
-// One failed check, and the tensors that cannot be read because of it.
+// One failed check, and what cannot be read because of it.
 struct Damage {
   std::string message;
   std::vector<std::string> tensors;
+  std::vector<std::string> files;  // Under files/.
 };
 
-// Reads every tensor and runs every other check, without the cache. Returns all the damage, not only the first.
+// Reads every tensor and original file and runs every other check, without the cache. Returns all the damage, not only
+// the first.
 std::vector<Damage> Verify(const Model& model, Job& job);
 
 }  // namespace tensormount

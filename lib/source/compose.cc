@@ -121,8 +121,9 @@ SourcePtr Literal(Bytes bytes, std::string name) {
 SourcePtr Zeros(uint64_t size) { return std::make_shared<ZeroSource>(size); }
 
 SourcePtr Slice(SourcePtr input, Extent extent) {
-  if (!extent.FitsIn(input->size()))
+  if (!extent.FitsIn(input->size())) {
     throw FormatError(input->name(), input->size(), "the file ends too early", kFetchAgain);
+  }
   if (extent.size == input->size()) return input;
   return std::make_shared<SliceSource>(std::move(input), extent);
 }
@@ -132,8 +133,9 @@ SourcePtr Concat(std::vector<SourcePtr> parts) {
   if (parts.size() <= 1) return parts.empty() ? Zeros(0) : parts.front();
   std::vector<uint64_t> ends;
   ends.reserve(parts.size());
-  for (const SourcePtr& part : parts)
+  for (const SourcePtr& part : parts) {
     ends.push_back(RequireSize(Add(ends.empty() ? 0 : ends.back(), part->size()), *part));
+  }
   return std::make_shared<ConcatSource>(std::move(parts), std::move(ends));
 }
 

@@ -4,6 +4,11 @@ namespace tensormount {
 
 Cursor::Cursor(SourcePtr source, uint64_t offset) : source_(std::move(source)) { Skip(offset, "the header"); }
 
+void Cursor::Seek(uint64_t offset) {
+  if (offset > source_->size()) FailAt(source_->size(), "the file ends too early", kFetchAgain);
+  offset_ = offset;
+}
+
 Extent Cursor::Skip(uint64_t size, std::string_view what) {
   RequireRoom(size, 1, what);
   return {std::exchange(offset_, offset_ + size), size};
@@ -12,9 +17,11 @@ Extent Cursor::Skip(uint64_t size, std::string_view what) {
 std::string_view Cursor::Take(uint64_t size, std::string_view what) {
   const Extent wanted = Skip(size, what);
   const uint64_t window_end = window_start_ + window_.size();
-  if (wanted.end() > window_end) {
+  if (wanted.offset < window_start_ || wanted.end() > window_end) {
     // The window grows while reading is continuous, and starts small again after a jump over data.
-    const uint64_t stride = wanted.offset <= window_end ? std::clamp(2 * window_.size(), 4 * kKiB, kMiB) : 4 * kKiB;
+    const uint64_t stride = wanted.offset >= window_start_ && wanted.offset <= window_end
+                                ? std::clamp(2 * window_.size(), 4 * kKiB, kMiB)
+                                : 4 * kKiB;
     window_start_ = wanted.offset;
     window_ = source_->Read({wanted.offset, std::max(size, std::min(stride, source_->size() - wanted.offset))});
   }

@@ -18,6 +18,7 @@ class Cursor {
   const SourcePtr& source() const { return source_; }
   void set_byte_order(std::endian order) { order_ = order; }
 
+  void Seek(uint64_t offset);
   // Steps over `size` bytes without reading them, and says where they are.
   Extent Skip(uint64_t size, std::string_view what);
   // The result lasts until the next call.

@@ -49,6 +49,21 @@ std::vector<FolderEntry> Folder::Files() const {
   return files;
 }
 
+std::vector<FolderEntry> Folder::Walk(const std::function<bool(const FolderEntry&)>& wanted) const {
+  std::vector<FolderEntry> found = {{.is_folder = true}};
+  for (size_t next = 0; next < found.size(); ++next) {
+    if (!found[next].is_folder) continue;
+    const std::string parent = found[next].name;
+    for (FolderEntry& entry : List(parent)) {
+      entry.name = JoinPath(parent, entry.name);
+      if (!wanted || wanted(entry)) found.push_back(std::move(entry));
+    }
+  }
+  found.erase(found.begin());
+  std::ranges::sort(found, {}, &FolderEntry::name);
+  return found;
+}
+
 void Folder::RequireContained(const std::string& name) const {
   if (IsContainedPath(name)) return;
   throw Error(Describe(""), "the name " + Quoted(name) + " leads outside the model's folder",

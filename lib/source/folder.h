@@ -43,6 +43,8 @@ class Folder : public std::enable_shared_from_this<Folder> {
 
   // The files directly inside, in natural order.
   std::vector<FolderEntry> Files() const;
+  // Everything at any depth, named by its path, in byte order. It leaves out, unvisited, what `wanted` turns down.
+  std::vector<FolderEntry> Walk(const std::function<bool(const FolderEntry&)>& wanted = nullptr) const;
 
  protected:
   virtual std::optional<FolderEntry> FindEntry(const std::string& name) const = 0;

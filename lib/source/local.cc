@@ -90,8 +90,9 @@ class DiskFolder final : public Folder {
     if (descriptor < 0) throw SystemError(Describe(name), "open it");
     File file(descriptor, Describe(name));
     const struct stat status = file.Status();
-    if (!S_ISREG(status.st_mode))
+    if (!S_ISREG(status.st_mode)) {
       throw Error(file.name(), "it is not a regular file", "save the model to a file first");
+    }
     return std::make_shared<LocalFile>(std::move(file), status, counters_);
   }
 

@@ -42,8 +42,9 @@ Bytes Source::Read(Extent extent, const ReadOptions& options) const {
 
 void Source::Prefetch(Extent extent) const {
   extent = extent.Overlap({0, size_});
-  if (extent.size > 0)
+  if (extent.size > 0) {
     VisitBlocks(extent, [](const BlockSource& owner, const Block& block) { owner.DecodeSoon(block); });
+  }
 }
 
 }  // namespace tensormount

@@ -1,6 +1,7 @@
 #include "tree/tree.h"
 
 #include "source/compose.h"
+#include "tree/files.h"
 #include "tree/index.h"
 #include "tree/names.h"
 
@@ -42,6 +43,7 @@ DirectoryPtr MakeTree(std::shared_ptr<const Model> model) {
                   return Node{Literal(Bytes({model, value.data()}, value.size()))};
                 })};
   });
+  if (model->originals) root->Add("files", [=] { return Node{.directory = FilesDirectory(model->originals, false)}; });
   return root;
 }
 

@@ -23,7 +23,7 @@ def edit_index(folder, change):
 
 @pytest.mark.parametrize("wrap", [bytes, gzip.compress, zstandard.compress])
 def test_reads_what_the_library_wrote_whatever_its_name_or_wrapper(wrap):
-    arrays = {code: np.arange(6).reshape(2, 3).astype(code) for code in ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]}
+    arrays = {code: np.arange(6).reshape(2, 3).astype(code) for code in "?bBhHiIlLefd"}
     arrays |= {"scalar": np.array(2.5, "f4"), "empty": np.zeros((0, 3), "f4")}
     save_file(arrays, "m", {"note": "hello"})
     Path("m").write_bytes(wrap(Path("m").read_bytes()))

@@ -12,8 +12,9 @@ std::string GatherSlowly(std::string_view storage, uint32_t width, const Shape& 
   std::string out;
   for (uint64_t element = 0, count = Product(shape).value(); element < count; ++element) {
     uint64_t at = 0;
-    for (uint64_t rest = element, axis = shape.size(); axis-- > 0; rest /= shape[axis])
+    for (uint64_t rest = element, axis = shape.size(); axis-- > 0; rest /= shape[axis]) {
       at += rest % shape[axis] * strides[axis];
+    }
     out += storage.substr(at * width, width);
   }
   return out;

@@ -7,8 +7,6 @@
 #include "source/compose.h"
 
 namespace tensormount::flat {
-namespace {
-
 SourcePtr StorageOf(Tables& tables, const fb::FlatArray& array) {
   if (array.buffer() != nullptr && array.buffer()->size() > 0) return tables.Payload(array.buffer());
   std::vector<SourcePtr> chunks;
@@ -21,14 +19,13 @@ std::string WhyUnservable(fb::ElementType type) {
   return fmt::format("its type {} is unknown", static_cast<int>(type));
 }
 
-}  // namespace
-
 void AddArray(Tables& tables, const fb::FlatArray& array, std::string name, fb::ElementType declared, Runtime& runtime,
               Model& model) {
   constexpr int64_t kSparseOrCompressedFlags = 2 | 4;
   const std::vector<int64_t> record = tables.Numbers(array.shape());
   const size_t rank = record.size() / 2 - 2;
-  if (record.size() < 4 || record.size() % 2 != 0 || static_cast<uint64_t>(record[0]) != rank) {
+  if (record.size() < 4 || record.size() % 2 != 0 || rank > kMostDimensions ||
+      static_cast<uint64_t>(record[0]) != rank) {
     tables.Fail("gives " + Quoted(name) + " a shape record that is damaged, or from before 2018");
   }
   const auto numbers = std::span(record).subspan(1);

@@ -19,6 +19,11 @@ inline constexpr TypeCode<fb::ElementType> kTypes[] = {
 // The flag in a shape record that marks an array with no elements, even at rank 0.
 inline constexpr int64_t kEmptyFlag = 8;
 
+// The bytes that an array holds itself.
+SourcePtr StorageOf(Tables& tables, const fb::FlatArray& array);
+// For a type that is not in kTypes.
+std::string WhyUnservable(fb::ElementType type);
+
 // Adds a dialect A array to `model`, as a tensor or as skipped. `declared` is its variable's type, if it has one.
 void AddArray(Tables& tables, const fb::FlatArray& array, std::string name, fb::ElementType declared, Runtime& runtime,
               Model& model);

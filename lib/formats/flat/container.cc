@@ -109,8 +109,9 @@ void Container::ReadRoot(Tables& tables, const Table& root) {
   if (const auto* arrays = tables.Field<fb::ArraysSection>(root, ModelContainer::VT_ARRAYS)) {
     AddArrays(tables, *arrays, input_.runtime, root_content_.rest);
   }
-  if (const auto* info = tables.Field<fb::ShardInfo>(root, ModelContainer::VT_SHARD_INFO))
+  if (const auto* info = tables.Field<fb::ShardInfo>(root, ModelContainer::VT_SHARD_INFO)) {
     shard_ = ShardOf(tables, *info);
+  }
 }
 
 void Container::ReadSectionHeaders(Tables& tables, const Table& root) {

@@ -131,8 +131,9 @@ void WriteFile(const File& file, std::span<const Tensor> tensors, std::span<cons
                std::optional<Shard> shard, const Output& output) {
   std::vector<Section> sections;
   if (!metadata.empty()) sections.push_back({fb::SectionType::Metadata, MetadataSection(metadata)});
-  for (const auto group : GroupBySize(tensors, kSectionSize))
+  for (const auto group : GroupBySize(tensors, kSectionSize)) {
     sections.push_back({fb::SectionType::Arrays, ArraysSection(group)});
+  }
 
   uint64_t end = Root(sections, output.compression, shard).size();
   for (Section& section : sections) {

@@ -26,8 +26,9 @@ bool Recognise(const Probe& probe) {
   if (vtable + 4 > std::ssize(head)) return false;
   const auto entry = [&](int64_t at) { return Load<uint16_t>(&head[vtable + at]); };
   const int64_t vtable_size = entry(0);
-  if (vtable_size < 6 || vtable_size > 64 || vtable_size % 2 != 0 || vtable + vtable_size > std::ssize(head))
+  if (vtable_size < 6 || vtable_size > 64 || vtable_size % 2 != 0 || vtable + vtable_size > std::ssize(head)) {
     return false;
+  }
   for (int64_t at = 4; at < vtable_size; at += 2) {
     if (entry(at) != 0 && (entry(at) < 4 || entry(at) + 4 > entry(2))) return false;
   }

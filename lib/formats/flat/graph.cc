@@ -21,26 +21,21 @@ bool IsFrom2018(const Tables& tables, const Table& variable) {
          tables.Int32(variable, fb::FlatVariable2018::VT_DEVICE) == -1;
 }
 
-void AddVariable(Tables& tables, const Table& table, Runtime& runtime, Model& model) {
-  const auto add = [&](const auto& variable, fb::ElementType type) {
-    if (variable.array() != nullptr)
-      AddArray(tables, *variable.array(), tables.Text(variable.name()), type, runtime, model);
-  };
+NamedArray ReadVariable(Tables& tables, const Table& table) {
   if (IsFrom2018(tables, table)) {
-    add(tables.As<fb::FlatVariable2018>(&table), fb::ElementType::Inherit);
-  } else {
-    const auto& variable = tables.As<fb::FlatVariable>(&table);
-    add(variable, variable.type());
+    const auto& old = tables.As<fb::FlatVariable2018>(&table);
+    return {tables.Text(old.name()), old.array()};
   }
+  const auto& variable = tables.As<fb::FlatVariable>(&table);
+  return {tables.Text(variable.name()), variable.array(), &variable};
 }
 
-void AddUpdaterState(Tables& tables, const fb::UpdaterState& state, Runtime& runtime, Model& model) {
+void AddUpdaterState(Tables& tables, const fb::UpdaterState& state, const ArrayReader& add, Model& model) {
   const std::vector<std::string> keys = tables.Texts(state.keys());
   const std::vector<const fb::FlatArray*> values = Elements(state.values());
   if (keys.size() != values.size()) tables.Fail("has updater state whose keys and values do not pair");
   for (size_t i = 0; i < keys.size(); ++i) {
-    AddArray(tables, *values[i], "updater/" + tables.Text(state.parameter()) + "/" + keys[i], fb::ElementType::Inherit,
-             runtime, model);
+    add({"updater/" + tables.Text(state.parameter()) + "/" + keys[i], values[i]}, model);
   }
 }
 
@@ -51,8 +46,9 @@ void AddMetadata(Tables& tables, const Table& graph, Model& model) {
     for (size_t i = 0; i < std::min(keys.size(), values.size()); ++i) model.metadata.push_back({keys[i], values[i]});
   }
   const auto add_list = [&](const char* key, flatbuffers::voffset_t slot) {
-    if (const std::vector<std::string> names = texts(slot); !names.empty())
+    if (const std::vector<std::string> names = texts(slot); !names.empty()) {
       model.metadata.push_back({key, Indented(names)});
+    }
   };
   add_list("placeholders.json", FlatGraph::VT_PLACEHOLDERS);
   add_list("loss_variables.json", FlatGraph::VT_LOSS_VARIABLES);
@@ -67,9 +63,7 @@ bool IsGraph(Tables& tables, const Table& root) {
   try {
     const std::vector<const Table*> variables = Variables(tables, root);
     return !variables.empty() && std::ranges::all_of(variables, [&](const Table* variable) {
-      const String* name = IsFrom2018(tables, *variable) ? tables.As<fb::FlatVariable2018>(variable).name()
-                                                         : tables.As<fb::FlatVariable>(variable).name();
-      return name != nullptr && name->size() > 0;
+      return !ReadVariable(tables, *variable).name.empty();
     });
   } catch (const Error&) {
     return false;
@@ -77,11 +71,22 @@ bool IsGraph(Tables& tables, const Table& root) {
 }
 
 Model ReadGraph(Tables& tables, const Table& graph, Runtime& runtime) {
+  return ReadGraph(tables, graph, [&](const NamedArray& named, Model& model) {
+    const fb::ElementType declared = named.variable != nullptr ? named.variable->type() : fb::ElementType::Inherit;
+    if (named.array != nullptr) AddArray(tables, *named.array, named.name, declared, runtime, model);
+  });
+}
+
+Model ReadGraph(Tables& tables, const Table& graph, const ArrayReader& add) {
   Model model{.format = "samediff"};
   const std::vector<const Table*> variables = Variables(tables, graph);
-  for (const Table* variable : variables) AddVariable(tables, *variable, runtime, model);
+  for (const Table* variable : variables) add(ReadVariable(tables, *variable), model);
   for (const auto* state : Elements(tables.Field<List<fb::UpdaterState>>(graph, FlatGraph::VT_UPDATER_STATE))) {
-    AddUpdaterState(tables, *state, runtime, model);
+    AddUpdaterState(tables, *state, add, model);
+  }
+  for (const auto* nested : Elements(tables.Field<List<fb::SubGraph>>(graph, FlatGraph::VT_SUBGRAPHS))) {
+    tables.Payload(nested->buffer());
+    model.skipped.push_back({tables.Text(nested->name()), "it is a nested graph"});
   }
   AddMetadata(tables, graph, model);
   const bool from_2018 = !variables.empty() && IsFrom2018(tables, *variables.front());

@@ -41,8 +41,9 @@ Json Describe(Tables& tables, const fb::FlatNode& node) {
   AddUnlessEmpty(json, "dimensions", tables.Numbers(node.dimensions()));
   AddUnlessEmpty(json, "scope", tables.Text(node.scope_name()));
   AddUnlessEmpty(json, "control_inputs", tables.Texts(node.control_inputs()));
-  for (const fb::Property* property : Elements(node.properties()))
+  for (const fb::Property* property : Elements(node.properties())) {
     json["properties"].push_back(Describe(tables, *property));
+  }
   return json;
 }
 

@@ -55,8 +55,9 @@ Bytes Tables::Load() {
 
 std::optional<int32_t> Tables::Int32(const Table& parent, flatbuffers::voffset_t slot) const {
   const uint8_t* field = parent.GetAddressOf(slot);
-  if (field == nullptr || !Extent{static_cast<uint64_t>(field - bytes_.data()), 4}.FitsIn(bytes_.size()))
+  if (field == nullptr || !Extent{static_cast<uint64_t>(field - bytes_.data()), 4}.FitsIn(bytes_.size())) {
     return std::nullopt;
+  }
   return tensormount::Load<int32_t>(field);
 }
 

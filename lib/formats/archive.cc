@@ -1,0 +1,61 @@
+#include "formats/archive.h"
+
+#include "formats/formats.h"
+#include "source/listed_folder.h"
+#include "source/wrapper.h"
+
+namespace tensormount {
+namespace {
+
+const ArchiveFormat* Identify(const SourcePtr& archive, std::span<const ZipMember> members) {
+  const auto found = std::ranges::find_if(
+      kArchiveFormats, [&](const ArchiveFormat* format) { return format->recognise(archive, members); });
+  return found == kArchiveFormats.end() ? nullptr : *found;
+}
+
+// A sound zip of something else is no model. One that is damaged or wrapped may be.
+bool Recognise(const Probe& probe) {
+  if (!probe.head.starts_with("PK\3\4") && !probe.head.starts_with("PK\5\6")) return false;
+  try {
+    return IsWrapped(probe.stored) || Identify(probe.stored, ListZip(probe.stored)) != nullptr;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+void AddOtherMembers(const Input& input, const std::vector<ZipMember>& members, Model& model) {
+  if (members.empty()) return;
+  const auto folder = std::make_shared<ListedFolder>(input.file->name());
+  for (const ZipMember& member : members) {
+    const auto open = [archive = input.file, member, &runtime = input.runtime] {
+      return OpenMember(archive, member, runtime);
+    };
+    try {
+      open();
+      if (!folder->AddFile(member.name, member.size, open)) {
+        model.skipped.push_back({member.name, "this member's name cannot be a path"});
+      }
+    } catch (const FormatError& failure) {
+      model.skipped.push_back({member.name, failure.what(), true});
+    }
+  }
+  model.originals = folder;
+}
+
+Model Read(const Input& input) {
+  std::vector<ZipMember> members = ListZip(input.file);
+  const ArchiveFormat* format = Identify(input.file, members);
+  if (format == nullptr) {
+    throw Error(input.file->name(), "this zip is not a PyTorch, NumPy or SameDiff archive",
+                "unzip it, and open what it holds");
+  }
+  Model model = format->read(input, members);
+  AddOtherMembers(input, members, model);
+  return model;
+}
+
+}  // namespace
+
+const Format kZip = {Recognise, Read};
+
+}  // namespace tensormount

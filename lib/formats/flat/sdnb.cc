@@ -1,0 +1,190 @@
+// SameDiff's .sdnb: a header, a FlatGraph, its large arrays, and a manifest of those. A .sdz is a zip of such files.
+#include <fmt/core.h>
+
+#include <charconv>
+#include <set>
+
+#include "base/text.h"
+#include "formats/flat/array.h"
+#include "formats/flat/graph.h"
+#include "formats/flat/java_manifest.h"
+#include "formats/formats.h"
+#include "model/layout.h"
+#include "source/compose.h"
+#include "source/cursor.h"
+#include "source/listed_folder.h"
+#include "source/wrapper.h"
+
+namespace tensormount {
+namespace {
+
+constexpr std::string_view kMagic = "SDNB";
+constexpr uint64_t kHeaderSize = 32;
+constexpr std::string_view kNoData = "it was saved without its data";
+constexpr std::string_view kSaveAgain = "save the model again";
+
+// FlatArrays in dialect B: plain dimensions, little-endian, in C or Fortran order, and perhaps stored as a blob.
+class Arrays {
+ public:
+  Arrays(const Input& input, flat::Tables& tables, const flat::Blobs& blobs)
+      : input_(input), tables_(tables), blobs_(blobs) {}
+
+  void Add(const flat::NamedArray& named, Model& model) {
+    const fb::FlatArray* array = named.array;
+    const auto blob = named.variable != nullptr ? blobs_.find(named.name) : blobs_.end();
+    const bool is_blob = blob != blobs_.end();
+    const bool is_saved = named.variable == nullptr || named.variable->role() <= fb::Role::Constant;
+    if (!is_blob && array == nullptr) {
+      if (is_saved) model.skipped.push_back({named.name, std::string(kNoData)});
+      return;
+    }
+    const std::vector<int64_t> dimensions = tables_.Numbers(is_blob ? named.variable->shape() : array->shape());
+    Shape shape(dimensions.begin(), dimensions.end());
+    const SourcePtr data = is_blob ? Slice(input_.file, blob->second) : flat::StorageOf(tables_, *array);
+    if (data->size() == 0 && (!is_saved || Product(shape) != 0)) {
+      if (is_saved && shape.empty()) {
+        rank_zero_.insert(named.name);
+        shape = {0};
+      } else {
+        describes_unsaved_ = true;
+        if (is_saved) {
+          model.skipped.push_back({named.name, std::string(kNoData), array != nullptr && array->appended_size() > 0});
+        }
+        return;
+      }
+    }
+    if (is_blob && array != nullptr && array->appended_size() == 0) describes_unsaved_ = true;
+    AddTensor(named.name, is_blob ? named.variable->type() : array->type(), shape, data,
+              array != nullptr && array->byte_order() == 1, model);
+  }
+
+  // An array with no dimensions and no data is ND4J's empty array. But one early writer described every variable so,
+  // and left scalars unsaved.
+  void SettleRankZero(Model& model) const {
+    if (!describes_unsaved_) return;
+    std::erase_if(model.tensors, [&](const Tensor& tensor) { return rank_zero_.contains(tensor.name); });
+    for (const std::string& name : rank_zero_) model.skipped.push_back({name, std::string(kNoData)});
+  }
+
+ private:
+  void AddTensor(const std::string& name, fb::ElementType type, const Shape& shape, SourcePtr data, bool is_fortran,
+                 Model& model) const {
+    const DType* dtype = TypeOfCode(flat::kTypes, type);
+    if (dtype == nullptr) {
+      model.skipped.push_back({name, flat::WhyUnservable(type)});
+      return;
+    }
+    if (dtype->BytesFor(shape) != data->size()) {
+      tables_.Fail(fmt::format("gives {} {} bytes, which is not {} of {}", Quoted(name), data->size(), ShapeText(shape),
+                               dtype->name));
+    }
+    if (is_fortran) data = Gather(data, dtype->block_bytes, shape, ColumnMajorStrides(shape), input_.runtime);
+    model.tensors.push_back({name, dtype, shape, std::move(data)});
+  }
+
+  const Input& input_;
+  flat::Tables& tables_;
+  const flat::Blobs& blobs_;
+  std::set<std::string> rank_zero_;
+  bool describes_unsaved_ = false;
+};
+
+Model ReadFile(const Input& input) {
+  Cursor in(input.file, kMagic.size() + sizeof(uint32_t));  // The version has always been 1.
+  in.set_byte_order(std::endian::big);
+  const Extent manifest{in.Read<uint64_t>("the header"), in.Read<uint64_t>("the header")};
+  if (manifest.offset == UINT64_MAX || manifest.size == UINT64_MAX) in.FailAt(8, "saving was cut short", kSaveAgain);
+  if (!manifest.FitsIn(input.file->size())) {
+    in.FailAt(input.file->size(), "the file ends before its manifest does", kFetchAgain);
+  }
+  const flat::Blobs blobs = manifest.size == 0 ? flat::Blobs() : flat::ReadJavaManifest(input.file, manifest.offset);
+
+  // The graph's length is stored nowhere: it ends where something else begins.
+  uint64_t graph_end = manifest.size == 0 ? input.file->size() : manifest.offset;
+  for (const auto& blob : blobs) graph_end = std::min(graph_end, blob.second.offset);
+  flat::Tables tables(Slice(input.file, {kHeaderSize, graph_end - kHeaderSize}), "the graph", input.runtime);
+  Arrays arrays(input, tables, blobs);
+  Model model = flat::ReadGraph(tables, tables.Root<flat::Table>(),
+                                [&](const flat::NamedArray& named, Model& to) { arrays.Add(named, to); });
+  arrays.SettleRankZero(model);
+  tables.Remember();
+  std::erase_if(model.metadata,
+                [](const MetadataEntry& entry) { return entry.key == "shard.index" || entry.key == "shard.type"; });
+  return model;
+}
+
+bool Recognise(const Probe& probe) { return probe.head.starts_with(kMagic); }
+
+// The shards that a name like x.shard1-of-3.sdnb implies, or none.
+std::vector<std::string> ShardNames(const Input& input) {
+  const std::string name = WithoutWrapperSuffix(input.name);
+  if (MatchesGlob("*.shard*-of-N.sdnb", name)) {
+    throw Error(input.file->name(), "saving this set was cut short", kSaveAgain);
+  }
+  if (!MatchesGlob("*.shard[0-9]*-of-[0-9]*.sdnb", name)) return {};
+  uint16_t count = 0;
+  std::from_chars(&name[name.rfind("-of-") + 4], name.data() + name.size(), count);
+  std::vector<std::string> names;
+  while (names.size() < count) {
+    names.push_back(fmt::format("{}.shard{}-of-{}.sdnb", name.substr(0, name.rfind(".shard")), names.size(), count));
+  }
+  return names;
+}
+
+Model Read(const Input& input) {
+  const std::vector<std::string> names = ShardNames(input);
+  if (names.empty()) return ReadFile(input);
+  Model model = ReadShards(names.size(), input.runtime, [&](size_t index) {
+    const Input shard = input.Sibling(names[index]);
+    if (&RequireFormat(Probe(shard.stored)) != &kSdnb) {
+      throw Error(shard.file->name(), "this shard is not SDNB", kFetchAgain);
+    }
+    Model part = ReadFile(shard);
+    if (shard.name != input.name) part.files.push_back(shard.AsModelFile());
+    return part;
+  });
+  // Shard 0 lists every variable, and another has its data. The last word on a name counts.
+  std::set<std::string> seen;
+  const auto keep_last = [&](auto& items) {
+    std::ranges::reverse(items);
+    std::erase_if(items, [&](const auto& item) { return !seen.insert(item.name).second; });
+    std::ranges::reverse(items);
+  };
+  keep_last(model.tensors);
+  keep_last(model.skipped);
+  return model;
+}
+
+bool IsSdnb(const SourcePtr& archive, const ZipMember& member) {
+  return PeekMember(archive, member, kMagic.size()).text() == kMagic;
+}
+
+bool RecogniseZip(const SourcePtr& archive, std::span<const ZipMember> members) {
+  constexpr size_t kMostMembers = 1000;  // As in ND4J's own loader.
+  return std::ranges::any_of(members.first(std::min(members.size(), kMostMembers)),
+                             [&](const ZipMember& member) { return IsSdnb(archive, member); });
+}
+
+Model ReadZip(const Input& input, std::vector<ZipMember>& members) {
+  const auto inside = std::make_shared<ListedFolder>(input.file->name());
+  std::erase_if(members, [&](const ZipMember& member) {
+    if (!IsSdnb(input.file, member)) return false;
+    return inside->AddFile(Path(member.name).filename(), member.size,
+                           [file = OpenMember(input.file, member, input.runtime)] { return file; });
+  });
+  const std::vector<FolderEntry> files = inside->Files();
+  if (files.empty()) throw Error(input.file->name(), "its SDNB members have no usable names", kSaveAgain);
+  Model model = Read({inside, files.front().name, inside->Open(files.front().name), input.runtime});
+  if (model.files.size() + 1 != files.size()) {
+    throw Error(input.file->name(), "it holds more than one model", "unzip it, and open one");
+  }
+  model.files.clear();
+  return model;
+}
+
+}  // namespace
+
+const Format kSdnb = {Recognise, Read, ShardNames};
+const ArchiveFormat kSdz = {RecogniseZip, ReadZip};
+
+}  // namespace tensormount

@@ -1,0 +1,140 @@
+// ONNX: one protobuf message, whose graphs hold tensors as initializers and as Constant nodes, to any depth.
+#include <map>
+
+#include "base/json.h"
+#include "formats/formats.h"
+#include "formats/onnx/tensors.h"
+#include "source/compose.h"
+
+namespace tensormount {
+namespace {
+
+using protobuf::Field;
+using protobuf::ForEachField;
+using protobuf::Wire;
+
+enum ModelField : uint64_t {
+  kIrVersion = 1,
+  kModelVersion = 5,
+  kGraph = 7,
+  kOpsetImport = 8,
+  kMetadata = 14,
+  kTrainingInfo = 20,
+  kFunction = 25
+};
+enum GraphField : uint64_t { kNode = 1, kInitializer = 5, kSparseInitializer = 15 };
+enum NodeField : uint64_t { kOutput = 2, kOpType = 4, kAttribute = 5, kDomain = 7 };
+enum AttributeField : uint64_t { kSubgraph = 6, kSubgraphs = 11 };
+constexpr uint64_t kFunctionNode = 7;
+constexpr int kDeepestGraph = 100;
+
+const std::map<uint64_t, const char*>& PlainFields() {
+  static const std::map<uint64_t, const char*> kNames = {{1, "ir_version"},       {2, "producer_name"},
+                                                         {3, "producer_version"}, {4, "domain"},
+                                                         {5, "model_version"},    {6, "doc_string"}};
+  return kNames;
+}
+
+// There is no magic, so the fields up to the graph must all be a model's. The zeros stand for the rest of the file.
+bool Recognise(const Probe& probe) {
+  Cursor in(Concat({Literal(probe.start), Zeros(kMaxSize / 2)}));
+  bool has_version = false;
+  try {
+    while (in.offset() < probe.head.size()) {
+      const Field field = protobuf::ReadField(in);
+      const bool is_number = field.number == kIrVersion || field.number == kModelVersion;
+      if (field.wire != (is_number ? Wire::kVarint : Wire::kSized) ||
+          (field.number > kOpsetImport && field.number != kMetadata)) {
+        return false;
+      }
+      if (field.number == kGraph) {
+        return has_version || probe.head.substr(std::min(field.body.offset, probe.head.size())).starts_with('\n');
+      }
+      if (field.number == kIrVersion) has_version = field.value > 0 && field.value < 100;
+      if (field.number < 5 && field.body.size > kKiB) return false;
+    }
+  } catch (const FormatError&) {
+    return false;
+  }
+  return has_version;
+}
+
+class Walker {
+ public:
+  explicit Walker(const Input& input) : in_(input.file), tensors_(input, in_, model_) {}
+
+  Model Walk() && {
+    bool has_graph = false;
+    Json opsets = Json::object();
+    ForEachField(in_, {0, in_.remaining()}, [&](const Field& field) {
+      if (const auto plain = PlainFields().find(field.number); plain != PlainFields().end()) {
+        model_.metadata.push_back(
+            {plain->second, field.wire == Wire::kSized ? ReadText(in_, field) : std::to_string(field.value)});
+      } else if (field.number == kGraph) {
+        has_graph = true;
+        WalkGraph(field.body, 0);
+      } else if (field.number == kOpsetImport && opsets.size() < 1000) {
+        const auto [domain, version] = onnx::ReadPair(in_, field.body);
+        opsets[domain.empty() ? "ai.onnx" : domain] = std::strtoll(version.c_str(), nullptr, 10);
+      } else if (field.number == kMetadata) {
+        auto [key, value] = onnx::ReadPair(in_, field.body);
+        model_.metadata.push_back({std::move(key), std::move(value)});
+      } else if (field.number == kTrainingInfo || field.number == kFunction) {
+        ForEachField(in_, field.body, [&](const Field& part) {
+          if (field.number == kTrainingInfo && part.number <= 2) WalkGraph(part.body, 0);
+          if (field.number == kFunction && part.number == kFunctionNode) WalkNode(part.body, 0);
+        });
+      }
+    });
+    if (!has_graph) in_.Fail("the ONNX model has no graph, so it is cut short", kFetchAgain);
+    if (!opsets.empty()) model_.metadata.push_back({"opset_import", OneLine(opsets)});
+    return std::move(model_);
+  }
+
+ private:
+  void WalkGraph(Extent graph, int depth) {
+    if (depth > kDeepestGraph) in_.Fail("graphs are nested too deeply");
+    ForEachField(in_, graph, [&](const Field& field) {
+      if (field.number == kNode) WalkNode(field.body, depth);
+      if (field.number == kInitializer) tensors_.AddTensor(field.body, std::nullopt);
+      if (field.number == kSparseInitializer) {
+        model_.skipped.push_back({tensors_.NameOfSparse(field.body), "it is sparse"});
+      }
+      if (model_.tensors.size() + model_.skipped.size() > kMostTensors) {
+        in_.Fail("it has more tensors than the limit", "split the model");
+      }
+    });
+  }
+
+  // The operation may be named after its attributes, so those take a second pass.
+  void WalkNode(Extent node, int depth) {
+    std::optional<std::string> output;
+    std::string operation;
+    std::string domain;
+    ForEachField(in_, node, [&](const Field& field) {
+      if (field.number == kOutput && !output) output = ReadText(in_, field);
+      if (field.number == kOpType) operation = ReadText(in_, field);
+      if (field.number == kDomain) domain = ReadText(in_, field);
+    });
+    const bool is_constant = operation == "Constant" && (domain.empty() || domain == "ai.onnx");
+    ForEachField(in_, node, [&](const Field& attribute) {
+      if (attribute.number != kAttribute) return;
+      if (is_constant) return tensors_.AddConstant(attribute.body, output.value_or(""));
+      ForEachField(in_, attribute.body, [&](const Field& field) {
+        if (field.number == kSubgraph || field.number == kSubgraphs) WalkGraph(field.body, depth + 1);
+      });
+    });
+  }
+
+  Cursor in_;
+  Model model_{.format = "onnx"};
+  onnx::TensorReader tensors_;
+};
+
+Model Read(const Input& input) { return Walker(input).Walk(); }
+
+}  // namespace
+
+const Format kOnnx = {Recognise, Read};
+
+}  // namespace tensormount

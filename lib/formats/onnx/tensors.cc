@@ -1,0 +1,245 @@
+#include "formats/onnx/tensors.h"
+
+#include <fmt/core.h>
+#include <strings.h>
+
+#include <charconv>
+
+#include "base/text.h"
+#include "source/compose.h"
+#include "source/stream.h"
+
+namespace tensormount::onnx {
+namespace {
+
+using protobuf::Field;
+using protobuf::ForEachField;
+using protobuf::Numbers;
+using protobuf::Wire;
+
+enum TensorField : uint64_t {
+  kDims = 1,
+  kDataType = 2,
+  kSegment = 3,
+  kFloatData = 4,
+  kInt32Data = 5,
+  kInt64Data = 7,
+  kName = 8,
+  kRawData = 9,
+  kDoubleData = 10,
+  kUint64Data = 11,
+  kExternalData = 13,
+  kDataLocation = 14,
+};
+enum AttributeField : uint64_t {
+  kAttributeName = 1,
+  kFloat = 2,
+  kInt = 3,
+  kTensor = 5,
+  kFloats = 7,
+  kInts = 8,
+  kReference = 21
+};
+constexpr uint64_t kStringType = 8;
+
+constexpr DType kU4{"U4", DType::Kind::kUnsigned, 1, 2};
+constexpr DType kI4{"I4", DType::Kind::kSigned, 1, 2};
+constexpr DType kU2{"U2", DType::Kind::kUnsigned, 1, 4};
+constexpr DType kI2{"I2", DType::Kind::kSigned, 1, 4};
+
+constexpr TypeCode<uint64_t> kTypes[] = {
+    {1, &dtypes::kF32},
+    {2, &dtypes::kU8},
+    {3, &dtypes::kI8},
+    {4, &dtypes::kU16},
+    {5, &dtypes::kI16},
+    {6, &dtypes::kI32},
+    {7, &dtypes::kI64},
+    {9, &dtypes::kBoolean},
+    {10, &dtypes::kF16},
+    {11, &dtypes::kF64},
+    {12, &dtypes::kU32},
+    {13, &dtypes::kU64},
+    {14, &dtypes::kC64},
+    {15, &dtypes::kC128},
+    {16, &dtypes::kBF16},
+    {17, &dtypes::kF8E4M3},
+    {18, &dtypes::kF8E4M3Fnuz},
+    {19, &dtypes::kF8E5M2},
+    {20, &dtypes::kF8E5M2Fnuz},
+    {21, &kU4},
+    {22, &kI4},
+    {23, &dtypes::kF4},
+    {24, &dtypes::kF8E8M0},
+    {25, &kU2},
+    {26, &kI2},
+};
+
+// Narrow floats are bit patterns in int32_data, like the narrow integers.
+std::pair<TensorField, Wire> TypedFieldOf(const DType& dtype) {
+  if (dtype == dtypes::kF32 || dtype == dtypes::kC64) return {kFloatData, Wire::kFixed32};
+  if (dtype == dtypes::kF64 || dtype == dtypes::kC128) return {kDoubleData, Wire::kFixed64};
+  if (dtype == dtypes::kU32 || dtype == dtypes::kU64) return {kUint64Data, Wire::kVarint};
+  return {dtype == dtypes::kI64 ? kInt64Data : kInt32Data, Wire::kVarint};
+}
+
+Check Sha1Check(const SourcePtr& file, const std::string& expected) {
+  return {file->name(), file->size(), [file, expected](const ReadOptions& options) {
+            Sha1 hash;
+            Stream(*file, options, [&](ByteSpan bytes) { hash.Add(bytes); });
+            if (strcasecmp(Hex(hash.Finish()).c_str(), expected.c_str()) != 0) {
+              throw CheckError(file->name(), "the file fails its SHA-1 check", kFetchAgain);
+            }
+          }};
+}
+
+}  // namespace
+
+struct TensorReader::Description {
+  Extent message;
+  std::string name;
+  uint64_t type = 0;
+  Shape shape;
+  bool is_segment = false;
+  bool is_external = false;
+  std::optional<Extent> raw;
+  std::map<std::string, std::string> external;
+  std::map<uint64_t, Extent> last_runs;  // Of the fields of floats.
+};
+
+std::pair<std::string, std::string> ReadPair(Cursor& in, Extent message) {
+  std::pair<std::string, std::string> pair;
+  ForEachField(in, message, [&](const Field& field) {
+    if (field.number == 1) pair.first = ReadText(in, field);
+    if (field.number == 2) pair.second = field.wire == Wire::kSized ? ReadText(in, field) : std::to_string(field.value);
+  });
+  return pair;
+}
+
+TensorReader::Description TensorReader::Describe(Extent message) {
+  Description tensor{message};
+  ForEachField(in_, message, [&](const Field& field) {
+    if (field.number == kName) tensor.name = ReadText(in_, field);
+    if (field.number == kDataType) tensor.type = field.value;
+    if (field.number == kSegment) tensor.is_segment = true;
+    if (field.number == kRawData) tensor.raw = field.body;
+    if (field.number == kDataLocation) tensor.is_external = field.value == 1;
+    if (field.number == kFloatData || field.number == kDoubleData) tensor.last_runs[field.number] = field.body;
+    if (field.number == kExternalData) tensor.external.insert(ReadPair(in_, field.body));
+  });
+  for (Numbers dims(message, kDims, Wire::kVarint); const std::optional<uint64_t> size = dims.Next(in_);) {
+    if (*size > kMaxSize || tensor.shape.size() == kMostDimensions) Fail(tensor, "has a shape that makes no sense");
+    tensor.shape.push_back(*size);
+  }
+  return tensor;
+}
+
+void TensorReader::AddTensor(Extent message, const std::optional<std::string>& name) {
+  Description tensor = Describe(message);
+  tensor.name = name.value_or(tensor.name);
+  const DType* dtype = TypeOfCode(kTypes, tensor.type);
+  if (dtype == nullptr || tensor.is_segment) {
+    model_.skipped.push_back({tensor.name, tensor.is_segment ? "it is a segment of a larger tensor"
+                                           : tensor.type == kStringType
+                                               ? "it holds strings"
+                                               : fmt::format("its type {} is unknown", tensor.type)});
+    return;
+  }
+  const CheckedSize elements = Product(tensor.shape);
+  const CheckedSize size =
+      elements ? Multiply(DivideUp(*elements, dtype->block_elements), dtype->block_bytes) : std::nullopt;
+  if (!size) Fail(tensor, "has a shape that makes no sense");
+  if (!tensor.is_external && tensor.raw && tensor.raw->size != *size) {
+    Fail(tensor,
+         fmt::format("has {} bytes, which is not {} of {}", tensor.raw->size, ShapeText(tensor.shape), dtype->name));
+  }
+  SourcePtr data = tensor.is_external ? ExternalData(tensor, *size)
+                   : tensor.raw       ? Slice(input_.file, *tensor.raw)
+                                      : TypedData(tensor, *dtype, *size);
+  model_.tensors.push_back({std::move(tensor.name), dtype, std::move(tensor.shape), std::move(data)});
+}
+
+SourcePtr TensorReader::TypedData(const Description& tensor, const DType& dtype, uint64_t size) {
+  const auto [field, wire] = TypedFieldOf(dtype);
+  // One packed run of floats is the same as raw bytes.
+  if (const auto run = tensor.last_runs.find(field); run != tensor.last_runs.end() && run->second.size == size) {
+    return Slice(input_.file, run->second);
+  }
+  const uint64_t count = size / dtype.word_bytes();
+  if (count > tensor.message.size) Fail(tensor, "has too little data for its shape");
+  return protobuf::AsElements(input_.file, {tensor.message, field, wire}, count, dtype.word_bytes(),
+                              "tensor " + Quoted(tensor.name), input_.runtime);
+}
+
+SourcePtr TensorReader::ExternalData(const Description& tensor, uint64_t size) {
+  const auto text = [&](const char* key) { return tensor.external.contains(key) ? tensor.external.at(key) : ""; };
+  const auto number = [&](const char* key, uint64_t value) {
+    const std::string digits = text(key);
+    const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    if (!digits.empty() && (failure != std::errc() || *end != '\0')) {
+      Fail(tensor, fmt::format("has an external {} that is not a number", key));
+    }
+    return value;
+  };
+  const std::string location = text("location");
+  if (location.empty()) Fail(tensor, "is external, but names no file");
+  SourcePtr& file = external_files_[location];
+  if (!file) {
+    // Raw weights can start like gzip, so only a file that has been renamed is unwrapped.
+    file = input_.folder->Find(location) ? input_.folder->Open(location) : input_.Sibling(location).file;
+    model_.files.push_back({file->name(), file->size(), file});
+    if (!text("checksum").empty()) model_.checks.push_back(Sha1Check(file, text("checksum")));
+  }
+  if (const uint64_t length = number("length", size); length != size && length != 0) {
+    Fail(tensor, "has an external length that does not fit its shape");
+  }
+  const Extent extent{number("offset", 0), size};
+  if (!extent.FitsIn(file->size())) {
+    throw FormatError(file->name(), file->size(), "the file ends inside the data of " + Quoted(tensor.name),
+                      kFetchAgain);
+  }
+  return Slice(file, extent);
+}
+
+void TensorReader::AddConstant(Extent attribute, const std::string& name) {
+  std::string kind;
+  std::optional<Extent> tensor;
+  bool is_reference = false;
+  ForEachField(in_, attribute, [&](const Field& field) {
+    if (field.number == kAttributeName) kind = ReadText(in_, field);
+    if (field.number == kTensor) tensor = field.body;
+    if (field.number == kReference) is_reference = field.body.size > 0;
+  });
+  if (is_reference) return;  // Whoever calls the function supplies it.
+  if (tensor) return AddTensor(*tensor, name);
+  const bool is_float = kind.starts_with("value_float");
+  if (!is_float && !kind.starts_with("value_int")) {
+    model_.skipped.push_back({name, kind == "sparse_value" ? "it is sparse" : "it holds strings"});
+    return;
+  }
+  const bool is_list = kind.ends_with('s');
+  const DType& dtype = is_float ? dtypes::kF32 : dtypes::kI64;
+  const Numbers numbers(attribute, is_list ? (is_float ? kFloats : kInts) : (is_float ? kFloat : kInt),
+                        is_float ? Wire::kFixed32 : Wire::kVarint);
+  uint64_t count = 0;
+  for (Numbers counted = numbers; counted.Next(in_);) ++count;
+  // A proto3 writer leaves out a single zero.
+  SourcePtr data = count == 0 ? Zeros(is_list ? 0 : dtype.block_bytes)
+                              : protobuf::AsElements(input_.file, numbers, is_list ? count : 1, dtype.block_bytes,
+                                                     "constant " + Quoted(name), input_.runtime);
+  model_.tensors.push_back({name, &dtype, is_list ? Shape{count} : Shape{}, std::move(data)});
+}
+
+std::string TensorReader::NameOfSparse(Extent message) {
+  std::string name;
+  ForEachField(in_, message, [&](const Field& field) {
+    if (field.number == 1) name = Describe(field.body).name;  // Its values carry the name.
+  });
+  return name;
+}
+
+void TensorReader::Fail(const Description& tensor, std::string_view cause) const {
+  in_.FailAt(tensor.message.offset, fmt::format("tensor {} {}", Quoted(tensor.name), cause));
+}
+
+}  // namespace tensormount::onnx

@@ -1,0 +1,183 @@
+#include "formats/pytorch/flatten.h"
+
+#include <fmt/core.h>
+
+#include "base/json.h"
+
+namespace tensormount::pytorch {
+namespace {
+
+using pickle::Value;
+using Kind = Value::Kind;
+
+constexpr size_t kDeepest = 200;
+constexpr size_t kLargestListedDict = 256;  // A vocabulary should be one file, not thousands.
+
+// Protocol 2 writes bytes as Latin-1 text, inside a call that would encode it.
+std::optional<std::string> BytesOf(const Value& value) {
+  if (value.Is(Kind::kBytes) || value.Is(Kind::kText)) return std::string(value.text);
+  const Value& text = value[Value::kArguments][0];
+  if (value.callable() != "_codecs.encode" || !text.Is(Kind::kText)) return std::nullopt;
+  std::string bytes;
+  for (size_t at = 0; at < text.text.size(); ++at) {
+    const bool is_pair = (text.text[at] & 0x80) != 0 && at + 1 < text.text.size();
+    bytes += is_pair ? static_cast<char>((text.text[at] & 3) << 6 | (text.text[at + 1] & 0x3F)) : text.text[at];
+    if (is_pair) ++at;
+  }
+  return bytes;
+}
+
+// A loss or an accuracy is often one of NumPy's: scalar(dtype(code), bytes).
+std::optional<Json> NumPyScalar(const Value& value) {
+  if (!value.callable().ends_with("core.multiarray.scalar")) return std::nullopt;
+  const std::string_view code = value[Value::kArguments][0][Value::kArguments][0].text;
+  const std::string bytes = BytesOf(value[Value::kArguments][1]).value_or("");
+  if (code.empty() || code.substr(1) != std::to_string(bytes.size())) return std::nullopt;
+  if (code == "f8") return Load<double>(bytes.data());
+  if (code == "f4") return Load<float>(bytes.data());
+  if (code == "i8") return Load<int64_t>(bytes.data());
+  if (code == "i4") return Load<int32_t>(bytes.data());
+  if (code == "b1") return bytes[0] != 0;
+  return std::nullopt;
+}
+
+std::optional<Json> ScalarOf(const Value& value) {
+  if (value.Is(Kind::kNone)) return Json();
+  if (value.Is(Kind::kBool)) return value.integer != 0;
+  if (value.Is(Kind::kInt)) return value.integer;
+  if (value.Is(Kind::kFloat)) return value.real();
+  if (value.Is(Kind::kGlobal)) return value.text;
+  if (std::optional<std::string> bytes = BytesOf(value)) return *bytes;
+  return NumPyScalar(value);
+}
+
+std::string TextOf(const Json& scalar) {
+  if (scalar.is_number_float() && !std::isfinite(scalar.get<double>())) return fmt::format("{}", scalar.get<double>());
+  return scalar.is_string() ? scalar.get<std::string>() : OneLine(scalar);
+}
+
+class Flattener {
+ public:
+  Flattener(size_t value_count, const std::string& fallback, const Storages& storages, Model& model)
+      : steps_left_(4 * value_count + 1'000'000), fallback_(fallback), storages_(storages), model_(model) {}
+
+  void Visit(const Value& value, const std::string& path) {
+    Charge(path.size());
+    if (std::ranges::count(trail_, &value) > 0) return;  // A child that points back at its parent.
+    if (trail_.size() == kDeepest) {
+      throw Error(storages_.file, "its pickle is nested too deeply", "save the weights alone");
+    }
+    const std::string& name = path.empty() ? fallback_ : path;
+    trail_.push_back(&value);
+    if (AddIfTensor(value, name, storages_, model_)) {
+      if (value.callable().ends_with("._rebuild_qtensor")) VisitQuantiser(value[Value::kArguments][4], name);
+    } else if (std::optional<std::string> text = PlainText(value)) {
+      if (!value.Is(Kind::kNone)) model_.metadata.push_back({name, *std::move(text)});
+    } else if (value.Is(Kind::kHuge)) {
+      model_.skipped.push_back({name, "it is a text, bytes or number too long to show"});
+    } else if (value.Is(Kind::kPersistent)) {
+      if (value[0][0].text == "storage") model_.skipped.push_back({name, "it is a bare storage, with no shape"});
+    } else if (value.Is(Kind::kObject)) {
+      VisitObject(value, path);
+    } else {
+      VisitItems(value, path);
+    }
+    trail_.pop_back();
+  }
+
+ private:
+  static std::string Joined(const std::string& path, std::string_view step) {
+    return path.empty() ? std::string(step) : fmt::format("{}.{}", path, step);
+  }
+
+  // Sharing lets a small pickle describe a vast tree.
+  void Charge(size_t text_bytes) {
+    if (steps_left_-- == 0 || (text_bytes_ += text_bytes) > 384 * kMiB) {
+      throw Error(storages_.file, "its pickle repeats its contents beyond all reason", "save the weights alone");
+    }
+  }
+
+  // A scalar as text; a list of scalars, or a large dict of them, as JSON.
+  std::optional<std::string> PlainText(const Value& value) {
+    const auto charged = [&](std::string text) {
+      Charge(text.size());
+      return text;
+    };
+    if (const std::optional<Json> scalar = ScalarOf(value)) return charged(TextOf(*scalar));
+    const bool is_dict = value.Is(Kind::kDict);
+    if (is_dict ? value.items.size() <= 2 * kLargestListedDict : !value.Is(Kind::kList) || value.items.empty()) {
+      return std::nullopt;
+    }
+    std::string json;
+    for (size_t i = 0; i < value.items.size(); ++i) {
+      const std::optional<Json> item = ScalarOf(value[i]);
+      if (!item) return std::nullopt;
+      const bool is_key = is_dict && i % 2 == 0;
+      json += charged(OneLine(is_key ? Json(TextOf(*item)) : *item)) + (is_key ? ":" : ",");
+    }
+    json.back() = is_dict ? '}' : ']';
+    return (is_dict ? "{" : "[") + json;
+  }
+
+  void VisitEntry(const Value& key, const Value& value, const std::string& path, size_t position) {
+    // A saved module gets the names that its state_dict would have.
+    if (key.text == "_parameters" || key.text == "_buffers" || key.text == "_modules") return Visit(value, path);
+    Visit(value, Joined(path, PlainText(key).value_or(std::to_string(position))));
+  }
+
+  void VisitItems(const Value& container, const std::string& path) {
+    const size_t stride = container.Is(Kind::kDict) ? 2 : 1;
+    for (size_t i = 0; i < container.items.size(); i += stride) {
+      if (container.Is(Kind::kDict)) {
+        VisitEntry(container[i], container[i + 1], path, i / 2);
+      } else {
+        Visit(container[i], Joined(path, std::to_string(i)));
+      }
+    }
+  }
+
+  void VisitObject(const Value& object, const std::string& path) {
+    const std::string_view callable = object.callable();
+    const Value& arguments = object[Value::kArguments];
+    if (callable.starts_with("numpy.") && (callable.ends_with("._reconstruct") || callable.ends_with("._frombuffer"))) {
+      model_.skipped.push_back({path.empty() ? fallback_ : path, "it is a NumPy array inside the pickle"});
+    } else if (callable == "collections.OrderedDict") {  // Its state is only a state_dict's version numbers.
+      for (size_t i = 0; i < arguments[0].items.size(); ++i) {
+        VisitEntry(arguments[0][i][0], arguments[0][i][1], path, i);  // Python 2
+      }
+    } else {
+      // Classes and functions among the arguments only say how the object is made.
+      const auto is_data = [](const Value* argument) { return argument != nullptr && !argument->Is(Kind::kGlobal); };
+      const bool is_wrapper = arguments.items.size() == 1 || callable.starts_with("torch.jit._pickle.");
+      if (!callable.starts_with("torch._tensor._rebuild_from_type")) {
+        Visit(is_wrapper ? arguments[0] : std::ranges::any_of(arguments.items, is_data) ? arguments : Value(), path);
+      } else {  // A subclass that wraps other tensors has them in its state.
+        Visit(arguments[3], path);
+      }
+      Visit(object[Value::kState], path);
+    }
+    Visit(object[Value::kAppended], path);
+    Visit(object[Value::kAssigned], path);
+  }
+
+  void VisitQuantiser(const Value& parameters, const std::string& name) {
+    constexpr std::array kNames = {"q_scheme", "q_scale", "q_zero_point", "q_axis"};
+    for (size_t i = 0; i < kNames.size(); ++i) Visit(parameters[i], Joined(name, kNames[i]));
+  }
+
+  uint64_t steps_left_;
+  uint64_t text_bytes_ = 0;
+  std::vector<const Value*> trail_;
+  const std::string& fallback_;
+  const Storages& storages_;
+  Model& model_;
+};
+
+}  // namespace
+
+void Flatten(const pickle::Document& tree, const std::string& prefix, const std::string& fallback,
+             const Storages& storages, Model& model) {
+  Flattener(tree.values().size(), fallback, storages, model).Visit(tree.root(), prefix);
+}
+
+}  // namespace tensormount::pytorch

@@ -1,0 +1,188 @@
+#include "formats/pytorch/tensors.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "model/layout.h"
+#include "source/compose.h"
+
+namespace tensormount::pytorch {
+namespace {
+
+using pickle::Value;
+using Kind = Value::Kind;
+
+constexpr DType kC32{"C32", DType::Kind::kComplex, 4};
+constexpr DType kQInt8{"qint8", DType::Kind::kQuantised, 1};
+constexpr DType kQUInt8{"quint8", DType::Kind::kQuantised, 1};
+constexpr DType kQInt32{"qint32", DType::Kind::kQuantised, 4};
+
+// Storage classes, and the types that only come with an untyped storage.
+constexpr TypeCode<std::string_view> kTypes[] = {
+    {"FloatStorage", &dtypes::kF32},
+    {"BFloat16Storage", &dtypes::kBF16},
+    {"HalfStorage", &dtypes::kF16},
+    {"DoubleStorage", &dtypes::kF64},
+    {"LongStorage", &dtypes::kI64},
+    {"IntStorage", &dtypes::kI32},
+    {"ShortStorage", &dtypes::kI16},
+    {"CharStorage", &dtypes::kI8},
+    {"ByteStorage", &dtypes::kU8},
+    {"UntypedStorage", &dtypes::kU8},
+    {"BoolStorage", &dtypes::kBoolean},
+    {"ComplexFloatStorage", &dtypes::kC64},
+    {"ComplexDoubleStorage", &dtypes::kC128},
+    {"QInt8Storage", &kQInt8},
+    {"QUInt8Storage", &kQUInt8},
+    {"QInt32Storage", &kQInt32},
+    {"uint16", &dtypes::kU16},
+    {"uint32", &dtypes::kU32},
+    {"uint64", &dtypes::kU64},
+    {"float8_e4m3fn", &dtypes::kF8E4M3},
+    {"float8_e5m2", &dtypes::kF8E5M2},
+    {"float8_e4m3fnuz", &dtypes::kF8E4M3Fnuz},
+    {"float8_e5m2fnuz", &dtypes::kF8E5M2Fnuz},
+    {"float8_e8m0fnu", &dtypes::kF8E8M0},
+    {"float4_e2m1fn_x2", &dtypes::kF4},
+    {"complex32", &kC32},
+};
+
+constexpr std::pair<std::string_view, std::string_view> kNotDense[] = {
+    {"_rebuild_sparse_tensor", "it is sparse"},
+    {"_rebuild_sparse_csr_tensor", "it is sparse"},
+    {"_rebuild_nested_tensor", "it is a nested tensor"},
+    {"_rebuild_meta_tensor_no_storage", "it is a meta tensor, which has no data"},
+};
+
+std::string_view LastPart(std::string_view dotted) { return dotted.substr(dotted.rfind('.') + 1); }
+
+// A call, seen through the wrappers that only add a Python type or a device.
+struct Call {
+  std::string_view function;
+  const Value* arguments;
+};
+
+Call Unwrapped(const Value& value) {
+  const auto in_torch = [](std::string_view name) { return name.starts_with("torch.") ? LastPart(name) : ""; };
+  Call call{in_torch(value.callable()), &value[Value::kArguments]};
+  for (int depth = 0; depth < 8; ++depth) {  // Bounded, since a pickle can wrap a thing in itself.
+    const Value& first = (*call.arguments)[0];
+    if (call.function.starts_with("_rebuild_from_type")) {
+      call = {in_torch(first.text), &(*call.arguments)[2]};
+    } else if (call.function.starts_with("_rebuild_parameter") ||
+               call.function == "_rebuild_device_tensor_from_cpu_tensor") {
+      call = {in_torch(first.callable()), &first[Value::kArguments]};
+    }
+  }
+  return call;
+}
+
+// Negates each number of `width` bytes, or only every second one: the imaginary parts.
+SourcePtr Negated(SourcePtr data, const DType& dtype, bool real, bool imaginary) {
+  const uint32_t width = dtype.word_bytes();
+  const bool is_integer = dtype.kind != DType::Kind::kFloat && dtype.kind != DType::Kind::kComplex;
+  const auto negate = [=, size = dtype.block_bytes](const uint8_t* in, size_t elements, uint8_t* out) {
+    for (size_t at = 0; at < elements * size; at += width) {
+      uint64_t word = 0;
+      std::memcpy(&word, in + at, width);
+      if (at % size == 0 ? real : imaginary) word = is_integer ? 0 - word : word ^ uint64_t { 1 } << (8 * width - 1);
+      std::memcpy(out + at, &word, width);
+    }
+  };
+  return Convert(std::move(data), {fmt::format("negate {} {} {}", dtype.name, real, imaginary), dtype.block_bytes,
+                                   dtype.block_bytes, negate});
+}
+
+bool HasFlag(const Value& flags, std::string_view name) {
+  for (size_t i = 0; flags.Is(Kind::kDict) && i < flags.items.size(); i += 2) {
+    if (flags[i].text == name) return flags[i + 1].integer != 0;
+  }
+  return false;
+}
+
+class Rebuilder {
+ public:
+  Rebuilder(const std::string& name, const Storages& storages) : name_(name), storages_(storages) {}
+
+  // The arguments are storage, offset, size, stride, two more, in v3 the type, and then flags.
+  std::variant<Tensor, Skipped> Rebuild(const Value& arguments, bool has_type) const {
+    const Value& id = arguments[0][0];
+    if (!arguments[0].Is(Kind::kPersistent) || id[0].text != "storage") {
+      return Skipped{name_, "its data is inside the pickle"};
+    }
+    const Value& type = has_type ? arguments[6] : id[1];
+    const DType* dtype = TypeOfStorage(type);
+    if (dtype == nullptr) return Skipped{name_, "its type " + Quoted(type.text) + " is unknown"};
+    SourcePtr data = storages_.find(id[2].text);
+    if (!data) return Skipped{name_, "its storage " + Quoted(id[2].text) + " cannot be found", true};
+
+    // The legacy layout may make the storage a view: (key, offset, count).
+    const CheckedSize start =
+        Multiply(Add(Count(arguments[1]), id[5].Is(Kind::kList) ? Count(id[5][1]) : 0), dtype->block_bytes);
+    Shape shape = Counts(arguments[2]);
+    const Strides strides = Counts(arguments[3]);
+    if (strides.size() != shape.size() || shape.size() > kMostDimensions) {
+      Fail("has a size and strides that do not match");
+    }
+    const CheckedSize span = Multiply(ElementsSpanned(shape, strides), dtype->block_bytes);
+    if (!start || !span || (*span > 0 && !Extent{*start, *span}.FitsIn(data->size()))) {
+      Fail("reaches past the end of its storage");
+    }
+    data = Gather(Slice(data, {*span > 0 ? *start : 0, *span}), dtype->block_bytes, shape, strides, storages_.runtime);
+    if (storages_.order == std::endian::big) data = FromBigEndian(data, *dtype);
+
+    const Value& flags = arguments[has_type ? 7 : 6];
+    const bool negative = HasFlag(flags, "neg");
+    const bool conjugate = HasFlag(flags, "conj");
+    if (negative || conjugate) data = Negated(data, *dtype, negative, negative != conjugate);
+    if (dtype->block_elements > 1) {  // torch counts the bytes of packed types.
+      if (shape.empty()) shape = {1};
+      shape.back() *= dtype->block_elements;
+    }
+    return Tensor{name_, dtype, std::move(shape), std::move(data)};
+  }
+
+ private:
+  uint64_t Count(const Value& value) const {
+    if (!value.Is(Kind::kInt) || value.integer < 0) Fail("has an offset, size or stride that is not a count");
+    return value.integer;
+  }
+
+  Shape Counts(const Value& value) const {
+    const Value& list = value.callable() == "torch.Size" ? value[Value::kArguments][0] : value;
+    if (!list.Is(Kind::kList) || list.items.size() > kMostDimensions) Fail("has a size or strides that make no sense");
+    Shape counts;
+    for (const Value* item : list.items) counts.push_back(Count(*item));
+    return counts;
+  }
+
+  [[noreturn]] void Fail(std::string_view cause) const {
+    throw Error(storages_.file, fmt::format("tensor {} {}", Quoted(name_), cause), kExportAgain);
+  }
+
+  const std::string& name_;
+  const Storages& storages_;
+};
+
+}  // namespace
+
+const DType* TypeOfStorage(const Value& storage_class) { return TypeOfCode(kTypes, LastPart(storage_class.text)); }
+
+bool AddIfTensor(const Value& value, const std::string& name, const Storages& storages, Model& model) {
+  const Call call = Unwrapped(value);
+  for (const auto& [function, reason] : kNotDense) {
+    if (call.function != function) continue;
+    model.skipped.push_back({name, std::string(reason)});
+    return true;
+  }
+  if (!call.function.starts_with("_rebuild_tensor") && call.function != "_rebuild_qtensor") return false;
+  auto rebuilt = Rebuilder(name, storages).Rebuild(*call.arguments, call.function == "_rebuild_tensor_v3");
+  if (auto* tensor = std::get_if<Tensor>(&rebuilt)) {
+    model.tensors.push_back(std::move(*tensor));
+  } else {
+    model.skipped.push_back(std::get<Skipped>(rebuilt));
+  }
+  return true;
+}
+
+}  // namespace tensormount::pytorch

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "source/folder.h"
+
+namespace tensormount {
+
+// A folder made from a list of paths, as an archive has. Fill it before sharing it.
+class ListedFolder final : public Folder {
+ public:
+  // `container` is what messages call the archive.
+  explicit ListedFolder(std::string container, Attributes attributes = {});
+
+  // These refuse a path that no directory could hold: unsafe, too long or deep, taken, or below a file.
+  bool AddFile(const std::string& path, uint64_t size, std::function<SourcePtr()> open);
+  bool AddFolder(const std::string& path);
+
+  std::string Describe(const std::string& name) const override { return JoinPath(container_, name); }
+  std::vector<FolderEntry> List(const std::string& name) const override;
+
+ private:
+  struct Item {
+    FolderEntry entry;
+    std::function<SourcePtr()> open;
+  };
+  using Place = std::pair<std::string, std::string>;  // The parent's path, and a name in it.
+
+  static Place PlaceOf(const std::string& path);
+  bool Add(const std::string& path, Item item);
+  std::optional<FolderEntry> FindEntry(const std::string& name) const override;
+  SourcePtr OpenFile(const std::string& name) const override;
+
+  std::string container_;
+  Attributes attributes_;
+  std::map<Place, Item> items_;
+};
+
+}  // namespace tensormount

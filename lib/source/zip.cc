@@ -1,0 +1,141 @@
+#include "source/zip.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "source/checked.h"
+#include "source/compose.h"
+#include "source/cursor.h"
+#include "source/decompress.h"
+
+namespace tensormount {
+namespace {
+
+constexpr uint16_t kStored = 0;
+constexpr uint16_t kDeflated = 8;
+constexpr uint64_t kEndSize = 22;
+constexpr uint64_t kLocatorSize = 20;
+constexpr uint64_t kZip64EndSize = 56;
+constexpr uint64_t kEntrySize = 46;
+constexpr uint64_t kLocalHeaderSize = 30;
+constexpr uint64_t kBestDeflateRatio = 1032;
+
+template <typename T>
+T Field(std::string_view record, size_t offset) {
+  return Load<T>(&record[offset]);
+}
+
+// The end record is last, but for a comment of up to 64 KiB.
+uint64_t FindEnd(const Source& archive) {
+  for (const uint64_t reach : {kEndSize, kEndSize + 64 * kKiB}) {
+    const uint64_t start = archive.size() - std::min(archive.size(), reach);
+    const Bytes bytes = archive.Read({start, archive.size() - start});
+    const std::string_view tail = bytes.text();
+    for (size_t at = tail.size(); at > 0 && (at = tail.rfind("PK\5\6", at - 1)) != std::string_view::npos;) {
+      if (at + kEndSize <= tail.size() && at + kEndSize + Field<uint16_t>(tail, at + 20) <= tail.size()) {
+        return start + at;
+      }
+    }
+  }
+  throw Error(archive.name(), "the zip has no directory, so it is cut short", kFetchAgain);
+}
+
+Extent FindDirectory(const SourcePtr& archive) {
+  uint64_t end = FindEnd(*archive);
+  Cursor in(archive, end);
+  std::string_view record = in.Take(kEndSize, "the zip's end");
+  Extent directory{Field<uint32_t>(record, 16), Field<uint32_t>(record, 12)};
+  if (end >= kLocatorSize + kZip64EndSize) {
+    in.Seek(end - kLocatorSize - kZip64EndSize);
+    record = in.Take(kZip64EndSize + kLocatorSize, "the zip's end");
+    if (record.starts_with("PK\6\6") && record.substr(kZip64EndSize).starts_with("PK\6\7")) {
+      directory = {Field<uint64_t>(record, 48), Field<uint64_t>(record, 40)};
+      end -= record.size();
+    }
+  }
+  if (!directory.FitsIn(end)) in.FailAt(end, "the zip's directory is not where it should be", kFetchAgain);
+  if (directory.end() != end) {  // A zip library would show only the last part, without complaint.
+    in.FailAt(end,
+              "this is several zips end to end, as in PyTorch's distributed checkpoints (.distcp), or a damaged one",
+              "merge a distributed checkpoint with torch.distributed.checkpoint.format_utils.dcp_to_torch_save");
+  }
+  return directory;
+}
+
+// Only the fields that did not fit are there, in this order.
+void ReadZip64Fields(std::string_view extra, ZipMember& member) {
+  while (extra.size() >= 4) {
+    std::string_view body = extra.substr(4, Field<uint16_t>(extra, 2));
+    const bool is_zip64 = Field<uint16_t>(extra, 0) == 1;
+    extra.remove_prefix(4 + body.size());
+    for (uint64_t* field : {&member.size, &member.stored_size, &member.header_offset}) {
+      if (!is_zip64 || *field != UINT32_MAX || body.size() < 8) continue;
+      *field = Field<uint64_t>(body, 0);
+      body.remove_prefix(8);
+    }
+  }
+}
+
+ZipMember ReadEntry(Cursor& in) {
+  constexpr std::string_view kWhat = "the zip's directory";
+  const std::string record(in.Take(kEntrySize, kWhat));
+  if (!record.starts_with("PK\1\2")) in.Fail("the zip's directory is damaged", kFetchAgain);
+  ZipMember member{.name = std::string(in.Take(Field<uint16_t>(record, 28), kWhat)),
+                   .size = Field<uint32_t>(record, 24),
+                   .stored_size = Field<uint32_t>(record, 20),
+                   .header_offset = Field<uint32_t>(record, 42),
+                   .crc = Field<uint32_t>(record, 16),
+                   .method = Field<uint16_t>(record, 10),
+                   .is_encrypted = (Field<uint16_t>(record, 8) & 1) != 0};
+  ReadZip64Fields(in.Take(Field<uint16_t>(record, 30), kWhat), member);
+  in.Skip(Field<uint16_t>(record, 32), kWhat);
+  return member;
+}
+
+std::string Describe(const ZipMember& member) { return "member " + Quoted(member.name); }
+
+// The local header's own lengths say where the data starts. Its sizes may be blank.
+SourcePtr StoredBytes(const SourcePtr& archive, const ZipMember& member) {
+  const auto fail = [&](std::string_view cause, std::string_view remedy) {
+    throw FormatError(archive->name(), member.header_offset, fmt::format("{} {}", Describe(member), cause), remedy);
+  };
+  if (member.is_encrypted) fail("is encrypted", "unzip the archive with its password, and zip it again without");
+  if (member.method != kStored && member.method != kDeflated) {
+    fail(fmt::format("uses compression method {}", member.method), "zip it again, stored or deflated");
+  }
+  if (member.method == kStored ? member.size != member.stored_size
+                               : member.size / kBestDeflateRatio > member.stored_size) {
+    fail("has sizes that cannot both be true", kFetchAgain);
+  }
+  const Bytes header = archive->Read({member.header_offset, kLocalHeaderSize});
+  if (!header.text().starts_with("PK\3\4")) fail("is not where the directory says", kFetchAgain);
+  const uint64_t lengths = Field<uint16_t>(header.text(), 26) + Field<uint16_t>(header.text(), 28);
+  return Slice(archive, {member.header_offset + kLocalHeaderSize + lengths, member.stored_size});
+}
+
+}  // namespace
+
+std::vector<ZipMember> ListZip(const SourcePtr& archive) {
+  const Extent directory = FindDirectory(archive);
+  std::vector<ZipMember> members;
+  // By size, since old writers let the count wrap.
+  for (Cursor in(archive, directory.offset); in.offset() < directory.end();) {
+    if (ZipMember member = ReadEntry(in); !member.name.ends_with('/') || member.size > 0) {
+      members.push_back(std::move(member));
+    }
+  }
+  return members;
+}
+
+SourcePtr OpenMember(const SourcePtr& archive, const ZipMember& member, Runtime& runtime) {
+  SourcePtr stored = StoredBytes(archive, member);
+  if (member.method == kDeflated) return Inflate(std::move(stored), member.size, member.crc, Describe(member), runtime);
+  return member.crc ? CheckCrc32(std::move(stored), *member.crc, Describe(member), runtime) : stored;
+}
+
+Bytes PeekMember(const SourcePtr& archive, const ZipMember& member, size_t size) {
+  const SourcePtr stored = StoredBytes(archive, member);
+  return member.method == kDeflated ? Peek({stored, Codec::kDeflate, Describe(member)}, size) : stored->Head(size);
+}
+
+}  // namespace tensormount

@@ -1,0 +1,84 @@
+"""Small writers of GGUF, PyTorch and protobuf, for the files that their libraries refuse to make."""
+
+import pickle
+import struct
+import zipfile
+from pathlib import Path
+
+
+def gguf_string(text, order="<"):
+    return struct.pack(f"{order}Q", len(text)) + text
+
+
+def gguf_header(tensors, entries=(), order="<", version=3, alignment=32):
+    """`tensors` are (name, shape, type, offset), and `entries` (key, type, packed value)."""
+    out = b"GGUF" + struct.pack(f"{order}IQQ", version, len(tensors), len(entries))
+    for key, kind, value in entries:
+        out += gguf_string(key, order) + struct.pack(f"{order}I", kind) + value
+    for name, shape, kind, offset in tensors:
+        out += gguf_string(name, order)
+        out += struct.pack(f"{order}I{len(shape)}QIQ", len(shape), *reversed(shape), kind, offset)
+    return out + bytes(-len(out) % alignment)
+
+
+def pickled(value):
+    """The opcodes that push `value`. Bytes are opcodes already."""
+    if isinstance(value, bytes):
+        return value
+    if isinstance(value, dict):
+        return b"}(" + b"".join(pickled(key) + pickled(item) for key, item in value.items()) + b"u"
+    if isinstance(value, tuple | list):
+        return b"(" + b"".join(map(pickled, value)) + b"t"
+    if isinstance(value, str):
+        return b"X" + struct.pack("<I", len(value.encode())) + value.encode()
+    return pickle.dumps(value, 2)[2:-1]
+
+
+def call(function, *arguments):
+    return b"c%s\n%s\n" % tuple(function.encode().rsplit(b".", 1)) + pickled(arguments) + b"R"
+
+
+def torch_tensor(key, shape, strides, offset=0, storage="FloatStorage"):
+    identifier = pickled(("storage", b"ctorch\n%s\n" % storage.encode(), key, "cpu", 0)) + b"Q"
+    return call("torch._utils._rebuild_tensor_v2", identifier, offset, shape, strides, False, {})
+
+
+def write_torch(path, tree, storages, method=zipfile.ZIP_STORED, extra=None):
+    with zipfile.ZipFile(path, "w", method, compresslevel=1) as archive:
+        archive.writestr("top/data.pkl", b"\x80\x02" + pickled(tree) + b".")
+        for name, data in ({f"top/data/{key}": data for key, data in storages.items()} | (extra or {})).items():
+            archive.writestr(name, data)
+    return Path(path)
+
+
+def write_sparse_torch(path, tree, sizes):
+    """A zip64 with its CRCs switched off, whose storages are holes."""
+    members = {"top/data.pkl": b"\x80\x02" + pickled(tree) + b"."} | {f"top/data/{k}": n for k, n in sizes.items()}
+    directory = b""
+    with open(path, "wb") as file:
+        for name, content in members.items():
+            size, start = content if isinstance(content, int) else len(content), file.tell()
+            file.write(struct.pack("<4s22xHH", b"PK\3\4", len(name), 0) + name.encode())
+            file.seek(size, 1) if isinstance(content, int) else file.write(content)
+            directory += struct.pack("<4s16xiiHH10xi", b"PK\1\2", -1, -1, len(name), 28, -1) + name.encode()
+            directory += struct.pack("<HH3Q", 1, 24, size, size, start)
+        start = file.tell()
+        file.write(directory + struct.pack("<4sQ12x4Q", b"PK\6\6", 44, *[len(members)] * 2, len(directory), start))
+        file.write(struct.pack("<4s4xQI", b"PK\6\7", start + len(directory), 1))
+        file.write(struct.pack("<4s4xhhiiH", b"PK\5\6", -1, -1, -1, -1, 0))
+    return Path(path)
+
+
+def varint(number):
+    number &= (1 << 64) - 1
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def message(*fields):
+    """Protobuf from (number, value) pairs: integers are varints, and the rest is sized."""
+    out = b""
+    for number, value in fields:
+        value = value.encode() if isinstance(value, str) else value
+        sized = not isinstance(value, int)
+        out += varint(number << 3 | 2 * sized) + (varint(len(value)) + value if sized else varint(value))
+    return out
