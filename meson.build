@@ -10,6 +10,9 @@ cpp = meson.get_compiler('cpp')
 add_project_arguments(
   '-D_FILE_OFFSET_BITS=64',
   '-Wnon-virtual-dtor',
+  # Dequantised values must not depend on whether the processor can fuse a multiply and an add.
+  '-ffp-contract=off',
+  cpp.get_supported_arguments('-ftree-vectorize'),
   '-Wno-missing-field-initializers',
   # GCC 12 warns of overlaps that cannot happen in std::string's own code.
   cpp.get_supported_arguments('-Wno-restrict'),

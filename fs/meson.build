@@ -9,6 +9,7 @@ fs_sources = files(
   'cli/ls.cc',
   'cli/main.cc',
   'cli/mount.cc',
+  'cli/pack.cc',
   'cli/print.cc',
   'cli/progress.cc',
   'cli/settings.cc',

@@ -1,4 +1,4 @@
-schemas = ['array', 'graph', 'container']
+schemas = ['array', 'graph', 'container', 'pack']
 
 schema_files = []
 schema_headers = []

@@ -3,6 +3,7 @@ test_sources = files(
   'base/threads_test.cc',
   'cache/block_cache_test.cc',
   'model/layout_test.cc',
+  'pack/pack_test.cc',
   'source/checked_test.cc',
   'source/compose_test.cc',
   'source/decompress_test.cc',

@@ -6,6 +6,7 @@
 
 #include "cli/settings.h"
 #include "ops/convert.h"
+#include "ops/pack.h"
 
 namespace tensormount {
 
@@ -19,7 +20,10 @@ struct Arguments {
   bool json = false;
   bool force = false;
   bool lazy = false;
+  bool keep_going = false;
+  std::string against;
   ConvertOptions convert;
+  PackOptions pack;
 };
 
 enum ExitStatus { kSuccess = 0, kCheckFailed = 1, kWrongUsage = 2, kFailure = 3 };
@@ -33,6 +37,7 @@ ExitStatus RunCat(const Arguments& arguments);
 ExitStatus RunExtract(const Arguments& arguments);
 ExitStatus RunVerify(const Arguments& arguments);
 ExitStatus RunConvert(const Arguments& arguments);
+ExitStatus RunPack(const Arguments& arguments);
 ExitStatus RunCacheInfo(const Arguments& arguments);
 ExitStatus RunCacheClear(const Arguments& arguments);
 ExitStatus RunCacheWarm(const Arguments& arguments);

@@ -10,7 +10,7 @@ namespace {
 constexpr const char* kAbout = "Mounts a model as a read-only folder with one file per tensor.\n";
 constexpr const char* kSourceHelp =
     "`tensormount SOURCE MOUNTPOINT` is short for `mount`.\n\n"
-    "SOURCE is a model file, any shard or index of a set, or a folder that holds one model.\n"
+    "SOURCE is a model file, any shard or index of a set, a folder that holds one model, or a pack.\n"
     "Formats, told by content, plain or in gzip or zstd:\n"
     "  safetensors, GGUF, PyTorch, ONNX, NumPy, Marian, SameDiff, ModelContainer, SBGLI1\n\n";
 constexpr const char* kStatusHelp =
@@ -89,6 +89,13 @@ class Grammar {
     command.add_flag("--force", arguments_.force, "Replace files that exist");
   }
 
+  CLI::Option* Excludes(CLI::App& command) {
+    return command
+        .add_option("--exclude", arguments_.pack.excluded, "Leave out files and folders that match (repeatable)")
+        ->type_name("GLOB")
+        ->allow_extra_args(false);
+  }
+
   static void AddSize(CLI::App& command, const std::string& name, std::optional<uint64_t>& size, const char* help) {
     command
         .add_option_function<std::string>(
@@ -122,13 +129,25 @@ class Grammar {
     AddWithSource(app_, "cat", "Write one file of the tree to standard output", RunCat)
         .add_option("PATH", arguments_.path, "Such as tensors/NAME or index.json")
         ->required();
-    Reports(AddWithSource(app_, "verify", "Run every check that the format has", RunVerify));
+    CLI::App& verify = Reports(AddWithSource(app_, "verify", "Run every check that the format has", RunVerify));
+    verify.add_option("--against", arguments_.against, "Also compare a pack with what it was made from")
+        ->type_name("FOLDER")
+        ->check(kNotEmpty);
+    Excludes(verify)->needs("--against");
   }
 
   void DeclareWriting() {
     CLI::App& extract = AddWithSource(app_, "extract", "Copy a file or folder of the tree out", RunExtract);
     extract.add_option("PATH", arguments_.path, "Such as tensors, or . for all")->required();
     Writes(extract);
+    extract.add_flag("--keep-going", arguments_.keep_going,
+                     "Save damaged files too, as NAME.damaged with zeros for what is lost");
+
+    CLI::App& pack =
+        Reports(AddWithSource(app_, "pack", "Store a model's files compressed and checked, ready to mount", RunPack));
+    Writes(pack);
+    AddSize(pack, "--shard-size", arguments_.pack.shard_size, "Split it into files of at most this size");
+    Excludes(pack);
 
     CLI::App& convert = Reports(AddWithSource(app_, "convert", "Write a model in another format", RunConvert));
     Writes(convert);

@@ -11,6 +11,21 @@ std::shared_ptr<const Model> OpenSource(const std::string& source, const Setting
   return std::make_shared<const Model>(OpenModel(source, settings.open, runtime));
 }
 
+std::shared_ptr<const Model> OpenTensors(const std::string& source, const Settings& settings, Runtime& runtime) {
+  std::shared_ptr<const Model> model = OpenSource(source, settings, runtime);
+  if (model->failure) std::rethrow_exception(model->failure);
+  WarnOfSkipped(*model);
+  return model;
+}
+
+RuntimeOptions UncachedAndChecked(const Settings& settings) {
+  constexpr uint64_t kMemoryPerThread = 8 * kMiB;  // They read everything once, so more would only cost page faults.
+  RuntimeOptions options = settings.runtime;
+  options.cache = {.memory_bytes = std::min(options.cache.memory_bytes, kMemoryPerThread * options.threads)};
+  options.verify = true;
+  return options;
+}
+
 Node FindInTree(const DirectoryPtr& root, const Arguments& arguments) {
   std::optional<Node> node = Resolve(root, arguments.path);
   if (node) return *std::move(node);

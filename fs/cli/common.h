@@ -14,6 +14,12 @@ namespace tensormount {
 // Shows progress if it takes a while.
 std::shared_ptr<const Model> OpenSource(const std::string& source, const Settings& settings, Runtime& runtime);
 
+// The same for a command that needs tensors, so a pack whose model does not open is an error. Warns of what is skipped.
+std::shared_ptr<const Model> OpenTensors(const std::string& source, const Settings& settings, Runtime& runtime);
+
+// For commands that vouch for what they read, whatever -o says.
+RuntimeOptions UncachedAndChecked(const Settings& settings);
+
 // Throws if there is no such path.
 Node FindInTree(const DirectoryPtr& root, const Arguments& arguments);
 

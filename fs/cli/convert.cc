@@ -27,6 +27,7 @@ ExitStatus RunConvert(const Arguments& arguments) {
   RequireWritable(arguments.convert);  // Before the source is opened, which can take long.
   Runtime runtime(arguments.settings.runtime);
   const auto model = OpenSource(arguments.source, arguments.settings, runtime);
+  if (model->failure) std::rethrow_exception(model->failure);
   std::vector<std::string> left_out;
   RunJob("converting", runtime,
          [&](Job& job) { left_out = ConvertModel(*model, arguments.convert, DestinationOf(arguments, *model), job); });

@@ -1,5 +1,6 @@
 #include "ops/extract.h"
 
+#include "base/log.h"
 #include "cli/common.h"
 #include "tree/tree.h"
 
@@ -7,7 +8,9 @@ namespace tensormount {
 
 ExitStatus RunExtract(const Arguments& arguments) {
   Runtime runtime(arguments.settings.runtime);
-  const auto model = OpenSource(arguments.source, arguments.settings, runtime);
+  Settings settings = arguments.settings;
+  settings.open.salvage = arguments.keep_going;
+  const auto model = OpenSource(arguments.source, settings, runtime);
   WarnOfSkipped(*model);
   const DirectoryPtr root = MakeTree(model);
   const Node node = FindInTree(root, arguments);
@@ -15,8 +18,10 @@ ExitStatus RunExtract(const Arguments& arguments) {
   if (!node.directory && std::filesystem::is_directory(destination.path)) {
     destination.path /= Path(arguments.path).filename();  // As cp does.
   }
-  RunJob("extracting", runtime, [&](Job& job) { Extract(node, destination, job); });
-  return kSuccess;
+  std::vector<std::string> losses;
+  RunJob("extracting", runtime, [&](Job& job) { losses = Extract(node, destination, arguments.keep_going, job); });
+  for (const std::string& loss : losses) LogError(loss);
+  return losses.empty() ? kSuccess : kCheckFailed;
 }
 
 }  // namespace tensormount

@@ -48,6 +48,7 @@ Json AsJson(const Model& model, const Summary& summary) {
   json["types"] = json["integrity"] = Json::object();
   for (const auto& [name, tally] : summary.by_type) json["types"][std::string(name)] = tally.ToJson();
   for (const auto& [name, count] : summary.by_integrity) json["integrity"][std::string(name)] = count;
+  if (model.failure) json["error"] = model.FailureText();
   json["file_checks"] = model.checks.size();
   json["metadata"] = json["skipped"] = Json::array();
   for (const MetadataEntry& entry : model.metadata) json["metadata"].push_back(entry.key);
@@ -65,7 +66,7 @@ std::string AsText(const Model& model, const Summary& summary) {
   };
 
   line("source", model.files.front().name);
-  line("format", model.format);
+  line("format", model.failure ? "none: " + model.FailureText() : model.format);
   line("stored", fmt::format("{} in {}", HumanSize(summary.stored_bytes), Counted(model.files.size(), "file")));
   line("tensors", fmt::format("{}, {}", summary.all.tensors, HumanSize(summary.all.bytes)));
   line("parameters", fmt::to_string(fmt::group_digits(summary.all.parameters)));

@@ -7,8 +7,7 @@ namespace tensormount {
 
 ExitStatus RunLs(const Arguments& arguments) {
   Runtime runtime(arguments.settings.runtime);
-  const auto model = OpenSource(arguments.source, arguments.settings, runtime);
-  WarnOfSkipped(*model);
+  const auto model = OpenTensors(arguments.source, arguments.settings, runtime);
   const std::vector<uint32_t> selection = SelectTensors(*model, arguments.glob);
   if (arguments.json) {
     Print(IndexJson(*model, NameTable::Of(model->tensors, &Tensor::name), selection));

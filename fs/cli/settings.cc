@@ -67,7 +67,7 @@ constexpr Option kOptions[] = {
     {"verify=off", "serve bytes without checking them",
      [](Draft& s, const Value& v) { s.runtime.verify = v.Switch(); }},
     {"shards=DIR", "where the rest of a set is", [](Draft& s, const Value& v) { s.open.shards = v.Name(); }},
-    {"model=SUBPATH", "one model of a folder", [](Draft& s, const Value& v) { s.open.model = v.Name(); }},
+    {"model=SUBPATH", "one model of a folder or pack", [](Draft& s, const Value& v) { s.open.model = v.Name(); }},
     {"strip_prefix=P", "remove P from the start of names (repeatable)",
      [](Draft& s, const Value& v) { s.open.strip_prefixes.push_back(v.Name()); }},
     {"allow_other", "let other users into the mount", [](Draft& s, const Value&) { s.mount.allow_other = true; }},

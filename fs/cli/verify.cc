@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/common.h"
 #include "cli/print.h"
+#include "ops/originals.h"
 
 namespace tensormount {
 namespace {
@@ -18,8 +19,20 @@ std::string Describe(const Damage& damage) {
   return names.empty() ? damage.message : fmt::format("{} (it touches {})", damage.message, fmt::join(names, ", "));
 }
 
+std::vector<Damage> FindDamage(const Model& model, const Arguments& arguments, Runtime& runtime, Job& job) {
+  if (arguments.against.empty()) return Verify(model, job);
+  if (!model.originals_hold_tensors) {
+    throw UsageError("--against", "it compares a pack with its originals", "use `diff` for two models");
+  }
+  const Originals originals = ListOriginals(arguments.against, {}, arguments.pack.excluded, runtime);
+  std::vector<Damage> found = Verify(model, job);
+  std::ranges::move(CompareWithOriginals(*model.originals, originals, job), std::back_inserter(found));
+  return found;
+}
+
 // Says plainly when there was nothing to check against.
 std::string Verdict(const Model& model, size_t unchecked) {
+  if (model.failure) return Printable(model.files.front().name) + ": its files passed every check\n";
   const std::string read = fmt::format("{}: {} ({})", Printable(model.files.front().name),
                                        Counted(model.tensors.size(), "tensor"), HumanSize(model.tensor_bytes()));
   if (unchecked == 0) return read + " passed every check\n";
@@ -32,13 +45,10 @@ std::string Verdict(const Model& model, size_t unchecked) {
 }  // namespace
 
 ExitStatus RunVerify(const Arguments& arguments) {
-  RuntimeOptions options = arguments.settings.runtime;
-  options.cache.folder.reset();  // Opening checks things too.
-  options.verify = true;
-  Runtime runtime(options);
+  Runtime runtime(UncachedAndChecked(arguments.settings));
   const auto model = OpenSource(arguments.source, arguments.settings, runtime);
   std::vector<Damage> found;
-  RunJob("verifying", runtime, [&](Job& job) { found = Verify(*model, job); });
+  RunJob("verifying", runtime, [&](Job& job) { found = FindDamage(*model, arguments, runtime, job); });
 
   for (const Damage& damage : found) LogError(Describe(damage));
   if (found.empty()) WarnOfSkipped(*model);
@@ -57,6 +67,9 @@ ExitStatus RunVerify(const Arguments& arguments) {
     Print(Indented(json));
   } else if (found.empty()) {
     Print(Verdict(*model, unchecked));
+    if (!arguments.against.empty()) {
+      Print(Printable(arguments.against) + ": every file is in the pack, byte for byte\n");
+    }
   }
   return found.empty() ? kSuccess : kCheckFailed;
 }

@@ -58,7 +58,7 @@ StagedOutput::~StagedOutput() {
 
 Path StagedOutput::Staged(const std::string& relative) const {
   if (!IsContainedPath(relative)) throw Error(relative, "this name leads outside the destination", "leave it out");
-  return staging_ / relative;
+  return staging_ / (std::string(kStagedName) + relative.substr(name_.size()));
 }
 
 File StagedOutput::Create(const std::string& relative) const {
@@ -74,6 +74,13 @@ File StagedOutput::Create(const std::string& relative) const {
 }
 
 void StagedOutput::CreateFolder(const std::string& relative) const { fs::create_directories(Staged(relative)); }
+
+void StagedOutput::Rename(const std::string& relative, const std::string& suffix) const {
+  if (fs::exists(Staged(relative + suffix))) {
+    throw Error(relative + suffix, "it already exists", "extract that file on its own");
+  }
+  fs::rename(Staged(relative), Staged(relative + suffix));
+}
 
 void StagedOutput::RequireReplaceable(const Path& existing) const {
   std::error_code ignored;
@@ -109,10 +116,10 @@ void StagedOutput::Commit() const {
 
   std::vector<Move> moves;
   for (const fs::directory_entry& entry : fs::directory_iterator(staging_)) {
-    const Path name = entry.path().filename();
-    if (name != name_) PlanMoves({entry.path(), destination_.path.parent_path() / name}, moves);
+    const std::string suffix = entry.path().filename().string().substr(kStagedName.size());
+    if (!suffix.empty()) PlanMoves({entry.path(), destination_.path.string() + suffix}, moves);
   }
-  PlanMoves({staging_ / name_, destination_.path}, moves);
+  if (fs::exists(Staged(name_))) PlanMoves({Staged(name_), destination_.path}, moves);
   for (const Move& move : moves) {
     if (rename(move.from.c_str(), move.to.c_str()) != 0) throw SystemError(move.to.string(), "create it");
   }

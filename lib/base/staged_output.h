@@ -25,12 +25,14 @@ class StagedOutput {
 
   // The destination's own name.
   const std::string& name() const { return name_; }
-  // Where files are until Commit.
+  // Where files are until Commit, with kStagedName in place of name().
+  static constexpr std::string_view kStagedName = "unfinished";
   const Path& folder() const { return staging_; }
 
-  // `relative` is name() for a file, and name() + "/..." for what is in a folder. Thread-safe.
+  // `relative` starts with name(), and goes on with a suffix for a sibling or "/..." inside a folder. Thread-safe.
   File Create(const std::string& relative) const;
   void CreateFolder(const std::string& relative) const;
+  void Rename(const std::string& relative, const std::string& suffix) const;
 
   // Syncs everything and moves it into place, name() last. A folder is merged into one that exists.
   void Commit() const;

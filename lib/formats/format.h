@@ -29,7 +29,7 @@ struct Input {
   Input Sibling(const std::string& sibling) const;
   // The name without its folder or extensions, for a tensor that has no other.
   std::string Stem() const;
-  ModelFile AsModelFile() const { return {stored->name(), stored->size(), file}; }
+  ModelFile AsModelFile() const { return {stored->name(), stored->size(), stored}; }
 
   FolderPtr folder;
   std::string name;

@@ -13,17 +13,17 @@ namespace {
 
 bool Recognise(const Probe& probe) { return probe.head.starts_with(sbgli1::kMagic); }
 
-Check WholeShardCheck(const ModelFile& shard, const Digest& expected) {
-  return {shard.name, shard.content->size(), [shard, expected](const ReadOptions& options) {
-            if (Sha256Of(*shard.content, options) != expected) {
-              throw CheckError(shard.name, "the shard fails its SHA-256 check", kFetchAgain);
+Check WholeShardCheck(const SourcePtr& shard, const Digest& expected) {
+  return {shard->name(), shard->size(), [shard, expected](const ReadOptions& options) {
+            if (Sha256Of(*shard, options) != expected) {
+              throw CheckError(shard->name(), "the shard fails its SHA-256 check", kFetchAgain);
             }
           }};
 }
 
 Model Read(const Input& input) {
   const sbgli1::Manifest manifest = sbgli1::ParseManifest(input.file);
-  const std::vector<std::optional<ModelFile>> shards = sbgli1::FindShards(manifest, input);
+  const std::vector<std::optional<sbgli1::ShardFile>> shards = sbgli1::FindShards(manifest, input);
 
   Model model{.format = "sbgli1"};
   model.metadata = {{std::string(sbgli1::kSourceHashKey), Hex(manifest.source_hash), true},
@@ -39,8 +39,9 @@ Model Read(const Input& input) {
   }
   for (size_t index = 0; index < shards.size(); ++index) {
     if (!shards[index]) continue;
-    model.files.push_back(*shards[index]);
-    model.checks.push_back(WholeShardCheck(*shards[index], manifest.shards[index].sha256));
+    const SourcePtr& stored = shards[index]->stored;
+    model.files.push_back({stored->name(), stored->size(), stored});
+    model.checks.push_back(WholeShardCheck(shards[index]->content, manifest.shards[index].sha256));
   }
   return model;
 }

@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kMostProbes = 8;
 
 struct Candidate {
-  ModelFile file;
+  ShardFile file;
   std::optional<uint64_t> number;  // The last in its name: a hint at which shard it is.
   bool is_taken = false;
 };
@@ -40,7 +40,7 @@ class Search {
     ChooseProbes();
   }
 
-  std::vector<std::optional<ModelFile>> Run() {
+  std::vector<std::optional<ShardFile>> Run() {
     const std::vector<FolderEntry> files = input_.folder->Files();
     for (const FolderEntry& entry : files) {
       if (hashes_by_size_.contains(entry.size)) Consider(entry, [](const SourcePtr& stored) { return stored; });
@@ -81,7 +81,7 @@ class Search {
       if (stored->name() == input_.stored->name()) return;
       const SourcePtr content = content_of(stored);
       if (!content || !hashes_by_size_.contains(content->size())) return;
-      candidates_[content->size()].push_back({{stored->name(), stored->size(), content}, LastNumberIn(entry.name)});
+      candidates_[content->size()].push_back({{stored, content}, LastNumberIn(entry.name)});
     } catch (const Error& error) {
       unreadable_ = error.what();  // It matters only if a shard stays missing.
     }
@@ -164,13 +164,13 @@ class Search {
   std::vector<std::vector<const ChunkRecord*>> probes_;    // By shard.
   std::map<uint64_t, std::vector<Candidate>> candidates_;  // By size.
   std::map<Key, Digest> hashed_;
-  std::vector<std::optional<ModelFile>> found_;
+  std::vector<std::optional<ShardFile>> found_;
   std::string unreadable_;
 };
 
 }  // namespace
 
-std::vector<std::optional<ModelFile>> FindShards(const Manifest& manifest, const Input& input) {
+std::vector<std::optional<ShardFile>> FindShards(const Manifest& manifest, const Input& input) {
   return Search(manifest, input).Run();
 }
 

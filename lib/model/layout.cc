@@ -35,6 +35,9 @@ class GatheredSource final : public Filter<BlockSource> {
       return key.Finish();
     });
   }
+  void VisitOrigins(Extent /*extent*/, const OriginVisitor& visit) const override {
+    input().VisitOrigins({0, input().size()}, visit);
+  }
   Key KeyOf(const Block& block, const ReadOptions&) const override {
     return MakeKey("block", identity(), block.number);
   }

@@ -27,6 +27,15 @@ uint64_t Model::tensor_bytes() const {
   return total;
 }
 
+std::string Model::FailureText() const {
+  try {
+    if (failure) std::rethrow_exception(failure);
+  } catch (const std::exception& cause) {
+    return cause.what();
+  }
+  return "";
+}
+
 void Model::Absorb(Model shard) {
   if (format.empty()) format = shard.format;
   if (!shard.metadata.empty()) {

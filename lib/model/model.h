@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <optional>
 #include <string>
@@ -58,9 +59,9 @@ struct Check {
 
 // A file that the model was read from.
 struct ModelFile {
-  std::string name;   // As messages call it.
-  uint64_t size = 0;  // As stored.
-  SourcePtr content;  // Unwrapped.
+  std::string name;  // As messages call it.
+  uint64_t size = 0;
+  SourcePtr stored;
 };
 
 // A plain description, which knows nothing of the format it came from.
@@ -72,9 +73,12 @@ struct Model {
   std::vector<Check> checks;
   std::vector<ModelFile> files;  // The one that was opened comes first.
   FolderPtr originals;           // What files/ shows, if anything.
+  bool originals_hold_tensors = false;
+  std::exception_ptr failure;  // Why there is nothing but `originals`.
   Attributes attributes;
 
   uint64_t tensor_bytes() const;
+  std::string FailureText() const;
   // Adds what another shard holds. Metadata that is here already is not repeated.
   void Absorb(Model shard);
 };

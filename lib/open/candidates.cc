@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "formats/format.h"
 #include "formats/refused.h"
-#include "source/wrapper.h"
+#include "pack/pack.h"
 
 namespace tensormount {
 namespace {
@@ -27,10 +27,17 @@ constexpr std::array kStandardNames = {
     "adapter_model.bin",
 };
 
-// A file that cannot be read is no candidate, unless nothing else is: then its error is the answer.
+// Stands for a pack, and for a file too damaged to tell. Neither is read through the table of formats.
+constexpr Format kOther = {};
+
+// A file that cannot be opened is no candidate, unless nothing else is: then its error is the answer.
 const Format* FormatOf(const Folder& folder, const std::string& name) {
   try {
-    return Identify(Probe(folder.Open(name)));
+    const SourcePtr file = folder.Open(name);
+    if (const Format* format = Identify(Probe(file))) return format;
+    return pack::IsPack(*file) && pack::FirstShardOf(*file, name) == name ? &kOther : nullptr;
+  } catch (const CheckError&) {
+    return &kOther;
   } catch (const Error&) {
     return nullptr;
   }

@@ -12,10 +12,16 @@ struct OpenOptions {
   std::string shards;  // The folder that holds the rest of a set, if not the source's own.
   std::string model;   // One model of a folder.
   std::vector<std::string> strip_prefixes;
+  bool salvage = false;  // Opens a pack although shards of it are missing or cut.
 };
 
-// What the user typed, as a model: a file, any shard or index of a set, or a folder that holds one model.
+struct Place;
+
+// What the user typed, as a model: a file, any shard or index of a set, a folder that holds one model, or a pack. A
+// pack opens even if the model in it does not, and then has a `failure`.
 Model OpenModel(const std::string& source, const OpenOptions& options, Runtime& runtime);
+
+Model OpenModel(Place place, const OpenOptions& options, Runtime& runtime);
 
 // One line that counts what was skipped, with an example.
 void WarnOfSkipped(const Model& model);

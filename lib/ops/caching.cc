@@ -7,11 +7,24 @@
 
 namespace tensormount {
 
+namespace {
+
+// A pack is read through files/ as often as through tensors/.
+std::vector<SourcePtr> SourcesOf(const Model& model) {
+  std::vector<SourcePtr> sources = DataOf(model.tensors);
+  for (const FolderEntry& entry : model.originals_hold_tensors ? model.originals->Walk() : std::vector<FolderEntry>()) {
+    if (!entry.is_folder) sources.push_back(model.originals->Open(entry.name));
+  }
+  return sources;
+}
+
+}  // namespace
+
 std::vector<CachedBlock> BlocksOf(const Model& model) {
   std::vector<CachedBlock> blocks;
   std::unordered_set<Key, KeyHash> seen;
-  for (const Tensor& tensor : model.tensors) {
-    tensor.data->VisitBlocks({0, tensor.data->size()}, [&](const BlockSource& owner, const Block& block) {
+  for (const SourcePtr& source : SourcesOf(model)) {
+    source->VisitBlocks({0, source->size()}, [&](const BlockSource& owner, const Block& block) {
       const Key key = owner.KeyOf(block, {});
       if (seen.insert(key).second) blocks.push_back({key, block.extent.size});
     });
@@ -29,8 +42,8 @@ CacheShare MeasureShare(const Model& model, Runtime& runtime) {
 }
 
 void Warm(const Model& model, Runtime& runtime, Job& job) {
-  const std::vector<SourcePtr> sources = DataOf(model.tensors);
-  job.total_bytes += model.tensor_bytes();
+  const std::vector<SourcePtr> sources = SourcesOf(model);
+  for (const SourcePtr& source : sources) job.total_bytes += source->size();
   ForEachRange(sources, job, [&](size_t index, Extent extent) {
     bool has_blocks = false;
     sources[index]->VisitBlocks(extent, [&](const BlockSource&, const Block&) { has_blocks = true; });

@@ -6,7 +6,8 @@
 
 namespace tensormount {
 
-// Copies a file or directory of the tree to `destination`, all or nothing.
-void Extract(const Node& node, const Destination& destination, Job& job);
+// Copies a file or directory of the tree to `destination`, all or nothing. With `keep_going`, ranges that fail their
+// check become zeros, in a file whose name ends in .damaged; it returns a line for each such file.
+std::vector<std::string> Extract(const Node& node, const Destination& destination, bool keep_going, Job& job);
 
 }  // namespace tensormount

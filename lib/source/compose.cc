@@ -36,6 +36,9 @@ class SliceSource final : public Filter<> {
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
     input().VisitBlocks(Moved(extent), visit);
   }
+  void VisitOrigins(Extent extent, const OriginVisitor& visit) const override {
+    input().VisitOrigins(Moved(extent), visit);
+  }
   std::optional<Bytes> Map(Extent extent) const override { return input().Map(Moved(extent)); }
 
  private:
@@ -63,6 +66,9 @@ class ConcatSource final : public Source {
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
     ForEachPart(extent, [&](const Source& part, Extent within) { part.VisitBlocks(within, visit); });
   }
+  void VisitOrigins(Extent extent, const OriginVisitor& visit) const override {
+    ForEachPart(extent, [&](const Source& part, Extent within) { part.VisitOrigins(within, visit); });
+  }
 
  private:
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
@@ -88,6 +94,9 @@ class ConvertedSource final : public Filter<> {
   Key identity() const override { return MakeKey("convert", conversion_.name, input().identity()); }
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
     input().VisitBlocks(InputOf(extent), visit);
+  }
+  void VisitOrigins(Extent extent, const OriginVisitor& visit) const override {
+    input().VisitOrigins(InputOf(extent), visit);
   }
 
  private:

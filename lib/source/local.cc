@@ -62,8 +62,11 @@ class DiskFolder final : public Folder {
     std::vector<FolderEntry> entries;
     for (const fs::directory_entry& item : listing) {
       struct stat status {};
-      if (stat(item.path().c_str(), &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) {
-        entries.push_back(EntryOf(item.path().filename(), status));
+      // A broken link, or one that loops, is listed as a file that will not open: a copy must not just lack it.
+      const bool is_broken =
+          stat(item.path().c_str(), &status) != 0 || (item.is_symlink() && LeadsBackUp(item.path(), name));
+      if (is_broken || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) {
+        entries.push_back(is_broken ? FolderEntry{item.path().filename()} : EntryOf(item.path().filename(), status));
       }
     }
     return entries;
@@ -75,6 +78,15 @@ class DiskFolder final : public Folder {
             S_ISDIR(status.st_mode),
             static_cast<uint64_t>(status.st_size),
             {status.st_mtim, status.st_mode & 0444}};
+  }
+
+  bool LeadsBackUp(const Path& link, Path parent) const {
+    std::error_code ignored;
+    if (!fs::is_directory(link, ignored)) return false;
+    for (; !parent.empty(); parent = parent.parent_path()) {
+      if (fs::equivalent(link, absolute_ / parent, ignored)) return true;
+    }
+    return fs::equivalent(link, absolute_, ignored);
   }
 
   std::optional<FolderEntry> FindEntry(const std::string& name) const override {

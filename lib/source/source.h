@@ -33,6 +33,9 @@ using Pieces = std::vector<Bytes>;
 // Copies only if there are several.
 Bytes Join(const Pieces& pieces);
 
+class Source;
+using OriginVisitor = std::function<void(const Source&, Extent)>;
+
 class BlockSource;
 struct Block {
   uint64_t number = 0;
@@ -64,6 +67,8 @@ class Source : public std::enable_shared_from_this<Source> {
   void Prefetch(Extent extent) const;
   // Visits the cached blocks that a read of `extent`, which must lie within the source, would use.
   virtual void VisitBlocks(Extent /*extent*/, const BlockVisitor& /*visit*/) const {}
+  // Visits the ranges of other sources that `extent` is a rearrangement of. Any other source is its own origin.
+  virtual void VisitOrigins(Extent extent, const OriginVisitor& visit) const { visit(*this, extent); }
   // Maps `extent` if it is a plain range of a local file. Hold the mapping briefly: see File::Map.
   virtual std::optional<Bytes> Map(Extent /*extent*/) const { return std::nullopt; }
 

@@ -43,7 +43,12 @@ DirectoryPtr MakeTree(std::shared_ptr<const Model> model) {
                   return Node{Literal(Bytes({model, value.data()}, value.size()))};
                 })};
   });
-  if (model->originals) root->Add("files", [=] { return Node{.directory = FilesDirectory(model->originals, false)}; });
+  if (model->originals) {
+    root->Add("files", [=] {
+      return Node{.directory = FilesDirectory(model->originals, model->originals_hold_tensors && !model->failure)};
+    });
+  }
+  if (model->failure) root->AddText("ERROR.txt", [=] { return model->FailureText() + "\n"; });
   return root;
 }
 

@@ -50,7 +50,7 @@ std::multimap<int, Container> FindSiblings(const Container& first) {
         siblings.emplace(other->shard()->index, *other);
       }
     } catch (const SystemError& failure) {
-      if (failure.code() != EACCES) throw;
+      if (failure.code() != EACCES && failure.code() != ENOENT && failure.code() != ELOOP) throw;
     } catch (const Error&) {
       continue;
     }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "source/compose.h"
 #include "source/stream.h"
+#include "source/wrapper.h"
 
 namespace tensormount::onnx {
 namespace {
@@ -186,8 +187,10 @@ SourcePtr TensorReader::ExternalData(const Description& tensor, uint64_t size) {
   SourcePtr& file = external_files_[location];
   if (!file) {
     // Raw weights can start like gzip, so only a file that has been renamed is unwrapped.
-    file = input_.folder->Find(location) ? input_.folder->Open(location) : input_.Sibling(location).file;
-    model_.files.push_back({file->name(), file->size(), file});
+    const bool is_renamed = !input_.folder->Find(location);
+    const SourcePtr stored = is_renamed ? input_.Sibling(location).stored : input_.folder->Open(location);
+    file = is_renamed ? Unwrap(stored, input_.runtime) : stored;
+    model_.files.push_back({stored->name(), stored->size(), stored});
     if (!text("checksum").empty()) model_.checks.push_back(Sha1Check(file, text("checksum")));
   }
   if (const uint64_t length = number("length", size); length != size && length != 0) {

@@ -1,0 +1,9 @@
+#pragma once
+
+// Compiles a function for each instruction set worth having, and picks one when the program starts. Its loops are plain
+// C++ that the compiler vectorises. ARM64 needs no choice, since NEON is always there.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+#define TENSORMOUNT_VECTORISED __attribute__((target_clones("avx2", "default"), flatten))
+#else
+#define TENSORMOUNT_VECTORISED
+#endif

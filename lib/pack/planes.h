@@ -1,0 +1,20 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+// Floats compress by byte position: the exponent is predictable and the mantissa is noise. Plane k holds byte k of
+// every element. Rotating the top 16 bits left by one first puts all of a BF16 or F32 exponent in the last plane.
+namespace tensormount::pack {
+
+struct PlaneLayout {
+  uint8_t width = 1;  // 1, 2, 4 or 8.
+  bool rotated = false;
+};
+
+// Writes the planes one after another.
+void SplitPlanes(const uint8_t* elements, size_t count, PlaneLayout layout, uint8_t* planes);
+void MergePlanes(const std::array<const uint8_t*, 8>& planes, size_t count, PlaneLayout layout, uint8_t* elements);
+
+}  // namespace tensormount::pack

@@ -1,0 +1,57 @@
+import subprocess
+
+import gguf
+import numpy as np
+import pytest
+from support.hub import CHAT_MODEL, download, logits_of
+from support.tool import report, run
+
+
+@pytest.mark.parametrize(("name", "most"), [(CHAT_MODEL, 0.675), ("openai-community/gpt2", 0.84)])
+def test_real_weights_shrink(name, most):
+    summary = report("pack", download(name) / "model.safetensors", "p.tmpack")
+    print(name, summary)
+    assert summary["stored_bytes"] <= most * summary["bytes"]
+
+
+def test_transformers_loads_from_a_mounted_pack(mount):
+    run("pack", download(CHAT_MODEL), "p.tmpack")
+    assert np.array_equal(logits_of(mount("p.tmpack") / "files"), logits_of(download(CHAT_MODEL)))
+
+
+def write_llama(path, width=256, tokens=300):
+    """A small llama with seeded weights and a vocabulary of bytes."""
+    random = np.random.default_rng(0)
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_context_length(128)
+    writer.add_embedding_length(width)
+    writer.add_block_count(1)
+    writer.add_feed_forward_length(width)
+    writer.add_head_count(4)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(
+        ["<unk>", "<s>", "</s>", *(f"<0x{i:02X}>" for i in range(256)), *(f"w{i}" for i in range(tokens - 259))]
+    )
+    writer.add_token_types([2, 3, 3] + [6] * 256 + [1] * (tokens - 259))
+    for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
+        writer.add_tensor(f"blk.0.{name}.weight", random.normal(0, 0.2, (width, width)).astype("f2"))
+    for name in ("token_embd", "output"):
+        writer.add_tensor(f"{name}.weight", random.normal(0, 0.2, (tokens, width)).astype("f2"))
+    for name in ("blk.0.attn_norm", "blk.0.ffn_norm", "output_norm"):
+        writer.add_tensor(f"{name}.weight", np.ones(width, "f4"))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def test_llama_cpp_generates_the_same_text_from_a_mounted_pack(mount):
+    def generate(path):
+        options = ["-p", "Once", "-n", "60", "--temp", "0", "--ignore-eos", "-no-cnv", "-t", "1"]
+        return subprocess.run(["llama-completion", "-m", path, *options], capture_output=True, check=True).stdout
+
+    write_llama("m.gguf")
+    run("pack", "m.gguf", "p.tmpack")
+    text = generate("m.gguf")
+    assert len(set(text)) > 15 and generate(mount("p.tmpack") / "files/m.gguf") == text

@@ -1,0 +1,91 @@
+#include "ops/pack.h"
+
+#include <fcntl.h>
+
+#include <random>
+
+#include "pack/planes.h"
+#include "source/compose.h"
+#include "support/support.h"
+
+namespace tensormount {
+namespace {
+
+TEST(Planes, AreWhatTheirDefinitionSays) {
+  std::mt19937_64 random(1);
+  for (const uint8_t width : {2, 4, 8}) {
+    for (const bool rotated : {false, true}) {
+      for (const size_t count : {1, 31, 64, 1001}) {
+        std::vector<uint8_t> elements(count * width);
+        std::ranges::generate(elements, random);
+        std::vector<uint8_t> expected(elements.size());
+        for (size_t i = 0; i < count; ++i) {
+          std::vector<uint8_t> element(&elements[i * width], &elements[i * width] + width);
+          StoreAt<uint16_t>(&element[width - 2], std::rotl(Load<uint16_t>(&element[width - 2]), rotated ? 1 : 0));
+          for (size_t k = 0; k < width; ++k) expected[k * count + i] = element[k];
+        }
+        std::vector<uint8_t> out(elements.size());
+        pack::SplitPlanes(elements.data(), count, {width, rotated}, out.data());
+        EXPECT_EQ(out, expected);
+        std::array<const uint8_t*, 8> planes{};
+        for (size_t k = 0; k < width; ++k) planes[k] = &expected[k * count];
+        pack::MergePlanes(planes, count, {width, rotated}, out.data());
+        EXPECT_EQ(out, elements);
+      }
+    }
+  }
+}
+
+class Packs : public test::WithFolder {};
+
+TEST_F(Packs, ChangedBitsGiveTheRightBytesOrAnError) {
+  std::string header = R"({"a":{"dtype":"F32","shape":[5000],"data_offsets":[0,20000]},)"
+                       R"("b":{"dtype":"BF16","shape":[9000],"data_offsets":[20000,38000]},)"
+                       R"("c":{"dtype":"U8","shape":[17000],"data_offsets":[38000,55000]}})";
+  std::string original;
+  Append<uint64_t>(original, header.size());
+  original += header + test::Noise(55000);
+  Runtime packing;
+  Job job;
+  PackSource(Write("model", original), {}, {.shard_size = 21000}, {folder() / "p"}, packing, job);
+
+  std::mt19937_64 random(2);
+  int right = 0;
+  int errors = 0;
+  for (int round = 0; round < 1500; ++round) {
+    const File file(folder() / (round % 2 == 0 ? "p" : "p.001"), O_RDWR);
+    const auto size = static_cast<uint64_t>(file.Status().st_size);
+    const Bytes intact = file.Read({0, size});
+    for (uint64_t flips = 1 + random() % 3; flips > 0; --flips) {
+      const uint64_t near_an_end = random() % 600;  // Where the labels and manifests are.
+      const uint64_t offset = std::array{random() % size, near_an_end, size - 1 - near_an_end}[random() % 3];
+      file.WriteAt(offset, std::array{static_cast<uint8_t>(intact.data()[offset] ^ 1 << random() % 8)});
+    }
+    Runtime runtime({.threads = 1});
+    const auto attempt = [&](const auto& work) {
+      try {
+        work();
+      } catch (const Error&) {
+        ++errors;
+      }
+    };
+    attempt([&] {
+      const SourcePtr packed = OpenModel(folder() / "p", {}, runtime).originals->Open("model");
+      ASSERT_EQ(packed->size(), original.size());
+      for (uint64_t offset = 0; offset < original.size(); offset += 4000) {
+        const Extent extent = Extent{offset, 4000}.Overlap({0, original.size()});
+        attempt([&] {
+          const Bytes read = packed->Read(extent);
+          ASSERT_TRUE(read.text() == original.substr(offset, extent.size)) << "round " << round;
+          ++right;
+        });
+      }
+    });
+    file.WriteAt(0, intact.span());
+  }
+  EXPECT_GT(right, 1000);
+  EXPECT_GT(errors, 1000);
+}
+
+}  // namespace
+}  // namespace tensormount
