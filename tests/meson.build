@@ -2,6 +2,7 @@ test_sources = files(
   'base/text_test.cc',
   'base/threads_test.cc',
   'cache/block_cache_test.cc',
+  'model/floats_test.cc',
   'model/layout_test.cc',
   'pack/pack_test.cc',
   'source/checked_test.cc',

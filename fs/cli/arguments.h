@@ -6,6 +6,7 @@
 
 #include "cli/settings.h"
 #include "ops/convert.h"
+#include "ops/diff.h"
 #include "ops/pack.h"
 
 namespace tensormount {
@@ -13,6 +14,7 @@ namespace tensormount {
 // The command line, parsed. Each command reads the fields it has.
 struct Arguments {
   std::string source;
+  std::string other;        // The second model of a diff.
   std::string path;         // In the tree.
   std::string destination;  // Or the mount point.
   std::string glob = "*";
@@ -21,7 +23,11 @@ struct Arguments {
   bool force = false;
   bool lazy = false;
   bool keep_going = false;
+  bool sha256 = false;
+  bool only_nonfinite = false;
+  bool check = false;
   std::string against;
+  DiffOptions diff;
   ConvertOptions convert;
   PackOptions pack;
 };
@@ -38,6 +44,8 @@ ExitStatus RunExtract(const Arguments& arguments);
 ExitStatus RunVerify(const Arguments& arguments);
 ExitStatus RunConvert(const Arguments& arguments);
 ExitStatus RunPack(const Arguments& arguments);
+ExitStatus RunDiff(const Arguments& arguments);
+ExitStatus RunStats(const Arguments& arguments);
 ExitStatus RunCacheInfo(const Arguments& arguments);
 ExitStatus RunCacheClear(const Arguments& arguments);
 ExitStatus RunCacheWarm(const Arguments& arguments);

@@ -14,7 +14,8 @@ constexpr const char* kSourceHelp =
     "Formats, told by content, plain or in gzip or zstd:\n"
     "  safetensors, GGUF, PyTorch, ONNX, NumPy, Marian, SameDiff, ModelContainer, SBGLI1\n\n";
 constexpr const char* kStatusHelp =
-    "\nExit status: 0 success, 1 a check failed, 2 wrong usage, 3 the source or the system failed.";
+    "\nExit status: 0 success, 1 a check failed or the models differ, 2 wrong usage, 3 the source or the system "
+    "failed.";
 
 // Every command, with what it takes.
 class Grammar {
@@ -24,6 +25,7 @@ class Grammar {
     app_.set_version_flag("--version", "tensormount " TENSORMOUNT_VERSION);
     DeclareMounting();
     DeclareReading();
+    DeclareValues();
     DeclareWriting();
     DeclareCache();
     app_.footer(kSourceHelp + SettingsHelp() + kStatusHelp);
@@ -84,6 +86,11 @@ class Grammar {
     return command;
   }
 
+  CLI::App& Selects(CLI::App& command) {
+    command.add_option("GLOB", arguments_.glob, "Only tensors whose names match");
+    return command;
+  }
+
   void Writes(CLI::App& command) {
     command.add_option("DEST", arguments_.destination, "What to create")->required()->check(kNotEmpty);
     command.add_flag("--force", arguments_.force, "Replace files that exist");
@@ -124,8 +131,8 @@ class Grammar {
 
   void DeclareReading() {
     Reports(AddWithSource(app_, "info", "Summarise a model", RunInfo));
-    Reports(AddWithSource(app_, "ls", "List the tensors", RunLs))
-        .add_option("GLOB", arguments_.glob, "Only names that match");
+    CLI::App& ls = Selects(Reports(AddWithSource(app_, "ls", "List the tensors", RunLs)));
+    ls.add_flag("--sha256", arguments_.sha256, "Hash each tensor");
     AddWithSource(app_, "cat", "Write one file of the tree to standard output", RunCat)
         .add_option("PATH", arguments_.path, "Such as tensors/NAME or index.json")
         ->required();
@@ -134,6 +141,25 @@ class Grammar {
         ->type_name("FOLDER")
         ->check(kNotEmpty);
     Excludes(verify)->needs("--against");
+  }
+
+  void DeclareValues() {
+    CLI::App& diff = Reports(AddWithSource(app_, "diff", "Compare two models, in any formats", RunDiff));
+    diff.add_option("OTHER", arguments_.other, "The model to compare it with")->required();
+    Selects(diff);
+    diff.add_option("--atol", arguments_.diff.atol, "Values this close are equal")->check(CLI::NonNegativeNumber);
+    diff.add_option("--rtol", arguments_.diff.rtol, "And this share of the first model's value more")
+        ->check(CLI::NonNegativeNumber);
+    AddChoice(diff, "--sort", arguments_.diff.sort_by_error, {{"name", false}, {"error", true}},
+              "The order of the tensors");
+    diff.add_flag("--ignore-metadata", arguments_.diff.ignore_metadata, "Compare only tensors");
+    diff.add_flag("--ignore-dtype", arguments_.diff.ignore_dtype,
+                  "Compare only the values of tensors whose types differ");
+
+    CLI::App& stats =
+        Selects(Reports(AddWithSource(app_, "stats", "Summarise each tensor's values, and find NaNs", RunStats)));
+    stats.add_flag("--nonfinite", arguments_.only_nonfinite, "List only tensors with a NaN or an infinity");
+    stats.add_flag("--check", arguments_.check, "Exit with 1 if there is a NaN");
   }
 
   void DeclareWriting() {
@@ -155,6 +181,9 @@ class Grammar {
     for (const Writer* writer : kWriters) writers.emplace(writer->name, writer);
     AddChoice(convert, "--to", arguments_.convert.writer, writers, "The format")->required();
     AddSize(convert, "--shard-size", arguments_.convert.shard_size, "Write a folder of shards of about this size");
+    AddChoice(convert, "--dtype", arguments_.convert.dtype,
+              {{"f32", &dtypes::kF32}, {"f16", &dtypes::kF16}, {"bf16", &dtypes::kBF16}},
+              "Round or dequantise the weights to this type");
     AddChoice(convert, "--compression", arguments_.convert.compression,
               {{"none", Compression::kNone}, {"deflate", Compression::kDeflate}, {"zstd", Compression::kZstd}},
               "Of a ModelContainer's sections, or around any other single file");

@@ -29,8 +29,9 @@ ExitStatus RunConvert(const Arguments& arguments) {
   const auto model = OpenSource(arguments.source, arguments.settings, runtime);
   if (model->failure) std::rethrow_exception(model->failure);
   std::vector<std::string> left_out;
-  RunJob("converting", runtime,
-         [&](Job& job) { left_out = ConvertModel(*model, arguments.convert, DestinationOf(arguments, *model), job); });
+  RunJob("converting", runtime, [&](Job& job) {
+    left_out = ConvertModel(*model, arguments.convert, DestinationOf(arguments, *model), runtime, job);
+  });
   WarnOfSkipped(*model);
   WarnOfLeftOut(left_out, format);
   Print(arguments.json ? Indented({{"destination", arguments.destination},

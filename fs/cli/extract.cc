@@ -12,8 +12,11 @@ ExitStatus RunExtract(const Arguments& arguments) {
   settings.open.salvage = arguments.keep_going;
   const auto model = OpenSource(arguments.source, settings, runtime);
   WarnOfSkipped(*model);
-  const DirectoryPtr root = MakeTree(model);
-  const Node node = FindInTree(root, arguments);
+  const DirectoryPtr root = MakeTree(model, arguments.settings.views, runtime);
+  // "All of it" means each tensor once, not once more for every view.
+  const Node node = Resolve(root, arguments.path).value_or(Node()).directory == root
+                        ? Node{.directory = MakeTree(model, {}, runtime)}
+                        : FindInTree(root, arguments);
   Destination destination = DestinationOf(arguments, *model);
   if (!node.directory && std::filesystem::is_directory(destination.path)) {
     destination.path /= Path(arguments.path).filename();  // As cp does.

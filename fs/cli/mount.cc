@@ -10,7 +10,8 @@ ExitStatus RunMount(const Arguments& arguments) {
   const auto open = [&](Runtime& runtime) {
     const std::shared_ptr<const Model> model = OpenSource(arguments.source, arguments.settings, runtime);
     WarnOfSkipped(*model);
-    return Served{MakeTree(model), model->attributes, model->tensor_bytes(), model->tensors.size()};
+    return Served{MakeTree(model, arguments.settings.views, runtime), model->attributes, model->tensor_bytes(),
+                  model->tensors.size()};
   };
   // `mount -a` compares this with fstab to see what is mounted already.
   std::error_code missing;

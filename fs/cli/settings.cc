@@ -32,6 +32,16 @@ struct Value {
     if (size < kMiB) Fail("at least 1M");
     return size;
   }
+  std::vector<const View*> Views() const {
+    std::vector<const View*> views;
+    if (text == "none") return views;
+    for (const std::string& name : CLI::detail::split(text, '+')) {
+      const auto* view = std::ranges::find(kViews, name, &View::name);
+      if (view == kViews.end()) Fail("none, or some of npy+f32+safetensors+model+accelerate+zarr");
+      if (std::ranges::count(views, *view) == 0) views.push_back(*view);
+    }
+    return views;
+  }
   uint32_t Number(uint32_t least, uint32_t most, int base = 10) const {
     uint32_t number = 0;
     const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number, base);
@@ -70,6 +80,8 @@ constexpr Option kOptions[] = {
     {"model=SUBPATH", "one model of a folder or pack", [](Draft& s, const Value& v) { s.open.model = v.Name(); }},
     {"strip_prefix=P", "remove P from the start of names (repeatable)",
      [](Draft& s, const Value& v) { s.open.strip_prefixes.push_back(v.Name()); }},
+    {"views=none|NAME+NAME", "which of views/ to show (default: all)",
+     [](Draft& s, const Value& v) { s.views = v.Views(); }},
     {"allow_other", "let other users into the mount", [](Draft& s, const Value&) { s.mount.allow_other = true; }},
     {"uid=N", "the files' owner", [](Draft& s, const Value& v) { s.mount.uid = v.Number(0, UINT32_MAX - 1); }},
     {"gid=N", "the files' group", [](Draft& s, const Value& v) { s.mount.gid = v.Number(0, UINT32_MAX - 1); }},

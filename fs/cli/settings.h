@@ -6,6 +6,7 @@
 #include "daemon/mount.h"
 #include "open/open.h"
 #include "source/runtime.h"
+#include "tree/views/view.h"
 
 namespace tensormount {
 
@@ -14,6 +15,7 @@ struct Settings {
   RuntimeOptions runtime;
   OpenOptions open;
   MountOptions mount;
+  std::vector<const View*> views = {kViews.begin(), kViews.end()};
 };
 
 // Each of `lists` is NAME[=VALUE],... with `\,` for a comma in a value. With `sloppy`, unknown names are ignored.

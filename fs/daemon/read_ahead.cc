@@ -14,7 +14,11 @@ void ReadAhead::Saw(const Source& file, Extent read) {
   if (wanted.size == 0) return;
   file.Prefetch(wanted);
   const Extent beyond = wanted.Overlap({file.size(), kMaxSize});
-  if (beyond.size > 0) PrefetchFollowing({beyond.offset - file.size(), beyond.size});
+  try {
+    if (beyond.size > 0) PrefetchFollowing({beyond.offset - file.size(), beyond.size});
+  } catch (const Error&) {
+    // What is wrong with the next file must not fail this one.
+  }
 }
 
 Extent ReadAhead::Advance(Extent read, uint64_t file_size) {
@@ -35,7 +39,7 @@ void ReadAhead::PrefetchFollowing(Extent beyond) const {
   for (int count = 0; next && count < kMostFollowingFiles && start < beyond.end();
        ++count, next = inodes_.Next(*next)) {
     const Node node = inodes_.At(*next);
-    if (node.tensor == nullptr) return;
+    if (node.tensor == nullptr && !node.repeats_data) return;
     const Extent part = beyond.Overlap({start, node.data->size()});
     node.data->Prefetch({part.offset - start, part.size});
     start += node.data->size();

@@ -63,10 +63,10 @@ constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) { return DivideUp(valu
 // Reads a number from an address of any alignment.
 template <typename T>
 T Load(const void* from, std::endian order = std::endian::little) {
-  std::array<uint8_t, sizeof(T)> bytes;
-  std::memcpy(bytes.data(), from, sizeof(T));
-  if (order == std::endian::big) std::ranges::reverse(bytes);
-  return std::bit_cast<T>(bytes);
+  T value;
+  std::memcpy(&value, from, sizeof(T));
+  if (order == std::endian::big) std::ranges::reverse(std::as_writable_bytes(std::span(&value, 1)));
+  return value;
 }
 
 template <typename T>

@@ -33,7 +33,7 @@ void AddOtherMembers(const Input& input, const std::vector<ZipMember>& members, 
     try {
       open();
       if (!folder->AddFile(member.name, member.size, open)) {
-        model.skipped.push_back({member.name, "this member's name cannot be a path"});
+        model.skipped.push_back({member.name, "this member's name cannot be a path", false, true});
       }
     } catch (const FormatError& failure) {
       model.skipped.push_back({member.name, failure.what(), true});

@@ -1,4 +1,6 @@
 // NumPy's .npy, a header that is a Python dictionary and then the elements; and .npz, a zip of those.
+#include "formats/numpy.h"
+
 #include <fmt/core.h>
 
 #include <charconv>
@@ -16,13 +18,6 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::string_view kSpace = " \t\r\n";
 constexpr uint64_t kLargestHeader = kMiB;
-
-constexpr TypeCode<std::string_view> kTypes[] = {
-    {"b1", &dtypes::kBoolean}, {"i1", &dtypes::kI8},    {"i2", &dtypes::kI16},    {"i4", &dtypes::kI32},
-    {"i8", &dtypes::kI64},     {"u1", &dtypes::kU8},    {"u2", &dtypes::kU16},    {"u4", &dtypes::kU32},
-    {"u8", &dtypes::kU64},     {"f2", &dtypes::kF16},   {"f4", &dtypes::kF32},    {"f8", &dtypes::kF64},
-    {"c8", &dtypes::kC64},     {"c16", &dtypes::kC128}, {"f1", &dtypes::kF8E5M2},  // As ml_dtypes saves it.
-};
 
 struct Header {
   std::string descr;
@@ -111,7 +106,7 @@ std::string WhyUnservable(std::string_view type) {
 bool AddArray(const std::string& name, const Header& header, const SourcePtr& file, const std::string& where,
               Runtime& runtime, Model& model) {
   const std::string_view type = Trimmed(header.descr, "<>|=");
-  const DType* dtype = TypeOfCode(kTypes, type);
+  const DType* dtype = type == "f1" ? &dtypes::kF8E5M2 : TypeOfCode(kNumPyTypes, type);  // f1 is from ml_dtypes.
   if (dtype == nullptr) {
     model.skipped.push_back({name, WhyUnservable(type)});
     return false;

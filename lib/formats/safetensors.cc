@@ -43,7 +43,10 @@ Shape ReadNumbers(const Cursor& in, const Entry& entry, std::string_view field) 
 void ReadMetadata(simdjson::dom::element metadata, Model& model) {
   simdjson::dom::object fields;
   if (metadata.get(fields) != simdjson::SUCCESS) return;
-  for (const auto [key, value] : fields) model.metadata.push_back({std::string(key), MetadataText(value)});
+  // "format" only says which library saved the file.
+  for (const auto [key, value] : fields) {
+    model.metadata.push_back({std::string(key), MetadataText(value), key == "format"});
+  }
 }
 
 // In the order of their data.

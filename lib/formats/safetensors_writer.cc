@@ -28,7 +28,9 @@ std::string Objection(const Tensor& tensor) {
   return tensor.name == "__metadata__" ? "it reserves that name" : "";
 }
 
-bool Holds(const MetadataEntry& entry) { return !entry.describes_file && IsUtf8(entry.key) && IsUtf8(entry.value); }
+bool Holds(const MetadataEntry& entry) {
+  return (!entry.describes_file || entry.key == "format") && IsUtf8(entry.key) && IsUtf8(entry.value);
+}
 
 void Write(const Model& model, const Output& output) {
   if (!output.shard_size) {

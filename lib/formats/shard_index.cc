@@ -68,7 +68,7 @@ Model ReadShard(const Input& input, const std::vector<std::string>& owned) {
   for (const Skipped& skipped : shard.skipped) claim(skipped.name);
   std::erase_if(shard.tensors, [&](const Tensor& tensor) {
     if (claim(tensor.name)) return false;
-    shard.skipped.push_back({tensor.name, "it is in " + input.name + ", where the index does not put it"});
+    shard.skipped.push_back({tensor.name, "it is in " + input.name + ", where the index does not put it", false, true});
     return true;
   });
   for (const std::string& name : owned) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/numbers.h"
+#include "model/floats.h"
 
 namespace tensormount {
 
@@ -18,6 +19,7 @@ struct DType {
   // Elements come in blocks of this many bytes. 0 bytes: the format alone knows the size.
   uint32_t block_bytes;
   uint32_t block_elements = 1;
+  Widen* widen = nullptr;  // For a type that C++ lacks, if we can decode it.
 
   bool operator==(const DType& other) const { return name == other.name; }
 
@@ -42,16 +44,16 @@ inline constexpr DType kU8{"U8", kUnsigned, 1};
 inline constexpr DType kU16{"U16", kUnsigned, 2};
 inline constexpr DType kU32{"U32", kUnsigned, 4};
 inline constexpr DType kU64{"U64", kUnsigned, 8};
-inline constexpr DType kF4{"F4", kFloat, 1, 2};
+inline constexpr DType kF4{"F4", kFloat, 1, 2, WidenF4};
 inline constexpr DType kF6E2M3{"F6_E2M3", kFloat, 3, 4};
 inline constexpr DType kF6E3M2{"F6_E3M2", kFloat, 3, 4};
-inline constexpr DType kF8E4M3{"F8_E4M3", kFloat, 1};
-inline constexpr DType kF8E5M2{"F8_E5M2", kFloat, 1};
-inline constexpr DType kF8E4M3Fnuz{"F8_E4M3FNUZ", kFloat, 1};
-inline constexpr DType kF8E5M2Fnuz{"F8_E5M2FNUZ", kFloat, 1};
-inline constexpr DType kF8E8M0{"F8_E8M0", kFloat, 1};
-inline constexpr DType kF16{"F16", kFloat, 2};
-inline constexpr DType kBF16{"BF16", kFloat, 2};
+inline constexpr DType kF8E4M3{"F8_E4M3", kFloat, 1, 1, WidenF8E4M3};
+inline constexpr DType kF8E5M2{"F8_E5M2", kFloat, 1, 1, WidenF8E5M2};
+inline constexpr DType kF8E4M3Fnuz{"F8_E4M3FNUZ", kFloat, 1, 1, WidenF8E4M3Fnuz};
+inline constexpr DType kF8E5M2Fnuz{"F8_E5M2FNUZ", kFloat, 1, 1, WidenF8E5M2Fnuz};
+inline constexpr DType kF8E8M0{"F8_E8M0", kFloat, 1, 1, WidenF8E8M0};
+inline constexpr DType kF16{"F16", kFloat, 2, 1, WidenF16};
+inline constexpr DType kBF16{"BF16", kFloat, 2, 1, WidenBF16};
 inline constexpr DType kF32{"F32", kFloat, 4};
 inline constexpr DType kF64{"F64", kFloat, 8};
 inline constexpr DType kC64{"C64", kComplex, 8};

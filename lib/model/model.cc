@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "base/text.h"
+
 namespace tensormount {
 namespace {
 
@@ -49,6 +51,13 @@ void Model::Absorb(Model shard) {
   MoveAll(shard.skipped, skipped);
   MoveAll(shard.checks, checks);
   MoveAll(shard.files, files);
+}
+
+void RequireUndamaged(const Model& model) {
+  const auto lost = std::ranges::find_if(model.skipped, &Skipped::is_damage);
+  if (lost == model.skipped.end()) return;
+  throw CheckError(model.files.front().name, fmt::format("{} is lost ({})", Quoted(lost->name), lost->reason),
+                   "use an intact copy");
 }
 
 }  // namespace tensormount

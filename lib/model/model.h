@@ -47,7 +47,8 @@ struct MetadataEntry {
 struct Skipped {
   std::string name;
   std::string reason;
-  bool is_damage = false;  // Lost to damage, so `verify` fails and `convert` refuses.
+  bool is_damage = false;      // Lost to damage, so `verify` fails and `convert` refuses.
+  bool is_incidental = false;  // Certainly not one of the model's weights.
 };
 
 // A check that reading the tensors does not make, such as the hash of a whole shard. Only `verify` runs it.
@@ -72,6 +73,7 @@ struct Model {
   std::vector<Skipped> skipped;
   std::vector<Check> checks;
   std::vector<ModelFile> files;  // The one that was opened comes first.
+  FolderPtr folder;              // Where its configuration and tokenizer would be.
   FolderPtr originals;           // What files/ shows, if anything.
   bool originals_hold_tensors = false;
   std::exception_ptr failure;  // Why there is nothing but `originals`.
@@ -82,5 +84,8 @@ struct Model {
   // Adds what another shard holds. Metadata that is here already is not repeated.
   void Absorb(Model shard);
 };
+
+// For work whose result would be wrong with part of the model missing.
+void RequireUndamaged(const Model& model);
 
 }  // namespace tensormount

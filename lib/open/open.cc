@@ -27,6 +27,7 @@ Model ReadFile(const Place& place, const std::string& name, const OpenOptions& o
   RequireFormat(Probe(stored));  // Before the pass over a compressed file.
   const FolderPtr siblings = options.shards.empty() || place.pack ? place.folder : LocalFolder(options.shards, runtime);
   Model model = ReadModel({siblings, name, stored, runtime});
+  model.folder = place.folder;
   model.attributes = place.folder->Find(name).value_or(FolderEntry()).attributes;
   for (Tensor& tensor : model.tensors) StripPrefixes(options.strip_prefixes, tensor.name);
   for (Skipped& skipped : model.skipped) StripPrefixes(options.strip_prefixes, skipped.name);

@@ -4,25 +4,43 @@
 
 #include <unordered_set>
 
+#include "base/log.h"
 #include "base/text.h"
+#include "model/values.h"
 
 namespace tensormount {
 namespace {
 
-void RequireExact(const Model& model, const Writer& writer) {
-  const std::string& source = model.files.front().name;
-  if (const auto lost = std::ranges::find_if(model.skipped, &Skipped::is_damage); lost != model.skipped.end()) {
-    throw CheckError(source, fmt::format("{} is lost ({})", Quoted(lost->name), lost->reason),
-                     "convert an intact copy");
+// Counters and masks keep their type where they can, and otherwise their exact values.
+Tensor Cast(const Tensor& tensor, const ConvertOptions& options, Runtime& runtime) {
+  if (options.dtype == nullptr || !WhyUndecodable(tensor).empty()) return tensor;
+  const bool is_weight = tensor.dtype->kind == DType::Kind::kFloat || tensor.dtype->kind == DType::Kind::kQuantised;
+  if (!is_weight && options.writer->objection(tensor).empty()) return tensor;
+  Tensor cast = CastTo(*options.dtype, tensor, runtime, !is_weight);
+  if (cast.shape.empty() && !options.writer->objection(cast).empty()) {
+    LogWarning(fmt::format("{} has no scalars, so {} gets shape 1", options.writer->name, Quoted(cast.name)));
+    cast.shape = {1};
   }
+  return cast;
+}
+
+void RequireExact(const Model& model, const std::string& source, const ConvertOptions& options) {
+  const Writer& writer = *options.writer;
   if (model.tensors.empty()) throw Error(source, "it has no tensors", "there is nothing to convert");
   std::unordered_set<std::string_view> names;
   for (const Tensor& tensor : model.tensors) {
     const std::string objection =
         names.insert(tensor.name).second ? writer.objection(tensor) : "the name is used twice";
+    if (options.dtype != nullptr && tensor.dtype->kind == DType::Kind::kQuantised) {
+      throw Error(source,
+                  fmt::format("tensor {} cannot become {}: {}", Quoted(tensor.name), options.dtype->name,
+                              WhyUndecodable(tensor)),
+                  "convert the unquantised model");
+    }
     if (objection.empty()) continue;
     throw Error(source, fmt::format("{} cannot hold tensor {}: {}", writer.name, Quoted(tensor.name), objection),
-                "choose another format");
+                options.dtype == nullptr && WhyUndecodable(tensor).empty() ? "choose another format, or try --dtype f32"
+                                                                           : "choose another format");
   }
 }
 
@@ -41,12 +59,13 @@ void RequireWritable(const ConvertOptions& options) {
 }
 
 std::vector<std::string> ConvertModel(const Model& model, const ConvertOptions& options, const Destination& destination,
-                                      Job& job) {
+                                      Runtime& runtime, Job& job) {
   const Writer& writer = *options.writer;
   RequireWritable(options);
-  RequireExact(model, writer);
-
-  Model held{.tensors = model.tensors};
+  RequireUndamaged(model);
+  Model held;
+  for (const Tensor& tensor : model.tensors) held.tensors.push_back(Cast(tensor, options, runtime));
+  RequireExact(held, model.files.front().name, options);
   std::vector<std::string> left_out;
   std::unordered_set<std::string_view> keys;
   for (const MetadataEntry& entry : model.metadata) {

@@ -1,8 +1,28 @@
 #include "ops/ranges.h"
 
-#include "base/threads.h"
-
 namespace tensormount {
+namespace {
+
+// Numbers the steps through several things, one after another.
+class Steps {
+ public:
+  Steps(std::span<const uint64_t> sizes, uint64_t step) : sizes_(sizes), step_(step) {
+    for (const uint64_t size : sizes) first_.push_back(first_.back() + DivideUp(size, step));
+  }
+
+  uint64_t count() const { return first_.back(); }
+  std::pair<size_t, Extent> At(uint64_t number) const {
+    const size_t index = std::ranges::upper_bound(first_, number) - first_.begin() - 1;
+    return {index, Extent{(number - first_[index]) * step_, step_}.Overlap({0, sizes_[index]})};
+  }
+
+ private:
+  std::span<const uint64_t> sizes_;
+  uint64_t step_;
+  std::vector<uint64_t> first_ = {0};
+};
+
+}  // namespace
 
 std::vector<SourcePtr> DataOf(std::span<const Tensor> tensors) {
   std::vector<SourcePtr> sources;
@@ -11,14 +31,24 @@ std::vector<SourcePtr> DataOf(std::span<const Tensor> tensors) {
 }
 
 void ForEachRange(std::span<const SourcePtr> sources, Job& job, const std::function<void(size_t, Extent)>& work) {
-  constexpr uint64_t kRange = 4 * kMiB;
-  std::vector<uint64_t> first_range = {0};
-  for (const SourcePtr& source : sources) first_range.push_back(first_range.back() + DivideUp(source->size(), kRange));
-  ParallelFor(first_range.back(), job.threads, [&](size_t range) {
-    const size_t index = std::ranges::upper_bound(first_range, range) - first_range.begin() - 1;
-    const Extent extent = Extent{(range - first_range[index]) * kRange, kRange}.Overlap({0, sources[index]->size()});
+  std::vector<uint64_t> sizes;
+  std::ranges::transform(sources, std::back_inserter(sizes), &Source::size);
+  const Steps steps(sizes, 4 * kMiB);
+  ParallelFor(steps.count(), job.threads, [&](size_t number) {
+    const auto [index, extent] = steps.At(number);
     work(index, extent);
     job.done_bytes += extent.size;
+  });
+}
+
+void ForEachRun(std::span<const uint64_t> counts, Job& job, const std::function<OrderedStep(size_t, Extent)>& work) {
+  for (const uint64_t count : counts) job.total_bytes += count * sizeof(float);
+  const Steps steps(counts, 1 << 18);
+  ParallelInOrder(steps.count(), job.threads, [&](size_t number) {
+    const auto [index, elements] = steps.At(number);
+    OrderedStep rest = work(index, elements);
+    job.done_bytes += elements.size * sizeof(float);
+    return rest;
   });
 }
 

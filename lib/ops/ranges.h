@@ -4,15 +4,20 @@
 #include <span>
 #include <vector>
 
+#include "base/threads.h"
 #include "model/model.h"
 #include "source/stream.h"
 
+// Work on all of the job's threads, cut so that one huge tensor and many small ones keep them equally busy.
 namespace tensormount {
 
 std::vector<SourcePtr> DataOf(std::span<const Tensor> tensors);
 
-// Cuts `sources` into ranges of a few MiB and calls work(index of the source, range) on all of the job's threads, so
-// that one huge tensor and many small ones keep them equally busy. Counts the ranges as done.
+// Calls work(index of the source, a few MiB of it), and counts those as done.
 void ForEachRange(std::span<const SourcePtr> sources, Job& job, const std::function<void(size_t, Extent)>& work);
+
+// Calls work(index of the tensor, some of its elements). What that returns runs in order, so sums are reproducible.
+// `counts` are the tensors' numbers of elements.
+void ForEachRun(std::span<const uint64_t> counts, Job& job, const std::function<OrderedStep(size_t, Extent)>& work);
 
 }  // namespace tensormount

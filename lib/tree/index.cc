@@ -44,10 +44,14 @@ void AppendList(std::string& out, size_t count, const std::function<Json(size_t)
 
 }  // namespace
 
-std::string IndexJson(const Model& model, const NameTable& names, std::span<const uint32_t> selection) {
+std::string IndexJson(const Model& model, const NameTable& names, std::span<const uint32_t> selection,
+                      std::span<const Digest> hashes) {
   std::string out = fmt::format(R"({{"version": 1, "format": {}, "tensors": )", OneLine(model.format));
-  AppendList(out, selection.size(),
-             [&](size_t i) { return Describe(model.tensors[selection[i]], names[selection[i]]); });
+  AppendList(out, selection.size(), [&](size_t i) {
+    Json json = Describe(model.tensors[selection[i]], names[selection[i]]);
+    if (!hashes.empty()) json["sha256"] = Hex(hashes[i]);
+    return json;
+  });
   out += R"(, "skipped": )";
   AppendList(out, model.skipped.size(), [&](size_t i) { return Describe(model.skipped[i]); });
   out += "}\n";

@@ -26,7 +26,8 @@ class FlatDirectory final : public Directory {
 
 }  // namespace
 
-DirectoryPtr MakeTree(std::shared_ptr<const Model> model) {
+DirectoryPtr MakeTree(const std::shared_ptr<const Model>& model, const std::vector<const View*>& views,
+                      Runtime& runtime) {
   const auto names = std::make_shared<const NameTable>(NameTable::Of(model->tensors, &Tensor::name));
   const auto root = std::make_shared<FixedDirectory>();
   root->AddText("index.json", [=] { return IndexJson(*model, *names); });
@@ -47,6 +48,9 @@ DirectoryPtr MakeTree(std::shared_ptr<const Model> model) {
     root->Add("files", [=] {
       return Node{.directory = FilesDirectory(model->originals, model->originals_hold_tensors && !model->failure)};
     });
+  }
+  if (!views.empty() && !model->failure) {
+    root->Add("views", [=, &runtime] { return Node{.directory = ViewsDirectory({model, names, runtime}, views)}; });
   }
   if (model->failure) root->AddText("ERROR.txt", [=] { return model->FailureText() + "\n"; });
   return root;

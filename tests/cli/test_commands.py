@@ -1,22 +1,11 @@
-import fcntl
 import os
-import pty
-import struct
 import subprocess
-import termios
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.models import served, weights, write_safetensors, write_sbgli1
-from support.tool import TOOL, cat, flip_bit, refusal, report, run
-
-
-def on_terminal(columns, *arguments):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    subprocess.run([TOOL, *arguments], stdout=theirs, check=True)
-    return os.read(ours, 1 << 16).decode().splitlines()
+from support.tool import TOOL, cat, flip_bit, on_terminal, refusal, report, run
 
 
 def test_info_counts_everything():

@@ -1,8 +1,12 @@
 """Runs the built program as a user would."""
 
+import fcntl
 import json
 import os
+import pty
+import struct
 import subprocess
+import termios
 import time
 from pathlib import Path
 
@@ -40,6 +44,13 @@ def tensors_of(source, *arguments):
     """{name: (dtype, shape, bytes)}, without mounting."""
     index = report("ls", source, *arguments)["tensors"]
     return {t["name"]: (t["dtype"], t["shape"], cat(source, t["path"], *arguments)) for t in index}
+
+
+def on_terminal(columns, *arguments):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    subprocess.run([TOOL, *arguments], stdout=theirs, check=True)
+    return os.read(ours, 1 << 16).decode().splitlines()
 
 
 def is_mounted(point):

@@ -74,9 +74,11 @@ class Flattener {
     } else if (std::optional<std::string> text = PlainText(value)) {
       if (!value.Is(Kind::kNone)) model_.metadata.push_back({name, *std::move(text)});
     } else if (value.Is(Kind::kHuge)) {
-      model_.skipped.push_back({name, "it is a text, bytes or number too long to show"});
+      model_.skipped.push_back({name, "it is a text, bytes or number too long to show", false, true});
     } else if (value.Is(Kind::kPersistent)) {
-      if (value[0][0].text == "storage") model_.skipped.push_back({name, "it is a bare storage, with no shape"});
+      if (value[0][0].text == "storage") {
+        model_.skipped.push_back({name, "it is a bare storage, with no shape", false, true});
+      }
     } else if (value.Is(Kind::kObject)) {
       VisitObject(value, path);
     } else {
@@ -140,7 +142,7 @@ class Flattener {
     const std::string_view callable = object.callable();
     const Value& arguments = object[Value::kArguments];
     if (callable.starts_with("numpy.") && (callable.ends_with("._reconstruct") || callable.ends_with("._frombuffer"))) {
-      model_.skipped.push_back({path.empty() ? fallback_ : path, "it is a NumPy array inside the pickle"});
+      model_.skipped.push_back({path.empty() ? fallback_ : path, "it is a NumPy array inside the pickle", false, true});
     } else if (callable == "collections.OrderedDict") {  // Its state is only a state_dict's version numbers.
       for (size_t i = 0; i < arguments[0].items.size(); ++i) {
         VisitEntry(arguments[0][i][0], arguments[0][i][1], path, i);  // Python 2

@@ -1,0 +1,131 @@
+#include "ops/stats.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/common.h"
+#include "cli/print.h"
+
+namespace tensormount {
+namespace {
+
+struct Tally {
+  size_t clean = 0;
+  size_t with_nan = 0;
+  size_t with_infinity = 0;  // And no NaN.
+  size_t unchecked = 0;
+};
+
+// Without finite values there is no range, mean or spread.
+std::array<double, 4> Moments(const TensorStats& stats) {
+  if (stats.finite == 0) return {NAN, NAN, NAN, NAN};
+  return {stats.min, stats.max, stats.mean, stats.deviation()};
+}
+
+double ZeroShare(const TensorStats& stats) {
+  return static_cast<double>(stats.zeros) / static_cast<double>(std::max<uint64_t>(stats.count(), 1));
+}
+
+Json AsJson(const TensorStats& stats) {
+  Json json = {{"name", stats.tensor->name}, {"dtype", stats.tensor->dtype->name}, {"shape", stats.tensor->shape}};
+  if (!stats.unchecked.empty()) {
+    json["unchecked"] = stats.unchecked;
+    return json;
+  }
+  const auto [min, max, mean, deviation] = Moments(stats);
+  json.update({{"min", min},
+               {"max", max},
+               {"mean", mean},
+               {"std", deviation},
+               {"zero_share", ZeroShare(stats)},
+               {"nan", stats.nans},
+               {"inf", stats.infinities},
+               {"first_nonfinite", stats.first_nonfinite ? Json(stats.FirstNonfiniteIndex()) : Json()},
+               {"histogram", stats.histogram}});
+  return json;
+}
+
+// Any count above zero shows, so that outliers do.
+std::string Drawn(std::span<const uint64_t> histogram) {
+  constexpr std::array kBars = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  const uint64_t tallest = std::max<uint64_t>(std::ranges::max(histogram), 1);
+  std::string drawing;
+  for (const uint64_t count : histogram) drawing += kBars.at(DivideUp(count * (kBars.size() - 1), tallest));
+  return drawing;
+}
+
+void PrintTable(const std::vector<TensorStats>& all) {
+  using enum TextTable::Align;
+  TextTable table({{"NAME"},
+                   {"MIN", kRight},
+                   {"MAX", kRight},
+                   {"MEAN", kRight},
+                   {"STD", kRight},
+                   {"ZEROS", kRight},
+                   {"NAN", kRight},
+                   {"INF", kRight},
+                   {"HISTOGRAM"}});
+  for (const TensorStats& stats : all) {
+    std::vector<std::string> cells = {stats.tensor->name};
+    for (const double number : Moments(stats)) {
+      cells.push_back(std::isnan(number) ? "-" : fmt::format("{:.{}g}", number, table.is_for_terminal() ? 3 : 9));
+    }
+    if (stats.unchecked.empty()) {
+      cells.insert(
+          cells.end(),
+          {fmt::format("{:.1f}%", 100 * ZeroShare(stats)), std::to_string(stats.nans), std::to_string(stats.infinities),
+           stats.first_nonfinite     ? fmt::format("first at [{}]", fmt::join(stats.FirstNonfiniteIndex(), ","))
+           : table.is_for_terminal() ? Drawn(stats.histogram)
+                                     : "-"});
+    } else {
+      cells.insert(cells.end(), {"-", "-", "-", "unchecked"});
+    }
+    table.Add(cells, stats.first_nonfinite.has_value());
+  }
+  table.Print();
+}
+
+}  // namespace
+
+ExitStatus RunStats(const Arguments& arguments) {
+  Runtime runtime(arguments.settings.runtime);
+  const auto model = OpenTensors(arguments.source, arguments.settings, runtime);
+  const std::vector<uint32_t> selection = SelectTensors(*model, arguments.glob);
+  if (selection.empty() && arguments.glob != "*") {
+    throw UsageError(arguments.glob, "no tensor matches", "check it with `ls`");
+  }
+  const bool with_histograms = arguments.json || (TerminalWidth(STDOUT_FILENO) > 0 && !arguments.only_nonfinite);
+  std::vector<TensorStats> all;
+  RunJob("reading", runtime, [&](Job& job) { all = ComputeStats(*model, selection, with_histograms, runtime, job); });
+
+  Tally tally;
+  for (const TensorStats& stats : all) {
+    ++(!stats.unchecked.empty() ? tally.unchecked
+       : stats.nans > 0         ? tally.with_nan
+       : stats.infinities > 0   ? tally.with_infinity
+                                : tally.clean);
+  }
+  tally.unchecked += std::ranges::count_if(
+      model->skipped, [&](const Skipped& one) { return !one.is_incidental && MatchesGlob(arguments.glob, one.name); });
+  if (arguments.only_nonfinite) std::erase_if(all, [](const TensorStats& stats) { return !stats.first_nonfinite; });
+
+  if (arguments.json) {
+    Json json = {{"clean", tally.clean},
+                 {"with_nan", tally.with_nan},
+                 {"with_inf_only", tally.with_infinity},
+                 {"unchecked", tally.unchecked},
+                 {"tensors", Json::array()}};
+    for (const TensorStats& stats : all) json["tensors"].push_back(AsJson(stats));
+    Print(Indented(json));
+  } else {
+    PrintTable(all);
+    LogNote(fmt::format("{} clean, {} with NaN, {} with infinities only, {} unchecked", Counted(tally.clean, "tensor"),
+                        tally.with_nan, tally.with_infinity, tally.unchecked));
+  }
+  return arguments.check && tally.with_nan > 0 ? kCheckFailed : kSuccess;
+}
+
+}  // namespace tensormount

@@ -1,0 +1,79 @@
+#include "model/floats.h"
+
+#include <array>
+#include <cmath>
+
+#include "base/numbers.h"
+#include "base/vectorised.h"
+
+namespace tensormount {
+namespace {
+
+using Table = std::array<float, 256>;
+
+float Finite(unsigned bits, int exponent_bits, int mantissa_bits, int bias) {
+  const unsigned mantissa = bits & ((1U << mantissa_bits) - 1);
+  const auto exponent = static_cast<int>(bits >> mantissa_bits & ((1U << exponent_bits) - 1));
+  const float magnitude = std::ldexp(static_cast<float>(mantissa + (exponent > 0 ? 1U << mantissa_bits : 0)),
+                                     std::max(exponent, 1) - bias - mantissa_bits);
+  return (bits >> (exponent_bits + mantissa_bits) & 1) != 0 ? -magnitude : magnitude;
+}
+
+template <auto kValueOf>
+void WidenBytes(const uint8_t* in, size_t count, float* out) {
+  static const Table kTable = [] {
+    Table table;
+    for (unsigned bits = 0; bits < table.size(); ++bits) table[bits] = kValueOf(bits);
+    return table;
+  }();
+  for (size_t i = 0; i < count; ++i) out[i] = kTable[in[i]];
+}
+
+float E4M3(unsigned bits) { return (bits & 0x7F) == 0x7F ? NAN : Finite(bits, 4, 3, 7); }
+float E5M2(unsigned bits) { return HalfToFloat(bits << 8); }
+// These have no infinity or negative zero, and use that pattern for NaN.
+float E4M3Fnuz(unsigned bits) { return bits == 0x80 ? NAN : Finite(bits, 4, 3, 8); }
+float E5M2Fnuz(unsigned bits) { return bits == 0x80 ? NAN : Finite(bits, 5, 2, 16); }
+float E8M0(unsigned bits) { return bits == 0xFF ? NAN : std::ldexp(1.0F, static_cast<int>(bits) - 127); }
+
+// Straight from the double, since going through a float would round twice.
+template <int kMantissaBits>
+uint16_t Narrow(double value) {
+  constexpr int kBias = (1 << (14 - kMantissaBits)) - 1;
+  constexpr uint64_t kInfinity = 0x7FFF >> kMantissaBits << kMantissaBits;
+  const auto bits = std::bit_cast<uint64_t>(value);
+  const auto sign = static_cast<uint16_t>(bits >> 48 & 0x8000);
+  if (std::isnan(value)) return sign | kInfinity | 1 << (kMantissaBits - 1);
+  const int exponent = static_cast<int>(bits >> 52 & 0x7FF) - 1023 + kBias;
+  const int dropped = 52 - kMantissaBits + std::max(1 - exponent, 0);
+  if (dropped > 53) return sign;
+  const uint64_t digits = (bits & ((uint64_t{1} << 52) - 1)) | uint64_t{1} << 52;
+  const uint64_t rounded = (digits + (uint64_t{1} << (dropped - 1)) - 1 + (digits >> dropped & 1)) >> dropped;
+  // The leading digit, and any carry from rounding, add themselves to the exponent.
+  return sign | std::min(kInfinity, (static_cast<uint64_t>(std::max(exponent - 1, 0)) << kMantissaBits) + rounded);
+}
+
+}  // namespace
+
+TENSORMOUNT_VECTORISED void WidenF16(const uint8_t* __restrict in, size_t count, float* __restrict out) {
+  for (size_t i = 0; i < count; ++i) out[i] = HalfToFloat(Load<uint16_t>(in + 2 * i));
+}
+
+TENSORMOUNT_VECTORISED void WidenBF16(const uint8_t* __restrict in, size_t count, float* __restrict out) {
+  for (size_t i = 0; i < count; ++i) out[i] = std::bit_cast<float>(uint32_t{Load<uint16_t>(in + 2 * i)} << 16);
+}
+
+void WidenF8E4M3(const uint8_t* in, size_t count, float* out) { WidenBytes<E4M3>(in, count, out); }
+void WidenF8E5M2(const uint8_t* in, size_t count, float* out) { WidenBytes<E5M2>(in, count, out); }
+void WidenF8E4M3Fnuz(const uint8_t* in, size_t count, float* out) { WidenBytes<E4M3Fnuz>(in, count, out); }
+void WidenF8E5M2Fnuz(const uint8_t* in, size_t count, float* out) { WidenBytes<E5M2Fnuz>(in, count, out); }
+void WidenF8E8M0(const uint8_t* in, size_t count, float* out) { WidenBytes<E8M0>(in, count, out); }
+
+void WidenF4(const uint8_t* in, size_t count, float* out) {
+  for (size_t i = 0; i < 2 * count; ++i) out[i] = Finite(in[i / 2] >> (i % 2 * 4), 2, 1, 1);
+}
+
+uint16_t ToHalf(double value) { return Narrow<10>(value); }
+uint16_t ToBFloat16(double value) { return Narrow<7>(value); }
+
+}  // namespace tensormount

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+// Conversions between float32 and the narrower formats. Widening is exact; narrowing rounds to nearest, ties to even.
+namespace tensormount {
+
+// Turns `count` blocks of some type into their values.
+using Widen = void(const uint8_t* in, size_t count, float* out);
+
+Widen WidenF16, WidenBF16, WidenF8E4M3, WidenF8E5M2, WidenF8E4M3Fnuz, WidenF8E5M2Fnuz, WidenF8E8M0, WidenF4;
+
+// Branch-free, so that loops over it vectorise.
+inline float HalfToFloat(uint16_t half) {
+  constexpr uint32_t kRebias = (127 - 15) << 23;
+  const uint32_t magnitude = (half & 0x7FFFU) << 13;
+  // A subnormal's digits, put under the smallest normal exponent, are that much too large.
+  const auto subnormal = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude + kRebias + (1U << 23)) - 0x1p-14F);
+  const uint32_t normal = magnitude + (magnitude >= 0x7C00U << 13 ? 2 * kRebias : kRebias);
+  const uint32_t is_subnormal = magnitude < 0x400U << 13 ? ~0U : 0;
+  return std::bit_cast<float>((subnormal & is_subnormal) | (normal & ~is_subnormal) | (half & 0x8000U) << 16);
+}
+
+uint16_t ToHalf(double value);
+uint16_t ToBFloat16(double value);
+
+}  // namespace tensormount

@@ -1,0 +1,144 @@
+#include "model/values.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/text.h"
+#include "model/layout.h"
+#include "source/compose.h"
+
+namespace tensormount {
+namespace {
+
+using Kind = DType::Kind;
+
+bool IsInteger(const DType& dtype) {
+  return dtype.block_elements == 1 &&
+         (dtype.kind == Kind::kBool || dtype.kind == Kind::kSigned || dtype.kind == Kind::kUnsigned);
+}
+
+// Whether C++ has the type.
+bool IsNative(const DType& dtype) { return IsInteger(dtype) || dtype == dtypes::kF32 || dtype == dtypes::kF64; }
+
+// Calls work(a zero of that type).
+void WithNative(const DType& dtype, const auto& work) {
+  const auto by_width = [&](auto one, auto two, auto four, auto eight) {
+    dtype.block_bytes == 1   ? work(one)
+    : dtype.block_bytes == 2 ? work(two)
+    : dtype.block_bytes == 4 ? work(four)
+                             : work(eight);
+  };
+  if (dtype.kind == Kind::kFloat) return dtype == dtypes::kF32 ? work(float{}) : work(double{});
+  if (dtype.kind == Kind::kSigned) return by_width(int8_t{}, int16_t{}, int32_t{}, int64_t{});
+  by_width(uint8_t{}, uint16_t{}, uint32_t{}, uint64_t{});
+}
+
+Tensor Retyped(const Tensor& tensor, const DType& dtype, SourcePtr data) {
+  return {tensor.name, &dtype, tensor.shape, std::move(data)};
+}
+
+// Integers that a multiplier divides. A transposed matrix has its last axis outermost.
+Tensor Unscaled(const Tensor& tensor, Runtime& runtime) {
+  const uint32_t width = tensor.dtype->block_bytes;
+  SourcePtr data = tensor.data;
+  if (tensor.order == Order::kTransposed && tensor.shape.size() >= 2 && data->size() > 0) {
+    const Shape matrix = {tensor.element_count() / tensor.shape.back(), tensor.shape.back()};
+    data = Gather(data, width, matrix, ColumnMajorStrides(matrix), runtime);
+  }
+  const auto divide = [width, multiplier = tensor.multiplier.value()](const uint8_t* in, size_t count, uint8_t* out) {
+    for (size_t i = 0; i < count; ++i) {
+      StoreAt<float>(out + 4 * i,
+                     static_cast<float>(width == 1 ? Load<int8_t>(in + i) : Load<int16_t>(in + 2 * i)) / multiplier);
+    }
+  };
+  return Retyped(tensor, dtypes::kF32,
+                 Convert(data, {fmt::format("divide {} by {}", width, *tensor.multiplier), width, 4, divide}));
+}
+
+Tensor AsNative(const Tensor& tensor, Runtime& runtime) {
+  const DType& dtype = *tensor.dtype;
+  if (IsNative(dtype)) return tensor;
+  if (tensor.multiplier) return Unscaled(tensor, runtime);
+  const auto widen = [&dtype](const uint8_t* in, size_t blocks, uint8_t* out) {
+    dtype.widen(in, blocks, reinterpret_cast<float*>(out));
+  };
+  return Retyped(
+      tensor, dtypes::kF32,
+      Convert(tensor.data, {fmt::format("widen {}", dtype.name), dtype.block_bytes, 4 * dtype.block_elements, widen}));
+}
+
+// Returns the value that was stored.
+float StoreRounded(const DType& dtype, auto value, uint8_t* out) {
+  if (&dtype == &dtypes::kF32) {
+    StoreAt<float>(out, static_cast<float>(value));
+    return static_cast<float>(value);
+  }
+  const bool is_half = &dtype == &dtypes::kF16;
+  const uint16_t bits = is_half ? ToHalf(static_cast<double>(value)) : ToBFloat16(static_cast<double>(value));
+  StoreAt<uint16_t>(out, bits);
+  return is_half ? HalfToFloat(bits) : std::bit_cast<float>(uint32_t{bits} << 16);
+}
+
+}  // namespace
+
+std::string WhyUndecodable(const Tensor& tensor) {
+  const DType& dtype = *tensor.dtype;
+  if (tensor.order == Order::kCpuSpecific) return fmt::format("{} is laid out for one kind of processor", dtype.name);
+  if (tensor.multiplier) {
+    return std::isfinite(*tensor.multiplier) && *tensor.multiplier != 0 ? "" : "its multiplier is zero or not finite";
+  }
+  if (dtype.kind == Kind::kComplex) return "it is complex";
+  if (!IsNative(dtype) && dtype.widen == nullptr) return fmt::format("there is no decoder for {}", dtype.name);
+  return dtype.BytesFor(tensor.shape) ? "" : "it ends inside a byte";
+}
+
+Tensor AsReals(const Tensor& tensor) {
+  if (tensor.dtype->kind != Kind::kComplex) return tensor;
+  const uint32_t width = tensor.dtype->word_bytes();
+  Tensor reals = Retyped(tensor, width == 2 ? dtypes::kF16 : width == 4 ? dtypes::kF32 : dtypes::kF64, tensor.data);
+  reals.shape.push_back(2);
+  return reals;
+}
+
+Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, bool exactly) {
+  if (*tensor.dtype == dtype) return tensor;
+  Tensor native = AsNative(tensor, runtime);
+  if (*native.dtype == dtype) return native;
+  const std::string inexact =
+      exactly ? fmt::format("{} cannot hold every value of tensor {}", dtype.name, Quoted(tensor.name)) : "";
+  const auto round = [&dtype, from = native.dtype, inexact, file = tensor.data](const uint8_t* in, size_t count,
+                                                                                uint8_t* out) {
+    WithNative(*from, [&]<typename T>(T) {
+      for (size_t i = 0; i < count; ++i) {
+        const T value = Load<T>(in + i * sizeof(T));
+        const float stored = StoreRounded(dtype, value, out + i * dtype.block_bytes);
+        if (!inexact.empty() && static_cast<long double>(stored) != static_cast<long double>(value)) {
+          throw Error(file->name(), inexact, "choose a format that has its type");
+        }
+      }
+    });
+  };
+  return Retyped(tensor, dtype,
+                 Convert(native.data, {fmt::format("{} to {}", native.dtype->name, dtype.name),
+                                       native.dtype->block_bytes, dtype.block_bytes, round}));
+}
+
+ValueReader::ValueReader(const Tensor& tensor, Runtime& runtime)
+    : plain_(AsNative(tensor, runtime)), count_(tensor.element_count()) {}
+
+bool ValueReader::needs_long_double() const { return IsInteger(*plain_.dtype) && plain_.dtype->block_bytes == 8; }
+
+template <typename Real>
+void ValueReader::Read(uint64_t first, std::span<Real> out, const ReadOptions& options) const {
+  const uint32_t width = plain_.dtype->block_bytes;
+  const Bytes bytes = plain_.data->Read({first * width, out.size() * width}, options);
+  WithNative(*plain_.dtype, [&]<typename T>(T) {
+    for (size_t i = 0; i < out.size(); ++i) out[i] = static_cast<Real>(Load<T>(bytes.data() + i * sizeof(T)));
+  });
+}
+
+template void ValueReader::Read(uint64_t, std::span<double>, const ReadOptions&) const;
+template void ValueReader::Read(uint64_t, std::span<long double>, const ReadOptions&) const;
+
+}  // namespace tensormount

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/model.h"
+#include "source/runtime.h"
+#include "source/stream.h"
+
+namespace tensormount {
+
+// Two values are equal if |a - b| <= atol + rtol * |a|, or if both are NaN.
+struct DiffOptions {
+  double atol = 0;
+  double rtol = 0;
+  bool ignore_metadata = false;
+  bool ignore_dtype = false;
+  bool sort_by_error = false;
+};
+
+struct ValueDifference {
+  uint64_t count = 0;
+  uint64_t differing = 0;
+  double largest = 0;  // Infinite if a value that is not finite has changed.
+  double squared_error = 0;
+  double squared_norm = 0;
+
+  double share() const { return static_cast<double>(differing) / static_cast<double>(count); }
+  // The length of the difference over that of A's values.
+  double relative_error() const;
+};
+
+struct TensorDifference {
+  const Tensor* a = nullptr;  // Null if it was added.
+  const Tensor* b = nullptr;  // Null if it was removed.
+  bool shape_changed = false;
+  bool dtype_changed = false;
+  std::optional<ValueDifference> values;
+  std::string undecodable;  // Why values that may differ could not be compared.
+
+  const std::string& name() const { return (a != nullptr ? a : b)->name; }
+};
+
+struct MetadataDifference {
+  std::string key;
+  std::optional<std::string> a;
+  std::optional<std::string> b;
+};
+
+struct Differences {
+  std::vector<TensorDifference> tensors;
+  std::vector<MetadataDifference> metadata;
+  size_t equal = 0;
+  size_t matched = 0;  // Names that both have.
+
+  bool empty() const { return tensors.empty() && metadata.empty(); }
+};
+
+// Compares the tensors whose names match `glob`. Metadata about how a model is stored is never compared.
+Differences Diff(const Model& a, const Model& b, const std::string& glob, const DiffOptions& options, Runtime& runtime,
+                 Job& job);
+
+// A prefix that one model's names have and the other's lack, or nothing.
+std::string SuggestPrefix(const Model& a, const Model& b);
+
+}  // namespace tensormount

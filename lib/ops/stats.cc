@@ -1,0 +1,105 @@
+#include "ops/stats.h"
+
+#include "model/values.h"
+#include "ops/ranges.h"
+
+namespace tensormount {
+namespace {
+
+TensorStats Measure(std::span<const double> values, uint64_t first) {
+  TensorStats stats;
+  double sum = 0;
+  for (const double& value : values) {
+    if (std::isfinite(value)) {
+      sum += value;
+      stats.min = std::min(stats.min, value);
+      stats.max = std::max(stats.max, value);
+      stats.zeros += value == 0 ? 1 : 0;
+    } else {
+      ++(std::isnan(value) ? stats.nans : stats.infinities);
+      if (!stats.first_nonfinite) stats.first_nonfinite = first + (&value - values.data());
+    }
+  }
+  stats.finite = values.size() - stats.nans - stats.infinities;
+  stats.mean = sum / static_cast<double>(std::max<uint64_t>(stats.finite, 1));
+  for (const double value : values) {
+    stats.squared_deviations += std::isfinite(value) ? (value - stats.mean) * (value - stats.mean) : 0;
+  }
+  return stats;
+}
+
+// Deviations are summed about each run's own mean and then corrected, which loses nothing to a large mean.
+void Merge(const TensorStats& run, TensorStats& whole) {
+  const double share =
+      static_cast<double>(run.finite) / static_cast<double>(std::max<uint64_t>(whole.finite + run.finite, 1));
+  const double shift = run.mean - whole.mean;
+  whole.squared_deviations += run.squared_deviations + static_cast<double>(whole.finite) * share * shift * shift;
+  whole.mean += share * shift;
+  whole.finite += run.finite;
+  whole.zeros += run.zeros;
+  whole.nans += run.nans;
+  whole.infinities += run.infinities;
+  whole.min = std::min(whole.min, run.min);
+  whole.max = std::max(whole.max, run.max);
+  if (!whole.first_nonfinite) whole.first_nonfinite = run.first_nonfinite;
+}
+
+auto Histogram(std::span<const double> values, double min, double max) {
+  decltype(TensorStats::histogram) bins{};
+  const double half_range = max / 2 - min / 2;  // The whole of it may overflow.
+  for (const double value : values) {
+    if (!std::isfinite(value)) continue;
+    const double place = half_range > 0 ? (value / 2 - min / 2) / half_range : 0.5;
+    ++bins[static_cast<size_t>(std::clamp<double>(place * bins.size(), 0, bins.size() - 1))];
+  }
+  return bins;
+}
+
+}  // namespace
+
+Shape TensorStats::FirstNonfiniteIndex() const {
+  uint64_t rest = first_nonfinite.value() / (count() / tensor->element_count());
+  Shape index = tensor->shape;
+  for (size_t axis = index.size(); axis-- > 0; rest /= tensor->shape[axis]) index[axis] = rest % tensor->shape[axis];
+  return index;
+}
+
+std::vector<TensorStats> ComputeStats(const Model& model, std::span<const uint32_t> selection, bool with_histograms,
+                                      Runtime& runtime, Job& job) {
+  std::vector<TensorStats> all;
+  std::vector<std::optional<ValueReader>> readers(selection.size());
+  std::vector<uint64_t> counts(selection.size());
+  for (size_t i = 0; i < selection.size(); ++i) {
+    const Tensor reals = AsReals(model.tensors[selection[i]]);
+    all.push_back({&model.tensors[selection[i]], WhyUndecodable(reals)});
+    if (all[i].unchecked.empty()) counts[i] = readers[i].emplace(reals, runtime).count();
+  }
+  const auto read = [&](size_t index, Extent elements) {
+    thread_local std::vector<double> values;
+    values.resize(elements.size);
+    readers[index]->Read<double>(elements.offset, values, job.read);
+    return std::span<const double>(values);
+  };
+  ForEachRun(counts, job, [&](size_t index, Extent elements) -> OrderedStep {
+    return [&whole = all[index], run = Measure(read(index, elements), elements.offset)] { Merge(run, whole); };
+  });
+  if (!with_histograms) return all;
+  ForEachRun(counts, job, [&](size_t index, Extent elements) -> OrderedStep {
+    return [&whole = all[index].histogram, run = Histogram(read(index, elements), all[index].min, all[index].max)] {
+      std::ranges::transform(whole, run, whole.begin(), std::plus());
+    };
+  });
+  return all;
+}
+
+std::vector<Digest> HashTensors(const Model& model, std::span<const uint32_t> selection, Job& job) {
+  std::vector<Digest> hashes(selection.size());
+  for (const uint32_t index : selection) job.total_bytes += model.tensors[index].data->size();
+  ParallelFor(selection.size(), job.threads, [&](size_t i) {
+    hashes[i] = Sha256Of(*model.tensors[selection[i]].data, job.read);
+    job.done_bytes += model.tensors[selection[i]].data->size();
+  });
+  return hashes;
+}
+
+}  // namespace tensormount

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "model/model.h"
+#include "source/runtime.h"
+#include "source/stream.h"
+
+namespace tensormount {
+
+// The range, mean and spread are those of the finite values. A complex number counts as its two parts.
+struct TensorStats {
+  const Tensor* tensor = nullptr;
+  std::string unchecked;  // Why it could not be decoded, if so.
+  uint64_t finite = 0;
+  uint64_t zeros = 0;
+  uint64_t nans = 0;
+  uint64_t infinities = 0;
+  double min = INFINITY;
+  double max = -INFINITY;
+  double mean = 0;
+  double squared_deviations = 0;
+  std::optional<uint64_t> first_nonfinite;
+  std::array<uint64_t, 16> histogram{};  // Equal steps from min to max.
+
+  uint64_t count() const { return finite + nans + infinities; }
+  double deviation() const { return std::sqrt(squared_deviations / static_cast<double>(finite)); }
+  // Where the first value that is not finite is.
+  Shape FirstNonfiniteIndex() const;
+};
+
+// Of the tensors at `selection`. Histograms take a second pass.
+std::vector<TensorStats> ComputeStats(const Model& model, std::span<const uint32_t> selection, bool with_histograms,
+                                      Runtime& runtime, Job& job);
+
+std::vector<Digest> HashTensors(const Model& model, std::span<const uint32_t> selection, Job& job);
+
+}  // namespace tensormount
