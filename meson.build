@@ -32,6 +32,9 @@ install_symlink(
   pointing_to: get_option('prefix') / get_option('bindir') / 'tensormount',
 )
 
+if get_option('benchmarks')
+  subdir('scripts/benchmark')
+endif
 if get_option('tests')
   subdir('tests')
 endif

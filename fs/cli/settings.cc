@@ -56,7 +56,7 @@ struct Draft : Settings {
   bool use_cache = true;
 };
 
-struct Option {
+struct Setting {
   std::string_view usage;  // NAME, or NAME=VALUE.
   std::string_view help;
   void (*apply)(Draft&, const Value&);
@@ -64,7 +64,7 @@ struct Option {
   std::string_view name() const { return usage.substr(0, usage.find('=')); }
 };
 
-constexpr Option kOptions[] = {
+constexpr Setting kSettings[] = {
     {"cache=off", "keep nothing on disk between runs", [](Draft& s, const Value& v) { s.use_cache = v.Switch(); }},
     {"cache_dir=DIR", "where the cache is (default $XDG_CACHE_HOME/tensormount)",
      [](Draft& s, const Value& v) { s.runtime.cache.folder = std::filesystem::absolute(v.Name()); }},
@@ -118,8 +118,8 @@ std::vector<std::string> Split(std::string_view list) {
 void Apply(const std::string& item, bool sloppy, Draft& draft) {
   const size_t equals = item.find('=');
   const Value value{item.substr(0, equals), equals == std::string::npos ? "" : item.substr(equals + 1)};
-  const auto* option = std::ranges::find(kOptions, value.option, &Option::name);
-  if (option == std::end(kOptions)) {
+  const auto* option = std::ranges::find(kSettings, value.option, &Setting::name);
+  if (option == std::end(kSettings)) {
     if (sloppy || IsGeneric(value.option)) return;
     throw UsageError("-o " + value.option, "there is no such option", "`tensormount --help` lists them");
   }
@@ -161,7 +161,7 @@ uint64_t ParseSize(const std::string& option, const std::string& text) {
 
 std::string SettingsHelp() {
   std::string help = "Options for -o, separated by commas:\n";
-  for (const Option& option : kOptions) help += fmt::format("  {:<28}{}\n", option.usage, option.help);
+  for (const Setting& option : kSettings) help += fmt::format("  {:<28}{}\n", option.usage, option.help);
   return help;
 }
 

@@ -160,7 +160,7 @@ void Filesystem::Open(fuse_req_t request, Inode inode, fuse_file_info* file) {
     file->direct_io = 1;
   } else {
     open->data = inodes_.At(inode).data;
-    open->read_ahead.emplace(inodes_, inode, runtime_.lookahead());
+    open->read_ahead.emplace(inodes_, inode, runtime_.lookahead(), last_opened_);
     file->keep_cache = 1;  // Never direct_io, which breaks shared mappings.
   }
   file->fh = reinterpret_cast<uint64_t>(open.release());

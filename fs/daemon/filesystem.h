@@ -55,6 +55,7 @@ class Filesystem {
   const ReadOptions read_options_;
   const std::function<void()> on_ready_;
   Inodes inodes_;
+  std::atomic<Inode> last_opened_ = 0;
   std::mutex reported_mutex_;
   std::set<std::string, std::less<>> reported_;
 };

@@ -15,7 +15,7 @@ void ReadAhead::Saw(const Source& file, Extent read) {
   file.Prefetch(wanted);
   const Extent beyond = wanted.Overlap({file.size(), kMaxSize});
   try {
-    if (beyond.size > 0) PrefetchFollowing({beyond.offset - file.size(), beyond.size});
+    if (goes_in_order_ && beyond.size > 0) PrefetchFollowing({beyond.offset - file.size(), beyond.size});
   } catch (const Error&) {
     // What is wrong with the next file must not fail this one.
   }
@@ -27,9 +27,10 @@ Extent ReadAhead::Advance(Extent read, uint64_t file_size) {
   streak_ = continues ? streak_ + read.size : 0;
   expected_ = continues ? std::max(expected_, read.end()) : read.end();
   if (!continues) requested_ = 0;
-  if (streak_ < std::min(kConvincingStreak, file_size)) return {};
+  const bool carries_on = goes_in_order_ && expected_ == streak_;
+  if (!carries_on && streak_ < std::min(kConvincingStreak, file_size)) return {};
   const uint64_t from = std::max(requested_, expected_);
-  requested_ = std::max(from, (expected_ + std::min(distance_, 8 * streak_)) / kMiB * kMiB);
+  requested_ = std::max(from, (expected_ + (carries_on ? distance_ : std::min(distance_, 8 * streak_))) / kMiB * kMiB);
   return {from, requested_ - from};
 }
 

@@ -10,7 +10,7 @@ namespace tensormount {
 namespace {
 
 constexpr size_t kGranule = 64 * kKiB;
-constexpr size_t kMostIdleBytes = 16 * kMiB;
+constexpr size_t kMostIdleBytes = 24 * kMiB;
 
 // Maps large buffers itself, because malloc's per-thread arenas would each keep their peak.
 class Pool {

@@ -1,6 +1,8 @@
 #include "base/threads.h"
 
 #include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -29,6 +31,8 @@ std::jthread StartThread(std::function<void(const std::stop_token&)> work) {
   const BlockedSignals blocked;
   return std::jthread(std::move(work));
 }
+
+void LowerPriority(int by) { setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + by); }
 
 void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;

@@ -7,3 +7,10 @@
 #else
 #define TENSORMOUNT_VECTORISED
 #endif
+
+// Before a loop whose iterations touch different memory.
+#ifdef __clang__
+#define TENSORMOUNT_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define TENSORMOUNT_INDEPENDENT _Pragma("GCC ivdep")
+#endif

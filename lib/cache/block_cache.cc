@@ -20,15 +20,16 @@ BlockCache::BlockCache(const CacheOptions& options, Counters& counters)
 
 BlockCache::~BlockCache() = default;
 
-Bytes BlockCache::Get(const Key& key, Keeping keeping, const std::stop_token& stop, const Decode& decode) {
+Bytes BlockCache::Get(const Key& key, uint64_t taken, Keeping keeping, const std::stop_token& stop,
+                      const Decode& decode) {
   std::unique_lock lock(mutex_);
   for (;;) {
-    if (std::optional<Bytes> block = memory_.Get(key)) return *std::move(block);
+    if (std::optional<Bytes> block = memory_.Get(key, taken)) return *std::move(block);
     const auto found = flights_.find(key);
     if (found == flights_.end()) break;
     const std::shared_ptr<Flight> flight = found->second;
     if (!landed_.wait(lock, stop, [&] { return flight->landed; })) throw Cancelled();
-    if (flight->block) return *flight->block;
+    if (flight->block) return memory_.Get(key, taken).value_or(*flight->block);
   }
 
   const auto flight = std::make_shared<Flight>();
@@ -39,6 +40,7 @@ Bytes BlockCache::Get(const Key& key, Keeping keeping, const std::stop_token& st
     *flight = {.landed = true, .block = block};
     flights_.erase(key);
     if (block) memory_.Put(key, *block);
+    memory_.Get(key, taken);
     lock.unlock();
     landed_.notify_all();
   };
@@ -73,9 +75,9 @@ void BlockCache::Save(const Key& key, Keeping keeping, const Bytes& block) {
   disk_->Queue({Shelf::kBlocks, key, block}, wait);
 }
 
-bool BlockCache::IsAtHand(const Key& key) {
+bool BlockCache::IsWorthPrefetching(const Key& key) {
   const std::lock_guard lock(mutex_);
-  return memory_.Contains(key) || flights_.contains(key);
+  return !memory_.Contains(key) && !flights_.contains(key) && !memory_.WasSpentLately(key);
 }
 
 bool BlockCache::IsOnDisk(const Key& key) { return disk_ && disk_->Contains(Shelf::kBlocks, key); }

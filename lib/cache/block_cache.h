@@ -42,9 +42,10 @@ class BlockCache {
   ~BlockCache();
 
   // However many threads ask for a block, one of them decodes it. If that fails, the next tries for itself.
-  Bytes Get(const Key& key, Keeping keeping, const std::stop_token& stop, const Decode& decode);
-  // Whether Get would return without decoding or reading LMDB itself.
-  bool IsAtHand(const Key& key);
+  // `taken` is how many of its bytes the caller will use.
+  Bytes Get(const Key& key, uint64_t taken, Keeping keeping, const std::stop_token& stop, const Decode& decode);
+  // False if the block is in memory, on its way there, or has just been read to its end.
+  bool IsWorthPrefetching(const Key& key);
   bool IsOnDisk(const Key& key);
   // For a block that was decoded on the way to something else.
   void Put(const Key& key, Keeping keeping, const Bytes& block);

@@ -106,6 +106,7 @@ void DiskTier::Flush() {
 }
 
 void DiskTier::WriteBehind(const std::stop_token& stop) {
+  LowerPriority(15);  // Writing a block costs about as much as decoding it, and readers come first.
   for (;;) {
     {
       std::unique_lock lock(queue_mutex_);

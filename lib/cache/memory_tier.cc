@@ -3,6 +3,8 @@
 namespace tensormount {
 namespace {
 
+constexpr uint64_t kMostSpent = 6 * kMiB;
+
 uint64_t Weight(const Bytes& block) {
   constexpr uint64_t kBookkeeping = 256;
   return kBookkeeping + Buffer::Footprint(block.size());
@@ -10,22 +12,35 @@ uint64_t Weight(const Bytes& block) {
 
 }  // namespace
 
-std::optional<Bytes> MemoryTier::Get(const Key& key) {
+std::optional<Bytes> MemoryTier::Get(const Key& key, uint64_t taken) {
   const auto place = places_.find(key);
   if (place == places_.end()) return std::nullopt;
-  entries_.splice(entries_.begin(), entries_, place->second);
-  return place->second->second;
+  Entry& entry = *place->second;
+  Queue& from = entry.unread > 0 ? wanted_ : spent_;
+  entry.unread -= std::min(entry.unread, taken);
+  Queue& to = entry.unread > 0 ? wanted_ : spent_;
+  to.entries.splice(to.entries.begin(), from.entries, place->second);
+  from.bytes -= Weight(entry.block);
+  to.bytes += Weight(entry.block);
+  if (entry.unread == 0) lately_spent_[KeyHash()(key) % lately_spent_.size()] = key;
+  while (spent_.bytes > kMostSpent && spent_.entries.size() > 1) DropOldest(spent_);
+  return entry.block;
 }
 
 void MemoryTier::Put(const Key& key, const Bytes& block) {
   if (Contains(key)) return;
-  entries_.emplace_front(key, block);
-  places_.emplace(key, entries_.begin());
-  used_ += Weight(block);
-  for (; used_ > budget_ && entries_.size() > 1; entries_.pop_back()) {
-    used_ -= Weight(entries_.back().second);
-    places_.erase(entries_.back().first);
+  wanted_.entries.push_front({key, block, std::max<uint64_t>(block.size(), 1)});
+  wanted_.bytes += Weight(block);
+  places_.emplace(key, wanted_.entries.begin());
+  while (wanted_.bytes + spent_.bytes > budget_ && places_.size() > 1) {
+    DropOldest(spent_.entries.empty() ? wanted_ : spent_);
   }
+}
+
+void MemoryTier::DropOldest(Queue& queue) {
+  queue.bytes -= Weight(queue.entries.back().block);
+  places_.erase(queue.entries.back().key);
+  queue.entries.pop_back();
 }
 
 }  // namespace tensormount

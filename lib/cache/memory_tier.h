@@ -3,6 +3,7 @@
 #include <list>
 #include <optional>
 #include <unordered_map>
+#include <vector>
 
 #include "base/bytes.h"
 #include "cache/key.h"
@@ -10,21 +11,38 @@
 namespace tensormount {
 
 // The most recently used blocks, within a budget. The newest always stays, however large. Not thread-safe.
+//
+// A block whose bytes have all been handed out is spent: the kernel has them now. Only the last few of those are kept,
+// so that a stream goes round a few warm buffers and leaves the budget to blocks that are still wanted.
 class MemoryTier {
  public:
   explicit MemoryTier(uint64_t budget) : budget_(budget) {}
 
   bool Contains(const Key& key) const { return places_.contains(key); }
-  std::optional<Bytes> Get(const Key& key);
+  // So that a hint which has been overtaken by its reader is not acted on.
+  bool WasSpentLately(const Key& key) const { return lately_spent_[KeyHash()(key) % lately_spent_.size()] == key; }
+  // `taken` is how many of its bytes the caller will use.
+  std::optional<Bytes> Get(const Key& key, uint64_t taken);
   void Put(const Key& key, const Bytes& block);
 
  private:
-  using Entries = std::list<std::pair<Key, Bytes>>;
+  struct Entry {
+    Key key;
+    Bytes block;
+    uint64_t unread;
+  };
+  struct Queue {
+    std::list<Entry> entries;  // Newest first.
+    uint64_t bytes = 0;
+  };
+
+  void DropOldest(Queue& queue);
 
   const uint64_t budget_;
-  uint64_t used_ = 0;
-  Entries entries_;  // Newest first.
-  std::unordered_map<Key, Entries::iterator, KeyHash> places_;
+  Queue wanted_;
+  Queue spent_;
+  std::vector<Key> lately_spent_ = std::vector<Key>(1024);
+  std::unordered_map<Key, std::list<Entry>::iterator, KeyHash> places_;
 };
 
 }  // namespace tensormount

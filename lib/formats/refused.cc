@@ -5,7 +5,7 @@
 namespace tensormount {
 namespace {
 
-using std::string_view_literals::operator""sv;
+using namespace std::string_view_literals;
 
 // Version 2, a length, that much ciphertext, and a gap that ends on a 256-byte boundary.
 bool IsEncryptedMarian(const Probe& probe) {

@@ -144,7 +144,7 @@ void AppendTensor(std::string& out, const TensorRecord& tensor) {
 
 void AppendChunk(std::string& out, const ChunkRecord& chunk, size_t number, const TensorRecord& tensor) {
   const uint64_t elements = chunk.extent.size / sizeof(float);
-  const uint64_t row = Product(tensor.shape).value() / tensor.shape[0];
+  const uint64_t row = std::max<uint64_t>(Product(tensor.shape).value() / tensor.shape[0], 1);
   Append<uint32_t>(out, chunk.tensor);
   Append<uint32_t>(out, number - tensor.first_chunk);
   Append<uint64_t>(out, chunk.first_element);

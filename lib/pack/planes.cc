@@ -9,7 +9,7 @@ namespace {
 
 template <size_t kWidth, bool kRotated>
 void Split(const uint8_t* __restrict in, size_t count, uint8_t* __restrict out) {
-#pragma GCC ivdep
+  TENSORMOUNT_INDEPENDENT
   for (size_t i = 0; i < count; ++i) {
     for (size_t k = 0; k + 2 < kWidth; ++k) out[k * count + i] = in[i * kWidth + k];
     const uint8_t low = in[i * kWidth + kWidth - 2];
@@ -21,7 +21,7 @@ void Split(const uint8_t* __restrict in, size_t count, uint8_t* __restrict out) 
 
 template <size_t kWidth, bool kRotated>
 void Merge(const std::array<const uint8_t*, 8> planes, size_t count, uint8_t* __restrict out) {
-#pragma GCC ivdep
+  TENSORMOUNT_INDEPENDENT
   for (size_t i = 0; i < count; ++i) {
     for (size_t k = 0; k + 2 < kWidth; ++k) out[i * kWidth + k] = planes[k][i];
     const uint8_t low = planes[kWidth - 2][i];

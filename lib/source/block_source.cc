@@ -14,7 +14,7 @@ void BlockSource::DecodeSoon(const Block& block) const {
   runtime_.background.Offer([this, alive = shared_from_this(), block](const std::stop_token& stop) {
     try {
       const ReadOptions options{.stop = stop};
-      if (!runtime_.cache.IsAtHand(KeyOf(block, options))) Fetch(block, options);
+      if (runtime_.cache.IsWorthPrefetching(KeyOf(block, options))) Fetch(block, 0, options);
     } catch (const std::exception&) {
       // Nobody has asked for this block yet.
     }
@@ -29,7 +29,7 @@ Block BlockSource::FixedBlockAt(uint64_t offset, uint64_t block_size) const {
 void BlockSource::ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const {
   const Block first = BlockAt(extent.offset);
   if (extent.end() <= first.extent.end()) {
-    out.push_back(Fetch(first, options.Strict()).Part({extent.offset - first.extent.offset, extent.size}));
+    out.push_back(Fetch(first, extent.size, options.Strict()).Part({extent.offset - first.extent.offset, extent.size}));
     return;
   }
   // Block by block through Read, so that damage and cancellation are met at each.
@@ -37,8 +37,8 @@ void BlockSource::ReadPieces(Extent extent, Pieces& out, const ReadOptions& opti
               [&](const BlockSource&, const Block& block) { Read(extent.Overlap(block.extent), out, options); });
 }
 
-Bytes BlockSource::Fetch(const Block& block, const ReadOptions& options) const {
-  return runtime_.cache.Get(KeyOf(block, options), KeepingFor(options), options.stop, [&] {
+Bytes BlockSource::Fetch(const Block& block, uint64_t taken, const ReadOptions& options) const {
+  return runtime_.cache.Get(KeyOf(block, options), taken, KeepingFor(options), options.stop, [&] {
     std::unique_lock lock(damage_mutex_);
     if (const auto known = damage_.find(block.number); known != damage_.end()) std::rethrow_exception(known->second);
     lock.unlock();

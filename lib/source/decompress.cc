@@ -200,7 +200,7 @@ class DecompressedSource final : public Filter<BlockSource> {
 
 }  // namespace
 
-SourcePtr Decompress(Compressed stream, Runtime& runtime) {
+SourcePtr Decompress(const Compressed& stream, Runtime& runtime) {
   auto seeker = std::make_unique<Seeker>(stream, std::nullopt, runtime);
   const Index& index = seeker->index({});
   const uint64_t size = index.empty() ? 0 : index.back().extent.end();

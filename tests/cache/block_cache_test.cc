@@ -15,11 +15,11 @@ class Cache : public test::WithFolder {
   static std::string Content(int number) { return test::Noise(300 * kKiB + number, number); }
 
   // Asks for blocks first to last - 1, and returns how many had to be decoded.
-  static uint64_t Read(Runtime& runtime, int first, int last) {
+  static uint64_t Read(Runtime& runtime, int first, int last, uint64_t taken = 1) {
     const uint64_t before = runtime.counters.blocks_decoded;
     for (int number = first; number < last; ++number) {
-      const Bytes block =
-          runtime.cache.Get(MakeKey("test", number), Keeping::kIfRoom, {}, [&] { return Bytes(Content(number)); });
+      const Bytes block = runtime.cache.Get(MakeKey("test", number), taken, Keeping::kIfRoom, {},
+                                            [&] { return Bytes(Content(number)); });
       EXPECT_TRUE(block.text() == Content(number)) << "block " << number;
     }
     return runtime.counters.blocks_decoded - before;
@@ -53,6 +53,13 @@ TEST_F(Cache, MemoryIsBounded) {
   Read(runtime, 0, 20);
   EXPECT_EQ(Read(runtime, 16, 20), 0);
   EXPECT_EQ(Read(runtime, 0, 10), 10);
+}
+
+TEST_F(Cache, AStreamDoesNotPushOutBlocksThatAreStillWanted) {
+  Runtime runtime({.cache = {.memory_bytes = 16 * kMiB}});
+  Read(runtime, 0, 10);
+  Read(runtime, 10, 200, kMiB);
+  EXPECT_EQ(Read(runtime, 0, 10), 0);
 }
 
 TEST_F(Cache, ScansLargerThanItStillHit) {

@@ -31,8 +31,8 @@ class Arrays {
 
   void Add(const flat::NamedArray& named, Model& model) {
     const fb::FlatArray* array = named.array;
-    const auto blob = named.variable != nullptr ? blobs_.find(named.name) : blobs_.end();
-    const bool is_blob = blob != blobs_.end();
+    const auto blob = blobs_.find(named.name);
+    const bool is_blob = named.variable != nullptr && blob != blobs_.end();
     const bool is_saved = named.variable == nullptr || named.variable->role() <= fb::Role::Constant;
     if (!is_blob && array == nullptr) {
       if (is_saved) model.skipped.push_back({named.name, std::string(kNoData)});

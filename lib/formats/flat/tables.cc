@@ -31,7 +31,7 @@ Bytes Rebuild(ByteSpan note, uint64_t size) {
 
 }  // namespace
 
-Tables::Tables(SourcePtr buffer, std::string what, Runtime& runtime)
+Tables::Tables(const SourcePtr& buffer, std::string what, Runtime& runtime)
     : buffer_(Slice(buffer, {0, std::min(buffer->size(), kLargestBuffer)})),
       what_(std::move(what)),
       runtime_(runtime),

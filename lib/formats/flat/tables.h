@@ -20,7 +20,7 @@ using List = flatbuffers::Vector<flatbuffers::Offset<T>>;
 class Tables {
  public:
   // `what` names it in an error.
-  Tables(SourcePtr buffer, std::string what, Runtime& runtime);
+  Tables(const SourcePtr& buffer, std::string what, Runtime& runtime);
 
   // With T = Table, only the table's own frame is verified, and its fields are then reached through Field.
   template <typename T>

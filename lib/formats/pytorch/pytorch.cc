@@ -10,7 +10,7 @@
 namespace tensormount {
 namespace {
 
-using std::string_view_literals::operator""sv;
+using namespace std::string_view_literals;
 
 // Everything is in one folder of any name, and re-zipping may have added more above it or none.
 std::optional<std::string> TopFolder(std::span<const ZipMember> members) {

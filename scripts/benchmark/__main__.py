@@ -1,0 +1,72 @@
+"""Runs every contender once in each round, so that all of them meet the same noise, and prints the medians."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmark.cases import Case, Measure, other_cases, reading_cases
+
+
+def summarise(case: Case, samples: dict[Measure, list[float]]) -> dict[str, Any]:
+    ours = samples[case.measure]
+    peers = {name: median(samples[measure]) for name, measure in case.peers.items()}
+    score = median(ours) / (max if case.is_rate else min)(peers.values(), default=1)
+    met = None if case.target is None else score >= case.target if case.is_rate else score <= case.target
+    figures = {
+        "median": median(ours),
+        "range": [min(ours), max(ours)],
+        "peers": peers,
+        "ratio": score if peers else None,
+    }
+    return {
+        "case": case.name,
+        "unit": case.unit,
+        **figures,
+        "target": case.target,
+        "at_least": case.is_rate,
+        "met": met,
+    }
+
+
+def row(result: dict[str, Any]) -> str:
+    figure = "{:.3g} {} ({:.3g} to {:.3g})".format(result["median"], result["unit"], *result["range"])
+    peers = ", ".join(f"{name} {value:.3g}" for name, value in result["peers"].items())
+    ratio, unit = (f"{result['ratio']:.2f}x", "x") if peers else ("", f" {result['unit']}")
+    target = "" if result["target"] is None else f"{'≥' if result['at_least'] else '≤'} {result['target']}{unit}"
+    return (
+        f"| {result['case']} | {figure} | {peers} | {ratio} | {target}{', missed' if result['met'] is False else ''} |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/bench")
+    parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--only", default="", help="only cases whose names match this regular expression")
+    parser.add_argument("--json", type=Path, default=Path("build/bench/results.json"))
+    arguments = parser.parse_args()
+
+    cases = [case for case in reading_cases() + other_cases() if re.search(arguments.only, case.name)]
+    samples: dict[Measure, list[float]] = {
+        measure: [] for case in cases for measure in (case.measure, *case.peers.values())
+    }
+    for number in range(arguments.runs):
+        print(f"round {number + 1} of {arguments.runs}", file=sys.stderr)
+        for measure, values in samples.items():
+            values.append(measure())
+
+    results = [summarise(case, samples) for case in cases]
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
+    machine = f"{len(os.sched_getaffinity(0))} cores of {processor[0]}, Linux {platform.release().split('-')[0]}"
+    arguments.json.write_text(json.dumps({"machine": machine, "runs": arguments.runs, "cases": results}, indent=2))
+    print(f"Median and range of {arguments.runs} runs on {machine}.\n")
+    print("| Case | tensormount | Against | Ratio | Target |\n|---|---|---|---|---|")
+    print("\n".join(map(row, results)))
+
+
+main()

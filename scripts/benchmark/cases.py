@@ -1,0 +1,193 @@
+"""What is measured, and what each figure is held against."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM
+from zipnn import ZipNN
+
+from benchmark import inputs
+from benchmark.inputs import FOLDER, extracted, run, weights
+from benchmark.reading import (
+    POINT,
+    Mount,
+    mounted,
+    ours,
+    preload,
+    rate,
+    read,
+    read_16_at_once,
+    read_at_random,
+    settle,
+    status,
+    touch_mapped,
+)
+
+Measure = Callable[[], float]
+THREADS = min(16, len(os.sched_getaffinity(0)))
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    measure: Measure
+    unit: str
+    peers: dict[str, Measure]  # The ratio is to the best of them.
+    target: float | None  # A ratio; with no peers, the figure itself. Rates should reach it, and costs stay under it.
+
+    @property
+    def is_rate(self) -> bool:
+        return self.unit.endswith("/s")
+
+
+def seconds(work: Callable[[], object]) -> float:
+    settle()
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def over_weights(kind: str, work: Callable[[], object]) -> float:
+    preload(weights(kind))
+    return weights(kind).stat().st_size / 1e9 / seconds(work)
+
+
+def sha256_speed() -> float:
+    command = ["/usr/bin/openssl", "speed", "-seconds", "1", "-bytes", "16384", "sha256"]
+    return float(subprocess.check_output(command, stderr=subprocess.DEVNULL).split()[-1].rstrip(b"k")) / 1e6
+
+
+def zipnn_encode(path: Path) -> None:
+    data = memoryview(bytearray(weights("bf16").read_bytes()))
+    with open(path, "wb") as file:
+        file.write(ZipNN(bytearray_dtype="bfloat16", threads=THREADS).compress(data))
+        os.fsync(file.fileno())
+
+
+def zipnn_decode() -> float:
+    """In memory: reading its file is not timed."""
+    stored = inputs.made("bf16.znn", zipnn_encode).read_bytes()
+    return over_weights("bf16", lambda: ZipNN(bytearray_dtype="bfloat16", threads=THREADS).decompress(stored))
+
+
+def cat_pack() -> float:
+    pack = inputs.packed(weights("bf16"))
+    preload(pack)
+    return over_weights("bf16", lambda: run("tensormount", "cat", pack, "files/bf16.safetensors", "-o", "cache=off"))
+
+
+def writing(write: Callable[[Path], object]) -> float:
+    (FOLDER / "written").unlink(missing_ok=True)
+    return over_weights("bf16", lambda: write(FOLDER / "written"))
+
+
+def load_and_run(command: list[object], folder: str) -> float:
+    def work() -> None:
+        model = AutoModelForCausalLM.from_pretrained(POINT / folder, dtype="auto")
+        with torch.no_grad():
+            model(torch.arange(8)[None])
+
+    run("rm", "-rf", FOLDER / "cache")
+    preload(Path(str(command[1])))
+    with mounted(command):
+        return seconds(work)
+
+
+def first_byte(source: Path, tensor: str, memory: bool = False) -> float:
+    preload(source)
+    settle()
+    start = time.perf_counter()
+    with mounted(["tensormount", source]):
+        with open(POINT / "tensors" / tensor, "rb", buffering=0) as file:
+            file.read(1)
+        milliseconds = 1e3 * (time.perf_counter() - start)
+        peak = Path(f"/proc/{status()['pid']}/status").read_text().split("VmHWM:")[1].split()[0]
+    return int(peak) / 1024 if memory else milliseconds
+
+
+def reading_cases() -> list[Case]:
+    f32, bf16 = extracted(weights("f32")), extracted(weights("bf16"))
+    pack, sbgli1, npz = inputs.packed(weights("bf16")), inputs.converted("sbgli1"), inputs.npz()
+    ceiling, squashfs = Mount(["ceiling", f32], f32), Mount(["squashfuse_ll", inputs.squashed()], bf16)
+    ceilings = {reader: {"ceiling": partial(rate, ceiling, reader)} for reader in (read, touch_mapped)}
+    squashfuse = {
+        reader: {"squashfuse_ll": partial(rate, squashfs, reader)} for reader in (read, touch_mapped, read_at_random)
+    }
+    zips = {
+        "fuse-zip": partial(rate, Mount(["fuse-zip", "-r", npz], f32, "{}.npy")),
+        "ratarmount": partial(
+            rate, Mount([sys.executable, "-m", "ratarmount", "--index-file", ":memory:", npz], f32, "{}.npy")
+        ),
+    }
+    cases = []
+
+    def add(
+        name: str,
+        mount: Mount,
+        peers: dict[str, partial[float]],
+        target: float | None,
+        reader: Callable[[list[Path]], float] = read,
+    ) -> None:
+        unit = "k reads/s" if reader is read_at_random else "GB/s"
+        cases.append(Case(name, partial(rate, mount, reader), unit, dict(peers), target))
+
+    for how, reader in (("read", read), ("mmap", touch_mapped)):
+        add(f"safetensors, {how}", ours(weights("f32"), f32), ceilings[reader], 0.9, reader)
+        add(f"Marian, {how}", ours(inputs.converted("marian"), f32), ceilings[reader], 0.9, reader)
+        add(f"BF16 pack, cache=off, {how}", ours(pack, bf16, "cache=off"), squashfuse[reader], 1.5, reader)
+        add(f"BF16 pack, empty cache, {how}", ours(pack, bf16), squashfuse[reader], 1.25, reader)
+    for name, source, files in (("BF16 pack", pack, bf16), ("SBGLI1", sbgli1, f32), ("deflated .npz", npz, f32)):
+        add(f"{name}, in LMDB", ours(source, files, warm=True), ceilings[read], 0.85)
+    add("SBGLI1, empty cache, against FUSE", ours(sbgli1, f32), ceilings[read], 0.6)
+    add("SBGLI1, empty cache, against SHA-256", ours(sbgli1, f32), {"openssl speed": partial(sha256_speed)}, 0.9)
+    add("deflated .npz, first mount", ours(npz, f32), zips, 1.5)
+    add("deflated .npz, second mount", ours(npz, f32, warm=True), zips, 10)
+    add("BF16 pack, random 4 KiB", ours(pack, bf16), squashfuse[read_at_random], 1, read_at_random)
+    for name, source in (("BF16", weights("bf16")), ("Q4_K", inputs.q4_k())):
+        add(
+            f"{name} through views/f32",
+            ours(source, extracted(source, "views/f32"), "", "views/f32/{}"),
+            ceilings[read],
+            0.75,
+        )
+    for name, mount in (("safetensors", ours(weights("f32"), f32)), ("BF16 pack", ours(pack, bf16))):
+        add(f"{name}, 16 readers", mount, {"one reader": partial(rate, mount)}, 1, read_16_at_once)
+    library = partial(over_weights, "f32", lambda: [tensor.clone() for tensor in load_file(weights("f32")).values()])
+    add("safetensors, against its library", ours(weights("f32"), f32), {"load_file, no FUSE": library}, None)
+    return cases
+
+
+def other_cases() -> list[Case]:
+    smol, expert = inputs.snapshot(inputs.SMOL), "model.layers.9.mlp.experts.9.down_proj.weight"
+    small, large = inputs.many_tensors(25_000), inputs.many_tensors(250_000)
+    pack = partial(writing, lambda path: run("tensormount", "pack", weights("bf16"), path))
+    load = partial(load_and_run, ours(inputs.packed(smol), smol).command, "files")
+    return [
+        Case("cat of a pack", cat_pack, "GB/s", {"zipnn": zipnn_decode}, 1),
+        Case("pack", pack, "GB/s", {"zipnn": partial(writing, zipnn_encode)}, 0.5),
+        Case(
+            "from_pretrained and a forward pass",
+            load,
+            "s",
+            {"ceiling": partial(load_and_run, ["ceiling", smol], "")},
+            1.5,
+        ),
+        Case("first byte, gpt2", partial(first_byte, inputs.snapshot(inputs.GPT2), "wte.weight"), "ms", {}, 20),
+        Case("first byte, 250,000 tensors", partial(first_byte, large, expert), "ms", {}, 1000),
+        Case("first byte, peak memory", partial(first_byte, large, expert, True), "MiB", {}, 200),
+        Case(
+            "first byte, ten times the tensors",
+            partial(first_byte, large, expert),
+            "ms",
+            {"25,000": partial(first_byte, small, expert)},
+            10,
+        ),
+    ]
