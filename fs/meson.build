@@ -23,6 +23,7 @@ fs_sources = files(
   'daemon/mount.cc',
   'daemon/mount_point.cc',
   'daemon/read_ahead.cc',
+  'daemon/read_watch.cc',
   'daemon/unmount.cc',
 )
 

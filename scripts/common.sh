@@ -25,7 +25,7 @@ build() {
   shift
   need_packages g++ meson ninja-build pkg-config fuse3 libfuse3-dev flatbuffers-compiler libflatbuffers-dev \
     libcli11-dev libfmt-dev libisal-dev liblmdb-dev libsimdjson-dev libspdlog-dev libssl-dev libxxhash-dev \
-    libzstd-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev librapidcheck-dev
+    libcurl4-openssl-dev libpugixml-dev libzstd-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev librapidcheck-dev
   if [[ ! -e $folder/build.ninja ]]; then
     meson setup "$folder" "$@" >/dev/null || { cat "$folder/meson-logs/meson-log.txt" && return 1; }
   elif (($#)); then
@@ -45,14 +45,14 @@ use_test_python() {
   PATH=$PWD/build/venv/bin:$PATH
 }
 
-# The same with the other libraries too. PyTorch and llama.cpp come from conda-forge, whose CPU builds are small.
+# The same with the other libraries too. PyTorch, llama.cpp and SeaweedFS come from conda-forge.
 use_interop_python() {
   local environment=$PWD/build/interop wanted
   wanted=$(cat tests/requirements.txt tests/interop/requirements.txt)
   if [[ $wanted != "$(cat "$environment/requirements.txt" 2>/dev/null)" ]]; then
     command -v micromamba >/dev/null || { echo "This needs micromamba: see mamba.readthedocs.io" >&2 && return 1; }
-    [[ -x $environment/bin/llama-completion ]] ||
-      micromamba create -q -y -p "$environment" -c conda-forge python=3.12 pip pytorch-cpu 'llama.cpp=*=cpu*'
+    [[ -x $environment/bin/weed ]] ||
+      micromamba create -q -y -p "$environment" -c conda-forge python=3.12 pip pytorch-cpu seaweedfs 'llama.cpp=*=cpu*'
     "$environment/bin/pip" install -q --root-user-action=ignore -r tests/requirements.txt -r tests/interop/requirements.txt
     echo "$wanted" >"$environment/requirements.txt"
   fi

@@ -8,6 +8,7 @@
 #include "ops/convert.h"
 #include "ops/diff.h"
 #include "ops/pack.h"
+#include "remote/url.h"
 
 namespace tensormount {
 
@@ -30,6 +31,9 @@ struct Arguments {
   DiffOptions diff;
   ConvertOptions convert;
   PackOptions pack;
+
+  // For messages and the mount table.
+  std::string shown_source() const { return remote::Redacted(source); }
 };
 
 enum ExitStatus { kSuccess = 0, kCheckFailed = 1, kWrongUsage = 2, kFailure = 3 };

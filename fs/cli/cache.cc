@@ -50,10 +50,10 @@ void Report(const Arguments& arguments, const std::optional<CacheShare>& share) 
   Print(fmt::format("{}: {} of {} used, in a file of {}\n", Printable(folder), HumanSize(usage.bytes), HumanSize(limit),
                     HumanSize(usage.file_bytes)));
   if (!share) return;
-  Print(share->cacheable_bytes == 0
-            ? fmt::format("{}: read straight from its files, so nothing to cache\n", Printable(arguments.source))
-            : fmt::format("{}: {} of {} cached\n", Printable(arguments.source), HumanSize(share->cached_bytes),
-                          HumanSize(share->cacheable_bytes)));
+  Print(share->cacheable_bytes == 0 ? fmt::format("{}: read straight from its files, so nothing to cache\n",
+                                                  Printable(arguments.shown_source()))
+                                    : fmt::format("{}: {} of {} cached\n", Printable(arguments.shown_source()),
+                                                  HumanSize(share->cached_bytes), HumanSize(share->cacheable_bytes)));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ constexpr const char* kAbout = "Mounts a model as a read-only folder with one fi
 constexpr const char* kSourceHelp =
     "`tensormount SOURCE MOUNTPOINT` is short for `mount`.\n\n"
     "SOURCE is a model file, any shard or index of a set, a folder that holds one model, or a pack.\n"
+    "It may be an http(s)://, s3://BUCKET/KEY or hf://ORG/REPO[@REVISION][/FILE] URL.\n"
     "Formats, told by content, plain or in gzip or zstd:\n"
     "  safetensors, GGUF, PyTorch, ONNX, NumPy, Marian, SameDiff, ModelContainer, SBGLI1\n\n";
 constexpr const char* kStatusHelp =
@@ -56,7 +57,7 @@ class Grammar {
     } catch (const CLI::ParseError& failure) {
       throw UsageError(command, failure.what(), "see `tensormount " + command + " --help`");
     }
-    arguments_.settings = ParseSettings(settings_);
+    arguments_.settings = ParseSettings(settings_, arguments_.source);
     arguments_.settings.mount.foreground = foreground_;
     return [run = run_, arguments = arguments_] { return run(arguments); };
   }
@@ -226,7 +227,7 @@ Command ParseMountHelperLine(std::vector<std::string> words) {
   } catch (const CLI::ParseError& failure) {
     throw UsageError("mount.tensormount", failure.what(), "use `mount -t tensormount SOURCE MOUNTPOINT [-o OPTIONS]`");
   }
-  arguments.settings = ParseSettings(settings, sloppy->count() > 0);
+  arguments.settings = ParseSettings(settings, arguments.source, sloppy->count() > 0);
   return [arguments, pretend = fake->count() > 0] { return pretend ? kSuccess : RunMount(arguments); };
 }
 

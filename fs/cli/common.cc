@@ -3,10 +3,15 @@
 #include "base/text.h"
 #include "cli/progress.h"
 #include "daemon/interrupts.h"
+#include "tree/collection.h"
+#include "tree/tree.h"
 
 namespace tensormount {
 
 std::shared_ptr<const Model> OpenSource(const std::string& source, const Settings& settings, Runtime& runtime) {
+  if (settings.collection) {
+    throw UsageError("-o collection", "it is for mount, cat and extract", "choose one model with -o model=");
+  }
   const Progress progress("opening", runtime.counters.source_bytes_read);
   return std::make_shared<const Model>(OpenModel(source, settings.open, runtime));
 }
@@ -16,6 +21,14 @@ std::shared_ptr<const Model> OpenTensors(const std::string& source, const Settin
   if (model->failure) std::rethrow_exception(model->failure);
   WarnOfSkipped(*model);
   return model;
+}
+
+OpenedTree OpenTree(const std::string& source, const Settings& settings, Runtime& runtime) {
+  if (settings.collection) {
+    return {MakeCollection(Locate(source, settings.open, runtime), settings.open, settings.views, runtime)};
+  }
+  const std::shared_ptr<const Model> model = OpenSource(source, settings, runtime);
+  return {MakeTree(model, settings.views, runtime), model};
 }
 
 RuntimeOptions UncachedAndChecked(const Settings& settings) {
@@ -29,7 +42,7 @@ RuntimeOptions UncachedAndChecked(const Settings& settings) {
 Node FindInTree(const DirectoryPtr& root, const Arguments& arguments) {
   std::optional<Node> node = Resolve(root, arguments.path);
   if (node) return *std::move(node);
-  throw Error(arguments.source, "its tree has no " + Quoted(arguments.path),
+  throw Error(arguments.shown_source(), "its tree has no " + Quoted(arguments.path),
               "`tensormount cat SOURCE index.tsv` lists the paths");
 }
 

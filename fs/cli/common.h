@@ -17,6 +17,13 @@ std::shared_ptr<const Model> OpenSource(const std::string& source, const Setting
 // The same for a command that needs tensors, so a pack whose model does not open is an error. Warns of what is skipped.
 std::shared_ptr<const Model> OpenTensors(const std::string& source, const Settings& settings, Runtime& runtime);
 
+// The tree that a mount of the source shows. `model` is null for a collection.
+struct OpenedTree {
+  DirectoryPtr root;
+  std::shared_ptr<const Model> model;
+};
+OpenedTree OpenTree(const std::string& source, const Settings& settings, Runtime& runtime);
+
 // For commands that vouch for what they read, whatever -o says.
 RuntimeOptions UncachedAndChecked(const Settings& settings);
 

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "cli/common.h"
-#include "tree/tree.h"
 
 namespace tensormount {
 
@@ -10,14 +9,15 @@ ExitStatus RunExtract(const Arguments& arguments) {
   Runtime runtime(arguments.settings.runtime);
   Settings settings = arguments.settings;
   settings.open.salvage = arguments.keep_going;
-  const auto model = OpenSource(arguments.source, settings, runtime);
-  WarnOfSkipped(*model);
-  const DirectoryPtr root = MakeTree(model, arguments.settings.views, runtime);
   // "All of it" means each tensor once, not once more for every view.
-  const Node node = Resolve(root, arguments.path).value_or(Node()).directory == root
-                        ? Node{.directory = MakeTree(model, {}, runtime)}
-                        : FindInTree(root, arguments);
-  Destination destination = DestinationOf(arguments, *model);
+  if (Path(arguments.path).lexically_normal().relative_path().string().find_first_not_of("./") == std::string::npos) {
+    settings.views.clear();
+  }
+  const OpenedTree tree = OpenTree(arguments.source, settings, runtime);
+  if (tree.model) WarnOfSkipped(*tree.model);
+  const Node node = FindInTree(tree.root, arguments);
+  Destination destination =
+      tree.model ? DestinationOf(arguments, *tree.model) : Destination{arguments.destination, arguments.force};
   if (!node.directory && std::filesystem::is_directory(destination.path)) {
     destination.path /= Path(arguments.path).filename();  // As cp does.
   }

@@ -2,22 +2,31 @@
 
 #include "cli/common.h"
 #include "daemon/unmount.h"
-#include "tree/tree.h"
 
 namespace tensormount {
 
+namespace {
+
+// A URL has none.
+Attributes AttributesOf(const std::string& source) {
+  struct stat status {};
+  return stat(source.c_str(), &status) == 0 ? Attributes{status.st_mtim, status.st_mode & 0444} : Attributes{};
+}
+
+}  // namespace
+
 ExitStatus RunMount(const Arguments& arguments) {
   const auto open = [&](Runtime& runtime) {
-    const std::shared_ptr<const Model> model = OpenSource(arguments.source, arguments.settings, runtime);
+    const auto [root, model] = OpenTree(arguments.source, arguments.settings, runtime);
+    if (!model) return Served{root, AttributesOf(arguments.source)};
     WarnOfSkipped(*model);
-    return Served{MakeTree(model, arguments.settings.views, runtime), model->attributes, model->tensor_bytes(),
-                  model->tensors.size()};
+    return Served{root, model->attributes, model->tensor_bytes(), model->tensors.size()};
   };
   // `mount -a` compares this with fstab to see what is mounted already.
   std::error_code missing;
   const Path absolute = std::filesystem::absolute(arguments.source, missing);
-  Mount({std::filesystem::exists(absolute, missing) ? absolute.string() : arguments.source, arguments.destination,
-         arguments.settings.mount, arguments.settings.runtime, open});
+  Mount({std::filesystem::exists(absolute, missing) ? absolute.string() : arguments.shown_source(),
+         arguments.destination, arguments.settings.mount, arguments.settings.runtime, open});
   return kSuccess;
 }
 

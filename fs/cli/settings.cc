@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "cache/cache_folder.h"
+#include "remote/url.h"
 
 namespace tensormount {
 namespace {
@@ -82,6 +83,8 @@ constexpr Setting kSettings[] = {
      [](Draft& s, const Value& v) { s.open.strip_prefixes.push_back(v.Name()); }},
     {"views=none|NAME+NAME", "which of views/ to show (default: all)",
      [](Draft& s, const Value& v) { s.views = v.Views(); }},
+    {"collection", "show every model under a folder, each as a directory",
+     [](Draft& s, const Value&) { s.collection = true; }},
     {"allow_other", "let other users into the mount", [](Draft& s, const Value&) { s.mount.allow_other = true; }},
     {"uid=N", "the files' owner", [](Draft& s, const Value& v) { s.mount.uid = v.Number(0, UINT32_MAX - 1); }},
     {"gid=N", "the files' group", [](Draft& s, const Value& v) { s.mount.gid = v.Number(0, UINT32_MAX - 1); }},
@@ -129,8 +132,9 @@ void Apply(const std::string& item, bool sloppy, Draft& draft) {
 
 }  // namespace
 
-Settings ParseSettings(const std::vector<std::string>& lists, bool sloppy) {
+Settings ParseSettings(const std::vector<std::string>& lists, const std::string& source, bool sloppy) {
   Draft draft;
+  if (remote::IsUrl(source)) draft.runtime.threads = std::max(draft.runtime.threads, 8U);  // They mostly wait.
   for (const std::string& list : lists) {
     for (const std::string& item : Split(list)) Apply(item, sloppy, draft);
   }

@@ -15,11 +15,12 @@ struct Settings {
   RuntimeOptions runtime;
   OpenOptions open;
   MountOptions mount;
+  bool collection = false;
   std::vector<const View*> views = {kViews.begin(), kViews.end()};
 };
 
 // Each of `lists` is NAME[=VALUE],... with `\,` for a comma in a value. With `sloppy`, unknown names are ignored.
-Settings ParseSettings(const std::vector<std::string>& lists, bool sloppy = false);
+Settings ParseSettings(const std::vector<std::string>& lists, const std::string& source, bool sloppy = false);
 
 // "4G", "1.5GiB", "500MB": all powers of 1024. `option` names it in an error.
 uint64_t ParseSize(const std::string& option, const std::string& text);

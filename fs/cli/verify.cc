@@ -21,7 +21,7 @@ std::string Describe(const Damage& damage) {
 
 std::vector<Damage> FindDamage(const Model& model, const Arguments& arguments, Runtime& runtime, Job& job) {
   if (arguments.against.empty()) return Verify(model, job);
-  if (!model.originals_hold_tensors) {
+  if (model.origin != Model::Origin::kPack) {
     throw UsageError("--against", "it compares a pack with its originals", "use `diff` for two models");
   }
   const Originals originals = ListOriginals(arguments.against, {}, arguments.pack.excluded, runtime);
@@ -68,7 +68,7 @@ ExitStatus RunVerify(const Arguments& arguments) {
   } else if (found.empty()) {
     Print(Verdict(*model, unchecked));
     if (!arguments.against.empty()) {
-      Print(Printable(arguments.against) + ": every file is in the pack, byte for byte\n");
+      Print(Printable(remote::Redacted(arguments.against)) + ": every file is in the pack, byte for byte\n");
     }
   }
   return found.empty() ? kSuccess : kCheckFailed;

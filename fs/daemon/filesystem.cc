@@ -105,7 +105,7 @@ Filesystem::Filesystem(Served served, Owner owner, Runtime& runtime, std::stop_t
     : served_(std::move(served)),
       owner_(owner),
       runtime_(runtime),
-      read_options_{.stop = std::move(stop)},
+      watch_(std::move(stop)),
       on_ready_(std::move(on_ready)),
       inodes_(served_.root) {}
 
@@ -174,7 +174,8 @@ void Filesystem::Read(fuse_req_t request, Inode /*inode*/, size_t size, off_t of
   Pieces pieces;
   if (wanted.size > 0) {
     if (open.read_ahead) open.read_ahead->Saw(*open.data, wanted);
-    open.data->Read(wanted, pieces, read_options_);
+    const ReadWatch::Ticket ticket(watch_, fuse_req_ctx(request)->pid);
+    open.data->Read(wanted, pieces, {.stop = ticket.token()});
     if (pieces.size() >= IOV_MAX) pieces = {Join(pieces)};
   }
   ReplyWithPieces(request, pieces);
@@ -216,7 +217,7 @@ Node Filesystem::NodeAt(Inode inode) const {
 }
 
 fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
-  const mode_t readers = served_.attributes.mode;
+  const mode_t readers = served_.attributes.mode & node.readers;
   const uint64_t size = node.directory ? 0 : node.data->size();
   fuse_entry_param entry{.ino = inode, .attr_timeout = kForever, .entry_timeout = kForever};
   struct stat& status = entry.attr;

@@ -8,6 +8,7 @@
 #include <stop_token>
 
 #include "daemon/inodes.h"
+#include "daemon/read_watch.h"
 #include "daemon/served.h"
 #include "source/runtime.h"
 
@@ -52,7 +53,7 @@ class Filesystem {
   const Served served_;
   const Owner owner_;
   Runtime& runtime_;
-  const ReadOptions read_options_;
+  ReadWatch watch_;
   const std::function<void()> on_ready_;
   Inodes inodes_;
   std::atomic<Inode> last_opened_ = 0;

@@ -56,6 +56,9 @@ Bytes BlockCache::Get(const Key& key, uint64_t taken, Keeping keeping, const std
 }
 
 Bytes BlockCache::Fetch(const Key& key, Keeping keeping, const Decode& decode) {
+  if (disk_ && keeping == Keeping::kAlways) {
+    if (std::optional<Bytes> block = disk_->GetQueued(key)) return *std::move(block);
+  }
   if (disk_ && keeping != Keeping::kMemoryOnly) {
     if (std::optional<Bytes> block = disk_->Get(Shelf::kBlocks, key)) {
       ++counters_.cache_hits;
@@ -90,6 +93,7 @@ void BlockCache::Put(const Key& key, Keeping keeping, const Bytes& block) {
 
 std::optional<Bytes> BlockCache::Recall(const Key& key) {
   if (!disk_) return std::nullopt;
+  if (std::optional<Bytes> queued = disk_->GetQueued(key)) return queued;
   std::optional<Bytes> note = disk_->Get(Shelf::kNotes, key);
   if (note && fills_disk()) disk_->Queue({Shelf::kNotes, key, std::nullopt}, false);
   return note;

@@ -62,13 +62,15 @@ void DiskTier::GiveUp(const std::shared_ptr<Store>& store, const std::exception&
 
 std::optional<Bytes> DiskTier::Get(Shelf shelf, const Key& key) {
   std::optional<Bytes> value;
-  if (shelf == Shelf::kNotes) {  // Notes have no memory tier to bridge their time in the queue.
-    const std::lock_guard lock(queue_mutex_);
-    const auto queued = std::ranges::find_if(queue_, [&](const auto& one) { return one.key == key && one.value; });
-    if (queued != queue_.end()) return queued->value;
-  }
+
   WithStore([&](const Store& store) { value = store.Get(shelf, key); });
   return value;
+}
+
+std::optional<Bytes> DiskTier::GetQueued(const Key& key) {
+  const std::lock_guard lock(queue_mutex_);
+  const auto queued = std::ranges::find_if(queue_, [&](const auto& one) { return one.key == key && one.value; });
+  return queued != queue_.end() ? queued->value : std::nullopt;
 }
 
 bool DiskTier::Contains(Shelf shelf, const Key& key) {

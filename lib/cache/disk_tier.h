@@ -24,6 +24,8 @@ class DiskTier {
   ~DiskTier();
 
   std::optional<Bytes> Get(Shelf shelf, const Key& key);
+  // A value still on its way to the store. It searches the queue, so it is for what is costly to make again.
+  std::optional<Bytes> GetQueued(const Key& key);
   bool Contains(Shelf shelf, const Key& key);
   // If the queue is full, waits for room or drops the change.
   void Queue(Store::Change change, bool wait);

@@ -67,6 +67,8 @@ struct ModelFile {
 
 // A plain description, which knows nothing of the format it came from.
 struct Model {
+  // What `originals` are: an archive's other members, or the files that hold the tensors.
+  enum class Origin { kArchive, kPack, kServer };
   std::string format;
   std::vector<Tensor> tensors;  // In file order.
   std::vector<MetadataEntry> metadata;
@@ -75,7 +77,7 @@ struct Model {
   std::vector<ModelFile> files;  // The one that was opened comes first.
   FolderPtr folder;              // Where its configuration and tokenizer would be.
   FolderPtr originals;           // What files/ shows, if anything.
-  bool originals_hold_tensors = false;
+  Origin origin = Origin::kArchive;
   std::exception_ptr failure;  // Why there is nothing but `originals`.
   Attributes attributes;
 

@@ -31,10 +31,14 @@ constexpr std::array kStandardNames = {
 constexpr Format kOther = {};
 
 // A file that cannot be opened is no candidate, unless nothing else is: then its error is the answer.
-const Format* FormatOf(const Folder& folder, const std::string& name) {
+const Format* FormatOf(const Folder& folder, const std::string& name, bool with_refused = false) {
   try {
     const SourcePtr file = folder.Open(name);
-    if (const Format* format = Identify(Probe(file))) return format;
+    const Probe probe(file);
+    if (const Format* format = Identify(probe)) return format;
+    if (const Refusal* refusal = FindRefusal(probe)) {
+      return with_refused && refusal->stands_for_model ? &kOther : nullptr;
+    }
     return pack::IsPack(*file) && pack::FirstShardOf(*file, name) == name ? &kOther : nullptr;
   } catch (const CheckError&) {
     return &kOther;
@@ -80,12 +84,14 @@ std::string Listed(const std::vector<std::string>& names) {
 
 }  // namespace
 
-std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime) {
-  std::vector<std::pair<std::string, const Format*>> recognised;
-  for (const FolderEntry& file : folder->Files()) {
-    if (file.name.starts_with('.')) continue;
-    if (const Format* format = FormatOf(*folder, file.name)) recognised.emplace_back(file.name, format);
-  }
+std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime, bool with_refused) {
+  const std::vector<FolderEntry> files = folder->Files();
+  std::vector<std::pair<std::string, const Format*>> recognised(files.size());
+  ParallelFor(files.size(), folder->is_remote() ? runtime.threads : 1, [&](size_t index) {
+    const std::string& name = files[index].name;
+    recognised[index] = {name, name.starts_with('.') ? nullptr : FormatOf(*folder, name, with_refused)};
+  });
+  std::erase_if(recognised, [](const auto& file) { return file.second == nullptr; });
   std::stable_partition(recognised.begin(), recognised.end(), [](const auto& file) { return file.second->is_index; });
 
   std::vector<Candidate> candidates;
@@ -101,7 +107,10 @@ std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime)
 
 std::string ChooseModel(const FolderPtr& folder, Runtime& runtime) {
   std::vector<std::string> names;
-  for (const Candidate& candidate : FindCandidates(folder, runtime)) names.push_back(candidate.name);
+  const auto look_at_all = [&] {
+    for (const Candidate& candidate : FindCandidates(folder, runtime)) names.push_back(candidate.name);
+  };
+  if (!folder->is_remote()) look_at_all();
   // By name, so that damaged standard weights are an error and not a reason to serve something else.
   for (const char* standard : kStandardNames) {
     const std::optional<std::string> chosen = FindStored(*folder, standard);
@@ -111,6 +120,7 @@ std::string ChooseModel(const FolderPtr& folder, Runtime& runtime) {
     }
     return *chosen;
   }
+  if (folder->is_remote()) look_at_all();
   if (names.empty()) ExplainNoModel(*folder);
   if (names.size() == 1) return names.front();
   throw Error(folder->Describe(""), fmt::format("it holds {} models: {}", names.size(), Listed(names)),
@@ -124,11 +134,15 @@ std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& 
   try {
     files = folder->Files();
   } catch (const Error&) {
-    return name;  // A folder may let its files be read but not listed.
+    // A folder may let its files be read but not listed. x-00001-of-00002.ext is then looked for in x.ext.index.json.
+    const size_t of = name.rfind("-of-");
+    if (of != std::string::npos && of > 6 && name.size() > of + 9) {
+      files = {{name.substr(0, of - 6) + name.substr(of + 9) + ".index.json"}};
+    }
   }
   for (const FolderEntry& file : files) {
     // Opening one model should not open all its neighbours. Raw shards are worth a wider search.
-    if (own != nullptr && !MatchesGlob("*.json*", file.name)) continue;
+    if (own != nullptr && !MatchesGlob(folder->is_remote() ? "*index*.json*" : "*.json*", file.name)) continue;
     const Format* format = FormatOf(*folder, file.name);
     if (format == nullptr || !format->is_index) continue;
     const std::vector<std::string> members = MembersOf(*format, folder, file.name, runtime);

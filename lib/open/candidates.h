@@ -14,8 +14,8 @@ struct Candidate {
   std::vector<std::string> members;  // The set's other files.
 };
 
-// The models directly inside `folder`, in natural order.
-std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime);
+// The models directly inside `folder`, in natural order. `with_refused` adds those that we know we cannot read.
+std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime, bool with_refused = false);
 
 // The file to open for a folder. Reports the choice if there was one, and throws if there is no clear answer.
 std::string ChooseModel(const FolderPtr& folder, Runtime& runtime);

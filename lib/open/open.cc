@@ -7,7 +7,7 @@
 #include "formats/format.h"
 #include "open/candidates.h"
 #include "open/place.h"
-#include "source/local.h"
+#include "source/listed_folder.h"
 
 namespace tensormount {
 namespace {
@@ -25,13 +25,21 @@ void StripPrefixes(const std::vector<std::string>& prefixes, std::string& name) 
 Model ReadFile(const Place& place, const std::string& name, const OpenOptions& options, Runtime& runtime) {
   const SourcePtr stored = place.folder->Open(name);
   RequireFormat(Probe(stored));  // Before the pass over a compressed file.
-  const FolderPtr siblings = options.shards.empty() || place.pack ? place.folder : LocalFolder(options.shards, runtime);
-  Model model = ReadModel({siblings, name, stored, runtime});
+  Model model = ReadModel({ShardsFolder(place, options, runtime), name, stored, runtime});
   model.folder = place.folder;
   model.attributes = place.folder->Find(name).value_or(FolderEntry()).attributes;
   for (Tensor& tensor : model.tensors) StripPrefixes(options.strip_prefixes, tensor.name);
   for (Skipped& skipped : model.skipped) StripPrefixes(options.strip_prefixes, skipped.name);
   return model;
+}
+
+bool CanList(const Folder& folder) {
+  try {
+    folder.List("");
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 std::string ChooseFile(const Place& place, Runtime& runtime) {
@@ -48,7 +56,7 @@ Model ReadPacked(const Place& place, const OpenOptions& options, Runtime& runtim
   }
   model.files = place.pack->shards;
   model.originals = place.pack->files;
-  model.originals_hold_tensors = true;
+  model.origin = Model::Origin::kPack;
   model.attributes = place.pack_attributes;
   model.checks.insert(model.checks.end(), place.pack->checks.begin(), place.pack->checks.end());
   return model;
@@ -61,9 +69,29 @@ Model OpenModel(const std::string& source, const OpenOptions& options, Runtime& 
 }
 
 Model OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
+  const bool is_whole_folder = place.file.empty();
   if (!place.pack) place.file = ChooseFile(place, runtime);
   EnterPack(place, options, runtime);
-  return place.pack ? ReadPacked(place, options, runtime) : ReadFile(place, place.file, options, runtime);
+  if (place.pack) return ReadPacked(place, options, runtime);
+  Model model = ReadFile(place, place.file, options, runtime);
+  if (place.folder->is_remote()) {
+    model.originals =
+        is_whole_folder && CanList(*place.folder) ? place.folder : FolderOfFiles(model.files, *place.folder);
+    model.origin = Model::Origin::kServer;
+  }
+  return model;
+}
+
+FolderPtr FolderOfFiles(const std::vector<ModelFile>& files, const Folder& beside) {
+  const auto folder = std::make_shared<ListedFolder>(beside.Describe(""));
+  std::string prefix = beside.Describe("x");
+  prefix.pop_back();
+  for (const ModelFile& file : files) {
+    const std::string path = file.name.starts_with(prefix) ? file.name.substr(prefix.size()) : "";
+    folder->AddFile(IsContainedPath(path) && beside.Find(path) ? path : Path(file.name).filename().string(), file.size,
+                    [stored = file.stored] { return stored; });
+  }
+  return folder;
 }
 
 void WarnOfSkipped(const Model& model) {

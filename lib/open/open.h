@@ -23,6 +23,9 @@ Model OpenModel(const std::string& source, const OpenOptions& options, Runtime& 
 
 Model OpenModel(Place place, const OpenOptions& options, Runtime& runtime);
 
+// Just `files`, under the names they have in `beside`. Those from another folder get their own last name.
+FolderPtr FolderOfFiles(const std::vector<ModelFile>& files, const Folder& beside);
+
 // One line that counts what was skipped, with an example.
 void WarnOfSkipped(const Model& model);
 

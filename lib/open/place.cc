@@ -3,12 +3,18 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "remote/remote.h"
+#include "remote/url.h"
 #include "source/local.h"
 
 namespace tensormount {
 namespace {
 
 Place AsTyped(const std::string& source, Runtime& runtime) {
+  if (remote::IsUrl(source)) {
+    auto [folder, file] = remote::OpenUrl(source, runtime);
+    return {std::move(folder), std::move(file)};
+  }
   const Path path(source);
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) throw SystemError(source, "open it");
@@ -16,8 +22,10 @@ Place AsTyped(const std::string& source, Runtime& runtime) {
   return {LocalFolder(path.parent_path(), runtime), path.filename()};
 }
 
-// models--org--name holds a snapshot for each revision that was downloaded.
+}  // namespace
+
 FolderPtr EnterSnapshot(const FolderPtr& folder) {
+  if (folder->is_remote()) return folder;
   const std::optional<FolderEntry> snapshots = folder->Find("snapshots");
   if (!snapshots || !snapshots->is_folder || !(folder->Find("refs") || folder->Find("blobs"))) return folder;
   if (folder->Find("refs/main")) {
@@ -30,12 +38,25 @@ FolderPtr EnterSnapshot(const FolderPtr& folder) {
               "name one of the folders under snapshots/");
 }
 
+FolderPtr ShardsFolder(const Place& place, const OpenOptions& options, Runtime& runtime) {
+  if (options.shards.empty() || place.pack) return place.folder;
+  const std::string& shards = options.shards;
+  return remote::IsUrl(shards) ? remote::OpenUrl(shards.ends_with('/') ? shards : shards + "/", runtime).folder
+                               : LocalFolder(shards, runtime);
+}
+
+namespace {
+
 void Descend(Place& place, const std::string& subpath) {
   const std::optional<FolderEntry> entry = place.folder->Find(subpath);
-  if (!entry) throw Error(place.folder->Describe(subpath), "there is no such model", "check -o model=");
-  place.file = entry->is_folder ? "" : Path(subpath).filename();
-  place.folder = entry->is_folder ? EnterSnapshot(place.folder->Subfolder(subpath))
-                                  : place.folder->Subfolder(Path(subpath).parent_path());
+  // A server may know nothing of folders.
+  if (!entry && !place.folder->is_remote()) {
+    throw Error(place.folder->Describe(subpath), "there is no such model", "check -o model=");
+  }
+  const bool is_folder = !entry || entry->is_folder;
+  place.file = is_folder ? "" : Path(subpath).filename();
+  place.folder = is_folder ? EnterSnapshot(place.folder->Subfolder(subpath))
+                           : place.folder->Subfolder(Path(subpath).parent_path());
 }
 
 }  // namespace
@@ -46,7 +67,8 @@ Place Locate(const std::string& source, const OpenOptions& options, Runtime& run
   EnterPack(place, options, runtime);
   if (options.model.empty()) return place;
   if (!place.file.empty()) {
-    throw UsageError(source, "-o model= chooses within a folder or pack, and this is a file", "leave it out");
+    throw UsageError(remote::Redacted(source), "-o model= chooses within a folder or pack, and this is a file",
+                     "leave it out");
   }
   Descend(place, options.model);
   EnterPack(place, options, runtime);
@@ -58,7 +80,7 @@ bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime) {
   const SourcePtr file = place.folder->Open(place.file);
   if (!pack::IsPack(*file)) return false;
   const std::string first = pack::FirstShardOf(*file, place.file);
-  const FolderPtr shards = options.shards.empty() ? place.folder : LocalFolder(options.shards, runtime);
+  const FolderPtr shards = ShardsFolder(place, options, runtime);
   place.pack = pack::OpenPack(place.folder->Open(first), first, *shards, options.salvage, runtime);
   place.pack_attributes = place.folder->Find(first).value_or(FolderEntry()).attributes;
   place.folder = place.pack->files;

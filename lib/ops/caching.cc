@@ -12,7 +12,8 @@ namespace {
 // A pack is read through files/ as often as through tensors/.
 std::vector<SourcePtr> SourcesOf(const Model& model) {
   std::vector<SourcePtr> sources = DataOf(model.tensors);
-  for (const FolderEntry& entry : model.originals_hold_tensors ? model.originals->Walk() : std::vector<FolderEntry>()) {
+  for (const FolderEntry& entry :
+       model.origin == Model::Origin::kPack ? model.originals->Walk() : std::vector<FolderEntry>()) {
     if (!entry.is_folder) sources.push_back(model.originals->Open(entry.name));
   }
   return sources;

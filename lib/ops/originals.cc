@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "formats/format.h"
 #include "open/place.h"
-#include "source/listed_folder.h"
 
 namespace tensormount {
 namespace {
@@ -22,14 +21,7 @@ FolderPtr FilesOfModel(const Place& place, const OpenOptions& options, Runtime& 
   } catch (const Error&) {
     if (Identify(Probe(file)) != nullptr) throw;
   }
-  const auto folder = std::make_shared<ListedFolder>(place.folder->Describe(""));
-  const std::string prefix = file->name().substr(0, file->name().size() - place.file.size());
-  for (const ModelFile& one : files) {
-    const bool is_beside = one.name.starts_with(prefix) && options.shards.empty();
-    folder->AddFile(is_beside ? one.name.substr(prefix.size()) : Path(one.name).filename().string(), one.size,
-                    [one] { return one.stored; });
-  }
-  return folder;
+  return FolderOfFiles(files, *place.folder);
 }
 
 std::optional<uint64_t> FirstDifference(const Source& packed, const Source& original, Job& job) {

@@ -99,6 +99,7 @@ void RequireUnchanged(const Originals& before, const Originals& after, const std
 PackReport PackSource(const std::string& source, const OpenOptions& open, const PackOptions& options,
                       Destination destination, Runtime& runtime, Job& job) {
   const Originals originals = ListOriginals(source, open, options.excluded, runtime);
+  const std::string shown = originals.folder->Describe("");
   std::vector<FileToPack> files;
   std::vector<std::string> folders;
   PackReport report;
@@ -112,10 +113,10 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
     destination.sources.emplace_back(content.name());
     report.total.original += content.size();
   }
-  if (files.empty()) throw Error(source, "there are no files to pack", "check the path and --exclude");
+  if (files.empty()) throw Error(shown, "there are no files to pack", "check the path and --exclude");
 
   const StagedOutput output(destination);
-  FindTensors(source, files, folders);
+  FindTensors(shown, files, folders);
   job.total_bytes += report.total.original;
   report.by_type = pack::WritePack(files, folders, options.shard_size, output, job);
   const std::vector<ModelFile> shards = ReadBack(output, files, runtime, job);

@@ -14,7 +14,8 @@ std::vector<Damage> Verify(const Model& model, Job& job) {
   // The tensors, and after them the files.
   std::vector<SourcePtr> sources = DataOf(model.tensors);
   std::vector<std::string> file_names;
-  for (const FolderEntry& entry : model.originals ? model.originals->Walk() : std::vector<FolderEntry>()) {
+  const bool has_checked_files = model.originals && model.origin != Model::Origin::kServer;
+  for (const FolderEntry& entry : has_checked_files ? model.originals->Walk() : std::vector<FolderEntry>()) {
     if (entry.is_folder) continue;
     sources.push_back(model.originals->Open(entry.name));
     file_names.push_back(entry.name);

@@ -32,6 +32,9 @@ void BlockSource::ReadPieces(Extent extent, Pieces& out, const ReadOptions& opti
     out.push_back(Fetch(first, extent.size, options.Strict()).Part({extent.offset - first.extent.offset, extent.size}));
     return;
   }
+  if (keeping_ == Keeping::kAlways && !options.bypass_cache) {
+    Prefetch(extent.Overlap({first.extent.end(), runtime_.lookahead()}));
+  }
   // Block by block through Read, so that damage and cancellation are met at each.
   VisitBlocks(extent,
               [&](const BlockSource&, const Block& block) { Read(extent.Overlap(block.extent), out, options); });

@@ -22,6 +22,7 @@ std::string_view Cursor::Take(uint64_t size, std::string_view what) {
     const uint64_t stride = wanted.offset >= window_start_ && wanted.offset <= window_end
                                 ? std::clamp(2 * window_.size(), 4 * kKiB, kMiB)
                                 : 4 * kKiB;
+    if (stride == kMiB) source_->Prefetch({wanted.offset, 3 * kMiB});  // A long header: fewer round trips.
     window_start_ = wanted.offset;
     window_ = source_->Read({wanted.offset, std::max(size, std::min(stride, source_->size() - wanted.offset))});
   }

@@ -12,6 +12,8 @@ class NestedFolder final : public Folder {
   std::string Describe(const std::string& name) const override { return parent_->Describe(JoinPath(name_, name)); }
   std::vector<FolderEntry> List(const std::string& name) const override { return parent_->List(JoinPath(name_, name)); }
 
+  bool is_remote() const override { return parent_->is_remote(); }
+
  private:
   std::optional<FolderEntry> FindEntry(const std::string& name) const override {
     return parent_->Find(JoinPath(name_, name));

@@ -35,6 +35,9 @@ class Folder : public std::enable_shared_from_this<Folder> {
   // What is directly inside the subfolder `name`, or this folder if that is empty, in any order.
   virtual std::vector<FolderEntry> List(const std::string& name) const = 0;
 
+  // Whether looking at a file costs a request.
+  virtual bool is_remote() const { return false; }
+
   // None if there is no such entry. Throws if `name` would lead outside.
   std::optional<FolderEntry> Find(const std::string& name) const;
   // Throws if there is no such file.

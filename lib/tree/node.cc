@@ -8,6 +8,7 @@ void FixedDirectory::Add(std::string name, std::function<Node()> make) {
   Entry& entry = *entries_.emplace_back(std::make_unique<Entry>());
   entry.name = std::move(name);
   entry.make = std::move(make);
+  places_.emplace(entry.name, entries_.size() - 1);
 }
 
 void FixedDirectory::AddText(std::string name, std::function<std::string()> make) {
@@ -20,9 +21,9 @@ Node FixedDirectory::At(size_t index) const {
 }
 
 std::optional<size_t> FixedDirectory::Find(std::string_view name) const {
-  const auto found = std::ranges::find_if(entries_, [&](const auto& entry) { return entry->name == name; });
-  if (found == entries_.end()) return std::nullopt;
-  return found - entries_.begin();
+  const auto found = places_.find(name);
+  if (found == places_.end()) return std::nullopt;
+  return found->second;
 }
 
 std::optional<Node> Resolve(const DirectoryPtr& root, const Path& path) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,6 +21,7 @@ struct Node {
   DirectoryPtr directory;
   const Tensor* tensor = nullptr;  // What a file's extended attributes describe. It lasts as long as the tree.
   bool repeats_data = false;       // Its bytes are counted elsewhere in the tree, so `du` should pass over it.
+  mode_t readers = 0444;           // It has no more than these, whatever the mount allows.
 };
 
 // An immutable list of named nodes. Any method may throw, and any thread may call it.
@@ -33,7 +35,7 @@ class Directory {
   virtual std::optional<size_t> Find(std::string_view name) const = 0;
 };
 
-// A few entries, each made when first needed and then kept.
+// Entries that are each made when first needed and then kept.
 class FixedDirectory final : public Directory {
  public:
   void Add(std::string name, std::function<Node()> make);
@@ -51,6 +53,7 @@ class FixedDirectory final : public Directory {
     Once<Node> node;
   };
   std::vector<std::unique_ptr<Entry>> entries_;
+  std::map<std::string_view, size_t> places_;
 };
 
 // The node at `path` below `root`, if there is one.

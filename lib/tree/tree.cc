@@ -46,7 +46,8 @@ DirectoryPtr MakeTree(const std::shared_ptr<const Model>& model, const std::vect
   });
   if (model->originals) {
     root->Add("files", [=] {
-      return Node{.directory = FilesDirectory(model->originals, model->originals_hold_tensors && !model->failure)};
+      return Node{.directory =
+                      FilesDirectory(model->originals, model->origin != Model::Origin::kArchive && !model->failure)};
     });
   }
   if (!views.empty() && !model->failure) {

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmark.cases import Case, Measure, other_cases, reading_cases
+from benchmark.cases import Case, Measure, other_cases, reading_cases, remote_cases
 
 
 def summarise(case: Case, samples: dict[Measure, list[float]]) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, default=Path("build/bench/results.json"))
     arguments = parser.parse_args()
 
-    cases = [case for case in reading_cases() + other_cases() if re.search(arguments.only, case.name)]
+    cases = [case for case in reading_cases() + remote_cases() + other_cases() if re.search(arguments.only, case.name)]
     samples: dict[Measure, list[float]] = {
         measure: [] for case in cases for measure in (case.measure, *case.peers.values())
     }

@@ -30,6 +30,7 @@ from benchmark.reading import (
     status,
     touch_mapped,
 )
+from benchmark.server import serve
 
 Measure = Callable[[], float]
 THREADS = min(16, len(os.sched_getaffinity(0)))
@@ -190,4 +191,20 @@ def other_cases() -> list[Case]:
             {"25,000": partial(first_byte, small, expert)},
             10,
         ),
+    ]
+
+
+def remote_cases() -> list[Case]:
+    def link_weights(folder: Path) -> None:
+        folder.mkdir()
+        (folder / "m").hardlink_to(weights("bf16"))
+
+    served = inputs.made("served", link_weights)
+    url = serve(served)
+    first_read = partial(rate, ours(f"{url}/m", served, "", "files/{}"))
+    curl = partial(writing, lambda path: run("curl", "-sS", "--fail", "-o", path, f"{url}/m"))
+    rclone = Mount(["rclone", "mount", "--config", "/dev/null", "--daemon", "--http-url", url, ":http:"], served)
+    return [
+        Case("HTTP, empty cache, against curl", first_read, "GB/s", {"curl to a file": curl}, 0.7),
+        Case("HTTP, empty cache, against rclone", first_read, "GB/s", {"rclone mount": partial(rate, rclone)}, None),
     ]

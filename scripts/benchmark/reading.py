@@ -38,7 +38,7 @@ def ours(source: object, expected: Path, options: str = "", pattern: str = "tens
 def settle() -> None:
     """Virtual machines hand free pages back to their host, and touching one again is slow."""
     os.sync()
-    mmap.mmap(-1, 2 << 30, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+    mmap.mmap(-1, 1200 << 20, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
 def preload(path: Path) -> None:
@@ -93,9 +93,8 @@ def read_at_random(files: list[Path]) -> float:
 
 def rate(mount: Mount, reader: Reader = read) -> float:
     subprocess.run(["rm", "-rf", CACHE], check=True)
-    for word in mount.command:
-        if isinstance(word, Path):
-            preload(word)
+    for path in [word for word in mount.command if isinstance(word, Path)] or [mount.expected]:
+        preload(path)
     if mount.warm:
         run("tensormount", "cache", "warm", *mount.command[1:])
     names = sorted(os.listdir(mount.expected))

@@ -1,4 +1,3 @@
-import errno
 import os
 import signal
 import subprocess
@@ -6,13 +5,7 @@ import sys
 
 import pytest
 from support.models import served, weights, write_safetensors, write_sbgli1
-from support.tool import flip_bit, run
-
-
-def assert_eio(action):
-    with pytest.raises(OSError) as failure:
-        action()
-    assert failure.value.errno == errno.EIO
+from support.tool import assert_eio, flip_bit, run
 
 
 def test_one_changed_bit_costs_its_chunk_and_one_log_line(mount):

@@ -1,5 +1,6 @@
 """Runs the built program as a user would."""
 
+import errno
 import fcntl
 import json
 import os
@@ -9,6 +10,8 @@ import subprocess
 import termios
 import time
 from pathlib import Path
+
+import pytest
 
 PROJECT = Path(__file__).resolve().parents[2]
 BUILD = PROJECT / os.environ.get("TENSORMOUNT_BUILD", "build")
@@ -51,6 +54,12 @@ def on_terminal(columns, *arguments):
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     subprocess.run([TOOL, *arguments], stdout=theirs, check=True)
     return os.read(ours, 1 << 16).decode().splitlines()
+
+
+def assert_eio(action):
+    with pytest.raises(OSError) as failure:
+        action()
+    assert failure.value.errno == errno.EIO
 
 
 def is_mounted(point):

@@ -1,0 +1,38 @@
+#include "remote/remote.h"
+
+#include "remote/server_folder.h"
+#include "remote/url.h"
+
+namespace tensormount::remote {
+
+Location OpenUrl(const std::string& url, Runtime& runtime) {
+  if (url.starts_with("s3://")) return OpenS3(url.substr(5), runtime);
+  if (url.starts_with("hf://")) return OpenHub(url.substr(5), runtime);
+  const auto client = std::make_shared<HttpClient>(url, Credentials());
+  const std::string whole = url.substr(0, url.find('#'));
+  std::string path = whole.substr(0, whole.find('?'));
+  const std::string query = whole.substr(path.size());
+  if (std::ranges::count(path, '/') == 2) path += '/';
+  const std::string base = path.substr(0, path.rfind('/') + 1);
+  return {std::make_shared<ServerFolder>(ServerFolder::Address{Redacted(base), base, query}, client, runtime),
+          Decoded(path.substr(base.size()))};
+}
+
+Location LocateIn(const FolderPtr& root, std::string path) {
+  const std::optional<FolderEntry> entry = path.empty() || path.ends_with('/') ? std::nullopt : root->Find(path);
+  if (entry && !entry->is_folder) return {root->Subfolder(Path(path).parent_path()), Path(path).filename()};
+  while (path.ends_with('/')) path.pop_back();
+  if (!entry && root->List(path).empty()) {
+    throw Error(root->Describe(path), "there is no such file or folder", "check the URL");
+  }
+  return {root->Subfolder(path)};
+}
+
+std::string Setting(std::initializer_list<const char*> variables, std::string otherwise) {
+  for (const char* variable : variables) {
+    if (const char* value = secure_getenv(variable); value != nullptr && *value != '\0') return value;
+  }
+  return otherwise;
+}
+
+}  // namespace tensormount::remote

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "source/folder.h"
+#include "source/runtime.h"
+
+namespace tensormount::remote {
+
+// A folder, and one file in it unless that is empty.
+struct Location {
+  FolderPtr folder;
+  std::string file;
+};
+
+// For a source that IsUrl.
+Location OpenUrl(const std::string& url, Runtime& runtime);
+
+// These take what follows s3:// and hf://.
+Location OpenS3(const std::string& address, Runtime& runtime);
+Location OpenHub(const std::string& address, Runtime& runtime);
+
+// `path` below `root` is a file if there is one of that name, and otherwise a folder.
+Location LocateIn(const FolderPtr& root, std::string path);
+
+// The first of the environment variables that is set, or `otherwise`.
+std::string Setting(std::initializer_list<const char*> variables, std::string otherwise = "");
+
+}  // namespace tensormount::remote

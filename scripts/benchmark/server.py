@@ -1,0 +1,33 @@
+"""nginx on loopback, for the remote cases."""
+
+import atexit
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from benchmark.inputs import FOLDER
+
+CONFIG = """
+daemon off; master_process off; pid nginx.pid; events {{}}
+http {{
+  access_log off; sendfile on;
+  client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+  server {{ listen 127.0.0.1:{port}; root {root}; autoindex on; }}
+}}
+"""
+
+
+def serve(root: Path) -> str:
+    """Returns the folder's URL. The server ends with this process."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    (FOLDER / "nginx.conf").write_text(CONFIG.format(port=port, root=root))
+    server = subprocess.Popen(["/usr/sbin/nginx", "-p", FOLDER, "-c", "nginx.conf", "-e", "nginx.log"])
+    atexit.register(server.terminate)
+    while server.poll() is None:
+        with socket.socket() as client:
+            if client.connect_ex(("127.0.0.1", port)) == 0:
+                return f"http://127.0.0.1:{port}"
+        time.sleep(0.01)
+    raise RuntimeError(f"nginx did not start: see {FOLDER}/nginx.log")

@@ -1,0 +1,86 @@
+"""Real servers on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+from collections import namedtuple
+from contextlib import ExitStack
+from pathlib import Path
+
+from support.tool import wait_until
+
+Hit = namedtuple("Hit", "port path status bytes connection authorization")
+
+# Files in the folder switch the faults: `busy` for 503s, and `expired` to change the token that the second port wants.
+NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log error.log;
+events {{}}
+http {{
+  log_format hits '$server_port|$uri|$status|$body_bytes_sent|$connection|$http_authorization';
+  access_log hits.log hits;
+  client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+  root www;
+  server {{
+    listen 127.0.0.1:{0};
+    listen 127.0.0.1:{2} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;
+    set $token old;
+    if (-f $document_root/../expired) {{ set $token new; }}
+    if (-f $document_root/../busy) {{ return 503; }}
+    location /whole/ {{ max_ranges 0; alias www/; }}
+    location /slow/ {{ limit_rate 2m; alias www/; }}
+    location ~ ^/moved(/.*) {{ return 302 http://127.0.0.1:{1}$1?token=$token; }}
+    location ~ ^/(api|org)/ {{
+      if ($http_authorization != "Bearer secret") {{ return 401; }}
+      rewrite ^/org/repo/resolve(/.*safetensors)$ http://127.0.0.1:{1}$1?token=$token redirect;
+      rewrite ^/org/repo/resolve(/.*) $1 break;
+    }}
+  }}
+  server {{
+    listen 127.0.0.1:{1};
+    set $token old;
+    if (-f $document_root/../expired) {{ set $token new; }}
+    if ($arg_token != $token) {{ return 403; }}
+  }}
+}}
+"""
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Nginx:
+    def __init__(self, folder):
+        self.folder, self.root = Path(folder), Path(folder, "www")
+        self.root.mkdir(parents=True)
+        self.port, self.other_port, self.tls_port = ports = free_ports(3)
+        self.url = f"http://127.0.0.1:{self.port}"
+        (self.folder / "nginx.conf").write_text(NGINX.format(*ports))
+        key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem"
+        subject = "-subj /CN=tests -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run(
+            f"openssl req -x509 {key} {subject} -out cert.pem".split(), cwd=folder, check=True, capture_output=True
+        )
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen(["/usr/sbin/nginx", "-p", self.folder, "-c", "nginx.conf", "-e", "error.log"])
+        wait_until(lambda: is_listening(self.port) or self.process.poll() is not None)
+        assert self.process.poll() is None, (self.folder / "error.log").read_text()
+
+    def stop(self):
+        self.process.send_signal(signal.SIGKILL)
+        self.process.wait()
+
+    def take_hits(self):
+        """By the server's own log, since the last call."""
+        lines = (self.folder / "hits.log").read_text().splitlines()
+        os.truncate(self.folder / "hits.log", 0)
+        return [Hit(*(int(field) if field.isdigit() else field for field in line.split("|"))) for line in lines]
