@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <malloc.h>
 
 #include <csignal>
 
@@ -15,6 +16,13 @@ void OpenClosedStandardStreams() {
   for (int descriptor = 0; descriptor < 3; ++descriptor) {
     if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDONLY);
   }
+}
+
+// LMDB allocates a batch's pages anew for each commit. Handing them back to the kernel in between cost more than the
+// write.
+void KeepFreedMemory() {
+  mallopt(M_MMAP_THRESHOLD, 512 * kKiB);
+  mallopt(M_TRIM_THRESHOLD, 20 * kMiB);
 }
 
 ExitStatus Run(Command (*parse)(std::vector<std::string>), std::vector<std::string> words) {
@@ -43,6 +51,7 @@ int AsMountStatus(ExitStatus status) { return status == kSuccess ? 0 : status ==
 int Main(std::span<char*> argv) {
   OpenClosedStandardStreams();
   RaiseOpenFileLimit();
+  KeepFreedMemory();
   std::signal(SIGPIPE, SIG_DFL);  // A closed pipe ends a command quietly, whatever its parent arranged.
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is a write error, so that output is cleaned up.
   std::signal(SIGCHLD, SIG_DFL);

@@ -11,14 +11,11 @@ constexpr int kMostFollowingFiles = 32;
 
 void ReadAhead::Saw(const Source& file, Extent read) {
   const Extent wanted = Advance(read, file.size());
-  if (wanted.size == 0) return;
+  // A zip member is checked whole at its first byte, so the other cores should be at the next members already.
+  if (goes_in_order_ && read.offset == 0) PrefetchFollowing({0, 2 * distance_}, 1);
   file.Prefetch(wanted);
   const Extent beyond = wanted.Overlap({file.size(), kMaxSize});
-  try {
-    if (goes_in_order_ && beyond.size > 0) PrefetchFollowing({beyond.offset - file.size(), beyond.size});
-  } catch (const Error&) {
-    // What is wrong with the next file must not fail this one.
-  }
+  if (goes_in_order_ && beyond.size > 0) PrefetchFollowing({beyond.offset - file.size(), beyond.size}, kMaxSize);
 }
 
 Extent ReadAhead::Advance(Extent read, uint64_t file_size) {
@@ -34,7 +31,7 @@ Extent ReadAhead::Advance(Extent read, uint64_t file_size) {
   return {from, requested_ - from};
 }
 
-void ReadAhead::PrefetchFollowing(Extent beyond) const {
+void ReadAhead::PrefetchFollowing(Extent beyond, uint64_t most_of_each) const try {
   uint64_t start = 0;
   std::optional<Inode> next = inodes_.Next(inode_);
   for (int count = 0; next && count < kMostFollowingFiles && start < beyond.end();
@@ -42,9 +39,11 @@ void ReadAhead::PrefetchFollowing(Extent beyond) const {
     const Node node = inodes_.At(*next);
     if (node.tensor == nullptr && !node.repeats_data) return;
     const Extent part = beyond.Overlap({start, node.data->size()});
-    node.data->Prefetch({part.offset - start, part.size});
+    node.data->Prefetch({part.offset - start, std::min(part.size, most_of_each)});
     start += node.data->size();
   }
+} catch (const Error&) {
+  // What is wrong with the next file must not fail this one.
 }
 
 }  // namespace tensormount

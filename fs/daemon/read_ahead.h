@@ -21,7 +21,7 @@ class ReadAhead {
  private:
   // What to prefetch now. It may reach past the end of the file.
   Extent Advance(Extent read, uint64_t file_size);
-  void PrefetchFollowing(Extent beyond) const;
+  void PrefetchFollowing(Extent beyond, uint64_t most_of_each) const;
 
   const Inodes& inodes_;
   const Inode inode_;

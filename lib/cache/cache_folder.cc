@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <fstream>
 #include <thread>
 
 #include "base/error.h"
@@ -41,6 +42,16 @@ void RequirePrivate(const Path& file) {
   }
 }
 
+// Commits are not synced, so a power cut can corrupt the file. Each process therefore leaves a mark, named after this
+// boot, until it has synced and closed the store.
+constexpr std::string_view kMark = "blocks-v1.mdb-open-";
+
+std::string MarkOfThisBoot() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  return std::string(kMark) + boot;
+}
+
 Path LockFileOf(Path data_file) { return data_file += "-lock"; }
 
 }  // namespace
@@ -70,15 +81,42 @@ std::shared_ptr<Store> CacheFolder::Open(uint64_t budget) const {
   RequirePrivate(DataFile());
   RequirePrivate(LockFileOf(DataFile()));
   if (!HasStore()) RemoveFiles();  // A mount may still be using the lock file of a deleted store.
+  DiscardIfCutOff();
   try {
-    return std::make_shared<Store>(DataFile(), budget);
+    return OpenMarked(budget);
   } catch (const lmdb::Failure& failure) {
     // EINVAL and ENOMEM are how nonsense in the header comes back from mmap.
     if (!failure.is_damage() && failure.code() != EINVAL && failure.code() != ENOMEM) throw;
     LogWarning(DataFile().string() + ": cannot open the cache (" + failure.what() + "); starting an empty one");
   }
   RemoveFiles();
-  return std::make_shared<Store>(DataFile(), budget);
+  return OpenMarked(budget);
+}
+
+void CacheFolder::DiscardIfCutOff() const {
+  const std::string this_boot = MarkOfThisBoot();
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(kMark) || name.starts_with(this_boot)) continue;
+    RemoveFiles();
+    fs::remove(entry);
+  }
+}
+
+std::shared_ptr<Store> CacheFolder::OpenMarked(uint64_t budget) const {
+  std::string mark = path_ / (MarkOfThisBoot() + "-XXXXXX");
+  const File created(mkostemp(mark.data(), O_CLOEXEC), mark);
+  if (created.descriptor() < 0) throw SystemError(path_.string(), "write to it");
+  created.Sync();
+  try {
+    return {new Store(DataFile(), budget), [mark](const Store* closing) {
+              const std::unique_ptr<const Store> store(closing);
+              if (store->Sync()) unlink(mark.c_str());
+            }};
+  } catch (const lmdb::Failure&) {
+    unlink(mark.c_str());
+    throw;
+  }
 }
 
 void CacheFolder::Discard(const Store& store) const {

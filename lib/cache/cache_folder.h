@@ -17,7 +17,7 @@ class CacheFolder {
   const Path& path() const { return path_; }
   bool HasStore() const;
 
-  // Creates what is missing, and replaces a store that is damaged.
+  // Creates what is missing, and replaces a store that is damaged or was open when the machine last went down.
   std::shared_ptr<Store> Open(uint64_t budget) const;
   // Removes the files of `store`, unless they have been replaced already. Those who have them open are not disturbed.
   void Discard(const Store& store) const;
@@ -28,6 +28,8 @@ class CacheFolder {
   File Lock() const;
   Path DataFile() const;
   void RemoveFiles() const;
+  void DiscardIfCutOff() const;
+  std::shared_ptr<Store> OpenMarked(uint64_t budget) const;
 
   Path path_;
 };

@@ -49,8 +49,8 @@ Environment::Environment(const Path& file, uint64_t map_size) {
   mdb_env_set_mapsize(created, RoundUp(map_size, kMiB));
   mdb_env_set_maxdbs(created, 4);
   mdb_env_set_maxreaders(created, 1024);
-  // NOMETASYNC may lose the last commit to a power cut, but unlike NOSYNC never corrupts.
-  Call([&] { return mdb_env_open(created, file.c_str(), MDB_NOSUBDIR | MDB_NOTLS | MDB_NOMETASYNC, 0600); });
+
+  Call([&] { return mdb_env_open(created, file.c_str(), MDB_NOSUBDIR | MDB_NOTLS | MDB_NOSYNC, 0600); });
   int descriptor = -1;
   mdb_env_get_fd(created, &descriptor);
   fcntl(descriptor, F_SETFD, FD_CLOEXEC);
@@ -64,6 +64,8 @@ struct stat Environment::FileStatus() const {
   if (fstat(descriptor, &status) != 0) throw Failure(errno);
   return status;
 }
+
+bool Environment::Sync() const { return mdb_env_sync(handle_.get(), 1) == MDB_SUCCESS; }
 
 void Environment::ForgetDeadReaders() const {
   Call([&] { return mdb_reader_check(handle_.get(), nullptr); });

@@ -32,6 +32,8 @@ class Environment {
  public:
   Environment(const Path& file, uint64_t map_size);
   struct stat FileStatus() const;
+  // Commits do not wait for the disk. This does, and says whether it has them.
+  bool Sync() const;
   // Frees the reader slots of killed processes, which pin pages.
   void ForgetDeadReaders() const;
 

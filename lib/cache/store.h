@@ -36,6 +36,7 @@ class Store {
   struct stat FileStatus() const {
     return environment_.FileStatus();
   }
+  bool Sync() const { return environment_.Sync(); }
   void Erase(std::span<const Key> blocks) const;
 
   // One thread at a time, with no more than batch_bytes() and one value. Returns how many values found no room.

@@ -78,13 +78,14 @@ def squashed() -> Path:
 
 
 def npz() -> Path:
-    """As numpy.savez_compressed writes it, less the forced Zip64 headers that fuse-zip cannot read."""
+    """As numpy.savez_compressed writes it, but with a file type in each mode, without which fuse-zip fails."""
 
     def make(path: Path) -> None:
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, tensor in sorted(load_file(weights("f32")).items()):
                 with archive.open(f"{name}.npy", "w") as member:
                     np.save(member, tensor.numpy())
+                archive.getinfo(f"{name}.npy").external_attr = 0o100644 << 16
 
     return made("f32.npz", make)
 

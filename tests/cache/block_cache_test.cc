@@ -115,6 +115,14 @@ TEST_F(Cache, SurvivesBeingCutWhileOpen) {
   EXPECT_EQ(ReadAnew(0, 20), 0);
 }
 
+TEST_F(Cache, IsDiscardedIfItWasOpenWhenTheMachineWentDown) {
+  ReadAnew(0, 5);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder() / "cache"), {}), 2);  // Closing leaves no mark.
+  Write("cache/blocks-v1.mdb-open-an-earlier-boot", "");
+  EXPECT_EQ(ReadAnew(0, 5), 5);
+  EXPECT_EQ(ReadAnew(0, 5), 0);
+}
+
 TEST_F(Cache, AnUnusableFolderOnlyCostsSpeed) {
   Write("cache", "a file where the folder should be");
   EXPECT_EQ(ReadAnew(0, 5), 5);

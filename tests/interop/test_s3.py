@@ -66,7 +66,7 @@ def test_a_set_under_an_awkward_prefix(mount, upload):
 def test_shards_are_found_in_a_listing_of_several_pages(upload):
     folder = write_sbgli1("paged", weights(1))
     for number in range(1001):
-        (folder / f"filler{number}").touch()
+        (folder / f"filler{number}").write_text("x")
     assert tensors_of(upload(folder) + "/manifest.bin") == served(weights(1))
 
 
