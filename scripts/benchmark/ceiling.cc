@@ -57,8 +57,8 @@ fuse_lowlevel_ops Operations() {
     fuse_reply_open(request, file);
   };
   operations.read = [](fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset, fuse_file_info*) {
-    thread_local std::vector<char> buffer;
-    buffer.resize(std::max(buffer.size(), size));
+    // Page-aligned, or the kernel copies at about half the speed. No request is larger.
+    alignas(4096) thread_local std::array<char, 1 << 20> buffer;
     const ssize_t count = pread(descriptors[inode - kFirstFile], buffer.data(), size, offset);
     count < 0 ? fuse_reply_err(request, errno) : fuse_reply_buf(request, buffer.data(), count);
   };
