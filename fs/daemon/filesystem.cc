@@ -6,7 +6,6 @@
 #include <climits>
 
 #include "base/log.h"
-#include "daemon/read_ahead.h"
 #include "source/compose.h"
 
 namespace tensormount {
@@ -107,7 +106,8 @@ Filesystem::Filesystem(Served served, Owner owner, Runtime& runtime, std::stop_t
       runtime_(runtime),
       watch_(std::move(stop)),
       on_ready_(std::move(on_ready)),
-      inodes_(served_.root) {}
+      inodes_(served_.root),
+      trail_(inodes_, runtime) {}
 
 void Filesystem::Lookup(fuse_req_t request, Inode parent, const char* name) {
   const Inodes::Listing listing = inodes_.List(parent);
@@ -160,7 +160,7 @@ void Filesystem::Open(fuse_req_t request, Inode inode, fuse_file_info* file) {
     file->direct_io = 1;
   } else {
     open->data = inodes_.At(inode).data;
-    open->read_ahead.emplace(inodes_, inode, runtime_.lookahead(), last_opened_);
+    open->read_ahead.emplace(trail_, inode);
     file->keep_cache = 1;  // Never direct_io, which breaks shared mappings.
   }
   file->fh = reinterpret_cast<uint64_t>(open.release());

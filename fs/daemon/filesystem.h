@@ -8,6 +8,7 @@
 #include <stop_token>
 
 #include "daemon/inodes.h"
+#include "daemon/read_ahead.h"
 #include "daemon/read_watch.h"
 #include "daemon/served.h"
 #include "source/runtime.h"
@@ -56,7 +57,7 @@ class Filesystem {
   ReadWatch watch_;
   const std::function<void()> on_ready_;
   Inodes inodes_;
-  std::atomic<Inode> last_opened_ = 0;
+  Trail trail_;
   std::mutex reported_mutex_;
   std::set<std::string, std::less<>> reported_;
 };

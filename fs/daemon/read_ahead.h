@@ -1,32 +1,57 @@
 #pragma once
 
-#include <atomic>
 #include <mutex>
 
 #include "daemon/inodes.h"
+#include "source/runtime.h"
 
 namespace tensormount {
 
+// Follows a reader who goes from one tensor to the next, and decodes ahead into those after. One for a mount.
+// Thread-safe.
+class Trail {
+ public:
+  Trail(const Inodes& inodes, const Runtime& runtime);
+
+  uint64_t distance() const { return distance_; }
+
+  // How much of the file has been prefetched already, if it comes after the one opened last.
+  std::optional<uint64_t> Open(Inode inode);
+  // Prefetches the first `bytes` of the files after `inode`.
+  void PrefetchAfter(Inode inode, uint64_t bytes);
+  // A zip member is checked whole at its first byte, so the other cores should be well into the next members by then.
+  void StartMembersAfter(Inode inode);
+
+ private:
+  // Calls visit(inode, its data, how many of its bytes are within `bytes`) until that returns false.
+  void ForEachAfter(Inode inode, uint64_t bytes, const auto& visit) const;
+
+  const Inodes& inodes_;
+  const uint64_t distance_;
+  const uint64_t member_distance_;
+
+  std::mutex mutex_;
+  Inode last_opened_ = 0;
+  Inode last_started_ = 0;
+  std::pair<Inode, uint64_t> prefetched_;  // Up to this offset in this file.
+};
+
 // Decodes ahead of one open file's reader, since the kernel reads ahead only 128 KiB: too little to keep a second
-// core busy. It stays out of the way of random reads. Once a reader has gone from one tensor to the next, it follows on
-// into those after. Thread-safe.
+// core busy. It stays out of the way of random reads. Thread-safe.
 class ReadAhead {
  public:
-  // `last_opened` is shared by the mount.
-  ReadAhead(const Inodes& inodes, Inode inode, uint64_t distance, std::atomic<Inode>& last_opened)
-      : inodes_(inodes), inode_(inode), distance_(distance), goes_in_order_(last_opened.exchange(inode) + 1 == inode) {}
+  ReadAhead(Trail& trail, Inode inode);
 
   void Saw(const Source& file, Extent read);
 
  private:
   // What to prefetch now. It may reach past the end of the file.
   Extent Advance(Extent read, uint64_t file_size);
-  void PrefetchFollowing(Extent beyond, uint64_t most_of_each) const;
 
-  const Inodes& inodes_;
+  Trail& trail_;
   const Inode inode_;
-  const uint64_t distance_;
-  const bool goes_in_order_;
+  const std::optional<uint64_t> head_start_;  // Only if the reader came from the file before.
+
   std::mutex mutex_;
   uint64_t expected_ = 0;  // Where a sequential reader goes on.
   uint64_t streak_ = 0;    // How much it has read in a row.

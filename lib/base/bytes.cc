@@ -10,6 +10,7 @@ namespace tensormount {
 namespace {
 
 constexpr size_t kGranule = 64 * kKiB;
+constexpr size_t kLargestBlock = 4 * kMiB;
 constexpr size_t kMostIdleBytes = 24 * kMiB;
 
 // Maps large buffers itself, because malloc's per-thread arenas would each keep their peak.
@@ -17,7 +18,9 @@ class Pool {
  public:
   uint8_t* Take(size_t size) {
     if (uint8_t* recycled = TakeIdle(size)) return recycled;
-    void* fresh = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    // A block's buffer is about to be filled, and one call is cheaper than a fault for each page.
+    const int populate = size <= kLargestBlock ? MAP_POPULATE : 0;
+    void* fresh = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
     if (fresh == MAP_FAILED) throw std::bad_alloc();
     return static_cast<uint8_t*>(fresh);
   }
@@ -76,7 +79,7 @@ size_t Buffer::Footprint(size_t size) { return size < kGranule ? size : RoundUp(
 
 Bytes CopyOf(ByteSpan bytes) {
   Buffer copy(bytes.size());
-  std::ranges::copy(bytes, copy.data());
+  std::copy_n(bytes.data(), bytes.size(), copy.data());
   return std::move(copy).Share();
 }
 

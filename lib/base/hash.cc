@@ -4,6 +4,9 @@
 #include <isa-l/crc.h>
 #include <openssl/evp.h>
 #include <xxhash.h>
+#ifdef __x86_64__
+#include <xxh_x86dispatch.h>  // Makes the same calls use AVX2 where there is one.
+#endif
 
 #include "base/error.h"
 

@@ -1,7 +1,6 @@
 #include "base/threads.h"
 
 #include <sched.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -32,7 +31,10 @@ std::jthread StartThread(std::function<void(const std::stop_token&)> work) {
   return std::jthread(std::move(work));
 }
 
-void LowerPriority(int by) { setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + by); }
+void RunOnlyWhenIdle() {
+  const sched_param no_priority{};
+  sched_setscheduler(0, SCHED_IDLE, &no_priority);
+}
 
 void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;

@@ -16,8 +16,8 @@ unsigned CoreCount();
 // A thread that leaves termination signals to the main thread, where libfuse expects them.
 std::jthread StartThread(std::function<void(const std::stop_token&)> work);
 
-// Lets other threads go first from now on. `by` is in the steps of nice(1).
-void LowerPriority(int by);
+// From now on this thread gets a core only when no other wants it. It cannot be undone.
+void RunOnlyWhenIdle();
 
 // Calls work(0) to work(count - 1) on up to `threads` threads. Stops at a failure, and throws that of the lowest index.
 void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t)>& work);

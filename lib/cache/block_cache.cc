@@ -20,8 +20,45 @@ BlockCache::BlockCache(const CacheOptions& options, Counters& counters)
 
 BlockCache::~BlockCache() = default;
 
-Bytes BlockCache::Get(const Key& key, uint64_t taken, Keeping keeping, const std::stop_token& stop,
-                      const Decode& decode) {
+Bytes BlockCache::Get(const Key& key, Extent part, Keeping keeping, const std::stop_token& stop, const Decode& decode) {
+  if (disk_ && keeping != Keeping::kMemoryOnly && !IsInMemory(key)) {
+    if (std::optional<Bytes> stored = ReadBack(key, part, keeping)) return *std::move(stored);
+  }
+  return Obtain(key, part.size, keeping, stop, decode).Part(part);
+}
+
+void BlockCache::Prefetch(const Key& key, Keeping keeping, const std::stop_token& stop, const Decode& decode) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (memory_.Contains(key) || flights_.contains(key) || memory_.WasSpentLately(key)) return;
+  }
+  if (disk_ && keeping != Keeping::kMemoryOnly && (disk_->GetQueued(key) || disk_->Prefetch(key))) return;
+  Obtain(key, 0, keeping, stop, decode);
+}
+
+bool BlockCache::IsInMemory(const Key& key) {
+  const std::lock_guard lock(mutex_);
+  return memory_.Contains(key) || flights_.contains(key);
+}
+
+// It does not enter the memory tier: LMDB's pages are in memory already, and a copy of just the part is still in the
+// processor's cache when it is sent.
+std::optional<Bytes> BlockCache::ReadBack(const Key& key, Extent part, Keeping keeping) {
+  if (keeping == Keeping::kAlways) {
+    if (const std::optional<Bytes> queued = disk_->GetQueued(key)) return queued->Part(part);
+  }
+  std::optional<Bytes> stored = disk_->Get(Shelf::kBlocks, key, part);
+  if (!stored || stored->size() != part.size) return std::nullopt;
+  std::unique_lock lock(mutex_);
+  if (!read_back_.Add(key)) return stored;
+  lock.unlock();
+  ++counters_.cache_hits;
+  if (fills_disk()) disk_->Queue({Shelf::kBlocks, key, std::nullopt}, false);
+  return stored;
+}
+
+Bytes BlockCache::Obtain(const Key& key, uint64_t taken, Keeping keeping, const std::stop_token& stop,
+                         const Decode& decode) {
   std::unique_lock lock(mutex_);
   for (;;) {
     if (std::optional<Bytes> block = memory_.Get(key, taken)) return *std::move(block);
@@ -46,7 +83,8 @@ Bytes BlockCache::Get(const Key& key, uint64_t taken, Keeping keeping, const std
   };
   Bytes block;
   try {
-    block = Fetch(key, keeping, decode);
+    block = decode();
+    Save(key, keeping, block);
   } catch (...) {
     land(std::nullopt);
     throw;
@@ -55,32 +93,11 @@ Bytes BlockCache::Get(const Key& key, uint64_t taken, Keeping keeping, const std
   return block;
 }
 
-Bytes BlockCache::Fetch(const Key& key, Keeping keeping, const Decode& decode) {
-  if (disk_ && keeping == Keeping::kAlways) {
-    if (std::optional<Bytes> block = disk_->GetQueued(key)) return *std::move(block);
-  }
-  if (disk_ && keeping != Keeping::kMemoryOnly) {
-    if (std::optional<Bytes> block = disk_->Get(Shelf::kBlocks, key)) {
-      ++counters_.cache_hits;
-      if (fills_disk()) disk_->Queue({Shelf::kBlocks, key, std::nullopt}, false);
-      return *std::move(block);
-    }
-  }
-  Bytes block = decode();
-  Save(key, keeping, block);
-  return block;
-}
-
 void BlockCache::Save(const Key& key, Keeping keeping, const Bytes& block) {
   ++counters_.blocks_decoded;
   if (!fills_disk() || keeping == Keeping::kMemoryOnly) return;
   const bool wait = keeping == Keeping::kAlways || options_.filling == CacheOptions::Filling::kCompletely;
   disk_->Queue({Shelf::kBlocks, key, block}, wait);
-}
-
-bool BlockCache::IsWorthPrefetching(const Key& key) {
-  const std::lock_guard lock(mutex_);
-  return !memory_.Contains(key) && !flights_.contains(key) && !memory_.WasSpentLately(key);
 }
 
 bool BlockCache::IsOnDisk(const Key& key) { return disk_ && disk_->Contains(Shelf::kBlocks, key); }

@@ -41,11 +41,11 @@ class BlockCache {
   BlockCache(const CacheOptions& options, Counters& counters);
   ~BlockCache();
 
-  // However many threads ask for a block, one of them decodes it. If that fails, the next tries for itself.
-  // `taken` is how many of its bytes the caller will use.
-  Bytes Get(const Key& key, uint64_t taken, Keeping keeping, const std::stop_token& stop, const Decode& decode);
-  // False if the block is in memory, on its way there, or has just been read to its end.
-  bool IsWorthPrefetching(const Key& key);
+  // `part` of a block. However many threads ask for the block, one of them decodes it. If that fails, the next tries
+  // for itself.
+  Bytes Get(const Key& key, Extent part, Keeping keeping, const std::stop_token& stop, const Decode& decode);
+  // Brings the block within quick reach, unless it is there, on its way there, or has just been read to its end.
+  void Prefetch(const Key& key, Keeping keeping, const std::stop_token& stop, const Decode& decode);
   bool IsOnDisk(const Key& key);
   // For a block that was decoded on the way to something else.
   void Put(const Key& key, Keeping keeping, const Bytes& block);
@@ -65,7 +65,10 @@ class BlockCache {
     std::optional<Bytes> block;
   };
 
-  Bytes Fetch(const Key& key, Keeping keeping, const Decode& decode);
+  bool IsInMemory(const Key& key);
+  std::optional<Bytes> ReadBack(const Key& key, Extent part, Keeping keeping);
+  // From memory, or else decoded. `taken` is how many of its bytes the caller will use.
+  Bytes Obtain(const Key& key, uint64_t taken, Keeping keeping, const std::stop_token& stop, const Decode& decode);
   void Save(const Key& key, Keeping keeping, const Bytes& block);
   bool fills_disk() const { return disk_ && options_.filling != CacheOptions::Filling::kNever; }
 
@@ -76,6 +79,7 @@ class BlockCache {
   std::mutex mutex_;
   std::condition_variable_any landed_;
   MemoryTier memory_;
+  RecentKeys read_back_;
   std::unordered_map<Key, std::shared_ptr<Flight>, KeyHash> flights_;
 };
 

@@ -21,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // The version is in the name, so a store of another version is never opened.
-constexpr std::string_view kDataFile = "blocks-v1.mdb";
+constexpr std::string_view kDataFile = "blocks-v2.mdb";
 constexpr std::string_view kOtherFolder = "choose another with -o cache_dir=";
 
 // LMDB's locks and map need every user of the file to be on this machine.
@@ -44,7 +44,7 @@ void RequirePrivate(const Path& file) {
 
 // Commits are not synced, so a power cut can corrupt the file. Each process therefore leaves a mark, named after this
 // boot, until it has synced and closed the store.
-constexpr std::string_view kMark = "blocks-v1.mdb-open-";
+constexpr std::string_view kMark = "blocks-v2.mdb-open-";
 
 std::string MarkOfThisBoot() {
   std::string boot;

@@ -10,7 +10,7 @@
 namespace tensormount {
 namespace {
 
-// Every commit costs a sync, so the writer lets a batch gather.
+// A commit rewrites the tree's upper pages, so the writer lets small changes gather.
 constexpr std::chrono::milliseconds kGatherTime(100);
 
 uint64_t Weight(const Store::Change& change) {
@@ -60,11 +60,16 @@ void DiskTier::GiveUp(const std::shared_ptr<Store>& store, const std::exception&
   }
 }
 
-std::optional<Bytes> DiskTier::Get(Shelf shelf, const Key& key) {
+std::optional<Bytes> DiskTier::Get(Shelf shelf, const Key& key, Extent part) {
   std::optional<Bytes> value;
-
-  WithStore([&](const Store& store) { value = store.Get(shelf, key); });
+  WithStore([&](const Store& store) { value = store.Get(shelf, key, part); });
   return value;
+}
+
+bool DiskTier::Prefetch(const Key& key) {
+  bool found = false;
+  WithStore([&](const Store& store) { found = store.Prefetch(key); });
+  return found;
 }
 
 std::optional<Bytes> DiskTier::GetQueued(const Key& key) {
@@ -79,6 +84,17 @@ bool DiskTier::Contains(Shelf shelf, const Key& key) {
   return found;
 }
 
+void DiskTier::HelpUntil(std::unique_lock<std::mutex>& lock, const auto& is_done) {
+  ++helpers_;
+  for (;;) {
+    queue_changed_.wait(lock, [&] { return is_done() || !is_writing_; });
+    if (is_done()) break;
+    WriteBatch(lock);
+  }
+  --helpers_;
+  queue_changed_.notify_all();
+}
+
 void DiskTier::Queue(Store::Change change, bool wait) {
   const uint64_t weight = Weight(change);
   const auto has_room = [&] { return queue_.empty() || queued_bytes_ + weight <= queue_limit_; };
@@ -88,10 +104,7 @@ void DiskTier::Queue(Store::Change change, bool wait) {
       if (change.value) ++counters_.cache_dropped;
       return;
     }
-    ++waiting_;
-    queue_changed_.notify_all();
-    queue_changed_.wait(lock, has_room);
-    --waiting_;
+    HelpUntil(lock, has_room);
   }
   if (!writer_.joinable()) writer_ = StartThread([this](const std::stop_token& stop) { WriteBehind(stop); });
   queue_.push_back(std::move(change));
@@ -101,25 +114,22 @@ void DiskTier::Queue(Store::Change change, bool wait) {
 
 void DiskTier::Flush() {
   std::unique_lock lock(queue_mutex_);
-  ++waiting_;
-  queue_changed_.notify_all();
-  queue_changed_.wait(lock, [&] { return queue_.empty(); });
-  --waiting_;
+  HelpUntil(lock, [&] { return queue_.empty(); });
 }
 
 void DiskTier::WriteBehind(const std::stop_token& stop) {
-  LowerPriority(15);  // Writing a block costs about as much as decoding it, and readers come first.
-  for (;;) {
-    {
-      std::unique_lock lock(queue_mutex_);
-      if (!queue_changed_.wait(lock, stop, [&] { return !queue_.empty(); })) return;
-      queue_changed_.wait_for(lock, kGatherTime, [&] { return waiting_ > 0 || queued_bytes_ >= queue_limit_ / 4; });
-    }
-    WriteBatch();
+  RunOnlyWhenIdle();  // Writing a block costs about as much as decoding it, and readers come first.
+  std::unique_lock lock(queue_mutex_);
+  const auto is_our_turn = [&] { return !queue_.empty() && helpers_ == 0; };
+  while (queue_changed_.wait(lock, stop, is_our_turn)) {
+    queue_changed_.wait_for(lock, stop, kGatherTime, [&] { return queued_bytes_ >= queue_limit_ / 4; });
+    while (is_our_turn()) WriteBatch(lock);
   }
 }
 
-void DiskTier::WriteBatch() {
+void DiskTier::WriteBatch(std::unique_lock<std::mutex>& lock) {
+  is_writing_ = true;
+  lock.unlock();
   std::vector<Store::Change> batch;
   uint64_t weight = 0;
   const auto gather = [&](uint64_t limit) {
@@ -143,7 +153,8 @@ void DiskTier::WriteBatch() {
     gather(queue_limit_);
     counters_.cache_dropped += std::ranges::count_if(batch, [](const auto& one) { return one.value.has_value(); });
   }
-  const std::lock_guard lock(queue_mutex_);
+  lock.lock();
+  is_writing_ = false;
   queue_.erase(queue_.begin(), queue_.begin() + std::ssize(batch));
   queued_bytes_ -= weight;
   queue_changed_.notify_all();

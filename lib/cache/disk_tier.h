@@ -23,7 +23,10 @@ class DiskTier {
   // Saves what is still queued.
   ~DiskTier();
 
-  std::optional<Bytes> Get(Shelf shelf, const Key& key);
+  // What `part` covers of the value.
+  std::optional<Bytes> Get(Shelf shelf, const Key& key, Extent part = {0, kMaxSize});
+  // Has the kernel bring a block in from the disk. False if there is none.
+  bool Prefetch(const Key& key);
   // A value still on its way to the store. It searches the queue, so it is for what is costly to make again.
   std::optional<Bytes> GetQueued(const Key& key);
   bool Contains(Shelf shelf, const Key& key);
@@ -37,7 +40,10 @@ class DiskTier {
   std::shared_ptr<Store> CurrentStore();
   void GiveUp(const std::shared_ptr<Store>& store, const std::exception& cause, bool discard);
   void WriteBehind(const std::stop_token& stop);
-  void WriteBatch();
+  // Writes on the caller's thread until `is_done`, so that nobody waits for a writer that only gets idle time.
+  void HelpUntil(std::unique_lock<std::mutex>& lock, const auto& is_done);
+  // Takes the writers' turn, which must be free. `lock` is released meanwhile.
+  void WriteBatch(std::unique_lock<std::mutex>& lock);
 
   const CacheFolder folder_;
   const uint64_t budget_;
@@ -52,7 +58,8 @@ class DiskTier {
   std::condition_variable_any queue_changed_;
   std::deque<Store::Change> queue_;  // A change stays here until it has been committed.
   uint64_t queued_bytes_ = 0;
-  int waiting_ = 0;
+  int helpers_ = 0;
+  bool is_writing_ = false;
   std::jthread writer_;
 };
 

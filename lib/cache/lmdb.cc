@@ -1,6 +1,8 @@
 #include "cache/lmdb.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <mutex>
@@ -111,15 +113,29 @@ uint64_t Transaction::BytesUsed(Table table) const {
   return (used.ms_branch_pages + used.ms_leaf_pages + used.ms_overflow_pages) * used.ms_psize;
 }
 
-bool Transaction::Get(Table table, std::string_view key, MutableByteSpan into) const {
+bool Transaction::Get(Table table, std::string_view key, uint64_t offset, MutableByteSpan into) const {
   return Call([&] {
     MDB_val wanted = Value(AsBytes(key));
     MDB_val value{};
     if (const int code = mdb_get(handle_, table, &wanted, &value); code != MDB_SUCCESS) return code;
-    if (value.mv_size != into.size()) return MDB_CORRUPTED;
-    std::memcpy(into.data(), value.mv_data, into.size());
+    if (!Extent{offset, into.size()}.FitsIn(value.mv_size)) return MDB_CORRUPTED;
+    std::memcpy(into.data(), static_cast<const uint8_t*>(value.mv_data) + offset, into.size());
     return MDB_SUCCESS;
   });
+}
+
+bool Transaction::Prefetch(Table table, std::string_view key) const {
+  MDB_val wanted = Value(AsBytes(key));
+  MDB_val value{};
+  if (!Call([&] { return mdb_get(handle_, table, &wanted, &value); })) return false;
+  const size_t lead = reinterpret_cast<uintptr_t>(value.mv_data) % getpagesize();
+  uint8_t* const first_page = static_cast<uint8_t*>(value.mv_data) - lead;
+  // The advice walks every page even if all are there.
+  uint8_t residence = 0;
+  if (mincore(first_page, 1, &residence) == 0 && (residence & 1) == 0) {
+    madvise(first_page, std::min(lead + value.mv_size, kMiB), MADV_WILLNEED);
+  }
+  return true;
 }
 
 std::optional<std::string> Transaction::Seek(Table table, std::string_view key) const {
@@ -137,10 +153,16 @@ std::optional<std::string> Transaction::Seek(Table table, std::string_view key) 
   return std::string(copy.data(), found.mv_size);
 }
 
-void Transaction::Put(Table table, std::string_view key, ByteSpan value) const {
+void Transaction::Put(Table table, std::string_view key, std::initializer_list<ByteSpan> parts) const {
   MDB_val raw_key = Value(AsBytes(key));
-  MDB_val raw_value = Value(value);
-  Call([&] { return mdb_put(handle_, table, &raw_key, &raw_value, 0); });
+  MDB_val room{};
+  for (const ByteSpan part : parts) room.mv_size += part.size();
+  Call([&] {
+    if (const int code = mdb_put(handle_, table, &raw_key, &room, MDB_RESERVE); code != MDB_SUCCESS) return code;
+    auto* next = static_cast<uint8_t*>(room.mv_data);
+    for (const ByteSpan part : parts) next = std::copy_n(part.data(), part.size(), next);
+    return MDB_SUCCESS;
+  });
 }
 
 bool Transaction::Erase(Table table, std::string_view key) const {

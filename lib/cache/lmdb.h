@@ -56,11 +56,14 @@ class Transaction {
   uint64_t EntryCount(Table table) const;
   uint64_t BytesUsed(Table table) const;
 
-  // Copies the value, which must be exactly as long as `into`. False if there is none.
-  bool Get(Table table, std::string_view key, MutableByteSpan into) const;
+  // Fills `into` from `offset` in the value, which must reach that far. False if there is none.
+  bool Get(Table table, std::string_view key, uint64_t offset, MutableByteSpan into) const;
+  // Has the kernel bring the value in from the disk. False if there is none.
+  bool Prefetch(Table table, std::string_view key) const;
   // The first key at or after `key`.
   std::optional<std::string> Seek(Table table, std::string_view key) const;
-  void Put(Table table, std::string_view key, ByteSpan value) const;
+  // The value is `parts`, end to end.
+  void Put(Table table, std::string_view key, std::initializer_list<ByteSpan> parts) const;
   bool Erase(Table table, std::string_view key) const;
   void Commit();
 

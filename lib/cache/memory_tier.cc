@@ -22,7 +22,7 @@ std::optional<Bytes> MemoryTier::Get(const Key& key, uint64_t taken) {
   to.entries.splice(to.entries.begin(), from.entries, place->second);
   from.bytes -= Weight(entry.block);
   to.bytes += Weight(entry.block);
-  if (entry.unread == 0) lately_spent_[KeyHash()(key) % lately_spent_.size()] = key;
+  if (entry.unread == 0) lately_spent_.Add(key);
   while (spent_.bytes > kMostSpent && spent_.entries.size() > 1) DropOldest(spent_);
   return entry.block;
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "cache/key.h"
+#include "cache/recent_keys.h"
 
 namespace tensormount {
 
@@ -20,7 +20,7 @@ class MemoryTier {
 
   bool Contains(const Key& key) const { return places_.contains(key); }
   // So that a hint which has been overtaken by its reader is not acted on.
-  bool WasSpentLately(const Key& key) const { return lately_spent_[KeyHash()(key) % lately_spent_.size()] == key; }
+  bool WasSpentLately(const Key& key) const { return lately_spent_.Contains(key); }
   // `taken` is how many of its bytes the caller will use.
   std::optional<Bytes> Get(const Key& key, uint64_t taken);
   void Put(const Key& key, const Bytes& block);
@@ -41,7 +41,7 @@ class MemoryTier {
   const uint64_t budget_;
   Queue wanted_;
   Queue spent_;
-  std::vector<Key> lately_spent_ = std::vector<Key>(1024);
+  RecentKeys lately_spent_;
   std::unordered_map<Key, std::list<Entry>::iterator, KeyHash> places_;
 };
 

@@ -1,5 +1,7 @@
 #include "cache/store.h"
 
+#include <unistd.h>
+
 #include <chrono>
 
 namespace tensormount {
@@ -7,11 +9,15 @@ namespace {
 
 using lmdb::Transaction;
 
-// LMDB needs adjacent pages for a value, after a 16-byte header. Pieces of one modest size keep free runs usable.
-constexpr uint64_t kPieceSize = 256 * kKiB - 16;
+// LMDB needs adjacent pages for a value. Pieces of one modest size keep free runs usable.
+constexpr uint64_t kPieceSize = 256 * kKiB;
+// Each cell has its own checksum, so that a read copies and checks little more than it was asked for.
+constexpr uint64_t kCellSize = 16 * kKiB;
+using CellSums = std::array<uint64_t, kPieceSize / kCellSize>;
 constexpr uint64_t kLargestValue = 256 * kMiB;
-constexpr uint64_t kLargestBatch = 16 * kMiB;
-constexpr uint64_t kEntryOverhead = 16 * kKiB;  // A part-filled last page, and the tree's own growth.
+constexpr uint64_t kLargestBatch = 2 * kMiB;  // Small enough to stay in the processor's cache on its way.
+constexpr uint64_t kHeadroom = 64 * kMiB;
+
 constexpr size_t kRecordKeySize = sizeof(Key) + 2;
 constexpr int kEvictionSample = 16;
 constexpr int kAdmitOneIn = 32;
@@ -21,24 +27,37 @@ std::string RecordKey(const Key& key, uint64_t record) {
   return std::string(AsText(key)) + static_cast<char>(record >> 8) + static_cast<char>(record);
 }
 
-void ForEachPiece(const Key& key, uint64_t size, const auto& visit) {
-  for (uint64_t offset = 0; offset < size; offset += kPieceSize) {
-    visit(RecordKey(key, 1 + offset / kPieceSize), Extent{offset, std::min(kPieceSize, size - offset)});
+// `extent` starts on a cell. Visits its part of each piece.
+void ForEachPiece(const Key& key, Extent extent, const auto& visit) {
+  for (uint64_t number = extent.offset / kPieceSize; number * kPieceSize < extent.end(); ++number) {
+    visit(RecordKey(key, 1 + number), extent.Overlap({number * kPieceSize, kPieceSize}));
   }
 }
 
-// Seeded with the key, so that a sound value in the wrong place fails too.
-uint64_t Checksum(const Key& key, ByteSpan value) { return FastHash(value, FastHash(key)); }
+// Vouches for a value's size, and goes into each of its checksums, so that a sound cell in the wrong place fails too.
+uint64_t SealOf(const Key& key, uint64_t size) { return FastHash(key, size); }
+
+// The checksums of `cells`, which lie at `offset` in their value and within one piece.
+CellSums SumsOf(ByteSpan cells, uint64_t offset, uint64_t seal) {
+  CellSums sums{};
+  for (uint64_t at = 0; at < cells.size(); at += kCellSize) {
+    sums[at / kCellSize] = FastHash(cells.subspan(at, std::min(kCellSize, cells.size() - at))) ^ (seal + offset + at);
+  }
+  return sums;
+}
+
+// With a part-filled last page for each piece, and the tree's own growth.
+uint64_t RoomFor(uint64_t size) { return size + DivideUp(size, kPieceSize) * getpagesize() + 16 * kKiB; }
 
 // Freed pages can be reused only two commits later, so the map is larger than the budget.
-uint64_t MapSize(uint64_t budget) { return budget + budget / 8 + 4 * kLargestBatch; }
+uint64_t MapSize(uint64_t budget) { return budget + budget / 8 + kHeadroom; }
 
 }  // namespace
 
 struct Store::Header {
   uint64_t stamp;
   uint64_t size;
-  uint64_t checksum;
+  uint64_t seal;
 };
 
 struct Store::Entry {
@@ -68,18 +87,36 @@ Store::Store(const Path& file, uint64_t budget)
   transaction.ProbeFreeList();
 }
 
-std::optional<Bytes> Store::Get(Shelf shelf, const Key& key) const {
+std::optional<Bytes> Store::Get(Shelf shelf, const Key& key, Extent part) const {
   const Transaction transaction(environment_, Transaction::Mode::kRead);
   const std::optional<Header> header = ReadHeader(transaction, shelf, key);
   if (!header) return std::nullopt;
-  Buffer value(header->size);
-  ForEachPiece(key, header->size, [&](const std::string& record, Extent piece) {
-    if (!transaction.Get(TableOf(shelf), record, value.span().subspan(piece.offset, piece.size))) {
+  part = part.Overlap({0, header->size});
+  if (part.size == 0) return Bytes();
+  const uint64_t start = part.offset / kCellSize * kCellSize;
+  Buffer cells(std::min(RoundUp(part.end(), kCellSize), header->size) - start);
+  ForEachPiece(key, {start, cells.size()}, [&](const std::string& record, Extent run) {
+    const MutableByteSpan into = cells.span().subspan(run.offset - start, run.size);
+    const uint64_t within = run.offset % kPieceSize;
+    std::array<uint8_t, sizeof(CellSums)> stored{};
+    const MutableByteSpan stored_sums(stored.data(), DivideUp(run.size, kCellSize) * sizeof(uint64_t));
+    if (!transaction.Get(TableOf(shelf), record, within / kCellSize * sizeof(uint64_t), stored_sums) ||
+        !transaction.Get(TableOf(shelf), record, sizeof(CellSums) + within, into) ||
+        SumsOf(into, run.offset, header->seal) != std::bit_cast<CellSums>(stored)) {
       throw lmdb::Failure(MDB_CORRUPTED);
     }
   });
-  if (Checksum(key, value.span()) != header->checksum) throw lmdb::Failure(MDB_CORRUPTED);
-  return std::move(value).Share();
+  return std::move(cells).Share().Part({part.offset - start, part.size});
+}
+
+bool Store::Prefetch(const Key& key) const {
+  const Transaction transaction(environment_, Transaction::Mode::kRead);
+  uint64_t record = 1;
+  while (record <= kLargestValue / kPieceSize &&
+         transaction.Prefetch(TableOf(Shelf::kBlocks), RecordKey(key, record))) {
+    ++record;
+  }
+  return record > 1;
 }
 
 bool Store::Contains(Shelf shelf, const Key& key) const {
@@ -126,20 +163,20 @@ uint64_t Store::BytesUsed(const Transaction& transaction) const {
 
 std::optional<Store::Header> Store::ReadHeader(const Transaction& transaction, Shelf shelf, const Key& key) const {
   std::array<uint8_t, sizeof(Header)> record{};
-  if (!transaction.Get(TableOf(shelf), RecordKey(key, 0), record)) return std::nullopt;
+  if (!transaction.Get(TableOf(shelf), RecordKey(key, 0), 0, record)) return std::nullopt;
   const auto header = std::bit_cast<Header>(record);
-  if (header.size > kLargestValue) throw lmdb::Failure(MDB_CORRUPTED);
+  if (header.seal != SealOf(key, header.size)) throw lmdb::Failure(MDB_CORRUPTED);
   return header;
 }
 
 void Store::WriteHeader(const Transaction& transaction, Shelf shelf, const Key& key, Header header) const {
-  transaction.Put(TableOf(shelf), RecordKey(key, 0), std::bit_cast<std::array<uint8_t, sizeof header>>(header));
+  transaction.Put(TableOf(shelf), RecordKey(key, 0), {std::bit_cast<std::array<uint8_t, sizeof header>>(header)});
 }
 
 bool Store::Write(const Transaction& transaction, const Change& change) {
   if (const std::optional<Header> header = ReadHeader(transaction, change.shelf, change.key)) {
     if (header->stamp < stamp_) {
-      WriteHeader(transaction, change.shelf, change.key, {stamp_, header->size, header->checksum});
+      WriteHeader(transaction, change.shelf, change.key, {stamp_, header->size, header->seal});
     }
     return true;
   }
@@ -148,10 +185,13 @@ bool Store::Write(const Transaction& transaction, const Change& change) {
   // If this process evicted its own blocks, a model larger than the cache would push out each block before its next
   // use. So it keeps them, and lets only a few newcomers in to follow a change of interest.
   const bool spare_own = change.shelf == Shelf::kBlocks && random_() % kAdmitOneIn != 0;
-  if (value.size() > kLargestValue || !MakeRoom(transaction, value.size() + kEntryOverhead, spare_own)) return false;
-  WriteHeader(transaction, change.shelf, change.key, {stamp_, value.size(), Checksum(change.key, value)});
-  ForEachPiece(change.key, value.size(), [&](const std::string& record, Extent piece) {
-    transaction.Put(TableOf(change.shelf), record, value.subspan(piece.offset, piece.size));
+  if (value.size() > kLargestValue || !MakeRoom(transaction, RoomFor(value.size()), spare_own)) return false;
+  const uint64_t seal = SealOf(change.key, value.size());
+  WriteHeader(transaction, change.shelf, change.key, {stamp_, value.size(), seal});
+  ForEachPiece(change.key, {0, value.size()}, [&](const std::string& record, Extent piece) {
+    const ByteSpan cells = value.subspan(piece.offset, piece.size);
+    const auto sums = std::bit_cast<std::array<uint8_t, sizeof(CellSums)>>(SumsOf(cells, piece.offset, seal));
+    transaction.Put(TableOf(change.shelf), record, {sums, cells});
   });
   return true;
 }

@@ -30,7 +30,10 @@ class Store {
   Store(const Path& file, uint64_t budget);
 
   // Any thread.
-  std::optional<Bytes> Get(Shelf shelf, const Key& key) const;
+  // Reads and checks only what `part` covers of the value.
+  std::optional<Bytes> Get(Shelf shelf, const Key& key, Extent part) const;
+  // Has the kernel bring a block in from the disk. False if there is none.
+  bool Prefetch(const Key& key) const;
   bool Contains(Shelf shelf, const Key& key) const;
   Usage Measure() const;
   struct stat FileStatus() const {

@@ -94,7 +94,7 @@ size_t EncodePlane(ByteSpan plane, double entropy, uint8_t* out) {
   }
   const Effort effort = entropy < 0.125 ? Effort::kMatches : Effort::kEntropyOnly;
   const size_t size = entropy > kWorthwhilePlane ? plane.size() : Zstd(plane, effort, {out, plane.size()});
-  if (size == plane.size()) std::ranges::copy(plane, out);
+  if (size == plane.size()) std::copy_n(plane.data(), plane.size(), out);
   return size;
 }
 

@@ -14,7 +14,8 @@ void BlockSource::DecodeSoon(const Block& block) const {
   runtime_.background.Offer([this, alive = shared_from_this(), block](const std::stop_token& stop) {
     try {
       const ReadOptions options{.stop = stop};
-      if (runtime_.cache.IsWorthPrefetching(KeyOf(block, options))) Fetch(block, 0, options);
+      runtime_.cache.Prefetch(KeyOf(block, options), keeping_, stop,
+                              [&] { return DecodeUnlessDamaged(block, options); });
     } catch (const std::exception&) {
       // Nobody has asked for this block yet.
     }
@@ -29,7 +30,10 @@ Block BlockSource::FixedBlockAt(uint64_t offset, uint64_t block_size) const {
 void BlockSource::ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const {
   const Block first = BlockAt(extent.offset);
   if (extent.end() <= first.extent.end()) {
-    out.push_back(Fetch(first, extent.size, options.Strict()).Part({extent.offset - first.extent.offset, extent.size}));
+    const ReadOptions strict = options.Strict();
+    out.push_back(runtime_.cache.Get(KeyOf(first, strict), {extent.offset - first.extent.offset, extent.size},
+                                     KeepingFor(options), options.stop,
+                                     [&] { return DecodeUnlessDamaged(first, strict); }));
     return;
   }
   if (keeping_ == Keeping::kAlways && !options.bypass_cache) {
@@ -40,21 +44,19 @@ void BlockSource::ReadPieces(Extent extent, Pieces& out, const ReadOptions& opti
               [&](const BlockSource&, const Block& block) { Read(extent.Overlap(block.extent), out, options); });
 }
 
-Bytes BlockSource::Fetch(const Block& block, uint64_t taken, const ReadOptions& options) const {
-  return runtime_.cache.Get(KeyOf(block, options), taken, KeepingFor(options), options.stop, [&] {
-    std::unique_lock lock(damage_mutex_);
-    if (const auto known = damage_.find(block.number); known != damage_.end()) std::rethrow_exception(known->second);
-    lock.unlock();
-    try {
-      Bytes bytes = Decode(block, options);
-      if (bytes.size() != block.extent.size) throw CheckError(name(), "a block has the wrong size", kFetchAgain);
-      return std::move(bytes).Compacted();
-    } catch (const CheckError&) {
-      lock.lock();
-      damage_.emplace(block.number, std::current_exception());
-      throw;
-    }
-  });
+Bytes BlockSource::DecodeUnlessDamaged(const Block& block, const ReadOptions& options) const {
+  std::unique_lock lock(damage_mutex_);
+  if (const auto known = damage_.find(block.number); known != damage_.end()) std::rethrow_exception(known->second);
+  lock.unlock();
+  try {
+    Bytes bytes = Decode(block, options);
+    if (bytes.size() != block.extent.size) throw CheckError(name(), "a block has the wrong size", kFetchAgain);
+    return std::move(bytes).Compacted();
+  } catch (const CheckError&) {
+    lock.lock();
+    damage_.emplace(block.number, std::current_exception());
+    throw;
+  }
 }
 
 }  // namespace tensormount

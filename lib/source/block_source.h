@@ -35,7 +35,7 @@ class BlockSource : public Source {
 
  private:
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const final;
-  Bytes Fetch(const Block& block, uint64_t taken, const ReadOptions& options) const;
+  Bytes DecodeUnlessDamaged(const Block& block, const ReadOptions& options) const;
 
   const Keeping keeping_;
   Runtime& runtime_;

@@ -8,6 +8,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// AMD processors copy at a fifth of their speed when the target lies a few bytes after the origin within a page, as an
+// aligned buffer does for a range that starts at the very end of one.
+uint64_t LeadFor(Extent extent) {
+  constexpr uint64_t kPage = 4 * kKiB;
+  return extent.size >= 16 * kPage && extent.offset % kPage > kPage - 32 ? kPage / 2 : 0;
+}
+
 class LocalFile final : public Source {
  public:
   LocalFile(File file, const struct stat& status, Counters& counters)
@@ -25,11 +32,12 @@ class LocalFile final : public Source {
 
  private:
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions&) const override {
-    Buffer buffer(extent.size);
-    const size_t count = file_.ReadSome(extent.offset, buffer.span());
+    const uint64_t lead = LeadFor(extent);
+    Buffer buffer(lead + extent.size);
+    const size_t count = file_.ReadSome(extent.offset, buffer.span().subspan(lead));
     counters_.source_bytes_read += count;
     RequireUnchanged(count == extent.size);  // Afterwards, so that a write during the read is seen.
-    out.push_back(std::move(buffer).Share());
+    out.push_back(std::move(buffer).Share().Part({lead, extent.size}));
   }
 
   // Not ctime: a rename changes that too.

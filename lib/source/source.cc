@@ -15,7 +15,7 @@ Bytes Join(const Pieces& pieces) {
   for (const Bytes& piece : pieces) size += piece.size();
   Buffer joined(size);
   uint8_t* next = joined.data();
-  for (const Bytes& piece : pieces) next = std::ranges::copy(piece.span(), next).out;
+  for (const Bytes& piece : pieces) next = std::copy_n(piece.data(), piece.size(), next);
   return std::move(joined).Share();
 }
 

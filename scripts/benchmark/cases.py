@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -18,7 +18,9 @@ from benchmark import inputs
 from benchmark.inputs import FOLDER, extracted, run, weights
 from benchmark.reading import (
     POINT,
+    Command,
     Mount,
+    Reader,
     mounted,
     ours,
     preload,
@@ -90,7 +92,7 @@ def writing(write: Callable[[Path], object]) -> float:
     return over_weights("bf16", lambda: write(FOLDER / "written"))
 
 
-def load_and_run(command: list[object], folder: str) -> float:
+def load_and_run(command: Command, folder: str) -> float:
     def work() -> None:
         model = AutoModelForCausalLM.from_pretrained(POINT / folder, dtype="auto")
         with torch.no_grad():
@@ -106,7 +108,7 @@ def first_byte(source: Path, tensor: str, memory: bool = False) -> float:
     preload(source)
     settle()
     start = time.perf_counter()
-    with mounted(["tensormount", source]):
+    with mounted(("tensormount", source)):
         with open(POINT / "tensors" / tensor, "rb", buffering=0) as file:
             file.read(1)
         milliseconds = 1e3 * (time.perf_counter() - start)
@@ -114,55 +116,55 @@ def first_byte(source: Path, tensor: str, memory: bool = False) -> float:
     return int(peak) / 1024 if memory else milliseconds
 
 
+@cache
+def timed(mount: Mount, reader: Reader) -> Measure:
+    """Cases that need the same figure share its runs."""
+    return partial(rate, mount, reader)
+
+
 def reading_cases() -> list[Case]:
     f32, bf16 = extracted(weights("f32")), extracted(weights("bf16"))
     pack, sbgli1, npz = inputs.packed(weights("bf16")), inputs.converted("sbgli1"), inputs.npz()
-    ceiling, squashfs = Mount(["ceiling", f32], f32), Mount(["squashfuse_ll", inputs.squashed()], bf16)
-    ceilings = {reader: {"ceiling": partial(rate, ceiling, reader)} for reader in (read, touch_mapped)}
-    squashfuse = {
-        reader: {"squashfuse_ll": partial(rate, squashfs, reader)} for reader in (read, touch_mapped, read_at_random)
-    }
+    squashfuse = {"squashfuse_ll": Mount(("squashfuse_ll", inputs.squashed()), bf16)}
     zips = {
-        "fuse-zip": partial(rate, Mount(["fuse-zip", "-r", npz], f32, "{}.npy")),
-        "ratarmount": partial(
-            rate, Mount([sys.executable, "-m", "ratarmount", "--index-file", ":memory:", npz], f32, "{}.npy")
-        ),
+        "fuse-zip": Mount(("fuse-zip", "-r", npz), f32, "{}.npy"),
+        "ratarmount": Mount((sys.executable, "-m", "ratarmount", "--index-file", ":memory:", npz), f32, "{}.npy"),
     }
     cases = []
 
     def add(
-        name: str,
-        mount: Mount,
-        peers: dict[str, partial[float]],
-        target: float | None,
-        reader: Callable[[list[Path]], float] = read,
+        name: str, mount: Mount, target: float, peers: dict[str, Mount] | None = None, reader: Reader = read
     ) -> None:
+        """Without `peers`, against the ceiling serving the same files."""
+        peers = peers or {"ceiling": Mount(("ceiling", mount.expected), mount.expected)}
         unit = "k reads/s" if reader is read_at_random else "GB/s"
-        cases.append(Case(name, partial(rate, mount, reader), unit, dict(peers), target))
+        cases.append(
+            Case(name, timed(mount, reader), unit, {k: timed(peer, reader) for k, peer in peers.items()}, target)
+        )
+
+    def add_against(name: str, mount: Mount, reader: Reader, peers: dict[str, Measure], target: float | None) -> None:
+        cases.append(Case(name, timed(mount, reader), "GB/s", peers, target))
 
     for how, reader in (("read", read), ("mmap", touch_mapped)):
-        add(f"safetensors, {how}", ours(weights("f32"), f32), ceilings[reader], 0.9, reader)
-        add(f"Marian, {how}", ours(inputs.converted("marian"), f32), ceilings[reader], 0.9, reader)
-        add(f"BF16 pack, cache=off, {how}", ours(pack, bf16, "cache=off"), squashfuse[reader], 1.5, reader)
-        add(f"BF16 pack, empty cache, {how}", ours(pack, bf16), squashfuse[reader], 1.25, reader)
+        add(f"safetensors, {how}", ours(weights("f32"), f32), 0.9, None, reader)
+        add(f"Marian, {how}", ours(inputs.converted("marian"), f32), 0.9, None, reader)
+        add(f"BF16 pack, cache=off, {how}", ours(pack, bf16, "cache=off"), 1.5, squashfuse, reader)
+        add(f"BF16 pack, empty cache, {how}", ours(pack, bf16), 1.25, squashfuse, reader)
     for name, source, files in (("BF16 pack", pack, bf16), ("SBGLI1", sbgli1, f32), ("deflated .npz", npz, f32)):
-        add(f"{name}, in LMDB", ours(source, files, warm=True), ceilings[read], 0.85)
-    add("SBGLI1, empty cache, against FUSE", ours(sbgli1, f32), ceilings[read], 0.6)
-    add("SBGLI1, empty cache, against SHA-256", ours(sbgli1, f32), {"openssl speed": partial(sha256_speed)}, 0.9)
-    add("deflated .npz, first mount", ours(npz, f32), zips, 1.5)
-    add("deflated .npz, second mount", ours(npz, f32, warm=True), zips, 10)
-    add("BF16 pack, random 4 KiB", ours(pack, bf16), squashfuse[read_at_random], 1, read_at_random)
+        add(f"{name}, in LMDB", ours(source, files, warm=True), 0.85)
+    add("SBGLI1, empty cache, against FUSE", ours(sbgli1, f32), 0.6)
+    add_against("SBGLI1, empty cache, against SHA-256", ours(sbgli1, f32), read, {"openssl speed": sha256_speed}, 0.9)
+    add("deflated .npz, first mount", ours(npz, f32), 1.5, zips)
+    add("deflated .npz, second mount", ours(npz, f32, warm=True), 10, zips)
+    add("BF16 pack, random 4 KiB", ours(pack, bf16), 1, squashfuse, read_at_random)
     for name, source in (("BF16", weights("bf16")), ("Q4_K", inputs.q4_k())):
-        add(
-            f"{name} through views/f32",
-            ours(source, extracted(source, "views/f32"), "", "views/f32/{}"),
-            ceilings[read],
-            0.75,
-        )
+        add(f"{name} through views/f32", ours(source, extracted(source, "views/f32"), "", "views/f32/{}"), 0.75)
     for name, mount in (("safetensors", ours(weights("f32"), f32)), ("BF16 pack", ours(pack, bf16))):
-        add(f"{name}, 16 readers", mount, {"one reader": partial(rate, mount)}, 1, read_16_at_once)
+        add_against(f"{name}, 16 readers", mount, read_16_at_once, {"one reader": timed(mount, read)}, 1)
     library = partial(over_weights, "f32", lambda: [tensor.clone() for tensor in load_file(weights("f32")).values()])
-    add("safetensors, against its library", ours(weights("f32"), f32), {"load_file, no FUSE": library}, None)
+    add_against(
+        "safetensors, against its library", ours(weights("f32"), f32), read, {"load_file, no FUSE": library}, None
+    )
     return cases
 
 
@@ -178,7 +180,7 @@ def other_cases() -> list[Case]:
             "from_pretrained and a forward pass",
             load,
             "s",
-            {"ceiling": partial(load_and_run, ["ceiling", smol], "")},
+            {"ceiling": partial(load_and_run, ("ceiling", smol), "")},
             1.5,
         ),
         Case("first byte, gpt2", partial(first_byte, inputs.snapshot(inputs.GPT2), "wte.weight"), "ms", {}, 20),
@@ -203,7 +205,7 @@ def remote_cases() -> list[Case]:
     url = serve(served)
     first_read = partial(rate, ours(f"{url}/m", served, "", "files/{}"))
     curl = partial(writing, lambda path: run("curl", "-sS", "--fail", "-o", path, f"{url}/m"))
-    rclone = Mount(["rclone", "mount", "--config", "/dev/null", "--daemon", "--http-url", url, ":http:"], served)
+    rclone = Mount(("rclone", "mount", "--config", "/dev/null", "--daemon", "--http-url", url, ":http:"), served)
     return [
         Case("HTTP, empty cache, against curl", first_read, "GB/s", {"curl to a file": curl}, 0.7),
         Case("HTTP, empty cache, against rclone", first_read, "GB/s", {"rclone mount": partial(rate, rclone)}, None),

@@ -21,24 +21,27 @@ CACHE = FOLDER / "cache"
 
 # Reads the files, and returns how much work that was: GB, or thousands of reads.
 Reader = Callable[[list[Path]], float]
+Command = tuple[object, ...]  # All but the mount point.
 
 
 @dataclass(frozen=True)
 class Mount:
-    command: list[object]
+    command: Command
     expected: Path  # A folder of the files that it should serve.
     pattern: str = "{}"  # Where each is in the mount.
     warm: bool = False
 
 
 def ours(source: object, expected: Path, options: str = "", pattern: str = "tensors/{}", warm: bool = False) -> Mount:
-    return Mount(["tensormount", source, "-o", f"cache_dir={CACHE},{options}"], expected, pattern, warm)
+    return Mount(("tensormount", source, "-o", f"cache_dir={CACHE},{options}"), expected, pattern, warm)
 
 
 def settle() -> None:
     """Virtual machines hand free pages back to their host, and touching one again is slow."""
     os.sync()
-    mmap.mmap(-1, 1200 << 20, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+    with mmap.mmap(-1, 2 << 30, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[:: mmap.PAGESIZE] = bytes(len(memory) // mmap.PAGESIZE)
 
 
 def preload(path: Path) -> None:
@@ -46,7 +49,7 @@ def preload(path: Path) -> None:
 
 
 @contextmanager
-def mounted(command: list[object]) -> Iterator[None]:
+def mounted(command: Command) -> Iterator[None]:
     POINT.mkdir(exist_ok=True)
     run(*command, POINT)
     try:

@@ -12,15 +12,19 @@ namespace {
 
 class Cache : public test::WithFolder {
  protected:
+  static constexpr Extent kFirstByte{0, 1};
+
   static std::string Content(int number) { return test::Noise(300 * kKiB + number, number); }
 
   // Asks for blocks first to last - 1, and returns how many had to be decoded.
-  static uint64_t Read(Runtime& runtime, int first, int last, uint64_t taken = 1) {
+  static uint64_t Read(Runtime& runtime, int first, int last, Extent part = {0, kMaxSize}) {
     const uint64_t before = runtime.counters.blocks_decoded;
     for (int number = first; number < last; ++number) {
-      const Bytes block = runtime.cache.Get(MakeKey("test", number), taken, Keeping::kIfRoom, {},
-                                            [&] { return Bytes(Content(number)); });
-      EXPECT_TRUE(block.text() == Content(number)) << "block " << number;
+      const std::string content = Content(number);
+      const Extent within = part.Overlap({0, content.size()});
+      const Bytes bytes =
+          runtime.cache.Get(MakeKey("test", number), within, Keeping::kIfRoom, {}, [&] { return Bytes(content); });
+      EXPECT_TRUE(bytes.text() == content.substr(within.offset, within.size)) << "block " << number;
     }
     return runtime.counters.blocks_decoded - before;
   }
@@ -33,7 +37,7 @@ class Cache : public test::WithFolder {
     return decoded;
   }
 
-  Path DataFile() const { return folder() / "cache/blocks-v1.mdb"; }
+  Path DataFile() const { return folder() / "cache/blocks-v2.mdb"; }
 };
 
 TEST_F(Cache, OutlivesItsProcessAndIsPrivate) {
@@ -42,23 +46,33 @@ TEST_F(Cache, OutlivesItsProcessAndIsPrivate) {
   EXPECT_EQ(File(DataFile(), O_RDONLY).Status().st_mode & 0777, 0600);
 }
 
+TEST_F(Cache, ReadsBackAnyPartOfABlock) {
+  ReadAnew(0, 2);
+  Runtime runtime(Cached());
+  std::mt19937_64 random(3);
+  for (int round = 0; round < 100; ++round) {
+    EXPECT_EQ(Read(runtime, 0, 2, {random() % (300 * kKiB), 1 + random() % (uint64_t{1} << round % 20)}), 0);
+  }
+  EXPECT_EQ(runtime.counters.cache_hits, 2);
+}
+
 TEST_F(Cache, ManyReadersShareOneDecode) {
   Runtime runtime;
-  ParallelFor(16, 16, [&](size_t) { Read(runtime, 0, 30); });
+  ParallelFor(16, 16, [&](size_t) { Read(runtime, 0, 30, kFirstByte); });
   EXPECT_EQ(runtime.counters.blocks_decoded, 30);
 }
 
 TEST_F(Cache, MemoryIsBounded) {
   Runtime runtime({.cache = {.memory_bytes = 2 * kMiB}});
-  Read(runtime, 0, 20);
+  Read(runtime, 0, 20, kFirstByte);
   EXPECT_EQ(Read(runtime, 16, 20), 0);
   EXPECT_EQ(Read(runtime, 0, 10), 10);
 }
 
 TEST_F(Cache, AStreamDoesNotPushOutBlocksThatAreStillWanted) {
   Runtime runtime({.cache = {.memory_bytes = 16 * kMiB}});
-  Read(runtime, 0, 10);
-  Read(runtime, 10, 200, kMiB);
+  Read(runtime, 0, 10, kFirstByte);
+  Read(runtime, 10, 200);
   EXPECT_EQ(Read(runtime, 0, 10), 0);
 }
 
@@ -118,7 +132,7 @@ TEST_F(Cache, SurvivesBeingCutWhileOpen) {
 TEST_F(Cache, IsDiscardedIfItWasOpenWhenTheMachineWentDown) {
   ReadAnew(0, 5);
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder() / "cache"), {}), 2);  // Closing leaves no mark.
-  Write("cache/blocks-v1.mdb-open-an-earlier-boot", "");
+  Write("cache/blocks-v2.mdb-open-an-earlier-boot", "");
   EXPECT_EQ(ReadAnew(0, 5), 5);
   EXPECT_EQ(ReadAnew(0, 5), 0);
 }
