@@ -23,7 +23,7 @@ subdir('schemas')
 subdir('lib')
 subdir('fs')
 
-executable('tensormount', fs_sources, dependencies: fs_dep, install: true)
+program = executable('tensormount', fs_sources, dependencies: fs_dep, install: true)
 
 # The same program: it takes mount(8)'s arguments when called by this name.
 install_symlink(
@@ -31,6 +31,25 @@ install_symlink(
   install_dir: get_option('mount_helper_dir'),
   pointing_to: get_option('prefix') / get_option('bindir') / 'tensormount',
 )
+
+man = get_option('mandir')
+share = get_option('datadir')
+custom_target(
+  'manual',
+  input: 'scripts/make_manual.py',
+  output: ['tensormount.1', 'mount.tensormount.8', 'tensormount.bash', 'tensormount.fish', '_tensormount'],
+  command: [find_program('python3'), '@INPUT@', program, '@OUTDIR@'],
+  install: true,
+  install_dir: [
+    man / 'man1',
+    man / 'man8',
+    share / 'bash-completion/completions',
+    share / 'fish/vendor_completions.d',
+    share / 'zsh/site-functions',
+  ],
+)
+install_data('README.md', install_dir: share / 'doc/tensormount')
+install_subdir('docs', install_dir: share / 'doc/tensormount')
 
 if get_option('benchmarks')
   subdir('scripts/benchmark')

@@ -24,6 +24,7 @@ fs_sources = files(
   'daemon/mount_point.cc',
   'daemon/read_ahead.cc',
   'daemon/read_watch.cc',
+  'daemon/trail.cc',
   'daemon/unmount.cc',
 )
 

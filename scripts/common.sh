@@ -34,6 +34,17 @@ build() {
   ninja -C "$folder"
 }
 
+# build_sanitized address|thread: builds in build-address or build-thread. The first is instrumented for fuzzing too.
+build_sanitized() {
+  local flags=(-g1 -fno-omit-frame-pointer) sanitizers=thread compiler=g++
+  if [[ $1 == address ]]; then
+    need_packages clang libclang-rt-dev llvm
+    flags+=(-fsanitize=fuzzer-no-link -fno-sanitize-recover=all) sanitizers=address,undefined compiler=clang++
+  fi
+  CXX="$(command -v ccache) $compiler" build "build-$1" -Doptimization=1 -Db_sanitize=$sanitizers -Db_lundef=false \
+    -Dcpp_args="${flags[*]}"
+}
+
 # Puts a Python with tests/requirements.txt first on the PATH.
 use_test_python() {
   need_packages python3 python3-venv

@@ -2,15 +2,18 @@ import os
 import subprocess
 
 import pytest
-from support.tool import Mount, run
+from support.tool import Mount, is_mounted, run
 
 
 def pytest_addoption(parser):
     parser.addoption("--interop", action="store_true", help="also compare with other libraries on real models")
+    parser.addoption("--shipping", action="store_true", help="also build and install a package from a fresh clone")
+    parser.addoption("--soak", action="store_true", help="run the long versions of the fault and limit tests")
 
 
 def pytest_ignore_collect(collection_path, config):
-    return True if collection_path.name == "interop" and not config.getoption("--interop") else None
+    name = collection_path.name
+    return True if name in ("interop", "shipping") and not config.getoption(name) else None
 
 
 def pytest_sessionfinish(session):
@@ -31,6 +34,12 @@ def pytest_unconfigure(config):
 def own_folder_and_cache(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))
+
+
+@pytest.fixture
+def effort(request):
+    """Chooses between a quick amount of work and a long one."""
+    return lambda quick, long: long if request.config.getoption("soak") else quick
 
 
 @pytest.fixture
@@ -55,6 +64,6 @@ def mount(fuse, tmp_path):
         return Mount(source, points[-1], options, **keywords)
 
     yield start
-    for point in points:
+    for point in filter(is_mounted, dict.fromkeys(points)):
         if run("unmount", point, status=None).returncode != 0:
             subprocess.run(["fusermount3", "-uqz", point], check=False)

@@ -20,3 +20,12 @@ unit_tests = executable(
   build_by_default: false,
 )
 test('unit', unit_tests, protocol: 'gtest', timeout: 300)
+
+# Only clang can link it: see scripts/fuzz.
+executable(
+  'fuzzer',
+  files('fuzz/exercise.cc', 'fuzz/targets.cc'),
+  link_args: '-fsanitize=fuzzer',
+  dependencies: lib_dep,
+  build_by_default: false,
+)

@@ -40,6 +40,7 @@ enum ExitStatus { kSuccess = 0, kCheckFailed = 1, kWrongUsage = 2, kFailure = 3 
 
 // One file each.
 ExitStatus RunMount(const Arguments& arguments);
+ExitStatus RunMountHelper(const Arguments& arguments);
 ExitStatus RunUnmount(const Arguments& arguments);
 ExitStatus RunInfo(const Arguments& arguments);
 ExitStatus RunLs(const Arguments& arguments);

@@ -228,7 +228,7 @@ Command ParseMountHelperLine(std::vector<std::string> words) {
     throw UsageError("mount.tensormount", failure.what(), "use `mount -t tensormount SOURCE MOUNTPOINT [-o OPTIONS]`");
   }
   arguments.settings = ParseSettings(settings, arguments.source, sloppy->count() > 0);
-  return [arguments, pretend = fake->count() > 0] { return pretend ? kSuccess : RunMount(arguments); };
+  return [arguments, pretend = fake->count() > 0] { return pretend ? kSuccess : RunMountHelper(arguments); };
 }
 
 }  // namespace tensormount

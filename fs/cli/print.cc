@@ -6,6 +6,7 @@
 
 #include <numeric>
 
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -86,7 +87,7 @@ std::string TextTable::Aligned(const Row& row, const std::vector<size_t>& widths
     line.append(kGap, ' ');
   }
   line.erase(line.find_last_not_of(' ') + 1);
-  return row.alarming && secure_getenv("NO_COLOR") == nullptr ? "\x1b[1;31m" + line + "\x1b[0m" : line;
+  return row.alarming && FromEnvironment({"NO_COLOR"}).empty() ? "\x1b[1;31m" + line + "\x1b[0m" : line;
 }
 
 }  // namespace tensormount

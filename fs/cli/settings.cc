@@ -4,7 +4,6 @@
 
 #include <CLI/Error.hpp>
 #include <CLI/Validators.hpp>
-#include <charconv>
 
 #include "base/text.h"
 #include "cache/cache_folder.h"
@@ -44,12 +43,11 @@ struct Value {
     return views;
   }
   uint32_t Number(uint32_t least, uint32_t most, int base = 10) const {
-    uint32_t number = 0;
-    const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-    if (failure != std::errc() || *end != '\0' || number < least || number > most) {
+    const std::optional<uint64_t> number = ParseWhole(text, base);
+    if (!number || *number < least || *number > most) {
       Fail(base == 8 ? "an octal mask such as 027" : fmt::format("a number from {} to {}", least, most));
     }
-    return number;
+    return *number;
   }
 };
 
@@ -122,6 +120,7 @@ void Apply(const std::string& item, bool sloppy, Draft& draft) {
   const size_t equals = item.find('=');
   const Value value{item.substr(0, equals), equals == std::string::npos ? "" : item.substr(equals + 1)};
   const auto* option = std::ranges::find(kSettings, value.option, &Setting::name);
+  if (item == "nofail") draft.nofail = true;
   if (option == std::end(kSettings)) {
     if (sloppy || IsGeneric(value.option)) return;
     throw UsageError("-o " + value.option, "there is no such option", "`tensormount --help` lists them");

@@ -16,6 +16,7 @@ struct Settings {
   OpenOptions open;
   MountOptions mount;
   bool collection = false;
+  bool nofail = false;  // From fstab.
   std::vector<const View*> views = {kViews.begin(), kViews.end()};
 };
 

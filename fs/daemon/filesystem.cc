@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "base/log.h"
+#include "daemon/read_ahead.h"
 #include "source/compose.h"
 
 namespace tensormount {
@@ -217,7 +218,7 @@ Node Filesystem::NodeAt(Inode inode) const {
 }
 
 fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
-  const mode_t readers = served_.attributes.mode & node.readers;
+  const mode_t readers = served_.attributes.ModeFor(owner_.default_gid) & node.origin.ModeFor(owner_.default_gid);
   const uint64_t size = node.directory ? 0 : node.data->size();
   fuse_entry_param entry{.ino = inode, .attr_timeout = kForever, .entry_timeout = kForever};
   struct stat& status = entry.attr;

@@ -8,9 +8,9 @@
 #include <stop_token>
 
 #include "daemon/inodes.h"
-#include "daemon/read_ahead.h"
 #include "daemon/read_watch.h"
 #include "daemon/served.h"
+#include "daemon/trail.h"
 #include "source/runtime.h"
 
 namespace tensormount {
@@ -18,6 +18,8 @@ namespace tensormount {
 struct Owner {
   uid_t uid;
   gid_t gid;
+  // None if the user chose `gid`, and so means it to have what the source gives its own group.
+  std::optional<gid_t> default_gid;
 };
 
 // The tree over libfuse's low-level API. Nothing in it changes, so the kernel may cache all it is told.

@@ -105,15 +105,22 @@ void Mount(const MountRequest& request) {
   MountPoint::RequireFree(request.mount_point);  // Before opening the model, which can take long.
   Runtime runtime(request.runtime);
   Served served = request.open(runtime);
-  if (request.options.umask) served.attributes.mode = 0444 & ~*request.options.umask;
+  if (request.options.umask) served.attributes = {served.attributes.modified, 0444 & ~*request.options.umask};
 
   const Interrupts interrupts(StopSession);
-  const Owner owner{request.options.uid.value_or(getuid()), request.options.gid.value_or(getgid())};
+  const Owner owner{request.options.uid.value_or(getuid()), request.options.gid.value_or(getgid()),
+                    request.options.gid ? std::nullopt : std::optional(getgid())};
   Filesystem filesystem(served, owner, runtime, interrupts.token(), [&] {
     if (background && !background->Detach()) kill(getpid(), SIGTERM);
   });
   const MountPoint mount_point(request.mount_point);
   const auto session = StartSession(request, mount_point.path(), filesystem);
+  // fusermount3 unmounts only if the connection is dead by the time its socket closes. A killed process releases its
+  // highest descriptor first.
+  const File first_to_go(request.options.auto_unmount ? fcntl(fuse_session_fd(session.get()), F_DUPFD_CLOEXEC,
+                                                              fuse_session_fd(session.get()) + 16)
+                                                      : -1,
+                         "/dev/fuse");
   if (interrupts.token().stop_requested()) throw Cancelled();
   Serve(*session, runtime);
 }

@@ -77,6 +77,12 @@ Bytes Buffer::ShareFirst(size_t size) && {
 
 size_t Buffer::Footprint(size_t size) { return size < kGranule ? size : RoundUp(size, kGranule); }
 
+std::shared_ptr<uint8_t> ZeroPages(size_t size) {
+  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  return {static_cast<uint8_t*>(start), [size](uint8_t* data) { munmap(data, size); }};
+}
+
 Bytes CopyOf(ByteSpan bytes) {
   Buffer copy(bytes.size());
   std::copy_n(bytes.data(), bytes.size(), copy.data());

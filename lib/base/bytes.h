@@ -66,4 +66,7 @@ class Buffer {
 
 Bytes CopyOf(ByteSpan bytes);
 
+// Zeros that take memory only where they are written to.
+std::shared_ptr<uint8_t> ZeroPages(size_t size);
+
 }  // namespace tensormount

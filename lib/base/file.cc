@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "base/error.h"
 
 namespace tensormount {
@@ -20,8 +21,7 @@ File::~File() {
 }
 
 File File::Temporary() {
-  const char* chosen = secure_getenv("TMPDIR");
-  const std::string folder = chosen != nullptr && *chosen != '\0' ? chosen : "/var/tmp";
+  const std::string folder = FromEnvironment({"TMPDIR"}, "/var/tmp");
   const std::string name = "a temporary file in " + folder + " (TMPDIR)";
   std::string path = folder + "/tensormount-XXXXXX";
   const int descriptor = mkostemp(path.data(), O_CLOEXEC);

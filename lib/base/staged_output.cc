@@ -38,6 +38,12 @@ File Claim(const Path& staging, const Path& destination) {
   return lock;
 }
 
+std::optional<std::pair<dev_t, ino_t>> IdentityOf(const Path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return std::pair(status.st_dev, status.st_ino);
+}
+
 bool IsFolder(const Path& path) { return fs::is_directory(fs::symlink_status(path)); }
 
 }  // namespace
@@ -47,6 +53,9 @@ StagedOutput::StagedOutput(Destination destination)
       name_(destination_.path.filename()),
       staging_(StagingFor(destination_.path)),
       lock_([&] {
+        for (const Path& source : destination_.sources) {
+          if (const auto identity = IdentityOf(source)) sources_.insert(*identity);
+        }
         if (!IsFolder(destination_.path)) RequireReplaceable(destination_.path);
         return Claim(staging_, destination_.path);
       }()) {}
@@ -86,10 +95,8 @@ void StagedOutput::RequireReplaceable(const Path& existing) const {
   std::error_code ignored;
   const fs::file_status status = fs::symlink_status(existing, ignored);
   if (!fs::exists(status)) return;
-  for (const Path& source : destination_.sources) {
-    if (fs::equivalent(source, existing, ignored)) {
-      throw Error(existing.string(), "it is part of the model being read", "choose another destination");
-    }
+  if (const auto identity = IdentityOf(existing); identity && sources_.contains(*identity)) {
+    throw Error(existing.string(), "it is part of the model being read", "choose another destination");
   }
   if (fs::is_other(fs::status(existing, ignored))) {
     throw Error(existing.string(), "it is a device or a pipe", "name a file, or use `tensormount cat`");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,7 @@ class StagedOutput {
   void PlanMoves(const Move& move, std::vector<Move>& moves) const;
 
   Destination destination_;
+  std::set<std::pair<dev_t, ino_t>> sources_;
   std::string name_;
   Path staging_;
   File lock_;

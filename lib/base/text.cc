@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 namespace tensormount {
 namespace {
@@ -86,6 +87,13 @@ std::string HumanSize(uint64_t bytes) {
 
 std::string Counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::optional<uint64_t> ParseWhole(std::string_view text, int base) {
+  uint64_t number = 0;
+  const auto [end, failure] = std::from_chars(text.begin(), text.end(), number, base);
+  if (failure != std::errc() || end != text.end()) return std::nullopt;
+  return number;
 }
 
 bool NaturalLess(std::string_view a, std::string_view b) {

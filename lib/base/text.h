@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,6 +23,9 @@ std::string HumanSize(uint64_t bytes);
 
 // "1 tensor", "2 tensors"
 std::string Counted(uint64_t count, std::string_view noun);
+
+// None unless all of `text` is one whole number that fits.
+std::optional<uint64_t> ParseWhole(std::string_view text, int base = 10);
 
 // Orders runs of digits by value, so that layer 2 comes before layer 10.
 bool NaturalLess(std::string_view a, std::string_view b);

@@ -1,7 +1,8 @@
 #pragma once
 
 // Compiles a function for each instruction set worth having, and picks one when the program starts. Its loops are plain
-// C++ that the compiler vectorises. ARM64 needs no choice, since NEON is always there.
+// C++ that the compiler vectorises. ARM64 needs no choice, since NEON is always there. A sanitizer is not ready when
+// the choice is made, so those builds have only the baseline, and test it.
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
 #define TENSORMOUNT_VECTORISED __attribute__((target_clones("avx2", "default"), flatten))
 #else

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <pwd.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include <fstream>
 #include <thread>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -42,6 +44,22 @@ void RequirePrivate(const Path& file) {
   }
 }
 
+// Anyone can create a folder of the expected name in a place like /var/tmp, and could then swap the files in it.
+void RequireNotPlanted(const File& folder) {
+  const uid_t owner = folder.Status().st_uid;
+  struct stat parent {};
+  if (owner != geteuid() && owner != 0 && stat(Path(folder.name()).parent_path().c_str(), &parent) == 0 &&
+      (parent.st_mode & S_IWOTH) != 0) {
+    throw Error(folder.name(), "it is another user's", kOtherFolder);
+  }
+}
+
+// Whether LMDB's map may simply not fit.
+bool IsAddressSpaceLimited() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
 // Commits are not synced, so a power cut can corrupt the file. Each process therefore leaves a mark, named after this
 // boot, until it has synced and closed the store.
 constexpr std::string_view kMark = "blocks-v2.mdb-open-";
@@ -57,17 +75,15 @@ Path LockFileOf(Path data_file) { return data_file += "-lock"; }
 }  // namespace
 
 Path CacheFolder::Default() {
-  const auto variable = [](const char* name) {
-    const char* value = secure_getenv(name);
-    return Path(value != nullptr ? value : "");
-  };
-  if (const Path base = variable("XDG_CACHE_HOME"); base.is_absolute()) return base / "tensormount";
-  Path home = variable("HOME");
-  if (!home.is_absolute()) {  // As under fstab.
-    const passwd* user = getpwuid(geteuid());
-    home = user != nullptr ? user->pw_dir : "/var/tmp";
+  if (const Path base = FromEnvironment({"XDG_CACHE_HOME"}); base.is_absolute()) return base / "tensormount";
+  // fstab sets no HOME, and a service's or container's user may have none to write to.
+  const passwd* user = getpwuid(geteuid());
+  for (const Path home : {FromEnvironment({"HOME"}), std::string(user != nullptr ? user->pw_dir : "")}) {
+    if (home.is_absolute() && (access(home.c_str(), W_OK) == 0 || access((home / ".cache").c_str(), W_OK) == 0)) {
+      return home / ".cache/tensormount";
+    }
   }
-  return home / ".cache/tensormount";
+  return "/var/tmp/tensormount-" + std::to_string(geteuid());
 }
 
 bool CacheFolder::HasStore() const { return access(DataFile().c_str(), F_OK) == 0; }
@@ -78,6 +94,7 @@ std::shared_ptr<Store> CacheFolder::Open(uint64_t budget) const {
   if (mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) throw SystemError(path_.string(), "create it");
   const File lock = Lock();
   if (IsRemote(lock)) throw Error(path_.string(), "it is on a network filesystem", kOtherFolder);
+  RequireNotPlanted(lock);
   RequirePrivate(DataFile());
   RequirePrivate(LockFileOf(DataFile()));
   if (!HasStore()) RemoveFiles();  // A mount may still be using the lock file of a deleted store.
@@ -86,11 +103,13 @@ std::shared_ptr<Store> CacheFolder::Open(uint64_t budget) const {
     return OpenMarked(budget);
   } catch (const lmdb::Failure& failure) {
     // EINVAL and ENOMEM are how nonsense in the header comes back from mmap.
-    if (!failure.is_damage() && failure.code() != EINVAL && failure.code() != ENOMEM) throw;
+    const bool is_nonsense = failure.code() == EINVAL || (failure.code() == ENOMEM && !IsAddressSpaceLimited());
+    if (!failure.is_damage() && !is_nonsense) throw;
+    RemoveFiles();
+    std::shared_ptr<Store> empty = OpenMarked(budget);
     LogWarning(DataFile().string() + ": cannot open the cache (" + failure.what() + "); starting an empty one");
+    return empty;
   }
-  RemoveFiles();
-  return OpenMarked(budget);
 }
 
 void CacheFolder::DiscardIfCutOff() const {
@@ -105,17 +124,29 @@ void CacheFolder::DiscardIfCutOff() const {
 
 std::shared_ptr<Store> CacheFolder::OpenMarked(uint64_t budget) const {
   std::string mark = path_ / (MarkOfThisBoot() + "-XXXXXX");
-  const File created(mkostemp(mark.data(), O_CLOEXEC), mark);
-  if (created.descriptor() < 0) throw SystemError(path_.string(), "write to it");
-  created.Sync();
+  const auto held = std::make_shared<const File>(mkostemp(mark.data(), O_CLOEXEC), path_);
+  if (held->descriptor() < 0) throw SystemError(path_.string(), "write to it");
+  flock(held->descriptor(), LOCK_EX);
+  held->Sync();
   try {
-    return {new Store(DataFile(), budget), [mark](const Store* closing) {
-              const std::unique_ptr<const Store> store(closing);
-              if (store->Sync()) unlink(mark.c_str());
-            }};
+    std::shared_ptr<Store> opened(new Store(DataFile(), budget), [mark, held](const Store* closing) {
+      const std::unique_ptr<const Store> store(closing);
+      if (store->Sync()) unlink(mark.c_str());
+    });
+    RemoveMarksOfTheKilled();
+    return opened;
   } catch (const lmdb::Failure&) {
     unlink(mark.c_str());
     throw;
+  }
+}
+
+// Ours stands for theirs from now on.
+void CacheFolder::RemoveMarksOfTheKilled() const {
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
+    if (!entry.path().filename().string().starts_with(kMark)) continue;
+    const File mark(open(entry.path().c_str(), O_RDONLY | O_CLOEXEC), entry.path());
+    if (flock(mark.descriptor(), LOCK_EX | LOCK_NB) == 0) unlink(entry.path().c_str());
   }
 }
 

@@ -11,7 +11,7 @@ class CacheFolder {
  public:
   explicit CacheFolder(Path path) : path_(std::move(path)) {}
 
-  // $XDG_CACHE_HOME/tensormount, or the same under the home folder.
+  // $XDG_CACHE_HOME/tensormount, the same under the home folder, or failing that a folder in /var/tmp.
   static Path Default();
 
   const Path& path() const { return path_; }
@@ -29,6 +29,7 @@ class CacheFolder {
   Path DataFile() const;
   void RemoveFiles() const;
   void DiscardIfCutOff() const;
+  void RemoveMarksOfTheKilled() const;
   std::shared_ptr<Store> OpenMarked(uint64_t budget) const;
 
   Path path_;

@@ -143,6 +143,7 @@ void DiskTier::WriteBatch(std::unique_lock<std::mutex>& lock) {
     if (store.FileStatus().st_nlink == 0) {  // Cleared or deleted: the next batch starts a new store.
       const std::lock_guard lock(store_mutex_);
       store_.reset();
+      LogWarning(folder_.path().string() + ": the cache has been deleted; starting an empty one");
       return;
     }
     gather(store.batch_bytes());

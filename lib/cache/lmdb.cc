@@ -59,6 +59,11 @@ Environment::Environment(const Path& file, uint64_t map_size) {
   ForgetDeadReaders();
 }
 
+// Closing writes to the lock file's map, which may have been cut.
+void Environment::Close(MDB_env* environment) {
+  SurvivesFaults([&] { mdb_env_close(environment); });
+}
+
 struct stat Environment::FileStatus() const {
   int descriptor = -1;
   struct stat status {};

@@ -39,7 +39,9 @@ class Environment {
 
  private:
   friend class Transaction;
-  Handle<MDB_env, mdb_env_close> handle_;
+  static void Close(MDB_env* environment);
+
+  Handle<MDB_env, Close> handle_;
   mutable std::shared_mutex mapping_;  // Shared by transactions; held alone to remap.
 };
 

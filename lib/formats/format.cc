@@ -2,6 +2,7 @@
 
 #include "formats/formats.h"
 #include "formats/refused.h"
+#include "model/joiner.h"
 #include "source/wrapper.h"
 
 namespace tensormount {
@@ -14,16 +15,27 @@ Input::Input(FolderPtr siblings, std::string file_name, SourcePtr stored_file, R
     : folder(std::move(siblings)),
       name(std::move(file_name)),
       stored(std::move(stored_file)),
-      file(Unwrap(stored, shared_runtime)),
-      runtime(shared_runtime) {}
+      format(RequireFormat(Probe(stored))),
+      runtime(shared_runtime) {
+  file = Unwrap(stored, runtime, [this](const SourcePtr& padded_start) {
+    Input start = *this;
+    start.file = padded_start;
+    return format.read_header != nullptr ? format.read_header(start).reach() : 0;
+  });
+}
 
-Input Input::Sibling(const std::string& sibling) const {
+std::string Input::SiblingName(const std::string& sibling) const {
   const std::optional<std::string> found = FindStored(*folder, sibling);
   if (!found) {
     throw Error(folder->Describe(sibling), "this part of " + name + " is missing",
                 "download it too, or name its folder with -o shards=DIR");
   }
-  return {folder, *found, folder->Open(*found), runtime};
+  return *found;
+}
+
+Input Input::Sibling(const std::string& sibling) const {
+  const std::string found = SiblingName(sibling);
+  return {folder, found, folder->Open(found), runtime};
 }
 
 std::string Input::Stem() const { return Path(WithoutWrapperSuffix(name)).stem(); }
@@ -41,18 +53,35 @@ const Format& RequireFormat(const Probe& probe) {
               "check that it is the weights file and is complete; `tensormount --help` lists the formats");
 }
 
-Model ReadModel(const Input& input) {
-  Model model = RequireFormat(Probe(input.stored)).read(input);
+Model ReadModel(const Input& input) try {
+  Model model = input.format.read(input);
+  RequireWithinLimits(model, input.stored->name());
   model.files.insert(model.files.begin(), input.AsModelFile());
   return model;
+} catch (const std::bad_alloc&) {
+  throw SystemError(input.stored->name(), "hold its header", ENOMEM);
 }
 
-Model ReadShards(size_t count, Runtime& runtime, const std::function<Model(size_t)>& read) {
-  Model model;
-  ParallelInOrder(count, runtime.threads, [&](size_t index) -> OrderedStep {
-    return [&model, shard = std::make_shared<Model>(read(index))] { model.Absorb(std::move(*shard)); };
+Model ReadShards(const Input& leader, Model first, size_t count, const std::function<Model(size_t)>& read) {
+  Joiner joiner(leader.stored->name());
+  joiner.Add(std::move(first));
+  ParallelInOrder(count, leader.runtime.threads, [&](size_t index) -> OrderedStep {
+    return [&joiner, shard = std::make_shared<Model>(read(index))] { joiner.Add(std::move(*shard)); };
   });
-  return model;
+  return std::move(joiner.whole());
+}
+
+Model ReadSiblings(const Input& one, const std::vector<std::string>& names,
+                   const std::function<Model(const Input&, size_t)>& read) {
+  return ReadShards(one, {}, names.size(), [&](size_t index) {
+    const Input shard = one.Sibling(names[index]);
+    if (&shard.format != &one.format) {
+      throw Error(shard.file->name(), "it is in another format than the rest of its set", kFetchAgain);
+    }
+    Model part = read(shard, index);
+    if (shard.name != one.name) part.files.push_back(shard.AsModelFile());
+    return part;
+  });
 }
 
 std::optional<std::string> FindStored(const Folder& folder, const std::string& name) {

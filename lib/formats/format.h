@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/limits.h"
 #include "model/model.h"
 #include "source/folder.h"
 #include "source/runtime.h"
@@ -21,11 +22,15 @@ struct Probe {
   std::string_view head;  // The first few KiB, from inside any gzip or zstd.
 };
 
+struct Format;
+
 // One file of a model, and where its siblings are.
 struct Input {
+  // Throws unless it is in a format that can be read.
   Input(FolderPtr siblings, std::string file_name, SourcePtr stored_file, Runtime& shared_runtime);
 
-  // The file that this one calls `sibling`, or that with .gz or .zst added. Throws if it is missing.
+  // The file that this one calls `sibling`, or that with .gz or .zst added. These throw if it is missing.
+  std::string SiblingName(const std::string& sibling) const;
   Input Sibling(const std::string& sibling) const;
   // The name without its folder or extensions, for a tensor that has no other.
   std::string Stem() const;
@@ -34,6 +39,7 @@ struct Input {
   FolderPtr folder;
   std::string name;
   SourcePtr stored;
+  const Format& format;
   SourcePtr file;  // `stored`, unwrapped.
   Runtime& runtime;
 };
@@ -45,6 +51,9 @@ struct Format {
   // For formats with sets: the names of the files that belong with this one. They need not all exist.
   std::vector<std::string> (*members)(const Input&) = nullptr;
   bool is_index = false;  // Holds no tensors itself, and its members do not lead back to it.
+  // If the header lies before all the data: reads one file from that alone, whatever follows. It tells a compressed
+  // model of zeros from a bomb.
+  Model (*read_header)(const Input&) = nullptr;
 };
 
 // The first format of the table that recognises the file, or null.
@@ -55,8 +64,12 @@ const Format& RequireFormat(const Probe& probe);
 // Reads `input`, and the rest of its set if it says what that is.
 Model ReadModel(const Input& input);
 
-// Joins the models that read(0) to read(count - 1) return. They are read at once, which matters far from the disk.
-Model ReadShards(size_t count, Runtime& runtime, const std::function<Model(size_t)>& read);
+// Joins to `first` the models that read(0) to read(count - 1) return. They are read at once, which matters far from
+// the disk.
+Model ReadShards(const Input& leader, Model first, size_t count, const std::function<Model(size_t)>& read);
+// For a set whose files all have the format of `one`, which is among `names`.
+Model ReadSiblings(const Input& one, const std::vector<std::string>& names,
+                   const std::function<Model(const Input&, size_t)>& read);
 
 // The name under which `folder` has `name`: itself, or with a wrapper's suffix.
 std::optional<std::string> FindStored(const Folder& folder, const std::string& name);

@@ -2,7 +2,6 @@
 // part.
 #include <fmt/format.h>
 
-#include <charconv>
 #include <cmath>
 
 #include "base/json.h"
@@ -41,9 +40,8 @@ class Header {
   std::optional<uint64_t> Number(std::string_view key) const {
     const auto entry = std::ranges::find(metadata_, key, &MetadataEntry::key);
     if (entry == metadata_.end()) return std::nullopt;
-    uint64_t number = 0;
-    const auto [end, failure] = std::from_chars(entry->value.data(), entry->value.data() + entry->value.size(), number);
-    if (failure != std::errc() || *end != '\0') in_.Fail(fmt::format("{} is not a whole number", key));
+    const std::optional<uint64_t> number = ParseWhole(entry->value);
+    if (!number) in_.Fail(fmt::format("{} is not a whole number", key));
     return number;
   }
 
@@ -197,9 +195,8 @@ bool Recognise(const Probe& probe) { return probe.head.starts_with("GGUF") || pr
 std::vector<std::string> PartNames(const Input& input) {
   const std::string name = WithoutWrapperSuffix(input.name);
   const size_t of = name.rfind("-of-");
-  uint16_t count = 0;
   if (of == std::string::npos || of < 6 || name.size() < of + 9) return {};
-  std::from_chars(&name[of + 4], &name[of + 9], count);
+  const uint64_t count = ParseWhole(name.substr(of + 4, 5)).value_or(0);
   std::vector<std::string> names;
   while (names.size() < count) {
     names.push_back(fmt::format("{}{:05}{}", name.substr(0, of - 5), names.size() + 1, name.substr(of)));
@@ -213,11 +210,7 @@ Model ReadSet(const Input& input, uint64_t count, std::optional<uint64_t> tensor
     throw Error(input.file->name(), fmt::format("it is one of {} parts, but its name does not say so", count),
                 fmt::format("name them NAME-00001-of-{:05}.gguf and so on", count));
   }
-  Model model = ReadShards(count, input.runtime, [&](size_t number) {
-    const Input part = input.Sibling(names[number]);
-    if (&RequireFormat(Probe(part.stored)) != &kGguf) {
-      throw Error(part.file->name(), "this part is not GGUF", kFetchAgain);
-    }
+  Model model = ReadSiblings(input, names, [&](const Input& part, size_t number) {
     Header header(part.file);
     if (header.Number("split.no") != number || header.Number("split.count") != count) {
       throw Error(part.file->name(), fmt::format("it is not part {} of {}", number + 1, count),
@@ -225,7 +218,6 @@ Model ReadSet(const Input& input, uint64_t count, std::optional<uint64_t> tensor
     }
     Model shard = std::move(header).ReadTensors();
     std::erase_if(shard.metadata, [](const MetadataEntry& entry) { return entry.key == "split.no"; });
-    if (part.name != input.name) shard.files.push_back(part.AsModelFile());
     return shard;
   });
   if (const size_t found = model.tensors.size() + model.skipped.size(); found != tensor_count.value_or(found)) {
@@ -241,8 +233,10 @@ Model Read(const Input& input) {
   return count > 1 ? ReadSet(input, count, header.Number("split.tensors.count")) : std::move(header).ReadTensors();
 }
 
+Model ReadHeader(const Input& input) { return Header(input.file).ReadTensors(); }
+
 }  // namespace
 
-const Format kGguf = {Recognise, Read, PartNames};
+const Format kGguf = {.recognise = Recognise, .read = Read, .members = PartNames, .read_header = ReadHeader};
 
 }  // namespace tensormount

@@ -2,27 +2,90 @@
 
 #include <fmt/core.h>
 
+#include "base/json.h"
 #include "base/text.h"
+#include "model/limits.h"
 #include "source/compose.h"
 #include "source/stream.h"
 
 namespace tensormount {
+namespace {
+
+constexpr uint64_t kLargestJson = 512 * kMiB;
+constexpr uint64_t kMostValues = 16 * kMostTensors;
+constexpr size_t kDeepest = 1000;
+
+// The parser needs ten times the text's size in memory before it looks at any of it. So the limits are enforced here,
+// as the text arrives.
+class Gauge {
+ public:
+  explicit Gauge(std::string file) : file_(std::move(file)) {}
+
+  void Take(ByteSpan text) {
+    for (const uint8_t byte : text) {
+      if (in_string_) {
+        in_string_ = is_escaped_ || byte != '"';
+        is_escaped_ = !is_escaped_ && byte == '\\';
+      } else if (byte == '"') {
+        in_string_ = true;
+      } else if (byte == ',') {
+        RequireAtMost(++commas_.back(), kMostTensors, "entries in one JSON object or list", file_);
+        RequireAtMost(++values_, kMostValues, "JSON values", file_);
+      } else if (byte == '{' || byte == '[') {
+        RequireAtMost(commas_.size(), kDeepest, "levels of nested JSON", file_);
+        commas_.push_back(0);
+        ++values_;
+      } else if ((byte == '}' || byte == ']') && commas_.size() > 1) {
+        commas_.pop_back();
+      }
+    }
+  }
+
+ private:
+  std::string file_;
+  std::vector<uint64_t> commas_ = {0};  // In each open object or list.
+  uint64_t values_ = 0;
+  bool in_string_ = false;
+  bool is_escaped_ = false;
+};
+
+// simdjson does not say where a mistake is, and whoever has edited an index needs to know.
+std::string DescribeMistake(const std::string& text, simdjson::error_code failure) {
+  try {
+    const auto keep_nothing = [](int, Json::parse_event_t, Json&) { return false; };
+    if (text.size() < 16 * kMiB) std::ignore = Json::parse(text, keep_nothing);
+  } catch (const Json::exception& mistake) {
+    const std::string_view message = mistake.what();
+    return std::string(message.substr(message.find("] ") + 2, 200));
+  }
+  return simdjson::error_message(failure);
+}
+
+}  // namespace
 
 JsonInput::JsonInput(const Source& file, Extent extent, std::string_view what) {
   if (extent.size > kLargestJson) {
     throw FormatError(file.name(), extent.offset, fmt::format("{} is larger than {}", what, HumanSize(kLargestJson)),
                       "split the model into shards");
   }
+  const auto fail = [&](std::string_view mistake) {
+    throw FormatError(file.name(), extent.offset, fmt::format("{} is not a valid JSON object ({})", what, mistake),
+                      "correct it, or download it again");
+  };
   std::string text;
   text.reserve(extent.size + simdjson::SIMDJSON_PADDING);
-  Stream(*Slice(file.shared_from_this(), extent), {}, [&](ByteSpan bytes) { text += AsText(bytes); });
+  Gauge gauge(file.name());
+  Stream(*Slice(file.shared_from_this(), extent), {}, [&](ByteSpan bytes) {
+    if (AsText(bytes).find('\0') != std::string_view::npos) fail("it holds binary data");
+    gauge.Take(bytes);
+    text += AsText(bytes);
+  });
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);  // As Windows editors save it.
+
   simdjson::dom::parser parser;
-  if (const simdjson::error_code failure = parser.parse_into_document(document_, text).get(root_)) {
-    throw FormatError(file.name(), extent.offset,
-                      fmt::format("{} is not a valid JSON object ({})", what, simdjson::error_message(failure)),
-                      kFetchAgain);
-  }
+  const simdjson::error_code failure = parser.parse_into_document(document_, text).get(root_);
+  if (failure == simdjson::MEMALLOC) throw std::bad_alloc();
+  if (failure != simdjson::SUCCESS) fail(DescribeMistake(text, failure));
 }
 
 std::string MetadataText(simdjson::dom::element value) {

@@ -8,8 +8,6 @@
 
 namespace tensormount {
 
-inline constexpr uint64_t kLargestJson = 512 * kMiB;
-
 // A JSON object from a model's file. What it hands out lasts as long as it does.
 class JsonInput {
  public:

@@ -55,7 +55,7 @@ Shape ReadShape(Cursor& in, const Item& item) {
 std::vector<Item> ReadItems(Cursor& in) {
   const auto count = in.Read<uint64_t>("the item count");
   in.RequireRoom(count, sizeof(ItemHeader), "the item headers");
-  if (count > kMostTensors) in.Fail("it has more items than the limit", kFetchAgain);
+  RequireAtMost(count, kMostTensors, "tensors", in.source()->name());
   std::vector<Item> items;
   while (items.size() < count) {
     items.push_back({in.Read<ItemHeader>("the item headers")});
@@ -111,6 +111,6 @@ void marian::AddItem(Tensor item, Model& model) {
   }
 }
 
-const Format kMarian = {Recognise, Read};
+const Format kMarian = {.recognise = Recognise, .read = Read, .read_header = Read};
 
 }  // namespace tensormount

@@ -1,5 +1,6 @@
 #include "formats/marian.h"
 #include "formats/writer.h"
+#include "model/limits.h"
 #include "source/compose.h"
 
 namespace tensormount {

@@ -1,99 +1,19 @@
-// NumPy's .npy, a header that is a Python dictionary and then the elements; and .npz, a zip of those.
+// NumPy's .npy, a header and then the elements; and .npz, a zip of those.
 #include "formats/numpy.h"
-
-#include <fmt/core.h>
-
-#include <charconv>
-#include <map>
 
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/marian.h"
+#include "formats/npy_header.h"
 #include "model/layout.h"
 #include "source/compose.h"
 
 namespace tensormount {
 namespace {
 
-constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr std::string_view kSpace = " \t\r\n";
-constexpr uint64_t kLargestHeader = kMiB;
-
-struct Header {
-  std::string descr;
-  bool fortran_order = false;
-  Shape shape;
-  uint64_t size = 0;
-};
-
-std::string_view Trimmed(std::string_view text, std::string_view junk = kSpace) {
-  text.remove_prefix(std::min(text.find_first_not_of(junk), text.size()));
-  return text.substr(0, text.find_last_not_of(junk) + 1);
-}
-
-// The parts of a bracketed Python literal, split at the commas and colons that are its own.
-std::vector<std::string_view> PartsOf(std::string_view literal) {
-  std::vector<std::string_view> parts;
-  int depth = 0;
-  char quote = 0;
-  for (size_t at = 0, start = 1; at < literal.size(); ++at) {
-    const char c = literal[at];
-    if (quote != 0) {
-      if (c == '\\') ++at;
-      if (c == quote) quote = 0;
-    } else if (c == '\'' || c == '"') {
-      quote = c;
-    } else if (c == '(' || c == '[' || c == '{') {
-      ++depth;
-    } else if (c == ')' || c == ']' || c == '}' ? --depth == 0 : depth == 1 && (c == ',' || c == ':')) {
-      if (const std::string_view part = Trimmed(literal.substr(start, at - start)); !part.empty()) {
-        parts.push_back(part);
-      }
-      start = at + 1;
-    }
-  }
-  return parts;
-}
-
-std::optional<Header> ParseDictionary(std::string_view text) {
-  const std::vector<std::string_view> parts = PartsOf(Trimmed(text));
-  if (parts.size() != 6) return std::nullopt;
-  std::map<std::string_view, std::string_view> fields;
-  for (size_t i = 0; i < parts.size(); i += 2) fields[Trimmed(parts[i], "'\"")] = parts[i + 1];
-  Header header{std::string(Trimmed(fields["descr"], "'\"")), fields["fortran_order"] == "True"};
-  if (header.descr.empty() || (!header.fortran_order && fields["fortran_order"] != "False") ||
-      !fields["shape"].starts_with('(') || !fields["shape"].ends_with(')')) {
-    return std::nullopt;
-  }
-  for (std::string_view number : PartsOf(fields["shape"])) {
-    number = Trimmed(number, "L");  // Python 2's long.
-    const auto [end, failure] = std::from_chars(number.begin(), number.end(), header.shape.emplace_back());
-    if (failure != std::errc() || end != number.end()) return std::nullopt;
-  }
-  return header;
-}
-
-// `peek` gives that many bytes from the start. `where` names the array's file in an error.
-Header ReadHeader(const std::function<Bytes(size_t)>& peek, const std::string& where) {
-  Bytes head = peek(256);
-  if (head.size() < 12) throw FormatError(where, head.size(), "the file ends inside the header", kFetchAgain);
-  const uint8_t version = head.data()[6];
-  if (version < 1 || version > 3) {
-    throw FormatError(where, 6, fmt::format(".npy version {} is unknown", version), "save it again with numpy.save");
-  }
-  const Extent text =
-      version == 1 ? Extent{10, Load<uint16_t>(head.data() + 8)} : Extent{12, Load<uint32_t>(head.data() + 8)};
-  if (text.size > kLargestHeader) throw FormatError(where, 8, "the header claims more than 1 MiB", kFetchAgain);
-  if (text.end() > head.size()) head = peek(text.end());
-  if (text.end() > head.size()) throw FormatError(where, head.size(), "the file ends inside the header", kFetchAgain);
-  std::optional<Header> header = ParseDictionary(head.Part(text).text());
-  if (!header) {
-    throw FormatError(where, text.offset, "the header is not a dictionary of descr, fortran_order and shape",
-                      kFetchAgain);
-  }
-  header->size = text.end();
-  return *header;
-}
+using npy::Header;
+using npy::kMagic;
+using npy::ReadHeader;
 
 std::string WhyUnservable(std::string_view type) {
   if (type.starts_with('S') || type.starts_with('U')) return "it holds strings";
@@ -105,7 +25,7 @@ std::string WhyUnservable(std::string_view type) {
 // False if it is skipped.
 bool AddArray(const std::string& name, const Header& header, const SourcePtr& file, const std::string& where,
               Runtime& runtime, Model& model) {
-  const std::string_view type = Trimmed(header.descr, "<>|=");
+  const std::string_view type = std::string_view(header.descr).substr(header.descr.find_first_of("<>|=") == 0 ? 1 : 0);
   const DType* dtype = type == "f1" ? &dtypes::kF8E5M2 : TypeOfCode(kNumPyTypes, type);  // f1 is from ml_dtypes.
   if (dtype == nullptr) {
     model.skipped.push_back({name, WhyUnservable(type)});
@@ -120,7 +40,13 @@ bool AddArray(const std::string& name, const Header& header, const SourcePtr& fi
     data = Gather(data, dtype->block_bytes, header.shape, ColumnMajorStrides(header.shape), runtime);
   }
   if (header.descr.starts_with('>')) data = FromBigEndian(data, *dtype);
-  marian::AddItem({name, dtype, header.shape, std::move(data)}, model);  // Marian's training output is a .npz.
+  // Marian's training output is a .npz, with an item or two of text. More could be a bomb, since they are read now.
+  constexpr size_t kMostTexts = 4;
+  if (model.metadata.size() < kMostTexts) {
+    marian::AddItem({name, dtype, header.shape, std::move(data)}, model);
+  } else {
+    model.tensors.push_back({name, dtype, header.shape, std::move(data)});
+  }
   return true;
 }
 
@@ -151,7 +77,10 @@ bool AddMember(const Input& input, const ZipMember& member, Model& model) {
       return false;
     }
     const Header header = ReadHeader(peek, where);
-    const SourcePtr file = OpenMember(input.file, member, input.runtime);
+    // Its first read inflates all of it, so its header must account for that.
+    const bool is_mostly_array =
+        Product(header.shape).value_or(kMaxSize) >= member.size / (2 * dtypes::kC128.block_bytes);
+    const SourcePtr file = (is_mostly_array ? OpenMember : OpenMemberToParse)(input.file, member, input.runtime);
     if (Product(header.shape) == 0) file->Head(1);  // No later read would check it.
     return AddArray(name, header, file, where, input.runtime, model);
   } catch (const CheckError& damage) {
@@ -163,6 +92,7 @@ bool AddMember(const Input& input, const ZipMember& member, Model& model) {
 }
 
 Model ReadNpz(const Input& input, std::vector<ZipMember>& members) {
+  RequireAtMost(members.size(), kMostTensors, "arrays", input.file->name());
   Model model{.format = "numpy"};
   std::erase_if(members, [&](const ZipMember& member) { return AddMember(input, member, model); });
   if (model.tensors.empty() && !model.skipped.empty() && std::ranges::all_of(model.skipped, &Skipped::is_damage)) {
@@ -173,7 +103,7 @@ Model ReadNpz(const Input& input, std::vector<ZipMember>& members) {
 
 }  // namespace
 
-const Format kNpy = {RecogniseNpy, ReadNpy};
+const Format kNpy = {.recognise = RecogniseNpy, .read = ReadNpy, .read_header = ReadNpy};
 const ArchiveFormat kNpz = {RecogniseNpz, ReadNpz};
 
 }  // namespace tensormount

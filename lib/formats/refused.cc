@@ -63,6 +63,8 @@ constexpr Refusal kRefusals[] = {
     {[](const Probe& probe) { return probe.head.empty(); }, "the file is empty", kFetchAgain, false},
     {[](const Probe& probe) { return probe.head.starts_with("version https://git-lfs"); },
      "this is a Git LFS pointer, and the model itself was never downloaded", "run `git lfs pull` in its repository"},
+    {[](const Probe& probe) { return HasAt(probe, 0, "\xFF\xFE{\0"sv) || HasAt(probe, 0, "\xFE\xFF\0{"sv); },
+     "this is JSON in UTF-16, which model loaders do not read", "save it as UTF-8", false},
     {IsWebPage, "this is a web page", "download the raw file, not the page about it", false},
     {[](const Probe& probe) { return probe.head.starts_with("\xF5\x17\x34\x01\xD5\x48\x1A\xF1"sv); },
      "this is a Marian lexical shortlist, not a model", kUseMarianModel, false},

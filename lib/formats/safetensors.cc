@@ -84,9 +84,8 @@ void AddTensor(const Cursor& in, const Entry& entry, Extent data, Model& model) 
   model.tensors.push_back({std::string(entry.name), dtype, std::move(shape), Slice(in.source(), data)});
 }
 
-Model Read(const Input& input) {
-  Cursor in(input.file);
-  const JsonInput header(*input.file, in.Skip(in.Read<uint64_t>("the header"), "the header"), "the header");
+Model ReadTensors(Cursor& in) {
+  const JsonInput header(*in.source(), in.Skip(in.Read<uint64_t>("the header"), "the header"), "the header");
   const uint64_t data_start = in.offset();
 
   Model model{.format = "safetensors"};
@@ -101,12 +100,23 @@ Model Read(const Input& input) {
     }
     AddTensor(in, entry, in.Skip(entry.extent.size, "the data"), model);
   }
+  return model;
+}
+
+Model ReadHeader(const Input& input) {
+  Cursor in(input.file);
+  return ReadTensors(in);
+}
+
+Model Read(const Input& input) {
+  Cursor in(input.file);
+  Model model = ReadTensors(in);
   if (in.remaining() > 0) in.Fail("the file goes on after the last tensor", kFetchAgain);
   return model;
 }
 
 }  // namespace
 
-const Format kSafetensors = {Recognise, Read};
+const Format kSafetensors = {.recognise = Recognise, .read = Read, .read_header = ReadHeader};
 
 }  // namespace tensormount

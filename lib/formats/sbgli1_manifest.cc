@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "model/limits.h"
 #include "source/compose.h"
 #include "source/cursor.h"
 #include "source/stream.h"
@@ -16,6 +17,8 @@ constexpr uint32_t kVersion = 1;
 constexpr uint32_t kLittleEndianFlag = 1;
 constexpr uint32_t kFloat32 = 1;
 constexpr uint64_t kLeastTensorRecord = 30;
+constexpr uint64_t kLargestTensorRecord = 313;
+constexpr uint64_t kMostChunks = 8'000'000;
 constexpr uint64_t kChunkRecord = 76;
 constexpr uint64_t kShardRecord = 44;
 
@@ -52,6 +55,13 @@ Header ReadHeader(Cursor& in) {
   in.RequireRoom(kLeastTensorRecord * header.tensor_count + kChunkRecord * header.chunk_count +
                      kShardRecord * header.shard_count + sizeof(Digest),
                  1, "the records");
+  RequireAtMost(header.tensor_count, kMostTensors, "tensors", in.source()->name());
+  RequireAtMost(header.chunk_count, kMostChunks, "chunks", in.source()->name());
+  RequireAtMost(header.shard_count, kMostShards, "shards", in.source()->name());
+  if (in.remaining() > kLargestTensorRecord * header.tensor_count + kChunkRecord * header.chunk_count +
+                           kShardRecord * header.shard_count + kMiB) {
+    in.Fail("the file is longer than its records can be", kFetchAgain);
+  }
   return header;
 }
 

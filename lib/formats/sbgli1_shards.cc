@@ -2,10 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
+#include <deque>
 #include <map>
 #include <set>
 
+#include "base/text.h"
 #include "source/compose.h"
 #include "source/stream.h"
 #include "source/wrapper.h"
@@ -18,18 +19,23 @@ constexpr size_t kMostProbes = 8;
 
 struct Candidate {
   ShardFile file;
-  std::optional<uint64_t> number;  // The last in its name: a hint at which shard it is.
+
   bool is_taken = false;
 };
 using Candidates = std::vector<Candidate*>;
+
+// The files of one size.
+struct Group {
+  std::deque<Candidate> all;
+  std::map<uint64_t, Candidates> by_number;                   // The last in a file's name: a hint at which shard it is.
+  std::map<Extent, std::map<Digest, Candidates>> by_content;  // Filled for the places that have been looked at.
+};
 
 std::optional<uint64_t> LastNumberIn(std::string_view name) {
   name = name.substr(0, name.rfind("-of-"));
   name = name.substr(0, name.find_last_of("0123456789") + 1);
   name.remove_prefix(name.find_last_not_of("0123456789") + 1);
-  uint64_t number = 0;
-  if (std::from_chars(name.begin(), name.end(), number).ec != std::errc()) return std::nullopt;
-  return number;
+  return ParseWhole(name);
 }
 
 class Search {
@@ -46,9 +52,11 @@ class Search {
       if (hashes_by_size_.contains(entry.size)) Consider(entry, [](const SourcePtr& stored) { return stored; });
     }
     if (!MatchAll()) {  // Only now, since learning a compressed file's size takes a pass over it.
+      const Claim largest = [&](const SourcePtr&) { return hashes_by_size_.rbegin()->first; };
       for (const FolderEntry& entry : files) {
-        Consider(entry,
-                 [&](const SourcePtr& stored) { return IsWrapped(stored) ? Unwrap(stored, input_.runtime) : nullptr; });
+        Consider(entry, [&](const SourcePtr& stored) {
+          return IsWrapped(stored) ? Unwrap(stored, input_.runtime, largest) : nullptr;
+        });
       }
       MatchAll();
     }
@@ -81,7 +89,12 @@ class Search {
       if (stored->name() == input_.stored->name()) return;
       const SourcePtr content = content_of(stored);
       if (!content || !hashes_by_size_.contains(content->size())) return;
-      candidates_[content->size()].push_back({{stored, content}, LastNumberIn(entry.name)});
+      Group& group = groups_[content->size()];
+      Candidate& candidate = group.all.emplace_back(Candidate{{stored, content}});
+      if (const std::optional<uint64_t> number = LastNumberIn(entry.name)) {
+        group.by_number[*number].push_back(&candidate);
+      }
+      group.by_content.clear();
     } catch (const Error& error) {
       unreadable_ = error.what();  // It matters only if a shard stays missing.
     }
@@ -98,19 +111,29 @@ class Search {
 
   void Match(size_t shard) {
     const uint64_t size = manifest_.shards[shard].size;
-    Candidates all;
-    Candidates hinted;
-    for (Candidate& candidate : candidates_[size]) {
-      all.push_back(&candidate);
-      if (candidate.number == shard || candidate.number == shard + 1) hinted.push_back(&candidate);
-    }
-    if (all.size() == 1 && hashes_by_size_[size].size() == 1 && !probes_[shard].empty()) {
-      Take(shard, *all.front());
+    Group& group = groups_[size];
+    Candidates hinted = group.by_number[shard];
+    std::ranges::copy(group.by_number[shard + 1], std::back_inserter(hinted));
+    if (group.all.size() == 1 && hashes_by_size_[size].size() == 1 && !probes_[shard].empty()) {
+      Take(shard, group.all.front());
     } else if (Candidate* best = Narrow(hinted, shard)) {
       Take(shard, *best);
-    } else if (Candidate* other = Narrow(all, shard)) {
+    } else if (Candidate* other = Narrow(WithAProbe(group, shard), shard)) {
       Take(shard, *other);
     }
+  }
+
+  // Those that have the first probe that any has. Shards mostly have their chunks in the same places, so each file is
+  // looked at once and not once for every shard.
+  Candidates WithAProbe(Group& group, size_t shard) {
+    for (const ChunkRecord* probe : probes_[shard]) {
+      std::map<Digest, Candidates>& by_hash = group.by_content[probe->extent];
+      if (by_hash.empty()) {
+        for (Candidate& one : group.all) by_hash[HashOf(*one.file.content, probe->extent)].push_back(&one);
+      }
+      if (const auto found = by_hash.find(probe->sha256); found != by_hash.end()) return found->second;
+    }
+    return {};
   }
 
   // Null if no candidate has any of the probes.
@@ -142,7 +165,7 @@ class Search {
   // A shard whose probes are all damaged is still the only file left of its size. Its reads will say what is wrong.
   void TakeLastLeft(size_t shard) {
     const ShardRecord& record = manifest_.shards[shard];
-    std::vector<Candidate>& same_size = candidates_[record.size];
+    std::deque<Candidate>& same_size = groups_[record.size].all;
     if (std::ranges::count(same_size, false, &Candidate::is_taken) != 1) {
       throw Error(input_.file->name(),
                   fmt::format("shard {} ({} bytes, SHA-256 {}) is missing from {}, or is cut short{}", shard,
@@ -161,8 +184,8 @@ class Search {
   const Manifest& manifest_;
   const Input& input_;
   std::map<uint64_t, std::set<Digest>> hashes_by_size_;
-  std::vector<std::vector<const ChunkRecord*>> probes_;    // By shard.
-  std::map<uint64_t, std::vector<Candidate>> candidates_;  // By size.
+  std::vector<std::vector<const ChunkRecord*>> probes_;  // By shard.
+  std::map<uint64_t, Group> groups_;                     // By size.
   std::map<Key, Digest> hashed_;
   std::vector<std::optional<ShardFile>> found_;
   std::string unreadable_;

@@ -32,12 +32,22 @@ WeightMap ReadIndex(const Input& input, Model& model) {
   if (index.root()["weight_map"].get(fields) != simdjson::SUCCESS) {
     throw Error(input.file->name(), "its weight_map is not an object of tensor names and files", kFetchAgain);
   }
-  WeightMap shards(NaturalLess);
+  // As in Python, the last word on a name counts.
+  std::unordered_map<std::string_view, std::string_view> files;
   for (const auto [tensor, file] : fields) {
-    if (!file.is_string()) {
+    if (file.get(files[tensor]) != simdjson::SUCCESS) {
       throw Error(input.file->name(), "it names no file for " + Quoted(tensor), "correct its weight_map");
     }
-    shards[Path(file.get_string().value_unsafe()).lexically_normal()].emplace_back(tensor);
+  }
+  WeightMap shards(NaturalLess);
+  std::unordered_map<std::string_view, std::vector<std::string>*> by_spelling;
+  for (const auto [tensor, unused] : fields) {
+    const auto owner = files.extract(tensor);
+    if (owner.empty()) continue;
+    std::vector<std::string>*& owned = by_spelling[owner.mapped()];
+    RequireAtMost(by_spelling.size(), kMostShards, "shards", input.file->name());
+    if (owned == nullptr) owned = &shards[Path(owner.mapped()).lexically_normal()];
+    owned->emplace_back(tensor);
   }
   return shards;
 }
@@ -53,7 +63,7 @@ Check OtherMembersCheck(const FolderPtr& members) {
 
 // Real shards carry stale tensors, so the index alone says which shard owns a name.
 Model ReadShard(const Input& input, const std::vector<std::string>& owned) {
-  if (RequireFormat(Probe(input.stored)).is_index) {
+  if (input.format.is_index) {
     throw Error(input.file->name(), "an index is named as a shard", "correct the weight_map that names it");
   }
   Model shard = ReadModel(input);
@@ -83,10 +93,8 @@ Model Read(const Input& input) {
   if (weight_map.empty()) throw Error(input.file->name(), "its weight_map is empty", kExportAgain);
   std::vector<const WeightMap::value_type*> files;
   for (const auto& file : weight_map) files.push_back(&file);
-  model.Absorb(ReadShards(files.size(), input.runtime, [&](size_t index) {
-    return ReadShard(input.Sibling(files[index]->first), files[index]->second);
-  }));
-  return model;
+  return ReadShards(input, std::move(model), files.size(),
+                    [&](size_t index) { return ReadShard(input.Sibling(files[index]->first), files[index]->second); });
 }
 
 std::vector<std::string> Members(const Input& input) {

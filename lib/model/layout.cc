@@ -12,6 +12,7 @@ namespace {
 
 constexpr uint64_t kBlockBytes = 4 * kMiB;
 constexpr uint64_t kSlabBytes = 8 * kMiB;
+constexpr uint64_t kAlwaysStaged = 4 * kGiB;
 
 // Blocks of the result are boxes of the index space. Where one box's elements lie close together in the storage, it
 // is gathered from there. Otherwise, as in a large transposed matrix, every block would read all of the storage. So
@@ -69,6 +70,10 @@ class GatheredSource final : public Filter<BlockSource> {
   }
 
   bool Stage(const ReadOptions& options) const {
+    if (size() > kAlwaysStaged && size() / 4 > input().size()) {
+      throw Error(name(), "a tensor's strides overlap so much that rearranging it would fill the disk",
+                  "save it contiguous");
+    }
     ParallelFor(slabs_.count(), std::min(runtime().threads, 2U), [&](size_t number) {
       runtime().scratch.Put(SlabKey(number), GatherDirectly(slabs_.At(number), options).span());
     });

@@ -2,19 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <set>
-
 #include "base/text.h"
 
 namespace tensormount {
-namespace {
-
-template <typename T>
-void MoveAll(std::vector<T>& from, std::vector<T>& to) {
-  to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
-}
-
-}  // namespace
 
 std::string ShapeText(const Shape& shape) { return shape.empty() ? "scalar" : fmt::to_string(fmt::join(shape, "x")); }
 
@@ -38,19 +28,13 @@ std::string Model::FailureText() const {
   return "";
 }
 
-void Model::Absorb(Model shard) {
-  if (format.empty()) format = shard.format;
-  if (!shard.metadata.empty()) {
-    std::set<std::pair<std::string_view, std::string_view>> known;
-    for (const MetadataEntry& entry : metadata) known.emplace(entry.key, entry.value);
-    std::erase_if(shard.metadata, [&](const MetadataEntry& entry) { return known.contains({entry.key, entry.value}); });
+uint64_t Model::reach() const {
+  uint64_t end = 0;
+  for (const Tensor& tensor : tensors) {
+    tensor.data->VisitOrigins({0, tensor.data->size()},
+                              [&](const Source&, Extent extent) { end = std::max(end, extent.end()); });
   }
-
-  MoveAll(shard.tensors, tensors);
-  MoveAll(shard.metadata, metadata);
-  MoveAll(shard.skipped, skipped);
-  MoveAll(shard.checks, checks);
-  MoveAll(shard.files, files);
+  return end;
 }
 
 void RequireUndamaged(const Model& model) {

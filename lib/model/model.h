@@ -15,10 +15,6 @@ namespace tensormount {
 // Outermost first; empty for a scalar.
 using Shape = std::vector<uint64_t>;
 
-// Limits well above what real models have, past which a file is refused before it can use up memory.
-inline constexpr uint64_t kMostTensors = 2'000'000;
-inline constexpr uint64_t kMostDimensions = 64;
-
 // "4096x11008", or "scalar".
 std::string ShapeText(const Shape& shape);
 
@@ -83,8 +79,8 @@ struct Model {
 
   uint64_t tensor_bytes() const;
   std::string FailureText() const;
-  // Adds what another shard holds. Metadata that is here already is not repeated.
-  void Absorb(Model shard);
+  // Where the last tensor ends in the one source that they all lie in.
+  uint64_t reach() const;
 };
 
 // For work whose result would be wrong with part of the model missing.

@@ -23,11 +23,10 @@ void StripPrefixes(const std::vector<std::string>& prefixes, std::string& name) 
 }
 
 Model ReadFile(const Place& place, const std::string& name, const OpenOptions& options, Runtime& runtime) {
-  const SourcePtr stored = place.folder->Open(name);
-  RequireFormat(Probe(stored));  // Before the pass over a compressed file.
-  Model model = ReadModel({ShardsFolder(place, options, runtime), name, stored, runtime});
+  Model model = ReadModel({ShardsFolder(place, options, runtime), name, place.folder->Open(name), runtime});
   model.folder = place.folder;
   model.attributes = place.folder->Find(name).value_or(FolderEntry()).attributes;
+  for (const ModelFile& file : model.files) model.attributes.LimitTo(file.stored->attributes());
   for (Tensor& tensor : model.tensors) StripPrefixes(options.strip_prefixes, tensor.name);
   for (Skipped& skipped : model.skipped) StripPrefixes(options.strip_prefixes, skipped.name);
   return model;
@@ -58,6 +57,7 @@ Model ReadPacked(const Place& place, const OpenOptions& options, Runtime& runtim
   model.originals = place.pack->files;
   model.origin = Model::Origin::kPack;
   model.attributes = place.pack_attributes;
+  for (const ModelFile& file : model.files) model.attributes.LimitTo(file.stored->attributes());
   model.checks.insert(model.checks.end(), place.pack->checks.begin(), place.pack->checks.end());
   return model;
 }

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "model/limits.h"
 #include "model/values.h"
 
 namespace tensormount {
@@ -44,6 +45,16 @@ void RequireExact(const Model& model, const std::string& source, const ConvertOp
   }
 }
 
+// Or the result could not be opened. Any two neighbouring shards hold more than the size together.
+void RequireFewEnoughShards(const Model& model, const ConvertOptions& options) {
+  const bool cuts_tensors = options.writer->sets == Writer::Sets::kAlways;
+  if (options.shard_size && (cuts_tensors || model.tensors.size() > kMostShards) &&
+      model.tensor_bytes() / *options.shard_size >= kMostShards / 2) {
+    throw UsageError("--shard-size", fmt::format("that could make more than {} shards", kMostShards),
+                     "give a larger size");
+  }
+}
+
 }  // namespace
 
 void RequireWritable(const ConvertOptions& options) {
@@ -66,6 +77,7 @@ std::vector<std::string> ConvertModel(const Model& model, const ConvertOptions& 
   Model held;
   for (const Tensor& tensor : model.tensors) held.tensors.push_back(Cast(tensor, options, runtime));
   RequireExact(held, model.files.front().name, options);
+  RequireFewEnoughShards(held, options);
   std::vector<std::string> left_out;
   std::unordered_set<std::string_view> keys;
   for (const MetadataEntry& entry : model.metadata) {

@@ -4,9 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "pack/codec.h"
-#include "pack/label.h"
-#include "source/block_source.h"
+#include "pack/packed_file.h"
 #include "source/compose.h"
 #include "source/listed_folder.h"
 #include "source/stream.h"
@@ -19,90 +17,6 @@ using fb::pack::Manifest;
 
 constexpr uint64_t kLargestChunk = 16 * kMiB;
 constexpr uint64_t kLargestManifest = kGiB;
-constexpr std::string_view kRestore =
-    "restore it from another copy; `tensormount extract PACK files DEST --keep-going` saves the rest";
-
-// What the files of one pack share.
-struct Contents {
-  Label label;
-  Bytes manifest_bytes;
-  std::string name;
-  std::vector<SourcePtr> shards;  // Null for one that could not be salvaged.
-
-  const Manifest& manifest() const { return *fb::pack::GetManifest(manifest_bytes.data()); }
-};
-
-class PackedFile final : public BlockSource {
- public:
-  // `ends` are where its chunks end.
-  PackedFile(std::shared_ptr<const Contents> pack, const fb::pack::File& file, std::vector<uint64_t> ends,
-             Runtime& runtime)
-      : BlockSource(ends.empty() ? 0 : ends.back(), Keeping::kIfRoom, runtime),
-        pack_(std::move(pack)),
-        file_(file),
-        ends_(std::move(ends)) {}
-
-  std::string name() const override { return JoinPath(pack_->name, file_.path()->str()); }
-  Integrity integrity() const override { return runtime().verify ? Integrity::kSha256 : Integrity::kNone; }
-  Key identity() const override {
-    KeyBuilder key;
-    key.Add("packed file").Add(pack_->label.sha256).Add(file_.path()->str());
-    for (const SourcePtr& shard : pack_->shards) {
-      if (!runtime().verify && shard) key.Add(shard->identity());
-    }
-    return key.Finish();
-  }
-  // By content, so that packs share entries. But only checked bytes may enter so.
-  Key KeyOf(const Block& block, const ReadOptions&) const override {
-    const Chunk& chunk = ChunkOf(block);
-    if (!runtime().verify) {
-      return MakeKey("unchecked chunk", ShardOf(block).identity(), pack_->label.sha256, chunk.offset(),
-                     NumberOf(block));
-    }
-    return MakeKey("pack chunk", DigestOf(chunk.sha256()), static_cast<int>(chunk.codec()), chunk.planes(),
-                   chunk.rotated(), chunk.size(), chunk.decoded_hash());
-  }
-
- private:
-  uint32_t NumberOf(const Block& block) const { return file_.chunks()->Get(block.number); }
-  const Chunk& ChunkOf(const Block& block) const { return *pack_->manifest().chunks()->Get(NumberOf(block)); }
-
-  const Source& ShardOf(const Block& block) const {
-    const Chunk& chunk = ChunkOf(block);
-    const SourcePtr& shard = pack_->shards[chunk.shard()];
-    if (shard && Extent{chunk.offset(), chunk.stored_size()}.FitsIn(shard->size())) return *shard;
-    throw CheckError(pack_->name, fmt::format("shard {} is missing or cut short", chunk.shard()),
-                     "restore it from another copy");
-  }
-
-  Block BlockAt(uint64_t offset) const override {
-    const size_t number = std::ranges::upper_bound(ends_, offset) - ends_.begin();
-    const uint64_t start = number == 0 ? 0 : ends_[number - 1];
-    return {number, {start, ends_[number] - start}};
-  }
-
-  Bytes Decode(const Block& block, const ReadOptions& options) const override {
-    const Chunk& chunk = ChunkOf(block);
-    const Source& shard = ShardOf(block);
-    const auto fail = [&](std::string_view cause) {
-      throw CheckError(shard.name(),
-                       fmt::format("chunk {} (bytes {} to {}) {}", NumberOf(block), chunk.offset(),
-                                   chunk.offset() + chunk.stored_size() - 1, cause),
-                       kRestore);
-    };
-    const Bytes stored = shard.Read({chunk.offset(), chunk.stored_size()}, options);
-    if (runtime().verify && Sha256::Of(stored.span()) != DigestOf(chunk.sha256())) fail("fails its SHA-256 check");
-    std::optional<Bytes> bytes = pack::Decode(stored, {chunk.codec(), {chunk.planes(), chunk.rotated()}}, chunk.size());
-    if (!bytes || (runtime().verify && FastHash(bytes->span()) != chunk.decoded_hash())) {
-      fail("does not decode to what was packed");
-    }
-    return *std::move(bytes);
-  }
-
-  std::shared_ptr<const Contents> pack_;
-  const fb::pack::File& file_;
-  std::vector<uint64_t> ends_;
-};
 
 // The copy of the manifest at one end of the first shard, if it is intact.
 std::optional<Contents> ReadManifest(const SourcePtr& file, End end) {
@@ -112,6 +26,10 @@ std::optional<Contents> ReadManifest(const SourcePtr& file, End end) {
     return std::nullopt;
   }
   const uint64_t offset = end == End::kFront ? sizeof(Label) : file->size() - sizeof(Label) - label->manifest_size;
+  // A damaged label may claim far more than is worth holding on trust.
+  if (label->manifest_size > 256 * kMiB && Sha256Of(*Slice(file, {offset, label->manifest_size})) != label->sha256) {
+    return std::nullopt;
+  }
   const Bytes bytes = file->Read({offset, label->manifest_size}).Compacted();  // A copy is aligned.
   if (Sha256::Of(bytes.span()) != label->sha256) return std::nullopt;
   return Contents{*label, bytes, file->name()};
@@ -208,7 +126,7 @@ FolderPtr ListFiles(const std::shared_ptr<const Contents>& pack, Runtime& runtim
       if (number >= manifest.chunks()->size()) FailMalformed(*pack);
       ends.push_back((ends.empty() ? 0 : ends.back()) + manifest.chunks()->Get(number)->size());
     }
-    const SourcePtr content = std::make_shared<PackedFile>(pack, *file, std::move(ends), runtime);
+    const SourcePtr content = OpenPackedFile(pack, *file, std::move(ends), runtime);
     if (!folder->AddFile(file->path()->str(), content->size(), [content] { return SourcePtr(content); })) {
       FailMalformed(*pack);
     }

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "remote/curl.h"
@@ -82,11 +83,8 @@ struct HttpClient::Attempt {
 
 HttpClient::HttpClient(const std::string& base_url, Credentials credentials)
     : origin_(OriginOf(base_url)), credentials_(std::move(credentials)) {
-  for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    if (const char* file = secure_getenv(variable); file != nullptr && *file != '\0') {
-      certificates_ = std::filesystem::absolute(file);
-    }
-  }
+  const std::string certificates = FromEnvironment({"CURL_CA_BUNDLE", "SSL_CERT_FILE"});
+  if (!certificates.empty()) certificates_ = std::filesystem::absolute(certificates);
 }
 
 Response HttpClient::Get(const Request& request) const {

@@ -4,6 +4,7 @@
 
 #include <regex>
 
+#include "base/environment.h"
 #include "remote/remote.h"
 #include "remote/server_folder.h"
 #include "remote/url.h"
@@ -42,9 +43,9 @@ Location OpenHub(const std::string& address, Runtime& runtime) {
   }
   const std::string repository = parts[1];
   const std::string display = "hf://" + repository;
-  const std::string endpoint = Setting({"HF_ENDPOINT"}, "https://huggingface.co");
+  const std::string endpoint = FromEnvironment({"HF_ENDPOINT"}, "https://huggingface.co");
   Credentials credentials{.advice = "check its name, and set HF_TOKEN if it is private or gated"};
-  if (const std::string token = Setting({"HF_TOKEN"}); !token.empty()) {
+  if (const std::string token = FromEnvironment({"HF_TOKEN"}); !token.empty()) {
     credentials.headers.push_back("Authorization: Bearer " + token);
   }
   const auto client = std::make_shared<HttpClient>(endpoint, credentials);

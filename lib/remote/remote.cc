@@ -28,11 +28,4 @@ Location LocateIn(const FolderPtr& root, std::string path) {
   return {root->Subfolder(path)};
 }
 
-std::string Setting(std::initializer_list<const char*> variables, std::string otherwise) {
-  for (const char* variable : variables) {
-    if (const char* value = secure_getenv(variable); value != nullptr && *value != '\0') return value;
-  }
-  return otherwise;
-}
-
 }  // namespace tensormount::remote

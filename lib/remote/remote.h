@@ -23,7 +23,4 @@ Location OpenHub(const std::string& address, Runtime& runtime);
 // `path` below `root` is a file if there is one of that name, and otherwise a folder.
 Location LocateIn(const FolderPtr& root, std::string path);
 
-// The first of the environment variables that is set, or `otherwise`.
-std::string Setting(std::initializer_list<const char*> variables, std::string otherwise = "");
-
 }  // namespace tensormount::remote

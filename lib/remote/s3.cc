@@ -3,6 +3,7 @@
 
 #include <pugixml.hpp>
 
+#include "base/environment.h"
 #include "remote/remote.h"
 #include "remote/server_folder.h"
 #include "remote/url.h"
@@ -51,17 +52,17 @@ class Bucket final : public ServerFolder {
 
 Location OpenS3(const std::string& address, Runtime& runtime) {
   const std::string bucket = address.substr(0, address.find('/'));
-  Credentials credentials{.aws_region = Setting({"AWS_REGION", "AWS_DEFAULT_REGION"}, "us-east-1"),
+  Credentials credentials{.aws_region = FromEnvironment({"AWS_REGION", "AWS_DEFAULT_REGION"}, "us-east-1"),
                           .advice = "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION"};
-  if (const std::string id = Setting({"AWS_ACCESS_KEY_ID"}); !id.empty()) {
-    credentials.aws_keys = id + ":" + Setting({"AWS_SECRET_ACCESS_KEY"});
+  if (const std::string id = FromEnvironment({"AWS_ACCESS_KEY_ID"}); !id.empty()) {
+    credentials.aws_keys = id + ":" + FromEnvironment({"AWS_SECRET_ACCESS_KEY"});
   }
-  if (const std::string token = Setting({"AWS_SESSION_TOKEN"}); !token.empty()) {
+  if (const std::string token = FromEnvironment({"AWS_SESSION_TOKEN"}); !token.empty()) {
     credentials.headers.push_back("x-amz-security-token: " + token);
   }
 
   const std::string aws_host = fmt::format("s3.{}.amazonaws.com", credentials.aws_region);
-  std::string endpoint = Setting({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
+  std::string endpoint = FromEnvironment({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
   // AWS's certificate does not cover a host name made from a bucket with dots.
   if (endpoint.empty() && bucket.find('.') != std::string::npos) endpoint = "https://" + aws_host;
   const std::string base = endpoint.empty() ? fmt::format("https://{}.{}/", Encoded(bucket), aws_host)

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <random>
 
+#include "base/text.h"
 #include "remote/url.h"
 #include "source/block_source.h"
 
@@ -83,13 +83,12 @@ class ServerFile final : public BlockSource {
 uint64_t SizeOf(const Request& request, const Response& response) {
   if (response.status == 416 || (response.status == 200 && !response.is_too_long && response.body.empty())) return 0;
   const std::string_view total = std::string_view(response.content_range).substr(response.content_range.find('/') + 1);
-  uint64_t size = 0;
-  if (response.status != 206 || std::from_chars(total.begin(), total.end(), size).ec != std::errc() ||
-      size > kMaxSize) {
+  const std::optional<uint64_t> size = ParseWhole(total);
+  if (response.status != 206 || !size || *size > kMaxSize) {
     throw Error(request.name, "the server ignores range requests, or this is not a file",
                 "download it, or end a folder's URL with /");
   }
-  return size;
+  return *size;
 }
 
 }  // namespace

@@ -11,13 +11,19 @@
 namespace tensormount {
 namespace {
 
-// ISA-L keeps everything, window included, in one plain struct. A copy of that is a seek point, at any byte.
+// ISA-L keeps everything, window included, in one plain struct. A copy of that is a seek point, at any byte. How much
+// input it has swallowed by then depends on how that was fed, so the two belong together.
+struct SeekPoint {
+  uint64_t input_offset;
+  inflate_state state;
+};
+
 class Inflater final : public Decoder {
  public:
   Inflater(const Compressed& stream, uint64_t input_offset, ByteSpan state, bool verify, const ReadOptions& options)
-      : Decoder(stream, input_offset, options), verify_(verify) {
-    if (state.size() == sizeof state_) {
-      state_ = Load<inflate_state>(state.data());
+      : Decoder(stream, state.empty() ? input_offset : Load<uint64_t>(state.data()), options), verify_(verify) {
+    if (state.size() == sizeof(SeekPoint)) {
+      state_ = Load<SeekPoint>(state.data()).state;
     } else {
       StartMember();
     }
@@ -31,7 +37,11 @@ class Inflater final : public Decoder {
   }
 
   Resumption resumption() const override { return Resumption::kState; }
-  Bytes State() const override { return CopyOf({reinterpret_cast<const uint8_t*>(&state_), sizeof state_}); }
+  Bytes State() const override {
+    Buffer point(sizeof(SeekPoint));
+    StoreAt<SeekPoint>(point.data(), {input_offset(), state_});
+    return std::move(point).Share();
+  }
 
  private:
   void StartMember() {
@@ -117,7 +127,17 @@ std::unique_ptr<Decoder> Decoder::Open(const Compressed& stream, uint64_t input_
   return std::make_unique<Inflater>(stream, input_offset, state, verify, options);
 }
 
-uint64_t Decoder::StateVersion() { return uint64_t{ISAL_VERSION} << 32 | sizeof(inflate_state); }
+Bytes Peek(const Compressed& stream, size_t size) {
+  const auto decoder = Decoder::Open(stream, 0, {}, false, {});
+  Buffer head(size);
+  size_t filled = 0;
+  for (size_t count = 1; count > 0 && filled < size; filled += count) {
+    count = decoder->Decode(head.span().subspan(filled));
+  }
+  return std::move(head).ShareFirst(filled);
+}
+
+uint64_t Decoder::StateVersion() { return uint64_t{ISAL_VERSION} << 32 | sizeof(SeekPoint); }
 
 ByteSpan Decoder::Input(size_t at_least) {
   const uint64_t left = stream_.input->size() - offset_;

@@ -9,6 +9,8 @@ namespace tensormount {
 
 enum class Codec { kDeflate, kZlib, kGzip, kZstd };
 
+inline constexpr uint64_t kBestDeflateRatio = 1032;
+
 // A compressed stream, and what an error calls it.
 struct Compressed {
   SourcePtr input;
@@ -55,5 +57,8 @@ class Decoder {
   Bytes pending_;
   uint64_t read_size_ = 4 * kKiB;  // Grows, so that a look at the start reads little.
 };
+
+// Up to `size` bytes from the start, unchecked: enough to tell what is inside without a pass over all of it.
+Bytes Peek(const Compressed& stream, size_t size);
 
 }  // namespace tensormount

@@ -38,10 +38,11 @@ class Seeker {
     });
   }
 
-  const Index& index(const ReadOptions& options) const {
+  // `claim` is for a stream whose size is not expected.
+  const Index& index(const ReadOptions& options, const Claim& claim = nullptr) const {
     return index_.Get([&] {
       const std::optional<Bytes> note = Recall(identity(), options);
-      if (!note) return FirstPass(options);
+      if (!note) return FirstPass(options, claim);
       Index index(note->size() / sizeof(Mark));
       for (size_t i = 0; i < index.size(); ++i) index[i] = Load<Mark>(note->data() + i * sizeof(Mark));
       return index;
@@ -65,7 +66,8 @@ class Seeker {
     return options.bypass_cache ? std::nullopt : runtime_.cache.Recall(key);
   }
 
-  Index FirstPass(const ReadOptions& options) const {
+  Index FirstPass(const ReadOptions& options, const Claim& claim) const {
+    BombGuard guard(stream_, claim);
     const auto decoder = Decoder::Open(stream_, 0, {}, runtime_.verify, options);
     Index index;
     uint64_t size = 0;
@@ -82,6 +84,7 @@ class Seeker {
       const Bytes block = std::move(buffer).ShareFirst(count);
       mark.extent = {std::exchange(size, size + count), count};
       if (expected_ && size > expected_->size) Fail("is longer than its recorded size");
+      if (!expected_) guard.Check(*decoder, size);
       if (expected_) crc = Crc32(block.span(), crc);
       mark.hash = FastHash(block.span());
       index.push_back(mark);
@@ -200,9 +203,9 @@ class DecompressedSource final : public Filter<BlockSource> {
 
 }  // namespace
 
-SourcePtr Decompress(const Compressed& stream, Runtime& runtime) {
+SourcePtr Decompress(const Compressed& stream, Runtime& runtime, const Claim& claim) {
   auto seeker = std::make_unique<Seeker>(stream, std::nullopt, runtime);
-  const Index& index = seeker->index({});
+  const Index& index = seeker->index({}, claim);
   const uint64_t size = index.empty() ? 0 : index.back().extent.end();
   return std::make_shared<DecompressedSource>(stream, std::move(seeker), size, stream.codec == Codec::kGzip, runtime);
 }
@@ -211,12 +214,6 @@ SourcePtr Inflate(SourcePtr input, uint64_t size, std::optional<uint32_t> crc, s
   const Compressed stream{std::move(input), Codec::kDeflate, std::move(what)};
   auto seeker = std::make_unique<Seeker>(stream, Expectation{size, crc}, runtime);
   return std::make_shared<DecompressedSource>(stream, std::move(seeker), size, crc.has_value(), runtime);
-}
-
-Bytes Peek(const Compressed& stream, size_t size) {
-  Buffer head(size);
-  const size_t count = Decoder::Open(stream, 0, {}, false, {})->Decode(head.span());
-  return std::move(head).ShareFirst(count);
 }
 
 }  // namespace tensormount

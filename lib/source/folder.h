@@ -1,8 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
-#include <ctime>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,12 +8,6 @@
 #include "source/source.h"
 
 namespace tensormount {
-
-// The times and permissions that a mount takes from its source.
-struct Attributes {
-  timespec modified{};
-  mode_t mode = 0444;
-};
 
 struct FolderEntry {
   std::string name;

@@ -25,6 +25,7 @@ class LocalFile final : public Source {
     return MakeKey("file", opened_.st_dev, opened_.st_ino, opened_.st_size, opened_.st_mtim.tv_sec,
                    opened_.st_mtim.tv_nsec, opened_.st_ctim.tv_sec, opened_.st_ctim.tv_nsec);
   }
+  Attributes attributes() const override { return Attributes::Of(opened_); }
   std::optional<Bytes> Map(Extent extent) const override {
     RequireUnchanged(true);
     return file_.Map(extent);
@@ -82,10 +83,7 @@ class DiskFolder final : public Folder {
 
  private:
   static FolderEntry EntryOf(std::string name, const struct stat& status) {
-    return {std::move(name),
-            S_ISDIR(status.st_mode),
-            static_cast<uint64_t>(status.st_size),
-            {status.st_mtim, status.st_mode & 0444}};
+    return {std::move(name), S_ISDIR(status.st_mode), static_cast<uint64_t>(status.st_size), Attributes::Of(status)};
   }
 
   bool LeadsBackUp(const Path& link, Path parent) const {

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "cache/key.h"
+#include "source/attributes.h"
 
 namespace tensormount {
 
@@ -55,6 +56,9 @@ class Source : public std::enable_shared_from_this<Source> {
   // Equal only for equal bytes, in this process or any other.
   virtual Key identity() const = 0;
   virtual Integrity integrity() const { return Integrity::kNone; }
+
+  // Those of a local file. Any other source has the defaults.
+  virtual Attributes attributes() const { return {}; }
 
   // Appends all of `extent` to `out` as shared pieces, or throws.
   void Read(Extent extent, Pieces& out, const ReadOptions& options = {}) const;

@@ -20,9 +20,9 @@ std::optional<Compressed> WrapperOf(const SourcePtr& file) {
 
 }  // namespace
 
-SourcePtr Unwrap(const SourcePtr& file, Runtime& runtime) {
+SourcePtr Unwrap(const SourcePtr& file, Runtime& runtime, const Claim& claim) {
   const std::optional<Compressed> wrapper = WrapperOf(file);
-  return wrapper ? Decompress(*wrapper, runtime) : file;
+  return wrapper ? Decompress(*wrapper, runtime, claim) : file;
 }
 
 Bytes PeekUnwrapped(const SourcePtr& file, size_t size) {

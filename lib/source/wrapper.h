@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "source/bomb_guard.h"
 #include "source/decoder.h"
 #include "source/runtime.h"
 
@@ -9,7 +10,7 @@
 namespace tensormount {
 
 // What `file` holds: itself, unless it is wrapped.
-SourcePtr Unwrap(const SourcePtr& file, Runtime& runtime);
+SourcePtr Unwrap(const SourcePtr& file, Runtime& runtime, const Claim& claim = nullptr);
 
 // Up to `size` bytes from the start of Unwrap(file), without the pass over all of it.
 Bytes PeekUnwrapped(const SourcePtr& file, size_t size);

@@ -18,7 +18,7 @@ constexpr uint64_t kLocatorSize = 20;
 constexpr uint64_t kZip64EndSize = 56;
 constexpr uint64_t kEntrySize = 46;
 constexpr uint64_t kLocalHeaderSize = 30;
-constexpr uint64_t kBestDeflateRatio = 1032;
+constexpr size_t kMostMembers = 2'100'000;  // The most tensors, and some other files.
 
 template <typename T>
 T Field(std::string_view record, size_t offset) {
@@ -118,10 +118,17 @@ SourcePtr StoredBytes(const SourcePtr& archive, const ZipMember& member) {
 std::vector<ZipMember> ListZip(const SourcePtr& archive) {
   const Extent directory = FindDirectory(archive);
   std::vector<ZipMember> members;
+  uint64_t stored_bytes = 0;
   // By size, since old writers let the count wrap.
   for (Cursor in(archive, directory.offset); in.offset() < directory.end();) {
     if (ZipMember member = ReadEntry(in); !member.name.ends_with('/') || member.size > 0) {
+      stored_bytes += std::min(member.stored_size, archive->size());
       members.push_back(std::move(member));
+    }
+    if (members.size() > kMostMembers) in.Fail("the zip has more members than the limit", "split the model");
+    // Twice, so that one damaged size costs only its own member.
+    if (stored_bytes / 2 > archive->size()) {
+      in.Fail("the zip's members overlap, as in a decompression bomb", kFetchAgain);
     }
   }
   return members;
@@ -131,6 +138,11 @@ SourcePtr OpenMember(const SourcePtr& archive, const ZipMember& member, Runtime&
   SourcePtr stored = StoredBytes(archive, member);
   if (member.method == kDeflated) return Inflate(std::move(stored), member.size, member.crc, Describe(member), runtime);
   return member.crc ? CheckCrc32(std::move(stored), *member.crc, Describe(member), runtime) : stored;
+}
+
+SourcePtr OpenMemberToParse(const SourcePtr& archive, const ZipMember& member, Runtime& runtime) {
+  if (IsBombLike(member.size, member.stored_size)) RefuseBomb(*archive, Describe(member));
+  return OpenMember(archive, member, runtime);
 }
 
 Bytes PeekMember(const SourcePtr& archive, const ZipMember& member, size_t size) {

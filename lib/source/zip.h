@@ -25,6 +25,9 @@ std::vector<ZipMember> ListZip(const SourcePtr& archive);
 // Its bytes, served once their CRC-32 has passed.
 SourcePtr OpenMember(const SourcePtr& archive, const ZipMember& member, Runtime& runtime);
 
+// The same for a member that has to be read in order to mount. Refuses one that is bomb-like.
+SourcePtr OpenMemberToParse(const SourcePtr& archive, const ZipMember& member, Runtime& runtime);
+
 // Up to `size` bytes from its start, unchecked.
 Bytes PeekMember(const SourcePtr& archive, const ZipMember& member, size_t size);
 

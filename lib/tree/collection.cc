@@ -33,6 +33,19 @@ class LazyDirectory final : public Directory {
   Once<DirectoryPtr> made_;
 };
 
+// A set's shards may be more private than the file that it is listed under, which is known only once it is open.
+DirectoryPtr LimitedTo(const Attributes& attributes, const DirectoryPtr& tree) {
+  const auto limited = std::make_shared<FixedDirectory>();
+  for (size_t index = 0; index < tree->size(); ++index) {
+    limited->Add(tree->NameAt(index), [=] {
+      Node node = tree->At(index);
+      node.origin.LimitTo(attributes);
+      return node;
+    });
+  }
+  return limited;
+}
+
 struct Collector {
   OpenOptions options;
   std::vector<const View*> views;
@@ -44,7 +57,8 @@ struct Collector {
 
   DirectoryPtr ModelAt(Place place) const {
     return std::make_shared<LazyDirectory>([*this, place = std::move(place)] {
-      return MakeTree(std::make_shared<const Model>(OpenModel(place, options, runtime)), views, runtime);
+      const auto model = std::make_shared<const Model>(OpenModel(place, options, runtime));
+      return LimitedTo(model->attributes, MakeTree(model, views, runtime));
     });
   }
 
@@ -61,7 +75,7 @@ struct Collector {
       directory->Add(entry.name, [*this, folder, entry] {
         return Node{
             .directory = entry.is_folder ? Folder(folder->Subfolder(entry.name)) : ModelAt({folder, entry.name}),
-            .readers = entry.attributes.mode};
+            .origin = entry.attributes};
       });
     }
     return directory;

@@ -21,7 +21,7 @@ struct Node {
   DirectoryPtr directory;
   const Tensor* tensor = nullptr;  // What a file's extended attributes describe. It lasts as long as the tree.
   bool repeats_data = false;       // Its bytes are counted elsewhere in the tree, so `du` should pass over it.
-  mode_t readers = 0444;           // It has no more than these, whatever the mount allows.
+  Attributes origin;               // It has no readers that this lacks, whatever the mount allows.
 };
 
 // An immutable list of named nodes. Any method may throw, and any thread may call it.

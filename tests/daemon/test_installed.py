@@ -29,6 +29,52 @@ def test_mount_and_fstab():
     assert result.stdout.count(DIGEST) == 2 and result.stdout.count("ro,nosuid,nodev") == 1
 
 
+def test_an_ordinary_user_mounts_a_line_marked_user():
+    result = in_own_system("""
+        install -m 644 m /mnt/m
+        as_nobody mkdir /mnt/home/a
+        echo "/mnt/m /mnt/home/a tensormount user,noauto 0 0" > /etc/fstab
+        as_nobody mount /mnt/home/a
+        as_nobody sha256sum /mnt/home/a/tensors/layer.0.weight
+        as_nobody umount /mnt/home/a
+        sed -i s/,noauto// /etc/fstab
+        mount -a
+        sha256sum /mnt/home/a/tensors/layer.0.weight
+    """)
+    assert result.stdout.count(DIGEST) == 2
+
+
+def test_nofail_forgives_a_missing_source_and_nothing_else():
+    result = in_own_system("""
+        mkdir /mnt/a
+        for line in "/mnt/gone nofail" "/mnt/gone defaults" "/etc/passwd nofail"; do
+          echo "${line% *} /mnt/a tensormount ${line#* } 0 0" > /etc/fstab
+          mount -a && echo 0 || echo $?
+        done
+    """)
+    assert result.stdout.split() == ["0", "32", "32"]
+
+
+def test_without_a_home_it_finds_a_cache_folder():
+    write_sbgli1("set", weights())
+    result = in_own_system("""
+        cp -r set /mnt/set
+        cached() { "$@" env -i /usr/local/bin/tensormount cache warm /mnt/set | head -n 1 | cut -d : -f 1; }
+        mkdir /mnt/root && mount --bind /mnt/root ~root
+        cached
+        cached as_nobody
+        cached setpriv --reuid 4321 --regid 4321 --clear-groups
+        install -d -m 777 -o 4321 /var/tmp/tensormount-4322
+        cached setpriv --reuid 4322 --regid 4322 --clear-groups > /dev/null || ls /var/tmp/tensormount-4322
+    """)
+    assert result.stdout.split() == [
+        "/root/.cache/tensormount",
+        "/var/tmp/tensormount-65534",
+        "/var/tmp/tensormount-4321",
+    ]
+    assert "it is another user's" in result.stderr
+
+
 def test_the_helper_uses_mounts_exit_codes():
     result = in_own_system("""
         mkdir /mnt/a

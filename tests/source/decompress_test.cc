@@ -64,6 +64,21 @@ TEST_P(Decompression, ReadingBackwardsDoesNotStartOver) {
   EXPECT_LT(ReadBackwards(*Unpack(runtime), bytes, runtime), 2 * stored);
 }
 
+TEST_P(Decompression, LostSeekPointsAreMadeAgain) {
+  const std::string bytes = test::Noise(30 * kMiB);
+  Write("packed", GetParam().pack(bytes));
+  RuntimeOptions options = Cached();
+  options.cache.memory_bytes = kMiB;
+  {
+    Runtime first(options);
+    Unpack(first);
+  }
+  Runtime second(options);
+  const SourcePtr source = Unpack(second);
+  std::filesystem::resize_file(folder() / "cache/blocks-v2.mdb", 0);
+  test::ExpectReadsLike(*source, bytes, 12);
+}
+
 TEST_P(Decompression, ASecondOpeningNeedsNoPassEvenWithoutItsBlocks) {
   const std::string bytes = test::Noise(24 * kMiB);
   const uint64_t stored = std::filesystem::file_size(Write("packed", GetParam().pack(bytes)));

@@ -60,8 +60,10 @@ def marian_bytes(items):
     """`items` are (name, type code, shape, data), laid out as Marian's writer does."""
     padded = [data + bytes(-len(data) % 256) for *_, data in items]
     head = struct.pack("<QQ", 1, len(items))
-    for (name, code, shape, _), data in zip(items, padded, strict=True):
-        head += struct.pack("<4Q", len(name) + 1, code, len(shape), len(data))
+    head += b"".join(
+        struct.pack("<4Q", len(name) + 1, code, len(shape), len(data))
+        for (name, code, shape, _), data in zip(items, padded, strict=True)
+    )
     head += b"".join(name + b"\0" for name, *_ in items)
     head += b"".join(struct.pack(f"<{len(shape)}i", *shape) for _, _, shape, _ in items)
     gap = 256 - (len(head) + 8) % 256

@@ -7,13 +7,15 @@ from support.tool import BUILD
 # A /dev as distributions have it, and overlays that take the installed files.
 PREPARE = """
 mkdir .system && mount -t tmpfs tmpfs .system
-for top in usr etc; do
+for top in usr etc var; do
   mkdir .system/$top .system/$top.work
   mount -t overlay overlay -o lowerdir=/$top,upperdir=$PWD/.system/$top,workdir=$PWD/.system/$top.work /$top
 done
 mount -t tmpfs tmpfs /dev
 mknod -m 666 /dev/null c 1 3
 mknod -m 666 /dev/fuse c 10 229
+mkdir /dev/pts && mount -t devpts devpts /dev/pts && ln -s pts/ptmx /dev/ptmx
+ln -s /proc/self/fd /dev/fd
 mount -t tmpfs tmpfs /mnt
 mount -t tmpfs tmpfs /run
 as_nobody() { setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/mnt/home XDG_CACHE_HOME= "$@"; }

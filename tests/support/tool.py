@@ -16,6 +16,7 @@ import pytest
 PROJECT = Path(__file__).resolve().parents[2]
 BUILD = PROJECT / os.environ.get("TENSORMOUNT_BUILD", "build")
 TOOL = BUILD / "tensormount"
+IS_SANITIZED = BUILD.name in ("build-address", "build-thread")
 
 
 def run(*arguments, status=0, text=True, **keywords):
@@ -66,6 +67,14 @@ def is_mounted(point):
     return f" {point} " in Path("/proc/self/mounts").read_text()
 
 
+def is_served(point):
+    """Unlike a mount whose daemon has died."""
+    try:
+        return bool((point / ".status.json").read_bytes())
+    except OSError:
+        return False
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
@@ -104,7 +113,7 @@ class Mount:
             self.log = point.with_suffix(".log")
             with self.log.open("w") as log:
                 self.process = subprocess.Popen([TOOL, *arguments, "-f"], stderr=log)
-            wait_until(lambda: is_mounted(point) or self.process.poll() is not None)
+            wait_until(lambda: is_served(point) or self.process.poll() is not None)
             assert is_mounted(point), self.log.read_text()
         else:
             self.messages = run(*arguments).stderr

@@ -1,5 +1,6 @@
 """Small writers of GGUF, PyTorch and protobuf, for the files that their libraries refuse to make."""
 
+import io
 import pickle
 import struct
 import zipfile
@@ -12,13 +13,13 @@ def gguf_string(text, order="<"):
 
 def gguf_header(tensors, entries=(), order="<", version=3, alignment=32):
     """`tensors` are (name, shape, type, offset), and `entries` (key, type, packed value)."""
-    out = b"GGUF" + struct.pack(f"{order}IQQ", version, len(tensors), len(entries))
+    out = bytearray(b"GGUF" + struct.pack(f"{order}IQQ", version, len(tensors), len(entries)))
     for key, kind, value in entries:
         out += gguf_string(key, order) + struct.pack(f"{order}I", kind) + value
     for name, shape, kind, offset in tensors:
         out += gguf_string(name, order)
         out += struct.pack(f"{order}I{len(shape)}QIQ", len(shape), *reversed(shape), kind, offset)
-    return out + bytes(-len(out) % alignment)
+    return bytes(out) + bytes(-len(out) % alignment)
 
 
 def pickled(value):
@@ -51,21 +52,33 @@ def write_torch(path, tree, storages, method=zipfile.ZIP_STORED, extra=None):
     return Path(path)
 
 
+def write_zip64(file, members):
+    """`members` are (name, stored, size, CRC). `stored` is deflate unless it is `size` long, and None for a hole."""
+    directory = bytearray()
+    for name, stored, size, crc in members:
+        start, stored_size = file.tell(), size if stored is None else len(stored)
+        file.write(struct.pack("<4s22xHH", b"PK\3\4", len(name), 0) + name.encode())
+        file.seek(size, 1) if stored is None else file.write(stored)
+        method = 0 if stored_size == size else 8
+        directory += struct.pack("<4s6xH4xIiiHH10xi", b"PK\1\2", method, crc, -1, -1, len(name), 28, -1) + name.encode()
+        directory += struct.pack("<HH3Q", 1, 24, size, stored_size, start)
+    start = file.tell()
+    file.write(directory + struct.pack("<4sQ12x4Q", b"PK\6\6", 44, *[len(members)] * 2, len(directory), start))
+    file.write(struct.pack("<4s4xQI", b"PK\6\7", start + len(directory), 1))
+    file.write(struct.pack("<4s4xhhiiH", b"PK\5\6", -1, -1, -1, -1, 0))
+
+
+def raw_zip(members):
+    write_zip64(file := io.BytesIO(), members)
+    return file.getvalue()
+
+
 def write_sparse_torch(path, tree, sizes):
-    """A zip64 with its CRCs switched off, whose storages are holes."""
-    members = {"top/data.pkl": b"\x80\x02" + pickled(tree) + b"."} | {f"top/data/{k}": n for k, n in sizes.items()}
-    directory = b""
+    """With its CRCs switched off, and holes for storages."""
+    pickle = b"\x80\x02" + pickled(tree) + b"."
+    storages = [(f"top/data/{key}", None, size, 0) for key, size in sizes.items()]
     with open(path, "wb") as file:
-        for name, content in members.items():
-            size, start = content if isinstance(content, int) else len(content), file.tell()
-            file.write(struct.pack("<4s22xHH", b"PK\3\4", len(name), 0) + name.encode())
-            file.seek(size, 1) if isinstance(content, int) else file.write(content)
-            directory += struct.pack("<4s16xiiHH10xi", b"PK\1\2", -1, -1, len(name), 28, -1) + name.encode()
-            directory += struct.pack("<HH3Q", 1, 24, size, size, start)
-        start = file.tell()
-        file.write(directory + struct.pack("<4sQ12x4Q", b"PK\6\6", 44, *[len(members)] * 2, len(directory), start))
-        file.write(struct.pack("<4s4xQI", b"PK\6\7", start + len(directory), 1))
-        file.write(struct.pack("<4s4xhhiiH", b"PK\5\6", -1, -1, -1, -1, 0))
+        write_zip64(file, [("top/data.pkl", pickle, len(pickle), 0), *storages])
     return Path(path)
 
 

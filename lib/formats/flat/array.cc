@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "model/layout.h"
+#include "model/limits.h"
 #include "source/compose.h"
 
 namespace tensormount::flat {

@@ -24,13 +24,17 @@ struct Header {
 };
 
 void AddMetadata(Tables& tables, const fb::MetadataSection& section, Model& model) {
-  for (const fb::MetadataEntry* entry : Elements(section.entries())) {
+  const auto entries = Elements(section.entries());
+  tables.RequireWithinLimit(entries.size());
+  for (const fb::MetadataEntry* entry : entries) {
     model.metadata.push_back({tables.Text(entry->key()), tables.Text(entry->value())});
   }
 }
 
 void AddArrays(Tables& tables, const fb::ArraysSection& section, Runtime& runtime, Model& model) {
-  for (const fb::ArrayEntry* entry : Elements(section.arrays())) {
+  const auto entries = Elements(section.arrays());
+  tables.RequireWithinLimit(entries.size());
+  for (const fb::ArrayEntry* entry : entries) {
     if (entry->array() == nullptr) {
       model.skipped.push_back({tables.Text(entry->name()), "it has no array"});
     } else {
@@ -123,6 +127,7 @@ void Container::ReadSectionHeaders(Tables& tables, const Table& root) {
   if (const auto* table = tables.Field<fb::ContainerHeader>(root, ModelContainer::VT_HEADER)) take_header(*table);
 
   std::vector<SourcePtr> stored;
+  uint64_t stored_bytes = 0;
   for (size_t index = 0; index < headers.size(); ++index) {
     const fb::SectionHeader& at = *headers[index];
     const Section section{fmt::format("section {}", index),
@@ -136,6 +141,7 @@ void Container::ReadSectionHeaders(Tables& tables, const Table& root) {
       throw FormatError(input_.file->name(), input_.file->size(), "the file ends inside " + section.what, kFetchAgain);
     }
     if (section.extent.size == 0) continue;
+    if ((stored_bytes += section.extent.size) / 2 > input_.file->size()) tables.Fail("has sections that overlap");
     stored.push_back(Slice(input_.file, section.extent));
     tables.Exclude(section.extent);
     if (at.type() == SectionType::Header) {
@@ -161,14 +167,21 @@ void Container::ReadSectionHeaders(Tables& tables, const Table& root) {
 Tables Container::Unpack(const Section& section) const {
   SourcePtr data = Slice(input_.file, section.extent);
   if (section.checksum != 0) data = CheckCrc32(data, section.checksum, section.what, input_.runtime);
+  const Claim claim = [&](const SourcePtr& padded_start) {
+    Tables tables(padded_start, section.what, input_.runtime);
+    Model arrays;
+    AddArrays(tables, tables.Root<fb::ArraysSection>(), input_.runtime, arrays);
+    return arrays.reach();
+  };
   switch (static_cast<fb::CompressionType>(section.compression)) {
     case fb::CompressionType::None:
       return {data, section.what, input_.runtime};
     case fb::CompressionType::Deflate:
-      return {Decompress({data, HasZlibHeader(*data) ? Codec::kZlib : Codec::kDeflate, section.what}, input_.runtime),
+      return {Decompress({data, HasZlibHeader(*data) ? Codec::kZlib : Codec::kDeflate, section.what}, input_.runtime,
+                         claim),
               section.what, input_.runtime};
     case fb::CompressionType::Zstd:
-      return {Decompress({data, Codec::kZstd, section.what}, input_.runtime), section.what, input_.runtime};
+      return {Decompress({data, Codec::kZstd, section.what}, input_.runtime, claim), section.what, input_.runtime};
   }
   throw Error(data->name(), fmt::format("{} has unknown compression {}", section.what, section.compression),
               kExportAgain);

@@ -8,6 +8,7 @@
 #include "formats/flat/container.h"
 #include "formats/flat/graph.h"
 #include "formats/formats.h"
+#include "model/joiner.h"
 
 namespace tensormount {
 namespace {
@@ -85,11 +86,14 @@ std::vector<Container> WholeSet(const Container& first) {
 
 Model ReadSet(const Container& first) {
   const std::vector<Container> set = WholeSet(first);
-  Model model{.format = "modelcontainer"};
-  Model graph;
+  Joiner rest(first.input().stored->name());
+  Joiner graphs = rest;
+  Model& model = rest.whole();
+  Model& graph = graphs.whole();
+  model.format = "modelcontainer";
   const auto absorb = [&](Container::Content content) {
-    model.Absorb(std::move(content.rest));
-    graph.Absorb(std::move(content.graph));
+    rest.Add(std::move(content.rest));
+    graphs.Add(std::move(content.graph));
   };
   std::vector<std::pair<const Container*, size_t>> sections;
   for (const Container& shard : set) {
@@ -111,8 +115,8 @@ Model ReadSet(const Container& first) {
     if (lost_a_section) graph.skipped.push_back({tensor.name, "a damaged section may have replaced it", true});
     return lost_a_section;
   });
-  model.Absorb(std::move(graph));
-  return model;
+  rest.Add(std::move(graph));
+  return std::move(model);
 }
 
 Model Read(const Input& input) {

@@ -34,6 +34,7 @@ void AddUpdaterState(Tables& tables, const fb::UpdaterState& state, const ArrayR
   const std::vector<std::string> keys = tables.Texts(state.keys());
   const std::vector<const fb::FlatArray*> values = Elements(state.values());
   if (keys.size() != values.size()) tables.Fail("has updater state whose keys and values do not pair");
+  tables.RequireWithinLimit(model.tensors.size() + model.skipped.size() + keys.size());
   for (size_t i = 0; i < keys.size(); ++i) {
     add({"updater/" + tables.Text(state.parameter()) + "/" + keys[i], values[i]}, model);
   }

@@ -1,7 +1,6 @@
 // SameDiff's .sdnb: a header, a FlatGraph, its large arrays, and a manifest of those. A .sdz is a zip of such files.
 #include <fmt/core.h>
 
-#include <charconv>
 #include <set>
 
 #include "base/text.h"
@@ -122,8 +121,8 @@ std::vector<std::string> ShardNames(const Input& input) {
     throw Error(input.file->name(), "saving this set was cut short", kSaveAgain);
   }
   if (!MatchesGlob("*.shard[0-9]*-of-[0-9]*.sdnb", name)) return {};
-  uint16_t count = 0;
-  std::from_chars(&name[name.rfind("-of-") + 4], name.data() + name.size(), count);
+  const uint64_t count = ParseWhole(Path(name.substr(name.rfind("-of-") + 4)).stem().native()).value_or(0);
+  RequireAtMost(count, kMostShards, "shards", input.file->name());
   std::vector<std::string> names;
   while (names.size() < count) {
     names.push_back(fmt::format("{}.shard{}-of-{}.sdnb", name.substr(0, name.rfind(".shard")), names.size(), count));
@@ -134,15 +133,7 @@ std::vector<std::string> ShardNames(const Input& input) {
 Model Read(const Input& input) {
   const std::vector<std::string> names = ShardNames(input);
   if (names.empty()) return ReadFile(input);
-  Model model = ReadShards(names.size(), input.runtime, [&](size_t index) {
-    const Input shard = input.Sibling(names[index]);
-    if (&RequireFormat(Probe(shard.stored)) != &kSdnb) {
-      throw Error(shard.file->name(), "this shard is not SDNB", kFetchAgain);
-    }
-    Model part = ReadFile(shard);
-    if (shard.name != input.name) part.files.push_back(shard.AsModelFile());
-    return part;
-  });
+  Model model = ReadSiblings(input, names, [](const Input& shard, size_t) { return ReadFile(shard); });
   // Shard 0 lists every variable, and another has its data. The last word on a name counts.
   std::set<std::string> seen;
   const auto keep_last = [&](auto& items) {
@@ -170,7 +161,7 @@ Model ReadZip(const Input& input, std::vector<ZipMember>& members) {
   std::erase_if(members, [&](const ZipMember& member) {
     if (!IsSdnb(input.file, member)) return false;
     return inside->AddFile(Path(member.name).filename(), member.size,
-                           [file = OpenMember(input.file, member, input.runtime)] { return file; });
+                           [file = OpenMemberToParse(input.file, member, input.runtime)] { return file; });
   });
   const std::vector<FolderEntry> files = inside->Files();
   if (files.empty()) throw Error(input.file->name(), "its SDNB members have no usable names", kSaveAgain);

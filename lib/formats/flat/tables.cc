@@ -1,8 +1,8 @@
 #include "formats/flat/tables.h"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 
+#include "model/limits.h"
 #include "source/compose.h"
 #include "source/stream.h"
 
@@ -12,15 +12,14 @@ namespace {
 constexpr uint64_t kLargestBuffer = FLATBUFFERS_MAX_BUFFER_SIZE - 1;
 constexpr uint64_t kLargestOnHeap = 4 * kMiB;
 constexpr uint64_t kLargestNote = 16 * kMiB;
+constexpr uint64_t kSliceCost = 96;
 constexpr uint64_t kMostTables = 16'000'000;
 // A verification that fails leaves the verifier's depth raised. The schemas do not recurse, so it need not be bounded.
 constexpr uint32_t kAnyDepth = UINT32_MAX;
 
 // A note is a run of (extent, its bytes). What it leaves out is zero pages, which are never touched.
 Bytes Rebuild(ByteSpan note, uint64_t size) {
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) throw std::bad_alloc();
-  const std::shared_ptr<uint8_t> image(static_cast<uint8_t*>(start), [size](uint8_t* data) { munmap(data, size); });
+  const std::shared_ptr<uint8_t> image = ZeroPages(size);
   while (!note.empty()) {
     const auto extent = tensormount::Load<Extent>(note.data());
     std::memcpy(image.get() + extent.offset, note.data() + sizeof extent, extent.size);
@@ -77,6 +76,7 @@ std::vector<std::string> Tables::Texts(const List<String>* texts) {
 SourcePtr Tables::Payload(const flatbuffers::Vector<uint8_t>* data) {
   if (data == nullptr) return Slice(buffer_, {});
   const Extent extent{static_cast<uint64_t>(data->Data() - bytes_.data()), data->size()};
+  Charge(kSliceCost);
   Exclude(extent);
   return Slice(buffer_, extent);
 }
@@ -101,6 +101,10 @@ void Tables::Remember() {
 
 void Tables::Fail(std::string_view cause) const {
   throw Error(buffer_->name(), fmt::format("{} {}", what_, cause), kFetchAgain);
+}
+
+void Tables::RequireWithinLimit(uint64_t list_size) const {
+  if (list_size > kMostTensors) RequireAtMost(list_size, kMostTensors, "entries in one list", buffer_->name());
 }
 
 uint64_t Tables::Charge(uint64_t bytes) {

@@ -59,6 +59,9 @@ class Tables {
 
   // Tensor data, as a range of the source. This object may not hold those bytes.
   SourcePtr Payload(const flatbuffers::Vector<uint8_t>* data);
+  // Throws if a list is longer than the limit on tensors.
+  void RequireWithinLimit(uint64_t list_size) const;
+
   // Says that no table lies in `extent`.
   void Exclude(Extent extent) { excluded_.push_back(extent); }
   // Has the cache keep all but the payloads, so that the next mount need not decode the buffer to list it.
@@ -71,8 +74,9 @@ class Tables {
   bool IsSound(const String* text) { return verifier_.VerifyString(text); }
   template <typename T>
   bool IsSound(const List<T>* list) {
-    return verifier_.VerifyVector(list) &&
-           std::all_of(list->begin(), list->end(), [this](const T* one) { return this->IsSound(one); });
+    if (!verifier_.VerifyVector(list)) return false;
+    RequireWithinLimit(list->size());
+    return std::all_of(list->begin(), list->end(), [this](const T* one) { return this->IsSound(one); });
   }
   template <typename T>
   bool IsSound(const T* table) {

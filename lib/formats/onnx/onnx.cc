@@ -61,12 +61,13 @@ bool Recognise(const Probe& probe) {
 
 class Walker {
  public:
-  explicit Walker(const Input& input) : in_(input.file), tensors_(input, in_, model_) {}
+  explicit Walker(const Input& input) : file_(input.file->name()), in_(input.file), tensors_(input, in_, model_) {}
 
   Model Walk() && {
     bool has_graph = false;
     Json opsets = Json::object();
     ForEachField(in_, {0, in_.remaining()}, [&](const Field& field) {
+      RequireWithinLimits(model_, file_);
       if (const auto plain = PlainFields().find(field.number); plain != PlainFields().end()) {
         model_.metadata.push_back(
             {plain->second, field.wire == Wire::kSized ? ReadText(in_, field) : std::to_string(field.value)});
@@ -100,9 +101,7 @@ class Walker {
       if (field.number == kSparseInitializer) {
         model_.skipped.push_back({tensors_.NameOfSparse(field.body), "it is sparse"});
       }
-      if (model_.tensors.size() + model_.skipped.size() > kMostTensors) {
-        in_.Fail("it has more tensors than the limit", "split the model");
-      }
+      RequireWithinLimits(model_, file_);
     });
   }
 
@@ -119,6 +118,7 @@ class Walker {
     const bool is_constant = operation == "Constant" && (domain.empty() || domain == "ai.onnx");
     ForEachField(in_, node, [&](const Field& attribute) {
       if (attribute.number != kAttribute) return;
+      RequireWithinLimits(model_, file_);
       if (is_constant) return tensors_.AddConstant(attribute.body, output.value_or(""));
       ForEachField(in_, attribute.body, [&](const Field& field) {
         if (field.number == kSubgraph || field.number == kSubgraphs) WalkGraph(field.body, depth + 1);
@@ -126,6 +126,7 @@ class Walker {
     });
   }
 
+  std::string file_;
   Cursor in_;
   Model model_{.format = "onnx"};
   onnx::TensorReader tensors_;

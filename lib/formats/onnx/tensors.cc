@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <strings.h>
 
-#include <charconv>
-
 #include "base/text.h"
 #include "source/compose.h"
 #include "source/stream.h"
@@ -126,7 +124,9 @@ TensorReader::Description TensorReader::Describe(Extent message) {
     if (field.number == kRawData) tensor.raw = field.body;
     if (field.number == kDataLocation) tensor.is_external = field.value == 1;
     if (field.number == kFloatData || field.number == kDoubleData) tensor.last_runs[field.number] = field.body;
-    if (field.number == kExternalData) tensor.external.insert(ReadPair(in_, field.body));
+    if (field.number == kExternalData && tensor.external.size() < 100) {
+      tensor.external.insert(ReadPair(in_, field.body));
+    }
   });
   for (Numbers dims(message, kDims, Wire::kVarint); const std::optional<uint64_t> size = dims.Next(in_);) {
     if (*size > kMaxSize || tensor.shape.size() == kMostDimensions) Fail(tensor, "has a shape that makes no sense");
@@ -176,20 +176,18 @@ SourcePtr TensorReader::ExternalData(const Description& tensor, uint64_t size) {
   const auto text = [&](const char* key) { return tensor.external.contains(key) ? tensor.external.at(key) : ""; };
   const auto number = [&](const char* key, uint64_t value) {
     const std::string digits = text(key);
-    const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    if (!digits.empty() && (failure != std::errc() || *end != '\0')) {
-      Fail(tensor, fmt::format("has an external {} that is not a number", key));
-    }
-    return value;
+    const std::optional<uint64_t> parsed = digits.empty() ? value : ParseWhole(digits);
+    if (!parsed) Fail(tensor, fmt::format("has an external {} that is not a number", key));
+    return *parsed;
   };
   const std::string location = text("location");
   if (location.empty()) Fail(tensor, "is external, but names no file");
   SourcePtr& file = external_files_[location];
   if (!file) {
     // Raw weights can start like gzip, so only a file that has been renamed is unwrapped.
-    const bool is_renamed = !input_.folder->Find(location);
-    const SourcePtr stored = is_renamed ? input_.Sibling(location).stored : input_.folder->Open(location);
-    file = is_renamed ? Unwrap(stored, input_.runtime) : stored;
+    const std::string name = input_.SiblingName(location);
+    const SourcePtr stored = input_.folder->Open(name);
+    file = name != location ? Unwrap(stored, input_.runtime) : stored;
     model_.files.push_back({stored->name(), stored->size(), stored});
     if (!text("checksum").empty()) model_.checks.push_back(Sha1Check(file, text("checksum")));
   }

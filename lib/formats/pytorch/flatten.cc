@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/json.h"
+#include "model/limits.h"
 
 namespace tensormount::pytorch {
 namespace {
@@ -63,6 +64,7 @@ class Flattener {
 
   void Visit(const Value& value, const std::string& path) {
     Charge(path.size());
+    RequireWithinLimits(model_, storages_.file);
     if (std::ranges::count(trail_, &value) > 0) return;  // A child that points back at its parent.
     if (trail_.size() == kDeepest) {
       throw Error(storages_.file, "its pickle is nested too deeply", "save the weights alone");

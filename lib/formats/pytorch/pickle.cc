@@ -25,6 +25,7 @@ class Document::Machine {
     for (uint64_t steps = 0; steps < kMostSteps; ++steps) {
       const auto opcode = Read<uint8_t>();
       if (opcode == '.') return Pop();
+      if (steps % 1024 == 0 && stack_.size() + marks_.size() > kMostValues) break;
       if (!Control(opcode) && !Scalar(opcode) && !Container(opcode) && !Object(opcode)) {
         in_.FailAt(in_.offset() - 1, fmt::format("pickle opcode {:#04x} is unknown or not data", opcode),
                    "save it again with torch.save");

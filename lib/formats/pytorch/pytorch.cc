@@ -47,23 +47,23 @@ Model ReadZip(const Input& input, std::vector<ZipMember>& members) {
   InterpretZeroCrcs(input, top, members);
   std::unordered_map<std::string_view, const ZipMember*> by_name;
   for (const ZipMember& member : members) by_name[member.name] = &member;
-  const auto open = [&](const std::string& name) {
+  const auto open = [&](const std::string& name, decltype(&OpenMember) how) {
     const auto found = by_name.find(top + name);
-    return found == by_name.end() ? nullptr : OpenMember(input.file, *found->second, input.runtime);
+    return found == by_name.end() ? nullptr : how(input.file, *found->second, input.runtime);
   };
-  const SourcePtr order = open("byteorder");
+  const SourcePtr order = open("byteorder", OpenMemberToParse);
   const bool is_big_endian = order && order->Head(3).text() == "big";
 
   Model model{.format = "pytorch"};
   std::unordered_map<std::string, SourcePtr> opened;  // Tensors that share a storage share its check.
   // TorchScript keeps a frozen module's weights in the second.
   for (const std::string part : {"data", "constants"}) {
-    const SourcePtr file = open(part + ".pkl");
+    const SourcePtr file = open(part + ".pkl", OpenMemberToParse);
     if (!file) continue;
     const auto find = [&](std::string_view key) {
       const std::string name = part + "/" + std::string(key);
       SourcePtr& storage = opened[top + name];
-      if (!storage) storage = open(name);
+      if (!storage) storage = open(name, OpenMember);
       return storage;
     };
     Cursor in(file);

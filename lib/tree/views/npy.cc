@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "formats/numpy.h"
+#include "model/limits.h"
 #include "source/compose.h"
 #include "tree/views/view.h"
 

@@ -65,7 +65,10 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
   for (const char* name : kLoaderFiles) {
     try {
       if (model.folder && model.folder->Find(name)) {
-        directory->Add(name, [file = model.folder->Open(name)] { return ViewFile(file); });
+        Node file = ViewFile(model.folder->Open(name));
+        file.origin = file.data->attributes();
+        file.origin.mode |= 0444 & ~model.attributes.mode;  // What the weights withhold too is up to umask=.
+        directory->Add(name, [file] { return file; });
       }
     } catch (const SystemError&) {
       // Not ours to read.

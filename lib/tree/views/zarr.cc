@@ -2,6 +2,7 @@
 #include <charconv>
 
 #include "base/json.h"
+#include "model/limits.h"
 #include "source/compose.h"
 #include "tree/views/view.h"
 
@@ -64,6 +65,7 @@ class ArrayDirectory final : public Directory {
 };
 
 std::string Objection(const Tensor& tensor, const std::string& stem) {
+  if (tensor.shape.size() > kMostDimensions) return "it has too many dimensions";
   return stem.starts_with("__") || stem == "zarr.json" ? "Zarr reserves its name" : kNumPyRule.Objection(tensor);
 }
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdlib>
+#include <initializer_list>
+#include <string>
+
+namespace tensormount {
+
+// The first of the variables that is set and not empty, or `otherwise`.
+inline std::string FromEnvironment(std::initializer_list<const char*> variables, std::string otherwise = "") {
+  for (const char* variable : variables) {
+    if (const char* value = secure_getenv(variable); value != nullptr && *value != '\0') return value;
+  }
+  return otherwise;
+}
+
+}  // namespace tensormount

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <optional>
+
+namespace tensormount {
+
+// The times and read permissions that a mount takes from its source.
+struct Attributes {
+  timespec modified{};
+  mode_t mode = 0444;
+  std::optional<gid_t> group;
+
+  static Attributes Of(const struct stat& status) { return {status.st_mtim, status.st_mode & 0444, status.st_gid}; }
+
+  // The mode that lets in nobody new if the file is shown as belonging to `other_group`.
+  mode_t ModeFor(std::optional<gid_t> other_group) const {
+    constexpr mode_t kAllButOwner = S_IRGRP | S_IROTH;
+    const bool is_same = !group || !other_group || group == other_group;
+    return is_same || (mode & kAllButOwner) == kAllButOwner ? mode : mode & ~kAllButOwner;
+  }
+
+  // Leaves only those readers who may read `other` too.
+  void LimitTo(const Attributes& other) {
+    if (!group) group = other.group;
+    mode &= other.ModeFor(group);
+  }
+};
+
+}  // namespace tensormount

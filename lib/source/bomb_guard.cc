@@ -1,0 +1,62 @@
+#include "source/bomb_guard.h"
+
+#include <fmt/core.h>
+
+#include "source/compose.h"
+
+namespace tensormount {
+namespace {
+
+constexpr uint64_t kStartSize = 16 * kMiB;
+constexpr uint64_t kUnclaimedTail = 32 * kMiB;  // Padding, and metadata after the last tensor.
+constexpr uint64_t kAlwaysBelievable = 8 * kGiB;
+
+class PaddedStart final : public Source {
+ public:
+  explicit PaddedStart(Bytes start)
+      : Source(kMaxSize / 2), start_(std::move(start)), padded_(Concat({Literal(start_), Zeros(size())})) {}
+
+  std::string name() const override { return padded_->name(); }
+  Key identity() const override { return padded_->identity(); }
+  std::optional<Bytes> Map(Extent extent) const override {
+    const std::shared_ptr<uint8_t> image = ZeroPages(extent.end());
+    std::copy_n(start_.data(), std::min<uint64_t>(start_.size(), extent.end()), image.get());
+    return Bytes(image, extent.end()).Part(extent);
+  }
+
+ private:
+  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
+    padded_->Read(extent, out, options);
+  }
+
+  Bytes start_;
+  SourcePtr padded_;
+};
+
+}  // namespace
+
+void RefuseBomb(const Source& file, std::string_view what) {
+  throw Error(file.name(), fmt::format("{} expands like a decompression bomb", what),
+              "if you trust it, unpack it first");
+}
+
+void BombGuard::Check(const Decoder& decoder, uint64_t size) {
+  if (!IsBombLike(size, decoder.input_offset())) return;
+  if (!claimed_) claimed_ = AskClaim();
+  // Deflate cannot reach more. Small zstd frames can, and cost only time; a long one would fill the temporary folder.
+  const bool is_believable = *claimed_ <= kAlwaysBelievable || *claimed_ / kBestDeflateRatio <= stream_.input->size() ||
+                             (stream_.codec == Codec::kZstd && decoder.resumption() == Decoder::Resumption::kNothing);
+  if (!is_believable || size > *claimed_ + kUnclaimedTail) RefuseBomb(*stream_.input, stream_.what);
+}
+
+uint64_t BombGuard::AskClaim() const {
+  try {
+    return claim_ ? claim_(std::make_shared<PaddedStart>(Peek(stream_, kStartSize))) : 0;
+  } catch (const Error&) {
+    return 0;
+  } catch (const std::bad_alloc&) {
+    return 0;
+  }
+}
+
+}  // namespace tensormount

@@ -1,0 +1,132 @@
+// One libFuzzer target for each parser, chosen by --target=NAME. Each repairs the checksums in its way.
+#include <fmt/core.h>
+
+#include <map>
+
+#include "formats/formats.h"
+#include "fuzz/exercise.h"
+#include "pack/label.h"
+#include "pack/pack.h"
+#include "source/compose.h"
+#include "source/listed_folder.h"
+#include "source/wrapper.h"
+
+namespace tensormount::fuzz {
+namespace {
+
+using namespace std::string_literals;
+using Files = std::map<std::string, SourcePtr>;
+
+FolderPtr FolderOf(const Files& files) {
+  const auto folder = std::make_shared<ListedFolder>("fuzz");
+  for (const auto& [name, file] : files) folder->AddFile(name, file->size(), [file = file] { return file; });
+  return folder;
+}
+
+void Read(const Format& format, std::string bytes, Files siblings, Runtime& runtime) {
+  const SourcePtr file = siblings["m"] = Literal(std::move(bytes), "m");
+  if (IsWrapped(file) || Identify(Probe(file)) != &format) return;
+  Exercise(ReadModel({FolderOf(siblings), "m", file, runtime}), runtime);
+}
+
+template <const Format& kFormat>
+void ReadAlone(std::string bytes, Runtime& runtime) {
+  Read(kFormat, std::move(bytes), {}, runtime);
+}
+
+void ReadOnnx(std::string bytes, Runtime& runtime) {
+  Read(kOnnx, std::move(bytes), {{"sub/data", Literal("abcd")}}, runtime);
+}
+
+void ReadShardIndex(std::string bytes, Runtime& runtime) {
+  const std::string header = R"({"layer.0.weight":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})";
+  std::string shard;
+  Append<uint64_t>(shard, header.size());
+  Files shards;
+  for (const int number : {1, 2, 3}) {
+    shards[fmt::format("model-{:05}-of-00003.safetensors", number)] = Literal(shard + header + "x");
+  }
+  Read(kShardIndex, std::move(bytes), shards, runtime);
+}
+
+// The input is the tree's pickle in the legacy layout. What follows it there is supplied if the input ends first.
+void ReadPickle(std::string bytes, Runtime& runtime) {
+  std::string file = "\x80\x02\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19.N.N." + std::move(bytes) + "(V0\nl.";
+  Append<uint64_t>(file, 12);
+  Read(kLegacyPyTorch, file + std::string(200, '\1'), {}, runtime);
+}
+
+void ReadSbgli1(std::string bytes, Runtime& runtime) {
+  constexpr size_t kHeader = 128;
+  constexpr size_t kShardRecord = 44;
+  if (bytes.size() < kHeader + sizeof(Digest)) return;
+  const size_t end = bytes.size() - sizeof(Digest);
+  StoreAt<Digest>(&bytes[end], Sha256::Of(AsBytes(bytes).subspan(kHeader, end - kHeader)));
+  Files shards;
+  for (size_t back = 1; back <= 2; ++back) {
+    const uint64_t size = Load<uint64_t>(&bytes[end - back * kShardRecord + sizeof(uint32_t)]) % kMiB;
+    shards[fmt::format("shard_{}", back)] = Zeros(size);
+  }
+  Read(kSbgli1, std::move(bytes), shards, runtime);
+}
+
+void ReadPack(std::string bytes, Runtime& runtime) {
+  if (bytes.size() < sizeof(pack::Label)) return;
+  auto label = Load<pack::Label>(bytes.data());
+  label.sha256 = Sha256::Of(AsBytes(std::string_view(bytes).substr(sizeof label, label.manifest_size)));
+  StoreAt<pack::Label>(bytes.data(), label);
+  const FolderPtr files = pack::OpenPack(Literal(std::move(bytes)), "m", *FolderOf({}), true, runtime).files;
+  Exercise({.originals = files}, runtime);
+}
+
+void ReadWrapped(std::string bytes, Runtime& runtime) {
+  const SourcePtr file = Literal(std::move(bytes));
+  const Bytes start = PeekUnwrapped(file, 100);
+  const SourcePtr unwrapped = Unwrap(file, runtime);
+  if (unwrapped->Head(100).text() != start.text()) std::abort();
+  Exercise(*unwrapped);
+}
+
+using Target = void (*)(std::string, Runtime&);
+constexpr std::pair<std::string_view, Target> kTargets[] = {
+    {"safetensors", ReadAlone<kSafetensors>},
+    {"shard_index", ReadShardIndex},
+    {"gguf", ReadAlone<kGguf>},
+    {"npy", ReadAlone<kNpy>},
+    {"zip", ReadAlone<kZip>},
+    {"pickle", ReadPickle},
+    {"onnx", ReadOnnx},
+    {"marian", ReadAlone<kMarian>},
+    {"sbgli1", ReadSbgli1},
+    {"sdnb", ReadAlone<kSdnb>},
+    {"flatbuffer", ReadAlone<kFlatBuffer>},
+    {"pack", ReadPack},
+    {"wrapper", ReadWrapped},
+};
+
+Target chosen = nullptr;
+
+}  // namespace
+
+// Without a target, it lists them.
+extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
+  for (const auto& [name, target] : kTargets) {
+    if (std::ranges::count(std::span(*argv, *argc), "--target="s.append(name)) > 0) chosen = target;
+  }
+  if (chosen != nullptr) return 0;
+  for (const auto& target : kTargets) fmt::print("{}\n", target.first);
+  std::exit(*argc > 1 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  // Mostly unchecked, since a mutation seldom passes a checksum.
+  Runtime runtime({.threads = 1, .verify = size % 4 == 0});
+  try {
+    chosen(std::string(AsText({data, size})), runtime);
+  } catch (const Error&) {
+    // A refusal.
+  }
+  return 0;
+}
+
+}  // namespace tensormount::fuzz

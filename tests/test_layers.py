@@ -1,0 +1,26 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.tool import PROJECT
+
+
+@pytest.mark.parametrize(
+    ("file", "include", "is_allowed"),
+    [
+        ("lib/source/x.cc", '"cache/key.h"', True),
+        ("fs/daemon/x.cc", "<fuse_lowlevel.h>", True),
+        ("lib/cache/x.h", '"source/source.h"', False),
+        ("lib/formats/onnx/x.cc", '"../../pack/pack.h"', False),
+        ("lib/ops/x.cc", "<fuse_lowlevel.h>", False),
+        ("lib/unlisted/x.cc", "<string>", False),
+    ],
+)
+def test_the_layer_check_tells_right_from_wrong(file, include, is_allowed):
+    shutil.copytree(PROJECT / "docs", "docs")
+    Path(file).parent.mkdir(parents=True)
+    Path(file).write_text(f"#include {include}\n")
+    result = subprocess.run([sys.executable, PROJECT / "scripts/check_layers.py", "."], capture_output=True, text=True)
+    assert (result.returncode == 0) == is_allowed and result.stderr.startswith(file) != is_allowed
