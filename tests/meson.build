@@ -8,6 +8,7 @@ test_sources = files(
   'source/checked_test.cc',
   'source/compose_test.cc',
   'source/decompress_test.cc',
+  'source/stack_test.cc',
   'support/support.cc',
   'tree/names_test.cc',
 )

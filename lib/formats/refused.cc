@@ -27,6 +27,11 @@ bool HasAt(const Probe& probe, size_t offset, std::string_view magic) {
 
 bool Mentions(const Probe& probe, std::string_view text) { return probe.head.find(text) != std::string_view::npos; }
 
+bool IsCommentedIndex(const Probe& probe) {
+  return (HasAt(probe, 0, "//") || HasAt(probe, 0, "/*") || HasAt(probe, 0, "# ") || HasAt(probe, 0, "```")) &&
+         probe.stored->name().ends_with(".json") && Mentions(probe, "\"weight_map\"");
+}
+
 bool IsKeras(const Probe& probe) {
   return HasAt(probe, 0, "\x89HDF\r\n\x1a\n") || (HasAt(probe, 0, "PK\3\4") && HasAt(probe, 30, "metadata.json") &&
                                                   (Mentions(probe, "keras_version") || Mentions(probe, "config.json")));
@@ -65,6 +70,8 @@ constexpr Refusal kRefusals[] = {
      "this is a Git LFS pointer, and the model itself was never downloaded", "run `git lfs pull` in its repository"},
     {[](const Probe& probe) { return HasAt(probe, 0, "\xFF\xFE{\0"sv) || HasAt(probe, 0, "\xFE\xFF\0{"sv); },
      "this is JSON in UTF-16, which model loaders do not read", "save it as UTF-8", false},
+    {IsCommentedIndex, "this index starts with a comment or a fence, which JSON does not allow",
+     "remove what is outside its braces", false},
     {IsWebPage, "this is a web page", "download the raw file, not the page about it", false},
     {[](const Probe& probe) { return probe.head.starts_with("\xF5\x17\x34\x01\xD5\x48\x1A\xF1"sv); },
      "this is a Marian lexical shortlist, not a model", kUseMarianModel, false},

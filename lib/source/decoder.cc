@@ -67,12 +67,12 @@ class Inflater final : public Decoder {
     state_.next_in = const_cast<uint8_t*>(in.data());
     state_.avail_in = in.size();
     const int result = isal_inflate(&state_);
-    Consume(in.size() - state_.avail_in);
     if (result == ISAL_INCORRECT_CHECKSUM) {
       if (verify_) FailDamaged("its checksum does not match");
     } else if (result != ISAL_DECOMP_OK) {
       FailDamaged("it is not valid deflate data");
     }
+    Consume(in.size() - state_.avail_in);  // After an error, that count is nonsense.
     if (in.empty() && state_.avail_out == room && state_.block_state != ISAL_BLOCK_FINISH) FailTruncated();
   }
 

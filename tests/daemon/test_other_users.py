@@ -63,3 +63,16 @@ def test_a_private_shard_stays_private_in_a_collection():
 def test_a_private_shard_of_a_pack_stays_private():
     assert readable("tensormount pack models/m p --shard-size 40K > /dev/null", source="p")
     assert not readable("chmod 600 p.001", source="p")
+
+
+def test_a_pack_is_served_to_a_container():
+    """As a container engine does it: a read-only bind mount in another namespace, read by another user."""
+    result = in_own_system("""
+        tensormount pack models/m p > /dev/null
+        tensormount p /mnt/a -o allow_other
+        mkdir /mnt/model
+        unshare --mount sh -ec 'mount --bind -o ro /mnt/a/files /mnt/model; umount /mnt/a
+          setpriv --reuid 4321 --regid 4321 --clear-groups cat /mnt/model/config.json'
+        tensormount unmount /mnt/a
+    """)
+    assert result.stdout == "{}"

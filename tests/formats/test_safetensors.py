@@ -105,3 +105,23 @@ def test_an_index_reads_the_same_after_an_editor_saved_it():
     content = json.loads(index.read_text()) | {"metadata": {"notes": "x" * 9000}}
     index.write_text(json.dumps(content, indent="\t"), encoding="utf-8-sig", newline="\r\n")
     assert tensors_of(index) == served(weights())
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text.replace('"\n  }', '",\n  }').encode(), "line 10, column 3"),
+        (lambda text: f"// edited\n{text}".encode(), "a comment"),
+        (lambda text: text.encode("utf-16"), "save it as UTF-8"),
+    ],
+)
+def test_an_index_that_an_edit_broke_says_how(edit, message):
+    index = write_sharded("set", weights()) / "model.safetensors.index.json"
+    index.write_bytes(edit(json.dumps(json.loads(index.read_text()), indent=2)))
+    assert message in refusal("ls", "set")
+
+
+def test_the_last_entry_for_a_name_counts():
+    index = write_sharded("set", weights()) / "model.safetensors.index.json"
+    index.write_text(index.read_text().replace('"weight_map": {', '"weight_map": {"layer.0.weight": "gone", '))
+    assert tensors_of("set") == served(weights())

@@ -14,6 +14,11 @@ from support.tool import PROJECT
 DIGEST = hashlib.sha256(weights()["layer.0.weight"]).hexdigest()
 TENSOR = "tensors/layer.0.weight"
 
+ZSHRC = """
+fpath+=(/usr/share/zsh/site-functions); autoload -U compinit; compinit -uD
+tensormount() { echo "$@" }
+"""
+
 pytestmark = pytest.mark.timeout(3600)
 
 
@@ -66,14 +71,12 @@ def test_man_pages_cover_every_command_and_option(system):
 def test_shells_complete(system, line, expected):
     # Bash splits words at an equals sign, and fish completes only the first option of a list.
     bash, fish = line.replace("verify=off", "collection"), line.replace("verify=off,", "")
-    Path("m/zshrc").write_text(
-        "autoload -U compinit; compinit -uD; fpath+=(/usr/share/zsh/site-functions); compinit -uD"
-    )
+    Path("m/zshrc").write_text(ZSHRC)
     output = system(f"""
         source /usr/share/bash-completion/completions/tensormount.bash
         COMP_WORDS=(tensormount {bash}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _tensormount; echo "${{COMPREPLY[@]}}"
         HOME=/mnt fish -c 'complete -C "tensormount {fish}"' | cut -f 1
-        zsh -fc 'zmodload zsh/zpty; zpty shell zsh -f; zpty -w shell ". m/zshrc; alias tensormount=echo; setopt completealiases"
+        zsh -fc 'zmodload zsh/zpty; zpty shell zsh -f; zpty -w shell ". m/zshrc"
           zpty -w shell "tensormount {line}\t :\\$((6 * 7))"; zpty -r shell shown "*:42*"; echo ${{${{(f)shown}}[-1]}}'
     """)
     assert [expected in answer for answer in output.splitlines()] == [True] * 3, output
