@@ -64,6 +64,7 @@ lib_sources = files(
   'ops/convert.cc',
   'ops/diff.cc',
   'ops/extract.cc',
+  'ops/hashes.cc',
   'ops/originals.cc',
   'ops/pack.cc',
   'ops/ranges.cc',

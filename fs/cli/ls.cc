@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/common.h"
 #include "cli/print.h"
-#include "ops/stats.h"
+#include "ops/hashes.h"
 #include "tree/index.h"
 
 namespace tensormount {

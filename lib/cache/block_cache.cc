@@ -6,6 +6,9 @@
 namespace tensormount {
 namespace {
 
+// Keys go by content, so a block may be stored in another with the same key. A thread must not wait for itself.
+thread_local std::vector<Key> decoding_here;
+
 // The writer's queue holds blocks too, so it takes its share of `memory=`.
 uint64_t QueueBytes(const CacheOptions& options) { return options.folder ? options.memory_bytes / 4 : 0; }
 
@@ -64,6 +67,10 @@ Bytes BlockCache::Obtain(const Key& key, uint64_t taken, Keeping keeping, const 
     if (std::optional<Bytes> block = memory_.Get(key, taken)) return *std::move(block);
     const auto found = flights_.find(key);
     if (found == flights_.end()) break;
+    if (std::ranges::count(decoding_here, key) > 0) {
+      lock.unlock();
+      return decode();
+    }
     const std::shared_ptr<Flight> flight = found->second;
     if (!landed_.wait(lock, stop, [&] { return flight->landed; })) throw Cancelled();
     if (flight->block) return memory_.Get(key, taken).value_or(*flight->block);
@@ -72,7 +79,9 @@ Bytes BlockCache::Obtain(const Key& key, uint64_t taken, Keeping keeping, const 
   const auto flight = std::make_shared<Flight>();
   flights_.emplace(key, flight);
   lock.unlock();
+  decoding_here.push_back(key);
   const auto land = [&](const std::optional<Bytes>& block) {
+    decoding_here.pop_back();
     lock.lock();
     *flight = {.landed = true, .block = block};
     flights_.erase(key);

@@ -37,6 +37,4 @@ struct TensorStats {
 std::vector<TensorStats> ComputeStats(const Model& model, std::span<const uint32_t> selection, bool with_histograms,
                                       Runtime& runtime, Job& job);
 
-std::vector<Digest> HashTensors(const Model& model, std::span<const uint32_t> selection, Job& job);
-
 }  // namespace tensormount

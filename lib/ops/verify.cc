@@ -7,58 +7,110 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "ops/ranges.h"
+#include "source/compose.h"
 
 namespace tensormount {
+namespace {
+
+// Gathers damage by its message, from any thread.
+class Findings {
+ public:
+  struct Touched {
+    std::set<size_t> tensors;
+    std::set<size_t> files;
+  };
+
+  explicit Findings(Job& job) : job_(job), from_source_(job.read) { from_source_.bypass_cache = true; }
+
+  const auto& by_message() const { return by_message_; }
+  void Add(const std::string& message) {
+    const std::lock_guard lock(mutex_);
+    by_message_[message];
+  }
+
+  void ReadAll(std::span<const SourcePtr> sources, std::set<size_t> Touched::*kind) {
+    ForEachRange(sources, job_, [&](size_t index, Extent extent) {
+      ReadOptions options = from_source_;
+      options.on_damage = [&](const CheckError& damage, uint64_t) {
+        const std::lock_guard lock(mutex_);
+        (by_message_[damage.what()].*kind).insert(index);
+      };
+      Pieces pieces;
+      sources[index]->Read(extent, pieces, options);
+    });
+  }
+
+  void RunAll(std::span<const Check> checks) {
+    ParallelFor(checks.size(), job_.threads, [&](size_t index) {
+      try {
+        checks[index].run(from_source_);
+      } catch (const CheckError& damage) {
+        Add(damage.what());
+      }
+      job_.done_bytes += checks[index].bytes;
+    });
+  }
+
+ private:
+  Job& job_;
+  ReadOptions from_source_;
+  std::mutex mutex_;
+  std::map<std::string, Touched, decltype(&NaturalLess)> by_message_{NaturalLess};
+};
+
+// The tensors' data, with nothing in place of those that are mere ranges of `files`, as most in a pack are.
+std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model& model) {
+  std::set<const Source*> covered;
+  for (const SourcePtr& file : files) covered.insert(file.get());
+  std::vector<SourcePtr> sources = DataOf(model.tensors);
+  const SourcePtr nothing = Zeros(0);
+  for (SourcePtr& data : sources) {
+    bool is_covered = true;
+    data->VisitOrigins({0, data->size()},
+                       [&](const Source& origin, Extent) { is_covered &= covered.contains(&origin); });
+    if (is_covered) data = nothing;
+  }
+  return sources;
+}
+
+uint64_t SizeOf(std::span<const SourcePtr> sources) {
+  uint64_t total = 0;
+  for (const SourcePtr& source : sources) total += source->size();
+  return total;
+}
+
+}  // namespace
 
 std::vector<Damage> Verify(const Model& model, Job& job) {
-  // The tensors, and after them the files.
-  std::vector<SourcePtr> sources = DataOf(model.tensors);
+  std::vector<SourcePtr> files;
   std::vector<std::string> file_names;
   const bool has_checked_files = model.originals && model.origin != Model::Origin::kServer;
   for (const FolderEntry& entry : has_checked_files ? model.originals->Walk() : std::vector<FolderEntry>()) {
     if (entry.is_folder) continue;
-    sources.push_back(model.originals->Open(entry.name));
+    files.push_back(model.originals->Open(entry.name));
     file_names.push_back(entry.name);
   }
-  for (const SourcePtr& source : sources) job.total_bytes += source->size();
+  std::vector<SourcePtr> tensors = DataBeyond(files, model);
+  job.total_bytes += SizeOf(files) + SizeOf(tensors);
   for (const Check& check : model.checks) job.total_bytes += check.bytes;
 
-  std::mutex mutex;
-  std::map<std::string, std::set<size_t>, decltype(&NaturalLess)> sources_by_message(NaturalLess);
-  for (const Skipped& skipped : model.skipped) {
-    if (skipped.is_damage) sources_by_message[Printable(skipped.name + " is lost: " + skipped.reason)];
+  Findings findings(job);
+  findings.ReadAll(files, &Findings::Touched::files);
+  if (!findings.by_message().empty()) {  // Now it matters which tensors lie there.
+    job.total_bytes += model.tensor_bytes() - SizeOf(tensors);
+    tensors = DataOf(model.tensors);
   }
-  ReadOptions from_source = job.read;
-  from_source.bypass_cache = true;
-  ForEachRange(sources, job, [&](size_t index, Extent extent) {
-    ReadOptions options = from_source;
-    options.on_damage = [&](const CheckError& damage, uint64_t) {
-      const std::lock_guard lock(mutex);
-      sources_by_message[damage.what()].insert(index);
-    };
-    Pieces pieces;
-    sources[index]->Read(extent, pieces, options);
-  });
-  ParallelFor(model.checks.size(), job.threads, [&](size_t index) {
-    try {
-      model.checks[index].run(from_source);
-    } catch (const CheckError& damage) {
-      const std::lock_guard lock(mutex);
-      sources_by_message[damage.what()];
-    }
-    job.done_bytes += model.checks[index].bytes;
-  });
+  findings.ReadAll(tensors, &Findings::Touched::tensors);
+  findings.RunAll(model.checks);
+  for (const Skipped& skipped : model.skipped) {
+    if (skipped.is_damage) findings.Add(Printable(skipped.name + " is lost: " + skipped.reason));
+  }
 
   std::vector<Damage> found;
-  for (const auto& [message, indexes] : sources_by_message) {
+  for (const auto& [message, touched] : findings.by_message()) {
     Damage& damage = found.emplace_back(Damage{message});
-    for (const size_t index : indexes) {
-      if (index < model.tensors.size()) {
-        damage.tensors.push_back(model.tensors[index].name);
-      } else {
-        damage.files.push_back(file_names[index - model.tensors.size()]);
-      }
-    }
+    for (const size_t index : touched.tensors) damage.tensors.push_back(model.tensors[index].name);
+    for (const size_t index : touched.files) damage.files.push_back(file_names[index]);
   }
   return found;
 }

@@ -118,7 +118,7 @@ def test_an_index_reads_the_same_after_an_editor_saved_it():
 def test_an_index_that_an_edit_broke_says_how(edit, message):
     index = write_sharded("set", weights()) / "model.safetensors.index.json"
     index.write_bytes(edit(json.dumps(json.loads(index.read_text()), indent=2)))
-    assert message in refusal("ls", "set")
+    assert message in refusal("ls", index)
 
 
 def test_the_last_entry_for_a_name_counts():

@@ -49,8 +49,9 @@ def stored(name, content):
 
 def pytorch(count):
     """As torch.save writes it: a storage for each tensor, and what they have in common memoised."""
-    shared = b"(ctorch._utils\n_rebuild_tensor_v2\nq\1ctorch\nFloatStorage\nq\2Vstorage\nq\3Vcpu\nq\0041"
-    tensor = b"h\1((h\3h\2%sh\4K\1tQK\0K\1\x85K\1\x85\x89}tR"
+    shared = b"(ctorch._utils\n_rebuild_tensor_v2\nq\1ctorch\nFloatStorage\nq\2"
+    shared += b"Vstorage\nq\3Vcpu\nq\4ccollections\nOrderedDict\nq\5" + b"1"
+    tensor = b"h\1((h\3h\2%sh\4K\1tQK\0K\1\x85K\1\x85\x89h\5)RtR"
     items = b"".join(pickled(name) + tensor % pickled(str(i)) for i, name in enumerate(names(count)))
     members = [stored("t/data.pkl", b"\x80\x02" + shared + b"}(" + items + b"u.")]
     return written(raw_zip(members + [stored(f"t/data/{i}", VALUE) for i in range(count)]))

@@ -12,6 +12,7 @@ using pickle::Value;
 using Kind = Value::Kind;
 
 constexpr size_t kDeepest = 200;
+constexpr size_t kRepeats = 1'000'000;
 constexpr size_t kLargestListedDict = 256;  // A vocabulary should be one file, not thousands.
 
 // Protocol 2 writes bytes as Latin-1 text, inside a call that would encode it.
@@ -60,17 +61,23 @@ std::string TextOf(const Json& scalar) {
 class Flattener {
  public:
   Flattener(size_t value_count, const std::string& fallback, const Storages& storages, Model& model)
-      : steps_left_(4 * value_count + 1'000'000), fallback_(fallback), storages_(storages), model_(model) {}
+      : repeats_left_(kRepeats + std::min(value_count, kRepeats)),
+        fallback_(fallback),
+        storages_(storages),
+        model_(model) {}
 
   void Visit(const Value& value, const std::string& path) {
     Charge(path.size());
     RequireWithinLimits(model_, storages_.file);
-    if (std::ranges::count(trail_, &value) > 0) return;  // A child that points back at its parent.
+    const bool is_repeat = !value.items.empty() && std::exchange(value.was_visited, true);
+    if (is_repeat && std::ranges::count(trail_, &value) > 0) return;  // A child that points back at its parent.
     if (trail_.size() == kDeepest) {
       throw Error(storages_.file, "its pickle is nested too deeply", "save the weights alone");
     }
     const std::string& name = path.empty() ? fallback_ : path;
     trail_.push_back(&value);
+    const bool was_repeating = std::exchange(is_repeating_, is_repeating_ || is_repeat);
+
     if (AddIfTensor(value, name, storages_, model_)) {
       if (value.callable().ends_with("._rebuild_qtensor")) VisitQuantiser(value[Value::kArguments][4], name);
     } else if (std::optional<std::string> text = PlainText(value)) {
@@ -86,6 +93,7 @@ class Flattener {
     } else {
       VisitItems(value, path);
     }
+    is_repeating_ = was_repeating;
     trail_.pop_back();
   }
 
@@ -96,7 +104,7 @@ class Flattener {
 
   // Sharing lets a small pickle describe a vast tree.
   void Charge(size_t text_bytes) {
-    if (steps_left_-- == 0 || (text_bytes_ += text_bytes) > 384 * kMiB) {
+    if ((is_repeating_ && repeats_left_-- == 0) || (text_bytes_ += text_bytes) > 384 * kMiB) {
       throw Error(storages_.file, "its pickle repeats its contents beyond all reason", "save the weights alone");
     }
   }
@@ -169,7 +177,8 @@ class Flattener {
     for (size_t i = 0; i < kNames.size(); ++i) Visit(parameters[i], Joined(name, kNames[i]));
   }
 
-  uint64_t steps_left_;
+  uint64_t repeats_left_;  // Steps inside values that have been visited before.
+  bool is_repeating_ = false;
   uint64_t text_bytes_ = 0;
   std::vector<const Value*> trail_;
   const std::string& fallback_;

@@ -10,7 +10,7 @@ namespace {
 using Kind = Value::Kind;
 
 // Enough for a million tensors. One byte of pickle can ask for sixty of memory, so both are bounded.
-constexpr size_t kMostValues = 12'000'000;
+constexpr size_t kMostValues = 10'000'000;
 constexpr uint64_t kMostSteps = 48'000'000;
 constexpr uint64_t kLongestText = kMiB;
 constexpr uint64_t kMostText = 256 * kMiB;
@@ -59,9 +59,9 @@ class Document::Machine {
 
   bool Scalar(uint8_t opcode) {
     switch (opcode) {
-      case 'N': Push({}); break;
-      case 0x88: Push({Kind::kBool, 1}); break;
-      case 0x89: Push({Kind::kBool, 0}); break;
+      case 'N': PushShared(Kind::kNone); break;
+      case 0x88: PushShared(Kind::kBool, 1); break;
+      case 0x89: PushShared(Kind::kBool, 0); break;
       case 'K': PushInt(Read<uint8_t>()); break;
       case 'M': PushInt(Read<uint16_t>()); break;
       case 'J': PushInt(Read<int32_t>()); break;
@@ -85,7 +85,8 @@ class Document::Machine {
 
   bool Container(uint8_t opcode) {
     switch (opcode) {
-      case ')': case ']': case 0x8F: Push({Kind::kList}); break;
+      case ')': PushShared(Kind::kList); break;
+      case ']': case 0x8F: Push({Kind::kList}); break;
       case 0x85: case 0x86: case 0x87: Push({Kind::kList, 0, {}, PopLast(opcode - 0x84)}); break;
       case 't': case 'l': case 0x91: Push({Kind::kList, 0, {}, PopToMark()}); break;
       case '}': Push({Kind::kDict}); break;
@@ -161,11 +162,15 @@ class Document::Machine {
 
   void Push(Value value) { stack_.push_back(New(std::move(value))); }
 
-  void PushInt(int64_t number) {
-    if (number < 0 || number >= std::ssize(small_ints_)) return Push({Kind::kInt, number});
-    if (small_ints_[number] == nullptr) small_ints_[number] = New({Kind::kInt, number});
-    stack_.push_back(small_ints_[number]);
+  // For what cannot change, and comes up in every tensor.
+  void PushShared(Kind kind, int64_t number = 0) {
+    Value*& known = shared_[(static_cast<uint64_t>(number) * 4 + static_cast<uint64_t>(kind)) % shared_.size()];
+    if (known == nullptr || !known->Is(kind) || known->integer != number || !known->items.empty()) {
+      known = New({kind, number});
+    }
+    stack_.push_back(known);
   }
+  void PushInt(int64_t number) { PushShared(Kind::kInt, number); }
 
   // Two's complement, of any length.
   void PushLong(uint32_t size) {
@@ -279,7 +284,7 @@ class Document::Machine {
   std::deque<Value*> stack_;
   std::deque<size_t> marks_;
   Items memo_;
-  std::array<Value*, 4097> small_ints_{};
+  std::array<Value*, 4099> shared_{};  // A prime, since sizes are powers of two.
   uint64_t text_bytes_ = 0;
 };
 

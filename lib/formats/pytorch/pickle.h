@@ -27,9 +27,14 @@ struct Value {
   // An object's `items`. The last three are null until the pickle sets them.
   enum Part : size_t { kCallable, kArguments, kState, kAppended, kAssigned, kPartCount };
 
-  Kind kind = Kind::kNone;
-  int64_t integer = 0;        // Or a float's bits.
-  std::string_view text;      // Text, bytes, or a global as "module.name".
+  // NOLINTNEXTLINE(google-explicit-constructor): written as a list of its fields
+  Value(Kind its_kind = Kind::kNone, int64_t number = 0, std::string_view its_text = {}, std::vector<Value*> parts = {})
+      : kind(its_kind), integer(number), text(its_text), items(std::move(parts)) {}
+
+  Kind kind;
+  mutable bool was_visited = false;  // For the one who walks the document.
+  int64_t integer;                   // Or a float's bits.
+  std::string_view text;             // Text, bytes, or a global as "module.name".
   std::vector<Value*> items;  // A list's, tuple's or set's; a dict's keys and values in turn; a persistent id's one.
 
   bool Is(Kind other) const { return kind == other; }
