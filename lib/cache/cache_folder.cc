@@ -8,14 +8,13 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <fstream>
-#include <thread>
 
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/lock_within.h"
 
 namespace tensormount {
 namespace {
@@ -164,12 +163,9 @@ void CacheFolder::Clear() const {
 }
 
 File CacheFolder::Lock() const {
-  using std::chrono_literals::operator""ms;
   File folder(path_, O_RDONLY | O_DIRECTORY);
-  // Bounded, so that a stopped process cannot hold up a mount.
-  for (int attempt = 0; flock(folder.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt) {
-    if (attempt == 2500) throw Error(path_.string(), "another process keeps it locked", kOtherFolder);
-    std::this_thread::sleep_for(2ms);
+  if (!LockWithin(folder.descriptor(), std::chrono::seconds(5))) {
+    throw Error(path_.string(), "another process keeps it locked", kOtherFolder);
   }
   return folder;
 }

@@ -31,7 +31,7 @@ bool DiskTier::WithStore(const auto& work) {
     if (store) work(*store);
     return store != nullptr;
   } catch (const lmdb::Failure& failure) {
-    if (failure.code() != MDB_READERS_FULL) GiveUp(store, failure, failure.code() < 0);
+    if (!failure.is_passing()) GiveUp(store, failure, failure.code() < 0);
   } catch (const std::exception& failure) {
     GiveUp(store, failure, false);
   }

@@ -12,7 +12,9 @@ namespace {
 thread_local sigjmp_buf* escape = nullptr;
 std::array<struct sigaction, NSIG> earlier_actions;
 
-void OnFault(int signal) {
+void OnFault(int signal, siginfo_t* /*cause*/, void* context) {
+  // Restored here, so that entering the guard has no mask to save and needs no system call.
+  pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
   if (escape != nullptr) siglongjmp(*escape, 1);
   // A fault of our own: let it do what it would have done.
   sigaction(signal, &earlier_actions[signal], nullptr);
@@ -21,8 +23,8 @@ void OnFault(int signal) {
 
 bool InstallHandlers() {
   struct sigaction action {};
-  action.sa_handler = OnFault;
-  action.sa_flags = SA_NODEFER;  // Nothing is blocked, so the jump has no mask to restore and needs no system call.
+  action.sa_sigaction = OnFault;
+  action.sa_flags = SA_SIGINFO;
   for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) sigaction(signal, &action, &earlier_actions[signal]);
   return true;
 }

@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <array>
+#include <future>
 #include <mutex>
 
 #include "cache/fault_guard.h"
+#include "cache/lock_within.h"
 
 namespace tensormount::lmdb {
 namespace {
@@ -53,9 +55,7 @@ Environment::Environment(const Path& file, uint64_t map_size) {
   mdb_env_set_maxreaders(created, 1024);
 
   Call([&] { return mdb_env_open(created, file.c_str(), MDB_NOSUBDIR | MDB_NOTLS | MDB_NOSYNC, 0600); });
-  int descriptor = -1;
-  mdb_env_get_fd(created, &descriptor);
-  fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  fcntl(descriptor(), F_SETFD, FD_CLOEXEC);
   ForgetDeadReaders();
 }
 
@@ -64,12 +64,31 @@ void Environment::Close(MDB_env* environment) {
   SurvivesFaults([&] { mdb_env_close(environment); });
 }
 
-struct stat Environment::FileStatus() const {
+int Environment::descriptor() const {
   int descriptor = -1;
-  struct stat status {};
   mdb_env_get_fd(handle_.get(), &descriptor);
-  if (fstat(descriptor, &status) != 0) throw Failure(errno);
+  return descriptor;
+}
+
+struct stat Environment::FileStatus() const {
+  struct stat status {};
+  if (fstat(descriptor(), &status) != 0) throw Failure(errno);
   return status;
+}
+
+void Environment::AsWriter(const std::function<void()>& work) const {
+  has_waited_in_vain_ = !LockWithin(descriptor(), std::chrono::seconds(has_waited_in_vain_ ? 0 : 3));
+  if (has_waited_in_vain_) throw Failure(EWOULDBLOCK);
+  // On a thread of its own. If a fault leaves LMDB's own lock held, the kernel frees it when that thread ends.
+  std::packaged_task<void()> task(work);
+  std::future<void> outcome = task.get_future();
+  try {
+    std::thread(std::move(task)).join();
+  } catch (const std::system_error&) {
+    // With no thread, `outcome` holds an error.
+  }
+  flock(descriptor(), LOCK_UN);
+  outcome.get();
 }
 
 bool Environment::Sync() const { return mdb_env_sync(handle_.get(), 1) == MDB_SUCCESS; }

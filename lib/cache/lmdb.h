@@ -2,6 +2,7 @@
 
 #include <lmdb.h>
 
+#include <functional>
 #include <optional>
 #include <shared_mutex>
 #include <stdexcept>
@@ -21,6 +22,8 @@ class Failure : public std::runtime_error {
   int code() const { return code_; }
   // Whether the file itself is at fault, and not the disk or the moment.
   bool is_damage() const;
+  // Whether it is only the moment.
+  bool is_passing() const { return code_ == MDB_READERS_FULL || code_ == EWOULDBLOCK; }
 
  private:
   int code_;
@@ -36,12 +39,18 @@ class Environment {
   bool Sync() const;
   // Frees the reader slots of killed processes, which pin pages.
   void ForgetDeadReaders() const;
+  // Runs `work`, which may begin writing transactions. LMDB would wait for ever for a process that has been stopped
+  // while writing; this fails instead. One thread at a time.
+  void AsWriter(const std::function<void()>& work) const;
 
  private:
   friend class Transaction;
   static void Close(MDB_env* environment);
 
+  int descriptor() const;
+
   Handle<MDB_env, Close> handle_;
+  mutable bool has_waited_in_vain_ = false;
   mutable std::shared_mutex mapping_;  // Shared by transactions; held alone to remap.
 };
 

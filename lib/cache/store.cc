@@ -80,7 +80,7 @@ Store::Store(const Path& file, uint64_t budget)
     open_tables(Transaction::Mode::kRead);  // Does not wait for another mount's writer.
   } catch (const lmdb::Failure& failure) {
     if (failure.code() != MDB_NOTFOUND) throw;
-    open_tables(Transaction::Mode::kWrite);
+    environment_.AsWriter([&] { open_tables(Transaction::Mode::kWrite); });
   }
   const Transaction transaction(environment_, Transaction::Mode::kRead);
   for (const lmdb::Table table : tables_) transaction.Probe(table, kRecordKeySize);
@@ -130,15 +130,23 @@ Store::Usage Store::Measure() const {
 void Store::Erase(std::span<const Key> blocks) const {
   constexpr size_t kPerTransaction = 64;
   for (size_t first = 0; first < blocks.size(); first += kPerTransaction) {
-    Transaction transaction(environment_, Transaction::Mode::kWrite);
-    for (const Key& key : blocks.subspan(first, std::min(kPerTransaction, blocks.size() - first))) {
-      Remove(transaction, Shelf::kBlocks, key);
-    }
-    transaction.Commit();
+    environment_.AsWriter([&] {
+      Transaction transaction(environment_, Transaction::Mode::kWrite);
+      for (const Key& key : blocks.subspan(first, std::min(kPerTransaction, blocks.size() - first))) {
+        Remove(transaction, Shelf::kBlocks, key);
+      }
+      transaction.Commit();
+    });
   }
 }
 
 size_t Store::Apply(std::span<const Change> changes) {
+  size_t refused = 0;
+  environment_.AsWriter([&] { refused = WriteAll(changes); });
+  return refused;
+}
+
+size_t Store::WriteAll(std::span<const Change> changes) {
   environment_.ForgetDeadReaders();
   Shrink(budget_);  // An earlier mount may have had a larger one.
   try {

@@ -54,6 +54,7 @@ class Store {
   uint64_t BytesUsed(const lmdb::Transaction& transaction) const;
   std::optional<Header> ReadHeader(const lmdb::Transaction& transaction, Shelf shelf, const Key& key) const;
   void WriteHeader(const lmdb::Transaction& transaction, Shelf shelf, const Key& key, Header header) const;
+  size_t WriteAll(std::span<const Change> changes);
   bool Write(const lmdb::Transaction& transaction, const Change& change);
   void Remove(const lmdb::Transaction& transaction, Shelf shelf, const Key& key) const;
   std::optional<Entry> ChooseVictim(const lmdb::Transaction& transaction);

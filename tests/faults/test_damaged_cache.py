@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import signal
 import subprocess
 import time
 from functools import partial
@@ -120,13 +121,54 @@ def test_another_versions_cache_is_left_alone(mount, models):
     assert older.read_text() == "not for this version"
 
 
-def test_eight_mounts_keep_to_one_small_cache(mount, effort):
-    size, trees, readers = 12 << 20, [], []
-    options = f"cache_size={size},memory=4M"
-    for seed in range(8):
+def busy_mounts(mount, count, options):
+    """Mounts of different models, and a reader for each."""
+    trees, readers = [], []
+    for seed in range(count):
         arrays = weights(3, 700, 1000, seed)
         trees.append(mount(write_sbgli1(f"set{seed}", arrays, chunk_bytes=20_000 << seed), options, foreground=True))
         readers.append(partial(check_all, trees[-1], {name: array.tobytes() for name, array in arrays.items()}))
+    return trees, readers
+
+
+def test_emptied_while_several_mounts_write(mount, effort):
+    for _ in range(effort(1, 10)):
+        trees, readers = busy_mounts(mount, 4, "cache_size=8M,memory=4M")
+        with repeatedly(readers):
+            wait_until(lambda trees=trees: all(tree.status()["cache_bytes"] > 0 for tree in trees))
+            os.truncate(STORE, 0)
+        assert all(warnings_after_reading(tree, {}) <= 1 for tree in trees)
+
+
+def holds_the_writers_lock(pid):
+    inode = f":{STORE.stat().st_ino} "
+    return any(f" {pid} " in line and inode in line for line in Path("/proc/locks").read_text().splitlines())
+
+
+def test_a_process_stopped_while_writing_holds_up_nobody(mount, models):
+    (writer,), readers = busy_mounts(mount, 1, "cache_size=4M,memory=4M")
+
+    def is_caught_writing():
+        writer.process.send_signal(signal.SIGCONT)
+        time.sleep(0.002)
+        writer.process.send_signal(signal.SIGSTOP)
+        os.waitpid(writer.process.pid, os.WUNTRACED)
+        return STORE.exists() and holds_the_writers_lock(writer.process.pid)
+
+    with repeatedly(readers):
+        wait_until(lambda: writer.status()["cache_bytes"] > 0)
+        try:
+            wait_until(is_caught_writing)
+            for source, expected in list(models.items())[-2:]:
+                assert warnings_after_reading(mount(source, "memory=8M", foreground=True), expected) <= 1
+        finally:
+            writer.process.send_signal(signal.SIGCONT)
+
+
+def test_eight_mounts_keep_to_one_small_cache(mount, effort):
+    size = 12 << 20
+    options = f"cache_size={size},memory=4M"
+    trees, readers = busy_mounts(mount, 8, options)
     end, usage = time.monotonic() + effort(2, 60), []
     with repeatedly(readers) as passes:
         while time.monotonic() < end:

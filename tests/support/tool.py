@@ -132,4 +132,4 @@ class Mount:
 
     def unmount(self):
         run("unmount", self.point)
-        assert self.process is None or self.process.wait() == 0
+        assert self.process is None or self.process.wait(60) == 0
