@@ -6,7 +6,6 @@
 #include <climits>
 
 #include "base/log.h"
-#include "daemon/read_ahead.h"
 #include "source/compose.h"
 
 namespace tensormount {
@@ -52,15 +51,6 @@ void ReplyWithPieces(fuse_req_t request, const Pieces& pieces) {
 }
 
 }  // namespace
-
-struct Filesystem::OpenFile {
-  SourcePtr data;
-  std::optional<ReadAhead> read_ahead;
-
-  static OpenFile* Of(const fuse_file_info* file) {
-    return reinterpret_cast<OpenFile*>(file->fh);  // NOLINT(performance-no-int-to-ptr): libfuse's slot for a handle
-  }
-};
 
 // The one place where exceptions become an errno and a log line. None may unwind into libfuse.
 template <auto kMethod, typename... Arguments>
@@ -164,13 +154,17 @@ void Filesystem::Open(fuse_req_t request, Inode inode, fuse_file_info* file) {
     open->read_ahead.emplace(trail_, inode);
     file->keep_cache = 1;  // Never direct_io, which breaks shared mappings.
   }
-  file->fh = reinterpret_cast<uint64_t>(open.release());
-  if (fuse_reply_open(request, file) != 0) open.reset(OpenFile::Of(file));  // No release will follow.
+  file->fh = reinterpret_cast<uint64_t>(open.get());
+  {
+    const std::lock_guard lock(open_mutex_);
+    open_.emplace(file->fh, std::move(open));
+  }
+  if (fuse_reply_open(request, file) != 0) Close(*file);  // No release will follow.
 }
 
 // The kernel takes a short reply for the end of the file, so this sends every byte or throws.
 void Filesystem::Read(fuse_req_t request, Inode /*inode*/, size_t size, off_t offset, fuse_file_info* file) {
-  OpenFile& open = *OpenFile::Of(file);
+  OpenFile& open = *reinterpret_cast<OpenFile*>(file->fh);  // NOLINT(performance-no-int-to-ptr): libfuse's handle
   const Extent wanted = Extent{static_cast<uint64_t>(offset), size}.Overlap({0, open.data->size()});
   Pieces pieces;
   if (wanted.size > 0) {
@@ -182,9 +176,8 @@ void Filesystem::Read(fuse_req_t request, Inode /*inode*/, size_t size, off_t of
   ReplyWithPieces(request, pieces);
 }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): Dispatch takes members
 void Filesystem::Release(fuse_req_t request, Inode /*inode*/, fuse_file_info* file) {
-  const std::unique_ptr<OpenFile> closed(OpenFile::Of(file));
+  Close(*file);
   fuse_reply_err(request, 0);
 }
 
@@ -211,6 +204,11 @@ void Filesystem::Statistics(fuse_req_t request, Inode /*inode*/) {
   statistics.f_files = served_.file_count;
   statistics.f_namemax = NAME_MAX;
   fuse_reply_statfs(request, &statistics);
+}
+
+void Filesystem::Close(const fuse_file_info& file) {
+  const std::lock_guard lock(open_mutex_);
+  open_.erase(file.fh);
 }
 
 Node Filesystem::NodeAt(Inode inode) const {

@@ -8,9 +8,9 @@
 #include <stop_token>
 
 #include "daemon/inodes.h"
+#include "daemon/read_ahead.h"
 #include "daemon/read_watch.h"
 #include "daemon/served.h"
-#include "daemon/trail.h"
 #include "source/runtime.h"
 
 namespace tensormount {
@@ -32,7 +32,10 @@ class Filesystem {
   Filesystem(Served served, Owner owner, Runtime& runtime, std::stop_token stop, std::function<void()> on_ready);
 
  private:
-  struct OpenFile;
+  struct OpenFile {
+    SourcePtr data;
+    std::optional<ReadAhead> read_ahead;
+  };
   template <auto kMethod, typename... Arguments>
   static void Dispatch(fuse_req_t request, Inode inode, Arguments... arguments);
 
@@ -49,6 +52,7 @@ class Filesystem {
   void ListExtendedAttributes(fuse_req_t request, Inode inode, size_t size);
   void Statistics(fuse_req_t request, Inode inode);
 
+  void Close(const fuse_file_info& file);
   Node NodeAt(Inode inode) const;
   fuse_entry_param EntryOf(Inode inode, const Node& node) const;
   void Report(Inode inode, const std::exception& failure);
@@ -60,6 +64,10 @@ class Filesystem {
   const std::function<void()> on_ready_;
   Inodes inodes_;
   Trail trail_;
+  // By handle, which is the address. The kernel does not release what is still open when the mount ends.
+  std::mutex open_mutex_;
+  std::unordered_map<uint64_t, std::unique_ptr<OpenFile>> open_;
+
   std::mutex reported_mutex_;
   std::set<std::string, std::less<>> reported_;
 };

@@ -87,7 +87,8 @@ def test_the_package_depends_on_what_it_loads_and_leaves_nothing_behind(root, sh
         """
         dpkg-query -W -f '${Depends}\n' tensormount
         for library in $(objdump -p /usr/bin/tensormount | awk '/NEEDED/ { print $2 }'); do
-          dpkg -S "*/$(uname -m)-linux-gnu/$library" | cut -d : -f 1 | sort -u
+          dpkg -S "*/$(uname -m)-linux-gnu/$library" | cut -d : -f 1 | sort -u |
+            xargs dpkg-query -W -f '${Package} ${Provides}\n'
         done
         dpkg --purge tensormount >&2
         find ./.system/usr -name '*tensormount*' ! -type c
@@ -95,4 +96,5 @@ def test_the_package_depends_on_what_it_loads_and_leaves_nothing_behind(root, sh
         f"dpkg -i {shipped}/tensormount.deb >&2",
     ).stdout
     depends, *owners = output.splitlines()
-    assert len(owners) > 8 and {*owners, "fuse3", "libcurl4"} <= {part.split()[0] for part in depends.split(",")}
+    needed = {part.split()[0] for part in depends.split(",")}
+    assert len(owners) > 8 and all(needed & set(names.split()) for names in [*owners, "fuse3", "libcurl4"])
