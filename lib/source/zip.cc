@@ -25,6 +25,10 @@ T Field(std::string_view record, size_t offset) {
   return Load<T>(&record[offset]);
 }
 
+void RequireFewEnough(uint64_t members, const Cursor& in) {
+  if (members > kMostMembers) in.Fail("the zip has more members than the limit", "split the model");
+}
+
 // The end record is last, but for a comment of up to 64 KiB.
 uint64_t FindEnd(const Source& archive) {
   for (const uint64_t reach : {kEndSize, kEndSize + 64 * kKiB}) {
@@ -49,6 +53,7 @@ Extent FindDirectory(const SourcePtr& archive) {
     in.Seek(end - kLocatorSize - kZip64EndSize);
     record = in.Take(kZip64EndSize + kLocatorSize, "the zip's end");
     if (record.starts_with("PK\6\6") && record.substr(kZip64EndSize).starts_with("PK\6\7")) {
+      RequireFewEnough(Field<uint64_t>(record, 32), in);
       directory = {Field<uint64_t>(record, 48), Field<uint64_t>(record, 40)};
       end -= record.size();
     }
@@ -125,7 +130,7 @@ std::vector<ZipMember> ListZip(const SourcePtr& archive) {
       stored_bytes += std::min(member.stored_size, archive->size());
       members.push_back(std::move(member));
     }
-    if (members.size() > kMostMembers) in.Fail("the zip has more members than the limit", "split the model");
+    RequireFewEnough(members.size(), in);
     // Twice, so that one damaged size costs only its own member.
     if (stored_bytes / 2 > archive->size()) {
       in.Fail("the zip's members overlap, as in a decompression bomb", kFetchAgain);
