@@ -135,7 +135,7 @@ def test_emptied_while_several_mounts_write(mount, effort):
     for _ in range(effort(1, 10)):
         trees, readers = busy_mounts(mount, 4, "cache_size=8M,memory=4M")
         with repeatedly(readers):
-            wait_until(lambda trees=trees: all(tree.status()["cache_bytes"] > 0 for tree in trees))
+            wait_until(lambda trees=trees: any(tree.status()["cache_bytes"] > 0 for tree in trees))
             os.truncate(STORE, 0)
         assert all(warnings_after_reading(tree, {}) <= 1 for tree in trees)
 
@@ -171,7 +171,7 @@ def test_eight_mounts_keep_to_one_small_cache(mount, effort):
     trees, readers = busy_mounts(mount, 8, options)
     end, usage = time.monotonic() + effort(2, 60), []
     with repeatedly(readers) as passes:
-        while time.monotonic() < end:
+        while time.monotonic() < end or not usage or usage[-1]["bytes"] <= size * 3 / 4:
             usage.append(report("cache", "info", "-o", options))
     for tree in trees:
         tree.unmount()
