@@ -59,7 +59,7 @@ def test_without_a_home_it_finds_a_cache_folder():
     write_sbgli1("set", weights())
     result = in_own_system("""
         cp -r set /mnt/set
-        cached() { "$@" env -i /usr/local/bin/tensormount cache warm /mnt/set | head -n 1 | cut -d : -f 1; }
+        cached() { "$@" env -i /usr/local/bin/tensormount cache warm /mnt/set | sed -n 1p | cut -d : -f 1; }
         mkdir /mnt/root && mount --bind /mnt/root ~root
         cached
         cached as_nobody
