@@ -76,12 +76,12 @@ Path LockFileOf(Path data_file) { return data_file += "-lock"; }
 Path CacheFolder::Default() {
   if (const Path base = FromEnvironment({"XDG_CACHE_HOME"}); base.is_absolute()) return base / "tensormount";
   // fstab sets no HOME, and a service's or container's user may have none to write to.
-  const passwd* user = getpwuid(geteuid());
-  for (const Path home : {FromEnvironment({"HOME"}), std::string(user != nullptr ? user->pw_dir : "")}) {
-    if (home.is_absolute() && (access(home.c_str(), W_OK) == 0 || access((home / ".cache").c_str(), W_OK) == 0)) {
-      return home / ".cache/tensormount";
-    }
-  }
+  const auto is_usable = [](const Path& home) {
+    return home.is_absolute() && (access(home.c_str(), W_OK) == 0 || access((home / ".cache").c_str(), W_OK) == 0);
+  };
+  if (const Path home = FromEnvironment({"HOME"}); is_usable(home)) return home / ".cache/tensormount";
+  const passwd* user = getpwuid(geteuid());  // Only now, since it may ask a directory server.
+  if (user != nullptr && is_usable(user->pw_dir)) return Path(user->pw_dir) / ".cache/tensormount";
   return "/var/tmp/tensormount-" + std::to_string(geteuid());
 }
 

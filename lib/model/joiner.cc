@@ -14,17 +14,20 @@ void MoveAll(std::vector<T>& from, std::vector<T>& to) {
   }
 }
 
-Key KeyOf(const MetadataEntry& entry) { return MakeKey("", entry.key, entry.value); }
-
 }  // namespace
 
 void Joiner::Add(Model part) {
   RequireAtMost(whole_.tensors.size() + part.tensors.size(), kMostTensors, "tensors", file_);
   if (whole_.format.empty()) whole_.format = part.format;
-  std::erase_if(part.metadata, [&](const MetadataEntry& entry) { return known_metadata_.contains(KeyOf(entry)); });
-  for (const MetadataEntry& entry : part.metadata) known_metadata_.insert(KeyOf(entry));
+  std::vector<Key> added;  // Known only afterwards, so that a part keeps its own repeats.
+  for (MetadataEntry& entry : part.metadata) {
+    const Key key = MakeKey("", entry.key, entry.value);
+    if (known_metadata_.contains(key)) continue;
+    added.push_back(key);
+    whole_.metadata.push_back(std::move(entry));
+  }
+  known_metadata_.insert(added.begin(), added.end());
   MoveAll(part.tensors, whole_.tensors);
-  MoveAll(part.metadata, whole_.metadata);
   MoveAll(part.skipped, whole_.skipped);
   MoveAll(part.checks, whole_.checks);
   MoveAll(part.files, whole_.files);
