@@ -2,6 +2,7 @@ test_sources = files(
   'base/text_test.cc',
   'base/threads_test.cc',
   'cache/block_cache_test.cc',
+  'cache/writer_process_test.cc',
   'model/floats_test.cc',
   'model/layout_test.cc',
   'pack/pack_test.cc',
@@ -9,6 +10,7 @@ test_sources = files(
   'source/compose_test.cc',
   'source/decompress_test.cc',
   'source/stack_test.cc',
+  'support/main.cc',
   'support/support.cc',
   'tree/names_test.cc',
 )
@@ -17,7 +19,7 @@ unit_tests = executable(
   'unit_tests',
   test_sources,
   cpp_args: '-O0',
-  dependencies: [lib_dep, dependency('gtest', main: true), dependency('gmock'), cpp.find_library('rapidcheck')],
+  dependencies: [lib_dep, dependency('gtest'), dependency('gmock'), cpp.find_library('rapidcheck')],
   build_by_default: false,
 )
 test('unit', unit_tests, protocol: 'gtest', timeout: 300)

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/cache_folder.h"
+#include "cache/writer_process.h"
 #include "cli/common.h"
 #include "cli/print.h"
 #include "ops/caching.h"
@@ -74,7 +75,9 @@ ExitStatus RunCacheClear(const Arguments& arguments) {
                                   [](const Model& model, Runtime&) { return BlocksOf(model); });
     std::vector<Key> keys;
     std::ranges::transform(blocks, std::back_inserter(keys), &CachedBlock::key);
-    WithStore(arguments, [&](const Store& store) { store.Erase(keys); });
+    WithStore(arguments, [&](const Store&) {
+      WriterProcess(folder.path(), arguments.settings.runtime.cache.disk_bytes).Erase(keys);
+    });
   }
   Report(arguments, std::nullopt);
   return kSuccess;

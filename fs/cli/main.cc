@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "base/log.h"
+#include "cache/writer_main.h"
 #include "cli/command_line.h"
 #include "daemon/interrupts.h"
 #include "source/local.h"
@@ -56,6 +57,7 @@ int Main(std::span<char*> argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is a write error, so that output is cleaned up.
   std::signal(SIGCHLD, SIG_DFL);
   if (argv.empty()) return kWrongUsage;
+  if (const std::optional<int> status = RunCacheWriter(argv)) return *status;
   const std::vector<std::string> words(argv.begin() + 1, argv.end());
   if (Path(argv[0]).filename() == "mount.tensormount") return AsMountStatus(Run(ParseMountHelperLine, words));
   return Run(ParseCommandLine, words);

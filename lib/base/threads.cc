@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <csignal>
 
 namespace tensormount {
 
@@ -15,13 +14,18 @@ unsigned CoreCount() {
   return CPU_COUNT(&allowed);
 }
 
+sigset_t TerminationSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) sigaddset(&signals, signal);
+  return signals;
+}
+
 std::jthread StartThread(std::function<void(const std::stop_token&)> work) {
   // A new thread inherits the mask, so it is never open to these signals.
   struct BlockedSignals {
     BlockedSignals() {
-      sigset_t signals;
-      sigemptyset(&signals);
-      for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) sigaddset(&signals, signal);
+      const sigset_t signals = TerminationSignals();
       pthread_sigmask(SIG_BLOCK, &signals, &before);
     }
     ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
@@ -35,6 +39,8 @@ void RunOnlyWhenIdle() {
   const sched_param no_priority{};
   sched_setscheduler(0, SCHED_IDLE, &no_priority);
 }
+
+bool RunsOnlyWhenIdle() { return sched_getscheduler(0) == SCHED_IDLE; }
 
 void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;

@@ -61,12 +61,12 @@ bool IsAddressSpaceLimited() {
 
 // Commits are not synced, so a power cut can corrupt the file. Each process therefore leaves a mark, named after this
 // boot, until it has synced and closed the store.
-constexpr std::string_view kMark = "blocks-v2.mdb-open-";
+std::string MarkPrefix() { return std::string(kDataFile) + "-open-"; }
 
 std::string MarkOfThisBoot() {
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  return std::string(kMark) + boot;
+  return MarkPrefix() + boot;
 }
 
 Path LockFileOf(Path data_file) { return data_file += "-lock"; }
@@ -115,7 +115,7 @@ void CacheFolder::DiscardIfCutOff() const {
   const std::string this_boot = MarkOfThisBoot();
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     const std::string name = entry.path().filename();
-    if (!name.starts_with(kMark) || name.starts_with(this_boot)) continue;
+    if (!name.starts_with(MarkPrefix()) || name.starts_with(this_boot)) continue;
     RemoveFiles();
     fs::remove(entry);
   }
@@ -143,7 +143,7 @@ std::shared_ptr<Store> CacheFolder::OpenMarked(uint64_t budget) const {
 // Ours stands for theirs from now on.
 void CacheFolder::RemoveMarksOfTheKilled() const {
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
-    if (!entry.path().filename().string().starts_with(kMark)) continue;
+    if (!entry.path().filename().string().starts_with(MarkPrefix())) continue;
     const File mark(open(entry.path().c_str(), O_RDONLY | O_CLOEXEC), entry.path());
     if (flock(mark.descriptor(), LOCK_EX | LOCK_NB) == 0) unlink(entry.path().c_str());
   }
@@ -151,7 +151,7 @@ void CacheFolder::RemoveMarksOfTheKilled() const {
 
 void CacheFolder::Discard(const Store& store) const {
   const File lock = Lock();
-  if (store.FileStatus().st_nlink > 0) RemoveFiles();
+  if (!store.IsDeleted()) RemoveFiles();
 }
 
 void CacheFolder::Clear() const {

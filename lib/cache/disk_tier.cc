@@ -13,7 +13,7 @@ namespace {
 // A commit rewrites the tree's upper pages, so the writer lets small changes gather.
 constexpr std::chrono::milliseconds kGatherTime(100);
 
-uint64_t Weight(const Store::Change& change) {
+uint64_t Weight(const Change& change) {
   return 2 * sizeof change + (change.value ? Buffer::Footprint(change.value->size()) : 0);
 }
 
@@ -49,6 +49,7 @@ std::shared_ptr<Store> DiskTier::CurrentStore() {
 
 void DiskTier::GiveUp(const std::shared_ptr<Store>& store, const std::exception& cause, bool discard) {
   const std::lock_guard lock(store_mutex_);
+  if (store && store != store_) return;  // It has been replaced meanwhile.
   if (std::exchange(given_up_, true)) return;
   store_.reset();
   counters_.cache_bytes = 0;
@@ -58,6 +59,11 @@ void DiskTier::GiveUp(const std::shared_ptr<Store>& store, const std::exception&
   } catch (const std::exception&) {
     // The next mount meets the same damage, and tries again.
   }
+}
+
+bool DiskTier::HasGivenUp() {
+  const std::lock_guard lock(store_mutex_);
+  return given_up_;
 }
 
 std::optional<Bytes> DiskTier::Get(Shelf shelf, const Key& key, Extent part) {
@@ -95,7 +101,8 @@ void DiskTier::HelpUntil(std::unique_lock<std::mutex>& lock, const auto& is_done
   queue_changed_.notify_all();
 }
 
-void DiskTier::Queue(Store::Change change, bool wait) {
+void DiskTier::Queue(Change change, bool wait) {
+  std::call_once(started_, [&] { StartWriting(); });
   const uint64_t weight = Weight(change);
   const auto has_room = [&] { return queue_.empty() || queued_bytes_ + weight <= queue_limit_; };
   std::unique_lock lock(queue_mutex_);
@@ -106,7 +113,6 @@ void DiskTier::Queue(Store::Change change, bool wait) {
     }
     HelpUntil(lock, has_room);
   }
-  if (!writer_.joinable()) writer_ = StartThread([this](const std::stop_token& stop) { WriteBehind(stop); });
   queue_.push_back(std::move(change));
   queued_bytes_ += weight;
   if (queue_.size() == 1 || queued_bytes_ >= queue_limit_ / 4) queue_changed_.notify_all();
@@ -115,6 +121,15 @@ void DiskTier::Queue(Store::Change change, bool wait) {
 void DiskTier::Flush() {
   std::unique_lock lock(queue_mutex_);
   HelpUntil(lock, [&] { return queue_.empty(); });
+}
+
+void DiskTier::StartWriting() {
+  try {
+    writer_ = StartThread([this](const std::stop_token& stop) { WriteBehind(stop); });
+    if (!HasGivenUp()) process_ = std::make_unique<WriterProcess>(folder_.path(), budget_);
+  } catch (const std::exception& failure) {
+    GiveUp(nullptr, failure, false);
+  }
 }
 
 void DiskTier::WriteBehind(const std::stop_token& stop) {
@@ -130,7 +145,7 @@ void DiskTier::WriteBehind(const std::stop_token& stop) {
 void DiskTier::WriteBatch(std::unique_lock<std::mutex>& lock) {
   is_writing_ = true;
   lock.unlock();
-  std::vector<Store::Change> batch;
+  std::vector<Change> batch;
   uint64_t weight = 0;
   const auto gather = [&](uint64_t limit) {
     const std::lock_guard lock(queue_mutex_);
@@ -139,18 +154,19 @@ void DiskTier::WriteBatch(std::unique_lock<std::mutex>& lock) {
       weight += Weight(batch.back());
     }
   };
-  const bool written = WithStore([&](Store& store) {
-    if (store.FileStatus().st_nlink == 0) {  // Cleared or deleted: the next batch starts a new store.
+  const bool written = WithStore([&](const Store& store) {
+    if (store.IsDeleted()) {  // Cleared or deleted: the next batch starts a new store.
       const std::lock_guard lock(store_mutex_);
       store_.reset();
-      LogWarning(folder_.path().string() + ": the cache has been deleted; starting an empty one");
+      if (!given_up_) LogWarning(folder_.path().string() + ": the cache has been deleted; starting an empty one");
       return;
     }
-    gather(store.batch_bytes());
-    counters_.cache_dropped += store.Apply(batch);
+    gather(StoreWriter::BatchBytes(budget_));
+    counters_.cache_dropped += process_->Apply(batch);
     counters_.cache_bytes = store.Measure().bytes;
   });
   if (!written) {
+    if (HasGivenUp()) process_.reset();
     gather(queue_limit_);
     counters_.cache_dropped += std::ranges::count_if(batch, [](const auto& one) { return one.value.has_value(); });
   }

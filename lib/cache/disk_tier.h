@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "cache/cache_folder.h"
 #include "cache/counters.h"
+#include "cache/writer_process.h"
 
 namespace tensormount {
 
@@ -31,7 +32,7 @@ class DiskTier {
   std::optional<Bytes> GetQueued(const Key& key);
   bool Contains(Shelf shelf, const Key& key);
   // If the queue is full, waits for room or drops the change.
-  void Queue(Store::Change change, bool wait);
+  void Queue(Change change, bool wait);
   void Flush();
 
  private:
@@ -39,6 +40,8 @@ class DiskTier {
   bool WithStore(const auto& work);
   std::shared_ptr<Store> CurrentStore();
   void GiveUp(const std::shared_ptr<Store>& store, const std::exception& cause, bool discard);
+  bool HasGivenUp();
+  void StartWriting();
   void WriteBehind(const std::stop_token& stop);
   // Writes on the caller's thread until `is_done`, so that nobody waits for a writer that only gets idle time.
   void HelpUntil(std::unique_lock<std::mutex>& lock, const auto& is_done);
@@ -50,13 +53,16 @@ class DiskTier {
   const uint64_t queue_limit_;
   Counters& counters_;
 
+  std::once_flag started_;
+  std::unique_ptr<WriterProcess> process_;  // For whoever has the writers' turn.
+
   std::mutex store_mutex_;
   std::shared_ptr<Store> store_;
   bool given_up_ = false;
 
   std::mutex queue_mutex_;
   std::condition_variable_any queue_changed_;
-  std::deque<Store::Change> queue_;  // A change stays here until it has been committed.
+  std::deque<Change> queue_;  // A change stays here until it has been committed.
   uint64_t queued_bytes_ = 0;
   int helpers_ = 0;
   bool is_writing_ = false;

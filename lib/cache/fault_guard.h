@@ -11,7 +11,7 @@ bool SurvivesFaults(const Work& work) {
   return SurvivesFaults([](const void* argument) { (*static_cast<const Work*>(argument))(); }, &work);
 }
 
-// Leaves the innermost SurvivesFaults of this thread as a fault would.
-[[noreturn]] void AbandonGuardedWork();
+// From now on such a signal ends the process at once, guarded or not. It is for work that may have harmed the heap.
+void ExitOnFaults(int status);
 
 }  // namespace tensormount

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include <array>
-#include <future>
+#include <csignal>
 #include <mutex>
 
 #include "cache/fault_guard.h"
@@ -49,7 +49,7 @@ Environment::Environment(const Path& file, uint64_t map_size) {
   MDB_env* created = nullptr;
   Call([&] { return mdb_env_create(&created); });
   handle_.reset(created);
-  mdb_env_set_assert(created, [](MDB_env*, const char*) { AbandonGuardedWork(); });
+  mdb_env_set_assert(created, [](MDB_env*, const char*) { raise(SIGABRT); });
   mdb_env_set_mapsize(created, RoundUp(map_size, kMiB));
   mdb_env_set_maxdbs(created, 4);
   mdb_env_set_maxreaders(created, 1024);
@@ -76,20 +76,20 @@ struct stat Environment::FileStatus() const {
   return status;
 }
 
+uint64_t Environment::LastPage() const {
+  MDB_envinfo info{};
+  Call([&] { return mdb_env_info(handle_.get(), &info); });
+  return info.me_last_pgno;
+}
+
 void Environment::AsWriter(const std::function<void()>& work) const {
   has_waited_in_vain_ = !LockWithin(descriptor(), std::chrono::seconds(has_waited_in_vain_ ? 0 : 3));
   if (has_waited_in_vain_) throw Failure(EWOULDBLOCK);
-  // On a thread of its own. If a fault leaves LMDB's own lock held, the kernel frees it when that thread ends.
-  std::packaged_task<void()> task(work);
-  std::future<void> outcome = task.get_future();
-  try {
-    std::thread(std::move(task)).join();
-  } catch (const std::system_error&) {
-    // With no thread, `outcome` holds an error.
-  }
-  flock(descriptor(), LOCK_UN);
-  outcome.get();
+  const Handle<const Environment, Unlock> turn(this);
+  work();
 }
+
+void Environment::Unlock(const Environment* environment) { flock(environment->descriptor(), LOCK_UN); }
 
 bool Environment::Sync() const { return mdb_env_sync(handle_.get(), 1) == MDB_SUCCESS; }
 
@@ -177,16 +177,10 @@ std::optional<std::string> Transaction::Seek(Table table, std::string_view key) 
   return std::string(copy.data(), found.mv_size);
 }
 
-void Transaction::Put(Table table, std::string_view key, std::initializer_list<ByteSpan> parts) const {
+void Transaction::Put(Table table, std::string_view key, ByteSpan value) const {
   MDB_val raw_key = Value(AsBytes(key));
-  MDB_val room{};
-  for (const ByteSpan part : parts) room.mv_size += part.size();
-  Call([&] {
-    if (const int code = mdb_put(handle_, table, &raw_key, &room, MDB_RESERVE); code != MDB_SUCCESS) return code;
-    auto* next = static_cast<uint8_t*>(room.mv_data);
-    for (const ByteSpan part : parts) next = std::copy_n(part.data(), part.size(), next);
-    return MDB_SUCCESS;
-  });
+  MDB_val raw_value = Value(value);
+  Call([&] { return mdb_put(handle_, table, &raw_key, &raw_value, 0); });
 }
 
 bool Transaction::Erase(Table table, std::string_view key) const {
@@ -195,9 +189,7 @@ bool Transaction::Erase(Table table, std::string_view key) const {
 }
 
 void Transaction::Commit() {
-  int code = MDB_CORRUPTED;
-  // A commit that returns has ended the transaction. One that faulted still holds the writers' lock.
-  if (SurvivesFaults([&] { code = mdb_txn_commit(handle_); })) handle_ = nullptr;
+  const int code = Guarded([&] { return mdb_txn_commit(std::exchange(handle_, nullptr)); });
   if (code != MDB_SUCCESS) throw Failure(code);
 }
 
@@ -222,15 +214,13 @@ void Transaction::Probe(Table table, size_t key_size) const {
   Walk(table, [&](const MDB_val& key, const MDB_val&) { return key.mv_size == key_size; });
 }
 
-void Transaction::ProbeFreeList() const {
-  MDB_envinfo info{};
-  Call([&] { return mdb_env_info(mdb_txn_env(handle_), &info); });
+void Transaction::ProbeFreeList(uint64_t last_page) const {
   // Each value is a count and that many page numbers.
   Walk(kFreeList, [&](const MDB_val& key, const MDB_val& value) {
     const auto word = [&](size_t i) { return Load<size_t>(static_cast<uint8_t*>(value.mv_data) + i * sizeof(size_t)); };
     if (key.mv_size != sizeof(size_t) || word(0) >= value.mv_size / sizeof(size_t)) return false;
     for (size_t i = 1; i <= word(0); ++i) {
-      if (word(i) > info.me_last_pgno) return false;
+      if (word(i) > last_page) return false;
     }
     return true;
   });

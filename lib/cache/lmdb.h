@@ -13,7 +13,7 @@
 #include "base/handle.h"
 
 // LMDB behind owning types. LMDB trusts its file, so every call that touches the map runs under a fault guard, and no
-// pointer into the map leaves this layer: damage is an exception.
+// pointer into the map leaves this layer: damage is an exception. That is not enough for writing: see WriterProcess.
 namespace tensormount::lmdb {
 
 class Failure : public std::runtime_error {
@@ -30,11 +30,14 @@ class Failure : public std::runtime_error {
 };
 
 using Table = MDB_dbi;
+inline constexpr uint64_t kHeaderPages = 2;
 
 class Environment {
  public:
   Environment(const Path& file, uint64_t map_size);
   struct stat FileStatus() const;
+  // The highest page number in use.
+  uint64_t LastPage() const;
   // Commits do not wait for the disk. This does, and says whether it has them.
   bool Sync() const;
   // Frees the reader slots of killed processes, which pin pages.
@@ -46,6 +49,7 @@ class Environment {
  private:
   friend class Transaction;
   static void Close(MDB_env* environment);
+  static void Unlock(const Environment* environment);
 
   int descriptor() const;
 
@@ -73,14 +77,13 @@ class Transaction {
   bool Prefetch(Table table, std::string_view key) const;
   // The first key at or after `key`.
   std::optional<std::string> Seek(Table table, std::string_view key) const;
-  // The value is `parts`, end to end.
-  void Put(Table table, std::string_view key, std::initializer_list<ByteSpan> parts) const;
+  void Put(Table table, std::string_view key, ByteSpan value) const;
   bool Erase(Table table, std::string_view key) const;
   void Commit();
 
   // Walk every page but those of large values, and throw unless they make sense.
   void Probe(Table table, size_t key_size) const;
-  void ProbeFreeList() const;
+  void ProbeFreeList(uint64_t last_page) const;
 
  private:
   template <typename Check>

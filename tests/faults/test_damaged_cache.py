@@ -12,11 +12,18 @@ from pathlib import Path
 import pytest
 from support.models import weights, write_sbgli1
 from support.readers import check_all, repeatedly
-from support.tool import report, run, wait_until
+from support.tool import cache_writers, is_running, report, run, wait_until
 
 STORE = Path("xdg/tensormount/blocks-v2.mdb")
 LOCK = Path(f"{STORE}-lock")
 PAGE = 4096
+
+
+@pytest.fixture(autouse=True)
+def sanitizers_report_on_stderr(monkeypatch):
+    """Damage makes LMDB overrun the writer's heap. That process has no stderr, and the daemon's is checked."""
+    for name in ("ASAN_OPTIONS", "TSAN_OPTIONS"):
+        monkeypatch.setenv(name, os.environ.get(name, "") + ":log_path=stderr")
 
 
 def warnings_after_reading(tree, expected):
@@ -140,29 +147,69 @@ def test_emptied_while_several_mounts_write(mount, effort):
         assert all(warnings_after_reading(tree, {}) <= 1 for tree in trees)
 
 
+def garble_page_bounds(generator):
+    """Where a page says its free space starts and ends, which a writer trusts when it moves entries."""
+    with open(STORE, "r+b") as file:
+        for at in tree_pages(file.read()):
+            file.seek(at + 14)
+            file.write(generator.randbytes(2))
+
+
+@pytest.mark.parametrize("damage", [garble_page_bounds, overwrite_pages, cut])
+def test_damaged_under_a_writer_that_evicts(mount, effort, damage):
+    generator = random.Random(3)
+    for _ in range(effort(6, 100)):
+        run("cache", "clear")
+        (tree,), readers = busy_mounts(mount, 1, "cache_size=4M,memory=4M")
+        with repeatedly(readers) as passes:
+            wait_until(lambda tree=tree: tree.status()["cache_bytes"] > 3_000_000)
+            damage(generator)
+            wait_until(lambda passes=passes, enough=passes[0] + 3: passes[0] >= enough)
+        assert warnings_after_reading(tree, {}) <= 1
+
+
 def holds_the_writers_lock(pid):
     inode = f":{STORE.stat().st_ino} "
     return any(f" {pid} " in line and inode in line for line in Path("/proc/locks").read_text().splitlines())
 
 
+def is_stopped(pid):
+    return all(state.startswith("T") for state in subprocess.getoutput(f"ps -L -o stat= -p {pid}").split())
+
+
 def test_a_process_stopped_while_writing_holds_up_nobody(mount, models):
-    (writer,), readers = busy_mounts(mount, 1, "cache_size=4M,memory=4M")
+    (tree,), readers = busy_mounts(mount, 1, "cache_size=4M,memory=4M")
 
     def is_caught_writing():
-        writer.process.send_signal(signal.SIGCONT)
+        os.kill(writer, signal.SIGCONT)
         time.sleep(0.002)
-        writer.process.send_signal(signal.SIGSTOP)
-        os.waitpid(writer.process.pid, os.WUNTRACED)
-        return STORE.exists() and holds_the_writers_lock(writer.process.pid)
+        os.kill(writer, signal.SIGSTOP)
+        wait_until(lambda: is_stopped(writer))
+        return holds_the_writers_lock(writer)
 
     with repeatedly(readers):
-        wait_until(lambda: writer.status()["cache_bytes"] > 0)
+        wait_until(lambda: tree.status()["cache_bytes"] > 0)
+        (writer,) = cache_writers(tree.process.pid)
         try:
             wait_until(is_caught_writing)
             for source, expected in list(models.items())[-2:]:
                 assert warnings_after_reading(mount(source, "memory=8M", foreground=True), expected) <= 1
         finally:
-            writer.process.send_signal(signal.SIGCONT)
+            os.kill(writer, signal.SIGCONT)
+
+
+@pytest.mark.parametrize(("sent", "warnings"), [(signal.SIGKILL, 1), (signal.SIGTERM, 0)], ids=["KILL", "TERM"])
+def test_a_signal_to_the_writer_alone_leaves_the_cache_in_place(mount, models, sent, warnings):
+    source, expected = next(iter(models.items()))
+    tree = mount(source, foreground=True)
+    with open(tree / "tensors/layer.0.weight", "rb", buffering=0) as file:
+        file.read(1)
+    wait_until(lambda: tree.status()["cache_bytes"] > 100_000)
+    (writer,) = cache_writers(tree.process.pid)
+    os.kill(writer, sent)
+    assert warnings_after_reading(tree, expected) == warnings
+    assert not is_running(writer)
+    assert report("cache", "info", source)["source"]["cached_bytes"] > 0
 
 
 def test_eight_mounts_keep_to_one_small_cache(mount, effort):

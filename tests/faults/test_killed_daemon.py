@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from support.readers import check_all, repeatedly
-from support.tool import TOOL, is_mounted, is_running, report, run, wait_until
+from support.tool import TOOL, cache_writers, is_mounted, is_running, report, run, wait_until
 
 GONE = {errno.ENOENT, errno.ENOTCONN, errno.ECONNABORTED}
 
@@ -37,10 +37,14 @@ def test_killed_while_it_fills_the_cache(mount, models, effort, tmp_path):
         before = last_write()
         daemon = subprocess.Popen([TOOL, "-f", source, point, "-o", options])
         with repeatedly([partial(read_while_it_lasts, point, expected)]):
-            wait_until(lambda before=before: last_write() != before)
+            wait_until(lambda daemon=daemon, before=before: last_write() != before and cache_writers(daemon.pid))
+            (writer,) = cache_writers(daemon.pid)
             time.sleep(generator.uniform(0, 0.04))
+            if kills % 3 > 0:  # Otherwise it is orphaned, and must end by itself.
+                os.kill(writer, signal.SIGKILL)
             daemon.kill()
             assert daemon.wait() == -signal.SIGKILL
+            wait_until(lambda writer=writer: not is_running(writer))
         kills += 1
         share = report("cache", "info", source, "-o", options)["source"]
         part_filled += 0 < share["cached_bytes"] < share["cacheable_bytes"]

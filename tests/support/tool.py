@@ -82,6 +82,12 @@ def is_running(pid):
         return False
 
 
+def cache_writers(pid):
+    """The child that a process starts at its first write to the cache, if it has."""
+    found = subprocess.run(["pgrep", "--parent", str(pid)], capture_output=True)
+    return [int(child) for child in found.stdout.split()]
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():

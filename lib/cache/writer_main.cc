@@ -1,0 +1,86 @@
+#include "cache/writer_main.h"
+
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <future>
+
+#include "base/text.h"
+#include "base/threads.h"
+#include "cache/cache_folder.h"
+#include "cache/fault_guard.h"
+#include "cache/store_writer.h"
+#include "cache/writer_protocol.h"
+
+namespace tensormount {
+namespace {
+
+using writer_protocol::kChannelDescriptor;
+using writer_protocol::Reply;
+using writer_protocol::Request;
+
+class Session {
+ public:
+  Session(Path folder, uint64_t budget) : folder_(std::move(folder)), budget_(budget) {}
+
+  Reply Answer(const Request& request) {
+    Reply reply;
+    try {
+      reply.refused = request.priority == Request::Priority::kIdle ? WriteWhenIdle(request) : Write(request);
+    } catch (const lmdb::Failure& failure) {
+      reply.lmdb_code = failure.code();
+    } catch (const std::exception& failure) {
+      std::string_view(failure.what()).copy(reply.other_failure.data(), reply.other_failure.size());
+    }
+    return reply;
+  }
+
+ private:
+  // On a thread of its own, since a thread cannot get its priority back.
+  size_t WriteWhenIdle(const Request& request) {
+    CurrentWriter();  // Opening holds the folder's lock, which other mounts wait for.
+    const auto write = [&] {
+      RunOnlyWhenIdle();
+      return Write(request);
+    };
+    return std::async(std::launch::async, write).get();
+  }
+
+  size_t Write(const Request& request) {
+    const Bytes batch = batch_.Map({0, request.writes_offset + request.write_count * sizeof(StoreWriter::Write)});
+    const std::span writes(reinterpret_cast<const StoreWriter::Write*>(batch.data() + request.writes_offset),
+                           request.write_count);
+    if (request.job == Request::Job::kApply) return CurrentWriter().Apply(writes, batch.span());
+    CurrentWriter().Erase(writes);
+    return 0;
+  }
+
+  StoreWriter& CurrentWriter() {
+    if (writer_ && !writer_->store().IsDeleted()) return *writer_;
+    writer_.reset();
+    return writer_.emplace(folder_.Open(budget_), budget_);
+  }
+
+  const CacheFolder folder_;
+  const uint64_t budget_;
+  const File batch_{writer_protocol::kBatchDescriptor, "the writer's batch"};
+  std::optional<StoreWriter> writer_;
+};
+
+}  // namespace
+
+std::optional<int> RunCacheWriter(std::span<char*> argv) {
+  if (argv.size() != 3 || argv[0] != writer_protocol::kProgramName) return std::nullopt;
+  prctl(PR_SET_NAME, argv[0]);
+  ExitOnFaults(writer_protocol::kStatusOnDamage);
+  Session session(argv[1], ParseWhole(argv[2]).value_or(0));
+  Request request{};
+  while (TEMP_FAILURE_RETRY(recv(kChannelDescriptor, &request, sizeof request, 0)) == sizeof request) {
+    const Reply reply = session.Answer(request);
+    send(kChannelDescriptor, &reply, sizeof reply, MSG_NOSIGNAL);
+  }
+  return 0;
+}
+
+}  // namespace tensormount
