@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <fstream>
 
 namespace tensormount {
 
@@ -12,6 +13,14 @@ unsigned CoreCount() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return std::max(1U, std::thread::hardware_concurrency());
   return CPU_COUNT(&allowed);
+}
+
+bool IsMachineBusy() {
+  static const unsigned kCores = std::thread::hardware_concurrency();
+  double average = 0;
+  unsigned runnable = 0;
+  std::ifstream("/proc/loadavg") >> average >> average >> average >> runnable;
+  return runnable > kCores;
 }
 
 sigset_t TerminationSignals() {
@@ -34,13 +43,6 @@ std::jthread StartThread(std::function<void(const std::stop_token&)> work) {
   const BlockedSignals blocked;
   return std::jthread(std::move(work));
 }
-
-void RunOnlyWhenIdle() {
-  const sched_param no_priority{};
-  sched_setscheduler(0, SCHED_IDLE, &no_priority);
-}
-
-bool RunsOnlyWhenIdle() { return sched_getscheduler(0) == SCHED_IDLE; }
 
 void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;

@@ -14,14 +14,13 @@ namespace tensormount {
 // The cores this process may run on.
 unsigned CoreCount();
 
+// Whether, at this instant, more threads on the machine want a core than there are cores.
+bool IsMachineBusy();
+
 sigset_t TerminationSignals();
 
 // A thread that leaves termination signals to the main thread, where libfuse expects them.
 std::jthread StartThread(std::function<void(const std::stop_token&)> work);
-
-// From now on this thread gets a core only when no other wants it. It cannot be undone.
-void RunOnlyWhenIdle();
-bool RunsOnlyWhenIdle();
 
 // Calls work(0) to work(count - 1) on up to `threads` threads. Stops at a failure, and throws that of the lowest index.
 void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t)>& work);

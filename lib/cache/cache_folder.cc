@@ -59,7 +59,7 @@ bool IsAddressSpaceLimited() {
   return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
 }
 
-// Commits are not synced, so a power cut can corrupt the file. Each process therefore leaves a mark, named after this
+// Commits are not synced, so a power cut can corrupt the file. Each writer therefore leaves a mark, named after this
 // boot, until it has synced and closed the store.
 std::string MarkPrefix() { return std::string(kDataFile) + "-open-"; }
 
@@ -87,7 +87,7 @@ Path CacheFolder::Default() {
 
 bool CacheFolder::HasStore() const { return access(DataFile().c_str(), F_OK) == 0; }
 
-std::shared_ptr<Store> CacheFolder::Open(uint64_t budget) const {
+std::shared_ptr<const Store> CacheFolder::Open(uint64_t budget) const {
   std::error_code reported_by_mkdir;
   fs::create_directories(path_.parent_path(), reported_by_mkdir);
   if (mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) throw SystemError(path_.string(), "create it");
@@ -99,16 +99,34 @@ std::shared_ptr<Store> CacheFolder::Open(uint64_t budget) const {
   if (!HasStore()) RemoveFiles();  // A mount may still be using the lock file of a deleted store.
   DiscardIfCutOff();
   try {
-    return OpenMarked(budget);
+    return std::make_shared<Store>(DataFile(), budget);
   } catch (const lmdb::Failure& failure) {
     // EINVAL and ENOMEM are how nonsense in the header comes back from mmap.
     const bool is_nonsense = failure.code() == EINVAL || (failure.code() == ENOMEM && !IsAddressSpaceLimited());
     if (!failure.is_damage() && !is_nonsense) throw;
     RemoveFiles();
-    std::shared_ptr<Store> empty = OpenMarked(budget);
+    auto empty = std::make_shared<const Store>(DataFile(), budget);
     LogWarning(DataFile().string() + ": cannot open the cache (" + failure.what() + "); starting an empty one");
     return empty;
   }
+}
+
+std::shared_ptr<const Store> CacheFolder::OpenToWrite(uint64_t budget) const {
+  const std::shared_ptr<const Store> store = Open(budget);
+  std::string mark = path_ / (MarkOfThisBoot() + "-XXXXXX");
+  std::shared_ptr<const File> held;
+  {
+    const File lock = Lock();
+    held = std::make_shared<const File>(mkostemp(mark.data(), O_CLOEXEC), path_);
+    if (held->descriptor() < 0) throw SystemError(path_.string(), "write to it");
+    flock(held->descriptor(), LOCK_EX);
+    RemoveMarksOfTheKilled();
+  }
+  held->Sync();
+  const auto close = [store, mark, held](const Store*) {
+    if (store->Sync()) unlink(mark.c_str());
+  };
+  return {store.get(), close};
 }
 
 void CacheFolder::DiscardIfCutOff() const {
@@ -118,25 +136,6 @@ void CacheFolder::DiscardIfCutOff() const {
     if (!name.starts_with(MarkPrefix()) || name.starts_with(this_boot)) continue;
     RemoveFiles();
     fs::remove(entry);
-  }
-}
-
-std::shared_ptr<Store> CacheFolder::OpenMarked(uint64_t budget) const {
-  std::string mark = path_ / (MarkOfThisBoot() + "-XXXXXX");
-  const auto held = std::make_shared<const File>(mkostemp(mark.data(), O_CLOEXEC), path_);
-  if (held->descriptor() < 0) throw SystemError(path_.string(), "write to it");
-  flock(held->descriptor(), LOCK_EX);
-  held->Sync();
-  try {
-    std::shared_ptr<Store> opened(new Store(DataFile(), budget), [mark, held](const Store* closing) {
-      const std::unique_ptr<const Store> store(closing);
-      if (store->Sync()) unlink(mark.c_str());
-    });
-    RemoveMarksOfTheKilled();
-    return opened;
-  } catch (const lmdb::Failure&) {
-    unlink(mark.c_str());
-    throw;
   }
 }
 

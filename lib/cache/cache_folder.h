@@ -18,7 +18,9 @@ class CacheFolder {
   bool HasStore() const;
 
   // Creates what is missing, and replaces a store that is damaged or was open when the machine last went down.
-  std::shared_ptr<Store> Open(uint64_t budget) const;
+  std::shared_ptr<const Store> Open(uint64_t budget) const;
+  // The same, for a process that will write. It waits for the disk, now and at closing.
+  std::shared_ptr<const Store> OpenToWrite(uint64_t budget) const;
   // Removes the files of `store`, unless they have been replaced already. Those who have them open are not disturbed.
   void Discard(const Store& store) const;
   // Removes the stores of every version, and nothing else.
@@ -30,7 +32,6 @@ class CacheFolder {
   void RemoveFiles() const;
   void DiscardIfCutOff() const;
   void RemoveMarksOfTheKilled() const;
-  std::shared_ptr<Store> OpenMarked(uint64_t budget) const;
 
   Path path_;
 };

@@ -12,6 +12,9 @@ namespace {
 
 // A commit rewrites the tree's upper pages, so the writer lets small changes gather.
 constexpr std::chrono::milliseconds kGatherTime(100);
+// Writing a block costs about as much as decoding it, and readers come first. A low priority would not do: on a busy
+// machine, whoever came to wait for the writer would starve with it.
+constexpr std::chrono::milliseconds kRestWhenBusy(30);
 
 uint64_t Weight(const Change& change) {
   return 2 * sizeof change + (change.value ? Buffer::Footprint(change.value->size()) : 0);
@@ -25,7 +28,7 @@ DiskTier::DiskTier(Path folder, uint64_t budget, uint64_t queue_bytes, Counters&
 DiskTier::~DiskTier() { Flush(); }
 
 bool DiskTier::WithStore(const auto& work) {
-  std::shared_ptr<Store> store;
+  std::shared_ptr<const Store> store;
   try {
     store = CurrentStore();
     if (store) work(*store);
@@ -38,7 +41,7 @@ bool DiskTier::WithStore(const auto& work) {
   return false;
 }
 
-std::shared_ptr<Store> DiskTier::CurrentStore() {
+std::shared_ptr<const Store> DiskTier::CurrentStore() {
   const std::lock_guard lock(store_mutex_);
   if (!store_ && !given_up_) {
     store_ = folder_.Open(budget_);
@@ -47,7 +50,7 @@ std::shared_ptr<Store> DiskTier::CurrentStore() {
   return store_;
 }
 
-void DiskTier::GiveUp(const std::shared_ptr<Store>& store, const std::exception& cause, bool discard) {
+void DiskTier::GiveUp(const std::shared_ptr<const Store>& store, const std::exception& cause, bool discard) {
   const std::lock_guard lock(store_mutex_);
   if (store && store != store_) return;  // It has been replaced meanwhile.
   if (std::exchange(given_up_, true)) return;
@@ -90,19 +93,14 @@ bool DiskTier::Contains(Shelf shelf, const Key& key) {
   return found;
 }
 
-void DiskTier::HelpUntil(std::unique_lock<std::mutex>& lock, const auto& is_done) {
-  ++helpers_;
-  for (;;) {
-    queue_changed_.wait(lock, [&] { return is_done() || !is_writing_; });
-    if (is_done()) break;
-    WriteBatch(lock);
-  }
-  --helpers_;
+void DiskTier::WaitUntil(std::unique_lock<std::mutex>& lock, const auto& is_done) {
+  ++waiters_;
   queue_changed_.notify_all();
+  queue_changed_.wait(lock, is_done);
+  --waiters_;
 }
 
 void DiskTier::Queue(Change change, bool wait) {
-  std::call_once(started_, [&] { StartWriting(); });
   const uint64_t weight = Weight(change);
   const auto has_room = [&] { return queue_.empty() || queued_bytes_ + weight <= queue_limit_; };
   std::unique_lock lock(queue_mutex_);
@@ -111,70 +109,69 @@ void DiskTier::Queue(Change change, bool wait) {
       if (change.value) ++counters_.cache_dropped;
       return;
     }
-    HelpUntil(lock, has_room);
+    WaitUntil(lock, has_room);
   }
+  if (!writer_.joinable()) writer_ = StartThread([this](const std::stop_token& stop) { WriteBehind(stop); });
+  const bool had_gathered = HasGathered();
   queue_.push_back(std::move(change));
   queued_bytes_ += weight;
-  if (queue_.size() == 1 || queued_bytes_ >= queue_limit_ / 4) queue_changed_.notify_all();
+  if (queue_.size() == 1 || HasGathered() != had_gathered) queue_changed_.notify_all();
 }
 
 void DiskTier::Flush() {
   std::unique_lock lock(queue_mutex_);
-  HelpUntil(lock, [&] { return queue_.empty(); });
-}
-
-void DiskTier::StartWriting() {
-  try {
-    writer_ = StartThread([this](const std::stop_token& stop) { WriteBehind(stop); });
-    if (!HasGivenUp()) process_ = std::make_unique<WriterProcess>(folder_.path(), budget_);
-  } catch (const std::exception& failure) {
-    GiveUp(nullptr, failure, false);
-  }
+  WaitUntil(lock, [&] { return queue_.empty(); });
 }
 
 void DiskTier::WriteBehind(const std::stop_token& stop) {
-  RunOnlyWhenIdle();  // Writing a block costs about as much as decoding it, and readers come first.
   std::unique_lock lock(queue_mutex_);
-  const auto is_our_turn = [&] { return !queue_.empty() && helpers_ == 0; };
-  while (queue_changed_.wait(lock, stop, is_our_turn)) {
-    queue_changed_.wait_for(lock, stop, kGatherTime, [&] { return queued_bytes_ >= queue_limit_ / 4; });
-    while (is_our_turn()) WriteBatch(lock);
+  while (queue_changed_.wait(lock, stop, [&] { return !queue_.empty(); })) {
+    queue_changed_.wait_for(lock, stop, kGatherTime, [&] { return waiters_ > 0 || HasGathered(); });
+    while (!queue_.empty()) {
+      lock.unlock();
+      const size_t done = WriteBatch();
+      const bool is_busy = IsMachineBusy();
+      lock.lock();
+      for (size_t left = done; left > 0; --left) {
+        queued_bytes_ -= Weight(queue_.front());
+        queue_.pop_front();
+      }
+      queue_changed_.notify_all();
+      if (is_busy) queue_changed_.wait_for(lock, stop, kRestWhenBusy, [&] { return waiters_ > 0; });
+    }
   }
 }
 
-void DiskTier::WriteBatch(std::unique_lock<std::mutex>& lock) {
-  is_writing_ = true;
-  lock.unlock();
+std::vector<Change> DiskTier::Oldest(uint64_t weight_limit) {
+  const std::lock_guard lock(queue_mutex_);
   std::vector<Change> batch;
-  uint64_t weight = 0;
-  const auto gather = [&](uint64_t limit) {
-    const std::lock_guard lock(queue_mutex_);
-    while (batch.size() < queue_.size() && (batch.empty() || weight < limit)) {
-      batch.push_back(queue_[batch.size()]);
-      weight += Weight(batch.back());
-    }
-  };
+  for (uint64_t weight = 0; batch.size() < queue_.size() && (batch.empty() || weight < weight_limit);
+       weight += Weight(batch.back())) {
+    batch.push_back(queue_[batch.size()]);
+  }
+  return batch;
+}
+
+size_t DiskTier::WriteBatch() {
+  std::vector<Change> batch;
   const bool written = WithStore([&](const Store& store) {
-    if (store.IsDeleted()) {  // Cleared or deleted: the next batch starts a new store.
+    if (store.IsDeleted()) {  // The next batch starts a new store.
       const std::lock_guard lock(store_mutex_);
       store_.reset();
       if (!given_up_) LogWarning(folder_.path().string() + ": the cache has been deleted; starting an empty one");
       return;
     }
-    gather(StoreWriter::BatchBytes(budget_));
+    if (!process_) process_ = std::make_unique<WriterProcess>(folder_.path(), budget_);
+    batch = Oldest(StoreWriter::BatchBytes(budget_));
     counters_.cache_dropped += process_->Apply(batch);
     counters_.cache_bytes = store.Measure().bytes;
   });
   if (!written) {
     if (HasGivenUp()) process_.reset();
-    gather(queue_limit_);
+    batch = Oldest(queue_limit_);
     counters_.cache_dropped += std::ranges::count_if(batch, [](const auto& one) { return one.value.has_value(); });
   }
-  lock.lock();
-  is_writing_ = false;
-  queue_.erase(queue_.begin(), queue_.begin() + std::ssize(batch));
-  queued_bytes_ -= weight;
-  queue_changed_.notify_all();
+  return batch.size();
 }
 
 }  // namespace tensormount

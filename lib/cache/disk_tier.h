@@ -38,34 +38,33 @@ class DiskTier {
  private:
   // Calls `work` with the store. False if there is none or it failed.
   bool WithStore(const auto& work);
-  std::shared_ptr<Store> CurrentStore();
-  void GiveUp(const std::shared_ptr<Store>& store, const std::exception& cause, bool discard);
+  std::shared_ptr<const Store> CurrentStore();
+  void GiveUp(const std::shared_ptr<const Store>& store, const std::exception& cause, bool discard);
   bool HasGivenUp();
-  void StartWriting();
+  bool HasGathered() const { return queued_bytes_ >= queue_limit_ / 4; }
+  // The writer does not rest while anybody waits.
+  void WaitUntil(std::unique_lock<std::mutex>& lock, const auto& is_done);
   void WriteBehind(const std::stop_token& stop);
-  // Writes on the caller's thread until `is_done`, so that nobody waits for a writer that only gets idle time.
-  void HelpUntil(std::unique_lock<std::mutex>& lock, const auto& is_done);
-  // Takes the writers' turn, which must be free. `lock` is released meanwhile.
-  void WriteBatch(std::unique_lock<std::mutex>& lock);
+  std::vector<Change> Oldest(uint64_t weight_limit);
+  // Writes or drops the oldest changes, and returns how many.
+  size_t WriteBatch();
 
   const CacheFolder folder_;
   const uint64_t budget_;
   const uint64_t queue_limit_;
   Counters& counters_;
 
-  std::once_flag started_;
-  std::unique_ptr<WriterProcess> process_;  // For whoever has the writers' turn.
+  std::unique_ptr<WriterProcess> process_;  // Only `writer_` uses it.
 
   std::mutex store_mutex_;
-  std::shared_ptr<Store> store_;
+  std::shared_ptr<const Store> store_;
   bool given_up_ = false;
 
   std::mutex queue_mutex_;
   std::condition_variable_any queue_changed_;
   std::deque<Change> queue_;  // A change stays here until it has been committed.
   uint64_t queued_bytes_ = 0;
-  int helpers_ = 0;
-  bool is_writing_ = false;
+  int waiters_ = 0;
   std::jthread writer_;
 };
 

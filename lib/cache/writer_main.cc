@@ -4,10 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <future>
-
 #include "base/text.h"
-#include "base/threads.h"
 #include "cache/cache_folder.h"
 #include "cache/fault_guard.h"
 #include "cache/store_writer.h"
@@ -27,7 +24,7 @@ class Session {
   Reply Answer(const Request& request) {
     Reply reply;
     try {
-      reply.refused = request.priority == Request::Priority::kIdle ? WriteWhenIdle(request) : Write(request);
+      reply.refused = Write(request);
     } catch (const lmdb::Failure& failure) {
       reply.lmdb_code = failure.code();
     } catch (const std::exception& failure) {
@@ -37,16 +34,6 @@ class Session {
   }
 
  private:
-  // On a thread of its own, since a thread cannot get its priority back.
-  size_t WriteWhenIdle(const Request& request) {
-    CurrentWriter();  // Opening holds the folder's lock, which other mounts wait for.
-    const auto write = [&] {
-      RunOnlyWhenIdle();
-      return Write(request);
-    };
-    return std::async(std::launch::async, write).get();
-  }
-
   size_t Write(const Request& request) {
     const Bytes batch = batch_.Map({0, request.writes_offset + request.write_count * sizeof(StoreWriter::Write)});
     const std::span writes(reinterpret_cast<const StoreWriter::Write*>(batch.data() + request.writes_offset),
@@ -59,7 +46,7 @@ class Session {
   StoreWriter& CurrentWriter() {
     if (writer_ && !writer_->store().IsDeleted()) return *writer_;
     writer_.reset();
-    return writer_.emplace(folder_.Open(budget_), budget_);
+    return writer_.emplace(folder_.OpenToWrite(budget_), budget_);
   }
 
   const CacheFolder folder_;

@@ -106,8 +106,7 @@ uint64_t WriterProcess::AddRecords(uint64_t offset, const Key& key, ByteSpan val
 }
 
 size_t WriterProcess::Ask(Request::Job job, std::span<const Write> writes, uint64_t offset) {
-  const Request request = {job, RunsOnlyWhenIdle() ? Request::Priority::kIdle : Request::Priority::kNormal,
-                           RoundUp(offset, alignof(Write)), writes.size()};
+  const Request request = {job, RoundUp(offset, alignof(Write)), writes.size()};
   batch_.WriteAt(request.writes_offset, {reinterpret_cast<const uint8_t*>(writes.data()), writes.size_bytes()});
   send(channel_->descriptor(), &request, sizeof request, MSG_NOSIGNAL);  // If it has gone, the wait finds out.
   is_reply_due_ = true;

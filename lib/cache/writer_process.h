@@ -22,7 +22,6 @@ struct Change {
 // The program's `main` must call RunCacheWriter. One thread at a time.
 class WriterProcess {
  public:
-  // The child inherits the caller's priority, so this must not be an idle thread.
   WriterProcess(const Path& folder, uint64_t budget, std::chrono::seconds patience = std::chrono::seconds(30));
   ~WriterProcess();
   WriterProcess(const WriterProcess&) = delete;

@@ -15,8 +15,7 @@ inline constexpr int kStatusOnDamage = 99;
 
 // The batch holds records, and then an array of StoreWriter::Write.
 struct Request {
-  enum class Job { kApply, kErase } job;
-  enum class Priority { kNormal, kIdle } priority;
+  enum class Job : uint64_t { kApply, kErase } job;
   uint64_t writes_offset;
   uint64_t write_count;
 };

@@ -116,6 +116,16 @@ def first_byte(source: Path, tensor: str, memory: bool = False) -> float:
     return int(peak) / 1024 if memory else milliseconds
 
 
+def on_a_busy_machine(mount: Mount) -> float:
+    spinners = [subprocess.Popen(["sha1sum", "/dev/zero"]) for _ in range(THREADS)]
+    try:
+        return rate(mount, read)
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
 @cache
 def timed(mount: Mount, reader: Reader) -> Measure:
     """Cases that need the same figure share its runs."""
@@ -156,6 +166,8 @@ def reading_cases() -> list[Case]:
     add_against("SBGLI1, empty cache, against SHA-256", ours(sbgli1, f32), read, {"openssl speed": sha256_speed}, 0.9)
     add("deflated .npz, first mount", ours(npz, f32), 1.5, zips)
     add("deflated .npz, second mount", ours(npz, f32, warm=True), 10, zips)
+    cached, uncached = (partial(on_a_busy_machine, ours(npz, f32, options)) for options in ("", "cache=off"))
+    cases.append(Case("deflated .npz, empty cache, every core busy", cached, "GB/s", {"cache=off": uncached}, None))
     add("BF16 pack, random 4 KiB", ours(pack, bf16), 1, squashfuse, read_at_random)
     for name, source in (("BF16", weights("bf16")), ("Q4_K", inputs.q4_k())):
         add(f"{name} through views/f32", ours(source, extracted(source, "views/f32"), "", "views/f32/{}"), 0.75)
