@@ -49,6 +49,27 @@ class Gauge {
   bool is_escaped_ = false;
 };
 
+// Python writes these as numbers, but JSON has no such. They become strings.
+std::string QuoteNonNumbers(std::string_view text) {
+  std::string quoted;
+  size_t copied = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\\') {
+      ++at;
+    } else if (text[at] == '"') {
+      in_string = !in_string;
+    } else if (!in_string) {
+      for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+        if (at < copied || !text.substr(at).starts_with(word)) continue;
+        quoted += fmt::format("{}\"{}\"", text.substr(copied, at - copied), word);
+        copied = at + word.size();
+      }
+    }
+  }
+  return quoted.append(text.substr(copied));
+}
+
 // simdjson does not say where a mistake is, and whoever has edited an index needs to know.
 std::string DescribeMistake(const std::string& text, simdjson::error_code failure) {
   try {
@@ -83,7 +104,12 @@ JsonInput::JsonInput(const Source& file, Extent extent, std::string_view what) {
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);  // As Windows editors save it.
 
   simdjson::dom::parser parser;
-  const simdjson::error_code failure = parser.parse_into_document(document_, text).get(root_);
+  const auto parse = [&] { return parser.parse_into_document(document_, text).get(root_); };
+  simdjson::error_code failure = parse();
+  if (failure == simdjson::TAPE_ERROR || failure == simdjson::NUMBER_ERROR) {
+    text = QuoteNonNumbers(text);
+    failure = parse();
+  }
   if (failure == simdjson::MEMALLOC) throw std::bad_alloc();
   if (failure != simdjson::SUCCESS) fail(DescribeMistake(text, failure));
 }

@@ -107,6 +107,16 @@ def test_an_index_reads_the_same_after_an_editor_saved_it():
     assert tensors_of(index) == served(weights())
 
 
+@pytest.mark.parametrize("word", ["NaN", "Infinity", "-Infinity"])
+def test_an_index_may_hold_what_python_writes_for_a_float_that_is_not_finite(word):
+    index = write_sharded("set", weights()) / "model.safetensors.index.json"
+    metadata = {"note": f'a " {word} \\', "loss": float(word), "history": [1, float(word)]}
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"metadata": metadata}))
+    assert tensors_of(index) == served(weights())
+    texts = [cat(index, f"metadata/{key}").decode() for key in metadata]
+    assert texts == [metadata["note"], word, f'[1,"{word}"]']
+
+
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
