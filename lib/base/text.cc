@@ -57,6 +57,7 @@ size_t CharacterLength(std::string_view text) {
 }
 
 std::string Printable(std::string_view text) {
+  if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; })) return std::string(text);
   std::string out;
   while (!text.empty()) {
     const size_t length = CharacterLength(text);

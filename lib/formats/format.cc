@@ -17,11 +17,12 @@ Input::Input(FolderPtr siblings, std::string file_name, SourcePtr stored_file, R
       stored(std::move(stored_file)),
       format(RequireFormat(Probe(stored))),
       runtime(shared_runtime) {
-  file = Unwrap(stored, runtime, [this](const SourcePtr& padded_start) {
+  const auto claim = [this](const SourcePtr& padded_start) {
     Input start = *this;
     start.file = padded_start;
-    return format.read_header != nullptr ? format.read_header(start).reach() : 0;
-  });
+    return format.read_header(start).reach();
+  };
+  file = Unwrap(stored, runtime, format.read_header != nullptr ? claim : Claim());
 }
 
 std::string Input::SiblingName(const std::string& sibling) const {

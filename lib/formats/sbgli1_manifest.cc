@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <unordered_set>
-
 #include "base/text.h"
 #include "model/limits.h"
 #include "source/compose.h"
@@ -92,6 +90,17 @@ TensorRecord ReadTensor(Cursor& in) {
   return tensor;
 }
 
+void RequireDistinctNames(const Source& file, const std::vector<TensorRecord>& tensors) {
+  // By hash first, so that sorting seldom has to fetch a name.
+  std::vector<std::pair<uint64_t, std::string_view>> names;
+  names.reserve(tensors.size());
+  for (const TensorRecord& tensor : tensors) names.emplace_back(FastHash(AsBytes(tensor.name)), tensor.name);
+  std::ranges::sort(names);
+  if (const auto twin = std::ranges::adjacent_find(names); twin != names.end()) {
+    throw Error(file.name(), "two tensors are named " + Quoted(twin->second), kExportAgain);
+  }
+}
+
 ChunkRecord ReadChunk(Cursor& in, const Manifest& manifest, uint32_t shard_count) {
   constexpr std::string_view kWhat = "a chunk record";
   ChunkRecord chunk{.tensor = in.Read<uint32_t>(kWhat)};
@@ -174,11 +183,8 @@ Manifest ParseManifest(const SourcePtr& file) {
   RequireRecordsHash(in);
 
   Manifest manifest{header.source_hash, header.config_hash};
-  std::unordered_set<std::string> names;
-  while (manifest.tensors.size() < header.tensor_count) {
-    const std::string& name = manifest.tensors.emplace_back(ReadTensor(in)).name;
-    if (!names.insert(name).second) in.Fail("two tensors are named " + Quoted(name));
-  }
+  while (manifest.tensors.size() < header.tensor_count) manifest.tensors.push_back(ReadTensor(in));
+  RequireDistinctNames(*file, manifest.tensors);
   while (manifest.chunks.size() < header.chunk_count) {
     manifest.chunks.push_back(ReadChunk(in, manifest, header.shard_count));
   }

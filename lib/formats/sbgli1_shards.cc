@@ -69,17 +69,22 @@ class Search {
  private:
   // Small chunks first, and before them those that no other shard has in the same place.
   void ChooseProbes() {
-    std::map<std::pair<uint64_t, Digest>, int> copies;
+    const auto content = [](const ChunkRecord* chunk) { return std::tie(chunk->extent.offset, chunk->sha256); };
+    std::vector<const ChunkRecord*> chunks;
     for (const ChunkRecord& chunk : manifest_.chunks) {
-      if (chunk.extent.size == 0 || !chunk.extent.FitsIn(manifest_.shards[chunk.shard].size)) continue;
-      probes_[chunk.shard].push_back(&chunk);
-      ++copies[{chunk.extent.offset, chunk.sha256}];
+      if (chunk.extent.size > 0 && chunk.extent.FitsIn(manifest_.shards[chunk.shard].size)) chunks.push_back(&chunk);
     }
-    for (std::vector<const ChunkRecord*>& probes : probes_) {
-      std::ranges::stable_sort(probes, {}, [&](const ChunkRecord* chunk) {
-        return std::pair(copies[{chunk->extent.offset, chunk->sha256}], chunk->extent.size);
-      });
-      probes.resize(std::min(probes.size(), kMostProbes));
+    std::ranges::stable_sort(chunks, {}, content);
+    std::vector<std::tuple<size_t, uint64_t, const ChunkRecord*>> ranked;
+    for (auto first = chunks.begin(); first != chunks.end();) {
+      const auto last = std::find_if(first, chunks.end(), [&](auto* one) { return content(one) != content(*first); });
+      for (const size_t copies = last - first; first != last; ++first) {
+        ranked.emplace_back(copies, (*first)->extent.size, *first);
+      }
+    }
+    std::ranges::sort(ranked);
+    for (const auto& [copies, size, chunk] : ranked) {
+      if (probes_[chunk->shard].size() < kMostProbes) probes_[chunk->shard].push_back(chunk);
     }
   }
 

@@ -102,12 +102,15 @@ Model ReadSet(const Container& first) {
     for (size_t index = 0; index < shard.section_count(); ++index) sections.emplace_back(&shard, index);
   }
   ParallelInOrder(sections.size(), first.input().runtime.threads, [&](size_t index) -> OrderedStep {
-    return [&absorb, content = sections[index].first->ReadSection(sections[index].second)] { absorb(content); };
+    const auto& [shard, number] = sections[index];
+    return [&absorb, content = shard->ReadSection(number)]() mutable { absorb(std::move(content)); };
   });
 
   std::unordered_set<std::string_view> in_arrays;
-  for (const Tensor& tensor : model.tensors) in_arrays.insert(tensor.name);
-  for (const Skipped& skipped : model.skipped) in_arrays.insert(skipped.name);
+  if (!graph.tensors.empty()) {
+    for (const Tensor& tensor : model.tensors) in_arrays.insert(tensor.name);
+    for (const Skipped& skipped : model.skipped) in_arrays.insert(skipped.name);
+  }
   // A lost section may have held a newer value of any of them.
   const bool lost_a_section = std::ranges::any_of(model.skipped, &Skipped::is_damage);
   std::erase_if(graph.tensors, [&](const Tensor& tensor) {

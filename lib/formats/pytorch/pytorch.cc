@@ -1,5 +1,6 @@
 // torch.save's two layouts: a zip of a pickle and its storages, and before 1.6 the same things end to end.
 #include <map>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -42,36 +43,70 @@ void InterpretZeroCrcs(const Input& input, const std::string& top, std::vector<Z
   }
 }
 
+// Of several members with one name, the last counts.
+class NamedMembers {
+ public:
+  NamedMembers(const Input& input, std::span<const ZipMember> members) : input_(input), members_(members) {
+    by_name_.reserve(members.size());
+    for (const ZipMember& member : members) slots_.emplace_back(&by_name_[member.name])->member = &member;
+  }
+
+  // These two return null if there is no such member.
+  SourcePtr OpenToParse(const std::string& name) const {
+    const auto found = by_name_.find(name);
+    return found == by_name_.end() ? nullptr : OpenMemberToParse(input_.file, *found->second.member, input_.runtime);
+  }
+
+  SourcePtr OpenStorage(const std::string& name) {
+    const auto found = by_name_.find(name);
+    if (found == by_name_.end()) return nullptr;
+    Slot& slot = found->second;
+    slot.is_storage = true;
+    if (!slot.opened) slot.opened = OpenMember(input_.file, *slot.member, input_.runtime);
+    return slot.opened;
+  }
+
+  std::vector<ZipMember> AllButStorages() const {
+    std::vector<ZipMember> others;
+    for (size_t index = 0; index < members_.size(); ++index) {
+      if (!slots_[index]->is_storage) others.push_back(members_[index]);
+    }
+    return others;
+  }
+
+ private:
+  struct Slot {
+    const ZipMember* member = nullptr;
+    bool is_storage = false;
+    SourcePtr opened;  // Tensors that share a storage share its check.
+  };
+
+  const Input& input_;
+  std::span<const ZipMember> members_;
+  std::pmr::monotonic_buffer_resource arena_;  // A million small blocks would slow every later allocation.
+  std::pmr::unordered_map<std::string_view, Slot> by_name_{&arena_};
+  std::vector<Slot*> slots_;  // By position.
+};
+
 Model ReadZip(const Input& input, std::vector<ZipMember>& members) {
   const std::string top = TopFolder(members).value();
   InterpretZeroCrcs(input, top, members);
-  std::unordered_map<std::string_view, const ZipMember*> by_name;
-  for (const ZipMember& member : members) by_name[member.name] = &member;
-  const auto open = [&](const std::string& name, decltype(&OpenMember) how) {
-    const auto found = by_name.find(top + name);
-    return found == by_name.end() ? nullptr : how(input.file, *found->second, input.runtime);
-  };
-  const SourcePtr order = open("byteorder", OpenMemberToParse);
+  NamedMembers named(input, members);
+  const SourcePtr order = named.OpenToParse(top + "byteorder");
   const bool is_big_endian = order && order->Head(3).text() == "big";
 
   Model model{.format = "pytorch"};
-  std::unordered_map<std::string, SourcePtr> opened;  // Tensors that share a storage share its check.
   // TorchScript keeps a frozen module's weights in the second.
   for (const std::string part : {"data", "constants"}) {
-    const SourcePtr file = open(part + ".pkl", OpenMemberToParse);
+    const SourcePtr file = named.OpenToParse(top + part + ".pkl");
     if (!file) continue;
-    const auto find = [&](std::string_view key) {
-      const std::string name = part + "/" + std::string(key);
-      SourcePtr& storage = opened[top + name];
-      if (!storage) storage = open(name, OpenMember);
-      return storage;
-    };
+    const auto find = [&](std::string_view key) { return named.OpenStorage(top + part + "/" + std::string(key)); };
     Cursor in(file);
     pytorch::Flatten(pickle::Document(in), part == "data" ? "" : part, input.Stem(),
                      {input.file->name(), find, is_big_endian ? std::endian::big : std::endian::little, input.runtime},
                      model);
   }
-  std::erase_if(members, [&](const ZipMember& member) { return opened.contains(member.name); });
+  members = named.AllButStorages();
   return model;
 }
 
