@@ -115,6 +115,7 @@ void DiskTier::Queue(Change change, bool wait) {
   const bool had_gathered = HasGathered();
   queue_.push_back(std::move(change));
   queued_bytes_ += weight;
+  if (wait) urgent_ = queue_.size();
   if (queue_.size() == 1 || HasGathered() != had_gathered) queue_changed_.notify_all();
 }
 
@@ -136,8 +137,9 @@ void DiskTier::WriteBehind(const std::stop_token& stop) {
         queued_bytes_ -= Weight(queue_.front());
         queue_.pop_front();
       }
+      urgent_ -= std::min(urgent_, done);
       queue_changed_.notify_all();
-      if (is_busy) queue_changed_.wait_for(lock, stop, kRestWhenBusy, [&] { return waiters_ > 0; });
+      if (is_busy) queue_changed_.wait_for(lock, stop, kRestWhenBusy, [&] { return !MayRest(); });
     }
   }
 }

@@ -42,7 +42,7 @@ class DiskTier {
   void GiveUp(const std::shared_ptr<const Store>& store, const std::exception& cause, bool discard);
   bool HasGivenUp();
   bool HasGathered() const { return queued_bytes_ >= queue_limit_ / 4; }
-  // The writer does not rest while anybody waits.
+  bool MayRest() const { return waiters_ == 0 && urgent_ == 0; }
   void WaitUntil(std::unique_lock<std::mutex>& lock, const auto& is_done);
   void WriteBehind(const std::stop_token& stop);
   std::vector<Change> Oldest(uint64_t weight_limit);
@@ -65,6 +65,7 @@ class DiskTier {
   std::deque<Change> queue_;  // A change stays here until it has been committed.
   uint64_t queued_bytes_ = 0;
   int waiters_ = 0;
+  size_t urgent_ = 0;  // How many changes reach to the last one that may not be dropped. Resting would only delay it.
   std::jthread writer_;
 };
 
