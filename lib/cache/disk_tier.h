@@ -65,7 +65,7 @@ class DiskTier {
   std::deque<Change> queue_;  // A change stays here until it has been committed.
   uint64_t queued_bytes_ = 0;
   int waiters_ = 0;
-  size_t urgent_ = 0;  // How many changes reach to the last one that may not be dropped. Resting would only delay it.
+  size_t urgent_ = 0;  // The queue's length up to its last change that may not be dropped.
   std::jthread writer_;
 };
 

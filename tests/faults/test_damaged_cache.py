@@ -79,10 +79,15 @@ def test_damage_to_the_file(mount, models, effort, damage, is_live):
     print(f"{len(noticed)} damaged caches, {sum(noticed)} with a warning")
 
 
+def delete_folder():
+    """Moved first, or the mount could start its new cache in the folder before that is gone."""
+    shutil.rmtree(Path("xdg").rename("deleted"))
+
+
 @pytest.mark.parametrize(
     ("harm", "warnings"),
     [
-        (partial(shutil.rmtree, "xdg"), {1}),
+        (delete_folder, {1}),
         (STORE.unlink, {1}),
         (LOCK.unlink, {0}),
         (partial(os.truncate, LOCK, 0), {1}),
