@@ -22,7 +22,7 @@ PAGE = 4096
 @pytest.fixture(autouse=True)
 def sanitizers_report_on_stderr(monkeypatch):
     """Damage makes LMDB overrun the writer's heap. That process has no stderr, and the daemon's is checked."""
-    for name in ("ASAN_OPTIONS", "TSAN_OPTIONS"):
+    for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
         monkeypatch.setenv(name, os.environ.get(name, "") + ":log_path=stderr")
 
 
