@@ -31,5 +31,5 @@ fs_sources = files(
 fs_dep = declare_dependency(
   compile_args: ['-DFUSE_USE_VERSION=312', '-DTENSORMOUNT_VERSION="@0@"'.format(meson.project_version())],
   include_directories: '.',
-  dependencies: [lib_dep, dependency('CLI11'), dependency('fuse3', version: '>=3.12')],
+  dependencies: [lib_dep, dependency('CLI11'), dependency('fuse3', version: '>=3.14')],
 )

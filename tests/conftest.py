@@ -60,8 +60,9 @@ def mount(fuse, tmp_path):
     points = []
 
     def start(source, options=None, **keywords):
-        points.append(keywords.pop("point", None) or tmp_path / f"mnt{len(points)}")
-        return Mount(source, points[-1], options, **keywords)
+        point = keywords.pop("point", None) or tmp_path / f"mnt{len(points)}"
+        points.append(point)
+        return Mount(source, point, options, **keywords)
 
     yield start
     for point in filter(is_mounted, dict.fromkeys(points)):

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fuse_lowlevel.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
@@ -85,7 +86,19 @@ void StopSession() {
   if (fuse_session* session = running_session) fuse_session_exit(session);
 }
 
+// An unmount that catches a request on its way to us is ECONNABORTED, where any other is ENODEV. libfuse would report
+// that as a failure, and can cancel the thread in mid-report, leaving stderr locked so that the process never exits.
+ssize_t ReadRequest(int device, void* buffer, size_t size, void* /*filesystem*/) {
+  const ssize_t count = read(device, buffer, size);
+  if (count < 0 && errno == ECONNABORTED) errno = ENODEV;
+  return count;
+}
+
+ssize_t WriteReply(int device, iovec* parts, int count, void* /*filesystem*/) { return writev(device, parts, count); }
+
 void Serve(fuse_session& session, const Runtime& runtime) {
+  const fuse_custom_io device = {.writev = WriteReply, .read = ReadRequest};
+  if (fuse_session_custom_io(&session, &device, fuse_session_fd(&session)) != 0) throw std::bad_alloc();
   const Handle<fuse_loop_config, fuse_loop_cfg_destroy> config(Allocated(fuse_loop_cfg_create()));
   // More than decode at once, so that a slow read does not hold up `ls`.
   fuse_loop_cfg_set_max_threads(config.get(), runtime.threads + 8);

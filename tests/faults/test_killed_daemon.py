@@ -1,4 +1,6 @@
+import ctypes
 import errno
+import itertools
 import os
 import random
 import signal
@@ -8,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from support.models import weights, write_safetensors
 from support.readers import check_all, repeatedly
 from support.tool import TOOL, cache_writers, is_mounted, is_running, report, run, wait_until
 
@@ -66,6 +69,22 @@ def test_stopped_under_readers(mount, models):
             tree.process.terminate()
             assert tree.process.wait() == 0
         assert not is_mounted(tree.point)
+
+
+def test_unmounted_while_requests_are_on_their_way(root, mount, effort, tmp_path):
+    source, numbers = write_safetensors("m", weights(1)), itertools.count()
+
+    def close_many_and_unmount():
+        tree = mount(source, foreground=True, point=tmp_path / f"point{next(numbers)}")
+        for descriptor in [os.open(tree / "tensors/layer.0.weight", os.O_RDONLY) for _ in range(200)]:
+            os.close(descriptor)  # It returns before the daemon has heard.
+        # A process that another thread is starting holds our descriptors for a moment.
+        wait_until(lambda: ctypes.CDLL(None).umount(bytes(tree.point)) == 0)
+        assert (tree.process.wait(60), tree.log.read_text()) == (0, "")
+
+    with repeatedly([close_many_and_unmount] * 3) as counts:
+        time.sleep(effort(5, 60))
+    print(f"{sum(counts)} unmounts")
 
 
 def test_detached_under_a_reader_who_still_gets_every_byte(mount, models):
