@@ -3,7 +3,16 @@ project(
   'cpp',
   version: '0.1.0',
   meson_version: '>=0.61',
-  default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=2', 'debug=false', 'b_staticpic=false'],
+  default_options: [
+    'cpp_std=c++20',
+    'warning_level=2',
+    'optimization=2',
+    'debug=false',
+    'b_staticpic=false',
+    # Each layer is compiled as one file, so that its headers are parsed and its templates instantiated once.
+    'unity=on',
+    'unity_size=1000',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -16,6 +25,7 @@ add_project_arguments(
   '-Wno-missing-field-initializers',
   # GCC 12 warns of overlaps that cannot happen in std::string's own code.
   cpp.get_supported_arguments('-Wno-restrict'),
+  cpp.get_supported_arguments('-Wthread-safety'),
   language: 'cpp',
 )
 
@@ -23,7 +33,7 @@ subdir('schemas')
 subdir('lib')
 subdir('fs')
 
-program = executable('tensormount', fs_sources, dependencies: fs_dep, install: true)
+program = executable('tensormount', dependencies: program_dep, install: true)
 
 # The same program: it takes mount(8)'s arguments when called by this name.
 install_symlink(

@@ -1,35 +1,70 @@
-fs_sources = files(
-  'cli/cache.cc',
-  'cli/cat.cc',
-  'cli/command_line.cc',
-  'cli/common.cc',
-  'cli/convert.cc',
-  'cli/diff.cc',
-  'cli/extract.cc',
-  'cli/info.cc',
-  'cli/ls.cc',
-  'cli/main.cc',
-  'cli/mount.cc',
-  'cli/pack.cc',
-  'cli/print.cc',
-  'cli/progress.cc',
-  'cli/settings.cc',
-  'cli/stats.cc',
-  'cli/verify.cc',
-  'daemon/background.cc',
-  'daemon/filesystem.cc',
-  'daemon/inodes.cc',
-  'daemon/interrupts.cc',
-  'daemon/mount.cc',
-  'daemon/mount_point.cc',
-  'daemon/read_ahead.cc',
-  'daemon/read_watch.cc',
-  'daemon/trail.cc',
-  'daemon/unmount.cc',
-)
+fs_layers = {
+  'process': files(
+    'process/interrupts.cc',
+    'process/limits.cc',
+    'process/log.cc',
+  ),
+  'disk_cache': files(
+    'disk_cache/cache_folder.cc',
+    'disk_cache/database.cc',
+    'disk_cache/database_writer.cc',
+    'disk_cache/entry.cc',
+    'disk_cache/fault_guard.cc',
+    'disk_cache/lmdb.cc',
+    'disk_cache/lmdb_cache.cc',
+    'disk_cache/writer_main.cc',
+    'disk_cache/writer_process.cc',
+  ),
+  'daemon': files(
+    'daemon/background.cc',
+    'daemon/directory_read_ahead.cc',
+    'daemon/file_read_ahead.cc',
+    'daemon/filesystem.cc',
+    'daemon/inodes.cc',
+    'daemon/mount.cc',
+    'daemon/mount_point.cc',
+    'daemon/read_watch.cc',
+    'daemon/unmount.cc',
+  ),
+  'cli': files(
+    'cli/cache.cc',
+    'cli/cat.cc',
+    'cli/command.cc',
+    'cli/command_line.cc',
+    'cli/convert.cc',
+    'cli/diff.cc',
+    'cli/extract.cc',
+    'cli/info.cc',
+    'cli/ls.cc',
+    'cli/main.cc',
+    'cli/mount.cc',
+    'cli/pack.cc',
+    'cli/print.cc',
+    'cli/progress.cc',
+    'cli/session.cc',
+    'cli/settings.cc',
+    'cli/stats.cc',
+    'cli/verify.cc',
+  ),
+}
 
 fs_dep = declare_dependency(
   compile_args: ['-DFUSE_USE_VERSION=312', '-DTENSORMOUNT_VERSION="@0@"'.format(meson.project_version())],
   include_directories: '.',
-  dependencies: [lib_dep, dependency('CLI11'), dependency('fuse3', version: '>=3.14')],
+  dependencies: [
+    lib_dep,
+    dependency('CLI11'),
+    dependency('fuse3', version: '>=3.14'),
+    dependency('lmdb'),
+    dependency('spdlog'),
+  ],
 )
+
+fs_libraries = {}
+foreach name, sources : fs_layers
+  # Nothing in the command line is worth the time that optimising it takes.
+  fs_libraries += {name: static_library(name, sources, dependencies: fs_dep, cpp_args: name == 'cli' ? ['-O1'] : [])}
+endforeach
+
+disk_cache_dep = declare_dependency(link_with: [fs_libraries['disk_cache'], fs_libraries['process']], dependencies: fs_dep)
+program_dep = declare_dependency(link_whole: [fs_libraries['cli'], fs_libraries['daemon']], dependencies: disk_cache_dep)

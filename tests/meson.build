@@ -2,7 +2,7 @@ test_sources = files(
   'base/text_test.cc',
   'base/threads_test.cc',
   'cache/block_cache_test.cc',
-  'cache/writer_process_test.cc',
+  'disk_cache/writer_process_test.cc',
   'model/floats_test.cc',
   'model/layout_test.cc',
   'pack/pack_test.cc',
@@ -19,7 +19,7 @@ unit_tests = executable(
   'unit_tests',
   test_sources,
   cpp_args: '-O0',
-  dependencies: [lib_dep, dependency('gtest'), dependency('gmock'), cpp.find_library('rapidcheck')],
+  dependencies: [disk_cache_dep, dependency('gtest'), dependency('gmock'), cpp.find_library('rapidcheck')],
   build_by_default: false,
 )
 test('unit', unit_tests, protocol: 'gtest', timeout: 300)

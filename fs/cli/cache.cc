@@ -1,47 +1,52 @@
 #include <fmt/core.h>
 
 #include "base/json.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "cache/cache_folder.h"
-#include "cache/writer_process.h"
-#include "cli/common.h"
+#include "cli/command.h"
 #include "cli/print.h"
+#include "disk_cache/cache_folder.h"
+#include "disk_cache/writer_process.h"
 #include "ops/caching.h"
+#include "process/log.h"
 
 namespace tensormount {
 namespace {
 
-CacheFolder FolderOf(const Arguments& arguments) {
-  const std::optional<Path>& path = arguments.settings.runtime.cache.folder;
+struct CacheArguments {
+  SourceArgument source;
+  bool json = false;
+
+  Settings settings() const { return ParseSettings(source.option_lists, source.text); }
+};
+
+CacheFolder FolderOf(const CacheArguments& arguments) {
+  const std::optional<Path> path = arguments.settings().cache_folder;
   if (!path) throw UsageError("-o cache=off", "this command works on the cache", "leave it out");
   return CacheFolder(*path);
 }
 
 // Calls `work` with SOURCE open. The runtime is gone on return, since a process may open LMDB only once.
-auto WithModel(const Arguments& arguments, CacheOptions::Filling filling, const auto& work) {
-  RuntimeOptions options = arguments.settings.runtime;
-  options.cache.filling = filling;
-  Runtime runtime(options);
-  return work(*OpenSource(arguments.source, arguments.settings, runtime), runtime);
+auto WithModel(const CacheArguments& arguments, Purpose purpose, const auto& work) {
+  const Session session(arguments.source, purpose);
+  return work(*session.Open(), session);
 }
 
 template <typename Work>
-void WithStore(const Arguments& arguments, const Work& work) {
+void WithDatabase(const CacheArguments& arguments, const Work& work) {
   const CacheFolder folder = FolderOf(arguments);
   try {
-    if (folder.HasStore()) work(*folder.Open(arguments.settings.runtime.cache.disk_bytes));
+    if (folder.HasDatabase()) work(*folder.Open(arguments.settings().cache_bytes));
   } catch (const lmdb::Failure& failure) {
-    throw Error(folder.path().string(), fmt::format("cannot use the cache: {}", failure.what()),
-                "run `tensormount cache clear`");
+    throw Error(failure.is_damage() ? kDamaged : kTemporary, folder.path().string(),
+                fmt::format("cannot use the cache: {}", failure.what()), "run `tensormount cache clear`");
   }
 }
 
-void Report(const Arguments& arguments, const std::optional<CacheShare>& share) {
-  Store::Usage usage;
-  WithStore(arguments, [&](const Store& store) { usage = store.Measure(); });
+void Report(const CacheArguments& arguments, const std::optional<CacheShare>& share) {
+  Database::Usage usage;
+  WithDatabase(arguments, [&](const Database& database) { usage = database.Measure(); });
   const std::string folder = FolderOf(arguments).path();
-  const uint64_t limit = arguments.settings.runtime.cache.disk_bytes;
+  const uint64_t limit = arguments.settings().cache_bytes;
   if (arguments.json) {
     Json json = {{"folder", folder}, {"bytes", usage.bytes}, {"limit", limit}, {"file_bytes", usage.file_bytes}};
     if (share) json["source"] = {{"cached_bytes", share->cached_bytes}, {"cacheable_bytes", share->cacheable_bytes}};
@@ -52,49 +57,62 @@ void Report(const Arguments& arguments, const std::optional<CacheShare>& share) 
                     HumanSize(usage.file_bytes)));
   if (!share) return;
   Print(share->cacheable_bytes == 0 ? fmt::format("{}: read straight from its files, so nothing to cache\n",
-                                                  Printable(arguments.shown_source()))
-                                    : fmt::format("{}: {} of {} cached\n", Printable(arguments.shown_source()),
+                                                  Printable(arguments.source.shown()))
+                                    : fmt::format("{}: {} of {} cached\n", Printable(arguments.source.shown()),
                                                   HumanSize(share->cached_bytes), HumanSize(share->cacheable_bytes)));
 }
 
-}  // namespace
-
-ExitStatus RunCacheInfo(const Arguments& arguments) {
+ExitStatus RunCacheInfo(const CacheArguments& arguments) {
   std::optional<CacheShare> share;
-  if (!arguments.source.empty()) share = WithModel(arguments, CacheOptions::Filling::kNever, MeasureShare);
+  if (!arguments.source.text.empty()) {
+    share = WithModel(arguments, Purpose::kLookAtCache, [](const Opened& opened, const Session& session) {
+      return MeasureShare(opened, session.runtime());
+    });
+  }
   Report(arguments, share);
   return kSuccess;
 }
 
-ExitStatus RunCacheClear(const Arguments& arguments) {
+ExitStatus RunCacheClear(const CacheArguments& arguments) {
   const CacheFolder folder = FolderOf(arguments);
-  if (arguments.source.empty()) {
+  if (arguments.source.text.empty()) {
     folder.Clear();
   } else {
-    const auto blocks = WithModel(arguments, CacheOptions::Filling::kNever,
-                                  [](const Model& model, Runtime&) { return BlocksOf(model); });
+    const auto blocks = WithModel(arguments, Purpose::kLookAtCache,
+                                  [](const Opened& opened, const Session&) { return BlocksOf(opened); });
     std::vector<Key> keys;
     std::ranges::transform(blocks, std::back_inserter(keys), &CachedBlock::key);
-    WithStore(arguments, [&](const Store&) {
-      WriterProcess(folder.path(), arguments.settings.runtime.cache.disk_bytes).Erase(keys);
-    });
+    WithDatabase(arguments,
+                 [&](const Database&) { WriterProcess(folder.path(), arguments.settings().cache_bytes).Erase(keys); });
   }
   Report(arguments, std::nullopt);
   return kSuccess;
 }
 
-ExitStatus RunCacheWarm(const Arguments& arguments) {
+ExitStatus RunCacheWarm(const CacheArguments& arguments) {
   FolderOf(arguments);
-  const CacheShare share =
-      WithModel(arguments, CacheOptions::Filling::kCompletely, [](const Model& model, Runtime& runtime) {
-        WarnOfSkipped(model);
-        RunJob("caching", runtime, [&](Job& job) { Warm(model, runtime, job); });
-        return MeasureShare(model, runtime);
-      });
+  const CacheShare share = WithModel(arguments, Purpose::kFillCache, [](const Opened& opened, const Session& session) {
+    WarnOfSkipped(opened);
+    session.RunJob("caching", [&](Job& job) { Warm(opened, session.runtime(), job); });
+    return MeasureShare(opened, session.runtime());
+  });
   Report(arguments, share);
   if (share.cached_bytes == share.cacheable_bytes) return kSuccess;
   LogWarning("the cache could not take all of the model; check its disk, or raise -o cache_size=");
   return share.cached_bytes > 0 ? kSuccess : kFailure;
 }
+
+Action DeclareCacheCommand(CLI::App& command, ExitStatus (*run)(const CacheArguments&), bool needs_source) {
+  const auto arguments = std::make_shared<CacheArguments>();
+  AddSource(command, arguments->source, needs_source);
+  AddJson(command, arguments->json);
+  return [arguments, run] { return run(*arguments); };
+}
+
+}  // namespace
+
+Action DeclareCacheInfo(CLI::App& command) { return DeclareCacheCommand(command, RunCacheInfo, false); }
+Action DeclareCacheClear(CLI::App& command) { return DeclareCacheCommand(command, RunCacheClear, false); }
+Action DeclareCacheWarm(CLI::App& command) { return DeclareCacheCommand(command, RunCacheWarm, true); }
 
 }  // namespace tensormount

@@ -1,20 +1,34 @@
 #include "base/text.h"
-#include "cli/common.h"
+#include "cli/command.h"
 #include "cli/print.h"
 
 namespace tensormount {
+namespace {
 
-ExitStatus RunCat(const Arguments& arguments) {
-  Runtime runtime(arguments.settings.runtime);
-  const DirectoryPtr root = OpenTree(arguments.source, arguments.settings, runtime).root;
-  const Node node = FindInTree(root, arguments);
+struct CatArguments {
+  SourceArgument source;
+  std::string path;
+};
+
+ExitStatus RunCat(const CatArguments& arguments) {
+  const Session session(arguments.source, Purpose::kRead);
+  const Node node = session.FindInTree(session.OpenTree(), arguments.path);
   if (node.directory) {
-    throw UsageError(arguments.shown_source(), Quoted(arguments.path) + " is a folder",
+    throw UsageError(arguments.source.shown(), Quoted(arguments.path) + " is a folder",
                      "name a file in it, or use `extract`");
   }
-  Job job{.threads = runtime.threads};
+  Job job{.threads = session.runtime().threads};
   job.Stream(*node.data, [](ByteSpan bytes) { Print(AsText(bytes)); });
   return kSuccess;
+}
+
+}  // namespace
+
+Action DeclareCat(CLI::App& command) {
+  const auto arguments = std::make_shared<CatArguments>();
+  AddSource(command, arguments->source);
+  command.add_option("PATH", arguments->path, "Such as tensors/NAME or index.json")->required();
+  return [arguments] { return RunCat(*arguments); };
 }
 
 }  // namespace tensormount

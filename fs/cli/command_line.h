@@ -1,18 +1,20 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <string>
 #include <vector>
 
-#include "cli/arguments.h"
-
 namespace tensormount {
 
-using Command = std::function<ExitStatus()>;
+enum ExitStatus { kSuccess = 0, kCheckFailed = 1, kWrongUsage = 2, kFailure = 3 };
+ExitStatus StatusOf(const std::exception& failure);
+
+using Action = std::function<ExitStatus()>;
 
 // Both take the words after the program's name, and throw UsageError.
-Command ParseCommandLine(std::vector<std::string> words);
+Action ParseCommandLine(std::vector<std::string> words);
 // As mount(8) calls mount.tensormount.
-Command ParseMountHelperLine(std::vector<std::string> words);
+Action ParseMountHelperLine(std::vector<std::string> words);
 
 }  // namespace tensormount

@@ -3,44 +3,79 @@
 #include <fmt/format.h>
 
 #include "base/json.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "cli/common.h"
+#include "cli/command.h"
 #include "cli/print.h"
+#include "process/log.h"
 
 namespace tensormount {
 namespace {
 
-void WarnOfLeftOut(const std::vector<std::string>& keys, std::string_view format) {
-  constexpr size_t kMostShown = 5;
-  if (keys.empty()) return;
-  std::vector<std::string> shown;
-  std::ranges::transform(std::span(keys).first(std::min(keys.size(), kMostShown)), std::back_inserter(shown), Quoted);
-  LogWarning(fmt::format("{} cannot hold {}: {}{}", format, Counted(keys.size(), "metadata key"),
-                         fmt::join(shown, ", "), keys.size() > kMostShown ? ", ..." : ""));
+struct ConvertArguments {
+  SourceArgument source;
+  DestinationArgument destination;
+  ConvertOptions options;
+  bool json = false;
+};
+
+void WarnOfLosses(const Converted& converted, const ConvertOptions& options) {
+  if (const auto& keys = converted.metadata_left_out; !keys.empty()) {
+    LogWarning(fmt::format("{} cannot hold {}: {}", options.writer->name, Counted(keys.size(), "metadata key"),
+                           ListedInQuotes(keys)));
+  }
+  if (const auto& names = converted.overflowed; !names.empty()) {
+    LogWarning(fmt::format("values too large for {} became infinite in {}: {}", options.dtype->name,
+                           Counted(names.size(), "tensor"), ListedInQuotes(names)));
+  }
+  if (const auto& names = converted.tensors_left_out; !names.empty()) {
+    LogError(fmt::format("the result lacks {}: {}", Counted(names.size(), "tensor"), ListedInQuotes(names)));
+  }
+}
+
+ExitStatus RunConvert(const ConvertArguments& arguments) {
+  const std::string_view format = arguments.options.writer->name;
+  const auto& [path, force] = arguments.destination;
+  const Session session(arguments.source, Purpose::kCopy);
+  RequireWritable(arguments.options);  // Before the source is opened, which can take long.
+  const OpenedPtr opened = session.Open();
+  const Destination destination{path, force, opened->provenance().attributes};
+  Converted converted;
+  session.RunJob("converting", [&](Job& job) {
+    converted = ConvertModel(*opened, arguments.options, destination, session.runtime(), job);
+  });
+  WarnOfSkipped(*opened);
+  WarnOfLosses(converted, arguments.options);
+  Print(arguments.json
+            ? Indented({{"destination", path},
+                        {"format", format},
+                        {"tensors", converted.tensors},
+                        {"metadata_left_out", converted.metadata_left_out},
+                        {"tensors_left_out", converted.tensors_left_out},
+                        {"overflowed", converted.overflowed}})
+            : fmt::format("{}: wrote {} as {}\n", Printable(path), Counted(converted.tensors, "tensor"), format));
+  return converted.tensors_left_out.empty() ? kSuccess : kCheckFailed;
 }
 
 }  // namespace
 
-ExitStatus RunConvert(const Arguments& arguments) {
-  const std::string_view format = arguments.convert.writer->name;
-  RequireWritable(arguments.convert);  // Before the source is opened, which can take long.
-  Runtime runtime(arguments.settings.runtime);
-  const auto model = OpenSource(arguments.source, arguments.settings, runtime);
-  if (model->failure) std::rethrow_exception(model->failure);
-  std::vector<std::string> left_out;
-  RunJob("converting", runtime, [&](Job& job) {
-    left_out = ConvertModel(*model, arguments.convert, DestinationOf(arguments, *model), runtime, job);
-  });
-  WarnOfSkipped(*model);
-  WarnOfLeftOut(left_out, format);
-  Print(arguments.json ? Indented({{"destination", arguments.destination},
-                                   {"format", format},
-                                   {"tensors", model->tensors.size()},
-                                   {"metadata_left_out", left_out}})
-                       : fmt::format("{}: wrote {} as {}\n", Printable(arguments.destination),
-                                     Counted(model->tensors.size(), "tensor"), format));
-  return kSuccess;
+Action DeclareConvert(CLI::App& command) {
+  const auto arguments = std::make_shared<ConvertArguments>();
+  ConvertOptions& options = arguments->options;
+  AddSource(command, arguments->source);
+  AddJson(command, arguments->json);
+  AddDestination(command, arguments->destination);
+  std::map<std::string, const Writer*> writers;
+  for (const Writer* writer : kWriters) writers.emplace(writer->name, writer);
+  AddChoice(command, "--to", options.writer, writers, "The format")->required();
+  AddSize(command, "--shard-size", options.shard_size, "Write a folder of shards of about this size");
+  AddChoice(command, "--dtype", options.dtype,
+            {{"f32", &dtypes::kF32}, {"f16", &dtypes::kF16}, {"bf16", &dtypes::kBF16}},
+            "Round or dequantise the weights to this type");
+  AddChoice(command, "--compression", options.compression,
+            {{"none", Compression::kNone}, {"deflate", Compression::kDeflate}, {"zstd", Compression::kZstd}},
+            "Of a ModelContainer's sections, or around any other single file");
+  command.add_flag("--keep-going", options.keep_going, "Write the rest even if some weights cannot be read");
+  return [arguments] { return RunConvert(*arguments); };
 }
 
 }  // namespace tensormount

@@ -3,13 +3,23 @@
 #include <fmt/format.h>
 
 #include "base/json.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "cli/common.h"
+#include "cli/command.h"
 #include "cli/print.h"
+#include "process/log.h"
 
 namespace tensormount {
 namespace {
+
+struct DiffArguments {
+  SourceArgument source;
+  std::string other;
+  std::vector<std::string> left_options;
+  std::vector<std::string> right_options;
+  std::string glob = "*";
+  DiffOptions options;
+  bool json = false;
+};
 
 std::string_view ChangeOf(bool in_a, bool in_b) { return !in_a ? "added" : !in_b ? "removed" : "changed"; }
 
@@ -21,7 +31,10 @@ Json AsJson(const Differences& found) {
   Json json = {{"equal", found.empty()},
                {"equal_tensors", found.equal},
                {"tensors", Json::array()},
-               {"metadata", Json::array()}};
+               {"metadata", Json::array()},
+               {"not_compared", Json::array()}};
+  for (const Skipped& one : found.not_compared)
+    json["not_compared"].push_back({{"name", one.name}, {"reason", one.reason}});
   for (const TensorDifference& pair : found.tensors) {
     Json& entry = json["tensors"].emplace_back(Json{{"name", pair.name()},
                                                     {"change", ChangeOf(pair.a != nullptr, pair.b != nullptr)},
@@ -68,26 +81,33 @@ void PrintAsText(const Differences& found) {
   for (const MetadataDifference& entry : found.metadata) {
     Print(fmt::format("metadata {}: {} -> {}\n", Quoted(entry.key), shown(entry.a), shown(entry.b)));
   }
+  for (const Skipped& one : found.not_compared)
+    Print(fmt::format("not compared: {} ({})\n", Quoted(one.name), Printable(one.reason)));
   const auto lacking = [&](const Tensor* TensorDifference::*side) {
     return std::ranges::count(found.tensors, nullptr, side);
   };
-  Print(found.empty()
-            ? fmt::format("the models are equal: {}\n", Counted(found.equal, "tensor"))
-            : fmt::format("{} equal, {} changed, {} added, {} removed; {} changed\n", Counted(found.equal, "tensor"),
-                          found.matched - found.equal, lacking(&TensorDifference::a), lacking(&TensorDifference::b),
-                          Counted(found.metadata.size(), "metadata key")));
+  Print(
+      found.empty()
+          ? fmt::format("the models are equal: {}\n", Counted(found.equal, "tensor"))
+          : fmt::format("{} equal, {} changed, {} added, {} removed; {} changed{}\n", Counted(found.equal, "tensor"),
+                        found.matched - found.equal, lacking(&TensorDifference::a), lacking(&TensorDifference::b),
+                        Counted(found.metadata.size(), "metadata key"),
+                        found.not_compared.empty() ? "" : fmt::format("; {} not compared", found.not_compared.size())));
 }
 
-}  // namespace
-
-ExitStatus RunDiff(const Arguments& arguments) {
-  Runtime runtime(arguments.settings.runtime);
-  const auto a = OpenTensors(arguments.source, arguments.settings, runtime);
-  const auto b = OpenTensors(arguments.other, arguments.settings, runtime);
-  for (const Model* model : {a.get(), b.get()}) RequireUndamaged(*model);
+ExitStatus RunDiff(const DiffArguments& arguments) {
+  const auto side = [&](const std::string& source, std::vector<std::string> lists) {
+    lists.insert(lists.begin(), arguments.source.option_lists.begin(), arguments.source.option_lists.end());
+    return Session({source, lists}, Purpose::kCompare);
+  };
+  const Session left = side(arguments.source.text, arguments.left_options);
+  const Session right = side(arguments.other, arguments.right_options);
+  const OpenedPtr a = left.OpenTensors();
+  const OpenedPtr b = right.OpenTensors();
   Differences found;
-  RunJob("comparing", runtime, [&](Job& job) { found = Diff(*a, *b, arguments.glob, arguments.diff, runtime, job); });
-  if (arguments.glob != "*" && found.equal + found.tensors.size() == 0) {
+  left.RunJob("comparing",
+              [&](Job& job) { found = Diff(*a, *b, arguments.glob, arguments.options, left.runtime(), job); });
+  if (arguments.glob != "*" && found.equal + found.tensors.size() + found.not_compared.size() == 0) {
     throw UsageError(arguments.glob, "no tensor matches", "check it with `ls`");
   }
   if (arguments.json) {
@@ -96,11 +116,31 @@ ExitStatus RunDiff(const Arguments& arguments) {
     PrintAsText(found);
   }
   if (found.matched == 0 && !found.tensors.empty()) {
-    const std::string prefix = SuggestPrefix(*a, *b);
+    const std::string prefix = SuggestPrefix(a->model(Need::kNothingLost), b->model(Need::kNothingLost));
     LogNote("no names match; " +
             (prefix.empty() ? "-o strip_prefix= removes a wrapper's prefix" : "try -o strip_prefix=" + prefix));
   }
   return found.empty() ? kSuccess : kCheckFailed;
+}
+
+}  // namespace
+
+Action DeclareDiff(CLI::App& command) {
+  const auto arguments = std::make_shared<DiffArguments>();
+  AddSource(command, arguments->source);
+  AddJson(command, arguments->json);
+  DiffOptions& options = arguments->options;
+  command.add_option("OTHER", arguments->other, "The model to compare it with")->required();
+  AddGlob(command, arguments->glob);
+  AddOptionList(command, "--left", arguments->left_options, "Options as for -o, for SOURCE only");
+  AddOptionList(command, "--right", arguments->right_options, "Options as for -o, for OTHER only");
+  command.add_option("--atol", options.atol, "Values this close are equal")->check(CLI::NonNegativeNumber);
+  command.add_option("--rtol", options.rtol, "And this share of the first model's value more")
+      ->check(CLI::NonNegativeNumber);
+  AddChoice(command, "--sort", options.sort_by_error, {{"name", false}, {"error", true}}, "The order of the tensors");
+  command.add_flag("--ignore-metadata", options.ignore_metadata, "Compare only tensors");
+  command.add_flag("--ignore-dtype", options.ignore_dtype, "Compare only the values of tensors whose types differ");
+  return [arguments] { return RunDiff(*arguments); };
 }
 
 }  // namespace tensormount

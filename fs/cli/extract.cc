@@ -1,30 +1,52 @@
 #include "ops/extract.h"
 
-#include "base/log.h"
-#include "cli/common.h"
+#include "cli/command.h"
+#include "process/log.h"
 
 namespace tensormount {
+namespace {
 
-ExitStatus RunExtract(const Arguments& arguments) {
-  Runtime runtime(arguments.settings.runtime);
-  Settings settings = arguments.settings;
-  settings.open.salvage = arguments.keep_going;
+struct ExtractArguments {
+  SourceArgument source;
+  std::string path;
+  DestinationArgument destination;
+  bool keep_going = false;
+};
+
+ExitStatus RunExtract(const ExtractArguments& arguments) {
+  Session session(arguments.source, Purpose::kCopy);
+  session.settings().open.salvage = arguments.keep_going;
   // "All of it" means each tensor once, not once more for every view.
   if (Path(arguments.path).lexically_normal().relative_path().string().find_first_not_of("./") == std::string::npos) {
-    settings.views.clear();
+    session.settings().views.clear();
   }
-  const OpenedTree tree = OpenTree(arguments.source, settings, runtime);
-  if (tree.model) WarnOfSkipped(*tree.model);
-  const Node node = FindInTree(tree.root, arguments);
-  Destination destination =
-      tree.model ? DestinationOf(arguments, *tree.model) : Destination{arguments.destination, arguments.force};
+  const OpenedTree tree = session.OpenTree();
+  const Node node = session.FindInTree(tree, arguments.path);
+
+  Destination destination{arguments.destination.path, arguments.destination.force};
+  if (tree.opened) destination.attributes = tree.opened->provenance().attributes;
   if (!node.directory && std::filesystem::is_directory(destination.path)) {
     destination.path /= Path(arguments.path).filename();  // As cp does.
   }
   std::vector<std::string> losses;
-  RunJob("extracting", runtime, [&](Job& job) { losses = Extract(node, destination, arguments.keep_going, job); });
+  session.RunJob("extracting", [&](Job& job) {
+    losses = Extract(node, arguments.source.shown(), destination, arguments.keep_going, session.runtime(), job);
+  });
+  if (tree.opened) WarnOfSkipped(*tree.opened);
   for (const std::string& loss : losses) LogError(loss);
   return losses.empty() ? kSuccess : kCheckFailed;
+}
+
+}  // namespace
+
+Action DeclareExtract(CLI::App& command) {
+  const auto arguments = std::make_shared<ExtractArguments>();
+  AddSource(command, arguments->source);
+  command.add_option("PATH", arguments->path, "Such as tensors, or . for all")->required();
+  AddDestination(command, arguments->destination);
+  command.add_flag("--keep-going", arguments->keep_going,
+                   "Save what there is, a damaged file as NAME.damaged with zeros for what is lost");
+  return [arguments] { return RunExtract(*arguments); };
 }
 
 }  // namespace tensormount

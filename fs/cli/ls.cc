@@ -1,21 +1,30 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/common.h"
+#include "cli/command.h"
 #include "cli/print.h"
 #include "ops/hashes.h"
 #include "tree/index.h"
 
 namespace tensormount {
+namespace {
 
-ExitStatus RunLs(const Arguments& arguments) {
-  Runtime runtime(arguments.settings.runtime);
-  const auto model = OpenTensors(arguments.source, arguments.settings, runtime);
-  const std::vector<uint32_t> selection = SelectTensors(*model, arguments.glob);
+struct LsArguments {
+  SourceArgument source;
+  std::string glob = "*";
+  bool sha256 = false;
+  bool json = false;
+};
+
+ExitStatus RunLs(const LsArguments& arguments) {
+  const Session session(arguments.source, arguments.sha256 ? Purpose::kCompare : Purpose::kRead);
+  const OpenedPtr opened = session.OpenTensors();
+  const Model& model = opened->model(Need::kWhateverIsThere);
+  const std::vector<uint32_t> selection = SelectTensors(model, arguments.glob);
   std::vector<Digest> hashes;
-  if (arguments.sha256) RunJob("hashing", runtime, [&](Job& job) { hashes = HashTensors(*model, selection, job); });
+  if (arguments.sha256) session.RunJob("hashing", [&](Job& job) { hashes = HashTensors(model, selection, job); });
   if (arguments.json) {
-    Print(IndexJson(*model, NameTable::Of(model->tensors, &Tensor::name), selection, hashes));
+    Print(IndexJson(model, NameTable::Of(model.tensors, &Tensor::name), selection, hashes));
     return kSuccess;
   }
   std::vector<TextTable::Column> columns = {{"NAME"}, {"TYPE"}, {"SHAPE"}, {"SIZE", TextTable::Align::kRight}};
@@ -23,7 +32,7 @@ ExitStatus RunLs(const Arguments& arguments) {
   TextTable table(columns);
   const bool is_narrow = table.is_for_terminal() && TerminalWidth(STDOUT_FILENO) < 140;
   for (size_t i = 0; i < selection.size(); ++i) {
-    const Tensor& tensor = model->tensors[selection[i]];
+    const Tensor& tensor = model.tensors[selection[i]];
     const uint64_t size = tensor.data->size();
     std::vector<std::string> cells = {tensor.name, std::string(tensor.dtype->name), ShapeText(tensor.shape),
                                       table.is_for_terminal() ? HumanSize(size) : std::to_string(size)};
@@ -32,6 +41,17 @@ ExitStatus RunLs(const Arguments& arguments) {
   }
   table.Print();
   return kSuccess;
+}
+
+}  // namespace
+
+Action DeclareLs(CLI::App& command) {
+  const auto arguments = std::make_shared<LsArguments>();
+  AddSource(command, arguments->source);
+  AddJson(command, arguments->json);
+  AddGlob(command, arguments->glob);
+  command.add_flag("--sha256", arguments->sha256, "Hash each tensor");
+  return [arguments] { return RunLs(*arguments); };
 }
 
 }  // namespace tensormount

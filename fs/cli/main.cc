@@ -1,13 +1,14 @@
 #include <fcntl.h>
 #include <malloc.h>
+#include <unistd.h>
 
 #include <csignal>
 
-#include "base/log.h"
-#include "cache/writer_main.h"
 #include "cli/command_line.h"
-#include "daemon/interrupts.h"
-#include "source/local.h"
+#include "disk_cache/writer_main.h"
+#include "process/interrupts.h"
+#include "process/limits.h"
+#include "process/log.h"
 
 namespace tensormount {
 namespace {
@@ -26,23 +27,22 @@ void KeepFreedMemory() {
   mallopt(M_TRIM_THRESHOLD, 20 * kMiB);
 }
 
-ExitStatus Run(Command (*parse)(std::vector<std::string>), std::vector<std::string> words) {
-  const auto fail = [](const char* message, ExitStatus status) {
-    LogError(message);
-    return status;
-  };
+// A network filesystem may report a failed write only now.
+void CloseStandardOutput() { File(dup(STDOUT_FILENO), "standard output").Close(); }
+
+ExitStatus Run(Action (*parse)(std::vector<std::string>), std::vector<std::string> words) {
   try {
-    return parse(std::move(words))();
+    const ExitStatus status = parse(std::move(words))();
+    CloseStandardOutput();
+    return status;
   } catch (const Cancelled&) {
     Interrupts::Reraise();
-  } catch (const UsageError& failure) {
-    return fail(failure.what(), kWrongUsage);
-  } catch (const CheckError& failure) {
-    return fail(failure.what(), kCheckFailed);
   } catch (const std::bad_alloc&) {
-    return fail("out of memory; lower -o memory= or raise the limit", kFailure);
+    LogError("out of memory; lower -o memory= or raise the limit");
+    return kFailure;
   } catch (const std::exception& failure) {
-    return fail(failure.what(), kFailure);
+    LogError(Explain(failure));
+    return StatusOf(failure);
   }
 }
 

@@ -1,50 +1,102 @@
 #include "daemon/mount.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/log.h"
-#include "cli/common.h"
+#include "cli/command.h"
+#include "daemon/mount_point.h"
 #include "daemon/unmount.h"
+#include "process/log.h"
+#include "remote/url.h"
 
 namespace tensormount {
-
 namespace {
 
-// A URL has none.
-Attributes AttributesOf(const std::string& source) {
+struct MountArguments {
+  SourceArgument source;
+  std::string mount_point;
+  bool foreground = false;
+  bool sloppy = false;  // The last two are mount(8)'s.
+  bool fake = false;
+};
+
+// A URL has none, and a path inside a pack those of the pack.
+Attributes AttributesOf(Path source) {
   struct stat status {};
-  return stat(source.c_str(), &status) == 0 ? Attributes::Of(status) : Attributes{};
+  for (; stat(source.c_str(), &status) != 0; source = source.parent_path()) {
+    if (errno != ENOTDIR) return {};
+  }
+  return Attributes::Of(status);
 }
 
-}  // namespace
+Served OpenToServe(const MountArguments& arguments, const Settings& settings) {
+  RuntimeOptions options = RuntimeFor(Purpose::kServe, settings);
+  if (settings.collection) options.files.hidden = ResolveMountPoint(arguments.mount_point);
+  const Session session(arguments.source.text, settings, options);
+  const auto [root, opened] = session.OpenTree();
+  if (!opened) return {session.shared_runtime(), root, AttributesOf(arguments.source.text)};
+  WarnOfSkipped(*opened);
+  const Model& model = opened->Inspect().model;
+  return {session.shared_runtime(), root, opened->provenance().attributes, model.tensor_bytes(), model.tensors.size()};
+}
 
-ExitStatus RunMount(const Arguments& arguments) {
-  const auto open = [&](Runtime& runtime) {
-    const auto [root, model] = OpenTree(arguments.source, arguments.settings, runtime);
-    if (!model) return Served{root, AttributesOf(arguments.source)};
-    WarnOfSkipped(*model);
-    return Served{root, model->attributes, model->tensor_bytes(), model->tensors.size()};
-  };
+ExitStatus RunMount(const MountArguments& arguments, Settings settings) {
+  settings.mount.foreground = arguments.foreground;
   // `mount -a` compares this with fstab to see what is mounted already.
   std::error_code missing;
-  const Path absolute = std::filesystem::absolute(arguments.source, missing);
-  Mount({std::filesystem::exists(absolute, missing) ? absolute.string() : arguments.shown_source(),
-         arguments.destination, arguments.settings.mount, arguments.settings.runtime, open});
+  const std::string& source = arguments.source.text;
+  Mount({remote::IsUrl(source) ? arguments.source.shown() : std::filesystem::absolute(source, missing).string(),
+         arguments.mount_point, settings.mount, [&] { return OpenToServe(arguments, settings); }});
   return kSuccess;
 }
 
 // To mount(8), `nofail` means that a source which is not there is no error.
-ExitStatus RunMountHelper(const Arguments& arguments) {
-  const bool is_absent =
-      !remote::IsUrl(arguments.source) && access(arguments.source.c_str(), F_OK) != 0 && errno == ENOENT;
-  if (!arguments.settings.nofail || !is_absent) return RunMount(arguments);
-  LogWarning(arguments.source + ": not mounted, since it does not exist");
+ExitStatus RunMountHelper(const MountArguments& arguments) {
+  const std::string& source = arguments.source.text;
+  const Settings settings = ParseSettings(arguments.source.option_lists, source, arguments.sloppy);
+  if (arguments.fake) return kSuccess;
+  const bool is_absent = !remote::IsUrl(source) && access(source.c_str(), F_OK) != 0 && errno == ENOENT;
+  if (!settings.nofail || !is_absent) return RunMount(arguments, settings);
+  LogWarning(source + ": not mounted, since it does not exist");
   return kSuccess;
 }
 
-ExitStatus RunUnmount(const Arguments& arguments) {
-  Unmount(arguments.destination, arguments.lazy);
-  return kSuccess;
+}  // namespace
+
+Action DeclareMount(CLI::App& command) {
+  const auto arguments = std::make_shared<MountArguments>();
+  AddSource(command, arguments->source);
+  command.add_option("MOUNTPOINT", arguments->mount_point, "A new or empty folder")->required()->check(NotEmpty());
+  command.add_flag("-f,--foreground", arguments->foreground, "Stay in the foreground, and log to standard error");
+  return [arguments] {
+    return RunMount(*arguments, ParseSettings(arguments->source.option_lists, arguments->source.text));
+  };
+}
+
+Action DeclareMountHelper(CLI::App& command) {
+  const auto arguments = std::make_shared<MountArguments>();
+  command.set_help_flag();
+  AddSource(command, arguments->source);
+  command.add_option("MOUNTPOINT", arguments->mount_point)->required();
+  command.add_option("-t");
+  command.add_flag("-n,-v");
+  command.add_flag("-s", arguments->sloppy);
+  command.add_flag("-f", arguments->fake);
+  return [arguments] { return RunMountHelper(*arguments); };
+}
+
+Action DeclareUnmount(CLI::App& command) {
+  struct Arguments {
+    std::string mount_point;
+    bool lazy = false;
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  command.alias("umount")->add_option("MOUNTPOINT", arguments->mount_point)->required()->check(NotEmpty());
+  command.add_flag("--lazy", arguments->lazy, "Detach it even if it is busy");
+  return [arguments] {
+    Unmount(arguments->mount_point, arguments->lazy);
+    return kSuccess;
+  };
 }
 
 }  // namespace tensormount

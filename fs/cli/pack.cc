@@ -4,18 +4,24 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/common.h"
+#include "cli/command.h"
 #include "cli/print.h"
+#include "process/log.h"
 
 namespace tensormount {
 namespace {
 
+struct PackArguments {
+  SourceArgument source;
+  DestinationArgument destination;
+  PackOptions options;
+  bool json = false;
+};
+
 Json AsJson(const PackReport& report) {
-  Json json = {{"files", report.files},
-               {"shards", report.shards},
-               {"bytes", report.total.original},
-               {"stored_bytes", report.total.stored},
-               {"types", Json::object()}};
+  Json json = {{"files", report.files},          {"shards", report.shards},
+               {"bytes", report.total.original}, {"stored_bytes", report.total.stored},
+               {"types", Json::object()},        {"left_out", report.left_out}};
   for (const auto& [type, saving] : report.by_type) {
     json["types"][std::string(type)] = {{"bytes", saving.original}, {"stored_bytes", saving.stored}};
   }
@@ -28,24 +34,40 @@ std::string Line(std::string_view type, const pack::Saving& saving) {
                      100 * share);
 }
 
-}  // namespace
-
-ExitStatus RunPack(const Arguments& arguments) {
-  Runtime runtime(UncachedAndChecked(arguments.settings));
+ExitStatus RunPack(const PackArguments& arguments) {
+  const Settings settings = ParseSettings(arguments.source.option_lists, arguments.source.text);
+  RuntimeOptions options = RuntimeFor(Purpose::kVouch, settings);
+  options.files.audit = true;
+  const Session session(arguments.source.text, settings, options);
   PackReport report;
-  RunJob("packing and reading back", runtime, [&](Job& job) {
-    report = PackSource(arguments.source, arguments.settings.open, arguments.pack,
-                        {arguments.destination, arguments.force}, runtime, job);
+  session.RunJob("packing and reading back", [&](Job& job) {
+    report = PackSource(arguments.source.text, settings.open, arguments.options,
+                        {arguments.destination.path, arguments.destination.force}, session.runtime(), job);
   });
+  if (!report.left_out.empty()) {
+    LogWarning("the pack leaves out other revisions, and what is no regular file: " + Listed(report.left_out));
+  }
   if (arguments.json) {
     Print(Indented(AsJson(report)));
     return kSuccess;
   }
   for (const auto& [type, saving] : report.by_type) Print(Line(type, saving));
   Print(Line("total", report.total));
-  Print(fmt::format("{}: {} in {}, read back and checked\n", Printable(arguments.destination),
+  Print(fmt::format("{}: {} in {}, read back and checked\n", Printable(arguments.destination.path),
                     Counted(report.files, "file"), Counted(report.shards, "shard")));
   return kSuccess;
+}
+
+}  // namespace
+
+Action DeclarePack(CLI::App& command) {
+  const auto arguments = std::make_shared<PackArguments>();
+  AddSource(command, arguments->source);
+  AddJson(command, arguments->json);
+  AddDestination(command, arguments->destination);
+  AddSize(command, "--shard-size", arguments->options.shard_size, "Split it into files of at most this size");
+  AddExclude(command, arguments->options.excluded);
+  return [arguments] { return RunPack(*arguments); };
 }
 
 }  // namespace tensormount

@@ -11,7 +11,7 @@
 namespace tensormount {
 namespace {
 
-std::string Line(const std::string& verb, uint64_t done, uint64_t total, double seconds) {
+std::string ProgressLine(const std::string& verb, uint64_t done, uint64_t total, double seconds) {
   const std::string speed = HumanSize(static_cast<uint64_t>(static_cast<double>(done) / seconds)) + "/s";
   if (total == 0) return fmt::format("{}: {}, {}", verb, HumanSize(done), speed);
   done = std::min(done, total);
@@ -31,7 +31,7 @@ Progress::Progress(std::string verb, const std::atomic<uint64_t>& done, const st
     bool painted = false;
     while (!sleeper.wait_for(lock, stop, std::chrono::milliseconds(250), [&] { return stop.stop_requested(); })) {
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-      std::fputs((Line(verb, done, total != nullptr ? total->load() : 0, elapsed.count()) + "\x1b[K\r").c_str(),
+      std::fputs((ProgressLine(verb, done, total != nullptr ? total->load() : 0, elapsed.count()) + "\x1b[K\r").c_str(),
                  stderr);
       painted = true;
     }

@@ -4,9 +4,10 @@
 
 #include <CLI/Error.hpp>
 #include <CLI/Validators.hpp>
+#include <map>
 
 #include "base/text.h"
-#include "cache/cache_folder.h"
+#include "disk_cache/cache_folder.h"
 #include "remote/url.h"
 
 namespace tensormount {
@@ -53,32 +54,37 @@ struct Value {
 
 struct Draft : Settings {
   bool use_cache = true;
+  std::map<std::string, std::string> given;  // The values of the options that take only one.
 };
 
 struct Setting {
   std::string_view usage;  // NAME, or NAME=VALUE.
   std::string_view help;
   void (*apply)(Draft&, const Value&);
+  bool is_repeatable = false;
 
   std::string_view name() const { return usage.substr(0, usage.find('=')); }
 };
 
 constexpr Setting kSettings[] = {
-    {"cache=off", "keep nothing on disk between runs", [](Draft& s, const Value& v) { s.use_cache = v.Switch(); }},
+    {"cache=off|all", "keep nothing on disk between runs, or every block",
+     [](Draft& s, const Value& v) {
+       if (v.text != "on" && v.text != "off" && v.text != "all") v.Fail("on, off or all");
+       s.use_cache = v.text != "off";
+       s.cache_all = v.text == "all";
+     }},
     {"cache_dir=DIR", "where the cache is (default $XDG_CACHE_HOME/tensormount)",
-     [](Draft& s, const Value& v) { s.runtime.cache.folder = std::filesystem::absolute(v.Name()); }},
-    {"cache_size=SIZE", "the most it holds (default 4G)",
-     [](Draft& s, const Value& v) { s.runtime.cache.disk_bytes = v.Size(); }},
+     [](Draft& s, const Value& v) { s.cache_folder = std::filesystem::absolute(v.Name()); }},
+    {"cache_size=SIZE", "the most it holds (default 4G)", [](Draft& s, const Value& v) { s.cache_bytes = v.Size(); }},
     {"memory=SIZE", "memory for decoded blocks (default 256M)",
-     [](Draft& s, const Value& v) { s.runtime.cache.memory_bytes = v.Size(); }},
+     [](Draft& s, const Value& v) { s.memory_bytes = v.Size(); }},
     {"threads=N", "threads that decode (default: the cores, up to 16)",
-     [](Draft& s, const Value& v) { s.runtime.threads = v.Number(1, 1024); }},
-    {"verify=off", "serve bytes without checking them",
-     [](Draft& s, const Value& v) { s.runtime.verify = v.Switch(); }},
+     [](Draft& s, const Value& v) { s.threads = v.Number(1, 1024); }},
+    {"verify=off", "serve bytes without checking them", [](Draft& s, const Value& v) { s.verify = v.Switch(); }},
     {"shards=DIR", "where the rest of a set is", [](Draft& s, const Value& v) { s.open.shards = v.Name(); }},
     {"model=SUBPATH", "one model of a folder or pack", [](Draft& s, const Value& v) { s.open.model = v.Name(); }},
     {"strip_prefix=P", "remove P from the start of names (repeatable)",
-     [](Draft& s, const Value& v) { s.open.strip_prefixes.push_back(v.Name()); }},
+     [](Draft& s, const Value& v) { s.open.strip_prefixes.push_back(v.Name()); }, true},
     {"views=none|NAME+NAME", "which of views/ to show (default: all)",
      [](Draft& s, const Value& v) { s.views = v.Views(); }},
     {"collection", "show every model under a folder, each as a directory",
@@ -126,6 +132,12 @@ void Apply(const std::string& item, bool sloppy, Draft& draft) {
     throw UsageError("-o " + value.option, "there is no such option", "`tensormount --help` lists them");
   }
   if (option->usage == option->name() && equals != std::string::npos) value.Fail("it no value");
+  if (const std::string& first = draft.given.try_emplace(value.option, value.text).first->second;
+      first != value.text && !option->is_repeatable) {
+    throw UsageError("-o " + value.option,
+                     fmt::format("it is given as both {} and {}", Quoted(first), Quoted(value.text)),
+                     "give one; `diff` has --left and --right for its two sides");
+  }
   option->apply(draft, value);
 }
 
@@ -133,11 +145,12 @@ void Apply(const std::string& item, bool sloppy, Draft& draft) {
 
 Settings ParseSettings(const std::vector<std::string>& lists, const std::string& source, bool sloppy) {
   Draft draft;
-  if (remote::IsUrl(source)) draft.runtime.threads = std::max(draft.runtime.threads, 8U);  // They mostly wait.
+  if (remote::IsUrl(source)) draft.threads = std::max(draft.threads, 8U);  // They mostly wait.
   for (const std::string& list : lists) {
     for (const std::string& item : Split(list)) Apply(item, sloppy, draft);
   }
-  std::optional<Path>& folder = draft.runtime.cache.folder;
+  draft.is_remote = remote::IsUrl(source) || remote::IsUrl(draft.open.shards);
+  std::optional<Path>& folder = draft.cache_folder;
   if (!draft.use_cache) {
     folder.reset();
   } else if (!folder) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "daemon/mount.h"
-#include "open/open.h"
+#include "open/place.h"
 #include "source/runtime.h"
 #include "tree/views/view.h"
 
@@ -12,7 +12,13 @@ namespace tensormount {
 
 // Everything that -o sets.
 struct Settings {
-  RuntimeOptions runtime;
+  std::optional<Path> cache_folder;  // None with cache=off.
+  uint64_t cache_bytes = 4 * kGiB;
+  bool cache_all = false;
+  uint64_t memory_bytes = CacheOptions().memory_bytes;
+  unsigned threads = RuntimeOptions().threads;
+  bool verify = true;
+  bool is_remote = false;  // Whether the source or its shards are at a URL.
   OpenOptions open;
   MountOptions mount;
   bool collection = false;

@@ -4,19 +4,27 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "cli/common.h"
+#include "cli/command.h"
 #include "cli/print.h"
+#include "process/log.h"
 
 namespace tensormount {
 namespace {
+
+struct StatsArguments {
+  SourceArgument source;
+  std::string glob = "*";
+  bool only_nonfinite = false;
+  bool check = false;
+  bool json = false;
+};
 
 struct Tally {
   size_t clean = 0;
   size_t with_nan = 0;
   size_t with_infinity = 0;  // And no NaN.
-  size_t unchecked = 0;
+  std::vector<std::string> unchecked;
 };
 
 // Without finite values there is no range, mean or spread.
@@ -88,44 +96,59 @@ void PrintTable(const std::vector<TensorStats>& all) {
   table.Print();
 }
 
-}  // namespace
-
-ExitStatus RunStats(const Arguments& arguments) {
-  Runtime runtime(arguments.settings.runtime);
-  const auto model = OpenTensors(arguments.source, arguments.settings, runtime);
-  const std::vector<uint32_t> selection = SelectTensors(*model, arguments.glob);
+ExitStatus RunStats(const StatsArguments& arguments) {
+  const Session session(arguments.source, Purpose::kRead);
+  const OpenedPtr opened = session.OpenTensors();
+  const Model& model = opened->model(arguments.check ? Need::kNothingLost : Need::kWhateverIsThere);
+  const std::vector<uint32_t> selection = SelectTensors(model, arguments.glob);
   if (selection.empty() && arguments.glob != "*") {
     throw UsageError(arguments.glob, "no tensor matches", "check it with `ls`");
   }
   const bool with_histograms = arguments.json || (TerminalWidth(STDOUT_FILENO) > 0 && !arguments.only_nonfinite);
   std::vector<TensorStats> all;
-  RunJob("reading", runtime, [&](Job& job) { all = ComputeStats(*model, selection, with_histograms, runtime, job); });
+  session.RunJob("reading",
+                 [&](Job& job) { all = ComputeStats(model, selection, with_histograms, session.runtime(), job); });
 
   Tally tally;
   for (const TensorStats& stats : all) {
-    ++(!stats.unchecked.empty() ? tally.unchecked
-       : stats.nans > 0         ? tally.with_nan
-       : stats.infinities > 0   ? tally.with_infinity
-                                : tally.clean);
+    if (stats.unchecked.empty()) {
+      ++(stats.nans > 0 ? tally.with_nan : stats.infinities > 0 ? tally.with_infinity : tally.clean);
+    } else {
+      tally.unchecked.push_back(stats.tensor->name);
+    }
   }
-  tally.unchecked += std::ranges::count_if(
-      model->skipped, [&](const Skipped& one) { return !one.is_incidental && MatchesGlob(arguments.glob, one.name); });
+  for (const Skipped& one : model.skipped) {
+    if (Breaks(one, Need::kEveryWeight) && MatchesGlob(arguments.glob, one.name)) tally.unchecked.push_back(one.name);
+  }
+  if (!tally.unchecked.empty()) LogWarning("not checked: " + ListedInQuotes(tally.unchecked));
   if (arguments.only_nonfinite) std::erase_if(all, [](const TensorStats& stats) { return !stats.first_nonfinite; });
 
   if (arguments.json) {
     Json json = {{"clean", tally.clean},
                  {"with_nan", tally.with_nan},
                  {"with_inf_only", tally.with_infinity},
-                 {"unchecked", tally.unchecked},
+                 {"unchecked", tally.unchecked.size()},
                  {"tensors", Json::array()}};
     for (const TensorStats& stats : all) json["tensors"].push_back(AsJson(stats));
     Print(Indented(json));
   } else {
     PrintTable(all);
     LogNote(fmt::format("{} clean, {} with NaN, {} with infinities only, {} unchecked", Counted(tally.clean, "tensor"),
-                        tally.with_nan, tally.with_infinity, tally.unchecked));
+                        tally.with_nan, tally.with_infinity, tally.unchecked.size()));
   }
   return arguments.check && tally.with_nan > 0 ? kCheckFailed : kSuccess;
+}
+
+}  // namespace
+
+Action DeclareStats(CLI::App& command) {
+  const auto arguments = std::make_shared<StatsArguments>();
+  AddSource(command, arguments->source);
+  AddJson(command, arguments->json);
+  AddGlob(command, arguments->glob);
+  command.add_flag("--nonfinite", arguments->only_nonfinite, "List only tensors with a NaN or an infinity");
+  command.add_flag("--check", arguments->check, "Exit with 1 if there is a NaN");
+  return [arguments] { return RunStats(*arguments); };
 }
 
 }  // namespace tensormount

@@ -1,16 +1,52 @@
-#include "ops/verify.h"
-
 #include <fmt/format.h>
 
 #include "base/json.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "cli/common.h"
+#include "cli/command.h"
 #include "cli/print.h"
+#include "open/candidates.h"
 #include "ops/originals.h"
+#include "ops/verify_source.h"
+#include "process/log.h"
+#include "remote/url.h"
 
 namespace tensormount {
 namespace {
+
+struct VerifyArguments {
+  SourceArgument source;
+  std::string against;
+  std::vector<std::string> excluded;
+  bool json = false;
+};
+
+struct VerifyReport : Verification {
+  Comparison comparison;
+
+  std::vector<Damage> AllDamage() const {
+    std::vector<Damage> all;
+    for (const VerifiedModel& model : models) all.insert(all.end(), model.damage.begin(), model.damage.end());
+    all.insert(all.end(), comparison.differences.begin(), comparison.differences.end());
+    return all;
+  }
+};
+
+VerifyReport Investigate(const VerifyArguments& arguments, Session& session, Job& job) {
+  const OpenOptions& open = session.settings().open;
+  Place place = LocateWhole(arguments.source.text, open, session.runtime());
+  if (arguments.against.empty()) return {VerifyPlace(place, open, session.runtime(), job)};
+
+  if (!place.pack && place.file.empty()) {  // A folder may stand for the one pack in it.
+    place.file = ChooseModel(place.folder = EnterSnapshot(place.folder), session.runtime());
+    EnterPack(place, open, session.runtime());
+  }
+  if (!place.pack) throw UsageError("--against", "it compares a pack with its originals", "use `diff` for two models");
+  RuntimeOptions options = session.runtime().options;
+  options.files.audit = true;
+  Comparison comparison =
+      CompareWithOriginals(place, arguments.against, ExcludeGlobs(arguments.excluded), *Runtime::Start(options), job);
+  return {VerifyPlace(place, open, session.runtime(), job), std::move(comparison)};
+}
 
 std::string Describe(const Damage& damage) {
   std::vector<std::string> names;
@@ -19,59 +55,102 @@ std::string Describe(const Damage& damage) {
   return names.empty() ? damage.message : fmt::format("{} (it touches {})", damage.message, fmt::join(names, ", "));
 }
 
-std::vector<Damage> FindDamage(const Model& model, const Arguments& arguments, Runtime& runtime, Job& job) {
-  if (arguments.against.empty()) return Verify(model, job);
-  if (model.origin != Model::Origin::kPack) {
-    throw UsageError("--against", "it compares a pack with its originals", "use `diff` for two models");
+// Says plainly when there was nothing to check against.
+std::string Verdict(const VerifiedModel& model) {
+  if (model.has_only_files) return Printable(model.name) + ": its files passed every check\n";
+  const std::string read =
+      fmt::format("{}: {} ({})", Printable(model.name), Counted(model.tensors, "tensor"), HumanSize(model.bytes));
+  const std::string rest =
+      model.skipped.empty() ? "" : fmt::format("; {} skipped", Counted(model.skipped.size(), "item"));
+  if (model.tensors == 0)
+    return fmt::format("{}: it has no tensors that can be read, so none was checked{}\n", Printable(model.name), rest);
+  if (model.without_checksum == 0) return fmt::format("{} passed every check{}\n", read, rest);
+  if (model.without_checksum < model.tensors) {
+    return fmt::format("{} read without error, but {} have no checksum{}\n", read, model.without_checksum, rest);
   }
-  const Originals originals = ListOriginals(arguments.against, {}, arguments.pack.excluded, runtime);
-  std::vector<Damage> found = Verify(model, job);
-  std::ranges::move(CompareWithOriginals(*model.originals, originals, job), std::back_inserter(found));
-  return found;
+  return fmt::format("{} read without error, but they have no checksums: only the structure was checked{}\n", read,
+                     rest);
 }
 
-// Says plainly when there was nothing to check against.
-std::string Verdict(const Model& model, size_t unchecked) {
-  if (model.failure) return Printable(model.files.front().name) + ": its files passed every check\n";
-  const std::string read = fmt::format("{}: {} ({})", Printable(model.files.front().name),
-                                       Counted(model.tensors.size(), "tensor"), HumanSize(model.tensor_bytes()));
-  if (unchecked == 0) return read + " passed every check\n";
-  if (unchecked < model.tensors.size()) {
-    return fmt::format("{} read without error, but {} have no checksum\n", read, unchecked);
+void PrintAsText(const VerifyReport& report, const VerifyArguments& arguments) {
+  for (const VerifiedModel& model : report.models) Print(Verdict(model));
+  if (!report.other_files.empty()) {
+    Print(Printable("not checked, as no part of a model that can be read: " + Listed(report.other_files)) + "\n");
   }
-  return read + " read without error, but they have no checksums: only the structure was checked\n";
+  if (arguments.against.empty()) return;
+  const std::vector<std::string>& left_out = report.comparison.left_out;
+  Print(Printable(fmt::format("{}: every file is in the pack, byte for byte{}", remote::Redacted(arguments.against),
+                              left_out.empty() ? "" : ", except " + Listed(left_out))) +
+        "\n");
+}
+
+Json AsJson(const VerifyReport& report, const std::vector<Damage>& found) {
+  const auto total = [&](auto VerifiedModel::*field) {
+    uint64_t sum = 0;
+    for (const VerifiedModel& model : report.models) sum += model.*field;
+    return sum;
+  };
+  Json json = {{"ok", found.empty()},
+               {"tensors", total(&VerifiedModel::tensors)},
+               {"bytes", total(&VerifiedModel::bytes)},
+               {"unchecked_tensors", total(&VerifiedModel::without_checksum)},
+               {"damage", Json::array()},
+               {"models", Json::array()},
+               {"skipped", Json::array()},
+               {"unchecked_files", report.other_files}};
+  for (const Damage& damage : found) {
+    json["damage"].push_back({{"message", damage.message}, {"tensors", damage.tensors}, {"files", damage.files}});
+  }
+  for (const VerifiedModel& model : report.models) {
+    json["models"].push_back(model.name);
+    for (const Skipped& one : model.skipped) json["skipped"].push_back({{"name", one.name}, {"reason", one.reason}});
+  }
+  for (const std::string& file : report.comparison.left_out) json["unchecked_files"].push_back(file);
+  return json;
+}
+
+// A file that does not open gives the status that it would give alone.
+ExitStatus WorstStatus(const VerifyReport& report, bool has_damage) {
+  ExitStatus status = has_damage ? kCheckFailed : kSuccess;
+  for (const VerifiedModel& model : report.models) {
+    try {
+      if (model.failure_to_open) std::rethrow_exception(model.failure_to_open);
+    } catch (const std::exception& failure) {
+      status = std::max(status, StatusOf(failure));
+    }
+  }
+  return status;
+}
+
+ExitStatus RunVerify(const VerifyArguments& arguments) {
+  Session session(arguments.source, Purpose::kVouch);
+  session.RequireNoCollection();
+  VerifyReport report;
+  session.RunJob("verifying", [&](Job& job) { report = Investigate(arguments, session, job); });
+  const std::vector<Damage> found = report.AllDamage();
+  for (const Damage& damage : found) LogError(Describe(damage));
+  for (const VerifiedModel& model : report.models) {
+    if (model.damage.empty()) WarnOfSkipped(model.name, model.skipped);
+  }
+  if (arguments.json) {
+    Print(Indented(AsJson(report, found)));
+  } else if (found.empty()) {
+    PrintAsText(report, arguments);
+  }
+  return WorstStatus(report, !found.empty());
 }
 
 }  // namespace
 
-ExitStatus RunVerify(const Arguments& arguments) {
-  Runtime runtime(UncachedAndChecked(arguments.settings));
-  const auto model = OpenSource(arguments.source, arguments.settings, runtime);
-  std::vector<Damage> found;
-  RunJob("verifying", runtime, [&](Job& job) { found = FindDamage(*model, arguments, runtime, job); });
-
-  for (const Damage& damage : found) LogError(Describe(damage));
-  if (found.empty()) WarnOfSkipped(*model);
-  const size_t unchecked = std::ranges::count_if(model->tensors, [](const Tensor& tensor) {
-    return tensor.data->size() > 0 && tensor.data->integrity() == Integrity::kNone;
-  });
-  if (arguments.json) {
-    Json json = {{"ok", found.empty()},
-                 {"tensors", model->tensors.size()},
-                 {"bytes", model->tensor_bytes()},
-                 {"unchecked_tensors", unchecked},
-                 {"damage", Json::array()}};
-    for (const Damage& damage : found) {
-      json["damage"].push_back({{"message", damage.message}, {"tensors", damage.tensors}, {"files", damage.files}});
-    }
-    Print(Indented(json));
-  } else if (found.empty()) {
-    Print(Verdict(*model, unchecked));
-    if (!arguments.against.empty()) {
-      Print(Printable(remote::Redacted(arguments.against)) + ": every file is in the pack, byte for byte\n");
-    }
-  }
-  return found.empty() ? kSuccess : kCheckFailed;
+Action DeclareVerify(CLI::App& command) {
+  const auto arguments = std::make_shared<VerifyArguments>();
+  AddSource(command, arguments->source);
+  AddJson(command, arguments->json);
+  command.add_option("--against", arguments->against, "Also compare a pack with what it was made from")
+      ->type_name("FOLDER")
+      ->check(NotEmpty());
+  AddExclude(command, arguments->excluded)->needs("--against");
+  return [arguments] { return RunVerify(*arguments); };
 }
 
 }  // namespace tensormount

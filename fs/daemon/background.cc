@@ -9,7 +9,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/log.h"
+#include "process/log.h"
 
 namespace tensormount {
 namespace {
@@ -21,7 +21,8 @@ namespace {
   if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && WIFEXITED(status) && WEXITSTATUS(status) != 0) {
     _exit(WEXITSTATUS(status));
   }
-  throw Error("mount", "the daemon ended before the mount was ready (signal " + std::to_string(WTERMSIG(status)) + ")",
+  throw Error(kTemporary, "mount",
+              "the daemon ended before the mount was ready (signal " + std::to_string(WTERMSIG(status)) + ")",
               "run it with -f to see why");
 }
 

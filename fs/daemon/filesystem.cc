@@ -5,7 +5,7 @@
 
 #include <climits>
 
-#include "base/log.h"
+#include "process/log.h"
 #include "source/compose.h"
 
 namespace tensormount {
@@ -71,7 +71,8 @@ const fuse_lowlevel_ops& Filesystem::Operations() {
     fuse_lowlevel_ops operations{};
     operations.init = [](void* self, fuse_conn_info* connection) {
       connection->want &= ~(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
-      connection->max_background = 64;  // At the default, the kernel stops reading ahead for a dozen readers.
+      // At the default, a dozen readers end readahead, and as many stalled ones hold up every other read.
+      connection->max_background = 512;
       static_cast<Filesystem*>(self)->on_ready_();
     };
     operations.lookup = Dispatch<&Filesystem::Lookup>;
@@ -90,15 +91,14 @@ const fuse_lowlevel_ops& Filesystem::Operations() {
   return kOperations;
 }
 
-Filesystem::Filesystem(Served served, Owner owner, Runtime& runtime, std::stop_token stop,
-                       std::function<void()> on_ready)
+Filesystem::Filesystem(Served served, Owner owner, std::function<void()> on_ready)
     : served_(std::move(served)),
       owner_(owner),
-      runtime_(runtime),
-      watch_(std::move(stop)),
+      runtime_(*served_.runtime),
+      watch_(runtime_.threads + 8, runtime_.options.stop),
       on_ready_(std::move(on_ready)),
       inodes_(served_.root),
-      trail_(inodes_, runtime) {}
+      read_ahead_(inodes_, runtime_) {}
 
 void Filesystem::Lookup(fuse_req_t request, Inode parent, const char* name) {
   const Inodes::Listing listing = inodes_.List(parent);
@@ -145,18 +145,18 @@ void Filesystem::ReadDirectory(fuse_req_t request, Inode inode, size_t size, off
 }
 
 void Filesystem::Open(fuse_req_t request, Inode inode, fuse_file_info* file) {
-  auto open = std::make_unique<OpenFile>();
+  auto open = std::make_unique<FileHandle>();
   if (inode == Inodes::kStatus) {
     open->data = Literal(StatusJson(runtime_.counters));
     file->direct_io = 1;
   } else {
     open->data = inodes_.At(inode).data;
-    open->read_ahead.emplace(trail_, inode);
+    open->read_ahead.emplace(read_ahead_, inode);
     file->keep_cache = 1;  // Never direct_io, which breaks shared mappings.
   }
   file->fh = reinterpret_cast<uint64_t>(open.get());
   {
-    const std::lock_guard lock(open_mutex_);
+    const Lock lock(open_mutex_);
     open_.emplace(file->fh, std::move(open));
   }
   if (fuse_reply_open(request, file) != 0) Close(*file);  // No release will follow.
@@ -164,13 +164,13 @@ void Filesystem::Open(fuse_req_t request, Inode inode, fuse_file_info* file) {
 
 // The kernel takes a short reply for the end of the file, so this sends every byte or throws.
 void Filesystem::Read(fuse_req_t request, Inode /*inode*/, size_t size, off_t offset, fuse_file_info* file) {
-  OpenFile& open = *reinterpret_cast<OpenFile*>(file->fh);  // NOLINT(performance-no-int-to-ptr): libfuse's handle
+  FileHandle& open = *reinterpret_cast<FileHandle*>(file->fh);  // NOLINT(performance-no-int-to-ptr): libfuse's handle
   const Extent wanted = Extent{static_cast<uint64_t>(offset), size}.Overlap({0, open.data->size()});
   Pieces pieces;
   if (wanted.size > 0) {
-    if (open.read_ahead) open.read_ahead->Saw(*open.data, wanted);
+    const bool is_sequential = !open.read_ahead || open.read_ahead->Saw(*open.data, wanted);
     const ReadWatch::Ticket ticket(watch_, fuse_req_ctx(request)->pid);
-    open.data->Read(wanted, pieces, {.stop = ticket.token()});
+    open.data->Read(wanted, pieces, {.stop = ticket.token(), .is_random = !is_sequential});
     if (pieces.size() >= IOV_MAX) pieces = {Join(pieces)};
   }
   ReplyWithPieces(request, pieces);
@@ -207,7 +207,7 @@ void Filesystem::Statistics(fuse_req_t request, Inode /*inode*/) {
 }
 
 void Filesystem::Close(const fuse_file_info& file) {
-  const std::lock_guard lock(open_mutex_);
+  const Lock lock(open_mutex_);
   open_.erase(file.fh);
 }
 
@@ -216,7 +216,7 @@ Node Filesystem::NodeAt(Inode inode) const {
 }
 
 fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
-  const mode_t readers = served_.attributes.ModeFor(owner_.default_gid) & node.origin.ModeFor(owner_.default_gid);
+  const mode_t readers = served_.attributes.ModeFor(owner_.default_gid) & node.attributes.ModeFor(owner_.default_gid);
   const uint64_t size = node.directory ? 0 : node.data->size();
   fuse_entry_param entry{.ino = inode, .attr_timeout = kForever, .entry_timeout = kForever};
   struct stat& status = entry.attr;
@@ -237,10 +237,10 @@ fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
 void Filesystem::Report(Inode inode, const std::exception& failure) {
   constexpr size_t kMostRemembered = 10000;
   ++runtime_.counters.errors;
-  const std::lock_guard lock(reported_mutex_);
+  const Lock lock(reported_mutex_);
   if (reported_.size() == kMostRemembered) reported_.clear();
   if (reported_.emplace(failure.what()).second) {
-    LogError(fmt::format("cannot read {}: {}", inodes_.PathOf(inode), failure.what()));
+    LogError(fmt::format("cannot read {}: {}", inodes_.PathOf(inode), Explain(failure)));
   }
 }
 

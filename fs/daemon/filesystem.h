@@ -7,8 +7,8 @@
 #include <set>
 #include <stop_token>
 
+#include "daemon/file_read_ahead.h"
 #include "daemon/inodes.h"
-#include "daemon/read_ahead.h"
 #include "daemon/read_watch.h"
 #include "daemon/served.h"
 #include "source/runtime.h"
@@ -28,13 +28,13 @@ class Filesystem {
   // Their user data must be a Filesystem.
   static const fuse_lowlevel_ops& Operations();
 
-  // `on_ready` runs when the kernel has connected. `stop` cancels the reads in progress.
-  Filesystem(Served served, Owner owner, Runtime& runtime, std::stop_token stop, std::function<void()> on_ready);
+  // `on_ready` runs when the kernel has connected.
+  Filesystem(Served served, Owner owner, std::function<void()> on_ready);
 
  private:
-  struct OpenFile {
+  struct FileHandle {
     SourcePtr data;
-    std::optional<ReadAhead> read_ahead;
+    std::optional<FileReadAhead> read_ahead;
   };
   template <auto kMethod, typename... Arguments>
   static void Dispatch(fuse_req_t request, Inode inode, Arguments... arguments);
@@ -63,13 +63,13 @@ class Filesystem {
   ReadWatch watch_;
   const std::function<void()> on_ready_;
   Inodes inodes_;
-  Trail trail_;
+  DirectoryReadAhead read_ahead_;
   // By handle, which is the address. The kernel does not release what is still open when the mount ends.
-  std::mutex open_mutex_;
-  std::unordered_map<uint64_t, std::unique_ptr<OpenFile>> open_;
+  Mutex open_mutex_;
+  std::unordered_map<uint64_t, std::unique_ptr<FileHandle>> open_ GUARDED_BY(open_mutex_);
 
-  std::mutex reported_mutex_;
-  std::set<std::string, std::less<>> reported_;
+  Mutex reported_mutex_;
+  std::set<std::string, std::less<>> reported_ GUARDED_BY(reported_mutex_);
 };
 
 }  // namespace tensormount

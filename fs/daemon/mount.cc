@@ -9,11 +9,11 @@
 #include <cstdio>
 
 #include "base/handle.h"
-#include "base/log.h"
 #include "daemon/background.h"
 #include "daemon/filesystem.h"
-#include "daemon/interrupts.h"
 #include "daemon/mount_point.h"
+#include "process/interrupts.h"
+#include "process/log.h"
 
 namespace tensormount {
 namespace {
@@ -29,7 +29,7 @@ void RequireFuse() {
     return;
   }
   const std::string cause = "FUSE is not available: " + std::generic_category().message(errno);
-  throw Error("/dev/fuse", cause,
+  throw Error(kUnsupported, "/dev/fuse", cause,
               "run `modprobe fuse` and give the device mode 666, or start the container with --device /dev/fuse "
               "--cap-add SYS_ADMIN; `tensormount extract` and `cat` work without it");
 }
@@ -76,7 +76,7 @@ Handle<fuse_session, EndSession> StartSession(const MountRequest& request, const
     return Handle<fuse_session, EndSession>(session);
   }
   if (session != nullptr) fuse_session_destroy(session);
-  throw Error(request.mount_point.string(),
+  throw Error(kRefused, request.mount_point.string(),
               "cannot mount here" + (mount_complaint.empty() ? "" : ": " + mount_complaint),
               "install fuse3 and use a folder of your own (a container needs --cap-add SYS_ADMIN); `tensormount "
               "extract` and `cat` work without mounting");
@@ -90,18 +90,21 @@ void StopSession() {
 // that as a failure, and can cancel the thread in mid-report, leaving stderr locked so that the process never exits.
 ssize_t ReadRequest(int device, void* buffer, size_t size, void* /*filesystem*/) {
   const ssize_t count = read(device, buffer, size);
-  if (count < 0 && errno == ECONNABORTED) errno = ENODEV;
+  if (count < 0 && (errno == ENODEV || errno == ECONNABORTED)) {
+    ProcessStop().request_stop();  // libfuse will wait for the requests in progress, which nobody wants now.
+    errno = ENODEV;
+  }
   return count;
 }
 
 ssize_t WriteReply(int device, iovec* parts, int count, void* /*filesystem*/) { return writev(device, parts, count); }
 
-void Serve(fuse_session& session, const Runtime& runtime) {
+void Serve(fuse_session& session) {
   const fuse_custom_io device = {.writev = WriteReply, .read = ReadRequest};
   if (fuse_session_custom_io(&session, &device, fuse_session_fd(&session)) != 0) throw std::bad_alloc();
   const Handle<fuse_loop_config, fuse_loop_cfg_destroy> config(Allocated(fuse_loop_cfg_create()));
-  // More than decode at once, so that a slow read does not hold up `ls`.
-  fuse_loop_cfg_set_max_threads(config.get(), runtime.threads + 8);
+  // A thread starts only when all are busy, so that no number of waiting reads holds up `ls`.
+  fuse_loop_cfg_set_max_threads(config.get(), 10'000);
   if (const int result = fuse_session_loop_mt(&session, config.get()); result < 0) {
     throw SystemError("/dev/fuse", "serve the mount", -result);
   }
@@ -116,14 +119,13 @@ void Mount(const MountRequest& request) {
   std::signal(SIGPIPE, SIG_IGN);
 
   MountPoint::RequireFree(request.mount_point);  // Before opening the model, which can take long.
-  Runtime runtime(request.runtime);
-  Served served = request.open(runtime);
+  Served served = request.open();
   if (request.options.umask) served.attributes = {served.attributes.modified, 0444 & ~*request.options.umask};
 
   const Interrupts interrupts(StopSession);
   const Owner owner{request.options.uid.value_or(getuid()), request.options.gid.value_or(getgid()),
                     request.options.gid ? std::nullopt : std::optional(getgid())};
-  Filesystem filesystem(served, owner, runtime, interrupts.token(), [&] {
+  Filesystem filesystem(served, owner, [&] {
     if (background && !background->Detach()) kill(getpid(), SIGTERM);
   });
   const MountPoint mount_point(request.mount_point);
@@ -134,8 +136,8 @@ void Mount(const MountRequest& request) {
                                                               fuse_session_fd(session.get()) + 16)
                                                       : -1,
                          "/dev/fuse");
-  if (interrupts.token().stop_requested()) throw Cancelled();
-  Serve(*session, runtime);
+  if (ProcessStop().stop_requested()) throw Cancelled();
+  Serve(*session);
 }
 
 }  // namespace tensormount

@@ -25,8 +25,8 @@ struct MountRequest {
   std::string source;  // For the mount table.
   Path mount_point;
   MountOptions options;
-  RuntimeOptions runtime;
-  std::function<Served(Runtime&)> open;  // Runs in the daemon, before anything is mounted.
+  // Runs in the daemon, before anything is mounted. Its runtime must stop with ProcessStop.
+  std::function<Served()> open;
 };
 
 // Serves until unmounted or signalled. Unless in the foreground it forks first, and the parent exits once the tree is

@@ -43,7 +43,7 @@ void MountPoint::RequireFree(const Path& path) {
   const Path resolved = ResolveMountPoint(path);
   if (IsOurMount(resolved)) {
     if (!IsDead(resolved)) {
-      throw Error(path.string(), "the mount point is busy: a model is mounted here already",
+      throw Error(kRefused, path.string(), "the mount point is busy: a model is mounted here already",
                   "unmount it, or choose another folder");
     }
     Unmount(resolved, true);
@@ -53,10 +53,10 @@ void MountPoint::RequireFree(const Path& path) {
   if (status.type() == fs::file_type::not_found) return;
   if (failure) throw SystemError(path.string(), "mount on it", failure.value());
   if (!fs::is_directory(status)) {
-    throw Error(path.string(), "the mount point is not a folder", "name a new or empty folder");
+    throw Error(kRefused, path.string(), "the mount point is not a folder", "name a new or empty folder");
   }
   if (!fs::is_empty(resolved)) {
-    throw Error(path.string(), "the mount point is busy: it holds files that the mount would hide",
+    throw Error(kRefused, path.string(), "the mount point is busy: it holds files that the mount would hide",
                 "name a new or empty folder");
   }
 }

@@ -13,7 +13,9 @@ namespace {
 constexpr std::chrono::milliseconds kRound(100);
 
 // The kernel turns any fatal signal into a pending SIGKILL. The others are for programs that handle them.
-bool IsToldToStop(pid_t reader) {
+bool HasLostInterest(pid_t reader) {
+  if (reader == 0) return false;                            // It is in a PID namespace that we cannot see.
+  if (kill(reader, 0) != 0 && errno == ESRCH) return true;  // Its readahead outlives it.
   constexpr uint64_t kStopSignals = 1U << (SIGKILL - 1) | 1U << (SIGINT - 1) | 1U << (SIGTERM - 1);
   std::ifstream status("/proc/" + std::to_string(reader) + "/status");
   uint64_t pending = 0;
@@ -28,27 +30,38 @@ bool IsToldToStop(pid_t reader) {
 }  // namespace
 
 ReadWatch::Ticket::Ticket(ReadWatch& watch, pid_t reader) : watch_(watch) {
-  const std::lock_guard lock(watch.mutex_);
+  const Lock lock(watch.mutex_);
+  watch.turn_freed_.wait(watch.mutex_, [&]() REQUIRES(watch.mutex_) { return watch.free_turns_ > 0; });
+  --watch.free_turns_;
   read_ = watch.reads_.insert(watch.reads_.end(), {reader});
   if (std::exchange(watch.is_asleep_, false)) watch.woken_.notify_one();
 }
 
 ReadWatch::Ticket::~Ticket() {
-  const std::lock_guard lock(watch_.mutex_);
+  const Lock lock(watch_.mutex_);
+  if (read_->rounds < kRoundsWithTurn) watch_.FreeTurn();
   watch_.reads_.erase(read_);
 }
 
-ReadWatch::ReadWatch(std::stop_token shutdown)
-    : shutdown_(std::move(shutdown)), patrol_(StartThread([this](const std::stop_token& stop) { Patrol(stop); })) {}
+ReadWatch::ReadWatch(unsigned turns, std::stop_token shutdown)
+    : shutdown_(std::move(shutdown)),
+      free_turns_(turns),
+      patrol_(StartThread([this](const std::stop_token& stop) { Patrol(stop); })) {}
+
+void ReadWatch::FreeTurn() {
+  ++free_turns_;
+  turn_freed_.notify_one();
+}
 
 void ReadWatch::Patrol(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
+  const Lock lock(mutex_);
   while (!stop.stop_requested()) {
     is_asleep_ = reads_.empty();
-    woken_.wait(lock, stop, [&] { return !is_asleep_; });
-    woken_.wait_for(lock, stop, kRound, [] { return false; });
+    woken_.wait(mutex_, stop, [&]() REQUIRES(mutex_) { return !is_asleep_; });
+    woken_.wait_for(mutex_, stop, kRound, [] { return false; });
     for (Read& read : reads_) {
-      if (shutdown_.stop_requested() || (std::exchange(read.is_slow, true) && IsToldToStop(read.reader))) {
+      if (++read.rounds == kRoundsWithTurn) FreeTurn();
+      if (shutdown_.stop_requested() || (read.rounds >= kRoundsWithTurn && HasLostInterest(read.reader))) {
         read.stop.request_stop();
       }
     }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include "source/runtime.h"
 #include "tree/node.h"
 
 namespace tensormount {
 
 // What a mount shows.
 struct Served {
+  RuntimePtr runtime;
   DirectoryPtr root;
   Attributes attributes;
   uint64_t total_bytes = 0;

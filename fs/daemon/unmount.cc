@@ -13,8 +13,8 @@
 #include <fstream>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "daemon/mount_point.h"
+#include "process/log.h"
 
 namespace tensormount {
 namespace {
@@ -92,12 +92,13 @@ bool Detach(const Path& mount_point, bool lazy) {
 void Unmount(const Path& mount_point, bool lazy) {
   const Path path = ResolveMountPoint(mount_point);
   if (!IsOurMount(path)) {
-    throw Error(mount_point.string(), "no model is mounted here", "`findmnt -t fuse.tensormount` lists those that are");
+    throw Error(kAbsent, mount_point.string(), "no model is mounted here",
+                "`findmnt -t fuse.tensormount` lists those that are");
   }
   const std::optional<File> daemon = lazy ? std::nullopt : WatchDaemon(path);
   if (!Detach(path, lazy)) {
     const std::vector<std::string> holders = Holders(path);
-    throw Error(mount_point.string(),
+    throw Error(kRefused, mount_point.string(),
                 holders.empty() ? "the mount is busy, or is another user's"
                                 : fmt::format("the mount is busy: it is in use by {}", fmt::join(holders, ", ")),
                 "close what uses it, or pass --lazy");

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <system_error>
 
 #include "base/text.h"
@@ -9,42 +10,72 @@
 namespace tensormount {
 namespace {
 
-std::string_view RemedyFor(int code) {
+struct Diagnosis {
+  ErrorKind kind;
+  std::string_view remedy;
+};
+
+Diagnosis Diagnose(int code) {
   switch (code) {
     case ENOENT:
     case ENOTDIR:
     case EISDIR:
     case ELOOP:
     case ENAMETOOLONG:
-      return "check the path";
+      return {kAbsent, "check the path"};
     case EACCES:
     case EPERM:
     case EROFS:
-      return "check the permissions";
+      return {kRefused, "check the permissions"};
+    case EIO:
+    case EBADMSG:
+    case EUCLEAN:
+      return {kDamaged, "check the device and try again"};
     case ENOSPC:
     case EDQUOT:
     case EFBIG:
-      return "free some space or use another disk";
+      return {kTemporary, "free some space or use another disk"};
     case EMFILE:
     case ENFILE:
-      return "raise the limit on open files (ulimit -n)";
+      return {kTemporary, "raise the limit on open files (ulimit -n)"};
     case ENOMEM:
-      return "free some memory or raise its limit";
+      return {kTemporary, "free some memory or raise its limit"};
     default:
-      return "check the device and try again";
+      return {kTemporary, "check the device and try again"};
   }
 }
 
 }  // namespace
 
-Error::Error(std::string_view file, std::string_view cause, std::string_view remedy)
-    : std::runtime_error(Printable(fmt::format("{}: {}; {}", file, cause, remedy))) {}
+Error::Error(ErrorKind kind, std::string_view file, std::string_view cause, const Remedy& remedy)
+    : std::runtime_error(Printable(fmt::format("{}: {}; {}{}{}", file, cause, remedy.before,
+                                               remedy.term ? PlainWording(*remedy.term) : "", remedy.after))),
+      kind_(kind),
+      term_(remedy.term),
+      size_after_term_(Printable(remedy.after).size()) {}
 
-FormatError::FormatError(std::string_view file, uint64_t offset, std::string_view cause, std::string_view remedy)
-    : Error(file, fmt::format("byte {}: {}", offset, cause), remedy) {}
+void Error::RethrowUnless(std::initializer_list<ErrorKind> expected) const {
+  if (std::ranges::count(expected, kind_) == 0) throw;
+}
+
+std::string Error::Explain(Wording wording) const {
+  std::string message = what();
+  if (!term_) return message;
+  const size_t size = PlainWording(*term_).size();
+  return message.replace(message.size() - size_after_term_ - size, size, wording(*term_));
+}
+
+std::string Explain(const std::exception& failure, Wording wording) {
+  const auto* ours = dynamic_cast<const Error*>(&failure);
+  return ours != nullptr ? ours->Explain(wording) : Printable(failure.what());
+}
+
+FormatError::FormatError(std::string_view file, uint64_t offset, std::string_view cause, const Remedy& remedy,
+                         ErrorKind kind)
+    : Error(kind, file, fmt::format("byte {}: {}", offset, cause), remedy) {}
 
 SystemError::SystemError(std::string_view file, std::string_view action, int code)
-    : Error(file, fmt::format("cannot {}: {}", action, std::generic_category().message(code)), RemedyFor(code)),
-      code_(code) {}
+    : Error(Diagnose(code).kind, file, fmt::format("cannot {}: {}", action, std::generic_category().message(code)),
+            Diagnose(code).remedy) {}
 
 }  // namespace tensormount

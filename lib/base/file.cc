@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -34,6 +35,12 @@ struct stat File::Status() const {
   struct stat status {};
   if (fstat(descriptor_, &status) != 0) throw SystemError(name_, "examine it");
   return status;
+}
+
+uint32_t File::FilesystemType() const {
+  struct statfs filesystem {};
+  if (fstatfs(descriptor_, &filesystem) != 0) throw SystemError(name_, "examine it");
+  return filesystem.f_type;
 }
 
 size_t File::ReadSome(uint64_t offset, MutableByteSpan into) const {
@@ -74,6 +81,10 @@ void File::Sync() const {
   if (fsync(descriptor_) != 0 && errno != EINVAL) throw SystemError(name_, "write it");
 }
 
+void File::Close() {
+  if (close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) throw SystemError(name_, "write it");
+}
+
 Bytes File::Map(Extent extent) const {
   if (extent.size == 0) return {};
   const uint64_t lead = extent.offset % static_cast<uint64_t>(getpagesize());
@@ -82,6 +93,23 @@ Bytes File::Map(Extent extent) const {
   if (start == MAP_FAILED) throw SystemError(name_, "map it");
   const auto unmap = [start, length](const uint8_t*) { munmap(start, length); };
   return {{static_cast<const uint8_t*>(start) + lead, unmap}, extent.size};
+}
+
+std::optional<struct stat> LinkStatus(const Path& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) == 0) return status;
+  if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
+  throw SystemError(path.native(), "examine it");
+}
+
+std::vector<std::string> NamesIn(const Path& folder, const std::string& name) {
+  std::vector<std::string> names;
+  std::error_code failure;
+  for (std::filesystem::directory_iterator entry(folder, failure); entry != end(entry); entry.increment(failure)) {
+    names.push_back(entry->path().filename());
+  }
+  if (failure) throw SystemError(name, "list it", failure.value());
+  return names;
 }
 
 bool IsContainedPath(std::string_view name) {

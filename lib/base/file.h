@@ -3,14 +3,25 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/bytes.h"
 
 namespace tensormount {
 
 using Path = std::filesystem::path;
+
+// Equal for two names of one file.
+struct FileId {
+  static FileId Of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
+  auto operator<=>(const FileId&) const = default;
+
+  dev_t device = 0;
+  ino_t inode = 0;
+};
 
 // An open descriptor, and the name that its errors carry. Every failure is a SystemError.
 class File {
@@ -28,6 +39,8 @@ class File {
   int descriptor() const { return descriptor_; }
   const std::string& name() const { return name_; }
   struct stat Status() const;
+  // As statfs gives it.
+  uint32_t FilesystemType() const;
 
   // Returns less than `into.size()` only at the end of the file.
   size_t ReadSome(uint64_t offset, MutableByteSpan into) const;
@@ -35,6 +48,8 @@ class File {
   void Write(ByteSpan bytes) const;
   void WriteAt(uint64_t offset, ByteSpan bytes) const;
   void Sync() const;
+  // For a file that has been written to. A network filesystem may report a failed write only now.
+  void Close();
 
   // Maps part of the file for reading. Touching what has since been cut off raises SIGBUS.
   Bytes Map(Extent extent) const;
@@ -43,6 +58,11 @@ class File {
   int descriptor_;
   std::string name_;
 };
+
+// Of `path` itself, even if it is a symlink. None only if there is certainly nothing there.
+std::optional<struct stat> LinkStatus(const Path& path);
+// All that the folder holds, in any order. `name` is what an error calls it.
+std::vector<std::string> NamesIn(const Path& folder, const std::string& name);
 
 // True if `name` stays inside the folder it is joined to: not empty, not absolute, and without `..` or NUL.
 bool IsContainedPath(std::string_view name);

@@ -14,7 +14,7 @@ namespace tensormount {
 namespace {
 
 void Require(int result) {
-  if (result != 1) throw Error("OpenSSL", "cannot compute a hash", "check its configuration");
+  if (result != 1) throw Error(kUnsupported, "OpenSSL", "cannot compute a hash", "check its configuration");
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <exception>
-#include <mutex>
 #include <optional>
 
 #include "base/error.h"
+#include "base/mutex.h"
 
 namespace tensormount {
 
@@ -14,7 +14,7 @@ template <typename T>
 class Once {
  public:
   const T& Get(const auto& make) const {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (damage_) std::rethrow_exception(damage_);
     try {
       if (!value_) value_.emplace(make());
@@ -26,9 +26,9 @@ class Once {
   }
 
  private:
-  mutable std::mutex mutex_;
-  mutable std::optional<T> value_;
-  mutable std::exception_ptr damage_;
+  mutable Mutex mutex_;
+  mutable std::optional<T> value_ GUARDED_BY(mutex_);
+  mutable std::exception_ptr damage_ GUARDED_BY(mutex_);
 };
 
 }  // namespace tensormount

@@ -1,12 +1,13 @@
 #include "base/text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fnmatch.h>
 #include <simdjson.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <vector>
 
 namespace tensormount {
 namespace {
@@ -88,6 +89,19 @@ std::string HumanSize(uint64_t bytes) {
 
 std::string Counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string Listed(std::span<const std::string> names) {
+  constexpr size_t kMostShown = 12;
+  const auto shown = names.first(std::min(names.size(), kMostShown));
+  const std::string rest = shown.size() < names.size() ? fmt::format(" and {} more", names.size() - shown.size()) : "";
+  return fmt::format("{}{}", fmt::join(shown, ", "), rest);
+}
+
+std::string ListedInQuotes(std::span<const std::string> names) {
+  std::vector<std::string> quoted;
+  std::ranges::transform(names, std::back_inserter(quoted), Quoted);
+  return Listed(quoted);
 }
 
 std::optional<uint64_t> ParseWhole(std::string_view text, int base) {

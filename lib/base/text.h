@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -23,6 +24,10 @@ std::string HumanSize(uint64_t bytes);
 
 // "1 tensor", "2 tensors"
 std::string Counted(uint64_t count, std::string_view noun);
+
+// "a, b, c", cut short if there are many.
+std::string Listed(std::span<const std::string> names);
+std::string ListedInQuotes(std::span<const std::string> names);
 
 // None unless all of `text` is one whole number that fits.
 std::optional<uint64_t> ParseWhole(std::string_view text, int base = 10);

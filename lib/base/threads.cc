@@ -96,9 +96,11 @@ void ParallelInOrder(size_t count, unsigned threads, const std::function<Ordered
   });
 }
 
-BackgroundPool::~BackgroundPool() {
+void BackgroundPool::Close() {
+  std::deque<Task> dropped;
   std::vector<std::jthread> threads;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
+  dropped.swap(tasks_);
   threads.swap(threads_);
   closed_ = true;
   for (std::jthread& thread : threads) thread.request_stop();
@@ -107,7 +109,7 @@ BackgroundPool::~BackgroundPool() {
 void BackgroundPool::Offer(Task task) {
   constexpr size_t kMostWaiting = 1024;
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (closed_) return;
     if (tasks_.size() == kMostWaiting) tasks_.pop_front();
     tasks_.push_back(std::move(task));
@@ -118,12 +120,14 @@ void BackgroundPool::Offer(Task task) {
 
 void BackgroundPool::Work(const std::stop_token& stop) {
   for (;;) {
-    std::unique_lock lock(mutex_);
-    arrived_.wait(lock, stop, [&] { return !tasks_.empty(); });
-    if (stop.stop_requested()) return;
-    const Task task = std::move(tasks_.front());
-    tasks_.pop_front();
-    lock.unlock();
+    Task task;
+    {
+      const Lock lock(mutex_);
+      arrived_.wait(mutex_, stop, [&]() REQUIRES(mutex_) { return !tasks_.empty(); });
+      if (stop.stop_requested()) return;
+      task = std::move(tasks_.front());
+      tasks_.pop_front();
+    }
     task(stop);
   }
 }

@@ -4,10 +4,11 @@
 #include <csignal>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <stop_token>
 #include <thread>
 #include <vector>
+
+#include "base/mutex.h"
 
 namespace tensormount {
 
@@ -29,26 +30,28 @@ void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t
 using OrderedStep = std::function<void()>;
 void ParallelInOrder(size_t count, unsigned threads, const std::function<OrderedStep(size_t)>& work);
 
-// Runs work that nobody waits for. Threads start when first needed; the destructor drops what has not begun.
+// Runs work that nobody waits for. Threads start when first needed.
 class BackgroundPool {
  public:
   using Task = std::function<void(const std::stop_token&)>;  // Must not throw.
 
   explicit BackgroundPool(unsigned threads) : most_threads_(threads) {}
-  ~BackgroundPool();
+  ~BackgroundPool() { Close(); }
 
   // The oldest waiting task is dropped if too many are waiting.
   void Offer(Task task);
+  // Stops what has begun and waits for it. Drops the rest, and all that is offered later.
+  void Close();
 
  private:
   void Work(const std::stop_token& stop);
 
   const unsigned most_threads_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any arrived_;
-  std::deque<Task> tasks_;
-  bool closed_ = false;
-  std::vector<std::jthread> threads_;
+  std::deque<Task> tasks_ GUARDED_BY(mutex_);
+  bool closed_ GUARDED_BY(mutex_) = false;
+  std::vector<std::jthread> threads_ GUARDED_BY(mutex_);
 };
 
 }  // namespace tensormount

@@ -41,4 +41,7 @@ Key MakeKey(std::string_view kind, const auto&... parts) {
   return builder.Finish();
 }
 
+// For bytes that nothing could recognise again.
+Key UniqueKey();
+
 }  // namespace tensormount

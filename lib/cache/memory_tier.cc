@@ -37,9 +37,19 @@ void MemoryTier::Put(const Key& key, const Bytes& block) {
   }
 }
 
+void MemoryTier::SaveIfEvicted(const Key& key) {
+  if (const auto place = places_.find(key); place != places_.end()) place->second->is_saved_if_evicted = true;
+}
+
+void MemoryTier::EvictAll() {
+  while (!places_.empty()) DropOldest(spent_.entries.empty() ? wanted_ : spent_);
+}
+
 void MemoryTier::DropOldest(Queue& queue) {
-  queue.bytes -= Weight(queue.entries.back().block);
-  places_.erase(queue.entries.back().key);
+  const Entry& oldest = queue.entries.back();
+  if (oldest.is_saved_if_evicted && oldest.unread > 0) evicted_.emplace_back(oldest.key, oldest.block);
+  queue.bytes -= Weight(oldest.block);
+  places_.erase(oldest.key);
   queue.entries.pop_back();
 }
 

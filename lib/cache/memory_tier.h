@@ -25,11 +25,17 @@ class MemoryTier {
   std::optional<Bytes> Get(const Key& key, uint64_t taken);
   void Put(const Key& key, const Bytes& block);
 
+  // If the block has to leave before it is spent, TakeEvicted will have it.
+  void SaveIfEvicted(const Key& key);
+  std::vector<std::pair<Key, Bytes>> TakeEvicted() { return std::exchange(evicted_, {}); }
+  void EvictAll();
+
  private:
   struct Entry {
     Key key;
     Bytes block;
     uint64_t unread;
+    bool is_saved_if_evicted = false;
   };
   struct Queue {
     std::list<Entry> entries;  // Newest first.
@@ -42,6 +48,7 @@ class MemoryTier {
   Queue wanted_;
   Queue spent_;
   RecentKeys lately_spent_;
+  std::vector<std::pair<Key, Bytes>> evicted_;
   std::unordered_map<Key, std::list<Entry>::iterator, KeyHash> places_;
 };
 

@@ -14,11 +14,12 @@ const ArchiveFormat* Identify(const SourcePtr& archive, std::span<const ZipMembe
 }
 
 // A sound zip of something else is no model. One that is damaged or wrapped may be.
-bool Recognise(const Probe& probe) {
+bool RecogniseArchive(const Probe& probe) {
   if (!probe.head.starts_with("PK\3\4") && !probe.head.starts_with("PK\5\6")) return false;
   try {
     return IsWrapped(probe.stored) || Identify(probe.stored, ListZip(probe.stored)) != nullptr;
-  } catch (const Error&) {
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kDamaged, kUnsupported});
     return true;
   }
 }
@@ -27,26 +28,27 @@ void AddOtherMembers(const Input& input, const std::vector<ZipMember>& members, 
   if (members.empty()) return;
   const auto folder = std::make_shared<ListedFolder>(input.file->name());
   for (const ZipMember& member : members) {
-    const auto open = [archive = input.file, member, &runtime = input.runtime] {
-      return OpenMember(archive, member, runtime);
+    const auto open = [archive = input.file, member, runtime = input.runtime.shared_from_this()] {
+      return OpenMember(archive, member, *runtime);
     };
     try {
       open();
       if (!folder->AddFile(member.name, member.size, open)) {
-        model.skipped.push_back({member.name, "this member's name cannot be a path", false, true});
+        model.skipped.push_back({member.name, "this member's name cannot be a path", Skipped::Kind::kStray});
       }
-    } catch (const FormatError& failure) {
-      model.skipped.push_back({member.name, failure.what(), true});
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kDamaged});
+      model.skipped.push_back({member.name, input.runtime.Explain(failure), Skipped::Kind::kLost});
     }
   }
-  model.originals = folder;
+  model.other_members = folder;
 }
 
-Model Read(const Input& input) {
+Model ReadArchive(const Input& input) {
   std::vector<ZipMember> members = ListZip(input.file);
   const ArchiveFormat* format = Identify(input.file, members);
   if (format == nullptr) {
-    throw Error(input.file->name(), "this zip is not a PyTorch, NumPy or SameDiff archive",
+    throw Error(kUnsupported, input.file->name(), "this zip is not a PyTorch, NumPy or SameDiff archive",
                 "unzip it, and open what it holds");
   }
   Model model = format->read(input, members);
@@ -56,6 +58,6 @@ Model Read(const Input& input) {
 
 }  // namespace
 
-const Format kZip = {Recognise, Read};
+const Format kZip = {RecogniseArchive, ReadArchive};
 
 }  // namespace tensormount

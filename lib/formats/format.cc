@@ -28,8 +28,7 @@ Input::Input(FolderPtr siblings, std::string file_name, SourcePtr stored_file, R
 std::string Input::SiblingName(const std::string& sibling) const {
   const std::optional<std::string> found = FindStored(*folder, sibling);
   if (!found) {
-    throw Error(folder->Describe(sibling), "this part of " + name + " is missing",
-                "download it too, or name its folder with -o shards=DIR");
+    throw Error(kAbsent, folder->Describe(sibling), "this part of " + name + " is missing", FetchMissingShard());
   }
   return *found;
 }
@@ -49,9 +48,11 @@ const Format* Identify(const Probe& probe) {
 
 const Format& RequireFormat(const Probe& probe) {
   if (const Format* format = Identify(probe)) return *format;
-  if (const Refusal* refusal = FindRefusal(probe)) throw Error(probe.stored->name(), refusal->cause, refusal->remedy);
-  throw Error(probe.stored->name(), "this is not a model in any format that tensormount reads",
-              "check that it is the weights file and is complete; `tensormount --help` lists the formats");
+  if (const Refusal* refusal = FindRefusal(probe)) {
+    throw Error(refusal->kind, probe.stored->name(), refusal->cause, refusal->remedy);
+  }
+  throw Error(kUnsupported, probe.stored->name(), "this is not a model in any format that tensormount reads",
+              {"check that it is the weights file and is complete; ", Term::kHelpCommand, " lists the formats"});
 }
 
 Model ReadModel(const Input& input) try {
@@ -77,7 +78,7 @@ Model ReadSiblings(const Input& one, const std::vector<std::string>& names,
   return ReadShards(one, {}, names.size(), [&](size_t index) {
     const Input shard = one.Sibling(names[index]);
     if (&shard.format != &one.format) {
-      throw Error(shard.file->name(), "it is in another format than the rest of its set", kFetchAgain);
+      throw Error(kDamaged, shard.file->name(), "it is in another format than the rest of its set", kFetchAgain);
     }
     Model part = read(shard, index);
     if (shard.name != one.name) part.files.push_back(shard.AsModelFile());

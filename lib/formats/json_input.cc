@@ -87,7 +87,7 @@ std::string DescribeMistake(const std::string& text, simdjson::error_code failur
 JsonInput::JsonInput(const Source& file, Extent extent, std::string_view what) {
   if (extent.size > kLargestJson) {
     throw FormatError(file.name(), extent.offset, fmt::format("{} is larger than {}", what, HumanSize(kLargestJson)),
-                      "split the model into shards");
+                      "split the model into shards", kUnsupported);
   }
   const auto fail = [&](std::string_view mistake) {
     throw FormatError(file.name(), extent.offset, fmt::format("{} is not a valid JSON object ({})", what, mistake),

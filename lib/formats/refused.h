@@ -12,6 +12,7 @@ struct Refusal {
   std::string_view cause;
   std::string_view remedy;
   bool stands_for_model = true;  // If so, it is worth reporting when a folder has nothing better.
+  ErrorKind kind = kUnsupported;
 };
 
 // Null unless the file is one of them.

@@ -2,6 +2,7 @@
 // format.
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/text.h"
 #include "formats/formats.h"
@@ -11,10 +12,12 @@
 namespace tensormount {
 namespace {
 
+constexpr const char* kNotIndexed = ", where the index does not put it";
+
 // Tensor names by shard, and the shards in natural order.
 using WeightMap = std::map<std::string, std::vector<std::string>, decltype(&NaturalLess)>;
 
-bool Recognise(const Probe& probe) {
+bool RecogniseShardIndex(const Probe& probe) {
   const size_t brace = probe.head.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   if (brace == std::string_view::npos || probe.head[brace] != '{') return false;
   const auto has = [](std::string_view text, std::string_view key) { return text.find(key) != std::string_view::npos; };
@@ -30,13 +33,13 @@ WeightMap ReadIndex(const Input& input, Model& model) {
     for (const auto [key, value] : fields) model.metadata.push_back({std::string(key), MetadataText(value), true});
   }
   if (index.root()["weight_map"].get(fields) != simdjson::SUCCESS) {
-    throw Error(input.file->name(), "its weight_map is not an object of tensor names and files", kFetchAgain);
+    throw Error(kDamaged, input.file->name(), "its weight_map is not an object of tensor names and files", kFetchAgain);
   }
   // As in Python, the last word on a name counts.
   std::unordered_map<std::string_view, std::string_view> files;
   for (const auto [tensor, file] : fields) {
     if (file.get(files[tensor]) != simdjson::SUCCESS) {
-      throw Error(input.file->name(), "it names no file for " + Quoted(tensor), "correct its weight_map");
+      throw Error(kDamaged, input.file->name(), "it names no file for " + Quoted(tensor), "correct its weight_map");
     }
   }
   WeightMap shards(NaturalLess);
@@ -64,10 +67,10 @@ Check OtherMembersCheck(const FolderPtr& members) {
 // Real shards carry stale tensors, so the index alone says which shard owns a name.
 Model ReadShard(const Input& input, const std::vector<std::string>& owned) {
   if (input.format.is_index) {
-    throw Error(input.file->name(), "an index is named as a shard", "correct the weight_map that names it");
+    throw Error(kDamaged, input.file->name(), "an index is named as a shard", "correct the weight_map that names it");
   }
   Model shard = ReadModel(input);
-  if (shard.originals) shard.checks.push_back(OtherMembersCheck(shard.originals));
+  if (shard.other_members) shard.checks.push_back(OtherMembersCheck(shard.other_members));
   std::unordered_map<std::string_view, bool> found;
   for (const std::string& name : owned) found.emplace(name, false);
   const auto claim = [&](const std::string& name) {
@@ -78,26 +81,39 @@ Model ReadShard(const Input& input, const std::vector<std::string>& owned) {
   for (const Skipped& skipped : shard.skipped) claim(skipped.name);
   std::erase_if(shard.tensors, [&](const Tensor& tensor) {
     if (claim(tensor.name)) return false;
-    shard.skipped.push_back({tensor.name, "it is in " + input.name + ", where the index does not put it", false, true});
+    shard.skipped.push_back({tensor.name, "it is in " + input.name + kNotIndexed, Skipped::Kind::kStray});
     return true;
   });
   for (const std::string& name : owned) {
-    if (!found[name]) shard.skipped.push_back({name, "the index puts it in " + input.name + ", which lacks it", true});
+    if (found[name]) continue;
+    shard.skipped.push_back({name, "the index puts it in " + input.name + ", which lacks it", Skipped::Kind::kLost});
   }
   return shard;
 }
 
-Model Read(const Input& input) {
-  Model model;
-  const WeightMap weight_map = ReadIndex(input, model);
-  if (weight_map.empty()) throw Error(input.file->name(), "its weight_map is empty", kExportAgain);
-  std::vector<const WeightMap::value_type*> files;
-  for (const auto& file : weight_map) files.push_back(&file);
-  return ReadShards(input, std::move(model), files.size(),
-                    [&](size_t index) { return ReadShard(input.Sibling(files[index]->first), files[index]->second); });
+// A tensor that no shard serves is not a stale copy: the index has left out a weight.
+void FindOmitted(Model& model) {
+  if (model.skipped.empty()) return;
+  std::unordered_set<std::string_view> served;
+  for (const Tensor& tensor : model.tensors) served.insert(tensor.name);
+  for (Skipped& skipped : model.skipped) {
+    if (skipped.reason.ends_with(kNotIndexed) && !served.contains(skipped.name)) skipped.kind = Skipped::Kind::kWeight;
+  }
 }
 
-std::vector<std::string> Members(const Input& input) {
+Model ReadShardIndex(const Input& input) {
+  Model model;
+  const WeightMap weight_map = ReadIndex(input, model);
+  if (weight_map.empty()) throw Error(kDamaged, input.file->name(), "its weight_map is empty", kExportAgain);
+  std::vector<const WeightMap::value_type*> files;
+  for (const auto& file : weight_map) files.push_back(&file);
+  model = ReadShards(input, std::move(model), files.size(),
+                     [&](size_t index) { return ReadShard(input.Sibling(files[index]->first), files[index]->second); });
+  FindOmitted(model);
+  return model;
+}
+
+std::vector<std::string> IndexMembers(const Input& input) {
   Model unused;
   std::vector<std::string> names;
   for (const auto& shard : ReadIndex(input, unused)) names.push_back(shard.first);
@@ -106,6 +122,6 @@ std::vector<std::string> Members(const Input& input) {
 
 }  // namespace
 
-const Format kShardIndex = {Recognise, Read, Members, true};
+const Format kShardIndex = {RecogniseShardIndex, ReadShardIndex, IndexMembers, true};
 
 }  // namespace tensormount

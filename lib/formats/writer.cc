@@ -5,7 +5,7 @@
 namespace tensormount {
 
 void Output::WriteSingleFile(const Source& content) const {
-  const File file = staged.Create(staged.name());
+  const auto file = staged.Create(staged.name());
   const Sink write = [&](ByteSpan bytes) { file.Write(bytes); };
   if (compression == Compression::kNone) {
     job.Stream(content, write);
@@ -14,10 +14,12 @@ void Output::WriteSingleFile(const Source& content) const {
   }
 }
 
-File Output::CreateInSet(const std::string& name) const { return staged.Create(JoinPath(staged.name(), name)); }
+StagedOutput::NewFile Output::CreateInSet(const std::string& name) const {
+  return staged.Create(JoinPath(staged.name(), name));
+}
 
 void Output::WriteInSet(const std::string& name, const Source& content) const {
-  const File file = CreateInSet(name);
+  const auto file = CreateInSet(name);
   job.Stream(content, [&](ByteSpan bytes) { file.Write(bytes); });
 }
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
-#include "base/staged_output.h"
 #include "model/model.h"
+#include "output/staged_output.h"
 #include "source/stream.h"
 
 namespace tensormount {
@@ -18,7 +18,7 @@ struct Output {
   // The destination as one file, wrapped in gzip or zstd if `compression` says so.
   void WriteSingleFile(const Source& content) const;
   // One file of a set, in the folder at the destination.
-  File CreateInSet(const std::string& name) const;
+  StagedOutput::NewFile CreateInSet(const std::string& name) const;
   void WriteInSet(const std::string& name, const Source& content) const;
 
   const StagedOutput& staged;
@@ -38,6 +38,8 @@ struct Writer {
   bool (*holds)(const MetadataEntry&);
   // Gets unique names, and only what the two above let through.
   void (*write)(const Model&, const Output&);
+  // Globs for every name that one of its sets can have. A new set replaces all of an earlier one.
+  std::array<const char*, 3> set_files{};
 };
 
 extern const Writer kSafetensorsWriter, kMarianWriter, kSbgli1Writer, kContainerWriter;

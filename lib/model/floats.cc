@@ -9,7 +9,7 @@
 namespace tensormount {
 namespace {
 
-using Table = std::array<float, 256>;
+using ByteTable = std::array<float, 256>;
 
 float Finite(unsigned bits, int exponent_bits, int mantissa_bits, int bias) {
   const unsigned mantissa = bits & ((1U << mantissa_bits) - 1);
@@ -21,8 +21,8 @@ float Finite(unsigned bits, int exponent_bits, int mantissa_bits, int bias) {
 
 template <auto kValueOf>
 void WidenBytes(const uint8_t* in, size_t count, float* out) {
-  static const Table kTable = [] {
-    Table table;
+  static const ByteTable kTable = [] {
+    ByteTable table;
     for (unsigned bits = 0; bits < table.size(); ++bits) table[bits] = kValueOf(bits);
     return table;
   }();

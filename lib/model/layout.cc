@@ -20,7 +20,7 @@ constexpr uint64_t kAlwaysStaged = 4 * kGiB;
 class GatheredSource final : public Filter<BlockSource> {
  public:
   GatheredSource(SourcePtr storage, uint64_t size, uint32_t width, Shape shape, Strides strides, Runtime& runtime)
-      : Filter(std::move(storage), size, Keeping::kIfRoom, runtime),
+      : Filter(std::move(storage), size, CachePolicy::kIfRoom, runtime),
         width_(width),
         shape_(std::move(shape)),
         strides_(std::move(strides)),
@@ -36,8 +36,8 @@ class GatheredSource final : public Filter<BlockSource> {
       return key.Finish();
     });
   }
-  void VisitOrigins(Extent /*extent*/, const OriginVisitor& visit) const override {
-    input().VisitOrigins({0, input().size()}, visit);
+  void VisitBacking(Extent /*extent*/, const BackingVisitor& visit) const override {
+    input().VisitBacking({0, input().size()}, visit);
   }
   Key KeyOf(const Block& block, const ReadOptions&) const override {
     return MakeKey("block", identity(), block.number);
@@ -71,7 +71,7 @@ class GatheredSource final : public Filter<BlockSource> {
 
   bool Stage(const ReadOptions& options) const {
     if (size() > kAlwaysStaged && size() / 4 > input().size()) {
-      throw Error(name(), "a tensor's strides overlap so much that rearranging it would fill the disk",
+      throw Error(kUnsupported, name(), "a tensor's strides overlap so much that rearranging it would fill the disk",
                   "save it contiguous");
     }
     ParallelFor(slabs_.count(), std::min(runtime().threads, 2U), [&](size_t number) {
@@ -138,7 +138,8 @@ SourcePtr Gather(SourcePtr storage, uint32_t element_bytes, const Shape& shape, 
   const CheckedSize size = Multiply(Product(shape), element_bytes);
   const CheckedSize span = Multiply(ElementsSpanned(shape, strides), element_bytes);
   if (!size || !span || *span > storage->size()) {
-    throw Error(storage->name(), "a tensor of shape " + ShapeText(shape) + " reaches past its data", kExportAgain);
+    throw Error(kDamaged, storage->name(), "a tensor of shape " + ShapeText(shape) + " reaches past its data",
+                kExportAgain);
   }
   if (*size == 0) return Slice(std::move(storage), {});
 

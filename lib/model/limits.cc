@@ -6,7 +6,8 @@ namespace tensormount {
 
 void RequireAtMost(uint64_t count, uint64_t limit, std::string_view what, std::string_view file) {
   if (count <= limit) return;
-  throw Error(file, fmt::format("it has more than {} {}, which is the limit", fmt::group_digits(limit), what),
+  throw Error(kUnsupported, file,
+              fmt::format("it has more than {} {}, which is the limit", fmt::group_digits(limit), what),
               "split the model, or if it is not that large, download it again");
 }
 

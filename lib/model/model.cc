@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
-
 namespace tensormount {
 
 std::string ShapeText(const Shape& shape) { return shape.empty() ? "scalar" : fmt::to_string(fmt::join(shape, "x")); }
@@ -19,29 +17,13 @@ uint64_t Model::tensor_bytes() const {
   return total;
 }
 
-std::string Model::FailureText() const {
-  try {
-    if (failure) std::rethrow_exception(failure);
-  } catch (const std::exception& cause) {
-    return cause.what();
-  }
-  return "";
-}
-
 uint64_t Model::reach() const {
   uint64_t end = 0;
   for (const Tensor& tensor : tensors) {
-    tensor.data->VisitOrigins({0, tensor.data->size()},
+    tensor.data->VisitBacking({0, tensor.data->size()},
                               [&](const Source&, Extent extent) { end = std::max(end, extent.end()); });
   }
   return end;
-}
-
-void RequireUndamaged(const Model& model) {
-  const auto lost = std::ranges::find_if(model.skipped, &Skipped::is_damage);
-  if (lost == model.skipped.end()) return;
-  throw CheckError(model.files.front().name, fmt::format("{} is lost ({})", Quoted(lost->name), lost->reason),
-                   "use an intact copy");
 }
 
 }  // namespace tensormount

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "model/completeness.h"
 #include "model/dtype.h"
 #include "source/folder.h"
 #include "source/source.h"
@@ -39,14 +40,6 @@ struct MetadataEntry {
   bool describes_file = false;  // About how the model is stored, so it means nothing once that changes.
 };
 
-// Something in the source that is not served as a tensor.
-struct Skipped {
-  std::string name;
-  std::string reason;
-  bool is_damage = false;      // Lost to damage, so `verify` fails and `convert` refuses.
-  bool is_incidental = false;  // Certainly not one of the model's weights.
-};
-
 // A check that reading the tensors does not make, such as the hash of a whole shard. Only `verify` runs it.
 struct Check {
   std::string what;
@@ -61,29 +54,19 @@ struct ModelFile {
   SourcePtr stored;
 };
 
-// A plain description, which knows nothing of the format it came from.
+// A plain description, which knows nothing of the format or the place that it came from.
 struct Model {
-  // What `originals` are: an archive's other members, or the files that hold the tensors.
-  enum class Origin { kArchive, kPack, kServer };
   std::string format;
   std::vector<Tensor> tensors;  // In file order.
   std::vector<MetadataEntry> metadata;
   std::vector<Skipped> skipped;
   std::vector<Check> checks;
   std::vector<ModelFile> files;  // The one that was opened comes first.
-  FolderPtr folder;              // Where its configuration and tokenizer would be.
-  FolderPtr originals;           // What files/ shows, if anything.
-  Origin origin = Origin::kArchive;
-  std::exception_ptr failure;  // Why there is nothing but `originals`.
-  Attributes attributes;
+  FolderPtr other_members;       // Of its archive, if it is one.
 
   uint64_t tensor_bytes() const;
-  std::string FailureText() const;
   // Where the last tensor ends in the one source that they all lie in.
   uint64_t reach() const;
 };
-
-// For work whose result would be wrong with part of the model missing.
-void RequireUndamaged(const Model& model);
 
 }  // namespace tensormount

@@ -101,23 +101,27 @@ Tensor AsReals(const Tensor& tensor) {
   return reals;
 }
 
-Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, bool exactly) {
+Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, const Rounding& rounding) {
   if (*tensor.dtype == dtype) return tensor;
   Tensor native = AsNative(tensor, runtime);
   if (*native.dtype == dtype) return native;
   const std::string inexact =
-      exactly ? fmt::format("{} cannot hold every value of tensor {}", dtype.name, Quoted(tensor.name)) : "";
-  const auto round = [&dtype, from = native.dtype, inexact, file = tensor.data](const uint8_t* in, size_t count,
-                                                                                uint8_t* out) {
+      rounding.is_an_error ? fmt::format("{} cannot hold every value of tensor {}", dtype.name, Quoted(tensor.name))
+                           : "";
+  const auto round = [&dtype, from = native.dtype, inexact, file = tensor.data, on_overflow = rounding.on_overflow](
+                         const uint8_t* in, size_t count, uint8_t* out) {
+    bool has_overflowed = false;
     WithNative(*from, [&]<typename T>(T) {
       for (size_t i = 0; i < count; ++i) {
         const T value = Load<T>(in + i * sizeof(T));
         const float stored = StoreRounded(dtype, value, out + i * dtype.block_bytes);
+        has_overflowed |= std::isinf(stored) && !std::isinf(value);
         if (!inexact.empty() && static_cast<long double>(stored) != static_cast<long double>(value)) {
-          throw Error(file->name(), inexact, "choose a format that has its type");
+          throw Error(kUnsupported, file->name(), inexact, "choose a format that has its type");
         }
       }
     });
+    if (has_overflowed && on_overflow) on_overflow();
   };
   return Retyped(tensor, dtype,
                  Convert(native.data, {fmt::format("{} to {}", native.dtype->name, dtype.name),

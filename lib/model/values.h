@@ -15,8 +15,14 @@ std::string WhyUndecodable(const Tensor& tensor);
 // A complex tensor as reals, with one more axis for the two parts. Any other comes back as it is.
 Tensor AsReals(const Tensor& tensor);
 
-// A decodable tensor as F32, F16 or BF16, rounded to nearest even. With `exactly`, a value that changes is an error.
-Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, bool exactly = false);
+// What a cast does to values that its type cannot hold.
+struct Rounding {
+  bool is_an_error = false;
+  std::function<void()> on_overflow;  // A finite value has become infinite. Any thread may call it.
+};
+
+// A decodable tensor as F32, F16 or BF16, rounded to nearest even.
+Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, const Rounding& rounding = {});
 
 // Reads a decodable tensor without loss. `long double` is for 64-bit integers.
 class ValueReader {

@@ -4,16 +4,17 @@
 
 #include <set>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "formats/format.h"
 #include "formats/refused.h"
+#include "formats/shard_name.h"
 #include "pack/pack.h"
+#include "source/wrapper.h"
 
 namespace tensormount {
 namespace {
 
-// In the order that Hugging Face's own loaders prefer them.
+// Safetensors first, as in Hugging Face's loaders. Unlike them, an index before a single file.
 constexpr std::array kStandardNames = {
     "model.safetensors.index.json",
     "model.safetensors",
@@ -30,39 +31,55 @@ constexpr std::array kStandardNames = {
 // Stands for a pack, and for a file too damaged to tell. Neither is read through the table of formats.
 constexpr Format kOther = {};
 
-// A file that cannot be opened is no candidate, unless nothing else is: then its error is the answer.
-const Format* FormatOf(const Folder& folder, const std::string& name, bool with_refused = false) {
+// Stands for a file that we may not read.
+constexpr Format kForbidden = {};
+
+// Null for what is no model. If nothing else is one either, opening it will say why.
+const Format* FormatOf(const Folder& folder, const std::string& name, bool with_unsupported = false) {
   try {
     const SourcePtr file = folder.Open(name);
     const Probe probe(file);
     if (const Format* format = Identify(probe)) return format;
     if (const Refusal* refusal = FindRefusal(probe)) {
-      return with_refused && refusal->stands_for_model ? &kOther : nullptr;
+      return with_unsupported && refusal->stands_for_model ? &kOther : nullptr;
     }
     return pack::IsPack(*file) && pack::FirstShardOf(*file, name) == name ? &kOther : nullptr;
   } catch (const CheckError&) {
     return &kOther;
-  } catch (const Error&) {
-    return nullptr;
+  } catch (const SystemError& failure) {
+    failure.RethrowUnless({kAbsent, kRefused, kDamaged});
+    return failure.kind() == kAbsent ? nullptr : failure.kind() == kRefused ? &kForbidden : &kOther;
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+    return failure.kind() == kRefused ? &kForbidden : nullptr;
   }
+}
+
+std::vector<std::string> RequireMembers(const Input& input) {
+  std::vector<std::string> members = input.format.members(input);
+  for (std::string& member : members) member = FindStored(*input.folder, member).value_or(member);
+  return members;
 }
 
 std::vector<std::string> MembersOf(const Format& format, const FolderPtr& folder, const std::string& name,
                                    Runtime& runtime) {
   if (format.members == nullptr) return {};
   try {
-    std::vector<std::string> members = format.members({folder, name, folder->Open(name), runtime});
-    for (std::string& member : members) member = FindStored(*folder, member).value_or(member);
-    return members;
-  } catch (const Error&) {
+    return RequireMembers({folder, name, folder->Open(name), runtime});
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
     return {};  // Opening it will say what is wrong.
   }
 }
 
-std::string Listed(const std::vector<std::string>& names) {
-  constexpr size_t kMostShown = 12;
-  const auto shown = std::span(names).first(std::min(names.size(), kMostShown));
-  return fmt::format("{}{}", fmt::join(shown, ", "), names.size() > kMostShown ? ", ..." : "");
+// x-00001-of-00002.ext belongs to x.ext.index.json. If that is there, it has to be readable.
+std::optional<std::string> FindOwnIndex(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
+  const std::optional<ShardName> shard = ShardName::Parse(WithoutWrapperSuffix(name));
+  std::optional<std::string> index = shard ? FindStored(*folder, shard->whole() + ".index.json") : std::nullopt;
+  if (!index) return std::nullopt;
+  const Input input{folder, *index, folder->Open(*index), runtime};
+  if (!input.format.is_index || std::ranges::count(RequireMembers(input), name) == 0) return std::nullopt;
+  return index;
 }
 
 [[noreturn]] void ExplainNoModel(const Folder& folder) {
@@ -77,21 +94,26 @@ std::string Listed(const std::vector<std::string>& names) {
     if (entry.is_folder && !entry.name.starts_with('.')) subfolders.push_back(entry.name);
   }
   std::ranges::sort(subfolders, NaturalLess);
-  throw Error(folder.Describe(""), "there is no model directly in this folder",
-              subfolders.empty() ? "check that its weights have been downloaded"
-                                 : "choose a subfolder with -o model=NAME: " + Listed(subfolders));
+  throw Error(kAbsent, folder.Describe(""), "there is no model directly in this folder",
+              subfolders.empty() ? Remedy("check that its weights have been downloaded")
+                                 : Remedy("choose a subfolder with ", Term::kModelOption, ": " + Listed(subfolders)));
 }
 
 }  // namespace
 
-std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime, bool with_refused) {
+std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime, Candidates which) {
   const std::vector<FolderEntry> files = folder->Files();
   std::vector<std::pair<std::string, const Format*>> recognised(files.size());
   ParallelFor(files.size(), folder->is_remote() ? runtime.threads : 1, [&](size_t index) {
     const std::string& name = files[index].name;
-    recognised[index] = {name, name.starts_with('.') ? nullptr : FormatOf(*folder, name, with_refused)};
+    recognised[index] = {
+        name, name.starts_with('.') ? nullptr : FormatOf(*folder, name, which == Candidates::kAndUnsupported)};
   });
-  std::erase_if(recognised, [](const auto& file) { return file.second == nullptr; });
+  std::erase_if(recognised, [&](const auto& file) {
+    const bool is_left_out = file.second == &kForbidden && which == Candidates::kReadable;
+    if (is_left_out) runtime.Warn(folder->Describe(file.first) + ": not allowed to read it, so it may be a model too");
+    return file.second == nullptr || is_left_out;
+  });
   std::stable_partition(recognised.begin(), recognised.end(), [](const auto& file) { return file.second->is_index; });
 
   std::vector<Candidate> candidates;
@@ -105,6 +127,13 @@ std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime,
   return candidates;
 }
 
+std::optional<std::string> FindStandardModel(const Folder& folder) {
+  for (const char* standard : kStandardNames) {
+    if (std::optional<std::string> found = FindStored(folder, standard)) return found;
+  }
+  return std::nullopt;
+}
+
 std::string ChooseModel(const FolderPtr& folder, Runtime& runtime) {
   std::vector<std::string> names;
   const auto look_at_all = [&] {
@@ -112,35 +141,24 @@ std::string ChooseModel(const FolderPtr& folder, Runtime& runtime) {
   };
   if (!folder->is_remote()) look_at_all();
   // By name, so that damaged standard weights are an error and not a reason to serve something else.
-  for (const char* standard : kStandardNames) {
-    const std::optional<std::string> chosen = FindStored(*folder, standard);
-    if (!chosen) continue;
+  if (const std::optional<std::string> chosen = FindStandardModel(*folder)) {
     if (std::erase(names, *chosen) > 0 && !names.empty()) {
-      LogNote(fmt::format("using {}, not {}", folder->Describe(*chosen), Listed(names)));
+      runtime.Note(fmt::format("using {}, not {}", folder->Describe(*chosen), Listed(names)));
     }
     return *chosen;
   }
   if (folder->is_remote()) look_at_all();
   if (names.empty()) ExplainNoModel(*folder);
   if (names.size() == 1) return names.front();
-  throw Error(folder->Describe(""), fmt::format("it holds {} models: {}", names.size(), Listed(names)),
-              "name one, or choose it with -o model=NAME");
+  throw Error(kUnsupported, folder->Describe(""), fmt::format("it holds {} models: {}", names.size(), Listed(names)),
+              {"name one, or choose it with ", Term::kModelOption});
 }
 
 std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
   const Format* own = FormatOf(*folder, name);
   if (own != nullptr && (own->is_index || own->members != nullptr)) return name;
-  std::vector<FolderEntry> files;
-  try {
-    files = folder->Files();
-  } catch (const Error&) {
-    // A folder may let its files be read but not listed. x-00001-of-00002.ext is then looked for in x.ext.index.json.
-    const size_t of = name.rfind("-of-");
-    if (of != std::string::npos && of > 6 && name.size() > of + 9) {
-      files = {{name.substr(0, of - 6) + name.substr(of + 9) + ".index.json"}};
-    }
-  }
-  for (const FolderEntry& file : files) {
+  if (std::optional<std::string> index = FindOwnIndex(folder, name, runtime)) return *std::move(index);
+  for (const FolderEntry& file : folder->CanList() ? folder->Files() : std::vector<FolderEntry>()) {
     // Opening one model should not open all its neighbours. Raw shards are worth a wider search.
     if (own != nullptr && !MatchesGlob(folder->is_remote() ? "*index*.json*" : "*.json*", file.name)) continue;
     const Format* format = FormatOf(*folder, file.name);
@@ -148,8 +166,8 @@ std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& 
     const std::vector<std::string> members = MembersOf(*format, folder, file.name, runtime);
     if (std::ranges::count(members, name) > 0) return file.name;
   }
-  if (MatchesGlob("*-[0-9]*[0-9]-of-[0-9]*[0-9].*", name) && !MatchesGlob("*-of-00001.*", name) && own != nullptr) {
-    LogWarning(folder->Describe(name) + ": this looks like one shard of a set, but no index beside it names it");
+  if (const std::optional<ShardName> shard = ShardName::Parse(name); shard && shard->count > 1 && own != nullptr) {
+    runtime.Warn(folder->Describe(name) + ": this looks like one shard of a set, but no index beside it names it");
   }
   return name;
 }

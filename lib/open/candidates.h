@@ -14,8 +14,15 @@ struct Candidate {
   std::vector<std::string> members;  // The set's other files.
 };
 
-// The models directly inside `folder`, in natural order. `with_refused` adds those that we know we cannot read.
-std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime, bool with_refused = false);
+// Which files count as models. Each takes in the one before.
+enum class Candidates { kReadable, kAndForbidden, kAndUnsupported };
+
+// The models directly inside `folder`, in natural order. A file that we are not allowed to read may be one.
+std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime,
+                                      Candidates which = Candidates::kReadable);
+
+// The file with the standard name that is preferred, if there is one.
+std::optional<std::string> FindStandardModel(const Folder& folder);
 
 // The file to open for a folder. Reports the choice if there was one, and throws if there is no clear answer.
 std::string ChooseModel(const FolderPtr& folder, Runtime& runtime);

@@ -2,11 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "base/log.h"
-#include "base/text.h"
 #include "formats/format.h"
 #include "open/candidates.h"
-#include "open/place.h"
 #include "source/listed_folder.h"
 
 namespace tensormount {
@@ -24,62 +21,66 @@ void StripPrefixes(const std::vector<std::string>& prefixes, std::string& name) 
 
 Model ReadFile(const Place& place, const std::string& name, const OpenOptions& options, Runtime& runtime) {
   Model model = ReadModel({ShardsFolder(place, options, runtime), name, place.folder->Open(name), runtime});
-  model.folder = place.folder;
-  model.attributes = place.folder->Find(name).value_or(FolderEntry()).attributes;
-  for (const ModelFile& file : model.files) model.attributes.LimitTo(file.stored->attributes());
   for (Tensor& tensor : model.tensors) StripPrefixes(options.strip_prefixes, tensor.name);
   for (Skipped& skipped : model.skipped) StripPrefixes(options.strip_prefixes, skipped.name);
   return model;
 }
 
-bool CanList(const Folder& folder) {
-  try {
-    folder.List("");
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
+Attributes LimitedByAll(Attributes attributes, const std::vector<ModelFile>& files) {
+  for (const ModelFile& file : files) attributes.LimitTo(file.stored->attributes());
+  return attributes;
 }
 
 std::string ChooseFile(const Place& place, Runtime& runtime) {
   return place.file.empty() ? ChooseModel(place.folder, runtime) : LeaderOf(place.folder, place.file, runtime);
 }
 
-// Whatever becomes of the model inside, the files must stay within reach.
-Model ReadPacked(const Place& place, const OpenOptions& options, Runtime& runtime) {
-  Model model;
+// Whatever is wrong with the model inside, the files must stay within reach.
+OpenedPtr OpenPacked(const Place& place, const OpenOptions& options, Runtime& runtime) {
+  const pack::Pack& pack = *place.pack;
+  Provenance provenance{Provenance::Storage::kPack,
+                        pack.shards,
+                        pack.checks,
+                        place.folder,
+                        pack.files,
+                        LimitedByAll(place.pack_attributes, pack.shards)};
   try {
-    model = ReadFile(place, ChooseFile(place, runtime), options, runtime);
-  } catch (const Error&) {
-    model = {.format = "none", .failure = std::current_exception()};
+    Place inside = place;
+    if (inside.file.empty()) inside.folder = provenance.folder = EnterSnapshot(place.folder);
+    return std::make_shared<Opened>(ReadFile(inside, ChooseFile(inside, runtime), options, runtime), provenance);
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+    return std::make_shared<Opened>(std::current_exception(), runtime.Explain(failure), provenance);
   }
-  model.files = place.pack->shards;
-  model.originals = place.pack->files;
-  model.origin = Model::Origin::kPack;
-  model.attributes = place.pack_attributes;
-  for (const ModelFile& file : model.files) model.attributes.LimitTo(file.stored->attributes());
-  model.checks.insert(model.checks.end(), place.pack->checks.begin(), place.pack->checks.end());
-  return model;
 }
 
 }  // namespace
 
-Model OpenModel(const std::string& source, const OpenOptions& options, Runtime& runtime) {
-  return OpenModel(Locate(source, options, runtime), options, runtime);
+OpenedPtr OpenModel(const std::string& source, const OpenOptions& options, Runtime& runtime) {
+  return OpenModel(LocateWhole(source, options, runtime), options, runtime);
 }
 
-Model OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
+OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
   const bool is_whole_folder = place.file.empty();
-  if (!place.pack) place.file = ChooseFile(place, runtime);
-  EnterPack(place, options, runtime);
-  if (place.pack) return ReadPacked(place, options, runtime);
-  Model model = ReadFile(place, place.file, options, runtime);
-  if (place.folder->is_remote()) {
-    model.originals =
-        is_whole_folder && CanList(*place.folder) ? place.folder : FolderOfFiles(model.files, *place.folder);
-    model.origin = Model::Origin::kServer;
+  if (!place.pack) {
+    if (is_whole_folder) place.folder = EnterSnapshot(place.folder);
+    place.file = ChooseFile(place, runtime);
+    EnterPack(place, options, runtime);
   }
-  return model;
+  if (place.pack) return OpenPacked(place, options, runtime);
+
+  Model model = ReadFile(place, place.file, options, runtime);
+  Provenance provenance{
+      .files = model.files,
+      .folder = place.folder,
+      .originals = model.other_members,
+      .attributes = LimitedByAll(place.folder->Find(place.file).value_or(FolderEntry()).attributes, model.files)};
+  if (place.folder->is_remote()) {
+    provenance.storage = Provenance::Storage::kServer;
+    provenance.originals =
+        is_whole_folder && place.folder->CanList() ? place.folder : FolderOfFiles(model.files, *place.folder);
+  }
+  return std::make_shared<Opened>(std::move(model), std::move(provenance));
 }
 
 FolderPtr FolderOfFiles(const std::vector<ModelFile>& files, const Folder& beside) {
@@ -92,16 +93,6 @@ FolderPtr FolderOfFiles(const std::vector<ModelFile>& files, const Folder& besid
                     [stored = file.stored] { return stored; });
   }
   return folder;
-}
-
-void WarnOfSkipped(const Model& model) {
-  if (model.failure) LogWarning("only files/ is served: " + model.FailureText());
-  if (model.skipped.empty()) return;
-  const auto damaged = std::ranges::find_if(model.skipped, &Skipped::is_damage);
-  const Skipped& example = damaged != model.skipped.end() ? *damaged : model.skipped.front();
-  LogWarning(fmt::format("{}: skipped {} ({}: {}); `tensormount info` and index.json list them",
-                         model.files.front().name, Counted(model.skipped.size(), "item"), Quoted(example.name),
-                         example.reason));
 }
 
 }  // namespace tensormount

@@ -1,8 +1,10 @@
 #include "open/place.h"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
+#include "output/merge.h"
 #include "remote/remote.h"
 #include "remote/url.h"
 #include "source/local.h"
@@ -10,31 +12,101 @@
 namespace tensormount {
 namespace {
 
-Place AsTyped(const std::string& source, Runtime& runtime) {
-  if (remote::IsUrl(source)) {
-    auto [folder, file] = remote::OpenUrl(source, runtime);
-    return {std::move(folder), std::move(file)};
-  }
-  const Path path(source);
+// A place on a disk or a server, and the rest of a SOURCE that goes on past a file there.
+struct Typed {
+  Place place;
+  std::string inside;
+};
+
+Typed FollowPath(const std::string& source, Runtime& runtime) {
+  Path path(source);
+  Path inside;
   struct stat status {};
-  if (stat(path.c_str(), &status) != 0) throw SystemError(source, "open it");
-  if (S_ISDIR(status.st_mode)) return {LocalFolder(path, runtime)};
-  return {LocalFolder(path.parent_path(), runtime), path.filename()};
+  for (; stat(path.c_str(), &status) != 0; path = path.parent_path()) {
+    if (errno != ENOTDIR) throw SystemError(source, "open it");
+    inside = inside.empty() ? path.filename() : path.filename() / inside;
+  }
+  if (!S_ISDIR(status.st_mode)) return {{LocalFolder(path.parent_path(), runtime), path.filename()}, inside};
+  RequireNoUnfinishedMerge(path);
+  return {{LocalFolder(path, runtime)}};
+}
+
+// A server cannot say where a file is in the way, so a pack has to be told by its name.
+Typed FollowUrl(const std::string& url, Runtime& runtime) {
+  constexpr std::string_view kSuffix = ".tmpack";
+  const size_t query = url.starts_with("http") ? std::min(url.find_first_of("?#"), url.size()) : url.size();
+  if (const size_t at = url.find(std::string(kSuffix) + '/'); at < query) {
+    const size_t end = at + kSuffix.size();
+    auto [folder, file] = remote::OpenUrl(url.substr(0, end) + url.substr(query), runtime);
+    if (!file.empty() && folder->Find(file)) {
+      const std::string inside = url.substr(end + 1, query - end - 1);
+      return {{std::move(folder), std::move(file)}, url.starts_with("http") ? remote::Decoded(inside) : inside};
+    }
+  }
+  auto [folder, file] = remote::OpenUrl(url, runtime);
+  return {{std::move(folder), std::move(file)}};
+}
+
+void Descend(Place& place, const std::string& subpath, const Remedy& remedy) {
+  const std::optional<FolderEntry> entry = place.folder->Find(subpath);
+  // A server may know nothing of folders.
+  if (!entry && !place.folder->is_remote()) {
+    throw Error(kAbsent, place.folder->Describe(subpath), "there is no such model", remedy);
+  }
+  const bool is_folder = !entry || entry->is_folder;
+  place.file = is_folder ? "" : Path(subpath).filename();
+  place.folder = place.folder->Subfolder(is_folder ? subpath : Path(subpath).parent_path().string());
+  place.repository = nullptr;
+}
+
+void EnterSnapshot(Place& place) {
+  if (!place.file.empty() || !IsHubRepository(*place.folder)) return;
+  place.repository = std::exchange(place.folder, EnterSnapshot(place.folder));
 }
 
 }  // namespace
 
+Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime) {
+  auto [place, inside] = remote::IsUrl(source) ? FollowUrl(source, runtime) : FollowPath(source, runtime);
+  EnterPack(place, options, runtime);
+  if (!inside.empty()) {
+    if (!place.pack) throw SystemError(remote::Redacted(source), "open it", ENOTDIR);
+    Descend(place, inside, "check the path");
+    place.pack->files = place.folder;
+  }
+  if (options.model.empty()) return std::move(place);
+  if (!place.file.empty()) {
+    throw UsageError(remote::Redacted(source), "this is a file, and a model is chosen within a folder or pack",
+                     {"leave out ", Term::kModelOption});
+  }
+  if (!place.pack) EnterSnapshot(place);
+  Descend(place, options.model, {"check ", Term::kModelOption});
+  EnterPack(place, options, runtime);
+  return std::move(place);
+}
+
+Place Locate(const std::string& source, const OpenOptions& options, Runtime& runtime) {
+  Place place = LocateWhole(source, options, runtime);
+  EnterSnapshot(place);
+  return place;
+}
+
+bool IsHubRepository(const Folder& folder) {
+  if (folder.is_remote()) return false;
+  const std::optional<FolderEntry> snapshots = folder.Find("snapshots");
+  return snapshots && snapshots->is_folder && (folder.Find("refs") || folder.Find("blobs"));
+}
+
 FolderPtr EnterSnapshot(const FolderPtr& folder) {
-  if (folder->is_remote()) return folder;
-  const std::optional<FolderEntry> snapshots = folder->Find("snapshots");
-  if (!snapshots || !snapshots->is_folder || !(folder->Find("refs") || folder->Find("blobs"))) return folder;
+  if (!IsHubRepository(*folder)) return folder;
   if (folder->Find("refs/main")) {
     const Bytes text = folder->Open("refs/main")->Head(256);
     return folder->Subfolder("snapshots/" + std::string(text.text().substr(0, text.text().find_first_of(" \r\n"))));
   }
   const std::vector<FolderEntry> revisions = folder->List("snapshots");
   if (revisions.size() == 1) return folder->Subfolder("snapshots/" + revisions.front().name);
-  throw Error(folder->Describe(""), fmt::format("it has {} and no refs/main", Counted(revisions.size(), "snapshot")),
+  throw Error(kAbsent, folder->Describe(""),
+              fmt::format("it has {} and no refs/main", Counted(revisions.size(), "snapshot")),
               "name one of the folders under snapshots/");
 }
 
@@ -43,36 +115,6 @@ FolderPtr ShardsFolder(const Place& place, const OpenOptions& options, Runtime& 
   const std::string& shards = options.shards;
   return remote::IsUrl(shards) ? remote::OpenUrl(shards.ends_with('/') ? shards : shards + "/", runtime).folder
                                : LocalFolder(shards, runtime);
-}
-
-namespace {
-
-void Descend(Place& place, const std::string& subpath) {
-  const std::optional<FolderEntry> entry = place.folder->Find(subpath);
-  // A server may know nothing of folders.
-  if (!entry && !place.folder->is_remote()) {
-    throw Error(place.folder->Describe(subpath), "there is no such model", "check -o model=");
-  }
-  const bool is_folder = !entry || entry->is_folder;
-  place.file = is_folder ? "" : Path(subpath).filename();
-  place.folder = is_folder ? EnterSnapshot(place.folder->Subfolder(subpath))
-                           : place.folder->Subfolder(Path(subpath).parent_path());
-}
-
-}  // namespace
-
-Place Locate(const std::string& source, const OpenOptions& options, Runtime& runtime) {
-  Place place = AsTyped(source, runtime);
-  if (place.file.empty()) place.folder = EnterSnapshot(place.folder);
-  EnterPack(place, options, runtime);
-  if (options.model.empty()) return place;
-  if (!place.file.empty()) {
-    throw UsageError(remote::Redacted(source), "-o model= chooses within a folder or pack, and this is a file",
-                     "leave it out");
-  }
-  Descend(place, options.model);
-  EnterPack(place, options, runtime);
-  return place;
 }
 
 bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime) {
@@ -85,6 +127,7 @@ bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime) {
   place.pack_attributes = place.folder->Find(first).value_or(FolderEntry()).attributes;
   place.folder = place.pack->files;
   place.file.clear();
+  place.repository = nullptr;
   return true;
 }
 

@@ -2,24 +2,39 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "open/open.h"
 #include "pack/pack.h"
 
 namespace tensormount {
+
+struct OpenOptions {
+  std::string shards;  // The folder that holds the rest of a set, if not the source's own.
+  std::string model;   // One model of a folder.
+  std::vector<std::string> strip_prefixes;
+  bool salvage = false;  // Opens a pack although shards of it are missing or cut.
+};
 
 // Where a SOURCE leads: a folder, or one file in it. A pack is a folder.
 struct Place {
   FolderPtr folder;
   std::string file;
-  std::optional<pack::Pack> pack;  // The one that `folder` lies in.
+  FolderPtr repository;            // The Hub repository that was named, if `folder` is only one snapshot of that.
+  std::optional<pack::Pack> pack;  // The one that `folder` lies in. Its `files` start where the SOURCE ends.
   Attributes pack_attributes;
+
+  // All that was named, if that is a folder.
+  const FolderPtr& whole() const { return repository ? repository : folder; }
 };
 
-// Follows what the user typed, a Hugging Face cache's refs/main, and `options.model`.
+// Follows what the user typed, also into a pack; then a Hub repository's refs/main, and `options.model`.
 Place Locate(const std::string& source, const OpenOptions& options, Runtime& runtime);
+// The same, but a Hub repository stays whole.
+Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime);
 
-// models--org--name holds a snapshot for each revision that was downloaded. Any other folder comes back as it is.
+// Whether it is a models--org--name of a Hugging Face cache, with a snapshot for each revision that was downloaded.
+bool IsHubRepository(const Folder& folder);
+// The current snapshot of one. Any other folder comes back as it is.
 FolderPtr EnterSnapshot(const FolderPtr& folder);
 
 // Where the rest of a set is.

@@ -10,21 +10,22 @@ namespace tensormount {
 namespace {
 
 // A pack is read through files/ as often as through tensors/.
-std::vector<SourcePtr> SourcesOf(const Model& model) {
-  std::vector<SourcePtr> sources = DataOf(model.tensors);
-  for (const FolderEntry& entry :
-       model.origin == Model::Origin::kPack ? model.originals->Walk() : std::vector<FolderEntry>()) {
-    if (!entry.is_folder) sources.push_back(model.originals->Open(entry.name));
+std::vector<SourcePtr> SourcesOf(const Opened& opened) {
+  std::vector<SourcePtr> sources = DataOf(opened.Inspect().model.tensors);
+  const Provenance& provenance = opened.provenance();
+  if (provenance.storage != Provenance::Storage::kPack) return sources;
+  for (const FolderEntry& entry : provenance.originals->Walk()) {
+    if (!entry.is_folder) sources.push_back(provenance.originals->Open(entry.name));
   }
   return sources;
 }
 
 }  // namespace
 
-std::vector<CachedBlock> BlocksOf(const Model& model) {
+std::vector<CachedBlock> BlocksOf(const Opened& opened) {
   std::vector<CachedBlock> blocks;
   std::unordered_set<Key, KeyHash> seen;
-  for (const SourcePtr& source : SourcesOf(model)) {
+  for (const SourcePtr& source : SourcesOf(opened)) {
     source->VisitBlocks({0, source->size()}, [&](const BlockSource& owner, const Block& block) {
       const Key key = owner.KeyOf(block, {});
       if (seen.insert(key).second) blocks.push_back({key, block.extent.size});
@@ -33,17 +34,17 @@ std::vector<CachedBlock> BlocksOf(const Model& model) {
   return blocks;
 }
 
-CacheShare MeasureShare(const Model& model, Runtime& runtime) {
+CacheShare MeasureShare(const Opened& opened, Runtime& runtime) {
   CacheShare share;
-  for (const CachedBlock& block : BlocksOf(model)) {
+  for (const CachedBlock& block : BlocksOf(opened)) {
     share.cacheable_bytes += block.size;
     if (runtime.cache.IsOnDisk(block.key)) share.cached_bytes += block.size;
   }
   return share;
 }
 
-void Warm(const Model& model, Runtime& runtime, Job& job) {
-  const std::vector<SourcePtr> sources = SourcesOf(model);
+void Warm(const Opened& opened, Runtime& runtime, Job& job) {
+  const std::vector<SourcePtr> sources = SourcesOf(opened);
   for (const SourcePtr& source : sources) job.total_bytes += source->size();
   ForEachRange(sources, job, [&](size_t index, Extent extent) {
     bool has_blocks = false;

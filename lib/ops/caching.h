@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "model/model.h"
+#include "open/opened.h"
 #include "source/runtime.h"
 #include "source/stream.h"
 
@@ -14,16 +14,16 @@ struct CachedBlock {
   uint64_t size;
 };
 
-// The blocks that reading `model` would put in the cache, each once. Empty if it is served straight from its files.
-std::vector<CachedBlock> BlocksOf(const Model& model);
+// The blocks that reading the model would put in the cache, each once. Empty if it is served straight from its files.
+std::vector<CachedBlock> BlocksOf(const Opened& opened);
 
 struct CacheShare {
   uint64_t cached_bytes = 0;
   uint64_t cacheable_bytes = 0;
 };
-CacheShare MeasureShare(const Model& model, Runtime& runtime);
+CacheShare MeasureShare(const Opened& opened, Runtime& runtime);
 
-// Reads every block of `model`, and returns once the cache has saved them.
-void Warm(const Model& model, Runtime& runtime, Job& job);
+// Reads every block of the model, and returns once the cache has saved them.
+void Warm(const Opened& opened, Runtime& runtime, Job& job);
 
 }  // namespace tensormount

@@ -2,24 +2,26 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <unordered_set>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "model/limits.h"
 #include "model/values.h"
+#include "open/candidates.h"
+#include "source/local.h"
 
 namespace tensormount {
 namespace {
 
 // Counters and masks keep their type where they can, and otherwise their exact values.
-Tensor Cast(const Tensor& tensor, const ConvertOptions& options, Runtime& runtime) {
+Tensor Cast(const Tensor& tensor, const ConvertOptions& options, std::atomic<bool>& has_overflowed, Runtime& runtime) {
   if (options.dtype == nullptr || !WhyUndecodable(tensor).empty()) return tensor;
   const bool is_weight = tensor.dtype->kind == DType::Kind::kFloat || tensor.dtype->kind == DType::Kind::kQuantised;
   if (!is_weight && options.writer->objection(tensor).empty()) return tensor;
-  Tensor cast = CastTo(*options.dtype, tensor, runtime, !is_weight);
+  Tensor cast = CastTo(*options.dtype, tensor, runtime, {!is_weight, [&has_overflowed] { has_overflowed = true; }});
   if (cast.shape.empty() && !options.writer->objection(cast).empty()) {
-    LogWarning(fmt::format("{} has no scalars, so {} gets shape 1", options.writer->name, Quoted(cast.name)));
+    runtime.Warn(fmt::format("{} has no scalars, so {} gets shape 1", options.writer->name, Quoted(cast.name)));
     cast.shape = {1};
   }
   return cast;
@@ -27,21 +29,23 @@ Tensor Cast(const Tensor& tensor, const ConvertOptions& options, Runtime& runtim
 
 void RequireExact(const Model& model, const std::string& source, const ConvertOptions& options) {
   const Writer& writer = *options.writer;
-  if (model.tensors.empty()) throw Error(source, "it has no tensors", "there is nothing to convert");
+  if (model.tensors.empty()) throw Error(kUnsupported, source, "it has no tensors", "there is nothing to convert");
   std::unordered_set<std::string_view> names;
   for (const Tensor& tensor : model.tensors) {
     const std::string objection =
         names.insert(tensor.name).second ? writer.objection(tensor) : "the name is used twice";
     if (options.dtype != nullptr && tensor.dtype->kind == DType::Kind::kQuantised) {
-      throw Error(source,
+      throw Error(kUnsupported, source,
                   fmt::format("tensor {} cannot become {}: {}", Quoted(tensor.name), options.dtype->name,
                               WhyUndecodable(tensor)),
                   "convert the unquantised model");
     }
     if (objection.empty()) continue;
-    throw Error(source, fmt::format("{} cannot hold tensor {}: {}", writer.name, Quoted(tensor.name), objection),
-                options.dtype == nullptr && WhyUndecodable(tensor).empty() ? "choose another format, or try --dtype f32"
-                                                                           : "choose another format");
+    throw Error(kUnsupported, source,
+                fmt::format("{} cannot hold tensor {}: {}", writer.name, Quoted(tensor.name), objection),
+                options.dtype == nullptr && WhyUndecodable(tensor).empty()
+                    ? Remedy("choose another format, or try ", Term::kFloat32Option)
+                    : "choose another format");
   }
 }
 
@@ -50,8 +54,23 @@ void RequireFewEnoughShards(const Model& model, const ConvertOptions& options) {
   const bool cuts_tensors = options.writer->sets == Writer::Sets::kAlways;
   if (options.shard_size && (cuts_tensors || model.tensors.size() > kMostShards) &&
       model.tensor_bytes() / *options.shard_size >= kMostShards / 2) {
-    throw UsageError("--shard-size", fmt::format("that could make more than {} shards", kMostShards),
-                     "give a larger size");
+    throw UsageError(options.writer->name, fmt::format("that could make more than {} shards", kMostShards),
+                     {"raise ", Term::kShardSizeOption});
+  }
+}
+
+bool IsSetFile(const Writer& writer, const std::string& name) {
+  return std::ranges::any_of(writer.set_files,
+                             [&](const char* glob) { return glob != nullptr && MatchesGlob(glob, name); });
+}
+
+// Models in other formats are not ours to remove.
+void WarnIfOutranked(const Path& written, const Writer& writer, Runtime& runtime) {
+  const bool is_set = std::filesystem::is_directory(written);
+  const FolderPtr folder = LocalFolder(is_set ? written : written.parent_path(), runtime);
+  const std::optional<std::string> standard = FindStandardModel(*folder);
+  if (standard && (is_set ? !IsSetFile(writer, *standard) : *standard == written.filename().string() + ".index.json")) {
+    runtime.Warn(folder->Describe(*standard) + ": the folder still opens as this earlier model; move it away");
   }
 }
 
@@ -60,39 +79,53 @@ void RequireFewEnoughShards(const Model& model, const ConvertOptions& options) {
 void RequireWritable(const ConvertOptions& options) {
   const Writer& writer = *options.writer;
   if (options.shard_size && writer.sets == Writer::Sets::kNever) {
-    throw UsageError("--shard-size", fmt::format("{} has no shards", writer.name), "leave it out");
+    throw UsageError("the format", fmt::format("{} has no shards", writer.name),
+                     {"leave out ", Term::kShardSizeOption});
   }
   const bool is_set = options.shard_size || writer.sets == Writer::Sets::kAlways;
   if (is_set && options.compression != Compression::kNone && !writer.compresses_sets) {
-    throw UsageError("--compression", fmt::format("it wraps a single file, and this would be a {} set", writer.name),
-                     "leave it out, or use --to modelcontainer");
+    throw UsageError("the compression", fmt::format("it wraps a single file, and this would be a {} set", writer.name),
+                     {"leave out ", Term::kCompressionOption, ", or write a modelcontainer"});
   }
 }
 
-std::vector<std::string> ConvertModel(const Model& model, const ConvertOptions& options, const Destination& destination,
-                                      Runtime& runtime, Job& job) {
+Converted ConvertModel(const Opened& opened, const ConvertOptions& options, const Destination& destination,
+                       Runtime& runtime, Job& job) {
   const Writer& writer = *options.writer;
   RequireWritable(options);
-  RequireUndamaged(model);
+  const Model& model = opened.model(options.keep_going ? Need::kNothingLost : Need::kEveryWeight);
   Model held;
-  for (const Tensor& tensor : model.tensors) held.tensors.push_back(Cast(tensor, options, runtime));
-  RequireExact(held, model.files.front().name, options);
+  std::vector<std::atomic<bool>> has_overflowed(model.tensors.size());
+  for (const Tensor& tensor : model.tensors) {
+    held.tensors.push_back(Cast(tensor, options, has_overflowed[held.tensors.size()], runtime));
+  }
+  RequireExact(held, opened.provenance().name(), options);
   RequireFewEnoughShards(held, options);
-  std::vector<std::string> left_out;
+
+  Converted converted{held.tensors.size()};
+  for (const Skipped& skipped : model.skipped) {
+    if (Breaks(skipped, Need::kEveryWeight)) converted.tensors_left_out.push_back(skipped.name);
+  }
   std::unordered_set<std::string_view> keys;
   for (const MetadataEntry& entry : model.metadata) {
     if (writer.holds(entry) && keys.insert(entry.key).second) {
       held.metadata.push_back(entry);
     } else if (!entry.describes_file) {
-      left_out.push_back(entry.key);
+      converted.metadata_left_out.push_back(entry.key);
     }
   }
 
-  const StagedOutput staged(destination);
+  const bool is_set = options.shard_size || writer.sets == Writer::Sets::kAlways;
+  const StagedOutput staged(destination, runtime,
+                            [&](const Path& file) { return is_set && IsSetFile(writer, file.filename()); });
   job.total_bytes += held.tensor_bytes();
   writer.write(held, {staged, job, options.shard_size, options.compression});
   staged.Commit();
-  return left_out;
+  WarnIfOutranked(staged.destination(), writer, runtime);
+  for (size_t index = 0; index < held.tensors.size(); ++index) {
+    if (has_overflowed[index]) converted.overflowed.push_back(held.tensors[index].name);
+  }
+  return converted;
 }
 
 }  // namespace tensormount

@@ -127,15 +127,47 @@ std::vector<MetadataDifference> DiffMetadata(const Model& a, const Model& b) {
   return found;
 }
 
+bool HaveEqualFiles(const Model& a, const Model& b, Job& job) {
+  if (!std::ranges::equal(a.files, b.files, {}, &ModelFile::size, &ModelFile::size)) return false;
+  std::vector<SourcePtr> files;
+  std::ranges::transform(a.files, std::back_inserter(files), &ModelFile::stored);
+  for (const SourcePtr& file : files) job.total_bytes += file->size();
+  std::atomic<bool> are_equal = true;
+  ForEachRange(files, job, [&](size_t index, Extent extent) {
+    if (are_equal &&
+        files[index]->Read(extent, job.read).text() != b.files[index].stored->Read(extent, job.read).text()) {
+      are_equal = false;
+    }
+  });
+  return are_equal;
+}
+
+// What neither side can read is still equal if their files are.
+std::vector<Skipped> FindNotCompared(const Model& a, const Model& b, const std::string& glob, Job& job) {
+  std::vector<Skipped> found;
+  for (const auto& [x, y] : PairUp(a.skipped, b.skipped, &Skipped::name, [&](const Skipped& skipped) {
+         return Breaks(skipped, Need::kAllData) && MatchesGlob(glob, skipped.name);
+       })) {
+    found.push_back(x != nullptr ? *x : *y);
+  }
+  if (!found.empty() && HaveEqualFiles(a, b, job)) found.clear();
+  return found;
+}
+
 }  // namespace
 
 double ValueDifference::relative_error() const {
   return std::isinf(largest) ? largest : std::sqrt(squared_error / squared_norm);
 }
 
-Differences Diff(const Model& a, const Model& b, const std::string& glob, const DiffOptions& options, Runtime& runtime,
-                 Job& job) {
-  Differences result;
+Differences Diff(const Opened& left, const Opened& right, const std::string& glob, const DiffOptions& options,
+                 Runtime& runtime, Job& job) {
+  if (!(options.atol >= 0 && options.rtol >= 0 && std::isfinite(options.atol + options.rtol))) {
+    throw UsageError("a tolerance", "it is not a finite number", "give one such as 0 or 1e-3");
+  }
+  const Model& a = left.model(Need::kNothingLost);
+  const Model& b = right.model(Need::kNothingLost);
+  Differences result{.not_compared = FindNotCompared(a, b, glob, job)};
   for (const auto& [x, y] : PairUp(a.tensors, b.tensors, &Tensor::name,
                                    [&](const Tensor& tensor) { return MatchesGlob(glob, tensor.name); })) {
     const bool both = x != nullptr && y != nullptr;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/model.h"
+#include "open/opened.h"
 #include "source/runtime.h"
 #include "source/stream.h"
 
@@ -51,15 +51,17 @@ struct MetadataDifference {
 struct Differences {
   std::vector<TensorDifference> tensors;
   std::vector<MetadataDifference> metadata;
+  std::vector<Skipped> not_compared;  // Either side has skipped them, so they may differ.
   size_t equal = 0;
   size_t matched = 0;  // Names that both have.
 
-  bool empty() const { return tensors.empty() && metadata.empty(); }
+  bool empty() const { return tensors.empty() && metadata.empty() && not_compared.empty(); }
 };
 
-// Compares the tensors whose names match `glob`. Metadata about how a model is stored is never compared.
-Differences Diff(const Model& a, const Model& b, const std::string& glob, const DiffOptions& options, Runtime& runtime,
-                 Job& job);
+// Compares the tensors whose names match `glob`. Metadata about how a model is stored is never compared. The two
+// must be from runtimes that share no blocks, or a sound chunk of one would stand in for a damaged one of the other.
+Differences Diff(const Opened& left, const Opened& right, const std::string& glob, const DiffOptions& options,
+                 Runtime& runtime, Job& job);
 
 // A prefix that one model's names have and the other's lack, or nothing.
 std::string SuggestPrefix(const Model& a, const Model& b);

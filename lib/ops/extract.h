@@ -1,13 +1,15 @@
 #pragma once
 
-#include "base/staged_output.h"
+#include "output/staged_output.h"
 #include "source/stream.h"
 #include "tree/node.h"
 
 namespace tensormount {
 
-// Copies a file or directory of the tree to `destination`, all or nothing. With `keep_going`, ranges that fail their
-// check become zeros, in a file whose name ends in .damaged; it returns a line for each such file.
-std::vector<std::string> Extract(const Node& node, const Destination& destination, bool keep_going, Job& job);
+// Copies a file or directory of the tree of `source` to `destination`, all or nothing. It refuses a directory that
+// lacks weights. With `keep_going` it copies that too, and damaged ranges become zeros, in a file whose name ends in
+// .damaged. It returns a line for each such loss.
+std::vector<std::string> Extract(const Node& node, const std::string& source, const Destination& destination,
+                                 bool keep_going, Runtime& runtime, Job& job);
 
 }  // namespace tensormount

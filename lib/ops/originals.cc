@@ -5,8 +5,9 @@
 #include <set>
 
 #include "base/text.h"
+#include "base/threads.h"
 #include "formats/format.h"
-#include "open/place.h"
+#include "open/open.h"
 
 namespace tensormount {
 namespace {
@@ -17,8 +18,9 @@ FolderPtr FilesOfModel(const Place& place, const OpenOptions& options, Runtime& 
   std::vector<ModelFile> files = {{file->name(), file->size(), file}};
   try {
     // Inside a pack, the model's own files are wanted and not the pack's.
-    files = OpenModel(Place{place.folder, place.file}, options, runtime).files;
-  } catch (const Error&) {
+    files = OpenModel(Place{place.folder, place.file}, options, runtime)->provenance().files;
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kUnsupported});
     if (Identify(Probe(file)) != nullptr) throw;
   }
   return FolderOfFiles(files, *place.folder);
@@ -38,53 +40,123 @@ std::optional<uint64_t> FirstDifference(const Source& packed, const Source& orig
   return first;
 }
 
-std::string Compare(const Source& packed, const Source& original, Job& job) {
-  if (packed.size() != original.size()) {
-    return fmt::format("has {} bytes, and the pack's copy {}", original.size(), packed.size());
+// A Hub repository's notes on what it has downloaded, which the library makes again.
+bool IsHubRecord(const FolderEntry& entry) {
+  return entry.name == "refs" || entry.name == ".no_exist" || entry.name == "trees";
+}
+
+class Comparer {
+ public:
+  Comparer(const Folder& packed, Job& job) : packed_(packed), job_(job) {
+    for (const FolderEntry& entry : packed.Walk()) {
+      if (!entry.is_folder) sizes_.emplace(entry.name, entry.size);
+    }
   }
-  try {
-    const std::optional<uint64_t> offset = FirstDifference(packed, original, job);
+
+  void CompareByName(const Originals& originals) {
+    std::map<std::string, uint64_t> only_packed = sizes_;
+    for (const FolderEntry& entry : originals.entries) job_.total_bytes += entry.is_folder ? 0 : entry.size;
+    for (const FolderEntry& entry : originals.entries) {
+      if (entry.is_folder) continue;
+      const bool is_packed = only_packed.erase(entry.name) > 0;
+      Report(originals, entry.name, is_packed ? Compare(entry.name, originals, entry) : "is not in the pack");
+      if (entry.id) settled_.insert(*entry.id);
+    }
+    for (const auto& [path, size] : only_packed) Report(originals, path, "is only in the pack");
+    NoteLeftOut(originals);
+  }
+
+  // For the rest of a Hub repository, which has its files under other names.
+  void FindByContent(const Originals& originals) {
+    for (const FolderEntry& entry : originals.entries) {
+      if (entry.is_folder || (entry.id && settled_.contains(*entry.id))) continue;
+      const bool is_packed = std::ranges::any_of(sizes_, [&](const auto& packed) {
+        return packed.second == entry.size && Compare(packed.first, originals, entry).empty();
+      });
+      if (!is_packed) Report(originals, entry.name, "is not in the pack");
+    }
+    NoteLeftOut(originals);
+  }
+
+  Comparison Finish(const Runtime& runtime) && {
+    runtime.files.RequireUnchanged(job_.read.stop);
+    return std::move(result_);
+  }
+
+ private:
+  std::string Compare(const std::string& packed_name, const Originals& originals, const FolderEntry& entry) try {
+    const SourcePtr packed = packed_.Open(packed_name);
+    const Source& original = *compared_.emplace_back(originals.folder->Open(entry.name));
+    if (packed->size() != original.size()) {
+      return fmt::format("has {} bytes, and the pack's copy {}", original.size(), packed->size());
+    }
+    const std::optional<uint64_t> offset = FirstDifference(*packed, original, job_);
     return offset ? fmt::format("differs from the pack's copy at byte {}", *offset) : "";
   } catch (const CheckError&) {
     return "cannot be compared, since the pack's copy is damaged";
   }
-}
+
+  void Report(const Originals& originals, const std::string& path, std::string_view what) {
+    if (what.empty()) return;
+    result_.differences.push_back(
+        {Printable(fmt::format("{} {}", originals.folder->Describe(path), what)), {}, {path}});
+  }
+
+  void NoteLeftOut(const Originals& originals) {
+    for (const FolderEntry& entry : originals.left_out) {
+      result_.left_out.push_back(originals.folder->Describe(entry.name));
+      if (entry.id) settled_.insert(*entry.id);
+    }
+  }
+
+  const Folder& packed_;
+  Job& job_;
+  std::map<std::string, uint64_t> sizes_;  // Of the pack's files.
+  std::set<FileId> settled_;
+  std::vector<SourcePtr> compared_;  // Kept in use, so that a change after their turn is seen too.
+  Comparison result_;
+};
 
 }  // namespace
 
-Originals ListOriginals(const std::string& source, const OpenOptions& options, const std::vector<std::string>& excluded,
-                        Runtime& runtime) {
-  const Place place = Locate(source, options, runtime);
-  const FolderPtr folder = place.file.empty() ? place.folder : FilesOfModel(place, options, runtime);
-  return {folder, folder->Walk([&](const FolderEntry& entry) {
-            const std::string last = Path(entry.name).filename();
-            if (entry.is_folder && MatchesGlob(".*.partial", last)) return false;  // Our own unfinished output.
-            return std::ranges::none_of(excluded, [&](const std::string& glob) {
-              return MatchesGlob(glob, entry.name) || MatchesGlob(glob, last);
-            });
-          })};
+Exclusion ExcludeGlobs(std::vector<std::string> globs) {
+  return [globs = std::move(globs)](const FolderEntry& entry) {
+    const std::string last = Path(entry.name).filename();
+    return std::ranges::any_of(
+        globs, [&](const std::string& glob) { return MatchesGlob(glob, entry.name) || MatchesGlob(glob, last); });
+  };
 }
 
-std::vector<Damage> CompareWithOriginals(const Folder& packed, const Originals& originals, Job& job) {
-  std::set<std::string> only_packed;
-  for (const FolderEntry& entry : packed.Walk()) {
-    if (!entry.is_folder) only_packed.insert(entry.name);
+Originals ListOriginals(const Place& place, const OpenOptions& options, const Exclusion& is_excluded,
+                        Runtime& runtime) {
+  Originals originals{place.file.empty() ? place.folder : FilesOfModel(place, options, runtime)};
+  originals.entries = originals.folder->Walk([&](const FolderEntry& entry) {
+    if (!entry.is_special && !is_excluded(entry)) return true;
+    originals.left_out.push_back(entry);
+    return false;
+  });
+  std::ranges::sort(originals.left_out, {}, &FolderEntry::name);
+  return originals;
+}
+
+Comparison CompareWithOriginals(const Place& packed, const std::string& source, const Exclusion& is_excluded,
+                                Runtime& runtime, Job& job) {
+  const Folder& files = *packed.pack->files;
+  const Place place = (IsHubRepository(files) ? LocateWhole : Locate)(source, {}, runtime);
+  if (place.pack && place.pack->shards.front().stored->identity() == packed.pack->shards.front().stored->identity() &&
+      place.folder->Describe("").substr(place.pack->shards.front().name.size()) ==
+          files.Describe("").substr(packed.pack->shards.front().name.size())) {
+    throw UsageError(place.pack->shards.front().name, "this is the pack itself", "name what it was made from");
   }
-  std::vector<Damage> found;
-  const auto report = [&](const std::string& path, std::string_view what) {
-    if (!what.empty()) {
-      found.push_back({Printable(fmt::format("{} {}", originals.folder->Describe(path), what)), {}, {path}});
-    }
-  };
-  for (const FolderEntry& entry : originals.entries) job.total_bytes += entry.is_folder ? 0 : entry.size;
-  for (const FolderEntry& entry : originals.entries) {
-    if (entry.is_folder) continue;
-    report(entry.name, only_packed.erase(entry.name) == 0
-                           ? "is not in the pack"
-                           : Compare(*packed.Open(entry.name), *originals.folder->Open(entry.name), job));
+  Comparer comparer(files, job);
+  comparer.CompareByName(ListOriginals(place, {}, is_excluded, runtime));
+  if (place.repository) {
+    const auto is_record_or_excluded = [&](const FolderEntry& entry) {
+      return IsHubRecord(entry) || is_excluded(entry);
+    };
+    comparer.FindByContent(ListOriginals({place.repository}, {}, is_record_or_excluded, runtime));
   }
-  for (const std::string& path : only_packed) report(path, "is only in the pack");
-  return found;
+  return std::move(comparer).Finish(runtime);
 }
 
 }  // namespace tensormount

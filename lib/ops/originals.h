@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "open/open.h"
+#include "open/place.h"
 #include "ops/verify.h"
 
 namespace tensormount {
@@ -11,14 +11,25 @@ namespace tensormount {
 // The files that a pack of some SOURCE should hold: all of a folder, or those of one model.
 struct Originals {
   FolderPtr folder;
-  std::vector<FolderEntry> entries;  // Named by their paths, in byte order.
+  std::vector<FolderEntry> entries;   // Named by their paths, in byte order.
+  std::vector<FolderEntry> left_out;  // What was excluded, and pipes, sockets and devices.
 };
 
-// A glob in `excluded` may match a whole path or its last part.
-Originals ListOriginals(const std::string& source, const OpenOptions& options, const std::vector<std::string>& excluded,
-                        Runtime& runtime);
+// Says whether to leave out a file or folder, given by its path.
+using Exclusion = std::function<bool(const FolderEntry&)>;
+// A glob may match a whole path or its last part.
+Exclusion ExcludeGlobs(std::vector<std::string> globs);
 
-// Every file that differs from its copy in `packed`, or that only one side has.
-std::vector<Damage> CompareWithOriginals(const Folder& packed, const Originals& originals, Job& job);
+Originals ListOriginals(const Place& place, const OpenOptions& options, const Exclusion& is_excluded, Runtime& runtime);
+
+struct Comparison {
+  std::vector<Damage> differences;    // Every file that differs from its copy, or that only one side has.
+  std::vector<std::string> left_out;  // Not compared, as messages call them.
+};
+
+// Compares the files of the pack at `packed` with all that `source` names. It opens that in `runtime`, which must share
+// no blocks with the pack's.
+Comparison CompareWithOriginals(const Place& packed, const std::string& source, const Exclusion& is_excluded,
+                                Runtime& runtime, Job& job);
 
 }  // namespace tensormount

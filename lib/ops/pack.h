@@ -16,8 +16,9 @@ struct PackOptions {
 struct PackReport {
   size_t files = 0;
   size_t shards = 0;
-  pack::Saving total;  // `stored` is the size of all the shards.
+  pack::Saving total;  // A file with several names counts once. `stored` is the size of all the shards.
   pack::Savings by_type;
+  std::vector<std::string> left_out;  // Beyond what was excluded, as messages call them.
 };
 
 // Packs `source`, and reads the result back from the disk before it appears at `destination`.

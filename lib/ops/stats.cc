@@ -29,7 +29,7 @@ TensorStats Measure(std::span<const double> values, uint64_t first) {
 }
 
 // Deviations are summed about each run's own mean and then corrected, which loses nothing to a large mean.
-void Merge(const TensorStats& run, TensorStats& whole) {
+void MergeRun(const TensorStats& run, TensorStats& whole) {
   const double share =
       static_cast<double>(run.finite) / static_cast<double>(std::max<uint64_t>(whole.finite + run.finite, 1));
   const double shift = run.mean - whole.mean;
@@ -81,7 +81,7 @@ std::vector<TensorStats> ComputeStats(const Model& model, std::span<const uint32
     return std::span<const double>(values);
   };
   ForEachRun(counts, job, [&](size_t index, Extent elements) -> OrderedStep {
-    return [&whole = all[index], run = Measure(read(index, elements), elements.offset)] { Merge(run, whole); };
+    return [&whole = all[index], run = Measure(read(index, elements), elements.offset)] { MergeRun(run, whole); };
   });
   if (!with_histograms) return all;
   ForEachRun(counts, job, [&](size_t index, Extent elements) -> OrderedStep {

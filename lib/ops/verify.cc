@@ -20,20 +20,25 @@ class Findings {
     std::set<size_t> files;
   };
 
-  explicit Findings(Job& job) : job_(job), from_source_(job.read) { from_source_.bypass_cache = true; }
+  Findings(const Runtime& runtime, Job& job) : runtime_(runtime), job_(job), from_source_(job.read) {
+    from_source_.bypass_cache = true;
+  }
 
-  const auto& by_message() const { return by_message_; }
+  auto by_message() const {
+    const Lock lock(mutex_);
+    return by_message_;
+  }
   void Add(const std::string& message) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     by_message_[message];
   }
 
   void ReadAll(std::span<const SourcePtr> sources, std::set<size_t> Touched::*kind) {
     ForEachRange(sources, job_, [&](size_t index, Extent extent) {
       ReadOptions options = from_source_;
-      options.on_damage = [&](const CheckError& damage, uint64_t) {
-        const std::lock_guard lock(mutex_);
-        (by_message_[damage.what()].*kind).insert(index);
+      options.on_damage = [&](const Error& damage, uint64_t) {
+        const Lock lock(mutex_);
+        (by_message_[runtime_.Explain(damage)].*kind).insert(index);
       };
       Pieces pieces;
       sources[index]->Read(extent, pieces, options);
@@ -44,18 +49,20 @@ class Findings {
     ParallelFor(checks.size(), job_.threads, [&](size_t index) {
       try {
         checks[index].run(from_source_);
-      } catch (const CheckError& damage) {
-        Add(damage.what());
+      } catch (const Error& damage) {
+        damage.RethrowUnless({kDamaged});
+        Add(runtime_.Explain(damage));
       }
       job_.done_bytes += checks[index].bytes;
     });
   }
 
  private:
+  const Runtime& runtime_;
   Job& job_;
   ReadOptions from_source_;
-  std::mutex mutex_;
-  std::map<std::string, Touched, decltype(&NaturalLess)> by_message_{NaturalLess};
+  mutable Mutex mutex_;
+  std::map<std::string, Touched, decltype(&NaturalLess)> by_message_ GUARDED_BY(mutex_){NaturalLess};
 };
 
 // The tensors' data, with nothing in place of those that are mere ranges of `files`, as most in a pack are.
@@ -66,8 +73,8 @@ std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model&
   const SourcePtr nothing = Zeros(0);
   for (SourcePtr& data : sources) {
     bool is_covered = true;
-    data->VisitOrigins({0, data->size()},
-                       [&](const Source& origin, Extent) { is_covered &= covered.contains(&origin); });
+    data->VisitBacking({0, data->size()},
+                       [&](const Source& backing, Extent) { is_covered &= covered.contains(&backing); });
     if (is_covered) data = nothing;
   }
   return sources;
@@ -81,20 +88,22 @@ uint64_t SizeOf(std::span<const SourcePtr> sources) {
 
 }  // namespace
 
-std::vector<Damage> Verify(const Model& model, Job& job) {
+std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job) {
   std::vector<SourcePtr> files;
   std::vector<std::string> file_names;
-  const bool has_checked_files = model.originals && model.origin != Model::Origin::kServer;
-  for (const FolderEntry& entry : has_checked_files ? model.originals->Walk() : std::vector<FolderEntry>()) {
+  // A server's files have no checks, and a pack's cover every archive inside.
+  const FolderPtr checked =
+      provenance.storage == Provenance::Storage::kPack ? provenance.originals : model.other_members;
+  for (const FolderEntry& entry : checked ? checked->Walk() : std::vector<FolderEntry>()) {
     if (entry.is_folder) continue;
-    files.push_back(model.originals->Open(entry.name));
+    files.push_back(checked->Open(entry.name));
     file_names.push_back(entry.name);
   }
   std::vector<SourcePtr> tensors = DataBeyond(files, model);
   job.total_bytes += SizeOf(files) + SizeOf(tensors);
   for (const Check& check : model.checks) job.total_bytes += check.bytes;
 
-  Findings findings(job);
+  Findings findings(runtime, job);
   findings.ReadAll(files, &Findings::Touched::files);
   if (!findings.by_message().empty()) {  // Now it matters which tensors lie there.
     job.total_bytes += model.tensor_bytes() - SizeOf(tensors);
@@ -102,8 +111,9 @@ std::vector<Damage> Verify(const Model& model, Job& job) {
   }
   findings.ReadAll(tensors, &Findings::Touched::tensors);
   findings.RunAll(model.checks);
+  findings.RunAll(provenance.checks);
   for (const Skipped& skipped : model.skipped) {
-    if (skipped.is_damage) findings.Add(Printable(skipped.name + " is lost: " + skipped.reason));
+    if (Breaks(skipped, Need::kNothingLost)) findings.Add(Printable(skipped.name + " is lost: " + skipped.reason));
   }
 
   std::vector<Damage> found;

@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "model/model.h"
+#include "open/opened.h"
+#include "source/runtime.h"
 #include "source/stream.h"
 
 namespace tensormount {
@@ -17,6 +18,6 @@ struct Damage {
 
 // Reads every tensor and original file and runs every other check, without the cache. Returns all the damage, not only
 // the first.
-std::vector<Damage> Verify(const Model& model, Job& job);
+std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job);
 
 }  // namespace tensormount

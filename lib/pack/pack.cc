@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "pack/packed_file.h"
 #include "source/compose.h"
@@ -19,37 +18,40 @@ constexpr uint64_t kLargestChunk = 16 * kMiB;
 constexpr uint64_t kLargestManifest = kGiB;
 
 // The copy of the manifest at one end of the first shard, if it is intact.
-std::optional<Contents> ReadManifest(const SourcePtr& file, End end) {
-  const std::optional<Label> label = ReadLabel(*file, end);
-  if (!label || label->version != kVersion || label->shard != 0 ||
-      label->manifest_size > std::min(kLargestManifest, file->size() - sizeof(Label))) {
+std::optional<Contents> ReadManifest(const SourcePtr& file, End end) try {
+  const std::optional<Header> header = ReadHeader(*file, end);
+  if (!header || header->version != kVersion || header->shard != 0 ||
+      header->manifest_size > std::min(kLargestManifest, file->size() - sizeof(Header))) {
     return std::nullopt;
   }
-  const uint64_t offset = end == End::kFront ? sizeof(Label) : file->size() - sizeof(Label) - label->manifest_size;
-  // A damaged label may claim far more than is worth holding on trust.
-  if (label->manifest_size > 256 * kMiB && Sha256Of(*Slice(file, {offset, label->manifest_size})) != label->sha256) {
+  const uint64_t offset = end == End::kFront ? sizeof(Header) : file->size() - sizeof(Header) - header->manifest_size;
+  // A damaged header may claim far more than is worth holding on trust.
+  if (header->manifest_size > 256 * kMiB && Sha256Of(*Slice(file, {offset, header->manifest_size})) != header->sha256) {
     return std::nullopt;
   }
-  const Bytes bytes = file->Read({offset, label->manifest_size}).Compacted();  // A copy is aligned.
-  if (Sha256::Of(bytes.span()) != label->sha256) return std::nullopt;
-  return Contents{*label, bytes, file->name()};
+  const Bytes bytes = file->Read({offset, header->manifest_size}).Compacted();  // A copy is aligned.
+  if (Sha256::Of(bytes.span()) != header->sha256) return std::nullopt;
+  return Contents{*header, bytes, file->name()};
+} catch (const SystemError& failure) {
+  failure.RethrowUnless({kDamaged});
+  return std::nullopt;
 }
 
-Contents ReadEitherManifest(const SourcePtr& file) {
+Contents ReadEitherManifest(const SourcePtr& file, const Runtime& runtime) {
   if (std::optional<Contents> front = ReadManifest(file, End::kFront)) return *front;
   if (std::optional<Contents> back = ReadManifest(file, End::kBack)) {
-    LogWarning(file->name() + ": the first copy of the manifest is damaged; using the second");
+    runtime.Warn(file->name() + ": the first copy of the manifest is damaged; using the second");
     return *back;
   }
-  const std::optional<Label> label = ReadLabel(*file, End::kFront);
-  if (label && label->version > kVersion) {
+  const std::optional<Header> header = ReadHeader(*file, End::kFront);
+  if (header && header->version > kVersion) {
     throw Error(
-        file->name(),
-        fmt::format("this pack has format version {}, and this release reads version {}", label->version, kVersion),
+        kUnsupported, file->name(),
+        fmt::format("this pack has format version {}, and this release reads version {}", header->version, kVersion),
         "update tensormount");
   }
-  if (label && label->shard != 0) {
-    throw Error(file->name(), fmt::format("this is shard {} of a pack, not its first", label->shard),
+  if (header && header->shard != 0) {
+    throw Error(kDamaged, file->name(), fmt::format("this is shard {} of a pack, not its first", header->shard),
                 "restore the shards' names");
   }
   throw CheckError(file->name(), "both copies of the pack's manifest are damaged or cut off",
@@ -57,7 +59,7 @@ Contents ReadEitherManifest(const SourcePtr& file) {
 }
 
 [[noreturn]] void FailMalformed(const Contents& pack) {
-  throw Error(pack.name, "the pack's manifest is malformed", "pack the model again");
+  throw Error(kDamaged, pack.name, "the pack's manifest is malformed", "pack the model again");
 }
 
 // Returns where each shard's last chunk ends.
@@ -78,22 +80,24 @@ std::vector<uint64_t> Validate(const Contents& pack) {
   return ends;
 }
 
-Label LabelOf(const Contents& pack, uint32_t index) {
-  return index == 0 ? pack.label
-                    : Label{.shard = index, .sha256 = DigestOf(*pack.manifest().shards()->Get(index)->sha256())};
+Header HeaderOf(const Contents& pack, uint32_t index) {
+  return index == 0 ? pack.header
+                    : Header{.shard = index, .sha256 = DigestOf(*pack.manifest().shards()->Get(index)->sha256())};
 }
 
 SourcePtr OpenShard(const Contents& pack, uint32_t index, const std::string& name, const Folder& folder) {
+  const Header expected = HeaderOf(pack, index);
+  for (const std::string& candidate : {name, name + InterimSuffix(expected.sha256)}) {
+    if (!folder.Find(candidate)) continue;
+    SourcePtr shard = folder.Open(candidate);
+    if (ReadHeader(*shard, End::kFront) == expected || ReadHeader(*shard, End::kBack) == expected) return shard;
+  }
   if (!folder.Find(name)) {
-    throw Error(folder.Describe(name), fmt::format("shard {} of the pack is missing", index),
-                "download it too, or name its folder with -o shards=DIR");
+    throw Error(kAbsent, folder.Describe(name), fmt::format("shard {} of the pack is missing", index),
+                FetchMissingShard());
   }
-  SourcePtr shard = folder.Open(name);
-  if (ReadLabel(*shard, End::kFront) != LabelOf(pack, index) && ReadLabel(*shard, End::kBack) != LabelOf(pack, index)) {
-    throw Error(shard->name(), fmt::format("this is not shard {} of {}", index, pack.name),
-                "check that it has not been swapped with another");
-  }
-  return shard;
+  throw Error(kDamaged, folder.Describe(name), fmt::format("this is not shard {} of {}", index, pack.name),
+              "check that it has not been swapped with another");
 }
 
 // Chunks are checked as they are read. This covers the rest of a shard.
@@ -101,11 +105,12 @@ Check FrameCheck(const std::shared_ptr<const Contents>& pack, uint32_t index) {
   return {pack->shards[index]->name(), 0, [pack, index](const ReadOptions&) {
             const SourcePtr& shard = pack->shards[index];
             for (const End end : {End::kFront, End::kBack}) {
-              if (ReadLabel(*shard, end) == LabelOf(*pack, index) && (index > 0 || ReadManifest(shard, end))) continue;
+              if (ReadHeader(*shard, end) == HeaderOf(*pack, index) && (index > 0 || ReadManifest(shard, end)))
+                continue;
               throw CheckError(shard->name(),
                                fmt::format("the {} copy of its {} is damaged", end == End::kFront ? "first" : "second",
-                                           index == 0 ? "manifest" : "label"),
-                               "no data is lost, so pack it again: `tensormount pack OLD NEW`");
+                                           index == 0 ? "manifest" : "header"),
+                               {"no data is lost, so pack it again: ", Term::kRepackCommand});
             }
           }};
 }
@@ -136,17 +141,28 @@ FolderPtr ListFiles(const std::shared_ptr<const Contents>& pack, Runtime& runtim
 
 }  // namespace
 
-bool IsPack(const Source& file) { return ReadLabel(file, End::kFront) || ReadLabel(file, End::kBack); }
+bool IsPack(const Source& file) { return ReadHeader(file, End::kFront) || ReadHeader(file, End::kBack); }
 
 std::string FirstShardOf(const Source& file, const std::string& name) {
   const size_t dot = name.rfind('.');
   const bool has_number = dot != std::string::npos && dot + 3 < name.size() &&
                           name.find_first_not_of("0123456789", dot + 1) == std::string::npos;
-  return has_number && ReadLabel(file, End::kFront).value_or(Label{.shard = 1}).shard != 0 ? name.substr(0, dot) : name;
+  return has_number && ReadHeader(file, End::kFront).value_or(Header{.shard = 1}).shard != 0 ? name.substr(0, dot)
+                                                                                             : name;
+}
+
+bool IsLaterShard(const Source& file) { return ReadHeader(file, End::kFront).value_or(Header()).shard != 0; }
+
+bool HasNameOfLaterShard(const std::string& name, const std::string& first, bool only_interim) {
+  if (!name.starts_with(first + ".")) return false;
+  const std::string suffix = name.substr(first.size() + 1);
+  const size_t digits = std::min(suffix.find_first_not_of("0123456789"), suffix.size());
+  const bool is_interim = suffix.size() == digits + InterimSuffix({}).size() && suffix[digits] == '.';
+  return digits >= 3 && (is_interim || (digits == suffix.size() && !only_interim));
 }
 
 Pack OpenPack(const SourcePtr& first, const std::string& name, const Folder& folder, bool salvage, Runtime& runtime) {
-  const auto contents = std::make_shared<Contents>(ReadEitherManifest(first));
+  const auto contents = std::make_shared<Contents>(ReadEitherManifest(first, runtime));
   const std::vector<uint64_t> ends = Validate(*contents);
   contents->shards.resize(ends.size());
   ParallelFor(ends.size(), runtime.threads, [&](size_t index) {
@@ -155,10 +171,11 @@ Pack OpenPack(const SourcePtr& first, const std::string& name, const Folder& fol
       const SourcePtr& shard = contents->shards[index] =
           index == 0 ? first : OpenShard(*contents, index, name + record.suffix()->str(), folder);
       if (shard->size() < ends[index]) {
-        throw Error(shard->name(), fmt::format("it is cut short: {} of {} bytes", shard->size(), record.size()),
-                    kRestore);
+        throw Error(kDamaged, shard->name(),
+                    fmt::format("it is cut short: {} of {} bytes", shard->size(), record.size()), RestoreOrSalvage());
       }
-    } catch (const Error&) {
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kAbsent, kDamaged});
       if (!salvage) throw;
     }
   });

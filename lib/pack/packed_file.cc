@@ -14,7 +14,7 @@ class PackedFile final : public BlockSource {
  public:
   PackedFile(std::shared_ptr<const Contents> pack, const fb::pack::File& file, std::vector<uint64_t> ends,
              Runtime& runtime)
-      : BlockSource(ends.empty() ? 0 : ends.back(), Keeping::kIfRoom, runtime),
+      : BlockSource(ends.empty() ? 0 : ends.back(), CachePolicy::kIfReadAtRandom, runtime),
         pack_(std::move(pack)),
         file_(file),
         ends_(std::move(ends)) {}
@@ -23,7 +23,7 @@ class PackedFile final : public BlockSource {
   Integrity integrity() const override { return runtime().verify ? Integrity::kSha256 : Integrity::kNone; }
   Key identity() const override {
     KeyBuilder key;
-    key.Add("packed file").Add(pack_->label.sha256).Add(file_.path()->str());
+    key.Add("packed file").Add(pack_->header.sha256).Add(file_.path()->str());
     for (const SourcePtr& shard : pack_->shards) {
       if (!runtime().verify && shard) key.Add(shard->identity());
     }
@@ -33,7 +33,7 @@ class PackedFile final : public BlockSource {
   Key KeyOf(const Block& block, const ReadOptions&) const override {
     const Chunk& chunk = ChunkOf(block);
     if (!runtime().verify) {
-      return MakeKey("unchecked chunk", ShardOf(block).identity(), pack_->label.sha256, chunk.offset(),
+      return MakeKey("unchecked chunk", ShardOf(block).identity(), pack_->header.sha256, chunk.offset(),
                      NumberOf(block));
     }
     return MakeKey("pack chunk", DigestOf(chunk.sha256()), static_cast<int>(chunk.codec()), chunk.planes(),
@@ -65,7 +65,7 @@ class PackedFile final : public BlockSource {
       throw CheckError(shard.name(),
                        fmt::format("chunk {} (bytes {} to {}) {}", NumberOf(block), chunk.offset(),
                                    chunk.offset() + chunk.stored_size() - 1, cause),
-                       kRestore);
+                       RestoreOrSalvage());
     };
     const Bytes stored = shard.Read({chunk.offset(), chunk.stored_size()}, options);
     if (runtime().verify && Sha256::Of(stored.span()) != DigestOf(chunk.sha256())) fail("fails its SHA-256 check");

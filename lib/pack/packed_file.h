@@ -1,17 +1,18 @@
 #pragma once
 
 #include "pack/codec.h"
-#include "pack/label.h"
+#include "pack/header.h"
 #include "source/runtime.h"
 
 namespace tensormount::pack {
 
-inline constexpr std::string_view kRestore =
-    "restore it from another copy; `tensormount extract PACK files DEST --keep-going` saves the rest";
+inline Remedy RestoreOrSalvage() {
+  return {"restore it from another copy; ", Term::kSalvageCommand, " saves the rest"};
+}
 
 // What the files of one pack share.
 struct Contents {
-  Label label;
+  Header header;
   Bytes manifest_bytes;
   std::string name;
   std::vector<SourcePtr> shards;  // Null for one that could not be salvaged.

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "pack/codec.h"
-#include "pack/label.h"
+#include "pack/header.h"
 
 namespace tensormount::pack {
 namespace {
@@ -46,6 +46,7 @@ std::vector<Region> Tile(const FileToPack& file) {
 std::vector<Piece> CutIntoChunks(const std::vector<FileToPack>& files) {
   std::vector<Piece> pieces;
   for (size_t index = 0; index < files.size(); ++index) {
+    if (files[index].same_as) continue;
     bool last_is_open = false;
     for (const Region& tile : Tile(files[index])) {
       const bool is_small = tile.extent.size < kSmallRegion;
@@ -77,7 +78,7 @@ class Assembler {
         lists_(files.size()),
         first_(output.Create(output.name())) {
     ReserveManifest(pieces);
-    shards_.push_back({.size = sizeof(Label) + manifest_size_});
+    shards_.push_back({.size = sizeof(Header) + manifest_size_});
   }
 
   // Returns how many bytes that added: none if the pack has the chunk already.
@@ -87,7 +88,7 @@ class Assembler {
     const auto [known, is_new] = numbers_.try_emplace(key, chunks_.size());
     lists_[file].push_back(known->second);
     if (!is_new) return 0;
-    if (shards_.back().size + stored.size() + sizeof(Label) + (shards_.size() == 1 ? manifest_size_ : 0) > limit_) {
+    if (shards_.back().size + stored.size() + sizeof(Header) + (shards_.size() == 1 ? manifest_size_ : 0) > limit_) {
       StartShard();
     }
     Shard& shard = shards_.back();
@@ -102,16 +103,20 @@ class Assembler {
     return stored.size();
   }
 
-  // The labels come last, so until now nothing looks like a pack.
-  void Finish() {
+  // The headers come last, so until now nothing looks like a pack.
+  std::map<std::string, std::string> Finish() {
     EndShard();
-    const uint64_t end = std::exchange(shards_.front().size, shards_.front().size + manifest_size_ + sizeof(Label));
+    const uint64_t end = std::exchange(shards_.front().size, shards_.front().size + manifest_size_ + sizeof(Header));
     std::string manifest = Manifest();
     if (manifest.size() > manifest_size_) throw std::logic_error("the pack's manifest outgrew its place");
     manifest.resize(manifest_size_);
-    for (const uint64_t offset : {end, uint64_t{sizeof(Label)}}) first_.WriteAt(offset, AsBytes(manifest));
-    WriteLabels(first_, {.manifest_size = manifest_size_, .sha256 = Sha256::Of(AsBytes(manifest))},
-                end + manifest_size_);
+    for (const uint64_t offset : {end, uint64_t{sizeof(Header)}}) first_.WriteAt(offset, AsBytes(manifest));
+    WriteHeaders(first_, {.manifest_size = manifest_size_, .sha256 = Sha256::Of(AsBytes(manifest))},
+                 end + manifest_size_);
+    std::map<std::string, std::string> interim_suffixes;
+    for (const Shard& shard : std::span(shards_).subspan(1))
+      interim_suffixes[shard.suffix] = shard.suffix + InterimSuffix(shard.sha256);
+    return interim_suffixes;
   }
 
  private:
@@ -124,28 +129,34 @@ class Assembler {
   // Its first copy comes before the chunks, so it gets the room it would need if none were equal or shrank.
   void ReserveManifest(const std::vector<Piece>& pieces) {
     uint64_t total = 0;
-    for (const FileToPack& file : files_) total += file.content->size();
+    std::vector<uint64_t> counts(files_.size());
+    for (const Piece& piece : pieces) {
+      total += piece.region.extent.size;
+      ++counts[piece.file];
+    }
+    uint64_t references = 0;
+    for (size_t index = 0; index < files_.size(); ++index) references += counts[files_[index].same_as.value_or(index)];
     const uint64_t most_shards =
         1 + (limit_ == kMaxSize ? 0 : std::min<uint64_t>(pieces.size(), 2 * total / limit_ + 2));
-    manifest_size_ =
-        RoundUp(Manifest().size() + pieces.size() * (sizeof(Chunk) + sizeof(uint32_t)) + most_shards * 96 + 64, 8);
-    uint64_t least = 2 * (sizeof(Label) + manifest_size_);
-    for (const Piece& piece : pieces) least = std::max(least, 2 * sizeof(Label) + piece.region.extent.size);
+    manifest_size_ = RoundUp(
+        Manifest().size() + pieces.size() * sizeof(Chunk) + references * sizeof(uint32_t) + most_shards * 96 + 64, 8);
+    uint64_t least = 2 * (sizeof(Header) + manifest_size_);
+    for (const Piece& piece : pieces) least = std::max(least, 2 * sizeof(Header) + piece.region.extent.size);
     if (limit_ < least) {
-      throw UsageError("--shard-size", "a shard must hold a whole chunk, and the first both manifests",
-                       fmt::format("give at least {}K", DivideUp(least, kKiB)));
+      throw UsageError(output_.name(), "a shard must hold a whole chunk, and the first both manifests",
+                       {"give ", Term::kShardSizeOption, fmt::format(" at least {}K", DivideUp(least, kKiB))});
     }
   }
 
-  static void WriteLabels(const File& file, const Label& label, uint64_t end) {
+  static void WriteHeaders(const File& file, const Header& header, uint64_t end) {
     for (const uint64_t offset : {end, uint64_t{0}}) {
-      file.WriteAt(offset, std::bit_cast<std::array<uint8_t, sizeof label>>(label));
+      file.WriteAt(offset, std::bit_cast<std::array<uint8_t, sizeof header>>(header));
     }
   }
 
   void StartShard() {
     EndShard();
-    shards_.push_back({fmt::format(".{:03}", shards_.size()), sizeof(Label)});
+    shards_.push_back({fmt::format(".{:03}", shards_.size()), sizeof(Header)});
     later_.emplace(output_.Create(output_.name() + shards_.back().suffix));
   }
 
@@ -153,8 +164,8 @@ class Assembler {
     Shard& shard = shards_.back();
     shard.sha256 = std::exchange(hashes_, {}).Finish();
     if (!later_) return;
-    WriteLabels(*later_, {.shard = static_cast<uint32_t>(shards_.size() - 1), .sha256 = shard.sha256}, shard.size);
-    shard.size += sizeof(Label);
+    WriteHeaders(*later_, {.shard = static_cast<uint32_t>(shards_.size() - 1), .sha256 = shard.sha256}, shard.size);
+    shard.size += sizeof(Header);
   }
 
   std::string Manifest() const {
@@ -162,7 +173,8 @@ class Assembler {
     std::vector<flatbuffers::Offset<fb::pack::File>> files;
     for (size_t index = 0; index < files_.size(); ++index) {
       const auto path = builder.CreateString(files_[index].path);
-      files.push_back(fb::pack::CreateFile(builder, path, builder.CreateVector(lists_[index])));
+      files.push_back(
+          fb::pack::CreateFile(builder, path, builder.CreateVector(lists_[files_[index].same_as.value_or(index)])));
     }
     std::vector<flatbuffers::Offset<flatbuffers::String>> folders;
     for (const std::string& folder : folders_) folders.push_back(builder.CreateString(folder));
@@ -184,14 +196,14 @@ class Assembler {
   std::vector<Chunk> chunks_;
   std::unordered_map<Key, uint32_t, KeyHash> numbers_;
   std::vector<Shard> shards_;
-  File first_;
-  std::optional<File> later_;
+  StagedOutput::NewFile first_;
+  std::optional<StagedOutput::NewFile> later_;
   Sha256 hashes_;  // Of the current shard's chunks.
 };
 
 }  // namespace
 
-Savings WritePack(const std::vector<FileToPack>& files, const std::vector<std::string>& folders,
+Written WritePack(const std::vector<FileToPack>& files, const std::vector<std::string>& folders,
                   std::optional<uint64_t> shard_size, const StagedOutput& output, Job& job) {
   const std::vector<Piece> pieces = CutIntoChunks(files);
   Assembler assembler(files, folders, pieces, shard_size, output);
@@ -209,8 +221,7 @@ Savings WritePack(const std::vector<FileToPack>& files, const std::vector<std::s
       job.done_bytes += chunk.size();
     };
   });
-  assembler.Finish();
-  return savings;
+  return {savings, assembler.Finish()};
 }
 
 }  // namespace tensormount::pack

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "base/staged_output.h"
 #include "model/dtype.h"
+#include "output/staged_output.h"
 #include "source/stream.h"
 
 namespace tensormount::pack {
@@ -20,7 +20,8 @@ struct Region {
 struct FileToPack {
   std::string path;
   SourcePtr content;
-  std::vector<Region> tensors;  // In any order. They may overlap, and need not cover the file.
+  std::vector<Region> tensors;    // In any order. They may overlap, and need not cover the file.
+  std::optional<size_t> same_as;  // The position of an earlier file that this is another name for.
 };
 
 struct Saving {
@@ -30,8 +31,13 @@ struct Saving {
 // By the name of the element type, or "other".
 using Savings = std::map<std::string_view, Saving>;
 
+struct Written {
+  Savings savings;
+  std::map<std::string, std::string> interim_suffixes;  // For StagedOutput::Commit.
+};
+
 // Writes the pack's shards into `output`. The bytes depend on nothing but the arguments' content.
-Savings WritePack(const std::vector<FileToPack>& files, const std::vector<std::string>& folders,
+Written WritePack(const std::vector<FileToPack>& files, const std::vector<std::string>& folders,
                   std::optional<uint64_t> shard_size, const StagedOutput& output, Job& job);
 
 }  // namespace tensormount::pack

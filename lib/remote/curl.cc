@@ -20,7 +20,8 @@ CurlLibrary Load() {
   void* library = dlopen("libcurl.so.4", RTLD_NOW);
   const auto find = [&](const char* name) {
     void* address = library != nullptr ? dlsym(library, name) : nullptr;
-    if (address == nullptr) throw Error("libcurl.so.4", "URLs need libcurl 7.85 or later", "install libcurl4");
+    if (address == nullptr)
+      throw Error(kUnsupported, "libcurl.so.4", "URLs need libcurl 7.85 or later", "install libcurl4");
     return Symbol{address};
   };
   const CurlLibrary curl = {find("curl_global_init"),   find("curl_free"),           find("curl_easy_init"),

@@ -81,13 +81,17 @@ struct HttpClient::Attempt {
   milliseconds retry_after;
 };
 
-HttpClient::HttpClient(const std::string& base_url, Credentials credentials)
-    : origin_(OriginOf(base_url)), credentials_(std::move(credentials)) {
+HttpClient::HttpClient(const std::string& base_url, Credentials credentials, std::stop_token stop)
+    : origin_(OriginOf(base_url)), credentials_(std::move(credentials)), stop_(std::move(stop)) {
   const std::string certificates = FromEnvironment({"CURL_CA_BUNDLE", "SSL_CERT_FILE"});
   if (!certificates.empty()) certificates_ = std::filesystem::absolute(certificates);
 }
 
-Response HttpClient::Get(const Request& request) const {
+Response HttpClient::Get(Request request) const {
+  std::stop_source either;
+  const auto relay = [&] { either.request_stop(); };
+  const std::stop_callback on_all_stopped(stop_, relay);
+  const std::stop_callback on_this_stopped(std::exchange(request.stop, either.get_token()), relay);
   for (int number = 1;; ++number) {
     if (request.stop.stop_requested()) throw Cancelled();
     Attempt attempt = Follow(request);
@@ -98,12 +102,13 @@ Response HttpClient::Get(const Request& request) const {
     const std::string cause =
         attempt.code != CURLE_OK ? Curl().easy_strerror(attempt.code) : fmt::format("the server answered {}", status);
     if (attempt.code != CURLE_OK && !IsWorthRetrying(attempt.code)) {
-      throw Error(request.name, cause,
-                  attempt.code == CURLE_PEER_FAILED_VERIFICATION ? "name its authority's certificate in SSL_CERT_FILE"
-                                                                 : "check the URL");
+      const bool is_untrusted = attempt.code == CURLE_PEER_FAILED_VERIFICATION;
+      throw Error(is_untrusted ? kRefused : kTemporary, request.name, cause,
+                  is_untrusted ? "name its authority's certificate in SSL_CERT_FILE" : "check the URL");
     }
     if (number == kMostAttempts) {
-      throw Error(request.name, fmt::format("{}, {} times", cause, number), "try again when the server is back");
+      throw Error(kTemporary, request.name, fmt::format("{}, {} times", cause, number),
+                  "try again when the server is back");
     }
     Sleep(std::clamp(attempt.retry_after, kFirstBackOff * (1 << (number - 1)), kLongestBackOff), request.stop);
   }
@@ -111,8 +116,9 @@ Response HttpClient::Get(const Request& request) const {
 
 void HttpClient::RequireSuccess(const Request& request, const Response& response) const {
   if (response.status / 100 == 2) return;
-  throw Error(request.name, fmt::format("the server answered {}", response.status),
-              response.status == 404 ? "check the URL" : credentials_.advice);
+  const bool is_absent = response.status == 404 || response.status == 410;
+  throw Error(is_absent ? kAbsent : kRefused, request.name, fmt::format("the server answered {}", response.status),
+              is_absent ? "check the URL" : credentials_.advice);
 }
 
 // By hand, so that it is our rule which hosts get the credentials.
@@ -123,11 +129,11 @@ HttpClient::Attempt HttpClient::Follow(const Request& request) const {
     if (attempt.redirect.empty()) return attempt;
     if (!attempt.redirect.starts_with("https://") &&
         !(url.starts_with("http://") && attempt.redirect.starts_with("http://"))) {
-      throw Error(request.name, "the server redirects to something other than HTTPS", "check the server");
+      throw Error(kRefused, request.name, "the server redirects to something other than HTTPS", "check the server");
     }
     url = attempt.redirect;
   }
-  throw Error(request.name, "the server redirects in a loop", "check the server");
+  throw Error(kTemporary, request.name, "the server redirects in a loop", "check the server");
 }
 
 HttpClient::Attempt HttpClient::Send(const Request& request, const std::string& url) const {
@@ -170,22 +176,23 @@ HttpClient::Attempt HttpClient::Send(const Request& request, const std::string& 
 
   const CURLcode code = Curl().easy_perform(easy);
   const std::string etag = HeaderOf(easy, "ETag");
+  const std::string modified = HeaderOf(easy, "Last-Modified");
+  const bool is_strong = !etag.empty() && !etag.starts_with("W/");
   const char* redirect = InfoOf<char*>(easy, CURLINFO_REDIRECT_URL);
   const long status = InfoOf<long>(easy, CURLINFO_RESPONSE_CODE);
-  Attempt attempt{
-      receiver.overflowed ? CURLE_OK : code,
-      {status, url, std::move(receiver.buffer).ShareFirst(receiver.size), receiver.overflowed,
-       HeaderOf(easy, "Content-Range"), etag.empty() || etag.starts_with("W/") ? HeaderOf(easy, "Last-Modified") : etag,
-       std::max(InfoOf<long>(easy, CURLINFO_FILETIME), 0L)},
-      redirect != nullptr && status / 100 == 3 ? redirect : "",
-      std::chrono::seconds(std::min<curl_off_t>(InfoOf<curl_off_t>(easy, CURLINFO_RETRY_AFTER), 3600))};
-  const std::lock_guard lock(mutex_);
+  Attempt attempt{receiver.overflowed ? CURLE_OK : code,
+                  {status, url, std::move(receiver.buffer).ShareFirst(receiver.size), receiver.overflowed,
+                   HeaderOf(easy, "Content-Range"), is_strong ? etag : etag + modified, is_strong || !modified.empty(),
+                   std::max(InfoOf<long>(easy, CURLINFO_FILETIME), 0L)},
+                  redirect != nullptr && status / 100 == 3 ? redirect : "",
+                  std::chrono::seconds(std::min<curl_off_t>(InfoOf<curl_off_t>(easy, CURLINFO_RETRY_AFTER), 3600))};
+  const Lock lock(mutex_);
   idle_.push_back(std::move(connection));
   return attempt;
 }
 
 HttpClient::Connection HttpClient::Borrow() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (idle_.empty()) return Connection(Allocated(Curl().easy_init()));
   Connection connection = std::move(idle_.back());
   idle_.pop_back();

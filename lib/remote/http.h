@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ctime>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -9,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/handle.h"
+#include "base/mutex.h"
 
 namespace tensormount::remote {
 
@@ -33,17 +33,19 @@ struct Response {
   Bytes body;
   bool is_too_long = false;  // The body was abandoned.
   std::string content_range;
-  std::string validator;  // A strong ETag, or else Last-Modified; empty if there is neither.
+  std::string validator;              // A strong ETag, or else any weak one with any Last-Modified.
+  bool is_validator_lasting = false;  // A weak ETag alone does not promise the same bytes next time.
   time_t modified = 0;
 };
 
 // GET requests over reused connections, with TLS verified. Thread-safe.
 class HttpClient {
  public:
-  HttpClient(const std::string& base_url, Credentials credentials);
+  // `stop` cancels every request.
+  HttpClient(const std::string& base_url, Credentials credentials, std::stop_token stop);
 
   // Follows redirects. Retries 408, 429, 5xx and broken connections for a while, and then throws.
-  Response Get(const Request& request) const;
+  Response Get(Request request) const;
   // Throws unless the status is 2xx.
   void RequireSuccess(const Request& request, const Response& response) const;
 
@@ -59,8 +61,9 @@ class HttpClient {
   std::string origin_;
   Credentials credentials_;
   std::string certificates_;
-  mutable std::mutex mutex_;
-  mutable std::vector<Connection> idle_;
+  std::stop_token stop_;
+  mutable Mutex mutex_;
+  mutable std::vector<Connection> idle_ GUARDED_BY(mutex_);
 };
 
 }  // namespace tensormount::remote

@@ -48,7 +48,7 @@ Location OpenHub(const std::string& address, Runtime& runtime) {
   if (const std::string token = FromEnvironment({"HF_TOKEN"}); !token.empty()) {
     credentials.headers.push_back("Authorization: Bearer " + token);
   }
-  const auto client = std::make_shared<HttpClient>(endpoint, credentials);
+  const auto client = std::make_shared<HttpClient>(endpoint, credentials, runtime.options.stop);
 
   const std::string revision = parts[2].matched ? Encoded(Decoded(parts[2])) : "main";
   const Request request{JoinPath(endpoint, fmt::format("api/models/{}/revision/{}?blobs=true", repository, revision)),
@@ -60,7 +60,7 @@ Location OpenHub(const std::string& address, Runtime& runtime) {
   std::string_view commit;
   simdjson::dom::array files;
   if (description["sha"].get(commit) != simdjson::SUCCESS || description["siblings"].get(files) != simdjson::SUCCESS) {
-    throw Error(display, "the server's answer does not describe a repository", "check HF_ENDPOINT");
+    throw Error(kUnsupported, display, "the server's answer does not describe a repository", "check HF_ENDPOINT");
   }
   const std::string base = JoinPath(endpoint, fmt::format("{}/resolve/{}/", repository, Encoded(commit)));
   return LocateIn(std::make_shared<Repository>(ServerFolder::Address{display, base}, client, files, runtime), parts[3]);

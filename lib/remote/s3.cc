@@ -35,7 +35,8 @@ class Bucket final : public ServerFolder {
       pugi::xml_document document;
       document.load_buffer(xml.data(), xml.size());
       const pugi::xml_node page = document.child("ListBucketResult");
-      if (!page) throw Error(Describe(name), "the server's answer is not an S3 listing", "check AWS_ENDPOINT_URL");
+      if (!page)
+        throw Error(kTemporary, Describe(name), "the server's answer is not an S3 listing", "check AWS_ENDPOINT_URL");
       for (const pugi::xml_node file : page.children("Contents")) {
         add(file.child_value("Key"), false, file.child("Size").text().as_ullong());
       }
@@ -67,8 +68,9 @@ Location OpenS3(const std::string& address, Runtime& runtime) {
   if (endpoint.empty() && bucket.find('.') != std::string::npos) endpoint = "https://" + aws_host;
   const std::string base = endpoint.empty() ? fmt::format("https://{}.{}/", Encoded(bucket), aws_host)
                                             : JoinPath(endpoint, Encoded(bucket)) + "/";
-  const auto root = std::make_shared<Bucket>(ServerFolder::Address{"s3://" + bucket, base},
-                                             std::make_shared<HttpClient>(base, credentials), runtime);
+  const auto root =
+      std::make_shared<Bucket>(ServerFolder::Address{"s3://" + bucket, base},
+                               std::make_shared<HttpClient>(base, credentials, runtime.options.stop), runtime);
   return LocateIn(root, address.substr(std::min(address.size(), bucket.size() + 1)));
 }
 

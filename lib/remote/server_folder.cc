@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <random>
-
 #include "base/text.h"
 #include "remote/url.h"
 #include "source/block_source.h"
@@ -18,11 +16,11 @@ class ServerFile final : public BlockSource {
  public:
   ServerFile(Request request, const Response& first, uint64_t size, std::shared_ptr<const HttpClient> client,
              Runtime& runtime)
-      // Without a validator, nothing would tell the next mount that the file has changed.
-      : BlockSource(size, first.validator.empty() ? Keeping::kMemoryOnly : Keeping::kAlways, runtime),
+      // Without a lasting validator, nothing would tell the next mount that the file has changed.
+      : BlockSource(size, first.is_validator_lasting ? CachePolicy::kAlways : CachePolicy::kMemoryOnly, runtime),
         request_(std::move(request)),
         validator_(first.validator),
-        identity_(MakeKey("url", request_.url, validator_, size, validator_.empty() ? std::random_device()() : 0)),
+        identity_(first.is_validator_lasting ? MakeKey("url", request_.url, validator_, size) : UniqueKey()),
         client_(std::move(client)),
         target_(first.url) {}
 
@@ -47,36 +45,39 @@ class ServerFile final : public BlockSource {
     if (response.status != 416) client_->RequireSuccess(request_, response);
     if (response.validator != validator_ || response.body.size() != block.extent.size ||
         response.content_range != fmt::format("bytes {}-{}/{}", block.extent.offset, block.extent.end() - 1, size())) {
-      throw Error(name(), "the file changed on the server while it was in use", "open it again");
+      throw Error(kTemporary, name(), "the file changed on the server while it was in use", "open it again");
     }
     return response.body;
   }
 
   // Straight from where the last redirect led, until that address expires.
   Response Get(Extent range, const std::stop_token& stop) const {
-    std::unique_lock lock(mutex_);
-    Request request{target_, request_.name, range, stop};
-    lock.unlock();
+    Request request{target(), request_.name, range, stop};
     if (request.url != request_.url) {
       try {
         if (Response response = client_->Get(request); response.status == 206) return response;
-      } catch (const Error&) {
-        // The origin may know of another server.
+      } catch (const Error& failure) {
+        failure.RethrowUnless({kTemporary, kRefused});  // The first server may know of another.
       }
     }
     request.url = request_.url;
     Response response = client_->Get(request);
-    lock.lock();
+    const Lock lock(mutex_);
     target_ = response.url;
     return response;
+  }
+
+  std::string target() const {
+    const Lock lock(mutex_);
+    return target_;
   }
 
   Request request_;
   std::string validator_;
   Key identity_;
   std::shared_ptr<const HttpClient> client_;
-  mutable std::mutex mutex_;
-  mutable std::string target_;
+  mutable Mutex mutex_;
+  mutable std::string target_ GUARDED_BY(mutex_);
 };
 
 // From the answer to a request for the first byte.
@@ -85,7 +86,7 @@ uint64_t SizeOf(const Request& request, const Response& response) {
   const std::string_view total = std::string_view(response.content_range).substr(response.content_range.find('/') + 1);
   const std::optional<uint64_t> size = ParseWhole(total);
   if (response.status != 206 || !size || *size > kMaxSize) {
-    throw Error(request.name, "the server ignores range requests, or this is not a file",
+    throw Error(kUnsupported, request.name, "the server ignores range requests, or this is not a file",
                 "download it, or end a folder's URL with /");
   }
   return *size;
@@ -94,18 +95,18 @@ uint64_t SizeOf(const Request& request, const Response& response) {
 }  // namespace
 
 ServerFolder::ServerFolder(Address address, std::shared_ptr<const HttpClient> client, Runtime& runtime)
-    : address_(std::move(address)), client_(std::move(client)), runtime_(runtime) {}
+    : address_(std::move(address)), client_(std::move(client)), runtime_(runtime.shared_from_this()) {}
 
 std::vector<FolderEntry> ServerFolder::List(const std::string& name) const {
   throw Error(
-      Describe(name), "this needs a list of the folder's files, which plain HTTP cannot give",
+      kUnsupported, Describe(name), "this needs a list of the folder's files, which plain HTTP cannot give",
       "pass the URL of the model's file or index; for SBGLI1 and ModelContainer sets use s3://, hf:// or a pack");
 }
 
 std::optional<FolderEntry> ServerFolder::FindEntry(const std::string& name) const {
-  const Opened opened = OpenOnce(name, false);
-  if (!opened.file) return std::nullopt;
-  return FolderEntry{name, false, opened.file->size(), opened.attributes};
+  const Pinned pinned = OpenOnce(name, false);
+  if (!pinned.file) return std::nullopt;
+  return FolderEntry{name, false, pinned.file->size(), pinned.attributes};
 }
 
 SourcePtr ServerFolder::OpenFile(const std::string& name) const { return OpenOnce(name, true).file; }
@@ -114,24 +115,23 @@ Bytes ServerFolder::Fetch(const std::string& url) const {
   const Request request{url, address_.display};
   const Response response = client_->Get(request);
   client_->RequireSuccess(request, response);
-  if (response.is_too_long) throw Error(request.name, "its listing is longer than 64 MiB", "name one of its files");
+  if (response.is_too_long)
+    throw Error(kUnsupported, request.name, "its listing is longer than 64 MiB", "name one of its files");
   return response.body;
 }
 
 // A GET, because a signed URL is not valid for HEAD.
-ServerFolder::Opened ServerFolder::OpenOnce(const std::string& name, bool must_exist) const {
-  std::unique_lock lock(mutex_);
-  if (const auto known = opened_.find(name); known != opened_.end()) return known->second;
-  lock.unlock();
+ServerFolder::Pinned ServerFolder::OpenOnce(const std::string& name, bool must_exist) const {
+  if (const Lock lock(mutex_); pinned_.contains(name)) return pinned_.at(name);
   const Request request{address_.base + EncodedPath(name) + address_.query, Describe(name), Extent{0, 1}};
   const Response response = client_->Get(request);
   // Object stores answer 403 for a missing file, unless one may list them.
   if (!must_exist && (response.status == 404 || response.status == 403 || response.status == 410)) return {};
   if (response.status != 416) client_->RequireSuccess(request, response);
-  const Opened opened{std::make_shared<ServerFile>(request, response, SizeOf(request, response), client_, runtime_),
+  const Pinned pinned{std::make_shared<ServerFile>(request, response, SizeOf(request, response), client_, *runtime_),
                       {.modified = {response.modified}}};
-  lock.lock();
-  return opened_.try_emplace(name, opened).first->second;
+  const Lock lock(mutex_);
+  return pinned_.try_emplace(name, pinned).first->second;
 }
 
 }  // namespace tensormount::remote

@@ -32,18 +32,18 @@ class ServerFolder : public Folder {
   Bytes Fetch(const std::string& url) const;
 
  private:
-  struct Opened {
+  struct Pinned {
     SourcePtr file;
     Attributes attributes;
   };
   // Without `must_exist`, a file that the server lacks or withholds comes back null.
-  Opened OpenOnce(const std::string& name, bool must_exist) const;
+  Pinned OpenOnce(const std::string& name, bool must_exist) const;
 
   Address address_;
   std::shared_ptr<const HttpClient> client_;
-  Runtime& runtime_;
-  mutable std::mutex mutex_;
-  mutable std::map<std::string, Opened> opened_;
+  RuntimePtr runtime_;
+  mutable Mutex mutex_;
+  mutable std::map<std::string, Pinned> pinned_ GUARDED_BY(mutex_);
 };
 
 }  // namespace tensormount::remote

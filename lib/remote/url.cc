@@ -35,7 +35,8 @@ std::string OriginOf(const std::string& url) {
   for (const CURLUPart part : {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT}) {
     char* text = nullptr;
     if (!is_valid || Curl().url_get(parsed.get(), part, &text, CURLU_DEFAULT_PORT) != CURLUE_OK) {
-      throw Error(Redacted(url), "this is not a valid URL", "percent-encode its spaces and special characters");
+      throw Error(kUnsupported, Redacted(url), "this is not a valid URL",
+                  "percent-encode its spaces and special characters");
     }
     origin += std::string(Handle<char, Free>(text).get()) + " ";
   }

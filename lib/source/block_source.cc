@@ -11,11 +11,11 @@ void BlockSource::VisitBlocks(Extent extent, const BlockVisitor& visit) const {
 }
 
 void BlockSource::DecodeSoon(const Block& block) const {
-  runtime_.background.Offer([this, alive = shared_from_this(), block](const std::stop_token& stop) {
+  runtime_->background.Offer([this, alive = shared_from_this(), block](const std::stop_token& stop) {
     try {
       const ReadOptions options{.stop = stop};
-      runtime_.cache.Prefetch(KeyOf(block, options), keeping_, stop,
-                              [&] { return DecodeUnlessDamaged(block, options); });
+      runtime_->cache.Prefetch(KeyOf(block, options), PolicyFor(options), stop,
+                               [&] { return DecodeUnlessDamaged(block, options); });
     } catch (const std::exception&) {
       // Nobody has asked for this block yet.
     }
@@ -31,29 +31,32 @@ void BlockSource::ReadPieces(Extent extent, Pieces& out, const ReadOptions& opti
   const Block first = BlockAt(extent.offset);
   if (extent.end() <= first.extent.end()) {
     const ReadOptions strict = options.Strict();
-    out.push_back(runtime_.cache.Get(KeyOf(first, strict), {extent.offset - first.extent.offset, extent.size},
-                                     KeepingFor(options), options.stop,
-                                     [&] { return DecodeUnlessDamaged(first, strict); }));
+    out.push_back(runtime_->cache.Get(KeyOf(first, strict), {extent.offset - first.extent.offset, extent.size},
+                                      PolicyFor(options), options.stop,
+                                      [&] { return DecodeUnlessDamaged(first, strict); }));
     return;
   }
-  if (keeping_ == Keeping::kAlways && !options.bypass_cache) {
-    Prefetch(extent.Overlap({first.extent.end(), runtime_.lookahead()}));
+  if (policy_ == CachePolicy::kAlways && !options.bypass_cache) {
+    Prefetch(extent.Overlap({first.extent.end(), runtime_->lookahead()}));
   }
   // Block by block through Read, so that damage and cancellation are met at each.
   VisitBlocks(extent,
               [&](const BlockSource&, const Block& block) { Read(extent.Overlap(block.extent), out, options); });
 }
 
+CachePolicy BlockSource::PolicyFor(const ReadOptions& options) const {
+  if (options.bypass_cache) return CachePolicy::kMemoryOnly;
+  return policy_ == CachePolicy::kIfReadAtRandom && !options.is_random ? CachePolicy::kOnRequest : policy_;
+}
+
 Bytes BlockSource::DecodeUnlessDamaged(const Block& block, const ReadOptions& options) const {
-  std::unique_lock lock(damage_mutex_);
-  if (const auto known = damage_.find(block.number); known != damage_.end()) std::rethrow_exception(known->second);
-  lock.unlock();
+  if (const Lock lock(mutex_); damage_.contains(block.number)) std::rethrow_exception(damage_.at(block.number));
   try {
     Bytes bytes = Decode(block, options);
     if (bytes.size() != block.extent.size) throw CheckError(name(), "a block has the wrong size", kFetchAgain);
     return std::move(bytes).Compacted();
   } catch (const CheckError&) {
-    lock.lock();
+    const Lock lock(mutex_);
     damage_.emplace(block.number, std::current_exception());
     throw;
   }

@@ -2,7 +2,6 @@
 
 #include <exception>
 #include <map>
-#include <mutex>
 
 #include "source/runtime.h"
 #include "source/source.h"
@@ -20,7 +19,8 @@ class BlockSource : public Source {
   virtual Key KeyOf(const Block& block, const ReadOptions& options) const = 0;
 
  protected:
-  BlockSource(uint64_t size, Keeping keeping, Runtime& runtime) : Source(size), keeping_(keeping), runtime_(runtime) {}
+  BlockSource(uint64_t size, CachePolicy policy, Runtime& runtime)
+      : Source(size), policy_(policy), runtime_(runtime.shared_from_this()) {}
 
   // The block that holds byte `offset`. Must be quick.
   virtual Block BlockAt(uint64_t offset) const = 0;
@@ -28,19 +28,18 @@ class BlockSource : public Source {
   virtual Bytes Decode(const Block& block, const ReadOptions& options) const = 0;
 
   Block FixedBlockAt(uint64_t offset, uint64_t block_size) const;
-  Keeping KeepingFor(const ReadOptions& options) const {
-    return options.bypass_cache ? Keeping::kMemoryOnly : keeping_;
-  }
-  Runtime& runtime() const { return runtime_; }
+  Runtime& runtime() const { return *runtime_; }
 
  private:
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const final;
+  CachePolicy PolicyFor(const ReadOptions& options) const;
   Bytes DecodeUnlessDamaged(const Block& block, const ReadOptions& options) const;
 
-  const Keeping keeping_;
-  Runtime& runtime_;
-  mutable std::mutex damage_mutex_;
-  mutable std::map<uint64_t, std::exception_ptr> damage_;  // The kernel retries a failed read page by page.
+  const CachePolicy policy_;
+  const RuntimePtr runtime_;
+  mutable Mutex mutex_;
+  // By block. The kernel retries a failed read page by page.
+  mutable std::map<uint64_t, std::exception_ptr> damage_ GUARDED_BY(mutex_);
 };
 
 }  // namespace tensormount

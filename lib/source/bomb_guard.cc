@@ -36,7 +36,7 @@ class PaddedStart final : public Source {
 }  // namespace
 
 void RefuseBomb(const Source& file, std::string_view what) {
-  throw Error(file.name(), fmt::format("{} expands like a decompression bomb", what),
+  throw Error(kUnsupported, file.name(), fmt::format("{} expands like a decompression bomb", what),
               "if you trust it, unpack it first");
 }
 
@@ -52,7 +52,8 @@ void BombGuard::Check(const Decoder& decoder, uint64_t size) {
 uint64_t BombGuard::AskClaim() const {
   try {
     return claim_ ? claim_(std::make_shared<PaddedStart>(Peek(stream_, kStartSize))) : 0;
-  } catch (const Error&) {
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kDamaged, kUnsupported});
     return 0;
   } catch (const std::bad_alloc&) {
     return 0;

@@ -2,47 +2,129 @@
 
 #include <fmt/core.h>
 
-#include "base/once.h"
 #include "source/block_source.h"
 #include "source/compose.h"
+#include "source/passed_check.h"
 #include "source/stream.h"
 
 namespace tensormount {
 namespace {
 
-class Crc32Source final : public Filter<> {
+// Bytes that one checksum covers whole. The first read streams them all. Every read is then of whole cells, which must
+// match their fingerprints.
+class CheckedWhole : public Filter<> {
  public:
-  Crc32Source(const SourcePtr& input, uint32_t crc, std::string what, BlockCache& cache)
-      : Filter(input, input->size()), crc_(crc), what_(std::move(what)), cache_(cache) {}
+  void VisitBlocks(Extent extent, const BlockVisitor& visit) const final { input().VisitBlocks(extent, visit); }
 
-  Key identity() const override { return MakeKey("crc32", input().identity(), crc_); }
-  Integrity integrity() const override { return std::max(Integrity::kCrc32, input().integrity()); }
-  void VisitBlocks(Extent extent, const BlockVisitor& visit) const override { input().VisitBlocks(extent, visit); }
-  std::optional<Bytes> Map(Extent extent) const override {
-    RequirePassed({});
-    return input().Map(extent);
+  std::optional<Bytes> Map(Extent extent) const final {
+    std::optional<Bytes> mapped = input().Map(extent);
+    if (!mapped) return std::nullopt;
+    bool has_just_passed = false;
+    Fingerprints({}, has_just_passed);
+    if (!has_just_passed) Stream(*Slice(shared_from_this(), extent), {}, [](ByteSpan) {});
+    return mapped;
   }
+
+ protected:
+  using Scan = std::function<void(const Sink&)>;
+
+  CheckedWhole(const SourcePtr& input, Runtime& runtime)
+      : Filter(input, input->size()), runtime_(runtime.shared_from_this()) {}
+
+  // `scan` hands all of the bytes to its sink.
+  virtual bool Passes(const Scan& scan) const = 0;
+  [[noreturn]] virtual void Fail() const = 0;
 
  private:
-  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
-    RequirePassed(options.Strict());
-    input().Read(extent, out, options);
+  static constexpr uint64_t kCellSize = 64 * kKiB;
+
+  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const final {
+    bool has_just_passed = false;
+    const std::vector<Fingerprint>& fingerprints = Fingerprints(options.Strict(), has_just_passed);
+    if (input().integrity() != Integrity::kNone) return input().Read(extent, out, options);  // It cannot rot unseen.
+
+    const uint64_t start = extent.offset / kCellSize * kCellSize;
+    const Bytes cells =
+        input().Read({start, std::min(RoundUp(extent.end(), kCellSize), size()) - start}, options.Strict());
+    ForEachCell(cells.span(), [&, number = start / kCellSize](ByteSpan cell) mutable {
+      if (!fingerprints.at(number++).Matches(cell)) Fail();
+    });
+    out.push_back(cells.Part({extent.offset - start, extent.size}));
   }
 
-  void RequirePassed(const ReadOptions& options) const {
-    passed_.Get([&] {
-      const bool worth_a_note = size() > 64 * kKiB && !options.bypass_cache;
-      if (worth_a_note && cache_.Recall(identity())) return true;
-      if (Crc32Of(input(), options) != crc_) throw CheckError(name(), what_ + " fails its CRC-32 check", kFetchAgain);
-      if (worth_a_note) cache_.Remember(identity(), {});
-      return true;
+  const std::vector<Fingerprint>& Fingerprints(const ReadOptions& options, bool& has_just_passed) const {
+    const auto key = [&] { return size() > kCellSize ? std::optional(MakeKey("cells", identity())) : std::nullopt; };
+    return check_.Marks(runtime_->cache, options, key, [&] {
+      std::vector<Fingerprint> fingerprints;
+      has_just_passed = Passes([&](const Sink& sink) {
+        for (uint64_t offset = 0; offset < size(); offset += kMiB) {
+          const Bytes bytes = input().Read(Extent{offset, kMiB}.Overlap({0, size()}), options);
+          sink(bytes.span());
+          ForEachCell(bytes.span(), [&](ByteSpan cell) { fingerprints.push_back(Fingerprint::Of(cell)); });
+        }
+      });
+      if (!has_just_passed) Fail();
+      return fingerprints;
     });
   }
 
+  static void ForEachCell(ByteSpan bytes, auto visit) {
+    for (size_t at = 0; at < bytes.size(); at += kCellSize)
+      visit(bytes.subspan(at, std::min(kCellSize, bytes.size() - at)));
+  }
+
+  RuntimePtr runtime_;
+  PassedCheck<Fingerprint> check_;
+};
+
+class Crc32Source final : public CheckedWhole {
+ public:
+  Crc32Source(const SourcePtr& input, uint32_t crc, std::string what, Runtime& runtime)
+      : CheckedWhole(input, runtime), crc_(crc), what_(std::move(what)) {}
+
+  Key identity() const override { return MakeKey("crc32", input().identity(), crc_); }
+  Integrity integrity() const override { return std::max(Integrity::kCrc32, input().integrity()); }
+
+ private:
+  bool Passes(const Scan& scan) const override {
+    uint32_t crc = 0;
+    scan([&](ByteSpan bytes) { crc = Crc32(bytes, crc); });
+    return crc == crc_;
+  }
+
+  [[noreturn]] void Fail() const override { throw CheckError(name(), what_ + " fails its CRC-32 check", kFetchAgain); }
+
   uint32_t crc_;
   std::string what_;
-  BlockCache& cache_;
-  Once<bool> passed_;
+};
+
+[[noreturn]] void FailChunk(const HashedChunk& chunk, size_t index, const std::string& what) {
+  throw CheckError(chunk.file->name(),
+                   fmt::format("chunk {} of {} (bytes {} to {}) fails its SHA-256 check", index, what,
+                               chunk.extent.offset, chunk.extent.end() - 1),
+                   kFetchAgain);
+}
+
+// A chunk too large to hold.
+class LargeChunk final : public CheckedWhole {
+ public:
+  LargeChunk(const HashedChunk& chunk, size_t index, std::string what, Runtime& runtime)
+      : CheckedWhole(Slice(chunk.file, chunk.extent), runtime), chunk_(chunk), index_(index), what_(std::move(what)) {}
+
+  Key identity() const override { return MakeKey("sha256", input().identity(), chunk_.sha256); }
+
+ private:
+  bool Passes(const Scan& scan) const override {
+    Sha256 hash;
+    scan([&](ByteSpan bytes) { hash.Add(bytes); });
+    return hash.Finish() == chunk_.sha256;
+  }
+
+  [[noreturn]] void Fail() const override { FailChunk(chunk_, index_, what_); }
+
+  HashedChunk chunk_;
+  size_t index_;
+  std::string what_;
 };
 
 class Sha256Source final : public BlockSource {
@@ -55,12 +137,13 @@ class Sha256Source final : public BlockSource {
   static constexpr uint64_t kBlockSize = 4 * kMiB;
 
   Sha256Source(std::vector<HashedChunk> chunks, std::vector<Start> starts, std::string what, Runtime& runtime)
-      : BlockSource(starts.back().offset, Keeping::kIfRoom, runtime),
+      : BlockSource(starts.back().offset, CachePolicy::kIfRoom, runtime),
         chunks_(std::move(chunks)),
         starts_(std::move(starts)),
         what_(std::move(what)) {
     for (size_t index = 0; index < chunks_.size(); ++index) {
-      if (chunks_[index].extent.size > kBlockSize) block_hashes_.try_emplace(index);
+      if (chunks_[index].extent.size <= kBlockSize) continue;
+      large_chunks_[index] = std::make_shared<LargeChunk>(chunks_[index], index, what_, runtime);
     }
   }
 
@@ -97,49 +180,25 @@ class Sha256Source final : public BlockSource {
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
     const size_t index = ChunkAt(block.extent.offset);
     const HashedChunk& chunk = chunks_[index];
-    const uint64_t number = block.number - starts_[index].block;
-    Bytes bytes = chunk.file->Read(BlockWithin(chunk, number), options);
-    const auto large = block_hashes_.find(index);
-    const bool intact = large == block_hashes_.end()
-                            ? Sha256::Of(bytes.span()) == chunk.sha256
-                            : FastHash(bytes.span()) == large->second.Get([&] { return Scan(index, options); })[number];
-    if (!intact) Fail(index);
-    return bytes;
-  }
-
-  // Checks a chunk too large to hold, and notes a fast hash of each block so that reading it again is checked too.
-  std::vector<uint64_t> Scan(size_t index, const ReadOptions& options) const {
-    const HashedChunk& chunk = chunks_[index];
-    std::vector<uint64_t> hashes;
-    Sha256 whole;
-    while (hashes.size() * kBlockSize < chunk.extent.size) {
-      const Bytes bytes = chunk.file->Read(BlockWithin(chunk, hashes.size()), options);
-      whole.Add(bytes.span());
-      hashes.push_back(FastHash(bytes.span()));
+    if (const auto large = large_chunks_.find(index); large != large_chunks_.end()) {
+      return large->second->Read({block.extent.offset - starts_[index].offset, block.extent.size}, options);
     }
-    if (whole.Finish() != chunk.sha256) Fail(index);
-    return hashes;
-  }
-
-  [[noreturn]] void Fail(size_t index) const {
-    const HashedChunk& chunk = chunks_[index];
-    throw CheckError(chunk.file->name(),
-                     fmt::format("chunk {} of {} (bytes {} to {}) fails its SHA-256 check", index, what_,
-                                 chunk.extent.offset, chunk.extent.end() - 1),
-                     kFetchAgain);
+    Bytes bytes = chunk.file->Read(chunk.extent, options);
+    if (Sha256::Of(bytes.span()) != chunk.sha256) FailChunk(chunk, index, what_);
+    return bytes;
   }
 
   std::vector<HashedChunk> chunks_;
   std::vector<Start> starts_;
   std::string what_;
-  std::map<size_t, Once<std::vector<uint64_t>>> block_hashes_;  // Of the chunks that span several blocks.
+  std::map<size_t, SourcePtr> large_chunks_;  // Those that span several blocks.
 };
 
 }  // namespace
 
 SourcePtr CheckCrc32(SourcePtr input, uint32_t crc, std::string what, Runtime& runtime) {
   if (!runtime.verify) return input;
-  return std::make_shared<Crc32Source>(input, crc, std::move(what), runtime.cache);
+  return std::make_shared<Crc32Source>(input, crc, std::move(what), runtime);
 }
 
 SourcePtr CheckSha256(std::vector<HashedChunk> chunks, std::string what, Runtime& runtime) {

@@ -10,7 +10,7 @@
 // other sources as far as the cache is concerned.
 namespace tensormount {
 
-// The first read streams all of `input`, and the cache remembers that it passed. `what` names it in an error.
+// The first read streams all of `input`, and the result is a PassedCheck. `what` names it in an error.
 SourcePtr CheckCrc32(SourcePtr input, uint32_t crc, std::string what, Runtime& runtime);
 
 struct HashedChunk {

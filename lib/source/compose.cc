@@ -36,8 +36,8 @@ class SliceSource final : public Filter<> {
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
     input().VisitBlocks(Moved(extent), visit);
   }
-  void VisitOrigins(Extent extent, const OriginVisitor& visit) const override {
-    input().VisitOrigins(Moved(extent), visit);
+  void VisitBacking(Extent extent, const BackingVisitor& visit) const override {
+    input().VisitBacking(Moved(extent), visit);
   }
   std::optional<Bytes> Map(Extent extent) const override { return input().Map(Moved(extent)); }
 
@@ -66,8 +66,8 @@ class ConcatSource final : public Source {
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
     ForEachPart(extent, [&](const Source& part, Extent within) { part.VisitBlocks(within, visit); });
   }
-  void VisitOrigins(Extent extent, const OriginVisitor& visit) const override {
-    ForEachPart(extent, [&](const Source& part, Extent within) { part.VisitOrigins(within, visit); });
+  void VisitBacking(Extent extent, const BackingVisitor& visit) const override {
+    ForEachPart(extent, [&](const Source& part, Extent within) { part.VisitBacking(within, visit); });
   }
 
  private:
@@ -95,8 +95,8 @@ class ConvertedSource final : public Filter<> {
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
     input().VisitBlocks(InputOf(extent), visit);
   }
-  void VisitOrigins(Extent extent, const OriginVisitor& visit) const override {
-    input().VisitOrigins(InputOf(extent), visit);
+  void VisitBacking(Extent extent, const BackingVisitor& visit) const override {
+    input().VisitBacking(InputOf(extent), visit);
   }
 
  private:
@@ -117,7 +117,7 @@ class ConvertedSource final : public Filter<> {
 };
 
 uint64_t RequireSize(CheckedSize size, const Source& source) {
-  if (!size) throw Error(source.name(), "it describes more bytes than a file can hold", kExportAgain);
+  if (!size) throw Error(kDamaged, source.name(), "it describes more bytes than a file can hold", kExportAgain);
   return *size;
 }
 

@@ -14,7 +14,7 @@ Bytes ZstdFrame(ByteSpan bytes) {
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
   Buffer frame(ZSTD_compressBound(bytes.size()));
   const size_t size = ZSTD_compress2(context.get(), frame.data(), frame.size(), bytes.data(), bytes.size());
-  if (ZSTD_isError(size) != 0) throw Error("zstd", ZSTD_getErrorName(size), "free some memory");
+  if (ZSTD_isError(size) != 0) throw Error(kTemporary, "zstd", ZSTD_getErrorName(size), "free some memory");
   return std::move(frame).Share().Part({0, size});
 }
 
@@ -33,7 +33,7 @@ void Deflate(const Source& source, Codec codec, Job& job, const Sink& sink) {
     while (stream->avail_in > 0 || (stream->end_of_stream != 0 && stream->internal_state.state != ZSTATE_END)) {
       stream->next_out = out.data();
       stream->avail_out = out.size();
-      if (isal_deflate(stream.get()) != COMP_OK) throw Error("ISA-L", "cannot compress", "use --compression zstd");
+      if (isal_deflate(stream.get()) != COMP_OK) throw Error(kUnsupported, "ISA-L", "cannot compress", "use zstd");
       sink(out.span().first(out.size() - stream->avail_out));
     }
   };

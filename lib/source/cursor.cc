@@ -33,8 +33,8 @@ void Cursor::RequireRoom(uint64_t count, uint64_t least_size, std::string_view w
   if (count > remaining() / least_size) Fail("the file ends inside " + std::string(what), kFetchAgain);
 }
 
-void Cursor::FailAt(uint64_t offset, std::string_view cause, std::string_view remedy) const {
-  throw FormatError(source_->name(), offset, cause, remedy);
+void Cursor::FailAt(uint64_t offset, std::string_view cause, std::string_view remedy, ErrorKind kind) const {
+  throw FormatError(source_->name(), offset, cause, remedy, kind);
 }
 
 }  // namespace tensormount

@@ -35,7 +35,8 @@ class Cursor {
   [[noreturn]] void Fail(std::string_view cause, std::string_view remedy = kExportAgain) const {
     FailAt(offset_, cause, remedy);
   }
-  [[noreturn]] void FailAt(uint64_t offset, std::string_view cause, std::string_view remedy = kExportAgain) const;
+  [[noreturn]] void FailAt(uint64_t offset, std::string_view cause, std::string_view remedy = kExportAgain,
+                           ErrorKind kind = kDamaged) const;
 
  private:
   SourcePtr source_;

@@ -109,7 +109,8 @@ class ZstdDecoder final : public Decoder {
  private:
   size_t Require(size_t result) const {
     if (ZSTD_getErrorCode(result) == ZSTD_error_frameParameter_windowTooLarge) {
-      Fail("needs a window of more than 128 MiB", "compress it without --long, or unpack it with `zstd -d --long=31`");
+      Fail(kUnsupported, "needs a window of more than 128 MiB",
+           "compress it without --long, or unpack it with `zstd -d --long=31`");
     }
     if (ZSTD_isError(result) != 0) FailDamaged(ZSTD_getErrorName(result));
     return result;
@@ -153,14 +154,14 @@ void Decoder::Consume(size_t size) {
   offset_ += size;
 }
 
-void Decoder::Fail(std::string_view cause, std::string_view remedy) const {
-  throw Error(stream_.input->name(), fmt::format("{} {}", stream_.what, cause), remedy);
+void Decoder::Fail(ErrorKind kind, std::string_view cause, std::string_view remedy) const {
+  throw Error(kind, stream_.input->name(), fmt::format("{} {}", stream_.what, cause), remedy);
 }
 
 void Decoder::FailDamaged(std::string_view cause) const {
   throw CheckError(stream_.input->name(), fmt::format("{} is damaged: {}", stream_.what, cause), kFetchAgain);
 }
 
-void Decoder::FailTruncated() const { Fail("ends too early", kFetchAgain); }
+void Decoder::FailTruncated() const { Fail(kDamaged, "ends too early", kFetchAgain); }
 
 }  // namespace tensormount

@@ -46,7 +46,7 @@ class Decoder {
   ByteSpan Input(size_t at_least = 1);
   void Consume(size_t size);
   Codec codec() const { return stream_.codec; }
-  [[noreturn]] void Fail(std::string_view cause, std::string_view remedy) const;
+  [[noreturn]] void Fail(ErrorKind kind, std::string_view cause, std::string_view remedy) const;
   [[noreturn]] void FailDamaged(std::string_view cause) const;
   [[noreturn]] void FailTruncated() const;
 

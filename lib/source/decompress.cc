@@ -2,20 +2,20 @@
 
 #include "base/once.h"
 #include "source/block_source.h"
+#include "source/passed_check.h"
 #include "source/scratch.h"
 
 namespace tensormount {
 namespace {
 
-constexpr uint64_t kBlockSize = 4 * kMiB;
+constexpr uint64_t kDecodedBlockSize = 4 * kMiB;
 using Resumption = Decoder::Resumption;
 
-// What the first pass learned of one block. An array of these is the note in the cache.
-struct Mark {
+// What the first pass learned of one block.
+struct Mark : Fingerprint {
   Extent extent;
   uint64_t input_offset;
   Resumption resumption;
-  uint64_t hash;  // Ties every later decoding to the bytes that were checked.
 };
 using Index = std::vector<Mark>;
 
@@ -28,25 +28,20 @@ struct Expectation {
 class Seeker {
  public:
   Seeker(Compressed stream, std::optional<Expectation> expected, Runtime& runtime)
-      : stream_(std::move(stream)), expected_(expected), runtime_(runtime) {}
+      : stream_(std::move(stream)), expected_(expected), runtime_(runtime.shared_from_this()) {}
 
   const Key& identity() const {
     return identity_.Get([&] {
       const Expectation expected = expected_.value_or(Expectation{});
-      return MakeKey("decompress", stream_.input->identity(), static_cast<int>(stream_.codec), runtime_.verify,
+      return MakeKey("decompressed", stream_.input->identity(), static_cast<int>(stream_.codec), runtime_->verify,
                      expected.size, expected.crc.has_value(), expected.crc.value_or(0), Decoder::StateVersion());
     });
   }
 
   // `claim` is for a stream whose size is not expected.
   const Index& index(const ReadOptions& options, const Claim& claim = nullptr) const {
-    return index_.Get([&] {
-      const std::optional<Bytes> note = Recall(identity(), options);
-      if (!note) return FirstPass(options, claim);
-      Index index(note->size() / sizeof(Mark));
-      for (size_t i = 0; i < index.size(); ++i) index[i] = Load<Mark>(note->data() + i * sizeof(Mark));
-      return index;
-    });
+    return first_pass_.Marks(
+        runtime_->cache, options, [&] { return identity(); }, [&] { return FirstPass(options, claim); });
   }
 
   // Holds the hash, so blocks that a failed pass left in the cache can never be asked for.
@@ -63,22 +58,21 @@ class Seeker {
   Key StateKey(uint64_t number) const { return MakeKey("seek point", identity(), number); }
 
   std::optional<Bytes> Recall(const Key& key, const ReadOptions& options) const {
-    return options.bypass_cache ? std::nullopt : runtime_.cache.Recall(key);
+    return options.bypass_cache ? std::nullopt : runtime_->cache.Recall(key);
   }
 
   Index FirstPass(const ReadOptions& options, const Claim& claim) const {
     BombGuard guard(stream_, claim);
-    const auto decoder = Decoder::Open(stream_, 0, {}, runtime_.verify, options);
+    const auto decoder = Decoder::Open(stream_, 0, {}, runtime_->verify, options);
     Index index;
     uint64_t size = 0;
     uint32_t crc = 0;
     for (;;) {
       const uint64_t number = index.size();
-      Mark mark{.input_offset = decoder->input_offset(),
-                .resumption = number == 0 ? Resumption::kNothing : decoder->resumption()};
+      Mark mark{{}, {}, decoder->input_offset(), number == 0 ? Resumption::kNothing : decoder->resumption()};
       const Bytes state = mark.resumption == Resumption::kState ? decoder->State() : Bytes();
       // One byte more than expected is enough to catch a stream that is too long.
-      Buffer buffer(expected_ ? std::min(kBlockSize, expected_->size - size + 1) : kBlockSize);
+      Buffer buffer(expected_ ? std::min(kDecodedBlockSize, expected_->size - size + 1) : kDecodedBlockSize);
       const size_t count = decoder->Decode(buffer.span());
       if (count == 0) break;
       const Bytes block = std::move(buffer).ShareFirst(count);
@@ -86,28 +80,25 @@ class Seeker {
       if (expected_ && size > expected_->size) Fail("is longer than its recorded size");
       if (!expected_) guard.Check(*decoder, size);
       if (expected_) crc = Crc32(block.span(), crc);
-      mark.hash = FastHash(block.span());
+      mark.hash = Fingerprint::Of(block.span()).hash;
       index.push_back(mark);
       Keep(number, mark, state, block, options);
-      runtime_.cache.Put(BlockKey(number, mark), options.bypass_cache ? Keeping::kMemoryOnly : Keeping::kAlways, block);
+      runtime_->cache.Put(BlockKey(number, mark),
+                          options.bypass_cache ? CachePolicy::kMemoryOnly : CachePolicy::kAlways, block);
     }
     if (expected_ && size != expected_->size) Fail("is shorter than its recorded size");
-    if (expected_ && runtime_.verify && expected_->crc.value_or(crc) != crc) Fail("fails its CRC-32 check");
-    if (!options.bypass_cache) {
-      runtime_.cache.Remember(identity(),
-                              CopyOf({reinterpret_cast<const uint8_t*>(index.data()), index.size() * sizeof(Mark)}));
-    }
+    if (expected_ && runtime_->verify && expected_->crc.value_or(crc) != crc) Fail("fails its CRC-32 check");
     return index;
   }
 
   // Keeps what reaching this block again takes: its seek point, or the block itself if it can have none.
   void Keep(uint64_t number, const Mark& mark, const Bytes& state, const Bytes& block,
             const ReadOptions& options) const {
-    if (mark.resumption == Resumption::kImpossible) runtime_.scratch.Put(StateKey(number), block.span());
+    if (mark.resumption == Resumption::kImpossible) runtime_->scratch.Put(StateKey(number), block.span());
     if (mark.resumption != Resumption::kState) return;
-    if (!options.bypass_cache) runtime_.cache.Remember(StateKey(number), state);
+    if (!options.bypass_cache) runtime_->cache.Remember(StateKey(number), state);
     try {
-      runtime_.scratch.Put(StateKey(number), state.span());
+      runtime_->scratch.Put(StateKey(number), state.span());
     } catch (const SystemError&) {
       // With nowhere to keep seek points, seeking is slower but still right.
     }
@@ -115,7 +106,7 @@ class Seeker {
 
   std::optional<Bytes> Kept(const Index& marks, uint64_t number) const {
     if (marks[number].resumption != Resumption::kImpossible) return std::nullopt;
-    return runtime_.scratch.Get(StateKey(number));
+    return runtime_->scratch.Get(StateKey(number));
   }
 
   // Null if the seek point has been evicted, or never existed.
@@ -123,11 +114,11 @@ class Seeker {
     std::optional<Bytes> state;
     if (marks[number].resumption == Resumption::kNothing) state.emplace();
     if (marks[number].resumption == Resumption::kState) {
-      state = runtime_.scratch.Get(StateKey(number));
+      state = runtime_->scratch.Get(StateKey(number));
       if (!state) state = Recall(StateKey(number), options);
     }
     if (!state) return nullptr;
-    return Decoder::Open(stream_, marks[number].input_offset, state->span(), runtime_.verify, options);
+    return Decoder::Open(stream_, marks[number].input_offset, state->span(), runtime_->verify, options);
   }
 
   // Decodes from the last place that allows it, through `wanted`, and on to the end of its zstd frame. It keeps what
@@ -151,7 +142,7 @@ class Seeker {
 
   Bytes Next(Decoder& decoder, const Mark& mark) const {
     Buffer block(mark.extent.size);
-    if (decoder.Decode(block.span()) != block.size() || FastHash(block.span()) != mark.hash) {
+    if (decoder.Decode(block.span()) != block.size() || !mark.Matches(block.span())) {
       Fail("no longer decodes to the bytes that were checked");
     }
     return std::move(block).Share();
@@ -163,9 +154,9 @@ class Seeker {
 
   Compressed stream_;
   std::optional<Expectation> expected_;
-  Runtime& runtime_;
+  RuntimePtr runtime_;
   Once<Key> identity_;
-  Once<Index> index_;
+  PassedCheck<Mark> first_pass_;
   mutable std::mutex catching_up_;
 };
 
@@ -173,7 +164,7 @@ class DecompressedSource final : public Filter<BlockSource> {
  public:
   DecompressedSource(const Compressed& stream, std::unique_ptr<Seeker> seeker, uint64_t size, bool has_crc,
                      Runtime& runtime)
-      : Filter(stream.input, size, Keeping::kAlways, runtime),
+      : Filter(stream.input, size, CachePolicy::kAlways, runtime),
         seeker_(std::move(seeker)),
         has_even_blocks_(stream.codec != Codec::kZstd),
         own_integrity_(has_crc && runtime.verify ? Integrity::kCrc32 : Integrity::kNone) {}
@@ -186,7 +177,7 @@ class DecompressedSource final : public Filter<BlockSource> {
 
  private:
   Block BlockAt(uint64_t offset) const override {
-    if (has_even_blocks_) return FixedBlockAt(offset, kBlockSize);
+    if (has_even_blocks_) return FixedBlockAt(offset, kDecodedBlockSize);
     const Index& marks = seeker_->index({});
     const auto mark = std::ranges::upper_bound(marks, offset, {}, [](const Mark& one) { return one.extent.end(); });
     return {static_cast<uint64_t>(mark - marks.begin()), mark->extent};

@@ -44,9 +44,17 @@ FolderPtr Folder::Subfolder(const std::string& name) const {
   return std::make_shared<NestedFolder>(shared_from_this(), name);
 }
 
+bool Folder::CanList() const try {
+  List("");
+  return true;
+} catch (const Error& failure) {
+  failure.RethrowUnless({kRefused, kUnsupported});
+  return false;
+}
+
 std::vector<FolderEntry> Folder::Files() const {
   std::vector<FolderEntry> files = List("");
-  std::erase_if(files, [](const FolderEntry& entry) { return entry.is_folder; });
+  std::erase_if(files, [](const FolderEntry& entry) { return entry.is_folder || entry.is_special; });
   std::ranges::sort(files, NaturalLess, &FolderEntry::name);
   return files;
 }
@@ -68,7 +76,7 @@ std::vector<FolderEntry> Folder::Walk(const std::function<bool(const FolderEntry
 
 void Folder::RequireContained(const std::string& name) const {
   if (IsContainedPath(name)) return;
-  throw Error(Describe(""), "the name " + Quoted(name) + " leads outside the model's folder",
+  throw Error(kRefused, Describe(""), "the name " + Quoted(name) + " leads outside the model's folder",
               "keep a model's files together, and refer to them by relative names");
 }
 

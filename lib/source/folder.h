@@ -14,6 +14,8 @@ struct FolderEntry {
   bool is_folder = false;
   uint64_t size = 0;
   Attributes attributes;
+  std::optional<FileId> id;  // On this machine only.
+  bool is_special = false;   // A pipe, socket or device.
 };
 
 // Where a model's files are found. Names are relative and may lead into subfolders, never out. Thread-safe.
@@ -35,7 +37,9 @@ class Folder : public std::enable_shared_from_this<Folder> {
   SourcePtr Open(const std::string& name) const;
   std::shared_ptr<const Folder> Subfolder(const std::string& name) const;
 
-  // The files directly inside, in natural order.
+  // Plain HTTP cannot, and a folder may let its files be read but not listed.
+  bool CanList() const;
+  // The regular files directly inside, in natural order.
   std::vector<FolderEntry> Files() const;
   // Everything at any depth, named by its path, in byte order. It leaves out, unvisited, what `wanted` turns down.
   std::vector<FolderEntry> Walk(const std::function<bool(const FolderEntry&)>& wanted = nullptr) const;

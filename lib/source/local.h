@@ -6,10 +6,7 @@
 namespace tensormount {
 
 // A folder on this machine; empty means the current one. Symlinks are followed but never resolved, so a file's
-// siblings are those beside the link. An open file survives deletion and renaming, and fails once it is rewritten.
+// siblings are those beside the link. Its files are read through the runtime's OpenFiles.
 FolderPtr LocalFolder(const Path& path, Runtime& runtime);
-
-// A mount holds every shard open.
-void RaiseOpenFileLimit();
 
 }  // namespace tensormount

@@ -1,32 +1,60 @@
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <stop_token>
+
+#include "base/error.h"
 #include "base/threads.h"
 #include "cache/block_cache.h"
 #include "cache/counters.h"
+#include "source/open_files.h"
 #include "source/scratch.h"
 
 namespace tensormount {
 
+enum class Severity { kNote, kWarning };
+
+// All that the library takes from the application. It keeps nothing global, and leaves the process's signals alone.
 struct RuntimeOptions {
   CacheOptions cache;
-  unsigned threads = std::min(CoreCount(), 16U);  // Each holds a block or two outside `memory=`.
+  OpenFileOptions files;
+  unsigned threads = std::min(CoreCount(), 16U);  // Each holds a block or two outside the cache's memory.
   bool verify = true;
+  std::stop_token stop;  // Ends every read and request with Cancelled.
+  // Gets one printable line at a time, from any thread.
+  std::function<void(Severity, std::string_view)> log = [](Severity, std::string_view) {};
+  Wording wording = PlainWording;
 };
 
-// What the sources of one command share. It must outlive every read of them.
-struct Runtime {
-  explicit Runtime(const RuntimeOptions& options = {})
-      : verify(options.verify), threads(options.threads), cache(options.cache, counters), background(threads) {}
+class Runtime;
+using RuntimePtr = std::shared_ptr<Runtime>;
+
+// What the sources of one piece of work share. Whatever keeps it beyond a call holds shared_from_this().
+class Runtime : public std::enable_shared_from_this<Runtime> {
+ public:
+  // Dropping the result ends the background threads. Sources that are still about go on working without them.
+  static RuntimePtr Start(const RuntimeOptions& options = {});
+  // One like this that shares no block with it or with the disk cache, so that it really reads what it is given.
+  RuntimePtr StartIsolated(bool verify) const;
 
   // How far ahead of a sequential reader to decode: work for every thread, but only a part of the memory tier.
   uint64_t lookahead() const { return std::min<uint64_t>(4 * kMiB * threads, cache.memory_bytes() / 4); }
+  void Note(std::string_view message) const;
+  void Warn(std::string_view message) const;
+  std::string Explain(const std::exception& failure) const { return tensormount::Explain(failure, options.wording); }
 
-  const bool verify;
-  const unsigned threads;
+  const RuntimeOptions options;
+  const bool verify = options.verify;
+  const unsigned threads = options.threads;
   Counters counters;
-  BlockCache cache;
+  BlockCache cache{options.cache, counters};
+  OpenFiles files{options.files};
   Scratch scratch;
-  BackgroundPool background;  // Last, so that it stops before what its tasks use.
+  BackgroundPool background{threads};
+
+ private:
+  explicit Runtime(RuntimeOptions given) : options(std::move(given)) {}
 };
 
 }  // namespace tensormount

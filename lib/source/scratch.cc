@@ -3,12 +3,14 @@
 namespace tensormount {
 
 void Scratch::Put(const Key& key, ByteSpan value) {
-  std::unique_lock lock(mutex_);
-  if (places_.contains(key)) return;
-  const Extent place{std::exchange(end_, end_ + value.size()), value.size()};
-  lock.unlock();
+  Extent place;
+  {
+    const Lock lock(mutex_);
+    if (places_.contains(key)) return;
+    place = {std::exchange(end_, end_ + value.size()), value.size()};
+  }
   file().WriteAt(place.offset, value);
-  lock.lock();
+  const Lock lock(mutex_);
   places_.emplace(key, place);
 }
 
@@ -22,7 +24,7 @@ std::optional<Bytes> Scratch::Get(const Key& key, Extent part) const {
 }
 
 std::optional<Extent> Scratch::Find(const Key& key) const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   const auto place = places_.find(key);
   if (place == places_.end()) return std::nullopt;
   return place->second;

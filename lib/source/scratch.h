@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 
@@ -25,9 +24,9 @@ class Scratch {
   const File& file() const { return file_.Get(File::Temporary); }
 
   Once<File> file_;
-  mutable std::mutex mutex_;
-  std::unordered_map<Key, Extent, KeyHash> places_;
-  uint64_t end_ = 0;
+  mutable Mutex mutex_;
+  std::unordered_map<Key, Extent, KeyHash> places_ GUARDED_BY(mutex_);
+  uint64_t end_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tensormount

@@ -26,7 +26,8 @@ void Source::Read(Extent extent, Pieces& out, const ReadOptions& options) const 
   const size_t before = out.size();
   try {
     ReadPieces(extent, out, options);
-  } catch (const CheckError& damage) {
+  } catch (const Error& damage) {
+    damage.RethrowUnless({kDamaged});
     if (!options.on_damage) throw;
     options.on_damage(damage, extent.size);
     out.resize(before);

@@ -8,11 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "base/attributes.h"
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "cache/key.h"
-#include "source/attributes.h"
 
 namespace tensormount {
 
@@ -22,12 +22,16 @@ std::string_view NameOf(Integrity integrity);
 
 struct ReadOptions {
   std::stop_token stop;       // Ends the read with Cancelled.
-  bool bypass_cache = false;  // Blocks neither come from LMDB nor go there.
-  // If set, a failed check is reported here with the number of bytes lost, and those read as zeros.
-  std::function<void(const CheckError&, uint64_t)> on_damage;
+  bool bypass_cache = false;  // Blocks neither come from the disk cache nor go there.
+  bool is_random = false;     // The reader is jumping about, and may not want the rest of a block.
+  bool is_salvage = false;    // A bad sector need not be tried again.
+  // If set, damage is reported here with the number of bytes lost, and those read as zeros.
+  std::function<void(const Error&, uint64_t)> on_damage;
 
   // For the reads behind something that will be kept, which must never be made from zeros.
-  ReadOptions Strict() const { return {.stop = stop, .bypass_cache = bypass_cache}; }
+  ReadOptions Strict() const {
+    return {.stop = stop, .bypass_cache = bypass_cache, .is_salvage = is_salvage || on_damage != nullptr};
+  }
 };
 
 using Pieces = std::vector<Bytes>;
@@ -35,7 +39,7 @@ using Pieces = std::vector<Bytes>;
 Bytes Join(const Pieces& pieces);
 
 class Source;
-using OriginVisitor = std::function<void(const Source&, Extent)>;
+using BackingVisitor = std::function<void(const Source&, Extent)>;
 
 class BlockSource;
 struct Block {
@@ -45,7 +49,7 @@ struct Block {
 using BlockVisitor = std::function<void(const BlockSource&, const Block&)>;
 
 // An immutable run of bytes that any thread may read anywhere. Sources compose: a tensor in a gzipped file is
-// Slice(Decompress(file)).
+// Slice(Decompress(file)). tests/source/conformance_test.cc holds every kind to what is promised here.
 class Source : public std::enable_shared_from_this<Source> {
  public:
   virtual ~Source() = default;
@@ -71,8 +75,8 @@ class Source : public std::enable_shared_from_this<Source> {
   void Prefetch(Extent extent) const;
   // Visits the cached blocks that a read of `extent`, which must lie within the source, would use.
   virtual void VisitBlocks(Extent /*extent*/, const BlockVisitor& /*visit*/) const {}
-  // Visits the ranges of other sources that `extent` is a rearrangement of. Any other source is its own origin.
-  virtual void VisitOrigins(Extent extent, const OriginVisitor& visit) const { visit(*this, extent); }
+  // Visits the ranges of other sources that `extent` is a rearrangement of. Any other source backs itself.
+  virtual void VisitBacking(Extent extent, const BackingVisitor& visit) const { visit(*this, extent); }
   // Maps `extent` if it is a plain range of a local file. Hold the mapping briefly: see File::Map.
   virtual std::optional<Bytes> Map(Extent /*extent*/) const { return std::nullopt; }
 

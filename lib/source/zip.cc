@@ -41,7 +41,7 @@ uint64_t FindEnd(const Source& archive) {
       }
     }
   }
-  throw Error(archive.name(), "the zip has no directory, so it is cut short", kFetchAgain);
+  throw Error(kDamaged, archive.name(), "the zip has no directory, so it is cut short", kFetchAgain);
 }
 
 Extent FindDirectory(const SourcePtr& archive) {

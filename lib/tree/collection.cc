@@ -2,36 +2,35 @@
 
 #include "base/text.h"
 #include "open/candidates.h"
+#include "open/open.h"
 #include "tree/tree.h"
 
 namespace tensormount {
 namespace {
 
-class LazyDirectory final : public Directory {
- public:
-  explicit LazyDirectory(std::function<DirectoryPtr()> make) : make_(std::move(make)) {}
+// What `make` returns at first use, or else an ERROR.txt. After a failure that may pass, the next use tries again.
+DirectoryPtr OrExplanation(const std::string& name, std::function<DirectoryPtr()> make, const RuntimePtr& runtime) {
+  return Lazily([name, make = std::move(make), runtime] {
+    try {
+      return make();
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported, kUsage});
+      const Skipped whole{name, runtime->Explain(failure),
+                          failure.kind() == kDamaged ? Skipped::Kind::kLost : Skipped::Kind::kWeight};
+      const auto directory = std::make_shared<FixedDirectory>();
+      directory->AddText("ERROR.txt", [whole] { return whole.reason + "\n"; });
+      return WithOmissions(directory, [whole] { return std::vector{whole}; });
+    }
+  });
+}
 
-  size_t size() const override { return made().size(); }
-  std::string NameAt(size_t index) const override { return made().NameAt(index); }
-  Node At(size_t index) const override { return made().At(index); }
-  std::optional<size_t> Find(std::string_view name) const override { return made().Find(name); }
-
- private:
-  const Directory& made() const {
-    return *made_.Get([&]() -> DirectoryPtr {
-      try {
-        return make_();
-      } catch (const std::exception& failure) {
-        const auto explanation = std::make_shared<FixedDirectory>();
-        explanation->AddText("ERROR.txt", [text = Printable(failure.what())] { return text + "\n"; });
-        return explanation;
-      }
-    });
+std::vector<Skipped> OmissionsOfAll(const Directory& directory) {
+  std::vector<Skipped> omissions;
+  for (size_t index = 0; index < directory.size(); ++index) {
+    std::ranges::move(directory.At(index).directory->Omissions(), std::back_inserter(omissions));
   }
-
-  std::function<DirectoryPtr()> make_;
-  Once<DirectoryPtr> made_;
-};
+  return omissions;
+}
 
 // A set's shards may be more private than the file that it is listed under, which is known only once it is open.
 DirectoryPtr LimitedTo(const Attributes& attributes, const DirectoryPtr& tree) {
@@ -39,32 +38,36 @@ DirectoryPtr LimitedTo(const Attributes& attributes, const DirectoryPtr& tree) {
   for (size_t index = 0; index < tree->size(); ++index) {
     limited->Add(tree->NameAt(index), [=] {
       Node node = tree->At(index);
-      node.origin.LimitTo(attributes);
+      node.attributes.LimitTo(attributes);
       return node;
     });
   }
-  return limited;
+  return WithOmissions(limited, [tree] { return tree->Omissions(); });
 }
 
 struct Collector {
   OpenOptions options;
   std::vector<const View*> views;
-  Runtime& runtime;
+  RuntimePtr runtime;
 
-  DirectoryPtr Folder(FolderPtr folder) const {
-    return std::make_shared<LazyDirectory>([*this, folder = std::move(folder)] { return List(EnterSnapshot(folder)); });
+  DirectoryPtr Folder(const FolderPtr& folder) const {
+    return OrExplanation(
+        folder->Describe(""), [*this, folder] { return List(EnterSnapshot(folder)); }, runtime);
   }
 
-  DirectoryPtr ModelAt(Place place) const {
-    return std::make_shared<LazyDirectory>([*this, place = std::move(place)] {
-      const auto model = std::make_shared<const Model>(OpenModel(place, options, runtime));
-      return LimitedTo(model->attributes, MakeTree(model, views, runtime));
-    });
+  DirectoryPtr ModelAt(const Place& place) const {
+    const auto open = [*this, place] {
+      const OpenedPtr opened = OpenModel(place, options, *runtime);
+      return LimitedTo(opened->provenance().attributes, MakeTree(opened, views, *runtime));
+    };
+    return OrExplanation(place.folder->Describe(place.file), open, runtime);
   }
 
   DirectoryPtr List(const FolderPtr& folder) const {
     std::vector<std::string> models;
-    for (const Candidate& candidate : FindCandidates(folder, runtime, true)) models.push_back(candidate.name);
+    for (const Candidate& candidate : FindCandidates(folder, *runtime, Candidates::kAndUnsupported)) {
+      models.push_back(candidate.name);
+    }
     std::ranges::sort(models);
     std::vector<FolderEntry> entries = folder->List("");
     std::ranges::sort(entries, NaturalLess, &FolderEntry::name);
@@ -75,10 +78,10 @@ struct Collector {
       directory->Add(entry.name, [*this, folder, entry] {
         return Node{
             .directory = entry.is_folder ? Folder(folder->Subfolder(entry.name)) : ModelAt({folder, entry.name}),
-            .origin = entry.attributes};
+            .attributes = entry.attributes};
       });
     }
-    return directory;
+    return WithOmissions(directory, [directory] { return OmissionsOfAll(*directory); });
   }
 };
 
@@ -87,9 +90,10 @@ struct Collector {
 DirectoryPtr MakeCollection(const Place& place, const OpenOptions& options, const std::vector<const View*>& views,
                             Runtime& runtime) {
   if (!place.file.empty()) {
-    throw UsageError(place.folder->Describe(place.file), "-o collection takes a folder or a pack", "name its folder");
+    throw UsageError(place.folder->Describe(place.file), "this is a file",
+                     {"give ", Term::kCollectionOption, " a folder or a pack"});
   }
-  return Collector{options, views, runtime}.Folder(place.folder);
+  return Collector{options, views, runtime.shared_from_this()}.Folder(place.folder);
 }
 
 }  // namespace tensormount

@@ -4,6 +4,37 @@
 
 namespace tensormount {
 
+namespace {
+
+class LazyDirectory final : public Directory {
+ public:
+  LazyDirectory(std::function<DirectoryPtr()> make, std::function<std::vector<Skipped>()> omissions)
+      : make_(std::move(make)), omissions_(std::move(omissions)) {}
+
+  size_t size() const override { return made().size(); }
+  std::string NameAt(size_t index) const override { return made().NameAt(index); }
+  Node At(size_t index) const override { return made().At(index); }
+  std::optional<size_t> Find(std::string_view name) const override { return made().Find(name); }
+  std::vector<Skipped> Omissions() const override { return omissions_ ? omissions_() : made().Omissions(); }
+
+ private:
+  const Directory& made() const { return *made_.Get(make_); }
+
+  std::function<DirectoryPtr()> make_;
+  std::function<std::vector<Skipped>()> omissions_;
+  Once<DirectoryPtr> made_;
+};
+
+}  // namespace
+
+DirectoryPtr Lazily(std::function<DirectoryPtr()> make) {
+  return std::make_shared<LazyDirectory>(std::move(make), nullptr);
+}
+
+DirectoryPtr WithOmissions(const DirectoryPtr& directory, std::function<std::vector<Skipped>()> omissions) {
+  return std::make_shared<LazyDirectory>([directory] { return directory; }, std::move(omissions));
+}
+
 void FixedDirectory::Add(std::string name, std::function<Node()> make) {
   Entry& entry = *entries_.emplace_back(std::make_unique<Entry>());
   entry.name = std::move(name);
@@ -30,9 +61,12 @@ std::optional<Node> Resolve(const DirectoryPtr& root, const Path& path) {
   Node node{.directory = root};
   for (const Path& step : path.relative_path()) {
     if (step.empty() || step == ".") continue;
+    if (node.failure) return node;
     const std::optional<size_t> index = node.directory ? node.directory->Find(step.native()) : std::nullopt;
     if (!index) return std::nullopt;
+    const Attributes above = node.attributes;
     node = node.directory->At(*index);
+    node.attributes.LimitTo(above);
   }
   return node;
 }

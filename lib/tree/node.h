@@ -21,7 +21,8 @@ struct Node {
   DirectoryPtr directory;
   const Tensor* tensor = nullptr;  // What a file's extended attributes describe. It lasts as long as the tree.
   bool repeats_data = false;       // Its bytes are counted elsewhere in the tree, so `du` should pass over it.
-  Attributes origin;               // It has no readers that this lacks, whatever the mount allows.
+  Attributes attributes;           // Of its own source, where that may be more private than the rest of the tree.
+  std::exception_ptr failure;      // It is empty only because its model did not open.
 };
 
 // An immutable list of named nodes. Any method may throw, and any thread may call it.
@@ -33,7 +34,14 @@ class Directory {
   virtual std::string NameAt(size_t index) const = 0;
   virtual Node At(size_t index) const = 0;
   virtual std::optional<size_t> Find(std::string_view name) const = 0;
+  // What of the model a copy of this directory would lack.
+  virtual std::vector<Skipped> Omissions() const { return {}; }
 };
+
+// Made when it is first looked into, so that listing its parent costs nothing.
+DirectoryPtr Lazily(std::function<DirectoryPtr()> make);
+// `directory`, with other omissions than its own.
+DirectoryPtr WithOmissions(const DirectoryPtr& directory, std::function<std::vector<Skipped>()> omissions);
 
 // Entries that are each made when first needed and then kept.
 class FixedDirectory final : public Directory {
@@ -56,7 +64,8 @@ class FixedDirectory final : public Directory {
   std::map<std::string_view, size_t> places_;
 };
 
-// The node at `path` below `root`, if there is one.
+// The node at `path` below `root`, if there is one, or else a failed one on the way. It has the attributes of those
+// above it too.
 std::optional<Node> Resolve(const DirectoryPtr& root, const Path& path);
 
 }  // namespace tensormount

@@ -24,37 +24,61 @@ class FlatDirectory final : public Directory {
   std::function<Node(size_t)> make_;
 };
 
+DirectoryPtr TensorsDirectory(const ViewInput& input) {
+  return std::make_shared<FlatDirectory>(input.names, [model = input.model](size_t index) {
+    return Node{.data = model->tensors[index].data, .tensor = &model->tensors[index]};
+  });
+}
+
+DirectoryPtr MetadataDirectory(const std::shared_ptr<const Model>& model) {
+  const auto keys = std::make_shared<const NameTable>(NameTable::Of(model->metadata, &MetadataEntry::key));
+  return std::make_shared<FlatDirectory>(keys, [model](size_t index) {
+    const ByteSpan value = AsBytes(model->metadata[index].value);
+    return Node{Literal(Bytes({model, value.data()}, value.size()))};
+  });
+}
+
+DirectoryPtr Lacking(const DirectoryPtr& directory, const std::shared_ptr<const Model>& model, Need need) {
+  return WithOmissions(directory, [model, need] {
+    std::vector<Skipped> omissions = model->skipped;
+    std::erase_if(omissions, [&](const Skipped& skipped) { return !Breaks(skipped, need); });
+    return omissions;
+  });
+}
+
 }  // namespace
 
-DirectoryPtr MakeTree(const std::shared_ptr<const Model>& model, const std::vector<const View*>& views,
-                      Runtime& runtime) {
+DirectoryPtr MakeTree(const OpenedPtr& opened, const std::vector<const View*>& views, Runtime& runtime) {
+  const Opened::Outcome outcome = opened->Inspect();
+  const std::shared_ptr<const Model> model(opened, &outcome.model);
   const auto names = std::make_shared<const NameTable>(NameTable::Of(model->tensors, &Tensor::name));
+  const ViewInput input{opened, model, names, runtime.shared_from_this()};
+  const std::exception_ptr failure = outcome.exception;
+  const Provenance& provenance = opened->provenance();
+  const bool is_archive = provenance.storage == Provenance::Storage::kPlainFiles;
+
   const auto root = std::make_shared<FixedDirectory>();
-  root->AddText("index.json", [=] { return IndexJson(*model, *names); });
-  root->AddText("index.tsv", [=] { return IndexTsv(*model, *names); });
+  root->Add("index.json", [=] { return Node{.data = Literal(IndexJson(*model, *names)), .failure = failure}; });
+  root->Add("index.tsv", [=] { return Node{.data = Literal(IndexTsv(*model, *names)), .failure = failure}; });
   root->Add("tensors", [=] {
-    return Node{.directory = std::make_shared<FlatDirectory>(names, [model](size_t index) {
-                  return Node{.data = model->tensors[index].data, .tensor = &model->tensors[index]};
-                })};
+    return Node{.directory = Lacking(TensorsDirectory(input), model, Need::kAllData), .failure = failure};
   });
   root->Add("metadata", [=] {
-    const auto keys = std::make_shared<const NameTable>(NameTable::Of(model->metadata, &MetadataEntry::key));
-    return Node{.directory = std::make_shared<FlatDirectory>(keys, [model](size_t index) {
-                  const ByteSpan value = AsBytes(model->metadata[index].value);
-                  return Node{Literal(Bytes({model, value.data()}, value.size()))};
-                })};
+    return Node{.directory = Lacking(MetadataDirectory(model), model, Need::kNothingLost), .failure = failure};
   });
-  if (model->originals) {
-    root->Add("files", [=] {
-      return Node{.directory =
-                      FilesDirectory(model->originals, model->origin != Model::Origin::kArchive && !model->failure)};
+  if (provenance.originals) {
+    root->Add("files", [=, originals = provenance.originals] {
+      const DirectoryPtr files = FilesDirectory(originals, !is_archive && !failure);
+      return Node{.directory = Lacking(files, model, is_archive ? Need::kNothingLost : Need::kWhateverIsThere)};
     });
   }
-  if (!views.empty() && !model->failure) {
-    root->Add("views", [=, &runtime] { return Node{.directory = ViewsDirectory({model, names, runtime}, views)}; });
+  if (failure) {
+    root->AddText("ERROR.txt", [text = outcome.failure] { return text + "\n"; });
+  } else if (!views.empty()) {
+    root->Add("views", [=] { return Node{.directory = Lacking(ViewsDirectory(input, views), model, Need::kAllData)}; });
   }
-  if (model->failure) root->AddText("ERROR.txt", [=] { return model->FailureText() + "\n"; });
-  return root;
+  // What is sound but not served as a tensor is still under files/.
+  return Lacking(root, model, provenance.originals ? Need::kNothingLost : Need::kAllData);
 }
 
 }  // namespace tensormount

@@ -2,14 +2,13 @@
 
 #include <memory>
 
-#include "model/model.h"
+#include "open/opened.h"
 #include "tree/node.h"
 #include "tree/views/view.h"
 
 namespace tensormount {
 
-// The directory that a mount of `model` shows. It keeps the model alive.
-DirectoryPtr MakeTree(const std::shared_ptr<const Model>& model, const std::vector<const View*>& views,
-                      Runtime& runtime);
+// The directory that a mount shows. It keeps the model alive.
+DirectoryPtr MakeTree(const OpenedPtr& opened, const std::vector<const View*>& views, Runtime& runtime);
 
 }  // namespace tensormount

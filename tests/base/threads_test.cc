@@ -18,7 +18,7 @@ TEST(Threads, OrderedStepsRunInOrder) {
 TEST(Threads, NoStepRunsPastTheFirstFailure) {
   size_t steps = 0;
   const auto work = [&](size_t index) -> OrderedStep {
-    if (index >= 20) throw Error("file", "step " + std::to_string(index), "remedy");
+    if (index >= 20) throw Error(kTemporary, "file", "step " + std::to_string(index), "remedy");
     return [&] { ++steps; };
   };
   EXPECT_THAT([&] { ParallelInOrder(500, 8, work); }, test::Fails("step 20;"));

@@ -23,17 +23,17 @@ class Cache : public test::WithFolder {
       const std::string content = Content(number);
       const Extent within = part.Overlap({0, content.size()});
       const Bytes bytes =
-          runtime.cache.Get(MakeKey("test", number), within, Keeping::kIfRoom, {}, [&] { return Bytes(content); });
+          runtime.cache.Get(MakeKey("test", number), within, CachePolicy::kIfRoom, {}, [&] { return Bytes(content); });
       EXPECT_TRUE(bytes.text() == content.substr(within.offset, within.size)) << "block " << number;
     }
     return runtime.counters.blocks_decoded - before;
   }
 
   uint64_t ReadAnew(int first, int last, uint64_t disk_bytes = kGiB) const {
-    Runtime runtime(Cached(disk_bytes));
-    const uint64_t decoded = Read(runtime, first, last);
-    runtime.cache.Flush();
-    EXPECT_LE(runtime.counters.cache_bytes, disk_bytes);
+    const RuntimePtr runtime = Runtime::Start(Cached(disk_bytes));
+    const uint64_t decoded = Read(*runtime, first, last);
+    runtime->cache.Flush();
+    EXPECT_LE(runtime->counters.cache_bytes, disk_bytes);
     return decoded;
   }
 
@@ -48,32 +48,32 @@ TEST_F(Cache, OutlivesItsProcessAndIsPrivate) {
 
 TEST_F(Cache, ReadsBackAnyPartOfABlock) {
   ReadAnew(0, 2);
-  Runtime runtime(Cached());
+  const RuntimePtr runtime = Runtime::Start(Cached());
   std::mt19937_64 random(3);
   for (int round = 0; round < 100; ++round) {
-    EXPECT_EQ(Read(runtime, 0, 2, {random() % (300 * kKiB), 1 + random() % (uint64_t{1} << round % 20)}), 0);
+    EXPECT_EQ(Read(*runtime, 0, 2, {random() % (300 * kKiB), 1 + random() % (uint64_t{1} << round % 20)}), 0);
   }
-  EXPECT_EQ(runtime.counters.cache_hits, 2);
+  EXPECT_EQ(runtime->counters.cache_hits, 2);
 }
 
 TEST_F(Cache, ManyReadersShareOneDecode) {
-  Runtime runtime;
-  ParallelFor(16, 16, [&](size_t) { Read(runtime, 0, 30, kFirstByte); });
-  EXPECT_EQ(runtime.counters.blocks_decoded, 30);
+  const RuntimePtr runtime = Runtime::Start();
+  ParallelFor(16, 16, [&](size_t) { Read(*runtime, 0, 30, kFirstByte); });
+  EXPECT_EQ(runtime->counters.blocks_decoded, 30);
 }
 
 TEST_F(Cache, MemoryIsBounded) {
-  Runtime runtime({.cache = {.memory_bytes = 2 * kMiB}});
-  Read(runtime, 0, 20, kFirstByte);
-  EXPECT_EQ(Read(runtime, 16, 20), 0);
-  EXPECT_EQ(Read(runtime, 0, 10), 10);
+  const RuntimePtr runtime = Runtime::Start({.cache = {.memory_bytes = 2 * kMiB}});
+  Read(*runtime, 0, 20, kFirstByte);
+  EXPECT_EQ(Read(*runtime, 16, 20), 0);
+  EXPECT_EQ(Read(*runtime, 0, 10), 10);
 }
 
 TEST_F(Cache, AStreamDoesNotPushOutBlocksThatAreStillWanted) {
-  Runtime runtime({.cache = {.memory_bytes = 16 * kMiB}});
-  Read(runtime, 0, 10, kFirstByte);
-  Read(runtime, 10, 200);
-  EXPECT_EQ(Read(runtime, 0, 10), 0);
+  const RuntimePtr runtime = Runtime::Start({.cache = {.memory_bytes = 16 * kMiB}});
+  Read(*runtime, 0, 10, kFirstByte);
+  Read(*runtime, 10, 200);
+  EXPECT_EQ(Read(*runtime, 0, 10), 0);
 }
 
 TEST_F(Cache, ScansLargerThanItStillHit) {
@@ -95,11 +95,11 @@ TEST_F(Cache, ShrinksToASmallerBudget) {
 
 TEST_F(Cache, NotesOutliveBlocks) {
   {
-    Runtime runtime(Cached(8 * kMiB));
-    runtime.cache.Remember(MakeKey("note"), Bytes("kept"));
+    const RuntimePtr runtime = Runtime::Start(Cached(8 * kMiB));
+    runtime->cache.Remember(MakeKey("note"), Bytes("kept"));
   }
   ReadAnew(0, 100, 8 * kMiB);
-  EXPECT_EQ(Runtime(Cached(8 * kMiB)).cache.Recall(MakeKey("note")).value().text(), "kept");
+  EXPECT_EQ(Runtime::Start(Cached(8 * kMiB))->cache.Recall(MakeKey("note")).value().text(), "kept");
 }
 
 TEST_F(Cache, OverwrittenPagesNeverChangeAByte) {
@@ -120,10 +120,10 @@ TEST_F(Cache, OverwrittenPagesNeverChangeAByte) {
 TEST_F(Cache, SurvivesBeingCutWhileOpen) {
   ReadAnew(0, 20);
   {
-    Runtime runtime(Cached());
-    EXPECT_EQ(Read(runtime, 0, 5), 0);
+    const RuntimePtr runtime = Runtime::Start(Cached());
+    EXPECT_EQ(Read(*runtime, 0, 5), 0);
     ASSERT_EQ(truncate(DataFile().c_str(), 4096), 0);
-    EXPECT_EQ(Read(runtime, 5, 20), 15);
+    EXPECT_EQ(Read(*runtime, 5, 20), 15);
   }
   EXPECT_EQ(ReadAnew(0, 20), 20);
   EXPECT_EQ(ReadAnew(0, 20), 0);

@@ -35,7 +35,7 @@ def model():
 @pytest.mark.parametrize("path", [".", "views"])
 def test_extract_stays_inside_its_destination(model, path):
     Path("a/b").mkdir(parents=True)
-    run("extract", model, path, "a/b/out")
+    run("extract", model, path, "a/b/out", "--keep-going", status=1)
     written = [str(found) for found in Path("a").rglob("*")]
     assert [name for name in written if not name.startswith("a/b/out")] == ["a/b"]
     assert sorted(os.listdir()) == ["a", "m"] and not any(re.search("[\0-\x1f]", name) for name in written)

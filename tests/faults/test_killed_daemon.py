@@ -31,7 +31,7 @@ def last_write():
 
 
 def test_killed_while_it_fills_the_cache(mount, models, effort, tmp_path):
-    generator, point, options = random.Random(1), tmp_path / "point", "memory=16M,cache_size=40M"
+    generator, point, options = random.Random(1), tmp_path / "point", "cache=all,memory=16M,cache_size=40M"
     kills = part_filled = 0
     while part_filled < effort(4, 200):
         source, expected = list(models.items())[kills % len(models)]

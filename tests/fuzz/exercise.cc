@@ -52,7 +52,8 @@ void Exercise(Model model, Runtime& runtime) {
   const bool is_small =
       std::ranges::all_of(model.tensors, [](const Tensor& one) { return one.data->size() < 64 * kKiB; });
   const std::vector<const View*> views(kViews.begin(), is_small ? kViews.end() : kViews.begin());
-  const DirectoryPtr root = MakeTree(std::make_shared<const Model>(std::move(model)), views, runtime);
+  Provenance provenance{.originals = model.other_members};
+  const DirectoryPtr root = MakeTree(std::make_shared<Opened>(std::move(model), std::move(provenance)), views, runtime);
   const SourcePtr index = Resolve(root, "index.json").value().data;
   Require(Json::accept(index->Head(index->size()).text()));
   Walk(*root, SIZE_MAX);

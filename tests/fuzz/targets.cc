@@ -5,7 +5,7 @@
 
 #include "formats/formats.h"
 #include "fuzz/exercise.h"
-#include "pack/label.h"
+#include "pack/header.h"
 #include "pack/pack.h"
 #include "source/compose.h"
 #include "source/listed_folder.h"
@@ -71,12 +71,12 @@ void ReadSbgli1(std::string bytes, Runtime& runtime) {
 }
 
 void ReadPack(std::string bytes, Runtime& runtime) {
-  if (bytes.size() < sizeof(pack::Label)) return;
-  auto label = Load<pack::Label>(bytes.data());
-  label.sha256 = Sha256::Of(AsBytes(std::string_view(bytes).substr(sizeof label, label.manifest_size)));
-  StoreAt<pack::Label>(bytes.data(), label);
+  if (bytes.size() < sizeof(pack::Header)) return;
+  auto header = Load<pack::Header>(bytes.data());
+  header.sha256 = Sha256::Of(AsBytes(std::string_view(bytes).substr(sizeof header, header.manifest_size)));
+  StoreAt<pack::Header>(bytes.data(), header);
   const FolderPtr files = pack::OpenPack(Literal(std::move(bytes)), "m", *FolderOf({}), true, runtime).files;
-  Exercise({.originals = files}, runtime);
+  Exercise(Model{.other_members = files}, runtime);
 }
 
 void ReadWrapped(std::string bytes, Runtime& runtime) {
@@ -120,9 +120,9 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // Mostly unchecked, since a mutation seldom passes a checksum.
-  Runtime runtime({.threads = 1, .verify = size % 4 == 0});
+  const RuntimePtr runtime = Runtime::Start({.threads = 1, .verify = size % 4 == 0});
   try {
-    chosen(std::string(AsText({data, size})), runtime);
+    chosen(std::string(AsText({data, size})), *runtime);
   } catch (const Error&) {
     // A refusal.
   }

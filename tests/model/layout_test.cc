@@ -28,8 +28,8 @@ TEST(Gather, AnyStridesGiveTheirDefinition) {
     const auto strides = *rc::gen::container<Strides>(rank, below(9));
     const uint32_t width = 1U << *below(5);
     const std::string storage = test::Noise(ElementsSpanned(shape, strides).value() * width);
-    Runtime runtime;
-    RC_ASSERT(test::ReadAll(*Gather(Literal(storage), width, shape, strides, runtime)) ==
+    const RuntimePtr runtime = Runtime::Start();
+    RC_ASSERT(test::ReadAll(*Gather(Literal(storage), width, shape, strides, *runtime)) ==
               GatherSlowly(storage, width, shape, strides));
   });
 }
@@ -45,17 +45,17 @@ TEST_F(LargeGather, ReadsItsStorageAtMostTwice) {
                                               {{1500}, {1100}},
                                               {{5, 300'000}, {0, 5}}};
   for (const auto& [shape, strides] : kViews) {
-    Runtime runtime({.cache = {.memory_bytes = kMiB}});
-    test::ExpectReadsLike(*Gather(Open("storage", runtime), 16, shape, strides, runtime),
+    const RuntimePtr runtime = Runtime::Start({.cache = {.memory_bytes = kMiB}});
+    test::ExpectReadsLike(*Gather(Open("storage", *runtime), 16, shape, strides, *runtime),
                           GatherSlowly(storage, 16, shape, strides), 6);
-    EXPECT_LE(runtime.counters.source_bytes_read, 2 * storage.size()) << ShapeText(shape);
+    EXPECT_LE(runtime->counters.source_bytes_read, 2 * storage.size()) << ShapeText(shape);
   }
 }
 
 TEST(Gather, RefusesToReachPastItsStorage) {
-  Runtime runtime;
-  EXPECT_THAT([&] { Gather(Literal("abcd"), 1, {2, 2}, {3, 1}, runtime); }, test::Fails("2x2 reaches past its data"));
-  EXPECT_THAT([&] { Gather(Literal("abcd"), 1, {3}, {UINT64_MAX}, runtime); }, test::Fails("reaches past its data"));
+  const RuntimePtr runtime = Runtime::Start();
+  EXPECT_THAT([&] { Gather(Literal("abcd"), 1, {2, 2}, {3, 1}, *runtime); }, test::Fails("2x2 reaches past its data"));
+  EXPECT_THAT([&] { Gather(Literal("abcd"), 1, {3}, {UINT64_MAX}, *runtime); }, test::Fails("reaches past its data"));
 }
 
 TEST(ByteOrder, ComplexNumbersSwapEachHalf) {

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "open/open.h"
 #include "pack/planes.h"
 #include "source/compose.h"
 #include "support/support.h"
@@ -45,9 +46,9 @@ TEST_F(Packs, ChangedBitsGiveTheRightBytesOrAnError) {
   std::string original;
   Append<uint64_t>(original, header.size());
   original += header + test::Noise(55000);
-  Runtime packing;
+  const RuntimePtr packing = Runtime::Start();
   Job job;
-  PackSource(Write("model", original), {}, {.shard_size = 21000}, {folder() / "p"}, packing, job);
+  PackSource(Write("model", original), {}, {.shard_size = 21000}, {folder() / "p"}, *packing, job);
 
   std::mt19937_64 random(2);
   int right = 0;
@@ -57,11 +58,11 @@ TEST_F(Packs, ChangedBitsGiveTheRightBytesOrAnError) {
     const auto size = static_cast<uint64_t>(file.Status().st_size);
     const Bytes intact = file.Read({0, size});
     for (uint64_t flips = 1 + random() % 3; flips > 0; --flips) {
-      const uint64_t near_an_end = random() % 600;  // Where the labels and manifests are.
+      const uint64_t near_an_end = random() % 600;  // Where the headers and manifests are.
       const uint64_t offset = std::array{random() % size, near_an_end, size - 1 - near_an_end}[random() % 3];
       file.WriteAt(offset, std::array{static_cast<uint8_t>(intact.data()[offset] ^ 1 << random() % 8)});
     }
-    Runtime runtime({.threads = 1});
+    const RuntimePtr runtime = Runtime::Start({.threads = 1});
     const auto attempt = [&](const auto& work) {
       try {
         work();
@@ -70,7 +71,7 @@ TEST_F(Packs, ChangedBitsGiveTheRightBytesOrAnError) {
       }
     };
     attempt([&] {
-      const SourcePtr packed = OpenModel(folder() / "p", {}, runtime).originals->Open("model");
+      const SourcePtr packed = OpenModel(folder() / "p", {}, *runtime)->provenance().originals->Open("model");
       ASSERT_EQ(packed->size(), original.size());
       for (uint64_t offset = 0; offset < original.size(); offset += 4000) {
         const Extent extent = Extent{offset, 4000}.Overlap({0, original.size()});

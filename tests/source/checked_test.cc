@@ -30,27 +30,27 @@ class Checked : public test::WithFolder {
 
 TEST_F(Checked, ChunksJoin) {
   Write("shard", bytes_);
-  Runtime runtime;
-  test::ExpectReadsLike(*Chunks("shard", runtime), bytes_);
+  const RuntimePtr runtime = Runtime::Start();
+  test::ExpectReadsLike(*Chunks("shard", *runtime), bytes_);
 }
 
 TEST_F(Checked, DamageCostsAllOfItsChunkAndNothingElse) {
   Write("shard", Flipped(9 * kMiB));
-  Runtime runtime;
-  const SourcePtr source = Chunks("shard", runtime);
+  const RuntimePtr runtime = Runtime::Start();
+  const SourcePtr source = Chunks("shard", *runtime);
   EXPECT_THAT([&] { source->Read({999, 2}); }, test::Fails<CheckError>("shard: chunk 1 of the tensor (bytes 1000 to"));
   EXPECT_EQ(source->Read({0, 1000}).text(), bytes_.substr(0, 1000));
   EXPECT_EQ(source->Read({9 * kMiB + 1000, 24}).text(), bytes_.substr(9 * kMiB + 1000));
-  const uint64_t before = runtime.counters.source_bytes_read;
+  const uint64_t before = runtime->counters.source_bytes_read;
   EXPECT_THROW(source->Read({1000, 1}), CheckError);
-  EXPECT_EQ(runtime.counters.source_bytes_read, before);
+  EXPECT_EQ(runtime->counters.source_bytes_read, before);
 }
 
 TEST_F(Checked, ALargeChunkIsCheckedAgainWhenReadAgain) {
   const File file(Write("shard", bytes_), O_RDWR);
   const std::array<timespec, 2> times = {file.Status().st_atim, file.Status().st_mtim};
-  Runtime runtime;
-  const SourcePtr source = Chunks("shard", runtime);
+  const RuntimePtr runtime = Runtime::Start();
+  const SourcePtr source = Chunks("shard", *runtime);
   source->Read({1000, 1});
   file.WriteAt(6 * kMiB, AsBytes("\xff"));
   futimens(file.descriptor(), times.data());
@@ -61,22 +61,22 @@ TEST_F(Checked, FilesWithTheSameChunksShareCacheEntries) {
   Write("first", bytes_);
   Write("second", bytes_);
   for (const std::string name : {"first", "second"}) {
-    Runtime runtime(Cached());
-    test::ExpectReadsLike(*Chunks(name, runtime), bytes_);
-    EXPECT_EQ(runtime.counters.blocks_decoded, name == "first" ? 5 : 0);
+    const RuntimePtr runtime = Runtime::Start(Cached());
+    test::ExpectReadsLike(*Chunks(name, *runtime), bytes_);
+    EXPECT_EQ(runtime->counters.blocks_decoded, name == "first" ? 5 : 0);
   }
 }
 
 TEST_F(Checked, APassedCrcIsRemembered) {
   Write("good", bytes_);
-  for (const uint64_t expected_read : {bytes_.size() + 10, size_t{10}}) {
-    Runtime runtime(Cached());
-    CheckCrc32(Open("good", runtime), Crc32(AsBytes(bytes_)), "it", runtime)->Read({0, 10});
-    EXPECT_EQ(runtime.counters.source_bytes_read, expected_read);
+  for (const uint64_t expected_read : {bytes_.size() + 64 * kKiB, 64 * kKiB}) {
+    const RuntimePtr runtime = Runtime::Start(Cached());
+    CheckCrc32(Open("good", *runtime), Crc32(AsBytes(bytes_)), "it", *runtime)->Read({0, 10});
+    EXPECT_EQ(runtime->counters.source_bytes_read, expected_read);
   }
   Write("good", Flipped(kMiB));
-  Runtime runtime(Cached());
-  const SourcePtr source = CheckCrc32(Open("good", runtime), Crc32(AsBytes(bytes_)), "it", runtime);
+  const RuntimePtr runtime = Runtime::Start(Cached());
+  const SourcePtr source = CheckCrc32(Open("good", *runtime), Crc32(AsBytes(bytes_)), "it", *runtime);
   EXPECT_THAT([&] { source->Read({0, 10}); }, test::Fails<CheckError>("it fails its CRC-32 check"));
 }
 

@@ -52,16 +52,16 @@ TEST_P(Decompression, ReadsAnywhereAtAnySize) {
   for (const size_t size : {size_t{1}, size_t{70'000}, 8 * kMiB, 10 * kMiB + 17}) {
     const std::string bytes = test::Noise(size);
     Write("packed", GetParam().pack(bytes));
-    Runtime runtime({.cache = {.memory_bytes = kMiB}});
-    test::ExpectReadsLike(*Unpack(runtime), bytes, 12);
+    const RuntimePtr runtime = Runtime::Start({.cache = {.memory_bytes = kMiB}});
+    test::ExpectReadsLike(*Unpack(*runtime), bytes, 12);
   }
 }
 
 TEST_P(Decompression, ReadingBackwardsDoesNotStartOver) {
   const std::string bytes = test::Noise(24 * kMiB);
   const uint64_t stored = std::filesystem::file_size(Write("packed", GetParam().pack(bytes)));
-  Runtime runtime({.cache = {.memory_bytes = kMiB}});
-  EXPECT_LT(ReadBackwards(*Unpack(runtime), bytes, runtime), 2 * stored);
+  const RuntimePtr runtime = Runtime::Start({.cache = {.memory_bytes = kMiB}});
+  EXPECT_LT(ReadBackwards(*Unpack(*runtime), bytes, *runtime), 2 * stored);
 }
 
 TEST_P(Decompression, LostSeekPointsAreMadeAgain) {
@@ -70,11 +70,11 @@ TEST_P(Decompression, LostSeekPointsAreMadeAgain) {
   RuntimeOptions options = Cached();
   options.cache.memory_bytes = kMiB;
   {
-    Runtime first(options);
-    Unpack(first);
+    const RuntimePtr first = Runtime::Start(options);
+    Unpack(*first);
   }
-  Runtime second(options);
-  const SourcePtr source = Unpack(second);
+  const RuntimePtr second = Runtime::Start(options);
+  const SourcePtr source = Unpack(*second);
   std::filesystem::resize_file(folder() / "cache/blocks-v2.mdb", 0);
   test::ExpectReadsLike(*source, bytes, 12);
 }
@@ -85,10 +85,10 @@ TEST_P(Decompression, ASecondOpeningNeedsNoPassEvenWithoutItsBlocks) {
   RuntimeOptions too_small_for_blocks = Cached(kMiB + kMiB / 2);
   too_small_for_blocks.cache.memory_bytes = kMiB;
   for (const bool is_first : {true, false}) {
-    Runtime runtime(too_small_for_blocks);
-    const SourcePtr source = Unpack(runtime);
-    EXPECT_EQ(runtime.counters.source_bytes_read > 0, is_first);
-    EXPECT_LT(ReadBackwards(*source, bytes, runtime), 2 * stored);
+    const RuntimePtr runtime = Runtime::Start(too_small_for_blocks);
+    const SourcePtr source = Unpack(*runtime);
+    EXPECT_EQ(runtime->counters.source_bytes_read > 0, is_first);
+    EXPECT_LT(ReadBackwards(*source, bytes, *runtime), 2 * stored);
   }
 }
 
@@ -96,8 +96,8 @@ TEST_P(Decompression, ACutStreamIsRefused) {
   const std::string packed = GetParam().pack(test::Noise(100'000));
   for (const size_t size : {size_t{3}, packed.size() / 3, packed.size() - 10}) {
     Write("packed", packed.substr(0, size));
-    Runtime runtime;
-    EXPECT_THAT([&] { Unpack(runtime); }, test::Fails("packed: the stream ends too early")) << size;
+    const RuntimePtr runtime = Runtime::Start();
+    EXPECT_THAT([&] { Unpack(*runtime); }, test::Fails("packed: the stream ends too early")) << size;
   }
 }
 
@@ -114,11 +114,11 @@ TEST_F(Wrapper, WhatWasReadUncheckedIsNeverServedAsChecked) {
     for (const bool verify : {false, true, false, true}) {
       RuntimeOptions options = Cached();
       options.verify = verify;
-      Runtime runtime(options);
+      const RuntimePtr runtime = Runtime::Start(options);
       if (verify) {
-        EXPECT_THAT([&] { Unwrap(Open("packed", runtime), runtime); }, test::Fails<CheckError>("is damaged"));
+        EXPECT_THAT([&] { Unwrap(Open("packed", *runtime), *runtime); }, test::Fails<CheckError>("is damaged"));
       } else {
-        EXPECT_TRUE(test::ReadAll(*Unwrap(Open("packed", runtime), runtime)) == bytes);
+        EXPECT_TRUE(test::ReadAll(*Unwrap(Open("packed", *runtime), *runtime)) == bytes);
       }
     }
   }

@@ -84,20 +84,20 @@ class Stacks : public test::WithFolder {};
 TEST_F(Stacks, ReadLikeAPlainArrayThroughMemoryAndLmdb) {
   RuntimeOptions options = Cached(8 * kMiB);
   options.cache.memory_bytes = 128 * kKiB;  // So that blocks come back from LMDB, or are made again.
-  Runtime runtime(options);
+  const RuntimePtr runtime = Runtime::Start(options);
   test::ExpectProperty([&] {
     const std::string bytes = test::Noise(UpTo(size_t{1} << UpTo(19)), UpTo(1000));
-    const SourcePtr source = Stacker(runtime).Holding(bytes, 4);
+    const SourcePtr source = Stacker(*runtime).Holding(bytes, 4);
     RC_ASSERT(source->size() == bytes.size());
     for (int read = 0; read < 8; ++read) {
       const size_t offset = UpTo(bytes.size());
       const size_t size = UpTo(bytes.size() - offset);
       const bool is_right = source->Read({offset, size}).text() == bytes.substr(offset, size);
       RC_ASSERT(is_right);
-      runtime.cache.Flush();
+      runtime->cache.Flush();
     }
   });
-  EXPECT_GT(runtime.counters.cache_hits, 0);
+  EXPECT_GT(runtime->counters.cache_hits, 0);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "cache/writer_main.h"
+#include "disk_cache/writer_main.h"
 
 int main(int argc, char** argv) {
   if (const std::optional<int> status = tensormount::RunCacheWriter({argv, argv + argc})) return *status;

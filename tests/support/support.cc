@@ -7,6 +7,7 @@
 #include <random>
 
 #include "base/handle.h"
+#include "disk_cache/lmdb_cache.h"
 #include "source/local.h"
 
 namespace tensormount::test {
@@ -28,8 +29,8 @@ SourcePtr WithFolder::Open(const std::string& name, Runtime& runtime) const {
 }
 
 RuntimeOptions WithFolder::Cached(uint64_t disk_bytes) const {
-  return {
-      .cache = {.folder = folder_ / "cache", .disk_bytes = disk_bytes, .filling = CacheOptions::Filling::kCompletely}};
+  return {.cache = {.open_disk = LmdbCache::Opener(folder_ / "cache", disk_bytes),
+                    .filling = CacheOptions::Filling::kEverything}};
 }
 
 std::string Noise(size_t size, uint64_t seed) {

@@ -15,9 +15,11 @@ SourcePtr StorageOf(Tables& tables, const fb::FlatArray& array) {
   return Concat(std::move(chunks));
 }
 
-std::string WhyUnservable(fb::ElementType type) {
-  if (type >= fb::ElementType::Utf8 && type <= fb::ElementType::Utf32) return "it holds strings";
-  return fmt::format("its type {} is unknown", static_cast<int>(type));
+Skipped Unservable(std::string name, fb::ElementType type) {
+  if (type >= fb::ElementType::Utf8 && type <= fb::ElementType::Utf32) {
+    return {std::move(name), "it holds strings", Skipped::Kind::kOtherData};
+  }
+  return {std::move(name), fmt::format("its type {} is unknown", static_cast<int>(type))};
 }
 
 void AddArray(Tables& tables, const fb::FlatArray& array, std::string name, fb::ElementType declared, Runtime& runtime,
@@ -39,10 +41,13 @@ void AddArray(Tables& tables, const fb::FlatArray& array, std::string name, fb::
   const fb::ElementType type = is_empty && declared != fb::ElementType::Inherit ? declared : array.type();
   const DType* dtype = TypeOfCode(kTypes, type);
   SourcePtr storage = StorageOf(tables, array);
-  if (dtype == nullptr || array.is_external() || (flags & kSparseOrCompressedFlags) != 0) {
-    model.skipped.push_back({std::move(name), dtype == nullptr      ? WhyUnservable(type)
-                                              : array.is_external() ? "its data is in an external file"
-                                                                    : "it is sparse or compressed"});
+  if (dtype == nullptr) {
+    model.skipped.push_back(Unservable(std::move(name), type));
+    return;
+  }
+  if (array.is_external() || (flags & kSparseOrCompressedFlags) != 0) {
+    model.skipped.push_back(
+        {std::move(name), array.is_external() ? "its data is in an external file" : "it is sparse or compressed"});
     return;
   }
   if (is_empty && Product(shape) != 0) shape = {0};

@@ -22,7 +22,7 @@ inline constexpr int64_t kEmptyFlag = 8;
 // The bytes that an array holds itself.
 SourcePtr StorageOf(Tables& tables, const fb::FlatArray& array);
 // For a type that is not in kTypes.
-std::string WhyUnservable(fb::ElementType type);
+Skipped Unservable(std::string name, fb::ElementType type);
 
 // Adds a dialect A array to `model`, as a tensor or as skipped. `declared` is its variable's type, if it has one.
 void AddArray(Tables& tables, const fb::FlatArray& array, std::string name, fb::ElementType declared, Runtime& runtime,

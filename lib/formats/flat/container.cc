@@ -76,7 +76,8 @@ bool IsBareRoot(Tables& tables) {
   try {
     const auto& root = tables.Root<ModelContainer>();
     return root.graph() == nullptr && root.arrays() == nullptr && !IsGraph(tables, tables.Root<Table>());
-  } catch (const Error&) {
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kDamaged, kUnsupported});
     return false;
   }
 }
@@ -183,18 +184,18 @@ Tables Container::Unpack(const Section& section) const {
     case fb::CompressionType::Zstd:
       return {Decompress({data, Codec::kZstd, section.what}, input_.runtime, claim), section.what, input_.runtime};
   }
-  throw Error(data->name(), fmt::format("{} has unknown compression {}", section.what, section.compression),
-              kExportAgain);
+  throw Error(kUnsupported, data->name(),
+              fmt::format("{} has unknown compression {}", section.what, section.compression), kExportAgain);
 }
 
 Container::Content Container::ReadSection(size_t index) const {
   const Section& section = sections_[index];
   const auto type = static_cast<SectionType>(section.type);
-  const auto skipped = [&](std::string reason, bool is_damage) {
-    return Content{.rest = {.skipped = {{input_.name + ": " + section.what, std::move(reason), is_damage}}}};
+  const auto skipped = [&](std::string reason, Skipped::Kind kind) {
+    return Content{.rest = {.skipped = {{input_.name + ": " + section.what, std::move(reason), kind}}}};
   };
   if (type != SectionType::Metadata && type != SectionType::Graph && type != SectionType::Arrays) {
-    return skipped(fmt::format("its type {} is unknown", section.type), false);
+    return skipped(fmt::format("its type {} is unknown", section.type), Skipped::Kind::kWeight);
   }
   try {
     Content content;
@@ -204,10 +205,9 @@ Container::Content Container::ReadSection(size_t index) const {
     if (type == SectionType::Arrays) AddArrays(tables, tables.Root<fb::ArraysSection>(), input_.runtime, content.rest);
     tables.Remember();
     return content;
-  } catch (const SystemError&) {
-    throw;  // Not the file's fault.
   } catch (const Error& damage) {
-    return skipped(damage.what(), true);
+    damage.RethrowUnless({kDamaged, kUnsupported});
+    return skipped(input_.runtime.Explain(damage), Skipped::Kind::kLost);
   }
 }
 

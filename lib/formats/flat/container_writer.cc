@@ -17,7 +17,7 @@ using flatbuffers::Offset;
 constexpr int kFormatVersion = 1;
 constexpr uint64_t kSectionSize = 64 * kMiB;
 constexpr uint64_t kLargestTensor = 2 * kGiB - kMiB;  // A FlatBuffer ends at 2 GiB.
-constexpr uint64_t kAlignment = 16;
+constexpr uint64_t kSectionAlignment = 16;
 
 struct Section {
   fb::SectionType type;
@@ -31,12 +31,12 @@ struct Shard {
   int count;
 };
 
-std::string Objection(const Tensor& tensor) {
+std::string ContainerObjection(const Tensor& tensor) {
   if (!CodeOfType(flat::kTypes, tensor.dtype)) return NoSuchType(tensor);
   return tensor.data->size() > kLargestTensor ? "its tensors must be smaller than 2 GiB" : "";
 }
 
-bool Holds(const MetadataEntry& entry) { return !entry.describes_file; }
+bool ContainerHolds(const MetadataEntry& entry) { return !entry.describes_file; }
 
 std::string Finished(FlatBufferBuilder& builder, auto root) {
   builder.Finish(root);
@@ -83,7 +83,7 @@ SourcePtr ArraysSection(std::span<const Tensor> tensors) {
   std::vector<SourcePtr> parts(1);
   uint64_t end = tables.size();
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const uint64_t length_at = RoundUp(end + sizeof(uint32_t), kAlignment) - sizeof(uint32_t);
+    const uint64_t length_at = RoundUp(end + sizeof(uint32_t), kSectionAlignment) - sizeof(uint32_t);
     const uint8_t* field =
         reinterpret_cast<const flat::Table*>(arrays[i]->array())->GetAddressOf(fb::FlatArray::VT_BUFFER);
     const uint64_t field_at = field - AsBytes(tables).data();
@@ -137,7 +137,7 @@ void WriteFile(const File& file, std::span<const Tensor> tensors, std::span<cons
 
   uint64_t end = Root(sections, output.compression, shard).size();
   for (Section& section : sections) {
-    section.stored.offset = RoundUp(end, kAlignment);
+    section.stored.offset = RoundUp(end, kSectionAlignment);
     const Sink write = [&](ByteSpan bytes) {
       file.WriteAt(section.stored.end(), bytes);
       section.stored.size += bytes.size();
@@ -154,7 +154,7 @@ void WriteFile(const File& file, std::span<const Tensor> tensors, std::span<cons
   file.WriteAt(0, AsBytes(Root(sections, output.compression, shard)));
 }
 
-void Write(const Model& model, const Output& output) {
+void WriteContainer(const Model& model, const Output& output) {
   if (!output.shard_size) {
     WriteFile(output.staged.Create(output.staged.name()), model.tensors, model.metadata, std::nullopt, output);
     return;
@@ -169,6 +169,8 @@ void Write(const Model& model, const Output& output) {
 
 }  // namespace
 
-const Writer kContainerWriter = {"modelcontainer", Writer::Sets::kOnRequest, true, Objection, Holds, Write};
+const Writer kContainerWriter = {
+    "modelcontainer", Writer::Sets::kOnRequest,          true, ContainerObjection, ContainerHolds,
+    WriteContainer,   {"model.shard[0-9]*-of-[0-9]*.fb"}};
 
 }  // namespace tensormount

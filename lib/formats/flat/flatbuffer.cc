@@ -16,7 +16,7 @@ namespace {
 using flat::Container;
 
 // Builders put the root table and its vtable first. This asks that they be there and make sense.
-bool Recognise(const Probe& probe) {
+bool RecogniseFlatBuffer(const Probe& probe) {
   const std::string_view head = probe.head;
   if (head.size() < 16) return false;
   const int64_t root = Load<uint32_t>(head.data());
@@ -50,10 +50,8 @@ std::multimap<int, Container> FindSiblings(const Container& first) {
           other->shard()->count == own.count && other->shard()->index != own.index) {
         siblings.emplace(other->shard()->index, *other);
       }
-    } catch (const SystemError& failure) {
-      if (failure.code() != EACCES && failure.code() != ENOENT && failure.code() != ELOOP) throw;
-    } catch (const Error&) {
-      continue;
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});  // If it was a shard, that will be missed.
     }
   }
   return siblings;
@@ -71,11 +69,10 @@ std::vector<Container> WholeSet(const Container& first) {
     const std::string which =
         fmt::format("shard {} of the {} in set {}", index, first.shard()->count, Quoted(first.shard()->base_filename));
     if (found.count(index) == 0) {
-      throw Error(first.input().file->name(), which + " is missing or unreadable",
-                  "download it too, or name its folder with -o shards=DIR");
+      throw Error(kAbsent, first.input().file->name(), which + " is missing or unreadable", FetchMissingShard());
     }
     if (found.count(index) > 1) {
-      throw Error(shard->second.input().file->name(),
+      throw Error(kDamaged, shard->second.input().file->name(),
                   fmt::format("both this and {} claim to be {}", std::next(shard)->second.input().name, which),
                   "move one of them away");
     }
@@ -84,7 +81,7 @@ std::vector<Container> WholeSet(const Container& first) {
   return set;
 }
 
-Model ReadSet(const Container& first) {
+Model ReadContainerSet(const Container& first) {
   const std::vector<Container> set = WholeSet(first);
   Joiner rest(first.input().stored->name());
   Joiner graphs = rest;
@@ -112,25 +109,27 @@ Model ReadSet(const Container& first) {
     for (const Skipped& skipped : model.skipped) in_arrays.insert(skipped.name);
   }
   // A lost section may have held a newer value of any of them.
-  const bool lost_a_section = std::ranges::any_of(model.skipped, &Skipped::is_damage);
+  const bool lost_a_section = FindShortfall(model.skipped, Need::kNothingLost) != nullptr;
   std::erase_if(graph.tensors, [&](const Tensor& tensor) {
     if (in_arrays.contains(tensor.name)) return true;
-    if (lost_a_section) graph.skipped.push_back({tensor.name, "a damaged section may have replaced it", true});
+    if (lost_a_section) {
+      graph.skipped.push_back({tensor.name, "a damaged section may have replaced it", Skipped::Kind::kLost});
+    }
     return lost_a_section;
   });
   rest.Add(std::move(graph));
   return std::move(model);
 }
 
-Model Read(const Input& input) {
-  if (const std::optional<Container> container = Container::Open(input)) return ReadSet(*container);
+Model ReadFlatBuffer(const Input& input) {
+  if (const std::optional<Container> container = Container::Open(input)) return ReadContainerSet(*container);
   flat::Tables tables(input.file, "the SameDiff graph", input.runtime);
   Model model = flat::ReadGraph(tables, tables.Root<flat::Table>(), input.runtime);
   tables.Remember();
   return model;
 }
 
-std::vector<std::string> Members(const Input& input) {
+std::vector<std::string> ContainerMembers(const Input& input) {
   std::vector<std::string> names;
   if (const std::optional<Container> container = Container::Open(input); container && IsInSet(*container)) {
     for (const auto& sibling : FindSiblings(*container)) names.push_back(sibling.second.input().name);
@@ -140,6 +139,6 @@ std::vector<std::string> Members(const Input& input) {
 
 }  // namespace
 
-const Format kFlatBuffer = {Recognise, Read, Members};
+const Format kFlatBuffer = {RecogniseFlatBuffer, ReadFlatBuffer, ContainerMembers};
 
 }  // namespace tensormount

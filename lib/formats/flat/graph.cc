@@ -66,7 +66,8 @@ bool IsGraph(Tables& tables, const Table& root) {
     return !variables.empty() && std::ranges::all_of(variables, [&](const Table* variable) {
       return !ReadVariable(tables, *variable).name.empty();
     });
-  } catch (const Error&) {
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kDamaged, kUnsupported});
     return false;
   }
 }

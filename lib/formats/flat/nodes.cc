@@ -59,8 +59,8 @@ std::optional<std::string> NodesAsJson(Tables& tables, const Table& graph, bool 
                                 : Describe(tables, tables.As<fb::FlatNode>(node)));
     }
     if (!text.empty()) return text + "\n]\n";
-  } catch (const Error&) {
-    // The tensors do not depend on the nodes.
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kDamaged, kUnsupported});  // The tensors do not depend on the nodes.
   }
   return std::nullopt;
 }

@@ -17,8 +17,8 @@
 namespace tensormount {
 namespace {
 
-constexpr std::string_view kMagic = "SDNB";
-constexpr uint64_t kHeaderSize = 32;
+constexpr std::string_view kSdnbMagic = "SDNB";
+constexpr uint64_t kSdnbHeaderSize = 32;
 constexpr std::string_view kNoData = "it was saved without its data";
 constexpr std::string_view kSaveAgain = "save the model again";
 
@@ -47,7 +47,9 @@ class Arrays {
       } else {
         describes_unsaved_ = true;
         if (is_saved) {
-          model.skipped.push_back({named.name, std::string(kNoData), array != nullptr && array->appended_size() > 0});
+          const bool is_lost = array != nullptr && array->appended_size() > 0;
+          model.skipped.push_back(
+              {named.name, std::string(kNoData), is_lost ? Skipped::Kind::kLost : Skipped::Kind::kWeight});
         }
         return;
       }
@@ -70,7 +72,7 @@ class Arrays {
                  Model& model) const {
     const DType* dtype = TypeOfCode(flat::kTypes, type);
     if (dtype == nullptr) {
-      model.skipped.push_back({name, flat::WhyUnservable(type)});
+      model.skipped.push_back(flat::Unservable(name, type));
       return;
     }
     if (dtype->BytesFor(shape) != data->size()) {
@@ -88,8 +90,8 @@ class Arrays {
   bool describes_unsaved_ = false;
 };
 
-Model ReadFile(const Input& input) {
-  Cursor in(input.file, kMagic.size() + sizeof(uint32_t));  // The version has always been 1.
+Model ReadSdnbFile(const Input& input) {
+  Cursor in(input.file, kSdnbMagic.size() + sizeof(uint32_t));  // The version has always been 1.
   in.set_byte_order(std::endian::big);
   const Extent manifest{in.Read<uint64_t>("the header"), in.Read<uint64_t>("the header")};
   if (manifest.offset == UINT64_MAX || manifest.size == UINT64_MAX) in.FailAt(8, "saving was cut short", kSaveAgain);
@@ -101,7 +103,7 @@ Model ReadFile(const Input& input) {
   // The graph's length is stored nowhere: it ends where something else begins.
   uint64_t graph_end = manifest.size == 0 ? input.file->size() : manifest.offset;
   for (const auto& blob : blobs) graph_end = std::min(graph_end, blob.second.offset);
-  flat::Tables tables(Slice(input.file, {kHeaderSize, graph_end - kHeaderSize}), "the graph", input.runtime);
+  flat::Tables tables(Slice(input.file, {kSdnbHeaderSize, graph_end - kSdnbHeaderSize}), "the graph", input.runtime);
   Arrays arrays(input, tables, blobs);
   Model model = flat::ReadGraph(tables, tables.Root<flat::Table>(),
                                 [&](const flat::NamedArray& named, Model& to) { arrays.Add(named, to); });
@@ -112,13 +114,13 @@ Model ReadFile(const Input& input) {
   return model;
 }
 
-bool Recognise(const Probe& probe) { return probe.head.starts_with(kMagic); }
+bool RecogniseSdnb(const Probe& probe) { return probe.head.starts_with(kSdnbMagic); }
 
 // The shards that a name like x.shard1-of-3.sdnb implies, or none.
 std::vector<std::string> ShardNames(const Input& input) {
   const std::string name = WithoutWrapperSuffix(input.name);
   if (MatchesGlob("*.shard*-of-N.sdnb", name)) {
-    throw Error(input.file->name(), "saving this set was cut short", kSaveAgain);
+    throw Error(kDamaged, input.file->name(), "saving this set was cut short", kSaveAgain);
   }
   if (!MatchesGlob("*.shard[0-9]*-of-[0-9]*.sdnb", name)) return {};
   const uint64_t count = ParseWhole(Path(name.substr(name.rfind("-of-") + 4)).stem().native()).value_or(0);
@@ -130,10 +132,10 @@ std::vector<std::string> ShardNames(const Input& input) {
   return names;
 }
 
-Model Read(const Input& input) {
+Model ReadSdnb(const Input& input) {
   const std::vector<std::string> names = ShardNames(input);
-  if (names.empty()) return ReadFile(input);
-  Model model = ReadSiblings(input, names, [](const Input& shard, size_t) { return ReadFile(shard); });
+  if (names.empty()) return ReadSdnbFile(input);
+  Model model = ReadSiblings(input, names, [](const Input& shard, size_t) { return ReadSdnbFile(shard); });
   // Shard 0 lists every variable, and another has its data. The last word on a name counts.
   std::set<std::string> seen;
   const auto keep_last = [&](auto& items) {
@@ -147,16 +149,16 @@ Model Read(const Input& input) {
 }
 
 bool IsSdnb(const SourcePtr& archive, const ZipMember& member) {
-  return PeekMember(archive, member, kMagic.size()).text() == kMagic;
+  return PeekMember(archive, member, kSdnbMagic.size()).text() == kSdnbMagic;
 }
 
-bool RecogniseZip(const SourcePtr& archive, std::span<const ZipMember> members) {
+bool RecogniseSdz(const SourcePtr& archive, std::span<const ZipMember> members) {
   constexpr size_t kMostMembers = 1000;  // As in ND4J's own loader.
   return std::ranges::any_of(members.first(std::min(members.size(), kMostMembers)),
                              [&](const ZipMember& member) { return IsSdnb(archive, member); });
 }
 
-Model ReadZip(const Input& input, std::vector<ZipMember>& members) {
+Model ReadSdz(const Input& input, std::vector<ZipMember>& members) {
   const auto inside = std::make_shared<ListedFolder>(input.file->name());
   std::erase_if(members, [&](const ZipMember& member) {
     if (!IsSdnb(input.file, member)) return false;
@@ -164,10 +166,10 @@ Model ReadZip(const Input& input, std::vector<ZipMember>& members) {
                            [file = OpenMemberToParse(input.file, member, input.runtime)] { return file; });
   });
   const std::vector<FolderEntry> files = inside->Files();
-  if (files.empty()) throw Error(input.file->name(), "its SDNB members have no usable names", kSaveAgain);
-  Model model = Read({inside, files.front().name, inside->Open(files.front().name), input.runtime});
+  if (files.empty()) throw Error(kDamaged, input.file->name(), "its SDNB members have no usable names", kSaveAgain);
+  Model model = ReadSdnb({inside, files.front().name, inside->Open(files.front().name), input.runtime});
   if (model.files.size() + 1 != files.size()) {
-    throw Error(input.file->name(), "it holds more than one model", "unzip it, and open one");
+    throw Error(kUnsupported, input.file->name(), "it holds more than one model", "unzip it, and open one");
   }
   model.files.clear();
   return model;
@@ -175,7 +177,7 @@ Model ReadZip(const Input& input, std::vector<ZipMember>& members) {
 
 }  // namespace
 
-const Format kSdnb = {Recognise, Read, ShardNames};
-const ArchiveFormat kSdz = {RecogniseZip, ReadZip};
+const Format kSdnb = {RecogniseSdnb, ReadSdnb, ShardNames};
+const ArchiveFormat kSdz = {RecogniseSdz, ReadSdz};
 
 }  // namespace tensormount

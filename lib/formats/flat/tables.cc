@@ -41,11 +41,16 @@ Tables::Tables(const SourcePtr& buffer, std::string what, Runtime& runtime)
 Bytes Tables::Load() {
   const Extent all{0, buffer_->size()};
   if (all.size <= 64 * kKiB) return CopyOf(buffer_->Read(all).span());  // A copy is aligned.
-  if (std::optional<Bytes> mapped = buffer_->Map(all); mapped && reinterpret_cast<uintptr_t>(mapped->data()) % 8 == 0) {
-    return *std::move(mapped);
-  }
+  const auto map = [&] {
+    std::optional<Bytes> mapped = buffer_->Map(all);
+    return mapped && reinterpret_cast<uintptr_t>(mapped->data()) % 8 == 0 ? mapped : std::nullopt;
+  };
+  // To map what has a checksum is to read all of it.
+  const bool is_free_to_map = buffer_->integrity() == Integrity::kNone;
+  if (std::optional<Bytes> mapped = is_free_to_map ? map() : std::nullopt) return *std::move(mapped);
   if (const std::optional<Bytes> note = runtime_.cache.Recall(NoteKey())) return Rebuild(note->span(), all.size);
   worth_remembering_ = true;
+  if (std::optional<Bytes> mapped = is_free_to_map ? std::nullopt : map()) return *std::move(mapped);
   if (all.size <= kLargestOnHeap) return CopyOf(buffer_->Read(all).span());
   const File copy = File::Temporary();
   Stream(*buffer_, {}, [&](ByteSpan bytes) { copy.Write(bytes); });
@@ -100,7 +105,7 @@ void Tables::Remember() {
 }
 
 void Tables::Fail(std::string_view cause) const {
-  throw Error(buffer_->name(), fmt::format("{} {}", what_, cause), kFetchAgain);
+  throw Error(kDamaged, buffer_->name(), fmt::format("{} {}", what_, cause), kFetchAgain);
 }
 
 void Tables::RequireWithinLimit(uint64_t list_size) const {

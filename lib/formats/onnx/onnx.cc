@@ -36,7 +36,7 @@ const std::map<uint64_t, const char*>& PlainFields() {
 }
 
 // There is no magic, so the fields up to the graph must all be a model's. The zeros stand for the rest of the file.
-bool Recognise(const Probe& probe) {
+bool RecogniseOnnx(const Probe& probe) {
   Cursor in(Concat({Literal(probe.start), Zeros(kMaxSize / 2)}));
   bool has_version = false;
   try {
@@ -132,10 +132,10 @@ class Walker {
   onnx::TensorReader tensors_;
 };
 
-Model Read(const Input& input) { return Walker(input).Walk(); }
+Model ReadOnnx(const Input& input) { return Walker(input).Walk(); }
 
 }  // namespace
 
-const Format kOnnx = {Recognise, Read};
+const Format kOnnx = {RecogniseOnnx, ReadOnnx};
 
 }  // namespace tensormount

@@ -43,7 +43,7 @@ class ElementSource final : public Filter<BlockSource> {
 
   ElementSource(SourcePtr file, const Numbers& numbers, uint64_t count, uint32_t width, std::string what,
                 Runtime& runtime)
-      : Filter(std::move(file), count * width, count < 1024 ? Keeping::kMemoryOnly : Keeping::kIfRoom, runtime),
+      : Filter(std::move(file), count * width, count < 1024 ? CachePolicy::kMemoryOnly : CachePolicy::kIfRoom, runtime),
         numbers_(numbers),
         width_(width),
         what_(std::move(what)) {}

@@ -139,11 +139,13 @@ void TensorReader::AddTensor(Extent message, const std::optional<std::string>& n
   Description tensor = Describe(message);
   tensor.name = name.value_or(tensor.name);
   const DType* dtype = TypeOfCode(kTypes, tensor.type);
+  if (tensor.type == kStringType) {
+    model_.skipped.push_back({tensor.name, "it holds strings", Skipped::Kind::kOtherData});
+    return;
+  }
   if (dtype == nullptr || tensor.is_segment) {
     model_.skipped.push_back({tensor.name, tensor.is_segment ? "it is a segment of a larger tensor"
-                                           : tensor.type == kStringType
-                                               ? "it holds strings"
-                                               : fmt::format("its type {} is unknown", tensor.type)});
+                                                             : fmt::format("its type {} is unknown", tensor.type)});
     return;
   }
   const CheckedSize elements = Product(tensor.shape);
@@ -215,7 +217,8 @@ void TensorReader::AddConstant(Extent attribute, const std::string& name) {
   if (tensor) return AddTensor(*tensor, name);
   const bool is_float = kind.starts_with("value_float");
   if (!is_float && !kind.starts_with("value_int")) {
-    model_.skipped.push_back({name, kind == "sparse_value" ? "it is sparse" : "it holds strings"});
+    model_.skipped.push_back(kind == "sparse_value" ? Skipped{name, "it is sparse"}
+                                                    : Skipped{name, "it holds strings", Skipped::Kind::kOtherData});
     return;
   }
   const bool is_list = kind.ends_with('s');

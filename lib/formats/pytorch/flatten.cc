@@ -43,6 +43,14 @@ std::optional<Json> NumPyScalar(const Value& value) {
   return std::nullopt;
 }
 
+// Of a NumPy array. Text is not, nor 32-bit unsigned words: training checkpoints keep NumPy's random generator so.
+bool MayBeWeights(const Value& array) {
+  const Value& dtype =
+      array.callable().ends_with("._frombuffer") ? array[Value::kArguments][1] : array[Value::kState][2];
+  const std::string_view code = dtype[Value::kArguments][0].text;
+  return code != "u4" && !code.starts_with('U') && !code.starts_with('S');
+}
+
 std::optional<Json> ScalarOf(const Value& value) {
   if (value.Is(Kind::kNone)) return Json();
   if (value.Is(Kind::kBool)) return value.integer != 0;
@@ -70,12 +78,12 @@ class Flattener {
     Charge(path.size());
     RequireWithinLimits(model_, storages_.file);
     const bool is_repeat = !value.items.empty() && std::exchange(value.was_visited, true);
-    if (is_repeat && std::ranges::count(trail_, &value) > 0) return;  // A child that points back at its parent.
-    if (trail_.size() == kDeepest) {
-      throw Error(storages_.file, "its pickle is nested too deeply", "save the weights alone");
+    if (is_repeat && std::ranges::count(ancestors_, &value) > 0) return;  // A child that points back at its parent.
+    if (ancestors_.size() == kDeepest) {
+      throw Error(kUnsupported, storages_.file, "its pickle is nested too deeply", "save the weights alone");
     }
     const std::string& name = path.empty() ? fallback_ : path;
-    trail_.push_back(&value);
+    ancestors_.push_back(&value);
     const bool was_repeating = std::exchange(is_repeating_, is_repeating_ || is_repeat);
 
     if (AddIfTensor(value, name, storages_, model_)) {
@@ -83,10 +91,10 @@ class Flattener {
     } else if (std::optional<std::string> text = PlainText(value)) {
       if (!value.Is(Kind::kNone)) model_.metadata.push_back({name, *std::move(text)});
     } else if (value.Is(Kind::kHuge)) {
-      model_.skipped.push_back({name, "it is a text, bytes or number too long to show", false, true});
+      model_.skipped.push_back({name, "it is a text, bytes or number too long to show", Skipped::Kind::kOtherData});
     } else if (value.Is(Kind::kPersistent)) {
       if (value[0][0].text == "storage") {
-        model_.skipped.push_back({name, "it is a bare storage, with no shape", false, true});
+        model_.skipped.push_back({name, "it is a bare storage, with no shape"});
       }
     } else if (value.Is(Kind::kObject)) {
       VisitObject(value, path);
@@ -94,7 +102,7 @@ class Flattener {
       VisitItems(value, path);
     }
     is_repeating_ = was_repeating;
-    trail_.pop_back();
+    ancestors_.pop_back();
   }
 
  private:
@@ -105,7 +113,8 @@ class Flattener {
   // Sharing lets a small pickle describe a vast tree.
   void Charge(size_t text_bytes) {
     if ((is_repeating_ && repeats_left_-- == 0) || (text_bytes_ += text_bytes) > 384 * kMiB) {
-      throw Error(storages_.file, "its pickle repeats its contents beyond all reason", "save the weights alone");
+      throw Error(kUnsupported, storages_.file, "its pickle repeats its contents beyond all reason",
+                  "save the weights alone");
     }
   }
 
@@ -152,7 +161,8 @@ class Flattener {
     const std::string_view callable = object.callable();
     const Value& arguments = object[Value::kArguments];
     if (callable.starts_with("numpy.") && (callable.ends_with("._reconstruct") || callable.ends_with("._frombuffer"))) {
-      model_.skipped.push_back({path.empty() ? fallback_ : path, "it is a NumPy array inside the pickle", false, true});
+      model_.skipped.push_back({path.empty() ? fallback_ : path, "it is a NumPy array inside the pickle",
+                                MayBeWeights(object) ? Skipped::Kind::kWeight : Skipped::Kind::kOtherData});
     } else if (callable == "collections.OrderedDict") {  // Its state is only a state_dict's version numbers.
       for (size_t i = 0; i < arguments[0].items.size(); ++i) {
         VisitEntry(arguments[0][i][0], arguments[0][i][1], path, i);  // Python 2
@@ -180,7 +190,7 @@ class Flattener {
   uint64_t repeats_left_;  // Steps inside values that have been visited before.
   bool is_repeating_ = false;
   uint64_t text_bytes_ = 0;
-  std::vector<const Value*> trail_;
+  std::vector<const Value*> ancestors_;
   const std::string& fallback_;
   const Storages& storages_;
   Model& model_;

@@ -24,7 +24,7 @@ std::optional<std::string> TopFolder(std::span<const ZipMember> members) {
   return top;
 }
 
-bool RecogniseZip(const SourcePtr& /*archive*/, std::span<const ZipMember> members) {
+bool RecognisePyTorch(const SourcePtr& /*archive*/, std::span<const ZipMember> members) {
   return TopFolder(members).has_value();
 }
 
@@ -38,7 +38,8 @@ void InterpretZeroCrcs(const Input& input, const std::string& top, std::vector<Z
   };
   if (std::ranges::any_of(members, has_data) &&
       std::ranges::none_of(members, [&](const ZipMember& member) { return has_data(member) && member.crc != 0; })) {
-    throw Error(input.file->name(), "it was saved under torch.serialization.skip_data(), and holds no weights",
+    throw Error(kUnsupported, input.file->name(),
+                "it was saved under torch.serialization.skip_data(), and holds no weights",
                 "save it again without that");
   }
 }
@@ -88,7 +89,7 @@ class NamedMembers {
   std::vector<Slot*> slots_;  // By position.
 };
 
-Model ReadZip(const Input& input, std::vector<ZipMember>& members) {
+Model ReadPyTorch(const Input& input, std::vector<ZipMember>& members) {
   const std::string top = TopFolder(members).value();
   InterpretZeroCrcs(input, top, members);
   NamedMembers named(input, members);
@@ -153,7 +154,7 @@ Model ReadLegacy(const Input& input) {
 
 }  // namespace
 
-const ArchiveFormat kPyTorch = {RecogniseZip, ReadZip};
+const ArchiveFormat kPyTorch = {RecognisePyTorch, ReadPyTorch};
 const Format kLegacyPyTorch = {RecogniseLegacy, ReadLegacy};
 
 }  // namespace tensormount

@@ -115,7 +115,7 @@ class Rebuilder {
     const DType* dtype = TypeOfStorage(type);
     if (dtype == nullptr) return Skipped{name_, "its type " + Quoted(type.text) + " is unknown"};
     SourcePtr data = storages_.find(id[2].text);
-    if (!data) return Skipped{name_, "its storage " + Quoted(id[2].text) + " cannot be found", true};
+    if (!data) return Skipped{name_, "its storage " + Quoted(id[2].text) + " cannot be found", Skipped::Kind::kLost};
 
     // The legacy layout may make the storage a view: (key, offset, count).
     const CheckedSize start =
@@ -158,7 +158,7 @@ class Rebuilder {
   }
 
   [[noreturn]] void Fail(std::string_view cause) const {
-    throw Error(storages_.file, fmt::format("tensor {} {}", Quoted(name_), cause), kExportAgain);
+    throw Error(kDamaged, storages_.file, fmt::format("tensor {} {}", Quoted(name_), cause), kExportAgain);
   }
 
   const std::string& name_;

@@ -7,7 +7,7 @@ namespace {
 
 constexpr TypeRule kRule = {[](const DType& dtype) { return dtype == dtypes::kBF16 || kNumPyRule.has(dtype); }};
 
-std::string Objection(const Tensor& tensor, const std::string& /*stem*/) {
+std::string AccelerateObjection(const Tensor& tensor, const std::string& /*stem*/) {
   return tensor.data->size() == 0 ? "an empty file cannot be mapped" : kRule.Objection(tensor);
 }
 
@@ -16,7 +16,7 @@ std::string Index(const ViewInput& input) {
   for (size_t index = 0; index < input.names->size(); ++index) {
     const Tensor& tensor = input.model->tensors[index];
     const std::string& stem = (*input.names)[index];
-    if (!Objection(tensor, stem).empty()) continue;
+    if (!AccelerateObjection(tensor, stem).empty()) continue;
     const Json entry = {{"dtype", NumPyName(kRule.has(*tensor.dtype) ? *tensor.dtype : dtypes::kF32)},
                         {"shape", tensor.shape}};
     entries += (entries.empty() ? "\n  " : ",\n  ") + OneLine(stem) + ": " + OneLine(entry);
@@ -24,16 +24,16 @@ std::string Index(const ViewInput& input) {
   return "{" + entries + "\n}\n";
 }
 
-DirectoryPtr Make(const ViewInput& input) {
+DirectoryPtr MakeAccelerate(const ViewInput& input) {
   const auto index = std::make_shared<FixedDirectory>();
   index->AddText("index.json", [input] { return Index(input); });
   return DirectoryOfTensors(
       input, kAccelerateView, ".dat",
-      [input](const Tensor& tensor) { return ViewFile(kRule.Apply(tensor, input.runtime).data); }, index);
+      [input](const Tensor& tensor) { return ViewFile(kRule.Apply(tensor, *input.runtime).data); }, index);
 }
 
 }  // namespace
 
-const View kAccelerateView = {"accelerate", Objection, Make};
+const View kAccelerateView = {"accelerate", AccelerateObjection, MakeAccelerate};
 
 }  // namespace tensormount

@@ -5,16 +5,16 @@
 namespace tensormount {
 namespace {
 
-std::string Objection(const Tensor& tensor, const std::string& /*stem*/) { return WhyUndecodable(tensor); }
+std::string F32Objection(const Tensor& tensor, const std::string& /*stem*/) { return WhyUndecodable(tensor); }
 
-DirectoryPtr Make(const ViewInput& input) {
+DirectoryPtr MakeF32(const ViewInput& input) {
   return DirectoryOfTensors(input, kF32View, "", [input](const Tensor& tensor) {
-    return ViewFile(CastTo(dtypes::kF32, tensor, input.runtime).data);
+    return ViewFile(CastTo(dtypes::kF32, tensor, *input.runtime).data);
   });
 }
 
 }  // namespace
 
-const View kF32View = {"f32", Objection, Make};
+const View kF32View = {"f32", F32Objection, MakeF32};
 
 }  // namespace tensormount

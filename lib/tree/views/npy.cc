@@ -1,7 +1,7 @@
 // NAME.npy, for numpy.load.
 #include <fmt/format.h>
 
-#include "formats/numpy.h"
+#include "formats/numpy/numpy.h"
 #include "model/limits.h"
 #include "source/compose.h"
 #include "tree/views/view.h"
@@ -9,7 +9,7 @@
 namespace tensormount {
 namespace {
 
-std::string Objection(const Tensor& tensor, const std::string& /*stem*/) {
+std::string NpyObjection(const Tensor& tensor, const std::string& /*stem*/) {
   return tensor.shape.size() > kMostDimensions ? "it has too many dimensions" : kNumPyRule.Objection(tensor);
 }
 
@@ -25,13 +25,14 @@ Node NpyFile(const Tensor& tensor) {
   return ViewFile(Concat({Literal(header + text + "\n"), tensor.data}));
 }
 
-DirectoryPtr Make(const ViewInput& input) {
-  return DirectoryOfTensors(input, kNpyView, ".npy",
-                            [input](const Tensor& tensor) { return NpyFile(kNumPyRule.Apply(tensor, input.runtime)); });
+DirectoryPtr MakeNpy(const ViewInput& input) {
+  return DirectoryOfTensors(input, kNpyView, ".npy", [input](const Tensor& tensor) {
+    return NpyFile(kNumPyRule.Apply(tensor, *input.runtime));
+  });
 }
 
 }  // namespace
 
-const View kNpyView = {"npy", Objection, Make};
+const View kNpyView = {"npy", NpyObjection, MakeNpy};
 
 }  // namespace tensormount

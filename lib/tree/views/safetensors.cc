@@ -1,5 +1,5 @@
 // NAME.safetensors for each tensor; and model.safetensors with all of them, beside what from_pretrained needs too.
-#include "formats/safetensors.h"
+#include "formats/safetensors/safetensors.h"
 
 #include "formats/writer.h"
 #include "tree/views/view.h"
@@ -30,7 +30,7 @@ constexpr std::array kLoaderFiles = {"config.json",
                                      "chat_template.jinja",
                                      "chat_template.json"};
 
-std::string Objection(const Tensor& tensor, const std::string& /*stem*/) {
+std::string SafetensorsObjection(const Tensor& tensor, const std::string& /*stem*/) {
   const std::string objection = kSafetensorsRule.Objection(tensor);
   return objection.empty() ? kSafetensorsWriter.objection({tensor.name, &dtypes::kU8, {0}, tensor.data}) : objection;
 }
@@ -44,34 +44,30 @@ Node FileOf(std::span<const Tensor> tensors, Runtime& runtime) {
 
 DirectoryPtr MakeOneEach(const ViewInput& input) {
   return DirectoryOfTensors(input, kSafetensorsView, ".safetensors", [input](const Tensor& tensor) {
-    return FileOf({&tensor, 1}, input.runtime);
+    return FileOf({&tensor, 1}, *input.runtime);
   });
 }
 
 std::string ObjectionInWhole(const Tensor& tensor, const std::string& stem) {
-  return stem != FileStem(tensor.name) ? "its name is used twice" : Objection(tensor, stem);
+  return stem != FileStem(tensor.name) ? "its name is used twice" : SafetensorsObjection(tensor, stem);
 }
 
 DirectoryPtr MakeWhole(const ViewInput& input) {
-  const Model& model = *input.model;
+  const Provenance& provenance = input.opened->provenance();
   // from_pretrained would fill a missing weight with random numbers, and only warn.
-  bool is_whole = std::ranges::all_of(model.skipped, &Skipped::is_incidental);
-  for (size_t index = 0; is_whole && index < model.tensors.size(); ++index) {
-    is_whole = ObjectionInWhole(model.tensors[index], (*input.names)[index]).empty();
-  }
-
+  const bool is_whole = FindShortfall(OmissionsOf(input, kModelView), Need::kEveryWeight) == nullptr;
   const auto directory = std::make_shared<FixedDirectory>();
-  if (is_whole) directory->Add("model.safetensors", [input] { return FileOf(input.model->tensors, input.runtime); });
+  if (is_whole) directory->Add("model.safetensors", [input] { return FileOf(input.model->tensors, *input.runtime); });
   for (const char* name : kLoaderFiles) {
     try {
-      if (model.folder && model.folder->Find(name)) {
-        Node file = ViewFile(model.folder->Open(name));
-        file.origin = file.data->attributes();
-        file.origin.mode |= 0444 & ~model.attributes.mode;  // What the weights withhold too is up to umask=.
+      if (provenance.folder && provenance.folder->Find(name)) {
+        Node file = ViewFile(provenance.folder->Open(name));
+        file.attributes = file.data->attributes();
+        file.attributes.mode |= 0444 & ~provenance.attributes.mode;  // What the weights withhold too is up to umask=.
         directory->Add(name, [file] { return file; });
       }
-    } catch (const SystemError&) {
-      // Not ours to read.
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kRefused, kUnsupported});  // Not ours to read, or no file.
     }
   }
   return directory;
@@ -79,7 +75,7 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
 
 }  // namespace
 
-const View kSafetensorsView = {"safetensors", Objection, MakeOneEach};
+const View kSafetensorsView = {"safetensors", SafetensorsObjection, MakeOneEach};
 const View kModelView = {"model", ObjectionInWhole, MakeWhole};
 
 }  // namespace tensormount

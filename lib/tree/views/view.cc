@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "formats/numpy.h"
-#include "formats/safetensors.h"
+#include "formats/numpy/numpy.h"
+#include "formats/safetensors/safetensors.h"
 #include "model/values.h"
 
 namespace tensormount {
@@ -58,12 +58,21 @@ class TensorDirectory final : public Directory {
   Once<std::vector<size_t>> shown_;
 };
 
+std::vector<Skipped> Objections(const ViewInput& input, const View& view) {
+  std::vector<Skipped> objections;
+  for (size_t index = 0; index < input.names->size(); ++index) {
+    const Tensor& tensor = input.model->tensors[index];
+    if (std::string reason = view.objection(tensor, (*input.names)[index]); !reason.empty()) {
+      objections.push_back({(*input.names)[index], std::move(reason),
+                            tensor.data->size() > 0 ? Skipped::Kind::kWeight : Skipped::Kind::kOtherData});
+    }
+  }
+  return objections;
+}
+
 std::string SkippedList(const ViewInput& input, const View& view) {
   std::string text;
-  for (size_t index = 0; index < input.names->size(); ++index) {
-    const std::string objection = view.objection(input.model->tensors[index], (*input.names)[index]);
-    if (!objection.empty()) text += fmt::format("{}\t{}\n", (*input.names)[index], objection);
-  }
+  for (const Skipped& skipped : Objections(input, view)) text += fmt::format("{}\t{}\n", skipped.name, skipped.reason);
   for (const Skipped& skipped : input.model->skipped) {
     text += fmt::format("{}\t{}\n", FileStem(skipped.name), Printable(skipped.reason));
   }
@@ -72,10 +81,19 @@ std::string SkippedList(const ViewInput& input, const View& view) {
 
 }  // namespace
 
+std::vector<Skipped> OmissionsOf(const ViewInput& input, const View& view) {
+  std::vector<Skipped> omissions = Objections(input, view);
+  omissions.insert(omissions.end(), input.model->skipped.begin(), input.model->skipped.end());
+  return omissions;
+}
+
 DirectoryPtr ViewsDirectory(const ViewInput& input, const std::vector<const View*>& views) {
   const auto directory = std::make_shared<FixedDirectory>();
   for (const View* view : views) {
-    directory->Add(std::string(view->name), [=] { return Node{.directory = view->make(input)}; });
+    directory->Add(std::string(view->name), [=] {
+      return Node{.directory = WithOmissions(Lazily([=] { return view->make(input); }),
+                                             [=] { return OmissionsOf(input, *view); })};
+    });
     directory->AddText(fmt::format("{}.skipped.txt", view->name), [=] { return SkippedList(input, *view); });
   }
   return directory;

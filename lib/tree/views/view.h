@@ -3,6 +3,7 @@
 #include <array>
 #include <string>
 
+#include "open/opened.h"
 #include "source/runtime.h"
 #include "tree/names.h"
 #include "tree/node.h"
@@ -11,9 +12,10 @@ namespace tensormount {
 
 // What a view is made from.
 struct ViewInput {
+  OpenedPtr opened;
   std::shared_ptr<const Model> model;
   std::shared_ptr<const NameTable> names;
-  Runtime& runtime;
+  RuntimePtr runtime;
 };
 
 // The same tensors in another tool's convention.
@@ -27,6 +29,9 @@ struct View {
 extern const View kNpyView, kF32View, kSafetensorsView, kModelView, kAccelerateView, kZarrView;
 inline constexpr std::array kViews = {&kNpyView,   &kF32View,        &kSafetensorsView,
                                       &kModelView, &kAccelerateView, &kZarrView};
+
+// What `view` cannot express, and what the model itself has skipped.
+std::vector<Skipped> OmissionsOf(const ViewInput& input, const View& view);
 
 // Each of `views`, beside its NAME.skipped.txt.
 DirectoryPtr ViewsDirectory(const ViewInput& input, const std::vector<const View*>& views);

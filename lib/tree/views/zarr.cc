@@ -64,22 +64,22 @@ class ArrayDirectory final : public Directory {
   uint64_t chunk_bytes_;
 };
 
-std::string Objection(const Tensor& tensor, const std::string& stem) {
+std::string ZarrObjection(const Tensor& tensor, const std::string& stem) {
   if (tensor.shape.size() > kMostDimensions) return "it has too many dimensions";
   return stem.starts_with("__") || stem == "zarr.json" ? "Zarr reserves its name" : kNumPyRule.Objection(tensor);
 }
 
-DirectoryPtr Make(const ViewInput& input) {
+DirectoryPtr MakeZarr(const ViewInput& input) {
   const auto group = std::make_shared<FixedDirectory>();
   group->AddText("zarr.json", [] { return Indented({{"zarr_format", 3}, {"node_type", "group"}}); });
   const auto array = [input](const Tensor& tensor) {
-    return Node{.directory = std::make_shared<ArrayDirectory>(kNumPyRule.Apply(tensor, input.runtime))};
+    return Node{.directory = std::make_shared<ArrayDirectory>(kNumPyRule.Apply(tensor, *input.runtime))};
   };
   return DirectoryOfTensors(input, kZarrView, "", array, group);
 }
 
 }  // namespace
 
-const View kZarrView = {"zarr", Objection, Make};
+const View kZarrView = {"zarr", ZarrObjection, MakeZarr};
 
 }  // namespace tensormount

@@ -1,0 +1,120 @@
+#include "cli/session.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "cli/progress.h"
+#include "disk_cache/lmdb_cache.h"
+#include "open/open.h"
+#include "process/interrupts.h"
+#include "process/limits.h"
+#include "process/log.h"
+#include "remote/url.h"
+#include "tree/collection.h"
+#include "tree/tree.h"
+
+namespace tensormount {
+namespace {
+
+CacheOptions::Filling FillingFor(Purpose purpose, const Settings& settings) {
+  using enum CacheOptions::Filling;
+  if (purpose == Purpose::kLookAtCache) return kNothing;
+  if (purpose == Purpose::kFillCache || settings.cache_all) return kEverything;
+  return purpose == Purpose::kServe || settings.is_remote ? kByPolicy : kNotes;
+}
+
+}  // namespace
+
+std::string SourceArgument::shown() const { return remote::Redacted(text); }
+
+RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings) {
+  RuntimeOptions options = LoggingRuntime();
+  options.threads = settings.threads;
+  options.verify = settings.verify || purpose == Purpose::kVouch;
+  options.stop = ProcessStop().get_token();
+  // A command may have two runtimes: one for each side, or one to read back with.
+  options.files.most_descriptors = DescriptorsForSources() / (purpose == Purpose::kServe ? 1 : 2);
+  options.files.audit = purpose == Purpose::kCopy;
+  options.cache.memory_bytes = settings.memory_bytes;
+  if (purpose == Purpose::kCompare || purpose == Purpose::kVouch) {
+    constexpr uint64_t kMemoryPerThread = 8 * kMiB;  // They read everything once, so more would only cost page faults.
+    options.cache.memory_bytes = std::min(settings.memory_bytes, kMemoryPerThread * settings.threads);
+  } else if (settings.cache_folder) {
+    options.cache.filling = FillingFor(purpose, settings);
+    options.cache.open_disk = LmdbCache::Opener(*settings.cache_folder, settings.cache_bytes);
+  }
+  return options;
+}
+
+Session::Session(const SourceArgument& source, Purpose purpose)
+    : source_(source.text),
+      settings_(ParseSettings(source.option_lists, source.text)),
+      runtime_(Runtime::Start(RuntimeFor(purpose, settings_))) {}
+
+Session::Session(std::string source, Settings settings, const RuntimeOptions& options)
+    : source_(std::move(source)), settings_(std::move(settings)), runtime_(Runtime::Start(options)) {}
+
+void Session::RequireNoCollection() const {
+  if (!settings_.collection) return;
+  throw UsageError("-o collection", "it is for mount, cat and extract", "choose one model with -o model=");
+}
+
+OpenedPtr Session::Open() const {
+  RequireNoCollection();
+  const Progress progress("opening", runtime_->counters.source_bytes_read);
+  return OpenModel(source_, settings_.open, *runtime_);
+}
+
+OpenedPtr Session::OpenTensors() const {
+  OpenedPtr opened = Open();
+  WarnOfSkipped(opened->provenance().name(), opened->model(Need::kWhateverIsThere).skipped);
+  return opened;
+}
+
+OpenedTree Session::OpenTree() const {
+  if (settings_.collection) {
+    return {MakeCollection(Locate(source_, settings_.open, *runtime_), settings_.open, settings_.views, *runtime_)};
+  }
+  const OpenedPtr opened = Open();
+  return {MakeTree(opened, settings_.views, *runtime_), opened};
+}
+
+Node Session::FindInTree(const OpenedTree& tree, const std::string& path) const {
+  std::optional<Node> node = Resolve(tree.root, path);
+  if (node && node->failure) std::rethrow_exception(node->failure);
+  if (node) return *std::move(node);
+  throw Error(kAbsent, remote::Redacted(source_), "its tree has no " + Quoted(path),
+              "`tensormount cat SOURCE index.tsv` lists the paths");
+}
+
+void Session::RunJob(const std::string& verb, const std::function<void(Job&)>& work) const {
+  const Interrupts interrupts;
+  Job job{.read = {.stop = ProcessStop().get_token()}, .threads = runtime_->threads};
+  const Progress progress(verb, job.done_bytes, &job.total_bytes);
+  work(job);
+}
+
+void WarnOfSkipped(const std::string& file, std::span<const Skipped> skipped) {
+  if (skipped.empty()) return;
+  const Skipped& example = *std::ranges::min_element(skipped, {}, &Skipped::kind);
+  LogWarning(fmt::format("{}: skipped {} ({}: {}); `tensormount info` and index.json list them", file,
+                         Counted(skipped.size(), "item"), Quoted(example.name), example.reason));
+}
+
+void WarnOfSkipped(const Opened& opened) {
+  const Opened::Outcome outcome = opened.Inspect();
+  if (outcome.exception) LogWarning("only files/ is served: " + outcome.failure);
+  WarnOfSkipped(opened.provenance().name(), outcome.model.skipped);
+}
+
+std::vector<uint32_t> SelectTensors(const Model& model, const std::string& glob) {
+  std::vector<uint32_t> selection;
+  for (uint32_t index = 0; index < model.tensors.size(); ++index) {
+    if (glob == "*" || MatchesGlob(glob, model.tensors[index].name)) selection.push_back(index);
+  }
+  std::ranges::stable_sort(selection, NaturalLess,
+                           [&](uint32_t index) { return std::string_view(model.tensors[index].name); });
+  return selection;
+}
+
+}  // namespace tensormount

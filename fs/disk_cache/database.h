@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "cache/disk_cache.h"
+#include "disk_cache/entry.h"
+#include "disk_cache/lmdb.h"
+
+namespace tensormount {
+
+// Checksummed values in one LMDB file, for reading on any thread. Failures are lmdb::Failure.
+class Database {
+ public:
+  struct Usage {
+    uint64_t bytes = 0;
+    uint64_t file_bytes = 0;
+  };
+
+  // Opens or creates the file, and probes it for damage.
+  Database(const Path& file, uint64_t budget);
+
+  // Reads and checks only what `part` covers of the value.
+  std::optional<Bytes> Get(Table table, const Key& key, Extent part) const;
+  // Has the kernel bring a block in from the disk. False if there is none.
+  bool Prefetch(const Key& key) const;
+  bool Contains(Table table, const Key& key) const;
+  Usage Measure() const;
+  // As much of `budget` as leaves a tenth of the disk free, but no less than is in use.
+  uint64_t Affordable(uint64_t budget) const;
+  bool IsDeleted() const { return environment_.FileStatus().st_nlink == 0; }
+  bool Sync() const { return environment_.Sync(); }
+
+ private:
+  friend class DatabaseWriter;
+
+  lmdb::TableId IdOf(Table table) const { return tables_.at(static_cast<size_t>(table)); }
+  uint64_t BytesUsed(const lmdb::Transaction& transaction) const;
+  std::optional<entry::Header> ReadHeader(const lmdb::Transaction& transaction, Table table, const Key& key) const;
+
+  lmdb::Environment environment_;
+  std::array<lmdb::TableId, 2> tables_{};
+};
+
+}  // namespace tensormount

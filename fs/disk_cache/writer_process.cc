@@ -1,0 +1,150 @@
+#include "disk_cache/writer_process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <vector>
+
+#include "base/error.h"
+#include "base/threads.h"
+
+namespace tensormount {
+namespace {
+
+using writer_protocol::Reply;
+using writer_protocol::Request;
+using Write = DatabaseWriter::Write;
+using namespace std::chrono_literals;
+
+constexpr const char* kName = "the cache's writer";
+constexpr uint64_t kLargestKeptBatch = 8 * kMiB;
+
+pid_t Spawn(const Path& folder, uint64_t budget, const File& batch, const File& channel) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, batch.descriptor(), writer_protocol::kBatchDescriptor);
+  posix_spawn_file_actions_adddup2(&files, channel.descriptor(), writer_protocol::kChannelDescriptor);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+
+  // It ends when its channel closes and not before, so that a mount that is told to stop can still save its queue. In
+  // a group of its own, Ctrl-Z does not stop it with the lock held.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  const sigset_t blocked = TerminationSignals();
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+
+  std::array<std::string, 3> words = {std::string(writer_protocol::kProgramName), folder, std::to_string(budget)};
+  const std::array<char*, 4> argv = {words[0].data(), words[1].data(), words[2].data(), nullptr};
+  pid_t child = 0;
+  const int code = posix_spawn(&child, "/proc/self/exe", &files, &attributes, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&files);
+  posix_spawnattr_destroy(&attributes);
+  if (code != 0) throw SystemError(kName, "start it from /proc/self/exe", code);
+  return child;
+}
+
+}  // namespace
+
+WriterProcess::WriterProcess(const Path& folder, uint64_t budget, std::chrono::seconds patience)
+    : patience_(patience), batch_(memfd_create("cache-batch", MFD_CLOEXEC), kName) {
+  std::array<int, 2> ends{};
+  if (batch_.descriptor() < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw SystemError(kName, "start it");
+  }
+  channel_ = std::make_unique<const File>(ends[0], kName);
+  child_ = Spawn(folder, budget, batch_, File(ends[1], kName));
+}
+
+WriterProcess::~WriterProcess() {
+  shutdown(channel_->descriptor(), SHUT_WR);
+  if (!is_reply_due_) HasSpoken(patience_);  // Its end closes once it has closed the database.
+  EndChild();
+}
+
+size_t WriterProcess::Apply(std::span<const Change> changes) {
+  AwaitReply(0s);
+  std::vector<Write> writes;
+  uint64_t offset = 0;
+  for (const auto& [table, key, value] : changes) {
+    if (!value) {
+      writes.push_back({key, table, Write::Kind::kMarkAsUsed, 0, 0});
+    } else if (value->size() <= entry::kLargestValue) {
+      writes.push_back({key, table, Write::Kind::kAdd, value->size(), offset});
+      offset = AddRecords(offset, key, value->span());
+    }
+  }
+  return changes.size() - writes.size() + Ask(Request::Job::kApply, writes, offset);
+}
+
+// In small steps, because deleting needs free pages too.
+void WriterProcess::Erase(std::span<const Key> blocks) {
+  AwaitReply(0s);
+  std::vector<Write> step;
+  for (const Key& key : blocks) {
+    step.push_back({key, Table::kBlocks, {}, 0, 0});
+    if (step.size() == 64 || &key == &blocks.back()) Ask(Request::Job::kErase, std::exchange(step, {}), 0);
+  }
+}
+
+uint64_t WriterProcess::AddRecords(uint64_t offset, const Key& key, ByteSpan value) const {
+  const uint64_t seal = entry::SealOf(key, value.size());
+  entry::ForEachPiece(key, {0, value.size()}, [&](const std::string&, Extent piece) {
+    const ByteSpan cells = value.subspan(piece.offset, piece.size);
+    const entry::CellSums sums = entry::SumsOf(cells, piece.offset, seal);
+    batch_.WriteAt(offset, sums);
+    batch_.WriteAt(offset + sums.size(), cells);
+    offset += sums.size() + cells.size();
+  });
+  return offset;
+}
+
+size_t WriterProcess::Ask(Request::Job job, std::span<const Write> writes, uint64_t offset) {
+  const Request request = {job, RoundUp(offset, alignof(Write)), writes.size()};
+  batch_.WriteAt(request.writes_offset, {reinterpret_cast<const uint8_t*>(writes.data()), writes.size_bytes()});
+  send(channel_->descriptor(), &request, sizeof request, MSG_NOSIGNAL);  // If it has gone, the wait finds out.
+  is_reply_due_ = true;
+  const size_t refused = AwaitReply(patience_);
+  if (offset > kLargestKeptBatch && ftruncate(batch_.descriptor(), 0) != 0) throw SystemError(kName, "clear its batch");
+  return refused;
+}
+
+size_t WriterProcess::AwaitReply(std::chrono::seconds patience) {
+  if (!is_reply_due_) return 0;
+  if (!HasSpoken(patience)) throw lmdb::Failure(EWOULDBLOCK);
+  is_reply_due_ = false;
+  Reply reply;
+  if (recv(channel_->descriptor(), &reply, sizeof reply, 0) != sizeof reply) {
+    const int status = EndChild();
+    if (WIFEXITED(status) && WEXITSTATUS(status) == writer_protocol::kStatusOnDamage) {
+      throw lmdb::Failure(MDB_CORRUPTED);
+    }
+    throw Error(kTemporary, kName, "its process has ended", "try again");
+  }
+  if (reply.lmdb_code != 0) throw lmdb::Failure(reply.lmdb_code);
+  reply.other_failure.back() = '\0';
+  if (reply.other_failure.front() != '\0') throw std::runtime_error(reply.other_failure.data());
+  return reply.refused;
+}
+
+bool WriterProcess::HasSpoken(std::chrono::seconds patience) const {
+  pollfd wanted = {channel_->descriptor(), POLLIN, 0};
+  return TEMP_FAILURE_RETRY(poll(&wanted, 1, static_cast<int>(patience / 1ms))) > 0;
+}
+
+int WriterProcess::EndChild() {
+  int status = 0;
+  if (const pid_t child = std::exchange(child_, 0); child != 0) {
+    kill(child, SIGKILL);  // One that is exiting keeps its own status.
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+  }
+  return status;
+}
+
+}  // namespace tensormount

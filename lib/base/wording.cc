@@ -1,0 +1,25 @@
+#include "base/wording.h"
+
+namespace tensormount {
+
+std::string_view PlainWording(Term term) {
+  // clang-format off
+  switch (term) {
+    case Term::kShardsOption: return "the shards option";
+    case Term::kModelOption: return "the model option";
+    case Term::kCollectionOption: return "the collection option";
+    case Term::kForceOption: return "the force option";
+    case Term::kKeepGoingOption: return "the option to keep going";
+    case Term::kExcludeOption: return "the exclude option";
+    case Term::kShardSizeOption: return "the shard size";
+    case Term::kCompressionOption: return "the compression";
+    case Term::kFloat32Option: return "float32";
+    case Term::kSalvageCommand: return "extracting its files with the option to keep going";
+    case Term::kRepackCommand: return "the pack can be the source of a new one";
+    case Term::kHelpCommand: return "the manual";
+  }
+  // clang-format on
+  return "";
+}
+
+}  // namespace tensormount

@@ -1,0 +1,77 @@
+#include "formats/gguf/ggml_types.h"
+
+#include <map>
+
+#include "formats/gguf/ggml_values.h"
+#include "model/layout.h"
+#include "source/compose.h"
+
+namespace tensormount::ggml {
+namespace {
+
+using dtypes::kQuantised;
+
+constexpr TypeCode<uint32_t> kPlain[] = {{0, &dtypes::kF32},  {1, &dtypes::kF16},  {24, &dtypes::kI8},
+                                         {25, &dtypes::kI16}, {26, &dtypes::kI32}, {27, &dtypes::kI64},
+                                         {28, &dtypes::kF64}, {30, &dtypes::kBF16}};
+
+struct Blocked {
+  uint32_t id;
+  DType dtype;
+};
+
+constexpr Blocked kBlocked[] = {
+    {2, {"Q4_0", kQuantised, 18, 32, WidenQ4Zero}},
+    {3, {"Q4_1", kQuantised, 20, 32, WidenQ4One}},
+    {6, {"Q5_0", kQuantised, 22, 32, WidenQ5Zero}},
+    {7, {"Q5_1", kQuantised, 24, 32, WidenQ5One}},
+    {8, {"Q8_0", kQuantised, 34, 32, WidenQ8Zero}},
+    {9, {"Q8_1", kQuantised, 36, 32}},
+    {10, {"Q2_K", kQuantised, 84, 256, WidenQ2K}},
+    {11, {"Q3_K", kQuantised, 110, 256, WidenQ3K}},
+    {12, {"Q4_K", kQuantised, 144, 256, WidenQ4K}},
+    {13, {"Q5_K", kQuantised, 176, 256, WidenQ5K}},
+    {14, {"Q6_K", kQuantised, 210, 256, WidenQ6K}},
+    {15, {"Q8_K", kQuantised, 292, 256}},
+    {16, {"IQ2_XXS", kQuantised, 66, 256}},
+    {17, {"IQ2_XS", kQuantised, 74, 256}},
+    {18, {"IQ3_XXS", kQuantised, 98, 256}},
+    {19, {"IQ1_S", kQuantised, 50, 256}},
+    {20, {"IQ4_NL", kQuantised, 18, 32, WidenIq4Nl}},
+    {21, {"IQ3_S", kQuantised, 110, 256}},
+    {22, {"IQ2_S", kQuantised, 82, 256}},
+    {23, {"IQ4_XS", kQuantised, 136, 256, WidenIq4Xs}},
+    {29, {"IQ1_M", kQuantised, 56, 256}},
+    {34, {"TQ1_0", kQuantised, 54, 256, WidenTq1}},
+    {35, {"TQ2_0", kQuantised, 66, 256, WidenTq2}},
+    {39, {"MXFP4", kQuantised, 17, 32, WidenMxfp4}},
+    {40, {"NVFP4", kQuantised, 36, 64}},
+    {41, {"Q1_0", kQuantised, 18, 128}},
+    {42, {"Q2_0", kQuantised, 18, 64}},
+};
+
+}  // namespace
+
+const DType* TypeOf(uint32_t id) {
+  const auto* blocked = std::ranges::find(kBlocked, id, &Blocked::id);
+  return blocked != std::end(kBlocked) ? &blocked->dtype : TypeOfCode(kPlain, id);
+}
+
+SourcePtr FromBigEndianFile(SourcePtr data, const DType& dtype) {
+  if (dtype.kind != kQuantised) return FromBigEndian(std::move(data), dtype);
+  // Where each block has its 16-bit scales, as ggml's own converter knows them.
+  static const std::map<std::string_view, std::vector<uint32_t>> kScales = {
+      {"Q4_0", {0}}, {"Q8_0", {0}}, {"Q4_K", {0, 2}}, {"Q6_K", {208}}, {"MXFP4", {}}};
+  const auto known = kScales.find(dtype.name);
+  if (known == kScales.end()) return nullptr;
+  const auto swap = [&scales = known->second, size = dtype.block_bytes](const uint8_t* in, size_t blocks,
+                                                                        uint8_t* out) {
+    std::memcpy(out, in, blocks * size);
+    for (; blocks > 0; --blocks, out += size) {
+      for (const uint32_t at : scales) std::swap(out[at], out[at + 1]);
+    }
+  };
+  return Convert(std::move(data), {"swap " + std::string(dtype.name), dtype.block_bytes, dtype.block_bytes, swap});
+}
+
+}  // namespace tensormount::ggml

@@ -1,0 +1,244 @@
+// GGUF 2 and 3: typed keys and values, tensor records, and an aligned data section. A split set has one of each per
+// part.
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "formats/formats.h"
+#include "formats/gguf/ggml_types.h"
+#include "source/compose.h"
+#include "source/cursor.h"
+#include "source/wrapper.h"
+
+namespace tensormount {
+namespace {
+
+enum ValueType : uint32_t { kU8, kI8, kU16, kI16, kU32, kI32, kF32, kBool, kString, kArray, kU64, kI64, kF64 };
+
+constexpr uint64_t kLargestMetadata = 256 * kMiB;
+constexpr uint64_t kMostElements = 32'000'000;
+constexpr int kDeepestArray = 16;
+
+struct Record {
+  std::string name;
+  Shape shape;
+  uint32_t type = 0;
+  uint64_t offset = 0;
+};
+
+// One file's header, in the order of its bytes.
+class GgufHeader {
+ public:
+  explicit GgufHeader(const SourcePtr& file) : in_(file, 4) {
+    ReadVersion();
+    tensor_count_ = ReadCount("the tensor records", 24, kMostTensors);
+    for (uint64_t left = ReadCount("the metadata", 13, kMostTensors); left > 0; --left) ReadEntry();
+  }
+
+  std::optional<uint64_t> Number(std::string_view key) const {
+    const auto entry = std::ranges::find(metadata_, key, &MetadataEntry::key);
+    if (entry == metadata_.end()) return std::nullopt;
+    const std::optional<uint64_t> number = ParseWhole(entry->value);
+    if (!number) in_.Fail(fmt::format("{} is not a whole number", key));
+    return number;
+  }
+
+  Model ReadTensors() && {
+    std::vector<Record> records;
+    while (records.size() < tensor_count_) records.push_back(ReadRecord());
+    const uint64_t alignment = Number("general.alignment").value_or(32);
+    if (alignment == 0 || alignment > UINT32_MAX) in_.Fail(fmt::format("an alignment of {} makes no sense", alignment));
+    std::vector<uint64_t> starts;
+    std::ranges::transform(records, std::back_inserter(starts), &Record::offset);
+    std::ranges::sort(starts);
+
+    Model model{.format = "gguf", .metadata = std::move(metadata_)};
+    for (Record& record : records) {
+      const auto next = std::ranges::upper_bound(starts, record.offset);
+      const uint64_t room = next == starts.end() ? kMaxSize : *next - record.offset;
+      AddTensor(std::move(record), RoundUp(in_.offset(), alignment), room, model);
+    }
+    return model;
+  }
+
+ private:
+  void ReadVersion() {
+    const std::string field(in_.Take(4, "the version"));
+    // The magic is the same in both byte orders. The version's low half is never zero.
+    if (Load<uint16_t>(field.data()) == 0) order_ = std::endian::big;
+    in_.set_byte_order(order_);
+    const auto version = Load<uint32_t>(field.data(), order_);
+    if (version != 2 && version != 3) {
+      in_.FailAt(4, fmt::format("GGUF version {} is unknown", version), "update tensormount", kUnsupported);
+    }
+  }
+
+  uint64_t ReadCount(std::string_view what, uint64_t least_size, uint64_t most) {
+    const auto count = in_.Read<uint64_t>(what);
+    in_.RequireRoom(count, least_size, what);
+    if (count > most) in_.Fail(fmt::format("a count of {} in {} is past the limit", count, what), kFetchAgain);
+    return count;
+  }
+
+  std::string ReadString(std::string_view what) {
+    const uint64_t size = ReadCount(what, 1, text_budget_);
+    text_budget_ -= size;
+    return std::string(in_.Take(size, what));
+  }
+
+  void ReadEntry() {
+    MetadataEntry entry{.key = ReadString("a key")};
+    const auto type = in_.Read<uint32_t>("the metadata");
+    if (type == kString) {
+      entry.value = ReadString("a value");
+    } else {
+      AppendValue(type, 0, entry.value);
+    }
+    entry.describes_file = entry.key.starts_with("split.") || entry.key == "general.alignment";
+    metadata_.push_back(std::move(entry));
+  }
+
+  template <typename T>
+  void AppendNumber(int depth, std::string& out) {
+    const T number = in_.Read<T>("a value");
+    if (depth > 0 && !std::isfinite(number)) {
+      out += "null";  // JSON has no other way to say it.
+    } else {
+      fmt::format_to(std::back_inserter(out), "{}", number);
+    }
+  }
+
+  void AppendValue(uint32_t type, int depth, std::string& out) {
+    // clang-format off
+    switch (type) {
+      case kU8: return AppendNumber<uint8_t>(depth, out);
+      case kI8: return AppendNumber<int8_t>(depth, out);
+      case kU16: return AppendNumber<uint16_t>(depth, out);
+      case kI16: return AppendNumber<int16_t>(depth, out);
+      case kU32: return AppendNumber<uint32_t>(depth, out);
+      case kI32: return AppendNumber<int32_t>(depth, out);
+      case kU64: return AppendNumber<uint64_t>(depth, out);
+      case kI64: return AppendNumber<int64_t>(depth, out);
+      case kF32: return AppendNumber<float>(depth, out);
+      case kF64: return AppendNumber<double>(depth, out);
+      case kArray: return AppendArray(depth, out);
+      case kBool: out += in_.Read<uint8_t>("a value") != 0 ? "true" : "false"; return;
+      case kString: out += OneLine(ReadString("a value")); return;
+      default: in_.Fail(fmt::format("value type {} is unknown", type), kFetchAgain);
+    }
+    // clang-format on
+  }
+
+  void AppendArray(int depth, std::string& out) {
+    if (depth == kDeepestArray) in_.Fail("arrays are nested too deeply");
+    const auto type = in_.Read<uint32_t>("an array");
+    const uint64_t count = ReadCount("an array", 1, element_budget_);
+    element_budget_ -= count;
+    out += '[';
+    for (uint64_t index = 0; index < count; ++index) {
+      if (index > 0) out += ',';
+      AppendValue(type, depth + 1, out);
+    }
+    out += ']';
+  }
+
+  Record ReadRecord() {
+    constexpr std::string_view kWhat = "the tensor records";
+    Record record{.name = ReadString(kWhat)};
+    const auto rank = in_.Read<uint32_t>(kWhat);
+    if (rank > kMostDimensions) {
+      in_.Fail(fmt::format("{} claims {} dimensions", Quoted(record.name), rank), kFetchAgain);
+    }
+    record.shape.resize(rank);
+    for (size_t axis = rank; axis-- > 0;) record.shape[axis] = in_.Read<uint64_t>(kWhat);  // Stored innermost first.
+    record.type = in_.Read<uint32_t>(kWhat);
+    record.offset = in_.Read<uint64_t>(kWhat);
+    return record;
+  }
+
+  void AddTensor(Record record, uint64_t data_start, uint64_t room, Model& model) const {
+    const auto skip = [&](std::string reason) { model.skipped.push_back({record.name, std::move(reason)}); };
+    const auto require_in_file = [&](uint64_t size) {
+      const CheckedSize end = Add(Add(data_start, record.offset), size);
+      if (size > 0 && (!end || *end > in_.source()->size())) {
+        in_.FailAt(in_.source()->size(), "the file ends inside the data of " + Quoted(record.name), kFetchAgain);
+      }
+    };
+    const DType* dtype = ggml::TypeOf(record.type);
+    const CheckedSize size = dtype == nullptr ? std::nullopt : dtype->BytesFor(record.shape);
+    // Forks reuse ids for other types.
+    if (!size || *size > room || (!record.shape.empty() && record.shape.back() % dtype->block_elements != 0)) {
+      require_in_file(1);
+      return skip(dtype == nullptr ? fmt::format("its ggml type {} is unknown", record.type)
+                                   : fmt::format("its shape or size does not fit ggml's {}", dtype->name));
+    }
+    require_in_file(*size);
+    SourcePtr data = Slice(in_.source(), {*size > 0 ? data_start + record.offset : 0, *size});
+    if (order_ == std::endian::big) data = ggml::FromBigEndianFile(std::move(data), *dtype);
+    if (!data) return skip(fmt::format("{} has no agreed big-endian form", dtype->name));
+    model.tensors.push_back({std::move(record.name), dtype, std::move(record.shape), std::move(data)});
+  }
+
+  Cursor in_;
+  std::endian order_ = std::endian::little;
+  uint64_t tensor_count_ = 0;
+  uint64_t text_budget_ = kLargestMetadata;
+  uint64_t element_budget_ = kMostElements;
+  std::vector<MetadataEntry> metadata_;
+};
+
+bool RecogniseGguf(const Probe& probe) { return probe.head.starts_with("GGUF") || probe.head.starts_with("FUGG"); }
+
+// The parts that a name like x-00002-of-00003.gguf implies, or none.
+std::vector<std::string> PartNames(const Input& input) {
+  const std::string name = WithoutWrapperSuffix(input.name);
+  const size_t of = name.rfind("-of-");
+  if (of == std::string::npos || of < 6 || name.size() < of + 9) return {};
+  const uint64_t count = ParseWhole(name.substr(of + 4, 5)).value_or(0);
+  std::vector<std::string> names;
+  while (names.size() < count) {
+    names.push_back(fmt::format("{}{:05}{}", name.substr(0, of - 5), names.size() + 1, name.substr(of)));
+  }
+  return names;
+}
+
+Model ReadGgufSet(const Input& input, uint64_t count, std::optional<uint64_t> tensor_count) {
+  const std::vector<std::string> names = PartNames(input);
+  if (names.size() != count) {
+    throw Error(kUnsupported, input.file->name(),
+                fmt::format("it is one of {} parts, but its name does not say so", count),
+                fmt::format("name them NAME-00001-of-{:05}.gguf and so on", count));
+  }
+  Model model = ReadSiblings(input, names, [&](const Input& part, size_t number) {
+    GgufHeader header(part.file);
+    if (header.Number("split.no") != number || header.Number("split.count") != count) {
+      throw Error(kDamaged, part.file->name(), fmt::format("it is not part {} of {}", number + 1, count),
+                  "restore the parts' names");
+    }
+    Model shard = std::move(header).ReadTensors();
+    std::erase_if(shard.metadata, [](const MetadataEntry& entry) { return entry.key == "split.no"; });
+    return shard;
+  });
+  if (const size_t found = model.tensors.size() + model.skipped.size(); found != tensor_count.value_or(found)) {
+    throw Error(kDamaged, input.file->name(), fmt::format("its parts hold {} tensors, not {}", found, *tensor_count),
+                "download all the parts from one revision");
+  }
+  return model;
+}
+
+Model ReadGguf(const Input& input) {
+  GgufHeader header(input.file);
+  const uint64_t count = header.Number("split.count").value_or(1);
+  return count > 1 ? ReadGgufSet(input, count, header.Number("split.tensors.count")) : std::move(header).ReadTensors();
+}
+
+Model ReadGgufHeader(const Input& input) { return GgufHeader(input.file).ReadTensors(); }
+
+}  // namespace
+
+const Format kGguf = {
+    .recognise = RecogniseGguf, .read = ReadGguf, .members = PartNames, .read_header = ReadGgufHeader};
+
+}  // namespace tensormount

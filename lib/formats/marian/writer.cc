@@ -1,0 +1,73 @@
+#include "formats/writer.h"
+
+#include "formats/marian/marian.h"
+#include "model/limits.h"
+#include "source/compose.h"
+
+namespace tensormount {
+namespace {
+
+constexpr uint64_t kMarianAlignment = 256;
+
+std::string MarianObjection(const Tensor& tensor) {
+  if (!CodeOfType(marian::kTypes, tensor.dtype)) return NoSuchType(tensor);
+  if (tensor.name.find('\0') != std::string::npos) return "its names cannot hold NUL";
+  if (tensor.name.starts_with(marian::kSpecialPrefix)) return "it reserves names that start with special:";
+  if (tensor.shape.size() > kMostDimensions) return "it has too many dimensions";
+  if (std::ranges::any_of(tensor.shape, [](uint64_t size) { return size > INT32_MAX; })) {
+    return "a dimension is too large";
+  }
+  return marian::OrderOf(tensor.dtype, tensor.name) != tensor.order ? "under this name it would be read transposed"
+                                                                    : "";
+}
+
+bool MarianHolds(const MetadataEntry& entry) {
+  return entry.key.starts_with(marian::kSpecialPrefix) && (entry.key + entry.value).find('\0') == std::string::npos;
+}
+
+Tensor TextItem(const MetadataEntry& entry) {
+  std::string text = entry.value;
+  text.resize(RoundUp(text.size() + 1, kMarianAlignment));
+  return {entry.key, &dtypes::kI8, {text.size()}, Literal(text)};
+}
+
+SourcePtr StoredData(const Tensor& item) {
+  if (item.dtype->block_bytes == 0) return item.data;  // Its padding was never told apart, so it is still there.
+  std::string tail;
+  if (item.multiplier) Append<float>(tail, *item.multiplier);
+  tail.resize(RoundUp(item.data->size() + tail.size(), kMarianAlignment) - item.data->size());
+  return Concat({item.data, Literal(tail)});
+}
+
+void WriteMarian(const Model& model, const Output& output) {
+  std::vector<Tensor> items = model.tensors;
+  std::ranges::transform(model.metadata, std::back_inserter(items), TextItem);
+
+  std::vector<SourcePtr> parts(1);
+  std::string header;
+  Append<uint64_t>(header, marian::kVersion);
+  Append<uint64_t>(header, items.size());
+  for (const Tensor& item : items) {
+    parts.push_back(StoredData(item));
+    Append<uint64_t>(header, item.name.size() + 1);
+    Append<uint64_t>(header, CodeOfType(marian::kTypes, item.dtype).value());
+    Append<uint64_t>(header, item.shape.size());
+    Append<uint64_t>(header, parts.back()->size());
+  }
+  for (const Tensor& item : items) header += item.name + '\0';
+  for (const Tensor& item : items) {
+    for (const uint64_t dimension : item.shape) Append<uint32_t>(header, dimension);
+  }
+  const uint64_t gap =
+      kMarianAlignment - (header.size() + sizeof(uint64_t)) % kMarianAlignment;  // Never 0, as in Marian.
+  Append<uint64_t>(header, gap);
+  header.append(gap, '\0');
+  parts.front() = Literal(std::move(header));
+  output.WriteSingleFile(*Concat(std::move(parts)));
+}
+
+}  // namespace
+
+const Writer kMarianWriter = {"marian", Writer::Sets::kNever, false, MarianObjection, MarianHolds, WriteMarian};
+
+}  // namespace tensormount

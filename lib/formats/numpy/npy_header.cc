@@ -1,0 +1,86 @@
+#include "formats/numpy/npy_header.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "base/text.h"
+
+namespace tensormount::npy {
+namespace {
+
+constexpr std::string_view kSpace = " \t\r\n";
+constexpr uint64_t kLargestHeader = kMiB;
+
+std::string_view Trimmed(std::string_view text, std::string_view junk = kSpace) {
+  text.remove_prefix(std::min(text.find_first_not_of(junk), text.size()));
+  return text.substr(0, text.find_last_not_of(junk) + 1);
+}
+
+// The parts of a bracketed Python literal, split at the commas and colons that are its own.
+std::vector<std::string_view> PartsOf(std::string_view literal) {
+  std::vector<std::string_view> parts;
+  int depth = 0;
+  char quote = 0;
+  for (size_t at = 0, start = 1; at < literal.size(); ++at) {
+    const char c = literal[at];
+    if (quote != 0) {
+      if (c == '\\') ++at;
+      if (c == quote) quote = 0;
+    } else if (c == '\'' || c == '"') {
+      quote = c;
+    } else if (c == '(' || c == '[' || c == '{') {
+      ++depth;
+    } else if (c == ')' || c == ']' || c == '}' ? --depth == 0 : depth == 1 && (c == ',' || c == ':')) {
+      if (const std::string_view part = Trimmed(literal.substr(start, at - start)); !part.empty()) {
+        parts.push_back(part);
+      }
+      start = at + 1;
+    }
+  }
+  return parts;
+}
+
+std::optional<Header> ParseDictionary(std::string_view text) {
+  const std::vector<std::string_view> parts = PartsOf(Trimmed(text));
+  if (parts.size() != 6) return std::nullopt;
+  std::map<std::string_view, std::string_view> fields;
+  for (size_t i = 0; i < parts.size(); i += 2) fields[Trimmed(parts[i], "'\"")] = parts[i + 1];
+  Header header{std::string(Trimmed(fields["descr"], "'\"")), fields["fortran_order"] == "True"};
+  if (header.descr.empty() || (!header.fortran_order && fields["fortran_order"] != "False") ||
+      !fields["shape"].starts_with('(') || !fields["shape"].ends_with(')')) {
+    return std::nullopt;
+  }
+  for (std::string_view number : PartsOf(fields["shape"])) {
+    number = Trimmed(number, "L");  // Python 2's long.
+    const std::optional<uint64_t> size = ParseWhole(number);
+    if (!size) return std::nullopt;
+    header.shape.push_back(*size);
+  }
+  return header;
+}
+
+}  // namespace
+
+Header ReadHeader(const std::function<Bytes(size_t)>& peek, const std::string& where) {
+  Bytes head = peek(256);
+  if (head.size() < 12) throw FormatError(where, head.size(), "the file ends inside the header", kFetchAgain);
+  const uint8_t version = head.data()[6];
+  if (version < 1 || version > 3) {
+    throw FormatError(where, 6, fmt::format(".npy version {} is unknown", version), "save it again with numpy.save");
+  }
+  const Extent text =
+      version == 1 ? Extent{10, Load<uint16_t>(head.data() + 8)} : Extent{12, Load<uint32_t>(head.data() + 8)};
+  if (text.size > kLargestHeader) throw FormatError(where, 8, "the header claims more than 1 MiB", kFetchAgain);
+  if (text.end() > head.size()) head = peek(text.end());
+  if (text.end() > head.size()) throw FormatError(where, head.size(), "the file ends inside the header", kFetchAgain);
+  std::optional<Header> header = ParseDictionary(head.Part(text).text());
+  if (!header) {
+    throw FormatError(where, text.offset, "the header is not a dictionary of descr, fortran_order and shape",
+                      kFetchAgain);
+  }
+  header->size = text.end();
+  return *header;
+}
+
+}  // namespace tensormount::npy

@@ -1,0 +1,123 @@
+// A u64 length, that much JSON, and then the tensors end to end.
+#include "formats/safetensors/safetensors.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "formats/formats.h"
+#include "formats/json_input.h"
+#include "source/compose.h"
+#include "source/cursor.h"
+
+namespace tensormount {
+namespace {
+
+struct Entry {
+  std::string_view name;
+  Extent extent;  // Counted from the end of the header.
+  simdjson::dom::element description;
+};
+
+bool RecogniseSafetensors(const Probe& probe) {
+  const size_t brace = probe.head.find_first_not_of(" \t\r\n", 8);
+  return brace != std::string_view::npos && probe.head[brace] == '{' && Load<uint64_t>(probe.head.data()) < 4 * kGiB;
+}
+
+[[noreturn]] void Reject(const Cursor& in, std::string_view name, std::string_view cause) {
+  in.FailAt(8, fmt::format("tensor {} {}", Quoted(name), cause));
+}
+
+Shape ReadNumbers(const Cursor& in, const Entry& entry, std::string_view field) {
+  simdjson::dom::array list;
+  if (entry.description[field].get(list) != simdjson::SUCCESS) Reject(in, entry.name, fmt::format("has no {}", field));
+  Shape numbers;
+  numbers.reserve(list.size());
+  for (const simdjson::dom::element number : list) {
+    if (number.get(numbers.emplace_back()) != simdjson::SUCCESS) {
+      Reject(in, entry.name, fmt::format("has something other than a whole number in its {}", field));
+    }
+  }
+  return numbers;
+}
+
+void ReadMetadata(simdjson::dom::element metadata, Model& model) {
+  simdjson::dom::object fields;
+  if (metadata.get(fields) != simdjson::SUCCESS) return;
+  // "format" only says which library saved the file.
+  for (const auto [key, value] : fields) {
+    model.metadata.push_back({std::string(key), MetadataText(value), key == "format"});
+  }
+}
+
+// In the order of their data.
+std::vector<Entry> ReadEntries(const Cursor& in, simdjson::dom::object header, Model& model) {
+  std::vector<Entry> entries;
+  for (const auto [name, description] : header) {
+    if (name == "__metadata__") {
+      ReadMetadata(description, model);
+      continue;
+    }
+    Entry& entry = entries.emplace_back(Entry{name, {}, description});
+    const Shape range = ReadNumbers(in, entry, "data_offsets");
+    if (range.size() != 2 || range[0] > range[1]) Reject(in, name, "has data_offsets that are not a range");
+    entry.extent = {range[0], range[1] - range[0]};
+  }
+  std::ranges::stable_sort(entries, {}, &Entry::extent);
+  // The library lets an entry be written twice.
+  const auto same = [](const Entry& a, const Entry& b) { return a.extent == b.extent && a.name == b.name; };
+  entries.erase(std::unique(entries.begin(), entries.end(), same), entries.end());
+  return entries;
+}
+
+void AddTensor(const Cursor& in, const Entry& entry, Extent data, Model& model) {
+  std::string_view type_name;
+  if (entry.description["dtype"].get(type_name) != simdjson::SUCCESS) Reject(in, entry.name, "has no dtype");
+  const DType* dtype = TypeOfCode(kSafetensorsTypes, type_name);
+  if (dtype == nullptr) {
+    model.skipped.push_back({std::string(entry.name), "its type " + Quoted(type_name) + " is unknown"});
+    return;
+  }
+  Shape shape = ReadNumbers(in, entry, "shape");
+  if (dtype->BytesFor(shape) != data.size) {
+    Reject(in, entry.name, fmt::format("has {} bytes, which is not {} of {}", data.size, ShapeText(shape), type_name));
+  }
+  model.tensors.push_back({std::string(entry.name), dtype, std::move(shape), Slice(in.source(), data)});
+}
+
+Model ReadTensors(Cursor& in) {
+  const JsonInput header(*in.source(), in.Skip(in.Read<uint64_t>("the header"), "the header"), "the header");
+  const uint64_t data_start = in.offset();
+
+  Model model{.format = "safetensors"};
+  const std::vector<Entry> entries = ReadEntries(in, header.root(), model);
+  model.tensors.reserve(entries.size());
+  for (const Entry& entry : entries) {
+    if (entry.extent.offset != in.offset() - data_start) {
+      Reject(in, entry.name, "does not start where the one before ends");
+    }
+    if (entry.extent.size > in.remaining()) {
+      in.Fail("the file ends inside the data of " + Quoted(entry.name), kFetchAgain);
+    }
+    AddTensor(in, entry, in.Skip(entry.extent.size, "the data"), model);
+  }
+  return model;
+}
+
+Model ReadSafetensorsHeader(const Input& input) {
+  Cursor in(input.file);
+  return ReadTensors(in);
+}
+
+Model ReadSafetensors(const Input& input) {
+  Cursor in(input.file);
+  Model model = ReadTensors(in);
+  if (in.remaining() > 0) in.Fail("the file goes on after the last tensor", kFetchAgain);
+  return model;
+}
+
+}  // namespace
+
+const Format kSafetensors = {
+    .recognise = RecogniseSafetensors, .read = ReadSafetensors, .read_header = ReadSafetensorsHeader};
+
+}  // namespace tensormount

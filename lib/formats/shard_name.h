@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace tensormount {
+
+// A name like model-00001-of-00002.safetensors.
+struct ShardName {
+  static std::optional<ShardName> Parse(const std::string& name);
+
+  // Of the same set.
+  std::string Sibling(uint64_t number) const;
+  // The name that the model would have in one file.
+  std::string whole() const { return stem + extension; }
+
+  std::string stem;
+  size_t digits = 0;  // Of a shard's number.
+  uint64_t count = 0;
+  std::string count_text;
+  std::string extension;
+};
+
+}  // namespace tensormount

@@ -1,0 +1,155 @@
+#include "ops/verify_source.h"
+
+#include <set>
+
+#include "base/text.h"
+#include "formats/refused.h"
+#include "formats/shard_name.h"
+#include "model/limits.h"
+#include "open/candidates.h"
+#include "open/open.h"
+
+namespace tensormount {
+namespace {
+
+VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
+  const auto [model, failure, exception] = opened.Inspect();
+  const auto has_no_checksum = [](const Tensor& tensor) {
+    return tensor.data->size() > 0 && tensor.data->integrity() == Integrity::kNone;
+  };
+  if (!failure.empty()) runtime.Note("no one model opens in it, so its files are checked as they are: " + failure);
+  return {.name = opened.provenance().name(),
+          .has_only_files = !failure.empty(),
+          .tensors = model.tensors.size(),
+          .bytes = model.tensor_bytes(),
+          .without_checksum = static_cast<size_t>(std::ranges::count_if(model.tensors, has_no_checksum)),
+          .skipped = model.skipped,
+          .damage = Verify(model, opened.provenance(), runtime, job)};
+}
+
+// Damage to a model's first bytes leaves only its name to tell it by.
+bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
+  constexpr std::array kExtensions = {".safetensors", ".gguf", ".onnx", ".npy", ".npz",   ".pt",
+                                      ".pth",         ".ckpt", ".sdnb", ".sdz", ".tmpack"};
+  if (name.starts_with('.') || std::ranges::count(kExtensions, Path(name).extension()) == 0) return false;
+  const Probe probe(folder.Open(name));
+  const Refusal* refusal = FindRefusal(probe);
+  const bool is_plain_pickle = probe.head.starts_with('\x80');
+  return refusal != nullptr ? refusal->kind == kDamaged : !is_plain_pickle;
+} catch (const Error& failure) {
+  failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+  return true;
+}
+
+// Without an index, each shard of a set opens on its own.
+void RequireWholeSet(const Folder& folder, const std::string& name) {
+  const std::optional<ShardName> shard = ShardName::Parse(name);
+  if (!shard || shard->count > kMostShards) return;
+  const uint64_t first = folder.Find(shard->Sibling(0)) ? 0 : 1;
+  for (uint64_t number = first; number < first + shard->count; ++number) {
+    if (folder.Find(shard->Sibling(number))) continue;
+    throw Error(kAbsent, folder.Describe(shard->Sibling(number)), "this part of a set is missing", "download it too");
+  }
+}
+
+class FolderVerifier {
+ public:
+  FolderVerifier(FolderPtr root, const OpenOptions& options, Runtime& runtime, Job& job)
+      : root_(std::move(root)), options_(options), runtime_(runtime), job_(job) {}
+
+  Verification Run() && {
+    entries_ = root_->Walk([&](const FolderEntry& entry) {
+      if (!entry.is_folder || !Path(entry.name).filename().native().starts_with('.')) return true;
+      result_.other_files.push_back(root_->Describe(entry.name) + "/");
+      return false;
+    });
+    VerifyModelsIn("");
+    for (const FolderEntry& entry : entries_) {
+      if (entry.is_folder && !IsBlobFolder(entry.name)) VerifyModelsIn(entry.name);
+    }
+    if (result_.models.empty()) ChooseModel(EnterSnapshot(root_), runtime_);  // It says why there is none.
+    if (result_.models.size() == 1 && result_.models.front().failure_to_open) {
+      std::rethrow_exception(result_.models.front().failure_to_open);
+    }
+    NoteOtherFiles();
+    return std::move(result_);
+  }
+
+ private:
+  // A Hub cache's blobs are reached through its snapshots, where they have their names and their siblings.
+  bool IsBlobFolder(const Path& path) const {
+    return path.filename() == "blobs" && IsHubRepository(*root_->Subfolder(path.parent_path()));
+  }
+
+  void VerifyModelsIn(const std::string& path) {
+    const FolderPtr folder = root_->Subfolder(path);
+    if (const std::optional<std::string> standard = FindStandardModel(*folder)) VerifyFile(folder, {*standard});
+    for (const Candidate& candidate : FindCandidates(folder, runtime_, Candidates::kAndForbidden))
+      VerifyFile(folder, candidate);
+    for (const FolderEntry& file : folder->Files()) {
+      if (!IsCovered(*folder, file.name) && IsUnrecognisableModel(*folder, file.name)) VerifyFile(folder, {file.name});
+    }
+  }
+
+  void VerifyFile(const FolderPtr& folder, const Candidate& candidate) {
+    if (IsCovered(*folder, candidate.name)) return;
+    covered_.insert(folder->Describe(candidate.name));
+    // Equal chunks of two models must each be read.
+    const RuntimePtr own = runtime_.StartIsolated(true);
+    OpenedPtr opened;
+    try {
+      RequireWholeSet(*folder, candidate.name);
+      opened = OpenModel({folder, candidate.name}, options_, *own);
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+      result_.models.push_back({.name = folder->Describe(candidate.name),
+                                .damage = {{runtime_.Explain(failure)}},
+                                .failure_to_open = std::current_exception()});
+      for (const std::string& member : candidate.members) covered_.insert(folder->Describe(member));
+      return;
+    }
+    std::vector<Key> identities;
+    for (const ModelFile& file : opened->provenance().files) {
+      covered_.insert(file.name);
+      identities.push_back(file.stored->identity());
+    }
+    // Revisions share the files that they have in common.
+    if (verified_.insert(identities).second) result_.models.push_back(VerifyOpened(*opened, *own, job_));
+  }
+
+  bool IsCovered(const Folder& folder, const std::string& name) const {
+    return covered_.contains(folder.Describe(name));
+  }
+
+  void NoteOtherFiles() {
+    std::set<FileId> covered_ids;
+    for (const FolderEntry& entry : entries_) {
+      if (entry.id && IsCovered(*root_, entry.name)) covered_ids.insert(*entry.id);
+    }
+    for (const FolderEntry& entry : entries_) {
+      if (entry.is_folder || IsCovered(*root_, entry.name) || (entry.id && covered_ids.contains(*entry.id))) continue;
+      result_.other_files.push_back(root_->Describe(entry.name));
+    }
+  }
+
+  const FolderPtr root_;
+  const OpenOptions& options_;
+  Runtime& runtime_;
+  Job& job_;
+  std::vector<FolderEntry> entries_;
+  std::set<std::string> covered_;  // As messages call them.
+  std::set<std::vector<Key>> verified_;
+  Verification result_;
+};
+
+}  // namespace
+
+Verification VerifyPlace(const Place& place, const OpenOptions& options, Runtime& runtime, Job& job) {
+  const bool is_folder = place.file.empty() && !place.pack;
+  if (is_folder && place.folder->CanList()) return FolderVerifier(place.whole(), options, runtime, job).Run();
+  Verification result{{VerifyOpened(*OpenModel(place, options, runtime), runtime, job)}};
+  if (is_folder) result.other_files.push_back("whatever else is in " + place.folder->Describe(""));
+  return result;
+}
+
+}  // namespace tensormount

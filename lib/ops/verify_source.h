@@ -1,0 +1,32 @@
+#pragma once
+
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "open/opened.h"
+#include "open/place.h"
+#include "ops/verify.h"
+
+namespace tensormount {
+
+struct VerifiedModel {
+  std::string name;
+  bool has_only_files = false;  // A pack in which no one model opens.
+  size_t tensors = 0;
+  uint64_t bytes = 0;
+  size_t without_checksum = 0;
+  std::vector<Skipped> skipped;
+  std::vector<Damage> damage;
+  std::exception_ptr failure_to_open;  // Its text is the one piece of `damage`.
+};
+
+struct Verification {
+  std::vector<VerifiedModel> models;
+  std::vector<std::string> other_files;  // In the folder, but no part of a model that we read, and so not checked.
+};
+
+// Verifies the model at `place`, or if that is a folder every model under it. Throws if the only one does not open.
+Verification VerifyPlace(const Place& place, const OpenOptions& options, Runtime& runtime, Job& job);
+
+}  // namespace tensormount

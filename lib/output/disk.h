@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+
+#include "base/file.h"
+
+// Changes to folders, each of which succeeds or throws a SystemError. None follows a symlink at the end of a path.
+namespace tensormount::disk {
+
+bool IsFolder(const Path& path);
+// With any that are missing above it.
+void CreateFolders(const Path& path, mode_t mode);
+void Rename(const Path& from, const Path& to);
+void RemoveAll(const Path& path);
+// Returns once the disk has the file, or the folder's list of names.
+void Sync(const Path& path);
+// Visits all below `folder` by its relative path. It enters a subfolder if `visit` returns true.
+void Walk(const Path& folder, const std::function<bool(const Path&, const struct stat&)>& visit);
+
+}  // namespace tensormount::disk

@@ -1,0 +1,227 @@
+#include "output/staged_output.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <set>
+
+#include "base/error.h"
+#include "output/disk.h"
+#include "output/stand_in.h"
+
+namespace tensormount {
+namespace {
+
+// What a symlink leads to. None if that is nothing.
+std::optional<struct stat> TargetStatus(const Path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0) return status;
+  if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP) return std::nullopt;
+  throw SystemError(path.native(), "examine it");
+}
+
+// With a parent and a name of its own. A folder that exists is resolved.
+Path Normalised(Path path) {
+  const Path last = path.filename();
+  const std::optional<struct stat> status = TargetStatus(path);
+  if (last.empty() || last == "." || last == ".." || (status && S_ISDIR(status->st_mode))) {
+    path = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+    if (!path.has_filename()) path = path.parent_path();
+  }
+  return path.has_parent_path() ? path : "." / path;
+}
+
+}  // namespace
+
+StagedOutput::NewFile::~NewFile() {
+  try {
+    if (descriptor() >= 0) Close();
+  } catch (...) {
+    output_.failure_to_close_ = std::current_exception();
+  }
+}
+
+StagedOutput::StagedOutput(Destination destination, Runtime& runtime, Supersedes supersedes)
+    : destination_{Normalised(std::move(destination.path)), destination.force, destination.attributes},
+      runtime_(runtime.shared_from_this()),
+      supersedes_(std::move(supersedes)),
+      name_(destination_.path.filename()),
+      staging_(Prepare(), destination_.path, runtime.files) {
+  if (!disk::IsFolder(destination_.path)) return;
+  for (const Path& stale : Superseded(destination_.path)) RequireReplaceable(stale, false);
+}
+
+// Inside a folder that exists: that may be a mount point, or all the user may write to.
+Path StagedOutput::StagingFor(const Path& destination) {
+  const Path path = Normalised(destination);
+  return StagingFolder::PathFor(disk::IsFolder(path) ? path : path.parent_path(), path);
+}
+
+Path StagedOutput::Prepare() const {
+  const Path& path = destination_.path;
+  const Path beside = StagingFolder::PathFor(path.parent_path(), path);
+  if (!disk::IsFolder(path)) {
+    RequireReplaceable(path, false);
+  } else if (disk::IsFolder(beside)) {
+    try {
+      const StagingFolder left_by_a_kill(beside, path, runtime_->files);
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kRefused});  // It is somebody else's, and not in our way.
+    }
+  }
+  return StagingFor(path);
+}
+
+Path StagedOutput::Staged(const std::string& relative) const {
+  if (!IsContainedPath(relative)) {
+    throw Error(kRefused, relative, "this name leads outside the destination", "leave it out");
+  }
+  return folder() / (std::string(StagingFolder::kNew) + relative.substr(name_.size()));
+}
+
+mode_t StagedOutput::ModeFor(const Attributes& attributes) const {
+  const gid_t group = staging_.group();
+  const mode_t readers = destination_.attributes.ModeFor(group) & attributes.ModeFor(group);
+  return S_IRWXU | ((readers & S_IRGRP) != 0 ? S_IRWXG : 0) | ((readers & S_IROTH) != 0 ? S_IRWXO : 0);
+}
+
+StagedOutput::NewFile StagedOutput::Create(const std::string& relative, const Attributes& attributes) const {
+  const Path path = Staged(relative);
+  const Path final_path = destination_.path.parent_path() / relative;
+  mode_t mode = ModeFor(attributes) & 0666;
+  // Says now what Commit would say after hours of writing.
+  const std::optional<struct stat> replaced = RequireReplaceable(final_path, false);
+  if (replaced && S_ISREG(replaced->st_mode)) mode &= ModeFor(Attributes::Of(*replaced));
+  disk::CreateFolders(path.parent_path(), ModeFor({}));
+  const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  if (descriptor < 0) throw SystemError(final_path.native(), "create it");
+  return {File(descriptor, final_path), *this};
+}
+
+void StagedOutput::CreateFolder(const std::string& relative, const Attributes& attributes) const {
+  disk::CreateFolders(Staged(relative), ModeFor(attributes));
+}
+
+void StagedOutput::Rename(const std::string& relative, const std::string& suffix) const {
+  if (LinkStatus(Staged(relative + suffix))) {
+    throw Error(kRefused, relative + suffix, "it already exists", "extract that file on its own");
+  }
+  disk::Rename(Staged(relative), Staged(relative + suffix));
+}
+
+std::vector<Path> StagedOutput::Superseded(const Path& folder) const {
+  std::vector<Path> stale;
+  if (!supersedes_ || access(folder.c_str(), R_OK) != 0) return stale;
+  for (const std::string& name : NamesIn(folder, folder)) {
+    if (supersedes_(folder / name) && !disk::IsFolder(folder / name)) stale.push_back(folder / name);
+  }
+  return stale;
+}
+
+void StagedOutput::RequireNoSource(const Path& existing) const {
+  const std::optional<struct stat> target = TargetStatus(existing);
+  if (!target) return;
+  if (runtime_->files.Contains(FileId::Of(*target))) {
+    throw Error(kRefused, existing.native(), "it is part of the model being read", "choose another destination");
+  }
+  if (!S_ISREG(target->st_mode) && !S_ISDIR(target->st_mode)) {
+    throw Error(kRefused, existing.native(), "it is a device or a pipe", "name a file");
+  }
+}
+
+std::optional<struct stat> StagedOutput::RequireReplaceable(const Path& existing, bool by_folder) const {
+  const std::optional<struct stat> status = LinkStatus(existing);
+  if (!status) return status;
+  if (S_ISDIR(status->st_mode)) throw Error(kRefused, existing.native(), "it is a folder", "name the file to write");
+  if (by_folder) {
+    throw Error(kRefused, existing.native(), "a file and a folder cannot replace each other", "move it away first");
+  }
+  RequireNoSource(existing);
+  if (!destination_.force) {
+    throw Error(kRefused, existing.native(), "it already exists", {"pass ", Term::kForceOption, " to replace it"});
+  }
+  return status;
+}
+
+void StagedOutput::Commit(const std::map<std::string, std::string>& interim_suffixes) const {
+  if (failure_to_close_) std::rethrow_exception(failure_to_close_);
+  disk::Walk(folder(), [&](const Path& path, const struct stat&) {
+    disk::Sync(folder() / path);
+    return true;
+  });
+  runtime_->files.RequireUnchanged(runtime_->options.stop);
+  if (disk::IsFolder(Staged(name_)) && disk::IsFolder(destination_.path)) {
+    CommitIntoFolder();
+  } else {
+    CommitWithSiblings(interim_suffixes);
+  }
+}
+
+Merge StagedOutput::PlanMerge() const {
+  const Path& target = destination_.path;
+  Merge merge;
+  std::set<Path> displaced;
+  disk::Walk(Staged(name_), [&](const Path& path, const struct stat& status) {
+    if (S_ISDIR(status.st_mode) && disk::IsFolder(target / path)) return true;
+    if (RequireReplaceable(target / path, S_ISDIR(status.st_mode))) displaced.insert(path);
+    merge.added.push_back(path);
+    return false;
+  });
+  for (const Path& stale : Superseded(target)) {
+    if (RequireReplaceable(stale, false)) displaced.insert(stale.filename());
+  }
+  merge.displaced.assign(displaced.begin(), displaced.end());
+  return merge;
+}
+
+void StagedOutput::CommitIntoFolder() const {
+  const Path& target = destination_.path;
+  const Merge merge = PlanMerge();
+  if (merge.added.size() == 1 && (merge.displaced.empty() || merge.displaced == merge.added)) {
+    disk::Rename(Staged(name_) / merge.added.front(), target / merge.added.front());
+    disk::Sync((target / merge.added.front()).parent_path());
+  } else if (merge.displaced.empty() || !ApplyMergeBehindStandIn(merge, folder(), target, runtime_->files)) {
+    ApplyMerge(merge, folder(), target);
+  }
+}
+
+// One rename, that of name(), decides. Until then the old siblings have their names; from then on the new ones can be
+// found, under their interim names or their own.
+void StagedOutput::CommitWithSiblings(const std::map<std::string, std::string>& interim_suffixes) const {
+  const std::string target = destination_.path;
+  const Path parent = destination_.path.parent_path();
+  const bool is_folder = disk::IsFolder(Staged(name_));
+  // A salvaged file is alone under another name.
+  const std::string own =
+      LinkStatus(Staged(name_)) ? "" : NamesIn(folder(), folder()).at(0).substr(StagingFolder::kNew.size());
+  RequireReplaceable(target + own, is_folder);
+  std::set<Path> stale;
+  for (const Path& path : is_folder ? std::vector<Path>() : Superseded(parent)) {
+    RequireNoSource(path);
+    stale.insert(path);
+  }
+  for (const auto& [suffix, interim] : interim_suffixes) {
+    RequireReplaceable(target + suffix, false);
+    RequireNoSource(target + interim);
+    stale.erase(target + suffix);
+  }
+
+  std::vector<Path> undone_on_failure;
+  try {
+    for (const auto& [suffix, interim] : interim_suffixes) {
+      if (!LinkStatus(target + interim)) undone_on_failure.emplace_back(target + interim);
+      disk::Rename(Staged(name_ + suffix), target + interim);
+    }
+    if (!interim_suffixes.empty()) disk::Sync(parent);
+    disk::Rename(Staged(name_ + own), target + own);
+  } catch (const Error&) {
+    for (const Path& path : undone_on_failure) unlink(path.c_str());
+    throw;
+  }
+  disk::Sync(parent);
+  for (const auto& [suffix, interim] : interim_suffixes) disk::Rename(target + interim, target + suffix);
+  std::ranges::for_each(stale, disk::RemoveAll);
+  if (!interim_suffixes.empty() || !stale.empty()) disk::Sync(parent);
+}
+
+}  // namespace tensormount

@@ -1,0 +1,57 @@
+#include "output/staging_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "output/disk.h"
+#include "output/merge.h"
+
+namespace tensormount {
+namespace {
+
+File Claim(const Path& path, const Path& destination) {
+  if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw SystemError(destination.native(), "create it");
+  File lock(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  const bool is_ours = lock.Status().st_uid == geteuid() || NamesIn(path, path).empty();
+  if (!is_ours || (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)) {
+    throw Error(kTemporary, destination.native(), "another command is writing it",
+                "wait for that to end, or choose another name");
+  }
+  return lock;
+}
+
+}  // namespace
+
+Path StagingFolder::PathFor(const Path& parent, const Path& destination) {
+  return parent / ("." + destination.filename().string().substr(0, 200) + ".partial");
+}
+
+StagingFolder::StagingFolder(Path path, const Path& destination, const OpenFiles& sources)
+    : path_(std::move(path)), lock_(Claim(path_, destination)) {
+  const std::vector<std::string> names = NamesIn(path_, path_);
+  const auto is_foreign = [](const std::string& name) {
+    return !name.starts_with(kNew) && name != kReplaced && name != kJournal;
+  };
+  bool holds_a_source = false;
+  disk::Walk(path_, [&](const Path&, const struct stat& status) {
+    holds_a_source |= status.st_nlink == 1 && sources.Contains(FileId::Of(status));
+    return true;
+  });
+  if (holds_a_source || std::ranges::any_of(names, is_foreign)) {
+    throw Error(kRefused, path_.native(), "this name is needed for unfinished output, but it holds other files",
+                "move it away, or choose another destination");
+  }
+  UndoMerge(path_, destination);
+  for (const std::string& name : names) disk::RemoveAll(path_ / name);
+}
+
+StagingFolder::~StagingFolder() {
+  // With a journal, it holds files that the next attempt will put back.
+  if (access((path_ / kJournal).c_str(), F_OK) == 0 || errno != ENOENT) return;
+  std::error_code left_for_the_next_attempt;
+  std::filesystem::remove_all(path_, left_for_the_next_attempt);
+}
+
+}  // namespace tensormount

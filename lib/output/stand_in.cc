@@ -1,0 +1,126 @@
+#include "output/stand_in.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <set>
+
+#include "base/error.h"
+#include "output/disk.h"
+#include "output/staging_folder.h"
+
+namespace tensormount {
+namespace {
+
+// A folder with more that is not ours is no model's own, and is better left in its place.
+constexpr size_t kMostOtherEntries = 10'000;
+
+// kRefused if this filesystem or folder does not allow what was tried.
+[[noreturn]] void FailToStandIn(const Path& path, int code = errno) {
+  constexpr std::array kNotHere = {EINVAL, ENOSYS, EOPNOTSUPP, EXDEV, EBUSY, EMLINK};
+  throw SystemError(path.native(), "replace it", std::ranges::count(kNotHere, code) > 0 ? EPERM : code);
+}
+
+void Exchange(const Path& a, const Path& b) {
+  if (renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) != 0) FailToStandIn(b);
+}
+
+bool IsMountPoint(const Path& folder) {
+  struct statx status {};
+  return statx(AT_FDCWD, folder.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) != 0 ||
+         (status.stx_attributes_mask & ~status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0;
+}
+
+// After a kill, the user's shell would be left in a hidden folder that is due for removal.
+bool HoldsWorkingFolder(const Path& folder) {
+  std::error_code deleted;
+  return (std::filesystem::current_path(deleted) / "").native().starts_with((folder / "").native());
+}
+
+class StandIn {
+ public:
+  explicit StandIn(Path path) : path_(std::move(path)) {}
+
+  const Path& path() const { return path_; }
+
+  void Build(const Merge& merge, const Path& staging, const Path& folder) {
+    std::set<Path> left_out(merge.displaced.begin(), merge.displaced.end());
+    left_out.insert(staging.filename());
+    Copy(folder, "");
+    size_t others = 0;
+    disk::Walk(folder, [&](const Path& path, const struct stat&) {
+      if (left_out.contains(path)) return false;
+      if (++others > kMostOtherEntries) FailToStandIn(folder, EPERM);
+      Copy(folder, path);
+      return true;
+    });
+    const Path staged = staging / StagingFolder::kNew;
+    disk::Walk(staged, [&](const Path& path, const struct stat&) {
+      if (!disk::IsFolder(path_ / path)) Copy(staged, path);
+      return true;
+    });
+    std::ranges::for_each(folders_, disk::Sync);
+  }
+
+  // What others saved in it while it stood in.
+  void HandNewcomersTo(const Path& folder) const {
+    disk::Walk(path_, [&](const Path& path, const struct stat& status) {
+      if (S_ISDIR(status.st_mode) && disk::IsFolder(folder / path)) return true;
+      if (!copied_.contains({path, FileId::Of(status)})) disk::Rename(path_ / path, folder / path);
+      return false;
+    });
+  }
+
+ private:
+  void Copy(const Path& root, const Path& path) {
+    const Path from = root / path;
+    const Path to = path_ / path;
+    const std::optional<struct stat> status = LinkStatus(from);
+    if (!status) return;
+    if (S_ISDIR(status->st_mode)) {
+      if (status->st_uid != geteuid() || IsMountPoint(from)) FailToStandIn(from, EPERM);
+      if (mkdir(to.c_str(), 0700) != 0 || chown(to.c_str(), status->st_uid, status->st_gid) != 0 ||
+          chmod(to.c_str(), (status->st_mode & 07777) | S_IRWXU) != 0) {
+        FailToStandIn(from);
+      }
+      folders_.push_back(to);
+    } else if (link(from.c_str(), to.c_str()) != 0) {
+      FailToStandIn(from);
+    }
+    copied_.emplace(path, FileId::Of(LinkStatus(to).value_or(*status)));
+  }
+
+  Path path_;
+  std::vector<Path> folders_;
+  std::set<std::pair<Path, FileId>> copied_;
+};
+
+}  // namespace
+
+bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path& folder, const OpenFiles& sources) {
+  if (HoldsWorkingFolder(folder)) return false;
+  const Path beside = StagingFolder::PathFor(folder.parent_path(), folder);
+  std::optional<StagingFolder> room;
+  StandIn stand_in(beside / StagingFolder::kNew);
+  try {
+    room.emplace(beside, folder, sources);
+    stand_in.Build(merge, staging, folder);
+    Exchange(stand_in.path(), folder);
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kRefused, kAbsent});
+    return false;
+  }
+
+  // From here on the stand-in is the result, and stays if anything fails. The folder itself only comes back so that
+  // it keeps its identity and attributes, and the processes that are in it.
+  const Path& real = stand_in.path();
+  disk::Sync(folder.parent_path());
+  ApplyMerge(merge, real / staging.filename(), real);
+  Exchange(real, folder);
+  disk::Sync(folder.parent_path());
+  stand_in.HandNewcomersTo(folder);
+  return true;
+}
+
+}  // namespace tensormount

@@ -1,0 +1,64 @@
+#include "source/file_identity.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+
+#include <csignal>
+
+#include "base/system.h"
+
+namespace tensormount {
+namespace {
+
+// The filesystems whose change times this kernel stamps, and nobody can set. An image or a FUSE server makes them up.
+bool IsStampedLocally(uint32_t type) {
+  constexpr std::array<uint32_t, 8> kTypes = {EXT4_SUPER_MAGIC,   XFS_SUPER_MAGIC,
+                                              BTRFS_SUPER_MAGIC,  F2FS_SUPER_MAGIC,
+                                              TMPFS_MAGIC,        OVERLAYFS_SUPER_MAGIC,
+                                              /*ZFS*/ 0x2FC12FC1, /*bcachefs*/ 0xCA451A4E};
+  return std::ranges::count(kTypes, type) > 0;
+}
+
+enum class Writers { kNone, kSome, kUnknown };
+
+// The kernel grants a read lease only while nobody has the file open or mapped for writing. Only its owner may ask.
+Writers WritersOf(const File& file) {
+  if (IsNetworkFilesystem(file.FilesystemType())) return Writers::kUnknown;  // There, a refusal means nothing.
+  fcntl(file.descriptor(), F_SETSIG, SIGURG);  // A writer who comes meanwhile would otherwise kill us with SIGIO.
+  if (fcntl(file.descriptor(), F_SETLEASE, F_RDLCK) != 0) return errno == EAGAIN ? Writers::kSome : Writers::kUnknown;
+  fcntl(file.descriptor(), F_SETLEASE, F_UNLCK);
+  return Writers::kNone;
+}
+
+// A number that no other mount has until the next boot. Linux has given one since 6.8.
+std::optional<uint64_t> UniqueMountId(const File& file) {
+  constexpr unsigned kUniqueId = 0x4000;  // STATX_MNT_ID_UNIQUE
+  struct statx status {};
+  if (statx(file.descriptor(), "", AT_EMPTY_PATH, kUniqueId, &status) != 0 || (status.stx_mask & kUniqueId) == 0) {
+    return std::nullopt;
+  }
+  return status.stx_mnt_id;
+}
+
+}  // namespace
+
+Key IdentityOf(const File& file, const struct stat& status, const Path& path) {
+  if (WritersOf(file) == Writers::kSome) return UniqueKey();
+  const Key inode = MakeKey("file", status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                            status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  // Whole seconds are what reproducible images have, whatever their filesystem.
+  const uint32_t type = file.FilesystemType();
+  if ((IsStampedLocally(type) || IsNetworkFilesystem(type)) && status.st_ctim.tv_nsec != 0) return inode;
+  const std::optional<uint64_t> mount = UniqueMountId(file);
+  if (!mount || BootId().empty()) return UniqueKey();
+  return MakeKey("file in this mount", inode, path.native(), *mount, BootId());
+}
+
+bool MayChangeUnseen(const File& file) {
+  const uint32_t type = file.FilesystemType();
+  if (IsNetworkFilesystem(type)) return false;  // Asking for the times first sends what has been written.
+  // In memory, even a mapping made later changes no time. An overlay does not count mappings among its writers.
+  return type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC || WritersOf(file) != Writers::kNone;
+}
+
+}  // namespace tensormount

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <stop_token>
+#include <vector>
+
+#include "base/file.h"
+#include "base/mutex.h"
+#include "base/once.h"
+#include "cache/key.h"
+
+namespace tensormount {
+
+struct OpenFileOptions {
+  size_t most_descriptors = 256;
+  // Notes what is read from files that may change unseen, for RequireUnchanged to read again.
+  bool audit = false;
+  // A resolved path that listings leave out: the application's own mount point.
+  Path hidden;
+};
+
+class OpenFiles;
+
+// A regular file as it was when it was opened. Reading fails once it has been rewritten. Thread-safe.
+class OpenFile {
+ public:
+  OpenFile(OpenFiles& owner, Path path, const File& file);
+  ~OpenFile();
+
+  const std::string& name() const { return name_; }
+  const struct stat& status() const { return status_; }
+  const Key& identity() const;
+  void Read(uint64_t offset, MutableByteSpan into) const;
+  Bytes Map(Extent extent) const;
+
+ private:
+  friend class OpenFiles;
+  struct PastRead {
+    Extent extent;
+    uint64_t hash;
+  };
+
+  std::shared_ptr<const File> Reopen() const;
+  void ReadUnnoted(uint64_t offset, MutableByteSpan into) const;
+  void RequireSameTimes(const File& file) const;
+  void RequireUnchanged(const std::stop_token& stop) const;
+  [[noreturn]] void FailChanged() const;
+
+  OpenFiles& owner_;
+  const Path path_;
+  const std::string name_;
+  const struct stat status_;
+  const bool is_audited_;
+  Once<Key> identity_;
+  mutable Mutex mutex_;
+  mutable std::vector<PastRead> past_reads_ GUARDED_BY(mutex_);
+};
+
+// The local files that are in use as sources. Only the most recently read keep a descriptor, and so survive deletion
+// and renaming. The rest are opened again by path. It must outlive them. Thread-safe.
+class OpenFiles {
+ public:
+  explicit OpenFiles(OpenFileOptions options) : options_(std::move(options)) {}
+
+  const OpenFileOptions& options() const { return options_; }
+  // `name` is what messages call it.
+  std::shared_ptr<const OpenFile> Open(const Path& path, const std::string& name);
+  bool Contains(FileId id) const;
+  // Throws unless every file in use still holds what was read from it.
+  void RequireUnchanged(const std::stop_token& stop) const;
+
+ private:
+  friend class OpenFile;
+  struct Held {
+    const OpenFile* file;
+    std::shared_ptr<const File> descriptor;
+  };
+  struct Entry {
+    std::weak_ptr<const OpenFile> file;
+    std::optional<std::list<Held>::iterator> held;
+  };
+  using EntryKey = std::pair<FileId, const OpenFile*>;
+
+  static EntryKey KeyOf(const OpenFile& file) { return {FileId::Of(file.status()), &file}; }
+  std::shared_ptr<const File> DescriptorOf(const OpenFile& file);
+  void Hold(const OpenFile& file, std::shared_ptr<const File> descriptor) REQUIRES(mutex_);
+  void Forget(const OpenFile& file);
+
+  const OpenFileOptions options_;
+  mutable Mutex mutex_;
+  std::map<EntryKey, Entry> entries_ GUARDED_BY(mutex_);
+  std::list<Held> held_ GUARDED_BY(mutex_);  // Most recently read first.
+};
+
+}  // namespace tensormount

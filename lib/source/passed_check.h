@@ -1,0 +1,60 @@
+#pragma once
+
+#include <vector>
+
+#include "base/once.h"
+#include "cache/block_cache.h"
+#include "source/source.h"
+
+namespace tensormount {
+
+// A fast hash of one block, taken while a check over the whole ran. Whatever is served later must match it.
+struct Fingerprint {
+  static Fingerprint Of(ByteSpan block) { return {FastHash(block)}; }
+  bool Matches(ByteSpan block) const { return FastHash(block) == hash; }
+
+  uint64_t hash;
+};
+
+// The one way to remember that bytes too many to hold have passed a check. A bare "passed" would let later damage
+// through, so what is remembered is a `Mark` for each block: its Fingerprint, with whatever else the pass learned.
+template <typename Mark>
+class PassedCheck {
+  static_assert(std::is_base_of_v<Fingerprint, Mark> && std::is_trivially_copyable_v<Mark>);
+
+ public:
+  // The marks that this process or an earlier one has taken, or else those of `run`, which throws if the check fails.
+  // `key` returns everything that decides them, or nothing if they are not worth a note in the cache.
+  const std::vector<Mark>& Marks(BlockCache& cache, const ReadOptions& options, const auto& key,
+                                 const auto& run) const {
+    return marks_.Get([&] {
+      const std::optional<Key> place = options.bypass_cache ? std::nullopt : std::optional<Key>(key());
+      if (const std::optional<Bytes> note = place ? cache.Recall(*place) : std::nullopt) return Parse(*note);
+      std::vector<Mark> marks = RunOnce(options, run);
+      if (place) cache.Remember(*place, CopyOf({reinterpret_cast<const uint8_t*>(marks.data()), SizeOf(marks)}));
+      return marks;
+    });
+  }
+
+ private:
+  static size_t SizeOf(const std::vector<Mark>& marks) { return marks.size() * sizeof(Mark); }
+
+  static std::vector<Mark> Parse(const Bytes& note) {
+    std::vector<Mark> marks(note.size() / sizeof(Mark));
+    std::copy_n(note.data(), SizeOf(marks), reinterpret_cast<uint8_t*>(marks.data()));
+    return marks;
+  }
+
+  // Otherwise each of a salvage's reads would run up to the same bad sector again.
+  static std::vector<Mark> RunOnce(const ReadOptions& options, const auto& run) try {
+    return run();
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kDamaged});
+    if (options.is_salvage) throw CheckError(failure);
+    throw;
+  }
+
+  Once<std::vector<Mark>> marks_;
+};
+
+}  // namespace tensormount

@@ -1,0 +1,26 @@
+#include "source/runtime.h"
+
+#include "base/text.h"
+
+namespace tensormount {
+
+// A background task holds a source, and so the runtime. Were that the last hold, the task would wait for its own end.
+RuntimePtr Runtime::Start(const RuntimeOptions& options) {
+  RuntimePtr shared(new Runtime(options));
+  Runtime* const runtime = shared.get();
+  return {runtime,
+          [shared = std::move(shared)](Runtime*) mutable { std::exchange(shared, nullptr)->background.Close(); }};
+}
+
+RuntimePtr Runtime::StartIsolated(bool verify) const {
+  RuntimeOptions isolated = options;
+  isolated.cache.open_disk = nullptr;
+  isolated.verify = verify;
+  return Start(isolated);
+}
+
+void Runtime::Note(std::string_view message) const { options.log(Severity::kNote, Printable(message)); }
+
+void Runtime::Warn(std::string_view message) const { options.log(Severity::kWarning, Printable(message)); }
+
+}  // namespace tensormount
