@@ -2,13 +2,11 @@
 
 import subprocess
 
-import pytest
-from support.corpus import REFUSED, SAMPLES, SHARED, label
+from support.corpus import REFUSED, SAMPLES, SHARED, for_each
 from support.tool import TOOL
 
-if SHARED.exists():
 
-    @pytest.mark.parametrize("sample", SAMPLES + REFUSED, ids=label)
-    def test_corpus(fuse, sample):
-        result = subprocess.run([SHARED / "check-corpus", TOOL, sample], capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout + result.stderr
+@for_each(SAMPLES + REFUSED)
+def test_corpus(fuse, sample):
+    result = subprocess.run([SHARED / "check-corpus", TOOL, sample], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr

@@ -226,12 +226,10 @@ def test_a_disturbed_run_leaves_no_pack(disturbance):
     assert os.listdir() == ["model"]
 
 
-if corpus.SHARED.exists():
-
-    @pytest.mark.parametrize("sample", corpus.SAMPLES, ids=corpus.label)
-    def test_corpus_samples_survive(fuse, sample):
-        run("extract", packed(sample), "files", "out")
-        files = [Path(file["name"]) for file in report("info", sample)["files"]]
-        assert files_of("out") == {file.name: file.read_bytes() for file in files}
-        shutil.copy(f"{sample}.expected.tsv", "p.tmpack.expected.tsv")
-        subprocess.run([corpus.SHARED / "check-corpus", TOOL, "p.tmpack"], check=True)
+@corpus.for_each(corpus.SAMPLES)
+def test_corpus_samples_survive(fuse, sample):
+    run("extract", packed(sample), "files", "out")
+    files = [Path(file["name"]) for file in report("info", sample)["files"]]
+    assert files_of("out") == {file.name: file.read_bytes() for file in files}
+    shutil.copy(f"{sample}.expected.tsv", "p.tmpack.expected.tsv")
+    subprocess.run([corpus.SHARED / "check-corpus", TOOL, "p.tmpack"], check=True)

@@ -49,13 +49,12 @@ def test_ten_thousand_files_mount_without_being_read(mount):
     assert (tree / "m7").stat().st_mode & 0o777 == 0o500
 
 
-if corpus.SHARED.exists():
-
-    def test_the_corpus_as_a_collection(mount):
-        tree = mount(corpus.CORPUS, "collection")
-        for sample in corpus.SAMPLES:
-            model, rows = tree / corpus.label(sample), []
-            for tensor in json.loads((model / "index.json").read_bytes())["tensors"]:
-                digest = hashlib.sha256((model / tensor["path"]).read_bytes()).hexdigest()
-                rows.append("\t".join([tensor["name"], tensor["dtype"], ",".join(map(str, tensor["shape"])), digest]))
-            assert sorted(rows) == sorted(filter(None, Path(f"{sample}.expected.tsv").read_text().split("\n"))), sample
+@corpus.required
+def test_the_corpus_as_a_collection(mount):
+    tree = mount(corpus.CORPUS, "collection")
+    for sample in corpus.SAMPLES:
+        model, rows = tree / corpus.label(sample), []
+        for tensor in json.loads((model / "index.json").read_bytes())["tensors"]:
+            digest = hashlib.sha256((model / tensor["path"]).read_bytes()).hexdigest()
+            rows.append("\t".join([tensor["name"], tensor["dtype"], ",".join(map(str, tensor["shape"])), digest]))
+        assert sorted(rows) == sorted(filter(None, Path(f"{sample}.expected.tsv").read_text().split("\n"))), sample
