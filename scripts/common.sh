@@ -15,23 +15,37 @@ need_packages() {
   done
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}" >&2
-  as_root apt-get update -qq
+  [[ -n ${TENSORMOUNT_APT_IS_FRESH-} ]] || as_root apt-get update -qq
+  export TENSORMOUNT_APT_IS_FRESH=1
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# configure FOLDER [MESON OPTION...]: a new FOLDER has no tests, and needs none of their packages, without -Dtests=true.
+configure() {
+  local folder=$1 for_tests=()
+  shift
+  if [[ " $* " == *" -Dtests=true "* ]]; then for_tests=(libgtest-dev libgmock-dev librapidcheck-dev); fi
+  need_packages g++ meson ninja-build pkg-config fuse3 libfuse3-dev flatbuffers-compiler libflatbuffers-dev \
+    libcli11-dev libfmt-dev libisal-dev liblmdb-dev libsimdjson-dev libspdlog-dev libssl-dev libxxhash-dev \
+    libcurl4-openssl-dev libpugixml-dev libzstd-dev nlohmann-json3-dev zlib1g-dev "${for_tests[@]}"
+  if [[ ! -e $folder/build.ninja ]]; then
+    meson setup "$folder" -Dtests=false "$@" >/dev/null || { cat "$folder/meson-logs/meson-log.txt" && return 1; }
+  elif (($#)); then
+    meson configure "$folder" "$@" >/dev/null
+  fi
 }
 
 # build FOLDER [MESON OPTION...]: configures FOLDER and builds the program there.
 build() {
-  local folder=$1
-  shift
-  need_packages g++ meson ninja-build pkg-config fuse3 libfuse3-dev flatbuffers-compiler libflatbuffers-dev \
-    libcli11-dev libfmt-dev libisal-dev liblmdb-dev libsimdjson-dev libspdlog-dev libssl-dev libxxhash-dev \
-    libcurl4-openssl-dev libpugixml-dev libzstd-dev nlohmann-json3-dev zlib1g-dev libgtest-dev libgmock-dev librapidcheck-dev
-  if [[ ! -e $folder/build.ninja ]]; then
-    meson setup "$folder" "$@" >/dev/null || { cat "$folder/meson-logs/meson-log.txt" && return 1; }
-  elif (($#)); then
-    meson configure "$folder" "$@" >/dev/null
-  fi
-  ninja -C "$folder"
+  configure "$@"
+  ninja -C "$1"
+}
+
+# build_for_tests FOLDER [MESON OPTION...]: the same with the unit tests, in one run so that no core waits.
+build_for_tests() {
+  configure "$@" -Dtests=true
+  need_packages nginx-light openssl procps squashfs-tools squashfuse strace time
+  ninja -C "$1" all tests/unit_tests
 }
 
 # build_sanitized address|thread: builds in build-address or build-thread. The first is instrumented for fuzzing too.
@@ -41,8 +55,8 @@ build_sanitized() {
     need_packages clang libclang-rt-dev llvm
     flags+=(-fsanitize=fuzzer-no-link -fno-sanitize-recover=all) sanitizers=address,undefined compiler=clang++
   fi
-  CXX="$(command -v ccache) $compiler" build "build-$1" -Doptimization=1 -Db_sanitize=$sanitizers -Db_lundef=false \
-    -Dcpp_args="${flags[*]}"
+  CXX="$(command -v ccache) $compiler" build_for_tests "build-$1" -Doptimization=1 -Db_sanitize=$sanitizers \
+    -Db_lundef=false -Dcpp_args="${flags[*]}"
 }
 
 # Puts a Python with tests/requirements.txt first on the PATH.

@@ -1,8 +1,11 @@
+import ctypes
 import os
 import subprocess
 
 import pytest
 from support.tool import Mount, is_mounted, run
+
+CLONE_NEWNS = 0x20000
 
 
 def pytest_addoption(parser):
@@ -11,18 +14,37 @@ def pytest_addoption(parser):
     parser.addoption("--soak", action="store_true", help="run the long versions of the fault and limit tests")
 
 
+def pytest_xdist_auto_num_workers():
+    return len(os.sched_getaffinity(0)) + 1  # Many tests wait rather than compute.
+
+
+def is_worker(config):
+    return hasattr(config, "workerinput")
+
+
+def pytest_configure(config):
+    # A test that makes a mount namespace would copy the other workers' mounts, and keep their daemons from ending.
+    # Whoever may not make one here cannot do so in a test either.
+    if is_worker(config) and ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0:
+        subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+
+
 def pytest_ignore_collect(collection_path, config):
     name = collection_path.name
     return True if name in ("interop", "shipping") and not config.getoption(name) else None
 
 
 def pytest_sessionfinish(session):
+    if is_worker(session.config):
+        return
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
     if skipped and os.environ.get("CI"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 def pytest_unconfigure(config):
+    if is_worker(config):
+        return
     stats = config.pluginmanager.get_plugin("terminalreporter").stats
     passed, failed, errors, skipped = (len(stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped"))
     if os.environ.get("CI"):
