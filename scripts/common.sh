@@ -48,13 +48,14 @@ build_for_tests() {
   ninja -C "$1" all tests/unit_tests
 }
 
-# build_sanitized address|thread: builds in build-address or build-thread. The first is instrumented for fuzzing too.
+# build_sanitized address|thread|fuzz: builds in build-KIND. The last is the first with counters to guide libFuzzer.
 build_sanitized() {
   local flags=(-g1 -fno-omit-frame-pointer) sanitizers=thread compiler=g++
-  if [[ $1 == address ]]; then
+  if [[ $1 != thread ]]; then
     need_packages clang libclang-rt-dev llvm
-    flags+=(-fsanitize=fuzzer-no-link -fno-sanitize-recover=all) sanitizers=address,undefined compiler=clang++
+    flags+=(-fno-sanitize-recover=all -Wno-pass-failed) sanitizers=address,undefined compiler=clang++
   fi
+  if [[ $1 == fuzz ]]; then flags+=(-fsanitize=fuzzer-no-link); fi
   CXX="$(command -v ccache) $compiler" build_for_tests "build-$1" -Doptimization=1 -Db_sanitize=$sanitizers \
     -Db_lundef=false -Dcpp_args="${flags[*]}"
 }
