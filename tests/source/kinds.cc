@@ -1,0 +1,123 @@
+#include "source/kinds.h"
+
+#include <fcntl.h>
+
+#include "formats/onnx/protobuf.h"
+#include "model/layout.h"
+#include "ops/pack.h"
+#include "pack/pack.h"
+#include "remote/remote.h"
+#include "source/checked.h"
+#include "source/compose.h"
+#include "source/decompress.h"
+#include "source/local.h"
+
+namespace tensormount::test {
+namespace {
+
+SourcePtr Stored(const Materials& from) { return from.store(std::string(from.bytes)); }
+
+SourcePtr OnDisk(const Materials& from) {
+  File(from.folder / "file", O_WRONLY | O_CREAT | O_TRUNC).Write(AsBytes(from.bytes));
+  return LocalFolder(from.folder, from.runtime)->Open("file");
+}
+
+SourcePtr OnServer(const Materials& from) {
+  const auto [folder, file] = remote::OpenUrl(from.servers.emplace_back(std::string(from.bytes)).url(), from.runtime);
+  return folder->Open(file);
+}
+
+SourcePtr Sliced(const Materials& from) {
+  return Slice(from.store("abc" + std::string(from.bytes) + "d"), {3, from.bytes.size()});
+}
+
+SourcePtr Joined(const Materials& from) {
+  const SourcePtr rest = from.store(std::string(from.bytes.substr(7)));
+  return Concat({Literal(std::string(from.bytes.substr(0, 7))), Zeros(0), Slice(rest, {0, 70'000}),
+                 Slice(rest, {70'000, rest->size() - 70'000})});
+}
+
+SourcePtr Swapped(const Materials& from) {
+  std::string stored(from.bytes);
+  for (auto word = stored.begin(); word != stored.end(); word += 4) std::reverse(word, word + 4);
+  return FromBigEndian(from.store(stored), dtypes::kF32);
+}
+
+SourcePtr Transposed(const Materials& from) {
+  const Shape shape = {from.bytes.size() / 512 / 8, 512};
+  std::string stored(from.bytes.size(), '\0');
+  for (size_t at = 0; at < from.bytes.size() / 8; ++at) {
+    from.bytes.copy(&stored[(at % 512 * shape[0] + at / 512) * 8], 8, at * 8);
+  }
+  return Gather(from.store(stored), 8, shape, ColumnMajorStrides(shape), from.runtime);
+}
+
+SourcePtr WithCrc(const Materials& from) {
+  return CheckCrc32(Stored(from), Crc32(AsBytes(from.bytes)), "it", from.runtime);
+}
+
+SourcePtr InChunks(const Materials& from, uint64_t chunk_size) {
+  const SourcePtr stored = Stored(from);
+  std::vector<HashedChunk> chunks;
+  for (uint64_t offset = 0; offset < stored->size(); offset += chunk_size) {
+    const Extent extent = Extent{offset, chunk_size}.Overlap({0, stored->size()});
+    chunks.push_back({stored, extent, Sha256::Of(AsBytes(from.bytes.substr(offset, extent.size)))});
+  }
+  return CheckSha256(chunks, "it", from.runtime);
+}
+
+// Only a chunk of over 4 MiB is large.
+SourcePtr InLargeChunk(const Materials& from) {
+  const std::string padded = std::string(4 * kMiB, 'x') + std::string(from.bytes);
+  return Slice(InChunks({padded, from.store, from.runtime, from.folder, from.servers}, padded.size()),
+               {4 * kMiB, from.bytes.size()});
+}
+
+SourcePtr InZip(const Materials& from) {
+  return Inflate(from.store(Deflated(from.bytes, -15)), from.bytes.size(), Crc32(AsBytes(from.bytes)), "it",
+                 from.runtime);
+}
+
+SourcePtr InZstd(const Materials& from) {
+  return Decompress({from.store(ZstdFrames(from.bytes, 256 * kKiB)), Codec::kZstd, "it"}, from.runtime);
+}
+
+SourcePtr InProtobuf(const Materials& from) {
+  std::string message;
+  for (size_t at = 0; at < from.bytes.size(); at += 64) message.append("\x0a\x40").append(from.bytes.substr(at, 64));
+  const protobuf::Numbers numbers({0, message.size()}, 1, protobuf::Wire::kFixed64);
+  return protobuf::AsElements(from.store(message), numbers, from.bytes.size() / 8, 8, "it", from.runtime);
+}
+
+SourcePtr InPack(const Materials& from) {
+  File(from.folder / "file", O_WRONLY | O_CREAT | O_TRUNC).Write(AsBytes(from.bytes));
+  Job job;
+  PackSource(from.folder, {}, {.excluded = {"pack"}}, {from.folder / "pack", true}, *Runtime::Start(), job);
+  const FolderPtr folder = LocalFolder(from.folder, from.runtime);
+  return pack::OpenPack(from.store(ReadAll(*folder->Open("pack"))), "pack", *folder, false, from.runtime)
+      .files->Open("file");
+}
+
+}  // namespace
+
+const std::vector<SourceKind>& SourceKinds() {
+  static const std::vector<SourceKind> kinds = {
+      {"LiteralSource", [](const Materials& from) { return Literal(std::string(from.bytes)); }},
+      {"LocalFile", OnDisk},
+      {"ServerFile", OnServer},
+      {"SliceSource", Sliced},
+      {"ConcatSource", Joined},
+      {"ConvertedSource", Swapped},
+      {"GatheredSource", Transposed},
+      {"Crc32Source", WithCrc},
+      {"Sha256Source", [](const Materials& from) { return InChunks(from, 300'000); }},
+      {"LargeChunk", InLargeChunk},
+      {"DecompressedSource_Zip", InZip},
+      {"DecompressedSource_Zstd", InZstd},
+      {"ElementSource", InProtobuf},
+      {"PackedFile", InPack},
+  };
+  return kinds;
+}
+
+}  // namespace tensormount::test
