@@ -4,8 +4,10 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 from collections import namedtuple
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from support.tool import wait_until
@@ -84,3 +86,42 @@ class Nginx:
         lines = (self.folder / "hits.log").read_text().splitlines()
         os.truncate(self.folder / "hits.log", 0)
         return [Hit(*(int(field) if field.isdigit() else field for field in line.split("|"))) for line in lines]
+
+
+class ScriptedHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = Path(self.path[1:])
+        first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+        status = self.server.status_for(str(path), first) or (206 if path.is_file() else 404)
+        if status != 206:
+            return self.send_error(status)
+        with path.open("rb") as file:
+            body = os.pread(file.fileno(), last + 1 - first, first)
+        self.send_response(206)
+        self.send_header("Content-Length", len(body))
+        self.send_header("Content-Range", f"bytes {first}-{first + len(body) - 1}/{path.stat().st_size}")
+        for name, value in self.server.validators.items():
+            self.send_header(name, value)
+        self.end_headers()
+        with suppress(ConnectionError):
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def scripted_server():
+    """Serves ranges of the files in the working folder, with the faults that nginx cannot be told to have.
+
+    `status_for(path, offset)` is called for each request and may return an error. `validators` are headers.
+    """
+    with ThreadingHTTPServer(("127.0.0.1", 0), ScriptedHandler) as server:
+        server.socket.listen(128)  # Beyond the default of 5, a client would wait a second to try again.
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.status_for, server.validators = lambda path, offset: None, {"ETag": '"1"'}
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
