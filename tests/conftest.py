@@ -90,3 +90,17 @@ def mount(fuse, tmp_path):
     for point in filter(is_mounted, dict.fromkeys(points)):
         if run("unmount", point, status=None).returncode != 0:
             subprocess.run(["fusermount3", "-uqz", point], check=False)
+
+
+@pytest.fixture
+def small_disk(root, tmp_path):
+    """Mounts a tmpfs of the given size."""
+    point = tmp_path / "disk"
+
+    def make(size):
+        point.mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", point], check=True)
+        return point
+
+    yield make
+    subprocess.run(["umount", "--lazy", point], check=True)

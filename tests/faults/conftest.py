@@ -1,5 +1,4 @@
 import gzip
-import subprocess
 
 import numpy as np
 import pytest
@@ -18,17 +17,3 @@ def models(tmp_path_factory):
     np.savez_compressed(folder / "m.npz", **arrays["m.npz"])
     (folder / "m.gz").write_bytes(gzip.compress(write_safetensors(plain, arrays["m.gz"]).read_bytes(), 1))
     return {folder / name: {key: array.tobytes() for key, array in model.items()} for name, model in arrays.items()}
-
-
-@pytest.fixture
-def small_disk(root, tmp_path):
-    """Mounts a tmpfs of the given size."""
-    point = tmp_path / "disk"
-
-    def make(size):
-        point.mkdir()
-        subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", point], check=True)
-        return point
-
-    yield make
-    subprocess.run(["umount", "--lazy", point], check=True)

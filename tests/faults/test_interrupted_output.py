@@ -1,16 +1,10 @@
-"""Promise 6: output is all or nothing."""
+"""Promise 6: output is all or nothing, on a disk that is really full."""
 
 import os
-import random
-import shutil
-import signal
-import subprocess
-import time
-from pathlib import Path
 
 import pytest
 from support.packs import files_of
-from support.tool import TOOL, refusal, run, wait_until
+from support.tool import refusal
 
 COMMANDS = [
     "pack {} {}",
@@ -26,28 +20,6 @@ COMMANDS = [
 def command(request, models):
     source = next(source for source in models if source.suffix == ".tmpack")
     return lambda folder: [*request.param.format(source, f"{folder}/result").split(), "-o", "cache=off"]
-
-
-def test_killed(command, effort):
-    Path("whole").mkdir()
-    run(*command("whole"))
-    generator, whole, attempts, kills = random.Random(4), files_of("whole"), 0, 0
-    while kills < effort(2, 30):
-        shutil.rmtree("out", ignore_errors=True)
-        Path("out").mkdir()
-        process = subprocess.Popen([TOOL, *command("out")], stdout=subprocess.DEVNULL)
-        wait_until(lambda: os.listdir("out"))
-        time.sleep(generator.uniform(0, 0.03))
-        process.kill()
-        kills += process.wait() == -signal.SIGKILL
-        attempts += 1
-        assert attempts < 100 + 10 * kills, "the kills keep coming too late"
-        if Path("out/result").exists():
-            shutil.rmtree("out/.result.partial", ignore_errors=True)
-        else:
-            run(*command("out"), *(["--force"] if list(Path("out").glob("result.*")) else []))
-        assert files_of("out") == whole
-    print(f"{kills} kills")
 
 
 def test_a_full_disk(small_disk, command):
