@@ -118,7 +118,7 @@ ExitStatus RunStats(const StatsArguments& arguments) {
     }
   }
   for (const Skipped& one : model.skipped) {
-    if (Breaks(one, Need::kEveryWeight) && MatchesGlob(arguments.glob, one.name)) tally.unchecked.push_back(one.name);
+    if (Breaks(one, Need::kEveryTensor) && MatchesGlob(arguments.glob, one.name)) tally.unchecked.push_back(one.name);
   }
   if (!tally.unchecked.empty()) LogWarning("not checked: " + ListedInQuotes(tally.unchecked));
   if (arguments.only_nonfinite) std::erase_if(all, [](const TensorStats& stats) { return !stats.first_nonfinite; });

@@ -67,7 +67,8 @@ constexpr std::string_view kUseMarianModel = "use the model.*.bin file that come
 constexpr Refusal kRefusals[] = {
     {[](const Probe& probe) { return probe.head.empty(); }, "the file is empty", kFetchAgain, false, kDamaged},
     {[](const Probe& probe) { return probe.head.starts_with("version https://git-lfs"); },
-     "this is a Git LFS pointer, and the model itself was never downloaded", "run `git lfs pull` in its repository"},
+     "this is a Git LFS pointer, and the model itself was never downloaded", "run `git lfs pull` in its repository",
+     true, kDamaged},
     {[](const Probe& probe) { return HasAt(probe, 0, "\xFF\xFE{\0"sv) || HasAt(probe, 0, "\xFE\xFF\0{"sv); },
      "this is JSON in UTF-16, which model loaders do not read", "save it as UTF-8", false},
     {IsCommentedIndex, "this index starts with a comment or a fence, which JSON does not allow",

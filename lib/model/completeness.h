@@ -14,7 +14,8 @@ struct Skipped {
   enum class Kind {
     kLost,       // To damage.
     kWeight,     // Sound, but in a form that we do not read. It is, or may be, one of the model's weights.
-    kOtherData,  // The same, but certainly no weight: text, or a random generator's state.
+    kStrings,    // An array of text.
+    kOtherData,  // Certainly no weight, like a random generator's state.
     kStray,      // No part of the model, like a stale copy of a tensor that another shard holds.
   };
 
@@ -24,7 +25,7 @@ struct Skipped {
 };
 
 // What a piece of work needs, for its result to be right. Each takes in the one before.
-enum class Need { kWhateverIsThere, kNothingLost, kEveryWeight, kAllData };
+enum class Need { kWhateverIsThere, kNothingLost, kEveryWeight, kEveryTensor, kAllData };
 
 bool Breaks(const Skipped& skipped, Need need);
 // The gravest of those that break `need`, or null.

@@ -127,6 +127,19 @@ std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime,
   return candidates;
 }
 
+bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
+  constexpr std::array kExtensions = {".safetensors", ".gguf", ".onnx", ".npy", ".npz",   ".pt",
+                                      ".pth",         ".ckpt", ".sdnb", ".sdz", ".tmpack"};
+  if (name.starts_with('.') || std::ranges::count(kExtensions, Path(name).extension()) == 0) return false;
+  const Probe probe(folder.Open(name));
+  const Refusal* refusal = FindRefusal(probe);
+  const bool is_plain_pickle = probe.head.starts_with('\x80');
+  return refusal != nullptr ? refusal->kind == kDamaged : !is_plain_pickle;
+} catch (const Error& failure) {
+  failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+  return true;
+}
+
 std::optional<std::string> FindStandardModel(const Folder& folder) {
   for (const char* standard : kStandardNames) {
     if (std::optional<std::string> found = FindStored(folder, standard)) return found;
@@ -165,9 +178,6 @@ std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& 
     if (format == nullptr || !format->is_index) continue;
     const std::vector<std::string> members = MembersOf(*format, folder, file.name, runtime);
     if (std::ranges::count(members, name) > 0) return file.name;
-  }
-  if (const std::optional<ShardName> shard = ShardName::Parse(name); shard && shard->count > 1 && own != nullptr) {
-    runtime.Warn(folder->Describe(name) + ": this looks like one shard of a set, but no index beside it names it");
   }
   return name;
 }

@@ -21,6 +21,9 @@ enum class Candidates { kReadable, kAndForbidden, kAndUnsupported };
 std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime,
                                       Candidates which = Candidates::kReadable);
 
+// For a file that is no candidate. Damage to a model's first bytes leaves only its name to tell it by.
+bool IsUnrecognisableModel(const Folder& folder, const std::string& name);
+
 // The file with the standard name that is preferred, if there is one.
 std::optional<std::string> FindStandardModel(const Folder& folder);
 

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "formats/format.h"
+#include "formats/shard_name.h"
 #include "open/candidates.h"
 #include "source/listed_folder.h"
 
@@ -19,8 +22,30 @@ void StripPrefixes(const std::vector<std::string>& prefixes, std::string& name) 
   }
 }
 
+// Names like x-00001-of-00003 tell of files that belong to the model, whatever became of its index.
+void SkipUnreadShards(const Folder& folder, const std::string& name, Model& model) {
+  if (model.files.size() == 1) {
+    if (const std::optional<ShardName> shard = ShardName::Parse(name); shard && shard->count > 1) {
+      model.skipped.push_back({shard->whole(), "this looks like one shard of it, but no index beside it names it"});
+    }
+    return;
+  }
+  const std::optional<ShardName> shard = ShardName::Parse(Path(model.files.back().name).filename());
+  if (!shard || shard->count < model.files.size() || shard->count > kMostShards) return;
+  std::set<std::string> read;
+  for (const ModelFile& file : model.files) read.insert(Path(file.name).filename());
+  if (read.size() == shard->count && ShardName::Parse(name)) return;
+  for (uint64_t number = 0; number <= shard->count; ++number) {
+    if (const std::string sibling = shard->Sibling(number); !read.contains(sibling) && folder.Find(sibling)) {
+      model.skipped.push_back({sibling, "the index does not name this shard"});
+    }
+  }
+}
+
 Model ReadFile(const Place& place, const std::string& name, const OpenOptions& options, Runtime& runtime) {
-  Model model = ReadModel({ShardsFolder(place, options, runtime), name, place.folder->Open(name), runtime});
+  const FolderPtr shards = ShardsFolder(place, options, runtime);
+  Model model = ReadModel({shards, name, place.folder->Open(name), runtime});
+  SkipUnreadShards(*shards, name, model);
   for (Tensor& tensor : model.tensors) StripPrefixes(options.strip_prefixes, tensor.name);
   for (Skipped& skipped : model.skipped) StripPrefixes(options.strip_prefixes, skipped.name);
   return model;

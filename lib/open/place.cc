@@ -47,6 +47,15 @@ Typed FollowUrl(const std::string& url, Runtime& runtime) {
   return {{std::move(folder), std::move(file)}};
 }
 
+// One spelling for each place.
+std::string WithoutDots(const Path& path) {
+  Path plain;
+  for (const Path& step : path) {
+    if (!step.empty() && step != ".") plain /= step;
+  }
+  return plain;
+}
+
 void Descend(Place& place, const std::string& subpath, const Remedy& remedy) {
   const std::optional<FolderEntry> entry = place.folder->Find(subpath);
   // A server may know nothing of folders.
@@ -69,8 +78,8 @@ void EnterSnapshot(Place& place) {
 Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime) {
   auto [place, inside] = remote::IsUrl(source) ? FollowUrl(source, runtime) : FollowPath(source, runtime);
   EnterPack(place, options, runtime);
-  if (!inside.empty()) {
-    if (!place.pack) throw SystemError(remote::Redacted(source), "open it", ENOTDIR);
+  if (!inside.empty() && !place.pack) throw SystemError(remote::Redacted(source), "open it", ENOTDIR);
+  if (inside = WithoutDots(inside); !inside.empty()) {
     Descend(place, inside, "check the path");
     place.pack->files = place.folder;
   }

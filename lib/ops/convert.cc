@@ -93,7 +93,7 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
                        Runtime& runtime, Job& job) {
   const Writer& writer = *options.writer;
   RequireWritable(options);
-  const Model& model = opened.model(options.keep_going ? Need::kNothingLost : Need::kEveryWeight);
+  const Model& model = opened.model(options.keep_going ? Need::kWhateverIsThere : Need::kEveryWeight);
   Model held;
   std::vector<std::atomic<bool>> has_overflowed(model.tensors.size());
   for (const Tensor& tensor : model.tensors) {

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "base/text.h"
-#include "formats/refused.h"
 #include "formats/shard_name.h"
 #include "model/limits.h"
 #include "open/candidates.h"
@@ -25,20 +24,6 @@ VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
           .without_checksum = static_cast<size_t>(std::ranges::count_if(model.tensors, has_no_checksum)),
           .skipped = model.skipped,
           .damage = Verify(model, opened.provenance(), runtime, job)};
-}
-
-// Damage to a model's first bytes leaves only its name to tell it by.
-bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
-  constexpr std::array kExtensions = {".safetensors", ".gguf", ".onnx", ".npy", ".npz",   ".pt",
-                                      ".pth",         ".ckpt", ".sdnb", ".sdz", ".tmpack"};
-  if (name.starts_with('.') || std::ranges::count(kExtensions, Path(name).extension()) == 0) return false;
-  const Probe probe(folder.Open(name));
-  const Refusal* refusal = FindRefusal(probe);
-  const bool is_plain_pickle = probe.head.starts_with('\x80');
-  return refusal != nullptr ? refusal->kind == kDamaged : !is_plain_pickle;
-} catch (const Error& failure) {
-  failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
-  return true;
 }
 
 // Without an index, each shard of a set opens on its own.

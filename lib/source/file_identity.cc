@@ -12,9 +12,8 @@ namespace {
 
 // The filesystems whose change times this kernel stamps, and nobody can set. An image or a FUSE server makes them up.
 bool IsStampedLocally(uint32_t type) {
-  constexpr std::array<uint32_t, 8> kTypes = {EXT4_SUPER_MAGIC,   XFS_SUPER_MAGIC,
-                                              BTRFS_SUPER_MAGIC,  F2FS_SUPER_MAGIC,
-                                              TMPFS_MAGIC,        OVERLAYFS_SUPER_MAGIC,
+  constexpr std::array<uint32_t, 7> kTypes = {EXT4_SUPER_MAGIC,   XFS_SUPER_MAGIC,        BTRFS_SUPER_MAGIC,
+                                              F2FS_SUPER_MAGIC,   OVERLAYFS_SUPER_MAGIC,
                                               /*ZFS*/ 0x2FC12FC1, /*bcachefs*/ 0xCA451A4E};
   return std::ranges::count(kTypes, type) > 0;
 }
@@ -43,11 +42,12 @@ std::optional<uint64_t> UniqueMountId(const File& file) {
 }  // namespace
 
 Key IdentityOf(const File& file, const struct stat& status, const Path& path) {
-  if (WritersOf(file) == Writers::kSome) return UniqueKey();
+  const uint32_t type = file.FilesystemType();
+  // In memory, a write through a mapping may change no time at all.
+  if (type == TMPFS_MAGIC || WritersOf(file) == Writers::kSome) return UniqueKey();
   const Key inode = MakeKey("file", status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
                             status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
   // Whole seconds are what reproducible images have, whatever their filesystem.
-  const uint32_t type = file.FilesystemType();
   if ((IsStampedLocally(type) || IsNetworkFilesystem(type)) && status.st_ctim.tv_nsec != 0) return inode;
   const std::optional<uint64_t> mount = UniqueMountId(file);
   if (!mount || BootId().empty()) return UniqueKey();

@@ -1,5 +1,7 @@
 #include "tree/collection.h"
 
+#include <set>
+
 #include "base/text.h"
 #include "open/candidates.h"
 #include "open/open.h"
@@ -64,17 +66,21 @@ struct Collector {
   }
 
   DirectoryPtr List(const FolderPtr& folder) const {
-    std::vector<std::string> models;
+    std::set<std::string> models;
+    std::set<std::string> members;
     for (const Candidate& candidate : FindCandidates(folder, *runtime, Candidates::kAndUnsupported)) {
-      models.push_back(candidate.name);
+      models.insert(candidate.name);
+      members.insert(candidate.members.begin(), candidate.members.end());
     }
-    std::ranges::sort(models);
+    const auto is_model = [&](const std::string& name) {
+      return models.contains(name) || (!members.contains(name) && IsUnrecognisableModel(*folder, name));
+    };
     std::vector<FolderEntry> entries = folder->List("");
     std::ranges::sort(entries, NaturalLess, &FolderEntry::name);
 
     const auto directory = std::make_shared<FixedDirectory>();
     for (const FolderEntry& entry : entries) {
-      if (entry.is_folder ? entry.name.starts_with('.') : !std::ranges::binary_search(models, entry.name)) continue;
+      if (entry.is_folder ? entry.name.starts_with('.') : !is_model(entry.name)) continue;
       directory->Add(entry.name, [*this, folder, entry] {
         return Node{
             .directory = entry.is_folder ? Folder(folder->Subfolder(entry.name)) : ModelAt({folder, entry.name}),

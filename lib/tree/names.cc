@@ -27,7 +27,7 @@ bool Escape(std::string_view name, size_t limit, std::string& out) {
     if (escaped) {
       out += fmt::format("%{:02X}", static_cast<uint8_t>(name[0]));
     } else {
-      out.append(name.data(), length);
+      out.append(name, 0, length);
     }
     name.remove_prefix(escaped ? 1 : length);
   }

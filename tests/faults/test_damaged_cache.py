@@ -110,7 +110,9 @@ def test_a_full_disk(small_disk, mount, models, free):
     disk = small_disk("6M")
     (disk / "filler").write_bytes(bytes((6 << 20) - free))
     for source, expected in models.items():
-        assert warnings_after_reading(mount(source, f"cache=all,cache_dir={disk}/cache", foreground=True), expected) == 1
+        assert (
+            warnings_after_reading(mount(source, f"cache=all,cache_dir={disk}/cache", foreground=True), expected) == 1
+        )
 
 
 @pytest.mark.parametrize("is_warm", [False, True])

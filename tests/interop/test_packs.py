@@ -1,4 +1,7 @@
+import os
+import shutil
 import subprocess
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -17,6 +20,42 @@ def test_real_weights_shrink(name, most):
 def test_transformers_loads_from_a_mounted_pack(mount):
     run("pack", download(CHAT_MODEL), "p.tmpack")
     assert np.array_equal(logits_of(mount("p.tmpack") / "files"), logits_of(download(CHAT_MODEL)))
+
+
+def disk_use(*paths):
+    return sum(int(line.split()[0]) for line in subprocess.check_output(["du", "-sB1", *paths]).splitlines())
+
+
+def add_revision(snapshot):
+    """As the Hub's client lays one out: new weights in a new blob, and links to the same blobs for the rest."""
+    repository = snapshot.parents[1]
+    revision = shutil.copytree(snapshot, repository / "snapshots" / ("f" * 40), symlinks=True)
+    weights = bytearray((snapshot / "model.safetensors").read_bytes())
+    weights[-(1 << 20) :: 2] = bytes(1 << 19)
+    (repository / "blobs" / ("e" * 64)).write_bytes(weights)
+    (revision / "model.safetensors").unlink()
+    (revision / "model.safetensors").symlink_to(f"../../blobs/{'e' * 64}")
+    return revision
+
+
+def test_a_hub_cache_can_be_replaced_by_its_pack(mount):
+    hub = Path("hub").absolute()
+    snapshots = [download(name, cache=hub) for name in ("openai-community/gpt2", CHAT_MODEL)]
+    snapshots.append(add_revision(snapshots[-1]))
+    expected, before = [logits_of(snapshot) for snapshot in snapshots], disk_use("hub")
+    assert not np.array_equal(expected[1], expected[2])
+
+    summary = report("pack", "hub", "hub.tmpack")
+    run("verify", "hub.tmpack", "--against", "hub")
+    shutil.rmtree("hub")
+    tree = mount("hub.tmpack")
+    for snapshot, logits in zip(snapshots, expected, strict=True):
+        assert np.array_equal(logits_of(tree / "files" / snapshot.relative_to(hub)), logits)
+    os.makedirs(os.environ["XDG_CACHE_HOME"], exist_ok=True)
+    after = disk_use("hub.tmpack", os.environ["XDG_CACHE_HOME"])
+    print(summary, before, after)
+    assert summary["bytes"] == pytest.approx(before, rel=0.001)
+    assert summary["stored_bytes"] == pytest.approx(after, rel=0.02)
 
 
 def write_llama(path, width=256, tokens=300):

@@ -77,14 +77,14 @@ def test_too_little_memory_names_the_file():
     assert outcome.status == 3 and outcome.errors.startswith("tensormount: m: cannot hold its header")
 
 
-def test_too_few_descriptors_names_the_remedy():
+def test_a_set_may_have_more_shards_than_there_are_descriptors():
     result = subprocess.run(["prlimit", "--nofile=50", TOOL, "ls", large.safetensors_set(100)], capture_output=True)
-    assert result.returncode == 3 and b"ulimit -n" in result.stderr
+    assert result.returncode == 0 and result.stdout.count(b"\n") == 100
 
 
 def test_too_little_address_space_for_the_cache_does_not_discard_it():
     run("cache", "warm", write_sbgli1("set", weights()))
-    outcome = run_capped("ls", "set", "--sha256", kind=resource.RLIMIT_AS)
+    outcome = run_capped("stats", "set", kind=resource.RLIMIT_AS)
     assert outcome.status == 0 and outcome.errors.count("warning") == 1
     share = report("cache", "info", "set")["source"]
     assert share["cached_bytes"] == share["cacheable_bytes"] > 0

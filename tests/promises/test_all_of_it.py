@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.models import served, write_safetensors
+from support.models import served, weights, write_safetensors
 from support.packs import files_of
 from support.partial import KEPT, SKIPPING, indexed, lost_from_its_shard, numpy_array
 from support.tool import cat, refusal, report, run, tensors_of
@@ -134,3 +134,19 @@ def test_convert_names_the_tensors_that_overflowed(dtype, overflowed):
     assert sorted(report(*convert, "one")["overflowed"]) == overflowed
     warning = run(*convert, "set", "--shard-size", "100K").stderr
     assert "infinite" in warning and [name for name in tensors if f'"{name}"' in warning] == overflowed
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda p: p.write_bytes(bytes(4096)), lambda p: p.symlink_to("gone")], ids=["zeros", "link"]
+)
+def test_a_collection_is_not_extracted_without_an_unrecognisable_model(spoil):
+    os.mkdir("all")
+    write_safetensors("all/a.safetensors", weights(1))
+    spoil(Path("all/b.safetensors"))
+    result = run("extract", "all", ".", "out", "-o", "collection", status=None)
+    assert result.returncode != 0 and "b.safetensors" in result.stderr
+
+
+def test_convert_keeps_going_past_a_lost_weight():
+    summary = report("convert", lost_from_its_shard("m"), "out", "--to", "safetensors", "--keep-going", status=1)
+    assert summary["tensors_left_out"] == ["ema"]

@@ -151,3 +151,10 @@ def test_an_error_from_closing_a_written_file_fails_the_command(command):
         result = run_failing("close", "EDQUOT", None, *arguments, when=number)
         assert result.returncode == 3 and "quota" in result.stderr
         assert not list(Path().glob("out*"))
+
+
+def test_the_model_view_is_not_extracted_without_a_configuration_that_was_refused():
+    Path(write_sharded("m", weights(4)), "config.json").write_text("{}")
+    with scripted_server() as server:
+        server.status_for = lambda path, offset: path == "m/config.json" and 401
+        assert "config.json" in run("extract", f"{server.url}/m/", "views/model", "out", status=None).stderr

@@ -183,3 +183,13 @@ def test_a_copy_fails_if_a_mapping_changes_its_source(memory_folder, command, in
 def test_a_mapping_that_changes_nothing_does_not_stand_in_the_way(command):
     with mapped(write_safetensors("m", {"w": VALUES[:50_000]})):
         run(*command.format("m").split())
+
+
+def test_an_edit_through_a_mapping_on_tmpfs_is_not_hidden_by_the_cache():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        np.save(path := f"{folder}/w.npy", np.asfortranarray(np.ones((1024, 1024), "f4")))
+        run("cache", "warm", path)
+        array = np.load(path, mmap_mode="r+")
+        array += array.max()  # A store to a page that was read first changes no time.
+        del array
+        assert np.frombuffer(cat(path, "tensors/w"), "f4").min() == 2

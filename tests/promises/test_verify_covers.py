@@ -194,3 +194,17 @@ def test_a_file_that_is_a_model_only_by_name_fails_the_folder(folder, name, data
 def test_a_link_to_a_lost_model_fails_the_folder(folder):
     os.symlink("nowhere", "run/ema.safetensors")
     assert "run/ema.safetensors" in complaints("run", status=3)
+
+
+def test_an_lfs_pointer_fails_the_folder():
+    os.mkdir("run")
+    write_safetensors("run/model.safetensors", weights(1))
+    Path("run/ema.safetensors").write_text(
+        f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 9\n"
+    )
+    run("verify", "run", status=3)
+
+
+def test_a_pack_is_not_its_own_original_under_a_dot():
+    run("pack", write_sharded("m", weights(4)), "p")
+    run("verify", "p", "--against", "p/.", status=2)

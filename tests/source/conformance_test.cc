@@ -38,7 +38,8 @@ class Conformance : public test::WithFolder, public testing::WithParamInterface<
     return GetParam().make({bytes, store, runtime, folder() / "own", servers_});
   }
   SourcePtr Make(std::string_view bytes, Runtime& runtime) {
-    return Make(bytes, runtime, [&](std::string stored) { return disk_ = std::make_shared<FaultyDisk>(stored); });
+    return Make(bytes, runtime,
+                [&](std::string stored) { return disk_ = std::make_shared<FaultyDisk>(std::move(stored)); });
   }
   SourcePtr Make() { return Make(bytes_, *runtime_); }
 

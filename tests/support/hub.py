@@ -8,8 +8,8 @@ CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LOADER_FILES = ["model.safetensors", "config.json", "generation_config.json", "tokenizer*", "vocab.*", "merges.txt"]
 
 
-def download(name, patterns=LOADER_FILES):
-    return Path(snapshot_download(name, allow_patterns=patterns))
+def download(name, patterns=LOADER_FILES, cache=None):
+    return Path(snapshot_download(name, allow_patterns=patterns, cache_dir=cache))
 
 
 def logits_of(folder):

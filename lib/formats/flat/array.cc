@@ -17,7 +17,7 @@ SourcePtr StorageOf(Tables& tables, const fb::FlatArray& array) {
 
 Skipped Unservable(std::string name, fb::ElementType type) {
   if (type >= fb::ElementType::Utf8 && type <= fb::ElementType::Utf32) {
-    return {std::move(name), "it holds strings", Skipped::Kind::kOtherData};
+    return {std::move(name), "it holds strings", Skipped::Kind::kStrings};
   }
   return {std::move(name), fmt::format("its type {} is unknown", static_cast<int>(type))};
 }

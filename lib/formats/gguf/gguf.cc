@@ -169,7 +169,8 @@ class GgufHeader {
     const DType* dtype = ggml::TypeOf(record.type);
     const CheckedSize size = dtype == nullptr ? std::nullopt : dtype->BytesFor(record.shape);
     // Forks reuse ids for other types.
-    if (!size || *size > room || (!record.shape.empty() && record.shape.back() % dtype->block_elements != 0)) {
+    if (dtype == nullptr || !size || *size > room ||
+        (!record.shape.empty() && record.shape.back() % dtype->block_elements != 0)) {
       require_in_file(1);
       return skip(dtype == nullptr ? fmt::format("its ggml type {} is unknown", record.type)
                                    : fmt::format("its shape or size does not fit ggml's {}", dtype->name));

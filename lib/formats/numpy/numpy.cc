@@ -16,7 +16,7 @@ using npy::kMagic;
 using npy::ReadHeader;
 
 Skipped Unservable(const std::string& name, std::string_view type) {
-  if (type.starts_with('S') || type.starts_with('U')) return {name, "it holds strings", Skipped::Kind::kOtherData};
+  if (type.starts_with('S') || type.starts_with('U')) return {name, "it holds strings", Skipped::Kind::kStrings};
   if (type.starts_with('O')) return {name, "it holds pickled Python objects"};
   if (type.starts_with('V')) return {name, "NumPy did not record its type (it saves bfloat16 and float8 so)"};
   return {name, type.starts_with('[') ? "it holds records" : "its type " + Quoted(type) + " is not a tensor type"};

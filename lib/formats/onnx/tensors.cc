@@ -140,7 +140,7 @@ void TensorReader::AddTensor(Extent message, const std::optional<std::string>& n
   tensor.name = name.value_or(tensor.name);
   const DType* dtype = TypeOfCode(kTypes, tensor.type);
   if (tensor.type == kStringType) {
-    model_.skipped.push_back({tensor.name, "it holds strings", Skipped::Kind::kOtherData});
+    model_.skipped.push_back({tensor.name, "it holds strings", Skipped::Kind::kStrings});
     return;
   }
   if (dtype == nullptr || tensor.is_segment) {
@@ -218,7 +218,7 @@ void TensorReader::AddConstant(Extent attribute, const std::string& name) {
   const bool is_float = kind.starts_with("value_float");
   if (!is_float && !kind.starts_with("value_int")) {
     model_.skipped.push_back(kind == "sparse_value" ? Skipped{name, "it is sparse"}
-                                                    : Skipped{name, "it holds strings", Skipped::Kind::kOtherData});
+                                                    : Skipped{name, "it holds strings", Skipped::Kind::kStrings});
     return;
   }
   const bool is_list = kind.ends_with('s');

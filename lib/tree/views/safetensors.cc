@@ -68,6 +68,7 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
       }
     } catch (const Error& failure) {
       failure.RethrowUnless({kRefused, kUnsupported});  // Not ours to read, or no file.
+      input.runtime->Warn("views/model goes without it: " + input.runtime->Explain(failure));
     }
   }
   return directory;

@@ -112,8 +112,8 @@ Tensor TypeRule::Apply(const Tensor& tensor, Runtime& runtime) const {
   return has(*tensor.dtype) ? tensor : CastTo(dtypes::kF32, tensor, runtime);
 }
 
-const TypeRule kNumPyRule = {[](const DType& dtype) { return CodeOfType(kNumPyTypes, &dtype).has_value(); }};
-const TypeRule kSafetensorsRule = {
+constexpr TypeRule kNumPyRule = {[](const DType& dtype) { return CodeOfType(kNumPyTypes, &dtype).has_value(); }};
+constexpr TypeRule kSafetensorsRule = {
     [](const DType& dtype) { return CodeOfType(kSafetensorsTypes, &dtype).has_value(); }};
 
 std::string NumPyName(const DType& dtype) {
