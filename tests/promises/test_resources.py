@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -223,11 +224,10 @@ def test_a_mount_ends_without_waiting_for_the_server(mount, start, server, endin
 def test_unmount_does_not_wait_for_what_was_being_read_ahead(mount, start, server):
     mounted = mount(server.url)
     daemon = mounted.status()["pid"]
-    assert start("cat", mounted / "tensors/answered").wait(PATIENCE) == 0
-    reader = start("cat", mounted / "tensors/silent")
-    wait_until(lambda: len(server.waiting) > 1)
-    reader.kill()
-    reader.wait(PATIENCE)
+    # The request outlives its reader, so there is nobody to interrupt.
+    advise = "import os, sys; os.posix_fadvise(os.open(sys.argv[1], 0), 64 << 20, 4096, os.POSIX_FADV_WILLNEED)"
+    assert start(sys.executable, "-S", "-c", advise, mounted / "tensors/silent").wait(PATIENCE) == 0
+    wait_until(lambda: server.waiting)
     assert start(TOOL, "unmount", mounted.point).wait(PATIENCE) == 0 and not is_running(daemon)
 
 
