@@ -90,6 +90,7 @@ Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime
   }
   if (!place.pack) EnterSnapshot(place);
   Descend(place, options.model, {"check ", Term::kModelOption});
+  if (!place.pack && !place.folder->is_remote()) RequireNoUnfinishedMerge(place.folder->Describe(""));
   EnterPack(place, options, runtime);
   return std::move(place);
 }

@@ -111,7 +111,7 @@ void StagedOutput::Rename(const std::string& relative, const std::string& suffix
 
 std::vector<Path> StagedOutput::Superseded(const Path& folder) const {
   std::vector<Path> stale;
-  if (!supersedes_ || access(folder.c_str(), R_OK) != 0) return stale;
+  if (!supersedes_ || (access(folder.c_str(), R_OK) != 0 && errno == EACCES)) return stale;  // A drop box.
   for (const std::string& name : NamesIn(folder, folder)) {
     if (supersedes_(folder / name) && !disk::IsFolder(folder / name)) stale.push_back(folder / name);
   }

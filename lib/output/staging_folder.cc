@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "output/disk.h"
 #include "output/merge.h"
+#include "output/stand_in.h"
 
 namespace tensormount {
 namespace {
@@ -32,7 +33,7 @@ StagingFolder::StagingFolder(Path path, const Path& destination, const OpenFiles
     : path_(std::move(path)), lock_(Claim(path_, destination)) {
   const std::vector<std::string> names = NamesIn(path_, path_);
   const auto is_foreign = [](const std::string& name) {
-    return !name.starts_with(kNew) && name != kReplaced && name != kJournal;
+    return name.substr(0, name.find('.')) != kNew && name != kReplaced && name != kJournal && name != kLedger;
   };
   bool holds_a_source = false;
   disk::Walk(path_, [&](const Path&, const struct stat& status) {
@@ -44,12 +45,15 @@ StagingFolder::StagingFolder(Path path, const Path& destination, const OpenFiles
                 "move it away, or choose another destination");
   }
   UndoMerge(path_, destination);
+  RescueNewcomers(path_, destination);
   for (const std::string& name : names) disk::RemoveAll(path_ / name);
 }
 
 StagingFolder::~StagingFolder() {
-  // With a journal, it holds files that the next attempt will put back.
-  if (access((path_ / kJournal).c_str(), F_OK) == 0 || errno != ENOENT) return;
+  // With either, it holds files that the next attempt will put back.
+  for (const std::string_view record : {kJournal, kLedger}) {
+    if (access((path_ / record).c_str(), F_OK) == 0 || errno != ENOENT) return;
+  }
   std::error_code left_for_the_next_attempt;
   std::filesystem::remove_all(path_, left_for_the_next_attempt);
 }

@@ -6,12 +6,13 @@
 namespace tensormount {
 
 // A hidden `.NAME.partial` folder, locked for one command. The destructor removes it, as does the next attempt after a
-// kill. It holds nothing that is not also elsewhere, unless it has a journal.
+// kill. It holds nothing that is not also elsewhere, unless it has a journal or a ledger.
 class StagingFolder {
  public:
   static constexpr std::string_view kNew = "unfinished";  // What is being written, and its siblings with a suffix.
   static constexpr std::string_view kReplaced = "replaced";
   static constexpr std::string_view kJournal = "journal";
+  static constexpr std::string_view kLedger = "ledger";
 
   // Its place inside `parent`, for output to `destination`.
   static Path PathFor(const Path& parent, const Path& destination);

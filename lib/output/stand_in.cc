@@ -1,10 +1,12 @@
 #include "output/stand_in.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <set>
+#include <sstream>
 
 #include "base/error.h"
 #include "output/disk.h"
@@ -38,6 +40,10 @@ bool HoldsWorkingFolder(const Path& folder) {
   return (std::filesystem::current_path(deleted) / "").native().starts_with((folder / "").native());
 }
 
+std::string LedgerLine(const Path& path, const struct stat& status) {
+  return fmt::format("{} {}", status.st_ino, path.native());
+}
+
 class StandIn {
  public:
   explicit StandIn(Path path) : path_(std::move(path)) {}
@@ -49,7 +55,8 @@ class StandIn {
     left_out.insert(staging.filename());
     Copy(folder, "");
     size_t others = 0;
-    disk::Walk(folder, [&](const Path& path, const struct stat&) {
+    disk::Walk(folder, [&](const Path& path, const struct stat& status) {
+      ledger_ += LedgerLine(path, status) + '\0';
       if (left_out.contains(path)) return false;
       if (++others > kMostOtherEntries) FailToStandIn(folder, EPERM);
       Copy(folder, path);
@@ -61,15 +68,7 @@ class StandIn {
       return true;
     });
     std::ranges::for_each(folders_, disk::Sync);
-  }
-
-  // What others saved in it while it stood in.
-  void HandNewcomersTo(const Path& folder) const {
-    disk::Walk(path_, [&](const Path& path, const struct stat& status) {
-      if (S_ISDIR(status.st_mode) && disk::IsFolder(folder / path)) return true;
-      if (!copied_.contains({path, FileId::Of(status)})) disk::Rename(path_ / path, folder / path);
-      return false;
-    });
+    WriteLedger();
   }
 
  private:
@@ -88,12 +87,20 @@ class StandIn {
     } else if (link(from.c_str(), to.c_str()) != 0) {
       FailToStandIn(from);
     }
-    copied_.emplace(path, FileId::Of(LinkStatus(to).value_or(*status)));
+    ledger_ += LedgerLine(path, LinkStatus(to).value_or(*status)) + '\0';
+  }
+
+  void WriteLedger() const {
+    File file(path_.parent_path() / StagingFolder::kLedger, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    file.Write(AsBytes(ledger_ + '\0'));  // An empty line shows that it is complete.
+    file.Sync();
+    file.Close();
+    disk::Sync(path_.parent_path());
   }
 
   Path path_;
   std::vector<Path> folders_;
-  std::set<std::pair<Path, FileId>> copied_;
+  std::string ledger_;
 };
 
 }  // namespace
@@ -108,6 +115,7 @@ bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path
     stand_in.Build(merge, staging, folder);
     Exchange(stand_in.path(), folder);
   } catch (const Error& failure) {
+    if (room) RescueNewcomers(beside, folder);
     failure.RethrowUnless({kRefused, kAbsent});
     return false;
   }
@@ -115,12 +123,38 @@ bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path
   // From here on the stand-in is the result, and stays if anything fails. The folder itself only comes back so that
   // it keeps its identity and attributes, and the processes that are in it.
   const Path& real = stand_in.path();
-  disk::Sync(folder.parent_path());
-  ApplyMerge(merge, real / staging.filename(), real);
-  Exchange(real, folder);
-  disk::Sync(folder.parent_path());
-  stand_in.HandNewcomersTo(folder);
+  try {
+    disk::Sync(folder.parent_path());
+    ApplyMerge(merge, real / staging.filename(), real);
+    Exchange(real, folder);
+    disk::Sync(folder.parent_path());
+  } catch (const Error&) {
+    RescueNewcomers(beside, folder);
+    throw;
+  }
+  RescueNewcomers(beside, folder);
   return true;
+}
+
+void RescueNewcomers(const Path& room, const Path& folder) {
+  const Path ledger = room / StagingFolder::kLedger;
+  const std::optional<struct stat> found = LinkStatus(ledger);
+  if (!found) return;
+  std::istringstream text{std::string(File(ledger, O_RDONLY).Read({0, static_cast<uint64_t>(found->st_size)}).text())};
+  std::set<std::string> known;
+  for (std::string line; std::getline(text, line, '\0');) known.insert(line);
+  if (const Path hidden = room / StagingFolder::kNew; known.contains("") && disk::IsFolder(hidden)) {
+    disk::Walk(hidden, [&](const Path& path, const struct stat& status) {
+      if (path == room.filename()) return false;  // Our own staging folder.
+      if (S_ISDIR(status.st_mode) && disk::IsFolder(folder / path)) return true;
+      if (known.contains(LedgerLine(path, status))) return S_ISDIR(status.st_mode);
+      disk::CreateFolders((folder / path).parent_path(), 0700);
+      disk::Rename(hidden / path, folder / path);
+      disk::Sync((folder / path).parent_path());
+      return false;
+    });
+  }
+  disk::RemoveAll(ledger);
 }
 
 }  // namespace tensormount

@@ -10,4 +10,8 @@ namespace tensormount {
 // filesystem or the folder does not allow this.
 bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path& folder, const OpenFiles& sources);
 
+// Whichever of the folder and its stand-in ends up in `room` is due for removal. This first moves to `folder` what
+// others have saved there, which is all that the ledger does not list.
+void RescueNewcomers(const Path& room, const Path& folder);
+
 }  // namespace tensormount

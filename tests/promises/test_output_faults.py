@@ -92,7 +92,6 @@ class Job:
     def try_each(self, fault, choose):
         """Gives each chosen call its turn at the fault, and returns the verdicts that were met."""
         lacked = [name for injection in self.always for name in injection.partition(":")[0].split(",")]
-        lacked += ["access"] if fault == FAIL else []  # Its failure is still taken for "may not be read".
         calls = choose([call for call in calls_of(self.arguments, self.always) if call.name not in lacked])
         assert files_of("out") == self.new
         verdicts, wrong = {}, []
