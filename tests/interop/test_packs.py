@@ -87,8 +87,9 @@ def write_llama(path, width=256, tokens=300):
 
 def test_llama_cpp_generates_the_same_text_from_a_mounted_pack(mount):
     def generate(path):
-        options = ["-p", "Once", "-n", "60", "--temp", "0", "--ignore-eos", "-no-cnv", "-t", "1"]
-        return subprocess.run(["llama-completion", "-m", path, *options], capture_output=True, check=True).stdout
+        options = ["-p", "Once", "-n", "120", "--temp", "0", "--ignore-eos", "-no-cnv", "-t", "1"]
+        text = subprocess.run(["llama-completion", "-m", path, *options], capture_output=True, check=True).stdout
+        return text[:90]  # Its logger may drop the last tokens as it exits.
 
     write_llama("m.gguf")
     run("pack", "m.gguf", "p.tmpack")
