@@ -41,6 +41,7 @@ fs_layers = {
     'cli/pack.cc',
     'cli/print.cc',
     'cli/progress.cc',
+    'cli/repair.cc',
     'cli/session.cc',
     'cli/settings.cc',
     'cli/stats.cc',

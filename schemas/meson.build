@@ -1,4 +1,4 @@
-schemas = ['array', 'graph', 'container', 'pack']
+schemas = ['array', 'graph', 'container', 'pack', 'pack1']
 
 schema_files = []
 schema_headers = []

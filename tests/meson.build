@@ -5,6 +5,7 @@ test_sources = files(
   'disk_cache/writer_process_test.cc',
   'model/floats_test.cc',
   'model/layout_test.cc',
+  'pack/difference_test.cc',
   'pack/pack_test.cc',
   'source/checked_test.cc',
   'source/compose_test.cc',

@@ -15,8 +15,8 @@ namespace tensormount {
 
 using Declare = Action(CLI::App&);
 Declare DeclareMount, DeclareMountHelper, DeclareUnmount, DeclareInfo, DeclareLs, DeclareCat, DeclareVerify,
-    DeclareDiff, DeclareStats, DeclareExtract, DeclarePack, DeclareConvert, DeclareCacheInfo, DeclareCacheClear,
-    DeclareCacheWarm;
+    DeclareDiff, DeclareStats, DeclareExtract, DeclarePack, DeclareRepair, DeclareConvert, DeclareCacheInfo,
+    DeclareCacheClear, DeclareCacheWarm;
 
 // The arguments that several commands have.
 

@@ -32,13 +32,14 @@ constexpr Command kCommands[] = {
     {"mount", "Mount a model, and return once it can be read", DeclareMount},
     {"unmount", "Unmount, and wait for the daemon to save its cache", DeclareUnmount},
     {"info", "Summarise a model", DeclareInfo},
-    {"ls", "List the tensors", DeclareLs},
+    {"ls", "List the tensors, or the files", DeclareLs},
     {"cat", "Write one file of the tree to standard output", DeclareCat},
     {"verify", "Run every check that the format has", DeclareVerify},
     {"diff", "Compare two models, in any formats", DeclareDiff},
     {"stats", "Summarise each tensor's values, and find NaNs", DeclareStats},
     {"extract", "Copy a file or folder of the tree out", DeclareExtract},
     {"pack", "Store a model's files compressed and checked, ready to mount", DeclarePack},
+    {"repair", "Mend a damaged pack from its parity and its spare copies", DeclareRepair},
     {"convert", "Write a model in another format", DeclareConvert},
 };
 

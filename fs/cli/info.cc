@@ -59,6 +59,8 @@ Json AsJson(const Opened& opened, const Summary& summary) {
   for (const auto& [name, tally] : summary.by_type) json["types"][std::string(name)] = tally.ToJson();
   for (const auto& [name, count] : summary.by_integrity) json["integrity"][std::string(name)] = count;
   if (exception) json["error"] = failure;
+  json["bases"] = opened.provenance().bases;
+  json["parity"] = opened.provenance().parity;
   json["file_checks"] = summary.file_checks;
   json["metadata"] = json["skipped"] = Json::array();
   for (const MetadataEntry& entry : model.metadata) json["metadata"].push_back(entry.key);
@@ -80,6 +82,8 @@ std::string AsText(const Opened& opened, const Summary& summary) {
   line("format", exception ? "none: " + failure : model.format);
   line("stored",
        fmt::format("{} in {}", HumanSize(summary.stored_bytes), Counted(opened.provenance().files.size(), "file")));
+  for (const std::string& base : opened.provenance().bases) line("depends on", base);
+  if (opened.provenance().parity > 0) line("parity", fmt::format("{}%", opened.provenance().parity));
   line("tensors", fmt::format("{}, {}", summary.all.tensors, HumanSize(summary.all.bytes)));
   line("parameters", fmt::to_string(fmt::group_digits(summary.all.parameters)));
   for (const auto& [name, tally] : summary.by_type) {

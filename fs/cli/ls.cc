@@ -1,9 +1,11 @@
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/print.h"
 #include "ops/hashes.h"
+#include "ops/originals.h"
 #include "tree/index.h"
 
 namespace tensormount {
@@ -12,11 +14,38 @@ namespace {
 struct LsArguments {
   SourceArgument source;
   std::string glob = "*";
+  bool files = false;
   bool sha256 = false;
   bool json = false;
 };
 
-ExitStatus RunLs(const LsArguments& arguments) {
+ExitStatus ListFiles(const LsArguments& arguments) {
+  Session session(arguments.source, arguments.sha256 ? Purpose::kCompare : Purpose::kRead);
+  session.RequireNoCollection();
+  const OpenOptions& open = session.settings().open;
+  const Exclusion is_unwanted = [&](const FolderEntry& entry) {
+    return !entry.is_folder && !MatchesGlob(arguments.glob, entry.name);
+  };
+  Originals originals =
+      ListOriginals(Locate(arguments.source.text, open, session.runtime()), open, is_unwanted, session.runtime());
+  std::erase_if(originals.entries, [](const FolderEntry& entry) { return entry.is_folder; });
+  std::ranges::stable_sort(originals.entries, NaturalLess, &FolderEntry::name);
+  if (arguments.sha256)
+    session.RunJob("hashing", [&](Job& job) { HashFiles(*originals.folder, originals.entries, job); });
+
+  Json json = {{"files", Json::array()}};
+  TextTable table({{"PATH"}, {"SIZE", TextTable::Align::kRight}, {"SHA-256"}});
+  for (const FolderEntry& file : originals.entries) {
+    json["files"].push_back(
+        {{"path", file.name}, {"bytes", file.size}, {"sha256", file.sha256 ? Json(Hex(*file.sha256)) : Json()}});
+    table.Add({file.name, table.is_for_terminal() ? HumanSize(file.size) : std::to_string(file.size),
+               file.sha256 ? Hex(*file.sha256) : "-"});
+  }
+  arguments.json ? Print(Indented(json)) : table.Print();
+  return kSuccess;
+}
+
+ExitStatus ListTensors(const LsArguments& arguments) {
   const Session session(arguments.source, arguments.sha256 ? Purpose::kCompare : Purpose::kRead);
   const OpenedPtr opened = session.OpenTensors();
   const Model& model = opened->model(Need::kWhateverIsThere);
@@ -50,8 +79,9 @@ Action DeclareLs(CLI::App& command) {
   AddSource(command, arguments->source);
   AddJson(command, arguments->json);
   AddGlob(command, arguments->glob);
-  command.add_flag("--sha256", arguments->sha256, "Hash each tensor");
-  return [arguments] { return RunLs(*arguments); };
+  command.add_flag("--sha256", arguments->sha256, "Hash each tensor, or each file");
+  command.add_flag("--files", arguments->files, "List the files of a pack or folder, with any recorded SHA-256");
+  return [arguments] { return arguments->files ? ListFiles(*arguments) : ListTensors(*arguments); };
 }
 
 }  // namespace tensormount

@@ -19,9 +19,14 @@ struct PackArguments {
 };
 
 Json AsJson(const PackReport& report) {
-  Json json = {{"files", report.files},          {"shards", report.shards},
-               {"bytes", report.total.original}, {"stored_bytes", report.total.stored},
-               {"types", Json::object()},        {"left_out", report.left_out}};
+  Json json = {{"files", report.files},
+               {"shards", report.shards},
+               {"bytes", report.total.original},
+               {"stored_bytes", report.total.stored},
+               {"types", Json::object()},
+               {"left_out", report.left_out},
+               {"parity_bytes", report.parity_bytes},
+               {"bases", report.bases}};
   for (const auto& [type, saving] : report.by_type) {
     json["types"][std::string(type)] = {{"bytes", saving.original}, {"stored_bytes", saving.stored}};
   }
@@ -37,7 +42,7 @@ std::string Line(std::string_view type, const pack::Saving& saving) {
 ExitStatus RunPack(const PackArguments& arguments) {
   const Settings settings = ParseSettings(arguments.source.option_lists, arguments.source.text);
   RuntimeOptions options = RuntimeFor(Purpose::kVouch, settings);
-  options.files.audit = true;
+  options.files.audit = options.warns_of_healing = true;
   const Session session(arguments.source.text, settings, options);
   PackReport report;
   session.RunJob("packing and reading back", [&](Job& job) {
@@ -47,14 +52,22 @@ ExitStatus RunPack(const PackArguments& arguments) {
   if (!report.left_out.empty()) {
     LogWarning("the pack leaves out other revisions, and what is no regular file: " + Listed(report.left_out));
   }
+  if (!report.bases_elsewhere.empty()) {
+    LogWarning("to read it, keep these beside it or name their folder with -o bases=: " +
+               Listed(report.bases_elsewhere));
+  }
+  if (report.bases.empty() && !arguments.options.bases.empty())
+    LogNote("no base holds a relative, so the pack stands alone");
   if (arguments.json) {
     Print(Indented(AsJson(report)));
     return kSuccess;
   }
   for (const auto& [type, saving] : report.by_type) Print(Line(type, saving));
+  if (report.parity_bytes > 0) Print(fmt::format("{:<25}{:>10}\n", "parity", HumanSize(report.parity_bytes)));
   Print(Line("total", report.total));
   Print(fmt::format("{}: {} in {}, read back and checked\n", Printable(arguments.destination.path),
                     Counted(report.files, "file"), Counted(report.shards, "shard")));
+  for (const std::string& base : report.bases) Print("it cannot be read without " + Printable(base) + "\n");
   return kSuccess;
 }
 
@@ -67,6 +80,13 @@ Action DeclarePack(CLI::App& command) {
   AddDestination(command, arguments->destination);
   AddSize(command, "--shard-size", arguments->options.shard_size, "Split it into files of at most this size");
   AddExclude(command, arguments->options.excluded);
+  command.add_option("--base", arguments->options.bases, "Store only the difference from these packs (repeatable)")
+      ->type_name("PACK")
+      ->check(NotEmpty());
+  command.add_option("--parity", arguments->options.parity, "Add this much, so that damage can be repaired")
+      ->type_name("PERCENT")
+      ->transform([](std::string text) { return text.ends_with('%') ? text.erase(text.size() - 1) : text; })
+      ->check(CLI::Range(0, 100));
   return [arguments] { return RunPack(*arguments); };
 }
 

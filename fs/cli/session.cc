@@ -31,6 +31,7 @@ RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings) {
   RuntimeOptions options = LoggingRuntime();
   options.threads = settings.threads;
   options.verify = settings.verify || purpose == Purpose::kVouch;
+  options.warns_of_healing = purpose != Purpose::kVouch;
   options.stop = ProcessStop().get_token();
   // A command may have two runtimes: one for each side, or one to read back with.
   options.files.most_descriptors = DescriptorsForSources() / (purpose == Purpose::kServe ? 1 : 2);

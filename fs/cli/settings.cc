@@ -82,6 +82,8 @@ constexpr Setting kSettings[] = {
      [](Draft& s, const Value& v) { s.threads = v.Number(1, 1024); }},
     {"verify=off", "serve bytes without checking them", [](Draft& s, const Value& v) { s.verify = v.Switch(); }},
     {"shards=DIR", "where the rest of a set is", [](Draft& s, const Value& v) { s.open.shards = v.Name(); }},
+    {"bases=DIR", "where a pack's bases are, if not beside it",
+     [](Draft& s, const Value& v) { s.open.bases = v.Name(); }},
     {"model=SUBPATH", "one model of a folder or pack", [](Draft& s, const Value& v) { s.open.model = v.Name(); }},
     {"strip_prefix=P", "remove P from the start of names (repeatable)",
      [](Draft& s, const Value& v) { s.open.strip_prefixes.push_back(v.Name()); }, true},
@@ -149,7 +151,7 @@ Settings ParseSettings(const std::vector<std::string>& lists, const std::string&
   for (const std::string& list : lists) {
     for (const std::string& item : Split(list)) Apply(item, sloppy, draft);
   }
-  draft.is_remote = remote::IsUrl(source) || remote::IsUrl(draft.open.shards);
+  draft.is_remote = remote::IsUrl(source) || remote::IsUrl(draft.open.shards) || remote::IsUrl(draft.open.bases);
   std::optional<Path>& folder = draft.cache_folder;
   if (!draft.use_cache) {
     folder.reset();

@@ -43,8 +43,8 @@ VerifyReport Investigate(const VerifyArguments& arguments, Session& session, Job
   if (!place.pack) throw UsageError("--against", "it compares a pack with its originals", "use `diff` for two models");
   RuntimeOptions options = session.runtime().options;
   options.files.audit = true;
-  Comparison comparison =
-      CompareWithOriginals(place, arguments.against, ExcludeGlobs(arguments.excluded), *Runtime::Start(options), job);
+  Comparison comparison = CompareWithOriginals(place, arguments.against, {.bases = open.bases},
+                                               ExcludeGlobs(arguments.excluded), *Runtime::Start(options), job);
   return {VerifyPlace(place, open, session.runtime(), job), std::move(comparison)};
 }
 
@@ -73,7 +73,10 @@ std::string Verdict(const VerifiedModel& model) {
 }
 
 void PrintAsText(const VerifyReport& report, const VerifyArguments& arguments) {
-  for (const VerifiedModel& model : report.models) Print(Verdict(model));
+  for (const VerifiedModel& model : report.models) {
+    Print(Verdict(model));
+    for (const std::string& base : model.bases) Print("it cannot be read without " + Printable(base) + "\n");
+  }
   if (!report.other_files.empty()) {
     Print(Printable("not checked, as no part of a model that can be read: " + Listed(report.other_files)) + "\n");
   }
@@ -84,6 +87,10 @@ void PrintAsText(const VerifyReport& report, const VerifyArguments& arguments) {
         "\n");
 }
 
+bool IsRepairable(const std::vector<Damage>& found) {
+  return !found.empty() && std::ranges::all_of(found, &Damage::is_repairable);
+}
+
 Json AsJson(const VerifyReport& report, const std::vector<Damage>& found) {
   const auto total = [&](auto VerifiedModel::*field) {
     uint64_t sum = 0;
@@ -91,18 +98,24 @@ Json AsJson(const VerifyReport& report, const std::vector<Damage>& found) {
     return sum;
   };
   Json json = {{"ok", found.empty()},
+               {"repairable", IsRepairable(found)},
                {"tensors", total(&VerifiedModel::tensors)},
                {"bytes", total(&VerifiedModel::bytes)},
                {"unchecked_tensors", total(&VerifiedModel::without_checksum)},
                {"damage", Json::array()},
                {"models", Json::array()},
+               {"bases", Json::array()},
                {"skipped", Json::array()},
                {"unchecked_files", report.other_files}};
   for (const Damage& damage : found) {
-    json["damage"].push_back({{"message", damage.message}, {"tensors", damage.tensors}, {"files", damage.files}});
+    json["damage"].push_back({{"message", damage.message},
+                              {"tensors", damage.tensors},
+                              {"files", damage.files},
+                              {"repairable", damage.is_repairable}});
   }
   for (const VerifiedModel& model : report.models) {
     json["models"].push_back(model.name);
+    for (const std::string& base : model.bases) json["bases"].push_back(base);
     for (const Skipped& one : model.skipped) json["skipped"].push_back({{"name", one.name}, {"reason", one.reason}});
   }
   for (const std::string& file : report.comparison.left_out) json["unchecked_files"].push_back(file);
@@ -129,6 +142,11 @@ ExitStatus RunVerify(const VerifyArguments& arguments) {
   session.RunJob("verifying", [&](Job& job) { report = Investigate(arguments, session, job); });
   const std::vector<Damage> found = report.AllDamage();
   for (const Damage& damage : found) LogError(Describe(damage));
+  if (IsRepairable(found)) {
+    LogNote("all of this damage can be repaired");
+  } else if (std::ranges::any_of(found, &Damage::is_repairable)) {
+    LogNote("some of this damage cannot be repaired");
+  }
   for (const VerifiedModel& model : report.models) {
     if (model.damage.empty()) WarnOfSkipped(model.name, model.skipped);
   }

@@ -229,7 +229,9 @@ fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
   status.st_blksize = 128 * kKiB;
   // Never 0 blocks for a file with content, which copying tools take for a hole.
   status.st_blocks = static_cast<blkcnt_t>(node.repeats_data ? std::min<uint64_t>(size, 1) : DivideUp(size, 512));
-  status.st_atim = status.st_mtim = status.st_ctim = served_.attributes.modified;
+  const bool has_own_time = node.original != nullptr && node.original->stamp;
+  status.st_atim = status.st_mtim = status.st_ctim =
+      has_own_time ? node.original->stamp->modified : served_.attributes.modified;
   return entry;
 }
 

@@ -31,6 +31,7 @@ std::string_view CommandLineWording(Term term) {
   // clang-format off
   switch (term) {
     case Term::kShardsOption: return "-o shards=DIR";
+    case Term::kBasesOption: return "-o bases=";
     case Term::kModelOption: return "-o model=NAME";
     case Term::kCollectionOption: return "-o collection";
     case Term::kForceOption: return "--force";
@@ -41,6 +42,7 @@ std::string_view CommandLineWording(Term term) {
     case Term::kFloat32Option: return "--dtype f32";
     case Term::kSalvageCommand: return "`tensormount extract PACK files DEST --keep-going`";
     case Term::kRepackCommand: return "`tensormount pack OLD NEW`";
+    case Term::kRepairCommand: return "`tensormount repair`";
     case Term::kHelpCommand: return "`tensormount --help`";
   }
   // clang-format on

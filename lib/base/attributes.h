@@ -6,6 +6,14 @@
 
 namespace tensormount {
 
+// What a copy needs in order to be as the file was.
+struct Stamp {
+  static Stamp Of(const struct stat& status) { return {status.st_mtim, status.st_mode & ACCESSPERMS}; }
+
+  timespec modified{};
+  mode_t permissions = 0;
+};
+
 // The times and read permissions that a mount takes from its source.
 struct Attributes {
   timespec modified{};

@@ -88,6 +88,14 @@ class Cancelled : public std::exception {
   const char* what() const noexcept override { return "interrupted"; }
 };
 
+// What `work` returns, or none if it meets damage.
+auto UnlessDamaged(const auto& work) -> std::optional<decltype(work())> try {
+  return work();
+} catch (const Error& failure) {
+  failure.RethrowUnless({kDamaged});
+  return std::nullopt;
+}
+
 inline constexpr std::string_view kFetchAgain = "download or copy it again";
 inline constexpr std::string_view kExportAgain = "export the model again";
 inline Remedy FetchMissingShard() { return {"download it too, or name its folder with ", Term::kShardsOption}; }

@@ -6,6 +6,7 @@ std::string_view PlainWording(Term term) {
   // clang-format off
   switch (term) {
     case Term::kShardsOption: return "the shards option";
+    case Term::kBasesOption: return "the bases option";
     case Term::kModelOption: return "the model option";
     case Term::kCollectionOption: return "the collection option";
     case Term::kForceOption: return "the force option";
@@ -16,6 +17,7 @@ std::string_view PlainWording(Term term) {
     case Term::kFloat32Option: return "float32";
     case Term::kSalvageCommand: return "extracting its files with the option to keep going";
     case Term::kRepackCommand: return "the pack can be the source of a new one";
+    case Term::kRepairCommand: return "repairing the pack";
     case Term::kHelpCommand: return "the manual";
   }
   // clang-format on

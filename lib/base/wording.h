@@ -7,6 +7,7 @@ namespace tensormount {
 // What a remedy may tell the user to reach for. Only the application knows how its users spell these.
 enum class Term {
   kShardsOption,
+  kBasesOption,
   kModelOption,
   kCollectionOption,
   kForceOption,
@@ -17,6 +18,7 @@ enum class Term {
   kFloat32Option,
   kSalvageCommand,
   kRepackCommand,
+  kRepairCommand,
   kHelpCommand,
 };
 

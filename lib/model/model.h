@@ -45,6 +45,7 @@ struct Check {
   std::string what;
   uint64_t bytes = 0;
   std::function<void(const ReadOptions&)> run;  // Throws CheckError.
+  bool is_of_redundancy = false;                // What it guards can be made again from the rest.
 };
 
 // A file that the model was read from.

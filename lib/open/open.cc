@@ -62,13 +62,9 @@ std::string ChooseFile(const Place& place, Runtime& runtime) {
 
 // Whatever is wrong with the model inside, the files must stay within reach.
 OpenedPtr OpenPacked(const Place& place, const OpenOptions& options, Runtime& runtime) {
-  const pack::Pack& pack = *place.pack;
-  Provenance provenance{Provenance::Storage::kPack,
-                        pack.shards,
-                        pack.checks,
-                        place.folder,
-                        pack.files,
-                        LimitedByAll(place.pack_attributes, pack.shards)};
+  Provenance provenance = ProvenanceOf(*place.pack);
+  provenance.folder = place.folder;
+  provenance.attributes = LimitedByAll(place.pack_attributes, provenance.files);
   try {
     Place inside = place;
     if (inside.file.empty()) inside.folder = provenance.folder = EnterSnapshot(place.folder);
@@ -108,14 +104,25 @@ OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
   return std::make_shared<Opened>(std::move(model), std::move(provenance));
 }
 
+Provenance ProvenanceOf(const pack::Pack& pack) {
+  return {.storage = Provenance::Storage::kPack,
+          .files = pack.shards,
+          .checks = pack.checks,
+          .originals = pack.files,
+          .bases = pack.BaseNames(),
+          .parity = pack.family->root().manifest().parity,
+          .healed = [pack] { return pack.Healed(); }};
+}
+
 FolderPtr FolderOfFiles(const std::vector<ModelFile>& files, const Folder& beside) {
   const auto folder = std::make_shared<ListedFolder>(beside.Describe(""));
   std::string prefix = beside.Describe("x");
   prefix.pop_back();
   for (const ModelFile& file : files) {
     const std::string path = file.name.starts_with(prefix) ? file.name.substr(prefix.size()) : "";
-    folder->AddFile(IsContainedPath(path) && beside.Find(path) ? path : Path(file.name).filename().string(), file.size,
-                    [stored = file.stored] { return stored; });
+    const std::optional<FolderEntry> entry = IsContainedPath(path) ? beside.Find(path) : std::nullopt;
+    folder->Add(entry.value_or(FolderEntry{Path(file.name).filename(), false, file.size}),
+                [stored = file.stored] { return stored; });
   }
   return folder;
 }

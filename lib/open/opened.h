@@ -17,6 +17,10 @@ struct Provenance {
   FolderPtr folder;              // Where its configuration and tokenizer would be, if that is known.
   FolderPtr originals;           // What files/ shows, if anything.
   Attributes attributes;
+  std::vector<std::string> bases;  // The other packs that it cannot be read without.
+  uint32_t parity = 0;             // As a percentage.
+  // The damage that reads have got round so far.
+  std::function<std::vector<std::string>()> healed = [] { return std::vector<std::string>(); };
 
   const std::string& name() const { return files.front().name; }
 };

@@ -18,12 +18,29 @@ struct Typed {
   std::string inside;
 };
 
+FolderPtr NamedFolder(const std::string& name, Runtime& runtime) {
+  return remote::IsUrl(name) ? remote::OpenUrl(name.ends_with('/') ? name : name + "/", runtime).folder
+                             : LocalFolder(name, runtime);
+}
+
+// For a file that is missing or no pack. The other shards may be enough.
+bool IsLostFirstShard(const Folder& folder, const std::string& name) {
+  const std::string second = name + pack::SuffixOf(1);
+  const bool is_worth_a_look = !folder.is_remote() || name.ends_with(".tmpack");
+  return is_worth_a_look && folder.Find(second) && pack::IsLaterShard(*folder.Open(second));
+}
+
 Typed FollowPath(const std::string& source, Runtime& runtime) {
   Path path(source);
   Path inside;
   struct stat status {};
   for (; stat(path.c_str(), &status) != 0; path = path.parent_path()) {
-    if (errno != ENOTDIR) throw SystemError(source, "open it");
+    const int code = errno;
+    if (const FolderPtr folder = LocalFolder(path.parent_path(), runtime);
+        code == ENOENT && IsLostFirstShard(*folder, path.filename())) {
+      return {{folder, path.filename().native() + pack::SuffixOf(1)}};
+    }
+    if (code != ENOTDIR) throw SystemError(source, "open it", code);
     inside = inside.empty() ? path.filename() : path.filename() / inside;
   }
   if (!S_ISDIR(status.st_mode)) return {{LocalFolder(path.parent_path(), runtime), path.filename()}, inside};
@@ -121,20 +138,20 @@ FolderPtr EnterSnapshot(const FolderPtr& folder) {
 }
 
 FolderPtr ShardsFolder(const Place& place, const OpenOptions& options, Runtime& runtime) {
-  if (options.shards.empty() || place.pack) return place.folder;
-  const std::string& shards = options.shards;
-  return remote::IsUrl(shards) ? remote::OpenUrl(shards.ends_with('/') ? shards : shards + "/", runtime).folder
-                               : LocalFolder(shards, runtime);
+  return options.shards.empty() || place.pack ? place.folder : NamedFolder(options.shards, runtime);
 }
 
 bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime) {
   if (place.file.empty() || place.pack) return false;
   const SourcePtr file = place.folder->Open(place.file);
-  if (!pack::IsPack(*file)) return false;
-  const std::string first = pack::FirstShardOf(*file, place.file);
-  const FolderPtr shards = ShardsFolder(place, options, runtime);
-  place.pack = pack::OpenPack(place.folder->Open(first), first, *shards, options.salvage, runtime);
-  place.pack_attributes = place.folder->Find(first).value_or(FolderEntry()).attributes;
+  if (!pack::IsPack(*file) && !IsLostFirstShard(*place.folder, place.file)) return false;
+  pack::Search search{.shards = ShardsFolder(place, options, runtime), .salvage = options.salvage};
+  if (!options.bases.empty()) search.bases = {NamedFolder(options.bases, runtime)};
+  if (const Path typed = file->name(); !place.folder->is_remote() && std::filesystem::is_symlink(typed)) {
+    search.bases.push_back(LocalFolder(std::filesystem::canonical(typed).parent_path(), runtime));
+  }
+  place.pack = pack::OpenPack(place.folder, pack::FirstShardOf(*file, place.file), std::move(search), runtime);
+  place.pack_attributes = place.folder->Find(place.file).value_or(FolderEntry()).attributes;
   place.folder = place.pack->files;
   place.file.clear();
   place.repository = nullptr;

@@ -10,6 +10,7 @@ namespace tensormount {
 
 struct OpenOptions {
   std::string shards;  // The folder that holds the rest of a set, if not the source's own.
+  std::string bases;   // The folder that holds a pack's bases, if not its own.
   std::string model;   // One model of a folder.
   std::vector<std::string> strip_prefixes;
   bool salvage = false;  // Opens a pack although shards of it are missing or cut.

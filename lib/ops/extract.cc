@@ -11,19 +11,51 @@ struct Copy {
   std::string path;
   SourcePtr data;
   Attributes attributes;
+  bool may_be_link;
+};
+
+struct Copies {
+  std::vector<Copy> files;
+  std::vector<std::pair<std::string, Stamp>> stamps;
 };
 
 void Plan(const Node& node, const std::string& path, Attributes attributes, const StagedOutput& output,
-          std::vector<Copy>& copies) {
+          Copies& copies) {
   attributes.LimitTo(node.attributes);
+  const FolderEntry original = node.original != nullptr ? *node.original : FolderEntry();
+  if (original.stamp) copies.stamps.emplace_back(path, *original.stamp);
   if (!node.directory) {
-    copies.push_back({path, node.data, attributes});
+    copies.files.push_back({path, node.data, attributes, original.id.has_value()});
     return;
   }
   output.CreateFolder(path, attributes);
   for (size_t index = 0; index < node.directory->size(); ++index) {
     Plan(node.directory->At(index), JoinPath(path, node.directory->NameAt(index)), attributes, output, copies);
   }
+}
+
+// Returns how many bytes each file that is damaged has lost.
+std::map<std::string, uint64_t> WriteAll(const std::vector<Copy>& copies, bool keep_going, const StagedOutput& output,
+                                         Job& job) {
+  for (const Copy& copy : copies) job.total_bytes += copy.data->size();
+  std::atomic<uint64_t> lost = 0;
+  if (keep_going) job.read.on_damage = [&](const Error&, uint64_t bytes) { lost += bytes; };
+  std::map<std::string, uint64_t> damaged;
+  std::map<const Source*, std::string> first_names;
+  for (const Copy& copy : copies) {
+    const std::string& first =
+        copy.may_be_link ? first_names.try_emplace(copy.data.get(), copy.path).first->second : copy.path;
+    if (first != copy.path && output.Share(first, copy.path)) {
+      if (damaged.contains(first)) damaged[copy.path] = damaged[first];
+      job.done_bytes += copy.data->size();
+      continue;
+    }
+    const auto file = output.Create(copy.path, copy.attributes);
+    job.Stream(*copy.data, [&](ByteSpan bytes) { file.Write(bytes); });
+    if (lost > 0) damaged[copy.path] = lost.exchange(0);
+  }
+  job.read.on_damage = nullptr;
+  return damaged;
 }
 
 // Of a model in one file and an index for the same name, some loaders take the one and some the other.
@@ -56,23 +88,16 @@ std::vector<std::string> Extract(const Node& node, const std::string& source, co
   }
 
   const StagedOutput output(destination, runtime);
-  std::vector<Copy> copies;
+  Copies copies;
   Plan(node, output.name(), {}, output, copies);
-  RequireNoRival(copies, output.destination().parent_path());
-  for (const Copy& copy : copies) job.total_bytes += copy.data->size();
-
-  std::atomic<uint64_t> lost = 0;
-  if (keep_going) job.read.on_damage = [&](const Error&, uint64_t bytes) { lost += bytes; };
-  std::vector<std::pair<std::string, uint64_t>> damaged;
-  for (const Copy& copy : copies) {
-    const auto file = output.Create(copy.path, copy.attributes);
-    job.Stream(*copy.data, [&](ByteSpan bytes) { file.Write(bytes); });
-    if (lost > 0) damaged.emplace_back(copy.path, lost.exchange(0));
-  }
-  job.read.on_damage = nullptr;
+  RequireNoRival(copies.files, output.destination().parent_path());
+  const std::map<std::string, uint64_t> damaged = WriteAll(copies.files, keep_going, output, job);
   for (const auto& [path, bytes] : damaged) {
     output.Rename(path, ".damaged");
     losses.push_back(fmt::format("{}.damaged: {} bytes failed their check, and are zeros there", path, bytes));
+  }
+  for (const auto& [path, stamp] : copies.stamps) {
+    if (!damaged.contains(path)) output.Restore(path, stamp);
   }
   output.Commit();
   return losses;

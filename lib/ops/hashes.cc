@@ -14,4 +14,12 @@ std::vector<Digest> HashTensors(const Model& model, std::span<const uint32_t> se
   return hashes;
 }
 
+void HashFiles(const Folder& folder, std::span<FolderEntry> files, Job& job) {
+  for (const FolderEntry& file : files) job.total_bytes += file.size;
+  ParallelFor(files.size(), job.threads, [&](size_t index) {
+    files[index].sha256 = Sha256Of(*folder.Open(files[index].name), job.read);
+    job.done_bytes += files[index].size;
+  });
+}
+
 }  // namespace tensormount

@@ -139,10 +139,10 @@ Originals ListOriginals(const Place& place, const OpenOptions& options, const Ex
   return originals;
 }
 
-Comparison CompareWithOriginals(const Place& packed, const std::string& source, const Exclusion& is_excluded,
-                                Runtime& runtime, Job& job) {
+Comparison CompareWithOriginals(const Place& packed, const std::string& source, const OpenOptions& options,
+                                const Exclusion& is_excluded, Runtime& runtime, Job& job) {
   const Folder& files = *packed.pack->files;
-  const Place place = (IsHubRepository(files) ? LocateWhole : Locate)(source, {}, runtime);
+  const Place place = (IsHubRepository(files) ? LocateWhole : Locate)(source, options, runtime);
   if (place.pack && place.pack->shards.front().stored->identity() == packed.pack->shards.front().stored->identity() &&
       place.folder->Describe("").substr(place.pack->shards.front().name.size()) ==
           files.Describe("").substr(packed.pack->shards.front().name.size())) {

@@ -29,7 +29,7 @@ struct Comparison {
 
 // Compares the files of the pack at `packed` with all that `source` names. It opens that in `runtime`, which must share
 // no blocks with the pack's.
-Comparison CompareWithOriginals(const Place& packed, const std::string& source, const Exclusion& is_excluded,
-                                Runtime& runtime, Job& job);
+Comparison CompareWithOriginals(const Place& packed, const std::string& source, const OpenOptions& options,
+                                const Exclusion& is_excluded, Runtime& runtime, Job& job);
 
 }  // namespace tensormount

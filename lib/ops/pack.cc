@@ -1,92 +1,17 @@
 #include "ops/pack.h"
 
-#include <fcntl.h>
-
 #include <map>
 
 #include "base/text.h"
-#include "formats/format.h"
-#include "open/candidates.h"
+#include "ops/find_tensors.h"
 #include "ops/originals.h"
-#include "pack/pack.h"
-#include "source/listed_folder.h"
-#include "source/local.h"
-#include "source/wrapper.h"
+#include "ops/pack_output.h"
+#include "remote/url.h"
 
 namespace tensormount {
 namespace {
 
 using pack::FileToPack;
-
-// Runs the ordinary readers over the files, to learn which bytes are elements of which type.
-void FindTensors(const std::string& source, std::vector<FileToPack>& files, const std::vector<std::string>& folders,
-                 const Runtime& runtime) {
-  const RuntimePtr unchecked =
-      runtime.StartIsolated(false);  // Then tensors are plain slices, and nothing but headers is read.
-  const auto all = std::make_shared<ListedFolder>(source);
-  std::map<const Source*, FileToPack*> by_content;
-  for (FileToPack& file : files) {
-    if (!all->AddFile(file.path, file.content->size(), [content = file.content] { return content; })) {
-      throw Error(kUnsupported, file.content->name(), "its path is too long or too deep for a pack",
-                  {"leave it out with ", Term::kExcludeOption});
-    }
-    by_content.try_emplace(file.content.get(), &file);
-  }
-  const auto note_tensors = [&](const FolderPtr& folder, const std::string& name) {
-    const SourcePtr stored = folder->Open(name);
-    if (IsWrapped(stored) || pack::IsPack(*stored)) return;
-    for (const Tensor& tensor : ReadModel({folder, name, stored, *unchecked}).tensors) {
-      tensor.data->VisitBacking({0, tensor.data->size()}, [&](const Source& backing, Extent extent) {
-        if (const auto file = by_content.find(&backing); file != by_content.end()) {
-          file->second->tensors.push_back({extent, tensor.dtype});
-        }
-      });
-    }
-  };
-  std::vector<std::string> paths = folders;
-  paths.emplace_back();
-  for (const std::string& path : paths) {
-    const FolderPtr folder = all->Subfolder(path);
-    for (const Candidate& candidate : FindCandidates(folder, *unchecked)) {
-      try {
-        note_tensors(folder, candidate.name);
-      } catch (const Error& failure) {
-        failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
-        runtime.Warn("packing as plain data, which shrinks less: " + runtime.Explain(failure));
-      }
-    }
-  }
-}
-
-// From the disk: not from the page cache, nor from the equal chunks of a pack that was the source.
-std::vector<uint64_t> ReadBack(const StagedOutput& output, const std::vector<FileToPack>& files, const Runtime& runtime,
-                               Job& job) {
-  for (const std::string& shard : NamesIn(output.folder(), output.name())) {
-    const File file(output.folder() / shard, O_RDONLY);
-    file.Sync();
-    posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
-  }
-  const RuntimePtr own = runtime.StartIsolated(true);
-  const FolderPtr folder = LocalFolder(output.folder(), *own);
-  const std::string name(StagingFolder::kNew);
-  const pack::Pack written = pack::OpenPack(folder->Open(name), name, *folder, false, *own);
-  const auto distinct = std::make_shared<ListedFolder>(output.name());
-  for (const FileToPack& file : files) {
-    const SourcePtr packed = written.files->Open(file.path);
-    if (packed->size() != file.content->size()) throw std::logic_error("a packed file has the wrong size");
-    if (!file.same_as) distinct->AddFile(file.path, packed->size(), [packed] { return SourcePtr(packed); });
-  }
-  // Each chunk's decoded hash was taken from the source's bytes, so passing it means being equal to them.
-  const std::vector<Damage> damage =
-      Verify({}, {.storage = Provenance::Storage::kPack, .checks = written.checks, .originals = distinct}, *own, job);
-  if (!damage.empty()) {
-    throw CheckError(output.name(), "what was written does not read back (" + damage.front().message + ")",
-                     "check the disk and the memory");
-  }
-  std::vector<uint64_t> sizes;
-  std::ranges::transform(written.shards, std::back_inserter(sizes), &ModelFile::size);
-  return sizes;
-}
 
 void RequireSameListing(const Originals& before, const Originals& after) {
   const auto same = [](const FolderEntry& a, const FolderEntry& b) {
@@ -102,16 +27,81 @@ void RequireSameListing(const Originals& before, const Originals& after) {
               "pack it again once it is complete");
 }
 
-std::vector<FileToPack> OpenAll(const Originals& originals) {
+// In natural order, so that each checkpoint of a run comes after the one before.
+std::vector<FileToPack> OpenAll(const Folder& folder, std::vector<FolderEntry> entries) {
+  std::ranges::stable_sort(entries, NaturalLess, &FolderEntry::name);
   std::vector<FileToPack> files;
-  std::map<FileId, size_t> positions;
-  for (const FolderEntry& entry : originals.entries) {
+  std::map<FileId, uint32_t> positions;
+  for (const FolderEntry& entry : entries) {
     if (entry.is_folder) continue;
     const size_t first = entry.id ? positions.try_emplace(*entry.id, files.size()).first->second : files.size();
-    files.push_back(first < files.size() ? FileToPack{entry.name, files[first].content, {}, first}
-                                         : FileToPack{entry.name, originals.folder->Open(entry.name)});
+    files.push_back(first < files.size() ? FileToPack{entry.name, files[first].content, entry.stamp, first}
+                                         : FileToPack{entry.name, folder.Open(entry.name), entry.stamp});
   }
   return files;
+}
+
+std::vector<pack::Manifest::Folder> FoldersOf(const Originals& originals) {
+  std::vector<pack::Manifest::Folder> folders;
+  if (!originals.folder->is_remote())
+    folders.push_back({"", originals.folder->Find(".").value_or(FolderEntry()).stamp});
+  for (const FolderEntry& entry : originals.entries) {
+    if (entry.is_folder) folders.push_back({entry.name, entry.stamp});
+  }
+  return folders;
+}
+
+std::vector<pack::Pack> OpenBases(const std::vector<std::string>& names, const OpenOptions& open, Runtime& runtime) {
+  std::vector<pack::Pack> bases;
+  for (const std::string& name : names) {
+    const std::optional<pack::Pack> base = LocateWhole(name, {.bases = open.bases}, runtime).pack;
+    if (!base) throw UsageError(remote::Redacted(name), "a base has to be a pack", "pack it first, and name that");
+    bases.push_back(*base);
+  }
+  return bases;
+}
+
+bool IsSamePlace(const Path& a, const Path& b) {
+  std::error_code unreachable;
+  const Path resolved = std::filesystem::weakly_canonical(std::filesystem::absolute(a), unreachable);
+  return !unreachable && resolved == std::filesystem::weakly_canonical(std::filesystem::absolute(b), unreachable);
+}
+
+// A pack may take the place of the one that it is made from, unless it would need that or lack some of it.
+std::set<FileId> Replaceable(const Place& place, const Originals& originals, const std::vector<pack::Pack>& bases) {
+  const auto is_file = [](const FolderEntry& entry) { return !entry.is_folder; };
+  if (std::ranges::count_if(originals.entries, is_file) != std::ssize(place.pack->family->root().manifest().files))
+    return {};
+  for (const pack::Pack& base : bases) {
+    for (const auto& member : base.family->members()) {
+      if (member->shards().header() == place.pack->family->root().shards().header()) return {};
+    }
+  }
+  return ShardIdsOf(*place.pack);
+}
+
+// Other packs may rest on the one that is being replaced, and count on what its chunks cost.
+void KeepCosts(const pack::Contents& old, std::vector<FileToPack>& files) {
+  std::map<std::string_view, const pack::ChunkList*> lists;
+  for (uint32_t index = 0; index < old.manifest().files.size(); ++index) {
+    lists[old.manifest().files[index].path] = &old.manifest().Target(index).chunks;
+  }
+  for (FileToPack& file : files) {
+    if (const auto list = lists.find(file.path); list != lists.end()) {
+      file.highest_cost = [&old, list = list->second](Extent extent) { return old.LowestCost(*list, extent); };
+    }
+  }
+}
+
+// Those that a reader will not find by itself.
+std::vector<std::string> BasesElsewhere(const pack::Pack& written, const Path& destination) {
+  std::vector<std::string> names;
+  for (const std::string& base : written.BaseNames()) {
+    std::error_code not_there;
+    if (!std::filesystem::equivalent(base, destination.parent_path() / Path(base).filename(), not_there))
+      names.push_back(base);
+  }
+  return names;
 }
 
 Attributes MostPrivate(const Place& place, const Originals& originals, const std::vector<FileToPack>& files) {
@@ -137,15 +127,6 @@ std::vector<std::string> LeftOut(const Place& place, const Originals& originals)
   return names;
 }
 
-// The shards of an earlier pack of this name. Those with an interim name are never anything else's.
-StagedOutput::Supersedes EarlierShards(const Destination& destination, Runtime& runtime) {
-  return [destination, &runtime](const Path& file) {
-    return pack::HasNameOfLaterShard(file.filename(), destination.path.filename(), !destination.force) &&
-           std::filesystem::is_regular_file(file) &&
-           pack::IsLaterShard(*LocalFolder(file.parent_path(), runtime)->Open(file.filename()));
-  };
-}
-
 }  // namespace
 
 PackReport PackSource(const std::string& source, const OpenOptions& open, const PackOptions& options,
@@ -160,29 +141,50 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   const Place place = Locate(source, open, runtime);
   const Originals originals = ListOriginals(place, open, is_excluded, runtime);
   const std::string shown = originals.folder->Describe("");
-  std::vector<FileToPack> files = OpenAll(originals);
-  if (files.empty()) {
+  const bool is_in_place = place.pack && IsSamePlace(place.pack->family->root().shards().name(), destination.path);
+  const uint32_t usual_parity = is_in_place ? place.pack->family->root().manifest().parity : 0;
+  const auto find_tensors = [&](const FolderPtr& base) {
+    std::vector<FileToPack> files = OpenAll(*base, base->Walk());
+    FindTensors(base->Describe(""), files, runtime);
+    return files;
+  };
+  pack::Order order{OpenAll(*originals.folder, originals.entries),
+                    FoldersOf(originals),
+                    OpenBases(options.bases, open, runtime),
+                    find_tensors,
+                    options.shard_size,
+                    options.parity.value_or(usual_parity)};
+  if (order.files.empty()) {
     throw Error(kAbsent, shown, "there are no files to pack", {"check the path and ", Term::kExcludeOption});
   }
-  std::vector<std::string> folders;
-  for (const FolderEntry& entry : originals.entries) {
-    if (entry.is_folder) folders.push_back(entry.name);
-  }
-  PackReport report{.files = files.size(), .left_out = LeftOut(place, originals)};
-  for (const FileToPack& file : files) report.total.original += file.same_as ? 0 : file.content->size();
+  PackReport report{.files = order.files.size(), .left_out = LeftOut(place, originals)};
+  for (const FileToPack& file : order.files) report.total.original += file.link ? 0 : file.content->size();
 
-  destination.attributes.LimitTo(MostPrivate(place, originals, files));
+  destination.attributes.LimitTo(MostPrivate(place, originals, order.files));
+  if (is_in_place) destination.copied_whole = Replaceable(place, originals, order.bases);
+  if (is_in_place && order.bases.empty()) KeepCosts(place.pack->family->root(), order.files);
   const StagedOutput output(destination, runtime, EarlierShards(destination, runtime));
-  FindTensors(shown, files, folders, runtime);
+  FindTensors(shown, order.files, runtime);
   job.total_bytes += report.total.original;
-  const pack::Written written = pack::WritePack(files, folders, options.shard_size, output, job);
-  const std::vector<uint64_t> shard_sizes = ReadBack(output, files, runtime, job);
+  const pack::Written written = pack::WritePack(order, output, runtime, job);
+  const pack::Pack read_back = ReadBack(output, order.bases, runtime, job);
+  for (const FileToPack& file : order.files) {
+    if (read_back.files->Open(file.path)->size() != file.content->size())
+      throw std::logic_error("a packed file has the wrong size");
+  }
   RequireSameListing(originals, ListOriginals(Locate(source, open, runtime), open, is_excluded, runtime));
   output.Commit(written.interim_suffixes);
 
   report.by_type = written.savings;
-  report.shards = shard_sizes.size();
-  for (const uint64_t size : shard_sizes) report.total.stored += size;
+  report.parity_bytes = written.parity_bytes;
+  report.shards = read_back.shards.size();
+  for (const ModelFile& shard : read_back.shards) report.total.stored += shard.size;
+  report.bases = read_back.BaseNames();
+  if (is_in_place && report.bases.size() > place.pack->BaseNames().size()) {
+    runtime.Warn(destination.path.native() +
+                 ": any pack that has this one as its base may now be too deep to open; verify those");
+  }
+  report.bases_elsewhere = BasesElsewhere(read_back, output.destination());
   return report;
 }
 

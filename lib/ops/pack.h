@@ -11,6 +11,8 @@ namespace tensormount {
 struct PackOptions {
   std::optional<uint64_t> shard_size;
   std::vector<std::string> excluded;
+  std::vector<std::string> bases;  // Packs, as the user typed them.
+  std::optional<uint32_t> parity;  // As a percentage. A pack that takes its source's place keeps that one's.
 };
 
 struct PackReport {
@@ -18,7 +20,10 @@ struct PackReport {
   size_t shards = 0;
   pack::Saving total;  // A file with several names counts once. `stored` is the size of all the shards.
   pack::Savings by_type;
-  std::vector<std::string> left_out;  // Beyond what was excluded, as messages call them.
+  uint64_t parity_bytes = 0;
+  std::vector<std::string> bases;            // The packs that it cannot be read without.
+  std::vector<std::string> bases_elsewhere;  // Those of them that are not beside it.
+  std::vector<std::string> left_out;         // Beyond what was excluded, as messages call them.
 };
 
 // Packs `source`, and reads the result back from the disk before it appears at `destination`.

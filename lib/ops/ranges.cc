@@ -22,6 +22,12 @@ class Steps {
   std::vector<uint64_t> first_ = {0};
 };
 
+std::vector<uint64_t> SizesOf(std::span<const SourcePtr> sources) {
+  std::vector<uint64_t> sizes;
+  std::ranges::transform(sources, std::back_inserter(sizes), &Source::size);
+  return sizes;
+}
+
 }  // namespace
 
 std::vector<SourcePtr> DataOf(std::span<const Tensor> tensors) {
@@ -31,13 +37,24 @@ std::vector<SourcePtr> DataOf(std::span<const Tensor> tensors) {
 }
 
 void ForEachRange(std::span<const SourcePtr> sources, Job& job, const std::function<void(size_t, Extent)>& work) {
-  std::vector<uint64_t> sizes;
-  std::ranges::transform(sources, std::back_inserter(sizes), &Source::size);
+  const std::vector<uint64_t> sizes = SizesOf(sources);
   const Steps steps(sizes, 4 * kMiB);
   ParallelFor(steps.count(), job.threads, [&](size_t number) {
     const auto [index, extent] = steps.At(number);
     work(index, extent);
     job.done_bytes += extent.size;
+  });
+}
+
+void ForEachRangeInOrder(std::span<const SourcePtr> sources, Job& job,
+                         const std::function<OrderedStep(size_t, Extent)>& work) {
+  const std::vector<uint64_t> sizes = SizesOf(sources);
+  const Steps steps(sizes, 4 * kMiB);
+  ParallelInOrder(steps.count(), job.threads, [&](size_t number) {
+    const auto [index, extent] = steps.At(number);
+    OrderedStep rest = work(index, extent);
+    job.done_bytes += extent.size;
+    return rest;
   });
 }
 

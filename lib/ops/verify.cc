@@ -18,6 +18,7 @@ class Findings {
   struct Touched {
     std::set<size_t> tensors;
     std::set<size_t> files;
+    bool is_repairable = false;
   };
 
   Findings(const Runtime& runtime, Job& job) : runtime_(runtime), job_(job), from_source_(job.read) {
@@ -28,20 +29,30 @@ class Findings {
     const Lock lock(mutex_);
     return by_message_;
   }
-  void Add(const std::string& message) {
+  void Add(const std::string& message, bool is_repairable = false) {
     const Lock lock(mutex_);
-    by_message_[message];
+    by_message_.try_emplace(message, Touched{.is_repairable = is_repairable});
   }
 
   void ReadAll(std::span<const SourcePtr> sources, std::set<size_t> Touched::*kind) {
-    ForEachRange(sources, job_, [&](size_t index, Extent extent) {
-      ReadOptions options = from_source_;
-      options.on_damage = [&](const Error& damage, uint64_t) {
-        const Lock lock(mutex_);
-        (by_message_[runtime_.Explain(damage)].*kind).insert(index);
+    ForEachRange(sources, job_, [&](size_t index, Extent extent) { Read(sources, index, extent, kind); });
+  }
+
+  // The same for files that all have a hash.
+  void ReadAndHash(std::span<const SourcePtr> files, std::span<const Digest> hashes) {
+    Sha256 hash;
+    bool is_whole = true;
+    ForEachRangeInOrder(files, job_, [&](size_t index, Extent extent) -> OrderedStep {
+      return [&, index, extent, pieces = Read(files, index, extent, &Touched::files)] {
+        is_whole &= pieces.has_value();
+        for (const Bytes& piece : pieces.value_or(Pieces())) hash.Add(piece.span());
+        if (extent.end() < files[index]->size()) return;
+        const bool differs = std::exchange(hash, {}).Finish() != hashes[index];
+        if (std::exchange(is_whole, true) && differs) {
+          Note(CheckError(files[index]->name(), "it does not have its recorded SHA-256", "pack the model again"), index,
+               &Touched::files);
+        }
       };
-      Pieces pieces;
-      sources[index]->Read(extent, pieces, options);
     });
   }
 
@@ -51,13 +62,32 @@ class Findings {
         checks[index].run(from_source_);
       } catch (const Error& damage) {
         damage.RethrowUnless({kDamaged});
-        Add(runtime_.Explain(damage));
+        Add(runtime_.Explain(damage), checks[index].is_of_redundancy);
       }
       job_.done_bytes += checks[index].bytes;
     });
   }
 
  private:
+  void Note(const Error& damage, size_t index, std::set<size_t> Touched::*kind) {
+    const Lock lock(mutex_);
+    (by_message_[runtime_.Explain(damage)].*kind).insert(index);
+  }
+
+  // None if any of it is damaged.
+  std::optional<Pieces> Read(std::span<const SourcePtr> sources, size_t index, Extent extent,
+                             std::set<size_t> Touched::*kind) {
+    bool is_damaged = false;
+    ReadOptions options = from_source_;
+    options.on_damage = [&](const Error& damage, uint64_t) {
+      is_damaged = true;
+      Note(damage, index, kind);
+    };
+    Pieces pieces;
+    sources[index]->Read(extent, pieces, options);
+    return is_damaged ? std::nullopt : std::optional(std::move(pieces));
+  }
+
   const Runtime& runtime_;
   Job& job_;
   ReadOptions from_source_;
@@ -80,6 +110,28 @@ std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model&
   return sources;
 }
 
+// A file with several names is here once.
+struct CheckedFiles {
+  explicit CheckedFiles(const FolderPtr& folder) {
+    std::map<const Source*, size_t> positions;
+    for (const FolderEntry& entry : folder ? folder->Walk() : std::vector<FolderEntry>()) {
+      if (entry.is_folder) continue;
+      const SourcePtr content = folder->Open(entry.name);
+      const auto [position, is_new] = positions.try_emplace(content.get(), contents.size());
+      if (is_new) {
+        contents.push_back(content);
+        names.emplace_back();
+        if (entry.sha256) hashes.push_back(*entry.sha256);
+      }
+      names[position->second].push_back(entry.name);
+    }
+  }
+
+  std::vector<SourcePtr> contents;
+  std::vector<std::vector<std::string>> names;
+  std::vector<Digest> hashes;
+};
+
 uint64_t SizeOf(std::span<const SourcePtr> sources) {
   uint64_t total = 0;
   for (const SourcePtr& source : sources) total += source->size();
@@ -89,22 +141,21 @@ uint64_t SizeOf(std::span<const SourcePtr> sources) {
 }  // namespace
 
 std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job) {
-  std::vector<SourcePtr> files;
-  std::vector<std::string> file_names;
   // A server's files have no checks, and a pack's cover every archive inside.
-  const FolderPtr checked =
-      provenance.storage == Provenance::Storage::kPack ? provenance.originals : model.other_members;
-  for (const FolderEntry& entry : checked ? checked->Walk() : std::vector<FolderEntry>()) {
-    if (entry.is_folder) continue;
-    files.push_back(checked->Open(entry.name));
-    file_names.push_back(entry.name);
+  const CheckedFiles files(provenance.storage == Provenance::Storage::kPack ? provenance.originals
+                                                                            : model.other_members);
+  std::vector<SourcePtr> tensors = DataBeyond(files.contents, model);
+  job.total_bytes += SizeOf(files.contents) + SizeOf(tensors);
+  for (const auto* checks : {&model.checks, &provenance.checks}) {
+    for (const Check& check : *checks) job.total_bytes += check.bytes;
   }
-  std::vector<SourcePtr> tensors = DataBeyond(files, model);
-  job.total_bytes += SizeOf(files) + SizeOf(tensors);
-  for (const Check& check : model.checks) job.total_bytes += check.bytes;
 
   Findings findings(runtime, job);
-  findings.ReadAll(files, &Findings::Touched::files);
+  if (files.hashes.size() == files.contents.size()) {
+    findings.ReadAndHash(files.contents, files.hashes);
+  } else {
+    findings.ReadAll(files.contents, &Findings::Touched::files);
+  }
   if (!findings.by_message().empty()) {  // Now it matters which tensors lie there.
     job.total_bytes += model.tensor_bytes() - SizeOf(tensors);
     tensors = DataOf(model.tensors);
@@ -112,15 +163,16 @@ std::vector<Damage> Verify(const Model& model, const Provenance& provenance, con
   findings.ReadAll(tensors, &Findings::Touched::tensors);
   findings.RunAll(model.checks);
   findings.RunAll(provenance.checks);
+  for (const std::string& message : provenance.healed()) findings.Add(message, true);
   for (const Skipped& skipped : model.skipped) {
     if (Breaks(skipped, Need::kNothingLost)) findings.Add(Printable(skipped.name + " is lost: " + skipped.reason));
   }
 
   std::vector<Damage> found;
   for (const auto& [message, touched] : findings.by_message()) {
-    Damage& damage = found.emplace_back(Damage{message});
+    Damage& damage = found.emplace_back(Damage{.message = message, .is_repairable = touched.is_repairable});
     for (const size_t index : touched.tensors) damage.tensors.push_back(model.tensors[index].name);
-    for (const size_t index : touched.files) damage.files.push_back(file_names[index]);
+    for (const size_t index : touched.files) std::ranges::copy(files.names[index], std::back_inserter(damage.files));
   }
   return found;
 }

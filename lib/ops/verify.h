@@ -14,6 +14,7 @@ struct Damage {
   std::string message;
   std::vector<std::string> tensors;
   std::vector<std::string> files;  // Under files/.
+  bool is_repairable = false;      // Nothing is lost, and the pack that has it can be mended.
 };
 
 // Reads every tensor and original file and runs every other check, without the cache. Returns all the damage, not only

@@ -22,6 +22,7 @@ VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
           .tensors = model.tensors.size(),
           .bytes = model.tensor_bytes(),
           .without_checksum = static_cast<size_t>(std::ranges::count_if(model.tensors, has_no_checksum)),
+          .bases = opened.provenance().bases,
           .skipped = model.skipped,
           .damage = Verify(model, opened.provenance(), runtime, job)};
 }

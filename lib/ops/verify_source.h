@@ -16,6 +16,7 @@ struct VerifiedModel {
   size_t tensors = 0;
   uint64_t bytes = 0;
   size_t without_checksum = 0;
+  std::vector<std::string> bases;
   std::vector<Skipped> skipped;
   std::vector<Damage> damage;
   std::exception_ptr failure_to_open;  // Its text is the one piece of `damage`.

@@ -1,9 +1,9 @@
 #include "output/staged_output.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
-
-#include <set>
 
 #include "base/error.h"
 #include "output/disk.h"
@@ -42,7 +42,8 @@ StagedOutput::NewFile::~NewFile() {
 }
 
 StagedOutput::StagedOutput(Destination destination, Runtime& runtime, Supersedes supersedes)
-    : destination_{Normalised(std::move(destination.path)), destination.force, destination.attributes},
+    : destination_{Normalised(std::move(destination.path)), destination.force, destination.attributes,
+                   std::move(destination.copied_whole)},
       runtime_(runtime.shared_from_this()),
       supersedes_(std::move(supersedes)),
       name_(destination_.path.filename()),
@@ -102,6 +103,43 @@ void StagedOutput::CreateFolder(const std::string& relative, const Attributes& a
   disk::CreateFolders(Staged(relative), ModeFor(attributes));
 }
 
+StagedOutput::NewFile StagedOutput::Reopen(const std::string& relative) const {
+  const Path final_path = destination_.path.parent_path() / relative;
+  const int descriptor = open(Staged(relative).c_str(), O_RDWR | O_CLOEXEC);
+  if (descriptor < 0) throw SystemError(final_path.native(), "write it");
+  return {File(descriptor, final_path), *this};
+}
+
+bool StagedOutput::Share(const std::string& first, const std::string& relative) const {
+  RequireReplaceable(destination_.path.parent_path() / relative, false);
+  if (link(Staged(first).c_str(), Staged(relative).c_str()) == 0) return true;
+  if (ioctl(Create(relative).descriptor(), FICLONE, Reopen(first).descriptor()) == 0) return true;
+  disk::RemoveAll(Staged(relative));
+  return false;
+}
+
+void StagedOutput::Restore(const std::string& relative, const Stamp& stamp) const {
+  const Path path = Staged(relative);
+  const Path final_path = destination_.path.parent_path() / relative;
+  Attributes readers{.mode = stamp.permissions & 0444, .group = destination_.attributes.group};
+  if (const std::optional<struct stat> replaced = LinkStatus(final_path); replaced && S_ISREG(replaced->st_mode)) {
+    readers.LimitTo(Attributes::Of(*replaced));
+  }
+  const mode_t shut_out = stamp.permissions & 0044 & ~readers.ModeFor(staging_.group());
+  const mode_t for_commit = disk::IsFolder(path) ? S_IRWXU : S_IRUSR;
+  const mode_t mode = (stamp.permissions & ~(shut_out | shut_out >> 1 | shut_out >> 2)) | for_commit;
+  const std::array<timespec, 2> times = {timespec{.tv_nsec = UTIME_OMIT}, stamp.modified};
+  // Some filesystems keep no permissions.
+  const auto is_done = [](int result) { return result == 0 || errno == EPERM || errno == EOPNOTSUPP; };
+  if (!is_done(chmod(path.c_str(), mode)) || !is_done(utimensat(AT_FDCWD, path.c_str(), times.data(), 0))) {
+    throw SystemError(final_path.native(), "set its time and permissions");
+  }
+}
+
+void StagedOutput::ThrowIfStopped() const {
+  if (runtime_->options.stop.stop_requested()) throw Cancelled();
+}
+
 void StagedOutput::Rename(const std::string& relative, const std::string& suffix) const {
   if (LinkStatus(Staged(relative + suffix))) {
     throw Error(kRefused, relative + suffix, "it already exists", "extract that file on its own");
@@ -121,7 +159,7 @@ std::vector<Path> StagedOutput::Superseded(const Path& folder) const {
 void StagedOutput::RequireNoSource(const Path& existing) const {
   const std::optional<struct stat> target = TargetStatus(existing);
   if (!target) return;
-  if (runtime_->files.Contains(FileId::Of(*target))) {
+  if (runtime_->files.Contains(FileId::Of(*target)) && !destination_.copied_whole.contains(FileId::Of(*target))) {
     throw Error(kRefused, existing.native(), "it is part of the model being read", "choose another destination");
   }
   if (!S_ISREG(target->st_mode) && !S_ISDIR(target->st_mode)) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 
 #include "base/attributes.h"
@@ -13,8 +14,9 @@ namespace tensormount {
 
 struct Destination {
   Path path;
-  bool force = false;     // Files that exist may be replaced, unless the runtime is reading them.
-  Attributes attributes;  // Of the source. Whoever cannot read that cannot read the output.
+  bool force = false;             // Files that exist may be replaced, unless the runtime is reading them.
+  Attributes attributes;          // Of the source. Whoever cannot read that cannot read the output.
+  std::set<FileId> copied_whole;  // Sources that may be replaced after all, since the output holds all that they do.
 };
 
 // Output that appears whole or not at all, and only if its sources have not changed meanwhile. For one thread.
@@ -51,6 +53,13 @@ class StagedOutput {
   // those of its own source, where that is more private than the rest.
   NewFile Create(const std::string& relative, const Attributes& attributes = {}) const;
   void CreateFolder(const std::string& relative, const Attributes& attributes = {}) const;
+  NewFile Reopen(const std::string& relative) const;
+  // Makes `relative` a hard link to what has been written as `first`, or else a clone that shares its blocks. False
+  // where the filesystem can do neither.
+  bool Share(const std::string& first, const std::string& relative) const;
+  // Gives a finished file or folder its old time and permissions, as far as those let in nobody new.
+  void Restore(const std::string& relative, const Stamp& stamp) const;
+  void ThrowIfStopped() const;
   void Rename(const std::string& relative, const std::string& suffix) const;
 
   // Syncs everything and moves it into place. A folder is merged into one that exists. Each sibling of a file needs an

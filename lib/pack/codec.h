@@ -7,13 +7,13 @@
 #include "pack/planes.h"
 #include "pack_generated.h"
 
-// How one chunk is stored.
+// How a chunk is stored that refers to no other.
 namespace tensormount::pack {
 
-using Codec = fb::pack::Codec;
+using fb::pack::Coding;
 
 struct Encoding {
-  Codec codec = Codec::Stored;
+  Coding coding = Coding::Stored;
   PlaneLayout layout;
 };
 
@@ -24,6 +24,9 @@ struct Encoded {
 
 // Chooses by the element type, which is null for other data, and by trying a sample. Deterministic.
 Encoded Encode(const Bytes& bytes, const DType* dtype);
+
+// About the share of their size that Encode would leave, unless they repeat themselves.
+double EstimatedShare(const Bytes& bytes, const DType* dtype);
 
 // None unless `stored` decodes to exactly `size` bytes.
 std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size);

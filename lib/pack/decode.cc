@@ -1,18 +1,16 @@
 #include <isa-l/igzip_lib.h>
-#include <zstd.h>
 
-#include "base/handle.h"
 #include "pack/codec.h"
+#include "pack/entropy.h"
+#include "pack/narrow.h"
 
 namespace tensormount::pack {
 namespace {
 
-bool Unpack(ByteSpan stored, Codec codec, MutableByteSpan into) {
-  if (codec == Codec::Zstd) {
-    thread_local const Handle<ZSTD_DCtx, ZSTD_freeDCtx> context(Allocated(ZSTD_createDCtx()));
-    return ZSTD_decompressDCtx(context.get(), into.data(), into.size(), stored.data(), stored.size()) == into.size();
-  }
-  if (codec != Codec::Deflate) return false;
+bool Unpack(ByteSpan stored, Coding coding, MutableByteSpan into) {
+  if (coding == Coding::Zstd) return Unzstd(stored, into);
+  if (coding == Coding::Narrow) return DecodeNarrow(stored, into);
+  if (coding != Coding::Deflate) return false;
   const auto state = std::make_unique<inflate_state>();
   isal_inflate_init(state.get());
   state->next_in = const_cast<uint8_t*>(stored.data());
@@ -35,7 +33,7 @@ bool UnpackPlanes(ByteSpan stored, Encoding encoding, MutableByteSpan into) {
     const MutableByteSpan plane = workspace.span().subspan(k * count, count);
     planes[k] = size == count ? rest.data() : plane.data();
     if (size != count && size == 1) std::ranges::fill(plane, rest.front());
-    if (size != count && size != 1 && !Unpack(rest.first(size), encoding.codec, plane)) return false;
+    if (size != count && size != 1 && !Unpack(rest.first(size), encoding.coding, plane)) return false;
     rest = rest.subspan(size);
   }
   MergePlanes(planes, count, encoding.layout, into.data());
@@ -47,11 +45,11 @@ bool UnpackPlanes(ByteSpan stored, Encoding encoding, MutableByteSpan into) {
 std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size) {
   const size_t width = encoding.layout.width;
   if (!std::has_single_bit(width) || width > 8 || size % width != 0) return std::nullopt;
-  if (encoding.codec == Codec::Stored && width == 1) {
+  if (encoding.coding == Coding::Stored && width == 1) {
     return stored.size() == size ? std::optional(stored) : std::nullopt;
   }
   Buffer out(size);
-  if (!(width == 1 ? Unpack(stored.span(), encoding.codec, out.span())
+  if (!(width == 1 ? Unpack(stored.span(), encoding.coding, out.span())
                    : UnpackPlanes(stored.span(), encoding, out.span()))) {
     return std::nullopt;
   }

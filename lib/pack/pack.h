@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "model/model.h"
-#include "source/runtime.h"
+#include "pack/family.h"
 
 namespace tensormount::pack {
 
@@ -12,22 +12,19 @@ namespace tensormount::pack {
 struct Pack {
   FolderPtr files;  // What was packed. Each chunk is checked before it is decoded.
   std::vector<ModelFile> shards;
-  std::vector<Check> checks;  // Of the headers and the spare manifest.
+  std::vector<Check> checks;  // Of what reading the files does not touch.
+  std::shared_ptr<const Family> family;
+
+  // The packs that it cannot be read without.
+  std::vector<std::string> BaseNames() const;
+  // The damage, to it or to those, that reads have got round so far.
+  std::vector<std::string> Healed() const;
 };
 
-// Whether either end of `file` says that it is a shard of a pack.
-bool IsPack(const Source& file);
+// `name` is the first shard's in `folder`.
+Pack OpenPack(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime);
 
-// Whether it says that it is a shard other than the first.
-bool IsLaterShard(const Source& file);
-// The name of the first shard of the pack that `name` belongs to.
-std::string FirstShardOf(const Source& file, const std::string& name);
-
-// Whether `name` is one that a later shard of the pack `first` could have.
-bool HasNameOfLaterShard(const std::string& name, const std::string& first, bool only_interim);
-
-// `first` is the shard called `name`, and the rest are looked for in `folder`. With `salvage`, a shard that is missing,
-// cut or swapped only makes its own chunks fail.
-Pack OpenPack(const SourcePtr& first, const std::string& name, const Folder& folder, bool salvage, Runtime& runtime);
+// The files of one member of a family.
+FolderPtr FilesOf(const std::shared_ptr<const Family>& family, const Contents& pack, Runtime& runtime);
 
 }  // namespace tensormount::pack

@@ -1,91 +1,114 @@
 #include "pack/packed_file.h"
 
-#include <fmt/core.h>
-
 #include "source/block_source.h"
-#include "source/folder.h"
 
 namespace tensormount::pack {
 namespace {
 
-using fb::pack::Chunk;
-
+// `list` is the file's own chunks, or those of its spare header.
 class PackedFile final : public BlockSource {
  public:
-  PackedFile(std::shared_ptr<const Contents> pack, const fb::pack::File& file, std::vector<uint64_t> ends,
-             Runtime& runtime)
-      : BlockSource(ends.empty() ? 0 : ends.back(), CachePolicy::kIfReadAtRandom, runtime),
-        pack_(std::move(pack)),
+  PackedFile(std::shared_ptr<const Family> family, const Contents& pack, const Manifest::File& file,
+             const ChunkList& list, Runtime& runtime)
+      : BlockSource(list.size(), CachePolicy::kIfReadAtRandom, runtime),
+        family_(std::move(family)),
+        pack_(pack),
         file_(file),
-        ends_(std::move(ends)) {}
+        list_(list) {}
 
-  std::string name() const override { return JoinPath(pack_->name, file_.path()->str()); }
+  std::string name() const override { return JoinPath(pack_.shards().name(), file_.path); }
   Integrity integrity() const override { return runtime().verify ? Integrity::kSha256 : Integrity::kNone; }
   Key identity() const override {
-    KeyBuilder key;
-    key.Add("packed file").Add(pack_->header.sha256).Add(file_.path()->str());
-    for (const SourcePtr& shard : pack_->shards) {
-      if (!runtime().verify && shard) key.Add(shard->identity());
-    }
-    return key.Finish();
+    return MakeKey(&list_ == &file_.chunks ? "packed file" : "spare header", family_->identity(),
+                   pack_.shards().header().sha256, file_.path);
   }
-  // By content, so that packs share entries. But only checked bytes may enter so.
+  // By content, so that packs share entries. But only what its own checked bytes decide may enter so.
   Key KeyOf(const Block& block, const ReadOptions&) const override {
-    const Chunk& chunk = ChunkOf(block);
-    if (!runtime().verify) {
-      return MakeKey("unchecked chunk", ShardOf(block).identity(), pack_->header.sha256, chunk.offset(),
-                     NumberOf(block));
+    const uint32_t number = list_.numbers()[block.number];
+    const Chunk& chunk = pack_.manifest().chunks[number];
+    const Header& header = pack_.shards().header();
+    if (!runtime().verify || chunk.has_reference()) {
+      return MakeKey("chunk in its family", family_->identity(), header.sha256, number);
     }
-    return MakeKey("pack chunk", DigestOf(chunk.sha256()), static_cast<int>(chunk.codec()), chunk.planes(),
-                   chunk.rotated(), chunk.size(), chunk.decoded_hash());
+    // A spare has its own key, or it would hide damage to the first copy.
+    return MakeKey(&list_ == &file_.chunks ? "pack chunk" : "spare chunk", header.version, chunk.stored_hash,
+                   static_cast<int>(chunk.coding), chunk.planes, chunk.rotated, chunk.size, chunk.fast_hash);
   }
 
  private:
-  uint32_t NumberOf(const Block& block) const { return file_.chunks()->Get(block.number); }
-  const Chunk& ChunkOf(const Block& block) const { return *pack_->manifest().chunks()->Get(NumberOf(block)); }
-
-  const Source& ShardOf(const Block& block) const {
-    const Chunk& chunk = ChunkOf(block);
-    const SourcePtr& shard = pack_->shards[chunk.shard()];
-    if (shard && Extent{chunk.offset(), chunk.stored_size()}.FitsIn(shard->size())) return *shard;
-    throw CheckError(pack_->name, fmt::format("shard {} is missing or cut short", chunk.shard()),
-                     "restore it from another copy");
-  }
-
-  Block BlockAt(uint64_t offset) const override {
-    const size_t number = std::ranges::upper_bound(ends_, offset) - ends_.begin();
-    const uint64_t start = number == 0 ? 0 : ends_[number - 1];
-    return {number, {start, ends_[number] - start}};
-  }
-
+  Block BlockAt(uint64_t offset) const override { return list_.At(offset); }
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
-    const Chunk& chunk = ChunkOf(block);
-    const Source& shard = ShardOf(block);
-    const auto fail = [&](std::string_view cause) {
-      throw CheckError(shard.name(),
-                       fmt::format("chunk {} (bytes {} to {}) {}", NumberOf(block), chunk.offset(),
-                                   chunk.offset() + chunk.stored_size() - 1, cause),
-                       RestoreOrSalvage());
-    };
-    const Bytes stored = shard.Read({chunk.offset(), chunk.stored_size()}, options);
-    if (runtime().verify && Sha256::Of(stored.span()) != DigestOf(chunk.sha256())) fail("fails its SHA-256 check");
-    std::optional<Bytes> bytes = pack::Decode(stored, {chunk.codec(), {chunk.planes(), chunk.rotated()}}, chunk.size());
-    if (!bytes || (runtime().verify && FastHash(bytes->span()) != chunk.decoded_hash())) {
-      fail("does not decode to what was packed");
-    }
-    return *std::move(bytes);
+    return pack_.Decode(list_.numbers()[block.number], options);
   }
 
-  std::shared_ptr<const Contents> pack_;
-  const fb::pack::File& file_;
-  std::vector<uint64_t> ends_;
+  std::shared_ptr<const Family> family_;
+  const Contents& pack_;
+  const Manifest::File& file_;
+  const ChunkList& list_;
+};
+
+// Serves the header from its spare copy where the file is damaged.
+class SparedFile final : public Filter<> {
+ public:
+  SparedFile(const SourcePtr& own, SourcePtr spare, const Contents& pack, const Manifest::File& file)
+      : Filter(own, own->size()), spare_(std::move(spare)), pack_(pack), file_(file) {
+    uint64_t start = 0;
+    for (const Extent range : file.header_ranges) spare_starts_.push_back(std::exchange(start, start + range.size));
+  }
+
+  Key identity() const override { return input().identity(); }
+  void VisitBlocks(Extent extent, const BlockVisitor& visit) const override { input().VisitBlocks(extent, visit); }
+
+ private:
+  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
+    if (TryToRead(extent, out, options)) return;
+    const std::vector<Extent>& ranges = file_.header_ranges;
+    for (uint64_t offset = extent.offset; offset < extent.end();) {
+      const auto range = std::ranges::upper_bound(ranges, offset, {}, &Extent::end);
+      const bool is_header = range != ranges.end() && range->offset <= offset;
+      const uint64_t boundary = is_header ? range->end() : range != ranges.end() ? range->offset : size();
+      const Block block = file_.chunks.At(offset);
+      const Extent part{offset, std::min({extent.end(), boundary, block.extent.end()}) - offset};
+      offset = part.end();
+      if (!is_header) {
+        input().Read(part, out, options);
+      } else if (!TryToRead(part, out, options)) {
+        const Extent in_spare{spare_starts_[range - ranges.begin()] + part.offset - range->offset, part.size};
+        const std::optional<Bytes> spare = UnlessDamaged([&] { return spare_->Read(in_spare, options.Strict()); });
+        // Only a chunk that is all header can be made again.
+        if (spare && range->Overlap(block.extent) == block.extent) {
+          pack_.shards().NoteHealed(file_.chunks.numbers()[block.number]);
+        }
+        spare ? out.push_back(*spare) : input().Read(part, out, options);
+      }
+    }
+  }
+
+  bool TryToRead(Extent extent, Pieces& out, const ReadOptions& options) const {
+    ReadOptions strict = options;
+    strict.on_damage = nullptr;
+    strict.is_salvage = options.Strict().is_salvage;
+    const size_t before = out.size();
+    const bool is_read = UnlessDamaged([&] { return input().Read(extent, out, strict), true; }).has_value();
+    if (!is_read) out.resize(before);
+    return is_read;
+  }
+
+  SourcePtr spare_;
+  const Contents& pack_;
+  const Manifest::File& file_;
+  std::vector<uint64_t> spare_starts_;
 };
 
 }  // namespace
 
-SourcePtr OpenPackedFile(std::shared_ptr<const Contents> pack, const fb::pack::File& file, std::vector<uint64_t> ends,
+SourcePtr OpenPackedFile(const std::shared_ptr<const Family>& family, const Contents& pack, uint32_t file,
                          Runtime& runtime) {
-  return std::make_shared<PackedFile>(std::move(pack), file, std::move(ends), runtime);
+  const Manifest::File& record = pack.manifest().files[file];
+  SourcePtr own = std::make_shared<PackedFile>(family, pack, record, record.chunks, runtime);
+  if (record.header_ranges.empty()) return own;
+  return std::make_shared<SparedFile>(
+      own, std::make_shared<PackedFile>(family, pack, record, record.header_chunks, runtime), pack, record);
 }
 
 }  // namespace tensormount::pack

@@ -5,23 +5,18 @@
 #include <string>
 #include <vector>
 
-#include "model/dtype.h"
-#include "output/staged_output.h"
-#include "source/stream.h"
+#include "pack/assembler.h"
+#include "pack/plan.h"
 
 namespace tensormount::pack {
 
-// A run of a file that holds elements of one type, or with a null type anything else.
-struct Region {
-  Extent extent;
-  const DType* dtype = nullptr;
-};
-
-struct FileToPack {
-  std::string path;
-  SourcePtr content;
-  std::vector<Region> tensors;    // In any order. They may overlap, and need not cover the file.
-  std::optional<size_t> same_as;  // The position of an earlier file that this is another name for.
+struct Order {
+  std::vector<FileToPack> files;  // A tensor may be coded against those in earlier ones.
+  std::vector<Manifest::Folder> folders;
+  std::vector<Pack> bases;
+  FindTensors find_tensors;
+  std::optional<uint64_t> shard_size;
+  uint32_t parity = 0;
 };
 
 struct Saving {
@@ -33,11 +28,11 @@ using Savings = std::map<std::string_view, Saving>;
 
 struct Written {
   Savings savings;
-  std::map<std::string, std::string> interim_suffixes;  // For StagedOutput::Commit.
+  uint64_t parity_bytes = 0;
+  InterimSuffixes interim_suffixes;
 };
 
-// Writes the pack's shards into `output`. The bytes depend on nothing but the arguments' content.
-Written WritePack(const std::vector<FileToPack>& files, const std::vector<std::string>& folders,
-                  std::optional<uint64_t> shard_size, const StagedOutput& output, Job& job);
+// Writes the pack's shards into `output`. The bytes depend on nothing but the order.
+Written WritePack(const Order& order, const StagedOutput& output, Runtime& runtime, Job& job);
 
 }  // namespace tensormount::pack

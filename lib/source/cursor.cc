@@ -23,8 +23,13 @@ std::string_view Cursor::Take(uint64_t size, std::string_view what) {
                                 ? std::clamp(2 * window_.size(), 4 * kKiB, kMiB)
                                 : 4 * kKiB;
     if (stride == kMiB) source_->Prefetch({wanted.offset, 3 * kMiB});  // A long header: fewer round trips.
+    try {
+      window_ = source_->Read({wanted.offset, std::max(size, std::min(stride, source_->size() - wanted.offset))});
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kDamaged});
+      window_ = source_->Read(wanted);  // The damage may lie beyond the header.
+    }
     window_start_ = wanted.offset;
-    window_ = source_->Read({wanted.offset, std::max(size, std::min(stride, source_->size() - wanted.offset))});
   }
   return window_.text().substr(wanted.offset - window_start_, size);
 }

@@ -14,8 +14,10 @@ struct FolderEntry {
   bool is_folder = false;
   uint64_t size = 0;
   Attributes attributes;
-  std::optional<FileId> id;  // On this machine only.
+  std::optional<FileId> id;  // Equal for two names of one file, on this machine or in one pack.
   bool is_special = false;   // A pipe, socket or device.
+  std::optional<Stamp> stamp;
+  std::optional<Digest> sha256;  // Where it is recorded.
 };
 
 // Where a model's files are found. Names are relative and may lead into subfolders, never out. Thread-safe.

@@ -16,25 +16,29 @@ std::string Normal(const std::string& path) {
 }  // namespace
 
 ListedFolder::ListedFolder(std::string container, Attributes attributes)
-    : container_(std::move(container)), attributes_(attributes) {}
+    : container_(std::move(container)), root_{.is_folder = true, .attributes = attributes} {}
 
 bool ListedFolder::AddFile(const std::string& path, uint64_t size, std::function<SourcePtr()> open) {
-  return Add(path, {{.size = size}, std::move(open)});
+  return Add({.name = path, .size = size}, std::move(open));
 }
 
-bool ListedFolder::AddFolder(const std::string& path) { return Add(path, {{.is_folder = true}}); }
+bool ListedFolder::AddFolder(const std::string& path) { return !path.empty() && Add({path, true}); }
 
-bool ListedFolder::Add(const std::string& path, Item item) {
+bool ListedFolder::Add(const FolderEntry& entry, std::function<SourcePtr()> open) {
+  const std::string& path = entry.name;
+  if (path.empty() && entry.is_folder) {
+    root_.stamp = entry.stamp;
+    return true;
+  }
   if (!IsContainedPath(path) || path.size() >= PATH_MAX || std::ranges::count(path, '/') > kDeepest) return false;
   const Place place = PlaceOf(path);
   if (place.second.empty() || place.second.size() > NAME_MAX) return false;
-  if (const auto taken = items_.find(place); taken != items_.end()) {
-    return item.entry.is_folder && taken->second.entry.is_folder;
-  }
+  if (const auto taken = items_.find(place); taken != items_.end())
+    return entry.is_folder && taken->second.entry.is_folder;
   if (!place.first.empty() && !AddFolder(place.first)) return false;
-  item.entry.name = place.second;
-  item.entry.attributes = attributes_;
-  items_.emplace(place, std::move(item));
+  FolderEntry& added = items_.emplace(place, Item{entry, std::move(open)}).first->second.entry;
+  added.name = place.second;
+  added.attributes = root_.attributes;
   return true;
 }
 
@@ -53,7 +57,7 @@ ListedFolder::Place ListedFolder::PlaceOf(const std::string& path) {
 }
 
 std::optional<FolderEntry> ListedFolder::FindEntry(const std::string& name) const {
-  if (Normal(name).empty()) return FolderEntry{.is_folder = true, .attributes = attributes_};
+  if (Normal(name).empty()) return root_;
   const auto found = items_.find(PlaceOf(name));
   if (found == items_.end()) return std::nullopt;
   return found->second.entry;

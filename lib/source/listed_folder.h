@@ -16,6 +16,8 @@ class ListedFolder final : public Folder {
   // These refuse a path that no directory could hold: unsafe, too long or deep, taken, or below a file.
   bool AddFile(const std::string& path, uint64_t size, std::function<SourcePtr()> open);
   bool AddFolder(const std::string& path);
+  // The same with all that `entry` says but its attributes. Its name is a path, or for a folder may be empty.
+  bool Add(const FolderEntry& entry, std::function<SourcePtr()> open = nullptr);
 
   std::string Describe(const std::string& name) const override { return JoinPath(container_, name); }
   std::vector<FolderEntry> List(const std::string& name) const override;
@@ -28,12 +30,11 @@ class ListedFolder final : public Folder {
   using Place = std::pair<std::string, std::string>;  // The parent's path, and a name in it.
 
   static Place PlaceOf(const std::string& path);
-  bool Add(const std::string& path, Item item);
   std::optional<FolderEntry> FindEntry(const std::string& name) const override;
   SourcePtr OpenFile(const std::string& name) const override;
 
   std::string container_;
-  Attributes attributes_;
+  FolderEntry root_;
   std::map<Place, Item> items_;
 };
 

@@ -81,7 +81,8 @@ FolderEntry EntryOf(std::string name, const struct stat& status) {
           .size = static_cast<uint64_t>(status.st_size),
           .attributes = Attributes::Of(status),
           .id = FileId::Of(status),
-          .is_special = !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode)};
+          .is_special = !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode),
+          .stamp = Stamp::Of(status)};
 }
 
 class DiskFolder final : public Folder {

@@ -21,7 +21,8 @@ struct RuntimeOptions {
   OpenFileOptions files;
   unsigned threads = std::min(CoreCount(), 16U);  // Each holds a block or two outside the cache's memory.
   bool verify = true;
-  std::stop_token stop;  // Ends every read and request with Cancelled.
+  bool warns_of_healing = true;  // Not for work that reports all damage itself.
+  std::stop_token stop;          // Ends every read and request with Cancelled.
   // Gets one printable line at a time, from any thread.
   std::function<void(Severity, std::string_view)> log = [](Severity, std::string_view) {};
   Wording wording = PlainWording;

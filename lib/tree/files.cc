@@ -16,8 +16,9 @@ class FolderDirectory final : public Directory {
     const FolderEntry& entry = listing().entries.at(index);
     // Kept, so that a file's check is made once.
     return listing().nodes[index].Get([&] {
-      if (entry.is_folder) return Node{.directory = FilesDirectory(folder_->Subfolder(entry.name), repeats_data_)};
-      return Node{.data = folder_->Open(entry.name), .repeats_data = repeats_data_};
+      if (entry.is_folder)
+        return Node{.directory = FilesDirectory(folder_->Subfolder(entry.name), repeats_data_), .original = &entry};
+      return Node{.data = folder_->Open(entry.name), .repeats_data = repeats_data_, .original = &entry};
     });
   }
 

@@ -23,6 +23,7 @@ struct Node {
   bool repeats_data = false;       // Its bytes are counted elsewhere in the tree, so `du` should pass over it.
   Attributes attributes;           // Of its own source, where that may be more private than the rest of the tree.
   std::exception_ptr failure;      // It is empty only because its model did not open.
+  const FolderEntry* original = nullptr;  // What a pack recorded of it. It lasts as long as the tree.
 };
 
 // An immutable list of named nodes. Any method may throw, and any thread may call it.

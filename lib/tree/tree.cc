@@ -67,9 +67,12 @@ DirectoryPtr MakeTree(const OpenedPtr& opened, const std::vector<const View*>& v
     return Node{.directory = Lacking(MetadataDirectory(model), model, Need::kNothingLost), .failure = failure};
   });
   if (provenance.originals) {
+    const bool is_pack = provenance.storage == Provenance::Storage::kPack;
+    const std::optional<FolderEntry> packed = is_pack ? provenance.originals->Find(".") : std::nullopt;
     root->Add("files", [=, originals = provenance.originals] {
       const DirectoryPtr files = FilesDirectory(originals, !is_archive && !failure);
-      return Node{.directory = Lacking(files, model, is_archive ? Need::kNothingLost : Need::kWhateverIsThere)};
+      return Node{.directory = Lacking(files, model, is_archive ? Need::kNothingLost : Need::kWhateverIsThere),
+                  .original = packed ? &*packed : nullptr};
     });
   }
   if (failure) {

@@ -12,13 +12,63 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import zstandard
 from support.models import weights, write_safetensors, write_sbgli1
-from support.packs import write_folder
+from support.pack_reader import COPY, DIFFERENCE, NARROW, Reader
+from support.packs import bf16, tuned, version_1_bytes, write_folder
 from support.tool import PROJECT, run
 
 LARGEST = 20_000
 
 
+def small(content):
+    assert len(content) <= LARGEST, "this seed would be dropped"
+    return content
+
+
+def packed(folder, name, tensors, *arguments):
+    run("pack", write_safetensors(folder / name, tensors), folder / f"{name}.tmpack", *arguments)
+    return Reader(folder / f"{name}.tmpack")
+
+
+def write_packs(folder):
+    """Each says what it is there for, so that a change to the writer cannot leave a coding without a seed."""
+    folder.mkdir()
+    (folder / "version1").write_bytes(version_1_bytes(b"deflated text " * 20))
+    noise = np.random.default_rng(0).normal(0, 0.02, 8192)
+    # A file's first 4 KiB are stored twice, so let them be zeros.
+    narrow = packed(folder, "narrow", {"zeros": np.zeros(512), "w": bf16(noise)})
+    assert NARROW in narrow.chunks["coding"] and small(narrow.shards[0])
+    small(packed(folder, "parity", {"w": np.ones(9)}, "--parity", 2).shards[0])
+
+    signs = np.sign(noise).astype("f2")
+    changed = signs.copy()
+    changed[::200] *= 1.01
+    own = packed(folder, "own", {"a": signs, "b": changed})
+    assert DIFFERENCE in own.chunks["coding"] and small(own.shards[0])
+    base = packed(folder, "base", {"w": signs})
+    for name, tensor, coding in [("copy", signs, COPY), ("difference", changed, DIFFERENCE)]:
+        pack = packed(folder, name, {"w": tensor}, "--base", base.path)
+        assert coding in pack.chunks["coding"]
+        (folder / f"{name}.family").write_bytes(small(pack.shards[0] + b"NEXTPACK" + base.shards[0]))
+
+
+def write_differences(folder):
+    """As the target reads them: the reference's size, the reference, and the stored bytes."""
+    folder.mkdir()
+    for kind in ("i1", "f2", "f4", "f8"):
+        # A file's last chunk may be as short as the target's longest reference.
+        before = {
+            "w": np.random.default_rng(0).normal(0, 20, ((1 << 20) + 2048) // np.dtype(kind).itemsize).astype(kind)
+        }
+        base = packed(folder, f"{kind}.base", before)
+        pack = packed(folder, kind, tuned(before, rate=0.001), "--base", base.path)
+        chunk, reference = pack.chunks_of(kind)[-1], before["w"].tobytes()[-2048:]
+        assert (chunk.coding, chunk.length) == (DIFFERENCE, len(reference))
+        (folder / f"{kind}.seed").write_bytes(bytes([len(reference) // 8 - 1]) + reference + pack.stored(chunk))
+
+
 def write_ours(folder):
+    write_packs(folder / "packs")
+    write_differences(folder / "differences")
     model = write_safetensors(folder / "model", weights(2, 3, 4), {"format": "pt"})
     for number, target in enumerate(["marian", "sbgli1", "modelcontainer", "modelcontainer --compression zstd"]):
         run("convert", model, folder / f"converted{number}", "--to", *target.split())

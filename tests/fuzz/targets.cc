@@ -5,7 +5,7 @@
 
 #include "formats/formats.h"
 #include "fuzz/exercise.h"
-#include "pack/header.h"
+#include "pack/difference.h"
 #include "pack/pack.h"
 #include "source/compose.h"
 #include "source/listed_folder.h"
@@ -70,13 +70,37 @@ void ReadSbgli1(std::string bytes, Runtime& runtime) {
   Read(kSbgli1, std::move(bytes), shards, runtime);
 }
 
-void ReadPack(std::string bytes, Runtime& runtime) {
-  if (bytes.size() < sizeof(pack::Header)) return;
+SourcePtr WithRightHash(std::string bytes) {
+  if (bytes.size() < sizeof(pack::Header)) return Zeros(0);
   auto header = Load<pack::Header>(bytes.data());
   header.sha256 = Sha256::Of(AsBytes(std::string_view(bytes).substr(sizeof header, header.manifest_size)));
   StoreAt<pack::Header>(bytes.data(), header);
-  const FolderPtr files = pack::OpenPack(Literal(std::move(bytes)), "m", *FolderOf({}), true, runtime).files;
-  Exercise(Model{.other_members = files}, runtime);
+  return Literal(std::move(bytes));
+}
+
+// A second pack may follow the first, to be its base.
+template <uint32_t kVersion>
+void ReadPack(std::string bytes, Runtime& runtime) {
+  if (bytes.size() < sizeof(pack::Header) || Load<pack::Header>(bytes.data()).version != kVersion) return;
+  const size_t second = std::min(bytes.find("NEXTPACK"), bytes.size());
+  const FolderPtr folder = FolderOf({{"m", WithRightHash(bytes.substr(0, second))},
+                                     {"base.tmpack", WithRightHash(bytes.substr(std::min(second + 8, bytes.size())))}});
+  Exercise(Model{.other_members = pack::OpenPack(folder, "m", {.salvage = true}, runtime).files}, runtime);
+}
+
+// The first byte says how long the reference is, which comes next. The stored bytes are the rest.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): every target has this type
+void ReadDifference(std::string bytes, Runtime&) {
+  const size_t size = bytes.empty() ? 0 : 8 * (1 + AsBytes(bytes)[0]);
+  if (bytes.size() <= size) return;
+  const ByteSpan reference = AsBytes(bytes).subspan(1, size);
+  const std::optional<Bytes> decoded =
+      pack::DecodeDifference(CopyOf(AsBytes(bytes).subspan(1 + size)).span(), reference);
+  if (!decoded) return;
+  for (const DType* dtype : {&dtypes::kF8E4M3, &dtypes::kBF16, &dtypes::kF32, &dtypes::kF64, &dtypes::kI32}) {
+    const Bytes again = pack::EncodeDifference(decoded->span(), reference, dtype);
+    if (pack::DecodeDifference(again.span(), reference).value_or(Bytes()).text() != decoded->text()) std::abort();
+  }
 }
 
 void ReadWrapped(std::string bytes, Runtime& runtime) {
@@ -100,7 +124,9 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"sbgli1", ReadSbgli1},
     {"sdnb", ReadAlone<kSdnb>},
     {"flatbuffer", ReadAlone<kFlatBuffer>},
-    {"pack", ReadPack},
+    {"pack1", ReadPack<1>},
+    {"pack", ReadPack<2>},
+    {"difference", ReadDifference},
     {"wrapper", ReadWrapped},
 };
 

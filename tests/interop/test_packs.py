@@ -10,15 +10,18 @@ from support.hub import CHAT_MODEL, download, logits_of
 from support.tool import report, run
 
 
-@pytest.mark.parametrize(("name", "most"), [(CHAT_MODEL, 0.675), ("openai-community/gpt2", 0.84)])
+@pytest.mark.parametrize(("name", "most"), [(CHAT_MODEL, 0.6665), ("openai-community/gpt2", 0.84)])
 def test_real_weights_shrink(name, most):
     summary = report("pack", download(name) / "model.safetensors", "p.tmpack")
     print(name, summary)
     assert summary["stored_bytes"] <= most * summary["bytes"]
 
 
-def test_transformers_loads_from_a_mounted_pack(mount):
-    run("pack", download(CHAT_MODEL), "p.tmpack")
+def test_transformers_loads_from_a_mounted_difference(mount):
+    run("pack", download(CHAT_MODEL.removesuffix("-Instruct")), "base.tmpack")
+    summary = report("pack", download(CHAT_MODEL), "p.tmpack", "--base", "base.tmpack")
+    assert summary["stored_bytes"] <= 0.48 * summary["bytes"]
+    run("verify", "p.tmpack", "--against", download(CHAT_MODEL))
     assert np.array_equal(logits_of(mount("p.tmpack") / "files"), logits_of(download(CHAT_MODEL)))
 
 

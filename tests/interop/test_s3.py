@@ -2,14 +2,15 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import botocore.session
 import pytest
 from botocore.config import Config
-from support.models import served, weights, write_sbgli1, write_sharded
+from support.models import served, weights, write_safetensors, write_sbgli1, write_sharded
 from support.packs import files_of
 from support.servers import free_ports, is_listening
-from support.tool import refusal, tensors_of, wait_until
+from support.tool import refusal, report, run, tensors_of, wait_until
 
 KEYS = {"accessKey": "tests", "secretKey": "s3cr3t/+="}
 
@@ -75,3 +76,15 @@ def test_a_wrong_secret_is_refused_and_not_shown(upload, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
     line = refusal("ls", f"{url}/model.safetensors.index.json")
     assert "403" in line and "AWS_SECRET_ACCESS_KEY" in line and "hunter2" not in line
+
+
+def test_a_difference_finds_its_base_in_the_bucket(upload):
+    Path("family").mkdir()
+    base = weights(2, 300, 300)
+    tuned = {name: array * 1.001 for name, array in base.items()}
+    run("pack", write_safetensors("base", base), "family/base.tmpack")
+    summary = report("pack", write_safetensors("tuned", tuned), "family/tuned.tmpack", "--base", "family/base.tmpack")
+    assert summary["bases"] == ["family/base.tmpack"]
+    Path("family/base.tmpack").rename("family/renamed.tmpack")
+    upload(Path("family"))
+    assert tensors_of("s3://models/family/tuned.tmpack") == served(tuned)

@@ -154,7 +154,9 @@ CASES = {
         "ONNX": (lambda: written(message((1, 9)) + b"\x3a" + varint(HUGE)), "the file ends inside"),
         "pickle memo": (lambda: pickle(b"Nr\xff\xff\xff\x7f"), "past the limits"),
         "zip": (lambda: written(raw_zip([("t/data.pkl", b"\3\0", 1 << 26, 1)])), "cannot both be true"),
-        "pack": (lambda: sparse(struct.pack("<8sIIQ", b"TMPACK\r\n", 1, 0, 1 << 30)), "both copies"),
+        "pack 1": (lambda: sparse(struct.pack("<8sIIQ", b"TMPACK\r\n", 1, 0, 1 << 30)), "both copies"),
+        "pack": (lambda: sparse(struct.pack("<8s4I", b"TMPACK\r\n", 2, 0, 1 << 30, 1)), "both copies"),
+        "pack shards": (lambda: written(struct.pack("<8s4I99x", b"TMPACK\r\n", 2, 0, 8, 2**32 - 1)), "both copies"),
     },
     "deep nesting": {
         "JSON": (lambda: write_raw_safetensors("m", b'{"w":' + b"[" * 200_000_000), "levels of nested JSON"),

@@ -8,10 +8,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from support.damage import shards_of, zero
 from support.models import weights, write_safetensors
 from support.packs import files_of
 from support.syscalls import FAIL, KILL, calls_of, changes_the_disk, run_with_fault, traced
-from support.tool import run
+from support.tool import cat, flip_bit, run
 
 # The command, and what else the one that made the old output was given.
 COMMANDS = {
@@ -121,6 +122,49 @@ class Job:
         return set(verdicts.values())
 
 
+PACK = "out/result.tmpack"
+
+
+def damage_each_shard():
+    for shard in shards_of(PACK):
+        flip_bit(shard, 30)
+    zero(PACK, 10_000, 100)
+
+
+FEW_SHARDS, MANY_SHARDS = "--parity 5 --shard-size 40K", "--parity 50 --shard-size 24K"
+# What the old pack was made with, what then befell it, and the command.
+REWRITES = {
+    "repair": ("--parity 5", damage_each_shard, "repair {0}"),
+    "repair shards": (FEW_SHARDS, damage_each_shard, "repair {0}"),
+    "repair the last shard": (FEW_SHARDS, lambda: os.truncate(shards_of(PACK)[-1], 0), "repair {0}"),
+    "pack in place": (MANY_SHARDS, lambda: os.unlink(PACK), "pack {0} {0} --force --parity 5"),
+    "pack in place in shards": (FEW_SHARDS, damage_each_shard, "pack {0} {0} --force --shard-size 40K"),
+}
+VARIANT_REWRITES = ["repair the last shard", "pack in place"]  # Only for the long run.
+
+
+class Rewrite(Job):
+    """The pack is the command's source as well, and the only copy."""
+
+    def __init__(self, name):
+        old_options, harm, command = REWRITES[name]
+        self.model = write_safetensors("model", weights(3, 70, 64)).read_bytes()
+        self.arguments, self.replaces, self.always = [*command.format(PACK).split(), "-o", "threads=1"], True, []
+        Path("out").mkdir()
+        Path("out/result.notes").write_text("beside it")
+        run("pack", "model", PACK, *old_options.split())
+        harm()
+        shutil.copytree("out", "start")
+        run(*self.arguments)
+        self.new = files_of("out")
+        self.reset()
+
+    def verdict(self, state):
+        assert state["result.notes"] == b"beside it", "another's file is gone"
+        assert cat(PACK, "files/model", "-o", "cache=off") == self.model
+        return "new" if run("verify", PACK, status=None).returncode == 0 else "old"
+
+
 @pytest.fixture(autouse=True)
 def in_memory(own_folder_and_cache, monkeypatch):
     """On a disk, thousands of syncs would take most of the time."""
@@ -151,15 +195,22 @@ def chosen(effort):
 
 
 def pytest_generate_tests(metafunc):
+    is_long = metafunc.config.getoption("soak")
     if metafunc.function is test_a_fault_at_each_call:
-        is_long = metafunc.config.getoption("soak")
         metafunc.parametrize("name", [name for name in COMMANDS if is_long or name not in VARIANTS])
+    if metafunc.function is test_a_fault_at_each_call_of_a_rewrite:
+        metafunc.parametrize("name", [name for name in REWRITES if is_long or name not in VARIANT_REWRITES])
 
 
 @pytest.mark.parametrize("fault", [FAIL, KILL])
 @pytest.mark.parametrize("replaces", [False, True], ids=["fresh", "force"])
 def test_a_fault_at_each_call(name, replaces, fault, chosen):
     assert Job(name, replaces).try_each(fault, chosen(fault)) == {"old", "new"}
+
+
+@pytest.mark.parametrize("fault", [FAIL, KILL])
+def test_a_fault_at_each_call_of_a_rewrite(name, fault, chosen):
+    assert Rewrite(name).try_each(fault, chosen(fault)) == {"old", "new"}
 
 
 @pytest.mark.parametrize("fault", [FAIL, KILL])

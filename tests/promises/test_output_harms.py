@@ -129,7 +129,7 @@ def test_no_part_of_the_source_is_overwritten(source, destination):
         "convert in/set in/set --to safetensors --shard-size 20K --dtype f16",
         "convert in/seed in/seed --to sbgli1",
         "extract in/packs/p files in/packs",
-        "pack in/packs/p in/packs/p",
+        "pack in/packs/p in/packs/p --base in/packs/p",
         "pack in/q.001 in/q --shard-size 24K",
     ],
 )

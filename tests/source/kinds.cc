@@ -1,6 +1,7 @@
 #include "source/kinds.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 
 #include "formats/onnx/protobuf.h"
 #include "model/layout.h"
@@ -10,6 +11,7 @@
 #include "source/checked.h"
 #include "source/compose.h"
 #include "source/decompress.h"
+#include "source/listed_folder.h"
 #include "source/local.h"
 
 namespace tensormount::test {
@@ -93,9 +95,21 @@ SourcePtr InPack(const Materials& from) {
   File(from.folder / "file", O_WRONLY | O_CREAT | O_TRUNC).Write(AsBytes(from.bytes));
   Job job;
   PackSource(from.folder, {}, {.excluded = {"pack"}}, {from.folder / "pack", true}, *Runtime::Start(), job);
-  const FolderPtr folder = LocalFolder(from.folder, from.runtime);
-  return pack::OpenPack(from.store(ReadAll(*folder->Open("pack"))), "pack", *folder, false, from.runtime)
-      .files->Open("file");
+  const SourcePtr stored = from.store(ReadAll(*LocalFolder(from.folder, from.runtime)->Open("pack")));
+  const auto folder = std::make_shared<ListedFolder>("");
+  folder->AddFile("pack", stored->size(), [stored] { return SourcePtr(stored); });
+  return pack::OpenPack(folder, "pack", {}, from.runtime).files->Open("file");
+}
+
+// A model's header is kept twice.
+SourcePtr InPackedModel(const Materials& from) {
+  const std::string header =
+      fmt::format(R"({{"w":{{"dtype":"U8","shape":[{0}],"data_offsets":[0,{0}]}}}})", from.bytes.size());
+  std::string model;
+  Append<uint64_t>(model, header.size());
+  model.append(header).append(from.bytes);
+  return Slice(InPack({model, from.store, from.runtime, from.folder, from.servers}),
+               {8 + header.size(), from.bytes.size()});
 }
 
 }  // namespace
@@ -116,6 +130,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"DecompressedSource_Zstd", InZstd},
       {"ElementSource", InProtobuf},
       {"PackedFile", InPack},
+      {"SparedFile", InPackedModel},
   };
   return kinds;
 }

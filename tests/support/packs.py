@@ -1,20 +1,15 @@
-"""A reader of packs written from docs/pack-format.md alone, and a folder worth packing."""
+"""Folders and families of models that are worth packing."""
 
-import hashlib
+import shutil
 import struct
 import zlib
-from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
-import xxhash
-import zstandard
-from flatbuffers.table import Table
+from support import flat
 from support.models import weights, write_safetensors
-
-LABEL = struct.Struct("<8sIIQ32s")
-CHUNK = struct.Struct("<32sQQIIIBB?x")
-Chunk = namedtuple("Chunk", "sha256 decoded_hash offset shard stored_size size codec planes rotated")
+from support.pack_reader import DEFLATE, MAGIC, fast_hash, sha256
+from support.tool import PROJECT, run
 
 
 def files_of(folder):
@@ -35,52 +30,43 @@ def write_folder(folder, rows=300):
     return folder
 
 
-class Reader:
-    def __init__(self, path):
-        self.path = path
-        data = Path(path).read_bytes()
-        magic, version, shard, size, digest = LABEL.unpack_from(data)
-        self.manifest = data[LABEL.size :][:size]
-        assert (magic, version, shard, digest) == (b"TMPACK\r\n", 1, 0, hashlib.sha256(self.manifest).digest())
-        assert data.endswith(self.manifest + data[: LABEL.size])
-        root = self.table(0)
-        self.chunks = [Chunk(*CHUNK.unpack_from(self.manifest, at)) for at in self.vector(root, 2, CHUNK.size)]
-        self.chunks_at = self.vector(root, 2, CHUNK.size)
-        self.suffixes = [self.text(self.table(at)) for at in self.vector(root, 3)]
-        self.files = {}
-        for file in map(self.table, self.vector(root, 0)):
-            self.files[self.text(file)] = [
-                struct.unpack_from("<I", self.manifest, at)[0] for at in self.vector(file, 1)
-            ]
+def tuned(arrays, seed=1, rate=1e-6):
+    random = np.random.default_rng(seed)
+    return {name: (array + random.normal(0, rate, array.shape)).astype(array.dtype) for name, array in arrays.items()}
 
-    def table(self, at):
-        return Table(self.manifest, at + struct.unpack_from("<I", self.manifest, at)[0])
 
-    def text(self, table):
-        return table.String(table.Pos + table.Offset(4)).decode()
+def pack_model(name, tensors, *arguments):
+    """Writes NAME.safetensors, and packs it as NAME.tmpack."""
+    run("pack", write_safetensors(f"{name}.safetensors", tensors), f"{name}.tmpack", *arguments)
+    return Path(f"{name}.tmpack")
 
-    def vector(self, table, slot, width=4):
-        field = table.Offset(4 + 2 * slot)
-        return range(table.Vector(field), table.Vector(field) + width * table.VectorLen(field), width)
 
-    def read(self, path):
-        return b"".join(self.decode(self.chunks[number]) for number in self.files[path])
+def restored(pack, *arguments):
+    """The pack's files, without help from the cache."""
+    run("extract", pack, "files", "restored", "-o", "cache=off", *arguments)
+    files = files_of("restored")
+    shutil.rmtree("restored")
+    return files
 
-    def decode(self, chunk):
-        stored = Path(f"{self.path}{self.suffixes[chunk.shard]}").read_bytes()[chunk.offset :][: chunk.stored_size]
-        assert hashlib.sha256(stored).digest() == chunk.sha256
-        unpack = [bytes, lambda data: zlib.decompress(data, -15), zstandard.decompress][chunk.codec]
-        if chunk.planes == 1:
-            data = unpack(stored)
-        else:
-            count, at, planes = chunk.size // chunk.planes, 4 * chunk.planes, []
-            for size in struct.unpack_from(f"<{chunk.planes}I", stored):
-                plane = stored[at : (at := at + size)]
-                planes.append(plane if size == count else plane * count if size == 1 else unpack(plane))
-            elements = np.stack([np.frombuffer(plane, "u1") for plane in planes], axis=1)
-            if chunk.rotated:
-                top = elements.view("<u2")[:, -1]
-                top[:] = top >> 1 | top << 15
-            data = elements.tobytes()
-        assert len(data) == chunk.size and xxhash.xxh3_64_intdigest(data) == chunk.decoded_hash
-        return data
+
+def copy_version_1_pack():
+    for shard in (PROJECT / "tests/pack").glob("version1.tmpack*"):
+        shutil.copy(shard, ".")
+    return Path("version1.tmpack")
+
+
+def version_1_bytes(content):
+    """A pack of one file, `text`, in one deflated chunk: a coding that only version 1 has."""
+    stored = zlib.compress(content)[2:-4]
+
+    def manifest_for(size):
+        hashes = sha256(stored), fast_hash(content)
+        chunk = struct.pack("<32sQQIIIBB2x", *hashes, 56 + size, 0, len(stored), len(content), DEFLATE, 1)
+        shard = {0: "", 1: np.int64(2 * (56 + size) + len(stored)), 2: np.frombuffer(sha256(sha256(stored)), "u1")}
+        built = flat.build({0: [{0: "text", 1: np.zeros(1, "u4")}], 1: [], 2: np.frombuffer(chunk, "u8"), 3: [shard]})
+        # The builder takes the one struct for eight numbers.
+        return built.replace(struct.pack("<I", 8) + chunk, struct.pack("<I", 1) + chunk)
+
+    manifest = manifest_for(len(manifest_for(0)))
+    header = struct.pack("<8sIIQ32s", MAGIC, 1, 0, len(manifest), sha256(manifest))
+    return header + manifest + stored + manifest + header

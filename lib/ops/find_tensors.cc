@@ -1,0 +1,75 @@
+#include "ops/find_tensors.h"
+
+#include <map>
+#include <set>
+
+#include "formats/format.h"
+#include "open/candidates.h"
+#include "source/listed_folder.h"
+#include "source/wrapper.h"
+
+namespace tensormount {
+namespace {
+
+using pack::FileToPack;
+using FilesByContent = std::map<const Source*, FileToPack*>;
+
+// What is no tensor may be compressed or unreadable weights, and those are too large to keep twice.
+bool IsRestHeader(const Model& model, uint64_t located_bytes) {
+  uint64_t stored_bytes = 0;
+  for (const ModelFile& file : model.files) stored_bytes += file.size;
+  const uint64_t rest = stored_bytes - std::min(stored_bytes, located_bytes);
+  const bool is_all_located =
+      located_bytes >= model.tensor_bytes() && FindShortfall(model.skipped, Need::kEveryWeight) == nullptr;
+  return rest <= std::max(located_bytes / 8, is_all_located ? 64 * kMiB : std::min(located_bytes, kMiB));
+}
+
+void NoteTensors(const Model& model, const FilesByContent& files) {
+  uint64_t located_bytes = 0;
+  for (const Tensor& tensor : model.tensors) {
+    tensor.data->VisitBacking({0, tensor.data->size()}, [&](const Source& backing, Extent extent) {
+      const auto file = files.find(&backing);
+      if (file == files.end()) return;
+      file->second->tensors.push_back({extent, tensor.dtype, pack::KindOf(*tensor.dtype, ShapeText(tensor.shape))});
+      located_bytes += extent.size;
+    });
+  }
+  const auto needed =
+      IsRestHeader(model, located_bytes) ? FileToPack::Needed::kAllButTensors : FileToPack::Needed::kEnds;
+  for (const ModelFile& stored : model.files) {
+    if (const auto file = files.find(stored.stored.get()); file != files.end()) file->second->needed = needed;
+  }
+}
+
+}  // namespace
+
+void FindTensors(const std::string& source, std::vector<FileToPack>& files, const Runtime& runtime) {
+  // Without checks, tensors are plain slices, and nothing but headers is read.
+  const RuntimePtr unchecked = runtime.StartIsolated(false);
+  const auto all = std::make_shared<ListedFolder>(source);
+  FilesByContent by_content;
+  std::set<std::string> folders;
+  for (FileToPack& file : files) {
+    if (!all->AddFile(file.path, file.content->size(), [content = file.content] { return content; })) {
+      throw Error(kUnsupported, file.content->name(), "its path is too long or too deep for a pack",
+                  {"leave it out with ", Term::kExcludeOption});
+    }
+    by_content.try_emplace(file.content.get(), &file);
+    folders.insert(Path(file.path).parent_path());
+  }
+  for (const std::string& path : folders) {
+    const FolderPtr folder = all->Subfolder(path);
+    for (const Candidate& candidate : FindCandidates(folder, *unchecked)) {
+      try {
+        const SourcePtr stored = folder->Open(candidate.name);
+        if (IsWrapped(stored) || pack::IsPack(*stored)) continue;
+        NoteTensors(ReadModel({folder, candidate.name, stored, *unchecked}), by_content);
+      } catch (const Error& failure) {
+        failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+        runtime.Warn("packing as plain data, which shrinks less: " + runtime.Explain(failure));
+      }
+    }
+  }
+}
+
+}  // namespace tensormount

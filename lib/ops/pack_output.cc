@@ -1,0 +1,62 @@
+#include "ops/pack_output.h"
+
+#include <fcntl.h>
+
+#include "ops/verify.h"
+#include "source/listed_folder.h"
+#include "source/local.h"
+
+namespace tensormount {
+
+// Those with an interim name are never anything else's.
+StagedOutput::Supersedes EarlierShards(const Destination& destination, Runtime& runtime) {
+  return [destination, &runtime](const Path& file) {
+    return pack::HasNameOfLaterShard(file.filename(), destination.path.filename(), !destination.force) &&
+           std::filesystem::is_regular_file(file) &&
+           pack::IsLaterShard(*LocalFolder(file.parent_path(), runtime)->Open(file.filename()));
+  };
+}
+
+std::set<FileId> ShardIdsOf(const pack::Pack& pack) {
+  std::set<FileId> ids;
+  for (const ModelFile& shard : pack.shards) {
+    if (struct stat status{}; stat(shard.name.c_str(), &status) == 0) ids.insert(FileId::Of(status));
+  }
+  return ids;
+}
+
+pack::Pack ReadBack(const StagedOutput& output, std::span<const pack::Pack> relatives, const Runtime& runtime,
+                    Job& job) {
+  for (const std::string& shard : NamesIn(output.folder(), output.name())) {
+    const File file(output.folder() / shard, O_RDONLY);
+    file.Sync();
+    posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
+  }
+  std::map<std::string, FolderPtr> folders;
+  for (const pack::Pack& relative : relatives) {
+    for (const auto& member : relative.family->members()) folders[member->folder()->Describe("")] = member->folder();
+  }
+  pack::Search search;
+  for (const auto& [name, folder] : folders) search.bases.push_back(folder);
+  const RuntimePtr own = runtime.StartIsolated(true);
+  pack::Pack written =
+      pack::OpenPack(LocalFolder(output.folder(), *own), std::string(StagingFolder::kNew), std::move(search), *own);
+
+  // Without the files' hashes: each chunk's own was taken from the source's bytes, so passing it means being equal.
+  const auto files = std::make_shared<ListedFolder>(output.name());
+  for (const FolderEntry& entry : written.files->Walk()) {
+    if (!entry.is_folder)
+      files->AddFile(entry.name, entry.size, [&, entry] { return written.files->Open(entry.name); });
+  }
+  const Provenance provenance{
+      .storage = Provenance::Storage::kPack, .checks = written.checks, .originals = files, .healed = [&] {
+        return written.family->root().shards().healed();
+      }};
+  if (const std::vector<Damage> damage = Verify({}, provenance, *own, job); !damage.empty()) {
+    throw CheckError(output.name(), "what was written does not read back (" + damage.front().message + ")",
+                     "check the disk and the memory");
+  }
+  return written;
+}
+
+}  // namespace tensormount

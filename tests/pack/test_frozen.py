@@ -1,0 +1,93 @@
+"""Never make these files again: they stand for the packs that people have."""
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support.pack_reader import COPY, DIFFERENCE, FEATURES, NARROW, STORED, ZSTD, Reader
+from support.packs import copy_version_1_pack, files_of, restored, version_1_bytes
+from support.tool import cat, run, tensors_of
+
+VERSION_1_FILES = {
+    "empty": False,
+    "model.safetensors": "e1f58fa9e76f5e4b",
+    "sub": False,
+    "sub/noise": "737fea3f7c67884f",
+    "sub/notes.txt": "f9fdebe143a514d4",
+}
+VERSION_2_FILES = {
+    "config.json": "f94b9e230387c8bd",
+    "empty": False,
+    "model.safetensors": "6208ff34a06aae0c",
+    "noise": "77ffd3585e5b2bab",
+    "nothing": "e3b0c44298fc1c14",
+    "run": False,
+    "run/config.json": "f94b9e230387c8bd",
+    "run/step0.safetensors": "d08882d95cceb64a",
+    "run/step1.safetensors": "83d73a5bbf141c6f",
+    "run/step2.safetensors": "48cb1d11bf9d37f6",
+    "run/step3.safetensors": "cf4821ebd3457579",
+}
+
+
+def digests(files):
+    return {path: data is not False and hashlib.sha256(data).hexdigest()[:16] for path, data in files.items()}
+
+
+@pytest.fixture
+def version_2():
+    shutil.copytree(Path(__file__).with_name("version2"), ".", dirs_exist_ok=True)
+    copy_version_1_pack()
+    return "all.tmpack"
+
+
+def test_a_version_1_pack_still_opens():
+    pack = copy_version_1_pack()
+    run("verify", pack)
+    assert digests(restored(pack)) == VERSION_1_FILES
+    assert tensors_of(pack)["bf16"][:2] == ("BF16", [8192])
+
+
+def test_a_deflated_chunk_is_read():
+    Path("p.tmpack").write_bytes(version_1_bytes(b"text " * 400))
+    run("verify", "p.tmpack")
+    assert cat("p.tmpack", "files/text") == b"text " * 400
+
+
+def test_a_version_2_pack_still_opens(version_2):
+    run("verify", version_2)
+    run("extract", version_2, "files", "out")
+    assert digests(files_of("out")) == VERSION_2_FILES
+    assert os.path.samefile("out/config.json", "out/run/config.json")
+    stamps = [(status.st_mode & 0o777, status.st_mtime_ns) for status in map(os.stat, ["out/noise", "out/empty"])]
+    assert stamps == [(0o751, 1_700_000_000_123_456_789), (0o700, 1_700_000_000_123_456_789)]
+
+
+def test_the_specification_is_enough_to_read_it(version_2):
+    assert digests(Reader(version_2).contents()) == VERSION_2_FILES
+
+
+def test_it_uses_every_feature(version_2):
+    reader = Reader(version_2)
+    reader.contents()
+    root, chunks, differences = reader.root, reader.chunks, reader.differences
+    assert set(root.features) == FEATURES and len(reader.shards) == 3
+    assert set(chunks["coding"]) == {STORED, ZSTD, NARROW, DIFFERENCE, COPY}
+    layouts = {(chunk.planes, chunk.rotated) for chunk in chunks if chunk.coding == ZSTD}
+    assert layouts == {(1, 0), (2, 1), (4, 1), (8, 0)}
+    floats, integers = {(1, 2), (2, 7), (2, 10), (4, 23), (8, 52)}, {(1, 0), (2, 0), (4, 0)}
+    assert {(how.width, how.mantissa) for how in differences} == floats | integers
+    assert {tag for how in differences for tag in how.tags} == {0, 1, 2, 3}
+    assert max(how.zeros for how in differences) == 16 and max(how.groups for how in differences) == 8
+    assert set(map(reader.cost, chunks)) == {1, 2, 3, 4}
+    assert {(chunk.coding, pack.path.name) for chunk in chunks for pack, *_ in reader.overlapped(chunk)} == {
+        (DIFFERENCE, "all.tmpack"),
+        *((coding, base) for coding in (DIFFERENCE, COPY) for base in ("base.tmpack", "version1.tmpack")),
+    }
+    assert [base.version_1_manifest is not None for base in root.base_files] == [False, True]
+    model = reader.files["model.safetensors"]
+    assert len(model.header_chunks) and len(model.sketches) and reader.files["run/config.json"].link
+    assert all(entry.stamp is not None for entry in root.files + root.folders)
+    assert [folder.path for folder in root.folders] == ["", "empty", "run"]

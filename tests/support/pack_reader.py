@@ -1,0 +1,339 @@
+"""A reader of packs, written from docs/pack-format.md, docs/pack-format-1.md and their schemas alone.
+
+It insists on every hash and every copy, so it reads only undamaged packs.
+"""
+
+import hashlib
+import struct
+import zlib
+from collections import namedtuple
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import zstandard
+from flatbuffers.table import Table
+from xxhash import xxh3_64_intdigest as fast_hash
+
+MAGIC = b"TMPACK\r\n"
+HEADER = struct.Struct("<8sIIII32s")
+STORED, DEFLATE, ZSTD, NARROW, DIFFERENCE, COPY = range(6)
+FEATURES = {"narrow", "references", "bases", "parity"}
+
+
+def record(**fields):
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+# The schemas. A dict is a table, a list is a vector, and the rest but `str` lies inline.
+HASH = "V32"
+RANGE = record(offset="u8", length="u8")
+STAMP = record(seconds="i8", nanoseconds="u4", permissions="u4")
+SKETCH = record(offset="u8", length="u8", kind="u8", sample="V128")
+# `length` is the schema's `size`, a name that NumPy has taken.
+PLACE = {"shard": "u4", "stored_size": "u4", "length": "u4", "coding": "u1", "planes": "u1", "rotated": "u1"}
+REFERENCE = {"reference_offset": "u8", "reference_file": "u4"}
+CHUNK = record(stored_hash=HASH, plain_hash=HASH, fast_hash="u8", offset="u8", **REFERENCE, **PLACE)
+FILE = {"path": str, "chunks": ["u4"], "sha256": HASH, "stamp": STAMP, "link": "u4"}
+FILE |= {"header_ranges": [RANGE], "header_chunks": ["u4"], "sketches": [SKETCH]}
+MANIFEST = {
+    "features": [str],
+    "files": [FILE],
+    "folders": [{"path": str, "stamp": STAMP}],
+    "chunks": [CHUNK],
+    "base_files": [{"sha256": HASH, "size": "u8", "pack_name": str, "path": str, "version_1_manifest": HASH}],
+    "payload_sizes": ["u8"],
+    "shard_limit": "u8",
+    "gap": "u8",
+    "data_size": "u8",
+    "parity": "u4",
+}
+CHUNK_1 = record(stored_hash=HASH, fast_hash="u8", offset="u8", **PLACE)
+MANIFEST_1 = {
+    "files": [{"path": str, "chunks": ["u4"]}],
+    "folders": [str],
+    "chunks": [CHUNK_1],
+    "shards": [{"suffix": str}],
+}
+
+Difference = namedtuple("Difference", "width mantissa zeros groups tags")
+
+
+def parse(buffer, at, kind):
+    """Vectors of numbers and structs are views of `buffer`. A table's `places` say where its fields lie."""
+    if not (kind is str or isinstance(kind, dict | list)):
+        value = np.frombuffer(buffer, kind, 1, at)[0]
+        return value if value.dtype.names else value.item()
+    at += struct.unpack_from("<I", buffer, at)[0]
+    count = struct.unpack_from("<I", buffer, at)[0]
+    if kind is str:
+        return buffer[at + 4 : at + 4 + count].decode()
+    if isinstance(kind, list):
+        if kind[0] is str or isinstance(kind[0], dict):
+            return [parse(buffer, at + 4 + 4 * i, kind[0]) for i in range(count)]
+        return np.frombuffer(buffer, kind[0], count, at + 4)
+    table = SimpleNamespace(places={})
+    for slot, (name, field) in enumerate(kind.items()):
+        if offset := Table(buffer, at).Offset(4 + 2 * slot):
+            table.places[name] = at + offset, field
+        absent = [] if isinstance(field, list) else 0 if field in ("u4", "u8") else None
+        setattr(table, name, parse(buffer, at + offset, field) if offset else absent)
+    return table
+
+
+def sha256(data):
+    return hashlib.sha256(data).digest()
+
+
+def leaf_hash(data):
+    return sha256(b"".join(sha256(data[at : at + 32768]) for at in range(0, len(data), 32768)))
+
+
+def u8(data):
+    return np.frombuffer(data, "u1")
+
+
+def decode_planes(stored, chunk):
+    unpack = {STORED: bytes, DEFLATE: lambda data: zlib.decompress(data, -15), ZSTD: unzstd}[chunk.coding]
+    if chunk.planes == 1:
+        return unpack(stored)
+    count, at, planes = int(chunk.length // chunk.planes), 4 * int(chunk.planes), []
+    for size in struct.unpack_from(f"<{chunk.planes}I", stored):
+        plane = stored[at : (at := at + size)]
+        planes.append(u8(plane if size == count else plane * count if size == 1 else unpack(plane)))
+    assert at == len(stored)
+    elements = np.stack(planes, axis=1)
+    if chunk.rotated:
+        top = elements.view("<u2")[:, -1]
+        top[:] = top >> 1 | top << 15
+    return elements.tobytes()
+
+
+def unzstd(frame):
+    return zstandard.ZstdDecompressor().decompress(frame, max_output_size=16 << 20, allow_extra_data=False)
+
+
+def decode_narrow(stored, size):
+    quarter = size // 8
+    bias, rest = int.from_bytes(stored[:2], "little"), u8(stored[2 : 2 + 3 * quarter]).astype("u2")
+    tops = rest.reshape(3, quarter) >> 6
+    low = np.concatenate([rest & 63, tops[0] | tops[1] << 2 | tops[2] << 4])
+    v = u8(unzstd(stored[2 + 3 * quarter :])).astype("u2") << 5 | low & 31
+    return (np.where(v == 0, 0, v + bias) | low >> 5 << 15).tobytes()
+
+
+def decode_string(stored, at, length, tags, depth=0):
+    """Returns the bytes and where the next string starts."""
+    tag, at = stored[at], at + 1
+    tags.add(tag)
+    if tag == 0:
+        return u8(stored[at : at + length]), at + length
+    if tag == 1:
+        return np.full(length, stored[at], "u1"), at + 1
+    if tag == 2:
+        end = at + 4 + struct.unpack_from("<I", stored, at)[0]
+        return u8(unzstd(stored[at + 4 : end])), end
+    assert tag == 3 and depth < 4
+    mask, at = decode_string(stored, at, -(-length // 8), tags, depth + 1)
+    bits = np.unpackbits(mask, bitorder="little").astype(bool)
+    assert not bits[length:].any()
+    string = np.zeros(length, "u1")
+    string[bits[:length]], at = decode_string(stored, at, int(bits.sum()), tags, depth + 1)
+    return string, at
+
+
+def decode_difference(stored, reference):
+    """Returns the bytes and how they were coded."""
+    width, mantissa, zeros, top = struct.unpack_from("<BBBH", stored)
+    r = np.frombuffer(reference, f"<u{width}")
+    sign = r.dtype.type(1 << 8 * width - 1 if mantissa else 0)
+    groups = np.clip(top - ((r & ~sign) >> mantissa).astype("i8"), 0, 7) if mantissa else np.zeros(len(r), int)
+    z, at, tags = np.zeros_like(r), 5, set()
+    for group in np.unique(groups):
+        members = groups == group
+        for byte in range(width):
+            string, at = decode_string(stored, at, int(members.sum()), tags)
+            z[members] |= string.astype(r.dtype) << 8 * byte
+    assert at == len(stored)
+    x = (((z >> 1) ^ -(z & 1)) << zeros) + (r & ~sign)
+    x = np.where(x & sign, x ^ ~sign, x)
+    data = ((x >> zeros << zeros) ^ (r & sign)).tobytes()
+    return data, Difference(width, mantissa, zeros, len(np.unique(groups)), tags)
+
+
+@cache
+def quotients():
+    """`quotients()[d][x]` is x / d in GF(256)."""
+    powers = [1]
+    while len(powers) < 255:
+        powers.append(powers[-1] << 1 ^ (0x11D if powers[-1] & 128 else 0))
+    logs = np.zeros(256, int)
+    logs[powers] = range(255)
+    table = np.array(powers, "u1")[(logs - logs[:, None]) % 255]
+    table[:, 0] = 0
+    return table
+
+
+def parity_records(data, percent):
+    count = -(-len(data) // (100 * 65536))
+    size = -(-len(data) // (100 * count * 64)) * 64
+    cells = u8(data.ljust(100 * count * size, b"\0")).reshape(100, count, size)
+    records = []
+    for j, group in np.ndindex(percent, count):
+        total = np.bitwise_xor.reduce([quotients()[(100 + j) ^ i][cells[i, group]] for i in range(100)])
+        body = total.tobytes() + struct.pack("<100Q", *(fast_hash(cell.tobytes()) for cell in cells[:, group]))
+        records.append(body + struct.pack("<Q", fast_hash(body, len(records))))
+    return b"".join(records)
+
+
+class Reader1:
+    """Enough of version 1 to serve as a base."""
+
+    def __init__(self, path):
+        self.path = Path(path)
+        data = self.path.read_bytes()
+        *_, size, _, self.digest = HEADER.unpack_from(data)
+        assert sha256(data[HEADER.size :][:size]) == self.digest
+        self.root = parse(data[HEADER.size :][:size], 0, MANIFEST_1)
+        self.shards = [Path(f"{path}{shard.suffix}").read_bytes() for shard in self.root.shards]
+        self.files = {file.path: file for file in self.root.files}
+
+    def chunks_of(self, path):
+        return self.root.chunks[self.files[path].chunks]
+
+    def cost(self, chunk):
+        return 1
+
+    def decode(self, chunk):
+        stored = self.shards[chunk.shard][chunk.offset :][: chunk.stored_size]
+        assert sha256(stored) == bytes(chunk.stored_hash)
+        data = decode_planes(stored, chunk)
+        assert (len(data), fast_hash(data)) == (chunk.length, chunk.fast_hash)
+        return data
+
+    def find(self, wanted):
+        return wanted.path if wanted.version_1_manifest == self.digest else None
+
+
+class Reader:
+    """Bases are looked for beside the pack."""
+
+    def __init__(self, path):
+        self.path = Path(path)
+        first = self.path.read_bytes()
+        magic, version, number, size, count, digest = HEADER.unpack_from(first)
+        assert (magic, version, number) == (MAGIC, 2, 0)
+        self.manifest = bytearray(first[HEADER.size :][:size])
+        assert sha256(self.manifest) == digest
+        self.root = parse(self.manifest, 0, MANIFEST)
+        assert set(self.root.features) <= FEATURES and len(self.root.payload_sizes) == count
+        self.chunks, self.files = self.root.chunks, {file.path: file for file in self.root.files}
+        self.paths = [self.path, *(Path(f"{path}.{number:03}") for number in range(1, count))]
+        self.shards = [first, *(shard.read_bytes() for shard in self.paths[1:])]
+        self.payloads = [
+            shard[HEADER.size + (size if number == 0 else 0) :][:length]
+            for number, (shard, length) in enumerate(zip(self.shards, self.root.payload_sizes, strict=True))
+        ]
+        assert self.shards == self.sealed()
+        self.bases, self.decoded, self.differences = {}, {}, []
+
+    def sealed(self):
+        count, manifest, shards = len(self.payloads), bytes(self.manifest), []
+        for number, payload in enumerate(self.payloads):
+            header = HEADER.pack(MAGIC, 2, number, len(manifest), count, sha256(manifest))
+            shards.append(header + manifest * (number == 0) + payload + manifest * (number == count - 1) + header)
+        return shards
+
+    def put(self, table, name, value):
+        """Changes a number, or text without lengthening it. Chunks and other vectors are simply assigned to."""
+        at, kind = table.places[name]
+        if kind is str:
+            at += struct.unpack_from("<I", self.manifest, at)[0]
+            assert len(value) <= len(getattr(table, name))
+            struct.pack_into(f"<I{len(value) + 1}s", self.manifest, at, len(value), value.encode())
+        else:
+            np.frombuffer(self.manifest, kind, 1, at)[0] = value
+
+    def reseal(self):
+        """Writes the pack with its edited manifest, so that it is malformed and not damaged."""
+        for path, shard in zip(self.paths, self.sealed(), strict=True):
+            path.write_bytes(shard)
+
+    def chunks_of(self, path):
+        file = self.files[path]
+        return self.chunks[(self.root.files[file.link - 1] if file.link else file).chunks]
+
+    def find(self, wanted):
+        return next((path for path, file in self.files.items() if file.sha256 == wanted.sha256), None)
+
+    def referred_file(self, number):
+        if number < len(self.root.files):
+            return self, self.root.files[number].path
+        if number not in self.bases:
+            wanted = self.root.base_files[number - len(self.root.files)]
+            path = self.path.with_name(wanted.pack_name)
+            base = (Reader1 if HEADER.unpack_from(path.read_bytes())[1] == 1 else Reader)(path)
+            assert base.chunks_of(base.find(wanted))["length"].sum() == wanted.size
+            self.bases[number] = base, base.find(wanted)
+        return self.bases[number]
+
+    def overlapped(self, chunk):
+        """Yields (pack, chunk, slice of it) for the reference, if there is one."""
+        if chunk.coding not in (DIFFERENCE, COPY):
+            return
+        pack, path = self.referred_file(int(chunk.reference_file))
+        start = int(chunk.reference_offset)
+        end = start + int(chunk.length)
+        for other in pack.chunks_of(path):
+            if start < other.length and end > 0:
+                yield pack, other, slice(max(start, 0), end)
+            start, end = start - int(other.length), end - int(other.length)
+        assert end <= 0
+
+    def cost(self, chunk):
+        return 1 + sum(pack.cost(other) for pack, other, _ in self.overlapped(chunk))
+
+    def stored(self, chunk):
+        return self.shards[chunk.shard][chunk.offset :][: chunk.stored_size]
+
+    def decode(self, chunk):
+        if chunk.tobytes() in self.decoded:
+            return self.decoded[chunk.tobytes()]
+        assert self.cost(chunk) <= 4 and chunk.coding != DEFLATE and (chunk.planes == 1 or chunk.coding == ZSTD)
+        stored = self.stored(chunk)
+        data = b"".join(pack.decode(other)[part] for pack, other, part in self.overlapped(chunk))
+        if chunk.coding == COPY:
+            assert (bytes(chunk.stored_hash), chunk.offset, chunk.shard, chunk.stored_size) == (bytes(32), 0, 0, 0)
+        else:
+            assert leaf_hash(stored) == bytes(chunk.stored_hash)
+        if chunk.coding == DIFFERENCE:
+            data, how = decode_difference(stored, data)
+            self.differences.append(how)
+        elif chunk.coding == NARROW:
+            data = decode_narrow(stored, int(chunk.length))
+        elif chunk.coding != COPY:
+            data = decode_planes(stored, chunk)
+        assert (len(data), fast_hash(data), leaf_hash(data)) == (chunk.length, chunk.fast_hash, bytes(chunk.plain_hash))
+        self.decoded[chunk.tobytes()] = data
+        return data
+
+    def read(self, path):
+        file, data = self.files[path], b"".join(map(self.decode, self.chunks_of(path)))
+        assert sha256(data) == file.sha256
+        spare = b"".join(self.decode(self.chunks[number]) for number in file.header_chunks)
+        assert spare == b"".join(data[part.offset :][: part.length] for part in file.header_ranges)
+        return data
+
+    def contents(self):
+        """Checks everything, and returns what `files_of` gives for the packed folder."""
+        stream, root = b"".join(self.payloads), self.root
+        assert stream[root.gap :][:4096] == bytes(4096)
+        assert stream[root.data_size :] == parity_records(stream[: root.data_size], root.parity)
+        assert not root.shard_limit or max(map(len, self.shards)) <= root.shard_limit
+        codings = set(self.chunks["coding"])
+        used = {"narrow": NARROW in codings, "references": codings & {DIFFERENCE, COPY}}
+        used |= {"bases": root.base_files, "parity": root.parity}
+        assert set(root.features) == {name for name, is_used in used.items() if is_used}
+        folders = {folder.path: False for folder in root.folders if folder.path}
+        return folders | {path: self.read(path) for path in self.files}
