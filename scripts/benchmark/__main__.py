@@ -10,14 +10,17 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmark.cases import Case, Measure, other_cases, reading_cases, remote_cases
+from benchmark.case import Case, Measure
+from benchmark.cases import other_cases, reading_cases, remote_cases
+from benchmark.families import family_cases
 
 
 def summarise(case: Case, samples: dict[Measure, list[float]]) -> dict[str, Any]:
     ours = samples[case.measure]
     peers = {name: median(samples[measure]) for name, measure in case.peers.items()}
     score = median(ours) / (max if case.is_rate else min)(peers.values(), default=1)
-    met = None if case.target is None else score >= case.target if case.is_rate else score <= case.target
+    held = median(ours) if case.is_target_absolute else score
+    met = None if case.target is None else held >= case.target if case.is_rate else held <= case.target
     figures = {
         "median": median(ours),
         "range": [min(ours), max(ours)],
@@ -30,14 +33,17 @@ def summarise(case: Case, samples: dict[Measure, list[float]]) -> dict[str, Any]
         **figures,
         "target": case.target,
         "at_least": case.is_rate,
+        "target_is_ratio": bool(peers) and not case.is_target_absolute,
         "met": met,
     }
 
 
 def row(result: dict[str, Any]) -> str:
-    figure = "{:.3g} {} ({:.3g} to {:.3g})".format(result["median"], result["unit"], *result["range"])
-    peers = ", ".join(f"{name} {value:.3g}" for name, value in result["peers"].items())
-    ratio, unit = (f"{result['ratio']:.2f}x", "x") if peers else ("", f" {result['unit']}")
+    digits, (least, most) = ".2f" if result["unit"] == "%" else ".3g", result["range"]
+    figure = f"{result['median']:{digits}} {result['unit']}" + (f" ({least:.3g} to {most:.3g})" if least < most else "")
+    peers = ", ".join(f"{name} {value:{digits}}" for name, value in result["peers"].items())
+    ratio = f"{result['ratio']:.2f}x" if peers else ""
+    unit = "x" if result["target_is_ratio"] else f" {result['unit']}"
     target = "" if result["target"] is None else f"{'≥' if result['at_least'] else '≤'} {result['target']}{unit}"
     return (
         f"| {result['case']} | {figure} | {peers} | {ratio} | {target}{', missed' if result['met'] is False else ''} |"
@@ -51,7 +57,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path, default=Path("build/bench/results.json"))
     arguments = parser.parse_args()
 
-    cases = [case for case in reading_cases() + remote_cases() + other_cases() if re.search(arguments.only, case.name)]
+    every_case = reading_cases() + remote_cases() + other_cases() + family_cases()
+    cases = [case for case in every_case if re.search(arguments.only, case.name)]
     samples: dict[Measure, list[float]] = {
         measure: [] for case in cases for measure in (case.measure, *case.peers.values())
     }

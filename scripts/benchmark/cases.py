@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from transformers import AutoModelForCausalLM
 from zipnn import ZipNN
 
 from benchmark import inputs
+from benchmark.case import THREADS, Case, Measure, seconds
 from benchmark.inputs import FOLDER, extracted, run, weights
 from benchmark.reading import (
     POINT,
@@ -33,29 +33,6 @@ from benchmark.reading import (
     touch_mapped,
 )
 from benchmark.server import serve
-
-Measure = Callable[[], float]
-THREADS = min(16, len(os.sched_getaffinity(0)))
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    measure: Measure
-    unit: str
-    peers: dict[str, Measure]  # The ratio is to the best of them.
-    target: float | None  # A ratio; with no peers, the figure itself. Rates should reach it, and costs stay under it.
-
-    @property
-    def is_rate(self) -> bool:
-        return self.unit.endswith("/s")
-
-
-def seconds(work: Callable[[], object]) -> float:
-    settle()
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def over_weights(kind: str, work: Callable[[], object]) -> float:

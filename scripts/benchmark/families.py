@@ -1,0 +1,164 @@
+"""A model beside its relative: how small it gets, and what that costs in time."""
+
+import shutil
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from zipnn import ZipNN
+
+from benchmark import inputs
+from benchmark.case import THREADS, Case, Measure, seconds
+from benchmark.inputs import FOLDER, made, run
+from benchmark.reading import ours, preload, rate
+from benchmark.training import train
+
+SMOL_BASE, BERT = "HuggingFaceTB/SmolLM2-135M", "distilbert/distilbert-base-uncased"
+WRITTEN = FOLDER / "written"
+
+
+def model_file(name: str, folder: Path) -> Path:
+    """Alone in a folder, and under a name of its own, since lmz's archives go by names."""
+
+    def make(path: Path) -> None:
+        path.mkdir()
+        shutil.copy(folder / "model.safetensors", path / f"{name}.safetensors")
+
+    return made(name, make) / f"{name}.safetensors"
+
+
+def pack_command(model: Path, path: Path, *bases: Path) -> list[object]:
+    return ["tensormount", "pack", model, path, *(f"--base={base}" for base in bases)]
+
+
+def packed(model: Path, *bases: Path) -> Path:
+    name = ".".join([model.stem, *(base.stem for base in bases), "tmpack"])
+    return made(name, lambda path: run(*pack_command(model, path, *bases)))
+
+
+def lmz(base: Path, model: Path | None = None) -> Path:
+    def make(path: Path) -> None:
+        if model is None:
+            run("lmz", "compress", "-q", base, path)
+        else:
+            run("lmz", "append", "-q", shutil.copy(lmz(base), path), model)
+
+    return made(f"{base.stem}.{model.stem if model else 'alone'}.lmz", make)
+
+
+def zipnn_size(model: Path, base: Path | None, dtype: str) -> int:
+    """It can take a difference only between files of one length."""
+    data, other = bytearray(model.read_bytes()), base.read_bytes() if base else b""
+    if len(other) != len(data):
+        return len(ZipNN(bytearray_dtype=dtype, threads=THREADS).compress(data))
+    coder = ZipNN(bytearray_dtype=dtype, threads=THREADS, delta_compressed_type="byte")
+    return len(coder.compress(data, delta_second_data=other))
+
+
+def zstd_size(model: Path, base: Path | None) -> int:
+    patch = [f"--patch-from={base}"] if base else []
+    stored = made(f"{model.stem}.{len(patch)}.zst", lambda path: run("zstd", "-q", *patch, model, "-o", path))
+    return stored.stat().st_size
+
+
+def lmz_size(model: Path, base: Path | None) -> int:
+    return lmz(base, model).stat().st_size - lmz(base).stat().st_size if base else lmz(model).stat().st_size
+
+
+def pack_size(model: Path, base: Path | None) -> int:
+    return (packed(model, packed(base)) if base else packed(model)).stat().st_size
+
+
+def share(size: Callable[[Path, Path | None], int], model: Path, base: Path | None) -> Measure:
+    return cache(lambda: 100 * size(model, base) / model.stat().st_size)
+
+
+def size_case(name: str, model: Path, base: Path | None, dtype: str, target: float) -> Case:
+    peers = {
+        "lmz": share(lmz_size, model, base),
+        "zipnn": share(partial(zipnn_size, dtype=dtype), model, base),
+        "zstd --patch-from" if base else "zstd": share(zstd_size, model, base),
+    }
+    return Case(name, share(pack_size, model, base), "%", peers, target, is_target_absolute=True)
+
+
+def stranger(model: Path) -> Path:
+    """The same types, shapes and values, in other places."""
+    return made(
+        "stranger.safetensors",
+        lambda path: save_file({name: tensor.flip(-1).contiguous() for name, tensor in load_file(model).items()}, path),
+    )
+
+
+def crowd(model: Path) -> list[Path]:
+    """99 packs of the model's 60 key and value tensors: in turn a distant relative and a stranger."""
+
+    def make(folder: Path) -> None:
+        folder.mkdir()
+        torch.manual_seed(0)
+        tensors = {name: tensor for name, tensor in load_file(model).items() if "k_proj" in name or "v_proj" in name}
+        for number in range(99):
+            noisy = {name: tensor + 0.05 * torch.randn_like(tensor) for name, tensor in tensors.items()}
+            save_file({name: tensor.roll(number % 2 * number) for name, tensor in noisy.items()}, folder / "m")
+            run(*pack_command(folder / "m", folder / f"{number}.tmpack"))
+
+    folder = made("crowd", make)
+    return [folder / f"{number}.tmpack" for number in range(99)]
+
+
+def speed(model: Path, command: list[object], start_from: Path | None = None) -> float:
+    """GB of the model a second, for a command that makes or extends WRITTEN."""
+    WRITTEN.unlink(missing_ok=True)
+    if start_from:
+        shutil.copy(start_from, WRITTEN)
+    for word in command:
+        preload(Path(str(word).removeprefix("--base=")))
+    return model.stat().st_size / 1e9 / seconds(lambda: run(*command))
+
+
+def speed_cases(base: Path, model: Path) -> list[Case]:
+    difference, unrelated, others = packed(model, packed(base)), packed(stranger(base)), crowd(base)
+
+    def writing(*bases: Path) -> Measure:
+        return partial(speed, model, pack_command(model, WRITTEN, *bases))
+
+    def reading(pack: Path) -> Measure:
+        return partial(rate, ours(pack, model.parent, f"bases={FOLDER}", "files/{}"))
+
+    restore = ["tensormount", "extract", difference, f"files/{model.name}", WRITTEN]
+    lmz_write = partial(speed, model, ["lmz", "append", "-q", WRITTEN, model], lmz(base))
+    lmz_restore = partial(speed, model, ["lmz", "extract", "-q", lmz(base, model), model.name, WRITTEN])
+    with_ten = {"10 bases": writing(packed(base), *others[:9])}
+    return [
+        Case("a difference, read", reading(difference), "GB/s", {"a plain pack": reading(packed(model))}, 0.55),
+        Case("a difference, written", writing(packed(base)), "GB/s", {"lmz": lmz_write}, 1),
+        Case("a difference, restored", partial(speed, model, restore), "GB/s", {"lmz": lmz_restore}, 1),
+        Case(
+            "an unrelated base, size",
+            share(pack_size, model, stranger(base)),
+            "%",
+            {"no base": share(pack_size, model, None)},
+            1.001,
+        ),
+        Case("an unrelated base, written", writing(unrelated), "GB/s", {"no base": writing()}, 0.91),
+        Case("100 bases, written", writing(packed(base), *others), "GB/s", with_ten, None),
+    ]
+
+
+def family_cases() -> list[Case]:
+    def snapshot(name: str, model: str) -> Path:
+        return model_file(name, inputs.snapshot(model))
+
+    steps = made("steps", lambda path: train(inputs.snapshot(SMOL_BASE), path, [10, 20]))
+    base, instruct = snapshot("smol", SMOL_BASE), snapshot("instruct", inputs.SMOL)
+    bert, sst = snapshot("bert", BERT), snapshot("sst", f"{BERT}-finetuned-sst-2-english")
+    earlier, later = (model_file(step, steps / step) for step in ("step-10", "step-20"))
+    return [
+        size_case("SmolLM2-135M-Instruct, after its base", instruct, base, "bfloat16", 48),
+        size_case("distilbert SST-2 (F32), after its base", sst, bert, "float32", 55),
+        size_case("SmolLM2-135M, ten AdamW steps later", later, earlier, "bfloat16", 6),
+        size_case("SmolLM2-135M-Instruct alone", instruct, None, "bfloat16", 66.65),
+        *speed_cases(base, instruct),
+    ]
