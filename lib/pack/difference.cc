@@ -78,26 +78,32 @@ class StringReader {
   explicit StringReader(ByteSpan stored) : rest_(stored) {}
   bool is_at_end() const { return rest_.empty(); }
 
-  // Where the next string is: in the stored bytes, or else decoded `into` as many. Null if it is malformed.
-  const uint8_t* Read(MutableByteSpan into, int masks_left = kMostMasks) {
+  // False if the next string is malformed.
+  bool Read(MutableByteSpan into, int masks_left = kMostMasks) {
     const uint8_t* tag = Take(1);
-    if (tag == nullptr) return nullptr;
+    if (tag == nullptr) return false;
     switch (static_cast<Tag>(*tag)) {
       case Tag::kRaw:
-        return Take(into.size());
+        return ReadRaw(into);
       case Tag::kConstant:
-        return ReadConstant(into) ? into.data() : nullptr;
+        return ReadConstant(into);
       case Tag::kZstd:
-        return ReadZstd(into) ? into.data() : nullptr;
+        return ReadZstd(into);
       case Tag::kMasked:
-        return masks_left > 0 && ReadMasked(into, masks_left - 1) ? into.data() : nullptr;
+        return masks_left > 0 && ReadMasked(into, masks_left - 1);
     }
-    return nullptr;
+    return false;
   }
 
  private:
   const uint8_t* Take(size_t size) {
     return size <= rest_.size() ? std::exchange(rest_, rest_.subspan(size)).data() : nullptr;
+  }
+
+  bool ReadRaw(MutableByteSpan into) {
+    const uint8_t* bytes = Take(into.size());
+    if (bytes != nullptr) std::copy_n(bytes, into.size(), into.data());
+    return bytes != nullptr;
   }
 
   bool ReadConstant(MutableByteSpan into) {
@@ -115,47 +121,43 @@ class StringReader {
   bool ReadMasked(MutableByteSpan into, int masks_left) {
     const size_t bits_size = DivideUp(into.size(), 8);
     const Buffer room(bits_size + into.size() + kSlack);
-    const uint8_t* bits = Read(room.span().first(bits_size), masks_left);
-    if (bits == nullptr) return false;
-    const size_t count = BestLoops().count_bits(bits, bits_size);
-    if (count > into.size()) return false;
-    const MutableByteSpan with_slack = room.span().subspan(bits_size, count);
-    const uint8_t* kept = Read(with_slack, masks_left);
-    if (kept == nullptr) return false;
-    if (kept != with_slack.data()) std::copy_n(kept, count, with_slack.data());
-    BestLoops().unmask(bits, with_slack.data(), into.size(), into.data());
+    if (!Read(room.span().first(bits_size), masks_left)) return false;
+    const size_t count = BestLoops().count_bits(room.data(), bits_size);
+    if (count > into.size() || !Read(room.span().subspan(bits_size, count), masks_left)) return false;
+    BestLoops().unmask(room.data(), room.data() + bits_size, into.size(), into.data());
     return true;
   }
 
   ByteSpan rest_;
 };
 
-// A place for the elements of each group.
-struct Groups {
-  Groups(ByteSpan reference, Numbers numbers)
-      : keys(reference.size() / numbers.width),
-        counts(AssignGroups(reference, numbers, keys.data())),
-        room(reference.size() + kGroups * kSlack) {
-    uint8_t* next = room.data();
-    for (size_t key = 0; key < kGroups; ++key)
-      starts[key] = std::exchange(next, next + counts[key] * numbers.width + kSlack);
+// A strip at a time, so that the three steps meet in the processor's cache.
+void Restore(GroupedPlanes groups, ByteSpan keys, ByteSpan reference, Numbers numbers, uint8_t* out) {
+  std::array<uint8_t, 8 * kKiB> strip;
+  for (size_t first = 0; first < keys.size(); first += strip.size() / numbers.width) {
+    const size_t count = std::min(strip.size() / numbers.width, keys.size() - first);
+    BestLoops().ungroup(groups, &keys[first], count, strip.data());
+    std::array<const uint8_t*, 8> planes{};
+    for (size_t k = 0; k < numbers.width; ++k) planes[k] = &strip[k * count];
+    const size_t offset = first * numbers.width;
+    MergePlanes(planes, count, {numbers.width}, out + offset);
+    AddInPlace({out + offset, count * numbers.width}, &reference[offset], numbers);
   }
-
-  Buffer keys;
-  std::array<size_t, kGroups> counts;
-  Buffer room;
-  GroupStarts<uint8_t> starts{};
-};
+}
 
 }  // namespace
 
 Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype) {
   const Numbers numbers = Fitted(Numbers::Of(dtype, bytes.size()), bytes, reference);
-  const Groups groups(reference, numbers);
+  const Buffer keys(bytes.size() / numbers.width);
+  const std::array<size_t, kGroups> counts = AssignGroups(reference, numbers, keys.data());
+  const Buffer grouped(bytes.size() + kGroups * kSlack);
+  GroupStarts starts{grouped.data()};
+  for (size_t key = 1; key < kGroups; ++key) starts[key] = starts[key - 1] + counts[key - 1] * numbers.width + kSlack;
   Buffer buffer(bytes.size());
   uint8_t* const steps = buffer.data();
   Subtract(bytes, reference.data(), numbers, steps);
-  BestLoops().group(steps, groups.keys.data(), groups.keys.size(), numbers.width, groups.starts);
+  BestLoops().group(steps, keys.data(), keys.size(), numbers.width, starts);
 
   Buffer out(kNumbersSize + bytes.size() + kGroups * numbers.width);
   std::ranges::copy(std::array{numbers.width, numbers.mantissa_bits, numbers.zero_bits}, out.data());
@@ -163,9 +165,9 @@ Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype) {
   StringWriter writer(out.data() + kNumbersSize);
   const Bytes planes = std::move(buffer).Share();  // The steps are no longer needed.
   for (size_t key = 0; key < kGroups; ++key) {
-    const size_t count = groups.counts[key];
+    const size_t count = counts[key];
     if (count == 0) continue;
-    SplitPlanes(groups.starts[key], count, {numbers.width}, steps);
+    SplitPlanes(starts[key], count, {numbers.width}, steps);
     for (size_t k = 0; k < numbers.width; ++k) writer.Write(planes.Part({k * count, count}));
   }
   const size_t size = writer.end() - out.data();
@@ -177,24 +179,20 @@ std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference) {
   const Numbers numbers{stored[0], stored[1], stored[2], Load<uint16_t>(&stored[3])};
   if (!numbers.is_valid() || reference.size() % numbers.width != 0) return std::nullopt;
 
-  const Groups groups(reference, numbers);
-  Buffer out(reference.size());  // It holds each group's planes first.
+  const Buffer keys(reference.size() / numbers.width);
+  const std::array<size_t, kGroups> counts = AssignGroups(reference, numbers, keys.data());
+  GroupedPlanes groups{numbers.width, keys.size() + kSlack};
+  const Buffer planes(groups.stride * numbers.width);
   StringReader reader(stored.subspan(kNumbersSize));
-  for (size_t key = 0; key < kGroups; ++key) {
-    const size_t count = groups.counts[key];
-    if (count == 0) continue;
-    std::array<const uint8_t*, 8> planes{};
-    for (size_t k = 0; k < numbers.width; ++k) {
-      planes[k] = reader.Read(out.span().subspan(k * count, count));
-      if (planes[k] == nullptr) return std::nullopt;
+  for (size_t key = 0, start = 0; key < kGroups; start += counts[key++]) {
+    groups.next[key] = planes.data() + start;
+    for (size_t k = 0; k < numbers.width && counts[key] > 0; ++k) {
+      if (!reader.Read(planes.span().subspan(k * groups.stride + start, counts[key]))) return std::nullopt;
     }
-    MergePlanes(planes, count, {numbers.width}, groups.starts[key]);
   }
   if (!reader.is_at_end()) return std::nullopt;
-  GroupStarts<const uint8_t> starts{};
-  std::ranges::copy(groups.starts, starts.begin());
-  BestLoops().ungroup(starts, groups.keys.data(), groups.keys.size(), numbers.width, out.data());
-  AddInPlace(out.span(), reference.data(), numbers);
+  Buffer out(reference.size());
+  Restore(groups, keys.span(), reference, numbers, out.data());
   return std::move(out).Share();
 }
 

@@ -11,14 +11,21 @@ inline constexpr size_t kGroups = 8;
 // How far past the last element that they take or fill the loops may read or write a group, or a list of bytes.
 inline constexpr size_t kSlack = 32;
 
-template <typename Byte>
-using GroupStarts = std::array<Byte*, kGroups>;
+using GroupStarts = std::array<uint8_t*, kGroups>;
+
+// Grouped elements, split into planes that lie `stride` apart.
+struct GroupedPlanes {
+  size_t width;
+  size_t stride;
+  std::array<const uint8_t*, kGroups> next;  // Each group's next element, in the first plane.
+};
 
 struct SelectLoops {
+  std::array<size_t, kGroups> (*count_keys)(const uint8_t* keys, size_t count);
   // Appends each element, of 1, 2, 4 or 8 bytes, to the group that its key names.
-  void (*group)(const uint8_t* elements, const uint8_t* keys, size_t count, size_t width, GroupStarts<uint8_t> groups);
-  void (*ungroup)(GroupStarts<const uint8_t> groups, const uint8_t* keys, size_t count, size_t width,
-                  uint8_t* elements);
+  void (*group)(const uint8_t* elements, const uint8_t* keys, size_t count, size_t width, GroupStarts groups);
+  // Takes the next element of the group that each key names, and writes them as planes of `count` bytes.
+  void (*ungroup)(GroupedPlanes& groups, const uint8_t* keys, size_t count, uint8_t* planes);
   // Keeps the bytes that are not zero, and sets a bit for each. Returns how many there are.
   size_t (*mask)(const uint8_t* bytes, size_t count, uint8_t* bits, uint8_t* kept);
   void (*unmask)(const uint8_t* bits, const uint8_t* kept, size_t count, uint8_t* bytes);

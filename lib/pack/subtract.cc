@@ -88,26 +88,6 @@ void KeyAll(const uint8_t* reference, size_t count, Numbers numbers, uint8_t* ke
   }
 }
 
-std::array<size_t, kGroups> CountKeys(const uint8_t* keys, size_t count) {
-  // A byte for each lane of a vector, emptied before it can overflow.
-  constexpr size_t kLanes = 32;
-  std::array<size_t, kGroups> counts{};
-  while (count >= kLanes) {
-    const size_t rows = std::min<size_t>(count / kLanes, UINT8_MAX);
-    for (uint8_t key = 0; key < kGroups; ++key) {
-      std::array<uint8_t, kLanes> lanes{};
-      for (size_t row = 0; row < rows; ++row) {
-        for (size_t lane = 0; lane < kLanes; ++lane) lanes[lane] += keys[row * kLanes + lane] == key ? 1 : 0;
-      }
-      for (const uint8_t lane : lanes) counts[key] += lane;
-    }
-    keys += rows * kLanes;
-    count -= rows * kLanes;
-  }
-  for (size_t i = 0; i < count; ++i) ++counts[keys[i]];
-  return counts;
-}
-
 }  // namespace
 
 Numbers Numbers::Of(const DType* dtype, uint64_t size) {
@@ -145,7 +125,7 @@ TENSORMOUNT_VECTORISED std::array<size_t, kGroups> AssignGroups(ByteSpan referen
   const size_t count = reference.size() / numbers.width;
   if (numbers.mantissa_bits == 0) numbers.top_exponent = 0;
   ForWidth(numbers.width, [&]<typename T>() { KeyAll<T>(reference.data(), count, numbers, keys); });
-  return CountKeys(keys, count);
+  return BestLoops().count_keys(keys, count);
 }
 
 }  // namespace tensormount::pack

@@ -32,18 +32,31 @@ TEST(Select, EveryFormGroupsAsAStableSortDoes) {
         for (size_t at = 0; at < elements.size(); ++at) expected[keys[at / width]].push_back(elements[at]);
 
         std::array<Vector, kGroups> groups;
-        GroupStarts<uint8_t> starts{};
-        GroupStarts<const uint8_t> read_starts{};
+        GroupStarts starts{};
         for (size_t key = 0; key < kGroups; ++key) {
           groups[key].resize(expected[key].size() + kSlack);
-          read_starts[key] = starts[key] = groups[key].data();
+          starts[key] = groups[key].data();
+          EXPECT_EQ(loops->count_keys(keys.data(), count)[key] * width, expected[key].size());
         }
         loops->group(elements.data(), keys.data(), count, width, starts);
-        Vector again(elements.size());
-        loops->ungroup(read_starts, keys.data(), count, width, again.data());
         for (Vector& group : groups) group.resize(group.size() - kSlack);
-        EXPECT_EQ(groups, expected) << count << " of " << width;
-        EXPECT_EQ(again, elements) << count << " of " << width;
+        ASSERT_EQ(groups, expected) << count << " of " << width;
+
+        Vector sorted;
+        Vector planes(elements.size() + kSlack);
+        GroupedPlanes grouped{width, count};
+        for (size_t key = 0; key < kGroups; ++key) {
+          grouped.next[key] = &planes[sorted.size() / width];
+          sorted.insert(sorted.end(), groups[key].begin(), groups[key].end());
+        }
+        Vector expected_planes(elements.size());
+        for (size_t at = 0; at < elements.size(); ++at) {
+          planes[at % width * count + at / width] = sorted[at];
+          expected_planes[at % width * count + at / width] = elements[at];
+        }
+        Vector again(elements.size());
+        loops->ungroup(grouped, keys.data(), count, again.data());
+        EXPECT_EQ(again, expected_planes) << count << " of " << width;
       }
     }
   }
