@@ -118,21 +118,27 @@ def speed(model: Path, command: list[object], start_from: Path | None = None) ->
     return model.stat().st_size / 1e9 / seconds(lambda: run(*command))
 
 
+def reading_case(name: str, base: Path, model: Path) -> Case:
+    def reading(*packs: Path) -> float:
+        for pack in packs:
+            preload(pack)
+        return rate(ours(packs[0], model.parent, "", "files/{}"))
+
+    difference = partial(reading, packed(model, packed(base)), packed(base))
+    return Case(name, difference, "GB/s", {"a plain pack": partial(reading, packed(model))}, 0.55)
+
+
 def speed_cases(base: Path, model: Path) -> list[Case]:
     difference, unrelated, others = packed(model, packed(base)), packed(stranger(base)), crowd(base)
 
     def writing(*bases: Path) -> Measure:
         return partial(speed, model, pack_command(model, WRITTEN, *bases))
 
-    def reading(pack: Path) -> Measure:
-        return partial(rate, ours(pack, model.parent, f"bases={FOLDER}", "files/{}"))
-
     restore = ["tensormount", "extract", difference, f"files/{model.name}", WRITTEN]
     lmz_write = partial(speed, model, ["lmz", "append", "-q", WRITTEN, model], lmz(base))
     lmz_restore = partial(speed, model, ["lmz", "extract", "-q", lmz(base, model), model.name, WRITTEN])
     with_ten = {"10 bases": writing(packed(base), *others[:9])}
     return [
-        Case("a difference, read", reading(difference), "GB/s", {"a plain pack": reading(packed(model))}, 0.55),
         Case("a difference, written", writing(packed(base)), "GB/s", {"lmz": lmz_write}, 1),
         Case("a difference, restored", partial(speed, model, restore), "GB/s", {"lmz": lmz_restore}, 1),
         Case(
@@ -160,5 +166,7 @@ def family_cases() -> list[Case]:
         size_case("distilbert SST-2 (F32), after its base", sst, bert, "float32", 55),
         size_case("SmolLM2-135M, ten AdamW steps later", later, earlier, "bfloat16", 6),
         size_case("SmolLM2-135M-Instruct alone", instruct, None, "bfloat16", 66.65),
+        reading_case("a fine-tune's difference, read", base, instruct),
+        reading_case("a training step's difference, read", earlier, later),
         *speed_cases(base, instruct),
     ]
