@@ -75,7 +75,7 @@ std::vector<Likeness> Relatives::Find(const Sketch& sketch, Numbers numbers) con
   Sample shuffled = sketch.sample;
   double by_chance = 0;
   for (int turn = 0; turn < 4; ++turn) {
-    std::ranges::rotate(shuffled, shuffled.begin() + numbers.width);
+    std::rotate(shuffled.begin(), shuffled.begin() + numbers.width, shuffled.end());
     by_chance += BitsBetween(sketch.sample, shuffled, numbers) / 4;
   }
   const double most = by_chance - std::min(2.5, by_chance / 3);
