@@ -157,7 +157,8 @@ class Parser {
                         std::nullopt,
                         Copied<Extent>(in.header_ranges()),
                         List(in.header_chunks()),
-                        Copied<Sketch>(in.sketches())};
+                        Copied<Sketch>(in.sketches()),
+                        in.origin() != nullptr ? Text(*in.origin()) : ""};
     if (in.link() != 0) {
       file.link = in.link() - 1;
       Require(*file.link < out_.files.size() && !out_.files[*file.link].link && file.chunks.size() == 0);

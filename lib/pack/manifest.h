@@ -68,6 +68,7 @@ struct Manifest {
     std::vector<Extent> header_ranges;
     ChunkList header_chunks;
     std::vector<Sketch> sketches;
+    std::string origin;
   };
   struct Folder {
     std::string path;

@@ -5,14 +5,12 @@ namespace {
 
 using flatbuffers::FlatBufferBuilder;
 
-// Our structs lie in memory as the schema's do in the file.
+// Our structs lie in memory as the schema's do in the file. The builder's uninitialised vectors would pad by up to a
+// whole struct, which leaves the manifest's size unknown.
 template <typename InFile, typename Ours>
 auto StructsOf(FlatBufferBuilder& builder, const std::vector<Ours>& ours) {
-  static_assert(sizeof(InFile) == sizeof(Ours));
-  InFile* room = nullptr;
-  const auto vector = builder.CreateUninitializedVectorOfStructs(ours.size(), &room);
-  std::ranges::transform(ours, room, [](const Ours& one) { return std::bit_cast<InFile>(one); });
-  return vector;
+  return builder.CreateVectorOfNativeStructs(
+      ours, +[](const Ours& one) { return std::bit_cast<InFile>(one); });
 }
 
 // For a table's optional struct, which the builder takes by address.
@@ -44,9 +42,10 @@ auto WriteOne(FlatBufferBuilder& builder, const Manifest::File& file) {
   const auto header_ranges = StructsOf<fb::pack::Range>(builder, file.header_ranges);
   const auto header_chunks = builder.CreateVector(file.header_chunks.numbers());
   const auto sketches = StructsOf<fb::pack::Sketch>(builder, file.sketches);
+  const auto origin = file.origin.empty() ? 0 : builder.CreateString(file.origin);
   return fb::pack::CreateFile(builder, path, chunks, HashField(std::optional(file.sha256.value_or(Digest()))).get(),
                               StampField(file.stamp).get(), file.link ? *file.link + 1 : 0, header_ranges,
-                              header_chunks, sketches);
+                              header_chunks, sketches, origin);
 }
 
 auto WriteOne(FlatBufferBuilder& builder, const Manifest::Folder& folder) {

@@ -25,6 +25,7 @@ struct FileToPack {
   SourcePtr content;
   std::optional<Stamp> stamp;
   std::optional<uint32_t> link;  // The position of an earlier file that this is another name for.
+  std::string origin;            // For a store: the absolute path that it had.
   // The most that a chunk of this extent may cost.
   std::function<int(Extent)> highest_cost = [](Extent) { return kHighestCost; };
   std::vector<Region> tensors;  // In any order. They may overlap, and need not cover the file.

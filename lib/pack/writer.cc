@@ -68,7 +68,8 @@ class PackWriter {
   Manifest Outline(const Order& order) const {
     Manifest manifest{.folders = order.folders, .shard_limit = order.shard_size.value_or(0), .parity = order.parity};
     for (const FileToPack& file : files_) {
-      manifest.files.push_back({.path = file.path, .sha256 = Sha256::Of({}), .stamp = file.stamp, .link = file.link});
+      manifest.files.push_back(
+          {.path = file.path, .sha256 = Sha256::Of({}), .stamp = file.stamp, .link = file.link, .origin = file.origin});
       if (!file.link) manifest.files.back().header_ranges = HeaderRangesOf(file);
     }
     for (const PlannedUnit& unit : plan_.units) {

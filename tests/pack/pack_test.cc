@@ -88,5 +88,15 @@ TEST_F(Packs, ChangedBitsGiveTheRightBytesOrAnError) {
   EXPECT_GT(errors, 1000);
 }
 
+// Its room is set aside before its features are known.
+TEST(Manifest, AFeatureAddsOnlyItsNameToTheSize) {
+  for (size_t length = 1; length < 300; ++length) {
+    pack::Manifest manifest{.files = {{.path = std::string(length, 'x'), .sketches = {{}}}}, .chunks = {{}}};
+    const size_t before = pack::Serialise(manifest).size();
+    manifest.parity = 1;
+    ASSERT_LE(pack::Serialise(manifest).size(), before + 24) << length;
+  }
+}
+
 }  // namespace
 }  // namespace tensormount
