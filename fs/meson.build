@@ -25,6 +25,7 @@ fs_layers = {
     'daemon/mount_point.cc',
     'daemon/read_watch.cc',
     'daemon/unmount.cc',
+    'daemon/user_service.cc',
   ),
   'cli': files(
     'cli/cache.cc',
@@ -42,9 +43,14 @@ fs_layers = {
     'cli/print.cc',
     'cli/progress.cc',
     'cli/repair.cc',
+    'cli/restore.cc',
     'cli/session.cc',
     'cli/settings.cc',
+    'cli/shrink.cc',
     'cli/stats.cc',
+    'cli/store.cc',
+    'cli/store_command.cc',
+    'cli/store_mount.cc',
     'cli/verify.cc',
   ),
 }

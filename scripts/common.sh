@@ -44,7 +44,7 @@ build() {
 # build_for_tests FOLDER [MESON OPTION...]: the same with the unit tests, in one run so that no core waits.
 build_for_tests() {
   configure "$@" -Dtests=true
-  need_packages nginx-light openssl procps squashfs-tools squashfuse strace time
+  need_packages git nginx-light openssl procps squashfs-tools squashfuse strace systemd time
   ninja -C "$1" all tests/unit_tests
 }
 

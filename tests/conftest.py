@@ -3,7 +3,7 @@ import os
 import subprocess
 
 import pytest
-from support.tool import Mount, is_mounted, run
+from support.tool import Mount, is_mounted, mounts_under, run
 
 CLONE_NEWNS = 0x20000
 
@@ -56,6 +56,7 @@ def pytest_unconfigure(config):
 def own_folder_and_cache(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))
+    monkeypatch.setenv("TENSORMOUNT_STORE", str(tmp_path / "store"))
 
 
 @pytest.fixture
@@ -90,6 +91,16 @@ def mount(fuse, tmp_path):
     for point in filter(is_mounted, dict.fromkeys(points)):
         if run("unmount", point, status=None).returncode != 0:
             subprocess.run(["fusermount3", "-uqz", point], check=False)
+
+
+@pytest.fixture
+def store(fuse, tmp_path, monkeypatch):
+    """Where `shrink` will put its store. Any store under the test's folder is unmounted afterwards."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    yield tmp_path / "store"
+    for point in mounts_under(tmp_path):
+        if run("unmount", point, status=None).returncode != 0:
+            run("unmount", "--lazy", point)
 
 
 @pytest.fixture

@@ -29,7 +29,9 @@ def test_the_layer_check_tells_right_from_wrong(file, include, is_allowed):
 
 def test_every_kind_of_source_is_in_the_conformance_test():
     code = "".join(file.read_text() for file in (PROJECT / "lib").rglob("*.cc"))
-    classes = set(re.findall(r"class (\w+) final : public (?:Source|Filter|BlockSource|CheckedWhole)\b", code))
+    classes = set(
+        re.findall(r"class (?:\w+::)?(\w+) final : public (?:Source|Filter|BlockSource|CheckedWhole)\b", code)
+    )
     tested = set(re.findall(r'\{"([A-Za-z0-9]+)\w*", ', (PROJECT / "tests/source/kinds.cc").read_text()))
     # These two hold zeros, and cannot be given other bytes.
     assert classes - tested == {"ZeroSource", "PaddedStart"}

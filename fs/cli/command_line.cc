@@ -41,6 +41,18 @@ constexpr Command kCommands[] = {
     {"pack", "Store a model's files compressed and checked, ready to mount", DeclarePack},
     {"repair", "Mend a damaged pack from its parity and its spare copies", DeclareRepair},
     {"convert", "Write a model in another format", DeclareConvert},
+    {"shrink", "Move model files into the store, and leave links that still load", DeclareShrink},
+    {"restore", "Put plain files back in the place of those links", DeclareRestore},
+};
+
+constexpr Command kStoreCommands[] = {
+    {"status", "Show what it keeps, what that saves, and whether it is mounted", DeclareStoreStatus},
+    {"mount", "Mount it, so that its links work", DeclareStoreMount},
+    {"unmount", "Unmount it", DeclareStoreUnmount},
+    {"check", "Read every file against its SHA-256", DeclareStoreCheck},
+    {"prune", "List the files that no known link leads to, and remove those you choose", DeclareStorePrune},
+    {"enable", "Have systemd mount it whenever you log in", DeclareStoreEnable},
+    {"disable", "Stop that", DeclareStoreDisable},
 };
 
 constexpr Command kCacheCommands[] = {
@@ -75,6 +87,7 @@ Action ParseCommandLine(std::vector<std::string> words) {
   CLI::App app(kAbout, "tensormount");
   app.set_version_flag("--version", "tensormount " TENSORMOUNT_VERSION);
   AddCommands(app, kCommands, chosen);
+  AddCommands(*app.add_subcommand("store", "Look after the packs that `shrink` has made"), kStoreCommands, chosen);
   AddCommands(*app.add_subcommand("cache", "Look at, empty or fill the block cache"), kCacheCommands, chosen);
   app.footer(kSourceHelp + SettingsHelp() + kStatusHelp);
 

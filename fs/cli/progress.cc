@@ -21,9 +21,10 @@ std::string ProgressLine(const std::string& verb, uint64_t done, uint64_t total,
 
 }  // namespace
 
-Progress::Progress(std::string verb, const std::atomic<uint64_t>& done, const std::atomic<uint64_t>* total) {
+Progress::Progress(std::string verb, const std::atomic<uint64_t>& done, const std::atomic<uint64_t>* total,
+                   unsigned passes) {
   if (isatty(STDERR_FILENO) == 0) return;
-  painter_ = StartThread([verb = std::move(verb), &done, total](const std::stop_token& stop) {
+  painter_ = StartThread([verb = std::move(verb), &done, total, passes](const std::stop_token& stop) {
     const auto start = std::chrono::steady_clock::now();
     std::mutex mutex;
     std::unique_lock lock(mutex);
@@ -31,7 +32,8 @@ Progress::Progress(std::string verb, const std::atomic<uint64_t>& done, const st
     bool painted = false;
     while (!sleeper.wait_for(lock, stop, std::chrono::milliseconds(250), [&] { return stop.stop_requested(); })) {
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-      std::fputs((ProgressLine(verb, done, total != nullptr ? total->load() : 0, elapsed.count()) + "\x1b[K\r").c_str(),
+      std::fputs((ProgressLine(verb, done / passes, total != nullptr ? total->load() : 0, elapsed.count()) + "\x1b[K\r")
+                     .c_str(),
                  stderr);
       painted = true;
     }

@@ -9,8 +9,10 @@ namespace tensormount {
 // While it exists, shows how far work has come, if that takes a while and standard error is a terminal.
 class Progress {
  public:
-  // The counters are in bytes. Without a total, it shows only what is done.
-  Progress(std::string verb, const std::atomic<uint64_t>& done, const std::atomic<uint64_t>* total = nullptr);
+  // The counters are in bytes. Without a total, it shows only what is done. Work that goes over each byte several
+  // times counts all its `passes` in `done`, but not in `total`.
+  Progress(std::string verb, const std::atomic<uint64_t>& done, const std::atomic<uint64_t>* total = nullptr,
+           unsigned passes = 1);
 
  private:
   std::jthread painter_;

@@ -88,10 +88,11 @@ Node Session::FindInTree(const OpenedTree& tree, const std::string& path) const 
               "`tensormount cat SOURCE index.tsv` lists the paths");
 }
 
-void Session::RunJob(const std::string& verb, const std::function<void(Job&)>& work) const {
+void Session::RunJob(const std::string& verb, const std::function<void(Job&)>& work, const Workload& known) const {
   const Interrupts interrupts;
   Job job{.read = {.stop = ProcessStop().get_token()}, .threads = runtime_->threads};
-  const Progress progress(verb, job.done_bytes, &job.total_bytes);
+  const std::atomic<uint64_t> known_bytes = known.bytes;
+  const Progress progress(verb, job.done_bytes, known.bytes > 0 ? &known_bytes : &job.total_bytes, known.passes);
   work(job);
 }
 

@@ -39,6 +39,12 @@ struct OpenedTree {
   OpenedPtr opened;  // Null for a collection.
 };
 
+// For work whose steps each know only their own size.
+struct Workload {
+  uint64_t bytes = 0;
+  unsigned passes = 1;
+};
+
 // One SOURCE, in use by a command.
 class Session {
  public:
@@ -60,7 +66,7 @@ class Session {
   void RequireNoCollection() const;
 
   // Runs `work` with progress shown, and with signals cancelling it so that it can clean up.
-  void RunJob(const std::string& verb, const std::function<void(Job&)>& work) const;
+  void RunJob(const std::string& verb, const std::function<void(Job&)>& work, const Workload& known = {}) const;
 
  private:
   std::string source_;

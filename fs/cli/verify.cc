@@ -75,6 +75,11 @@ std::string Verdict(const VerifiedModel& model) {
 void PrintAsText(const VerifyReport& report, const VerifyArguments& arguments) {
   for (const VerifiedModel& model : report.models) {
     Print(Verdict(model));
+    for (const PublishedFile& one : model.published) {
+      Print(Printable(fmt::format("{} has the {} in {}", Path(one.file.name).filename().native(), one.hash.algorithm(),
+                                  one.hash.place)) +
+            "\n");
+    }
     for (const std::string& base : model.bases) Print("it cannot be read without " + Printable(base) + "\n");
   }
   if (!report.other_files.empty()) {
@@ -105,6 +110,7 @@ Json AsJson(const VerifyReport& report, const std::vector<Damage>& found) {
                {"damage", Json::array()},
                {"models", Json::array()},
                {"bases", Json::array()},
+               {"published_hashes", Json::array()},
                {"skipped", Json::array()},
                {"unchecked_files", report.other_files}};
   for (const Damage& damage : found) {
@@ -116,6 +122,13 @@ Json AsJson(const VerifyReport& report, const std::vector<Damage>& found) {
   for (const VerifiedModel& model : report.models) {
     json["models"].push_back(model.name);
     for (const std::string& base : model.bases) json["bases"].push_back(base);
+    for (const PublishedFile& one : model.published) {
+      json["published_hashes"].push_back({{"file", one.file.name},
+                                          {"algorithm", one.hash.algorithm()},
+                                          {"hash", one.hash.hex},
+                                          {"found_in", one.hash.place},
+                                          {"matches", one.matches}});
+    }
     for (const Skipped& one : model.skipped) json["skipped"].push_back({{"name", one.name}, {"reason", one.reason}});
   }
   for (const std::string& file : report.comparison.left_out) json["unchecked_files"].push_back(file);

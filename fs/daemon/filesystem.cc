@@ -11,7 +11,6 @@
 namespace tensormount {
 namespace {
 
-constexpr double kForever = 1e9;  // Seconds.
 constexpr std::string_view kStatusName = ".status.json";
 constexpr uint64_t kStatusSize = 4096;  // As in sysfs: a bound, since its text is made when it is opened.
 
@@ -102,7 +101,8 @@ Filesystem::Filesystem(Served served, Owner owner, std::function<void()> on_read
 
 void Filesystem::Lookup(fuse_req_t request, Inode parent, const char* name) {
   const Inodes::Listing listing = inodes_.List(parent);
-  fuse_entry_param entry{.entry_timeout = kForever};  // Inode 0 is a miss that the kernel may cache.
+  fuse_entry_param entry{.entry_timeout =
+                             served_.is_fixed ? timeout() : 0};  // Inode 0 is a miss that the kernel may cache.
   if (parent == Inodes::kRoot && name == kStatusName) {
     entry = EntryOf(Inodes::kStatus, NodeAt(Inodes::kStatus));
   } else if (const std::optional<size_t> index = listing.directory ? listing.directory->Find(name) : std::nullopt) {
@@ -113,13 +113,12 @@ void Filesystem::Lookup(fuse_req_t request, Inode parent, const char* name) {
 
 void Filesystem::GetAttributes(fuse_req_t request, Inode inode, fuse_file_info* /*file*/) {
   const fuse_entry_param entry = EntryOf(inode, NodeAt(inode));
-  fuse_reply_attr(request, &entry.attr, kForever);
+  fuse_reply_attr(request, &entry.attr, timeout());
 }
 
 void Filesystem::OpenDirectory(fuse_req_t request, Inode inode, fuse_file_info* file) {
   inodes_.List(inode);
-  file->cache_readdir = 1;
-  file->keep_cache = 1;
+  file->cache_readdir = file->keep_cache = served_.is_fixed ? 1 : 0;
   fuse_reply_open(request, file);
 }
 
@@ -211,6 +210,9 @@ void Filesystem::Close(const fuse_file_info& file) {
   open_.erase(file.fh);
 }
 
+// In seconds.
+double Filesystem::timeout() const { return served_.is_fixed ? 1e9 : 1; }
+
 Node Filesystem::NodeAt(Inode inode) const {
   return inode == Inodes::kStatus ? Node{Zeros(kStatusSize)} : inodes_.At(inode);
 }
@@ -218,7 +220,7 @@ Node Filesystem::NodeAt(Inode inode) const {
 fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
   const mode_t readers = served_.attributes.ModeFor(owner_.default_gid) & node.attributes.ModeFor(owner_.default_gid);
   const uint64_t size = node.directory ? 0 : node.data->size();
-  fuse_entry_param entry{.ino = inode, .attr_timeout = kForever, .entry_timeout = kForever};
+  fuse_entry_param entry{.ino = inode, .attr_timeout = timeout(), .entry_timeout = timeout()};
   struct stat& status = entry.attr;
   status.st_ino = inode;
   status.st_mode = node.directory ? S_IFDIR | readers | readers >> 2 : S_IFREG | readers;
@@ -231,7 +233,7 @@ fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
   status.st_blocks = static_cast<blkcnt_t>(node.repeats_data ? std::min<uint64_t>(size, 1) : DivideUp(size, 512));
   const bool has_own_time = node.original != nullptr && node.original->stamp;
   status.st_atim = status.st_mtim = status.st_ctim =
-      has_own_time ? node.original->stamp->modified : served_.attributes.modified;
+      has_own_time ? node.original->stamp->modified : node.modified.value_or(served_.attributes.modified);
   return entry;
 }
 

@@ -22,7 +22,7 @@ struct Owner {
   std::optional<gid_t> default_gid;
 };
 
-// The tree over libfuse's low-level API. Nothing in it changes, so the kernel may cache all it is told.
+// The tree over libfuse's low-level API. The kernel may cache all it is told of a fixed one.
 class Filesystem {
  public:
   // Their user data must be a Filesystem.
@@ -53,6 +53,7 @@ class Filesystem {
   void Statistics(fuse_req_t request, Inode inode);
 
   void Close(const fuse_file_info& file);
+  double timeout() const;
   Node NodeAt(Inode inode) const;
   fuse_entry_param EntryOf(Inode inode, const Node& node) const;
   void Report(Inode inode, const std::exception& failure);

@@ -22,18 +22,6 @@ namespace {
 std::atomic<fuse_session*> running_session = nullptr;
 std::string mount_complaint;
 
-void RequireFuse() {
-  const int device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
-  if (device >= 0) {
-    close(device);
-    return;
-  }
-  const std::string cause = "FUSE is not available: " + std::generic_category().message(errno);
-  throw Error(kUnsupported, "/dev/fuse", cause,
-              "run `modprobe fuse` and give the device mode 666, or start the container with --device /dev/fuse "
-              "--cap-add SYS_ADMIN; `tensormount extract` and `cat` work without it");
-}
-
 // While mounting, what libfuse says becomes part of our one message.
 void OnFuseLog(fuse_log_level /*level*/, const char* format, va_list arguments) {
   std::array<char, 512> line{};
@@ -112,6 +100,18 @@ void Serve(fuse_session& session) {
 
 }  // namespace
 
+void RequireFuse() {
+  const int device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+  if (device >= 0) {
+    close(device);
+    return;
+  }
+  const std::string cause = "FUSE is not available: " + std::generic_category().message(errno);
+  throw Error(kUnsupported, "/dev/fuse", cause,
+              "run `modprobe fuse` and give the device mode 666, or start the container with --device /dev/fuse "
+              "--cap-add SYS_ADMIN; `tensormount extract` and `cat` work without it");
+}
+
 void Mount(const MountRequest& request) {
   RequireFuse();
   std::optional<Background> background;
@@ -126,6 +126,7 @@ void Mount(const MountRequest& request) {
   const Owner owner{request.options.uid.value_or(getuid()), request.options.gid.value_or(getgid()),
                     request.options.gid ? std::nullopt : std::optional(getgid())};
   Filesystem filesystem(served, owner, [&] {
+    request.on_ready();
     if (background && !background->Detach()) kill(getpid(), SIGTERM);
   });
   const MountPoint mount_point(request.mount_point);

@@ -27,7 +27,11 @@ struct MountRequest {
   MountOptions options;
   // Runs in the daemon, before anything is mounted. Its runtime must stop with ProcessStop.
   std::function<Served()> open;
+  std::function<void()> on_ready = [] {};  // In the daemon too.
 };
+
+// Throws if this process cannot use FUSE at all.
+void RequireFuse();
 
 // Serves until unmounted or signalled. Unless in the foreground it forks first, and the parent exits once the tree is
 // readable, so no thread may have been started yet.

@@ -39,6 +39,8 @@ bool IsOurMount(const Path& path) {
   return ours;
 }
 
+bool IsServed(const Path& path) { return IsOurMount(path) && !IsDead(path); }
+
 void MountPoint::RequireFree(const Path& path) {
   const Path resolved = ResolveMountPoint(path);
   if (IsOurMount(resolved)) {

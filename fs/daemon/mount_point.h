@@ -12,6 +12,9 @@ Path ResolveMountPoint(const Path& path);
 // Whether the uppermost mount at a resolved path is one of ours.
 bool IsOurMount(const Path& path);
 
+// The same, and its daemon is alive.
+bool IsServed(const Path& path);
+
 // The directory under a mount.
 class MountPoint {
  public:

@@ -40,9 +40,13 @@ std::string_view CommandLineWording(Term term) {
     case Term::kShardSizeOption: return "--shard-size";
     case Term::kCompressionOption: return "--compression";
     case Term::kFloat32Option: return "--dtype f32";
+    case Term::kStoreOption: return "--store";
     case Term::kSalvageCommand: return "`tensormount extract PACK files DEST --keep-going`";
     case Term::kRepackCommand: return "`tensormount pack OLD NEW`";
     case Term::kRepairCommand: return "`tensormount repair`";
+    case Term::kStoreMountCommand: return "`tensormount store mount`";
+    case Term::kStoreCheckCommand: return "`tensormount store check`";
+    case Term::kStorePruneCommand: return "`tensormount store prune`";
     case Term::kHelpCommand: return "`tensormount --help`";
   }
   // clang-format on

@@ -6,6 +6,8 @@
 
 namespace tensormount {
 
+inline bool operator==(const timespec& a, const timespec& b) { return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec; }
+
 // What a copy needs in order to be as the file was.
 struct Stamp {
   static Stamp Of(const struct stat& status) { return {status.st_mtim, status.st_mode & ACCESSPERMS}; }

@@ -5,6 +5,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <climits>
 #include <cstdlib>
 
 #include "base/environment.h"
@@ -101,6 +102,25 @@ std::optional<struct stat> LinkStatus(const Path& path) {
   if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
   throw SystemError(path.native(), "examine it");
 }
+
+std::optional<Path> LinkTarget(const Path& path) {
+  std::array<char, PATH_MAX> target{};
+  const ssize_t size = readlink(path.c_str(), target.data(), target.size());
+  if (size >= 0) return std::string(target.data(), size);
+  if (errno == EINVAL || errno == ENOENT || errno == ENOTDIR) return std::nullopt;
+  throw SystemError(path.native(), "examine it");
+}
+
+Path InResolvedFolder(const Path& path) {
+  const Path whole = std::filesystem::absolute(path);
+  const bool has_name = whole.has_filename() && whole.filename() != "." && whole.filename() != "..";
+  std::error_code failure;
+  const Path folder = std::filesystem::weakly_canonical(has_name ? whole.parent_path() : whole, failure);
+  if (failure) throw SystemError(path.native(), "examine it", failure.value());
+  return has_name ? folder / whole.filename() : folder.has_filename() ? folder : folder.parent_path();
+}
+
+bool IsWithin(const Path& path, const Path& folder) { return (path / "").native().starts_with((folder / "").native()); }
 
 std::vector<std::string> NamesIn(const Path& folder, const std::string& name) {
   std::vector<std::string> names;

@@ -14,6 +14,9 @@ namespace tensormount {
 
 using Path = std::filesystem::path;
 
+// How many symlinks in a row the kernel follows.
+inline constexpr int kMostLinks = 40;
+
 // Equal for two names of one file.
 struct FileId {
   static FileId Of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
@@ -61,6 +64,12 @@ class File {
 
 // Of `path` itself, even if it is a symlink. None only if there is certainly nothing there.
 std::optional<struct stat> LinkStatus(const Path& path);
+// What a symlink says. None only if `path` is certainly something else, or nothing.
+std::optional<Path> LinkTarget(const Path& path);
+// Absolute, with every symlink resolved but one at its end. What does not exist is taken as it is written.
+Path InResolvedFolder(const Path& path);
+// Whether `path` is `folder` or below it, going by their names alone.
+bool IsWithin(const Path& path, const Path& folder);
 // All that the folder holds, in any order. `name` is what an error calls it.
 std::vector<std::string> NamesIn(const Path& folder, const std::string& name);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <isa-l/crc.h>
+#include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <xxhash.h>
 #ifdef __x86_64__
@@ -55,5 +56,17 @@ uint32_t Crc32(ByteSpan bytes, uint32_t crc) { return crc32_gzip_refl(crc, bytes
 uint64_t FastHash(ByteSpan bytes, uint64_t seed) { return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed); }
 
 std::string Hex(ByteSpan bytes) { return fmt::format("{:02x}", fmt::join(bytes, "")); }
+
+std::optional<std::string> FromHex(std::string_view text) {
+  std::string bytes(text.size() / 2, '\0');
+  const bool is_hex = OPENSSL_hexstr2buf_ex(reinterpret_cast<uint8_t*>(bytes.data()), bytes.size(), nullptr,
+                                            std::string(text).c_str(), '\0') == 1;
+  return is_hex && Hex(AsBytes(bytes)) == text ? std::optional(bytes) : std::nullopt;
+}
+
+std::optional<Digest> ParseDigest(std::string_view text) {
+  const std::optional<std::string> bytes = text.size() == 2 * sizeof(Digest) ? FromHex(text) : std::nullopt;
+  return bytes ? std::optional(Load<Digest>(bytes->data())) : std::nullopt;
+}
 
 }  // namespace tensormount

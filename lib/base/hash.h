@@ -3,6 +3,7 @@
 #include <array>
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "base/bytes.h"
@@ -42,5 +43,8 @@ uint32_t Crc32(ByteSpan bytes, uint32_t crc = 0);
 uint64_t FastHash(ByteSpan bytes, uint64_t seed = 0);
 
 std::string Hex(ByteSpan bytes);
+// These take only what Hex gives.
+std::optional<std::string> FromHex(std::string_view text);
+std::optional<Digest> ParseDigest(std::string_view text);
 
 }  // namespace tensormount

@@ -1,10 +1,15 @@
 #include "base/system.h"
 
 #include <linux/magic.h>
+#include <pwd.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <fstream>
+
+#include "base/environment.h"
+#include "base/error.h"
 
 namespace tensormount {
 
@@ -15,6 +20,12 @@ const std::string& BootId() {
     return id;
   }();
   return kId;
+}
+
+Path HomeFolder() {
+  if (Path home = FromEnvironment({"HOME"}); home.is_absolute()) return home;
+  if (const passwd* user = getpwuid(geteuid())) return user->pw_dir;
+  throw Error(kAbsent, "HOME", "this user has no home folder", "set that variable");
 }
 
 bool IsNetworkFilesystem(uint32_t type) {

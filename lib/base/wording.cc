@@ -15,9 +15,13 @@ std::string_view PlainWording(Term term) {
     case Term::kShardSizeOption: return "the shard size";
     case Term::kCompressionOption: return "the compression";
     case Term::kFloat32Option: return "float32";
+    case Term::kStoreOption: return "the store option";
     case Term::kSalvageCommand: return "extracting its files with the option to keep going";
     case Term::kRepackCommand: return "the pack can be the source of a new one";
     case Term::kRepairCommand: return "repairing the pack";
+    case Term::kStoreMountCommand: return "mounting the store";
+    case Term::kStoreCheckCommand: return "checking the store";
+    case Term::kStorePruneCommand: return "pruning the store";
     case Term::kHelpCommand: return "the manual";
   }
   // clang-format on

@@ -16,9 +16,13 @@ enum class Term {
   kShardSizeOption,
   kCompressionOption,
   kFloat32Option,
+  kStoreOption,
   kSalvageCommand,
   kRepackCommand,
   kRepairCommand,
+  kStoreMountCommand,
+  kStoreCheckCommand,
+  kStorePruneCommand,
   kHelpCommand,
 };
 

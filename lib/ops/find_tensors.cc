@@ -72,4 +72,19 @@ void FindTensors(const std::string& source, std::vector<FileToPack>& files, cons
   }
 }
 
+bool FindOwnTensors(FileToPack& file, const Runtime& runtime) {
+  if (IsWrapped(file.content)) return false;
+  const Format* format = Identify(Probe(file.content));
+  if (format == nullptr || format->is_index) return false;
+  const RuntimePtr unchecked = runtime.StartIsolated(false);
+  const auto alone = std::make_shared<ListedFolder>("");
+  alone->AddFile(file.path, file.content->size(), [&] { return file.content; });
+  const Input input{alone, file.path, file.content, *unchecked};
+  const bool is_read_as_part = format->members != nullptr && format->read_header != nullptr;
+  Model model = is_read_as_part ? format->read_header(input) : ReadModel(input);
+  if (is_read_as_part) model.files.push_back(input.AsModelFile());
+  NoteTensors(model, {{file.content.get(), &file}});
+  return true;
+}
+
 }  // namespace tensormount

@@ -9,4 +9,8 @@ namespace tensormount {
 // `source` is what messages call their folder.
 void FindTensors(const std::string& source, std::vector<pack::FileToPack>& files, const Runtime& runtime);
 
+// The same for a file with none of its siblings. False if it is no model, or a compressed one. Throws if it is one that
+// does not open, with kAbsent if that is for want of them.
+bool FindOwnTensors(pack::FileToPack& file, const Runtime& runtime);
+
 }  // namespace tensormount

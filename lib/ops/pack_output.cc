@@ -25,13 +25,15 @@ std::set<FileId> ShardIdsOf(const pack::Pack& pack) {
   return ids;
 }
 
+void DropFromPageCache(const Path& path) {
+  const File file(path, O_RDONLY);
+  file.Sync();
+  posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
+}
+
 pack::Pack ReadBack(const StagedOutput& output, std::span<const pack::Pack> relatives, const Runtime& runtime,
                     Job& job) {
-  for (const std::string& shard : NamesIn(output.folder(), output.name())) {
-    const File file(output.folder() / shard, O_RDONLY);
-    file.Sync();
-    posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
-  }
+  for (const std::string& shard : NamesIn(output.folder(), output.name())) DropFromPageCache(output.folder() / shard);
   std::map<std::string, FolderPtr> folders;
   for (const pack::Pack& relative : relatives) {
     for (const auto& member : relative.family->members()) folders[member->folder()->Describe("")] = member->folder();

@@ -95,21 +95,6 @@ class Findings {
   std::map<std::string, Touched, decltype(&NaturalLess)> by_message_ GUARDED_BY(mutex_){NaturalLess};
 };
 
-// The tensors' data, with nothing in place of those that are mere ranges of `files`, as most in a pack are.
-std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model& model) {
-  std::set<const Source*> covered;
-  for (const SourcePtr& file : files) covered.insert(file.get());
-  std::vector<SourcePtr> sources = DataOf(model.tensors);
-  const SourcePtr nothing = Zeros(0);
-  for (SourcePtr& data : sources) {
-    bool is_covered = true;
-    data->VisitBacking({0, data->size()},
-                       [&](const Source& backing, Extent) { is_covered &= covered.contains(&backing); });
-    if (is_covered) data = nothing;
-  }
-  return sources;
-}
-
 // A file with several names is here once.
 struct CheckedFiles {
   explicit CheckedFiles(const FolderPtr& folder) {
@@ -140,11 +125,28 @@ uint64_t SizeOf(std::span<const SourcePtr> sources) {
 
 }  // namespace
 
-std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job) {
+std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model& model) {
+  std::set<const Source*> covered;
+  for (const SourcePtr& file : files) covered.insert(file.get());
+  std::vector<SourcePtr> sources = DataOf(model.tensors);
+  const SourcePtr nothing = Zeros(0);
+  for (SourcePtr& data : sources) {
+    bool is_covered = true;
+    data->VisitBacking({0, data->size()},
+                       [&](const Source& backing, Extent) { is_covered &= covered.contains(&backing); });
+    if (is_covered) data = nothing;
+  }
+  return sources;
+}
+
+std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job,
+                           std::span<const SourcePtr> sound_files) {
   // A server's files have no checks, and a pack's cover every archive inside.
   const CheckedFiles files(provenance.storage == Provenance::Storage::kPack ? provenance.originals
                                                                             : model.other_members);
-  std::vector<SourcePtr> tensors = DataBeyond(files.contents, model);
+  std::vector<SourcePtr> covered = files.contents;
+  covered.insert(covered.end(), sound_files.begin(), sound_files.end());
+  std::vector<SourcePtr> tensors = DataBeyond(covered, model);
   job.total_bytes += SizeOf(files.contents) + SizeOf(tensors);
   for (const auto* checks : {&model.checks, &provenance.checks}) {
     for (const Check& check : *checks) job.total_bytes += check.bytes;

@@ -18,7 +18,11 @@ struct Damage {
 };
 
 // Reads every tensor and original file and runs every other check, without the cache. Returns all the damage, not only
-// the first.
-std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job);
+// the first. Tensors that are mere ranges of `sound_files` are not read again.
+std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job,
+                           std::span<const SourcePtr> sound_files = {});
+
+// The tensors' data, with nothing in place of those that are mere ranges of `files`, as most in a pack are.
+std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model& model);
 
 }  // namespace tensormount

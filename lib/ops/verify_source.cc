@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "base/threads.h"
 #include "formats/shard_name.h"
 #include "model/limits.h"
 #include "open/candidates.h"
@@ -11,20 +12,56 @@
 namespace tensormount {
 namespace {
 
+std::vector<PublishedFile> FindPublished(const Provenance& provenance) {
+  std::vector<PublishedFile> published;
+  if (provenance.storage != Provenance::Storage::kPlainFiles) return published;
+  for (const ModelFile& file : provenance.files) {
+    if (const std::optional<PublishedHash> hash = FindPublishedHash(file.name)) published.push_back({file, *hash});
+  }
+  return published;
+}
+
+// Returns the files that match.
+std::vector<SourcePtr> CheckPublished(VerifiedModel& model, const Runtime& runtime, Job& job) {
+  for (const PublishedFile& one : model.published) job.total_bytes += one.file.size;
+  std::vector<SourcePtr> sound;
+  ParallelInOrder(model.published.size(), job.threads, [&](size_t index) -> OrderedStep {
+    PublishedFile& one = model.published[index];
+    try {
+      one.hash.Check(*one.file.stored, job);
+      one.matches = true;
+      return [&] { sound.push_back(one.file.stored); };
+    } catch (const Error& damage) {
+      damage.RethrowUnless({kDamaged});
+      return [&, message = runtime.Explain(damage)] { model.damage.push_back({message}); };
+    }
+  });
+  return sound;
+}
+
+size_t CountWithoutChecksum(const Model& model, std::span<const SourcePtr> sound_files) {
+  if (!sound_files.empty() && sound_files.size() == model.files.size()) return 0;
+  return std::ranges::count_if(DataBeyond(sound_files, model), [](const SourcePtr& data) {
+    return data->size() > 0 && data->integrity() == Integrity::kNone;
+  });
+}
+
 VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
   const auto [model, failure, exception] = opened.Inspect();
-  const auto has_no_checksum = [](const Tensor& tensor) {
-    return tensor.data->size() > 0 && tensor.data->integrity() == Integrity::kNone;
-  };
   if (!failure.empty()) runtime.Note("no one model opens in it, so its files are checked as they are: " + failure);
-  return {.name = opened.provenance().name(),
-          .has_only_files = !failure.empty(),
-          .tensors = model.tensors.size(),
-          .bytes = model.tensor_bytes(),
-          .without_checksum = static_cast<size_t>(std::ranges::count_if(model.tensors, has_no_checksum)),
-          .bases = opened.provenance().bases,
-          .skipped = model.skipped,
-          .damage = Verify(model, opened.provenance(), runtime, job)};
+  VerifiedModel result{.name = opened.provenance().name(),
+                       .has_only_files = !failure.empty(),
+                       .tensors = model.tensors.size(),
+                       .bytes = model.tensor_bytes(),
+                       .bases = opened.provenance().bases,
+                       .published = FindPublished(opened.provenance()),
+                       .skipped = model.skipped};
+  const std::vector<SourcePtr> sound_files = CheckPublished(result, runtime, job);
+  result.without_checksum = CountWithoutChecksum(model, sound_files);
+  for (Damage& damage : Verify(model, opened.provenance(), runtime, job, sound_files)) {
+    result.damage.push_back(std::move(damage));
+  }
+  return result;
 }
 
 // Without an index, each shard of a set opens on its own.
@@ -64,7 +101,9 @@ class FolderVerifier {
  private:
   // A Hub cache's blobs are reached through its snapshots, where they have their names and their siblings.
   bool IsBlobFolder(const Path& path) const {
-    return path.filename() == "blobs" && IsHubRepository(*root_->Subfolder(path.parent_path()));
+    const FolderPtr parent = root_->Subfolder(path.parent_path());
+    if (path.parent_path().filename() == "blobs") return parent->Find(kSharedBlobsMark).has_value();
+    return path.filename() == "blobs" && IsHubRepository(*parent);
   }
 
   void VerifyModelsIn(const std::string& path) {

@@ -6,9 +6,16 @@
 
 #include "open/opened.h"
 #include "open/place.h"
+#include "open/published.h"
 #include "ops/verify.h"
 
 namespace tensormount {
+
+struct PublishedFile {
+  ModelFile file;
+  PublishedHash hash;
+  bool matches = false;
+};
 
 struct VerifiedModel {
   std::string name;
@@ -17,6 +24,7 @@ struct VerifiedModel {
   uint64_t bytes = 0;
   size_t without_checksum = 0;
   std::vector<std::string> bases;
+  std::vector<PublishedFile> published;
   std::vector<Skipped> skipped;
   std::vector<Damage> damage;
   std::exception_ptr failure_to_open;  // Its text is the one piece of `damage`.

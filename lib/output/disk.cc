@@ -1,6 +1,7 @@
 #include "output/disk.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <deque>
 
@@ -16,11 +17,28 @@ bool IsFolder(const Path& path) {
 void CreateFolders(const Path& path, mode_t mode) {
   if (IsFolder(path)) return;
   CreateFolders(path.parent_path(), mode);
-  if (mkdir(path.c_str(), mode) != 0) throw SystemError(path.native(), "create it");
+  if (mkdir(path.c_str(), mode) == 0) return;
+  // Somebody else may have been quicker.
+  if (const int code = errno; code != EEXIST || !IsFolder(path)) throw SystemError(path.native(), "create it", code);
 }
 
 void Rename(const Path& from, const Path& to) {
   if (rename(from.c_str(), to.c_str()) != 0) throw SystemError(to.native(), "create it");
+}
+
+bool Exchange(const Path& a, const Path& b) {
+  if (renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0) return true;
+  if (errno == EINVAL || errno == ENOSYS || errno == EOPNOTSUPP) return false;
+  throw SystemError(b.native(), "replace it");
+}
+
+void CreateLink(const Path& target, const Path& path) {
+  if (symlink(target.c_str(), path.c_str()) != 0)
+    throw SystemError(path.parent_path().native(), "create a symlink in it");
+}
+
+void RemoveFile(const Path& path) {
+  if (unlink(path.c_str()) != 0 && errno != ENOENT) throw SystemError(path.native(), "remove it");
 }
 
 void RemoveAll(const Path& path) {
@@ -30,6 +48,18 @@ void RemoveAll(const Path& path) {
 }
 
 void Sync(const Path& path) { File(path, O_RDONLY | O_NOFOLLOW).Sync(); }
+
+uint64_t FreeBytes(const Path& path) {
+  std::error_code failure;
+  const uint64_t bytes = std::filesystem::space(NearestExisting(path), failure).available;
+  if (failure) throw SystemError(path.native(), "measure its free space", failure.value());
+  return bytes;
+}
+
+Path NearestExisting(Path path) {
+  while (!LinkStatus(path) && path.has_relative_path()) path = path.parent_path();
+  return path;
+}
 
 void Walk(const Path& folder, const std::function<bool(const Path&, const struct stat&)>& visit) {
   for (std::deque<Path> waiting(1); !waiting.empty(); waiting.pop_front()) {

@@ -181,13 +181,23 @@ std::optional<struct stat> StagedOutput::RequireReplaceable(const Path& existing
   return status;
 }
 
-void StagedOutput::Commit(const std::map<std::string, std::string>& interim_suffixes) const {
+void StagedOutput::RequireReady() const {
   if (failure_to_close_) std::rethrow_exception(failure_to_close_);
   disk::Walk(folder(), [&](const Path& path, const struct stat&) {
     disk::Sync(folder() / path);
     return true;
   });
   runtime_->files.RequireUnchanged(runtime_->options.stop);
+}
+
+void StagedOutput::CommitAs(const std::string& name) const {
+  RequireReady();
+  disk::Rename(Staged(name_), destination_.path.parent_path() / name);
+  disk::Sync(destination_.path.parent_path());
+}
+
+void StagedOutput::Commit(const std::map<std::string, std::string>& interim_suffixes) const {
+  RequireReady();
   if (disk::IsFolder(Staged(name_)) && disk::IsFolder(destination_.path)) {
     CommitIntoFolder();
   } else {

@@ -66,7 +66,11 @@ class StagedOutput {
   // interim suffix, by its own: a name that its reader tries too, and that other content never has.
   void Commit(const std::map<std::string, std::string>& interim_suffixes = {}) const;
 
+  // For one file whose name was not known beforehand. It replaces any of that name beside the destination.
+  void CommitAs(const std::string& name) const;
+
  private:
+  void RequireReady() const;
   Path Prepare() const;
   Path Staged(const std::string& relative) const;
   mode_t ModeFor(const Attributes& attributes) const;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "pack/difference.h"
+#include "pack/units.h"
 
 namespace tensormount::pack {
 
@@ -91,6 +92,14 @@ std::optional<int> Contents::CostOf(uint32_t file, Extent extent) const {
     if (own == 0 || (cost += own) > kHighestCost) return std::nullopt;
   }
   return cost;
+}
+
+int Contents::HighestCost(uint32_t file, Extent unit) const {
+  int highest = 0;
+  for (uint64_t offset = unit.offset; offset < unit.end(); offset += kChunkSize) {
+    highest = std::max(highest, CostOf(file, unit.Overlap({offset, kChunkSize})).value_or(kHighestCost));
+  }
+  return highest;
 }
 
 int Contents::LowestCost(const ChunkList& list, Extent extent) const {

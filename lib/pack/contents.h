@@ -32,6 +32,8 @@ class Contents {
   // How many chunks a read of `extent` decodes. None if that is too many, or if it needs what has not been resolved.
   std::optional<int> CostOf(uint32_t file, Extent extent) const;
 
+  // The most that is for any one chunk which refers to its part of `unit`. kHighestCost if one could not.
+  int HighestCost(uint32_t file, Extent unit) const;
   // Of any one chunk in `extent`, once all is resolved.
   int LowestCost(const ChunkList& list, Extent extent) const;
 

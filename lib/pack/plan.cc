@@ -1,7 +1,5 @@
 #include "pack/plan.h"
 
-#include <cmath>
-
 #include "base/threads.h"
 #include "pack/difference.h"
 #include "pack/packed_file.h"
@@ -9,16 +7,7 @@
 namespace tensormount::pack {
 namespace {
 
-// Always taking the nearest relative would use up a long run's depth at its start, and leave the rest ever farther from
-// what they may refer to.
-constexpr double kDearerPerStep = 1.2;
-constexpr double kCloseCall = 1.25;
 constexpr size_t kMostTrials = 3;
-
-Numbers NumbersOf(const Region& unit) { return Numbers::Of(unit.dtype, unit.extent.size); }
-
-double Weighed(double size, const Relative& relative) { return size * std::pow(kDearerPerStep, relative.cost); }
-double ScoreOf(const Likeness& likeness) { return Weighed(likeness.bits + 0.02, likeness.relative); }
 
 class Planner {
  public:
@@ -72,12 +61,8 @@ class Planner {
     const auto kind = kinds_.find({sketch.kind, sketch.extent.size});
     if (kind == kinds_.end()) return;
     const BaseFile& file = plan_.base_files[base_file];
-    int most = 0;
-    for (uint64_t offset = sketch.extent.offset; offset < sketch.extent.end(); offset += kChunkSize) {
-      const std::optional<int> cost = file.pack->CostOf(file.index, sketch.extent.Overlap({offset, kChunkSize}));
-      if (!cost || *cost == kHighestCost) return;
-      most = std::max(most, *cost);
-    }
+    const int most = file.pack->HighestCost(file.index, sketch.extent);
+    if (most == kHighestCost) return;
     in_bases_.Add({static_cast<uint32_t>(files_.size() + base_file), &sketch, most}, kind->second);
   }
 

@@ -1,5 +1,7 @@
 #include "pack/relatives.h"
 
+#include <cmath>
+
 namespace tensormount::pack {
 namespace {
 
@@ -44,12 +46,19 @@ Extent WindowOf(Extent unit) {
 
 Sketch SketchOf(const Region& unit, const Source& file, const ReadOptions& options) {
   const Bytes window = file.Read(WindowOf(unit.extent), options);
-  const size_t width = Numbers::Of(unit.dtype, unit.extent.size).width;
+  const size_t width = NumbersOf(unit).width;
   Sketch sketch{unit.extent, unit.kind};
   for (size_t i = 0; i < sketch.sample.size() / width; ++i) {
     std::copy_n(window.data() + i * 10007 % (window.size() / width) * width, width, &sketch.sample[i * width]);
   }
   return sketch;
+}
+
+// Always taking the nearest relative would use up a long run's depth at its start, and leave the rest ever farther from
+// what they may refer to.
+double Weighed(double size, const Relative& relative) {
+  constexpr double kDearerPerStep = 1.2;
+  return size * std::pow(kDearerPerStep, relative.cost);
 }
 
 void Relatives::Add(const Relative& relative, Numbers numbers) {

@@ -10,6 +10,7 @@ namespace tensormount::pack {
 
 // The part of a unit that its sketch is taken from, and that is tried against a relative's.
 Extent WindowOf(Extent unit);
+inline Numbers NumbersOf(const Region& unit) { return Numbers::Of(unit.dtype, unit.extent.size); }
 Sketch SketchOf(const Region& unit, const Source& file, const ReadOptions& options);
 
 struct Relative {
@@ -22,6 +23,13 @@ struct Likeness {
   Relative relative;
   double bits = 0;  // What an element of the difference would take, roughly. 0 if the sketches are equal.
 };
+
+// The size of a difference, made dearer by what its reference costs.
+double Weighed(double size, const Relative& relative);
+// The lower the better.
+inline double ScoreOf(const Likeness& likeness) { return Weighed(likeness.bits + 0.02, likeness.relative); }
+// Sketches cannot tell scores apart that are within this factor.
+inline constexpr double kCloseCall = 1.25;
 
 class Relatives {
  public:

@@ -18,17 +18,6 @@ bool IsStampedLocally(uint32_t type) {
   return std::ranges::count(kTypes, type) > 0;
 }
 
-enum class Writers { kNone, kSome, kUnknown };
-
-// The kernel grants a read lease only while nobody has the file open or mapped for writing. Only its owner may ask.
-Writers WritersOf(const File& file) {
-  if (IsNetworkFilesystem(file.FilesystemType())) return Writers::kUnknown;  // There, a refusal means nothing.
-  fcntl(file.descriptor(), F_SETSIG, SIGURG);  // A writer who comes meanwhile would otherwise kill us with SIGIO.
-  if (fcntl(file.descriptor(), F_SETLEASE, F_RDLCK) != 0) return errno == EAGAIN ? Writers::kSome : Writers::kUnknown;
-  fcntl(file.descriptor(), F_SETLEASE, F_UNLCK);
-  return Writers::kNone;
-}
-
 // A number that no other mount has until the next boot. Linux has given one since 6.8.
 std::optional<uint64_t> UniqueMountId(const File& file) {
   constexpr unsigned kUniqueId = 0x4000;  // STATX_MNT_ID_UNIQUE
@@ -41,10 +30,28 @@ std::optional<uint64_t> UniqueMountId(const File& file) {
 
 }  // namespace
 
+ReadLease::ReadLease(const File& file) : file_(file) {
+  if (IsNetworkFilesystem(file.FilesystemType())) return;  // There, a refusal means nothing.
+  fcntl(file.descriptor(), F_SETSIG, SIGURG);  // A writer who comes meanwhile would otherwise kill us with SIGIO.
+  if (fcntl(file.descriptor(), F_SETLEASE, F_RDLCK) == 0) {
+    at_first_ = Writers::kNone;
+  } else if (errno == EAGAIN) {
+    at_first_ = Writers::kSome;
+  }
+}
+
+ReadLease::~ReadLease() {
+  if (at_first_ == Writers::kNone) fcntl(file_.descriptor(), F_SETLEASE, F_UNLCK);
+}
+
+ReadLease::Writers ReadLease::writers() const {
+  return at_first_ == Writers::kNone && fcntl(file_.descriptor(), F_GETLEASE) != F_RDLCK ? Writers::kSome : at_first_;
+}
+
 Key IdentityOf(const File& file, const struct stat& status, const Path& path) {
   const uint32_t type = file.FilesystemType();
   // In memory, a write through a mapping may change no time at all.
-  if (type == TMPFS_MAGIC || WritersOf(file) == Writers::kSome) return UniqueKey();
+  if (type == TMPFS_MAGIC || ReadLease(file).writers() == ReadLease::Writers::kSome) return UniqueKey();
   const Key inode = MakeKey("file", status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
                             status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
   // Whole seconds are what reproducible images have, whatever their filesystem.
@@ -58,7 +65,7 @@ bool MayChangeUnseen(const File& file) {
   const uint32_t type = file.FilesystemType();
   if (IsNetworkFilesystem(type)) return false;  // Asking for the times first sends what has been written.
   // In memory, even a mapping made later changes no time. An overlay does not count mappings among its writers.
-  return type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC || WritersOf(file) != Writers::kNone;
+  return type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC || ReadLease(file).writers() != ReadLease::Writers::kNone;
 }
 
 }  // namespace tensormount

@@ -56,7 +56,6 @@ class LocalFile final : public Source {
 
 // Resolves `path` a step at a time and stops at `folder`, where looking any further would be a request to ourselves.
 bool LeadsInto(const Path& path, const Path& folder) {
-  constexpr int kMostLinks = 40;
   std::deque<Path> steps(path.begin(), path.end());
   Path reached;
   for (int links = 0; !steps.empty() && links <= kMostLinks;) {

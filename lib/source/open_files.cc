@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/attributes.h"
 #include "base/error.h"
 #include "source/file_identity.h"
 
@@ -66,10 +67,7 @@ void OpenFile::ReadUnnoted(uint64_t offset, MutableByteSpan into) const {
 // Not ctime: a rename changes that too.
 void OpenFile::RequireSameTimes(const File& file) const {
   const struct stat now = file.Status();
-  if (now.st_size != status_.st_size || now.st_mtim.tv_sec != status_.st_mtim.tv_sec ||
-      now.st_mtim.tv_nsec != status_.st_mtim.tv_nsec) {
-    FailChanged();
-  }
+  if (now.st_size != status_.st_size || now.st_mtim != status_.st_mtim) FailChanged();
 }
 
 void OpenFile::RequireUnchanged(const std::stop_token& stop) const {

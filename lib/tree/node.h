@@ -19,14 +19,15 @@ using DirectoryPtr = std::shared_ptr<const Directory>;
 struct Node {
   SourcePtr data;
   DirectoryPtr directory;
-  const Tensor* tensor = nullptr;  // What a file's extended attributes describe. It lasts as long as the tree.
-  bool repeats_data = false;       // Its bytes are counted elsewhere in the tree, so `du` should pass over it.
-  Attributes attributes;           // Of its own source, where that may be more private than the rest of the tree.
-  std::exception_ptr failure;      // It is empty only because its model did not open.
+  const Tensor* tensor = nullptr;    // What a file's extended attributes describe. It lasts as long as the tree.
+  bool repeats_data = false;         // Its bytes are counted elsewhere in the tree, so `du` should pass over it.
+  Attributes attributes;             // Of its own source, where that may be more private than the rest of the tree.
+  std::optional<timespec> modified;  // If it has a time of its own.
+  std::exception_ptr failure;        // It is empty only because its model did not open.
   const FolderEntry* original = nullptr;  // What a pack recorded of it. It lasts as long as the tree.
 };
 
-// An immutable list of named nodes. Any method may throw, and any thread may call it.
+// A list of named nodes, each of which keeps its index. Any method may throw, and any thread may call it.
 class Directory {
  public:
   virtual ~Directory() = default;

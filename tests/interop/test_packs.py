@@ -1,12 +1,12 @@
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
-import gguf
 import numpy as np
 import pytest
 from support.hub import CHAT_MODEL, download, logits_of
+from support.llama import generate, write_llama
+from support.stores import du
 from support.tool import report, run
 
 
@@ -25,10 +25,6 @@ def test_transformers_loads_from_a_mounted_difference(mount):
     assert np.array_equal(logits_of(mount("p.tmpack") / "files"), logits_of(download(CHAT_MODEL)))
 
 
-def disk_use(*paths):
-    return sum(int(line.split()[0]) for line in subprocess.check_output(["du", "-sB1", *paths]).splitlines())
-
-
 def add_revision(snapshot):
     """As the Hub's client lays one out: new weights in a new blob, and links to the same blobs for the rest."""
     repository = snapshot.parents[1]
@@ -45,7 +41,7 @@ def test_a_hub_cache_can_be_replaced_by_its_pack(mount):
     hub = Path("hub").absolute()
     snapshots = [download(name, cache=hub) for name in ("openai-community/gpt2", CHAT_MODEL)]
     snapshots.append(add_revision(snapshots[-1]))
-    expected, before = [logits_of(snapshot) for snapshot in snapshots], disk_use("hub")
+    expected, before = [logits_of(snapshot) for snapshot in snapshots], du("hub")
     assert not np.array_equal(expected[1], expected[2])
 
     summary = report("pack", "hub", "hub.tmpack")
@@ -55,45 +51,13 @@ def test_a_hub_cache_can_be_replaced_by_its_pack(mount):
     for snapshot, logits in zip(snapshots, expected, strict=True):
         assert np.array_equal(logits_of(tree / "files" / snapshot.relative_to(hub)), logits)
     os.makedirs(os.environ["XDG_CACHE_HOME"], exist_ok=True)
-    after = disk_use("hub.tmpack", os.environ["XDG_CACHE_HOME"])
+    after = du("hub.tmpack", os.environ["XDG_CACHE_HOME"])
     print(summary, before, after)
     assert summary["bytes"] == pytest.approx(before, rel=0.001)
     assert summary["stored_bytes"] == pytest.approx(after, rel=0.02)
 
 
-def write_llama(path, width=256, tokens=300):
-    """A small llama with seeded weights and a vocabulary of bytes."""
-    random = np.random.default_rng(0)
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_context_length(128)
-    writer.add_embedding_length(width)
-    writer.add_block_count(1)
-    writer.add_feed_forward_length(width)
-    writer.add_head_count(4)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_tokenizer_model("llama")
-    writer.add_token_list(
-        ["<unk>", "<s>", "</s>", *(f"<0x{i:02X}>" for i in range(256)), *(f"w{i}" for i in range(tokens - 259))]
-    )
-    writer.add_token_types([2, 3, 3] + [6] * 256 + [1] * (tokens - 259))
-    for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
-        writer.add_tensor(f"blk.0.{name}.weight", random.normal(0, 0.2, (width, width)).astype("f2"))
-    for name in ("token_embd", "output"):
-        writer.add_tensor(f"{name}.weight", random.normal(0, 0.2, (tokens, width)).astype("f2"))
-    for name in ("blk.0.attn_norm", "blk.0.ffn_norm", "output_norm"):
-        writer.add_tensor(f"{name}.weight", np.ones(width, "f4"))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
 def test_llama_cpp_generates_the_same_text_from_a_mounted_pack(mount):
-    def generate(path):
-        options = ["-p", "Once", "-n", "120", "--temp", "0", "--ignore-eos", "-no-cnv", "-t", "1"]
-        text = subprocess.run(["llama-completion", "-m", path, *options], capture_output=True, check=True).stdout
-        return text[:90]  # Its logger may drop the last tokens as it exits.
-
     write_llama("m.gguf")
     run("pack", "m.gguf", "p.tmpack")
     text = generate("m.gguf")

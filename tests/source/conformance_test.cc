@@ -1,5 +1,7 @@
 // What source.h promises, asked of every kind of source.
 
+#include <fstream>
+
 #include "base/threads.h"
 #include "source/block_source.h"
 #include "source/compose.h"
@@ -157,7 +159,11 @@ TEST_P(Conformance, WhatClaimsACheckNeverServesLaterRot) {
   const RuntimePtr later = Runtime::Start(options);
   const SourcePtr source = Make(bytes_, *later);
   if (source->integrity() == Integrity::kNone) return test::ExpectReadsLike(*source, bytes_, 0);
-  disk_->bytes[disk_->size() - 200'000] ^= 1;
+  if (disk_) {
+    disk_->bytes[disk_->size() - 200'000] ^= 1;
+  } else {
+    std::fstream(source->name()).seekp(-200'000, std::ios::end) << "rot";
+  }
   EXPECT_THROW(source->Read(all_), CheckError);
 }
 

@@ -13,6 +13,8 @@
 #include "source/decompress.h"
 #include "source/listed_folder.h"
 #include "source/local.h"
+#include "store/new_pack.h"
+#include "store/stored_file.h"
 
 namespace tensormount::test {
 namespace {
@@ -112,6 +114,15 @@ SourcePtr InPackedModel(const Materials& from) {
                {8 + header.size(), from.bytes.size()});
 }
 
+SourcePtr InStore(const Materials& from) {
+  const store::Store kept(from.folder / "store");
+  kept.Create();
+  Job job;
+  const store::NewPack pack(kept, {"file", Literal(std::string(from.bytes))}, {}, 0, *Runtime::Start(), job);
+  pack.Commit();
+  return std::make_shared<store::StoredFiles>(kept, from.runtime)->Get(pack.sha256(), from.bytes.size());
+}
+
 }  // namespace
 
 const std::vector<SourceKind>& SourceKinds() {
@@ -131,6 +142,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"ElementSource", InProtobuf},
       {"PackedFile", InPack},
       {"SparedFile", InPackedModel},
+      {"StoredFile", InStore},
   };
   return kinds;
 }

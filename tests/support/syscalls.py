@@ -9,10 +9,13 @@ from support.tool import TOOL
 
 Call = namedtuple("Call", "name number line")  # The number counts calls of that name, from 1.
 
-FAIL, KILL = "error=EIO", "signal=KILL"
+FAIL, FULL, KILL = "error=EIO", "error=ENOSPC", "signal=KILL"
 # Every call that can report a disk's trouble. Nothing on a disk changes between two of them.
 ON_FILES = "%file,%desc"
-CHANGES = re.compile(r"(mkdir|rmdir|rename|link|unlink|chmod|chown|p?write|f(data)?sync)\w*\(|open.*O_CREAT")
+CHANGES = re.compile(
+    r"(mkdir|rmdir|rename|(sym|un)?link|[fl]?ch(mod|own)|utimens|f(set|remove)xattr|p?write|f(data)?sync)\w*\("
+    r"|open.*O_CREAT"
+)
 
 
 def traced(arguments, calls, injections):

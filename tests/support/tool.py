@@ -67,6 +67,12 @@ def is_mounted(point):
     return f" {point} " in Path("/proc/self/mounts").read_text()
 
 
+def mounts_under(folder):
+    table = subprocess.run(["findmnt", "--json", "--list", "-t", "fuse.tensormount"], capture_output=True).stdout
+    points = [Path(mount["target"]) for mount in json.loads(table or "{}").get("filesystems", [])]
+    return [point for point in points if point.is_relative_to(folder)]
+
+
 def is_served(point):
     """Unlike a mount whose daemon has died."""
     try:

@@ -1,0 +1,71 @@
+#include "cli/store_command.h"
+
+#include <fmt/core.h>
+
+#include "base/environment.h"
+#include "base/text.h"
+#include "process/log.h"
+
+namespace tensormount {
+namespace {
+
+std::pair<std::string, ExitStatus> OutcomeOf(const store::Failure& failure) try {
+  std::rethrow_exception(failure.cause);
+} catch (const std::exception& cause) {
+  const std::string text = Explain(cause);
+  const std::string file = Printable(failure.path.native()) + ": ";
+  return {text.starts_with(file) ? text : file + text, StatusOf(cause)};
+}
+
+}  // namespace
+
+Session StoreArgument::StartSession() const {
+  RuntimeOptions options = RuntimeFor(Purpose::kVouch, settings());
+  options.warns_of_healing = true;
+  return {"", settings(), options};
+}
+
+std::string StoreArgument::CommandText(const std::string& words) const {
+  return Printable(fmt::format("`tensormount {}{}`", words, folder.empty() ? "" : " --store " + folder));
+}
+
+void AddStore(CLI::App& command, StoreArgument& store) {
+  command.add_option("--store", store.folder, "Where the store is (default ~/.local/share/tensormount/store)")
+      ->type_name("DIR")
+      ->check(NotEmpty());
+  AddOptionList(command, "-o", store.option_lists, "Options for its mount, such as allow_other; also threads");
+}
+
+void AddPaths(CLI::App& command, std::vector<std::string>& paths) {
+  command.add_option("PATH", paths, "Files, or folders at any depth")->required()->check(NotEmpty());
+}
+
+std::string ShortPath(const Path& path) {
+  std::error_code gone;
+  const Path here = std::filesystem::current_path(gone);
+  const Path home = FromEnvironment({"HOME"});
+  if (here.has_relative_path() && IsWithin(path, here)) return path.lexically_relative(here);
+  return home.has_relative_path() && IsWithin(path, home) ? "~" / path.lexically_relative(home) : path;
+}
+
+ExitStatus ReportFailures(const store::Omissions& omissions) {
+  ExitStatus worst = kSuccess;
+  for (const store::Failure& failure : omissions.failures) {
+    const auto [message, status] = OutcomeOf(failure);
+    LogError(message);
+    worst = std::max(worst, status);
+  }
+  return worst;
+}
+
+void AddOmissions(const store::Omissions& omissions, Json& json) {
+  json["left_alone"] = json["failures"] = Json::array();
+  for (const store::LeftAlone& one : omissions.left_alone) {
+    json["left_alone"].push_back({{"path", one.path.native()}, {"disk_bytes", one.bytes}, {"reason", one.reason}});
+  }
+  for (const store::Failure& one : omissions.failures) {
+    json["failures"].push_back({{"path", one.path.native()}, {"message", OutcomeOf(one).first}});
+  }
+}
+
+}  // namespace tensormount

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+
+namespace tensormount {
+
+// A systemd user unit that starts a daemon at each login. These are plain files, so systemd need not be running.
+class UserService {
+ public:
+  // `name` is without ".service".
+  explicit UserService(const std::string& name);
+
+  const Path& path() const { return unit_; }
+  bool IsEnabled() const { return LinkStatus(wanted_) && LinkStatus(unit_); }
+  // `command` must return once its daemon is ready.
+  void Enable(const std::string& description, const std::vector<std::string>& command) const;
+  void Disable() const;
+
+  static bool IsSystemdRunning() { return LinkStatus("/run/systemd/system").has_value(); }
+
+ private:
+  Path unit_;
+  Path wanted_;
+};
+
+}  // namespace tensormount

@@ -1,0 +1,111 @@
+#include "open/published.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <sstream>
+
+namespace tensormount {
+namespace {
+
+bool IsHubEtag(const std::string& text) { return (text.size() == 40 || text.size() == 64) && FromHex(text); }
+
+std::optional<PublishedHash> HashInName(const Path& path) {
+  const std::string name = path.filename();
+  const Path folder = path.parent_path();
+  // Not a blob of the cache's shared store, whose 64 digits are another hash.
+  if (folder.filename() == "blobs" && IsHubEtag(name) && LinkStatus(folder.parent_path() / "snapshots")) {
+    return PublishedHash{name, "its blob's name in the Hub cache"};
+  }
+  if ((name.starts_with("sha256-") || name.starts_with("sha256:")) && ParseDigest(name.substr(7))) {
+    return PublishedHash{name.substr(7), "its blob's name in Ollama's store"};
+  }
+  if (const std::string hex = folder.filename();
+      ParseDigest(hex) && folder.parent_path().filename() == "mnt" &&
+      LinkStatus(folder.parent_path().parent_path() / "packs" / (hex + ".tmpack"))) {
+    return PublishedHash{hex, "its link into the store"};
+  }
+  return std::nullopt;
+}
+
+// Its lines are the commit, the ETag and the time of the download.
+std::optional<PublishedHash> HashInMetadata(const Path& metadata, const Path& path) try {
+  if (!LinkStatus(metadata)) return std::nullopt;
+  const File file(metadata, O_RDONLY | O_NONBLOCK);
+  std::array<uint8_t, 512> start{};
+  std::istringstream lines(std::string(AsText(ByteSpan(start).first(file.ReadSome(0, start)))));
+  std::string commit;
+  std::string etag;
+  double time = 0;
+  if (!(lines >> commit >> etag >> time) || !IsHubEtag(etag)) return std::nullopt;
+  // Like the library, we take a file that is over a second newer for the user's own.
+  const timespec modified = File(path, O_PATH).Status().st_mtim;
+  if (static_cast<double>(modified.tv_sec) + static_cast<double>(modified.tv_nsec) / 1e9 > time + 1)
+    return std::nullopt;
+  return PublishedHash{etag, metadata};
+} catch (const SystemError& failure) {
+  failure.RethrowUnless({kAbsent, kRefused});  // A folder above may have another user's private .cache.
+  return std::nullopt;
+}
+
+std::optional<PublishedHash> HashOfDownload(const Path& path) {
+  for (Path folder = path; folder.has_relative_path();) {
+    folder = folder.parent_path();
+    const Path metadata = folder / ".cache/huggingface/download" / (path.lexically_relative(folder) += ".metadata");
+    if (std::optional<PublishedHash> hash = HashInMetadata(metadata, path)) return hash;
+  }
+  return std::nullopt;
+}
+
+template <typename Hash>
+std::string HashAfter(std::string_view prefix, const Source& file, Job& job) {
+  Hash hash;
+  hash.Add(AsBytes(prefix));
+  Stream(file, job.read, [&](ByteSpan bytes) {
+    hash.Add(bytes);
+    job.done_bytes += bytes.size();
+  });
+  return Hex(hash.Finish());
+}
+
+[[noreturn]] void FailPublished(const PublishedHash& hash, const Source& file) {
+  throw CheckError(file.name(), fmt::format("it does not have the {} in {}", hash.algorithm(), hash.place),
+                   "download it again, or copy it elsewhere if you changed it on purpose");
+}
+
+}  // namespace
+
+void PublishedHash::Check(const Source& file, Job& job) const {
+  const std::string found = is_sha256() ? HashAfter<Sha256>("", file, job)
+                                        : HashAfter<Sha1>(fmt::format("blob {}{}", file.size(), '\0'), file, job);
+  if (found != hex) FailPublished(*this, file);
+}
+
+void PublishedHash::Check(const Source& file, const Digest& sha256, Job& job) const {
+  if (!is_sha256()) return Check(file, job);
+  if (Hex(sha256) != hex) FailPublished(*this, file);
+}
+
+std::optional<PublishedHash> FindPublishedHash(const Path& path) {
+  Path step = InResolvedFolder(path);
+  for (int links = 0; links <= kMostLinks; ++links) {
+    if (std::optional<PublishedHash> hash = HashInName(step)) return hash;
+    if (std::optional<PublishedHash> hash = HashOfDownload(step)) return hash;
+    const std::optional<Path> target = LinkTarget(step);
+    if (!target) break;
+    step = InResolvedFolder(step.parent_path() / *target);
+  }
+  return std::nullopt;
+}
+
+std::optional<Path> HubCacheOf(const Path& path) {
+  for (Path folder = path.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
+    if (folder.filename() != "blobs" && folder.filename() != "snapshots") continue;
+    const Path above = folder.parent_path();
+    if (above.filename().native().find("s--") != std::string::npos) return above.parent_path();
+    if (LinkStatus(folder / kSharedBlobsMark)) return above;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tensormount

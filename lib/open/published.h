@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "source/stream.h"
+
+// The hashes that downloaders leave beside a file. They show damage, not tampering.
+namespace tensormount {
+
+// The file that marks the blobs which a Hub cache's repositories share.
+inline constexpr const char* kSharedBlobsMark = ".huggingface-shared-blobs";
+
+struct PublishedHash {
+  std::string hex;
+  std::string place;  // Completes "the hash in ...".
+
+  // The Hub names a small file as Git does.
+  bool is_sha256() const { return hex.size() == 2 * sizeof(Digest); }
+  std::string_view algorithm() const { return is_sha256() ? "SHA-256" : "Git SHA-1"; }
+
+  // Reads `file` on this thread, and throws a CheckError unless it has this hash.
+  void Check(const Source& file, Job& job) const;
+  // The same for one whose SHA-256 is known, which seldom needs reading.
+  void Check(const Source& file, const Digest& sha256, Job& job) const;
+};
+
+// For a local file, or for the first symlink on the way to it that has one.
+std::optional<PublishedHash> FindPublishedHash(const Path& path);
+
+// The Hugging Face cache that holds `path` among its snapshots or blobs, if any.
+std::optional<Path> HubCacheOf(const Path& path);
+
+}  // namespace tensormount

@@ -1,0 +1,52 @@
+#include "store/eligibility.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "source/file_identity.h"
+
+namespace tensormount::store {
+namespace {
+
+// As huggingface_hub, Ollama, LM Studio, browsers and others call a file that they have not finished. aria2 keeps a
+// note beside it instead.
+bool IsUnfinishedDownload(const Path& path) {
+  constexpr std::array kEndings = {".incomplete", "-partial", ".partial", ".part", ".crdownload", ".download", ".tmp"};
+  const std::string name = path.filename();
+  return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); }) ||
+         name.starts_with("downloading_") || access((path.native() + ".aria2").c_str(), F_OK) == 0;
+}
+
+bool MayBeWritten(const FoundFile& file) {
+  constexpr time_t kQuietSeconds = 300;
+  const File opened(file.path(), O_RDONLY | O_NONBLOCK);
+  const ReadLease::Writers writers = ReadLease(opened).writers();
+  if (writers == ReadLease::Writers::kUnknown) return time(nullptr) - file.status.st_mtim.tv_sec < kQuietSeconds;
+  return writers == ReadLease::Writers::kSome;
+}
+
+}  // namespace
+
+std::optional<std::string> WhyNotNow(const FoundFile& file) {
+  if (std::ranges::any_of(file.names, IsUnfinishedDownload)) return "it is being downloaded";
+  if (file.status.st_nlink > file.names.size()) {
+    return Counted(file.status.st_nlink - file.names.size(), "hard link") + " elsewhere would keep the space";
+  }
+  if (file.status.st_uid != geteuid())
+    return "its owner could not follow a link into your store; run this as that user";
+  if (access(file.path().c_str(), R_OK) != 0 && errno == EACCES) return "you may not read it";
+  for (const Path& name : file.names) {
+    const bool is_closed = access(name.parent_path().c_str(), W_OK) != 0 && (errno == EACCES || errno == EROFS);
+    if (is_closed) return "you may not write to its folder";
+  }
+  if (MayBeWritten(file)) return std::string(kBeingWritten);
+  return std::nullopt;
+}
+
+bool HasSameBytes(const struct stat& before, const struct stat& now) {
+  return FileId::Of(before) == FileId::Of(now) && before.st_size == now.st_size && before.st_mtim == now.st_mtim;
+}
+
+}  // namespace tensormount::store

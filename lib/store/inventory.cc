@@ -1,0 +1,119 @@
+#include "store/inventory.h"
+
+#include "base/text.h"
+#include "open/published.h"
+#include "output/disk.h"
+
+namespace tensormount::store {
+namespace {
+
+// When huggingface_hub deletes a model, it may leave the link that we put among its blobs.
+class HubBlobs {
+ public:
+  bool IsIdle(const Path& link) {
+    const std::optional<Path> cache = HubCacheOf(link);
+    if (!cache || (link.parent_path().filename() != "blobs" && link.parent_path().parent_path() != *cache / "blobs")) {
+      return false;
+    }
+    if (!in_use_.contains(*cache)) in_use_[*cache] = ReachedFromSnapshots(*cache);
+    return !in_use_[*cache].contains(link);
+  }
+
+ private:
+  static std::set<Path> ReachedFromSnapshots(const Path& cache) {
+    std::set<Path> reached;
+    for (const std::string& repository : NamesIn(cache, cache)) {
+      const Path snapshots = cache / repository / "snapshots";
+      if (!LinkStatus(snapshots)) continue;
+      disk::Walk(snapshots, [&](const Path& relative, const struct stat&) {
+        reached.insert(LastStep(snapshots / relative));
+        return true;
+      });
+    }
+    return reached;
+  }
+
+  std::map<Path, std::set<Path>> in_use_;
+};
+
+void NoteOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBlobs& blobs) {
+  if (origin.path.empty() || std::ranges::count(item.origins, origin.path) > 0) return;
+  item.origins.push_back(origin.path);
+  try {
+    // Whichever store it names, since this may be a copy of that.
+    const std::optional<Link> link = Link::At(origin.path);
+    if (!link || link->sha256 != item.sha256) return;
+    if (blobs.IsIdle(origin.path)) return item.idle_links.push_back(origin.path);
+  } catch (const SystemError&) {
+    // It may well be there.
+  }
+  item.links.push_back(origin.path);
+  if (counted.insert(origin.hard_link_set.empty() ? origin.path : origin.hard_link_set).second)
+    item.plain_bytes += item.size;
+}
+
+Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlobs& blobs) {
+  Item item{.sha256 = sha256, .stored_bytes = store.DiskBytes(sha256), .has_pack = store.HasPack(sha256)};
+  std::optional<Record> record = store.ReadSavedRecord(sha256);
+  try {
+    if (item.has_pack) {
+      const pack::Manifest manifest = store.ReadManifest(sha256, runtime);
+      for (const pack::Manifest::BaseFile& base : manifest.base_files) item.bases.push_back(base.sha256);
+      if (!record) record = Record::Rebuild(manifest.files.front());
+    }
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kAbsent, kDamaged});
+    item.failure = std::current_exception();
+  }
+  if (!record) return item;
+  item.size = record->size;
+  item.is_rebuilt = record->is_rebuilt;
+  std::set<Path> counted;
+  for (const Origin& origin : record->origins) NoteOrigin(origin, item, counted, blobs);
+  return item;
+}
+
+}  // namespace
+
+Path Item::label() const {
+  return !links.empty() ? links.front() : !origins.empty() ? origins.front() : Path(Hex(sha256));
+}
+
+Inventory TakeInventory(const Store& store, Runtime& runtime) {
+  Inventory inventory;
+  HubBlobs blobs;
+  for (const Digest& sha256 : store.List()) inventory[sha256] = Describe(sha256, store, runtime, blobs);
+  for (const auto& [sha256, item] : inventory) {
+    for (const Digest& base : item.bases) {
+      if (const auto found = inventory.find(base); found != inventory.end()) found->second.dependents.push_back(sha256);
+    }
+  }
+  return inventory;
+}
+
+std::vector<const Item*> BasesFirst(const Inventory& inventory) {
+  std::vector<const Item*> ordered;
+  std::map<Digest, size_t> waiting_for;
+  for (const auto& [sha256, item] : inventory) {
+    for (const Digest& dependent : item.dependents) ++waiting_for[dependent];
+  }
+  for (const auto& [sha256, item] : inventory) {
+    if (!waiting_for.contains(sha256)) ordered.push_back(&item);
+  }
+  for (size_t start = 0, end = 0; (end = ordered.size()) > start; start = end) {
+    std::ranges::sort(std::span(ordered).subspan(start), NaturalLess,
+                      [](const Item* item) { return item->label().native(); });
+    for (size_t index = start; index < end; ++index) {
+      for (const Digest& dependent : ordered[index]->dependents) {
+        if (--waiting_for[dependent] == 0) ordered.push_back(&inventory.at(dependent));
+      }
+    }
+  }
+  // Only packs from elsewhere can rest on each other.
+  for (const auto& [sha256, count] : waiting_for) {
+    if (count > 0) ordered.push_back(&inventory.at(sha256));
+  }
+  return ordered;
+}
+
+}  // namespace tensormount::store

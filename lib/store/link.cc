@@ -1,0 +1,24 @@
+#include "store/link.h"
+
+namespace tensormount::store {
+
+std::optional<Link> Link::At(const Path& path) {
+  const Path written = LinkTarget(path).value_or("");
+  const std::optional<Digest> sha256 = ParseDigest(written.parent_path().filename().native());
+  if (!sha256 || !written.has_filename()) return std::nullopt;
+  // We write it absolute, but a tool may have made it relative since.
+  const Path mount_point = (path.parent_path() / written).lexically_normal().parent_path().parent_path();
+  if (mount_point.filename() != "mnt") return std::nullopt;
+  return Link{mount_point.parent_path(), *sha256, written.filename()};
+}
+
+Path LastStep(Path path) {
+  for (int links = 0; links < kMostLinks && !Link::At(path); ++links) {
+    const std::optional<Path> target = LinkTarget(path);
+    if (!target) break;
+    path = InResolvedFolder(path.parent_path() / *target);
+  }
+  return path;
+}
+
+}  // namespace tensormount::store

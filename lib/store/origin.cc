@@ -1,0 +1,72 @@
+#include "store/origin.h"
+
+#include <linux/limits.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "base/error.h"
+
+namespace tensormount::store {
+namespace {
+
+constexpr const char* kAccessList = "system.posix_acl_access";
+
+std::map<std::string, std::string> ExtendedAttributesOf(const File& file) {
+  std::string names(XATTR_LIST_MAX, '\0');
+  const ssize_t size = flistxattr(file.descriptor(), names.data(), names.size());
+  if (size < 0 && errno != EOPNOTSUPP) throw SystemError(file.name(), "examine it");
+  std::map<std::string, std::string> all;
+  for (const char* name = names.data(); name < names.data() + std::max<ssize_t>(size, 0); name += strlen(name) + 1) {
+    if (!std::string_view(name).starts_with("user.") && std::string_view(name) != kAccessList) continue;
+    std::string value(XATTR_SIZE_MAX, '\0');
+    const ssize_t length = fgetxattr(file.descriptor(), name, value.data(), value.size());
+    if (length < 0) throw SystemError(file.name(), "examine it");
+    all[name] = value.substr(0, length);
+  }
+  return all;
+}
+
+}  // namespace
+
+Origin Origin::Of(const Path& path, const File& file, const struct stat& status) {
+  return {path, path.filename(), Stamp::Of(status), status.st_atim, status.st_gid, ExtendedAttributesOf(file)};
+}
+
+void Origin::ApplyTo(const File& file) const {
+  // False where we may not, or the filesystem keeps no such thing.
+  const auto is_done = [&](int result) {
+    if (result == 0 || errno == EPERM || errno == EOPNOTSUPP || errno == ENODATA || errno == EINVAL) return result == 0;
+    throw SystemError(file.name(), "set its time and permissions");
+  };
+  const int descriptor = file.descriptor();
+  bool is_as_shared = group && is_done(fchown(descriptor, static_cast<uid_t>(-1), *group));
+  is_done(fremovexattr(descriptor, kAccessList));  // It may have inherited one.
+  for (const auto& [key, value] : extended_attributes) {
+    is_as_shared &= is_done(fsetxattr(descriptor, key.c_str(), value.data(), value.size(), 0)) || key != kAccessList;
+  }
+  const mode_t as_for_everyone = (stamp.permissions & S_IRWXO) << 3;
+  is_done(fchmod(descriptor, stamp.permissions & (is_as_shared ? ACCESSPERMS : ~S_IRWXG | as_for_everyone)));
+  const std::array<timespec, 2> times = {accessed, stamp.modified};
+  is_done(futimens(descriptor, times.data()));
+}
+
+void Origin::LimitTo(const Origin& other) {
+  stamp.permissions &= other.stamp.permissions | S_IRUSR;
+  if (other.stamp.modified.tv_sec < stamp.modified.tv_sec) stamp.modified = other.stamp.modified;
+  if (group != other.group) group.reset();
+  if (extended_attributes == other.extended_attributes) return;
+  if (extended_attributes.contains(kAccessList) || other.extended_attributes.contains(kAccessList)) {
+    stamp.permissions &= S_IRWXU;
+  }
+  extended_attributes.clear();
+}
+
+// With a list, the mode alone does not say who is shut out.
+Attributes Origin::attributes() const {
+  const mode_t readers = extended_attributes.contains(kAccessList) ? S_IRUSR : 0444;
+  return {stamp.modified, stamp.permissions & readers, group.value_or(static_cast<gid_t>(-1))};
+}
+
+}  // namespace tensormount::store

@@ -1,0 +1,150 @@
+#include "store/prune.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "ops/find_tensors.h"
+#include "output/disk.h"
+#include "pack/catalogue.h"
+#include "store/new_pack.h"
+
+namespace tensormount::store {
+namespace {
+
+// What rests on a pack counts on what each of its chunks costs.
+void RequireNoDeeper(const pack::Contents& old, const pack::Contents& now) {
+  const pack::ChunkList& list = old.manifest().files.front().chunks;
+  for (const Block& block : list.Over({0, list.size()})) {
+    if (const std::optional<int> cost = now.CostOf(0, block.extent); cost && cost <= old.CostOf(0, block.extent))
+      continue;
+    throw Error(kUnsupported, old.shards().name(), "it cannot be recoded under the files that rest on it",
+                "restore those, prune them with the rest, and shrink them again");
+  }
+}
+
+// Takes files in order, bases first, so that one is recoded only against those that cannot rest on it.
+class Recoder {
+ public:
+  Recoder(const Store& store, const Runtime& runtime, Job& job)
+      : store_(store), runtime_(runtime.StartIsolated(true)), job_(job) {}
+
+  void OfferAsBase(const Digest& sha256) try {
+    catalogue_.Add(offered_.size(), pack::SketchedFile::Of(store_.Open(sha256, *runtime_)));
+    offered_.push_back(sha256);
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kAbsent, kDamaged});
+  }
+
+  // Returns by how much it has grown.
+  int64_t Recode(const Item& item) {
+    const pack::Pack old = store_.Open(item.sha256, *runtime_);
+    const pack::Contents& contents = old.family->root();
+    const pack::Manifest::File& record = contents.manifest().files.front();
+    pack::FileToPack file{
+        .path = record.path, .content = old.files->Open(record.path), .stamp = record.stamp, .origin = record.origin};
+    FindOwnTensors(file, *runtime_);
+    if (!item.dependents.empty())
+      file.highest_cost = [&](Extent extent) { return contents.LowestCost(record.chunks, extent); };
+    std::vector<Digest> bases;
+    for (const uint32_t number : catalogue_.ChooseBases(pack::SketchedFile::Of(file, job_)))
+      bases.push_back(offered_[number]);
+
+    job_.total_bytes += item.size;
+    const NewPack pack(store_, file, bases, contents.manifest().parity, *runtime_, job_);
+    if (pack.sha256() != item.sha256) {
+      throw CheckError(contents.shards().name(), "it does not have its recorded SHA-256",
+                       {"run ", Term::kStoreCheckCommand});
+    }
+    if (!item.dependents.empty()) RequireNoDeeper(contents, pack.contents());
+    pack.Commit();
+    return static_cast<int64_t>(store_.DiskBytes(item.sha256) - item.stored_bytes);
+  }
+
+ private:
+  const Store& store_;
+  const RuntimePtr runtime_;
+  Job& job_;
+  pack::Catalogue catalogue_;
+  std::vector<Digest> offered_;
+};
+
+class Pruner {
+ public:
+  Pruner(const std::set<Digest>& unwanted, const Store& store, Runtime& runtime)
+      : unwanted_(unwanted), store_(store), inventory_(TakeInventory(store, runtime)), order_(BasesFirst(inventory_)) {}
+
+  PruneReport Run(const Runtime& runtime, Job& job) && {
+    for (const Item* item : order_) RequireSafe(*item);
+    disk::Sync(store_.packs());  // A killed command may have recoded something, and not synced its name.
+    RemoveUnneeded();            // First, to make room.
+    Recoder recoder(store_, runtime, job);
+    const auto needs_recoding = [&](const Item* item) {
+      return !IsUnwanted(item->sha256) &&
+             std::ranges::any_of(item->bases, [&](const Digest& base) { return IsUnwanted(base); });
+    };
+    auto left = std::ranges::count_if(order_, needs_recoding);
+    for (auto item = order_.begin(); left > 0; ++item) {
+      if (needs_recoding(*item)) {
+        report_.freed_bytes -= recoder.Recode(**item);
+        report_.recoded.push_back(**item);
+        detached_.insert((*item)->sha256);
+        --left;
+      }
+      if (!IsUnwanted((*item)->sha256)) recoder.OfferAsBase((*item)->sha256);
+    }
+    RemoveUnneeded();
+    return std::move(report_);
+  }
+
+ private:
+  bool IsUnwanted(const Digest& sha256) const { return unwanted_.contains(sha256); }
+
+  void RequireSafe(const Item& item) const {
+    if (!IsUnwanted(item.sha256)) {
+      if (item.failure) std::rethrow_exception(item.failure);  // It may rest on anything.
+    } else if (!item.links.empty() && item.has_pack) {
+      throw Error(kRefused, item.links.front().native(), "this link still leads to a file that was to be removed",
+                  "delete or restore it first");
+    }
+  }
+
+  // Those that rest on others go before those, so that every pack that a kill leaves still opens.
+  void RemoveUnneeded() {
+    for (auto item = order_.rbegin(); item != order_.rend(); ++item) {
+      const auto is_detached = [&](const Digest& sha256) { return detached_.contains(sha256); };
+      const Digest& sha256 = (*item)->sha256;
+      if (IsUnwanted(sha256) && !is_detached(sha256) && std::ranges::all_of((*item)->dependents, is_detached))
+        Remove(**item);
+    }
+  }
+
+  void Remove(const Item& item) {
+    for (const Path& link : item.idle_links) disk::RemoveFile(link);
+    // Or a power cut could bring back a link that has just been restored.
+    for (const Path& origin : item.origins) {
+      if (access(origin.parent_path().c_str(), R_OK) == 0) File(origin.parent_path(), O_RDONLY).Sync();
+    }
+    store_.Remove(item.sha256);
+    detached_.insert(item.sha256);
+    report_.removed.push_back(item);
+    report_.freed_bytes += static_cast<int64_t>(item.stored_bytes);
+  }
+
+  const std::set<Digest>& unwanted_;
+  const Store& store_;
+  const Inventory inventory_;
+  const std::vector<const Item*> order_;
+  std::set<Digest> detached_;  // Removed or recoded, so they rest on nothing that is unwanted.
+  PruneReport report_;
+};
+
+}  // namespace
+
+PruneReport Prune(const std::set<Digest>& unwanted, const Store& store, Runtime& runtime, Job& job) {
+  store.RequireExists();
+  const File lock = store.Lock(runtime);
+  store.RemoveUnfinished();
+  return unwanted.empty() ? PruneReport() : Pruner(unwanted, store, runtime).Run(runtime, job);
+}
+
+}  // namespace tensormount::store

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "pack/manifest.h"
+#include "store/origin.h"
+
+namespace tensormount::store {
+
+// What the store knows of one file beyond its bytes. docs/store.md has the format.
+struct Record {
+  // Throws kDamaged, or kUnsupported if a later release wrote it. `name` is what errors call it.
+  static Record Parse(std::string_view text, const std::string& name);
+  // From what its pack says, which is only the first origin.
+  static Record Rebuild(const pack::Manifest::File& file);
+
+  std::string Serialise() const;
+  // In place of any with the same path.
+  void Add(Origin origin);
+  const Origin* Find(const Path& path) const;
+  // For a link that ends in `name`, wherever it is now: no more open than any that it could be a copy of. None if there
+  // has certainly never been such a link.
+  std::optional<Origin> OriginOfAny(const std::string& name) const;
+
+  uint64_t size = 0;
+  bool is_rebuilt = false;      // So there may be links with other names and modes.
+  std::vector<Origin> origins;  // Never empty. They stay when their links go, since those may have been moved.
+};
+
+}  // namespace tensormount::store

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <vector>
+
+#include "ops/verify.h"
+#include "pack/pack.h"
+#include "store/link.h"
+#include "store/record.h"
+
+// Packs that stand in for the user's files. docs/store.md has the layout, and the order of each change.
+namespace tensormount::store {
+
+// One store's folder. It need not exist. Each file in it goes by its SHA-256, and has one pack and one record.
+class Store {
+ public:
+  // $TENSORMOUNT_STORE, or else the one among the user's data.
+  static Path DefaultFolder();
+  static Path UsersFolder();
+
+  explicit Store(const Path& folder);
+
+  const Path& folder() const { return folder_; }
+  Path mount_point() const { return folder_ / "mnt"; }
+  Path packs() const { return folder_ / "packs"; }
+  static std::string PackName(const Digest& sha256) { return Hex(sha256) + ".tmpack"; }
+  Path PackPath(const Digest& sha256) const { return packs() / PackName(sha256); }
+  Path RecordPath(const Digest& sha256) const { return records() / (Hex(sha256) + ".json"); }
+  // What a pack is called while it is written.
+  Path incoming() const { return packs() / "incoming"; }
+
+  bool Exists() const { return LinkStatus(packs()).has_value(); }
+  void RequireExists() const;
+  // Makes what is missing, for its owner alone.
+  void Create() const;
+  // Undoes that, as far as nothing has been put in it.
+  void RemoveIfEmpty() const;
+  // Waits until nobody else is changing it. Closing the file lets the next one in.
+  [[nodiscard]] File Lock(const Runtime& runtime) const;
+  // These need that lock.
+  void RemoveUnfinished() const;
+  void Write(const Digest& sha256, const Record& record) const;
+  void Remove(const Digest& sha256) const;
+
+  // All that have a pack or a record.
+  std::vector<Digest> List() const;
+  bool HasPack(const Digest& sha256) const { return LinkStatus(PackPath(sha256)).has_value(); }
+  // What its pack and its record take on the disk.
+  uint64_t DiskBytes(const Digest& sha256) const;
+  // Throws unless it says that it holds that very file, and nothing else.
+  pack::Pack Open(const Digest& sha256, Runtime& runtime) const;
+  // The same without its bases.
+  pack::Manifest ReadManifest(const Digest& sha256, Runtime& runtime) const;
+  // Made from the pack, if it is missing or damaged. None if there is no pack either.
+  std::optional<Record> ReadRecord(const Digest& sha256, Runtime& runtime) const;
+  // As it is on the disk. None if it is missing or damaged.
+  std::optional<Record> ReadSavedRecord(const Digest& sha256) const;
+  // Reads all of the file from the disk, and not from any cache. A pack that does not open is damage too.
+  std::vector<Damage> Verify(const Digest& sha256, const Runtime& runtime, Job& job) const;
+
+ private:
+  Path records() const { return folder_ / "record"; }
+  void RequireOwnFile(const Digest& sha256, const pack::Manifest& manifest) const;
+
+  Path folder_;
+};
+
+// What `du` counts for a file, and what it would for one of this size.
+inline uint64_t BlocksOf(const struct stat& status) { return static_cast<uint64_t>(status.st_blocks) * 512; }
+inline uint64_t OnDisk(uint64_t size) { return RoundUp(size, 4 * kKiB); }
+
+}  // namespace tensormount::store

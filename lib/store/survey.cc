@@ -1,0 +1,211 @@
+#include "store/survey.h"
+
+#include <fmt/core.h>
+
+#include "ops/find_tensors.h"
+#include "output/disk.h"
+#include "pack/catalogue.h"
+#include "pack/estimate.h"
+#include "source/local.h"
+#include "store/eligibility.h"
+
+namespace tensormount::store {
+namespace {
+
+using pack::SketchedFile;
+
+// The record, and the link, which is too long to lie in its inode.
+constexpr uint64_t kBookkeeping = 8 * kKiB;
+
+// Goes through the files as if each were shrunk in turn. In its catalogue, the store's files come first.
+class Surveyor {
+ public:
+  Surveyor(Survey& survey, const Store& store, const Runtime& runtime, Job& job)
+      : survey_(survey), store_(store), runtime_(runtime.StartIsolated(true)), job_(job) {}
+
+  void Add(const FoundFile& file) {
+    const auto leave = [&](std::string reason) {
+      survey_.found.left_alone.push_back({file.path(), BlocksOf(file.status), std::move(reason)});
+    };
+    if (std::optional<std::string> reason = WhyNotNow(file)) return leave(*std::move(reason));
+    std::optional<pack::FileToPack> model;
+    try {
+      model = OpenToPack(file.path(), *runtime_);
+    } catch (const SystemError&) {
+      throw;
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+      return leave(failure.kind() == kAbsent ? "it is read together with other files"
+                                             : "it does not open: " + runtime_->Explain(failure));
+    }
+    if (!model) return leave("it is no model, or is compressed already");
+    if (!is_store_read_) ReadStore();
+    Estimate(file, SketchedFile::Of(*model, job_));
+  }
+
+  // From the last, since a file that hardly shrinks may be worth keeping for the sake of later ones.
+  void DropSmallGains() {
+    std::vector<bool> is_kept(drafts_.size());
+    for (size_t index = drafts_.size(); index-- > 0;) {
+      const Draft& draft = drafts_[index];
+      is_kept[index] = IsWorthwhile(draft.task, draft.task.estimate);
+      for (size_t base = 0; is_kept[index] && base < draft.bases.size(); ++base) {
+        if (draft.bases[base] >= stored_.size())
+          DraftOf(draft.bases[base]).task.saves_others += draft.saved_bytes[base];
+      }
+    }
+    std::vector<size_t> places(drafts_.size());
+    for (size_t index = 0; index < drafts_.size(); ++index) {
+      Draft& draft = drafts_[index];
+      Task& task = draft.task;
+      if (!is_kept[index]) {
+        survey_.found.left_alone.push_back(
+            {task.file.path(), BlocksOf(task.file.status), SmallGain(task, task.estimate)});
+        continue;
+      }
+      for (size_t base = 0; base < draft.bases.size(); ++base) {
+        const uint32_t number = draft.bases[base];
+        if (number < stored_.size()) {
+          task.bases.emplace_back(stored_[number]);
+        } else if (is_kept[number - stored_.size()]) {
+          task.bases.emplace_back(places[number - stored_.size()]);
+        } else {
+          task.estimate += draft.saved_bytes[base];
+        }
+      }
+      places[index] = survey_.tasks.size();
+      survey_.tasks.push_back(std::move(task));
+    }
+  }
+
+ private:
+  struct Draft {
+    Task task;
+    std::vector<uint32_t> bases;
+    std::vector<uint64_t> saved_bytes;
+    std::vector<uint8_t>
+        costs;  // Its sketches are taken again when they are needed, since all would not fit in memory.
+  };
+
+  Draft& DraftOf(uint32_t number) { return drafts_[number - stored_.size()]; }
+
+  void ReadStore() {
+    for (const Digest& sha256 : store_.List()) {
+      try {
+        catalogue_.Add(stored_.size(), SketchedFile::Of(store_.Open(sha256, *runtime_)));
+        stored_.push_back(sha256);
+      } catch (const Error& failure) {
+        failure.RethrowUnless({kAbsent, kDamaged});
+        if (store_.HasPack(sha256)) NoteBroken(sha256, failure);
+      }
+    }
+    is_store_read_ = true;
+  }
+
+  void NoteBroken(const Digest& sha256, const Error& failure) {
+    runtime_->Warn(runtime_->Explain(failure));
+    const std::optional<pack::Manifest> manifest =
+        UnlessDamaged([&] { return store_.ReadManifest(sha256, *runtime_); });
+    if (!manifest) return;
+    for (const pack::Manifest::BaseFile& base : manifest->base_files) survey_.lost_bases.insert(base.sha256);
+  }
+
+  // None if it has gone or changed since.
+  std::optional<SketchedFile> Reopen(uint32_t number) try {
+    if (number < stored_.size()) return SketchedFile::Of(store_.Open(stored_[number], *runtime_));
+    const Draft& draft = DraftOf(number);
+    const std::optional<pack::FileToPack> model = OpenToPack(draft.task.file.path(), *runtime_);
+    if (!model) return std::nullopt;
+    SketchedFile file = SketchedFile::Of(*model, job_);
+    if (file.units.size() != draft.costs.size()) return std::nullopt;
+    for (size_t unit = 0; unit < draft.costs.size(); ++unit) file.units[unit].cost = draft.costs[unit];
+    return file;
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kAbsent, kDamaged, kTemporary});
+    return std::nullopt;
+  }
+
+  void Estimate(const FoundFile& found, SketchedFile file) {
+    const std::optional<uint32_t> twin = catalogue_.FindTwin(file);
+    std::vector<uint32_t> numbers = catalogue_.ChooseBases(file);
+    if (twin) {
+      std::erase(numbers, *twin);
+      numbers.insert(numbers.begin(), *twin);
+    }
+    Draft draft{{.file = found, .may_be_stored = twin.has_value()}};
+    std::vector<SketchedFile> bases;
+    for (const uint32_t number : numbers) {
+      std::optional<SketchedFile> base = Reopen(number);
+      if (!base) continue;
+      // An equal file is not coded at all, however deep it lies.
+      for (SketchedFile::Unit& unit : base->units) unit.cost = number == twin ? 1 : unit.cost;
+      bases.push_back(*std::move(base));
+      draft.bases.push_back(number);
+    }
+    std::optional<pack::SizeEstimate> estimate = UnlessDamaged([&] { return pack::EstimateSize(file, bases, job_); });
+    if (!estimate) {
+      draft.bases.clear();
+      estimate = pack::EstimateSize(file, {}, job_);
+    }
+    draft.task.estimate = OnDisk(estimate->size) + kBookkeeping;
+    draft.saved_bytes = estimate->saved_bytes;
+    for (const SketchedFile::Unit& unit : file.units) draft.costs.push_back(unit.cost);
+    if (!twin) catalogue_.Add(stored_.size() + drafts_.size(), file);
+    drafts_.push_back(std::move(draft));
+  }
+
+  Survey& survey_;
+  const Store& store_;
+  const RuntimePtr runtime_;
+  Job& job_;
+  bool is_store_read_ = false;
+  pack::Catalogue catalogue_;
+  std::vector<Digest> stored_;
+  std::vector<Draft> drafts_;
+};
+
+}  // namespace
+
+uint64_t Survey::RoomNeeded(const Store& store) const {
+  const dev_t device = LinkStatus(disk::NearestExisting(store.folder())).value().st_dev;
+  int64_t growth = 0;
+  int64_t most = 0;
+  for (const Task& task : tasks) {
+    most = std::max(most, growth += static_cast<int64_t>(task.estimate));
+    if (task.file.status.st_dev == device) growth -= static_cast<int64_t>(BlocksOf(task.file.status));
+  }
+  return most;
+}
+
+Survey SurveyFiles(Found found, const Store& store, const Runtime& runtime, Job& job) {
+  const std::vector<FoundFile> files = std::exchange(found.files, {});
+  Survey survey{std::move(found)};
+  Surveyor surveyor(survey, store, runtime, job);
+  for (const FoundFile& file : files) job.total_bytes += file.status.st_size;
+  for (const FoundFile& file : files) {
+    survey.found.Attempt(file.path(), [&] { surveyor.Add(file); });
+    job.done_bytes += file.status.st_size;
+  }
+  surveyor.DropSmallGains();
+  return survey;
+}
+
+bool IsWorthwhile(const Task& task, uint64_t stored_bytes) {
+  const auto before = static_cast<double>(BlocksOf(task.file.status));
+  return before - static_cast<double>(stored_bytes) + static_cast<double>(task.saves_others) >= kLeastGain * before;
+}
+
+std::string SmallGain(const Task& task, uint64_t stored_bytes) {
+  const double share = static_cast<double>(stored_bytes) / static_cast<double>(BlocksOf(task.file.status) + 1);
+  return fmt::format("it would gain under {:.0f}% (about {:.0f}%)", 100 * kLeastGain,
+                     std::max(0.0, std::floor(100 - 100 * share)));
+}
+
+std::optional<pack::FileToPack> OpenToPack(const Path& path, Runtime& runtime) {
+  pack::FileToPack file{.path = path.filename(),
+                        .content = LocalFolder(path.parent_path(), runtime)->Open(path.filename()),
+                        .origin = path};
+  return FindOwnTensors(file, runtime) ? std::optional(std::move(file)) : std::nullopt;
+}
+
+}  // namespace tensormount::store

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <set>
+#include <variant>
+
+#include "store/walk.h"
+
+namespace tensormount::store {
+
+// A smaller saving is not worth depending on a mount for.
+inline constexpr double kLeastGain = 0.05;
+
+// A file that is worth shrinking.
+struct Task {
+  FoundFile file;
+  uint64_t estimate = 0;  // Of what the store will grow by.
+  uint64_t saves_others = 0;
+  // Files of the store, or earlier tasks by their place.
+  std::vector<std::variant<Digest, size_t>> bases;
+  bool may_be_stored = false;  // By the time of its turn.
+};
+
+// What `shrink` will do, found by sampling and without changing anything.
+struct Survey {
+  // The most free space that the store's disk needs at any moment.
+  uint64_t RoomNeeded(const Store& store) const;
+
+  Found found;  // Each of its files has become a task or an omission.
+  std::vector<Task> tasks;
+  std::set<Digest> lost_bases;  // Packs that do not open may be waiting for these.
+};
+
+Survey SurveyFiles(Found found, const Store& store, const Runtime& runtime, Job& job);
+
+bool IsWorthwhile(const Task& task, uint64_t stored_bytes);
+std::string SmallGain(const Task& task, uint64_t stored_bytes);
+
+// Opens the file at `path` for packing. None if it is no model.
+std::optional<pack::FileToPack> OpenToPack(const Path& path, Runtime& runtime);
+
+}  // namespace tensormount::store
