@@ -136,6 +136,7 @@ lib_layers = {
     'open/open.cc',
     'open/place.cc',
     'open/published.cc',
+    'open/store_link.cc',
   ),
   'tree': files(
     'tree/collection.cc',
@@ -171,7 +172,6 @@ lib_layers = {
     'store/check.cc',
     'store/eligibility.cc',
     'store/inventory.cc',
-    'store/link.cc',
     'store/new_pack.cc',
     'store/origin.cc',
     'store/prune.cc',

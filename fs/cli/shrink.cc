@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "cli/print.h"
 #include "cli/store_command.h"
-#include "daemon/mount_point.h"
 #include "open/published.h"
 #include "output/disk.h"
 #include "process/log.h"
@@ -111,7 +110,7 @@ void ExplainLinks(const StoreArgument& argument) {
 ExitStatus RunShrink(const ShrinkArguments& arguments) {
   const store::Store store = arguments.store.store();
   const Session session = arguments.store.StartSession();
-  if (!arguments.dry_run && !IsServed(store.mount_point())) RequireFuse();
+  if (!arguments.dry_run && !IsMounted(store)) RequireFuse();
   store::Survey survey;
   session.RunJob("sampling", [&](Job& job) {
     const auto find = arguments.dry_run ? store::FindFiles : store::TidyAndFindFiles;

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "cli/print.h"
 #include "cli/store_command.h"
-#include "daemon/mount_point.h"
 #include "process/log.h"
 #include "store/check.h"
 #include "store/prune.h"
@@ -40,6 +39,7 @@ Json AsJson(const Item& item) {
           {"stored_bytes", item.stored_bytes},
           {"has_pack", item.has_pack},
           {"links", EachAs(item.links, &Path::native)},
+          {"unseen_links", EachAs(item.unseen_links, &Path::native)},
           {"origins", EachAs(item.origins, &Path::native)},
           {"bases", EachAs(item.bases, Hex)},
           {"dependents", EachAs(item.dependents, Hex)}};
@@ -52,13 +52,16 @@ Json AsJson(const std::vector<Item>& items) {
 }
 
 void PrintItem(const Item& item) {
-  std::string notes = item.links.empty() ? ", no known link" : "";
+  std::string notes = !item.links.empty()       ? ""
+                      : item.is_wanted()        ? ", out of reach"
+                      : item.idle_links.empty() ? ", no known link"
+                                                : ", in no snapshot";
   if (item.links.empty() && item.is_rebuilt) notes += " (but its record was lost once)";
   if (item.links.size() > 1) notes += ", and " + Counted(item.links.size() - 1, "other link");
   if (!item.bases.empty()) notes += ", rests on " + Listed(EachAs(item.bases, ShortHash));
   if (!item.has_pack || item.failure) notes += ", ITS PACK IS MISSING OR DAMAGED";
   Print(fmt::format("{}  {:>10} -> {:>10}  {}{}\n", ShortHash(item.sha256), HumanSize(item.size),
-                    HumanSize(item.stored_bytes), Printable(ShortPath(item.label())), notes));
+                    HumanSize(item.stored_bytes), Printable(ShortPath(item.label)), notes));
 }
 
 ExitStatus RunStatus(const StoreArguments& arguments) {
@@ -68,12 +71,12 @@ ExitStatus RunStatus(const StoreArguments& arguments) {
   uint64_t plain = 0;
   uint64_t stored = 0;
   for (const Item* item : store::BasesFirst(inventory)) {
-    if (!item->has_pack && item->links.empty()) continue;  // A killed command's.
+    if (!item->has_pack && !item->is_wanted()) continue;  // A killed command's.
     items.push_back(*item);
     plain += item->plain_bytes;
     stored += item->stored_bytes;
   }
-  const bool is_mounted = IsServed(store.mount_point());
+  const bool is_mounted = IsMounted(store);
   const bool is_enabled = ServiceOf(store).IsEnabled();
   if (arguments.json) {
     Print(Indented({{"store", store.folder().native()},
@@ -137,20 +140,39 @@ ExitStatus RunCheck(const StoreArguments& arguments) {
   return damage.empty() ? kSuccess : kCheckFailed;
 }
 
-// By the start of its hash, or by a path or folder that it was in.
+// By the start of its hash, or by a path that it had.
 std::set<Digest> ChooseByName(const std::string& name, const store::Inventory& inventory) {
   const Path path = InResolvedFolder(name);
   std::set<Digest> by_hash;
   std::set<Digest> by_path;
   for (const auto& [sha256, item] : inventory) {
     if (name.size() >= kShortHash && Hex(sha256).starts_with(name)) by_hash.insert(sha256);
-    const bool was_inside =
-        std::ranges::any_of(item.origins, [&](const Path& origin) { return IsWithin(origin, path); });
-    if (was_inside && (item.links.empty() || std::ranges::count(item.links, path) > 0)) by_path.insert(sha256);
+    const bool was_there = std::ranges::count(item.origins, path) + std::ranges::count(item.aliases, path) > 0;
+    if (was_there && (item.links.empty() || std::ranges::count(item.links, path) > 0)) by_path.insert(sha256);
   }
   if (by_hash.size() > 1) throw UsageError(name, "several files' hashes start so", "give more of it");
-  if (by_hash.empty() && by_path.empty()) LogWarning(name + ": the store has no such file that is not linked to");
   return by_hash.empty() ? by_path : by_hash;
+}
+
+// Less those whose links have only moved within it.
+std::set<Digest> UnlinkedIn(const std::string& name, const store::Inventory& inventory, const store::Store& store,
+                            const Runtime& runtime) {
+  const Path folder = InResolvedFolder(Path(name) / ".");
+  const auto is_inside = [&](const Path& path) { return IsWithin(path, folder); };
+  std::set<Digest> unlinked;
+  for (const auto& [sha256, item] : inventory) {
+    const bool was_inside =
+        std::ranges::any_of(item.origins, is_inside) || std::ranges::any_of(item.aliases, is_inside);
+    if (was_inside && !item.is_wanted()) unlinked.insert(sha256);
+  }
+  if (!unlinked.empty() && LinkStatus(folder)) {
+    for (const auto& [path, link] : store::FindFiles({&name, 1}, store, runtime).links) {
+      if (unlinked.contains(link.sha256) && std::ranges::count(inventory.at(link.sha256).idle_links, path) == 0)
+        unlinked.erase(link.sha256);
+    }
+  }
+  if (unlinked.empty()) LogWarning(name + ": the store has no such file that is not linked to");
+  return unlinked;
 }
 
 bool IsConfirmed(const StoreArguments& arguments) {
@@ -183,14 +205,18 @@ ExitStatus RunPrune(const StoreArguments& arguments) {
   const Session session = arguments.store.StartSession();
   store.RequireExists();
   const store::Inventory inventory = store::TakeInventory(store, session.runtime());
+  std::set<Digest> unwanted;
+  std::set<Digest> in_folders;
+  for (const std::string& name : arguments.names) {
+    std::set<Digest> named = ChooseByName(name, inventory);
+    named.empty() ? in_folders.merge(UnlinkedIn(name, inventory, store, session.runtime())) : unwanted.merge(named);
+  }
   std::vector<Item> unlinked;
   for (const Item* item : store::BasesFirst(inventory)) {
-    if (item->links.empty()) unlinked.push_back(*item);
+    if (arguments.names.empty() ? !item->is_wanted() : in_folders.contains(item->sha256)) unlinked.push_back(*item);
   }
-  std::set<Digest> unwanted;
-  for (const std::string& name : arguments.names) unwanted.merge(ChooseByName(name, inventory));
-  if (arguments.names.empty() && !arguments.json) Offer(unlinked, arguments.store);
-  if (arguments.names.empty() && !unlinked.empty() && IsConfirmed(arguments)) {
+  if (!arguments.json && (arguments.names.empty() || !unlinked.empty())) Offer(unlinked, arguments.store);
+  if (!unlinked.empty() && IsConfirmed(arguments)) {
     for (const Item& item : unlinked) unwanted.insert(item.sha256);
   }
   store::PruneReport report;
@@ -224,7 +250,9 @@ Action DeclareStoreCheck(CLI::App& command) { return DeclareStoreCommand(command
 
 Action DeclareStorePrune(CLI::App& command) {
   const auto arguments = std::make_shared<StoreArguments>();
-  command.add_option("FILE", arguments->names, "Remove these, by hash or by a path or folder that they were in")
+  command
+      .add_option("FILE", arguments->names,
+                  "Remove these, by hash or former path; for a folder, list only those that were in it")
       ->check(NotEmpty());
   command.add_flag("--yes", arguments->yes, "Remove all that it lists, without asking");
   return DeclareStoreCommand(command, RunPrune, arguments);

@@ -23,6 +23,7 @@ struct StoreArgument {
 void AddStore(CLI::App& command, StoreArgument& store);
 void AddPaths(CLI::App& command, std::vector<std::string>& paths);
 
+bool IsMounted(const store::Store& store);
 // Mounts it unless it is, by running `store mount`. Returns how that ended, having let it say why.
 ExitStatus EnsureMounted(const StoreArgument& argument);
 UserService ServiceOf(const store::Store& store);

@@ -24,6 +24,11 @@ std::vector<std::string> MountCommand(const StoreArgument& argument) {
   return words;
 }
 
+void WarnOfUnusedOptions(const StoreArgument& argument) {
+  if (!argument.option_lists.empty())
+    LogWarning("the store is mounted already; unmount it first to change its options");
+}
+
 void MountStore(const StoreArgument& argument, bool foreground) {
   const store::Store store = argument.store();
   Settings settings = argument.settings();
@@ -33,10 +38,10 @@ void MountStore(const StoreArgument& argument, bool foreground) {
   // Until it is mounted, so that two commands do not mount one over the other.
   const File lock(store.folder(), O_RDONLY);
   flock(lock.descriptor(), LOCK_EX);
+  if (IsMounted(store)) return WarnOfUnusedOptions(argument);
   if (IsServed(store.mount_point())) {
-    if (!argument.option_lists.empty())
-      LogWarning("the store is mounted already; unmount it first to change its options");
-    return;
+    throw Error(kRefused, store.folder().native(), "it was moved while it was mounted",
+                "run " + argument.CommandText("store unmount") + " first");
   }
   const auto open = [&]() -> Served {
     const RuntimePtr runtime = Runtime::Start(RuntimeFor(Purpose::kServe, settings));
@@ -47,6 +52,7 @@ void MountStore(const StoreArgument& argument, bool foreground) {
 }
 
 ExitStatus RunEnable(const StoreArgument& argument) {
+  if (IsMounted(argument.store())) WarnOfUnusedOptions(argument);
   if (const ExitStatus status = EnsureMounted(argument); status != kSuccess) return status;
   const UserService service = ServiceOf(argument.store());
   service.Enable("The tensormount store, which shrunk model files link to", MountCommand(argument));
@@ -73,11 +79,16 @@ Action DeclareWithStore(CLI::App& command, std::function<ExitStatus(const StoreA
 
 }  // namespace
 
+// A mount moves with its folder, but its daemon goes on looking in the old place.
+bool IsMounted(const store::Store& store) {
+  return IsServed(store.mount_point()) && store::Store(SourceOfOurMount(store.mount_point()).value_or("/")).Exists();
+}
+
 // In a new process, since a daemon cannot be forked from one that has threads.
 ExitStatus EnsureMounted(const StoreArgument& argument) {
   const store::Store store = argument.store();
   argument.settings();  // Wrong options are refused even if they are not needed now.
-  if (IsServed(store.mount_point())) return kSuccess;
+  if (IsMounted(store)) return kSuccess;
   const bool is_new = !LinkStatus(store.folder());
   std::vector<std::string> words = MountCommand(argument);
   std::vector<char*> pointers(words.size() + 1);

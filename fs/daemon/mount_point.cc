@@ -29,14 +29,16 @@ Path ResolveMountPoint(const Path& path) {
   return failure ? fs::weakly_canonical(absolute.parent_path()) / absolute.filename() : resolved;
 }
 
-bool IsOurMount(const Path& path) {
+std::optional<std::string> SourceOfOurMount(const Path& path) {
   const Handle<FILE, endmntent> table(setmntent("/proc/self/mounts", "re"));
   if (!table) throw SystemError("/proc/self/mounts", "open it");
-  bool ours = false;
+  std::optional<std::string> source;
   while (const mntent* mount = getmntent(table.get())) {
-    if (path == mount->mnt_dir) ours = std::string_view(mount->mnt_type) == "fuse.tensormount";
+    if (path != mount->mnt_dir) continue;
+    const bool is_ours = std::string_view(mount->mnt_type) == "fuse.tensormount";
+    source = is_ours ? std::optional<std::string>(mount->mnt_fsname) : std::nullopt;
   }
-  return ours;
+  return source;
 }
 
 bool IsServed(const Path& path) { return IsOurMount(path) && !IsDead(path); }

@@ -9,8 +9,9 @@ namespace tensormount {
 // Absolute, with symlinks resolved, as the mount table has it. It works on a mount whose daemon has died.
 Path ResolveMountPoint(const Path& path);
 
-// Whether the uppermost mount at a resolved path is one of ours.
-bool IsOurMount(const Path& path);
+// What the uppermost mount at a resolved path was mounted from, if it is one of ours.
+std::optional<std::string> SourceOfOurMount(const Path& path);
+inline bool IsOurMount(const Path& path) { return SourceOfOurMount(path).has_value(); }
 
 // The same, and its daemon is alive.
 bool IsServed(const Path& path);

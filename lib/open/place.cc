@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "open/store_link.h"
 #include "output/merge.h"
 #include "remote/remote.h"
 #include "remote/url.h"
@@ -30,6 +31,14 @@ bool IsLostFirstShard(const Folder& folder, const std::string& name) {
   return is_worth_a_look && folder.Find(second) && pack::IsLaterShard(*folder.Open(second));
 }
 
+// For a path that leads nowhere.
+void RequireNoStoreLink(const Path& path) {
+  const std::optional<store::Link> link = LinkTarget(path) ? store::Link::At(store::LastStep(path)) : std::nullopt;
+  if (!link) return;
+  throw Error(kAbsent, path.native(), "it is a link into " + link->store.native() + ", which does not serve it",
+              {"run ", Term::kStoreMountCommand});
+}
+
 Typed FollowPath(const std::string& source, Runtime& runtime) {
   Path path(source);
   Path inside;
@@ -40,6 +49,7 @@ Typed FollowPath(const std::string& source, Runtime& runtime) {
         code == ENOENT && IsLostFirstShard(*folder, path.filename())) {
       return {{folder, path.filename().native() + pack::SuffixOf(1)}};
     }
+    if (code == ENOENT || code == ENOTCONN) RequireNoStoreLink(path);
     if (code != ENOTDIR) throw SystemError(source, "open it", code);
     inside = inside.empty() ? path.filename() : path.filename() / inside;
   }

@@ -10,6 +10,12 @@ namespace {
 
 bool IsHubEtag(const std::string& text) { return (text.size() == 40 || text.size() == 64) && FromHex(text); }
 
+bool HasNameOfHubRepository(const Path& folder) {
+  constexpr std::array kPrefixes = {"models--", "datasets--", "spaces--", "kernels--"};
+  return std::ranges::any_of(kPrefixes,
+                             [&](const char* prefix) { return folder.filename().native().starts_with(prefix); });
+}
+
 std::optional<PublishedHash> HashInName(const Path& path) {
   const std::string name = path.filename();
   const Path folder = path.parent_path();
@@ -102,7 +108,7 @@ std::optional<Path> HubCacheOf(const Path& path) {
   for (Path folder = path.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
     if (folder.filename() != "blobs" && folder.filename() != "snapshots") continue;
     const Path above = folder.parent_path();
-    if (above.filename().native().find("s--") != std::string::npos) return above.parent_path();
+    if (HasNameOfHubRepository(above) && LinkStatus(above / "snapshots")) return above.parent_path();
     if (LinkStatus(folder / kSharedBlobsMark)) return above;
   }
   return std::nullopt;

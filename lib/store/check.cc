@@ -24,7 +24,7 @@ std::vector<CheckedItem> CheckStore(const Store& store, Runtime& runtime, Job& j
     const File lock = store.Lock(runtime);
     // A record alone is what a killed command leaves, and one with neither has just been pruned.
     const bool is_recorded = LinkStatus(store.RecordPath(item->sha256)).has_value();
-    if (!store.HasPack(item->sha256) && (item->links.empty() || !is_recorded)) continue;
+    if (!store.HasPack(item->sha256) && (!item->is_wanted() || !is_recorded)) continue;
     job.total_bytes -= item->size;  // Verifying counts it again.
     CheckedItem& result = checked.emplace_back(CheckedItem{*item, store.Verify(item->sha256, runtime, job)});
     if (item->has_pack && !item->failure) result.is_record_rebuilt = RebuildLostRecord(item->sha256, store, runtime);

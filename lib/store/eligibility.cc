@@ -45,6 +45,16 @@ std::optional<std::string> WhyNotNow(const FoundFile& file) {
   return std::nullopt;
 }
 
+std::vector<PublishedHash> PublishedHashesOf(const FoundFile& file) {
+  std::vector<PublishedHash> hashes;
+  for (const std::vector<Path>* paths : {&file.names, &file.symlinks}) {
+    for (const Path& path : *paths) {
+      if (std::optional<PublishedHash> hash = FindPublishedHash(path)) hashes.push_back(*std::move(hash));
+    }
+  }
+  return hashes;
+}
+
 bool HasSameBytes(const struct stat& before, const struct stat& now) {
   return FileId::Of(before) == FileId::Of(now) && before.st_size == now.st_size && before.st_mtim == now.st_mtim;
 }

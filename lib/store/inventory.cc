@@ -39,21 +39,33 @@ class HubBlobs {
 void NoteOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBlobs& blobs) {
   if (origin.path.empty() || std::ranges::count(item.origins, origin.path) > 0) return;
   item.origins.push_back(origin.path);
+  if (!origin.alias.empty()) item.aliases.push_back(origin.alias);
+  const Path& label = origin.alias.empty() ? origin.path : origin.alias;
+  if (item.origins.size() == 1) item.label = label;
   try {
     // Whichever store it names, since this may be a copy of that.
     const std::optional<Link> link = Link::At(origin.path);
-    if (!link || link->sha256 != item.sha256) return;
-    if (blobs.IsIdle(origin.path)) return item.idle_links.push_back(origin.path);
+    if (link && link->sha256 == item.sha256) {
+      if (blobs.IsIdle(origin.path)) return item.idle_links.push_back(origin.path);
+      if (item.links.empty()) item.label = label;
+      item.links.push_back(origin.path);
+    } else if (origin.IsDiskAway()) {
+      item.unseen_links.push_back(origin.path);
+    } else {
+      return;
+    }
   } catch (const SystemError&) {
-    // It may well be there.
+    item.unseen_links.push_back(origin.path);
   }
-  item.links.push_back(origin.path);
   if (counted.insert(origin.hard_link_set.empty() ? origin.path : origin.hard_link_set).second)
     item.plain_bytes += item.size;
 }
 
 Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlobs& blobs) {
-  Item item{.sha256 = sha256, .stored_bytes = store.DiskBytes(sha256), .has_pack = store.HasPack(sha256)};
+  Item item{.sha256 = sha256,
+            .stored_bytes = store.DiskBytes(sha256),
+            .label = Hex(sha256),
+            .has_pack = store.HasPack(sha256)};
   std::optional<Record> record = store.ReadSavedRecord(sha256);
   try {
     if (item.has_pack) {
@@ -75,8 +87,9 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
 
 }  // namespace
 
-Path Item::label() const {
-  return !links.empty() ? links.front() : !origins.empty() ? origins.front() : Path(Hex(sha256));
+Item Describe(const Digest& sha256, const Store& store, Runtime& runtime) {
+  HubBlobs blobs;
+  return Describe(sha256, store, runtime, blobs);
 }
 
 Inventory TakeInventory(const Store& store, Runtime& runtime) {
@@ -102,7 +115,7 @@ std::vector<const Item*> BasesFirst(const Inventory& inventory) {
   }
   for (size_t start = 0, end = 0; (end = ordered.size()) > start; start = end) {
     std::ranges::sort(std::span(ordered).subspan(start), NaturalLess,
-                      [](const Item* item) { return item->label().native(); });
+                      [](const Item* item) { return item->label.native(); });
     for (size_t index = start; index < end; ++index) {
       for (const Digest& dependent : ordered[index]->dependents) {
         if (--waiting_for[dependent] == 0) ordered.push_back(&inventory.at(dependent));

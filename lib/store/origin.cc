@@ -1,5 +1,6 @@
 #include "store/origin.h"
 
+#include <fcntl.h>
 #include <linux/limits.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -28,11 +29,28 @@ std::map<std::string, std::string> ExtendedAttributesOf(const File& file) {
   return all;
 }
 
+bool IsMountPoint(const Path& folder) {
+  struct statx status {};
+  return !folder.has_relative_path() ||
+         (statx(AT_FDCWD, folder.c_str(), 0, 0, &status) == 0 && (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0);
+}
+
 }  // namespace
 
 Origin Origin::Of(const Path& path, const File& file, const struct stat& status) {
-  return {path, path.filename(), Stamp::Of(status), status.st_atim, status.st_gid, ExtendedAttributesOf(file)};
+  Origin origin{{}, path.filename(), Stamp::Of(status), status.st_atim, status.st_gid, ExtendedAttributesOf(file)};
+  origin.MoveTo(path);
+  return origin;
 }
+
+// It may be a copy, which must not become one file with the original.
+void Origin::MoveTo(const Path& place) {
+  path = place;
+  alias = hard_link_set = Path();
+  for (mount_point = path.parent_path(); !IsMountPoint(mount_point);) mount_point = mount_point.parent_path();
+}
+
+bool Origin::IsDiskAway() const { return !mount_point.empty() && !IsMountPoint(mount_point); }
 
 void Origin::ApplyTo(const File& file) const {
   // False where we may not, or the filesystem keeps no such thing.
@@ -41,6 +59,7 @@ void Origin::ApplyTo(const File& file) const {
     throw SystemError(file.name(), "set its time and permissions");
   };
   const int descriptor = file.descriptor();
+  if (owner) is_done(fchown(descriptor, *owner, static_cast<gid_t>(-1)));
   bool is_as_shared = group && is_done(fchown(descriptor, static_cast<uid_t>(-1), *group));
   is_done(fremovexattr(descriptor, kAccessList));  // It may have inherited one.
   for (const auto& [key, value] : extended_attributes) {

@@ -71,13 +71,17 @@ class Recoder {
 class Pruner {
  public:
   Pruner(const std::set<Digest>& unwanted, const Store& store, Runtime& runtime)
-      : unwanted_(unwanted), store_(store), inventory_(TakeInventory(store, runtime)), order_(BasesFirst(inventory_)) {}
+      : unwanted_(unwanted),
+        store_(store),
+        runtime_(runtime),
+        inventory_(TakeInventory(store, runtime)),
+        order_(BasesFirst(inventory_)) {}
 
-  PruneReport Run(const Runtime& runtime, Job& job) && {
+  PruneReport Run(Job& job) && {
     for (const Item* item : order_) RequireSafe(*item);
     disk::Sync(store_.packs());  // A killed command may have recoded something, and not synced its name.
     RemoveUnneeded();            // First, to make room.
-    Recoder recoder(store_, runtime, job);
+    Recoder recoder(store_, runtime_, job);
     const auto needs_recoding = [&](const Item* item) {
       return !IsUnwanted(item->sha256) &&
              std::ranges::any_of(item->bases, [&](const Digest& base) { return IsUnwanted(base); });
@@ -119,7 +123,9 @@ class Pruner {
   }
 
   void Remove(const Item& item) {
-    for (const Path& link : item.idle_links) disk::RemoveFile(link);
+    const Item now = Describe(item.sha256, store_, runtime_);  // Recoding may have taken hours.
+    RequireSafe(now);
+    for (const Path& link : now.idle_links) disk::RemoveFile(link);
     // Or a power cut could bring back a link that has just been restored.
     for (const Path& origin : item.origins) {
       if (access(origin.parent_path().c_str(), R_OK) == 0) File(origin.parent_path(), O_RDONLY).Sync();
@@ -132,6 +138,7 @@ class Pruner {
 
   const std::set<Digest>& unwanted_;
   const Store& store_;
+  Runtime& runtime_;
   const Inventory inventory_;
   const std::vector<const Item*> order_;
   std::set<Digest> detached_;  // Removed or recoded, so they rest on nothing that is unwanted.
@@ -144,7 +151,7 @@ PruneReport Prune(const std::set<Digest>& unwanted, const Store& store, Runtime&
   store.RequireExists();
   const File lock = store.Lock(runtime);
   store.RemoveUnfinished();
-  return unwanted.empty() ? PruneReport() : Pruner(unwanted, store, runtime).Run(runtime, job);
+  return unwanted.empty() ? PruneReport() : Pruner(unwanted, store, runtime).Run(job);
 }
 
 }  // namespace tensormount::store

@@ -8,6 +8,9 @@ namespace tensormount::store {
 namespace {
 
 constexpr uint64_t kRecordVersion = 1;
+constexpr std::array kOptionalPaths = {std::pair("alias", &Origin::alias),
+                                       std::pair("mount_point", &Origin::mount_point),
+                                       std::pair("hard_link_set", &Origin::hard_link_set)};
 
 // A path is any bytes, and JSON is not.
 Json BytesAsJson(const std::string& bytes) {
@@ -29,7 +32,9 @@ Json OriginAsJson(const Origin& origin) {
                {"modified", TimeAsJson(origin.stamp.modified)},
                {"accessed", TimeAsJson(origin.accessed)}};
   if (origin.group) json["group"] = *origin.group;
-  if (!origin.hard_link_set.empty()) json["hard_link_set"] = BytesAsJson(origin.hard_link_set);
+  for (const auto& [key, path] : kOptionalPaths) {
+    if (!(origin.*path).empty()) json[key] = BytesAsJson(origin.*path);
+  }
   for (const auto& [key, value] : origin.extended_attributes) {
     json["extended_attributes"].push_back(Json::array({BytesAsJson(key), BytesAsJson(value)}));
   }
@@ -42,7 +47,7 @@ Origin OriginIn(const Json& json) {
                 {TimeIn(json.at("modified")), json.at("mode").get<mode_t>() & ACCESSPERMS},
                 TimeIn(json.at("accessed"))};
   if (json.contains("group")) origin.group = json.at("group").get<gid_t>();
-  origin.hard_link_set = BytesIn(json.value("hard_link_set", Json("")));
+  for (const auto& [key, path] : kOptionalPaths) origin.*path = BytesIn(json.value(key, Json("")));
   for (const Json& pair : json.value("extended_attributes", Json::array())) {
     origin.extended_attributes[BytesIn(pair.at(0))] = BytesIn(pair.at(1));
   }

@@ -11,13 +11,12 @@ Adoption AdoptLink(const FoundLink& found, const Store& store, const Runtime& ru
   const Digest& sha256 = found.link.sha256;
   const Store its_own(found.link.store);
   const bool is_ours = its_own.folder() == store.folder();
-  const auto is_listed = [&](const std::optional<Record>& record) {
-    const Origin* origin = record ? record->Find(found.path) : nullptr;
-    return origin != nullptr && origin->name == found.link.name && store.HasPack(sha256);
-  };
-  const bool was_listed = is_listed(store.ReadSavedRecord(sha256));
-  if (is_ours && was_listed) return Adoption::kKnown;
-  if (!is_ours && !was_listed && its_own.HasPack(sha256)) return Adoption::kOfAnotherStore;
+  if (!store.HasPack(sha256)) {
+    if (!is_ours && its_own.HasPack(sha256)) return Adoption::kOfAnotherStore;
+  } else if (const std::optional<Record> saved = store.ReadSavedRecord(sha256); is_ours && saved) {
+    const Origin* origin = saved->Find(found.path);
+    if (origin != nullptr && origin->name == found.link.name) return Adoption::kKnown;
+  }
 
   const std::optional<File> lock = store.Exists() ? std::optional(store.Lock(runtime)) : std::nullopt;
   const RuntimePtr own = runtime.StartIsolated(true);
@@ -44,7 +43,7 @@ Origin OriginOf(const FoundLink& found, const Record& record) {
   }
   const std::optional<Origin> common = record.OriginOfAny(found.link.name);
   Origin origin = common.value_or(record.origins.front());
-  origin.path = found.path;
+  origin.MoveTo(found.path);
   origin.name = found.link.name;
   const bool may_be_unrecorded = !common || record.is_rebuilt;
   if (may_be_unrecorded) origin.stamp.permissions &= S_IRWXU;

@@ -30,7 +30,10 @@ Return PlanReturn(const FoundLink& found, const Store& given, Runtime& runtime) 
   const std::optional<Record> record =
       store.HasPack(found.link.sha256) ? store.ReadRecord(found.link.sha256, runtime) : std::nullopt;
   if (!record) FailLost(found);
-  return {found, store, OriginOf(found, *record), record->size, File(found.path.parent_path(), O_PATH).Status().st_dev};
+  Origin origin = OriginOf(found, *record);
+  // Root may be restoring for a user. The link's owner would not do, since anyone can make a link to a private file.
+  origin.owner = File(store.PackPath(found.link.sha256), O_PATH).Status().st_uid;
+  return {found, store, origin, record->size, File(found.path.parent_path(), O_PATH).Status().st_dev};
 }
 
 // Returns how many bytes there are to write.

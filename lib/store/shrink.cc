@@ -48,7 +48,7 @@ class Move {
     if (task_.may_be_stored) sha256_ = HashOfContent();
     if (!task_.may_be_stored || !store_.HasPack(sha256_))
       sha256_ = pack.emplace(store_, *file, bases, 0, runtime_, job_).sha256();
-    RequirePublishedHashes();
+    for (const PublishedHash& hash : PublishedHashesOf(found)) hash.Check(*content_, sha256_, job_);
     if (store_.HasPack(sha256_) && IsSound(store_.Verify(sha256_, runtime_, job_))) {
       pack.reset();
     } else if (store_.HasPack(sha256_) || lost_bases.contains(sha256_)) {
@@ -98,14 +98,6 @@ class Move {
     return hash.Finish();
   }
 
-  void RequirePublishedHashes() const {
-    for (const std::vector<Path>* paths : {&task_.file.names, &task_.file.symlinks}) {
-      for (const Path& path : *paths) {
-        if (const std::optional<PublishedHash> hash = FindPublishedHash(path)) hash->Check(*content_, sha256_, job_);
-      }
-    }
-  }
-
   void WriteRecord() {
     std::optional<Record> record = store_.ReadSavedRecord(sha256_);
     if (!record)
@@ -118,6 +110,7 @@ class Move {
     for (const Path& name : task_.file.names) {
       Origin origin = Origin::Of(name, original_, status);
       if (task_.file.names.size() > 1) origin.hard_link_set = task_.file.path();
+      if (!task_.file.symlinks.empty()) origin.alias = task_.file.symlinks.front();
       record->Add(std::move(origin));
     }
     store_.Write(sha256_, *record);

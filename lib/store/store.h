@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "open/store_link.h"
 #include "ops/verify.h"
 #include "pack/pack.h"
-#include "store/link.h"
 #include "store/record.h"
 
 // Packs that stand in for the user's files. docs/store.md has the layout, and the order of each change.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "open/candidates.h"
 #include "ops/find_tensors.h"
 #include "output/disk.h"
 #include "pack/catalogue.h"
@@ -35,10 +36,14 @@ class Surveyor {
       throw;
     } catch (const Error& failure) {
       failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+      if (failure.kind() == kDamaged) RequirePublishedHash(file);
       return leave(failure.kind() == kAbsent ? "it is read together with other files"
                                              : "it does not open: " + runtime_->Explain(failure));
     }
-    if (!model) return leave("it is no model, or is compressed already");
+    if (!model) {
+      if (HasModelsName(file)) RequirePublishedHash(file);
+      return leave("it is in no format that is shrunk, or is compressed already");
+    }
     if (!is_store_read_) ReadStore();
     Estimate(file, SketchedFile::Of(*model, job_));
   }
@@ -88,6 +93,19 @@ class Surveyor {
   };
 
   Draft& DraftOf(uint32_t number) { return drafts_[number - stored_.size()]; }
+
+  bool HasModelsName(const FoundFile& file) const {
+    const Path& path = file.symlinks.empty() ? file.path() : file.symlinks.front();
+    return IsUnrecognisableModel(*LocalFolder(path.parent_path(), *runtime_), path.filename());
+  }
+
+  // For one that looks damaged. Hashing all that is left alone would make every run slow.
+  void RequirePublishedHash(const FoundFile& file) const {
+    const std::vector<PublishedHash> hashes = PublishedHashesOf(file);
+    if (hashes.empty()) return;
+    Job uncounted{job_.read};
+    hashes.front().Check(*LocalFolder(file.path().parent_path(), *runtime_)->Open(file.path().filename()), uncounted);
+  }
 
   void ReadStore() {
     for (const Digest& sha256 : store_.List()) {

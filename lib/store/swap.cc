@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "output/disk.h"
+#include "store/vouch.h"
 
 namespace tensormount::store {
 namespace {
@@ -154,7 +155,7 @@ std::vector<Path> LeftoversOf(const Path& path) {
   return leftovers;
 }
 
-bool ClearLeftover(const Path& leftover) {
+bool ClearLeftover(const Path& leftover, Job& job) {
   const KeptFolderTime time(leftover);
   if (!LinkStatus(leftover) || Link::At(leftover)) {
     disk::RemoveFile(leftover);
@@ -163,8 +164,12 @@ bool ClearLeftover(const Path& leftover) {
   const Path folder = leftover.parent_path();
   const std::string suffix = leftover.extension();
   for (const std::string& name : NamesIn(folder, folder)) {
-    if (AsideOf(folder / name, suffix) != leftover || !Link::At(folder / name)) continue;
+    const std::optional<Link> link =
+        AsideOf(folder / name, suffix) == leftover ? Link::At(folder / name) : std::nullopt;
+    if (!link) continue;
     if (suffix == kRestoring) return RemoveUnlessInUse(leftover);
+    // Another file's link may have been moved there since.
+    if (Sha256Of(File(leftover, O_RDONLY | O_NOFOLLOW | O_NONBLOCK), job) != link->sha256) return false;
     disk::Rename(leftover, folder / name);
     disk::Sync(folder);
     return true;

@@ -2,7 +2,8 @@
 
 #include <functional>
 
-#include "store/link.h"
+#include "open/store_link.h"
+#include "source/stream.h"
 #include "store/origin.h"
 
 // Turns a file into a link, and back. At every moment its name leads to all of its bytes, and whatever somebody else
@@ -25,6 +26,6 @@ bool IsLeftover(const Path& path);
 // Those that are there of one file.
 std::vector<Path> LeftoversOf(const Path& path);
 // Removes it, or if it is a file that was moved aside puts it back. False if it has to stay.
-bool ClearLeftover(const Path& leftover);
+bool ClearLeftover(const Path& leftover, Job& job);
 
 }  // namespace tensormount::store

@@ -36,9 +36,7 @@ File OpenServed(const Link& link, uint64_t size) try {
 
 }  // namespace
 
-void Vouch(const Store& store, const Link& link, uint64_t size, const Runtime& runtime, Job& job) {
-  SyncFamily(store, link.sha256, runtime);
-  const File file = OpenServed(link, size);
+Digest Sha256Of(const File& file, Job& job) {
   const Buffer buffer(kMiB);
   Sha256 hash;
   for (uint64_t offset = 0, count = 1; count > 0; offset += count) {
@@ -47,7 +45,13 @@ void Vouch(const Store& store, const Link& link, uint64_t size, const Runtime& r
     hash.Add(buffer.span().first(count));
     job.done_bytes += count;
   }
-  if (hash.Finish() != link.sha256) {
+  return hash.Finish();
+}
+
+void Vouch(const Store& store, const Link& link, uint64_t size, const Runtime& runtime, Job& job) {
+  SyncFamily(store, link.sha256, runtime);
+  const File file = OpenServed(link, size);
+  if (Sha256Of(file, job) != link.sha256) {
     throw CheckError(file.name(), "it does not read back through the mount as it was packed",
                      "check the disk and the memory");
   }

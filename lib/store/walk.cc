@@ -145,8 +145,10 @@ Found TidyAndFindFiles(std::span<const std::string> paths, const Store& store, c
     const std::optional<File> lock = store.Exists() ? std::optional(store.Lock(runtime)) : std::nullopt;
     for (const Path& path : found.leftovers) {
       stuck.Attempt(path, [&] {
-        if (ClearLeftover(path)) return;
-        stuck.left_alone.push_back({path, 0, "another command is writing it, or left it when it was killed"});
+        Job job{{.stop = runtime.options.stop}};
+        if (ClearLeftover(path, job)) return;
+        stuck.left_alone.push_back(
+            {path, 0, "another command is writing it, or a killed one left it beside a file that has changed since"});
       });
     }
   }

@@ -13,6 +13,7 @@ from typing import Any
 from benchmark.case import Case, Measure
 from benchmark.cases import other_cases, reading_cases, remote_cases
 from benchmark.families import family_cases
+from benchmark.store import store_cases
 
 
 def summarise(case: Case, samples: dict[Measure, list[float]]) -> dict[str, Any]:
@@ -57,7 +58,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, default=Path("build/bench/results.json"))
     arguments = parser.parse_args()
 
-    every_case = reading_cases() + remote_cases() + other_cases() + family_cases()
+    every_case = reading_cases() + remote_cases() + other_cases() + family_cases() + store_cases()
     cases = [case for case in every_case if re.search(arguments.only, case.name)]
     samples: dict[Measure, list[float]] = {
         measure: [] for case in cases for measure in (case.measure, *case.peers.values())

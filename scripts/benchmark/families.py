@@ -153,14 +153,17 @@ def speed_cases(base: Path, model: Path) -> list[Case]:
     ]
 
 
+def training_run() -> Path:
+    return made("run", lambda path: train(inputs.snapshot(SMOL_BASE), path, list(range(10, 101, 10))))
+
+
 def family_cases() -> list[Case]:
     def snapshot(name: str, model: str) -> Path:
         return model_file(name, inputs.snapshot(model))
 
-    steps = made("steps", lambda path: train(inputs.snapshot(SMOL_BASE), path, [10, 20]))
     base, instruct = snapshot("smol", SMOL_BASE), snapshot("instruct", inputs.SMOL)
     bert, sst = snapshot("bert", BERT), snapshot("sst", f"{BERT}-finetuned-sst-2-english")
-    earlier, later = (model_file(step, steps / step) for step in ("step-10", "step-20"))
+    earlier, later = (model_file(step, training_run() / step) for step in ("step-10", "step-20"))
     return [
         size_case("SmolLM2-135M-Instruct, after its base", instruct, base, "bfloat16", 48),
         size_case("distilbert SST-2 (F32), after its base", sst, bert, "float32", 55),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.stores import hashes_of, kept, model, save, sha256_of, state_of, write_run
-from support.syscalls import FAIL, FULL, KILL, calls_of, changes_the_disk, run_with_fault
+from support.syscalls import FAIL, FULL, KILL, Call, calls_of, changes_the_disk, run_with_fault
 from support.tool import run
 
 NO_EXCHANGE = ["renameat2:error=EINVAL"]
@@ -145,3 +145,14 @@ def test_prune_syncs_what_it_has_recoded_before_it_removes_the_base(store):
     ]
     assert_in_order(steps_of(["store", "prune", "--yes"]), expected)
     assert len(kept()) == 1
+
+
+def test_a_leftover_does_not_take_the_place_of_another_files_link(store):
+    run("shrink", newer := save("newer", model(1)))
+    sha256 = sha256_of(newer)
+    save("m/last", model())
+    assert run_with_fault(["shrink", "m"], Call("unlink", 3, ""), KILL, []).returncode == -9
+    (leftover,) = Path("m").glob(".tensormount-*")
+    assert not leftover.is_symlink()
+    newer.rename("m/last")
+    assert "has changed since" in run("shrink", "m").stdout and sha256_of("m/last") == sha256 and leftover.exists()

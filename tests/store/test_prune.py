@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.interference import run_pausing
 from support.packs import tuned
 from support.stores import add_to_hub_cache, du, hashes_of, kept, model, pack_of, save, sha256_of, write_run
 from support.tool import TOOL, flip_bit, refusal, report, run
@@ -23,7 +24,7 @@ def test_nothing_is_removed_until_it_is_named_or_confirmed():
     for path in paths[:4]:
         path.unlink()
     assert offered() == hashes[:4] and "Nothing was removed" in run("store", "prune").stdout and len(kept()) == 5
-    assert report("store", "prune", hashes[0][:12], paths[1], "m/2")["removed"] == hashes[2::-1]
+    assert report("store", "prune", hashes[0][:12], paths[1], "m/2", "--yes")["removed"] == hashes[2::-1]
     assert "still leads" in refusal("store", "prune", hashes[3], hashes[4])
     assert "no such file" in run("store", "prune", hashes[0]).stderr and len(kept()) == 2
     run("store", "prune", "--yes")
@@ -111,3 +112,57 @@ def test_a_hub_blob_that_no_snapshot_leads_to_is_offered():
     assert offered() == hashes[:1]
     run("store", "prune", "--yes")
     assert not blob.is_symlink() and sha256_of(stays) == hashes[1]
+
+
+def test_a_folder_is_searched_for_moved_links_and_then_only_offered():
+    deleted, moved = (sha256_of(save(f"runs/{seed}/a", model(seed))) for seed in range(2))
+    run("shrink", "runs", save("other", model(2)))
+    shutil.rmtree("runs/0")
+    os.rename("runs/1", "runs/best")
+    os.unlink("other")
+    assert "Nothing was removed" in run("store", "prune", "runs/").stdout
+    assert report("store", "prune", "runs", "--yes")["removed"] == [deleted] and sha256_of("runs/best/a") == moved
+
+
+def test_a_deleted_model_goes_by_its_snapshots_name():
+    sha256 = sha256_of(add_to_hub_cache("hub", "a", model(), is_shared=True))
+    run("shrink", "hub")
+    shutil.rmtree("hub/models--org--a")
+    assert "model.safetensors, in no snapshot" in run("store", "prune").stdout
+    assert report("store", "prune", "hub/models--org--a", "--yes")["removed"] == [sha256]
+
+
+@pytest.mark.parametrize("folder", ["ollama-models--2025", "models--2025"])
+def test_other_blobs_need_no_snapshot(folder):
+    run("shrink", save(f"{folder}/blobs/a", model()))
+    assert offered() == []
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_blob_that_is_wanted_again_during_the_recoding_stays(is_restored):
+    link = add_to_hub_cache("hub", "a", model())
+    add_to_hub_cache("hub", "b", tuned(model()))
+    target, sha256 = link.readlink(), sha256_of(link)
+    run("shrink", "hub")
+    link.unlink()
+
+    def download_again():
+        link.symlink_to(target)
+        if is_restored:
+            run("restore", link)
+
+    assert run_pausing("rename", 1, download_again, "store", "prune", "--yes").returncode == (0 if is_restored else 3)
+    assert sha256_of(link) == sha256
+
+
+def test_a_disk_that_is_away_is_no_deletion(root):
+    sha256 = sha256_of(save("disk/m/a", model()))
+    os.mkdir("usb")
+    subprocess.run(["mount", "--bind", "disk", "usb"], check=True)
+    try:
+        run("shrink", "usb")
+    finally:
+        subprocess.run(["umount", "usb"], check=True)
+    assert offered() == [] and report("store", "prune", "usb", "--yes")["removed"] == []
+    assert "out of reach" in run("store", "status").stdout
+    assert report("store", "prune", sha256)["removed"] == [sha256]

@@ -109,3 +109,21 @@ def test_a_version_1_store_still_opens(store):
         status = os.lstat(name)
         assert (sha256_of(name), status.st_mode, status.st_mtime_ns) == (sha256, mode, 1_700_000_000_123_456_789)
     assert os.getxattr("tuned.safetensors", "user.note") == b"\xff"
+
+
+def test_a_renamed_link_follows_its_store(store):
+    run("shrink", save("m/a", model()))
+    os.rename("m/a", "m/b")
+    subprocess.run(["cp", "-a", store, "copy"], check=True)
+    assert len(report("shrink", "m", "--store", "copy")["relinked"]) == 1
+    assert report("store", "prune", "--store", "copy")["unlinked"] == []
+
+
+def test_a_store_that_was_moved_while_mounted_says_so(store):
+    run("shrink", path := save("m/a", model()))
+    store.rename("moved")
+    assert not report("store", "status", "--store", "moved")["mounted"]
+    assert "store unmount" in run("shrink", "m", "--store", "moved", status=3).stderr
+    run("store", "unmount", "--store", "moved")
+    run("shrink", "m", "--store", "moved")
+    assert sha256_of(path) == path.readlink().parent.name

@@ -101,3 +101,24 @@ def test_a_link_whose_file_is_gone_is_an_error(store):
     for command in ["restore", "shrink"]:
         assert "not in the store" in run(command, path, status=3).stderr
     assert [file["has_pack"] for file in kept().values()] == [False]
+
+
+def test_a_copy_of_links_does_not_become_one_file_with_them():
+    os.link(save("run/last", model()), "run/best")
+    run("shrink", "run")
+    shutil.copytree("run", "backup", symlinks=True)
+    run("restore", "run", "backup")
+    assert os.path.samefile("run/last", "run/best") and os.stat("run/last").st_nlink == 2
+
+
+def test_root_restores_a_users_file_for_that_user(root, store):
+    run("shrink", path := save("a", model()))
+    os.chown(pack_of(store, path), 65534, 65534)
+    run("restore", path)
+    assert path.stat().st_uid == 65534
+
+
+def test_a_link_into_a_store_that_is_not_mounted_says_so():
+    run("shrink", path := save("a", model()))
+    run("store", "unmount")
+    assert "tensormount store mount" in refusal("verify", path)

@@ -158,7 +158,7 @@ def test_what_is_left_alone_says_why():
         "open.safetensors": "being written",
         "linked.safetensors": "1 hard link elsewhere",
         "cut.safetensors": "does not open",
-        "data.csv": "no model",
+        "data.csv": "in no format",
         "elsewhere.safetensors": "leads out",
         "folder": "leads out",
     }
@@ -178,9 +178,12 @@ def test_a_file_that_hardly_shrinks_is_kept_once_for_its_copies(store):
     assert len(kept()) == 1 and read_afresh("m/ollama") == read_afresh("m/studio.gguf")
 
 
-def test_a_file_that_fails_its_published_hash_is_refused():
+@pytest.mark.parametrize(
+    "harm", [lambda path: flip_bit(path, -1), lambda path: flip_bit(path, 8), lambda path: os.truncate(path, MIB)]
+)
+def test_a_file_that_fails_its_published_hash_is_refused(harm):
     bad, good = (add_to_hub_cache("hub", name, model(seed), is_shared=True) for seed, name in enumerate("ab"))
-    flip_bit(bad, -1)
+    harm(bad)
     before = hashes_of("hub")
     assert "does not have the SHA-256 in its blob's name" in run("shrink", "hub", status=1).stderr
     assert hashes_of("hub") == before and list(kept()) == [sha256_of(good)]

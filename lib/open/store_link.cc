@@ -1,4 +1,4 @@
-#include "store/link.h"
+#include "open/store_link.h"
 
 namespace tensormount::store {
 

@@ -1,0 +1,133 @@
+"""`shrink`: what it saves, and what that takes."""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+
+from benchmark import inputs
+from benchmark.case import Case, Measure, seconds
+from benchmark.families import SMOL_BASE, training_run
+from benchmark.inputs import FOLDER, made, run
+
+WORK = FOLDER / "shrunk"
+MODELS, STORE, CACHE = WORK / "models", WORK / "store", WORK / "cache"
+
+
+def shrink_command(*flags: str) -> list[str]:
+    return ["tensormount", "shrink", str(MODELS), "--store", str(STORE), "-o", f"cache_dir={CACHE}", "--json", *flags]
+
+
+def shrink(*flags: str) -> Any:
+    return json.loads(subprocess.run(shrink_command(*flags), capture_output=True, check=True).stdout)
+
+
+def disk_use(path: Path) -> int:
+    return int(subprocess.check_output(["du", "-sB1", path]).split()[0])
+
+
+@contextmanager
+def copied(folder: Path) -> Iterator[int]:
+    """To MODELS, with no store yet. Yields its size."""
+    shutil.copytree(folder, MODELS)
+    try:
+        yield disk_use(MODELS)
+    finally:
+        if STORE.exists():
+            run("tensormount", "store", "unmount", "--store", STORE)
+        shutil.rmtree(WORK)
+
+
+@cache
+def outcome(folder: Path) -> dict[str, float]:
+    with copied(folder) as before:
+        estimate = shrink("--dry-run")["disk_bytes_after"]
+        usage = subprocess.run(["time", "-f", "%M", *shrink_command()], capture_output=True, check=True).stderr
+        daemon = json.loads((STORE / "mnt/.status.json").read_text())["pid"]
+        daemon_peak = Path(f"/proc/{daemon}/status").read_text().split("VmHWM:")[1].split()[0]
+        after = disk_use(WORK)
+        return {
+            "share": 100 * after / before,
+            "error": 100 * abs(estimate - after) / before,
+            "memory": int(usage.split()[-1]) / 1024,
+            "daemon": int(daemon_peak) / 1024,
+        }
+
+
+def shrink_seconds(folder: Path, *flags: str) -> float:
+    with copied(folder):
+        return seconds(lambda: shrink(*flags))
+
+
+def shrink_rate(folder: Path) -> float:
+    return disk_use(folder) / 1e9 / shrink_seconds(folder)
+
+
+def pack_rate(folder: Path) -> float:
+    with copied(folder) as size:
+        return size / 1e9 / seconds(lambda: run("tensormount", "pack", MODELS, WORK / "p.tmpack"))
+
+
+def second_run(folder: Path) -> float:
+    with copied(folder):
+        shrink()
+        return 1e3 * seconds(shrink)
+
+
+def pair() -> Path:
+    def make(folder: Path) -> None:
+        for name in (SMOL_BASE, inputs.SMOL):
+            shutil.copytree(inputs.snapshot(name), folder / name)
+
+    return made("pair", make)
+
+
+def small_models(count: int) -> Path:
+    """Families of five, from SmolLM2's 60 key and value tensors. All have the same names and shapes."""
+
+    def make(folder: Path) -> None:
+        folder.mkdir()
+        torch.manual_seed(0)
+        tensors = load_file(inputs.snapshot(SMOL_BASE) / "model.safetensors")
+        tensors = {name: tensor for name, tensor in tensors.items() if "k_proj" in name or "v_proj" in name}
+        for number in range(count):
+            noisy = {name: tensor + 0.005 * torch.randn_like(tensor) for name, tensor in tensors.items()}
+            save_file(
+                {name: tensor.roll(number // 5) for name, tensor in noisy.items()}, folder / f"{number}.safetensors"
+            )
+
+    return made(f"{count}-models", make)
+
+
+def store_cases() -> list[Case]:
+    two, ten, hundred = pair(), training_run(), small_models(100)
+
+    def worst(figure: str) -> float:
+        return max(outcome(folder)[figure] for folder in (two, ten, hundred))
+
+    with_ten: dict[str, Measure] = {"10 models": partial(shrink_rate, small_models(10))}
+    return [
+        Case("shrink, SmolLM2 and its Instruct version", lambda: outcome(two)["share"], "%", {}, 59),
+        Case("shrink, ten checkpoints", lambda: outcome(ten)["share"], "%", {}, 25),
+        Case("shrink, the two models", partial(shrink_rate, two), "GB/s", {"pack": partial(pack_rate, two)}, 0.6),
+        Case("shrink, the checkpoints", partial(shrink_rate, ten), "GB/s", {"pack": partial(pack_rate, ten)}, 0.6),
+        Case("shrink, 100 models", partial(shrink_rate, hundred), "GB/s", with_ten, 0.9),
+        Case("shrink, 100 models again", partial(second_run, hundred), "ms", {}, None),
+        Case("shrink, peak memory", partial(worst, "memory"), "MiB", {}, 400),
+        Case("shrink, its daemon's peak memory", partial(worst, "daemon"), "MiB", {}, None),
+        Case(
+            "shrink --dry-run",
+            partial(shrink_seconds, two, "--dry-run"),
+            "s",
+            {"shrink": partial(shrink_seconds, two)},
+            0.1,
+        ),
+        Case("shrink --dry-run, largest error", partial(worst, "error"), "points", {}, 3),
+    ]
