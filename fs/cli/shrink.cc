@@ -22,8 +22,8 @@ struct ShrinkArguments {
 };
 
 // A Hub cache's blob goes by its repository and its name there.
-std::string LabelOf(const store::FoundFile& file) {
-  for (const Path& symlink : file.symlinks) {
+std::string LabelOf(const Path& path, std::span<const Path> symlinks) {
+  for (const Path& symlink : symlinks) {
     const std::optional<Path> cache = HubCacheOf(symlink);
     const Path inside = cache ? symlink.lexically_relative(*cache) : "";
     const std::vector<Path> parts(inside.begin(), inside.end());
@@ -31,7 +31,7 @@ std::string LabelOf(const store::FoundFile& file) {
       return parts[0] / "..." / inside.lexically_relative(parts[0] / parts[1] / parts[2]);
     }
   }
-  return ShortPath(file.path());
+  return ShortPath(path);
 }
 
 // Of the PATHs, with what the store has grown by.
@@ -52,8 +52,9 @@ void PrintTable(const store::Found& found, const store::ShrinkReport& report, bo
     Print(fmt::format("{:>10} {:>21}  {}\n", bytes == 0 ? "" : HumanSize(bytes), "left alone", Printable(text)));
   };
   for (const store::Shrunk& one : report.shrunk)
-    Print(SizeRow(store::BlocksOf(one.file.status), one.after, LabelOf(one.file)));
-  for (const store::LeftAlone& one : report.left_alone) print_left(one.bytes, ShortPath(one.path) + ": " + one.reason);
+    Print(SizeRow(store::BlocksOf(one.file.status), one.after, LabelOf(one.file.path(), one.file.symlinks)));
+  for (const store::LeftAlone& one : report.left_alone)
+    print_left(one.bytes, LabelOf(one.path, one.symlinks) + ": " + one.reason);
   if (found.small_files > 0) {
     print_left(found.small_bytes,
                Counted(found.small_files, "small file") + ", under " + HumanSize(store::kSmallestFile));

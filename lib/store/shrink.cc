@@ -196,7 +196,7 @@ class Shrinker {
     linkable_devices_.insert(task.file.status.st_dev);
     Move move(task, store_, runtime_, job_);
     if (std::optional<std::string> reason = move.PutInStore(BasesOf(task), survey_.lost_bases)) {
-      report_.left_alone.push_back({path, BlocksOf(task.file.status), *std::move(reason)});
+      report_.left_alone.push_back({path, BlocksOf(task.file.status), *std::move(reason), task.file.symlinks});
       return;
     }
     stored_[index] = report_.shrunk.emplace_back(move.SwapForLinks()).sha256;

@@ -8,6 +8,7 @@
 #include "pack/catalogue.h"
 #include "pack/estimate.h"
 #include "source/local.h"
+#include "source/wrapper.h"
 #include "store/eligibility.h"
 
 namespace tensormount::store {
@@ -26,7 +27,7 @@ class Surveyor {
 
   void Add(const FoundFile& file) {
     const auto leave = [&](std::string reason) {
-      survey_.found.left_alone.push_back({file.path(), BlocksOf(file.status), std::move(reason)});
+      survey_.found.left_alone.push_back({file.path(), BlocksOf(file.status), std::move(reason), file.symlinks});
     };
     if (std::optional<std::string> reason = WhyNotNow(file)) return leave(*std::move(reason));
     std::optional<pack::FileToPack> model;
@@ -42,7 +43,7 @@ class Surveyor {
     }
     if (!model) {
       if (HasModelsName(file)) RequirePublishedHash(file);
-      return leave("it is in no format that is shrunk, or is compressed already");
+      return leave(IsCompressed(file) ? "it is compressed already" : "it is in no format that is shrunk");
     }
     if (!is_store_read_) ReadStore();
     Estimate(file, SketchedFile::Of(*model, job_));
@@ -65,7 +66,7 @@ class Surveyor {
       Task& task = draft.task;
       if (!is_kept[index]) {
         survey_.found.left_alone.push_back(
-            {task.file.path(), BlocksOf(task.file.status), SmallGain(task, task.estimate)});
+            {task.file.path(), BlocksOf(task.file.status), SmallGain(task, task.estimate), task.file.symlinks});
         continue;
       }
       for (size_t base = 0; base < draft.bases.size(); ++base) {
@@ -94,6 +95,11 @@ class Surveyor {
 
   Draft& DraftOf(uint32_t number) { return drafts_[number - stored_.size()]; }
 
+  SourcePtr Open(const FoundFile& file) const {
+    return LocalFolder(file.path().parent_path(), *runtime_)->Open(file.path().filename());
+  }
+  bool IsCompressed(const FoundFile& file) const { return IsWrapped(Open(file)) || pack::IsPack(*Open(file)); }
+
   bool HasModelsName(const FoundFile& file) const {
     const Path& path = file.symlinks.empty() ? file.path() : file.symlinks.front();
     return IsUnrecognisableModel(*LocalFolder(path.parent_path(), *runtime_), path.filename());
@@ -104,7 +110,7 @@ class Surveyor {
     const std::vector<PublishedHash> hashes = PublishedHashesOf(file);
     if (hashes.empty()) return;
     Job uncounted{job_.read};
-    hashes.front().Check(*LocalFolder(file.path().parent_path(), *runtime_)->Open(file.path().filename()), uncounted);
+    hashes.front().Check(*Open(file), uncounted);
   }
 
   void ReadStore() {

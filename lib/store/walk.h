@@ -29,6 +29,7 @@ struct LeftAlone {
   Path path;
   uint64_t bytes = 0;
   std::string reason;
+  std::vector<Path> symlinks;  // Those that lead to it.
 };
 
 struct Failure {
