@@ -52,6 +52,7 @@ lib_layers = {
     'remote/url.cc',
   ),
   'model': files(
+    'model/assemble.cc',
     'model/box.cc',
     'model/completeness.cc',
     'model/dtype.cc',
@@ -64,6 +65,13 @@ lib_layers = {
   ),
   'formats': files(
     'formats/archive.cc',
+    'formats/checkpoint/by_rank.cc',
+    'formats/checkpoint/checkpoint.cc',
+    'formats/checkpoint/dcp.cc',
+    'formats/checkpoint/dcp_metadata.cc',
+    'formats/checkpoint/dcp_records.cc',
+    'formats/checkpoint/dcp_safetensors.cc',
+    'formats/checkpoint/zero.cc',
     'formats/flat/array.cc',
     'formats/flat/container.cc',
     'formats/flat/container_writer.cc',
@@ -85,6 +93,8 @@ lib_layers = {
     'formats/onnx/onnx.cc',
     'formats/onnx/protobuf.cc',
     'formats/onnx/tensors.cc',
+    'formats/pytorch/archive.cc',
+    'formats/pytorch/dtensor.cc',
     'formats/pytorch/flatten.cc',
     'formats/pytorch/pickle.cc',
     'formats/pytorch/pytorch.cc',
@@ -137,6 +147,9 @@ lib_layers = {
     'open/place.cc',
     'open/published.cc',
     'open/store_link.cc',
+  ),
+  'derive': files(
+    'derive/select.cc',
   ),
   'tree': files(
     'tree/collection.cc',

@@ -3,6 +3,7 @@ import os
 import subprocess
 
 import pytest
+from support.servers import Nginx
 from support.tool import Mount, is_mounted, mounts_under, run
 
 CLONE_NEWNS = 0x20000
@@ -101,6 +102,13 @@ def store(fuse, tmp_path, monkeypatch):
     for point in mounts_under(tmp_path):
         if run("unmount", point, status=None).returncode != 0:
             run("unmount", "--lazy", point)
+
+
+@pytest.fixture
+def server(tmp_path):
+    nginx = Nginx(tmp_path / "nginx")
+    yield nginx
+    nginx.stop()
 
 
 @pytest.fixture

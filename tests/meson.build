@@ -3,6 +3,7 @@ test_sources = files(
   'base/threads_test.cc',
   'cache/block_cache_test.cc',
   'disk_cache/writer_process_test.cc',
+  'model/assemble_test.cc',
   'model/floats_test.cc',
   'model/layout_test.cc',
   'pack/difference_test.cc',

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "derive/select.h"
 #include "disk_cache/cache_folder.h"
 #include "remote/url.h"
 
@@ -27,6 +28,11 @@ struct Value {
   const std::string& Name() const {
     if (text.empty()) Fail("a name");
     return text;
+  }
+  std::pair<std::string, std::string> Pair(std::string_view wanted) const {
+    const size_t colon = text.find(':');
+    if (colon == std::string::npos) Fail(wanted);
+    return {text.substr(0, colon), text.substr(colon + 1)};
   }
   uint64_t Size() const {
     const uint64_t size = ParseSize("-o " + option, text);
@@ -87,6 +93,12 @@ constexpr Setting kSettings[] = {
     {"model=SUBPATH", "one model of a folder or pack", [](Draft& s, const Value& v) { s.open.model = v.Name(); }},
     {"strip_prefix=P", "remove P from the start of names (repeatable)",
      [](Draft& s, const Value& v) { s.open.strip_prefixes.push_back(v.Name()); }, true},
+    {"only=GLOB", "keep only the tensors that match (these three apply in order, and may be repeated)",
+     [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Only(v.Name())); }, true},
+    {"drop=GLOB", "leave out the tensors that match",
+     [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Drop(v.Name())); }, true},
+    {"rename=OLD:NEW", "replace OLD at the start of names",
+     [](Draft& s, const Value& v) { s.open.passes.push_back(std::apply(derive::Rename, v.Pair("OLD:NEW"))); }, true},
     {"views=none|NAME+NAME", "which of views/ to show (default: all)",
      [](Draft& s, const Value& v) { s.views = v.Views(); }},
     {"collection", "show every model under a folder, each as a directory",

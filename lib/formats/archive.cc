@@ -38,7 +38,8 @@ void AddOtherMembers(const Input& input, const std::vector<ZipMember>& members, 
       }
     } catch (const Error& failure) {
       failure.RethrowUnless({kDamaged});
-      model.skipped.push_back({member.name, input.runtime.Explain(failure), Skipped::Kind::kLost});
+      model.skipped.push_back(
+          {member.name, input.runtime.Explain(failure), Skipped::Kind::kLost, Skipped::Scope::kFile});
     }
   }
   model.other_members = folder;

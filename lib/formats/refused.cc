@@ -50,10 +50,8 @@ bool IsTensorFlow(const Probe& probe) {
          MatchesGlob("*.data-[0-9]*-of-[0-9]*", name);
 }
 
-// A part that holds one tensor looks like any other PyTorch file, so its name has to say.
-bool IsDistributedCheckpoint(const Probe& probe) {
-  return probe.stored->name().ends_with(".distcp") ||
-         (HasAt(probe, 0, "\x80") && Mentions(probe, "torch.distributed.checkpoint"));
+bool IsCheckpointMetadata(const Probe& probe) {
+  return HasAt(probe, 0, "\x80") && Mentions(probe, "torch.distributed.checkpoint");
 }
 
 bool IsOldGgml(const Probe& probe) {
@@ -88,9 +86,8 @@ constexpr Refusal kRefusals[] = {
      "this is an ONNX Runtime .ort file, which tensormount does not read", "use the .onnx it was made from"},
     {IsOldGgml, "this is GGUF v1 or an older ggml format, which tensormount does not read",
      "convert the model to GGUF again with a current llama.cpp"},
-    {IsDistributedCheckpoint,
-     "this is part of a PyTorch distributed checkpoint (.distcp), which tensormount does not read",
-     "merge it with torch.distributed.checkpoint.format_utils.dcp_to_torch_save"},
+    {IsCheckpointMetadata, "this is the metadata of a PyTorch distributed checkpoint",
+     "call it .metadata, put it beside its .distcp files, and open their folder"},
     {[](const Probe& probe) { return HasAt(probe, 257, "ustar") && probe.head[8] != '{'; }, "this is a tar archive",
      "unpack it; if it is PyTorch's oldest format, load and save it again", false},
     {IsEncryptedMarian, "this Marian model is encrypted", "ask its publisher for an unencrypted one"},

@@ -19,9 +19,13 @@ struct Skipped {
     kStray,      // No part of the model, like a stale copy of a tensor that another shard holds.
   };
 
+  // All but the first may hold tensors of any name.
+  enum class Scope { kTensor, kFile, kOtherRanks };
+
   std::string name;
   std::string reason;
   Kind kind = Kind::kWeight;
+  Scope scope = Scope::kTensor;
 };
 
 // What a piece of work needs, for its result to be right. Each takes in the one before.

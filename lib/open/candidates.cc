@@ -5,10 +5,11 @@
 #include <set>
 
 #include "base/text.h"
+#include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "formats/refused.h"
 #include "formats/shard_name.h"
-#include "pack/pack.h"
+#include "open/place.h"
 #include "source/wrapper.h"
 
 namespace tensormount {
@@ -102,7 +103,8 @@ std::optional<std::string> FindOwnIndex(const FolderPtr& folder, const std::stri
 }  // namespace
 
 std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime, Candidates which) {
-  const std::vector<FolderEntry> files = folder->Files();
+  std::vector<FolderEntry> files = folder->Files();
+  std::erase_if(files, [](const FolderEntry& file) { return OpensWholeCheckpoint(file.name); });
   std::vector<std::pair<std::string, const Format*>> recognised(files.size());
   ParallelFor(files.size(), folder->is_remote() ? runtime.threads : 1, [&](size_t index) {
     const std::string& name = files[index].name;
@@ -130,7 +132,9 @@ std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime,
 bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
   constexpr std::array kExtensions = {".safetensors", ".gguf", ".onnx", ".npy", ".npz",   ".pt",
                                       ".pth",         ".ckpt", ".sdnb", ".sdz", ".tmpack"};
-  if (name.starts_with('.') || std::ranges::count(kExtensions, Path(name).extension()) == 0) return false;
+  if (name.starts_with('.') || OpensWholeCheckpoint(name) ||
+      std::ranges::count(kExtensions, Path(name).extension()) == 0)
+    return false;
   const Probe probe(folder.Open(name));
   const Refusal* refusal = FindRefusal(probe);
   const bool is_plain_pickle = probe.head.starts_with('\x80');
@@ -160,14 +164,26 @@ std::string ChooseModel(const FolderPtr& folder, Runtime& runtime) {
     }
     return *chosen;
   }
+  if (const std::optional<Checkpoint> checkpoint = Checkpoint::In(folder)) {
+    const std::set<std::string> own(checkpoint->names.begin(), checkpoint->names.end());
+    std::erase_if(names, [&](const std::string& name) { return own.contains(name); });
+    if (!names.empty())
+      runtime.Note(fmt::format("using the checkpoint in {}, not {}", folder->Describe(""), Listed(names)));
+    return kCheckpoint;
+  }
   if (folder->is_remote()) look_at_all();
-  if (names.empty()) ExplainNoModel(*folder);
   if (names.size() == 1) return names.front();
+  if (const std::optional<std::string> step = FindLatestStep(*folder)) {
+    runtime.Note("using " + folder->Describe(*step));
+    return JoinPath(*step, ChooseModel(folder->Subfolder(*step), runtime));
+  }
+  if (names.empty()) ExplainNoModel(*folder);
   throw Error(kUnsupported, folder->Describe(""), fmt::format("it holds {} models: {}", names.size(), Listed(names)),
               {"name one, or choose it with ", Term::kModelOption});
 }
 
 std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
+  if (name == kCheckpoint || OpensWholeCheckpoint(name)) return kCheckpoint;
   const Format* own = FormatOf(*folder, name);
   if (own != nullptr && (own->is_index || own->members != nullptr)) return name;
   if (std::optional<std::string> index = FindOwnIndex(folder, name, runtime)) return *std::move(index);

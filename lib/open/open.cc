@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "formats/shard_name.h"
 #include "open/candidates.h"
@@ -26,7 +27,8 @@ void StripPrefixes(const std::vector<std::string>& prefixes, std::string& name) 
 void SkipUnreadShards(const Folder& folder, const std::string& name, Model& model) {
   if (model.files.size() == 1) {
     if (const std::optional<ShardName> shard = ShardName::Parse(name); shard && shard->count > 1) {
-      model.skipped.push_back({shard->whole(), "this looks like one shard of it, but no index beside it names it"});
+      model.skipped.push_back({shard->whole(), "this looks like one shard of it, but no index beside it names it",
+                               Skipped::Kind::kWeight, Skipped::Scope::kFile});
     }
     return;
   }
@@ -37,17 +39,31 @@ void SkipUnreadShards(const Folder& folder, const std::string& name, Model& mode
   if (read.size() == shard->count && ShardName::Parse(name)) return;
   for (uint64_t number = 0; number <= shard->count; ++number) {
     if (const std::string sibling = shard->Sibling(number); !read.contains(sibling) && folder.Find(sibling)) {
-      model.skipped.push_back({sibling, "the index does not name this shard"});
+      model.skipped.push_back(
+          {sibling, "the index does not name this shard", Skipped::Kind::kWeight, Skipped::Scope::kFile});
     }
   }
 }
 
-Model ReadFile(const Place& place, const std::string& name, const OpenOptions& options, Runtime& runtime) {
+Model ReadFile(const Place& place, const OpenOptions& options, Runtime& runtime) {
+  if (place.file == kCheckpoint) {
+    if (const std::optional<Checkpoint> checkpoint = Checkpoint::In(place.folder)) return checkpoint->Read(runtime);
+    throw Error(kAbsent, place.folder->Describe(""), "no distributed checkpoint can be found in this folder",
+                "check the path");
+  }
   const FolderPtr shards = ShardsFolder(place, options, runtime);
-  Model model = ReadModel({shards, name, place.folder->Open(name), runtime});
-  SkipUnreadShards(*shards, name, model);
+  Model model = ReadModel({shards, place.file, place.folder->Open(place.file), runtime});
+  SkipUnreadShards(*shards, place.file, model);
+  if (std::optional<Skipped> rest = DescribePartOfCheckpoint(place.file))
+    model.skipped.insert(model.skipped.begin(), *std::move(rest));
+  return model;
+}
+
+Model ReadAndDerive(const Place& place, const OpenOptions& options, Runtime& runtime) {
+  Model model = ReadFile(place, options, runtime);
   for (Tensor& tensor : model.tensors) StripPrefixes(options.strip_prefixes, tensor.name);
   for (Skipped& skipped : model.skipped) StripPrefixes(options.strip_prefixes, skipped.name);
+  for (const Pass& pass : options.passes) pass(model, runtime);
   return model;
 }
 
@@ -56,8 +72,18 @@ Attributes LimitedByAll(Attributes attributes, const std::vector<ModelFile>& fil
   return attributes;
 }
 
-std::string ChooseFile(const Place& place, Runtime& runtime) {
-  return place.file.empty() ? ChooseModel(place.folder, runtime) : LeaderOf(place.folder, place.file, runtime);
+// Steps to the file that stands for the model. Returns the folder that has its configuration: trainers keep that beside
+// the step's folder, in it, or in huggingface/ there.
+FolderPtr ChooseFile(Place& place, Runtime& runtime) {
+  const FolderPtr named = place.folder;
+  const Path chosen = place.file.empty() ? ChooseModel(named, runtime) : LeaderOf(named, place.file, runtime);
+  place.file = chosen.filename();
+  if (chosen.has_parent_path()) place.folder = named->Subfolder(chosen.parent_path());
+  if (place.folder == named && place.file != kCheckpoint) return named;
+  for (const FolderPtr& folder : {place.folder, place.folder->Subfolder("huggingface")}) {
+    if (folder->Find("config.json")) return folder;
+  }
+  return named;
 }
 
 // Whatever is wrong with the model inside, the files must stay within reach.
@@ -68,7 +94,8 @@ OpenedPtr OpenPacked(const Place& place, const OpenOptions& options, Runtime& ru
   try {
     Place inside = place;
     if (inside.file.empty()) inside.folder = provenance.folder = EnterSnapshot(place.folder);
-    return std::make_shared<Opened>(ReadFile(inside, ChooseFile(inside, runtime), options, runtime), provenance);
+    provenance.folder = ChooseFile(inside, runtime);
+    return std::make_shared<Opened>(ReadAndDerive(inside, options, runtime), provenance);
   } catch (const Error& failure) {
     failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
     return std::make_shared<Opened>(std::current_exception(), runtime.Explain(failure), provenance);
@@ -83,19 +110,20 @@ OpenedPtr OpenModel(const std::string& source, const OpenOptions& options, Runti
 
 OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
   const bool is_whole_folder = place.file.empty();
+  FolderPtr configuration;
   if (!place.pack) {
     if (is_whole_folder) place.folder = EnterSnapshot(place.folder);
-    place.file = ChooseFile(place, runtime);
+    configuration = ChooseFile(place, runtime);
     EnterPack(place, options, runtime);
   }
   if (place.pack) return OpenPacked(place, options, runtime);
 
-  Model model = ReadFile(place, place.file, options, runtime);
-  Provenance provenance{
-      .files = model.files,
-      .folder = place.folder,
-      .originals = model.other_members,
-      .attributes = LimitedByAll(place.folder->Find(place.file).value_or(FolderEntry()).attributes, model.files)};
+  Model model = ReadAndDerive(place, options, runtime);
+  const std::optional<FolderEntry> entry = place.file == kCheckpoint ? std::nullopt : place.folder->Find(place.file);
+  Provenance provenance{.files = model.files,
+                        .folder = configuration,
+                        .originals = model.other_members,
+                        .attributes = LimitedByAll(entry.value_or(FolderEntry()).attributes, model.files)};
   if (place.folder->is_remote()) {
     provenance.storage = Provenance::Storage::kServer;
     provenance.originals =

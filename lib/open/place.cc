@@ -152,7 +152,7 @@ FolderPtr ShardsFolder(const Place& place, const OpenOptions& options, Runtime& 
 }
 
 bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime) {
-  if (place.file.empty() || place.pack) return false;
+  if (place.file.empty() || Path(place.file).filename() == kCheckpoint || place.pack) return false;
   const SourcePtr file = place.folder->Open(place.file);
   if (!pack::IsPack(*file) && !IsLostFirstShard(*place.folder, place.file)) return false;
   pack::Search search{.shards = ShardsFolder(place, options, runtime), .salvage = options.salvage};

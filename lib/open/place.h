@@ -8,12 +8,19 @@
 
 namespace tensormount {
 
+// Changes a model once it has been read. lib/derive has them.
+using Pass = std::function<void(Model&, Runtime&)>;
+
+// As a file's name, the distributed checkpoint that a folder's files are together.
+inline constexpr const char* kCheckpoint = ".";
+
 struct OpenOptions {
   std::string shards;  // The folder that holds the rest of a set, if not the source's own.
   std::string bases;   // The folder that holds a pack's bases, if not its own.
   std::string model;   // One model of a folder.
   std::vector<std::string> strip_prefixes;
-  bool salvage = false;  // Opens a pack although shards of it are missing or cut.
+  std::vector<Pass> passes;  // In order, after that.
+  bool salvage = false;      // Opens a pack although shards of it are missing or cut.
 };
 
 // Where a SOURCE leads: a folder, or one file in it. A pack is a folder.

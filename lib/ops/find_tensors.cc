@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "open/candidates.h"
 #include "source/listed_folder.h"
@@ -59,7 +60,13 @@ void FindTensors(const std::string& source, std::vector<FileToPack>& files, cons
   }
   for (const std::string& path : folders) {
     const FolderPtr folder = all->Subfolder(path);
-    for (const Candidate& candidate : FindCandidates(folder, *unchecked)) {
+    std::vector<Candidate> candidates = FindCandidates(folder, *unchecked);
+    // A checkpoint's files are taken one by one, which works for a step that is unfinished too.
+    for (const FolderEntry& file : folder->Files()) {
+      if (OpensWholeCheckpoint(file.name) && file.size > 0 && !file.name.ends_with(".metadata"))
+        candidates.push_back({file.name});
+    }
+    for (const Candidate& candidate : candidates) {
       try {
         const SourcePtr stored = folder->Open(candidate.name);
         if (IsWrapped(stored) || pack::IsPack(*stored)) continue;

@@ -131,6 +131,10 @@ std::vector<std::string> LeftOut(const Place& place, const Originals& originals)
 
 PackReport PackSource(const std::string& source, const OpenOptions& open, const PackOptions& options,
                       Destination destination, Runtime& runtime, Job& job) {
+  if (!open.passes.empty()) {
+    throw UsageError(remote::Redacted(source), "a pack holds files as they are, so tensors cannot be chosen or renamed",
+                     "convert it first, and pack that");
+  }
   // The destination may be in the source.
   const Path staging = StagedOutput::StagingFor(destination.path);
   const auto is_excluded = [&, by_glob = ExcludeGlobs(options.excluded)](const FolderEntry& entry) {

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/threads.h"
+#include "formats/checkpoint/checkpoint.h"
 #include "formats/shard_name.h"
 #include "model/limits.h"
 #include "open/candidates.h"
@@ -57,10 +58,10 @@ VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
                        .published = FindPublished(opened.provenance()),
                        .skipped = model.skipped};
   const std::vector<SourcePtr> sound_files = CheckPublished(result, runtime, job);
-  result.without_checksum = CountWithoutChecksum(model, sound_files);
   for (Damage& damage : Verify(model, opened.provenance(), runtime, job, sound_files)) {
     result.damage.push_back(std::move(damage));
   }
+  result.without_checksum = CountWithoutChecksum(model, sound_files);  // A record shows that only once it is read.
   return result;
 }
 
@@ -109,10 +110,25 @@ class FolderVerifier {
   void VerifyModelsIn(const std::string& path) {
     const FolderPtr folder = root_->Subfolder(path);
     if (const std::optional<std::string> standard = FindStandardModel(*folder)) VerifyFile(folder, {*standard});
+    if (const std::optional<Checkpoint> checkpoint = Checkpoint::In(folder)) VerifyCheckpoint(*checkpoint);
     for (const Candidate& candidate : FindCandidates(folder, runtime_, Candidates::kAndForbidden))
       VerifyFile(folder, candidate);
     for (const FolderEntry& file : folder->Files()) {
       if (!IsCovered(*folder, file.name) && IsUnrecognisableModel(*folder, file.name)) VerifyFile(folder, {file.name});
+    }
+  }
+
+  void VerifyCheckpoint(const Checkpoint& checkpoint) {
+    const size_t before = result_.models.size();
+    const bool has_parts = checkpoint.has_readable_parts();
+    VerifyFile(checkpoint.folder, {kCheckpoint, has_parts ? std::vector<std::string>() : checkpoint.names});
+    if (!has_parts || result_.models.size() == before || !result_.models.back().failure_to_open) return;
+    try {
+      std::rethrow_exception(result_.models.back().failure_to_open);
+    } catch (const Error& failure) {
+      if (failure.kind() != kUnsupported) return;
+      runtime_.Warn("its files are checked one by one: " + runtime_.Explain(failure));
+      result_.models.pop_back();
     }
   }
 

@@ -44,7 +44,8 @@ uint64_t FindEnd(const Source& archive) {
   throw Error(kDamaged, archive.name(), "the zip has no directory, so it is cut short", kFetchAgain);
 }
 
-Extent FindDirectory(const SourcePtr& archive) {
+// Where it says it is, and where it really ends.
+std::pair<Extent, uint64_t> FindDirectory(const SourcePtr& archive) {
   uint64_t end = FindEnd(*archive);
   Cursor in(archive, end);
   std::string_view record = in.Take(kEndSize, "the zip's end");
@@ -59,12 +60,7 @@ Extent FindDirectory(const SourcePtr& archive) {
     }
   }
   if (!directory.FitsIn(end)) in.FailAt(end, "the zip's directory is not where it should be", kFetchAgain);
-  if (directory.end() != end) {  // A zip library would show only the last part, without complaint.
-    in.FailAt(end,
-              "this is several zips end to end, as in PyTorch's distributed checkpoints (.distcp), or a damaged one",
-              "merge a distributed checkpoint with torch.distributed.checkpoint.format_utils.dcp_to_torch_save");
-  }
-  return directory;
+  return {directory, end};
 }
 
 // Only the fields that did not fit are there, in this order.
@@ -121,7 +117,12 @@ SourcePtr StoredBytes(const SourcePtr& archive, const ZipMember& member) {
 }  // namespace
 
 std::vector<ZipMember> ListZip(const SourcePtr& archive) {
-  const Extent directory = FindDirectory(archive);
+  const auto [directory, end] = FindDirectory(archive);
+  if (directory.end() != end) {  // A zip library would show only the last part, without complaint.
+    throw FormatError(archive->name(), end,
+                      "this is several zips end to end, as in PyTorch's distributed checkpoints, or a damaged one",
+                      "give such a part its name back, which ends in .distcp, and open its folder");
+  }
   std::vector<ZipMember> members;
   uint64_t stored_bytes = 0;
   // By size, since old writers let the count wrap.
@@ -137,6 +138,11 @@ std::vector<ZipMember> ListZip(const SourcePtr& archive) {
     }
   }
   return members;
+}
+
+uint64_t StartOfLastZip(const SourcePtr& file) {
+  const auto [directory, end] = FindDirectory(file);
+  return end - directory.end();
 }
 
 SourcePtr OpenMember(const SourcePtr& archive, const ZipMember& member, Runtime& runtime) {

@@ -22,6 +22,9 @@ struct ZipMember {
 // In directory order, without the entries for folders. Reads only the directory.
 std::vector<ZipMember> ListZip(const SourcePtr& archive);
 
+// In a file of several end to end.
+uint64_t StartOfLastZip(const SourcePtr& file);
+
 // Its bytes, served once their CRC-32 has passed.
 SourcePtr OpenMember(const SourcePtr& archive, const ZipMember& member, Runtime& runtime);
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "formats/checkpoint/checkpoint.h"
 #include "open/candidates.h"
 #include "open/open.h"
 #include "tree/tree.h"
@@ -32,6 +33,23 @@ std::vector<Skipped> OmissionsOfAll(const Directory& directory) {
     std::ranges::move(directory.At(index).directory->Omissions(), std::back_inserter(omissions));
   }
   return omissions;
+}
+
+// A checkpoint's tree, beside the folder's own entries, which keep their names.
+DirectoryPtr Merged(const DirectoryPtr& own, const DirectoryPtr& tree) {
+  const auto merged = std::make_shared<FixedDirectory>();
+  for (const DirectoryPtr& from : {own, tree}) {
+    for (size_t index = 0; index < from->size(); ++index) {
+      if (!merged->Find(from->NameAt(index))) merged->Add(from->NameAt(index), [=] { return from->At(index); });
+    }
+  }
+  return WithOmissions(merged, [=] {
+    std::vector<Skipped> omissions = OmissionsOfAll(*own);
+    // A rank's file lacks only what the others have.
+    std::erase_if(omissions, [](const Skipped& one) { return one.scope == Skipped::Scope::kOtherRanks; });
+    std::ranges::move(tree->Omissions(), std::back_inserter(omissions));
+    return omissions;
+  });
 }
 
 // A set's shards may be more private than the file that it is listed under, which is known only once it is open.
@@ -87,7 +105,9 @@ struct Collector {
             .attributes = entry.attributes};
       });
     }
-    return WithOmissions(directory, [directory] { return OmissionsOfAll(*directory); });
+    const std::optional<Checkpoint> checkpoint = Checkpoint::Among(folder, folder->Files());
+    if (!checkpoint) return WithOmissions(directory, [directory] { return OmissionsOfAll(*directory); });
+    return Merged(directory, ModelAt({folder, kCheckpoint}));
   }
 };
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from benchmark.case import Case, Measure
 from benchmark.cases import other_cases, reading_cases, remote_cases
+from benchmark.checkpoints import checkpoint_cases
 from benchmark.families import family_cases
 from benchmark.store import store_cases
 
@@ -58,7 +59,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, default=Path("build/bench/results.json"))
     arguments = parser.parse_args()
 
-    every_case = reading_cases() + remote_cases() + other_cases() + family_cases() + store_cases()
+    every_case = reading_cases() + remote_cases() + other_cases() + family_cases() + store_cases() + checkpoint_cases()
     cases = [case for case in every_case if re.search(arguments.only, case.name)]
     samples: dict[Measure, list[float]] = {
         measure: [] for case in cases for measure in (case.measure, *case.peers.values())

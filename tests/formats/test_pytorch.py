@@ -60,7 +60,7 @@ def test_a_changed_bit_fails_the_crc_unless_crcs_were_switched_off():
     ("tree", "message"),
     [
         (torch_tensor("0", (3, 4), (4, 1), offset=1), "reaches past the end of its storage"),
-        (torch_tensor("0", (3,), (-1,)), "is not a count"),
+        (torch_tensor("0", (3,), (-1,)), "make no sense"),
         (b"R", "the pickle is malformed"),
         (b"\x82\1", "opcode 0x82"),
         (b"]" + b"\x85" * 100_000, "nested too deeply"),
@@ -77,4 +77,4 @@ def test_a_cut_zip_and_zips_end_to_end_are_refused():
     Path("m").write_bytes(content[:-30])
     assert "cut short" in refusal("ls", "m")
     Path("m").write_bytes(content * 2)
-    assert "dcp_to_torch_save" in refusal("ls", "m")
+    assert "several zips" in refusal("ls", "m")

@@ -15,7 +15,7 @@ from support.tool import refusal
         ("m", b"\n\x20\n\1x\x12\x0bPlaceholder*", "TensorFlow"),
         ("m", bytes(60) + struct.pack("<Q", 0xDB4775248B80FB57), "TensorFlow"),
         ("m.data-00000-of-00001", b"\x01" * 64, "TensorFlow"),
-        ("__0_0.distcp", b"PK\3\4" + bytes(100), "distributed checkpoint"),
+        ("metadata", b"\x80\4torch.distributed.checkpoint", "distributed checkpoint"),
     ],
     ids=range(8),
 )

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import zstandard
+from support.checkpoints import write_by_rank, write_dcp, write_dcp_safetensors, write_zero
 from support.models import weights, write_safetensors, write_sbgli1
 from support.pack_reader import COPY, DIFFERENCE, NARROW, Reader
 from support.packs import bf16, tuned, version_1_bytes, write_folder
@@ -66,7 +67,28 @@ def write_differences(folder):
         (folder / f"{kind}.seed").write_bytes(bytes([len(reference) // 8 - 1]) + reference + pack.stored(chunk))
 
 
+def write_checkpoints(folder):
+    """Each as a zip of its files."""
+    arrays = weights(2, 3, 4)
+    steps = [
+        write_dcp(folder / "dcp", arrays | {"step": 7}, (2, 2)),
+        write_dcp(folder / "zstd", arrays, zstd=True, by_rank=True),
+        write_dcp_safetensors(folder / "safetensors", arrays),
+        write_by_rank(folder / "by-rank", arrays | {"plain": np.array(1)}, (2, 2)),
+        *(
+            write_zero(folder / str(n), [arrays], n, 2, {"f": np.ones(3, "f2")}, {"b": np.ones(1, "f2")})
+            for n in (2, 3)
+        ),
+    ]
+    for number, step in enumerate(steps):
+        with zipfile.ZipFile(folder / f"{number}.zip", "w") as archive:
+            for path in step.iterdir():
+                archive.write(path, path.name)
+        small((folder / f"{number}.zip").read_bytes())
+
+
 def write_ours(folder):
+    write_checkpoints(folder / "checkpoints")
     write_packs(folder / "packs")
     write_differences(folder / "differences")
     model = write_safetensors(folder / "model", weights(2, 3, 4), {"format": "pt"})

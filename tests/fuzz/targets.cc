@@ -111,6 +111,24 @@ void ReadWrapped(std::string bytes, Runtime& runtime) {
   Exercise(*unwrapped);
 }
 
+// A zip of the folder's files.
+template <const CheckpointFormat& kFormat>
+void ReadCheckpoint(std::string bytes, Runtime& runtime) {
+  const SourcePtr zip = Literal(std::move(bytes));
+  Files files;
+  for (ZipMember member : ListZip(zip)) {
+    member.crc.reset();
+    if (member.size < kMiB) files[member.name] = Literal(OpenMember(zip, member, runtime)->Head(kMiB), member.name);
+  }
+  const std::optional<Checkpoint> checkpoint = Checkpoint::In(FolderOf(files));
+  if (checkpoint && checkpoint->format == &kFormat) Exercise(checkpoint->Read(runtime), runtime);
+}
+
+void ReadDcpRecords(std::string bytes, Runtime& runtime) {
+  const SourcePtr file = Literal(std::move(bytes), "m.distcp");
+  if (!IsWrapped(file)) Exercise(ReadModel({FolderOf({}), "m.distcp", file, runtime}), runtime);
+}
+
 using Target = void (*)(std::string, Runtime&);
 constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"safetensors", ReadAlone<kSafetensors>},
@@ -119,6 +137,11 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"npy", ReadAlone<kNpy>},
     {"zip", ReadAlone<kZip>},
     {"pickle", ReadPickle},
+    {"dcp", ReadCheckpoint<kDcp>},
+    {"dcp_records", ReadDcpRecords},
+    {"dcp_safetensors", ReadCheckpoint<kDcpSafetensors>},
+    {"by_rank", ReadCheckpoint<kByRank>},
+    {"zero", ReadCheckpoint<kZero>},
     {"onnx", ReadOnnx},
     {"marian", ReadAlone<kMarian>},
     {"sbgli1", ReadSbgli1},

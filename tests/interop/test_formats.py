@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 import pytest
 import torch
-import torch.distributed.checkpoint
 from safetensors.numpy import load_file
 from support.hub import download
 from support.models import served
@@ -100,6 +99,3 @@ def test_pytorchs_other_ways_to_save():
     with torch.serialization.skip_data():
         torch.save(module.state_dict(), "hollow")
     assert "skip_data" in refusal("ls", "hollow")
-
-    torch.distributed.checkpoint.save(module.state_dict(), checkpoint_id="distributed")
-    assert "distributed checkpoint" in refusal("ls", "distributed")

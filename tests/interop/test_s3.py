@@ -7,6 +7,7 @@ from pathlib import Path
 import botocore.session
 import pytest
 from botocore.config import Config
+from support.checkpoints import write_dcp, write_zero
 from support.models import served, weights, write_safetensors, write_sbgli1, write_sharded
 from support.packs import files_of
 from support.servers import free_ports, is_listening
@@ -62,6 +63,15 @@ def test_a_set_under_an_awkward_prefix(mount, upload):
     assert (collection / "a+b=ü/model.safetensors.index.json/index.json").read_bytes() == (
         tree / "index.json"
     ).read_bytes()
+
+
+def test_a_run_of_distributed_checkpoints(mount, upload):
+    upload(write_dcp("run/step-1", weights(), (2, 2)))
+    upload(write_zero("run/zero", [weights()], 3))
+    Path("run/zero/global_step7").rename("uploaded")
+    upload(Path("run/zero"))
+    assert tensors_of("s3://models/run/step-1") == tensors_of("s3://models/run/zero") == served(weights())
+    assert tensors_of(mount("s3://models/run", "collection") / "step-1/views/model") == served(weights())
 
 
 def test_shards_are_found_in_a_listing_of_several_pages(upload):

@@ -9,7 +9,6 @@ import pytest
 from support.models import served, weights, write_safetensors
 from support.pack_reader import Reader
 from support.packs import copy_version_1_pack, files_of, pack_model, restored, tuned, version_1_bytes
-from support.servers import Nginx
 from support.tool import cat, flip_bit, refusal, report, run, tensors_of
 
 BASE = weights(3, 200, 200)
@@ -20,13 +19,6 @@ TUNED = tuned(BASE)
 def family():
     pack_model("tuned", TUNED, "--base", pack_model("base", BASE))
     assert report("info", "tuned.tmpack")["bases"] == ["base.tmpack"]
-
-
-@pytest.fixture
-def server(tmp_path):
-    nginx = Nginx(tmp_path / "nginx")
-    yield nginx
-    nginx.stop()
 
 
 def assert_whole(name="tuned", *arguments):

@@ -9,18 +9,10 @@ from pathlib import Path
 import pytest
 from support.models import served, weights, write_raw_safetensors, write_safetensors, write_sbgli1, write_sharded
 from support.packs import files_of, write_folder
-from support.servers import Nginx
 from support.tool import assert_eio, refusal, run, tensors_of, wait_until
 from support.writers import gguf_header
 
 LARGE = weights(4, 1500, 1000)
-
-
-@pytest.fixture
-def server(tmp_path):
-    nginx = Nginx(tmp_path / "nginx")
-    yield nginx
-    nginx.stop()
 
 
 def read_layer(tree, number):

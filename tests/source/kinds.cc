@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "formats/onnx/protobuf.h"
+#include "model/assemble.h"
 #include "model/layout.h"
 #include "ops/pack.h"
 #include "pack/pack.h"
@@ -54,6 +55,16 @@ SourcePtr Transposed(const Materials& from) {
     from.bytes.copy(&stored[(at % 512 * shape[0] + at / 512) * 8], 8, at * 8);
   }
   return Gather(from.store(stored), 8, shape, ColumnMajorStrides(shape), from.runtime);
+}
+
+SourcePtr Assembled(const Materials& from) {
+  const Shape shape = {from.bytes.size()};
+  Boxes boxes(1);
+  boxes.Add(Shape{7}, Shape{shape[0] - 7});
+  boxes.Add(Shape{0}, Shape{7});
+  const std::vector parts = {from.store(std::string(from.bytes.substr(7))),
+                             Literal(std::string(from.bytes.substr(0, 7)))};
+  return Assemble(shape, 1, boxes, Arrangement::Of(shape, boxes), ContentsOf(parts));
 }
 
 SourcePtr WithCrc(const Materials& from) {
@@ -140,6 +151,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"DecompressedSource_Zip", InZip},
       {"DecompressedSource_Zstd", InZstd},
       {"ElementSource", InProtobuf},
+      {"AssembledSource", Assembled},
       {"PackedFile", InPack},
       {"SparedFile", InPackedModel},
       {"StoredFile", InStore},

@@ -88,7 +88,8 @@ Model ReadGraph(Tables& tables, const Table& graph, const ArrayReader& add) {
   }
   for (const auto* nested : Elements(tables.Field<List<fb::SubGraph>>(graph, FlatGraph::VT_SUBGRAPHS))) {
     tables.Payload(nested->buffer());
-    model.skipped.push_back({tables.Text(nested->name()), "it is a nested graph"});
+    model.skipped.push_back(
+        {tables.Text(nested->name()), "it is a nested graph", Skipped::Kind::kWeight, Skipped::Scope::kFile});
   }
   AddMetadata(tables, graph, model);
   const bool from_2018 = !variables.empty() && IsFrom2018(tables, *variables.front());

@@ -17,13 +17,13 @@ constexpr size_t kLargestListedDict = 256;  // A vocabulary should be one file, 
 
 // Protocol 2 writes bytes as Latin-1 text, inside a call that would encode it.
 std::optional<std::string> BytesOf(const Value& value) {
-  if (value.Is(Kind::kBytes) || value.Is(Kind::kText)) return std::string(value.text);
-  const Value& text = value[Value::kArguments][0];
+  if (value.Is(Kind::kBytes) || value.Is(Kind::kText)) return std::string(value.text());
+  const Value text = value[Value::kArguments][0];
   if (value.callable() != "_codecs.encode" || !text.Is(Kind::kText)) return std::nullopt;
   std::string bytes;
-  for (size_t at = 0; at < text.text.size(); ++at) {
-    const bool is_pair = (text.text[at] & 0x80) != 0 && at + 1 < text.text.size();
-    bytes += is_pair ? static_cast<char>((text.text[at] & 3) << 6 | (text.text[at + 1] & 0x3F)) : text.text[at];
+  for (size_t at = 0; at < text.text().size(); ++at) {
+    const bool is_pair = (text.text()[at] & 0x80) != 0 && at + 1 < text.text().size();
+    bytes += is_pair ? static_cast<char>((text.text()[at] & 3) << 6 | (text.text()[at + 1] & 0x3F)) : text.text()[at];
     if (is_pair) ++at;
   }
   return bytes;
@@ -32,7 +32,7 @@ std::optional<std::string> BytesOf(const Value& value) {
 // A loss or an accuracy is often one of NumPy's: scalar(dtype(code), bytes).
 std::optional<Json> NumPyScalar(const Value& value) {
   if (!value.callable().ends_with("core.multiarray.scalar")) return std::nullopt;
-  const std::string_view code = value[Value::kArguments][0][Value::kArguments][0].text;
+  const std::string_view code = value[Value::kArguments][0][Value::kArguments][0].text();
   const std::string bytes = BytesOf(value[Value::kArguments][1]).value_or("");
   if (code.empty() || code.substr(1) != std::to_string(bytes.size())) return std::nullopt;
   if (code == "f8") return Load<double>(bytes.data());
@@ -45,18 +45,18 @@ std::optional<Json> NumPyScalar(const Value& value) {
 
 // Of a NumPy array. Text is not, nor 32-bit unsigned words: training checkpoints keep NumPy's random generator so.
 bool MayBeWeights(const Value& array) {
-  const Value& dtype =
+  const Value dtype =
       array.callable().ends_with("._frombuffer") ? array[Value::kArguments][1] : array[Value::kState][2];
-  const std::string_view code = dtype[Value::kArguments][0].text;
+  const std::string_view code = dtype[Value::kArguments][0].text();
   return code != "u4" && !code.starts_with('U') && !code.starts_with('S');
 }
 
 std::optional<Json> ScalarOf(const Value& value) {
   if (value.Is(Kind::kNone)) return Json();
-  if (value.Is(Kind::kBool)) return value.integer != 0;
-  if (value.Is(Kind::kInt)) return value.integer;
+  if (value.Is(Kind::kBool)) return value.integer() != 0;
+  if (value.Is(Kind::kInt)) return value.integer();
   if (value.Is(Kind::kFloat)) return value.real();
-  if (value.Is(Kind::kGlobal)) return value.text;
+  if (value.Is(Kind::kGlobal)) return value.text();
   if (std::optional<std::string> bytes = BytesOf(value)) return *bytes;
   return NumPyScalar(value);
 }
@@ -68,8 +68,11 @@ std::string TextOf(const Json& scalar) {
 
 class Flattener {
  public:
-  Flattener(size_t value_count, const std::string& fallback, const Storages& storages, Model& model)
-      : repeats_left_(kRepeats + std::min(value_count, kRepeats)),
+  Flattener(size_t size, const std::string& fallback, const Storages& storages, Model& model,
+            const Interceptor& intercept)
+      : repeats_left_(kRepeats + std::min(size, kRepeats)),
+        was_visited_(size),
+        intercept_(intercept),
         fallback_(fallback),
         storages_(storages),
         model_(model) {}
@@ -77,23 +80,27 @@ class Flattener {
   void Visit(const Value& value, const std::string& path) {
     Charge(path.size());
     RequireWithinLimits(model_, storages_.file);
-    const bool is_repeat = !value.items.empty() && std::exchange(value.was_visited, true);
-    if (is_repeat && std::ranges::count(ancestors_, &value) > 0) return;  // A child that points back at its parent.
+    const size_t place = value.size() > 0 ? value.place() : 0;
+    const bool is_repeat = place > 0 && was_visited_[place];
+    was_visited_[place] = true;
+    if (is_repeat && std::ranges::count(ancestors_, place) > 0) return;  // A child that points back at its parent.
     if (ancestors_.size() == kDeepest) {
       throw Error(kUnsupported, storages_.file, "its pickle is nested too deeply", "save the weights alone");
     }
     const std::string& name = path.empty() ? fallback_ : path;
-    ancestors_.push_back(&value);
+    ancestors_.push_back(place);
     const bool was_repeating = std::exchange(is_repeating_, is_repeating_ || is_repeat);
 
-    if (AddIfTensor(value, name, storages_, model_)) {
+    if (intercept_ && intercept_(value, name)) {
+      // It has been dealt with.
+    } else if (AddIfTensor(value, name, storages_, model_)) {
       if (value.callable().ends_with("._rebuild_qtensor")) VisitQuantiser(value[Value::kArguments][4], name);
     } else if (std::optional<std::string> text = PlainText(value)) {
       if (!value.Is(Kind::kNone)) model_.metadata.push_back({name, *std::move(text)});
     } else if (value.Is(Kind::kHuge)) {
       model_.skipped.push_back({name, "it is a text, bytes or number too long to show", Skipped::Kind::kOtherData});
     } else if (value.Is(Kind::kPersistent)) {
-      if (value[0][0].text == "storage") {
+      if (value[0][0].text() == "storage") {
         model_.skipped.push_back({name, "it is a bare storage, with no shape"});
       }
     } else if (value.Is(Kind::kObject)) {
@@ -126,11 +133,11 @@ class Flattener {
     };
     if (const std::optional<Json> scalar = ScalarOf(value)) return charged(TextOf(*scalar));
     const bool is_dict = value.Is(Kind::kDict);
-    if (is_dict ? value.items.size() <= 2 * kLargestListedDict : !value.Is(Kind::kList) || value.items.empty()) {
+    if (is_dict ? value.size() <= 2 * kLargestListedDict : !value.Is(Kind::kList) || value.size() == 0) {
       return std::nullopt;
     }
     std::string json;
-    for (size_t i = 0; i < value.items.size(); ++i) {
+    for (size_t i = 0; i < value.size(); ++i) {
       const std::optional<Json> item = ScalarOf(value[i]);
       if (!item) return std::nullopt;
       const bool is_key = is_dict && i % 2 == 0;
@@ -142,13 +149,13 @@ class Flattener {
 
   void VisitEntry(const Value& key, const Value& value, const std::string& path, size_t position) {
     // A saved module gets the names that its state_dict would have.
-    if (key.text == "_parameters" || key.text == "_buffers" || key.text == "_modules") return Visit(value, path);
+    if (key.text() == "_parameters" || key.text() == "_buffers" || key.text() == "_modules") return Visit(value, path);
     Visit(value, Joined(path, PlainText(key).value_or(std::to_string(position))));
   }
 
   void VisitItems(const Value& container, const std::string& path) {
     const size_t stride = container.Is(Kind::kDict) ? 2 : 1;
-    for (size_t i = 0; i < container.items.size(); i += stride) {
+    for (size_t i = 0; i < container.size(); i += stride) {
       if (container.Is(Kind::kDict)) {
         VisitEntry(container[i], container[i + 1], path, i / 2);
       } else {
@@ -159,20 +166,21 @@ class Flattener {
 
   void VisitObject(const Value& object, const std::string& path) {
     const std::string_view callable = object.callable();
-    const Value& arguments = object[Value::kArguments];
+    const Value arguments = object[Value::kArguments];
     if (callable.starts_with("numpy.") && (callable.ends_with("._reconstruct") || callable.ends_with("._frombuffer"))) {
       model_.skipped.push_back({path.empty() ? fallback_ : path, "it is a NumPy array inside the pickle",
                                 MayBeWeights(object) ? Skipped::Kind::kWeight : Skipped::Kind::kOtherData});
     } else if (callable == "collections.OrderedDict") {  // Its state is only a state_dict's version numbers.
-      for (size_t i = 0; i < arguments[0].items.size(); ++i) {
+      for (size_t i = 0; i < arguments[0].size(); ++i) {
         VisitEntry(arguments[0][i][0], arguments[0][i][1], path, i);  // Python 2
       }
     } else {
       // Classes and functions among the arguments only say how the object is made.
-      const auto is_data = [](const Value* argument) { return argument != nullptr && !argument->Is(Kind::kGlobal); };
-      const bool is_wrapper = arguments.items.size() == 1 || callable.starts_with("torch.jit._pickle.");
+      bool has_data = false;
+      for (size_t i = 0; i < arguments.size() && !has_data; ++i) has_data = !arguments[i].Is(Kind::kGlobal);
+      const bool is_wrapper = arguments.size() == 1 || callable.starts_with("torch.jit._pickle.");
       if (!callable.starts_with("torch._tensor._rebuild_from_type")) {
-        Visit(is_wrapper ? arguments[0] : std::ranges::any_of(arguments.items, is_data) ? arguments : Value(), path);
+        Visit(is_wrapper ? arguments[0] : has_data ? arguments : Value(), path);
       } else {  // A subclass that wraps other tensors has them in its state.
         Visit(arguments[3], path);
       }
@@ -190,7 +198,9 @@ class Flattener {
   uint64_t repeats_left_;  // Steps inside values that have been visited before.
   bool is_repeating_ = false;
   uint64_t text_bytes_ = 0;
-  std::vector<const Value*> ancestors_;
+  std::vector<bool> was_visited_;  // By place.
+  std::vector<size_t> ancestors_;
+  const Interceptor& intercept_;
   const std::string& fallback_;
   const Storages& storages_;
   Model& model_;
@@ -199,8 +209,8 @@ class Flattener {
 }  // namespace
 
 void Flatten(const pickle::Document& tree, const std::string& prefix, const std::string& fallback,
-             const Storages& storages, Model& model) {
-  Flattener(tree.values().size(), fallback, storages, model).Visit(tree.root(), prefix);
+             const Storages& storages, Model& model, const Interceptor& intercept) {
+  Flattener(tree.size(), fallback, storages, model, intercept).Visit(tree.root(), prefix);
 }
 
 }  // namespace tensormount::pytorch

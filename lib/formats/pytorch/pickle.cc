@@ -9,9 +9,7 @@ namespace {
 
 using Kind = Value::Kind;
 
-// Enough for a million tensors. One byte of pickle can ask for sixty of memory, so both are bounded.
-constexpr size_t kMostValues = 10'000'000;
-constexpr uint64_t kMostSteps = 48'000'000;
+constexpr size_t kDeepestStack = 10'000'000;
 constexpr uint64_t kLongestText = kMiB;
 constexpr uint64_t kMostText = 256 * kMiB;
 
@@ -19,13 +17,16 @@ constexpr uint64_t kMostText = 256 * kMiB;
 
 class Document::Machine {
  public:
-  Machine(Cursor& in, Document& document) : in_(in), document_(document) {}
+  Machine(Cursor& in, Document& document, uint64_t most_steps)
+      : in_(in), document_(document), words_(document.words_), most_steps_(std::min(most_steps, kMostSteps)) {
+    words_.push_back(0);  // The empty tuple.
+  }
 
-  const Value* Run() {
-    for (uint64_t steps = 0; steps < kMostSteps; ++steps) {
+  Value Run() {
+    for (uint64_t steps = 0; steps < most_steps_; ++steps) {
       const auto opcode = Read<uint8_t>();
-      if (opcode == '.') return Pop();
-      if (steps % 1024 == 0 && stack_.size() + marks_.size() > kMostValues) break;
+      if (opcode == '.') return {&document_, Pop()};
+      if (steps % 1024 == 0 && stack_.size() + marks_.size() > kDeepestStack) break;
       if (!Control(opcode) && !Scalar(opcode) && !Container(opcode) && !Object(opcode)) {
         in_.FailAt(in_.offset() - 1, fmt::format("pickle opcode {:#04x} is unknown or not data", opcode),
                    "save it again with torch.save");
@@ -43,7 +44,7 @@ class Document::Machine {
       case 0x95: Read<uint64_t>(); break;                        // FRAME
       case '(': marks_.push_back(stack_.size()); break;
       case '0': if (IsAtMark()) marks_.pop_back(); else Pop(); break;
-      case '1': PopToMark(); break;
+      case '1': stack_.resize(PopMark()); break;
       case '2': stack_.push_back(Top()); break;
       case 'q': Memoise(Read<uint8_t>()); break;
       case 'r': Memoise(Read<uint32_t>()); break;
@@ -59,24 +60,24 @@ class Document::Machine {
 
   bool Scalar(uint8_t opcode) {
     switch (opcode) {
-      case 'N': PushShared(Kind::kNone); break;
-      case 0x88: PushShared(Kind::kBool, 1); break;
-      case 0x89: PushShared(Kind::kBool, 0); break;
+      case 'N': Push(Kind::kNone, 0); break;
+      case 0x88: Push(Kind::kBool, 1); break;
+      case 0x89: Push(Kind::kBool, 0); break;
       case 'K': PushInt(Read<uint8_t>()); break;
       case 'M': PushInt(Read<uint16_t>()); break;
       case 'J': PushInt(Read<int32_t>()); break;
       case 0x8A: PushLong(Read<uint8_t>()); break;
       case 0x8B: PushLong(Read<uint32_t>()); break;
       case 'I': case 'L': PushDecimal(Line()); break;
-      case 'G': Push({Kind::kFloat, Load<int64_t>(in_.Take(8, kWhat).data(), std::endian::big)}); break;
-      case 'F': Push({Kind::kFloat, std::bit_cast<int64_t>(Parse<double>(Line()))}); break;
+      case 'G': PushWide(Kind::kFloat, Load<int64_t>(in_.Take(8, kWhat).data(), std::endian::big)); break;
+      case 'F': PushWide(Kind::kFloat, std::bit_cast<int64_t>(Parse<double>(Line()))); break;
       case 0x8C: case 'U': PushText(Kind::kText, Read<uint8_t>()); break;
       case 'X': case 'T': PushText(Kind::kText, Read<uint32_t>()); break;
       case 0x8D: PushText(Kind::kText, Read<uint64_t>()); break;
       case 'C': PushText(Kind::kBytes, Read<uint8_t>()); break;
       case 'B': PushText(Kind::kBytes, Read<uint32_t>()); break;
       case 0x8E: case 0x96: PushText(Kind::kBytes, Read<uint64_t>()); break;
-      case 'V': Push({Kind::kText, 0, Keep(Line())}); break;
+      case 'V': Push(Kind::kText, Keep(Line())); break;
       case 'S': PushQuoted(Line()); break;
       default: return false;
     }
@@ -85,16 +86,17 @@ class Document::Machine {
 
   bool Container(uint8_t opcode) {
     switch (opcode) {
-      case ')': PushShared(Kind::kList); break;
-      case ']': case 0x8F: Push({Kind::kList}); break;
-      case 0x85: case 0x86: case 0x87: Push({Kind::kList, 0, {}, PopLast(opcode - 0x84)}); break;
-      case 't': case 'l': case 0x91: Push({Kind::kList, 0, {}, PopToMark()}); break;
-      case '}': Push({Kind::kDict}); break;
-      case 'd': { const Items items = PopToMark(); Push({Kind::kDict}); Extend(Kind::kDict, items); break; }
-      case 'a': Extend(Kind::kList, PopLast(1)); break;
-      case 'e': case 0x90: Extend(Kind::kList, PopToMark()); break;
-      case 's': Extend(Kind::kDict, PopLast(2)); break;
-      case 'u': Extend(Kind::kDict, PopToMark()); break;
+      case ')': stack_.push_back(Value::kTuple); break;
+      case 0x85: case 0x86: case 0x87: MakeTuple(Last(opcode - 0x84)); break;
+      case 't': case 0x91: MakeTuple(PopMark()); break;
+      case ']': case 0x8F: stack_.push_back(Empty(Kind::kList)); break;
+      case '}': stack_.push_back(Empty(Kind::kDict)); break;
+      case 'l': MakeContainer(Kind::kList, PopMark()); break;
+      case 'd': MakeContainer(Kind::kDict, PopMark()); break;
+      case 'a': Extend(Kind::kList, Last(1)); break;
+      case 'e': case 0x90: Extend(Kind::kList, PopMark()); break;
+      case 's': Extend(Kind::kDict, Last(2)); break;
+      case 'u': Extend(Kind::kDict, PopMark()); break;
       default: return false;
     }
     return true;
@@ -103,21 +105,23 @@ class Document::Machine {
   bool Object(uint8_t opcode) {
     switch (opcode) {
       case 'c': stack_.push_back(ReadGlobal()); break;
-      case 0x93: { const Items name = PopLast(2); stack_.push_back(Global(name[0]->text, name[1]->text)); break; }
-      case 'Q': Push({Kind::kPersistent, 0, {}, PopLast(1)}); break;
-      case 'P': Push({Kind::kPersistent, 0, {}, {New({Kind::kText, 0, Keep(Line())})}}); break;
-      case 'R': case 0x81: PushObject(PopLast(2)); break;        // REDUCE, NEWOBJ
-      case 0x92: PushObject(PopLast(3)); break;                  // Keyword arguments are kept as its state.
-      case 'o': PushInstance(PopToMark()); break;
-      case 'i': { Items items = PopToMark(); items.insert(items.begin(), ReadGlobal()); PushInstance(items); break; }
-      case 'b': { Value* state = Pop(); if (Top()->Is(Kind::kObject)) Top()->items[Value::kState] = state; break; }
+      case 0x93: { const Handle name = Pop(); const Handle module = Pop(); stack_.push_back(Global(TextOf(module), TextOf(name))); break; }
+      case 'Q': MakePersistent(); break;
+      case 'P': Push(Kind::kText, Keep(Line())); MakePersistent(); break;
+      case 'R': case 0x81: MakeObject(Last(2)); break;           // REDUCE, NEWOBJ
+      case 0x92: MakeObject(Last(3)); break;                     // Keyword arguments are kept as its state.
+      case 'o': MakeInstance(PopMark()); break;
+      case 'i': MakeTuple(PopMark()); stack_.insert(stack_.end() - 1, ReadGlobal()); MakeObject(Last(2)); break;
+      case 'b': { const Handle state = Pop(); if (Is(Top(), Kind::kObject)) words_[PlaceOf(Top()) + Value::kState] = state; break; }
       default: return false;
     }
     return true;
   }
   // clang-format on
 
-  using Items = std::vector<Value*>;
+  using Handle = uint32_t;
+  static constexpr Handle kUnset = UINT32_MAX;
+  enum Field : size_t { kCount, kItems, kRoom, kFieldCount };  // Of a list or dict.
   static constexpr std::string_view kWhat = "the pickle";
 
   template <typename T>
@@ -145,32 +149,38 @@ class Document::Machine {
     if ((text_bytes_ += text_bytes) > kMostText) FailTooLarge();
   }
 
-  // Texts are packed into blocks that never grow, so views of them last.
-  std::string_view Keep(std::string_view text) {
-    std::deque<std::string>& blocks = document_.texts_;
-    Charge(text.size());
+  // Returns its place. Texts are packed into blocks that never grow, so views of them last.
+  size_t Keep(std::string_view text) {
+    std::deque<std::string>& blocks = document_.text_blocks_;
+    Charge(text.size() + sizeof text);
     if (blocks.empty() || blocks.back().capacity() - blocks.back().size() < text.size()) {
-      blocks.emplace_back().reserve(std::max(text.size(), 16 * kKiB));
+      blocks.emplace_back().reserve(std::max(text.size(), blocks.size() == 1 ? kKiB : 16 * kKiB));
     }
-    return std::string_view(blocks.back().append(text)).substr(blocks.back().size() - text.size());
+    document_.texts_.push_back(std::string_view(blocks.back().append(text)).substr(blocks.back().size() - text.size()));
+    return document_.texts_.size() - 1;
   }
 
-  Value* New(Value value) {
-    if (document_.values_.size() == kMostValues) FailTooLarge();
-    return &document_.values_.emplace_back(std::move(value));
+  static Handle HandleOf(auto tag, size_t place) { return place << Value::kTagBits | static_cast<Handle>(tag); }
+  static size_t PlaceOf(Handle handle) { return handle >> Value::kTagBits; }
+  bool Is(Handle handle, Kind kind) const { return Value(&document_, handle).tag() == static_cast<Handle>(kind); }
+  std::string_view TextOf(Handle handle) const { return Value(&document_, handle).text(); }
+  void Push(auto tag, size_t place) { stack_.push_back(HandleOf(tag, place)); }
+
+  // Where the next `count` words will be.
+  size_t Next(size_t count) const {
+    if (words_.size() + count > most_steps_ + most_steps_ / 16) FailTooLarge();
+    return words_.size();
   }
 
-  void Push(Value value) { stack_.push_back(New(std::move(value))); }
-
-  // For what cannot change, and comes up in every tensor.
-  void PushShared(Kind kind, int64_t number = 0) {
-    Value*& known = shared_[(static_cast<uint64_t>(number) * 4 + static_cast<uint64_t>(kind)) % shared_.size()];
-    if (known == nullptr || !known->Is(kind) || known->integer != number || !known->items.empty()) {
-      known = New({kind, number});
-    }
-    stack_.push_back(known);
+  void PushWide(Kind kind, int64_t bits) {
+    Push(kind, Next(2));
+    for (const uint32_t half : std::bit_cast<std::array<uint32_t, 2>>(bits)) words_.push_back(half);
   }
-  void PushInt(int64_t number) { PushShared(Kind::kInt, number); }
+
+  void PushInt(int64_t number) {
+    const bool is_small = number >= 0 && number <= UINT32_MAX >> Value::kTagBits;
+    is_small ? Push(Value::kSmallInt, number) : PushWide(Kind::kInt, number);
+  }
 
   // Two's complement, of any length.
   void PushLong(uint32_t size) {
@@ -182,95 +192,136 @@ class Document::Machine {
   }
 
   void PushDecimal(const std::string& line) {
-    if (line == "00" || line == "01") return Push({Kind::kBool, line[1] - '0'});
+    if (line == "00" || line == "01") return Push(Kind::kBool, line[1] - '0');
     int64_t number = 0;
     const bool fits = std::from_chars(line.data(), line.data() + line.size(), number).ec == std::errc();
-    Push({fits ? Kind::kInt : Kind::kHuge, number});
+    fits ? PushInt(number) : Push(Kind::kHuge, 0);
   }
 
   void PushHuge(uint64_t size) {
     in_.Skip(size, kWhat);
-    Push({Kind::kHuge});
+    Push(Kind::kHuge, 0);
   }
 
   void PushText(Kind kind, uint64_t size) {
     if (size > kLongestText) return PushHuge(size);
-    Push({kind, 0, Keep(in_.Take(size, kWhat))});
+    Push(kind, Keep(in_.Take(size, kWhat)));
   }
 
   void PushQuoted(std::string_view line) {
     if (line.size() < 2) FailMalformed();
-    Push({Kind::kText, 0, Keep(line.substr(1, line.size() - 2))});
+    Push(Kind::kText, Keep(line.substr(1, line.size() - 2)));
   }
 
-  Value* Global(std::string_view module, std::string_view name) {
-    return New({Kind::kGlobal, 0, Keep(fmt::format("{}.{}", module, name))});
+  Handle Global(std::string_view module, std::string_view name) {
+    return HandleOf(Kind::kGlobal, Keep(fmt::format("{}.{}", module, name)));
   }
 
-  Value* ReadGlobal() {
+  Handle ReadGlobal() {
     const std::string module = Line();
     return Global(module, Line());
   }
 
-  void PushObject(Items parts) {
-    parts.resize(Value::kPartCount);
-    Push({Kind::kObject, 0, {}, std::move(parts)});
+  // These take what is on the stack from `first` up.
+  void MoveToWords(size_t first) {
+    for (size_t index = first; index < stack_.size(); ++index) words_.push_back(stack_[index]);
+    stack_.resize(first);
   }
 
-  void PushInstance(const Items& class_and_arguments) {
-    if (class_and_arguments.empty()) FailMalformed();
-    PushObject({class_and_arguments[0],
-                New({Kind::kList, 0, {}, {class_and_arguments.begin() + 1, class_and_arguments.end()}})});
+  void MakeTuple(size_t first) {
+    const size_t place = Next(1 + stack_.size() - first);
+    words_.push_back(stack_.size() - first);
+    MoveToWords(first);
+    Push(Value::kTuple, place);
+  }
+
+  void MakeObject(size_t first) {
+    const size_t place = Next(Value::kPartCount);
+    stack_.resize(first + Value::kPartCount);
+    MoveToWords(first);
+    Push(Kind::kObject, place);
+  }
+
+  void MakeInstance(size_t first) {
+    if (first == stack_.size()) FailMalformed();
+    MakeTuple(first + 1);
+    MakeObject(first);
+  }
+
+  void MakePersistent() {
+    const size_t place = Next(1);
+    Charge(sizeof(Value));
+    MoveToWords(Last(1));
+    Push(Kind::kPersistent, place);
+    document_.persistent_ids_.push_back({&document_, stack_.back()});
+  }
+
+  Handle Empty(Kind kind) {
+    const size_t place = Next(kFieldCount);
+    for (size_t field = 0; field < kFieldCount; ++field) words_.push_back(0);
+    return HandleOf(kind, place);
+  }
+
+  void MakeContainer(Kind kind, size_t first) {
+    stack_.insert(stack_.begin() + static_cast<ptrdiff_t>(first), Empty(kind));
+    Extend(kind, first + 1);
   }
 
   // Subclasses of list and dict are objects that get items too.
-  void Extend(Kind kind, const Items& items) {
-    Value* target = Top();
-    if (target->Is(Kind::kObject)) {
-      Value*& part = target->items[kind == Kind::kList ? Value::kAppended : Value::kAssigned];
-      if (part == nullptr) part = New({kind});
+  void Extend(Kind kind, size_t first) {
+    if (first == Floor()) FailMalformed();
+    Handle target = stack_[first - 1];
+    if (Is(target, Kind::kObject)) {
+      Handle& part = words_[PlaceOf(target) + (kind == Kind::kList ? Value::kAppended : Value::kAssigned)];
+      if (part == 0) part = Empty(kind);
       target = part;
     }
-    if (!target->Is(kind) || (kind == Kind::kDict && items.size() % 2 != 0)) FailMalformed();
-    target->items.insert(target->items.end(), items.begin(), items.end());
+    const size_t added = stack_.size() - first;
+    if (!Is(target, kind) || (kind == Kind::kDict && added % 2 != 0)) FailMalformed();
+    uint32_t& count = words_[PlaceOf(target) + kCount];
+    uint32_t& items = words_[PlaceOf(target) + kItems];
+    if (uint32_t& room = words_[PlaceOf(target) + kRoom]; count + added > room) {
+      room = std::max<size_t>(count + added, size_t{2} * count);
+      const size_t old = std::exchange(items, Next(room));
+      for (size_t index = 0; index < room; ++index) words_.push_back(index < count ? words_[old + index] : 0);
+    }
+    for (size_t index = first; index < stack_.size(); ++index) words_[items + count++] = stack_[index];
+    stack_.resize(first);
   }
 
   size_t Floor() const { return marks_.empty() ? 0 : marks_.back(); }
   bool IsAtMark() const { return !marks_.empty() && marks_.back() == stack_.size(); }
 
-  Value* Top() {
-    if (stack_.size() == Floor()) FailMalformed();
-    return stack_.back();
+  // Where the last `count` items start.
+  size_t Last(size_t count) const {
+    if (count > stack_.size() - Floor()) FailMalformed();
+    return stack_.size() - count;
   }
 
-  Value* Pop() {
-    Value* top = Top();
+  Handle Top() const { return stack_[Last(1)]; }
+
+  Handle Pop() {
+    const Handle top = Top();
     stack_.pop_back();
     return top;
   }
 
-  Items PopLast(size_t count) {
-    if (count > stack_.size() - Floor()) FailMalformed();
-    Items items(stack_.end() - static_cast<ptrdiff_t>(count), stack_.end());
-    stack_.resize(stack_.size() - count);
-    return items;
-  }
-
-  Items PopToMark() {
+  size_t PopMark() {
     if (marks_.empty()) FailMalformed();
-    Items items = PopLast(stack_.size() - Floor());
+    const size_t first = marks_.back();
     marks_.pop_back();
-    return items;
+    return first;
   }
 
   void Memoise(size_t index) {
-    if (index >= kMostValues) FailTooLarge();
-    if (index >= memo_.size()) memo_.resize(index + 1);
+    if (index >= most_steps_ / 3) FailTooLarge();
+    if (index == memo_.size()) return memo_.push_back(Top());
+    if (index > memo_.size()) memo_.resize(index + 1, kUnset);
     memo_[index] = Top();
   }
 
   void Recall(size_t index) {
-    if (index >= memo_.size() || memo_[index] == nullptr) FailMalformed();
+    if (index >= memo_.size() || memo_[index] == kUnset) FailMalformed();
     stack_.push_back(memo_[index]);
   }
 
@@ -281,18 +332,59 @@ class Document::Machine {
 
   Cursor& in_;
   Document& document_;
-  std::deque<Value*> stack_;
-  std::deque<size_t> marks_;
-  Items memo_;
-  std::array<Value*, 4099> shared_{};  // A prime, since sizes are powers of two.
+  std::deque<uint32_t>& words_;
+  const uint64_t most_steps_;
+  std::vector<Handle> stack_;
+  std::vector<uint32_t> marks_;
+  std::deque<Handle> memo_;
   uint64_t text_bytes_ = 0;
 };
 
-Document::Document(Cursor& in) : root_(Machine(in, *this).Run()) {}
+Document::Document(Cursor& in, uint64_t most_steps) : root_(Machine(in, *this, most_steps).Run()) {}
 
-const Value& Value::operator[](size_t index) const {
-  static const Value kAbsent;
-  return index < items.size() && items[index] != nullptr ? *items[index] : kAbsent;
+Kind Value::kind() const {
+  return tag() == kSmallInt ? Kind::kInt : tag() == kTuple ? Kind::kList : static_cast<Kind>(tag());
+}
+
+int64_t Value::integer() const {
+  if (tag() == kSmallInt || Is(Kind::kBool)) return static_cast<int64_t>(place());
+  if (!Is(Kind::kInt) && !Is(Kind::kFloat)) return 0;
+  return std::bit_cast<int64_t>(std::array{document_->words_[place()], document_->words_[place() + 1]});
+}
+
+std::string_view Value::text() const {
+  return Is(Kind::kText) || Is(Kind::kBytes) || Is(Kind::kGlobal) ? document_->texts_[place()] : "";
+}
+
+std::string_view Value::callable() const {
+  const Value maker = Is(Kind::kObject) ? (*this)[kCallable] : Value();
+  return maker.Is(Kind::kGlobal) ? maker.text() : "";
+}
+
+size_t Value::size() const {
+  if (Is(Kind::kList) || Is(Kind::kDict)) return document_->words_[place()];
+  return Is(Kind::kObject) ? size_t{kPartCount} : Is(Kind::kPersistent) ? 1 : 0;
+}
+
+Value Value::operator[](size_t index) const {
+  if (index >= size()) return {};
+  const std::deque<uint32_t>& words = document_->words_;
+  const size_t first = tag() == kTuple                      ? place() + 1
+                       : Is(Kind::kList) || Is(Kind::kDict) ? words[place() + 1]
+                                                            : place();
+  return {document_, words[first + index]};
+}
+
+Value Value::Find(std::string_view key) const {
+  // A class with slots has them second in a pair.
+  const Value state = Is(Kind::kObject) ? (*this)[kState] : Value();
+  const Value pair = state.Is(Kind::kList) ? state : Value();
+  for (const Value& dict : {entries(), state, pair[0], pair[1]}) {
+    for (size_t index = dict.Is(Kind::kDict) ? dict.size() : 0; index > 0; index -= 2) {
+      if (dict[index - 2].text() == key) return dict[index - 1];
+    }
+  }
+  return {};
 }
 
 }  // namespace tensormount::pickle

@@ -9,7 +9,12 @@
 // Python's pickle as inert data. Nothing is imported or called: a call becomes an object that holds its arguments.
 namespace tensormount::pickle {
 
-struct Value {
+class Document;
+
+// A handle to one value of a Document, which must outlast it. Asking for what a value does not have gives none, zero or
+// nothing, so that a path can be followed unchecked.
+class Value {
+ public:
   enum class Kind : uint8_t {
     kNone,
     kBool,
@@ -24,46 +29,70 @@ struct Value {
     kPersistent,
     kObject
   };
-  // An object's `items`. The last three are null until the pickle sets them.
+  // An object's items.
   enum Part : size_t { kCallable, kArguments, kState, kAppended, kAssigned, kPartCount };
 
-  // NOLINTNEXTLINE(google-explicit-constructor): written as a list of its fields
-  Value(Kind its_kind = Kind::kNone, int64_t number = 0, std::string_view its_text = {}, std::vector<Value*> parts = {})
-      : kind(its_kind), integer(number), text(its_text), items(std::move(parts)) {}
+  Value() = default;
 
-  Kind kind;
-  mutable bool was_visited = false;  // For the one who walks the document.
-  int64_t integer;                   // Or a float's bits.
-  std::string_view text;             // Text, bytes, or a global as "module.name".
-  std::vector<Value*> items;  // A list's, tuple's or set's; a dict's keys and values in turn; a persistent id's one.
-
-  bool Is(Kind other) const { return kind == other; }
-  double real() const { return std::bit_cast<double>(integer); }
+  Kind kind() const;
+  bool Is(Kind other) const { return kind() == other; }
+  int64_t integer() const;
+  double real() const { return std::bit_cast<double>(integer()); }
+  // Text, bytes, or a global as "module.name".
+  std::string_view text() const;
   // The name of what an object was made by, if that is a global.
-  std::string_view callable() const {
-    return Is(Kind::kObject) && items[kCallable]->Is(Kind::kGlobal) ? items[kCallable]->text : "";
-  }
-  // None where there is no such item, so that a path can be followed unchecked.
-  const Value& operator[](size_t index) const;
+  std::string_view callable() const;
+
+  // Of its items: a list's, tuple's or set's; a dict's keys and values in turn; a persistent id's one.
+  size_t size() const;
+  Value operator[](size_t index) const;
+  // The dict that it is, or that an OrderedDict or another subclass was filled from.
+  Value entries() const { return Is(Kind::kObject) ? (*this)[kAssigned] : *this; }
+  // The entry of a dict, or the attribute of an object.
+  Value Find(std::string_view key) const;
+
+  // Equal for one and the same value with items, and less than its document's size().
+  size_t place() const { return handle_ >> kTagBits; }
+
+ private:
+  friend class Document;
+  // The low bits of a handle: a Kind, or one of these two. The rest is a small number, or a place among the document's
+  // words or texts.
+  static constexpr uint32_t kSmallInt = 12, kTuple = 13, kTagBits = 4;
+
+  Value(const Document* document, uint32_t handle) : document_(document), handle_(handle) {}
+  uint32_t tag() const { return handle_ & ((1U << kTagBits) - 1); }
+
+  const Document* document_ = nullptr;
+  uint32_t handle_ = 0;
 };
 
-// Owns the values, which may share and contain each other.
+// Owns the values, which may share and contain each other. It takes about five bytes for each step of the pickle.
 class Document {
  public:
+  static constexpr uint64_t kStepsOfAMillionTensors = 48'000'000;
+  static constexpr uint64_t kMostSteps = 250'000'000;
+
   // Reads one pickle, through its STOP.
-  explicit Document(Cursor& in);
+  explicit Document(Cursor& in, uint64_t most_steps = kStepsOfAMillionTensors);
   Document(const Document&) = delete;
   Document& operator=(const Document&) = delete;
 
-  const Value& root() const { return *root_; }
-  const std::deque<Value>& values() const { return values_; }
+  Value root() const { return root_; }
+  size_t size() const { return words_.size(); }
+  const std::deque<Value>& persistent_ids() const { return persistent_ids_; }
 
  private:
+  friend class Value;
   class Machine;
 
-  std::deque<Value> values_;
-  std::deque<std::string> texts_;
-  const Value* root_;
+  // A number has two words; a tuple its count and items; a list or dict its count, where its items are and the room
+  // that they have there; an object its parts.
+  std::deque<uint32_t> words_;
+  std::deque<std::string_view> texts_;
+  std::deque<std::string> text_blocks_;
+  std::deque<Value> persistent_ids_;
+  Value root_;
 };
 
 }  // namespace tensormount::pickle

@@ -18,21 +18,33 @@ constexpr DType kQInt8{"qint8", DType::Kind::kQuantised, 1};
 constexpr DType kQUInt8{"quint8", DType::Kind::kQuantised, 1};
 constexpr DType kQInt32{"qint32", DType::Kind::kQuantised, 4};
 
-// Storage classes, and the types that only come with an untyped storage.
+// Storage classes, and types.
 constexpr TypeCode<std::string_view> kTypes[] = {
     {"FloatStorage", &dtypes::kF32},
+    {"float32", &dtypes::kF32},
     {"BFloat16Storage", &dtypes::kBF16},
+    {"bfloat16", &dtypes::kBF16},
     {"HalfStorage", &dtypes::kF16},
+    {"float16", &dtypes::kF16},
     {"DoubleStorage", &dtypes::kF64},
+    {"float64", &dtypes::kF64},
     {"LongStorage", &dtypes::kI64},
+    {"int64", &dtypes::kI64},
     {"IntStorage", &dtypes::kI32},
+    {"int32", &dtypes::kI32},
     {"ShortStorage", &dtypes::kI16},
+    {"int16", &dtypes::kI16},
     {"CharStorage", &dtypes::kI8},
+    {"int8", &dtypes::kI8},
     {"ByteStorage", &dtypes::kU8},
+    {"uint8", &dtypes::kU8},
     {"UntypedStorage", &dtypes::kU8},
     {"BoolStorage", &dtypes::kBoolean},
+    {"bool", &dtypes::kBoolean},
     {"ComplexFloatStorage", &dtypes::kC64},
+    {"complex64", &dtypes::kC64},
     {"ComplexDoubleStorage", &dtypes::kC128},
+    {"complex128", &dtypes::kC128},
     {"QInt8Storage", &kQInt8},
     {"QUInt8Storage", &kQUInt8},
     {"QInt32Storage", &kQInt32},
@@ -60,19 +72,19 @@ std::string_view LastPart(std::string_view dotted) { return dotted.substr(dotted
 // A call, seen through the wrappers that only add a Python type or a device.
 struct Call {
   std::string_view function;
-  const Value* arguments;
+  Value arguments;
 };
 
 Call Unwrapped(const Value& value) {
   const auto in_torch = [](std::string_view name) { return name.starts_with("torch.") ? LastPart(name) : ""; };
-  Call call{in_torch(value.callable()), &value[Value::kArguments]};
+  Call call{in_torch(value.callable()), value[Value::kArguments]};
   for (int depth = 0; depth < 8; ++depth) {  // Bounded, since a pickle can wrap a thing in itself.
-    const Value& first = (*call.arguments)[0];
+    const Value first = call.arguments[0];
     if (call.function.starts_with("_rebuild_from_type")) {
-      call = {in_torch(first.text), &(*call.arguments)[2]};
+      call = {in_torch(first.text()), call.arguments[2]};
     } else if (call.function.starts_with("_rebuild_parameter") ||
                call.function == "_rebuild_device_tensor_from_cpu_tensor") {
-      call = {in_torch(first.callable()), &first[Value::kArguments]};
+      call = {in_torch(first.callable()), first[Value::kArguments]};
     }
   }
   return call;
@@ -94,28 +106,21 @@ SourcePtr Negated(SourcePtr data, const DType& dtype, bool real, bool imaginary)
                                    dtype.block_bytes, negate});
 }
 
-bool HasFlag(const Value& flags, std::string_view name) {
-  for (size_t i = 0; flags.Is(Kind::kDict) && i < flags.items.size(); i += 2) {
-    if (flags[i].text == name) return flags[i + 1].integer != 0;
-  }
-  return false;
-}
-
 class Rebuilder {
  public:
   Rebuilder(const std::string& name, const Storages& storages) : name_(name), storages_(storages) {}
 
   // The arguments are storage, offset, size, stride, two more, in v3 the type, and then flags.
   std::variant<Tensor, Skipped> Rebuild(const Value& arguments, bool has_type) const {
-    const Value& id = arguments[0][0];
-    if (!arguments[0].Is(Kind::kPersistent) || id[0].text != "storage") {
+    const Value id = arguments[0][0];
+    if (!arguments[0].Is(Kind::kPersistent) || id[0].text() != "storage") {
       return Skipped{name_, "its data is inside the pickle"};
     }
-    const Value& type = has_type ? arguments[6] : id[1];
-    const DType* dtype = TypeOfStorage(type);
-    if (dtype == nullptr) return Skipped{name_, "its type " + Quoted(type.text) + " is unknown"};
-    SourcePtr data = storages_.find(id[2].text);
-    if (!data) return Skipped{name_, "its storage " + Quoted(id[2].text) + " cannot be found", Skipped::Kind::kLost};
+    const Value type = has_type ? arguments[6] : id[1];
+    const DType* dtype = TypeOf(type);
+    if (dtype == nullptr) return Skipped{name_, "its type " + Quoted(type.text()) + " is unknown"};
+    SourcePtr data = storages_.find(id[2].text());
+    if (!data) return Skipped{name_, "its storage " + Quoted(id[2].text()) + " cannot be found", Skipped::Kind::kLost};
 
     // The legacy layout may make the storage a view: (key, offset, count).
     const CheckedSize start =
@@ -132,28 +137,22 @@ class Rebuilder {
     data = Gather(Slice(data, {*span > 0 ? *start : 0, *span}), dtype->block_bytes, shape, strides, storages_.runtime);
     if (storages_.order == std::endian::big) data = FromBigEndian(data, *dtype);
 
-    const Value& flags = arguments[has_type ? 7 : 6];
-    const bool negative = HasFlag(flags, "neg");
-    const bool conjugate = HasFlag(flags, "conj");
+    const Value flags = arguments[has_type ? 7 : 6];
+    const bool negative = flags.Find("neg").integer() != 0;
+    const bool conjugate = flags.Find("conj").integer() != 0;
     if (negative || conjugate) data = Negated(data, *dtype, negative, negative != conjugate);
-    if (dtype->block_elements > 1) {  // torch counts the bytes of packed types.
-      if (shape.empty()) shape = {1};
-      shape.back() *= dtype->block_elements;
-    }
-    return Tensor{name_, dtype, std::move(shape), std::move(data)};
+    return Tensor{name_, dtype, InElements(std::move(shape), *dtype), std::move(data)};
   }
 
  private:
   uint64_t Count(const Value& value) const {
-    if (!value.Is(Kind::kInt) || value.integer < 0) Fail("has an offset, size or stride that is not a count");
-    return value.integer;
+    if (!value.Is(Kind::kInt) || value.integer() < 0) Fail("has an offset, size or stride that is not a count");
+    return value.integer();
   }
 
   Shape Counts(const Value& value) const {
-    const Value& list = value.callable() == "torch.Size" ? value[Value::kArguments][0] : value;
-    if (!list.Is(Kind::kList) || list.items.size() > kMostDimensions) Fail("has a size or strides that make no sense");
     Shape counts;
-    for (const Value* item : list.items) counts.push_back(Count(*item));
+    if (!AppendCounts(value, counts)) Fail("has a size or strides that make no sense");
     return counts;
   }
 
@@ -167,7 +166,27 @@ class Rebuilder {
 
 }  // namespace
 
-const DType* TypeOfStorage(const Value& storage_class) { return TypeOfCode(kTypes, LastPart(storage_class.text)); }
+const DType* TypeOf(const Value& global) { return TypeOfCode(kTypes, LastPart(global.text())); }
+
+bool AppendCounts(const Value& value, std::vector<uint64_t>& counts) {
+  const Value list = value.callable() == "torch.Size" ? value[Value::kArguments][0] : value;
+  if (!list.Is(Kind::kList) || list.size() > kMostDimensions) return false;
+  for (size_t i = 0; i < list.size(); ++i) {
+    const Value count = list[i];
+    if (!count.Is(Kind::kInt) || count.integer() < 0) return false;
+    counts.push_back(count.integer());
+  }
+  return true;
+}
+
+Shape InElements(Shape shape, const DType& dtype) {
+  if (dtype.block_elements == 1) return shape;
+  if (shape.empty()) shape = {1};
+  shape.back() *= dtype.block_elements;
+  return shape;
+}
+
+bool IsTensor(const Value& value) { return Unwrapped(value).function.starts_with("_rebuild_"); }
 
 bool AddIfTensor(const Value& value, const std::string& name, const Storages& storages, Model& model) {
   const Call call = Unwrapped(value);
@@ -177,7 +196,7 @@ bool AddIfTensor(const Value& value, const std::string& name, const Storages& st
     return true;
   }
   if (!call.function.starts_with("_rebuild_tensor") && call.function != "_rebuild_qtensor") return false;
-  auto rebuilt = Rebuilder(name, storages).Rebuild(*call.arguments, call.function == "_rebuild_tensor_v3");
+  auto rebuilt = Rebuilder(name, storages).Rebuild(call.arguments, call.function == "_rebuild_tensor_v3");
   if (auto* tensor = std::get_if<Tensor>(&rebuilt)) {
     model.tensors.push_back(std::move(*tensor));
   } else {

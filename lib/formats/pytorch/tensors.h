@@ -19,8 +19,16 @@ struct Storages {
   Runtime& runtime;
 };
 
-// The element type of a storage class such as torch.FloatStorage, or null.
-const DType* TypeOfStorage(const pickle::Value& storage_class);
+// The element type that a global such as torch.float32 or torch.FloatStorage stands for, or null.
+const DType* TypeOf(const pickle::Value& global);
+
+// Of a torch.Size or a tuple. False if it is anything else.
+bool AppendCounts(const pickle::Value& value, std::vector<uint64_t>& counts);
+// torch counts the bytes of packed types.
+Shape InElements(Shape shape, const DType& dtype);
+
+// Of any kind, whether it can be read or not.
+bool IsTensor(const pickle::Value& value);
 
 // If `value` is a tensor, adds it to `model` or lists it as skipped, and returns true.
 bool AddIfTensor(const pickle::Value& value, const std::string& name, const Storages& storages, Model& model);

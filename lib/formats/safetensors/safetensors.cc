@@ -103,10 +103,7 @@ Model ReadTensors(Cursor& in) {
   return model;
 }
 
-Model ReadSafetensorsHeader(const Input& input) {
-  Cursor in(input.file);
-  return ReadTensors(in);
-}
+Model ReadSafetensorsHeader(const Input& input) { return ReadSafetensorsTensors(input.file); }
 
 Model ReadSafetensors(const Input& input) {
   Cursor in(input.file);
@@ -116,6 +113,11 @@ Model ReadSafetensors(const Input& input) {
 }
 
 }  // namespace
+
+Model ReadSafetensorsTensors(const SourcePtr& file) {
+  Cursor in(file);
+  return ReadTensors(in);
+}
 
 const Format kSafetensors = {
     .recognise = RecogniseSafetensors, .read = ReadSafetensors, .read_header = ReadSafetensorsHeader};

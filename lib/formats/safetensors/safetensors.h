@@ -31,6 +31,9 @@ inline constexpr TypeCode<std::string_view> kSafetensorsTypes[] = {
     {"F4", &dtypes::kF4},
 };
 
+// Whatever follows them.
+Model ReadSafetensorsTensors(const SourcePtr& file);
+
 // A whole safetensors file, made as it is read. The names must be unique, and kSafetensorsWriter have no objection.
 SourcePtr SafetensorsFile(std::span<const Tensor> tensors, std::span<const MetadataEntry> metadata);
 

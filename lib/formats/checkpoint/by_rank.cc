@@ -1,0 +1,183 @@
+// One torch.save of DTensors for each rank, as verl writes: KIND_world_size_W_rank_R.pt.
+#include <fmt/core.h>
+
+#include <map>
+
+#include "base/text.h"
+#include "formats/formats.h"
+#include "formats/pytorch/archive.h"
+#include "formats/pytorch/dtensor.h"
+#include "formats/pytorch/flatten.h"
+#include "model/box.h"
+
+namespace tensormount {
+namespace {
+
+struct RankName {
+  static std::optional<RankName> Parse(const std::string& name) {
+    const size_t world = name.rfind("_world_size_");
+    const size_t rank = name.rfind("_rank_");
+    if (world == std::string::npos || rank == std::string::npos || rank < world) return std::nullopt;
+    const std::optional<uint64_t> count = NumberIn(name.substr(world, rank - world), "_world_size_", "");
+    const std::optional<uint64_t> number = NumberIn(name.substr(rank), "_rank_", ".pt");
+    // Each rank's extra state is its own, and no part of anything.
+    if (!count || !number || *number >= *count || name.starts_with("extra_state_")) return std::nullopt;
+    return RankName{name.substr(0, world), *count, *number};
+  }
+
+  std::string Sibling(std::string_view number) const {
+    return fmt::format("{}_world_size_{}_rank_{}.pt", kind, world_size, number);
+  }
+
+  std::string kind;
+  uint64_t world_size;
+  uint64_t rank;
+};
+
+// The model's, if there is an optimiser's too.
+std::vector<std::string> FindByRank(std::span<const std::string> names) {
+  std::map<std::string, std::vector<std::string>> by_kind;
+  for (const std::string& name : names) {
+    if (const std::optional<RankName> parsed = RankName::Parse(name)) by_kind[parsed->kind].push_back(name);
+  }
+  return by_kind.size() == 1 ? by_kind.begin()->second : by_kind["model"];
+}
+
+std::optional<Skipped> DescribeRank(const std::string& name) {
+  const std::optional<RankName> parsed = RankName::Parse(name);
+  if (!parsed || parsed->world_size == 1) return std::nullopt;
+  return Skipped{parsed->Sibling("*"),
+                 fmt::format("this file is only rank {}'s part of these {}{}", parsed->rank, parsed->world_size,
+                             parsed->kind == "model" ? "; open their folder" : ""),
+                 Skipped::Kind::kWeight, Skipped::Scope::kOtherRanks};
+}
+
+// What one rank has of one tensor. A plain tensor is cut nowhere.
+struct Share {
+  Tensor local;
+  Shape whole;
+  std::vector<std::optional<size_t>> cuts;
+  std::vector<uint64_t> coordinate;
+};
+
+struct RankContents {
+  Model rest;
+  std::vector<Share> shares;
+  bool has_dtensors = false;
+};
+
+RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
+  pytorch::Archive archive(file.stored, runtime);
+  RankContents contents;
+  const auto take_dtensor = [&](const pickle::Value& value, const std::string& name) {
+    if (value.callable().ends_with(".ShardedTensor") ||
+        (pytorch::IsTensor(value) && value[pickle::Value::kArguments][1].text().ends_with(".ShardedTensor"))) {
+      contents.rest.skipped.push_back({name, "it is a ShardedTensor, which is not handled"});
+      return true;
+    }
+    std::optional<pytorch::DTensor> tensor = pytorch::DTensor::Of(value);
+    if (!tensor) return false;
+    contents.has_dtensors = true;
+    const std::vector<uint64_t> coordinate = tensor->coordinate.value_or(std::vector{rank});
+    if (tensor->objection.empty() && coordinate.size() != tensor->cuts.size())
+      tensor->objection = "a rank's place in its mesh is not recorded";
+    if (tensor->objection.empty()) {
+      contents.shares.push_back({archive.Rebuild(tensor->local, name), tensor->whole, tensor->cuts, coordinate});
+    } else {
+      contents.rest.skipped.push_back({name, tensor->objection});
+    }
+    RequireAtMost(contents.shares.size(), kMostTensors, "tensors", file.name);
+    return true;
+  };
+  pytorch::Flatten(*archive.Parse(), "", "tensor", archive.storages(), contents.rest, take_dtensor);
+  for (const Tensor& tensor : std::exchange(contents.rest.tensors, {}))
+    contents.shares.push_back({tensor, tensor.shape});
+  contents.rest.checks.push_back(archive.CheckOfTheRest());
+  return contents;
+}
+
+// Each of the mesh's axes cuts what those before it left, as torch.chunk would: the last pieces are short or empty.
+Box BoxOf(const Share& share, std::span<const uint64_t> mesh) {
+  Box box{Shape(share.whole.size()), share.whole};
+  for (size_t axis = 0; axis < mesh.size(); ++axis) {
+    if (!share.cuts[axis]) continue;
+    uint64_t& size = box.size[*share.cuts[axis]];
+    const uint64_t piece = DivideUp(size, mesh[axis]);
+    const uint64_t before = std::min(size, piece * share.coordinate[axis]);
+    box.start[*share.cuts[axis]] += before;
+    size = std::min(piece, size - before);
+  }
+  return box;
+}
+
+void AddShares(std::span<const Share> shares, Model& model) {
+  const Share& first = shares.front();
+  const auto lose = [&](std::string reason) {
+    model.skipped.push_back({first.local.name, std::move(reason), Skipped::Kind::kLost});
+  };
+  if (first.cuts.empty() && first.local.dtype->block_elements > 1) return model.tensors.push_back(first.local);
+  Shape mesh(first.cuts.size());
+  for (const Share& share : shares) {
+    if (share.whole != first.whole || share.cuts != first.cuts || share.local.dtype != first.local.dtype) {
+      return lose("the ranks differ on its type, shape or placement");
+    }
+    for (size_t axis = 0; axis < mesh.size(); ++axis) mesh[axis] = std::max(mesh[axis], share.coordinate[axis] + 1);
+  }
+  Mosaic mosaic{first.local.name, first.local.dtype, first.whole};
+  std::vector<SourcePtr> contents;
+  for (const Share& share : shares) {
+    const Box box = BoxOf(share, mesh);
+    const Shape expected = pytorch::InElements(box.size, *mosaic.dtype);
+    if (share.local.shape != expected && (Product(expected) != 0 || share.local.element_count() != 0)) {
+      return lose(fmt::format("a rank has {} of it, where its placement gives {}", ShapeText(share.local.shape),
+                              ShapeText(expected)));
+    }
+    mosaic.boxes.Add(box.start, box.size);
+    contents.push_back(share.local.data);
+  }
+  mosaic.AddTo(model, ContentsOf(std::move(contents)));
+}
+
+Model ReadByRank(const Checkpoint& checkpoint, Runtime& runtime) {
+  const RankName set = RankName::Parse(checkpoint.names.front()).value();
+  if (RankName::Parse(checkpoint.names.back()).value().world_size != set.world_size) {
+    throw Error(kUnsupported, checkpoint.folder->Describe(checkpoint.names.back()),
+                "it is not of one set with " + checkpoint.names.front(), "move one set away");
+  }
+  RequireAtMost(set.world_size, kMostShards, "ranks", checkpoint.folder->Describe(""));
+  Model model{.format = "dtensor"};
+  model.files.resize(set.world_size);
+  std::vector<std::vector<Share>> tensors;
+  std::unordered_map<std::string, size_t> places;
+  std::map<std::string, Skipped> skipped;
+  bool has_dtensors = false;
+  ParallelInOrder(set.world_size, runtime.threads, [&](size_t rank) -> OrderedStep {
+    model.files[rank] = checkpoint.Open(set.Sibling(std::to_string(rank)));
+    return [&, rank, contents = std::make_shared<RankContents>(ReadRank(model.files[rank], rank, runtime))] {
+      for (Share& share : contents->shares) {
+        const auto [place, is_new] = places.try_emplace(share.local.name, tensors.size());
+        (is_new ? tensors.emplace_back() : tensors[place->second]).push_back(std::move(share));
+      }
+      for (const Skipped& one : contents->rest.skipped) skipped.emplace(one.name, one);
+      model.checks.push_back(contents->rest.checks.front());
+      if (rank == 0) model.metadata = std::move(contents->rest.metadata);
+      has_dtensors |= contents->has_dtensors;
+    };
+  });
+  if (!has_dtensors && set.world_size > 1) {
+    throw Error(kUnsupported, model.files.front().name,
+                "it holds no DTensors, so nothing says how the ranks' tensors fit together",
+                "save it with FSDP2, or with a device mesh");
+  }
+  for (const std::vector<Share>& shares : tensors) {
+    if (!skipped.contains(shares.front().local.name)) AddShares(shares, model);
+  }
+  for (const auto& [name, one] : skipped) model.skipped.push_back(one);
+  return model;
+}
+
+}  // namespace
+
+const CheckpointFormat kByRank = {FindByRank, ReadByRank, DescribeRank};
+
+}  // namespace tensormount

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+
+#include "model/assemble.h"
+#include "source/runtime.h"
+
+// Distributed checkpoints: models that are a folder's files together, and are told by those files' names.
+namespace tensormount {
+
+struct Checkpoint;
+
+struct CheckpointFormat {
+  // Those of a folder's names that belong to one, even to one that is unfinished or in a layout that is refused.
+  std::vector<std::string> (*find)(std::span<const std::string> names);
+  // Reads no tensor data.
+  Model (*read)(const Checkpoint&, Runtime&);
+  // If its files also open on their own: what to say of one that is only a part. Otherwise each opens the whole.
+  std::optional<Skipped> (*describe_part)(const std::string& name) = nullptr;
+};
+
+struct Checkpoint {
+  static std::optional<Checkpoint> In(const FolderPtr& folder);
+  static std::optional<Checkpoint> Among(const FolderPtr& folder, std::span<const FolderEntry> files);
+
+  Model Read(Runtime& runtime) const;
+  bool has_readable_parts() const { return format->describe_part != nullptr; }
+  bool Has(const std::string& name) const { return std::ranges::count(names, name) > 0; }
+  // Throws if it is missing.
+  ModelFile Open(const std::string& name) const;
+
+  const CheckpointFormat* format;
+  FolderPtr folder;
+  std::vector<std::string> names;  // In natural order.
+};
+
+// Whether a file of this name means nothing without the rest of its checkpoint.
+bool OpensWholeCheckpoint(const std::string& name);
+// For one that does open on its own.
+std::optional<Skipped> DescribePartOfCheckpoint(const std::string& name);
+
+// The subfolder that a trainer's note in `folder` calls the latest step, if there is such a note.
+std::optional<std::string> FindLatestStep(const Folder& folder);
+
+// For the readers: the number in a name like PREFIX12SUFFIX.
+std::optional<uint64_t> NumberIn(std::string_view name, std::string_view prefix, std::string_view suffix);
+
+// A tensor as its parts describe it. The shape counts as torch does.
+struct Mosaic {
+  // Adds the tensor to `model`, or lists it as skipped if its boxes do not fill it.
+  void AddTo(Model& model, const std::shared_ptr<const BoxContents>& contents,
+             Skipped::Kind if_gaps = Skipped::Kind::kLost) const;
+
+  std::string name;
+  const DType* dtype = nullptr;
+  Shape shape;
+  Boxes boxes{shape.size()};
+};
+
+}  // namespace tensormount

@@ -1,0 +1,207 @@
+// PyTorch's distributed checkpoint: a pickle that lists every tensor's boxes, and files of records that hold them.
+#include <fmt/core.h>
+
+#include "base/once.h"
+#include "base/text.h"
+#include "formats/checkpoint/dcp_metadata.h"
+#include "formats/checkpoint/dcp_records.h"
+#include "formats/formats.h"
+#include "formats/pytorch/tensors.h"
+#include "model/joiner.h"
+#include "source/compose.h"
+#include "source/decompress.h"
+
+namespace tensormount {
+namespace {
+
+constexpr const char* kDcpMetadata = ".metadata";
+
+std::optional<uint64_t> RankOfMetadata(const std::string& name) { return NumberIn(name, "__", kDcpMetadata); }
+
+std::vector<std::string> FindDcp(std::span<const std::string> names) {
+  std::vector<std::string> own;
+  std::ranges::copy_if(names, std::back_inserter(own), [](const std::string& name) {
+    return name == kDcpMetadata || name.ends_with(".distcp") || RankOfMetadata(name);
+  });
+  // Other programs keep a .metadata too.
+  if (own.size() == 1 && own.front() == kDcpMetadata && names.size() > 1) own.clear();
+  return own;
+}
+
+std::vector<std::string> MetadataFilesOf(const Checkpoint& checkpoint) {
+  const auto fail = [&](const std::string& name, std::string_view state) {
+    throw Error(kAbsent, checkpoint.folder->Describe(name),
+                fmt::format("this is {}, so the save did not finish", state),
+                "use an earlier step, or copy the folder again with its hidden files");
+  };
+  if (checkpoint.folder->Find(".metadata.tmp")) fail(".metadata.tmp", "still there");
+  if (checkpoint.Has(kDcpMetadata)) return {kDcpMetadata};
+  if (std::ranges::none_of(checkpoint.names,
+                           [](const std::string& name) { return RankOfMetadata(name).has_value(); })) {
+    fail(kDcpMetadata, "missing");
+  }
+  uint64_t last = 0;
+  for (const std::string& name : checkpoint.names) {
+    const std::optional<uint64_t> rank = NumberIn(name.substr(0, name.find_first_of("_.", 2)), "__", "");
+    last = std::max(last, std::min(rank.value_or(0), kMostShards));
+  }
+  std::vector<std::string> names;
+  for (uint64_t rank = 0; rank <= last; ++rank) {
+    if (!checkpoint.folder->Find(names.emplace_back(fmt::format("__{}{}", rank, kDcpMetadata))))
+      fail(names.back(), "missing");
+  }
+  return names;
+}
+
+// The .distcp files.
+class RecordFiles {
+ public:
+  RecordFiles(std::vector<ModelFile> files, Runtime& runtime)
+      : files_(std::move(files)), safetensors_(files_.size()), runtime_(runtime.shared_from_this()) {}
+
+  Runtime& runtime() const { return *runtime_; }
+  const ModelFile& FileOf(const dcp::Record& record) const { return files_[record.file]; }
+  SourcePtr Stored(const dcp::Record& record) const { return Slice(FileOf(record).stored, record.extent); }
+
+  Model Read(const dcp::Record& record, const std::string& name) const {
+    const SourcePtr stored = Stored(record);
+    return dcp::ReadRecord(
+        record.is_zstd ? Decompress({stored, Codec::kZstd, "a record of " + Quoted(name)}, *runtime_) : stored, name,
+        *runtime_);
+  }
+
+  // A file's tensors may instead be one safetensors at its end. Each record's offset is then where that starts.
+  const dcp::SavedBox* FindInSafetensors(const dcp::Record& record, const std::string& name) const {
+    const auto& boxes = safetensors_[record.file].Get([&] {
+      const ModelFile& file = FileOf(record);
+      std::vector<Skipped> unknown;
+      std::map<std::string, dcp::SavedBox> by_name;
+      for (const dcp::SavedBox& box :
+           dcp::ReadSavedBoxes(Slice(file.stored, {record.extent.offset, file.size - record.extent.offset}), unknown)) {
+        by_name.emplace(box.tensor.name, box);
+      }
+      return by_name;
+    });
+    const auto found = boxes.find(name);
+    return found == boxes.end() ? nullptr : &found->second;
+  }
+
+ private:
+  std::vector<ModelFile> files_;
+  std::vector<Once<std::map<std::string, dcp::SavedBox>>> safetensors_;
+  RuntimePtr runtime_;
+};
+
+// Megatron's records lack the leading dimensions of size 1.
+Shape Squeezed(std::span<const uint64_t> shape) {
+  Shape squeezed(shape.begin(), shape.end());
+  std::erase(squeezed, 1);
+  return squeezed;
+}
+
+class Records final : public BoxContents {
+ public:
+  Records(dcp::Item item, std::shared_ptr<const RecordFiles> files)
+      : item_(std::move(item)), files_(std::move(files)) {}
+
+  const Mosaic& mosaic() const { return item_.mosaic; }
+  std::string recipe() const override { return fmt::format("dcp {} {}", files_->runtime().verify, mosaic().name); }
+  SourcePtr Stored(size_t box) const override { return files_->Stored(item_.records[box]); }
+
+  Integrity integrity() const override {
+    Integrity least = Integrity::kSha256;
+    for (size_t box = 0; box < item_.records.size(); ++box) {
+      const bool has_crc = files_->runtime().verify && !HasOnlyElements(box);
+      least = std::min(least, std::max(has_crc ? Integrity::kCrc32 : Integrity::kNone,
+                                       files_->FileOf(item_.records[box]).stored->integrity()));
+    }
+    return least;
+  }
+
+  SourcePtr Open(size_t box) const override {
+    const dcp::Record& record = item_.records[box];
+    std::vector<Tensor> found;
+    if (!HasOnlyElements(box) || files_->FileOf(record).stored->Read({record.extent.offset, 4}).text() == "PK\3\4") {
+      found = files_->Read(record, mosaic().name).tensors;
+    } else if (const dcp::SavedBox* saved = files_->FindInSafetensors(record, mosaic().name)) {
+      if (std::ranges::equal(saved->start, mosaic().boxes.start(box))) found = {saved->tensor};
+    }
+    const std::span<const uint64_t> size = mosaic().boxes.size(box);
+    const Shape expected = pytorch::InElements({size.begin(), size.end()}, *mosaic().dtype);
+    if (found.size() == 1 && found[0].dtype == mosaic().dtype && Squeezed(found[0].shape) == Squeezed(expected))
+      return found[0].data;
+    throw CheckError(files_->FileOf(record).name,
+                     fmt::format("the record at byte {} is not the {} of {} that the metadata says",
+                                 record.extent.offset, ShapeText(expected), Quoted(mosaic().name)),
+                     "use files from one and the same save");
+  }
+
+ private:
+  // By its length, which a zip's has only by chance.
+  bool HasOnlyElements(size_t box) const {
+    const dcp::Record& record = item_.records[box];
+    return !record.is_zstd &&
+           Multiply(Product(mosaic().boxes.size(box)), mosaic().dtype->block_bytes) == record.extent.size;
+  }
+
+  const dcp::Item item_;
+  const std::shared_ptr<const RecordFiles> files_;
+};
+
+Model ReadValue(const dcp::Item& item, const RecordFiles& files) try {
+  if (!item.records.empty()) return files.Read(item.records.front(), item.mosaic.name);
+  return {.skipped = {{item.mosaic.name, "the metadata does not say where it is", Skipped::Kind::kLost}}};
+} catch (const Error& failure) {
+  failure.RethrowUnless({kDamaged, kUnsupported});
+  return {.skipped = {{item.mosaic.name, files.runtime().Explain(failure),
+                       failure.kind() == kDamaged ? Skipped::Kind::kLost : Skipped::Kind::kWeight}}};
+}
+
+Model ReadDcpItem(dcp::Item item, const std::shared_ptr<const RecordFiles>& files, Skipped::Kind if_gaps) {
+  for (const dcp::Record& record : item.records) {
+    const ModelFile& file = files->FileOf(record);
+    if (!record.extent.FitsIn(file.size))
+      return {.skipped = {{item.mosaic.name, file.name + " ends before it", Skipped::Kind::kLost}}};
+  }
+  if (!item.is_tensor) return ReadValue(item, *files);
+  if (item.mosaic.dtype == nullptr)
+    return {.skipped = {{item.mosaic.name, "its type " + item.type_name + " is unknown"}}};
+  Model model;
+  const auto records = std::make_shared<const Records>(std::move(item), files);
+  records->mosaic().AddTo(model, records, if_gaps);
+  return model;
+}
+
+Model ReadDcp(const Checkpoint& checkpoint, Runtime& runtime) {
+  Model start{.format = "dcp"};
+  dcp::Metadata metadata;
+  for (const std::string& name : MetadataFilesOf(checkpoint))
+    metadata.Add(start.files.emplace_back(checkpoint.Open(name)).stored);
+  if (!checkpoint.Has(kDcpMetadata)) {
+    runtime.Note(
+        fmt::format("{}: it has {}, and does not record their number. What only a later one had would be missing",
+                    checkpoint.folder->Describe(""), Counted(start.files.size(), "rank")));
+  }
+  std::vector<ModelFile> opened(metadata.files.size());
+  ParallelFor(opened.size(), runtime.threads,
+              [&](size_t index) { opened[index] = checkpoint.Open(metadata.files[index]); });
+  start.files.insert(start.files.end(), opened.begin(), opened.end());
+  const auto files = std::make_shared<const RecordFiles>(std::move(opened), runtime);
+  // Megatron's optimiser buffers are saved without their padding.
+  const auto if_gaps = checkpoint.folder->Find("metadata.json") ? Skipped::Kind::kWeight : Skipped::Kind::kLost;
+
+  Joiner joiner(start.files.front().name);
+  joiner.Add(std::move(start));
+  ParallelInOrder(metadata.items.size(), runtime.threads, [&](size_t index) -> OrderedStep {
+    return [&joiner, part = std::make_shared<Model>(ReadDcpItem(std::move(metadata.items[index]), files, if_gaps))] {
+      joiner.Add(std::move(*part));
+    };
+  });
+  return std::move(joiner.whole());
+}
+
+}  // namespace
+
+const CheckpointFormat kDcp = {FindDcp, ReadDcp};
+
+}  // namespace tensormount

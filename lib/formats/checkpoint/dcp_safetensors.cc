@@ -1,0 +1,94 @@
+// What PyTorch's writer for Hugging Face leaves before it is consolidated: shard-RANK-model-FILE-of-FILES.safetensors.
+#include <fmt/core.h>
+
+#include <set>
+
+#include "base/text.h"
+#include "formats/checkpoint/dcp_records.h"
+#include "formats/formats.h"
+#include "formats/shard_name.h"
+
+namespace tensormount {
+namespace {
+
+// From 1.
+std::optional<uint64_t> RankOfShard(const std::string& name) {
+  const std::optional<ShardName> shard = ShardName::Parse(name);
+  return shard && shard->extension == ".safetensors" ? NumberIn(shard->stem, "shard-", "-model") : std::nullopt;
+}
+
+std::vector<std::string> FindDcpSafetensors(std::span<const std::string> names) {
+  std::vector<std::string> own;
+  std::ranges::copy_if(names, std::back_inserter(own),
+                       [](const std::string& name) { return RankOfShard(name).has_value(); });
+  return own;
+}
+
+// Nothing says how many ranks there were, so all that can be asked is that each up to the last has every file.
+std::vector<std::string> EveryShard(const Checkpoint& checkpoint) {
+  ShardName shard = ShardName::Parse(checkpoint.names.back()).value();
+  const uint64_t ranks = RankOfShard(checkpoint.names.back()).value();
+  RequireAtMost(Multiply(ranks, shard.count).value_or(kMaxSize), kMostShards, "files", checkpoint.folder->Describe(""));
+  std::vector<std::string> names;
+  for (uint64_t rank = 1; rank <= ranks; ++rank) {
+    shard.stem = fmt::format("shard-{:0{}}-model", rank, shard.digits);
+    for (uint64_t number = 1; number <= shard.count; ++number) names.push_back(shard.Sibling(number));
+  }
+  const std::set<std::string> expected(names.begin(), names.end());
+  for (const std::string& name : checkpoint.names) {
+    if (expected.contains(name)) continue;
+    throw Error(kUnsupported, checkpoint.folder->Describe(name), "it is not of one set with " + checkpoint.names.back(),
+                "move it away");
+  }
+  return names;
+}
+
+// The shape is how far its boxes reach.
+void AddSavedBoxes(std::span<const dcp::SavedBox> saved, Model& model) {
+  const Tensor& first = saved.front().tensor;
+  Mosaic mosaic{first.name, first.dtype, first.shape};
+  std::vector<SourcePtr> contents;
+  for (const auto& [tensor, start] : saved) {
+    if (tensor.dtype != first.dtype || tensor.shape.size() != first.shape.size() || start.size() > kMostDimensions) {
+      model.skipped.push_back({first.name, "its parts differ in type or dimensions", Skipped::Kind::kLost});
+      return;
+    }
+    for (size_t axis = 0; axis < start.size(); ++axis) {
+      mosaic.shape[axis] = std::max(mosaic.shape[axis], Add(start[axis], tensor.shape[axis]).value_or(kMaxSize));
+    }
+    mosaic.boxes.Add(start, tensor.shape);
+    contents.push_back(tensor.data);
+  }
+  mosaic.AddTo(model, ContentsOf(std::move(contents)));
+}
+
+Model ReadDcpSafetensors(const Checkpoint& checkpoint, Runtime& runtime) {
+  const std::vector<std::string> names = EveryShard(checkpoint);
+  Model model{.format = "dcp"};
+  model.files.resize(names.size());
+  std::map<std::string, std::vector<dcp::SavedBox>, decltype(&NaturalLess)> by_name(NaturalLess);
+  std::map<std::string, Skipped> skipped;
+  ParallelInOrder(names.size(), runtime.threads, [&](size_t index) -> OrderedStep {
+    model.files[index] = checkpoint.Open(names[index]);
+    std::vector<Skipped> unread;
+    const std::vector<dcp::SavedBox> boxes = dcp::ReadSavedBoxes(model.files[index].stored, unread);
+    return [&, boxes, unread] {
+      for (const dcp::SavedBox& box : boxes) by_name[box.tensor.name].push_back(box);
+      for (const Skipped& one : unread) skipped.emplace(one.name, one);
+    };
+  });
+  for (const auto& [name, boxes] : by_name) {
+    if (!skipped.contains(name)) AddSavedBoxes(boxes, model);
+  }
+  for (const auto& [name, one] : skipped) model.skipped.push_back(one);
+  runtime.Warn(
+      fmt::format("{}: it has {}, and does not record their number. If there were more, its tensors are cut short",
+                  checkpoint.folder->Describe(""), Counted(RankOfShard(names.back()).value(), "rank")));
+  return model;
+}
+
+}  // namespace
+
+const CheckpointFormat kDcpSafetensors = {FindDcpSafetensors, ReadDcpSafetensors};
+
+}  // namespace tensormount

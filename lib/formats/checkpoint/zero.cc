@@ -1,0 +1,355 @@
+// DeepSpeed's ZeRO. The exact weights are flat vectors in the ranks' optimiser files, and rank 0's model file says how
+// to cut those up.
+#include <fmt/core.h>
+
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "formats/formats.h"
+#include "formats/pytorch/archive.h"
+#include "formats/pytorch/flatten.h"
+#include "model/values.h"
+#include "source/compose.h"
+
+namespace tensormount {
+namespace {
+
+using pickle::Value;
+
+constexpr std::string_view kRankPrefix = "zero_pp_rank_";
+constexpr std::string_view kOptimizerSuffix = "_mp_rank_00_optim_states.pt";
+constexpr std::string_view kModelSuffix = "_mp_rank_00_model_states.pt";
+constexpr const char* kWholeModelFile = "mp_rank_00_model_states.pt";
+
+bool IsZeroRank(const std::string& name) { return MatchesGlob("*zero_pp_rank_*_mp_rank_*_states.pt", name); }
+
+// An optimiser's file may have a prefix.
+std::optional<uint64_t> ZeroRankOf(const std::string& name, std::string_view suffix) {
+  return NumberIn(name.substr(std::min(name.find(kRankPrefix), name.size())), kRankPrefix, suffix);
+}
+
+std::vector<std::string> FindZero(std::span<const std::string> names) {
+  std::vector<std::string> own;
+  if (std::ranges::none_of(names, IsZeroRank)) return own;
+  std::ranges::copy_if(names, std::back_inserter(own), [](const std::string& name) {
+    return name.ends_with("model_states.pt") || name.ends_with("_optim_states.pt");
+  });
+  return own;
+}
+
+std::optional<Skipped> DescribeZeroRank(const std::string& name) {
+  if (!IsZeroRank(name)) return std::nullopt;
+  return Skipped{"the other ranks", "this file is only one rank's part of a DeepSpeed ZeRO checkpoint; open its folder",
+                 Skipped::Kind::kWeight, Skipped::Scope::kOtherRanks};
+}
+
+void RefuseOtherParallelism(const Checkpoint& checkpoint) {
+  for (const std::string& name : checkpoint.names) {
+    if (name == kWholeModelFile || ZeroRankOf(name, kOptimizerSuffix) || ZeroRankOf(name, kModelSuffix)) continue;
+    const char* kind = MatchesGlob("*expert*", name) ? "expert"
+                       : name.starts_with("layer_")  ? "pipeline"
+                                                     : "tensor or pipeline";
+    throw Error(kUnsupported, checkpoint.folder->Describe(name),
+                fmt::format("this ZeRO checkpoint is {} parallel too, which is not handled", kind),
+                "join it with the trainer's own script");
+  }
+}
+
+// One file of a rank, parsed.
+struct RankFile {
+  RankFile(ModelFile stored, Runtime& runtime)
+      : file(std::move(stored)), archive(file.stored, runtime), document(archive.Parse()) {}
+
+  Value root() const { return document->root(); }
+  Value optimizer() const { return root().Find("optimizer_state_dict"); }
+  [[noreturn]] void Fail(const std::string& cause) const {
+    throw Error(kDamaged, file.name, cause, "use files from one and the same save");
+  }
+
+  // Of the scalars, without those that only describe the layout.
+  void AddMetadata(Model& model) {
+    static const std::set<std::string_view> kLayout = {"module",
+                                                       "param_shapes",
+                                                       "frozen_param_shapes",
+                                                       "frozen_param_fragments",
+                                                       "shared_params",
+                                                       "optimizer_state_dict.param_slice_mappings",
+                                                       "optimizer_state_dict.param_alignment_paddings"};
+    Model found;
+    pytorch::Flatten(*document, "", "", archive.storages(), found, [](const Value& value, const std::string& name) {
+      return kLayout.contains(name) || pytorch::IsTensor(value);
+    });
+    std::set<std::string> known;
+    for (const MetadataEntry& entry : model.metadata) known.insert(entry.key);
+    std::ranges::copy_if(found.metadata, std::back_inserter(model.metadata),
+                         [&](const MetadataEntry& entry) { return !known.contains(entry.key); });
+  }
+
+  ModelFile file;
+  pytorch::Archive archive;
+  std::unique_ptr<pickle::Document> document;
+};
+
+// All that is kept of a rank, since their pickles together may be large.
+struct ZeroRank {
+  std::vector<Tensor> groups;
+  std::map<std::string, Tensor> frozen;  // Stage 3 only.
+  std::vector<ModelFile> files;
+  std::vector<Check> checks;
+};
+
+class ZeroReader {
+ public:
+  ZeroReader(const Checkpoint& checkpoint, Runtime& runtime) : checkpoint_(checkpoint), runtime_(runtime) {
+    RefuseOtherParallelism(checkpoint);
+    for (const std::string& name : checkpoint.names) {
+      if (ZeroRankOf(name, kOptimizerSuffix)) prefix_ = name.substr(0, name.find(kRankPrefix));
+    }
+    ReadLayout(optimizer_.emplace(checkpoint.Open(OptimizerName(0)), runtime));
+    lead_.emplace(checkpoint.Open(stage_ == 3 ? ModelName(0) : kWholeModelFile), runtime);
+    ranks_.resize(world_size_);
+    ParallelFor(world_size_, runtime.threads, [&](size_t rank) { ranks_[rank] = ReadRank(rank); });
+  }
+
+  Model Read() && {
+    const std::vector<Value> groups = ShapesByGroup();
+    stage_ == 3 ? CutAcrossRanks(groups) : CutEachGroup(groups);
+    AddFrozen();
+    AddAliases();  // Before the module's own copies, which are less exact.
+    AddRestOfModule();
+    model_.skipped.push_back({"the optimiser's state", "it is served only from each rank's own file",
+                              Skipped::Kind::kStray, Skipped::Scope::kFile});
+    lead_->AddMetadata(model_);
+    optimizer_->AddMetadata(model_);
+    model_.files = {lead_->file};
+    model_.checks = {lead_->archive.CheckOfTheRest()};
+    for (const ZeroRank& rank : ranks_) {
+      std::ranges::copy(rank.files, std::back_inserter(model_.files));
+      std::ranges::copy(rank.checks, std::back_inserter(model_.checks));
+    }
+    return std::move(model_);
+  }
+
+ private:
+  std::string OptimizerName(uint64_t rank) const {
+    return fmt::format("{}{}{}{}", prefix_, kRankPrefix, rank, kOptimizerSuffix);
+  }
+  static std::string ModelName(uint64_t rank) { return fmt::format("{}{}{}", kRankPrefix, rank, kModelSuffix); }
+
+  static std::pair<int64_t, uint64_t> StageAndWorldSizeOf(const RankFile& file) {
+    const Value stage = file.optimizer().Find("zero_stage");
+    const Value count = file.optimizer().Find("partition_count");
+    int64_t most = count.integer();
+    for (size_t group = 0; group < count.size(); ++group) most = std::max(most, count[group].integer());
+    return {(stage.Is(Value::Kind::kObject) ? stage[Value::kArguments][0] : stage).integer(), most};
+  }
+
+  void ReadLayout(const RankFile& first) {
+    std::tie(stage_, world_size_) = StageAndWorldSizeOf(first);
+    if (stage_ < 1 || stage_ > 3 || world_size_ == 0 || world_size_ > kMostShards) {
+      throw Error(kUnsupported, first.file.name, "it does not give a ZeRO stage of 1, 2 or 3, and a number of ranks",
+                  fmt::format("open {} instead", kWholeModelFile));
+    }
+    for (const std::string& name : checkpoint_.names) {
+      const std::optional<uint64_t> rank = ZeroRankOf(name, kOptimizerSuffix);
+      if (!rank || (*rank < world_size_ && name == OptimizerName(*rank))) continue;
+      throw Error(kUnsupported, checkpoint_.folder->Describe(name),
+                  "it is not one of this checkpoint's " + Counted(world_size_, "rank"), "move it away");
+    }
+  }
+
+  ZeroRank ReadRank(uint64_t number) {
+    ZeroRank rank;
+    const auto read = [&](const std::string& name, RankFile* parsed, const std::function<void(RankFile&)>& take) {
+      std::optional<RankFile> own;
+      RankFile& file = parsed != nullptr ? *parsed : own.emplace(checkpoint_.Open(name), runtime_);
+      take(file);
+      if (&file == &*lead_) return;
+      rank.files.push_back(file.file);
+      rank.checks.push_back(file.archive.CheckOfTheRest());
+    };
+    read(OptimizerName(number), number == 0 ? &*optimizer_ : nullptr, [&](RankFile& file) {
+      if (StageAndWorldSizeOf(file) != std::pair(stage_, world_size_))
+        file.Fail("its stage or number of ranks is not rank 0's");
+      const Value groups = file.optimizer().Find(stage_ == 3 ? "fp32_flat_groups" : "single_partition_of_fp32_groups");
+      RequireAtMost(groups.size(), kMostShards, "groups", file.file.name);
+      for (size_t group = 0; group < groups.size(); ++group)
+        rank.groups.push_back(file.archive.Rebuild(groups[group], "the flat weights"));
+    });
+    if (stage_ < 3) return rank;
+    read(ModelName(number), number == 0 ? &*lead_ : nullptr, [&](RankFile& file) {
+      ForEachEntry(file.root().Find("frozen_param_fragments"), [&](const std::string& name, const Value& fragment) {
+        rank.frozen.emplace(name, file.archive.Rebuild(fragment, name));
+      });
+    });
+    return rank;
+  }
+
+  void ForEachEntry(const Value& dict, const std::function<void(const std::string&, const Value&)>& visit) const {
+    const Value entries = dict.entries();
+    for (size_t index = 0; entries.Is(Value::Kind::kDict) && index < entries.size(); index += 2) {
+      // A pickle can share one name or one dict any number of times.
+      RequireAtMost(work_ += 1 + entries[index].text().size() / 256, 4 * kMostTensors, "entries", lead_->file.name);
+      visit(std::string(entries[index].text()), entries[index + 1]);
+    }
+  }
+
+  std::vector<Value> ShapesByGroup() const {
+    Value shapes = lead_->root().Find("param_shapes");
+    if (shapes.Is(Value::Kind::kNone)) shapes = optimizer_->root().Find("param_shapes");
+    if (shapes.entries().Is(Value::Kind::kDict)) return {shapes};
+    if (!shapes.Is(Value::Kind::kList)) lead_->Fail("it does not give the parameters' shapes");
+    std::vector<Value> groups;
+    for (size_t group = 0; group < std::min<size_t>(shapes.size(), kMostShards); ++group)
+      groups.push_back(shapes[group]);
+    return groups;
+  }
+
+  Shape ShapeOf(const std::string& name, const Value& size) const {
+    Shape shape;
+    if (!pytorch::AppendCounts(size, shape) || Product(shape).value_or(kMaxSize) > kMaxSize / 32)
+      lead_->Fail("the shape of " + Quoted(name) + " makes no sense");
+    return shape;
+  }
+
+  // One vector of several, all of one plain type.
+  Tensor Joined(std::span<const Tensor> parts) const {
+    std::vector<SourcePtr> data;
+    for (const Tensor& part : parts) {
+      if (part.dtype != parts.front().dtype || part.dtype->block_elements > 1)
+        lead_->Fail("the ranks' weights differ in type");
+      data.push_back(part.data);
+    }
+    const SourcePtr all = Concat(std::move(data));
+    const DType* dtype = parts.empty() ? &dtypes::kF32 : parts.front().dtype;
+    return {"", dtype, {all->size() / dtype->block_bytes}, all};
+  }
+
+  SourcePtr Elements(const Tensor& flat, uint64_t first, uint64_t count, const std::string& name) const {
+    if (!Extent{first, count}.FitsIn(flat.shape[0])) lead_->Fail("the ranks' weights end before " + Quoted(name));
+    return Slice(flat.data, {first * flat.dtype->block_bytes, count * flat.dtype->block_bytes});
+  }
+
+  void Add(Tensor tensor) {
+    if (places_.try_emplace(tensor.name, model_.tensors.size()).second) model_.tensors.push_back(std::move(tensor));
+  }
+
+  // Stages 1 and 2: a group's vector is its parameters end to end, and each rank has one stretch of it.
+  void CutEachGroup(std::span<const Value> groups) {
+    const Value paddings = optimizer_->optimizer().Find("param_alignment_paddings");
+    for (size_t group = 0; group < groups.size(); ++group) {
+      std::vector<Tensor> parts;
+      for (const ZeroRank& rank : ranks_) {
+        if (rank.groups.size() != groups.size()) lead_->Fail("a rank has another number of parameter groups");
+        parts.push_back(rank.groups[group]);
+      }
+      const Tensor flat = Joined(parts);
+      uint64_t used = 0;
+      size_t position = 0;
+      ForEachEntry(groups[group], [&](const std::string& name, const Value& size) {
+        const Shape shape = ShapeOf(name, size);
+        Add({name, flat.dtype, shape, Elements(flat, used, Product(shape).value(), name)});
+        used += Product(shape).value() + std::clamp<int64_t>(paddings[group][position++].integer(), 0, INT32_MAX);
+      });
+      RequireAllUsed(RoundUp(used, 2 * world_size_), RoundUp(flat.shape[0], 2 * world_size_));
+    }
+  }
+
+  // Stage 3: every rank has an equal piece of every parameter, and the last pieces are padded.
+  void CutAcrossRanks(std::span<const Value> groups) {
+    std::vector<Tensor> flats;
+    for (const ZeroRank& rank : ranks_) flats.push_back(Joined(rank.groups));
+    const DType* dtype = Joined(flats).dtype;
+    uint64_t used = 0;
+    for (const Value& group : groups) {
+      ForEachEntry(group, [&](const std::string& name, const Value& size) {
+        const Shape shape = ShapeOf(name, size);
+        const uint64_t piece = DivideUp(Product(shape).value(), world_size_);
+        std::vector<Tensor> pieces;
+        for (const Tensor& flat : flats) pieces.push_back({"", dtype, {}, Elements(flat, used, piece, name)});
+        Add({name, dtype, shape, Elements(Joined(pieces), 0, Product(shape).value(), name)});
+        used += piece;
+      });
+    }
+    for (const Tensor& flat : flats) RequireAllUsed(used, flat.shape[0]);
+  }
+
+  void RequireAllUsed(uint64_t used, uint64_t present) const {
+    if (used != present)
+      lead_->Fail(fmt::format("its shapes account for {} weights where the optimiser's files have {}", used, present));
+  }
+
+  void AddFrozen() {
+    const Value whole_ones = lead_->root().Find("frozen_param_fragments");
+    if (stage_ < 3)
+      return ForEachEntry(
+          whole_ones, [&](const std::string& name, const Value& tensor) { Add(lead_->archive.Rebuild(tensor, name)); });
+    ForEachEntry(lead_->root().Find("frozen_param_shapes"), [&](const std::string& name, const Value& size) {
+      const Shape shape = ShapeOf(name, size);
+      std::vector<Tensor> pieces;
+      for (const ZeroRank& rank : ranks_) {
+        const auto piece = rank.frozen.find(name);
+        if (piece == rank.frozen.end() ||
+            piece->second.element_count() != DivideUp(Product(shape).value(), world_size_)) {
+          lead_->Fail("a rank lacks its piece of " + Quoted(name));
+        }
+        pieces.push_back(piece->second);
+      }
+      const Tensor flat = Joined(pieces);
+      Add({name, flat.dtype, shape, Elements(flat, 0, Product(shape).value(), name)});
+    });
+  }
+
+  void AddAliases() {
+    ForEachEntry(lead_->root().Find("shared_params"), [&](const std::string& alias, const Value& original) {
+      const auto place = places_.find(std::string(original.text()));
+      if (place == places_.end()) return;
+      Tensor tensor = model_.tensors[place->second];
+      tensor.name = alias;
+      Add(std::move(tensor));
+    });
+  }
+
+  // Buffers, and stage 1's frozen parameters. As in DeepSpeed's own script, a buffer of floats becomes F32.
+  void AddRestOfModule() {
+    std::set<std::string_view> buffers;
+    const Value names = lead_->root().Find("buffer_names");
+    for (size_t index = 0; index < names.size(); ++index) buffers.insert(names[index].text());
+    ForEachEntry(lead_->root().Find("module"), [&](const std::string& name, const Value& value) {
+      if (places_.contains(name) || value.Is(Value::Kind::kNone)) return;
+      if (!pytorch::IsTensor(value))
+        return model_.skipped.push_back({name, "it is a module's extra state", Skipped::Kind::kOtherData});
+      const Tensor tensor = lead_->archive.Rebuild(value, name);
+      if (buffers.contains(name)) {
+        Add(tensor.dtype->kind == DType::Kind::kFloat && tensor.dtype != &dtypes::kF32
+                ? CastTo(dtypes::kF32, tensor, runtime_)
+                : tensor);
+      } else if (stage_ == 3 && tensor.shape == Shape{0}) {
+        model_.skipped.push_back({name, "no rank has saved a piece of it"});
+      } else {
+        Add(tensor);
+      }
+    });
+  }
+
+  const Checkpoint& checkpoint_;
+  Runtime& runtime_;
+  std::string prefix_;
+  std::optional<RankFile> optimizer_;  // Rank 0's two files.
+  std::optional<RankFile> lead_;
+  int64_t stage_ = 0;
+  uint64_t world_size_ = 0;
+  std::vector<ZeroRank> ranks_;
+  mutable std::atomic<uint64_t> work_ = 0;
+  Model model_{.format = "zero"};
+  std::unordered_map<std::string, size_t> places_;
+};
+
+Model ReadZero(const Checkpoint& checkpoint, Runtime& runtime) { return ZeroReader(checkpoint, runtime).Read(); }
+
+}  // namespace
+
+const CheckpointFormat kZero = {FindZero, ReadZero, DescribeZeroRank};
+
+}  // namespace tensormount
