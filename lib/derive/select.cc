@@ -1,5 +1,7 @@
 #include "derive/select.h"
 
+#include <unordered_set>
+
 #include "base/text.h"
 
 namespace tensormount::derive {
@@ -40,6 +42,15 @@ Pass Rename(std::string old_prefix, std::string new_prefix) {
   return [from = std::move(old_prefix), to = std::move(new_prefix)](Model& model, Runtime&) {
     RequireMatch(
         model, [&](const std::string& name) { return name.starts_with(from); }, "starts with " + Quoted(from));
+    std::unordered_set<std::string_view> staying = {""};
+    for (const Tensor& tensor : model.tensors) {
+      if (!tensor.name.starts_with(from)) staying.insert(tensor.name);
+    }
+    for (const Tensor& tensor : model.tensors) {
+      if (!tensor.name.starts_with(from) || !staying.contains(to + tensor.name.substr(from.size()))) continue;
+      throw UsageError(model.files.front().name, Quoted(tensor.name) + " would get no name, or another tensor's",
+                       "leave that one out first");
+    }
     const auto rename = [&](std::string& name) {
       if (name.starts_with(from)) name.replace(0, from.size(), to);
     };

@@ -83,6 +83,36 @@ std::optional<std::string> FindOwnIndex(const FolderPtr& folder, const std::stri
   return index;
 }
 
+// Trainers keep the rest of their state in such files, beside a checkpoint.
+bool MayBeTrainersState(const std::string& name) {
+  return name.ends_with(".pt") || name.ends_with(".pth") || name.ends_with(".bin");
+}
+
+// None if the folder has none, or if its one model comes first.
+std::optional<std::string> ChooseCheckpoint(const FolderPtr& folder, std::span<const std::string> models,
+                                            Runtime& runtime) {
+  const bool is_lone = models.size() == 1;
+  const auto chosen = [&](const std::string& subfolder, const std::string& name) {
+    if (is_lone || !subfolder.empty()) {
+      runtime.Note("using " + folder->Describe(subfolder) + (is_lone ? ", not " + models.front() : ""));
+    }
+    return JoinPath(subfolder, name);
+  };
+  if (is_lone && !MayBeTrainersState(models.front())) return std::nullopt;
+  if (const std::optional<Checkpoint> checkpoint = Checkpoint::In(folder)) {
+    return is_lone && checkpoint->Has(models.front()) ? kCheckpoint : chosen("", kCheckpoint);
+  }
+  if (const std::optional<std::string> weights = FindWeightsFolder(*folder)) return chosen(*weights, kCheckpoint);
+  const std::optional<std::string> step = is_lone ? std::nullopt : FindLatestStep(*folder);
+  if (!step) return std::nullopt;
+  const std::string name = ChooseModel(folder->Subfolder(*step), runtime);
+  if (MayBeTrainersState(name) && name.find("model") == std::string::npos) {
+    throw Error(kAbsent, folder->Describe(*step), "the latest step has no weights, but only " + name,
+                {"choose another with ", Term::kModelOption});
+  }
+  return chosen(*step, name);
+}
+
 [[noreturn]] void ExplainNoModel(const Folder& folder) {
   for (const FolderEntry& file : folder.Files()) {
     const Probe probe(folder.Open(file.name));
@@ -164,19 +194,9 @@ std::string ChooseModel(const FolderPtr& folder, Runtime& runtime) {
     }
     return *chosen;
   }
-  if (const std::optional<Checkpoint> checkpoint = Checkpoint::In(folder)) {
-    const std::set<std::string> own(checkpoint->names.begin(), checkpoint->names.end());
-    std::erase_if(names, [&](const std::string& name) { return own.contains(name); });
-    if (!names.empty())
-      runtime.Note(fmt::format("using the checkpoint in {}, not {}", folder->Describe(""), Listed(names)));
-    return kCheckpoint;
-  }
-  if (folder->is_remote()) look_at_all();
+  if (folder->is_remote() && (folder->CanList() || !Checkpoint::In(folder))) look_at_all();
+  if (const std::optional<std::string> checkpoint = ChooseCheckpoint(folder, names, runtime)) return *checkpoint;
   if (names.size() == 1) return names.front();
-  if (const std::optional<std::string> step = FindLatestStep(*folder)) {
-    runtime.Note("using " + folder->Describe(*step));
-    return JoinPath(*step, ChooseModel(folder->Subfolder(*step), runtime));
-  }
   if (names.empty()) ExplainNoModel(*folder);
   throw Error(kUnsupported, folder->Describe(""), fmt::format("it holds {} models: {}", names.size(), Listed(names)),
               {"name one, or choose it with ", Term::kModelOption});

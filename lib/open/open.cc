@@ -75,13 +75,14 @@ Attributes LimitedByAll(Attributes attributes, const std::vector<ModelFile>& fil
 // Steps to the file that stands for the model. Returns the folder that has its configuration: trainers keep that beside
 // the step's folder, in it, or in huggingface/ there.
 FolderPtr ChooseFile(Place& place, Runtime& runtime) {
-  const FolderPtr named = place.folder;
+  FolderPtr named = place.folder;
   const Path chosen = place.file.empty() ? ChooseModel(named, runtime) : LeaderOf(named, place.file, runtime);
   place.file = chosen.filename();
   if (chosen.has_parent_path()) place.folder = named->Subfolder(chosen.parent_path());
   if (place.folder == named && place.file != kCheckpoint) return named;
-  for (const FolderPtr& folder : {place.folder, place.folder->Subfolder("huggingface")}) {
-    if (folder->Find("config.json")) return folder;
+  for (const Path& path :
+       {chosen.parent_path(), chosen.parent_path() / "huggingface", chosen.parent_path().parent_path()}) {
+    if (named->Find(path / "config.json")) return path.empty() ? named : named->Subfolder(path);
   }
   return named;
 }

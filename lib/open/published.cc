@@ -107,7 +107,7 @@ std::optional<PublishedHash> FindPublishedHash(const Path& path) {
 std::optional<Path> HubCacheOf(const Path& path) {
   for (Path folder = path.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
     if (folder.filename() != "blobs" && folder.filename() != "snapshots") continue;
-    const Path above = folder.parent_path();
+    Path above = folder.parent_path();
     if (HasNameOfHubRepository(above) && LinkStatus(above / "snapshots")) return above.parent_path();
     if (LinkStatus(folder / kSharedBlobsMark)) return above;
   }

@@ -67,6 +67,10 @@ VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
 
 // Without an index, each shard of a set opens on its own.
 void RequireWholeSet(const Folder& folder, const std::string& name) {
+  if (const std::optional<std::string> next = NextPartOfCheckpoint(name); next && !folder.Find(*next)) {
+    throw Error(kAbsent, folder.Describe(*next), "this rank's file is missing",
+                "copy every rank's files into one folder");
+  }
   const std::optional<ShardName> shard = ShardName::Parse(name);
   if (!shard || shard->count > kMostShards) return;
   const uint64_t first = folder.Find(shard->Sibling(0)) ? 0 : 1;
@@ -155,7 +159,12 @@ class FolderVerifier {
       identities.push_back(file.stored->identity());
     }
     // Revisions share the files that they have in common.
-    if (verified_.insert(identities).second) result_.models.push_back(VerifyOpened(*opened, *own, job_));
+    if (!verified_.insert(identities).second) return;
+    VerifiedModel& model = result_.models.emplace_back(VerifyOpened(*opened, *own, job_));
+    if (!NextPartOfCheckpoint(candidate.name)) return;
+    std::erase_if(model.skipped, [](const Skipped& one) {
+      return one.scope == Skipped::Scope::kOtherRanks;
+    });  // They have their turn.
   }
 
   bool IsCovered(const Folder& folder, const std::string& name) const {

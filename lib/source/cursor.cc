@@ -14,24 +14,21 @@ Extent Cursor::Skip(uint64_t size, std::string_view what) {
   return {std::exchange(offset_, offset_ + size), size};
 }
 
-std::string_view Cursor::Take(uint64_t size, std::string_view what) {
+std::string_view Cursor::MoveWindowAndTake(uint64_t size, std::string_view what) {
   const Extent wanted = Skip(size, what);
-  const uint64_t window_end = window_start_ + window_.size();
-  if (wanted.offset < window_start_ || wanted.end() > window_end) {
-    // The window grows while reading is continuous, and starts small again after a jump over data.
-    const uint64_t stride = wanted.offset >= window_start_ && wanted.offset <= window_end
-                                ? std::clamp(2 * window_.size(), 4 * kKiB, kMiB)
-                                : 4 * kKiB;
-    if (stride == kMiB) source_->Prefetch({wanted.offset, 3 * kMiB});  // A long header: fewer round trips.
-    try {
-      window_ = source_->Read({wanted.offset, std::max(size, std::min(stride, source_->size() - wanted.offset))});
-    } catch (const Error& failure) {
-      failure.RethrowUnless({kDamaged});
-      window_ = source_->Read(wanted);  // The damage may lie beyond the header.
-    }
-    window_start_ = wanted.offset;
+  // The window grows while reading is continuous, and starts small again after a jump over data.
+  const uint64_t stride = wanted.offset >= window_start_ && wanted.offset <= window_start_ + window_.size()
+                              ? std::clamp(2 * window_.size(), 4 * kKiB, kMiB)
+                              : 4 * kKiB;
+  if (stride == kMiB) source_->Prefetch({wanted.offset, 3 * kMiB});  // A long header: fewer round trips.
+  try {
+    window_ = source_->Read({wanted.offset, std::max(size, std::min(stride, source_->size() - wanted.offset))});
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kDamaged});
+    window_ = source_->Read(wanted);  // The damage may lie beyond the header.
   }
-  return window_.text().substr(wanted.offset - window_start_, size);
+  window_start_ = wanted.offset;
+  return window_.text().substr(0, size);
 }
 
 void Cursor::RequireRoom(uint64_t count, uint64_t least_size, std::string_view what) const {

@@ -22,7 +22,12 @@ class Cursor {
   // Steps over `size` bytes without reading them, and says where they are.
   Extent Skip(uint64_t size, std::string_view what);
   // The result lasts until the next call.
-  std::string_view Take(uint64_t size, std::string_view what);
+  std::string_view Take(uint64_t size, std::string_view what) {
+    const uint64_t at = offset_ - window_start_;
+    if (at > window_.size() || size > window_.size() - at) return MoveWindowAndTake(size, what);
+    offset_ += size;
+    return {window_.text().data() + at, size};
+  }
 
   template <typename T>
   T Read(std::string_view what) {
@@ -39,6 +44,8 @@ class Cursor {
                            ErrorKind kind = kDamaged) const;
 
  private:
+  std::string_view MoveWindowAndTake(uint64_t size, std::string_view what);
+
   SourcePtr source_;
   uint64_t offset_ = 0;
   std::endian order_ = std::endian::little;

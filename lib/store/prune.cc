@@ -114,12 +114,11 @@ class Pruner {
 
   // Those that rest on others go before those, so that every pack that a kill leaves still opens.
   void RemoveUnneeded() {
-    for (auto item = order_.rbegin(); item != order_.rend(); ++item) {
-      const auto is_detached = [&](const Digest& sha256) { return detached_.contains(sha256); };
-      const Digest& sha256 = (*item)->sha256;
-      if (IsUnwanted(sha256) && !is_detached(sha256) && std::ranges::all_of((*item)->dependents, is_detached))
-        Remove(**item);
-    }
+    const auto is_detached = [&](const Digest& sha256) { return detached_.contains(sha256); };
+    std::for_each(order_.rbegin(), order_.rend(), [&](const Item* item) {
+      if (IsUnwanted(item->sha256) && !is_detached(item->sha256) && std::ranges::all_of(item->dependents, is_detached))
+        Remove(*item);
+    });
   }
 
   void Remove(const Item& item) {

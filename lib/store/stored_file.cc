@@ -20,27 +20,50 @@ class StoredFiles::StoredFile final : public Source {
   ~StoredFile() override { files_->Drop(*this); }
 
   std::string name() const override { return files_->store().PackPath(sha256_); }
-  Key identity() const override { return Content()->identity(); }
+  Key identity() const override {
+    Key key{};
+    WithContent([&](const Source& content) { key = content.identity(); });
+    return key;
+  }
   Integrity integrity() const override { return files_->runtime().verify ? Integrity::kSha256 : Integrity::kNone; }
-  void VisitBlocks(Extent extent, const BlockVisitor& visit) const override { Content()->VisitBlocks(extent, visit); }
+  void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
+    WithContent([&](const Source& content) { content.VisitBlocks(extent, visit); });
+  }
 
  private:
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
-    const size_t before = out.size();
-    try {
-      Content()->Read(extent, out, options);
-    } catch (const Error& failure) {
-      failure.RethrowUnless({kTemporary});  // As when a pack that had lost its descriptor has been replaced.
+    WithContent([&, before = out.size()](const Source& content) {
       out.resize(before);
-      files_->Drop(*this);
-      Content()->Read(extent, out, options);
+      content.Read(extent, out, options);
+    });
+  }
+
+  // A pack or its base may be recoded or pruned between two steps of opening it, or after it has lost its descriptor.
+  // That looks like absence or damage, so a failure is believed only if the store has stood still.
+  void WithContent(const std::function<void(const Source&)>& use) const {
+    constexpr int kMostAttempts = 8;
+    for (int attempt = 1;; ++attempt) {
+      const int64_t opened_at = opened_at_;
+      try {
+        return use(*Content());
+      } catch (const Error& failure) {
+        failure.RethrowUnless({kAbsent, kDamaged, kTemporary});
+        if (attempt == kMostAttempts || opened_at == LastChange()) throw;
+        files_->Drop(*this);
+      }
     }
+  }
+
+  int64_t LastChange() const {
+    const std::optional<struct stat> status = LinkStatus(files_->store().packs());
+    return status ? status->st_ctim.tv_sec * 1'000'000'000 + status->st_ctim.tv_nsec : 0;
   }
 
   SourcePtr Content() const {
     const Lock lock(opening_);
     if (SourcePtr content = files_->Find(*this)) return content;
-    const pack::Pack pack = OpenPack();
+    opened_at_ = LastChange();
+    const pack::Pack pack = files_->store().Open(sha256_, files_->runtime());
     SourcePtr content = pack.files->Open(pack.family->root().manifest().files.front().path);
     if (content->size() != size()) {
       throw CheckError(name(), "its record gives another size", {"run ", Term::kStoreCheckCommand});
@@ -49,17 +72,10 @@ class StoredFiles::StoredFile final : public Source {
     return content;
   }
 
-  // A base may be pruned between two steps of opening it. What rested on that has been replaced by then.
-  pack::Pack OpenPack() const try {
-    return files_->store().Open(sha256_, files_->runtime());
-  } catch (const Error& failure) {
-    failure.RethrowUnless({kAbsent});
-    return files_->store().Open(sha256_, files_->runtime());
-  }
-
   const std::shared_ptr<StoredFiles> files_;
   const Digest sha256_;
   mutable Mutex opening_;
+  mutable std::atomic<int64_t> opened_at_ = -1;
 };
 
 SourcePtr StoredFiles::Get(const Digest& sha256, uint64_t size) {

@@ -21,9 +21,19 @@ def test_passes_apply_in_order_after_the_prefixes(options, expected):
 
 
 @pytest.mark.parametrize(
-    "options", ["only=x", "drop=x", "rename=x:y", "rename=model.:,only=model.head", "rename=a", "only="]
+    "options",
+    [
+        "only=x",
+        "drop=x",
+        "rename=x:y",
+        "rename=model.:,only=model.head",
+        "rename=a",
+        "rename=optim.a:",
+        "rename=optim:model.model",
+        "only=",
+    ],
 )
-def test_one_that_matches_nothing_is_wrong_usage(options):
+def test_one_that_matches_nothing_or_loses_a_name_is_wrong_usage(options):
     run("pack", write_safetensors("m", ARRAYS), "p")
     for source in ["m", "p"]:
         refusal("ls", source, "-o", options, status=2)

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -48,3 +49,17 @@ def test_what_cannot_be_placed_is_skipped_by_name(placements, words):
 def test_plain_tensors_alone_are_not_taken_for_the_whole():
     assert "no DTensors" in refusal("ls", write_by_rank("c", {"flat": np.array(3)}))
     assert "one by one" in run("verify", "c").stderr
+
+
+def test_copies_that_differ_are_not_taken_for_one():
+    name = "model_world_size_2_rank_1.pt"
+    shutil.copy(write_by_rank("other", ARRAYS | {"plain": np.array(4)}) / name, write_by_rank("c", ARRAYS))
+    assert [one["name"] for one in report("ls", "c")["skipped"]] == ["plain"] and "plain" not in tensors_of("c")
+
+
+def test_verify_misses_no_rank_of_the_optimiser():
+    write_by_rank("c", ARRAYS)
+    write_by_rank("c", ARRAYS, kind="optim")
+    assert run("verify", "c").stderr == ""
+    os.unlink("c/optim_world_size_2_rank_1.pt")
+    assert "optim_world_size_2_rank_1.pt: this rank's file is missing" in run("verify", "c", status=3).stderr

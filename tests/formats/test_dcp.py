@@ -151,3 +151,20 @@ def test_a_replica_is_checked_too():
     (folder / "__1.metadata").write_bytes((folder / "__0.metadata").read_bytes().replace(b"__0_0", b"__1_0"))
     (folder / "__1_0.distcp").write_bytes((folder / "__0_0.distcp").read_bytes().replace(W[4].tobytes(), bytes(28)))
     assert tensors_of("c") == served({"w": W}) and "__1_0.distcp" in run("verify", "c", status=1).stderr
+
+
+def test_one_save_over_another_is_noticed():
+    os.utime(write_dcp("c", {"w": W}) / ".metadata", (0, 0))
+    assert "mixed two steps" in run("verify", "c").stderr
+    assert "has overwritten another" in refusal("ls", write_dcp("c", {"other": W, "w": W}, by_rank=True))
+
+
+@pytest.mark.parametrize(("ranks", "status"), [([1], 0), ([3], 0), ([1, 2], 3), ([], 3)])
+def test_a_rank_need_not_write_every_safetensors_file(ranks, status):
+    for path in write_dcp_safetensors("c", {"w": W}, (3,)).glob("*-of-00001.*"):
+        path.rename(str(path).replace("-of-00001", "-of-00002"))
+    for rank in ranks:
+        (path,) = write_dcp_safetensors("one", {"buffer": W}, (1,)).iterdir()
+        path.rename(f"c/shard-0000{rank}-model-00002-of-00002.safetensors")
+    assert ("shard-00003-model-00002" in run("ls", "c", status=status).stderr) == (ranks != [3])
+    assert status or tensors_of("c") == served({"w": W, "buffer": W})

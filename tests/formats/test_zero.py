@@ -77,3 +77,10 @@ def test_a_folders_own_weights_and_a_steps_files_open_as_themselves():
 def test_a_note_that_names_no_step_is_refused():
     shutil.rmtree(write_zero("c", GROUPS, 2))
     assert "global_step7" in refusal("ls", "c")
+
+
+@STAGES
+def test_a_rank_of_another_step_is_refused(stage):
+    name = "bf16_zero_pp_rank_1_mp_rank_00_optim_states.pt"
+    shutil.copy(write_zero("other", GROUPS, stage, steps=6) / name, step := write_zero("c", GROUPS, stage))
+    assert f"{name}: this rank is from another step" in refusal("ls", step)

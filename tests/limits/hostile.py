@@ -142,7 +142,7 @@ CASES = {
         "JSON values": (lambda: index([b'"":[%s0]' % (b"0," * 10**6)] * 40), "JSON values"),
         "GGUF text": (lambda: sparse(GGUF + struct.pack("<3Q", 0, 1, 1 << 30)), "past the limit"),
         "GGUF array": (lambda: sparse(GGUF + struct.pack("<3QIIQ", 0, 1, 0, 9, 0, 1 << 30)), "past the limit"),
-        "pickle values": (lambda: pickle(b"]0" * 13_000_000), "past the limits"),
+        "pickle values": (lambda: pickle(b"]0" * 20_000_000), "past the limits"),
         "pickle stack": (lambda: pickle(b"N" + b"2" * 60_000_000), "past the limits"),
         "SBGLI1": (lambda: sbgli1_header(3, 1), "longer than its records"),
     },

@@ -2,16 +2,18 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.checkpoints import write_by_rank, write_dcp, write_dcp_safetensors, write_zero
-from support.models import served, weights
+from support.models import served, weights, write_safetensors
 from support.packs import tuned
 from support.stores import hashes_of
 from support.syscalls import calls_of
-from support.tool import assert_eio, cat, flip_bit, report, run, tensors_of
+from support.tool import assert_eio, cat, flip_bit, refusal, report, run, tensors_of
+from support.writers import torch_tensor, write_torch
 
 ARRAYS = weights(3)
 WRITERS = pytest.mark.parametrize(
@@ -94,3 +96,21 @@ def test_packs_and_the_store_see_its_tensors(store, write):
     before = hashes_of("run")
     assert report("shrink", "run")["disk_bytes_after"] < 1.5 * alone["stored_bytes"] and hashes_of("run") == before
     assert np.array_equal(np.frombuffer(cat("run/2", "tensors/layer.1.weight"), "f4"), later["layer.1.weight"].ravel())
+
+
+@pytest.mark.parametrize(("subfolder", "write"), [("actor", write_by_rank), ("pytorch_model_fsdp_0", write_dcp)])
+def test_a_steps_weights_come_before_the_rest_of_its_state(subfolder, write):
+    weights_folder = write(f"run/global_step_3/{subfolder}", ARRAYS)
+    write_torch("run/global_step_3/data.pt", torch_tensor("0", (), ()), {"0": bytes(4)})
+    Path("run/global_step_3/config.json").write_text("{}")
+    Path("run/latest_checkpointed_iteration.txt").write_text("3")
+    for source in ["run", "run/global_step_3"]:
+        assert tensors_of(source) == served(ARRAYS) and cat(source, "views/model/config.json") == b"{}"
+    shutil.rmtree(weights_folder)
+    assert "has no weights" in refusal("ls", "run")
+
+
+def test_a_folders_one_model_comes_before_what_is_left_of_a_checkpoint():
+    (write_dcp("c", ARRAYS) / ".metadata").unlink()
+    write_safetensors("c/final.safetensors", weights(1))
+    assert tensors_of("c") == served(weights(1))

@@ -59,6 +59,7 @@ def test_a_fault_at_any_write_loses_nothing_and_a_second_run_finishes(store, eff
     assert len(calls) > 15
     if always:
         calls = effort([call for call in calls if call.name == "rename"], calls)
+    print(len(calls), "calls")
     for number, call in enumerate(calls):
         faults = [KILL, FULL, FAIL]
         for fault in effort([faults[number % 3]], faults):

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -87,6 +88,24 @@ def test_without_its_mount_no_file_is_swapped():
     run("store", "mount")
     result = run_pausing("rename", 1, lambda: run("store", "unmount"), "shrink", "m")
     assert result.returncode == 3 and "does not serve it" in result.stderr and not path.is_symlink()
+
+
+def test_a_file_can_be_opened_at_any_moment_of_its_recoding(effort):
+    def keep_opening(path, done):
+        while not done.is_set():
+            with open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
+                assert file.read(10)
+
+    for seed in range(effort(12, 200)):
+        first, *others = write_run(str(seed), 4, seed)
+        run("shrink", seed)
+        first.unlink()
+        with ThreadPoolExecutor(3) as pool:
+            done = threading.Event()
+            readers = [pool.submit(keep_opening, path, done) for path in others]
+            status = run("store", "prune", "--yes", status=None).returncode
+            done.set()
+            assert status == 0 and [reader.exception() for reader in readers] == [None] * 3
 
 
 def test_two_shrinks_a_prune_and_readers_run_at_once(effort):

@@ -147,7 +147,7 @@ def padded_pieces(flat, count, multiple=1):
     return np.split(np.pad(flat.ravel(), (0, -flat.size % (count * multiple))), count)
 
 
-def write_zero(folder, groups, stage, ranks=2, frozen=None, buffers=None, shared=None):
+def write_zero(folder, groups, stage, ranks=2, frozen=None, buffers=None, shared=None, steps=7):
     """`groups` are dicts of F32 arrays. Returns the step's folder, inside `folder`."""
     step = Path(folder, "global_step7")
     step.mkdir(parents=True)
@@ -163,6 +163,8 @@ def write_zero(folder, groups, stage, ranks=2, frozen=None, buffers=None, shared
         key = "fp32_flat_groups" if stage == 3 else "single_partition_of_fp32_groups"
         state = {"zero_stage": stage, "partition_count": ranks, key: [saver.tensor(flat) for flat in flats]}
         state |= {"param_groups": [{"lr": 0.5}], "exp_avg": saver.tensor(np.full(64, 7.25, "f4"))}
+        inner = {"state": {0: {"step": saver.tensor(np.array(steps, "f4"))}}}
+        state["optimizer_state_dict" if stage == 3 else "base_optimizer_state"] = inner
         path = step / f"bf16_zero_pp_rank_{rank}_mp_rank_00_optim_states.pt"
         path.write_bytes(saver.saved({"optimizer_state_dict": state}))
 

@@ -34,12 +34,13 @@ struct RankName {
   uint64_t rank;
 };
 
-// The model's, if there is an optimiser's too.
+// The model's, and never an optimiser's.
 std::vector<std::string> FindByRank(std::span<const std::string> names) {
   std::map<std::string, std::vector<std::string>> by_kind;
   for (const std::string& name : names) {
     if (const std::optional<RankName> parsed = RankName::Parse(name)) by_kind[parsed->kind].push_back(name);
   }
+  by_kind.erase("optim");
   return by_kind.size() == 1 ? by_kind.begin()->second : by_kind["model"];
 }
 
@@ -52,12 +53,19 @@ std::optional<Skipped> DescribeRank(const std::string& name) {
                  Skipped::Kind::kWeight, Skipped::Scope::kOtherRanks};
 }
 
+std::optional<std::string> NextRank(const std::string& name) {
+  const std::optional<RankName> parsed = RankName::Parse(name);
+  if (!parsed) return std::nullopt;
+  return parsed->Sibling(std::to_string((parsed->rank + 1) % parsed->world_size));
+}
+
 // What one rank has of one tensor. A plain tensor is cut nowhere.
 struct Share {
   Tensor local;
   Shape whole;
   std::vector<std::optional<size_t>> cuts;
   std::vector<uint64_t> coordinate;
+  std::optional<Key> likeness;
 };
 
 struct RankContents {
@@ -68,30 +76,37 @@ struct RankContents {
 
 RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
   pytorch::Archive archive(file.stored, runtime);
+  const pytorch::Storages storages = archive.storages();
   RankContents contents;
-  const auto take_dtensor = [&](const pickle::Value& value, const std::string& name) {
+  const auto take_tensor = [&](const pickle::Value& value, const std::string& name) {
     if (value.callable().ends_with(".ShardedTensor") ||
         (pytorch::IsTensor(value) && value[pickle::Value::kArguments][1].text().ends_with(".ShardedTensor"))) {
       contents.rest.skipped.push_back({name, "it is a ShardedTensor, which is not handled"});
       return true;
     }
     std::optional<pytorch::DTensor> tensor = pytorch::DTensor::Of(value);
-    if (!tensor) return false;
+    if (!tensor) {
+      if (!pytorch::AddIfTensor(value, name, storages, contents.rest)) return false;
+      for (const Tensor& plain : std::exchange(contents.rest.tensors, {})) {
+        contents.shares.push_back({.local = plain, .whole = plain.shape, .likeness = archive.LikenessOf(value)});
+      }
+      RequireAtMost(contents.shares.size(), kMostTensors, "tensors", file.name);
+      return true;
+    }
     contents.has_dtensors = true;
     const std::vector<uint64_t> coordinate = tensor->coordinate.value_or(std::vector{rank});
     if (tensor->objection.empty() && coordinate.size() != tensor->cuts.size())
       tensor->objection = "a rank's place in its mesh is not recorded";
     if (tensor->objection.empty()) {
-      contents.shares.push_back({archive.Rebuild(tensor->local, name), tensor->whole, tensor->cuts, coordinate});
+      contents.shares.push_back({archive.Rebuild(tensor->local, name), tensor->whole, tensor->cuts, coordinate,
+                                 archive.LikenessOf(tensor->local)});
     } else {
       contents.rest.skipped.push_back({name, tensor->objection});
     }
     RequireAtMost(contents.shares.size(), kMostTensors, "tensors", file.name);
     return true;
   };
-  pytorch::Flatten(*archive.Parse(), "", "tensor", archive.storages(), contents.rest, take_dtensor);
-  for (const Tensor& tensor : std::exchange(contents.rest.tensors, {}))
-    contents.shares.push_back({tensor, tensor.shape});
+  pytorch::Flatten(*archive.Parse(), "", "tensor", storages, contents.rest, take_tensor);
   contents.rest.checks.push_back(archive.CheckOfTheRest());
   return contents;
 }
@@ -110,6 +125,15 @@ Box BoxOf(const Share& share, std::span<const uint64_t> mesh) {
   return box;
 }
 
+bool HaveSameValues(const Share& a, const Share& b) {
+  if (&a == &b || (a.likeness && a.likeness == b.likeness)) return true;
+  for (uint64_t offset = 0; offset < a.local.data->size(); offset += kMiB) {
+    const Extent extent = Extent{offset, kMiB}.Overlap({0, a.local.data->size()});
+    if (a.local.data->Read(extent).text() != b.local.data->Read(extent).text()) return false;
+  }
+  return true;
+}
+
 void AddShares(std::span<const Share> shares, Model& model) {
   const Share& first = shares.front();
   const auto lose = [&](std::string reason) {
@@ -125,6 +149,7 @@ void AddShares(std::span<const Share> shares, Model& model) {
   }
   Mosaic mosaic{first.local.name, first.local.dtype, first.whole};
   std::vector<SourcePtr> contents;
+  std::map<std::pair<Shape, Shape>, const Share*> by_box;
   for (const Share& share : shares) {
     const Box box = BoxOf(share, mesh);
     const Shape expected = pytorch::InElements(box.size, *mosaic.dtype);
@@ -132,6 +157,10 @@ void AddShares(std::span<const Share> shares, Model& model) {
       return lose(fmt::format("a rank has {} of it, where its placement gives {}", ShapeText(share.local.shape),
                               ShapeText(expected)));
     }
+    // Experts that were dealt out by hand look like copies.
+    const Share& twin = *by_box.try_emplace(std::pair(box.start, box.size), &share).first->second;
+    if (!HaveSameValues(twin, share))
+      return model.skipped.push_back({mosaic.name, "ranks that should have equal copies of it do not"});
     mosaic.boxes.Add(box.start, box.size);
     contents.push_back(share.local.data);
   }
@@ -178,6 +207,6 @@ Model ReadByRank(const Checkpoint& checkpoint, Runtime& runtime) {
 
 }  // namespace
 
-const CheckpointFormat kByRank = {FindByRank, ReadByRank, DescribeRank};
+const CheckpointFormat kByRank = {FindByRank, ReadByRank, DescribeRank, NextRank};
 
 }  // namespace tensormount

@@ -14,8 +14,7 @@ namespace {
 std::vector<std::string> FoldersOfStep(const std::string& step) {
   const std::optional<uint64_t> number = ParseWhole(step);
   if (!number) return {step};
-  return {fmt::format("iter_{:07}", *number), fmt::format("global_step_{}/actor", *number),
-          fmt::format("global_step_{}", *number), step};
+  return {fmt::format("iter_{:07}", *number), fmt::format("global_step_{}", *number), step};
 }
 
 bool HasFolder(const Folder& folder, const std::string& name) {
@@ -51,11 +50,13 @@ Model Checkpoint::Read(Runtime& runtime) const try {
   throw SystemError(folder->Describe(""), "hold its metadata", ENOMEM);
 }
 
+void Checkpoint::FailMissing(const std::string& name) const {
+  throw Error(kAbsent, folder->Describe(name), "this part of the checkpoint is missing",
+              "copy every rank's files into one folder");
+}
+
 ModelFile Checkpoint::Open(const std::string& name) const {
-  if (!folder->Find(name)) {
-    throw Error(kAbsent, folder->Describe(name), "this part of the checkpoint is missing",
-                "copy every rank's files into one folder");
-  }
+  if (!folder->Find(name)) FailMissing(name);
   const SourcePtr file = folder->Open(name);
   return {file->name(), file->size(), file};
 }
@@ -74,6 +75,23 @@ std::optional<Skipped> DescribePartOfCheckpoint(const std::string& name) {
   return std::nullopt;
 }
 
+std::optional<std::string> NextPartOfCheckpoint(const std::string& name) {
+  for (const CheckpointFormat* format : kCheckpointFormats) {
+    if (format->next_part == nullptr) continue;
+    if (std::optional<std::string> next = format->next_part(name)) return next;
+  }
+  return std::nullopt;
+}
+
+// As verl, accelerate and PyTorch's writer for Hugging Face call it.
+std::optional<std::string> FindWeightsFolder(const Folder& step) {
+  for (const FolderEntry& entry : step.CanList() ? step.List("") : std::vector<FolderEntry>()) {
+    const bool is_usual = entry.name == "actor" || entry.name == "pytorch_model_fsdp_0" || entry.name == "sharded";
+    if (entry.is_folder && is_usual && Checkpoint::In(step.Subfolder(entry.name))) return entry.name;
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> FindLatestStep(const Folder& folder) {
   for (const char* note : {"latest", "latest_checkpointed_iteration.txt"}) {
     const std::optional<FolderEntry> entry = folder.Find(note);
@@ -87,10 +105,7 @@ std::optional<std::string> FindLatestStep(const Folder& folder) {
     throw Error(kAbsent, folder.Describe(note), "it names the step " + Quoted(step) + ", which is not in this folder",
                 {"choose another with ", Term::kModelOption});
   }
-  const std::optional<FolderEntry> sharded =
-      folder.Find("sharded");  // Where the safetensors variant waits to be joined.
-  const bool is_checkpoint = sharded && sharded->is_folder && Checkpoint::In(folder.Subfolder("sharded"));
-  return is_checkpoint ? std::optional("sharded") : std::nullopt;
+  return std::nullopt;
 }
 
 std::optional<uint64_t> NumberIn(std::string_view name, std::string_view prefix, std::string_view suffix) {

@@ -17,6 +17,8 @@ struct CheckpointFormat {
   Model (*read)(const Checkpoint&, Runtime&);
   // If its files also open on their own: what to say of one that is only a part. Otherwise each opens the whole.
   std::optional<Skipped> (*describe_part)(const std::string& name) = nullptr;
+  // If a part's name says how many there are: the one after it, round to the first.
+  std::optional<std::string> (*next_part)(const std::string& name) = nullptr;
 };
 
 struct Checkpoint {
@@ -26,8 +28,8 @@ struct Checkpoint {
   Model Read(Runtime& runtime) const;
   bool has_readable_parts() const { return format->describe_part != nullptr; }
   bool Has(const std::string& name) const { return std::ranges::count(names, name) > 0; }
-  // Throws if it is missing.
   ModelFile Open(const std::string& name) const;
+  [[noreturn]] void FailMissing(const std::string& name) const;
 
   const CheckpointFormat* format;
   FolderPtr folder;
@@ -39,6 +41,10 @@ bool OpensWholeCheckpoint(const std::string& name);
 // For one that does open on its own.
 std::optional<Skipped> DescribePartOfCheckpoint(const std::string& name);
 
+std::optional<std::string> NextPartOfCheckpoint(const std::string& name);
+
+// The subfolder in which trainers keep a step's weights, apart from the rest of its state, if it has a checkpoint.
+std::optional<std::string> FindWeightsFolder(const Folder& step);
 // The subfolder that a trainer's note in `folder` calls the latest step, if there is such a note.
 std::optional<std::string> FindLatestStep(const Folder& folder);
 

@@ -35,11 +35,14 @@ std::vector<std::string> MetadataFilesOf(const Checkpoint& checkpoint) {
                 "use an earlier step, or copy the folder again with its hidden files");
   };
   if (checkpoint.folder->Find(".metadata.tmp")) fail(".metadata.tmp", "still there");
-  if (checkpoint.Has(kDcpMetadata)) return {kDcpMetadata};
-  if (std::ranges::none_of(checkpoint.names,
-                           [](const std::string& name) { return RankOfMetadata(name).has_value(); })) {
-    fail(kDcpMetadata, "missing");
+  const bool is_by_rank =
+      std::ranges::any_of(checkpoint.names, [](const std::string& name) { return RankOfMetadata(name).has_value(); });
+  if (is_by_rank && checkpoint.Has(kDcpMetadata)) {
+    throw Error(kDamaged, checkpoint.folder->Describe(kDcpMetadata),
+                "each rank has its own metadata too, so one save has overwritten another", "delete the older kind");
   }
+  if (checkpoint.Has(kDcpMetadata)) return {kDcpMetadata};
+  if (!is_by_rank) fail(kDcpMetadata, "missing");
   uint64_t last = 0;
   for (const std::string& name : checkpoint.names) {
     const std::optional<uint64_t> rank = NumberIn(name.substr(0, name.find_first_of("_.", 2)), "__", "");
@@ -172,6 +175,15 @@ Model ReadDcpItem(dcp::Item item, const std::shared_ptr<const RecordFiles>& file
   return model;
 }
 
+// The metadata is written last. Nothing else shows that a second save into the folder was killed.
+void WarnIfOverwritten(std::span<const ModelFile> files, const Runtime& runtime) {
+  const auto time_of = [](const ModelFile& file) { return file.stored->attributes().modified.tv_sec; };
+  const ModelFile& newest = *std::ranges::max_element(files, {}, time_of);
+  if (newest.name.ends_with(kDcpMetadata) || time_of(newest) <= time_of(files.front()) + 60) return;
+  runtime.Warn(newest.name +
+               ": it is newer than the metadata. Unless copying did that, an unfinished save has mixed two steps here");
+}
+
 Model ReadDcp(const Checkpoint& checkpoint, Runtime& runtime) {
   Model start{.format = "dcp"};
   dcp::Metadata metadata;
@@ -186,6 +198,7 @@ Model ReadDcp(const Checkpoint& checkpoint, Runtime& runtime) {
   ParallelFor(opened.size(), runtime.threads,
               [&](size_t index) { opened[index] = checkpoint.Open(metadata.files[index]); });
   start.files.insert(start.files.end(), opened.begin(), opened.end());
+  WarnIfOverwritten(start.files, runtime);
   const auto files = std::make_shared<const RecordFiles>(std::move(opened), runtime);
   // Megatron's optimiser buffers are saved without their padding.
   const auto if_gaps = checkpoint.folder->Find("metadata.json") ? Skipped::Kind::kWeight : Skipped::Kind::kLost;

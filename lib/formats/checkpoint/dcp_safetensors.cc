@@ -24,23 +24,38 @@ std::vector<std::string> FindDcpSafetensors(std::span<const std::string> names) 
   return own;
 }
 
-// Nothing says how many ranks there were, so all that can be asked is that each up to the last has every file.
-std::vector<std::string> EveryShard(const Checkpoint& checkpoint) {
-  ShardName shard = ShardName::Parse(checkpoint.names.back()).value();
+// Nothing says how many ranks there were, and a rank writes no file for which others have all. So each rank up to the
+// last must have some file, and each file some rank. Any other loss leaves gaps, unless it is the last rank's.
+void RequireEveryRankAndFile(const Checkpoint& checkpoint, const Runtime& runtime) {
+  ShardName last = ShardName::Parse(checkpoint.names.back()).value();
   const uint64_t ranks = RankOfShard(checkpoint.names.back()).value();
-  RequireAtMost(Multiply(ranks, shard.count).value_or(kMaxSize), kMostShards, "files", checkpoint.folder->Describe(""));
-  std::vector<std::string> names;
+  RequireAtMost(Multiply(ranks, last.count).value_or(kMaxSize), kMostShards, "files", checkpoint.folder->Describe(""));
+  const auto name_of = [&](uint64_t rank, uint64_t number) {
+    last.stem = fmt::format("shard-{:0{}}-model", rank, last.digits);
+    return last.Sibling(number);
+  };
+  std::set<std::string> left(checkpoint.names.begin(), checkpoint.names.end());
+  std::vector<uint64_t> ranks_with(last.count + 1);
+  std::vector<uint64_t> lacking;
   for (uint64_t rank = 1; rank <= ranks; ++rank) {
-    shard.stem = fmt::format("shard-{:0{}}-model", rank, shard.digits);
-    for (uint64_t number = 1; number <= shard.count; ++number) names.push_back(shard.Sibling(number));
+    lacking.clear();
+    for (uint64_t number = 1; number <= last.count; ++number) {
+      const size_t found = left.erase(name_of(rank, number));
+      ranks_with[number] += found;
+      if (found == 0) lacking.push_back(number);
+    }
+    if (lacking.size() == last.count) checkpoint.FailMissing(name_of(rank, 1));
   }
-  const std::set<std::string> expected(names.begin(), names.end());
-  for (const std::string& name : checkpoint.names) {
-    if (expected.contains(name)) continue;
-    throw Error(kUnsupported, checkpoint.folder->Describe(name), "it is not of one set with " + checkpoint.names.back(),
-                "move it away");
+  if (!left.empty()) {
+    throw Error(kUnsupported, checkpoint.folder->Describe(*left.begin()),
+                "it is not of one set with " + checkpoint.names.back(), "move it away");
   }
-  return names;
+  for (const uint64_t number : lacking) {
+    const bool is_in_all_others = ranks > 2 && ranks_with[number] == ranks - 1;
+    if (ranks_with[number] == 0 || is_in_all_others) checkpoint.FailMissing(name_of(ranks, number));
+    runtime.Warn(checkpoint.folder->Describe(name_of(ranks, number)) +
+                 ": there is no such file. If there was, tensors are cut short");
+  }
 }
 
 // The shape is how far its boxes reach.
@@ -63,7 +78,8 @@ void AddSavedBoxes(std::span<const dcp::SavedBox> saved, Model& model) {
 }
 
 Model ReadDcpSafetensors(const Checkpoint& checkpoint, Runtime& runtime) {
-  const std::vector<std::string> names = EveryShard(checkpoint);
+  RequireEveryRankAndFile(checkpoint, runtime);
+  const std::vector<std::string>& names = checkpoint.names;
   Model model{.format = "dcp"};
   model.files.resize(names.size());
   std::map<std::string, std::vector<dcp::SavedBox>, decltype(&NaturalLess)> by_name(NaturalLess);

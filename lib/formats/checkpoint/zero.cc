@@ -67,6 +67,20 @@ struct RankFile {
     throw Error(kDamaged, file.name, cause, "use files from one and the same save");
   }
 
+  // Optimisers count their steps with each group's state or with its settings, as a number or a tensor.
+  std::string StepsTaken() {
+    std::string steps;
+    for (const char* key : {"base_optimizer_state", "optimizer_state_dict"}) {
+      const Value inner = optimizer().Find(key);
+      for (const Value& step :
+           {inner.Find("state").entries()[1].Find("step"), inner.Find("param_groups")[0].Find("step")}) {
+        steps += pytorch::IsTensor(step) ? Hex(archive.Rebuild(step, "the step").data->Head(8).span())
+                                         : std::to_string(step.integer());
+      }
+    }
+    return steps;
+  }
+
   // Of the scalars, without those that only describe the layout.
   void AddMetadata(Model& model) {
     static const std::set<std::string_view> kLayout = {"module",
@@ -95,6 +109,7 @@ struct RankFile {
 struct ZeroRank {
   std::vector<Tensor> groups;
   std::map<std::string, Tensor> frozen;  // Stage 3 only.
+  std::string step;                      // As far as its files tell.
   std::vector<ModelFile> files;
   std::vector<Check> checks;
 };
@@ -110,6 +125,11 @@ class ZeroReader {
     lead_.emplace(checkpoint.Open(stage_ == 3 ? ModelName(0) : kWholeModelFile), runtime);
     ranks_.resize(world_size_);
     ParallelFor(world_size_, runtime.threads, [&](size_t rank) { ranks_[rank] = ReadRank(rank); });
+    for (const ZeroRank& rank : ranks_) {
+      if (rank.step == ranks_.front().step) continue;
+      throw Error(kDamaged, rank.files.front().name, "this rank is from another step than rank 0",
+                  "use files from one and the same save");
+    }
   }
 
   Model Read() && {
@@ -118,8 +138,6 @@ class ZeroReader {
     AddFrozen();
     AddAliases();  // Before the module's own copies, which are less exact.
     AddRestOfModule();
-    model_.skipped.push_back({"the optimiser's state", "it is served only from each rank's own file",
-                              Skipped::Kind::kStray, Skipped::Scope::kFile});
     lead_->AddMetadata(model_);
     optimizer_->AddMetadata(model_);
     model_.files = {lead_->file};
@@ -172,6 +190,7 @@ class ZeroReader {
     read(OptimizerName(number), number == 0 ? &*optimizer_ : nullptr, [&](RankFile& file) {
       if (StageAndWorldSizeOf(file) != std::pair(stage_, world_size_))
         file.Fail("its stage or number of ranks is not rank 0's");
+      rank.step = file.StepsTaken();
       const Value groups = file.optimizer().Find(stage_ == 3 ? "fp32_flat_groups" : "single_partition_of_fp32_groups");
       RequireAtMost(groups.size(), kMostShards, "groups", file.file.name);
       for (size_t group = 0; group < groups.size(); ++group)
@@ -179,6 +198,7 @@ class ZeroReader {
     });
     if (stage_ < 3) return rank;
     read(ModelName(number), number == 0 ? &*lead_ : nullptr, [&](RankFile& file) {
+      rank.step += " " + std::to_string(file.root().Find("global_steps").integer());
       ForEachEntry(file.root().Find("frozen_param_fragments"), [&](const std::string& name, const Value& fragment) {
         rank.frozen.emplace(name, file.archive.Rebuild(fragment, name));
       });

@@ -80,6 +80,16 @@ Tensor Archive::Rebuild(const pickle::Value& value, const std::string& name) {
               Quoted(name) + " cannot be read: " + skipped.reason, kExportAgain);
 }
 
+std::optional<Key> Archive::LikenessOf(const pickle::Value& tensor) const {
+  const pickle::Value arguments = ArgumentsOf(tensor);
+  const auto slot = by_name_.find(top_ + "data/" + std::string(arguments[0][0][2].text()));
+  Shape strides;
+  if (slot == by_name_.end() || !AppendCounts(arguments[3], strides)) return std::nullopt;
+  const ZipMember& member = *slot->second.member;
+  if (!member.crc) return std::nullopt;
+  return MakeKey("likeness", *member.crc, member.size, arguments[1].integer(), ShapeText(strides));
+}
+
 std::vector<ZipMember> Archive::AllButStorages() const {
   std::vector<ZipMember> others;
   for (size_t index = 0; index < members_.size(); ++index) {

@@ -23,6 +23,8 @@ class Archive {
   Storages storages(const std::string& part = "data");
   // Throws unless `value` is a tensor that can be read.
   Tensor Rebuild(const pickle::Value& value, const std::string& name);
+  // Equal for tensors that are the same view of storages with the same CRC, in any files. It reads nothing.
+  std::optional<Key> LikenessOf(const pickle::Value& tensor) const;
 
   // The members that have not been opened as storages so far, and a check of them.
   std::vector<ZipMember> AllButStorages() const;

@@ -152,7 +152,7 @@ class Document::Machine {
   // Returns its place. Texts are packed into blocks that never grow, so views of them last.
   size_t Keep(std::string_view text) {
     std::deque<std::string>& blocks = document_.text_blocks_;
-    Charge(text.size() + sizeof text);
+    Charge(text.size() + sizeof(std::string_view));
     if (blocks.empty() || blocks.back().capacity() - blocks.back().size() < text.size()) {
       blocks.emplace_back().reserve(std::max(text.size(), blocks.size() == 1 ? kKiB : 16 * kKiB));
     }
@@ -315,8 +315,7 @@ class Document::Machine {
 
   void Memoise(size_t index) {
     if (index >= most_steps_ / 3) FailTooLarge();
-    if (index == memo_.size()) return memo_.push_back(Top());
-    if (index > memo_.size()) memo_.resize(index + 1, kUnset);
+    while (index >= memo_.size()) memo_.push_back(kUnset);
     memo_[index] = Top();
   }
 
@@ -332,11 +331,11 @@ class Document::Machine {
 
   Cursor& in_;
   Document& document_;
-  std::deque<uint32_t>& words_;
+  Words& words_;
   const uint64_t most_steps_;
   std::vector<Handle> stack_;
   std::vector<uint32_t> marks_;
-  std::deque<Handle> memo_;
+  Words memo_;
   uint64_t text_bytes_ = 0;
 };
 
@@ -353,6 +352,7 @@ int64_t Value::integer() const {
 }
 
 std::string_view Value::text() const {
+  if (document_ == nullptr) return "";
   return Is(Kind::kText) || Is(Kind::kBytes) || Is(Kind::kGlobal) ? document_->texts_[place()] : "";
 }
 
@@ -362,13 +362,14 @@ std::string_view Value::callable() const {
 }
 
 size_t Value::size() const {
+  if (document_ == nullptr) return 0;
   if (Is(Kind::kList) || Is(Kind::kDict)) return document_->words_[place()];
   return Is(Kind::kObject) ? size_t{kPartCount} : Is(Kind::kPersistent) ? 1 : 0;
 }
 
 Value Value::operator[](size_t index) const {
   if (index >= size()) return {};
-  const std::deque<uint32_t>& words = document_->words_;
+  const Words& words = document_->words_;
   const size_t first = tag() == kTuple                      ? place() + 1
                        : Is(Kind::kList) || Is(Kind::kDict) ? words[place() + 1]
                                                             : place();

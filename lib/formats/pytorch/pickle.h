@@ -67,6 +67,24 @@ class Value {
   uint32_t handle_ = 0;
 };
 
+// Grows without moving, like a deque, and is several times as quick to index.
+class Words {
+ public:
+  size_t size() const { return size_; }
+  uint32_t& operator[](size_t index) const { return (*blocks_[index / kBlockSize])[index % kBlockSize]; }
+  void push_back(uint32_t word) {
+    if (size_ % kBlockSize == 0) blocks_.push_back(std::make_unique_for_overwrite<Block>());
+    (*this)[size_++] = word;
+  }
+
+ private:
+  static constexpr size_t kBlockSize = 4096;
+  using Block = std::array<uint32_t, kBlockSize>;
+
+  std::vector<std::unique_ptr<Block>> blocks_;
+  size_t size_ = 0;
+};
+
 // Owns the values, which may share and contain each other. It takes about five bytes for each step of the pickle.
 class Document {
  public:
@@ -88,7 +106,7 @@ class Document {
 
   // A number has two words; a tuple its count and items; a list or dict its count, where its items are and the room
   // that they have there; an object its parts.
-  std::deque<uint32_t> words_;
+  Words words_;
   std::deque<std::string_view> texts_;
   std::deque<std::string> text_blocks_;
   std::deque<Value> persistent_ids_;

@@ -186,6 +186,8 @@ Shape InElements(Shape shape, const DType& dtype) {
   return shape;
 }
 
+Value ArgumentsOf(const Value& tensor) { return Unwrapped(tensor).arguments; }
+
 bool IsTensor(const Value& value) { return Unwrapped(value).function.starts_with("_rebuild_"); }
 
 bool AddIfTensor(const Value& value, const std::string& name, const Storages& storages, Model& model) {

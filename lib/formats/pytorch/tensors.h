@@ -27,6 +27,8 @@ bool AppendCounts(const pickle::Value& value, std::vector<uint64_t>& counts);
 // torch counts the bytes of packed types.
 Shape InElements(Shape shape, const DType& dtype);
 
+// The storage, offset, size and strides that a plain tensor is made from, and more.
+pickle::Value ArgumentsOf(const pickle::Value& tensor);
 // Of any kind, whether it can be read or not.
 bool IsTensor(const pickle::Value& value);
 
