@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from torch.distributed.checkpoint.filesystem import _StorageInfo
 
 from benchmark.case import Case, Measure, seconds
 from benchmark.inputs import FOLDER, made, run
-from benchmark.reading import POINT, mounted, preload
+from benchmark.reading import POINT, mounted, preload, settle
 
 JOINED = FOLDER / "joined"
 LAYERS = 64  # Of 4 MiB each.
@@ -93,12 +94,11 @@ def sparse_checkpoint(folder: Path, tensors: int = 1000, ranks: int = 1000, rows
 
 def mount_seconds(folder: Path) -> float:
     preload(folder / ".metadata")
-
-    def work() -> None:
-        with mounted(("tensormount", folder)):
-            assert len(os.listdir(POINT / "tensors")) == 1000
-
-    return seconds(work)
+    settle()
+    start = time.perf_counter()
+    with mounted(("tensormount", folder)):
+        assert len(os.listdir(POINT / "tensors")) == 1000
+        return time.perf_counter() - start
 
 
 def checkpoint_cases() -> list[Case]:

@@ -99,7 +99,7 @@ def save_with_zero(folder, stages="123", layers=0):
     """Of that many large layers, or else of the awkward model."""
     import deepspeed
 
-    deepspeed.comm.torch.build_shm_op = lambda: None  # It would compile one.
+    sys.modules["deepspeed.comm.torch"].build_shm_op = lambda: None  # It would compile one.
     for stage in stages:
         torch.manual_seed(0)
         model = Awkward()

@@ -38,7 +38,7 @@ class Document::Machine {
  private:
   // Each of these four says whether the opcode was one of its own.
   // clang-format off
-  bool Control(uint8_t opcode) {
+  [[gnu::always_inline]] bool Control(uint8_t opcode) {
     switch (opcode) {
       case 0x80: Read<uint8_t>(); break;                         // PROTO
       case 0x95: Read<uint64_t>(); break;                        // FRAME
@@ -58,7 +58,7 @@ class Document::Machine {
     return true;
   }
 
-  bool Scalar(uint8_t opcode) {
+  [[gnu::always_inline]] bool Scalar(uint8_t opcode) {
     switch (opcode) {
       case 'N': Push(Kind::kNone, 0); break;
       case 0x88: Push(Kind::kBool, 1); break;
@@ -84,7 +84,7 @@ class Document::Machine {
     return true;
   }
 
-  bool Container(uint8_t opcode) {
+  [[gnu::always_inline]] bool Container(uint8_t opcode) {
     switch (opcode) {
       case ')': stack_.push_back(Value::kTuple); break;
       case 0x85: case 0x86: case 0x87: MakeTuple(Last(opcode - 0x84)); break;
@@ -102,7 +102,7 @@ class Document::Machine {
     return true;
   }
 
-  bool Object(uint8_t opcode) {
+  [[gnu::always_inline]] bool Object(uint8_t opcode) {
     switch (opcode) {
       case 'c': stack_.push_back(ReadGlobal()); break;
       case 0x93: { const Handle name = Pop(); const Handle module = Pop(); stack_.push_back(Global(TextOf(module), TextOf(name))); break; }
@@ -339,6 +339,10 @@ class Document::Machine {
   uint64_t text_bytes_ = 0;
 };
 
+[[gnu::noinline]] void Words::AddBlock() {
+  last_ = blocks_.emplace_back(std::make_unique_for_overwrite<Block>())->data();
+}
+
 Document::Document(Cursor& in, uint64_t most_steps) : root_(Machine(in, *this, most_steps).Run()) {}
 
 Kind Value::kind() const {
@@ -377,13 +381,16 @@ Value Value::operator[](size_t index) const {
 }
 
 Value Value::Find(std::string_view key) const {
-  // A class with slots has them second in a pair.
+  const auto place_in = [&](const Value& dict) {
+    size_t end = dict.Is(Kind::kDict) ? dict.size() : 0;
+    while (end > 0 && dict[end - 2].text() != key) end -= 2;
+    return end;
+  };
   const Value state = Is(Kind::kObject) ? (*this)[kState] : Value();
-  const Value pair = state.Is(Kind::kList) ? state : Value();
-  for (const Value& dict : {entries(), state, pair[0], pair[1]}) {
-    for (size_t index = dict.Is(Kind::kDict) ? dict.size() : 0; index > 0; index -= 2) {
-      if (dict[index - 2].text() == key) return dict[index - 1];
-    }
+  if (const size_t end = place_in(state)) return state[end - 1];
+  const Value pair = state.Is(Kind::kList) ? state : Value();  // A class with slots has them second in one.
+  for (const Value& dict : {entries(), pair[0], pair[1]}) {
+    if (const size_t end = place_in(dict)) return dict[end - 1];
   }
   return {};
 }

@@ -73,15 +73,18 @@ class Words {
   size_t size() const { return size_; }
   uint32_t& operator[](size_t index) const { return (*blocks_[index / kBlockSize])[index % kBlockSize]; }
   void push_back(uint32_t word) {
-    if (size_ % kBlockSize == 0) blocks_.push_back(std::make_unique_for_overwrite<Block>());
-    (*this)[size_++] = word;
+    if (size_ % kBlockSize == 0) AddBlock();
+    last_[size_++ % kBlockSize] = word;
   }
 
  private:
   static constexpr size_t kBlockSize = 4096;
   using Block = std::array<uint32_t, kBlockSize>;
 
+  void AddBlock();
+
   std::vector<std::unique_ptr<Block>> blocks_;
+  uint32_t* last_ = nullptr;
   size_t size_ = 0;
 };
 
