@@ -372,7 +372,7 @@ size_t Value::size() const {
 }
 
 Value Value::operator[](size_t index) const {
-  if (index >= size()) return {};
+  if (document_ == nullptr || index >= size()) return {};
   const Words& words = document_->words_;
   const size_t first = tag() == kTuple                      ? place() + 1
                        : Is(Kind::kList) || Is(Kind::kDict) ? words[place() + 1]
