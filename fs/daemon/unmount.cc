@@ -29,9 +29,7 @@ std::string CommandOf(const Path& process) {
 
 bool Holds(const Path& process, const std::string& mount_point) {
   std::error_code gone;
-  const auto leads_inside = [&](const Path& link) {
-    return (fs::read_symlink(link, gone).string() + "/").starts_with(mount_point + "/");
-  };
+  const auto leads_inside = [&](const Path& link) { return IsWithin(fs::read_symlink(link, gone), mount_point); };
   if (leads_inside(process / "cwd")) return true;
   for (fs::directory_iterator open(process / "fd", gone); open != fs::directory_iterator(); open.increment(gone)) {
     if (leads_inside(open->path())) return true;

@@ -129,6 +129,7 @@ std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model&
   std::set<const Source*> covered;
   for (const SourcePtr& file : files) covered.insert(file.get());
   std::vector<SourcePtr> sources = DataOf(model.tensors);
+  if (covered.empty()) return sources;  // Finding a checkpoint's backing would open every record, on one thread.
   const SourcePtr nothing = Zeros(0);
   for (SourcePtr& data : sources) {
     bool is_covered = true;

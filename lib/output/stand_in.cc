@@ -37,7 +37,7 @@ bool IsMountPoint(const Path& folder) {
 // After a kill, the user's shell would be left in a hidden folder that is due for removal.
 bool HoldsWorkingFolder(const Path& folder) {
   std::error_code deleted;
-  return (std::filesystem::current_path(deleted) / "").native().starts_with((folder / "").native());
+  return IsWithin(std::filesystem::current_path(deleted), folder);
 }
 
 std::string LedgerLine(const Path& path, const struct stat& status) {

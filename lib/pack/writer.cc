@@ -183,15 +183,9 @@ class PackWriter {
     if (is_new) {
       const BaseFile& file = plan_.base_files[base_file];
       Manifest::BaseFile& record = manifest_.base_files.emplace_back(RecordOf(file));
-      if (record.version_1_manifest) record.sha256 = HashOnAllThreads(*file.content);
+      if (record.version_1_manifest) record.sha256 = Job{job_.read, job_.threads}.Sha256Of(*file.content);
     }
     return position->second;
-  }
-
-  Digest HashOnAllThreads(const Source& source) const {
-    Sha256 hash;
-    Job{job_.read, job_.threads}.Stream(source, [&](ByteSpan bytes) { hash.Add(bytes); });
-    return hash.Finish();
   }
 
   const std::vector<FileToPack>& files_;

@@ -40,6 +40,12 @@ void Job::Map(const Source& source, uint64_t step, const std::function<OrderedSt
   });
 }
 
+Digest Job::Sha256Of(const Source& source) {
+  Sha256 hash;
+  Stream(source, [&](ByteSpan bytes) { hash.Add(bytes); });
+  return hash.Finish();
+}
+
 void Job::Stream(const Source& source, const Sink& sink) {
   constexpr uint64_t kStep = 4 * kMiB;  // No smaller than a block, or the threads would queue for the same one.
   ParallelInOrder(DivideUp(source.size(), kStep), threads, [&](size_t number) -> OrderedStep {

@@ -26,6 +26,7 @@ struct Job {
   void Map(const Source& source, uint64_t step, const std::function<std::function<void()>(Extent, Bytes)>& work);
   // Hands all of `source` to `sink`, in order, decoding on all threads.
   void Stream(const Source& source, const Sink& sink);
+  Digest Sha256Of(const Source& source);
 };
 
 }  // namespace tensormount

@@ -45,10 +45,10 @@ class Move {
     file->stamp = Stamp::Of(status_);
 
     std::optional<NewPack> pack;
-    if (task_.may_be_stored) sha256_ = HashOfContent();
+    if (task_.may_be_stored) sha256_ = job_.Sha256Of(*file->content);
     if (!task_.may_be_stored || !store_.HasPack(sha256_))
       sha256_ = pack.emplace(store_, *file, bases, 0, runtime_, job_).sha256();
-    for (const PublishedHash& hash : PublishedHashesOf(found)) hash.Check(*content_, sha256_, job_);
+    for (const PublishedHash& hash : PublishedHashesOf(found)) hash.Check(*file->content, sha256_, job_);
     if (store_.HasPack(sha256_) && IsSound(store_.Verify(sha256_, runtime_, job_))) {
       pack.reset();
     } else if (store_.HasPack(sha256_) || lost_bases.contains(sha256_)) {
@@ -92,12 +92,6 @@ class Move {
     throw Error(kTemporary, original_.name(), "it changed meanwhile, so it stays as it is", "try again later");
   }
 
-  Digest HashOfContent() const {
-    Sha256 hash;
-    job_.Stream(*content_, [&](ByteSpan bytes) { hash.Add(bytes); });
-    return hash.Finish();
-  }
-
   void WriteRecord() {
     std::optional<Record> record = store_.ReadSavedRecord(sha256_);
     if (!record)
@@ -123,7 +117,7 @@ class Move {
   const File original_;
   const struct stat status_;
   const RuntimePtr reading_;  // For the original alone, so that what it audits is checked at the last moment.
-  SourcePtr content_;
+  SourcePtr content_;         // Held, since only a file that is still open is audited.
   Digest sha256_{};
   uint64_t added_ = 0;
 };

@@ -78,6 +78,10 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
   pytorch::Archive archive(file.stored, runtime);
   const pytorch::Storages storages = archive.storages();
   RankContents contents;
+  const auto add = [&](Share share) {
+    contents.shares.push_back(std::move(share));
+    RequireAtMost(contents.shares.size(), kMostTensors, "tensors", file.name);
+  };
   const auto take_tensor = [&](const pickle::Value& value, const std::string& name) {
     if (value.callable().ends_with(".ShardedTensor") ||
         (pytorch::IsTensor(value) && value[pickle::Value::kArguments][1].text().ends_with(".ShardedTensor"))) {
@@ -88,9 +92,8 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
     if (!tensor) {
       if (!pytorch::AddIfTensor(value, name, storages, contents.rest)) return false;
       for (const Tensor& plain : std::exchange(contents.rest.tensors, {})) {
-        contents.shares.push_back({.local = plain, .whole = plain.shape, .likeness = archive.LikenessOf(value)});
+        add({.local = plain, .whole = plain.shape, .likeness = archive.LikenessOf(value)});
       }
-      RequireAtMost(contents.shares.size(), kMostTensors, "tensors", file.name);
       return true;
     }
     contents.has_dtensors = true;
@@ -98,12 +101,11 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
     if (tensor->objection.empty() && coordinate.size() != tensor->cuts.size())
       tensor->objection = "a rank's place in its mesh is not recorded";
     if (tensor->objection.empty()) {
-      contents.shares.push_back({archive.Rebuild(tensor->local, name), tensor->whole, tensor->cuts, coordinate,
-                                 archive.LikenessOf(tensor->local)});
+      add({archive.Rebuild(tensor->local, name), tensor->whole, tensor->cuts, coordinate,
+           archive.LikenessOf(tensor->local)});
     } else {
       contents.rest.skipped.push_back({name, tensor->objection});
     }
-    RequireAtMost(contents.shares.size(), kMostTensors, "tensors", file.name);
     return true;
   };
   pytorch::Flatten(*archive.Parse(), "", "tensor", storages, contents.rest, take_tensor);

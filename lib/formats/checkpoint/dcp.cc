@@ -1,6 +1,8 @@
 // PyTorch's distributed checkpoint: a pickle that lists every tensor's boxes, and files of records that hold them.
 #include <fmt/core.h>
 
+#include <map>
+
 #include "base/once.h"
 #include "base/text.h"
 #include "formats/checkpoint/dcp_metadata.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "model/model.h"
 #include "source/runtime.h"
 

@@ -1,6 +1,7 @@
 // What PyTorch's writer for Hugging Face leaves before it is consolidated: shard-RANK-model-FILE-of-FILES.safetensors.
 #include <fmt/core.h>
 
+#include <map>
 #include <set>
 
 #include "base/text.h"
