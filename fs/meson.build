@@ -45,7 +45,6 @@ fs_layers = {
     'cli/repair.cc',
     'cli/restore.cc',
     'cli/session.cc',
-    'cli/settings.cc',
     'cli/shrink.cc',
     'cli/stats.cc',
     'cli/store.cc',
@@ -56,14 +55,13 @@ fs_layers = {
 }
 
 fs_dep = declare_dependency(
-  compile_args: ['-DFUSE_USE_VERSION=312', '-DTENSORMOUNT_VERSION="@0@"'.format(meson.project_version())],
+  compile_args: '-DFUSE_USE_VERSION=312',
   include_directories: '.',
   dependencies: [
     lib_dep,
-    dependency('CLI11'),
     dependency('fuse3', version: '>=3.14'),
-    dependency('lmdb'),
-    dependency('spdlog'),
+    cpp.find_library('lmdb', has_headers: 'lmdb.h'),
+    dependency('spdlog').partial_dependency(includes: true),  # Its library would need a new libstdc++.
   ],
 )
 

@@ -61,6 +61,7 @@ lib_layers = {
     'model/layout.cc',
     'model/limits.cc',
     'model/model.cc',
+    'model/selection.cc',
     'model/values.cc',
   ),
   'formats': files(
@@ -165,6 +166,9 @@ lib_layers = {
     'tree/views/view.cc',
     'tree/views/zarr.cc',
   ),
+  'options': files(
+    'options/settings.cc',
+  ),
   'ops': files(
     'ops/caching.cc',
     'ops/convert.cc',
@@ -200,13 +204,26 @@ lib_layers = {
     'store/vouch.cc',
     'store/walk.cc',
   ),
+  'c': files(
+    'c/interface.cc',
+    'c/model.cc',
+  ),
 }
+
+curl = dependency('libcurl', version: '>=7.85')
+if get_option('bundle_curl')
+  curl = declare_dependency(dependencies: curl, compile_args: '-DTENSORMOUNT_BUNDLES_CURL')
+else
+  curl = curl.partial_dependency(compile_args: true, includes: true)  # Loaded when needed.
+endif
 
 lib_dependencies = [
   schemas_dep,
+  curl,
+  dependency('CLI11'),
+  dependency('dl'),
   dependency('fmt'),
   dependency('libcrypto', version: '>=3'),
-  dependency('libcurl', version: '>=7.85').partial_dependency(compile_args: true, includes: true),  # Loaded when needed.
   dependency('libisal'),
   dependency('libxxhash'),
   dependency('libzstd'),
@@ -219,11 +236,21 @@ lib_dependencies = [
 
 libraries = []
 foreach name, sources : lib_layers
-  libraries += static_library(name, sources, dependencies: lib_dependencies)
+  libraries += static_library(name + '_layer', sources, dependencies: lib_dependencies)
 endforeach
 
 lib_dep = declare_dependency(
   link_with: libraries,
   include_directories: '.',
   dependencies: lib_dependencies,
+)
+
+library = shared_library(
+  'tensormount',
+  link_whole: libraries[-1],
+  dependencies: lib_dep,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'c/exports.map',
+  link_depends: 'c/exports.map',
+  soversion: 1,
+  install: not for_pip,
 )

@@ -1,6 +1,7 @@
 test_sources = files(
   'base/text_test.cc',
   'base/threads_test.cc',
+  'c/interface_test.cc',
   'cache/block_cache_test.cc',
   'disk_cache/writer_process_test.cc',
   'model/assemble_test.cc',

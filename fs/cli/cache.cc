@@ -20,9 +20,9 @@ struct CacheArguments {
 };
 
 CacheFolder FolderOf(const CacheArguments& arguments) {
-  const std::optional<Path> path = arguments.settings().cache_folder;
-  if (!path) throw UsageError("-o cache=off", "this command works on the cache", "leave it out");
-  return CacheFolder(*path);
+  const Settings settings = arguments.settings();
+  if (!settings.use_cache) throw UsageError("-o cache=off", "this command works on the cache", "leave it out");
+  return CacheFolder(CacheFolderOf(settings));
 }
 
 // Calls `work` with SOURCE open. The runtime is gone on return, since a process may open LMDB only once.

@@ -1,7 +1,5 @@
 #include "cli/command_line.h"
 
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
 #include <filesystem>
 #include <sstream>
 

@@ -1,6 +1,6 @@
 #include "ops/diff.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/json.h"
 #include "base/text.h"

@@ -41,7 +41,7 @@ ExitStatus Run(Action (*parse)(std::vector<std::string>), std::vector<std::strin
     LogError("out of memory; lower -o memory= or raise the limit");
     return kFailure;
   } catch (const std::exception& failure) {
-    LogError(Explain(failure));
+    LogFailure(failure);
     return StatusOf(failure);
   }
 }

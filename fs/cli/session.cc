@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/progress.h"
+#include "disk_cache/cache_folder.h"
 #include "disk_cache/lmdb_cache.h"
 #include "open/open.h"
 #include "process/interrupts.h"
@@ -27,6 +28,10 @@ CacheOptions::Filling FillingFor(Purpose purpose, const Settings& settings) {
 
 std::string SourceArgument::shown() const { return remote::Redacted(text); }
 
+Path CacheFolderOf(const Settings& settings) {
+  return settings.cache_folder ? *settings.cache_folder : CacheFolder::Default();
+}
+
 RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings) {
   RuntimeOptions options = LoggingRuntime();
   options.threads = settings.threads;
@@ -40,9 +45,9 @@ RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings) {
   if (purpose == Purpose::kCompare || purpose == Purpose::kVouch) {
     constexpr uint64_t kMemoryPerThread = 8 * kMiB;  // They read everything once, so more would only cost page faults.
     options.cache.memory_bytes = std::min(settings.memory_bytes, kMemoryPerThread * settings.threads);
-  } else if (settings.cache_folder) {
+  } else if (settings.use_cache) {
     options.cache.filling = FillingFor(purpose, settings);
-    options.cache.open_disk = LmdbCache::Opener(*settings.cache_folder, settings.cache_bytes);
+    options.cache.open_disk = LmdbCache::Opener(CacheFolderOf(settings), settings.cache_bytes);
   }
   return options;
 }

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/settings.h"
 #include "open/opened.h"
+#include "options/settings.h"
 #include "source/stream.h"
 #include "tree/node.h"
 
@@ -31,6 +31,7 @@ enum class Purpose {
   kLookAtCache,  // Without changing that.
 };
 
+Path CacheFolderOf(const Settings& settings);
 RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings);
 
 // The tree that a mount of the source shows.

@@ -1,6 +1,6 @@
 #include "ops/stats.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "base/json.h"

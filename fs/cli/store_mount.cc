@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/print.h"
 #include "cli/store_command.h"
+#include "daemon/mount.h"
 #include "daemon/mount_point.h"
 #include "daemon/unmount.h"
 #include "process/log.h"

@@ -1,25 +1,13 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <functional>
-#include <optional>
 #include <string>
 
 #include "daemon/served.h"
+#include "options/mount_options.h"
 #include "source/runtime.h"
 
 namespace tensormount {
-
-struct MountOptions {
-  bool foreground = false;
-  bool allow_other = false;
-  bool auto_unmount = false;
-  bool noexec = false;
-  std::optional<uid_t> uid;
-  std::optional<gid_t> gid;
-  std::optional<mode_t> umask;  // None: no more readers than the source has.
-};
 
 struct MountRequest {
   std::string source;  // For the mount table.

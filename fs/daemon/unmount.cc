@@ -1,7 +1,7 @@
 #include "daemon/unmount.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <poll.h>
 #include <simdjson.h>
 #include <spawn.h>
@@ -13,6 +13,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/kernel.h"
 #include "daemon/mount_point.h"
 #include "process/log.h"
 
@@ -61,7 +62,7 @@ std::optional<File> WatchDaemon(const Path& mount_point) {
   if (parser.parse(status)["pid"].get(pid) != simdjson::SUCCESS) return std::nullopt;
   // In another PID namespace, the number is somebody else's.
   if (CommandOf(fmt::format("/proc/{}", pid)).find("tensormou") == std::string::npos) return std::nullopt;
-  const auto descriptor = static_cast<int>(syscall(SYS_pidfd_open, pid, 0));
+  const auto descriptor = static_cast<int>(syscall(kernel::kPidfdOpen, pid, 0));
   if (descriptor < 0) return std::nullopt;
   return File(descriptor, "the daemon");
 }

@@ -1,7 +1,7 @@
 #include "daemon/user_service.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/environment.h"
 #include "base/error.h"

@@ -55,11 +55,23 @@ class WriterSession {
   std::optional<DatabaseWriter> writer_;
 };
 
+// One of the parent's, such as its end of the mount, would otherwise outlive it.
+void CloseInheritedFiles() {
+  std::vector<int> descriptors;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    descriptors.push_back(std::stoi(entry.path().filename()));
+  }
+  for (const int descriptor : descriptors) {
+    if (descriptor > STDERR_FILENO) close(descriptor);
+  }
+}
+
 }  // namespace
 
 std::optional<int> RunCacheWriter(std::span<char*> argv) {
   if (argv.size() != 3 || argv[0] != writer_protocol::kProgramName) return std::nullopt;
   prctl(PR_SET_NAME, argv[0]);
+  CloseInheritedFiles();
   ExitOnFaults(writer_protocol::kStatusOnDamage);
   WriterSession session(argv[1], ParseWhole(argv[2]).value_or(0));
   Request request{};

@@ -30,7 +30,6 @@ pid_t Spawn(const Path& folder, uint64_t budget, const File& batch, const File& 
   posix_spawn_file_actions_adddup2(&files, batch.descriptor(), writer_protocol::kBatchDescriptor);
   posix_spawn_file_actions_adddup2(&files, channel.descriptor(), writer_protocol::kChannelDescriptor);
   posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
 
   // It ends when its channel closes and not before, so that a mount that is told to stop can still save its queue. In
   // a group of its own, Ctrl-Z does not stop it with the lock held.

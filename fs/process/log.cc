@@ -5,6 +5,10 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/sinks/syslog_sink.h>
 
+#include <atomic>
+
+#include "base/environment.h"
+#include "base/json.h"
 #include "base/text.h"
 
 namespace tensormount {
@@ -14,10 +18,21 @@ struct Log {
   Log() { Use(std::make_shared<spdlog::sinks::stderr_sink_mt>()); }
 
   void Use(const spdlog::sink_ptr& sink) const {
-    sink->set_pattern("%n: %v");
+    sink->set_pattern(is_json ? "%v" : "%n: %v");
     sinks->set_sinks({sink});
   }
 
+  void Write(spdlog::level::level_enum level, std::string_view message, std::string_view kind = "") {
+    const std::string_view name = level == spdlog::level::info   ? "note"
+                                  : level == spdlog::level::warn ? "warning"
+                                                                 : "error";
+    if (!is_json) return logger.log(level, "{}{}", name == "warning" ? "warning: " : "", Printable(message));
+    Json line = {{"level", name}, {"message", Printable(message)}};
+    if (!kind.empty()) line["kind"] = kind;
+    logger.log(level, "{}", OneLine(line));
+  }
+
+  std::atomic<bool> is_json = FromEnvironment({"TENSORMOUNT_LOG"}) == "json";
   std::shared_ptr<spdlog::sinks::dist_sink_mt> sinks = std::make_shared<spdlog::sinks::dist_sink_mt>();
   spdlog::logger logger{"tensormount", sinks};
 };
@@ -53,23 +68,32 @@ std::string_view CommandLineWording(Term term) {
   return "";
 }
 
+// A program that reads the log has its own way to give options.
+Wording LogWording() { return TheLog().is_json ? PlainWording : CommandLineWording; }
+
 }  // namespace
 
-void LogNote(std::string_view message) { TheLog().logger.info("{}", Printable(message)); }
-void LogWarning(std::string_view message) { TheLog().logger.warn("warning: {}", Printable(message)); }
-void LogError(std::string_view message) { TheLog().logger.error("{}", Printable(message)); }
+void LogNote(std::string_view message) { TheLog().Write(spdlog::level::info, message); }
+void LogWarning(std::string_view message) { TheLog().Write(spdlog::level::warn, message); }
+void LogError(std::string_view message) { TheLog().Write(spdlog::level::err, message); }
+
+void LogFailure(const std::exception& failure) {
+  const auto* ours = dynamic_cast<const Error*>(&failure);
+  TheLog().Write(spdlog::level::err, Explain(failure), ours != nullptr ? NameOf(ours->kind()) : "other");
+}
 
 void LogToSyslog() {
+  TheLog().is_json = false;
   TheLog().Use(std::make_shared<spdlog::sinks::syslog_sink_mt>("tensormount", LOG_PID, LOG_DAEMON, false));
 }
 
-std::string Explain(const std::exception& failure) { return Explain(failure, CommandLineWording); }
+std::string Explain(const std::exception& failure) { return Explain(failure, LogWording()); }
 
 RuntimeOptions LoggingRuntime() {
   const auto log = [](Severity severity, std::string_view line) {
     (severity == Severity::kNote ? LogNote : LogWarning)(line);
   };
-  return {.log = log, .wording = CommandLineWording};
+  return {.log = log, .wording = LogWording()};
 }
 
 }  // namespace tensormount

@@ -8,10 +8,13 @@
 
 namespace tensormount {
 
-// One line per call, on standard error until LogToSyslog. Any thread may log.
+// One line per call, on standard error until LogToSyslog. With TENSORMOUNT_LOG=json it is an object. Any thread may
+// log.
 void LogNote(std::string_view message);
 void LogWarning(std::string_view message);
 void LogError(std::string_view message);
+// The error that ends the command.
+void LogFailure(const std::exception& failure);
 
 void LogToSyslog();
 

@@ -1,5 +1,6 @@
 #include "base/bytes.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <deque>
@@ -16,6 +17,12 @@ constexpr size_t kMostIdleBytes = 24 * kMiB;
 // Maps large buffers itself, because malloc's per-thread arenas would each keep their peak.
 class Pool {
  public:
+  // Never destroyed: static objects may hold buffers.
+  static Pool& Instance() {
+    static Pool& pool = *new Pool;
+    return pool;
+  }
+
   uint8_t* Take(size_t size) {
     if (uint8_t* recycled = TakeIdle(size)) return recycled;
     // A block's buffer is about to be filled, and one call is cheaper than a fault for each page.
@@ -36,6 +43,12 @@ class Pool {
   }
 
  private:
+  // The application may fork while another thread holds the lock.
+  Pool() {
+    const auto unlock = [] { Instance().mutex_.unlock(); };
+    pthread_atfork([] { Instance().mutex_.lock(); }, unlock, unlock);
+  }
+
   uint8_t* TakeIdle(size_t size) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find(idle_, size, &MutableByteSpan::size);
@@ -56,8 +69,7 @@ std::shared_ptr<uint8_t> Allocate(size_t size) {
     const auto array = std::make_shared_for_overwrite<uint8_t[]>(size);
     return {array, array.get()};
   }
-  static Pool& pool = *new Pool;  // Never destroyed: static objects may hold buffers.
-  return {pool.Take(size), [size](uint8_t* data) { pool.Give({data, size}); }};
+  return {Pool::Instance().Take(size), [size](uint8_t* data) { Pool::Instance().Give({data, size}); }};
 }
 
 }  // namespace
@@ -69,7 +81,9 @@ Bytes::Bytes(std::string text) : size_(text.size()) {
 
 Bytes Bytes::Compacted() && { return is_part_ ? CopyOf(span()) : std::move(*this); }
 
-Buffer::Buffer(size_t size) : data_(Allocate(Footprint(size))), size_(size) {}
+Buffer::Buffer(size_t size, uint8_t* lent)
+    : data_(lent != nullptr ? std::shared_ptr<uint8_t>(std::shared_ptr<void>(), lent) : Allocate(Footprint(size))),
+      size_(size) {}
 
 Bytes Buffer::ShareFirst(size_t size) && {
   return Footprint(size) == Footprint(size_) ? Bytes(std::move(data_), size) : CopyOf(span().first(size));

@@ -46,7 +46,8 @@ class Bytes {
 // decoding into it.
 class Buffer {
  public:
-  explicit Buffer(size_t size);
+  // With `lent` it uses that memory, which must outlast whatever it shares.
+  explicit Buffer(size_t size, uint8_t* lent = nullptr);
 
   uint8_t* data() const { return data_.get(); }
   size_t size() const { return size_; }

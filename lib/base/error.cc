@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <system_error>
 
 #include "base/text.h"
@@ -46,6 +47,11 @@ Diagnosis Diagnose(int code) {
 }
 
 }  // namespace
+
+std::string_view NameOf(ErrorKind kind) {
+  constexpr std::array kNames = {"absent", "refused", "temporary", "damaged", "unsupported", "usage"};
+  return kNames.at(static_cast<size_t>(kind));
+}
 
 Error::Error(ErrorKind kind, std::string_view file, std::string_view cause, const Remedy& remedy)
     : std::runtime_error(Printable(fmt::format("{}: {}; {}{}{}", file, cause, remedy.before,

@@ -21,6 +21,7 @@ enum class ErrorKind {
   kUsage,        // What was asked makes no sense.
 };
 using enum ErrorKind;
+std::string_view NameOf(ErrorKind kind);
 
 // What to do about an error. It may name one of the application's options or commands.
 struct Remedy {

@@ -1,11 +1,11 @@
 #include "base/hash.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <isa-l/crc.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <xxhash.h>
-#ifdef __x86_64__
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
 #include <xxh_x86dispatch.h>  // Makes the same calls use AVX2 where there is one.
 #endif
 

@@ -10,6 +10,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/kernel.h"
 
 namespace tensormount {
 
@@ -29,8 +30,8 @@ Path HomeFolder() {
 }
 
 bool IsNetworkFilesystem(uint32_t type) {
-  constexpr std::array<uint32_t, 7> kTypes = {NFS_SUPER_MAGIC,    CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC,
-                                              CEPH_SUPER_MAGIC,   AFS_SUPER_MAGIC,  /*Lustre*/ 0x0BD00BD0,
+  constexpr std::array<uint32_t, 7> kTypes = {NFS_SUPER_MAGIC,    kernel::kCifsMagic, kernel::kSmb2Magic,
+                                              kernel::kCephMagic, AFS_SUPER_MAGIC,    /*Lustre*/ 0x0BD00BD0,
                                               /*GPFS*/ 0x47504653};
   return std::ranges::count(kTypes, type) > 0;
 }

@@ -133,17 +133,7 @@ CheckedSize ElementsSpanned(const Shape& shape, const Strides& strides) {
   return span;
 }
 
-SourcePtr Gather(SourcePtr storage, uint32_t element_bytes, const Shape& shape, const Strides& strides,
-                 Runtime& runtime) {
-  const CheckedSize size = Multiply(Product(shape), element_bytes);
-  const CheckedSize span = Multiply(ElementsSpanned(shape, strides), element_bytes);
-  if (!size || !span || *span > storage->size()) {
-    throw Error(kDamaged, storage->name(), "a tensor of shape " + ShapeText(shape) + " reaches past its data",
-                kExportAgain);
-  }
-  if (*size == 0) return Slice(std::move(storage), {});
-
-  // Axes of size 1 say nothing, and neighbours that continue each other are one axis.
+std::pair<Shape, Strides> Simplified(const Shape& shape, const Strides& strides) {
   Shape axes;
   Strides steps;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -156,6 +146,19 @@ SourcePtr Gather(SourcePtr storage, uint32_t element_bytes, const Shape& shape, 
       steps.push_back(strides[axis]);
     }
   }
+  return {axes, steps};
+}
+
+SourcePtr Gather(SourcePtr storage, uint32_t element_bytes, const Shape& shape, const Strides& strides,
+                 Runtime& runtime) {
+  const CheckedSize size = Multiply(Product(shape), element_bytes);
+  const CheckedSize span = Multiply(ElementsSpanned(shape, strides), element_bytes);
+  if (!size || !span || *span > storage->size()) {
+    throw Error(kDamaged, storage->name(), "a tensor of shape " + ShapeText(shape) + " reaches past its data",
+                kExportAgain);
+  }
+  if (*size == 0) return Slice(std::move(storage), {});
+  const auto [axes, steps] = Simplified(shape, strides);
   if (steps.empty() || steps == Strides{1}) return Slice(std::move(storage), {0, *size});
   return std::make_shared<GatheredSource>(std::move(storage), *size, element_bytes, axes, steps, runtime);
 }

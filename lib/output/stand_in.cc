@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/kernel.h"
 #include "output/disk.h"
 #include "output/staging_folder.h"
 
@@ -31,7 +32,7 @@ void Exchange(const Path& a, const Path& b) {
 bool IsMountPoint(const Path& folder) {
   struct statx status {};
   return statx(AT_FDCWD, folder.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) != 0 ||
-         (status.stx_attributes_mask & ~status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0;
+         (status.stx_attributes_mask & ~status.stx_attributes & kernel::kStatxIsMountRoot) == 0;
 }
 
 // After a kill, the user's shell would be left in a hidden folder that is due for removal.

@@ -28,7 +28,7 @@ Encoded Encode(const Bytes& bytes, const DType* dtype);
 // About the share of their size that Encode would leave, unless they repeat themselves.
 double EstimatedShare(const Bytes& bytes, const DType* dtype);
 
-// None unless `stored` decodes to exactly `size` bytes.
-std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size);
+// None unless `stored` decodes to exactly `size` bytes. The result may use `lent`, as a Buffer does.
+std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size, uint8_t* lent = nullptr);
 
 }  // namespace tensormount::pack

@@ -108,15 +108,15 @@ int Contents::LowestCost(const ChunkList& list, Extent extent) const {
   return lowest;
 }
 
-Bytes Contents::Decode(uint32_t chunk, const ReadOptions& options) const {
+Bytes Contents::Decode(uint32_t chunk, const ReadOptions& options, uint8_t* lent) const {
   const Chunk& record = manifest().chunks[chunk];
   std::optional<Bytes> bytes;
   if (record.coding == Coding::Copy) {
     bytes = ReadReference(chunk, options);
   } else if (const Bytes stored = shards_.Read(chunk, options); record.coding == Coding::Difference) {
-    bytes = DecodeDifference(stored.span(), ReadReference(chunk, options).span());
+    bytes = DecodeDifference(stored.span(), ReadReference(chunk, options).span(), lent);
   } else {
-    bytes = pack::Decode(stored, {record.coding, {record.planes, record.rotated != 0}}, record.size);
+    bytes = pack::Decode(stored, {record.coding, {record.planes, record.rotated != 0}}, record.size, lent);
   }
   if (!bytes || (runtime_.verify && FastHash(bytes->span()) != record.fast_hash)) {
     shards_.Fail(chunk, "does not decode to what was packed");

@@ -37,8 +37,8 @@ class Contents {
   // Of any one chunk in `extent`, once all is resolved.
   int LowestCost(const ChunkList& list, Extent extent) const;
 
-  // These use no cache.
-  Bytes Decode(uint32_t chunk, const ReadOptions& options) const;
+  // These use no cache. The first may use `lent`, as a Buffer does.
+  Bytes Decode(uint32_t chunk, const ReadOptions& options, uint8_t* lent = nullptr) const;
   Bytes Read(const ChunkList& list, Extent extent, const ReadOptions& options) const;
 
  private:

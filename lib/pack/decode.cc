@@ -42,13 +42,13 @@ bool UnpackPlanes(ByteSpan stored, Encoding encoding, MutableByteSpan into) {
 
 }  // namespace
 
-std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size) {
+std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size, uint8_t* lent) {
   const size_t width = encoding.layout.width;
   if (!std::has_single_bit(width) || width > 8 || size % width != 0) return std::nullopt;
   if (encoding.coding == Coding::Stored && width == 1) {
     return stored.size() == size ? std::optional(stored) : std::nullopt;
   }
-  Buffer out(size);
+  Buffer out(size, lent);
   if (!(width == 1 ? Unpack(stored.span(), encoding.coding, out.span())
                    : UnpackPlanes(stored.span(), encoding, out.span()))) {
     return std::nullopt;

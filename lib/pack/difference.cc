@@ -174,7 +174,7 @@ Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype) {
   return std::move(out).Share().Part({0, size});
 }
 
-std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference) {
+std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference, uint8_t* lent) {
   if (stored.size() < kNumbersSize) return std::nullopt;
   const Numbers numbers{stored[0], stored[1], stored[2], Load<uint16_t>(&stored[3])};
   if (!numbers.is_valid() || reference.size() % numbers.width != 0) return std::nullopt;
@@ -191,7 +191,7 @@ std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference) {
     }
   }
   if (!reader.is_at_end()) return std::nullopt;
-  Buffer out(reference.size());
+  Buffer out(reference.size(), lent);
   Restore(groups, keys.span(), reference, numbers, out.data());
   return std::move(out).Share();
 }

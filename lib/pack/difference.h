@@ -12,6 +12,6 @@ namespace tensormount::pack {
 Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype);
 
 // None if `stored` is malformed.
-std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference);
+std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference, uint8_t* lent = nullptr);
 
 }  // namespace tensormount::pack

@@ -41,6 +41,22 @@ class PackedFile final : public BlockSource {
     return pack_.Decode(list_.numbers()[block.number], options);
   }
 
+  // A chunk that is wanted whole is decoded in place, past the cache.
+  void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const override {
+    const Extent wanted{offset, into.size()};
+    for (const Block& block : list_.Over(wanted)) {
+      const Extent part = wanted.Overlap(block.extent);
+      const MutableByteSpan place = into.subspan(part.offset - offset, part.size);
+      if (part != block.extent) {
+        Source::Fill(part.offset, place, options);
+        continue;
+      }
+      const Bytes bytes = pack_.Decode(list_.numbers()[block.number], options, place.data());
+      if (bytes.data() != place.data()) std::ranges::copy(bytes.span(), place.begin());
+      ++runtime().counters.blocks_decoded;
+    }
+  }
+
   std::shared_ptr<const Family> family_;
   const Contents& pack_;
   const Manifest::File& file_;
@@ -82,6 +98,11 @@ class SparedFile final : public Filter<> {
         spare ? out.push_back(*spare) : input().Read(part, out, options);
       }
     }
+  }
+
+  void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const override {
+    if (!UnlessDamaged([&] { return input().ReadInto(offset, into, options), true; }))
+      Source::Fill(offset, into, options);
   }
 
   bool TryToRead(Extent extent, Pieces& out, const ReadOptions& options) const {

@@ -1,43 +1,48 @@
 #include "remote/curl.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include "base/error.h"
 
 namespace tensormount::remote {
 namespace {
 
-// Converts to whichever function pointer it initialises.
-struct Symbol {
-  void* address;
-  template <typename Function>
-  operator Function*() const {  // NOLINT(google-explicit-constructor)
-    return reinterpret_cast<Function*>(address);
+#ifdef TENSORMOUNT_BUNDLES_CURL
+
+// Older systems have too old a libcurl, so the wheel brings its own, which knows no distribution's layout.
+CurlLibrary Load() {
+#define TENSORMOUNT_CURL_LINKED(name) curl_##name,
+  CurlLibrary curl = {TENSORMOUNT_CURL_FUNCTIONS(TENSORMOUNT_CURL_LINKED)};
+  for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem"}) {
+    if (curl.authorities.empty() && access(file, R_OK) == 0) curl.authorities = file;
   }
-};
+  return curl;
+}
+
+#else
 
 CurlLibrary Load() {
   void* library = dlopen("libcurl.so.4", RTLD_NOW);
   const auto find = [&](const char* name) {
-    void* address = library != nullptr ? dlsym(library, name) : nullptr;
-    if (address == nullptr)
-      throw Error(kUnsupported, "libcurl.so.4", "URLs need libcurl 7.85 or later", "install libcurl4");
-    return Symbol{address};
+    if (void* address = library != nullptr ? dlsym(library, name) : nullptr) return address;
+    throw Error(kUnsupported, "libcurl.so.4", "URLs need libcurl 7.85 or later", "install libcurl4");
   };
-  const CurlLibrary curl = {find("curl_global_init"),   find("curl_free"),           find("curl_easy_init"),
-                            find("curl_easy_cleanup"),  find("curl_easy_reset"),     find("curl_easy_setopt"),
-                            find("curl_easy_perform"),  find("curl_easy_getinfo"),   find("curl_easy_header"),
-                            find("curl_easy_strerror"), find("curl_easy_escape"),    find("curl_easy_unescape"),
-                            find("curl_slist_append"),  find("curl_slist_free_all"), find("curl_url"),
-                            find("curl_url_cleanup"),   find("curl_url_set"),        find("curl_url_get")};
-  curl.global_init(CURL_GLOBAL_DEFAULT);
-  return curl;
+#define TENSORMOUNT_CURL_LOADED(name) reinterpret_cast<decltype(&curl_##name)>(find("curl_" #name)),
+  return {TENSORMOUNT_CURL_FUNCTIONS(TENSORMOUNT_CURL_LOADED)};
 }
+
+#endif
 
 }  // namespace
 
 const CurlLibrary& Curl() {
-  static const CurlLibrary kCurl = Load();
+  static const CurlLibrary kCurl = [] {
+    CurlLibrary curl = Load();
+    curl.global_init(CURL_GLOBAL_DEFAULT);
+    return curl;
+  }();
   return kCurl;
 }
 

@@ -2,28 +2,23 @@
 
 #include <curl/curl.h>
 
+#include <string>
+
 namespace tensormount::remote {
 
-// libcurl, loaded at the first URL. Linking it would load thirty more libraries into every local mount.
+// clang-format off
+#define TENSORMOUNT_CURL_FUNCTIONS(X) \
+  X(global_init) X(free) X(slist_append) X(slist_free_all) X(url) X(url_cleanup) X(url_set) X(url_get) \
+  X(easy_init) X(easy_cleanup) X(easy_reset) X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_header) \
+  X(easy_strerror) X(easy_escape) X(easy_unescape)
+// clang-format on
+
+// libcurl, loaded at the first URL. Linking the system's would load thirty more libraries into every local mount.
 struct CurlLibrary {
-  decltype(&curl_global_init) global_init;
-  decltype(&curl_free) free;
-  decltype(&curl_easy_init) easy_init;
-  decltype(&curl_easy_cleanup) easy_cleanup;
-  decltype(&curl_easy_reset) easy_reset;
-  decltype(&curl_easy_setopt) easy_setopt;
-  decltype(&curl_easy_perform) easy_perform;
-  decltype(&curl_easy_getinfo) easy_getinfo;
-  decltype(&curl_easy_header) easy_header;
-  decltype(&curl_easy_strerror) easy_strerror;
-  decltype(&curl_easy_escape) easy_escape;
-  decltype(&curl_easy_unescape) easy_unescape;
-  decltype(&curl_slist_append) slist_append;
-  decltype(&curl_slist_free_all) slist_free_all;
-  decltype(&curl_url) url;
-  decltype(&curl_url_cleanup) url_cleanup;
-  decltype(&curl_url_set) url_set;
-  decltype(&curl_url_get) url_get;
+#define TENSORMOUNT_CURL_MEMBER(name) decltype(&curl_##name) name;  // NOLINT(bugprone-macro-parentheses)
+  TENSORMOUNT_CURL_FUNCTIONS(TENSORMOUNT_CURL_MEMBER)
+
+  std::string authorities;  // The system's file of them, if libcurl does not know where that is.
 };
 
 const CurlLibrary& Curl();

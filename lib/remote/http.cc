@@ -83,7 +83,7 @@ struct HttpClient::Attempt {
 
 HttpClient::HttpClient(const std::string& base_url, Credentials credentials, std::stop_token stop)
     : origin_(OriginOf(base_url)), credentials_(std::move(credentials)), stop_(std::move(stop)) {
-  const std::string certificates = FromEnvironment({"CURL_CA_BUNDLE", "SSL_CERT_FILE"});
+  const std::string certificates = FromEnvironment({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}, Curl().authorities);
   if (!certificates.empty()) certificates_ = std::filesystem::absolute(certificates);
 }
 

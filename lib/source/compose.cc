@@ -46,6 +46,9 @@ class SliceSource final : public Filter<> {
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
     input().Read(Moved(extent), out, options);
   }
+  void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const override {
+    input().ReadInto(start_ + offset, into, options);
+  }
 
   uint64_t start_;
 };
@@ -73,6 +76,11 @@ class ConcatSource final : public Source {
  private:
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
     ForEachPart(extent, [&](const Source& part, Extent within) { part.Read(within, out, options); });
+  }
+  void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const override {
+    ForEachPart({offset, into.size()}, [&](const Source& part, Extent within) {
+      part.ReadInto(within.offset, std::exchange(into, into.subspan(within.size)).first(within.size), options);
+    });
   }
 
   void ForEachPart(Extent extent, const std::function<void(const Source&, Extent)>& visit) const {

@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "base/kernel.h"
 #include "base/system.h"
 
 namespace tensormount {
@@ -20,12 +21,12 @@ bool IsStampedLocally(uint32_t type) {
 
 // A number that no other mount has until the next boot. Linux has given one since 6.8.
 std::optional<uint64_t> UniqueMountId(const File& file) {
-  constexpr unsigned kUniqueId = 0x4000;  // STATX_MNT_ID_UNIQUE
+  constexpr unsigned kUniqueId = kernel::kStatxUniqueMountId;
   struct statx status {};
   if (statx(file.descriptor(), "", AT_EMPTY_PATH, kUniqueId, &status) != 0 || (status.stx_mask & kUniqueId) == 0) {
     return std::nullopt;
   }
-  return status.stx_mnt_id;
+  return kernel::MountIdOf(status);
 }
 
 }  // namespace

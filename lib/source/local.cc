@@ -24,23 +24,33 @@ class LocalFile final : public Source {
 
   std::string name() const override { return file_->name(); }
   Key identity() const override { return file_->identity(); }
+  // Without the device and inode, which differ between the clients of a network filesystem.
+  Key version() const override {
+    const struct stat& status = file_->status();
+    return MakeKey("version", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+                   status.st_ctim.tv_nsec);
+  }
   Attributes attributes() const override { return Attributes::Of(file_->status()); }
   std::optional<Bytes> Map(Extent extent) const override { return file_->Map(extent); }
 
  private:
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
-    if (runtime_->options.stop.stop_requested()) throw Cancelled();
     const uint64_t lead = LeadFor(extent);
     Buffer buffer(lead + extent.size);
     try {
-      file_->Read(extent.offset, buffer.span().subspan(lead));
+      Fill(extent.offset, buffer.span().subspan(lead), options);
     } catch (const Error& failure) {
       failure.RethrowUnless({kDamaged});
       if (!options.on_damage || extent.offset / kPage == (extent.end() - 1) / kPage) throw;
       return ReadPageByPage(extent, out, options);
     }
-    runtime_->counters.source_bytes_read += extent.size;
     out.push_back(std::move(buffer).Share().Part({lead, extent.size}));
+  }
+
+  void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions&) const override {
+    if (runtime_->options.stop.stop_requested()) throw Cancelled();
+    file_->Read(offset, into);
+    runtime_->counters.source_bytes_read += into.size();
   }
 
   // So that a bad sector costs no more than its own page.

@@ -3,6 +3,13 @@
 #include "source/block_source.h"
 
 namespace tensormount {
+namespace {
+
+void CopyPieces(const Pieces& pieces, uint8_t* next) {
+  for (const Bytes& piece : pieces) next = std::copy_n(piece.data(), piece.size(), next);
+}
+
+}  // namespace
 
 std::string_view NameOf(Integrity integrity) {
   constexpr std::array kNames = {"none", "crc32", "sha256"};
@@ -14,14 +21,17 @@ Bytes Join(const Pieces& pieces) {
   size_t size = 0;
   for (const Bytes& piece : pieces) size += piece.size();
   Buffer joined(size);
-  uint8_t* next = joined.data();
-  for (const Bytes& piece : pieces) next = std::copy_n(piece.data(), piece.size(), next);
+  CopyPieces(pieces, joined.data());
   return std::move(joined).Share();
 }
 
-void Source::Read(Extent extent, Pieces& out, const ReadOptions& options) const {
+void Source::RequireReadable(Extent extent, const ReadOptions& options) const {
   if (!extent.FitsIn(size_)) throw FormatError(name(), size_, "the file ends too early", kFetchAgain);
   if (options.stop.stop_requested()) throw Cancelled();
+}
+
+void Source::Read(Extent extent, Pieces& out, const ReadOptions& options) const {
+  RequireReadable(extent, options);
   if (extent.size == 0) return;
   const size_t before = out.size();
   try {
@@ -39,6 +49,17 @@ Bytes Source::Read(Extent extent, const ReadOptions& options) const {
   Pieces pieces;
   Read(extent, pieces, options);
   return Join(pieces);
+}
+
+void Source::ReadInto(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const {
+  RequireReadable({offset, into.size()}, options);
+  if (!into.empty()) options.on_damage ? Source::Fill(offset, into, options) : Fill(offset, into, options);
+}
+
+void Source::Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const {
+  Pieces pieces;
+  Read({offset, into.size()}, pieces, options);
+  CopyPieces(pieces, into.data());
 }
 
 void Source::Prefetch(Extent extent) const {

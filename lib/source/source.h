@@ -59,6 +59,9 @@ class Source : public std::enable_shared_from_this<Source> {
   virtual std::string name() const = 0;
   // Equal only for equal bytes, in this process or any other.
   virtual Key identity() const = 0;
+  // Changes when the bytes do. Unlike the identity it lasts, and is the same on each machine that has them by this
+  // name.
+  virtual Key version() const { return identity(); }
   virtual Integrity integrity() const { return Integrity::kNone; }
 
   // Those of a local file. Any other source has the defaults.
@@ -68,6 +71,8 @@ class Source : public std::enable_shared_from_this<Source> {
   void Read(Extent extent, Pieces& out, const ReadOptions& options = {}) const;
   // The same in one piece, copying only if it has to.
   Bytes Read(Extent extent, const ReadOptions& options = {}) const;
+  // The same into the caller's memory, where possible with no copy. After a failure that holds anything.
+  void ReadInto(uint64_t offset, MutableByteSpan into, const ReadOptions& options = {}) const;
   // Up to `size` bytes from the start.
   Bytes Head(uint64_t size) const { return Read({0, std::min(size, size_)}); }
 
@@ -84,8 +89,12 @@ class Source : public std::enable_shared_from_this<Source> {
   explicit Source(uint64_t size) : size_(size) {}
   // `extent` is within the source and not empty.
   virtual void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const = 0;
+  // The same, and `options` are not a salvage's. By default it copies the pieces.
+  virtual void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const;
 
  private:
+  void RequireReadable(Extent extent, const ReadOptions& options) const;
+
   const uint64_t size_;
 };
 

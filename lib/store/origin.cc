@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/kernel.h"
 
 namespace tensormount::store {
 namespace {
@@ -31,8 +32,8 @@ std::map<std::string, std::string> ExtendedAttributesOf(const File& file) {
 
 bool IsMountPoint(const Path& folder) {
   struct statx status {};
-  return !folder.has_relative_path() ||
-         (statx(AT_FDCWD, folder.c_str(), 0, 0, &status) == 0 && (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0);
+  return !folder.has_relative_path() || (statx(AT_FDCWD, folder.c_str(), 0, 0, &status) == 0 &&
+                                         (status.stx_attributes & kernel::kStatxIsMountRoot) != 0);
 }
 
 }  // namespace

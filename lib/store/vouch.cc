@@ -1,9 +1,9 @@
 #include "store/vouch.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <unistd.h>
 
+#include "base/kernel.h"
 #include "output/disk.h"
 
 namespace tensormount::store {
@@ -25,7 +25,7 @@ void SyncFamily(const Store& store, const Digest& sha256, const Runtime& runtime
 // Directly, since the page cache may remember an earlier pack of the same file.
 File OpenServed(const Link& link, uint64_t size) try {
   File file(link.target(), O_RDONLY | O_DIRECT);
-  if (file.FilesystemType() != FUSE_SUPER_MAGIC) throw SystemError(file.name(), "open it", ENOENT);
+  if (file.FilesystemType() != kernel::kFuseMagic) throw SystemError(file.name(), "open it", ENOENT);
   if (static_cast<uint64_t>(file.Status().st_size) == size) return file;
   throw CheckError(file.name(), "the mount shows it with the wrong size", {"run ", Term::kStoreCheckCommand});
 } catch (const SystemError& failure) {

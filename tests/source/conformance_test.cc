@@ -62,6 +62,14 @@ TEST_P(Conformance, ReadsLikeAnArrayFromManyThreads) {
   EXPECT_THROW(source->Read({bytes_.size() - 1, 2}), FormatError);
 }
 
+TEST_P(Conformance, FillsTheCallersMemory) {
+  const SourcePtr source = Make();
+  for (const Extent extent : {Extent{all_.size / 3, all_.size / 2}, Extent{all_.size - 1, 1}, Extent{5, 0}, all_}) {
+    EXPECT_TRUE(test::ReadInPlace(*source, extent) == bytes_.substr(extent.offset, extent.size)) << extent.offset;
+  }
+  EXPECT_THROW(test::ReadInPlace(*source, {all_.size, 1}), Error);
+}
+
 TEST_P(Conformance, OutlivesWhoeverStartedItsRuntime) {
   const SourcePtr source = Make();
   source->Prefetch(all_);

@@ -70,6 +70,12 @@ std::string ZstdFrames(std::string_view bytes, size_t frame_size) {
   return out;
 }
 
+std::string ReadInPlace(const Source& source, Extent extent) {
+  std::string bytes(extent.size, '?');
+  source.ReadInto(extent.offset, {reinterpret_cast<uint8_t*>(bytes.data()), bytes.size()});
+  return bytes;
+}
+
 void ExpectReadsLike(const Source& source, std::string_view expected, int reads) {
   ASSERT_EQ(source.size(), expected.size());
   std::mt19937_64 random(expected.size());

@@ -29,6 +29,7 @@ class WithFolder : public testing::Test {
 // Seeded bytes that compress to about half.
 std::string Noise(size_t size, uint64_t seed = 1);
 std::string ReadAll(const Source& source);
+std::string ReadInPlace(const Source& source, Extent extent);
 
 // By zlib and libzstd, not our own writers. `window_bits` is zlib's: -15 raw, 15 zlib, 31 gzip.
 std::string Deflated(std::string_view bytes, int window_bits);

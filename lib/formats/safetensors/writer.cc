@@ -1,6 +1,6 @@
 #include "formats/writer.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/json.h"
 #include "base/text.h"

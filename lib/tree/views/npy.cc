@@ -1,5 +1,5 @@
 // NAME.npy, for numpy.load.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "formats/numpy/numpy.h"
 #include "model/limits.h"

@@ -1,14 +1,12 @@
-#include "cli/settings.h"
+#include "options/settings.h"
 
 #include <fmt/core.h>
 
-#include <CLI/Error.hpp>
-#include <CLI/Validators.hpp>
+#include <CLI/CLI.hpp>
 #include <map>
 
 #include "base/text.h"
 #include "derive/select.h"
-#include "disk_cache/cache_folder.h"
 #include "remote/url.h"
 
 namespace tensormount {
@@ -59,7 +57,6 @@ struct Value {
 };
 
 struct Draft : Settings {
-  bool use_cache = true;
   std::map<std::string, std::string> given;  // The values of the options that take only one.
 };
 
@@ -143,7 +140,7 @@ void Apply(const std::string& item, bool sloppy, Draft& draft) {
   if (item == "nofail") draft.nofail = true;
   if (option == std::end(kSettings)) {
     if (sloppy || IsGeneric(value.option)) return;
-    throw UsageError("-o " + value.option, "there is no such option", "`tensormount --help` lists them");
+    throw UsageError("-o " + value.option, "there is no such option", {"", Term::kHelpCommand, " lists them"});
   }
   if (option->usage == option->name() && equals != std::string::npos) value.Fail("it no value");
   if (const std::string& first = draft.given.try_emplace(value.option, value.text).first->second;
@@ -164,12 +161,6 @@ Settings ParseSettings(const std::vector<std::string>& lists, const std::string&
     for (const std::string& item : Split(list)) Apply(item, sloppy, draft);
   }
   draft.is_remote = remote::IsUrl(source) || remote::IsUrl(draft.open.shards) || remote::IsUrl(draft.open.bases);
-  std::optional<Path>& folder = draft.cache_folder;
-  if (!draft.use_cache) {
-    folder.reset();
-  } else if (!folder) {
-    folder = CacheFolder::Default();
-  }
   return draft;
 }
 

@@ -3,16 +3,17 @@
 #include <string>
 #include <vector>
 
-#include "daemon/mount.h"
 #include "open/place.h"
+#include "options/mount_options.h"
 #include "source/runtime.h"
 #include "tree/views/view.h"
 
 namespace tensormount {
 
-// Everything that -o sets.
+// Everything that -o sets, for the command and the library alike.
 struct Settings {
-  std::optional<Path> cache_folder;  // None with cache=off.
+  bool use_cache = true;
+  std::optional<Path> cache_folder;  // None: the application's default.
   uint64_t cache_bytes = 4 * kGiB;
   bool cache_all = false;
   uint64_t memory_bytes = CacheOptions().memory_bytes;

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <cstring>
+
+// What Linux has gained since the headers of the oldest system that the wheel is built for.
+namespace tensormount::kernel {
+
+inline constexpr uint32_t kCephMagic = 0x00C36400;
+inline constexpr uint32_t kCifsMagic = 0xFF534D42;
+inline constexpr uint32_t kSmb2Magic = 0xFE534D42;
+inline constexpr uint32_t kFuseMagic = 0x65735546;
+inline constexpr int kPidfdOpen = 434;
+inline constexpr uint64_t kStatxIsMountRoot = 0x2000;
+inline constexpr unsigned kStatxUniqueMountId = 0x4000;
+
+inline uint64_t MountIdOf(const struct statx& status) {
+  uint64_t id = 0;
+  std::memcpy(&id, reinterpret_cast<const char*>(&status) + 0x90, sizeof id);
+  return id;
+}
+
+}  // namespace tensormount::kernel

@@ -1,0 +1,139 @@
+#include "c/model.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "model/selection.h"
+#include "model/values.h"
+#include "open/open.h"
+
+using namespace tensormount;
+
+namespace {
+
+tensormount_text TextOf(const std::string& text) { return {text.c_str(), text.size()}; }
+
+void RequireIndex(size_t index, size_t count, std::string_view noun) {
+  if (index < count) return;
+  throw UsageError(fmt::format("{} {}", noun, index), "the model has " + Counted(count, noun), "check the index");
+}
+
+}  // namespace
+
+tensormount_model::tensormount_model(const std::string& source, const Settings& settings, const std::stop_token& stop)
+    : process_(getpid()), runtime_(Runtime::Start(RuntimeFor(settings))) {
+  if (settings.collection) {
+    throw UsageError("collection", "it is for mounts", {"choose one model with ", Term::kModelOption});
+  }
+  {
+    const std::stop_callback on_stop(stop, [&] { closing_.request_stop(); });
+    place_ = LocateWhole(source, settings.open, *runtime_);
+    opened_ = OpenModel(place_, settings.open, *runtime_);
+  }
+  if (closing_.stop_requested()) throw Cancelled();
+  Describe(settings.is_remote);
+}
+
+// With no disk cache. LMDB needs a handler for SIGBUS to survive a damaged file, and may not be used across a fork.
+RuntimeOptions tensormount_model::RuntimeFor(const Settings& settings) {
+  constexpr size_t kMostDescriptors = 64;  // They are the application's, and it may open many models.
+  const auto keep = [this](Severity severity, std::string_view line) {
+    const Lock lock(mutex_);
+    if (severity == Severity::kWarning) warnings_.emplace_back(line);
+  };
+  return {.cache = {.memory_bytes = settings.memory_bytes},
+          .files = {.most_descriptors = kMostDescriptors},
+          .threads = settings.threads,
+          .verify = settings.verify,
+          .stop = closing_.get_token(),
+          .log = keep};
+}
+
+void tensormount_model::Describe(bool is_remote) {
+  for (const Tensor& tensor : model().tensors) {
+    tensors_.push_back({TextOf(tensor.name), tensor.dtype->name.data(), tensor.shape.size(), tensor.shape.data(),
+                        tensor.data->size(), NameOf(tensor.order).data()});
+  }
+  for (const MetadataEntry& entry : model().metadata) metadata_.push_back({TextOf(entry.key), TextOf(entry.value)});
+  for (const Skipped& one : model().skipped) {
+    skipped_.push_back(
+        {TextOf(one.name), TextOf(one.reason), Breaks(one, Need::kEveryWeight), Breaks(one, Need::kNothingLost)});
+  }
+  KeyBuilder version;
+  for (const ModelFile& file : model().files) version.Add(file.stored->version());
+  version_ = Hex(version.Finish());
+  summary_ = {model().format.c_str(), tensors_.size(), metadata_.size(), skipped_.size(), version_.c_str(), is_remote};
+}
+
+bool tensormount_model::is_ours() const { return getpid() == process_; }
+
+void tensormount_model::RequireOurs() const {
+  if (!is_ours()) throw UsageError(opened_->provenance().name(), "it was opened before a fork", "open it again");
+}
+
+size_t tensormount_model::FindTensor(std::string_view name) const {
+  RequireOurs();
+  const auto& by_name = by_name_.Get([&] {
+    std::unordered_map<std::string_view, size_t> places;
+    for (size_t index = 0; index < tensors_.size(); ++index) places.emplace(model().tensors[index].name, index);
+    return places;
+  });
+  if (const auto found = by_name.find(name); found != by_name.end()) return found->second;
+  throw Error(kAbsent, opened_->provenance().name(), "it has no tensor " + Quoted(name), "check the name");
+}
+
+const tensormount_model::Listing& tensormount_model::listing() const {
+  RequireOurs();
+  return listing_.Get([&] {
+    const Provenance& provenance = opened_->provenance();
+    Listing listing{provenance.originals  ? provenance.originals
+                    : place_.file.empty() ? EnterSnapshot(place_.folder)
+                                          : FolderOfFiles(provenance.files, *place_.folder)};
+    listing.entries = listing.folder->Walk();
+    std::erase_if(listing.entries, [](const FolderEntry& entry) { return entry.is_folder || entry.is_special; });
+    for (const FolderEntry& entry : listing.entries) listing.files.push_back({TextOf(entry.name), entry.size});
+    listing.opened.resize(listing.entries.size());
+    return listing;
+  });
+}
+
+SourcePtr tensormount_model::SourceOf(const tensormount_range& range) const {
+  if (range.subject == TENSORMOUNT_FILE) {
+    const Listing& all = listing();
+    RequireIndex(range.index, all.entries.size(), "file");
+    return all.opened[range.index].Get([&] {
+      SourcePtr file = all.folder->Open(all.entries[range.index].name);
+      if (file->size() == all.entries[range.index].size) return file;
+      throw Error(kTemporary, file->name(), "the file has changed since it was listed", "open the model again");
+    });
+  }
+  RequireIndex(range.index, tensors_.size(), "tensor");
+  const Tensor& tensor = model().tensors[range.index];
+  if (range.subject == TENSORMOUNT_TENSOR) return tensor.data;
+  if (range.subject != TENSORMOUNT_TENSOR_AS_F32) throw UsageError("range", "its subject is unknown", "set it");
+  if (const std::string why = WhyUndecodable(tensor); !why.empty()) {
+    throw Error(kUnsupported, opened_->provenance().name(),
+                fmt::format("the values of {} cannot be given, since {}", Quoted(tensor.name), why), "read its bytes");
+  }
+  return CastTo(dtypes::kF32, tensor, *runtime_).data;
+}
+
+void tensormount_model::Read(std::span<const tensormount_range> ranges, const std::stop_token& stop) const {
+  RequireOurs();
+  std::vector<Selection> selections;
+  for (const tensormount_range& range : ranges) {
+    selections.push_back({SourceOf(range),
+                          {range.offset, range.size},
+                          Shape(range.counts, range.counts + range.rank),
+                          Strides(range.strides, range.strides + range.rank),
+                          static_cast<uint8_t*>(range.buffer)});
+  }
+  ReadSelections(selections, runtime_->threads, {.stop = stop});
+}
+
+const char* tensormount_model::TakeWarning() {
+  if (!is_ours()) return nullptr;
+  const Lock lock(mutex_);
+  return warnings_taken_ < warnings_.size() ? warnings_[warnings_taken_++].c_str() : nullptr;
+}

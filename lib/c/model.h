@@ -1,0 +1,60 @@
+#pragma once
+
+#include <deque>
+
+#include "base/once.h"
+#include "c/tensormount.h"
+#include "open/opened.h"
+#include "options/settings.h"
+
+// An open model, with its description as C has it. Thread-safe.
+struct tensormount_model {
+ public:
+  tensormount_model(const std::string& source, const tensormount::Settings& settings, const std::stop_token& stop);
+  ~tensormount_model() { closing_.request_stop(); }
+
+  // False in a forked child, where its threads are gone and may have left it locked.
+  bool is_ours() const;
+
+  const tensormount_summary& summary() const { return summary_; }
+  const std::vector<tensormount_tensor>& tensors() const { return tensors_; }
+  const std::vector<tensormount_metadata>& metadata() const { return metadata_; }
+  const std::vector<tensormount_skipped>& skipped() const { return skipped_; }
+  const std::vector<tensormount_file>& files() const { return listing().files; }
+  size_t FindTensor(std::string_view name) const;
+
+  void Read(std::span<const tensormount_range> ranges, const std::stop_token& stop) const;
+  const char* TakeWarning();
+
+ private:
+  struct Listing {
+    tensormount::FolderPtr folder;
+    std::vector<tensormount::FolderEntry> entries;
+    std::vector<tensormount_file> files;
+    std::deque<tensormount::Once<tensormount::SourcePtr>> opened;  // Kept, so that a file's check is made once.
+  };
+
+  tensormount::RuntimeOptions RuntimeFor(const tensormount::Settings& settings);
+  void Describe(bool is_remote);
+  const Listing& listing() const;
+  tensormount::SourcePtr SourceOf(const tensormount_range& range) const;
+  const tensormount::Model& model() const { return opened_->model(tensormount::Need::kWhateverIsThere); }
+  void RequireOurs() const;
+
+  const pid_t process_;
+  std::stop_source closing_;
+  tensormount::Mutex mutex_;
+  std::deque<std::string> warnings_ GUARDED_BY(mutex_);
+  size_t warnings_taken_ GUARDED_BY(mutex_) = 0;
+  const tensormount::RuntimePtr runtime_;
+  tensormount::Place place_;
+  tensormount::OpenedPtr opened_;
+
+  std::string version_;
+  tensormount_summary summary_{};
+  std::vector<tensormount_tensor> tensors_;
+  std::vector<tensormount_metadata> metadata_;
+  std::vector<tensormount_skipped> skipped_;
+  tensormount::Once<std::unordered_map<std::string_view, size_t>> by_name_;
+  tensormount::Once<Listing> listing_;
+};

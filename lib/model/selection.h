@@ -1,0 +1,20 @@
+#pragma once
+
+#include "model/layout.h"
+
+namespace tensormount {
+
+// Runs of a source's bytes on a regular grid, such as a slice of a tensor, and where to put them one after another.
+struct Selection {
+  SourcePtr source;
+  Extent first_run;
+  Shape counts;     // How many runs there are along each axis of the grid. With no axes there is one.
+  Strides strides;  // How many bytes apart they start.
+  uint8_t* into = nullptr;
+};
+
+// Reads only the blocks that hold selected bytes, and holds few at a time. Throws UsageError, before reading anything,
+// if a selection reaches past its source.
+void ReadSelections(std::span<const Selection> selections, unsigned threads, const ReadOptions& options);
+
+}  // namespace tensormount

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+namespace tensormount {
+
+struct MountOptions {
+  bool foreground = false;
+  bool allow_other = false;
+  bool auto_unmount = false;
+  bool noexec = false;
+  std::optional<uid_t> uid;
+  std::optional<gid_t> gid;
+  std::optional<mode_t> umask;  // None: no more readers than the source has.
+};
+
+}  // namespace tensormount

@@ -1,0 +1,138 @@
+"""A model as a mapping from names to tensors."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from tensormount import _native
+from tensormount._errors import DamagedError, UnsupportedError, UsageError, warn
+from tensormount._file import File
+from tensormount._native import text_of
+from tensormount._options import Location, absolute, option_lists
+from tensormount._source import Source
+from tensormount._tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """In the source, but not served as a tensor."""
+
+    name: str
+    reason: str
+    is_weight: bool  # Or may be one.
+    is_lost: bool  # To damage.
+
+
+def numbered(names: list[str]) -> dict[str, int]:
+    """A name that is repeated gets ~2, ~3, as in a mount."""
+    places = {name: index for index, name in enumerate(names)}
+    if len(places) == len(names):
+        return places
+    result, repeats = dict[str, int](), Counter[str]()
+    for index, name in enumerate(names):
+        key = name
+        while key in result or (key != name and key in places):
+            repeats[name] += 1
+            key = f"{name}~{repeats[name] + 1}"
+        result[key] = index
+    return result
+
+
+class Model(Mapping[str, Tensor]):
+    """What `open` returns. Its tensors are in the order of its files."""
+
+    def __init__(self, source: Source) -> None:
+        self._name = source.name
+        self._source: Source | None = source
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Model, (self._open_source,)
+
+    def __repr__(self) -> str:
+        return f"<tensormount.Model {self._name!r}>"
+
+    # A Mapping compares its values, and lazy tensors have none to compare.
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Its files are closed once the tensors that were taken from it are gone too."""
+        self._source = None
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __getitem__(self, name: str) -> Tensor:
+        source, index = self._open_source, self._places[name]
+        model = source.model()
+        found = _native.tensor_at(model, index)[0]
+        return Tensor(name, tuple(found.shape[: found.rank]), found.dtype.decode(), found.size, source, index)
+
+    @cached_property
+    def format(self) -> str:
+        model = self._open_source.model()
+        return str(_native.describe(model)[0].format.decode())
+
+    @cached_property
+    def metadata(self) -> dict[str, str]:
+        """Text as it is, and anything structured as JSON."""
+        model = self._open_source.model()
+        entries = [_native.metadata_at(model, index)[0] for index in range(_native.describe(model)[0].metadata)]
+        keys = numbered([text_of(entry.key) for entry in entries])
+        return {key: text_of(entries[index].value) for key, index in keys.items()}
+
+    @cached_property
+    def skipped(self) -> list[Skipped]:
+        model = self._open_source.model()
+        entries = [_native.skipped_at(model, index)[0] for index in range(_native.describe(model)[0].skipped)]
+        return [
+            Skipped(text_of(one.name), text_of(one.reason), bool(one.is_weight), bool(one.is_lost)) for one in entries
+        ]
+
+    @property
+    def files(self) -> dict[str, File]:
+        """Those of the pack or folder, or else the model's own, by their paths."""
+        source = self._open_source
+        return {path: File(path, size, source) for path, (_, size) in source.files().items()}
+
+    @property
+    def _open_source(self) -> Source:
+        if self._source is None:
+            raise UsageError(f"{self._name}: it has been closed; open it again")
+        return self._source
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        model = self._open_source.model()
+        count = _native.describe(model)[0].tensors
+        return numbered([text_of(_native.tensor_at(model, index)[0].name) for index in range(count)])
+
+
+def open_model(location: Location, options: tuple[str, ...], needs_every_weight: bool) -> Model:
+    source = Source(absolute(location), options)
+    model = Model(source)
+    if model.skipped:
+        gravest = max(model.skipped, key=lambda one: (one.is_lost, one.is_weight))
+        message = f"{source.name}: {gravest.name!r} is skipped ({repr(gravest.reason)[1:-1]})"
+        message += f", with {len(model.skipped) - 1} more" if len(model.skipped) > 1 else ""
+        if needs_every_weight and gravest.is_weight:
+            raise (DamagedError if gravest.is_lost else UnsupportedError)(f"{message}; tensormount.open reads the rest")
+        warn(f"{message}; Model.skipped lists what is")
+    return model
+
+
+def open(source: Location, /, *lists: str, **options: object) -> Model:
+    """Takes any SOURCE, and any option of -o. `lists` are spelled as for -o, and apply first."""
+    return open_model(source, option_lists(options, lists), needs_every_weight=False)

@@ -1,0 +1,110 @@
+"""The safetensors library's way of loading, over any source. A model that lacks a weight is refused."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tensormount._dlpack import to_torch
+from tensormount._errors import AbsentError, UsageError
+from tensormount._model import open_model
+from tensormount._options import Location, option_lists
+from tensormount._source import Array
+from tensormount._tensor import DTYPES, Tensor, read_whole
+
+Device = Any  # Whatever torch.Tensor.to takes.
+
+
+@dataclass(frozen=True)
+class Framework:
+    name: str
+    device: Device
+
+    def __post_init__(self) -> None:
+        if self.name not in ("pt", "torch", "pytorch", "np", "numpy"):
+            raise UsageError(f"framework: {self.name!r} is not offered; give 'pt' or 'np', or use DLPack")
+        if not self.is_torch and self.device not in ("cpu", None):
+            raise UsageError(f"device: NumPy has no {self.device!r}; leave it out")
+
+    @property
+    def is_torch(self) -> bool:
+        return self.name not in ("np", "numpy")
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.device is None or str(self.device) == "cpu"
+
+    def readable(self, tensor: Tensor) -> Tensor:
+        """PyTorch has F4 in pairs."""
+        if not self.is_torch or tensor.stored_type != "F4" or tensor.shape[-1] % 2:
+            return tensor
+        return replace(tensor, stored_type="U8", shape=(*tensor.shape[:-1], tensor.shape[-1] // 2))
+
+    def adopt(self, array: Array, tensor: Tensor) -> Any:
+        if not self.is_torch:
+            return array
+        result = to_torch(array, None if self.readable(tensor) is tensor else "float4_e2m1fn_x2")
+        return result if self.is_in_memory else result.to(self.device)
+
+
+@dataclass(frozen=True)
+class Slice:
+    _tensor: Tensor
+    _framework: Framework
+
+    def get_shape(self) -> list[int]:
+        return list(self._tensor.shape)
+
+    def get_dtype(self) -> str:
+        return self._tensor.stored_type if self._framework.readable(self._tensor).stored_type in DTYPES else "F32"
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._framework.adopt(np.asarray(self._framework.readable(self._tensor)[key], order="C"), self._tensor)
+
+
+class safe_open:
+    def __init__(self, filename: Location, framework: str, device: Device = "cpu", **options: object) -> None:
+        self._framework = Framework(framework, device)
+        self._model = open_model(filename, option_lists(options), needs_every_weight=True)
+
+    def __enter__(self) -> "safe_open":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._model.close()
+
+    def keys(self) -> list[str]:
+        return sorted(self._model)
+
+    def offset_keys(self) -> list[str]:
+        return list(self._model)
+
+    def metadata(self) -> dict[str, str] | None:
+        return dict(self._model.metadata) or None
+
+    def get_slice(self, name: str) -> Slice:
+        return Slice(self._find(name), self._framework)
+
+    def get_tensor(self, name: str) -> Any:
+        tensor = self._find(name)
+        return self._framework.adopt(self._framework.readable(tensor).numpy(), tensor)
+
+    def get_tensors(self) -> dict[str, Any]:
+        if not self._framework.is_in_memory:  # So that only one at a time passes through it.
+            return {name: self.get_tensor(name) for name in self._model}
+        tensors = list(self._model.values())
+        arrays = read_whole(list(map(self._framework.readable, tensors)))
+        return dict(zip(self._model, map(self._framework.adopt, arrays, tensors), strict=True))
+
+    def _find(self, name: str) -> Tensor:
+        if name not in self._model:
+            raise AbsentError(f"{self._model._name}: it has no tensor {name!r}; check the name")
+        return self._model[name]
+
+
+def load_file(
+    filename: Location, device: Device = "cpu", *, framework: str = "pt", **options: object
+) -> dict[str, Any]:
+    """As safetensors.torch.load_file."""
+    with safe_open(filename, framework, device, **options) as model:
+        return model.get_tensors()

@@ -1,0 +1,128 @@
+"""One version of a SOURCE, in whichever process it is needed."""
+
+import os
+import re
+from collections.abc import Sequence
+from ctypes import POINTER, byref, c_char_p
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tensormount import _native
+from tensormount._errors import TemporaryError, warn
+
+Array = npt.NDArray[Any]
+# As tensormount_range.
+RANGE = np.dtype(
+    [("subject", "i4")] + [(name, "u8") for name in ["index", "offset", "size", "buffer", "rank", "counts", "strides"]],
+    align=True,
+)
+QUICK_BYTES = 1 << 20
+
+
+@dataclass
+class Read:
+    """Fills `into` with the same grid of runs from each of the offsets."""
+
+    subject: int
+    index: int
+    whole_bytes: int  # Of the tensor or file.
+    into: Array
+    offsets: Sequence[int] | Array = (0,)
+    grid: Array | None = None  # Its counts and its strides. A run is then one element.
+
+
+def ranges_of(reads: Sequence[Read]) -> Array:
+    rows = []
+    for read in reads:
+        rank, counts = (0, 0) if read.grid is None else (read.grid.shape[1], read.grid.ctypes.data)
+        each, start = read.into.nbytes // len(read.offsets), read.into.ctypes.data
+        size = read.into.itemsize if rank else each
+        rows += [
+            (read.subject, read.index, offset, size, start + number * each, rank, counts, counts + 8 * rank)
+            for number, offset in enumerate(read.offsets)
+        ]
+    return np.array(rows, RANGE)
+
+
+@dataclass
+class Opened:
+    process: int
+    model: _native.Model
+    files: dict[str, tuple[int, int]] | None = None
+
+
+class Source:
+    """After a fork or a pickle it opens the model again when first read, and fails if that has changed."""
+
+    def __init__(self, location: str, options: tuple[str, ...], version: str | None = None) -> None:
+        self._location, self._options, self._version = location, options, version
+        self._opened: Opened | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Source, (self._location, self._options, self._version)
+
+    @property
+    def name(self) -> str:
+        """Without a URL's secrets."""
+        return re.sub(r"^(https?://)(?:[^/]*@)?([^?#]*).*", r"\1\2", self._location, flags=re.DOTALL)
+
+    def model(self) -> _native.Model:
+        return self._here().model
+
+    def files(self) -> dict[str, tuple[int, int]]:
+        """The index and size of each. A folder may have gained or lost files since another process listed it."""
+        opened = self._here()
+        if opened.files is None:
+            file, files = POINTER(_native.File)(), dict[str, tuple[int, int]]()
+            _native.interruptibly(lambda _: _native.file_at(opened.model, 0, byref(file)))
+            while file:
+                files[_native.text_of(file[0].path)] = (len(files), file[0].size)
+                _native.file_at(opened.model, len(files), byref(file))
+            opened.files = files
+        return opened.files
+
+    def find_file(self, path: str, size: int) -> int:
+        index, size_now = self.files().get(path, (0, None))
+        if size_now != size:
+            raise TemporaryError(f"{self.name}: {path!r} has changed since it was listed; open the model again")
+        return index
+
+    def _here(self) -> Opened:
+        if self._opened is None or self._opened.process != os.getpid():
+            self._opened = Opened(os.getpid(), self._open())
+        return self._opened
+
+    def _open(self) -> _native.Model:
+        model, location = _native.Model(), os.fsencode(self._location)
+        options = (c_char_p * (len(self._options) + 1))(*map(os.fsencode, self._options))
+        _native.interruptibly(lambda stop: _native.open_model(location, options, stop, byref(model)))
+        version = _native.describe(model)[0].version.decode()
+        if self._version not in (None, version):
+            raise TemporaryError(f"{self.name}: it may have changed since it was first opened; open it again")
+        self._version = version
+        self._pass_on_warnings(model)
+        return model
+
+    def read(self, reads: Sequence[Read]) -> None:
+        reads = [read for read in reads if read.into.size]
+        if not reads:
+            return
+        model = self.model()
+
+        def work(stop: _native.Stop | None) -> None:
+            ranges = ranges_of(reads)
+            _native.read(model, ranges.ctypes.data, len(ranges), stop)
+
+        if sum(read.whole_bytes for read in reads) <= QUICK_BYTES and not _native.describe(model)[0].is_remote:
+            work(None)
+        else:
+            _native.interruptibly(work)
+        self._pass_on_warnings(model)
+
+    @staticmethod
+    def _pass_on_warnings(model: _native.Model) -> None:
+        while message := _native.take_warning(model):
+            warn(message.decode())
