@@ -60,6 +60,12 @@ build_sanitized() {
     -Db_lundef=false -Dcpp_args="${flags[*]}"
 }
 
+# conda_environment FOLDER PACKAGE...
+conda_environment() {
+  command -v micromamba >/dev/null || { echo "This needs micromamba: see mamba.readthedocs.io" >&2 && return 1; }
+  micromamba create -q -y -c conda-forge -p "$@"
+}
+
 # Puts a Python with tests/requirements.txt first on the PATH.
 use_test_python() {
   need_packages python3 python3-venv
@@ -76,9 +82,8 @@ use_interop_python() {
   local environment=$PWD/build/interop wanted
   wanted=$(cat tests/requirements.txt tests/interop/requirements.txt)
   if [[ $wanted != "$(cat "$environment/requirements.txt" 2>/dev/null)" ]]; then
-    command -v micromamba >/dev/null || { echo "This needs micromamba: see mamba.readthedocs.io" >&2 && return 1; }
     [[ -x $environment/bin/weed ]] ||
-      micromamba create -q -y -p "$environment" -c conda-forge python=3.12 pip pytorch-cpu seaweedfs 'llama.cpp=*=cpu*'
+      conda_environment "$environment" python=3.12 pip pytorch-cpu seaweedfs 'llama.cpp=*=cpu*'
     "$environment/bin/pip" install -q --root-user-action=ignore -r tests/requirements.txt -r tests/interop/requirements.txt
     echo "$wanted" >"$environment/requirements.txt"
   fi

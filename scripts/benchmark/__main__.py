@@ -14,7 +14,18 @@ from benchmark.case import Case, Measure
 from benchmark.cases import other_cases, reading_cases, remote_cases
 from benchmark.checkpoints import checkpoint_cases
 from benchmark.families import family_cases
+from benchmark.library import library_cases
 from benchmark.store import store_cases
+
+GROUPS = {
+    "reading": reading_cases,
+    "remote": remote_cases,
+    "other": other_cases,
+    "families": family_cases,
+    "store": store_cases,
+    "checkpoints": checkpoint_cases,
+    "library": library_cases,
+}
 
 
 def summarise(case: Case, samples: dict[Measure, list[float]]) -> dict[str, Any]:
@@ -55,12 +66,12 @@ def row(result: dict[str, Any]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/bench")
     parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=GROUPS, help="only their inputs are made")
     parser.add_argument("--only", default="", help="only cases whose names match this regular expression")
     parser.add_argument("--json", type=Path, default=Path("build/bench/results.json"))
     arguments = parser.parse_args()
 
-    every_case = reading_cases() + remote_cases() + other_cases() + family_cases() + store_cases() + checkpoint_cases()
-    cases = [case for case in every_case if re.search(arguments.only, case.name)]
+    cases = [case for name in arguments.groups for case in GROUPS[name]() if re.search(arguments.only, case.name)]
     samples: dict[Measure, list[float]] = {
         measure: [] for case in cases for measure in (case.measure, *case.peers.values())
     }

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import socketserver
 import subprocess
 import threading
 from collections import namedtuple
@@ -125,3 +126,32 @@ def scripted_server():
             yield server
         finally:
             server.shutdown()
+
+
+class Relay(socketserver.BaseRequestHandler):
+    def handle(self):
+        def pass_on(source, sink, counted):
+            with suppress(ConnectionError):
+                while data := source.recv(1 << 16):
+                    counted.append(len(data))
+                    sink.sendall(data)
+            with suppress(OSError):
+                sink.shutdown(socket.SHUT_WR)
+
+        with socket.create_connection(("127.0.0.1", self.server.target)) as target:
+            threading.Thread(target=pass_on, args=[self.request, target, []], daemon=True).start()
+            pass_on(target, self.request, self.server.sent)
+
+
+@contextmanager
+def metered(url):
+    """A way to another loopback server, with the sizes of all that it answers in `sent`."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        relay.socket.listen(128)
+        relay.daemon_threads, relay.target, relay.sent = True, int(url.rpartition(":")[2]), []
+        relay.url = f"http://127.0.0.1:{relay.server_address[1]}"
+        threading.Thread(target=relay.serve_forever, args=[0.01]).start()
+        try:
+            yield relay
+        finally:
+            relay.shutdown()

@@ -11,7 +11,7 @@ import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.state_dict import get_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import Replicate, Shard, distribute_tensor
+from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
 
 
 def launch(ranks, function, folder, arguments=()):
@@ -78,6 +78,21 @@ def save_with_fsdp(folder, source):
         parameter.grad = parameter.detach().clone()
     optimizer.step()
     dcp.save(dict(zip(["model", "optim"], get_state_dict(model, optimizer), strict=True)), checkpoint_id=folder)
+
+
+def load_own_rows(folder, library, source, *endpoints):
+    """Rank 0 saves the whole that the parts make."""
+    sys.path.append(library)
+    import tensormount
+
+    rank, ranks = dist.get_rank(), dist.get_world_size()
+    os.environ["AWS_ENDPOINT_URL_S3"] = endpoints[rank]
+    mesh, whole = init_device_mesh("cpu", (ranks,)), {}
+    for name, tensor in tensormount.open(source).items():
+        rows = tensor.torch(slice(rank * len(tensor) // ranks, (rank + 1) * len(tensor) // ranks))
+        whole[name] = DTensor.from_local(rows, mesh, [Shard(0)]).full_tensor()
+    if rank == 0:
+        torch.save(whole, folder / "whole.pt")
 
 
 class Awkward(torch.nn.Module):
