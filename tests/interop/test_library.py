@@ -74,13 +74,14 @@ def test_a_tensor_is_a_data_set(start):
 @pytest.fixture
 def shared(upload, endpoint):
     """Weights in a pack on S3, and a check that three readers, each by its own way there, fetched a third each."""
-    arrays = {name: np.random.default_rng(seed).random((3 * 2048, 1024), "f4") for seed, name in enumerate("ab")}
+    arrays = {name: np.random.default_rng(seed).random((3 * 4096, 1024), "f4") for seed, name in enumerate("ab")}
     Path("shared").mkdir()
     size = pack_model("m", arrays).rename("shared/m.tmpack").stat().st_size
     with ExitStack() as stack:
         relays = [stack.enter_context(metered(endpoint)) for _ in range(3)]
         yield arrays, upload(Path("shared")) + "/m.tmpack", [relay.url for relay in relays]
-        assert [sum(relay.sent) / size for relay in relays] == pytest.approx([1 / 3] * 3, abs=0.06)
+        # Each end of a reader's two parts is rounded out to a MiB, and it needs the manifest.
+        assert all(-1 < (sum(relay.sent) - size / 3) / 2**20 < 5 for relay in relays)
 
 
 def test_each_dask_worker_fetches_only_its_part(shared):
@@ -93,7 +94,7 @@ def test_each_dask_worker_fetches_only_its_part(shared):
         for worker, endpoint in zip(workers, endpoints, strict=True):
             client.run(lambda url: os.environ.update(AWS_ENDPOINT_URL_S3=url), endpoint, workers=[worker])
         for name, tensor in tensormount.open(url).items():
-            blocks = dask.array.from_array(tensor, chunks=(2048, -1)).blocks
+            blocks = dask.array.from_array(tensor, chunks=(4096, -1)).blocks
             parts = [client.compute(blocks[number], workers=worker) for number, worker in enumerate(workers)]
             assert np.array_equal(np.concatenate(client.gather(parts)), arrays[name])
 
