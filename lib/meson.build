@@ -4,6 +4,7 @@ lib_layers = {
     'base/error.cc',
     'base/file.cc',
     'base/hash.cc',
+    'base/leaf_hash.cc',
     'base/system.cc',
     'base/text.cc',
     'base/threads.cc',
@@ -217,9 +218,16 @@ else
   curl = curl.partial_dependency(compile_args: true, includes: true)  # Loaded when needed.
 endif
 
+# It exists only for x86-64. OpenSSL gives the same hashes, one at a time.
+ipsec_mb = cpp.find_library('IPSec_MB', has_headers: 'intel-ipsec-mb.h', required: false)
+if ipsec_mb.found()
+  ipsec_mb = declare_dependency(dependencies: ipsec_mb, compile_args: '-DTENSORMOUNT_HAS_IPSEC_MB')
+endif
+
 lib_dependencies = [
   schemas_dep,
   curl,
+  ipsec_mb,
   dependency('CLI11'),
   dependency('dl'),
   dependency('fmt'),

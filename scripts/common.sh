@@ -22,12 +22,13 @@ need_packages() {
 
 # configure FOLDER [MESON OPTION...]: a new FOLDER has no tests, and needs none of their packages, without -Dtests=true.
 configure() {
-  local folder=$1 for_tests=()
+  local folder=$1 extras=()
   shift
-  if [[ " $* " == *" -Dtests=true "* ]]; then for_tests=(libgtest-dev libgmock-dev librapidcheck-dev); fi
+  if [[ " $* " == *" -Dtests=true "* ]]; then extras=(libgtest-dev libgmock-dev librapidcheck-dev); fi
+  if [[ $(uname -m) == x86_64 ]]; then extras+=(libipsec-mb-dev); fi
   need_packages g++ meson ninja-build pkg-config fuse3 libfuse3-dev flatbuffers-compiler libflatbuffers-dev \
     libcli11-dev libfmt-dev libisal-dev liblmdb-dev libsimdjson-dev libspdlog-dev libssl-dev libxxhash-dev \
-    libcurl4-openssl-dev libpugixml-dev libzstd-dev nlohmann-json3-dev zlib1g-dev "${for_tests[@]}"
+    libcurl4-openssl-dev libpugixml-dev libzstd-dev nlohmann-json3-dev zlib1g-dev "${extras[@]}"
   if [[ ! -e $folder/build.ninja ]]; then
     meson setup "$folder" -Dtests=false "$@" >/dev/null || { cat "$folder/meson-logs/meson-log.txt" && return 1; }
   elif (($#)); then

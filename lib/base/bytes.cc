@@ -2,10 +2,13 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <deque>
 #include <mutex>
 #include <new>
+
+#include "base/kernel.h"
 
 namespace tensormount {
 namespace {
@@ -95,6 +98,14 @@ std::shared_ptr<uint8_t> ZeroPages(size_t size) {
   void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
   return {static_cast<uint8_t*>(start), [size](uint8_t* data) { munmap(data, size); }};
+}
+
+void FaultIn(MutableByteSpan memory) {
+  static const size_t kPageSize = getpagesize();
+  void* start = memory.data();
+  size_t size = memory.size();
+  if (size < kGranule || std::align(kPageSize, kPageSize, start, size) == nullptr) return;
+  madvise(start, size - size % kPageSize, kernel::kMadvisePopulateWrite);  // Only a hint, which old kernels refuse.
 }
 
 Bytes CopyOf(ByteSpan bytes) {

@@ -69,5 +69,7 @@ Bytes CopyOf(ByteSpan bytes);
 
 // Zeros that take memory only where they are written to.
 std::shared_ptr<uint8_t> ZeroPages(size_t size);
+// For fresh memory that is about to be filled: one call costs less than a fault for each page.
+void FaultIn(MutableByteSpan memory);
 
 }  // namespace tensormount

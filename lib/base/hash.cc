@@ -42,15 +42,6 @@ typename Sha<kBytes>::Result Sha<kBytes>::Finish() {
 template class Sha<32>;
 template class Sha<20>;
 
-Digest LeafHash(ByteSpan bytes) {
-  constexpr size_t kLeaf = 32 * kKiB;
-  Sha256 root;
-  for (size_t at = 0; at < bytes.size(); at += kLeaf) {
-    root.Add(Sha256::Of(bytes.subspan(at, std::min(kLeaf, bytes.size() - at))));
-  }
-  return root.Finish();
-}
-
 uint32_t Crc32(ByteSpan bytes, uint32_t crc) { return crc32_gzip_refl(crc, bytes.data(), bytes.size()); }
 
 uint64_t FastHash(ByteSpan bytes, uint64_t seed) { return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed); }

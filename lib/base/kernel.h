@@ -12,6 +12,7 @@ inline constexpr uint32_t kCephMagic = 0x00C36400;
 inline constexpr uint32_t kCifsMagic = 0xFF534D42;
 inline constexpr uint32_t kSmb2Magic = 0xFE534D42;
 inline constexpr uint32_t kFuseMagic = 0x65735546;
+inline constexpr int kMadvisePopulateWrite = 23;
 inline constexpr int kPidfdOpen = 434;
 inline constexpr uint64_t kStatxIsMountRoot = 0x2000;
 inline constexpr unsigned kStatxUniqueMountId = 0x4000;

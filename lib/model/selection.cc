@@ -42,7 +42,9 @@ class Steps {
   // Steps are counted from the start of the source, as its chunks are.
   void ReadInPlace(uint64_t number, const ReadOptions& options) const {
     const Extent part = whole_.Overlap({(whole_.offset / step_bytes_ + number) * step_bytes_, step_bytes_});
-    selection_->source->ReadInto(part.offset, {selection_->into + (part.offset - whole_.offset), part.size}, options);
+    const MutableByteSpan into(selection_->into + (part.offset - whole_.offset), part.size);
+    FaultIn(into);
+    selection_->source->ReadInto(part.offset, into, options);
   }
 
   void CopyTile(const Box& tile, const ReadOptions& options) const {

@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <random>
+
 #include "base/file.h"
 #include "base/hash.h"
 #include "support/support.h"
@@ -28,6 +30,22 @@ TEST(Text, SizesAreRounded) {
 TEST(Hash, MatchesPublishedVectors) {
   EXPECT_EQ(Hex(Sha256::Of(AsBytes("abc"))), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
   EXPECT_EQ(Crc32(AsBytes("6789"), Crc32(AsBytes("12345"))), 0xCBF43926);
+}
+
+TEST(Hash, LeavesSideBySideGiveWhatTheyDoInTurn) {
+  constexpr size_t kLeaf = 32 * kKiB;
+  std::string text(300 * kLeaf, '\0');
+  std::ranges::generate(text, std::minstd_rand(1));
+  for (const size_t leaves : {0, 1, 7, 8, 16, 17, 32, 299}) {
+    for (const size_t rest : {0, 1, 55, 56, 63, 64, 65, 32767}) {
+      const ByteSpan bytes = AsBytes(text).subspan(1, leaves * kLeaf + rest);
+      Sha256 root;
+      for (size_t at = 0; at < bytes.size(); at += kLeaf) {
+        root.Add(Sha256::Of(bytes.subspan(at, std::min(kLeaf, bytes.size() - at))));
+      }
+      EXPECT_EQ(LeafHash(bytes), root.Finish()) << bytes.size();
+    }
+  }
 }
 
 TEST(Numbers, OverflowHasNoValue) {
