@@ -1,3 +1,4 @@
+#include <cstring>
 #include <vector>
 
 #include "base/hash.h"
@@ -36,7 +37,8 @@ bool HashInLanes(ByteSpan bytes, std::span<Digest> leaves) {
     return job != nullptr;
   };
   for (size_t number = 0; number < leaves.size(); ++number) {
-    IMB_JOB& job = *IMB_GET_NEXT_JOB(manager) = {};
+    IMB_JOB& job = *IMB_GET_NEXT_JOB(manager);
+    std::memset(&job, 0, sizeof job);
     job.cipher_mode = IMB_CIPHER_NULL;
     job.cipher_direction = IMB_DIR_ENCRYPT;
     job.chain_order = IMB_ORDER_HASH_CIPHER;

@@ -52,8 +52,10 @@ RuntimeOptions tensormount_model::RuntimeFor(const Settings& settings) {
 
 void tensormount_model::Describe(bool is_remote) {
   for (const Tensor& tensor : model().tensors) {
+    // NOLINTBEGIN(bugprone-suspicious-stringview-data-usage): both names are whole literals.
     tensors_.push_back({TextOf(tensor.name), tensor.dtype->name.data(), tensor.shape.size(), tensor.shape.data(),
                         tensor.data->size(), NameOf(tensor.order).data()});
+    // NOLINTEND(bugprone-suspicious-stringview-data-usage)
   }
   for (const MetadataEntry& entry : model().metadata) metadata_.push_back({TextOf(entry.key), TextOf(entry.value)});
   for (const Skipped& one : model().skipped) {
