@@ -1,5 +1,6 @@
 import ctypes
 import os
+import signal
 import subprocess
 
 import pytest
@@ -24,6 +25,8 @@ def is_worker(config):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores SIGINT, and so would every process that a test means to interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # A test that makes a mount namespace would copy the other workers' mounts, and keep their daemons from ending.
     # Whoever may not make one here cannot do so in a test either.
     if is_worker(config) and ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0:
