@@ -85,8 +85,9 @@ def test_it_mounts_and_finds_each_systems_certificates(root, downloads, server):
         downloads,
         f"""
         unset SSL_CERT_FILE CURL_CA_BUNDLE
-        as_nobody python -c 'import tensormount
-with tensormount.mount("m") as tree: print(len(list((tree / "tensors").iterdir())))'
+        as_nobody python -c 'import tensormount, safetensors.numpy
+with tensormount.mount("m") as tree:
+    print(len(safetensors.numpy.load_file(tree / "views/model/model.safetensors")))'
         {read} || echo refused
         for bundle in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt; do
           rm -rf /etc/ssl /etc/pki; install -D -m 644 cert.pem $bundle
