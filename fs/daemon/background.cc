@@ -1,6 +1,7 @@
 #include "daemon/background.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -35,10 +36,15 @@ Background::Background() {
   to_parent_.emplace(ends[1], "the daemon's pipe");
   const pid_t child = fork();
   if (child < 0) throw SystemError("mount", "start the daemon");
-  if (child == 0) return;
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    return;
+  }
   to_parent_.reset();
   AwaitChild(child, from_child.descriptor());
 }
+
+void Background::OutliveParent() { prctl(PR_SET_PDEATHSIG, 0); }
 
 bool Background::Detach() {
   setsid();

@@ -13,6 +13,9 @@ class Background {
   // Returns only in the child. Until Detach that keeps the terminal, so its errors and Ctrl-C work as usual.
   Background();
 
+  // Until this, killing the parent ends the child too. It must be called on the thread that forked.
+  static void OutliveParent();
+
   // Lets the parent go, and moves the log to syslog. False if the parent is no longer waiting.
   bool Detach();
 

@@ -120,6 +120,7 @@ void Mount(const MountRequest& request) {
 
   MountPoint::RequireFree(request.mount_point);  // Before opening the model, which can take long.
   Served served = request.open();
+  if (background) Background::OutliveParent();
   if (request.options.umask) served.attributes = {served.attributes.modified, 0444 & ~*request.options.umask};
 
   const Interrupts interrupts(StopSession);

@@ -14,6 +14,15 @@ namespace {
 
 tensormount_text TextOf(const std::string& text) { return {text.c_str(), text.size()}; }
 
+Key VersionOf(const FolderEntry& entry) {
+  const timespec& modified = entry.attributes.modified;
+  return entry.sha256.value_or(MakeKey("listed", entry.size, modified.tv_sec, modified.tv_nsec));
+}
+
+Error Changed(const std::string& file) {
+  return {kTemporary, file, "the file has changed since the model was opened", "open it again"};
+}
+
 void RequireIndex(size_t index, size_t count, std::string_view noun) {
   if (index < count) return;
   throw UsageError(fmt::format("{} {}", noun, index), "the model has " + Counted(count, noun), "check the index");
@@ -85,16 +94,34 @@ size_t tensormount_model::FindTensor(std::string_view name) const {
   throw Error(kAbsent, opened_->provenance().name(), "it has no tensor " + Quoted(name), "check the name");
 }
 
+FolderPtr tensormount_model::FolderToList() const {
+  const Provenance& provenance = opened_->provenance();
+  if (provenance.originals) return provenance.originals;
+  if (!place_.file.empty()) return FolderOfFiles(provenance.files, *place_.folder);
+
+  // Another model may have taken its place since, whose configuration must not go with these weights.
+  FolderPtr folder = EnterSnapshot(place_.folder);
+  for (const ModelFile& file : provenance.files) {
+    const Path path = Path(file.name).lexically_relative(folder->Describe(""));
+    if (!IsContainedPath(path.string())) continue;
+    const std::optional<FolderEntry> now = folder->Find(path);
+    if (!now || VersionOf(*now) != VersionOf({.size = file.stored->size(), .attributes = file.stored->attributes()})) {
+      throw Changed(file.name);
+    }
+  }
+  return folder;
+}
+
 const tensormount_model::Listing& tensormount_model::listing() const {
   RequireOurs();
   return listing_.Get([&] {
-    const Provenance& provenance = opened_->provenance();
-    Listing listing{provenance.originals  ? provenance.originals
-                    : place_.file.empty() ? EnterSnapshot(place_.folder)
-                                          : FolderOfFiles(provenance.files, *place_.folder)};
+    Listing listing{FolderToList()};
     listing.entries = listing.folder->Walk();
     std::erase_if(listing.entries, [](const FolderEntry& entry) { return entry.is_folder || entry.is_special; });
-    for (const FolderEntry& entry : listing.entries) listing.files.push_back({TextOf(entry.name), entry.size});
+    for (const FolderEntry& entry : listing.entries) {
+      const std::string& version = listing.versions.emplace_back(Hex(VersionOf(entry)));
+      listing.files.push_back({TextOf(entry.name), entry.size, version.c_str()});
+    }
     listing.opened.resize(listing.entries.size());
     return listing;
   });
@@ -105,9 +132,12 @@ SourcePtr tensormount_model::SourceOf(const tensormount_range& range) const {
     const Listing& all = listing();
     RequireIndex(range.index, all.entries.size(), "file");
     return all.opened[range.index].Get([&] {
-      SourcePtr file = all.folder->Open(all.entries[range.index].name);
-      if (file->size() == all.entries[range.index].size) return file;
-      throw Error(kTemporary, file->name(), "the file has changed since it was listed", "open the model again");
+      const FolderEntry& listed = all.entries[range.index];
+      SourcePtr file = all.folder->Open(listed.name);
+      // A server's listing and its answer for one file need not give the same time.
+      const std::optional<FolderEntry> now = all.folder->is_remote() ? listed : all.folder->Find(listed.name);
+      if (file->size() != listed.size || !now || VersionOf(*now) != VersionOf(listed)) throw Changed(file->name());
+      return file;
     });
   }
   RequireIndex(range.index, tensors_.size(), "tensor");

@@ -30,12 +30,14 @@ struct tensormount_model {
   struct Listing {
     tensormount::FolderPtr folder;
     std::vector<tensormount::FolderEntry> entries;
+    std::deque<std::string> versions;
     std::vector<tensormount_file> files;
     std::deque<tensormount::Once<tensormount::SourcePtr>> opened;  // Kept, so that a file's check is made once.
   };
 
   tensormount::RuntimeOptions RuntimeFor(const tensormount::Settings& settings);
   void Describe(bool is_remote);
+  tensormount::FolderPtr FolderToList() const;
   const Listing& listing() const;
   tensormount::SourcePtr SourceOf(const tensormount_range& range) const;
   const tensormount::Model& model() const { return opened_->model(tensormount::Need::kWhateverIsThere); }

@@ -94,6 +94,7 @@ typedef struct tensormount_skipped {
 typedef struct tensormount_file {
   tensormount_text path;
   uint64_t size;
+  const char* version; /* Differs if it has changed since another listing. */
 } tensormount_file;
 
 const tensormount_summary* tensormount_describe(const tensormount_model* model);

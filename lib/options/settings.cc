@@ -28,9 +28,12 @@ struct Value {
     return text;
   }
   std::pair<std::string, std::string> Pair(std::string_view wanted) const {
-    const size_t colon = text.find(':');
-    if (colon == std::string::npos) Fail(wanted);
-    return {text.substr(0, colon), text.substr(colon + 1)};
+    std::string first;
+    for (size_t i = 0; i < text.size(); ++i) {
+      if (text[i] == ':') return {first, text.substr(i + 1)};
+      first += text.compare(i, 2, "\\:") == 0 ? text[++i] : text[i];
+    }
+    Fail(wanted);
   }
   uint64_t Size() const {
     const uint64_t size = ParseSize("-o " + option, text);

@@ -58,7 +58,18 @@ def test_torch_gets_what_safetensors_gives_it():
     with tensormount.safe_open("m", "pt") as ours, safetensors.safe_open("m", "pt") as theirs:
         for name, key in [(name, key) for name in TYPES for key in (np.s_[1], np.s_[:, 1:3], np.s_[..., 2])]:
             assert described(ours.get_slice(name)[key]) == described(theirs.get_slice(name)[key])
-    assert tensormount.load_file("m", "meta")["bfloat16"].is_meta
+    assert tensormount.load_file("m", "meta", backend="pread")["bfloat16"].is_meta
+
+
+@pytest.mark.parametrize(
+    "key",
+    [np.s_[0, :, [1, 2]], np.s_[[1, 0], :, -1], np.s_[1, ..., [0, 2]], np.s_[0, None, [1, 2]], np.s_[1, 2, 0, 1]],
+    ids=str,
+)
+def test_a_slice_follows_the_rules_of_torch(key):
+    tensor = torch.arange(72).reshape(2, 3, 3, 4)
+    safetensors.torch.save_file({"w": tensor}, "m")
+    assert described(tensormount.safe_open("m", "pt").get_slice("w")[key]) == described(tensor[key])
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

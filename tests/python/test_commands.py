@@ -1,3 +1,4 @@
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,7 @@ def test_diff():
     assert result and [one.change for one in result.tensors] == ["changed", "changed", "added"]
     assert max(result.tensors[0].values.values()) > 0
     assert not tensormount.diff(a, b, atol=1e-4, right={"drop": "*.2.*"})
+    assert not tensormount.diff(a, b, atol=1e-4, right="drop=*.2.*")
     assert tensormount.diff(a, b, "*.0.*", atol=0)
 
 
@@ -55,6 +57,20 @@ def test_what_was_not_compared_is_not_equal():
 def test_an_absent_source_raises(fuse, call):
     with pytest.raises(tensormount.AbsentError, match="nowhere"):
         call("nowhere")
+
+
+def test_an_interrupt_that_comes_too_late_to_stop_a_mount_undoes_it(fuse, monkeypatch):
+    communicate = subprocess.Popen.communicate
+
+    def interrupted(process):
+        monkeypatch.setattr(subprocess.Popen, "communicate", communicate)
+        assert process.wait() == 0 and is_mounted(Path("point").absolute())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(subprocess.Popen, "communicate", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tensormount.mount(write_safetensors("m", weights()), "point").__enter__()
+    assert not is_mounted(Path("point").absolute())
 
 
 def test_a_mount_ends_with_its_block_though_a_file_is_open(fuse):

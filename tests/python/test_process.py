@@ -58,6 +58,33 @@ def test_a_source_that_is_rewritten_while_open_is_an_error():
         tensor.numpy()
 
 
+def folder_with_config(name, text, seconds):
+    Path(name).mkdir()
+    write_safetensors(f"{name}/model.safetensors", weights(seed=seconds))
+    Path(name, "config.json").write_text(text)
+    for path in Path(name).iterdir():
+        os.utime(path, (seconds, seconds))
+    return Path(name)
+
+
+def test_a_file_that_has_changed_since_it_was_listed_is_an_error():
+    file = tensormount.open(folder_with_config("m", "1", 1)).files["config.json"]
+    sent = pickle.dumps(file)
+    assert pickle.loads(sent).read_text() == "1"
+    Path("m/config.json").write_text("2")
+    for stale in (file, pickle.loads(sent)):
+        with pytest.raises(tensormount.TemporaryError, match="changed"):
+            stale.read_text()
+
+
+def test_old_weights_do_not_get_the_files_of_the_folder_that_replaced_theirs():
+    model = tensormount.open(folder_with_config("m", "1", 1))
+    os.rename("m", "old")
+    folder_with_config("m", "2", 2)
+    with pytest.raises(tensormount.TemporaryError, match="changed"):
+        model.files["config.json"]
+
+
 def test_threads_share_a_model():
     arrays = weights(8, 600, 600)
     model = tensormount.open(pack_model("m", arrays), memory="2M")
@@ -95,12 +122,15 @@ print(handlers() == before)
     assert output_of(script, f"{server.url}/m") == "True\n" and not Path("xdg").exists()
 
 
-@pytest.mark.parametrize("stalls_from", [0, 3 << 20])
-def test_ctrl_c_ends_a_wait_while_other_threads_run(stalls_from):
+READ = f"open(sys.argv[1])['{NAME}'].numpy()"
+
+
+@pytest.mark.parametrize("call, stalls_from", [(READ, 0), (READ, 3 << 20), ("mount(sys.argv[1]).__enter__()", 0)])
+def test_ctrl_c_ends_a_wait_while_other_threads_run(fuse, call, stalls_from):
     write_safetensors("m", weights(1, 1500, 1000))
     script = f"""
 threading.Thread(target=lambda: print(input(), flush=True)).start()
-try: tensormount.open(sys.argv[1])["{NAME}"].numpy()
+try: tensormount.{call}
 except KeyboardInterrupt: print("interrupted")
 """
     stalled, released = threading.Event(), threading.Event()

@@ -109,6 +109,13 @@ def test_files_are_those_of_the_folder(source):
         assert (file.read(100), file.read(1)) == (expected["model.safetensors"][-9:], b"")
 
 
+def test_a_name_may_have_a_colon_and_a_filter_may_not_be_empty():
+    write_safetensors("m", {"dense/kernel:0": np.zeros(1)})
+    assert list(tensormount.open("m", rename={"dense/kernel:0": "w:1"})) == ["w:1"]
+    with pytest.raises(tensormount.UsageError, match="empty"):
+        tensormount.open("m", only=[])
+
+
 def test_options_apply_in_order():
     write_safetensors("a,b", weights(4))
     assert list(tensormount.open("a,b", drop=["*.0.*", "*.1.*"], rename={"layer.": "a,"})) == [

@@ -82,6 +82,10 @@ def verify(
     return result_of(Verification, report, damage=[result_of(Damage, one) for one in report["damage"]])
 
 
+def for_one_side(options: Mapping[str, object] | str) -> tuple[str, ...]:
+    return option_lists({}, [options]) if isinstance(options, str) else option_lists(options)
+
+
 def diff(
     a: Location,
     b: Location,
@@ -92,8 +96,8 @@ def diff(
     ignore_dtype: bool = False,
     ignore_metadata: bool = False,
     sort: str | None = None,
-    left: Mapping[str, object] | None = None,
-    right: Mapping[str, object] | None = None,
+    left: Mapping[str, object] | str | None = None,
+    right: Mapping[str, object] | str | None = None,
     **options: object,
 ) -> Differences:
     """`left` and `right` are options for one side only."""
@@ -104,8 +108,8 @@ def diff(
         ignore_dtype=bool(ignore_dtype),
         ignore_metadata=bool(ignore_metadata),
         sort=sort,
-        left=option_lists(left or {}),
-        right=option_lists(right or {}),
+        left=for_one_side(left or {}),
+        right=for_one_side(right or {}),
     )
     report = run("diff", "--json", *words, "--", absolute(a), absolute(b), glob)
     return result_of(Differences, report, tensors=[result_of(TensorDifference, one) for one in report["tensors"]])
@@ -133,6 +137,13 @@ def mount(source: Location, mountpoint: Location | None = None, **options: objec
             mountpoint = tempfile.mkdtemp(prefix="tensormount-")
             steps.callback(undo, os.rmdir, mountpoint)
         point = absolute(mountpoint)
-        run("mount", absolute(source), point, *flags(options))
-        steps.callback(undo, unmount, point)
+        words, was_free = [absolute(source), point, *flags(options)], not os.path.ismount(point)
+        try:
+            run("mount", *words)
+            steps.callback(undo, unmount, point)
+        except BaseException as failure:
+            if was_free and not isinstance(failure, Error):  # An interrupt may have come too late to stop it.
+                with suppress(Error):
+                    unmount(point)
+            raise
         yield Path(point)

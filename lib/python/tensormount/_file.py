@@ -15,6 +15,7 @@ from tensormount._source import Read, Source
 class File:
     path: str
     size: int
+    _version: bytes = field(repr=False)
     _source: Source = field(repr=False)
 
     def open(self) -> BinaryIO:
@@ -55,7 +56,7 @@ class Reader(io.RawIOBase):
         # An interrupted read may go on for a moment, so it gets memory of its own.
         array = np.empty(max(0, min(memoryview(buffer).nbytes, self._file.size - self._position)), np.uint8)
         source = self._file._source
-        index = source.find_file(self._file.path, self._file.size)
+        index = source.find_file(self._file.path, self._file._version)
         source.read([Read(_native.FILE, index, self._file.size, array, [self._position])])
         memoryview(buffer).cast("B")[: len(array)] = array.data
         self._position += len(array)

@@ -59,6 +59,13 @@ def by_axis(key: Any, shape: tuple[int, ...]) -> Iterator[tuple[Any, int | None]
         axis += unnamed if item is ... else count
 
 
+def as_torch_would(array: Array, rest: tuple[Any, ...]) -> Any:
+    """PyTorch applies integers first. To NumPy they are arrays too, which can reorder the result's axes."""
+    axes = [item for item in rest if item is ... or axes_of(item)]
+    selected = array[tuple(item if item is ... or isinstance(item, int) else slice(None) for item in axes)]
+    return selected[tuple(item for item in rest if not isinstance(item, int))]
+
+
 def bounded(item: Any, length: int) -> tuple[range, Any]:
     """The evenly spaced positions that hold what `item` picks, and the item that picks it from those."""
     if isinstance(item, slice):

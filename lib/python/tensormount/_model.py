@@ -105,7 +105,7 @@ class Model(Mapping[str, Tensor]):
     def files(self) -> dict[str, File]:
         """Those of the pack or folder, or else the model's own, by their paths."""
         source = self._open_source
-        return {path: File(path, size, source) for path, (_, size) in source.files().items()}
+        return {path: File(path, one.size, one.version, source) for path, one in source.files().items()}
 
     @property
     def _open_source(self) -> Source:

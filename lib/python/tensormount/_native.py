@@ -25,7 +25,7 @@ Summary = structure(
 Tensor = structure("Tensor", name=Text, dtype=c_char_p, rank=c_size_t, shape=POINTER(c_uint64), size=c_uint64)
 Metadata = structure("Metadata", key=Text, value=Text)
 Skipped = structure("Skipped", name=Text, reason=Text, is_weight=c_int, is_lost=c_int)
-File = structure("File", path=Text, size=c_uint64)
+File = structure("File", path=Text, size=c_uint64, version=c_char_p)
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 library = ctypes.CDLL(os.path.join(FOLDER, "libtensormount.so"))

@@ -28,12 +28,14 @@ def items_of(name: str, value: object) -> Iterator[str]:
     elif value is False or value is None:
         return
     elif isinstance(value, Mapping):
-        yield from (f"{name}={key}:{one}" for key, one in value.items())
+        yield from (f"{name}=" + str(key).replace(":", r"\:") + f":{one}" for key, one in value.items())
     elif isinstance(value, str | bytes | os.PathLike):
         yield f"{name}={absolute(value) if name in LOCATIONS else os.fsdecode(value)}"
     elif isinstance(value, Sequence) and name == "views":
         yield f"views={'+'.join(value) or 'none'}"
     elif isinstance(value, Sequence):
+        if not value and name == "only":
+            raise UsageError("only: it is empty, so nothing would be kept; give a pattern")
         for one in value:
             yield from items_of(name, one)
     else:

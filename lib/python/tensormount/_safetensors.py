@@ -7,6 +7,7 @@ import numpy as np
 
 from tensormount._dlpack import to_torch
 from tensormount._errors import AbsentError, UsageError
+from tensormount._indexing import as_torch_would
 from tensormount._model import open_model
 from tensormount._options import Location, option_lists
 from tensormount._source import Array
@@ -59,11 +60,14 @@ class Slice:
         return self._tensor.stored_type if self._framework.readable(self._tensor).stored_type in DTYPES else "F32"
 
     def __getitem__(self, key: Any) -> Any:
-        return self._framework.adopt(np.asarray(self._framework.readable(self._tensor)[key], order="C"), self._tensor)
+        tensor = self._framework.readable(self._tensor)
+        part = tensor._select(key, as_torch_would) if self._framework.is_torch else tensor[key]
+        return self._framework.adopt(np.asarray(part, order="C"), self._tensor)
 
 
 class safe_open:
     def __init__(self, filename: Location, framework: str, device: Device = "cpu", **options: object) -> None:
+        options.pop("backend", None)  # How that library reads, which changes no value.
         self._framework = Framework(framework, device)
         self._model = open_model(filename, option_lists(options), needs_every_weight=True)
 

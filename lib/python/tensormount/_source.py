@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from ctypes import POINTER, byref, c_char_p
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -47,11 +47,17 @@ def ranges_of(reads: Sequence[Read]) -> Array:
     return np.array(rows, RANGE)
 
 
+class Listed(NamedTuple):
+    place: int
+    size: int
+    version: bytes
+
+
 @dataclass
 class Opened:
     process: int
     model: _native.Model
-    files: dict[str, tuple[int, int]] | None = None
+    files: dict[str, Listed] | None = None
 
 
 class Source:
@@ -72,23 +78,23 @@ class Source:
     def model(self) -> _native.Model:
         return self._here().model
 
-    def files(self) -> dict[str, tuple[int, int]]:
-        """The index and size of each. A folder may have gained or lost files since another process listed it."""
+    def files(self) -> dict[str, Listed]:
+        """A folder may have gained or lost files since another process listed it."""
         opened = self._here()
         if opened.files is None:
-            file, files = POINTER(_native.File)(), dict[str, tuple[int, int]]()
+            file, files = POINTER(_native.File)(), dict[str, Listed]()
             _native.interruptibly(lambda _: _native.file_at(opened.model, 0, byref(file)))
             while file:
-                files[_native.text_of(file[0].path)] = (len(files), file[0].size)
+                files[_native.text_of(file[0].path)] = Listed(len(files), file[0].size, file[0].version)
                 _native.file_at(opened.model, len(files), byref(file))
             opened.files = files
         return opened.files
 
-    def find_file(self, path: str, size: int) -> int:
-        index, size_now = self.files().get(path, (0, None))
-        if size_now != size:
+    def find_file(self, path: str, version: bytes) -> int:
+        listed = self.files().get(path)
+        if listed is None or listed.version != version:
             raise TemporaryError(f"{self.name}: {path!r} has changed since it was listed; open the model again")
-        return index
+        return listed.place
 
     def _here(self) -> Opened:
         if self._opened is None or self._opened.process != os.getpid():

@@ -1,7 +1,8 @@
 """A tensor that is read when, and as far as, it is indexed."""
 
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -67,17 +68,20 @@ class Tensor:
         return (row for first in range(0, len(self), rows) for row in self[first : first + rows])
 
     def __getitem__(self, key: Any) -> Any:
+        return self._select(key, operator.getitem)
+
+    def _select(self, key: Any, pick: Callable[[Array, tuple[Any, ...]], Any]) -> Any:
         wanted = plan(key, self.shape, self.dtype.itemsize)
         array = np.empty(wanted.shape, self.dtype)
         self._source.read([Read(self._subject, self._index, self.nbytes, array, wanted.offsets, wanted.grid)])
-        result = array[wanted.rest]
+        result = pick(array, wanted.rest)
         return result.copy() if min(result.strides, default=0) < 0 else result
 
     def numpy(self) -> Array:
         return read_whole([self])[0]
 
     def torch(self, key: Any = ...) -> "torch.Tensor":
-        """All of it, or what indexing with `key` gives."""
+        """All of it, or what indexing with `key` gives, by NumPy's rules."""
         return _dlpack.to_torch(self.numpy() if key is ... else np.asarray(self[key], order="C"))
 
     def tobytes(self) -> bytes:
