@@ -13,6 +13,7 @@ for top in usr etc var; do
 done
 mount -t tmpfs tmpfs /dev
 mknod -m 666 /dev/null c 1 3
+mknod -m 666 /dev/urandom c 1 9
 mknod -m 666 /dev/fuse c 10 229
 mkdir /dev/pts && mount -t devpts devpts /dev/pts && ln -s pts/ptmx /dev/ptmx
 ln -s /proc/self/fd /dev/fd
