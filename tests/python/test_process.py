@@ -126,7 +126,9 @@ READ = f"open(sys.argv[1])['{NAME}'].numpy()"
 
 
 @pytest.mark.parametrize("call, stalls_from", [(READ, 0), (READ, 3 << 20), ("mount(sys.argv[1]).__enter__()", 0)])
-def test_ctrl_c_ends_a_wait_while_other_threads_run(fuse, call, stalls_from):
+def test_ctrl_c_ends_a_wait_while_other_threads_run(request, call, stalls_from):
+    if call != READ:
+        request.getfixturevalue("fuse")
     write_safetensors("m", weights(1, 1500, 1000))
     script = f"""
 threading.Thread(target=lambda: print(input(), flush=True)).start()
