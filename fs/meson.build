@@ -28,6 +28,7 @@ fs_layers = {
     'daemon/user_service.cc',
   ),
   'cli': files(
+    'cli/array_text.cc',
     'cli/cache.cc',
     'cli/cat.cc',
     'cli/command.cc',
@@ -45,6 +46,7 @@ fs_layers = {
     'cli/repair.cc',
     'cli/restore.cc',
     'cli/session.cc',
+    'cli/show.cc',
     'cli/shrink.cc',
     'cli/stats.cc',
     'cli/store.cc',

@@ -28,7 +28,7 @@ configure() {
   if [[ $(uname -m) == x86_64 ]]; then extras+=(libipsec-mb-dev); fi
   need_packages g++ meson ninja-build pkg-config fuse3 libfuse3-dev flatbuffers-compiler libflatbuffers-dev \
     libcli11-dev libfmt-dev libisal-dev liblmdb-dev libsimdjson-dev libspdlog-dev libssl-dev libxxhash-dev \
-    libcurl4-openssl-dev libpugixml-dev libzstd-dev nlohmann-json3-dev zlib1g-dev "${extras[@]}"
+    libcurl4-openssl-dev libeigen3-dev libpcre2-dev libpugixml-dev libzstd-dev nlohmann-json3-dev zlib1g-dev "${extras[@]}"
   if [[ ! -e $folder/build.ninja ]]; then
     meson setup "$folder" -Dtests=false "$@" >/dev/null || { cat "$folder/meson-logs/meson-log.txt" && return 1; }
   elif (($#)); then
@@ -81,11 +81,13 @@ use_test_python() {
 # The same with the other libraries too. PyTorch, llama.cpp and SeaweedFS come from conda-forge.
 use_interop_python() {
   local environment=$PWD/build/interop wanted
-  wanted=$(cat tests/requirements.txt tests/interop/requirements.txt)
+  wanted=$(cat tests/requirements.txt tests/interop/requirements*.txt)
   if [[ $wanted != "$(cat "$environment/requirements.txt" 2>/dev/null)" ]]; then
     [[ -x $environment/bin/weed ]] ||
       conda_environment "$environment" python=3.12 pip pytorch-cpu seaweedfs 'llama.cpp=*=cpu*'
     "$environment/bin/pip" install -q --root-user-action=ignore -r tests/requirements.txt -r tests/interop/requirements.txt
+    "$environment/bin/pip" install -q --root-user-action=ignore --no-deps --no-build-isolation \
+      -r tests/interop/requirements-alone.txt
     echo "$wanted" >"$environment/requirements.txt"
   fi
   PATH=$environment/bin:$PATH

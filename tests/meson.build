@@ -3,6 +3,7 @@ test_sources = files(
   'base/threads_test.cc',
   'c/interface_test.cc',
   'cache/block_cache_test.cc',
+  'derive/recipe_test.cc',
   'disk_cache/writer_process_test.cc',
   'model/assemble_test.cc',
   'model/floats_test.cc',

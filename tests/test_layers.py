@@ -33,5 +33,5 @@ def test_every_kind_of_source_is_in_the_conformance_test():
         re.findall(r"class (?:\w+::)?(\w+) final : public (?:Source|Filter|BlockSource|CheckedWhole)\b", code)
     )
     tested = set(re.findall(r'\{"([A-Za-z0-9]+)\w*", ', (PROJECT / "tests/source/kinds.cc").read_text()))
-    # These two hold zeros, and cannot be given other bytes.
-    assert classes - tested == {"ZeroSource", "PaddedStart"}
+    # These hold zeros or a picture, and cannot be given other bytes.
+    assert classes - tested == {"ZeroSource", "PaddedStart", "PictureSource"}

@@ -15,9 +15,10 @@ namespace tensormount {
 
 using Declare = Action(CLI::App&);
 Declare DeclareMount, DeclareMountHelper, DeclareUnmount, DeclareInfo, DeclareLs, DeclareCat, DeclareVerify,
-    DeclareDiff, DeclareStats, DeclareExtract, DeclarePack, DeclareRepair, DeclareConvert, DeclareCacheInfo,
-    DeclareCacheClear, DeclareCacheWarm, DeclareShrink, DeclareRestore, DeclareStoreStatus, DeclareStoreMount,
-    DeclareStoreUnmount, DeclareStoreCheck, DeclareStorePrune, DeclareStoreEnable, DeclareStoreDisable;
+    DeclareDiff, DeclareStats, DeclareShow, DeclareExtract, DeclarePack, DeclareRepair, DeclareConvert,
+    DeclareCacheInfo, DeclareCacheClear, DeclareCacheWarm, DeclareShrink, DeclareRestore, DeclareStoreStatus,
+    DeclareStoreMount, DeclareStoreUnmount, DeclareStoreCheck, DeclareStorePrune, DeclareStoreEnable,
+    DeclareStoreDisable;
 
 // The arguments that several commands have.
 

@@ -37,6 +37,7 @@ constexpr Command kCommands[] = {
     {"verify", "Run every check that the format has", DeclareVerify},
     {"diff", "Compare two models, in any formats", DeclareDiff},
     {"stats", "Summarise each tensor's values, and find NaNs", DeclareStats},
+    {"show", "Print a tensor's values, or draw them", DeclareShow},
     {"extract", "Copy a file or folder of the tree out", DeclareExtract},
     {"pack", "Store a model's files compressed and checked, ready to mount", DeclarePack},
     {"repair", "Mend a damaged pack from its parity and its spare copies", DeclareRepair},
@@ -77,9 +78,9 @@ bool IsCommand(const CLI::App& app, const std::string& word) {
 }  // namespace
 
 ExitStatus StatusOf(const std::exception& failure) {
-  return dynamic_cast<const UsageError*>(&failure) != nullptr   ? kWrongUsage
-         : dynamic_cast<const CheckError*>(&failure) != nullptr ? kCheckFailed
-                                                                : kFailure;
+  if (dynamic_cast<const CheckError*>(&failure) != nullptr) return kCheckFailed;
+  const auto* error = dynamic_cast<const Error*>(&failure);
+  return error != nullptr && error->kind() == kUsage ? kWrongUsage : kFailure;
 }
 
 Action ParseCommandLine(std::vector<std::string> words) {

@@ -44,6 +44,7 @@ ExitStatus RunConvert(const ConvertArguments& arguments) {
     converted = ConvertModel(*opened, arguments.options, destination, session.runtime(), job);
   });
   WarnOfSkipped(*opened);
+  if (arguments.options.dtype != nullptr) NoteCodes(*opened, session.runtime(), "--dtype only casts");
   WarnOfLosses(converted, arguments.options);
   Print(arguments.json
             ? Indented({{"destination", path},
@@ -66,7 +67,7 @@ Action DeclareConvert(CLI::App& command) {
   AddDestination(command, arguments->destination);
   std::map<std::string, const Writer*> writers;
   for (const Writer* writer : kWriters) writers.emplace(writer->name, writer);
-  AddChoice(command, "--to", options.writer, writers, "The format")->required();
+  AddChoice(command, "--to", options.writer, writers, "The format, unless DEST ends in .safetensors or .gguf");
   AddSize(command, "--shard-size", options.shard_size, "Write a folder of shards of about this size");
   AddChoice(command, "--dtype", options.dtype,
             {{"f32", &dtypes::kF32}, {"f16", &dtypes::kF16}, {"bf16", &dtypes::kBF16}},
@@ -75,7 +76,12 @@ Action DeclareConvert(CLI::App& command) {
             {{"none", Compression::kNone}, {"deflate", Compression::kDeflate}, {"zstd", Compression::kZstd}},
             "Of a ModelContainer's sections, or around any other single file");
   command.add_flag("--keep-going", options.keep_going, "Write the rest even if some weights cannot be read");
-  return [arguments] { return RunConvert(*arguments); };
+  return [arguments] {
+    const Writer*& writer = arguments->options.writer;
+    if (writer == nullptr) writer = WriterFor(arguments->destination.path);
+    if (writer == nullptr) throw UsageError(arguments->destination.path, "its name implies no format", "give --to");
+    return RunConvert(*arguments);
+  };
 }
 
 }  // namespace tensormount

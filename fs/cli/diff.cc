@@ -110,8 +110,14 @@ ExitStatus RunDiff(const DiffArguments& arguments) {
   if (arguments.glob != "*" && found.equal + found.tensors.size() + found.not_compared.size() == 0) {
     throw UsageError(arguments.glob, "no tensor matches", "check it with `ls`");
   }
+  if (found.paired) LogNote("the GGUF's tensors are given the Hub model's names and order of rows");
+  const std::array codes = {NoteCodes(*a, left.runtime(), "this compares"),
+                            NoteCodes(*b, right.runtime(), "this compares")};
   if (arguments.json) {
-    Print(Indented(AsJson(found)));
+    Json json = AsJson(found);
+    if (!codes[0].empty()) json["a_codes_of"] = codes[0];
+    if (!codes[1].empty()) json["b_codes_of"] = codes[1];
+    Print(Indented(json));
   } else {
     PrintAsText(found);
   }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/print.h"
+#include "derive/dequantize/dequantize.h"
 
 namespace tensormount {
 namespace {
@@ -28,22 +29,45 @@ struct TensorTally {
   Json ToJson() const { return {{"tensors", tensors}, {"parameters", parameters}, {"bytes", bytes}}; }
 };
 
+// "layers.*.mlp.up" of "layers.3.mlp.up.weight".
+std::string FoldedModuleOf(std::string_view name) {
+  constexpr std::string_view kSeparators = "./_";
+  const size_t last = name.find_last_of("./");
+  if (last != std::string_view::npos && last > 0) name = name.substr(0, last);
+  std::string folded;
+  for (size_t start = 0; start <= name.size();) {
+    const size_t end = std::min(name.find_first_of(kSeparators, start), name.size());
+    const std::string_view step = name.substr(start, end - start);
+    // Unlike GPT-2's ln_1 and ln_2, numbered layers are mostly steps of their own.
+    const bool is_layer = ParseWhole(step) && (start == 0 || name[start - 1] != '_' || end < name.size());
+    folded.append(is_layer ? "*" : step).append(name.substr(end, 1));
+    start = end + 1;
+  }
+  return folded;
+}
+
 struct Summary {
   TensorTally all;
   std::map<std::string_view, TensorTally> by_type;
+  std::vector<std::pair<std::string, TensorTally>> by_module;  // The largest first.
   std::map<std::string_view, uint64_t> by_integrity;
+  derive::Quantisation quantisation;
   uint64_t stored_bytes = 0;
   size_t file_checks = 0;
 };
 
-Summary Summarise(const Opened& opened) {
+Summary Summarise(const Opened& opened, const Runtime& runtime) {
   const Model& model = opened.Inspect().model;
-  Summary summary;
+  Summary summary{.quantisation = derive::QuantisationOf(model, runtime)};
+  std::map<std::string, TensorTally> by_module;
   for (const Tensor& tensor : model.tensors) {
     summary.all.Add(tensor);
     summary.by_type[tensor.dtype->name].Add(tensor);
+    by_module[FoldedModuleOf(tensor.name)].Add(tensor);
     ++summary.by_integrity[NameOf(tensor.data->integrity())];
   }
+  summary.by_module.assign(by_module.begin(), by_module.end());
+  std::ranges::stable_sort(summary.by_module, std::greater(), [](const auto& one) { return one.second.parameters; });
   for (const ModelFile& file : opened.provenance().files) summary.stored_bytes += file.size;
   summary.file_checks = model.checks.size() + opened.provenance().checks.size();
   return summary;
@@ -58,6 +82,10 @@ Json AsJson(const Opened& opened, const Summary& summary) {
   json["types"] = json["integrity"] = Json::object();
   for (const auto& [name, tally] : summary.by_type) json["types"][std::string(name)] = tally.ToJson();
   for (const auto& [name, count] : summary.by_integrity) json["integrity"][std::string(name)] = count;
+  json["modules"] = Json::array();
+  for (const auto& [name, tally] : summary.by_module)
+    json["modules"].emplace_back(Json{{"name", name}}).update(tally.ToJson());
+  json["quantisation"] = summary.quantisation.scheme.empty() ? Json() : Json(summary.quantisation.scheme);
   if (exception) json["error"] = failure;
   json["bases"] = opened.provenance().bases;
   json["parity"] = opened.provenance().parity;
@@ -68,6 +96,22 @@ Json AsJson(const Opened& opened, const Summary& summary) {
     json["skipped"].push_back({{"name", skipped.name}, {"reason", skipped.reason}});
   }
   return json;
+}
+
+std::vector<std::string> ModuleLines(const Summary& summary) {
+  constexpr size_t kMostLines = 16;
+  const size_t width = fmt::formatted_size("{}", fmt::group_digits(summary.all.parameters));
+  std::vector<std::string> lines;
+  for (const auto& [name, tally] : std::span(summary.by_module).first(std::min(summary.by_module.size(), kMostLines))) {
+    const double share =
+        static_cast<double>(tally.parameters) / static_cast<double>(std::max<uint64_t>(summary.all.parameters, 1));
+    lines.push_back(fmt::format("{:>{}} {:5.1f}%  {} ({})", fmt::to_string(fmt::group_digits(tally.parameters)), width,
+                                100 * share, name, Counted(tally.tensors, "tensor")));
+  }
+  if (summary.by_module.size() > kMostLines) {
+    lines.push_back(fmt::format("and {} more, which --json lists", summary.by_module.size() - kMostLines));
+  }
+  return lines;
 }
 
 std::string AsText(const Opened& opened, const Summary& summary) {
@@ -86,9 +130,15 @@ std::string AsText(const Opened& opened, const Summary& summary) {
   if (opened.provenance().parity > 0) line("parity", fmt::format("{}%", opened.provenance().parity));
   line("tensors", fmt::format("{}, {}", summary.all.tensors, HumanSize(summary.all.bytes)));
   line("parameters", fmt::to_string(fmt::group_digits(summary.all.parameters)));
-  for (const auto& [name, tally] : summary.by_type) {
-    line("types", fmt::format("{}: {}, {}", name, Counted(tally.tensors, "tensor"), HumanSize(tally.bytes)));
+  if (const auto& [scheme, has_codes] = summary.quantisation; !scheme.empty()) {
+    line("quantised",
+         scheme + (has_codes ? ", so the counts are of codes and scales; -o dequantize gives the weights" : ""));
   }
+  for (const auto& [name, tally] : summary.by_type) {
+    line("types", fmt::format("{}: {}, {}, {} parameters", name, Counted(tally.tensors, "tensor"),
+                              HumanSize(tally.bytes), fmt::group_digits(tally.parameters)));
+  }
+  for (const std::string& module : ModuleLines(summary)) line("modules", module);
   for (const auto& [name, count] : summary.by_integrity) {
     line("checks", fmt::format("{}: {}", name, Counted(count, "tensor")));
   }
@@ -103,7 +153,7 @@ std::string AsText(const Opened& opened, const Summary& summary) {
 ExitStatus RunInfo(const InfoArguments& arguments) {
   const Session session(arguments.source, Purpose::kRead);
   const OpenedPtr opened = session.Open();
-  const Summary summary = Summarise(*opened);
+  const Summary summary = Summarise(*opened, session.runtime());
   Print(arguments.json ? Indented(AsJson(*opened, summary)) : AsText(*opened, summary));
   return kSuccess;
 }

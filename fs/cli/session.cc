@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/progress.h"
+#include "derive/dequantize/dequantize.h"
 #include "disk_cache/cache_folder.h"
 #include "disk_cache/lmdb_cache.h"
 #include "open/open.h"
@@ -112,6 +113,14 @@ void WarnOfSkipped(const Opened& opened) {
   const Opened::Outcome outcome = opened.Inspect();
   if (outcome.exception) LogWarning("only files/ is served: " + outcome.failure);
   WarnOfSkipped(opened.provenance().name(), outcome.model.skipped);
+}
+
+std::string NoteCodes(const Opened& opened, const Runtime& runtime, std::string_view what) {
+  const derive::Quantisation quantisation = derive::QuantisationOf(opened.Inspect().model, runtime);
+  if (!quantisation.has_codes) return "";
+  runtime.Warn(fmt::format("{}: it is quantised with {}, and {} codes and scales; -o dequantize gives the weights",
+                           opened.provenance().name(), quantisation.scheme, what));
+  return quantisation.scheme;
 }
 
 std::vector<uint32_t> SelectTensors(const Model& model, const std::string& glob) {

@@ -79,6 +79,9 @@ class Session {
 void WarnOfSkipped(const std::string& file, std::span<const Skipped> skipped);
 void WarnOfSkipped(const Opened& opened);
 
+// If its tensors are codes and scales, warns that `what` those, and returns the scheme. Otherwise returns nothing.
+std::string NoteCodes(const Opened& opened, const Runtime& runtime, std::string_view what);
+
 // The indexes of the tensors that match, in natural order.
 std::vector<uint32_t> SelectTensors(const Model& model, const std::string& glob);
 

@@ -121,6 +121,7 @@ ExitStatus RunStats(const StatsArguments& arguments) {
     if (Breaks(one, Need::kEveryTensor) && MatchesGlob(arguments.glob, one.name)) tally.unchecked.push_back(one.name);
   }
   if (!tally.unchecked.empty()) LogWarning("not checked: " + ListedInQuotes(tally.unchecked));
+  const std::string codes = NoteCodes(*opened, session.runtime(), "these figures are of");
   if (arguments.only_nonfinite) std::erase_if(all, [](const TensorStats& stats) { return !stats.first_nonfinite; });
 
   if (arguments.json) {
@@ -129,6 +130,7 @@ ExitStatus RunStats(const StatsArguments& arguments) {
                  {"with_inf_only", tally.with_infinity},
                  {"unchecked", tally.unchecked.size()},
                  {"tensors", Json::array()}};
+    if (!codes.empty()) json["codes_of"] = codes;
     for (const TensorStats& stats : all) json["tensors"].push_back(AsJson(stats));
     Print(Indented(json));
   } else {

@@ -55,6 +55,8 @@ std::string_view CommandLineWording(Term term) {
     case Term::kShardSizeOption: return "--shard-size";
     case Term::kCompressionOption: return "--compression";
     case Term::kFloat32Option: return "--dtype f32";
+    case Term::kDequantizeOption: return "-o dequantize";
+    case Term::kRenameOption: return "-o rename=OLD:NEW";
     case Term::kStoreOption: return "--store";
     case Term::kSalvageCommand: return "`tensormount extract PACK files DEST --keep-going`";
     case Term::kRepackCommand: return "`tensormount pack OLD NEW`";

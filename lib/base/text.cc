@@ -104,6 +104,11 @@ std::string ListedInQuotes(std::span<const std::string> names) {
   return Listed(quoted);
 }
 
+std::string_view Trimmed(std::string_view text, std::string_view junk) {
+  text.remove_prefix(std::min(text.find_first_not_of(junk), text.size()));
+  return text.substr(0, text.find_last_not_of(junk) + 1);
+}
+
 std::optional<uint64_t> ParseWhole(std::string_view text, int base) {
   uint64_t number = 0;
   const auto [end, failure] = std::from_chars(text.begin(), text.end(), number, base);

@@ -29,6 +29,9 @@ std::string Counted(uint64_t count, std::string_view noun);
 std::string Listed(std::span<const std::string> names);
 std::string ListedInQuotes(std::span<const std::string> names);
 
+// Without `junk` at either end.
+std::string_view Trimmed(std::string_view text, std::string_view junk = " \t\r\n");
+
 // None unless all of `text` is one whole number that fits.
 std::optional<uint64_t> ParseWhole(std::string_view text, int base = 10);
 

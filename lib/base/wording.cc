@@ -15,6 +15,8 @@ std::string_view PlainWording(Term term) {
     case Term::kShardSizeOption: return "the shard size";
     case Term::kCompressionOption: return "the compression";
     case Term::kFloat32Option: return "float32";
+    case Term::kDequantizeOption: return "the dequantize option";
+    case Term::kRenameOption: return "the rename option";
     case Term::kStoreOption: return "the store option";
     case Term::kSalvageCommand: return "extracting its files with the option to keep going";
     case Term::kRepackCommand: return "the pack can be the source of a new one";

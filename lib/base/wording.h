@@ -16,6 +16,8 @@ enum class Term {
   kShardSizeOption,
   kCompressionOption,
   kFloat32Option,
+  kDequantizeOption,
+  kRenameOption,
   kStoreOption,
   kSalvageCommand,
   kRepackCommand,

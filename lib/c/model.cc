@@ -73,6 +73,7 @@ void tensormount_model::Describe(bool is_remote) {
   }
   KeyBuilder version;
   for (const ModelFile& file : model().files) version.Add(file.stored->version());
+  for (const ModelFile& file : model().inputs) version.Add(file.stored->version());
   version_ = Hex(version.Finish());
   summary_ = {model().format.c_str(), tensors_.size(), metadata_.size(), skipped_.size(), version_.c_str(), is_remote};
 }

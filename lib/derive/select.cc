@@ -26,6 +26,7 @@ Pass Keep(std::string glob, bool if_matching) {
   return [glob = std::move(glob), if_matching](Model& model, Runtime&) {
     const NameTest matches = [&](const std::string& name) { return MatchesGlob(glob, name); };
     RequireMatch(model, matches, "matches " + Quoted(glob));
+    model.is_selection = true;
     std::erase_if(model.tensors, [&](const Tensor& tensor) { return matches(tensor.name) != if_matching; });
     std::erase_if(model.skipped, [&](const Skipped& one) {
       return one.scope == Skipped::Scope::kTensor && matches(one.name) != if_matching;

@@ -34,7 +34,7 @@ struct Input {
   Input Sibling(const std::string& sibling) const;
   // The name without its folder or extensions, for a tensor that has no other.
   std::string Stem() const;
-  ModelFile AsModelFile() const { return {stored->name(), stored->size(), stored}; }
+  ModelFile AsModelFile() const { return ModelFile::Of(stored); }
 
   FolderPtr folder;
   std::string name;

@@ -14,6 +14,7 @@ class JsonInput {
   // `what` names it in an error.
   JsonInput(const Source& file, Extent extent, std::string_view what);
   simdjson::dom::object root() const { return root_; }
+  simdjson::dom::element element() const { return document_.root(); }
 
  private:
   simdjson::dom::document document_;

@@ -31,6 +31,7 @@ struct Writer {
   enum class Sets { kNever, kOnRequest, kAlways };
 
   std::string_view name;
+  std::string_view extension;  // Of a destination that implies this format, if any does.
   Sets sets;
   bool compresses_sets;
   // Why the format cannot hold the tensor exactly, or nothing.
@@ -42,8 +43,9 @@ struct Writer {
   std::array<const char*, 3> set_files{};
 };
 
-extern const Writer kSafetensorsWriter, kMarianWriter, kSbgli1Writer, kContainerWriter;
-inline constexpr std::array kWriters = {&kSafetensorsWriter, &kMarianWriter, &kSbgli1Writer, &kContainerWriter};
+extern const Writer kSafetensorsWriter, kMarianWriter, kSbgli1Writer, kContainerWriter, kGgufWriter;
+inline constexpr std::array kWriters = {&kSafetensorsWriter, &kMarianWriter, &kSbgli1Writer, &kContainerWriter,
+                                        &kGgufWriter};
 
 // Runs of whole tensors that hold at most `limit` bytes each. A larger tensor is a run of its own.
 std::vector<std::span<const Tensor>> GroupBySize(std::span<const Tensor> tensors, uint64_t limit);

@@ -20,6 +20,8 @@ struct DType {
   uint32_t block_bytes;
   uint32_t block_elements = 1;
   Widen* widen = nullptr;  // For a type that C++ lacks, if we can decode it.
+  // If `widen` needs something that may not be installed: what is missing, or nothing.
+  std::string (*why_unavailable)(const DType&) = nullptr;
 
   bool operator==(const DType& other) const { return name == other.name; }
 

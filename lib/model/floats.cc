@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "base/vectorised.h"
+#include "model/floats_simd.h"
 
 namespace tensormount {
 namespace {
@@ -29,7 +30,6 @@ void WidenBytes(const uint8_t* in, size_t count, float* out) {
   for (size_t i = 0; i < count; ++i) out[i] = kTable[in[i]];
 }
 
-float E4M3(unsigned bits) { return (bits & 0x7F) == 0x7F ? NAN : Finite(bits, 4, 3, 7); }
 float E5M2(unsigned bits) { return HalfToFloat(bits << 8); }
 // These have no infinity or negative zero, and use that pattern for NaN.
 float E4M3Fnuz(unsigned bits) { return bits == 0x80 ? NAN : Finite(bits, 4, 3, 8); }
@@ -53,6 +53,22 @@ uint16_t Narrow(double value) {
   return sign | std::min(kInfinity, (static_cast<uint64_t>(std::max(exponent - 1, 0)) << kMantissaBits) + rounded);
 }
 
+// `quickly` takes what it can from the start, and leaves the end and what is not finite afterwards.
+template <int kMantissaBits>
+bool NarrowAll(std::span<const float> values, uint8_t* out, const auto& quickly) {
+  constexpr uint16_t kInfinity = 0x7FFF >> kMantissaBits << kMantissaBits;
+  bool has_overflowed = false;
+  for (size_t i = 0; i < values.size();) {
+    i += quickly(values.subspan(i), out + 2 * i);
+    for (const size_t end = std::min(i + simd::kStep, values.size()); i < end; ++i) {
+      const uint16_t bits = Narrow<kMantissaBits>(values[i]);
+      has_overflowed |= (bits & 0x7FFF) == kInfinity && !std::isinf(values[i]);
+      StoreAt<uint16_t>(out + 2 * i, bits);
+    }
+  }
+  return has_overflowed;
+}
+
 }  // namespace
 
 TENSORMOUNT_VECTORISED void WidenF16(const uint8_t* __restrict in, size_t count, float* __restrict out) {
@@ -63,17 +79,37 @@ TENSORMOUNT_VECTORISED void WidenBF16(const uint8_t* __restrict in, size_t count
   for (size_t i = 0; i < count; ++i) out[i] = std::bit_cast<float>(uint32_t{Load<uint16_t>(in + 2 * i)} << 16);
 }
 
-void WidenF8E4M3(const uint8_t* in, size_t count, float* out) { WidenBytes<E4M3>(in, count, out); }
+void WidenF8E4M3(const uint8_t* in, size_t count, float* out) {
+  for (size_t i = simd::WidenF8E4M3(in, count, out); i < count; ++i) {
+    out[i] = (in[i] & 0x7F) == 0x7F ? NAN : 256 * HalfToFloat((in[i] & 0x7F) << 7 | (in[i] & 0x80) << 8);
+  }
+}
+
 void WidenF8E5M2(const uint8_t* in, size_t count, float* out) { WidenBytes<E5M2>(in, count, out); }
 void WidenF8E4M3Fnuz(const uint8_t* in, size_t count, float* out) { WidenBytes<E4M3Fnuz>(in, count, out); }
 void WidenF8E5M2Fnuz(const uint8_t* in, size_t count, float* out) { WidenBytes<E5M2Fnuz>(in, count, out); }
 void WidenF8E8M0(const uint8_t* in, size_t count, float* out) { WidenBytes<E8M0>(in, count, out); }
 
-void WidenF4(const uint8_t* in, size_t count, float* out) {
-  for (size_t i = 0; i < 2 * count; ++i) out[i] = Finite(in[i / 2] >> (i % 2 * 4), 2, 1, 1);
+TENSORMOUNT_VECTORISED void WidenF4(const uint8_t* __restrict in, size_t count, float* __restrict out) {
+  const auto value_of = [](uint32_t code) {
+    const uint32_t magnitude = code & 7;  // 0, 0.5, and from 1 on one more binary digit each.
+    return std::bit_cast<float>((magnitude < 2 ? magnitude * (126U << 23) : (magnitude + 252) << 22) | (code & 8)
+                                                                                                           << 28);
+  };
+  for (size_t i = 0; i < count; ++i) {
+    out[2 * i] = value_of(in[i]);
+    out[2 * i + 1] = value_of(in[i] >> 4);
+  }
 }
 
 uint16_t ToHalf(double value) { return Narrow<10>(value); }
 uint16_t ToBFloat16(double value) { return Narrow<7>(value); }
+
+bool NarrowToHalf(std::span<const float> values, uint8_t* out) {
+  return NarrowAll<10>(values, out, simd::NarrowToHalf);
+}
+bool NarrowToBFloat16(std::span<const float> values, uint8_t* out) {
+  return NarrowAll<7>(values, out, simd::NarrowToBFloat16);
+}
 
 }  // namespace tensormount

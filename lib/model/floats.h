@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 // Conversions between float32 and the narrower formats. Widening is exact; narrowing rounds to nearest, ties to even.
 namespace tensormount {
@@ -25,5 +26,9 @@ inline float HalfToFloat(uint16_t half) {
 
 uint16_t ToHalf(double value);
 uint16_t ToBFloat16(double value);
+
+// The same for many. They return whether a finite value has become infinite.
+bool NarrowToHalf(std::span<const float> values, uint8_t* out);
+bool NarrowToBFloat16(std::span<const float> values, uint8_t* out);
 
 }  // namespace tensormount

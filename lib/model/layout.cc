@@ -12,10 +12,13 @@ namespace {
 
 constexpr uint64_t kBlockBytes = 4 * kMiB;
 constexpr uint64_t kSlabBytes = 8 * kMiB;
+constexpr uint64_t kShortestRun = 128;
+constexpr uint64_t kLeftToPageCache = 512 * kMiB;
 constexpr uint64_t kAlwaysStaged = 4 * kGiB;
 
 // Blocks of the result are boxes of the index space. Where one box's elements lie close together in the storage, it
-// is gathered from there. Otherwise, as in a large transposed matrix, every block would read all of the storage. So
+// is gathered from there. Where they do not, as in a transposed matrix, it is read in runs, if they are long and what
+// lies between them will stay in memory for the next box. Otherwise every block would read all of the storage. So
 // that is read once, in slabs, each of which is put in C order in the scratch file; a block is then one run from each.
 class GatheredSource final : public Filter<BlockSource> {
  public:
@@ -53,6 +56,7 @@ class GatheredSource final : public Filter<BlockSource> {
 
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
     const Box box = blocks_.At(block.number);
+    if (IsWorthReadingInRuns(box)) return GatherRuns(box, options);
     if (BytesOf(box, strides_).size <= kSlabBytes) return GatherDirectly(box, options);
     staged_.Get([&] { return Stage(options); });
     Buffer out(block.extent.size);
@@ -65,6 +69,39 @@ class GatheredSource final : public Filter<BlockSource> {
       const Bytes run = runtime().scratch.Get(SlabKey(number), BytesOf(common.Within(slab), slab_strides)).value();
       CopyElements(common.size, width_, run.data(), slab_strides,
                    out.data() + BytesOf(common.Within(box), out_strides).offset, out_strides);
+    }
+    return std::move(out).Share();
+  }
+
+  // Of a box that is a part of one transposed matrix, whose columns are runs of the storage.
+  bool IsWorthReadingInRuns(const Box& box) const {
+    const size_t rows = shape_.size() - 2;
+    const Extent reach = BytesOf(box, strides_);
+    if (shape_.size() < 2 || strides_[rows] != 1 || Product(box.size) != box.size[rows] * box.size.back() ||
+        box.size[rows] * width_ < kShortestRun || reach.size <= kSlabBytes) {
+      return false;
+    }
+    bool is_decoded = false;
+    input().VisitBlocks({reach.offset, 1}, [&](const BlockSource&, const Block&) { is_decoded = true; });
+    return reach.size <= (is_decoded ? runtime().cache.memory_bytes() / 2 : kLeftToPageCache);
+  }
+
+  Bytes GatherRuns(const Box& box, const ReadOptions& options) const {
+    constexpr uint64_t kRunsAtOnce = 16;
+    const uint64_t rows = box.size[shape_.size() - 2];
+    const uint64_t columns = box.size.back();
+    const uint64_t start = BytesOf(box, strides_).offset;
+    Buffer out(rows * columns * width_);
+    const uint64_t pitch = rows + 64;  // Runs a power of two apart would compete for the same cache lines.
+    const Buffer runs(kRunsAtOnce * pitch * width_);
+    for (uint64_t first = 0; first < columns; first += kRunsAtOnce) {
+      const uint64_t count = std::min(kRunsAtOnce, columns - first);
+      for (uint64_t run = 0; run < count; ++run) {
+        input().ReadInto(start + (first + run) * strides_.back() * width_,
+                         runs.span().subspan(run * pitch * width_, rows * width_), options);
+      }
+      CopyElements(Shape{rows, count}, width_, runs.data(), Strides{1, pitch}, out.data() + first * width_,
+                   Strides{columns, 1});
     }
     return std::move(out).Share();
   }

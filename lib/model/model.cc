@@ -11,6 +11,11 @@ std::string_view NameOf(Order order) {
   return kNames.at(static_cast<size_t>(order));
 }
 
+SourcePtr Configuration::Open(const std::string& name) const {
+  if (const auto file = changed.find(name); file != changed.end()) return file->second;
+  return folder && folder->Find(name) ? folder->Open(name) : nullptr;
+}
+
 uint64_t Model::tensor_bytes() const {
   uint64_t total = 0;
   for (const Tensor& tensor : tensors) total += tensor.data->size();

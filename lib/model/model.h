@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +39,8 @@ struct MetadataEntry {
   std::string key;
   std::string value;            // Text as it is; anything structured as JSON.
   bool describes_file = false;  // About how the model is stored, so it means nothing once that changes.
+  std::string type;             // If it is from a GGUF: "u32", "string", "[f32]".
+  std::string exact;            // As a GGUF has it, for the rare value that the type and the text do not determine.
 };
 
 // A check that reading the tensors does not make, such as the hash of a whole shard. Only `verify` runs it.
@@ -53,7 +56,30 @@ struct ModelFile {
   std::string name;  // As messages call it.
   uint64_t size = 0;
   SourcePtr stored;
+
+  static ModelFile Of(const SourcePtr& file) { return {file->name(), file->size(), file}; }
 };
+
+// The files beside a model that say how to run it, such as config.json and its tokenizer.
+struct Configuration {
+  // Null if there is no such file.
+  SourcePtr Open(const std::string& name) const;
+
+  FolderPtr folder;                          // Null if it is not known where they would be.
+  std::map<std::string, SourcePtr> changed;  // These stand in for the folder's. A null one hides its file.
+};
+
+// By exact name: a model's folder may be anybody's Downloads.
+inline constexpr std::array kSettingsFiles = {"config.json", "generation_config.json", "adapter_config.json",
+                                              "preprocessor_config.json", "processor_config.json"};
+inline constexpr std::array kTokenizerFiles = {"tokenizer.json",      "tokenizer_config.json",
+                                               "tokenizer.model",     "special_tokens_map.json",
+                                               "added_tokens.json",   "vocab.json",
+                                               "vocab.txt",           "merges.txt",
+                                               "spiece.model",        "sentencepiece.bpe.model",
+                                               "spm.model",           "source.spm",
+                                               "target.spm",          "normalizer.json",
+                                               "chat_template.jinja", "chat_template.json"};
 
 // A plain description, which knows nothing of the format or the place that it came from.
 struct Model {
@@ -64,6 +90,10 @@ struct Model {
   std::vector<Check> checks;
   std::vector<ModelFile> files;  // The one that was opened comes first.
   FolderPtr other_members;       // Of its archive, if it is one.
+  Configuration configuration;
+  SourcePtr verbatim;             // All of it as one file of its format, until anything is changed.
+  std::vector<ModelFile> inputs;  // What passes have read besides.
+  bool is_selection = false;      // A pass has left tensors out.
 
   uint64_t tensor_bytes() const;
   // Where the last tensor ends in the one source that they all lie in.

@@ -68,6 +68,27 @@ Tensor AsNative(const Tensor& tensor, Runtime& runtime) {
       Convert(tensor.data, {fmt::format("widen {}", dtype.name), dtype.block_bytes, 4 * dtype.block_elements, widen}));
 }
 
+// A little at a time, so that the floats in between never leave the processor's cache.
+Tensor WidenedAndNarrowed(const Tensor& tensor, const DType& to, const Rounding& rounding) {
+  const DType& from = *tensor.dtype;
+  const auto convert = [&from, &to, on_overflow = rounding.on_overflow](const uint8_t* in, size_t blocks,
+                                                                        uint8_t* out) {
+    std::array<float, 2048> values;
+    const size_t step = values.size() / from.block_elements;
+    bool has_overflowed = false;
+    for (size_t first = 0; first < blocks; first += step) {
+      const size_t count = std::min(step, blocks - first);
+      from.widen(in + first * from.block_bytes, count, values.data());
+      has_overflowed |= StoreFloats(to, {values.data(), count * from.block_elements},
+                                    out + first * from.block_elements * to.block_bytes);
+    }
+    if (has_overflowed && on_overflow) on_overflow();
+  };
+  return Retyped(tensor, to,
+                 Convert(tensor.data, {fmt::format("{} to {}", from.name, to.name), from.block_bytes,
+                                       to.block_bytes * from.block_elements, convert}));
+}
+
 // Returns the value that was stored.
 float StoreRounded(const DType& dtype, auto value, uint8_t* out) {
   if (&dtype == &dtypes::kF32) {
@@ -90,7 +111,15 @@ std::string WhyUndecodable(const Tensor& tensor) {
   }
   if (dtype.kind == Kind::kComplex) return "it is complex";
   if (!IsNative(dtype) && dtype.widen == nullptr) return fmt::format("there is no decoder for {}", dtype.name);
-  return dtype.BytesFor(tensor.shape) ? "" : "it ends inside a byte";
+  if (!dtype.BytesFor(tensor.shape)) return "it ends inside a byte";
+  return dtype.why_unavailable != nullptr ? dtype.why_unavailable(dtype) : "";
+}
+
+bool StoreFloats(const DType& dtype, std::span<const float> values, uint8_t* out) {
+  if (dtype == dtypes::kF16) return NarrowToHalf(values, out);
+  if (dtype == dtypes::kBF16) return NarrowToBFloat16(values, out);
+  std::ranges::copy(std::as_bytes(values), reinterpret_cast<std::byte*>(out));
+  return false;
 }
 
 Tensor AsReals(const Tensor& tensor) {
@@ -103,6 +132,9 @@ Tensor AsReals(const Tensor& tensor) {
 
 Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, const Rounding& rounding) {
   if (*tensor.dtype == dtype) return tensor;
+  if (tensor.dtype->widen != nullptr && dtype != dtypes::kF32 && !rounding.is_an_error) {
+    return WidenedAndNarrowed(tensor, dtype, rounding);
+  }
   Tensor native = AsNative(tensor, runtime);
   if (*native.dtype == dtype) return native;
   const std::string inexact =

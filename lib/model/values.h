@@ -21,6 +21,9 @@ struct Rounding {
   std::function<void()> on_overflow;  // A finite value has become infinite. Any thread may call it.
 };
 
+// Writes `values` as F32, F16 or BF16. Returns whether a finite one has become infinite.
+bool StoreFloats(const DType& dtype, std::span<const float> values, uint8_t* out);
+
 // A decodable tensor as F32, F16 or BF16, rounded to nearest even.
 Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, const Rounding& rounding = {});
 

@@ -59,17 +59,24 @@ Model ReadFile(const Place& place, const OpenOptions& options, Runtime& runtime)
   return model;
 }
 
-Model ReadAndDerive(const Place& place, const OpenOptions& options, Runtime& runtime) {
+Model ReadConfigured(const Place& place, const FolderPtr& configuration, const OpenOptions& options, Runtime& runtime) {
   Model model = ReadFile(place, options, runtime);
-  for (Tensor& tensor : model.tensors) StripPrefixes(options.strip_prefixes, tensor.name);
-  for (Skipped& skipped : model.skipped) StripPrefixes(options.strip_prefixes, skipped.name);
-  for (const Pass& pass : options.passes) pass(model, runtime);
+  if (!model.configuration.folder) model.configuration.folder = configuration;
   return model;
 }
 
 Attributes LimitedByAll(Attributes attributes, const std::vector<ModelFile>& files) {
   for (const ModelFile& file : files) attributes.LimitTo(file.stored->attributes());
   return attributes;
+}
+
+OpenedPtr Derive(Model model, Provenance provenance, const OpenOptions& options, Runtime& runtime) {
+  if (!options.strip_prefixes.empty() || !options.passes.empty()) model.verbatim = nullptr;
+  for (Tensor& tensor : model.tensors) StripPrefixes(options.strip_prefixes, tensor.name);
+  for (Skipped& skipped : model.skipped) StripPrefixes(options.strip_prefixes, skipped.name);
+  for (const Pass& pass : options.passes) pass(model, runtime);
+  provenance.attributes = LimitedByAll(provenance.attributes, model.inputs);
+  return std::make_shared<Opened>(std::move(model), std::move(provenance));
 }
 
 // Steps to the file that stands for the model. Returns the folder that has its configuration: trainers keep that beside
@@ -90,17 +97,18 @@ FolderPtr ChooseFile(Place& place, Runtime& runtime) {
 // Whatever is wrong with the model inside, the files must stay within reach.
 OpenedPtr OpenPacked(const Place& place, const OpenOptions& options, Runtime& runtime) {
   Provenance provenance = ProvenanceOf(*place.pack);
-  provenance.folder = place.folder;
   provenance.attributes = LimitedByAll(place.pack_attributes, provenance.files);
+  Model model;
   try {
     Place inside = place;
-    if (inside.file.empty()) inside.folder = provenance.folder = EnterSnapshot(place.folder);
-    provenance.folder = ChooseFile(inside, runtime);
-    return std::make_shared<Opened>(ReadAndDerive(inside, options, runtime), provenance);
+    if (inside.file.empty()) inside.folder = EnterSnapshot(place.folder);
+    const FolderPtr configuration = ChooseFile(inside, runtime);
+    model = ReadConfigured(inside, configuration, options, runtime);
   } catch (const Error& failure) {
     failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
     return std::make_shared<Opened>(std::current_exception(), runtime.Explain(failure), provenance);
   }
+  return Derive(std::move(model), std::move(provenance), options, runtime);
 }
 
 }  // namespace
@@ -119,10 +127,9 @@ OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
   }
   if (place.pack) return OpenPacked(place, options, runtime);
 
-  Model model = ReadAndDerive(place, options, runtime);
+  Model model = ReadConfigured(place, configuration, options, runtime);
   const std::optional<FolderEntry> entry = place.file == kCheckpoint ? std::nullopt : place.folder->Find(place.file);
   Provenance provenance{.files = model.files,
-                        .folder = configuration,
                         .originals = model.other_members,
                         .attributes = LimitedByAll(entry.value_or(FolderEntry()).attributes, model.files)};
   if (place.folder->is_remote()) {
@@ -130,7 +137,7 @@ OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
     provenance.originals =
         is_whole_folder && place.folder->CanList() ? place.folder : FolderOfFiles(model.files, *place.folder);
   }
-  return std::make_shared<Opened>(std::move(model), std::move(provenance));
+  return Derive(std::move(model), std::move(provenance), options, runtime);
 }
 
 Provenance ProvenanceOf(const pack::Pack& pack) {

@@ -14,7 +14,6 @@ struct Provenance {
   Storage storage = Storage::kPlainFiles;
   std::vector<ModelFile> files;  // As they are stored: for a model in a pack, the pack's shards.
   std::vector<Check> checks;     // Of those, beyond the model's own.
-  FolderPtr folder;              // Where its configuration and tokenizer would be, if that is known.
   FolderPtr originals;           // What files/ shows, if anything.
   Attributes attributes;
   std::vector<std::string> bases;  // The other packs that it cannot be read without.

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "formats/gguf/ggml_types.h"
 #include "model/limits.h"
 #include "model/values.h"
 #include "open/candidates.h"
@@ -29,7 +30,9 @@ Tensor Cast(const Tensor& tensor, const ConvertOptions& options, std::atomic<boo
 
 void RequireExact(const Model& model, const std::string& source, const ConvertOptions& options) {
   const Writer& writer = *options.writer;
-  if (model.tensors.empty()) throw Error(kUnsupported, source, "it has no tensors", "there is nothing to convert");
+  if (model.tensors.empty() && &writer != &kGgufWriter) {  // A GGUF may be only a vocabulary.
+    throw Error(kUnsupported, source, "it has no tensors", "there is nothing to convert");
+  }
   std::unordered_set<std::string_view> names;
   for (const Tensor& tensor : model.tensors) {
     const std::string objection =
@@ -89,6 +92,12 @@ void RequireWritable(const ConvertOptions& options) {
   }
 }
 
+const Writer* WriterFor(const Path& destination) {
+  const std::string extension = destination.extension();
+  const auto* writer = std::ranges::find(kWriters, extension, &Writer::extension);
+  return extension.empty() || writer == kWriters.end() ? nullptr : *writer;
+}
+
 Converted ConvertModel(const Opened& opened, const ConvertOptions& options, const Destination& destination,
                        Runtime& runtime, Job& job) {
   const Writer& writer = *options.writer;
@@ -99,7 +108,8 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
   for (const Tensor& tensor : model.tensors) {
     held.tensors.push_back(Cast(tensor, options, has_overflowed[held.tensors.size()], runtime));
   }
-  RequireExact(held, opened.provenance().name(), options);
+  const bool is_verbatim = model.verbatim && model.format == writer.name && options.dtype == nullptr;
+  if (!is_verbatim) RequireExact(held, opened.provenance().name(), options);
   RequireFewEnoughShards(held, options);
 
   Converted converted{held.tensors.size()};
@@ -108,18 +118,20 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
   }
   std::unordered_set<std::string_view> keys;
   for (const MetadataEntry& entry : model.metadata) {
-    if (writer.holds(entry) && keys.insert(entry.key).second) {
+    if (is_verbatim || (writer.holds(entry) && keys.insert(entry.key).second)) {
       held.metadata.push_back(entry);
     } else if (!entry.describes_file) {
       converted.metadata_left_out.push_back(entry.key);
     }
   }
+  if (options.dtype != nullptr) ggml::SetFileType(*options.dtype, held.metadata);
 
   const bool is_set = options.shard_size || writer.sets == Writer::Sets::kAlways;
   const StagedOutput staged(destination, runtime,
                             [&](const Path& file) { return is_set && IsSetFile(writer, file.filename()); });
   job.total_bytes += held.tensor_bytes();
-  writer.write(held, {staged, job, options.shard_size, options.compression});
+  const Output output{staged, job, options.shard_size, options.compression};
+  is_verbatim ? output.WriteSingleFile(*model.verbatim) : writer.write(held, output);
   staged.Commit();
   WarnIfOutranked(staged.destination(), writer, runtime);
   for (size_t index = 0; index < held.tensors.size(); ++index) {

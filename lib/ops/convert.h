@@ -17,6 +17,9 @@ struct ConvertOptions {
   bool keep_going = false;       // Writes the rest, although weights have been skipped.
 };
 
+// The format that its extension implies, or null.
+const Writer* WriterFor(const Path& destination);
+
 // Throws UsageError if the format cannot be written so.
 void RequireWritable(const ConvertOptions& options);
 

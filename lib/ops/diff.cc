@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "derive/hub_names.h"
 #include "model/values.h"
 #include "ops/ranges.h"
 
@@ -154,6 +155,17 @@ std::vector<Skipped> FindNotCompared(const Model& a, const Model& b, const std::
   return found;
 }
 
+bool HasGgufNames(const Model& model) {
+  return std::ranges::any_of(model.tensors, [](const Tensor& tensor) { return tensor.name.starts_with("blk."); });
+}
+
+std::shared_ptr<const std::array<Model, 2>> PairAcrossFormats(const Model& a, const Model& b, Runtime& runtime) {
+  if (HasGgufNames(a) == HasGgufNames(b)) return nullptr;
+  const auto both = std::make_shared<std::array<Model, 2>>(std::array{a, b});
+  const size_t gguf = HasGgufNames(a) ? 0 : 1;
+  return derive::PairWithHubModel(both->at(gguf), both->at(1 - gguf), runtime) ? both : nullptr;
+}
+
 }  // namespace
 
 double ValueDifference::relative_error() const {
@@ -165,9 +177,10 @@ Differences Diff(const Opened& left, const Opened& right, const std::string& glo
   if (!(options.atol >= 0 && options.rtol >= 0 && std::isfinite(options.atol + options.rtol))) {
     throw UsageError("a tolerance", "it is not a finite number", "give one such as 0 or 1e-3");
   }
-  const Model& a = left.model(Need::kNothingLost);
-  const Model& b = right.model(Need::kNothingLost);
-  Differences result{.not_compared = FindNotCompared(a, b, glob, job)};
+  const auto paired = PairAcrossFormats(left.model(Need::kNothingLost), right.model(Need::kNothingLost), runtime);
+  const Model& a = paired ? paired->front() : left.model(Need::kNothingLost);
+  const Model& b = paired ? paired->back() : right.model(Need::kNothingLost);
+  Differences result{.not_compared = FindNotCompared(a, b, glob, job), .paired = paired};
   for (const auto& [x, y] : PairUp(a.tensors, b.tensors, &Tensor::name,
                                    [&](const Tensor& tensor) { return MatchesGlob(glob, tensor.name); })) {
     const bool both = x != nullptr && y != nullptr;

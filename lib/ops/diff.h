@@ -54,6 +54,8 @@ struct Differences {
   std::vector<Skipped> not_compared;  // Either side has skipped them, so they may differ.
   size_t equal = 0;
   size_t matched = 0;  // Names that both have.
+  // If one is a Hub model and the other its GGUF: the two as they were compared, which the tensors above belong to.
+  std::shared_ptr<const std::array<Model, 2>> paired;
 
   bool empty() const { return tensors.empty() && metadata.empty() && not_compared.empty(); }
 };

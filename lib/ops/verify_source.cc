@@ -41,7 +41,7 @@ std::vector<SourcePtr> CheckPublished(VerifiedModel& model, const Runtime& runti
 }
 
 size_t CountWithoutChecksum(const Model& model, std::span<const SourcePtr> sound_files) {
-  if (!sound_files.empty() && sound_files.size() == model.files.size()) return 0;
+  if (!sound_files.empty() && sound_files.size() == model.files.size() + model.inputs.size()) return 0;
   return std::ranges::count_if(DataBeyond(sound_files, model), [](const SourcePtr& data) {
     return data->size() > 0 && data->integrity() == Integrity::kNone;
   });

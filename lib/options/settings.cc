@@ -6,6 +6,9 @@
 #include <map>
 
 #include "base/text.h"
+#include "derive/dequantize/dequantize.h"
+#include "derive/edit.h"
+#include "derive/lora/lora.h"
 #include "derive/select.h"
 #include "remote/url.h"
 
@@ -35,6 +38,12 @@ struct Value {
     }
     Fail(wanted);
   }
+  // Null if none is given.
+  const DType* FloatType() const {
+    if (text.empty()) return nullptr;
+    if (text != "bf16" && text != "f16" && text != "f32") Fail("bf16, f16 or f32");
+    return text == "bf16" ? &dtypes::kBF16 : text == "f16" ? &dtypes::kF16 : &dtypes::kF32;
+  }
   uint64_t Size() const {
     const uint64_t size = ParseSize("-o " + option, text);
     if (size < kMiB) Fail("at least 1M");
@@ -45,7 +54,7 @@ struct Value {
     if (text == "none") return views;
     for (const std::string& name : CLI::detail::split(text, '+')) {
       const auto* view = std::ranges::find(kViews, name, &View::name);
-      if (view == kViews.end()) Fail("none, or some of npy+f32+safetensors+model+accelerate+zarr");
+      if (view == kViews.end()) Fail("none, or some of npy+f32+safetensors+model+accelerate+zarr+gguf+png");
       if (std::ranges::count(views, *view) == 0) views.push_back(*view);
     }
     return views;
@@ -59,17 +68,36 @@ struct Value {
   }
 };
 
+// A collection opens its models after the daemon has left its working folder.
+std::string Anchored(const std::string& source) {
+  return remote::IsUrl(source) ? source : std::filesystem::absolute(source).string();
+}
+
+Pass Replacing(const Value& value) {
+  const auto [name, file] = value.Pair("NAME:FILE");
+  if (file.empty()) value.Fail("NAME:FILE");
+  return derive::Replace(name, Anchored(file));
+}
+
+Pass Assigning(const Value& value) {
+  constexpr std::string_view kWanted = "KEY:VALUE or KEY:@FILE";
+  const auto [key, text] = value.Pair(kWanted);
+  if (key.empty() || text == "@") value.Fail(kWanted);
+  if (text.starts_with('@')) return derive::SetFromFile(key, std::filesystem::absolute(text.substr(1)));
+  return derive::Set(key, text.substr(text.starts_with("\\@") ? 1 : 0));
+}
+
 struct Draft : Settings {
   std::map<std::string, std::string> given;  // The values of the options that take only one.
 };
 
 struct Setting {
-  std::string_view usage;  // NAME, or NAME=VALUE.
+  std::string_view usage;  // NAME, NAME=VALUE or NAME[=VALUE].
   std::string_view help;
   void (*apply)(Draft&, const Value&);
   bool is_repeatable = false;
 
-  std::string_view name() const { return usage.substr(0, usage.find('=')); }
+  std::string_view name() const { return usage.substr(0, usage.find_first_of("[=")); }
 };
 
 constexpr Setting kSettings[] = {
@@ -93,12 +121,20 @@ constexpr Setting kSettings[] = {
     {"model=SUBPATH", "one model of a folder or pack", [](Draft& s, const Value& v) { s.open.model = v.Name(); }},
     {"strip_prefix=P", "remove P from the start of names (repeatable)",
      [](Draft& s, const Value& v) { s.open.strip_prefixes.push_back(v.Name()); }, true},
-    {"only=GLOB", "keep only the tensors that match (these three apply in order, and may be repeated)",
+    {"dequantize[=bf16|f16|f32]", "show quantised weights as floats (from here to set=, they apply in order)",
+     [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Dequantize(v.FloatType())); }},
+    {"lora=SOURCE", "merge a PEFT adapter (from here to set=, they may be repeated)",
+     [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Lora(Anchored(v.Name()))); }, true},
+    {"only=GLOB", "keep only the tensors that match",
      [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Only(v.Name())); }, true},
     {"drop=GLOB", "leave out the tensors that match",
      [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Drop(v.Name())); }, true},
     {"rename=OLD:NEW", "replace OLD at the start of names",
      [](Draft& s, const Value& v) { s.open.passes.push_back(std::apply(derive::Rename, v.Pair("OLD:NEW"))); }, true},
+    {"replace=NAME:FILE", "take a tensor from a .npy or safetensors file",
+     [](Draft& s, const Value& v) { s.open.passes.push_back(Replacing(v)); }, true},
+    {"set=KEY:VALUE|@FILE", "set a metadata entry",
+     [](Draft& s, const Value& v) { s.open.passes.push_back(Assigning(v)); }, true},
     {"views=none|NAME+NAME", "which of views/ to show (default: all)",
      [](Draft& s, const Value& v) { s.views = v.Views(); }},
     {"collection", "show every model under a folder, each as a directory",
@@ -146,13 +182,12 @@ void Apply(const std::string& item, bool sloppy, Draft& draft) {
     throw UsageError("-o " + value.option, "there is no such option", {"", Term::kHelpCommand, " lists them"});
   }
   if (option->usage == option->name() && equals != std::string::npos) value.Fail("it no value");
-  if (const std::string& first = draft.given.try_emplace(value.option, value.text).first->second;
-      first != value.text && !option->is_repeatable) {
-    throw UsageError("-o " + value.option,
-                     fmt::format("it is given as both {} and {}", Quoted(first), Quoted(value.text)),
-                     "give one; `diff` has --left and --right for its two sides");
-  }
-  option->apply(draft, value);
+  const auto [first, is_first] = draft.given.try_emplace(value.option, value.text);
+  if (is_first || option->is_repeatable) return option->apply(draft, value);
+  if (first->second == value.text) return;
+  throw UsageError("-o " + value.option,
+                   fmt::format("it is given as both {} and {}", Quoted(first->second), Quoted(value.text)),
+                   "give one; `diff` has --left and --right for its two sides");
 }
 
 }  // namespace

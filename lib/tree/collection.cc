@@ -96,8 +96,10 @@ struct Collector {
     std::vector<FolderEntry> entries = folder->List("");
     std::ranges::sort(entries, NaturalLess, &FolderEntry::name);
 
+    const std::optional<Checkpoint> checkpoint = Checkpoint::Among(folder, folder->Files());
     const auto directory = std::make_shared<FixedDirectory>();
     for (const FolderEntry& entry : entries) {
+      if (checkpoint && std::ranges::count(checkpoint->format->subfolders, entry.name) > 0) continue;
       if (entry.is_folder ? entry.name.starts_with('.') : !is_model(entry.name)) continue;
       directory->Add(entry.name, [*this, folder, entry] {
         return Node{
@@ -105,7 +107,6 @@ struct Collector {
             .attributes = entry.attributes};
       });
     }
-    const std::optional<Checkpoint> checkpoint = Checkpoint::Among(folder, folder->Files());
     if (!checkpoint) return WithOmissions(directory, [directory] { return OmissionsOfAll(*directory); });
     return Merged(directory, ModelAt({folder, kCheckpoint}));
   }

@@ -33,6 +33,16 @@ Json Describe(const Tensor& tensor, const std::string& stem) {
 Json Describe(const Skipped& skipped) {
   Json json = Named(skipped.name);
   json["reason"] = skipped.reason;
+  if (!Breaks(skipped, Need::kEveryWeight)) json["is_weight"] = false;
+  return json;
+}
+
+Json Describe(const MetadataEntry& entry, const std::string& stem) {
+  Json json = Named(entry.key);
+  json["path"] = "metadata/" + stem;
+  if (entry.describes_file) json["describes_file"] = true;
+  if (!entry.type.empty()) json["type"] = entry.type;
+  if (!entry.exact.empty()) json["exact_hex"] = Hex(AsBytes(entry.exact));
   return json;
 }
 
@@ -54,6 +64,9 @@ std::string IndexJson(const Model& model, const NameTable& names, std::span<cons
   });
   out += R"(, "skipped": )";
   AppendList(out, model.skipped.size(), [&](size_t i) { return Describe(model.skipped[i]); });
+  out += R"(, "metadata": )";
+  const NameTable keys = NameTable::Of(model.metadata, &MetadataEntry::key);
+  AppendList(out, keys.size(), [&](size_t i) { return Describe(model.metadata[i], keys[i]); });
   out += "}\n";
   return out;
 }

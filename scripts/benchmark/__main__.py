@@ -13,6 +13,7 @@ from typing import Any
 from benchmark.case import Case, Measure
 from benchmark.cases import other_cases, reading_cases, remote_cases
 from benchmark.checkpoints import checkpoint_cases
+from benchmark.computed import computed_cases
 from benchmark.families import family_cases
 from benchmark.library import library_cases
 from benchmark.store import store_cases
@@ -24,6 +25,7 @@ GROUPS = {
     "families": family_cases,
     "store": store_cases,
     "checkpoints": checkpoint_cases,
+    "computed": computed_cases,
     "library": library_cases,
 }
 

@@ -84,7 +84,7 @@ def test_a_closed_pipe_ends_quietly():
         ("ls m -o memory=lots", 2, '"lots" is not a size'),
         ("ls m -o threads=0", 2, "a number from 1 to 1024"),
         ("ls m -o verify=no", 2, "on or off"),
-        ("convert m out --to gguf", 2, "gguf"),
+        ("convert m out --to onnx", 2, "onnx"),
         ("convert m out --to marian --shard-size 1G", 2, "marian has no shards"),
         ("convert m out --to sbgli1 --compression zstd", 2, "it wraps a single file"),
         ("cat m tensors", 2, "is a folder"),

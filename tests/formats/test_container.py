@@ -25,7 +25,7 @@ def test_a_bare_graph_shows_its_arrays_and_nodes():
     graph[1].append({1: "text", 4: flat.array_table(np.zeros(1, "u1")) | {2: np.int8(50)}, 5: np.int32(-1)})
     Path("m").write_bytes(gzip.compress(flat.build(graph)))
     assert tensors_of("m") == served(ARRAYS)
-    assert report("ls", "m")["skipped"] == [{"name": "text", "reason": "it holds strings"}]
+    assert report("ls", "m")["skipped"] == [{"name": "text", "reason": "it holds strings", "is_weight": False}]
     assert json.loads(cat("m", "metadata/nodes.json")) == [
         {"id": 7, "name": "sum", "op_number": 0, "inputs": [[1, 0]], "op_type": "CUSTOM", "op_name": "add"}
     ]

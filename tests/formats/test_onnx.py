@@ -39,7 +39,7 @@ def test_constants_at_any_depth():
     )
     write_model((1, message((4, "If"), (5, message((6, inner))))), constant("zero", (1, "value_float")))
     assert tensors_of("m") == served({"/deep": np.array([4, -5]), "zero": np.array(0, "f4")})
-    assert report("ls", "m")["skipped"] == [{"name": "text", "reason": "it holds strings"}]
+    assert report("ls", "m")["skipped"] == [{"name": "text", "reason": "it holds strings", "is_weight": False}]
 
 
 def test_external_data_and_its_checksum():

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import json
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from support.checkpoints import write_by_rank, write_dcp, write_dcp_safetensors,
 from support.models import weights, write_safetensors, write_sbgli1
 from support.pack_reader import COPY, DIFFERENCE, NARROW, Reader
 from support.packs import bf16, tuned, version_1_bytes, write_folder
+from support.quantised import SCHEMES, config_of, write_quantised
 from support.tool import PROJECT, run
 
 LARGEST = 20_000
@@ -70,7 +72,11 @@ def write_differences(folder):
 def write_checkpoints(folder):
     """Each as a zip of its files."""
     arrays = weights(2, 3, 4)
+    folder.mkdir()
+    run("convert", write_safetensors(folder / "model", arrays), folder / "model.gguf", "-o", "set=name:x")
+    run("extract", folder / "model.gguf", ".", folder / "tree", "-o", "set=count:1,set=list:[0.5]")
     steps = [
+        folder / "tree",
         write_dcp(folder / "dcp", arrays | {"step": 7}, (2, 2)),
         write_dcp(folder / "zstd", arrays, zstd=True, by_rank=True),
         write_dcp_safetensors(folder / "safetensors", arrays),
@@ -82,13 +88,16 @@ def write_checkpoints(folder):
     ]
     for number, step in enumerate(steps):
         with zipfile.ZipFile(folder / f"{number}.zip", "w") as archive:
-            for path in step.iterdir():
-                archive.write(path, path.name)
+            for path in filter(Path.is_file, step.rglob("*")):
+                archive.write(path, path.relative_to(step))
         small((folder / f"{number}.zip").read_bytes())
 
 
 def write_ours(folder):
     write_checkpoints(folder / "checkpoints")
+    for scheme in SCHEMES:
+        tensors, settings, _ = scheme(8, 64)
+        write_quantised(folder / scheme.__name__, tensors, None, {"config.json": json.dumps(config_of(settings))})
     write_packs(folder / "packs")
     write_differences(folder / "differences")
     model = write_safetensors(folder / "model", weights(2, 3, 4), {"format": "pt"})

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "derive/dequantize/dequantize.h"
 #include "formats/formats.h"
 #include "fuzz/exercise.h"
 #include "pack/difference.h"
@@ -129,6 +130,16 @@ void ReadDcpRecords(std::string bytes, Runtime& runtime) {
   if (!IsWrapped(file)) Exercise(ReadModel({FolderOf({}), "m.distcp", file, runtime}), runtime);
 }
 
+// A safetensors file, whose metadata stands for the files beside it.
+void ReadQuantised(std::string bytes, Runtime& runtime) {
+  const SourcePtr file = Literal(std::move(bytes), "m");
+  if (IsWrapped(file) || Identify(Probe(file)) != &kSafetensors) return;
+  Model model = ReadModel({FolderOf({}), "m", file, runtime});
+  for (const MetadataEntry& entry : model.metadata) model.configuration.changed[entry.key] = Literal(entry.value);
+  derive::Dequantize(nullptr)(model, runtime);
+  Exercise(std::move(model), runtime);
+}
+
 using Target = void (*)(std::string, Runtime&);
 constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"safetensors", ReadAlone<kSafetensors>},
@@ -142,6 +153,8 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"dcp_safetensors", ReadCheckpoint<kDcpSafetensors>},
     {"by_rank", ReadCheckpoint<kByRank>},
     {"zero", ReadCheckpoint<kZero>},
+    {"tree", ReadCheckpoint<kExtractedTree>},
+    {"quantised", ReadQuantised},
     {"onnx", ReadOnnx},
     {"marian", ReadAlone<kMarian>},
     {"sbgli1", ReadSbgli1},

@@ -1,5 +1,7 @@
+import io
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import gguf
@@ -9,6 +11,7 @@ import pytest
 import torch
 import zarr
 from accelerate.utils import OffloadedWeightsLoader
+from PIL import Image
 from safetensors import safe_open
 from safetensors.numpy import load_file
 from support.hub import CHAT_MODEL, download, logits_of
@@ -33,6 +36,8 @@ QUANTISED = [
     "TQ1_0",
     "TQ2_0",
     "MXFP4",
+    "NVFP4",
+    *("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"),
 ]
 NARROW = {
     "F16": np.float16,
@@ -54,7 +59,8 @@ def assert_same_floats(found, expected):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", QUANTISED)
-def test_any_block_dequantises_as_the_gguf_package_does(name):
+def test_any_block_dequantises_as_the_gguf_package_does(name, monkeypatch):
+    monkeypatch.setenv("TENSORMOUNT_LIBGGML", f"{sys.prefix}/lib/libggml-base.so.0")
     kind = gguf.GGMLQuantizationType[name]
     values, size = gguf.GGML_QUANT_SIZES[kind]
     blocks = np.random.default_rng(0).integers(0, 256, (1001, size), "u1")
@@ -76,6 +82,17 @@ def test_rounding_to_bfloat16():
     values = (np.random.default_rng(0).integers(0, 1 << 32, 1 << 18, "u4") & 0xFFFFC001).view("f4")
     run("convert", write_safetensors("m", {"w": values}), "out", "--to", "safetensors", "--dtype", "bf16")
     assert_same_floats(cat("out", "views/f32/w"), values.astype(ml_dtypes.bfloat16))
+
+
+def test_a_picture_opens_in_pillow():
+    values = np.random.default_rng(0).normal(0, 1, (1030, 77)).astype("f4")
+    values[4, 5], values[-1, -1] = np.nan, -np.inf
+    picture = Image.open(io.BytesIO(cat(write_safetensors("m", {"w": values}), "views/png/w.png"))).convert("RGB")
+    assert (
+        picture.size == (77, 344)
+        and picture.getpixel((5, 1)) == (0, 200, 0)
+        and picture.getpixel((76, 343)) == (0, 0, 0)
+    )
 
 
 def read_with_safetensors(views, name):

@@ -39,11 +39,9 @@ class LargeGather : public test::WithFolder {};
 TEST_F(LargeGather, ReadsItsStorageAtMostTwice) {
   const std::string storage = test::Noise(26 * kMiB);
   Write("storage", storage);
-  const std::pair<Shape, Strides> kViews[] = {{{1301, 1303}, {1, 1301}},
-                                              {{3, 560'001}, {1, 3}},
-                                              {{70, 90, 260}, {90, 1, 6300}},
-                                              {{1500}, {1100}},
-                                              {{5, 300'000}, {0, 5}}};
+  const std::pair<Shape, Strides> kViews[] = {{{1301, 1303}, {1, 1301}}, {{2, 801, 803}, {643'203, 1, 801}},
+                                              {{3, 560'001}, {1, 3}},    {{70, 90, 260}, {90, 1, 6300}},
+                                              {{1500}, {1100}},          {{5, 300'000}, {0, 5}}};
   for (const auto& [shape, strides] : kViews) {
     const RuntimePtr runtime = Runtime::Start({.cache = {.memory_bytes = kMiB}});
     test::ExpectReadsLike(*Gather(Open("storage", *runtime), 16, shape, strides, *runtime),

@@ -1,6 +1,7 @@
 import gc
 import gzip
 import os
+import pickle
 import warnings
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import safetensors
 import safetensors.numpy
 import tensormount
 import tensormount.numpy
-from support import partial
+from support import partial, quantised
 from support.checkpoints import write_dcp
 from support.damage import zero
 from support.models import marian_bytes, weights, write_raw_safetensors, write_safetensors, write_sbgli1, write_sharded
@@ -211,3 +212,21 @@ def test_safe_open_answers_as_the_library_does():
 
     for path in "m", "bare":
         assert answers(tensormount, path) == answers(safetensors, path)
+
+
+def test_passes_and_their_files_survive_pickling(monkeypatch):
+    tensors, settings, weight = quantised.gptq(16, 96)
+    quantised.write_quantised("q", tensors | {"bias": weight[0]}, settings)
+    np.save("bias.npy", weight[1])
+    Path("note").write_text("from a file")
+    entries = {"a": Path("note"), "b": "@home, 1", "c": [True]}
+    model = tensormount.open("q", dequantize="f32", replace={"m.bias": "bias.npy"}, set=entries)
+    saved = pickle.dumps(model)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.chdir("/")
+        again = pickle.loads(saved)
+        assert_same({name: again[name][...] for name in again}, {"m.weight": weight, "m.bias": weight[1]})
+        assert again.metadata == {"a": "from a file", "b": "@home, 1", "c": "[true]"}
+    np.save("bias.npy", weight[2])
+    with pytest.raises(tensormount.Error, match="changed"):
+        pickle.loads(saved)["m.bias"][...]

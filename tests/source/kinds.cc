@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include "derive/dequantize/recipe.h"
 #include "formats/onnx/protobuf.h"
 #include "model/assemble.h"
 #include "model/layout.h"
@@ -55,6 +56,11 @@ SourcePtr Transposed(const Materials& from) {
     from.bytes.copy(&stored[(at % 512 * shape[0] + at / 512) * 8], 8, at * 8);
   }
   return Gather(from.store(stored), 8, shape, ColumnMajorStrides(shape), from.runtime);
+}
+
+SourcePtr Computed(const Materials& from) {
+  const Tensor floats{"w", &dtypes::kF32, {from.bytes.size() / 4096, 1024}, from.store(std::string(from.bytes))};
+  return derive::Recipe(floats, from.runtime).As(dtypes::kF32).data;
 }
 
 SourcePtr Assembled(const Materials& from) {
@@ -145,6 +151,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"ConcatSource", Joined},
       {"ConvertedSource", Swapped},
       {"GatheredSource", Transposed},
+      {"ComputedSource", Computed},
       {"Crc32Source", WithCrc},
       {"Sha256Source", [](const Materials& from) { return InChunks(from, 300'000); }},
       {"LargeChunk", InLargeChunk},

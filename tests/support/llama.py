@@ -17,6 +17,7 @@ def write_llama(path, width=256, tokens=300):
     writer.add_head_count(4)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_tokenizer_model("llama")
+    writer.add_chat_template("{{ messages[0].content }}")
     writer.add_token_list(
         ["<unk>", "<s>", "</s>", *(f"<0x{i:02X}>" for i in range(256)), *(f"w{i}" for i in range(tokens - 259))]
     )

@@ -35,7 +35,9 @@ std::optional<Checkpoint> Checkpoint::Among(const FolderPtr& folder, std::span<c
   std::vector<std::string> all;
   std::ranges::transform(files, std::back_inserter(all), &FolderEntry::name);
   for (const CheckpointFormat* format : kCheckpointFormats) {
-    if (std::vector<std::string> names = format->find(all); !names.empty())
+    std::vector<std::string> names = format->find(all);
+    const std::string subfolder(format->subfolders[0]);
+    if (!names.empty() && (subfolder.empty() || HasFolder(*folder, subfolder)))
       return Checkpoint{format, folder, std::move(names)};
   }
   return std::nullopt;
@@ -57,8 +59,7 @@ void Checkpoint::FailMissing(const std::string& name) const {
 
 ModelFile Checkpoint::Open(const std::string& name) const {
   if (!folder->Find(name)) FailMissing(name);
-  const SourcePtr file = folder->Open(name);
-  return {file->name(), file->size(), file};
+  return ModelFile::Of(folder->Open(name));
 }
 
 bool OpensWholeCheckpoint(const std::string& name) {
@@ -96,8 +97,7 @@ std::optional<std::string> FindLatestStep(const Folder& folder) {
   for (const char* note : {"latest", "latest_checkpointed_iteration.txt"}) {
     const std::optional<FolderEntry> entry = folder.Find(note);
     if (!entry || entry->is_folder || entry->size == 0 || entry->size > 256) continue;
-    std::string step(folder.Open(note)->Head(256).text());
-    step.erase(step.find_last_not_of(" \t\r\n") + 1);
+    const std::string step(Trimmed(folder.Open(note)->Head(256).text()));
     const std::vector<std::string> names = FoldersOfStep(step);
     for (const std::string& name : names) {
       if (IsContainedPath(name) && Path(name).lexically_normal() != "." && HasFolder(folder, name)) return name;

@@ -19,6 +19,8 @@ struct CheckpointFormat {
   std::optional<Skipped> (*describe_part)(const std::string& name) = nullptr;
   // If a part's name says how many there are: the one after it, round to the first.
   std::optional<std::string> (*next_part)(const std::string& name) = nullptr;
+  // That belong to it. It cannot be without the first.
+  std::array<std::string_view, 2> subfolders{};
 };
 
 struct Checkpoint {

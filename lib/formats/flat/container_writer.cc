@@ -169,8 +169,9 @@ void WriteContainer(const Model& model, const Output& output) {
 
 }  // namespace
 
-const Writer kContainerWriter = {
-    "modelcontainer", Writer::Sets::kOnRequest,          true, ContainerObjection, ContainerHolds,
-    WriteContainer,   {"model.shard[0-9]*-of-[0-9]*.fb"}};
+const Writer kContainerWriter = {"modelcontainer",         "",
+                                 Writer::Sets::kOnRequest, true,
+                                 ContainerObjection,       ContainerHolds,
+                                 WriteContainer,           {"model.shard[0-9]*-of-[0-9]*.fb"}};
 
 }  // namespace tensormount

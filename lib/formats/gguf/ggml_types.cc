@@ -3,6 +3,7 @@
 #include <map>
 
 #include "formats/gguf/ggml_values.h"
+#include "formats/gguf/libggml.h"
 #include "model/layout.h"
 #include "source/compose.h"
 
@@ -20,6 +21,12 @@ struct Blocked {
   DType dtype;
 };
 
+template <uint32_t kId>
+constexpr Blocked FromLibrary(std::string_view name, uint32_t block_bytes) {
+  constexpr auto kWiden = [](const uint8_t* in, size_t count, float* out) { WidenByLibrary(kId, in, count, out); };
+  return {kId, {name, kQuantised, block_bytes, 256, kWiden, WhyLibraryLacks}};
+}
+
 constexpr Blocked kBlocked[] = {
     {2, {"Q4_0", kQuantised, 18, 32, WidenQ4Zero}},
     {3, {"Q4_1", kQuantised, 20, 32, WidenQ4One}},
@@ -33,19 +40,19 @@ constexpr Blocked kBlocked[] = {
     {13, {"Q5_K", kQuantised, 176, 256, WidenQ5K}},
     {14, {"Q6_K", kQuantised, 210, 256, WidenQ6K}},
     {15, {"Q8_K", kQuantised, 292, 256}},
-    {16, {"IQ2_XXS", kQuantised, 66, 256}},
-    {17, {"IQ2_XS", kQuantised, 74, 256}},
-    {18, {"IQ3_XXS", kQuantised, 98, 256}},
-    {19, {"IQ1_S", kQuantised, 50, 256}},
+    FromLibrary<16>("IQ2_XXS", 66),
+    FromLibrary<17>("IQ2_XS", 74),
+    FromLibrary<18>("IQ3_XXS", 98),
+    FromLibrary<19>("IQ1_S", 50),
     {20, {"IQ4_NL", kQuantised, 18, 32, WidenIq4Nl}},
-    {21, {"IQ3_S", kQuantised, 110, 256}},
-    {22, {"IQ2_S", kQuantised, 82, 256}},
+    FromLibrary<21>("IQ3_S", 110),
+    FromLibrary<22>("IQ2_S", 82),
     {23, {"IQ4_XS", kQuantised, 136, 256, WidenIq4Xs}},
-    {29, {"IQ1_M", kQuantised, 56, 256}},
+    FromLibrary<29>("IQ1_M", 56),
     {34, {"TQ1_0", kQuantised, 54, 256, WidenTq1}},
     {35, {"TQ2_0", kQuantised, 66, 256, WidenTq2}},
     {39, {"MXFP4", kQuantised, 17, 32, WidenMxfp4}},
-    {40, {"NVFP4", kQuantised, 36, 64}},
+    {40, {"NVFP4", kQuantised, 36, 64, WidenNvfp4}},
     {41, {"Q1_0", kQuantised, 18, 128}},
     {42, {"Q2_0", kQuantised, 18, 64}},
 };
@@ -55,6 +62,23 @@ constexpr Blocked kBlocked[] = {
 const DType* TypeOf(uint32_t id) {
   const auto* blocked = std::ranges::find(kBlocked, id, &Blocked::id);
   return blocked != std::end(kBlocked) ? &blocked->dtype : TypeOfCode(kPlain, id);
+}
+
+const DType* TypeNamed(std::string_view name) {
+  const auto* blocked = std::ranges::find(kBlocked, name, [](const Blocked& one) { return one.dtype.name; });
+  return blocked != std::end(kBlocked) ? &blocked->dtype : nullptr;
+}
+
+std::optional<uint32_t> IdOf(const DType& dtype) {
+  const auto* blocked = std::ranges::find(kBlocked, dtype, &Blocked::dtype);
+  return blocked != std::end(kBlocked) ? blocked->id : CodeOfType(kPlain, &dtype);
+}
+
+void SetFileType(const DType& dtype, std::vector<MetadataEntry>& metadata) {
+  for (MetadataEntry& entry : metadata) {
+    if (entry.key != "general.file_type" || entry.type != "u32") continue;
+    entry.value = dtype == dtypes::kF32 ? "0" : dtype == dtypes::kF16 ? "1" : "32";
+  }
 }
 
 SourcePtr FromBigEndianFile(SourcePtr data, const DType& dtype) {

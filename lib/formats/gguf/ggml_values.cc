@@ -204,6 +204,19 @@ struct Mxfp4 {
   void Decode(float* out) const { LookUp(kDoubledE2M1, std::ldexp(1.0F, exponent - 128), nibbles, out); }
 };
 
+// Each scale is an E4M3 with no sign, whose NaN counts as zero.
+struct Nvfp4 {
+  U8<4> scales;
+  std::array<U8<8>, 4> nibbles;
+  void Decode(float* out) const {
+    for (size_t g = 0; g < 4; ++g) {
+      const float scale = scales[g] == 0x7F ? 0 : 128 * HalfToFloat((scales[g] & 0x7F) << 7);
+      Fill<16>(0, out + 16 * g,
+               [&, codes = Unstripe<4, 8>(nibbles[g])](size_t i) { return scale * kDoubledE2M1[codes[i]]; });
+    }
+  }
+};
+
 // A byte is a fraction in base 3: tripling it carries the next digit out of the top.
 struct Tq1 {
   U8<52> bytes;
@@ -251,6 +264,7 @@ TENSORMOUNT_VECTORISED void WidenIq4Xs(const uint8_t* in, size_t count, float* o
 TENSORMOUNT_VECTORISED void WidenTq1(const uint8_t* in, size_t count, float* out) { DecodeAll<Tq1, 256>(in, count, out); }
 TENSORMOUNT_VECTORISED void WidenTq2(const uint8_t* in, size_t count, float* out) { DecodeAll<Tq2, 256>(in, count, out); }
 TENSORMOUNT_VECTORISED void WidenMxfp4(const uint8_t* in, size_t count, float* out) { DecodeAll<Mxfp4, 32>(in, count, out); }
+TENSORMOUNT_VECTORISED void WidenNvfp4(const uint8_t* in, size_t count, float* out) { DecodeAll<Nvfp4, 64>(in, count, out); }
 // clang-format on
 
 }  // namespace tensormount::ggml

@@ -2,24 +2,16 @@
 // part.
 #include <fmt/format.h>
 
-#include <cmath>
-
-#include "base/json.h"
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/gguf/ggml_types.h"
+#include "formats/gguf/metadata.h"
 #include "source/compose.h"
 #include "source/cursor.h"
 #include "source/wrapper.h"
 
 namespace tensormount {
 namespace {
-
-enum ValueType : uint32_t { kU8, kI8, kU16, kI16, kU32, kI32, kF32, kBool, kString, kArray, kU64, kI64, kF64 };
-
-constexpr uint64_t kLargestMetadata = 256 * kMiB;
-constexpr uint64_t kMostElements = 32'000'000;
-constexpr int kDeepestArray = 16;
 
 struct Record {
   std::string name;
@@ -33,8 +25,10 @@ class GgufHeader {
  public:
   explicit GgufHeader(const SourcePtr& file) : in_(file, 4) {
     ReadVersion();
-    tensor_count_ = ReadCount("the tensor records", 24, kMostTensors);
-    for (uint64_t left = ReadCount("the metadata", 13, kMostTensors); left > 0; --left) ReadEntry();
+    tensor_count_ = reader_.ReadCount("the tensor records", 24, kMostTensors);
+    for (uint64_t left = reader_.ReadCount("the metadata", 13, kMostTensors); left > 0; --left) {
+      metadata_.push_back(reader_.ReadValueOf(reader_.ReadString("a key")));
+    }
   }
 
   std::optional<uint64_t> Number(std::string_view key) const {
@@ -48,7 +42,7 @@ class GgufHeader {
   Model ReadTensors() && {
     std::vector<Record> records;
     while (records.size() < tensor_count_) records.push_back(ReadRecord());
-    const uint64_t alignment = Number("general.alignment").value_or(32);
+    const uint64_t alignment = Number(gguf::kAlignmentKey).value_or(gguf::kDefaultAlignment);
     if (alignment == 0 || alignment > UINT32_MAX) in_.Fail(fmt::format("an alignment of {} makes no sense", alignment));
     std::vector<uint64_t> starts;
     std::ranges::transform(records, std::back_inserter(starts), &Record::offset);
@@ -75,78 +69,9 @@ class GgufHeader {
     }
   }
 
-  uint64_t ReadCount(std::string_view what, uint64_t least_size, uint64_t most) {
-    const auto count = in_.Read<uint64_t>(what);
-    in_.RequireRoom(count, least_size, what);
-    if (count > most) in_.Fail(fmt::format("a count of {} in {} is past the limit", count, what), kFetchAgain);
-    return count;
-  }
-
-  std::string ReadString(std::string_view what) {
-    const uint64_t size = ReadCount(what, 1, text_budget_);
-    text_budget_ -= size;
-    return std::string(in_.Take(size, what));
-  }
-
-  void ReadEntry() {
-    MetadataEntry entry{.key = ReadString("a key")};
-    const auto type = in_.Read<uint32_t>("the metadata");
-    if (type == kString) {
-      entry.value = ReadString("a value");
-    } else {
-      AppendValue(type, 0, entry.value);
-    }
-    entry.describes_file = entry.key.starts_with("split.") || entry.key == "general.alignment";
-    metadata_.push_back(std::move(entry));
-  }
-
-  template <typename T>
-  void AppendNumber(int depth, std::string& out) {
-    const T number = in_.Read<T>("a value");
-    if (depth > 0 && !std::isfinite(number)) {
-      out += "null";  // JSON has no other way to say it.
-    } else {
-      fmt::format_to(std::back_inserter(out), "{}", number);
-    }
-  }
-
-  void AppendValue(uint32_t type, int depth, std::string& out) {
-    // clang-format off
-    switch (type) {
-      case kU8: return AppendNumber<uint8_t>(depth, out);
-      case kI8: return AppendNumber<int8_t>(depth, out);
-      case kU16: return AppendNumber<uint16_t>(depth, out);
-      case kI16: return AppendNumber<int16_t>(depth, out);
-      case kU32: return AppendNumber<uint32_t>(depth, out);
-      case kI32: return AppendNumber<int32_t>(depth, out);
-      case kU64: return AppendNumber<uint64_t>(depth, out);
-      case kI64: return AppendNumber<int64_t>(depth, out);
-      case kF32: return AppendNumber<float>(depth, out);
-      case kF64: return AppendNumber<double>(depth, out);
-      case kArray: return AppendArray(depth, out);
-      case kBool: out += in_.Read<uint8_t>("a value") != 0 ? "true" : "false"; return;
-      case kString: out += OneLine(ReadString("a value")); return;
-      default: in_.Fail(fmt::format("value type {} is unknown", type), kFetchAgain);
-    }
-    // clang-format on
-  }
-
-  void AppendArray(int depth, std::string& out) {
-    if (depth == kDeepestArray) in_.Fail("arrays are nested too deeply");
-    const auto type = in_.Read<uint32_t>("an array");
-    const uint64_t count = ReadCount("an array", 1, element_budget_);
-    element_budget_ -= count;
-    out += '[';
-    for (uint64_t index = 0; index < count; ++index) {
-      if (index > 0) out += ',';
-      AppendValue(type, depth + 1, out);
-    }
-    out += ']';
-  }
-
   Record ReadRecord() {
     constexpr std::string_view kWhat = "the tensor records";
-    Record record{.name = ReadString(kWhat)};
+    Record record{.name = reader_.ReadString(kWhat)};
     const auto rank = in_.Read<uint32_t>(kWhat);
     if (rank > kMostDimensions) {
       in_.Fail(fmt::format("{} claims {} dimensions", Quoted(record.name), rank), kFetchAgain);
@@ -183,10 +108,9 @@ class GgufHeader {
   }
 
   Cursor in_;
+  gguf::MetadataReader reader_{in_};
   std::endian order_ = std::endian::little;
   uint64_t tensor_count_ = 0;
-  uint64_t text_budget_ = kLargestMetadata;
-  uint64_t element_budget_ = kMostElements;
   std::vector<MetadataEntry> metadata_;
 };
 
@@ -232,7 +156,10 @@ Model ReadGgufSet(const Input& input, uint64_t count, std::optional<uint64_t> te
 Model ReadGguf(const Input& input) {
   GgufHeader header(input.file);
   const uint64_t count = header.Number("split.count").value_or(1);
-  return count > 1 ? ReadGgufSet(input, count, header.Number("split.tensors.count")) : std::move(header).ReadTensors();
+  if (count > 1) return ReadGgufSet(input, count, header.Number("split.tensors.count"));
+  Model model = std::move(header).ReadTensors();
+  if (model.skipped.empty()) model.verbatim = input.file;
+  return model;
 }
 
 Model ReadGgufHeader(const Input& input) { return GgufHeader(input.file).ReadTensors(); }

@@ -68,6 +68,6 @@ void WriteMarian(const Model& model, const Output& output) {
 
 }  // namespace
 
-const Writer kMarianWriter = {"marian", Writer::Sets::kNever, false, MarianObjection, MarianHolds, WriteMarian};
+const Writer kMarianWriter = {"marian", "", Writer::Sets::kNever, false, MarianObjection, MarianHolds, WriteMarian};
 
 }  // namespace tensormount

@@ -9,13 +9,7 @@
 namespace tensormount::npy {
 namespace {
 
-constexpr std::string_view kSpace = " \t\r\n";
 constexpr uint64_t kLargestHeader = kMiB;
-
-std::string_view Trimmed(std::string_view text, std::string_view junk = kSpace) {
-  text.remove_prefix(std::min(text.find_first_not_of(junk), text.size()));
-  return text.substr(0, text.find_last_not_of(junk) + 1);
-}
 
 // The parts of a bracketed Python literal, split at the commas and colons that are its own.
 std::vector<std::string_view> PartsOf(std::string_view literal) {

@@ -87,6 +87,7 @@ SourcePtr SafetensorsFile(std::span<const Tensor> tensors, std::span<const Metad
 
 const Writer kSafetensorsWriter = {
     "safetensors",
+    ".safetensors",
     Writer::Sets::kOnRequest,
     false,
     SafetensorsObjection,

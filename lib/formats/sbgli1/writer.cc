@@ -86,12 +86,8 @@ void WriteSbgli1(const Model& model, const Output& output) {
 
 }  // namespace
 
-const Writer kSbgli1Writer = {"sbgli1",
-                              Writer::Sets::kAlways,
-                              false,
-                              Sbgli1Objection,
-                              Sbgli1Holds,
-                              WriteSbgli1,
-                              {"manifest.bin", "shard_[0-9][0-9]*[0-9].bin"}};
+const Writer kSbgli1Writer = {
+    "sbgli1",        "",          Writer::Sets::kAlways, false,
+    Sbgli1Objection, Sbgli1Holds, WriteSbgli1,           {"manifest.bin", "shard_[0-9][0-9]*[0-9].bin"}};
 
 }  // namespace tensormount

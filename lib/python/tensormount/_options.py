@@ -1,15 +1,17 @@
 """From Python's values to the command's words."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from tensormount._errors import UsageError
 
 Location = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 SWITCHES = {"cache", "verify"}
-LOCATIONS = {"bases", "shards"}
+LOCATIONS = {"bases", "lora", "shards"}
 
 
 def absolute(location: Location) -> str:
@@ -20,6 +22,18 @@ def absolute(location: Location) -> str:
     return text if re.match(r"\w+://|/", text) else os.path.join(os.getcwd(), text)
 
 
+def second_half(name: str, value: Any) -> str:
+    """Of NAME:VALUE. To `set`, a path is a file to read, and a string is itself whatever it starts with."""
+    if name == "replace":
+        return absolute(value)
+    if name != "set":
+        return str(value)
+    if isinstance(value, os.PathLike):
+        return "@" + absolute(value)
+    text = value if isinstance(value, str) else json.dumps(value)
+    return "\\" + text if text.startswith("@") else text
+
+
 def items_of(name: str, value: object) -> Iterator[str]:
     if isinstance(value, bool) and name in SWITCHES:
         yield f"{name}={'on' if value else 'off'}"
@@ -28,7 +42,8 @@ def items_of(name: str, value: object) -> Iterator[str]:
     elif value is False or value is None:
         return
     elif isinstance(value, Mapping):
-        yield from (f"{name}=" + str(key).replace(":", r"\:") + f":{one}" for key, one in value.items())
+        for key, one in value.items():
+            yield f"{name}=" + str(key).replace(":", r"\:") + ":" + second_half(name, one)
     elif isinstance(value, str | bytes | os.PathLike):
         yield f"{name}={absolute(value) if name in LOCATIONS else os.fsdecode(value)}"
     elif isinstance(value, Sequence) and name == "views":

@@ -7,29 +7,6 @@
 namespace tensormount {
 namespace {
 
-// By exact name: a model's folder may be anybody's Downloads.
-constexpr std::array kLoaderFiles = {"config.json",
-                                     "generation_config.json",
-                                     "adapter_config.json",
-                                     "preprocessor_config.json",
-                                     "processor_config.json",
-                                     "tokenizer.json",
-                                     "tokenizer_config.json",
-                                     "tokenizer.model",
-                                     "special_tokens_map.json",
-                                     "added_tokens.json",
-                                     "vocab.json",
-                                     "vocab.txt",
-                                     "merges.txt",
-                                     "spiece.model",
-                                     "sentencepiece.bpe.model",
-                                     "spm.model",
-                                     "source.spm",
-                                     "target.spm",
-                                     "normalizer.json",
-                                     "chat_template.jinja",
-                                     "chat_template.json"};
-
 std::string SafetensorsObjection(const Tensor& tensor, const std::string& /*stem*/) {
   const std::string objection = kSafetensorsRule.Objection(tensor);
   return objection.empty() ? kSafetensorsWriter.objection({tensor.name, &dtypes::kU8, {0}, tensor.data}) : objection;
@@ -54,14 +31,15 @@ std::string ObjectionInWhole(const Tensor& tensor, const std::string& stem) {
 
 DirectoryPtr MakeWhole(const ViewInput& input) {
   const Provenance& provenance = input.opened->provenance();
-  // from_pretrained would fill a missing weight with random numbers, and only warn.
-  const bool is_whole = FindShortfall(OmissionsOf(input, kModelView), Need::kEveryWeight) == nullptr;
   const auto directory = std::make_shared<FixedDirectory>();
-  if (is_whole) directory->Add("model.safetensors", [input] { return FileOf(input.model->tensors, *input.runtime); });
-  for (const char* name : kLoaderFiles) {
+  if (HasEveryWeight(input, kModelView))
+    directory->Add("model.safetensors", [input] { return FileOf(input.model->tensors, *input.runtime); });
+  std::vector<std::string> names(kSettingsFiles.begin(), kSettingsFiles.end());
+  names.insert(names.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
+  for (const std::string& name : names) {
     try {
-      if (provenance.folder && provenance.folder->Find(name)) {
-        Node file = ViewFile(provenance.folder->Open(name));
+      if (const SourcePtr data = input.model->configuration.Open(name)) {
+        Node file = ViewFile(data);
         file.attributes = file.data->attributes();
         file.attributes.mode |= 0444 & ~provenance.attributes.mode;  // What the weights withhold too is up to umask=.
         directory->Add(name, [file] { return file; });

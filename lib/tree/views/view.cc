@@ -63,8 +63,9 @@ std::vector<Skipped> Objections(const ViewInput& input, const View& view) {
   for (size_t index = 0; index < input.names->size(); ++index) {
     const Tensor& tensor = input.model->tensors[index];
     if (std::string reason = view.objection(tensor, (*input.names)[index]); !reason.empty()) {
-      objections.push_back({(*input.names)[index], std::move(reason),
-                            tensor.data->size() > 0 ? Skipped::Kind::kWeight : Skipped::Kind::kOtherData});
+      objections.push_back(
+          {(*input.names)[index], std::move(reason),
+           tensor.data->size() > 0 && !view.is_for_looking ? Skipped::Kind::kWeight : Skipped::Kind::kOtherData});
     }
   }
   return objections;
@@ -85,6 +86,10 @@ std::vector<Skipped> OmissionsOf(const ViewInput& input, const View& view) {
   std::vector<Skipped> omissions = Objections(input, view);
   omissions.insert(omissions.end(), input.model->skipped.begin(), input.model->skipped.end());
   return omissions;
+}
+
+bool HasEveryWeight(const ViewInput& input, const View& view) {
+  return FindShortfall(OmissionsOf(input, view), Need::kEveryWeight) == nullptr;
 }
 
 DirectoryPtr ViewsDirectory(const ViewInput& input, const std::vector<const View*>& views) {

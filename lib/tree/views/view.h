@@ -24,14 +24,18 @@ struct View {
   // Why it cannot express a tensor with this stem, or nothing.
   std::string (*objection)(const Tensor&, const std::string& stem);
   DirectoryPtr (*make)(const ViewInput&);
+  bool is_for_looking = false;  // It is no copy of the model, so it lacks nothing by leaving a tensor out.
 };
 
-extern const View kNpyView, kF32View, kSafetensorsView, kModelView, kAccelerateView, kZarrView;
-inline constexpr std::array kViews = {&kNpyView,   &kF32View,        &kSafetensorsView,
-                                      &kModelView, &kAccelerateView, &kZarrView};
+extern const View kNpyView, kF32View, kSafetensorsView, kModelView, kAccelerateView, kZarrView, kGgufView, kPngView;
+inline constexpr std::array kViews = {&kNpyView,        &kF32View,  &kSafetensorsView, &kModelView,
+                                      &kAccelerateView, &kZarrView, &kGgufView,        &kPngView};
 
 // What `view` cannot express, and what the model itself has skipped.
 std::vector<Skipped> OmissionsOf(const ViewInput& input, const View& view);
+
+// Whether a loader may be given all tensors as one file. It would not notice that a weight is missing.
+bool HasEveryWeight(const ViewInput& input, const View& view);
 
 // Each of `views`, beside its NAME.skipped.txt.
 DirectoryPtr ViewsDirectory(const ViewInput& input, const std::vector<const View*>& views);

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "model/model.h"
+#include "source/runtime.h"
+
+namespace tensormount::derive {
+
+inline constexpr uint64_t kLongestRow = 1 << 24;
+
+// How a tensor's values come from other sources.
+struct Formula {
+  using Emit = std::function<void(std::span<const float>)>;
+
+  std::string name;               // Tells it from every other formula, parameters included.
+  std::vector<SourcePtr> inputs;  // All that it reads. Errors name the first.
+  uint64_t row_size = 1;          // It is asked for whole rows, of which the last may be short.
+  CachePolicy policy = CachePolicy::kOnRequest;
+  // Hands the values of some elements to `emit`, in order and in any steps. Any thread may call it.
+  std::function<void(Extent, const ReadOptions&, const Emit&)> compute;
+};
+
+// The values, each rounded once to `dtype`, which is F32, F16 or BF16. They are always computed in the same blocks, so
+// that they cannot depend on how they are read.
+Tensor Computed(std::string name, const DType& dtype, Shape shape, Formula formula, Runtime& runtime);
+
+// CastTo, which like Computed warns once if a value overflows.
+Tensor Rounded(const Tensor& tensor, const DType& dtype, Runtime& runtime);
+
+// Rounds each in place to what F32, F16 or BF16 can hold.
+void RoundFloats(const DType& dtype, std::span<float> values);
+
+// Whether Computed can give that type.
+bool IsOrdinaryFloat(const DType& dtype);
+
+// With its last two axes swapped.
+Tensor Transposed(const Tensor& tensor, Runtime& runtime);
+
+// A tensor of shape 1.
+Tensor Constant(float value);
+
+}  // namespace tensormount::derive

@@ -1,0 +1,123 @@
+#include "derive/config.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "source/compose.h"
+
+namespace tensormount::derive {
+namespace {
+
+constexpr uint64_t kLargestConfig = 64 * kMiB;
+
+// JsonInput has made strings of the numbers that only Python's JSON has.
+void UnquoteNonNumbers(std::string_view original, std::string& text) {
+  for (const std::string word : {"NaN", "Infinity", "-Infinity"}) {
+    const std::string quoted = '"' + word + '"';
+    if (original.find(quoted) != std::string_view::npos) continue;
+    for (size_t at = 0; (at = text.find(' ' + quoted, at)) != std::string::npos;)
+      text.replace(++at, quoted.size(), word);
+  }
+}
+
+}  // namespace
+
+Config Config::Of(const Model& model, const std::string& file_name) {
+  const SourcePtr file = model.configuration.Open(file_name);
+  return file ? In(file) : Config();
+}
+
+Config Config::In(const SourcePtr& file, const std::string& what) {
+  if (file->size() > kLargestConfig) {
+    throw Error(kUnsupported, file->name(), what + " is too large to be a configuration", kFetchAgain);
+  }
+  Config root;
+  root.file_ = file;
+  root.document_ = std::make_shared<JsonInput>(*file, Extent{0, file->size()}, what);
+  root.value_ = root.document_->element();
+  return root;
+}
+
+Config Config::Child(const std::string& step, std::optional<simdjson::dom::element> value) const {
+  Config child = *this;
+  child.value_ = value;
+  child.path_ += path_.empty() ? step : "." + step;
+  return child;
+}
+
+Config Config::operator[](std::string_view key) const {
+  std::optional<simdjson::dom::element> found;
+  if (is_object()) {
+    for (const auto [name, value] : simdjson::dom::object(*value_)) {
+      if (name == key) found = value;  // As in Python, the last one counts.
+    }
+  }
+  return Child(std::string(key), found);
+}
+
+bool Config::is_true() const {
+  if (!exists()) return false;
+  if (value_->is_number()) return Real() != 0;
+  const std::string json = simdjson::minify(*value_);
+  return json != "false" && json != "[]" && json != "{}" && json != R"("")";
+}
+
+std::string Config::Text(std::string_view otherwise) const {
+  return exists() ? MetadataText(*value_) : std::string(otherwise);
+}
+
+double Config::Real() const {
+  if (!exists() || !value_->is_number()) Refuse("where a number should be");
+  return value_->get_double().value_unsafe();
+}
+
+int64_t Config::Integer(int64_t least, int64_t most) const {
+  const double number = Real();
+  if (number != std::floor(number) || number < static_cast<double>(least) || number > static_cast<double>(most))
+    Refuse();
+  return static_cast<int64_t>(number);
+}
+
+std::vector<Config> Config::Items() const {
+  std::vector<Config> items;
+  if (!exists()) return items;
+  if (!value_->is_array()) Refuse("where a list should be");
+  for (const simdjson::dom::element item : simdjson::dom::array(*value_)) {
+    items.push_back(Child(std::to_string(items.size()), item));
+  }
+  return items;
+}
+
+std::vector<std::pair<std::string, Config>> Config::Members() const {
+  std::vector<std::pair<std::string, Config>> members;
+  if (!exists()) return members;
+  if (!is_object()) Refuse("where an object should be");
+  for (const auto [key, value] : simdjson::dom::object(*value_))
+    members.emplace_back(key, Child(std::string(key), value));
+  return members;
+}
+
+void Config::Refuse(std::string_view why) const {
+  const std::string shown = !exists() ? "missing" : value_->is_string() ? Quoted(Text()) : Text().substr(0, 60);
+  throw Error(kUnsupported, file_ ? file_->name() : "config.json", fmt::format("{} is {}, {}", path_, shown, why),
+              "correct that if it is wrong, or else use the library that wrote it");
+}
+
+Config SettingOf(const Config& config, std::string_view key) { return config[key].Or(config["text_config"][key]); }
+
+void EditConfig(Model& model, const std::function<void(nlohmann::json&)>& edit) {
+  const Config config = Config::Of(model, "config.json");
+  if (!config.exists()) return;
+  nlohmann::json json = nlohmann::json::parse(config.Text());
+  edit(json);
+  if (config["text_config"].is_object()) edit(json["text_config"]);
+  std::string text = json.dump(2, ' ', true) + "\n";
+  UnquoteNonNumbers(config.file()->Head(kLargestConfig).text(), text);
+  model.inputs.push_back(ModelFile::Of(config.file()));
+  model.configuration.changed["config.json"] = Literal(std::move(text), config.file()->name());
+}
+
+}  // namespace tensormount::derive

@@ -1,0 +1,41 @@
+// AWQ's GEMM layout: (code - zero) * scale, transposed as in GPTQ, but packed along the outputs and interleaved.
+#include "base/text.h"
+#include "derive/computed.h"
+#include "derive/dequantize/codes.h"
+#include "derive/dequantize/scheme.h"
+
+namespace tensormount::derive {
+namespace {
+
+void UndoAwq(Weights& weights, const Config& settings) {
+  constexpr std::array<uint8_t, 8> kColumns = {0, 2, 4, 6, 1, 3, 5, 7};
+  if (!settings.exists()) {
+    weights.Refuse("it looks like AWQ or GPTQ, and nothing gives its settings", "put its config.json beside it");
+  }
+  for (const Config& layout : {settings["version"], settings["format"]}) {
+    if (layout.Text("gemm") != "gemm" && layout.Text() != "GEMM") layout.Refuse();
+  }
+  if (settings["backend"].Text() == "llm-awq") settings["backend"].Refuse();
+  settings["bits"].Or(settings["w_bit"]).Integer(4, 4);
+  const int64_t size = settings["group_size"].Or(settings["q_group_size"]).Integer(-1, kLargestGroup);
+  const Group group = EachRow(size > 0 ? size : Group::kAll);
+  Runtime& runtime = weights.runtime();
+
+  for (const std::string& module : weights.StemsOf("qweight")) {
+    const Tensor codes = TransposedHalves(weights.Take(module + "qweight", {&dtypes::kI32}, 2), kColumns, runtime);
+    const Tensor zeros = TransposedHalves(weights.Take(module + "qzeros", {&dtypes::kI32}, 2), kColumns, runtime);
+    const Tensor& scales = weights.Take(module + "scales", {&dtypes::kF16, &dtypes::kBF16, &dtypes::kF32}, 2);
+    weights.Put(module + "weight",
+                Recipe(codes, runtime).Minus(zeros, group).Times(Transposed(scales, runtime), group));
+  }
+  // In MPT, Falcon and BLOOM it wraps the activation in a module that divides by these.
+  for (const std::string& module : weights.StemsOf(".scales")) {
+    weights.Refuse("it scales the activation " + Quoted(module) + ", which a plain model cannot do");
+  }
+}
+
+}  // namespace
+
+const Scheme kAwq = {"awq", [](const Tensor& tensor) { return tensor.name.ends_with(".qweight"); }, UndoAwq};
+
+}  // namespace tensormount::derive

@@ -1,0 +1,67 @@
+// bitsandbytes. With 4 bits, each weight brings its codebook and its settings as tensors. With 8, a scale for each row.
+#include "base/text.h"
+#include "derive/computed.h"
+#include "derive/dequantize/codes.h"
+#include "derive/dequantize/scheme.h"
+#include "model/limits.h"
+
+namespace tensormount::derive {
+namespace {
+
+uint64_t BlockSizeIn(const Config& setting) {
+  const int64_t size = setting.Integer(2, 1 << 20);
+  if (size % 2 != 0) setting.Refuse();
+  return size;
+}
+
+// They may be quantised themselves.
+Tensor TakeAbsmax(Weights& weights, const std::string& name, const Config& state) {
+  if (!state["nested_blocksize"].exists()) return weights.Take(name + ".absmax", {&dtypes::kF32});
+  const Tensor& codes = weights.Take(name + ".absmax", {&dtypes::kU8});
+  const uint64_t size = BlockSizeIn(state["nested_blocksize"]);
+  return Recipe::Flat(codes, BitStream(8), codes.shape, size, weights.runtime())
+      .LookUp(weights.Take(name + ".nested_quant_map"))
+      .Times(weights.Take(name + ".nested_absmax"), EachRow(size))
+      .Plus(Constant(static_cast<float>(state["nested_offset"].Real())))
+      .As(dtypes::kF32);
+}
+
+// The codes may be labelled with any type.
+void UndoFourBits(Weights& weights, const std::string& name, const Tensor& json) {
+  const Config state = Config::In(json.data, "tensor " + Quoted(json.name));
+  Shape shape;
+  for (const Config& size : state["shape"].Items()) shape.push_back(size.Integer(0, int64_t{1} << 40));
+  if (shape.empty() || shape.size() > kMostDimensions) state["shape"].Refuse();
+  const uint64_t size = BlockSizeIn(state["blocksize"]);
+  weights.Put(name, Recipe::Flat(weights.Take(name), kHighHalfFirst, shape, size, weights.runtime())
+                        .LookUp(weights.Take(name + ".quant_map"))
+                        .Times(TakeAbsmax(weights, name, state), EachRow(size)));
+}
+
+void UndoEightBits(Weights& weights, const std::string& module) {
+  const Tensor* layout = weights.TakeIfThere(module + ".weight_format");
+  if (layout != nullptr && layout->data->Head(8).text().find_first_not_of('\0') != std::string_view::npos) {
+    weights.Refuse(Quoted(module) + " is in a tiled layout");
+  }
+  weights.Put(module + ".weight", Recipe(weights.Take(module + ".weight", {&dtypes::kI8}, 2), weights.runtime())
+                                      .Times(weights.Take(module + ".SCB"), EachRow())
+                                      .Times(Constant(1.0F / 127)));
+}
+
+void UndoBitsAndBytes(Weights& weights, const Config& /*settings*/) {
+  for (const std::string state : {".quant_state.bitsandbytes__nf4", ".quant_state.bitsandbytes__fp4"}) {
+    for (const std::string& name : weights.StemsOf(state)) UndoFourBits(weights, name, weights.Take(name + state));
+  }
+  for (const std::string& module : weights.StemsOf(".SCB")) UndoEightBits(weights, module);
+}
+
+bool IsBitsAndBytesState(const Tensor& tensor) {
+  return tensor.name.ends_with(".SCB") || tensor.name.ends_with(".quant_map") ||
+         tensor.name.find(".quant_state.bitsandbytes__") != std::string::npos;
+}
+
+}  // namespace
+
+const Scheme kBitsAndBytes = {"bitsandbytes", IsBitsAndBytesState, UndoBitsAndBytes};
+
+}  // namespace tensormount::derive

@@ -1,0 +1,89 @@
+#include "derive/edit.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "derive/inputs.h"
+#include "formats/gguf/metadata.h"
+#include "model/limits.h"
+
+namespace tensormount::derive {
+namespace {
+
+std::string TypeAndShape(const Tensor& tensor) {
+  return fmt::format("{} {}", tensor.dtype->name, ShapeText(tensor.shape));
+}
+
+Tensor ChooseReplacement(const Model& given, const std::string& name) {
+  if (given.tensors.size() == 1) return given.tensors.front();
+  if (std::ranges::count(given.tensors, name, &Tensor::name) == 1)
+    return *std::ranges::find(given.tensors, name, &Tensor::name);
+  throw UsageError(given.files.front().name,
+                   fmt::format("it has {}, and no one is {}", Counted(given.tensors.size(), "tensor"), Quoted(name)),
+                   "give a file with one tensor");
+}
+
+void SetEntry(Model& model, const std::string& key, std::string value, Runtime& runtime) {
+  const std::string& file = model.files.front().name;
+  const auto old = std::ranges::find(model.metadata, key, &MetadataEntry::key);
+  const bool is_typed = model.format == "gguf" ||
+                        std::ranges::any_of(model.metadata, [](const MetadataEntry& one) { return !one.type.empty(); });
+  MetadataEntry entry{key, std::move(value)};
+  if (old != model.metadata.end()) {
+    entry.describes_file = old->describes_file;
+    entry.type = old->type;
+  } else if (is_typed) {
+    entry.type = gguf::TypeSuggestedBy(entry);
+  }
+  if (!entry.type.empty()) entry = gguf::AsIfRead(entry, file, kUsage);
+  if (old == model.metadata.end()) {
+    runtime.Note(
+        fmt::format("{} is a new metadata entry{}", Quoted(key), entry.type.empty() ? "" : ", of type " + entry.type));
+    model.metadata.push_back(std::move(entry));
+    return;
+  }
+  *old = std::move(entry);
+  const auto is_repeat = [&](const MetadataEntry& one) { return one.key == key; };
+  model.metadata.erase(std::remove_if(old + 1, model.metadata.end(), is_repeat), model.metadata.end());
+}
+
+}  // namespace
+
+Pass Replace(std::string name, std::string source) {
+  return [name = std::move(name), source = std::move(source)](Model& model, Runtime& runtime) {
+    const size_t mended = std::erase_if(model.skipped, [&](const Skipped& one) {
+      return one.scope == Skipped::Scope::kTensor && one.kind != Skipped::Kind::kStray && one.name == name;
+    });
+    if (const size_t count = std::ranges::count(model.tensors, name, &Tensor::name) + mended; count != 1) {
+      throw UsageError(model.files.front().name,
+                       fmt::format("it has {} named {}", Counted(count, "tensor"), Quoted(name)),
+                       "go by the names as they are at that point");
+    }
+    Tensor tensor = ChooseReplacement(OpenInput(source, model, runtime), name);
+    tensor.name = name;
+    if (mended > 0) return model.tensors.push_back(std::move(tensor));
+    Tensor& old = *std::ranges::find(model.tensors, name, &Tensor::name);
+    if (TypeAndShape(old) != TypeAndShape(tensor)) {
+      runtime.Warn(fmt::format("{} was {}, and is now {}", Quoted(name), TypeAndShape(old), TypeAndShape(tensor)));
+    }
+    old = std::move(tensor);
+  };
+}
+
+Pass Set(std::string key, std::string value) {
+  return [key = std::move(key), value = std::move(value)](Model& model, Runtime& runtime) {
+    SetEntry(model, key, value, runtime);
+  };
+}
+
+Pass SetFromFile(std::string key, Path file) {
+  return [key = std::move(key), file = std::move(file)](Model& model, Runtime& runtime) {
+    const SourcePtr text = OpenInputFile(file, model, runtime);
+    RequireAtMost(text->size(), gguf::kLargestMetadata, "bytes", text->name());
+    std::string value(text->Head(text->size()).text());
+    if (value.starts_with("\xEF\xBB\xBF")) value.erase(0, 3);  // As Windows editors save it.
+    SetEntry(model, key, std::move(value), runtime);
+  };
+}
+
+}  // namespace tensormount::derive

@@ -1,0 +1,22 @@
+#include "derive/inputs.h"
+
+#include "open/open.h"
+#include "source/local.h"
+
+namespace tensormount::derive {
+
+Model OpenInput(const std::string& source, Model& user, Runtime& runtime) {
+  const OpenedPtr opened = OpenModel(source, {}, runtime);
+  const Model& model = opened->model(Need::kEveryWeight);
+  std::ranges::copy(opened->provenance().files, std::back_inserter(user.inputs));
+  std::ranges::copy(opened->provenance().checks, std::back_inserter(user.checks));
+  std::ranges::copy(model.checks, std::back_inserter(user.checks));
+  return model;
+}
+
+SourcePtr OpenInputFile(const Path& path, Model& user, Runtime& runtime) {
+  return user.inputs.emplace_back(ModelFile::Of(LocalFolder(path.parent_path(), runtime)->Open(path.filename())))
+      .stored;
+}
+
+}  // namespace tensormount::derive

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "model/model.h"
+#include "source/runtime.h"
+
+// What a pass takes from outside. Its files and checks become those of `user`, so that permissions, `verify` and a test
+// for change cover them.
+namespace tensormount::derive {
+
+// All of the model at a SOURCE.
+Model OpenInput(const std::string& source, Model& user, Runtime& runtime);
+// A local file.
+SourcePtr OpenInputFile(const Path& path, Model& user, Runtime& runtime);
+
+}  // namespace tensormount::derive

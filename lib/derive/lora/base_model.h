@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "model/model.h"
+
+namespace tensormount::derive {
+
+// The tensors of the model that an adapter is merged into, by the adapter's names for them. Those are the names of the
+// model as it was loaded, which may have one prefix more or less than its file has.
+class BaseModel {
+ public:
+  explicit BaseModel(Model& model);
+
+  // Null if there is none. The result lasts until the next Add.
+  Tensor* Find(const std::string& name);
+  // For something to compute with. Throws unless it is there, and is of floats. `wanting` is the adapter's tensor.
+  Tensor& RequireFloats(const std::string& name, const Tensor& wanting);
+  void Add(Tensor tensor);
+
+  [[noreturn]] void FailToMatch(const Tensor& wanting) const;
+  [[noreturn]] void Fail(const Tensor& wanting, const std::string& cause, const Remedy& remedy) const;
+
+ private:
+  Model& model_;
+  std::multimap<std::string, size_t> places_;
+  std::set<std::string> prefixes_;
+  std::map<size_t, std::string> found_as_;
+};
+
+}  // namespace tensormount::derive

@@ -1,0 +1,182 @@
+#include "derive/lora/lora.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "derive/computed.h"
+#include "derive/dequantize/dequantize.h"
+#include "derive/inputs.h"
+#include "derive/lora/adapter.h"
+#include "derive/lora/base_model.h"
+#include "derive/lora/merge.h"
+#include "source/compose.h"
+
+namespace tensormount::derive {
+namespace {
+
+constexpr const char* kHead = "lm_head.weight";
+
+bool IsTokenEmbedding(const std::string& name) {
+  return name.ends_with("embed_tokens.weight") || name.ends_with("wte.weight") ||
+         name.ends_with("word_embeddings.weight");
+}
+
+class Merging {
+ public:
+  Merging(Model& model, const Adapter& adapter, Runtime& runtime)
+      : model_(model), base_(model), config_(Config::Of(model, "config.json")), adapter_(adapter), runtime_(runtime) {}
+
+  // What changes a weight that the head shares comes before they part, and what changes only one of them after.
+  void Run() {
+    const auto is_shared = [&](const std::string& name) { return !adapter_.IsTrainedWhole(name) && name != kHead; };
+    for (const auto& [name, tensor] : adapter_.saved) {
+      if (is_shared(name)) Replace(name, tensor);
+    }
+    for (const auto& [module, rows] : adapter_.token_rows) {
+      if (is_shared(module + ".weight")) ReplaceRows(module, rows);
+    }
+    UntieHead();
+    for (const auto& [name, tensor] : adapter_.saved) {
+      if (!is_shared(name)) Replace(name, tensor);
+    }
+    for (const auto& [module, rows] : adapter_.token_rows) {
+      if (!is_shared(module + ".weight")) ReplaceRows(module, rows);
+    }
+    for (const auto& [module, update] : adapter_.updates) Merge(module, update);
+  }
+
+ private:
+  void Replace(const std::string& name, Tensor tensor) {
+    Tensor* old = base_.Find(name);
+    if (old == nullptr) {  // Such as a new head for classifying.
+      if (!adapter_.IsTrainedWhole(name)) base_.FailToMatch(tensor);
+      tensor.name = name;
+      return base_.Add(std::move(tensor));
+    }
+    if (IsTokenEmbedding(name) && !old->shape.empty() && !tensor.shape.empty() && old->shape != tensor.shape) {
+      EditConfig(model_, [&](nlohmann::json& config) {
+        if (config.value("vocab_size", nlohmann::json()) == old->shape[0]) config["vocab_size"] = tensor.shape[0];
+      });
+    }
+    if (IsOrdinaryFloat(*old->dtype) && IsOrdinaryFloat(*tensor.dtype)) tensor = Rounded(tensor, *old->dtype, runtime_);
+    tensor.name = old->name;
+    *old = std::move(tensor);
+  }
+
+  void ReplaceRows(const std::string& module, const Tensor& rows) {
+    Tensor& weight = base_.RequireFloats(module + ".weight", rows);
+    const std::vector<uint64_t> tokens = adapter_.TokensOf(module, weight.shape.empty() ? 0 : weight.shape[0]);
+    if (weight.shape.size() != 2 || rows.shape != Shape{tokens.size(), weight.shape[1]}) FailToFit(rows, weight);
+    const uint64_t row_bytes = weight.shape[1] * weight.dtype->block_bytes;
+    const SourcePtr given = Rounded(rows, *weight.dtype, runtime_).data;
+    std::map<uint64_t, uint64_t> places;
+    for (uint64_t place = 0; place < tokens.size(); ++place) places[tokens[place]] = place;
+    std::vector<SourcePtr> parts;
+    uint64_t done = 0;
+    for (const auto& [token, place] : places) {
+      parts.push_back(Slice(weight.data, {done, token * row_bytes - done}));
+      parts.push_back(Slice(given, {place * row_bytes, row_bytes}));
+      done = (token + 1) * row_bytes;
+    }
+    parts.push_back(Slice(weight.data, {done, weight.data->size() - done}));
+    weight.data = Concat(std::move(parts));
+  }
+
+  // While it was trained, what the adapter did to the embedding did not reach a tied head, nor the other way round.
+  void UntieHead() {
+    if (!config_.exists() || SettingOf(config_, "tie_word_embeddings").Text("true") != "true") return;
+    const auto embedding = std::ranges::find_if(model_.tensors, IsTokenEmbedding, &Tensor::name);
+    const bool changes_head = adapter_.saved.contains(kHead) || adapter_.updates.contains("lm_head");
+    const auto is_copy = [&](const auto& one) {
+      return IsTokenEmbedding(one.first) && adapter_.IsTrainedWhole(one.first);
+    };
+    const bool changes_embedding =
+        std::ranges::any_of(adapter_.saved, is_copy) ||
+        std::ranges::any_of(adapter_.updates, [](const auto& one) { return IsTokenEmbedding(one.first + ".weight"); });
+    if (!changes_head && (!changes_embedding || adapter_.config["ensure_weight_tying"].is_true())) return;
+
+    // In others the head has another name, or the setting does more than tie it.
+    const std::string architectures = config_["architectures"].Text();
+    const bool is_decoder = MatchesGlob("*ForCausalLM*", architectures) || MatchesGlob("*GPT2LMHead*", architectures);
+    if (!is_decoder || embedding == model_.tensors.end()) {
+      return runtime_.Warn(
+          "the adapter changes an embedding or a head, and a loader that ties them will give both the same");
+    }
+    if (base_.Find(kHead) == nullptr) base_.Add({kHead, embedding->dtype, embedding->shape, embedding->data});
+    EditConfig(model_, [](nlohmann::json& config) { config["tie_word_embeddings"] = false; });
+  }
+
+  // PEFT goes by each layer's class, and saves only its last finding. A square matrix does not show it.
+  bool IsStoredByInput(const std::string& module, const Update& update, const Shape& shape) const {
+    if (update.is_embedding) return true;
+    if (shape.size() != 2) return false;
+    if (shape[0] != shape[1]) return shape[0] != update.b->shape.at(0);
+    if (config_["model_type"].Text() != "gpt2") return adapter_.config["fan_in_fan_out"].is_true();
+    return module.find(".c_") != std::string::npos || module.ends_with(".q_attn");
+  }
+
+  void Merge(const std::string& module, const Update& update) {
+    Tensor& weight = base_.RequireFloats(module + ".weight", *update.a);
+    const Tensor& a = *update.a;
+    const Tensor& b = *update.b;
+    if (b.shape.size() != a.shape.size() || b.shape[1] != a.shape[0] || b.element_count() != b.shape[0] * b.shape[1]) {
+      FailToFit(b, a);
+    }
+    const bool is_transposed = IsStoredByInput(module, update, weight.shape);
+    Shape shape = a.shape;
+    shape[0] = b.shape[0];
+    if (is_transposed) std::ranges::reverse(shape);
+    if (shape != weight.shape || (is_transposed && shape.size() != 2)) FailToFit(a, weight);
+    if (update.magnitude && update.magnitude->element_count() != b.shape[0]) FailToFit(*update.magnitude, weight);
+    const bool rounds_product = update.is_embedding && !update.magnitude;  // As PEFT does, for these alone.
+    weight = Merged({weight, is_transposed ? Transposed(a, runtime_) : b, is_transposed ? Transposed(b, runtime_) : a,
+                     update.scale, update.magnitude, is_transposed, rounds_product},
+                    runtime_);
+    if (!update.bias) return;
+    Tensor& bias = base_.RequireFloats(module + ".bias", *update.bias);
+    if (bias.shape != update.bias->shape || bias.shape.size() != 1) FailToFit(*update.bias, bias);
+    bias = Merged({bias, *update.bias, Constant(1), update.scale}, runtime_);
+  }
+
+  [[noreturn]] void FailToFit(const Tensor& wanting, const Tensor& other) const {
+    base_.Fail(wanting,
+               fmt::format("is {}, which does not fit {} of {}", ShapeText(wanting.shape), Quoted(other.name),
+                           ShapeText(other.shape)),
+               "check that this is its base");
+  }
+
+  Model& model_;
+  BaseModel base_;
+  const Config config_;
+  const Adapter& adapter_;
+  Runtime& runtime_;
+};
+
+// One that was saved with the adapter may have new tokens or another chat template. Two must not be mixed.
+void TakeTokenizer(const Model& adapter, Model& model) {
+  const auto has = [&](const char* name) { return adapter.configuration.Open(name) != nullptr; };
+  if (!has("tokenizer_config.json") ||
+      !(has("tokenizer.json") || has("tokenizer.model") || has("vocab.json") || has("vocab.txt")))
+    return;
+  for (const char* name : kTokenizerFiles) model.configuration.changed[name] = adapter.configuration.Open(name);
+}
+
+}  // namespace
+
+Pass Lora(std::string source) {
+  return [source = std::move(source)](Model& model, Runtime& runtime) {
+    if (const Quantisation quantisation = QuantisationOf(model, runtime); quantisation.has_codes) {
+      throw UsageError(model.files.front().name, "an adapter cannot be merged into the codes of " + quantisation.scheme,
+                       {"put ", Term::kDequantizeOption, " first"});
+    }
+    const Model tensors = OpenInput(source, model, runtime);
+    const Adapter adapter = Adapter::Of(tensors);
+    model.inputs.push_back(ModelFile::Of(adapter.config.file()));
+    Merging(model, adapter, runtime).Run();
+    TakeTokenizer(tensors, model);
+  };
+}
+
+}  // namespace tensormount::derive

@@ -1,0 +1,88 @@
+#include "model/floats_simd.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+namespace tensormount::simd {
+
+#ifdef __x86_64__
+
+namespace {
+
+#define TENSORMOUNT_AVX2 __attribute__((target("avx2,f16c")))
+
+// Every processor with AVX2 has F16C too.
+bool HasAvx2() { return __builtin_cpu_supports("avx2") != 0; }
+
+// E4M3 is a half with a shorter exponent, so one that is 256 times too small has the same bits.
+TENSORMOUNT_AVX2 size_t WidenE4M3WithAvx2(const uint8_t* in, size_t count, float* out) {
+  size_t i = 0;
+  for (; i + kStep <= count; i += kStep) {
+    const __m256i shifted =
+        _mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(in + i))), 7);
+    const __m256i nan = _mm256_set1_epi16(0x3F80);
+    const __m256i halves = _mm256_blendv_epi8(_mm256_andnot_si256(_mm256_set1_epi16(0x4000), shifted),
+                                              _mm256_set1_epi16(0x7E00), _mm256_cmpeq_epi16(shifted & nan, nan));
+    _mm256_storeu_ps(out + i, 256 * _mm256_cvtph_ps(_mm256_castsi256_si128(halves)));
+    _mm256_storeu_ps(out + i + 8, 256 * _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1)));
+  }
+  return i;
+}
+
+TENSORMOUNT_AVX2 bool HasAnyWith(int16_t exponent, __m256i words) {
+  const __m256i mask = _mm256_set1_epi16(exponent);
+  return _mm256_movemask_epi8(_mm256_cmpeq_epi16(words & mask, mask)) != 0;
+}
+
+TENSORMOUNT_AVX2 size_t NarrowToHalfWithAvx2(std::span<const float> values, uint8_t* out) {
+  size_t i = 0;
+  for (; i + kStep <= values.size(); i += kStep) {
+    const __m256i halves = _mm256_set_m128i(_mm256_cvtps_ph(_mm256_loadu_ps(&values[i + 8]), _MM_FROUND_TO_NEAREST_INT),
+                                            _mm256_cvtps_ph(_mm256_loadu_ps(&values[i]), _MM_FROUND_TO_NEAREST_INT));
+    if (HasAnyWith(0x7C00, halves)) break;
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + 2 * i), halves);
+  }
+  return i;
+}
+
+// The upper and lower halves of 16 floats are sorted into a vector each, so the rounding is done on all at once.
+TENSORMOUNT_AVX2 size_t NarrowToBFloat16WithAvx2(std::span<const float> values, uint8_t* out) {
+  const __m256i lower_first =
+      _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+  size_t i = 0;
+  for (; i + kStep <= values.size(); i += kStep) {
+    const __m256i first = _mm256_shuffle_epi8(_mm256_castps_si256(_mm256_loadu_ps(&values[i])), lower_first);
+    const __m256i second = _mm256_shuffle_epi8(_mm256_castps_si256(_mm256_loadu_ps(&values[i + 8])), lower_first);
+    const __m256i upper = _mm256_unpackhi_epi64(first, second);
+    if (HasAnyWith(0x7F00, upper)) break;  // Also the largest finite ones, which might round up.
+    // Above a half rounds up, and so does a half when `upper` is odd.
+    const __m256i lower = _mm256_unpacklo_epi64(first, second) | (upper & _mm256_set1_epi16(1));
+    const __m256i rounds_up = _mm256_cmpgt_epi16(lower ^ _mm256_set1_epi16(INT16_MIN), _mm256_setzero_si256());
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + 2 * i),
+                        _mm256_permute4x64_epi64(_mm256_sub_epi16(upper, rounds_up), 0b11'01'10'00));
+  }
+  return i;
+}
+
+}  // namespace
+
+size_t WidenF8E4M3(const uint8_t* in, size_t count, float* out) {
+  return HasAvx2() ? WidenE4M3WithAvx2(in, count, out) : 0;
+}
+size_t NarrowToHalf(std::span<const float> values, uint8_t* out) {
+  return HasAvx2() ? NarrowToHalfWithAvx2(values, out) : 0;
+}
+size_t NarrowToBFloat16(std::span<const float> values, uint8_t* out) {
+  return HasAvx2() ? NarrowToBFloat16WithAvx2(values, out) : 0;
+}
+
+#else
+
+size_t WidenF8E4M3(const uint8_t*, size_t, float*) { return 0; }
+size_t NarrowToHalf(std::span<const float>, uint8_t*) { return 0; }
+size_t NarrowToBFloat16(std::span<const float>, uint8_t*) { return 0; }
+
+#endif
+
+}  // namespace tensormount::simd

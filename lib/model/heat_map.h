@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "model/model.h"
+#include "source/runtime.h"
+
+namespace tensormount {
+
+// A decodable tensor as a picture, on a scale from blue through white to red.
+struct HeatMap {
+  // How a shape is laid out, which needs no values.
+  struct Layout {
+    // More axes than two are folded so that it is as square as can be. It is reduced by whole steps until it fits.
+    static Layout Of(const Shape& shape, uint64_t most_width, uint64_t most_height);
+
+    uint64_t width() const { return DivideUp(columns, columns_per_pixel); }
+    uint64_t height() const { return DivideUp(rows, rows_per_pixel); }
+
+    uint64_t rows = 1;
+    uint64_t columns = 1;
+    uint64_t rows_per_pixel = 1;
+    uint64_t columns_per_pixel = 1;
+  };
+  using Colour = std::array<uint8_t, 3>;
+
+  static constexpr uint8_t kZero = 126;  // The scale runs from 0 to twice this.
+  static constexpr uint8_t kInfinity = 254;
+  static constexpr uint8_t kNan = 255;
+
+  // A pixel shows the one of its values that is furthest from zero, or a NaN, so that reducing hides no outlier.
+  static HeatMap Of(const Tensor& tensor, const Layout& layout, Runtime& runtime, const ReadOptions& options);
+  static Colour ColourOf(uint8_t pixel);
+
+  std::vector<uint8_t> pixels;  // Row by row.
+  double limit = 0;             // The magnitude at the ends of the scale. At most one pixel in 200 is past it.
+};
+
+}  // namespace tensormount

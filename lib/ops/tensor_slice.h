@@ -1,0 +1,32 @@
+#pragma once
+
+#include "model/model.h"
+#include "source/runtime.h"
+
+namespace tensormount {
+
+// A part of a decodable tensor, as NumPy's basic indexing chooses it.
+class TensorSlice {
+ public:
+  // From NAME or NAME[0:4,-1,...]. Throws if that is no tensor's, or has no values.
+  static TensorSlice Parse(const Model& model, const std::string& text);
+
+  const Tensor& tensor() const { return *tensor_; }
+  const Shape& shape() const { return shape_; }
+  // Which of the tensor's elements the one at `index` is.
+  uint64_t ElementAt(std::span<const uint64_t> index) const;
+  // As float32. Throws if it runs backwards.
+  Tensor AsTensor(Runtime& runtime) const;
+
+ private:
+  explicit TensorSlice(const Tensor& tensor) : tensor_(&tensor) {}
+  void Choose(std::string_view item, uint64_t size, uint64_t stride);
+  [[noreturn]] void Fail(std::string_view cause) const;
+
+  const Tensor* tensor_;
+  uint64_t first_ = 0;
+  Shape shape_;
+  std::vector<int64_t> steps_;
+};
+
+}  // namespace tensormount

@@ -1,0 +1,38 @@
+// model.gguf, with every tensor and the metadata.
+#include "formats/gguf/ggml_types.h"
+#include "formats/gguf/writer.h"
+#include "formats/writer.h"
+#include "tree/views/view.h"
+
+namespace tensormount {
+namespace {
+
+constexpr TypeRule kGgufRule = {[](const DType& dtype) { return ggml::IdOf(dtype).has_value(); }};
+
+std::string GgufViewObjection(const Tensor& tensor, const std::string& stem) {
+  if (stem != FileStem(tensor.name)) return "its name is used twice";
+  const bool would_round = tensor.dtype->kind == dtypes::kUnsigned && tensor.dtype->block_bytes >= 4;
+  return would_round ? kGgufWriter.objection(tensor) : kGgufRule.Objection(tensor);
+}
+
+Node WholeGguf(const Model& model, Runtime& runtime) {
+  if (model.verbatim && model.format == kGgufWriter.name) return ViewFile(model.verbatim);
+  std::vector<Tensor> held;
+  for (const Tensor& tensor : model.tensors) {
+    if (kGgufRule.Objection(tensor).empty()) held.push_back(kGgufRule.Apply(tensor, runtime));
+  }
+  return ViewFile(GgufFile(held, model.metadata));
+}
+
+DirectoryPtr MakeGguf(const ViewInput& input) {
+  const auto directory = std::make_shared<FixedDirectory>();
+  if (HasEveryWeight(input, kGgufView))
+    directory->Add("model.gguf", [input] { return WholeGguf(*input.model, *input.runtime); });
+  return directory;
+}
+
+}  // namespace
+
+const View kGgufView = {"gguf", GgufViewObjection, MakeGguf};
+
+}  // namespace tensormount

@@ -1,0 +1,117 @@
+import json
+import os
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import quantised
+from support.models import served, write_safetensors
+from support.readers import check_read
+from support.tool import cat, flip_bit, refusal, run, tensors_of
+
+
+def whole(*shape):
+    """Small whole numbers, whose sums are exact in any order."""
+    return np.random.default_rng(sum(shape)).integers(-4, 5, shape).astype("f4")
+
+
+def write_adapter(folder, tensors, **settings):
+    Path(folder).mkdir()
+    Path(folder, "adapter_config.json").write_text(json.dumps({"peft_type": "LORA", "lora_alpha": 6} | settings))
+    named = {f"base_model.model.{name}": tensor for name, tensor in tensors.items() if tensor is not None}
+    return write_safetensors(Path(folder, "adapter_model.safetensors"), named).parent
+
+
+W, A, B = whole(8, 6), whole(3, 6), whole(8, 3)
+PAIR = {"m.lora_A.weight": A, "m.lora_B.weight": B}
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+@pytest.mark.parametrize("is_dora", [False, True])
+def test_any_range_is_that_range_of_the_definition(mount, is_dora, is_transposed):
+    base, a, b, lengths = whole(701, 500), whole(3, 500), whole(701, 3), whole(701)
+    merged = base + 2 * b @ a
+    if is_dora:
+        merged *= (lengths / np.linalg.norm(merged.astype("f8"), axis=1).astype("f4"))[:, None]
+    tensors = {"m.lora_A.weight": a, "m.lora_B.weight": b, "m.lora_magnitude_vector": lengths if is_dora else None}
+    write_adapter("a", tensors, use_dora=is_dora, fan_in_fan_out=is_transposed)
+    write_safetensors("m", {"m.weight": base.T if is_transposed else base})
+    path, generator = mount("m", "lora=a,memory=1M,cache=off") / "tensors/m.weight", random.Random(0)
+    expected = (merged.T if is_transposed else merged).tobytes()
+    for _ in range(20):
+        check_read(path, expected, generator.randrange(len(expected)), int(2 ** generator.uniform(0, 19)))
+    check_read(path, expected)
+
+
+def test_over_a_dequantised_base_and_from_a_pack():
+    tensors, settings, weight = quantised.gptq(8, 96)
+    quantised.write_quantised("q", tensors, settings)
+    run("pack", write_adapter("a", PAIR | {"m.lora_A.weight": whole(3, 96)}), "a.tmpack")
+    assert "dequantize first" in refusal("ls", "q", "-o", "lora=a,dequantize", status=2)
+    merged = weight + 2 * B @ whole(3, 96) + 2 * B @ whole(3, 96)
+    assert tensors_of("q", "-o", "dequantize=f32,lora=a,lora=a.tmpack") == served({"m.weight": merged})
+
+
+def test_the_cache_never_serves_another_adapter_or_scale():
+    write_safetensors("m", {"m.weight": W})
+    for folder, alpha, b in [("a", 6, B), ("a", 3, B), ("b", 3, -B)]:
+        if not os.path.exists(folder):
+            write_adapter(folder, PAIR | {"m.lora_B.weight": b})
+        Path(folder, "adapter_config.json").write_text(json.dumps({"peft_type": "LORA", "lora_alpha": alpha}))
+        assert cat("m", "tensors/m.weight", "-o", f"lora={folder},cache=all") == (W + alpha // 3 * b @ A).tobytes()
+
+
+def test_an_adapter_is_checked_kept_private_and_never_replaced(mount):
+    write_safetensors("m", {"m.weight": W})
+    write_adapter("a", PAIR)
+    refusal("convert", "m", "a/adapter_model.safetensors", "--force", "-o", "lora=a", status=None)
+    assert tensors_of("a").keys() == {f"base_model.model.{name}" for name in PAIR}
+    os.chmod("a/adapter_model.safetensors", 0o600)
+    assert (mount("m", "lora=a") / "tensors/m.weight").stat().st_mode & 0o777 == 0o400
+    write_safetensors("m", {"m.weight": whole(8, 30_000)})
+    run(
+        "pack",
+        write_adapter("wide", PAIR | {"m.lora_A.weight": np.random.default_rng(0).random((3, 30_000), "f4")}),
+        "p",
+    )
+    run("verify", "m", "-o", "lora=p")
+    flip_bit("p", os.path.getsize("p") // 2)
+    run("verify", "m", "-o", "lora=p", status=1)
+
+
+def test_its_tokenizer_takes_the_place_of_the_whole_of_the_bases():
+    Path("m").mkdir()
+    write_safetensors("m/model.safetensors", {"m.weight": W})
+    write_adapter("a", PAIR)
+    for path in ["m/tokenizer.json", "m/chat_template.jinja", "a/tokenizer.json", "a/tokenizer_config.json"]:
+        Path(path).write_text(path)
+    run("extract", "m", "views/model", "out", "-o", "lora=a")
+    assert sorted(os.listdir("out")) == ["model.safetensors", "tokenizer.json", "tokenizer_config.json"]
+    assert Path("out/tokenizer.json").read_text() == "a/tokenizer.json"
+
+
+@pytest.mark.parametrize(
+    ("tensors", "settings", "words", "status"),
+    [
+        ({"x.lora_A.weight": A, "x.lora_B.weight": B}, {}, "matches no tensor", 2),
+        ({"other.m.lora_A.weight": A, "other.m.lora_B.weight": B}, {}, "matches no tensor", 2),
+        ({"head.weight": W}, {}, "matches no tensor", 2),
+        ({"m.lora_B.bias": W[:, 0]}, {"lora_bias": True}, "matches no tensor", 2),
+        ({"m.lora_A.weight": whole(3, 7)}, {}, "does not fit", 2),
+        ({"m.lora_B.weight": whole(8, 2)}, {}, "does not fit", 2),
+        ({"m.lora_B.weight": None}, {}, "other matrix", 3),
+        ({"m.lora_E": W}, {}, "no part of a LoRA", 3),
+        ({}, {"use_dora": True}, "use_dora", 3),
+        ({}, {"peft_type": "IA3"}, '"IA3"', 3),
+        ({}, {"init_lora_weights": "olora"}, '"olora"', 3),
+        ({}, {"target_parameters": ["x"]}, "target_parameters", 3),
+        ({}, {"use_next_years_variant": True}, "use_next_years_variant", 3),
+        ({}, {"lora_alpha": None}, "lora_alpha is missing", 3),
+        ({}, {"alpha_pattern": {"(": 1}}, "no regular expression", 3),
+    ],
+)
+def test_what_does_not_fit_or_is_not_known_is_refused(tensors, settings, words, status):
+    write_safetensors("m", {"m.weight": W})
+    write_adapter("a", PAIR | tensors, **settings)
+    assert words in refusal("ls", "m", "-o", "lora=a", status=status)

@@ -1,0 +1,135 @@
+"""Quantised models with seeded codes, and their weights by each scheme's definition."""
+
+import json
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+from support.models import write_safetensors
+
+BF16 = ml_dtypes.bfloat16
+E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], "f4")
+
+
+def below(limit, *shape):
+    return np.random.default_rng(limit + sum(shape)).integers(0, limit, shape, "u1")
+
+
+def scales(*shape):
+    return np.random.default_rng(sum(shape)).uniform(0.001, 0.01, shape).astype("f2")
+
+
+def packed(codes, bits, kind="i4"):
+    """Each row as a stream of bits, filled up to whole elements."""
+    stream = np.unpackbits(codes[..., None], -1, bits, "little").reshape(*codes.shape[:-1], -1)
+    padding = [(0, 0)] * (codes.ndim - 1) + [(0, -stream.shape[-1] % (8 * np.dtype(kind).itemsize))]
+    return np.ascontiguousarray(np.packbits(np.pad(stream, padding), -1, "little")).view(kind)
+
+
+def spread(values, shape, rows, columns):
+    return values.astype("f4").repeat(rows, -2).repeat(columns, -1)[..., : shape[-2], : shape[-1]]
+
+
+def fp8_tensor(codes):
+    return "F8_E4M3", list(codes.shape), codes.tobytes()
+
+
+def fp8(rows, columns):
+    codes, scale = (
+        below(127, 2, rows, columns) | below(2, 2, rows, 1) << 7,
+        scales(2, -(-rows // 24), -(-columns // 40)),
+    )
+    weight = codes.view(ml_dtypes.float8_e4m3fn).astype("f4") * spread(scale, codes.shape, 24, 40)
+    tensors = {"weight": fp8_tensor(codes), "weight_scale_inv": scale, "input_scale": scales(1)}
+    return tensors, {"quant_method": "fp8", "weight_block_size": [24, 40]}, weight
+
+
+def gptq(rows, columns, bits=4, is_shuffled=False):
+    groups = -(-columns // 48)
+    codes, zeros, scale = below(2**bits, rows, columns), below(2**bits - 1, groups, rows), scales(groups, rows)
+    group = (below(groups, columns) if is_shuffled else np.arange(columns) // 48).astype("i4")
+    tensors = {"qweight": packed(codes, bits).T, "qzeros": packed(zeros, bits), "scales": scale, "g_idx": group}
+    weight = (codes - (zeros.T[:, group].astype("f4") + 1)) * scale.T[:, group]
+    return tensors, {"quant_method": "gptq", "bits": bits, "group_size": 48}, weight
+
+
+def awq(rows, columns):
+    def interleaved(codes):
+        return packed(codes.T.reshape(codes.shape[1], -1, 8)[..., [0, 2, 4, 6, 1, 3, 5, 7]], 4)[..., 0]
+
+    codes, zeros, scale = below(16, rows, columns), below(16, rows, columns // 32), scales(rows, columns // 32)
+    weight = (codes - spread(zeros, codes.shape, 1, 32)) * spread(scale, codes.shape, 1, 32)
+    tensors = {"qweight": interleaved(codes), "qzeros": interleaved(zeros), "scales": scale.T}
+    return tensors, {"quant_method": "awq", "bits": 4, "group_size": 32}, weight
+
+
+def compressed_tensors(rows, columns):
+    columns -= 3
+    codes, zeros, scale = below(32, rows, columns), below(32, rows, -(-columns // 50)), scales(rows, -(-columns // 50))
+    tensors = {"weight_packed": packed(codes, 5), "weight_zero_point": packed(zeros.T, 5).T, "weight_scale": scale}
+    arguments = {"num_bits": 5, "strategy": "group", "group_size": 50, "symmetric": False}
+    groups = {"a": {"targets": ["Linear"], "weights": {}}, "b": {"targets": ["re:(?!x)m$"], "weights": arguments}}
+    settings = {"quant_method": "compressed-tensors", "format": "pack-quantized", "config_groups": groups}
+    weight = (codes - spread(zeros, codes.shape, 1, 50)) * spread(scale, codes.shape, 1, 50)
+    return tensors | {"weight_shape": np.array(codes.shape)}, settings, weight
+
+
+def mxfp4(rows, columns):
+    codes, exponents = below(16, 2, rows, columns), below(9, 2, rows, columns // 32) + 120
+    weight = E2M1[codes] * spread(2 ** (exponents - 127.0), codes.shape, 1, 32)
+    tensors = {"weight_blocks": packed(codes, 4, "u1").reshape(2, rows, -1, 16), "weight_scales": exponents}
+    return tensors, {"quant_method": "mxfp4"}, weight.swapaxes(1, 2)
+
+
+def modelopt(rows, columns):
+    codes, scale, overall = below(16, rows, columns), below(127, rows, columns // 16), np.array(0.003, "f4")
+    weight = (E2M1[codes] + 0) * spread(scale.view(ml_dtypes.float8_e4m3fn).astype("f4") * overall, codes.shape, 1, 16)
+    tensors = {"weight": packed(codes, 4, "u1"), "weight_scale": fp8_tensor(scale), "weight_scale_2": overall}
+    return tensors, {"quant_method": "modelopt", "quant_algo": "NVFP4"}, weight
+
+
+def bitsandbytes(rows, columns):
+    shape = rows - 1, columns - 1
+    count = shape[0] * shape[1]
+    codes, codebook, absmax = below(16, count + 1), scales(16).astype("f4"), scales(-(-count // 64)).astype("f4")
+    state = np.frombuffer(json.dumps({"blocksize": 64, "shape": shape}).encode(), "u1")
+    tensors = {"weight": (codes[::2] << 4 | codes[1::2])[:, None], "weight.absmax": absmax}
+    tensors |= {"weight.quant_map": codebook, "weight.quant_state.bitsandbytes__nf4": state}
+    return (
+        tensors,
+        {"quant_method": "bitsandbytes"},
+        (codebook[codes[:count]] * absmax.repeat(64)[:count]).reshape(shape),
+    )
+
+
+def mlx(rows, columns):
+    codes, scale = below(64, rows, columns), scales(rows, columns // 32)
+    weight = codes * scale.repeat(32, 1) + -scale[::-1].repeat(32, 1)
+    return (
+        {"weight": packed(codes, 6, "u4"), "scales": scale, "biases": -scale[::-1]},
+        {"bits": 6, "group_size": 32},
+        weight,
+    )
+
+
+def shuffled_gptq(rows, columns):
+    return gptq(rows, columns, 3, True)
+
+
+SCHEMES = [fp8, gptq, shuffled_gptq, awq, compressed_tensors, mxfp4, modelopt, bitsandbytes, mlx]
+
+
+def config_of(settings):
+    return {
+        "torch_dtype": "bfloat16",
+        "quantization_config" if "quant_method" in settings else "quantization": settings,
+    }
+
+
+def write_quantised(folder, tensors, settings, metadata=None):
+    """As the module "m". With no settings it has no configuration."""
+    Path(folder).mkdir()
+    if settings:
+        Path(folder, "config.json").write_text(json.dumps(config_of(settings)))
+    named = {f"m.{name}": tensor for name, tensor in tensors.items() if tensor is not None}
+    return write_safetensors(Path(folder, "model.safetensors"), named, metadata).parent
