@@ -171,6 +171,7 @@ lib_layers = {
     'derive/dequantize/modelopt.cc',
     'derive/dequantize/mxfp4.cc',
     'derive/dequantize/recipe.cc',
+    'derive/dequantize/recipe_run.cc',
     'derive/dequantize/weights.cc',
     'derive/edit.cc',
     'derive/hub_names.cc',

@@ -53,13 +53,8 @@ class ComputedSource final : public BlockSource {
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
     const uint32_t width = dtype_.block_bytes;
     Buffer out(block.extent.size);
-    uint8_t* next = out.data();
-    bool has_overflowed = false;
-    formula_.compute({block.extent.offset / width, block.extent.size / width}, options,
-                     [&](std::span<const float> values) {
-                       has_overflowed |= StoreFloats(dtype_, values, std::exchange(next, next + values.size() * width));
-                     });
-    if (has_overflowed) on_overflow_();
+    const Extent elements{block.extent.offset / width, block.extent.size / width};
+    if (formula_.compute(elements, dtype_, out.data(), options)) on_overflow_();
     return std::move(out).Share();
   }
 
@@ -106,7 +101,8 @@ Tensor Transposed(const Tensor& tensor, Runtime& runtime) {
   Strides strides = RowMajorStrides(shape);
   std::iter_swap(shape.rbegin(), shape.rbegin() + 1);
   std::iter_swap(strides.rbegin(), strides.rbegin() + 1);
-  return {tensor.name, tensor.dtype, shape, Gather(tensor.data, tensor.dtype->block_bytes, shape, strides, runtime)};
+  return {tensor.name, tensor.dtype, shape,
+          Gather(tensor.data, tensor.dtype->block_bytes, shape, strides, runtime, CachePolicy::kOnRequest)};
 }
 
 Tensor Constant(float value) {

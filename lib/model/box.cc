@@ -13,12 +13,39 @@ struct Axis {
   uint64_t to_step;
 };
 
+constexpr uint64_t kSide = 16;
+
+// A square of 32-bit elements, four by four in vector registers.
+void TransposeWords(const uint8_t* from, uint64_t from_step, uint8_t* to, uint64_t to_step) {
+  using Four = uint32_t __attribute__((vector_size(16)));
+  const auto interleaved = [](Four a, Four b) {
+    return std::pair(__builtin_shufflevector(a, b, 0, 4, 1, 5), __builtin_shufflevector(a, b, 2, 6, 3, 7));
+  };
+  for (uint64_t row = 0; row < kSide; row += 4) {
+#pragma GCC unroll 4
+    for (uint64_t column = 0; column < kSide; column += 4) {
+      const auto load = [&](uint64_t i) { return Load<Four>(from + (column + i) * from_step + 4 * row); };
+      const auto store = [&](uint64_t i, Four four) { StoreAt<Four>(to + (row + i) * to_step + 4 * column, four); };
+      const auto [even_low, even_high] = interleaved(load(0), load(2));
+      const auto [odd_low, odd_high] = interleaved(load(1), load(3));
+      store(0, interleaved(even_low, odd_low).first);
+      store(1, interleaved(even_low, odd_low).second);
+      store(2, interleaved(even_high, odd_high).first);
+      store(3, interleaved(even_high, odd_high).second);
+    }
+  }
+}
+
 // In small squares, so that a transposition uses each cache line it touches.
 template <size_t kWidth>
 void CopyPlane(Axis rows, Axis columns, const uint8_t* from, uint8_t* to) {
-  constexpr uint64_t kSide = 16;
+  const bool transposes_words = kWidth == 4 && rows.from_step == 4 && columns.to_step == 4;
   for (uint64_t top = 0; top < rows.size; top += kSide) {
     for (uint64_t left = 0; left < columns.size; left += kSide) {
+      if (transposes_words && top + kSide <= rows.size && left + kSide <= columns.size) {
+        TransposeWords(from + 4 * top + left * columns.from_step, columns.from_step, to + top * rows.to_step + 4 * left, rows.to_step);
+        continue;
+      }
       for (uint64_t row = top; row < std::min(top + kSide, rows.size); ++row) {
         for (uint64_t column = left; column < std::min(left + kSide, columns.size); ++column) {
           std::memcpy(to + row * rows.to_step + column * columns.to_step,

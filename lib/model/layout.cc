@@ -22,8 +22,8 @@ constexpr uint64_t kAlwaysStaged = 4 * kGiB;
 // that is read once, in slabs, each of which is put in C order in the scratch file; a block is then one run from each.
 class GatheredSource final : public Filter<BlockSource> {
  public:
-  GatheredSource(SourcePtr storage, uint64_t size, uint32_t width, Shape shape, Strides strides, Runtime& runtime)
-      : Filter(std::move(storage), size, CachePolicy::kIfRoom, runtime),
+  GatheredSource(SourcePtr storage, uint64_t size, uint32_t width, Shape shape, Strides strides, Runtime& runtime, CachePolicy policy)
+      : Filter(std::move(storage), size, policy, runtime),
         width_(width),
         shape_(std::move(shape)),
         strides_(std::move(strides)),
@@ -87,12 +87,12 @@ class GatheredSource final : public Filter<BlockSource> {
   }
 
   Bytes GatherRuns(const Box& box, const ReadOptions& options) const {
-    constexpr uint64_t kRunsAtOnce = 16;
+    constexpr uint64_t kRunsAtOnce = 64;
     const uint64_t rows = box.size[shape_.size() - 2];
     const uint64_t columns = box.size.back();
     const uint64_t start = BytesOf(box, strides_).offset;
     Buffer out(rows * columns * width_);
-    const uint64_t pitch = rows + 64;  // Runs a power of two apart would compete for the same cache lines.
+    const uint64_t pitch = rows + 16;  // Runs a power of two apart would compete for the same cache lines.
     const Buffer runs(kRunsAtOnce * pitch * width_);
     for (uint64_t first = 0; first < columns; first += kRunsAtOnce) {
       const uint64_t count = std::min(kRunsAtOnce, columns - first);
@@ -187,7 +187,7 @@ std::pair<Shape, Strides> Simplified(const Shape& shape, const Strides& strides)
 }
 
 SourcePtr Gather(SourcePtr storage, uint32_t element_bytes, const Shape& shape, const Strides& strides,
-                 Runtime& runtime) {
+                 Runtime& runtime, CachePolicy policy) {
   const CheckedSize size = Multiply(Product(shape), element_bytes);
   const CheckedSize span = Multiply(ElementsSpanned(shape, strides), element_bytes);
   if (!size || !span || *span > storage->size()) {
@@ -197,7 +197,7 @@ SourcePtr Gather(SourcePtr storage, uint32_t element_bytes, const Shape& shape, 
   if (*size == 0) return Slice(std::move(storage), {});
   const auto [axes, steps] = Simplified(shape, strides);
   if (steps.empty() || steps == Strides{1}) return Slice(std::move(storage), {0, *size});
-  return std::make_shared<GatheredSource>(std::move(storage), *size, element_bytes, axes, steps, runtime);
+  return std::make_shared<GatheredSource>(std::move(storage), *size, element_bytes, axes, steps, runtime, policy);
 }
 
 SourcePtr FromBigEndian(SourcePtr data, const DType& dtype) {

@@ -23,7 +23,7 @@ std::pair<Shape, Strides> Simplified(const Shape& shape, const Strides& strides)
 // The view that starts at the first byte of `storage`, in C order. Reading all of it takes linear time and bounded
 // memory, whatever the strides. Throws if it reaches past the storage.
 SourcePtr Gather(SourcePtr storage, uint32_t element_bytes, const Shape& shape, const Strides& strides,
-                 Runtime& runtime);
+                 Runtime& runtime, CachePolicy policy = CachePolicy::kIfRoom);
 
 SourcePtr FromBigEndian(SourcePtr data, const DType& dtype);
 

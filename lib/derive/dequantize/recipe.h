@@ -53,6 +53,7 @@ class Recipe {
   class Run;
 
   Recipe& Add(Step::Operation operation, const Tensor& operands, Group group);
+  bool Compute(Extent elements, const DType& dtype, uint8_t* out, const ReadOptions& options) const;
   SourcePtr AsFloats(const Tensor& operands) const;
   Shape ShapeOfOperands(const Group& group) const;
 

@@ -49,7 +49,7 @@ class Merger {
     return formula;
   }
 
-  void Compute(Extent elements, const ReadOptions& options, const Formula::Emit& emit) const {
+  bool Compute(Extent elements, const DType& dtype, uint8_t* out, const ReadOptions& options) const {
     const Extent rows{elements.offset / columns_, elements.size / columns_};
     Rows sum = Sum(rows, options);
     if (lengths_ && by_column_) {
@@ -60,7 +60,7 @@ class Merger {
         sum.matrix.row(row) *= lengths.matrix(row, 0) / static_cast<float>(sum.matrix.row(row).cast<double>().norm());
       }
     }
-    emit({sum.matrix.data(), elements.size});
+    return StoreFloats(dtype, {sum.matrix.data(), elements.size}, out);
   }
 
  private:
