@@ -11,7 +11,7 @@
 namespace tensormount::derive {
 namespace {
 
-constexpr uint64_t kComputedBlockBytes = kMiB;
+constexpr uint64_t kComputedBlockBytes = 512 * kKiB;
 
 std::function<void()> OverflowWarning(const std::string& tensor, const DType& dtype, Runtime& runtime) {
   return [tensor, &dtype, runtime = runtime.shared_from_this(), has_warned = std::make_shared<std::atomic<bool>>()] {
@@ -32,7 +32,12 @@ class ComputedSource final : public BlockSource {
   Key identity() const override {
     return identity_.Get([&] {
       KeyBuilder key;
-      key.Add("computed").Add(formula_.name).Add(dtype_.name).Add(size()).Add(formula_.row_size);
+      key.Add("computed")
+          .Add(formula_.name)
+          .Add(dtype_.name)
+          .Add(size())
+          .Add(BlockAt(0).extent.size)
+          .Add(formula_.row_size);
       for (const SourcePtr& input : formula_.inputs) key.Add(input->identity());
       return key.Finish();
     });
@@ -47,7 +52,7 @@ class ComputedSource final : public BlockSource {
  private:
   Block BlockAt(uint64_t offset) const override {
     const uint64_t row_bytes = formula_.row_size * dtype_.block_bytes;
-    return FixedBlockAt(offset, std::max<uint64_t>(kComputedBlockBytes / row_bytes, 1) * row_bytes);
+    return FixedBlockAt(offset, std::max(kComputedBlockBytes / row_bytes, formula_.least_rows) * row_bytes);
   }
 
   Bytes Decode(const Block& block, const ReadOptions& options) const override {

@@ -13,6 +13,7 @@ struct Formula {
   std::vector<SourcePtr> inputs;  // All that it reads. Errors name the first.
   uint64_t row_size = 1;          // It is asked for whole rows, of which the last may be short.
   CachePolicy policy = CachePolicy::kOnRequest;
+  uint64_t least_rows = 1;  // For one that has much to prepare each time.
   // Writes some elements as that type, and returns whether any overflowed it. Any thread may call it.
   std::function<bool(Extent, const DType&, uint8_t*, const ReadOptions&)> compute;
 };

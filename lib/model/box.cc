@@ -43,7 +43,8 @@ void CopyPlane(Axis rows, Axis columns, const uint8_t* from, uint8_t* to) {
   for (uint64_t top = 0; top < rows.size; top += kSide) {
     for (uint64_t left = 0; left < columns.size; left += kSide) {
       if (transposes_words && top + kSide <= rows.size && left + kSide <= columns.size) {
-        TransposeWords(from + 4 * top + left * columns.from_step, columns.from_step, to + top * rows.to_step + 4 * left, rows.to_step);
+        TransposeWords(from + 4 * top + left * columns.from_step, columns.from_step, to + top * rows.to_step + 4 * left,
+                       rows.to_step);
         continue;
       }
       for (uint64_t row = top; row < std::min(top + kSide, rows.size); ++row) {

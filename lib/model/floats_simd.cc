@@ -66,18 +66,22 @@ TENSORMOUNT_AVX2 size_t NarrowToBFloat16WithAvx2(std::span<const float> values, 
 }
 
 template <bool kIsHighFirst>
-TENSORMOUNT_AVX2 size_t LookUpWithAvx2(std::span<const uint8_t> codes, size_t group_size, const uint8_t* tables, uint8_t* out) {
-  const __m256i lower_first = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
+TENSORMOUNT_AVX2 size_t LookUpWithAvx2(std::span<const uint8_t> codes, size_t group_size, const uint8_t* tables,
+                                       uint8_t* out) {
+  const __m256i lower_first =
+      _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
   size_t i = 0;
   for (; i + group_size <= 2 * codes.size(); tables += 32) {
-    const __m256i table = _mm256_shuffle_epi8(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(tables)), lower_first);
+    const __m256i table =
+        _mm256_shuffle_epi8(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(tables)), lower_first);
     const __m256i lower_bytes = _mm256_permute4x64_epi64(table, 0b10'00'10'00);
     const __m256i upper_bytes = _mm256_permute4x64_epi64(table, 0b11'01'11'01);
     for (const size_t end = i + group_size; i < end; i += 32) {
       // The middle quarters change places, since the unpacking at the end works within each half of a vector.
       const __m256i pairs = _mm256_cvtepu8_epi16(
           _mm_shuffle_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(&codes[i / 2])), 0b11'01'10'00));
-      const __m256i spread = kIsHighFirst ? _mm256_srli_epi16(pairs, 4) | _mm256_slli_epi16(pairs, 8) : pairs | _mm256_slli_epi16(pairs, 4);
+      const __m256i spread = kIsHighFirst ? _mm256_srli_epi16(pairs, 4) | _mm256_slli_epi16(pairs, 8)
+                                          : pairs | _mm256_slli_epi16(pairs, 4);
       const __m256i lower = _mm256_shuffle_epi8(lower_bytes, spread & _mm256_set1_epi8(15));
       const __m256i upper = _mm256_shuffle_epi8(upper_bytes, spread & _mm256_set1_epi8(15));
       _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + 2 * i), _mm256_unpacklo_epi8(lower, upper));
@@ -89,7 +93,8 @@ TENSORMOUNT_AVX2 size_t LookUpWithAvx2(std::span<const uint8_t> codes, size_t gr
 
 }  // namespace
 
-size_t LookUpHalves(std::span<const uint8_t> codes, bool is_high_first, size_t group_size, const uint8_t* tables, uint8_t* out) {
+size_t LookUpHalves(std::span<const uint8_t> codes, bool is_high_first, size_t group_size, const uint8_t* tables,
+                    uint8_t* out) {
   return HasAvx2() ? (is_high_first ? LookUpWithAvx2<true> : LookUpWithAvx2<false>)(codes, group_size, tables, out) : 0;
 }
 size_t WidenF8E4M3(const uint8_t* in, size_t count, float* out) {

@@ -17,6 +17,7 @@ size_t NarrowToBFloat16(std::span<const float> values, uint8_t* out);
 
 // Each 4-bit code, two to a byte, as the 16-bit word that it indexes in its group's table of 16. `group_size` is a
 // multiple of 32. It takes whole groups.
-size_t LookUpHalves(std::span<const uint8_t> codes, bool is_high_first, size_t group_size, const uint8_t* tables, uint8_t* out);
+size_t LookUpHalves(std::span<const uint8_t> codes, bool is_high_first, size_t group_size, const uint8_t* tables,
+                    uint8_t* out);
 
 }  // namespace tensormount::simd

@@ -22,7 +22,8 @@ constexpr uint64_t kAlwaysStaged = 4 * kGiB;
 // that is read once, in slabs, each of which is put in C order in the scratch file; a block is then one run from each.
 class GatheredSource final : public Filter<BlockSource> {
  public:
-  GatheredSource(SourcePtr storage, uint64_t size, uint32_t width, Shape shape, Strides strides, Runtime& runtime, CachePolicy policy)
+  GatheredSource(SourcePtr storage, uint64_t size, uint32_t width, Shape shape, Strides strides, Runtime& runtime,
+                 CachePolicy policy)
       : Filter(std::move(storage), size, policy, runtime),
         width_(width),
         shape_(std::move(shape)),

@@ -24,7 +24,8 @@ TEST(Recipe, AnyWidthAndGroupGivesTheScalarForm) {
     };
     const auto bits = static_cast<uint32_t>(from_one_to(2) == 1 ? 4 : from_one_to(8));
     const Shape shape = {from_one_to(3), from_one_to(6), from_one_to(150)};
-    const Group group{from_one_to(4), std::array{from_one_to(3), from_one_to(70), 32 * from_one_to(3)}[from_one_to(3) - 1]};
+    const Group group{from_one_to(4),
+                      std::array{from_one_to(3), from_one_to(70), 32 * from_one_to(3)}[from_one_to(3) - 1]};
     const Shape groups = {shape[0], DivideUp(shape[1], group.rows), DivideUp(shape[2], group.columns)};
     const uint64_t row_bytes = DivideUp(shape[2] * bits, 8) + from_one_to(3) - 1;
     const std::string codes = test::Noise(shape[0] * shape[1] * row_bytes);

@@ -36,7 +36,8 @@ TEST(Gather, AnyStridesGiveTheirDefinition) {
 
 TEST(Gather, WordsTransposeInVectorsAsOneAtATime) {
   const std::string storage = test::Noise(4 * 37 * 53);
-  EXPECT_EQ(test::ReadAll(*Gather(Literal(storage), 4, {37, 53}, {1, 37}, *Runtime::Start())), GatherSlowly(storage, 4, {37, 53}, {1, 37}));
+  EXPECT_EQ(test::ReadAll(*Gather(Literal(storage), 4, {37, 53}, {1, 37}, *Runtime::Start())),
+            GatherSlowly(storage, 4, {37, 53}, {1, 37}));
 }
 
 class LargeGather : public test::WithFolder {};

@@ -120,7 +120,8 @@ class Recipe::Run {
       misplaced |= static_cast<uint32_t>(column - index * size >= size);
     }
     if (highest >= groups) {
-      throw CheckError(group.of_column->name(), "a column of " + Quoted(recipe_.codes_.name) + " is in no group", kFetchAgain);
+      throw CheckError(group.of_column->name(), "a column of " + Quoted(recipe_.codes_.name) + " is in no group",
+                       kFetchAgain);
     }
     return misplaced != 0 ? std::move(indexes) : Bytes();
   }
@@ -149,10 +150,12 @@ class Recipe::Run {
         RoundFloats(*step.rounding, values);
         continue;
       }
-      const uint64_t offset = fetched.row_bytes == 0 ? 0 : (OperandRow(row, step.group) - fetched.first_row) * fetched.row_bytes;
+      const uint64_t offset =
+          fetched.row_bytes == 0 ? 0 : (OperandRow(row, step.group) - fetched.first_row) * fetched.row_bytes;
       const bool stands_in = group_size > 0 && step.group.columns < recipe_.columns_;
       kLoops[step.operation](values.data(), values.size(),
-                             {fetched.operands.data() + offset, stands_in ? group_size : step.group.columns, fetched.group_of_column.data()});
+                             {fetched.operands.data() + offset, stands_in ? group_size : step.group.columns,
+                              fetched.group_of_column.data()});
     }
   }
 
@@ -163,7 +166,9 @@ class Recipe::Run {
     uint64_t size = recipe_.columns_;
     for (size_t index = 0; index < fetched_.size(); ++index) {
       const uint64_t own = recipe_.steps_[index].group.columns;
-      if (!fetched_[index].group_of_column.empty() || (own < recipe_.columns_ && size < recipe_.columns_ && own != size)) return 0;
+      if (!fetched_[index].group_of_column.empty() ||
+          (own < recipe_.columns_ && size < recipe_.columns_ && own != size))
+        return 0;
       size = std::min(size, own);
     }
     return size % 32 == 0 ? size : 0;
@@ -176,13 +181,15 @@ class Recipe::Run {
     const std::span values(reinterpret_cast<float*>(row_.data()), 16 * groups);
     const uint64_t every_code = is_high_first ? 0xEFCD'AB89'6745'2301 : 0xFEDC'BA98'7654'3210;
     recipe_.type_->widen(reinterpret_cast<const uint8_t*>(&every_code), sizeof every_code, values.data());
-    for (uint64_t group = 1; group < groups; ++group) std::memcpy(&values[16 * group], values.data(), 16 * sizeof(float));
+    for (uint64_t group = 1; group < groups; ++group)
+      std::memcpy(&values[16 * group], values.data(), 16 * sizeof(float));
     ApplySteps(row, values, 16);
     spare_.resize(2 * values.size());
     if (StoreFloats(dtype, values, spare_.data())) return false;
 
     const ByteSpan codes = CodesFrom(row);
-    for (size_t i = simd::LookUpHalves(codes.first(count / 2), is_high_first, group_size, spare_.data(), out); i < count; ++i) {
+    for (size_t i = simd::LookUpHalves(codes.first(count / 2), is_high_first, group_size, spare_.data(), out);
+         i < count; ++i) {
       const int code = codes[i / 2] >> (i % 2 == (is_high_first ? 0 : 1) ? 4 : 0) & 15;
       std::memcpy(out + 2 * i, &spare_[2 * (i / group_size * 16 + code)], 2);
     }

@@ -45,6 +45,7 @@ class Merger {
                     {base_, left_, right_},
                     columns_,
                     CachePolicy::kIfRoom};
+    formula.least_rows = std::min<uint64_t>(rank_, 128);  // Each time reads all of `right_`.
     if (lengths_) formula.inputs.push_back(lengths_);
     return formula;
   }
