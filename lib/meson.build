@@ -180,6 +180,7 @@ lib_layers = {
     'derive/lora/base_model.cc',
     'derive/lora/lora.cc',
     'derive/lora/merge.cc',
+    'derive/lora/ties.cc',
     'derive/pattern.cc',
     'derive/select.cc',
   ),

@@ -108,6 +108,13 @@ void Config::Refuse(std::string_view why) const {
 
 Config SettingOf(const Config& config, std::string_view key) { return config[key].Or(config["text_config"][key]); }
 
+bool IsConv1D(const Config& config, std::string_view module) {
+  constexpr std::array kFamilies = {"gpt2", "gpt-sw3", "openai-gpt", "imagegpt", "decision_transformer"};
+  constexpr std::array kNames = {".c_attn", ".q_attn", ".c_proj", ".c_fc"};
+  return std::ranges::count(kFamilies, config["model_type"].Text()) > 0 &&
+         std::ranges::any_of(kNames, [&](const char* name) { return module.ends_with(name); });
+}
+
 void EditConfig(Model& model, const std::function<void(nlohmann::json&)>& edit) {
   const Config config = Config::Of(model, "config.json");
   if (!config.exists()) return;

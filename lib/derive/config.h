@@ -49,6 +49,12 @@ class Config {
 // A setting of config.json, which a model of text and images keeps under text_config.
 Config SettingOf(const Config& config, std::string_view key);
 
+// "a.b" of "a.b.weight".
+inline std::string_view ModuleOf(std::string_view tensor) { return tensor.substr(0, tensor.rfind('.')); }
+
+// Whether the module is one of transformers' Conv1D layers, which keep their matrix by input.
+bool IsConv1D(const Config& config, std::string_view module);
+
 // Changes the model's config.json, if it has one. `edit` gets the whole, and then its text_config.
 void EditConfig(Model& model, const std::function<void(nlohmann::json&)>& edit);
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "derive/inputs.h"
 #include "formats/gguf/metadata.h"
+#include "formats/writer.h"
 #include "model/limits.h"
 
 namespace tensormount::derive {
@@ -36,6 +37,10 @@ void SetEntry(Model& model, const std::string& key, std::string value, Runtime& 
     entry.type = gguf::TypeSuggestedBy(entry);
   }
   if (!entry.type.empty()) entry = gguf::AsIfRead(entry, file, kUsage);
+  if (is_typed && !kGgufWriter.holds(entry)) {
+    throw UsageError(file, fmt::format("a GGUF that is written cannot have {} as {}", Quoted(key), Quoted(entry.value)),
+                     "leave it as it is; an alignment must be a power of two");
+  }
   if (old == model.metadata.end()) {
     runtime.Note(
         fmt::format("{} is a new metadata entry{}", Quoted(key), entry.type.empty() ? "" : ", of type " + entry.type));

@@ -34,7 +34,7 @@ constexpr DecoderFamily kDecoderFamilies[] = {{"llama", true},
                                               {"gemma3", false, true}};
 
 // A module's names on the Hub. The first that the model has is taken. {} is an expert's number.
-const std::multimap<std::string_view, std::string_view> kHubModules = {
+constexpr std::pair<std::string_view, std::string_view> kHubModules[] = {
     {"token_embd", "model.embed_tokens"},
     {"output_norm", "model.norm"},
     {"output", "lm_head"},
@@ -118,10 +118,10 @@ bool PairWithHubModel(Model& gguf, Model& hub, Runtime& runtime) {
   bool has_paired = false;
   for (Tensor tensor : gguf.tensors) {
     const GgufName name(tensor.name);
-    const auto [first, end] = kHubModules.equal_range(name.module);
-    const auto match =
-        std::find_if(first, end, [&](const auto& one) { return on_hub.contains(name.On(one.second, 0)); });
-    if (match == end) {
+    const auto* match = std::ranges::find_if(kHubModules, [&](const auto& one) {
+      return one.first == name.module && on_hub.contains(name.On(one.second, 0));
+    });
+    if (match == std::end(kHubModules)) {
       tensors.push_back(std::move(tensor));
       continue;
     }

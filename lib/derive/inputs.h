@@ -7,8 +7,9 @@
 // for change cover them.
 namespace tensormount::derive {
 
-// All of the model at a SOURCE.
-Model OpenInput(const std::string& source, Model& user, Runtime& runtime);
+// All of the model at a SOURCE. If that is a folder, the first of `preferred` that it has.
+Model OpenInput(const std::string& source, Model& user, Runtime& runtime,
+                const std::vector<std::string>& preferred = {});
 // A local file.
 SourcePtr OpenInputFile(const Path& path, Model& user, Runtime& runtime);
 

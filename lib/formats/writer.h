@@ -41,6 +41,8 @@ struct Writer {
   void (*write)(const Model&, const Output&);
   // Globs for every name that one of its sets can have. A new set replaces all of an earlier one.
   std::array<const char*, 3> set_files{};
+  // What its own loaders will not accept, although the format can hold it.
+  std::vector<std::string> (*cautions)(const Model&) = nullptr;
 };
 
 extern const Writer kSafetensorsWriter, kMarianWriter, kSbgli1Writer, kContainerWriter, kGgufWriter;

@@ -98,10 +98,10 @@ std::optional<std::string> ChooseCheckpoint(const FolderPtr& folder, std::span<c
     }
     return JoinPath(subfolder, name);
   };
-  if (is_lone && !MayBeTrainersState(models.front())) return std::nullopt;
-  if (const std::optional<Checkpoint> checkpoint = Checkpoint::In(folder)) {
-    return is_lone && checkpoint->Has(models.front()) ? kCheckpoint : chosen("", kCheckpoint);
-  }
+  const std::optional<Checkpoint> checkpoint = Checkpoint::In(folder);
+  if (is_lone && !MayBeTrainersState(models.front()) && !(checkpoint && checkpoint->format->outranks_files))
+    return std::nullopt;
+  if (checkpoint) return is_lone && checkpoint->Has(models.front()) ? kCheckpoint : chosen("", kCheckpoint);
   if (const std::optional<std::string> weights = FindWeightsFolder(*folder)) return chosen(*weights, kCheckpoint);
   const std::optional<std::string> step = is_lone ? std::nullopt : FindLatestStep(*folder);
   if (!step) return std::nullopt;
@@ -187,6 +187,11 @@ std::string ChooseModel(const FolderPtr& folder, Runtime& runtime) {
     for (const Candidate& candidate : FindCandidates(folder, runtime)) names.push_back(candidate.name);
   };
   if (!folder->is_remote()) look_at_all();
+  if (const auto whole = names.empty() ? std::nullopt : Checkpoint::In(folder);
+      whole && whole->format->outranks_files) {
+    runtime.Note(fmt::format("using {}, not {}", folder->Describe(""), Listed(names)));
+    return kCheckpoint;
+  }
   // By name, so that damaged standard weights are an error and not a reason to serve something else.
   if (const std::optional<std::string> chosen = FindStandardModel(*folder)) {
     if (std::erase(names, *chosen) > 0 && !names.empty()) {

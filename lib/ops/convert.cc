@@ -125,6 +125,9 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
     }
   }
   if (options.dtype != nullptr) ggml::SetFileType(*options.dtype, held.metadata);
+  if (!is_verbatim && writer.cautions != nullptr) {
+    for (const std::string& caution : writer.cautions(held)) runtime.Warn(caution);
+  }
 
   const bool is_set = options.shard_size || writer.sets == Writer::Sets::kAlways;
   const StagedOutput staged(destination, runtime,

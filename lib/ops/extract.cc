@@ -75,6 +75,13 @@ void RequireNoRival(const std::vector<Copy>& copies, const Path& parent) {
   }
 }
 
+// Whatever is in these folders of a tree counts as part of its model.
+bool IsOfEarlierTree(const Path& file) {
+  const Path folder = file.parent_path();
+  return (folder.filename() == "tensors" || folder.filename() == "metadata") &&
+         LinkStatus(folder.parent_path() / "index.json") && LinkStatus(folder.parent_path() / "index.tsv");
+}
+
 }  // namespace
 
 std::vector<std::string> Extract(const Node& node, const std::string& source, const Destination& destination,
@@ -87,7 +94,8 @@ std::vector<std::string> Extract(const Node& node, const std::string& source, co
       losses.push_back(Quoted(omission.name) + " is left out: " + omission.reason);
   }
 
-  const StagedOutput output(destination, runtime);
+  const bool is_tree = node.directory && (node.directory->Find("index.tsv") && node.directory->Find("tensors"));
+  const StagedOutput output(destination, runtime, is_tree ? IsOfEarlierTree : StagedOutput::Supersedes());
   Copies copies;
   Plan(node, output.name(), {}, output, copies);
   RequireNoRival(copies.files, output.destination().parent_path());

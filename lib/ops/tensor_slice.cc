@@ -94,7 +94,9 @@ void TensorSlice::Fail(std::string_view cause) const {
 }
 
 uint64_t TensorSlice::ElementAt(std::span<const uint64_t> index) const {
-  return std::inner_product(index.begin(), index.end(), steps_.begin(), first_);
+  uint64_t element = first_;
+  for (size_t axis = 0; axis < index.size(); ++axis) element += index[axis] * steps_[axis];
+  return element;
 }
 
 Tensor TensorSlice::AsTensor(Runtime& runtime) const {

@@ -179,7 +179,8 @@ void Apply(const std::string& item, bool sloppy, Draft& draft) {
   if (item == "nofail") draft.nofail = true;
   if (option == std::end(kSettings)) {
     if (sloppy || IsGeneric(value.option)) return;
-    throw UsageError("-o " + value.option, "there is no such option", {"", Term::kHelpCommand, " lists them"});
+    throw UsageError("-o " + value.option, "there is no such option",
+                     {"", Term::kHelpCommand, R"( lists them, and a comma in a value is written \,)"});
   }
   if (option->usage == option->name() && equals != std::string::npos) value.Fail("it no value");
   const auto [first, is_first] = draft.given.try_emplace(value.option, value.text);

@@ -209,14 +209,20 @@ Merge StagedOutput::PlanMerge() const {
   const Path& target = destination_.path;
   Merge merge;
   std::set<Path> displaced;
+  std::vector<Path> merged_folders(1);
   disk::Walk(Staged(name_), [&](const Path& path, const struct stat& status) {
-    if (S_ISDIR(status.st_mode) && disk::IsFolder(target / path)) return true;
+    if (S_ISDIR(status.st_mode) && disk::IsFolder(target / path)) {
+      merged_folders.push_back(path);
+      return true;
+    }
     if (RequireReplaceable(target / path, S_ISDIR(status.st_mode))) displaced.insert(path);
     merge.added.push_back(path);
     return false;
   });
-  for (const Path& stale : Superseded(target)) {
-    if (RequireReplaceable(stale, false)) displaced.insert(stale.filename());
+  for (const Path& folder : merged_folders) {
+    for (const Path& stale : Superseded(target / folder)) {
+      if (RequireReplaceable(stale, false)) displaced.insert(folder / stale.filename());
+    }
   }
   merge.displaced.assign(displaced.begin(), displaced.end());
   return merge;

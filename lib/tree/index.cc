@@ -67,6 +67,11 @@ std::string IndexJson(const Model& model, const NameTable& names, std::span<cons
   out += R"(, "metadata": )";
   const NameTable keys = NameTable::Of(model.metadata, &MetadataEntry::key);
   AppendList(out, keys.size(), [&](size_t i) { return Describe(model.metadata[i], keys[i]); });
+  if (!model.configuration.changed.empty()) {
+    Json names_of_files = Json::array();
+    for (const auto& [name, data] : model.configuration.changed) names_of_files.push_back(name);
+    out += R"(, "outdated": )" + OneLine(names_of_files);
+  }
   out += "}\n";
   return out;
 }

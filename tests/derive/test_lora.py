@@ -115,3 +115,9 @@ def test_what_does_not_fit_or_is_not_known_is_refused(tensors, settings, words, 
     write_safetensors("m", {"m.weight": W})
     write_adapter("a", PAIR | tensors, **settings)
     assert words in refusal("ls", "m", "-o", "lora=a", status=status)
+
+
+def test_a_merged_model_beside_the_adapter_is_not_taken_for_it():
+    write_safetensors("m", {"m.weight": W})
+    run("convert", "m", write_adapter("a", PAIR) / "model.safetensors", "-o", "lora=a")
+    assert tensors_of("m", "-o", "lora=a") == served({"m.weight": W + 2 * B @ A})

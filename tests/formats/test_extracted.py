@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import quantised
 from support.models import served, weights, write_safetensors
 from support.tool import cat, refusal, report, run, tensors_of
 from support.writers import gguf_header, gguf_string
@@ -102,3 +103,36 @@ def test_the_format_comes_from_the_name_only_if_that_is_clear():
     assert "--to" in refusal("convert", "m", "out.bin", status=2)
     assert "no type BOOL" in refusal("convert", "m", "out.gguf")
     assert report("convert", "m", "out.gguf", "--to", "safetensors")["format"] == "safetensors"
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "scratch.safetensors"])
+def test_a_model_that_is_saved_in_a_tree_does_not_take_its_place(name):
+    run("extract", write_safetensors("m", weights(2)), ".", "tree")
+    write_safetensors(f"tree/{name}", {"other": np.ones(1)})
+    assert tensors_of("tree") == tensors_of("m") and name in run("ls", "tree").stderr
+
+
+def test_a_tree_replaces_all_of_an_earlier_one():
+    run("extract", write_safetensors("old", weights(3), {"stale": "1"}), ".", "tree")
+    Path("tree/notes").write_text("mine")
+    run("extract", write_safetensors("new", weights(2), {"fresh": "1"}), ".", "tree", "--force")
+    assert "equal" in run("diff", "new", "tree").stdout and Path("tree/notes").exists()
+
+
+def test_a_tree_does_not_take_the_configuration_that_its_tensors_no_longer_fit():
+    tensors, settings, _ = quantised.gptq(8, 96)
+    run("pack", quantised.write_quantised("q", tensors, settings), "q.tmpack")
+    run("extract", "q.tmpack", ".", "codes")
+    run("extract", "q.tmpack", ".", "floats", "-o", "dequantize")
+    assert tensors_of("codes", "-o", "dequantize") == tensors_of("floats")
+    refusal("cat", "floats", "views/model/config.json")
+    run("extract", "q.tmpack", "views/model/config.json", "floats", "-o", "dequantize")
+    assert b"gptq" not in cat("floats", "views/model/config.json")
+
+
+def test_what_ggml_would_refuse_is_said():
+    write_safetensors("m", {"n" * 64: np.ones(1, "f4")}, {"general.architecture": "llama"})
+    warnings = run("convert", "m", "m.gguf").stderr
+    assert "as long as" in warnings and "becomes text" in warnings
+    assert "power of two" in refusal("ls", "m.gguf", "-o", "set=general.alignment:48", status=2)
+    assert cat("m.gguf", "metadata/flag", "-o", "set=flag:False") == b"false"

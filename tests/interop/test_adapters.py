@@ -122,6 +122,47 @@ def test_a_tied_model_loads_and_behaves_as_it_was_trained(settings, vocabulary):
     torch.testing.assert_close(merged(TOKENS).logits, expected)
 
 
+SMALL_T5 = {"vocab_size": 50, "d_model": 24, "d_kv": 12, "d_ff": 37, "num_layers": 1, "num_heads": 2}
+BERT = {"vocab_size": 50, "hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 37}
+GPT2 = {"vocab_size": 50, "n_embd": 24, "n_layer": 1, "n_head": 2, "pad_token_id": 0}
+MAMBA = {"vocab_size": 50, "hidden_size": 24, "num_hidden_layers": 1}
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "saved_as", "task", "vocabulary", "settings"),
+    [
+        ("mamba", MAMBA, "ForCausalLM", "ForCausalLM", 50, {"target_modules": ["embeddings"]}),
+        ("gpt_neox", BERT, "ForCausalLM", "ForCausalLM", 50, {"target_modules": ["embed_in"]}),
+        ("gpt2", GPT2, "", "ForCausalLM", 50, {"target_modules": ["c_attn", "lm_head"]}),
+        ("gpt2", GPT2, "", "ForSequenceClassification", 50, {"task_type": "SEQ_CLS"}),
+        ("bert", BERT, "", "ForSequenceClassification", 50, {"task_type": "SEQ_CLS"}),
+        ("bert", BERT, "ForMaskedLM", "ForMaskedLM", 56, {}),
+        ("t5", SMALL_T5, "ForSeq2SeqLM", "ForSeq2SeqLM", 56, {}),
+        ("llama", BERT, "ForCausalLM", "ForCausalLM", 56, {"modules_to_save": ["embed_tokens", "lm_head"]}),
+    ],
+)
+def test_other_families_load_whole_and_behave_as_they_were_trained(kind, sizes, saved_as, task, vocabulary, settings):
+    config = transformers.AutoConfig.for_model(kind, **sizes, tie_word_embeddings=True)
+    getattr(transformers, "AutoModel" + saved_as).from_config(config).save_pretrained("base")
+    loader = getattr(transformers, "AutoModel" + task)
+    model = loader.from_pretrained("base")
+    model.resize_token_embeddings(vocabulary, mean_resizing=False)
+    inputs = {"input_ids": TOKENS} | ({"decoder_input_ids": TOKENS} if kind == "t5" else {})
+    expected = adapt(model, "adapter", **settings)(**inputs).logits
+    run("extract", "base", "views/model", "merged", "-o", "lora=adapter")
+    merged, problems = loader.from_pretrained("merged", output_loading_info=True)
+    assert not any(problems.values())
+    torch.testing.assert_close(merged(**inputs).logits, expected)
+
+
+def test_a_tie_that_cannot_be_undone_is_named():
+    transformers.T5ForConditionalGeneration(transformers.T5Config(**SMALL_T5)).save_pretrained("base")
+    for module in ["shared", "lm_head"]:
+        adapt(transformers.AutoModelForSeq2SeqLM.from_pretrained("base"), module, target_modules=[module])
+    assert "ties them" in run("ls", "base", "-o", "lora=shared").stderr
+    assert "cannot untie" in run("ls", "base", "-o", "lora=lm_head", status=2).stderr
+
+
 def test_an_adapter_that_changed_its_base_is_refused():
     model = small()
     model.save_pretrained("base")

@@ -181,6 +181,24 @@ def test_bitsandbytes_with_4_bits(shape, kind, is_nested):
     assert_dequantises(stored, config, {"m.weight": functional.dequantize_4bit(codes, state)}, "bitsandbytes")
 
 
+def test_the_conv1d_layers_of_gpt2_get_their_layout_back():
+    import transformers
+    from bitsandbytes import functional
+
+    transformers.GPT2LMHeadModel(transformers.GPT2Config(64, 8, 64, 1, 2)).save_pretrained("base")
+    settings = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    model = transformers.GPT2LMHeadModel.from_pretrained("base", quantization_config=settings, dtype=torch.float32)
+    model.save_pretrained("q")
+    ours = load(cat("q", "views/model/model.safetensors", "-o", "dequantize"))
+    original = load(Path("base/model.safetensors").read_bytes())
+    for name in ["attn.c_proj", "mlp.c_fc"]:
+        name = f"transformer.h.0.{name}.weight"
+        expected = functional.dequantize_4bit(
+            *functional.quantize_4bit(original[name].T.contiguous(), quant_type="nf4")
+        )
+        assert torch.equal(ours[name], expected.T)
+
+
 def test_bitsandbytes_with_8_bits():
     from bitsandbytes import functional
 

@@ -36,6 +36,9 @@ void UndoAwq(Weights& weights, const Config& settings) {
 
 }  // namespace
 
-const Scheme kAwq = {"awq", [](const Tensor& tensor) { return tensor.name.ends_with(".qweight"); }, UndoAwq};
+constexpr Scheme kAwq = {.name = "awq",
+                         .owns = [](const Tensor& tensor) { return tensor.name.ends_with(".qweight"); },
+                         .undo = UndoAwq,
+                         .makes_layers_linear = true};
 
 }  // namespace tensormount::derive

@@ -62,6 +62,7 @@ bool IsBitsAndBytesState(const Tensor& tensor) {
 
 }  // namespace
 
-const Scheme kBitsAndBytes = {"bitsandbytes", IsBitsAndBytesState, UndoBitsAndBytes};
+constexpr Scheme kBitsAndBytes = {
+    .name = "bitsandbytes", .owns = IsBitsAndBytesState, .undo = UndoBitsAndBytes, .makes_layers_linear = true};
 
 }  // namespace tensormount::derive

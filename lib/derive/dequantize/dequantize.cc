@@ -124,6 +124,14 @@ void RequireNothingLeft(Weights& weights) {
   }
 }
 
+void RestoreConv1D(Model& model, const std::set<std::string>& results, Runtime& runtime) {
+  const Config config = Config::Of(model, "config.json");
+  for (Tensor& tensor : model.tensors) {
+    if (results.contains(tensor.name) && tensor.shape.size() == 2 && IsConv1D(config, ModuleOf(tensor.name)))
+      tensor = Transposed(tensor, runtime);
+  }
+}
+
 void RemoveFromConfig(Model& model, const DType* chosen) {
   EditConfig(model, [&](nlohmann::json& config) {
     for (const char* key : {"quantization_config", "quantization", "compression_config"}) config.erase(key);
@@ -153,7 +161,9 @@ Pass Dequantize(const DType* dtype) {
     if (weights.results().empty()) throw UsageError(nothing);
 
     ggml::SetFileType(weights.dtype(), model.metadata);
+    const std::set<std::string> results = weights.results();
     model.tensors = std::move(weights).Finish();
+    if (scheme->makes_layers_linear) RestoreConv1D(model, results, runtime);
     if (declared.settings.exists()) model.inputs.push_back(ModelFile::Of(declared.settings.file()));
     if (!scheme->is_in_types) RemoveFromConfig(model, dtype);
   };

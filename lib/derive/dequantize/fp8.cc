@@ -62,6 +62,6 @@ void UndoFp8(Weights& weights, const Config& block_size) {
   }
 }
 
-const Scheme kFp8 = {"fp8", [](const Tensor& tensor) { return IsFp8(*tensor.dtype); }, UndoFp8Method};
+constexpr Scheme kFp8 = {"fp8", [](const Tensor& tensor) { return IsFp8(*tensor.dtype); }, UndoFp8Method};
 
 }  // namespace tensormount::derive

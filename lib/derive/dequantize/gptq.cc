@@ -79,6 +79,9 @@ void UndoGptq(Weights& weights, const Config& settings) {
 
 }  // namespace
 
-const Scheme kGptq = {"gptq", [](const Tensor& tensor) { return tensor.name.ends_with(".g_idx"); }, UndoGptq};
+constexpr Scheme kGptq = {.name = "gptq",
+                          .owns = [](const Tensor& tensor) { return tensor.name.ends_with(".g_idx"); },
+                          .undo = UndoGptq,
+                          .makes_layers_linear = true};
 
 }  // namespace tensormount::derive

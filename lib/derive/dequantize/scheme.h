@@ -11,7 +11,8 @@ struct Scheme {
   bool (*owns)(const Tensor&);
   // `settings` is absent if the model has none.
   void (*undo)(Weights&, const Config& settings);
-  bool is_in_types = false;  // Each tensor has all that it needs, so every command sees its values anyway.
+  bool is_in_types = false;          // Each tensor has all that it needs, so every command sees its values anyway.
+  bool makes_layers_linear = false;  // It keeps every matrix by output, whatever its layer did.
 };
 
 extern const Scheme kGgml, kIntgemm, kBitsAndBytes, kCompressedTensors, kModelOpt, kMxfp4, kMlx, kGptq, kAwq, kFp8;

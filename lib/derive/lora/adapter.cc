@@ -58,6 +58,8 @@ void Sort(const Tensor& tensor, Adapter& adapter) {
     return;
   }
   if (name.find("lora_") != std::string::npos) RefuseAdapter(tensor, "is no part of a LoRA that is known");
+  // Beside a module that was trained whole, PEFT may save what it was, and its copy a second time.
+  if (remove(".original_module") || remove(".modules_to_save")) return;
   remove(".token_adapter");
   remove(".base_layer");
   const bool is_rows = remove(".trainable_tokens_delta");

@@ -11,7 +11,7 @@ std::string FirstStep(const std::string& name) { return name.substr(0, name.find
 
 }  // namespace
 
-BaseModel::BaseModel(Model& model) : model_(model) {
+BaseModel::BaseModel(Model& model) : model_(model), own_count_(model.tensors.size()) {
   for (size_t index = 0; index < model.tensors.size(); ++index) {
     places_.emplace(model.tensors[index].name, index);
     prefixes_.insert(FirstStep(model.tensors[index].name));
@@ -46,6 +46,15 @@ Tensor& BaseModel::RequireFloats(const std::string& name, const Tensor& wanting)
 void BaseModel::Add(Tensor tensor) {
   places_.emplace(tensor.name, model_.tensors.size());
   model_.tensors.push_back(std::move(tensor));
+}
+
+void BaseModel::Finish() {
+  if (model_.tensors.size() == own_count_) return;
+  const auto longer = std::ranges::find_if(found_as_, [&](const auto& found) {
+    return found.second == FirstStep(found.second) + model_.tensors[found.first].name;
+  });
+  if (longer == found_as_.end()) return;
+  for (size_t index = 0; index < own_count_; ++index) model_.tensors[index].name.insert(0, FirstStep(longer->second));
 }
 
 void BaseModel::FailToMatch(const Tensor& wanting) const {

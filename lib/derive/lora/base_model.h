@@ -18,6 +18,8 @@ class BaseModel {
   // For something to compute with. Throws unless it is there, and is of floats. `wanting` is the adapter's tensor.
   Tensor& RequireFloats(const std::string& name, const Tensor& wanting);
   void Add(Tensor tensor);
+  // Last of all. A loader takes a file with a head to have the prefix too.
+  void Finish();
 
   [[noreturn]] void FailToMatch(const Tensor& wanting) const;
   [[noreturn]] void Fail(const Tensor& wanting, const std::string& cause, const Remedy& remedy) const;
@@ -27,6 +29,7 @@ class BaseModel {
   std::multimap<std::string, size_t> places_;
   std::set<std::string> prefixes_;
   std::map<size_t, std::string> found_as_;
+  const size_t own_count_;
 };
 
 }  // namespace tensormount::derive

@@ -11,26 +11,27 @@
 #include "derive/lora/adapter.h"
 #include "derive/lora/base_model.h"
 #include "derive/lora/merge.h"
+#include "derive/lora/ties.h"
 #include "source/compose.h"
 
 namespace tensormount::derive {
 namespace {
 
-constexpr const char* kHead = "lm_head.weight";
-
-bool IsTokenEmbedding(const std::string& name) {
-  return name.ends_with("embed_tokens.weight") || name.ends_with("wte.weight") ||
-         name.ends_with("word_embeddings.weight");
-}
-
 class Merging {
  public:
   Merging(Model& model, const Adapter& adapter, Runtime& runtime)
-      : model_(model), base_(model), config_(Config::Of(model, "config.json")), adapter_(adapter), runtime_(runtime) {}
+      : model_(model),
+        base_(model),
+        config_(Config::Of(model, "config.json")),
+        ties_(config_),
+        adapter_(adapter),
+        runtime_(runtime) {}
 
   // What changes a weight that the head shares comes before they part, and what changes only one of them after.
   void Run() {
-    const auto is_shared = [&](const std::string& name) { return !adapter_.IsTrainedWhole(name) && name != kHead; };
+    const auto is_shared = [&](const std::string& name) {
+      return !adapter_.IsTrainedWhole(name) && name != ties_.head();
+    };
     for (const auto& [name, tensor] : adapter_.saved) {
       if (is_shared(name)) Replace(name, tensor);
     }
@@ -45,17 +46,20 @@ class Merging {
       if (!is_shared(module + ".weight")) ReplaceRows(module, rows);
     }
     for (const auto& [module, update] : adapter_.updates) Merge(module, update);
+    base_.Finish();
   }
 
  private:
   void Replace(const std::string& name, Tensor tensor) {
     Tensor* old = base_.Find(name);
+    if (old == nullptr && !adapter_.IsTrainedWhole(name)) old = FindTwin(name);
     if (old == nullptr) {  // Such as a new head for classifying.
       if (!adapter_.IsTrainedWhole(name)) base_.FailToMatch(tensor);
       tensor.name = name;
       return base_.Add(std::move(tensor));
     }
-    if (IsTokenEmbedding(name) && !old->shape.empty() && !tensor.shape.empty() && old->shape != tensor.shape) {
+    if (Ties::IsTokenEmbedding(old->name) && !old->shape.empty() && !tensor.shape.empty() &&
+        old->shape != tensor.shape) {
       EditConfig(model_, [&](nlohmann::json& config) {
         if (config.value("vocab_size", nlohmann::json()) == old->shape[0]) config["vocab_size"] = tensor.shape[0];
       });
@@ -63,6 +67,18 @@ class Merging {
     if (IsOrdinaryFloat(*old->dtype) && IsOrdinaryFloat(*tensor.dtype)) tensor = Rounded(tensor, *old->dtype, runtime_);
     tensor.name = old->name;
     *old = std::move(tensor);
+  }
+
+  Tensor* FindEmbedding() {
+    const auto found = std::ranges::find_if(model_.tensors, Ties::IsTokenEmbedding, &Tensor::name);
+    return found == model_.tensors.end() ? nullptr : &*found;
+  }
+
+  // What the file has in place of a tensor that is tied to it.
+  Tensor* FindTwin(const std::string& name) {
+    constexpr std::string_view kBias = "decoder.bias";
+    if (name.ends_with(kBias)) return base_.Find(name.substr(0, name.size() - kBias.size()) + "bias");
+    return ties_.is_embedding_shared() && ties_.IsEmbeddingOrHead(name) ? FindEmbedding() : nullptr;
   }
 
   void ReplaceRows(const std::string& module, const Tensor& rows) {
@@ -86,25 +102,30 @@ class Merging {
 
   // While it was trained, what the adapter did to the embedding did not reach a tied head, nor the other way round.
   void UntieHead() {
-    if (!config_.exists() || SettingOf(config_, "tie_word_embeddings").Text("true") != "true") return;
-    const auto embedding = std::ranges::find_if(model_.tensors, IsTokenEmbedding, &Tensor::name);
-    const bool changes_head = adapter_.saved.contains(kHead) || adapter_.updates.contains("lm_head");
+    if (!ties_.is_embedding_shared()) return;
+    const std::string& head = ties_.head();
+    const bool changes_head = adapter_.updates.contains(std::string(ModuleOf(head))) ||
+                              (adapter_.saved.contains(head) && (ties_.can_untie() || adapter_.IsTrainedWhole(head)));
     const auto is_copy = [&](const auto& one) {
-      return IsTokenEmbedding(one.first) && adapter_.IsTrainedWhole(one.first);
+      return Ties::IsTokenEmbedding(one.first) && adapter_.IsTrainedWhole(one.first);
+    };
+    const auto is_of_tokens = [&](const auto& one) {
+      return Ties::IsTokenEmbedding(one.first + ".weight") ||
+             (one.second.is_embedding &&
+              std::to_string(one.second.a->shape[1]) == SettingOf(config_, "vocab_size").Text());
     };
     const bool changes_embedding =
-        std::ranges::any_of(adapter_.saved, is_copy) ||
-        std::ranges::any_of(adapter_.updates, [](const auto& one) { return IsTokenEmbedding(one.first + ".weight"); });
-    if (!changes_head && (!changes_embedding || adapter_.config["ensure_weight_tying"].is_true())) return;
+        std::ranges::any_of(adapter_.saved, is_copy) || std::ranges::any_of(adapter_.updates, is_of_tokens);
+    const bool parts_them = (changes_head && ties_.is_head_tied()) ||
+                            (changes_embedding && !adapter_.config["ensure_weight_tying"].is_true());
+    if (!parts_them) return;
 
-    // In others the head has another name, or the setting does more than tie it.
-    const std::string architectures = config_["architectures"].Text();
-    const bool is_decoder = MatchesGlob("*ForCausalLM*", architectures) || MatchesGlob("*GPT2LMHead*", architectures);
-    if (!is_decoder || embedding == model_.tensors.end()) {
+    const Tensor* embedding = FindEmbedding();
+    if (!ties_.can_untie() || embedding == nullptr) {
       return runtime_.Warn(
           "the adapter changes an embedding or a head, and a loader that ties them will give both the same");
     }
-    if (base_.Find(kHead) == nullptr) base_.Add({kHead, embedding->dtype, embedding->shape, embedding->data});
+    if (base_.Find(head) == nullptr) base_.Add({head, embedding->dtype, embedding->shape, embedding->data});
     EditConfig(model_, [](nlohmann::json& config) { config["tie_word_embeddings"] = false; });
   }
 
@@ -113,11 +134,15 @@ class Merging {
     if (update.is_embedding) return true;
     if (shape.size() != 2) return false;
     if (shape[0] != shape[1]) return shape[0] != update.b->shape.at(0);
-    if (config_["model_type"].Text() != "gpt2") return adapter_.config["fan_in_fan_out"].is_true();
-    return module.find(".c_") != std::string::npos || module.ends_with(".q_attn");
+    if (IsConv1D(config_, module)) return true;
+    return !IsConv1D(config_, ".c_attn") && adapter_.config["fan_in_fan_out"].is_true();
   }
 
   void Merge(const std::string& module, const Update& update) {
+    if (base_.Find(module + ".weight") == nullptr && FindTwin(module + ".weight") != nullptr) {
+      base_.Fail(*update.a, "is for a matrix that this model shares between several layers, and cannot untie",
+                 "use the adapter without merging it");
+    }
     Tensor& weight = base_.RequireFloats(module + ".weight", *update.a);
     const Tensor& a = *update.a;
     const Tensor& b = *update.b;
@@ -150,6 +175,7 @@ class Merging {
   Model& model_;
   BaseModel base_;
   const Config config_;
+  const Ties ties_;
   const Adapter& adapter_;
   Runtime& runtime_;
 };
@@ -171,7 +197,7 @@ Pass Lora(std::string source) {
       throw UsageError(model.files.front().name, "an adapter cannot be merged into the codes of " + quantisation.scheme,
                        {"put ", Term::kDequantizeOption, " first"});
     }
-    const Model tensors = OpenInput(source, model, runtime);
+    const Model tensors = OpenInput(source, model, runtime, {"adapter_model.safetensors", "adapter_model.bin"});
     const Adapter adapter = Adapter::Of(tensors);
     model.inputs.push_back(ModelFile::Of(adapter.config.file()));
     Merging(model, adapter, runtime).Run();

@@ -21,6 +21,7 @@ struct CheckpointFormat {
   std::optional<std::string> (*next_part)(const std::string& name) = nullptr;
   // That belong to it. It cannot be without the first.
   std::array<std::string_view, 2> subfolders{};
+  bool outranks_files = false;  // The folder opens as this, whatever other models are in it.
 };
 
 struct Checkpoint {

@@ -53,7 +53,7 @@ class TreeReader {
       if (is_typed) entry.type = gguf::TypeSuggestedBy(entry);
       model_.metadata.push_back(is_typed ? gguf::AsIfRead(entry, folder_.Describe(path), kDamaged) : entry);
     }
-    if (folder_.Find("files/config.json")) model_.configuration.folder = folder_.Subfolder("files");
+    if (folder_.Find("files/config.json")) TakeOriginalConfiguration();
     return std::move(model_);
   }
 
@@ -80,6 +80,21 @@ class TreeReader {
   std::string NameIn(simdjson::dom::element object) const {
     const std::string bytes = FromHex(Text(object, "name_hex")).value_or("");
     return bytes.empty() ? MetadataText(Field(object, "name")) : bytes;
+  }
+
+  // But for the files that no longer fit the tensors, and those that the user has put at the top.
+  void TakeOriginalConfiguration() {
+    Configuration& configuration = model_.configuration;
+    configuration.folder = folder_.Subfolder("files");
+    if (index_.root()["outdated"].error() == simdjson::SUCCESS) {
+      for (const simdjson::dom::element name : List(index_.element(), "outdated"))
+        configuration.changed[MetadataText(name)] = nullptr;
+    }
+    const auto prefer_top = [&](const char* name) {
+      if (folder_.Find(name)) configuration.changed[name] = folder_.Open(name);
+    };
+    std::ranges::for_each(kSettingsFiles, prefer_top);
+    std::ranges::for_each(kTokenizerFiles, prefer_top);
   }
 
   SourcePtr Open(const std::string& path) {
@@ -159,9 +174,10 @@ std::vector<std::string> FindTreeIndex(std::span<const std::string> names) {
 
 }  // namespace
 
-const CheckpointFormat kExtractedTree = {
+constexpr CheckpointFormat kExtractedTree = {
     .find = FindTreeIndex,
     .read = [](const Checkpoint& tree, Runtime&) { return TreeReader(tree).Read(); },
-    .subfolders = {"tensors", "metadata"}};
+    .subfolders = {"tensors", "metadata"},
+    .outranks_files = true};
 
 }  // namespace tensormount

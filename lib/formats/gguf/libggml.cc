@@ -45,9 +45,8 @@ Library Load() {
   void* handle = dlopen(file.c_str(), RTLD_NOW);
   if (handle == nullptr) return {.failure = file + " cannot be loaded"};
   Library library{reinterpret_cast<decltype(Library::traits)>(dlsym(handle, "ggml_get_type_traits"))};
-  if (library.traits == nullptr || !DecodesAKnownBlock(library))
-    library.failure = file + " is of a version that does not fit";
-  return library;
+  if (library.traits != nullptr && DecodesAKnownBlock(library)) return library;
+  return {.failure = file + " is of a version that does not fit"};
 }
 
 const Library& TheLibrary() {
@@ -59,7 +58,7 @@ const Library& TheLibrary() {
 
 std::string WhyLibraryLacks(const DType& dtype) {
   const Library& library = TheLibrary();
-  if (!library.failure.empty()) {
+  if (library.traits == nullptr) {
     return fmt::format(
         "{} needs ggml, and {} (install Debian's libggml0, or set TENSORMOUNT_LIBGGML to that file of llama.cpp)",
         dtype.name, library.failure);
@@ -69,7 +68,9 @@ std::string WhyLibraryLacks(const DType& dtype) {
 }
 
 void WidenByLibrary(uint32_t id, const uint8_t* in, size_t count, float* out) {
-  const TypeTraits& traits = *TheLibrary().traits(static_cast<int>(id));
+  const Library& library = TheLibrary();
+  if (library.traits == nullptr) throw std::logic_error(library.failure);
+  const TypeTraits& traits = *library.traits(static_cast<int>(id));
   traits.to_float(in, out, static_cast<int64_t>(count) * traits.block_elements);
 }
 

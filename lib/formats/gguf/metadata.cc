@@ -43,8 +43,9 @@ uint32_t TypeNamed(std::string_view name) { return std::ranges::find(kTypeNames,
 bool AppendScalar(uint32_t type, std::string_view text, std::string& out) {
   text = Trimmed(text);
   if (type == kBool) {
-    out += static_cast<char>(text == "true");
-    return text == "true" || text == "false";
+    const bool is_true = text == "true" || text == "True";
+    out += static_cast<char>(is_true);
+    return is_true || text == "false" || text == "False";
   }
   bool is_whole = false;
   WithNumber(type, [&]<typename T>(T number) {

@@ -21,6 +21,22 @@ bool GgufHolds(const MetadataEntry& entry) {
   return entry.type == "u32" && std::has_single_bit(alignment) && alignment <= kMiB;
 }
 
+std::vector<std::string> GgufCautions(const Model& model) {
+  constexpr size_t kLongestName = 63;
+  std::vector<std::string> cautions;
+  const auto too_long =
+      std::ranges::find_if(model.tensors, [](const Tensor& one) { return one.name.size() > kLongestName; });
+  if (too_long != model.tensors.end()) {
+    cautions.push_back("ggml cannot load a name as long as " + Quoted(too_long->name));
+  }
+  const auto architecture = std::ranges::find(model.metadata, "general.architecture", &MetadataEntry::key);
+  if (architecture != model.metadata.end() && architecture->type.empty()) {
+    cautions.emplace_back(
+        "the source does not keep the types of a GGUF's metadata, so all of it becomes text, which llama.cpp refuses");
+  }
+  return cautions;
+}
+
 void WriteGguf(const Model& model, const Output& output) {
   output.WriteSingleFile(*GgufFile(model.tensors, model.metadata));
 }
@@ -66,6 +82,7 @@ const Writer kGgufWriter = {.name = "gguf",
                             .compresses_sets = false,
                             .objection = GgufObjection,
                             .holds = GgufHolds,
-                            .write = WriteGguf};
+                            .write = WriteGguf,
+                            .cautions = GgufCautions};
 
 }  // namespace tensormount

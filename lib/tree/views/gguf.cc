@@ -21,6 +21,7 @@ Node WholeGguf(const Model& model, Runtime& runtime) {
   for (const Tensor& tensor : model.tensors) {
     if (kGgufRule.Objection(tensor).empty()) held.push_back(kGgufRule.Apply(tensor, runtime));
   }
+  for (const std::string& caution : kGgufWriter.cautions(model)) runtime.Warn("views/gguf: " + caution);
   return ViewFile(GgufFile(held, model.metadata));
 }
 

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "derive/config.h"
+
+namespace tensormount::derive {
+
+// How transformers shares one matrix between a model's token embedding and its head. A file has it once.
+class Ties {
+ public:
+  explicit Ties(const Config& config);
+
+  static bool IsTokenEmbedding(const std::string& name);
+
+  bool is_head_tied() const { return is_head_tied_; }
+  // An encoder and a decoder share their embedding, whatever the setting.
+  bool is_embedding_shared() const { return is_head_tied_ || is_encoder_decoder_; }
+  // In other models the head has a name that is not known, or the setting does more than tie it.
+  bool can_untie() const { return can_untie_; }
+  const std::string& head() const { return head_; }
+  // Whether a model that is loaded has the embedding under this name too.
+  bool IsEmbeddingOrHead(const std::string& name) const;
+
+ private:
+  bool is_head_tied_;
+  bool is_encoder_decoder_;
+  bool can_untie_;
+  std::string head_;
+};
+
+}  // namespace tensormount::derive
