@@ -78,7 +78,18 @@ use_test_python() {
   PATH=$PWD/build/venv/bin:$PATH
 }
 
-# The same with the other libraries too. PyTorch, llama.cpp and SeaweedFS come from conda-forge.
+# TensorFlow needs other versions than PyTorch does, so the tests run it as a program.
+install_frameworks() {
+  local wanted=tests/interop/frameworks/requirements.txt
+  need_packages python3 python3-venv
+  if ! cmp -s $wanted build/frameworks/requirements.txt; then
+    /usr/bin/python3 -m venv build/frameworks
+    build/frameworks/bin/pip install -q --no-compile -r $wanted
+    cp $wanted build/frameworks/
+  fi
+}
+
+# The tests' Python with the other libraries too. PyTorch, llama.cpp and SeaweedFS come from conda-forge.
 use_interop_python() {
   local environment=$PWD/build/interop wanted
   wanted=$(cat tests/requirements.txt tests/interop/requirements*.txt)
@@ -90,5 +101,6 @@ use_interop_python() {
       -r tests/interop/requirements-alone.txt
     echo "$wanted" >"$environment/requirements.txt"
   fi
+  install_frameworks
   PATH=$environment/bin:$PATH
 }

@@ -7,6 +7,7 @@
 #include "derive/dequantize/dequantize.h"
 #include "disk_cache/cache_folder.h"
 #include "disk_cache/lmdb_cache.h"
+#include "open/candidates.h"
 #include "open/open.h"
 #include "process/interrupts.h"
 #include "process/limits.h"
@@ -79,11 +80,23 @@ OpenedPtr Session::OpenTensors() const {
 }
 
 OpenedTree Session::OpenTree() const {
+  const auto collect = [&](const Place& place) {
+    return OpenedTree{MakeCollection(place, settings_.open, settings_.views, *runtime_)};
+  };
   if (settings_.collection) {
-    return {MakeCollection(Locate(source_, settings_.open, *runtime_), settings_.open, settings_.views, *runtime_)};
+    Place place = Locate(source_, settings_.open, *runtime_);
+    EnterArchive(place, *runtime_);
+    return collect(place);
   }
-  const OpenedPtr opened = Open();
-  return {MakeTree(opened, settings_.views, *runtime_), opened};
+  try {
+    const OpenedPtr opened = Open();
+    return {MakeTree(opened, settings_.views, *runtime_), opened};
+  } catch (const SeveralModels&) {
+    Place place = Locate(source_, settings_.open, *runtime_);
+    if (!EnterArchive(place, *runtime_)) throw;
+    runtime_->Note(place.folder->Describe("") + " holds several models, so it is shown as a collection");
+    return collect(place);
+  }
 }
 
 Node Session::FindInTree(const OpenedTree& tree, const std::string& path) const {

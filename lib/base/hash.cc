@@ -44,6 +44,14 @@ template class Sha<20>;
 
 uint32_t Crc32(ByteSpan bytes, uint32_t crc) { return crc32_gzip_refl(crc, bytes.data(), bytes.size()); }
 
+uint32_t Crc32c(ByteSpan bytes, uint32_t crc) {
+  for (size_t at = 0; at < bytes.size(); at += kGiB) {  // ISA-L counts in an int.
+    crc = ~crc32_iscsi(const_cast<uint8_t*>(bytes.data() + at), static_cast<int>(std::min(kGiB, bytes.size() - at)),
+                       ~crc);
+  }
+  return crc;
+}
+
 uint64_t FastHash(ByteSpan bytes, uint64_t seed) { return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed); }
 
 std::string Hex(ByteSpan bytes) { return fmt::format("{:02x}", fmt::join(bytes, "")); }

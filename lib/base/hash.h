@@ -39,6 +39,9 @@ Digest LeafHash(ByteSpan bytes);
 // The CRC of gzip and zip, continued from `crc`.
 uint32_t Crc32(ByteSpan bytes, uint32_t crc = 0);
 
+// Castagnoli's.
+uint32_t Crc32c(ByteSpan bytes, uint32_t crc = 0);
+
 // XXH3: catches accidents at memory speed, and is no defence against design.
 uint64_t FastHash(ByteSpan bytes, uint64_t seed = 0);
 

@@ -13,9 +13,12 @@ const ArchiveFormat* Identify(const SourcePtr& archive, std::span<const ZipMembe
   return found == kArchiveFormats.end() ? nullptr : *found;
 }
 
-// A sound zip of something else is no model. One that is damaged or wrapped may be.
+// A sound zip of something else is no model itself. One that is damaged or wrapped may be.
 bool RecogniseArchive(const Probe& probe) {
-  if (!probe.head.starts_with("PK\3\4") && !probe.head.starts_with("PK\5\6")) return false;
+  if (!StartsLikeZip(probe)) return false;
+  // The usual first members, which save reading the directory.
+  const std::string_view first = probe.head.size() < 30 ? "" : probe.head.substr(30, Load<uint16_t>(&probe.head[26]));
+  if (first.ends_with("/data.pkl") || (first.ends_with(".npy") && probe.stored->name().ends_with(".npz"))) return true;
   try {
     return IsWrapped(probe.stored) || Identify(probe.stored, ListZip(probe.stored)) != nullptr;
   } catch (const Error& failure) {
@@ -29,7 +32,7 @@ void AddOtherMembers(const Input& input, const std::vector<ZipMember>& members, 
   const auto folder = std::make_shared<ListedFolder>(input.file->name());
   for (const ZipMember& member : members) {
     const auto open = [archive = input.file, member, runtime = input.runtime.shared_from_this()] {
-      return OpenMember(archive, member, *runtime);
+      return LocatedMember(archive, member).Open(*runtime);
     };
     try {
       open();
@@ -58,6 +61,15 @@ Model ReadArchive(const Input& input) {
 }
 
 }  // namespace
+
+bool StartsLikeZip(const Probe& probe) { return probe.HasAt(0, "PK\3\4") || probe.HasAt(0, "PK\5\6"); }
+
+bool IsNamedLikeModelFile(const std::string& name) {
+  constexpr std::array kEndings = {
+      ".safetensors", ".gguf",   ".onnx",    ".pt",   ".pt2",    ".pth", ".pth.tar",       ".ckpt",     ".npz",  ".h5",
+      ".keras",       ".tflite", ".msgpack", ".nemo", ".distcp", ".sdz", "saved_model.pb", "model.bin", ".index"};
+  return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
+}
 
 const Format kZip = {RecogniseArchive, ReadArchive};
 

@@ -14,4 +14,9 @@ struct ArchiveFormat {
   Model (*read)(const Input& input, std::vector<ZipMember>& members);
 };
 
+bool StartsLikeZip(const Probe& probe);
+
+// Whether a member's name suggests that its archive is only a wrapping for a model.
+bool IsNamedLikeModelFile(const std::string& name);
+
 }  // namespace tensormount

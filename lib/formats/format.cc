@@ -1,8 +1,11 @@
 #include "formats/format.h"
 
+#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/refused.h"
+#include "formats/shard_name.h"
 #include "model/joiner.h"
+#include "source/stream.h"
 #include "source/wrapper.h"
 
 namespace tensormount {
@@ -38,6 +41,13 @@ Input Input::Sibling(const std::string& sibling) const {
   return {folder, found, folder->Open(found), runtime};
 }
 
+SourcePtr Input::RawSibling(const std::string& sibling, Model& model) const {
+  const std::string found = SiblingName(sibling);
+  const SourcePtr raw = model.files.emplace_back(ModelFile::Of(folder->Open(found))).stored;
+  RequireNoLfsPointer(*raw);
+  return found != sibling ? Unwrap(raw, runtime) : raw;
+}
+
 std::string Input::Stem() const { return Path(WithoutWrapperSuffix(name)).stem(); }
 
 const Format* Identify(const Probe& probe) {
@@ -55,13 +65,65 @@ const Format& RequireFormat(const Probe& probe) {
               {"check that it is the weights file and is complete; ", Term::kHelpCommand, " lists the formats"});
 }
 
-Model ReadModel(const Input& input) try {
+Model ReadModel(const Input& input) {
+  const std::vector<std::string> names =
+      input.format.members == nullptr ? NumberedSet(*input.folder, input.name) : std::vector<std::string>();
+  if (names.empty()) return ReadShard(input);
+  Model model = ReadSiblings(input, names, [](const Input& shard, size_t) {
+    Model part = ReadShard(shard);
+    part.files.erase(part.files.begin());
+    if (part.other_members) part.checks.push_back(CheckOfMembers(part.other_members));
+    return part;
+  });
+  model.files.insert(model.files.begin(), input.AsModelFile());
+  return model;
+}
+
+std::vector<std::string> NumberedSet(const Folder& folder, const std::string& name) {
+  const std::optional<ShardName> shard = ShardName::Parse(name);
+  if (!shard || shard->count < 2 || shard->count > kMostShards || DescribePartOfCheckpoint(name)) return {};
+  std::vector<std::string> names;
+  for (uint64_t number = 0; number <= shard->count; ++number) {
+    // Some count from 0, and of those some still end with the count.
+    const bool may_be_absent = number == 0 || names.size() == shard->count;
+    if (std::string sibling = shard->Sibling(number); folder.Find(sibling)) {
+      names.push_back(std::move(sibling));
+    } else if (!may_be_absent) {
+      return {};
+    }
+  }
+  return std::ranges::count(names, name) > 0 ? names : std::vector<std::string>();
+}
+
+Check CheckOfMembers(const FolderPtr& members) {
+  return {members->Describe(""), 0, [members](const ReadOptions& options) {
+            for (const FolderEntry& entry : members->Walk()) {
+              if (!entry.is_folder) Stream(*members->Open(entry.name), options, [](ByteSpan) {});
+            }
+          }};
+}
+
+Model ReadShard(const Input& input) try {
+  if (input.format.as_folder != nullptr) {
+    throw Error(kUnsupported, input.stored->name(), "this archive is named as a part of a model", "unpack it");
+  }
   Model model = input.format.read(input);
+  NoteUnseenWeights(input, model);
   RequireWithinLimits(model, input.stored->name());
   model.files.insert(model.files.begin(), input.AsModelFile());
   return model;
 } catch (const std::bad_alloc&) {
   throw SystemError(input.stored->name(), "hold its header", ENOMEM);
+}
+
+Model ReadListedShard(const Input& index, const std::string& name) {
+  const Input input = index.Sibling(name);
+  if (input.format.is_index) {
+    throw Error(kDamaged, input.file->name(), "an index is named as a shard", "correct the weight_map that names it");
+  }
+  Model shard = ReadShard(input);
+  if (shard.other_members) shard.checks.push_back(CheckOfMembers(shard.other_members));
+  return shard;
 }
 
 Model ReadShards(const Input& leader, Model first, size_t count, const std::function<Model(size_t)>& read) {

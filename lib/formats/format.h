@@ -20,6 +20,11 @@ struct Probe {
   SourcePtr stored;
   Bytes start;
   std::string_view head;  // The first few KiB, from inside any gzip or zstd.
+
+  bool HasAt(size_t offset, std::string_view magic) const {
+    return head.size() > offset && head.substr(offset).starts_with(magic);
+  }
+  bool Mentions(std::string_view text) const { return head.find(text) != std::string_view::npos; }
 };
 
 struct Format;
@@ -32,6 +37,9 @@ struct Input {
   // The file that this one calls `sibling`, or that with .gz or .zst added. These throw if it is missing.
   std::string SiblingName(const std::string& sibling) const;
   Input Sibling(const std::string& sibling) const;
+  // One of raw data, which is unwrapped only if it has been renamed so, since weights can start like gzip. It is added
+  // to the files of `model`.
+  SourcePtr RawSibling(const std::string& sibling, Model& model) const;
   // The name without its folder or extensions, for a tensor that has no other.
   std::string Stem() const;
   ModelFile AsModelFile() const { return ModelFile::Of(stored); }
@@ -54,6 +62,13 @@ struct Format {
   // If the header lies before all the data: reads one file from that alone, whatever follows. It tells a compressed
   // model of zeros from a bomb.
   Model (*read_header)(const Input&) = nullptr;
+  // For a format whose files lie beside the real weights, or hold other things than models: whether this one looks
+  // like a model. A folder opens as such a file only if it has no other model.
+  bool (*is_likely_model)(const Probe&) = nullptr;
+  // For an archive that is no model itself, in place of `read`.
+  FolderPtr (*as_folder)(const Input&) = nullptr;
+
+  bool is_secondary() const { return is_likely_model != nullptr; }
 };
 
 // The first format of the table that recognises the file, or null.
@@ -61,8 +76,19 @@ const Format* Identify(const Probe& probe);
 // The same, but throws unless it is one that can be read.
 const Format& RequireFormat(const Probe& probe);
 
-// Reads `input`, and the rest of its set if it says what that is.
+inline bool Always(const Probe& /*unused*/) { return true; }
+
+// Reads `input`, and the rest of its set if it or its name says what that is.
 Model ReadModel(const Input& input);
+// The same, without going by its name.
+Model ReadShard(const Input& input);
+
+// All of the set that a name like x-00001-of-00003.ext implies, or nothing if any is missing.
+std::vector<std::string> NumberedSet(const Folder& folder, const std::string& name);
+// The file that an index calls `name`.
+Model ReadListedShard(const Input& index, const std::string& name);
+// So that `verify` tests all that an archive holds, where no files/ shows that.
+Check CheckOfMembers(const FolderPtr& members);
 
 // Joins to `first` the models that read(0) to read(count - 1) return. They are read at once, which matters far from
 // the disk.

@@ -7,12 +7,11 @@
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/json_input.h"
-#include "source/stream.h"
+#include "formats/shard_name.h"
+#include "model/joiner.h"
 
 namespace tensormount {
 namespace {
-
-constexpr const char* kNotIndexed = ", where the index does not put it";
 
 // Tensor names by shard, and the shards in natural order.
 using WeightMap = std::map<std::string, std::vector<std::string>, decltype(&NaturalLess)>;
@@ -55,68 +54,99 @@ WeightMap ReadIndex(const Input& input, Model& model) {
   return shards;
 }
 
-// A set shows no files/, but `verify` should still test all that its archives hold.
-Check OtherMembersCheck(const FolderPtr& members) {
-  return {members->Describe(""), 0, [members](const ReadOptions& options) {
-            for (const FolderEntry& entry : members->Walk()) {
-              if (!entry.is_folder) Stream(*members->Open(entry.name), options, [](ByteSpan) {});
-            }
-          }};
+// Numbered files of the set that the index does not name.
+void AddOmittedFiles(const Input& input, WeightMap& weight_map) {
+  const std::optional<ShardName> shard = ShardName::Parse(weight_map.begin()->first);
+  if (!shard || shard->count <= weight_map.size() || shard->count > kMostShards) return;
+  for (uint64_t number = 0; number <= shard->count; ++number) {
+    const std::string name = shard->Sibling(number);
+    if (!weight_map.contains(name) && FindStored(*input.folder, name)) weight_map[name];
+  }
 }
 
-// Real shards carry stale tensors, so the index alone says which shard owns a name.
-Model ReadShard(const Input& input, const std::vector<std::string>& owned) {
-  if (input.format.is_index) {
-    throw Error(kDamaged, input.file->name(), "an index is named as a shard", "correct the weight_map that names it");
+// Which of the set's tensors are served. Real shards carry stale copies, so of several the index chooses.
+class Ownership {
+ public:
+  // Each shard's in turn.
+  void Add(const WeightMap::value_type& listed, const Model& shard) {
+    std::unordered_map<std::string_view, bool> is_found;
+    for (const std::string& name : listed.second) is_found.emplace(name, false);
+    const auto claim = [&](const std::string& name) {
+      const auto place = is_found.find(name);
+      if (place != is_found.end()) place->second = true;
+      return place != is_found.end();
+    };
+    for (const Skipped& skipped : shard.skipped) claim(skipped.name);
+    for (const Tensor& tensor : shard.tensors) {
+      if (!claim(tensor.name)) unlisted_.emplace(tensor_count_, &listed.first);
+      ++tensor_count_;
+    }
+    for (const std::string& name : listed.second) {
+      if (!is_found[name]) missing_.emplace(name, &listed.first);
+    }
   }
-  Model shard = ReadModel(input);
-  if (shard.other_members) shard.checks.push_back(OtherMembersCheck(shard.other_members));
-  std::unordered_map<std::string_view, bool> found;
-  for (const std::string& name : owned) found.emplace(name, false);
-  const auto claim = [&](const std::string& name) {
-    const auto place = found.find(name);
-    if (place != found.end()) place->second = true;
-    return place != found.end();
-  };
-  for (const Skipped& skipped : shard.skipped) claim(skipped.name);
-  std::erase_if(shard.tensors, [&](const Tensor& tensor) {
-    if (claim(tensor.name)) return false;
-    shard.skipped.push_back({tensor.name, "it is in " + input.name + kNotIndexed, Skipped::Kind::kStray});
-    return true;
-  });
-  for (const std::string& name : owned) {
-    if (found[name]) continue;
-    shard.skipped.push_back({name, "the index puts it in " + input.name + ", which lacks it", Skipped::Kind::kLost});
-  }
-  return shard;
-}
 
-// A tensor that no shard serves is not a stale copy: the index has left out a weight.
-void FindOmitted(Model& model) {
-  if (model.skipped.empty()) return;
-  std::unordered_set<std::string_view> served;
-  for (const Tensor& tensor : model.tensors) served.insert(tensor.name);
-  for (Skipped& skipped : model.skipped) {
-    if (skipped.reason.ends_with(kNotIndexed) && !served.contains(skipped.name)) skipped.kind = Skipped::Kind::kWeight;
+  // Returns the names that are served although the index does not put them there. Like a loader, it takes the last.
+  std::vector<std::string> Settle(Model& model) {
+    std::unordered_set<std::string> served;
+    for (size_t index = 0; index < tensor_count_ && !unlisted_.empty(); ++index) {
+      if (!unlisted_.contains(index)) served.insert(model.tensors[index].name);
+    }
+    for (const Skipped& skipped : model.skipped) served.insert(skipped.name);
+    std::vector<std::string> omitted;
+    for (auto one = unlisted_.rbegin(); one != unlisted_.rend(); ++one) {
+      Tensor& tensor = model.tensors[one->first];
+      if (served.insert(tensor.name).second) {
+        omitted.push_back(tensor.name);
+        missing_.erase(tensor.name);
+        continue;
+      }
+      model.skipped.push_back(
+          {tensor.name, "it is in " + *one->second + ", where the index does not put it", Skipped::Kind::kStray});
+      tensor.data = nullptr;
+    }
+    std::erase_if(model.tensors, [](const Tensor& tensor) { return !tensor.data; });
+    for (const auto& [name, file] : missing_)
+      model.skipped.push_back({name, "the index puts it in " + *file + ", which lacks it", Skipped::Kind::kLost});
+    return omitted;
   }
-}
+
+ private:
+  size_t tensor_count_ = 0;
+  std::map<size_t, const std::string*> unlisted_;  // Their files, by their places in the whole.
+  std::map<std::string, const std::string*> missing_;
+};
 
 Model ReadShardIndex(const Input& input) {
-  Model model;
-  const WeightMap weight_map = ReadIndex(input, model);
+  Model own;
+  WeightMap weight_map = ReadIndex(input, own);
   if (weight_map.empty()) throw Error(kDamaged, input.file->name(), "its weight_map is empty", kExportAgain);
+  AddOmittedFiles(input, weight_map);
   std::vector<const WeightMap::value_type*> files;
   for (const auto& file : weight_map) files.push_back(&file);
-  model = ReadShards(input, std::move(model), files.size(),
-                     [&](size_t index) { return ReadShard(input.Sibling(files[index]->first), files[index]->second); });
-  FindOmitted(model);
-  return model;
+
+  Joiner joiner(input.stored->name());
+  joiner.Add(std::move(own));
+  Ownership ownership;
+  ParallelInOrder(files.size(), input.runtime.threads, [&](size_t index) -> OrderedStep {
+    return [&, index, shard = std::make_shared<Model>(ReadListedShard(input, files[index]->first))] {
+      ownership.Add(*files[index], *shard);
+      joiner.Add(std::move(*shard));
+    };
+  });
+  if (const std::vector<std::string> omitted = ownership.Settle(joiner.whole()); !omitted.empty()) {
+    input.runtime.Warn(input.stored->name() +
+                       ": it is stale, and does not say where these are: " + ListedInQuotes(omitted));
+  }
+  return std::move(joiner.whole());
 }
 
 std::vector<std::string> IndexMembers(const Input& input) {
   Model unused;
+  WeightMap weight_map = ReadIndex(input, unused);
+  if (!weight_map.empty()) AddOmittedFiles(input, weight_map);
   std::vector<std::string> names;
-  for (const auto& shard : ReadIndex(input, unused)) names.push_back(shard.first);
+  for (const auto& shard : weight_map) names.push_back(shard.first);
   return names;
 }
 

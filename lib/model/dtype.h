@@ -38,10 +38,14 @@ namespace dtypes {
 using enum DType::Kind;
 
 inline constexpr DType kBoolean{"BOOL", kBool, 1};
+inline constexpr DType kI2{"I2", kSigned, 1, 4};
+inline constexpr DType kI4{"I4", kSigned, 1, 2};
 inline constexpr DType kI8{"I8", kSigned, 1};
 inline constexpr DType kI16{"I16", kSigned, 2};
 inline constexpr DType kI32{"I32", kSigned, 4};
 inline constexpr DType kI64{"I64", kSigned, 8};
+inline constexpr DType kU2{"U2", kUnsigned, 1, 4};
+inline constexpr DType kU4{"U4", kUnsigned, 1, 2};
 inline constexpr DType kU8{"U8", kUnsigned, 1};
 inline constexpr DType kU16{"U16", kUnsigned, 2};
 inline constexpr DType kU32{"U32", kUnsigned, 4};

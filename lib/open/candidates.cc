@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <set>
 
 #include "base/text.h"
@@ -10,24 +11,11 @@
 #include "formats/refused.h"
 #include "formats/shard_name.h"
 #include "open/place.h"
+#include "open/standard_names.h"
 #include "source/wrapper.h"
 
 namespace tensormount {
 namespace {
-
-// Safetensors first, as in Hugging Face's loaders. Unlike them, an index before a single file.
-constexpr std::array kStandardNames = {
-    "model.safetensors.index.json",
-    "model.safetensors",
-    "diffusion_pytorch_model.safetensors.index.json",
-    "diffusion_pytorch_model.safetensors",
-    "pytorch_model.bin.index.json",
-    "pytorch_model.bin",
-    "diffusion_pytorch_model.bin.index.json",
-    "diffusion_pytorch_model.bin",
-    "adapter_model.safetensors",
-    "adapter_model.bin",
-};
 
 // Stands for a pack, and for a file too damaged to tell. Neither is read through the table of formats.
 constexpr Format kOther = {};
@@ -40,7 +28,8 @@ const Format* FormatOf(const Folder& folder, const std::string& name, bool with_
   try {
     const SourcePtr file = folder.Open(name);
     const Probe probe(file);
-    if (const Format* format = Identify(probe)) return format;
+    if (const Format* format = Identify(probe))
+      return !format->is_secondary() || format->is_likely_model(probe) ? format : nullptr;
     if (const Refusal* refusal = FindRefusal(probe)) {
       return with_unsupported && refusal->stands_for_model ? &kOther : nullptr;
     }
@@ -64,8 +53,9 @@ std::vector<std::string> RequireMembers(const Input& input) {
 
 std::vector<std::string> MembersOf(const Format& format, const FolderPtr& folder, const std::string& name,
                                    Runtime& runtime) {
-  if (format.members == nullptr) return {};
   try {
+    if (format.members == nullptr)
+      return format.read != nullptr ? NumberedSet(*folder, name) : std::vector<std::string>();
     return RequireMembers({folder, name, folder->Open(name), runtime});
   } catch (const Error& failure) {
     failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
@@ -113,6 +103,46 @@ std::optional<std::string> ChooseCheckpoint(const FolderPtr& folder, std::span<c
   return chosen(*step, name);
 }
 
+// An index that is stale gives way, with a warning.
+std::string OrSuccessor(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
+  const std::optional<std::string> successor = FindSuccessor(folder, name, runtime);
+  if (successor)
+    runtime.Warn(fmt::format("{}: none of its shards is there, so {} is read", folder->Describe(name), *successor));
+  return successor.value_or(name);
+}
+
+// TensorFlow keeps a note of which of a folder's checkpoints is the latest.
+std::optional<std::string> FindLatestBundle(const Folder& folder) {
+  constexpr std::string_view kStart = "model_checkpoint_path: \"";
+  const std::optional<FolderEntry> entry = folder.Find("checkpoint");
+  if (!entry || entry->is_folder) return std::nullopt;
+  const std::string note(folder.Open("checkpoint")->Head(4 * kKiB).text());
+  if (!note.starts_with(kStart)) return std::nullopt;
+  // It may be the absolute path that it was saved to.
+  return Path(note.substr(kStart.size(), note.find('"', kStart.size()) - kStart.size())).filename().native() + ".index";
+}
+
+// Of files that would each be read alone.
+void RequireNoPartOfSet(const Folder& folder, std::span<const std::string> names) {
+  const std::optional<ShardName> shard = ShardName::Parse(names.front());
+  const auto is_part = [&](const std::string& name) {
+    const std::optional<ShardName> other = ShardName::Parse(name);
+    return other && other->Sibling(0) == shard->Sibling(0);
+  };
+  if (!shard || shard->count > kMostShards || !std::ranges::all_of(names, is_part)) return;
+  for (uint64_t number = 1; number <= shard->count; ++number) {
+    if (folder.Find(shard->Sibling(number))) continue;
+    throw Error(kAbsent, folder.Describe(shard->Sibling(number)), "this part of a set is missing", "download it too");
+  }
+}
+
+// A folder's only file is meant, however it looks.
+std::vector<std::string> FindUnlikely(const Folder& folder) {
+  const std::vector<FolderEntry> files = folder.Files();
+  if (files.size() != 1 || Identify(Probe(folder.Open(files.front().name))) == nullptr) return {};
+  return {files.front().name};
+}
+
 [[noreturn]] void ExplainNoModel(const Folder& folder) {
   for (const FolderEntry& file : folder.Files()) {
     const Probe probe(folder.Open(file.name));
@@ -150,9 +180,15 @@ std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime,
 
   std::vector<Candidate> candidates;
   std::set<std::string> claimed;
+  std::set<std::string> numbered_sets;
   for (const auto& [name, format] : recognised) {
     if (claimed.contains(name) && !format->is_index) continue;
-    const Candidate& added = candidates.emplace_back(Candidate{name, MembersOf(*format, folder, name, runtime)});
+    if (format->is_index && FindSuccessor(folder, name, runtime)) continue;
+    const std::optional<ShardName> shard = format->members == nullptr ? ShardName::Parse(name) : std::nullopt;
+    const bool has_looked = shard && !numbered_sets.insert(shard->Sibling(0)).second;
+    const Candidate& added = candidates.emplace_back(
+        Candidate{name, has_looked ? std::vector<std::string>() : MembersOf(*format, folder, name, runtime),
+                  format->is_secondary()});
     claimed.insert(added.members.begin(), added.members.end());
   }
   std::ranges::sort(candidates, NaturalLess, &Candidate::name);
@@ -160,8 +196,8 @@ std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime,
 }
 
 bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
-  constexpr std::array kExtensions = {".safetensors", ".gguf", ".onnx", ".npy", ".npz",   ".pt",
-                                      ".pth",         ".ckpt", ".sdnb", ".sdz", ".tmpack"};
+  constexpr std::array kExtensions = {".safetensors", ".gguf", ".onnx", ".npy",    ".npz", ".pt",    ".pth",
+                                      ".ckpt",        ".sdnb", ".sdz",  ".tmpack", ".pt2", ".keras", ".tflite"};
   if (name.starts_with('.') || OpensWholeCheckpoint(name) ||
       std::ranges::count(kExtensions, Path(name).extension()) == 0)
     return false;
@@ -174,17 +210,21 @@ bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
   return true;
 }
 
-std::optional<std::string> FindStandardModel(const Folder& folder) {
-  for (const char* standard : kStandardNames) {
-    if (std::optional<std::string> found = FindStored(folder, standard)) return found;
-  }
-  return std::nullopt;
-}
+SeveralModels::SeveralModels(const Folder& folder, std::span<const std::string> names)
+    : Error(kUnsupported, folder.Describe(""), fmt::format("it holds {} models: {}", names.size(), Listed(names)),
+            {"name one, or choose it with ", Term::kModelOption}) {}
 
 std::string ChooseModel(const FolderPtr& folder, Runtime& runtime) {
   std::vector<std::string> names;
+  std::vector<std::string> secondary;
   const auto look_at_all = [&] {
-    for (const Candidate& candidate : FindCandidates(folder, runtime)) names.push_back(candidate.name);
+    for (const Candidate& one : FindCandidates(folder, runtime))
+      (one.is_secondary ? secondary : names).push_back(one.name);
+  };
+  const auto chosen_among = [&](const std::string& chosen, std::vector<std::string> others) {
+    if (std::erase(others, chosen) > 0 && !others.empty())
+      runtime.Note(fmt::format("using {}, not {}", folder->Describe(chosen), Listed(others)));
+    return chosen;
   };
   if (!folder->is_remote()) look_at_all();
   if (const auto whole = names.empty() ? std::nullopt : Checkpoint::In(folder);
@@ -193,24 +233,36 @@ std::string ChooseModel(const FolderPtr& folder, Runtime& runtime) {
     return kCheckpoint;
   }
   // By name, so that damaged standard weights are an error and not a reason to serve something else.
-  if (const std::optional<std::string> chosen = FindStandardModel(*folder)) {
-    if (std::erase(names, *chosen) > 0 && !names.empty()) {
-      runtime.Note(fmt::format("using {}, not {}", folder->Describe(*chosen), Listed(names)));
-    }
-    return *chosen;
-  }
+  if (const std::optional<std::string> standard = FindStandardModel(*folder))
+    return chosen_among(OrSuccessor(folder, *standard, runtime), names);
   if (folder->is_remote() && (folder->CanList() || !Checkpoint::In(folder))) look_at_all();
   if (const std::optional<std::string> checkpoint = ChooseCheckpoint(folder, names, runtime)) return *checkpoint;
+  if (names.size() == 1) {
+    secondary.push_back(names.front());
+    return chosen_among(names.front(), secondary);
+  }
+  if (names.empty()) {
+    names = secondary;
+    if (const std::optional<std::string> latest = FindLatestBundle(*folder)) return chosen_among(*latest, names);
+    if (std::ranges::count(names, "saved_model.pb") > 0) return chosen_among("saved_model.pb", names);
+  }
+  if (names.empty()) names = FindUnlikely(*folder);
   if (names.size() == 1) return names.front();
   if (names.empty()) ExplainNoModel(*folder);
-  throw Error(kUnsupported, folder->Describe(""), fmt::format("it holds {} models: {}", names.size(), Listed(names)),
-              {"name one, or choose it with ", Term::kModelOption});
+  RequireNoPartOfSet(*folder, names);
+  throw SeveralModels(*folder, names);
+}
+
+bool HasModel(const FolderPtr& folder, Runtime& runtime) {
+  return FindStandardModel(*folder) || Checkpoint::In(folder) || FindLatestStep(*folder) ||
+         !FindCandidates(folder, runtime).empty();
 }
 
 std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
   if (name == kCheckpoint || OpensWholeCheckpoint(name)) return kCheckpoint;
   const Format* own = FormatOf(*folder, name);
-  if (own != nullptr && (own->is_index || own->members != nullptr)) return name;
+  if (own != nullptr && own->is_index) return OrSuccessor(folder, name, runtime);
+  if (own != nullptr && own->members != nullptr) return name;
   if (std::optional<std::string> index = FindOwnIndex(folder, name, runtime)) return *std::move(index);
   for (const FolderEntry& file : folder->CanList() ? folder->Files() : std::vector<FolderEntry>()) {
     // Opening one model should not open all its neighbours. Raw shards are worth a wider search.

@@ -12,6 +12,7 @@ namespace tensormount {
 struct Candidate {
   std::string name;
   std::vector<std::string> members;  // The set's other files.
+  bool is_secondary = false;         // As its Format is.
 };
 
 // Which files count as models. Each takes in the one before.
@@ -25,14 +26,21 @@ std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime,
 // For a file that is no candidate. Damage to a model's first bytes leaves only its name to tell it by.
 bool IsUnrecognisableModel(const Folder& folder, const std::string& name);
 
-// The file with the standard name that is preferred, if there is one.
-std::optional<std::string> FindStandardModel(const Folder& folder);
+// ChooseModel's error for a folder with no clear answer.
+class SeveralModels : public Error {
+ public:
+  SeveralModels(const Folder& folder, std::span<const std::string> names);
+};
 
 // The file to open for a folder, perhaps in its latest step, or kCheckpoint. Reports the choice if there was one, and
 // throws if there is no clear answer.
 std::string ChooseModel(const FolderPtr& folder, Runtime& runtime);
 
-// The index or manifest that `name` is a shard of, or kCheckpoint, or `name` itself.
+// Whether ChooseModel has anything to choose from.
+bool HasModel(const FolderPtr& folder, Runtime& runtime);
+
+// The index or manifest that `name` is a shard of, or kCheckpoint, or what a stale index gives way to, or `name`
+// itself.
 std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& runtime);
 
 }  // namespace tensormount

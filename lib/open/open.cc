@@ -2,12 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <set>
-
+#include "formats/advice.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "formats/shard_name.h"
 #include "open/candidates.h"
+#include "open/in_archive.h"
+#include "open/standard_names.h"
 #include "source/listed_folder.h"
 
 namespace tensormount {
@@ -23,26 +24,12 @@ void StripPrefixes(const std::vector<std::string>& prefixes, std::string& name) 
   }
 }
 
-// Names like x-00001-of-00003 tell of files that belong to the model, whatever became of its index.
-void SkipUnreadShards(const Folder& folder, const std::string& name, Model& model) {
-  if (model.files.size() == 1) {
-    if (const std::optional<ShardName> shard = ShardName::Parse(name); shard && shard->count > 1) {
-      model.skipped.push_back({shard->whole(), "this looks like one shard of it, but no index beside it names it",
-                               Skipped::Kind::kWeight, Skipped::Scope::kFile});
-    }
-    return;
-  }
-  const std::optional<ShardName> shard = ShardName::Parse(Path(model.files.back().name).filename());
-  if (!shard || shard->count < model.files.size() || shard->count > kMostShards) return;
-  std::set<std::string> read;
-  for (const ModelFile& file : model.files) read.insert(Path(file.name).filename());
-  if (read.size() == shard->count && ShardName::Parse(name)) return;
-  for (uint64_t number = 0; number <= shard->count; ++number) {
-    if (const std::string sibling = shard->Sibling(number); !read.contains(sibling) && folder.Find(sibling)) {
-      model.skipped.push_back(
-          {sibling, "the index does not name this shard", Skipped::Kind::kWeight, Skipped::Scope::kFile});
-    }
-  }
+// A name like x-00001-of-00003 tells of files that belong to the model, whatever became of them.
+void NoteIfOnlyAShard(const std::string& name, Model& model) {
+  const std::optional<ShardName> shard = ShardName::Parse(name);
+  if (model.files.size() > 1 || !shard || shard->count <= 1) return;
+  model.skipped.push_back({shard->whole(), "this looks like one shard of it, but the others are not all beside it",
+                           Skipped::Kind::kWeight, Skipped::Scope::kFile});
 }
 
 Model ReadFile(const Place& place, const OpenOptions& options, Runtime& runtime) {
@@ -53,16 +40,55 @@ Model ReadFile(const Place& place, const OpenOptions& options, Runtime& runtime)
   }
   const FolderPtr shards = ShardsFolder(place, options, runtime);
   Model model = ReadModel({shards, place.file, place.folder->Open(place.file), runtime});
-  SkipUnreadShards(*shards, place.file, model);
+  NoteIfOnlyAShard(place.file, model);
+  WarnOfRival(place.folder, place.file, model, runtime);
   if (std::optional<Skipped> rest = DescribePartOfCheckpoint(place.file))
     model.skipped.insert(model.skipped.begin(), *std::move(rest));
   return model;
 }
 
-Model ReadConfigured(const Place& place, const FolderPtr& configuration, const OpenOptions& options, Runtime& runtime) {
-  Model model = ReadFile(place, options, runtime);
-  if (!model.configuration.folder) model.configuration.folder = configuration;
+// Steps to the file that stands for the model. Returns the folder that has its configuration: trainers keep that beside
+// the step's folder, in it, or in huggingface/ there.
+FolderPtr ChooseFile(Place& place, Runtime& runtime) try {
+  FolderPtr named = place.folder;
+  const Path chosen = place.file.empty() ? ChooseModel(named, runtime) : LeaderOf(named, place.file, runtime);
+  place.file = chosen.filename();
+  if (chosen.has_parent_path()) place.folder = named->Subfolder(chosen.parent_path());
+  if (place.folder == named && place.file != kCheckpoint) return named;
+  for (const Path& path :
+       {chosen.parent_path(), chosen.parent_path() / "huggingface", chosen.parent_path().parent_path()}) {
+    if (named->Find(path / "config.json")) return path.empty() ? named : named->Subfolder(path);
+  }
+  return named;
+} catch (const Error& failure) {
+  ThrowAdviceOn(failure, *place.folder);
+  throw;
+}
+
+// Of a file that has been chosen. If that is an archive, of the one model in it.
+Model ReadConfigured(const Place& place, const FolderPtr& configuration, const OpenOptions& options, Runtime& runtime,
+                     int archives_entered = 0) try {
+  const FolderPtr archive = OpenArchive(place.folder, place.file, runtime);
+  if (!archive) {
+    Model model = ReadFile(place, options, runtime);
+    if (const Skipped* lost = FindShortfall(model.skipped, Need::kNothingLost)) {
+      if (const std::optional<Error> advice = AdviceOn(lost->reason, *place.folder))
+        runtime.Warn(runtime.Explain(*advice));
+    }
+    if (!model.configuration.folder) model.configuration.folder = configuration;
+    return model;
+  }
+  RequireAtMost(archives_entered + 1, kDeepestArchive, "archives within each other", archive->Describe(""));
+  Place inside{FindModelFolder(archive, runtime)};
+  const FolderPtr own_configuration = ChooseFile(inside, runtime);
+  Model model = ReadConfigured(inside, own_configuration, {}, runtime, archives_entered + 1);
+  if (model.other_members) model.checks.push_back(CheckOfMembers(model.other_members));
+  model.other_members = archive;
+  model.files = {ModelFile::Of(place.folder->Open(place.file))};
   return model;
+} catch (const Error& failure) {
+  ThrowAdviceOn(failure, *place.folder);
+  throw;
 }
 
 Attributes LimitedByAll(Attributes attributes, const std::vector<ModelFile>& files) {
@@ -77,21 +103,6 @@ OpenedPtr Derive(Model model, Provenance provenance, const OpenOptions& options,
   for (const Pass& pass : options.passes) pass(model, runtime);
   provenance.attributes = LimitedByAll(provenance.attributes, model.inputs);
   return std::make_shared<Opened>(std::move(model), std::move(provenance));
-}
-
-// Steps to the file that stands for the model. Returns the folder that has its configuration: trainers keep that beside
-// the step's folder, in it, or in huggingface/ there.
-FolderPtr ChooseFile(Place& place, Runtime& runtime) {
-  FolderPtr named = place.folder;
-  const Path chosen = place.file.empty() ? ChooseModel(named, runtime) : LeaderOf(named, place.file, runtime);
-  place.file = chosen.filename();
-  if (chosen.has_parent_path()) place.folder = named->Subfolder(chosen.parent_path());
-  if (place.folder == named && place.file != kCheckpoint) return named;
-  for (const Path& path :
-       {chosen.parent_path(), chosen.parent_path() / "huggingface", chosen.parent_path().parent_path()}) {
-    if (named->Find(path / "config.json")) return path.empty() ? named : named->Subfolder(path);
-  }
-  return named;
 }
 
 // Whatever is wrong with the model inside, the files must stay within reach.
@@ -132,6 +143,7 @@ OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
   Provenance provenance{.files = model.files,
                         .originals = model.other_members,
                         .attributes = LimitedByAll(entry.value_or(FolderEntry()).attributes, model.files)};
+  if (place.archive) provenance.files = {*place.archive};
   if (place.folder->is_remote()) {
     provenance.storage = Provenance::Storage::kServer;
     provenance.originals =

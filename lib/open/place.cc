@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "formats/advice.h"
+#include "open/in_archive.h"
 #include "open/store_link.h"
 #include "output/merge.h"
 #include "remote/remote.h"
@@ -49,6 +51,9 @@ Typed FollowPath(const std::string& source, Runtime& runtime) {
         code == ENOENT && IsLostFirstShard(*folder, path.filename())) {
       return {{folder, path.filename().native() + pack::SuffixOf(1)}};
     }
+    // TensorFlow calls a checkpoint by what its files' names start with.
+    if (code == ENOENT && stat((path.native() + ".index").c_str(), &status) == 0)
+      return {{LocalFolder(path.parent_path(), runtime), path.filename().native() + ".index"}};
     if (code == ENOENT || code == ENOTCONN) RequireNoStoreLink(path);
     if (code != ENOTDIR) throw SystemError(source, "open it", code);
     inside = inside.empty() ? path.filename() : path.filename() / inside;
@@ -105,10 +110,11 @@ void EnterSnapshot(Place& place) {
 Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime) {
   auto [place, inside] = remote::IsUrl(source) ? FollowUrl(source, runtime) : FollowPath(source, runtime);
   EnterPack(place, options, runtime);
-  if (!inside.empty() && !place.pack) throw SystemError(remote::Redacted(source), "open it", ENOTDIR);
+  if (!place.pack && (!inside.empty() || !options.model.empty())) EnterArchive(place, runtime);
+  if (!inside.empty() && !place.file.empty()) throw SystemError(remote::Redacted(source), "open it", ENOTDIR);
   if (inside = WithoutDots(inside); !inside.empty()) {
     Descend(place, inside, "check the path");
-    place.pack->files = place.folder;
+    if (place.pack) place.pack->files = place.folder;
   }
   if (options.model.empty()) return std::move(place);
   if (!place.file.empty()) {
@@ -117,7 +123,7 @@ Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime
   }
   if (!place.pack) EnterSnapshot(place);
   Descend(place, options.model, {"check ", Term::kModelOption});
-  if (!place.pack && !place.folder->is_remote()) RequireNoUnfinishedMerge(place.folder->Describe(""));
+  if (!place.pack && !place.archive && !place.folder->is_remote()) RequireNoUnfinishedMerge(place.folder->Describe(""));
   EnterPack(place, options, runtime);
   return std::move(place);
 }
@@ -157,12 +163,28 @@ bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime) {
   if (!pack::IsPack(*file) && !IsLostFirstShard(*place.folder, place.file)) return false;
   pack::Search search{.shards = ShardsFolder(place, options, runtime), .salvage = options.salvage};
   if (!options.bases.empty()) search.bases = {NamedFolder(options.bases, runtime)};
-  if (const Path typed = file->name(); !place.folder->is_remote() && std::filesystem::is_symlink(typed)) {
+  if (const Path typed = file->name();
+      !place.folder->is_remote() && !place.archive && std::filesystem::is_symlink(typed)) {
     search.bases.push_back(LocalFolder(std::filesystem::canonical(typed).parent_path(), runtime));
   }
-  place.pack = pack::OpenPack(place.folder, pack::FirstShardOf(*file, place.file), std::move(search), runtime);
+  try {
+    place.pack = pack::OpenPack(place.folder, pack::FirstShardOf(*file, place.file), std::move(search), runtime);
+  } catch (const Error& failure) {
+    ThrowAdviceOn(failure, *place.folder);
+    throw;
+  }
   place.pack_attributes = place.folder->Find(place.file).value_or(FolderEntry()).attributes;
   place.folder = place.pack->files;
+  place.file.clear();
+  place.repository = nullptr;
+  return true;
+}
+
+bool EnterArchive(Place& place, Runtime& runtime) {
+  const FolderPtr inside = OpenArchive(place.folder, place.file, runtime);
+  if (!inside) return false;
+  if (!place.archive && !place.pack) place.archive = ModelFile::Of(place.folder->Open(place.file));
+  place.folder = inside;
   place.file.clear();
   place.repository = nullptr;
   return true;

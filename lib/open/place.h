@@ -23,13 +23,14 @@ struct OpenOptions {
   bool salvage = false;      // Opens a pack although shards of it are missing or cut.
 };
 
-// Where a SOURCE leads: a folder, or one file in it. A pack is a folder.
+// Where a SOURCE leads: a folder, or one file in it. A pack is a folder, and so is an archive that it leads into.
 struct Place {
   FolderPtr folder;
   std::string file;
   FolderPtr repository;            // The Hub repository that was named, if `folder` is only one snapshot of that.
   std::optional<pack::Pack> pack;  // The one that `folder` lies in. Its `files` start where the SOURCE ends.
   Attributes pack_attributes;
+  std::optional<ModelFile> archive;  // The zip or tar that `folder` lies in, if that is not in a pack.
 
   // All that was named, if that is a folder.
   const FolderPtr& whole() const { return repository ? repository : folder; }
@@ -50,5 +51,7 @@ FolderPtr ShardsFolder(const Place& place, const OpenOptions& options, Runtime& 
 
 // If the file is a shard of a pack, steps inside and returns true.
 bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime);
+// The same for a zip or tar of files.
+bool EnterArchive(Place& place, Runtime& runtime);
 
 }  // namespace tensormount

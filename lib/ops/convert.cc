@@ -9,7 +9,7 @@
 #include "formats/gguf/ggml_types.h"
 #include "model/limits.h"
 #include "model/values.h"
-#include "open/candidates.h"
+#include "open/standard_names.h"
 #include "source/local.h"
 
 namespace tensormount {

@@ -6,6 +6,7 @@
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "open/candidates.h"
+#include "open/in_archive.h"
 #include "source/listed_folder.h"
 #include "source/wrapper.h"
 
@@ -42,6 +43,32 @@ void NoteTensors(const Model& model, const FilesByContent& files) {
   }
 }
 
+void NoteModelsIn(const FolderPtr& folder, const FilesByContent& files, Runtime& unchecked, const Runtime& runtime,
+                  bool is_in_archive = false) {
+  std::vector<Candidate> candidates = FindCandidates(folder, unchecked);
+  // A checkpoint's files are taken one by one, which works for a step that is unfinished too.
+  for (const FolderEntry& file : folder->Files()) {
+    if (OpensWholeCheckpoint(file.name) && file.size > 0 && !file.name.ends_with(".metadata"))
+      candidates.push_back({file.name});
+  }
+  for (const Candidate& candidate : candidates) {
+    try {
+      const SourcePtr stored = folder->Open(candidate.name);
+      if (IsWrapped(stored) || pack::IsPack(*stored)) continue;
+      const FolderPtr archive = OpenArchive(folder, candidate.name, unchecked);
+      if (!archive) NoteTensors(ReadModel({folder, candidate.name, stored, unchecked}), files);
+      if (!archive || is_in_archive) continue;
+      NoteModelsIn(archive, files, unchecked, runtime, true);
+      for (const FolderEntry& entry : archive->Walk()) {
+        if (entry.is_folder) NoteModelsIn(archive->Subfolder(entry.name), files, unchecked, runtime, true);
+      }
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+      runtime.Warn("packing as plain data, which shrinks less: " + runtime.Explain(failure));
+    }
+  }
+}
+
 }  // namespace
 
 void FindTensors(const std::string& source, std::vector<FileToPack>& files, const Runtime& runtime) {
@@ -58,37 +85,28 @@ void FindTensors(const std::string& source, std::vector<FileToPack>& files, cons
     by_content.try_emplace(file.content.get(), &file);
     folders.insert(Path(file.path).parent_path());
   }
-  for (const std::string& path : folders) {
-    const FolderPtr folder = all->Subfolder(path);
-    std::vector<Candidate> candidates = FindCandidates(folder, *unchecked);
-    // A checkpoint's files are taken one by one, which works for a step that is unfinished too.
-    for (const FolderEntry& file : folder->Files()) {
-      if (OpensWholeCheckpoint(file.name) && file.size > 0 && !file.name.ends_with(".metadata"))
-        candidates.push_back({file.name});
-    }
-    for (const Candidate& candidate : candidates) {
-      try {
-        const SourcePtr stored = folder->Open(candidate.name);
-        if (IsWrapped(stored) || pack::IsPack(*stored)) continue;
-        NoteTensors(ReadModel({folder, candidate.name, stored, *unchecked}), by_content);
-      } catch (const Error& failure) {
-        failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
-        runtime.Warn("packing as plain data, which shrinks less: " + runtime.Explain(failure));
-      }
-    }
-  }
+  for (const std::string& path : folders) NoteModelsIn(all->Subfolder(path), by_content, *unchecked, runtime);
 }
 
 bool FindOwnTensors(FileToPack& file, const Runtime& runtime) {
   if (IsWrapped(file.content)) return false;
-  const Format* format = Identify(Probe(file.content));
-  if (format == nullptr || format->is_index) return false;
+  const Probe probe(file.content);
+  const Format* format = Identify(probe);
+  if (format == nullptr || format->is_index || format->as_folder != nullptr) return false;
+  if (format->is_secondary() && !format->is_likely_model(probe)) return false;
   const RuntimePtr unchecked = runtime.StartIsolated(false);
   const auto alone = std::make_shared<ListedFolder>("");
   alone->AddFile(file.path, file.content->size(), [&] { return file.content; });
   const Input input{alone, file.path, file.content, *unchecked};
   const bool is_read_as_part = format->members != nullptr && format->read_header != nullptr;
-  Model model = is_read_as_part ? format->read_header(input) : ReadModel(input);
+  Model model;
+  try {
+    model = is_read_as_part ? format->read_header(input) : ReadModel(input);
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kUnsupported});
+    if (!format->is_secondary()) throw;
+  }
+  if (format->is_secondary() && model.tensors.empty()) return false;
   if (is_read_as_part) model.files.push_back(input.AsModelFile());
   NoteTensors(model, {{file.content.get(), &file}});
   return true;

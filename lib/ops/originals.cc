@@ -21,7 +21,7 @@ FolderPtr FilesOfModel(const Place& place, const OpenOptions& options, Runtime& 
     files = OpenModel(Place{place.folder, place.file}, options, runtime)->provenance().files;
   } catch (const Error& failure) {
     failure.RethrowUnless({kUnsupported});
-    if (Identify(Probe(file)) != nullptr) throw;
+    if (const Format* format = Identify(Probe(file)); format != nullptr && !format->is_secondary()) throw;
   }
   return FolderOfFiles(files, *place.folder);
 }

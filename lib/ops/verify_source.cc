@@ -8,7 +8,9 @@
 #include "formats/shard_name.h"
 #include "model/limits.h"
 #include "open/candidates.h"
+#include "open/in_archive.h"
 #include "open/open.h"
+#include "open/standard_names.h"
 
 namespace tensormount {
 namespace {
@@ -82,8 +84,8 @@ void RequireWholeSet(const Folder& folder, const std::string& name) {
 
 class FolderVerifier {
  public:
-  FolderVerifier(FolderPtr root, const OpenOptions& options, Runtime& runtime, Job& job)
-      : root_(std::move(root)), options_(options), runtime_(runtime), job_(job) {}
+  FolderVerifier(FolderPtr root, const OpenOptions& options, Runtime& runtime, Job& job, uint64_t depth = 0)
+      : root_(std::move(root)), options_(options), runtime_(runtime), job_(job), depth_(depth) {}
 
   Verification Run() && {
     entries_ = root_->Walk([&](const FolderEntry& entry) {
@@ -95,7 +97,7 @@ class FolderVerifier {
     for (const FolderEntry& entry : entries_) {
       if (entry.is_folder && !IsBlobFolder(entry.name)) VerifyModelsIn(entry.name);
     }
-    if (result_.models.empty()) ChooseModel(EnterSnapshot(root_), runtime_);  // It says why there is none.
+    if (result_.models.empty()) OpenModel(Place{root_}, options_, runtime_);  // It says why there is none.
     if (result_.models.size() == 1 && result_.models.front().failure_to_open) {
       std::rethrow_exception(result_.models.front().failure_to_open);
     }
@@ -136,6 +138,13 @@ class FolderVerifier {
     }
   }
 
+  void VerifyArchive(const FolderPtr& archive) {
+    RequireAtMost(depth_ + 1, kDeepestArchive, "archives within each other", archive->Describe(""));
+    Verification inside = FolderVerifier(archive, options_, runtime_, job_, depth_ + 1).Run();
+    std::ranges::move(inside.models, std::back_inserter(result_.models));
+    std::ranges::move(inside.other_files, std::back_inserter(result_.other_files));
+  }
+
   void VerifyFile(const FolderPtr& folder, const Candidate& candidate) {
     if (IsCovered(*folder, candidate.name)) return;
     covered_.insert(folder->Describe(candidate.name));
@@ -145,8 +154,14 @@ class FolderVerifier {
     try {
       RequireWholeSet(*folder, candidate.name);
       opened = OpenModel({folder, candidate.name}, options_, *own);
+    } catch (const SeveralModels&) {
+      return VerifyArchive(OpenArchive(folder, candidate.name, *own));
     } catch (const Error& failure) {
       failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+      if (candidate.is_secondary && failure.kind() == kUnsupported) {  // It is something else.
+        covered_.erase(folder->Describe(candidate.name));
+        return;
+      }
       result_.models.push_back({.name = folder->Describe(candidate.name),
                                 .damage = {{runtime_.Explain(failure)}},
                                 .failure_to_open = std::current_exception()});
@@ -186,6 +201,7 @@ class FolderVerifier {
   const OpenOptions& options_;
   Runtime& runtime_;
   Job& job_;
+  const uint64_t depth_;  // In archives.
   std::vector<FolderEntry> entries_;
   std::set<std::string> covered_;  // As messages call them.
   std::set<std::vector<Key>> verified_;
@@ -197,7 +213,15 @@ class FolderVerifier {
 Verification VerifyPlace(const Place& place, const OpenOptions& options, Runtime& runtime, Job& job) {
   const bool is_folder = place.file.empty() && !place.pack;
   if (is_folder && place.folder->CanList()) return FolderVerifier(place.whole(), options, runtime, job).Run();
-  Verification result{{VerifyOpened(*OpenModel(place, options, runtime), runtime, job)}};
+  OpenedPtr opened;
+  try {
+    opened = OpenModel(place, options, runtime);
+  } catch (const SeveralModels&) {
+    const FolderPtr archive = OpenArchive(place.folder, place.file, runtime);
+    if (!archive) throw;
+    return FolderVerifier(archive, options, runtime, job).Run();
+  }
+  Verification result{{VerifyOpened(*opened, runtime, job)}};
   if (is_folder) result.other_files.push_back("whatever else is in " + place.folder->Describe(""));
   return result;
 }

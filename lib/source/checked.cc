@@ -77,23 +77,31 @@ class CheckedWhole : public Filter<> {
   PassedCheck<Fingerprint> check_;
 };
 
+struct Polynomial {
+  std::string_view name;
+  uint32_t (*update)(ByteSpan, uint32_t);
+};
+
 class Crc32Source final : public CheckedWhole {
  public:
-  Crc32Source(const SourcePtr& input, uint32_t crc, std::string what, Runtime& runtime)
-      : CheckedWhole(input, runtime), crc_(crc), what_(std::move(what)) {}
+  Crc32Source(const SourcePtr& input, Polynomial polynomial, uint32_t crc, std::string what, Runtime& runtime)
+      : CheckedWhole(input, runtime), polynomial_(polynomial), crc_(crc), what_(std::move(what)) {}
 
-  Key identity() const override { return MakeKey("crc32", input().identity(), crc_); }
+  Key identity() const override { return MakeKey(polynomial_.name, input().identity(), crc_); }
   Integrity integrity() const override { return std::max(Integrity::kCrc32, input().integrity()); }
 
  private:
   bool Passes(const Scan& scan) const override {
     uint32_t crc = 0;
-    scan([&](ByteSpan bytes) { crc = Crc32(bytes, crc); });
+    scan([&](ByteSpan bytes) { crc = polynomial_.update(bytes, crc); });
     return crc == crc_;
   }
 
-  [[noreturn]] void Fail() const override { throw CheckError(name(), what_ + " fails its CRC-32 check", kFetchAgain); }
+  [[noreturn]] void Fail() const override {
+    throw CheckError(name(), fmt::format("{} fails its {} check", what_, polynomial_.name), kFetchAgain);
+  }
 
+  Polynomial polynomial_;
   uint32_t crc_;
   std::string what_;
 };
@@ -198,7 +206,12 @@ class Sha256Source final : public BlockSource {
 
 SourcePtr CheckCrc32(SourcePtr input, uint32_t crc, std::string what, Runtime& runtime) {
   if (!runtime.verify) return input;
-  return std::make_shared<Crc32Source>(input, crc, std::move(what), runtime);
+  return std::make_shared<Crc32Source>(input, Polynomial{"CRC-32", Crc32}, crc, std::move(what), runtime);
+}
+
+SourcePtr CheckCrc32c(SourcePtr input, uint32_t crc, std::string what, Runtime& runtime) {
+  if (!runtime.verify) return input;
+  return std::make_shared<Crc32Source>(input, Polynomial{"CRC-32C", Crc32c}, crc, std::move(what), runtime);
 }
 
 SourcePtr CheckSha256(std::vector<HashedChunk> chunks, std::string what, Runtime& runtime) {

@@ -12,6 +12,7 @@ namespace tensormount {
 
 // The first read streams all of `input`, and the result is a PassedCheck. `what` names it in an error.
 SourcePtr CheckCrc32(SourcePtr input, uint32_t crc, std::string what, Runtime& runtime);
+SourcePtr CheckCrc32c(SourcePtr input, uint32_t crc, std::string what, Runtime& runtime);
 
 struct HashedChunk {
   SourcePtr file;

@@ -53,6 +53,27 @@ class SliceSource final : public Filter<> {
   uint64_t start_;
 };
 
+class NamedSource final : public Filter<> {
+ public:
+  NamedSource(const SourcePtr& bytes, std::string name, Attributes attributes)
+      : Filter(bytes, bytes->size()), name_(std::move(name)), attributes_(attributes) {}
+
+  std::string name() const override { return name_; }
+  Key identity() const override { return input().identity(); }
+  Attributes attributes() const override { return attributes_; }
+  void VisitBlocks(Extent extent, const BlockVisitor& visit) const override { input().VisitBlocks(extent, visit); }
+  void VisitBacking(Extent extent, const BackingVisitor& visit) const override { input().VisitBacking(extent, visit); }
+  std::optional<Bytes> Map(Extent extent) const override { return input().Map(extent); }
+
+ private:
+  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
+    input().Read(extent, out, options);
+  }
+
+  std::string name_;
+  Attributes attributes_;
+};
+
 class ConcatSource final : public Source {
  public:
   ConcatSource(std::vector<SourcePtr> parts, std::vector<uint64_t> ends)
@@ -143,6 +164,10 @@ SourcePtr Slice(SourcePtr input, Extent extent) {
   }
   if (extent.size == input->size()) return input;
   return std::make_shared<SliceSource>(std::move(input), extent);
+}
+
+SourcePtr AsFile(const SourcePtr& input, std::string name, Attributes attributes) {
+  return std::make_shared<NamedSource>(input, std::move(name), attributes);
 }
 
 SourcePtr Concat(std::vector<SourcePtr> parts) {

@@ -18,6 +18,9 @@ SourcePtr Zeros(uint64_t size);
 // Throws if `extent` is not within `input`.
 SourcePtr Slice(SourcePtr input, Extent extent);
 
+// The same bytes as a file of their own, such as an archive's member.
+SourcePtr AsFile(const SourcePtr& input, std::string name, Attributes attributes);
+
 SourcePtr Concat(std::vector<SourcePtr> parts);
 
 // Turns each `in_size` bytes of a source into `out_size` bytes, quickly enough that the result is not worth caching.

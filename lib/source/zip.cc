@@ -18,6 +18,7 @@ constexpr uint64_t kLocatorSize = 20;
 constexpr uint64_t kZip64EndSize = 56;
 constexpr uint64_t kEntrySize = 46;
 constexpr uint64_t kLocalHeaderSize = 30;
+constexpr uint64_t kUsualExtraSize = 20;
 constexpr size_t kMostMembers = 2'100'000;  // The most tensors, and some other files.
 
 template <typename T>
@@ -95,25 +96,6 @@ ZipMember ReadEntry(Cursor& in) {
 
 std::string Describe(const ZipMember& member) { return "member " + Quoted(member.name); }
 
-// The local header's own lengths say where the data starts. Its sizes may be blank.
-SourcePtr StoredBytes(const SourcePtr& archive, const ZipMember& member) {
-  const auto fail = [&](std::string_view cause, std::string_view remedy) {
-    throw FormatError(archive->name(), member.header_offset, fmt::format("{} {}", Describe(member), cause), remedy);
-  };
-  if (member.is_encrypted) fail("is encrypted", "unzip the archive with its password, and zip it again without");
-  if (member.method != kStored && member.method != kDeflated) {
-    fail(fmt::format("uses compression method {}", member.method), "zip it again, stored or deflated");
-  }
-  if (member.method == kStored ? member.size != member.stored_size
-                               : member.size / kBestDeflateRatio > member.stored_size) {
-    fail("has sizes that cannot both be true", kFetchAgain);
-  }
-  const Bytes header = archive->Read({member.header_offset, kLocalHeaderSize});
-  if (!header.text().starts_with("PK\3\4")) fail("is not where the directory says", kFetchAgain);
-  const uint64_t lengths = Field<uint16_t>(header.text(), 26) + Field<uint16_t>(header.text(), 28);
-  return Slice(archive, {member.header_offset + kLocalHeaderSize + lengths, member.stored_size});
-}
-
 }  // namespace
 
 std::vector<ZipMember> ListZip(const SourcePtr& archive) {
@@ -145,20 +127,48 @@ uint64_t StartOfLastZip(const SourcePtr& file) {
   return end - directory.end();
 }
 
-SourcePtr OpenMember(const SourcePtr& archive, const ZipMember& member, Runtime& runtime) {
-  SourcePtr stored = StoredBytes(archive, member);
-  if (member.method == kDeflated) return Inflate(std::move(stored), member.size, member.crc, Describe(member), runtime);
-  return member.crc ? CheckCrc32(std::move(stored), *member.crc, Describe(member), runtime) : stored;
+// The local header's own lengths say where the data starts. Its sizes may be blank.
+LocatedMember::LocatedMember(const SourcePtr& archive, const ZipMember& member, size_t foreseen) : member_(member) {
+  const auto fail = [&](std::string_view cause, std::string_view remedy) {
+    throw FormatError(archive->name(), member.header_offset, fmt::format("{} {}", Describe(member), cause), remedy);
+  };
+  if (member.is_encrypted) fail("is encrypted", "unzip the archive with its password, and zip it again without");
+  if (member.method != kStored && member.method != kDeflated) {
+    fail(fmt::format("uses compression method {}", member.method), "zip it again, stored or deflated");
+  }
+  if (member.method == kStored ? member.size != member.stored_size
+                               : member.size / kBestDeflateRatio > member.stored_size) {
+    fail("has sizes that cannot both be true", kFetchAgain);
+  }
+  const uint64_t ahead =
+      foreseen == 0 || member.method != kStored ? 0 : member.name.size() + kUsualExtraSize + foreseen;
+  const uint64_t room = archive->size() - std::min(archive->size(), member.header_offset);
+  const Bytes header =
+      archive->Read({member.header_offset, std::max(kLocalHeaderSize, std::min(room, kLocalHeaderSize + ahead))});
+  if (!header.text().starts_with("PK\3\4")) fail("is not where the directory says", kFetchAgain);
+  const uint64_t start = kLocalHeaderSize + Field<uint16_t>(header.text(), 26) + Field<uint16_t>(header.text(), 28);
+  stored_ = Slice(archive, {member.header_offset + start, member.stored_size});
+  if (member.method == kDeflated && foreseen > 0) {
+    start_ = tensormount::Peek({stored_, Codec::kDeflate, Describe(member)}, foreseen);
+  } else if (start < header.size()) {
+    start_ = header.Part({start, std::min(header.size() - start, member.size)});
+  }
 }
 
-SourcePtr OpenMemberToParse(const SourcePtr& archive, const ZipMember& member, Runtime& runtime) {
-  if (IsBombLike(member.size, member.stored_size)) RefuseBomb(*archive, Describe(member));
-  return OpenMember(archive, member, runtime);
+SourcePtr LocatedMember::Open(Runtime& runtime) const {
+  if (member_.method == kDeflated) return Inflate(stored_, member_.size, member_.crc, Describe(member_), runtime);
+  return member_.crc ? CheckCrc32(stored_, *member_.crc, Describe(member_), runtime) : stored_;
 }
 
-Bytes PeekMember(const SourcePtr& archive, const ZipMember& member, size_t size) {
-  const SourcePtr stored = StoredBytes(archive, member);
-  return member.method == kDeflated ? Peek({stored, Codec::kDeflate, Describe(member)}, size) : stored->Head(size);
+SourcePtr LocatedMember::OpenToParse(Runtime& runtime) const {
+  if (IsBombLike(member_.size, member_.stored_size)) RefuseBomb(*stored_, Describe(member_));
+  return Open(runtime);
+}
+
+Bytes LocatedMember::Peek(size_t size) const {
+  if (size <= start_.size() || start_.size() == member_.size) return start_.Part({0, std::min(size, start_.size())});
+  return member_.method == kDeflated ? tensormount::Peek({stored_, Codec::kDeflate, Describe(member_)}, size)
+                                     : stored_->Head(size);
 }
 
 }  // namespace tensormount

@@ -25,13 +25,23 @@ std::vector<ZipMember> ListZip(const SourcePtr& archive);
 // In a file of several end to end.
 uint64_t StartOfLastZip(const SourcePtr& file);
 
-// Its bytes, served once their CRC-32 has passed.
-SourcePtr OpenMember(const SourcePtr& archive, const ZipMember& member, Runtime& runtime);
+// A member whose local header has been read. `member` must outlast it.
+class LocatedMember {
+ public:
+  // `foreseen` is how much Peek is likely to be asked for.
+  LocatedMember(const SourcePtr& archive, const ZipMember& member, size_t foreseen = 0);
 
-// The same for a member that has to be read in order to mount. Refuses one that is bomb-like.
-SourcePtr OpenMemberToParse(const SourcePtr& archive, const ZipMember& member, Runtime& runtime);
+  // Its bytes, served once their CRC-32 has passed.
+  SourcePtr Open(Runtime& runtime) const;
+  // The same for a member that has to be read in order to mount. Refuses one that is bomb-like.
+  SourcePtr OpenToParse(Runtime& runtime) const;
+  // Up to `size` bytes from its start, unchecked.
+  Bytes Peek(size_t size) const;
 
-// Up to `size` bytes from its start, unchecked.
-Bytes PeekMember(const SourcePtr& archive, const ZipMember& member, size_t size);
+ private:
+  const ZipMember& member_;
+  SourcePtr stored_;
+  Bytes start_;  // Of the member itself.
+};
 
 }  // namespace tensormount

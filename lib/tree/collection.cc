@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "open/candidates.h"
+#include "open/in_archive.h"
 #include "open/open.h"
 #include "tree/tree.h"
 
@@ -77,8 +78,12 @@ struct Collector {
 
   DirectoryPtr ModelAt(const Place& place) const {
     const auto open = [*this, place] {
-      const OpenedPtr opened = OpenModel(place, options, *runtime);
-      return LimitedTo(opened->provenance().attributes, MakeTree(opened, views, *runtime));
+      try {
+        const OpenedPtr opened = OpenModel(place, options, *runtime);
+        return LimitedTo(opened->provenance().attributes, MakeTree(opened, views, *runtime));
+      } catch (const SeveralModels&) {
+        return List(OpenArchive(place.folder, place.file, *runtime));
+      }
     };
     return OrExplanation(place.folder->Describe(place.file), open, runtime);
   }

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from support.models import served, weights, write_safetensors, write_sharded
 from support.tool import refusal, report, run, tensors_of
@@ -56,4 +58,5 @@ def test_a_skipped_tensor_can_be_left_out_but_a_missing_shard_cannot():
     run("convert", "m", "out", "--to", "safetensors", "-o", "drop=odd")
     assert report("ls", "m", "-o", "rename=odd:new")["skipped"][0]["name"] == "new"
     (write_sharded("set", weights()) / "model.safetensors.index.json").unlink()
+    os.unlink("set/model-00002-of-00003.safetensors")
     refusal("convert", "set/model-00001-of-00003.safetensors", "x", "--to", "safetensors", "-o", "only=layer.*")

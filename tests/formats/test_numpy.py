@@ -3,6 +3,7 @@ import struct
 import zipfile
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support.models import served, weights
@@ -107,3 +108,30 @@ def test_a_random_read_in_a_large_member_is_cheap_after_a_remount_without_its_bl
         file.seek(41 << 20)
         assert file.read(10) == array[41 << 20 :][:10].tobytes()
     assert tree.status()["blocks_decoded"] == 1 and tree.status()["source_bytes_read"] < 3 << 20
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+@pytest.mark.parametrize("names", [["a.npy", "a.npy"], ["a", "a.npy"], ["a.npy", "a", "a.npy", "a"], ["a"]])
+def test_a_name_means_what_it_does_to_numpy(names):
+    with zipfile.ZipFile("m", "w") as archive:
+        for number, name in enumerate(names):
+            with archive.open(name, "w") as member:
+                np.save(member, np.array([number]))
+    assert tensors_of("m") == served({"a": np.load("m")["a"]})
+    assert len(report("ls", "m")["skipped"]) == len(names) - 1
+
+
+def test_arrays_that_were_saved_in_turn():
+    with open("w.npy", "wb") as file:
+        for array in [GRID, np.array(["text"]), {"k": GRID[1]}, GRID[0]]:
+            np.save(file, array)
+    assert tensors_of("w.npy") == served({"w": GRID, "w.2.k": GRID[1], "w.3": GRID[0]})
+    Path("w.npy").write_bytes(Path("w.npy").read_bytes()[:-1])
+    assert 'inside the data of "w.3"' in refusal("ls", "w.npy")
+
+
+def test_types_that_numpy_saves_as_bytes():
+    half, byte = GRID.astype(ml_dtypes.bfloat16), GRID.astype(ml_dtypes.float8_e4m3fn)
+    np.savez("m.npz", half=half, unknown=half.view("V2"), byte=byte)
+    raw = {"unknown": ("V2", [2, 3, 4], half.tobytes()), "byte": ("V1", [2, 3, 4], byte.tobytes())}
+    assert tensors_of("m.npz") == served({"half": half}) | raw

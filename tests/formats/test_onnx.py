@@ -68,3 +68,30 @@ def test_explains_damage(field, expected):
 def test_too_few_values_are_an_error_and_not_zeros():
     write_model((5, message((1, 3), (2, 7), (8, "w"), (7, 1))))
     assert "another number of values" in refusal("cat", "m", "tensors/w", status=1)
+
+
+def sparse(name, indices, dims=(600, 500)):
+    indices = np.array(indices, "i8")
+    values = message((1, len(indices)), (2, 1), (8, name), (9, np.arange(1, len(indices) + 1, dtype="f4").tobytes()))
+    places = message(*((1, size) for size in indices.shape), (2, 7), (9, indices.tobytes()))
+    return message((1, values), (2, places), *((3, size) for size in dims))
+
+
+def test_sparse_tensors_are_served_dense():
+    write_model(
+        (15, sparse("flat", [3, 299_999, 262_144])),
+        constant("pairs", (1, "sparse_value"), (22, sparse("", [[0, 3], [599, 499], [524, 144]]))),
+    )
+    dense = np.zeros((600, 500), "f4")
+    dense[[0, 599, 524], [3, 499, 144]] = 1, 2, 3
+    assert tensors_of("m") == served({"flat": dense, "pairs": dense})
+    for indices, cause in [([[0, 500]], "outside"), ([3, 3], "twice"), ([[1, 2, 3]], "do not fit")]:
+        assert cause in refusal("cat", write_model((15, sparse("w", indices))), "tensors/w", status=None)
+
+
+def test_weights_that_are_an_operators_attributes():
+    floats = message((1, "coefficients"), (7, struct.pack("<2f", 1, 2)))
+    compiled = message((1, "context"), (4, bytes(100_000)))
+    write_model((1, message((2, "y"), (7, "ai.onnx.ml"), (5, floats))), (1, message((2, "z"), (7, "x"), (5, compiled))))
+    assert tensors_of("m") == served({"y.coefficients": np.array([1, 2], "f4")})
+    assert report("ls", "m")["skipped"][0]["name"] == "z.context"

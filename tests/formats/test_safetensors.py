@@ -49,7 +49,7 @@ def test_an_unknown_type_costs_one_tensor():
     ("header", "data", "message"),
     [
         ({"a": entry(0, 4)}, b"abc", 'the file ends inside the data of "a"'),
-        ({"a": entry(0, 2)}, b"abc", "goes on after the last tensor"),
+        ({"a": entry(0, 2)}, b"abc", "truncate -s"),
         ({"a": entry(0, 2), "b": entry(1, 3)}, b"abc", '"b" does not start where the one before ends'),
         ({"a": entry(0, 3, "F32")}, b"abc", "has 3 bytes, which is not 3 of F32"),
         ({"a": entry(0, 0, "F32", [1 << 62, 1 << 62])}, b"", "which is not"),

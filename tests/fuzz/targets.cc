@@ -2,10 +2,13 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <numeric>
 
 #include "derive/dequantize/dequantize.h"
 #include "formats/formats.h"
+#include "formats/protobuf.h"
 #include "fuzz/exercise.h"
+#include "open/open.h"
 #include "pack/difference.h"
 #include "pack/pack.h"
 #include "source/compose.h"
@@ -119,7 +122,8 @@ void ReadCheckpoint(std::string bytes, Runtime& runtime) {
   Files files;
   for (ZipMember member : ListZip(zip)) {
     member.crc.reset();
-    if (member.size < kMiB) files[member.name] = Literal(OpenMember(zip, member, runtime)->Head(kMiB), member.name);
+    if (member.size < kMiB)
+      files[member.name] = Literal(LocatedMember(zip, member).Open(runtime)->Head(kMiB), member.name);
   }
   const std::optional<Checkpoint> checkpoint = Checkpoint::In(FolderOf(files));
   if (checkpoint && checkpoint->format == &kFormat) Exercise(checkpoint->Read(runtime), runtime);
@@ -128,6 +132,41 @@ void ReadCheckpoint(std::string bytes, Runtime& runtime) {
 void ReadDcpRecords(std::string bytes, Runtime& runtime) {
   const SourcePtr file = Literal(std::move(bytes), "m.distcp");
   if (!IsWrapped(file)) Exercise(ReadModel({FolderOf({}), "m.distcp", file, runtime}), runtime);
+}
+
+// Through the choice of a model, so a zip of a checkpoint's files reaches its readers too.
+template <const Format& kFormat>
+void ReadInArchive(std::string bytes, Runtime& runtime) {
+  const SourcePtr file = Literal(std::move(bytes), "m");
+  if (IsWrapped(file) || Identify(Probe(file)) != &kFormat) return;
+  Exercise(OpenModel(Place{FolderOf({{"m", file}}), "m"}, {}, runtime)->model(Need::kWhateverIsThere), runtime);
+}
+
+// Each 512 bytes that look like a header get the right sum.
+template <void (*kRead)(std::string, Runtime&)>
+void WithRightSums(std::string bytes, Runtime& runtime) {
+  for (size_t at = 0; at + 512 <= bytes.size(); at += 512) {
+    if (bytes.compare(at + 257, 5, "ustar") != 0) continue;
+    bytes.replace(at + 148, 8, 8, ' ');
+    bytes.replace(at + 148, 6,
+                  fmt::format("{:06o}", std::accumulate(&AsBytes(bytes)[at], &AsBytes(bytes)[at] + 512, 0)));
+  }
+  kRead(std::move(bytes), runtime);
+}
+
+// Its one block of entries ends where the block that lists it begins.
+void ReadTensorBundle(std::string bytes, Runtime& runtime) {
+  constexpr size_t kFooterSize = 48;
+  if (bytes.size() < kFooterSize) return;
+  Cursor in(Literal(bytes), bytes.size() - kFooterSize);
+  std::array<uint64_t, 4> handles{};
+  for (uint64_t& number : handles) number = protobuf::ReadVarint(in);
+  for (const Extent block : {Extent{0, handles[2] - 5}, Extent{handles[2], handles[3]}}) {
+    if (!block.FitsIn(bytes.size() - 5)) return;
+    StoreAt<uint32_t>(&bytes[block.end() + 1],
+                      std::rotr(Crc32c(AsBytes(bytes).subspan(block.offset, block.size + 1)), 15) + 0xA282EAD8);
+  }
+  Read(kTensorBundle, std::move(bytes), {{"m.data-00000-of-00001", Zeros(999)}}, runtime);
 }
 
 // A safetensors file, whose metadata stands for the files beside it.
@@ -156,6 +195,17 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"tree", ReadCheckpoint<kExtractedTree>},
     {"quantised", ReadQuantised},
     {"onnx", ReadOnnx},
+    {"plain_pickle", ReadAlone<kPlainPickle>},
+    {"torch_tar", WithRightSums<ReadAlone<kPyTorchTar>>},
+    {"tar", WithRightSums<ReadInArchive<kTar>>},
+    {"zip_of_files", ReadInArchive<kZipOfFiles>},
+    {"tensor_bundle", ReadTensorBundle},
+    {"saved_model", ReadAlone<kSavedModel>},
+    {"frozen_graph", ReadAlone<kFrozenGraph>},
+    {"hdf5", ReadAlone<kHdf5>},
+    {"keras_index", ReadAlone<kKerasIndex>},
+    {"tflite", ReadAlone<kTfLite>},
+    {"flax", ReadAlone<kFlax>},
     {"marian", ReadAlone<kMarian>},
     {"sbgli1", ReadSbgli1},
     {"sdnb", ReadAlone<kSdnb>},

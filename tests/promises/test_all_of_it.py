@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 from support.models import served, weights, write_safetensors
 from support.packs import files_of
-from support.partial import KEPT, SKIPPING, indexed, lost_from_its_shard, numpy_array
+from support.partial import (
+    KEPT,
+    SKIPPING,
+    beside_a_tensor,
+    indexed,
+    lost_from_its_shard,
+    new_safetensors_type,
+    numpy_array,
+)
 from support.tool import cat, refusal, report, run, tensors_of
 
 
@@ -31,7 +39,7 @@ def test_extract_leaves_out_a_weight_only_when_told_to(write):
 
 @pytest.mark.parametrize("path", [".", "views", "views/npy", "views/model", "views/accelerate", "views/zarr"])
 def test_no_folder_of_the_tree_is_extracted_without_a_weight(path):
-    assert '"ema"' in refusal("extract", indexed("m", {"kept": KEPT, "ema": KEPT}, ["kept"]), path, "out")
+    assert '"ema"' in refusal("extract", new_safetensors_type("m"), path, "out")
     assert not Path("out").exists()
 
 
@@ -64,8 +72,8 @@ def test_a_mount_has_no_whole_model_without_a_weight(mount):
     assert os.listdir(tree / "views/model") == []
 
 
-def with_a_random_generator(path):
-    return numpy_array(path, dtype="u4")
+def with_a_long_text(path):
+    return beside_a_tensor(path, "a" * (2 << 20))
 
 
 def with_a_stale_copy(path):
@@ -76,9 +84,7 @@ def with_a_stale_copy(path):
     return path
 
 
-@pytest.mark.parametrize(
-    ("write", "names"), [(with_a_random_generator, ["kept"]), (with_a_stale_copy, ["kept", "ema"])]
-)
+@pytest.mark.parametrize(("write", "names"), [(with_a_long_text, ["kept"]), (with_a_stale_copy, ["kept", "ema"])])
 def test_what_is_no_weight_does_not_stand_in_the_way(write, names):
     run("convert", write("m"), "converted", "--to", "safetensors")
     run("extract", "m", "views/model", "view")

@@ -4,9 +4,11 @@
 #include <fmt/core.h>
 
 #include "derive/dequantize/recipe.h"
-#include "formats/onnx/protobuf.h"
+#include "formats/protobuf.h"
+#include "formats/pytorch/blob.h"
 #include "model/assemble.h"
 #include "model/layout.h"
+#include "model/sparse.h"
 #include "ops/pack.h"
 #include "pack/pack.h"
 #include "remote/remote.h"
@@ -110,6 +112,23 @@ SourcePtr InProtobuf(const Materials& from) {
   return protobuf::AsElements(from.store(message), numbers, from.bytes.size() / 8, 8, "it", from.runtime);
 }
 
+SourcePtr InPickle(const Materials& from) {
+  std::string text;
+  for (const uint8_t byte : AsBytes(from.bytes)) {
+    if (byte >= 0x80) text += static_cast<char>(0xC0 | byte >> 6);
+    text += static_cast<char>(byte & (byte >= 0x80 ? 0xBF : 0xFF));
+  }
+  return pickle::Decoded({from.store(text), pickle::Blob::Encoding::kLatin1}, from.bytes.size(), from.runtime);
+}
+
+SourcePtr Scattered(const Materials& from) {
+  const Shape shape = {from.bytes.size() / 8};
+  std::string places;
+  for (uint64_t place = 0; place < shape[0]; ++place) Append<uint64_t>(places, place);
+  return Scatter({"", &dtypes::kI64, shape, from.store(std::string(from.bytes))},
+                 {"", &dtypes::kI64, shape, Literal(places)}, shape, from.runtime);
+}
+
 SourcePtr InPack(const Materials& from) {
   File(from.folder / "file", O_WRONLY | O_CREAT | O_TRUNC).Write(AsBytes(from.bytes));
   Job job;
@@ -158,6 +177,9 @@ const std::vector<SourceKind>& SourceKinds() {
       {"DecompressedSource_Zip", InZip},
       {"DecompressedSource_Zstd", InZstd},
       {"ElementSource", InProtobuf},
+      {"SpelledSource", InPickle},
+      {"ScatteredSource", Scattered},
+      {"NamedSource", [](const Materials& from) { return AsFile(Sliced(from), "member", {}); }},
       {"AssembledSource", Assembled},
       {"PackedFile", InPack},
       {"SparedFile", InPackedModel},

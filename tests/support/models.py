@@ -16,6 +16,8 @@ def weights(count=6, rows=64, columns=48, seed=0):
 
 
 def dtype_name(dtype):
+    if dtype.name == "bfloat16":
+        return "BF16"
     return "BOOL" if dtype.kind == "b" else f"{DTYPE_NAMES[dtype.kind]}{dtype.itemsize * 8}"
 
 

@@ -16,8 +16,8 @@ def beside_a_tensor(path, value, storages=None):
     return write_torch(path, tree, {"0": KEPT.tobytes()} | (storages or {}))
 
 
-def numpy_array(path, fill=1, dtype="f4"):
-    return beside_a_tensor(path, pickle.dumps(np.full(8, fill, dtype), 2)[2:-1])
+def numpy_array(path, fill=1):
+    return beside_a_tensor(path, pickle.dumps(np.full(8, fill, "M8[s]"), 2)[2:-1])
 
 
 def bare_storage(path, fill=1):
@@ -43,13 +43,9 @@ def indexed(path, tensors, names):
     return Path(path)
 
 
-def omitted_by_the_index(path, fill=1):
-    return indexed(path, {"kept": KEPT, "ema": np.full(8, fill, "f4")}, ["kept"])
-
-
 def lost_from_its_shard(path):
     return indexed(path, {"kept": KEPT}, ["kept", "ema"])
 
 
 # In these, "ema" is sound.
-SKIPPING = [numpy_array, bare_storage, new_safetensors_type, new_gguf_type, omitted_by_the_index]
+SKIPPING = [numpy_array, bare_storage, new_safetensors_type, new_gguf_type]

@@ -3,6 +3,7 @@
 import io
 import pickle
 import struct
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -95,3 +96,29 @@ def message(*fields):
         sized = not isinstance(value, int)
         out += varint(number << 3 | 2 * sized) + (varint(len(value)) + value if sized else varint(value))
     return out
+
+
+def write_tar(path, members, mode="w", **options):
+    """A member's content is bytes, or the type and the target of a link."""
+    with tarfile.open(path, mode, **options) as archive:
+        for name, content in members.items() if isinstance(members, dict) else members:
+            header = tarfile.TarInfo(name)
+            if isinstance(content, tuple):
+                (header.type, header.linkname), content = content, b""
+            header.size, header.mtime = len(content), 0.5
+            archive.addfile(header, io.BytesIO(content))
+    return Path(path)
+
+
+def write_torch_tar(path):
+    """Twelve floats as "w", and a part of them, transposed, as "view"."""
+
+    def record(*items):
+        return b"\x80\x02" + pickled(items if len(items) > 1 else items[0]) + b"."
+
+    kind = b"ctorch\nFloatStorage\n"
+    storages = record(1) + record(7, "cpu", kind) + struct.pack("<q12f", 12, *range(12)) + record([(8, 7, 2, 8)])
+    tensors = record(2) + record(20, 7, kind) + struct.pack("<ii5q", 2, -1, 3, 4, 4, 1, 0)
+    tensors += record(21, 8, kind) + struct.pack("<ii5q", 2, 0, 3, 2, 1, 3, 1)
+    tree = record({"w": pickled("20") + b"Q", "view": pickled("21") + b"Q"})
+    return write_tar(path, {"sys_info": record({}), "pickle": tree, "tensors": tensors, "storages": storages})

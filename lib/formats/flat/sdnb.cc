@@ -149,7 +149,7 @@ Model ReadSdnb(const Input& input) {
 }
 
 bool IsSdnb(const SourcePtr& archive, const ZipMember& member) {
-  return PeekMember(archive, member, kSdnbMagic.size()).text() == kSdnbMagic;
+  return LocatedMember(archive, member).Peek(kSdnbMagic.size()).text() == kSdnbMagic;
 }
 
 bool RecogniseSdz(const SourcePtr& archive, std::span<const ZipMember> members) {
@@ -163,7 +163,7 @@ Model ReadSdz(const Input& input, std::vector<ZipMember>& members) {
   std::erase_if(members, [&](const ZipMember& member) {
     if (!IsSdnb(input.file, member)) return false;
     return inside->AddFile(Path(member.name).filename(), member.size,
-                           [file = OpenMemberToParse(input.file, member, input.runtime)] { return file; });
+                           [file = LocatedMember(input.file, member).OpenToParse(input.runtime)] { return file; });
   });
   const std::vector<FolderEntry> files = inside->Files();
   if (files.empty()) throw Error(kDamaged, input.file->name(), "its SDNB members have no usable names", kSaveAgain);

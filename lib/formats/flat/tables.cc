@@ -79,8 +79,11 @@ std::vector<std::string> Tables::Texts(const List<String>* texts) {
 }
 
 SourcePtr Tables::Payload(const flatbuffers::Vector<uint8_t>* data) {
-  if (data == nullptr) return Slice(buffer_, {});
-  const Extent extent{static_cast<uint64_t>(data->Data() - bytes_.data()), data->size()};
+  return data == nullptr ? Slice(buffer_, {}) : Payload(*data);
+}
+
+SourcePtr Tables::Payload(const uint8_t* data, uint64_t size) {
+  const Extent extent{static_cast<uint64_t>(data - bytes_.data()), size};
   Charge(kSliceCost);
   Exclude(extent);
   return Slice(buffer_, extent);

@@ -44,6 +44,15 @@ class Tables {
     return *value;
   }
 
+  // Zero if the field is absent.
+  template <typename T>
+  T Scalar(const Table& parent, flatbuffers::voffset_t slot) const {
+    const uint8_t* field = parent.GetAddressOf(slot);
+    if (field == nullptr) return 0;
+    if (!Extent{static_cast<uint64_t>(field - bytes_.data()), sizeof(T)}.FitsIn(bytes_.size())) Fail();
+    return tensormount::Load<T>(field);
+  }
+
   // A 32-bit field of a table whose layout is not yet known.
   std::optional<int32_t> Int32(const Table& parent, flatbuffers::voffset_t slot) const;
 
@@ -59,6 +68,11 @@ class Tables {
 
   // Tensor data, as a range of the source. This object may not hold those bytes.
   SourcePtr Payload(const flatbuffers::Vector<uint8_t>* data);
+  // The same for a list of wider numbers.
+  template <typename T>
+  SourcePtr Payload(const flatbuffers::Vector<T>& numbers) {
+    return Payload(numbers.Data(), uint64_t{numbers.size()} * sizeof(T));
+  }
   // Throws if a list is longer than the limit on tensors.
   void RequireWithinLimit(uint64_t list_size) const;
 
@@ -79,10 +93,14 @@ class Tables {
     return std::all_of(list->begin(), list->end(), [this](const T* one) { return this->IsSound(one); });
   }
   template <typename T>
+  requires std::is_arithmetic_v<T>
+  bool IsSound(const flatbuffers::Vector<T>* numbers) { return verifier_.VerifyVector(numbers); }
+  template <typename T>
   bool IsSound(const T* table) {
     return table->Verify(verifier_);
   }
 
+  SourcePtr Payload(const uint8_t* data, uint64_t size);
   Bytes Load();
   Key NoteKey() const { return MakeKey("flatbuffer tables", buffer_->identity()); }
   uint64_t Charge(uint64_t bytes);

@@ -85,7 +85,7 @@ SourcePtr FromBigEndianFile(SourcePtr data, const DType& dtype) {
   if (dtype.kind != kQuantised) return FromBigEndian(std::move(data), dtype);
   // Where each block has its 16-bit scales, as ggml's own converter knows them.
   static const std::map<std::string_view, std::vector<uint32_t>> kScales = {
-      {"Q4_0", {0}}, {"Q8_0", {0}}, {"Q4_K", {0, 2}}, {"Q6_K", {208}}, {"MXFP4", {}}};
+      {"Q4_0", {0}}, {"Q8_0", {0}}, {"Q4_K", {0, 2}}, {"Q6_K", {208}}, {"MXFP4", {}}, {"NVFP4", {}}};
   const auto known = kScales.find(dtype.name);
   if (known == kScales.end()) return nullptr;
   const auto swap = [&scales = known->second, size = dtype.block_bytes](const uint8_t* in, size_t blocks,

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/gguf/ggml_types.h"
 #include "formats/gguf/metadata.h"
@@ -39,7 +40,10 @@ class GgufHeader {
     return number;
   }
 
-  Model ReadTensors() && {
+  // With its padding, once the tensors have been read. None if the last one's size is not known.
+  std::optional<uint64_t> end() const { return end_; }
+
+  Model ReadTensors() {
     std::vector<Record> records;
     while (records.size() < tensor_count_) records.push_back(ReadRecord());
     const uint64_t alignment = Number(gguf::kAlignmentKey).value_or(gguf::kDefaultAlignment);
@@ -49,7 +53,14 @@ class GgufHeader {
     std::ranges::sort(starts);
 
     Model model{.format = "gguf", .metadata = std::move(metadata_)};
+    end_ = RoundUp(in_.offset(), alignment);
     for (Record& record : records) {
+      if (record.offset == starts.back()) {
+        const DType* dtype = ggml::TypeOf(record.type);
+        const CheckedSize end = Add(Add(RoundUp(in_.offset(), alignment), record.offset),
+                                    dtype == nullptr ? std::nullopt : dtype->BytesFor(record.shape));
+        end_ = end && end_ ? std::optional(std::max(*end_, RoundUp(*end, alignment))) : std::nullopt;
+      }
       const auto next = std::ranges::upper_bound(starts, record.offset);
       const uint64_t room = next == starts.end() ? kMaxSize : *next - record.offset;
       AddTensor(std::move(record), RoundUp(in_.offset(), alignment), room, model);
@@ -111,6 +122,7 @@ class GgufHeader {
   gguf::MetadataReader reader_{in_};
   std::endian order_ = std::endian::little;
   uint64_t tensor_count_ = 0;
+  std::optional<uint64_t> end_;
   std::vector<MetadataEntry> metadata_;
 };
 
@@ -129,6 +141,23 @@ std::vector<std::string> PartNames(const Input& input) {
   return names;
 }
 
+Model ReadToEnd(GgufHeader& header, const SourcePtr& file) {
+  Model model = header.ReadTensors();
+  // A fork's type may be larger than ggml's of that id.
+  if (model.skipped.empty()) NoteTrailing(file, header.end().value_or(file->size()), model);
+  return model;
+}
+
+void RequireNotJoined(GgufHeader& header, const SourcePtr& file, uint64_t count) {
+  header.ReadTensors();
+  const uint64_t end = header.end().value_or(file->size());
+  if (end >= file->size() || !Trailing(file, end).is_model) return;
+  throw FormatError(
+      file->name(), end, "the parts of a split GGUF have been joined with `cat`, which they must not be",
+      fmt::format("keep them apart, as NAME-00001-of-{:05}.gguf and so on, and open any one; `convert` joins them",
+                  count));
+}
+
 Model ReadGgufSet(const Input& input, uint64_t count, std::optional<uint64_t> tensor_count) {
   const std::vector<std::string> names = PartNames(input);
   if (names.size() != count) {
@@ -142,11 +171,15 @@ Model ReadGgufSet(const Input& input, uint64_t count, std::optional<uint64_t> te
       throw Error(kDamaged, part.file->name(), fmt::format("it is not part {} of {}", number + 1, count),
                   "restore the parts' names");
     }
-    Model shard = std::move(header).ReadTensors();
+    Model shard = ReadToEnd(header, part.file);
     std::erase_if(shard.metadata, [](const MetadataEntry& entry) { return entry.key == "split.no"; });
     return shard;
   });
-  if (const size_t found = model.tensors.size() + model.skipped.size(); found != tensor_count.value_or(found)) {
+  const auto is_tensor = [](const Skipped& one) {
+    return one.kind == Skipped::Kind::kWeight && one.scope == Skipped::Scope::kTensor;
+  };
+  if (const size_t found = model.tensors.size() + std::ranges::count_if(model.skipped, is_tensor);
+      found != tensor_count.value_or(found)) {
     throw Error(kDamaged, input.file->name(), fmt::format("its parts hold {} tensors, not {}", found, *tensor_count),
                 "download all the parts from one revision");
   }
@@ -156,8 +189,12 @@ Model ReadGgufSet(const Input& input, uint64_t count, std::optional<uint64_t> te
 Model ReadGguf(const Input& input) {
   GgufHeader header(input.file);
   const uint64_t count = header.Number("split.count").value_or(1);
-  if (count > 1) return ReadGgufSet(input, count, header.Number("split.tensors.count"));
-  Model model = std::move(header).ReadTensors();
+  if (count > 1) {
+    const std::optional<uint64_t> tensor_count = header.Number("split.tensors.count");
+    RequireNotJoined(header, input.file, count);
+    return ReadGgufSet(input, count, tensor_count);
+  }
+  Model model = ReadToEnd(header, input.file);
   if (model.skipped.empty()) model.verbatim = input.file;
   return model;
 }

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "formats/advice.h"
 #include "formats/formats.h"
 #include "source/compose.h"
 #include "source/cursor.h"
@@ -88,8 +89,7 @@ void AddStored(const Cursor& in, Item item, Extent stored, Model& model) {
   marian::AddItem(std::move(tensor), model);
 }
 
-Model ReadMarian(const Input& input) {
-  Cursor in(input.file, sizeof marian::kVersion);
+Model ReadAllItems(Cursor& in) {
   std::vector<Item> items = ReadItems(in);
   in.Skip(in.Read<uint64_t>("the padding"), "the padding");
   Model model{.format = "marian"};
@@ -97,6 +97,18 @@ Model ReadMarian(const Input& input) {
     const Extent stored = in.Skip(item.header.data_size, "the data of " + Quoted(item.name));
     AddStored(in, std::move(item), stored, model);
   }
+  return model;
+}
+
+Model ReadMarianHeader(const Input& input) {
+  Cursor in(input.file, sizeof marian::kVersion);
+  return ReadAllItems(in);
+}
+
+Model ReadMarian(const Input& input) {
+  Cursor in(input.file, sizeof marian::kVersion);
+  Model model = ReadAllItems(in);
+  NoteTrailing(input.file, in.offset(), model);
   return model;
 }
 
@@ -111,6 +123,6 @@ void marian::AddItem(Tensor item, Model& model) {
   }
 }
 
-const Format kMarian = {.recognise = RecogniseMarian, .read = ReadMarian, .read_header = ReadMarian};
+const Format kMarian = {.recognise = RecogniseMarian, .read = ReadMarian, .read_header = ReadMarianHeader};
 
 }  // namespace tensormount

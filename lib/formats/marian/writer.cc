@@ -39,6 +39,11 @@ SourcePtr StoredData(const Tensor& item) {
   return Concat({item.data, Literal(tail)});
 }
 
+std::vector<std::string> MarianCautions(const Model& model) {
+  if (std::ranges::count(model.tensors, &dtypes::kF16, &Tensor::dtype) == 0) return {};
+  return {"Marian crashes when it loads float16 from a .bin; write float32 for it"};
+}
+
 void WriteMarian(const Model& model, const Output& output) {
   std::vector<Tensor> items = model.tensors;
   std::ranges::transform(model.metadata, std::back_inserter(items), TextItem);
@@ -68,6 +73,7 @@ void WriteMarian(const Model& model, const Output& output) {
 
 }  // namespace
 
-const Writer kMarianWriter = {"marian", "", Writer::Sets::kNever, false, MarianObjection, MarianHolds, WriteMarian};
+const Writer kMarianWriter = {"marian",    "", Writer::Sets::kNever, false, MarianObjection, MarianHolds,
+                              WriteMarian, {}, MarianCautions};
 
 }  // namespace tensormount

@@ -1,11 +1,16 @@
 // NumPy's .npy, a header and then the elements; and .npz, a zip of those.
-#include "formats/numpy/numpy.h"
+#include <fmt/core.h>
+
+#include <unordered_map>
 
 #include "base/text.h"
+#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/marian/marian.h"
+#include "formats/numpy/array.h"
 #include "formats/numpy/npy_header.h"
-#include "model/layout.h"
+#include "formats/pytorch/flatten.h"
+#include "source/bomb_guard.h"
 #include "source/compose.h"
 
 namespace tensormount {
@@ -15,85 +20,187 @@ using npy::Header;
 using npy::kMagic;
 using npy::ReadHeader;
 
-Skipped Unservable(const std::string& name, std::string_view type) {
-  if (type.starts_with('S') || type.starts_with('U')) return {name, "it holds strings", Skipped::Kind::kStrings};
-  if (type.starts_with('O')) return {name, "it holds pickled Python objects"};
-  if (type.starts_with('V')) return {name, "NumPy did not record its type (it saves bfloat16 and float8 so)"};
-  return {name, type.starts_with('[') ? "it holds records" : "its type " + Quoted(type) + " is not a tensor type"};
+bool HoldsObjects(const Header& header) { return Trimmed(header.descr, "<>|=48") == "O"; }
+
+// As numpy.save keeps a dictionary of arrays. Returns where its pickle ends.
+uint64_t AddObjects(const std::string& prefix, const std::string& name, const Header& header, const SourcePtr& file,
+                    Runtime& runtime, Model& model) {
+  Cursor in(file, header.size);
+  const pickle::Document tree(in);
+  const size_t before = model.tensors.size() + model.skipped.size();
+  const auto no_storage = [](std::string_view) { return nullptr; };
+  pytorch::Flatten(tree, prefix, name, {file->name(), no_storage, std::endian::little, runtime}, model);
+  if (model.tensors.size() + model.skipped.size() == before)
+    model.skipped.push_back({name, "it holds Python objects, and no arrays", Skipped::Kind::kOtherData});
+  return in.offset();
 }
 
-// False if it is skipped.
-bool AddArray(const std::string& name, const Header& header, const SourcePtr& file, const std::string& where,
-              Runtime& runtime, Model& model) {
-  const std::string_view type = std::string_view(header.descr).substr(header.descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  const DType* dtype = type == "f1" ? &dtypes::kF8E5M2 : TypeOfCode(kNumPyTypes, type);  // f1 is from ml_dtypes.
-  if (dtype == nullptr) {
-    model.skipped.push_back(Unservable(name, type));
-    return false;
-  }
+// None if its type is no tensor's.
+std::optional<Tensor> ArrayOf(const std::string& name, const Header& header, const SourcePtr& file,
+                              const std::string& where, Runtime& runtime) {
+  const DType* dtype = npy::TypeOf(header.descr);
+  if (dtype == nullptr) return std::nullopt;
   const CheckedSize size = dtype->BytesFor(header.shape);
   if (!size || !Extent{header.size, *size}.FitsIn(file->size())) {
     throw FormatError(where, file->size(), "the file ends inside the data of " + Quoted(name), kFetchAgain);
   }
-  SourcePtr data = Slice(file, {header.size, *size});
-  if (header.fortran_order) {
-    data = Gather(data, dtype->block_bytes, header.shape, ColumnMajorStrides(header.shape), runtime);
-  }
-  if (header.descr.starts_with('>')) data = FromBigEndian(data, *dtype);
-  // Marian's training output is a .npz, with an item or two of text. More could be a bomb, since they are read now.
+  return Tensor{name, dtype, header.shape,
+                npy::InCOrder(Slice(file, {header.size, *size}), *dtype, header.descr.starts_with('>'), header.shape,
+                              header.fortran_order ? ColumnMajorStrides(header.shape) : Strides(), runtime)};
+}
+
+// Marian's training output is a .npz, with an item or two of text. More could be a bomb, since they are read now.
+void AddArray(Tensor array, Model& model) try {
   constexpr size_t kMostTexts = 4;
-  if (model.metadata.size() < kMostTexts) {
-    marian::AddItem({name, dtype, header.shape, std::move(data)}, model);
-  } else {
-    model.tensors.push_back({name, dtype, header.shape, std::move(data)});
-  }
-  return true;
+  const bool may_be_text = array.name.starts_with(marian::kSpecialPrefix) && model.metadata.size() < kMostTexts;
+  may_be_text ? marian::AddItem(array, model) : model.tensors.push_back(std::move(array));
+} catch (const CheckError& damage) {
+  model.skipped.push_back({array.name, damage.what(), Skipped::Kind::kLost});
 }
 
 bool RecogniseNpy(const Probe& probe) { return probe.head.starts_with(kMagic); }
 
-Model ReadNpy(const Input& input) {
+// numpy.save appends to an open file. Returns where the last array ends, if that can be told.
+CheckedSize AddArraysInTurn(const Input& input, Model& model) {
+  uint64_t start = 0;
+  for (size_t number = 0;; ++number) {
+    const SourcePtr rest = Slice(input.file, {start, input.file->size() - start});
+    if (rest->Head(kMagic.size()).text() != kMagic) return start;
+    RequireWithinLimits(model, input.file->name());
+    const std::string name = number == 0 ? input.Stem() : fmt::format("{}.{}", input.Stem(), number);
+    const Header header = ReadHeader([&](size_t size) { return rest->Head(size); }, rest->name());
+    if (HoldsObjects(header)) {
+      start += AddObjects(number == 0 ? "" : name, name, header, rest, input.runtime, model);
+      continue;
+    }
+    if (std::optional<Tensor> array = ArrayOf(name, header, rest, rest->name(), input.runtime)) {
+      AddArray(*std::move(array), model);
+    } else {
+      model.skipped.push_back(npy::Unservable(name, header.descr));
+    }
+    const CheckedSize size = Add(header.size, Multiply(Product(header.shape), npy::ItemSizeOf(header.descr)));
+    if (!size) return std::nullopt;
+    if (*size > rest->size())
+      throw FormatError(rest->name(), input.file->size(), "the file ends inside the data of " + Quoted(name),
+                        kFetchAgain);
+    start += *size;
+  }
+}
+
+Model ReadNpyHeaders(const Input& input) {
   Model model{.format = "numpy"};
-  const Header header = ReadHeader([&](size_t size) { return input.file->Head(size); }, input.file->name());
-  AddArray(input.Stem(), header, input.file, input.file->name(), input.runtime, model);
+  AddArraysInTurn(input, model);
   return model;
 }
 
-bool RecogniseNpz(const SourcePtr& /*archive*/, std::span<const ZipMember> members) {
-  return members.empty() ||
-         std::ranges::any_of(members, [](const ZipMember& member) { return member.name.ends_with(".npy"); });
+Model ReadNpy(const Input& input) {
+  Model model{.format = "numpy"};
+  if (const CheckedSize end = AddArraysInTurn(input, model)) NoteTrailing(input.file, *end, model);
+  return model;
+}
+
+// Unless it is called one, a zip of a model with an array beside it is not.
+bool RecogniseNpz(const SourcePtr& archive, std::span<const ZipMember> members) {
+  const bool is_named_so = archive->name().ends_with(".npz");
+  if (!is_named_so && std::ranges::any_of(members, IsNamedLikeModelFile, &ZipMember::name)) return false;
+  const auto has_extension = [](const ZipMember& member) { return member.name.ends_with(".npy"); };
+  const auto has_magic = [&](const ZipMember& member) {
+    return UnlessDamaged([&] { return LocatedMember(archive, member).Peek(kMagic.size()).text() == kMagic; })
+        .value_or(false);
+  };
+  return members.empty() || std::ranges::any_of(members, has_extension) ||
+         std::ranges::any_of(members.first(std::min<size_t>(members.size(), 16)), has_magic);
+}
+
+std::string_view KeyOf(const ZipMember& member) {
+  return std::string_view(member.name).substr(0, member.name.size() - (member.name.ends_with(".npy") ? 4 : 0));
 }
 
 // The header is read unchecked, so that mounting need not inflate the data. The check that the data then waits for
-// covers it too.
+// covers it too. False if the member is to be under files/.
 bool AddMember(const Input& input, const ZipMember& member, Model& model) {
-  const auto peek = [&](size_t size) { return PeekMember(input.file, member, size); };
-  const bool has_extension = member.name.ends_with(".npy");
-  const std::string name = member.name.substr(0, member.name.size() - (has_extension ? 4 : 0));
-  const std::string where = JoinPath(input.file->name(), member.name);
+  const std::string name(KeyOf(member));
   try {
-    if (peek(kMagic.size()).text() != kMagic) {
-      if (has_extension) model.skipped.push_back({name, "it is not a .npy file"});
+    const LocatedMember located(input.file, member, 256);
+    if (!located.Peek(kMagic.size()).text().starts_with(kMagic)) {
+      if (name != member.name) model.skipped.push_back({name, "it is not a .npy file"});
       return false;
     }
-    const Header header = ReadHeader(peek, where);
+    const std::string where = JoinPath(input.file->name(), member.name);
+    const Header header = ReadHeader([&](size_t size) { return located.Peek(size); }, where);
+    if (HoldsObjects(header)) {
+      AddObjects(name, name, header, located.OpenToParse(input.runtime), input.runtime, model);
+      return false;
+    }
     // Its first read inflates all of it, so its header must account for that.
     const bool is_mostly_array =
         Product(header.shape).value_or(kMaxSize) >= member.size / (2 * dtypes::kC128.block_bytes);
-    const SourcePtr file = (is_mostly_array ? OpenMember : OpenMemberToParse)(input.file, member, input.runtime);
+    const SourcePtr file = is_mostly_array ? located.Open(input.runtime) : located.OpenToParse(input.runtime);
     if (Product(header.shape) == 0) file->Head(1);  // No later read would check it.
-    return AddArray(name, header, file, where, input.runtime, model);
-  } catch (const Error& damage) {
-    damage.RethrowUnless({kDamaged});
-    model.skipped.push_back({name, input.runtime.Explain(damage), Skipped::Kind::kLost});
+    std::optional<Tensor> array = ArrayOf(name, header, file, where, input.runtime);
+    if (!array) {
+      model.skipped.push_back(npy::Unservable(name, header.descr));
+      return false;
+    }
+    const bool goes_on = header.size + array->data->size() < member.size;
+    if (goes_on) model.skipped.push_back({member.name, "it goes on after its array", Skipped::Kind::kStray});
+    model.tensors.push_back(*std::move(array));
+    return !goes_on;
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kDamaged, kUnsupported});
+    if (failure.kind() == kUnsupported && IsBombLike(member.size, member.stored_size)) throw;
+    model.skipped.push_back({name, input.runtime.Explain(failure),
+                             failure.kind() == kDamaged ? Skipped::Kind::kLost : Skipped::Kind::kWeight});
+    return failure.kind() == kDamaged;
   }
-  return true;
+}
+
+// For each key numpy.load takes the last member of that very name, or else the last with .npy added.
+void DropReplaced(std::vector<ZipMember>& members, Model& model) {
+  std::vector<std::pair<size_t, size_t>> by_hash;
+  for (const ZipMember& member : members)
+    by_hash.emplace_back(std::hash<std::string_view>()(KeyOf(member)), by_hash.size());
+  std::ranges::sort(by_hash);
+  std::unordered_map<std::string_view, size_t> winners;
+  std::vector<bool> is_replaced(members.size());
+  for (size_t at = 0; at < by_hash.size(); ++at) {
+    const auto [hash, index] = by_hash[at];
+    const bool is_alone =
+        (at == 0 || by_hash[at - 1].first != hash) && (at + 1 == by_hash.size() || by_hash[at + 1].first != hash);
+    if (is_alone) continue;
+    const auto [winner, is_first] = winners.try_emplace(KeyOf(members[index]), index);
+    if (is_first) continue;
+    const bool replaces = members[index].name.size() <= members[winner->second].name.size();
+    is_replaced[replaces ? std::exchange(winner->second, index) : index] = true;
+  }
+  std::erase_if(members, [&](const ZipMember& member) {
+    if (!is_replaced[&member - members.data()]) return false;
+    model.skipped.push_back({member.name, "another member of that name replaces it", Skipped::Kind::kStray});
+    return true;
+  });
 }
 
 Model ReadNpz(const Input& input, std::vector<ZipMember>& members) {
+  constexpr size_t kBatch = 1024;
   RequireAtMost(members.size(), kMostTensors, "arrays", input.file->name());
   Model model{.format = "numpy"};
-  std::erase_if(members, [&](const ZipMember& member) { return AddMember(input, member, model); });
+  DropReplaced(members, model);
+  model.tensors.reserve(members.size());
+  std::vector<ZipMember> others;
+  ParallelInOrder(DivideUp(members.size(), kBatch), input.runtime.threads, [&](size_t number) -> OrderedStep {
+    const auto batch = std::make_shared<std::pair<Model, std::vector<ZipMember>>>();
+    for (size_t index = number * kBatch; index < std::min(members.size(), (number + 1) * kBatch); ++index) {
+      if (!AddMember(input, members[index], batch->first)) batch->second.push_back(members[index]);
+    }
+    return [&, batch] {
+      for (Tensor& array : batch->first.tensors) AddArray(std::move(array), model);
+      std::ranges::move(batch->first.metadata, std::back_inserter(model.metadata));
+      std::ranges::move(batch->first.skipped, std::back_inserter(model.skipped));
+      std::ranges::move(batch->second, std::back_inserter(others));
+      RequireWithinLimits(model, input.file->name());
+    };
+  });
+  members = std::move(others);
   const auto is_lost = [](const Skipped& one) { return Breaks(one, Need::kNothingLost); };
   if (model.tensors.empty() && !model.skipped.empty() && std::ranges::all_of(model.skipped, is_lost)) {
     throw Error(kDamaged, input.file->name(), "none of its arrays can be read", model.skipped.front().reason);
@@ -103,7 +210,7 @@ Model ReadNpz(const Input& input, std::vector<ZipMember>& members) {
 
 }  // namespace
 
-const Format kNpy = {.recognise = RecogniseNpy, .read = ReadNpy, .read_header = ReadNpy};
+const Format kNpy = {.recognise = RecogniseNpy, .read = ReadNpy, .read_header = ReadNpyHeaders};
 const ArchiveFormat kNpz = {RecogniseNpz, ReadNpz};
 
 }  // namespace tensormount

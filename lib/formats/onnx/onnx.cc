@@ -2,6 +2,7 @@
 #include <map>
 
 #include "base/json.h"
+#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/onnx/tensors.h"
 #include "source/compose.h"
@@ -66,7 +67,7 @@ class Walker {
   Model Walk() && {
     bool has_graph = false;
     Json opsets = Json::object();
-    ForEachField(in_, {0, in_.remaining()}, [&](const Field& field) {
+    ForEachOwnField(has_graph, [&](const Field& field) {
       RequireWithinLimits(model_, file_);
       if (const auto plain = PlainFields().find(field.number); plain != PlainFields().end()) {
         model_.metadata.push_back(
@@ -93,14 +94,32 @@ class Walker {
   }
 
  private:
+  // After the graph, a field that breaks off is a cut only if it is one that a model has.
+  void ForEachOwnField(const bool& has_graph, const std::function<void(const Field&)>& visit) {
+    for (uint64_t start = 0; start < in_.source()->size();) {
+      in_.Seek(start);
+      Field field;
+      try {
+        field = protobuf::ReadField(in_);
+      } catch (const FormatError&) {
+        constexpr std::string_view kTags = "\x3a\x42\x72\xa2\xca\xd2";
+        if (has_graph && kTags.find(in_.source()->Read({start, 1}).text()) == std::string_view::npos)
+          Trailing(in_.source(), start).Fail();
+        throw;
+      }
+      if (has_graph && field.number == kIrVersion && Trailing(in_.source(), start).is_model)
+        Trailing(in_.source(), start).Fail();
+      start = in_.offset();
+      visit(field);
+    }
+  }
+
   void WalkGraph(Extent graph, int depth) {
     if (depth > kDeepestGraph) in_.Fail("graphs are nested too deeply");
     ForEachField(in_, graph, [&](const Field& field) {
       if (field.number == kNode) WalkNode(field.body, depth);
       if (field.number == kInitializer) tensors_.AddTensor(field.body, std::nullopt);
-      if (field.number == kSparseInitializer) {
-        model_.skipped.push_back({tensors_.NameOfSparse(field.body), "it is sparse"});
-      }
+      if (field.number == kSparseInitializer) tensors_.AddSparse(field.body, std::nullopt);
       RequireWithinLimits(model_, file_);
     });
   }
@@ -115,11 +134,13 @@ class Walker {
       if (field.number == kOpType) operation = ReadText(in_, field);
       if (field.number == kDomain) domain = ReadText(in_, field);
     });
-    const bool is_constant = operation == "Constant" && (domain.empty() || domain == "ai.onnx");
+    const bool is_standard = domain.empty() || domain == "ai.onnx";
+    const bool is_constant = operation == "Constant" && is_standard;
     ForEachField(in_, node, [&](const Field& attribute) {
       if (attribute.number != kAttribute) return;
       RequireWithinLimits(model_, file_);
       if (is_constant) return tensors_.AddConstant(attribute.body, output.value_or(""));
+      if (!is_standard) tensors_.AddAttribute(attribute.body, output.value_or(""), domain == "ai.onnx.ml");
       ForEachField(in_, attribute.body, [&](const Field& field) {
         if (field.number == kSubgraph || field.number == kSubgraphs) WalkGraph(field.body, depth + 1);
       });

@@ -4,9 +4,9 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "model/sparse.h"
 #include "source/compose.h"
 #include "source/stream.h"
-#include "source/wrapper.h"
 
 namespace tensormount::onnx {
 namespace {
@@ -34,44 +34,24 @@ enum AttributeField : uint64_t {
   kAttributeName = 1,
   kFloat = 2,
   kInt = 3,
+  kString = 4,
   kTensor = 5,
   kFloats = 7,
   kInts = 8,
-  kReference = 21
+  kTensors = 10,
+  kReference = 21,
+  kSparseTensor = 22
 };
 constexpr uint64_t kStringType = 8;
 
-constexpr DType kU4{"U4", DType::Kind::kUnsigned, 1, 2};
-constexpr DType kI4{"I4", DType::Kind::kSigned, 1, 2};
-constexpr DType kU2{"U2", DType::Kind::kUnsigned, 1, 4};
-constexpr DType kI2{"I2", DType::Kind::kSigned, 1, 4};
-
 constexpr TypeCode<uint64_t> kTypes[] = {
-    {1, &dtypes::kF32},
-    {2, &dtypes::kU8},
-    {3, &dtypes::kI8},
-    {4, &dtypes::kU16},
-    {5, &dtypes::kI16},
-    {6, &dtypes::kI32},
-    {7, &dtypes::kI64},
-    {9, &dtypes::kBoolean},
-    {10, &dtypes::kF16},
-    {11, &dtypes::kF64},
-    {12, &dtypes::kU32},
-    {13, &dtypes::kU64},
-    {14, &dtypes::kC64},
-    {15, &dtypes::kC128},
-    {16, &dtypes::kBF16},
-    {17, &dtypes::kF8E4M3},
-    {18, &dtypes::kF8E4M3Fnuz},
-    {19, &dtypes::kF8E5M2},
-    {20, &dtypes::kF8E5M2Fnuz},
-    {21, &kU4},
-    {22, &kI4},
-    {23, &dtypes::kF4},
-    {24, &dtypes::kF8E8M0},
-    {25, &kU2},
-    {26, &kI2},
+    {1, &dtypes::kF32},         {2, &dtypes::kU8},      {3, &dtypes::kI8},          {4, &dtypes::kU16},
+    {5, &dtypes::kI16},         {6, &dtypes::kI32},     {7, &dtypes::kI64},         {9, &dtypes::kBoolean},
+    {10, &dtypes::kF16},        {11, &dtypes::kF64},    {12, &dtypes::kU32},        {13, &dtypes::kU64},
+    {14, &dtypes::kC64},        {15, &dtypes::kC128},   {16, &dtypes::kBF16},       {17, &dtypes::kF8E4M3},
+    {18, &dtypes::kF8E4M3Fnuz}, {19, &dtypes::kF8E5M2}, {20, &dtypes::kF8E5M2Fnuz}, {21, &dtypes::kU4},
+    {22, &dtypes::kI4},         {23, &dtypes::kF4},     {24, &dtypes::kF8E8M0},     {25, &dtypes::kU2},
+    {26, &dtypes::kI2},         {27, &dtypes::kF6E2M3}, {28, &dtypes::kF6E3M2},
 };
 
 // Narrow floats are bit patterns in int32_data, like the narrow integers.
@@ -80,6 +60,17 @@ std::pair<TensorField, Wire> TypedFieldOf(const DType& dtype) {
   if (dtype == dtypes::kF64 || dtype == dtypes::kC128) return {kDoubleData, Wire::kFixed64};
   if (dtype == dtypes::kU32 || dtype == dtypes::kU64) return {kUint64Data, Wire::kVarint};
   return {dtype == dtypes::kI64 ? kInt64Data : kInt32Data, Wire::kVarint};
+}
+
+// Unlike the narrower types, these have a number for each element.
+SourcePtr PackedToSixBits(const SourcePtr& elements) {
+  const auto pack = [](const uint8_t* in, size_t groups, uint8_t* out) {
+    for (; groups > 0; --groups, in += 4, out += 3) {
+      const uint32_t bits = (in[0] & 63) | (in[1] & 63) << 6 | (in[2] & 63) << 12 | (in[3] & 63) << 18;
+      std::memcpy(out, &bits, 3);
+    }
+  };
+  return Convert(Concat({elements, Zeros(-elements->size() % 4)}), {"six bits", 4, 3, pack});
 }
 
 Check Sha1Check(const SourcePtr& file, const std::string& expected) {
@@ -128,29 +119,29 @@ TensorReader::Description TensorReader::Describe(Extent message) {
       tensor.external.insert(ReadPair(in_, field.body));
     }
   });
-  for (Numbers dims(message, kDims, Wire::kVarint); const std::optional<uint64_t> size = dims.Next(in_);) {
-    if (*size > kMaxSize || tensor.shape.size() == kMostDimensions) Fail(tensor, "has a shape that makes no sense");
-    tensor.shape.push_back(*size);
-  }
+  tensor.shape = ReadShape(message, kDims, tensor.name);
   return tensor;
 }
 
 void TensorReader::AddTensor(Extent message, const std::optional<std::string>& name) {
+  if (std::optional<Tensor> tensor = ReadTensor(message, name)) model_.tensors.push_back(*std::move(tensor));
+}
+
+std::optional<Tensor> TensorReader::ReadTensor(Extent message, const std::optional<std::string>& name) {
   Description tensor = Describe(message);
   tensor.name = name.value_or(tensor.name);
   const DType* dtype = TypeOfCode(kTypes, tensor.type);
   if (tensor.type == kStringType) {
     model_.skipped.push_back({tensor.name, "it holds strings", Skipped::Kind::kStrings});
-    return;
+    return std::nullopt;
   }
   if (dtype == nullptr || tensor.is_segment) {
     model_.skipped.push_back({tensor.name, tensor.is_segment ? "it is a segment of a larger tensor"
                                                              : fmt::format("its type {} is unknown", tensor.type)});
-    return;
+    return std::nullopt;
   }
-  const CheckedSize elements = Product(tensor.shape);
-  const CheckedSize size =
-      elements ? Multiply(DivideUp(*elements, dtype->block_elements), dtype->block_bytes) : std::nullopt;
+  const CheckedSize unpacked = Multiply(Product(tensor.shape), dtype->block_bytes);
+  const CheckedSize size = unpacked ? CheckedSize(DivideUp(*unpacked, dtype->block_elements)) : std::nullopt;
   if (!size) Fail(tensor, "has a shape that makes no sense");
   if (!tensor.is_external && tensor.raw && tensor.raw->size != *size) {
     Fail(tensor,
@@ -159,7 +150,7 @@ void TensorReader::AddTensor(Extent message, const std::optional<std::string>& n
   SourcePtr data = tensor.is_external ? ExternalData(tensor, *size)
                    : tensor.raw       ? Slice(input_.file, *tensor.raw)
                                       : TypedData(tensor, *dtype, *size);
-  model_.tensors.push_back({std::move(tensor.name), dtype, std::move(tensor.shape), std::move(data)});
+  return Tensor{std::move(tensor.name), dtype, std::move(tensor.shape), std::move(data)};
 }
 
 SourcePtr TensorReader::TypedData(const Description& tensor, const DType& dtype, uint64_t size) {
@@ -168,10 +159,12 @@ SourcePtr TensorReader::TypedData(const Description& tensor, const DType& dtype,
   if (const auto run = tensor.last_runs.find(field); run != tensor.last_runs.end() && run->second.size == size) {
     return Slice(input_.file, run->second);
   }
-  const uint64_t count = size / dtype.word_bytes();
+  const bool has_six_bits = dtype == dtypes::kF6E2M3 || dtype == dtypes::kF6E3M2;
+  const uint64_t count = has_six_bits ? Product(tensor.shape).value() : size / dtype.word_bytes();
   if (count > tensor.message.size) Fail(tensor, "has too little data for its shape");
-  return protobuf::AsElements(input_.file, {tensor.message, field, wire}, count, dtype.word_bytes(),
-                              "tensor " + Quoted(tensor.name), input_.runtime);
+  const SourcePtr elements = protobuf::AsElements(input_.file, {tensor.message, field, wire}, count, dtype.word_bytes(),
+                                                  "tensor " + Quoted(tensor.name), input_.runtime);
+  return has_six_bits ? Slice(PackedToSixBits(elements), {0, size}) : elements;
 }
 
 SourcePtr TensorReader::ExternalData(const Description& tensor, uint64_t size) {
@@ -186,11 +179,7 @@ SourcePtr TensorReader::ExternalData(const Description& tensor, uint64_t size) {
   if (location.empty()) Fail(tensor, "is external, but names no file");
   SourcePtr& file = external_files_[location];
   if (!file) {
-    // Raw weights can start like gzip, so only a file that has been renamed is unwrapped.
-    const std::string name = input_.SiblingName(location);
-    const SourcePtr stored = input_.folder->Open(name);
-    file = name != location ? Unwrap(stored, input_.runtime) : stored;
-    model_.files.push_back({stored->name(), stored->size(), stored});
+    file = input_.RawSibling(location, model_);
     if (!text("checksum").empty()) model_.checks.push_back(Sha1Check(file, text("checksum")));
   }
   if (const uint64_t length = number("length", size); length != size && length != 0) {
@@ -207,21 +196,43 @@ SourcePtr TensorReader::ExternalData(const Description& tensor, uint64_t size) {
 void TensorReader::AddConstant(Extent attribute, const std::string& name) {
   std::string kind;
   std::optional<Extent> tensor;
+  std::optional<Extent> sparse;
   bool is_reference = false;
   ForEachField(in_, attribute, [&](const Field& field) {
     if (field.number == kAttributeName) kind = ReadText(in_, field);
     if (field.number == kTensor) tensor = field.body;
+    if (field.number == kSparseTensor) sparse = field.body;
     if (field.number == kReference) is_reference = field.body.size > 0;
   });
   if (is_reference) return;  // Whoever calls the function supplies it.
   if (tensor) return AddTensor(*tensor, name);
+  if (sparse) return AddSparse(*sparse, name);
   const bool is_float = kind.starts_with("value_float");
-  if (!is_float && !kind.starts_with("value_int")) {
-    model_.skipped.push_back(kind == "sparse_value" ? Skipped{name, "it is sparse"}
-                                                    : Skipped{name, "it holds strings", Skipped::Kind::kStrings});
-    return;
-  }
-  const bool is_list = kind.ends_with('s');
+  if (!is_float && !kind.starts_with("value_int"))
+    return model_.skipped.push_back({name, "it holds strings", Skipped::Kind::kStrings});
+  AddNumbers(attribute, name, is_float, kind.ends_with('s'));
+}
+
+void TensorReader::AddAttribute(Extent attribute, const std::string& node, bool has_lists_of_weights) {
+  constexpr uint64_t kLongestSetting = 64 * kKiB;
+  std::string name;
+  std::optional<uint64_t> list;
+  ForEachField(in_, attribute, [&](const Field& field) {
+    if (field.number == kAttributeName) name = node + "." + ReadText(in_, field);
+    if (field.number == kFloats || field.number == kInts) list = field.number;
+  });
+  ForEachField(in_, attribute, [&, count = 0](const Field& field) mutable {
+    if (field.number == kTensor) AddTensor(field.body, name);
+    if (field.number == kTensors) AddTensor(field.body, fmt::format("{}.{}", name, count++));
+    if (field.number == kSparseTensor) AddSparse(field.body, name);
+    if (field.number == kString && field.body.size > kLongestSetting)
+      model_.skipped.push_back({name, "it is bytes that only its operator can read"});
+    RequireWithinLimits(model_, input_.file->name());
+  });
+  if (list && has_lists_of_weights) AddNumbers(attribute, name, list == kFloats, true);
+}
+
+void TensorReader::AddNumbers(Extent attribute, const std::string& name, bool is_float, bool is_list) {
   const DType& dtype = is_float ? dtypes::kF32 : dtypes::kI64;
   const Numbers numbers(attribute, is_list ? (is_float ? kFloats : kInts) : (is_float ? kFloat : kInt),
                         is_float ? Wire::kFixed32 : Wire::kVarint);
@@ -234,12 +245,28 @@ void TensorReader::AddConstant(Extent attribute, const std::string& name) {
   model_.tensors.push_back({name, &dtype, is_list ? Shape{count} : Shape{}, std::move(data)});
 }
 
-std::string TensorReader::NameOfSparse(Extent message) {
-  std::string name;
+void TensorReader::AddSparse(Extent message, const std::optional<std::string>& name) {
+  enum SparseField : uint64_t { kValues = 1, kIndices = 2, kDenseDims = 3 };
+  std::array<Extent, 3> parts{};
   ForEachField(in_, message, [&](const Field& field) {
-    if (field.number == 1) name = Describe(field.body).name;  // Its values carry the name.
+    if (field.number == kValues || field.number == kIndices) parts[field.number] = field.body;
   });
-  return name;
+  std::optional<Tensor> values = ReadTensor(parts[kValues], name);  // They carry the name.
+  const std::optional<Tensor> indices = values ? ReadTensor(parts[kIndices], values->name) : std::nullopt;
+  if (!indices) return;
+  if (values->dtype->block_elements > 1)
+    return model_.skipped.push_back({values->name, "it is sparse, and of a packed type"});
+  const Shape shape = ReadShape(message, kDenseDims, values->name);
+  model_.tensors.push_back({values->name, values->dtype, shape, Scatter(*values, *indices, shape, input_.runtime)});
+}
+
+Shape TensorReader::ReadShape(Extent message, uint64_t field, const std::string& name) {
+  Shape shape;
+  for (Numbers dims(message, field, Wire::kVarint); const std::optional<uint64_t> size = dims.Next(in_);) {
+    if (*size > kMaxSize || shape.size() == kMostDimensions) Fail({message, name}, "has a shape that makes no sense");
+    shape.push_back(*size);
+  }
+  return shape;
 }
 
 void TensorReader::Fail(const Description& tensor, std::string_view cause) const {

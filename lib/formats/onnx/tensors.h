@@ -3,7 +3,7 @@
 #include <map>
 
 #include "formats/format.h"
-#include "formats/onnx/protobuf.h"
+#include "formats/protobuf.h"
 
 namespace tensormount::onnx {
 
@@ -16,12 +16,19 @@ class TensorReader {
   void AddTensor(Extent message, const std::optional<std::string>& name);
   // The value of a Constant node, which one of several attributes gives.
   void AddConstant(Extent attribute, const std::string& name);
-  std::string NameOfSparse(Extent message);
+  // Served dense.
+  void AddSparse(Extent message, const std::optional<std::string>& name);
+  // An operator that is not ONNX's own may have its weights as attributes.
+  void AddAttribute(Extent attribute, const std::string& node, bool has_lists_of_weights);
 
  private:
   struct Description;
 
   Description Describe(Extent message);
+  Shape ReadShape(Extent message, uint64_t field, const std::string& name);
+  // None if it is skipped.
+  std::optional<Tensor> ReadTensor(Extent message, const std::optional<std::string>& name);
+  void AddNumbers(Extent attribute, const std::string& name, bool is_float, bool is_list);
   SourcePtr ExternalData(const Description& tensor, uint64_t size);
   SourcePtr TypedData(const Description& tensor, const DType& dtype, uint64_t size);
   [[noreturn]] void Fail(const Description& tensor, std::string_view cause) const;

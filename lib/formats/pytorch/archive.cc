@@ -45,7 +45,7 @@ void Archive::InterpretZeroCrcs() {
 
 SourcePtr Archive::OpenToParse(const std::string& name) const {
   const auto found = by_name_.find(name);
-  return found == by_name_.end() ? nullptr : OpenMemberToParse(file_, *found->second.member, runtime_);
+  return found == by_name_.end() ? nullptr : LocatedMember(file_, *found->second.member).OpenToParse(runtime_);
 }
 
 SourcePtr Archive::OpenStorage(const std::string& name) {
@@ -53,7 +53,7 @@ SourcePtr Archive::OpenStorage(const std::string& name) {
   if (found == by_name_.end()) return nullptr;
   Slot& slot = found->second;
   slot.is_storage = true;
-  if (!slot.opened) slot.opened = OpenMember(file_, *slot.member, runtime_);
+  if (!slot.opened) slot.opened = LocatedMember(file_, *slot.member).Open(runtime_);
   return slot.opened;
 }
 
@@ -104,7 +104,8 @@ Check Archive::CheckOfTheRest() const {
   for (const ZipMember& member : rest) bytes += member.size;
   return {file_->name(), bytes,
           [rest, file = file_, runtime = runtime_.shared_from_this()](const ReadOptions& options) {
-            for (const ZipMember& member : rest) Stream(*OpenMember(file, member, *runtime), options, [](ByteSpan) {});
+            for (const ZipMember& member : rest)
+              Stream(*LocatedMember(file, member).Open(*runtime), options, [](ByteSpan) {});
           }};
 }
 

@@ -26,6 +26,9 @@ class Archive {
   // Equal for tensors that are the same view of storages with the same CRC, in any files. It reads nothing.
   std::optional<Key> LikenessOf(const pickle::Value& tensor) const;
 
+  bool IsInStorageFolder(const ZipMember& member) const {
+    return member.name.starts_with(top_ + "data/") || member.name.starts_with(top_ + "constants/");
+  }
   // The members that have not been opened as storages so far, and a check of them.
   std::vector<ZipMember> AllButStorages() const;
   Check CheckOfTheRest() const;

@@ -3,7 +3,11 @@
 #include <fmt/core.h>
 
 #include "base/json.h"
+#include "formats/format.h"
+#include "formats/pytorch/blob.h"
+#include "formats/pytorch/numpy_arrays.h"
 #include "model/limits.h"
+#include "source/compose.h"
 
 namespace tensormount::pytorch {
 namespace {
@@ -13,27 +17,14 @@ using Kind = Value::Kind;
 
 constexpr size_t kDeepest = 200;
 constexpr size_t kRepeats = 1'000'000;
+constexpr uint64_t kLongestShown = kMiB;
 constexpr size_t kLargestListedDict = 256;  // A vocabulary should be one file, not thousands.
-
-// Protocol 2 writes bytes as Latin-1 text, inside a call that would encode it.
-std::optional<std::string> BytesOf(const Value& value) {
-  if (value.Is(Kind::kBytes) || value.Is(Kind::kText)) return std::string(value.text());
-  const Value text = value[Value::kArguments][0];
-  if (value.callable() != "_codecs.encode" || !text.Is(Kind::kText)) return std::nullopt;
-  std::string bytes;
-  for (size_t at = 0; at < text.text().size(); ++at) {
-    const bool is_pair = (text.text()[at] & 0x80) != 0 && at + 1 < text.text().size();
-    bytes += is_pair ? static_cast<char>((text.text()[at] & 3) << 6 | (text.text()[at + 1] & 0x3F)) : text.text()[at];
-    if (is_pair) ++at;
-  }
-  return bytes;
-}
 
 // A loss or an accuracy is often one of NumPy's: scalar(dtype(code), bytes).
 std::optional<Json> NumPyScalar(const Value& value) {
   if (!value.callable().ends_with("core.multiarray.scalar")) return std::nullopt;
   const std::string_view code = value[Value::kArguments][0][Value::kArguments][0].text();
-  const std::string bytes = BytesOf(value[Value::kArguments][1]).value_or("");
+  const std::string bytes = BytesOf(value[Value::kArguments][1], 64).value_or("");
   if (code.empty() || code.substr(1) != std::to_string(bytes.size())) return std::nullopt;
   if (code == "f8") return Load<double>(bytes.data());
   if (code == "f4") return Load<float>(bytes.data());
@@ -43,21 +34,13 @@ std::optional<Json> NumPyScalar(const Value& value) {
   return std::nullopt;
 }
 
-// Of a NumPy array. Text is not, nor 32-bit unsigned words: training checkpoints keep NumPy's random generator so.
-bool MayBeWeights(const Value& array) {
-  const Value dtype =
-      array.callable().ends_with("._frombuffer") ? array[Value::kArguments][1] : array[Value::kState][2];
-  const std::string_view code = dtype[Value::kArguments][0].text();
-  return code != "u4" && !code.starts_with('U') && !code.starts_with('S');
-}
-
 std::optional<Json> ScalarOf(const Value& value) {
   if (value.Is(Kind::kNone)) return Json();
   if (value.Is(Kind::kBool)) return value.integer() != 0;
   if (value.Is(Kind::kInt)) return value.integer();
   if (value.Is(Kind::kFloat)) return value.real();
   if (value.Is(Kind::kGlobal)) return value.text();
-  if (std::optional<std::string> bytes = BytesOf(value)) return *bytes;
+  if (std::optional<std::string> bytes = BytesOf(value, kLongestShown)) return *bytes;
   return NumPyScalar(value);
 }
 
@@ -95,14 +78,17 @@ class Flattener {
       // It has been dealt with.
     } else if (AddIfTensor(value, name, storages_, model_)) {
       if (value.callable().ends_with("._rebuild_qtensor")) VisitQuantiser(value[Value::kArguments][4], name);
+      VisitAttributes(AttributesOf(value), name);
+    } else if (const std::optional<PickledArray> array = PickledArray::Of(value)) {
+      VisitArray(*array, path);
     } else if (std::optional<std::string> text = PlainText(value)) {
       if (!value.Is(Kind::kNone)) model_.metadata.push_back({name, *std::move(text)});
-    } else if (value.Is(Kind::kHuge)) {
-      model_.skipped.push_back({name, "it is a text, bytes or number too long to show", Skipped::Kind::kOtherData});
+    } else if (value.Is(Kind::kHuge) || value.Is(Kind::kBlob)) {
+      SkipLongValue(value, name);
+    } else if (value[0][0].text() == "storage" && value.Is(Kind::kPersistent)) {
+      model_.skipped.push_back({name, "it is a bare storage, with no shape"});
     } else if (value.Is(Kind::kPersistent)) {
-      if (value[0][0].text() == "storage") {
-        model_.skipped.push_back({name, "it is a bare storage, with no shape"});
-      }
+      if (value[0][0].text() != "module") model_.skipped.push_back({name, "it is kept outside the pickle"});
     } else if (value.Is(Kind::kObject)) {
       VisitObject(value, path);
     } else {
@@ -167,9 +153,15 @@ class Flattener {
   void VisitObject(const Value& object, const std::string& path) {
     const std::string_view callable = object.callable();
     const Value arguments = object[Value::kArguments];
-    if (callable.starts_with("numpy.") && (callable.ends_with("._reconstruct") || callable.ends_with("._frombuffer"))) {
-      model_.skipped.push_back({path.empty() ? fallback_ : path, "it is a NumPy array inside the pickle",
-                                MayBeWeights(object) ? Skipped::Kind::kWeight : Skipped::Kind::kOtherData});
+    const Value state = object[Value::kState];
+    const bool is_variable =
+        callable.starts_with("torch.") && (callable.ends_with(".Parameter") || callable.ends_with(".Variable"));
+    if (is_variable && state.Is(Kind::kList) && state.size() == 5) {  // Before 0.4, with its gradient and flags.
+      Visit(state[0], path);
+    } else if (callable == "_codecs.encode") {
+      Visit(arguments[0], path);
+    } else if (callable == "torch.storage._load_from_bytes") {
+      model_.skipped.push_back({path.empty() ? fallback_ : path, "it is a bare storage, with no shape"});
     } else if (callable == "collections.OrderedDict") {  // Its state is only a state_dict's version numbers.
       for (size_t i = 0; i < arguments[0].size(); ++i) {
         VisitEntry(arguments[0][i][0], arguments[0][i][1], path, i);  // Python 2
@@ -184,10 +176,37 @@ class Flattener {
       } else {  // A subclass that wraps other tensors has them in its state.
         Visit(arguments[3], path);
       }
-      Visit(object[Value::kState], path);
+      Visit(state, path);
     }
     Visit(object[Value::kAppended], path);
     Visit(object[Value::kAssigned], path);
+  }
+
+  void VisitArray(const PickledArray& array, const std::string& path) {
+    const std::string& name = path.empty() ? fallback_ : path;
+    if (array.holds_objects()) return Visit(array.shape.empty() ? array.data[0] : array.data, path);
+    AddTo(model_, array.Rebuild(name, storages_));
+    if (array.mask.Is(Kind::kNone)) return;
+    const PickledArray mask{.shape = array.shape, .strides = array.strides, .data = array.mask};
+    if (array.dtype[Value::kState][3].size() == 0) AddTo(model_, mask.Rebuild(Joined(name, "mask"), storages_));
+  }
+
+  // Frameworks hang many notes on their parameters, of which only further tensors matter.
+  void VisitAttributes(const Value& attributes, const std::string& name) {
+    if (attributes.size() == 0) return;
+    const size_t entries = model_.metadata.size();
+    Visit(attributes, name);
+    model_.metadata.resize(entries);
+  }
+
+  void SkipLongValue(const Value& value, const std::string& name) {
+    const std::optional<pickle::Blob> blob = BlobOf(value, storages_.file);
+    const auto is_model = [&] {
+      return Identify(Probe(Literal(Decoded(blob->stored->Head(4 * kKiB).text(), blob->encoding)))) != nullptr;
+    };
+    if (blob && UnlessDamaged(is_model).value_or(false))
+      return model_.skipped.push_back({name, "it is the bytes of another model file"});
+    model_.skipped.push_back({name, "it is a text, bytes or number too long to show", Skipped::Kind::kOtherData});
   }
 
   void VisitQuantiser(const Value& parameters, const std::string& name) {

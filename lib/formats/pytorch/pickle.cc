@@ -4,21 +4,31 @@
 
 #include <charconv>
 
+#include "formats/pytorch/blob.h"
+#include "source/compose.h"
+
 namespace tensormount::pickle {
 namespace {
 
 using Kind = Value::Kind;
+using Encoding = Blob::Encoding;
 
 constexpr size_t kDeepestStack = 10'000'000;
 constexpr uint64_t kLongestText = kMiB;
+constexpr uint64_t kLongestKeptBytes = 32;
+constexpr uint64_t kLongestKeptStr = 255;  // Python 2 has one type for names and bytes.
 constexpr uint64_t kMostText = 256 * kMiB;
 
 }  // namespace
 
 class Document::Machine {
  public:
-  Machine(Cursor& in, Document& document, uint64_t most_steps)
-      : in_(in), document_(document), words_(document.words_), most_steps_(std::min(most_steps, kMostSteps)) {
+  Machine(Cursor& in, Document& document, uint64_t most_steps, Interlude interlude)
+      : in_(in),
+        document_(document),
+        words_(document.words_),
+        most_steps_(std::min(most_steps, kMostSteps)),
+        interlude_(interlude) {
     words_.push_back(0);  // The empty tuple.
   }
 
@@ -72,13 +82,14 @@ class Document::Machine {
       case 'G': PushWide(Kind::kFloat, Load<int64_t>(in_.Take(8, kWhat).data(), std::endian::big)); break;
       case 'F': PushWide(Kind::kFloat, std::bit_cast<int64_t>(Parse<double>(Line()))); break;
       case 0x8C: case 'U': PushText(Kind::kText, Read<uint8_t>()); break;
-      case 'X': case 'T': PushText(Kind::kText, Read<uint32_t>()); break;
+      case 'X': PushText(Kind::kText, Read<uint32_t>()); break;
+      case 'T': PushStr(Read<uint32_t>()); break;
       case 0x8D: PushText(Kind::kText, Read<uint64_t>()); break;
       case 'C': PushText(Kind::kBytes, Read<uint8_t>()); break;
       case 'B': PushText(Kind::kBytes, Read<uint32_t>()); break;
       case 0x8E: case 0x96: PushText(Kind::kBytes, Read<uint64_t>()); break;
-      case 'V': Push(Kind::kText, Keep(Line())); break;
-      case 'S': PushQuoted(Line()); break;
+      case 'V': IsEncoding() ? PushBlob(SkipLine(), Encoding::kEscapedLatin1) : Push(Kind::kText, Keep(Line())); break;
+      case 'S': PushQuoted(SkipLine()); break;
       default: return false;
     }
     return true;
@@ -112,7 +123,7 @@ class Document::Machine {
       case 0x92: MakeObject(Last(3)); break;                     // Keyword arguments are kept as its state.
       case 'o': MakeInstance(PopMark()); break;
       case 'i': MakeTuple(PopMark()); stack_.insert(stack_.end() - 1, ReadGlobal()); MakeObject(Last(2)); break;
-      case 'b': { const Handle state = Pop(); if (Is(Top(), Kind::kObject)) words_[PlaceOf(Top()) + Value::kState] = state; break; }
+      case 'b': Build(Pop()); break;
       default: return false;
     }
     return true;
@@ -174,6 +185,10 @@ class Document::Machine {
 
   void PushWide(Kind kind, int64_t bits) {
     Push(kind, Next(2));
+    AddWide(bits);
+  }
+
+  void AddWide(uint64_t bits) {
     for (const uint32_t half : std::bit_cast<std::array<uint32_t, 2>>(bits)) words_.push_back(half);
   }
 
@@ -203,14 +218,47 @@ class Document::Machine {
     Push(Kind::kHuge, 0);
   }
 
+  void PushBlob(Extent extent, Encoding encoding) {
+    Push(Kind::kBlob, Next(5));
+    AddWide(extent.offset);
+    AddWide(extent.size);
+    words_.push_back(static_cast<uint32_t>(encoding));
+  }
+
+  // Whether the text that comes next stands for bytes.
+  bool IsEncoding() const {
+    return !stack_.empty() && Is(stack_.back(), Kind::kGlobal) && TextOf(stack_.back()) == "_codecs.encode";
+  }
+
   void PushText(Kind kind, uint64_t size) {
-    if (size > kLongestText) return PushHuge(size);
+    if (size > kLongestKeptBytes && (kind == Kind::kBytes || IsEncoding()))
+      return PushBlob(in_.Skip(size, kWhat), kind == Kind::kBytes ? Encoding::kRaw : Encoding::kLatin1);
+    if (size > kLongestText) return PushBlob(in_.Skip(size, kWhat), Encoding::kLongText);
     Push(kind, Keep(in_.Take(size, kWhat)));
   }
 
-  void PushQuoted(std::string_view line) {
-    if (line.size() < 2) FailMalformed();
-    Push(Kind::kText, Keep(line.substr(1, line.size() - 2)));
+  void PushStr(uint64_t size) {
+    size > kLongestKeptStr ? PushBlob(in_.Skip(size, kWhat), Encoding::kRaw) : PushText(Kind::kText, size);
+  }
+
+  Extent SkipLine() {
+    const uint64_t start = in_.offset();
+    for (uint64_t step = 64;; step = std::min(2 * step, kMiB)) {
+      const uint64_t at = in_.offset();
+      const size_t end = in_.Take(std::clamp<uint64_t>(in_.remaining(), 1, step), kWhat).find('\n');
+      if (end == std::string_view::npos) continue;
+      in_.Seek(at + end + 1);
+      return {start, at + end - start};
+    }
+  }
+
+  void PushQuoted(Extent line) {
+    if (line.size < 2) FailMalformed();
+    const Extent text{line.offset + 1, line.size - 2};
+    if (text.size > kLongestKeptStr) return PushBlob(text, Encoding::kEscapedPython2);
+    in_.Seek(text.offset);
+    Push(Kind::kText, Keep(Decoded(in_.Take(text.size, kWhat), Encoding::kEscapedPython2)));
+    in_.Seek(line.end() + 1);
   }
 
   Handle Global(std::string_view module, std::string_view name) {
@@ -240,6 +288,16 @@ class Document::Machine {
     stack_.resize(first + Value::kPartCount);
     MoveToWords(first);
     Push(Kind::kObject, place);
+  }
+
+  void Build(Handle state) {
+    if (!Is(Top(), Kind::kObject)) return;
+    words_[PlaceOf(Top()) + Value::kState] = state;
+    const std::optional<Extent> data = interlude_ != nullptr ? interlude_({&document_, Top()}, in_) : std::nullopt;
+    if (!data) return;
+    PushBlob(*data, Encoding::kRaw);
+    const Handle blob = Pop();
+    words_[PlaceOf(Top()) + Value::kAppended] = blob;
   }
 
   void MakeInstance(size_t first) {
@@ -326,13 +384,15 @@ class Document::Machine {
 
   [[noreturn]] void FailMalformed() const { in_.Fail("the pickle is malformed", kFetchAgain); }
   [[noreturn]] void FailTooLarge() const {
-    in_.Fail("the pickle is past the limits on its size", "save the weights alone, or in shards");
+    in_.FailAt(in_.offset(), "the pickle is past the limits on its size", "save the weights alone, or in shards",
+               kUnsupported);
   }
 
   Cursor& in_;
   Document& document_;
   Words& words_;
   const uint64_t most_steps_;
+  const Interlude interlude_;
   std::vector<Handle> stack_;
   std::vector<uint32_t> marks_;
   Words memo_;
@@ -343,7 +403,8 @@ class Document::Machine {
   last_ = blocks_.emplace_back(std::make_unique_for_overwrite<Block>())->data();
 }
 
-Document::Document(Cursor& in, uint64_t most_steps) : root_(Machine(in, *this, most_steps).Run()) {}
+Document::Document(Cursor& in, uint64_t most_steps, Interlude interlude)
+    : source_(in.source()), root_(Machine(in, *this, most_steps, interlude).Run()) {}
 
 Kind Value::kind() const {
   return tag() == kSmallInt ? Kind::kInt : tag() == kTuple ? Kind::kList : static_cast<Kind>(tag());
@@ -358,6 +419,12 @@ int64_t Value::integer() const {
 std::string_view Value::text() const {
   if (document_ == nullptr) return "";
   return Is(Kind::kText) || Is(Kind::kBytes) || Is(Kind::kGlobal) ? document_->texts_[place()] : "";
+}
+
+Blob Value::blob() const {
+  const Words& words = document_->words_;
+  const auto wide = [&](size_t at) { return std::bit_cast<uint64_t>(std::array{words[at], words[at + 1]}); };
+  return {Slice(document_->source_, {wide(place()), wide(place() + 2)}), static_cast<Encoding>(words[place() + 4])};
 }
 
 std::string_view Value::callable() const {

@@ -11,6 +11,20 @@ namespace tensormount::pickle {
 
 class Document;
 
+// Bytes that are left where they are in the pickle, since they may be an array's.
+struct Blob {
+  enum class Encoding : uint8_t {
+    kRaw,
+    kLongText,        // Not bytes at all.
+    kLatin1,          // As UTF-8, which is how Python 3 writes bytes before protocol 3.
+    kEscapedLatin1,   // The same in protocol 0.
+    kEscapedPython2,  // A str in protocol 0.
+  };
+
+  SourcePtr stored;
+  Encoding encoding = Encoding::kRaw;
+};
+
 // A handle to one value of a Document, which must outlast it. Asking for what a value does not have gives none, zero or
 // nothing, so that a path can be followed unchecked.
 class Value {
@@ -27,7 +41,8 @@ class Value {
     kDict,
     kGlobal,
     kPersistent,
-    kObject
+    kObject,
+    kBlob = 14
   };
   // An object's items.
   enum Part : size_t { kCallable, kArguments, kState, kAppended, kAssigned, kPartCount };
@@ -40,6 +55,8 @@ class Value {
   double real() const { return std::bit_cast<double>(integer()); }
   // Text, bytes, or a global as "module.name".
   std::string_view text() const;
+  // Of a kBlob, which stands for all bytes but a few.
+  Blob blob() const;
   // The name of what an object was made by, if that is a global.
   std::string_view callable() const;
 
@@ -94,8 +111,12 @@ class Document {
   static constexpr uint64_t kStepsOfAMillionTensors = 48'000'000;
   static constexpr uint64_t kMostSteps = 250'000'000;
 
+  // Is shown each object that has been given its state. It may step over raw bytes that follow, which then become the
+  // object's kAppended.
+  using Interlude = std::optional<Extent> (*)(const Value&, Cursor&);
+
   // Reads one pickle, through its STOP.
-  explicit Document(Cursor& in, uint64_t most_steps = kStepsOfAMillionTensors);
+  explicit Document(Cursor& in, uint64_t most_steps = kStepsOfAMillionTensors, Interlude interlude = nullptr);
   Document(const Document&) = delete;
   Document& operator=(const Document&) = delete;
 
@@ -108,7 +129,8 @@ class Document {
   class Machine;
 
   // A number has two words; a tuple its count and items; a list or dict its count, where its items are and the room
-  // that they have there; an object its parts.
+  // that they have there; an object its parts; a blob two numbers and its encoding.
+  SourcePtr source_;
   Words words_;
   std::deque<std::string_view> texts_;
   std::deque<std::string> text_blocks_;

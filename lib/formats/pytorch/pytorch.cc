@@ -1,18 +1,26 @@
 // torch.save's two layouts: a zip of a pickle and its storages, and before 1.6 the same things end to end.
-#include <map>
+#include <set>
 
 #include "base/text.h"
+#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/pytorch/archive.h"
 #include "formats/pytorch/dtensor.h"
 #include "formats/pytorch/flatten.h"
-#include "source/compose.h"
+#include "formats/pytorch/legacy.h"
 
 namespace tensormount {
 namespace {
 
 bool RecognisePyTorch(const SourcePtr& /*archive*/, std::span<const ZipMember> members) {
   return pytorch::TopFolder(members).has_value();
+}
+
+// Whatever has been skipped already may be what uses it.
+void NoteUnusedStorage(const std::string& name, Model& model) {
+  if (FindShortfall(model.skipped, Need::kEveryWeight) != nullptr) return;
+  model.skipped.push_back({name, "it holds data, and so may others, that no tensor which can be found uses",
+                           Skipped::Kind::kWeight, Skipped::Scope::kFile});
 }
 
 Model ReadPyTorch(const Input& input, std::vector<ZipMember>& members) {
@@ -34,6 +42,9 @@ Model ReadPyTorch(const Input& input, std::vector<ZipMember>& members) {
                      note_part);
   }
   members = archive.AllButStorages();
+  const auto unused = std::ranges::find_if(
+      members, [&](const ZipMember& one) { return one.size > 0 && archive.IsInStorageFolder(one); });
+  if (unused != members.end()) NoteUnusedStorage(unused->name, model);
   return model;
 }
 
@@ -44,37 +55,20 @@ bool RecogniseLegacy(const Probe& probe) {
           probe.head.substr(0, 24).find("\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19") != std::string_view::npos);
 }
 
-// Each is a count of elements and then those, so a storage of unknown width hides all that follow.
-std::map<std::string_view, SourcePtr> ReadLegacyStorages(Cursor& in, const pickle::Document& tree,
-                                                         const pickle::Value& keys) {
-  std::map<std::string_view, const DType*> types;
-  for (const pickle::Value& value : tree.persistent_ids()) {
-    if (value[0][0].text() == "storage") {
-      types.emplace(value[0][2].text(), pytorch::TypeOf(value[0][1]));
-    }
-  }
-  std::map<std::string_view, SourcePtr> storages;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    const DType* dtype = types[keys[i].text()];
-    if (dtype == nullptr) break;
-    const std::string what = "storage " + Quoted(keys[i].text());
-    const uint64_t size = Multiply(in.Read<uint64_t>(what), dtype->block_bytes).value_or(kMaxSize);
-    storages[keys[i].text()] = Slice(in.source(), in.Skip(size, what));
-  }
-  return storages;
-}
-
 Model ReadLegacy(const Input& input) {
-  Cursor in(input.file);
-  for (int preamble = 0; preamble < 3; ++preamble) {
-    pickle::Document{in};  // The magic, a version and the system's sizes.
-  }
-  const pickle::Document tree(in);
-  const pickle::Document keys(in);
-  std::map<std::string_view, SourcePtr> storages = ReadLegacyStorages(in, tree, keys.root());
+  const pytorch::LegacyFile file(input.file);
   Model model{.format = "pytorch"};
-  const auto find = [&](std::string_view key) { return storages[key]; };
-  pytorch::Flatten(tree, "", input.Stem(), {input.file->name(), find, std::endian::little, input.runtime}, model);
+  std::set<std::string, std::less<>> used;
+  const auto find = [&](std::string_view key) {
+    const auto storage = file.storages.find(key);
+    used.emplace(key);
+    return storage == file.storages.end() ? nullptr : storage->second;
+  };
+  pytorch::Flatten(*file.tree, "", input.Stem(), {input.file->name(), find, std::endian::little, input.runtime}, model);
+  const auto unused = std::ranges::find_if(
+      file.storages, [&](const auto& one) { return one.second->size() > 0 && !used.contains(one.first); });
+  if (unused != file.storages.end()) NoteUnusedStorage("storage " + unused->first, model);
+  if (file.end) NoteTrailing(input.file, *file.end, model);
   return model;
 }
 

@@ -3,8 +3,12 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "formats/pytorch/blob.h"
+#include "formats/pytorch/legacy.h"
+#include "formats/pytorch/numpy_arrays.h"
 #include "model/layout.h"
 #include "model/limits.h"
+#include "model/values.h"
 #include "source/compose.h"
 
 namespace tensormount::pytorch {
@@ -106,6 +110,21 @@ SourcePtr Negated(SourcePtr data, const DType& dtype, bool real, bool imaginary)
                                    dtype.block_bytes, negate});
 }
 
+[[noreturn]] void FailTensor(const std::string& name, std::string_view cause, const Storages& storages) {
+  throw Error(kDamaged, storages.file, fmt::format("tensor {} {}", Quoted(name), cause), kExportAgain);
+}
+
+// A tensor that was on a TPU or the like: (array, type, ...). NumPy's stands in for a type that it lacks.
+std::variant<Tensor, Skipped> FromArray(const PickledArray& array, const Value& type, const std::string& name,
+                                        const Storages& storages) {
+  std::variant<Tensor, Skipped> rebuilt = array.Rebuild(name, storages);
+  const Tensor* tensor = std::get_if<Tensor>(&rebuilt);
+  if (tensor == nullptr || tensor->dtype == TypeOf(type)) return rebuilt;
+  if (TypeOf(type) == &dtypes::kBF16 && tensor->dtype == &dtypes::kF32)
+    return CastTo(dtypes::kBF16, *tensor, storages.runtime);
+  return Skipped{name, "its array is not of its type, " + Quoted(type.text())};
+}
+
 class Rebuilder {
  public:
   Rebuilder(const std::string& name, const Storages& storages) : name_(name), storages_(storages) {}
@@ -113,38 +132,41 @@ class Rebuilder {
   // The arguments are storage, offset, size, stride, two more, in v3 the type, and then flags.
   std::variant<Tensor, Skipped> Rebuild(const Value& arguments, bool has_type) const {
     const Value id = arguments[0][0];
-    if (!arguments[0].Is(Kind::kPersistent) || id[0].text() != "storage") {
-      return Skipped{name_, "its data is inside the pickle"};
+    const bool is_embedded = arguments[0].callable() == "torch.storage._load_from_bytes";
+    if (!is_embedded && (!arguments[0].Is(Kind::kPersistent) || id[0].text() != "storage")) {
+      return Skipped{name_, "its storage is of a kind that is not known"};
     }
     const Value type = has_type ? arguments[6] : id[1];
-    const DType* dtype = TypeOf(type);
+    auto [storage, dtype] = is_embedded ? Embedded(arguments[0]) : std::pair<SourcePtr, const DType*>();
+    if (has_type || !is_embedded) dtype = TypeOf(type);
     if (dtype == nullptr) return Skipped{name_, "its type " + Quoted(type.text()) + " is unknown"};
-    SourcePtr data = storages_.find(id[2].text());
-    if (!data) return Skipped{name_, "its storage " + Quoted(id[2].text()) + " cannot be found", Skipped::Kind::kLost};
+    if (!is_embedded) storage = storages_.find(id[2].text());
+    if (!storage)
+      return Skipped{name_, "its storage " + Quoted(id[2].text()) + " cannot be found", Skipped::Kind::kLost};
 
     // The legacy layout may make the storage a view: (key, offset, count).
-    const CheckedSize start =
-        Multiply(Add(Count(arguments[1]), id[5].Is(Kind::kList) ? Count(id[5][1]) : 0), dtype->block_bytes);
-    Shape shape = Counts(arguments[2]);
-    const Strides strides = Counts(arguments[3]);
-    if (strides.size() != shape.size() || shape.size() > kMostDimensions) {
-      Fail("has a size and strides that do not match");
-    }
-    const CheckedSize span = Multiply(ElementsSpanned(shape, strides), dtype->block_bytes);
-    if (!start || !span || (*span > 0 && !Extent{*start, *span}.FitsIn(data->size()))) {
-      Fail("reaches past the end of its storage");
-    }
-    data = Gather(Slice(data, {*span > 0 ? *start : 0, *span}), dtype->block_bytes, shape, strides, storages_.runtime);
-    if (storages_.order == std::endian::big) data = FromBigEndian(data, *dtype);
+    const CheckedSize offset = Add(Count(arguments[1]), id[5].Is(Kind::kList) ? Count(id[5][1]) : 0);
+    Tensor tensor = View{dtype, offset, Counts(arguments[2]), Counts(arguments[3])}.Of(storage, name_, storages_);
 
     const Value flags = arguments[has_type ? 7 : 6];
     const bool negative = flags.Find("neg").integer() != 0;
     const bool conjugate = flags.Find("conj").integer() != 0;
-    if (negative || conjugate) data = Negated(data, *dtype, negative, negative != conjugate);
-    return Tensor{name_, dtype, InElements(std::move(shape), *dtype), std::move(data)};
+    if (negative || conjugate) tensor.data = Negated(tensor.data, *dtype, negative, negative != conjugate);
+    return tensor;
   }
 
  private:
+  // A file in the legacy layout, of only that storage.
+  std::pair<SourcePtr, const DType*> Embedded(const Value& call) const {
+    constexpr uint64_t kMostSteps = 1000;
+    const auto [known, is_new] = storages_.embedded.try_emplace(call.place());
+    const std::optional<pickle::Blob> blob = is_new ? BlobOf(call[Value::kArguments][0], storages_.file) : std::nullopt;
+    if (!blob) return known->second;
+    const LegacyFile file(Decoded(*blob, std::nullopt, storages_.runtime), kMostSteps);
+    if (file.storages.size() == 1) known->second = {file.storages.begin()->second, TypeOf(file.tree->root()[0][1])};
+    return known->second;
+  }
+
   uint64_t Count(const Value& value) const {
     if (!value.Is(Kind::kInt) || value.integer() < 0) Fail("has an offset, size or stride that is not a count");
     return value.integer();
@@ -156,9 +178,7 @@ class Rebuilder {
     return counts;
   }
 
-  [[noreturn]] void Fail(std::string_view cause) const {
-    throw Error(kDamaged, storages_.file, fmt::format("tensor {} {}", Quoted(name_), cause), kExportAgain);
-  }
+  [[noreturn]] void Fail(std::string_view cause) const { FailTensor(name_, cause, storages_); }
 
   const std::string& name_;
   const Storages& storages_;
@@ -166,7 +186,22 @@ class Rebuilder {
 
 }  // namespace
 
-const DType* TypeOf(const Value& global) { return TypeOfCode(kTypes, LastPart(global.text())); }
+const DType* TypeOf(const Value& global) { return TypeNamed(LastPart(global.text())); }
+
+const DType* TypeNamed(std::string_view name) { return TypeOfCode(kTypes, name); }
+
+Tensor View::Of(const SourcePtr& storage, const std::string& name, const Storages& storages) const {
+  if (strides.size() != shape.size() || shape.size() > kMostDimensions)
+    FailTensor(name, "has a size and strides that do not match", storages);
+  const CheckedSize start = Multiply(offset, dtype->block_bytes);
+  const CheckedSize span = Multiply(ElementsSpanned(shape, strides), dtype->block_bytes);
+  if (!start || !span || (*span > 0 && !Extent{*start, *span}.FitsIn(storage->size())))
+    FailTensor(name, "reaches past the end of its storage", storages);
+  SourcePtr data =
+      Gather(Slice(storage, {*span > 0 ? *start : 0, *span}), dtype->block_bytes, shape, strides, storages.runtime);
+  if (storages.order == std::endian::big) data = FromBigEndian(data, *dtype);
+  return {name, dtype, InElements(shape, *dtype), std::move(data)};
+}
 
 bool AppendCounts(const Value& value, std::vector<uint64_t>& counts) {
   const Value list = value.callable() == "torch.Size" ? value[Value::kArguments][0] : value;
@@ -190,6 +225,17 @@ Value ArgumentsOf(const Value& tensor) { return Unwrapped(tensor).arguments; }
 
 bool IsTensor(const Value& value) { return Unwrapped(value).function.starts_with("_rebuild_"); }
 
+Value AttributesOf(const Value& tensor) {
+  const std::string_view function = LastPart(tensor.callable());
+  const bool has_some = function.starts_with("_rebuild_from_type") || function == "_rebuild_parameter_with_state";
+  return has_some ? tensor[Value::kArguments][3] : tensor[Value::kState];
+}
+
+void AddTo(Model& model, std::variant<Tensor, Skipped> rebuilt) {
+  if (auto* tensor = std::get_if<Tensor>(&rebuilt)) return model.tensors.push_back(std::move(*tensor));
+  model.skipped.push_back(std::get<Skipped>(std::move(rebuilt)));
+}
+
 bool AddIfTensor(const Value& value, const std::string& name, const Storages& storages, Model& model) {
   const Call call = Unwrapped(value);
   for (const auto& [function, reason] : kNotDense) {
@@ -197,13 +243,13 @@ bool AddIfTensor(const Value& value, const std::string& name, const Storages& st
     model.skipped.push_back({name, std::string(reason)});
     return true;
   }
-  if (!call.function.starts_with("_rebuild_tensor") && call.function != "_rebuild_qtensor") return false;
-  auto rebuilt = Rebuilder(name, storages).Rebuild(call.arguments, call.function == "_rebuild_tensor_v3");
-  if (auto* tensor = std::get_if<Tensor>(&rebuilt)) {
-    model.tensors.push_back(std::move(*tensor));
-  } else {
-    model.skipped.push_back(std::get<Skipped>(rebuilt));
+  if (!call.function.starts_with("_rebuild_")) return false;
+  if (const std::optional<PickledArray> array = PickledArray::Of(call.arguments[0])) {
+    AddTo(model, FromArray(*array, call.arguments[1], name, storages));
+    return true;
   }
+  if (!call.function.starts_with("_rebuild_tensor") && call.function != "_rebuild_qtensor") return false;
+  AddTo(model, Rebuilder(name, storages).Rebuild(call.arguments, call.function == "_rebuild_tensor_v3"));
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/json_input.h"
 #include "source/compose.h"
@@ -108,7 +109,7 @@ Model ReadSafetensorsHeader(const Input& input) { return ReadSafetensorsTensors(
 Model ReadSafetensors(const Input& input) {
   Cursor in(input.file);
   Model model = ReadTensors(in);
-  if (in.remaining() > 0) in.Fail("the file goes on after the last tensor", kFetchAgain);
+  if (in.remaining() > 0) Trailing(input.file, in.offset()).Fail();
   return model;
 }
 

@@ -1,7 +1,7 @@
 // NAME.npy, for numpy.load.
 #include <fmt/ranges.h>
 
-#include "formats/numpy/numpy.h"
+#include "formats/numpy/array.h"
 #include "model/limits.h"
 #include "source/compose.h"
 #include "tree/views/view.h"

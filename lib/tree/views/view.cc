@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "formats/numpy/numpy.h"
+#include "formats/numpy/array.h"
 #include "formats/safetensors/safetensors.h"
 #include "model/values.h"
 

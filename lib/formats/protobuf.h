@@ -18,6 +18,7 @@ struct Field {
   Extent body;         // If it is sized. It has been stepped over, not read.
 };
 
+uint64_t ReadVarint(Cursor& in);
 Field ReadField(Cursor& in);
 
 // `visit` may move the cursor.

@@ -1,4 +1,4 @@
-#include "formats/onnx/protobuf.h"
+#include "formats/protobuf.h"
 
 #include "base/once.h"
 #include "source/block_source.h"
@@ -9,16 +9,6 @@ namespace {
 
 constexpr std::string_view kWhat = "a protobuf field";
 constexpr uint64_t kLongestText = 64 * kMiB;
-
-uint64_t ReadVarint(Cursor& in) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 70; shift += 7) {
-    const auto byte = in.Read<uint8_t>(kWhat);
-    value |= uint64_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) return value;
-  }
-  in.Fail("a protobuf number is too long", kFetchAgain);
-}
 
 uint64_t ReadNumber(Cursor& in, Wire wire) {
   if (wire == Wire::kVarint) return ReadVarint(in);
@@ -89,6 +79,16 @@ class ElementSource final : public Filter<BlockSource> {
 };
 
 }  // namespace
+
+uint64_t ReadVarint(Cursor& in) {
+  uint64_t value = 0;
+  for (int shift = 0; shift < 70; shift += 7) {
+    const auto byte = in.Read<uint8_t>(kWhat);
+    value |= uint64_t{byte & 0x7FU} << shift;
+    if (byte < 0x80) return value;
+  }
+  in.Fail("a protobuf number is too long", kFetchAgain);
+}
 
 Field ReadField(Cursor& in) {
   const uint64_t tag = ReadVarint(in);

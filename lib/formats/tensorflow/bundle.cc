@@ -1,0 +1,193 @@
+// A TensorFlow checkpoint: PREFIX.index says where each tensor, or each slice of one, is in PREFIX.data-N-of-M.
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "formats/formats.h"
+#include "formats/tensorflow/table.h"
+#include "formats/tensorflow/types.h"
+#include "model/layout.h"
+#include "source/checked.h"
+#include "source/compose.h"
+#include "source/wrapper.h"
+
+namespace tensormount {
+namespace tensorflow {
+namespace {
+
+// A number in a slice's key, spelled so that keys sort as numbers do.
+std::string Ordered(std::optional<uint64_t> number) {
+  if (!number) return "\x7F";  // -1, for all of an axis.
+  size_t size = 1;
+  while (size < 8 && *number >> (7 * size - 1) != 0) ++size;
+  const uint64_t marked = *number | (~uint64_t{0} << 7 * size);
+  std::string bytes;
+  while (size-- > 0) bytes += static_cast<char>(marked >> 8 * size);
+  return bytes;
+}
+
+std::string StartOfSliceKeys(const std::string& name, size_t rank) {
+  std::string key(1, '\0');
+  for (const char c : name) {
+    key += c;
+    if (c == '\0' || c == '\xFF') key += static_cast<char>(~c);
+  }
+  key += std::string_view("\0\1", 2);
+  return rank == 0 ? key + '\0' : key + '\1' + static_cast<char>(rank);
+}
+
+class Bundle {
+ public:
+  explicit Bundle(const Input& input) : input_(input), in_(input.file), table_(ReadTable(input.file)) {
+    if (!table_.contains(""))
+      throw Error(kUnsupported, input.file->name(), "this table is no checkpoint's index", kExportAgain);
+    protobuf::ForEachField(in_, table_.at(""), [&](const protobuf::Field& field) {
+      if (field.number == 1 && field.wire == protobuf::Wire::kSized)
+        throw Error(kUnsupported, input.file->name(), "this is a checkpoint from before TensorFlow 1.0",
+                    "restore it and save it again");
+      if (field.number == 1) shard_count_ = field.value;
+      if (field.number == 2) is_big_endian_ = field.value == 1;
+    });
+    RequireAtMost(shard_count_, kMostShards, "shards", input.file->name());
+  }
+
+  std::vector<std::string> ShardNames() const {
+    std::vector<std::string> names;
+    while (names.size() < shard_count_)
+      names.push_back(fmt::format("{}.data-{:05}-of-{:05}", input_.Stem(), names.size(), shard_count_));
+    for (std::string& name : names) name = JoinPath(Path(input_.name).parent_path(), name);
+    return names;
+  }
+
+  Model Read() && {
+    for (const std::string& name : ShardNames()) shards_.push_back(input_.RawSibling(name, model_));
+    for (const auto& [name, value] : table_) {
+      if (!name.empty() && name.front() != '\0') AddTensor(name, ReadEntry(value));
+    }
+    return std::move(model_);
+  }
+
+ private:
+  struct Entry {
+    Extent message;
+    uint64_t type = 0;
+    Shape shape;
+    uint64_t shard = 0;
+    Extent data;
+    uint32_t masked_crc = 0;
+    bool has_slices = false;
+  };
+  enum EntryField : uint64_t { kType = 1, kShape, kShard, kOffset, kSize, kCrc, kSlice };
+
+  Entry ReadEntry(Extent message) {
+    Entry entry{message};
+    protobuf::ForEachField(in_, message, [&](const protobuf::Field& field) {
+      if (field.number == kType) entry.type = field.value;
+      if (field.number == kShape) entry.shape = ReadShape(in_, field.body);
+      if (field.number == kShard) entry.shard = field.value;
+      if (field.number == kOffset) entry.data.offset = field.value;
+      if (field.number == kSize) entry.data.size = field.value;
+      if (field.number == kCrc) entry.masked_crc = field.value;
+      entry.has_slices |= field.number == kSlice;
+    });
+    return entry;
+  }
+
+  SourcePtr StoredBytes(const std::string& name, const Entry& entry) const {
+    if (entry.shard >= shards_.size()) in_.FailAt(entry.message.offset, "tensor " + Quoted(name) + " is in no shard");
+    const SourcePtr& shard = shards_[entry.shard];
+    if (!entry.data.FitsIn(shard->size()))
+      throw FormatError(shard->name(), shard->size(), "the file ends inside the data of " + Quoted(name), kFetchAgain);
+    return Slice(shard, entry.data);
+  }
+
+  SourcePtr DataOf(const std::string& name, const Entry& entry, const DType& dtype) const {
+    if (dtype.BytesFor(entry.shape) != entry.data.size)
+      in_.FailAt(entry.message.offset, "tensor " + Quoted(name) + " has another number of bytes than its shape");
+    const SourcePtr data =
+        CheckCrc32c(StoredBytes(name, entry), UnmaskCrc(entry.masked_crc), "tensor " + Quoted(name), input_.runtime);
+    return is_big_endian_ ? FromBigEndian(data, dtype) : data;
+  }
+
+  void AddTensor(const std::string& name, const Entry& entry) {
+    auto type = TypeOf(entry.type, name);
+    if (Skipped* skipped = std::get_if<Skipped>(&type)) {
+      StoredBytes(name, entry);  // It may be all that is cut off.
+      if (name != "_CHECKPOINTABLE_OBJECT_GRAPH") return model_.skipped.push_back(*skipped);
+      return AddObjectGraph(name, entry);
+    }
+    const DType& dtype = *std::get<const DType*>(type);
+    if (entry.has_slices) return AddSliced(name, entry, dtype);
+    model_.tensors.push_back({name, &dtype, entry.shape, DataOf(name, entry, dtype)});
+  }
+
+  // It gives the variables' own names. A string is its length, a CRC of that, and its bytes; its own CRC takes the
+  // length as four bytes.
+  void AddObjectGraph(const std::string& name, const Entry& entry) {
+    Cursor in(StoredBytes(name, entry));
+    const uint64_t size = protobuf::ReadVarint(in);
+    RequireAtMost(size, 256 * kMiB, "bytes of object graph", input_.file->name());
+    std::string checked;
+    Append<uint32_t>(checked, size);
+    checked += in.Take(4 + size, "the object graph");
+    if (input_.runtime.verify && Crc32c(AsBytes(checked)) != UnmaskCrc(entry.masked_crc))
+      return model_.skipped.push_back({name, "it fails its CRC-32C check", Skipped::Kind::kLost});
+    model_.metadata.push_back({name, checked.substr(8), true});
+  }
+
+  void AddSliced(const std::string& name, const Entry& whole, const DType& dtype) {
+    Mosaic mosaic{name, &dtype, whole.shape};
+    std::vector<SourcePtr> slices;
+    ForEachMessage(in_, whole.message, kSlice, [&](Extent slice) {
+      std::string key = StartOfSliceKeys(name, whole.shape.size());
+      Shape start;
+      Shape size;
+      ForEachMessage(in_, slice, 1, [&](Extent range) {
+        if (start.size() == whole.shape.size()) in_.Fail("a slice of " + Quoted(name) + " has too many axes");
+        const std::optional<uint64_t> length = protobuf::Numbers(range, 2, protobuf::Wire::kVarint).Next(in_);
+        size.push_back(length.value_or(whole.shape[start.size()]));
+        start.push_back(protobuf::Numbers(range, 1, protobuf::Wire::kVarint).Next(in_).value_or(0));
+        key += Ordered(start.back()) + Ordered(length);
+      });
+      const auto found = table_.find(key);
+      if (found == table_.end()) return;  // It will leave a gap.
+      const Entry part = ReadEntry(found->second);
+      if (part.shape != size || size.size() != whole.shape.size() || part.type != whole.type)
+        in_.Fail("a slice of " + Quoted(name) + " does not fit it");
+      RequireAtMost(++slice_count_, table_.size(), "slices", input_.file->name());
+      mosaic.boxes.Add(start, size);
+      slices.push_back(DataOf(name, part, dtype));
+    });
+    mosaic.AddTo(model_, ContentsOf(std::move(slices)));
+  }
+
+  const Input& input_;
+  Cursor in_;
+  const std::map<std::string, Extent> table_;
+  uint64_t shard_count_ = 0;
+  bool is_big_endian_ = false;
+  std::vector<SourcePtr> shards_;
+  uint64_t slice_count_ = 0;
+  Model model_{.format = "tensorflow"};
+};
+
+// Its first key is empty.
+bool RecogniseBundle(const Probe& probe) {
+  return probe.HasAt(0, std::string_view("\0\0", 2)) &&
+         (EndsLikeTable(*probe.stored) ||
+          (WithoutWrapperSuffix(probe.stored->name()).ends_with(".index") && probe.HasAt(3, "\x08")));
+}
+
+Model ReadBundle(const Input& input) { return Bundle(input).Read(); }
+
+std::vector<std::string> BundleMembers(const Input& input) { return Bundle(input).ShardNames(); }
+
+}  // namespace
+}  // namespace tensorflow
+
+const Format kTensorBundle = {.recognise = tensorflow::RecogniseBundle,
+                              .read = tensorflow::ReadBundle,
+                              .members = tensorflow::BundleMembers,
+                              .is_index = true,
+                              .is_likely_model = Always};
+
+}  // namespace tensormount

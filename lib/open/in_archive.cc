@@ -1,0 +1,43 @@
+#include "open/in_archive.h"
+
+#include "base/text.h"
+#include "formats/format.h"
+#include "open/candidates.h"
+#include "open/place.h"
+
+namespace tensormount {
+namespace {
+
+void FindModelFolders(const FolderPtr& archive, const std::string& path, Runtime& runtime,
+                      std::vector<std::string>& found) {
+  const FolderPtr folder = archive->Subfolder(path);
+  if (IsHubRepository(*folder) || HasModel(folder, runtime)) return found.push_back(path);
+  for (const FolderEntry& entry : folder->List("")) {
+    if (entry.is_folder && !entry.name.starts_with('.'))
+      FindModelFolders(archive, JoinPath(path, entry.name), runtime, found);
+  }
+}
+
+}  // namespace
+
+FolderPtr OpenArchive(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
+  if (name.empty() || name == kCheckpoint) return nullptr;
+  const SourcePtr file = folder->Open(name);
+  const Format* format = Identify(Probe(file));
+  return format != nullptr && format->as_folder != nullptr ? format->as_folder({folder, name, file, runtime}) : nullptr;
+}
+
+FolderPtr FindModelFolder(const FolderPtr& archive, Runtime& runtime) {
+  std::vector<std::string> found;
+  FindModelFolders(archive, "", runtime, found);
+  if (found.size() > 1) throw SeveralModels(*archive, found);
+  if (found.size() == 1) return EnterSnapshot(archive->Subfolder(found.front()));
+  // A member that cannot be opened has been taken for no model.
+  for (const FolderEntry& entry : archive->Walk()) {
+    if (!entry.is_folder) archive->Open(entry.name);
+  }
+  throw Error(kUnsupported, archive->Describe(""), "this archive holds no model in any format that tensormount reads",
+              {"check that it has the weights; ", Term::kHelpCommand, " lists the formats"});
+}
+
+}  // namespace tensormount

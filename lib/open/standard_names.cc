@@ -1,0 +1,97 @@
+#include "open/standard_names.h"
+
+#include <unordered_map>
+
+#include "base/text.h"
+#include "formats/format.h"
+#include "formats/shard_name.h"
+#include "source/wrapper.h"
+
+namespace tensormount {
+namespace {
+
+constexpr std::string_view kIndexSuffix = ".index.json";
+
+// Safetensors first, as in Hugging Face's loaders. But an index comes before a single file, where transformers takes
+// the file.
+constexpr std::array kStandardNames = {
+    "model.safetensors.index.json",
+    "model.safetensors",
+    "diffusion_pytorch_model.safetensors.index.json",
+    "diffusion_pytorch_model.safetensors",
+    "pytorch_model.bin.index.json",
+    "pytorch_model.bin",
+    "diffusion_pytorch_model.bin.index.json",
+    "diffusion_pytorch_model.bin",
+    "adapter_model.safetensors",
+    "adapter_model.bin",
+};
+
+// model.safetensors, of model.safetensors.index.json.
+std::optional<std::string> SingleFileOf(const std::string& index) {
+  const std::string name = WithoutWrapperSuffix(index);
+  return name.ends_with(kIndexSuffix) ? std::optional(name.substr(0, name.size() - kIndexSuffix.size())) : std::nullopt;
+}
+
+// By their lists of tensors and the starts of some, since mounting must not wait for all.
+bool SeemToDiffer(const Model& one, const Model& other) {
+  constexpr size_t kMostSamples = 256;
+  std::unordered_map<std::string_view, const Tensor*> by_name;
+  for (const Tensor& tensor : other.tensors) by_name.emplace(tensor.name, &tensor);
+  const size_t step = DivideUp(one.tensors.size(), kMostSamples);
+  for (size_t index = 0; index < one.tensors.size(); ++index) {
+    const Tensor& tensor = one.tensors[index];
+    const Tensor* twin = by_name[tensor.name];
+    if (twin == nullptr || *twin->dtype != *tensor.dtype || twin->shape != tensor.shape) return true;
+    const bool is_cheap = tensor.data->size() <= kMiB || tensor.data->integrity() == Integrity::kNone;
+    if (is_cheap && index % step == 0 && tensor.data->Head(4 * kKiB).text() != twin->data->Head(4 * kKiB).text())
+      return true;
+  }
+  return one.tensors.size() != other.tensors.size();
+}
+
+}  // namespace
+
+std::optional<std::string> FindStandardModel(const Folder& folder) {
+  for (const char* standard : kStandardNames) {
+    if (std::optional<std::string> found = FindStored(folder, standard)) return found;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> FindSuccessor(const FolderPtr& folder, const std::string& index, Runtime& runtime) try {
+  const std::optional<std::string> single = SingleFileOf(index);
+  if (!single) return std::nullopt;
+  const Input input{folder, index, folder->Open(index), runtime};
+  if (!input.format.is_index) return std::nullopt;
+  for (const std::string& member : input.format.members(input)) {
+    if (FindStored(*folder, member)) return std::nullopt;
+  }
+  if (std::optional<std::string> found = FindStored(*folder, *single)) return found;
+  for (const FolderEntry& file : folder->Files()) {
+    const std::optional<ShardName> shard = ShardName::Parse(file.name);
+    if (shard && shard->whole() == *single && (shard->count == 1 || !NumberedSet(*folder, file.name).empty()))
+      return file.name;
+  }
+  return std::nullopt;
+} catch (const Error& failure) {
+  failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+  return std::nullopt;  // Opening the index will say what is wrong.
+}
+
+void WarnOfRival(const FolderPtr& folder, const std::string& index, const Model& model, Runtime& runtime) {
+  const std::optional<std::string> single = SingleFileOf(index);
+  if (!single || !folder->CanList() || !folder->Find(*single)) return;
+  const std::string rival = folder->Describe(*single);
+  if (std::ranges::count(model.files, rival, &ModelFile::name) > 0) return;
+  try {
+    if (!folder->is_remote() && !SeemToDiffer(model, ReadModel({folder, *single, folder->Open(*single), runtime})))
+      return;
+  } catch (const Error& failure) {
+    failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+  }
+  runtime.Warn(rival + ": transformers would load this, and not the index that is read here; they " +
+               (folder->is_remote() ? "may differ" : "differ"));
+}
+
+}  // namespace tensormount

@@ -1,0 +1,44 @@
+"""Files that TensorFlow, Keras, Flax and a recent onnx wrote, against what those read from them."""
+
+import pickle
+import subprocess
+
+import ml_dtypes  # noqa: F401  It gives NumPy the name bfloat16.
+import numpy as np
+import pytest
+from support.models import dtype_name
+from support.tool import PROJECT, report, run
+
+SOURCES = [
+    "steps",
+    "sliced",
+    "v1",
+    "saved",
+    "frozen.pb",
+    "float.tflite",
+    "int8.tflite",
+    "outside.tflite",
+    "model.keras",
+    "unzipped",
+    "model.weights.h5",
+    "sharded",
+    "legacy.h5",
+    "flax.msgpack",
+    "jax.pkl",
+    "types.onnx",
+]
+
+
+@pytest.mark.timeout(900)
+def test_each_equals_its_own_library(mount, tmp_path):
+    subprocess.run([PROJECT / "build/frameworks/bin/python", PROJECT / "tests/interop/frameworks/write.py"], check=True)
+    for source in SOURCES:
+        expected = pickle.loads((tmp_path / f"{source}.expected").read_bytes())
+        run("pack", source, f"{source}.tmpack")
+        for form in [source, f"{source}.tmpack"]:
+            ours = mount(form).tensors()
+            assert not report("verify", form)["skipped"], form
+            for name, (dtype, shape, data) in expected.items():
+                found = [ours[name]] if name[0] != "*" else [one for one in ours.values() if one[2] == data]
+                assert found[0] == (dtype_name(np.dtype(dtype)) if dtype else found[0][0], shape, data), (form, name)
+            assert source == "saved" or ours.keys() == expected.keys(), form

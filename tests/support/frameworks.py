@@ -1,0 +1,93 @@
+"""TensorFlow's and TFLite's files by their descriptions, for the tests that go without TensorFlow."""
+
+import struct
+from pathlib import Path
+
+import flatbuffers
+import numpy as np
+from support.writers import message, varint
+
+
+def masked_crc(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    crc ^= 0xFFFFFFFF
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def table_block(entries):
+    body = b"".join(b"\0" + varint(len(key)) + varint(len(value)) + key + value for key, value in entries)
+    body += struct.pack("<IIB", 0, 1, 0)
+    return body + masked_crc(body)
+
+
+def tensor_shape(shape):
+    return message(*((2, message((1, size))) for size in shape))
+
+
+def write_bundle(prefix, arrays, rows=None):
+    """Of F32. `rows` has, for each tensor that is to be sliced, the first row and the count of each slice."""
+    entries, data = {b"": message((1, 1))}, bytearray()
+
+    def store(key, array):
+        place = message((1, 1), (2, tensor_shape(array.shape)), (4, len(data)), (5, array.nbytes))
+        entries[key] = place + b"\x35" + masked_crc(array.tobytes())
+        data.extend(array.tobytes())
+
+    for name, array in arrays.items():
+        slices = (rows or {}).get(name, [])
+        ranges = [(7, message((1, message((1, first), (2, count))), (1, b""))) for first, count in slices]
+        entries[name.encode()] = message((1, 1), (2, tensor_shape(array.shape)), *ranges)
+        for first, count in slices:
+            store(b"\0%s\0\1\1\2%c%c\x80\x7f" % (name.encode(), 128 + first, 128 + count), array[first:][:count])
+        if not slices:
+            store(name.encode(), array)
+    block = table_block(sorted(entries.items()))
+    index = table_block([(b"\xff", varint(0) + varint(len(block) - 5))])
+    footer = (b"\0\0" + varint(len(block)) + varint(len(index) - 5)).ljust(40, b"\0")
+    Path(prefix).parent.mkdir(parents=True, exist_ok=True)
+    Path(f"{prefix}.data-00000-of-00001").write_bytes(data)
+    Path(f"{prefix}.index").write_bytes(block + index + footer + struct.pack("<Q", 0xDB4775248B80FB57))
+    return Path(f"{prefix}.index")
+
+
+def graph_of(constants, *operations):
+    def constant(name, array):
+        values = (4, array.tobytes()) if len(set(array.flat)) > 1 else (5, array.flat[0].tobytes())
+        value = message((8, message((1, 1), (2, tensor_shape(array.shape)), values)))
+        return message((1, name), (2, "Const"), (5, message((1, "value"), (2, value))))
+
+    nodes = [constant(*one) for one in constants.items()] + [message((1, "x"), (2, one)) for one in operations]
+    return message(*((1, node) for node in nodes))
+
+
+def flatbuffer(builder, value):
+    """A dict is a table by its slots, with NumPy's scalars for its numbers."""
+    if isinstance(value, str):
+        return builder.CreateString(value)
+    if isinstance(value, np.ndarray):
+        return builder.CreateNumpyVector(value)
+    if isinstance(value, list):
+        items = [flatbuffer(builder, one) for one in value]
+        builder.StartVector(4, len(items), 4)
+        for item in reversed(items):
+            builder.PrependUOffsetTRelative(item)
+        return builder.EndVector()
+    offsets = {slot: flatbuffer(builder, one) for slot, one in value.items() if not isinstance(one, np.generic)}
+    builder.StartObject(12)
+    for slot, one in value.items():
+        if slot in offsets:
+            builder.PrependUOffsetTRelativeSlot(slot, offsets[slot], 0)
+        else:
+            getattr(builder, f"Prepend{one.dtype.name.capitalize()}Slot")(slot, int(one), 0)
+    return builder.EndObject()
+
+
+def write_tflite(path, tensors, buffers):
+    builder = flatbuffers.Builder()
+    builder.Finish(flatbuffer(builder, {0: np.uint32(3), 2: [{0: tensors}], 3: "tests", 4: [{}, *buffers]}), b"TFL3")
+    Path(path).write_bytes(builder.Output())
+    return Path(path)
