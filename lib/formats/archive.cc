@@ -18,7 +18,7 @@ bool RecogniseArchive(const Probe& probe) {
   if (!StartsLikeZip(probe)) return false;
   // The usual first members, which save reading the directory.
   const std::string_view first = probe.head.size() < 30 ? "" : probe.head.substr(30, Load<uint16_t>(&probe.head[26]));
-  if (first.ends_with("/data.pkl") || (first.ends_with(".npy") && probe.stored->name().ends_with(".npz"))) return true;
+  if (first.ends_with("/data.pkl") || (first.ends_with(".npy") && !probe.stored->name().ends_with(".zip"))) return true;
   try {
     return IsWrapped(probe.stored) || Identify(probe.stored, ListZip(probe.stored)) != nullptr;
   } catch (const Error& failure) {

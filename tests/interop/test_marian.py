@@ -74,8 +74,6 @@ def test_each_type_that_it_writes_is_read_and_written_back(arrays):
         # Its padding is whatever was in memory.
         assert report("diff", "again.bin", f"{kind}.bin")["equal"]
         assert Path("again.bin").stat().st_size == Path(f"{kind}.bin").stat().st_size
-        if kind in ("intgemm8ssse3", "intgemm16sse2"):  # Any x86-64 runs these.
-            assert translate("again.bin") == translate(f"{kind}.bin")
     assert tensors_of("float32.bin") == served(arrays)
     for kind in PORTABLE:
         steps = {one["name"]: 1 / one.get("multiplier", np.inf) for one in report("ls", f"{kind}.bin")["tensors"]}

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <map>
-
 #include "base/text.h"
 
 namespace tensormount::npy {
@@ -14,6 +12,7 @@ constexpr uint64_t kLargestHeader = kMiB;
 // The parts of a bracketed Python literal, split at the commas and colons that are its own.
 std::vector<std::string_view> PartsOf(std::string_view literal) {
   std::vector<std::string_view> parts;
+  parts.reserve(6);
   int depth = 0;
   char quote = 0;
   for (size_t at = 0, start = 1; at < literal.size(); ++at) {
@@ -38,14 +37,18 @@ std::vector<std::string_view> PartsOf(std::string_view literal) {
 std::optional<Header> ParseDictionary(std::string_view text) {
   const std::vector<std::string_view> parts = PartsOf(Trimmed(text));
   if (parts.size() != 6) return std::nullopt;
-  std::map<std::string_view, std::string_view> fields;
-  for (size_t i = 0; i < parts.size(); i += 2) fields[Trimmed(parts[i], "'\"")] = parts[i + 1];
-  Header header{std::string(Trimmed(fields["descr"], "'\"")), fields["fortran_order"] == "True"};
-  if (header.descr.empty() || (!header.fortran_order && fields["fortran_order"] != "False") ||
-      !fields["shape"].starts_with('(') || !fields["shape"].ends_with(')')) {
+  const auto field = [&](std::string_view key) {
+    size_t at = 0;
+    while (at < parts.size() && Trimmed(parts[at], "'\"") != key) at += 2;
+    return at < parts.size() ? parts[at + 1] : "";
+  };
+  const std::string_view order = field("fortran_order");
+  const std::string_view shape = field("shape");
+  Header header{std::string(Trimmed(field("descr"), "'\"")), order == "True"};
+  if (header.descr.empty() || (!header.fortran_order && order != "False") || !shape.starts_with('(') ||
+      !shape.ends_with(')'))
     return std::nullopt;
-  }
-  for (std::string_view number : PartsOf(fields["shape"])) {
+  for (std::string_view number : PartsOf(shape)) {
     number = Trimmed(number, "L");  // Python 2's long.
     const std::optional<uint64_t> size = ParseWhole(number);
     if (!size) return std::nullopt;

@@ -99,10 +99,12 @@ Model ReadNpy(const Input& input) {
   return model;
 }
 
-// Unless it is called one, a zip of a model with an array beside it is not.
+// A zip of a model with an array beside it is not one.
 bool RecogniseNpz(const SourcePtr& archive, std::span<const ZipMember> members) {
-  const bool is_named_so = archive->name().ends_with(".npz");
-  if (!is_named_so && std::ranges::any_of(members, IsNamedLikeModelFile, &ZipMember::name)) return false;
+  const bool is_surely_one =
+      archive->name().ends_with(".npz") ||
+      (!members.empty() && members.front().name.ends_with(".npy") && !archive->name().ends_with(".zip"));
+  if (!is_surely_one && std::ranges::any_of(members, IsNamedLikeModelFile, &ZipMember::name)) return false;
   const auto has_extension = [](const ZipMember& member) { return member.name.ends_with(".npy"); };
   const auto has_magic = [&](const ZipMember& member) {
     return UnlessDamaged([&] { return LocatedMember(archive, member).Peek(kMagic.size()).text() == kMagic; })

@@ -22,7 +22,7 @@ constexpr uint64_t kStrided = 7;
 
 bool RecogniseExported(const SourcePtr& /*archive*/, std::span<const ZipMember> members) {
   return std::ranges::any_of(members, [](const ZipMember& member) {
-    return member.name == "serialized_exported_program.json" || Path(member.name).filename() == "archive_format";
+    return member.name == "serialized_exported_program.json" || member.name.ends_with("/archive_format");
   });
 }
 

@@ -27,7 +27,9 @@ def expect(name, arrays):
 def checkpoint_arrays(prefix):
     types = tf.train.load_checkpoint(prefix).get_variable_to_dtype_map()
     names = [name for name in types if types[name] != tf.string]
-    values = tf.raw_ops.RestoreV2(prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), dtypes=[types[name] for name in names])
+    values = tf.raw_ops.RestoreV2(
+        prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), dtypes=[types[name] for name in names]
+    )
     return dict(zip(names, map(np.asarray, values), strict=True))
 
 
@@ -40,6 +42,7 @@ def checkpoints():
     state.scalar.assign(4)
     expect("steps", checkpoint_arrays(manager.save()))
     policy = tf.train.experimental.MaxShardSizePolicy(1000)
+    state = tf.train.Checkpoint(a=variables["float32"], b=variables["int64"])  # It cannot join slices of every type.
     state.write("sliced/c", tf.train.CheckpointOptions(experimental_sharding_callback=policy))
     expect("sliced", checkpoint_arrays("sliced/c"))
     v1 = tf.compat.v1
