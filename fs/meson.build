@@ -12,6 +12,7 @@ fs_layers = {
     'disk_cache/fault_guard.cc',
     'disk_cache/lmdb.cc',
     'disk_cache/lmdb_cache.cc',
+    'disk_cache/reader_number.cc',
     'disk_cache/writer_main.cc',
     'disk_cache/writer_process.cc',
   ),

@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/print.h"
+#include "ops/extract.h"
 
 namespace tensormount {
 namespace {
@@ -12,13 +13,15 @@ struct CatArguments {
 
 ExitStatus RunCat(const CatArguments& arguments) {
   const Session session(arguments.source, Purpose::kRead);
-  const Node node = session.FindInTree(session.OpenTree(), arguments.path);
+  const OpenedTree tree = session.OpenTree();
+  const Node node = session.FindInTree(tree, arguments.path);
   if (node.directory) {
     throw UsageError(arguments.source.shown(), Quoted(arguments.path) + " is a folder",
                      "name a file in it, or use `extract`");
   }
   Job job{.threads = session.runtime().threads};
-  job.Stream(*node.data, [](ByteSpan bytes) { Print(AsText(bytes)); });
+  StreamWhole(*node.data, node.original != nullptr ? *node.original : FolderEntry(), session.runtime(), job,
+              [](ByteSpan bytes) { Print(AsText(bytes)); });
   return kSuccess;
 }
 

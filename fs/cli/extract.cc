@@ -19,6 +19,7 @@ ExitStatus RunExtract(const ExtractArguments& arguments) {
   // "All of it" means each tensor once, not once more for every view.
   if (Path(arguments.path).lexically_normal().relative_path().string().find_first_not_of("./") == std::string::npos) {
     session.settings().views.clear();
+    session.settings().open.shows_folder = false;
   }
   const OpenedTree tree = session.OpenTree();
   const Node node = session.FindInTree(tree, arguments.path);

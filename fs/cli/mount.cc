@@ -1,8 +1,11 @@
 #include "daemon/mount.h"
 
+#include <fcntl.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/command.h"
 #include "daemon/mount_point.h"
 #include "daemon/unmount.h"
@@ -18,6 +21,7 @@ struct MountArguments {
   bool foreground = false;
   bool sloppy = false;  // The last two are mount(8)'s.
   bool fake = false;
+  std::string mount_namespace;
 };
 
 // A URL has none, and a path inside a pack those of the pack.
@@ -31,7 +35,7 @@ Attributes AttributesOf(Path source) {
 
 Served OpenToServe(const MountArguments& arguments, const Settings& settings) {
   RuntimeOptions options = RuntimeFor(Purpose::kServe, settings);
-  if (settings.collection) options.files.hidden = ResolveMountPoint(arguments.mount_point);
+  options.files.hidden = ResolveMountPoint(arguments.mount_point);
   const Session session(arguments.source.text, settings, options);
   const auto [root, opened] = session.OpenTree();
   if (!opened) return {session.shared_runtime(), root, AttributesOf(arguments.source.text)};
@@ -41,13 +45,23 @@ Served OpenToServe(const MountArguments& arguments, const Settings& settings) {
 }
 
 ExitStatus RunMount(const MountArguments& arguments, Settings settings) {
+  if (settings.remount) {
+    Remount(arguments.mount_point, settings.mount);
+    return kSuccess;
+  }
   settings.mount.foreground = arguments.foreground;
   // `mount -a` compares this with fstab to see what is mounted already.
   std::error_code missing;
   const std::string& source = arguments.source.text;
-  Mount({remote::IsUrl(source) ? arguments.source.shown() : std::filesystem::absolute(source, missing).string(),
+  Mount({HasScheme(source) ? arguments.source.shown() : std::filesystem::absolute(source, missing).string(),
          arguments.mount_point, settings.mount, [&] { return OpenToServe(arguments, settings); }});
   return kSuccess;
+}
+
+// By a process's number or a file, as mount(8) passes it. No thread may have started yet.
+void EnterNamespace(const std::string& name) {
+  const File handle(ParseWhole(name) ? "/proc/" + name + "/ns/mnt" : name, O_RDONLY);
+  if (setns(handle.descriptor(), CLONE_NEWNS) != 0) throw SystemError(name, "enter this mount namespace");
 }
 
 // To mount(8), `nofail` means that a source which is not there is no error.
@@ -55,7 +69,8 @@ ExitStatus RunMountHelper(const MountArguments& arguments) {
   const std::string& source = arguments.source.text;
   const Settings settings = ParseSettings(arguments.source.option_lists, source, arguments.sloppy);
   if (arguments.fake) return kSuccess;
-  const bool is_absent = !remote::IsUrl(source) && access(source.c_str(), F_OK) != 0 && errno == ENOENT;
+  if (!arguments.mount_namespace.empty()) EnterNamespace(arguments.mount_namespace);
+  const bool is_absent = !HasScheme(source) && access(source.c_str(), F_OK) != 0 && errno == ENOENT;
   if (!settings.nofail || !is_absent) return RunMount(arguments, settings);
   LogWarning(source + ": not mounted, since it does not exist");
   return kSuccess;
@@ -79,6 +94,7 @@ Action DeclareMountHelper(CLI::App& command) {
   AddSource(command, arguments->source);
   command.add_option("MOUNTPOINT", arguments->mount_point)->required();
   command.add_option("-t");
+  command.add_option("-N", arguments->mount_namespace);
   command.add_flag("-n,-v");
   command.add_flag("-s", arguments->sloppy);
   command.add_flag("-f", arguments->fake);

@@ -7,7 +7,7 @@
 #include "derive/dequantize/dequantize.h"
 #include "disk_cache/cache_folder.h"
 #include "disk_cache/lmdb_cache.h"
-#include "open/candidates.h"
+#include "open/choose.h"
 #include "open/open.h"
 #include "process/interrupts.h"
 #include "process/limits.h"
@@ -37,6 +37,7 @@ Path CacheFolderOf(const Settings& settings) {
 RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings) {
   RuntimeOptions options = LoggingRuntime();
   options.threads = settings.threads;
+  options.threads_ahead = settings.threads_ahead;
   options.verify = settings.verify || purpose == Purpose::kVouch;
   options.warns_of_healing = purpose != Purpose::kVouch;
   options.stop = ProcessStop().get_token();

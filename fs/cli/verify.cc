@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/print.h"
-#include "open/candidates.h"
+#include "open/choose.h"
 #include "ops/originals.h"
 #include "ops/verify_source.h"
 #include "process/log.h"

@@ -5,6 +5,7 @@ namespace {
 
 constexpr uint64_t kReordering = 512 * kKiB;  // The kernel's requests reach our threads slightly out of order.
 constexpr uint64_t kConvincingStreak = 384 * kKiB;
+constexpr uint64_t kLargestStep = 4 * kMiB;
 
 }  // namespace
 
@@ -31,7 +32,7 @@ FileReadAhead::Step FileReadAhead::Advance(Extent read, uint64_t file_size) {
   const uint64_t ahead = carries_on ? directory_.distance() : std::min(directory_.distance(), 8 * streak_);
   // In few large steps, since each wakes the decoding threads.
   const uint64_t from = std::max(requested_, expected_);
-  if (from - expected_ > ahead / 2) return {continues};
+  if (from - expected_ > ahead - std::min(ahead / 2, kLargestStep)) return {continues};
   requested_ = expected_ + ahead;
   return {continues, {from, requested_ - from}};
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fuse_lowlevel.h>
+#include <sys/mount.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -41,6 +42,11 @@ std::string FuseOptions(const MountRequest& request) {
   if (request.options.auto_unmount) options += ",auto_unmount";
   if (request.options.noexec) options += ",noexec";
   char* escaped = nullptr;
+  // Like mount(8), since a kernel without SELinux refuses them.
+  const bool has_selinux = access("/sys/fs/selinux/enforce", F_OK) == 0;
+  for (const std::string& label : request.options.labels) {
+    if (has_selinux) fuse_opt_add_opt_escaped(&escaped, label.c_str());
+  }
   fuse_opt_add_opt_escaped(&escaped, ("fsname=" + request.source).c_str());
   return options + "," + Handle<char, std::free>(Allocated(escaped)).get();
 }
@@ -110,6 +116,15 @@ void RequireFuse() {
   throw Error(kUnsupported, "/dev/fuse", cause,
               "run `modprobe fuse` and give the device mode 666, or start the container with --device /dev/fuse "
               "--cap-add SYS_ADMIN; `tensormount extract` and `cat` work without it");
+}
+
+void Remount(const Path& mount_point, const MountOptions& options) {
+  const Path path = ResolveMountPoint(mount_point);
+  if (!IsServed(path)) throw Error(kAbsent, mount_point.native(), "no model is mounted here", "leave out remount");
+  const unsigned long flags =
+      MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV | (options.noexec ? MS_NOEXEC : 0);
+  if (mount(nullptr, path.c_str(), nullptr, flags, nullptr) != 0) throw SystemError(mount_point.native(), "remount it");
+  LogNote("it stays read-only, and keeps the options of tensormount that it was mounted with");
 }
 
 void Mount(const MountRequest& request) {

@@ -25,4 +25,7 @@ void RequireFuse();
 // readable, so no thread may have been started yet.
 void Mount(const MountRequest& request);
 
+// Of what a mount was given, only noexec can change.
+void Remount(const Path& mount_point, const MountOptions& options);
+
 }  // namespace tensormount

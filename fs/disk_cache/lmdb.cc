@@ -10,6 +10,7 @@
 
 #include "disk_cache/fault_guard.h"
 #include "disk_cache/lock_within.h"
+#include "disk_cache/reader_number.h"
 
 namespace tensormount::lmdb {
 namespace {
@@ -47,7 +48,10 @@ bool Failure::is_damage() const { return code_ < 0 && code_ != MDB_READERS_FULL 
 
 Environment::Environment(const Path& file, uint64_t map_size) {
   MDB_env* created = nullptr;
-  Call([&] { return mdb_env_create(&created); });
+  {
+    const AsUniqueReader unique;
+    Call([&] { return mdb_env_create(&created); });
+  }
   handle_.reset(created);
   mdb_env_set_assert(created, [](MDB_env*, const char*) { raise(SIGABRT); });
   mdb_env_set_mapsize(created, RoundUp(map_size, kMiB));
@@ -61,6 +65,7 @@ Environment::Environment(const Path& file, uint64_t map_size) {
 
 // Closing writes to the lock file's map, which may have been cut.
 void Environment::Close(MDB_env* environment) {
+  const AsUniqueReader unique;
   SurvivesFaults([&] { mdb_env_close(environment); });
 }
 

@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "base/processors.h"
 #include "base/threads.h"
 #include "process/log.h"
 
@@ -126,6 +127,7 @@ void LmdbCache::Flush() {
 }
 
 void LmdbCache::WriteBehind(const std::stop_token& stop) {
+  ProcessorLoad load;
   const Lock lock(queue_mutex_);
   while (queue_changed_.wait(queue_mutex_, stop, [&]() REQUIRES(queue_mutex_) { return !queue_.empty(); })) {
     queue_changed_.wait_for(queue_mutex_, stop, kGatherTime,
@@ -133,7 +135,7 @@ void LmdbCache::WriteBehind(const std::stop_token& stop) {
     while (!queue_.empty()) {
       queue_mutex_.unlock();
       const size_t done = WriteBatch();
-      const bool is_busy = IsMachineBusy();
+      const bool is_busy = load.IsBusy();
       queue_mutex_.lock();
       for (size_t left = done; left > 0; --left) {
         queued_bytes_ -= Weight(queue_.front());

@@ -4,6 +4,7 @@
 #include <isa-l/crc.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 #include <xxhash.h>
 #if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
 #include <xxh_x86dispatch.h>  // Makes the same calls use AVX2 where there is one.
@@ -41,6 +42,15 @@ typename Sha<kBytes>::Result Sha<kBytes>::Finish() {
 
 template class Sha<32>;
 template class Sha<20>;
+
+Digest HmacSha256(ByteSpan key, ByteSpan bytes) {
+  Digest digest;
+  Require(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytes.data(), bytes.size(), digest.data(),
+               nullptr) != nullptr
+              ? 1
+              : 0);
+  return digest;
+}
 
 uint32_t Crc32(ByteSpan bytes, uint32_t crc) { return crc32_gzip_refl(crc, bytes.data(), bytes.size()); }
 

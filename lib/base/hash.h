@@ -36,6 +36,8 @@ using Sha1 = Sha<20>;
 // The SHA-256 of the SHA-256s of each 32 KiB, which do not depend on each other and so can be taken side by side.
 Digest LeafHash(ByteSpan bytes);
 
+Digest HmacSha256(ByteSpan key, ByteSpan bytes);
+
 // The CRC of gzip and zip, continued from `crc`.
 uint32_t Crc32(ByteSpan bytes, uint32_t crc = 0);
 

@@ -1,27 +1,11 @@
 #include "base/threads.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <fstream>
 
 namespace tensormount {
-
-unsigned CoreCount() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return std::max(1U, std::thread::hardware_concurrency());
-  return CPU_COUNT(&allowed);
-}
-
-bool IsMachineBusy() {
-  static const unsigned kCores = std::thread::hardware_concurrency();
-  double average = 0;
-  unsigned runnable = 0;
-  std::ifstream("/proc/loadavg") >> average >> average >> average >> runnable;
-  return runnable > kCores;
-}
 
 sigset_t TerminationSignals() {
   sigset_t signals;

@@ -12,12 +12,6 @@
 
 namespace tensormount {
 
-// The cores this process may run on.
-unsigned CoreCount();
-
-// Whether, at this instant, more threads on the machine want a core than there are cores.
-bool IsMachineBusy();
-
 sigset_t TerminationSignals();
 
 // A thread that leaves termination signals to the main thread, where libfuse expects them.

@@ -54,6 +54,7 @@ RuntimeOptions tensormount_model::RuntimeFor(const Settings& settings) {
   return {.cache = {.memory_bytes = settings.memory_bytes},
           .files = {.most_descriptors = kMostDescriptors},
           .threads = settings.threads,
+          .threads_ahead = settings.threads_ahead,
           .verify = settings.verify,
           .stop = closing_.get_token(),
           .log = keep};

@@ -55,7 +55,14 @@ Model ReadArchive(const Input& input) {
     throw Error(kUnsupported, input.file->name(), "this zip is not a PyTorch, NumPy or SameDiff archive",
                 "unzip it, and open what it holds");
   }
+  const uint64_t start = members.empty() ? 0 : std::ranges::min(members, {}, &ZipMember::header_offset).header_offset;
   Model model = format->read(input, members);
+  // A second zip that was written to the same open file counts from its start.
+  if (start >= 22 && start <= input.file->size() && input.file->Read({start - 22, 4}).text() == "PK\5\6") {
+    model.skipped.push_back({"the file's start",
+                             "it is an earlier zip, which `head -c " + std::to_string(start) + "` gives",
+                             Skipped::Kind::kWeight, Skipped::Scope::kFile});
+  }
   AddOtherMembers(input, members, model);
   return model;
 }

@@ -163,7 +163,8 @@ class FlaxReader {
       if (number < chunks.size() && chunk.dtype == whole.dtype) chunks[number] = chunk.data;
     }
     if (!chunks.empty() && std::ranges::count(chunks, nullptr) == 0) whole.data = Concat(chunks);
-    if (!whole.data || whole.shape.size() > kMostDimensions || whole.dtype->BytesFor(whole.shape) != whole.data->size())
+    if (whole.dtype == nullptr || !whole.data || whole.shape.size() > kMostDimensions ||
+        whole.dtype->BytesFor(whole.shape) != whole.data->size())
       in_.Fail("the chunks of " + Quoted(path) + " do not make up its shape");
     model_.metadata.resize(first_entry);
     model_.tensors.resize(first_tensor);

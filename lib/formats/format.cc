@@ -82,6 +82,8 @@ Model ReadModel(const Input& input) {
 std::vector<std::string> NumberedSet(const Folder& folder, const std::string& name) {
   const std::optional<ShardName> shard = ShardName::Parse(name);
   if (!shard || shard->count < 2 || shard->count > kMostShards || DescribePartOfCheckpoint(name)) return {};
+  if (folder.is_remote() && folder.Find(shard->Sibling(shard->count - 1)))  // A server's answers are kept.
+    ParallelFor(shard->count + 1, kMostConnections, [&](size_t number) { folder.Find(shard->Sibling(number)); });
   std::vector<std::string> names;
   for (uint64_t number = 0; number <= shard->count; ++number) {
     // Some count from 0, and of those some still end with the count.
@@ -129,7 +131,7 @@ Model ReadListedShard(const Input& index, const std::string& name) {
 Model ReadShards(const Input& leader, Model first, size_t count, const std::function<Model(size_t)>& read) {
   Joiner joiner(leader.stored->name());
   joiner.Add(std::move(first));
-  ParallelInOrder(count, leader.runtime.threads, [&](size_t index) -> OrderedStep {
+  ParallelInOrder(count, leader.folder->Concurrency(leader.runtime.threads), [&](size_t index) -> OrderedStep {
     return [&joiner, shard = std::make_shared<Model>(read(index))] { joiner.Add(std::move(*shard)); };
   });
   return std::move(joiner.whole());

@@ -31,6 +31,16 @@ bool IsCheckpointMetadata(const Probe& probe) {
   return probe.HasAt(0, "\x80") && probe.Mentions("torch.distributed.checkpoint");
 }
 
+bool IsOtherwiseCompressed(const Probe& probe) {
+  const bool is_zlib = probe.HasAt(0, "\x78\x5E") || probe.HasAt(0, "\x78\x9C") || probe.HasAt(0, "\x78\xDA");
+  // A safetensors header's length can start like zlib, and has zeros after.
+  return probe.HasAt(0,
+                     "\xFD"
+                     "7zXZ\0"sv) ||
+         (probe.HasAt(0, "BZh") && probe.HasAt(4, "1AY&SY")) || probe.HasAt(0, "\x04\x22\x4D\x18") ||
+         (is_zlib && !probe.HasAt(4, "\0\0\0\0"sv));
+}
+
 bool IsOldGgml(const Probe& probe) {
   return probe.HasAt(0, "GGUF\1\0\0\0"sv) || probe.HasAt(0, "lmgg") || probe.HasAt(0, "fmgg") || probe.HasAt(0, "tjgg");
 }
@@ -51,7 +61,7 @@ constexpr Refusal kRefusals[] = {
      "this is a Marian (Quicksand) shortlist, not a model", kUseMarianModel, false},
     {[](const Probe& probe) { return probe.head.starts_with("\x80\xB1\x54\x1D\x6F\x33\xCC\x78"sv); },
      "this is a Bergamot quality estimator, not a model", kUseMarianModel, false},
-    {[](const Probe& probe) { return MatchesGlob("*.data-[0-9]*-of-[0-9]*[0-9]", probe.stored->name()); },
+    {[](const Probe& probe) { return MatchesGlob(kTensorFlowData, probe.stored->name()); },
      "this is the data of a TensorFlow checkpoint, without the .index file that describes it", "put that beside it"},
     {[](const Probe& probe) { return probe.HasAt(4, "ORTM"); },
      "this is an ONNX Runtime .ort file, which tensormount does not read", "use the .onnx it was made from"},
@@ -59,6 +69,8 @@ constexpr Refusal kRefusals[] = {
      "convert the model to GGUF again with a current llama.cpp"},
     {IsCheckpointMetadata, "this is the metadata of a PyTorch distributed checkpoint",
      "call it .metadata, put it beside its .distcp files, and open their folder"},
+    {IsOtherwiseCompressed, "it is compressed with xz, bzip2, lz4 or zlib, which cannot be read at random",
+     "unpack it, or save it again with gzip, zstd or no compression", false},
     {IsEncryptedMarian, "this Marian model is encrypted", "ask its publisher for an unencrypted one"},
 };
 

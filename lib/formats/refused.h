@@ -6,6 +6,8 @@
 
 namespace tensormount {
 
+inline constexpr const char* kTensorFlowData = "*.data-[0-9]*-of-[0-9]*[0-9]";
+
 // A kind of file that people mistake for a model we can read.
 struct Refusal {
   bool (*recognise)(const Probe&);

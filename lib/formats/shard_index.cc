@@ -9,6 +9,7 @@
 #include "formats/json_input.h"
 #include "formats/shard_name.h"
 #include "model/joiner.h"
+#include "source/wrapper.h"
 
 namespace tensormount {
 namespace {
@@ -94,15 +95,15 @@ class Ownership {
     }
     for (const Skipped& skipped : model.skipped) served.insert(skipped.name);
     std::vector<std::string> omitted;
-    for (auto one = unlisted_.rbegin(); one != unlisted_.rend(); ++one) {
-      Tensor& tensor = model.tensors[one->first];
+    for (const auto& [index, file] : unlisted_) {
+      Tensor& tensor = model.tensors[index];
       if (served.insert(tensor.name).second) {
         omitted.push_back(tensor.name);
         missing_.erase(tensor.name);
         continue;
       }
       model.skipped.push_back(
-          {tensor.name, "it is in " + *one->second + ", where the index does not put it", Skipped::Kind::kStray});
+          {tensor.name, "it is in " + *file + ", where the index does not put it", Skipped::Kind::kStray});
       tensor.data = nullptr;
     }
     std::erase_if(model.tensors, [](const Tensor& tensor) { return !tensor.data; });
@@ -113,9 +114,21 @@ class Ownership {
 
  private:
   size_t tensor_count_ = 0;
-  std::map<size_t, const std::string*> unlisted_;  // Their files, by their places in the whole.
+  std::map<size_t, const std::string*, std::greater<>> unlisted_;  // Their files, by their places, from the last.
   std::map<std::string, const std::string*> missing_;
 };
+
+// Some real sets have gaps in their numbers, so the index's own total decides.
+void NoteMissingFile(const WeightMap& weight_map, Model& model) {
+  const std::optional<ShardName> shard = ShardName::Parse(WithoutWrapperSuffix(weight_map.begin()->first));
+  if (!shard || shard->count <= weight_map.size() || shard->count > kMostShards) return;
+  const auto total = std::ranges::find(model.metadata, "total_size", &MetadataEntry::key);
+  if (total != model.metadata.end() && ParseWhole(total->value).value_or(kMaxSize) <= model.tensor_bytes()) return;
+  uint64_t number = 1;
+  while (weight_map.contains(shard->Sibling(number))) ++number;
+  model.skipped.push_back({shard->Sibling(number), "this part of the set is missing, and the index does not name it",
+                           Skipped::Kind::kLost, Skipped::Scope::kFile});
+}
 
 Model ReadShardIndex(const Input& input) {
   Model own;
@@ -128,7 +141,7 @@ Model ReadShardIndex(const Input& input) {
   Joiner joiner(input.stored->name());
   joiner.Add(std::move(own));
   Ownership ownership;
-  ParallelInOrder(files.size(), input.runtime.threads, [&](size_t index) -> OrderedStep {
+  ParallelInOrder(files.size(), input.folder->Concurrency(input.runtime.threads), [&](size_t index) -> OrderedStep {
     return [&, index, shard = std::make_shared<Model>(ReadListedShard(input, files[index]->first))] {
       ownership.Add(*files[index], *shard);
       joiner.Add(std::move(*shard));
@@ -138,6 +151,7 @@ Model ReadShardIndex(const Input& input) {
     input.runtime.Warn(input.stored->name() +
                        ": it is stale, and does not say where these are: " + ListedInQuotes(omitted));
   }
+  NoteMissingFile(weight_map, joiner.whole());
   return std::move(joiner.whole());
 }
 

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "formats/advice.h"
 #include "formats/flat/tables.h"
 #include "formats/formats.h"
 #include "source/compose.h"
@@ -29,6 +30,8 @@ class TfLiteReader {
       for (const Table* tensor : ListOf(*subgraph, kTensors)) AddTensor(*tensor);
       for (const Table* operation : ListOf(*subgraph, kOperators)) NoteCustomData(*operation);
     }
+    ListOf(root, kOperatorCodes);
+    NoteSecondModel();
     tables_.Remember();
     return std::move(model_);
   }
@@ -38,7 +41,7 @@ class TfLiteReader {
   template <typename T>
   using Vector = flatbuffers::Vector<T>;
   // Where a table's fields are in its vtable: 4, and 2 for each before it.
-  enum ModelSlot : uint16_t { kSubgraphs = 8, kDescription = 10, kBuffers = 12, kMetadata = 16 };
+  enum ModelSlot : uint16_t { kOperatorCodes = 6, kSubgraphs = 8, kDescription = 10, kBuffers = 12, kMetadata = 16 };
   enum SubgraphSlot : uint16_t { kTensors = 4, kOperators = 10 };
   enum OperatorSlot : uint16_t { kCustomOptions = 14, kLargeOptionsSize = 24 };
   enum BufferSlot : uint16_t { kData = 4, kOffset = 6, kSize = 8 };
@@ -127,6 +130,13 @@ class TfLiteReader {
       model_.tensors.push_back({name + ".q_zero_point", &dtypes::kI64, {zeros->size()}, tables_.Payload(*zeros)});
     if (scales->size() > 1)
       model_.metadata.push_back({name + ".q_axis", std::to_string(tables_.Scalar<int32_t>(quantization, kAxis))});
+  }
+
+  // A FlatBuffer does not say where it ends, and a zip of labels may follow.
+  void NoteSecondModel() {
+    const Extent rest = Extent{tables_.reach(), 64 * kKiB}.Overlap({8, input_.file->size() - 8});
+    const size_t magic = input_.file->Read(rest).text().find("TFL3");
+    if (magic != std::string_view::npos) NoteTrailing(input_.file, rest.offset + magic - 4, model_);
   }
 
   // A compiler for an accelerator leaves the weights there.

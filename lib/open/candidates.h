@@ -26,19 +26,6 @@ std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime,
 // For a file that is no candidate. Damage to a model's first bytes leaves only its name to tell it by.
 bool IsUnrecognisableModel(const Folder& folder, const std::string& name);
 
-// ChooseModel's error for a folder with no clear answer.
-class SeveralModels : public Error {
- public:
-  SeveralModels(const Folder& folder, std::span<const std::string> names);
-};
-
-// The file to open for a folder, perhaps in its latest step, or kCheckpoint. Reports the choice if there was one, and
-// throws if there is no clear answer.
-std::string ChooseModel(const FolderPtr& folder, Runtime& runtime);
-
-// Whether ChooseModel has anything to choose from.
-bool HasModel(const FolderPtr& folder, Runtime& runtime);
-
 // The index or manifest that `name` is a shard of, or kCheckpoint, or what a stale index gives way to, or `name`
 // itself.
 std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& runtime);

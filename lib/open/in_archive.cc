@@ -1,17 +1,21 @@
 #include "open/in_archive.h"
 
+#include <map>
+
 #include "base/text.h"
 #include "formats/format.h"
-#include "open/candidates.h"
+#include "open/choose.h"
 #include "open/place.h"
 
 namespace tensormount {
 namespace {
 
 void FindModelFolders(const FolderPtr& archive, const std::string& path, Runtime& runtime,
-                      std::vector<std::string>& found) {
+                      std::map<Holding, std::vector<std::string>>& found) {
   const FolderPtr folder = archive->Subfolder(path);
-  if (IsHubRepository(*folder) || HasModel(folder, runtime)) return found.push_back(path);
+  const Holding holding = IsHubRepository(*folder) ? Holding::kModel : HoldingOf(folder, runtime);
+  found[holding].push_back(path);
+  if (holding == Holding::kModel) return;
   for (const FolderEntry& entry : folder->List("")) {
     if (entry.is_folder && !entry.name.starts_with('.'))
       FindModelFolders(archive, JoinPath(path, entry.name), runtime, found);
@@ -28,8 +32,9 @@ FolderPtr OpenArchive(const FolderPtr& folder, const std::string& name, Runtime&
 }
 
 FolderPtr FindModelFolder(const FolderPtr& archive, Runtime& runtime) {
-  std::vector<std::string> found;
-  FindModelFolders(archive, "", runtime, found);
+  std::map<Holding, std::vector<std::string>> all;
+  FindModelFolders(archive, "", runtime, all);
+  const std::vector<std::string>& found = all[all.contains(Holding::kModel) ? Holding::kModel : Holding::kSideFiles];
   if (found.size() > 1) throw SeveralModels(*archive, found);
   if (found.size() == 1) return EnterSnapshot(archive->Subfolder(found.front()));
   // A member that cannot be opened has been taken for no model.

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "formats/advice.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "formats/shard_name.h"
 #include "open/candidates.h"
+#include "open/choose.h"
 #include "open/in_archive.h"
 #include "open/standard_names.h"
 #include "source/listed_folder.h"
@@ -27,8 +29,10 @@ void StripPrefixes(const std::vector<std::string>& prefixes, std::string& name) 
 // A name like x-00001-of-00003 tells of files that belong to the model, whatever became of them.
 void NoteIfOnlyAShard(const std::string& name, Model& model) {
   const std::optional<ShardName> shard = ShardName::Parse(name);
-  if (model.files.size() > 1 || !shard || shard->count <= 1) return;
-  model.skipped.push_back({shard->whole(), "this looks like one shard of it, but the others are not all beside it",
+  const bool is_of_keras = MatchesGlob("*_000[0-9][0-9].weights.h5", name);
+  if (model.files.size() > 1 || (!is_of_keras && (!shard || shard->count <= 1))) return;
+  model.skipped.push_back({shard ? shard->whole() : "the rest of its set",
+                           "this looks like one shard of it, with no index or without all the others",
                            Skipped::Kind::kWeight, Skipped::Scope::kFile});
 }
 
@@ -131,8 +135,9 @@ OpenedPtr OpenModel(const std::string& source, const OpenOptions& options, Runti
 OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
   const bool is_whole_folder = place.file.empty();
   FolderPtr configuration;
+  FolderPtr named;
   if (!place.pack) {
-    if (is_whole_folder) place.folder = EnterSnapshot(place.folder);
+    if (is_whole_folder) named = place.folder = EnterSnapshot(place.folder);
     configuration = ChooseFile(place, runtime);
     EnterPack(place, options, runtime);
   }
@@ -148,6 +153,8 @@ OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
     provenance.storage = Provenance::Storage::kServer;
     provenance.originals =
         is_whole_folder && place.folder->CanList() ? place.folder : FolderOfFiles(model.files, *place.folder);
+  } else if (named && options.shows_folder && named->CanList()) {
+    provenance.local_folder = named;
   }
   return Derive(std::move(model), std::move(provenance), options, runtime);
 }
@@ -157,6 +164,7 @@ Provenance ProvenanceOf(const pack::Pack& pack) {
           .files = pack.shards,
           .checks = pack.checks,
           .originals = pack.files,
+          .pack_folder = pack.files->Find("."),
           .bases = pack.BaseNames(),
           .parity = pack.family->root().manifest().parity,
           .healed = [pack] { return pack.Healed(); }};

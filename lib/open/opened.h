@@ -15,6 +15,8 @@ struct Provenance {
   std::vector<ModelFile> files;  // As they are stored: for a model in a pack, the pack's shards.
   std::vector<Check> checks;     // Of those, beyond the model's own.
   FolderPtr originals;           // What files/ shows, if anything.
+  FolderPtr local_folder;        // The one that was named. files/ shows it too, but it is no part of the model.
+  std::optional<FolderEntry> pack_folder;  // What a pack recorded of the folder that holds its originals.
   Attributes attributes;
   std::vector<std::string> bases;  // The other packs that it cannot be read without.
   uint32_t parity = 0;             // As a percentage.

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/advice.h"
 #include "open/in_archive.h"
+#include "open/ollama_store.h"
 #include "open/store_link.h"
 #include "output/merge.h"
 #include "remote/remote.h"
@@ -107,8 +108,12 @@ void EnterSnapshot(Place& place) {
 
 }  // namespace
 
+bool HasScheme(std::string_view source) { return remote::IsUrl(source) || source.starts_with(ollama::kScheme); }
+
 Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime) {
-  auto [place, inside] = remote::IsUrl(source) ? FollowUrl(source, runtime) : FollowPath(source, runtime);
+  auto [place, inside] = remote::IsUrl(source) ? FollowUrl(source, runtime)
+                         : HasScheme(source)   ? Typed{{ollama::Locate(source.substr(ollama::kScheme.size()), runtime)}}
+                                               : FollowPath(source, runtime);
   EnterPack(place, options, runtime);
   if (!place.pack && (!inside.empty() || !options.model.empty())) EnterArchive(place, runtime);
   if (!inside.empty() && !place.file.empty()) throw SystemError(remote::Redacted(source), "open it", ENOTDIR);

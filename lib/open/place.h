@@ -20,6 +20,7 @@ struct OpenOptions {
   std::string model;   // One model of a folder.
   std::vector<std::string> strip_prefixes;
   std::vector<Pass> passes;  // In order, after that.
+  bool shows_folder = true;  // Whether a local folder is under files/.
   bool salvage = false;      // Opens a pack although shards of it are missing or cut.
 };
 
@@ -35,6 +36,9 @@ struct Place {
   // All that was named, if that is a folder.
   const FolderPtr& whole() const { return repository ? repository : folder; }
 };
+
+// Whether a SOURCE is a URL or ollama://, and so no path.
+bool HasScheme(std::string_view source);
 
 // Follows what the user typed, also into a pack; then a Hub repository's refs/main, and `options.model`.
 Place Locate(const std::string& source, const OpenOptions& options, Runtime& runtime);

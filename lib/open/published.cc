@@ -8,6 +8,8 @@
 namespace tensormount {
 namespace {
 
+constexpr const char* kHubListing = "the Hub's listing";
+
 bool IsHubEtag(const std::string& text) { return (text.size() == 40 || text.size() == 64) && FromHex(text); }
 
 bool HasNameOfHubRepository(const Path& folder) {
@@ -64,10 +66,11 @@ std::optional<PublishedHash> HashOfDownload(const Path& path) {
 }
 
 template <typename Hash>
-std::string HashAfter(std::string_view prefix, const Source& file, Job& job) {
+std::string HashAfter(std::string_view prefix, const Source& file, Job& job, unsigned threads) {
   Hash hash;
   hash.Add(AsBytes(prefix));
-  Stream(file, job.read, [&](ByteSpan bytes) {
+  Job own{job.read, threads};
+  own.Stream(file, [&](ByteSpan bytes) {
     hash.Add(bytes);
     job.done_bytes += bytes.size();
   });
@@ -76,20 +79,26 @@ std::string HashAfter(std::string_view prefix, const Source& file, Job& job) {
 
 [[noreturn]] void FailPublished(const PublishedHash& hash, const Source& file) {
   throw CheckError(file.name(), fmt::format("it does not have the {} in {}", hash.algorithm(), hash.place),
-                   "download it again, or copy it elsewhere if you changed it on purpose");
+                   hash.place == kHubListing ? "try again without the cache, which may have kept the wrong bytes"
+                                             : "download it again, or copy it elsewhere if you changed it on purpose");
 }
 
 }  // namespace
 
-void PublishedHash::Check(const Source& file, Job& job) const {
-  const std::string found = is_sha256() ? HashAfter<Sha256>("", file, job)
-                                        : HashAfter<Sha1>(fmt::format("blob {}{}", file.size(), '\0'), file, job);
+void PublishedHash::Check(const Source& file, Job& job, unsigned threads) const {
+  const std::string found = is_sha256()
+                                ? HashAfter<Sha256>("", file, job, threads)
+                                : HashAfter<Sha1>(fmt::format("blob {}{}", file.size(), '\0'), file, job, threads);
   if (found != hex) FailPublished(*this, file);
 }
 
 void PublishedHash::Check(const Source& file, const Digest& sha256, Job& job) const {
   if (!is_sha256()) return Check(file, job);
   if (Hex(sha256) != hex) FailPublished(*this, file);
+}
+
+std::optional<PublishedHash> HashInListing(const FolderEntry& entry) {
+  return entry.sha256 ? std::optional(PublishedHash{Hex(*entry.sha256), kHubListing}) : std::nullopt;
 }
 
 std::optional<PublishedHash> FindPublishedHash(const Path& path) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "source/folder.h"
 #include "source/stream.h"
 
 // The hashes that downloaders leave beside a file. They show damage, not tampering.
@@ -19,12 +20,14 @@ struct PublishedHash {
   bool is_sha256() const { return hex.size() == 2 * sizeof(Digest); }
   std::string_view algorithm() const { return is_sha256() ? "SHA-256" : "Git SHA-1"; }
 
-  // Reads `file` on this thread, and throws a CheckError unless it has this hash.
-  void Check(const Source& file, Job& job) const;
+  // Reads `file`, and throws a CheckError unless it has this hash.
+  void Check(const Source& file, Job& job, unsigned threads = 1) const;
   // The same for one whose SHA-256 is known, which seldom needs reading.
   void Check(const Source& file, const Digest& sha256, Job& job) const;
 };
 
+// For a server's file.
+std::optional<PublishedHash> HashInListing(const FolderEntry& entry);
 // For a local file, or for the first symlink on the way to it that has one.
 std::optional<PublishedHash> FindPublishedHash(const Path& path);
 

@@ -79,6 +79,27 @@ std::optional<std::string> FindSuccessor(const FolderPtr& folder, const std::str
   return std::nullopt;  // Opening the index will say what is wrong.
 }
 
+std::string OrSuccessor(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
+  const std::optional<std::string> successor = FindSuccessor(folder, name, runtime);
+  if (successor) runtime.Warn(folder->Describe(name) + ": none of its shards is there, so " + *successor + " is read");
+  return successor.value_or(name);
+}
+
+std::optional<std::string> FindLatestBundle(const Folder& folder) {
+  constexpr std::string_view kStart = "model_checkpoint_path: \"";
+  const std::optional<FolderEntry> entry = folder.Find("checkpoint");
+  if (!entry || entry->is_folder || entry->is_special) return std::nullopt;
+  const std::string note(folder.Open("checkpoint")->Head(4 * kKiB).text());
+  if (!note.starts_with(kStart)) return std::nullopt;
+  // It may be the absolute path that it was saved to.
+  const std::string index =
+      Path(note.substr(kStart.size(), note.find('"', kStart.size()) - kStart.size())).filename().native() + ".index";
+  if (folder.Find(index)) return index;
+  throw Error(kAbsent, folder.Describe("checkpoint"),
+              "it calls " + Quoted(index) + " the latest, which is not in this folder",
+              "copy that too, or name another checkpoint's .index");
+}
+
 void WarnOfRival(const FolderPtr& folder, const std::string& index, const Model& model, Runtime& runtime) {
   const std::optional<std::string> single = SingleFileOf(index);
   if (!single || !folder->CanList() || !folder->Find(*single)) return;

@@ -12,6 +12,13 @@ std::optional<std::string> FindStandardModel(const Folder& folder);
 // If none of an index's shards is there, but the same model is in one file or in other shards: that file, or the first.
 std::optional<std::string> FindSuccessor(const FolderPtr& folder, const std::string& index, Runtime& runtime);
 
+// That, with a warning, or else `name`.
+std::string OrSuccessor(const FolderPtr& folder, const std::string& name, Runtime& runtime);
+
+// The index of the checkpoint that TensorFlow's note in the folder calls the latest, if there is such a note. Throws if
+// that is missing.
+std::optional<std::string> FindLatestBundle(const Folder& folder);
+
 // Warns if transformers would take a single file beside the index that `model` was read from, and that differs.
 void WarnOfRival(const FolderPtr& folder, const std::string& index, const Model& model, Runtime& runtime);
 

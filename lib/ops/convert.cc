@@ -44,6 +44,11 @@ void RequireExact(const Model& model, const std::string& source, const ConvertOp
                   "convert the unquantised model");
     }
     if (objection.empty()) continue;
+    if (writer.objection(tensor).empty()) {
+      throw Error(kUnsupported, source,
+                  fmt::format("{} cannot hold tensor {}: {}", writer.name, Quoted(tensor.name), objection),
+                  "if it is in two shards, put their index beside them; otherwise `extract` writes both");
+    }
     throw Error(kUnsupported, source,
                 fmt::format("{} cannot hold tensor {}: {}", writer.name, Quoted(tensor.name), objection),
                 options.dtype == nullptr && WhyUndecodable(tensor).empty()

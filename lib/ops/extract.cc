@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "open/published.h"
 
 namespace tensormount {
 namespace {
@@ -11,7 +12,7 @@ struct Copy {
   std::string path;
   SourcePtr data;
   Attributes attributes;
-  bool may_be_link;
+  FolderEntry original;
 };
 
 struct Copies {
@@ -25,7 +26,7 @@ void Plan(const Node& node, const std::string& path, Attributes attributes, cons
   const FolderEntry original = node.original != nullptr ? *node.original : FolderEntry();
   if (original.stamp) copies.stamps.emplace_back(path, *original.stamp);
   if (!node.directory) {
-    copies.files.push_back({path, node.data, attributes, original.id.has_value()});
+    copies.files.push_back({path, node.data, attributes, original});
     return;
   }
   output.CreateFolder(path, attributes);
@@ -36,7 +37,7 @@ void Plan(const Node& node, const std::string& path, Attributes attributes, cons
 
 // Returns how many bytes each file that is damaged has lost.
 std::map<std::string, uint64_t> WriteAll(const std::vector<Copy>& copies, bool keep_going, const StagedOutput& output,
-                                         Job& job) {
+                                         const Runtime& runtime, Job& job) {
   for (const Copy& copy : copies) job.total_bytes += copy.data->size();
   std::atomic<uint64_t> lost = 0;
   if (keep_going) job.read.on_damage = [&](const Error&, uint64_t bytes) { lost += bytes; };
@@ -44,14 +45,14 @@ std::map<std::string, uint64_t> WriteAll(const std::vector<Copy>& copies, bool k
   std::map<const Source*, std::string> first_names;
   for (const Copy& copy : copies) {
     const std::string& first =
-        copy.may_be_link ? first_names.try_emplace(copy.data.get(), copy.path).first->second : copy.path;
+        copy.original.id ? first_names.try_emplace(copy.data.get(), copy.path).first->second : copy.path;
     if (first != copy.path && output.Share(first, copy.path)) {
       if (damaged.contains(first)) damaged[copy.path] = damaged[first];
       job.done_bytes += copy.data->size();
       continue;
     }
     const auto file = output.Create(copy.path, copy.attributes);
-    job.Stream(*copy.data, [&](ByteSpan bytes) { file.Write(bytes); });
+    StreamWhole(*copy.data, copy.original, runtime, job, [&](ByteSpan bytes) { file.Write(bytes); });
     if (lost > 0) damaged[copy.path] = lost.exchange(0);
   }
   job.read.on_damage = nullptr;
@@ -84,6 +85,17 @@ bool IsOfEarlierTree(const Path& file) {
 
 }  // namespace
 
+void StreamWhole(const Source& file, const FolderEntry& original, const Runtime& runtime, Job& job, const Sink& sink) {
+  const std::optional<PublishedHash> listed = HashInListing(original);
+  if (!listed || !runtime.verify || file.integrity() != Integrity::kNone) return job.Stream(file, sink);
+  Sha256 hash;
+  job.Stream(file, [&](ByteSpan bytes) {
+    hash.Add(bytes);
+    sink(bytes);
+  });
+  listed->Check(file, hash.Finish(), job);
+}
+
 std::vector<std::string> Extract(const Node& node, const std::string& source, const Destination& destination,
                                  bool keep_going, Runtime& runtime, Job& job) {
   std::vector<std::string> losses;
@@ -99,7 +111,7 @@ std::vector<std::string> Extract(const Node& node, const std::string& source, co
   Copies copies;
   Plan(node, output.name(), {}, output, copies);
   RequireNoRival(copies.files, output.destination().parent_path());
-  const std::map<std::string, uint64_t> damaged = WriteAll(copies.files, keep_going, output, job);
+  const std::map<std::string, uint64_t> damaged = WriteAll(copies.files, keep_going, output, runtime, job);
   for (const auto& [path, bytes] : damaged) {
     output.Rename(path, ".damaged");
     losses.push_back(fmt::format("{}.damaged: {} bytes failed their check, and are zeros there", path, bytes));

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "open/published.h"
 #include "ops/find_tensors.h"
 #include "ops/originals.h"
 #include "ops/pack_output.h"
@@ -175,6 +176,10 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   for (const FileToPack& file : order.files) {
     if (read_back.files->Open(file.path)->size() != file.content->size())
       throw std::logic_error("a packed file has the wrong size");
+  }
+  for (const FolderEntry& entry : originals.entries) {
+    if (const std::optional<PublishedHash> listed = place.pack || !runtime.verify ? std::nullopt : HashInListing(entry))
+      listed->Check(*originals.folder->Open(entry.name), read_back.files->Find(entry.name).value().sha256.value(), job);
   }
   RequireSameListing(originals, ListOriginals(Locate(source, open, runtime), open, is_excluded, runtime));
   output.Commit(written.interim_suffixes);

@@ -8,6 +8,7 @@
 #include "formats/shard_name.h"
 #include "model/limits.h"
 #include "open/candidates.h"
+#include "open/choose.h"
 #include "open/in_archive.h"
 #include "open/open.h"
 #include "open/standard_names.h"
@@ -17,9 +18,14 @@ namespace {
 
 std::vector<PublishedFile> FindPublished(const Provenance& provenance) {
   std::vector<PublishedFile> published;
-  if (provenance.storage != Provenance::Storage::kPlainFiles) return published;
   for (const ModelFile& file : provenance.files) {
-    if (const std::optional<PublishedHash> hash = FindPublishedHash(file.name)) published.push_back({file, *hash});
+    std::optional<PublishedHash> hash;
+    if (provenance.storage == Provenance::Storage::kPlainFiles) hash = FindPublishedHash(file.name);
+    if (provenance.storage == Provenance::Storage::kServer) {
+      const std::string path = Path(file.name).lexically_relative(provenance.originals->Describe(""));
+      if (IsContainedPath(path)) hash = HashInListing(provenance.originals->Find(path).value_or(FolderEntry()));
+    }
+    if (hash) published.push_back({file, *hash});
   }
   return published;
 }
@@ -31,7 +37,7 @@ std::vector<SourcePtr> CheckPublished(VerifiedModel& model, const Runtime& runti
   ParallelInOrder(model.published.size(), job.threads, [&](size_t index) -> OrderedStep {
     PublishedFile& one = model.published[index];
     try {
-      one.hash.Check(*one.file.stored, job);
+      one.hash.Check(*one.file.stored, job, DivideUp(runtime.threads, model.published.size()));
       one.matches = true;
       return [&] { sound.push_back(one.file.stored); };
     } catch (const Error& damage) {
@@ -82,6 +88,9 @@ void RequireWholeSet(const Folder& folder, const std::string& name) {
   }
 }
 
+Verification VerifyArchive(const Place& place, const FolderPtr& archive, const OpenOptions& options, Runtime& runtime,
+                           Job& job, uint64_t depth);
+
 class FolderVerifier {
  public:
   FolderVerifier(FolderPtr root, const OpenOptions& options, Runtime& runtime, Job& job, uint64_t depth = 0)
@@ -97,7 +106,11 @@ class FolderVerifier {
     for (const FolderEntry& entry : entries_) {
       if (entry.is_folder && !IsBlobFolder(entry.name)) VerifyModelsIn(entry.name);
     }
-    if (result_.models.empty()) OpenModel(Place{root_}, options_, runtime_);  // It says why there is none.
+    if (result_.models.empty()) {  // It says why there is none, or finds one that did not look so.
+      const OpenedPtr opened = OpenModel(Place{root_}, options_, runtime_);
+      result_.models.push_back(VerifyOpened(*opened, runtime_, job_));
+      for (const ModelFile& file : opened->provenance().files) covered_.insert(file.name);
+    }
     if (result_.models.size() == 1 && result_.models.front().failure_to_open) {
       std::rethrow_exception(result_.models.front().failure_to_open);
     }
@@ -122,6 +135,12 @@ class FolderVerifier {
     for (const FolderEntry& file : folder->Files()) {
       if (!IsCovered(*folder, file.name) && IsUnrecognisableModel(*folder, file.name)) VerifyFile(folder, {file.name});
     }
+    try {
+      FindLatestBundle(*folder);
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kAbsent, kRefused, kDamaged});
+      NoteFailure(folder->Describe("checkpoint"), failure);
+    }
   }
 
   void VerifyCheckpoint(const Checkpoint& checkpoint) {
@@ -138,13 +157,6 @@ class FolderVerifier {
     }
   }
 
-  void VerifyArchive(const FolderPtr& archive) {
-    RequireAtMost(depth_ + 1, kDeepestArchive, "archives within each other", archive->Describe(""));
-    Verification inside = FolderVerifier(archive, options_, runtime_, job_, depth_ + 1).Run();
-    std::ranges::move(inside.models, std::back_inserter(result_.models));
-    std::ranges::move(inside.other_files, std::back_inserter(result_.other_files));
-  }
-
   void VerifyFile(const FolderPtr& folder, const Candidate& candidate) {
     if (IsCovered(*folder, candidate.name)) return;
     covered_.insert(folder->Describe(candidate.name));
@@ -152,19 +164,21 @@ class FolderVerifier {
     const RuntimePtr own = runtime_.StartIsolated(true);
     OpenedPtr opened;
     try {
-      RequireWholeSet(*folder, candidate.name);
+      if (const FolderPtr archive = OpenArchive(folder, candidate.name, *own)) {
+        Verification inside = VerifyArchive({folder, candidate.name}, archive, options_, *own, job_, depth_ + 1);
+        std::ranges::move(inside.models, std::back_inserter(result_.models));
+        std::ranges::move(inside.other_files, std::back_inserter(result_.other_files));
+        return;
+      }
       opened = OpenModel({folder, candidate.name}, options_, *own);
-    } catch (const SeveralModels&) {
-      return VerifyArchive(OpenArchive(folder, candidate.name, *own));
+      RequireWholeSet(*folder, candidate.name);
     } catch (const Error& failure) {
       failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
       if (candidate.is_secondary && failure.kind() == kUnsupported) {  // It is something else.
         covered_.erase(folder->Describe(candidate.name));
         return;
       }
-      result_.models.push_back({.name = folder->Describe(candidate.name),
-                                .damage = {{runtime_.Explain(failure)}},
-                                .failure_to_open = std::current_exception()});
+      NoteFailure(folder->Describe(candidate.name), failure);
       for (const std::string& member : candidate.members) covered_.insert(folder->Describe(member));
       return;
     }
@@ -180,6 +194,11 @@ class FolderVerifier {
     std::erase_if(model.skipped, [](const Skipped& one) {
       return one.scope == Skipped::Scope::kOtherRanks;
     });  // They have their turn.
+  }
+
+  void NoteFailure(const std::string& name, const Error& failure) {
+    result_.models.push_back(
+        {.name = name, .damage = {{runtime_.Explain(failure)}}, .failure_to_open = std::current_exception()});
   }
 
   bool IsCovered(const Folder& folder, const std::string& name) const {
@@ -208,20 +227,40 @@ class FolderVerifier {
   Verification result_;
 };
 
+// Every model in it, as in a folder; and then the checks of the archive itself, which count as the first one's.
+Verification VerifyArchive(const Place& place, const FolderPtr& archive, const OpenOptions& options, Runtime& runtime,
+                           Job& job, uint64_t depth) {
+  RequireAtMost(depth, kDeepestArchive, "archives within each other", archive->Describe(""));
+  try {
+    FindModelFolder(archive, runtime);
+  } catch (const SeveralModels&) {
+    // Only none is a failure.
+  }
+  Verification result = FolderVerifier(archive, options, runtime, job, depth).Run();
+  const std::vector<ModelFile> files = {ModelFile::Of(place.folder->Open(place.file))};
+  const Provenance provenance{
+      .storage = place.folder->is_remote() ? Provenance::Storage::kServer : Provenance::Storage::kPlainFiles,
+      .files = files,
+      .originals = FolderOfFiles(files, *place.folder)};
+  VerifiedModel whole = VerifyOpened({Model{.other_members = archive}, provenance}, runtime, job);
+  for (VerifiedModel& model : result.models) {
+    if (!whole.published.empty() && whole.published.front().matches) model.without_checksum = 0;
+    for (const Damage& known : model.damage)
+      std::erase_if(whole.damage, [&](const Damage& one) { return one.message == known.message; });
+  }
+  std::ranges::move(whole.damage, std::back_inserter(result.models.at(0).damage));
+  std::ranges::move(whole.published, std::back_inserter(result.models.at(0).published));
+  return result;
+}
+
 }  // namespace
 
 Verification VerifyPlace(const Place& place, const OpenOptions& options, Runtime& runtime, Job& job) {
   const bool is_folder = place.file.empty() && !place.pack;
   if (is_folder && place.folder->CanList()) return FolderVerifier(place.whole(), options, runtime, job).Run();
-  OpenedPtr opened;
-  try {
-    opened = OpenModel(place, options, runtime);
-  } catch (const SeveralModels&) {
-    const FolderPtr archive = OpenArchive(place.folder, place.file, runtime);
-    if (!archive) throw;
-    return FolderVerifier(archive, options, runtime, job).Run();
-  }
-  Verification result{{VerifyOpened(*opened, runtime, job)}};
+  if (const FolderPtr archive = place.pack ? nullptr : OpenArchive(place.folder, place.file, runtime))
+    return VerifyArchive(place, archive, options, runtime, job, 1);
+  Verification result{{VerifyOpened(*OpenModel(place, options, runtime), runtime, job)}};
   if (is_folder) result.other_files.push_back("whatever else is in " + place.folder->Describe(""));
   return result;
 }

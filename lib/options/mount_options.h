@@ -3,6 +3,8 @@
 #include <sys/types.h>
 
 #include <optional>
+#include <string>
+#include <vector>
 
 namespace tensormount {
 
@@ -13,7 +15,8 @@ struct MountOptions {
   bool noexec = false;
   std::optional<uid_t> uid;
   std::optional<gid_t> gid;
-  std::optional<mode_t> umask;  // None: no more readers than the source has.
+  std::optional<mode_t> umask;      // None: no more readers than the source has.
+  std::vector<std::string> labels;  // For SELinux, as they were given: context=...
 };
 
 }  // namespace tensormount

@@ -70,7 +70,7 @@ struct Value {
 
 // A collection opens its models after the daemon has left its working folder.
 std::string Anchored(const std::string& source) {
-  return remote::IsUrl(source) ? source : std::filesystem::absolute(source).string();
+  return HasScheme(source) ? source : std::filesystem::absolute(source).string();
 }
 
 Pass Replacing(const Value& value) {
@@ -149,20 +149,34 @@ constexpr Setting kSettings[] = {
     {"noexec", "forbid executable mappings", [](Draft& s, const Value&) { s.mount.noexec = true; }},
 };
 
-// What mount(8) and fstab pass to any filesystem. None changes anything here: a mount is always ro,nosuid,nodev.
+// What mount(8) and fstab pass to any filesystem. None changes anything here: a mount is always ro,nosuid,nodev, and
+// has no symlinks.
 bool IsGeneric(const std::string& name) {
-  constexpr std::array kNames = {"ro",      "rw",      "defaults", "auto",   "noauto", "nofail",
-                                 "_netdev", "user",    "users",    "nouser", "owner",  "group",
-                                 "dev",     "nodev",   "suid",     "nosuid", "exec",   "sync",
-                                 "async",   "dirsync", "comment",  "silent", "loud",   "default_permissions"};
+  constexpr std::array kNames = {"ro",      "rw",        "defaults",    "auto",     "noauto",     "nofail",
+                                 "_netdev", "user",      "users",       "nouser",   "owner",      "group",
+                                 "dev",     "nodev",     "suid",        "nosuid",   "exec",       "sync",
+                                 "async",   "dirsync",   "comment",     "silent",   "loud",       "default_permissions",
+                                 "remount", "symfollow", "nosymfollow", "iversion", "noiversion", "mand",
+                                 "nomand",  "seclabel",  "user_id",     "group_id", "helper",     "uhelper"};
   return std::ranges::count(kNames, name) > 0 || name.ends_with("atime") || name.ends_with("lazytime") ||
          name.starts_with("x-") || name.starts_with("X-");
+}
+
+// SELinux's.
+bool IsLabel(std::string_view item) {
+  constexpr std::array kStarts = {"context=", "fscontext=", "defcontext=", "rootcontext="};
+  return std::ranges::any_of(kStarts, [&](const char* start) { return item.starts_with(start); });
 }
 
 std::vector<std::string> Split(std::string_view list) {
   std::vector<std::string> items(1);
   for (size_t i = 0; i < list.size(); ++i) {
-    if (list[i] == ',') {
+    // A label with several categories has commas, and is in quotes.
+    const size_t end = list[i] == '"' && IsLabel(items.back()) ? list.find('"', i + 1) : std::string_view::npos;
+    if (end != std::string_view::npos) {
+      items.back() += list.substr(i, end + 1 - i);
+      i = end;
+    } else if (list[i] == ',') {
       items.emplace_back();
     } else {
       items.back() += list.substr(i).starts_with("\\,") ? list[++i] : list[i];
@@ -177,6 +191,8 @@ void Apply(const std::string& item, bool sloppy, Draft& draft) {
   const Value value{item.substr(0, equals), equals == std::string::npos ? "" : item.substr(equals + 1)};
   const auto* option = std::ranges::find(kSettings, value.option, &Setting::name);
   if (item == "nofail") draft.nofail = true;
+  if (item == "remount") draft.remount = true;
+  if (IsLabel(item)) return draft.mount.labels.push_back(item);
   if (option == std::end(kSettings)) {
     if (sloppy || IsGeneric(value.option)) return;
     throw UsageError("-o " + value.option, "there is no such option",
@@ -200,6 +216,8 @@ Settings ParseSettings(const std::vector<std::string>& lists, const std::string&
     for (const std::string& item : Split(list)) Apply(item, sloppy, draft);
   }
   draft.is_remote = remote::IsUrl(source) || remote::IsUrl(draft.open.shards) || remote::IsUrl(draft.open.bases);
+  // More than the connections, since several chunks of a pack may wait for one block.
+  if (draft.is_remote && !draft.given.contains("threads")) draft.threads_ahead = 2 * kMostConnections;
   return draft;
 }
 

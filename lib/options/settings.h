@@ -18,12 +18,14 @@ struct Settings {
   bool cache_all = false;
   uint64_t memory_bytes = CacheOptions().memory_bytes;
   unsigned threads = RuntimeOptions().threads;
+  unsigned threads_ahead = 0;
   bool verify = true;
   bool is_remote = false;  // Whether the source or its shards are at a URL.
   OpenOptions open;
   MountOptions mount;
   bool collection = false;
   bool nofail = false;  // From fstab.
+  bool remount = false;
   std::vector<const View*> views = {kViews.begin(), kViews.end()};
 };
 

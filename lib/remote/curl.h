@@ -9,7 +9,7 @@ namespace tensormount::remote {
 // clang-format off
 #define TENSORMOUNT_CURL_FUNCTIONS(X) \
   X(global_init) X(free) X(slist_append) X(slist_free_all) X(url) X(url_cleanup) X(url_set) X(url_get) \
-  X(easy_init) X(easy_cleanup) X(easy_reset) X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_header) \
+  X(easy_init) X(easy_cleanup) X(easy_reset) X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_nextheader) \
   X(easy_strerror) X(easy_escape) X(easy_unescape)
 // clang-format on
 

@@ -2,61 +2,26 @@
 
 #include <fmt/core.h>
 
-#include <chrono>
-#include <condition_variable>
 #include <filesystem>
 #include <utility>
 
 #include "base/environment.h"
-#include "base/error.h"
-#include "base/hash.h"
+#include "base/text.h"
 #include "remote/curl.h"
 #include "remote/url.h"
+#include "source/folder.h"
 
 namespace tensormount::remote {
 namespace {
 
 using std::chrono::milliseconds;
+using std::chrono::seconds;
 
 constexpr int kMostAttempts = 5;
+constexpr int kMostPauses = 10;
 constexpr int kMostRedirects = 10;
 constexpr milliseconds kFirstBackOff(200);
-constexpr milliseconds kLongestBackOff(10'000);
-constexpr long kTimeoutSeconds = 15;  // To connect, and for a transfer that has stalled.
-constexpr uint64_t kLargestListing = 64 * kMiB;
-
-void FreeList(curl_slist* list) { Curl().slist_free_all(list); }
-
-// Takes the body, up to a limit.
-struct Receiver {
-  Buffer buffer;
-  size_t size = 0;
-  bool overflowed = false;
-
-  static size_t Take(char* data, size_t /*one*/, size_t count, void* self) {
-    auto& receiver = *static_cast<Receiver*>(self);
-    receiver.overflowed = count > receiver.buffer.size() - receiver.size;
-    if (receiver.overflowed) return 0;
-    std::memcpy(receiver.buffer.data() + std::exchange(receiver.size, receiver.size + count), data, count);
-    return count;
-  }
-};
-
-int AbortIfStopped(void* stop, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-  return static_cast<const std::stop_token*>(stop)->stop_requested() ? 1 : 0;
-}
-
-std::string HeaderOf(CURL* easy, const char* name) {
-  curl_header* header = nullptr;
-  return Curl().easy_header(easy, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value : "";
-}
-
-template <typename T>
-T InfoOf(CURL* easy, CURLINFO what) {
-  T value{};
-  Curl().easy_getinfo(easy, what, &value);
-  return value;
-}
+constexpr uint64_t kLongestPause = 3600;
 
 bool IsWorthRetrying(CURLcode code) {
   constexpr std::array kPassing = {CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT,
@@ -66,139 +31,141 @@ bool IsWorthRetrying(CURLcode code) {
   return std::ranges::count(kPassing, code) > 0;
 }
 
-void Sleep(milliseconds time, const std::stop_token& stop) {
+void Sleep(std::chrono::nanoseconds time, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
 }
 
+// Retry-After, or RateLimit: "resolvers";r=0;t=SECONDS.
+seconds PauseAskedBy(const Connection::Outcome& outcome) {
+  std::string limit = outcome.response.status == 429 ? outcome.response.Header("ratelimit") : "";
+  std::erase(limit, ' ');
+  const size_t at = limit.find(";t=");
+  // That is rounded down.
+  const uint64_t until_reset =
+      at == std::string::npos ? 0 : std::min<uint64_t>(std::strtoull(&limit[at + 3], nullptr, 10), kLongestPause) + 1;
+  return seconds(std::max(until_reset, std::min(outcome.retry_after, kLongestPause)));
+}
+
+std::string StatusText(const Response& response, const std::string& cause) {
+  constexpr size_t kLongestCause = 400;
+  return fmt::format("the server answered {}{}", response.status,
+                     cause.empty() ? "" : " (" + cause.substr(0, kLongestCause) + ")");
+}
+
 }  // namespace
 
-struct HttpClient::Attempt {
-  CURLcode code;
-  Response response;
-  std::string redirect;
-  milliseconds retry_after;
-};
-
-HttpClient::HttpClient(const std::string& base_url, Credentials credentials, std::stop_token stop)
-    : origin_(OriginOf(base_url)), credentials_(std::move(credentials)), stop_(std::move(stop)) {
-  const std::string certificates = FromEnvironment({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}, Curl().authorities);
-  if (!certificates.empty()) certificates_ = std::filesystem::absolute(certificates);
+HttpClient::HttpClient(const std::string& base_url, std::shared_ptr<Service> service, const Runtime& runtime)
+    : origin_(OriginOf(base_url)),
+      service_(std::move(service)),
+      options_(runtime.options),
+      authorities_(service_->authorities()) {
+  if (authorities_.empty()) authorities_ = FromEnvironment({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}, Curl().authorities);
+  if (!authorities_.empty()) authorities_ = std::filesystem::absolute(authorities_);
 }
 
 Response HttpClient::Get(Request request) const {
   std::stop_source either;
   const auto relay = [&] { either.request_stop(); };
-  const std::stop_callback on_all_stopped(stop_, relay);
+  const std::stop_callback on_all_stopped(options_.stop, relay);
   const std::stop_callback on_this_stopped(std::exchange(request.stop, either.get_token()), relay);
-  for (int number = 1;; ++number) {
-    if (request.stop.stop_requested()) throw Cancelled();
-    Attempt attempt = Follow(request);
-    const long status = attempt.response.status;
-    const bool is_busy = status == 408 || status == 429 || status >= 500;
-    if (attempt.code == CURLE_OK && !is_busy) return std::move(attempt.response);
-    if (request.stop.stop_requested()) throw Cancelled();
-    const std::string cause =
-        attempt.code != CURLE_OK ? Curl().easy_strerror(attempt.code) : fmt::format("the server answered {}", status);
-    if (attempt.code != CURLE_OK && !IsWorthRetrying(attempt.code)) {
-      const bool is_untrusted = attempt.code == CURLE_PEER_FAILED_VERIFICATION;
-      throw Error(is_untrusted ? kRefused : kTemporary, request.name, cause,
-                  is_untrusted ? "name its authority's certificate in SSL_CERT_FILE" : "check the URL");
-    }
-    if (number == kMostAttempts) {
-      throw Error(kTemporary, request.name, fmt::format("{}, {} times", cause, number),
-                  "try again when the server is back");
-    }
-    Sleep(std::clamp(attempt.retry_after, kFirstBackOff * (1 << (number - 1)), kLongestBackOff), request.stop);
+  for (int failures = 0, pauses = 0;;) {
+    Connection::Outcome outcome = Follow(request);
+    if (outcome.code == CURLE_OK && !service_->IsBusy(outcome.response)) return std::move(outcome.response);
+    const seconds pause = PauseAskedBy(outcome);
+    // A rate limit is no failure, and other programs may use up the next quota too.
+    const bool is_limited = outcome.response.status == 429 && pause > seconds(0) && ++pauses <= kMostPauses;
+    if (!is_limited && (++failures == kMostAttempts || (outcome.code != CURLE_OK && !IsWorthRetrying(outcome.code))))
+      Fail(request, outcome, failures);
+    pause > seconds(0) ? Pause(pause, request) : Sleep(kFirstBackOff * (1 << (failures - 1)), request.stop);
+    AwaitEndOfPause(request.stop);
   }
+}
+
+void HttpClient::Fail(const Request& request, const Connection::Outcome& last, int attempts) const {
+  if (last.code == CURLE_PEER_FAILED_VERIFICATION)
+    throw Error(kRefused, request.name, Curl().easy_strerror(last.code),
+                "name its authority's certificate in SSL_CERT_FILE");
+  const std::string cause = last.code != CURLE_OK ? Curl().easy_strerror(last.code)
+                                                  : StatusText(last.response, service_->Explain(last.response).cause);
+  if (attempts < kMostAttempts) throw Error(kTemporary, request.name, cause, "check the URL");
+  throw Error(kTemporary, request.name, fmt::format("{}, {} times", cause, attempts),
+              "try again when the server is back");
 }
 
 void HttpClient::RequireSuccess(const Request& request, const Response& response) const {
   if (response.status / 100 == 2) return;
-  const bool is_absent = response.status == 404 || response.status == 410;
-  throw Error(is_absent ? kAbsent : kRefused, request.name, fmt::format("the server answered {}", response.status),
-              is_absent ? "check the URL" : credentials_.advice);
+  const auto [cause, remedy] = service_->Explain(response);
+  throw Error(response.status == 404 || response.status == 410 ? kAbsent : kRefused, request.name,
+              StatusText(response, cause), remedy);
+}
+
+void HttpClient::Pause(seconds time, const Request& request) const {
+  const Lock lock(mutex_);
+  const Clock::time_point now = Clock::now();
+  if (std::exchange(end_of_pause_, std::max(end_of_pause_, now + time)) > now) return;
+  options_.log(Severity::kNote,
+               Printable(fmt::format("{}: waiting {} s, as the server asks", request.name, time.count())));
+}
+
+void HttpClient::AwaitEndOfPause(const std::stop_token& stop) const {
+  const auto left = [&] {
+    const Lock lock(mutex_);
+    return end_of_pause_ - Clock::now();
+  };
+  while (!stop.stop_requested() && left().count() > 0) Sleep(left(), stop);
+}
+
+void HttpClient::NoteSilence(const Request& request) const {
+  const Lock lock(mutex_);
+  if (Clock::now() < next_note_) return;
+  next_note_ = Clock::now() + seconds(30);
+  options_.log(Severity::kNote, Printable(request.name + ": waiting for the server, which does not answer"));
 }
 
 // By hand, so that it is our rule which hosts get the credentials.
-HttpClient::Attempt HttpClient::Follow(const Request& request) const {
+Connection::Outcome HttpClient::Follow(const Request& request) const {
   std::string url = request.url;
-  for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
-    Attempt attempt = Send(request, url);
-    if (attempt.redirect.empty()) return attempt;
-    if (!attempt.redirect.starts_with("https://") &&
-        !(url.starts_with("http://") && attempt.redirect.starts_with("http://"))) {
+  for (int steps = 0; steps <= kMostRedirects; ++steps) {
+    const bool is_own = OriginOf(url) == origin_;
+    if (is_own) AwaitEndOfPause(request.stop);
+    const Service::Sending sending = is_own ? service_->Prepare(url) : Service::Sending{url};
+    Connection::Outcome outcome = Send(request, sending);
+    if (is_own && outcome.code == CURLE_OK && service_->Adapts(sending, outcome.response)) continue;
+    outcome.response.url = url;
+    const std::string& next = outcome.response.redirect;
+    if (next.empty()) return outcome;
+    if (!next.starts_with("https://") && !(url.starts_with("http://") && next.starts_with("http://")))
       throw Error(kRefused, request.name, "the server redirects to something other than HTTPS", "check the server");
-    }
-    url = attempt.redirect;
+    if (request.is_resolve && OriginOf(next) != origin_) return outcome;
+    url = next;
   }
   throw Error(kTemporary, request.name, "the server redirects in a loop", "check the server");
 }
 
-HttpClient::Attempt HttpClient::Send(const Request& request, const std::string& url) const {
-  Connection connection = Borrow();
-  CURL* easy = connection.get();
-  const auto set = [&](CURLoption option, auto value) { Curl().easy_setopt(easy, option, value); };
-  // An error page or a redirect has a body too, and abandoning it would cost the connection.
-  Receiver receiver{Buffer(request.range ? std::max(request.range->size, 4 * kKiB) : kLargestListing)};
-  Curl().easy_reset(easy);
-  set(CURLOPT_URL, url.c_str());
-  set(CURLOPT_PROTOCOLS_STR, "http,https");
-  set(CURLOPT_USERAGENT, "tensormount");
-  set(CURLOPT_NOSIGNAL, 1L);
-  set(CURLOPT_FILETIME, 1L);
-  set(CURLOPT_BUFFERSIZE, 512 * 1024L);
-  set(CURLOPT_CONNECTTIMEOUT, kTimeoutSeconds);
-  set(CURLOPT_LOW_SPEED_TIME, kTimeoutSeconds);
-  set(CURLOPT_LOW_SPEED_LIMIT, 100L);
-  set(CURLOPT_WRITEFUNCTION, &Receiver::Take);
-  set(CURLOPT_WRITEDATA, &receiver);
-  set(CURLOPT_NOPROGRESS, 0L);
-  set(CURLOPT_XFERINFOFUNCTION, &AbortIfStopped);
-  set(CURLOPT_XFERINFODATA, &request.stop);
-  if (!certificates_.empty()) set(CURLOPT_CAINFO, certificates_.c_str());
-  if (request.range) set(CURLOPT_RANGE, fmt::format("{}-{}", request.range->offset, request.range->end() - 1).c_str());
-
-  Handle<curl_slist, FreeList> headers;
-  if (OriginOf(url) == origin_) {
-    const auto add = [&](const std::string& header) {
-      headers.reset(Allocated(Curl().slist_append(headers.release(), header.c_str())));
-    };
-    std::ranges::for_each(credentials_.headers, add);
-    if (!credentials_.aws_keys.empty()) {
-      add("x-amz-content-sha256: " + Hex(Sha256::Of({})));  // S3 demands it, and older libcurl does not add it.
-      set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", credentials_.aws_region).c_str());
-      set(CURLOPT_USERPWD, credentials_.aws_keys.c_str());
-    }
-    set(CURLOPT_HTTPHEADER, headers.get());
-  }
-
-  const CURLcode code = Curl().easy_perform(easy);
-  const std::string etag = HeaderOf(easy, "ETag");
-  const std::string modified = HeaderOf(easy, "Last-Modified");
-  const bool is_strong = !etag.empty() && !etag.starts_with("W/");
-  const char* redirect = InfoOf<char*>(easy, CURLINFO_REDIRECT_URL);
-  const long status = InfoOf<long>(easy, CURLINFO_RESPONSE_CODE);
-  Attempt attempt{receiver.overflowed ? CURLE_OK : code,
-                  {status, url, std::move(receiver.buffer).ShareFirst(receiver.size), receiver.overflowed,
-                   HeaderOf(easy, "Content-Range"), is_strong ? etag : etag + modified, is_strong || !modified.empty(),
-                   std::max(InfoOf<long>(easy, CURLINFO_FILETIME), 0L)},
-                  redirect != nullptr && status / 100 == 3 ? redirect : "",
-                  std::chrono::seconds(std::min<curl_off_t>(InfoOf<curl_off_t>(easy, CURLINFO_RETRY_AFTER), 3600))};
-  const Lock lock(mutex_);
-  idle_.push_back(std::move(connection));
-  return attempt;
+Connection::Outcome HttpClient::Send(const Request& request, const Service::Sending& sending) const {
+  const auto borrow = [&] {
+    const Lock lock(mutex_);
+    const auto is_free = [&]() REQUIRES(mutex_) { return lent_ < kMostConnections; };
+    if (!returned_.wait(mutex_, request.stop, is_free) || request.stop.stop_requested()) throw Cancelled();
+    if (idle_.empty()) idle_.emplace_back(authorities_);
+    Connection last = std::move(idle_.back());
+    idle_.pop_back();
+    ++lent_;
+    return last;
+  };
+  const auto give_back = [this](Connection* connection) {
+    const Lock lock(mutex_);
+    --lent_;
+    idle_.push_back(std::move(*connection));
+    returned_.notify_all();
+  };
+  Connection connection = borrow();
+  const std::unique_ptr<Connection, decltype(give_back)> loan(&connection, give_back);
+  Connection::Outcome outcome = connection.Send(request, sending, [&] { NoteSilence(request); });
+  if (request.stop.stop_requested() && outcome.code != CURLE_OK) throw Cancelled();
+  return outcome;
 }
-
-HttpClient::Connection HttpClient::Borrow() const {
-  const Lock lock(mutex_);
-  if (idle_.empty()) return Connection(Allocated(Curl().easy_init()));
-  Connection connection = std::move(idle_.back());
-  idle_.pop_back();
-  return connection;
-}
-
-void HttpClient::Close(void* easy) { Curl().easy_cleanup(easy); }
 
 }  // namespace tensormount::remote

@@ -1,69 +1,45 @@
 #pragma once
 
-#include <ctime>
-#include <optional>
-#include <stop_token>
-#include <string>
-#include <vector>
+#include <chrono>
+#include <condition_variable>
 
-#include "base/bytes.h"
-#include "base/handle.h"
 #include "base/mutex.h"
+#include "remote/connection.h"
+#include "source/runtime.h"
 
 namespace tensormount::remote {
 
-// Sent to one origin, and to no other that it redirects to.
-struct Credentials {
-  std::vector<std::string> headers;
-  std::string aws_keys;  // "ID:SECRET", to sign with Signature V4.
-  std::string aws_region;
-  std::string advice = "check the URL and its credentials";  // For a 401 or 403.
-};
-
-struct Request {
-  std::string url;
-  std::string name;  // What messages call it.
-  std::optional<Extent> range;
-  std::stop_token stop;
-};
-
-struct Response {
-  long status = 0;
-  std::string url;  // After redirects.
-  Bytes body;
-  bool is_too_long = false;  // The body was abandoned.
-  std::string content_range;
-  std::string validator;              // A strong ETag, or else any weak one with any Last-Modified.
-  bool is_validator_lasting = false;  // A weak ETag alone does not promise the same bytes next time.
-  time_t modified = 0;
-};
-
-// GET requests over reused connections, with TLS verified. Thread-safe.
+// Requests to one service, and to wherever it redirects. Thread-safe.
 class HttpClient {
  public:
-  // `stop` cancels every request.
-  HttpClient(const std::string& base_url, Credentials credentials, std::stop_token stop);
+  HttpClient(const std::string& base_url, std::shared_ptr<Service> service, const Runtime& runtime);
 
-  // Follows redirects. Retries 408, 429, 5xx and broken connections for a while, and then throws.
+  // Waits as long as a rate limit asks. Retries a busy server and broken connections for a while, and then throws.
   Response Get(Request request) const;
   // Throws unless the status is 2xx.
   void RequireSuccess(const Request& request, const Response& response) const;
 
  private:
-  struct Attempt;
-  static void Close(void* easy);
-  using Connection = Handle<void, Close>;
+  using Clock = std::chrono::steady_clock;
 
-  Attempt Follow(const Request& request) const;
-  Attempt Send(const Request& request, const std::string& url) const;
-  Connection Borrow() const;
+  Connection::Outcome Follow(const Request& request) const;
+  Connection::Outcome Send(const Request& request, const Service::Sending& sending) const;
+  [[noreturn]] void Fail(const Request& request, const Connection::Outcome& last, int attempts) const;
+  // Holds back all requests to the service.
+  void Pause(std::chrono::seconds time, const Request& request) const;
+  void AwaitEndOfPause(const std::stop_token& stop) const;
+  void NoteSilence(const Request& request) const;
 
-  std::string origin_;
-  Credentials credentials_;
-  std::string certificates_;
-  std::stop_token stop_;
+  const std::string origin_;
+  const std::shared_ptr<Service> service_;
+  const RuntimeOptions options_;
+  std::string authorities_;
   mutable Mutex mutex_;
+  mutable std::condition_variable_any returned_;
   mutable std::vector<Connection> idle_ GUARDED_BY(mutex_);
+  mutable unsigned lent_ GUARDED_BY(mutex_) = 0;
+  mutable Clock::time_point end_of_pause_ GUARDED_BY(mutex_);
+  mutable Clock::time_point next_note_ GUARDED_BY(mutex_);
 };
 
 }  // namespace tensormount::remote

@@ -1,69 +1,147 @@
-// hf://org/repo[@revision][/file]. One request pins the revision to a commit and lists its files.
+// A repository of the Hub, pinned to a commit. Its listing has all that opening a file needs.
 #include <fmt/core.h>
 #include <simdjson.h>
 
-#include <regex>
+#include <set>
 
-#include "base/environment.h"
+#include "remote/hub_address.h"
+#include "remote/listings.h"
 #include "remote/remote.h"
-#include "remote/server_folder.h"
 #include "remote/url.h"
-#include "source/listed_folder.h"
 
 namespace tensormount::remote {
 namespace {
 
-class Repository final : public ServerFolder {
+class Hub final : public Service {
  public:
-  Repository(Address address, std::shared_ptr<const HttpClient> client, simdjson::dom::array files, Runtime& runtime)
-      : ServerFolder(std::move(address), std::move(client), runtime), listing_("") {
-    for (const simdjson::dom::element file : files) {
-      std::string_view path;
-      uint64_t size = 0;
-      if (file["size"].get(size) != simdjson::SUCCESS) size = 0;
-      if (file["rfilename"].get(path) == simdjson::SUCCESS) listing_.AddFile(std::string(path), size, nullptr);
-    }
+  explicit Hub(const HubAddress& address) : page_(JoinPath(Redacted(address.endpoint), address.place())) {}
+
+  Sending Prepare(const std::string& url) override {
+    return token_.empty() ? Sending{url} : Sending{url, {"Authorization: Bearer " + token_}};
   }
 
-  std::vector<FolderEntry> List(const std::string& name) const override { return listing_.List(name); }
+  Explanation Explain(const Response& response) const override {
+    const std::string code = response.Header("x-error-code");
+    const std::string sign_in =
+        token_.empty() ? "run `hf auth login` or set HF_TOKEN" : "check that your token may read it";
+    const std::string remedy = code == "GatedRepo" ? fmt::format("ask for access at {}, and {}", page_, sign_in)
+                               : code == "RevisionNotFound" ? "check the revision"
+                               : code == "EntryNotFound"    ? "check the path"
+                                                            : "check its name, and if it is private, " + sign_in;
+    return {response.Header("x-error-message"), remedy};
+  }
 
  private:
-  std::optional<FolderEntry> FindEntry(const std::string& name) const override { return listing_.Find(name); }
+  const std::string page_;
+  const std::string token_ = FindHubToken();
+};
 
-  ListedFolder listing_;
+class Repository final : public Folder {
+ public:
+  Repository(HubAddress address, Runtime& runtime)
+      : address_(std::move(address)),
+        client_(std::make_shared<HttpClient>(address_.endpoint, std::make_shared<Hub>(address_), runtime)),
+        runtime_(runtime.shared_from_this()),
+        at_commit_(address_.is_bucket() ? "" : "/" + Encoded(FetchCommit())) {}
+
+  std::string Describe(const std::string& name) const override { return JoinPath("hf://" + address_.place(), name); }
+  bool is_remote() const override { return true; }
+
+  std::vector<FolderEntry> List(const std::string& name) const override {
+    const std::optional<FolderEntry> folder = FindEntry(name);
+    return folder && folder->is_folder ? listings_.Entries(name) : std::vector<FolderEntry>();
+  }
+
+ private:
+  std::string Api(const std::string& rest) const {
+    return fmt::format("{}/api/{}/{}/{}", address_.endpoint, address_.kind, address_.repository, rest);
+  }
+
+  [[noreturn]] void FailUnknownAnswer() const {
+    throw Error(kUnsupported, Describe(""), "the server's answer does not describe a repository", "check HF_ENDPOINT");
+  }
+
+  std::string FetchCommit() const {
+    const Bytes answer = FetchPage(*client_, {Api("revision/" + Encoded(address_.revision)), Describe("")});
+    simdjson::dom::parser parser;
+    std::string_view commit;
+    if (parser.parse(answer.data(), answer.size())["sha"].get(commit) != simdjson::SUCCESS) FailUnknownAnswer();
+    return std::string(commit);
+  }
+
+  Listing FetchListing(const std::string& folder) const {
+    const std::string path = folder.empty() ? "" : "/" + Encoded(address_.is_bucket() ? folder + "/" : folder);
+    Listing listing;
+    std::set<std::string> asked;
+    std::string link;
+    for (std::string url = Api("tree" + at_commit_ + path + "?recursive=false"); !url.empty(); url = NextPage(link)) {
+      if (!asked.insert(url).second ||
+          !AddHubPage(FetchPage(*client_, {url, Describe(folder)}, &link).text(), folder, listing))
+        FailUnknownAnswer();
+    }
+    return listing;
+  }
+
+  // Null if there is none.
+  const ListedEntry* Listed(const std::string& name) const {
+    const auto [folder, last] = PlaceInListing(name);
+    const ListedEntry* parent = folder.empty() ? nullptr : Listed(folder);
+    if (!folder.empty() && (parent == nullptr || !parent->is_folder)) return nullptr;
+    const Listing& listing = listings_.Of(folder);
+    return listing.contains(last) ? &listing.at(last) : nullptr;
+  }
+
+  std::optional<FolderEntry> FindEntry(const std::string& name) const override {
+    if (PlaceInListing(name).second.empty()) return FolderEntry{.is_folder = true};
+    const FolderEntry* entry = Listed(name);
+    return entry != nullptr ? std::optional(*entry) : std::nullopt;
+  }
+
+  SourcePtr OpenFile(const std::string& name) const override {
+    const ListedEntry* entry = Listed(name);
+    if (entry == nullptr || entry->is_folder)
+      throw Error(kAbsent, Describe(name), "there is no such file", "check the path");
+    const Lock lock(mutex_);
+    SourcePtr& file = opened_[entry];
+    if (file) return file;
+    const auto [folder, last] = PlaceInListing(name);
+    const Request request{.url = fmt::format("{}/{}/resolve{}/{}", address_.endpoint, address_.place(), at_commit_,
+                                             EncodedPath(JoinPath(folder, last))),
+                          .name = Describe(name),
+                          .is_resolve = true};
+    // Revisions share what they have in common.
+    const Key identity = MakeKey("hub", address_.endpoint, address_.place(),
+                                 entry->content_id.empty() ? request.url : entry->content_id, entry->size);
+    return file = ListedFile(request.name, entry->size, identity,
+                             ResolverOf(request, address_.is_bucket() ? entry->content_id : ""), client_, *runtime_);
+  }
+
+  // Without a range, to which the address would be tied. A small file is served from where it is.
+  Resolver ResolverOf(const Request& request, const std::string& xet_hash) const {
+    return [request, xet_hash, client = client_](const std::stop_token& stop) {
+      Request stoppable = request;
+      stoppable.stop = stop;
+      const Response response = client->Get(stoppable);
+      if (response.redirect.empty()) client->RequireSuccess(request, response);
+      if (!xet_hash.empty() && response.Header("x-xet-hash") != xet_hash)
+        throw Error(kTemporary, request.name, "the file changed on the server while it was in use", "open it again");
+      return response.redirect.empty() ? response.url : response.redirect;
+    };
+  }
+
+  const HubAddress address_;
+  const ClientPtr client_;
+  const RuntimePtr runtime_;
+  const std::string at_commit_;
+  const Listings listings_{[this](const std::string& folder) { return FetchListing(folder); }};
+  mutable Mutex mutex_;
+  mutable std::map<const ListedEntry*, SourcePtr> opened_ GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
-Location OpenHub(const std::string& address, Runtime& runtime) {
-  std::smatch parts;
-  if (address.size() > PATH_MAX ||
-      !std::regex_match(address, parts, std::regex(R"((\w[\w.-]*/\w[\w.-]*)(?:@([^/]+))?/?(.*))"))) {
-    throw UsageError("hf://" + address, "this does not name a repository", "write hf://ORG/REPO[@REVISION][/FILE]");
-  }
-  const std::string repository = parts[1];
-  const std::string display = "hf://" + repository;
-  const std::string endpoint = FromEnvironment({"HF_ENDPOINT"}, "https://huggingface.co");
-  Credentials credentials{.advice = "check its name, and set HF_TOKEN if it is private or gated"};
-  if (const std::string token = FromEnvironment({"HF_TOKEN"}); !token.empty()) {
-    credentials.headers.push_back("Authorization: Bearer " + token);
-  }
-  const auto client = std::make_shared<HttpClient>(endpoint, credentials, runtime.options.stop);
-
-  const std::string revision = parts[2].matched ? Encoded(Decoded(parts[2])) : "main";
-  const Request request{JoinPath(endpoint, fmt::format("api/models/{}/revision/{}?blobs=true", repository, revision)),
-                        display};
-  const Response response = client->Get(request);
-  client->RequireSuccess(request, response);
-  simdjson::dom::parser parser;
-  auto description = parser.parse(response.body.data(), response.body.size());
-  std::string_view commit;
-  simdjson::dom::array files;
-  if (description["sha"].get(commit) != simdjson::SUCCESS || description["siblings"].get(files) != simdjson::SUCCESS) {
-    throw Error(kUnsupported, display, "the server's answer does not describe a repository", "check HF_ENDPOINT");
-  }
-  const std::string base = JoinPath(endpoint, fmt::format("{}/resolve/{}/", repository, Encoded(commit)));
-  return LocateIn(std::make_shared<Repository>(ServerFolder::Address{display, base}, client, files, runtime), parts[3]);
+Location OpenHub(const HubAddress& address, Runtime& runtime) {
+  return LocateIn(std::make_shared<Repository>(address, runtime), address.path);
 }
 
 }  // namespace tensormount::remote

@@ -1,5 +1,6 @@
 #include "remote/remote.h"
 
+#include "remote/hub_address.h"
 #include "remote/server_folder.h"
 #include "remote/url.h"
 
@@ -7,8 +8,8 @@ namespace tensormount::remote {
 
 Location OpenUrl(const std::string& url, Runtime& runtime) {
   if (url.starts_with("s3://")) return OpenS3(url.substr(5), runtime);
-  if (url.starts_with("hf://")) return OpenHub(url.substr(5), runtime);
-  const auto client = std::make_shared<HttpClient>(url, Credentials(), runtime.options.stop);
+  if (const std::optional<HubAddress> address = HubAddress::Parse(url)) return OpenHub(*address, runtime);
+  const auto client = std::make_shared<HttpClient>(url, std::make_shared<Service>(), runtime);
   const std::string whole = url.substr(0, url.find('#'));
   std::string path = whole.substr(0, whole.find('?'));
   const std::string query = whole.substr(path.size());
@@ -22,7 +23,7 @@ Location LocateIn(const FolderPtr& root, std::string path) {
   const std::optional<FolderEntry> entry = path.empty() || path.ends_with('/') ? std::nullopt : root->Find(path);
   if (entry && !entry->is_folder) return {root->Subfolder(Path(path).parent_path()), Path(path).filename()};
   while (path.ends_with('/')) path.pop_back();
-  if (!entry && root->List(path).empty()) {
+  if (!entry && root->Subfolder(path)->CanList() && root->List(path).empty()) {
     throw Error(kAbsent, root->Describe(path), "there is no such file or folder", "check the URL");
   }
   return {root->Subfolder(path)};

@@ -16,9 +16,10 @@ struct Location {
 // For a source that IsUrl.
 Location OpenUrl(const std::string& url, Runtime& runtime);
 
-// These take what follows s3:// and hf://.
+// `address` is what follows s3://.
 Location OpenS3(const std::string& address, Runtime& runtime);
-Location OpenHub(const std::string& address, Runtime& runtime);
+struct HubAddress;
+Location OpenHub(const HubAddress& address, Runtime& runtime);
 
 // `path` below `root` is a file if there is one of that name, and otherwise a folder.
 Location LocateIn(const FolderPtr& root, std::string path);

@@ -1,9 +1,12 @@
-// s3://bucket/key, with the credentials and endpoint that AWS's own tools take from the environment.
+// s3://bucket/key, on AWS or wherever the endpoint is.
 #include <fmt/core.h>
 
 #include <pugixml.hpp>
+#include <set>
 
-#include "base/environment.h"
+#include "base/text.h"
+#include "remote/aws_signature.h"
+#include "remote/listings.h"
 #include "remote/remote.h"
 #include "remote/server_folder.h"
 #include "remote/url.h"
@@ -11,66 +14,178 @@
 namespace tensormount::remote {
 namespace {
 
+// What the body of an answer says is wrong.
+struct Complaint {
+  explicit Complaint(const Response& response) {
+    if (response.status / 100 == 2) return;
+    pugi::xml_document document;
+    document.load_buffer(response.body.data(), response.body.size());
+    code = document.child("Error").child_value("Code");
+    message = document.child("Error").child_value("Message");
+    region = response.Header("x-amz-bucket-region");
+    if (region.empty()) region = document.child("Error").child_value("Region");
+    if (region.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) region.clear();
+  }
+
+  bool is_about_keys() const {
+    return code == "ExpiredToken" || code == "TokenRefreshRequired" || code == "InvalidToken" ||
+           code == "InvalidAccessKeyId" || code == "SignatureDoesNotMatch";
+  }
+
+  std::string code;
+  std::string message;
+  std::string region;
+};
+
+class S3 final : public Service {
+ public:
+  explicit S3(std::string bucket)
+      : bucket_(std::move(bucket)), region_(profile_.Setting({"AWS_REGION", "AWS_DEFAULT_REGION"}, "region")) {
+    if (region_.empty()) region_ = "us-east-1";
+    base_ = BaseIn(region_);
+    const Lock lock(mutex_);
+    Renew();
+  }
+
+  // Requests keep to this, wherever the bucket turns out to be.
+  const std::string& base() const { return base_; }
+  std::string authorities() const override { return profile_.Setting({"AWS_CA_BUNDLE"}, "ca_bundle"); }
+
+  Sending Prepare(const std::string& url) override {
+    const Lock lock(mutex_);
+    if (renewal_ && time(nullptr) >= *renewal_) RenewOrKeep();
+    Sending sending{.url = url.starts_with(base_) ? BaseIn(region_) + url.substr(base_.size()) : url,
+                    .generation = generation_};
+    if (!keys_.id.empty()) sending.headers = SignForS3(sending.url, keys_, region_, time(nullptr));
+    return sending;
+  }
+
+  bool Adapts(const Sending& sent, const Response& response) override {
+    const Complaint complaint(response);
+    const Lock lock(mutex_);
+    if (!complaint.region.empty() && complaint.region != region_) {
+      region_ = complaint.region;
+      ++generation_;
+    } else if (complaint.is_about_keys() && sent.generation == generation_) {
+      Renew();
+    }
+    return sent.generation != generation_ && (complaint.is_about_keys() || !complaint.region.empty());
+  }
+
+  bool IsBusy(const Response& response) const override {
+    const std::string code = Complaint(response).code;
+    return Service::IsBusy(response) || code == "RequestTimeout" || code == "SlowDown" || code == "Throttling";
+  }
+
+  Explanation Explain(const Response& response) const override {
+    const Complaint complaint(response);
+    // Some servers quote the credentials in those messages.
+    const bool has_message = !complaint.message.empty() && !complaint.is_about_keys();
+    return {complaint.code + (has_message ? ": " + complaint.message : ""), RemedyFor(complaint, response.status)};
+  }
+
+ private:
+  std::string BaseIn(const std::string& region) const {
+    const std::string host = fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
+    if (!endpoint_.empty()) return JoinPath(endpoint_, Encoded(bucket_)) + "/";
+    // AWS's certificate does not cover a host name made from a bucket with dots.
+    if (bucket_.find('.') != std::string::npos) return fmt::format("https://{}/{}/", host, Encoded(bucket_));
+    return fmt::format("https://{}.{}/", Encoded(bucket_), host);
+  }
+
+  void Renew() REQUIRES(mutex_) {
+    constexpr time_t kMargin = 300;
+    const AwsKeys keys = profile_.FetchKeys();
+    if (std::exchange(keys_, keys) != keys) ++generation_;
+    const time_t now = time(nullptr);
+    // A helper may hand out the same keys until they have nearly expired.
+    renewal_ = keys.expiry ? std::optional(std::max({*keys.expiry - kMargin, (*keys.expiry + now) / 2, now + 1}))
+                           : std::nullopt;
+  }
+
+  void RenewOrKeep() REQUIRES(mutex_) try { Renew(); } catch (const Error&) {
+    constexpr time_t kPause = 10;
+    if (time(nullptr) >= keys_.expiry) throw;
+    renewal_ = time(nullptr) + kPause;
+  }
+
+  std::string RemedyFor(const Complaint& complaint, long status) const {
+    if (status == 404) return "check the URL";
+    if (complaint.code == "RequestTimeTooSkewed") return "set this machine's clock";
+    if (complaint.code == "InvalidObjectState") return "restore it from its archive, with `aws s3api restore-object`";
+    if (complaint.code == "ExpiredToken")
+      return "renew the credentials; from a profile, they are renewed without a new mount";
+    if (complaint.is_about_keys())
+      return "check AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; for a public bucket, set "
+             "AWS_NO_SIGN_REQUEST=YES";
+    if (profile_.has_other_source())
+      return "for a role or single sign-on, use a profile whose credential_process is `aws configure "
+             "export-credentials`";
+    return "check that the credentials of AWS_PROFILE or AWS_ACCESS_KEY_ID may read it";
+  }
+
+  const AwsProfile profile_;
+  const std::string bucket_;
+  const std::string endpoint_ = profile_.Setting({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}, "endpoint_url");
+  std::string base_;
+  Mutex mutex_;
+  std::string region_ GUARDED_BY(mutex_);
+  AwsKeys keys_ GUARDED_BY(mutex_);
+  std::optional<time_t> renewal_ GUARDED_BY(mutex_);
+  uint64_t generation_ GUARDED_BY(mutex_) = 0;
+};
+
 class Bucket final : public ServerFolder {
  public:
   using ServerFolder::ServerFolder;
 
-  std::vector<FolderEntry> List(const std::string& name) const override {
-    const std::string prefix = name.empty() ? "" : name + "/";
-    std::vector<FolderEntry> entries;
-    const auto add = [&](std::string_view key, bool is_folder, uint64_t size) {
-      if (!key.starts_with(prefix)) return;
-      const std::string last(key.substr(prefix.size(), key.size() - prefix.size() - (is_folder ? 1 : 0)));
-      // A key may be anything, such as the marker "folder/" or "a/../b".
-      if (IsContainedPath(last) && last != "." && last.find('/') == std::string::npos && last.size() <= NAME_MAX) {
-        entries.push_back({last, is_folder, size});
-      }
-    };
+  std::vector<FolderEntry> List(const std::string& name) const override { return listings_.Entries(name); }
+
+ private:
+  Listing FetchListing(const std::string& folder) const {
+    Listing listing;
+    std::set<std::string> tokens;
     std::string token;
     do {
-      // In the order that the signature needs, since older libcurl does not sort them.
-      const Bytes xml =
-          Fetch(fmt::format("{}?{}delimiter=%2F&list-type=2&prefix={}", address().base,
-                            token.empty() ? "" : "continuation-token=" + Encoded(token) + "&", Encoded(prefix)));
-      pugi::xml_document document;
-      document.load_buffer(xml.data(), xml.size());
-      const pugi::xml_node page = document.child("ListBucketResult");
-      if (!page)
-        throw Error(kTemporary, Describe(name), "the server's answer is not an S3 listing", "check AWS_ENDPOINT_URL");
-      for (const pugi::xml_node file : page.children("Contents")) {
-        add(file.child_value("Key"), false, file.child("Size").text().as_ullong());
-      }
-      for (const pugi::xml_node folder : page.children("CommonPrefixes")) add(folder.child_value("Prefix"), true, 0);
-      const std::string next =
-          page.child("IsTruncated").text().as_bool() ? page.child_value("NextContinuationToken") : "";
-      token = next == token ? "" : next;
+      // In the order that the signature needs.
+      const std::string url = fmt::format("{}?{}delimiter=%2F&list-type=2&prefix={}", address().base,
+                                          token.empty() ? "" : "continuation-token=" + Encoded(token) + "&",
+                                          Encoded(folder.empty() ? "" : folder + "/"));
+      const std::optional<std::string> next =
+          AddS3Page(FetchPage(client(), {url, Describe(folder)}).text(), folder, listing);
+      if (!next || !tokens.insert(*next).second)
+        throw Error(kTemporary, Describe(folder), "the server's answer is not an S3 listing", "check AWS_ENDPOINT_URL");
+      token = *next;
     } while (!token.empty());
-    return entries;
+    return listing;
   }
+
+  // A listing that is at hand saves the request.
+  std::optional<FolderEntry> FindEntry(const std::string& name) const override {
+    const auto [folder, last] = PlaceInListing(name);
+    const Listing* listing = listings_.Known(folder);
+    if (listing != nullptr && (!listing->contains(last) || listing->at(last).is_folder)) return std::nullopt;
+    return ServerFolder::FindEntry(name);
+  }
+
+  bool MeansAbsent(const std::string& name, const Response& forbidden) const override {
+    const std::string code = Complaint(forbidden).code;
+    const auto [folder, last] = PlaceInListing(name);
+    if (!code.empty() && code != "AccessDenied") return false;
+    return !Subfolder(folder)->CanList() || !listings_.Of(folder).contains(last) ||
+           listings_.Of(folder).at(last).is_folder;
+  }
+
+  const Listings listings_{[this](const std::string& folder) { return FetchListing(folder); }};
 };
 
 }  // namespace
 
 Location OpenS3(const std::string& address, Runtime& runtime) {
   const std::string bucket = address.substr(0, address.find('/'));
-  Credentials credentials{.aws_region = FromEnvironment({"AWS_REGION", "AWS_DEFAULT_REGION"}, "us-east-1"),
-                          .advice = "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION"};
-  if (const std::string id = FromEnvironment({"AWS_ACCESS_KEY_ID"}); !id.empty()) {
-    credentials.aws_keys = id + ":" + FromEnvironment({"AWS_SECRET_ACCESS_KEY"});
-  }
-  if (const std::string token = FromEnvironment({"AWS_SESSION_TOKEN"}); !token.empty()) {
-    credentials.headers.push_back("x-amz-security-token: " + token);
-  }
-
-  const std::string aws_host = fmt::format("s3.{}.amazonaws.com", credentials.aws_region);
-  std::string endpoint = FromEnvironment({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
-  // AWS's certificate does not cover a host name made from a bucket with dots.
-  if (endpoint.empty() && bucket.find('.') != std::string::npos) endpoint = "https://" + aws_host;
-  const std::string base = endpoint.empty() ? fmt::format("https://{}.{}/", Encoded(bucket), aws_host)
-                                            : JoinPath(endpoint, Encoded(bucket)) + "/";
-  const auto root =
-      std::make_shared<Bucket>(ServerFolder::Address{"s3://" + bucket, base},
-                               std::make_shared<HttpClient>(base, credentials, runtime.options.stop), runtime);
+  const auto service = std::make_shared<S3>(bucket);
+  const auto root = std::make_shared<Bucket>(ServerFolder::Address{"s3://" + bucket, service->base()},
+                                             std::make_shared<HttpClient>(service->base(), service, runtime), runtime);
   return LocateIn(root, address.substr(std::min(address.size(), bucket.size() + 1)));
 }
 

@@ -1,5 +1,7 @@
 #include "source/compose.h"
 
+#include "base/once.h"
+
 namespace tensormount {
 namespace {
 
@@ -72,6 +74,33 @@ class NamedSource final : public Filter<> {
 
   std::string name_;
   Attributes attributes_;
+};
+
+class DeferredSource final : public Source {
+ public:
+  DeferredSource(uint64_t size, std::string name, std::function<SourcePtr()> open)
+      : Source(size), name_(std::move(name)), open_(std::move(open)) {}
+
+  std::string name() const override { return name_; }
+  Key identity() const override { return file().identity(); }
+  Integrity integrity() const override { return file().integrity(); }
+  void VisitBlocks(Extent extent, const BlockVisitor& visit) const override { file().VisitBlocks(extent, visit); }
+
+ private:
+  const Source& file() const {
+    return *file_.Get([&] {
+      SourcePtr file = open_();
+      if (file->size() != size()) throw Error(kTemporary, name_, "it has changed since it was listed", "open it again");
+      return file;
+    });
+  }
+  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
+    file().Read(extent, out, options);
+  }
+
+  std::string name_;
+  std::function<SourcePtr()> open_;
+  Once<SourcePtr> file_;
 };
 
 class ConcatSource final : public Source {
@@ -168,6 +197,10 @@ SourcePtr Slice(SourcePtr input, Extent extent) {
 
 SourcePtr AsFile(const SourcePtr& input, std::string name, Attributes attributes) {
   return std::make_shared<NamedSource>(input, std::move(name), attributes);
+}
+
+SourcePtr Deferred(uint64_t size, std::string name, std::function<SourcePtr()> open) {
+  return std::make_shared<DeferredSource>(size, std::move(name), std::move(open));
 }
 
 SourcePtr Concat(std::vector<SourcePtr> parts) {

@@ -21,6 +21,9 @@ SourcePtr Slice(SourcePtr input, Extent extent);
 // The same bytes as a file of their own, such as an archive's member.
 SourcePtr AsFile(const SourcePtr& input, std::string name, Attributes attributes);
 
+// A file that is opened only when its bytes are needed, and must then have that size.
+SourcePtr Deferred(uint64_t size, std::string name, std::function<SourcePtr()> open);
+
 SourcePtr Concat(std::vector<SourcePtr> parts);
 
 // Turns each `in_size` bytes of a source into `out_size` bytes, quickly enough that the result is not worth caching.

@@ -9,6 +9,9 @@
 
 namespace tensormount {
 
+// To one server. Its distance, and its limit for each, matter more than our cores.
+inline constexpr unsigned kMostConnections = 32;
+
 struct FolderEntry {
   std::string name;
   bool is_folder = false;
@@ -32,6 +35,9 @@ class Folder : public std::enable_shared_from_this<Folder> {
 
   // Whether looking at a file costs a request.
   virtual bool is_remote() const { return false; }
+
+  // How many of its files to look at side by side, given the threads that there are to compute with.
+  unsigned Concurrency(unsigned threads) const { return is_remote() ? kMostConnections : threads; }
 
   // None if there is no such entry. Throws if `name` would lead outside.
   std::optional<FolderEntry> Find(const std::string& name) const;

@@ -5,6 +5,7 @@
 #include <stop_token>
 
 #include "base/error.h"
+#include "base/processors.h"
 #include "base/threads.h"
 #include "cache/block_cache.h"
 #include "cache/counters.h"
@@ -20,6 +21,7 @@ struct RuntimeOptions {
   CacheOptions cache;
   OpenFileOptions files;
   unsigned threads = std::min(CoreCount(), 16U);  // Each holds a block or two outside the cache's memory.
+  unsigned threads_ahead = 0;                     // That read ahead, if more than those: for a server they mostly wait.
   bool verify = true;
   bool warns_of_healing = true;  // Not for work that reports all damage itself.
   std::stop_token stop;          // Ends every read and request with Cancelled.
@@ -40,7 +42,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   RuntimePtr StartIsolated(bool verify) const;
 
   // How far ahead of a sequential reader to decode: work for every thread, but only a part of the memory tier.
-  uint64_t lookahead() const { return std::min<uint64_t>(4 * kMiB * threads, cache.memory_bytes() / 4); }
+  uint64_t lookahead() const { return std::min<uint64_t>(4 * kMiB * threads_ahead, cache.memory_bytes() / 4); }
   void Note(std::string_view message) const;
   void Warn(std::string_view message) const;
   std::string Explain(const std::exception& failure) const { return tensormount::Explain(failure, options.wording); }
@@ -48,11 +50,12 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   const RuntimeOptions options;
   const bool verify = options.verify;
   const unsigned threads = options.threads;
+  const unsigned threads_ahead = std::max(threads, options.threads_ahead);
   Counters counters;
   BlockCache cache{options.cache, counters};
   OpenFiles files{options.files};
   Scratch scratch;
-  BackgroundPool background{threads};
+  BackgroundPool background{threads_ahead};
 
  private:
   explicit Runtime(RuntimeOptions given) : options(std::move(given)) {}

@@ -103,7 +103,8 @@ std::vector<ZipMember> ListZip(const SourcePtr& archive) {
   if (directory.end() != end) {  // A zip library would show only the last part, without complaint.
     throw FormatError(archive->name(), end,
                       "this is several zips end to end, as in PyTorch's distributed checkpoints, or a damaged one",
-                      "give such a part its name back, which ends in .distcp, and open its folder");
+                      "keep files that were joined with `cat` apart; give a checkpoint's part its name back, which "
+                      "ends in .distcp, and open its folder");
   }
   std::vector<ZipMember> members;
   uint64_t stored_bytes = 0;

@@ -5,8 +5,11 @@
 #include "base/text.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "open/candidates.h"
+#include "open/choose.h"
 #include "open/in_archive.h"
+#include "open/ollama_store.h"
 #include "open/open.h"
+#include "open/published.h"
 #include "tree/tree.h"
 
 namespace tensormount {
@@ -38,13 +41,7 @@ std::vector<Skipped> OmissionsOfAll(const Directory& directory) {
 
 // A checkpoint's tree, beside the folder's own entries, which keep their names.
 DirectoryPtr Merged(const DirectoryPtr& own, const DirectoryPtr& tree) {
-  const auto merged = std::make_shared<FixedDirectory>();
-  for (const DirectoryPtr& from : {own, tree}) {
-    for (size_t index = 0; index < from->size(); ++index) {
-      if (!merged->Find(from->NameAt(index))) merged->Add(from->NameAt(index), [=] { return from->At(index); });
-    }
-  }
-  return WithOmissions(merged, [=] {
+  return WithOmissions(Overlaid(own, tree), [=] {
     std::vector<Skipped> omissions = OmissionsOfAll(*own);
     // A rank's file lacks only what the others have.
     std::erase_if(omissions, [](const Skipped& one) { return one.scope == Skipped::Scope::kOtherRanks; });
@@ -82,13 +79,38 @@ struct Collector {
         const OpenedPtr opened = OpenModel(place, options, *runtime);
         return LimitedTo(opened->provenance().attributes, MakeTree(opened, views, *runtime));
       } catch (const SeveralModels&) {
-        return List(OpenArchive(place.folder, place.file, *runtime));
+        const FolderPtr archive = OpenArchive(place.folder, place.file, *runtime);
+        if (!archive) throw;
+        return List(archive);
       }
     };
     return OrExplanation(place.folder->Describe(place.file), open, runtime);
   }
 
+  // Those whose names start with `prefix`, which is empty or ends with a slash.
+  DirectoryPtr OllamaModels(const FolderPtr& store, const std::map<std::string, std::string>& models,
+                            const std::string& prefix) const {
+    const auto directory = std::make_shared<FixedDirectory>();
+    for (const auto& model : models) {
+      if (!model.first.starts_with(prefix)) continue;
+      const size_t slash = model.first.find('/', prefix.size());
+      const std::string step = model.first.substr(prefix.size(), slash - prefix.size());
+      if (directory->Find(step)) continue;
+      const auto open = [*this, store, model] {
+        return ModelAt({ollama::ModelFolder(store, model.first, model.second)});
+      };
+      const DirectoryPtr inside = slash == std::string::npos
+                                      ? OrExplanation(model.first, open, runtime)
+                                      : OllamaModels(store, models, model.first.substr(0, slash + 1));
+      directory->Add(step, [inside] { return Node{.directory = inside}; });
+    }
+    return WithOmissions(directory, [directory] { return OmissionsOfAll(*directory); });
+  }
+
   DirectoryPtr List(const FolderPtr& folder) const {
+    if (ollama::IsStore(*folder)) {
+      if (const auto named = ollama::ListModels(*folder); !named.empty()) return OllamaModels(folder, named, "");
+    }
     std::set<std::string> models;
     std::set<std::string> members;
     for (const Candidate& candidate : FindCandidates(folder, *runtime, Candidates::kAndUnsupported)) {
@@ -105,6 +127,8 @@ struct Collector {
     const auto directory = std::make_shared<FixedDirectory>();
     for (const FolderEntry& entry : entries) {
       if (checkpoint && std::ranges::count(checkpoint->format->subfolders, entry.name) > 0) continue;
+      // The Hub's cache has those under their repositories too, with their names.
+      if (entry.is_folder && entry.name == "blobs" && folder->Find(JoinPath(entry.name, kSharedBlobsMark))) continue;
       if (entry.is_folder ? entry.name.starts_with('.') : !is_model(entry.name)) continue;
       directory->Add(entry.name, [*this, folder, entry] {
         return Node{

@@ -2,12 +2,25 @@
 
 #include <deque>
 
+#include "source/compose.h"
+
 namespace tensormount {
 namespace {
 
+using FileOpener = std::function<SourcePtr(const FolderPtr&, const FolderEntry&)>;
+
+// So that listing them costs no requests, and a file that cannot be opened fails only its reader.
+SourcePtr OpenWhenRead(const FolderPtr& folder, const FolderEntry& entry) {
+  const bool is_unknown =
+      entry.size == 0 && !entry.id && !folder->is_remote();  // A broken link must not pass for empty.
+  return Deferred(is_unknown ? 1 : entry.size, folder->Describe(entry.name),
+                  [folder, name = entry.name] { return folder->Open(name); });
+}
+
 class FolderDirectory final : public Directory {
  public:
-  FolderDirectory(FolderPtr folder, bool repeats_data) : folder_(std::move(folder)), repeats_data_(repeats_data) {}
+  FolderDirectory(FolderPtr folder, FileOpener open, bool repeats_data)
+      : folder_(std::move(folder)), open_(std::move(open)), repeats_data_(repeats_data) {}
 
   size_t size() const override { return listing().entries.size(); }
   std::string NameAt(size_t index) const override { return listing().entries.at(index).name; }
@@ -16,9 +29,11 @@ class FolderDirectory final : public Directory {
     const FolderEntry& entry = listing().entries.at(index);
     // Kept, so that a file's check is made once.
     return listing().nodes[index].Get([&] {
+      Node node{.repeats_data = repeats_data_ && !entry.is_folder, .attributes = entry.attributes, .original = &entry};
       if (entry.is_folder)
-        return Node{.directory = FilesDirectory(folder_->Subfolder(entry.name), repeats_data_), .original = &entry};
-      return Node{.data = folder_->Open(entry.name), .repeats_data = repeats_data_, .original = &entry};
+        node.directory = std::make_shared<FolderDirectory>(folder_->Subfolder(entry.name), open_, repeats_data_);
+      if (!entry.is_folder) node.data = open_(folder_, entry);
+      return node;
     });
   }
 
@@ -38,6 +53,7 @@ class FolderDirectory final : public Directory {
   const Listing& listing() const {
     return listing_.Get([&] {
       Listing listing{folder_->List("")};
+      std::erase_if(listing.entries, [](const FolderEntry& entry) { return entry.is_special; });
       std::ranges::sort(listing.entries, {}, &FolderEntry::name);
       listing.nodes.resize(listing.entries.size());
       return listing;
@@ -45,6 +61,7 @@ class FolderDirectory final : public Directory {
   }
 
   FolderPtr folder_;
+  FileOpener open_;
   bool repeats_data_;
   Once<Listing> listing_;
 };
@@ -52,7 +69,20 @@ class FolderDirectory final : public Directory {
 }  // namespace
 
 DirectoryPtr FilesDirectory(FolderPtr folder, bool repeats_data) {
-  return std::make_shared<FolderDirectory>(std::move(folder), repeats_data);
+  const auto open = [](const FolderPtr& parent, const FolderEntry& entry) {
+    return parent->is_remote() ? OpenWhenRead(parent, entry) : parent->Open(entry.name);
+  };
+  return std::make_shared<FolderDirectory>(std::move(folder), open, repeats_data);
+}
+
+DirectoryPtr LocalFilesDirectory(FolderPtr folder, std::span<const ModelFile> open_files) {
+  const auto by_name = std::make_shared<std::map<std::string, SourcePtr>>();
+  for (const ModelFile& file : open_files) by_name->emplace(file.name, file.stored);
+  const auto open = [by_name](const FolderPtr& parent, const FolderEntry& entry) {
+    const auto found = by_name->find(parent->Describe(entry.name));
+    return found != by_name->end() ? found->second : OpenWhenRead(parent, entry);
+  };
+  return std::make_shared<FolderDirectory>(std::move(folder), open, true);
 }
 
 }  // namespace tensormount

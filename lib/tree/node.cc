@@ -31,6 +31,16 @@ DirectoryPtr Lazily(std::function<DirectoryPtr()> make) {
   return std::make_shared<LazyDirectory>(std::move(make), nullptr);
 }
 
+DirectoryPtr Overlaid(const DirectoryPtr& first, const DirectoryPtr& second) {
+  const auto both = std::make_shared<FixedDirectory>();
+  for (const DirectoryPtr& from : {first, second}) {
+    for (size_t index = 0; index < from->size(); ++index) {
+      if (!both->Find(from->NameAt(index))) both->Add(from->NameAt(index), [=] { return from->At(index); });
+    }
+  }
+  return both;
+}
+
 DirectoryPtr WithOmissions(const DirectoryPtr& directory, std::function<std::vector<Skipped>()> omissions) {
   return std::make_shared<LazyDirectory>([directory] { return directory; }, std::move(omissions));
 }

@@ -24,7 +24,7 @@ struct Node {
   Attributes attributes;             // Of its own source, where that may be more private than the rest of the tree.
   std::optional<timespec> modified;  // If it has a time of its own.
   std::exception_ptr failure;        // It is empty only because its model did not open.
-  const FolderEntry* original = nullptr;  // What a pack recorded of it. It lasts as long as the tree.
+  const FolderEntry* original = nullptr;  // What its folder says of it. It lasts as long as the tree.
 };
 
 // A list of named nodes, each of which keeps its index. Any method may throw, and any thread may call it.
@@ -44,6 +44,9 @@ class Directory {
 DirectoryPtr Lazily(std::function<DirectoryPtr()> make);
 // `directory`, with other omissions than its own.
 DirectoryPtr WithOmissions(const DirectoryPtr& directory, std::function<std::vector<Skipped>()> omissions);
+
+// The entries of both. Of two with one name, the first's. It has no omissions.
+DirectoryPtr Overlaid(const DirectoryPtr& first, const DirectoryPtr& second);
 
 // Entries that are each made when first needed and then kept.
 class FixedDirectory final : public Directory {

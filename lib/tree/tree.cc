@@ -46,6 +46,19 @@ DirectoryPtr Lacking(const DirectoryPtr& directory, const std::shared_ptr<const 
   });
 }
 
+Node FilesNode(const OpenedPtr& opened, const std::shared_ptr<const Model>& model) {
+  const Provenance& provenance = opened->provenance();
+  const FolderPtr& originals = provenance.originals;
+  const bool is_archive = originals && provenance.storage == Provenance::Storage::kPlainFiles;
+  DirectoryPtr files = originals ? FilesDirectory(originals, !is_archive && !opened->Inspect().exception) : nullptr;
+  if (provenance.local_folder) {
+    const DirectoryPtr local = LocalFilesDirectory(provenance.local_folder, provenance.files);
+    files = files ? Lazily([=] { return Overlaid(local, files); }) : local;
+  }
+  return {.directory = Lacking(files, model, is_archive ? Need::kNothingLost : Need::kWhateverIsThere),
+          .original = provenance.pack_folder ? &*provenance.pack_folder : nullptr};
+}
+
 }  // namespace
 
 DirectoryPtr MakeTree(const OpenedPtr& opened, const std::vector<const View*>& views, Runtime& runtime) {
@@ -55,7 +68,6 @@ DirectoryPtr MakeTree(const OpenedPtr& opened, const std::vector<const View*>& v
   const ViewInput input{opened, model, names, runtime.shared_from_this()};
   const std::exception_ptr failure = outcome.exception;
   const Provenance& provenance = opened->provenance();
-  const bool is_archive = provenance.storage == Provenance::Storage::kPlainFiles;
 
   const auto root = std::make_shared<FixedDirectory>();
   root->Add("index.json", [=] { return Node{.data = Literal(IndexJson(*model, *names)), .failure = failure}; });
@@ -66,15 +78,7 @@ DirectoryPtr MakeTree(const OpenedPtr& opened, const std::vector<const View*>& v
   root->Add("metadata", [=] {
     return Node{.directory = Lacking(MetadataDirectory(model), model, Need::kNothingLost), .failure = failure};
   });
-  if (provenance.originals) {
-    const bool is_pack = provenance.storage == Provenance::Storage::kPack;
-    const std::optional<FolderEntry> packed = is_pack ? provenance.originals->Find(".") : std::nullopt;
-    root->Add("files", [=, originals = provenance.originals] {
-      const DirectoryPtr files = FilesDirectory(originals, !is_archive && !failure);
-      return Node{.directory = Lacking(files, model, is_archive ? Need::kNothingLost : Need::kWhateverIsThere),
-                  .original = packed ? &*packed : nullptr};
-    });
-  }
+  if (provenance.originals || provenance.local_folder) root->Add("files", [=] { return FilesNode(opened, model); });
   if (failure) {
     root->AddText("ERROR.txt", [text = outcome.failure] { return text + "\n"; });
   } else if (!views.empty()) {

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
+from support.models import weights as small_weights
+from support.models import write_sharded
 from transformers import AutoModelForCausalLM
 from zipnn import ZipNN
 
@@ -32,7 +34,7 @@ from benchmark.reading import (
     status,
     touch_mapped,
 )
-from benchmark.server import serve
+from benchmark.server import serve, serve_from_afar
 
 
 def over_weights(kind: str, work: Callable[[], object]) -> float:
@@ -198,4 +200,33 @@ def remote_cases() -> list[Case]:
     return [
         Case("HTTP, empty cache, against curl", first_read, "GB/s", {"curl to a file": curl}, 0.7),
         Case("HTTP, empty cache, against rclone", first_read, "GB/s", {"rclone mount": partial(rate, rclone)}, None),
+        *distant_cases(served),
+    ]
+
+
+def distant_cases(served: Path) -> list[Case]:
+    def link_pack(folder: Path) -> None:
+        folder.mkdir()
+        (folder / "m.tmpack").hardlink_to(inputs.packed(served))
+
+    def mount_shards() -> float:
+        run("rm", "-rf", FOLDER / "cache")
+        start = time.perf_counter()
+        with mounted(ours(f"{shards}/", served).command):
+            return time.perf_counter() - start
+
+    url, packs = serve_from_afar(served), serve_from_afar(inputs.made("served-pack", link_pack))
+    shards = serve_from_afar(inputs.made("160-shards", lambda path: write_sharded(path, small_weights(320))))
+    plain, pack = (partial(rate, ours(one, served, "", "files/{}")) for one in (f"{url}/m", f"{packs}/m.tmpack"))
+    command = ("rclone", "mount", "--config", "/dev/null", "--daemon", "--http-url", url, ":http:")
+    peers: dict[str, Measure] = {
+        f"rclone, {streams} streams of {size}": partial(
+            rate, Mount((*command, "--vfs-read-chunk-streams", streams, "--vfs-read-chunk-size", size), served)
+        )
+        for streams, size in [(16, "4M"), (32, "4M")]
+    }
+    return [
+        Case("160 shards, 50 ms away, mount", mount_shards, "s", {}, 1),
+        Case("50 ms away, read", plain, "GB/s", peers, 0.9),
+        Case("50 ms away, BF16 pack", pack, "GB/s", {"the plain file": plain}, 1.3),
     ]

@@ -1,9 +1,11 @@
-"""nginx on loopback, for the remote cases."""
+"""Servers on loopback, for the remote cases."""
 
 import atexit
 import socket
 import subprocess
+import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmark.inputs import FOLDER
@@ -18,16 +20,27 @@ http {{
 """
 
 
-def serve(root: Path) -> str:
-    """Returns the folder's URL. The server ends with this process."""
+def start(command: Callable[[int], list[object]]) -> str:
+    """Returns the URL of what `command` serves on the port that it is given. The server ends with this process."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    (FOLDER / "nginx.conf").write_text(CONFIG.format(port=port, root=root))
-    server = subprocess.Popen(["/usr/sbin/nginx", "-p", FOLDER, "-c", "nginx.conf", "-e", "nginx.log"])
+    server = subprocess.Popen(list(map(str, command(port))))
     atexit.register(server.terminate)
     while server.poll() is None:
         with socket.socket() as client:
             if client.connect_ex(("127.0.0.1", port)) == 0:
                 return f"http://127.0.0.1:{port}"
         time.sleep(0.01)
-    raise RuntimeError(f"nginx did not start: see {FOLDER}/nginx.log")
+    raise RuntimeError("the server did not start")
+
+
+def serve(root: Path) -> str:
+    def nginx(port: int) -> list[object]:
+        (FOLDER / "nginx.conf").write_text(CONFIG.format(port=port, root=root))
+        return ["/usr/sbin/nginx", "-p", FOLDER, "-c", "nginx.conf", "-e", "stderr"]
+
+    return start(nginx)
+
+
+def serve_from_afar(root: Path) -> str:
+    return start(lambda port: [sys.executable, "-m", "benchmark.far_server", root, port])

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import socket
 
 import pytest
@@ -110,3 +111,39 @@ def test_the_daemon_logs_to_syslog():
         in_own_system("ln -s $PWD/log /dev/log; tensormount set /mnt/a; ! cat /mnt/a/tensors/layer.0.weight")
         line = syslog.recv(4096, socket.MSG_DONTWAIT).decode()
     assert line.startswith("<27>") and "tensormount[" in line and "chunk 0 of tensor" in line
+
+
+def test_the_helper_takes_all_that_mount_passes():
+    result = in_own_system("""
+        mkdir /mnt/a /mnt/b
+        mount.tensormount m /mnt/a -o 'nosymfollow,context="system_u:object_r:container_file_t:s0:c1,c2",cache=off'
+        mount.tensormount m /mnt/b -o remount || echo $?
+        mount.tensormount m /mnt/a -o rw,remount,noexec,user_id=0,group_id=0
+        findmnt -rn -o VFS-OPTIONS /mnt/a
+        umount /mnt/a
+        unshare --mount --propagation private sleep 600 & other=$!
+        until [[ $(readlink /proc/$other/ns/mnt) != $(readlink /proc/$$/ns/mnt) ]]; do sleep 0.01; done
+        mount -N $other -t tensormount $PWD/m /mnt/b
+        ls /mnt/b
+        nsenter -m -t $other sh -c 'ls -d /mnt/b/tensors && umount /mnt/b'
+        kill $other
+    """)
+    assert result.stdout.split() == ["32", "ro,nosuid,nodev,noexec,relatime", "/mnt/b/tensors"]
+
+
+def test_containers_with_one_process_number_share_a_cache():
+    write_sbgli1("set", weights())
+    result = in_own_system("""
+        tensormount cache warm set > /dev/null
+        for point in /mnt/a /mnt/b; do
+          unshare --pid --fork tensormount set $point -f &
+          until [[ -e $point/index.json ]]; do sleep 0.01; done
+          cat $point/tensors/* > /dev/null
+        done
+        cat /mnt/a/.status.json /mnt/b/.status.json
+        umount /mnt/a /mnt/b
+        wait
+    """)
+    for status in map(json.loads, result.stdout.splitlines()):
+        assert status["pid"] == 1 and status["cache_hits"] > 0 and status["blocks_decoded"] == 0
+    assert result.stderr == ""

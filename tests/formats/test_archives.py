@@ -14,7 +14,7 @@ import zstandard
 from support.checkpoints import write_dcp
 from support.models import served, weights, write_safetensors, write_sharded
 from support.tool import cat, flip_bit, refusal, report, run, tensors_of
-from support.writers import write_tar
+from support.writers import write_tar, write_torch
 
 ARRAYS = weights(3, 4, 6)
 
@@ -116,3 +116,25 @@ def test_archives_within_archives_end():
     for depth in range(4):
         content = write_tar(f"model{depth}.tar", {"model.tar": content}).read_bytes()
     assert tensors_of("model2.tar") == served(ARRAYS) and "within each other" in refusal("ls", "model3.tar")
+
+
+def test_verify_covers_every_model_in_one():
+    write_tar("a.tar", {"model.safetensors": model_bytes(), "older/m.safetensors": model_bytes()[:-1]})
+    assert tensors_of("a.tar") == served(ARRAYS)
+    for source in ["a.tar", "."]:
+        assert "older/m.safetensors" in run("verify", source, status=3).stderr
+
+
+def test_a_trainers_settings_do_not_hide_its_steps():
+    settings = write_torch("settings", {"rate": 1}, {}).read_bytes()
+    assert tensors_of(write_tar("a", {"training_args.bin": settings, "step/m": model_bytes()})) == served(ARRAYS)
+
+
+def test_other_kinds_of_compression():
+    os.mkdir("f")
+    write_safetensors("f/m", ARRAYS)
+    with zipfile.ZipFile("f/notes.zip", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("notes", "x")
+    assert tensors_of("f") == served(ARRAYS)
+    for kind in ["xz", "bz2"]:
+        assert "unpack it" in refusal("ls", write_tar("a", {"m": model_bytes()}, f"w:{kind}"))

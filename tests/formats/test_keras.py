@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from support.models import served
 from support.tool import cat, flip_bit, refusal, report, tensors_of
+from support.writers import write_torch
 
 GRID = np.arange(24).reshape(2, 3, 4)
 ARRAYS = {f"types/{order}{code}": GRID.astype(order + code) for order in "<>" for code in "?bBhHiIlLefdFD"}
@@ -71,5 +72,23 @@ def test_shards():
     Path("set/m.weights.json").write_text(json.dumps({"weight_map": {"/layer/vars": sorted(os.listdir("set"))}}))
     for source in ["set", "set/m_1.weights.h5"]:
         assert tensors_of(source) == served({"layer/vars/0": GRID, "layer/vars/1": GRID + 1})
+    os.link("set/m_0.weights.h5", "m_00000.weights.h5")
+    assert "one shard" in refusal("convert", "m_00000.weights.h5", "out.gguf")
     os.remove("set/m_0.weights.h5")
     assert "is missing" in refusal("ls", "set")
+
+
+@pytest.mark.parametrize("count", [2, 9, 60, 700])
+def test_names_outside_ascii(count):
+    names = [f"couche/entrée {number}" for number in range(count)] + ["输出"]
+    assert {one["name"] for one in report("ls", write_hdf5("m", dict.fromkeys(names, GRID)))["tensors"]} == set(names)
+
+
+def test_a_folder_does_not_open_as_what_lies_beside_the_model():
+    os.mkdir("f")
+    write_hdf5("f/tf_model.h5", {"w": GRID})
+    write_torch("f/training_args.bin", {"rate": 1}, {})
+    np.save("f/mean.npy", GRID[0])
+    assert tensors_of("f") == served({"w": GRID})
+    Path("f/best.pt").write_text("version https://git-lfs.github.com/spec/v1")
+    assert "git lfs pull" in refusal("ls", "f")

@@ -135,3 +135,10 @@ def test_types_that_numpy_saves_as_bytes():
     np.savez("m.npz", half=half, unknown=half.view("V2"), byte=byte)
     raw = {"unknown": ("V2", [2, 3, 4], half.tobytes()), "byte": ("V1", [2, 3, 4], byte.tobytes())}
     assert tensors_of("m.npz") == served({"half": half}) | raw
+
+
+def test_an_earlier_archive_in_the_same_file():
+    with open("m.npz", "wb") as file:
+        np.savez(file, a=GRID)
+        np.savez(file, b=GRID)
+    assert "earlier zip" in refusal("convert", "m.npz", "out.safetensors")

@@ -126,3 +126,9 @@ def test_an_exported_program():
         archive.writestr("m/data/weights/0", GRID.tobytes())
         archive.writestr("m/data/weights/model_weights_config.json", json.dumps({"config": tensors}))
     assert tensors_of("m.pt2") == served({"w": GRID[1].T}) and report("ls", "m.pt2")["skipped"][0]["name"] == "engine"
+
+
+def test_numpys_scalars_as_keys():
+    keys = [*np.array(["conv", "é输😀"]), np.bytes_(b"raw"), np.int16(-9), np.uint8(200)]
+    Path("m").write_bytes(pickle.dumps(dict.fromkeys(keys, GRID), 2))
+    assert set(tensors_of("m")) == {"conv", "é输😀", "raw", "-9", "200"}

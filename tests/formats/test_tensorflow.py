@@ -20,7 +20,10 @@ def test_a_checkpoint_by_each_of_its_names():
         assert tensors_of(source) == served(ARRAYS)
     assert report("verify", "run")["unchecked_tensors"] == 0
     Path("run/checkpoint").write_text('model_checkpoint_path: "c-3"\n')
-    assert "c-3.index" in refusal("ls", "run")
+    assert "c-3.index" in refusal("ls", "run") and "c-3.index" in refusal("verify", "run")
+    os.remove("run/checkpoint")
+    os.remove("run/c-1.index")
+    assert "without the .index" in refusal("verify", "run")
 
 
 def test_damage_is_found_wherever_it_is():
@@ -65,6 +68,8 @@ def test_tflite():
     expected = served({"w": codes, "w.q_scale": scales, "w.q_zero_point": zeros, "after": codes})
     assert tensors_of(path) == expected | {"buffer_1": ("I4", [2, 3], b"\0\1\2")}
     assert [one["name"] for one in report("ls", path)["skipped"]] == ["sparse", "new", "short"]
+    path.write_bytes(2 * write_tflite("one", tensors[:2], [{0: codes.view("u1").ravel()}]).read_bytes())
+    assert "another model follows" in refusal("convert", path, "out.safetensors")
 
 
 @pytest.mark.parametrize("buffer", [2, 1 << 31])

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import zstandard
 from support.checkpoints import write_by_rank, write_dcp, write_dcp_safetensors, write_zero
+from support.hub import write_ollama
 from support.models import weights, write_safetensors, write_sbgli1
 from support.pack_reader import COPY, DIFFERENCE, NARROW, Reader
 from support.packs import bf16, tuned, version_1_bytes, write_folder
@@ -93,7 +94,20 @@ def write_checkpoints(folder):
         small((folder / f"{number}.zip").read_bytes())
 
 
+TEXTS = [
+    '[{"type":"file","path":"a/m","size":1,"oid":"1","lfs":{"oid":"%s"}},{"type":"directory","path":"a"}]' % ("a" * 64),
+    "<ListBucketResult><Contents><Key>a/m</Key><Size>1</Size></Contents><CommonPrefixes><Prefix>a/</Prefix>"
+    "</CommonPrefixes><IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken></ListBucketResult>",
+    'cache=all,memory=1.5G,threads=2,views=npy+f32,umask=027,rename=a\\:b:c,set=k:v\\,w,dequantize=f16,context="a,b"',
+    "[default]\nregion = x\ns3 =\n  endpoint_url = y\n",
+    "hf://datasets/org/repo@refs/pr/1/a",
+]
+
+
 def write_ours(folder):
+    for number, text in enumerate(TEXTS):
+        (folder / f"text{number}").write_text(text)
+    write_ollama(folder / "ollama", "a/b/c/d", [("model", b"1"), ("json", b"{}", "a/config.json"), ("model", b"2")])
     write_checkpoints(folder / "checkpoints")
     for scheme in SCHEMES:
         tensors, settings, _ = scheme(8, 64)

@@ -6,11 +6,16 @@
 
 #include "derive/dequantize/dequantize.h"
 #include "formats/formats.h"
+#include "formats/ollama.h"
 #include "formats/protobuf.h"
 #include "fuzz/exercise.h"
 #include "open/open.h"
+#include "options/settings.h"
 #include "pack/difference.h"
 #include "pack/pack.h"
+#include "remote/aws_profile.h"
+#include "remote/hub_address.h"
+#include "remote/listings.h"
 #include "source/compose.h"
 #include "source/listed_folder.h"
 #include "source/wrapper.h"
@@ -179,6 +184,34 @@ void ReadQuantised(std::string bytes, Runtime& runtime) {
   Exercise(std::move(model), runtime);
 }
 
+// Whatever a server says, each name must be one step down.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): every target has this type
+void ReadListings(std::string bytes, Runtime&) {
+  remote::Listing listing;
+  for (const char* folder : {"", "a"}) {
+    remote::AddHubPage(bytes, folder, listing);
+    remote::AddS3Page(bytes, folder, listing);
+  }
+  remote::NextPage(bytes);
+  remote::PlaceInListing(bytes);
+  for (const auto& [name, entry] : listing) {
+    if (name.empty() || name == "." || name == ".." || name.find('/') != std::string::npos) std::abort();
+  }
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): every target has this type
+void ReadSettings(std::string bytes, Runtime&) {
+  remote::ReadAwsSection(bytes, "default");
+  if (bytes.starts_with("hf://")) remote::HubAddress::Parse(bytes);
+  ParseSettings({bytes}, "m", bytes.size() % 2 == 0);
+}
+
+void ReadOllamaLayers(std::string bytes, Runtime&) {
+  for (const ollama::Layer& layer : ollama::ReadLayers(*Literal(std::move(bytes)))) {
+    if (!IsContainedPath(layer.file) || layer.file.find('/') != std::string::npos) std::abort();
+  }
+}
+
 using Target = void (*)(std::string, Runtime&);
 constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"safetensors", ReadAlone<kSafetensors>},
@@ -214,6 +247,9 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"pack", ReadPack<2>},
     {"difference", ReadDifference},
     {"wrapper", ReadWrapped},
+    {"listings", ReadListings},
+    {"settings", ReadSettings},
+    {"ollama", ReadOllamaLayers},
 };
 
 Target chosen = nullptr;

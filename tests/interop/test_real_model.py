@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
-from support.hub import download
+from support.hub import download, write_ollama
+from support.llama import generate, write_llama
 from support.models import served
 from support.system import in_own_system
 from support.tool import run
@@ -19,6 +20,17 @@ MEMORY = 32 << 20
 def test_a_hub_cache_folder_equals_the_safetensors_library(mount):
     snapshot = download(MODEL)
     assert mount(snapshot.parents[1]).tensors() == served(load_file(snapshot / "model.safetensors"))
+
+
+def test_the_hub_itself_gives_what_was_downloaded(mount):
+    assert mount(f"hf://{MODEL}").tensors() == served(load_file(download(MODEL) / "model.safetensors"))
+    assert "the Hub's listing" in run("verify", f"hf://{MODEL}/model.safetensors").stdout
+
+
+def test_llama_cpp_runs_a_model_of_ollama(mount):
+    write_llama("m.gguf")
+    write_ollama("store", "registry.ollama.ai/library/tiny/latest", [("model", Path("m.gguf").read_bytes())])
+    assert generate(mount("store", "collection") / "tiny:latest/files/model.gguf") == generate("m.gguf")
 
 
 @pytest.mark.parametrize(

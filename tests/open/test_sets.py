@@ -56,6 +56,14 @@ def test_what_an_index_omits_is_served(weight_map, names):
     assert len(report("verify", "set")["models"]) == 1
 
 
+def test_a_shard_that_is_neither_named_nor_there(weight_map):
+    write_index({name: file for name, file in weight_map.items() if file != SHARDS[2].name})
+    SHARDS[2].unlink()
+    assert SHARDS[2].name in refusal("verify", "set", status=1)
+    INDEX.write_text(json.dumps(json.loads(INDEX.read_text()) | {"metadata": {"total_size": 1216}}))
+    run("verify", "set")
+
+
 def test_a_tensor_in_another_shard_than_the_index_says(weight_map):
     write_index(weight_map | {"layer.1.weight": SHARDS[2].name})
     assert tensors_of("set") == served(ARRAYS) and "stale" in run("verify", "set").stderr

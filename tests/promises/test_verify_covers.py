@@ -117,7 +117,7 @@ def npz(folder):
 
 
 def torch(folder):
-    path = numpy_array(folder / "optimizer.pt", dtype="u4")
+    path = numpy_array(folder / "optimizer.pt")
     return path, path.read_bytes().index(b"top/data/0") + 20
 
 

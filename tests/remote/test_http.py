@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -9,7 +10,8 @@ from pathlib import Path
 import pytest
 from support.models import served, weights, write_raw_safetensors, write_safetensors, write_sbgli1, write_sharded
 from support.packs import files_of, write_folder
-from support.tool import assert_eio, refusal, run, tensors_of, wait_until
+from support.servers import scripted_server
+from support.tool import TOOL, assert_eio, refusal, report, run, tensors_of, wait_until
 from support.writers import gguf_header
 
 LARGE = weights(4, 1500, 1000)
@@ -38,7 +40,7 @@ def test_one_tensor_of_20_gb_is_downloaded_once(mount, server, kind):
         hits = server.take_hits()
         print(kind, sum(hit.bytes for hit in hits), "bytes in", len(hits), "requests")
         assert 0 < sum(hit.bytes for hit in hits) <= most
-        assert len({hit.connection for hit in hits}) < 20
+        assert len({hit.connection for hit in hits}) <= 32
 
 
 @pytest.mark.parametrize("source", ["", "model.safetensors.index.json", "model-00002-of-00003.safetensors"])
@@ -152,25 +154,24 @@ def test_tls_is_verified(server, monkeypatch):
     assert tensors_of(url) == served(weights())
 
 
-def test_a_hub_revision_is_pinned_at_mount(mount, server, monkeypatch):
-    def publish(revision, commit, arrays):
-        folder = write_sharded(server.root / commit, arrays)
-        (folder / "config.json").write_text("{}")
-        files = [{"rfilename": path.name, "size": path.stat().st_size} for path in folder.iterdir()]
-        description = server.root / "api/models/org/repo/revision" / revision
-        description.parent.mkdir(parents=True, exist_ok=True)
-        description.write_text(json.dumps({"sha": commit, "siblings": files}))
-        return folder
+def test_a_silent_server_is_mentioned():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        command = [TOOL, "ls", f"http://127.0.0.1:{silent.getsockname()[1]}/m"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            assert "waiting for the server" in process.stderr.readline()
+            process.kill()
 
-    monkeypatch.setenv("HF_ENDPOINT", server.url)
-    monkeypatch.delenv("HF_TOKEN", raising=False)
-    first = publish("main", "a" * 40, weights())
-    assert "HF_TOKEN" in refusal("ls", "hf://org/repo")
-    monkeypatch.setenv("HF_TOKEN", "secret")
-    tree = mount("hf://org/repo")
-    publish("main", "b" * 40, weights(seed=1))
-    publish("v2", "c" * 40, weights(seed=2))
-    assert tree.tensors() == served(weights()) and files_of(tree / "files") == files_of(first)
-    assert tensors_of("hf://org/repo@v2/model-00001-of-00003.safetensors") == served(weights(seed=2))
-    assert {hit.authorization for hit in server.take_hits() if hit.port == server.other_port} == {"-"}
-    assert "no such file or folder" in refusal("ls", "hf://org/repo/nothing")
+
+def test_headers_are_fetched_together():
+    write_sharded("set", weights(80, 1, 1))
+    together = threading.Barrier(20, timeout=60)
+    with scripted_server() as server:
+        waiting = {f"set/model-{number:05}-of-00040.safetensors" for number in range(2, 22)}
+
+        def wait_for_the_others(path, offset):
+            if path in waiting:
+                waiting.remove(path)
+                together.wait()
+
+        server.status_for = wait_for_the_others
+        assert len(report("ls", f"{server.url}/set/")["tensors"]) == 80 and not together.broken

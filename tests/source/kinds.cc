@@ -112,6 +112,10 @@ SourcePtr InProtobuf(const Materials& from) {
   return protobuf::AsElements(from.store(message), numbers, from.bytes.size() / 8, 8, "it", from.runtime);
 }
 
+SourcePtr Lazy(const Materials& from) {
+  return Deferred(from.bytes.size(), "file", [file = Sliced(from)] { return file; });
+}
+
 SourcePtr InPickle(const Materials& from) {
   std::string text;
   for (const uint8_t byte : AsBytes(from.bytes)) {
@@ -180,6 +184,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"SpelledSource", InPickle},
       {"ScatteredSource", Scattered},
       {"NamedSource", [](const Materials& from) { return AsFile(Sliced(from), "member", {}); }},
+      {"DeferredSource", Lazy},
       {"AssembledSource", Assembled},
       {"PackedFile", InPack},
       {"SparedFile", InPackedModel},

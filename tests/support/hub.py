@@ -1,5 +1,7 @@
 """Real models, by name. They go to the user's own Hugging Face cache, so each is downloaded once."""
 
+import hashlib
+import json
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -17,3 +19,18 @@ def logits_of(folder):
 
     tokens = AutoTokenizer.from_pretrained(folder)("A mounted model says", return_tensors="pt")
     return AutoModelForCausalLM.from_pretrained(folder)(**tokens).logits.detach().numpy()
+
+
+def write_ollama(store, name, layers):
+    """`name` is HOST/NAMESPACE/MODEL/TAG, and each layer a type, its content and perhaps a name. Returns the blobs."""
+    Path(store, "blobs").mkdir(parents=True, exist_ok=True)
+    Path(store, "manifests", name).parent.mkdir(parents=True, exist_ok=True)
+    described, blobs = [], []
+    for kind, content, *own_name in layers:
+        digest = hashlib.sha256(content).hexdigest()
+        blobs.append(Path(store, "blobs", f"sha256-{digest}"))
+        blobs[-1].write_bytes(content)
+        described.append({"mediaType": f"application/vnd.ollama.image.{kind}", "digest": f"sha256:{digest}"})
+        described[-1] |= {"size": len(content)} | dict(zip(["name"], own_name, strict=False))
+    Path(store, "manifests", name).write_text(json.dumps({"schemaVersion": 2, "layers": described}))
+    return blobs

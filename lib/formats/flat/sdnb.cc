@@ -154,8 +154,9 @@ bool IsSdnb(const SourcePtr& archive, const ZipMember& member) {
 
 bool RecogniseSdz(const SourcePtr& archive, std::span<const ZipMember> members) {
   constexpr size_t kMostMembers = 1000;  // As in ND4J's own loader.
-  return std::ranges::any_of(members.first(std::min(members.size(), kMostMembers)),
-                             [&](const ZipMember& member) { return IsSdnb(archive, member); });
+  return std::ranges::any_of(members.first(std::min(members.size(), kMostMembers)), [&](const ZipMember& member) {
+    return member.name.ends_with(".sdnb") || UnlessDamaged([&] { return IsSdnb(archive, member); }).value_or(false);
+  });
 }
 
 Model ReadSdz(const Input& input, std::vector<ZipMember>& members) {

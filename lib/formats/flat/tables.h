@@ -41,6 +41,7 @@ class Tables {
   const T& As(const void* unverified) {
     const auto* value = static_cast<const T*>(unverified);
     if (!IsSound(value)) Fail();
+    reach_ = std::max<uint64_t>(reach_, static_cast<const uint8_t*>(unverified) - bytes_.data());
     return *value;
   }
 
@@ -77,7 +78,12 @@ class Tables {
   void RequireWithinLimit(uint64_t list_size) const;
 
   // Says that no table lies in `extent`.
-  void Exclude(Extent extent) { excluded_.push_back(extent); }
+  void Exclude(Extent extent) {
+    excluded_.push_back(extent);
+    reach_ = std::max(reach_, extent.end());
+  }
+  // About how far into the buffer what has been handed out goes.
+  uint64_t reach() const { return reach_; }
   // Has the cache keep all but the payloads, so that the next mount need not decode the buffer to list it.
   void Remember();
 
@@ -112,6 +118,7 @@ class Tables {
   Bytes bytes_;
   flatbuffers::Verifier verifier_;
   uint64_t copy_budget_;
+  uint64_t reach_ = 0;
   std::vector<Extent> excluded_;
 };
 

@@ -103,7 +103,8 @@ void File::ReadMessage(uint16_t type, Extent body, Object& object) {
   if (type == kAttribute) ReadAttribute(body, object);
   if (type == kFilters) object.objection = "it is compressed or filtered";
   if (type == kExternalFiles) object.objection = "its data is in another file";
-  if (type == kLink || type == kLinkInfo) object.objection = "it is a newer kind of group than Keras writes";
+  if (type == kLink) ReadLink(object);
+  if (type == kLinkInfo) ReadManyLinks(object);
   if (type != kGroup) return;
   const uint64_t tree = Number();
   Expect(Number(), "HEAP");

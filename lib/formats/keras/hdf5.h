@@ -4,7 +4,7 @@
 
 #include "formats/keras/hdf5_types.h"
 
-// HDF5's oldest structures, which are all that Keras writes. libhdf5 is not safe on bad input.
+// What Keras writes of HDF5, which is nearly all its oldest structures. libhdf5 is not safe on bad input.
 namespace tensormount::hdf5 {
 
 inline constexpr std::string_view kMagic = "\x89HDF\r\n\x1a\n";
@@ -35,6 +35,8 @@ class File {
   void ReadMessage(uint16_t type, Extent body, Object& object);
   void ReadLayout(Object& object);
   void ReadLinks(uint64_t node, Extent names, int most_level, Object& group);
+  void ReadLink(Object& group);
+  void ReadManyLinks(Object& group);
   std::string ReadName(Extent names, uint64_t offset);
   void ReadAttribute(Extent body, Object& object);
   std::string ReadText(const Type& type);

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <locale>
+
 #include "base/json.h"
 #include "formats/format.h"
+#include "formats/numpy/array.h"
 #include "formats/pytorch/blob.h"
 #include "formats/pytorch/numpy_arrays.h"
 #include "model/limits.h"
@@ -20,18 +23,36 @@ constexpr size_t kRepeats = 1'000'000;
 constexpr uint64_t kLongestShown = kMiB;
 constexpr size_t kLargestListedDict = 256;  // A vocabulary should be one file, not thousands.
 
-// A loss or an accuracy is often one of NumPy's: scalar(dtype(code), bytes).
+std::string FromUtf32(std::string_view bytes) {
+  std::string text(bytes.size(), '\0');
+  std::u32string characters(bytes.size() / 4, 0);
+  std::memcpy(characters.data(), bytes.data(), bytes.size());
+  std::mbstate_t state{};
+  const char32_t* read = nullptr;
+  char8_t* written = nullptr;
+  auto* out = reinterpret_cast<char8_t*>(text.data());
+  std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic())
+      .out(state, characters.data(), characters.data() + characters.size(), read, out, out + text.size(), written);
+  text.resize(written - out);
+  return text;
+}
+
+// A key, a loss or an accuracy is often one of NumPy's: scalar(dtype(code), bytes).
 std::optional<Json> NumPyScalar(const Value& value) {
   if (!value.callable().ends_with("core.multiarray.scalar")) return std::nullopt;
   const std::string_view code = value[Value::kArguments][0][Value::kArguments][0].text();
-  const std::string bytes = BytesOf(value[Value::kArguments][1], 64).value_or("");
-  if (code.empty() || code.substr(1) != std::to_string(bytes.size())) return std::nullopt;
+  const std::string bytes = BytesOf(value[Value::kArguments][1], 4 * kKiB).value_or("");
+  if (npy::ItemSizeOf(code) != bytes.size()) return std::nullopt;
+  if (code.starts_with('S')) return bytes;
+  if (code.starts_with('U')) return FromUtf32(bytes);
   if (code == "f8") return Load<double>(bytes.data());
   if (code == "f4") return Load<float>(bytes.data());
-  if (code == "i8") return Load<int64_t>(bytes.data());
-  if (code == "i4") return Load<int32_t>(bytes.data());
+  if (code == "f2") return HalfToFloat(Load<uint16_t>(bytes.data()));
   if (code == "b1") return bytes[0] != 0;
-  return std::nullopt;
+  if (bytes.empty() || bytes.size() > 8 || (code[0] != 'i' && code[0] != 'u')) return std::nullopt;
+  uint64_t bits = code[0] == 'i' && (bytes.back() & 0x80) != 0 ? UINT64_MAX : 0;
+  std::memcpy(&bits, bytes.data(), bytes.size());
+  return code[0] == 'i' ? Json(static_cast<int64_t>(bits)) : Json(bits);
 }
 
 std::optional<Json> ScalarOf(const Value& value) {

@@ -81,7 +81,7 @@ std::variant<Tensor, Skipped> PickledArray::Rebuild(const std::string& name, con
   const std::optional<pickle::Blob> blob = BlobOf(data, storages.file);
   if (!blob) return Skipped{name, "its data is not in the pickle"};
   const CheckedSize size = type->BytesFor(shape);
-  const SourcePtr stored = size && *size <= blob->stored->size() ? Decoded(*blob, *size, storages.runtime) : nullptr;
+  const SourcePtr stored = size && *size <= blob->stored->size() ? Decoded(*blob, size, storages.runtime) : nullptr;
   if (!stored || stored->size() != *size)
     throw Error(kDamaged, storages.file, "array " + Quoted(name) + " has another number of bytes than its shape",
                 kExportAgain);
@@ -98,7 +98,7 @@ std::optional<Extent> SkipJoblibData(const Value& object, Cursor& in) {
   constexpr int64_t kHasObjects = 1;
   if ((dtype[Value::kState][7].integer() & kHasObjects) != 0) {  // A pickle of its own.
     const uint64_t start = in.offset();
-    pickle::Document{in};
+    const pickle::Document passed_over(in);
     return Extent{start, in.offset() - start};
   }
   if (object.Find("numpy_array_alignment_bytes").integer() > 0) in.Skip(in.Read<uint8_t>(kWhat), kWhat);

@@ -63,6 +63,9 @@ class Bundle {
     for (const auto& [name, value] : table_) {
       if (!name.empty() && name.front() != '\0') AddTensor(name, ReadEntry(value));
     }
+    for (size_t shard = 0; shard < shards_.size(); ++shard) {
+      if (FindShortfall(model_.skipped, Need::kAllData) == nullptr) NoteTrailing(shards_[shard], ends_[shard], model_);
+    }
     return std::move(model_);
   }
 
@@ -92,15 +95,16 @@ class Bundle {
     return entry;
   }
 
-  SourcePtr StoredBytes(const std::string& name, const Entry& entry) const {
+  SourcePtr StoredBytes(const std::string& name, const Entry& entry) {
     if (entry.shard >= shards_.size()) in_.FailAt(entry.message.offset, "tensor " + Quoted(name) + " is in no shard");
     const SourcePtr& shard = shards_[entry.shard];
     if (!entry.data.FitsIn(shard->size()))
       throw FormatError(shard->name(), shard->size(), "the file ends inside the data of " + Quoted(name), kFetchAgain);
+    ends_[entry.shard] = std::max(ends_[entry.shard], entry.data.end());
     return Slice(shard, entry.data);
   }
 
-  SourcePtr DataOf(const std::string& name, const Entry& entry, const DType& dtype) const {
+  SourcePtr DataOf(const std::string& name, const Entry& entry, const DType& dtype) {
     if (dtype.BytesFor(entry.shape) != entry.data.size)
       in_.FailAt(entry.message.offset, "tensor " + Quoted(name) + " has another number of bytes than its shape");
     const SourcePtr data =
@@ -166,6 +170,7 @@ class Bundle {
   uint64_t shard_count_ = 0;
   bool is_big_endian_ = false;
   std::vector<SourcePtr> shards_;
+  std::map<uint64_t, uint64_t> ends_;  // Of what is used of each.
   uint64_t slice_count_ = 0;
   Model model_{.format = "tensorflow"};
 };

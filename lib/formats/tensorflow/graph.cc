@@ -1,5 +1,6 @@
 // A SavedModel, whose variables are a checkpoint beside it, and a frozen graph. Both may have weights as constants.
 #include "base/text.h"
+#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/tensorflow/types.h"
 #include "model/layout.h"
@@ -123,7 +124,13 @@ Model ReadSavedModel(const Input& input) {
   const std::optional<Input> index = has_checkpoint ? std::optional(input.Sibling(kVariables)) : std::nullopt;
   if (index && &index->format != &kTensorBundle)
     throw Error(kDamaged, index->file->name(), "this is no checkpoint's index", kFetchAgain);
-  Model model = index ? ReadShard(*index) : Model{.format = "tensorflow"};
+  Model model{.format = "tensorflow"};
+  try {
+    if (index) model = ReadShard(*index);
+  } catch (const Error& failure) {
+    ThrowAdviceOn(failure, *input.folder->Subfolder("variables"));
+    throw;
+  }
   Constants constants(input, model);
   bool is_first = true;  // Further ones are the same model, for other devices.
   ForEachMessage(constants.in(), {0, input.file->size()}, kMetaGraph, [&](Extent meta_graph) {

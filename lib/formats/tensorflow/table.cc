@@ -51,7 +51,9 @@ bool EndsLikeTable(const Source& file) {
 
 std::map<std::string, Extent> ReadTable(const SourcePtr& file) {
   const std::string name = file->name();
-  if (!EndsLikeTable(*file)) throw Error(kDamaged, name, "the index has lost its end", kFetchAgain);
+  if (!EndsLikeTable(*file))
+    throw Error(kDamaged, name, "the index has lost its end, or has more after it",
+                "copy it again from where it was saved");
   RequireAtMost(file->size(), kLargestTable, "bytes of index", name);
   Cursor in(file, file->size() - kFooterSize);
   ReadHandle(in);  // Of filters, which it has none of.

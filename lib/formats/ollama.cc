@@ -1,0 +1,99 @@
+// A manifest, with its layers beside it under the names that ReadLayers gives them.
+#include "formats/ollama.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "base/text.h"
+#include "formats/formats.h"
+#include "formats/json_input.h"
+
+namespace tensormount {
+namespace {
+
+constexpr std::string_view kLayerType = "application/vnd.ollama.image.";
+
+bool IsGgufLayer(const std::string& type) {
+  return type == "model" || type == "projector" || type == "adapter" || type == "draft";
+}
+
+// Not one in its store, which lies far from its layers, and is opened through ollama://.
+bool RecogniseManifest(const Probe& probe) {
+  return probe.stored->name().ends_with(ollama::kManifestName) && probe.HasAt(0, "{") &&
+         probe.Mentions("\"schemaVersion\"") &&
+         (probe.Mentions(kLayerType) || probe.stored->name().starts_with(ollama::kScheme));
+}
+
+std::vector<std::string> LayerFiles(const Input& input) {
+  std::vector<std::string> names;
+  for (const ollama::Layer& layer : ollama::ReadLayers(*input.file)) names.push_back(layer.file);
+  return names;
+}
+
+Model ReadManifest(const Input& input) {
+  const std::vector<ollama::Layer> layers = ollama::ReadLayers(*input.file);
+  std::vector<std::string> weights;
+  for (const ollama::Layer& layer : layers) {
+    if (layer.type == "tensor" || layer.type == "model") weights.push_back(layer.file);
+  }
+  if (weights.empty())
+    throw Error(kAbsent, input.file->name(), "this model has no weights on this machine", "pull one that runs locally");
+  Model model = weights.size() == 1 ? ReadListedShard(input, weights[0])
+                                    : ReadShards(input, {}, weights.size(),
+                                                 [&](size_t index) { return ReadListedShard(input, weights[index]); });
+  for (const ollama::Layer& layer : layers) {
+    if (layer.type == "tensor" || layer.type == "model") continue;
+    const SourcePtr file = input.RawSibling(layer.file, model);
+    if (IsGgufLayer(layer.type)) {
+      input.runtime.Note(fmt::format("{}: its {} is not part of these tensors, but is files/{}",
+                                     input.folder->Describe(""), layer.type, layer.file));
+    } else if (layer.type != "json" && file->size() <= kMiB) {
+      // They are Ollama's, so a GGUF that is written goes without them.
+      model.metadata.push_back(
+          {"ollama." + layer.file.substr(0, layer.file.rfind('.')), std::string(file->Head(kMiB).text()), true});
+    }
+  }
+  return model;
+}
+
+}  // namespace
+
+std::vector<ollama::Layer> ollama::ReadLayers(const Source& manifest) {
+  const JsonInput json(manifest, {0, manifest.size()}, "the manifest");
+  std::vector<Layer> layers;
+  simdjson::dom::array list;
+  if (json.root()["layers"].get(list) != simdjson::SUCCESS) return layers;
+  std::set<std::string> taken = {kManifestName};
+  size_t repeats = 0;
+  for (const simdjson::dom::element item : list) {
+    RequireAtMost(layers.size(), kMostShards, "layers", manifest.name());
+    const auto text = [&](const char* key) {
+      std::string_view value;
+      return item[key].get(value) == simdjson::SUCCESS ? std::string(value) : "";
+    };
+    const std::string digest = text("digest");
+    if (!digest.starts_with("sha256:") || !ParseDigest(digest.substr(7)))
+      throw Error(kDamaged, manifest.name(), "a layer has no valid digest", "pull the model again");
+    const std::string type = text("mediaType").substr(text("mediaType").rfind('.') + 1);
+    std::string stem = text("name").empty() ? type : text("name");
+    std::ranges::replace_if(
+        stem, [](char c) { return c == '/' || c == '\0'; }, '_');
+    stem = std::string(Trimmed(stem.substr(0, 200), "."));
+    const std::string extension = type == "json"                           ? ""
+                                  : IsGgufLayer(type)                      ? ".gguf"
+                                  : type == "tensor"                       ? ".safetensors"
+                                  : type == "params" || type == "messages" ? ".json"
+                                                                           : ".txt";
+    if (stem.empty()) stem = "layer";
+    std::string file = stem + extension;
+    while (!taken.insert(file).second) file = fmt::format("{}.{}{}", stem, ++repeats + 1, extension);
+    layers.push_back({type, digest.substr(7), file});
+  }
+  return layers;
+}
+
+const Format kOllamaManifest = {
+    .recognise = RecogniseManifest, .read = ReadManifest, .members = LayerFiles, .is_index = true};
+
+}  // namespace tensormount

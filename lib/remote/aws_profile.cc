@@ -1,0 +1,133 @@
+#include "remote/aws_profile.h"
+
+#include <simdjson.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace tensormount::remote {
+namespace {
+
+// The daemon leaves its working folder.
+Path AwsFile(const char* variable, const char* name) {
+  const std::string path = FromEnvironment({variable}, std::string("~/.aws/") + name);
+  return std::filesystem::absolute(path.starts_with("~/") ? FromEnvironment({"HOME"}) + path.substr(1) : path);
+}
+
+std::string TextOfFile(const Path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+// 2026-01-02T03:04:05, perhaps a fraction, and Z or an offset.
+std::optional<time_t> ParseExpiry(const std::string& text) {
+  tm time{};
+  const char* rest = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &time);
+  if (rest == nullptr) return std::nullopt;
+  tm zone{};
+  strptime(rest + strspn(rest, ".0123456789"), "%z", &zone);
+  return timegm(&time) - zone.tm_gmtoff;
+}
+
+// What it prints is secret, so no error shows that.
+AwsKeys RunCredentialProcess(const std::string& command) {
+  constexpr std::string_view kName = "credential_process";
+  FILE* pipe = popen(command.c_str(), "re");  // NOLINT(bugprone-command-processor): it is the user's own setting
+  if (pipe == nullptr) throw SystemError(kName, "run it");
+  std::string output(kMiB, '\0');
+  output.resize(std::fread(output.data(), 1, output.size(), pipe));
+  const bool has_succeeded = pclose(pipe) == 0;
+  simdjson::dom::parser parser;
+  const auto answer = parser.parse(output);
+  const auto field = [&](const char* key) {
+    std::string_view value;
+    return answer[key].get(value) == simdjson::SUCCESS ? std::string(value) : "";
+  };
+  AwsKeys keys{field("AccessKeyId"), field("SecretAccessKey"), field("SessionToken"), ParseExpiry(field("Expiration"))};
+  if (!has_succeeded || keys.id.empty() || keys.secret.empty())
+    throw Error(kTemporary, kName, "it failed, or printed no credentials", "run it by hand, to see why");
+  return keys;
+}
+
+}  // namespace
+
+std::optional<std::map<std::string, std::string>> ReadAwsSection(std::string_view text, std::string_view heading) {
+  std::optional<std::map<std::string, std::string>> section;
+  bool is_inside = false;
+  std::string block;
+  size_t block_indent = 0;
+  std::istringstream lines{std::string(text)};
+  for (std::string whole; std::getline(lines, whole);) {
+    const std::string_view line = Trimmed(whole, " \t\r\xEF\xBB\xBF");
+    const size_t equals = line.find('=');
+    if (line.starts_with('[')) {
+      std::string name(Trimmed(line.substr(1, line.find(']') - 1)));
+      std::erase(name, '"');
+      is_inside = name == heading;
+      if (is_inside && !section) section.emplace();
+      block.clear();
+    } else if (is_inside && section && equals != std::string_view::npos && !line.starts_with('#') &&
+               !line.starts_with(';')) {
+      std::string key(Trimmed(line.substr(0, equals)));
+      for (char& c : key) c = static_cast<char>(std::tolower(static_cast<uint8_t>(c)));
+      const std::string_view value = Trimmed(line.substr(equals + 1));
+      const size_t indent = whole.find_first_not_of(" \t");
+      if (indent <= block_indent || block.empty()) {
+        block = value.empty() ? key + "." : "";
+        block_indent = indent;
+      }
+      (*section)[value.empty() ? key : block + key] = value;
+    }
+  }
+  return section;
+}
+
+AwsProfile::AwsProfile()
+    : name_(FromEnvironment({"AWS_PROFILE", "AWS_DEFAULT_PROFILE"}, "default")),
+      config_(AwsFile("AWS_CONFIG_FILE", "config")),
+      credentials_(AwsFile("AWS_SHARED_CREDENTIALS_FILE", "credentials")) {
+  const std::optional<Section> own = Read();
+  if (!own && name_ != "default" && FromEnvironment({"AWS_ACCESS_KEY_ID"}).empty())
+    throw Error(kAbsent, config_.native(), "there is no profile " + Quoted(name_), "check AWS_PROFILE");
+  settings_ = own.value_or(Section());
+  const std::string services = Setting({}, "services");
+  const Section endpoints = ReadAwsSection(TextOfFile(config_), "services " + services).value_or(Section());
+  if (endpoints.contains("s3.endpoint_url")) settings_["endpoint_url"] = endpoints.at("s3.endpoint_url");
+}
+
+std::optional<AwsProfile::Section> AwsProfile::Read() const {
+  const std::string config = TextOfFile(config_);
+  std::optional<Section> all;
+  // The first has the last word.
+  for (std::optional<Section> part :
+       {ReadAwsSection(TextOfFile(credentials_), name_), ReadAwsSection(config, "profile " + name_),
+        name_ == "default" ? ReadAwsSection(config, name_) : std::nullopt}) {
+    if (part) (all ? *all : all.emplace()).merge(*part);
+  }
+  return all;
+}
+
+std::string AwsProfile::Setting(std::initializer_list<const char*> variables, const std::string& key) const {
+  return FromEnvironment(variables, settings_.contains(key) ? settings_.at(key) : "");
+}
+
+AwsKeys AwsProfile::FetchKeys() const {
+  if (FromEnvironment({"AWS_NO_SIGN_REQUEST"}) == "YES") return {};
+  if (const std::string id = FromEnvironment({"AWS_ACCESS_KEY_ID"}); !id.empty())
+    return {id, FromEnvironment({"AWS_SECRET_ACCESS_KEY"}), FromEnvironment({"AWS_SESSION_TOKEN"})};
+  Section now = Read().value_or(Section());
+  if (now["aws_access_key_id"].empty() && !now["credential_process"].empty())
+    return RunCredentialProcess(now["credential_process"]);
+  return {now["aws_access_key_id"], now["aws_secret_access_key"], now["aws_session_token"]};
+}
+
+bool AwsProfile::has_other_source() const {
+  return !Setting({"AWS_WEB_IDENTITY_TOKEN_FILE"}, "role_arn").empty() || settings_.contains("sso_account_id");
+}
+
+}  // namespace tensormount::remote

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <curl/curl.h>
+
+#include <functional>
+
+#include "base/handle.h"
+#include "remote/service.h"
+
+namespace tensormount::remote {
+
+// One request at a time, with TLS verified. It stays open between them.
+class Connection {
+ public:
+  struct Outcome {
+    CURLcode code = CURLE_OK;
+    Response response;
+    uint64_t retry_after = 0;  // Seconds.
+  };
+
+  explicit Connection(std::string authorities);
+
+  // Follows no redirect. `on_silence` is called while the server has sent nothing for a few seconds.
+  Outcome Send(const Request& request, const Service::Sending& sending, const std::function<void()>& on_silence) const;
+
+ private:
+  static void Close(void* easy);
+
+  Handle<void, Close> easy_;
+  std::string authorities_;
+};
+
+}  // namespace tensormount::remote

@@ -1,0 +1,63 @@
+#include "remote/hub_address.h"
+
+#include <fstream>
+#include <regex>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "remote/url.h"
+
+namespace tensormount::remote {
+namespace {
+
+constexpr const char* kHubSite = "https://huggingface.co";
+constexpr const char* kRepository = R"((?:(models|datasets|spaces|kernels|buckets)/)?(\w[\w.-]*/\w[\w.-]*))";
+constexpr const char* kRevision = R"((refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))";
+
+std::optional<HubAddress> Match(const std::string& endpoint, const std::string& text,
+                                const std::string& before_revision, bool is_optional) {
+  constexpr size_t kLongest = 2048;  // The matcher recurses.
+  const std::regex form(kRepository + ("(?:" + before_revision) + kRevision + (is_optional ? ")?" : ")") +
+                        "(?:/(.*))?");
+  std::smatch parts;
+  if (text.size() > kLongest || !std::regex_match(text, parts, form)) return std::nullopt;
+  return HubAddress{endpoint, parts[1].matched ? parts[1].str() : "models", parts[2],
+                    parts[3].matched ? Decoded(parts[3]) : "main", parts[4]};
+}
+
+}  // namespace
+
+std::optional<HubAddress> HubAddress::Parse(const std::string& url) {
+  const std::string endpoint(Trimmed(FromEnvironment({"HF_ENDPOINT"}, kHubSite), "/"));
+  if (url.starts_with("hf://")) {
+    std::optional<HubAddress> address = Match(endpoint, url.substr(5), "@", true);
+    if (address && !(address->is_bucket() && address->revision != "main")) return address;
+    throw UsageError(url, "this does not name a repository", "write hf://[datasets/]ORG/REPO[@REVISION][/FILE]");
+  }
+  for (const std::string& site : {endpoint, std::string(kHubSite)}) {
+    if (!url.starts_with(site + "/")) continue;
+    const std::string path = url.substr(0, url.find_first_of("?#")).substr(site.size() + 1);
+    std::optional<HubAddress> address = Match(site, path, "/(?:resolve|blob|tree)/", false);
+    if (!address || address->is_bucket()) return std::nullopt;
+    address->path = Decoded(address->path);
+    return address;
+  }
+  return std::nullopt;
+}
+
+std::string FindHubToken() {
+  const std::string opt_out = FromEnvironment({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}, "0");
+  if (std::regex_match(opt_out, std::regex("1|on|yes|true", std::regex::icase))) return "";
+  const auto expanded = [](const std::string& path) {
+    return path.starts_with("~/") ? FromEnvironment({"HOME"}) + path.substr(1) : path;
+  };
+  const std::string home =
+      FromEnvironment({"HF_HOME"}, FromEnvironment({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
+  std::string token = FromEnvironment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  if (token.empty()) std::ifstream(expanded(FromEnvironment({"HF_TOKEN_PATH"}, home + "/token"))) >> token;
+  std::erase_if(token, [](char c) { return c <= ' '; });
+  return token;
+}
+
+}  // namespace tensormount::remote

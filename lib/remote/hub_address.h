@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace tensormount::remote {
+
+// hf://[KIND/]ORG/REPO[@REVISION][/PATH], or the address of a file or folder on the Hub's site.
+struct HubAddress {
+  // None for a URL that is not the Hub's. Throws for a malformed hf://.
+  static std::optional<HubAddress> Parse(const std::string& url);
+
+  bool is_bucket() const { return kind == "buckets"; }  // Those have no revisions.
+  // As addresses have it, in which models need no kind.
+  std::string place() const { return kind == "models" ? repository : kind + "/" + repository; }
+
+  std::string endpoint;
+  std::string kind;
+  std::string repository;
+  std::string revision;
+  std::string path;
+};
+
+// From where `hf auth login` and the Hub's library keep it. Empty if there is none.
+std::string FindHubToken();
+
+}  // namespace tensormount::remote

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+
+#include "base/once.h"
+#include "remote/server_file.h"
+#include "source/folder.h"
+
+// What S3 and the Hub say is in a folder.
+namespace tensormount::remote {
+
+struct ListedEntry : FolderEntry {
+  std::string content_id;  // The Hub's hash of it, of any kind.
+};
+// By name.
+using Listing = std::map<std::string, ListedEntry>;
+
+// These add one page of `folder`, and leave out names that no file could have. They return false, or none, if it is no
+// such page. S3's has the token for the next.
+bool AddHubPage(std::string_view json, const std::string& folder, Listing& listing);
+std::optional<std::string> AddS3Page(std::string_view xml, const std::string& folder, Listing& listing);
+
+// The address that a Link header calls the next page, or nothing.
+std::string NextPage(std::string_view link);
+
+// The body of a successful answer.
+Bytes FetchPage(const HttpClient& client, const Request& request, std::string* link = nullptr);
+
+// Each folder's, fetched once. So is a refusal. Thread-safe.
+class Listings {
+ public:
+  explicit Listings(std::function<Listing(const std::string&)> fetch) : fetch_(std::move(fetch)) {}
+
+  const Listing& Of(const std::string& folder) const;
+  // Null unless it has been fetched.
+  const Listing* Known(const std::string& folder) const;
+  std::vector<FolderEntry> Entries(const std::string& folder) const;
+
+ private:
+  struct Outcome {
+    Listing listing;
+    std::exception_ptr refusal;
+  };
+
+  const std::function<Listing(const std::string&)> fetch_;
+  mutable Mutex mutex_;
+  mutable std::map<std::string, Once<Outcome>> outcomes_ GUARDED_BY(mutex_);
+  mutable std::map<std::string, const Listing*> known_ GUARDED_BY(mutex_);
+};
+
+// A path's folder and its name there, without any "." or last "/".
+std::pair<std::string, std::string> PlaceInListing(const std::string& path);
+
+}  // namespace tensormount::remote
