@@ -50,6 +50,7 @@ lib_layers = {
     'remote/aws_signature.cc',
     'remote/connection.cc',
     'remote/curl.cc',
+    'remote/helper.cc',
     'remote/http.cc',
     'remote/hub.cc',
     'remote/hub_address.cc',

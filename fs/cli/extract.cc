@@ -34,6 +34,8 @@ ExitStatus RunExtract(const ExtractArguments& arguments) {
     losses = Extract(node, arguments.source.shown(), destination, arguments.keep_going, session.runtime(), job);
   });
   if (tree.opened) WarnOfSkipped(*tree.opened);
+  if (tree.opened && tree.opened->provenance().is_unlisted)
+    LogWarning(arguments.source.shown() + ": the folder cannot be listed, so files/ has only those that hold tensors");
   for (const std::string& loss : losses) LogError(loss);
   return losses.empty() ? kSuccess : kCheckFailed;
 }

@@ -145,6 +145,13 @@ void BlockCache::Remember(const Key& key, Bytes note) {
   if (writes_to_disk()) disk_->Queue({Table::kNotes, key, std::move(note)}, true);
 }
 
+void BlockCache::Disown(const Key& identity) { Remember(MakeKey("disowned", identity), Bytes("yes")); }
+
+Key BlockCache::HeirOf(Key identity) {
+  while (Recall(MakeKey("disowned", identity))) identity = MakeKey("heir", identity);
+  return identity;
+}
+
 void BlockCache::Flush() {
   if (!disk_) return;
   {

@@ -55,6 +55,10 @@ class BlockCache {
   std::optional<Bytes> Recall(const Key& key);
   void Remember(const Key& key, Bytes note);
 
+  // For a source whose bytes have proved wrong. Whoever opens it next takes its heir's identity, which has no blocks.
+  void Disown(const Key& identity);
+  Key HeirOf(Key identity);
+
   // Returns once the disk cache has everything that is meant for it.
   void Flush();
 

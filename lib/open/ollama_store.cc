@@ -18,6 +18,7 @@ class NamedLayers final : public Folder {
     for (const Layer& layer : ReadLayers(*store_->Open(manifest))) {
       const std::string older = "blobs/sha256:" + layer.hash;
       paths_[layer.file] = store_->Find(older) ? older : "blobs/sha256-" + layer.hash;
+      digests_[layer.file] = ParseDigest(layer.hash);
     }
   }
 
@@ -29,7 +30,7 @@ class NamedLayers final : public Folder {
   std::vector<FolderEntry> List(const std::string& name) const override {
     std::vector<FolderEntry> entries;
     for (const auto& [file, path] : paths_) {
-      if (name.empty() || name == ".") entries.emplace_back(store_->Find(path).value_or(FolderEntry())).name = file;
+      if (name.empty() || name == ".") entries.emplace_back(FindEntry(file).value_or(FolderEntry())).name = file;
     }
     return entries;
   }
@@ -37,11 +38,14 @@ class NamedLayers final : public Folder {
  private:
   std::optional<FolderEntry> FindEntry(const std::string& name) const override {
     if (name == ".") return FolderEntry{.is_folder = true};
-    return paths_.contains(name) ? store_->Find(paths_.at(name)) : std::nullopt;
+    std::optional<FolderEntry> entry = paths_.contains(name) ? store_->Find(paths_.at(name)) : std::nullopt;
+    if (entry && digests_.contains(name)) entry->sha256 = digests_.at(name);
+    return entry;
   }
 
   SourcePtr OpenFile(const std::string& name) const override {
     if (!paths_.contains(name)) throw SystemError(Describe(name), "open it", ENOENT);
+    if (!FindEntry(name)) throw Error(kAbsent, Describe(name), "this layer is missing", "run `ollama pull` again");
     const SourcePtr file = store_->Open(paths_.at(name));
     return name == kManifestName ? AsFile(file, Describe(name), file->attributes()) : file;
   }
@@ -49,6 +53,7 @@ class NamedLayers final : public Folder {
   FolderPtr store_;
   std::string name_;
   std::map<std::string, std::string> paths_;
+  std::map<std::string, std::optional<Digest>> digests_;
 };
 
 // The user's own, or else the service's.

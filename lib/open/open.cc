@@ -151,8 +151,9 @@ OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
   if (place.archive) provenance.files = {*place.archive};
   if (place.folder->is_remote()) {
     provenance.storage = Provenance::Storage::kServer;
+    provenance.is_unlisted = is_whole_folder && !place.folder->CanList();
     provenance.originals =
-        is_whole_folder && place.folder->CanList() ? place.folder : FolderOfFiles(model.files, *place.folder);
+        is_whole_folder && !provenance.is_unlisted ? place.folder : FolderOfFiles(model.files, *place.folder);
   } else if (named && options.shows_folder && named->CanList()) {
     provenance.local_folder = named;
   }

@@ -22,6 +22,7 @@ struct Provenance {
   uint32_t parity = 0;             // As a percentage.
   // The damage that reads have got round so far.
   std::function<std::vector<std::string>()> healed = [] { return std::vector<std::string>(); };
+  bool is_unlisted = false;  // A server's folder was asked for, but only the model's own files in it are known.
 
   const std::string& name() const { return files.front().name; }
 };

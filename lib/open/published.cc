@@ -78,9 +78,9 @@ std::string HashAfter(std::string_view prefix, const Source& file, Job& job, uns
 }
 
 [[noreturn]] void FailPublished(const PublishedHash& hash, const Source& file) {
-  throw CheckError(file.name(), fmt::format("it does not have the {} in {}", hash.algorithm(), hash.place),
-                   hash.place == kHubListing ? "try again without the cache, which may have kept the wrong bytes"
-                                             : "download it again, or copy it elsewhere if you changed it on purpose");
+  throw CheckError(
+      file.name(), fmt::format("it does not have the {} in {}", hash.algorithm(), hash.place),
+      hash.place == kHubListing ? "try again" : "download it again, or copy it elsewhere if you changed it on purpose");
 }
 
 }  // namespace
@@ -98,7 +98,8 @@ void PublishedHash::Check(const Source& file, const Digest& sha256, Job& job) co
 }
 
 std::optional<PublishedHash> HashInListing(const FolderEntry& entry) {
-  return entry.sha256 ? std::optional(PublishedHash{Hex(*entry.sha256), kHubListing}) : std::nullopt;
+  if (!entry.sha256) return std::nullopt;
+  return PublishedHash{Hex(*entry.sha256), entry.id ? "its model's manifest" : kHubListing};
 }
 
 std::optional<PublishedHash> FindPublishedHash(const Path& path) {

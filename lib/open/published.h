@@ -26,7 +26,7 @@ struct PublishedHash {
   void Check(const Source& file, const Digest& sha256, Job& job) const;
 };
 
-// For a server's file.
+// For a file on the Hub, or a layer of one of Ollama's models.
 std::optional<PublishedHash> HashInListing(const FolderEntry& entry);
 // For a local file, or for the first symlink on the way to it that has one.
 std::optional<PublishedHash> FindPublishedHash(const Path& path);

@@ -16,6 +16,7 @@ struct Copy {
 };
 
 struct Copies {
+  std::optional<FileId> staging;  // The destination may be in the source.
   std::vector<Copy> files;
   std::vector<std::pair<std::string, Stamp>> stamps;
 };
@@ -24,6 +25,7 @@ void Plan(const Node& node, const std::string& path, Attributes attributes, cons
           Copies& copies) {
   attributes.LimitTo(node.attributes);
   const FolderEntry original = node.original != nullptr ? *node.original : FolderEntry();
+  if (original.id && original.id == copies.staging) return;
   if (original.stamp) copies.stamps.emplace_back(path, *original.stamp);
   if (!node.directory) {
     copies.files.push_back({path, node.data, attributes, original});
@@ -37,7 +39,7 @@ void Plan(const Node& node, const std::string& path, Attributes attributes, cons
 
 // Returns how many bytes each file that is damaged has lost.
 std::map<std::string, uint64_t> WriteAll(const std::vector<Copy>& copies, bool keep_going, const StagedOutput& output,
-                                         const Runtime& runtime, Job& job) {
+                                         Runtime& runtime, Job& job) {
   for (const Copy& copy : copies) job.total_bytes += copy.data->size();
   std::atomic<uint64_t> lost = 0;
   if (keep_going) job.read.on_damage = [&](const Error&, uint64_t bytes) { lost += bytes; };
@@ -85,7 +87,7 @@ bool IsOfEarlierTree(const Path& file) {
 
 }  // namespace
 
-void StreamWhole(const Source& file, const FolderEntry& original, const Runtime& runtime, Job& job, const Sink& sink) {
+void StreamWhole(const Source& file, const FolderEntry& original, Runtime& runtime, Job& job, const Sink& sink) {
   const std::optional<PublishedHash> listed = HashInListing(original);
   if (!listed || !runtime.verify || file.integrity() != Integrity::kNone) return job.Stream(file, sink);
   Sha256 hash;
@@ -93,7 +95,9 @@ void StreamWhole(const Source& file, const FolderEntry& original, const Runtime&
     hash.Add(bytes);
     sink(bytes);
   });
-  listed->Check(file, hash.Finish(), job);
+  const Digest found = hash.Finish();
+  if (found != original.sha256) runtime.cache.Disown(file.identity());
+  listed->Check(file, found, job);
 }
 
 std::vector<std::string> Extract(const Node& node, const std::string& source, const Destination& destination,
@@ -109,6 +113,7 @@ std::vector<std::string> Extract(const Node& node, const std::string& source, co
   const bool is_tree = node.directory && (node.directory->Find("index.tsv") && node.directory->Find("tensors"));
   const StagedOutput output(destination, runtime, is_tree ? IsOfEarlierTree : StagedOutput::Supersedes());
   Copies copies;
+  if (const auto status = LinkStatus(StagedOutput::StagingFor(destination.path))) copies.staging = FileId::Of(*status);
   Plan(node, output.name(), {}, output, copies);
   RequireNoRival(copies.files, output.destination().parent_path());
   const std::map<std::string, uint64_t> damaged = WriteAll(copies.files, keep_going, output, runtime, job);

@@ -7,7 +7,7 @@
 namespace tensormount {
 
 // Throws at the end, if the file has no checks of its own and not the SHA-256 that its folder lists.
-void StreamWhole(const Source& file, const FolderEntry& original, const Runtime& runtime, Job& job, const Sink& sink);
+void StreamWhole(const Source& file, const FolderEntry& original, Runtime& runtime, Job& job, const Sink& sink);
 
 // Copies a file or directory of the tree of `source` to `destination`, all or nothing. It refuses a directory that
 // lacks weights. With `keep_going` it copies that too, and damaged ranges become zeros, in a file whose name ends in

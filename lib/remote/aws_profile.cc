@@ -34,14 +34,17 @@ std::optional<time_t> ParseExpiry(const std::string& text) {
   return timegm(&time) - zone.tm_gmtoff;
 }
 
+// Without quotes, and with one space between its words.
+std::string PlainHeading(std::string_view heading) {
+  std::string plain;
+  std::istringstream words{std::string(heading)};
+  for (std::string word; words >> word;) plain.append(Trimmed(word, "\"'")).append(" ");
+  return plain;
+}
+
 // What it prints is secret, so no error shows that.
-AwsKeys RunCredentialProcess(const std::string& command) {
-  constexpr std::string_view kName = "credential_process";
-  FILE* pipe = popen(command.c_str(), "re");  // NOLINT(bugprone-command-processor): it is the user's own setting
-  if (pipe == nullptr) throw SystemError(kName, "run it");
-  std::string output(kMiB, '\0');
-  output.resize(std::fread(output.data(), 1, output.size(), pipe));
-  const bool has_succeeded = pclose(pipe) == 0;
+AwsKeys RunCredentialProcess(const std::string& command, const Path& folder, const Waiting& wait) {
+  const std::string output = OutputOf(command, folder, wait).value_or("");
   simdjson::dom::parser parser;
   const auto answer = parser.parse(output);
   const auto field = [&](const char* key) {
@@ -49,8 +52,8 @@ AwsKeys RunCredentialProcess(const std::string& command) {
     return answer[key].get(value) == simdjson::SUCCESS ? std::string(value) : "";
   };
   AwsKeys keys{field("AccessKeyId"), field("SecretAccessKey"), field("SessionToken"), ParseExpiry(field("Expiration"))};
-  if (!has_succeeded || keys.id.empty() || keys.secret.empty())
-    throw Error(kTemporary, kName, "it failed, or printed no credentials", "run it by hand, to see why");
+  if (keys.id.empty() || keys.secret.empty())
+    throw Error(kTemporary, "credential_process", "it failed, or printed no credentials", "run it by hand, to see why");
   return keys;
 }
 
@@ -64,11 +67,9 @@ std::optional<std::map<std::string, std::string>> ReadAwsSection(std::string_vie
   std::istringstream lines{std::string(text)};
   for (std::string whole; std::getline(lines, whole);) {
     const std::string_view line = Trimmed(whole, " \t\r\xEF\xBB\xBF");
-    const size_t equals = line.find('=');
+    const size_t equals = line.find_first_of("=:");
     if (line.starts_with('[')) {
-      std::string name(Trimmed(line.substr(1, line.find(']') - 1)));
-      std::erase(name, '"');
-      is_inside = name == heading;
+      is_inside = PlainHeading(line.substr(1, line.find(']') - 1)) == PlainHeading(heading);
       if (is_inside && !section) section.emplace();
       block.clear();
     } else if (is_inside && section && equals != std::string_view::npos && !line.starts_with('#') &&
@@ -116,13 +117,16 @@ std::string AwsProfile::Setting(std::initializer_list<const char*> variables, co
   return FromEnvironment(variables, settings_.contains(key) ? settings_.at(key) : "");
 }
 
-AwsKeys AwsProfile::FetchKeys() const {
+AwsKeys AwsProfile::FetchKeys(const Waiting& wait) const {
   if (FromEnvironment({"AWS_NO_SIGN_REQUEST"}) == "YES") return {};
-  if (const std::string id = FromEnvironment({"AWS_ACCESS_KEY_ID"}); !id.empty())
-    return {id, FromEnvironment({"AWS_SECRET_ACCESS_KEY"}), FromEnvironment({"AWS_SESSION_TOKEN"})};
+  if (const std::string id = FromEnvironment({"AWS_ACCESS_KEY_ID"}); !id.empty()) {
+    const std::string secret = FromEnvironment({"AWS_SECRET_ACCESS_KEY"});
+    if (secret.empty()) throw Error(kRefused, "AWS_ACCESS_KEY_ID", "it has no secret", "set AWS_SECRET_ACCESS_KEY too");
+    return {id, secret, FromEnvironment({"AWS_SESSION_TOKEN"})};
+  }
   Section now = Read().value_or(Section());
   if (now["aws_access_key_id"].empty() && !now["credential_process"].empty())
-    return RunCredentialProcess(now["credential_process"]);
+    return RunCredentialProcess(now["credential_process"], working_folder_, wait);
   return {now["aws_access_key_id"], now["aws_secret_access_key"], now["aws_session_token"]};
 }
 

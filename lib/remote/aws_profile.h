@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/file.h"
+#include "remote/helper.h"
 
 // Settings and credentials, from where AWS's own tools keep them. Its C libraries are not in Debian 12.
 namespace tensormount::remote {
@@ -27,7 +28,7 @@ class AwsProfile {
   // From the first of the variables that is set, or else from the profile. Empty if neither has it.
   std::string Setting(std::initializer_list<const char*> variables, const std::string& key) const;
   // As they are now: it reads the files again, or runs the profile's credential_process.
-  AwsKeys FetchKeys() const;
+  AwsKeys FetchKeys(const Waiting& wait) const;
   // Whether the credentials are to come from a role, single sign-on or a web identity.
   bool has_other_source() const;
 
@@ -40,6 +41,7 @@ class AwsProfile {
   std::string name_;
   Path config_;
   Path credentials_;
+  Path working_folder_ = std::filesystem::absolute(".");
   Section settings_;
 };
 

@@ -130,9 +130,9 @@ Connection::Outcome HttpClient::Follow(const Request& request) const {
   for (int steps = 0; steps <= kMostRedirects; ++steps) {
     const bool is_own = OriginOf(url) == origin_;
     if (is_own) AwaitEndOfPause(request.stop);
-    const Service::Sending sending = is_own ? service_->Prepare(url) : Service::Sending{url};
+    const Service::Sending sending = is_own ? service_->Prepare(url, request.stop) : Service::Sending{url};
     Connection::Outcome outcome = Send(request, sending);
-    if (is_own && outcome.code == CURLE_OK && service_->Adapts(sending, outcome.response)) continue;
+    if (is_own && outcome.code == CURLE_OK && service_->Adapts(sending, outcome.response, request.stop)) continue;
     outcome.response.url = url;
     const std::string& next = outcome.response.redirect;
     if (next.empty()) return outcome;

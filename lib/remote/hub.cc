@@ -16,7 +16,7 @@ class Hub final : public Service {
  public:
   explicit Hub(const HubAddress& address) : page_(JoinPath(Redacted(address.endpoint), address.place())) {}
 
-  Sending Prepare(const std::string& url) override {
+  Sending Prepare(const std::string& url, const std::stop_token&) override {
     return token_.empty() ? Sending{url} : Sending{url, {"Authorization: Bearer " + token_}};
   }
 
@@ -112,7 +112,7 @@ class Repository final : public Folder {
     // Revisions share what they have in common.
     const Key identity = MakeKey("hub", address_.endpoint, address_.place(),
                                  entry->content_id.empty() ? request.url : entry->content_id, entry->size);
-    return file = ListedFile(request.name, entry->size, identity,
+    return file = ListedFile(request.name, entry->size, runtime_->cache.HeirOf(identity),
                              ResolverOf(request, address_.is_bucket() ? entry->content_id : ""), client_, *runtime_);
   }
 

@@ -11,13 +11,13 @@
 namespace tensormount::remote {
 namespace {
 
+constexpr size_t kLongest = 2048;  // The matcher recurses.
 constexpr const char* kHubSite = "https://huggingface.co";
 constexpr const char* kRepository = R"((?:(models|datasets|spaces|kernels|buckets)/)?(\w[\w.-]*/\w[\w.-]*))";
 constexpr const char* kRevision = R"((refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))";
 
 std::optional<HubAddress> Match(const std::string& endpoint, const std::string& text,
                                 const std::string& before_revision, bool is_optional) {
-  constexpr size_t kLongest = 2048;  // The matcher recurses.
   const std::regex form(kRepository + ("(?:" + before_revision) + kRevision + (is_optional ? ")?" : ")") +
                         "(?:/(.*))?");
   std::smatch parts;
@@ -39,6 +39,8 @@ std::optional<HubAddress> HubAddress::Parse(const std::string& url) {
     if (!url.starts_with(site + "/")) continue;
     const std::string path = url.substr(0, url.find_first_of("?#")).substr(site.size() + 1);
     std::optional<HubAddress> address = Match(site, path, "/(?:resolve|blob|tree)/", false);
+    if (!address && std::regex_match(path.substr(0, kLongest), std::regex(std::string(kRepository) + "/?")))
+      address = Match(site, path, "@", true);  // Its main page.
     if (!address || address->is_bucket()) return std::nullopt;
     address->path = Decoded(address->path);
     return address;

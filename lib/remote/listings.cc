@@ -15,9 +15,15 @@ void AddEntry(std::string_view path, const std::string& folder, ListedEntry entr
   if (entry.is_folder && path.size() > prefix.size() && path.ends_with('/')) path.remove_suffix(1);
   const std::string name(path.substr(prefix.size()));
   entry.name = name;
-  if (!name.empty() && IsContainedPath(name) && name != "." && name.find('/') == std::string::npos &&
-      name.size() <= NAME_MAX)
-    listing.try_emplace(name, std::move(entry));
+  if (name.empty() || !IsContainedPath(name) || name == "." || name.find('/') != std::string::npos ||
+      name.size() > NAME_MAX)
+    return;
+  ListedEntry& kept = listing.try_emplace(name, entry).first->second;
+  if (kept.is_folder == entry.is_folder) return;
+  // Some tools mark a folder with an empty key of its name.
+  if ((kept.is_folder ? entry : kept).size > 0)
+    throw Error(kRefused, path, "it names both a file and a folder", "rename one of them");
+  kept.is_folder = true;
 }
 
 }  // namespace

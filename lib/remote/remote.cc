@@ -21,7 +21,11 @@ Location OpenUrl(const std::string& url, Runtime& runtime) {
 
 Location LocateIn(const FolderPtr& root, std::string path) {
   const std::optional<FolderEntry> entry = path.empty() || path.ends_with('/') ? std::nullopt : root->Find(path);
-  if (entry && !entry->is_folder) return {root->Subfolder(Path(path).parent_path()), Path(path).filename()};
+  const auto marks_folder = [&] {
+    return entry->size == 0 && root->Subfolder(path)->CanList() && !root->List(path).empty();
+  };
+  if (entry && !entry->is_folder && !marks_folder())
+    return {root->Subfolder(Path(path).parent_path()), Path(path).filename()};
   while (path.ends_with('/')) path.pop_back();
   if (!entry && root->Subfolder(path)->CanList() && root->List(path).empty()) {
     throw Error(kAbsent, root->Describe(path), "there is no such file or folder", "check the URL");

@@ -39,35 +39,35 @@ struct Complaint {
 
 class S3 final : public Service {
  public:
-  explicit S3(std::string bucket)
-      : bucket_(std::move(bucket)), region_(profile_.Setting({"AWS_REGION", "AWS_DEFAULT_REGION"}, "region")) {
+  S3(std::string bucket, const Runtime& runtime) : bucket_(std::move(bucket)), log_(runtime.options.log) {
+    const Lock lock(mutex_);
+    region_ = profile_.Setting({"AWS_REGION", "AWS_DEFAULT_REGION"}, "region");
     if (region_.empty()) region_ = "us-east-1";
     base_ = BaseIn(region_);
-    const Lock lock(mutex_);
-    Renew();
+    Renew(runtime.options.stop);
   }
 
   // Requests keep to this, wherever the bucket turns out to be.
   const std::string& base() const { return base_; }
   std::string authorities() const override { return profile_.Setting({"AWS_CA_BUNDLE"}, "ca_bundle"); }
 
-  Sending Prepare(const std::string& url) override {
+  Sending Prepare(const std::string& url, const std::stop_token& stop) override {
     const Lock lock(mutex_);
-    if (renewal_ && time(nullptr) >= *renewal_) RenewOrKeep();
+    if (renewal_ && time(nullptr) >= *renewal_) RenewOrKeep(stop);
     Sending sending{.url = url.starts_with(base_) ? BaseIn(region_) + url.substr(base_.size()) : url,
                     .generation = generation_};
     if (!keys_.id.empty()) sending.headers = SignForS3(sending.url, keys_, region_, time(nullptr));
     return sending;
   }
 
-  bool Adapts(const Sending& sent, const Response& response) override {
+  bool Adapts(const Sending& sent, const Response& response, const std::stop_token& stop) override {
     const Complaint complaint(response);
     const Lock lock(mutex_);
     if (!complaint.region.empty() && complaint.region != region_) {
       region_ = complaint.region;
       ++generation_;
     } else if (complaint.is_about_keys() && sent.generation == generation_) {
-      Renew();
+      Renew(stop);
     }
     return sent.generation != generation_ && (complaint.is_about_keys() || !complaint.region.empty());
   }
@@ -93,9 +93,10 @@ class S3 final : public Service {
     return fmt::format("https://{}.{}/", Encoded(bucket_), host);
   }
 
-  void Renew() REQUIRES(mutex_) {
+  void Renew(const std::stop_token& stop) REQUIRES(mutex_) {
     constexpr time_t kMargin = 300;
-    const AwsKeys keys = profile_.FetchKeys();
+    const AwsKeys keys =
+        profile_.FetchKeys({stop, [&] { log_(Severity::kNote, "waiting for the profile's credential_process"); }});
     if (std::exchange(keys_, keys) != keys) ++generation_;
     const time_t now = time(nullptr);
     // A helper may hand out the same keys until they have nearly expired.
@@ -103,10 +104,14 @@ class S3 final : public Service {
                            : std::nullopt;
   }
 
-  void RenewOrKeep() REQUIRES(mutex_) try { Renew(); } catch (const Error&) {
+  void RenewOrKeep(const std::stop_token& stop) REQUIRES(mutex_) {
     constexpr time_t kPause = 10;
-    if (time(nullptr) >= keys_.expiry) throw;
-    renewal_ = time(nullptr) + kPause;
+    try {
+      Renew(stop);
+    } catch (const Error&) {
+      if (time(nullptr) >= keys_.expiry) throw;
+      renewal_ = time(nullptr) + kPause;
+    }
   }
 
   std::string RemedyFor(const Complaint& complaint, long status) const {
@@ -126,6 +131,7 @@ class S3 final : public Service {
 
   const AwsProfile profile_;
   const std::string bucket_;
+  const decltype(RuntimeOptions::log) log_;
   const std::string endpoint_ = profile_.Setting({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}, "endpoint_url");
   std::string base_;
   Mutex mutex_;
@@ -183,7 +189,7 @@ class Bucket final : public ServerFolder {
 
 Location OpenS3(const std::string& address, Runtime& runtime) {
   const std::string bucket = address.substr(0, address.find('/'));
-  const auto service = std::make_shared<S3>(bucket);
+  const auto service = std::make_shared<S3>(bucket, runtime);
   const auto root = std::make_shared<Bucket>(ServerFolder::Address{"s3://" + bucket, service->base()},
                                              std::make_shared<HttpClient>(service->base(), service, runtime), runtime);
   return LocateIn(root, address.substr(std::min(address.size(), bucket.size() + 1)));

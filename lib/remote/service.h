@@ -52,9 +52,11 @@ class Service {
 
   virtual ~Service() = default;
 
-  virtual Sending Prepare(const std::string& url) { return {url}; }
+  virtual Sending Prepare(const std::string& url, const std::stop_token& /*stop*/) { return {url}; }
   // May learn from an answer, and returns whether the request is worth sending again at once.
-  virtual bool Adapts(const Sending& /*sent*/, const Response& /*response*/) { return false; }
+  virtual bool Adapts(const Sending& /*sent*/, const Response& /*response*/, const std::stop_token& /*stop*/) {
+    return false;
+  }
   virtual bool IsBusy(const Response& response) const {
     return response.status == 408 || response.status == 429 || response.status >= 500;
   }

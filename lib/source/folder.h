@@ -10,7 +10,7 @@
 namespace tensormount {
 
 // To one server. Its distance, and its limit for each, matter more than our cores.
-inline constexpr unsigned kMostConnections = 32;
+inline constexpr unsigned kMostConnections = 40;
 
 struct FolderEntry {
   std::string name;

@@ -113,6 +113,7 @@ class DiskFolder final : public Folder {
       struct stat status {};
       const bool is_broken = stat(path.c_str(), &status) != 0 || (S_ISDIR(status.st_mode) && LeadsBackUp(path, name));
       entries.push_back(is_broken ? FolderEntry{child} : EntryOf(child, status));
+      LimitToWayThere(path, entries.back().attributes);
     }
     return entries;
   }
@@ -121,6 +122,21 @@ class DiskFolder final : public Folder {
   bool IsHidden(const Path& path) const {
     const Path& hidden = runtime_->files.options().hidden;
     return !hidden.empty() && LeadsInto(path, hidden);
+  }
+
+  // A link lets in nobody whom a folder on the way to its target keeps out.
+  static void LimitToWayThere(const Path& link, Attributes& attributes) {
+    std::error_code ignored;
+    if (!fs::is_symlink(link, ignored)) return;
+    const Path here = fs::canonical(link.parent_path(), ignored);
+    const auto is_above_link = [&](const Path& folder) {
+      return std::ranges::mismatch(folder, here).in1 == folder.end();
+    };
+    for (Path folder = fs::canonical(link, ignored).parent_path(); !is_above_link(folder) && folder.has_relative_path();
+         folder = folder.parent_path()) {
+      if (const std::optional<struct stat> status = LinkStatus(folder))
+        attributes.LimitTo({.mode = (status->st_mode & 0111) << 2, .group = status->st_gid});
+    }
   }
 
   bool LeadsBackUp(const Path& link, Path parent) const {

@@ -76,3 +76,9 @@ def test_a_pack_is_served_to_a_container():
         tensormount unmount /mnt/a
     """)
     assert result.stdout == "{}"
+
+
+@pytest.mark.parametrize(("mode", "expected"), [(711, True), (700, False)])
+def test_a_link_does_not_lead_past_a_private_folder(mode, expected):
+    arrange = f"mkdir -m {mode} models/m/notes; echo x > models/m/notes/f; ln -s notes/f models/m/link"
+    assert readable(arrange, path="files/link") == expected

@@ -36,6 +36,8 @@ def test_a_model_by_its_name(gguf, mount):
     assert report("verify", "ollama://tiny")["unchecked_tensors"] == 0
     flip_bit(blobs[1], 0)
     assert blobs[1].name in run("verify", "ollama://tiny", status=1).stderr
+    for command in (["pack", "ollama://tiny", "out"], ["extract", "ollama://tiny", "files", "out"]):
+        assert blobs[1].name in run(*command, status=1).stderr and not Path("out").exists()
     blobs[0].unlink()
     assert blobs[0].name in refusal("ls", "ollama://tiny")
 

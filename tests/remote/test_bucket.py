@@ -1,13 +1,15 @@
 import json
 import os
+import signal
 import ssl
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 from support.models import served, weights, write_safetensors, write_sbgli1, write_sharded
 from support.services import mock_s3, s3_error
-from support.tool import refusal, run, tensors_of
+from support.tool import TOOL, refusal, run, tensors_of, wait_until
 
 ARRAYS = weights()
 LARGE = weights(3, 1500, 1000)
@@ -58,13 +60,25 @@ def test_standard_names_need_no_listing(s3):
     s3.may_list = False
     assert tensors_of("s3://bucket/set") == tensors_of("s3://bucket/set/") == served(ARRAYS)
     assert "AccessDenied" in refusal("ls", "s3://bucket/nothing")
+    assert "cannot be listed" in run("extract", "s3://bucket/set", "files", "out").stderr
+
+
+def test_a_key_with_a_folders_name_does_not_hide_it(s3):
+    write_sharded("bucket/set", ARRAYS)
+    inner = write_sharded("bucket/set/vae", weights(1))
+    s3.markers["set/vae"] = 0
+    run("extract", "s3://bucket/set", "files", "out")
+    assert sorted(os.listdir("out/vae")) == sorted(os.listdir(inner))
+    assert tensors_of("s3://bucket/set/vae") == served(weights(1))
+    s3.markers["set/vae"] = 1
+    assert "both a file and a folder" in refusal("pack", "s3://bucket/set", "p.tmpack")
 
 
 def test_a_profile_has_the_keys_the_region_and_the_endpoint(s3, monkeypatch):
     s3.region, s3.keys = "eu-west-3", {"other": ("x", "token")}
     config = f"""# a comment
-[profile work]
-region=eu-west-3
+[profile  'work']
+region: eu-west-3
 s3 =
   region = nonsense
 services = local
@@ -100,7 +114,7 @@ def test_a_mount_outlives_its_credentials(s3, mount, kind):
             json.dumps(keys | ({"Expiration": "2020-01-01T00:00:00+01:00"} if "expiry" in kind else {}))
         )
         own = f"aws_access_key_id=id{number}\naws_secret_access_key=secret\naws_session_token=token"
-        process = f"credential_process = cat '{Path.cwd()}/keys.json'"
+        process = "credential_process = cat keys.json"
         Path("home/.aws/credentials").write_text(f"[default]\n{own if kind == 'file' else process}")
 
     write_safetensors("bucket/m", LARGE)
@@ -114,6 +128,23 @@ def test_a_mount_outlives_its_credentials(s3, mount, kind):
 def test_a_credential_process_that_fails(s3):
     Path("home/.aws/credentials").write_text("[default]\ncredential_process = echo hunter2")
     assert "credential_process" in (message := refusal("ls", "s3://bucket/m")) and "hunter2" not in message
+
+
+def test_a_slow_credential_process_is_announced_and_can_be_interrupted(s3, mount):
+    keys = {"AccessKeyId": "id", "SecretAccessKey": "s3cr3t/+"}
+    Path("helper").write_text(f"echo '{json.dumps(keys)}'")
+    Path("home/.aws/credentials").write_text("[default]\ncredential_process = . ./helper")
+    write_safetensors("bucket/m", LARGE)
+    tree = mount("s3://bucket/m")
+    s3.keys = {}
+    Path("helper").write_text("touch started; exec sleep 1000")
+    with subprocess.Popen(["cat", tree / "tensors/layer.1.weight"], stdout=subprocess.DEVNULL) as reader:
+        wait_until(Path("started").exists)
+        reader.kill()
+    tree.unmount()
+    with subprocess.Popen([TOOL, "ls", "s3://bucket/m"], stderr=subprocess.PIPE, start_new_session=True) as process:
+        assert b"credential_process" in process.stderr.readline()
+        os.killpg(process.pid, signal.SIGINT)
 
 
 def test_its_own_authority(s3, server, monkeypatch):

@@ -40,7 +40,7 @@ def test_one_tensor_of_20_gb_is_downloaded_once(mount, server, kind):
         hits = server.take_hits()
         print(kind, sum(hit.bytes for hit in hits), "bytes in", len(hits), "requests")
         assert 0 < sum(hit.bytes for hit in hits) <= most
-        assert len({hit.connection for hit in hits}) <= 32
+        assert len({hit.connection for hit in hits}) <= 40
 
 
 @pytest.mark.parametrize("source", ["", "model.safetensors.index.json", "model-00002-of-00003.safetensors"])

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import signal
@@ -70,6 +71,8 @@ def test_a_revision_is_pinned_and_listed_by_pages(hub, mount):
         ("{}/org/repo/resolve/main/model.safetensors?download=true", "models/org/repo/c1"),
         ("{}/datasets/org/repo/blob/main/model.safetensors", "datasets/org/repo/c1"),
         ("{}/org/repo/tree/main", "models/org/repo/c1"),
+        ("{}/org/repo", "models/org/repo/c1"),
+        ("{}/datasets/org/repo/", "datasets/org/repo/c1"),
     ],
 )
 def test_every_form_of_address(hub, monkeypatch, source, folder):
@@ -139,6 +142,17 @@ def test_a_whole_file_is_checked_against_its_hash(hub, source):
     for command in [["verify"], ["pack", "out"], ["extract", "files", "out"], ["cat", "files/model.safetensors"]]:
         assert b"the Hub's listing" in run(command[0], source, *command[1:], status=1, text=False).stderr
     assert not Path("out").exists()
+
+
+def test_blocks_that_failed_their_hash_are_not_served_again(hub):
+    path = publish()
+    hub.hashes[path] = hashlib.sha256(path.read_bytes()).hexdigest()
+    before = path.stat()
+    for status in (1, 0):
+        flip_bit(path, -1)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        run("extract", REPO, "files", "out", status=status)
+    assert tensors_of(REPO) == served(ARRAYS)
 
 
 def test_a_buckets_file_that_is_replaced_is_never_mixed(hub, mount):

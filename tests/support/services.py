@@ -131,7 +131,8 @@ def s3_error(status, code, **headers):
 
 
 class S3(Handler):
-    """The bucket is the folder "bucket". `keys` has the secret and the token of each id."""
+    """The bucket is the folder "bucket". `keys` has the secret and the token of each id, and `markers` the size
+    of each key that has a folder's name."""
 
     def serve(self, path):
         if problem := self.check_signature(path):
@@ -139,6 +140,8 @@ class S3(Handler):
         target = Path(unquote(path[1:]))
         if "list-type" in self.query:
             return self.list(target) if self.server.may_list else self.answer(*s3_error(403, "AccessDenied"))
+        if self.server.markers.get(unquote(path).removeprefix("/bucket/")) == 0:
+            return self.answer(416)
         if not target.is_file():
             return self.answer(*s3_error(404, "NoSuchKey") if self.server.may_list else s3_error(403, "AccessDenied"))
         self.answer_with_range(target)
@@ -172,6 +175,8 @@ class S3(Handler):
         for one in names[start : start + 2]:
             key = escape(str(one.relative_to(bucket)))
             file = f"<Contents><Key>{key}</Key><Size>{one.stat().st_size}</Size></Contents>"
+            if key in self.server.markers:
+                page += f"<Contents><Key>{key}</Key><Size>{self.server.markers[key]}</Size></Contents>"
             page += f"<CommonPrefixes><Prefix>{key}/</Prefix></CommonPrefixes>" if one.is_dir() else file
         if start + 2 < len(names):
             token = "++++" + base64.b64encode(b"%d" % (start + 2)).decode()
@@ -180,4 +185,4 @@ class S3(Handler):
 
 
 def mock_s3():
-    return serving(S3, region="us-east-1", keys={"id": ("s3cr3t/+", None)}, may_list=True, is_public=False)
+    return serving(S3, region="us-east-1", keys={"id": ("s3cr3t/+", None)}, may_list=True, is_public=False, markers={})

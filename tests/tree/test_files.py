@@ -47,3 +47,9 @@ def test_an_archives_other_members_are_still_there(path):
     os.mkdir("f")
     np.savez("f/m.npz", w=np.ones(1), text=np.array(["a"]))
     assert cat("f", path)
+
+
+def test_a_copy_inside_the_source_does_not_copy_itself():
+    (write_sharded("set", weights()) / "z").mkdir()
+    run("extract", "set", "files", "set/z/out")
+    assert sorted(os.listdir("set/z/out")) == sorted(os.listdir("set")) and not os.listdir("set/z/out/z")
