@@ -92,7 +92,7 @@ std::optional<std::string> FindLatestBundle(const Folder& folder) {
   const std::string note(folder.Open("checkpoint")->Head(4 * kKiB).text());
   if (!note.starts_with(kStart)) return std::nullopt;
   // It may be the absolute path that it was saved to.
-  const std::string index =
+  std::string index =
       Path(note.substr(kStart.size(), note.find('"', kStart.size()) - kStart.size())).filename().native() + ".index";
   if (folder.Find(index)) return index;
   throw Error(kAbsent, folder.Describe("checkpoint"),

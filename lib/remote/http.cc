@@ -78,7 +78,7 @@ Response HttpClient::Get(Request request) const {
     const bool is_limited = outcome.response.status == 429 && pause > seconds(0) && ++pauses <= kMostPauses;
     if (!is_limited && (++failures == kMostAttempts || (outcome.code != CURLE_OK && !IsWorthRetrying(outcome.code))))
       Fail(request, outcome, failures);
-    pause > seconds(0) ? Pause(pause, request) : Sleep(kFirstBackOff * (1 << (failures - 1)), request.stop);
+    pause > seconds(0) ? Pause(pause, request) : Sleep(kFirstBackOff * (1 << failures) / 2, request.stop);
     AwaitEndOfPause(request.stop);
   }
 }

@@ -41,7 +41,7 @@ std::string FromUtf32(std::string_view bytes) {
 std::optional<Json> NumPyScalar(const Value& value) {
   if (!value.callable().ends_with("core.multiarray.scalar")) return std::nullopt;
   const std::string_view code = value[Value::kArguments][0][Value::kArguments][0].text();
-  const std::string bytes = BytesOf(value[Value::kArguments][1], 4 * kKiB).value_or("");
+  std::string bytes = BytesOf(value[Value::kArguments][1], 4 * kKiB).value_or("");
   if (npy::ItemSizeOf(code) != bytes.size()) return std::nullopt;
   if (code.starts_with('S')) return bytes;
   if (code.starts_with('U')) return FromUtf32(bytes);
