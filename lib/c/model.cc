@@ -14,10 +14,7 @@ namespace {
 
 tensormount_text TextOf(const std::string& text) { return {text.c_str(), text.size()}; }
 
-Key VersionOf(const FolderEntry& entry) {
-  const timespec& modified = entry.attributes.modified;
-  return entry.sha256.value_or(MakeKey("listed", entry.size, modified.tv_sec, modified.tv_nsec));
-}
+Key VersionOf(const FolderEntry& entry) { return entry.sha256.value_or(entry.SizeAndTime()); }
 
 Error Changed(const std::string& file) {
   return {kTemporary, file, "the file has changed since the model was opened", "open it again"};

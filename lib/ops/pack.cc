@@ -16,10 +16,7 @@ using pack::FileToPack;
 
 void RequireSameListing(const Originals& before, const Originals& after) {
   const auto same = [](const FolderEntry& a, const FolderEntry& b) {
-    const auto state = [](const FolderEntry& file) {
-      return std::tie(file.size, file.attributes.modified.tv_sec, file.attributes.modified.tv_nsec);
-    };
-    return a.name == b.name && a.is_folder == b.is_folder && (a.is_folder || state(a) == state(b));
+    return a.name == b.name && a.is_folder == b.is_folder && (a.is_folder || a.SizeAndTime() == b.SizeAndTime());
   };
   const auto [was, is] = std::ranges::mismatch(before.entries, after.entries, same);
   if (was == before.entries.end() && is == after.entries.end()) return;

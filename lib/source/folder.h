@@ -13,6 +13,9 @@ namespace tensormount {
 inline constexpr unsigned kMostConnections = 40;
 
 struct FolderEntry {
+  // Differs between two listings if the file's size or its time of modification does.
+  Key SizeAndTime() const { return MakeKey("listed", size, attributes.modified.tv_sec, attributes.modified.tv_nsec); }
+
   std::string name;
   bool is_folder = false;
   uint64_t size = 0;
