@@ -21,4 +21,11 @@ std::string ShardName::Sibling(uint64_t number) const {
   return fmt::format("{}-{:0{}}-of-{}{}", stem, number, digits, count_text, extension);
 }
 
+void ShardName::RequireAllIn(const Folder& folder, uint64_t first) const {
+  for (uint64_t number = first; number < first + count; ++number) {
+    if (folder.Find(Sibling(number))) continue;
+    throw Error(kAbsent, folder.Describe(Sibling(number)), "this part of a set is missing", "download it too");
+  }
+}
+
 }  // namespace tensormount

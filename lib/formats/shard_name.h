@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "source/folder.h"
+
 namespace tensormount {
 
 // A name like model-00001-of-00002.safetensors.
@@ -12,6 +14,8 @@ struct ShardName {
 
   // Of the same set.
   std::string Sibling(uint64_t number) const;
+  // Throws unless `folder` has the whole set, numbered from `first`.
+  void RequireAllIn(const Folder& folder, uint64_t first) const;
   // The name that the model would have in one file.
   std::string whole() const { return stem + extension; }
 

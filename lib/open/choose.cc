@@ -67,10 +67,7 @@ void RequireNoPartOfSet(const Folder& folder, std::span<const std::string> names
     return other && other->Sibling(0) == shard->Sibling(0);
   };
   if (!shard || shard->count > kMostShards || !std::ranges::all_of(names, is_part)) return;
-  for (uint64_t number = 1; number <= shard->count; ++number) {
-    if (folder.Find(shard->Sibling(number))) continue;
-    throw Error(kAbsent, folder.Describe(shard->Sibling(number)), "this part of a set is missing", "download it too");
-  }
+  shard->RequireAllIn(folder, 1);
 }
 
 // A folder's only file is meant, however it looks.

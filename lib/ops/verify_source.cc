@@ -81,11 +81,7 @@ void RequireWholeSet(const Folder& folder, const std::string& name) {
   }
   const std::optional<ShardName> shard = ShardName::Parse(name);
   if (!shard || shard->count > kMostShards) return;
-  const uint64_t first = folder.Find(shard->Sibling(0)) ? 0 : 1;
-  for (uint64_t number = first; number < first + shard->count; ++number) {
-    if (folder.Find(shard->Sibling(number))) continue;
-    throw Error(kAbsent, folder.Describe(shard->Sibling(number)), "this part of a set is missing", "download it too");
-  }
+  shard->RequireAllIn(folder, folder.Find(shard->Sibling(0)) ? 0 : 1);
 }
 
 Verification VerifyArchive(const Place& place, const FolderPtr& archive, const OpenOptions& options, Runtime& runtime,
