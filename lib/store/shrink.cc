@@ -88,9 +88,7 @@ class Move {
 
   Link LinkFor(const Path& path) const { return {store_.folder(), sha256_, path.filename()}; }
 
-  [[noreturn]] void FailChanged() const {
-    throw Error(kTemporary, original_.name(), "it changed meanwhile, so it stays as it is", "try again later");
-  }
+  [[noreturn]] void FailChanged() const { FailChangedMeanwhile(original_.name()); }
 
   void WriteRecord() {
     std::optional<Record> record = store_.ReadSavedRecord(sha256_);
@@ -190,7 +188,7 @@ class Shrinker {
     linkable_devices_.insert(task.file.status.st_dev);
     Move move(task, store_, runtime_, job_);
     if (std::optional<std::string> reason = move.PutInStore(BasesOf(task), survey_.lost_bases)) {
-      report_.left_alone.push_back({path, BlocksOf(task.file.status), *std::move(reason), task.file.symlinks});
+      report_.left_alone.push_back(LeftAlone::Of(task.file, *std::move(reason)));
       return;
     }
     stored_[index] = report_.shrunk.emplace_back(move.SwapForLinks()).sha256;

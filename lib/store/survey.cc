@@ -27,7 +27,7 @@ class Surveyor {
 
   void Add(const FoundFile& file) {
     const auto leave = [&](std::string reason) {
-      survey_.found.left_alone.push_back({file.path(), BlocksOf(file.status), std::move(reason), file.symlinks});
+      survey_.found.left_alone.push_back(LeftAlone::Of(file, std::move(reason)));
     };
     if (std::optional<std::string> reason = WhyNotNow(file)) return leave(*std::move(reason));
     std::optional<pack::FileToPack> model;
@@ -65,8 +65,7 @@ class Surveyor {
       Draft& draft = drafts_[index];
       Task& task = draft.task;
       if (!is_kept[index]) {
-        survey_.found.left_alone.push_back(
-            {task.file.path(), BlocksOf(task.file.status), SmallGain(task, task.estimate), task.file.symlinks});
+        survey_.found.left_alone.push_back(LeftAlone::Of(task.file, SmallGain(task, task.estimate)));
         continue;
       }
       for (size_t base = 0; base < draft.bases.size(); ++base) {

@@ -60,8 +60,7 @@ class Replacement {
   // A plain rename would destroy whatever had arrived since the last look. An exchange can be taken back.
   void Displace(const Path& path, const std::function<bool(const Path&)>& is_expected) const {
     const auto require = [&](bool holds) {
-      if (!holds)
-        throw Error(kTemporary, path.native(), "it changed meanwhile, so it stays as it is", "try again later");
+      if (!holds) FailChangedMeanwhile(path.native());
     };
     const Path folder = path.parent_path();
     disk::Sync(folder);
@@ -99,6 +98,10 @@ bool RemoveUnlessInUse(const Path& unfinished) {
 }
 
 }  // namespace
+
+void FailChangedMeanwhile(std::string_view file) {
+  throw Error(kTemporary, file, "it changed meanwhile, so it stays as it is", "try again later");
+}
 
 void RequireLinksPossible(const Path& path) {
   const KeptFolderTime time(path);

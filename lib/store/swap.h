@@ -10,6 +10,8 @@
 // puts there meanwhile stays. The folder keeps its time, by which trainers tell the newest checkpoint.
 namespace tensormount::store {
 
+[[noreturn]] void FailChangedMeanwhile(std::string_view file);
+
 // Throws where the filesystem has no symlinks, or no room for one.
 void RequireLinksPossible(const Path& path);
 

@@ -129,6 +129,10 @@ class Walker {
 
 }  // namespace
 
+LeftAlone LeftAlone::Of(const FoundFile& file, std::string reason) {
+  return {file.path(), BlocksOf(file.status), std::move(reason), file.symlinks};
+}
+
 void Omissions::Attempt(const Path& path, const std::function<void()>& work) try { work(); } catch (const Error&) {
   failures.push_back({path, std::current_exception()});
 }

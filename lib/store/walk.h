@@ -26,6 +26,8 @@ struct FoundLink {
 };
 
 struct LeftAlone {
+  static LeftAlone Of(const FoundFile& file, std::string reason);
+
   Path path;
   uint64_t bytes = 0;
   std::string reason;
