@@ -133,6 +133,7 @@ lib_layers = {
     'formats/pytorch/pytorch.cc',
     'formats/pytorch/tar_layout.cc',
     'formats/pytorch/tensors.cc',
+    'formats/pytorch/unpickle.cc',
     'formats/refused.cc',
     'formats/safetensors/safetensors.cc',
     'formats/safetensors/writer.cc',
