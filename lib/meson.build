@@ -254,6 +254,7 @@ lib_layers = {
     'ops/stats.cc',
     'ops/tensor_slice.cc',
     'ops/verify.cc',
+    'ops/verify_opened.cc',
     'ops/verify_source.cc',
   ),
   'store': files(

@@ -1,34 +1,12 @@
 #pragma once
 
-#include <exception>
 #include <string>
 #include <vector>
 
-#include "open/opened.h"
 #include "open/place.h"
-#include "open/published.h"
-#include "ops/verify.h"
+#include "ops/verify_opened.h"
 
 namespace tensormount {
-
-struct PublishedFile {
-  ModelFile file;
-  PublishedHash hash;
-  bool matches = false;
-};
-
-struct VerifiedModel {
-  std::string name;
-  bool has_only_files = false;  // A pack in which no one model opens.
-  size_t tensors = 0;
-  uint64_t bytes = 0;
-  size_t without_checksum = 0;
-  std::vector<std::string> bases;
-  std::vector<PublishedFile> published;
-  std::vector<Skipped> skipped;
-  std::vector<Damage> damage;
-  std::exception_ptr failure_to_open;  // Its text is the one piece of `damage`.
-};
 
 struct Verification {
   std::vector<VerifiedModel> models;

@@ -1,0 +1,67 @@
+#include "ops/verify_opened.h"
+
+#include "base/threads.h"
+
+namespace tensormount {
+namespace {
+
+std::vector<PublishedFile> FindPublished(const Provenance& provenance) {
+  std::vector<PublishedFile> published;
+  for (const ModelFile& file : provenance.files) {
+    std::optional<PublishedHash> hash;
+    if (provenance.storage == Provenance::Storage::kPlainFiles) hash = FindPublishedHash(file.name);
+    if (provenance.storage == Provenance::Storage::kServer) {
+      const std::string path = Path(file.name).lexically_relative(provenance.originals->Describe(""));
+      if (IsContainedPath(path)) hash = HashInListing(provenance.originals->Find(path).value_or(FolderEntry()));
+    }
+    if (hash) published.push_back({file, *hash});
+  }
+  return published;
+}
+
+// Returns the files that match.
+std::vector<SourcePtr> CheckPublished(VerifiedModel& model, const Runtime& runtime, Job& job) {
+  for (const PublishedFile& one : model.published) job.total_bytes += one.file.size;
+  std::vector<SourcePtr> sound;
+  ParallelInOrder(model.published.size(), job.threads, [&](size_t index) -> OrderedStep {
+    PublishedFile& one = model.published[index];
+    try {
+      one.hash.Check(*one.file.stored, job, DivideUp(runtime.threads, model.published.size()));
+      one.matches = true;
+      return [&] { sound.push_back(one.file.stored); };
+    } catch (const Error& damage) {
+      damage.RethrowUnless({kDamaged});
+      return [&, message = runtime.Explain(damage)] { model.damage.push_back({message}); };
+    }
+  });
+  return sound;
+}
+
+size_t CountWithoutChecksum(const Model& model, std::span<const SourcePtr> sound_files) {
+  if (!sound_files.empty() && sound_files.size() == model.files.size() + model.inputs.size()) return 0;
+  return std::ranges::count_if(DataBeyond(sound_files, model), [](const SourcePtr& data) {
+    return data->size() > 0 && data->integrity() == Integrity::kNone;
+  });
+}
+
+}  // namespace
+
+VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
+  const auto [model, failure, exception] = opened.Inspect();
+  if (!failure.empty()) runtime.Note("no one model opens in it, so its files are checked as they are: " + failure);
+  VerifiedModel result{.name = opened.provenance().name(),
+                       .has_only_files = !failure.empty(),
+                       .tensors = model.tensors.size(),
+                       .bytes = model.tensor_bytes(),
+                       .bases = opened.provenance().bases,
+                       .published = FindPublished(opened.provenance()),
+                       .skipped = model.skipped};
+  const std::vector<SourcePtr> sound_files = CheckPublished(result, runtime, job);
+  for (Damage& damage : Verify(model, opened.provenance(), runtime, job, sound_files)) {
+    result.damage.push_back(std::move(damage));
+  }
+  result.without_checksum = CountWithoutChecksum(model, sound_files);  // A record shows that only once it is read.
+  return result;
+}
+
+}  // namespace tensormount
