@@ -50,9 +50,12 @@ fs_layers = {
     'cli/show.cc',
     'cli/shrink.cc',
     'cli/stats.cc',
-    'cli/store.cc',
+    'cli/store_check.cc',
     'cli/store_command.cc',
+    'cli/store_item.cc',
     'cli/store_mount.cc',
+    'cli/store_prune.cc',
+    'cli/store_status.cc',
     'cli/verify.cc',
   ),
 }
