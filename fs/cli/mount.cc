@@ -10,7 +10,6 @@
 #include "daemon/mount_point.h"
 #include "daemon/unmount.h"
 #include "process/log.h"
-#include "remote/url.h"
 
 namespace tensormount {
 namespace {

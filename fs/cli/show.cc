@@ -1,7 +1,6 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "cli/array_text.h"
 #include "cli/command.h"
 #include "cli/print.h"

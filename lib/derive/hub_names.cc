@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <map>
-#include <set>
 
 #include "base/text.h"
 #include "derive/computed.h"

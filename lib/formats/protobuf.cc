@@ -2,7 +2,6 @@
 
 #include "base/once.h"
 #include "source/block_source.h"
-#include "source/compose.h"
 
 namespace tensormount::protobuf {
 namespace {

@@ -1,8 +1,5 @@
 #include "open/candidates.h"
 
-#include <fmt/format.h>
-
-#include <map>
 #include <set>
 
 #include "base/text.h"

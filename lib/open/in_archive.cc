@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "base/text.h"
 #include "formats/format.h"
 #include "open/choose.h"
 #include "open/place.h"

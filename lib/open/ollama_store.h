@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "formats/ollama.h"
 #include "source/folder.h"
 #include "source/runtime.h"
 

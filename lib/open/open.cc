@@ -1,7 +1,5 @@
 #include "open/open.h"
 
-#include <fmt/core.h>
-
 #include "base/text.h"
 #include "formats/advice.h"
 #include "formats/checkpoint/checkpoint.h"

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "formats/advice.h"
+#include "formats/ollama.h"
 #include "open/in_archive.h"
 #include "open/ollama_store.h"
 #include "open/store_link.h"

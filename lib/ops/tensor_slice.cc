@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <charconv>
-#include <numeric>
 
 #include "base/text.h"
 #include "model/layout.h"

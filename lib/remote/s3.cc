@@ -4,7 +4,6 @@
 #include <pugixml.hpp>
 #include <set>
 
-#include "base/text.h"
 #include "remote/aws_signature.h"
 #include "remote/listings.h"
 #include "remote/remote.h"

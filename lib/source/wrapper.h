@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "source/bomb_guard.h"
 #include "source/decoder.h"
 #include "source/runtime.h"

@@ -1,7 +1,6 @@
 #include "store/eligibility.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include "base/text.h"

@@ -6,7 +6,6 @@
 
 #include "open/open.h"
 #include "pack/planes.h"
-#include "source/compose.h"
 #include "support/support.h"
 
 namespace tensormount {

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "source/compose.h"
 #include "support/support.h"
 
 namespace tensormount {

@@ -1,7 +1,5 @@
 // What source.h promises, asked of every kind of source.
 
-#include <fstream>
-
 #include "base/threads.h"
 #include "source/block_source.h"
 #include "source/compose.h"

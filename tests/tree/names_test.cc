@@ -1,7 +1,5 @@
 #include "tree/names.h"
 
-#include <set>
-
 #include "base/text.h"
 #include "support/property.h"
 #include "support/support.h"

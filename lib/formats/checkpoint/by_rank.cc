@@ -3,7 +3,6 @@
 
 #include <map>
 
-#include "base/text.h"
 #include "formats/formats.h"
 #include "formats/pytorch/archive.h"
 #include "formats/pytorch/dtensor.h"

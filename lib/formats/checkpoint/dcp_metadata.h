@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "formats/checkpoint/checkpoint.h"
-#include "formats/pytorch/pickle.h"
 
 namespace tensormount::dcp {
 

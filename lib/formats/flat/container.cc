@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "base/json.h"
 #include "container_generated.h"
 #include "formats/flat/array.h"
 #include "formats/flat/graph.h"

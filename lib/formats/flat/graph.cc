@@ -1,7 +1,6 @@
 #include "formats/flat/graph.h"
 
 #include "base/json.h"
-#include "base/text.h"
 #include "formats/flat/array.h"
 #include "formats/flat/nodes.h"
 #include "graph_generated.h"

@@ -2,7 +2,6 @@
 
 #include <deque>
 
-#include "model/model.h"
 #include "source/cursor.h"
 
 namespace tensormount::flat {

@@ -1,7 +1,6 @@
 // torch.save's two layouts: a zip of a pickle and its storages, and before 1.6 the same things end to end.
 #include <set>
 
-#include "base/text.h"
 #include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/pytorch/archive.h"

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <map>
-#include <optional>
 #include <variant>
 
 #include "formats/pytorch/pickle.h"
