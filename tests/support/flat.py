@@ -6,7 +6,6 @@ from pathlib import Path
 import flatbuffers
 import numpy as np
 import zstandard
-from flatbuffers import number_types
 
 TYPES = {"?": 1, "e": 3, "f": 5, "d": 6, "b": 7, "h": 8, "i": 9, "l": 10, "B": 11, "H": 12, "I": 13, "L": 14}
 HEADER, METADATA, GRAPH, ARRAYS, SHARD_INFO = range(5)
@@ -18,32 +17,32 @@ PACKERS = {
 }
 
 
-def build(root):
+def add(builder, value):
     """A table is {slot: value}. NumPy scalars and arrays are inline numbers and vectors; lists hold offsets."""
+    if isinstance(value, str):
+        return builder.CreateString(value)
+    if isinstance(value, np.ndarray):
+        return builder.CreateNumpyVector(value)
+    if isinstance(value, list):
+        offsets = [add(builder, element) for element in value]
+        builder.StartVector(4, len(offsets), 4)
+        for offset in reversed(offsets):
+            builder.PrependUOffsetTRelative(offset)
+        return builder.EndVector()
+    offsets = {slot: add(builder, field) for slot, field in value.items() if not isinstance(field, np.generic)}
+    builder.StartObject(max(value, default=-1) + 1)
+    for slot, field in value.items():
+        if slot in offsets:
+            builder.PrependUOffsetTRelativeSlot(slot, offsets[slot], 0)
+        else:
+            getattr(builder, f"Prepend{field.dtype.name.capitalize()}Slot")(slot, int(field), 0)
+    return builder.EndObject()
+
+
+def build(root):
     builder = flatbuffers.Builder()
     builder.ForceDefaults(True)
-
-    def add(value):
-        if isinstance(value, str):
-            return builder.CreateString(value)
-        if isinstance(value, np.ndarray):
-            return builder.CreateNumpyVector(value)
-        if isinstance(value, list):
-            offsets = [add(element) for element in value]
-            builder.StartVector(4, len(offsets), 4)
-            for offset in reversed(offsets):
-                builder.PrependUOffsetTRelative(offset)
-            return builder.EndVector()
-        offsets = {slot: add(field) for slot, field in value.items() if not isinstance(field, np.generic)}
-        builder.StartObject(max(value, default=-1) + 1)
-        for slot, field in value.items():
-            if slot in offsets:
-                builder.PrependUOffsetTRelativeSlot(slot, offsets[slot], 0)
-            else:
-                builder.PrependSlot(getattr(number_types, f"Int{8 * field.itemsize}Flags"), slot, int(field), 0)
-        return builder.EndObject()
-
-    builder.Finish(add(root))
+    builder.Finish(add(builder, root))
     return bytes(builder.Output())
 
 

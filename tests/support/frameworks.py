@@ -5,6 +5,7 @@ from pathlib import Path
 
 import flatbuffers
 import numpy as np
+from support import flat
 from support.writers import message, varint
 
 
@@ -64,30 +65,8 @@ def graph_of(constants, *operations):
     return message(*((1, node) for node in nodes))
 
 
-def flatbuffer(builder, value):
-    """A dict is a table by its slots, with NumPy's scalars for its numbers."""
-    if isinstance(value, str):
-        return builder.CreateString(value)
-    if isinstance(value, np.ndarray):
-        return builder.CreateNumpyVector(value)
-    if isinstance(value, list):
-        items = [flatbuffer(builder, one) for one in value]
-        builder.StartVector(4, len(items), 4)
-        for item in reversed(items):
-            builder.PrependUOffsetTRelative(item)
-        return builder.EndVector()
-    offsets = {slot: flatbuffer(builder, one) for slot, one in value.items() if not isinstance(one, np.generic)}
-    builder.StartObject(12)
-    for slot, one in value.items():
-        if slot in offsets:
-            builder.PrependUOffsetTRelativeSlot(slot, offsets[slot], 0)
-        else:
-            getattr(builder, f"Prepend{one.dtype.name.capitalize()}Slot")(slot, int(one), 0)
-    return builder.EndObject()
-
-
 def write_tflite(path, tensors, buffers):
     builder = flatbuffers.Builder()
-    builder.Finish(flatbuffer(builder, {0: np.uint32(3), 2: [{0: tensors}], 3: "tests", 4: [{}, *buffers]}), b"TFL3")
+    builder.Finish(flat.add(builder, {0: np.uint32(3), 2: [{0: tensors}], 3: "tests", 4: [{}, *buffers]}), b"TFL3")
     Path(path).write_bytes(builder.Output())
     return Path(path)

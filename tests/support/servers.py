@@ -112,20 +112,24 @@ class ScriptedHandler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def scripted_server():
-    """Serves ranges of the files in the working folder, with the faults that nginx cannot be told to have.
-
-    `status_for(path, offset)` is called for each request and may return an error. `validators` are headers.
-    """
-    with ThreadingHTTPServer(("127.0.0.1", 0), ScriptedHandler) as server:
+def on_loopback(handler, **state):
+    """An HTTP server that has its `url`, and `state`, as attributes."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.socket.listen(128)  # Beyond the default of 5, a client would wait a second to try again.
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        server.status_for, server.validators = lambda path, offset: None, {"ETag": '"1"'}
+        vars(server).update(url=f"http://127.0.0.1:{server.server_port}", **state)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             yield server
         finally:
             server.shutdown()
+
+
+def scripted_server():
+    """Serves ranges of the files in the working folder, with the faults that nginx cannot be told to have.
+
+    `status_for(path, offset)` is called for each request and may return an error. `validators` are headers.
+    """
+    return on_loopback(ScriptedHandler, status_for=lambda path, offset: None, validators={"ETag": '"1"'})
 
 
 class Relay(socketserver.BaseRequestHandler):

@@ -6,13 +6,14 @@ import hmac
 import json
 import os
 import re
-import threading
 from collections import namedtuple
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, unquote
 from xml.sax.saxutils import escape
+
+from support.servers import on_loopback
 
 Seen = namedtuple("Seen", "method path headers")
 
@@ -53,17 +54,9 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@contextmanager
 def serving(handler, **state):
     """`fault(request)` may return the status, headers and body to answer with."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        server.socket.listen(128)
-        vars(server).update(url=f"http://127.0.0.1:{server.server_port}", seen=[], fault=lambda request: None, **state)
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    return on_loopback(handler, seen=[], fault=lambda request: None, **state)
 
 
 class Cdn(Handler):
