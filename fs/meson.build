@@ -18,6 +18,7 @@ fs_layers = {
   ),
   'daemon': files(
     'daemon/background.cc',
+    'daemon/direct_io.cc',
     'daemon/directory_read_ahead.cc',
     'daemon/file_read_ahead.cc',
     'daemon/filesystem.cc',

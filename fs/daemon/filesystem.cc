@@ -90,10 +90,11 @@ const fuse_lowlevel_ops& Filesystem::Operations() {
   return kOperations;
 }
 
-Filesystem::Filesystem(Served served, Owner owner, std::function<void()> on_ready)
+Filesystem::Filesystem(Served served, Owner owner, bool wants_direct_io, std::function<void()> on_ready)
     : served_(std::move(served)),
       owner_(owner),
       runtime_(*served_.runtime),
+      direct_io_(wants_direct_io),
       watch_(runtime_.threads + 8, runtime_.options.stop),
       on_ready_(std::move(on_ready)),
       inodes_(served_.root),
@@ -151,7 +152,8 @@ void Filesystem::Open(fuse_req_t request, Inode inode, fuse_file_info* file) {
   } else {
     open->data = inodes_.At(inode).data;
     open->read_ahead.emplace(read_ahead_, inode);
-    file->keep_cache = 1;  // Never direct_io, which breaks shared mappings.
+    file->keep_cache = 1;
+    file->direct_io = direct_io_.is_on() ? 1 : 0;
   }
   file->fh = reinterpret_cast<uint64_t>(open.get());
   {

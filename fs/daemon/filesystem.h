@@ -7,6 +7,7 @@
 #include <set>
 #include <stop_token>
 
+#include "daemon/direct_io.h"
 #include "daemon/file_read_ahead.h"
 #include "daemon/inodes.h"
 #include "daemon/read_watch.h"
@@ -29,7 +30,9 @@ class Filesystem {
   static const fuse_lowlevel_ops& Operations();
 
   // `on_ready` runs when the kernel has connected.
-  Filesystem(Served served, Owner owner, std::function<void()> on_ready);
+  Filesystem(Served served, Owner owner, bool wants_direct_io, std::function<void()> on_ready);
+
+  DirectIo& direct_io() { return direct_io_; }
 
  private:
   struct FileHandle {
@@ -61,6 +64,7 @@ class Filesystem {
   const Served served_;
   const Owner owner_;
   Runtime& runtime_;
+  DirectIo direct_io_;
   ReadWatch watch_;
   const std::function<void()> on_ready_;
   Inodes inodes_;

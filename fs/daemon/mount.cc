@@ -82,16 +82,20 @@ void StopSession() {
 
 // An unmount that catches a request on its way to us is ECONNABORTED, where any other is ENODEV. libfuse would report
 // that as a failure, and can cancel the thread in mid-report, leaving stderr locked so that the process never exits.
-ssize_t ReadRequest(int device, void* buffer, size_t size, void* /*filesystem*/) {
+ssize_t ReadRequest(int device, void* buffer, size_t size, void* filesystem) {
   const ssize_t count = read(device, buffer, size);
   if (count < 0 && (errno == ENODEV || errno == ECONNABORTED)) {
     ProcessStop().request_stop();  // libfuse will wait for the requests in progress, which nobody wants now.
     errno = ENODEV;
   }
+  if (count > 0) static_cast<Filesystem*>(filesystem)->direct_io().SeeRequest({static_cast<uint8_t*>(buffer), static_cast<size_t>(count)});
   return count;
 }
 
-ssize_t WriteReply(int device, iovec* parts, int count, void* /*filesystem*/) { return writev(device, parts, count); }
+ssize_t WriteReply(int device, iovec* parts, int count, void* filesystem) {
+  static_cast<Filesystem*>(filesystem)->direct_io().AmendReply({parts, static_cast<size_t>(count)});
+  return writev(device, parts, count);
+}
 
 void Serve(fuse_session& session) {
   const fuse_custom_io device = {.writev = WriteReply, .read = ReadRequest};
@@ -141,7 +145,7 @@ void Mount(const MountRequest& request) {
   const Interrupts interrupts(StopSession);
   const Owner owner{request.options.uid.value_or(getuid()), request.options.gid.value_or(getgid()),
                     request.options.gid ? std::nullopt : std::optional(getgid())};
-  Filesystem filesystem(served, owner, [&] {
+  Filesystem filesystem(served, owner, request.options.direct_io, [&] {
     request.on_ready();
     if (background && !background->Detach()) kill(getpid(), SIGTERM);
   });

@@ -12,6 +12,7 @@ struct MountOptions {
   bool foreground = false;
   bool allow_other = false;
   bool auto_unmount = false;
+  bool direct_io = false;
   bool noexec = false;
   std::optional<uid_t> uid;
   std::optional<gid_t> gid;

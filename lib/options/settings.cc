@@ -146,6 +146,8 @@ constexpr Setting kSettings[] = {
      [](Draft& s, const Value& v) { s.mount.umask = v.Number(0, 0777, 8); }},
     {"auto_unmount", "unmount even if the daemon is killed",
      [](Draft& s, const Value&) { s.mount.auto_unmount = true; }},
+    {"direct_io", "bypass the page cache: faster for one pass of read calls",
+     [](Draft& s, const Value&) { s.mount.direct_io = true; }},
     {"noexec", "forbid executable mappings", [](Draft& s, const Value&) { s.mount.noexec = true; }},
 };
 

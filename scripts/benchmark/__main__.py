@@ -16,9 +16,11 @@ from benchmark.checkpoints import checkpoint_cases
 from benchmark.computed import computed_cases
 from benchmark.families import family_cases
 from benchmark.library import library_cases
+from benchmark.loading import loading_cases
 from benchmark.store import store_cases
 
 GROUPS = {
+    "loading": loading_cases,
     "reading": reading_cases,
     "remote": remote_cases,
     "other": other_cases,

@@ -5,14 +5,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
-import torch
 from safetensors.torch import load_file
 from support.models import weights as small_weights
 from support.models import write_sharded
-from transformers import AutoModelForCausalLM
 from zipnn import ZipNN
 
 from benchmark import inputs
@@ -20,7 +18,6 @@ from benchmark.case import THREADS, Case, Measure, seconds
 from benchmark.inputs import FOLDER, extracted, run, weights
 from benchmark.reading import (
     POINT,
-    Command,
     Mount,
     Reader,
     mounted,
@@ -32,6 +29,7 @@ from benchmark.reading import (
     read_at_random,
     settle,
     status,
+    timed,
     touch_mapped,
 )
 from benchmark.server import serve, serve_from_afar
@@ -71,23 +69,11 @@ def writing(write: Callable[[Path], object]) -> float:
     return over_weights("bf16", lambda: write(FOLDER / "written"))
 
 
-def load_and_run(command: Command, folder: str) -> float:
-    def work() -> None:
-        model = AutoModelForCausalLM.from_pretrained(POINT / folder, dtype="auto")
-        with torch.no_grad():
-            model(torch.arange(8)[None])
-
-    run("rm", "-rf", FOLDER / "cache")
-    preload(Path(str(command[1])))
-    with mounted(command):
-        return seconds(work)
-
-
-def first_byte(source: Path, tensor: str, memory: bool = False) -> float:
+def first_byte(source: Path, tensor: str, memory: bool = False, program: object = "tensormount") -> float:
     preload(source)
     settle()
     start = time.perf_counter()
-    with mounted(("tensormount", source)):
+    with mounted((program, source)):
         with open(POINT / "tensors" / tensor, "rb", buffering=0) as file:
             file.read(1)
         milliseconds = 1e3 * (time.perf_counter() - start)
@@ -105,16 +91,10 @@ def on_a_busy_machine(mount: Mount) -> float:
             spinner.wait()
 
 
-@cache
-def timed(mount: Mount, reader: Reader) -> Measure:
-    """Cases that need the same figure share its runs."""
-    return partial(rate, mount, reader)
-
-
 def reading_cases() -> list[Case]:
     f32, bf16 = extracted(weights("f32")), extracted(weights("bf16"))
     pack, sbgli1, npz = inputs.packed(weights("bf16")), inputs.converted("sbgli1"), inputs.npz()
-    squashfuse = {"squashfuse_ll": Mount(("squashfuse_ll", inputs.squashed()), bf16)}
+    squashfuse = {"squashfuse_ll": Mount(("squashfuse_ll", inputs.squashed(bf16)), bf16)}
     zips = {
         "fuse-zip": Mount(("fuse-zip", "-r", npz), f32, "{}.npy"),
         "ratarmount": Mount((sys.executable, "-m", "ratarmount", "--index-file", ":memory:", npz), f32, "{}.npy"),
@@ -141,7 +121,7 @@ def reading_cases() -> list[Case]:
         add(f"BF16 pack, empty cache, {how}", ours(pack, bf16), 1.25, squashfuse, reader)
     for name, source, files in (("BF16 pack", pack, bf16), ("SBGLI1", sbgli1, f32), ("deflated .npz", npz, f32)):
         add(f"{name}, in LMDB", ours(source, files, warm=True), 0.85)
-    add("SBGLI1, empty cache, against FUSE", ours(sbgli1, f32), 0.6)
+    add("SBGLI1, empty cache, against FUSE", ours(sbgli1, f32), 0.75)
     add_against("SBGLI1, empty cache, against SHA-256", ours(sbgli1, f32), read, {"openssl speed": sha256_speed}, 0.9)
     add("deflated .npz, first mount", ours(npz, f32), 1.5, zips)
     add("deflated .npz, second mount", ours(npz, f32, warm=True), 10, zips)
@@ -160,26 +140,20 @@ def reading_cases() -> list[Case]:
 
 
 def other_cases() -> list[Case]:
-    smol, expert = inputs.snapshot(inputs.SMOL), "model.layers.9.mlp.experts.9.down_proj.weight"
+    expert = "model.layers.9.mlp.experts.9.down_proj.weight"
     small, large = inputs.many_tensors(25_000), inputs.many_tensors(250_000)
     pack = partial(writing, lambda path: run("tensormount", "pack", weights("bf16"), path))
-    load = partial(load_and_run, ours(inputs.packed(smol), smol).command, "files")
+    ours_large = partial(first_byte, large, expert)
+    released_large = partial(ours_large, program=inputs.released_program())
     return [
         Case("cat of a pack", cat_pack, "GB/s", {"zipnn": zipnn_decode}, 1),
-        Case("pack", pack, "GB/s", {"zipnn": partial(writing, zipnn_encode)}, 0.5),
-        Case(
-            "from_pretrained and a forward pass",
-            load,
-            "s",
-            {"ceiling": partial(load_and_run, ("ceiling", smol), "")},
-            1.5,
-        ),
+        Case("pack", pack, "GB/s", {"zipnn": partial(writing, zipnn_encode)}, 2.5),
         Case("first byte, gpt2", partial(first_byte, inputs.snapshot(inputs.GPT2), "wte.weight"), "ms", {}, 20),
-        Case("first byte, 250,000 tensors", partial(first_byte, large, expert), "ms", {}, 1000),
+        Case("first byte, 250,000 tensors", ours_large, "ms", {f"release {inputs.RELEASE}": released_large}, 0.4),
         Case("first byte, peak memory", partial(first_byte, large, expert, True), "MiB", {}, 200),
         Case(
             "first byte, ten times the tensors",
-            partial(first_byte, large, expert),
+            ours_large,
             "ms",
             {"25,000": partial(first_byte, small, expert)},
             10,

@@ -16,6 +16,7 @@ from huggingface_hub import snapshot_download
 from safetensors.torch import load_file, save_file
 
 FOLDER = Path("build/bench").absolute()
+RELEASE = "d936cc1"
 GPT2, MINILM, SMOL = (
     "openai-community/gpt2",
     "sentence-transformers/all-MiniLM-L6-v2",
@@ -71,10 +72,9 @@ def packed(source: Path) -> Path:
     return made(f"{source.name}.tmpack", lambda path: run("tensormount", "pack", source, path))
 
 
-def squashed() -> Path:
-    files = extracted(weights("bf16"))
+def squashed(files: Path) -> Path:
     options = ["-comp", "zstd", "-Xcompression-level", "3", "-b", "1M"]
-    return made("bf16.squashfs", lambda path: run("mksquashfs", files, path, *options))
+    return made(f"{files.name}.squashfs", lambda path: run("mksquashfs", files, path, *options))
 
 
 def npz() -> Path:
@@ -123,3 +123,13 @@ def many_tensors(count: int) -> Path:
         path.write_bytes(struct.pack("<Q", len(text)) + text + bytes(64 * count))
 
     return made(f"{count}.safetensors", make)
+
+
+def released_program() -> Path:
+    def make(path: Path) -> None:
+        path.mkdir()
+        subprocess.run(["tar", "-xC", path], input=subprocess.check_output(["git", "archive", RELEASE]), check=True)
+        run("meson", "setup", path / "build", path, "-Dtests=false")
+        run("ninja", "-C", path / "build")
+
+    return made(RELEASE, make) / "build/tensormount"

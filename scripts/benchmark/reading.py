@@ -4,12 +4,12 @@ import json
 import mmap
 import os
 import random
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from benchmark.inputs import FOLDER, run
 
 POINT = FOLDER / "mnt"
 CACHE = FOLDER / "cache"
+MIB = 1 << 20
 
 # Reads the files, and returns how much work that was: GB, or thousands of reads.
 Reader = Callable[[list[Path]], float]
@@ -45,7 +46,7 @@ def settle() -> None:
 
 
 def preload(path: Path) -> None:
-    read([file for file in [path, *path.glob("*")] if file.is_file()])
+    read([file for file in [path, *path.rglob("*")] if file.is_file()])
 
 
 @contextmanager
@@ -63,13 +64,30 @@ def status() -> dict[str, int]:
     return counters
 
 
-def read(files: list[Path]) -> float:
-    buffer, total = bytearray(1 << 20), 0
+def read(files: list[Path], flags: int = 0) -> float:
+    buffer, total = mmap.mmap(-1, MIB, flags=mmap.MAP_PRIVATE), 0  # Aligned, as O_DIRECT needs.
     for path in files:
-        with open(path, "rb", buffering=0) as file:
+        with open(os.open(path, os.O_RDONLY | flags), "rb", buffering=0) as file:
             while count := file.readinto(buffer):
                 total += count
     return total / 1e9
+
+
+def read_directly(files: list[Path]) -> float:
+    return read(files, os.O_DIRECT)
+
+
+def read_16_parts_at_once(files: list[Path]) -> float:
+    """Through one descriptor, as a loader's threads do."""
+    [path] = files
+    step = -(-path.stat().st_size // (16 * MIB)) * MIB
+
+    def read_part(start: int) -> int:
+        buffer = bytearray(MIB)
+        return sum(os.preadv(file.fileno(), [buffer], offset) for offset in range(start, start + step, MIB))
+
+    with open(path, "rb", buffering=0) as file, ThreadPoolExecutor(16) as pool:
+        return sum(pool.map(read_part, range(0, 16 * step, step))) / 1e9
 
 
 def touch_mapped(files: list[Path]) -> float:
@@ -94,21 +112,30 @@ def read_at_random(files: list[Path]) -> float:
     return count / 1e3
 
 
-def rate(mount: Mount, reader: Reader = read) -> float:
-    subprocess.run(["rm", "-rf", CACHE], check=True)
+def checked_rate(files: dict[Path, Path], reader: Reader) -> float:
+    """`files` maps each to what it should hold."""
+    settle()
+    start = time.perf_counter()
+    work = reader(list(files))
+    seconds = time.perf_counter() - start
+    for file, expected in files.items():
+        if not file.read_bytes().endswith(expected.read_bytes()):  # A .npy has a header first.
+            raise AssertionError(f"{file} has wrong bytes")
+    return work / seconds
+
+
+def rate(mount: Mount, reader: Reader = read, prepare: Callable[[Path], None] = preload) -> float:
+    run("rm", "-rf", CACHE)
     for path in [word for word in mount.command if isinstance(word, Path)] or [mount.expected]:
-        preload(path)
+        prepare(path)
     if mount.warm:
         run("tensormount", "cache", "warm", *mount.command[1:])
-    names = sorted(os.listdir(mount.expected))
-    files = [POINT / mount.pattern.format(name) for name in names]
+    files = {POINT / mount.pattern.format(file.name): file for file in sorted(mount.expected.iterdir())}
     with mounted(mount.command):
-        settle()
-        start = time.perf_counter()
-        work = reader(files)
-        seconds = time.perf_counter() - start
-        for name, file in zip(names, files, strict=True):
-            expected = (mount.expected / name).read_bytes()
-            if not file.read_bytes().endswith(expected):  # A .npy has a header first.
-                raise AssertionError(f"{mount.command[0]} served wrong bytes for {name}")
-    return work / seconds
+        return checked_rate(files, reader)
+
+
+@cache
+def timed(mount: Mount, reader: Reader) -> Callable[[], float]:
+    """Cases that need the same figure share its runs."""
+    return partial(rate, mount, reader)

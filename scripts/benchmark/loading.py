@@ -1,0 +1,152 @@
+"""A model's own file, read from a pack as a loader reads it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import torch
+from transformers import AutoModelForCausalLM
+
+from benchmark import inputs
+from benchmark.case import Case, Measure, seconds
+from benchmark.inputs import FOLDER, made, run, weights
+from benchmark.reading import (
+    CACHE,
+    POINT,
+    Command,
+    Mount,
+    Reader,
+    checked_rate,
+    mounted,
+    ours,
+    preload,
+    rate,
+    read,
+    read_16_parts_at_once,
+    read_directly,
+    timed,
+    touch_mapped,
+)
+
+NAME = "model.safetensors"
+DISK_RATE = 300_000_000
+
+
+def model_folder() -> Path:
+    def make(path: Path) -> None:
+        path.mkdir()
+        shutil.copy(weights("bf16"), path / NAME)
+
+    return made("model", make)
+
+
+def shrunk_folder() -> Path:
+    def make(path: Path) -> None:
+        shutil.copytree(model_folder(), path / "model")
+        run("tensormount", "shrink", path / "model", "--store", path / "store", "-o", f"cache_dir={CACHE}")
+        run("tensormount", "store", "unmount", "--store", path / "store")
+
+    return made("model.shrunk", make)
+
+
+def through_link(shrunk: Path) -> float:
+    run("rm", "-rf", CACHE)
+    preload(shrunk / "store")
+    run("tensormount", "store", "mount", "--store", shrunk / "store", "-o", f"cache_dir={CACHE}")
+    try:
+        return checked_rate({shrunk / "model" / NAME: model_folder() / NAME}, read)
+    finally:
+        run("tensormount", "store", "unmount", "--store", shrunk / "store")
+
+
+def evict(path: Path) -> None:
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+@contextmanager
+def slow_disk() -> Iterator[None]:
+    """Limits this process, and those that it starts, by a control group of its own."""
+    number = FOLDER.stat().st_dev
+    device = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
+    disk = ((device.parent if (device / "partition").exists() else device) / "dev").read_text().strip()
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    if "blkio" in groups:
+        home = Path(f"/sys/fs/cgroup/blkio{groups['blkio']}")
+        group, setting, limit = home / "tensormount-bench", "blkio.throttle.read_bps_device", f"{disk} {DISK_RATE}"
+    else:
+        home = Path(f"/sys/fs/cgroup{groups['']}")
+        group, setting, limit = Path("/sys/fs/cgroup/tensormount-bench"), "io.max", f"{disk} rbps={DISK_RATE}"
+    group.mkdir(exist_ok=True)
+    (group / setting).write_text(limit)
+    (group / "cgroup.procs").write_text("0")
+    try:
+        yield
+    finally:
+        (home / "cgroup.procs").write_text("0")
+        group.rmdir()
+
+
+def cold_mount(mount: Mount) -> float:
+    with slow_disk():
+        return rate(mount, read, evict)
+
+
+def cold_file(file: Path) -> float:
+    evict(file)
+    with slow_disk():
+        return file.stat().st_size / 1e9 / seconds(lambda: read([file]))
+
+
+def load_and_run(command: Command, folder: str) -> float:
+    def work() -> None:
+        model = AutoModelForCausalLM.from_pretrained(POINT / folder, dtype="auto")
+        with torch.no_grad():
+            model(torch.arange(8)[None])
+
+    run("rm", "-rf", CACHE)
+    preload(Path(str(command[1])))
+    with mounted(command):
+        return seconds(work)
+
+
+def loading_cases() -> list[Case]:
+    model, smol = model_folder(), inputs.snapshot(inputs.SMOL)
+    pack = ours(inputs.packed(model), model, "", "files/{}")
+    direct = ours(inputs.packed(model), model, "direct_io", "files/{}")
+    lmz_store = made("model.lmz", lambda path: run("lmz", "add", "-q", "--store", path, model))
+    ceiling = Mount(("ceiling", model), model)
+    compressed = {
+        "squashfuse_ll": Mount(("squashfuse_ll", inputs.squashed(model)), model),
+        "lmz": Mount(("lmz", "mount", "--verify", "--daemon", "--store", lmz_store), model, "model/{}"),
+    }
+
+    def against(mounts: dict[str, Mount], reader: Reader) -> dict[str, Measure]:
+        return {name: timed(mount, reader) for name, mount in mounts.items()}
+
+    def case(name: str, measure: Measure, peers: dict[str, Measure], target: float | None) -> Case:
+        return Case(f"a pack's files/, {name}", measure, "GB/s", peers, target)
+
+    own, buffered = against({"read": pack}, read), against({"ceiling": ceiling}, read)
+    return [
+        case("read, against its peers", timed(pack, read), against(compressed, read), 2),
+        case("read", timed(pack, read), buffered, 0.7),
+        case("mmap, against its peers", timed(pack, touch_mapped), against(compressed, touch_mapped), None),
+        case("mmap", timed(pack, touch_mapped), against({"ceiling": ceiling}, touch_mapped), 0.8),
+        case("direct_io", timed(direct, read), buffered, 1),
+        case("O_DIRECT", timed(pack, read_directly), buffered, 1),
+        case("through the store's link", partial(through_link, shrunk_folder()), own, 0.95),
+        case("16 readers at distant offsets", timed(pack, read_16_parts_at_once), own, 0.95),
+        case("cold, 300 MB/s disk", partial(cold_mount, pack), {"no FUSE": partial(cold_file, model / NAME)}, 1.35),
+        Case(
+            "from_pretrained and a forward pass",
+            partial(load_and_run, ours(inputs.packed(smol), smol).command, "files"),
+            "s",
+            {"ceiling": partial(load_and_run, ("ceiling", smol), "")},
+            1.25,
+        ),
+    ]
