@@ -18,19 +18,30 @@ ByteSpan LeafOf(ByteSpan bytes, size_t number) {
 }
 
 #ifdef TENSORMOUNT_HAS_IPSEC_MB
-// Up to 16 leaves at once. False if that would be no faster, or if any was not done.
-bool HashInLanes(ByteSpan bytes, std::span<Digest> leaves) {
-  constexpr size_t kFewestLeaves = 8;  // An empty lane costs as much as a full one.
-  if (leaves.size() < kFewestLeaves) return false;
-  thread_local IMB_ARCH processor = IMB_ARCH_NONE;
-  thread_local const Handle<IMB_MGR, free_mb_mgr> owner = [] {
-    Handle<IMB_MGR, free_mb_mgr> made(Allocated(alloc_mb_mgr(0)));
-    init_mb_mgr_auto(made.get(), &processor);
-    return made;
-  }();
-  if (processor < IMB_ARCH_AVX2) return false;
+struct Lanes {
+  Handle<IMB_MGR, free_mb_mgr> manager;
+  size_t fewest_leaves;  // An empty lane costs as much as a full one.
+};
 
-  IMB_MGR* manager = owner.get();
+// The library prefers AVX2's 8 lanes to the 2 of the SHA extensions, which are twice as fast.
+Lanes FastestLanes() {
+  Handle<IMB_MGR, free_mb_mgr> manager(Allocated(alloc_mb_mgr(0)));
+  IMB_ARCH widest = IMB_ARCH_NONE;
+  init_mb_mgr_auto(manager.get(), &widest);
+  if (widest < IMB_ARCH_AVX512 && (manager->features & IMB_FEATURE_SHANI) != 0 && widest >= IMB_ARCH_SSE) {
+    init_mb_mgr_sse(manager.get());
+    return {std::move(manager), 2};
+  }
+  return {std::move(manager), widest < IMB_ARCH_AVX2 ? SIZE_MAX : 8};
+}
+
+// False if that would be no faster than one leaf at a time, or if any was not done.
+bool HashInLanes(ByteSpan bytes, std::span<Digest> leaves) {
+  if (leaves.size() < 2) return false;
+  thread_local const Lanes lanes = FastestLanes();
+  if (leaves.size() < lanes.fewest_leaves) return false;
+
+  IMB_MGR* manager = lanes.manager.get();
   size_t done = 0;
   const auto count = [&](const IMB_JOB* job) {
     if (job != nullptr && job->status == IMB_STATUS_COMPLETED) ++done;
