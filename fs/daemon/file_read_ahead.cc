@@ -4,8 +4,12 @@ namespace tensormount {
 namespace {
 
 constexpr uint64_t kReordering = 512 * kKiB;  // The kernel's requests reach our threads slightly out of order.
+// A loader looks at the start of each tensor first. Skips this short still land in at least every other block.
+constexpr uint64_t kLongestSkip = 2 * kMiB;
 constexpr uint64_t kConvincingStreak = 384 * kKiB;
 constexpr uint64_t kLargestStep = 4 * kMiB;
+constexpr size_t kMostStreams = 64;
+constexpr uint64_t kReadsToForget = 256;
 
 }  // namespace
 
@@ -21,20 +25,40 @@ bool FileReadAhead::Saw(const Source& file, Extent read) {
   return is_sequential;
 }
 
+bool FileReadAhead::Follow(Extent read) {
+  const auto found = std::ranges::find_if(streams_, [&](const Stream& stream) {
+    // A random read is often near one of the many before it, but seldom right after one.
+    if (&stream != streams_.data() && stream.streak < kConvincingStreak) return read.offset == stream.expected;
+    return read.offset <= stream.expected + kLongestSkip && read.end() + kReordering >= stream.expected;
+  });
+  const bool continues = found != streams_.end();
+  if (continues) {
+    std::rotate(streams_.begin(), found, found + 1);
+  } else {
+    streams_.insert(streams_.begin(), Stream());
+  }
+  streams_.front().last_read = ++reads_;
+  if (streams_.size() > kMostStreams || streams_.back().last_read + kReadsToForget < reads_) streams_.pop_back();
+  return continues;
+}
+
 FileReadAhead::Step FileReadAhead::Advance(Extent read, uint64_t file_size) {
   const Lock lock(mutex_);
-  const bool continues = read.offset <= expected_ + kReordering && read.end() + kReordering >= expected_;
-  streak_ = continues ? streak_ + read.size : 0;
-  expected_ = continues ? std::max(expected_, read.end()) : read.end();
-  if (!continues) requested_ = 0;
-  const bool carries_on = head_start_ && expected_ == streak_;
-  if (!carries_on && streak_ < std::min(kConvincingStreak, file_size)) return {continues};
-  const uint64_t ahead = carries_on ? directory_.distance() : std::min(directory_.distance(), 8 * streak_);
+  const bool continues = Follow(read);
+  auto& [expected, streak, requested, last_read] = streams_.front();
+  streak += continues ? read.size : 0;
+  expected = std::max(expected, read.end());
+  const bool carries_on = head_start_ && expected == streak;
+  if (!carries_on && streak < std::min(kConvincingStreak, file_size)) return {continues};
+  const auto others = std::count_if(streams_.begin() + 1, streams_.end(),
+                                    [](const Stream& stream) { return stream.streak >= kConvincingStreak; });
+  const uint64_t share = directory_.distance() / (1 + others);
+  const uint64_t ahead = carries_on ? share : std::min(share, 8 * streak);
   // In few large steps, since each wakes the decoding threads.
-  const uint64_t from = std::max(requested_, expected_);
-  if (from - expected_ > ahead - std::min(ahead / 2, kLargestStep)) return {continues};
-  requested_ = expected_ + ahead;
-  return {continues, {from, requested_ - from}};
+  const uint64_t from = std::max(requested, expected);
+  if (from - expected > ahead - std::min(ahead / 2, kLargestStep)) return {continues};
+  requested = expected + ahead;
+  return {continues, {from, requested - from}};
 }
 
 }  // namespace tensormount

@@ -4,7 +4,7 @@
 
 namespace tensormount {
 
-// Decodes ahead of one open file's reader, since the kernel reads ahead only 128 KiB: too little to keep a second
+// Decodes ahead of one open file's readers, since the kernel reads ahead only 128 KiB: too little to keep a second
 // core busy. It stays out of the way of random reads. Thread-safe.
 class FileReadAhead {
  public:
@@ -19,16 +19,25 @@ class FileReadAhead {
     Extent to_prefetch;  // It may reach past the end of the file.
   };
 
+  // A loader's threads share one descriptor or mapping, and each reads on from a place of its own.
+  struct Stream {
+    uint64_t expected = 0;  // Where a sequential reader goes on.
+    uint64_t streak = 0;    // How much it has read in a row.
+    uint64_t requested = 0;
+    uint64_t last_read = 0;
+  };
+
   Step Advance(Extent read, uint64_t file_size);
+  // Brings to the front the stream that `read` continues, or else a new one, and says which.
+  bool Follow(Extent read) REQUIRES(mutex_);
 
   DirectoryReadAhead& directory_;
   const Inode inode_;
   const std::optional<uint64_t> head_start_;  // Only if the reader came from the file before.
 
   Mutex mutex_;
-  uint64_t expected_ GUARDED_BY(mutex_) = 0;  // Where a sequential reader goes on.
-  uint64_t streak_ GUARDED_BY(mutex_) = 0;    // How much it has read in a row.
-  uint64_t requested_ GUARDED_BY(mutex_) = 0;
+  std::vector<Stream> streams_ GUARDED_BY(mutex_){1};  // The latest first.
+  uint64_t reads_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tensormount

@@ -7,6 +7,7 @@
 #include <deque>
 #include <mutex>
 #include <new>
+#include <utility>
 
 #include "base/kernel.h"
 
@@ -16,6 +17,13 @@ namespace {
 constexpr size_t kGranule = 64 * kKiB;
 constexpr size_t kLargestBlock = 4 * kMiB;
 constexpr size_t kMostIdleBytes = 24 * kMiB;
+constexpr size_t kRegionSize = 32 * kMiB;
+
+uint8_t* MapPages(size_t size, int flags) {
+  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  return static_cast<uint8_t*>(start);
+}
 
 // Maps large buffers itself, because malloc's per-thread arenas would each keep their peak.
 class Pool {
@@ -28,11 +36,10 @@ class Pool {
 
   uint8_t* Take(size_t size) {
     if (uint8_t* recycled = TakeIdle(size)) return recycled;
-    // A block's buffer is about to be filled, and one call is cheaper than a fault for each page.
-    const int populate = size <= kLargestBlock ? MAP_POPULATE : 0;
-    void* fresh = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
-    if (fresh == MAP_FAILED) throw std::bad_alloc();
-    return static_cast<uint8_t*>(fresh);
+    if (size > kLargestBlock) return MapPages(size, 0);
+    uint8_t* fresh = TakeFresh(size);
+    FaultIn({fresh, size});  // It is about to be filled.
+    return fresh;
   }
 
   void Give(MutableByteSpan buffer) {
@@ -62,7 +69,20 @@ class Pool {
     return data;
   }
 
+  // Blocks are cut from a larger mapping, so that they can lie on huge pages, which cost a third as much to get.
+  uint8_t* TakeFresh(size_t size) {
+    const std::lock_guard lock(mutex_);
+    if (unused_.size() < size) {
+      const MutableByteSpan region(MapPages(kRegionSize, 0), kRegionSize);
+      madvise(region.data(), region.size(), MADV_HUGEPAGE);
+      if (!unused_.empty()) munmap(unused_.data(), unused_.size());
+      unused_ = region;
+    }
+    return std::exchange(unused_, unused_.subspan(size)).data();
+  }
+
   std::mutex mutex_;
+  MutableByteSpan unused_;
   std::deque<MutableByteSpan> idle_;  // Newest first: those may still be in the processor's cache.
   size_t idle_bytes_ = 0;
 };
@@ -95,9 +115,7 @@ Bytes Buffer::ShareFirst(size_t size) && {
 size_t Buffer::Footprint(size_t size) { return size < kGranule ? size : RoundUp(size, kGranule); }
 
 std::shared_ptr<uint8_t> ZeroPages(size_t size) {
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) throw std::bad_alloc();
-  return {static_cast<uint8_t*>(start), [size](uint8_t* data) { munmap(data, size); }};
+  return {MapPages(size, MAP_NORESERVE), [size](uint8_t* data) { munmap(data, size); }};
 }
 
 void FaultIn(MutableByteSpan memory) {

@@ -17,6 +17,17 @@ inline constexpr int kPidfdOpen = 434;
 inline constexpr uint64_t kStatxIsMountRoot = 0x2000;
 inline constexpr unsigned kStatxUniqueMountId = 0x4000;
 
+struct SchedulingAttributes {
+  uint32_t size = sizeof(SchedulingAttributes);
+  uint32_t policy;
+  uint64_t flags;
+  int32_t nice;
+  uint32_t priority;
+  uint64_t slice_nanoseconds;  // Heeded from Linux 6.12 on.
+  uint64_t deadline;
+  uint64_t period;
+};
+
 inline uint64_t MountIdOf(const struct statx& status) {
   uint64_t id = 0;
   std::memcpy(&id, reinterpret_cast<const char*>(&status) + 0x90, sizeof id);

@@ -1,11 +1,30 @@
 #include "base/threads.h"
 
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <map>
+#include <utility>
+
+#include "base/kernel.h"
 
 namespace tensormount {
+namespace {
+
+// The thread keeps its share of the processor, but takes it in long turns that a reader may interrupt. A lower priority
+// would starve it on a busy machine, while a reader waits for its block.
+void LetWakingThreadsGoFirst() {
+  if (sched_getscheduler(0) != SCHED_OTHER) return;
+  const kernel::SchedulingAttributes attributes{
+      .policy = SCHED_BATCH, .nice = getpriority(PRIO_PROCESS, 0), .slice_nanoseconds = 20'000'000};
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+}  // namespace
 
 sigset_t TerminationSignals() {
   sigset_t signals;
@@ -53,28 +72,37 @@ void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t
   if (failure) std::rethrow_exception(failure);
 }
 
+// A thread leaves a step that is not due yet to the one that runs the step before, and goes on with more work.
 void ParallelInOrder(size_t count, unsigned threads, const std::function<OrderedStep(size_t)>& work) {
+  const size_t most_begun = threads + 4;
   std::mutex mutex;
   std::condition_variable advanced;
+  std::map<size_t, OrderedStep> ready;
   size_t turn = 0;
   bool failed = false;
-  const auto announce = [&](auto change) {
-    const std::lock_guard lock(mutex);
-    change();
-    advanced.notify_all();
+  const auto unlocked = [](std::unique_lock<std::mutex>& lock, const auto& action) {
+    lock.unlock();
+    action();
+    lock.lock();
   };
   ParallelFor(count, threads, [&](size_t index) {
     try {
-      const OrderedStep step = work(index);
-      {
-        std::unique_lock lock(mutex);
-        advanced.wait(lock, [&] { return turn == index || failed; });
-        if (failed) return;
+      std::unique_lock lock(mutex);
+      advanced.wait(lock, [&] { return index < turn + most_begun || failed; });
+      if (failed) return;
+      OrderedStep step;
+      unlocked(lock, [&] { step = work(index); });
+      ready.emplace(index, std::move(step));
+      while (!failed && ready.contains(turn)) {
+        step = std::move(ready.extract(turn).mapped());
+        unlocked(lock, [&] { std::exchange(step, nullptr)(); });
+        ++turn;
+        advanced.notify_all();
       }
-      step();
-      announce([&] { ++turn; });
     } catch (...) {
-      announce([&] { failed = true; });
+      const std::lock_guard lock(mutex);
+      failed = true;
+      advanced.notify_all();
       throw;
     }
   });
@@ -103,6 +131,7 @@ void BackgroundPool::Offer(Task task) {
 }
 
 void BackgroundPool::Work(const std::stop_token& stop) {
+  LetWakingThreadsGoFirst();
   for (;;) {
     Task task;
     {
