@@ -69,12 +69,12 @@ class Pool {
     return data;
   }
 
-  // Blocks are cut from a larger mapping, so that they can lie on huge pages, which cost a third as much to get.
+  // Blocks are cut from a larger mapping, so that they can lie on huge pages.
   uint8_t* TakeFresh(size_t size) {
     const std::lock_guard lock(mutex_);
     if (unused_.size() < size) {
       const MutableByteSpan region(MapPages(kRegionSize, 0), kRegionSize);
-      madvise(region.data(), region.size(), MADV_HUGEPAGE);
+      PreferHugePages(region.data(), region.size());
       if (!unused_.empty()) munmap(unused_.data(), unused_.size());
       unused_ = region;
     }
@@ -124,6 +124,11 @@ void FaultIn(MutableByteSpan memory) {
   size_t size = memory.size();
   if (size < kGranule || std::align(kPageSize, kPageSize, start, size) == nullptr) return;
   madvise(start, size - size % kPageSize, kernel::kMadvisePopulateWrite);  // Only a hint, which old kernels refuse.
+}
+
+void PreferHugePages(void* start, size_t size) {
+  constexpr size_t kHugePage = 2 * kMiB;
+  if (std::align(kHugePage, kHugePage, start, size) != nullptr) madvise(start, size - size % kHugePage, MADV_HUGEPAGE);
 }
 
 Bytes CopyOf(ByteSpan bytes) {

@@ -71,5 +71,7 @@ Bytes CopyOf(ByteSpan bytes);
 std::shared_ptr<uint8_t> ZeroPages(size_t size);
 // For fresh memory that is about to be filled: one call costs less than a fault for each page.
 void FaultIn(MutableByteSpan memory);
+// For fresh memory that will be filled from its start: a huge page costs a third as much to get as its small ones.
+void PreferHugePages(void* start, size_t size);
 
 }  // namespace tensormount

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "base/vectorised.h"
 #include "model/limits.h"
 #include "source/compose.h"
 #include "source/stream.h"
@@ -14,6 +15,13 @@ namespace {
 constexpr uint64_t kLargestJson = 512 * kMiB;
 constexpr uint64_t kMostValues = 16 * kMostTensors;
 constexpr size_t kDeepest = 1000;
+constexpr std::string_view kLevels = "levels of nested JSON";
+
+TENSORMOUNT_VECTORISED uint32_t CountPunctuation(ByteSpan text) {
+  uint32_t count = 0;
+  for (const uint8_t byte : text) count += static_cast<uint8_t>((byte == ',') + (byte == '{') + (byte == '['));
+  return count;
+}
 
 // The parser needs ten times the text's size in memory before it looks at any of it. So the limits are enforced here,
 // as the text arrives.
@@ -21,7 +29,14 @@ class Gauge {
  public:
   explicit Gauge(std::string file) : file_(std::move(file)) {}
 
-  void Take(ByteSpan text) {
+  // `text` is all that has arrived. It is followed byte by byte only once it has enough punctuation to pass a limit.
+  void See(ByteSpan text) {
+    punctuation_ += CountPunctuation(text.subspan(std::exchange(counted_, text.size())));
+    if (punctuation_ > kMostTensors) Follow(text.subspan(std::exchange(followed_, text.size())));
+  }
+
+ private:
+  void Follow(ByteSpan text) {
     for (const uint8_t byte : text) {
       if (in_string_) {
         in_string_ = is_escaped_ || byte != '"';
@@ -32,7 +47,7 @@ class Gauge {
         RequireAtMost(++commas_.back(), kMostTensors, "entries in one JSON object or list", file_);
         RequireAtMost(++values_, kMostValues, "JSON values", file_);
       } else if (byte == '{' || byte == '[') {
-        RequireAtMost(commas_.size(), kDeepest, "levels of nested JSON", file_);
+        RequireAtMost(commas_.size(), kDeepest, kLevels, file_);
         commas_.push_back(0);
         ++values_;
       } else if ((byte == '}' || byte == ']') && commas_.size() > 1) {
@@ -41,8 +56,10 @@ class Gauge {
     }
   }
 
- private:
   std::string file_;
+  size_t counted_ = 0;
+  size_t followed_ = 0;
+  uint64_t punctuation_ = 0;
   std::vector<uint64_t> commas_ = {0};  // In each open object or list.
   uint64_t values_ = 0;
   bool in_string_ = false;
@@ -70,6 +87,17 @@ std::string QuoteNonNumbers(std::string_view text) {
   return quoted.append(text.substr(copied));
 }
 
+// The parser would do this by itself, but on small pages, which take as long to get as the text does to parse.
+void Allocate(simdjson::dom::parser& parser, simdjson::dom::document& document, size_t size) {
+  size = std::max(size, simdjson::dom::MINIMAL_DOCUMENT_CAPACITY);
+  if (parser.allocate(size, kDeepest + 1) != simdjson::SUCCESS || document.allocate(size) != simdjson::SUCCESS) {
+    throw std::bad_alloc();
+  }
+  PreferHugePages(parser.implementation->structural_indexes.get(), size);
+  PreferHugePages(document.tape.get(), size);
+  PreferHugePages(document.string_buf.get(), size);
+}
+
 // simdjson does not say where a mistake is, and whoever has edited an index needs to know.
 std::string DescribeMistake(const std::string& text, simdjson::error_code failure) {
   try {
@@ -95,15 +123,17 @@ JsonInput::JsonInput(const Source& file, Extent extent, std::string_view what) {
   };
   std::string text;
   text.reserve(extent.size + simdjson::SIMDJSON_PADDING);
+  PreferHugePages(text.data(), extent.size);
   Gauge gauge(file.name());
   Stream(*Slice(file.shared_from_this(), extent), {}, [&](ByteSpan bytes) {
     if (AsText(bytes).find('\0') != std::string_view::npos) fail("it holds binary data");
-    gauge.Take(bytes);
     text += AsText(bytes);
+    gauge.See(AsBytes(text));
   });
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);  // As Windows editors save it.
 
   simdjson::dom::parser parser;
+  Allocate(parser, document_, text.size());
   const auto parse = [&] { return parser.parse_into_document(document_, text).get(root_); };
   simdjson::error_code failure = parse();
   if (failure == simdjson::TAPE_ERROR || failure == simdjson::NUMBER_ERROR) {
@@ -111,6 +141,7 @@ JsonInput::JsonInput(const Source& file, Extent extent, std::string_view what) {
     failure = parse();
   }
   if (failure == simdjson::MEMALLOC) throw std::bad_alloc();
+  if (failure == simdjson::DEPTH_ERROR) RequireAtMost(kDeepest + 1, kDeepest, kLevels, file.name());
   if (failure != simdjson::SUCCESS) fail(DescribeMistake(text, failure));
 }
 

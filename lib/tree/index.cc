@@ -84,7 +84,7 @@ std::string IndexJson(const Model& model, const NameTable& names) {
 
 std::string IndexTsv(const Model& model, const NameTable& names) {
   std::string out = "# path\tdtype\tshape\tbytes\torder\tmultiplier\n";
-  for (const uint32_t index : names.sorted()) {
+  for (const uint32_t index : names.Sorted()) {
     const Tensor& tensor = model.tensors[index];
     out += fmt::format("tensors/{}\t{}\t{}\t{}\t{}\t{}\n", names[index], tensor.dtype->name, ShapeText(tensor.shape),
                        tensor.data->size(), NameOf(tensor.order),

@@ -13,8 +13,19 @@ namespace {
 constexpr size_t kLongestStem = 240;
 constexpr size_t kHashDigits = 16;
 
-bool NeedsEscape(char byte) {
+constexpr bool NeedsEscape(char byte) {
   return byte == '%' || byte == '/' || byte == '\\' || byte == '~' || byte == 0x7F || static_cast<uint8_t>(byte) < 0x20;
+}
+
+// ASCII that is its own stem.
+bool IsPlain(std::string_view name) {
+  static constexpr auto kIsPlain = [] {
+    std::array<bool, 256> table{};
+    for (char byte = 0; byte < 0x7F; ++byte) table[static_cast<uint8_t>(byte)] = !NeedsEscape(byte);
+    return table;
+  }();
+  return !name.empty() && name.size() <= kLongestStem && name[0] != '.' &&
+         std::ranges::all_of(name, [](uint8_t byte) { return kIsPlain[byte]; });
 }
 
 // Stops before the first character or escape that would pass `limit`. Returns whether all of the name fitted.
@@ -34,6 +45,8 @@ bool Escape(std::string_view name, size_t limit, std::string& out) {
   return true;
 }
 
+uint32_t HashOf(std::string_view stem) { return static_cast<uint32_t>(FastHash(AsBytes(stem))); }
+
 }  // namespace
 
 std::string FileStem(std::string_view name, size_t occurrence) {
@@ -48,32 +61,48 @@ std::string FileStem(std::string_view name, size_t occurrence) {
   return stem;
 }
 
-NameTable::NameTable(const std::vector<std::string_view>& names) : sorted_(names.size()) {
-  stems_.reserve(names.size());
-  for (const std::string_view name : names) stems_.push_back(FileStem(name));
-  Sort();
+NameTable::NameTable(const std::vector<std::string_view>& names) : stems_(names), places_(names.size()) {
+  for (std::string_view& stem : stems_) {
+    if (!IsPlain(stem)) stem = Keep(FileStem(stem));
+  }
+  Arrange();
   bool renamed = false;
-  for (size_t first = 0, next = 1; next < sorted_.size(); ++next) {
-    if (stems_[sorted_[next]] != stems_[sorted_[first]]) {
+  for (size_t first = 0, next = 1; next < places_.size(); ++next) {
+    const auto [hash, index] = places_[next];
+    if (hash != places_[first].hash || stems_[index] != stems_[places_[first].index]) {
       first = next;
     } else {
-      stems_[sorted_[next]] = FileStem(names[sorted_[next]], next - first + 1);
+      stems_[index] = Keep(FileStem(names[index], next - first + 1));
       renamed = true;
     }
   }
-  if (renamed) Sort();
+  if (renamed) Arrange();
 }
 
-void NameTable::Sort() {
-  std::iota(sorted_.begin(), sorted_.end(), 0);
-  std::ranges::stable_sort(sorted_, {}, [&](uint32_t index) { return std::string_view(stems_[index]); });
+std::string_view NameTable::Keep(std::string stem) {
+  return *other_stems_.emplace_back(std::make_unique<std::string>(std::move(stem)));
+}
+
+void NameTable::Arrange() {
+  for (uint32_t index = 0; index < stems_.size(); ++index) places_[index] = {HashOf(stems_[index]), index};
+  std::ranges::sort(places_, [&](Place a, Place b) {
+    if (a.hash != b.hash) return a.hash < b.hash;
+    return std::pair(stems_[a.index], a.index) < std::pair(stems_[b.index], b.index);
+  });
 }
 
 std::optional<size_t> NameTable::Find(std::string_view stem) const {
-  const auto found =
-      std::ranges::lower_bound(sorted_, stem, {}, [&](uint32_t index) { return std::string_view(stems_[index]); });
-  if (found == sorted_.end() || stems_[*found] != stem) return std::nullopt;
-  return *found;
+  const auto found = std::ranges::lower_bound(places_, std::pair(HashOf(stem), stem), {},
+                                              [&](Place place) { return std::pair(place.hash, stems_[place.index]); });
+  if (found == places_.end() || stems_[found->index] != stem) return std::nullopt;
+  return found->index;
+}
+
+std::vector<uint32_t> NameTable::Sorted() const {
+  std::vector<uint32_t> indexes(stems_.size());
+  std::iota(indexes.begin(), indexes.end(), 0);
+  std::ranges::stable_sort(indexes, {}, [&](uint32_t index) { return stems_[index]; });
+  return indexes;
 }
 
 }  // namespace tensormount

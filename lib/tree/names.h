@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,7 +13,7 @@ namespace tensormount {
 // `occurrence` counts from 1 among equal names.
 std::string FileStem(std::string_view name, size_t occurrence = 1);
 
-// The file names of a list of names. Repeats get ~2, ~3 in order, so all differ.
+// The file names of a list of names. Repeats get ~2, ~3 in order, so all differ. The names must outlive it.
 class NameTable {
  public:
   explicit NameTable(const std::vector<std::string_view>& names);
@@ -26,16 +27,24 @@ class NameTable {
   }
 
   size_t size() const { return stems_.size(); }
-  const std::string& operator[](size_t index) const { return stems_.at(index); }
+  std::string operator[](size_t index) const { return std::string(stems_.at(index)); }
   std::optional<size_t> Find(std::string_view stem) const;
   // The indexes in the byte order of their stems.
-  const std::vector<uint32_t>& sorted() const { return sorted_; }
+  std::vector<uint32_t> Sorted() const;
 
  private:
-  void Sort();
+  struct Place {
+    uint32_t hash;
+    uint32_t index;
+  };
 
-  std::vector<std::string> stems_;
-  std::vector<uint32_t> sorted_;
+  std::string_view Keep(std::string stem);
+  void Arrange();
+
+  std::vector<std::string_view> stems_;  // Most names are their own stems.
+  std::vector<std::unique_ptr<std::string>> other_stems_;
+  // In the order of hash, stem and index. Names share long prefixes, and a hash table would let a file choose collisions.
+  std::vector<Place> places_;
 };
 
 }  // namespace tensormount

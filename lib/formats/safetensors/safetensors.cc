@@ -16,7 +16,9 @@ namespace {
 struct Entry {
   std::string_view name;
   Extent extent;  // Counted from the end of the header.
-  simdjson::dom::element description;
+  std::string_view type_name;
+  const DType* dtype = nullptr;  // With no shape, if it is unknown.
+  Shape shape;
 };
 
 bool RecogniseSafetensors(const Probe& probe) {
@@ -28,17 +30,16 @@ bool RecogniseSafetensors(const Probe& probe) {
   in.FailAt(8, fmt::format("tensor {} {}", Quoted(name), cause));
 }
 
-Shape ReadNumbers(const Cursor& in, const Entry& entry, std::string_view field) {
+void ReadNumbers(const Cursor& in, simdjson::dom::key_value_pair tensor, std::string_view field, Shape& numbers) {
   simdjson::dom::array list;
-  if (entry.description[field].get(list) != simdjson::SUCCESS) Reject(in, entry.name, fmt::format("has no {}", field));
-  Shape numbers;
+  if (tensor.value[field].get(list) != simdjson::SUCCESS) Reject(in, tensor.key, fmt::format("has no {}", field));
+  numbers.clear();
   numbers.reserve(list.size());
   for (const simdjson::dom::element number : list) {
     if (number.get(numbers.emplace_back()) != simdjson::SUCCESS) {
-      Reject(in, entry.name, fmt::format("has something other than a whole number in its {}", field));
+      Reject(in, tensor.key, fmt::format("has something other than a whole number in its {}", field));
     }
   }
-  return numbers;
 }
 
 void ReadMetadata(simdjson::dom::element metadata, Model& model) {
@@ -53,36 +54,39 @@ void ReadMetadata(simdjson::dom::element metadata, Model& model) {
 // In the order of their data.
 std::vector<Entry> ReadEntries(const Cursor& in, simdjson::dom::object header, Model& model) {
   std::vector<Entry> entries;
-  for (const auto [name, description] : header) {
+  entries.reserve(header.size());
+  PreferHugePages(entries.data(), entries.capacity() * sizeof(Entry));
+  Shape range;
+  for (const simdjson::dom::key_value_pair field : header) {
+    const auto [name, description] = field;
     if (name == "__metadata__") {
       ReadMetadata(description, model);
       continue;
     }
-    Entry& entry = entries.emplace_back(Entry{name, {}, description});
-    const Shape range = ReadNumbers(in, entry, "data_offsets");
+    ReadNumbers(in, field, "data_offsets", range);
     if (range.size() != 2 || range[0] > range[1]) Reject(in, name, "has data_offsets that are not a range");
-    entry.extent = {range[0], range[1] - range[0]};
+    Entry& entry = entries.emplace_back(Entry{name, {range[0], range[1] - range[0]}});
+    if (description["dtype"].get(entry.type_name) != simdjson::SUCCESS) Reject(in, name, "has no dtype");
+    entry.dtype = TypeOfCode(kSafetensorsTypes, entry.type_name);
+    if (entry.dtype != nullptr) ReadNumbers(in, field, "shape", entry.shape);
   }
-  std::ranges::stable_sort(entries, {}, &Entry::extent);
+  if (!std::ranges::is_sorted(entries, {}, &Entry::extent)) std::ranges::stable_sort(entries, {}, &Entry::extent);
   // The library lets an entry be written twice.
   const auto same = [](const Entry& a, const Entry& b) { return a.extent == b.extent && a.name == b.name; };
   entries.erase(std::unique(entries.begin(), entries.end(), same), entries.end());
   return entries;
 }
 
-void AddTensor(const Cursor& in, const Entry& entry, Extent data, Model& model) {
-  std::string_view type_name;
-  if (entry.description["dtype"].get(type_name) != simdjson::SUCCESS) Reject(in, entry.name, "has no dtype");
-  const DType* dtype = TypeOfCode(kSafetensorsTypes, type_name);
+void AddTensor(const Cursor& in, Entry& entry, Extent data, Model& model) {
+  auto& [name, extent, type_name, dtype, shape] = entry;
   if (dtype == nullptr) {
-    model.skipped.push_back({std::string(entry.name), "its type " + Quoted(type_name) + " is unknown"});
+    model.skipped.push_back({std::string(name), "its type " + Quoted(type_name) + " is unknown"});
     return;
   }
-  Shape shape = ReadNumbers(in, entry, "shape");
   if (dtype->BytesFor(shape) != data.size) {
-    Reject(in, entry.name, fmt::format("has {} bytes, which is not {} of {}", data.size, ShapeText(shape), type_name));
+    Reject(in, name, fmt::format("has {} bytes, which is not {} of {}", data.size, ShapeText(shape), type_name));
   }
-  model.tensors.push_back({std::string(entry.name), dtype, std::move(shape), Slice(in.source(), data)});
+  model.tensors.push_back({std::string(name), dtype, std::move(shape), Slice(in.source(), data)});
 }
 
 Model ReadTensors(Cursor& in) {
@@ -90,9 +94,10 @@ Model ReadTensors(Cursor& in) {
   const uint64_t data_start = in.offset();
 
   Model model{.format = "safetensors"};
-  const std::vector<Entry> entries = ReadEntries(in, header.root(), model);
+  std::vector<Entry> entries = ReadEntries(in, header.root(), model);
   model.tensors.reserve(entries.size());
-  for (const Entry& entry : entries) {
+  PreferHugePages(model.tensors.data(), entries.size() * sizeof(Tensor));
+  for (Entry& entry : entries) {
     if (entry.extent.offset != in.offset() - data_start) {
       Reject(in, entry.name, "does not start where the one before ends");
     }

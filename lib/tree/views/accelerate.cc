@@ -15,7 +15,7 @@ std::string Index(const ViewInput& input) {
   std::string entries;
   for (size_t index = 0; index < input.names->size(); ++index) {
     const Tensor& tensor = input.model->tensors[index];
-    const std::string& stem = (*input.names)[index];
+    const std::string stem = (*input.names)[index];
     if (!AccelerateObjection(tensor, stem).empty()) continue;
     const Json entry = {{"dtype", NumPyName(kRule.has(*tensor.dtype) ? *tensor.dtype : dtypes::kF32)},
                         {"shape", tensor.shape}};
