@@ -3,6 +3,11 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
+LIBRARIES=(libfuse3-dev libflatbuffers-dev libcli11-dev libfmt-dev libisal-dev liblmdb-dev libsimdjson-dev libspdlog-dev
+  libssl-dev libxxhash-dev libcurl4-openssl-dev libeigen3-dev libpcre2-dev libpugixml-dev libzstd-dev nlohmann-json3-dev
+  zlib1g-dev)
+TEST_LIBRARIES=(libgtest-dev libgmock-dev librapidcheck-dev)
+
 as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
@@ -24,11 +29,9 @@ need_packages() {
 configure() {
   local folder=$1 extras=()
   shift
-  if [[ " $* " == *" -Dtests=true "* ]]; then extras=(libgtest-dev libgmock-dev librapidcheck-dev); fi
+  if [[ " $* " == *" -Dtests=true "* ]]; then extras=("${TEST_LIBRARIES[@]}"); fi
   if [[ $(uname -m) == x86_64 ]]; then extras+=(libipsec-mb-dev); fi
-  need_packages g++ meson ninja-build pkg-config fuse3 libfuse3-dev flatbuffers-compiler libflatbuffers-dev \
-    libcli11-dev libfmt-dev libisal-dev liblmdb-dev libsimdjson-dev libspdlog-dev libssl-dev libxxhash-dev \
-    libcurl4-openssl-dev libeigen3-dev libpcre2-dev libpugixml-dev libzstd-dev nlohmann-json3-dev zlib1g-dev "${extras[@]}"
+  need_packages g++ meson ninja-build pkg-config fuse3 flatbuffers-compiler "${LIBRARIES[@]}" "${extras[@]}"
   if [[ ! -e $folder/build.ninja ]]; then
     meson setup "$folder" -Dtests=false "$@" >/dev/null || { cat "$folder/meson-logs/meson-log.txt" && return 1; }
   elif (($#)); then

@@ -4,6 +4,7 @@ test_sources = files(
   'base/threads_test.cc',
   'c/interface_test.cc',
   'cache/block_cache_test.cc',
+  'daemon/direct_io_test.cc',
   'derive/recipe_test.cc',
   'disk_cache/writer_process_test.cc',
   'model/assemble_test.cc',
@@ -26,6 +27,7 @@ test_sources = files(
 unit_tests = executable(
   'unit_tests',
   test_sources,
+  '../fs/daemon/direct_io.cc',
   cpp_args: '-O0',
   dependencies: [disk_cache_dep, dependency('gtest'), dependency('gmock'), cpp.find_library('rapidcheck')],
   build_by_default: false,

@@ -85,7 +85,7 @@ Json AsJson(const store::Found& found, const store::ShrinkReport& report) {
 
 void SayWhatItNeeds(const store::Survey& survey, const store::Store& store, uint64_t room) {
   const uint64_t free = disk::FreeBytes(store.folder());
-  LogNote(fmt::format("shrinking {} needs {} of room for a while in {}, which has {}",
+  LogNote(fmt::format("to shrink {} takes {} of room for a while in {}, which has {}",
                       Counted(survey.tasks.size(), "file"), HumanSize(room), ShortPath(store.folder()),
                       HumanSize(free)));
   const File place(disk::NearestExisting(store.folder()), O_PATH);

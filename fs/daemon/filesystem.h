@@ -3,9 +3,7 @@
 #include <fuse_lowlevel.h>
 
 #include <functional>
-#include <mutex>
 #include <set>
-#include <stop_token>
 
 #include "daemon/direct_io.h"
 #include "daemon/file_read_ahead.h"

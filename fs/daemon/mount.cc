@@ -88,7 +88,10 @@ ssize_t ReadRequest(int device, void* buffer, size_t size, void* filesystem) {
     ProcessStop().request_stop();  // libfuse will wait for the requests in progress, which nobody wants now.
     errno = ENODEV;
   }
-  if (count > 0) static_cast<Filesystem*>(filesystem)->direct_io().SeeRequest({static_cast<uint8_t*>(buffer), static_cast<size_t>(count)});
+  if (count > 0)
+    static_cast<Filesystem*>(filesystem)
+        ->direct_io()
+        .SeeRequest({static_cast<uint8_t*>(buffer), static_cast<size_t>(count)});
   return count;
 }
 

@@ -45,9 +45,6 @@ class ComputedSource final : public BlockSource {
   Integrity integrity() const override {
     return std::ranges::min(formula_.inputs, {}, &Source::integrity)->integrity();
   }
-  Key KeyOf(const Block& block, const ReadOptions&) const override {
-    return MakeKey("block", identity(), block.number);
-  }
 
  private:
   Block BlockAt(uint64_t offset) const override {

@@ -40,9 +40,6 @@ class ElementSource final : public Filter<BlockSource> {
   Key identity() const override {
     return MakeKey("protobuf numbers", input().identity(), numbers_.offset(), width_, size());
   }
-  Key KeyOf(const Block& block, const ReadOptions&) const override {
-    return MakeKey("block", identity(), block.number);
-  }
 
  private:
   Block BlockAt(uint64_t offset) const override { return FixedBlockAt(offset, kBlockSize); }

@@ -1,7 +1,6 @@
 #include "model/assemble.h"
 
 #include <map>
-#include <numeric>
 #include <random>
 
 #include "base/once.h"

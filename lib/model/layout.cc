@@ -43,9 +43,6 @@ class GatheredSource final : public Filter<BlockSource> {
   void VisitBacking(Extent /*extent*/, const BackingVisitor& visit) const override {
     input().VisitBacking({0, input().size()}, visit);
   }
-  Key KeyOf(const Block& block, const ReadOptions&) const override {
-    return MakeKey("block", identity(), block.number);
-  }
 
  private:
   Block BlockAt(uint64_t offset) const override {

@@ -20,9 +20,6 @@ class ScatteredSource final : public Filter<BlockSource> {
     return MakeKey("scattered", input().identity(), indices_->identity(), width_, ShapeText(axes_));
   }
   Integrity integrity() const override { return std::min(input().integrity(), indices_->integrity()); }
-  Key KeyOf(const Block& block, const ReadOptions&) const override {
-    return MakeKey("block", identity(), block.number);
-  }
 
  private:
   // An element's place, and its value's.

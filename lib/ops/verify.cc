@@ -1,7 +1,6 @@
 #include "ops/verify.h"
 
 #include <map>
-#include <mutex>
 #include <set>
 
 #include "base/text.h"

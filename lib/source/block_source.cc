@@ -22,6 +22,10 @@ void BlockSource::DecodeSoon(const Block& block) const {
   });
 }
 
+Key BlockSource::KeyOf(const Block& block, const ReadOptions& /*options*/) const {
+  return MakeKey("block", identity(), block.number);
+}
+
 Block BlockSource::FixedBlockAt(uint64_t offset, uint64_t block_size) const {
   const uint64_t number = offset / block_size;
   return {number, Extent{number * block_size, block_size}.Overlap({0, size()})};

@@ -16,7 +16,7 @@ class BlockSource : public Source {
   // Decodes `block` in the background. A failure is left for the reader to meet.
   void DecodeSoon(const Block& block) const;
   // Everything that decides the bytes of `block`.
-  virtual Key KeyOf(const Block& block, const ReadOptions& options) const = 0;
+  virtual Key KeyOf(const Block& block, const ReadOptions& options) const;
 
  protected:
   BlockSource(uint64_t size, CachePolicy policy, Runtime& runtime)

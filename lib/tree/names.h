@@ -43,7 +43,8 @@ class NameTable {
 
   std::vector<std::string_view> stems_;  // Most names are their own stems.
   std::vector<std::unique_ptr<std::string>> other_stems_;
-  // In the order of hash, stem and index. Names share long prefixes, and a hash table would let a file choose collisions.
+  // In the order of hash, stem and index. Names share long prefixes, and a hash table would let a file choose
+  // collisions.
   std::vector<Place> places_;
 };
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from benchmark.case import Case, Measure
 from benchmark.cases import other_cases, reading_cases, remote_cases
+from benchmark.chart import chart
 from benchmark.checkpoints import checkpoint_cases
 from benchmark.computed import computed_cases
 from benchmark.families import family_cases
@@ -88,6 +89,9 @@ def main() -> None:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     machine = f"{len(os.sched_getaffinity(0))} cores of {processor[0]}, Linux {platform.release().split('-')[0]}"
     arguments.json.write_text(json.dumps({"machine": machine, "runs": arguments.runs, "cases": results}, indent=2))
+    if "loading" in arguments.groups and not arguments.only:
+        caption = f"Median of {arguments.runs} fresh mounts on {machine}. Made by scripts/bench."
+        arguments.json.with_name("loading.svg").write_text(chart(results, caption))
     print(f"Median and range of {arguments.runs} runs on {machine}.\n")
     print("| Case | tensormount | Against | Ratio | Target |\n|---|---|---|---|---|")
     print("\n".join(map(row, results)))

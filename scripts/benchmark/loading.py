@@ -32,6 +32,7 @@ from benchmark.reading import (
 )
 
 NAME = "model.safetensors"
+FILES = "a pack's files/, "
 DISK_RATE = 300_000_000
 
 
@@ -129,7 +130,7 @@ def loading_cases() -> list[Case]:
         return {name: timed(mount, reader) for name, mount in mounts.items()}
 
     def case(name: str, measure: Measure, peers: dict[str, Measure], target: float | None) -> Case:
-        return Case(f"a pack's files/, {name}", measure, "GB/s", peers, target)
+        return Case(FILES + name, measure, "GB/s", peers, target)
 
     own, buffered = against({"read": pack}, read), against({"ceiling": ceiling}, read)
     return [

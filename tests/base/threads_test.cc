@@ -1,5 +1,6 @@
 #include "base/threads.h"
 
+#include <atomic>
 #include <numeric>
 
 #include "support/support.h"
@@ -13,6 +14,30 @@ TEST(Threads, OrderedStepsRunInOrder) {
   std::vector<size_t> expected(500);
   std::iota(expected.begin(), expected.end(), 0);
   EXPECT_EQ(seen, expected);
+}
+
+TEST(Threads, WorkGoesOnDuringASlowStepButOnlySoFar) {
+  std::atomic<size_t> begun = 0;
+  std::atomic<size_t> finished = 0;
+  ParallelInOrder(100, 2, [&](size_t index) -> OrderedStep {
+    EXPECT_LE(++begun, finished + 6);
+    return [&, index] {
+      while (index == 0 && begun < 6) std::this_thread::yield();
+      ++finished;
+    };
+  });
+  EXPECT_EQ(finished, 100);
+}
+
+TEST(Threads, AStepThatFailsIsTheLast) {
+  size_t steps = 0;
+  const auto work = [&](size_t index) -> OrderedStep {
+    return [&, index] {
+      if (++steps > 20) throw Error(kTemporary, "file", "step " + std::to_string(index), "remedy");
+    };
+  };
+  EXPECT_THAT([&] { ParallelInOrder(500, 8, work); }, test::Fails("step 20;"));
+  EXPECT_EQ(steps, 21);
 }
 
 TEST(Threads, NoStepRunsPastTheFirstFailure) {

@@ -135,3 +135,11 @@ def test_the_last_entry_for_a_name_counts():
     index = write_sharded("set", weights()) / "model.safetensors.index.json"
     index.write_text(index.read_text().replace('"weight_map": {', '"weight_map": {"layer.0.weight": "gone", '))
     assert tensors_of("set") == served(weights())
+
+
+def test_nesting_is_limited_in_a_small_header_too():
+    def nested(depth):
+        return write_raw_safetensors("m", b'{"__metadata__":{"k":%s0%s}}' % (b"[" * (depth - 2), b"]" * (depth - 2)))
+
+    assert cat(nested(1000), "metadata/k").count(b"[") == 998
+    assert "more than 1,000 levels of nested JSON" in refusal("info", nested(1001))

@@ -57,9 +57,6 @@ class SpelledSource final : public Filter<BlockSource> {
   }
 
   Key identity() const override { return MakeKey("spelled", input().identity(), static_cast<int>(encoding_), size()); }
-  Key KeyOf(const Block& block, const ReadOptions&) const override {
-    return MakeKey("block", identity(), block.number);
-  }
 
  private:
   Block BlockAt(uint64_t offset) const override { return FixedBlockAt(offset, Spelling::kBlockSize); }

@@ -1,0 +1,47 @@
+"""The README's chart: a model's own file through each mount."""
+
+from html import escape
+from typing import Any
+
+from benchmark.loading import FILES
+
+WIDTH, LABELS, LONGEST_BAR, LINE = 720, 270, 370, 20
+OURS, THEIRS = "#1f6feb", "#afb8c1"
+
+Bar = tuple[str, float]
+
+
+def panels(results: list[dict[str, Any]]) -> dict[str, list[Bar]]:
+    rows = {result["case"].removeprefix(FILES): result for result in results}
+
+    def bars(how: str) -> list[Bar]:
+        return [
+            ("FUSE, uncompressed and unchecked", rows[how]["peers"]["ceiling"]),
+            ("tensormount", rows[how]["median"]),
+            *rows[f"{how}, against its peers"]["peers"].items(),
+        ]
+
+    reading = bars("read")
+    reading.insert(1, ("tensormount -o direct_io", rows["direct_io"]["median"]))
+    return {"First read of a BF16 model's file, by read()": reading, "The same by mmap": bars("mmap")}
+
+
+def chart(results: list[dict[str, Any]], caption: str) -> str:
+    shown = panels(results)
+    scale = LONGEST_BAR / max(rate for bars in shown.values() for _, rate in bars)
+    parts, y = [], 0
+    for title, bars in shown.items():
+        y += LINE + 6
+        parts.append(f'<text x="12" y="{y}" font-weight="bold">{escape(title)}</text>')
+        for name, rate in bars:
+            y += LINE
+            length, colour = round(rate * scale), OURS if name.startswith("tensormount") else THEIRS
+            parts += [
+                f'<text x="{LABELS - 8}" y="{y}" text-anchor="end">{escape(name)}</text>',
+                f'<rect x="{LABELS}" y="{y - 12}" width="{length}" height="15" fill="{colour}"/>',
+                f'<text x="{LABELS + length + 6}" y="{y}">{rate:.2f} GB/s</text>',
+            ]
+    y += LINE + 6
+    parts.append(f'<text x="12" y="{y}" font-size="11">{escape(caption)}</text>')
+    start = f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y + 12}" font-family="sans-serif" font-size="13">'
+    return "\n".join([start, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
