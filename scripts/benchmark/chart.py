@@ -43,5 +43,6 @@ def chart(results: list[dict[str, Any]], caption: str) -> str:
             ]
     y += LINE + 6
     parts.append(f'<text x="12" y="{y}" font-size="11">{escape(caption)}</text>')
-    start = f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y + 12}" font-family="sans-serif" font-size="13">'
+    size = f'width="{WIDTH}" height="{y + 12}"'
+    start = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     return "\n".join([start, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
