@@ -55,6 +55,14 @@ def test_intgemm_is_divided_and_transposed_back(code, kind):
     assert cat("m", "views/f32/Wemb") == struct.pack("<2f", 1, 2)
 
 
+def test_a_layer_norm_beside_an_intgemm_matrix_is_not_taken_for_its_scale():
+    three = struct.pack("<f", 3)
+    items = [(b"self_Wo", 0x4101, [1, 2], b"\3\6" + three), (b"self_Wo_ln_scale", 0x404, [1], three)]
+    Path("m").write_bytes(marian_bytes(items))
+    assert cat("m", "tensors/self_Wo", "-o", "dequantize") == struct.pack("<2f", 1, 2)
+    assert cat("m", "tensors/self_Wo_ln_scale", "-o", "dequantize") == three
+
+
 def test_what_a_view_cannot_express_is_named():
     Path("m").write_bytes(marian_bytes([(b"tiled", 0x11001, [1], b"a\0\0\x80\x3f"), (b"__w", 0x404, [0], b"")]))
     skipped = {view: cat("m", f"views/{view}.skipped.txt").decode() for view in ("f32", "zarr", "accelerate", "model")}

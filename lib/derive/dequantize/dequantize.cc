@@ -91,6 +91,7 @@ void DropCacheScales(Weights& weights, const Config& settings) {
 }
 
 bool IsNamedLikeAFactor(std::string_view name) {
+  if (name.starts_with("ln_")) return false;  // Marian names a layer norm after the matrix before it.
   constexpr std::array kWords = {"scale", "zero", "quant", "biases", "smooth", "amax", "absmax", "offset"};
   return std::ranges::any_of(kWords, [&](const char* word) { return name.find(word) != std::string_view::npos; });
 }
