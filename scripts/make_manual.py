@@ -61,7 +61,7 @@ class Command:
 
     def settings(self) -> list[str]:
         """What may follow -o, up to where the user must choose."""
-        return [re.sub("=(?!off$).*", "=", row.usage) for row in self.rows(SETTINGS)]
+        return [re.sub("=(?!off$).*", "=", row.usage.partition("[")[0]) for row in self.rows(SETTINGS)]
 
 
 def roff(text: str) -> str:

@@ -66,6 +66,7 @@ def test_man_pages_cover_every_command_and_option(system):
         ("convert a b --to sb", "sbgli1"),
         ("unmount --la", "--lazy"),
         ("ls m -o verify=off,allow", "allow_other"),
+        ("ls m -o dequ", "dequantize"),
     ],
 )
 def test_shells_complete(system, line, expected):
