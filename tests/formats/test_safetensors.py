@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zstandard
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from support.models import served, weights, write_raw_safetensors, write_safetensors, write_sharded
 from support.tool import cat, refusal, report, run, tensors_of
 
@@ -36,6 +36,12 @@ def test_accepts_what_the_library_accepts():
     write_raw_safetensors("m", b' {"__metadata__": null, "": %s, "": %s}\n' % (twice, twice), b"abc")
     assert tensors_of("m") == {"": ("U8", [3], b"abc")}
     assert tensors_of(write_raw_safetensors("none", {})) == {}
+
+
+def test_the_last_of_a_repeated_entry_counts_as_in_the_library():
+    first, last = (json.dumps(one).encode() for one in (entry(0, 4), entry(0, 4, "F32", [1])))
+    write_raw_safetensors("m", b'{"a": %s, "a": %s}' % (first, last), b"abcd")
+    assert tensors_of("m") == served(load_file("m")) == {"a": ("F32", [1], b"abcd")}
 
 
 def test_an_unknown_type_costs_one_tensor():

@@ -71,9 +71,9 @@ std::vector<Entry> ReadEntries(const Cursor& in, simdjson::dom::object header, M
     if (entry.dtype != nullptr) ReadNumbers(in, field, "shape", entry.shape);
   }
   if (!std::ranges::is_sorted(entries, {}, &Entry::extent)) std::ranges::stable_sort(entries, {}, &Entry::extent);
-  // The library lets an entry be written twice.
+  // The library lets an entry be written twice, and takes the last.
   const auto same = [](const Entry& a, const Entry& b) { return a.extent == b.extent && a.name == b.name; };
-  entries.erase(std::unique(entries.begin(), entries.end(), same), entries.end());
+  entries.erase(entries.begin(), std::unique(entries.rbegin(), entries.rend(), same).base());
   return entries;
 }
 
