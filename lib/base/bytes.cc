@@ -25,6 +25,12 @@ uint8_t* MapPages(size_t size, int flags) {
   return static_cast<uint8_t*>(start);
 }
 
+// A huge page that is only partly unmapped stays allocated, unseen in the resident size. The advice splits it.
+void UnmapPart(MutableByteSpan part) {
+  madvise(part.data(), part.size(), MADV_FREE);
+  munmap(part.data(), part.size());
+}
+
 // Maps large buffers itself, because malloc's per-thread arenas would each keep their peak.
 class Pool {
  public:
@@ -47,7 +53,7 @@ class Pool {
     idle_.push_front(buffer);
     idle_bytes_ += buffer.size();
     for (; idle_bytes_ > kMostIdleBytes; idle_.pop_back()) {
-      munmap(idle_.back().data(), idle_.back().size());
+      UnmapPart(idle_.back());
       idle_bytes_ -= idle_.back().size();
     }
   }
@@ -75,7 +81,7 @@ class Pool {
     if (unused_.size() < size) {
       const MutableByteSpan region(MapPages(kRegionSize, 0), kRegionSize);
       PreferHugePages(region.data(), region.size());
-      if (!unused_.empty()) munmap(unused_.data(), unused_.size());
+      if (!unused_.empty()) UnmapPart(unused_);
       unused_ = region;
     }
     return std::exchange(unused_, unused_.subspan(size)).data();
