@@ -29,8 +29,8 @@ def test_the_hub_itself_gives_what_was_downloaded(mount):
 
 def test_llama_cpp_runs_a_model_of_ollama(mount):
     write_llama("m.gguf")
-    write_ollama("store", "registry.ollama.ai/library/tiny/latest", [("model", Path("m.gguf").read_bytes())])
-    assert generate(mount("store", "collection") / "tiny:latest/files/model.gguf") == generate("m.gguf")
+    write_ollama("models", "registry.ollama.ai/library/tiny/latest", [("model", Path("m.gguf").read_bytes())])
+    assert generate(mount("models", "collection") / "tiny:latest/files/model.gguf") == generate("m.gguf")
 
 
 @pytest.mark.parametrize(
