@@ -80,15 +80,16 @@ def main() -> None:
     samples: dict[Measure, list[float]] = {
         measure: [] for case in cases for measure in (case.measure, *case.peers.values())
     }
-    for number in range(arguments.runs):
-        print(f"round {number + 1} of {arguments.runs}", file=sys.stderr)
-        for measure, values in samples.items():
-            values.append(measure())
-
-    results = [summarise(case, samples) for case in cases]
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     machine = f"{len(os.sched_getaffinity(0))} cores of {processor[0]}, Linux {platform.release().split('-')[0]}"
-    arguments.json.write_text(json.dumps({"machine": machine, "runs": arguments.runs, "cases": results}, indent=2))
+    for runs in range(1, arguments.runs + 1):
+        print(f"round {runs} of {arguments.runs}", file=sys.stderr)
+        for measure, values in samples.items():
+            values.append(measure())
+        # Saved after every round, since a round takes minutes and the run may be cut short.
+        results = [summarise(case, samples) for case in cases]
+        arguments.json.write_text(json.dumps({"machine": machine, "runs": runs, "cases": results}, indent=2))
+
     if "loading" in arguments.groups and not arguments.only:
         caption = f"Median of {arguments.runs} fresh mounts on {machine}. Made by scripts/bench."
         arguments.json.with_name("loading.svg").write_text(chart(results, caption))
