@@ -57,8 +57,9 @@ def summarise(case: Case, samples: dict[Measure, list[float]]) -> dict[str, Any]
 
 
 def row(result: dict[str, Any]) -> str:
-    digits, (least, most) = ".2f" if result["unit"] == "%" else ".3g", result["range"]
-    figure = f"{result['median']:{digits}} {result['unit']}" + (f" ({least:.3g} to {most:.3g})" if least < most else "")
+    digits = ".2f" if result["unit"] == "%" else ".3g"
+    least, most = (f"{value:.3g}" for value in result["range"])
+    figure = f"{result['median']:{digits}} {result['unit']}" + (f" ({least} to {most})" if least != most else "")
     peers = ", ".join(f"{name} {value:{digits}}" for name, value in result["peers"].items())
     ratio = f"{result['ratio']:.2f}x" if peers else ""
     unit = "x" if result["target_is_ratio"] else f" {result['unit']}"
