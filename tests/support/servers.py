@@ -7,7 +7,8 @@ import socketserver
 import subprocess
 import threading
 from collections import namedtuple
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -21,7 +22,8 @@ daemon off; master_process off; pid nginx.pid; error_log error.log;
 events {{}}
 http {{
   log_format hits '$server_port|$uri|$status|$body_bytes_sent|$connection|$http_authorization';
-  access_log hits.log hits;
+  map $uri $is_logged {{ /ping 0; default 1; }}
+  access_log hits.log hits if=$is_logged;
   client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
   root www;
   server {{
@@ -84,6 +86,10 @@ class Nginx:
 
     def take_hits(self):
         """By the server's own log, since the last call."""
+        # nginx logs a request after it answers, but has one thread: once it answers this, the others are logged.
+        with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request("HEAD", "/ping")
+            connection.getresponse()
         lines = (self.folder / "hits.log").read_text().splitlines()
         os.truncate(self.folder / "hits.log", 0)
         return [Hit(*(int(field) if field.isdigit() else field for field in line.split("|"))) for line in lines]
