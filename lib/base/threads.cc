@@ -79,7 +79,7 @@ void ParallelInOrder(size_t count, unsigned threads, const std::function<Ordered
   std::condition_variable advanced;
   std::map<size_t, OrderedStep> ready;
   size_t turn = 0;
-  bool failed = false;
+  size_t first_failed = count;  // All before it still runs, or timing would decide which failure is thrown.
   const auto unlocked = [](std::unique_lock<std::mutex>& lock, const auto& action) {
     lock.unlock();
     action();
@@ -88,12 +88,12 @@ void ParallelInOrder(size_t count, unsigned threads, const std::function<Ordered
   ParallelFor(count, threads, [&](size_t index) {
     try {
       std::unique_lock lock(mutex);
-      advanced.wait(lock, [&] { return index < turn + most_begun || failed; });
-      if (failed) return;
+      advanced.wait(lock, [&] { return index < turn + most_begun || index > first_failed; });
+      if (index > first_failed) return;
       OrderedStep step;
       unlocked(lock, [&] { step = work(index); });
       ready.emplace(index, std::move(step));
-      while (!failed && ready.contains(turn)) {
+      while (ready.contains(turn)) {
         step = std::move(ready.extract(turn).mapped());
         unlocked(lock, [&] { std::exchange(step, nullptr)(); });
         ++turn;
@@ -101,7 +101,7 @@ void ParallelInOrder(size_t count, unsigned threads, const std::function<Ordered
       }
     } catch (...) {
       const std::lock_guard lock(mutex);
-      failed = true;
+      first_failed = std::min(first_failed, index);
       advanced.notify_all();
       throw;
     }

@@ -40,14 +40,35 @@ TEST(Threads, AStepThatFailsIsTheLast) {
   EXPECT_EQ(steps, 21);
 }
 
-TEST(Threads, NoStepRunsPastTheFirstFailure) {
-  size_t steps = 0;
+TEST(Threads, StepsRunUpToTheFirstFailureAndNoFurther) {
+  for (int round = 0; round < 100; ++round) {
+    std::atomic<bool> has_failed = false;
+    size_t steps = 0;
+    const auto work = [&](size_t index) -> OrderedStep {
+      if (index >= 5) {
+        has_failed = true;
+        throw Error(kTemporary, "file", "work " + std::to_string(index), "remedy");
+      }
+      while (!has_failed) std::this_thread::yield();
+      return [&] { ++steps; };
+    };
+    ASSERT_THAT([&] { ParallelInOrder(500, 8, work); }, test::Fails("work 5;"));
+    ASSERT_EQ(steps, 5);
+  }
+}
+
+TEST(Threads, AFailureOfLaterWorkDoesNotHideThatOfAStep) {
+  std::atomic<bool> has_failed = false;
   const auto work = [&](size_t index) -> OrderedStep {
-    if (index >= 20) throw Error(kTemporary, "file", "step " + std::to_string(index), "remedy");
-    return [&] { ++steps; };
+    if (index == 1) {
+      has_failed = true;
+      throw Error(kTemporary, "file", "later work", "remedy");
+    }
+    while (!has_failed) std::this_thread::yield();
+    std::this_thread::yield();
+    return [] { throw Error(kDamaged, "file", "the first step", "remedy"); };
   };
-  EXPECT_THAT([&] { ParallelInOrder(500, 8, work); }, test::Fails("step 20;"));
-  EXPECT_LE(steps, 20);
+  EXPECT_THAT([&] { ParallelInOrder(2, 2, work); }, test::Fails("the first step"));
 }
 
 }  // namespace
