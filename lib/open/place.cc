@@ -56,7 +56,7 @@ Typed FollowPath(const std::string& source, Runtime& runtime) {
     // TensorFlow calls a checkpoint by what its files' names start with.
     if (code == ENOENT && stat((path.native() + ".index").c_str(), &status) == 0)
       return {{LocalFolder(path.parent_path(), runtime), path.filename().native() + ".index"}};
-    if (code == ENOENT || code == ENOTCONN) RequireNoStoreLink(path);
+    if (code == ENOENT || code == ENOTCONN || code == ECONNABORTED) RequireNoStoreLink(path);
     if (code != ENOTDIR) throw SystemError(source, "open it", code);
     inside = inside.empty() ? path.filename() : path.filename() / inside;
   }

@@ -71,6 +71,20 @@ def test_mounting_is_done_once_and_again_after_a_kill(store):
     assert "was not mounted" in run("store", "unmount").stderr
 
 
+def test_a_daemon_that_dies_while_it_is_asked_is_replaced(store):
+    run("shrink", path := save("a", model()))
+    content = path.read_bytes()
+    os.kill(pid := daemon_of(store), signal.SIGSTOP)
+    try:
+        threads = Path(f"/proc/{pid}/task")
+        wait_until(lambda: all("(stopped)" in status.read_text() for status in threads.glob("*/status")))
+        mounting = subprocess.Popen([TOOL, "store", "mount"])
+        wait_until(lambda: "request_wait_answer" in Path(f"/proc/{mounting.pid}/wchan").read_text())
+    finally:
+        os.kill(pid, signal.SIGKILL)
+    assert mounting.wait() == 0 and read_afresh(path) == content
+
+
 def test_many_open_files_stay_within_its_descriptors_and_memory(store, effort):
     """The packs are made by `pack`, since `shrink` takes no files this small."""
     (store / "packs").mkdir(parents=True)
