@@ -174,6 +174,10 @@ CASES = {
             ),
             "beyond all reason",
         ),
+        "sharing a long call": (
+            lambda: pickle(b"cm\nf\nq\0(" + b"h\0" * 200_000 + b"tR" + b"2\x86" * 8),
+            "beyond all reason",
+        ),
         "sharing, after padding": (lambda: pickle(b"]0" * 5_000_000 + b"]" + b"2\x86" * 100), "beyond all reason"),
     },
     "decompression bombs": {

@@ -190,7 +190,10 @@ class Flattener {
     } else {
       // Classes and functions among the arguments only say how the object is made.
       bool has_data = false;
-      for (size_t i = 0; i < arguments.size() && !has_data; ++i) has_data = !arguments[i].Is(Kind::kGlobal);
+      for (size_t i = 0; i < arguments.size() && !has_data; ++i) {
+        Charge(0);
+        has_data = !arguments[i].Is(Kind::kGlobal);
+      }
       const bool is_wrapper = arguments.size() == 1 || callable.starts_with("torch.jit._pickle.");
       if (!callable.starts_with("torch._tensor._rebuild_from_type")) {
         Visit(is_wrapper ? arguments[0] : has_data ? arguments : Value(), path);
