@@ -178,7 +178,9 @@ def test_bitsandbytes_with_4_bits(shape, kind, is_nested):
     codes, state = functional.quantize_4bit(normal(*shape), quant_type=kind, compress_statistics=is_nested)
     stored = {"m.weight": codes} | in_module(state.as_dict(packed=True), "m.weight")
     config = {"quantization_config": {"quant_method": "bitsandbytes"}}
-    assert_dequantises(stored, config, {"m.weight": functional.dequantize_4bit(codes, state)}, "bitsandbytes")
+    # On some processors the library gives -0 for FP4's code 8, where the codebook that it saves has 0.
+    expected = functional.dequantize_4bit(codes, state) + 0.0
+    assert_dequantises(stored, config, {"m.weight": expected}, "bitsandbytes")
 
 
 def test_the_conv1d_layers_of_gpt2_get_their_layout_back():
