@@ -88,7 +88,9 @@ class Job:
             assert result.returncode == 0, result.stderr
         else:
             run(*self.arguments, *force)
-        assert files_of("out") == self.new
+
+    def assert_is_new(self, state, faulted_call):
+        assert state == self.new
 
     def try_each(self, fault, choose):
         """Gives each chosen call its turn at the fault, and returns the verdicts that were met."""
@@ -106,6 +108,7 @@ class Job:
                 if key not in verdicts:
                     verdict = self.verdict(state)
                     self.finish(verdict)
+                    self.assert_is_new(files_of("out"), call)
                     verdicts[key] = verdict
                 if fault == KILL:
                     assert result.returncode == -signal.SIGKILL
@@ -163,6 +166,11 @@ class Rewrite(Job):
         assert state["result.notes"] == b"beside it", "another's file is gone"
         assert cat(PACK, "files/model", "-o", "cache=off") == self.model
         return "new" if run("verify", PACK, status=None).returncode == 0 else "old"
+
+    def assert_is_new(self, state, faulted_call):
+        """A chunk that fails one read and then gives its bytes is coded afresh, perhaps differently."""
+        may_differ = faulted_call.name in ("pread64", "newfstatat") and state.keys() == self.new.keys()
+        assert state == self.new or (may_differ and self.verdict(state) == "new")
 
 
 @pytest.fixture(autouse=True)
