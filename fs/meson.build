@@ -1,5 +1,6 @@
 fs_layers = {
   'process': files(
+    'process/arguments.cc',
     'process/interrupts.cc',
     'process/limits.cc',
     'process/log.cc',

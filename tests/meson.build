@@ -1,4 +1,5 @@
 test_sources = files(
+  'base/error_test.cc',
   'base/processors_test.cc',
   'base/text_test.cc',
   'base/threads_test.cc',

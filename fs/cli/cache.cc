@@ -21,7 +21,7 @@ struct CacheArguments {
 
 CacheFolder FolderOf(const CacheArguments& arguments) {
   const Settings settings = arguments.settings();
-  if (!settings.use_cache) throw UsageError("-o cache=off", "this command works on the cache", "leave it out");
+  if (!settings.use_cache) throw Error(kUsage, "-o cache=off", "this command works on the cache", "leave it out");
   return CacheFolder(CacheFolderOf(settings));
 }
 
@@ -37,7 +37,7 @@ void WithDatabase(const CacheArguments& arguments, const Work& work) {
   try {
     if (folder.HasDatabase()) work(*folder.Open(arguments.settings().cache_bytes));
   } catch (const lmdb::Failure& failure) {
-    throw Error(failure.is_damage() ? kDamaged : kTemporary, folder.path().string(),
+    throw Error(failure.is_damage() ? kMalformed : kTemporary, folder.path().string(),
                 fmt::format("cannot use the cache: {}", failure.what()), "run `tensormount cache clear`");
   }
 }

@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "ops/extract.h"
+#include "ops/verify_opened.h"
 
 namespace tensormount {
 namespace {
@@ -16,10 +17,12 @@ ExitStatus RunCat(const CatArguments& arguments) {
   const OpenedTree tree = session.OpenTree();
   const Node node = session.FindInTree(tree, arguments.path);
   if (node.directory) {
-    throw UsageError(arguments.source.shown(), Quoted(arguments.path) + " is a folder",
-                     "name a file in it, or use `extract`");
+    throw Error(kUsage, arguments.source.shown(), Quoted(arguments.path) + " is a folder",
+                "name a file in it, or use `extract`");
   }
   Job job{.threads = session.runtime().threads};
+  if (tree.opened && CopiesModel(node, arguments.path, *tree.opened))
+    RequireSoundDownload(*tree.opened, session.runtime(), job);
   StreamWhole(*node.data, node.original != nullptr ? *node.original : FolderEntry(), session.runtime(), job,
               [](ByteSpan bytes) { Print(AsText(bytes)); });
   return kSuccess;

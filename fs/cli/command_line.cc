@@ -79,9 +79,10 @@ bool IsCommand(const CLI::App& app, const std::string& word) {
 }  // namespace
 
 ExitStatus StatusOf(const std::exception& failure) {
-  if (dynamic_cast<const CheckError*>(&failure) != nullptr) return kCheckFailed;
   const auto* error = dynamic_cast<const Error*>(&failure);
-  return error != nullptr && error->kind() == kUsage ? kWrongUsage : kFailure;
+  if (error == nullptr) return kFailure;
+  if (error->Is(kCorrupt)) return kCheckFailed;
+  return error->Is(kUsage) ? kWrongUsage : kFailure;
 }
 
 Action ParseCommandLine(std::vector<std::string> words) {
@@ -94,12 +95,12 @@ Action ParseCommandLine(std::vector<std::string> words) {
   app.footer(kSourceHelp + SettingsHelp() + kStatusHelp);
 
   if (words.empty()) {
-    throw UsageError("usage", "tensormount SOURCE MOUNTPOINT", "`tensormount --help` lists the other commands");
+    throw Error(kUsage, "usage", "tensormount SOURCE MOUNTPOINT", "`tensormount --help` lists the other commands");
   }
   if (!IsCommand(app, words.front())) {
     if (words.front().find_first_of("/.-") == std::string::npos && !std::filesystem::exists(words.front())) {
-      throw UsageError(words.front(), "this is neither a command nor a file",
-                       "`tensormount --help` lists the commands");
+      throw Error(kUsage, words.front(), "this is neither a command nor a file",
+                  "`tensormount --help` lists the commands");
     }
     words.insert(words.begin(), "mount");
   }
@@ -115,7 +116,7 @@ Action ParseCommandLine(std::vector<std::string> words) {
       return kSuccess;
     };
   } catch (const CLI::ParseError& failure) {
-    throw UsageError(command, failure.what(), "see `tensormount " + command + " --help`");
+    throw Error(kUsage, command, failure.what(), "see `tensormount " + command + " --help`");
   }
   return chosen;
 }
@@ -127,7 +128,8 @@ Action ParseMountHelperLine(std::vector<std::string> words) {
   try {
     app.parse(words);
   } catch (const CLI::ParseError& failure) {
-    throw UsageError("mount.tensormount", failure.what(), "use `mount -t tensormount SOURCE MOUNTPOINT [-o OPTIONS]`");
+    throw Error(kUsage, "mount.tensormount", failure.what(),
+                "use `mount -t tensormount SOURCE MOUNTPOINT [-o OPTIONS]`");
   }
   return action;
 }

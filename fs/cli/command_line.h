@@ -12,7 +12,7 @@ ExitStatus StatusOf(const std::exception& failure);
 
 using Action = std::function<ExitStatus()>;
 
-// Both take the words after the program's name, and throw UsageError.
+// Both take the words after the program's name, and throw kUsage.
 Action ParseCommandLine(std::vector<std::string> words);
 // As mount(8) calls mount.tensormount.
 Action ParseMountHelperLine(std::vector<std::string> words);

@@ -24,8 +24,8 @@ void WarnOfLosses(const Converted& converted, const ConvertOptions& options) {
                            ListedInQuotes(keys)));
   }
   if (const auto& names = converted.overflowed; !names.empty()) {
-    LogWarning(fmt::format("values too large for {} became infinite in {}: {}", options.dtype->name,
-                           Counted(names.size(), "tensor"), ListedInQuotes(names)));
+    LogError(fmt::format("values too large for {} became infinite in {}: {}", options.dtype->name,
+                         Counted(names.size(), "tensor"), ListedInQuotes(names)));
   }
   if (const auto& names = converted.tensors_left_out; !names.empty()) {
     LogError(fmt::format("the result lacks {}: {}", Counted(names.size(), "tensor"), ListedInQuotes(names)));
@@ -44,7 +44,6 @@ ExitStatus RunConvert(const ConvertArguments& arguments) {
     converted = ConvertModel(*opened, arguments.options, destination, session.runtime(), job);
   });
   WarnOfSkipped(*opened);
-  if (arguments.options.dtype != nullptr) NoteCodes(*opened, session.runtime(), "--dtype only casts");
   WarnOfLosses(converted, arguments.options);
   Print(arguments.json
             ? Indented({{"destination", path},
@@ -54,7 +53,7 @@ ExitStatus RunConvert(const ConvertArguments& arguments) {
                         {"tensors_left_out", converted.tensors_left_out},
                         {"overflowed", converted.overflowed}})
             : fmt::format("{}: wrote {} as {}\n", Printable(path), Counted(converted.tensors, "tensor"), format));
-  return converted.tensors_left_out.empty() ? kSuccess : kCheckFailed;
+  return converted.tensors_left_out.empty() && converted.overflowed.empty() ? kSuccess : kCheckFailed;
 }
 
 }  // namespace
@@ -75,11 +74,12 @@ Action DeclareConvert(CLI::App& command) {
   AddChoice(command, "--compression", options.compression,
             {{"none", Compression::kNone}, {"deflate", Compression::kDeflate}, {"zstd", Compression::kZstd}},
             "Of a ModelContainer's sections, or around any other single file");
-  command.add_flag("--keep-going", options.keep_going, "Write the rest even if some weights cannot be read");
+  command.add_flag("--keep-going", options.keep_going,
+                   "Write the rest even if some weights cannot be read, or overflow --dtype");
   return [arguments] {
     const Writer*& writer = arguments->options.writer;
     if (writer == nullptr) writer = WriterFor(arguments->destination.path);
-    if (writer == nullptr) throw UsageError(arguments->destination.path, "its name implies no format", "give --to");
+    if (writer == nullptr) throw Error(kUsage, arguments->destination.path, "its name implies no format", "give --to");
     return RunConvert(*arguments);
   };
 }

@@ -28,11 +28,10 @@ Json Describe(const Tensor* tensor) {
 }
 
 Json AsJson(const Differences& found) {
-  Json json = {{"equal", found.empty()},
-               {"equal_tensors", found.equal},
-               {"tensors", Json::array()},
-               {"metadata", Json::array()},
-               {"not_compared", Json::array()}};
+  Json json = {{"equal", found.empty()},    {"equal_tensors", found.equal}, {"tensors", Json::array()},
+               {"metadata", Json::array()}, {"files", Json::array()},       {"not_compared", Json::array()}};
+  for (const FileDifference& file : found.files)
+    json["files"].push_back({{"name", file.name}, {"change", ChangeOf(file.in_a, file.in_b)}, {"keys", file.keys}});
   for (const Skipped& one : found.not_compared)
     json["not_compared"].push_back({{"name", one.name}, {"reason", one.reason}});
   for (const TensorDifference& pair : found.tensors) {
@@ -81,6 +80,10 @@ void PrintAsText(const Differences& found) {
   for (const MetadataDifference& entry : found.metadata) {
     Print(fmt::format("metadata {}: {} -> {}\n", Quoted(entry.key), shown(entry.a), shown(entry.b)));
   }
+  for (const FileDifference& file : found.files) {
+    Print(fmt::format("{}: {}{}\n", file.name, ChangeOf(file.in_a, file.in_b),
+                      file.keys.empty() ? "" : " in " + ListedInQuotes(file.keys)));
+  }
   for (const Skipped& one : found.not_compared)
     Print(fmt::format("not compared: {} ({})\n", Quoted(one.name), Printable(one.reason)));
   const auto lacking = [&](const Tensor* TensorDifference::*side) {
@@ -91,7 +94,8 @@ void PrintAsText(const Differences& found) {
           ? fmt::format("the models are equal: {}\n", Counted(found.equal, "tensor"))
           : fmt::format("{} equal, {} changed, {} added, {} removed; {} changed{}\n", Counted(found.equal, "tensor"),
                         found.matched - found.equal, lacking(&TensorDifference::a), lacking(&TensorDifference::b),
-                        Counted(found.metadata.size(), "metadata key"),
+                        Counted(found.metadata.size(), "metadata key") +
+                            (found.files.empty() ? "" : " and " + Counted(found.files.size(), "file")),
                         found.not_compared.empty() ? "" : fmt::format("; {} not compared", found.not_compared.size())));
 }
 
@@ -108,7 +112,7 @@ ExitStatus RunDiff(const DiffArguments& arguments) {
   left.RunJob("comparing",
               [&](Job& job) { found = Diff(*a, *b, arguments.glob, arguments.options, left.runtime(), job); });
   if (arguments.glob != "*" && found.equal + found.tensors.size() + found.not_compared.size() == 0) {
-    throw UsageError(arguments.glob, "no tensor matches", "check it with `ls`");
+    throw Error(kUsage, arguments.glob, "no tensor matches", "check it with `ls`");
   }
   if (found.paired) LogNote("the GGUF's tensors are given the Hub model's names and order of rows");
   const std::array codes = {NoteCodes(*a, left.runtime(), "this compares"),
@@ -144,7 +148,8 @@ Action DeclareDiff(CLI::App& command) {
   command.add_option("--rtol", options.rtol, "And this share of the first model's value more")
       ->check(CLI::NonNegativeNumber);
   AddChoice(command, "--sort", options.sort_by_error, {{"name", false}, {"error", true}}, "The order of the tensors");
-  command.add_flag("--ignore-metadata", options.ignore_metadata, "Compare only tensors");
+  command.add_flag("--ignore-metadata", options.ignore_metadata,
+                   "Compare only tensors, and no metadata or configuration");
   command.add_flag("--ignore-dtype", options.ignore_dtype, "Compare only the values of tensors whose types differ");
   return [arguments] { return RunDiff(*arguments); };
 }

@@ -1,6 +1,7 @@
 #include "ops/extract.h"
 
 #include "cli/command.h"
+#include "ops/verify_opened.h"
 #include "process/log.h"
 
 namespace tensormount {
@@ -31,6 +32,8 @@ ExitStatus RunExtract(const ExtractArguments& arguments) {
   }
   std::vector<std::string> losses;
   session.RunJob("extracting", [&](Job& job) {
+    if (tree.opened && CopiesModel(node, arguments.path, *tree.opened))
+      RequireSoundDownload(*tree.opened, session.runtime(), job);
     losses = Extract(node, arguments.source.shown(), destination, arguments.keep_going, session.runtime(), job);
   });
   if (tree.opened) WarnOfSkipped(*tree.opened);

@@ -56,9 +56,9 @@ struct Summary {
   size_t file_checks = 0;
 };
 
-Summary Summarise(const Opened& opened, const Runtime& runtime) {
+Summary Summarise(const Opened& opened) {
   const Model& model = opened.Inspect().model;
-  Summary summary{.quantisation = derive::QuantisationOf(model, runtime)};
+  Summary summary{.quantisation = derive::QuantisationOf(model)};
   std::map<std::string, TensorTally> by_module;
   for (const Tensor& tensor : model.tensors) {
     summary.all.Add(tensor);
@@ -153,7 +153,7 @@ std::string AsText(const Opened& opened, const Summary& summary) {
 ExitStatus RunInfo(const InfoArguments& arguments) {
   const Session session(arguments.source, Purpose::kRead);
   const OpenedPtr opened = session.Open();
-  const Summary summary = Summarise(*opened, session.runtime());
+  const Summary summary = Summarise(*opened);
   Print(arguments.json ? Indented(AsJson(*opened, summary)) : AsText(*opened, summary));
   return kSuccess;
 }

@@ -6,6 +6,7 @@
 
 #include "cli/command_line.h"
 #include "disk_cache/writer_main.h"
+#include "process/arguments.h"
 #include "process/interrupts.h"
 #include "process/limits.h"
 #include "process/log.h"
@@ -58,7 +59,7 @@ int Main(std::span<char*> argv) {
   std::signal(SIGCHLD, SIG_DFL);
   if (argv.empty()) return kWrongUsage;
   if (const std::optional<int> status = RunCacheWriter(argv)) return *status;
-  const std::vector<std::string> words(argv.begin() + 1, argv.end());
+  const std::vector<std::string> words = TakeArguments(argv.subspan(1));
   if (Path(argv[0]).filename() == "mount.tensormount") return AsMountStatus(Run(ParseMountHelperLine, words));
   return Run(ParseCommandLine, words);
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/acl.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "daemon/mount_point.h"
@@ -29,7 +30,7 @@ Attributes AttributesOf(Path source) {
   for (; stat(source.c_str(), &status) != 0; source = source.parent_path()) {
     if (errno != ENOTDIR) return {};
   }
-  return Attributes::Of(status);
+  return Attributes::Of(LimitedByAcl(status, source));
 }
 
 Served OpenToServe(const MountArguments& arguments, const Settings& settings) {

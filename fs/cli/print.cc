@@ -50,7 +50,10 @@ TextTable::TextTable(std::vector<Column> columns) : columns_(std::move(columns))
 }
 
 void TextTable::Add(std::vector<std::string> cells, bool alarming) {
-  for (std::string& cell : cells) cell = Printable(cell);
+  for (size_t column = 0; column < cells.size(); ++column) {
+    const bool is_number = columns_[column].align == Align::kRight;
+    cells[column] = is_for_terminal() || is_number ? Printable(cells[column]) : TableCell(cells[column]);
+  }
   rows_.push_back({std::move(cells), alarming});
 }
 
@@ -64,7 +67,8 @@ void TextTable::Print() const {
   tensormount::Print(text);
 }
 
-// The first column, which holds names, gives way. Where that is not enough, the last columns are left off.
+// The first column, which holds names, gives way. Where that is not enough, the last columns are left off, with width
+// 0.
 std::vector<size_t> TextTable::ColumnWidths() const {
   std::vector<size_t> widths(columns_.size());
   for (const Row& row : rows_) {
@@ -72,8 +76,13 @@ std::vector<size_t> TextTable::ColumnWidths() const {
       widths[column] = std::max(widths[column], DisplayWidth(row.cells[column]));
     }
   }
-  const auto others = [&] { return std::accumulate(widths.begin() + 1, widths.end(), kGap * (widths.size() - 1)); };
-  while (widths.size() > 2 && others() + std::min(widths[0], kNarrowestName) > width_) widths.pop_back();
+  const auto others = [&] {
+    return std::accumulate(widths.begin() + 1, widths.end(), size_t{0},
+                           [](size_t sum, size_t width) { return width > 0 ? sum + kGap + width : sum; });
+  };
+  for (size_t column = widths.size() - 1; column >= 2; --column) {
+    if (others() + std::min(widths[0], kNarrowestName) > width_ && !columns_[column].is_essential) widths[column] = 0;
+  }
   widths[0] = std::min(widths[0], std::max(kNarrowestName, width_ - std::min(width_, others())));
   return widths;
 }
@@ -81,6 +90,7 @@ std::vector<size_t> TextTable::ColumnWidths() const {
 std::string TextTable::Aligned(const Row& row, const std::vector<size_t>& widths) const {
   std::string line;
   for (size_t column = 0; column < widths.size(); ++column) {
+    if (widths[column] == 0) continue;
     const std::string cell = Shortened(row.cells[column], widths[column]);
     line += columns_[column].align == Align::kRight ? fmt::format("{:>{}}", cell, widths[column])
                                                     : fmt::format("{:<{}}", cell, widths[column]);

@@ -15,7 +15,8 @@ class TextTable {
   enum class Align { kLeft, kRight };
   struct Column {
     std::string heading;
-    Align align = Align::kLeft;
+    Align align = Align::kLeft;  // Only numbers go on the right.
+    bool is_essential = false;   // It stays however narrow the terminal is.
   };
 
   explicit TextTable(std::vector<Column> columns);

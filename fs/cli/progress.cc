@@ -24,7 +24,7 @@ std::string ProgressLine(const std::string& verb, uint64_t done, uint64_t total,
 Progress::Progress(std::string verb, const std::atomic<uint64_t>& done, const std::atomic<uint64_t>* total,
                    unsigned passes) {
   if (isatty(STDERR_FILENO) == 0) return;
-  painter_ = StartThread([verb = std::move(verb), &done, total, passes](const std::stop_token& stop) {
+  painter_ = TryToStartThread([verb = std::move(verb), &done, total, passes](const std::stop_token& stop) {
     const auto start = std::chrono::steady_clock::now();
     std::mutex mutex;
     std::unique_lock lock(mutex);

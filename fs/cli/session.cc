@@ -7,7 +7,6 @@
 #include "derive/dequantize/dequantize.h"
 #include "disk_cache/cache_folder.h"
 #include "disk_cache/lmdb_cache.h"
-#include "open/choose.h"
 #include "open/open.h"
 #include "process/interrupts.h"
 #include "process/limits.h"
@@ -39,11 +38,13 @@ RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings) {
   options.threads = settings.threads;
   options.threads_ahead = settings.threads_ahead;
   options.verify = settings.verify || purpose == Purpose::kVouch;
+  options.assume = settings.assume;
   options.warns_of_healing = purpose != Purpose::kVouch;
   options.stop = ProcessStop().get_token();
   // A command may have two runtimes: one for each side, or one to read back with.
   options.files.most_descriptors = DescriptorsForSources() / (purpose == Purpose::kServe ? 1 : 2);
   options.files.audit = purpose == Purpose::kCopy;
+  options.files.watches_for_writes = purpose == Purpose::kServe;
   options.cache.memory_bytes = settings.memory_bytes;
   if (purpose == Purpose::kCompare || purpose == Purpose::kVouch) {
     constexpr uint64_t kMemoryPerThread = 8 * kMiB;  // They read everything once, so more would only cost page faults.
@@ -65,7 +66,7 @@ Session::Session(std::string source, Settings settings, const RuntimeOptions& op
 
 void Session::RequireNoCollection() const {
   if (!settings_.collection) return;
-  throw UsageError("-o collection", "it is for mount, cat and extract", "choose one model with -o model=");
+  throw Error(kUsage, "-o collection", "it is for mount, cat and extract", "choose one model with -o model=");
 }
 
 OpenedPtr Session::Open() const {
@@ -92,7 +93,8 @@ OpenedTree Session::OpenTree() const {
   try {
     const OpenedPtr opened = Open();
     return {MakeTree(opened, settings_.views, *runtime_), opened};
-  } catch (const SeveralModels&) {
+  } catch (const Error& failure) {
+    failure.RethrowUnless(kSeveralModels);
     Place place = Locate(source_, settings_.open, *runtime_);
     if (!EnterArchive(place, *runtime_)) throw;
     runtime_->Note(place.folder->Describe("") + " holds several models, so it is shown as a collection");
@@ -130,9 +132,9 @@ void WarnOfSkipped(const Opened& opened) {
 }
 
 std::string NoteCodes(const Opened& opened, const Runtime& runtime, std::string_view what) {
-  const derive::Quantisation quantisation = derive::QuantisationOf(opened.Inspect().model, runtime);
+  const derive::Quantisation quantisation = derive::QuantisationOf(opened.Inspect().model);
   if (!quantisation.has_codes) return "";
-  runtime.Warn(fmt::format("{}: it is quantised with {}, and {} codes and scales; -o dequantize gives the weights",
+  runtime.Warn(fmt::format("{}: it is quantised with {}, and {} codes and scales, not the weights; see -o dequantize",
                            opened.provenance().name(), quantisation.scheme, what));
   return quantisation.scheme;
 }

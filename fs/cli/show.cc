@@ -22,7 +22,8 @@ std::vector<long double> ReadPrinted(const TensorSlice& slice, Runtime& runtime)
   const std::vector<Shape> printed = PrintedIndexes(slice.shape());
   uint64_t count = 1;
   for (const Shape& indexes : printed) count *= indexes.size();
-  if (count > kMostPrinted) throw UsageError(slice.tensor().name, "that is too many values to print", "choose a slice");
+  if (count > kMostPrinted)
+    throw Error(kUsage, slice.tensor().name, "that is too many values to print", "choose a slice");
 
   const size_t parts = slice.tensor().dtype->kind == DType::Kind::kComplex ? 2 : 1;
   const ValueReader reader(AsReals(slice.tensor()), runtime);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/print.h"
 #include "cli/store_command.h"
+#include "daemon/mount.h"
 #include "open/published.h"
 #include "output/disk.h"
 #include "process/log.h"

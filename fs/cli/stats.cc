@@ -25,12 +25,13 @@ struct Tally {
   size_t with_nan = 0;
   size_t with_infinity = 0;  // And no NaN.
   std::vector<std::string> unchecked;
+  bool may_hide_nan = false;  // One of those is not known to be text or integers.
 };
 
 // Without finite values there is no range, mean or spread.
 std::array<double, 4> Moments(const TensorStats& stats) {
   if (stats.finite == 0) return {NAN, NAN, NAN, NAN};
-  return {stats.min, stats.max, stats.mean, stats.deviation()};
+  return {stats.min, stats.max, static_cast<double>(stats.mean), stats.deviation()};
 }
 
 double ZeroShare(const TensorStats& stats) {
@@ -67,15 +68,17 @@ std::string Drawn(std::span<const uint64_t> histogram) {
 
 void PrintTable(const std::vector<TensorStats>& all) {
   using enum TextTable::Align;
+  const bool has_findings = std::ranges::any_of(
+      all, [](const TensorStats& stats) { return stats.first_nonfinite || !stats.unchecked.empty(); });
   TextTable table({{"NAME"},
                    {"MIN", kRight},
                    {"MAX", kRight},
                    {"MEAN", kRight},
                    {"STD", kRight},
                    {"ZEROS", kRight},
-                   {"NAN", kRight},
-                   {"INF", kRight},
-                   {"HISTOGRAM"}});
+                   {"NAN", kRight, has_findings},
+                   {"INF", kRight, has_findings},
+                   {"HISTOGRAM", kLeft, has_findings}});
   for (const TensorStats& stats : all) {
     std::vector<std::string> cells = {stats.tensor->name};
     for (const double number : Moments(stats)) {
@@ -102,7 +105,7 @@ ExitStatus RunStats(const StatsArguments& arguments) {
   const Model& model = opened->model(arguments.check ? Need::kNothingLost : Need::kWhateverIsThere);
   const std::vector<uint32_t> selection = SelectTensors(model, arguments.glob);
   if (selection.empty() && arguments.glob != "*") {
-    throw UsageError(arguments.glob, "no tensor matches", "check it with `ls`");
+    throw Error(kUsage, arguments.glob, "no tensor matches", "check it with `ls`");
   }
   const bool with_histograms = arguments.json || (TerminalWidth(STDOUT_FILENO) > 0 && !arguments.only_nonfinite);
   std::vector<TensorStats> all;
@@ -115,10 +118,14 @@ ExitStatus RunStats(const StatsArguments& arguments) {
       ++(stats.nans > 0 ? tally.with_nan : stats.infinities > 0 ? tally.with_infinity : tally.clean);
     } else {
       tally.unchecked.push_back(stats.tensor->name);
+      tally.may_hide_nan |=
+          stats.tensor->dtype->kind != dtypes::kSigned && stats.tensor->dtype->kind != dtypes::kUnsigned;
     }
   }
   for (const Skipped& one : model.skipped) {
-    if (Breaks(one, Need::kEveryTensor) && MatchesGlob(arguments.glob, one.name)) tally.unchecked.push_back(one.name);
+    if (!Breaks(one, Need::kEveryTensor) || !MatchesGlob(arguments.glob, one.name)) continue;
+    tally.unchecked.push_back(one.name);
+    tally.may_hide_nan |= Breaks(one, Need::kEveryWeight);
   }
   if (!tally.unchecked.empty()) LogWarning("not checked: " + ListedInQuotes(tally.unchecked));
   const std::string codes = NoteCodes(*opened, session.runtime(), "these figures are of");
@@ -138,7 +145,7 @@ ExitStatus RunStats(const StatsArguments& arguments) {
     LogNote(fmt::format("{} clean, {} with NaN, {} with infinities only, {} unchecked", Counted(tally.clean, "tensor"),
                         tally.with_nan, tally.with_infinity, tally.unchecked.size()));
   }
-  return arguments.check && tally.with_nan > 0 ? kCheckFailed : kSuccess;
+  return arguments.check && (tally.with_nan > 0 || tally.may_hide_nan) ? kCheckFailed : kSuccess;
 }
 
 }  // namespace
@@ -149,7 +156,7 @@ Action DeclareStats(CLI::App& command) {
   AddJson(command, arguments->json);
   AddGlob(command, arguments->glob);
   command.add_flag("--nonfinite", arguments->only_nonfinite, "List only tensors with a NaN or an infinity");
-  command.add_flag("--check", arguments->check, "Exit with 1 if there is a NaN");
+  command.add_flag("--check", arguments->check, "Exit with 1 if there is a NaN, or a weight that cannot be checked");
   return [arguments] { return RunStats(*arguments); };
 }
 

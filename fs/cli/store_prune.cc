@@ -32,7 +32,7 @@ std::set<Digest> ChooseByName(const std::string& name, const store::Inventory& i
     const bool was_there = std::ranges::count(item.origins, path) + std::ranges::count(item.aliases, path) > 0;
     if (was_there && (item.links.empty() || std::ranges::count(item.links, path) > 0)) by_path.insert(sha256);
   }
-  if (by_hash.size() > 1) throw UsageError(name, "several files' hashes start so", "give more of it");
+  if (by_hash.size() > 1) throw Error(kUsage, name, "several files' hashes start so", "give more of it");
   return by_hash.empty() ? by_path : by_hash;
 }
 

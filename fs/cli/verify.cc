@@ -40,7 +40,8 @@ VerifyReport Investigate(const VerifyArguments& arguments, Session& session, Job
     place.file = ChooseModel(place.folder = EnterSnapshot(place.folder), session.runtime());
     EnterPack(place, open, session.runtime());
   }
-  if (!place.pack) throw UsageError("--against", "it compares a pack with its originals", "use `diff` for two models");
+  if (!place.pack)
+    throw Error(kUsage, "--against", "it compares a pack with its originals", "use `diff` for two models");
   RuntimeOptions options = session.runtime().options;
   options.files.audit = true;
   Comparison comparison = CompareWithOriginals(place, arguments.against, {.bases = open.bases},

@@ -13,10 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// statvfs is never answered from the kernel's caches. It is aborted if the daemon dies while it waits.
+// statvfs is never answered from the kernel's caches.
 bool IsDead(const Path& path) {
   struct statvfs unused {};
-  return statvfs(path.c_str(), &unused) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
+  return statvfs(path.c_str(), &unused) != 0 && IsDaemonGone(errno);
 }
 
 }  // namespace

@@ -1,5 +1,9 @@
 #include "daemon/read_watch.h"
 
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <fstream>
 #include <string>
@@ -12,19 +16,34 @@ namespace {
 
 constexpr std::chrono::milliseconds kRound(100);
 
-// The kernel turns any fatal signal into a pending SIGKILL. The others are for programs that handle them.
-bool HasLostInterest(pid_t reader) {
-  if (reader == 0) return false;                            // It is in a PID namespace that we cannot see.
-  if (kill(reader, 0) != 0 && errno == ESRCH) return true;  // Its readahead outlives it.
-  constexpr uint64_t kStopSignals = 1U << (SIGKILL - 1) | 1U << (SIGINT - 1) | 1U << (SIGTERM - 1);
-  std::ifstream status("/proc/" + std::to_string(reader) + "/status");
+uint64_t PendingSignals(const std::string& process_folder) {
+  std::ifstream status(process_folder + "/status");
   uint64_t pending = 0;
   for (std::string line; std::getline(status, line);) {
     const auto mask = [&] { return std::stoull(line.substr(7), nullptr, 16); };
     if (line.starts_with("SigPnd:") || line.starts_with("ShdPnd:")) pending |= mask();
     if (line.starts_with("SigBlk:")) pending &= ~mask();
   }
-  return (pending & kStopSignals) != 0;
+  return pending;
+}
+
+// False for a thread that waits in a page fault, and for one that we may not look at.
+bool WaitsInReadCall(const std::string& process_folder) {
+  constexpr std::array<long, 5> kReadCalls = {SYS_read, SYS_pread64, SYS_readv, SYS_preadv, SYS_preadv2};
+  long call = -1;
+  return std::ifstream(process_folder + "/syscall") >> call && std::ranges::count(kReadCalls, call) > 0;
+}
+
+// The kernel turns any fatal signal into a pending SIGKILL. A program that handles its signal may mean to go on, so its
+// read is cancelled only for Ctrl-C, and only where it gets EINTR and not SIGBUS.
+bool HasLostInterest(pid_t reader) {
+  if (reader == 0) return false;                            // It is in a PID namespace that we cannot see.
+  if (kill(reader, 0) != 0 && errno == ESRCH) return true;  // Its readahead outlives it.
+  const std::string process_folder = "/proc/" + std::to_string(reader);
+  const auto is_pending = [pending = PendingSignals(process_folder)](int signal) {
+    return (pending >> (signal - 1) & 1) != 0;
+  };
+  return is_pending(SIGKILL) || (is_pending(SIGINT) && WaitsInReadCall(process_folder));
 }
 
 }  // namespace

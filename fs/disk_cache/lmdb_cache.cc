@@ -106,14 +106,12 @@ void LmdbCache::Queue(Change change, bool wait) {
   const auto has_room = [&]()
                             REQUIRES(queue_mutex_) { return queue_.empty() || queued_bytes_ + weight <= queue_limit_; };
   const Lock lock(queue_mutex_);
-  if (!has_room()) {
-    if (!wait) {
-      if (change.value) ++counters_.cache_dropped;
-      return;
-    }
-    WaitUntil(has_room);
+  if (!writer_.joinable()) writer_ = TryToStartThread([this](const std::stop_token& stop) { WriteBehind(stop); });
+  if (!writer_.joinable() || (!wait && !has_room())) {
+    if (change.value) ++counters_.cache_dropped;
+    return;
   }
-  if (!writer_.joinable()) writer_ = StartThread([this](const std::stop_token& stop) { WriteBehind(stop); });
+  if (!has_room()) WaitUntil(has_room);
   const bool had_gathered = HasGathered();
   queue_.push_back(std::move(change));
   queued_bytes_ += weight;

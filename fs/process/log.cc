@@ -10,6 +10,7 @@
 #include "base/environment.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/wording.h"
 
 namespace tensormount {
 namespace {
@@ -58,6 +59,12 @@ std::string_view CommandLineWording(Term term) {
     case Term::kDequantizeOption: return "-o dequantize";
     case Term::kRenameOption: return "-o rename=OLD:NEW";
     case Term::kStoreOption: return "--store";
+    case Term::kAssumeAllRanks: return "-o assume=all_ranks";
+    case Term::kAssumeEdited: return "-o assume=edited";
+    case Term::kAssumeOneSave: return "-o assume=one_save";
+    case Term::kAssumeRightBase: return "-o assume=right_base";
+    case Term::kAssumeUnchanging: return "-o assume=unchanging";
+    case Term::kNoVerifyOption: return "-o verify=off";
     case Term::kSalvageCommand: return "`tensormount extract PACK files DEST --keep-going`";
     case Term::kRepackCommand: return "`tensormount pack OLD NEW`";
     case Term::kRepairCommand: return "`tensormount repair`";
@@ -81,7 +88,7 @@ void LogError(std::string_view message) { TheLog().Write(spdlog::level::err, mes
 
 void LogFailure(const std::exception& failure) {
   const auto* ours = dynamic_cast<const Error*>(&failure);
-  TheLog().Write(spdlog::level::err, Explain(failure), ours != nullptr ? NameOf(ours->kind()) : "other");
+  TheLog().Write(spdlog::level::err, Explain(failure), ours != nullptr ? NameOf(PublicKindOf(ours->kind())) : "other");
 }
 
 void LogToSyslog() {

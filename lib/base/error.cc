@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <system_error>
 
 #include "base/text.h"
+#include "base/wording.h"
 
 namespace tensormount {
 namespace {
@@ -31,7 +31,7 @@ Diagnosis Diagnose(int code) {
     case EIO:
     case EBADMSG:
     case EUCLEAN:
-      return {kDamaged, "check the device and try again"};
+      return {kUnreadable, "check the device and try again"};
     case ENOSPC:
     case EDQUOT:
     case EFBIG:
@@ -46,42 +46,64 @@ Diagnosis Diagnose(int code) {
   }
 }
 
+std::string MessageOf(const Error::Details& error, Wording wording) {
+  const Remedy& remedy = error.remedy;
+  const std::string offset = error.offset ? fmt::format("byte {}: ", *error.offset) : "";
+  return Printable(fmt::format("{}: {}{}; {}{}{}", error.path, offset, error.cause, remedy.before,
+                               remedy.term ? wording(*remedy.term) : "", remedy.after));
+}
+
 }  // namespace
 
-std::string_view NameOf(ErrorKind kind) {
+PublicErrorKind PublicKindOf(ErrorKind kind) {
+  if (kind == kAbsent) return PublicErrorKind::kAbsent;
+  if (kind == kRefused) return PublicErrorKind::kRefused;
+  if (kind == kTemporary) return PublicErrorKind::kTemporary;
+  if (kind == kUsage) return PublicErrorKind::kUsage;
+  return kDamage.Contains(kind) ? PublicErrorKind::kDamaged : PublicErrorKind::kUnsupported;
+}
+
+std::string_view NameOf(PublicErrorKind kind) {
   constexpr std::array kNames = {"absent", "refused", "temporary", "damaged", "unsupported", "usage"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
-Error::Error(ErrorKind kind, std::string_view file, std::string_view cause, const Remedy& remedy)
-    : std::runtime_error(Printable(fmt::format("{}: {}; {}{}{}", file, cause, remedy.before,
-                                               remedy.term ? PlainWording(*remedy.term) : "", remedy.after))),
-      kind_(kind),
-      term_(remedy.term),
-      size_after_term_(Printable(remedy.after).size()) {}
-
-void Error::RethrowUnless(std::initializer_list<ErrorKind> expected) const {
-  if (std::ranges::count(expected, kind_) == 0) throw;
+Error::Error(Details details) {
+  std::string message = MessageOf(details, PlainWording);
+  shared_ = std::make_shared<const Shared>(Shared{std::move(details), std::move(message)});
 }
 
-std::string Error::Explain(Wording wording) const {
-  std::string message = what();
-  if (!term_) return message;
-  const size_t size = PlainWording(*term_).size();
-  return message.replace(message.size() - size_after_term_ - size, size, wording(*term_));
+Error::Error(ErrorKind kind, std::string_view path, std::string_view cause, const Remedy& remedy)
+    : Error(Details{kind, std::string(path), std::nullopt, std::string(cause), remedy}) {}
+
+void Error::RethrowUnless(ErrorKinds expected) const {
+  if (!Is(expected)) throw;
 }
+
+Error Error::WithKind(ErrorKind kind) const {
+  Details changed = details();
+  changed.kind = kind;
+  return Error(std::move(changed));
+}
+
+std::string Error::Explain(Wording wording) const { return MessageOf(details(), wording); }
 
 std::string Explain(const std::exception& failure, Wording wording) {
   const auto* ours = dynamic_cast<const Error*>(&failure);
   return ours != nullptr ? ours->Explain(wording) : Printable(failure.what());
 }
 
-FormatError::FormatError(std::string_view file, uint64_t offset, std::string_view cause, const Remedy& remedy,
-                         ErrorKind kind)
-    : Error(kind, file, fmt::format("byte {}: {}", offset, cause), remedy) {}
+Error FormatError(std::string_view path, uint64_t offset, std::string_view cause, const Remedy& remedy,
+                  ErrorKind kind) {
+  return Error(Error::Details{kind, std::string(path), offset, std::string(cause), remedy});
+}
 
-SystemError::SystemError(std::string_view file, std::string_view action, int code)
-    : Error(Diagnose(code).kind, file, fmt::format("cannot {}: {}", action, std::generic_category().message(code)),
-            Diagnose(code).remedy) {}
+Error SystemError(std::string_view path, std::string_view action, int code) {
+  const auto [kind, remedy] = Diagnose(code);
+  const std::string cause = fmt::format("cannot {}: {}", action, std::generic_category().message(code));
+  return Error(Error::Details{kind, std::string(path), std::nullopt, cause, remedy, code});
+}
+
+Remedy FetchMissingShard() { return {"download it too, or name its folder with ", Term::kShardsOption}; }
 
 }  // namespace tensormount

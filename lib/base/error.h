@@ -3,25 +3,62 @@
 #include <cerrno>
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
-#include "base/wording.h"
-
 namespace tensormount {
 
 enum class ErrorKind {
-  kAbsent,       // It is certainly not there.
-  kRefused,      // It may be there, but we are not allowed.
-  kTemporary,    // Nothing is known: the server is busy, the file is changing, or the system is short of something.
-  kDamaged,      // The bytes are wrong, cut short, or on a bad sector.
-  kUnsupported,  // It may be sound, but it is not something that we handle, or it is past a limit.
-  kUsage,        // What was asked makes no sense.
+  kAbsent,         // It is certainly not there.
+  kRefused,        // It may be there, but we are not allowed.
+  kTemporary,      // Nothing is known: the server is busy, the file is changing, or the system is short of something.
+  kMalformed,      // The file breaks the rules of its format, or is cut short.
+  kCorrupt,        // A checksum or a decompressor found wrong bytes. Trying again cannot help.
+  kUnreadable,     // The device reported an error, as it does for a bad sector.
+  kUnsupported,    // It may be sound, but it is not something that we handle, or it is past a limit.
+  kAmbiguous,      // The files can be read in two ways, and only the user knows which is right.
+  kSeveralModels,  // A folder holds several models, and none was chosen.
+  kUsage,          // What was asked makes no sense.
 };
 using enum ErrorKind;
-std::string_view NameOf(ErrorKind kind);
+
+// A set of kinds.
+class ErrorKinds {
+ public:
+  constexpr ErrorKinds(ErrorKind kind) : bits_(1U << static_cast<int>(kind)) {}  // NOLINT(google-explicit-constructor)
+  constexpr ErrorKinds(std::initializer_list<ErrorKinds> sets) {
+    for (const ErrorKinds set : sets) bits_ |= set.bits_;
+  }
+
+  constexpr bool Contains(ErrorKind kind) const { return (bits_ & ErrorKinds(kind).bits_) != 0; }
+
+ private:
+  uint32_t bits_ = 0;
+};
+
+// The stored bytes are not the ones that were written.
+inline constexpr ErrorKinds kDamage = {kMalformed, kCorrupt, kUnreadable};
+inline constexpr ErrorKinds kAbsentOrDamaged = {kAbsent, kDamage};
+// The file is there, but its content cannot be used.
+inline constexpr ErrorKinds kBadContent = {kDamage, kUnsupported, kAmbiguous, kSeveralModels};
+// Something is wrong with one file, which says nothing about other files or about this process.
+inline constexpr ErrorKinds kFaultOfFile = {kAbsent, kRefused, kBadContent};
+// What a failed system call can give.
+inline constexpr ErrorKinds kSystemFailure = {kAbsent, kRefused, kTemporary, kUnreadable};
+
+// The JSON log and the libraries tell fewer kinds apart. The order is that of tensormount_error_kind.
+enum class PublicErrorKind { kAbsent, kRefused, kTemporary, kDamaged, kUnsupported, kUsage };
+PublicErrorKind PublicKindOf(ErrorKind kind);
+std::string_view NameOf(PublicErrorKind kind);
+
+// base/wording.h lists them. They are declared here so that adding one does not recompile everything.
+enum class Term;
+using Wording = std::string_view (*)(Term);
+// For an application that has no words of its own.
+std::string_view PlainWording(Term term);
 
 // What to do about an error. It may name one of the application's options or commands.
 struct Remedy {
@@ -36,52 +73,54 @@ struct Remedy {
   std::string after;
 };
 
-// Reads "file: cause; remedy", and is safe to print whatever a model put in it.
-class Error : public std::runtime_error {
+// Every failure that a user can meet. what() reads "path: byte N: cause; remedy", and is safe to print whatever a
+// model put in it. Handlers go by the fields, never by the text.
+class Error final : public std::exception {
  public:
-  Error(ErrorKind kind, std::string_view file, std::string_view cause, const Remedy& remedy);
+  struct Details {
+    ErrorKind kind;
+    std::string path;  // The file as the user knows it. For a usage error it may be an option or a tensor.
+    std::optional<uint64_t> offset;
+    std::string cause;
+    Remedy remedy;
+    int system_code = 0;  // The errno, if a system call failed.
+  };
 
-  ErrorKind kind() const { return kind_; }
+  explicit Error(Details details);
+  Error(ErrorKind kind, std::string_view path, std::string_view cause, const Remedy& remedy);
+
+  const char* what() const noexcept override { return shared_->message.c_str(); }
+  const Details& details() const { return shared_->details; }
+  ErrorKind kind() const { return details().kind; }
+  const std::string& path() const { return details().path; }
+
+  bool Is(ErrorKinds kinds) const { return kinds.Contains(kind()); }
   // The first line of every handler that goes on: it names the kinds that it means.
-  void RethrowUnless(std::initializer_list<ErrorKind> expected) const;
+  void RethrowUnless(ErrorKinds expected) const;
+  Error WithKind(ErrorKind kind) const;
   // what(), in the application's words.
   std::string Explain(Wording wording) const;
 
  private:
-  ErrorKind kind_;
-  std::optional<Term> term_;
-  size_t size_after_term_;
+  struct Shared {
+    Details details;
+    std::string message;
+  };
+  std::shared_ptr<const Shared> shared_;  // Copying an exception must not throw.
 };
 
 // The same for any exception.
 std::string Explain(const std::exception& failure, Wording wording);
 
-// A checksum or a decompressor found the bytes damaged. Trying again cannot help.
-class CheckError : public Error {
- public:
-  CheckError(std::string_view file, std::string_view cause, const Remedy& remedy)
-      : Error(kDamaged, file, cause, remedy) {}
-  explicit CheckError(const Error& damage) : Error(damage) {}
-};
-
-// A file breaks the rules of its format.
-class FormatError : public Error {
- public:
-  FormatError(std::string_view file, uint64_t offset, std::string_view cause, const Remedy& remedy,
-              ErrorKind kind = kDamaged);
-};
+// An error at one place in a file.
+Error FormatError(std::string_view path, uint64_t offset, std::string_view cause, const Remedy& remedy,
+                  ErrorKind kind = kMalformed);
 
 // A system call failed. `action` completes "cannot ...".
-class SystemError : public Error {
- public:
-  SystemError(std::string_view file, std::string_view action, int code = errno);
-};
+Error SystemError(std::string_view path, std::string_view action, int code = errno);
 
-class UsageError : public Error {
- public:
-  UsageError(std::string_view subject, std::string_view cause, const Remedy& remedy)
-      : Error(kUsage, subject, cause, remedy) {}
-};
+// Whether a system call failed because the daemon of a FUSE mount has died, before the call or during it.
+inline bool IsDaemonGone(int code) { return code == ENOTCONN || code == ECONNABORTED; }
 
 // Whoever wanted the result has stopped waiting for it.
 class Cancelled : public std::exception {
@@ -93,12 +132,12 @@ class Cancelled : public std::exception {
 auto UnlessDamaged(const auto& work) -> std::optional<decltype(work())> try {
   return work();
 } catch (const Error& failure) {
-  failure.RethrowUnless({kDamaged});
+  failure.RethrowUnless(kDamage);
   return std::nullopt;
 }
 
 inline constexpr std::string_view kFetchAgain = "download or copy it again";
 inline constexpr std::string_view kExportAgain = "export the model again";
-inline Remedy FetchMissingShard() { return {"download it too, or name its folder with ", Term::kShardsOption}; }
+Remedy FetchMissingShard();
 
 }  // namespace tensormount

@@ -18,7 +18,8 @@ class Once {
     if (damage_) std::rethrow_exception(damage_);
     try {
       if (!value_) value_.emplace(make());
-    } catch (const CheckError&) {
+    } catch (const Error& failure) {
+      failure.RethrowUnless(kCorrupt);
       damage_ = std::current_exception();
       throw;
     }

@@ -12,16 +12,6 @@
 namespace tensormount {
 namespace {
 
-// UTF-8 sorts as its code points do, so ranges can be compared as text.
-bool IsControl(std::string_view character) {
-  const auto within = [&](std::string_view first, std::string_view last) {
-    return first <= character && character <= last;
-  };
-  return character < " " || within("\x7f", "\xc2\x9f") ||
-         within("\xe2\x80\xa8", "\xe2\x80\xae") ||  // NOLINT(misc-misleading-bidirectional): U+2028 to U+202E
-         within("\xe2\x81\xa6", "\xe2\x81\xa9");
-}
-
 std::string_view TakeNumber(std::string_view& text) {
   std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
   text.remove_prefix(digits.size());
@@ -57,6 +47,16 @@ size_t CharacterLength(std::string_view text) {
   return 0;
 }
 
+// UTF-8 sorts as its code points do, so ranges can be compared as text.
+bool IsControl(std::string_view character) {
+  const auto within = [&](std::string_view first, std::string_view last) {
+    return first <= character && character <= last;
+  };
+  return character < " " || within("\x7f", "\xc2\x9f") ||
+         within("\xe2\x80\xa8", "\xe2\x80\xae") ||  // NOLINT(misc-misleading-bidirectional): U+2028 to U+202E
+         within("\xe2\x81\xa6", "\xe2\x81\xa9");
+}
+
 std::string Printable(std::string_view text) {
   if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; })) return std::string(text);
   std::string out;
@@ -71,6 +71,13 @@ std::string Printable(std::string_view text) {
     text.remove_prefix(character.size());
   }
   return out;
+}
+
+std::string TableCell(std::string_view text) {
+  constexpr std::string_view kSpecialStarts = "\"=+-@ ";
+  if (text.empty() || text == "-" || kSpecialStarts.find(text.front()) == std::string_view::npos)
+    return Printable(text);
+  return fmt::format("\\x{:02x}{}", text.front(), Printable(text.substr(1)));
 }
 
 std::string Quoted(std::string_view name) {

@@ -13,8 +13,15 @@ bool IsUtf8(std::string_view text);
 // The length of the character that starts `text`, or 0 if that is not valid UTF-8.
 size_t CharacterLength(std::string_view text);
 
+// Whether a terminal or a log could act on this one character of UTF-8.
+bool IsControl(std::string_view character);
+
 // `text` with everything a terminal or log could act on spelled \xNN: controls, direction overrides, invalid UTF-8.
 std::string Printable(std::string_view text);
+
+// The same for a cell of tab-separated text. A first character that would open a quotation in a CSV reader, or a
+// formula in a spreadsheet, is spelled so too.
+std::string TableCell(std::string_view text);
 
 // A name from a model as it appears in a message: in quotes, and cut if very long.
 std::string Quoted(std::string_view name);

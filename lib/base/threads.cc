@@ -8,8 +8,10 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <system_error>
 #include <utility>
 
+#include "base/error.h"
 #include "base/kernel.h"
 
 namespace tensormount {
@@ -34,6 +36,12 @@ sigset_t TerminationSignals() {
 }
 
 std::jthread StartThread(std::function<void(const std::stop_token&)> work) {
+  std::jthread thread = TryToStartThread(std::move(work));
+  if (thread.joinable()) return thread;
+  throw Error(kTemporary, "tensormount", "cannot start a thread", "raise the limit on processes (ulimit -u)");
+}
+
+std::jthread TryToStartThread(std::function<void(const std::stop_token&)> work) try {
   // A new thread inherits the mask, so it is never open to these signals.
   struct BlockedSignals {
     BlockedSignals() {
@@ -45,6 +53,8 @@ std::jthread StartThread(std::function<void(const std::stop_token&)> work) {
   };
   const BlockedSignals blocked;
   return std::jthread(std::move(work));
+} catch (const std::system_error&) {
+  return {};
 }
 
 void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t)>& work) {
@@ -66,7 +76,10 @@ void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t
   };
   {
     std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min<size_t>(threads, count)) helpers.push_back(StartThread(take_turns));
+    while (helpers.size() + 1 < std::min<size_t>(threads, count)) {
+      helpers.push_back(TryToStartThread(take_turns));
+      if (!helpers.back().joinable()) break;
+    }
     take_turns({});
   }
   if (failure) std::rethrow_exception(failure);
@@ -123,9 +136,13 @@ void BackgroundPool::Offer(Task task) {
   {
     const Lock lock(mutex_);
     if (closed_) return;
+    if (threads_.size() < most_threads_) {
+      std::jthread thread = TryToStartThread([this](const auto& stop) { Work(stop); });
+      if (thread.joinable()) threads_.push_back(std::move(thread));
+    }
+    if (threads_.empty()) return;
     if (tasks_.size() == kMostWaiting) tasks_.pop_front();
     tasks_.push_back(std::move(task));
-    if (threads_.size() < most_threads_) threads_.push_back(StartThread([this](const auto& stop) { Work(stop); }));
   }
   arrived_.notify_one();
 }

@@ -16,6 +16,8 @@ sigset_t TerminationSignals();
 
 // A thread that leaves termination signals to the main thread, where libfuse expects them.
 std::jthread StartThread(std::function<void(const std::stop_token&)> work);
+// The same for work that can do without. At the system's limit on threads, the result is not joinable.
+std::jthread TryToStartThread(std::function<void(const std::stop_token&)> work);
 
 // Calls work(0) to work(count - 1) on up to `threads` threads. Stops at a failure, and throws that of the lowest index.
 void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t)>& work);
@@ -32,7 +34,7 @@ class BackgroundPool {
   explicit BackgroundPool(unsigned threads) : most_threads_(threads) {}
   ~BackgroundPool() { Close(); }
 
-  // The oldest waiting task is dropped if too many are waiting.
+  // The oldest waiting task is dropped if too many are waiting, and this one if no thread can be started.
   void Offer(Task task);
   // Stops what has begun and waits for it. Drops the rest, and all that is offered later.
   void Close();

@@ -18,6 +18,12 @@ std::string_view PlainWording(Term term) {
     case Term::kDequantizeOption: return "the dequantize option";
     case Term::kRenameOption: return "the rename option";
     case Term::kStoreOption: return "the store option";
+    case Term::kAssumeAllRanks: return "the option assume=all_ranks";
+    case Term::kAssumeEdited: return "the option assume=edited";
+    case Term::kAssumeOneSave: return "the option assume=one_save";
+    case Term::kAssumeRightBase: return "the option assume=right_base";
+    case Term::kAssumeUnchanging: return "the option assume=unchanging";
+    case Term::kNoVerifyOption: return "the option verify=off";
     case Term::kSalvageCommand: return "extracting its files with the option to keep going";
     case Term::kRepackCommand: return "the pack can be the source of a new one";
     case Term::kRepairCommand: return "repairing the pack";

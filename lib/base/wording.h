@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "base/error.h"
+
 namespace tensormount {
 
 // What a remedy may tell the user to reach for. Only the application knows how its users spell these.
@@ -19,6 +21,12 @@ enum class Term {
   kDequantizeOption,
   kRenameOption,
   kStoreOption,
+  kAssumeAllRanks,
+  kAssumeEdited,
+  kAssumeOneSave,
+  kAssumeRightBase,
+  kAssumeUnchanging,
+  kNoVerifyOption,
   kSalvageCommand,
   kRepackCommand,
   kRepairCommand,
@@ -27,10 +35,5 @@ enum class Term {
   kStorePruneCommand,
   kHelpCommand,
 };
-
-using Wording = std::string_view (*)(Term);
-
-// For an application that has no words of its own.
-std::string_view PlainWording(Term term);
 
 }  // namespace tensormount

@@ -19,9 +19,9 @@ struct OwnedError : tensormount_error {
 tensormount_error out_of_memory = {TENSORMOUNT_OUT_OF_MEMORY, "out of memory; lower the memory option or free some"};
 
 tensormount_error_kind KindOf(const std::exception& failure) {
-  static_assert(static_cast<int>(tensormount::kUsage) + TENSORMOUNT_ABSENT == TENSORMOUNT_USAGE);
+  static_assert(static_cast<int>(tensormount::PublicErrorKind::kUsage) + TENSORMOUNT_ABSENT == TENSORMOUNT_USAGE);
   if (const auto* ours = dynamic_cast<const tensormount::Error*>(&failure)) {
-    return static_cast<tensormount_error_kind>(static_cast<int>(ours->kind()) + TENSORMOUNT_ABSENT);
+    return static_cast<tensormount_error_kind>(static_cast<int>(PublicKindOf(ours->kind())) + TENSORMOUNT_ABSENT);
   }
   return dynamic_cast<const tensormount::Cancelled*>(&failure) != nullptr ? TENSORMOUNT_STOPPED : TENSORMOUNT_OTHER;
 }

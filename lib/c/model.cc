@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "model/selection.h"
 #include "model/values.h"
 #include "open/open.h"
@@ -22,7 +23,7 @@ Error Changed(const std::string& file) {
 
 void RequireIndex(size_t index, size_t count, std::string_view noun) {
   if (index < count) return;
-  throw UsageError(fmt::format("{} {}", noun, index), "the model has " + Counted(count, noun), "check the index");
+  throw Error(kUsage, fmt::format("{} {}", noun, index), "the model has " + Counted(count, noun), "check the index");
 }
 
 }  // namespace
@@ -30,7 +31,7 @@ void RequireIndex(size_t index, size_t count, std::string_view noun) {
 tensormount_model::tensormount_model(const std::string& source, const Settings& settings, const std::stop_token& stop)
     : process_(getpid()), runtime_(Runtime::Start(RuntimeFor(settings))) {
   if (settings.collection) {
-    throw UsageError("collection", "it is for mounts", {"choose one model with ", Term::kModelOption});
+    throw Error(kUsage, "collection", "it is for mounts", {"choose one model with ", Term::kModelOption});
   }
   {
     const std::stop_callback on_stop(stop, [&] { closing_.request_stop(); });
@@ -53,6 +54,7 @@ RuntimeOptions tensormount_model::RuntimeFor(const Settings& settings) {
           .threads = settings.threads,
           .threads_ahead = settings.threads_ahead,
           .verify = settings.verify,
+          .assume = settings.assume,
           .stop = closing_.get_token(),
           .log = keep};
 }
@@ -79,7 +81,7 @@ void tensormount_model::Describe(bool is_remote) {
 bool tensormount_model::is_ours() const { return getpid() == process_; }
 
 void tensormount_model::RequireOurs() const {
-  if (!is_ours()) throw UsageError(opened_->provenance().name(), "it was opened before a fork", "open it again");
+  if (!is_ours()) throw Error(kUsage, opened_->provenance().name(), "it was opened before a fork", "open it again");
 }
 
 size_t tensormount_model::FindTensor(std::string_view name) const {
@@ -142,8 +144,8 @@ SourcePtr tensormount_model::SourceOf(const tensormount_range& range) const {
   RequireIndex(range.index, tensors_.size(), "tensor");
   const Tensor& tensor = model().tensors[range.index];
   if (range.subject == TENSORMOUNT_TENSOR) return tensor.data;
-  if (range.subject != TENSORMOUNT_TENSOR_AS_F32) throw UsageError("range", "its subject is unknown", "set it");
-  if (const std::string why = WhyUndecodable(tensor); !why.empty()) {
+  if (range.subject != TENSORMOUNT_TENSOR_AS_F32) throw Error(kUsage, "range", "its subject is unknown", "set it");
+  if (const std::string why = WhyNotWeights(tensor); !why.empty()) {
     throw Error(kUnsupported, opened_->provenance().name(),
                 fmt::format("the values of {} cannot be given, since {}", Quoted(tensor.name), why), "read its bytes");
   }

@@ -13,18 +13,11 @@ namespace {
 
 constexpr uint64_t kComputedBlockBytes = 512 * kKiB;
 
-std::function<void()> OverflowWarning(const std::string& tensor, const DType& dtype, Runtime& runtime) {
-  return [tensor, &dtype, runtime = runtime.shared_from_this(), has_warned = std::make_shared<std::atomic<bool>>()] {
-    if (has_warned->exchange(true)) return;
-    runtime->Warn(fmt::format("values too large for {} became infinite in {}", dtype.name, Quoted(tensor)));
-  };
-}
-
 class ComputedSource final : public BlockSource {
  public:
-  ComputedSource(const std::string& tensor, const DType& dtype, uint64_t size, Formula formula, Runtime& runtime)
+  ComputedSource(std::string tensor, const DType& dtype, uint64_t size, Formula formula, Runtime& runtime)
       : BlockSource(size, formula.policy, runtime),
-        on_overflow_(OverflowWarning(tensor, dtype, runtime)),
+        tensor_(std::move(tensor)),
         dtype_(dtype),
         formula_(std::move(formula)) {}
 
@@ -32,7 +25,7 @@ class ComputedSource final : public BlockSource {
   Key identity() const override {
     return identity_.Get([&] {
       KeyBuilder key;
-      key.Add("computed")
+      key.Add("computed with no overflow")
           .Add(formula_.name)
           .Add(dtype_.name)
           .Add(size())
@@ -56,11 +49,11 @@ class ComputedSource final : public BlockSource {
     const uint32_t width = dtype_.block_bytes;
     Buffer out(block.extent.size);
     const Extent elements{block.extent.offset / width, block.extent.size / width};
-    if (formula_.compute(elements, dtype_, out.data(), options)) on_overflow_();
+    if (formula_.compute(elements, dtype_, out.data(), options)) throw OverflowError(name(), tensor_, dtype_);
     return std::move(out).Share();
   }
 
-  std::function<void()> on_overflow_;
+  std::string tensor_;
   const DType& dtype_;
   Formula formula_;
   Once<Key> identity_;
@@ -78,10 +71,6 @@ Tensor Computed(std::string name, const DType& dtype, Shape shape, Formula formu
   SourcePtr data =
       *size == 0 ? Zeros(0) : std::make_shared<ComputedSource>(name, dtype, *size, std::move(formula), runtime);
   return {std::move(name), &dtype, std::move(shape), std::move(data)};
-}
-
-Tensor Rounded(const Tensor& tensor, const DType& dtype, Runtime& runtime) {
-  return CastTo(dtype, tensor, runtime, {.on_overflow = OverflowWarning(tensor.name, dtype, runtime)});
 }
 
 void RoundFloats(const DType& dtype, std::span<float> values) {

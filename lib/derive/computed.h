@@ -19,11 +19,8 @@ struct Formula {
 };
 
 // The values as `dtype`, which is F32, F16 or BF16. They are always computed in the same blocks, so
-// that they cannot depend on how they are read.
+// that they cannot depend on how they are read. A block in which one overflows `dtype` fails to read.
 Tensor Computed(std::string name, const DType& dtype, Shape shape, Formula formula, Runtime& runtime);
-
-// CastTo, which like Computed warns once if a value overflows.
-Tensor Rounded(const Tensor& tensor, const DType& dtype, Runtime& runtime);
 
 // Rounds each in place to what F32, F16 or BF16 can hold.
 void RoundFloats(const DType& dtype, std::span<float> values);

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "base/edited_text.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "source/compose.h"
@@ -36,7 +37,8 @@ Config Config::In(const SourcePtr& file, const std::string& what) {
   }
   Config root;
   root.file_ = file;
-  root.document_ = std::make_shared<JsonInput>(*file, Extent{0, file->size()}, what);
+  const SourcePtr text = Literal(WithoutByteOrderMark(file->Head(file->size()).text(), file->name()), file->name());
+  root.document_ = std::make_shared<JsonInput>(*text, Extent{0, text->size()}, what);
   root.value_ = root.document_->element();
   return root;
 }
@@ -100,10 +102,30 @@ std::vector<std::pair<std::string, Config>> Config::Members() const {
   return members;
 }
 
+void Config::RequireKnownMembers(const std::function<bool(std::string_view)>& is_known) const {
+  for (const auto& [key, value] : Members()) {
+    if ((value.is_true() || value.is_number()) && !is_known(key))
+      value.Refuse("and it is not known what that does to the weights");
+  }
+}
+
+void Config::RequireKnownMembers(std::string_view known) const {
+  RequireKnownMembers([known](std::string_view key) { return IsListedIn(known, key); });
+}
+
+void Config::RequireOneOf(std::string_view allowed) const {
+  if (exists() && !IsListedIn(allowed, Text())) Refuse();
+}
+
 void Config::Refuse(std::string_view why) const {
   const std::string shown = !exists() ? "missing" : value_->is_string() ? Quoted(Text()) : Text().substr(0, 60);
   throw Error(kUnsupported, file_ ? file_->name() : "config.json", fmt::format("{} is {}, {}", path_, shown, why),
               "correct that if it is wrong, or else use the library that wrote it");
+}
+
+bool IsListedIn(std::string_view words, std::string_view word) {
+  return !word.empty() && word.find(' ') == std::string_view::npos &&
+         fmt::format(" {} ", words).find(fmt::format(" {} ", word)) != std::string::npos;
 }
 
 Config SettingOf(const Config& config, std::string_view key) { return config[key].Or(config["text_config"][key]); }

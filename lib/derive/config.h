@@ -6,6 +6,7 @@
 
 #include "formats/json_input.h"
 #include "model/model.h"
+#include "model/names.h"
 
 namespace tensormount::derive {
 
@@ -25,6 +26,7 @@ class Config {
   // As Python has it: not null, false, zero or empty.
   bool is_true() const;
   bool is_object() const { return value_ && value_->is_object(); }
+  bool is_number() const { return value_ && value_->is_number(); }
   const SourcePtr& file() const { return file_; }
 
   // A string as it is, and anything else as JSON.
@@ -33,6 +35,14 @@ class Config {
   int64_t Integer(int64_t least, int64_t most) const;
   std::vector<Config> Items() const;
   std::vector<std::pair<std::string, Config>> Members() const;
+
+  // Refuses any member that is set, and that `is_known` turns down. Null, false and empty count as not set, which is
+  // how libraries save a feature that is not in use.
+  void RequireKnownMembers(const std::function<bool(std::string_view)>& is_known) const;
+  // The same, for the keys in `known`, which has spaces between them.
+  void RequireKnownMembers(std::string_view known) const;
+  // Refuses it unless it is absent, or is one of the texts in `allowed`, which has spaces between them.
+  void RequireOneOf(std::string_view allowed) const;
 
   // "config.json: quantization_config.bits is 5, which is not supported"
   [[noreturn]] void Refuse(std::string_view why = "which is not supported") const;
@@ -46,11 +56,11 @@ class Config {
   std::string path_;
 };
 
+// `words` has spaces between them.
+bool IsListedIn(std::string_view words, std::string_view word);
+
 // A setting of config.json, which a model of text and images keeps under text_config.
 Config SettingOf(const Config& config, std::string_view key);
-
-// "a.b" of "a.b.weight".
-inline std::string_view ModuleOf(std::string_view tensor) { return tensor.substr(0, tensor.rfind('.')); }
 
 // Whether the module is one of transformers' Conv1D layers, which keep their matrix by input.
 bool IsConv1D(const Config& config, std::string_view module);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/edited_text.h"
 #include "base/text.h"
 #include "derive/inputs.h"
 #include "formats/gguf/metadata.h"
@@ -19,13 +20,15 @@ Tensor ChooseReplacement(const Model& given, const std::string& name) {
   if (given.tensors.size() == 1) return given.tensors.front();
   if (std::ranges::count(given.tensors, name, &Tensor::name) == 1)
     return *std::ranges::find(given.tensors, name, &Tensor::name);
-  throw UsageError(given.files.front().name,
-                   fmt::format("it has {}, and no one is {}", Counted(given.tensors.size(), "tensor"), Quoted(name)),
-                   "give a file with one tensor");
+  throw Error(kUsage, given.files.front().name,
+              fmt::format("it has {}, and no one is {}", Counted(given.tensors.size(), "tensor"), Quoted(name)),
+              "give a file with one tensor");
 }
 
 void SetEntry(Model& model, const std::string& key, std::string value, Runtime& runtime) {
   const std::string& file = model.files.front().name;
+  if (!IsUtf8(key) || !IsUtf8(value))
+    throw Error(kUsage, file, Quoted(key) + " or its new value is not UTF-8 text", "give both in UTF-8");
   const auto old = std::ranges::find(model.metadata, key, &MetadataEntry::key);
   const bool is_typed = model.format == "gguf" ||
                         std::ranges::any_of(model.metadata, [](const MetadataEntry& one) { return !one.type.empty(); });
@@ -38,8 +41,9 @@ void SetEntry(Model& model, const std::string& key, std::string value, Runtime& 
   }
   if (!entry.type.empty()) entry = gguf::AsIfRead(entry, file, kUsage);
   if (is_typed && !kGgufWriter.holds(entry)) {
-    throw UsageError(file, fmt::format("a GGUF that is written cannot have {} as {}", Quoted(key), Quoted(entry.value)),
-                     "leave it as it is; an alignment must be a power of two");
+    throw Error(kUsage, file,
+                fmt::format("a GGUF that is written cannot have {} as {}", Quoted(key), Quoted(entry.value)),
+                "leave it as it is; an alignment must be a power of two");
   }
   if (old == model.metadata.end()) {
     runtime.Note(
@@ -60,9 +64,9 @@ Pass Replace(std::string name, std::string source) {
       return one.scope == Skipped::Scope::kTensor && one.kind != Skipped::Kind::kStray && one.name == name;
     });
     if (const size_t count = std::ranges::count(model.tensors, name, &Tensor::name) + mended; count != 1) {
-      throw UsageError(model.files.front().name,
-                       fmt::format("it has {} named {}", Counted(count, "tensor"), Quoted(name)),
-                       "go by the names as they are at that point");
+      throw Error(kUsage, model.files.front().name,
+                  fmt::format("it has {} named {}", Counted(count, "tensor"), Quoted(name)),
+                  "go by the names as they are at that point");
     }
     Tensor tensor = ChooseReplacement(OpenInput(source, model, runtime), name);
     tensor.name = name;
@@ -85,8 +89,9 @@ Pass SetFromFile(std::string key, Path file) {
   return [key = std::move(key), file = std::move(file)](Model& model, Runtime& runtime) {
     const SourcePtr text = OpenInputFile(file, model, runtime);
     RequireAtMost(text->size(), gguf::kLargestMetadata, "bytes", text->name());
-    std::string value(text->Head(text->size()).text());
-    if (value.starts_with("\xEF\xBB\xBF")) value.erase(0, 3);  // As Windows editors save it.
+    std::string value = DecodeEditedText(text->Head(text->size()).text(), text->name());
+    // Editors and `echo` end a line. Where there are several lines, the last end may be meant.
+    if (!value.empty() && value.find('\n') == value.size() - 1) value.pop_back();
     SetEntry(model, key, std::move(value), runtime);
   };
 }

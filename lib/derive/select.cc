@@ -17,8 +17,8 @@ void RequireMatch(const Model& model, const NameTest& matches, const std::string
   if (std::ranges::any_of(model.tensors, matches, &Tensor::name) || std::ranges::any_of(model.skipped, is_match))
     return;
   const std::string example = model.tensors.empty() ? "" : ", such as " + Quoted(model.tensors.front().name);
-  throw UsageError(model.files.front().name, "no tensor's name " + wanted,
-                   "go by the names as they are at that point" + example);
+  throw Error(kUsage, model.files.front().name, "no tensor's name " + wanted,
+              "go by the names as they are at that point" + example);
 }
 
 // What may hold tensors of any name is still missing afterwards.
@@ -49,8 +49,8 @@ Pass Rename(std::string old_prefix, std::string new_prefix) {
     }
     for (const Tensor& tensor : model.tensors) {
       if (!tensor.name.starts_with(from) || !staying.contains(to + tensor.name.substr(from.size()))) continue;
-      throw UsageError(model.files.front().name, Quoted(tensor.name) + " would get no name, or another tensor's",
-                       "leave that one out first");
+      throw Error(kUsage, model.files.front().name, Quoted(tensor.name) + " would get no name, or another tensor's",
+                  "leave that one out first");
     }
     const auto rename = [&](std::string& name) {
       if (name.starts_with(from)) name.replace(0, from.size(), to);

@@ -31,25 +31,27 @@ bool ArePieces(const Folder& folder, const std::string& whole, std::span<const s
   return !whole.ends_with(".tmpack") && !IsLfsPointer(second.head) && Identify(second) == nullptr;
 }
 
-std::optional<Error> BetterError(std::string_view message, const Folder& folder) {
-  const auto says = [&](const std::string& text) { return message.find(Printable(text)) != std::string_view::npos; };
+Error CutIntoPieces(const Folder& folder, const std::string& whole, std::span<const std::string> names) {
+  return {kUnsupported, folder.Describe(whole), "it has been cut into pieces, as " + Listed(names),
+          "join all of them in order with `cat`, into a file of this name"};
+}
+
+// `path` is the file that an error is about.
+std::optional<Error> BetterError(const std::string& path, const Folder& folder) try {
   std::map<std::string, std::vector<std::string>> pieces;
   for (const FolderEntry& file : folder.Files()) {
     if (const std::optional<std::string> whole = WholeOfPiece(file.name)) pieces[*whole].push_back(file.name);
-    // SBGLI1 knows a shard only by its hash, which a pointer has too.
-    const bool is_named = says(file.name + ':') || says(file.name + '"') || says(folder.Describe(file.name) + ' ');
-    if (file.size > kLargestPointer || file.size < 100 || !(is_named || says("SHA-256 "))) continue;
-    const std::string text(folder.Open(file.name)->Head(kLargestPointer).text());
-    const size_t hash = text.find("sha256:");
-    if (IsLfsPointer(text) && (is_named || (hash != std::string::npos && says(text.substr(hash + 7, 64)))))
-      return Error(kDamaged, folder.Describe(file.name), kLfsCause, kLfsRemedy);
+    if (folder.Describe(file.name) == path && !ReadLfsPointer(*folder.Open(file.name)).empty())
+      return Error(kMalformed, path, kLfsCause, kLfsRemedy);
   }
+  const auto is_at_fault = [&](const std::string& name) { return folder.Describe(name) == path; };
   for (const auto& [whole, names] : pieces) {
-    const bool is_meant = std::ranges::any_of(names, says) || (says(whole + ':') && !folder.Find(whole));
-    if (!is_meant || !ArePieces(folder, whole, names)) continue;
-    return Error(kUnsupported, folder.Describe(whole), "it has been cut into pieces, as " + Listed(names),
-                 "join all of them in order with `cat`, into a file of this name");
+    const bool is_meant = std::ranges::any_of(names, is_at_fault) || (is_at_fault(whole) && !folder.Find(whole));
+    if (is_meant && ArePieces(folder, whole, names)) return CutIntoPieces(folder, whole, names);
   }
+  return std::nullopt;
+} catch (const Error& looking) {
+  looking.RethrowUnless(kFaultOfFile);
   return std::nullopt;
 }
 
@@ -94,21 +96,19 @@ void NoteUnseenWeights(const Input& input, Model& model) {
 
 bool IsLfsPointer(std::string_view head) { return head.starts_with("version https://git-lfs"); }
 
-void RequireNoLfsPointer(const Source& file) {
-  if (file.size() <= kLargestPointer && IsLfsPointer(file.Head(kLargestPointer).text()))
-    throw Error(kDamaged, file.name(), kLfsCause, kLfsRemedy);
+std::string ReadLfsPointer(const Source& file) {
+  if (file.size() > kLargestPointer) return "";
+  const Bytes content = file.Head(kLargestPointer);
+  return IsLfsPointer(content.text()) ? std::string(content.text()) : "";
 }
 
-std::optional<Error> AdviceOn(std::string_view message, const Folder& folder) try {
-  return BetterError(message, folder);
-} catch (const Error& looking) {
-  looking.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
-  return std::nullopt;
+void RequireNoLfsPointer(const Source& file) {
+  if (!ReadLfsPointer(file).empty()) throw Error(kMalformed, file.name(), kLfsCause, kLfsRemedy);
 }
 
 void ThrowAdviceOn(const Error& failure, const Folder& folder) {
-  if (failure.kind() != kAbsent && failure.kind() != kDamaged && failure.kind() != kUnsupported) return;
-  if (const std::optional<Error> better = AdviceOn(failure.what(), folder)) throw Error(*better);
+  if (!failure.Is({kAbsent, kBadContent})) return;
+  if (const std::optional<Error> better = BetterError(failure.path(), folder)) throw Error(*better);
 }
 
 }  // namespace tensormount

@@ -28,11 +28,11 @@ void NoteUnseenWeights(const Input& input, Model& model);
 bool IsLfsPointer(std::string_view head);
 inline constexpr std::string_view kLfsCause = "this is a Git LFS pointer, and the model itself was never downloaded";
 inline constexpr std::string_view kLfsRemedy = "run `git lfs pull` in its repository";
+// The text of a pointer, or nothing if the file is something else.
+std::string ReadLfsPointer(const Source& file);
 void RequireNoLfsPointer(const Source& file);
 
-// A better error, if `message` is about a file of `folder` that is a pointer, or is in pieces.
-std::optional<Error> AdviceOn(std::string_view message, const Folder& folder);
-// For a handler: throws that, if there is one.
+// For a handler: throws a better error if `failure` is about a file of `folder` that is a pointer, or is in pieces.
 void ThrowAdviceOn(const Error& failure, const Folder& folder);
 
 }  // namespace tensormount

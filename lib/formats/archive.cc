@@ -22,7 +22,7 @@ bool RecogniseArchive(const Probe& probe) {
   try {
     return IsWrapped(probe.stored) || Identify(probe.stored, ListZip(probe.stored)) != nullptr;
   } catch (const Error& failure) {
-    failure.RethrowUnless({kDamaged, kUnsupported});
+    failure.RethrowUnless(kBadContent);
     return true;
   }
 }
@@ -40,7 +40,7 @@ void AddOtherMembers(const Input& input, const std::vector<ZipMember>& members, 
         model.skipped.push_back({member.name, "this member's name cannot be a path", Skipped::Kind::kStray});
       }
     } catch (const Error& failure) {
-      failure.RethrowUnless({kDamaged});
+      failure.RethrowUnless(kDamage);
       model.skipped.push_back(
           {member.name, input.runtime.Explain(failure), Skipped::Kind::kLost, Skipped::Scope::kFile});
     }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/advice.h"
 #include "formats/formats.h"
+#include "model/limits.h"
 #include "source/compose.h"
 #include "source/listed_folder.h"
 #include "source/tar.h"
@@ -12,6 +13,10 @@
 
 namespace tensormount {
 namespace {
+
+// Each folder is searched for a model, which takes longer the deeper it lies.
+constexpr uint64_t kMostFolderSteps = 200'000;
+constexpr uint64_t kLongestTarPadding = 64 * kMiB;
 
 struct ArchivedFile {
   uint64_t size = 0;
@@ -27,10 +32,14 @@ FolderPtr FolderOf(const ArchivedFiles& files, const Input& archive) {
   const Attributes attributes = archive.folder->Find(archive.name).value_or(FolderEntry()).attributes;
   const auto folder = std::make_shared<ListedFolder>(archive.stored->name(), attributes);
   std::vector<std::string> left_out;
+  uint64_t folder_steps = 0;
   for (const auto& [path, file] : files) {
     const auto open = [make = file.open, once = std::make_shared<Once<SourcePtr>>(), name = folder->Describe(path),
                        attributes] { return once->Get([&] { return AsFile(make(), name, attributes); }); };
+    const size_t folders_before = folder->folder_count();
     if (!folder->AddFile(path, file.size, open)) left_out.push_back(path);
+    folder_steps += (folder->folder_count() - folders_before) * std::ranges::count(path, '/');
+    RequireAtMost(folder_steps, kMostFolderSteps, "folders, each counted by its depth", archive.stored->name());
   }
   if (!left_out.empty())
     archive.runtime.Warn(archive.stored->name() +
@@ -70,8 +79,16 @@ void ResolveSymlinks(const std::map<std::string, std::string>& links, const Inpu
                          ": these links lead to none of its files: " + ListedInQuotes(left_out));
 }
 
+// tar stops at the first block of zeros. That hides a second tar, and all that follows a header which has been wiped.
+void RequireOnlyPadding(const SourcePtr& tar, uint64_t end) {
+  const Bytes rest = tar->Read(Extent{end, kLongestTarPadding}.Overlap({0, tar->size()}));
+  const size_t padding = std::min(rest.text().find_first_not_of('\0'), rest.size());
+  if (end + padding < tar->size()) Trailing(tar, end + padding).Fail();
+}
+
 FolderPtr TarAsFolder(const Input& input) {
   const TarListing listing = ListTar(input.file);
+  RequireOnlyPadding(input.file, listing.end);
   ArchivedFiles files;
   std::map<std::string, std::string> symlinks;
   for (const TarMember& member : listing.members) {
@@ -85,7 +102,7 @@ FolderPtr TarAsFolder(const Input& input) {
       const auto first = files.find(PathInArchive(member.target));
       files[path] = first != files.end()
                         ? first->second
-                        : Unreadable({kDamaged, where, "it is a link to a member that is missing", kFetchAgain});
+                        : Unreadable({kMalformed, where, "it is a link to a member that is missing", kFetchAgain});
     } else if (member.kind == TarMember::Kind::kSparse) {
       files[path] = Unreadable({kUnsupported, where, "it is stored as a sparse file", "unpack the tar"});
     } else {
@@ -93,10 +110,6 @@ FolderPtr TarAsFolder(const Input& input) {
     }
   }
   ResolveSymlinks(symlinks, input, files);
-  Model rest;
-  NoteTrailing(input.file, listing.end, rest);
-  if (!rest.skipped.empty())
-    input.runtime.Warn(input.stored->name() + ": more follows the end of the tar, and is not read");
   return FolderOf(files, input);
 }
 

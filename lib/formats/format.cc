@@ -1,5 +1,6 @@
 #include "formats/format.h"
 
+#include "base/wording.h"
 #include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/refused.h"
@@ -121,7 +122,7 @@ Model ReadShard(const Input& input) try {
 Model ReadListedShard(const Input& index, const std::string& name) {
   const Input input = index.Sibling(name);
   if (input.format.is_index) {
-    throw Error(kDamaged, input.file->name(), "an index is named as a shard", "correct the weight_map that names it");
+    throw Error(kMalformed, input.file->name(), "an index is named as a shard", "correct the weight_map that names it");
   }
   Model shard = ReadShard(input);
   if (shard.other_members) shard.checks.push_back(CheckOfMembers(shard.other_members));
@@ -142,7 +143,7 @@ Model ReadSiblings(const Input& one, const std::vector<std::string>& names,
   return ReadShards(one, {}, names.size(), [&](size_t index) {
     const Input shard = one.Sibling(names[index]);
     if (&shard.format != &one.format) {
-      throw Error(kDamaged, shard.file->name(), "it is in another format than the rest of its set", kFetchAgain);
+      throw Error(kMalformed, shard.file->name(), "it is in another format than the rest of its set", kFetchAgain);
     }
     Model part = read(shard, index);
     if (shard.name != one.name) part.files.push_back(shard.AsModelFile());

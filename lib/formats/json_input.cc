@@ -126,7 +126,7 @@ JsonInput::JsonInput(const Source& file, Extent extent, std::string_view what) {
   PreferHugePages(text.data(), extent.size);
   Gauge gauge(file.name());
   Stream(*Slice(file.shared_from_this(), extent), {}, [&](ByteSpan bytes) {
-    if (AsText(bytes).find('\0') != std::string_view::npos) fail("it holds binary data");
+    if (AsText(bytes).find('\0') != std::string_view::npos) fail("it holds binary data, or is not saved as UTF-8");
     text += AsText(bytes);
     gauge.See(AsBytes(text));
   });

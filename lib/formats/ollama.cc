@@ -45,7 +45,11 @@ Model ReadManifest(const Input& input) {
   for (const ollama::Layer& layer : layers) {
     if (layer.type == "tensor" || layer.type == "model") continue;
     const SourcePtr file = input.RawSibling(layer.file, model);
-    if (IsGgufLayer(layer.type)) {
+    if (layer.type == "adapter") {
+      model.skipped.push_back({"files/" + layer.file,
+                               "it is an adapter that Ollama applies to these tensors as it runs",
+                               Skipped::Kind::kWeight, Skipped::Scope::kFile});
+    } else if (IsGgufLayer(layer.type)) {
       input.runtime.Note(fmt::format("{}: its {} is not part of these tensors, but is files/{}",
                                      input.folder->Describe(""), layer.type, layer.file));
     } else if (layer.type != "json" && file->size() <= kMiB) {
@@ -74,7 +78,7 @@ std::vector<ollama::Layer> ollama::ReadLayers(const Source& manifest) {
     };
     const std::string digest = text("digest");
     if (!digest.starts_with("sha256:") || !ParseDigest(digest.substr(7)))
-      throw Error(kDamaged, manifest.name(), "a layer has no valid digest", "pull the model again");
+      throw Error(kMalformed, manifest.name(), "a layer has no valid digest", "pull the model again");
     const std::string type = text("mediaType").substr(text("mediaType").rfind('.') + 1);
     std::string stem = text("name").empty() ? type : text("name");
     std::ranges::replace_if(

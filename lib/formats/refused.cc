@@ -48,13 +48,13 @@ bool IsOldGgml(const Probe& probe) {
 constexpr std::string_view kUseMarianModel = "use the model.*.bin file that comes with it";
 
 constexpr Refusal kRefusals[] = {
-    {[](const Probe& probe) { return probe.head.empty(); }, "the file is empty", kFetchAgain, false, kDamaged},
-    {[](const Probe& probe) { return IsLfsPointer(probe.head); }, kLfsCause, kLfsRemedy, true, kDamaged},
+    {[](const Probe& probe) { return probe.head.empty(); }, "the file is empty", kFetchAgain, false, kMalformed},
+    {[](const Probe& probe) { return IsLfsPointer(probe.head); }, kLfsCause, kLfsRemedy, true, kMalformed},
     {[](const Probe& probe) { return probe.HasAt(0, "\xFF\xFE{\0"sv) || probe.HasAt(0, "\xFE\xFF\0{"sv); },
      "this is JSON in UTF-16, which model loaders do not read", "save it as UTF-8", false},
     {IsCommentedIndex, "this index starts with a comment or a fence, which JSON does not allow",
      "remove what is outside its braces", false},
-    {IsWebPage, "this is a web page", "download the raw file, not the page about it", false, kDamaged},
+    {IsWebPage, "this is a web page", "download the raw file, not the page about it", false, kMalformed},
     {[](const Probe& probe) { return probe.head.starts_with("\xF5\x17\x34\x01\xD5\x48\x1A\xF1"sv); },
      "this is a Marian lexical shortlist, not a model", kUseMarianModel, false},
     {[](const Probe& probe) { return probe.head.starts_with("\xD2\x02\x96\x49"sv); },

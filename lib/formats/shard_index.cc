@@ -33,13 +33,14 @@ WeightMap ReadIndex(const Input& input, Model& model) {
     for (const auto [key, value] : fields) model.metadata.push_back({std::string(key), MetadataText(value), true});
   }
   if (index.root()["weight_map"].get(fields) != simdjson::SUCCESS) {
-    throw Error(kDamaged, input.file->name(), "its weight_map is not an object of tensor names and files", kFetchAgain);
+    throw Error(kMalformed, input.file->name(), "its weight_map is not an object of tensor names and files",
+                kFetchAgain);
   }
   // As in Python, the last word on a name counts.
   std::unordered_map<std::string_view, std::string_view> files;
   for (const auto [tensor, file] : fields) {
     if (file.get(files[tensor]) != simdjson::SUCCESS) {
-      throw Error(kDamaged, input.file->name(), "it names no file for " + Quoted(tensor), "correct its weight_map");
+      throw Error(kMalformed, input.file->name(), "it names no file for " + Quoted(tensor), "correct its weight_map");
     }
   }
   WeightMap shards(NaturalLess);
@@ -133,7 +134,7 @@ void NoteMissingFile(const WeightMap& weight_map, Model& model) {
 Model ReadShardIndex(const Input& input) {
   Model own;
   WeightMap weight_map = ReadIndex(input, own);
-  if (weight_map.empty()) throw Error(kDamaged, input.file->name(), "its weight_map is empty", kExportAgain);
+  if (weight_map.empty()) throw Error(kMalformed, input.file->name(), "its weight_map is empty", kExportAgain);
   AddOmittedFiles(input, weight_map);
   std::vector<const WeightMap::value_type*> files;
   for (const auto& file : weight_map) files.push_back(&file);

@@ -106,7 +106,7 @@ class AssembledSource final : public Source {
       try {
         Opened(box)->VisitBacking(part, visit);
       } catch (const Error& failure) {
-        failure.RethrowUnless({kDamaged, kUnsupported});
+        failure.RethrowUnless(kBadContent);
         visit(*this, extent);  // Reading it will say what is wrong.
       }
     });
@@ -137,7 +137,7 @@ class AssembledSource final : public Source {
   void ReadBox(size_t box, Extent part, Pieces& out, const ReadOptions& options) const try {
     Opened(box)->Read(part, out, options);
   } catch (const Error& damage) {
-    damage.RethrowUnless({kDamaged});
+    damage.RethrowUnless(kDamage);
     if (!options.on_damage) throw;
     options.on_damage(damage, part.size);
     Zeros(part.size)->Read({0, part.size}, out);
@@ -207,7 +207,7 @@ class AssembledSource final : public Source {
     return slot.opening.Get([&] {
       const SourcePtr opened = contents_->Open(numbers_[box]);
       if (opened->size() != BytesOf(box))
-        throw CheckError(opened->name(), "a part of a tensor has the wrong size", kFetchAgain);
+        throw Error(kCorrupt, opened->name(), "a part of a tensor has the wrong size", kFetchAgain);
       const Lock lock(mutex_);
       integrity_ = std::min(integrity_.load(), opened->integrity());
       return slot.opened = opened;

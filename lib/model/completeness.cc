@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/wording.h"
 
 namespace tensormount {
 
@@ -23,7 +24,7 @@ void Require(Need need, std::span<const Skipped> skipped, std::string_view file)
   const std::string cause =
       fmt::format("{} {} ({}){}", Quoted(gravest->name), is_lost ? "is lost" : "would be left out", gravest->reason,
                   count > 1 ? fmt::format(", and {} more would be missing", count - 1) : "");
-  if (is_lost) throw CheckError(file, cause, "use an intact copy");
+  if (is_lost) throw Error(kCorrupt, file, cause, "use an intact copy");
   throw Error(kUnsupported, file, cause, {"keep the original; ", Term::kKeepGoingOption, " writes the rest"});
 }
 

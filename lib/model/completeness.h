@@ -34,7 +34,7 @@ enum class Need { kWhateverIsThere, kNothingLost, kEveryWeight, kEveryTensor, kA
 bool Breaks(const Skipped& skipped, Need need);
 // The gravest of those that break `need`, or null.
 const Skipped* FindShortfall(std::span<const Skipped> skipped, Need need);
-// Throws if there is one: a CheckError if it is lost. `file` is what they are missing from.
+// Throws if there is one: kCorrupt if it is lost. `file` is what they are missing from.
 void Require(Need need, std::span<const Skipped> skipped, std::string_view file);
 
 }  // namespace tensormount

@@ -189,7 +189,7 @@ SourcePtr Gather(SourcePtr storage, uint32_t element_bytes, const Shape& shape, 
   const CheckedSize size = Multiply(Product(shape), element_bytes);
   const CheckedSize span = Multiply(ElementsSpanned(shape, strides), element_bytes);
   if (!size || !span || *span > storage->size()) {
-    throw Error(kDamaged, storage->name(), "a tensor of shape " + ShapeText(shape) + " reaches past its data",
+    throw Error(kMalformed, storage->name(), "a tensor of shape " + ShapeText(shape) + " reaches past its data",
                 kExportAgain);
   }
   if (*size == 0) return Slice(std::move(storage), {});

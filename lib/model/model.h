@@ -31,6 +31,7 @@ struct Tensor {
   SourcePtr data;  // Little-endian elements and nothing else.
   Order order = Order::kRowMajor;
   std::optional<float> multiplier;  // A value is the stored integer divided by this.
+  bool is_codes = false;            // Its elements are not the weights: other tensors hold scales that apply to them.
 
   uint64_t element_count() const { return Product(shape).value_or(0); }
 };
@@ -47,7 +48,7 @@ struct MetadataEntry {
 struct Check {
   std::string what;
   uint64_t bytes = 0;
-  std::function<void(const ReadOptions&)> run;  // Throws CheckError.
+  std::function<void(const ReadOptions&)> run;  // Throws kCorrupt.
   bool is_of_redundancy = false;                // What it guards can be made again from the rest.
 };
 

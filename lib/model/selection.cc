@@ -72,8 +72,8 @@ uint64_t CheckedSizeOf(const Selection& selection) {
   const CheckedSize end = Add(Add(selection.first_run.offset, selection.first_run.size - 1),
                               ElementsSpanned(selection.counts, selection.strides));
   if (size && end && *end <= selection.source->size()) return *size;
-  throw UsageError(selection.source->name(), fmt::format("a read reaches past {} bytes", selection.source->size()),
-                   "check its offset, size and strides");
+  throw Error(kUsage, selection.source->name(), fmt::format("a read reaches past {} bytes", selection.source->size()),
+              "check its offset, size and strides");
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ struct Selection {
   uint8_t* into = nullptr;
 };
 
-// Reads only the blocks that hold selected bytes, and holds few at a time. Throws UsageError, before reading anything,
+// Reads only the blocks that hold selected bytes, and holds few at a time. Throws kUsage, before reading anything,
 // if a selection reaches past its source.
 void ReadSelections(std::span<const Selection> selections, unsigned threads, const ReadOptions& options);
 

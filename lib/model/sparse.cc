@@ -50,14 +50,15 @@ class ScatteredSource final : public Filter<BlockSource> {
       uint64_t place = 0;
       for (const uint64_t length : axes_) {
         const auto coordinate = Load<uint64_t>(std::exchange(at, at + sizeof(uint64_t)));
-        if (coordinate >= length) throw CheckError(name(), what_ + " has an index outside its shape", kExportAgain);
+        if (coordinate >= length)
+          throw Error(kCorrupt, name(), what_ + " has an index outside its shape", kExportAgain);
         place = place * length + coordinate;
       }
       entries.emplace_back(place, entries.size());
     }
     std::ranges::sort(entries);
     if (std::ranges::adjacent_find(entries, {}, &Entry::first) != entries.end())
-      throw CheckError(name(), what_ + " has an index twice", kExportAgain);
+      throw Error(kCorrupt, name(), what_ + " has an index twice", kExportAgain);
     return entries;
   }
 
@@ -74,7 +75,7 @@ SourcePtr Scatter(const Tensor& values, const Tensor& indices, const Shape& shap
   const uint64_t count = values.element_count();
   if (*indices.dtype != dtypes::kI64 || !values.dtype->BytesFor(shape) ||
       (indices.shape != Shape{count} && indices.shape != Shape{count, shape.size()})) {
-    throw Error(kDamaged, values.data->name(),
+    throw Error(kMalformed, values.data->name(),
                 "sparse tensor " + Quoted(values.name) + " has indices that do not fit it", kExportAgain);
   }
   return std::make_shared<ScatteredSource>(values, indices, shape, runtime);

@@ -82,7 +82,7 @@ Tensor WidenedAndNarrowed(const Tensor& tensor, const DType& to, const Rounding&
       has_overflowed |= StoreFloats(to, {values.data(), count * from.block_elements},
                                     out + first * from.block_elements * to.block_bytes);
     }
-    if (has_overflowed && on_overflow) on_overflow();
+    if (has_overflowed) on_overflow();
   };
   return Retyped(tensor, to,
                  Convert(tensor.data, {fmt::format("{} to {}", from.name, to.name), from.block_bytes,
@@ -115,6 +115,17 @@ std::string WhyUndecodable(const Tensor& tensor) {
   return dtype.why_unavailable != nullptr ? dtype.why_unavailable(dtype) : "";
 }
 
+std::string WhyNotWeights(const Tensor& tensor) {
+  if (tensor.is_codes)
+    return "it holds quantised codes whose scales are in other tensors, and needs the dequantize option";
+  return WhyUndecodable(tensor);
+}
+
+Error OverflowError(const std::string& file, const std::string& tensor, const DType& dtype) {
+  return {kUnsupported, file, fmt::format("tensor {} has a value that is too large for {}", Quoted(tensor), dtype.name),
+          "choose a wider type"};
+}
+
 bool StoreFloats(const DType& dtype, std::span<const float> values, uint8_t* out) {
   if (dtype == dtypes::kF16) return NarrowToHalf(values, out);
   if (dtype == dtypes::kBF16) return NarrowToBFloat16(values, out);
@@ -130,8 +141,13 @@ Tensor AsReals(const Tensor& tensor) {
   return reals;
 }
 
-Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, const Rounding& rounding) {
+Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, Rounding rounding) {
   if (*tensor.dtype == dtype) return tensor;
+  if (!rounding.on_overflow) {
+    rounding.on_overflow = [&dtype, data = tensor.data, name = tensor.name] {
+      throw OverflowError(data->name(), name, dtype);
+    };
+  }
   if (tensor.dtype->widen != nullptr && dtype != dtypes::kF32 && !rounding.is_an_error) {
     return WidenedAndNarrowed(tensor, dtype, rounding);
   }
@@ -153,7 +169,7 @@ Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, const 
         }
       }
     });
-    if (has_overflowed && on_overflow) on_overflow();
+    if (has_overflowed) on_overflow();
   };
   return Retyped(tensor, dtype,
                  Convert(native.data, {fmt::format("{} to {}", native.dtype->name, dtype.name),
@@ -162,8 +178,6 @@ Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, const 
 
 ValueReader::ValueReader(const Tensor& tensor, Runtime& runtime)
     : plain_(AsNative(tensor, runtime)), count_(tensor.element_count()) {}
-
-bool ValueReader::needs_long_double() const { return IsInteger(*plain_.dtype) && plain_.dtype->block_bytes == 8; }
 
 template <typename Real>
 void ValueReader::Read(uint64_t first, std::span<Real> out, const ReadOptions& options) const {

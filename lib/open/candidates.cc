@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "formats/archive.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "formats/refused.h"
@@ -31,14 +32,10 @@ const Format* FormatOf(const Folder& folder, const std::string& name, bool with_
       return with_unsupported && refusal->stands_for_model ? &kOther : nullptr;
     }
     return pack::IsPack(*file) && pack::FirstShardOf(*file, name) == name ? &kOther : nullptr;
-  } catch (const CheckError&) {
-    return &kOther;
-  } catch (const SystemError& failure) {
-    failure.RethrowUnless({kAbsent, kRefused, kDamaged});
-    return failure.kind() == kAbsent ? nullptr : failure.kind() == kRefused ? &kForbidden : &kOther;
   } catch (const Error& failure) {
-    failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
-    return failure.kind() == kRefused ? &kForbidden : nullptr;
+    failure.RethrowUnless(kFaultOfFile);
+    if (failure.Is({kCorrupt, kUnreadable})) return &kOther;
+    return failure.Is(kRefused) ? &kForbidden : nullptr;
   }
 }
 
@@ -57,7 +54,7 @@ std::vector<std::string> MembersOf(const Format& format, const FolderPtr& folder
       return format.read != nullptr ? NumberedSet(*folder, name) : std::vector<std::string>();
     return RequireMembers({folder, name, folder->Open(name), runtime});
   } catch (const Error& failure) {
-    failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+    failure.RethrowUnless(kFaultOfFile);
     return {};  // Opening it will say what is wrong.
   }
 }
@@ -84,7 +81,8 @@ std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime,
         name, name.starts_with('.') ? nullptr : FormatOf(*folder, name, which == Candidates::kAndUnsupported)};
   });
   std::erase_if(recognised, [&](const auto& file) {
-    const bool is_left_out = file.second == &kForbidden && which == Candidates::kReadable;
+    const bool is_left_out =
+        file.second == &kForbidden && which == Candidates::kReadable && !IsNamedLikeModelFile(file.first);
     if (is_left_out) runtime.Warn(folder->Describe(file.first) + ": not allowed to read it, so it may be a model too");
     return file.second == nullptr || is_left_out;
   });
@@ -116,9 +114,9 @@ bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
   const Probe probe(folder.Open(name));
   const Refusal* refusal = FindRefusal(probe);
   const bool is_plain_pickle = probe.head.starts_with('\x80');
-  return refusal != nullptr ? refusal->kind == kDamaged : !is_plain_pickle;
+  return refusal != nullptr ? refusal->kind == kMalformed : !is_plain_pickle;
 } catch (const Error& failure) {
-  failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+  failure.RethrowUnless(kFaultOfFile);
   return true;
 }
 

@@ -19,7 +19,7 @@ struct Candidate {
 enum class Candidates { kReadable, kAndForbidden, kAndUnsupported };
 
 // The models directly inside `folder`, in natural order, without its Checkpoint. A file that we are not allowed to read
-// may be one.
+// may be one, and always counts if it is named like one.
 std::vector<Candidate> FindCandidates(const FolderPtr& folder, Runtime& runtime,
                                       Candidates which = Candidates::kReadable);
 

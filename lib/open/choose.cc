@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "formats/refused.h"
@@ -120,9 +121,12 @@ std::string ChooseSecondary(const Folder& folder, std::vector<std::string> names
 
 }  // namespace
 
-SeveralModels::SeveralModels(const Folder& folder, std::span<const std::string> names)
-    : Error(kUnsupported, folder.Describe(""), fmt::format("it holds {} models: {}", names.size(), Listed(names)),
-            {"name one, or choose it with ", Term::kModelOption}) {}
+Error SeveralModels(const Folder& folder, std::span<const std::string> names) {
+  return {kSeveralModels,
+          folder.Describe(""),
+          fmt::format("it holds {} models: {}", names.size(), Listed(names)),
+          {"name one, or choose it with ", Term::kModelOption}};
+}
 
 std::string ChooseModel(const FolderPtr& folder, Runtime& runtime) {
   std::vector<std::string> names;

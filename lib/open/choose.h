@@ -7,10 +7,7 @@
 namespace tensormount {
 
 // ChooseModel's error for a folder with no clear answer.
-class SeveralModels : public Error {
- public:
-  SeveralModels(const Folder& folder, std::span<const std::string> names);
-};
+Error SeveralModels(const Folder& folder, std::span<const std::string> names);
 
 // The file to open for a folder, perhaps in its latest step, or kCheckpoint. Reports the choice if there was one, and
 // throws if there is no clear answer.

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/wording.h"
 #include "formats/format.h"
 #include "open/choose.h"
 #include "open/place.h"

@@ -12,7 +12,7 @@ inline constexpr uint64_t kDeepestArchive = 3;
 FolderPtr OpenArchive(const FolderPtr& folder, const std::string& name, Runtime& runtime);
 
 // The one folder in it that has a model, not counting those below such a folder. Throws if there is none, or
-// SeveralModels.
+// kSeveralModels.
 FolderPtr FindModelFolder(const FolderPtr& archive, Runtime& runtime);
 
 }  // namespace tensormount

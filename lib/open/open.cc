@@ -1,13 +1,16 @@
 #include "open/open.h"
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "formats/advice.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "formats/shard_name.h"
+#include "model/codes.h"
 #include "open/candidates.h"
 #include "open/choose.h"
 #include "open/in_archive.h"
+#include "open/rival.h"
 #include "open/standard_names.h"
 #include "source/listed_folder.h"
 
@@ -34,56 +37,76 @@ void NoteIfOnlyAShard(const std::string& name, Model& model) {
                            Skipped::Kind::kWeight, Skipped::Scope::kFile});
 }
 
-Model ReadFile(const Place& place, const OpenOptions& options, Runtime& runtime) {
+// A checksum would notice a change by itself.
+void RequireChangesShow(const Model& model, const Runtime& runtime) {
+  const auto unpinned =
+      std::ranges::find_if(model.files, [](const ModelFile& file) { return file.stored->may_change_unseen(); });
+  const auto is_unchecked = [](const Tensor& tensor) {
+    return tensor.data->size() > 0 && tensor.data->integrity() == Integrity::kNone;
+  };
+  if (unpinned == model.files.end() || runtime.options.assume.unchanging ||
+      std::ranges::none_of(model.tensors, is_unchecked))
+    return;
+  throw Error(kAmbiguous, unpinned->name,
+              "the server sends no ETag or Last-Modified, so a change during the read would mix two models unnoticed",
+              {"download it, or if it will not change, pass ", Term::kAssumeUnchanging});
+}
+
+// What ChooseFile finds out besides the file.
+struct Choice {
+  FolderPtr configuration;    // Trainers keep it beside the step's folder, in it, or in huggingface/ there.
+  bool is_by_folder = false;  // The user named no file.
+};
+
+Model ReadFile(const Place& place, const Choice& choice, const OpenOptions& options, Runtime& runtime) {
   if (place.file == kCheckpoint) {
-    if (const std::optional<Checkpoint> checkpoint = Checkpoint::In(place.folder)) return checkpoint->Read(runtime);
+    if (std::optional<Checkpoint> checkpoint = Checkpoint::In(place.folder)) {
+      checkpoint->configuration = choice.configuration;
+      return checkpoint->Read(runtime);
+    }
     throw Error(kAbsent, place.folder->Describe(""), "no distributed checkpoint can be found in this folder",
                 "check the path");
   }
   const FolderPtr shards = ShardsFolder(place, options, runtime);
   Model model = ReadModel({shards, place.file, place.folder->Open(place.file), runtime});
   NoteIfOnlyAShard(place.file, model);
-  WarnOfRival(place.folder, place.file, model, runtime);
+  if (choice.is_by_folder) CompareWithRival(place.folder, place.file, model, runtime);
   if (std::optional<Skipped> rest = DescribePartOfCheckpoint(place.file))
     model.skipped.insert(model.skipped.begin(), *std::move(rest));
   return model;
 }
 
-// Steps to the file that stands for the model. Returns the folder that has its configuration: trainers keep that beside
-// the step's folder, in it, or in huggingface/ there.
-FolderPtr ChooseFile(Place& place, Runtime& runtime) try {
-  FolderPtr named = place.folder;
-  const Path chosen = place.file.empty() ? ChooseModel(named, runtime) : LeaderOf(named, place.file, runtime);
+// Steps to the file that stands for the model.
+Choice ChooseFile(Place& place, Runtime& runtime) try {
+  const FolderPtr named = place.folder;
+  const bool is_by_folder = place.file.empty();
+  const Path chosen = is_by_folder ? ChooseModel(named, runtime) : LeaderOf(named, place.file, runtime);
   place.file = chosen.filename();
   if (chosen.has_parent_path()) place.folder = named->Subfolder(chosen.parent_path());
-  if (place.folder == named && place.file != kCheckpoint) return named;
+  if (place.folder == named && place.file != kCheckpoint) return {named, is_by_folder};
   for (const Path& path :
        {chosen.parent_path(), chosen.parent_path() / "huggingface", chosen.parent_path().parent_path()}) {
-    if (named->Find(path / "config.json")) return path.empty() ? named : named->Subfolder(path);
+    if (named->Find(path / "config.json")) return {named->Subfolder(path), is_by_folder};
   }
-  return named;
+  return {named, is_by_folder};
 } catch (const Error& failure) {
   ThrowAdviceOn(failure, *place.folder);
   throw;
 }
 
 // Of a file that has been chosen. If that is an archive, of the one model in it.
-Model ReadConfigured(const Place& place, const FolderPtr& configuration, const OpenOptions& options, Runtime& runtime,
+Model ReadConfigured(const Place& place, const Choice& choice, const OpenOptions& options, Runtime& runtime,
                      int archives_entered = 0) try {
   const FolderPtr archive = OpenArchive(place.folder, place.file, runtime);
   if (!archive) {
-    Model model = ReadFile(place, options, runtime);
-    if (const Skipped* lost = FindShortfall(model.skipped, Need::kNothingLost)) {
-      if (const std::optional<Error> advice = AdviceOn(lost->reason, *place.folder))
-        runtime.Warn(runtime.Explain(*advice));
-    }
-    if (!model.configuration.folder) model.configuration.folder = configuration;
+    Model model = ReadFile(place, choice, options, runtime);
+    if (!model.configuration.folder) model.configuration.folder = choice.configuration;
     return model;
   }
   RequireAtMost(archives_entered + 1, kDeepestArchive, "archives within each other", archive->Describe(""));
   Place inside{FindModelFolder(archive, runtime)};
-  const FolderPtr own_configuration = ChooseFile(inside, runtime);
-  Model model = ReadConfigured(inside, own_configuration, {}, runtime, archives_entered + 1);
+  const Choice own_choice = ChooseFile(inside, runtime);
+  Model model = ReadConfigured(inside, own_choice, {}, runtime, archives_entered + 1);
   if (model.other_members) model.checks.push_back(CheckOfMembers(model.other_members));
   model.other_members = archive;
   model.files = {ModelFile::Of(place.folder->Open(place.file))};
@@ -99,6 +122,7 @@ Attributes LimitedByAll(Attributes attributes, const std::vector<ModelFile>& fil
 }
 
 OpenedPtr Derive(Model model, Provenance provenance, const OpenOptions& options, Runtime& runtime) {
+  MarkCodes(model);
   if (!options.strip_prefixes.empty() || !options.passes.empty()) model.verbatim = nullptr;
   for (Tensor& tensor : model.tensors) StripPrefixes(options.strip_prefixes, tensor.name);
   for (Skipped& skipped : model.skipped) StripPrefixes(options.strip_prefixes, skipped.name);
@@ -115,10 +139,10 @@ OpenedPtr OpenPacked(const Place& place, const OpenOptions& options, Runtime& ru
   try {
     Place inside = place;
     if (inside.file.empty()) inside.folder = EnterSnapshot(place.folder);
-    const FolderPtr configuration = ChooseFile(inside, runtime);
-    model = ReadConfigured(inside, configuration, options, runtime);
+    const Choice choice = ChooseFile(inside, runtime);
+    model = ReadConfigured(inside, choice, options, runtime);
   } catch (const Error& failure) {
-    failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+    failure.RethrowUnless(kFaultOfFile);
     return std::make_shared<Opened>(std::current_exception(), runtime.Explain(failure), provenance);
   }
   return Derive(std::move(model), std::move(provenance), options, runtime);
@@ -132,16 +156,17 @@ OpenedPtr OpenModel(const std::string& source, const OpenOptions& options, Runti
 
 OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
   const bool is_whole_folder = place.file.empty();
-  FolderPtr configuration;
+  Choice choice;
   FolderPtr named;
   if (!place.pack) {
     if (is_whole_folder) named = place.folder = EnterSnapshot(place.folder);
-    configuration = ChooseFile(place, runtime);
+    choice = ChooseFile(place, runtime);
     EnterPack(place, options, runtime);
   }
   if (place.pack) return OpenPacked(place, options, runtime);
 
-  Model model = ReadConfigured(place, configuration, options, runtime);
+  Model model = ReadConfigured(place, choice, options, runtime);
+  RequireChangesShow(model, runtime);
   const std::optional<FolderEntry> entry = place.file == kCheckpoint ? std::nullopt : place.folder->Find(place.file);
   Provenance provenance{.files = model.files,
                         .originals = model.other_members,

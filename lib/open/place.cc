@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include "base/edited_text.h"
 #include "base/text.h"
+#include "base/wording.h"
 #include "formats/advice.h"
 #include "formats/ollama.h"
 #include "open/in_archive.h"
@@ -56,7 +58,7 @@ Typed FollowPath(const std::string& source, Runtime& runtime) {
     // TensorFlow calls a checkpoint by what its files' names start with.
     if (code == ENOENT && stat((path.native() + ".index").c_str(), &status) == 0)
       return {{LocalFolder(path.parent_path(), runtime), path.filename().native() + ".index"}};
-    if (code == ENOENT || code == ENOTCONN || code == ECONNABORTED) RequireNoStoreLink(path);
+    if (code == ENOENT || IsDaemonGone(code)) RequireNoStoreLink(path);
     if (code != ENOTDIR) throw SystemError(source, "open it", code);
     inside = inside.empty() ? path.filename() : path.filename() / inside;
   }
@@ -124,8 +126,8 @@ Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime
   }
   if (options.model.empty()) return std::move(place);
   if (!place.file.empty()) {
-    throw UsageError(remote::Redacted(source), "this is a file, and a model is chosen within a folder or pack",
-                     {"leave out ", Term::kModelOption});
+    throw Error(kUsage, remote::Redacted(source), "this is a file, and a model is chosen within a folder or pack",
+                {"leave out ", Term::kModelOption});
   }
   if (!place.pack) EnterSnapshot(place);
   Descend(place, options.model, {"check ", Term::kModelOption});
@@ -149,8 +151,9 @@ bool IsHubRepository(const Folder& folder) {
 FolderPtr EnterSnapshot(const FolderPtr& folder) {
   if (!IsHubRepository(*folder)) return folder;
   if (folder->Find("refs/main")) {
-    const Bytes text = folder->Open("refs/main")->Head(256);
-    return folder->Subfolder("snapshots/" + std::string(text.text().substr(0, text.text().find_first_of(" \r\n"))));
+    const SourcePtr reference = folder->Open("refs/main");
+    const std::string text = WithoutByteOrderMark(reference->Head(256).text(), reference->name());
+    return folder->Subfolder("snapshots/" + text.substr(0, text.find_first_of(" \r\n")));
   }
   const std::vector<FolderEntry> revisions = folder->List("snapshots");
   if (revisions.size() == 1) return folder->Subfolder("snapshots/" + revisions.front().name);

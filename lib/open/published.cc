@@ -5,6 +5,8 @@
 
 #include <sstream>
 
+#include "base/wording.h"
+
 namespace tensormount {
 namespace {
 
@@ -51,7 +53,7 @@ std::optional<PublishedHash> HashInMetadata(const Path& metadata, const Path& pa
   if (static_cast<double>(modified.tv_sec) + static_cast<double>(modified.tv_nsec) / 1e9 > time + 1)
     return std::nullopt;
   return PublishedHash{etag, metadata};
-} catch (const SystemError& failure) {
+} catch (const Error& failure) {
   failure.RethrowUnless({kAbsent, kRefused});  // A folder above may have another user's private .cache.
   return std::nullopt;
 }
@@ -78,9 +80,10 @@ std::string HashAfter(std::string_view prefix, const Source& file, Job& job, uns
 }
 
 [[noreturn]] void FailPublished(const PublishedHash& hash, const Source& file) {
-  throw CheckError(
-      file.name(), fmt::format("it does not have the {} in {}", hash.algorithm(), hash.place),
-      hash.place == kHubListing ? "try again" : "download it again, or copy it elsewhere if you changed it on purpose");
+  throw Error(kCorrupt, file.name(), fmt::format("it does not have the {} in {}", hash.algorithm(), hash.place),
+              hash.place == kHubListing
+                  ? Remedy("try again")
+                  : Remedy("download it again, or if you changed it on purpose, pass ", Term::kAssumeEdited));
 }
 
 }  // namespace
@@ -112,6 +115,12 @@ std::optional<PublishedHash> FindPublishedHash(const Path& path) {
     step = InResolvedFolder(step.parent_path() / *target);
   }
   return std::nullopt;
+}
+
+std::optional<PublishedHash> HashToCheck(const FolderEntry& file, const Runtime& runtime) {
+  if (!runtime.verify || runtime.options.assume.edited) return std::nullopt;
+  if (std::optional<PublishedHash> listed = HashInListing(file)) return listed;
+  return file.disk_path.empty() ? std::nullopt : FindPublishedHash(file.disk_path);
 }
 
 std::optional<Path> HubCacheOf(const Path& path) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "source/folder.h"
+#include "source/runtime.h"
 #include "source/stream.h"
 
 // The hashes that downloaders leave beside a file. They show damage, not tampering.
@@ -20,7 +21,7 @@ struct PublishedHash {
   bool is_sha256() const { return hex.size() == 2 * sizeof(Digest); }
   std::string_view algorithm() const { return is_sha256() ? "SHA-256" : "Git SHA-1"; }
 
-  // Reads `file`, and throws a CheckError unless it has this hash.
+  // Reads `file`, and throws kCorrupt unless it has this hash.
   void Check(const Source& file, Job& job, unsigned threads = 1) const;
   // The same for one whose SHA-256 is known, which seldom needs reading.
   void Check(const Source& file, const Digest& sha256, Job& job) const;
@@ -30,6 +31,9 @@ struct PublishedHash {
 std::optional<PublishedHash> HashInListing(const FolderEntry& entry);
 // For a local file, or for the first symlink on the way to it that has one.
 std::optional<PublishedHash> FindPublishedHash(const Path& path);
+
+// Either of those, for a command that copies the whole file. None if the user has turned the check off.
+std::optional<PublishedHash> HashToCheck(const FolderEntry& file, const Runtime& runtime);
 
 // The Hugging Face cache that holds `path` among its snapshots or blobs, if any.
 std::optional<Path> HubCacheOf(const Path& path);

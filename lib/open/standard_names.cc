@@ -1,7 +1,6 @@
 #include "open/standard_names.h"
 
-#include <unordered_map>
-
+#include "base/edited_text.h"
 #include "base/text.h"
 #include "formats/format.h"
 #include "formats/shard_name.h"
@@ -12,8 +11,7 @@ namespace {
 
 constexpr std::string_view kIndexSuffix = ".index.json";
 
-// Safetensors first, as in Hugging Face's loaders. But an index comes before a single file, where transformers takes
-// the file.
+// Safetensors first, as in Hugging Face's loaders. An index and a single file of one name must agree: see rival.h.
 constexpr std::array kStandardNames = {
     "model.safetensors.index.json",
     "model.safetensors",
@@ -27,30 +25,14 @@ constexpr std::array kStandardNames = {
     "adapter_model.bin",
 };
 
-// model.safetensors, of model.safetensors.index.json.
+}  // namespace
+
 std::optional<std::string> SingleFileOf(const std::string& index) {
   const std::string name = WithoutWrapperSuffix(index);
   return name.ends_with(kIndexSuffix) ? std::optional(name.substr(0, name.size() - kIndexSuffix.size())) : std::nullopt;
 }
 
-// By their lists of tensors and the starts of some, since mounting must not wait for all.
-bool SeemToDiffer(const Model& one, const Model& other) {
-  constexpr size_t kMostSamples = 256;
-  std::unordered_map<std::string_view, const Tensor*> by_name;
-  for (const Tensor& tensor : other.tensors) by_name.emplace(tensor.name, &tensor);
-  const size_t step = DivideUp(one.tensors.size(), kMostSamples);
-  for (size_t index = 0; index < one.tensors.size(); ++index) {
-    const Tensor& tensor = one.tensors[index];
-    const Tensor* twin = by_name[tensor.name];
-    if (twin == nullptr || *twin->dtype != *tensor.dtype || twin->shape != tensor.shape) return true;
-    const bool is_cheap = tensor.data->size() <= kMiB || tensor.data->integrity() == Integrity::kNone;
-    if (is_cheap && index % step == 0 && tensor.data->Head(4 * kKiB).text() != twin->data->Head(4 * kKiB).text())
-      return true;
-  }
-  return one.tensors.size() != other.tensors.size();
-}
-
-}  // namespace
+bool IsStandardName(std::string_view name) { return std::ranges::count(kStandardNames, name) > 0; }
 
 std::optional<std::string> FindStandardModel(const Folder& folder) {
   for (const char* standard : kStandardNames) {
@@ -75,7 +57,7 @@ std::optional<std::string> FindSuccessor(const FolderPtr& folder, const std::str
   }
   return std::nullopt;
 } catch (const Error& failure) {
-  failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+  failure.RethrowUnless(kFaultOfFile);
   return std::nullopt;  // Opening the index will say what is wrong.
 }
 
@@ -89,7 +71,9 @@ std::optional<std::string> FindLatestBundle(const Folder& folder) {
   constexpr std::string_view kStart = "model_checkpoint_path: \"";
   const std::optional<FolderEntry> entry = folder.Find("checkpoint");
   if (!entry || entry->is_folder || entry->is_special) return std::nullopt;
-  const std::string note(folder.Open("checkpoint")->Head(4 * kKiB).text());
+  const SourcePtr file = folder.Open("checkpoint");
+  std::string note(file->Head(4 * kKiB).text());
+  if (file->size() < 4 * kKiB) note = UnlessDamaged([&] { return WithoutByteOrderMark(note, ""); }).value_or("");
   if (!note.starts_with(kStart)) return std::nullopt;
   // It may be the absolute path that it was saved to.
   std::string index =
@@ -98,21 +82,6 @@ std::optional<std::string> FindLatestBundle(const Folder& folder) {
   throw Error(kAbsent, folder.Describe("checkpoint"),
               "it calls " + Quoted(index) + " the latest, which is not in this folder",
               "copy that too, or name another checkpoint's .index");
-}
-
-void WarnOfRival(const FolderPtr& folder, const std::string& index, const Model& model, Runtime& runtime) {
-  const std::optional<std::string> single = SingleFileOf(index);
-  if (!single || !folder->CanList() || !folder->Find(*single)) return;
-  const std::string rival = folder->Describe(*single);
-  if (std::ranges::count(model.files, rival, &ModelFile::name) > 0) return;
-  try {
-    if (!folder->is_remote() && !SeemToDiffer(model, ReadModel({folder, *single, folder->Open(*single), runtime})))
-      return;
-  } catch (const Error& failure) {
-    failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
-  }
-  runtime.Warn(rival + ": transformers would load this, and not the index that is read here; they " +
-               (folder->is_remote() ? "may differ" : "differ"));
 }
 
 }  // namespace tensormount

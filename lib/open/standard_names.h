@@ -6,6 +6,11 @@
 // The names that loaders look for in a model's folder.
 namespace tensormount {
 
+// model.safetensors, of model.safetensors.index.json.
+std::optional<std::string> SingleFileOf(const std::string& index);
+
+bool IsStandardName(std::string_view name);
+
 // The file with the standard name that is preferred, if there is one. It may be an index that has a Successor.
 std::optional<std::string> FindStandardModel(const Folder& folder);
 
@@ -18,8 +23,5 @@ std::string OrSuccessor(const FolderPtr& folder, const std::string& name, Runtim
 // The index of the checkpoint that TensorFlow's note in the folder calls the latest, if there is such a note. Throws if
 // that is missing.
 std::optional<std::string> FindLatestBundle(const Folder& folder);
-
-// Warns if transformers would take a single file beside the index that `model` was read from, and that differs.
-void WarnOfRival(const FolderPtr& folder, const std::string& index, const Model& model, Runtime& runtime);
 
 }  // namespace tensormount

@@ -6,10 +6,15 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "base/wording.h"
+#include "derive/dequantize/dequantize.h"
 #include "formats/gguf/ggml_types.h"
 #include "model/limits.h"
+#include "model/names.h"
 #include "model/values.h"
 #include "open/standard_names.h"
+#include "ops/dependents.h"
+#include "ops/verify_opened.h"
 #include "source/local.h"
 
 namespace tensormount {
@@ -20,7 +25,9 @@ Tensor Cast(const Tensor& tensor, const ConvertOptions& options, std::atomic<boo
   if (options.dtype == nullptr || !WhyUndecodable(tensor).empty()) return tensor;
   const bool is_weight = tensor.dtype->kind == DType::Kind::kFloat || tensor.dtype->kind == DType::Kind::kQuantised;
   if (!is_weight && options.writer->objection(tensor).empty()) return tensor;
-  Tensor cast = CastTo(*options.dtype, tensor, runtime, {!is_weight, [&has_overflowed] { has_overflowed = true; }});
+  Rounding rounding{.is_an_error = !is_weight};
+  if (options.keep_going) rounding.on_overflow = [&has_overflowed] { has_overflowed = true; };
+  Tensor cast = CastTo(*options.dtype, tensor, runtime, std::move(rounding));
   if (cast.shape.empty() && !options.writer->objection(cast).empty()) {
     runtime.Warn(fmt::format("{} has no scalars, so {} gets shape 1", options.writer->name, Quoted(cast.name)));
     cast.shape = {1};
@@ -62,8 +69,8 @@ void RequireFewEnoughShards(const Model& model, const ConvertOptions& options) {
   const bool cuts_tensors = options.writer->sets == Writer::Sets::kAlways;
   if (options.shard_size && (cuts_tensors || model.tensors.size() > kMostShards) &&
       model.tensor_bytes() / *options.shard_size >= kMostShards / 2) {
-    throw UsageError(options.writer->name, fmt::format("that could make more than {} shards", kMostShards),
-                     {"raise ", Term::kShardSizeOption});
+    throw Error(kUsage, options.writer->name, fmt::format("that could make more than {} shards", kMostShards),
+                {"raise ", Term::kShardSizeOption});
   }
 }
 
@@ -73,13 +80,30 @@ bool IsSetFile(const Writer& writer, const std::string& name) {
 }
 
 // Models in other formats are not ours to remove.
-void WarnIfOutranked(const Path& written, const Writer& writer, Runtime& runtime) {
-  const bool is_set = std::filesystem::is_directory(written);
-  const FolderPtr folder = LocalFolder(is_set ? written : written.parent_path(), runtime);
-  const std::optional<std::string> standard = FindStandardModel(*folder);
-  if (standard && (is_set ? !IsSetFile(writer, *standard) : *standard == written.filename().string() + ".index.json")) {
-    runtime.Warn(folder->Describe(*standard) + ": the folder still opens as this earlier model; move it away");
-  }
+void RequireNotOutranked(const Path& folder, const Writer& writer, Runtime& runtime) {
+  if (!std::filesystem::is_directory(folder)) return;
+  const std::optional<std::string> standard = FindStandardModel(*LocalFolder(folder, runtime));
+  if (!standard || IsSetFile(writer, *standard)) return;
+  if (&writer == &kSafetensorsWriter && standard->find(".bin") != std::string::npos) return;  // Loaders prefer ours.
+  throw Error(kRefused, (folder / *standard).native(), "the folder would go on opening as this earlier model",
+              "move it away, or choose another destination");
+}
+
+// Some loaders would take the earlier shards in place of a single file. Those that it is made from are the same model.
+void RequireNoOtherIndex(const Path& file, const Runtime& runtime) {
+  const Path index = file.native() + ".index.json";
+  struct stat status {};
+  if (stat(index.c_str(), &status) != 0 || runtime.files.Contains(FileId::Of(status))) return;
+  throw Error(kRefused, index.native(), "it is from an earlier model, and could be loaded in place of the new one",
+              "move it away, or choose another destination");
+}
+
+// A cast would make codes look like weights, and metadata may hold their scales.
+void RequireNoCodes(const Model& model, const std::string& source, std::string_view harm) {
+  const derive::Quantisation quantisation = derive::QuantisationOf(model);
+  if (!quantisation.has_codes) return;
+  throw Error(kUnsupported, source, fmt::format("it is quantised with {}, and {}", quantisation.scheme, harm),
+              {"get its weights with ", Term::kDequantizeOption});
 }
 
 }  // namespace
@@ -87,13 +111,14 @@ void WarnIfOutranked(const Path& written, const Writer& writer, Runtime& runtime
 void RequireWritable(const ConvertOptions& options) {
   const Writer& writer = *options.writer;
   if (options.shard_size && writer.sets == Writer::Sets::kNever) {
-    throw UsageError("the format", fmt::format("{} has no shards", writer.name),
-                     {"leave out ", Term::kShardSizeOption});
+    throw Error(kUsage, "the format", fmt::format("{} has no shards", writer.name),
+                {"leave out ", Term::kShardSizeOption});
   }
   const bool is_set = options.shard_size || writer.sets == Writer::Sets::kAlways;
   if (is_set && options.compression != Compression::kNone && !writer.compresses_sets) {
-    throw UsageError("the compression", fmt::format("it wraps a single file, and this would be a {} set", writer.name),
-                     {"leave out ", Term::kCompressionOption, ", or write a modelcontainer"});
+    throw Error(kUsage, "the compression",
+                fmt::format("it wraps a single file, and this would be a {} set", writer.name),
+                {"leave out ", Term::kCompressionOption, ", or write a modelcontainer"});
   }
 }
 
@@ -108,13 +133,15 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
   const Writer& writer = *options.writer;
   RequireWritable(options);
   const Model& model = opened.model(options.keep_going ? Need::kWhateverIsThere : Need::kEveryWeight);
+  const std::string& source = opened.provenance().name();
+  if (options.dtype != nullptr) RequireNoCodes(model, source, "a cast would write its codes as if they were weights");
   Model held;
   std::vector<std::atomic<bool>> has_overflowed(model.tensors.size());
   for (const Tensor& tensor : model.tensors) {
     held.tensors.push_back(Cast(tensor, options, has_overflowed[held.tensors.size()], runtime));
   }
   const bool is_verbatim = model.verbatim && model.format == writer.name && options.dtype == nullptr;
-  if (!is_verbatim) RequireExact(held, opened.provenance().name(), options);
+  if (!is_verbatim) RequireExact(held, source, options);
   RequireFewEnoughShards(held, options);
 
   Converted converted{held.tensors.size()};
@@ -129,6 +156,8 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
       converted.metadata_left_out.push_back(entry.key);
     }
   }
+  if (std::ranges::any_of(converted.metadata_left_out, IsQuantiserSetting))
+    RequireNoCodes(model, source, fmt::format("{} cannot hold the metadata that has its scales", writer.name));
   if (options.dtype != nullptr) ggml::SetFileType(*options.dtype, held.metadata);
   if (!is_verbatim && writer.cautions != nullptr) {
     for (const std::string& caution : writer.cautions(held)) runtime.Warn(caution);
@@ -137,11 +166,14 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
   const bool is_set = options.shard_size || writer.sets == Writer::Sets::kAlways;
   const StagedOutput staged(destination, runtime,
                             [&](const Path& file) { return is_set && IsSetFile(writer, file.filename()); });
+  if (is_set) RequireNotOutranked(staged.destination(), writer, runtime);
+  if (!is_set) RequireNoOtherIndex(staged.destination(), runtime);
+  RequireNoDependents(staged.destination(), runtime);
+  RequireSoundDownload(opened, runtime, job);
   job.total_bytes += held.tensor_bytes();
   const Output output{staged, job, options.shard_size, options.compression};
   is_verbatim ? output.WriteSingleFile(*model.verbatim) : writer.write(held, output);
   staged.Commit();
-  WarnIfOutranked(staged.destination(), writer, runtime);
   for (size_t index = 0; index < held.tensors.size(); ++index) {
     if (has_overflowed[index]) converted.overflowed.push_back(held.tensors[index].name);
   }

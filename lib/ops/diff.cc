@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "derive/hub_names.h"
+#include "model/names.h"
 #include "model/values.h"
 #include "ops/ranges.h"
 
@@ -67,22 +68,25 @@ ValueDifference CompareRun(const ValueReader& a, const ValueReader& b, Extent el
   for (auto& side : values) side.resize(elements.size);
   a.Read<Real>(elements.offset, values[0], read);
   b.Read<Real>(elements.offset, values[1], read);
-  ValueDifference run{.count = elements.size};
+  uint64_t differing = 0;
+  Real largest = 0;
+  Real squared_error = 0;
+  Real squared_norm = 0;
   for (size_t i = 0; i < elements.size; ++i) {
     const Real x = values[0][i];
     const Real y = values[1][i];
     if (std::isfinite(x) && std::isfinite(y)) {
-      const auto error = static_cast<double>(std::abs(x - y));
-      run.differing += error > options.atol + options.rtol * std::abs(x) ? 1 : 0;
-      run.largest = std::max(run.largest, error);
-      run.squared_error += error * error;
-      run.squared_norm += static_cast<double>(x * x);
+      const Real error = std::abs(x - y);
+      differing += error > options.atol + options.rtol * std::abs(x) ? 1 : 0;
+      largest = std::max(largest, error);
+      squared_error += error * error;
+      squared_norm += x * x;
     } else if (x != y && !(std::isnan(x) && std::isnan(y))) {
-      ++run.differing;
-      run.largest = run.squared_error = INFINITY;
+      ++differing;
+      largest = squared_error = INFINITY;
     }
   }
-  return run;
+  return {elements.size, differing, static_cast<double>(largest), squared_error, squared_norm};
 }
 
 void CompareValues(const std::vector<TensorDifference*>& pairs, const DiffOptions& options, Runtime& runtime,
@@ -97,7 +101,7 @@ void CompareValues(const std::vector<TensorDifference*>& pairs, const DiffOption
   }
   ForEachRun(counts, job, [&](size_t index, Extent elements) -> OrderedStep {
     const auto& [a, b] = readers[index];
-    const auto compare = a.needs_long_double() || b.needs_long_double() ? CompareRun<long double> : CompareRun<double>;
+    const auto compare = a.is_wide() || b.is_wide() ? CompareRun<long double> : CompareRun<double>;
     return [&whole = *pairs[index]->values, run = compare(a, b, elements, options, job.read)] {
       whole = {whole.count + run.count, whole.differing + run.differing, std::max(whole.largest, run.largest),
                whole.squared_error + run.squared_error, whole.squared_norm + run.squared_norm};
@@ -116,13 +120,14 @@ std::string WhyIncomparable(const Tensor& a, const Tensor& b) {
   return reason.empty() ? WhyUndecodable(AsReals(b)) : reason;
 }
 
-std::vector<MetadataDifference> DiffMetadata(const Model& a, const Model& b) {
+std::vector<MetadataDifference> DiffMetadata(const Model& a, const Model& b, bool only_scales) {
   const auto value = [](const MetadataEntry* entry) {
     return entry != nullptr ? std::optional(entry->value) : std::nullopt;
   };
   std::vector<MetadataDifference> found;
-  for (const auto& [x, y] : PairUp(a.metadata, b.metadata, &MetadataEntry::key,
-                                   [](const MetadataEntry& entry) { return !entry.describes_file; })) {
+  for (const auto& [x, y] : PairUp(a.metadata, b.metadata, &MetadataEntry::key, [&](const MetadataEntry& entry) {
+         return only_scales ? IsQuantiserSetting(entry.key) : !entry.describes_file;
+       })) {
     if (value(x) != value(y)) found.push_back({(x != nullptr ? x : y)->key, value(x), value(y)});
   }
   return found;
@@ -169,13 +174,13 @@ std::shared_ptr<const std::array<Model, 2>> PairAcrossFormats(const Model& a, co
 }  // namespace
 
 double ValueDifference::relative_error() const {
-  return std::isinf(largest) ? largest : std::sqrt(squared_error / squared_norm);
+  return static_cast<double>(std::isinf(squared_error) ? squared_error : std::sqrt(squared_error / squared_norm));
 }
 
 Differences Diff(const Opened& left, const Opened& right, const std::string& glob, const DiffOptions& options,
                  Runtime& runtime, Job& job) {
   if (!(options.atol >= 0 && options.rtol >= 0 && std::isfinite(options.atol + options.rtol))) {
-    throw UsageError("a tolerance", "it is not a finite number", "give one such as 0 or 1e-3");
+    throw Error(kUsage, "a tolerance", "it is not a finite number", "give one such as 0 or 1e-3");
   }
   const auto paired = PairAcrossFormats(left.model(Need::kNothingLost), right.model(Need::kNothingLost), runtime);
   const Model& a = paired ? paired->front() : left.model(Need::kNothingLost);
@@ -208,7 +213,9 @@ Differences Diff(const Opened& left, const Opened& right, const std::string& glo
       return pair.values && !std::isnan(pair.values->relative_error()) ? pair.values->relative_error() : -1;
     });
   }
-  if (!options.ignore_metadata) result.metadata = DiffMetadata(a, b);
+  result.metadata = DiffMetadata(a, b, options.ignore_metadata);  // A scale is a part of its tensor's values.
+  if (!options.ignore_metadata)
+    result.files = DiffConfiguration(a.configuration, b.configuration, options.ignore_dtype);
   return result;
 }
 

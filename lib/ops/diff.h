@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "open/opened.h"
+#include "ops/diff_configuration.h"
 #include "source/runtime.h"
 #include "source/stream.h"
 
@@ -23,8 +24,8 @@ struct ValueDifference {
   uint64_t count = 0;
   uint64_t differing = 0;
   double largest = 0;  // Infinite if a value that is not finite has changed.
-  double squared_error = 0;
-  double squared_norm = 0;
+  long double squared_error = 0;
+  long double squared_norm = 0;
 
   double share() const { return static_cast<double>(differing) / static_cast<double>(count); }
   // The length of the difference over that of A's values.
@@ -51,13 +52,14 @@ struct MetadataDifference {
 struct Differences {
   std::vector<TensorDifference> tensors;
   std::vector<MetadataDifference> metadata;
+  std::vector<FileDifference> files;
   std::vector<Skipped> not_compared;  // Either side has skipped them, so they may differ.
   size_t equal = 0;
   size_t matched = 0;  // Names that both have.
   // If one is a Hub model and the other its GGUF: the two as they were compared, which the tensors above belong to.
   std::shared_ptr<const std::array<Model, 2>> paired;
 
-  bool empty() const { return tensors.empty() && metadata.empty() && not_compared.empty(); }
+  bool empty() const { return tensors.empty() && metadata.empty() && files.empty() && not_compared.empty(); }
 };
 
 // Compares the tensors whose names match `glob`. Metadata about how a model is stored is never compared. The two

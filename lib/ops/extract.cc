@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "base/text.h"
 #include "open/published.h"
+#include "open/standard_names.h"
+#include "ops/dependents.h"
 
 namespace tensormount {
 namespace {
@@ -78,6 +82,41 @@ void RequireNoRival(const std::vector<Copy>& copies, const Path& parent) {
   }
 }
 
+// Loaders read each of these if it is in a model's folder.
+bool ConfiguresModel(const std::string& name) {
+  constexpr std::array kOthers = {"additional_chat_templates", "video_preprocessor_config.json", "quantize_config.json",
+                                  "quant_config.json",         "hf_quant_config.json",           "modules.json"};
+  return std::ranges::count(kSettingsFiles, name) + std::ranges::count(kTokenizerFiles, name) +
+             std::ranges::count(kOthers, name) >
+         0;
+}
+
+// A folder that gets a new model must keep nothing of an earlier one that a loader would take in its place, or apply to
+// it. Weights that come with no configuration of their own are meant to go with the one that is there.
+void RequireNoLeftovers(const std::vector<Copy>& copies, const Path& parent) {
+  std::map<Path, std::set<std::string>> by_folder;
+  for (const Copy& copy : copies) {
+    const Path path = copy.path;
+    by_folder[path.parent_path()].insert(path.filename());
+    by_folder[path.parent_path().parent_path()].insert(path.parent_path().filename());
+  }
+  for (const auto& [folder, written] : by_folder) {
+    if (folder.empty() || std::ranges::none_of(written, IsStandardName) ||
+        !std::filesystem::is_directory(parent / folder))
+      continue;
+    const bool replaces_config = written.contains("config.json") && LinkStatus(parent / folder / "config.json");
+    const bool is_adapter = written.contains("adapter_config.json") && !written.contains("config.json");
+    for (const std::string& name : NamesIn(parent / folder, parent / folder)) {
+      const bool overrides = IsStandardName(name) || name == "adapter_config.json";
+      if (written.contains(name) || !((overrides && !is_adapter) || (replaces_config && ConfiguresModel(name))))
+        continue;
+      throw Error(kRefused, (parent / folder / name).native(),
+                  "it is left from another model, and a loader would use it with the new one",
+                  "move it away, or choose another destination");
+    }
+  }
+}
+
 // Whatever is in these folders of a tree counts as part of its model.
 bool IsOfEarlierTree(const Path& file) {
   const Path folder = file.parent_path();
@@ -88,16 +127,24 @@ bool IsOfEarlierTree(const Path& file) {
 }  // namespace
 
 void StreamWhole(const Source& file, const FolderEntry& original, Runtime& runtime, Job& job, const Sink& sink) {
-  const std::optional<PublishedHash> listed = HashInListing(original);
-  if (!listed || !runtime.verify || file.integrity() != Integrity::kNone) return job.Stream(file, sink);
+  const std::optional<PublishedHash> listed =
+      file.integrity() == Integrity::kNone ? HashToCheck(original, runtime) : std::nullopt;
+  if (!listed) return job.Stream(file, sink);
   Sha256 hash;
   job.Stream(file, [&](ByteSpan bytes) {
     hash.Add(bytes);
     sink(bytes);
   });
   const Digest found = hash.Finish();
-  if (found != original.sha256) runtime.cache.Disown(file.identity());
+  if (original.sha256 && found != original.sha256) runtime.cache.Disown(file.identity());
   listed->Check(file, found, job);
+}
+
+bool CopiesModel(const Node& node, const Path& path, const Opened& opened) {
+  const Path normal = path.lexically_normal().relative_path();
+  if (!normal.empty() && (*normal.begin() == "files" || *normal.begin() == "metadata")) return false;
+  const bool has_weights = !normal.empty() && (*normal.begin() == "tensors" || *normal.begin() == "views");
+  return node.directory || (has_weights && node.data->size() > opened.Inspect().model.tensor_bytes() / 2);
 }
 
 std::vector<std::string> Extract(const Node& node, const std::string& source, const Destination& destination,
@@ -115,7 +162,11 @@ std::vector<std::string> Extract(const Node& node, const std::string& source, co
   Copies copies;
   if (const auto status = LinkStatus(StagedOutput::StagingFor(destination.path))) copies.staging = FileId::Of(*status);
   Plan(node, output.name(), {}, output, copies);
-  RequireNoRival(copies.files, output.destination().parent_path());
+  const Path parent = output.destination().parent_path();
+  RequireNoRival(copies.files, parent);
+  RequireNoLeftovers(copies.files, parent);
+  for (const Copy& copy : destination.force ? copies.files : std::vector<Copy>())
+    RequireNoDependents(parent / copy.path, runtime, {{"", copy.data}});
   const std::map<std::string, uint64_t> damaged = WriteAll(copies.files, keep_going, output, runtime, job);
   for (const auto& [path, bytes] : damaged) {
     output.Rename(path, ".damaged");

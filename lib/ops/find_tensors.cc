@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "base/wording.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "open/candidates.h"
@@ -63,7 +64,7 @@ void NoteModelsIn(const FolderPtr& folder, const FilesByContent& files, Runtime&
         if (entry.is_folder) NoteModelsIn(archive->Subfolder(entry.name), files, unchecked, runtime, true);
       }
     } catch (const Error& failure) {
-      failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+      failure.RethrowUnless(kFaultOfFile);
       runtime.Warn("packing as plain data, which shrinks less: " + runtime.Explain(failure));
     }
   }
@@ -103,7 +104,7 @@ bool FindOwnTensors(FileToPack& file, const Runtime& runtime) {
   try {
     model = is_read_as_part ? format->read_header(input) : ReadModel(input);
   } catch (const Error& failure) {
-    failure.RethrowUnless({kUnsupported});
+    failure.RethrowUnless(kUnsupported);
     if (!format->is_secondary()) throw;
   }
   if (format->is_secondary() && model.tensors.empty()) return false;

@@ -20,7 +20,7 @@ FolderPtr FilesOfModel(const Place& place, const OpenOptions& options, Runtime& 
     // Inside a pack, the model's own files are wanted and not the pack's.
     files = OpenModel(Place{place.folder, place.file}, options, runtime)->provenance().files;
   } catch (const Error& failure) {
-    failure.RethrowUnless({kUnsupported});
+    failure.RethrowUnless({kUnsupported, kSeveralModels});
     if (const Format* format = Identify(Probe(file)); format != nullptr && !format->is_secondary()) throw;
   }
   return FolderOfFiles(files, *place.folder);
@@ -92,7 +92,8 @@ class Comparer {
     }
     const std::optional<uint64_t> offset = FirstDifference(*packed, original, job_);
     return offset ? fmt::format("differs from the pack's copy at byte {}", *offset) : "";
-  } catch (const CheckError&) {
+  } catch (const Error& failure) {
+    failure.RethrowUnless(kCorrupt);
     return "cannot be compared, since the pack's copy is damaged";
   }
 
@@ -146,7 +147,7 @@ Comparison CompareWithOriginals(const Place& packed, const std::string& source, 
   if (place.pack && place.pack->shards.front().stored->identity() == packed.pack->shards.front().stored->identity() &&
       place.folder->Describe("").substr(place.pack->shards.front().name.size()) ==
           files.Describe("").substr(packed.pack->shards.front().name.size())) {
-    throw UsageError(place.pack->shards.front().name, "this is the pack itself", "name what it was made from");
+    throw Error(kUsage, place.pack->shards.front().name, "this is the pack itself", "name what it was made from");
   }
   Comparer comparer(files, job);
   comparer.CompareByName(ListOriginals(place, {}, is_excluded, runtime));

@@ -3,7 +3,10 @@
 #include <map>
 
 #include "base/text.h"
+#include "base/wording.h"
+#include "formats/checkpoint/checkpoint.h"
 #include "open/published.h"
+#include "ops/dependents.h"
 #include "ops/find_tensors.h"
 #include "ops/originals.h"
 #include "ops/pack_output.h"
@@ -49,11 +52,24 @@ std::vector<pack::Manifest::Folder> FoldersOf(const Originals& originals) {
   return folders;
 }
 
+// The times that show it are not to be had from a pack.
+void RequireNoMixedSaves(const Originals& originals, const Runtime& runtime) {
+  std::map<Path, std::vector<FolderEntry>> by_folder;
+  for (FolderEntry entry : originals.entries) {
+    const Path path = std::exchange(entry.name, Path(entry.name).filename());
+    if (!entry.is_folder && !entry.disk_path.empty()) by_folder[path.parent_path()].push_back(std::move(entry));
+  }
+  for (const auto& [path, files] : by_folder) {
+    if (const std::optional<Checkpoint> checkpoint = Checkpoint::Among(originals.folder->Subfolder(path), files))
+      checkpoint->RequireOneSave(runtime);
+  }
+}
+
 std::vector<pack::Pack> OpenBases(const std::vector<std::string>& names, const OpenOptions& open, Runtime& runtime) {
   std::vector<pack::Pack> bases;
   for (const std::string& name : names) {
     const std::optional<pack::Pack> base = LocateWhole(name, {.bases = open.bases}, runtime).pack;
-    if (!base) throw UsageError(remote::Redacted(name), "a base has to be a pack", "pack it first, and name that");
+    if (!base) throw Error(kUsage, remote::Redacted(name), "a base has to be a pack", "pack it first, and name that");
     bases.push_back(*base);
   }
   return bases;
@@ -130,8 +146,9 @@ std::vector<std::string> LeftOut(const Place& place, const Originals& originals)
 PackReport PackSource(const std::string& source, const OpenOptions& open, const PackOptions& options,
                       Destination destination, Runtime& runtime, Job& job) {
   if (!open.passes.empty()) {
-    throw UsageError(remote::Redacted(source), "a pack holds files as they are, so tensors cannot be chosen or renamed",
-                     "convert it first, and pack that");
+    throw Error(kUsage, remote::Redacted(source),
+                "a pack holds files as they are, so tensors cannot be chosen or renamed",
+                "convert it first, and pack that");
   }
   // The destination may be in the source.
   const Path staging = StagedOutput::StagingFor(destination.path);
@@ -159,6 +176,7 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   if (order.files.empty()) {
     throw Error(kAbsent, shown, "there are no files to pack", {"check the path and ", Term::kExcludeOption});
   }
+  RequireNoMixedSaves(originals, runtime);
   PackReport report{.files = order.files.size(), .left_out = LeftOut(place, originals)};
   for (const FileToPack& file : order.files) report.total.original += file.link ? 0 : file.content->size();
 
@@ -174,10 +192,14 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
     if (read_back.files->Open(file.path)->size() != file.content->size())
       throw std::logic_error("a packed file has the wrong size");
   }
-  for (const FolderEntry& entry : originals.entries) {
-    if (const std::optional<PublishedHash> listed = place.pack || !runtime.verify ? std::nullopt : HashInListing(entry))
+  for (const FolderEntry& entry : place.pack ? std::vector<FolderEntry>() : originals.entries) {
+    if (const std::optional<PublishedHash> listed = entry.is_folder ? std::nullopt : HashToCheck(entry, runtime))
       listed->Check(*originals.folder->Open(entry.name), read_back.files->Find(entry.name).value().sha256.value(), job);
   }
+  std::map<std::string, SourcePtr> new_shards;
+  for (const ModelFile& shard : read_back.shards)
+    new_shards[Path(shard.name).filename().native().substr(StagingFolder::kNew.size())] = shard.stored;
+  RequireNoDependents(output.destination(), runtime, new_shards);
   RequireSameListing(originals, ListOriginals(Locate(source, open, runtime), open, is_excluded, runtime));
   output.Commit(written.interim_suffixes);
 
@@ -186,10 +208,6 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   report.shards = read_back.shards.size();
   for (const ModelFile& shard : read_back.shards) report.total.stored += shard.size;
   report.bases = read_back.BaseNames();
-  if (is_in_place && report.bases.size() > place.pack->BaseNames().size()) {
-    runtime.Warn(destination.path.native() +
-                 ": any pack that has this one as its base may now be too deep to open; verify those");
-  }
   report.bases_elsewhere = BasesElsewhere(read_back, output.destination());
   return report;
 }

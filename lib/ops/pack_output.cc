@@ -55,8 +55,8 @@ pack::Pack ReadBack(const StagedOutput& output, std::span<const pack::Pack> rela
         return written.family->root().shards().healed();
       }};
   if (const std::vector<Damage> damage = Verify({}, provenance, *own, job); !damage.empty()) {
-    throw CheckError(output.name(), "what was written does not read back (" + damage.front().message + ")",
-                     "check the disk and the memory");
+    throw Error(kCorrupt, output.name(), "what was written does not read back (" + damage.front().message + ")",
+                "check the disk and the memory");
   }
   return written;
 }

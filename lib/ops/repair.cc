@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/acl.h"
 #include "open/open.h"
 #include "ops/pack_output.h"
 #include "pack/transcribe.h"
@@ -13,11 +14,11 @@ namespace {
 
 pack::Pack OpenToRepair(const std::string& path, const OpenOptions& options, Runtime& runtime) {
   if (remote::IsUrl(path) || !options.shards.empty() || !options.model.empty()) {
-    throw UsageError(remote::Redacted(path), "only a whole pack in one folder on this machine can be repaired",
-                     "copy its shards together, and name the first");
+    throw Error(kUsage, remote::Redacted(path), "only a whole pack in one folder on this machine can be repaired",
+                "copy its shards together, and name the first");
   }
   std::optional<pack::Pack> pack = LocateWhole(path, options, runtime).pack;
-  if (!pack) throw UsageError(path, "this is not a pack", "name a .tmpack file");
+  if (!pack) throw Error(kUsage, path, "this is not a pack", "name a .tmpack file");
   pack->files = pack::FilesOf(pack->family, pack->family->root(), runtime);  // All, even if `path` goes on inside.
   return *std::move(pack);
 }
@@ -41,10 +42,13 @@ void KeepOwnerAndMode(const pack::Pack& old, const StagedOutput& output) {
   for (const std::string& name : NamesIn(output.folder(), output.name())) {
     const std::string own = shards.name() + name.substr(StagingFolder::kNew.size());
     const bool was_there = std::ranges::count(old.shards, own, &ModelFile::name) > 0;
-    const struct stat before = File(was_there ? own : old.shards.front().name, O_RDONLY).Status();
+    const Path model = was_there ? own : old.shards.front().name;
+    const struct stat before = File(model, O_RDONLY).Status();
     const Path shard = output.folder() / name;
     const bool is_same_group = chown(shard.c_str(), before.st_uid, before.st_gid) == 0;
-    if (chmod(shard.c_str(), before.st_mode & (is_same_group ? ACCESSPERMS : ACCESSPERMS & ~S_IRWXG)) != 0) {
+    WriteAcl(shard, is_same_group ? ReadAcl(model) : "");
+    const mode_t mode = is_same_group ? before.st_mode : LimitedByAcl(before, model).st_mode & ~S_IRWXG;
+    if (chmod(shard.c_str(), mode & ACCESSPERMS) != 0) {
       throw SystemError(output.name(), "set its permissions");
     }
   }

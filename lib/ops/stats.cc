@@ -6,9 +6,11 @@
 namespace tensormount {
 namespace {
 
+// `Sum` must hold the squares of the values, and sums of those.
+template <typename Sum>
 TensorStats Measure(std::span<const double> values, uint64_t first) {
   TensorStats stats;
-  double sum = 0;
+  Sum sum = 0;
   for (const double& value : values) {
     if (std::isfinite(value)) {
       sum += value;
@@ -21,19 +23,19 @@ TensorStats Measure(std::span<const double> values, uint64_t first) {
     }
   }
   stats.finite = values.size() - stats.nans - stats.infinities;
-  stats.mean = sum / static_cast<double>(std::max<uint64_t>(stats.finite, 1));
-  for (const double value : values) {
-    stats.squared_deviations += std::isfinite(value) ? (value - stats.mean) * (value - stats.mean) : 0;
-  }
+  const Sum mean = sum / static_cast<Sum>(std::max<uint64_t>(stats.finite, 1));
+  Sum squared_deviations = 0;
+  for (const double value : values) squared_deviations += std::isfinite(value) ? (value - mean) * (value - mean) : 0;
+  stats.mean = mean;
+  stats.squared_deviations = squared_deviations;
   return stats;
 }
 
 // Deviations are summed about each run's own mean and then corrected, which loses nothing to a large mean.
 void MergeRun(const TensorStats& run, TensorStats& whole) {
-  const double share =
-      static_cast<double>(run.finite) / static_cast<double>(std::max<uint64_t>(whole.finite + run.finite, 1));
-  const double shift = run.mean - whole.mean;
-  whole.squared_deviations += run.squared_deviations + static_cast<double>(whole.finite) * share * shift * shift;
+  const long double share = static_cast<long double>(run.finite) / std::max<uint64_t>(whole.finite + run.finite, 1);
+  const long double shift = run.mean - whole.mean;
+  whole.squared_deviations += run.squared_deviations + whole.finite * share * shift * shift;
   whole.mean += share * shift;
   whole.finite += run.finite;
   whole.zeros += run.zeros;
@@ -81,7 +83,8 @@ std::vector<TensorStats> ComputeStats(const Model& model, std::span<const uint32
     return std::span<const double>(values);
   };
   ForEachRun(counts, job, [&](size_t index, Extent elements) -> OrderedStep {
-    return [&whole = all[index], run = Measure(read(index, elements), elements.offset)] { MergeRun(run, whole); };
+    const auto measure = readers[index]->is_wide() ? Measure<long double> : Measure<double>;
+    return [&whole = all[index], run = measure(read(index, elements), elements.offset)] { MergeRun(run, whole); };
   });
   if (!with_histograms) return all;
   ForEachRun(counts, job, [&](size_t index, Extent elements) -> OrderedStep {

@@ -22,13 +22,13 @@ struct TensorStats {
   uint64_t infinities = 0;
   double min = INFINITY;
   double max = -INFINITY;
-  double mean = 0;
-  double squared_deviations = 0;
+  long double mean = 0;
+  long double squared_deviations = 0;
   std::optional<uint64_t> first_nonfinite;
   std::array<uint64_t, 16> histogram{};  // Equal steps from min to max.
 
   uint64_t count() const { return finite + nans + infinities; }
-  double deviation() const { return std::sqrt(squared_deviations / static_cast<double>(finite)); }
+  double deviation() const { return static_cast<double>(std::sqrt(squared_deviations / finite)); }
   // Where the first value that is not finite is.
   Shape FirstNonfiniteIndex() const;
 };

@@ -37,7 +37,7 @@ TensorSlice TensorSlice::Parse(const Model& model, const std::string& text) {
   if (tensor == nullptr) {
     const auto skipped = std::ranges::find(model.skipped, name, &Skipped::name);
     if (skipped != model.skipped.end()) Require(Need::kAllData, {&*skipped, 1}, model.files.front().name);
-    throw UsageError(model.files.front().name, "it has no tensor " + Quoted(name), "check the name");
+    throw Error(kUsage, model.files.front().name, "it has no tensor " + Quoted(name), "check the name");
   }
   if (const std::string why = WhyUndecodable(AsReals(*tensor)); !why.empty()) {
     throw Error(kUnsupported, model.files.front().name,
@@ -88,8 +88,8 @@ void TensorSlice::Choose(std::string_view item, uint64_t size, uint64_t stride) 
 }
 
 void TensorSlice::Fail(std::string_view cause) const {
-  throw UsageError(tensor_->name, fmt::format("it is {}, and {}", ShapeText(tensor_->shape), cause),
-                   "index it as in NAME[0:4,-1]");
+  throw Error(kUsage, tensor_->name, fmt::format("it is {}, and {}", ShapeText(tensor_->shape), cause),
+              "index it as in NAME[0:4,-1]");
 }
 
 uint64_t TensorSlice::ElementAt(std::span<const uint64_t> index) const {

@@ -48,8 +48,8 @@ class Findings {
         if (extent.end() < files[index]->size()) return;
         const bool differs = std::exchange(hash, {}).Finish() != hashes[index];
         if (std::exchange(is_whole, true) && differs) {
-          Note(CheckError(files[index]->name(), "it does not have its recorded SHA-256", "pack the model again"), index,
-               &Touched::files);
+          Note(Error(kCorrupt, files[index]->name(), "it does not have its recorded SHA-256", "pack the model again"),
+               index, &Touched::files);
         }
       };
     });
@@ -60,7 +60,7 @@ class Findings {
       try {
         checks[index].run(from_source_);
       } catch (const Error& damage) {
-        damage.RethrowUnless({kDamaged});
+        damage.RethrowUnless(kDamage);
         Add(runtime_.Explain(damage), checks[index].is_of_redundancy);
       }
       job_.done_bytes += checks[index].bytes;

@@ -1,12 +1,14 @@
 #include "ops/verify_opened.h"
 
 #include "base/threads.h"
+#include "remote/url.h"
 
 namespace tensormount {
 namespace {
 
-std::vector<PublishedFile> FindPublished(const Provenance& provenance) {
+std::vector<PublishedFile> FindPublished(const Provenance& provenance, const Runtime& runtime) {
   std::vector<PublishedFile> published;
+  if (runtime.options.assume.edited) return published;
   for (const ModelFile& file : provenance.files) {
     std::optional<PublishedHash> hash;
     if (provenance.storage == Provenance::Storage::kPlainFiles) hash = FindPublishedHash(file.name);
@@ -30,7 +32,7 @@ std::vector<SourcePtr> CheckPublished(VerifiedModel& model, const Runtime& runti
       one.matches = true;
       return [&] { sound.push_back(one.file.stored); };
     } catch (const Error& damage) {
-      damage.RethrowUnless({kDamaged});
+      damage.RethrowUnless(kDamage);
       return [&, message = runtime.Explain(damage)] { model.damage.push_back({message}); };
     }
   });
@@ -46,6 +48,19 @@ size_t CountWithoutChecksum(const Model& model, std::span<const SourcePtr> sound
 
 }  // namespace
 
+void RequireSoundDownload(const Opened& opened, const Runtime& runtime, Job& job) {
+  if (!runtime.verify) return;
+  Provenance local{.files = opened.Inspect().model.inputs};
+  if (opened.provenance().storage == Provenance::Storage::kPlainFiles)
+    std::ranges::copy(opened.provenance().files, std::back_inserter(local.files));
+  std::erase_if(local.files, [](const ModelFile& file) { return remote::IsUrl(file.name); });
+  const std::vector<PublishedFile> published = FindPublished(local, runtime);
+  for (const PublishedFile& one : published) job.total_bytes += one.file.size;
+  ParallelFor(published.size(), job.threads, [&](size_t index) {
+    published[index].hash.Check(*published[index].file.stored, job, DivideUp(job.threads, published.size()));
+  });
+}
+
 VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
   const auto [model, failure, exception] = opened.Inspect();
   if (!failure.empty()) runtime.Note("no one model opens in it, so its files are checked as they are: " + failure);
@@ -54,7 +69,7 @@ VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
                        .tensors = model.tensors.size(),
                        .bytes = model.tensor_bytes(),
                        .bases = opened.provenance().bases,
-                       .published = FindPublished(opened.provenance()),
+                       .published = FindPublished(opened.provenance(), runtime),
                        .skipped = model.skipped};
   const std::vector<SourcePtr> sound_files = CheckPublished(result, runtime, job);
   for (Damage& damage : Verify(model, opened.provenance(), runtime, job, sound_files)) {

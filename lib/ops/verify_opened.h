@@ -29,6 +29,10 @@ struct VerifiedModel {
   std::exception_ptr failure_to_open;  // Its text is the one piece of `damage`.
 };
 
+// For a command that is about to copy a model's tensors. Throws unless each local file of it has the hash that its
+// downloader left, if any. A server's files are not checked, since the copy would fetch their bytes anew.
+void RequireSoundDownload(const Opened& opened, const Runtime& runtime, Job& job);
+
 // Checks one model's files against their published hashes, and then runs Verify.
 VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job);
 

@@ -75,7 +75,7 @@ class FolderVerifier {
     try {
       FindLatestBundle(*folder);
     } catch (const Error& failure) {
-      failure.RethrowUnless({kAbsent, kRefused, kDamaged});
+      failure.RethrowUnless({kAbsentOrDamaged, kRefused});
       NoteFailure(folder->Describe("checkpoint"), failure);
     }
   }
@@ -110,8 +110,8 @@ class FolderVerifier {
       opened = OpenModel({folder, candidate.name}, options_, *own);
       RequireWholeSet(*folder, candidate.name);
     } catch (const Error& failure) {
-      failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
-      if (candidate.is_secondary && failure.kind() == kUnsupported) {  // It is something else.
+      failure.RethrowUnless(kFaultOfFile);
+      if (candidate.is_secondary && failure.Is({kUnsupported, kSeveralModels})) {  // It is something else.
         covered_.erase(folder->Describe(candidate.name));
         return;
       }
@@ -170,8 +170,8 @@ Verification VerifyArchive(const Place& place, const FolderPtr& archive, const O
   RequireAtMost(depth, kDeepestArchive, "archives within each other", archive->Describe(""));
   try {
     FindModelFolder(archive, runtime);
-  } catch (const SeveralModels&) {
-    // Only none is a failure.
+  } catch (const Error& failure) {
+    failure.RethrowUnless(kSeveralModels);  // Only an archive with no model fails.
   }
   Verification result = FolderVerifier(archive, options, runtime, job, depth).Run();
   const std::vector<ModelFile> files = {ModelFile::Of(place.folder->Open(place.file))};

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "derive/dequantize/dequantize.h"
 #include "derive/edit.h"
 #include "derive/lora/lora.h"
@@ -20,7 +21,7 @@ struct Value {
   std::string text;
 
   [[noreturn]] void Fail(std::string_view wanted) const {
-    throw UsageError("-o " + option, Quoted(text) + " is not valid here", fmt::format("give {}", wanted));
+    throw Error(kUsage, "-o " + option, Quoted(text) + " is not valid here", fmt::format("give {}", wanted));
   }
   bool Switch() const {
     if (text != "on" && text != "off") Fail("on or off");
@@ -58,6 +59,14 @@ struct Value {
       if (std::ranges::count(views, *view) == 0) views.push_back(*view);
     }
     return views;
+  }
+  bool Assumptions::*Assumption() const {
+    if (text == "all_ranks") return &Assumptions::all_ranks;
+    if (text == "edited") return &Assumptions::edited;
+    if (text == "one_save") return &Assumptions::one_save;
+    if (text == "right_base") return &Assumptions::right_base;
+    if (text == "unchanging") return &Assumptions::unchanging;
+    Fail("all_ranks, edited, one_save, right_base or unchanging");
   }
   uint32_t Number(uint32_t least, uint32_t most, int base = 10) const {
     const std::optional<uint64_t> number = ParseWhole(text, base);
@@ -115,6 +124,8 @@ constexpr Setting kSettings[] = {
     {"threads=N", "threads that decode (default: the cores, up to 16)",
      [](Draft& s, const Value& v) { s.threads = v.Number(1, 1024); }},
     {"verify=off", "serve bytes without checking them", [](Draft& s, const Value& v) { s.verify = v.Switch(); }},
+    {"assume=WHAT", "settle a doubt that a refusal has named (repeatable)",
+     [](Draft& s, const Value& v) { s.assume.*v.Assumption() = true; }, true},
     {"shards=DIR", "where the rest of a set is", [](Draft& s, const Value& v) { s.open.shards = v.Name(); }},
     {"bases=DIR", "where a pack's bases are, if not beside it",
      [](Draft& s, const Value& v) { s.open.bases = v.Name(); }},
@@ -197,16 +208,16 @@ void Apply(const std::string& item, bool sloppy, Draft& draft) {
   if (IsLabel(item)) return draft.mount.labels.push_back(item);
   if (option == std::end(kSettings)) {
     if (sloppy || IsGeneric(value.option)) return;
-    throw UsageError("-o " + value.option, "there is no such option",
-                     {"", Term::kHelpCommand, R"( lists them, and a comma in a value is written \,)"});
+    throw Error(kUsage, "-o " + value.option, "there is no such option",
+                {"", Term::kHelpCommand, R"( lists them, and a comma in a value is written \,)"});
   }
   if (option->usage == option->name() && equals != std::string::npos) value.Fail("it no value");
   const auto [first, is_first] = draft.given.try_emplace(value.option, value.text);
   if (is_first || option->is_repeatable) return option->apply(draft, value);
   if (first->second == value.text) return;
-  throw UsageError("-o " + value.option,
-                   fmt::format("it is given as both {} and {}", Quoted(first->second), Quoted(value.text)),
-                   "give one; `diff` has --left and --right for its two sides");
+  throw Error(kUsage, "-o " + value.option,
+              fmt::format("it is given as both {} and {}", Quoted(first->second), Quoted(value.text)),
+              "give one; `diff` has --left and --right for its two sides");
 }
 
 }  // namespace
@@ -234,7 +245,7 @@ uint64_t ParseSize(const std::string& option, const std::string& text) {
     size = 0;
   }
   if (!(size >= 1 && size < 0x1p60)) {
-    throw UsageError(option, Quoted(text) + " is not a size", "give one such as 500M or 4G");
+    throw Error(kUsage, option, Quoted(text) + " is not a size", "give one such as 500M or 4G");
   }
   return static_cast<uint64_t>(size);
 }

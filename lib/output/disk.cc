@@ -6,8 +6,15 @@
 #include <deque>
 
 #include "base/error.h"
+#include "base/wording.h"
 
 namespace tensormount::disk {
+namespace {
+
+// By this kernel or this filesystem.
+bool IsNotOffered(int code) { return code == EINVAL || code == ENOSYS || code == EOPNOTSUPP; }
+
+}  // namespace
 
 bool IsFolder(const Path& path) {
   const std::optional<struct stat> status = LinkStatus(path);
@@ -26,9 +33,24 @@ void Rename(const Path& from, const Path& to) {
   if (rename(from.c_str(), to.c_str()) != 0) throw SystemError(to.native(), "create it");
 }
 
+void RenameToNewName(const Path& from, const Path& to) {
+  if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
+  if (IsNotOffered(errno)) {
+    // NFS lacks that flag, but makes links atomically. Folders cannot be linked, and FAT has no links at all.
+    if (link(from.c_str(), to.c_str()) == 0) return RemoveFile(from);
+    if (errno == EPERM || IsNotOffered(errno)) {
+      if (!LinkStatus(to)) return Rename(from, to);
+      errno = EEXIST;
+    }
+  }
+  if (errno != EEXIST) throw SystemError(to.native(), "create it");
+  throw Error(kRefused, to.native(), "something else has created it meanwhile",
+              {"choose another name, or pass ", Term::kForceOption, " to replace it"});
+}
+
 bool Exchange(const Path& a, const Path& b) {
   if (renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0) return true;
-  if (errno == EINVAL || errno == ENOSYS || errno == EOPNOTSUPP) return false;
+  if (IsNotOffered(errno)) return false;
   throw SystemError(b.native(), "replace it");
 }
 

@@ -11,6 +11,8 @@ bool IsFolder(const Path& path);
 // With any that are missing above it.
 void CreateFolders(const Path& path, mode_t mode);
 void Rename(const Path& from, const Path& to);
+// The same, but it fails if `to` exists, however lately that was made. A kill may leave a file with both names.
+void RenameToNewName(const Path& from, const Path& to);
 // Gives each the other's name, in one step. False where the filesystem cannot.
 bool Exchange(const Path& a, const Path& b);
 void CreateLink(const Path& target, const Path& path);

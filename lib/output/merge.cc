@@ -33,6 +33,13 @@ void WriteJournal(const Merge& merge, const Path& staging) {
   disk::Sync(staging);
 }
 
+// As a kill leaves a move that had to be made as a link and an unlink.
+bool AreOneFile(const Path& a, const Path& b) {
+  const std::optional<struct stat> first = LinkStatus(a);
+  const std::optional<struct stat> second = LinkStatus(b);
+  return first && second && FileId::Of(*first) == FileId::Of(*second);
+}
+
 // How far the merge in a journal has come.
 struct MergeProgress {
   std::vector<Path> added;
@@ -45,7 +52,8 @@ MergeProgress ReadJournal(const Path& staging, const Path& folder) {
   std::istringstream text{std::string(journal.Read({0, static_cast<uint64_t>(journal.Status().st_size)}).text())};
   MergeProgress progress;
   for (std::string path, stamp; std::getline(text, path, '\0') && std::getline(text, stamp, '\0');) {
-    const bool has_moved = IsContainedPath(path) && !LinkStatus(staging / StagingFolder::kNew / path);
+    const Path staged = staging / StagingFolder::kNew / path;
+    const bool has_moved = IsContainedPath(path) && (!LinkStatus(staged) || AreOneFile(staged, folder / path));
     if (has_moved && StampOf(folder / path) == stamp) progress.added.emplace_back(path);
     progress.is_complete &= has_moved;
   }
@@ -67,7 +75,11 @@ void MoveAll(const std::vector<Path>& paths, const Path& from, const Path& to) {
   std::set<Path> changed;
   for (const Path& path : paths) {
     disk::CreateFolders((to / path).parent_path(), 0700);
-    disk::Rename(from / path, to / path);
+    if (AreOneFile(from / path, to / path)) {
+      disk::RemoveFile(from / path);
+    } else {
+      disk::RenameToNewName(from / path, to / path);
+    }
     changed.insert({(from / path).parent_path(), (to / path).parent_path()});
   }
   std::ranges::for_each(changed, disk::Sync);

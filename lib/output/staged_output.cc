@@ -5,7 +5,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/acl.h"
 #include "base/error.h"
+#include "base/wording.h"
 #include "output/disk.h"
 #include "output/stand_in.h"
 
@@ -67,7 +69,7 @@ Path StagedOutput::Prepare() const {
     try {
       const StagingFolder left_by_a_kill(beside, path, runtime_->files);
     } catch (const Error& failure) {
-      failure.RethrowUnless({kRefused});  // It is somebody else's, and not in our way.
+      failure.RethrowUnless(kRefused);  // It is somebody else's, and not in our way.
     }
   }
   return StagingFor(path);
@@ -92,7 +94,7 @@ StagedOutput::NewFile StagedOutput::Create(const std::string& relative, const At
   mode_t mode = ModeFor(attributes) & 0666;
   // Says now what Commit would say after hours of writing.
   const std::optional<struct stat> replaced = RequireReplaceable(final_path, false);
-  if (replaced && S_ISREG(replaced->st_mode)) mode &= ModeFor(Attributes::Of(*replaced));
+  if (replaced && S_ISREG(replaced->st_mode)) mode &= ModeFor(Attributes::Of(LimitedByAcl(*replaced, final_path)));
   disk::CreateFolders(path.parent_path(), ModeFor({}));
   const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor < 0) throw SystemError(final_path.native(), "create it");
@@ -123,7 +125,7 @@ void StagedOutput::Restore(const std::string& relative, const Stamp& stamp) cons
   const Path final_path = destination_.path.parent_path() / relative;
   Attributes readers{.mode = stamp.permissions & 0444, .group = destination_.attributes.group};
   if (const std::optional<struct stat> replaced = LinkStatus(final_path); replaced && S_ISREG(replaced->st_mode)) {
-    readers.LimitTo(Attributes::Of(*replaced));
+    readers.LimitTo(Attributes::Of(LimitedByAcl(*replaced, final_path)));
   }
   const mode_t shut_out = stamp.permissions & 0044 & ~readers.ModeFor(staging_.group());
   const mode_t for_commit = disk::IsFolder(path) ? S_IRWXU : S_IRUSR;
@@ -181,6 +183,11 @@ std::optional<struct stat> StagedOutput::RequireReplaceable(const Path& existing
   return status;
 }
 
+void StagedOutput::MoveIntoPlace(const Path& from, const Path& to) const {
+  if (destination_.force) return disk::Rename(from, to);
+  disk::RenameToNewName(from, to);
+}
+
 void StagedOutput::RequireReady() const {
   if (failure_to_close_) std::rethrow_exception(failure_to_close_);
   disk::Walk(folder(), [&](const Path& path, const struct stat&) {
@@ -232,7 +239,7 @@ void StagedOutput::CommitIntoFolder() const {
   const Path& target = destination_.path;
   const Merge merge = PlanMerge();
   if (merge.added.size() == 1 && (merge.displaced.empty() || merge.displaced == merge.added)) {
-    disk::Rename(Staged(name_) / merge.added.front(), target / merge.added.front());
+    MoveIntoPlace(Staged(name_) / merge.added.front(), target / merge.added.front());
     disk::Sync((target / merge.added.front()).parent_path());
   } else if (merge.displaced.empty() || !ApplyMergeBehindStandIn(merge, folder(), target, runtime_->files)) {
     ApplyMerge(merge, folder(), target);
@@ -267,13 +274,13 @@ void StagedOutput::CommitWithSiblings(const std::map<std::string, std::string>& 
       disk::Rename(Staged(name_ + suffix), target + interim);
     }
     if (!interim_suffixes.empty()) disk::Sync(parent);
-    disk::Rename(Staged(name_ + own), target + own);
+    MoveIntoPlace(Staged(name_ + own), target + own);
   } catch (const Error&) {
     for (const Path& path : undone_on_failure) unlink(path.c_str());
     throw;
   }
   disk::Sync(parent);
-  for (const auto& [suffix, interim] : interim_suffixes) disk::Rename(target + interim, target + suffix);
+  for (const auto& [suffix, interim] : interim_suffixes) MoveIntoPlace(target + interim, target + suffix);
   std::ranges::for_each(stale, disk::RemoveAll);
   if (!interim_suffixes.empty() || !stale.empty()) disk::Sync(parent);
 }

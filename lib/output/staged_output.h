@@ -71,6 +71,7 @@ class StagedOutput {
 
  private:
   void RequireReady() const;
+  void MoveIntoPlace(const Path& from, const Path& to) const;
   Path Prepare() const;
   Path Staged(const std::string& relative) const;
   mode_t ModeFor(const Attributes& attributes) const;

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/acl.h"
 #include "base/error.h"
 #include "output/disk.h"
 #include "output/merge.h"
@@ -12,15 +13,31 @@
 namespace tensormount {
 namespace {
 
-File Claim(const Path& path, const Path& destination) {
+Error Busy(const Path& destination) {
+  return {kTemporary, destination.native(), "another command is writing it",
+          "wait for that to end, or choose another name"};
+}
+
+// None if the command that had the folder has removed it meanwhile. A lock on that one would keep nobody out.
+std::optional<File> TryToClaim(const Path& path, const Path& destination) {
   if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw SystemError(destination.native(), "create it");
-  File lock(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  const int descriptor = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  if (descriptor < 0 && errno == ENOENT) return std::nullopt;
+  if (descriptor < 0) throw SystemError(path.native(), "open it");
+  File lock(descriptor, path);
   const bool is_ours = lock.Status().st_uid == geteuid() || NamesIn(path, path).empty();
-  if (!is_ours || (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)) {
-    throw Error(kTemporary, destination.native(), "another command is writing it",
-                "wait for that to end, or choose another name");
-  }
+  if (!is_ours || (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)) throw Busy(destination);
+  const std::optional<struct stat> at_path = LinkStatus(path);
+  if (!at_path || FileId::Of(*at_path) != FileId::Of(lock.Status())) return std::nullopt;
   return lock;
+}
+
+File Claim(const Path& path, const Path& destination) {
+  constexpr int kMostAttempts = 8;
+  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+    if (std::optional<File> lock = TryToClaim(path, destination)) return *std::move(lock);
+  }
+  throw Busy(destination);
 }
 
 }  // namespace
@@ -30,7 +47,7 @@ Path StagingFolder::PathFor(const Path& parent, const Path& destination) {
 }
 
 StagingFolder::StagingFolder(Path path, const Path& destination, const OpenFiles& sources)
-    : path_(std::move(path)), lock_(Claim(path_, destination)) {
+    : path_(std::move(path)), lock_(Claim(path_, destination)), inherits_acl_(!ReadAcl(path_).empty()) {
   const std::vector<std::string> names = NamesIn(path_, path_);
   const auto is_foreign = [](const std::string& name) {
     return name.substr(0, name.find('.')) != kNew && name != kReplaced && name != kJournal && name != kLedger;
@@ -47,6 +64,11 @@ StagingFolder::StagingFolder(Path path, const Path& destination, const OpenFiles
   UndoMerge(path_, destination);
   RescueNewcomers(path_, destination);
   for (const std::string& name : names) disk::RemoveAll(path_ / name);
+}
+
+gid_t StagingFolder::group() const {
+  constexpr auto kNoOneGroup = static_cast<gid_t>(-1);
+  return inherits_acl_ ? kNoOneGroup : lock_.Status().st_gid;
 }
 
 StagingFolder::~StagingFolder() {

@@ -24,12 +24,13 @@ class StagingFolder {
   StagingFolder& operator=(const StagingFolder&) = delete;
 
   const Path& path() const { return path_; }
-  // The group that new files in it get.
-  gid_t group() const { return lock_.Status().st_gid; }
+  // Whom the group bits of a new file in it admit. With a default ACL that is several, and so matches no group.
+  gid_t group() const;
 
  private:
   Path path_;
   File lock_;
+  bool inherits_acl_;
 };
 
 }  // namespace tensormount

@@ -8,6 +8,7 @@
 #include <set>
 #include <sstream>
 
+#include "base/acl.h"
 #include "base/error.h"
 #include "base/kernel.h"
 #include "output/disk.h"
@@ -84,6 +85,7 @@ class StandIn {
           chmod(to.c_str(), (status->st_mode & 07777) | S_IRWXU) != 0) {
         FailToStandIn(from);
       }
+      WriteAcl(to, ReadAcl(from));
       folders_.push_back(to);
     } else if (link(from.c_str(), to.c_str()) != 0) {
       FailToStandIn(from);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include "base/wording.h"
 #include "pack/parity.h"
 
 namespace tensormount::pack {
@@ -27,8 +28,8 @@ uint64_t RoomForManifest(const Manifest& most, const std::string& name) {
   }
   if (const uint64_t least = 2 * sizeof(Header) + std::max(room, largest);
       most.shard_limit != 0 && most.shard_limit < least) {
-    throw UsageError(name, "a shard must hold a whole chunk, or the manifest",
-                     {"give ", Term::kShardSizeOption, fmt::format(" at least {}K", DivideUp(least, kKiB))});
+    throw Error(kUsage, name, "a shard must hold a whole chunk, or the manifest",
+                {"give ", Term::kShardSizeOption, fmt::format(" at least {}K", DivideUp(least, kKiB))});
   }
   return room;
 }

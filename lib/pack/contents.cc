@@ -32,7 +32,7 @@ void Contents::Resolve(const FindBase& find_base, bool salvage) {
     try {
       Resolve(chunk, kHighestCost, find_base);
     } catch (const Error& failure) {
-      failure.RethrowUnless({kAbsent, kDamaged});
+      failure.RethrowUnless(kAbsentOrDamaged);
       if (!salvage) throw;
       if (causes.insert(failure.what()).second) runtime_.Warn(runtime_.Explain(failure));
     }
@@ -81,7 +81,7 @@ FileInPack Contents::ResolveFile(uint32_t number, const FindBase& find_base) {
 }
 
 void Contents::FailReference(uint32_t chunk, std::string_view cause, const Remedy& remedy) const {
-  throw Error(kDamaged, shards_.name(), fmt::format("chunk {} {}", chunk, cause), remedy);
+  throw Error(kMalformed, shards_.name(), fmt::format("chunk {} {}", chunk, cause), remedy);
 }
 
 std::optional<int> Contents::CostOf(uint32_t file, Extent extent) const {
@@ -136,7 +136,8 @@ Bytes Contents::Read(const ChunkList& list, Extent extent, const ReadOptions& op
 }
 
 Bytes Contents::ReadReference(uint32_t chunk, const ReadOptions& options) const {
-  if (costs_[chunk] == 0) throw CheckError(shards_.name(), "a base of it is missing or wrong", "restore that base");
+  if (costs_[chunk] == 0)
+    throw Error(kCorrupt, shards_.name(), "a base of it is missing or wrong", "restore that base");
   const Chunk& record = manifest().chunks[chunk];
   const size_t own_files = manifest().files.size();
   if (record.reference_file < own_files) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "base/wording.h"
 
 namespace tensormount::pack {
 
@@ -63,7 +64,7 @@ FileInPack Family::FindBase(const Contents& dependent, const Manifest::BaseFile&
   if (failure) std::rethrow_exception(failure);
   const std::string file = fmt::format("{} with SHA-256 {}", Quoted(wanted.path), Hex(wanted.sha256));
   if (namesake) {
-    throw Error(kDamaged, namesake->shards().name(),
+    throw Error(kMalformed, namesake->shards().name(),
                 fmt::format("this is not the base of {}: it has no {}", dependent.shards().name(), file),
                 {"put the right one in its place, or name its folder with ", Term::kBasesOption});
   }
@@ -81,7 +82,7 @@ std::shared_ptr<Contents> Family::TryToOpen(const FolderPtr& folder, const std::
   if (entry ? entry->is_folder : !folder->Find(name + SuffixOf(1))) return nullptr;
   return seen_[shown] = std::make_shared<Contents>(folder, name, *folder, search_.salvage, *runtime_);
 } catch (const Error& error) {
-  error.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+  error.RethrowUnless(kFaultOfFile);
   if (!failure) failure = std::current_exception();
   return nullptr;
 }

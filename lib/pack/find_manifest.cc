@@ -44,10 +44,11 @@ std::vector<SourcePtr> LastShards(const std::vector<Header>& headers, const Fold
   }
   if (!first) throw Error(kAbsent, name, "shard 0 of the pack is missing", FetchMissingShard());
   if (!headers.empty() && IsPack(*first) && std::ranges::min(headers, {}, &Header::shard).shard > 0) {
-    throw Error(kDamaged, name, fmt::format("this is shard {} of a pack, not its first", headers.front().shard),
+    throw Error(kMalformed, name, fmt::format("this is shard {} of a pack, not its first", headers.front().shard),
                 "restore the shards' names");
   }
-  throw CheckError(name, "both copies of the pack's manifest are damaged or cut off", "restore it from another copy");
+  throw Error(kCorrupt, name, "both copies of the pack's manifest are damaged or cut off",
+              "restore it from another copy");
 }
 
 }  // namespace
@@ -63,8 +64,8 @@ std::optional<ManifestCopy> ReadManifest(const SourcePtr& shard, End end) try {
   const Bytes bytes = shard->Read(extent).Compacted();  // A copy is aligned.
   if (Sha256::Of(bytes.span()) != header->sha256) return std::nullopt;
   return ManifestCopy{*header, bytes};
-} catch (const SystemError& failure) {
-  failure.RethrowUnless({kDamaged});
+} catch (const Error& failure) {
+  failure.RethrowUnless(kUnreadable);
   return std::nullopt;
 }
 
@@ -77,7 +78,7 @@ Manifest FindManifest(const Folder& folder, const std::string& name, const Folde
       const std::optional<ManifestCopy> copy = shard ? ReadManifest(shard, end) : std::nullopt;
       return copy ? std::optional(ParseManifest(copy->header, copy->bytes.span(), shown)) : std::nullopt;
     } catch (const Error& failure) {
-      failure.RethrowUnless({kDamaged});
+      failure.RethrowUnless(kDamage);
       malformed = std::current_exception();  // It may be the version in this header that is wrong.
       return std::nullopt;
     }

@@ -17,8 +17,8 @@ std::optional<Header> ReadHeader(const Source& file, End end) try {
   const auto header =
       Load<Header>(file.Read({end == End::kFront ? 0 : file.size() - sizeof(Header), sizeof(Header)}).data());
   return header.magic == kMagic ? std::optional(header) : std::nullopt;
-} catch (const SystemError& failure) {
-  failure.RethrowUnless({kDamaged});
+} catch (const Error& failure) {
+  failure.RethrowUnless(kUnreadable);
   return std::nullopt;
 }
 

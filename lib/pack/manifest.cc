@@ -66,7 +66,7 @@ class Parser {
 
  private:
   void Require(bool holds) const {
-    if (!holds) throw Error(kDamaged, name_, "the pack's manifest is malformed", "pack the model again");
+    if (!holds) throw Error(kMalformed, name_, "the pack's manifest is malformed", "pack the model again");
   }
 
   template <typename Table>

@@ -24,7 +24,7 @@ FolderPtr FilesOf(const std::shared_ptr<const Family>& family, const Contents& p
   const auto add = [&, withheld = WithheldSincePacking(pack)](FolderEntry entry, const SourcePtr& content) {
     if (entry.stamp) entry.stamp->permissions &= ~withheld;
     if (folder->Add(entry, [content] { return SourcePtr(content); })) return;
-    throw Error(kDamaged, pack.shards().name(), "the pack's manifest is malformed", "pack the model again");
+    throw Error(kMalformed, pack.shards().name(), "the pack's manifest is malformed", "pack the model again");
   };
   for (const Manifest::Folder& one : pack.manifest().folders) {
     add({.name = one.path, .is_folder = true, .stamp = one.stamp}, nullptr);

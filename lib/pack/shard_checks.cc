@@ -27,13 +27,14 @@ void Shards::CheckFrame(uint32_t shard) const {
     const bool has_manifest = shard == (end == End::kFront ? 0 : last);
     if (ReadHeader(*file, end) == manifest_.shards[shard].header && (!has_manifest || ReadManifest(file, end)))
       continue;
-    throw CheckError(file->name(),
-                     fmt::format("the {} copy of its {} is damaged", end == End::kFront ? "first" : "second",
-                                 has_manifest ? "manifest" : "header"),
-                     RemedyForRedundancy());
+    throw Error(kCorrupt, file->name(),
+                fmt::format("the {} copy of its {} is damaged", end == End::kFront ? "first" : "second",
+                            has_manifest ? "manifest" : "header"),
+                RemedyForRedundancy());
   }
   if (const uint64_t size = manifest_.shards[shard].size; file->size() != size) {
-    throw CheckError(file->name(), fmt::format("it has {} bytes, not {}", file->size(), size), RemedyForRedundancy());
+    throw Error(kCorrupt, file->name(), fmt::format("it has {} bytes, not {}", file->size(), size),
+                RemedyForRedundancy());
   }
 }
 
@@ -45,8 +46,8 @@ void Shards::CheckSpares(const ReadOptions& options) const {
     return ReadStream({manifest_.gap, kGapSize}, options).text() == std::string(kGapSize, '\0');
   };
   if (UnlessDamaged(is_sound).value_or(false)) return;
-  throw CheckError(name_, "the spare copies of its model headers, or the gap before them, are damaged",
-                   RemedyForRedundancy());
+  throw Error(kCorrupt, name_, "the spare copies of its model headers, or the gap before them, are damaged",
+              RemedyForRedundancy());
 }
 
 void Shards::CheckParity(const ReadOptions& options) const {
@@ -58,8 +59,8 @@ void Shards::CheckParity(const ReadOptions& options) const {
     if (!layout.IsSound(record, [&](Extent extent) { return ReadStream(extent, options); })) ++damaged;
   }
   if (damaged == 0) return;
-  throw CheckError(name_, fmt::format("{} of its {} parity records are damaged", damaged, layout.record_count()),
-                   RemedyForRedundancy());
+  throw Error(kCorrupt, name_, fmt::format("{} of its {} parity records are damaged", damaged, layout.record_count()),
+              RemedyForRedundancy());
 }
 
 }  // namespace tensormount::pack

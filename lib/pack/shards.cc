@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/threads.h"
+#include "base/wording.h"
 #include "pack/find_manifest.h"
 
 namespace tensormount::pack {
@@ -32,13 +33,13 @@ Shards::Found Shards::Find(uint32_t index, const Folder& folder, const std::stri
     if (ReadHeader(*file, End::kFront) != expected.header && ReadHeader(*file, End::kBack) != expected.header) continue;
     if (file->size() >= expected.payload.end()) return {file, file->name()};
     const std::string cause = fmt::format("it is cut short: {} of {} bytes", file->size(), expected.size);
-    return {file, file->name(), Loss{kDamaged, cause, RestoreOrSalvage()}};
+    return {file, file->name(), Loss{kMalformed, cause, RestoreOrSalvage()}};
   }
   if (!folder.Find(name)) {
     return {nullptr, shown, Loss{kAbsent, fmt::format("shard {} of the pack is missing", index), FetchMissingShard()}};
   }
   return {nullptr, shown,
-          Loss{kDamaged, fmt::format("this is not shard {} of {}", index, name_),
+          Loss{kMalformed, fmt::format("this is not shard {} of {}", index, name_),
                "check that it has not been swapped with another"}};
 }
 
@@ -72,7 +73,7 @@ std::vector<ModelFile> Shards::files() const {
 Bytes Shards::Read(uint32_t chunk, const ReadOptions& options) const try {
   return ReadChecked(chunk, options);
 } catch (const Error& damage) {
-  damage.RethrowUnless({kDamaged});
+  damage.RethrowUnless(kDamage);
   const Chunk& record = manifest_.chunks[chunk];
   const uint64_t start = stream_starts_[record.shard] + record.offset - manifest_.shards[record.shard].payload.offset;
   const std::optional<Bytes> healed =
@@ -130,15 +131,15 @@ bool Shards::Matches(const Chunk& chunk, const Bytes& stored) const {
   return chunk.stored_hash == (header().version == 1 ? Sha256::Of(stored.span()) : LeafHash(stored.span()));
 }
 
-CheckError Shards::LossOf(uint32_t shard, const Remedy& remedy) const {
-  return {shards_[shard].name, shards_[shard].loss.value().cause, remedy};
+Error Shards::LossOf(uint32_t shard, const Remedy& remedy) const {
+  return {kCorrupt, shards_[shard].name, shards_[shard].loss.value().cause, remedy};
 }
 
-CheckError Shards::DamageTo(uint32_t chunk, std::string_view cause, const Remedy& remedy) const {
+Error Shards::DamageTo(uint32_t chunk, std::string_view cause, const Remedy& remedy) const {
   const Chunk& record = manifest_.chunks[chunk];
   const std::string place =
       record.stored_size == 0 ? "" : fmt::format(" (bytes {} to {})", record.offset, record.stored().end() - 1);
-  return {shards_[record.shard].name, fmt::format("chunk {}{} {}", chunk, place, cause), remedy};
+  return {kCorrupt, shards_[record.shard].name, fmt::format("chunk {}{} {}", chunk, place, cause), remedy};
 }
 
 Remedy Shards::RemedyForRedundancy() const {

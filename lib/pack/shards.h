@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/wording.h"
 #include "model/model.h"
 #include "pack/manifest.h"
 #include "pack/parity.h"
@@ -57,8 +58,8 @@ class Shards {
   bool Matches(const Chunk& chunk, const Bytes& stored) const;
   ParityLayout parity() const { return {manifest_.data_size, manifest_.parity}; }
   void Note(uint32_t shard, const Error& damage) const;
-  CheckError LossOf(uint32_t shard, const Remedy& remedy) const;
-  CheckError DamageTo(uint32_t chunk, std::string_view cause, const Remedy& remedy) const;
+  Error LossOf(uint32_t shard, const Remedy& remedy) const;
+  Error DamageTo(uint32_t chunk, std::string_view cause, const Remedy& remedy) const;
   Remedy RemedyForRedundancy() const;
   void CheckFrame(uint32_t shard) const;
   void CheckSpares(const ReadOptions& options) const;

@@ -1,5 +1,6 @@
 #include "pack/subtract.h"
 
+#include <limits>
 #include <vector>
 
 #include "base/vectorised.h"

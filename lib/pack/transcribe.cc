@@ -41,10 +41,13 @@ InterimSuffixes Transcribe(const Pack& pack, const StagedOutput& output, Job& jo
   const auto recover = [&](uint32_t number) -> CodedChunk {
     const Chunk& chunk = shards.manifest().chunks[number];
     if (chunk.coding == Coding::Copy) return {chunk};
+    // A read that fails only once must not cost the chunk its coding.
+    if (const std::optional<Bytes> stored = UnlessDamaged([&] { return shards.Read(number, job.read); }))
+      return {chunk, *stored};
     try {
       return {chunk, shards.Read(number, job.read)};
     } catch (const Error& failure) {
-      failure.RethrowUnless({kDamaged});
+      failure.RethrowUnless(kDamage);
       const auto& [source, extent] = other_ways[number];
       if (!source) throw;
       const Bytes bytes = source->Read(extent, job.read);

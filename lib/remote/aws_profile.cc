@@ -5,6 +5,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/edited_text.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -21,7 +22,7 @@ Path AwsFile(const char* variable, const char* name) {
 std::string TextOfFile(const Path& path) {
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();
-  return text.str();
+  return WithoutByteOrderMark(text.str(), path.native());
 }
 
 // 2026-01-02T03:04:05, perhaps a fraction, and Z or an offset.

@@ -2,7 +2,9 @@
 
 #include <fstream>
 #include <regex>
+#include <sstream>
 
+#include "base/edited_text.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -33,7 +35,7 @@ std::optional<HubAddress> HubAddress::Parse(const std::string& url) {
   if (url.starts_with("hf://")) {
     std::optional<HubAddress> address = Match(endpoint, url.substr(5), "@", true);
     if (address && !(address->is_bucket() && address->revision != "main")) return address;
-    throw UsageError(url, "this does not name a repository", "write hf://[datasets/]ORG/REPO[@REVISION][/FILE]");
+    throw Error(kUsage, url, "this does not name a repository", "write hf://[datasets/]ORG/REPO[@REVISION][/FILE]");
   }
   for (const std::string& site : {endpoint, std::string(kHubSite)}) {
     if (!url.starts_with(site + "/")) continue;
@@ -57,7 +59,12 @@ std::string FindHubToken() {
   const std::string home =
       FromEnvironment({"HF_HOME"}, FromEnvironment({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
   std::string token = FromEnvironment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
-  if (token.empty()) std::ifstream(expanded(FromEnvironment({"HF_TOKEN_PATH"}, home + "/token"))) >> token;
+  if (token.empty()) {
+    const std::string path = expanded(FromEnvironment({"HF_TOKEN_PATH"}, home + "/token"));
+    std::ostringstream saved;
+    saved << std::ifstream(path).rdbuf();
+    std::istringstream(WithoutByteOrderMark(saved.str(), path)) >> token;
+  }
   std::erase_if(token, [](char c) { return c <= ' '; });
   return token;
 }

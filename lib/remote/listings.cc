@@ -87,7 +87,7 @@ const Listing& Listings::Of(const std::string& folder) const {
     try {
       return Outcome{fetch_(path)};
     } catch (const Error& failure) {
-      failure.RethrowUnless({kRefused});
+      failure.RethrowUnless(kRefused);
       return Outcome{.refusal = std::current_exception()};
     }
   });

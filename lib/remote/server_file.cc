@@ -117,6 +117,7 @@ class ServerFile final : public BlockSource {
 
   std::string name() const override { return name_; }
   Key identity() const override { return identity_; }
+  bool may_change_unseen() const override { return validator_ && validator_->empty(); }
   Key KeyOf(const Block& block, const ReadOptions&) const override {
     return MakeKey("block", identity_, block.extent.offset, block.extent.size);
   }

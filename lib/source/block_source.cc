@@ -57,9 +57,10 @@ Bytes BlockSource::DecodeUnlessDamaged(const Block& block, const ReadOptions& op
   if (const Lock lock(mutex_); damage_.contains(block.number)) std::rethrow_exception(damage_.at(block.number));
   try {
     Bytes bytes = Decode(block, options);
-    if (bytes.size() != block.extent.size) throw CheckError(name(), "a block has the wrong size", kFetchAgain);
+    if (bytes.size() != block.extent.size) throw Error(kCorrupt, name(), "a block has the wrong size", kFetchAgain);
     return std::move(bytes).Compacted();
-  } catch (const CheckError&) {
+  } catch (const Error& failure) {
+    failure.RethrowUnless(kCorrupt);
     const Lock lock(mutex_);
     damage_.emplace(block.number, std::current_exception());
     throw;

@@ -24,7 +24,7 @@ class BlockSource : public Source {
 
   // The block that holds byte `offset`. Must be quick.
   virtual Block BlockAt(uint64_t offset) const = 0;
-  // All of the block, checked. A CheckError is final: the block is not tried again.
+  // All of the block, checked. kCorrupt is final: the block is not tried again.
   virtual Bytes Decode(const Block& block, const ReadOptions& options) const = 0;
 
   Block FixedBlockAt(uint64_t offset, uint64_t block_size) const;

@@ -53,7 +53,7 @@ uint64_t BombGuard::AskClaim() const {
   try {
     return claim_ ? claim_(std::make_shared<PaddedStart>(Peek(stream_, kStartSize))) : 0;
   } catch (const Error& failure) {
-    failure.RethrowUnless({kDamaged, kUnsupported});
+    failure.RethrowUnless(kBadContent);
     return 0;
   } catch (const std::bad_alloc&) {
     return 0;

@@ -98,7 +98,7 @@ class Crc32Source final : public CheckedWhole {
   }
 
   [[noreturn]] void Fail() const override {
-    throw CheckError(name(), fmt::format("{} fails its {} check", what_, polynomial_.name), kFetchAgain);
+    throw Error(kCorrupt, name(), fmt::format("{} fails its {} check", what_, polynomial_.name), kFetchAgain);
   }
 
   Polynomial polynomial_;
@@ -107,10 +107,10 @@ class Crc32Source final : public CheckedWhole {
 };
 
 [[noreturn]] void FailChunk(const HashedChunk& chunk, size_t index, const std::string& what) {
-  throw CheckError(chunk.file->name(),
-                   fmt::format("chunk {} of {} (bytes {} to {}) fails its SHA-256 check", index, what,
-                               chunk.extent.offset, chunk.extent.end() - 1),
-                   kFetchAgain);
+  throw Error(kCorrupt, chunk.file->name(),
+              fmt::format("chunk {} of {} (bytes {} to {}) fails its SHA-256 check", index, what, chunk.extent.offset,
+                          chunk.extent.end() - 1),
+              kFetchAgain);
 }
 
 // A chunk too large to hold.

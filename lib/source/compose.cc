@@ -145,6 +145,37 @@ class ConcatSource final : public Source {
   std::vector<uint64_t> ends_;
 };
 
+class ComparedSource final : public Filter<> {
+ public:
+  ComparedSource(const SourcePtr& input, std::vector<SourcePtr> copies, std::function<Error(const Source&)> mismatch)
+      : Filter(input, input->size()), copies_(std::move(copies)), mismatch_(std::move(mismatch)) {}
+
+  // What was cached from the input alone must not pass for compared.
+  Key identity() const override {
+    KeyBuilder key;
+    key.Add("compared").Add(input().identity());
+    for (const SourcePtr& copy : copies_) key.Add(copy->identity());
+    return key.Finish();
+  }
+  void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
+    input().VisitBlocks(extent, visit);
+    for (const SourcePtr& copy : copies_) copy->VisitBlocks(extent, visit);
+  }
+
+ private:
+  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
+    const ReadOptions strict = options.Strict();
+    const Bytes bytes = input().Read(extent, strict);
+    for (const SourcePtr& copy : copies_) {
+      if (copy->Read(extent, strict).text() != bytes.text()) throw mismatch_(*copy);
+    }
+    out.push_back(bytes);
+  }
+
+  std::vector<SourcePtr> copies_;
+  std::function<Error(const Source&)> mismatch_;
+};
+
 class ConvertedSource final : public Filter<> {
  public:
   ConvertedSource(SourcePtr input, uint64_t size, Conversion conversion)
@@ -175,7 +206,7 @@ class ConvertedSource final : public Filter<> {
 };
 
 uint64_t RequireSize(CheckedSize size, const Source& source) {
-  if (!size) throw Error(kDamaged, source.name(), "it describes more bytes than a file can hold", kExportAgain);
+  if (!size) throw Error(kMalformed, source.name(), "it describes more bytes than a file can hold", kExportAgain);
   return *size;
 }
 
@@ -212,6 +243,11 @@ SourcePtr Concat(std::vector<SourcePtr> parts) {
     ends.push_back(RequireSize(Add(ends.empty() ? 0 : ends.back(), part->size()), *part));
   }
   return std::make_shared<ConcatSource>(std::move(parts), std::move(ends));
+}
+
+SourcePtr Compared(SourcePtr input, std::vector<SourcePtr> copies, std::function<Error(const Source&)> mismatch) {
+  if (copies.empty()) return input;
+  return std::make_shared<ComparedSource>(input, std::move(copies), std::move(mismatch));
 }
 
 SourcePtr Convert(SourcePtr input, Conversion conversion) {

@@ -26,6 +26,10 @@ SourcePtr Deferred(uint64_t size, std::string name, std::function<SourcePtr()> o
 
 SourcePtr Concat(std::vector<SourcePtr> parts);
 
+// The bytes of `input`, where each of `copies` has the same. Elsewhere a read throws what `mismatch` makes of the copy
+// that differs. All must have one size.
+SourcePtr Compared(SourcePtr input, std::vector<SourcePtr> copies, std::function<Error(const Source&)> mismatch);
+
 // Turns each `in_size` bytes of a source into `out_size` bytes, quickly enough that the result is not worth caching.
 struct Conversion {
   std::string name;  // Tells it from every other conversion, parameters included.

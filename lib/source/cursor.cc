@@ -24,7 +24,7 @@ std::string_view Cursor::MoveWindowAndTake(uint64_t size, std::string_view what)
   try {
     window_ = source_->Read({wanted.offset, std::max(size, std::min(stride, source_->size() - wanted.offset))});
   } catch (const Error& failure) {
-    failure.RethrowUnless({kDamaged});
+    failure.RethrowUnless(kDamage);
     window_ = source_->Read(wanted);  // The damage may lie beyond the header.
   }
   window_start_ = wanted.offset;

@@ -7,7 +7,7 @@
 
 namespace tensormount {
 
-// Walks untrusted bytes front to back, or throws FormatError. It reads a window at a time and never what it skips.
+// Walks untrusted bytes front to back, or throws kMalformed. It reads a window at a time and never what it skips.
 // Each `what` completes "the file ends inside ...".
 class Cursor {
  public:
@@ -41,7 +41,7 @@ class Cursor {
     FailAt(offset_, cause, remedy);
   }
   [[noreturn]] void FailAt(uint64_t offset, std::string_view cause, std::string_view remedy = kExportAgain,
-                           ErrorKind kind = kDamaged) const;
+                           ErrorKind kind = kMalformed) const;
 
  private:
   std::string_view MoveWindowAndTake(uint64_t size, std::string_view what);

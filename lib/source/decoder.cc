@@ -159,9 +159,9 @@ void Decoder::Fail(ErrorKind kind, std::string_view cause, std::string_view reme
 }
 
 void Decoder::FailDamaged(std::string_view cause) const {
-  throw CheckError(stream_.input->name(), fmt::format("{} is damaged: {}", stream_.what, cause), kFetchAgain);
+  throw Error(kCorrupt, stream_.input->name(), fmt::format("{} is damaged: {}", stream_.what, cause), kFetchAgain);
 }
 
-void Decoder::FailTruncated() const { Fail(kDamaged, "ends too early", kFetchAgain); }
+void Decoder::FailTruncated() const { Fail(kMalformed, "ends too early", kFetchAgain); }
 
 }  // namespace tensormount

@@ -18,7 +18,7 @@ struct Compressed {
   std::string what;
 };
 
-// Decompresses front to back, for one thread. Damage is a CheckError, and a stream cut short a plain Error.
+// Decompresses front to back, for one thread. Wrong bytes are kCorrupt, and a stream cut short is kMalformed.
 class Decoder {
  public:
   // What another decoder needs, beside input_offset(), to go on from where this one is.

@@ -99,7 +99,8 @@ class Seeker {
     if (!options.bypass_cache) runtime_->cache.Remember(StateKey(number), state);
     try {
       runtime_->scratch.Put(StateKey(number), state.span());
-    } catch (const SystemError&) {
+    } catch (const Error& failure) {
+      failure.RethrowUnless(kSystemFailure);
       // With nowhere to keep seek points, seeking is slower but still right.
     }
   }
@@ -149,7 +150,7 @@ class Seeker {
   }
 
   [[noreturn]] void Fail(const std::string& cause) const {
-    throw CheckError(stream_.input->name(), stream_.what + " " + cause, kFetchAgain);
+    throw Error(kCorrupt, stream_.input->name(), stream_.what + " " + cause, kFetchAgain);
   }
 
   Compressed stream_;

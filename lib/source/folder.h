@@ -24,6 +24,7 @@ struct FolderEntry {
   bool is_special = false;   // A pipe, socket or device.
   std::optional<Stamp> stamp;
   std::optional<Digest> sha256;  // Where it is recorded.
+  std::string disk_path;         // Absolute. Empty for a file in a pack, in an archive or on a server.
 };
 
 // Where a model's files are found. Names are relative and may lead into subfolders, never out. Thread-safe.

@@ -7,16 +7,21 @@ namespace {
 
 constexpr int kDeepest = 64;
 
-std::string Normal(const std::string& path) {
-  std::string normal = Path(path).lexically_normal();
-  if (normal.ends_with('/')) normal.pop_back();
-  return normal == "." ? "" : normal;
+// The names along a path, without the empty ones and ".".
+std::vector<std::string_view> StepsOf(std::string_view path) {
+  std::vector<std::string_view> steps;
+  while (!path.empty()) {
+    const std::string_view step = path.substr(0, path.find('/'));
+    if (!step.empty() && step != ".") steps.push_back(step);
+    path.remove_prefix(std::min(step.size() + 1, path.size()));
+  }
+  return steps;
 }
 
 }  // namespace
 
 ListedFolder::ListedFolder(std::string container, Attributes attributes)
-    : container_(std::move(container)), root_{.is_folder = true, .attributes = attributes} {}
+    : container_(std::move(container)), root_{{.is_folder = true, .attributes = attributes}} {}
 
 bool ListedFolder::AddFile(const std::string& path, uint64_t size, std::function<SourcePtr()> open) {
   return Add({.name = path, .size = size}, std::move(open));
@@ -27,23 +32,33 @@ bool ListedFolder::AddFolder(const std::string& path) { return !path.empty() && 
 bool ListedFolder::Add(const FolderEntry& entry, std::function<SourcePtr()> open) {
   const std::string& path = entry.name;
   if (path.empty() && entry.is_folder) {
-    root_.stamp = entry.stamp;
+    root_.entry.stamp = entry.stamp;
     return true;
   }
   if (!IsContainedPath(path) || path.size() >= PATH_MAX || std::ranges::count(path, '/') > kDeepest) return false;
-  const Place place = PlaceOf(path);
-  if (place.second.empty() || place.second.size() > NAME_MAX) return false;
-  if (const auto taken = items_.find(place); taken != items_.end())
-    return entry.is_folder && taken->second.entry.is_folder;
-  if (!place.first.empty() && !AddFolder(place.first)) return false;
-  FolderEntry& added = items_.emplace(place, Item{entry, std::move(open)}).first->second.entry;
-  added.name = place.second;
-  added.attributes = root_.attributes;
+  const std::vector<std::string_view> steps = StepsOf(path);
+  if (steps.empty() || std::ranges::any_of(steps, [](std::string_view step) { return step.size() > NAME_MAX; }))
+    return false;
+  const Item* parent = &root_;
+  for (const std::string_view& step : steps) {
+    const auto [place, is_new] = items_.try_emplace({parent, std::string(step)});
+    Item& item = place->second;
+    const bool is_last = &step == &steps.back();
+    if (is_new) {
+      item = is_last ? Item{entry, std::exchange(open, nullptr)} : Item{{.is_folder = true}};
+      item.entry.name = step;
+      item.entry.attributes = root_.entry.attributes;
+      if (item.entry.is_folder) ++folder_count_;
+    } else if (!item.entry.is_folder || (is_last && !entry.is_folder)) {
+      return false;
+    }
+    parent = &item;
+  }
   return true;
 }
 
 std::vector<FolderEntry> ListedFolder::List(const std::string& name) const {
-  const std::string parent = Normal(name);
+  const Item* parent = ItemAt(name);
   std::vector<FolderEntry> entries;
   for (auto item = items_.lower_bound({parent, ""}); item != items_.end() && item->first.first == parent; ++item) {
     entries.push_back(item->second.entry);
@@ -51,22 +66,25 @@ std::vector<FolderEntry> ListedFolder::List(const std::string& name) const {
   return entries;
 }
 
-ListedFolder::Place ListedFolder::PlaceOf(const std::string& path) {
-  const Path normal = Normal(path);
-  return {normal.parent_path(), normal.filename()};
+const ListedFolder::Item* ListedFolder::ItemAt(const std::string& path) const {
+  const Item* item = &root_;
+  for (const std::string_view step : StepsOf(path)) {
+    const auto found = items_.find({item, std::string(step)});
+    if (found == items_.end()) return nullptr;
+    item = &found->second;
+  }
+  return item;
 }
 
 std::optional<FolderEntry> ListedFolder::FindEntry(const std::string& name) const {
-  if (Normal(name).empty()) return root_;
-  const auto found = items_.find(PlaceOf(name));
-  if (found == items_.end()) return std::nullopt;
-  return found->second.entry;
+  const Item* item = ItemAt(name);
+  return item != nullptr ? std::optional(item->entry) : std::nullopt;
 }
 
 SourcePtr ListedFolder::OpenFile(const std::string& name) const {
-  const auto found = items_.find(PlaceOf(name));
-  if (found == items_.end() || found->second.entry.is_folder) throw SystemError(Describe(name), "open it", ENOENT);
-  return found->second.open();
+  const Item* item = ItemAt(name);
+  if (item == nullptr || item->entry.is_folder) throw SystemError(Describe(name), "open it", ENOENT);
+  return item->open();
 }
 
 }  // namespace tensormount

@@ -12,12 +12,17 @@ class ListedFolder final : public Folder {
  public:
   // `container` is what messages call the archive.
   explicit ListedFolder(std::string container, Attributes attributes = {});
+  ListedFolder(const ListedFolder&) = delete;
+  ListedFolder& operator=(const ListedFolder&) = delete;
 
   // These refuse a path that no directory could hold: unsafe, too long or deep, taken, or below a file.
   bool AddFile(const std::string& path, uint64_t size, std::function<SourcePtr()> open);
   bool AddFolder(const std::string& path);
   // The same with all that `entry` says but its attributes. Its name is a path, or for a folder may be empty.
   bool Add(const FolderEntry& entry, std::function<SourcePtr()> open = nullptr);
+
+  // At any depth, with those that a file's path only implies.
+  size_t folder_count() const { return folder_count_; }
 
   std::string Describe(const std::string& name) const override { return JoinPath(container_, name); }
   std::vector<FolderEntry> List(const std::string& name) const override;
@@ -27,15 +32,17 @@ class ListedFolder final : public Folder {
     FolderEntry entry;
     std::function<SourcePtr()> open;
   };
-  using Place = std::pair<std::string, std::string>;  // The parent's path, and a name in it.
+  using Place = std::pair<const Item*, std::string>;  // A folder, and a name in it.
 
-  static Place PlaceOf(const std::string& path);
+  // Null if there is none.
+  const Item* ItemAt(const std::string& path) const;
   std::optional<FolderEntry> FindEntry(const std::string& name) const override;
   SourcePtr OpenFile(const std::string& name) const override;
 
   std::string container_;
-  FolderEntry root_;
+  Item root_;
   std::map<Place, Item> items_;
+  size_t folder_count_ = 0;
 };
 
 }  // namespace tensormount

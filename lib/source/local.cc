@@ -4,6 +4,8 @@
 
 #include <deque>
 
+#include "base/acl.h"
+
 namespace tensormount {
 namespace {
 
@@ -30,7 +32,7 @@ class LocalFile final : public Source {
     return MakeKey("version", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
                    status.st_ctim.tv_nsec);
   }
-  Attributes attributes() const override { return Attributes::Of(file_->status()); }
+  Attributes attributes() const override { return file_->attributes(); }
   std::optional<Bytes> Map(Extent extent) const override { return file_->Map(extent); }
 
  private:
@@ -40,7 +42,7 @@ class LocalFile final : public Source {
     try {
       Fill(extent.offset, buffer.span().subspan(lead), options);
     } catch (const Error& failure) {
-      failure.RethrowUnless({kDamaged});
+      failure.RethrowUnless(kDamage);
       if (!options.on_damage || extent.offset / kPage == (extent.end() - 1) / kPage) throw;
       return ReadPageByPage(extent, out, options);
     }
@@ -84,14 +86,16 @@ bool LeadsInto(const Path& path, const Path& folder) {
   return false;
 }
 
-FolderEntry EntryOf(std::string name, const struct stat& status) {
+FolderEntry EntryOf(std::string name, const Path& path, struct stat status) {
+  status = LimitedByAcl(status, path);
   return {.name = std::move(name),
           .is_folder = S_ISDIR(status.st_mode),
           .size = static_cast<uint64_t>(status.st_size),
           .attributes = Attributes::Of(status),
           .id = FileId::Of(status),
           .is_special = !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode),
-          .stamp = Stamp::Of(status)};
+          .stamp = Stamp::Of(status),
+          .disk_path = path};
 }
 
 class DiskFolder final : public Folder {
@@ -112,7 +116,7 @@ class DiskFolder final : public Folder {
       // copy must not just lack it.
       struct stat status {};
       const bool is_broken = stat(path.c_str(), &status) != 0 || (S_ISDIR(status.st_mode) && LeadsBackUp(path, name));
-      entries.push_back(is_broken ? FolderEntry{child} : EntryOf(child, status));
+      entries.push_back(is_broken ? FolderEntry{child} : EntryOf(child, path, status));
       LimitToWayThere(path, entries.back().attributes);
     }
     return entries;
@@ -135,7 +139,7 @@ class DiskFolder final : public Folder {
     for (Path folder = fs::canonical(link, ignored).parent_path(); !is_above_link(folder) && folder.has_relative_path();
          folder = folder.parent_path()) {
       if (const std::optional<struct stat> status = LinkStatus(folder))
-        attributes.LimitTo({.mode = (status->st_mode & 0111) << 2, .group = status->st_gid});
+        attributes.LimitTo({.mode = (LimitedByAcl(*status, folder).st_mode & 0111) << 2, .group = status->st_gid});
     }
   }
 
@@ -151,7 +155,7 @@ class DiskFolder final : public Folder {
   std::optional<FolderEntry> FindEntry(const std::string& name) const override {
     if (IsHidden(absolute_ / name)) return std::nullopt;
     struct stat status {};
-    if (stat((absolute_ / name).c_str(), &status) == 0) return EntryOf(name, status);
+    if (stat((absolute_ / name).c_str(), &status) == 0) return EntryOf(name, absolute_ / name, status);
     if (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG) return std::nullopt;
     throw SystemError(Describe(name), "open it");
   }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/acl.h"
 #include "base/attributes.h"
 #include "base/error.h"
 #include "source/file_identity.h"
@@ -22,7 +23,9 @@ OpenFile::OpenFile(OpenFiles& owner, Path path, const File& file)
     : owner_(owner),
       path_(std::move(path)),
       name_(file.name()),
+      watch_(owner.options().watches_for_writes ? owner.write_watch_.Add(file) : std::nullopt),
       status_(file.Status()),
+      attributes_(Attributes::Of(LimitedByAcl(status_, path_))),
       is_audited_(owner.options().audit && MayChangeUnseen(file)) {
   if (!S_ISREG(status_.st_mode)) {
     throw Error(kUnsupported, name_, "it is not a regular file", "save the model to a file first");
@@ -54,7 +57,7 @@ std::shared_ptr<const File> OpenFile::Reopen() const try {
   if (FileId::Of(file->Status()) != FileId::Of(status_)) FailChanged();
   return file;
 } catch (const Error& failure) {
-  failure.RethrowUnless({kAbsent});
+  failure.RethrowUnless(kAbsent);
   FailChanged();
 }
 
@@ -64,10 +67,28 @@ void OpenFile::ReadUnnoted(uint64_t offset, MutableByteSpan into) const {
   RequireSameTimes(*file);  // Afterwards, so that a write during the read is seen.
 }
 
-// Not ctime: a rename changes that too.
+// `cp -p` and `rsync --inplace` set the mtime back, and then only the ctime shows the rewrite.
 void OpenFile::RequireSameTimes(const File& file) const {
-  const struct stat now = file.Status();
+  struct stat now = file.Status();
   if (now.st_size != status_.st_size || now.st_mtim != status_.st_mtim) FailChanged();
+  const Lock lock(mutex_);
+  if (now.st_ctim != last_seen_.st_ctim) now = file.Status();  // Another thread may have seen a later change.
+  if (now.st_ctim != last_seen_.st_ctim) {
+    was_rewritten_ |= !IsOnlyMetadataChange(now);
+    last_seen_ = now;
+  }
+  if (was_rewritten_) FailChanged();
+}
+
+// With no watch, a new ctime needs a visible reason: a link made or removed, a chmod, a chown or a rename.
+bool OpenFile::IsOnlyMetadataChange(const struct stat& now) const {
+  if (watch_) return !owner_.write_watch_.WasWritten(*watch_);
+  const auto metadata = [](const struct stat& one) {
+    return std::tie(one.st_nlink, one.st_mode, one.st_uid, one.st_gid);
+  };
+  struct stat at_path {};
+  return metadata(now) != metadata(last_seen_) || stat(path_.c_str(), &at_path) != 0 ||
+         FileId::Of(at_path) != FileId::Of(now);
 }
 
 void OpenFile::RequireUnchanged(const std::stop_token& stop) const {

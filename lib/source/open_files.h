@@ -6,10 +6,12 @@
 #include <stop_token>
 #include <vector>
 
+#include "base/attributes.h"
 #include "base/file.h"
 #include "base/mutex.h"
 #include "base/once.h"
 #include "cache/key.h"
+#include "source/write_watch.h"
 
 namespace tensormount {
 
@@ -17,6 +19,8 @@ struct OpenFileOptions {
   size_t most_descriptors = 256;
   // Notes what is read from files that may change unseen, for RequireUnchanged to read again.
   bool audit = false;
+  // Tells a rewrite from any other change of a file's ctime. Closing the watch is too slow for a short command.
+  bool watches_for_writes = false;
   // A resolved path that listings leave out: the application's own mount point.
   Path hidden;
 };
@@ -31,6 +35,7 @@ class OpenFile {
 
   const std::string& name() const { return name_; }
   const struct stat& status() const { return status_; }
+  const Attributes& attributes() const { return attributes_; }
   const Key& identity() const;
   void Read(uint64_t offset, MutableByteSpan into) const;
   Bytes Map(Extent extent) const;
@@ -45,17 +50,22 @@ class OpenFile {
   std::shared_ptr<const File> Reopen() const;
   void ReadUnnoted(uint64_t offset, MutableByteSpan into) const;
   void RequireSameTimes(const File& file) const;
+  bool IsOnlyMetadataChange(const struct stat& now) const REQUIRES(mutex_);
   void RequireUnchanged(const std::stop_token& stop) const;
   [[noreturn]] void FailChanged() const;
 
   OpenFiles& owner_;
   const Path path_;
   const std::string name_;
+  const std::optional<int> watch_;
   const struct stat status_;
+  const Attributes attributes_;
   const bool is_audited_;
   Once<Key> identity_;
   mutable Mutex mutex_;
   mutable std::vector<PastRead> past_reads_ GUARDED_BY(mutex_);
+  mutable struct stat last_seen_ GUARDED_BY(mutex_) = status_;
+  mutable bool was_rewritten_ GUARDED_BY(mutex_) = false;
 };
 
 // The local files that are in use as sources. Only the most recently read keep a descriptor, and so survive deletion
@@ -89,6 +99,7 @@ class OpenFiles {
   void Forget(const OpenFile& file);
 
   const OpenFileOptions options_;
+  WriteWatch write_watch_;
   mutable Mutex mutex_;
   std::map<EntryKey, Entry> entries_ GUARDED_BY(mutex_);
   std::list<Held> held_ GUARDED_BY(mutex_);  // Most recently read first.

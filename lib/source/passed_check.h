@@ -49,8 +49,8 @@ class PassedCheck {
   static std::vector<Mark> RunOnce(const ReadOptions& options, const auto& run) try {
     return run();
   } catch (const Error& failure) {
-    failure.RethrowUnless({kDamaged});
-    if (options.is_salvage) throw CheckError(failure);
+    failure.RethrowUnless(kDamage);
+    if (options.is_salvage) throw failure.WithKind(kCorrupt);
     throw;
   }
 

@@ -16,6 +16,15 @@ namespace tensormount {
 
 enum class Severity { kNote, kWarning };
 
+// What the user vouches for where the files cannot tell. Without it, such a case is refused.
+struct Assumptions {
+  bool all_ranks = false;   // A checkpoint that does not record its number of ranks has them all.
+  bool edited = false;      // A download that no longer has its published hash was changed on purpose.
+  bool one_save = false;    // A checkpoint's files are from one save, whatever their times suggest.
+  bool right_base = false;  // An adapter fits the model, although it names another.
+  bool unchanging = false;  // A file stays as it is on a server that would not show a change.
+};
+
 // All that the library takes from the application. It keeps nothing global, and leaves the process's signals alone.
 struct RuntimeOptions {
   CacheOptions cache;
@@ -23,6 +32,7 @@ struct RuntimeOptions {
   unsigned threads = std::min(CoreCount(), 16U);  // Each holds a block or two outside the cache's memory.
   unsigned threads_ahead = 0;                     // That read ahead, if more than those: for a server they mostly wait.
   bool verify = true;
+  Assumptions assume;
   bool warns_of_healing = true;  // Not for work that reports all damage itself.
   std::stop_token stop;          // Ends every read and request with Cancelled.
   // Gets one printable line at a time, from any thread.

@@ -37,7 +37,7 @@ void Source::Read(Extent extent, Pieces& out, const ReadOptions& options) const 
   try {
     ReadPieces(extent, out, options);
   } catch (const Error& damage) {
-    damage.RethrowUnless({kDamaged});
+    damage.RethrowUnless(kDamage);
     if (!options.on_damage) throw;
     options.on_damage(damage, extent.size);
     out.resize(before);

@@ -64,6 +64,9 @@ class Source : public std::enable_shared_from_this<Source> {
   virtual Key version() const { return identity(); }
   virtual Integrity integrity() const { return Integrity::kNone; }
 
+  // Whether it is a file on a server that sends nothing by which a change would be noticed.
+  virtual bool may_change_unseen() const { return false; }
+
   // Those of a local file. Any other source has the defaults.
   virtual Attributes attributes() const { return {}; }
 

@@ -78,7 +78,7 @@ TarListing ListTar(const SourcePtr& archive) {
   for (Cursor in(archive);; in.Seek(RoundUp(in.offset(), kTarBlock))) {
     const std::string header(in.Take(kTarBlock, kWhat));
     if (header.find_first_not_of('\0') == std::string::npos) {
-      listing.end = std::min(in.offset() + kTarBlock, archive->size());
+      listing.end = in.offset();
       return listing;
     }
     const char type = header[156];

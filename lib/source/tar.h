@@ -19,7 +19,7 @@ struct TarMember {
 
 struct TarListing {
   std::vector<TarMember> members;  // In order, without folders and devices.
-  uint64_t end = 0;                // Of the blocks of zeros that end it.
+  uint64_t end = 0;                // Of the first block of zeros, which ends it.
 };
 
 bool StartsLikeTar(std::string_view head);

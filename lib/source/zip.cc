@@ -42,7 +42,7 @@ uint64_t FindEnd(const Source& archive) {
       }
     }
   }
-  throw Error(kDamaged, archive.name(), "the zip has no directory, so it is cut short", kFetchAgain);
+  throw Error(kMalformed, archive.name(), "the zip has no directory, so it is cut short", kFetchAgain);
 }
 
 // Where it says it is, and where it really ends.

@@ -7,8 +7,8 @@ bool RebuildLostRecord(const Digest& sha256, const Store& store, Runtime& runtim
   if (store.ReadSavedRecord(sha256)) return false;
   store.Write(sha256, Record::Rebuild(store.ReadManifest(sha256, runtime).files.front()));
   return true;
-} catch (const SystemError& failure) {
-  failure.RethrowUnless({kRefused});
+} catch (const Error& failure) {
+  failure.RethrowUnless(kRefused);
   runtime.Warn(runtime.Explain(failure));
   return false;
 }

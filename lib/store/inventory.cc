@@ -54,7 +54,8 @@ void NoteOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBl
     } else {
       return;
     }
-  } catch (const SystemError&) {
+  } catch (const Error& failure) {
+    failure.RethrowUnless(kSystemFailure);
     item.unseen_links.push_back(origin.path);
   }
   if (counted.insert(origin.hard_link_set.empty() ? origin.path : origin.hard_link_set).second)
@@ -74,7 +75,7 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
       if (!record) record = Record::Rebuild(manifest.files.front());
     }
   } catch (const Error& failure) {
-    failure.RethrowUnless({kAbsent, kDamaged});
+    failure.RethrowUnless(kAbsentOrDamaged);
     item.failure = std::current_exception();
   }
   if (!record) return item;

@@ -3,6 +3,16 @@
 #include "ops/pack_output.h"
 
 namespace tensormount::store {
+namespace {
+
+bool IsShardOfAny(const std::string& path, std::span<const pack::Pack> packs) {
+  return std::ranges::any_of(packs, [&](const pack::Pack& pack) {
+    return std::ranges::count(pack.shards, path, &ModelFile::name) > 0 ||
+           std::ranges::count(pack.BaseNames(), path) > 0;
+  });
+}
+
+}  // namespace
 
 NewPack::NewPack(const Store& store, const pack::FileToPack& file, std::span<const Digest> bases, uint32_t parity,
                  const Runtime& runtime, Job& job)
@@ -12,13 +22,15 @@ NewPack::NewPack(const Store& store, const pack::FileToPack& file, std::span<con
     try {
       order.bases.push_back(store.Open(base, *runtime_));
     } catch (const Error& failure) {
-      failure.RethrowUnless({kAbsent, kDamaged});
+      failure.RethrowUnless(kAbsentOrDamaged);
     }
   }
   try {
     Write(store, order, job);
-  } catch (const CheckError& damage) {
-    if (order.bases.empty()) throw;
+  } catch (const Error& damage) {
+    damage.RethrowUnless(kDamage);
+    // A device's error says which file it is about. A failed read-back does not.
+    if (order.bases.empty() || (damage.Is(kUnreadable) && !IsShardOfAny(damage.path(), order.bases))) throw;
     runtime.Warn("packing " + file.content->name() + " without its relatives: " + runtime.Explain(damage));
     order.bases.clear();
     Write(store, order, job);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/wording.h"
 #include "ops/find_tensors.h"
 #include "output/disk.h"
 #include "pack/catalogue.h"
@@ -32,7 +33,7 @@ class Recoder {
     catalogue_.Add(offered_.size(), pack::SketchedFile::Of(store_.Open(sha256, *runtime_)));
     offered_.push_back(sha256);
   } catch (const Error& failure) {
-    failure.RethrowUnless({kAbsent, kDamaged});
+    failure.RethrowUnless(kAbsentOrDamaged);
   }
 
   // Returns by how much it has grown.
@@ -52,8 +53,8 @@ class Recoder {
     job_.total_bytes += item.size;
     const NewPack pack(store_, file, bases, contents.manifest().parity, *runtime_, job_);
     if (pack.sha256() != item.sha256) {
-      throw CheckError(contents.shards().name(), "it does not have its recorded SHA-256",
-                       {"run ", Term::kStoreCheckCommand});
+      throw Error(kCorrupt, contents.shards().name(), "it does not have its recorded SHA-256",
+                  {"run ", Term::kStoreCheckCommand});
     }
     if (!item.dependents.empty()) RequireNoDeeper(contents, pack.contents());
     pack.Commit();

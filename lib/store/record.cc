@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/json.h"
+#include "base/wording.h"
 
 namespace tensormount::store {
 namespace {
@@ -57,7 +58,8 @@ Origin OriginIn(const Json& json) {
 std::string ChecksumOf(const Json& json) { return fmt::format("{:08x}", Crc32(AsBytes(OneLine(json)))); }
 
 [[noreturn]] void FailRecord(const std::string& name) {
-  throw CheckError(name, "this record is damaged", {"", Term::kStoreCheckCommand, " makes it again from its pack"});
+  throw Error(kCorrupt, name, "this record is damaged",
+              {"", Term::kStoreCheckCommand, " makes it again from its pack"});
 }
 
 }  // namespace

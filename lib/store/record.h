@@ -9,7 +9,7 @@ namespace tensormount::store {
 
 // What the store knows of one file beyond its bytes. docs/store.md has the format.
 struct Record {
-  // Throws kDamaged, or kUnsupported if a later release wrote it. `name` is what errors call it.
+  // Throws kMalformed, or kUnsupported if a later release wrote it. `name` is what errors call it.
   static Record Parse(std::string_view text, const std::string& name);
   // From what its pack says, which is only the first origin.
   static Record Rebuild(const pack::Manifest::File& file);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/wording.h"
 #include "store/swap.h"
 #include "store/vouch.h"
 

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "output/disk.h"
 #include "store/relink.h"
 #include "store/stored_file.h"
@@ -68,8 +69,8 @@ void WritePlain(const Return& one, Runtime& runtime, Job& job) {
       file.Write(bytes);
     });
     if (hash.Finish() != link.sha256) {
-      throw CheckError(content->name(), "it does not have its recorded SHA-256",
-                       "restore it from another copy of the store");
+      throw Error(kCorrupt, content->name(), "it does not have its recorded SHA-256",
+                  "restore it from another copy of the store");
     }
   });
 }

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "open/published.h"
 #include "output/disk.h"
 #include "source/file_identity.h"

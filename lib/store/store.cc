@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "base/system.h"
+#include "base/wording.h"
 #include "open/open.h"
 #include "ops/pack_output.h"
 #include "output/disk.h"
@@ -21,8 +22,8 @@ constexpr const char* kUnfinishedRecord = ".unfinished";
 // A store that we may not write to can still be checked.
 File OpenLockFile(const Path& folder) try {
   return {folder / "lock", O_RDWR | O_CREAT, 0600};
-} catch (const SystemError& failure) {
-  failure.RethrowUnless({kRefused});
+} catch (const Error& failure) {
+  failure.RethrowUnless(kRefused);
   return {LinkStatus(folder / "lock") ? folder / "lock" : folder, O_RDONLY};
 }
 
@@ -47,7 +48,7 @@ void Store::RequireExists() const {
 void Store::Create() const {
   for (const Path& part : {packs(), records()}) disk::CreateFolders(part, S_IRWXU);
   // Without looking at it, which fails if its daemon has died.
-  if (mkdir(mount_point().c_str(), S_IRWXU) != 0 && errno != EEXIST && errno != ENOTCONN) {
+  if (mkdir(mount_point().c_str(), S_IRWXU) != 0 && errno != EEXIST && !IsDaemonGone(errno)) {
     throw SystemError(mount_point().native(), "create it");
   }
 }
@@ -112,8 +113,8 @@ uint64_t Store::DiskBytes(const Digest& sha256) const {
 
 void Store::RequireOwnFile(const Digest& sha256, const pack::Manifest& manifest) const {
   if (manifest.files.size() == 1 && manifest.files.front().sha256 == sha256) return;
-  throw CheckError(PackPath(sha256).native(), "it holds something else than its name says",
-                   "restore it from another copy of the store");
+  throw Error(kCorrupt, PackPath(sha256).native(), "it holds something else than its name says",
+              "restore it from another copy of the store");
 }
 
 pack::Pack Store::Open(const Digest& sha256, Runtime& runtime) const {
@@ -137,7 +138,8 @@ std::optional<Record> Store::ReadSavedRecord(const Digest& sha256) const try {
   if (!LinkStatus(RecordPath(sha256))) return std::nullopt;
   const File file(RecordPath(sha256), O_RDONLY);
   return Record::Parse(file.Read({0, static_cast<uint64_t>(file.Status().st_size)}).text(), file.name());
-} catch (const CheckError&) {
+} catch (const Error& failure) {
+  failure.RethrowUnless(kDamage);
   return std::nullopt;
 }
 
@@ -153,7 +155,7 @@ std::vector<Damage> Store::Verify(const Digest& sha256, const Runtime& runtime, 
   for (const ModelFile& shard : pack.shards) DropFromPageCache(shard.name);
   return tensormount::Verify({}, ProvenanceOf(pack), *own, job);
 } catch (const Error& failure) {
-  failure.RethrowUnless({kAbsent, kDamaged});
+  failure.RethrowUnless(kAbsentOrDamaged);
   return {{runtime.Explain(failure)}};
 }
 

@@ -1,5 +1,7 @@
 #include "store/stored_file.h"
 
+#include "base/wording.h"
+
 namespace tensormount::store {
 namespace {
 
@@ -47,7 +49,7 @@ class StoredFiles::StoredFile final : public Source {
       try {
         return use(*Content());
       } catch (const Error& failure) {
-        failure.RethrowUnless({kAbsent, kDamaged, kTemporary});
+        failure.RethrowUnless({kAbsentOrDamaged, kTemporary});
         if (attempt == kMostAttempts || opened_at == LastChange()) throw;
         files_->Drop(*this);
       }
@@ -66,7 +68,7 @@ class StoredFiles::StoredFile final : public Source {
     const pack::Pack pack = files_->store().Open(sha256_, files_->runtime());
     SourcePtr content = pack.files->Open(pack.family->root().manifest().files.front().path);
     if (content->size() != size()) {
-      throw CheckError(name(), "its record gives another size", {"run ", Term::kStoreCheckCommand});
+      throw Error(kCorrupt, name(), "its record gives another size", {"run ", Term::kStoreCheckCommand});
     }
     files_->Hold({this, content, MemoryOf(pack)});
     return content;

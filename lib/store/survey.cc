@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "open/candidates.h"
 #include "ops/find_tensors.h"
 #include "output/disk.h"
@@ -33,11 +35,10 @@ class Surveyor {
     std::optional<pack::FileToPack> model;
     try {
       model = OpenToPack(file.path(), *runtime_);
-    } catch (const SystemError&) {
-      throw;
     } catch (const Error& failure) {
-      failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
-      if (failure.kind() == kDamaged) RequirePublishedHash(file);
+      if (failure.details().system_code != 0) throw;
+      failure.RethrowUnless(kFaultOfFile);
+      if (failure.Is(kDamage)) RequirePublishedHash(file);
       return leave(failure.kind() == kAbsent ? "it is read together with other files"
                                              : "it does not open: " + runtime_->Explain(failure));
     }
@@ -118,7 +119,7 @@ class Surveyor {
         catalogue_.Add(stored_.size(), SketchedFile::Of(store_.Open(sha256, *runtime_)));
         stored_.push_back(sha256);
       } catch (const Error& failure) {
-        failure.RethrowUnless({kAbsent, kDamaged});
+        failure.RethrowUnless(kAbsentOrDamaged);
         if (store_.HasPack(sha256)) NoteBroken(sha256, failure);
       }
     }
@@ -144,7 +145,7 @@ class Surveyor {
     for (size_t unit = 0; unit < draft.costs.size(); ++unit) file.units[unit].cost = draft.costs[unit];
     return file;
   } catch (const Error& failure) {
-    failure.RethrowUnless({kAbsent, kDamaged, kTemporary});
+    failure.RethrowUnless({kAbsentOrDamaged, kTemporary});
     return std::nullopt;
   }
 

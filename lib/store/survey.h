@@ -3,6 +3,7 @@
 #include <set>
 #include <variant>
 
+#include "pack/writer.h"
 #include "store/walk.h"
 
 namespace tensormount::store {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/kernel.h"
+#include "base/wording.h"
 #include "output/disk.h"
 
 namespace tensormount::store {
@@ -27,8 +28,8 @@ File OpenServed(const Link& link, uint64_t size) try {
   File file(link.target(), O_RDONLY | O_DIRECT);
   if (file.FilesystemType() != kernel::kFuseMagic) throw SystemError(file.name(), "open it", ENOENT);
   if (static_cast<uint64_t>(file.Status().st_size) == size) return file;
-  throw CheckError(file.name(), "the mount shows it with the wrong size", {"run ", Term::kStoreCheckCommand});
-} catch (const SystemError& failure) {
+  throw Error(kCorrupt, file.name(), "the mount shows it with the wrong size", {"run ", Term::kStoreCheckCommand});
+} catch (const Error& failure) {
   failure.RethrowUnless({kAbsent, kTemporary});
   throw Error(kTemporary, link.target().native(), "the store's mount does not serve it",
               {"run ", Term::kStoreMountCommand, ", and try again"});
@@ -52,8 +53,8 @@ void Vouch(const Store& store, const Link& link, uint64_t size, const Runtime& r
   SyncFamily(store, link.sha256, runtime);
   const File file = OpenServed(link, size);
   if (Sha256Of(file, job) != link.sha256) {
-    throw CheckError(file.name(), "it does not read back through the mount as it was packed",
-                     "check the disk and the memory");
+    throw Error(kCorrupt, file.name(), "it does not read back through the mount as it was packed",
+                "check the disk and the memory");
   }
 }
 

@@ -21,7 +21,7 @@ class Walker {
       const Path last = LastStep(named);
       if (!LinkStatus(last)) throw SystemError(path, "open it", ENOENT);
       if (IsWithin(last, store.folder()))
-        throw UsageError(path, "it is part of the store", "name the models' own folder");
+        throw Error(kUsage, path, "it is part of the store", "name the models' own folder");
       roots_.push_back({named, last});
     }
   }
@@ -63,8 +63,8 @@ class Walker {
 
   void VisitFolder(const Path& path) try {
     for (const std::string& name : NamesIn(path, path)) Visit(path / name, path / name);
-  } catch (const SystemError& failure) {
-    failure.RethrowUnless({kRefused});
+  } catch (const Error& failure) {
+    failure.RethrowUnless(kRefused);
     found_.left_alone.push_back({path, 0, "you may not list this folder"});
   }
 
@@ -104,7 +104,7 @@ class Walker {
 
   static std::optional<Path> Reachable(const Path& symlink) try {
     return LastStep(symlink);
-  } catch (const SystemError& failure) {
+  } catch (const Error& failure) {
     failure.RethrowUnless({kAbsent, kRefused});
     return std::nullopt;
   }

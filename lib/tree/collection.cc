@@ -3,9 +3,9 @@
 #include <set>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "open/candidates.h"
-#include "open/choose.h"
 #include "open/in_archive.h"
 #include "open/ollama_store.h"
 #include "open/open.h"
@@ -21,9 +21,9 @@ DirectoryPtr OrExplanation(const std::string& name, std::function<DirectoryPtr()
     try {
       return make();
     } catch (const Error& failure) {
-      failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported, kUsage});
+      failure.RethrowUnless({kFaultOfFile, kUsage});
       const Skipped whole{name, runtime->Explain(failure),
-                          failure.kind() == kDamaged ? Skipped::Kind::kLost : Skipped::Kind::kWeight};
+                          failure.Is(kDamage) ? Skipped::Kind::kLost : Skipped::Kind::kWeight};
       const auto directory = std::make_shared<FixedDirectory>();
       directory->AddText("ERROR.txt", [whole] { return whole.reason + "\n"; });
       return WithOmissions(directory, [whole] { return std::vector{whole}; });
@@ -78,7 +78,8 @@ struct Collector {
       try {
         const OpenedPtr opened = OpenModel(place, options, *runtime);
         return LimitedTo(opened->provenance().attributes, MakeTree(opened, views, *runtime));
-      } catch (const SeveralModels&) {
+      } catch (const Error& failure) {
+        failure.RethrowUnless(kSeveralModels);
         const FolderPtr archive = OpenArchive(place.folder, place.file, *runtime);
         if (!archive) throw;
         return List(archive);
@@ -146,8 +147,8 @@ struct Collector {
 DirectoryPtr MakeCollection(const Place& place, const OpenOptions& options, const std::vector<const View*>& views,
                             Runtime& runtime) {
   if (!place.file.empty()) {
-    throw UsageError(place.folder->Describe(place.file), "this is a file",
-                     {"give ", Term::kCollectionOption, " a folder or a pack"});
+    throw Error(kUsage, place.folder->Describe(place.file), "this is a file",
+                {"give ", Term::kCollectionOption, " a folder or a pack"});
   }
   return Collector{options, views, runtime.shared_from_this()}.Folder(place.folder);
 }

@@ -40,6 +40,9 @@ Json Describe(const Skipped& skipped) {
 Json Describe(const MetadataEntry& entry, const std::string& stem) {
   Json json = Named(entry.key);
   json["path"] = "metadata/" + stem;
+  // By these two, the reader of an extracted tree tells an edit from the value as it was.
+  json["sha256"] = Hex(Sha256::Of(AsBytes(entry.value)));
+  if (entry.value.ends_with('\n')) json["ends_with_newline"] = true;
   if (entry.describes_file) json["describes_file"] = true;
   if (!entry.type.empty()) json["type"] = entry.type;
   if (!entry.exact.empty()) json["exact_hex"] = Hex(AsBytes(entry.exact));

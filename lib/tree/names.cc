@@ -33,14 +33,15 @@ bool Escape(std::string_view name, size_t limit, std::string& out) {
   out.clear();
   while (!name.empty()) {
     const size_t length = CharacterLength(name);
-    const bool escaped = length == 0 || NeedsEscape(name[0]) || (out.empty() && name[0] == '.');
-    if (out.size() + (escaped ? 3 : length) > limit) return false;
+    const std::string_view character = name.substr(0, std::max<size_t>(length, 1));
+    const bool escaped = length == 0 || NeedsEscape(name[0]) || IsControl(character) || (out.empty() && name[0] == '.');
+    if (out.size() + (escaped ? 3 : 1) * character.size() > limit) return false;
     if (escaped) {
-      out += fmt::format("%{:02X}", static_cast<uint8_t>(name[0]));
+      for (const uint8_t byte : character) out += fmt::format("%{:02X}", byte);
     } else {
-      out.append(name, 0, length);
+      out += character;
     }
-    name.remove_prefix(escaped ? 1 : length);
+    name.remove_prefix(character.size());
   }
   return true;
 }

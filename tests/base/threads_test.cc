@@ -66,7 +66,7 @@ TEST(Threads, AFailureOfLaterWorkDoesNotHideThatOfAStep) {
     }
     while (!has_failed) std::this_thread::yield();
     std::this_thread::yield();
-    return [] { throw Error(kDamaged, "file", "the first step", "remedy"); };
+    return [] { throw Error(kMalformed, "file", "the first step", "remedy"); };
   };
   EXPECT_THAT([&] { ParallelInOrder(2, 2, work); }, test::Fails("the first step"));
 }

@@ -53,7 +53,6 @@ def test_every_command_sees_the_weights_or_says_that_it_does_not():
         ("stats", "q"),
         ("diff", "q", "q"),
         ("show", "q", "m.scales"),
-        ("convert", "q", "x.gguf", "--dtype=f16"),
     ]:
         assert "codes and scales" in run(*command).stderr
     # The configuration beside it is no longer true of it.
@@ -102,7 +101,7 @@ def test_fp8_with_no_scale_is_cast_unless_the_scale_may_have_been_left_out():
         (q.fp8, {}, {"weight_block_size": None}, "no weight_block_size"),
         (q.fp8, {}, {"weight_block_size": [40, 24]}, "each block of [40,24]"),
         (q.fp8, {"pre_quant_scale": q.scales(96)}, {}, "m.pre_quant_scale"),
-        (q.fp8, {"weight_scale_inv": None, "scale": q.scales(1)}, {}, '"m.scale"'),
+        (q.fp8, {"weight_scale_inv": None, "input_scale": None, "scale": q.scales(1)}, {}, '"m.scale"'),
         (q.gptq, {}, None, "config.json"),
         (q.gptq, {}, {"checkpoint_format": "marlin"}, '"marlin"'),
         (q.gptq, {}, {"bits": 5}, "5 bits"),
@@ -151,11 +150,11 @@ def test_a_refusal_is_an_error_for_a_pack_too(mount):
     assert "config.json" in refusal("mount", "p", "point", "-o", "dequantize")
 
 
-def test_overflow_is_reported():
+def test_overflow_fails_the_read():
     write_quantised(
         "q", {"weight": q.fp8_tensor(np.full((2, 40), 126, "u1")), "weight_scale": np.array(999, "f4")}, None
     )
-    assert "became infinite" in run("convert", "q", "out.safetensors", "-o", "dequantize=f16").stderr
+    assert "too large for F16" in refusal("convert", "q", "out.safetensors", "-o", "dequantize=f16")
 
 
 def test_a_broken_configuration_stops_only_what_needs_it():

@@ -24,7 +24,7 @@ def test_replace_takes_a_tensor_from_either_kind_of_file():
 
 @pytest.mark.parametrize(
     ("value", "expected"),
-    [("x:y", b"x:y"), ("", b""), (r"a\,b", b"a,b"), (r"\@home", b"@home"), ("@file", "é,\n".encode())],
+    [("x:y", b"x:y"), ("", b""), (r"a\,b", b"a,b"), (r"\@home", b"@home"), ("@file", "é,".encode())],
 )
 def test_set_changes_or_adds_an_entry(value, expected):
     write_safetensors("m", {"a": A}, {"old": "1", "other": "2"})

@@ -107,6 +107,7 @@ def test_its_tokenizer_takes_the_place_of_the_whole_of_the_bases():
         ({}, {"init_lora_weights": "olora"}, '"olora"', 3),
         ({}, {"target_parameters": ["x"]}, "target_parameters", 3),
         ({}, {"use_next_years_variant": True}, "use_next_years_variant", 3),
+        ({}, {"next_years_factor": 2}, "next_years_factor", 3),
         ({}, {"lora_alpha": None}, "lora_alpha is missing", 3),
         ({}, {"alpha_pattern": {"(": 1}}, "no regular expression", 3),
     ],
@@ -121,3 +122,83 @@ def test_a_merged_model_beside_the_adapter_is_not_taken_for_it():
     write_safetensors("m", {"m.weight": W})
     run("convert", "m", write_adapter("a", PAIR) / "model.safetensors", "-o", "lora=a")
     assert tensors_of("m", "-o", "lora=a") == served({"m.weight": W + 2 * B @ A})
+
+
+def write_base(folder, tensors, **config):
+    Path(folder).mkdir(parents=True)
+    Path(folder, "config.json").write_text(json.dumps(config))
+    return write_safetensors(Path(folder, "model.safetensors"), {"m.weight": W} | tensors).parent
+
+
+@pytest.mark.parametrize(
+    ("own", "saved", "is_added"),
+    [
+        ({}, "score", True),
+        ({}, "classifier.out_proj", True),
+        ({}, "lm_head", True),
+        ({"embed_out.weight": W}, "lm_head", False),
+        ({"classifier.weight": W}, "classifier.out_proj", False),
+        ({"block_sparse_moe.gate.weight": W}, "mlp.gate", False),
+    ],
+)
+def test_a_saved_module_that_matches_nothing_is_added_only_if_it_is_a_new_head(own, saved, is_added):
+    write_base("base", {"m.weight": whole(8, 7)} | own, tie_word_embeddings=False)
+    pair = PAIR | {"m.lora_A.weight": whole(3, 7)}
+    write_adapter("a", pair | {f"{saved}.weight": -W}, modules_to_save=[saved.split(".")[0]])
+    if is_added:
+        assert cat("base", f"tensors/{saved}.weight", "-o", "lora=a") == (-W).tobytes()
+    else:
+        assert "matches no tensor" in refusal("ls", "base", "-o", "lora=a", status=2)
+
+
+EMBEDDING_PAIR = {"word_embeddings.lora_embedding_A": B.T, "word_embeddings.lora_embedding_B": A.T}
+
+
+@pytest.mark.parametrize("task", [None, "SEQ_CLS"])
+def test_an_embedding_that_a_head_shares_is_merged_only_where_that_head_is_unused(task):
+    write_base("base", {"word_embeddings.weight": W}, model_type="bert", architectures=["BertForMaskedLM"])
+    write_adapter("a", EMBEDDING_PAIR, task_type=task)
+    if task:
+        assert cat("base", "tensors/word_embeddings.weight", "-o", "lora=a") == (W + 2 * B @ A).tobytes()
+    else:
+        assert "cannot untie" in refusal("ls", "base", "-o", "lora=a", status=2)
+
+
+def test_a_tied_head_that_the_file_has_twice_is_not_merged_alone():
+    tensors = {"word_embeddings.weight": W, "cls.decoder.weight": W}
+    write_base("base", tensors, model_type="bert", architectures=["BertForMaskedLM"], vocab_size=8)
+    write_adapter("a", {"cls.decoder.lora_A.weight": A, "cls.decoder.lora_B.weight": B})
+    assert "cannot untie" in refusal("ls", "base", "-o", "lora=a", status=2)
+
+
+@pytest.mark.parametrize(
+    ("folder", "trained_on", "is_other"),
+    [
+        ("models--org--Base/snapshots/a", "org/Base-Instruct", True),
+        ("models--org--Base/snapshots/a", "org/Another", True),
+        ("Base-7B", "/scratch/Base-7B-Instruct/", True),
+        ("models--org--Base/snapshots/a", "mirror/base-bnb-4bit", False),
+        ("models--org--Base/snapshots/a", "/scratch/weights", False),
+        ("my-download", "org/Base-Instruct", False),
+    ],
+)
+def test_an_adapter_that_names_another_base(folder, trained_on, is_other):
+    write_base(folder, {})
+    write_adapter("a", PAIR, base_model_name_or_path=trained_on)
+    if is_other:
+        assert "assume=right_base" in refusal("ls", folder, "-o", "lora=a")
+    options = "lora=a,assume=right_base" if is_other else "lora=a"
+    assert cat(folder, "tensors/m.weight", "-o", options) == (W + 2 * B @ A).tobytes()
+
+
+@pytest.mark.parametrize("is_costly", [False, True])
+def test_patterns_share_one_limit_on_work(is_costly):
+    names = [f"layers.{number}.{'a' * 13}" for number in range(600)]
+    write_safetensors("m", {f"{name}.weight": W for name in names})
+    pairs = {f"{name}.{part[2:]}": matrix for name in names for part, matrix in PAIR.items()}
+    keys = [f"(a+)+[#{number}]" for number in range(300)] if is_costly else names
+    write_adapter("a", pairs, alpha_pattern=dict.fromkeys(keys, 3))
+    if is_costly:
+        assert "too long to match" in refusal("ls", "m", "-o", "lora=a")
+    else:
+        assert cat("m", f"tensors/{names[-1]}.weight", "-o", "lora=a") == (W + B @ A).tobytes()

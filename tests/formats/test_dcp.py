@@ -37,11 +37,12 @@ def test_any_of_its_files_opens_it(name):
 
 
 @pytest.mark.parametrize("counts", [(2,), (4,), (2, 2)])
-def test_the_safetensors_variant_says_that_it_cannot_count_its_ranks(counts):
+def test_the_safetensors_variant_opens_once_its_ranks_are_known(counts):
     folder = write_dcp_safetensors("c/sharded", ARRAYS, counts)
     for source in ["c", folder, min(folder.iterdir())]:
-        assert tensors_of(source) == served(ARRAYS)
-    assert "does not record their number" in run("verify", folder).stderr
+        assert tensors_of(source, "-o", "assume=all_ranks") == served(ARRAYS)
+    # Of two ranks the second has a shorter piece, which shows that it is the last.
+    run("verify", folder, status=0 if counts == (2,) else 3)
     min(folder.iterdir()).unlink()
     assert "shard-00001-model-00001-of-00001.safetensors: this part" in refusal("ls", folder)
 
@@ -150,12 +151,12 @@ def test_a_replica_is_checked_too():
     folder = write_dcp("c", {"w": W}, (1,), by_rank=True)
     (folder / "__1.metadata").write_bytes((folder / "__0.metadata").read_bytes().replace(b"__0_0", b"__1_0"))
     (folder / "__1_0.distcp").write_bytes((folder / "__0_0.distcp").read_bytes().replace(W[4].tobytes(), bytes(28)))
-    assert tensors_of("c") == served({"w": W}) and "__1_0.distcp" in run("verify", "c", status=1).stderr
+    assert "__1_0.distcp" in run("verify", "c", status=1).stderr
+    assert tensors_of("c", "-o", "verify=off") == served({"w": W})
 
 
 def test_one_save_over_another_is_noticed():
-    os.utime(write_dcp("c", {"w": W}) / ".metadata", (0, 0))
-    assert "mixed two steps" in run("verify", "c").stderr
+    write_dcp("c", {"w": W})
     assert "has overwritten another" in refusal("ls", write_dcp("c", {"other": W, "w": W}, by_rank=True))
 
 
@@ -166,5 +167,6 @@ def test_a_rank_need_not_write_every_safetensors_file(ranks, status):
     for rank in ranks:
         (path,) = write_dcp_safetensors("one", {"buffer": W}, (1,)).iterdir()
         path.rename(f"c/shard-0000{rank}-model-00002-of-00002.safetensors")
-    assert ("shard-00003-model-00002" in run("ls", "c", status=status).stderr) == (ranks != [3])
-    assert status or tensors_of("c") == served({"w": W, "buffer": W})
+    assert ("shard-00003-model-00002" in refusal("ls", "c")) == (ranks != [3])
+    run("ls", "c", "-o", "assume=all_ranks", status=status)
+    assert status or tensors_of("c", "-o", "assume=all_ranks") == served({"w": W, "buffer": W})

@@ -155,12 +155,20 @@ def test_other_families_load_whole_and_behave_as_they_were_trained(kind, sizes, 
     torch.testing.assert_close(merged(**inputs).logits, expected)
 
 
-def test_a_tie_that_cannot_be_undone_is_named():
+def test_a_tie_that_cannot_be_undone_is_refused():
     transformers.T5ForConditionalGeneration(transformers.T5Config(**SMALL_T5)).save_pretrained("base")
     for module in ["shared", "lm_head"]:
         adapt(transformers.AutoModelForSeq2SeqLM.from_pretrained("base"), module, target_modules=[module])
-    assert "ties them" in run("ls", "base", "-o", "lora=shared").stderr
-    assert "cannot untie" in run("ls", "base", "-o", "lora=lm_head", status=2).stderr
+        assert "cannot untie" in refusal("ls", "base", "-o", f"lora={module}", status=2)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"target_modules": ["word_embeddings"]}, {"modules_to_save": ["word_embeddings"]}]
+)
+def test_a_masked_models_embedding_is_not_merged_into_its_head_too(settings):
+    transformers.BertForMaskedLM(transformers.BertConfig(**BERT)).save_pretrained("base")
+    adapt(transformers.AutoModelForMaskedLM.from_pretrained("base"), "adapter", **settings)
+    assert "cannot untie" in refusal("ls", "base", "-o", "lora=adapter", status=2)
 
 
 def test_an_adapter_that_changed_its_base_is_refused():

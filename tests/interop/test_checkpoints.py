@@ -16,8 +16,10 @@ from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 
 
 def converted(source):
-    run("verify", source)
-    run("convert", source, "out.safetensors", "--to", "safetensors", "--force")
+    # That layout does not record its ranks, and these saves have no config.json to show them.
+    options = ["-o", "assume=all_ranks"] if Path(source).name == "shards" else []
+    run("verify", source, *options)
+    run("convert", source, "out.safetensors", "--to", "safetensors", "--force", *options)
     return {name: tensor.clone() for name, tensor in load_file("out.safetensors").items()}
 
 

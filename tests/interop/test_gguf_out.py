@@ -110,8 +110,10 @@ def test_diff_pairs_a_gguf_with_its_hub_model(family):
     model = transformers.AutoModelForCausalLM.from_config(config)
     tensors = load_gguf_checkpoint("m.gguf", True, model)["tensors"]
     assert tensors.keys() == model.state_dict().keys() - {"lm_head.weight"}
-    write_safetensors("hub", {name: tensor.numpy() for name, tensor in tensors.items()})
-    assert report("diff", "hub", "m.gguf", "--ignore-metadata")["equal_tensors"] == len(tensors)
+    # Saving gives fused experts their names on the Hub again.
+    model.save_pretrained("saved", state_dict={name: tensor.contiguous() for name, tensor in tensors.items()})
+    Path("saved/model.safetensors").rename("hub")
+    assert report("diff", "hub", "m.gguf", "--ignore-metadata")["equal_tensors"] == len(report("ls", "hub")["tensors"])
 
     if family == "llama":
         write_decoder("hurt.gguf", family, "blk.1.attn_k")

@@ -12,7 +12,7 @@ import pytest
 import torch
 from safetensors.torch import load, save_file
 from support.hub import CHAT_MODEL, download, logits_of
-from support.tool import cat, report
+from support.tool import cat, report, run
 
 
 def normal(*shape, dtype=torch.bfloat16):
@@ -187,7 +187,9 @@ def test_the_conv1d_layers_of_gpt2_get_their_layout_back():
     import transformers
     from bitsandbytes import functional
 
-    transformers.GPT2LMHeadModel(transformers.GPT2Config(64, 8, 64, 1, 2)).save_pretrained("base")
+    transformers.GPT2LMHeadModel(
+        transformers.GPT2Config(vocab_size=64, n_positions=8, n_embd=64, n_layer=1, n_head=2)
+    ).save_pretrained("base")
     settings = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
     model = transformers.GPT2LMHeadModel.from_pretrained("base", quantization_config=settings, dtype=torch.float32)
     model.save_pretrained("q")
@@ -251,3 +253,16 @@ def test_a_real_model_gives_the_logits_of_its_library(mount, preset, changes):
 
     ours = logits_of(mount("quantised", "dequantize") / "views/model")
     assert np.array_equal(ours, logits_of("restored")) and not np.array_equal(ours, logits_of(original))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_pytorchs_own_quantised_tensors_are_never_taken_for_weights():
+    values = normal(4, 8).float()
+    tensors = {
+        "whole": torch.quantize_per_tensor(values, 0.01, 3, torch.qint8),
+        "rows": torch.quantize_per_channel(values, torch.full((4,), 0.01), torch.zeros(4), 0, torch.quint8),
+    }
+    torch.save(tensors, "m.pt")
+    assert report("stats", "m.pt")["codes_of"] == "pytorch"
+    assert "codes" in run("convert", "m.pt", "out.safetensors", "--dtype", "f32", status=3).stderr
+    assert [line.split()[0] for line in cat("m.pt", "views/f32.skipped.txt").splitlines()] == [b"whole", b"rows"]

@@ -11,6 +11,7 @@ import pytest
 import torch
 import zarr
 from accelerate.utils import OffloadedWeightsLoader
+from huggingface_hub import save_torch_state_dict
 from PIL import Image
 from safetensors import safe_open
 from safetensors.numpy import load_file
@@ -80,7 +81,17 @@ def test_every_narrow_float_widens_exactly(name):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_rounding_to_bfloat16():
     values = (np.random.default_rng(0).integers(0, 1 << 32, 1 << 18, "u4") & 0xFFFFC001).view("f4")
-    run("convert", write_safetensors("m", {"w": values}), "out", "--to", "safetensors", "--dtype", "bf16")
+    run(
+        "convert",
+        write_safetensors("m", {"w": values}),
+        "out",
+        "--to",
+        "safetensors",
+        "--dtype",
+        "bf16",
+        "--keep-going",
+        status=1,
+    )
     assert_same_floats(cat("out", "views/f32/w"), values.astype(ml_dtypes.bfloat16))
 
 
@@ -139,9 +150,10 @@ def test_each_tool_reads_the_reference_values(mount, tool):
 def test_transformers_loads_a_sharded_pytorch_folder_without_a_pickle(mount, monkeypatch):
     original = download(CHAT_MODEL)
     AutoTokenizer.from_pretrained(original).save_pretrained("bin")
-    AutoModelForCausalLM.from_pretrained(original, dtype="auto").save_pretrained(
-        "bin", safe_serialization=False, max_shard_size="100MB"
-    )
+    model = AutoModelForCausalLM.from_pretrained(original)
+    model.config.save_pretrained("bin")
+    # transformers no longer writes these, but it still loads them.
+    save_torch_state_dict(model.state_dict(), "bin", safe_serialization=False, max_shard_size="100MB")
     assert len([name for name in os.listdir("bin") if name.endswith(".bin")]) > 2
     expected = logits_of("bin")
     monkeypatch.setattr(torch, "load", None)

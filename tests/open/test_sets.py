@@ -69,14 +69,6 @@ def test_a_tensor_in_another_shard_than_the_index_says(weight_map):
     assert tensors_of("set") == served(ARRAYS) and "stale" in run("verify", "set").stderr
 
 
-def test_a_single_file_that_differs_from_the_index_is_pointed_out(weight_map):
-    write_safetensors("set/model.safetensors", ARRAYS)
-    assert "warning" not in run("ls", "set").stderr
-    for other in [weights(5, 8, 8), weights(6, 8, 8, seed=1)]:
-        write_safetensors("set/model.safetensors", other)
-        assert tensors_of("set") == served(ARRAYS) and "transformers would load" in run("ls", "set").stderr
-
-
 def onnx_set():
     os.mkdir("set")
     tensor = message((1, 4), (2, 2), (8, "w"), (13, message((1, "location"), (2, "w.data"))), (14, 1))

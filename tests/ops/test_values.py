@@ -105,7 +105,17 @@ def test_ls_hashes_tensors():
 def test_convert_rounds_weights_as_numpy_does_and_leaves_counters_alone():
     random = np.random.default_rng(0)
     arrays = {"w": random.normal(size=9000) * 2.0 ** random.integers(-30, 20, 9000), "step": np.array(7)}
-    run("convert", write_safetensors("m", arrays), "out", "--to", "safetensors", "--dtype", "f16")
+    run(
+        "convert",
+        write_safetensors("m", arrays),
+        "out",
+        "--to",
+        "safetensors",
+        "--dtype",
+        "f16",
+        "--keep-going",
+        status=1,
+    )
     assert tensors_of("out") == served(arrays | {"w": arrays["w"].astype("f2")})
     assert "gets shape 1" in run("convert", "m", "set", "--to", "sbgli1", "--dtype", "f32").stderr
     assert tensors_of("set") == served({"w": arrays["w"].astype("f4"), "step": floats(7)})

@@ -28,7 +28,8 @@ def assert_whole(name="tuned", *arguments):
 def replace_base_with_a_near_miss():
     shutil.copy("base.safetensors", "right")
     flip_bit("base.safetensors", -5000)
-    run("pack", "base.safetensors", "base.tmpack", "--force")
+    os.unlink("base.tmpack")
+    run("pack", "base.safetensors", "base.tmpack")
 
 
 def test_a_difference_mounts(family, mount):
@@ -205,8 +206,19 @@ def test_packing_a_base_again_in_place_makes_nothing_deeper():
     run("pack", "old.tmpack", "old.tmpack", "--force")
     deepest = [max(map(reader.cost, reader.chunks)) for reader in map(Reader, ["old.tmpack", "new.tmpack"])]
     assert deepest == [1, 2]
-    pack_model("other", near)
-    assert "too deep" in run("pack", "old.tmpack", "old.tmpack", "--force", "--base", "other.tmpack").stderr
+
+
+def test_a_base_is_not_made_so_deep_that_a_neighbour_cannot_be_read():
+    steps = [BASE]
+    for step in range(1, 5):
+        steps.append(tuned(steps[-1], step, 30.0**-step / 100))  # Each is far nearer to the last than to any other.
+    pack_model("1", steps[1])
+    for step in (2, 3, 4):
+        pack_model(str(step), steps[step], "--base", f"{step - 1}.tmpack")
+    assert max(map((reader := Reader("4.tmpack")).cost, reader.chunks)) == 4
+    pack_model("0", steps[0])
+    assert "4.tmpack" in refusal("pack", "1.tmpack", "1.tmpack", "--force", "--base", "0.tmpack")
+    run("verify", "4.tmpack")
 
 
 def test_a_renamed_base_is_found_among_two_copies_of_it():

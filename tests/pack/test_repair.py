@@ -243,6 +243,7 @@ def test_a_lost_first_shard_is_repaired_whatever_the_name():
     run("pack", write_safetensors("m", ARRAYS), "p", *SHARDED)
     os.unlink("p")
     run("repair", "p")
+    run("verify", "p", "--against", "m")
 
 
 def test_a_pack_that_takes_its_own_place_keeps_its_parity():

@@ -110,7 +110,7 @@ def test_a_lost_weight_fails_the_command(arguments):
 
 @pytest.mark.parametrize("write", SKIPPING)
 def test_stats_and_verify_name_the_weight_that_they_did_not_check(write):
-    result = run("stats", write("m"), "--check")
+    result = run("stats", write("m"), "--check", status=1)
     assert 'not checked: "ema"' in result.stderr and "1 unchecked" in result.stderr
     assert [one["name"] for one in report("verify", "m")["skipped"]] == ["ema"]
 
@@ -137,8 +137,9 @@ def test_convert_names_the_tensors_that_overflowed(dtype, overflowed):
         "mask": np.array([-np.inf, np.nan], "f4"),  # Not finite before, either.
     }
     convert = ["convert", write_safetensors("m", tensors), "--to", "safetensors", "--dtype", dtype]
-    assert sorted(report(*convert, "one")["overflowed"]) == overflowed
-    warning = run(*convert, "set", "--shard-size", "100K").stderr
+    assert "too large" in refusal(*convert, "one")
+    assert sorted(report(*convert, "one", "--keep-going", status=1)["overflowed"]) == overflowed
+    warning = run(*convert, "set", "--shard-size", "100K", "--keep-going", status=1).stderr
     assert "infinite" in warning and [name for name in tensors if f'"{name}"' in warning] == overflowed
 
 

@@ -89,9 +89,6 @@ class Job:
         else:
             run(*self.arguments, *force)
 
-    def assert_is_new(self, state, faulted_call):
-        assert state == self.new
-
     def try_each(self, fault, choose):
         """Gives each chosen call its turn at the fault, and returns the verdicts that were met."""
         lacked = [name for injection in self.always for name in injection.partition(":")[0].split(",")]
@@ -108,7 +105,7 @@ class Job:
                 if key not in verdicts:
                     verdict = self.verdict(state)
                     self.finish(verdict)
-                    self.assert_is_new(files_of("out"), call)
+                    assert files_of("out") == self.new
                     verdicts[key] = verdict
                 if fault == KILL:
                     assert result.returncode == -signal.SIGKILL
@@ -167,11 +164,6 @@ class Rewrite(Job):
         assert cat(PACK, "files/model", "-o", "cache=off") == self.model
         return "new" if run("verify", PACK, status=None).returncode == 0 else "old"
 
-    def assert_is_new(self, state, faulted_call):
-        """A chunk that fails one read and then gives its bytes is coded afresh, perhaps differently."""
-        may_differ = faulted_call.name in ("pread64", "newfstatat") and state.keys() == self.new.keys()
-        assert state == self.new or (may_differ and self.verdict(state) == "new")
-
 
 @pytest.fixture(autouse=True)
 def in_memory(own_folder_and_cache, monkeypatch):
@@ -182,7 +174,7 @@ def in_memory(own_folder_and_cache, monkeypatch):
 
 
 def renames(calls):
-    return [call for call in calls if call.name.startswith("rename")]
+    return [call for call in calls if call.name.startswith(("rename", "link")) and " = -1 " not in call.line]
 
 
 def worth_a_kill(calls):

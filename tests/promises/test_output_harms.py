@@ -76,10 +76,12 @@ def test_files_that_are_only_named_like_shards_stay(old_and_new):
     assert set(files_of("out")) == {"p", "p.2024", "p.900"}
 
 
-def test_an_earlier_model_that_would_be_loaded_instead_is_named(old_and_new):
+def test_an_earlier_model_that_would_be_loaded_instead_is_refused(old_and_new):
     write_sharded("out", OLD)
-    assert "model.safetensors.index.json" in run("convert", "new", "out/model.safetensors", "--to=safetensors").stderr
-    assert "earlier model" in run("convert", "new", "out", "--to", "sbgli1").stderr
+    assert "model.safetensors.index.json" in refusal("convert", "new", "out/model.safetensors", "--to=safetensors")
+    assert "earlier model" in refusal("convert", "new", "out", "--to", "sbgli1")
+    run("convert", "out", "out/model.safetensors")
+    run("diff", "out", "out/model.safetensors")
 
 
 def test_extract_puts_no_model_beside_the_index_of_another(old_and_new):

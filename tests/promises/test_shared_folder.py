@@ -37,7 +37,7 @@ def test_half_a_merge_is_refused_however_it_is_reached(source):
     command = [TOOL, "convert", "new", "runs/out", "--to", "safetensors", "--shard-size", "20K"]
     halves = 0
     for number in range(2, 5):
-        subprocess.run(["strace", "-o", "/dev/null", f"--inject=rename:signal=KILL:when={number}", *command])
+        subprocess.run(["strace", "-o", "/dev/null", f"--inject=renameat2:signal=KILL:when={number}", *command])
         if (shard := next(Path("runs/out").glob("model-*"), None)) and len(os.listdir("runs/out")) == 2:
             result = run("convert", *source.format(shard.name).split(), "copy", "--to", "safetensors", status=None)
             assert result.returncode != 0, result

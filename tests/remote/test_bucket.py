@@ -45,7 +45,7 @@ def test_the_cause_is_passed_on(s3, status, code, remedy):
 def test_a_timeout_is_retried(s3):
     left = [s3_error(400, "RequestTimeout"), s3_error(503, "SlowDown")]
     s3.fault = lambda request: left.pop() if left else None
-    run("ls", "s3://bucket/m")
+    assert tensors_of("s3://bucket/m") == served(ARRAYS) and not left
 
 
 @pytest.mark.parametrize("code", ["AccessDenied", "InvalidObjectState"])

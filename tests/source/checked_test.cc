@@ -37,11 +37,11 @@ TEST_F(Checked, DamageCostsAllOfItsChunkAndNothingElse) {
   Write("shard", Flipped(9 * kMiB));
   const RuntimePtr runtime = Runtime::Start();
   const SourcePtr source = Chunks("shard", *runtime);
-  EXPECT_THAT([&] { source->Read({999, 2}); }, test::Fails<CheckError>("shard: chunk 1 of the tensor (bytes 1000 to"));
+  EXPECT_THAT([&] { source->Read({999, 2}); }, test::Fails(kCorrupt, "shard: chunk 1 of the tensor (bytes 1000 to"));
   EXPECT_EQ(source->Read({0, 1000}).text(), bytes_.substr(0, 1000));
   EXPECT_EQ(source->Read({9 * kMiB + 1000, 24}).text(), bytes_.substr(9 * kMiB + 1000));
   const uint64_t before = runtime->counters.source_bytes_read;
-  EXPECT_THROW(source->Read({1000, 1}), CheckError);
+  EXPECT_THAT([&] { source->Read({1000, 1}); }, test::Fails(kCorrupt));
   EXPECT_EQ(runtime->counters.source_bytes_read, before);
 }
 
@@ -53,7 +53,8 @@ TEST_F(Checked, ALargeChunkIsCheckedAgainWhenReadAgain) {
   source->Read({1000, 1});
   file.WriteAt(6 * kMiB, AsBytes("\xff"));
   futimens(file.descriptor(), times.data());
-  EXPECT_THROW(source->Read({6 * kMiB, 1}), CheckError);
+  fchmod(file.descriptor(), 0400);  // It explains the new ctime, so that only the hash can tell.
+  EXPECT_THAT([&] { source->Read({6 * kMiB, 1}); }, test::Fails(kCorrupt));
 }
 
 TEST_F(Checked, FilesWithTheSameChunksShareCacheEntries) {
@@ -76,7 +77,7 @@ TEST_F(Checked, APassedCrcIsRemembered) {
   Write("good", Flipped(kMiB));
   const RuntimePtr runtime = Runtime::Start(Cached());
   const SourcePtr source = CheckCrc32(Open("good", *runtime), Crc32(AsBytes(bytes_)), "it", *runtime);
-  EXPECT_THAT([&] { source->Read({0, 10}); }, test::Fails<CheckError>("it fails its CRC-32 check"));
+  EXPECT_THAT([&] { source->Read({0, 10}); }, test::Fails(kCorrupt, "it fails its CRC-32 check"));
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 // What source.h promises, asked of every kind of source.
 
+#include <fstream>
+
 #include "base/threads.h"
 #include "source/block_source.h"
 #include "source/compose.h"
@@ -57,7 +59,7 @@ TEST_P(Conformance, ReadsLikeAnArrayFromManyThreads) {
   source->Read({bytes_.size(), 0}, pieces);
   source->Read({kMiB - 1, 2}, pieces);
   EXPECT_EQ(Join(pieces).text(), "kept" + bytes_.substr(kMiB - 1, 2));
-  EXPECT_THROW(source->Read({bytes_.size() - 1, 2}), FormatError);
+  EXPECT_THAT([&] { source->Read({bytes_.size() - 1, 2}); }, test::Fails(kMalformed));
 }
 
 TEST_P(Conformance, FillsTheCallersMemory) {
@@ -148,7 +150,7 @@ TEST_P(Conformance, ASalvageLosesOnlyWhatItReportsAndKeepsNoZeros) {
   options.cache.filling = CacheOptions::Filling::kNotes;
   const RuntimePtr runtime = Runtime::Start(options);
   const SourcePtr source = Make(bytes_, *runtime);
-  if (disk_) disk_->failure = kDamaged;
+  if (disk_) disk_->failure = kUnreadable;
   uint64_t lost = 0;
   const Bytes salvaged = source->Read(all_, {.on_damage = [&](const Error&, uint64_t size) { lost += size; }});
   EXPECT_EQ(lost > 0, disk_ != nullptr);
@@ -170,7 +172,7 @@ TEST_P(Conformance, WhatClaimsACheckNeverServesLaterRot) {
   } else {
     std::fstream(source->name()).seekp(-200'000, std::ios::end) << "rot";
   }
-  EXPECT_THROW(source->Read(all_), CheckError);
+  EXPECT_THAT([&] { source->Read(all_); }, test::Fails(kCorrupt));
 }
 
 INSTANTIATE_TEST_SUITE_P(EveryKind, Conformance, testing::ValuesIn(test::SourceKinds()),

@@ -116,7 +116,7 @@ TEST_F(Wrapper, WhatWasReadUncheckedIsNeverServedAsChecked) {
       options.verify = verify;
       const RuntimePtr runtime = Runtime::Start(options);
       if (verify) {
-        EXPECT_THAT([&] { Unwrap(Open("packed", *runtime), *runtime); }, test::Fails<CheckError>("is damaged"));
+        EXPECT_THAT([&] { Unwrap(Open("packed", *runtime), *runtime); }, test::Fails(kCorrupt, "is damaged"));
       } else {
         EXPECT_TRUE(test::ReadAll(*Unwrap(Open("packed", *runtime), *runtime)) == bytes);
       }

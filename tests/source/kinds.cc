@@ -45,6 +45,11 @@ SourcePtr Joined(const Materials& from) {
                  Slice(rest, {70'000, rest->size() - 70'000})});
 }
 
+SourcePtr WithCopy(const Materials& from) {
+  return Compared(from.store(std::string(from.bytes)), {Literal(std::string(from.bytes))},
+                  [](const Source& copy) { return Error(kCorrupt, copy.name(), "the copies differ", kFetchAgain); });
+}
+
 SourcePtr Swapped(const Materials& from) {
   std::string stored(from.bytes);
   for (auto word = stored.begin(); word != stored.end(); word += 4) std::reverse(word, word + 4);
@@ -172,6 +177,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"ServerFile", OnServer},
       {"SliceSource", Sliced},
       {"ConcatSource", Joined},
+      {"ComparedSource", WithCopy},
       {"ConvertedSource", Swapped},
       {"GatheredSource", Transposed},
       {"ComputedSource", Computed},

@@ -18,7 +18,7 @@ def logits_of(folder):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     tokens = AutoTokenizer.from_pretrained(folder)("A mounted model says", return_tensors="pt")
-    return AutoModelForCausalLM.from_pretrained(folder)(**tokens).logits.detach().numpy()
+    return AutoModelForCausalLM.from_pretrained(folder, dtype="float32")(**tokens).logits.detach().numpy()
 
 
 def write_ollama(store, name, layers):

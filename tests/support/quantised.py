@@ -50,7 +50,7 @@ def gptq(rows, columns, bits=4, is_shuffled=False):
     group = (below(groups, columns) if is_shuffled else np.arange(columns) // 48).astype("i4")
     tensors = {"qweight": packed(codes, bits).T, "qzeros": packed(zeros, bits), "scales": scale, "g_idx": group}
     weight = (codes - (zeros.T[:, group].astype("f4") + 1)) * scale.T[:, group]
-    return tensors, {"quant_method": "gptq", "bits": bits, "group_size": 48}, weight
+    return tensors, {"quant_method": "gptq", "bits": bits, "group_size": 48, "desc_act": is_shuffled}, weight
 
 
 def awq(rows, columns):

@@ -38,9 +38,10 @@ std::string ZstdFrames(std::string_view bytes, size_t frame_size);
 // Reads at seeded random places, and expects what a plain array has there.
 void ExpectReadsLike(const Source& source, std::string_view expected, int reads = 40);
 
-template <typename Failure = Error>
-auto Fails(const std::string& part) {
-  return testing::ThrowsMessage<Failure>(testing::HasSubstr(part));
+inline auto Fails(const std::string& part) { return testing::ThrowsMessage<Error>(testing::HasSubstr(part)); }
+inline auto Fails(ErrorKind kind, const std::string& part = "") {
+  return testing::Throws<Error>(
+      testing::AllOf(testing::Property(&Error::kind, kind), testing::Property(&Error::what, testing::HasSubstr(part))));
 }
 
 }  // namespace tensormount::test

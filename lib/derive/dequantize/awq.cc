@@ -7,15 +7,20 @@
 namespace tensormount::derive {
 namespace {
 
+void CheckAwqSettings(const Model& /*model*/, const Config& settings) {
+  RequireKnownGptqSettings(settings, "version zero_point w_bit q_group_size");
+  for (const char* layout : {"version", "format", "checkpoint_format"}) settings[layout].RequireOneOf("gemm GEMM");
+  settings["method"].RequireOneOf("awq");
+  settings["zero_point"].RequireOneOf("true");
+  settings["desc_act"].RequireOneOf("false");
+  if (settings["backend"].Text() == "llm-awq") settings["backend"].Refuse();
+}
+
 void UndoAwq(Weights& weights, const Config& settings) {
   constexpr std::array<uint8_t, 8> kColumns = {0, 2, 4, 6, 1, 3, 5, 7};
   if (!settings.exists()) {
     weights.Refuse("it looks like AWQ or GPTQ, and nothing gives its settings", "put its config.json beside it");
   }
-  for (const Config& layout : {settings["version"], settings["format"]}) {
-    if (layout.Text("gemm") != "gemm" && layout.Text() != "GEMM") layout.Refuse();
-  }
-  if (settings["backend"].Text() == "llm-awq") settings["backend"].Refuse();
   settings["bits"].Or(settings["w_bit"]).Integer(4, 4);
   const int64_t size = settings["group_size"].Or(settings["q_group_size"]).Integer(-1, kLargestGroup);
   const Group group = EachRow(size > 0 ? size : Group::kAll);
@@ -39,6 +44,7 @@ void UndoAwq(Weights& weights, const Config& settings) {
 constexpr Scheme kAwq = {.name = "awq",
                          .owns = [](const Tensor& tensor) { return tensor.name.ends_with(".qweight"); },
                          .undo = UndoAwq,
+                         .check_settings = CheckAwqSettings,
                          .makes_layers_linear = true};
 
 }  // namespace tensormount::derive

@@ -29,6 +29,8 @@ Tensor TakeAbsmax(Weights& weights, const std::string& name, const Config& state
 // The codes may be labelled with any type.
 void UndoFourBits(Weights& weights, const std::string& name, const Tensor& json) {
   const Config state = Config::In(json.data, "tensor " + Quoted(json.name));
+  state.RequireKnownMembers("quant_type blocksize dtype shape nested_blocksize nested_dtype nested_offset");
+  if (state["nested_offset"].exists() && !state["nested_blocksize"].exists()) state["nested_blocksize"].Refuse();
   Shape shape;
   for (const Config& size : state["shape"].Items()) shape.push_back(size.Integer(0, int64_t{1} << 40));
   if (shape.empty() || shape.size() > kMostDimensions) state["shape"].Refuse();
@@ -55,6 +57,15 @@ void UndoBitsAndBytes(Weights& weights, const Config& /*settings*/) {
   for (const std::string& module : weights.StemsOf(".SCB")) UndoEightBits(weights, module);
 }
 
+// Each weight's own state says all that these do.
+void CheckBitsAndBytesSettings(const Model& /*model*/, const Config& settings) {
+  RequireKnownSettings(
+      settings,
+      "load_in_4bit load_in_8bit _load_in_4bit _load_in_8bit bnb_4bit_compute_dtype bnb_4bit_quant_storage "
+      "bnb_4bit_quant_type bnb_4bit_use_double_quant llm_int8_enable_fp32_cpu_offload "
+      "llm_int8_has_fp16_weight llm_int8_skip_modules llm_int8_threshold");
+}
+
 bool IsBitsAndBytesState(const Tensor& tensor) {
   return tensor.name.ends_with(".SCB") || tensor.name.ends_with(".quant_map") ||
          tensor.name.find(".quant_state.bitsandbytes__") != std::string::npos;
@@ -62,7 +73,10 @@ bool IsBitsAndBytesState(const Tensor& tensor) {
 
 }  // namespace
 
-constexpr Scheme kBitsAndBytes = {
-    .name = "bitsandbytes", .owns = IsBitsAndBytesState, .undo = UndoBitsAndBytes, .makes_layers_linear = true};
+constexpr Scheme kBitsAndBytes = {.name = "bitsandbytes",
+                                  .owns = IsBitsAndBytesState,
+                                  .undo = UndoBitsAndBytes,
+                                  .check_settings = CheckBitsAndBytesSettings,
+                                  .makes_layers_linear = true};
 
 }  // namespace tensormount::derive

@@ -15,13 +15,13 @@ class Targets {
   explicit Targets(const Config& settings) {
     for (const auto& [name, group] : settings["config_groups"].Members()) {
       if (!group["weights"].exists()) continue;
-      for (const Config& target : group["targets"].Items()) {
-        groups_[target.Text()] = group;
-        if (target.Text().starts_with("re:"))
-          patterns_.emplace(target.Text(), Pattern(target.Text().substr(3), target));
-      }
+      for (const Config& target : group["targets"].Items()) groups_[target.Text()] = group;
     }
     for (const auto& [target, group] : groups_) {
+      if (target.starts_with("re:")) {
+        patterns_.Add(target.substr(3), group["targets"]);
+        groups_of_patterns_.push_back(group);
+      }
       const bool is_class =
           !target.empty() && std::isupper(AsBytes(target)[0]) != 0 && target.find('.') == std::string::npos;
       if (is_class) classes_.push_back(group);
@@ -29,11 +29,9 @@ class Targets {
   }
 
   // Absent if that is not certain.
-  Config GroupOf(const std::string& module) const {
+  Config GroupOf(const std::string& module) {
     if (groups_.contains(module)) return groups_.at(module);
-    for (const auto& [target, pattern] : patterns_) {
-      if (pattern.MatchesStartOf(module)) return groups_.at(target);
-    }
+    if (const std::optional<size_t> match = patterns_.FirstMatch(module)) return groups_of_patterns_[*match];
     // A file does not say what class a module has.
     const bool is_embedding =
         module.ends_with("embed_tokens") || module.ends_with("embeddings") || module.ends_with("wte");
@@ -49,7 +47,8 @@ class Targets {
 
  private:
   std::map<std::string, Config> groups_;
-  std::map<std::string, Pattern> patterns_;
+  PatternList patterns_;
+  std::vector<Config> groups_of_patterns_;
   std::vector<Config> classes_;
 };
 
@@ -99,7 +98,9 @@ Recipe PackedIntegers(Weights& weights, const std::string& name, const Config& a
 void UndoModule(Weights& weights, const std::string& name, const Config& format, const Config& arguments) {
   Runtime& runtime = weights.runtime();
   Group group = SharingOf(arguments);
-  const Tensor* index = weights.Find(name + "_g_idx") ? &weights.Take(name + "_g_idx", {&dtypes::kI32}) : nullptr;
+  const bool is_reordered = IsListedIn("group dynamic true", arguments["actorder"].Text("none"));
+  const Tensor* index =
+      is_reordered || weights.Find(name + "_g_idx") ? &weights.Take(name + "_g_idx", {&dtypes::kI32}) : nullptr;
   if (index != nullptr) group.of_column = index->data;
   const bool is_symmetric = arguments["symmetric"].Text("true") == "true";
   if (!is_symmetric && weights.Find(name + "_zero_point") == nullptr) weights.Take(name + "_zero_point");
@@ -107,6 +108,7 @@ void UndoModule(Weights& weights, const std::string& name, const Config& format,
   const std::string kind = format.Text();
   std::optional<Recipe> recipe;
   if (kind == "pack-quantized") {
+    arguments["type"].RequireOneOf("int");
     recipe = PackedIntegers(weights, name, arguments, group);
   } else if (kind == "nvfp4-pack-quantized" || kind == "mxfp4-pack-quantized") {
     recipe = Fp4Recipe(weights.Take(name + "_packed", {&dtypes::kU8}, 2), runtime);
@@ -118,22 +120,30 @@ void UndoModule(Weights& weights, const std::string& name, const Config& format,
   }
   if (const Tensor* zeros = weights.TakeIfThere(name + "_zero_point")) recipe->Minus(*zeros, group);
   Tensor scales = Reinterpreted(weights.Take(name + "_scale"), dtypes::kF8E8M0);
-  if (kind.starts_with("nvfp4") || weights.Find(name + "_global_scale") != nullptr) {
+  if (kind.starts_with("nvfp4") || arguments["strategy"].Text() == "tensor_group") {
     scales = Recipe(scales, runtime).Over(weights.Take(name + "_global_scale")).As(dtypes::kF32);
   }
   weights.Put(name, recipe->Times(scales, group));
+}
+
+void CheckCompressedTensorsSettings(const Model& /*model*/, const Config& settings) {
+  RequireKnownSettings(
+      settings,
+      "config_groups format quantization_status sparsity_config global_compression_ratio version run_compressed");
+  settings["sparsity_config"]["format"].RequireOneOf("dense");
+  for (const auto& [name, group] : settings["config_groups"].Members()) {
+    group.RequireKnownMembers("targets weights format input_activations output_activations");
+    group["weights"].RequireKnownMembers(
+        "num_bits type symmetric strategy group_size block_structure actorder scale_dtype zp_dtype observer "
+        "observer_kwargs");
+  }
 }
 
 void UndoCompressedTensors(Weights& weights, const Config& settings) {
   if (!settings.exists()) {
     weights.Refuse("it looks like compressed-tensors, and nothing gives its settings", "put its config.json beside it");
   }
-  const Config sparsity = settings["sparsity_config"]["format"];
-  if (sparsity.Text("dense") != "dense") sparsity.Refuse();
-  for (const char* key : {"transform_config", "moe_sparsity_config"}) {
-    if (settings[key].is_true()) settings[key].Refuse();
-  }
-  const Targets targets(settings);
+  Targets targets(settings);
   for (const std::string& module : weights.StemsOf(".weight_scale")) {
     const Config group = targets.GroupOf(module);
     if (!group.exists()) weights.Refuse("it is not certain which of config_groups " + Quoted(module) + " is in");
@@ -145,6 +155,6 @@ void UndoCompressedTensors(Weights& weights, const Config& settings) {
 
 const Scheme kCompressedTensors = {"compressed-tensors",
                                    [](const Tensor& tensor) { return tensor.name.ends_with(".weight_packed"); },
-                                   UndoCompressedTensors};
+                                   UndoCompressedTensors, CheckCompressedTensorsSettings};
 
 }  // namespace tensormount::derive

@@ -3,7 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "derive/computed.h"
+#include "derive/dequantize/accounting.h"
 #include "derive/dequantize/scheme.h"
 #include "formats/gguf/ggml_types.h"
 
@@ -27,9 +29,15 @@ const Scheme* SchemeThatOwnsAny(const Model& model) {
   return found == kSchemes.end() ? nullptr : *found;
 }
 
-bool MayHoldCodes(const Tensor& tensor) {
-  return tensor.dtype->block_bytes == 1 ? *tensor.dtype != dtypes::kBoolean
-                                        : tensor.dtype->kind != dtypes::kFloat && *tensor.dtype != dtypes::kI64;
+// Where quantisers keep their settings besides config.json, and the scheme that each file implies.
+constexpr std::pair<const char*, const char*> kOwnSettingsFiles[] = {
+    {"hf_quant_config.json", "modelopt"}, {"quantize_config.json", "gptq"}, {"quant_config.json", "awq"}};
+
+bool HasMarkedCodes(const Model& model) { return std::ranges::any_of(model.tensors, &Tensor::is_codes); }
+
+// For codes of a scheme that is not read.
+std::string NameOfOtherScheme(const Model& model) {
+  return IsListedIn("pytorch tflite onnx", model.format) ? model.format : "unknown";
 }
 
 Declared ReadDeclaration(const Model& model) {
@@ -38,22 +46,31 @@ Declared ReadDeclaration(const Model& model) {
   if (const Config mlx = SettingOf(config, "quantization"); mlx["group_size"].exists()) return {"mlx", mlx};
   const Config settings = SettingOf(config, "quantization_config").Or(config["compression_config"]);
   if (settings["quant_method"].exists()) return {settings["quant_method"].Text(), settings};
-  for (const auto& [file, name] : {std::pair("hf_quant_config.json", "modelopt"),
-                                   {"quantize_config.json", "gptq"},
-                                   {"quant_config.json", "awq"}}) {
+  for (const auto& [file, name] : kOwnSettingsFiles) {
     if (const Config own = Config::Of(model, file); own.exists()) return {own["quant_method"].Text(name), own};
   }
-  return {};
+  return {"", settings.Or(SettingOf(config, "quantization"))};
 }
 
 // A configuration may be stale, or another model's, so it counts only if the tensors bear it out.
 Declared FindDeclared(const Model& model) {
   const Scheme* shown = SchemeThatOwnsAny(model);
   if (shown != nullptr && shown->is_in_types) return {std::string(shown->name)};
-  if (shown == nullptr && std::ranges::none_of(model.tensors, MayHoldCodes)) return {};
+  if (shown == nullptr && !HasMarkedCodes(model) && std::ranges::none_of(model.tensors, LooksLikeCodes)) return {};
   Declared declared = ReadDeclaration(model);
-  if (declared.name.empty() && shown != nullptr) declared.name = shown->name;
-  return declared;
+  if (!declared.name.empty()) return declared;
+  // Settings that name no scheme are not taken for any. They only show that FP8 is more than a cast.
+  if (shown != nullptr) return {std::string(shown->name), shown == &kFp8 ? declared.settings : Config()};
+  return {HasMarkedCodes(model) || declared.settings.is_true() ? NameOfOtherScheme(model) : ""};
+}
+
+void CheckSettings(const Model& model, const Scheme& scheme, const Config& settings) {
+  if (scheme.check_settings == nullptr) return;
+  scheme.check_settings(model, settings);
+  if (&scheme == &kMlx) return;  // It leaves the files of the model that it converted.
+  for (const auto& [file, name] : kOwnSettingsFiles) {
+    if (const Config own = Config::Of(model, file); own.exists()) scheme.check_settings(model, own);
+  }
 }
 
 const DType& OwnFloatType(const Model& model, const Scheme& scheme) {
@@ -69,60 +86,6 @@ const DType& OwnFloatType(const Model& model, const Scheme& scheme) {
   }
   const auto count_of = [](const auto& one) { return std::pair(one.second, one.first->name); };
   return *std::ranges::max_element(elements, {}, count_of)->first;
-}
-
-// They are for quantising what flows through the model, which a plain one does not do.
-bool IsActivationScale(std::string_view name) {
-  constexpr std::array kNames = {"input_scale",      "input_global_scale", "input_zero_point",
-                                 "input_scale_ub",   "output_scale",       "output_zero_point",
-                                 "activation_scale", "qscale_act",         "scale_input"};
-  return std::ranges::count(kNames, name) > 0;
-}
-
-// Some models have weights of these names too, but of more than one element.
-void DropCacheScales(Weights& weights, const Config& settings) {
-  for (const char* suffix : {".q_scale", ".k_scale", ".v_scale", ".kv_scale", ".prob_scale", ".q_zero_point",
-                             ".k_zero_point", ".v_zero_point"}) {
-    for (const std::string& stem : weights.StemsOf(suffix)) {
-      if (settings["kv_cache_scheme"].exists() || weights.Find(stem + suffix)->element_count() == 1)
-        weights.Take(stem + suffix);
-    }
-  }
-}
-
-bool IsNamedLikeAFactor(std::string_view name) {
-  if (name.starts_with("ln_")) return false;  // Marian names a layer norm after the matrix before it.
-  constexpr std::array kWords = {"scale", "zero", "quant", "biases", "smooth", "amax", "absmax", "offset"};
-  return std::ranges::any_of(kWords, [&](const char* word) { return name.find(word) != std::string_view::npos; });
-}
-
-// What else a weight's module holds may be a factor that its scheme, as we know it, does not have.
-void AccountForCompanions(Weights& weights, const std::string& name) {
-  std::vector<std::string> prefixes = {name + "_", name + "."};
-  if (name.ends_with(".weight")) prefixes.push_back(name.substr(0, name.rfind('.') + 1));
-  for (const std::string& prefix : prefixes) {
-    for (const Tensor* tensor : weights.UntouchedFrom(prefix)) {
-      const std::string rest = tensor->name.substr(prefix.size());
-      if (IsActivationScale(rest)) {
-        weights.Take(tensor->name);
-      } else if (rest.find('.') == std::string::npos && rest != "bias" &&
-                 (IsNamedLikeAFactor(rest) || MayHoldCodes(*tensor))) {
-        weights.Refuse("it is not known what " + Quoted(tensor->name) + " does to " + Quoted(name));
-      }
-    }
-  }
-}
-
-void RequireNothingLeft(Weights& weights) {
-  for (const Tensor* tensor : weights.UntouchedFrom("")) {
-    const std::string& name = tensor->name;
-    const bool is_scale = name.ends_with("weight_scale") || name.ends_with("_scale_inv") || name.ends_with(".qzeros");
-    if (is_scale || (name.ends_with(".weight") && MayHoldCodes(*tensor)) ||
-        std::ranges::any_of(kSchemes, [&](const Scheme* scheme) { return scheme->owns(*tensor); })) {
-      weights.Refuse(Quoted(name) + " lacks the tensors that go with it, or is of another scheme",
-                     {"open all shards, and put ", Term::kDequantizeOption, " before the options that change tensors"});
-    }
-  }
 }
 
 void RestoreConv1D(Model& model, const std::set<std::string>& results, Runtime& runtime) {
@@ -147,19 +110,23 @@ void RemoveFromConfig(Model& model, const DType* chosen) {
 
 Pass Dequantize(const DType* dtype) {
   return [dtype](Model& model, Runtime& runtime) {
-    const UsageError nothing(model.files.front().name, "none of its weights is quantised",
-                             {"leave out ", Term::kDequantizeOption});
+    const Error nothing(kUsage, model.files.front().name, "none of its weights is quantised",
+                        {"leave out ", Term::kDequantizeOption});
     const Declared declared = FindDeclared(model);
-    if (declared.name.empty()) throw UsageError(nothing);
+    if (declared.name.empty()) throw Error(nothing);
     const Scheme* scheme = declared.scheme();
-    if (scheme == nullptr) declared.settings["quant_method"].Refuse();
+    if (scheme == nullptr && declared.settings.exists()) declared.settings["quant_method"].Refuse();
+    if (scheme == nullptr) {
+      throw Error(kUnsupported, model.files.front().name,
+                  "it cannot be dequantised: its scheme (" + declared.name + ") is not one that is read",
+                  "use the library that quantised it");
+    }
+    CheckSettings(model, *scheme, declared.settings);
 
     Weights weights(model, dtype != nullptr ? *dtype : OwnFloatType(model, *scheme), runtime);
     scheme->undo(weights, declared.settings);
-    if (!scheme->is_in_types) DropCacheScales(weights, declared.settings);
-    for (const std::string& name : weights.results()) AccountForCompanions(weights, name);
-    RequireNothingLeft(weights);
-    if (weights.results().empty()) throw UsageError(nothing);
+    AccountForRest(weights, *scheme, declared.settings);
+    if (weights.results().empty()) throw Error(nothing);
 
     ggml::SetFileType(weights.dtype(), model.metadata);
     const std::set<std::string> results = weights.results();
@@ -170,20 +137,16 @@ Pass Dequantize(const DType* dtype) {
   };
 }
 
-Quantisation QuantisationOf(const Model& model, const Runtime& runtime) {
-  Declared declared;
-  try {
-    declared = FindDeclared(model);
-  } catch (const Error& failure) {
-    failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
-    runtime.Warn("its configuration may say that it is quantised: " + runtime.Explain(failure));
-    if (const Scheme* shown = SchemeThatOwnsAny(model)) declared.name = shown->name;
-  }
+Quantisation QuantisationOf(const Model& model) try {
+  const Declared declared = FindDeclared(model);
   const Scheme* scheme = declared.scheme();
-  const auto is_scale = [](const Tensor& tensor) { return tensor.name.find("scale") != std::string::npos; };
-  const bool is_plain_fp8 =
-      scheme == &kFp8 && !declared.settings.exists() && std::ranges::none_of(model.tensors, is_scale);
-  return {declared.name, !declared.name.empty() && !is_plain_fp8 && (scheme == nullptr || !scheme->is_in_types)};
+  if (declared.name.empty() || HasMarkedCodes(model)) return {declared.name, !declared.name.empty()};
+  if (scheme == &kFp8) return {declared.name, !WhyFp8MayBeScaled(model, declared.settings).empty()};
+  return {declared.name, scheme == nullptr || !scheme->is_in_types};
+} catch (const Error& failure) {
+  failure.RethrowUnless(kFaultOfFile);
+  const Scheme* shown = SchemeThatOwnsAny(model);
+  return {shown != nullptr ? std::string(shown->name) : NameOfOtherScheme(model), true};
 }
 
 }  // namespace tensormount::derive

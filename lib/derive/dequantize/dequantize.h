@@ -13,7 +13,7 @@ struct Quantisation {
   bool has_codes = false;  // Some tensors are not the weights, but what those are computed from.
 };
 
-// A configuration that cannot be read is taken to say nothing, with a warning.
-Quantisation QuantisationOf(const Model& model, const Runtime& runtime);
+// If tensors look like codes and the configuration cannot be read, they count as codes.
+Quantisation QuantisationOf(const Model& model);
 
 }  // namespace tensormount::derive

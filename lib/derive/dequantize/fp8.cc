@@ -1,5 +1,6 @@
-// FP8 weights with a scale for the tensor, for each row or for each block. A scale multiplies, even one called _inv.
+// FP8 weights with a scale for the tensor, for each row or for each block, or with none at all.
 #include "base/text.h"
+#include "base/wording.h"
 #include "derive/dequantize/scheme.h"
 
 namespace tensormount::derive {
@@ -35,33 +36,72 @@ Group Fp8GroupOf(const Recipe& recipe, const Tensor& scale, const Config& block_
   return *fitting;
 }
 
+// DeepSeek's scale multiplies although it is called _inv. GPTQModel's has the same name, and divides.
+void RequireMultiplier(const Weights& weights, const Tensor& scale, const Config& settings) {
+  if (scale.dtype->kind != DType::Kind::kFloat || IsFp8(*scale.dtype)) RefuseTensor(scale, "a wider float");
+  if (scale.name.ends_with("_inv") && !settings.exists()) {
+    weights.Refuse("nothing says whether " + Quoted(scale.name) + " multiplies or divides",
+                   "put its config.json beside it");
+  }
+}
+
+// One value for all, or a column or a row of them.
+bool IsShapedLikeScale(const Tensor& tensor) {
+  const std::string_view last = LastStepOf(tensor.name);
+  if (tensor.dtype->kind != dtypes::kFloat || IsFp8(*tensor.dtype) || last == "weight" || last == "bias" ||
+      last == "logit_scale")
+    return false;
+  return tensor.element_count() == 1 || (tensor.shape.size() == 2 && tensor.shape.back() == 1);
+}
+
 void UndoFp8Method(Weights& weights, const Config& settings) {
-  weights.TakeIfThere("scaled_fp8");  // ComfyUI's sign that there are scales.
-  UndoFp8(weights, settings["weight_block_size"]);
+  for (const std::string& stem : weights.StemsOf("scaled_fp8")) weights.Take(stem + "scaled_fp8");  // ComfyUI's mark.
+  UndoFp8(weights, settings);
+}
+
+void CheckFp8Settings(const Model& /*model*/, const Config& settings) {
+  RequireKnownSettings(settings,
+                       "weight_block_size fmt scale_fmt expert_dtype activation_scheme activation_scale_ub "
+                       "weight_per_tensor act_per_tensor is_checkpoint_fp8_serialized");
+  settings["fmt"].RequireOneOf("e4m3 e5m2");
+  settings["scale_fmt"].RequireOneOf("float ue8m0");
+  settings["expert_dtype"].RequireOneOf("fp8");
 }
 
 }  // namespace
 
-bool IsFp8(const DType& dtype) { return dtype.name.starts_with("F8_E4") || dtype.name.starts_with("F8_E5"); }
+std::string WhyFp8MayBeScaled(const Model& model, const Config& settings) {
+  if (model.is_selection || FindShortfall(model.skipped, Need::kEveryWeight) != nullptr)
+    return "it may be among what is left out";
+  for (const MetadataEntry& entry : model.metadata) {
+    if (entry.key.find("quantization") != std::string::npos)
+      return "the metadata " + Quoted(entry.key) + " may promise one";
+  }
+  for (const Tensor& tensor : model.tensors) {
+    if (IsNamedLikeScale(tensor.name) || IsShapedLikeScale(tensor)) return Quoted(tensor.name) + " may be a scale";
+  }
+  return settings.exists() ? "the configuration promises one" : "";
+}
 
-void UndoFp8(Weights& weights, const Config& block_size) {
-  const Model& model = weights.model();
-  const bool is_whole = !model.is_selection && FindShortfall(model.skipped, Need::kEveryWeight) == nullptr;
+void UndoFp8(Weights& weights, const Config& settings) {
+  const std::string doubt = WhyFp8MayBeScaled(weights.model(), settings);
   for (const Tensor* tensor : weights.UntouchedFrom("")) {
     if (!IsFp8(*tensor->dtype) || weights.Find(tensor->name) == nullptr) continue;
     if (const Tensor* scale = TakeFp8Scale(weights, tensor->name)) {
-      if (scale->dtype->kind != DType::Kind::kFloat || IsFp8(*scale->dtype)) RefuseTensor(*scale, "a wider float");
+      RequireMultiplier(weights, *scale, settings);
       Recipe recipe(weights.Take(tensor->name), weights.runtime());
-      weights.Put(tensor->name, recipe.Times(*scale, Fp8GroupOf(recipe, *scale, block_size)));
-    } else if (is_whole) {
+      weights.Put(tensor->name, recipe.Times(*scale, Fp8GroupOf(recipe, *scale, settings["weight_block_size"])));
+    } else if (doubt.empty() || (tensor->shape.size() < 2 && !tensor->is_codes && !IsNamedLikeScale(tensor->name))) {
       weights.Cast(tensor->name);
     } else {
-      weights.Refuse("the scale of " + Quoted(tensor->name) + " may be among what is left out",
-                     {"open all shards, and put ", Term::kDequantizeOption, " before the options that choose tensors"});
+      weights.Refuse(Quoted(tensor->name) + " has no scale by a name that is known, but " + doubt,
+                     {"open all shards, and put ", Term::kDequantizeOption,
+                      " before the options that choose tensors; or else use the library that quantised it"});
     }
   }
 }
 
-constexpr Scheme kFp8 = {"fp8", [](const Tensor& tensor) { return IsFp8(*tensor.dtype); }, UndoFp8Method};
+constexpr Scheme kFp8 = {"fp8", [](const Tensor& tensor) { return IsFp8(*tensor.dtype); }, UndoFp8Method,
+                         CheckFp8Settings};
 
 }  // namespace tensormount::derive

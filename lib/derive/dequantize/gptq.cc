@@ -26,44 +26,65 @@ Tensor PlusOne(Tensor zeros, uint32_t bits) {
   return zeros;
 }
 
-// The versions look alike, and some files are labelled wrongly. Symmetric ones give that away.
-void RequireVersion(const Weights& weights, const Tensor& zeros, uint32_t bits, bool is_version_1) {
-  const Bytes first = zeros.data->Head(bits);
-  if (first.size() < bits) return;
-  std::array<float, 8> values{};
+// The versions look alike, and some files are labelled wrongly. A symmetric module gives that away, since all its zero
+// points are the middle code. Returns whether this one has borne the label out.
+bool CheckVersion(const Weights& weights, const Tensor& zeros, uint32_t bits, bool is_version_1, bool is_symmetric) {
+  const Bytes first = zeros.data->Head(64 * bits);
+  std::vector<float> values(first.size() / bits * 8);
+  if (values.size() < (is_symmetric ? 8 : 32)) return false;  // Fewer could be equal by chance.
   BitStream(bits).widen(first.data(), values.size() / BitStream(bits).block_elements, values.data());
-  if (std::ranges::count(values, static_cast<float>((1 << (bits - 1)) - (is_version_1 ? 0 : 1))) < 8) return;
+  const auto are_all = [&](int code) {
+    return std::ranges::count(values, static_cast<float>(code)) == std::ssize(values);
+  };
+  const int middle = 1 << (bits - 1);
+  if (!are_all(is_version_1 ? middle : middle - 1)) return are_all(is_version_1 ? middle - 1 : middle);
   weights.Refuse(fmt::format("its zero points are those of GPTQ version {}", is_version_1 ? 2 : 1),
                  fmt::format("set checkpoint_format to {}", is_version_1 ? "gptq_v2" : "gptq"));
+}
+
+Config GptqFormatIn(const Config& settings) { return settings["checkpoint_format"].Or(settings["format"]); }
+
+void CheckGptqSettings(const Model& model, const Config& settings) {
+  RequireKnownGptqSettings(settings, "dynamic");
+  settings["method"].RequireOneOf("gptq");
+  GptqFormatIn(settings).RequireOneOf("gptq gptq_v2");
+  const std::string format = GptqFormatIn(settings).Text("gptq");
+  if (settings["format"].Text(format) != format) settings["format"].Refuse("which checkpoint_format contradicts");
+  // transformers reads the settings in config.json, and GPTQModel those in its own file.
+  if (const Config own = Config::Of(model, "quantize_config.json");
+      own.exists() && GptqFormatIn(own).Text("gptq") != format)
+    GptqFormatIn(own).Refuse("which config.json contradicts");
+  for (const auto& [pattern, changes] : settings["dynamic"].Members()) {
+    if (changes.is_object())
+      changes.RequireKnownMembers("bits group_size sym desc_act mse damp_percent act_group_aware");
+  }
 }
 
 void UndoGptq(Weights& weights, const Config& settings) {
   if (!settings.exists()) {
     weights.Refuse("it looks like GPTQ, and nothing gives its settings", "put its config.json beside it");
   }
-  const Config format = settings["checkpoint_format"].Or(settings["format"]);
-  const bool is_version_1 = format.Text("gptq") == "gptq";
-  if (!is_version_1 && format.Text() != "gptq_v2") format.Refuse();
-  if (settings["is_marlin_format"].is_true()) settings["is_marlin_format"].Refuse();
-  if (!settings["pack_dtype"].Text("int32").ends_with("int32")) settings["pack_dtype"].Refuse();
-  if (settings["rotation"].is_true()) settings["rotation"].Refuse();
-  // With settings for each module, the shapes and g_idx say it all.
+  const bool is_version_1 = GptqFormatIn(settings).Text("gptq") == "gptq";
+  // With settings for each module, the shapes and g_idx say it all. Any module may then be the first symmetric one.
   const bool is_dynamic = settings["dynamic"].is_true();
-  bool has_checked_version = is_dynamic || !settings["sym"].is_true();
+  int version_checks_left = is_dynamic ? 64 : 1;
+  const bool has_index = is_dynamic || settings["desc_act"].is_true() || !weights.StemsOf("g_idx").empty();
   Runtime& runtime = weights.runtime();
 
   for (const std::string& module : weights.StemsOf("qweight")) {
     const Tensor& codes = weights.Take(module + "qweight", {&dtypes::kI32}, 2);
     const Tensor& zeros = weights.Take(module + "qzeros", {&dtypes::kI32}, 2);
     const Tensor& scales = weights.Take(module + "scales", {&dtypes::kF16, &dtypes::kBF16, &dtypes::kF32}, 2);
-    const bool has_index = is_dynamic || settings["desc_act"].is_true() || weights.Find(module + "g_idx") != nullptr;
     const Tensor* index = has_index ? &weights.Take(module + "g_idx", {&dtypes::kI32}, 1) : nullptr;
     if (codes.shape.size() != 2 || codes.element_count() == 0) RefuseTensor(codes, "a matrix");
     if (scales.element_count() == 0) RefuseTensor(scales, "a matrix");
     const uint64_t outputs = codes.shape[1];
     const uint64_t bits = is_dynamic ? zeros.shape.back() * 32 / outputs : settings["bits"].Integer(2, 8);
     if (bits != 2 && bits != 3 && bits != 4 && bits != 8) weights.Refuse(fmt::format("it is GPTQ of {} bits", bits));
-    if (!std::exchange(has_checked_version, true)) RequireVersion(weights, zeros, bits, is_version_1);
+    if (version_checks_left > 0) {
+      const bool is_settled = CheckVersion(weights, zeros, bits, is_version_1, settings["sym"].is_true());
+      version_checks_left = is_settled ? 0 : version_checks_left - 1;
+    }
 
     const uint64_t inputs = has_index ? index->element_count() : codes.shape[0] * 32 / bits;
     const int64_t size =
@@ -82,6 +103,7 @@ void UndoGptq(Weights& weights, const Config& settings) {
 constexpr Scheme kGptq = {.name = "gptq",
                           .owns = [](const Tensor& tensor) { return tensor.name.ends_with(".g_idx"); },
                           .undo = UndoGptq,
+                          .check_settings = CheckGptqSettings,
                           .makes_layers_linear = true};
 
 }  // namespace tensormount::derive

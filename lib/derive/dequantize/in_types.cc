@@ -18,7 +18,7 @@ void DecodeQuantisedTypes(Weights& weights, const Config& /*settings*/) {
 
 }  // namespace
 
-const Scheme kGgml = {"ggml", IsGgmlBlocks, DecodeQuantisedTypes, true};
-const Scheme kIntgemm = {"intgemm", IsIntgemm, DecodeQuantisedTypes, true};
+const Scheme kGgml = {"ggml", IsGgmlBlocks, DecodeQuantisedTypes, nullptr, true};
+const Scheme kIntgemm = {"intgemm", IsIntgemm, DecodeQuantisedTypes, nullptr, true};
 
 }  // namespace tensormount::derive

@@ -1,4 +1,6 @@
 // MLX: code * scale + bias for groups along each row, or small floats with a scale.
+#include <set>
+
 #include "derive/dequantize/codes.h"
 #include "derive/dequantize/scheme.h"
 
@@ -33,6 +35,19 @@ void UndoMlxModule(Weights& weights, const std::string& module, const Config& se
 
 bool IsMlxCodes(const Tensor& tensor) { return *tensor.dtype == dtypes::kU32 && tensor.name.ends_with(".weight"); }
 
+// A module may have its own, under its name. If no module has that name, a renaming may have parted the two.
+void CheckMlxSettings(const Model& model, const Config& settings) {
+  constexpr std::string_view kKnown = "bits group_size mode";
+  std::set<std::string_view> modules;
+  for (const Tensor& tensor : model.tensors) modules.insert(ModuleOf(tensor.name));
+  settings.RequireKnownMembers([&](std::string_view key) {
+    return IsListedIn(kKnown, key) || modules.contains(key) || (model.is_selection && settings[key].is_object());
+  });
+  for (const auto& [module, own] : settings.Members()) {
+    if (own.is_object()) own.RequireKnownMembers(kKnown);
+  }
+}
+
 void UndoMlx(Weights& weights, const Config& settings) {
   if (!settings.exists()) {
     weights.Refuse("it looks like MLX, and nothing gives its settings", "put its config.json beside it");
@@ -45,6 +60,6 @@ void UndoMlx(Weights& weights, const Config& settings) {
 
 }  // namespace
 
-const Scheme kMlx = {"mlx", IsMlxCodes, UndoMlx};
+const Scheme kMlx = {"mlx", IsMlxCodes, UndoMlx, CheckMlxSettings};
 
 }  // namespace tensormount::derive

@@ -120,8 +120,8 @@ class Recipe::Run {
       misplaced |= static_cast<uint32_t>(column - index * size >= size);
     }
     if (highest >= groups) {
-      throw CheckError(group.of_column->name(), "a column of " + Quoted(recipe_.codes_.name) + " is in no group",
-                       kFetchAgain);
+      throw Error(kCorrupt, group.of_column->name(), "a column of " + Quoted(recipe_.codes_.name) + " is in no group",
+                  kFetchAgain);
     }
     return misplaced != 0 ? std::move(indexes) : Bytes();
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "derive/dequantize/weights.h"
+#include "model/codes.h"
 
 namespace tensormount::derive {
 
@@ -11,6 +12,8 @@ struct Scheme {
   bool (*owns)(const Tensor&);
   // `settings` is absent if the model has none.
   void (*undo)(Weights&, const Config& settings);
+  // Refuses a key that is not known, and a value that `undo` does not heed. Null if the scheme has no settings.
+  void (*check_settings)(const Model&, const Config& settings);
   bool is_in_types = false;          // Each tensor has all that it needs, so every command sees its values anyway.
   bool makes_layers_linear = false;  // It keeps every matrix by output, whatever its layer did.
 };
@@ -24,10 +27,14 @@ inline constexpr int64_t kLargestGroup = INT32_MAX;
 
 // What several schemes share.
 
-// E4M3 or E5M2, of either kind.
-bool IsFp8(const DType& dtype);
-// Puts every FP8 tensor, with its scale if it has one. `block_size` is [rows, columns], or absent.
-void UndoFp8(Weights& weights, const Config& block_size);
+// Refuses any key but those in `own`, which has spaces between them, and those that change no value in any scheme.
+void RequireKnownSettings(const Config& settings, std::string_view own);
+// The same for GPTQ and AWQ, whose writers save many more that change no value.
+void RequireKnownGptqSettings(const Config& settings, std::string_view own);
+// Why an FP8 tensor of the model may have a scale although none that we know is there, or nothing.
+std::string WhyFp8MayBeScaled(const Model& model, const Config& settings);
+// Puts every FP8 tensor, with its scale, or as a plain cast if it can have none.
+void UndoFp8(Weights& weights, const Config& settings);
 // For bytes that each hold two E2M1 values.
 Recipe Fp4Recipe(const Tensor& bytes, Runtime& runtime);
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "derive/computed.h"
+#include "base/wording.h"
 #include "model/values.h"
 
 namespace tensormount::derive {
@@ -62,7 +62,9 @@ void Weights::Cast(const std::string& name) {
     Refuse(fmt::format("tensor {} cannot be decoded: {}", Quoted(name), why),
            "leave it out, or use another quantisation");
   }
-  Put(name, Rounded(tensor, dtype_, runtime_));
+  if (tensor.is_codes) Refuse(Quoted(name) + " has a scale in another tensor, and it is not known how that applies");
+  casts_.insert(name);
+  Put(name, CastTo(dtype_, tensor, runtime_));
 }
 
 std::vector<const Tensor*> Weights::UntouchedFrom(const std::string& prefix) const {

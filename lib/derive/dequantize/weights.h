@@ -34,6 +34,7 @@ class Weights {
 
   // The names of what has been put, and of what was neither put nor taken.
   const std::set<std::string>& results() const { return results_; }
+  bool WasCast(const std::string& name) const { return casts_.contains(name); }
   std::vector<const Tensor*> UntouchedFrom(const std::string& prefix) const;
   std::vector<Tensor> Finish() &&;
 
@@ -49,6 +50,7 @@ class Weights {
   std::map<std::string_view, size_t> taken_;
   std::map<size_t, Tensor> put_;
   std::set<std::string> results_;
+  std::set<std::string> casts_;
 };
 
 }  // namespace tensormount::derive

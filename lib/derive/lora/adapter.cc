@@ -9,19 +9,23 @@
 namespace tensormount::derive {
 namespace {
 
-// PEFT gains a variant with most releases, each switched on by a new use_X or X_config.
+// PEFT gains a variant with most releases, each switched on by a new key. So only these may be set.
+constexpr std::string_view kKnownAdapterSettings =
+    "peft_type init_lora_weights lora_alpha alpha_pattern use_rslora use_dora lora_bias fan_in_fan_out modules_to_save "
+    "trainable_token_indices ensure_weight_tying task_type auto_mapping base_model_name_or_path "
+    // The tensors show what these chose.
+    "r rank_pattern target_modules exclude_modules layers_to_transform layers_pattern bias "
+    // These matter only in training, or only with a variant that is refused.
+    "peft_version revision inference_mode lora_dropout megatron_core qalora_group_size runtime_config merge_weights "
+    "lora_dtype lorap_lr_ratio lorap_emb_lr";
+
 void RequirePlainLora(const Config& config) {
   if (config["peft_type"].Text() != "LORA") config["peft_type"].Refuse();
   const std::string start = config["init_lora_weights"].Text("true");
   if (start != "true" && start != "false" && start != "gaussian") {
     config["init_lora_weights"].Refuse("which may have changed the base when training began");
   }
-  for (const auto& [key, value] : config.Members()) {
-    const bool is_variant =
-        key.ends_with("_config") || (key.starts_with("use_") && key != "use_dora" && key != "use_rslora") ||
-        key == "target_parameters" || key == "layer_replication" || key == "alora_invocation_tokens";
-    if (is_variant && value.is_true()) value.Refuse();
-  }
+  config.RequireKnownMembers(kKnownAdapterSettings);
 }
 
 [[noreturn]] void RefuseAdapter(const Tensor& tensor, std::string_view cause) {
@@ -77,16 +81,16 @@ void RequireComplete(const Update& update, const Config& config) {
 
 void SetScales(Adapter& adapter) {
   const Config& config = adapter.config;
-  std::vector<std::pair<Pattern, double>> alphas;
+  PatternList patterns;
+  std::vector<double> alphas;
   for (const auto& [key, alpha] : config["alpha_pattern"].Members()) {
-    alphas.emplace_back(Pattern(R"((.*\.)?()" + key + ")$", alpha), alpha.Real());
+    patterns.AddForLastSteps(key, alpha);
+    alphas.push_back(alpha.Real());
   }
-  for (auto& entry : adapter.updates) {
-    Update& update = entry.second;
+  for (auto& [module, update] : adapter.updates) {
     RequireComplete(update, config);
-    const auto own =
-        std::ranges::find_if(alphas, [&](const auto& one) { return one.first.MatchesStartOf(entry.first); });
-    const double alpha = own != alphas.end() ? own->second : config["lora_alpha"].Real();
+    const std::optional<size_t> own = patterns.FirstMatch(module);
+    const double alpha = own ? alphas[*own] : config["lora_alpha"].Real();
     const auto rank = static_cast<double>(update.a->shape[0]);
     update.scale = static_cast<float>(alpha / (config["use_rslora"].is_true() ? std::sqrt(rank) : rank));
   }

@@ -1,6 +1,7 @@
 #include "derive/lora/base_model.h"
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "derive/computed.h"
 
 namespace tensormount::derive {
@@ -64,7 +65,7 @@ void BaseModel::FailToMatch(const Tensor& wanting) const {
 }
 
 void BaseModel::Fail(const Tensor& wanting, const std::string& cause, const Remedy& remedy) const {
-  throw UsageError(model_.files.front().name, "the adapter's " + Quoted(wanting.name) + " " + cause, remedy);
+  throw Error(kUsage, model_.files.front().name, "the adapter's " + Quoted(wanting.name) + " " + cause, remedy);
 }
 
 }  // namespace tensormount::derive

@@ -17,6 +17,8 @@ class BaseModel {
   Tensor* Find(const std::string& name);
   // For something to compute with. Throws unless it is there, and is of floats. `wanting` is the adapter's tensor.
   Tensor& RequireFloats(const std::string& name, const Tensor& wanting);
+  // Without those that have been added.
+  std::span<const Tensor> own_tensors() const { return std::span(model_.tensors).first(own_count_); }
   void Add(Tensor tensor);
   // Last of all. A loader takes a file with a head to have the prefix too.
   void Finish();

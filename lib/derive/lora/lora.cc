@@ -5,13 +5,16 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "derive/computed.h"
 #include "derive/dequantize/dequantize.h"
 #include "derive/inputs.h"
 #include "derive/lora/adapter.h"
 #include "derive/lora/base_model.h"
+#include "derive/lora/base_name.h"
 #include "derive/lora/merge.h"
 #include "derive/lora/ties.h"
+#include "model/values.h"
 #include "source/compose.h"
 
 namespace tensormount::derive {
@@ -23,7 +26,7 @@ class Merging {
       : model_(model),
         base_(model),
         config_(Config::Of(model, "config.json")),
-        ties_(config_),
+        ties_(config_, adapter.config),
         adapter_(adapter),
         runtime_(runtime) {}
 
@@ -53,24 +56,41 @@ class Merging {
   void Replace(const std::string& name, Tensor tensor) {
     Tensor* old = base_.Find(name);
     if (old == nullptr && !adapter_.IsTrainedWhole(name)) old = FindTwin(name);
-    if (old == nullptr) {  // Such as a new head for classifying.
-      if (!adapter_.IsTrainedWhole(name)) base_.FailToMatch(tensor);
+    if (old == nullptr) {
+      if (!adapter_.IsTrainedWhole(name) || !IsNewHead(name, tensor)) base_.FailToMatch(tensor);
       tensor.name = name;
       return base_.Add(std::move(tensor));
     }
-    if (Ties::IsTokenEmbedding(old->name) && !old->shape.empty() && !tensor.shape.empty() &&
-        old->shape != tensor.shape) {
+    // A vocabulary or a list of labels may have another length.
+    const auto row_of = [](const Shape& shape) {
+      return shape.empty() ? shape : Shape(shape.begin() + 1, shape.end());
+    };
+    if (row_of(tensor.shape) != row_of(old->shape)) FailToFit(tensor, *old);
+    if (IsTokenEmbedding(old->name) && !old->shape.empty() && !tensor.shape.empty() && old->shape != tensor.shape) {
       EditConfig(model_, [&](nlohmann::json& config) {
         if (config.value("vocab_size", nlohmann::json()) == old->shape[0]) config["vocab_size"] = tensor.shape[0];
       });
     }
-    if (IsOrdinaryFloat(*old->dtype) && IsOrdinaryFloat(*tensor.dtype)) tensor = Rounded(tensor, *old->dtype, runtime_);
+    if (IsOrdinaryFloat(*old->dtype) && IsOrdinaryFloat(*tensor.dtype)) tensor = CastTo(*old->dtype, tensor, runtime_);
     tensor.name = old->name;
     *old = std::move(tensor);
   }
 
+  // A loader may give a module another name than the file has for it. So a saved module that matches nothing is new
+  // only if it is a head that transformers adds for a task, and the file has nothing that could be that head.
+  bool IsNewHead(const std::string& name, const Tensor& tensor) const {
+    const std::string first = name.substr(0, name.find('.'));
+    const std::string module = name.find("pooler.") != std::string::npos ? "pooler" : first;
+    const auto could_be_it = [&](const Tensor& own) {
+      const bool is_like_token_head = module == "lm_head" && own.shape == tensor.shape && !IsTokenEmbedding(own.name);
+      return is_like_token_head || ("." + own.name).find("." + module + ".") != std::string::npos;
+    };
+    return IsListedIn("classifier pre_classifier classification_head score qa_outputs pooler lm_head", module) &&
+           std::ranges::none_of(base_.own_tensors(), could_be_it);
+  }
+
   Tensor* FindEmbedding() {
-    const auto found = std::ranges::find_if(model_.tensors, Ties::IsTokenEmbedding, &Tensor::name);
+    const auto found = std::ranges::find_if(model_.tensors, IsTokenEmbedding, &Tensor::name);
     return found == model_.tensors.end() ? nullptr : &*found;
   }
 
@@ -86,7 +106,7 @@ class Merging {
     const std::vector<uint64_t> tokens = adapter_.TokensOf(module, weight.shape.empty() ? 0 : weight.shape[0]);
     if (weight.shape.size() != 2 || rows.shape != Shape{tokens.size(), weight.shape[1]}) FailToFit(rows, weight);
     const uint64_t row_bytes = weight.shape[1] * weight.dtype->block_bytes;
-    const SourcePtr given = Rounded(rows, *weight.dtype, runtime_).data;
+    const SourcePtr given = CastTo(*weight.dtype, rows, runtime_).data;
     std::map<uint64_t, uint64_t> places;
     for (uint64_t place = 0; place < tokens.size(); ++place) places[tokens[place]] = place;
     std::vector<SourcePtr> parts;
@@ -100,30 +120,42 @@ class Merging {
     weight.data = Concat(std::move(parts));
   }
 
+  // Whether a matrix with this many rows has one for each token. Inside a numbered layer, that would be chance.
+  bool IsOverVocabulary(const std::string& name, uint64_t rows) const {
+    return std::to_string(rows) == SettingOf(config_, "vocab_size").Text() && !MatchesGlob("*.[0-9]*.*", name);
+  }
+
   // While it was trained, what the adapter did to the embedding did not reach a tied head, nor the other way round.
   void UntieHead() {
     if (!ties_.is_embedding_shared()) return;
     const std::string& head = ties_.head();
     const bool changes_head = adapter_.updates.contains(std::string(ModuleOf(head))) ||
                               (adapter_.saved.contains(head) && (ties_.can_untie() || adapter_.IsTrainedWhole(head)));
-    const auto is_copy = [&](const auto& one) {
-      return Ties::IsTokenEmbedding(one.first) && adapter_.IsTrainedWhole(one.first);
-    };
-    const auto is_of_tokens = [&](const auto& one) {
-      return Ties::IsTokenEmbedding(one.first + ".weight") ||
-             (one.second.is_embedding &&
-              std::to_string(one.second.a->shape[1]) == SettingOf(config_, "vocab_size").Text());
-    };
-    const bool changes_embedding =
-        std::ranges::any_of(adapter_.saved, is_copy) || std::ranges::any_of(adapter_.updates, is_of_tokens);
-    const bool parts_them = (changes_head && ties_.is_head_tied()) ||
+    const Tensor* embedding = FindEmbedding();
+    bool changes_embedding = false;
+    bool changes_other_head = false;
+    for (const auto& [name, tensor] : adapter_.saved) {
+      if (!adapter_.IsTrainedWhole(name)) continue;
+      changes_embedding |= IsTokenEmbedding(name);
+      changes_other_head |=
+          !IsTokenEmbedding(name) && tensor.shape.size() == 2 && IsOverVocabulary(name, tensor.shape[0]);
+    }
+    for (const auto& [module, update] : adapter_.updates) {
+      const bool is_of_tokens = IsTokenEmbedding(module + ".weight");
+      changes_embedding |= is_of_tokens || (update.is_embedding && IsOverVocabulary(module, update.a->shape[1]));
+      changes_other_head |=
+          !update.is_embedding && !update.b->shape.empty() && IsOverVocabulary(module, update.b->shape[0]);
+    }
+    const bool parts_them = ((changes_head || (changes_other_head && embedding != nullptr)) && ties_.is_head_tied()) ||
                             (changes_embedding && !adapter_.config["ensure_weight_tying"].is_true());
     if (!parts_them) return;
 
-    const Tensor* embedding = FindEmbedding();
     if (!ties_.can_untie() || embedding == nullptr) {
-      return runtime_.Warn(
-          "the adapter changes an embedding or a head, and a loader that ties them will give both the same");
+      if (!ties_.is_tie_in_use() || (!config_.exists() && base_.Find(head) != nullptr)) return;
+      throw Error(
+          kUsage, model_.files.front().name,
+          "the adapter changes one use of a matrix that this model shares between several layers, and cannot untie",
+          config_.exists() ? "use the adapter without merging it" : "put the model's config.json beside it");
     }
     if (base_.Find(head) == nullptr) base_.Add({head, embedding->dtype, embedding->shape, embedding->data});
     EditConfig(model_, [](nlohmann::json& config) { config["tie_word_embeddings"] = false; });
@@ -193,12 +225,14 @@ void TakeTokenizer(const Model& adapter, Model& model) {
 
 Pass Lora(std::string source) {
   return [source = std::move(source)](Model& model, Runtime& runtime) {
-    if (const Quantisation quantisation = QuantisationOf(model, runtime); quantisation.has_codes) {
-      throw UsageError(model.files.front().name, "an adapter cannot be merged into the codes of " + quantisation.scheme,
-                       {"put ", Term::kDequantizeOption, " first"});
+    if (const Quantisation quantisation = QuantisationOf(model); quantisation.has_codes) {
+      throw Error(kUsage, model.files.front().name,
+                  "an adapter cannot be merged into the codes of " + quantisation.scheme,
+                  {"put ", Term::kDequantizeOption, " first"});
     }
     const Model tensors = OpenInput(source, model, runtime, {"adapter_model.safetensors", "adapter_model.bin"});
     const Adapter adapter = Adapter::Of(tensors);
+    if (!runtime.options.assume.right_base) RequireSameBaseName(model, adapter.config);
     model.inputs.push_back(ModelFile::Of(adapter.config.file()));
     Merging(model, adapter, runtime).Run();
     TakeTokenizer(tensors, model);

@@ -5,16 +5,25 @@
 namespace tensormount::derive {
 namespace {
 
-bool IsWeightOfAny(const std::string& name, std::initializer_list<std::string_view> modules) {
-  const std::string_view module = ModuleOf(name);
-  return name.ends_with(".weight") && std::ranges::count(modules, module.substr(module.rfind('.') + 1)) > 0;
+bool PredictsTokens(const Config& config, const Config& adapter_config) {
+  const std::string task = adapter_config["task_type"].Text();
+  if (IsListedIn("SEQ_CLS TOKEN_CLS QUESTION_ANS FEATURE_EXTRACTION", task)) return false;
+  if (!task.empty()) return true;
+  const std::vector<Config> saved_as = config["architectures"].Items();
+  const std::string name =
+      adapter_config["auto_mapping"]["base_model_class"].Text(saved_as.empty() ? "" : saved_as[0].Text());
+  const bool is_bare = name.ends_with("Model") && name.find("Head") == std::string::npos;
+  return config.exists() && !is_bare && !name.ends_with("Classification") && !name.ends_with("QuestionAnswering");
 }
 
 }  // namespace
 
-Ties::Ties(const Config& config)
-    : is_head_tied_(config.exists() && SettingOf(config, "tie_word_embeddings").Text("true") == "true"),
-      is_encoder_decoder_(config["is_encoder_decoder"].is_true()) {
+// Without a config.json, a model that predicts tokens may be tied for all that is known.
+Ties::Ties(const Config& config, const Config& adapter_config)
+    : is_encoder_decoder_(config["is_encoder_decoder"].is_true()),
+      predicts_tokens_(PredictsTokens(config, adapter_config)) {
+  is_head_tied_ =
+      (config.exists() || predicts_tokens_) && SettingOf(config, "tie_word_embeddings").Text("true") == "true";
   const std::string family = config["model_type"].Text();
   const std::string classes = config["architectures"].Text();
   can_untie_ = !is_encoder_decoder_ && !MatchesGlob("*bert*", family) && !config["is_decoder"].is_true() &&
@@ -24,13 +33,11 @@ Ties::Ties(const Config& config)
                                          : "lm_head.weight";
 }
 
-bool Ties::IsTokenEmbedding(const std::string& name) {
-  return IsWeightOfAny(name, {"embed_tokens", "wte", "word_embeddings", "embeddings", "embedding", "embed_in", "shared",
-                              "tokens_embed", "tok_embeddings", "token_embedding"});
-}
-
 bool Ties::IsEmbeddingOrHead(const std::string& name) const {
-  return IsTokenEmbedding(name) || (is_head_tied_ && (name == head_ || IsWeightOfAny(name, {"decoder", "proj_out"})));
+  return IsTokenEmbedding(name) ||
+         (is_head_tied_ &&
+          (name == head_ ||
+           (name.ends_with(".weight") && IsListedIn("decoder proj_out vocab_projector", LastStepOf(ModuleOf(name))))));
 }
 
 }  // namespace tensormount::derive

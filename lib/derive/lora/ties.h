@@ -7,13 +7,14 @@ namespace tensormount::derive {
 // How transformers shares one matrix between a model's token embedding and its head. A file has it once.
 class Ties {
  public:
-  explicit Ties(const Config& config);
-
-  static bool IsTokenEmbedding(const std::string& name);
+  // The model's config.json, and the adapter's adapter_config.json.
+  Ties(const Config& config, const Config& adapter_config);
 
   bool is_head_tied() const { return is_head_tied_; }
   // An encoder and a decoder share their embedding, whatever the setting.
   bool is_embedding_shared() const { return is_head_tied_ || is_encoder_decoder_; }
+  // False if the adapter was trained with no head that predicts tokens, as for classifying.
+  bool is_tie_in_use() const { return is_encoder_decoder_ || predicts_tokens_; }
   // In other models the head has a name that is not known, or the setting does more than tie it.
   bool can_untie() const { return can_untie_; }
   const std::string& head() const { return head_; }
@@ -23,6 +24,7 @@ class Ties {
  private:
   bool is_head_tied_;
   bool is_encoder_decoder_;
+  bool predicts_tokens_;
   bool can_untie_;
   std::string head_;
 };

@@ -2,9 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <map>
+
+#include "base/edited_text.h"
 #include "base/text.h"
+#include "base/wording.h"
+#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/pytorch/tensors.h"
+#include "source/compose.h"
 #include "source/stream.h"
 
 namespace tensormount {
@@ -22,6 +28,40 @@ bool HasFolder(const Folder& folder, const std::string& name) {
   // A server may know of a folder only by what is in it.
   return entry ? entry->is_folder : folder.is_remote() && folder.CanList() && !folder.List(name).empty();
 }
+
+// Boxes that are each read together with their replicas.
+class ComparedReplicas final : public BoxContents {
+ public:
+  ComparedReplicas(const Mosaic& mosaic, const Arrangement& arrangement, std::shared_ptr<const BoxContents> contents)
+      : tensor_(mosaic.name), contents_(std::move(contents)) {
+    const auto start_of = [&](uint32_t box) { return mosaic.boxes.start(box); };
+    for (const uint32_t replica : arrangement.replicas) {
+      const auto used =
+          std::ranges::lower_bound(arrangement.used, start_of(replica), std::ranges::lexicographical_compare, start_of);
+      replicas_.emplace(*used, replica);
+    }
+  }
+
+  SourcePtr Stored(size_t box) const override { return contents_->Stored(box); }
+  std::string recipe() const override { return "compared " + contents_->recipe(); }
+  Integrity integrity() const override { return contents_->integrity(); }
+
+  SourcePtr Open(size_t box) const override {
+    const SourcePtr first = contents_->Open(box);
+    std::vector<SourcePtr> copies;
+    for (auto [at, end] = replicas_.equal_range(box); at != end; ++at) copies.push_back(contents_->Open(at->second));
+    return Compared(first, std::move(copies), [tensor = tensor_, file = first->name()](const Source& copy) {
+      return Error(kCorrupt, copy.name(),
+                   fmt::format("its copy of {} differs from the one in {}", Quoted(tensor), file),
+                   {"use files from one save, or take the lowest rank's copy with ", Term::kNoVerifyOption});
+    });
+  }
+
+ private:
+  std::string tensor_;
+  std::shared_ptr<const BoxContents> contents_;
+  std::multimap<size_t, uint32_t> replicas_;  // By the box that is used.
+};
 
 }  // namespace
 
@@ -45,11 +85,16 @@ std::optional<Checkpoint> Checkpoint::Among(const FolderPtr& folder, std::span<c
 
 Model Checkpoint::Read(Runtime& runtime) const try {
   RequireAtMost(names.size(), kMostShards, "files", folder->Describe(""));
+  RequireOneSave(runtime);
   Model model = format->read(*this, runtime);
   RequireWithinLimits(model, folder->Describe(""));
   return model;
 } catch (const std::bad_alloc&) {
   throw SystemError(folder->Describe(""), "hold its metadata", ENOMEM);
+}
+
+void Checkpoint::RequireOneSave(const Runtime& runtime) const {
+  if (format->require_one_save != nullptr && !runtime.options.assume.one_save) format->require_one_save(*this);
 }
 
 void Checkpoint::FailMissing(const std::string& name) const {
@@ -59,7 +104,9 @@ void Checkpoint::FailMissing(const std::string& name) const {
 
 ModelFile Checkpoint::Open(const std::string& name) const {
   if (!folder->Find(name)) FailMissing(name);
-  return ModelFile::Of(folder->Open(name));
+  const SourcePtr file = folder->Open(name);
+  RequireNoLfsPointer(*file);
+  return ModelFile::Of(file);
 }
 
 bool OpensWholeCheckpoint(const std::string& name) {
@@ -97,7 +144,7 @@ std::optional<std::string> FindLatestStep(const Folder& folder) {
   for (const char* note : {"latest", "latest_checkpointed_iteration.txt"}) {
     const std::optional<FolderEntry> entry = folder.Find(note);
     if (!entry || entry->is_folder || entry->size == 0 || entry->size > 256) continue;
-    const std::string step(Trimmed(folder.Open(note)->Head(256).text()));
+    const std::string step(Trimmed(WithoutByteOrderMark(folder.Open(note)->Head(256).text(), folder.Describe(note))));
     const std::vector<std::string> names = FoldersOfStep(step);
     for (const std::string& name : names) {
       if (IsContainedPath(name) && Path(name).lexically_normal() != "." && HasFolder(folder, name)) return name;
@@ -114,7 +161,14 @@ std::optional<uint64_t> NumberIn(std::string_view name, std::string_view prefix,
   return ParseWhole(name.substr(prefix.size(), name.size() - prefix.size() - suffix.size()));
 }
 
-void Mosaic::AddTo(Model& model, const std::shared_ptr<const BoxContents>& contents, Skipped::Kind if_gaps) const {
+void RequireAllRanksAssumed(const std::string& path, std::string_view doubt, const Runtime& runtime) {
+  if (runtime.options.assume.all_ranks) return;
+  throw Error(kAmbiguous, path, doubt,
+              {"copy every rank's files into one folder, or if they are all there, pass ", Term::kAssumeAllRanks});
+}
+
+void Mosaic::AddTo(Model& model, std::shared_ptr<const BoxContents> contents, bool compares_replicas,
+                   Skipped::Kind if_gaps) const {
   const auto skip = [&](std::string_view fault, Skipped::Kind kind) {
     model.skipped.push_back({name, fmt::format("its parts {} its shape, {}", fault, ShapeText(shape)), kind});
   };
@@ -131,9 +185,11 @@ void Mosaic::AddTo(Model& model, const std::shared_ptr<const BoxContents>& conte
     case Arrangement::Fit::kExact:
       break;
   }
+  if (arrangement.replicas.empty()) compares_replicas = false;
+  if (compares_replicas) contents = std::make_shared<ComparedReplicas>(*this, arrangement, std::move(contents));
   model.tensors.push_back({name, dtype, pytorch::InElements(shape, *dtype),
                            Assemble(shape, dtype->block_bytes, boxes, arrangement, contents)});
-  if (arrangement.replicas.empty()) return;
+  if (arrangement.replicas.empty() || compares_replicas) return;
   uint64_t bytes = 0;
   for (const uint32_t box : arrangement.replicas) bytes += Product(boxes.size(box)).value() * dtype->block_bytes;
   model.checks.push_back({name, bytes, [contents, replicas = arrangement.replicas](const ReadOptions& options) {

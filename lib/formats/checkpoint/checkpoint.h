@@ -22,6 +22,8 @@ struct CheckpointFormat {
   // That belong to it. It cannot be without the first.
   std::array<std::string_view, 2> subfolders{};
   bool outranks_files = false;  // The folder opens as this, whatever other models are in it.
+  // If only its files' times can show that two saves are mixed: throws kAmbiguous where they suggest that.
+  void (*require_one_save)(const Checkpoint&) = nullptr;
 };
 
 struct Checkpoint {
@@ -29,6 +31,7 @@ struct Checkpoint {
   static std::optional<Checkpoint> Among(const FolderPtr& folder, std::span<const FolderEntry> files);
 
   Model Read(Runtime& runtime) const;
+  void RequireOneSave(const Runtime& runtime) const;
   bool has_readable_parts() const { return format->describe_part != nullptr; }
   bool Has(const std::string& name) const { return std::ranges::count(names, name) > 0; }
   ModelFile Open(const std::string& name) const;
@@ -36,7 +39,8 @@ struct Checkpoint {
 
   const CheckpointFormat* format;
   FolderPtr folder;
-  std::vector<std::string> names;  // In natural order.
+  std::vector<std::string> names;    // In natural order.
+  FolderPtr configuration = folder;  // Where its config.json would be.
 };
 
 // Whether a file of this name means nothing without the rest of its checkpoint.
@@ -54,10 +58,14 @@ std::optional<std::string> FindLatestStep(const Folder& folder);
 // For the readers: the number in a name like PREFIX12SUFFIX.
 std::optional<uint64_t> NumberIn(std::string_view name, std::string_view prefix, std::string_view suffix);
 
+// For a layout that does not record its number of ranks. `doubt` says why the last one may be missing.
+void RequireAllRanksAssumed(const std::string& path, std::string_view doubt, const Runtime& runtime);
+
 // A tensor as its parts describe it. The shape counts as torch does.
 struct Mosaic {
   // Adds the tensor to `model`, or lists it as skipped if its boxes do not fill it.
-  void AddTo(Model& model, const std::shared_ptr<const BoxContents>& contents,
+  // With `compares_replicas`, a read fails where ranks that hold the same box differ.
+  void AddTo(Model& model, std::shared_ptr<const BoxContents> contents, bool compares_replicas = false,
              Skipped::Kind if_gaps = Skipped::Kind::kLost) const;
 
   std::string name;

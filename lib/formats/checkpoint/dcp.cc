@@ -7,9 +7,11 @@
 #include "base/text.h"
 #include "formats/checkpoint/dcp_metadata.h"
 #include "formats/checkpoint/dcp_records.h"
+#include "formats/checkpoint/dcp_times.h"
 #include "formats/formats.h"
 #include "formats/pytorch/tensors.h"
 #include "model/joiner.h"
+#include "source/bomb_guard.h"
 #include "source/compose.h"
 #include "source/decompress.h"
 
@@ -37,10 +39,13 @@ std::vector<std::string> MetadataFilesOf(const Checkpoint& checkpoint) {
                 "use an earlier step, or copy the folder again with its hidden files");
   };
   if (checkpoint.folder->Find(".metadata.tmp")) fail(".metadata.tmp", "still there");
+  for (const std::string& name : checkpoint.names) {
+    if (RankOfMetadata(name) && checkpoint.folder->Find(name + ".tmp")) fail(name + ".tmp", "still there");
+  }
   const bool is_by_rank =
       std::ranges::any_of(checkpoint.names, [](const std::string& name) { return RankOfMetadata(name).has_value(); });
   if (is_by_rank && checkpoint.Has(kDcpMetadata)) {
-    throw Error(kDamaged, checkpoint.folder->Describe(kDcpMetadata),
+    throw Error(kMalformed, checkpoint.folder->Describe(kDcpMetadata),
                 "each rank has its own metadata too, so one save has overwritten another", "delete the older kind");
   }
   if (checkpoint.Has(kDcpMetadata)) return {kDcpMetadata};
@@ -135,10 +140,10 @@ class Records final : public BoxContents {
     const Shape expected = pytorch::InElements({size.begin(), size.end()}, *mosaic().dtype);
     if (found.size() == 1 && found[0].dtype == mosaic().dtype && Squeezed(found[0].shape) == Squeezed(expected))
       return found[0].data;
-    throw CheckError(files_->FileOf(record).name,
-                     fmt::format("the record at byte {} is not the {} of {} that the metadata says",
-                                 record.extent.offset, ShapeText(expected), Quoted(mosaic().name)),
-                     "use files from one and the same save");
+    throw Error(kCorrupt, files_->FileOf(record).name,
+                fmt::format("the record at byte {} is not the {} of {} that the metadata says", record.extent.offset,
+                            ShapeText(expected), Quoted(mosaic().name)),
+                "use files from one and the same save");
   }
 
  private:
@@ -157,9 +162,23 @@ Model ReadValue(const dcp::Item& item, const RecordFiles& files) try {
   if (!item.records.empty()) return files.Read(item.records.front(), item.mosaic.name);
   return {.skipped = {{item.mosaic.name, "the metadata does not say where it is", Skipped::Kind::kLost}}};
 } catch (const Error& failure) {
-  failure.RethrowUnless({kDamaged, kUnsupported});
+  failure.RethrowUnless(kBadContent);
   return {.skipped = {{item.mosaic.name, files.runtime().Explain(failure),
-                       failure.kind() == kDamaged ? Skipped::Kind::kLost : Skipped::Kind::kWeight}}};
+                       failure.Is(kDamage) ? Skipped::Kind::kLost : Skipped::Kind::kWeight}}};
+}
+
+// A record is opened only when it is read. Until then its length alone limits what the metadata can claim.
+std::optional<Skipped> FindBoxLargerThanRecord(const dcp::Item& item) {
+  for (size_t box = 0; box < item.records.size(); ++box) {
+    const dcp::Record& record = item.records[box];
+    const uint64_t bytes =
+        Multiply(Product(item.mosaic.boxes.size(box)), item.mosaic.dtype->block_bytes).value_or(kMaxSize);
+    if (!record.is_zstd && bytes > record.extent.size)
+      return Skipped{item.mosaic.name, "a part of it is larger than its record", Skipped::Kind::kLost};
+    if (record.is_zstd && IsBombLike(bytes, record.extent.size))
+      return Skipped{item.mosaic.name, "a record of it would expand as a decompression bomb does"};
+  }
+  return std::nullopt;
 }
 
 Model ReadDcpItem(dcp::Item item, const std::shared_ptr<const RecordFiles>& files, Skipped::Kind if_gaps) {
@@ -171,36 +190,38 @@ Model ReadDcpItem(dcp::Item item, const std::shared_ptr<const RecordFiles>& file
   if (!item.is_tensor) return ReadValue(item, *files);
   if (item.mosaic.dtype == nullptr)
     return {.skipped = {{item.mosaic.name, "its type " + item.type_name + " is unknown"}}};
+  if (std::optional<Skipped> misfit = FindBoxLargerThanRecord(item)) return {.skipped = {*std::move(misfit)}};
   Model model;
   const auto records = std::make_shared<const Records>(std::move(item), files);
-  records->mosaic().AddTo(model, records, if_gaps);
+  records->mosaic().AddTo(model, records, files->runtime().verify, if_gaps);
   return model;
 }
 
-// The metadata is written last. Nothing else shows that a second save into the folder was killed.
-void WarnIfOverwritten(std::span<const ModelFile> files, const Runtime& runtime) {
-  const auto time_of = [](const ModelFile& file) { return file.stored->attributes().modified.tv_sec; };
-  const ModelFile& newest = *std::ranges::max_element(files, {}, time_of);
-  if (newest.name.ends_with(kDcpMetadata) || time_of(newest) <= time_of(files.front()) + 60) return;
-  runtime.Warn(newest.name +
-               ": it is newer than the metadata. Unless copying did that, an unfinished save has mixed two steps here");
+size_t CountTensors(const dcp::Metadata& metadata) {
+  return std::ranges::count(metadata.items, true, &dcp::Item::is_tensor);
 }
 
 Model ReadDcp(const Checkpoint& checkpoint, Runtime& runtime) {
   Model start{.format = "dcp"};
   dcp::Metadata metadata;
-  for (const std::string& name : MetadataFilesOf(checkpoint))
+  size_t tensors_of_first_rank = 0;
+  for (const std::string& name : MetadataFilesOf(checkpoint)) {
     metadata.Add(start.files.emplace_back(checkpoint.Open(name)).stored);
-  if (!checkpoint.Has(kDcpMetadata)) {
-    runtime.Note(
-        fmt::format("{}: it has {}, and does not record their number. What only a later one had would be missing",
-                    checkpoint.folder->Describe(""), Counted(start.files.size(), "rank")));
+    if (start.files.size() == 1) tensors_of_first_rank = CountTensors(metadata);
+  }
+  // Where all ranks hold the same tensors, a missing one leaves gaps or nothing. A pipeline's last stage leaves no
+  // trace.
+  if (CountTensors(metadata) > tensors_of_first_rank) {
+    RequireAllRanksAssumed(
+        checkpoint.folder->Describe(""),
+        fmt::format("its {} hold different tensors, and it does not record how many ranks there were",
+                    Counted(start.files.size(), "rank")),
+        runtime);
   }
   std::vector<ModelFile> opened(metadata.files.size());
   ParallelFor(opened.size(), runtime.threads,
               [&](size_t index) { opened[index] = checkpoint.Open(metadata.files[index]); });
   start.files.insert(start.files.end(), opened.begin(), opened.end());
-  WarnIfOverwritten(start.files, runtime);
   const auto files = std::make_shared<const RecordFiles>(std::move(opened), runtime);
   // Megatron's optimiser buffers are saved without their padding.
   const auto if_gaps = checkpoint.folder->Find("metadata.json") ? Skipped::Kind::kWeight : Skipped::Kind::kLost;
@@ -217,6 +238,6 @@ Model ReadDcp(const Checkpoint& checkpoint, Runtime& runtime) {
 
 }  // namespace
 
-const CheckpointFormat kDcp = {FindDcp, ReadDcp};
+const CheckpointFormat kDcp = {.find = FindDcp, .read = ReadDcp, .require_one_save = dcp::RequireOneSave};
 
 }  // namespace tensormount

@@ -39,7 +39,7 @@ class Metadata::Reader {
   };
 
   [[noreturn]] void Fail(std::string_view name, const std::string& cause) const {
-    throw Error(kDamaged, file_, "what it says of " + Quoted(name) + " " + cause, kFetchAgain);
+    throw Error(kMalformed, file_, "what it says of " + Quoted(name) + " " + cause, kFetchAgain);
   }
 
   // A pickle can share one long list among many tensors.

@@ -78,7 +78,7 @@ std::vector<dcp::SavedBox> dcp::ReadSavedBoxes(const SourcePtr& file, std::vecto
         is_placed &= offset.get(start.emplace_back()) == simdjson::SUCCESS;
     }
     if (!is_placed || start.size() != tensor.shape.size()) {
-      throw Error(kDamaged, file->name(), "it does not say where " + Quoted(tensor.name) + " belongs", kExportAgain);
+      throw Error(kMalformed, file->name(), "it does not say where " + Quoted(tensor.name) + " belongs", kExportAgain);
     }
     boxes.push_back({std::move(tensor), std::move(start)});
   }

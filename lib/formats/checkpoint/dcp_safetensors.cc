@@ -7,7 +7,9 @@
 #include "base/text.h"
 #include "formats/checkpoint/dcp_records.h"
 #include "formats/formats.h"
+#include "formats/json_input.h"
 #include "formats/shard_name.h"
+#include "model/names.h"
 
 namespace tensormount {
 namespace {
@@ -54,13 +56,13 @@ void RequireEveryRankAndFile(const Checkpoint& checkpoint, const Runtime& runtim
   for (const uint64_t number : lacking) {
     const bool is_in_all_others = ranks > 2 && ranks_with[number] == ranks - 1;
     if (ranks_with[number] == 0 || is_in_all_others) checkpoint.FailMissing(name_of(ranks, number));
-    runtime.Warn(checkpoint.folder->Describe(name_of(ranks, number)) +
-                 ": there is no such file. If there was, tensors are cut short");
+    RequireAllRanksAssumed(checkpoint.folder->Describe(name_of(ranks, number)),
+                           "there is no such file, and if there was one, tensors are cut short", runtime);
   }
 }
 
 // The shape is how far its boxes reach.
-void AddSavedBoxes(std::span<const dcp::SavedBox> saved, Model& model) {
+void AddSavedBoxes(std::span<const dcp::SavedBox> saved, bool compares_replicas, Model& model) {
   const Tensor& first = saved.front().tensor;
   Mosaic mosaic{first.name, first.dtype, first.shape};
   std::vector<SourcePtr> contents;
@@ -75,7 +77,72 @@ void AddSavedBoxes(std::span<const dcp::SavedBox> saved, Model& model) {
     mosaic.boxes.Add(start, tensor.shape);
     contents.push_back(tensor.data);
   }
-  mosaic.AddTo(model, ContentsOf(std::move(contents)));
+  mosaic.AddTo(model, ContentsOf(std::move(contents)), compares_replicas);
+}
+
+using BoxesByName = std::map<std::string, std::vector<dcp::SavedBox>, decltype(&NaturalLess)>;
+
+// PyTorch gives each rank an equal piece, and the last what is left. Only if the pieces are no longer than the number
+// of ranks can a short one have empty ones after it.
+bool EndsWithShortPiece(std::span<const dcp::SavedBox> boxes, uint64_t ranks) {
+  const Shape& piece = boxes.front().tensor.shape;
+  const dcp::SavedBox& last = boxes.back();
+  if (boxes.size() != ranks || last.start.size() != piece.size()) return false;
+  for (size_t axis = 0; axis < piece.size(); ++axis) {
+    if (piece[axis] > ranks && last.tensor.shape[axis] < piece[axis] &&
+        Multiply(piece[axis], ranks - 1) == last.start[axis])
+      return true;
+  }
+  return false;
+}
+
+bool IsCutAlong(std::span<const dcp::SavedBox> boxes, size_t axis) {
+  return std::ranges::any_of(boxes,
+                             [&](const dcp::SavedBox& box) { return axis < box.start.size() && box.start[axis] > 0; });
+}
+
+bool IsWholeInEveryRank(std::span<const dcp::SavedBox> boxes, uint64_t ranks) {
+  return boxes.size() == ranks && ranks > 1 && boxes.front().start == boxes.back().start;
+}
+
+// The vocabulary and the width that config.json gives. Each is 0 if it gives none.
+std::array<uint64_t, 2> EmbeddingShapeIn(const Folder& folder) {
+  if (!folder.Find("config.json")) return {};
+  const SourcePtr file = folder.Open("config.json");
+  const JsonInput config(*file, {0, file->size()}, "the file");
+  const auto number = [&](std::initializer_list<const char*> keys) -> uint64_t {
+    uint64_t value = 0;
+    for (const char* key : keys) {
+      if (config.root()[key].get(value) == simdjson::SUCCESS) return value;
+      if (config.root()["text_config"][key].get(value) == simdjson::SUCCESS) return value;
+    }
+    return 0;
+  };
+  return {number({"vocab_size"}), number({"hidden_size", "n_embd", "d_model"})};
+}
+
+// Without its last rank, each tensor is only shorter. Returns why that may be so, or nothing.
+std::string FindDoubtOfLastRank(const Checkpoint& checkpoint, const BoxesByName& by_name, const Model& model) {
+  const uint64_t ranks = RankOfShard(checkpoint.names.back()).value();
+  if (std::ranges::any_of(by_name, [&](const auto& one) { return EndsWithShortPiece(one.second, ranks); }) ||
+      std::ranges::all_of(by_name, [&](const auto& one) { return IsWholeInEveryRank(one.second, ranks); })) {
+    return "";
+  }
+  std::string doubt =
+      fmt::format("it has {}, and no config.json shows that its tensors are whole", Counted(ranks, "rank"));
+  const auto [vocabulary, width] = EmbeddingShapeIn(*checkpoint.configuration);
+  for (const Tensor& tensor : model.tensors) {
+    if (vocabulary == 0 || tensor.shape.size() != 2 || !IsTokenEmbedding(tensor.name)) continue;
+    const std::vector<dcp::SavedBox>& boxes = by_name.at(tensor.name);
+    const bool is_cut_by_columns = IsCutAlong(boxes, 1) || ranks == 1;
+    if (tensor.shape[0] < vocabulary || (is_cut_by_columns && tensor.shape[1] < width)) {
+      doubt = fmt::format("{} is {}, where config.json calls for {}x{}, so a rank is missing", Quoted(tensor.name),
+                          ShapeText(tensor.shape), vocabulary, width);
+    } else if (is_cut_by_columns ? width > 0 : IsCutAlong(boxes, 0)) {
+      return "";
+    }
+  }
+  return doubt;
 }
 
 Model ReadDcpSafetensors(const Checkpoint& checkpoint, Runtime& runtime) {
@@ -83,7 +150,7 @@ Model ReadDcpSafetensors(const Checkpoint& checkpoint, Runtime& runtime) {
   const std::vector<std::string>& names = checkpoint.names;
   Model model{.format = "dcp"};
   model.files.resize(names.size());
-  std::map<std::string, std::vector<dcp::SavedBox>, decltype(&NaturalLess)> by_name(NaturalLess);
+  BoxesByName by_name(NaturalLess);
   std::map<std::string, Skipped> skipped;
   ParallelInOrder(names.size(), runtime.threads, [&](size_t index) -> OrderedStep {
     model.files[index] = checkpoint.Open(names[index]);
@@ -95,12 +162,11 @@ Model ReadDcpSafetensors(const Checkpoint& checkpoint, Runtime& runtime) {
     };
   });
   for (const auto& [name, boxes] : by_name) {
-    if (!skipped.contains(name)) AddSavedBoxes(boxes, model);
+    if (!skipped.contains(name)) AddSavedBoxes(boxes, runtime.verify, model);
   }
   for (const auto& [name, one] : skipped) model.skipped.push_back(one);
-  runtime.Warn(
-      fmt::format("{}: it has {}, and does not record their number. If there were more, its tensors are cut short",
-                  checkpoint.folder->Describe(""), Counted(RankOfShard(names.back()).value(), "rank")));
+  if (const std::string doubt = FindDoubtOfLastRank(checkpoint, by_name, model); !doubt.empty())
+    RequireAllRanksAssumed(checkpoint.folder->Describe(""), doubt, runtime);
   return model;
 }
 

@@ -3,6 +3,8 @@
 
 #include <set>
 
+#include "base/edited_text.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/gguf/ggml_types.h"
@@ -24,6 +26,13 @@ std::string Unescaped(std::string_view stem) {
     at += byte ? 2 : 0;
   }
   return name;
+}
+
+// The value that the user meant, without what their editor added.
+std::string EditedValue(std::string_view saved, const std::string& file, bool keeps_last_newline) {
+  std::string value = DecodeEditedText(saved, file);
+  if (!keeps_last_newline && value.ends_with('\n')) value.pop_back();
+  return value;
 }
 
 class TreeReader {
@@ -49,9 +58,12 @@ class TreeReader {
     }
     const bool is_typed = Text(index_.element(), "format") == "gguf";
     for (const std::string& path : Unlisted("metadata")) {
-      MetadataEntry entry{Unescaped(Path(path).filename().native()), ReadText(path)};
+      const std::string saved = ReadText(path);
+      const bool has_several_lines = std::ranges::count(saved, '\n') > 1;
+      MetadataEntry entry{Unescaped(Path(path).filename().native()),
+                          EditedValue(saved, folder_.Describe(path), has_several_lines)};
       if (is_typed) entry.type = gguf::TypeSuggestedBy(entry);
-      model_.metadata.push_back(is_typed ? gguf::AsIfRead(entry, folder_.Describe(path), kDamaged) : entry);
+      model_.metadata.push_back(is_typed ? gguf::AsIfRead(entry, folder_.Describe(path), kMalformed) : entry);
     }
     if (folder_.Find("files/config.json")) TakeOriginalConfiguration();
     return std::move(model_);
@@ -59,7 +71,7 @@ class TreeReader {
 
  private:
   [[noreturn]] void Fail(std::string_view cause) const {
-    throw Error(kDamaged, model_.files[0].name, cause, "correct it, or extract the model again");
+    throw Error(kMalformed, model_.files[0].name, cause, "correct it, or extract the model again");
   }
 
   simdjson::dom::element Field(simdjson::dom::element object, const char* key) const {
@@ -135,7 +147,7 @@ class TreeReader {
     const bool cuts_a_block = tensor.dtype->kind == dtypes::kQuantised && !tensor.shape.empty() &&
                               tensor.shape.back() % tensor.dtype->block_elements != 0;
     if (cuts_a_block || tensor.dtype->BytesFor(tensor.shape) != tensor.data->size()) {
-      throw Error(kDamaged, tensor.data->name(),
+      throw Error(kMalformed, tensor.data->name(),
                   fmt::format("it has {} bytes, which is not the size of {} {}", tensor.data->size(), type,
                               ShapeText(tensor.shape)),
                   "write it with no header, or correct its dtype and shape in index.json");
@@ -150,12 +162,17 @@ class TreeReader {
     if (!folder_.Find(path)) return;
     MetadataEntry entry{NameIn(description), ReadText(path), Text(description, "describes_file") == "true",
                         Text(description, "type")};
+    const std::string file = folder_.Describe(path);
+    // An index without the hash cannot show an edit, so there every byte counts.
+    if (const std::string hash = Text(description, "sha256");
+        !hash.empty() && hash != Hex(Sha256::Of(AsBytes(entry.value)))) {
+      entry.value = EditedValue(entry.value, file, Text(description, "ends_with_newline") == "true");
+    }
     if (!entry.type.empty()) {
-      const std::string file = folder_.Describe(path);
       MetadataEntry exact = entry;
       exact.exact = FromHex(Text(description, "exact_hex")).value_or("");
-      exact = gguf::AsIfRead(exact, file, kDamaged);
-      entry = exact.exact.empty() || exact.value == entry.value ? exact : gguf::AsIfRead(entry, file, kDamaged);
+      exact = gguf::AsIfRead(exact, file, kMalformed);
+      entry = exact.exact.empty() || exact.value == entry.value ? exact : gguf::AsIfRead(entry, file, kMalformed);
     }
     model_.metadata.push_back(std::move(entry));
   }

@@ -64,7 +64,7 @@ struct RankFile {
   Value root() const { return document->root(); }
   Value optimizer() const { return root().Find("optimizer_state_dict"); }
   [[noreturn]] void Fail(const std::string& cause) const {
-    throw Error(kDamaged, file.name, cause, "use files from one and the same save");
+    throw Error(kMalformed, file.name, cause, "use files from one and the same save");
   }
 
   // Optimisers count their steps with each group's state or with its settings, as a number or a tensor.
@@ -127,7 +127,7 @@ class ZeroReader {
     ParallelFor(world_size_, runtime.threads, [&](size_t rank) { ranks_[rank] = ReadRank(rank); });
     for (const ZeroRank& rank : ranks_) {
       if (rank.step == ranks_.front().step) continue;
-      throw Error(kDamaged, rank.files.front().name, "this rank is from another step than rank 0",
+      throw Error(kMalformed, rank.files.front().name, "this rank is from another step than rank 0",
                   "use files from one and the same save");
     }
   }

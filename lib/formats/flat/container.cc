@@ -65,7 +65,7 @@ bool HasZlibHeader(const Source& stored) {
 Check HeaderCheck(const SourcePtr& sections, uint32_t expected) {
   return {sections->name(), sections->size(), [sections, expected](const ReadOptions& options) {
             if (Crc32Of(*sections, options) != expected) {
-              throw CheckError(sections->name(), "the sections fail the header's CRC-32 check", kFetchAgain);
+              throw Error(kCorrupt, sections->name(), "the sections fail the header's CRC-32 check", kFetchAgain);
             }
           }};
 }
@@ -76,7 +76,7 @@ bool IsBareRoot(Tables& tables) {
     const auto& root = tables.Root<ModelContainer>();
     return root.graph() == nullptr && root.arrays() == nullptr && !IsGraph(tables, tables.Root<Table>());
   } catch (const Error& failure) {
-    failure.RethrowUnless({kDamaged, kUnsupported});
+    failure.RethrowUnless(kBadContent);
     return false;
   }
 }
@@ -205,7 +205,7 @@ Container::Content Container::ReadSection(size_t index) const {
     tables.Remember();
     return content;
   } catch (const Error& damage) {
-    damage.RethrowUnless({kDamaged, kUnsupported});
+    damage.RethrowUnless(kBadContent);
     return skipped(input_.runtime.Explain(damage), Skipped::Kind::kLost);
   }
 }

@@ -51,7 +51,7 @@ std::multimap<int, Container> FindSiblings(const Container& first) {
         siblings.emplace(other->shard()->index, *other);
       }
     } catch (const Error& failure) {
-      failure.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});  // If it was a shard, that will be missed.
+      failure.RethrowUnless(kFaultOfFile);  // If it was a shard, that will be missed.
     }
   }
   return siblings;
@@ -72,7 +72,7 @@ std::vector<Container> WholeSet(const Container& first) {
       throw Error(kAbsent, first.input().file->name(), which + " is missing or unreadable", FetchMissingShard());
     }
     if (found.count(index) > 1) {
-      throw Error(kDamaged, shard->second.input().file->name(),
+      throw Error(kMalformed, shard->second.input().file->name(),
                   fmt::format("both this and {} claim to be {}", std::next(shard)->second.input().name, which),
                   "move one of them away");
     }

@@ -66,7 +66,7 @@ bool IsGraph(Tables& tables, const Table& root) {
       return !ReadVariable(tables, *variable).name.empty();
     });
   } catch (const Error& failure) {
-    failure.RethrowUnless({kDamaged, kUnsupported});
+    failure.RethrowUnless(kBadContent);
     return false;
   }
 }

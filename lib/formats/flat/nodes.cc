@@ -60,7 +60,7 @@ std::optional<std::string> NodesAsJson(Tables& tables, const Table& graph, bool 
     }
     if (!text.empty()) return text + "\n]\n";
   } catch (const Error& failure) {
-    failure.RethrowUnless({kDamaged, kUnsupported});  // The tensors do not depend on the nodes.
+    failure.RethrowUnless(kBadContent);  // The tensors do not depend on the nodes.
   }
   return std::nullopt;
 }

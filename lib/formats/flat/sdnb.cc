@@ -120,7 +120,7 @@ bool RecogniseSdnb(const Probe& probe) { return probe.head.starts_with(kSdnbMagi
 std::vector<std::string> ShardNames(const Input& input) {
   const std::string name = WithoutWrapperSuffix(input.name);
   if (MatchesGlob("*.shard*-of-N.sdnb", name)) {
-    throw Error(kDamaged, input.file->name(), "saving this set was cut short", kSaveAgain);
+    throw Error(kMalformed, input.file->name(), "saving this set was cut short", kSaveAgain);
   }
   if (!MatchesGlob("*.shard[0-9]*-of-[0-9]*.sdnb", name)) return {};
   const uint64_t count = ParseWhole(Path(name.substr(name.rfind("-of-") + 4)).stem().native()).value_or(0);
@@ -167,7 +167,7 @@ Model ReadSdz(const Input& input, std::vector<ZipMember>& members) {
                            [file = LocatedMember(input.file, member).OpenToParse(input.runtime)] { return file; });
   });
   const std::vector<FolderEntry> files = inside->Files();
-  if (files.empty()) throw Error(kDamaged, input.file->name(), "its SDNB members have no usable names", kSaveAgain);
+  if (files.empty()) throw Error(kMalformed, input.file->name(), "its SDNB members have no usable names", kSaveAgain);
   Model model = ReadSdnb({inside, files.front().name, inside->Open(files.front().name), input.runtime});
   if (model.files.size() + 1 != files.size()) {
     throw Error(kUnsupported, input.file->name(), "it holds more than one model", "unzip it, and open one");

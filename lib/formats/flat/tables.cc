@@ -108,7 +108,7 @@ void Tables::Remember() {
 }
 
 void Tables::Fail(std::string_view cause) const {
-  throw Error(kDamaged, buffer_->name(), fmt::format("{} {}", what_, cause), kFetchAgain);
+  throw Error(kMalformed, buffer_->name(), fmt::format("{} {}", what_, cause), kFetchAgain);
 }
 
 void Tables::RequireWithinLimit(uint64_t list_size) const {

@@ -168,7 +168,7 @@ Model ReadGgufSet(const Input& input, uint64_t count, std::optional<uint64_t> te
   Model model = ReadSiblings(input, names, [&](const Input& part, size_t number) {
     GgufHeader header(part.file);
     if (header.Number("split.no") != number || header.Number("split.count") != count) {
-      throw Error(kDamaged, part.file->name(), fmt::format("it is not part {} of {}", number + 1, count),
+      throw Error(kMalformed, part.file->name(), fmt::format("it is not part {} of {}", number + 1, count),
                   "restore the parts' names");
     }
     Model shard = ReadToEnd(header, part.file);
@@ -180,7 +180,7 @@ Model ReadGgufSet(const Input& input, uint64_t count, std::optional<uint64_t> te
   };
   if (const size_t found = model.tensors.size() + std::ranges::count_if(model.skipped, is_tensor);
       found != tensor_count.value_or(found)) {
-    throw Error(kDamaged, input.file->name(), fmt::format("its parts hold {} tensors, not {}", found, *tensor_count),
+    throw Error(kMalformed, input.file->name(), fmt::format("its parts hold {} tensors, not {}", found, *tensor_count),
                 "download all the parts from one revision");
   }
   return model;

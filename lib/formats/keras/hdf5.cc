@@ -9,6 +9,7 @@ namespace {
 constexpr std::string_view kStructure = "HDF5's structures";
 constexpr uint64_t kNoAddress = UINT64_MAX;
 constexpr uint64_t kCostOfAStep = 16;
+constexpr uint64_t kCostOfAValue = 64;  // In an attribute, each becomes JSON and then text.
 constexpr std::string_view kSaveAsOldest = "save it with Keras, or with h5py's default libver";
 
 enum MessageType : uint16_t {
@@ -41,7 +42,8 @@ Json NumberOf(const Type& type, std::string_view bytes) {
 
 }  // namespace
 
-File::File(const SourcePtr& file) : in_(file, kMagic.size()), budget_(std::min(8 * file->size(), 512 * kMiB) + kMiB) {
+File::File(const SourcePtr& file)
+    : in_(file, kMagic.size()), budget_(std::min(8 * file->size(), 504 * kMiB) + 8 * kMiB) {
   const auto fields = in_.Read<std::array<uint8_t, 16>>(kStructure);
   if (fields[0] > 1 || fields[5] != 8 || fields[6] != 8)
     in_.FailAt(kMagic.size(), "it uses a newer or unusual layout of HDF5", kSaveAsOldest, kUnsupported);
@@ -181,6 +183,7 @@ void File::ReadAttribute(Extent body, Object& object) {
   const uint64_t count = Product(shape).value_or(kMaxSize);
   if (type.size == 0 || Add(values_at, Multiply(count, type.size)).value_or(kMaxSize) > body.end())
     in_.Fail("an attribute makes no sense", kFetchAgain);
+  Charge(std::min(count, kGiB) * kCostOfAValue);
   Json values = Json::array();
   for (uint64_t at = values_at; values.size() < count; at += type.size) {
     in_.Seek(at);
@@ -190,7 +193,9 @@ void File::ReadAttribute(Extent body, Object& object) {
                                              : Json());
   }
   const Json& value = shape.empty() ? values[0] : values;
-  object.attributes[name] = value.is_string() ? value.get<std::string>() : OneLine(value);
+  std::string text = value.is_string() ? value.get<std::string>() : OneLine(value);
+  Charge(text.size());
+  object.attributes[name] = std::move(text);
 }
 
 std::string File::ReadText(const Type& type) {

@@ -72,7 +72,7 @@ class DatasetFinder {
     const Extent data = dataset.data.value_or(Extent());
     if (size != 0 && data.size == 0) return model_.skipped.push_back({path, "it was never given data"});
     if (size != data.size || !data.FitsIn(input_.file->size()))
-      throw Error(kDamaged, name_, "dataset " + Quoted(path) + " has data that does not fit its shape or the file",
+      throw Error(kMalformed, name_, "dataset " + Quoted(path) + " has data that does not fit its shape or the file",
                   kFetchAgain);
     const SourcePtr stored = Slice(input_.file, data);
     model_.tensors.push_back({path, dtype, shape, type.is_big_endian ? FromBigEndian(stored, *dtype) : stored});
@@ -105,7 +105,7 @@ std::vector<std::string> KerasShards(const Input& input) {
       RequireAtMost(names.size(), kMostShards, "shards", input.file->name());
     }
   }
-  if (names.empty()) throw Error(kDamaged, input.file->name(), "its weight_map names no files", kExportAgain);
+  if (names.empty()) throw Error(kMalformed, input.file->name(), "its weight_map names no files", kExportAgain);
   return {names.begin(), names.end()};
 }
 

@@ -54,7 +54,8 @@ void AddArray(Tensor array, Model& model) try {
   constexpr size_t kMostTexts = 4;
   const bool may_be_text = array.name.starts_with(marian::kSpecialPrefix) && model.metadata.size() < kMostTexts;
   may_be_text ? marian::AddItem(array, model) : model.tensors.push_back(std::move(array));
-} catch (const CheckError& damage) {
+} catch (const Error& damage) {
+  damage.RethrowUnless(kCorrupt);
   model.skipped.push_back({array.name, damage.what(), Skipped::Kind::kLost});
 }
 
@@ -149,11 +150,11 @@ bool AddMember(const Input& input, const ZipMember& member, Model& model) {
     model.tensors.push_back(*std::move(array));
     return !goes_on;
   } catch (const Error& failure) {
-    failure.RethrowUnless({kDamaged, kUnsupported});
+    failure.RethrowUnless(kBadContent);
     if (failure.kind() == kUnsupported && IsBombLike(member.size, member.stored_size)) throw;
-    model.skipped.push_back({name, input.runtime.Explain(failure),
-                             failure.kind() == kDamaged ? Skipped::Kind::kLost : Skipped::Kind::kWeight});
-    return failure.kind() == kDamaged;
+    model.skipped.push_back(
+        {name, input.runtime.Explain(failure), failure.Is(kDamage) ? Skipped::Kind::kLost : Skipped::Kind::kWeight});
+    return failure.Is(kDamage);
   }
 }
 
@@ -205,7 +206,7 @@ Model ReadNpz(const Input& input, std::vector<ZipMember>& members) {
   members = std::move(others);
   const auto is_lost = [](const Skipped& one) { return Breaks(one, Need::kNothingLost); };
   if (model.tensors.empty() && !model.skipped.empty() && std::ranges::all_of(model.skipped, is_lost)) {
-    throw Error(kDamaged, input.file->name(), "none of its arrays can be read", model.skipped.front().reason);
+    throw Error(kMalformed, input.file->name(), "none of its arrays can be read", model.skipped.front().reason);
   }
   return model;
 }

@@ -54,7 +54,8 @@ bool RecogniseOnnx(const Probe& probe) {
       if (field.number == kIrVersion) has_version = field.value > 0 && field.value < 100;
       if (field.number < 5 && field.body.size > kKiB) return false;
     }
-  } catch (const FormatError&) {
+  } catch (const Error& failure) {
+    failure.RethrowUnless(kMalformed);
     return false;
   }
   return has_version;
@@ -101,7 +102,8 @@ class Walker {
       Field field;
       try {
         field = protobuf::ReadField(in_);
-      } catch (const FormatError&) {
+      } catch (const Error& failure) {
+        failure.RethrowUnless(kMalformed);
         constexpr std::string_view kTags = "\x3a\x42\x72\xa2\xca\xd2";
         if (has_graph && kTags.find(in_.source()->Read({start, 1}).text()) == std::string_view::npos)
           Trailing(in_.source(), start).Fail();

@@ -78,7 +78,7 @@ Check Sha1Check(const SourcePtr& file, const std::string& expected) {
             Sha1 hash;
             Stream(*file, options, [&](ByteSpan bytes) { hash.Add(bytes); });
             if (strcasecmp(Hex(hash.Finish()).c_str(), expected.c_str()) != 0) {
-              throw CheckError(file->name(), "the file fails its SHA-1 check", kFetchAgain);
+              throw Error(kCorrupt, file->name(), "the file fails its SHA-1 check", kFetchAgain);
             }
           }};
 }

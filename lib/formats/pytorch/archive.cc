@@ -19,7 +19,7 @@ std::optional<std::string> TopFolder(std::span<const ZipMember> members) {
 Archive::Archive(SourcePtr file, std::vector<ZipMember> members, Runtime& runtime)
     : file_(std::move(file)), members_(std::move(members)), runtime_(runtime) {
   const std::optional<std::string> top = TopFolder(members_);
-  if (!top) throw Error(kDamaged, file_->name(), "this zip is not what torch.save writes", kFetchAgain);
+  if (!top) throw Error(kMalformed, file_->name(), "this zip is not what torch.save writes", kFetchAgain);
   top_ = *top;
   InterpretZeroCrcs();
   by_name_.reserve(members_.size());
@@ -72,11 +72,11 @@ Storages Archive::storages(const std::string& part) {
 Tensor Archive::Rebuild(const pickle::Value& value, const std::string& name) {
   Model found;
   if (!AddIfTensor(value, name, storages(), found)) {
-    throw Error(kDamaged, file_->name(), "it has no tensor for " + Quoted(name), kExportAgain);
+    throw Error(kMalformed, file_->name(), "it has no tensor for " + Quoted(name), kExportAgain);
   }
   if (!found.tensors.empty()) return std::move(found.tensors.front());
   const Skipped& skipped = found.skipped.front();
-  throw Error(skipped.kind == Skipped::Kind::kLost ? kDamaged : kUnsupported, file_->name(),
+  throw Error(skipped.kind == Skipped::Kind::kLost ? kMalformed : kUnsupported, file_->name(),
               Quoted(name) + " cannot be read: " + skipped.reason, kExportAgain);
 }
 

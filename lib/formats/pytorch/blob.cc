@@ -64,11 +64,12 @@ class SpelledSource final : public Filter<BlockSource> {
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
     const Spelling& spelling = spelling_.Get([&] { return Spelling({shared_input(), encoding_}, options); });
     if (spelling.size != size())
-      throw CheckError(name(), "an array has another number of bytes than its shape", kExportAgain);
+      throw Error(kCorrupt, name(), "an array has another number of bytes than its shape", kExportAgain);
     const uint64_t start = spelling.starts[block.number];
     std::string bytes =
         Decoded(input().Read({start, spelling.starts[block.number + 1] - start}, options).text(), encoding_);
-    if (bytes.size() != block.extent.size) throw CheckError(name(), "an array's bytes are misspelled", kFetchAgain);
+    if (bytes.size() != block.extent.size)
+      throw Error(kCorrupt, name(), "an array's bytes are misspelled", kFetchAgain);
     return Bytes(std::move(bytes));
   }
 

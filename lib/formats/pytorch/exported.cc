@@ -64,7 +64,7 @@ class ExportedProgram {
 
   const ZipMember& Member(const std::string& name) const {
     if (members_.contains(name)) return *members_.at(name);
-    throw Error(kDamaged, context_.file, "its member " + Quoted(name) + " is missing", kExportAgain);
+    throw Error(kMalformed, context_.file, "its member " + Quoted(name) + " is missing", kExportAgain);
   }
   SourcePtr OpenToParse(const std::string& name) const {
     return LocatedMember(input_.file, Member(name)).OpenToParse(input_.runtime);
@@ -129,7 +129,7 @@ class ExportedProgram {
   }
 
   [[noreturn]] void Fail(const std::string& what) const {
-    throw Error(kDamaged, context_.file, "its description of " + Quoted(what) + " makes no sense", kExportAgain);
+    throw Error(kMalformed, context_.file, "its description of " + Quoted(what) + " makes no sense", kExportAgain);
   }
 
   const Input& input_;

@@ -50,7 +50,7 @@ class TarLayout {
 
   Cursor Open(const std::string& name) const {
     if (members_.contains(name)) return Cursor(members_.at(name));
-    throw Error(kDamaged, input_.file->name(), "its member " + Quoted(name) + " is missing", kFetchAgain);
+    throw Error(kMalformed, input_.file->name(), "its member " + Quoted(name) + " is missing", kFetchAgain);
   }
 
   uint64_t ReadCount(Cursor& in) const {

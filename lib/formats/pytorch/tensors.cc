@@ -111,7 +111,7 @@ SourcePtr Negated(SourcePtr data, const DType& dtype, bool real, bool imaginary)
 }
 
 [[noreturn]] void FailTensor(const std::string& name, std::string_view cause, const Storages& storages) {
-  throw Error(kDamaged, storages.file, fmt::format("tensor {} {}", Quoted(name), cause), kExportAgain);
+  throw Error(kMalformed, storages.file, fmt::format("tensor {} {}", Quoted(name), cause), kExportAgain);
 }
 
 // A tensor that was on a TPU or the like: (array, type, ...). NumPy's stands in for a type that it lacks.

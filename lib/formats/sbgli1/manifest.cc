@@ -66,8 +66,8 @@ Header ReadHeader(Cursor& in) {
 void RequireRecordsHash(const Cursor& in) {
   const Extent records{in.offset(), in.remaining() - sizeof(Digest)};
   if (Sha256Of(*Slice(in.source(), records)) != Cursor(in.source(), records.end()).Read<Digest>("the hash")) {
-    throw CheckError(in.source()->name(),
-                     "the manifest's records fail their SHA-256 check, or the file is cut or extended", kFetchAgain);
+    throw Error(kCorrupt, in.source()->name(),
+                "the manifest's records fail their SHA-256 check, or the file is cut or extended", kFetchAgain);
   }
 }
 
@@ -97,7 +97,7 @@ void RequireDistinctNames(const Source& file, const std::vector<TensorRecord>& t
   for (const TensorRecord& tensor : tensors) names.emplace_back(FastHash(AsBytes(tensor.name)), tensor.name);
   std::ranges::sort(names);
   if (const auto twin = std::ranges::adjacent_find(names); twin != names.end()) {
-    throw Error(kDamaged, file.name(), "two tensors are named " + Quoted(twin->second), kExportAgain);
+    throw Error(kMalformed, file.name(), "two tensors are named " + Quoted(twin->second), kExportAgain);
   }
 }
 
@@ -133,7 +133,7 @@ ShardRecord ReadShard(Cursor& in, size_t position) {
 void RequireWholeTensor(const Source& file, const Manifest& manifest, size_t index) {
   const TensorRecord& tensor = manifest.tensors[index];
   const auto fail = [&](std::string_view cause) {
-    throw Error(kDamaged, file.name(), fmt::format("tensor {} {}", Quoted(tensor.name), cause), kExportAgain);
+    throw Error(kMalformed, file.name(), fmt::format("tensor {} {}", Quoted(tensor.name), cause), kExportAgain);
   };
   if (!Extent{tensor.first_chunk, tensor.chunk_count}.FitsIn(manifest.chunks.size())) {
     fail("claims chunks past the table's end");

@@ -16,7 +16,7 @@ bool RecogniseSbgli1(const Probe& probe) { return probe.head.starts_with(sbgli1:
 Check WholeShardCheck(const SourcePtr& shard, const Digest& expected) {
   return {shard->name(), shard->size(), [shard, expected](const ReadOptions& options) {
             if (Sha256Of(*shard, options) != expected) {
-              throw CheckError(shard->name(), "the shard fails its SHA-256 check", kFetchAgain);
+              throw Error(kCorrupt, shard->name(), "the shard fails its SHA-256 check", kFetchAgain);
             }
           }};
 }

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "formats/advice.h"
 #include "source/compose.h"
 #include "source/stream.h"
 #include "source/wrapper.h"
@@ -101,7 +102,7 @@ class Search {
       }
       group.by_content.clear();
     } catch (const Error& error) {
-      error.RethrowUnless({kAbsent, kRefused, kDamaged, kUnsupported});
+      error.RethrowUnless(kFaultOfFile);
       unreadable_ = input_.runtime.Explain(error);  // It matters only if a shard stays missing.
     }
   }
@@ -168,11 +169,21 @@ class Search {
     return hashed_[key] = hash;
   }
 
+  // A shard is known only by its hash, which a Git LFS pointer has too.
+  void RequireNoPointerTo(const ShardRecord& record) const {
+    for (const FolderEntry& entry : input_.folder->Files()) {
+      if (entry.size == 0 || entry.size > kKiB) continue;
+      const SourcePtr file = input_.folder->Open(entry.name);
+      if (ReadLfsPointer(*file).find(Hex(record.sha256)) != std::string::npos) RequireNoLfsPointer(*file);
+    }
+  }
+
   // A shard whose probes are all damaged is still the only file left of its size. Its reads will say what is wrong.
   void TakeLastLeft(size_t shard) {
     const ShardRecord& record = manifest_.shards[shard];
     std::deque<Candidate>& same_size = groups_[record.size].all;
     if (std::ranges::count(same_size, false, &Candidate::is_taken) != 1) {
+      RequireNoPointerTo(record);
       throw Error(kAbsent, input_.file->name(),
                   fmt::format("shard {} ({} bytes, SHA-256 {}) is missing from {}, or is cut short{}", shard,
                               record.size, Hex(record.sha256), input_.folder->Describe(""),

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/tensorflow/table.h"
 #include "formats/tensorflow/types.h"

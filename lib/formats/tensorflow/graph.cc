@@ -123,7 +123,7 @@ Model ReadSavedModel(const Input& input) {
   const bool has_checkpoint = FindStored(*input.folder, kVariables).has_value();
   const std::optional<Input> index = has_checkpoint ? std::optional(input.Sibling(kVariables)) : std::nullopt;
   if (index && &index->format != &kTensorBundle)
-    throw Error(kDamaged, index->file->name(), "this is no checkpoint's index", kFetchAgain);
+    throw Error(kMalformed, index->file->name(), "this is no checkpoint's index", kFetchAgain);
   Model model{.format = "tensorflow"};
   try {
     if (index) model = ReadShard(*index);

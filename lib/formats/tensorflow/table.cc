@@ -18,7 +18,7 @@ void RequireSound(const Cursor& in, Extent block) {
     in.Fail("a block of the index is not where it should be", kFetchAgain);
   const Bytes bytes = in.source()->Read({block.offset, block.size + kTrailerSize});
   if (Crc32c(bytes.span().first(block.size + 1)) != UnmaskCrc(Load<uint32_t>(bytes.data() + block.size + 1)))
-    throw CheckError(in.source()->name(), "a block of the index fails its CRC-32C check", kFetchAgain);
+    throw Error(kCorrupt, in.source()->name(), "a block of the index fails its CRC-32C check", kFetchAgain);
   if (bytes.data()[block.size] != 0)
     in.FailAt(block.offset, "its index is compressed", "save it again with TensorFlow", kUnsupported);
 }
@@ -52,7 +52,7 @@ bool EndsLikeTable(const Source& file) {
 std::map<std::string, Extent> ReadTable(const SourcePtr& file) {
   const std::string name = file->name();
   if (!EndsLikeTable(*file))
-    throw Error(kDamaged, name, "the index has lost its end, or has more after it",
+    throw Error(kMalformed, name, "the index has lost its end, or has more after it",
                 "copy it again from where it was saved");
   RequireAtMost(file->size(), kLargestTable, "bytes of index", name);
   Cursor in(file, file->size() - kFooterSize);

@@ -70,6 +70,7 @@ class Differences:
     tensors: list[TensorDifference]
     metadata: list[dict[str, str | None]]
     not_compared: list[dict[str, str]]
+    files: list[dict[str, Any]]
 
     def __bool__(self) -> bool:
         return not self.equal

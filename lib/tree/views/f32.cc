@@ -5,7 +5,7 @@
 namespace tensormount {
 namespace {
 
-std::string F32Objection(const Tensor& tensor, const std::string& /*stem*/) { return WhyUndecodable(tensor); }
+std::string F32Objection(const Tensor& tensor, const std::string& /*stem*/) { return WhyNotWeights(tensor); }
 
 DirectoryPtr MakeF32(const ViewInput& input) {
   return DirectoryOfTensors(input, kF32View, "", [input](const Tensor& tensor) {

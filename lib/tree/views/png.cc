@@ -72,7 +72,7 @@ class PictureSource final : public Filter<BlockSource> {
 };
 
 std::string PngObjection(const Tensor& tensor, const std::string& /*stem*/) {
-  return tensor.shape.size() < 2 || tensor.element_count() == 0 ? "it is no matrix" : WhyUndecodable(tensor);
+  return tensor.shape.size() < 2 || tensor.element_count() == 0 ? "it is no matrix" : WhyNotWeights(tensor);
 }
 
 DirectoryPtr MakePng(const ViewInput& input) {

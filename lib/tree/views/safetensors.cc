@@ -2,6 +2,7 @@
 #include "formats/safetensors/safetensors.h"
 
 #include "formats/writer.h"
+#include "source/compose.h"
 #include "tree/views/view.h"
 
 namespace tensormount {
@@ -45,8 +46,10 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
         directory->Add(name, [file] { return file; });
       }
     } catch (const Error& failure) {
-      failure.RethrowUnless({kRefused, kUnsupported});  // Not ours to read, or no file.
-      input.runtime->Warn("views/model goes without it: " + input.runtime->Explain(failure));
+      failure.RethrowUnless({kRefused, kUnsupported});
+      // A loader would use its defaults in place of a file that is not there, so this one is there and fails to read.
+      const auto fail = [why = std::current_exception()]() -> SourcePtr { std::rethrow_exception(why); };
+      if (failure.Is(kRefused)) directory->Add(name, [name, fail] { return ViewFile(Deferred(1, name, fail)); });
     }
   }
   return directory;

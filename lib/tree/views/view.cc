@@ -73,9 +73,10 @@ std::vector<Skipped> Objections(const ViewInput& input, const View& view) {
 
 std::string SkippedList(const ViewInput& input, const View& view) {
   std::string text;
-  for (const Skipped& skipped : Objections(input, view)) text += fmt::format("{}\t{}\n", skipped.name, skipped.reason);
+  for (const Skipped& skipped : Objections(input, view))
+    text += fmt::format("{}\t{}\n", TableCell(skipped.name), TableCell(skipped.reason));
   for (const Skipped& skipped : input.model->skipped) {
-    text += fmt::format("{}\t{}\n", FileStem(skipped.name), Printable(skipped.reason));
+    text += fmt::format("{}\t{}\n", TableCell(FileStem(skipped.name)), TableCell(skipped.reason));
   }
   return text;
 }
@@ -110,7 +111,7 @@ DirectoryPtr DirectoryOfTensors(const ViewInput& input, const View& view, std::s
 }
 
 std::string TypeRule::Objection(const Tensor& tensor) const {
-  return has(*tensor.dtype) && tensor.dtype->BytesFor(tensor.shape) ? "" : WhyUndecodable(tensor);
+  return has(*tensor.dtype) && tensor.dtype->BytesFor(tensor.shape) ? "" : WhyNotWeights(tensor);
 }
 
 Tensor TypeRule::Apply(const Tensor& tensor, Runtime& runtime) const {

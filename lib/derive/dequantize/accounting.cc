@@ -1,0 +1,89 @@
+#include "derive/dequantize/accounting.h"
+
+#include "base/text.h"
+#include "base/wording.h"
+
+namespace tensormount::derive {
+namespace {
+
+// Some models have weights of these names too, but of more than one element.
+void DropCacheScales(Weights& weights, const Config& settings) {
+  for (const char* suffix : {".q_scale", ".k_scale", ".v_scale", ".kv_scale", ".prob_scale", ".q_zero_point",
+                             ".k_zero_point", ".v_zero_point"}) {
+    for (const std::string& stem : weights.StemsOf(suffix)) {
+      const bool is_of_weight = LastStepOf(stem) == "weight";
+      if (!is_of_weight && (settings["kv_cache_scheme"].exists() || weights.Find(stem + suffix)->element_count() == 1))
+        weights.Take(stem + suffix);
+    }
+  }
+}
+
+bool IsNamedLikeFactor(const std::string& name) {
+  constexpr std::array kWords = {"zero", "quant", "biases", "smooth", "offset"};
+  const std::string_view last = LastStepOf(name);
+  return IsNamedLikeScale(name) ||
+         std::ranges::any_of(kWords, [&](const char* word) { return last.find(word) != std::string_view::npos; });
+}
+
+// Beside a weight that took scales, only a bias may be left. A cast needs no other tensor, and formats with quantised
+// types keep many layers under one name, so there only what looks like a factor is refused.
+void AccountForCompanions(Weights& weights, const std::string& name, bool is_in_types) {
+  const bool is_weight_of_module = name.ends_with(".weight");
+  const bool is_strict = !is_in_types && (is_weight_of_module || !weights.WasCast(name));
+  const std::string module = std::string(ModuleOf(name)) + ".";
+  for (const std::string& prefix : is_weight_of_module ? std::vector{module} : std::vector{name + "_", name + "."}) {
+    for (const Tensor* tensor : weights.UntouchedFrom(prefix)) {
+      const std::string rest = tensor->name.substr(prefix.size());
+      if (IsActivationScale(rest)) {
+        weights.Take(tensor->name);
+        continue;
+      }
+      const bool is_bias =
+          IsListedIn("bias e_score_correction_bias expert_bias", rest) && tensor->dtype->kind == dtypes::kFloat;
+      const bool is_suspect =
+          rest.find('.') == std::string::npos && (IsNamedLikeFactor(tensor->name) || MayHoldCodes(*tensor));
+      if (!is_bias && (is_strict || is_suspect))
+        weights.Refuse("it is not known what " + Quoted(tensor->name) + " does to " + Quoted(name));
+    }
+  }
+}
+
+// What some scheme keeps beside its codes, and no plain model has.
+bool IsNamedLikeCompanion(std::string_view name) {
+  constexpr std::array kEndings = {"_scale_inv", "_scale_2", "qscale_weight", "scale_weight",   "qzeros",
+                                   ".absmax",    ".biases",  ".weight_shape", ".weight_format", "_zero_point"};
+  return name.find("weight_scale") != std::string_view::npos || name.ends_with("weight_global_scale") ||
+         std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
+}
+
+void RequireNothingLeft(Weights& weights, bool is_in_types) {
+  for (const Tensor* tensor : weights.UntouchedFrom("")) {
+    const std::string& name = tensor->name;
+    const bool is_orphan =
+        !is_in_types && name.ends_with(".scales") && !weights.Find(std::string(ModuleOf(name)) + ".weight");
+    const bool holds_codes = tensor->is_codes || (name.ends_with(".weight") ? MayHoldCodes(*tensor)
+                                                                            : !is_in_types && LooksLikeCodes(*tensor));
+    if (holds_codes || is_orphan || IsNamedLikeCompanion(name) ||
+        std::ranges::any_of(kSchemes, [&](const Scheme* scheme) { return scheme->owns(*tensor); })) {
+      weights.Refuse(Quoted(name) + " lacks the tensors that go with it, or is of another scheme",
+                     {"open all shards, and put ", Term::kDequantizeOption, " before the options that change tensors"});
+    }
+  }
+}
+
+}  // namespace
+
+bool LooksLikeCodes(const Tensor& tensor) {
+  const std::string_view last = LastStepOf(tensor.name);
+  const bool is_mask_or_index =
+      last == "bias" || last.ends_with("mask") || last.ends_with("_ids") || last.ends_with("index");
+  return MayHoldCodes(tensor) && tensor.shape.size() >= 2 && !is_mask_or_index;
+}
+
+void AccountForRest(Weights& weights, const Scheme& scheme, const Config& settings) {
+  if (!scheme.is_in_types) DropCacheScales(weights, settings);
+  for (const std::string& name : weights.results()) AccountForCompanions(weights, name, scheme.is_in_types);
+  RequireNothingLeft(weights, scheme.is_in_types);
+}
+
+}  // namespace tensormount::derive

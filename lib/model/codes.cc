@@ -1,0 +1,71 @@
+#include "model/codes.h"
+
+#include <unordered_set>
+
+#include "model/names.h"
+
+namespace tensormount {
+namespace {
+
+std::string_view Before(std::string_view name, const char* separators) {
+  const size_t at = name.find_last_of(separators);
+  return at == std::string_view::npos ? name : name.substr(0, at);
+}
+
+// The tensors and modules that scales belong to, going by the scales' names.
+class ScaledNames {
+ public:
+  explicit ScaledNames(const Model& model) {
+    for (const Tensor& tensor : model.tensors) {
+      if (IsNamedLikeScale(tensor.name) && !IsActivationScale(LastStepOf(tensor.name))) Add(tensor.name);
+    }
+    for (const MetadataEntry& entry : model.metadata) {
+      if (entry.key.ends_with(".q_scale")) Add(entry.key);  // PyTorch's, where a tensor has only one.
+    }
+  }
+
+  bool Covers(std::string_view name) const {
+    return names_.contains(name) || names_.contains(ModuleOf(name)) || names_.contains(Before(name, "/")) ||
+           names_.contains(Before(name, "_"));
+  }
+
+ private:
+  void Add(std::string_view scale) {
+    if (const std::string_view module = ModuleOf(scale); !module.empty() || scale == "scales" || scale == "SCB") {
+      names_.insert(module);
+      if (module.ends_with("_quantizer")) names_.insert(Before(module, "_"));
+    }
+    if (const size_t at = scale.rfind("_scale"); at != std::string_view::npos) names_.insert(scale.substr(0, at));
+    names_.insert(Before(scale, "/"));
+  }
+
+  std::unordered_set<std::string_view> names_;
+};
+
+}  // namespace
+
+bool IsFp8(const DType& dtype) { return dtype.name.starts_with("F8_E4") || dtype.name.starts_with("F8_E5"); }
+
+bool MayHoldCodes(const Tensor& tensor) {
+  const DType& dtype = *tensor.dtype;
+  if (dtype.kind == dtypes::kFloat) return dtype.block_bytes <= dtype.block_elements;
+  return dtype.kind == dtypes::kQuantised ||
+         ((dtype.kind == dtypes::kSigned || dtype.kind == dtypes::kUnsigned) && dtype.block_bytes < 8);
+}
+
+void MarkCodes(Model& model) {
+  if (std::ranges::none_of(model.tensors, MayHoldCodes)) return;
+  const ScaledNames scaled(model);
+  bool has_scaled_fp8 = false;
+  for (Tensor& tensor : model.tensors) {
+    if (!MayHoldCodes(tensor) || tensor.multiplier || IsNamedLikeScale(tensor.name)) continue;
+    const bool is_float_bias = IsFp8(*tensor.dtype) && LastStepOf(tensor.name) == "bias";
+    tensor.is_codes = !is_float_bias && scaled.Covers(tensor.name);
+    has_scaled_fp8 |= tensor.is_codes && IsFp8(*tensor.dtype);
+  }
+  // Then an FP8 matrix without a scale has lost it.
+  for (Tensor& tensor : model.tensors)
+    tensor.is_codes |= has_scaled_fp8 && IsFp8(*tensor.dtype) && tensor.shape.size() >= 2;
+}
+
+}  // namespace tensormount
