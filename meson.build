@@ -8,7 +8,7 @@ project(
     'warning_level=2',
     'optimization=2',
     'debug=false',
-    # Each layer is compiled as one file, so that its headers are parsed and its templates instantiated once.
+    # Each layer is compiled as one file, which is quickest from nothing. scripts/test turns that off for development.
     'unity=on',
     'unity_size=1000',
   ],
@@ -65,7 +65,7 @@ if not for_pip
       share / 'zsh/site-functions',
     ],
   )
-  install_data('README.md', install_dir: share / 'doc/tensormount')
+  install_data('README.md', 'CHANGELOG.md', install_dir: share / 'doc/tensormount')
   install_subdir('docs', install_dir: share / 'doc/tensormount')
 
   install_headers('lib/c/tensormount.h')

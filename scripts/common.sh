@@ -12,6 +12,9 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+# Builds share what they have compiled, wherever their clone is.
+export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=true
+
 # Installs those of the named Debian packages that are missing.
 need_packages() {
   local package missing=()
@@ -20,9 +23,10 @@ need_packages() {
   done
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}" >&2
-  [[ -n ${TENSORMOUNT_APT_IS_FRESH-} ]] || as_root apt-get update -qq
+  local in_turn=(flock /var/lib/apt) # Scripts may run side by side, and apt does not wait for itself.
+  [[ -n ${TENSORMOUNT_APT_IS_FRESH-} ]] || as_root "${in_turn[@]}" apt-get update -qq
   export TENSORMOUNT_APT_IS_FRESH=1
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+  as_root "${in_turn[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # configure FOLDER [MESON OPTION...]: a new FOLDER has no tests, and needs none of their packages, without -Dtests=true.
@@ -31,7 +35,7 @@ configure() {
   shift
   if [[ " $* " == *" -Dtests=true "* ]]; then extras=("${TEST_LIBRARIES[@]}"); fi
   if [[ $(uname -m) == x86_64 ]]; then extras+=(libipsec-mb-dev); fi
-  need_packages g++ meson ninja-build pkg-config fuse3 flatbuffers-compiler "${LIBRARIES[@]}" "${extras[@]}"
+  need_packages ccache g++ meson ninja-build pkg-config fuse3 flatbuffers-compiler "${LIBRARIES[@]}" "${extras[@]}"
   if [[ ! -e $folder/build.ninja ]]; then
     meson setup "$folder" -Dtests=false "$@" >/dev/null || { cat "$folder/meson-logs/meson-log.txt" && return 1; }
   elif (($#)); then
@@ -44,6 +48,10 @@ build() {
   configure "$@"
   ninja -C "$1"
 }
+
+# For development, each file is compiled on its own: an edit then recompiles little, and a missing include shows. Set
+# TENSORMOUNT_UNITY=on for the unity build that packages have, which takes a third of the time from nothing.
+export UNITY=-Dunity=${TENSORMOUNT_UNITY:-off}
 
 # build_for_tests FOLDER [MESON OPTION...]: the same with the unit tests, in one run so that no core waits.
 build_for_tests() {
@@ -60,7 +68,7 @@ build_sanitized() {
     flags+=(-fno-sanitize-recover=all -Wno-pass-failed) sanitizers=address,undefined compiler=clang++
   fi
   if [[ $1 == fuzz ]]; then flags+=(-fsanitize=fuzzer-no-link); fi
-  CXX="$(command -v ccache) $compiler" build_for_tests "build-$1" -Doptimization=1 -Db_sanitize=$sanitizers \
+  CXX="ccache $compiler" build_for_tests "build-$1" -Doptimization=1 -Db_sanitize=$sanitizers \
     -Db_lundef=false -Dcpp_args="${flags[*]}"
 }
 

@@ -2,6 +2,7 @@ import ctypes
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from support.servers import Nginx
@@ -27,6 +28,11 @@ def is_worker(config):
 def pytest_configure(config):
     # A shell's background job ignores SIGINT, and so would every process that a test means to interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The same for SIGHUP under nohup. Unlike ignoring it, a handler is not inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
+    # Each test has its own XDG_CACHE_HOME, but those that compile should share the user's ccache.
+    os.environ.setdefault("CCACHE_DIR", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "ccache")))
     # A test that makes a mount namespace would copy the other workers' mounts, and keep their daemons from ending.
     # Whoever may not make one here cannot do so in a test either.
     if is_worker(config) and ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0:

@@ -1,5 +1,6 @@
 """What pip installs from a fresh clone, used by an ordinary user once the clone is gone."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -102,8 +103,10 @@ with tensormount.mount("m") as tree:
 def test_pip_builds_it_from_a_git_url():
     write_safetensors("m", {"w": np.array([7])})
     subprocess.run(["/usr/bin/python3", "-m", "venv", "venv"], check=True)
-    quickly = "--config-settings=setup-args=-Doptimization=0"
-    subprocess.run(["venv/bin/pip", "install", "-q", quickly, f"git+{PROJECT.as_uri()}"], check=True)
+    # With the flags of CI's own build, whose objects are in ccache.
+    flags = [f"--config-settings=setup-args={flag}" for flag in ["-Dwerror=true", "-Db_ndebug=false"]]
+    shared = os.environ | {"TMPDIR": os.getcwd(), "CCACHE_BASEDIR": os.getcwd()}
+    subprocess.run(["venv/bin/pip", "install", "-q", *flags, f"git+{PROJECT.as_uri()}"], check=True, env=shared)
     subprocess.run(["venv/bin/tensormount", "pack", "m", "m.tmpack"], check=True)
     script = "import tensormount; print(tensormount.open('m.tmpack')['w'][0])"
     assert subprocess.check_output(["venv/bin/python", "-c", script], text=True) == "7\n"
