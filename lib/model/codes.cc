@@ -12,6 +12,12 @@ std::string_view Before(std::string_view name, const char* separators) {
   return at == std::string_view::npos ? name : name.substr(0, at);
 }
 
+// A counter, a mask or a table of positions, which a plain module may keep beside some factor of its own.
+bool IsBookkeeping(const Tensor& tensor) {
+  return tensor.shape.empty() || std::ranges::any_of(std::array{"mask", "_index", "_ids"},
+                                                     [&](const char* end) { return tensor.name.ends_with(end); });
+}
+
 // The tensors and modules that scales belong to, going by the scales' names.
 class ScaledNames {
  public:
@@ -24,9 +30,11 @@ class ScaledNames {
     }
   }
 
-  bool Covers(std::string_view name) const {
-    return names_.contains(name) || names_.contains(ModuleOf(name)) || names_.contains(Before(name, "/")) ||
-           names_.contains(Before(name, "_"));
+  bool Covers(const Tensor& tensor) const {
+    const std::string_view name = tensor.name;
+    if (names_.contains(name)) return true;
+    return !IsBookkeeping(tensor) && (names_.contains(ModuleOf(name)) || names_.contains(Before(name, "/")) ||
+                                      names_.contains(Before(name, "_")));
   }
 
  private:
@@ -60,7 +68,7 @@ void MarkCodes(Model& model) {
   for (Tensor& tensor : model.tensors) {
     if (!MayHoldCodes(tensor) || tensor.multiplier || IsNamedLikeScale(tensor.name)) continue;
     const bool is_float_bias = IsFp8(*tensor.dtype) && LastStepOf(tensor.name) == "bias";
-    tensor.is_codes = !is_float_bias && scaled.Covers(tensor.name);
+    tensor.is_codes |= !is_float_bias && scaled.Covers(tensor);
     has_scaled_fp8 |= tensor.is_codes && IsFp8(*tensor.dtype);
   }
   // Then an FP8 matrix without a scale has lost it.

@@ -53,6 +53,10 @@ class GatheredSource final : public Filter<BlockSource> {
   }
 
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
+    if (size() > kAlwaysStaged && size() / 4 > input().size()) {
+      throw Error(kUnsupported, name(), "a tensor's strides overlap so much that rearranging it would fill the disk",
+                  "save it contiguous");
+    }
     const Box box = blocks_.At(block.number);
     if (IsWorthReadingInRuns(box)) return GatherRuns(box, options);
     if (BytesOf(box, strides_).size <= kSlabBytes) return GatherDirectly(box, options);
@@ -105,10 +109,6 @@ class GatheredSource final : public Filter<BlockSource> {
   }
 
   bool Stage(const ReadOptions& options) const {
-    if (size() > kAlwaysStaged && size() / 4 > input().size()) {
-      throw Error(kUnsupported, name(), "a tensor's strides overlap so much that rearranging it would fill the disk",
-                  "save it contiguous");
-    }
     ParallelFor(slabs_.count(), std::min(runtime().threads, 2U), [&](size_t number) {
       runtime().scratch.Put(SlabKey(number), GatherDirectly(slabs_.At(number), options).span());
     });

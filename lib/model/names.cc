@@ -34,8 +34,8 @@ bool IsNamedLikeScale(std::string_view tensor) {
   const std::string_view last = LastStepOf(tensor);
   if (!ContainsAny(last, {"scale", "scaling", "Scale", "amax", "absmax"}) && last != "SCB") return false;
   const bool is_of_norm = last == "scale" && ContainsAny(LastStepOf(ModuleOf(tensor)), {"norm", "Norm", "ln_"});
-  return !is_of_norm &&
-         !ContainsAny(last, {"scale_shift", "logit_scale", "layer_scale", "ln_scale", "Norm/scale", "norm/scale"});
+  return !is_of_norm && !ContainsAny(last, {"scale_shift", "logit_scale", "layer_scale", "ln_scale", "loss_scale",
+                                            "Norm/scale", "norm/scale"});
 }
 
 bool IsActivationScale(std::string_view last_step) {

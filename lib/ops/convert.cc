@@ -98,6 +98,17 @@ void RequireNoOtherIndex(const Path& file, const Runtime& runtime) {
               "move it away, or choose another destination");
 }
 
+// transformers applies an adapter that it finds beside a model. One that is beside the source too was meant for it.
+void RequireNoAdapter(const Path& folder, const Model& model) {
+  const Path adapter = folder / "adapter_config.json";
+  if (!LinkStatus(adapter)) return;
+  if (model.inputs.empty() &&
+      InResolvedFolder(model.files.front().name).parent_path() == std::filesystem::canonical(folder))
+    return;
+  throw Error(kRefused, adapter.native(), "it is left from another model, and a loader would use it with the new one",
+              "move it away, or choose another destination");
+}
+
 // A cast would make codes look like weights, and metadata may hold their scales.
 void RequireNoCodes(const Model& model, const std::string& source, std::string_view harm) {
   const derive::Quantisation quantisation = derive::QuantisationOf(model);
@@ -168,6 +179,9 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
                             [&](const Path& file) { return is_set && IsSetFile(writer, file.filename()); });
   if (is_set) RequireNotOutranked(staged.destination(), writer, runtime);
   if (!is_set) RequireNoOtherIndex(staged.destination(), runtime);
+  if (is_set && &writer == &kSafetensorsWriter) RequireNoAdapter(staged.destination(), model);
+  if (const std::string name = staged.destination().filename(); IsStandardName(name) && !name.starts_with("adapter_"))
+    RequireNoAdapter(staged.destination().parent_path(), model);
   RequireNoDependents(staged.destination(), runtime);
   RequireSoundDownload(opened, runtime, job);
   job.total_bytes += held.tensor_bytes();

@@ -149,8 +149,28 @@ class FolderVerifier {
     }
     for (const FolderEntry& entry : entries_) {
       if (entry.is_folder || IsCovered(*root_, entry.name) || (entry.id && covered_ids.contains(*entry.id))) continue;
-      result_.other_files.push_back(root_->Describe(entry.name));
+      const std::optional<PublishedHash> hash = entry.disk_path.empty() ? std::nullopt : HashToCheck(entry, runtime_);
+      if (!hash) {
+        result_.other_files.push_back(root_->Describe(entry.name));
+        continue;
+      }
+      if (entry.id) covered_ids.insert(*entry.id);
+      CheckOtherFile({ModelFile::Of(root_->Open(entry.name)), *hash});
     }
+  }
+
+  // Such as a download's config.json. It counts as the first model's.
+  void CheckOtherFile(PublishedFile one) {
+    VerifiedModel& model = result_.models.front();
+    job_.total_bytes += one.file.size;
+    try {
+      one.hash.Check(*one.file.stored, job_, job_.threads);
+      one.matches = true;
+    } catch (const Error& damage) {
+      damage.RethrowUnless(kDamage);
+      model.damage.push_back({runtime_.Explain(damage)});
+    }
+    model.published.push_back(std::move(one));
   }
 
   const FolderPtr root_;

@@ -7,6 +7,7 @@ import shutil
 import struct
 from pathlib import Path
 
+import h5py
 import ml_dtypes
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from support.frameworks import write_tflite
 from support.models import served, write_safetensors
 from support.quantised import SCHEMES, write_quantised
 from support.tool import cat, refusal, report, run, tensors_of
-from support.writers import call, gguf_header, pickled, write_torch
+from support.writers import call, gguf_header, message, pickled, write_torch
 
 CODES = q.below(127, 8, 32)
 FP8, CAST = q.fp8_tensor(CODES), CODES.view(ml_dtypes.float8_e4m3fn).astype("f4")
@@ -215,7 +216,22 @@ def onnx_style_codes():
     return write_safetensors("m", {"w_quantized": INTEGERS, "w_scale": q.scales(1)}), "w_quantized"
 
 
-@pytest.mark.parametrize("write", [pytorch_codes, tflite_codes, gguf_nvfp4_codes, fp8_codes, onnx_style_codes])
+def onnx_codes():
+    tensor = message((1, 2), (1, 3), (2, 3), (8, "w"), (9, INTEGERS.tobytes()))
+    nodes = [message((1, "w"), (2, "cast"), (4, "Cast")), message((1, "cast"), (1, "s"), (4, "DequantizeLinear"))]
+    Path("m").write_bytes(message((1, 9), (7, message(*((1, node) for node in nodes), (5, tensor)))))
+    return "m", "w"
+
+
+def keras_codes():
+    with h5py.File("m", "w") as file:
+        file["vars/0"], file["vars/1"] = INTEGERS, np.ones(3, "f4")
+    return "m", "vars/0"
+
+
+@pytest.mark.parametrize(
+    "write", [pytorch_codes, tflite_codes, gguf_nvfp4_codes, fp8_codes, onnx_style_codes, onnx_codes, keras_codes]
+)
 @pytest.mark.parametrize("is_alone", [False, True], ids=["whole", "without its scale"])
 def test_codes_are_never_given_as_weights(write, is_alone):
     source, name = write()
@@ -235,3 +251,19 @@ def test_a_scale_that_is_metadata_is_neither_ignored_nor_lost():
     assert "w.q_scale" in run("diff", "a", "b", "--ignore-metadata", status=1).stdout
     write_safetensors("c", {"w": INTEGERS}, {"w.q_scale": "0.5"})
     assert "scales" in refusal("convert", "c", "out", "--to", "marian")
+
+
+@pytest.mark.parametrize(
+    ("factor", "name", "shape"),
+    [("opt/loss_scale", "opt/steps", (2,)), ("scaler.scale", "scaler.growth", ()), ("a.scale", "a.mask", (2, 2))],
+)
+def test_a_counter_or_a_mask_beside_a_factor_is_not_codes(factor, name, shape):
+    write_safetensors("m", {factor: np.array(2, "f4"), name: np.ones(shape, "u1")})
+    run("convert", "m", "out.safetensors", "--dtype", "f16")
+    assert tensors_of("out.safetensors") == served({factor: np.array(2, "f2"), name: np.ones(shape, "u1")})
+
+
+def test_the_settings_that_autoround_adds_to_awq_change_nothing():
+    tensors, settings, weight = q.awq(8, 32)
+    write_quantised("q", tensors, settings | {"provider": "auto-round", "sym": True, "zero_point": False})
+    assert tensors_of("q", "-o", "dequantize=f32") == served({"m.weight": weight.astype("f4")})

@@ -120,7 +120,8 @@ def test_what_does_not_fit_or_is_not_known_is_refused(tensors, settings, words, 
 
 def test_a_merged_model_beside_the_adapter_is_not_taken_for_it():
     write_safetensors("m", {"m.weight": W})
-    run("convert", "m", write_adapter("a", PAIR) / "model.safetensors", "-o", "lora=a")
+    run("convert", "m", "merged.safetensors", "-o", f"lora={write_adapter('a', PAIR)}")
+    Path("merged.safetensors").rename("a/model.safetensors")
     assert tensors_of("m", "-o", "lora=a") == served({"m.weight": W + 2 * B @ A})
 
 

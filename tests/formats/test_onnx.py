@@ -95,3 +95,9 @@ def test_weights_that_are_an_operators_attributes():
     write_model((1, message((2, "y"), (7, "ai.onnx.ml"), (5, floats))), (1, message((2, "z"), (7, "x"), (5, compiled))))
     assert tensors_of("m") == served({"y.coefficients": np.array([1, 2], "f4")})
     assert report("ls", "m")["skipped"][0]["name"] == "z.context"
+
+
+def test_a_sparse_tensor_cannot_fill_the_disk():
+    values, indices = message((1, 1), (2, 2), (8, "w"), (9, b"x")), message((1, 1), (2, 7), (9, bytes(8)))
+    write_model((15, message((1, values), (2, indices), (3, 1 << 20), (3, 1 << 20))))
+    assert "fill the disk" in report("ls", "m")["skipped"][0]["reason"]

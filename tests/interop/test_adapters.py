@@ -125,6 +125,7 @@ def test_a_tied_model_loads_and_behaves_as_it_was_trained(settings, vocabulary):
 SMALL_T5 = {"vocab_size": 50, "d_model": 24, "d_kv": 12, "d_ff": 37, "num_layers": 1, "num_heads": 2}
 BERT = {"vocab_size": 50, "hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 37}
 GPT2 = {"vocab_size": 50, "n_embd": 24, "n_layer": 1, "n_head": 2, "pad_token_id": 0}
+BART = {"vocab_size": 50, "d_model": 32, "encoder_layers": 1, "decoder_layers": 1}
 MAMBA = {"vocab_size": 50, "hidden_size": 24, "num_hidden_layers": 1}
 
 
@@ -134,6 +135,9 @@ MAMBA = {"vocab_size": 50, "hidden_size": 24, "num_hidden_layers": 1}
         ("mamba", MAMBA, "ForCausalLM", "ForCausalLM", 50, {"target_modules": ["embeddings"]}),
         ("gpt_neox", BERT, "ForCausalLM", "ForCausalLM", 50, {"target_modules": ["embed_in"]}),
         ("gpt2", GPT2, "", "ForCausalLM", 50, {"target_modules": ["c_attn", "lm_head"]}),
+        ("gpt2", GPT2, "", "ForCausalLM", 50, {"target_modules": ["wte"], "ensure_weight_tying": True}),
+        ("gpt2", GPT2, "", "ForCausalLM", 50, {"modules_to_save": ["wte"], "ensure_weight_tying": True}),
+        ("bart", BART, "ForSeq2SeqLM", "ForSeq2SeqLM", 56, {}),
         ("gpt2", GPT2, "", "ForSequenceClassification", 50, {"task_type": "SEQ_CLS"}),
         ("bert", BERT, "", "ForSequenceClassification", 50, {"task_type": "SEQ_CLS"}),
         ("bert", BERT, "ForMaskedLM", "ForMaskedLM", 56, {}),
@@ -147,7 +151,7 @@ def test_other_families_load_whole_and_behave_as_they_were_trained(kind, sizes, 
     loader = getattr(transformers, "AutoModel" + task)
     model = loader.from_pretrained("base")
     model.resize_token_embeddings(vocabulary, mean_resizing=False)
-    inputs = {"input_ids": TOKENS} | ({"decoder_input_ids": TOKENS} if kind == "t5" else {})
+    inputs = {"input_ids": TOKENS} | ({"decoder_input_ids": TOKENS} if config.is_encoder_decoder else {})
     expected = adapt(model, "adapter", **settings)(**inputs).logits
     run("extract", "base", "views/model", "merged", "-o", "lora=adapter")
     merged, problems = loader.from_pretrained("merged", output_loading_info=True)
@@ -169,6 +173,14 @@ def test_a_masked_models_embedding_is_not_merged_into_its_head_too(settings):
     transformers.BertForMaskedLM(transformers.BertConfig(**BERT)).save_pretrained("base")
     adapt(transformers.AutoModelForMaskedLM.from_pretrained("base"), "adapter", **settings)
     assert "cannot untie" in refusal("ls", "base", "-o", "lora=adapter", status=2)
+
+
+def test_a_head_that_the_file_has_under_another_name_is_not_added_twice():
+    transformers.GPTNeoXForCausalLM(transformers.GPTNeoXConfig(**BERT, tie_word_embeddings=True)).save_pretrained(
+        "base"
+    )
+    adapt(transformers.AutoModelForCausalLM.from_pretrained("base"), "adapter", modules_to_save=["lm_head"])
+    assert "matches no tensor" in refusal("ls", "base", "-o", "lora=adapter", status=2)
 
 
 def test_an_adapter_that_changed_its_base_is_refused():

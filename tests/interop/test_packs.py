@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 from pathlib import Path
@@ -31,9 +32,10 @@ def add_revision(snapshot):
     revision = shutil.copytree(snapshot, repository / "snapshots" / ("f" * 40), symlinks=True)
     weights = bytearray((snapshot / "model.safetensors").read_bytes())
     weights[-(1 << 20) :: 2] = bytes(1 << 19)
-    (repository / "blobs" / ("e" * 64)).write_bytes(weights)
+    blob = hashlib.sha256(weights).hexdigest()
+    (repository / "blobs" / blob).write_bytes(weights)
     (revision / "model.safetensors").unlink()
-    (revision / "model.safetensors").symlink_to(f"../../blobs/{'e' * 64}")
+    (revision / "model.safetensors").symlink_to(f"../../blobs/{blob}")
     return revision
 
 

@@ -61,8 +61,9 @@ def test_nor_is_one_that_another_tool_compressed(content, compress):
     assert report("verify", large.written(compress(content())))["bytes"] == ZEROS
 
 
-def test_overlapping_strides_cannot_fill_the_temporary_folder():
-    write_sparse_torch("m", {"w": torch_tensor("0", (10**6, 10**6), (1, 15))}, {"0": 64_000_000})
+@pytest.mark.parametrize("strides", [(1, 15), (0, 0)])
+def test_overlapping_strides_cannot_fill_the_disk(strides):
+    write_sparse_torch("m", {"w": torch_tensor("0", (10**6, 10**6), strides)}, {"0": 64_000_000})
     assert "would fill the disk" in refusal("cat", "m", "tensors/w")
 
 

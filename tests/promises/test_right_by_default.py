@@ -1,5 +1,6 @@
 """Promise 9: with no options a command gives the right result, or refuses with the cause."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -111,7 +112,7 @@ def test_a_slow_copy_of_a_checkpoint_is_no_mixture():
 def test_a_copy_that_keeps_the_times_of_a_mixture_is_refused():
     write_dcp("step", STATE)
     os.utime("step/.metadata", (1000, 1000))
-    os.utime("step/__0_0.distcp", (5000, 5000))
+    os.utime("step/__0_0.distcp", (1003, 1003))
     assert "assume=one_save" in refusal("ls", "step")
 
 
@@ -264,3 +265,22 @@ def test_a_narrow_terminal_still_shows_where_the_nan_is(columns):
 def test_a_weight_that_cannot_be_checked_does_not_pass_the_check():
     write_safetensors("m", {"w": ("F6_E2M3", [4], struct.pack("3x"))})
     assert "not checked" in run("stats", "m", "--check", status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["verify {}", "cat {} views/model/config.json", "extract {} views/model out"])
+def test_a_downloads_configuration_is_checked_too(command):
+    link = add_to_hub_cache("hub", "m", OLD).with_name("config.json")
+    link.symlink_to("../../blobs/" + hashlib.sha1(b"blob 2\0{}").hexdigest())
+    arguments = command.format("hub/models--org--m").split()
+    link.write_text("[]")
+    result = run(*arguments, status=1)
+    assert "Git SHA-1" in result.stdout + result.stderr
+    link.write_text("{}")
+    run(*arguments)
+
+
+@pytest.mark.parametrize("destination", ["out/model.safetensors", "out --to safetensors --shard-size 1G"])
+def test_convert_writes_no_model_beside_another_ones_adapter(destination):
+    Path("out").mkdir()
+    Path("out/adapter_config.json").write_text("{}")
+    assert "adapter_config.json" in refusal("convert", write_safetensors("new", NEW), *destination.split(), "--force")

@@ -11,7 +11,7 @@ void CheckAwqSettings(const Model& /*model*/, const Config& settings) {
   RequireKnownGptqSettings(settings, "version zero_point w_bit q_group_size");
   for (const char* layout : {"version", "format", "checkpoint_format"}) settings[layout].RequireOneOf("gemm GEMM");
   settings["method"].RequireOneOf("awq");
-  settings["zero_point"].RequireOneOf("true");
+  settings["zero_point"].RequireOneOf("true false");  // A symmetric model stores its zeros all the same.
   settings["desc_act"].RequireOneOf("false");
   if (settings["backend"].Text() == "llm-awq") settings["backend"].Refuse();
 }

@@ -37,6 +37,7 @@ bool HasMarkedCodes(const Model& model) { return std::ranges::any_of(model.tenso
 
 // For codes of a scheme that is not read.
 std::string NameOfOtherScheme(const Model& model) {
+  if (model.format == "hdf5") return "keras";
   return IsListedIn("pytorch tflite onnx", model.format) ? model.format : "unknown";
 }
 

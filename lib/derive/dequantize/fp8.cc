@@ -62,7 +62,13 @@ void UndoFp8Method(Weights& weights, const Config& settings) {
 void CheckFp8Settings(const Model& /*model*/, const Config& settings) {
   RequireKnownSettings(settings,
                        "weight_block_size fmt scale_fmt expert_dtype activation_scheme activation_scale_ub "
-                       "weight_per_tensor act_per_tensor is_checkpoint_fp8_serialized");
+                       "weight_per_tensor act_per_tensor is_checkpoint_fp8_serialized "
+                       // AutoRound's, which repeat those or concern activations.
+                       "act_bits act_data_type act_dynamic act_group_size act_sym autoround_version bits "
+                       "block_name_to_quantize data_type enable_quanted_input group_size iters nsamples seqlen sym");
+  settings["bits"].RequireOneOf("8");
+  settings["data_type"].RequireOneOf("fp");
+  settings["sym"].RequireOneOf("true");
   settings["fmt"].RequireOneOf("e4m3 e5m2");
   settings["scale_fmt"].RequireOneOf("float ue8m0");
   settings["expert_dtype"].RequireOneOf("fp8");

@@ -70,10 +70,20 @@ class Merging {
       EditConfig(model_, [&](nlohmann::json& config) {
         if (config.value("vocab_size", nlohmann::json()) == old->shape[0]) config["vocab_size"] = tensor.shape[0];
       });
+      ResizeLogitsBias(tensor.shape[0]);
     }
     if (IsOrdinaryFloat(*old->dtype) && IsOrdinaryFloat(*tensor.dtype)) tensor = CastTo(*old->dtype, tensor, runtime_);
     tensor.name = old->name;
     *old = std::move(tensor);
+  }
+
+  // BART and its kin have one, which no adapter saves. transformers pads it with zeros.
+  void ResizeLogitsBias(uint64_t tokens) {
+    Tensor* bias = base_.Find("final_logits_bias");
+    if (bias == nullptr || bias->shape.size() != 2 || bias->shape[0] != 1) return;
+    const uint64_t size = tokens * bias->dtype->block_bytes;
+    bias->data = Slice(Concat({bias->data, Zeros(size)}), {0, size});
+    bias->shape[1] = tokens;
   }
 
   // A loader may give a module another name than the file has for it. So a saved module that matches nothing is new
@@ -81,6 +91,7 @@ class Merging {
   bool IsNewHead(const std::string& name, const Tensor& tensor) const {
     const std::string first = name.substr(0, name.find('.'));
     const std::string module = name.find("pooler.") != std::string::npos ? "pooler" : first;
+    if (module == "lm_head" && ModuleOf(ties_.head()) != module) return false;
     const auto could_be_it = [&](const Tensor& own) {
       const bool is_like_token_head = module == "lm_head" && own.shape == tensor.shape && !IsTokenEmbedding(own.name);
       return is_like_token_head || ("." + own.name).find("." + module + ".") != std::string::npos;
@@ -146,8 +157,9 @@ class Merging {
       changes_other_head |=
           !update.is_embedding && !update.b->shape.empty() && IsOverVocabulary(module, update.b->shape[0]);
     }
-    const bool parts_them = ((changes_head || (changes_other_head && embedding != nullptr)) && ties_.is_head_tied()) ||
-                            (changes_embedding && !adapter_.config["ensure_weight_tying"].is_true());
+    // ensure_weight_tying says nothing here: where it took effect, the adapter has the head's tensors too.
+    const bool parts_them =
+        changes_embedding || ((changes_head || (changes_other_head && embedding != nullptr)) && ties_.is_head_tied());
     if (!parts_them) return;
 
     if (!ties_.can_untie() || embedding == nullptr) {

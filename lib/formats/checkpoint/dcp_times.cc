@@ -13,8 +13,6 @@ using Time = std::chrono::duration<long double>;
 
 // For the clocks of several machines.
 constexpr std::chrono::seconds kSlack(2);
-// For times that a slow copy may have set, at some earlier place.
-constexpr std::chrono::seconds kSlackOfCopies(60);
 
 Time TimeOf(const auto& stamp) { return std::chrono::seconds(stamp.tv_sec) + Time(stamp.tv_nsec) / 1e9; }
 
@@ -31,8 +29,7 @@ bool WasWrittenAfter(const FolderEntry& file, Time saved) {
   if (written <= saved + kSlack) return false;
   const std::optional<Time> created = CreationTime(file.disk_path);
   // A copy that does not keep times creates the file after the metadata. A second save writes into the old file.
-  if (created && *created <= written) return *created < saved;
-  return written > saved + kSlackOfCopies;
+  return !created || *created > written || *created < saved;
 }
 
 }  // namespace

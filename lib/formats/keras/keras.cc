@@ -76,6 +76,9 @@ class DatasetFinder {
                   kFetchAgain);
     const SourcePtr stored = Slice(input_.file, data);
     model_.tensors.push_back({path, dtype, shape, type.is_big_endian ? FromBigEndian(stored, *dtype) : stored});
+    // Keras numbers a layer's variables, so no name shows which of them is the scale of a quantised kernel.
+    model_.tensors.back().is_codes = (dtype == &dtypes::kI8 || dtype == &dtypes::kU8) && shape.size() >= 2 &&
+                                     Path(path).parent_path().filename() == "vars";
   }
 
   const Input& input_;

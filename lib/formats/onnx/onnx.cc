@@ -1,10 +1,13 @@
 // ONNX: one protobuf message, whose graphs hold tensors as initializers and as Constant nodes, to any depth.
 #include <map>
+#include <set>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/onnx/tensors.h"
+#include "model/codes.h"
 #include "source/compose.h"
 
 namespace tensormount {
@@ -24,7 +27,7 @@ enum ModelField : uint64_t {
   kFunction = 25
 };
 enum GraphField : uint64_t { kNode = 1, kInitializer = 5, kSparseInitializer = 15 };
-enum NodeField : uint64_t { kOutput = 2, kOpType = 4, kAttribute = 5, kDomain = 7 };
+enum NodeField : uint64_t { kInput = 1, kOutput = 2, kOpType = 4, kAttribute = 5, kDomain = 7 };
 enum AttributeField : uint64_t { kSubgraph = 6, kSubgraphs = 11 };
 constexpr uint64_t kFunctionNode = 7;
 constexpr int kDeepestGraph = 100;
@@ -61,6 +64,14 @@ bool RecogniseOnnx(const Probe& probe) {
   return has_version;
 }
 
+// The standard's operators, and ONNX Runtime's.
+bool TakesCodes(const std::string& operation) {
+  constexpr std::array kGlobs = {"Dequantize*", "DynamicQuantize*", "QLinear*",   "*Integer*",
+                                 "*Quantized",  "QAttention",       "QEmbed*",    "QGemm",
+                                 "QMoE",        "MatMulNBits",      "MatMulBnb4", "MatMulFpQ4"};
+  return std::ranges::any_of(kGlobs, [&](const char* glob) { return MatchesGlob(glob, operation); });
+}
+
 class Walker {
  public:
   explicit Walker(const Input& input) : file_(input.file->name()), in_(input.file), tensors_(input, in_, model_) {}
@@ -91,6 +102,7 @@ class Walker {
     });
     if (!has_graph) in_.Fail("the ONNX model has no graph, so it is cut short", kFetchAgain);
     if (!opsets.empty()) model_.metadata.push_back({"opset_import", OneLine(opsets)});
+    if (has_quantised_node_) MarkWeightsAsCodes();
     return std::move(model_);
   }
 
@@ -128,14 +140,18 @@ class Walker {
 
   // The operation may be named after its attributes, so those take a second pass.
   void WalkNode(Extent node, int depth) {
+    std::optional<Field> input;
     std::optional<std::string> output;
     std::string operation;
     std::string domain;
     ForEachField(in_, node, [&](const Field& field) {
+      if (field.number == kInput && !input) input = field;
       if (field.number == kOutput && !output) output = ReadText(in_, field);
       if (field.number == kOpType) operation = ReadText(in_, field);
       if (field.number == kDomain) domain = ReadText(in_, field);
     });
+    has_quantised_node_ |= TakesCodes(operation);
+    if (operation == "DequantizeLinear" && input) dequantised_.insert(ReadText(in_, *input));
     const bool is_standard = domain.empty() || domain == "ai.onnx";
     const bool is_constant = operation == "Constant" && is_standard;
     ForEachField(in_, node, [&](const Field& attribute) {
@@ -149,6 +165,14 @@ class Walker {
     });
   }
 
+  // Casts and reshapes may lie between a weight and the node that scales it, so every matrix of small numbers counts.
+  void MarkWeightsAsCodes() {
+    for (Tensor& tensor : model_.tensors)
+      tensor.is_codes = MayHoldCodes(tensor) && (tensor.shape.size() >= 2 || dequantised_.contains(tensor.name));
+  }
+
+  bool has_quantised_node_ = false;
+  std::set<std::string> dequantised_;
   std::string file_;
   Cursor in_;
   Model model_{.format = "onnx"};

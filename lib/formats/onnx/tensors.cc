@@ -257,6 +257,9 @@ void TensorReader::AddSparse(Extent message, const std::optional<std::string>& n
   if (values->dtype->block_elements > 1)
     return model_.skipped.push_back({values->name, "it is sparse, and of a packed type"});
   const Shape shape = ReadShape(message, kDenseDims, values->name);
+  if (const CheckedSize size = values->dtype->BytesFor(shape);
+      size && *size > 4 * kGiB && *size / 1000 > values->data->size())
+    return model_.skipped.push_back({values->name, "it is sparse, and its zeros would fill the disk"});
   model_.tensors.push_back({values->name, values->dtype, shape, Scatter(*values, *indices, shape, input_.runtime)});
 }
 

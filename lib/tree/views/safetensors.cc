@@ -43,7 +43,11 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
         Node file = ViewFile(data);
         file.attributes = file.data->attributes();
         file.attributes.mode |= 0444 & ~provenance.attributes.mode;  // What the weights withhold too is up to umask=.
-        directory->Add(name, [file] { return file; });
+        const Configuration& configuration = input.model->configuration;
+        const auto original = std::make_shared<FolderEntry>(
+            configuration.changed.contains(name) ? FolderEntry() : configuration.folder->Find(name).value());
+        file.original = original.get();
+        directory->Add(name, [file, original] { return file; });
       }
     } catch (const Error& failure) {
       failure.RethrowUnless({kRefused, kUnsupported});
