@@ -1,6 +1,7 @@
 fs_layers = {
   'process': files(
     'process/arguments.cc',
+    'process/child.cc',
     'process/interrupts.cc',
     'process/limits.cc',
     'process/log.cc',
@@ -27,8 +28,17 @@ fs_layers = {
     'daemon/mount.cc',
     'daemon/mount_point.cc',
     'daemon/read_watch.cc',
+    'daemon/session.cc',
     'daemon/unmount.cc',
     'daemon/user_service.cc',
+  ),
+  'folder': files(
+    'folder/changes.cc',
+    'folder/entries.cc',
+    'folder/file_operations.cc',
+    'folder/folder_filesystem.cc',
+    'folder/name_operations.cc',
+    'folder/supervisor.cc',
   ),
   'cli': files(
     'cli/array_text.cc',
@@ -51,12 +61,15 @@ fs_layers = {
     'cli/session.cc',
     'cli/show.cc',
     'cli/shrink.cc',
+    'cli/shrink_report.cc',
     'cli/stats.cc',
     'cli/store_check.cc',
     'cli/store_command.cc',
     'cli/store_item.cc',
     'cli/store_mount.cc',
+    'cli/store_move.cc',
     'cli/store_prune.cc',
+    'cli/store_service.cc',
     'cli/store_status.cc',
     'cli/verify.cc',
   ),
@@ -80,4 +93,4 @@ foreach name, sources : fs_layers
 endforeach
 
 disk_cache_dep = declare_dependency(link_with: [fs_libraries['disk_cache'], fs_libraries['process']], dependencies: fs_dep)
-program_dep = declare_dependency(link_whole: [fs_libraries['cli'], fs_libraries['daemon']], dependencies: disk_cache_dep)
+program_dep = declare_dependency(link_whole: [fs_libraries['cli'], fs_libraries['folder'], fs_libraries['daemon']], dependencies: disk_cache_dep)

@@ -29,6 +29,13 @@ CLI::Option* AddExclude(CLI::App& command, std::vector<std::string>& globs) {
       ->allow_extra_args(false);
 }
 
+void AddParity(CLI::App& command, std::optional<uint32_t>& percent, const char* help) {
+  command.add_option("--parity", percent, help)
+      ->type_name("PERCENT")
+      ->transform([](std::string text) { return text.ends_with('%') ? text.erase(text.size() - 1) : text; })
+      ->check(CLI::Range(0, 100));
+}
+
 void AddSize(CLI::App& command, const std::string& name, std::optional<uint64_t>& size, const char* help) {
   command
       .add_option_function<std::string>(

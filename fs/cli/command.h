@@ -18,7 +18,7 @@ Declare DeclareMount, DeclareMountHelper, DeclareUnmount, DeclareInfo, DeclareLs
     DeclareDiff, DeclareStats, DeclareShow, DeclareExtract, DeclarePack, DeclareRepair, DeclareConvert,
     DeclareCacheInfo, DeclareCacheClear, DeclareCacheWarm, DeclareShrink, DeclareRestore, DeclareStoreStatus,
     DeclareStoreMount, DeclareStoreUnmount, DeclareStoreCheck, DeclareStorePrune, DeclareStoreEnable,
-    DeclareStoreDisable;
+    DeclareStoreDisable, DeclareStoreMove;
 
 // The arguments that several commands have.
 
@@ -33,6 +33,7 @@ void AddDestination(CLI::App& command, DestinationArgument& destination);
 void AddJson(CLI::App& command, bool& json);
 void AddGlob(CLI::App& command, std::string& glob);
 CLI::Option* AddExclude(CLI::App& command, std::vector<std::string>& globs);
+void AddParity(CLI::App& command, std::optional<uint32_t>& percent, const char* help);
 void AddSize(CLI::App& command, const std::string& name, std::optional<uint64_t>& size, const char* help);
 CLI::Validator NotEmpty();
 

@@ -43,17 +43,18 @@ constexpr Command kCommands[] = {
     {"pack", "Store a model's files compressed and checked, ready to mount", DeclarePack},
     {"repair", "Mend a damaged pack from its parity and its spare copies", DeclareRepair},
     {"convert", "Write a model in another format", DeclareConvert},
-    {"shrink", "Move model files into the store, and leave links that still load", DeclareShrink},
-    {"restore", "Put plain files back in the place of those links", DeclareRestore},
+    {"shrink", "Make a folder of models small, and keep it so; it stays an ordinary, writable folder", DeclareShrink},
+    {"restore", "Make shrunk files, or a whole shrunk folder, plain again", DeclareRestore},
 };
 
 constexpr Command kStoreCommands[] = {
-    {"status", "Show what it keeps, what that saves, and whether it is mounted", DeclareStoreStatus},
-    {"mount", "Mount it, so that its links work", DeclareStoreMount},
-    {"unmount", "Unmount it", DeclareStoreUnmount},
-    {"check", "Read every file against its SHA-256", DeclareStoreCheck},
-    {"prune", "List the files that no known link leads to, and remove those you choose", DeclareStorePrune},
-    {"enable", "Have systemd mount it whenever you log in", DeclareStoreEnable},
+    {"status", "Show each shrunk folder, what it saves, and whether it is mounted", DeclareStoreStatus},
+    {"mount", "Mount the shrunk folders", DeclareStoreMount},
+    {"unmount", "Unmount them", DeclareStoreUnmount},
+    {"move", "Rename a shrunk folder", DeclareStoreMove},
+    {"check", "Read every file against its SHA-256, and mend what parity can", DeclareStoreCheck},
+    {"prune", "Remove the packs that are no longer needed", DeclareStorePrune},
+    {"enable", "Have systemd mount them whenever you log in", DeclareStoreEnable},
     {"disable", "Stop that", DeclareStoreDisable},
 };
 
@@ -90,7 +91,8 @@ Action ParseCommandLine(std::vector<std::string> words) {
   CLI::App app(kAbout, "tensormount");
   app.set_version_flag("--version", "tensormount " TENSORMOUNT_VERSION);
   AddCommands(app, kCommands, chosen);
-  AddCommands(*app.add_subcommand("store", "Look after the packs that `shrink` has made"), kStoreCommands, chosen);
+  AddCommands(*app.add_subcommand("store", "Look after the folders that `shrink` has taken in"), kStoreCommands,
+              chosen);
   AddCommands(*app.add_subcommand("cache", "Look at, empty or fill the block cache"), kCacheCommands, chosen);
   app.footer(kSourceHelp + SettingsHelp() + kStatusHelp);
 

@@ -8,6 +8,7 @@
 #include "base/acl.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/store_mount.h"
 #include "daemon/mount_point.h"
 #include "daemon/unmount.h"
 #include "process/log.h"
@@ -110,7 +111,12 @@ Action DeclareUnmount(CLI::App& command) {
   command.alias("umount")->add_option("MOUNTPOINT", arguments->mount_point)->required()->check(NotEmpty());
   command.add_flag("--lazy", arguments->lazy, "Detach it even if it is busy");
   return [arguments] {
-    Unmount(arguments->mount_point, arguments->lazy);
+    const std::map<Path, Path> folders = store::ShrunkFolder::Mounted();
+    if (const auto found = folders.find(ResolveMountPoint(arguments->mount_point)); found != folders.end()) {
+      UnmountFolder(store::ShrunkFolder(found->second), arguments->lazy);
+    } else {
+      Unmount(arguments->mount_point, arguments->lazy);
+    }
     return kSuccess;
   };
 }

@@ -83,10 +83,7 @@ Action DeclarePack(CLI::App& command) {
   command.add_option("--base", arguments->options.bases, "Store only the difference from these packs (repeatable)")
       ->type_name("PACK")
       ->check(NotEmpty());
-  command.add_option("--parity", arguments->options.parity, "Add this much, so that damage can be repaired")
-      ->type_name("PERCENT")
-      ->transform([](std::string text) { return text.ends_with('%') ? text.erase(text.size() - 1) : text; })
-      ->check(CLI::Range(0, 100));
+  AddParity(command, arguments->options.parity, "Add this much, so that damage can be repaired");
   return [arguments] { return RunPack(*arguments); };
 }
 

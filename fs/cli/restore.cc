@@ -4,7 +4,13 @@
 
 #include "base/text.h"
 #include "cli/print.h"
-#include "cli/store_command.h"
+#include "cli/store_item.h"
+#include "cli/store_mount.h"
+#include "cli/store_service.h"
+#include "process/log.h"
+#include "store/prune.h"
+#include "store/stores.h"
+#include "store/take_in.h"
 
 namespace tensormount {
 namespace {
@@ -16,7 +22,7 @@ struct RestoreArguments {
 };
 
 Json AsJson(const store::RestoreReport& report) {
-  Json json = {{"files", Json::array()}};
+  Json json = {{"files", Json::array()}, {"folders", EachAs(report.folders, &Path::native)}};
   for (const store::Restored& one : report.restored) {
     json["files"].push_back({{"path", one.path.native()}, {"sha256", Hex(one.sha256)}, {"bytes", one.size}});
   }
@@ -31,22 +37,71 @@ void PrintAsText(const store::RestoreReport& report, const StoreArgument& argume
   for (const store::LeftAlone& one : report.left_alone) {
     Print(fmt::format("left alone  {}\n", Printable(ShortPath(one.path) + ": " + one.reason)));
   }
-  if (!report.restored.empty()) {
-    Print(fmt::format("{} restored and checked. The store keeps its copies until {}.\n",
-                      Counted(report.restored.size(), "file"), argument.CommandText("store prune")));
-  } else if (report.failures.empty()) {
-    Print("Nothing there is a link into a store.\n");
+  if (!report.restored.empty()) Print(Counted(report.restored.size(), "file") + " restored and checked.\n");
+  for (const Path& path : report.folders) Print(Printable(ShortPath(path)) + " is an ordinary folder again.\n");
+  if (report.has_links)
+    Print("The store keeps the files that links led to until " + argument.CommandText("store prune --drop-links") +
+          ".\n");
+  if (report.restored.empty() && report.folders.empty() && report.failures.empty()) Print("Nothing there is shrunk.\n");
+}
+
+void RestoreUnmounted(const store::FoundFolder& in, const store::Found& found, store::RestoreReport& report,
+                      const Session& session) {
+  const File lock = in.folder.Lock();
+  session.RunJob("restoring", [&](Job& job) {
+    const size_t failures = report.failures.size();
+    store::Prepare(in.folder, session.runtime());
+    store::RestoreUnmountedFiles(in, found, report, session.runtime(), job);
+    if (!in.is_whole || report.failures.size() > failures) return;
+    store::GiveBack(in.folder, session.runtime());
+    report.folders.push_back(in.point);
+  });
+}
+
+void RestoreIn(const store::FoundFolder& in, const store::Found& found, store::RestoreReport& report,
+               const Session& session) {
+  const store::ShrunkFolder& folder = in.folder;
+  store::NoteMountPoint(folder, in.point);
+  store::RequireRoomToRestore(folder, found);
+  const MountState state = StateOf(folder);
+  if (state == MountState::kMounted && !in.is_whole) {
+    return session.RunJob("restoring", [&](Job& job) { store::RestoreMountedFiles(folder, found, report, job); });
   }
+  UnmountFolder(folder, state == MountState::kDead);
+  const auto mount_what_is_left = [&] {
+    if (state != MountState::kUnmounted && folder.IsInUse()) EnsureMounted(folder);
+  };
+  try {
+    RestoreUnmounted(in, found, report, session);
+  } catch (const std::exception&) {
+    mount_what_is_left();
+    throw;
+  }
+  mount_what_is_left();
+}
+
+void RemoveUnneededPacks(const store::Store& store, const Session& session) try {
+  session.RunJob("recoding",
+                 [&](Job& job) { store::Prune(store, store::Recoding::kWhereItPays, session.runtime(), job); });
+  if (!FoldersInUse(store).empty() || store.MayHaveLinks()) return;
+  store::Unregister(store);
+  ServiceOf(store).Disable();
+} catch (const Error& failure) {
+  LogWarning("packs that are no longer needed stay for now: " + Explain(failure));
 }
 
 ExitStatus RunRestore(const RestoreArguments& arguments) {
-  const store::Store store = arguments.store.store();
   const Session session = arguments.store.StartSession();
-  store::RestoreReport report;
-  session.RunJob("restoring", [&](Job& job) {
-    report = store::Restore(store::TidyAndFindFiles(arguments.paths, store, session.runtime()), store,
-                            session.runtime(), job);
-  });
+  const Path named_store = store::NamedStore(arguments.store.folder);
+  const store::Found found = store::TidyAndFindFiles(arguments.paths, named_store, session.runtime());
+  store::RestoreReport report{found};
+  report.has_links = !found.links.empty();
+  session.RunJob("restoring",
+                 [&](Job& job) { store::RestoreLinks(found, named_store, report, session.runtime(), job); });
+  for (const store::FoundFolder& in : found.folders) {
+    report.Attempt(in.point, [&] { RestoreIn(in, found, report, session); });
+    RemoveUnneededPacks(in.folder.store(), session);
+  }
   arguments.json ? Print(Indented(AsJson(report))) : PrintAsText(report, arguments.store);
   return ReportFailures(report);
 }

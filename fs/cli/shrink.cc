@@ -1,16 +1,23 @@
-#include "store/shrink.h"
-
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/magic.h>
 
+#include "base/mount_table.h"
 #include "base/text.h"
 #include "cli/print.h"
-#include "cli/store_command.h"
-#include "daemon/mount.h"
-#include "open/published.h"
+#include "cli/shrink_report.h"
+#include "cli/store_mount.h"
+#include "cli/store_service.h"
+#include "daemon/session.h"
+#include "open/mount_note.h"
 #include "output/disk.h"
 #include "process/log.h"
+#include "store/choose_folders.h"
+#include "store/folder_request.h"
+#include "store/links.h"
+#include "store/prune.h"
+#include "store/stores.h"
+#include "store/take_in.h"
 
 namespace tensormount {
 namespace {
@@ -18,134 +25,255 @@ namespace {
 struct ShrinkArguments {
   std::vector<std::string> paths;
   StoreArgument store;
+  std::optional<uint32_t> after_seconds;
+  bool once = false;
+  std::vector<std::string> exclude;
+  std::optional<uint32_t> parity;
   bool dry_run = false;
   bool json = false;
 };
 
-// A Hub cache's blob goes by its repository and its name there.
-std::string LabelOf(const Path& path, std::span<const Path> symlinks) {
-  for (const Path& symlink : symlinks) {
-    const std::optional<Path> cache = HubCacheOf(symlink);
-    const Path inside = cache ? symlink.lexically_relative(*cache) : "";
-    const std::vector<Path> parts(inside.begin(), inside.end());
-    if (parts.size() > 3 && parts[1] == "snapshots") {
-      return parts[0] / "..." / inside.lexically_relative(parts[0] / parts[1] / parts[2]);
-    }
-  }
-  return ShortPath(path);
+// What is not given stays as it was.
+store::FolderSettings WithArguments(store::FolderSettings settings, const ShrinkArguments& arguments) {
+  if (arguments.after_seconds) settings.after = std::chrono::seconds(*arguments.after_seconds);
+  if (arguments.once) settings.after.reset();
+  if (!arguments.exclude.empty()) settings.exclude = arguments.exclude;
+  if (!arguments.store.option_lists.empty()) settings.mount_options = arguments.store.option_lists;
+  settings.parity = arguments.parity.value_or(settings.parity);
+  return settings;
 }
 
-// Of the PATHs, with what the store has grown by.
-uint64_t TotalAfter(const store::Found& found, const store::ShrinkReport& report) {
-  uint64_t total = found.disk_bytes;
-  for (const store::Shrunk& one : report.shrunk) total += one.after - store::BlocksOf(one.file.status);
-  return total;
-}
-
-std::string SizeRow(uint64_t before, uint64_t after, const std::string& label) {
-  const double share = before == 0 ? 1 : static_cast<double>(after) / static_cast<double>(before);
-  return fmt::format("{:>10} -> {:>10} {:>6.1f}%  {}\n", HumanSize(before), HumanSize(after), 100 * share,
-                     Printable(label));
-}
-
-void PrintTable(const store::Found& found, const store::ShrinkReport& report, bool is_estimate) {
-  const auto print_left = [](uint64_t bytes, const std::string& text) {
-    Print(fmt::format("{:>10} {:>21}  {}\n", bytes == 0 ? "" : HumanSize(bytes), "left alone", Printable(text)));
-  };
-  for (const store::Shrunk& one : report.shrunk)
-    Print(SizeRow(store::BlocksOf(one.file.status), one.after, LabelOf(one.file.path(), one.file.symlinks)));
-  for (const store::LeftAlone& one : report.left_alone)
-    print_left(one.bytes, LabelOf(one.path, one.symlinks) + ": " + one.reason);
-  if (found.small_files > 0) {
-    print_left(found.small_bytes,
-               Counted(found.small_files, "small file") + ", under " + HumanSize(store::kSmallestFile));
-  }
-  if (report.earlier_links > 0) print_left(0, Counted(report.earlier_links, "file") + " shrunk already");
-  for (const Path& path : report.relinked) Print(Printable(ShortPath(path)) + " now leads to this store\n");
-  Print(SizeRow(found.disk_bytes, TotalAfter(found, report),
-                is_estimate ? "total, estimated; nothing has been changed" : "total, with what the store has gained"));
-}
-
-Json AsJson(const store::Found& found, const store::ShrinkReport& report) {
-  Json json = {{"disk_bytes_before", found.disk_bytes},
-               {"disk_bytes_after", TotalAfter(found, report)},
-               {"files", Json::array()},
-               {"small_files", found.small_files},
-               {"shrunk_already", report.earlier_links},
-               {"relinked", std::vector<std::string>(report.relinked.begin(), report.relinked.end())}};
-  for (const store::Shrunk& one : report.shrunk) {
-    json["files"].push_back({{"path", one.file.path().native()},
-                             {"sha256", one.sha256 ? Json(Hex(*one.sha256)) : Json()},
-                             {"bytes", one.file.status.st_size},
-                             {"disk_bytes_before", store::BlocksOf(one.file.status)},
-                             {"disk_bytes_after", one.after}});
-  }
-  AddOmissions(report, json);
-  return json;
-}
-
-void SayWhatItNeeds(const store::Survey& survey, const store::Store& store, uint64_t room) {
-  const uint64_t free = disk::FreeBytes(store.folder());
-  LogNote(fmt::format("to shrink {} takes {} of room for a while in {}, which has {}",
-                      Counted(survey.tasks.size(), "file"), HumanSize(room), ShortPath(store.folder()),
-                      HumanSize(free)));
-  const File place(disk::NearestExisting(store.folder()), O_PATH);
-  const uint32_t type = place.FilesystemType();
-  const auto is_elsewhere = [&](const store::Task& task) {
-    return File(disk::NearestExisting(task.file.path().parent_path()), O_PATH).FilesystemType() != type;
-  };
-  if ((type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC) && std::ranges::any_of(survey.tasks, is_elsewhere)) {
+void WarnOfFleetingStore(const store::Store& store, const Path& folder) {
+  const uint32_t type = File(disk::NearestExisting(store.folder()), O_PATH).FilesystemType();
+  if ((type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC) && File(folder, O_PATH).FilesystemType() != type) {
     LogWarning(fmt::format("the store will hold the only copy, and it goes {}; choose a lasting place with --store",
                            type == TMPFS_MAGIC ? "at the next reboot" : "with this container"));
   }
 }
 
-void ExplainLinks(const StoreArgument& argument) {
-  const bool is_enabled = ServiceOf(argument.store()).IsEnabled();
-  Print(
-      fmt::format("The shrunk files are now read-only links, which work only while the store is mounted.\n{}"
-                  "{} puts the plain files back.\n",
-                  is_enabled ? "" : argument.CommandText("store enable") + " mounts it again after each reboot.\n",
-                  argument.CommandText("restore PATH")));
-}
+class ShrinkCommand {
+ public:
+  explicit ShrinkCommand(const ShrinkArguments& arguments)
+      : arguments_(arguments), session_(arguments.store.StartSession()) {
+    outcome_.is_estimate = arguments.dry_run;
+  }
 
-ExitStatus RunShrink(const ShrinkArguments& arguments) {
-  const store::Store store = arguments.store.store();
-  const Session session = arguments.store.StartSession();
-  if (!arguments.dry_run && !IsMounted(store)) RequireFuse();
-  store::Survey survey;
-  session.RunJob("sampling", [&](Job& job) {
-    const auto find = arguments.dry_run ? store::FindFiles : store::TidyAndFindFiles;
-    survey = store::SurveyFiles(find(arguments.paths, store, session.runtime()), store, session.runtime(), job);
-  });
-  const uint64_t room = survey.RoomNeeded(store);
-  if (!survey.tasks.empty()) SayWhatItNeeds(survey, store, room);
+  ExitStatus Run() && {
+    Find(arguments_.paths);  // Nothing is changed if one of them is wrong.
+    if (!arguments_.dry_run) RequireFuse();
+    for (const std::string& path : arguments_.paths) ChooseFolders(store::Resolved(path, named_store_));
+    for (const auto& [path, store] : chosen_) TakeIn(path, store);
+    store::Found found = Find(arguments_.paths);
+    // Before anything is sampled, since a file that another process has open is not shrunk.
+    std::vector<File> locks;
+    std::ranges::sort(found.folders, {}, &store::FoundFolder::folder);
+    for (const store::FoundFolder& in : arguments_.dry_run ? std::vector<store::FoundFolder>() : found.folders) {
+      if (!MountWithLinksAsFiles(in, found)) return kFailure;
+      locks.push_back(in.folder.LockForPacking(session_.runtime()));
+    }
+    if (!locks.empty()) found = Find(arguments_.paths);
+    ShrinkByStore(found);
+    Report();
+    return ReportFailures(outcome_);
+  }
 
-  store::ShrinkReport report = store::Foresee(survey);
-  if (!arguments.dry_run) {
-    const bool needs_mount = !survey.tasks.empty() || (!survey.found.links.empty() && store.Exists());
-    if (needs_mount && EnsureMounted(arguments.store) != kSuccess) return kFailure;
-    Workload workload{.passes = store::kShrinkPasses};
-    for (const store::Task& task : survey.tasks) workload.bytes += task.file.status.st_size;
-    session.RunJob(
-        "shrinking", [&](Job& job) { report = store::Shrink(survey, store, session.runtime(), job); }, workload);
+ private:
+  store::Found Find(std::span<const std::string> paths) const {
+    store::Found found =
+        (arguments_.dry_run ? store::FindFiles : store::TidyAndFindFiles)(paths, named_store_, session_.runtime());
+    for (const store::FoundFolder& in : found.folders)
+      store::LeaveExcluded(found, in.point, WithArguments(in.folder.ReadSettings(), arguments_).exclude);
+    for (const std::string& path : paths)
+      store::LeaveExcluded(found, store::Resolved(path, named_store_), arguments_.exclude);
+    return found;
   }
-  const bool has_new_links = !arguments.dry_run && !report.shrunk.empty();
-  if (arguments.json) {
-    Json json = {{"store", store.folder().native()}, {"dry_run", arguments.dry_run}, {"room_needed", room}};
-    json.update(AsJson(survey.found, report));
-    Print(Indented(json));
-  } else {
-    PrintTable(survey.found, report, arguments.dry_run);
-    if (has_new_links) ExplainLinks(arguments.store);
+
+  store::Survey Sample(store::Found found, const store::Store& store) const {
+    store::Survey survey;
+    session_.RunJob("sampling", [&](Job& job) {
+      survey =
+          store::SurveyFiles(std::move(found), store, WithArguments({}, arguments_).parity, session_.runtime(), job);
+    });
+    return survey;
   }
-  if (has_new_links) {
-    LogWarning(
-        "a container, another user or another machine cannot follow the links until it has the store's mount "
-        "too; the manual's store.md has a recipe for each");
+
+  void ChooseFolders(const Path& path) {
+    if (store::FindShrunkFolder(path, named_store_, store::ShrunkFolder::Mounted())) return;
+    const store::Store store = store::StoreFor(path, named_store_);
+    const auto find_models = [&] {
+      store::Found found = Find(std::array{path.native()});
+      std::erase_if(found.files, [](const store::FoundFile& file) { return file.shown != file.path(); });
+      std::vector<Path> models;
+      for (const store::FoundLink& link : found.links) {
+        if (link.shown == link.path && store.HasPack(link.link.sha256)) models.push_back(link.path);
+      }
+      for (const store::Task& task : Sample(std::move(found), store).tasks)
+        std::ranges::copy(task.file.names, std::back_inserter(models));
+      return models;
+    };
+    for (const Path& folder : store::ChooseFolders(path, store, find_models)) {
+      if (ChosenStoreOf(folder)) continue;
+      std::erase_if(chosen_, [&](const auto& one) { return IsWithin(one.first, folder); });  // Mounts do not nest.
+      chosen_.emplace(folder, store::StoreFor(folder, named_store_));
+    }
   }
-  return ReportFailures(report);
-}
+
+  std::optional<store::Store> ChosenStoreOf(const Path& path) const {
+    const auto found = std::ranges::find_if(chosen_, [&](const auto& one) { return IsWithin(path, one.first); });
+    return found == chosen_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  void TakeIn(const Path& path, const store::Store& store) {
+    LogNote(fmt::format("{} {} into {}, and mounted back in its place", ShortPath(path),
+                        arguments_.dry_run ? "would be moved" : "is being moved", ShortPath(store.folder())));
+    WarnOfFleetingStore(store, path);
+    if (arguments_.dry_run) return outcome_.taken_in.push_back(path);
+    if (IsWithin(working_folder_, path)) LogWarning("your shell is in that folder: enter it again, with cd \"$PWD\"");
+    std::optional<store::ShrunkFolder> folder;
+    outcome_.Attempt(path, [&] {
+      store.Create();
+      store::Register(store);
+      session_.RunJob("moving", [&](Job&) {
+        folder = store::TakeIn(WithArguments({path, MountPointAbove(path)}, arguments_), store, session_.runtime());
+      });
+    });
+    if (!folder) return;
+    outcome_.taken_in.push_back(path);
+    new_folders_.insert(*folder);
+  }
+
+  bool MountWithLinksAsFiles(const store::FoundFolder& in, const store::Found& found) {
+    const store::ShrunkFolder& folder = in.folder;
+    store::NoteMountPoint(folder, in.point);
+    folder.Write(WithArguments(folder.ReadSettings(), arguments_));
+    store::Register(folder.store());
+    if (EnsureMounted(folder) && TurnLinksIntoFiles(folder, found)) return true;
+    // A folder that cannot be mounted must not stay out of reach.
+    for (const store::ShrunkFolder& one : new_folders_) {
+      if (one.mount_point() || !one.ListHeld().empty()) continue;
+      const File lock = one.Lock();
+      store::GiveBack(one, session_.runtime());
+    }
+    return false;
+  }
+
+  // Returns whether it is still mounted.
+  bool TurnLinksIntoFiles(const store::ShrunkFolder& folder, const store::Found& found) {
+    std::vector<store::FoundLink> links;
+    std::ranges::copy_if(found.links, std::back_inserter(links),
+                         [&](const store::FoundLink& link) { return IsWithin(link.path, folder.tree()); });
+    if (links.empty()) return true;
+    outcome_.Attempt(links.front().shown, [&] {
+      UnmountFolder(folder);
+      const File lock = folder.Lock();
+      session_.RunJob("checking", [&](Job& job) {
+        std::ranges::copy(store::TurnLinksIntoFiles(folder, links, outcome_, session_.runtime(), job),
+                          std::back_inserter(outcome_.relinked));
+      });
+    });
+    return EnsureMounted(folder);
+  }
+
+  // None for a file whose folder is not mounted, nor would be.
+  std::optional<store::Store> StoreOf(const Path& path, const store::Found& found) const {
+    if (const store::FoundFolder* in = found.FolderHolding(path)) return in->folder.store();
+    return arguments_.dry_run ? ChosenStoreOf(path) : std::nullopt;
+  }
+
+  std::string WhyInNoFolder(const Path& path, const store::Store& store) const {
+    if (ChosenStoreOf(path)) return "its folder could not be moved into the store";
+    return "its folder " + store::WhyNotMounted(path.parent_path(), store).value_or("is not shrunk") +
+           "; move it into a folder of its own";
+  }
+
+  void ShrinkByStore(store::Found found) {
+    outcome_.Append(found);
+    static_cast<store::Omissions&>(found) = {};
+    std::map<Path, std::vector<store::FoundFile>> by_store;
+    for (const store::FoundFolder& in : found.folders) by_store[in.folder.store().folder()];
+    for (const auto& [path, store] : chosen_) by_store[store.folder()];
+    const store::Store usual =
+        by_store.empty() ? store::StoreFor(store::Resolved(arguments_.paths.front(), named_store_), named_store_)
+                         : store::Store(by_store.begin()->first);
+    store::Found outside;
+    for (const store::FoundFile& file : std::exchange(found.files, {})) {
+      const std::optional<store::Store> store = StoreOf(file.path(), found);
+      (store ? by_store[store->folder()] : outside.files).push_back(file);
+    }
+    const store::Survey unreached = Sample(outside, usual);
+    outcome_.Append(unreached.found);
+    for (const store::Task& task : unreached.tasks)
+      outcome_.left_alone.push_back(store::LeftAlone::Of(task.file, WhyInNoFolder(task.file.path(), usual)));
+    for (const store::FoundLink& link : found.links) {
+      if (StoreOf(link.path, found)) continue;
+      outcome_.left_alone.push_back({link.shown, 0,
+                                     usual.HasPack(link.link.sha256)
+                                         ? WhyInNoFolder(link.path, usual)
+                                         : "it is in another store, " + link.link.store.native()});
+    }
+    outcome_.found = found;
+    for (auto& [folder, files] : by_store) {
+      found.files = std::move(files);
+      ShrinkInto(outcome_.stores.emplace_back(folder), found);
+    }
+    if (outcome_.stores.empty()) outcome_.stores.push_back(usual);
+  }
+
+  void ShrinkInto(const store::Store& store, const store::Found& found) {
+    if (!arguments_.dry_run) Tidy(store, found);  // First, to make room.
+    const store::Survey survey = Sample(found, store);
+    const uint64_t room = survey.RoomNeeded(store);
+    outcome_.room_needed = std::max(outcome_.room_needed, room);
+    if (!survey.tasks.empty()) {
+      LogNote(fmt::format("to shrink {} takes {} of room for a while in {}, which has {}",
+                          Counted(survey.tasks.size(), "file"), HumanSize(room), ShortPath(store.folder()),
+                          HumanSize(disk::FreeBytes(store.folder()))));
+    }
+    store::ShrinkReport report = store::Foresee(survey);
+    if (!arguments_.dry_run && !survey.tasks.empty()) {
+      Workload workload{.passes = store::kShrinkPasses};
+      for (const store::Task& task : survey.tasks) workload.bytes += task.file.status.st_size;
+      session_.RunJob(
+          "shrinking", [&](Job& job) { report = store::Shrink(survey, store, session_.runtime(), job); }, workload);
+      Tidy(store, found);
+    }
+    outcome_.Append(report);
+    std::ranges::move(report.shrunk, std::back_inserter(outcome_.shrunk));
+  }
+
+  // Damage elsewhere in the store does not stop new files from being shrunk.
+  void Tidy(const store::Store& store, const store::Found& found) const try {
+    if (!store.Exists()) return;
+    for (const store::FoundFolder& in : found.folders) store::AskDaemon(in.folder, {}, in.folder.tree());
+    session_.RunJob("recoding",
+                    [&](Job& job) { store::Prune(store, store::Recoding::kWhereItPays, session_.runtime(), job); });
+  } catch (const Error& failure) {
+    LogWarning("packs that are no longer needed stay for now: " + Explain(failure));
+  }
+
+  void Report() const {
+    std::string advice;
+    for (const store::Store& store : new_folders_.empty() ? std::vector<store::Store>() : outcome_.stores)
+      advice += SeeToReboots(store);
+    if (arguments_.json) {
+      if (!advice.empty()) LogNote(advice.substr(0, advice.size() - 1));
+      return Print(Indented(AsJson(outcome_)));
+    }
+    PrintTable(outcome_);
+    if (new_folders_.empty()) return;
+    Print(fmt::format("Use it as any folder{}. {} makes it plain again.\n{}",
+                      arguments_.once ? "" : ": new models there shrink by themselves",
+                      arguments_.store.CommandText("restore PATH"), advice));
+  }
+
+  const ShrinkArguments& arguments_;
+  const Session session_;
+  const Path named_store_ = store::NamedStore(arguments_.store.folder);
+  const Path working_folder_ = std::filesystem::current_path();
+  std::map<Path, store::Store> chosen_;
+  std::set<store::ShrunkFolder> new_folders_;
+  ShrinkOutcome outcome_;
+};
 
 }  // namespace
 
@@ -153,9 +281,22 @@ Action DeclareShrink(CLI::App& command) {
   const auto arguments = std::make_shared<ShrinkArguments>();
   AddPaths(command, arguments->paths);
   command.add_flag("--dry-run", arguments->dry_run, "Only estimate what it would save");
+  const std::map<std::string, uint32_t> seconds_in = {{"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
+  CLI::Option* after = command
+                           .add_option("--after", arguments->after_seconds,
+                                       "Shrink a new file once it has been unchanged for this long (default 10m)")
+                           ->type_name("DURATION")
+                           ->transform(CLI::AsNumberWithUnit(seconds_in).description(""));
+  command.add_flag("--once", arguments->once, "Shrink nothing in the background")->excludes(after);
+  AddExclude(command, arguments->exclude);
+  AddParity(command, arguments->parity, "Add this much to each pack, so that damage can be repaired (default 1)");
   AddStore(command, arguments->store);
   AddJson(command, arguments->json);
-  return [arguments] { return RunShrink(*arguments); };
+  return [arguments] {
+    // The working folder may be the one that is moved.
+    for (std::string& path : arguments->paths) path = std::filesystem::absolute(path);
+    return ShrinkCommand(*arguments).Run();
+  };
 }
 
 }  // namespace tensormount

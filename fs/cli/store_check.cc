@@ -15,44 +15,73 @@ struct CheckArguments {
   bool json = false;
 };
 
-ExitStatus RunCheck(const CheckArguments& arguments) {
-  const store::Store store = arguments.store.store();
+struct Tally {
+  uint64_t files = 0, bytes = 0, rebuilt = 0;
+  Json damage = Json::array();
+  Json mended = Json::array();
+};
+
+Json DamageAsJson(const store::Item& item, const Damage& damage) {
+  return {{"sha256", Hex(item.sha256)},
+          {"links", EachAs(NamesOf(item), &Path::native)},
+          {"message", damage.message},
+          {"repairable", damage.is_repairable}};
+}
+
+ExitStatus CheckOneStore(const store::Store& store, const CheckArguments& arguments, Tally& all) {
   const Settings settings = arguments.store.settings();
   const Session session("", settings, RuntimeFor(Purpose::kVouch, settings));
-  std::vector<store::CheckedItem> checked;
-  session.RunJob("checking", [&](Job& job) { checked = store::CheckStore(store, session.runtime(), job); });
-  Json damage = Json::array();
+  store::CheckReport report;
+  session.RunJob("checking", [&](Job& job) { report = store::CheckStore(store, session.runtime(), job); });
+  const size_t earlier_damage = all.damage.size();
   uint64_t bytes = 0;
-  size_t rebuilt = 0;
-  for (const auto& [item, found, is_record_rebuilt] : checked) {
+  for (const auto& [item, damage, mended, is_record_rebuilt] : report.checked) {
     bytes += item.size;
-    rebuilt += is_record_rebuilt ? 1 : 0;
-    for (const Damage& one : found) {
+    all.rebuilt += is_record_rebuilt ? 1 : 0;
+    for (const Damage& one : mended) {
+      LogWarning("mended from its parity: " + one.message);
+      all.mended.push_back(DamageAsJson(item, one));
+    }
+    for (const Damage& one : damage) {
+      const std::vector<Path> names = NamesOf(item);
       LogError(fmt::format("{} (it touches {})", one.message,
-                           item.links.empty() ? "no known link" : Listed(EachAs(item.links, ShortPath))));
-      damage.push_back({{"sha256", Hex(item.sha256)},
-                        {"links", EachAs(item.links, &Path::native)},
-                        {"message", one.message},
-                        {"repairable", one.is_repairable}});
+                           names.empty() ? "no known file" : Listed(EachAs(names, ShortPath))));
+      all.damage.push_back(DamageAsJson(item, one));
     }
   }
-  if (rebuilt > 0) {
-    LogWarning(
-        fmt::format("made {} again that had been lost. A pack knows only its file's first path, so run {} on your "
-                    "folders before pruning",
-                    Counted(rebuilt, "record"), arguments.store.CommandText("shrink")));
+  for (const store::Failure& failure : report.failures) {
+    LogError(MessageOf(failure));
+    all.damage.push_back({{"sha256", nullptr},
+                          {"links", {failure.path.native()}},
+                          {"message", MessageOf(failure)},
+                          {"repairable", false}});
   }
-  if (arguments.json) {
-    Print(Indented({{"ok", damage.empty()},
-                    {"files", checked.size()},
-                    {"bytes", bytes},
-                    {"rebuilt_records", rebuilt},
-                    {"damage", damage}}));
-  } else if (damage.empty()) {
+  all.files += report.checked.size();
+  all.bytes += bytes;
+  if (all.damage.size() > earlier_damage) return kCheckFailed;
+  if (!arguments.json) {
     Print(fmt::format("{}: {} ({}) passed every check\n", Printable(ShortPath(store.folder())),
-                      Counted(checked.size(), "file"), HumanSize(bytes)));
+                      Counted(report.checked.size(), "file"), HumanSize(bytes)));
   }
-  return damage.empty() ? kSuccess : kCheckFailed;
+  return kSuccess;
+}
+
+ExitStatus RunCheck(const CheckArguments& arguments) {
+  Tally all;
+  const ExitStatus status =
+      ForEachStore(arguments.store, [&](const store::Store& store) { return CheckOneStore(store, arguments, all); });
+  if (all.rebuilt > 0)
+    LogWarning(fmt::format("made {} of links again. A pack knows only its file's first path",
+                           Counted(all.rebuilt, "lost record")));
+  if (arguments.json) {
+    Print(Indented({{"ok", status == kSuccess},
+                    {"files", all.files},
+                    {"bytes", all.bytes},
+                    {"rebuilt_records", all.rebuilt},
+                    {"damage", all.damage},
+                    {"mended", all.mended}}));
+  }
+  return status;
 }
 
 }  // namespace

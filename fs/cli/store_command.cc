@@ -5,6 +5,7 @@
 #include "base/environment.h"
 #include "base/text.h"
 #include "process/log.h"
+#include "store/stores.h"
 
 namespace tensormount {
 namespace {
@@ -19,6 +20,8 @@ std::pair<std::string, ExitStatus> OutcomeOf(const store::Failure& failure) try 
 
 }  // namespace
 
+std::vector<store::Store> StoreArgument::stores() const { return store::AllStores(folder); }
+
 Session StoreArgument::StartSession() const {
   RuntimeOptions options = RuntimeFor(Purpose::kVouch, settings());
   options.warns_of_healing = true;
@@ -30,7 +33,7 @@ std::string StoreArgument::CommandText(const std::string& words) const {
 }
 
 void AddStore(CLI::App& command, StoreArgument& store) {
-  command.add_option("--store", store.folder, "Where the store is (default ~/.local/share/tensormount/store)")
+  command.add_option("--store", store.folder, "Where the store is (default: on the folder's own disk)")
       ->type_name("DIR")
       ->check(NotEmpty());
   AddOptionList(command, "-o", store.option_lists, "Options for its mount, such as allow_other; also threads");
@@ -39,6 +42,34 @@ void AddStore(CLI::App& command, StoreArgument& store) {
 void AddPaths(CLI::App& command, std::vector<std::string>& paths) {
   command.add_option("PATH", paths, "Files, or folders at any depth")->required()->check(NotEmpty());
 }
+
+Action DeclareWithStore(CLI::App& command, std::function<ExitStatus(const StoreArgument&)> run) {
+  const auto argument = std::make_shared<StoreArgument>();
+  AddStore(command, *argument);
+  return [argument, run = std::move(run)] { return run(*argument); };
+}
+
+ExitStatus ForEachStore(const StoreArgument& argument, const std::function<ExitStatus(const store::Store&)>& work) {
+  argument.settings();  // Wrong options are refused even if they are not needed.
+  ExitStatus worst = kSuccess;
+  for (const store::Store& store : argument.stores()) {
+    try {
+      worst = std::max(worst, work(store));
+    } catch (const Error& failure) {
+      LogFailure(failure);
+      worst = std::max(worst, StatusOf(failure));
+    }
+  }
+  return worst;
+}
+
+std::vector<store::ShrunkFolder> FoldersInUse(const store::Store& store) {
+  std::vector<store::ShrunkFolder> folders = store::ShrunkFolder::AllIn(store);
+  std::erase_if(folders, [](const store::ShrunkFolder& folder) { return !folder.IsInUse(); });
+  return folders;
+}
+
+std::string MessageOf(const store::Failure& failure) { return OutcomeOf(failure).first; }
 
 std::string ShortPath(const Path& path) {
   std::error_code gone;

@@ -2,14 +2,14 @@
 
 #include "base/json.h"
 #include "cli/command.h"
-#include "daemon/user_service.h"
 #include "store/walk.h"
 
 // What the commands that work on a store have in common.
 namespace tensormount {
 
 struct StoreArgument {
-  store::Store store() const { return store::Store(folder.empty() ? store::Store::DefaultFolder() : Path(folder)); }
+  // The one that is named, or else all of the user's.
+  std::vector<store::Store> stores() const;
   Settings settings() const { return ParseSettings(option_lists, ""); }
   // It reads packs from the disk, checked.
   Session StartSession() const;
@@ -22,16 +22,17 @@ struct StoreArgument {
 
 void AddStore(CLI::App& command, StoreArgument& store);
 void AddPaths(CLI::App& command, std::vector<std::string>& paths);
+Action DeclareWithStore(CLI::App& command, std::function<ExitStatus(const StoreArgument&)> run);
 
-bool IsMounted(const store::Store& store);
-// Mounts it unless it is, by running `store mount`. Returns how that ended, having let it say why.
-ExitStatus EnsureMounted(const StoreArgument& argument);
-UserService ServiceOf(const store::Store& store);
+// Runs `work` on each store, and logs what it throws. Returns the worst status.
+ExitStatus ForEachStore(const StoreArgument& argument, const std::function<ExitStatus(const store::Store&)>& work);
+std::vector<store::ShrunkFolder> FoldersInUse(const store::Store& store);
 
 // Relative to the current folder or to the user's home, where that is shorter.
 std::string ShortPath(const Path& path);
 // Logs each, and returns the worst status.
 ExitStatus ReportFailures(const store::Omissions& omissions);
+std::string MessageOf(const store::Failure& failure);
 void AddOmissions(const store::Omissions& omissions, Json& json);
 
 }  // namespace tensormount

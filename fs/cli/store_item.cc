@@ -18,7 +18,7 @@ Json AsJson(const Item& item) {
           {"bytes", item.size},
           {"stored_bytes", item.stored_bytes},
           {"has_pack", item.has_pack},
-          {"links", EachAs(item.links, &Path::native)},
+          {"links", EachAs(NamesOf(item), &Path::native)},
           {"unseen_links", EachAs(item.unseen_links, &Path::native)},
           {"origins", EachAs(item.origins, &Path::native)},
           {"bases", EachAs(item.bases, Hex)},
@@ -27,6 +27,12 @@ Json AsJson(const Item& item) {
 
 }  // namespace
 
+std::vector<Path> NamesOf(const Item& item) {
+  std::vector<Path> names = item.files;
+  std::ranges::copy(item.links, std::back_inserter(names));
+  return names;
+}
+
 Json ItemsAsJson(const std::vector<Item>& items) {
   Json json = Json::array();
   for (const Item& item : items) json.push_back(AsJson(item));
@@ -34,12 +40,14 @@ Json ItemsAsJson(const std::vector<Item>& items) {
 }
 
 void PrintItem(const Item& item) {
-  std::string notes = !item.links.empty()       ? ""
+  const size_t names = NamesOf(item).size();
+  std::string notes = names > 0                 ? ""
+                      : !item.may_have_links    ? ", deleted"
                       : item.is_wanted()        ? ", out of reach"
                       : item.idle_links.empty() ? ", no known link"
                                                 : ", in no snapshot";
-  if (item.links.empty() && item.is_rebuilt) notes += " (but its record was lost once)";
-  if (item.links.size() > 1) notes += ", and " + Counted(item.links.size() - 1, "other link");
+  if (names == 0 && item.is_rebuilt) notes += " (but its record was lost once)";
+  if (names > 1) notes += ", and " + Counted(names - 1, "other name");
   if (!item.bases.empty()) notes += ", rests on " + Listed(EachAs(item.bases, ShortHash));
   if (!item.has_pack || item.failure) notes += ", ITS PACK IS MISSING OR DAMAGED";
   Print(fmt::format("{}  {:>10} -> {:>10}  {}{}\n", ShortHash(item.sha256), HumanSize(item.size),

@@ -15,6 +15,9 @@ std::vector<std::string> EachAs(const auto& all, const auto& text_of) {
   return texts;
 }
 
+// In shrunk folders, and then its links.
+std::vector<Path> NamesOf(const store::Item& item);
+
 Json ItemsAsJson(const std::vector<store::Item>& items);
 // As one line.
 void PrintItem(const store::Item& item);

@@ -1,48 +1,75 @@
-// store mount, unmount, enable and disable.
+#include "cli/store_mount.h"
+
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <spawn.h>
 #include <sys/file.h>
-#include <sys/wait.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
-#include "base/text.h"
-#include "cli/print.h"
-#include "cli/store_command.h"
+#include "base/mount_table.h"
 #include "daemon/mount.h"
 #include "daemon/mount_point.h"
+#include "daemon/session.h"
 #include "daemon/unmount.h"
+#include "folder/folder_filesystem.h"
+#include "folder/supervisor.h"
+#include "process/child.h"
 #include "process/log.h"
+#include "store/background.h"
 #include "store/tree.h"
 
 namespace tensormount {
 namespace {
 
-std::vector<std::string> MountCommand(const StoreArgument& argument) {
-  std::vector<std::string> words = {std::filesystem::read_symlink("/proc/self/exe"), "store", "mount", "--store",
-                                    argument.store().folder()};
-  for (const std::string& list : argument.option_lists) words.insert(words.end(), {"-o", list});
-  return words;
+struct StoreMountArguments {
+  StoreArgument store;
+  bool foreground = false;
+  std::string only;
+};
+
+MountState StateOfMount(const std::function<bool(const MountedFilesystem&)>& is_it) {
+  MountState state = MountState::kUnmounted;
+  for (const MountedFilesystem& mount : MountTable()) {
+    if (!mount.is_ours || !is_it(mount)) continue;
+    if (mount.is_covered) {
+      state = MountState::kCovered;
+      continue;
+    }
+    const DaemonState daemon = AskDaemonState(mount.point);
+    return daemon == DaemonState::kServing ? MountState::kMounted
+           : daemon == DaemonState::kDead  ? MountState::kDead
+                                           : MountState::kHung;
+  }
+  return state;
 }
 
-void WarnOfUnusedOptions(const StoreArgument& argument) {
-  if (!argument.option_lists.empty())
-    LogWarning("the store is mounted already; unmount it first to change its options");
+// Throws if it is mounted, and cannot be used.
+bool IsMountedAndWell(MountState state, const Path& point, const StoreArgument& argument) {
+  if (state == MountState::kHung) {
+    throw Error(kTemporary, point.native(), "its daemon does not answer",
+                "end that, or run " + argument.CommandText("store unmount --lazy"));
+  }
+  if (state == MountState::kCovered) throw Error(kRefused, point.native(), "another mount covers it", "unmount that");
+  if (state == MountState::kMounted && !argument.option_lists.empty())
+    LogWarning(point.native() + " is mounted already; unmount it first to change its options");
+  return state == MountState::kMounted;
 }
 
-void MountStore(const StoreArgument& argument, bool foreground) {
-  const store::Store store = argument.store();
-  Settings settings = argument.settings();
-  settings.mount.foreground = foreground;
-  RequireFuse();
-  store.Create();
-  // Until it is mounted, so that two commands do not mount one over the other.
-  const File lock(store.folder(), O_RDONLY);
+// Until a mount is ready, so that two commands do not mount one over the other.
+File LockForMounting(const Path& folder) {
+  File lock(folder, O_RDONLY);
   flock(lock.descriptor(), LOCK_EX);
-  if (IsMounted(store)) return WarnOfUnusedOptions(argument);
+  return lock;
+}
+
+void MountLinks(const store::Store& store, const StoreMountArguments& arguments) {
+  Settings settings = arguments.store.settings();
+  settings.mount.foreground = arguments.foreground;
+  const File lock = LockForMounting(store.folder());
+  if (IsMountedAndWell(StateOfLinks(store), store.mount_point(), arguments.store)) return;
   if (IsServed(store.mount_point())) {
     throw Error(kRefused, store.folder().native(), "it was moved while it was mounted",
-                "run " + argument.CommandText("store unmount") + " first");
+                "run " + arguments.store.CommandText("store unmount") + " first");
   }
   const auto open = [&]() -> Served {
     const RuntimePtr runtime = Runtime::Start(RuntimeFor(Purpose::kServe, settings));
@@ -52,84 +79,153 @@ void MountStore(const StoreArgument& argument, bool foreground) {
   Mount({store.folder(), store.mount_point(), settings.mount, open, [&] { flock(lock.descriptor(), LOCK_UN); }});
 }
 
-ExitStatus RunEnable(const StoreArgument& argument) {
-  if (IsMounted(argument.store())) WarnOfUnusedOptions(argument);
-  if (const ExitStatus status = EnsureMounted(argument); status != kSuccess) return status;
-  const UserService service = ServiceOf(argument.store());
-  service.Enable("The tensormount store, which shrunk model files link to", MountCommand(argument));
-  Print(Printable(ShortPath(service.path())) +
-        " mounts the store whenever you log in.\nTo have it mounted from boot, and while you are logged out, run "
-        "`loginctl enable-linger`.\n");
-  if (!UserService::IsSystemdRunning()) {
-    LogWarning("systemd is not running here, so run " + argument.CommandText("store mount") + " at each start instead");
+int MountFolder(const store::ShrunkFolder& folder, const StoreMountArguments& arguments) {
+  const store::FolderSettings own = folder.ReadSettings();
+  const File lock = LockForMounting(folder.folder());
+  MountState state = StateOf(folder);
+  // Its supervisor mounts it again, if that has outlived the daemon.
+  for (int attempt = 0; state != MountState::kMounted && state != MountState::kHung && attempt < 20 &&
+                        !folder.TryLock(std::chrono::milliseconds(100));
+       ++attempt)
+    state = StateOf(folder);
+  if (IsMountedAndWell(state, own.path, arguments.store)) return kSuccess;
+  if (state == MountState::kDead) UnmountFolder(folder, true);
+  if (IsOurMount(own.path)) {
+    throw Error(kRefused, own.path.native(),
+                "another store's folder is mounted here, or this one was moved while it was mounted",
+                "unmount that first");
   }
-  return kSuccess;
+  const std::vector<std::string>& given = arguments.store.option_lists;
+  const Settings settings = ParseSettings(given.empty() ? own.mount_options : given, "");
+  const auto serve = [&](const std::function<void()>& on_ready) {
+    folder::ServeFolder(folder, settings.mount, *Runtime::Start(RuntimeFor(Purpose::kServe, settings)), [&] {
+      flock(lock.descriptor(), LOCK_UN);
+      on_ready();
+    });
+  };
+  const auto keep_small = [&] { store::KeepSmall(folder, *Runtime::Start(RuntimeFor(Purpose::kVouch, settings))); };
+  return folder::Supervise(folder, {serve, keep_small}, arguments.foreground);
 }
 
-ExitStatus RunDisable(const StoreArgument& argument) {
-  ServiceOf(argument.store()).Disable();
-  Print("After the next login or reboot, the links need " + argument.CommandText("store mount") + ".\n");
-  return kSuccess;
+// Each in a process of its own, which ends once it is mounted unless that is in the foreground.
+ExitStatus RunStoreMount(const StoreMountArguments& arguments) {
+  RequireFuse();
+  std::vector<pid_t> children;
+  const auto start = [&](const std::function<int()>& mount) {
+    children.push_back(StartChild([&] {
+      prctl(PR_SET_PDEATHSIG, SIGTERM);
+      return mount();
+    }));
+  };
+  ExitStatus status = ForEachStore(arguments.store, [&](const store::Store& store) {
+    store.RequireExists();
+    for (const store::ShrunkFolder& folder : FoldersInUse(store)) {
+      if (arguments.only.empty() || folder.folder().filename() == arguments.only)
+        start([&] { return MountFolder(folder, arguments); });
+    }
+    if (!arguments.only.empty() || !store.MayHaveLinks()) return kSuccess;
+    start([&] {
+      MountLinks(store, arguments);
+      return kSuccess;
+    });
+    return kSuccess;
+  });
+  for (const pid_t child : children) status = AwaitSuccess(child) ? status : kFailure;
+  return status;
 }
 
-Action DeclareWithStore(CLI::App& command, std::function<ExitStatus(const StoreArgument&)> run) {
-  const auto argument = std::make_shared<StoreArgument>();
-  AddStore(command, *argument);
-  return [argument, run = std::move(run)] { return run(*argument); };
+ExitStatus UnmountStore(const store::Store& store, bool lazy) {
+  std::set<store::ShrunkFolder> folders;
+  for (const auto& [point, folder] : store::ShrunkFolder::Mounted()) {
+    if (folder.parent_path() == store.shrunk_folders()) folders.emplace(folder);
+  }
+  store::Omissions omissions;
+  for (const store::ShrunkFolder& folder : folders)
+    omissions.Attempt(folder.mount_point().value_or(""), [&] { UnmountFolder(folder, lazy); });
+  const bool has_links = IsOurMount(store.mount_point());
+  if (has_links) omissions.Attempt(store.mount_point(), [&] { Unmount(store.mount_point(), lazy); });
+  for (const MountedFilesystem& mount : MountTable()) {
+    if (!mount.is_ours || !mount.is_covered || !IsWithin(mount.source, store.folder())) continue;
+    omissions.Attempt(mount.point, [&] {
+      throw Error(kRefused, mount.point.native(), "another mount covers it", "unmount that first");
+    });
+  }
+  if (folders.empty() && !has_links && omissions.failures.empty())
+    LogNote(store.folder().native() + " was not mounted");
+  return ReportFailures(omissions);
 }
 
-}  // namespace
-
-// A mount moves with its folder, but its daemon goes on looking in the old place.
-bool IsMounted(const store::Store& store) {
-  return IsServed(store.mount_point()) && store::Store(SourceOfOurMount(store.mount_point()).value_or("/")).Exists();
-}
-
-// In a new process, since a daemon cannot be forked from one that has threads.
-ExitStatus EnsureMounted(const StoreArgument& argument) {
-  const store::Store store = argument.store();
-  argument.settings();  // Wrong options are refused even if they are not needed now.
-  if (IsMounted(store)) return kSuccess;
-  const bool is_new = !LinkStatus(store.folder());
-  std::vector<std::string> words = MountCommand(argument);
+// Not by forking, since this process may have threads.
+bool RunSelf(std::vector<std::string> words) {
   std::vector<char*> pointers(words.size() + 1);
   std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
   pid_t child = 0;
   if (const int failure = posix_spawn(&child, pointers[0], nullptr, nullptr, pointers.data(), environ)) {
     throw SystemError(words[0], "run it", failure);
   }
-  int status = 0;
-  if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0) return kSuccess;
-  if (is_new) store.RemoveIfEmpty();
-  return kFailure;
+  return AwaitSuccess(child);
 }
 
-UserService ServiceOf(const store::Store& store) {
-  const bool is_usual = store.folder() == store::Store(store::Store::UsersFolder()).folder();
-  const std::string own = fmt::format("-{:08x}", Crc32(AsBytes(store.folder().native())));
-  return UserService("tensormount-store" + (is_usual ? "" : own));
+}  // namespace
+
+std::string_view NameOf(MountState state) {
+  constexpr std::array kNames = {"mounted", "unmounted", "dead", "hung", "covered"};
+  return kNames.at(static_cast<size_t>(state));
+}
+
+MountState StateOf(const store::ShrunkFolder& folder) {
+  return StateOfMount([&](const MountedFilesystem& mount) { return mount.source == folder.folder(); });
+}
+
+// A mount moves with its folder, but its daemon goes on looking in the old place.
+MountState StateOfLinks(const store::Store& store) {
+  return StateOfMount([&](const MountedFilesystem& mount) {
+    return mount.point == store.mount_point() && store::Store(mount.source).Exists();
+  });
+}
+
+std::vector<std::string> StoreCommand(const std::string& command, const store::Store& store,
+                                      std::span<const std::string> option_lists) {
+  std::vector<std::string> words = {std::filesystem::read_symlink("/proc/self/exe"), "store", command, "--store",
+                                    store.folder()};
+  for (const std::string& list : option_lists) words.insert(words.end(), {"-o", list});
+  return words;
+}
+
+bool EnsureMounted(const store::ShrunkFolder& folder) {
+  if (StateOf(folder) == MountState::kMounted) return true;
+  std::vector<std::string> words = StoreCommand("mount", folder.store());
+  words.insert(words.end(), {"--only", folder.folder().filename()});
+  return RunSelf(std::move(words));
+}
+
+bool EnsureMounted(const store::Store& store, std::span<const std::string> option_lists) {
+  return RunSelf(StoreCommand("mount", store, option_lists));
+}
+
+void UnmountFolder(const store::ShrunkFolder& folder, bool lazy) {
+  const std::optional<Path> point = folder.mount_point();
+  if (!point) return;
+  Unmount(*point, lazy, false);
+  // The mount may live on in another namespace or a bind mount, and then the daemon stays.
+  if (!lazy && LinkStatus(folder.folder()) && !folder.TryLock(std::chrono::seconds(20)))
+    LogWarning(point->native() + ": unmounted, but its daemon is still running; it ends when no other mount uses it");
 }
 
 Action DeclareStoreMount(CLI::App& command) {
-  const auto foreground = std::make_shared<bool>();
-  command.add_flag("-f,--foreground", *foreground, "Stay in the foreground, and log to standard error");
-  return DeclareWithStore(command, [foreground](const StoreArgument& argument) {
-    MountStore(argument, *foreground);
-    return kSuccess;
-  });
+  const auto arguments = std::make_shared<StoreMountArguments>();
+  command.add_flag("-f,--foreground", arguments->foreground, "Stay in the foreground, and log to standard error");
+  command.add_option("--only", arguments->only)->group("");  // A folder's key, for EnsureMounted.
+  AddStore(command, arguments->store);
+  return [arguments] { return RunStoreMount(*arguments); };
 }
 
 Action DeclareStoreUnmount(CLI::App& command) {
   const auto lazy = std::make_shared<bool>();
   command.add_flag("--lazy", *lazy, "Detach it even if it is busy");
   return DeclareWithStore(command, [lazy](const StoreArgument& argument) {
-    const Path mount_point = argument.store().mount_point();
-    IsOurMount(mount_point) ? Unmount(mount_point, *lazy) : LogNote(mount_point.native() + " was not mounted");
-    return kSuccess;
+    return ForEachStore(argument, [&](const store::Store& store) { return UnmountStore(store, *lazy); });
   });
 }
-
-Action DeclareStoreEnable(CLI::App& command) { return DeclareWithStore(command, RunEnable); }
-Action DeclareStoreDisable(CLI::App& command) { return DeclareWithStore(command, RunDisable); }
 
 }  // namespace tensormount

@@ -1,13 +1,11 @@
 #include <fmt/format.h>
-#include <unistd.h>
-
-#include <iostream>
 
 #include "base/text.h"
 #include "cli/print.h"
-#include "cli/store_command.h"
 #include "cli/store_item.h"
+#include "cli/store_mount.h"
 #include "process/log.h"
+#include "store/folder_request.h"
 #include "store/prune.h"
 
 namespace tensormount {
@@ -18,115 +16,117 @@ using store::Item;
 struct PruneArguments {
   StoreArgument store;
   bool json = false;
-  std::vector<std::string> names;
+  std::vector<std::string> hashes;
+  bool drop_links = false;
   bool yes = false;
 };
 
-// By the start of its hash, or by a path that it had.
-std::set<Digest> ChooseByName(const std::string& name, const store::Inventory& inventory) {
-  const Path path = InResolvedFolder(name);
-  std::set<Digest> by_hash;
-  std::set<Digest> by_path;
-  for (const auto& [sha256, item] : inventory) {
-    if (name.size() >= kShortHash && Hex(sha256).starts_with(name)) by_hash.insert(sha256);
-    const bool was_there = std::ranges::count(item.origins, path) + std::ranges::count(item.aliases, path) > 0;
-    if (was_there && (item.links.empty() || std::ranges::count(item.links, path) > 0)) by_path.insert(sha256);
-  }
-  if (by_hash.size() > 1) throw Error(kUsage, name, "several files' hashes start so", "give more of it");
-  return by_hash.empty() ? by_path : by_hash;
-}
+struct Pruned {
+  std::vector<Item> unlinked;
+  store::PruneReport report;
+  std::set<std::string> hashes_found;
+};
 
-// Less those whose links have only moved within it.
-std::set<Digest> UnlinkedIn(const std::string& name, const store::Inventory& inventory, const store::Store& store,
-                            const Runtime& runtime) {
-  const Path folder = InResolvedFolder(Path(name) / ".");
-  const auto is_inside = [&](const Path& path) { return IsWithin(path, folder); };
-  std::set<Digest> unlinked;
-  for (const auto& [sha256, item] : inventory) {
-    const bool was_inside =
-        std::ranges::any_of(item.origins, is_inside) || std::ranges::any_of(item.aliases, is_inside);
-    if (was_inside && !item.is_wanted()) unlinked.insert(sha256);
+// The packs that links are to be taken to lead to no more.
+std::set<Digest> ChooseDropped(const PruneArguments& arguments, const store::Inventory& inventory, Pruned& all) {
+  std::set<Digest> dropped;
+  for (const std::string& start : arguments.hashes) {
+    const auto matches = [&](const auto& one) { return Hex(one.first).starts_with(start); };
+    const auto found = std::ranges::find_if(inventory, matches);
+    if (found == inventory.end()) continue;
+    if (std::ranges::count_if(inventory, matches) > 1)
+      throw Error(kUsage, start, "several files' hashes start so", "give more of it");
+    if (found->second.in_folders > 0) throw Error(kRefused, start, "a shrunk folder has this file", "delete it there");
+    all.hashes_found.insert(start);
+    dropped.insert(found->first);
   }
-  if (!unlinked.empty() && LinkStatus(folder)) {
-    for (const auto& [path, link] : store::FindFiles({&name, 1}, store, runtime).links) {
-      if (unlinked.contains(link.sha256) && std::ranges::count(inventory.at(link.sha256).idle_links, path) == 0)
-        unlinked.erase(link.sha256);
+  for (const auto& [sha256, item] : inventory) {
+    if (!arguments.drop_links || !item.may_have_links) continue;
+    if (!item.unseen_links.empty()) {
+      throw Error(kRefused, item.unseen_links.front().native(), "this link is out of reach, and may still be there",
+                  "mount its disk, or name the file by its hash, " + Hex(sha256).substr(0, kShortHash));
     }
+    dropped.insert(sha256);
   }
-  if (unlinked.empty()) LogWarning(name + ": the store has no such file that is not linked to");
-  return unlinked;
+  return dropped;
 }
 
-bool IsConfirmed(const PruneArguments& arguments) {
-  if (arguments.yes) return true;
-  if (arguments.json || isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0) return false;
-  Print("Remove them for good? [y/N] ");
-  std::string answer;
-  std::getline(std::cin, answer);
-  return answer == "y" || answer == "yes";
+void PruneStore(const store::Store& store, const PruneArguments& arguments, Pruned& all) {
+  const Session session = arguments.store.StartSession();
+  store.RequireExists();
+  for (const store::ShrunkFolder& folder : FoldersInUse(store)) {
+    if (StateOf(folder) == MountState::kMounted) store::AskDaemon(folder, {}, folder.tree());
+  }
+  const store::Inventory inventory = store::TakeInventory(store, store::Needs::Of(store), session.runtime());
+  const std::set<Digest> dropped = ChooseDropped(arguments, inventory, all);
+  store::DropLinks(dropped, store, session.runtime());
+  const store::Recoding recoding =
+      arguments.yes || !dropped.empty() ? store::Recoding::kAlways : store::Recoding::kWhereItPays;
+  store::PruneReport report;
+  session.RunJob("recoding", [&](Job& job) { report = store::Prune(store, recoding, session.runtime(), job); });
+  for (const Item* item : store::BasesFirst(inventory)) {
+    if (!item->is_wanted()) all.unlinked.push_back(*item);
+  }
+  std::ranges::copy(report.removed, std::back_inserter(all.report.removed));
+  std::ranges::copy(report.recoded, std::back_inserter(all.report.recoded));
+  all.report.freed_bytes += report.freed_bytes;
 }
 
-void Offer(const std::vector<Item>& unlinked, const StoreArgument& argument) {
-  uint64_t bytes = 0;
-  for (const Item& item : unlinked) {
+void PrintPruned(const Pruned& all, const StoreArgument& argument) {
+  const store::PruneReport& report = all.report;
+  size_t linked = 0, bases = 0;
+  for (const Item& item : all.unlinked) {
+    if (std::ranges::count(report.removed, item.sha256, &Item::sha256) > 0) continue;
     PrintItem(item);
-    bytes += item.stored_bytes;
+    ++(item.may_have_links ? linked : bases);
   }
-  if (unlinked.empty()) return Print("A known link leads to every file in the store.\n");
-  const bool has_dependents = std::ranges::any_of(unlinked, [](const Item& item) { return !item.dependents.empty(); });
-  Print(
-      fmt::format("No known link leads to {} of {}{}.\n"
-                  "A link that has been moved or copied may still need one: {} makes it known.\n",
-                  Counted(unlinked.size(), "file"), HumanSize(bytes),
-                  has_dependents ? ", some of which those that rest on them would take over" : "",
-                  argument.CommandText("shrink FOLDER")));
+  if (bases > 0)
+    Print(Counted(bases, "pack") + " that others rest on stayed. --yes recodes those, whatever it costs.\n");
+  if (linked > 0) {
+    Print(
+        fmt::format("No known link leads to {}, but a link may have been moved or copied. If none has, name them by "
+                    "hash, or run {}.\n",
+                    Counted(linked, "pack"), argument.CommandText("store prune --drop-links")));
+  }
+  if (report.removed.empty()) return Print("Nothing was removed.\n");
+  Print(fmt::format("Removed {} and recoded {}, which {} {}.\n", Counted(report.removed.size(), "pack"),
+                    report.recoded.size(), report.freed_bytes < 0 ? "took" : "freed",
+                    HumanSize(std::abs(report.freed_bytes))));
 }
 
 ExitStatus RunPrune(const PruneArguments& arguments) {
-  const store::Store store = arguments.store.store();
-  const Session session = arguments.store.StartSession();
-  store.RequireExists();
-  const store::Inventory inventory = store::TakeInventory(store, session.runtime());
-  std::set<Digest> unwanted;
-  std::set<Digest> in_folders;
-  for (const std::string& name : arguments.names) {
-    std::set<Digest> named = ChooseByName(name, inventory);
-    named.empty() ? in_folders.merge(UnlinkedIn(name, inventory, store, session.runtime())) : unwanted.merge(named);
+  for (const std::string& start : arguments.hashes) {
+    if (start.size() >= kShortHash && start.find_first_not_of("0123456789abcdef") == std::string::npos) continue;
+    throw Error(kUsage, start, "a file is named by at least 12 digits of its hash",
+                arguments.store.CommandText("store status") + " lists them");
   }
-  std::vector<Item> unlinked;
-  for (const Item* item : store::BasesFirst(inventory)) {
-    if (arguments.names.empty() ? !item->is_wanted() : in_folders.contains(item->sha256)) unlinked.push_back(*item);
+  Pruned all;
+  const ExitStatus status = ForEachStore(arguments.store, [&](const store::Store& store) {
+    PruneStore(store, arguments, all);
+    return kSuccess;
+  });
+  for (const std::string& start : arguments.hashes) {
+    if (status == kSuccess && !all.hashes_found.contains(start)) LogWarning(start + ": the store has no such file");
   }
-  if (!arguments.json && (arguments.names.empty() || !unlinked.empty())) Offer(unlinked, arguments.store);
-  if (!unlinked.empty() && IsConfirmed(arguments)) {
-    for (const Item& item : unlinked) unwanted.insert(item.sha256);
-  }
-  store::PruneReport report;
-  session.RunJob("recoding", [&](Job& job) { report = store::Prune(unwanted, store, session.runtime(), job); });
   if (arguments.json) {
-    Print(Indented({{"unlinked", ItemsAsJson(unlinked)},
-                    {"removed", EachAs(report.removed, [](const Item& item) { return Hex(item.sha256); })},
-                    {"recoded", EachAs(report.recoded, [](const Item& item) { return Hex(item.sha256); })},
-                    {"freed_bytes", report.freed_bytes}}));
-  } else if (!report.removed.empty()) {
-    Print(fmt::format("Removed {} and recoded {}, which {} {}.\n", Counted(report.removed.size(), "file"),
-                      report.recoded.size(), report.freed_bytes < 0 ? "took" : "freed",
-                      HumanSize(std::abs(report.freed_bytes))));
-  } else if (!unlinked.empty()) {
-    Print("Nothing was removed. Name files by hash or former path, or pass --yes for all of these.\n");
+    const auto hash_of = [](const Item& item) { return Hex(item.sha256); };
+    Print(Indented({{"unlinked", ItemsAsJson(all.unlinked)},
+                    {"removed", EachAs(all.report.removed, hash_of)},
+                    {"recoded", EachAs(all.report.recoded, hash_of)},
+                    {"freed_bytes", all.report.freed_bytes}}));
+  } else if (status == kSuccess) {
+    PrintPruned(all, arguments.store);
   }
-  return kSuccess;
+  return status;
 }
 
 }  // namespace
 
 Action DeclareStorePrune(CLI::App& command) {
   const auto arguments = std::make_shared<PruneArguments>();
-  command
-      .add_option("FILE", arguments->names,
-                  "Remove these, by hash or former path; for a folder, list only those that were in it")
-      ->check(NotEmpty());
-  command.add_flag("--yes", arguments->yes, "Remove all that it lists, without asking");
+  command.add_option("HASH", arguments->hashes, "Remove these, although links led to them")->check(NotEmpty());
+  command.add_flag("--drop-links", arguments->drop_links, "No link that an earlier release made is left anywhere");
+  command.add_flag("--yes", arguments->yes, "Also remove deleted files that others rest on, by recoding those");
   AddStore(command, arguments->store);
   AddJson(command, arguments->json);
   return [arguments] { return RunPrune(*arguments); };

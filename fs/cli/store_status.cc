@@ -2,8 +2,12 @@
 
 #include "base/text.h"
 #include "cli/print.h"
-#include "cli/store_command.h"
 #include "cli/store_item.h"
+#include "cli/store_mount.h"
+#include "cli/store_service.h"
+#include "process/log.h"
+#include "store/background.h"
+#include "store/stores.h"
 
 namespace tensormount {
 namespace {
@@ -15,40 +19,124 @@ struct StatusArguments {
   bool json = false;
 };
 
-ExitStatus RunStatus(const StatusArguments& arguments) {
-  const store::Store store = arguments.store.store();
-  const store::Inventory inventory = store::TakeInventory(store, arguments.store.StartSession().runtime());
-  std::vector<Item> items;
-  uint64_t plain = 0;
-  uint64_t stored = 0;
+struct FolderStatus {
+  store::FolderSettings settings;
+  MountState state;
+  uint64_t files = 0, bytes = 0, stored_bytes = 0;
+  uint64_t waiting_files = 0, waiting_bytes = 0;
+};
+
+// A pack that several files have counts for each by its share.
+FolderStatus StatusOfFolder(const store::ShrunkFolder& folder, const store::Needs& needs,
+                            const store::Inventory& inventory, Runtime& runtime) {
+  FolderStatus status{folder.ReadSettings(), StateOf(folder)};
+  status.settings.path = folder.mount_point().value_or(status.settings.path);
+  for (const auto& [held, shrunk] : needs.files) {
+    if (!IsWithin(held.record(), folder.held())) continue;
+    const Item& item = inventory.at(shrunk.sha256);
+    ++status.files;
+    status.bytes += shrunk.size;
+    status.stored_bytes += item.stored_bytes / item.in_folders;
+  }
+  for (const store::FoundFile& file : store::FindWaitingFiles(folder, runtime).files) {
+    ++status.waiting_files;
+    status.waiting_bytes += file.status.st_size;
+  }
+  return status;
+}
+
+Json AsJson(const FolderStatus& folder, const store::Store& store) {
+  const auto& after = folder.settings.after;
+  return {{"path", folder.settings.path.native()},
+          {"store", store.folder().native()},
+          {"state", NameOf(folder.state)},
+          {"after_seconds", after ? Json(after->count()) : Json()},
+          {"files", folder.files},
+          {"bytes", folder.bytes},
+          {"stored_bytes", folder.stored_bytes},
+          {"waiting_files", folder.waiting_files},
+          {"waiting_bytes", folder.waiting_bytes}};
+}
+
+std::string StateText(MountState state, const StoreArgument& argument) {
+  switch (state) {
+    case MountState::kMounted:
+      return "mounted";
+    case MountState::kUnmounted:
+      return "NOT MOUNTED: run " + argument.CommandText("store mount");
+    case MountState::kDead:
+      return "ITS DAEMON HAS DIED: run " + argument.CommandText("store mount");
+    case MountState::kHung:
+      return "ITS DAEMON DOES NOT ANSWER";
+    case MountState::kCovered:
+      break;
+  }
+  return "COVERED BY ANOTHER MOUNT";
+}
+
+// Prints one store, or adds it to `json`.
+void AddStatus(const store::Store& store, const StatusArguments& arguments, Json& json) {
+  if (!arguments.store.folder.empty() || store.folder() != store::UsualStore().folder()) store.RequireExists();
+  const Session session = arguments.store.StartSession();
+  store::Needs needs = store::Needs::Of(store);
+  store::Inventory inventory = store::TakeInventory(store, needs, session.runtime());
+  store::AddNames(inventory, needs, store);
+  for (const store::Failure& failure : needs.failures) LogWarning(MessageOf(failure));
+  std::string text;
+  uint64_t files = 0, plain = 0, stored = 0;
   for (const Item* item : store::BasesFirst(inventory)) {
     if (!item->has_pack && !item->is_wanted()) continue;  // A killed command's.
-    items.push_back(*item);
+    ++files;
     plain += item->plain_bytes;
     stored += item->stored_bytes;
+    json["files"].push_back(ItemsAsJson({*item}).front());
+    if (!arguments.json) PrintItem(*item);
   }
-  const bool is_mounted = IsMounted(store);
+  std::vector<MountState> states;
+  for (const store::ShrunkFolder& folder : FoldersInUse(store)) {
+    const FolderStatus status = StatusOfFolder(folder, needs, inventory, session.runtime());
+    states.push_back(status.state);
+    json["folders"].push_back(AsJson(status, store));
+    text += fmt::format("{}: {} of {} in {}; {} of {} not shrunk; {}\n", Printable(ShortPath(status.settings.path)),
+                        Counted(status.files, "file"), HumanSize(status.bytes), HumanSize(status.stored_bytes),
+                        Counted(status.waiting_files, "large file"), HumanSize(status.waiting_bytes),
+                        StateText(status.state, arguments.store));
+  }
+  if (store.MayHaveLinks())
+    text += "Its links: " + StateText(states.emplace_back(StateOfLinks(store)), arguments.store) + "\n";
   const bool is_enabled = ServiceOf(store).IsEnabled();
-  if (arguments.json) {
-    Print(Indented({{"store", store.folder().native()},
-                    {"mount_point", store.mount_point().native()},
-                    {"mounted", is_mounted},
-                    {"enabled", is_enabled},
-                    {"bytes", plain},
-                    {"stored_bytes", stored},
-                    {"saved_bytes", static_cast<int64_t>(plain - stored)},
-                    {"files", ItemsAsJson(items)}}));
-    return kSuccess;
-  }
-  std::ranges::for_each(items, PrintItem);
-  Print(fmt::format("{}: {} in {}, for links to {}: {} saved\n", Printable(ShortPath(store.folder())),
-                    Counted(items.size(), "file"), HumanSize(stored), HumanSize(plain),
+  json["mounted"] = json["mounted"] == true && !states.empty() &&
+                    std::ranges::count(states, MountState::kMounted) == std::ssize(states);
+  json["enabled"] = json["enabled"] == true && is_enabled;
+  json["bytes"] = json["bytes"].get<uint64_t>() + plain;
+  json["stored_bytes"] = json["stored_bytes"].get<uint64_t>() + stored;
+  json["saved_bytes"] = json["saved_bytes"].get<int64_t>() + static_cast<int64_t>(plain - stored);
+  if (arguments.json) return;
+  Print(fmt::format("{}{}: {} in {}, for {}: {} saved\n", text, Printable(ShortPath(store.folder())),
+                    Counted(files, "pack"), HumanSize(stored), HumanSize(plain),
                     plain > stored ? HumanSize(plain - stored) : "nothing"));
-  Print(is_mounted ? "It is mounted.\n"
-                   : "It is not mounted, so its links do not work until " + arguments.store.CommandText("store mount") +
-                         ".\n");
-  if (!is_enabled) Print(arguments.store.CommandText("store enable") + " would mount it after each reboot.\n");
-  return kSuccess;
+  if (!is_enabled && !states.empty())
+    Print(arguments.store.CommandText("store enable") + " would mount it after each reboot.\n");
+}
+
+ExitStatus RunStatus(const StatusArguments& arguments) {
+  const store::Store first = arguments.store.stores().front();
+  Json json = {{"store", first.folder().native()},
+               {"mount_point", first.mount_point().native()},
+               {"mounted", true},
+               {"enabled", true},
+               {"bytes", 0},
+               {"stored_bytes", 0},
+               {"saved_bytes", 0},
+               {"folders", Json::array()},
+               {"files", Json::array()}};
+  const ExitStatus status = ForEachStore(arguments.store, [&](const store::Store& store) {
+    AddStatus(store, arguments, json);
+    return kSuccess;
+  });
+  if (status != kSuccess) json["mounted"] = false;
+  if (arguments.json) Print(Indented(json));
+  return status;
 }
 
 }  // namespace

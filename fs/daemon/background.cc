@@ -46,13 +46,18 @@ Background::Background() {
 
 void Background::OutliveParent() { prctl(PR_SET_PDEATHSIG, 0); }
 
-bool Background::Detach() {
+void Background::LeaveTerminal() {
   setsid();
   LogToSyslog();
   // Whoever captures the command's output waits until every copy of these is closed.
   const File null("/dev/null", O_RDWR);
   for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.descriptor(), standard);
-  const bool heard = chdir("/") == 0 && write(to_parent_->descriptor(), "", 1) == 1;
+  if (chdir("/") != 0) throw SystemError("/", "enter it");
+}
+
+bool Background::Detach() {
+  LeaveTerminal();
+  const bool heard = write(to_parent_->descriptor(), "", 1) == 1;
   to_parent_.reset();
   return heard;
 }

@@ -16,7 +16,10 @@ class Background {
   // Until this, killing the parent ends the child too. It must be called on the thread that forked.
   static void OutliveParent();
 
-  // Lets the parent go, and moves the log to syslog. False if the parent is no longer waiting.
+  // Gives up the standard streams and the working folder, and moves the log to syslog.
+  static void LeaveTerminal();
+
+  // Does that, and lets the parent go. False if the parent is no longer waiting.
   bool Detach();
 
  private:

@@ -20,10 +20,11 @@ uint32_t WordAt(ByteSpan message, size_t offset) {
 }  // namespace
 
 void DirectIo::SeeRequest(ByteSpan request) {
-  if (!is_wanted_ || WordAt(request, kOpcodeAt) != kInitOpcode) return;
+  if (wish_ == Wish::kOff || WordAt(request, kOpcodeAt) != kInitOpcode) return;
   owes_reply_ = (WordAt(request, kOfferedFlagsAt) & kHasFlags2) != 0 &&
                 (WordAt(request, kOfferedFlags2At) & kDirectIoAllowsMmap) != 0;
-  if (!owes_reply_) LogWarning("direct_io is left off: before Linux 6.6 it would break shared mappings");
+  if (!owes_reply_ && wish_ == Wish::kOn)
+    LogWarning("direct_io is left off: before Linux 6.6 it would break shared mappings");
 }
 
 // The kernel sends nothing else until it has its answer.

@@ -13,7 +13,9 @@ namespace tensormount {
 // connected. libfuse learnt to ask in 3.17, so this reads and amends the handshake itself. Thread-safe.
 class DirectIo {
  public:
-  explicit DirectIo(bool is_wanted) : is_wanted_(is_wanted) {}
+  enum class Wish { kOff, kWherePossible, kOn };  // The last warns where it is not possible.
+
+  explicit DirectIo(Wish wish) : wish_(wish) {}
 
   // Only if it is wanted and mappings will still work.
   bool is_on() const { return is_on_; }
@@ -23,7 +25,7 @@ class DirectIo {
   void AmendReply(std::span<const iovec> reply);
 
  private:
-  const bool is_wanted_;
+  const Wish wish_;
   std::atomic<bool> is_on_ = false;
   std::atomic<bool> owes_reply_ = false;
 };

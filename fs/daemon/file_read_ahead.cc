@@ -14,14 +14,14 @@ constexpr uint64_t kReadsToForget = 256;
 }  // namespace
 
 FileReadAhead::FileReadAhead(DirectoryReadAhead& directory, Inode inode)
-    : directory_(directory), inode_(inode), head_start_(directory.Open(inode)) {}
+    : distance_(directory.distance()), directory_(&directory), inode_(inode), head_start_(directory.Open(inode)) {}
 
 bool FileReadAhead::Saw(const Source& file, Extent read) {
   const auto [is_sequential, wanted] = Advance(read, file.size());
   file.Prefetch(wanted.Overlap({head_start_.value_or(0), kMaxSize}));
   if (!head_start_) return is_sequential;
-  if (read.offset == 0) directory_.StartMembersAfter(inode_);
-  if (wanted.size > 0 && wanted.end() > file.size()) directory_.PrefetchAfter(inode_, wanted.end() - file.size());
+  if (read.offset == 0) directory_->StartMembersAfter(inode_);
+  if (wanted.size > 0 && wanted.end() > file.size()) directory_->PrefetchAfter(inode_, wanted.end() - file.size());
   return is_sequential;
 }
 
@@ -52,7 +52,7 @@ FileReadAhead::Step FileReadAhead::Advance(Extent read, uint64_t file_size) {
   if (!carries_on && streak < std::min(kConvincingStreak, file_size)) return {continues};
   const auto others = std::count_if(streams_.begin() + 1, streams_.end(),
                                     [](const Stream& stream) { return stream.streak >= kConvincingStreak; });
-  const uint64_t share = directory_.distance() / (1 + others);
+  const uint64_t share = distance_ / (1 + others);
   const uint64_t ahead = carries_on ? share : std::min(share, 8 * streak);
   // In few large steps, since each wakes the decoding threads.
   const uint64_t from = std::max(requested, expected);

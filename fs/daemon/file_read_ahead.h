@@ -9,6 +9,8 @@ namespace tensormount {
 class FileReadAhead {
  public:
   FileReadAhead(DirectoryReadAhead& directory, Inode inode);
+  // For a file that has no neighbours to go on to.
+  explicit FileReadAhead(uint64_t distance) : distance_(distance) {}
 
   // Returns whether the read carries on from those before it.
   bool Saw(const Source& file, Extent read);
@@ -31,8 +33,9 @@ class FileReadAhead {
   // Brings to the front the stream that `read` continues, or else a new one, and says which.
   bool Follow(Extent read) REQUIRES(mutex_);
 
-  DirectoryReadAhead& directory_;
-  const Inode inode_;
+  const uint64_t distance_;
+  DirectoryReadAhead* const directory_ = nullptr;
+  const Inode inode_ = 0;
   const std::optional<uint64_t> head_start_;  // Only if the reader came from the file before.
 
   Mutex mutex_;

@@ -94,7 +94,7 @@ Filesystem::Filesystem(Served served, Owner owner, bool wants_direct_io, std::fu
     : served_(std::move(served)),
       owner_(owner),
       runtime_(*served_.runtime),
-      direct_io_(wants_direct_io),
+      direct_io_(wants_direct_io ? DirectIo::Wish::kOn : DirectIo::Wish::kOff),
       watch_(runtime_.threads + 8, runtime_.options.stop),
       on_ready_(std::move(on_ready)),
       inodes_(served_.root),

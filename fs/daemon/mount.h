@@ -18,9 +18,6 @@ struct MountRequest {
   std::function<void()> on_ready = [] {};  // In the daemon too.
 };
 
-// Throws if this process cannot use FUSE at all.
-void RequireFuse();
-
 // Serves until unmounted or signalled. Unless in the foreground it forks first, and the parent exits once the tree is
 // readable, so no thread may have been started yet.
 void Mount(const MountRequest& request);

@@ -1,11 +1,16 @@
 #include "daemon/mount_point.h"
 
-#include <mntent.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/statvfs.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <csignal>
+
 #include "base/error.h"
-#include "base/handle.h"
+#include "base/mount_table.h"
 #include "daemon/unmount.h"
 
 namespace tensormount {
@@ -25,23 +30,43 @@ Path ResolveMountPoint(const Path& path) {
   std::error_code failure;
   Path absolute = fs::absolute(path);
   while (!absolute.has_filename() && absolute.has_relative_path()) absolute = absolute.parent_path();
+  if (IsOurMount(absolute)) return absolute;  // Without asking its daemon, which may hang.
   const Path resolved = fs::weakly_canonical(absolute, failure);
   return failure ? fs::weakly_canonical(absolute.parent_path()) / absolute.filename() : resolved;
 }
 
 std::optional<std::string> SourceOfOurMount(const Path& path) {
-  const Handle<FILE, endmntent> table(setmntent("/proc/self/mounts", "re"));
-  if (!table) throw SystemError("/proc/self/mounts", "open it");
   std::optional<std::string> source;
-  while (const mntent* mount = getmntent(table.get())) {
-    if (path != mount->mnt_dir) continue;
-    const bool is_ours = std::string_view(mount->mnt_type) == "fuse.tensormount";
-    source = is_ours ? std::optional<std::string>(mount->mnt_fsname) : std::nullopt;
+  for (const MountedFilesystem& mount : MountTable()) {
+    if (mount.point == path) source = mount.is_ours ? std::optional(mount.source) : std::nullopt;
   }
   return source;
 }
 
 bool IsServed(const Path& path) { return IsOurMount(path) && !IsDead(path); }
+
+// In a process of its own, which can be left waiting.
+DaemonState AskDaemonState(const Path& path) {
+  constexpr int kPatienceMilliseconds = 5000;
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw SystemError(path.native(), "examine it");
+  const File answers(ends[0], "a pipe");
+  const pid_t child = fork();
+  if (child == 0) {
+    for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(standard);
+    const DaemonState state = IsDead(path) ? DaemonState::kDead : DaemonState::kServing;
+    _exit(write(ends[1], &state, sizeof state) < 0 ? 1 : 0);
+  }
+  close(ends[1]);
+  if (child < 0) throw SystemError(path.native(), "examine it");
+  DaemonState state = DaemonState::kHung;
+  pollfd answered{answers.descriptor(), POLLIN, 0};
+  const bool has_answer =
+      TEMP_FAILURE_RETRY(poll(&answered, 1, kPatienceMilliseconds)) > 0 && read(ends[0], &state, sizeof state) > 0;
+  if (!has_answer) kill(child, SIGKILL);
+  waitpid(child, nullptr, has_answer ? 0 : WNOHANG);
+  return state;
+}
 
 void MountPoint::RequireFree(const Path& path) {
   const Path resolved = ResolveMountPoint(path);

@@ -16,6 +16,10 @@ inline bool IsOurMount(const Path& path) { return SourceOfOurMount(path).has_val
 // The same, and its daemon is alive.
 bool IsServed(const Path& path);
 
+// For one of our mounts. It answers within seconds.
+enum class DaemonState { kServing, kDead, kHung };
+DaemonState AskDaemonState(const Path& path);
+
 // The directory under a mount.
 class MountPoint {
  public:

@@ -88,13 +88,13 @@ bool Detach(const Path& mount_point, bool lazy) {
 
 }  // namespace
 
-void Unmount(const Path& mount_point, bool lazy) {
+void Unmount(const Path& mount_point, bool lazy, bool may_ask_daemon) {
   const Path path = ResolveMountPoint(mount_point);
   if (!IsOurMount(path)) {
     throw Error(kAbsent, mount_point.string(), "no model is mounted here",
                 "`findmnt -t fuse.tensormount` lists those that are");
   }
-  const std::optional<File> daemon = lazy ? std::nullopt : WatchDaemon(path);
+  const std::optional<File> daemon = lazy || !may_ask_daemon ? std::nullopt : WatchDaemon(path);
   if (!Detach(path, lazy)) {
     const std::vector<std::string> holders = Holders(path);
     throw Error(kRefused, mount_point.string(),

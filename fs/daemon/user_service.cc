@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/ranges.h>
 
-#include "base/environment.h"
 #include "base/error.h"
 #include "base/system.h"
 #include "output/disk.h"
@@ -11,20 +10,24 @@
 namespace tensormount {
 namespace {
 
-Path UnitFolder() {
-  const Path configuration = FromEnvironment({"XDG_CONFIG_HOME"});
-  return InResolvedFolder((configuration.is_absolute() ? configuration : HomeFolder() / ".config") / "systemd/user/.");
-}
+// Not by XDG_CONFIG_HOME, which a shell may have and systemd does not.
+Path UnitFolder() { return InResolvedFolder(HomeFolder() / ".config/systemd/user/."); }
 
 // As systemd.syntax(7) has it. Variables are expanded in arguments, but not in the program's own path.
 std::string UnitWord(const std::string& word, bool is_argument) {
   std::string quoted = "\"";
   for (const char c : word) {
     if (c == '%' || (c == '$' && is_argument)) quoted += c;
-    const bool is_plain = static_cast<uint8_t>(c) >= ' ' && c <= '~' && c != '"' && c != '\\';
+    const bool is_plain = static_cast<uint8_t>(c) >= ' ' && static_cast<uint8_t>(c) <= '~' && c != '"' && c != '\\';
     quoted += is_plain ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<uint8_t>(c));
   }
   return quoted + "\"";
+}
+
+std::string CommandLine(const std::vector<std::string>& command) {
+  std::vector<std::string> words;
+  for (const std::string& word : command) words.push_back(UnitWord(word, !words.empty()));
+  return fmt::to_string(fmt::join(words, " "));
 }
 
 }  // namespace
@@ -33,17 +36,17 @@ UserService::UserService(const std::string& name)
     : unit_(UnitFolder() / (name + ".service")),
       wanted_(unit_.parent_path() / "default.target.wants" / unit_.filename()) {}
 
-void UserService::Enable(const std::string& description, const std::vector<std::string>& command) const {
-  std::vector<std::string> words;
-  for (const std::string& word : command) words.push_back(UnitWord(word, !words.empty()));
+void UserService::Enable(const std::string& description, const std::vector<std::string>& start,
+                         const std::vector<std::string>& stop) const {
   disk::CreateFolders(wanted_.parent_path(), 0777);
   File file(Path(unit_) += ".new", O_WRONLY | O_CREAT | O_TRUNC);
-  // With no ExecStop: SIGTERM unmounts, and a mount that somebody else started is not ours to end.
+  // A user's unit cannot be ordered after a system mount, so it tries until its disk is there.
   file.Write(
-      AsBytes(fmt::format("[Unit]\nDescription={}\n\n"
-                          "[Service]\nType=forking\nExecStart={}\nKillMode=mixed\nRestart=on-failure\nRestartSec=5\n\n"
+      AsBytes(fmt::format("[Unit]\nDescription={}\nStartLimitIntervalSec=0\n\n"
+                          "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart={}\nExecStop={}\n"
+                          "KillMode=process\nRestart=on-failure\nRestartSec=5\n\n"
                           "[Install]\nWantedBy=default.target\n",
-                          description, fmt::join(words, " "))));
+                          description, CommandLine(start), CommandLine(stop))));
   file.Sync();
   file.Close();
   disk::Rename(file.name(), unit_);

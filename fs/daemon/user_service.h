@@ -15,8 +15,9 @@ class UserService {
 
   const Path& path() const { return unit_; }
   bool IsEnabled() const { return LinkStatus(wanted_) && LinkStatus(unit_); }
-  // `command` must return once its daemon is ready.
-  void Enable(const std::string& description, const std::vector<std::string>& command) const;
+  // `start` must return once its daemons are ready.
+  void Enable(const std::string& description, const std::vector<std::string>& start,
+              const std::vector<std::string>& stop) const;
   void Disable() const;
 
   static bool IsSystemdRunning() { return LinkStatus("/run/systemd/system").has_value(); }

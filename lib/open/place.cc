@@ -11,6 +11,7 @@
 #include "open/in_archive.h"
 #include "open/ollama_store.h"
 #include "open/store_link.h"
+#include "open/unmounted_folder.h"
 #include "output/merge.h"
 #include "remote/remote.h"
 #include "remote/url.h"
@@ -49,6 +50,9 @@ Typed FollowPath(const std::string& source, Runtime& runtime) {
   Path path(source);
   Path inside;
   struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || S_ISDIR(status.st_mode)) {
+    if (std::optional<Place> place = store::LocateInUnmountedFolder(path, runtime)) return {*std::move(place)};
+  }
   for (; stat(path.c_str(), &status) != 0; path = path.parent_path()) {
     const int code = errno;
     if (const FolderPtr folder = LocalFolder(path.parent_path(), runtime);

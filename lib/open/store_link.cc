@@ -1,5 +1,7 @@
 #include "open/store_link.h"
 
+#include "open/held_file.h"
+
 namespace tensormount::store {
 
 std::optional<Link> Link::At(const Path& path) {
@@ -13,7 +15,7 @@ std::optional<Link> Link::At(const Path& path) {
 }
 
 Path LastStep(Path path) {
-  for (int links = 0; links < kMostLinks && !Link::At(path); ++links) {
+  for (int links = 0; links < kMostLinks && !Link::At(path) && !HeldFile::KeyAt(path); ++links) {
     const std::optional<Path> target = LinkTarget(path);
     if (!target) break;
     path = InResolvedFolder(path.parent_path() / *target);

@@ -8,7 +8,7 @@
 
 namespace tensormount::store {
 
-// A symlink to STORE/mnt/SHA256/NAME, which stands in for a file.
+// A symlink to STORE/mnt/SHA256/NAME, which release ded5e09 left in the place of a file.
 struct Link {
   // None if `path` is anything else. It never asks the mount.
   static std::optional<Link> At(const Path& path);

@@ -89,6 +89,21 @@ void FindTensors(const std::string& source, std::vector<FileToPack>& files, cons
   for (const std::string& path : folders) NoteModelsIn(all->Subfolder(path), by_content, *unchecked, runtime);
 }
 
+bool FindExternalTensors(FileToPack& file, const FolderPtr& folder, const std::string& name, Runtime& runtime) {
+  for (const FolderEntry& graph : folder->Files()) {
+    if (!graph.name.ends_with(".onnx") || graph.name == name || !file.tensors.empty()) continue;
+    try {
+      const Model model = ReadModel({folder, graph.name, folder->Open(graph.name), runtime});
+      const auto data = std::ranges::find(model.files, folder->Describe(name), &ModelFile::name);
+      if (data != model.files.end() && data->size == file.content->size())
+        NoteTensors(model, {{data->stored.get(), &file}});
+    } catch (const Error& failure) {
+      failure.RethrowUnless(kFaultOfFile);
+    }
+  }
+  return !file.tensors.empty();
+}
+
 bool FindOwnTensors(FileToPack& file, const Runtime& runtime) {
   if (IsWrapped(file.content)) return false;
   const Probe probe(file.content);

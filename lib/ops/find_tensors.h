@@ -13,4 +13,7 @@ void FindTensors(const std::string& source, std::vector<pack::FileToPack>& files
 // does not open, with kAbsent if that is for want of them.
 bool FindOwnTensors(pack::FileToPack& file, const Runtime& runtime);
 
+// For the file `name` of `folder`, which is no model by itself. False unless an ONNX model there keeps tensors in it.
+bool FindExternalTensors(pack::FileToPack& file, const FolderPtr& folder, const std::string& name, Runtime& runtime);
+
 }  // namespace tensormount

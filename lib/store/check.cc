@@ -1,10 +1,12 @@
 #include "store/check.h"
 
+#include "ops/repair.h"
+
 namespace tensormount::store {
 namespace {
 
 bool RebuildLostRecord(const Digest& sha256, const Store& store, Runtime& runtime) try {
-  if (store.ReadSavedRecord(sha256)) return false;
+  if (store.ReadSavedRecord(sha256) || store.IsMarkedUnlinked(sha256)) return false;
   store.Write(sha256, Record::Rebuild(store.ReadManifest(sha256, runtime).files.front()));
   return true;
 } catch (const Error& failure) {
@@ -13,23 +15,52 @@ bool RebuildLostRecord(const Digest& sha256, const Store& store, Runtime& runtim
   return false;
 }
 
+void Mend(CheckedItem& result, const Store& store, const Runtime& runtime, Job& job) try {
+  if (result.damage.empty() || !std::ranges::all_of(result.damage, &Damage::is_repairable)) return;
+  const RuntimePtr own = runtime.StartIsolated(true);
+  result.mended = RepairPack(store.PackPath(result.item.sha256), {}, *own, job).mended;
+  result.damage = store.Verify(result.item.sha256, runtime, job);
+} catch (const Error& failure) {
+  failure.RethrowUnless({kRefused, kTemporary});
+  runtime.Warn(runtime.Explain(failure));
+}
+
 }  // namespace
 
-std::vector<CheckedItem> CheckStore(const Store& store, Runtime& runtime, Job& job) {
+CheckReport CheckStore(const Store& store, Runtime& runtime, Job& job) {
   store.RequireExists();
-  const Inventory inventory = TakeInventory(store, runtime);
+  Needs needs;
+  Inventory inventory;
+  {
+    const File lock = store.Lock(runtime);
+    needs = Needs::Of(store);
+    inventory = TakeInventory(store, needs, runtime);
+    AddNames(inventory, needs, store);
+  }
   for (const auto& [sha256, item] : inventory) job.total_bytes += item.size;
-  std::vector<CheckedItem> checked;
+  CheckReport report{.failures = needs.failures};
+  std::map<Digest, Digest> lost_base_of;
   for (const Item* item : BasesFirst(inventory)) {
     const File lock = store.Lock(runtime);
-    // A record alone is what a killed command leaves, and one with neither has just been pruned.
-    const bool is_recorded = LinkStatus(store.RecordPath(item->sha256)).has_value();
-    if (!store.HasPack(item->sha256) && (!item->is_wanted() || !is_recorded)) continue;
+    // A record alone is what a killed command leaves, and a pack that has gone since was no longer needed.
+    if (!store.HasPack(item->sha256) && (!item->is_wanted() || item->has_pack)) continue;
     job.total_bytes -= item->size;  // Verifying counts it again.
-    CheckedItem& result = checked.emplace_back(CheckedItem{*item, store.Verify(item->sha256, runtime, job)});
+    // Opening it would search the whole store for that base.
+    for (const Digest& base : item->bases) {
+      if (lost_base_of.contains(base)) lost_base_of[item->sha256] = lost_base_of[base];
+      if (!inventory.contains(base) || !inventory.at(base).has_pack) lost_base_of[item->sha256] = base;
+    }
+    if (const auto lost = lost_base_of.find(item->sha256); lost != lost_base_of.end()) {
+      report.checked.push_back({*item,
+                                {{store.PackPath(item->sha256).native() + ": it rests on " +
+                                  Store::PackName(lost->second) + ", which is missing; copy that from a backup"}}});
+      continue;
+    }
+    CheckedItem& result = report.checked.emplace_back(CheckedItem{*item, store.Verify(item->sha256, runtime, job)});
+    Mend(result, store, runtime, job);
     if (item->has_pack && !item->failure) result.is_record_rebuilt = RebuildLostRecord(item->sha256, store, runtime);
   }
-  return checked;
+  return report;
 }
 
 }  // namespace tensormount::store

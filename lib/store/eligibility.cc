@@ -33,8 +33,7 @@ std::optional<std::string> WhyNotNow(const FoundFile& file) {
   if (file.status.st_nlink > file.names.size()) {
     return Counted(file.status.st_nlink - file.names.size(), "hard link") + " elsewhere would keep the space";
   }
-  if (file.status.st_uid != geteuid())
-    return "its owner could not follow a link into your store; run this as that user";
+  if (file.status.st_uid != geteuid() && geteuid() != 0) return "it is another user's";
   if (access(file.path().c_str(), R_OK) != 0 && errno == EACCES) return "you may not read it";
   for (const Path& name : file.names) {
     const bool is_closed = access(name.parent_path().c_str(), W_OK) != 0 && (errno == EACCES || errno == EROFS);
@@ -46,9 +45,12 @@ std::optional<std::string> WhyNotNow(const FoundFile& file) {
 
 std::vector<PublishedHash> PublishedHashesOf(const FoundFile& file) {
   std::vector<PublishedHash> hashes;
-  for (const std::vector<Path>* paths : {&file.names, &file.symlinks}) {
+  const std::vector<Path> shown = {file.shown};
+  for (const std::vector<Path>* paths : {&shown, &file.names, &file.symlinks}) {
     for (const Path& path : *paths) {
-      if (std::optional<PublishedHash> hash = FindPublishedHash(path)) hashes.push_back(*std::move(hash));
+      if (std::optional<PublishedHash> hash = FindPublishedHash(path);
+          hash && std::ranges::count(hashes, hash->hex, &PublishedHash::hex) == 0)
+        hashes.push_back(*std::move(hash));
     }
   }
   return hashes;

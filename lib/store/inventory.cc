@@ -80,7 +80,7 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
   }
   if (!record) return item;
   item.size = record->size;
-  item.is_rebuilt = record->is_rebuilt;
+  item.is_rebuilt = record->is_rebuilt && !store.IsMarkedUnlinked(sha256);
   std::set<Path> counted;
   for (const Origin& origin : record->origins) NoteOrigin(origin, item, counted, blobs);
   return item;
@@ -93,10 +93,67 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime) {
   return Describe(sha256, store, runtime, blobs);
 }
 
-Inventory TakeInventory(const Store& store, Runtime& runtime) {
+Needs Needs::Of(const Store& store) {
+  Needs needs;
+  for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
+    for (const HeldFile& held : folder.ListHeld()) {
+      try {
+        needs.files.push_back({held, held.ReadRecord()});
+      } catch (const Error& failure) {
+        const bool is_plain_or_gone = failure.Is(kAbsent) && !LinkStatus(held.empty_inode());
+        if (!is_plain_or_gone) needs.failures.push_back({held.record(), std::current_exception()});
+      }
+    }
+  }
+  return needs;
+}
+
+void Needs::RequireAllKnown() const {
+  if (!failures.empty()) std::rethrow_exception(failures.front().cause);
+}
+
+void AddNames(Inventory& inventory, Needs& needs, const Store& store) {
+  std::map<Path, Digest> hashes;
+  for (const auto& [held, shrunk] : needs.files) hashes[held.record()] = shrunk.sha256;
+  for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
+    if (!folder.IsInUse()) continue;
+    const Path point = folder.ReadSettings().path;
+    for (const auto& [key, names] : folder.FindHeldNames()) {
+      const HeldFile held(folder.folder(), key);
+      for (const Path& name : names) {
+        const Path shown = point / name.lexically_relative(folder.tree());
+        if (const auto known = hashes.find(held.record()); known != hashes.end()) {
+          Item& item = inventory.at(known->second);
+          item.files.push_back(shown);
+          item.label = item.files.front();
+        }
+        try {
+          held.Read();
+        } catch (const Error&) {
+          if (HeldFile::KeyAt(name) != key) continue;  // It has changed meanwhile.
+          std::erase_if(needs.failures, [&](const Failure& one) { return one.path == held.record(); });
+          needs.failures.push_back({shown, std::current_exception()});
+        }
+      }
+    }
+  }
+}
+
+Inventory TakeInventory(const Store& store, const Needs& needs, Runtime& runtime) {
   Inventory inventory;
   HubBlobs blobs;
-  for (const Digest& sha256 : store.List()) inventory[sha256] = Describe(sha256, store, runtime, blobs);
+  const std::set<Digest> unlinked = store.ListUnlinked();
+  for (const Digest& sha256 : store.List()) {
+    Item& item = inventory[sha256] = Describe(sha256, store, runtime, blobs);
+    item.may_have_links = !unlinked.contains(sha256);
+  }
+  for (const auto& [held, shrunk] : needs.files) {
+    Item& item =
+        inventory.try_emplace(shrunk.sha256, Item{.sha256 = shrunk.sha256, .label = Hex(shrunk.sha256)}).first->second;
+    item.size = shrunk.size;
+    item.plain_bytes += shrunk.size;
+    ++item.in_folders;
+  }
   for (const auto& [sha256, item] : inventory) {
     for (const Digest& base : item.bases) {
       if (const auto found = inventory.find(base); found != inventory.end()) found->second.dependents.push_back(sha256);

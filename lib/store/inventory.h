@@ -3,14 +3,14 @@
 #include <exception>
 #include <map>
 
-#include "store/store.h"
+#include "store/walk.h"
 
 namespace tensormount::store {
 
 // One file of a store.
 struct Item {
-  // Whether any link is known, or may be on a disk that is away.
-  bool is_wanted() const { return !links.empty() || !unseen_links.empty(); }
+  // Whether a shrunk folder has it, or any link is known or may be on a disk that is away.
+  bool is_wanted() const { return in_folders > 0 || !links.empty() || !unseen_links.empty(); }
 
   Digest sha256{};
   uint64_t size = 0;
@@ -21,7 +21,10 @@ struct Item {
   std::vector<Path> links;         // Those origins that still lead to it.
   std::vector<Path> unseen_links;  // Those that cannot be examined.
   std::vector<Path> idle_links;    // Blobs of a Hub cache that no snapshot leads to any more.
-  uint64_t plain_bytes = 0;        // What those links would take as files.
+  size_t in_folders = 0;           // How many shrunk files have these bytes.
+  std::vector<Path> files;         // Their names, if they were asked for.
+  uint64_t plain_bytes = 0;        // What those and the links would take as plain files.
+  bool may_have_links = false;
   bool has_pack = false;
   bool is_rebuilt = false;  // Its record is, so it may have had other links.
   std::vector<Digest> bases;
@@ -31,8 +34,25 @@ struct Item {
 
 using Inventory = std::map<Digest, Item>;
 
+// The shrunk files of a store's folders.
+struct Needs {
+  struct Need {
+    HeldFile held;
+    ShrunkFile shrunk;
+  };
+
+  static Needs Of(const Store& store);
+  // Before anything is deleted: a record that cannot be read may name any pack.
+  void RequireAllKnown() const;
+
+  std::vector<Need> files;
+  std::vector<Failure> failures;
+};
+
 // Reads the records and the manifests, and looks at each link.
-Inventory TakeInventory(const Store& store, Runtime& runtime);
+Inventory TakeInventory(const Store& store, const Needs& needs, Runtime& runtime);
+// Walks the shrunk folders, to fill in `files`. It adds a failure for each name that leads to no record.
+void AddNames(Inventory& inventory, Needs& needs, const Store& store);
 
 // The same for one file, without its dependents.
 Item Describe(const Digest& sha256, const Store& store, Runtime& runtime);

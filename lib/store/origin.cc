@@ -1,11 +1,8 @@
 #include "store/origin.h"
 
 #include <fcntl.h>
-#include <linux/limits.h>
 #include <sys/xattr.h>
 #include <unistd.h>
-
-#include <cstring>
 
 #include "base/error.h"
 #include "base/kernel.h"
@@ -15,21 +12,6 @@ namespace {
 
 constexpr const char* kAccessList = "system.posix_acl_access";
 
-std::map<std::string, std::string> ExtendedAttributesOf(const File& file) {
-  std::string names(XATTR_LIST_MAX, '\0');
-  const ssize_t size = flistxattr(file.descriptor(), names.data(), names.size());
-  if (size < 0 && errno != EOPNOTSUPP) throw SystemError(file.name(), "examine it");
-  std::map<std::string, std::string> all;
-  for (const char* name = names.data(); name < names.data() + std::max<ssize_t>(size, 0); name += strlen(name) + 1) {
-    if (!std::string_view(name).starts_with("user.") && std::string_view(name) != kAccessList) continue;
-    std::string value(XATTR_SIZE_MAX, '\0');
-    const ssize_t length = fgetxattr(file.descriptor(), name, value.data(), value.size());
-    if (length < 0) throw SystemError(file.name(), "examine it");
-    all[name] = value.substr(0, length);
-  }
-  return all;
-}
-
 bool IsMountPoint(const Path& folder) {
   struct statx status {};
   return !folder.has_relative_path() || (statx(AT_FDCWD, folder.c_str(), 0, 0, &status) == 0 &&
@@ -37,12 +19,6 @@ bool IsMountPoint(const Path& folder) {
 }
 
 }  // namespace
-
-Origin Origin::Of(const Path& path, const File& file, const struct stat& status) {
-  Origin origin{{}, path.filename(), Stamp::Of(status), status.st_atim, status.st_gid, ExtendedAttributesOf(file)};
-  origin.MoveTo(path);
-  return origin;
-}
 
 // It may be a copy, which must not become one file with the original.
 void Origin::MoveTo(const Path& place) {

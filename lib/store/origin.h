@@ -11,8 +11,6 @@ namespace tensormount::store {
 
 // Where a file lay, and all that is needed to put it back as it was.
 struct Origin {
-  static Origin Of(const Path& path, const File& file, const struct stat& status);
-
   // Where the group cannot be given, its permissions are not either.
   void ApplyTo(const File& file) const;
   // Leaves only what `other` allows too, and the earlier time.

@@ -8,6 +8,7 @@
 #include "output/disk.h"
 #include "pack/catalogue.h"
 #include "store/new_pack.h"
+#include "store/take_in.h"
 
 namespace tensormount::store {
 namespace {
@@ -69,17 +70,69 @@ class Recoder {
   std::vector<Digest> offered_;
 };
 
+// Packs that rest on each other, directly or not.
+std::vector<const Item*> FamilyOf(const Item& first, const Inventory& inventory, std::set<Digest>& seen) {
+  std::vector<const Item*> family;
+  if (seen.insert(first.sha256).second) family.push_back(&first);
+  for (size_t index = 0; index < family.size(); ++index) {
+    for (const std::vector<Digest>* relatives : {&family[index]->bases, &family[index]->dependents}) {
+      for (const Digest& relative : *relatives) {
+        if (inventory.contains(relative) && seen.insert(relative).second) family.push_back(&inventory.at(relative));
+      }
+    }
+  }
+  return family;
+}
+
+// One of those that rest on the unwanted packs would take the place of the largest, and grow to its size.
+bool DoesRecodingPay(std::span<const Item* const> family, const std::set<Digest>& unwanted) {
+  constexpr uint64_t kMostWorkPerByteFreed = 10;
+  uint64_t stored = 0, plain = 0, freed = 0, work = 0, largest = 0;
+  uint64_t successor = kMaxSize;
+  for (const Item* item : family) {
+    stored += item->stored_bytes;
+    if (unwanted.contains(item->sha256)) {
+      freed += item->stored_bytes;
+      largest = std::max(largest, item->stored_bytes);
+      continue;
+    }
+    plain += std::max(item->plain_bytes, item->size);
+    if (std::ranges::none_of(item->bases, [&](const Digest& base) { return unwanted.contains(base); })) continue;
+    work += item->size;
+    successor = std::min(successor, item->stored_bytes);
+  }
+  freed -= largest - std::min(largest, successor);
+  return stored > plain || freed * kMostWorkPerByteFreed >= work;
+}
+
+// Leaves in `unwanted` only what is to go now.
+void SpareNeededBases(std::set<Digest>& unwanted, const Inventory& inventory) {
+  std::set<Digest> needed;
+  const std::vector<const Item*> order = BasesFirst(inventory);
+  for (auto item = order.rbegin(); item != order.rend(); ++item) {
+    if (!unwanted.contains((*item)->sha256) || needed.contains((*item)->sha256))
+      needed.insert((*item)->bases.begin(), (*item)->bases.end());
+  }
+  std::set<Digest> seen;
+  for (const Item* first : order) {
+    std::vector<const Item*> family = FamilyOf(*first, inventory, seen);
+    std::erase_if(family,
+                  [&](const Item* item) { return unwanted.contains(item->sha256) && !needed.contains(item->sha256); });
+    if (DoesRecodingPay(family, unwanted)) continue;
+    for (const Item* item : family) unwanted.erase(item->sha256);
+  }
+}
+
 class Pruner {
  public:
-  Pruner(const std::set<Digest>& unwanted, const Store& store, Runtime& runtime)
-      : unwanted_(unwanted),
-        store_(store),
-        runtime_(runtime),
-        inventory_(TakeInventory(store, runtime)),
-        order_(BasesFirst(inventory_)) {}
+  Pruner(const std::set<Digest>& unwanted, const Inventory& inventory, const Store& store, Runtime& runtime)
+      : unwanted_(unwanted), store_(store), runtime_(runtime), order_(BasesFirst(inventory)) {}
 
   PruneReport Run(Job& job) && {
-    for (const Item* item : order_) RequireSafe(*item);
+    for (const Item* item : order_) {
+      if (item->failure && !IsUnwanted(item->sha256))
+        std::rethrow_exception(item->failure);  // It may rest on anything.
+    }
     disk::Sync(store_.packs());  // A killed command may have recoded something, and not synced its name.
     RemoveUnneeded();            // First, to make room.
     Recoder recoder(store_, runtime_, job);
@@ -104,15 +157,6 @@ class Pruner {
  private:
   bool IsUnwanted(const Digest& sha256) const { return unwanted_.contains(sha256); }
 
-  void RequireSafe(const Item& item) const {
-    if (!IsUnwanted(item.sha256)) {
-      if (item.failure) std::rethrow_exception(item.failure);  // It may rest on anything.
-    } else if (!item.links.empty() && item.has_pack) {
-      throw Error(kRefused, item.links.front().native(), "this link still leads to a file that was to be removed",
-                  "delete or restore it first");
-    }
-  }
-
   // Those that rest on others go before those, so that every pack that a kill leaves still opens.
   void RemoveUnneeded() {
     const auto is_detached = [&](const Digest& sha256) { return detached_.contains(sha256); };
@@ -123,13 +167,6 @@ class Pruner {
   }
 
   void Remove(const Item& item) {
-    const Item now = Describe(item.sha256, store_, runtime_);  // Recoding may have taken hours.
-    RequireSafe(now);
-    for (const Path& link : now.idle_links) disk::RemoveFile(link);
-    // Or a power cut could bring back a link that has just been restored.
-    for (const Path& origin : item.origins) {
-      if (access(origin.parent_path().c_str(), R_OK) == 0) File(origin.parent_path(), O_RDONLY).Sync();
-    }
     store_.Remove(item.sha256);
     detached_.insert(item.sha256);
     report_.removed.push_back(item);
@@ -139,7 +176,6 @@ class Pruner {
   const std::set<Digest>& unwanted_;
   const Store& store_;
   Runtime& runtime_;
-  const Inventory inventory_;
   const std::vector<const Item*> order_;
   std::set<Digest> detached_;  // Removed or recoded, so they rest on nothing that is unwanted.
   PruneReport report_;
@@ -147,11 +183,45 @@ class Pruner {
 
 }  // namespace
 
-PruneReport Prune(const std::set<Digest>& unwanted, const Store& store, Runtime& runtime, Job& job) {
+PruneReport Prune(const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
   store.RequireExists();
   const File lock = store.Lock(runtime);
   store.RemoveUnfinished();
-  return unwanted.empty() ? PruneReport() : Pruner(unwanted, store, runtime).Run(job);
+  RemoveUnusedFolders(store);
+  const Needs needs = Needs::Of(store);
+  needs.RequireAllKnown();
+  std::set<Digest> unwanted = store.ListUnlinked();
+  for (const Needs::Need& need : needs.files) unwanted.erase(need.shrunk.sha256);
+  if (unwanted.empty()) return {};
+  // Or a power cut could bring back a file whose pack has gone.
+  for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
+    if (LinkStatus(folder.held())) disk::Sync(folder.held());
+  }
+  const Inventory inventory = TakeInventory(store, needs, runtime);
+  for (const Digest& sha256 : unwanted) {
+    if (!inventory.contains(sha256)) store.Remove(sha256);  // Only its mark is left.
+  }
+  if (recoding == Recoding::kWhereItPays) SpareNeededBases(unwanted, inventory);
+  return Pruner(unwanted, inventory, store, runtime).Run(job);
+}
+
+void DropLinks(const std::set<Digest>& unlinked, const Store& store, Runtime& runtime) {
+  const File lock = store.Lock(runtime);
+  std::vector<Item> items;
+  for (const Digest& sha256 : unlinked) {
+    const Item& item = items.emplace_back(Describe(sha256, store, runtime));
+    if (item.links.empty() || !item.has_pack) continue;
+    throw Error(kRefused, item.links.front().native(), "this link still leads to a file that was to be removed",
+                "shrink its folder, restore it or delete it first");
+  }
+  for (const Item& item : items) {
+    for (const Path& link : item.idle_links) disk::RemoveFile(link);
+    // Or a power cut could bring back a link that has just been restored.
+    for (const Path& origin : item.origins) {
+      if (access(origin.parent_path().c_str(), R_OK) == 0) File(origin.parent_path(), O_RDONLY).Sync();
+    }
+    store.MarkUnlinked(item.sha256);
+  }
 }
 
 }  // namespace tensormount::store

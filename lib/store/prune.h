@@ -12,8 +12,13 @@ struct PruneReport {
   int64_t freed_bytes = 0;  // Less what the recoded ones have grown by.
 };
 
-// Removes those files from the store, once nothing that stays rests on them. Throws before it starts if a known link
-// leads to one.
-PruneReport Prune(const std::set<Digest>& unwanted, const Store& store, Runtime& runtime, Job& job);
+// What to do about a pack that no file needs, when others rest on it.
+enum class Recoding { kWhereItPays, kAlways };
+
+// Removes the packs that no shrunk folder needs and no link may lead to.
+PruneReport Prune(const Store& store, Recoding recoding, Runtime& runtime, Job& job);
+
+// Takes the user's word that no link leads to these any more. Throws before it starts if a known one does.
+void DropLinks(const std::set<Digest>& unlinked, const Store& store, Runtime& runtime);
 
 }  // namespace tensormount::store

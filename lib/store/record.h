@@ -7,16 +7,14 @@
 
 namespace tensormount::store {
 
-// What the store knows of one file beyond its bytes. docs/store.md has the format.
+// What the store knows of a file that links lead to, beyond its bytes. docs/store.md has the format.
 struct Record {
-  // Throws kMalformed, or kUnsupported if a later release wrote it. `name` is what errors call it.
-  static Record Parse(std::string_view text, const std::string& name);
+  // Throws kCorrupt, or kUnsupported if a later release wrote it.
+  static Record Read(const Path& path);
   // From what its pack says, which is only the first origin.
   static Record Rebuild(const pack::Manifest::File& file);
 
-  std::string Serialise() const;
-  // In place of any with the same path.
-  void Add(Origin origin);
+  void Write(const Path& path) const;
   const Origin* Find(const Path& path) const;
   // For a link that ends in `name`, wherever it is now: no more open than any that it could be a copy of. None if there
   // has certainly never been such a link.

@@ -1,101 +1,95 @@
 #include "store/restore.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "base/wording.h"
 #include "output/disk.h"
-#include "store/relink.h"
+#include "store/folder_request.h"
+#include "store/holding.h"
 #include "store/stored_file.h"
-#include "store/swap.h"
 
 namespace tensormount::store {
 namespace {
 
-struct Return {
-  // Equal for those that were one file.
-  auto hard_link_set() const { return std::tuple(device, found.link.sha256, origin.hard_link_set); }
-  bool had_hard_links() const { return !origin.hard_link_set.empty(); }
-
-  FoundLink found;
-  Store store;
-  Origin origin;
-  uint64_t size;
-  dev_t device;
-};
-using HardLinkSet = std::tuple<dev_t, Digest, Path>;
-
-Return PlanReturn(const FoundLink& found, const Store& given, Runtime& runtime) {
-  const Store store = given.HasPack(found.link.sha256) ? given : Store(found.link.store);
-  const std::optional<Record> record =
-      store.HasPack(found.link.sha256) ? store.ReadRecord(found.link.sha256, runtime) : std::nullopt;
-  if (!record) FailLost(found);
-  Origin origin = OriginOf(found, *record);
-  // Root may be restoring for a user. The link's owner would not do, since anyone can make a link to a private file.
-  origin.owner = File(store.PackPath(found.link.sha256), O_PATH).Status().st_uid;
-  return {found, store, origin, record->size, File(found.path.parent_path(), O_PATH).Status().st_dev};
+// By key, since a file may have several names.
+std::map<std::string, std::vector<FoundShrunkFile>> ShrunkFilesIn(const ShrunkFolder& folder, const Found& found) {
+  std::map<std::string, std::vector<FoundShrunkFile>> files;
+  for (const FoundShrunkFile& file : found.shrunk) {
+    if (IsWithin(file.path, folder.tree())) files[file.key].push_back(file);
+  }
+  return files;
 }
 
-// Returns how many bytes there are to write.
-uint64_t RequireRoom(std::span<const Return> returns) {
-  std::map<dev_t, std::pair<Path, uint64_t>> needs;
-  std::set<HardLinkSet> sets;
-  uint64_t total = 0;
-  for (const Return& one : returns) {
-    if (one.had_hard_links() && !sets.insert(one.hard_link_set()).second) continue;
-    needs.try_emplace(one.device, one.found.path.parent_path(), 0).first->second.second += OnDisk(one.size);
-    total += one.size;
-  }
-  for (const auto& [device, need] : needs) {
-    const auto& [folder, bytes] = need;
-    if (const uint64_t free = disk::FreeBytes(folder); free < bytes) {
-      throw Error(
-          kTemporary, folder.native(),
-          fmt::format("restoring needs {} on this disk, which has {} free", HumanSize(bytes), HumanSize(free)),
-          {"free some space, or restore a few files at a time and run ", Term::kStorePruneCommand, " in between"});
-    }
-  }
-  return total;
-}
-
-void WritePlain(const Return& one, Runtime& runtime, Job& job) {
-  const Link& link = one.found.link;
-  const SourcePtr content = std::make_shared<StoredFiles>(one.store, runtime)->Get(link.sha256, one.size);
-  PutFile(one.found.path, link, one.origin, [&](const File& file) {
-    Sha256 hash;
-    job.Stream(*content, [&](ByteSpan bytes) {
-      hash.Add(bytes);
-      file.Write(bytes);
-    });
-    if (hash.Finish() != link.sha256) {
-      throw Error(kCorrupt, content->name(), "it does not have its recorded SHA-256",
-                  "restore it from another copy of the store");
-    }
-  });
+void KeepPlain(const ShrunkFolder& folder, const HeldFile& held, const ShrunkFile& shrunk) {
+  FolderSettings settings = folder.ReadSettings();
+  settings.restored.emplace(LinkStatus(held.empty_inode()).value().st_ino, shrunk.modified.tv_sec);
+  folder.Write(settings);
 }
 
 }  // namespace
 
-RestoreReport Restore(const Found& found, const Store& store, Runtime& runtime, Job& job) {
-  RestoreReport report{found};
-  std::vector<Return> returns;
-  for (const FoundLink& link : found.links) {
-    report.Attempt(link.path, [&] { returns.push_back(PlanReturn(link, store, runtime)); });
+void RequireRoomToRestore(const ShrunkFolder& folder, const Found& found) {
+  uint64_t bytes = 0;
+  for (const auto& [key, names] : ShrunkFilesIn(folder, found)) {
+    const auto shrunk = UnlessDamaged([&, held = HeldFile(folder.folder(), key)] { return held.Read(); });
+    if (shrunk && *shrunk) bytes += OnDisk((*shrunk)->size);
   }
-  job.total_bytes += RequireRoom(returns);
-  std::map<HardLinkSet, Path> written;
-  for (const Return& one : returns) {
-    report.Attempt(one.found.path, [&] {
-      const auto first = one.had_hard_links() ? written.find(one.hard_link_set()) : written.end();
-      if (first == written.end() || !PutHardLink(one.found.path, one.found.link, first->second)) {
-        WritePlain(one, runtime, job);
-      }
-      if (one.had_hard_links()) written.try_emplace(one.hard_link_set(), one.found.path);
-      report.restored.push_back({one.found.path, one.found.link.sha256, one.size});
+  if (const uint64_t free = disk::FreeBytes(folder.folder()); free < bytes) {
+    throw Error(
+        kTemporary, folder.ReadSettings().path.native(),
+        fmt::format("restoring needs {} on the store's disk, which has {} free", HumanSize(bytes), HumanSize(free)),
+        "free some space, or restore a few files at a time");
+  }
+}
+
+void RestoreMountedFiles(const ShrunkFolder& folder, const Found& found, RestoreReport& report, Job& job) {
+  for (const auto& file : ShrunkFilesIn(folder, found)) {
+    const std::vector<FoundShrunkFile>& names = file.second;
+    report.Attempt(names.front().shown, [&] {
+      const HeldFile held(folder.folder(), file.first);
+      const std::optional<ShrunkFile> shrunk = held.Read();
+      if (!shrunk) return;
+      if (job.read.stop.stop_requested()) throw Cancelled();
+      KeepPlain(folder, held, *shrunk);
+      job.total_bytes += shrunk->size;
+      AskDaemon(folder, {.action = FolderRequest::Action::kMakePlain}, names.front().path);
+      job.done_bytes += shrunk->size;
+      for (const FoundShrunkFile& name : names) report.restored.push_back({name.shown, shrunk->sha256, shrunk->size});
     });
   }
-  return report;
+}
+
+void RestoreUnmountedFiles(const FoundFolder& in, const Found& found, RestoreReport& report, Runtime& runtime,
+                           Job& job) {
+  const ShrunkFolder& folder = in.folder;
+  const auto packs = std::make_shared<StoredFiles>(folder.store(), runtime);
+  const auto named = ShrunkFilesIn(folder, found);
+  std::map<std::string, std::vector<Path>> all_names = folder.FindHeldNames();
+  // A program that was in the folder before it was mounted may have moved a name out of it.
+  for (const HeldFile& held : in.is_whole ? folder.ListHeld() : std::vector<HeldFile>()) {
+    if (all_names.contains(held.key())) continue;
+    const Path name = folder.tree() / ("recovered-" + held.key());
+    disk::CreateLink(std::string(HeldFile::kLinkPrefix) + held.key(), name);
+    all_names[held.key()] = {name};
+  }
+  for (const auto& file : all_names) {
+    if (!in.is_whole && !named.contains(file.first)) continue;
+    const auto shown = [&](const Path& name) { return in.point / name.lexically_relative(folder.tree()); };
+    report.Attempt(shown(file.second.front()), [&] {
+      const HeldFile held(folder.folder(), file.first);
+      const std::optional<ShrunkFile> shrunk = held.Read();
+      if (shrunk) {
+        if (!in.is_whole) KeepPlain(folder, held, *shrunk);
+        job.total_bytes += shrunk->size;
+        Refill(held, *shrunk, *packs->Get(shrunk->sha256, shrunk->size), shrunk->size, job);
+        MarkPlain(held);
+      }
+      Release(held, file.second);
+      if (in.is_whole) Drop(held);
+      for (const Path& name : shrunk ? file.second : std::vector<Path>())
+        report.restored.push_back({shown(name), shrunk->sha256, shrunk->size});
+    });
+  }
 }
 
 }  // namespace tensormount::store

@@ -9,10 +9,9 @@
 #include "output/disk.h"
 #include "source/file_identity.h"
 #include "store/eligibility.h"
+#include "store/folder_request.h"
 #include "store/new_pack.h"
-#include "store/relink.h"
-#include "store/swap.h"
-#include "store/vouch.h"
+#include "store/replace.h"
 
 namespace tensormount::store {
 namespace {
@@ -23,100 +22,82 @@ RuntimePtr StartAuditing(const Runtime& runtime) {
   return Runtime::Start(options);
 }
 
+// Some of it may have been put there by a command that was killed, or by a copy a moment ago.
+void SyncFamily(const Store& store, const Digest& sha256, const Runtime& runtime) {
+  const RuntimePtr own = runtime.StartIsolated(true);
+  for (const auto family = store.Open(sha256, *own).family; const auto& member : family->members()) {
+    for (const ModelFile& shard : member->shards().files()) File(shard.name, O_RDONLY).Sync();
+  }
+  disk::Sync(store.packs());
+}
+
 // One file's way into the store. It needs the store's lock.
-class Move {
+class Packing {
  public:
-  Move(const Task& task, const Store& store, const Runtime& runtime, Job& job)
+  Packing(const Task& task, const Store& store, uint32_t parity, const Runtime& runtime, Job& job)
       : task_(task),
         store_(store),
+        parity_(parity),
         runtime_(runtime),
         job_(job),
-        original_(task.file.path(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK),
-        status_(original_.Status()),
-        reading_(StartAuditing(runtime)) {}
+        status_(File(task.file.path(), O_PATH | O_NOFOLLOW).Status()) {}
 
   // Returns why not, if the file is to stay as it is.
   std::optional<std::string> PutInStore(std::span<const Digest> bases, const std::set<Digest>& lost_bases) {
     const FoundFile& found = task_.file;
     if (!HasSameBytes(found.status, status_)) return std::string(kBeingWritten);
     if (std::optional<std::string> reason = WhyNotNow({found.names, {}, status_})) return reason;
-    std::optional<pack::FileToPack> file = OpenToPack(found.path(), *reading_);
+    const RuntimePtr reading = StartAuditing(runtime_);
+    std::optional<pack::FileToPack> file = OpenToPack(found, *reading);
     if (!file) return std::string(kBeingWritten);
-    content_ = file->content;
     file->stamp = Stamp::Of(status_);
 
     std::optional<NewPack> pack;
     if (task_.may_be_stored) sha256_ = job_.Sha256Of(*file->content);
     if (!task_.may_be_stored || !store_.HasPack(sha256_))
-      sha256_ = pack.emplace(store_, *file, bases, 0, runtime_, job_).sha256();
+      sha256_ = pack.emplace(store_, *file, bases, parity_, runtime_, job_).sha256();
     for (const PublishedHash& hash : PublishedHashesOf(found)) hash.Check(*file->content, sha256_, job_);
     if (store_.HasPack(sha256_) && IsSound(store_.Verify(sha256_, runtime_, job_))) {
       pack.reset();
     } else if (store_.HasPack(sha256_) || lost_bases.contains(sha256_)) {
       // Others may rest on it, and then it must be no deeper than it was, and not rest on them.
       file->highest_cost = [](Extent) { return 1; };
-      if (pack.emplace(store_, *file, std::span<const Digest>(), 0, runtime_, job_).sha256() != sha256_) FailChanged();
-      runtime_.Note(found.path().native() + " takes the place of its lost or damaged copy in the store");
+      if (pack.emplace(store_, *file, std::span<const Digest>(), parity_, runtime_, job_).sha256() != sha256_)
+        FailChanged();
+      runtime_.Note(found.shown.native() + " takes the place of its lost or damaged copy in the store");
     } else if (!IsWorthwhile(task_, pack.value().size())) {
       return SmallGain(task_, pack.value().size());
     }
+    reading->files.RequireUnchanged(runtime_.options.stop);
     const uint64_t before = store_.DiskBytes(sha256_);
-    WriteRecord();  // First, so that a pack without one means that it was lost.
+    if (!store_.HasPack(sha256_) && !lost_bases.contains(sha256_) && !LinkStatus(store_.RecordPath(sha256_)))
+      store_.MarkUnlinked(sha256_);
     if (pack) pack->Commit();
     added_ = std::max(before, store_.DiskBytes(sha256_)) - before;
+    SyncFamily(store_, sha256_, runtime_);
     return std::nullopt;
   }
 
-  Shrunk SwapForLinks() {
-    const std::vector<Path>& names = task_.file.names;
-    Vouch(store_, LinkFor(names.front()), status_.st_size, runtime_, job_);
-    const ReadLease lease(original_);
-    reading_->files.RequireUnchanged(runtime_.options.stop);
-    if (original_.Status().st_ctim != status_.st_ctim) FailChanged();
-    for (const Path& name : names) {
-      RequireServed(LinkFor(name), status_.st_size);
-      PutLink(name, LinkFor(name), {.stamp = Stamp::Of(status_), .group = status_.st_gid}, [&](const Path& path) {
-        const std::optional<struct stat> there = LinkStatus(path);
-        return there && HasSameBytes(status_, *there) && lease.writers() != ReadLease::Writers::kSome;
-      });
-      if (const std::optional<struct stat> link = LinkStatus(name)) added_ += BlocksOf(*link);
-    }
-    return {task_.file, added_, sha256_};
+  // The daemon sees to it that the file is still what was packed.
+  std::optional<std::string> GiveUpPlainBytes(const ShrunkFolder& folder) const {
+    FolderRequest request{.action = FolderRequest::Action::kShrink, .sha256 = sha256_, .status = status_};
+    request.status.st_atim = task_.file.status.st_atim;  // As it was before the survey.
+    return AskDaemon(folder, request, task_.file.path());
   }
+
+  Shrunk outcome() const { return {task_.file, added_ + OnDisk(1), sha256_}; }
 
  private:
   static bool IsSound(const std::vector<Damage>& damage) { return std::ranges::all_of(damage, &Damage::is_repairable); }
 
-  Link LinkFor(const Path& path) const { return {store_.folder(), sha256_, path.filename()}; }
-
-  [[noreturn]] void FailChanged() const { FailChangedMeanwhile(original_.name()); }
-
-  void WriteRecord() {
-    std::optional<Record> record = store_.ReadSavedRecord(sha256_);
-    if (!record)
-      record =
-          UnlessDamaged([&] { return store_.ReadRecord(sha256_, *reading_); }).value_or(Record{.is_rebuilt = true});
-    if (!record) record.emplace();
-    record->size = status_.st_size;
-    struct stat status = status_;
-    status.st_atim = task_.file.status.st_atim;  // As it was before the survey.
-    for (const Path& name : task_.file.names) {
-      Origin origin = Origin::Of(name, original_, status);
-      if (task_.file.names.size() > 1) origin.hard_link_set = task_.file.path();
-      if (!task_.file.symlinks.empty()) origin.alias = task_.file.symlinks.front();
-      record->Add(std::move(origin));
-    }
-    store_.Write(sha256_, *record);
-  }
+  [[noreturn]] void FailChanged() const { FailChangedMeanwhile(task_.file.shown.native()); }
 
   const Task& task_;
   const Store& store_;
+  const uint32_t parity_;
   const Runtime& runtime_;
   Job& job_;
-  const File original_;
   const struct stat status_;
-  const RuntimePtr reading_;  // For the original alone, so that what it audits is checked at the last moment.
-  SourcePtr content_;         // Held, since only a file that is still open is audited.
   Digest sha256_{};
   uint64_t added_ = 0;
 };
@@ -129,38 +110,23 @@ class Shrinker {
   }
 
   ShrinkReport Run() && {
-    for (const FoundLink& link : survey_.found.links) report_.Attempt(link.path, [&] { Adopt(link); });
     // One that does not fit may, once the others have given their space back.
     std::vector<size_t> later;
     for (size_t index = 0; index < survey_.tasks.size(); ++index) {
-      report_.Attempt(survey_.tasks[index].file.path(), [&] { Fits(index) ? Shrink(index) : later.push_back(index); });
+      report_.Attempt(survey_.tasks[index].file.shown, [&] { Fits(index) ? Shrink(index) : later.push_back(index); });
     }
     std::ranges::stable_sort(later, {}, [&](size_t index) { return survey_.tasks[index].estimate; });
     for (const size_t index : later) {
-      report_.Attempt(survey_.tasks[index].file.path(), [&] { Fits(index) ? Shrink(index) : FailNoRoom(index); });
+      report_.Attempt(survey_.tasks[index].file.shown, [&] { Fits(index) ? Shrink(index) : FailNoRoom(index); });
     }
     return std::move(report_);
   }
 
  private:
-  void Adopt(const FoundLink& link) {
-    switch (AdoptLink(link, store_, runtime_, job_)) {
-      case Adoption::kKnown:
-        ++report_.earlier_links;
-        break;
-      case Adoption::kRelinked:
-        report_.relinked.push_back(link.path);
-        break;
-      case Adoption::kOfAnotherStore:
-        report_.left_alone.push_back({link.path, 0, "it is in another store, " + link.link.store.native()});
-        break;
-    }
-  }
-
   bool Fits(size_t index) const { return survey_.tasks[index].estimate <= disk::FreeBytes(store_.packs()); }
 
   [[noreturn]] void FailNoRoom(size_t index) const {
-    throw Error(kTemporary, survey_.tasks[index].file.path().native(),
+    throw Error(kTemporary, survey_.tasks[index].file.shown.native(),
                 fmt::format("its pack needs about {}, and the store's disk has {} free",
                             HumanSize(survey_.tasks[index].estimate), HumanSize(disk::FreeBytes(store_.packs()))),
                 {"free some space, or choose another disk with ", Term::kStoreOption});
@@ -177,22 +143,15 @@ class Shrinker {
 
   void Shrink(size_t index) {
     const Task& task = survey_.tasks[index];
-    const Path& path = task.file.path();
     job_.done_bytes = std::exchange(done_, done_ + kShrinkPasses * task.file.status.st_size);
+    const ShrunkFolder& folder = survey_.found.FolderHolding(task.file.path())->folder;
     const File lock = store_.Lock(runtime_);
-    if (const std::optional<Link> link = Link::At(path)) {  // Another command was quicker.
-      stored_[index] = link->sha256;
-      ++report_.earlier_links;
-      return;
-    }
-    if (!linkable_devices_.contains(task.file.status.st_dev)) RequireLinksPossible(path);
-    linkable_devices_.insert(task.file.status.st_dev);
-    Move move(task, store_, runtime_, job_);
-    if (std::optional<std::string> reason = move.PutInStore(BasesOf(task), survey_.lost_bases)) {
-      report_.left_alone.push_back(LeftAlone::Of(task.file, *std::move(reason)));
-      return;
-    }
-    stored_[index] = report_.shrunk.emplace_back(move.SwapForLinks()).sha256;
+    if (!LinkStatus(task.file.path())) return;  // It has been deleted or renamed since.
+    Packing packing(task, store_, folder.ReadSettings().parity, runtime_, job_);
+    std::optional<std::string> reason = packing.PutInStore(BasesOf(task), survey_.lost_bases);
+    if (!reason) reason = packing.GiveUpPlainBytes(folder);
+    if (reason) return report_.left_alone.push_back(LeftAlone::Of(task.file, *std::move(reason)));
+    stored_[index] = report_.shrunk.emplace_back(packing.outcome()).sha256;
   }
 
   const Survey& survey_;
@@ -200,16 +159,30 @@ class Shrinker {
   const Runtime& runtime_;
   Job& job_;
   std::vector<std::optional<Digest>> stored_;  // By task.
-  std::set<dev_t> linkable_devices_;
   uint64_t done_ = 0;
   ShrinkReport report_;
 };
 
 }  // namespace
 
+void LeaveExcluded(Found& found, const Path& folder, std::span<const std::string> globs) {
+  const auto is_excluded = [&](const Path& path) {
+    if (!IsWithin(path, folder)) return false;
+    const auto matches = [&](const Path& part) {
+      return std::ranges::any_of(globs, [&](const std::string& glob) { return MatchesGlob(glob, part.native()); });
+    };
+    const Path inside = path.lexically_relative(folder);
+    return matches(inside) || std::any_of(inside.begin(), inside.end(), matches);
+  };
+  std::erase_if(found.files, [&](const FoundFile& file) {
+    if (!is_excluded(file.shown) && std::ranges::none_of(file.symlinks, is_excluded)) return false;
+    found.left_alone.push_back(LeftAlone::Of(file, "it is excluded"));
+    return true;
+  });
+}
+
 ShrinkReport Foresee(const Survey& survey) {
   ShrinkReport report{survey.found};
-  report.earlier_links = survey.found.links.size();
   for (const Task& task : survey.tasks) report.shrunk.push_back({task.file, task.estimate});
   return report;
 }

@@ -4,8 +4,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/environment.h"
-#include "base/system.h"
 #include "base/wording.h"
 #include "open/open.h"
 #include "ops/pack_output.h"
@@ -17,7 +15,22 @@
 namespace tensormount::store {
 namespace {
 
-constexpr const char* kUnfinishedRecord = ".unfinished";
+constexpr std::string_view kReadme =
+    "This is a tensormount store. It holds the ONLY COPY of the folders that `tensormount shrink` was given.\n"
+    "It is not a cache: do not delete it, and back it up whole.\n\n"
+    "packs/     The model files, compressed, each named by its SHA-256. Some rest on others.\n"
+    "folders/   Each shrunk folder's other files, and what says where it belongs.\n\n"
+    "`tensormount store status --store THIS` lists them, and `tensormount restore PATH` makes one plain again.\n";
+
+// The hashes that files in `folder` are named by.
+std::set<Digest> HashesIn(const Path& folder, std::string_view extension) {
+  std::set<Digest> all;
+  for (const Path name : LinkStatus(folder) ? NamesIn(folder, folder) : std::vector<std::string>()) {
+    const std::optional<Digest> sha256 = ParseDigest(name.stem().native());
+    if (sha256 && name.extension() == extension) all.insert(*sha256);
+  }
+  return all;
+}
 
 // A store that we may not write to can still be checked.
 File OpenLockFile(const Path& folder) try {
@@ -29,78 +42,68 @@ File OpenLockFile(const Path& folder) try {
 
 }  // namespace
 
-Path Store::DefaultFolder() {
-  const Path chosen = FromEnvironment({"TENSORMOUNT_STORE"});
-  return chosen.empty() ? UsersFolder() : chosen;
-}
-
-Path Store::UsersFolder() {
-  const Path data = FromEnvironment({"XDG_DATA_HOME"});
-  return (data.is_absolute() ? data : HomeFolder() / ".local/share") / "tensormount/store";
-}
-
 Store::Store(const Path& folder) : folder_(InResolvedFolder(folder / ".")) {}
 
 void Store::RequireExists() const {
-  if (!Exists()) throw Error(kAbsent, folder_.native(), "there is no store here", {"check ", Term::kStoreOption});
+  if (!Exists())
+    throw Error(kAbsent, folder_.native(), "there is no store here", {"mount its disk, or check ", Term::kStoreOption});
 }
 
 void Store::Create() const {
-  for (const Path& part : {packs(), records()}) disk::CreateFolders(part, S_IRWXU);
-  // Without looking at it, which fails if its daemon has died.
-  if (mkdir(mount_point().c_str(), S_IRWXU) != 0 && errno != EEXIST && !IsDaemonGone(errno)) {
-    throw SystemError(mount_point().native(), "create it");
-  }
+  for (const Path& part : {packs(), shrunk_folders()}) disk::CreateFolders(part, S_IRWXU);
+  if (!LinkStatus(folder_ / "README")) File(folder_ / "README", O_WRONLY | O_CREAT, 0600).Write(AsBytes(kReadme));
+  for (Path above = folder_; above.has_relative_path() && access(above.c_str(), R_OK) == 0; above = above.parent_path())
+    File(above, O_RDONLY).Sync();
 }
 
-void Store::RemoveIfEmpty() const {
-  for (const Path& part : {mount_point(), records(), packs(), folder_}) rmdir(part.c_str());
-}
-
-File Store::Lock(const Runtime& runtime) const {
-  File file = OpenLockFile(folder_);
-  if (flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0) return file;
-  if (errno == EWOULDBLOCK) runtime.Note("waiting for another command that is changing " + folder_.native());
-  while (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0) {
+File WaitForLock(File file, const std::string& waiting, const Runtime& runtime) {
+  constexpr int kQuietAttempts = 50;
+  for (int attempt = 0; flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0; ++attempt) {
     if (errno != EWOULDBLOCK) throw SystemError(file.name(), "lock it");
+    if (attempt == kQuietAttempts) runtime.Note(waiting);
     if (runtime.options.stop.stop_requested()) throw Cancelled();
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   return file;
 }
 
-void Store::RemoveUnfinished() const {
-  for (const Path& path : {StagedOutput::StagingFor(incoming()), records() / kUnfinishedRecord}) {
-    if (LinkStatus(path)) disk::RemoveAll(path);
-  }
+File Store::Lock(const Runtime& runtime) const {
+  return WaitForLock(OpenLockFile(folder_), "waiting for another command that is changing " + folder_.native(),
+                     runtime);
 }
+
+void Store::RemoveUnfinished() const { disk::RemoveAll(StagedOutput::StagingFor(incoming())); }
 
 void Store::Write(const Digest& sha256, const Record& record) const {
   disk::CreateFolders(records(), S_IRWXU);
-  File file(records() / kUnfinishedRecord, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  file.Write(AsBytes(record.Serialise()));
-  file.Sync();
-  file.Close();
-  disk::Rename(file.name(), RecordPath(sha256));
-  disk::Sync(records());
+  record.Write(RecordPath(sha256));
+}
+
+void Store::MarkUnlinked(const Digest& sha256) const {
+  disk::CreateFolders(marks(), S_IRWXU);
+  File(marks() / Hex(sha256), O_WRONLY | O_CREAT, 0600).Close();
+  disk::Sync(marks());
+  disk::Sync(folder_);
+  disk::RemoveFile(RecordPath(sha256));
 }
 
 // Synced, since what it rests on may be the next to go.
 void Store::Remove(const Digest& sha256) const {
   disk::RemoveFile(PackPath(sha256));
   disk::Sync(packs());
-  disk::RemoveFile(RecordPath(sha256));
+  disk::RemoveFile(marks() / Hex(sha256));
 }
 
 std::vector<Digest> Store::List() const {
-  std::set<Digest> all;
-  for (const auto& [part, extension] : {std::pair(packs(), ".tmpack"), std::pair(records(), ".json")}) {
-    for (const Path name : LinkStatus(part) ? NamesIn(part, part) : std::vector<std::string>()) {
-      const std::optional<Digest> sha256 = ParseDigest(name.stem().native());
-      if (sha256 && name.extension() == extension) all.insert(*sha256);
-    }
-  }
+  std::set<Digest> all = HashesIn(packs(), ".tmpack");
+  all.merge(HashesIn(records(), ".json"));
   return {all.begin(), all.end()};
+}
+
+std::set<Digest> Store::ListUnlinked() const {
+  std::set<Digest> unlinked = HashesIn(marks(), "");
+  for (const Digest& linked : HashesIn(records(), ".json")) unlinked.erase(linked);
+  return unlinked;
 }
 
 uint64_t Store::DiskBytes(const Digest& sha256) const {
@@ -136,8 +139,7 @@ pack::Manifest Store::ReadManifest(const Digest& sha256, Runtime& runtime) const
 
 std::optional<Record> Store::ReadSavedRecord(const Digest& sha256) const try {
   if (!LinkStatus(RecordPath(sha256))) return std::nullopt;
-  const File file(RecordPath(sha256), O_RDONLY);
-  return Record::Parse(file.Read({0, static_cast<uint64_t>(file.Status().st_size)}).text(), file.name());
+  return Record::Read(RecordPath(sha256));
 } catch (const Error& failure) {
   failure.RethrowUnless(kDamage);
   return std::nullopt;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "open/store_link.h"
@@ -10,17 +11,14 @@
 // Packs that stand in for the user's files. docs/store.md has the layout, and the order of each change.
 namespace tensormount::store {
 
-// One store's folder. It need not exist. Each file in it goes by its SHA-256, and has one pack and one record.
+// One store's folder. It need not exist. Each file in it goes by its SHA-256 and has one pack.
 class Store {
  public:
-  // $TENSORMOUNT_STORE, or else the one among the user's data.
-  static Path DefaultFolder();
-  static Path UsersFolder();
-
   explicit Store(const Path& folder);
 
   const Path& folder() const { return folder_; }
   Path mount_point() const { return folder_ / "mnt"; }
+  Path shrunk_folders() const { return folder_ / "folders"; }
   Path packs() const { return folder_ / "packs"; }
   static std::string PackName(const Digest& sha256) { return Hex(sha256) + ".tmpack"; }
   Path PackPath(const Digest& sha256) const { return packs() / PackName(sha256); }
@@ -32,17 +30,22 @@ class Store {
   void RequireExists() const;
   // Makes what is missing, for its owner alone.
   void Create() const;
-  // Undoes that, as far as nothing has been put in it.
-  void RemoveIfEmpty() const;
   // Waits until nobody else is changing it. Closing the file lets the next one in.
   [[nodiscard]] File Lock(const Runtime& runtime) const;
   // These need that lock.
   void RemoveUnfinished() const;
   void Write(const Digest& sha256, const Record& record) const;
+  // Says that no link leads to the pack, so that it may go once no shrunk folder needs it.
+  void MarkUnlinked(const Digest& sha256) const;
   void Remove(const Digest& sha256) const;
 
   // All that have a pack or a record.
   std::vector<Digest> List() const;
+  bool IsMarkedUnlinked(const Digest& sha256) const { return LinkStatus(marks() / Hex(sha256)).has_value(); }
+  // Those that are marked so, and have no record of links.
+  std::set<Digest> ListUnlinked() const;
+  // Whether links may lead to any of its files.
+  bool MayHaveLinks() const { return !std::ranges::includes(ListUnlinked(), List()); }
   bool HasPack(const Digest& sha256) const { return LinkStatus(PackPath(sha256)).has_value(); }
   // What its pack and its record take on the disk.
   uint64_t DiskBytes(const Digest& sha256) const;
@@ -59,10 +62,14 @@ class Store {
 
  private:
   Path records() const { return folder_ / "record"; }
+  Path marks() const { return folder_ / "unlinked"; }
   void RequireOwnFile(const Digest& sha256, const pack::Manifest& manifest) const;
 
   Path folder_;
 };
+
+// Takes an exclusive flock, which closing the file gives up. Says `waiting` if it has to wait.
+[[nodiscard]] File WaitForLock(File file, const std::string& waiting, const Runtime& runtime);
 
 // What `du` counts for a file, and what it would for one of this size.
 inline uint64_t BlocksOf(const struct stat& status) { return static_cast<uint64_t>(status.st_blocks) * 512; }

@@ -18,14 +18,13 @@ namespace {
 
 using pack::SketchedFile;
 
-// The record, and the link, which is too long to lie in its inode.
-constexpr uint64_t kBookkeeping = 8 * kKiB;
+constexpr uint64_t kBookkeeping = 4 * kKiB;  // The record.
 
 // Goes through the files as if each were shrunk in turn. In its catalogue, the store's files come first.
 class Surveyor {
  public:
-  Surveyor(Survey& survey, const Store& store, const Runtime& runtime, Job& job)
-      : survey_(survey), store_(store), runtime_(runtime.StartIsolated(true)), job_(job) {}
+  Surveyor(Survey& survey, const Store& store, uint32_t parity, const Runtime& runtime, Job& job)
+      : survey_(survey), store_(store), parity_(parity), runtime_(runtime.StartIsolated(true)), job_(job) {}
 
   void Add(const FoundFile& file) {
     const auto leave = [&](std::string reason) {
@@ -34,7 +33,7 @@ class Surveyor {
     if (std::optional<std::string> reason = WhyNotNow(file)) return leave(*std::move(reason));
     std::optional<pack::FileToPack> model;
     try {
-      model = OpenToPack(file.path(), *runtime_);
+      model = OpenToPack(file, *runtime_);
     } catch (const Error& failure) {
       if (failure.details().system_code != 0) throw;
       failure.RethrowUnless(kFaultOfFile);
@@ -138,7 +137,7 @@ class Surveyor {
   std::optional<SketchedFile> Reopen(uint32_t number) try {
     if (number < stored_.size()) return SketchedFile::Of(store_.Open(stored_[number], *runtime_));
     const Draft& draft = DraftOf(number);
-    const std::optional<pack::FileToPack> model = OpenToPack(draft.task.file.path(), *runtime_);
+    const std::optional<pack::FileToPack> model = OpenToPack(draft.task.file, *runtime_);
     if (!model) return std::nullopt;
     SketchedFile file = SketchedFile::Of(*model, job_);
     if (file.units.size() != draft.costs.size()) return std::nullopt;
@@ -171,7 +170,7 @@ class Surveyor {
       draft.bases.clear();
       estimate = pack::EstimateSize(file, {}, job_);
     }
-    draft.task.estimate = OnDisk(estimate->size) + kBookkeeping;
+    draft.task.estimate = OnDisk(estimate->size + (twin ? 0 : estimate->size * parity_ / 100)) + kBookkeeping;
     draft.saved_bytes = estimate->saved_bytes;
     for (const SketchedFile::Unit& unit : file.units) draft.costs.push_back(unit.cost);
     if (!twin) catalogue_.Add(stored_.size() + drafts_.size(), file);
@@ -180,6 +179,7 @@ class Surveyor {
 
   Survey& survey_;
   const Store& store_;
+  const uint32_t parity_;
   const RuntimePtr runtime_;
   Job& job_;
   bool is_store_read_ = false;
@@ -201,13 +201,13 @@ uint64_t Survey::RoomNeeded(const Store& store) const {
   return most;
 }
 
-Survey SurveyFiles(Found found, const Store& store, const Runtime& runtime, Job& job) {
+Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runtime& runtime, Job& job) {
   const std::vector<FoundFile> files = std::exchange(found.files, {});
   Survey survey{std::move(found)};
-  Surveyor surveyor(survey, store, runtime, job);
+  Surveyor surveyor(survey, store, parity, runtime, job);
   for (const FoundFile& file : files) job.total_bytes += file.status.st_size;
   for (const FoundFile& file : files) {
-    survey.found.Attempt(file.path(), [&] { surveyor.Add(file); });
+    survey.found.Attempt(file.shown, [&] { surveyor.Add(file); });
     job.done_bytes += file.status.st_size;
   }
   surveyor.DropSmallGains();
@@ -225,11 +225,19 @@ std::string SmallGain(const Task& task, uint64_t stored_bytes) {
                      std::max(0.0, std::floor(100 - 100 * share)));
 }
 
-std::optional<pack::FileToPack> OpenToPack(const Path& path, Runtime& runtime) {
+std::optional<pack::FileToPack> OpenToPack(const FoundFile& found, Runtime& runtime) {
+  const Path& path = found.path();
   pack::FileToPack file{.path = path.filename(),
                         .content = LocalFolder(path.parent_path(), runtime)->Open(path.filename()),
-                        .origin = path};
-  return FindOwnTensors(file, runtime) ? std::optional(std::move(file)) : std::nullopt;
+                        .origin = found.shown};
+  if (FindOwnTensors(file, runtime)) return file;
+  // Through the mount, since its siblings may be shrunk.
+  const Path& known_as = found.symlinks.empty() ? found.shown : found.symlinks.front();
+  const RuntimePtr unchecked = runtime.StartIsolated(false);
+  const FolderPtr folder = LocalFolder(known_as.parent_path(), *unchecked);
+  if (folder->Find(known_as.filename()) && FindExternalTensors(file, folder, known_as.filename(), *unchecked))
+    return file;
+  return std::nullopt;
 }
 
 }  // namespace tensormount::store

@@ -31,12 +31,12 @@ struct Survey {
   std::set<Digest> lost_bases;  // Packs that do not open may be waiting for these.
 };
 
-Survey SurveyFiles(Found found, const Store& store, const Runtime& runtime, Job& job);
+Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runtime& runtime, Job& job);
 
 bool IsWorthwhile(const Task& task, uint64_t stored_bytes);
 std::string SmallGain(const Task& task, uint64_t stored_bytes);
 
-// Opens the file at `path` for packing. None if it is no model.
-std::optional<pack::FileToPack> OpenToPack(const Path& path, Runtime& runtime);
+// None if it is no model.
+std::optional<pack::FileToPack> OpenToPack(const FoundFile& found, Runtime& runtime);
 
 }  // namespace tensormount::store

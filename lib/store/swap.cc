@@ -7,7 +7,8 @@
 
 #include "base/error.h"
 #include "output/disk.h"
-#include "store/vouch.h"
+#include "source/local.h"
+#include "store/replace.h"
 
 namespace tensormount::store {
 namespace {
@@ -22,71 +23,13 @@ Path AsideOf(const Path& path, std::string_view suffix) {
          fmt::format("{}{:016x}{}", kAsidePrefix, FastHash(AsBytes(path.filename().native())), suffix);
 }
 
-std::optional<FileId> IdAt(const Path& path) {
-  const std::optional<struct stat> status = LinkStatus(path);
-  return status ? std::optional(FileId::Of(*status)) : std::nullopt;
-}
-
-void SetModified(const Path& path, timespec modified) {
-  const std::array<timespec, 2> times = {timespec{.tv_nsec = UTIME_OMIT}, modified};
-  utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);  // Only its owner may.
-}
-
-class KeptFolderTime {
- public:
-  explicit KeptFolderTime(const Path& inside) : folder_(inside.parent_path()), status_(LinkStatus(folder_)) {}
-  ~KeptFolderTime() {
-    if (status_) SetModified(folder_, status_->st_mtim);
-  }
-  KeptFolderTime(const KeptFolderTime&) = delete;
-  KeptFolderTime& operator=(const KeptFolderTime&) = delete;
-
- private:
-  Path folder_;
-  std::optional<struct stat> status_;
-};
-
-// What has just been made beside a file, to take its place. It goes again if it does not.
-class Replacement {
- public:
-  Replacement(Path aside, FileId id) : aside_(std::move(aside)), id_(id) {}
-  explicit Replacement(const Path& aside) : Replacement(aside, IdAt(aside).value_or(FileId())) {}
-  ~Replacement() {
-    if (struct stat now{}; lstat(aside_.c_str(), &now) == 0 && FileId::Of(now) == id_) unlink(aside_.c_str());
-  }
-  Replacement(const Replacement&) = delete;
-  Replacement& operator=(const Replacement&) = delete;
-
-  // A plain rename would destroy whatever had arrived since the last look. An exchange can be taken back.
-  void Displace(const Path& path, const std::function<bool(const Path&)>& is_expected) const {
-    const auto require = [&](bool holds) {
-      if (!holds) FailChangedMeanwhile(path.native());
-    };
-    const Path folder = path.parent_path();
-    disk::Sync(folder);
-    require(IdAt(aside_) == id_ && is_expected(path));
-    if (disk::Exchange(aside_, path)) {
-      try {
-        disk::Sync(folder);
-        require(is_expected(aside_));
-      } catch (const Error&) {
-        if (IdAt(path) == id_) disk::Exchange(aside_, path);
-        throw;
-      }
-      disk::RemoveFile(aside_);
-    } else {
-      disk::Rename(aside_, path);
-    }
-    disk::Sync(folder);
-  }
-
- private:
-  Path aside_;
-  FileId id_;
-};
-
 std::function<bool(const Path&)> IsLink(const Link& link) {
   return [&link](const Path& path) { return Link::At(path) == link; };
+}
+
+Digest Sha256OfLeftover(const Path& path, Job& job) {
+  const RuntimePtr runtime = Runtime::Start({});
+  return job.Sha256Of(*LocalFolder(path.parent_path(), *runtime)->Open(path.filename()));
 }
 
 // Whoever is writing it holds a lock.
@@ -99,28 +42,6 @@ bool RemoveUnlessInUse(const Path& unfinished) {
 
 }  // namespace
 
-void FailChangedMeanwhile(std::string_view file) {
-  throw Error(kTemporary, file, "it changed meanwhile, so it stays as it is", "try again later");
-}
-
-void RequireLinksPossible(const Path& path) {
-  const KeptFolderTime time(path);
-  const Path aside = AsideOf(path, kShrinking);
-  disk::CreateLink(Link{"/", {}, path.filename()}.target(), aside);
-  disk::RemoveFile(aside);
-}
-
-void PutLink(const Path& path, const Link& link, const Origin& origin,
-             const std::function<bool(const Path&)>& is_expected) {
-  const KeptFolderTime time(path);
-  const Path aside = AsideOf(path, kShrinking);
-  disk::CreateLink(link.target(), aside);
-  const Replacement replacement(aside);
-  SetModified(aside, origin.stamp.modified);
-  if (origin.group) std::ignore = lchown(aside.c_str(), static_cast<uid_t>(-1), *origin.group);
-  replacement.Displace(path, is_expected);
-}
-
 void PutFile(const Path& path, const Link& link, const Origin& origin, const std::function<void(const File&)>& write) {
   const KeptFolderTime time(path);
   const Path aside = AsideOf(path, kRestoring);
@@ -131,7 +52,7 @@ void PutFile(const Path& path, const Link& link, const Origin& origin, const std
   if (descriptor < 0) throw SystemError(path.native(), "create it");
   const File file(descriptor, path);
   flock(descriptor, LOCK_EX | LOCK_NB);
-  const Replacement replacement(aside, FileId::Of(file.Status()));
+  const Replacement replacement(aside);
   write(file);
   File(dup(descriptor), path).Close();  // A server may report a failed write only now, and set the time.
   origin.ApplyTo(file);
@@ -172,7 +93,7 @@ bool ClearLeftover(const Path& leftover, Job& job) {
     if (!link) continue;
     if (suffix == kRestoring) return RemoveUnlessInUse(leftover);
     // Another file's link may have been moved there since.
-    if (Sha256Of(File(leftover, O_RDONLY | O_NOFOLLOW | O_NONBLOCK), job) != link->sha256) return false;
+    if (Sha256OfLeftover(leftover, job) != link->sha256) return false;
     disk::Rename(leftover, folder / name);
     disk::Sync(folder);
     return true;

@@ -6,18 +6,9 @@
 #include "source/stream.h"
 #include "store/origin.h"
 
-// Turns a file into a link, and back. At every moment its name leads to all of its bytes, and whatever somebody else
-// puts there meanwhile stays. The folder keeps its time, by which trainers tell the newest checkpoint.
+// Turns a link into a file. At every moment its name leads to all of its bytes.
 namespace tensormount::store {
 
-[[noreturn]] void FailChangedMeanwhile(std::string_view file);
-
-// Throws where the filesystem has no symlinks, or no room for one.
-void RequireLinksPossible(const Path& path);
-
-// `is_expected` is asked of what is at `path` before, and again once that has been moved aside.
-void PutLink(const Path& path, const Link& link, const Origin& origin,
-             const std::function<bool(const Path&)>& is_expected);
 // `write` fills the new file.
 void PutFile(const Path& path, const Link& link, const Origin& origin, const std::function<void(const File&)>& write);
 // False if the filesystem cannot do that.

@@ -1,7 +1,12 @@
 #include "store/walk.h"
 
+#include <unistd.h>
+
+#include "base/mount_table.h"
 #include "base/text.h"
+#include "open/mount_note.h"
 #include "open/published.h"
+#include "store/stores.h"
 #include "store/swap.h"
 
 namespace tensormount::store {
@@ -14,23 +19,37 @@ bool ComesBefore(const Path& a, const Path& b) {
 
 class Walker {
  public:
-  Walker(std::span<const std::string> paths, const Store& store, const Runtime& runtime)
-      : store_(store), runtime_(runtime) {
+  Walker(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime)
+      : named_store_(NamedStore(named_store)), runtime_(runtime) {
+    for (const MountedFilesystem& mount : MountTable()) {
+      if (mount.is_ours) our_mounts_.insert(mount.point);
+    }
     for (const std::string& path : paths) {
-      const Path named = InResolvedFolder(path);
-      const Path last = LastStep(named);
-      if (!LinkStatus(last)) throw SystemError(path, "open it", ENOENT);
-      if (IsWithin(last, store.folder()))
-        throw Error(kUsage, path, "it is part of the store", "name the models' own folder");
-      roots_.push_back({named, last});
+      const Path last = Resolved(path, named_store_);
+      const std::optional<PlaceInShrunkFolder> place = FindPlace(last);
+      if (!LinkStatus(place ? place->beneath() : last)) throw SystemError(path, "open it", ENOENT);
+      for (Path above = place ? place->point.parent_path() : last; above.has_relative_path();
+           above = above.parent_path()) {
+        if (IsStore(above)) throw Error(kUsage, path, "it is part of a store", "name the models' own folder");
+      }
+      roots_.push_back({std::filesystem::absolute(path).lexically_normal(), last});
     }
   }
 
+  Walker(const FoundFolder& in, const Runtime& runtime)
+      : runtime_(runtime), mounted_({{in.point, in.folder.folder()}}) {
+    roots_.push_back({in.point, in.point});
+  }
+
   Found Walk() && {
-    for (const auto& [named, last] : roots_) Visit(last, named);
-    for (FoundFile& file : found_.files) std::ranges::sort(file.names, ComesBefore);
-    std::ranges::sort(found_.files, ComesBefore, &FoundFile::path);
-    std::ranges::sort(found_.links, ComesBefore, &FoundLink::path);
+    for (const auto& [named, last] : roots_) Visit(Beneath(last), named);
+    for (FoundFile& file : found_.files) {
+      std::ranges::sort(file.names, ComesBefore);
+      file.shown = Shown(file.path());
+    }
+    std::ranges::sort(found_.files, ComesBefore, &FoundFile::shown);
+    std::ranges::sort(found_.shrunk, ComesBefore, &FoundShrunkFile::shown);
+    std::ranges::sort(found_.links, ComesBefore, &FoundLink::shown);
     return std::move(found_);
   }
 
@@ -40,13 +59,38 @@ class Walker {
     Path last;
   };
 
-  // `route` is the symlink that led here, or else `path`.
-  void Visit(const Path& path, const Path& route) {
+  std::optional<PlaceInShrunkFolder> FindPlace(const Path& path) const {
+    return FindShrunkFolder(path, named_store_, mounted_);
+  }
+
+  // The opposite of Shown. It notes the shrunk folder, if there is one.
+  Path Beneath(const Path& shown) {
+    const std::optional<PlaceInShrunkFolder> place = FindPlace(shown);
+    if (!place) return shown;
+    const ShrunkFolder folder(place->folder);
+    auto known = std::ranges::find(found_.folders, folder, &FoundFolder::folder);
+    if (known == found_.folders.end()) known = found_.folders.insert(known, {folder, place->point});
+    known->is_whole |= place->inside.empty();
+    return place->beneath();
+  }
+
+  Path Shown(const Path& path) const {
+    const FoundFolder* in = found_.FolderHolding(path);
+    if (in == nullptr) return path;
+    return path == in->folder.tree() ? in->point : in->point / path.lexically_relative(in->folder.tree());
+  }
+
+  // `route` is the symlink that led here, if any.
+  void Visit(const Path& path, const Path& route = {}) {
     if (runtime_.options.stop.stop_requested()) throw Cancelled();
-    if (path == store_.folder()) return;
-    found_.Attempt(path, [&] {
-      const std::optional<struct stat> status = LinkStatus(path);
+    found_.Attempt(Shown(path), [&] {
+      if (mounted_.contains(path)) return Visit(Beneath(path));
+      const std::optional<struct stat> status = our_mounts_.contains(path) ? std::nullopt : LinkStatus(path);
       if (!status) return;
+      if (S_ISDIR(status->st_mode) && found_.FolderHolding(path) == nullptr) {
+        if (ReadNote(path)) return Visit(Beneath(path));
+        if (IsStore(path)) return;
+      }
       const bool is_new = seen_.insert(FileId::Of(*status)).second;
       if (is_new) found_.disk_bytes += BlocksOf(*status);
       if (IsLeftover(path)) {
@@ -62,10 +106,10 @@ class Walker {
   }
 
   void VisitFolder(const Path& path) try {
-    for (const std::string& name : NamesIn(path, path)) Visit(path / name, path / name);
+    for (const std::string& name : NamesIn(path, path)) Visit(path / name);
   } catch (const Error& failure) {
     failure.RethrowUnless(kRefused);
-    found_.left_alone.push_back({path, 0, "you may not list this folder"});
+    found_.left_alone.push_back({Shown(path), 0, "you may not list this folder"});
   }
 
   void VisitFile(const Path& path, const Path& route, const struct stat& status, bool is_new) {
@@ -78,35 +122,48 @@ class Walker {
     if (is_first) found_.files.push_back({.status = status});
     FoundFile& file = found_.files[place->second];
     if (std::ranges::count(file.names, path) == 0) file.names.push_back(path);
-    if (route != path) file.symlinks.push_back(route);
+    if (!route.empty() && route != Shown(path)) file.symlinks.push_back(route);
     LookBeside(path);
   }
 
   void VisitSymlink(const Path& path) {
+    const Path shown = Shown(path);
+    if (const std::optional<std::string> key = shown != path ? HeldFile::KeyAt(path) : std::nullopt) {
+      if (links_.insert(path).second) found_.shrunk.push_back({path, *key, shown});
+      return;
+    }
     if (const std::optional<Link> link = Link::At(path)) {
-      if (links_.insert(path).second) found_.links.push_back({path, *link});
+      if (links_.insert(path).second) found_.links.push_back({path, *link, shown});
       return LookBeside(path);
     }
-    const std::optional<Path> last = Reachable(path);
-    const std::optional<struct stat> status = last ? LinkStatus(*last) : std::nullopt;
-    if (!last || !status || IsWithin(*last, store_.folder())) return;
-    const bool is_link = Link::At(*last).has_value();
-    const bool is_large = S_ISREG(status->st_mode) && static_cast<uint64_t>(status->st_size) >= kSmallestFile;
-    if (!is_link && !is_large && !S_ISDIR(status->st_mode)) return;
-    const std::optional<Path> cache = HubCacheOf(path);
-    if (std::ranges::any_of(roots_, [&](const Root& root) { return IsWithin(*last, root.last); }) ||
-        (cache && cache == HubCacheOf(*last))) {
-      if (!S_ISDIR(status->st_mode)) Visit(*last, path);
-    } else {
-      found_.left_alone.push_back({path, 0, "it leads out of what you named; name it too"});
+    try {
+      FollowSymlink(shown);
+    } catch (const Error& failure) {
+      failure.RethrowUnless({kAbsent, kRefused});
     }
   }
 
-  static std::optional<Path> Reachable(const Path& symlink) try {
-    return LastStep(symlink);
-  } catch (const Error& failure) {
-    failure.RethrowUnless({kAbsent, kRefused});
-    return std::nullopt;
+  void FollowSymlink(const Path& shown) {
+    const std::optional<PlaceInShrunkFolder> place = FindPlace(shown);
+    const Path last = place ? place->shown() : Resolved(shown, named_store_);
+    const Path beneath = place ? place->beneath() : last;
+    const std::optional<struct stat> status = LinkStatus(beneath);
+    if (!status) return;
+    const bool is_stored = Link::At(beneath) || HeldFile::KeyAt(beneath);
+    const bool is_large = S_ISREG(status->st_mode) && static_cast<uint64_t>(status->st_size) >= kSmallestFile;
+    if (!is_stored && !is_large && !S_ISDIR(status->st_mode)) return;
+    const bool is_named = std::ranges::any_of(roots_, [&](const Root& root) { return IsWithin(last, root.last); });
+    if (is_named || IsInSameHubCache(shown, place, last)) {
+      if (!S_ISDIR(status->st_mode)) Visit(Beneath(last), shown);
+    } else {
+      found_.left_alone.push_back({shown, 0, "it leads out of what you named; name it too"});
+    }
+  }
+
+  static bool IsInSameHubCache(const Path& symlink, const std::optional<PlaceInShrunkFolder>& place, const Path& last) {
+    if (place && IsWithin(symlink, place->point)) return HubCacheOf(place->beneath()).has_value();
+    const std::optional<Path> cache = HubCacheOf(symlink);
+    return cache && cache == HubCacheOf(last);
   }
 
   // Its folder may not be one that we list.
@@ -118,8 +175,10 @@ class Walker {
     if (std::ranges::count(found_.leftovers, path) == 0) found_.leftovers.push_back(path);
   }
 
-  const Store& store_;
+  const Path named_store_;
   const Runtime& runtime_;
+  const std::map<Path, Path> mounted_ = ShrunkFolder::Mounted();
+  std::set<Path> our_mounts_;
   std::vector<Root> roots_;
   std::set<FileId> seen_;
   std::map<FileId, size_t> places_;
@@ -130,35 +189,54 @@ class Walker {
 }  // namespace
 
 LeftAlone LeftAlone::Of(const FoundFile& file, std::string reason) {
-  return {file.path(), BlocksOf(file.status), std::move(reason), file.symlinks};
+  return {file.shown, BlocksOf(file.status), std::move(reason), file.symlinks};
 }
 
 void Omissions::Attempt(const Path& path, const std::function<void()>& work) try { work(); } catch (const Error&) {
   failures.push_back({path, std::current_exception()});
 }
 
-Found FindFiles(std::span<const std::string> paths, const Store& store, const Runtime& runtime) {
-  return Walker(paths, store, runtime).Walk();
+void Omissions::Append(const Omissions& more) {
+  std::ranges::copy(more.left_alone, std::back_inserter(left_alone));
+  std::ranges::copy(more.failures, std::back_inserter(failures));
 }
 
-Found TidyAndFindFiles(std::span<const std::string> paths, const Store& store, const Runtime& runtime) {
-  Found found = FindFiles(paths, store, runtime);
+const FoundFolder* Found::FolderHolding(const Path& path) const {
+  const auto found =
+      std::ranges::find_if(folders, [&](const FoundFolder& one) { return IsWithin(path, one.folder.tree()); });
+  return found == folders.end() ? nullptr : &*found;
+}
+
+Path Resolved(const std::string& path, const Path& named_store) {
+  const auto place = FindShrunkFolder(path, NamedStore(named_store), ShrunkFolder::Mounted());
+  return place ? place->shown() : LastStep(InResolvedFolder(path));
+}
+
+bool IsStore(const Path& folder) {
+  const auto has = [&](const char* name) { return access((folder / name).c_str(), F_OK) == 0; };
+  return has("packs") && (has("record") || (has("folders") && has("README")));
+}
+
+Found FindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
+  return Walker(paths, named_store, runtime).Walk();
+}
+
+Found FindFilesIn(const FoundFolder& folder, const Runtime& runtime) { return Walker(folder, runtime).Walk(); }
+
+Found TidyAndFindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
+  Found found = FindFiles(paths, named_store, runtime);
   if (found.leftovers.empty()) return found;
   Omissions stuck;
-  {
-    const std::optional<File> lock = store.Exists() ? std::optional(store.Lock(runtime)) : std::nullopt;
-    for (const Path& path : found.leftovers) {
-      stuck.Attempt(path, [&] {
-        Job job{{.stop = runtime.options.stop}};
-        if (ClearLeftover(path, job)) return;
-        stuck.left_alone.push_back(
-            {path, 0, "another command is writing it, or a killed one left it beside a file that has changed since"});
-      });
-    }
+  for (const Path& path : found.leftovers) {
+    stuck.Attempt(path, [&] {
+      Job job{{.stop = runtime.options.stop}};
+      if (ClearLeftover(path, job)) return;
+      stuck.left_alone.push_back(
+          {path, 0, "another command is writing it, or a killed one left it beside a file that has changed since"});
+    });
   }
-  found = FindFiles(paths, store, runtime);
-  std::ranges::move(stuck.left_alone, std::back_inserter(found.left_alone));
-  std::ranges::move(stuck.failures, std::back_inserter(found.failures));
+  found = FindFiles(paths, named_store, runtime);
+  found.Append(stuck);
   return found;
 }
 

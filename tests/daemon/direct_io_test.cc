@@ -23,7 +23,7 @@ Answer Negotiate(DirectIo& direct_io, uint32_t flags, uint32_t flags2, size_t re
 }
 
 TEST(DirectIo, AsksForMappingsWhereTheKernelOffersThem) {
-  DirectIo direct_io(true);
+  DirectIo direct_io(DirectIo::Wish::kOn);
   Answer expected{};
   expected[3] = kInitExt;
   expected[8] = kAllowMmap;
@@ -32,10 +32,10 @@ TEST(DirectIo, AsksForMappingsWhereTheKernelOffersThem) {
 }
 
 TEST(DirectIo, StaysOffWhereItWouldBreakMappings) {
-  DirectIo linux_6_1(true);
+  DirectIo linux_6_1(DirectIo::Wish::kOn);
   EXPECT_EQ(Negotiate(linux_6_1, kInitExt, kAllowMmap - 1, 26), Answer());
   EXPECT_FALSE(linux_6_1.is_on());
-  DirectIo linux_5_10(true);
+  DirectIo linux_5_10(DirectIo::Wish::kOn);
   EXPECT_EQ(Negotiate(linux_5_10, 0, kAllowMmap, 14), Answer());
   EXPECT_FALSE(linux_5_10.is_on());
 }

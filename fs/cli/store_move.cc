@@ -1,0 +1,63 @@
+#include "cli/store_mount.h"
+#include "open/mount_note.h"
+#include "output/disk.h"
+#include "store/stores.h"
+#include "store/take_in.h"
+
+namespace tensormount {
+namespace {
+
+struct MoveArguments {
+  std::string from;
+  std::string to;
+  StoreArgument store;
+};
+
+// By its record if its place has gone.
+store::ShrunkFolder FolderAt(const MoveArguments& arguments) {
+  const auto place = store::FindShrunkFolder(arguments.from, store::NamedStore(arguments.store.folder),
+                                             store::ShrunkFolder::Mounted());
+  if (place && place->inside.empty()) {
+    store::ShrunkFolder folder(place->folder);
+    store::NoteMountPoint(folder, place->point);
+    return folder;
+  }
+  const Path path = InResolvedFolder(Path(arguments.from) / ".");
+  for (const store::Store& store : arguments.store.stores()) {
+    for (const store::ShrunkFolder& folder : FoldersInUse(store)) {
+      if (folder.ReadSettings().path == path) return folder;
+    }
+  }
+  throw Error(kUsage, arguments.from, "it is not a shrunk folder", "move it with `mv`");
+}
+
+ExitStatus RunMove(const MoveArguments& arguments) {
+  const store::ShrunkFolder folder = FolderAt(arguments);
+  const Path to = InResolvedFolder(Path(arguments.to) / ".");
+  if (LinkStatus(to)) throw Error(kRefused, arguments.to, "it exists already", "give the folder's whole new path");
+  if (!disk::IsFolder(to.parent_path())) throw SystemError(to.parent_path().native(), "open it", ENOENT);
+  if (IsWithin(to, folder.store().folder()) || store::FindShrunkFolder(to, {}, store::ShrunkFolder::Mounted())) {
+    throw Error(kUsage, arguments.to, "it is in a shrunk folder or a store", "move the files there with `mv`");
+  }
+  const bool was_mounted = folder.mount_point().has_value();
+  UnmountFolder(folder);
+  store::Omissions omissions;
+  omissions.Attempt(arguments.from, [&] {
+    const File lock = folder.Lock();
+    store::Move(folder, to, arguments.store.StartSession().runtime());
+  });
+  const ExitStatus status = ReportFailures(omissions);
+  return !was_mounted || EnsureMounted(folder) ? status : kFailure;
+}
+
+}  // namespace
+
+Action DeclareStoreMove(CLI::App& command) {
+  const auto arguments = std::make_shared<MoveArguments>();
+  command.add_option("OLD", arguments->from, "A shrunk folder")->required()->check(NotEmpty());
+  command.add_option("NEW", arguments->to, "Its new path")->required()->check(NotEmpty());
+  AddStore(command, arguments->store);
+  return [arguments] { return RunMove(*arguments); };
+}
+
+}  // namespace tensormount

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cli/store_command.h"
+#include "daemon/user_service.h"
+
+namespace tensormount {
+
+UserService ServiceOf(const store::Store& store);
+
+// Enables the store's unit where systemd runs, and returns what the user must know about the next reboot.
+std::string SeeToReboots(const store::Store& store);
+
+}  // namespace tensormount

@@ -1,0 +1,232 @@
+#include "folder/changes.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/system.h"
+#include "output/disk.h"
+#include "process/log.h"
+#include "store/eligibility.h"
+#include "store/holding.h"
+#include "store/replace.h"
+
+namespace tensormount::folder {
+namespace {
+
+using store::FolderRequest;
+
+// The kernel grants it only while no other descriptor or mapping has the file, beneath the mount either. Whoever opens
+// it then has to wait. It ends with the descriptor.
+class WriteLease {
+ public:
+  explicit WriteLease(const File& file) : file_(file) {
+    if (IsNetworkFilesystem(file.FilesystemType())) return;  // There, a refusal means nothing.
+    fcntl(file.descriptor(), F_SETSIG, SIGURG);  // Whoever comes meanwhile would otherwise kill us with SIGIO.
+    is_offered_ = fcntl(file.descriptor(), F_SETLEASE, F_WRLCK) == 0 || errno == EAGAIN;
+  }
+
+  bool is_contested() const { return is_offered_ && fcntl(file_.descriptor(), F_GETLEASE) != F_WRLCK; }
+
+ private:
+  const File& file_;
+  bool is_offered_ = false;
+};
+
+// Counts as a lookup of each folder on the way, for as long as it exists.
+class LookedUp {
+ public:
+  LookedUp(Entries& entries, const Path& path) : entries_(entries), way_{entries.At(Entries::kRoot)} {
+    if (!IsContainedPath(path.native())) return;
+    const Lock lock(entries.mutex);
+    try {
+      for (const Path& name : path) {
+        const std::optional<Entries::Child> child = entries.FindChild(entries.Open(*way_.back()), name);
+        if (!child) return;
+        way_.push_back(entries.Remember(way_.back(), name, *child));
+      }
+      entry_ = way_.back().get();
+    } catch (const Refusal&) {
+      // It is no longer there.
+    }
+  }
+  ~LookedUp() {
+    const Lock lock(entries_.mutex);
+    try {
+      for (const EntryPtr& entry : way_) entries_.Forget(entry->number, 1);
+    } catch (const std::exception& failure) {
+      LogError(Explain(failure));
+    }
+  }
+  LookedUp(const LookedUp&) = delete;
+  LookedUp& operator=(const LookedUp&) = delete;
+
+  // Null if there is no such path.
+  Entry* entry() const { return entry_; }
+
+ private:
+  Entries& entries_;
+  std::vector<EntryPtr> way_;
+  Entry* entry_ = nullptr;
+};
+
+// The kernel reports that a file has been closed a moment after close() has returned.
+bool AwaitClosing(Entries& entries, const Entry& entry) {
+  for (int attempt = 0; attempt < 20; ++attempt, std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
+    const Lock lock(entries.mutex);
+    if (entry.handles == 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Changes::Changes(Entries& entries, Runtime& runtime)
+    : entries_(entries),
+      runtime_(runtime),
+      packs_(std::make_shared<store::StoredFiles>(entries.folder().store(), runtime)) {}
+
+void Changes::MakePlain(Entry& entry, uint64_t size) {
+  if (!entry.is_shrunk) return;
+  const auto [held, shrunk] = [&] {
+    const Lock lock(entries_.mutex);
+    return std::pair(entry.held.value(), entry.shrunk.value());
+  }();
+  Job job{{.stop = runtime_.options.stop}, runtime_.threads};
+  store::Refill(held, shrunk, *ContentOf(shrunk), std::min(size, shrunk.size), job);
+  const Lock lock(entries_.mutex);
+  std::exception_ptr failure;
+  try {
+    store::MarkPlain(held);
+  } catch (const Error&) {
+    if (!LinkStatus(held.plain_inode())) throw;
+    failure = std::current_exception();
+  }
+  entry.shrunk.reset();
+  entry.is_shrunk = false;
+  if (failure) std::rethrow_exception(failure);
+  Release(entry);
+}
+
+// It works as well if it stays held, so a failure is only logged.
+void Changes::Release(Entry& entry) try {
+  const store::HeldFile held = entry.held.value();
+  const Inode inode = entries_.Open(entry);
+  store::Release(held, NamesOf(entry, held.CountNames(),
+                               [&](const Path& path) { return store::HeldFile::KeyAt(path) == held.key(); }));
+  if (LinkStatus(held.plain_inode())) return;
+  entries_.SetHeld(entry, std::nullopt);
+  if (inode->Status().st_nlink == 0) entry.without_name = inode;
+} catch (const Error& failure) {
+  if (!LinkStatus(entry.held->plain_inode())) entries_.SetHeld(entry, std::nullopt);
+  LogWarning(Explain(failure));
+}
+
+void Changes::NoteChange(Entry& entry, std::optional<timespec> modified) {
+  if (!entry.shrunk) return;
+  store::ShrunkFile shrunk = *entry.shrunk;
+  shrunk.modified = modified.value_or(shrunk.modified);
+  clock_gettime(CLOCK_REALTIME, &shrunk.changed);
+  try {
+    entry.held->WriteRecord(shrunk);
+  } catch (const Error&) {
+    if (modified) throw;  // Otherwise the change has been made, and a full disk costs only its ctime.
+  }
+  entry.shrunk = shrunk;
+}
+
+std::vector<Path> Changes::NamesOf(const Entry& entry, nlink_t count,
+                                   const std::function<bool(const Path&)>& is_name) const {
+  if (count == 0) return {};
+  const Path tree = entries_.folder().tree();
+  Path inside = entry.name;
+  for (const Entry* above = entry.parent.get(); above->parent; above = above->parent.get())
+    inside = above->name / inside;
+  const bool has_no_symlink = InResolvedFolder(tree / inside) == tree / inside;
+  if (count == 1 && has_no_symlink && is_name(tree / inside)) return {tree / inside};
+  std::vector<Path> names;
+  disk::Walk(tree, [&](const Path& path, const struct stat& status) {
+    if (!S_ISDIR(status.st_mode) && is_name(tree / path)) names.push_back(tree / path);
+    return access((tree / path).c_str(), R_OK | X_OK) == 0;
+  });
+  return names;
+}
+
+std::optional<std::string> Changes::Shrink(Entry& entry, const FolderRequest& request) {
+  const Lock changing(entry.changing);
+  if (!AwaitClosing(entries_, entry)) return std::string(store::kInUse);
+  std::optional<File> file;
+  {
+    const Lock lock(entries_.mutex);
+    const Inode inode = entries_.Open(entry);
+    const struct stat status = inode->Status();
+    if (entry.held || !store::HasSameBytes(request.status, status) || status.st_ctim != request.status.st_ctim)
+      return std::string(store::kBeingWritten);
+    const FileId id = FileId::Of(status);
+    const std::vector<Path> names =
+        NamesOf(entry, status.st_nlink, [&](const Path& path) { return store::IdAt(path) == id; });
+    if (names.empty() || names.size() != status.st_nlink) return "a hard link elsewhere would keep the space";
+    const WriteLease lease(file.emplace(store::OpenOwnForWriting(PathOf(inode))));
+    if (lease.is_contested()) return std::string(store::kInUse);
+    if (!store::HasSameBytes(status, inode->Status())) return std::string(store::kBeingWritten);
+
+    const store::HeldFile held(entries_.folder().folder(), store::RandomKey());
+    const store::ShrunkFile shrunk{request.sha256, static_cast<uint64_t>(status.st_size), status.st_mtim,
+                                   status.st_ctim};
+    // Whatever fails, the entry must say what the disk does.
+    const auto settle = [&]() REQUIRES(entries_.mutex) {
+      entries_.SetHeld(entry, held);
+      if (!LinkStatus(held.empty_inode())) return Release(entry);
+      entry.shrunk = shrunk;
+      entry.is_shrunk = true;
+    };
+    try {
+      store::Hold(held, id, names);
+      const struct stat now = inode->Status();
+      if (!lease.is_contested() && now.st_nlink == 1 && store::HasSameBytes(status, now))
+        store::MarkShrunk(held, shrunk);
+    } catch (const Error&) {
+      settle();
+      throw;
+    }
+    settle();
+    if (!entry.is_shrunk) return std::string(store::kInUse);
+  }
+  const std::array<timespec, 2> times = {request.status.st_atim, request.status.st_mtim};
+  if (ftruncate(file->descriptor(), 0) != 0) throw SystemError(file->name(), "free its space");
+  futimens(file->descriptor(), times.data());
+  return std::nullopt;
+}
+
+std::optional<std::string> Changes::Do(const FolderRequest& request) {
+  if (request.action == FolderRequest::Action::kSweep) {
+    const Lock lock(entries_.mutex);
+    entries_.Sweep();
+    return std::nullopt;
+  }
+  const LookedUp found(entries_, store::TextIn(request.path));
+  Entry* entry = found.entry();
+  if (request.action == FolderRequest::Action::kShrink)
+    return entry != nullptr ? Shrink(*entry, request) : std::string(store::kBeingWritten);
+  if (entry == nullptr) store::FailChangedMeanwhile(store::TextIn(request.path));
+  const Lock changing(entry->changing);
+  MakePlain(*entry, kMaxSize);
+  return std::nullopt;
+}
+
+void Changes::Answer(FolderRequest& request) try {
+  const std::optional<std::string> reason = Do(request);
+  request.outcome = reason ? FolderRequest::Outcome::kLeftAlone : FolderRequest::Outcome::kDone;
+  store::SetText(request.cause, reason.value_or(""));
+} catch (const Error& failure) {
+  request.outcome = FolderRequest::Outcome::kFailed;
+  request.kind = failure.kind();
+  const std::string text = Explain(failure);
+  const size_t remedy = std::min(text.rfind("; "), text.size());
+  store::SetText(request.cause, text.substr(0, remedy));
+  store::SetText(request.remedy, text.substr(std::min(remedy + 2, text.size())));
+}
+
+}  // namespace tensormount::folder

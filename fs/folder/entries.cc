@@ -1,0 +1,144 @@
+#include "folder/entries.h"
+
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "store/holding.h"
+
+namespace tensormount::folder {
+namespace {
+
+constexpr size_t kMostRecentFolders = 128;
+
+// Null if there is no such name.
+Inode OpenAt(int parent, const std::string& name) {
+  const int descriptor = openat(parent, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+  if (descriptor < 0 && errno == ENOENT) return nullptr;
+  return std::make_shared<File>(Checked(descriptor), name);
+}
+
+Identity IdentityOf(const Inode& inode) {
+  struct statx status {};
+  Checked(statx(inode->descriptor(), "", AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &status));
+  if ((status.stx_mask & STATX_BTIME) == 0) status.stx_btime = {};
+  return {makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino, status.stx_btime.tv_sec,
+          status.stx_btime.tv_nsec};
+}
+
+Inode OpenHeld(const store::HeldFile& held, bool is_shrunk) {
+  return std::make_shared<File>(is_shrunk ? held.empty_inode() : held.plain_inode(), O_PATH | O_NOFOLLOW);
+}
+
+}  // namespace
+
+Entries::Entries(store::ShrunkFolder folder)
+    : folder_(std::move(folder)), root_(std::make_shared<File>(folder_.tree(), O_PATH | O_DIRECTORY)) {
+  const auto root = std::make_shared<Entry>();
+  root->inode = root_;
+  root->identity = IdentityOf(root_);
+  root->number = kRoot;
+  by_number_[kRoot] = root;
+}
+
+EntryPtr Entries::At(uint64_t number) {
+  const Lock lock(mutex);
+  const auto found = by_number_.find(number);
+  if (found == by_number_.end()) throw Refusal(ESTALE);
+  return found->second;
+}
+
+Inode Entries::Open(Entry& entry) {
+  if (Inode inode = entry.inode.lock()) return inode;
+  Inode inode =
+      entry.held ? OpenHeld(*entry.held, entry.is_shrunk) : OpenAt(Open(*entry.parent)->descriptor(), entry.name);
+  if (!inode || IdentityOf(inode) != entry.identity) throw Refusal(ESTALE);
+  entry.inode = inode;
+  if (S_ISDIR(inode->Status().st_mode)) recent_folders_.push_back(inode);
+  if (recent_folders_.size() > kMostRecentFolders) recent_folders_.pop_front();
+  return inode;
+}
+
+struct stat Entries::StatusOf(Entry& entry) {
+  const struct stat status = Open(entry)->Status();
+  return entry.held ? entry.held->Describe(status, entry.shrunk) : status;
+}
+
+std::optional<Entries::Child> Entries::FindChild(const Inode& parent, const std::string& name) {
+  Child child{OpenAt(parent->descriptor(), name)};
+  if (!child.inode) return std::nullopt;
+  child.status = child.inode->Status();
+  if (S_ISLNK(child.status.st_mode)) {
+    std::array<char, 64> text{};
+    const size_t size = Checked(readlinkat(child.inode->descriptor(), "", text.data(), text.size()));
+    if (const std::optional<std::string> key = store::HeldFile::KeyIn({text.data(), size})) {
+      child.held.emplace(folder_.folder(), *key);
+      child.shrunk = child.held->Read();
+      child.inode = OpenHeld(*child.held, child.shrunk.has_value());
+      child.status = child.held->Describe(child.inode->Status(), child.shrunk);
+    }
+  }
+  child.identity = IdentityOf(child.inode);
+  return child;
+}
+
+EntryPtr Entries::Find(const Child& child) {
+  const auto found = numbers_.find(child.identity);
+  return found == numbers_.end() ? nullptr : by_number_.at(found->second);
+}
+
+EntryPtr Entries::Remember(const EntryPtr& parent, const std::string& name, const Child& child) {
+  EntryPtr entry = Find(child);
+  if (!entry) {
+    entry = std::make_shared<Entry>();
+    entry->identity = child.identity;
+    entry->number = numbers_[child.identity] = ++last_number_;
+    by_number_[entry->number] = entry;
+  }
+  Place(*entry, parent, name);
+  if (child.held && !entry->held) {
+    SetHeld(*entry, child.held);
+    entry->shrunk = child.shrunk;
+    entry->is_shrunk = child.shrunk.has_value();
+  }
+  if (entry->inode.expired()) entry->inode = child.inode;
+  ++entry->lookups;
+  return entry;
+}
+
+void Entries::Place(Entry& entry, const EntryPtr& parent, const std::string& name) {
+  // Folders that are moved beneath the mount could otherwise come to hold each other.
+  for (const Entry* above = parent.get(); above != nullptr; above = above->parent.get()) {
+    if (above == &entry) throw Refusal(ESTALE);
+  }
+  entry.parent = parent;
+  entry.name = name;
+}
+
+EntryPtr Entries::Forget(uint64_t number, uint64_t lookups) {
+  const auto found = by_number_.find(number);
+  if (number == kRoot || found == by_number_.end()) return nullptr;
+  EntryPtr entry = found->second;
+  entry->lookups -= std::min(lookups, entry->lookups);
+  if (entry->lookups > 0) return nullptr;
+  by_number_.erase(found);
+  numbers_.erase(entry->identity);
+  const std::optional<store::HeldFile> held = entry->held;
+  SetHeld(*entry, std::nullopt);
+  if (held && held->CountNames() == 0) store::Drop(*held);
+  return entry;
+}
+
+void Entries::SetHeld(Entry& entry, const std::optional<store::HeldFile>& held) {
+  if (entry.held) keys_.erase(entry.held->key());
+  entry.held = held;
+  if (held) keys_.insert(held->key());
+}
+
+void Entries::Sweep() {
+  for (const store::HeldFile& held : folder_.ListHeld()) {
+    if (!keys_.contains(held.key()) && held.CountNames() == 0 && !LinkStatus(held.spare())) store::Drop(held);
+  }
+}
+
+}  // namespace tensormount::folder

@@ -1,0 +1,245 @@
+#include "folder/file_operations.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstring>
+
+namespace tensormount::folder {
+namespace {
+
+// Appending is asked for with each write, since a mapping's writes must not.
+int FlagsBeneath(int flags) { return (flags & (O_ACCMODE | O_TRUNC | O_SYNC | O_DSYNC)) | O_CLOEXEC; }
+
+// The kernel takes a short reply for the end of the file, so this sends every byte or throws.
+void ReadShrunk(fuse_req_t request, FileOperations::Handle& handle, Extent asked) {
+  const Extent wanted = asked.Overlap({0, handle.content->size()});
+  Pieces pieces;
+  if (wanted.size > 0)
+    handle.content->Read(wanted, pieces, {.is_random = !handle.read_ahead->Saw(*handle.content, wanted)});
+  if (pieces.size() >= IOV_MAX) pieces = {Join(pieces)};
+  std::vector<iovec> parts;
+  for (const Bytes& piece : pieces) parts.push_back({const_cast<uint8_t*>(piece.data()), piece.size()});
+  fuse_reply_iov(request, parts.data(), static_cast<int>(parts.size()));
+}
+
+}  // namespace
+
+FileOperations::Handle& FileOperations::HandleOf(const fuse_file_info& file) {
+  return *reinterpret_cast<Handle*>(file.fh);  // NOLINT(performance-no-int-to-ptr): libfuse's handle
+}
+
+void FileOperations::Open(fuse_req_t request, fuse_ino_t number, fuse_file_info* file) {
+  const EntryPtr entry = entries_.At(number);
+  {
+    const Lock changing(entry->changing);
+    const Inode inode = [&] {
+      const Lock lock(entries_.mutex);
+      return entries_.Open(*entry);
+    }();
+    const bool truncates = (file->flags & O_TRUNC) != 0;
+    if (truncates || (file->flags & O_ACCMODE) != O_RDONLY) changes_.MakePlain(*entry, truncates ? 0 : kMaxSize);
+    File opened(Checked(open(PathOf(inode).c_str(), FlagsBeneath(file->flags))), "a file");
+    // The disk does this itself, unless root asks.
+    if (const mode_t mode = opened.Status().st_mode;
+        truncates && fuse_req_ctx(request)->uid != 0 && (mode & (S_ISUID | S_ISGID)) != 0)
+      Checked(fchmod(opened.descriptor(), mode & ~S_ISUID & ((mode & S_IXGRP) != 0 ? ~S_ISGID : ~0)));
+    Keep(entry, inode, std::move(opened), *file);
+  }
+  if (fuse_reply_open(request, file) != 0) Close(*file);  // No release will follow.
+}
+
+void FileOperations::Create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
+                            fuse_file_info* file) {
+  std::optional<File> created;
+  const fuse_entry_param found = names_.Create(request, parent, name, [&](int folder) {
+    const int descriptor = openat(folder, name, FlagsBeneath(file->flags) | O_CREAT | O_EXCL, mode);
+    // It has been made beneath the mount. The kernel will look again, and check that it may be opened.
+    if (descriptor < 0 && errno == EEXIST && (file->flags & O_EXCL) == 0) throw Refusal(ESTALE);
+    created.emplace(Checked(descriptor), name);
+  });
+  try {
+    const EntryPtr entry = entries_.At(found.ino);
+    const Inode inode = std::make_shared<File>(Checked(open(PathOf(*created).c_str(), O_PATH | O_CLOEXEC)), name);
+    Keep(entry, inode, *std::move(created), *file);
+  } catch (const std::exception&) {
+    names_.Forget(found.ino, 1);
+    throw;
+  }
+  if (fuse_reply_create(request, &found, file) == 0) return;
+  Close(*file);
+  names_.Forget(found.ino, 1);
+}
+
+// Writing through two page caches takes twice as long as through one. So a lone writer bypasses ours, and while it
+// does, so does everybody who opens the file, or they could read what it has since overwritten.
+void FileOperations::Keep(const EntryPtr& entry, const Inode& inode, File opened, fuse_file_info& file) {
+  const Lock lock(entries_.mutex);
+  if (entry->inode.expired()) entry->inode = inode;
+  const struct stat status = entries_.StatusOf(*entry);
+  // NOLINTNEXTLINE(modernize-make-unique): it is an aggregate
+  std::unique_ptr<Handle> handle(
+      new Handle{entry, entries_.Open(*entry), std::move(opened), (file.flags & O_ACCMODE) != O_RDONLY});
+  if (entry->shrunk) {
+    handle->content = changes_.ContentOf(*entry->shrunk);
+    handle->read_ahead.emplace(runtime_.lookahead());
+  }
+  if (S_ISREG(status.st_mode)) {
+    const bool is_alone = entry->handles == 0 && (file.flags & O_ACCMODE) == O_WRONLY;
+    // A write that bypasses the cache does not clear the set-ID bits.
+    const bool may_bypass =
+        direct_io_.is_on() && !(handle->is_for_writing && (status.st_mode & (S_ISUID | S_ISGID)) != 0);
+    file.direct_io = may_bypass && (is_alone || entry->direct_writers > 0) ? 1 : 0;
+    handle->is_direct_writer = file.direct_io != 0 && handle->is_for_writing;
+    const bool is_settled = time(nullptr) - status.st_ctim.tv_sec > 1;  // Or the next change could have the same time.
+    file.keep_cache = entry->cached_at && *entry->cached_at == status.st_ctim ? 1 : 0;
+    entry->cached_at = is_settled && !handle->is_for_writing ? std::optional(status.st_ctim) : std::nullopt;
+    file.noflush = handle->is_for_writing ? 0 : 1;
+  }
+  ++entry->handles;
+  entry->direct_writers += handle->is_direct_writer ? 1 : 0;
+  file.fh = reinterpret_cast<uint64_t>(handle.get());
+  handles_.emplace(file.fh, std::move(handle));
+}
+
+void FileOperations::Close(const fuse_file_info& file) {
+  std::unique_ptr<Handle> handle;
+  {
+    const Lock lock(entries_.mutex);
+    handle = std::move(handles_.extract(file.fh).mapped());
+  }
+  const EntryPtr entry = handle->entry;
+  const bool was_direct_writer = handle->is_direct_writer;
+  handle.reset();  // Before it stops counting, or its descriptor would pass for another program's.
+  const Lock lock(entries_.mutex);
+  --entry->handles;
+  entry->direct_writers -= was_direct_writer ? 1 : 0;
+}
+
+void FileOperations::Release(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_info* file) {
+  Close(*file);
+  fuse_reply_err(request, 0);
+}
+
+void FileOperations::Read(fuse_req_t request, fuse_ino_t /*number*/, size_t size, off_t offset, fuse_file_info* file) {
+  Handle& handle = HandleOf(*file);
+  try {
+    if (handle.is_shrunk()) return ReadShrunk(request, handle, {static_cast<uint64_t>(offset), size});
+  } catch (const Error&) {
+    if (handle.is_shrunk()) throw;  // Otherwise it has become plain meanwhile, and its pack has gone.
+  }
+  const Buffer buffer(size);
+  const size_t count = handle.file.ReadSome(offset, buffer.span());
+  fuse_reply_buf(request, reinterpret_cast<const char*>(buffer.data()), count);
+}
+
+void FileOperations::Write(fuse_req_t request, fuse_ino_t /*number*/, const char* bytes, size_t size, off_t offset,
+                           fuse_file_info* file) {
+  const bool appends = (file->flags & O_APPEND) != 0 && file->writepage == 0;
+  size_t done = 0;
+  while (done < size) {
+    const iovec rest{const_cast<char*>(bytes + done), size - done};
+    const ssize_t count =
+        pwritev2(HandleOf(*file).descriptor(), &rest, 1, offset + static_cast<off_t>(done), appends ? RWF_APPEND : 0);
+    // The kernel would take a mapping's short write for a whole one.
+    if (count <= 0 && done > 0 && file->writepage == 0) break;
+    if (count <= 0) throw Refusal(count < 0 ? errno : EIO);
+    done += count;
+  }
+  fuse_reply_write(request, done);
+}
+
+// A network filesystem may report a failed write only now.
+void FileOperations::Flush(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_info* file) {
+  Checked(close(Checked(dup(HandleOf(*file).descriptor()))));
+  fuse_reply_err(request, 0);
+}
+
+void FileOperations::Sync(fuse_req_t request, fuse_ino_t /*number*/, int data_only, fuse_file_info* file) {
+  Checked((data_only != 0 ? fdatasync : fsync)(HandleOf(*file).descriptor()));
+  fuse_reply_err(request, 0);
+}
+
+void FileOperations::Allocate(fuse_req_t request, fuse_ino_t /*number*/, int mode, off_t offset, off_t size,
+                              fuse_file_info* file) {
+  Checked(fallocate(HandleOf(*file).descriptor(), mode, offset, size));
+  fuse_reply_err(request, 0);
+}
+
+// Only SEEK_DATA and SEEK_HOLE come here. A shrunk file has no holes.
+void FileOperations::Seek(fuse_req_t request, fuse_ino_t /*number*/, off_t offset, int whence, fuse_file_info* file) {
+  const Handle& handle = HandleOf(*file);
+  if (!handle.is_shrunk()) {
+    fuse_reply_lseek(request, Checked(lseek(handle.descriptor(), offset, whence)));
+    return;
+  }
+  const auto size = static_cast<off_t>(handle.content->size());
+  if (offset < 0 || offset >= size) throw Refusal(ENXIO);
+  fuse_reply_lseek(request, whence == SEEK_DATA ? offset : size);
+}
+
+void FileOperations::CopyRange(fuse_req_t request, fuse_ino_t /*from*/, off_t from_offset, fuse_file_info* from_file,
+                               fuse_ino_t /*to*/, off_t to_offset, fuse_file_info* to_file, size_t size, int flags) {
+  if (HandleOf(*from_file).is_shrunk()) throw Refusal(EOPNOTSUPP);  // The kernel then reads and writes.
+  fuse_reply_write(
+      request, Checked(copy_file_range(HandleOf(*from_file).descriptor(), &from_offset, HandleOf(*to_file).descriptor(),
+                                       &to_offset, std::min<size_t>(size, kGiB), flags)));
+}
+
+void FileOperations::OpenFolder(fuse_req_t request, fuse_ino_t number, fuse_file_info* file) {
+  const EntryPtr entry = entries_.At(number);
+  const Inode inode = [&] {
+    const Lock lock(entries_.mutex);
+    return entries_.Open(*entry);
+  }();
+  Keep(entry, inode, File(Checked(open(PathOf(inode).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)), "a folder"), *file);
+  if (fuse_reply_open(request, file) != 0) Close(*file);
+}
+
+void FileOperations::ReadFolder(fuse_req_t request, fuse_ino_t /*number*/, size_t size, off_t offset,
+                                fuse_file_info* file) {
+  const Handle& handle = HandleOf(*file);
+  const Buffer listing(size + sizeof(dirent64));
+  std::string reply(size, '\0');
+  size_t used = 0;
+  {
+    const Lock lock(entries_.mutex);
+    Checked(lseek(handle.descriptor(), offset, SEEK_SET));
+    const size_t end = Checked(syscall(SYS_getdents64, handle.descriptor(), listing.data(), size));
+    for (size_t at = 0; at < end;) {
+      const auto& one = *reinterpret_cast<const dirent64*>(listing.data() + at);
+      at += one.d_reclen;
+      struct stat status {};
+      status.st_ino = one.d_ino;
+      status.st_mode = DTTOIF(one.d_type);
+      try {
+        if (const auto child = one.d_type == DT_LNK ? entries_.FindChild(handle.inode, one.d_name) : std::nullopt)
+          status = child->status;
+      } catch (const std::exception&) {
+        status.st_mode = 0;  // It is listed all the same, and fails when it is looked at.
+      }
+      const size_t needed = fuse_add_direntry(request, &reply[used], size - used, one.d_name, &status, one.d_off);
+      if (needed > size - used) break;
+      used += needed;
+    }
+  }
+  fuse_reply_buf(request, reply.data(), used);
+}
+
+void FileOperations::Control(fuse_req_t request, fuse_ino_t number, unsigned command, void* /*argument*/,
+                             fuse_file_info* /*file*/, unsigned /*flags*/, const void* in, size_t in_size,
+                             size_t /*out_size*/) {
+  store::FolderRequest asked;
+  if (number != Entries::kRoot || command != store::kFolderRequestCode || in_size != sizeof asked)
+    throw Refusal(ENOTTY);
+  if (fuse_req_ctx(request)->uid != geteuid()) throw Refusal(EPERM);
+  std::memcpy(&asked, in, sizeof asked);
+  changes_.Answer(asked);
+  fuse_reply_ioctl(request, 0, &asked, sizeof asked);
+}
+
+}  // namespace tensormount::folder

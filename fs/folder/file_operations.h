@@ -1,0 +1,63 @@
+#pragma once
+
+#include "daemon/direct_io.h"
+#include "daemon/file_read_ahead.h"
+#include "folder/name_operations.h"
+
+namespace tensormount::folder {
+
+// What a shrunk folder does with files and folders that are open. Each replies to the kernel, or throws.
+class FileOperations {
+ public:
+  struct Handle {
+    int descriptor() const { return file.descriptor(); }
+    // A file can become plain while it is open, but never shrunk.
+    bool is_shrunk() const { return content && entry->is_shrunk; }
+
+    EntryPtr entry;
+    Inode inode;
+    File file;
+    bool is_for_writing = false;
+    bool is_direct_writer = false;
+    SourcePtr content;
+    std::optional<FileReadAhead> read_ahead;
+  };
+  static Handle& HandleOf(const fuse_file_info& file);
+
+  FileOperations(Entries& entries, Changes& changes, NameOperations& names, const DirectIo& direct_io,
+                 const Runtime& runtime)
+      : entries_(entries), changes_(changes), names_(names), direct_io_(direct_io), runtime_(runtime) {}
+
+  void Open(fuse_req_t request, fuse_ino_t number, fuse_file_info* file);
+  void Create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* file);
+  void Release(fuse_req_t request, fuse_ino_t number, fuse_file_info* file);
+  void OpenFolder(fuse_req_t request, fuse_ino_t number, fuse_file_info* file);
+  void ReadFolder(fuse_req_t request, fuse_ino_t number, size_t size, off_t offset, fuse_file_info* file);
+  void Control(fuse_req_t request, fuse_ino_t number, unsigned command, void* argument, fuse_file_info* file,
+               unsigned flags, const void* in, size_t in_size, size_t out_size);
+
+  // These need only the handle.
+  static void Read(fuse_req_t request, fuse_ino_t number, size_t size, off_t offset, fuse_file_info* file);
+  static void Write(fuse_req_t request, fuse_ino_t number, const char* bytes, size_t size, off_t offset,
+                    fuse_file_info* file);
+  static void Flush(fuse_req_t request, fuse_ino_t number, fuse_file_info* file);
+  static void Sync(fuse_req_t request, fuse_ino_t number, int data_only, fuse_file_info* file);
+  static void Allocate(fuse_req_t request, fuse_ino_t number, int mode, off_t offset, off_t size, fuse_file_info* file);
+  static void Seek(fuse_req_t request, fuse_ino_t number, off_t offset, int whence, fuse_file_info* file);
+  static void CopyRange(fuse_req_t request, fuse_ino_t from, off_t from_offset, fuse_file_info* from_file,
+                        fuse_ino_t to, off_t to_offset, fuse_file_info* to_file, size_t size, int flags);
+
+ private:
+  // Gives `file` its handle, and says how the kernel is to cache it.
+  void Keep(const EntryPtr& entry, const Inode& inode, File opened, fuse_file_info& file);
+  void Close(const fuse_file_info& file);
+
+  Entries& entries_;
+  Changes& changes_;
+  NameOperations& names_;
+  const DirectIo& direct_io_;
+  const Runtime& runtime_;
+  std::unordered_map<uint64_t, std::unique_ptr<Handle>> handles_ GUARDED_BY(entries_.mutex);
+};
+
+}  // namespace tensormount::folder

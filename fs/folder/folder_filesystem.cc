@@ -1,0 +1,147 @@
+#include "folder/folder_filesystem.h"
+
+#include <linux/securebits.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "daemon/session.h"
+#include "folder/file_operations.h"
+#include "open/mount_note.h"
+#include "process/interrupts.h"
+#include "process/log.h"
+#include "store/take_in.h"
+
+namespace tensormount::folder {
+namespace {
+
+struct FolderFilesystem {
+  FolderFilesystem(const store::ShrunkFolder& folder, Runtime& runtime, std::function<void()> when_ready)
+      : entries(folder),
+        changes(entries, runtime),
+        files(entries, changes, names, direct_io, runtime),
+        on_ready(std::move(when_ready)) {}
+
+  static FolderFilesystem& Of(fuse_req_t request) {
+    return *static_cast<FolderFilesystem*>(fuse_req_userdata(request));
+  }
+
+  template <typename... Arguments>
+  void Call(void (NameOperations::*method)(Arguments...), Arguments... arguments) {
+    (names.*method)(arguments...);
+  }
+  template <typename... Arguments>
+  void Call(void (FileOperations::*method)(Arguments...), Arguments... arguments) {
+    (files.*method)(arguments...);
+  }
+  template <typename... Arguments>
+  static void Call(void (*function)(Arguments...), Arguments... arguments) {
+    function(arguments...);
+  }
+
+  // Each cause is logged once: the kernel retries a failed read page by page.
+  void Report(const std::exception& failure) {
+    constexpr size_t kMostRemembered = 1000;
+    const Lock lock(reported_mutex);
+    if (reported.size() == kMostRemembered) reported.clear();
+    if (reported.emplace(failure.what()).second) LogError(Explain(failure));
+  }
+
+  DirectIo direct_io{DirectIo::Wish::kWherePossible};
+  Entries entries;
+  Changes changes;
+  NameOperations names{entries, changes};
+  FileOperations files;
+  std::function<void()> on_ready;
+  Mutex reported_mutex;
+  std::set<std::string> reported GUARDED_BY(reported_mutex);
+};
+
+// A pack that is missing must not pass for a file that is.
+int CodeFor(const Error& failure) {
+  const int code = failure.details().system_code;
+  return code == ENOSPC || code == EDQUOT || code == EROFS || code == EFBIG ? code : EIO;
+}
+
+// The one place where exceptions become an errno. None may unwind into libfuse.
+template <auto kOperation, typename... Arguments>
+void Dispatch(fuse_req_t request, Arguments... arguments) {
+  FolderFilesystem& filesystem = FolderFilesystem::Of(request);
+  try {
+    filesystem.Call(kOperation, request, arguments...);
+  } catch (const Refusal& refusal) {
+    fuse_reply_err(request, refusal.code());
+  } catch (const Error& failure) {
+    filesystem.Report(failure);
+    fuse_reply_err(request, CodeFor(failure));
+  } catch (const std::exception& failure) {
+    filesystem.Report(failure);
+    fuse_reply_err(request, EIO);
+  }
+}
+
+// Locks are left to the kernel, which keeps them for each mount.
+fuse_lowlevel_ops Operations() {
+  fuse_lowlevel_ops operations{};
+  operations.init = [](void* filesystem, fuse_conn_info* connection) {
+    connection->want &= ~(FUSE_CAP_SPLICE_READ | FUSE_CAP_HANDLE_KILLPRIV);
+    // The disk beneath applies the umask, since a folder's default access list takes its place.
+    connection->want |= connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK);
+    connection->max_background = 512;
+    static_cast<FolderFilesystem*>(filesystem)->on_ready();
+  };
+  operations.forget = [](fuse_req_t request, fuse_ino_t number, uint64_t lookups) {
+    FolderFilesystem::Of(request).names.Forget(number, lookups);
+    fuse_reply_none(request);
+  };
+  operations.lookup = Dispatch<&NameOperations::Lookup>;
+  operations.getattr = Dispatch<&NameOperations::GetAttributes>;
+  operations.setattr = Dispatch<&NameOperations::SetAttributes>;
+  operations.readlink = Dispatch<&NameOperations::ReadLink>;
+  operations.mknod = Dispatch<&NameOperations::MakeNode>;
+  operations.mkdir = Dispatch<&NameOperations::MakeFolder>;
+  operations.symlink = Dispatch<&NameOperations::MakeSymlink>;
+  operations.link = Dispatch<&NameOperations::Link>;
+  operations.unlink = Dispatch<&NameOperations::Unlink>;
+  operations.rmdir = Dispatch<&NameOperations::RemoveFolder>;
+  operations.rename = Dispatch<&NameOperations::Rename>;
+  operations.statfs = Dispatch<&NameOperations::Statistics>;
+  operations.getxattr = Dispatch<&NameOperations::GetExtended>;
+  operations.listxattr = Dispatch<&NameOperations::ListExtended>;
+  operations.setxattr = Dispatch<&NameOperations::SetExtended>;
+  operations.removexattr = Dispatch<&NameOperations::RemoveExtended>;
+  operations.open = Dispatch<&FileOperations::Open>;
+  operations.create = Dispatch<&FileOperations::Create>;
+  operations.read = Dispatch<&FileOperations::Read>;
+  operations.write = Dispatch<&FileOperations::Write>;
+  operations.flush = Dispatch<&FileOperations::Flush>;
+  operations.release = operations.releasedir = Dispatch<&FileOperations::Release>;
+  operations.fsync = operations.fsyncdir = Dispatch<&FileOperations::Sync>;
+  operations.fallocate = Dispatch<&FileOperations::Allocate>;
+  operations.lseek = Dispatch<&FileOperations::Seek>;
+  operations.copy_file_range = Dispatch<&FileOperations::CopyRange>;
+  operations.opendir = Dispatch<&FileOperations::OpenFolder>;
+  operations.readdir = Dispatch<&FileOperations::ReadFolder>;
+  operations.ioctl = Dispatch<&FileOperations::Control>;
+  return operations;
+}
+
+}  // namespace
+
+void ServeFolder(const store::ShrunkFolder& folder, MountOptions options, Runtime& runtime,
+                 const std::function<void()>& on_ready) {
+  std::signal(SIGPIPE, SIG_IGN);
+  // Then all who could use the folder still can. Files are made as their caller, who may be let in by a second group.
+  if (geteuid() == 0) {
+    options.allow_other = true;
+    prctl(PR_SET_SECUREBITS, prctl(PR_GET_SECUREBITS) | SECBIT_NO_SETUID_FIXUP);
+  }
+  const Path point = store::Prepare(folder, runtime);
+  const Interrupts interrupts(FuseSession::Stop);
+  FolderFilesystem filesystem(folder, runtime, on_ready);
+  std::optional<store::UnlockedMountPoint> unlocked(std::in_place, point);  // fusermount3 wants that.
+  FuseSession session({folder.folder(), point, options, true}, Operations(), &filesystem, filesystem.direct_io);
+  unlocked.reset();
+  session.Serve();
+}
+
+}  // namespace tensormount::folder

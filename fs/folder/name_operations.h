@@ -1,0 +1,54 @@
+#pragma once
+
+#include <fuse_lowlevel.h>
+
+#include "folder/changes.h"
+
+namespace tensormount::folder {
+
+// Briefly, since a process that was in the folder before it was mounted goes on working beneath the mount.
+inline constexpr double kSecondsCached = 1;
+
+// What a shrunk folder does with names and attributes. Each replies to the kernel, or throws.
+class NameOperations {
+ public:
+  NameOperations(Entries& entries, Changes& changes) : entries_(entries), changes_(changes) {}
+
+  void Lookup(fuse_req_t request, fuse_ino_t parent, const char* name);
+  void Forget(fuse_ino_t number, uint64_t lookups) noexcept;
+  void GetAttributes(fuse_req_t request, fuse_ino_t number, fuse_file_info* file);
+  void SetAttributes(fuse_req_t request, fuse_ino_t number, struct stat* wanted, int which, fuse_file_info* file);
+  void ReadLink(fuse_req_t request, fuse_ino_t number);
+  void MakeNode(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, dev_t device);
+  void MakeFolder(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode);
+  void MakeSymlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name);
+  void Link(fuse_req_t request, fuse_ino_t number, fuse_ino_t parent, const char* name);
+  void Unlink(fuse_req_t request, fuse_ino_t parent, const char* name) { Remove(request, parent, name, 0); }
+  void RemoveFolder(fuse_req_t request, fuse_ino_t parent, const char* name) {
+    Remove(request, parent, name, AT_REMOVEDIR);
+  }
+  void Rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t new_parent, const char* new_name,
+              unsigned flags);
+  void Statistics(fuse_req_t request, fuse_ino_t number);
+
+  void GetExtended(fuse_req_t request, fuse_ino_t number, const char* name, size_t size);
+  void ListExtended(fuse_req_t request, fuse_ino_t number, size_t size);
+  void SetExtended(fuse_req_t request, fuse_ino_t number, const char* name, const char* value, size_t size, int flags);
+  void RemoveExtended(fuse_req_t request, fuse_ino_t number, const char* name);
+
+  // Runs `make` on the parent's descriptor, as the caller and with the caller's umask, and looks the new name up.
+  fuse_entry_param Create(fuse_req_t request, fuse_ino_t parent, const char* name,
+                          const std::function<void(int)>& make);
+
+ private:
+  Inode InodeOf(fuse_ino_t number);
+  void Reply(fuse_req_t request, const fuse_entry_param& entry);
+  void Remove(fuse_req_t request, fuse_ino_t parent, const char* name, int flags);
+  void NoteLostName(const Entries::Child& child) REQUIRES(entries_.mutex);
+  void ChangeAttributes(fuse_ino_t number, const std::function<void(const std::string& path)>& change);
+
+  Entries& entries_;
+  Changes& changes_;
+};
+
+}  // namespace tensormount::folder

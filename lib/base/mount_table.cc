@@ -1,0 +1,35 @@
+#include "base/mount_table.h"
+
+#include <mntent.h>
+
+#include <climits>
+
+#include "base/error.h"
+#include "base/handle.h"
+
+namespace tensormount {
+
+std::vector<MountedFilesystem> MountTable() {
+  const Handle<FILE, endmntent> file(setmntent("/proc/self/mounts", "re"));
+  if (!file) throw SystemError("/proc/self/mounts", "open it");
+  std::vector<MountedFilesystem> table;
+  std::string line(16 * PATH_MAX, '\0');
+  for (mntent entry{}; getmntent_r(file.get(), &entry, line.data(), static_cast<int>(line.size())) != nullptr;) {
+    const Path point = entry.mnt_dir;
+    // The root may be listed after what was moved onto it at boot.
+    for (MountedFilesystem& earlier : table)
+      earlier.is_covered |= point.has_relative_path() && IsWithin(earlier.point, point);
+    table.push_back({point, entry.mnt_fsname, std::string_view(entry.mnt_type) == "fuse.tensormount"});
+  }
+  return table;
+}
+
+Path MountPointAbove(const Path& path) {
+  Path nearest = "/";
+  for (const MountedFilesystem& mount : MountTable()) {
+    if (!mount.is_covered && IsWithin(path, mount.point) && IsWithin(mount.point, nearest)) nearest = mount.point;
+  }
+  return nearest;
+}
+
+}  // namespace tensormount

@@ -1,0 +1,106 @@
+#include "open/mount_note.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <deque>
+
+#include "base/error.h"
+#include "base/wording.h"
+#include "open/held_file.h"
+#include "open/store_link.h"
+#include "output/disk.h"
+
+namespace tensormount::store {
+namespace {
+
+constexpr std::string_view kNoteText =
+    "tensormount has shrunk this folder. Its files are here while it is mounted: run `tensormount store mount`.\n"
+    "`tensormount restore` makes it an ordinary folder again. Until then its files are kept in:\n";
+
+std::optional<Path> FolderInNote(const Path& note) {
+  const File file(note, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  std::string text(kNoteText.size() + 4 * kKiB, '\0');
+  text.resize(file.ReadSome(0, {reinterpret_cast<uint8_t*>(text.data()), text.size()}));
+  if (!text.starts_with(kNoteText) || text.size() == kNoteText.size()) return std::nullopt;
+  return text.substr(kNoteText.size(), text.size() - kNoteText.size() - 1);
+}
+
+// The disk that holds both may have been mounted at another place since.
+Path FindFolderOfNote(const Path& point, const Path& noted, const Path& store) {
+  const Path within_store = Path("folders") / noted.filename();
+  std::vector<Path> places = {noted};
+  if (!store.empty()) places.insert(places.begin(), InResolvedFolder(store / within_store));
+  for (Path above = point; above.has_relative_path();) {
+    above = above.parent_path();
+    places.push_back(above / NameOfStoreOnDisk() / within_store);
+  }
+  for (const Path& place : places) {
+    if (access((place / "folder.json").c_str(), F_OK) == 0) return place;
+  }
+  throw Error(kAbsent, point.native(),
+              "it is a shrunk folder, and its store is not at " + noted.parent_path().parent_path().native(),
+              {"mount that disk, or if the store has been moved, name its new place with ", Term::kStoreOption});
+}
+
+}  // namespace
+
+UnlockedMountPoint::UnlockedMountPoint(const Path& point) : folder_(point, O_RDONLY | O_DIRECTORY | O_NOFOLLOW) {
+  if (fchmod(folder_.descriptor(), S_IRWXU) != 0) throw SystemError(point.native(), "enter it");
+}
+
+UnlockedMountPoint::~UnlockedMountPoint() { fchmod(folder_.descriptor(), kMountPointMode); }
+
+void WriteNote(const Path& point, const Path& folder) {
+  File file(point / (std::string(kNoteName) + ".new"), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0644);
+  file.Write(AsBytes(std::string(kNoteText) + folder.native() + "\n"));
+  file.Sync();
+  file.Close();
+  disk::Rename(file.name(), point / kNoteName);
+  disk::Sync(point);
+}
+
+std::optional<Path> ReadNote(const Path& point) {
+  const Path note = point / kNoteName;
+  struct stat status {};
+  if (lstat(note.c_str(), &status) == 0) return FolderInNote(note);
+  const bool is_locked = errno == EACCES && lstat(point.c_str(), &status) == 0 && status.st_uid == geteuid() &&
+                         status.st_mode == (S_IFDIR | kMountPointMode);
+  if (!is_locked || std::ranges::count(NamesIn(point, point), kNoteName) == 0) return std::nullopt;
+  const UnlockedMountPoint unlocked(point);
+  return FolderInNote(note);
+}
+
+std::string NameOfStoreOnDisk() { return ".tensormount-" + std::to_string(geteuid()); }
+
+std::optional<PlaceInShrunkFolder> FindShrunkFolder(const Path& path, const Path& store,
+                                                    const std::map<Path, Path>& mounted) {
+  const Path absolute = std::filesystem::absolute(path).relative_path();
+  std::deque<Path> steps(absolute.begin(), absolute.end());
+  std::optional<PlaceInShrunkFolder> place;
+  Path reached = "/";
+  for (int links = 0; !steps.empty() && links <= kMostLinks;) {
+    const Path step = steps.front();
+    steps.pop_front();
+    if (step.empty() || step == ".") continue;
+    const Path next = step == ".." ? reached.parent_path() : reached / step;
+    if (place && !IsWithin(next, place->point)) place.reset();
+    if (place) place->inside = next == place->point ? Path() : next.lexically_relative(place->point);
+    if (!place && mounted.contains(next)) place = {next, mounted.at(next)};
+    std::error_code no_symlink;
+    const Path real = place ? place->beneath() : next;
+    const Path target = std::filesystem::read_symlink(real, no_symlink);
+    if (!no_symlink && !HeldFile::KeyIn(target.native()) && !Link::At(real)) {
+      steps.insert(steps.begin(), target.begin(), target.end());
+      ++links;
+      continue;
+    }
+    reached = next;
+    if (const std::optional<Path> noted = place || !no_symlink ? std::nullopt : ReadNote(next))
+      place = {next, FindFolderOfNote(next, *noted, store)};
+  }
+  if (place) place->inside = reached == place->point ? Path() : reached.lexically_relative(place->point);
+  return place;
+}
+
+}  // namespace tensormount::store

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "base/file.h"
+
+// All that an unmounted shrunk folder holds is a note, which leads to its files in the store.
+namespace tensormount::store {
+
+inline constexpr const char* kNoteName = "NOT MOUNTED - run tensormount store mount";
+// Its names can be listed, and nothing else works.
+inline constexpr mode_t kMountPointMode = 0444;
+
+// While it exists, the owner may enter and change a mount point, even if something is mounted on it meanwhile.
+class UnlockedMountPoint {
+ public:
+  explicit UnlockedMountPoint(const Path& point);
+  ~UnlockedMountPoint();
+  UnlockedMountPoint(const UnlockedMountPoint&) = delete;
+  UnlockedMountPoint& operator=(const UnlockedMountPoint&) = delete;
+
+ private:
+  File folder_;
+};
+
+// `folder` is the shrunk folder's own in the store.
+void WriteNote(const Path& point, const Path& folder);
+// The folder that it names. None if there is no note.
+std::optional<Path> ReadNote(const Path& point);
+
+// The name of a store that is made on the disk of the folders that it holds.
+std::string NameOfStoreOnDisk();
+
+struct PlaceInShrunkFolder {
+  Path beneath() const { return inside.empty() ? folder / "files" : folder / "files" / inside; }
+  Path shown() const { return inside.empty() ? point : point / inside; }
+
+  Path point;
+  Path folder;  // In the store.
+  Path inside;
+};
+
+// Follows `path` and its symlinks into a shrunk folder: one that has a note, or one of `mounted`, which gives the
+// folder in the store for each mount point. A store that has been moved is looked for at `store`. Throws if it is not
+// found.
+std::optional<PlaceInShrunkFolder> FindShrunkFolder(const Path& path, const Path& store,
+                                                    const std::map<Path, Path>& mounted = {});
+
+}  // namespace tensormount::store

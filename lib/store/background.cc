@@ -1,0 +1,126 @@
+#include "store/background.h"
+
+#include <fcntl.h>
+
+#include <thread>
+
+#include "store/eligibility.h"
+#include "store/folder_request.h"
+#include "store/prune.h"
+#include "store/shrink.h"
+
+namespace tensormount::store {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::seconds;
+
+class BackgroundWork {
+ public:
+  BackgroundWork(const ShrunkFolder& folder, Runtime& runtime)
+      : folder_(folder), store_(folder.store()), runtime_(runtime) {}
+
+  void Run() {
+    for (; !runtime_.options.stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+      if (Clock::now() < next_look_) continue;
+      next_look_ = Clock::now() + std::chrono::milliseconds(500);
+      Try([&] { PruneIfChanged(); });
+      Try([&] { ShrinkIfDue(); });
+    }
+  }
+
+ private:
+  // A file as it was when it was found not to be worth shrinking.
+  using Version = std::tuple<ino_t, time_t, long>;
+  static Version VersionOf(const FoundFile& file) {
+    return {file.status.st_ino, file.status.st_ctim.tv_sec, file.status.st_ctim.tv_nsec};
+  }
+
+  void Try(const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const Error& failure) {
+      runtime_.Warn(runtime_.Explain(failure));
+      next_look_ = Clock::now() + seconds(30);
+    }
+  }
+
+  void PruneIfChanged() {
+    const timespec changed = File(folder_.held(), O_PATH).Status().st_mtim;
+    // Two changes in quick succession may have one time.
+    const bool is_recent = std::abs(time(nullptr) - changed.tv_sec) < 2;
+    if (changed == pruned_at_ && !is_recent) return;
+    Job job{{.stop = runtime_.options.stop}};
+    Prune(store_, Recoding::kWhereItPays, *runtime_.StartIsolated(true), job);
+    pruned_at_ = changed;
+  }
+
+  void ShrinkIfDue() {
+    const std::optional<seconds> after = folder_.ReadSettings().after;
+    if (Clock::now() < walked_at_ + std::clamp(after.value_or(seconds::max()) / 4, seconds(1), seconds(60))) return;
+    walked_at_ = Clock::now();
+    if (!folder_.mount_point()) return;
+    AskDaemon(folder_, {.action = FolderRequest::Action::kSweep}, folder_.tree());
+    if (!after) return;
+    if (Clock::now() > forget_at_) {
+      passed_over_.clear();  // There may be room by now, or a relative.
+      forget_at_ = Clock::now() + std::chrono::hours(6);
+    }
+    const File lock = folder_.LockForPacking(runtime_);
+    Found found = FindWaitingFiles(folder_, runtime_);
+    std::erase_if(found.files, [&](const FoundFile& file) {
+      const seconds age(time(nullptr) - file.status.st_ctim.tv_sec);
+      return age <= *after || passed_over_.contains(VersionOf(file));
+    });
+    if (!found.files.empty()) ShrinkAll(found);
+  }
+
+  void ShrinkAll(const Found& found) {
+    Job job{{.stop = runtime_.options.stop}, runtime_.threads};
+    const ShrinkReport report =
+        Shrink(SurveyFiles(found, store_, folder_.ReadSettings().parity, runtime_, job), store_, runtime_, job);
+    std::set<Path> lasting;
+    for (const LeftAlone& one : report.left_alone) {
+      if (one.reason != kBeingWritten && one.reason != kInUse) lasting.insert(one.path);
+    }
+    for (const Failure& failure : report.failures) {
+      lasting.insert(failure.path);
+      try {
+        std::rethrow_exception(failure.cause);
+      } catch (const Error& cause) {
+        runtime_.Warn("cannot shrink " + failure.path.native() + ": " + runtime_.Explain(cause));
+      }
+    }
+    for (const FoundFile& file : found.files) {
+      if (lasting.contains(file.shown)) passed_over_.insert(VersionOf(file));
+    }
+    if (report.shrunk.size() < found.files.size()) pruned_at_ = {};  // It may have left a pack that nothing needs.
+  }
+
+  const ShrunkFolder& folder_;
+  const Store store_;
+  Runtime& runtime_;
+  Clock::time_point next_look_;
+  Clock::time_point walked_at_ = Clock::now();
+  Clock::time_point forget_at_;
+  timespec pruned_at_{};
+  std::set<Version> passed_over_;
+};
+
+}  // namespace
+
+Found FindWaitingFiles(const ShrunkFolder& folder, const Runtime& runtime) {
+  const FolderSettings settings = folder.ReadSettings();
+  const Path point = folder.mount_point().value_or(settings.path);
+  Found found = FindFilesIn({folder, point, true}, runtime);
+  LeaveExcluded(found, point, settings.exclude);
+  std::erase_if(found.files, [&](const FoundFile& file) {
+    return !IsWithin(file.path(), folder.tree()) ||
+           settings.restored.contains({file.status.st_ino, file.status.st_mtim.tv_sec});
+  });
+  return found;
+}
+
+void KeepSmall(const ShrunkFolder& folder, Runtime& runtime) { BackgroundWork(folder, runtime).Run(); }
+
+}  // namespace tensormount::store

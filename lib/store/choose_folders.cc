@@ -1,0 +1,76 @@
+#include "store/choose_folders.h"
+
+#include <unistd.h>
+
+#include "base/environment.h"
+#include "base/mount_table.h"
+#include "open/mount_note.h"
+#include "open/published.h"
+#include "output/disk.h"
+
+namespace tensormount::store {
+namespace {
+
+constexpr size_t kMostOtherFiles = 10'000;
+
+std::optional<std::string> WhyNotByContent(const Path& folder) {
+  std::optional<std::string> reason;
+  size_t others = 0;
+  disk::Walk(folder, [&](const Path& name, const struct stat& status) {
+    const Path path = folder / name;
+    if (reason) return false;
+    if (S_ISDIR(status.st_mode)) {
+      if (ReadNote(path)) reason = "holds a shrunk folder";
+      if (IsStore(path)) reason = "holds a store";
+      return access(path.c_str(), R_OK | X_OK) == 0;
+    }
+    if (static_cast<uint64_t>(status.st_size) < kSmallestFile && ++others > kMostOtherFiles)
+      reason = "has over 10,000 other files";
+    return false;
+  });
+  return reason;
+}
+
+}  // namespace
+
+std::optional<std::string> WhyNotMounted(const Path& folder, const Store& store) {
+  const Path home = FromEnvironment({"HOME"});
+  const bool is_home = home.is_absolute() && IsWithin(InResolvedFolder(home / "."), folder);
+  if (is_home || folder == "/home" || folder.parent_path() == "/home") return "is a home folder";
+  for (const MountedFilesystem& mount : MountTable()) {
+    if (IsWithin(mount.point, folder)) return mount.point == folder ? "is a mount point" : "holds a mount point";
+  }
+  if (IsWithin(store.folder(), folder)) return "holds the store";
+  if (LinkStatus(folder / ".git")) return "is the top of a Git work tree";
+  const struct stat status = LinkStatus(folder).value();
+  if ((status.st_mode & S_ISVTX) != 0) return "is shared by everybody";
+  if (status.st_uid != geteuid() && geteuid() != 0) return "is another user's";
+  if (access(folder.c_str(), W_OK) != 0 || access(folder.parent_path().c_str(), W_OK) != 0)
+    return "may not be moved by you";
+  return WhyNotByContent(folder);
+}
+
+std::set<Path> ChooseFolders(const Path& path, const Store& store,
+                             const std::function<std::vector<Path>()>& find_models) {
+  std::map<Path, bool> verdicts;
+  const auto may_mount = [&](const Path& folder) {
+    if (!verdicts.contains(folder)) verdicts[folder] = !WhyNotMounted(folder, store);
+    return verdicts[folder];
+  };
+  // Its repositories share blobs, and are deleted as folders.
+  const std::optional<Path> cache = HubCacheOf(path / "snapshots/x");
+  const Path top = cache.value_or(disk::IsFolder(path) ? path : path.parent_path());
+  if (disk::IsFolder(path) && may_mount(top)) return {top};
+  std::set<Path> chosen;
+  for (const Path& model : find_models()) {
+    const Path start = IsWithin(model, top) ? top : model.parent_path();
+    std::vector<Path> way;
+    for (Path folder = model.parent_path(); folder != start; folder = folder.parent_path()) way.push_back(folder);
+    way.push_back(start);
+    if (const auto highest = std::find_if(way.rbegin(), way.rend(), may_mount); highest != way.rend())
+      chosen.insert(*highest);
+  }
+  return chosen;
+}
+
+}  // namespace tensormount::store

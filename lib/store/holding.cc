@@ -1,0 +1,143 @@
+#include "store/holding.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "output/disk.h"
+#include "source/compose.h"
+#include "store/replace.h"
+
+namespace tensormount::store {
+namespace {
+
+// Makes `path` one more name of `inode`, in the place of what it names now.
+void PutName(const HeldFile& held, const Path& inode, const Path& path, std::optional<FileId> expected) {
+  CreateHardLink(inode, held.spare());
+  Replacement(held.spare()).Displace(path, [&](const Path& there) { return IdAt(there) == expected; });
+}
+
+void CreateKeyLink(const HeldFile& held) {
+  disk::CreateLink(std::string(HeldFile::kLinkPrefix) + held.key(), held.link());
+}
+
+void Resize(const File& file, uint64_t size) {
+  if (ftruncate(file.descriptor(), static_cast<off_t>(size)) != 0) throw SystemError(file.name(), "truncate it");
+}
+
+// An exchange that was killed before it could be taken back has left somebody's file there.
+void ClearSpare(const HeldFile& held, const ShrunkFolder& folder) {
+  const std::optional<struct stat> spare = LinkStatus(held.spare());
+  if (!spare) return;
+  const bool is_ours = S_ISLNK(spare->st_mode) || FileId::Of(*spare) == IdAt(held.plain_inode());
+  is_ours ? disk::RemoveFile(held.spare())
+          : disk::RenameToNewName(held.spare(), folder.tree() / ("recovered-" + held.key()));
+}
+
+}  // namespace
+
+File OpenOwnForWriting(const Path& path) try { return {path, O_RDWR | O_NONBLOCK}; } catch (const Error& refusal) {
+  if (refusal.details().system_code != EACCES) throw;
+  const mode_t mode = File(path, O_PATH).Status().st_mode & ALLPERMS;
+  if (chmod(path.c_str(), mode | S_IRUSR | S_IWUSR) != 0) throw;
+  File file(open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC), path);
+  if (chmod(path.c_str(), mode) != 0 || file.descriptor() < 0) throw;
+  return file;
+}
+
+void Hold(const HeldFile& held, FileId id, std::span<const Path> names) {
+  CreateKeyLink(held);
+  CreateHardLink(names.front(), held.plain_inode());
+  if (IdAt(held.plain_inode()) != id) FailChangedMeanwhile(names.front().native());
+  for (const Path& name : names) PutName(held, held.link(), name, id);
+}
+
+void MarkShrunk(const HeldFile& held, const ShrunkFile& shrunk) {
+  held.WriteRecord(shrunk);
+  disk::Rename(held.plain_inode(), held.empty_inode());
+  disk::Sync(held.link().parent_path());
+}
+
+void Refill(const HeldFile& held, const ShrunkFile& shrunk, const Source& content, uint64_t size, Job& job) {
+  if (size > disk::FreeBytes(held.empty_inode())) throw SystemError(content.name(), "make it plain", ENOSPC);
+  const File file = OpenOwnForWriting(held.empty_inode());
+  Resize(file, 0);
+  try {
+    Sha256 hash;
+    if (size > 0) {
+      job.Stream(*Slice(content.shared_from_this(), {0, size}), [&](ByteSpan bytes) {
+        hash.Add(bytes);
+        file.Write(bytes);
+      });
+    }
+    if (size == shrunk.size && hash.Finish() != shrunk.sha256) {
+      throw Error(kCorrupt, content.name(), "it does not have its recorded SHA-256",
+                  "restore it from another copy of the store");
+    }
+    const std::array<timespec, 2> times = {timespec{.tv_nsec = UTIME_OMIT}, shrunk.modified};
+    if (futimens(file.descriptor(), times.data()) != 0) throw SystemError(file.name(), "set its time");
+    file.Sync();
+  } catch (const std::exception&) {
+    Resize(file, 0);
+    throw;
+  }
+}
+
+void MarkPlain(const HeldFile& held) {
+  disk::Rename(held.empty_inode(), held.plain_inode());
+  disk::Sync(held.link().parent_path());
+  disk::RemoveFile(held.record());
+}
+
+void Release(const HeldFile& held, std::span<const Path> names) {
+  for (const Path& name : names) {
+    if (HeldFile::KeyAt(name) == held.key()) PutName(held, held.plain_inode(), name, IdAt(name));
+  }
+  if (held.CountNames() == 0 && !LinkStatus(held.spare())) Drop(held);
+}
+
+// The record last, since an empty inode without one means damage.
+void Drop(const HeldFile& held) {
+  for (const Path& part : {held.empty_inode(), held.plain_inode(), held.record(), held.link()}) disk::RemoveFile(part);
+}
+
+HeldFile HoldInPlaceOfLink(const ShrunkFolder& folder, const Path& path, const Origin& origin, const Digest& sha256,
+                           uint64_t size) {
+  HeldFile held(folder.folder(), RandomKey());
+  CreateKeyLink(held);
+  const File inode(held.plain_inode(), O_WRONLY | O_CREAT | O_EXCL, 0600);
+  origin.ApplyTo(inode);
+  inode.Sync();
+  MarkShrunk(held, {sha256, size, origin.stamp.modified, inode.Status().st_ctim});
+  AddName(held, path);
+  return held;
+}
+
+void AddName(const HeldFile& held, const Path& path) {
+  const std::optional<FileId> link = IdAt(path);
+  if (!Link::At(path)) FailChangedMeanwhile(path.native());
+  PutName(held, held.link(), path, link);
+}
+
+void TidyHeldFiles(const ShrunkFolder& folder) {
+  disk::CreateFolders(folder.held(), S_IRWXU);
+  const std::vector<HeldFile> files = folder.ListHeld();
+  bool is_tidy = true;
+  for (const HeldFile& held : files) {
+    ClearSpare(held, folder);
+    const std::optional<struct stat> empty = LinkStatus(held.empty_inode());
+    if (empty && empty->st_size > 0 && LinkStatus(held.record())) Resize(OpenOwnForWriting(held.empty_inode()), 0);
+    is_tidy &= held.CountNames() > 0 && !LinkStatus(held.plain_inode());
+  }
+  if (is_tidy) return;
+  std::map<std::string, std::vector<Path>> names = folder.FindHeldNames();
+  for (const HeldFile& held : files) {
+    if (!LinkStatus(held.link())) CreateKeyLink(held);
+    for (const Path& name : names[held.key()]) {
+      if (IdAt(name) != IdAt(held.link())) PutName(held, held.link(), name, IdAt(name));
+    }
+    if (LinkStatus(held.plain_inode())) Release(held, names[held.key()]);
+    if (held.CountNames() == 0) Drop(held);
+  }
+}
+
+}  // namespace tensormount::store

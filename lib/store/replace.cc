@@ -1,0 +1,59 @@
+#include "store/replace.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/error.h"
+#include "output/disk.h"
+
+namespace tensormount::store {
+
+void FailChangedMeanwhile(std::string_view file) {
+  throw Error(kTemporary, file, "it changed meanwhile, so it stays as it is", "try again later");
+}
+
+std::optional<FileId> IdAt(const Path& path) {
+  const std::optional<struct stat> status = LinkStatus(path);
+  return status ? std::optional(FileId::Of(*status)) : std::nullopt;
+}
+
+void CreateHardLink(const Path& existing, const Path& path) {
+  if (linkat(AT_FDCWD, existing.c_str(), AT_FDCWD, path.c_str(), 0) != 0)
+    throw SystemError(existing.native(), "link it");
+}
+
+KeptFolderTime::~KeptFolderTime() {
+  if (!status_) return;
+  const std::array<timespec, 2> times = {timespec{.tv_nsec = UTIME_OMIT}, status_->st_mtim};
+  utimensat(AT_FDCWD, folder_.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);  // Only its owner may.
+}
+
+Replacement::~Replacement() {
+  if (struct stat now{}; lstat(aside_.c_str(), &now) == 0 && FileId::Of(now) == id_) unlink(aside_.c_str());
+}
+
+// A plain rename would destroy whatever had arrived since the last look. An exchange can be taken back.
+void Replacement::Displace(const Path& path, const std::function<bool(const Path&)>& is_expected) const {
+  const auto require = [&](bool holds) {
+    if (!holds) FailChangedMeanwhile(path.native());
+  };
+  const KeptFolderTime time(path);
+  disk::Sync(aside_.parent_path());
+  require(IdAt(aside_) == id_ && is_expected(path));
+  if (!disk::Exchange(aside_, path)) {
+    disk::Rename(aside_, path);
+    return disk::Sync(path.parent_path());
+  }
+  try {
+    require(is_expected(aside_));
+    disk::Sync(path.parent_path());
+  } catch (const Error&) {
+    if (IdAt(path) == id_) disk::Exchange(aside_, path);
+    throw;
+  }
+  disk::RemoveFile(aside_);
+}
+
+}  // namespace tensormount::store

@@ -1,0 +1,145 @@
+#include "store/shrunk_folder.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+
+#include <random>
+#include <thread>
+
+#include "base/mount_table.h"
+#include "open/mount_note.h"
+#include "open/store_json.h"
+#include "output/disk.h"
+
+namespace tensormount::store {
+namespace {
+
+Json TextsAsJson(const std::vector<std::string>& texts) {
+  Json json = Json::array();
+  for (const std::string& text : texts) json.push_back(BytesAsJson(text));
+  return json;
+}
+
+std::vector<std::string> TextsIn(const Json& json) {
+  std::vector<std::string> texts;
+  for (const Json& text : json) texts.push_back(BytesIn(text));
+  return texts;
+}
+
+}  // namespace
+
+std::vector<ShrunkFolder> ShrunkFolder::AllIn(const Store& store) {
+  const Path parent = store.shrunk_folders();
+  std::vector<ShrunkFolder> folders;
+  for (const std::string& name : LinkStatus(parent) ? NamesIn(parent, parent) : std::vector<std::string>()) {
+    if (disk::IsFolder(parent / name)) folders.emplace_back(parent / name);
+  }
+  std::ranges::sort(folders);
+  return folders;
+}
+
+std::map<Path, Path> ShrunkFolder::Mounted() {
+  std::map<Path, Path> mounted;
+  for (const MountedFilesystem& mount : MountTable()) {
+    const Path source = mount.source;
+    const bool is_folder = source.parent_path().filename() == "folders" && source.filename().native().size() == 32;
+    if (mount.is_ours && !mount.is_covered && is_folder && FromHex(source.filename().native()))
+      mounted[mount.point] = source;
+  }
+  return mounted;
+}
+
+FolderSettings ShrunkFolder::ReadSettings() const {
+  const Json json = ReadChecked(folder_ / "folder.json", kFolderVersion);
+  const Json& after = json.at("after");
+  return {BytesIn(json.at("path")),
+          BytesIn(json.at("disk")),
+          after.is_null() ? std::nullopt : std::optional(std::chrono::seconds(after.get<int64_t>())),
+          TextsIn(json.at("exclude")),
+          json.at("parity"),
+          TextsIn(json.at("options")),
+          json.at("restored")};
+}
+
+void ShrunkFolder::Write(const FolderSettings& settings) const {
+  WriteChecked(folder_ / "folder.json", kFolderVersion,
+               {{"path", BytesAsJson(settings.path)},
+                {"disk", BytesAsJson(settings.disk)},
+                {"after", settings.after ? Json(settings.after->count()) : Json()},
+                {"exclude", TextsAsJson(settings.exclude)},
+                {"parity", settings.parity},
+                {"options", TextsAsJson(settings.mount_options)},
+                {"restored", settings.restored}});
+}
+
+// Before the exchange that takes a folder in, and after the one that gives it back, the tree is the mount point.
+bool ShrunkFolder::IsInUse() const {
+  if (!ListHeld().empty()) return true;
+  if (LinkStatus(tree())) return NamesIn(tree(), tree()) != std::vector<std::string>{kNoteName} || !IsNotedAt(tree());
+  return LinkStatus(folder_ / "folder.json") && IsNotedAt(ReadSettings().path);
+}
+
+// By its key alone, since the store may have been moved.
+bool ShrunkFolder::IsNotedAt(const Path& point) const {
+  const std::optional<Path> noted = ReadNote(point);
+  return noted && noted->filename() == folder_.filename();
+}
+
+std::optional<Path> ShrunkFolder::mount_point() const {
+  for (const MountedFilesystem& mount : MountTable()) {
+    if (mount.is_ours && !mount.is_covered && mount.source == folder_) return mount.point;
+  }
+  return std::nullopt;
+}
+
+std::vector<HeldFile> ShrunkFolder::ListHeld() const {
+  std::set<std::string> keys;
+  for (const Path name : LinkStatus(held()) ? NamesIn(held(), held()) : std::vector<std::string>()) {
+    if (name.has_extension() && FromHex(name.stem().native())) keys.insert(name.stem());
+  }
+  std::vector<HeldFile> files;
+  for (const std::string& key : keys) files.emplace_back(folder_, key);
+  return files;
+}
+
+std::map<std::string, std::vector<Path>> ShrunkFolder::FindHeldNames() const {
+  std::map<std::string, std::vector<Path>> names;
+  disk::Walk(tree(), [&](const Path& path, const struct stat& status) {
+    if (const auto key = S_ISLNK(status.st_mode) ? HeldFile::KeyAt(tree() / path) : std::nullopt)
+      names[*key].push_back(tree() / path);
+    return true;
+  });
+  return names;
+}
+
+std::optional<File> ShrunkFolder::TryLock(std::chrono::milliseconds patience) const {
+  File file(folder_ / "lock", O_RDWR | O_CREAT, 0600);
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) throw SystemError(file.name(), "lock it");
+    if (std::chrono::steady_clock::now() >= deadline) return std::nullopt;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return file;
+}
+
+File ShrunkFolder::Lock() const {
+  if (std::optional<File> lock = TryLock(std::chrono::seconds(5))) return *std::move(lock);
+  throw Error(kTemporary, ReadSettings().path.native(),
+              "it is in use by another command, by another machine or container, or by files that were open when it "
+              "was unmounted",
+              "close or unmount it there, and try again");
+}
+
+File ShrunkFolder::LockForPacking(const Runtime& runtime) const {
+  return WaitForLock(File(folder_ / "packing", O_RDWR | O_CREAT, 0600),
+                     "waiting for the shrinking that is under way in " + ReadSettings().path.native(), runtime);
+}
+
+std::string RandomKey() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+}
+
+}  // namespace tensormount::store

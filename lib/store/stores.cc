@@ -1,0 +1,88 @@
+#include "store/stores.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "base/environment.h"
+#include "base/mount_table.h"
+#include "base/system.h"
+#include "base/wording.h"
+#include "open/mount_note.h"
+#include "output/disk.h"
+
+namespace tensormount::store {
+namespace {
+
+Path DataFolder() {
+  const Path data = FromEnvironment({"XDG_DATA_HOME"});
+  return (data.is_absolute() ? data : HomeFolder() / ".local/share") / "tensormount";
+}
+
+Path RegisterOfStores() { return DataFolder() / "stores"; }
+
+Path RegistrationOf(const Store& store) {
+  return RegisterOfStores() / fmt::format("{:016x}", FastHash(AsBytes(store.folder().native())));
+}
+
+// Then a folder can be renamed from the one to the other.
+bool IsOnSameFilesystem(const Path& a, const Path& b) {
+  const auto device_of = [](const Path& path) { return File(disk::NearestExisting(path), O_PATH).Status().st_dev; };
+  return MountPointAbove(a) == MountPointAbove(b) && device_of(a) == device_of(b);
+}
+
+// In a folder such as /tmp, somebody else may have made one by that name.
+bool MayHoldOwnStore(const Path& folder) {
+  const Path store = folder / NameOfStoreOnDisk();
+  struct stat status {};
+  if (lstat(store.c_str(), &status) == 0) return S_ISDIR(status.st_mode) && status.st_uid == geteuid();
+  return access(folder.c_str(), W_OK | X_OK) == 0;
+}
+
+}  // namespace
+
+Path NamedStore(const Path& named) {
+  const Path folder = named.empty() ? Path(FromEnvironment({"TENSORMOUNT_STORE"})) : named;
+  return folder.empty() ? folder : Store(folder).folder();
+}
+
+Store UsualStore() { return Store(DataFolder() / "store"); }
+
+Store StoreFor(const Path& path, const Path& named) {
+  if (const Path folder = NamedStore(named); !folder.empty()) return Store(folder);
+  if (IsOnSameFilesystem(path, UsualStore().folder())) return UsualStore();
+  std::optional<Path> highest;
+  for (Path folder = path; IsOnSameFilesystem(folder, path); folder = folder.parent_path()) {
+    if (disk::IsFolder(folder) && MayHoldOwnStore(folder)) highest = folder;
+    if (!folder.has_relative_path()) break;
+  }
+  if (highest) return Store(*highest / NameOfStoreOnDisk());
+  throw Error(kRefused, path.native(), "you may not write to any folder above it, to make a store there",
+              {"name one with ", Term::kStoreOption});
+}
+
+std::vector<Store> AllStores(const Path& named) {
+  if (const Path folder = NamedStore(named); !folder.empty()) return {Store(folder)};
+  std::set<Path> others;
+  const Path list = RegisterOfStores();
+  for (const std::string& name : LinkStatus(list) ? NamesIn(list, list) : std::vector<std::string>()) {
+    if (const std::optional<Path> target = LinkTarget(list / name)) others.insert(*target);
+  }
+  std::vector<Store> stores;
+  if (others.empty() || UsualStore().Exists()) stores.push_back(UsualStore());
+  for (const Path& folder : others) stores.emplace_back(folder);
+  return stores;
+}
+
+void Register(const Store& store) {
+  if (store.folder().filename() != NameOfStoreOnDisk() || LinkStatus(RegistrationOf(store))) return;
+  disk::CreateFolders(RegisterOfStores(), S_IRWXU);
+  disk::CreateLink(store.folder(), RegistrationOf(store));
+  disk::Sync(RegisterOfStores());
+}
+
+void Unregister(const Store& store) {
+  if (store.folder().filename() == NameOfStoreOnDisk()) disk::RemoveFile(RegistrationOf(store));
+}
+
+}  // namespace tensormount::store

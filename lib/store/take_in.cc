@@ -1,0 +1,251 @@
+#include "store/take_in.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/mount_table.h"
+#include "open/mount_note.h"
+#include "output/disk.h"
+#include "store/copy_tree.h"
+#include "store/holding.h"
+#include "store/replace.h"
+
+namespace tensormount::store {
+namespace {
+
+bool IsAcrossDisks(const Error& failure) { return failure.details().system_code == EXDEV; }
+
+// On the mount point's own disk.
+Path Beside(const Path& point, const ShrunkFolder& folder) {
+  return point.parent_path() / (".tensormount-" + folder.folder().filename().native());
+}
+
+void MakeMountPoint(const Path& point, const ShrunkFolder& folder) {
+  disk::CreateFolders(point, S_IRWXU);
+  WriteNote(point, folder.folder());
+  disk::Sync(point.parent_path());
+}
+
+void CloseMountPoint(const Path& point) { const UnlockedMountPoint locked_at_its_end(point); }
+
+// Only if it holds nothing but its note.
+void RemoveMountPoint(const Path& point) {
+  const UnlockedMountPoint unlocked(point);
+  disk::RemoveFile(point / kNoteName);
+  rmdir(point.c_str());
+}
+
+// In one step where the filesystem can. Elsewhere `spare` is a name beside `inner`.
+void SwapFolders(const Path& inner, const Path& outer, const Path& spare) {
+  if (!disk::Exchange(inner, outer)) {
+    disk::Rename(outer, spare);
+    disk::Rename(inner, outer);
+    disk::Rename(spare, inner);
+  }
+  disk::Sync(inner.parent_path());
+  disk::Sync(outer.parent_path());
+}
+
+void CopyIn(const Path& path, const ShrunkFolder& folder, Runtime& runtime) {
+  const Key before = StateOfTree(path);
+  CopyTree(path, folder.copy(), runtime);
+  const Path aside = Beside(path, folder);
+  const Path spare = Path(aside) += ".old";
+  MakeMountPoint(aside, folder);
+  bool is_swapped = false;
+  try {
+    if (StateOfTree(path) != before) FailChangedMeanwhile(path.native());
+    SwapFolders(aside, path, spare);
+    is_swapped = true;
+    if (StateOfTree(aside) != before) FailChangedMeanwhile(path.native());
+  } catch (const Error&) {
+    if (is_swapped) SwapFolders(aside, path, spare);
+    if (ReadNote(aside) == folder.folder()) RemoveMountPoint(aside);
+    throw;
+  }
+  disk::Rename(folder.copy(), folder.tree());
+  disk::Sync(folder.folder());
+  RemoveTree(aside);
+}
+
+void CopyOut(const ShrunkFolder& folder, const Path& path, Runtime& runtime) {
+  const Path aside = Beside(path, folder);
+  if (LinkStatus(aside)) {
+    throw Error(kRefused, aside.native(), "a command that was killed has left this copy of " + path.native(),
+                "delete it, unless you miss something there");
+  }
+  try {
+    CopyTree(folder.tree(), aside, runtime);
+  } catch (const std::exception&) {
+    RemoveTree(aside);
+    throw;
+  }
+  disk::Rename(folder.tree(), folder.copy());
+  disk::Sync(folder.folder());
+  SwapFolders(aside, path, Path(aside) += ".old");
+  RemoveMountPoint(aside);
+}
+
+void MoveAcrossDisks(const Path& from, const Path& to, Runtime& runtime) try {
+  disk::RenameToNewName(from, to);
+} catch (const Error& failure) {
+  if (!IsAcrossDisks(failure)) throw;
+  CopyTree(from, to, runtime);
+  RemoveTree(from);
+}
+
+// Root can write into a mount point whatever its mode.
+void TakeInStrays(const Path& from, const Path& to, Runtime& runtime) {
+  for (const std::string& name : NamesIn(from, from)) {
+    if (name.starts_with(kNoteName)) continue;
+    if (disk::IsFolder(from / name) && disk::IsFolder(to / name)) {
+      TakeInStrays(from / name, to / name, runtime);
+      rmdir((from / name).c_str());
+      continue;
+    }
+    std::string free_name = name;
+    for (int number = 1; LinkStatus(to / free_name); ++number)
+      free_name = name.substr(0, 200) + ".written-while-unmounted-" + std::to_string(number);
+    MoveAcrossDisks(from / name, to / free_name, runtime);
+    disk::Sync(to);
+    if (free_name != name) {
+      runtime.Warn((from / name).native() +
+                   " was written while the folder was not mounted, and that name is taken; it is now " + free_name);
+    }
+  }
+}
+
+void RequireMountPoint(const FolderSettings& settings, const ShrunkFolder& folder) {
+  const Path& point = settings.path;
+  if (folder.IsNotedAt(point)) return;
+  const std::string elsewhere = "give it another place with `tensormount store move`";
+  const bool is_disk_away = MountPointAbove(point) != settings.disk && IsWithin(settings.disk, MountPointAbove(point));
+  if (is_disk_away || !LinkStatus(point.parent_path())) {
+    throw Error(
+        kAbsent, point.native(),
+        is_disk_away ? "its disk is not mounted at " + settings.disk.native() : "the folder that held it is gone",
+        "bring that back, run `tensormount shrink` on its new path if it was renamed, or " + elsewhere);
+  }
+  const auto is_note = [](const std::string& name) { return name == std::string(kNoteName) + ".new"; };
+  if (LinkStatus(point) && !(disk::IsFolder(point) && std::ranges::all_of(NamesIn(point, point), is_note))) {
+    throw Error(kRefused, point.native(), "something else is in the place of this shrunk folder",
+                "move that away, or " + elsewhere);
+  }
+  MakeMountPoint(point, folder);
+}
+
+void RemoveIfUnused(const ShrunkFolder& folder) {
+  if (folder.IsInUse()) return;
+  // In this order, so that what a kill leaves is still not in use.
+  if (LinkStatus(folder.tree())) disk::Rename(folder.tree(), folder.folder() / "point");
+  RemoveTree(folder.folder());
+}
+
+}  // namespace
+
+ShrunkFolder TakeIn(const FolderSettings& settings, const Store& store, Runtime& runtime) {
+  store.Create();
+  const File store_lock = store.Lock(runtime);
+  RemoveUnusedFolders(store);
+  const Path& path = settings.path;
+  if (ShrunkFolder::Mounted().contains(path) || ReadNote(path)) FailChangedMeanwhile(path.native());
+  ShrunkFolder folder(store.shrunk_folders() / RandomKey());
+  const KeptFolderTime time(path);
+  try {
+    disk::CreateFolders(folder.held(), S_IRWXU);
+    const File lock = folder.Lock();
+    folder.Write(settings);
+    disk::Sync(store.shrunk_folders());
+    const Path point = folder.folder() / "point";
+    MakeMountPoint(point, folder);
+    disk::Rename(point, folder.tree());
+    disk::Sync(folder.folder());
+    try {
+      if (!disk::Exchange(folder.tree(), path)) {
+        disk::Rename(folder.tree(), point);
+        disk::Rename(path, folder.tree());
+        disk::Rename(point, path);
+      }
+    } catch (const Error& failure) {
+      if (!IsAcrossDisks(failure)) throw;
+      if (LinkStatus(folder.tree())) disk::Rename(folder.tree(), point);
+      CopyIn(path, folder, runtime);
+    }
+    CloseMountPoint(path);
+    disk::Sync(folder.folder());
+    disk::Sync(path.parent_path());
+  } catch (const std::exception&) {
+    RemoveIfUnused(folder);
+    throw;
+  }
+  return folder;
+}
+
+Path Prepare(const ShrunkFolder& folder, Runtime& runtime) {
+  const FolderSettings settings = folder.ReadSettings();
+  RequireMountPoint(settings, folder);
+  if (!LinkStatus(folder.tree())) disk::Rename(folder.copy(), folder.tree());
+  TidyHeldFiles(folder);
+  const UnlockedMountPoint unlocked(settings.path);
+  if (ReadNote(settings.path) != folder.folder()) WriteNote(settings.path, folder.folder());
+  TakeInStrays(settings.path, folder.tree(), runtime);
+  return settings.path;
+}
+
+void GiveBack(const ShrunkFolder& folder, Runtime& runtime) {
+  const Path path = Prepare(folder, runtime);
+  if (!folder.ListHeld().empty()) FailChangedMeanwhile(path.native());
+  {
+    const KeptFolderTime time(path);
+    const UnlockedMountPoint unlocked(path);
+    try {
+      if (!disk::Exchange(folder.tree(), path)) {
+        disk::RemoveFile(path / kNoteName);
+        disk::Rename(folder.tree(), path);
+      }
+    } catch (const Error& failure) {
+      if (!ReadNote(path)) WriteNote(path, folder.folder());
+      if (!IsAcrossDisks(failure)) throw;
+      CopyOut(folder, path, runtime);
+    }
+  }
+  disk::Sync(path.parent_path());
+  disk::Sync(folder.folder());
+  RemoveIfUnused(folder);
+}
+
+void Move(const ShrunkFolder& folder, const Path& path, Runtime& runtime) {
+  FolderSettings settings = folder.ReadSettings();
+  const Path old = settings.path;
+  const bool has_old = folder.IsNotedAt(old);
+  if (has_old) Prepare(folder, runtime);
+  MakeMountPoint(path, folder);
+  CloseMountPoint(path);
+  settings.path = path;
+  settings.disk = MountPointAbove(path);
+  folder.Write(settings);
+  if (has_old) RemoveMountPoint(old);
+}
+
+void NoteMountPoint(const ShrunkFolder& folder, const Path& point) {
+  FolderSettings settings = folder.ReadSettings();
+  if (settings.path == point) return;
+  const std::optional<Path> mounted = folder.mount_point();
+  if (mounted != point && (mounted || folder.IsNotedAt(settings.path))) {
+    throw Error(kAmbiguous, point.native(),
+                "it holds only a copy of the note of the shrunk folder " + settings.path.native(),
+                "name that folder, and copy it while it is mounted");
+  }
+  settings.path = point;
+  settings.disk = MountPointAbove(point.parent_path());
+  folder.Write(settings);
+}
+
+void RemoveUnusedFolders(const Store& store) {
+  for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
+    if (folder.IsInUse()) continue;
+    if (const std::optional<File> lock = folder.TryLock({})) RemoveIfUnused(folder);
+  }
+}
+
+}  // namespace tensormount::store
