@@ -56,7 +56,7 @@ export UNITY=-Dunity=${TENSORMOUNT_UNITY:-off}
 # build_for_tests FOLDER [MESON OPTION...]: the same with the unit tests, in one run so that no core waits.
 build_for_tests() {
   configure "$@" -Dtests=true
-  need_packages git nginx-light openssl procps squashfs-tools squashfuse strace systemd time
+  need_packages e2fsprogs fio git nginx-light openssl procps squashfs-tools squashfuse strace stress-ng systemd time
   ninja -C "$1" all tests/unit_tests
 }
 

@@ -106,7 +106,8 @@ def mount(fuse, tmp_path):
 @pytest.fixture
 def store(fuse, tmp_path, monkeypatch):
     """Where `shrink` will put its store. Any store under the test's folder is unmounted afterwards."""
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     yield tmp_path / "store"
     for point in mounts_under(tmp_path):
         if run("unmount", point, status=None).returncode != 0:

@@ -7,6 +7,9 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "derive/dequantize/dequantize.h"
+#include "open/mount_note.h"
+#include "store/shrunk_folder.h"
+#include "store/stores.h"
 
 namespace tensormount {
 namespace {
@@ -54,11 +57,24 @@ struct Summary {
   derive::Quantisation quantisation;
   uint64_t stored_bytes = 0;
   size_t file_checks = 0;
+  std::set<std::string> shrunk_files;
 };
+
+std::set<std::string> ShrunkFilesOf(const Provenance& provenance) {
+  std::set<std::string> shrunk;
+  if (provenance.storage != Provenance::Storage::kPlainFiles) return shrunk;
+  const std::map<Path, Path> mounted = store::ShrunkFolder::Mounted();
+  for (const ModelFile& file : provenance.files) {
+    const auto place = store::FindShrunkFolder(file.name, store::NamedStore({}), mounted);
+    if (!place) break;  // Then its siblings are in none either.
+    if (store::HeldFile::KeyAt(place->beneath())) shrunk.insert(file.name);
+  }
+  return shrunk;
+}
 
 Summary Summarise(const Opened& opened) {
   const Model& model = opened.Inspect().model;
-  Summary summary{.quantisation = derive::QuantisationOf(model)};
+  Summary summary{.quantisation = derive::QuantisationOf(model), .shrunk_files = ShrunkFilesOf(opened.provenance())};
   std::map<std::string, TensorTally> by_module;
   for (const Tensor& tensor : model.tensors) {
     summary.all.Add(tensor);
@@ -78,6 +94,7 @@ Json AsJson(const Opened& opened, const Summary& summary) {
   Json json = {{"format", model.format}, {"files", Json::array()}, {"stored_bytes", summary.stored_bytes}};
   for (const ModelFile& file : opened.provenance().files)
     json["files"].push_back({{"name", file.name}, {"bytes", file.size}});
+  if (!summary.shrunk_files.empty()) json["shrunk_files"] = summary.shrunk_files;
   json.update(summary.all.ToJson());
   json["types"] = json["integrity"] = Json::object();
   for (const auto& [name, tally] : summary.by_type) json["types"][std::string(name)] = tally.ToJson();
@@ -126,6 +143,8 @@ std::string AsText(const Opened& opened, const Summary& summary) {
   line("format", exception ? "none: " + failure : model.format);
   line("stored",
        fmt::format("{} in {}", HumanSize(summary.stored_bytes), Counted(opened.provenance().files.size(), "file")));
+  if (!summary.shrunk_files.empty())
+    line("shrunk", Counted(summary.shrunk_files.size(), "file") + ", read from the packs of a store");
   for (const std::string& base : opened.provenance().bases) line("depends on", base);
   if (opened.provenance().parity > 0) line("parity", fmt::format("{}%", opened.provenance().parity));
   line("tensors", fmt::format("{}, {}", summary.all.tensors, HumanSize(summary.all.bytes)));

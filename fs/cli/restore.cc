@@ -61,8 +61,9 @@ void RestoreUnmounted(const store::FoundFolder& in, const store::Found& found, s
 void RestoreIn(const store::FoundFolder& in, const store::Found& found, store::RestoreReport& report,
                const Session& session) {
   const store::ShrunkFolder& folder = in.folder;
+  const File packing = folder.LockForPacking(session.runtime());
   store::NoteMountPoint(folder, in.point);
-  store::RequireRoomToRestore(folder, found);
+  store::RequireRoomToRestore(in, found);
   const MountState state = StateOf(folder);
   if (state == MountState::kMounted && !in.is_whole) {
     return session.RunJob("restoring", [&](Job& job) { store::RestoreMountedFiles(folder, found, report, job); });

@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 #include <linux/magic.h>
 
+#include <sstream>
+
 #include "base/mount_table.h"
 #include "base/text.h"
 #include "cli/print.h"
@@ -68,10 +70,11 @@ class ShrinkCommand {
     std::vector<File> locks;
     std::ranges::sort(found.folders, {}, &store::FoundFolder::folder);
     for (const store::FoundFolder& in : arguments_.dry_run ? std::vector<store::FoundFolder>() : found.folders) {
-      if (!MountWithLinksAsFiles(in, found)) return kFailure;
       locks.push_back(in.folder.LockForPacking(session_.runtime()));
+      if (!MountWithLinksAsFiles(in, found)) return kFailure;
     }
     if (!locks.empty()) found = Find(arguments_.paths);
+    store::LeaveWhereOthersAreBeneath(found);
     ShrinkByStore(found);
     Report();
     return ReportFailures(outcome_);
@@ -128,7 +131,7 @@ class ShrinkCommand {
                         arguments_.dry_run ? "would be moved" : "is being moved", ShortPath(store.folder())));
     WarnOfFleetingStore(store, path);
     if (arguments_.dry_run) return outcome_.taken_in.push_back(path);
-    if (IsWithin(working_folder_, path)) LogWarning("your shell is in that folder: enter it again, with cd \"$PWD\"");
+    if (IsWithin(std::filesystem::current_path(), path)) std::filesystem::current_path(path.parent_path());
     std::optional<store::ShrunkFolder> folder;
     outcome_.Attempt(path, [&] {
       store.Create();
@@ -256,7 +259,8 @@ class ShrinkCommand {
     for (const store::Store& store : new_folders_.empty() ? std::vector<store::Store>() : outcome_.stores)
       advice += SeeToReboots(store);
     if (arguments_.json) {
-      if (!advice.empty()) LogNote(advice.substr(0, advice.size() - 1));
+      std::istringstream lines(advice);
+      for (std::string line; std::getline(lines, line);) LogNote(line);
       return Print(Indented(AsJson(outcome_)));
     }
     PrintTable(outcome_);
@@ -269,7 +273,6 @@ class ShrinkCommand {
   const ShrinkArguments& arguments_;
   const Session session_;
   const Path named_store_ = store::NamedStore(arguments_.store.folder);
-  const Path working_folder_ = std::filesystem::current_path();
   std::map<Path, store::Store> chosen_;
   std::set<store::ShrunkFolder> new_folders_;
   ShrinkOutcome outcome_;

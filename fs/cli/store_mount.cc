@@ -6,6 +6,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "base/mount_table.h"
 #include "daemon/mount.h"
 #include "daemon/mount_point.h"
@@ -206,7 +208,15 @@ bool EnsureMounted(const store::Store& store, std::span<const std::string> optio
 void UnmountFolder(const store::ShrunkFolder& folder, bool lazy) {
   const std::optional<Path> point = folder.mount_point();
   if (!point) return;
-  Unmount(*point, lazy, false);
+  // The background looks into it now and then.
+  for (int attempts_left = 20; folder.mount_point(); --attempts_left) {
+    try {
+      Unmount(*point, lazy, false);
+    } catch (const Error& failure) {
+      if (!failure.Is(kRefused) || attempts_left == 0) throw;
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+  }
   // The mount may live on in another namespace or a bind mount, and then the daemon stays.
   if (!lazy && LinkStatus(folder.folder()) && !folder.TryLock(std::chrono::seconds(20)))
     LogWarning(point->native() + ": unmounted, but its daemon is still running; it ends when no other mount uses it");

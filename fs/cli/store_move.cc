@@ -25,7 +25,7 @@ store::ShrunkFolder FolderAt(const MoveArguments& arguments) {
   const Path path = InResolvedFolder(Path(arguments.from) / ".");
   for (const store::Store& store : arguments.store.stores()) {
     for (const store::ShrunkFolder& folder : FoldersInUse(store)) {
-      if (folder.ReadSettings().path == path) return folder;
+      if (folder.ReadSettings().path == path || folder.folder() == path) return folder;
     }
   }
   throw Error(kUsage, arguments.from, "it is not a shrunk folder", "move it with `mv`");

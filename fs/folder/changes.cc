@@ -90,9 +90,11 @@ Changes::Changes(Entries& entries, Runtime& runtime)
 
 void Changes::MakePlain(Entry& entry, uint64_t size) {
   if (!entry.is_shrunk) return;
-  const auto [held, shrunk] = [&] {
+  const auto [in_use, held, shrunk] = [&] {
     const Lock lock(entries_.mutex);
-    return std::pair(entry.held.value(), entry.shrunk.value());
+    const Inode inode = entries_.Open(entry);
+    store::SeparateCopies(entries_.folder());  // While they can still be made from its record.
+    return std::tuple(inode, entry.held.value(), entry.shrunk.value());
   }();
   Job job{{.stop = runtime_.options.stop}, runtime_.threads};
   store::Refill(held, shrunk, *ContentOf(shrunk), std::min(size, shrunk.size), job);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "store/holding.h"
+#include "store/replace.h"
 
 namespace tensormount::folder {
 namespace {
@@ -74,6 +75,10 @@ std::optional<Entries::Child> Entries::FindChild(const Inode& parent, const std:
     if (const std::optional<std::string> key = store::HeldFile::KeyIn({text.data(), size})) {
       child.held.emplace(folder_.folder(), *key);
       child.shrunk = child.held->Read();
+      if (child.shrunk && store::IdAt(child.held->link()) != FileId::Of(child.status)) {
+        store::SeparateCopies(folder_);
+        throw Refusal(ESTALE);
+      }
       child.inode = OpenHeld(*child.held, child.shrunk.has_value());
       child.status = child.held->Describe(child.inode->Status(), child.shrunk);
     }
@@ -115,7 +120,7 @@ void Entries::Place(Entry& entry, const EntryPtr& parent, const std::string& nam
   entry.name = name;
 }
 
-EntryPtr Entries::Forget(uint64_t number, uint64_t lookups) {
+Inode Entries::Forget(uint64_t number, uint64_t lookups) {
   const auto found = by_number_.find(number);
   if (number == kRoot || found == by_number_.end()) return nullptr;
   EntryPtr entry = found->second;
@@ -125,19 +130,35 @@ EntryPtr Entries::Forget(uint64_t number, uint64_t lookups) {
   numbers_.erase(entry->identity);
   const std::optional<store::HeldFile> held = entry->held;
   SetHeld(*entry, std::nullopt);
-  if (held && held->CountNames() == 0) store::Drop(*held);
-  return entry;
+  // The packer watches that time, and asks for a sweep.
+  if (held && held->CountNames() == 0) utimensat(AT_FDCWD, folder_.held().c_str(), nullptr, 0);
+  return std::move(entry->without_name);  // The entry may live on as the place where another was last seen.
 }
 
 void Entries::SetHeld(Entry& entry, const std::optional<store::HeldFile>& held) {
-  if (entry.held) keys_.erase(entry.held->key());
+  if (entry.held) by_key_.erase(entry.held->key());
   entry.held = held;
-  if (held) keys_.insert(held->key());
+  if (held) by_key_[held->key()] = &entry;
 }
 
 void Entries::Sweep() {
-  for (const store::HeldFile& held : folder_.ListHeld()) {
-    if (!keys_.contains(held.key()) && held.CountNames() == 0 && !LinkStatus(held.spare())) store::Drop(held);
+  std::vector<store::HeldFile> nameless = folder_.ListHeld();
+  std::erase_if(nameless, [&](const store::HeldFile& held) {
+    const auto known = by_key_.find(held.key());
+    return held.CountNames() > 0 || LinkStatus(held.spare()) ||
+           (known != by_key_.end() && !known->second->inode.expired());
+  });
+  if (nameless.empty()) return;
+  const store::HeldNames names = store::SeparateCopies(folder_);
+  for (const store::HeldFile& held : nameless) {
+    if (!names.is_complete || names.by_key.contains(held.key())) continue;
+    if (const auto known = by_key_.find(held.key()); known != by_key_.end()) {
+      Entry& entry = *known->second;
+      SetHeld(entry, std::nullopt);
+      entry.shrunk.reset();
+      entry.is_shrunk = false;
+    }
+    store::Drop(held);
   }
 }
 

@@ -4,7 +4,6 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <set>
 #include <unordered_map>
 
 #include "base/mutex.h"
@@ -98,10 +97,10 @@ class Entries {
   EntryPtr Remember(const EntryPtr& parent, const std::string& name, const Child& child) REQUIRES(mutex);
   static void Place(Entry& entry, const EntryPtr& parent, const std::string& name);
   // The result is to be dropped without the mutex, since freeing a large file takes long.
-  EntryPtr Forget(uint64_t number, uint64_t lookups) REQUIRES(mutex);
+  Inode Forget(uint64_t number, uint64_t lookups) REQUIRES(mutex);
 
   void SetHeld(Entry& entry, const std::optional<store::HeldFile>& held) REQUIRES(mutex);
-  // Drops the held files that have no names and that the kernel does not know of.
+  // Drops the held files that have no names and are not in use, as after a deletion beneath the mount.
   void Sweep() REQUIRES(mutex);
 
   Mutex mutex;
@@ -112,7 +111,7 @@ class Entries {
   uint64_t last_number_ GUARDED_BY(mutex) = kRoot;
   std::unordered_map<uint64_t, EntryPtr> by_number_ GUARDED_BY(mutex);
   std::map<Identity, uint64_t> numbers_ GUARDED_BY(mutex);
-  std::set<std::string> keys_ GUARDED_BY(mutex);
+  std::map<std::string, Entry*> by_key_ GUARDED_BY(mutex);
   std::deque<Inode> recent_folders_ GUARDED_BY(mutex);
 };
 

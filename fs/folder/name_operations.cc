@@ -70,7 +70,7 @@ void NameOperations::Lookup(fuse_req_t request, fuse_ino_t parent, const char* n
 }
 
 void NameOperations::Forget(fuse_ino_t number, uint64_t lookups) noexcept try {
-  EntryPtr forgotten;
+  Inode forgotten;
   const Lock lock(entries_.mutex);
   forgotten = entries_.Forget(number, lookups);
 } catch (const std::exception& failure) {

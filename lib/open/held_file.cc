@@ -16,7 +16,7 @@ std::optional<ShrunkFile> HeldFile::Read() const {
   if (LinkStatus(plain_inode())) return std::nullopt;
   if (!LinkStatus(empty_inode()) || !LinkStatus(record())) {
     throw Error(kCorrupt, stem_.native(), "the store has lost its record of this file",
-                "copy all files that start so from a backup of the store");
+                "copy all files that start so from a backup of the store, or delete its name in ../files");
   }
   return ReadRecord();
 }

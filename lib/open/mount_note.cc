@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/wording.h"
 #include "open/held_file.h"
@@ -101,6 +102,10 @@ std::optional<PlaceInShrunkFolder> FindShrunkFolder(const Path& path, const Path
   }
   if (place) place->inside = reached == place->point ? Path() : reached.lexically_relative(place->point);
   return place;
+}
+
+std::optional<PlaceInShrunkFolder> FindUnmounted(const Path& path) {
+  return FindShrunkFolder(path, FromEnvironment({"TENSORMOUNT_STORE"}));
 }
 
 }  // namespace tensormount::store

@@ -4,11 +4,11 @@
 #include <optional>
 
 #include "base/file.h"
+#include "base/note_name.h"
 
 // All that an unmounted shrunk folder holds is a note, which leads to its files in the store.
 namespace tensormount::store {
 
-inline constexpr const char* kNoteName = "NOT MOUNTED - run tensormount store mount";
 // Its names can be listed, and nothing else works.
 inline constexpr mode_t kMountPointMode = 0444;
 
@@ -46,5 +46,8 @@ struct PlaceInShrunkFolder {
 // found.
 std::optional<PlaceInShrunkFolder> FindShrunkFolder(const Path& path, const Path& store,
                                                     const std::map<Path, Path>& mounted = {});
+
+// The same for one that is not mounted, with $TENSORMOUNT_STORE.
+std::optional<PlaceInShrunkFolder> FindUnmounted(const Path& path);
 
 }  // namespace tensormount::store

@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <sstream>
 
 #include "base/wording.h"
+#include "open/held_file.h"
+#include "open/mount_note.h"
 
 namespace tensormount {
 namespace {
@@ -106,12 +109,14 @@ std::optional<PublishedHash> HashInListing(const FolderEntry& entry) {
 }
 
 std::optional<PublishedHash> FindPublishedHash(const Path& path) {
-  Path step = InResolvedFolder(path);
+  const auto unmounted =
+      access(path.c_str(), F_OK) == 0 ? std::nullopt : store::FindUnmounted(path.parent_path() / ".");
+  Path step = InResolvedFolder(unmounted ? unmounted->beneath() / path.filename() : path);
   for (int links = 0; links <= kMostLinks; ++links) {
     if (std::optional<PublishedHash> hash = HashInName(step)) return hash;
     if (std::optional<PublishedHash> hash = HashOfDownload(step)) return hash;
     const std::optional<Path> target = LinkTarget(step);
-    if (!target) break;
+    if (!target || store::HeldFile::KeyIn(target->native())) break;
     step = InResolvedFolder(step.parent_path() / *target);
   }
   return std::nullopt;

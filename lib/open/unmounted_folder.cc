@@ -1,6 +1,5 @@
 #include "open/unmounted_folder.h"
 
-#include "base/environment.h"
 #include "open/held_file.h"
 #include "open/mount_note.h"
 #include "source/local.h"
@@ -8,10 +7,6 @@
 
 namespace tensormount::store {
 namespace {
-
-std::optional<PlaceInShrunkFolder> FindUnmounted(const Path& path) {
-  return FindShrunkFolder(path, FromEnvironment({"TENSORMOUNT_STORE"}));
-}
 
 // Symlinks are followed as they would be in the mounted folder, where ".." may lead out of it.
 class UnmountedFolder final : public Folder {

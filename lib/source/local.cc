@@ -5,6 +5,8 @@
 #include <deque>
 
 #include "base/acl.h"
+#include "base/note_name.h"
+#include "base/wording.h"
 
 namespace tensormount {
 namespace {
@@ -110,6 +112,10 @@ class DiskFolder final : public Folder {
   std::vector<FolderEntry> List(const std::string& name) const override {
     std::vector<FolderEntry> entries;
     for (const std::string& child : NamesIn(absolute_ / name, Describe(name))) {
+      if (child == kNoteName) {
+        throw Error(kTemporary, Describe(name), "this shrunk folder is not mounted, so its files would be missed",
+                    {"run ", Term::kStoreMountCommand});
+      }
       const Path path = absolute_ / name / child;
       if (IsHidden(path)) continue;
       // What cannot be examined, such as a broken link or one that loops, is listed as a file that will not open: a

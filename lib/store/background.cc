@@ -50,6 +50,7 @@ class BackgroundWork {
     // Two changes in quick succession may have one time.
     const bool is_recent = std::abs(time(nullptr) - changed.tv_sec) < 2;
     if (changed == pruned_at_ && !is_recent) return;
+    if (folder_.mount_point()) AskDaemon(folder_, {.action = FolderRequest::Action::kSweep}, folder_.tree());
     Job job{{.stop = runtime_.options.stop}};
     Prune(store_, Recoding::kWhereItPays, *runtime_.StartIsolated(true), job);
     pruned_at_ = changed;
@@ -68,6 +69,7 @@ class BackgroundWork {
     }
     const File lock = folder_.LockForPacking(runtime_);
     Found found = FindWaitingFiles(folder_, runtime_);
+    LeaveWhereOthersAreBeneath(found);
     std::erase_if(found.files, [&](const FoundFile& file) {
       const seconds age(time(nullptr) - file.status.st_ctim.tv_sec);
       return age <= *after || passed_over_.contains(VersionOf(file));

@@ -63,6 +63,8 @@ void CopyExtendedAttributes(const Path& from, const Path& to) {
   }
 }
 
+}  // namespace
+
 void CopyAttributes(const Path& from, const struct stat& status, const Path& to) {
   if (lchown(to.c_str(), status.st_uid, status.st_gid) != 0)
     throw SystemError(from.native(), "give its copy the same owner");
@@ -74,7 +76,17 @@ void CopyAttributes(const Path& from, const struct stat& status, const Path& to)
   }
 }
 
-}  // namespace
+void RequireNoOutsideLinks(const Path& path) {
+  const std::map<Path, struct stat> entries = EntriesOf(path);
+  std::map<FileId, nlink_t> counts;
+  for (const auto& [name, status] : entries) ++counts[FileId::Of(status)];
+  for (const auto& [name, status] : entries) {
+    if (!S_ISREG(status.st_mode) || counts[FileId::Of(status)] >= status.st_nlink) continue;
+    throw Error(kRefused, Below(path, name).native(),
+                "it has a hard link outside the folder, which moving it to another disk would break",
+                "use a store on its own disk, or replace it with a copy");
+  }
+}
 
 Key StateOfTree(const Path& path) {
   KeyBuilder state;

@@ -13,6 +13,11 @@ Key StateOfTree(const Path& path);
 // compares what the disk then has with the original.
 void CopyTree(const Path& from, const Path& to, Runtime& runtime);
 
+void CopyAttributes(const Path& from, const struct stat& status, const Path& to);
+
+// Throws if a file in the folder has another name outside it, which a copy would part it from.
+void RequireNoOutsideLinks(const Path& path);
+
 // Also where its folders are read-only.
 void RemoveTree(const Path& path);
 

@@ -5,6 +5,7 @@
 
 #include "output/disk.h"
 #include "source/compose.h"
+#include "store/copy_tree.h"
 #include "store/replace.h"
 
 namespace tensormount::store {
@@ -31,6 +32,24 @@ void ClearSpare(const HeldFile& held, const ShrunkFolder& folder) {
   const bool is_ours = S_ISLNK(spare->st_mode) || FileId::Of(*spare) == IdAt(held.plain_inode());
   is_ours ? disk::RemoveFile(held.spare())
           : disk::RenameToNewName(held.spare(), folder.tree() / ("recovered-" + held.key()));
+}
+
+// Makes those names another shrunk file, with the same bytes and attributes, and returns its key.
+std::string Clone(const ShrunkFolder& folder, const HeldFile& held, const ShrunkFile& shrunk,
+                  std::span<const Path> names) {
+  const HeldFile clone(folder.folder(), RandomKey());
+  CreateKeyLink(clone);
+  const File inode(clone.plain_inode(), O_WRONLY | O_CREAT | O_EXCL, 0600);
+  CopyAttributes(held.empty_inode(), File(held.empty_inode(), O_PATH).Status(), clone.plain_inode());
+  inode.Sync();
+  MarkShrunk(clone, shrunk);
+  for (const Path& name : names) PutName(clone, clone.link(), name, IdAt(name));
+  return clone.key();
+}
+
+// None if it is plain, or damaged.
+std::optional<ShrunkFile> SoundRecordOf(const HeldFile& held) {
+  return UnlessDamaged([&] { return held.Read(); }).value_or(std::nullopt);
 }
 
 }  // namespace
@@ -118,25 +137,50 @@ void AddName(const HeldFile& held, const Path& path) {
   PutName(held, held.link(), path, link);
 }
 
-void TidyHeldFiles(const ShrunkFolder& folder) {
+HeldNames SeparateCopies(const ShrunkFolder& folder) {
+  HeldNames found = folder.FindHeldNames();
+  HeldNames separate{.is_complete = found.is_complete};
+  for (const auto& [key, names] : found.by_key) {
+    const HeldFile held(folder.folder(), key);
+    std::map<std::optional<FileId>, std::vector<Path>> by_symlink;
+    for (const Path& name : names) by_symlink[IdAt(name)].push_back(name);
+    for (const auto& [symlink, group] : by_symlink) {
+      const std::optional<ShrunkFile> shrunk = symlink == IdAt(held.link()) ? std::nullopt : SoundRecordOf(held);
+      std::ranges::copy(group, std::back_inserter(separate.by_key[shrunk ? Clone(folder, held, *shrunk, group) : key]));
+      if (shrunk && !LinkStatus(held.link())) CreateKeyLink(held);
+    }
+  }
+  return separate;
+}
+
+void TidyHeldFiles(const ShrunkFolder& folder, const Runtime& runtime) {
   disk::CreateFolders(folder.held(), S_IRWXU);
   const std::vector<HeldFile> files = folder.ListHeld();
-  bool is_tidy = true;
+  if (files.empty()) return;
+  for (const HeldFile& held : files) ClearSpare(held, folder);
+  HeldNames found = SeparateCopies(folder);
   for (const HeldFile& held : files) {
-    ClearSpare(held, folder);
-    const std::optional<struct stat> empty = LinkStatus(held.empty_inode());
-    if (empty && empty->st_size > 0 && LinkStatus(held.record())) Resize(OpenOwnForWriting(held.empty_inode()), 0);
-    is_tidy &= held.CountNames() > 0 && !LinkStatus(held.plain_inode());
-  }
-  if (is_tidy) return;
-  std::map<std::string, std::vector<Path>> names = folder.FindHeldNames();
-  for (const HeldFile& held : files) {
-    if (!LinkStatus(held.link())) CreateKeyLink(held);
-    for (const Path& name : names[held.key()]) {
-      if (IdAt(name) != IdAt(held.link())) PutName(held, held.link(), name, IdAt(name));
+    std::vector<Path>& names = found.by_key[held.key()];
+    const std::optional<ShrunkFile> shrunk = SoundRecordOf(held);
+    // Its own symlink is the first to be made and the last to go, so this is a copy that has left out all symlinks.
+    if (shrunk && !LinkStatus(held.link())) {
+      CreateKeyLink(held);
+      CreateHardLink(held.link(), names.emplace_back(folder.tree() / ("recovered-" + held.key())));
+      runtime.Warn("a shrunk file has lost its name, and is now " +
+                   (folder.ReadSettings().path / names.back().filename()).native());
     }
-    if (LinkStatus(held.plain_inode())) Release(held, names[held.key()]);
-    if (held.CountNames() == 0) Drop(held);
+    const std::optional<struct stat> empty = LinkStatus(held.empty_inode());
+    if (names.empty() && held.CountNames() == 0) {
+      if (found.is_complete) Drop(held);
+    } else if (LinkStatus(held.plain_inode())) {
+      Release(held, names);
+    } else if (shrunk && empty->st_nlink > 1 && !names.empty()) {
+      // A copy made of hard links shares the inode, which may be a plain file there by now.
+      Clone(folder, held, *shrunk, names);
+      if (found.is_complete) Drop(held);
+    } else if (shrunk && empty->st_nlink == 1 && empty->st_size > 0) {
+      Resize(OpenOwnForWriting(held.empty_inode()), 0);
+    }
   }
 }
 

@@ -31,8 +31,11 @@ HeldFile HoldInPlaceOfLink(const ShrunkFolder& folder, const Path& path, const O
 // The same for a link that was another name of that file.
 void AddName(const HeldFile& held, const Path& path);
 
-// Finishes or undoes what a kill has left, and mends the counts of names, which a copy of the store may have lost.
-// After it, a held file whose count is 0 has no names.
-void TidyHeldFiles(const ShrunkFolder& folder);
+// A symlink that has been copied, as by a copy of the store that keeps no hard links, is counted by nothing. This makes
+// each a shrunk file of its own. It returns the names as they are then.
+HeldNames SeparateCopies(const ShrunkFolder& folder);
+
+// Finishes or undoes what a kill has left, and makes a copy of the store independent of its original.
+void TidyHeldFiles(const ShrunkFolder& folder, const Runtime& runtime);
 
 }  // namespace tensormount::store

@@ -80,7 +80,11 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
   }
   if (!record) return item;
   item.size = record->size;
-  item.is_rebuilt = record->is_rebuilt && !store.IsMarkedUnlinked(sha256);
+  if (record->is_rebuilt && store.IsMarkedUnlinked(sha256)) {  // There is no link to look for.
+    if (const Path& first = record->origins.front().path; !first.empty()) item.label = item.origins.emplace_back(first);
+    return item;
+  }
+  item.is_rebuilt = record->is_rebuilt;
   std::set<Path> counted;
   for (const Origin& origin : record->origins) NoteOrigin(origin, item, counted, blobs);
   return item;
@@ -118,7 +122,15 @@ void AddNames(Inventory& inventory, Needs& needs, const Store& store) {
   for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
     if (!folder.IsInUse()) continue;
     const Path point = folder.ReadSettings().path;
-    for (const auto& [key, names] : folder.FindHeldNames()) {
+    const HeldNames found = folder.FindHeldNames();
+    for (const HeldFile& held : folder.ListHeld()) {
+      if (found.by_key.contains(held.key()) || LinkStatus(held.link()) || !LinkStatus(held.empty_inode())) continue;
+      const Error lost(kCorrupt, point.native(),
+                       "a shrunk file has lost its name, as in a copy of the store without its symlinks",
+                       "copy the store with `cp -a` or `rsync -a`; mounting this one gives the file a new name");
+      needs.failures.push_back({point, std::make_exception_ptr(lost)});
+    }
+    for (const auto& [key, names] : found.by_key) {
       const HeldFile held(folder.folder(), key);
       for (const Path& name : names) {
         const Path shown = point / name.lexically_relative(folder.tree());
@@ -128,9 +140,10 @@ void AddNames(Inventory& inventory, Needs& needs, const Store& store) {
           item.label = item.files.front();
         }
         try {
+          if (hashes.contains(held.record()) && LinkStatus(held.empty_inode())) continue;
           held.Read();
         } catch (const Error&) {
-          if (HeldFile::KeyAt(name) != key) continue;  // It has changed meanwhile.
+          if (LinkStatus(held.plain_inode()) || HeldFile::KeyAt(name) != key) continue;  // It has changed meanwhile.
           std::erase_if(needs.failures, [&](const Failure& one) { return one.path == held.record(); });
           needs.failures.push_back({shown, std::current_exception()});
         }

@@ -188,7 +188,7 @@ PruneReport Prune(const Store& store, Recoding recoding, Runtime& runtime, Job& 
   const File lock = store.Lock(runtime);
   store.RemoveUnfinished();
   RemoveUnusedFolders(store);
-  const Needs needs = Needs::Of(store);
+  Needs needs = Needs::Of(store);
   needs.RequireAllKnown();
   std::set<Digest> unwanted = store.ListUnlinked();
   for (const Needs::Need& need : needs.files) unwanted.erase(need.shrunk.sha256);
@@ -197,7 +197,9 @@ PruneReport Prune(const Store& store, Recoding recoding, Runtime& runtime, Job& 
   for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
     if (LinkStatus(folder.held())) disk::Sync(folder.held());
   }
-  const Inventory inventory = TakeInventory(store, needs, runtime);
+  Inventory inventory = TakeInventory(store, needs, runtime);
+  AddNames(inventory, needs, store);
+  needs.RequireAllKnown();
   for (const Digest& sha256 : unwanted) {
     if (!inventory.contains(sha256)) store.Remove(sha256);  // Only its mark is left.
   }

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "base/mount_table.h"
 #include "base/text.h"
 #include "output/disk.h"
 #include "store/folder_request.h"
 #include "store/holding.h"
+#include "store/replace.h"
 #include "store/stored_file.h"
 
 namespace tensormount::store {
@@ -28,18 +30,31 @@ void KeepPlain(const ShrunkFolder& folder, const HeldFile& held, const ShrunkFil
 
 }  // namespace
 
-void RequireRoomToRestore(const ShrunkFolder& folder, const Found& found) {
+void RequireRoomToRestore(const FoundFolder& in, const Found& found) {
+  const ShrunkFolder& folder = in.folder;
+  const auto require = [&](uint64_t bytes, const Path& place, const char* which_disk) {
+    if (const uint64_t free = disk::FreeBytes(place); free < bytes) {
+      throw Error(
+          kTemporary, in.point.native(),
+          fmt::format("restoring needs {} on {}, which has {} free", HumanSize(bytes), which_disk, HumanSize(free)),
+          "free some space, or restore a few files at a time");
+    }
+  };
   uint64_t bytes = 0;
   for (const auto& [key, names] : ShrunkFilesIn(folder, found)) {
     const auto shrunk = UnlessDamaged([&, held = HeldFile(folder.folder(), key)] { return held.Read(); });
     if (shrunk && *shrunk) bytes += OnDisk((*shrunk)->size);
   }
-  if (const uint64_t free = disk::FreeBytes(folder.folder()); free < bytes) {
-    throw Error(
-        kTemporary, folder.ReadSettings().path.native(),
-        fmt::format("restoring needs {} on the store's disk, which has {} free", HumanSize(bytes), HumanSize(free)),
-        "free some space, or restore a few files at a time");
-  }
+  require(bytes, folder.folder(), "the store's disk");
+  if (!in.is_whole || MountPointAbove(in.point.parent_path()) == MountPointAbove(folder.folder()) ||
+      !LinkStatus(folder.tree()))
+    return;
+  std::set<FileId> seen;
+  disk::Walk(folder.tree(), [&](const Path&, const struct stat& status) {
+    if (seen.insert(FileId::Of(status)).second) bytes += OnDisk(status.st_size);
+    return true;
+  });
+  require(bytes, in.point.parent_path(), "its own disk");
 }
 
 void RestoreMountedFiles(const ShrunkFolder& folder, const Found& found, RestoreReport& report, Job& job) {
@@ -63,17 +78,25 @@ void RestoreUnmountedFiles(const FoundFolder& in, const Found& found, RestoreRep
                            Job& job) {
   const ShrunkFolder& folder = in.folder;
   const auto packs = std::make_shared<StoredFiles>(folder.store(), runtime);
-  const auto named = ShrunkFilesIn(folder, found);
-  std::map<std::string, std::vector<Path>> all_names = folder.FindHeldNames();
+  const auto is_named = [&](const Path& name) {
+    return std::ranges::count(found.shrunk, name, &FoundShrunkFile::path) > 0;
+  };
+  auto [all_names, is_complete] = folder.FindHeldNames();
+  if (!is_complete)
+    throw Error(kRefused, in.point.native(), "it holds a folder that you may not list", "check the permissions");
   // A program that was in the folder before it was mounted may have moved a name out of it.
   for (const HeldFile& held : in.is_whole ? folder.ListHeld() : std::vector<HeldFile>()) {
     if (all_names.contains(held.key())) continue;
+    if (const auto empty = LinkStatus(held.empty_inode()); empty && empty->st_nlink > 1) {
+      Drop(held);  // Its other names are in a copy of the store that is made of hard links.
+      continue;
+    }
     const Path name = folder.tree() / ("recovered-" + held.key());
-    disk::CreateLink(std::string(HeldFile::kLinkPrefix) + held.key(), name);
+    CreateHardLink(held.link(), name);
     all_names[held.key()] = {name};
   }
   for (const auto& file : all_names) {
-    if (!in.is_whole && !named.contains(file.first)) continue;
+    if (!in.is_whole && std::ranges::none_of(file.second, is_named)) continue;
     const auto shown = [&](const Path& name) { return in.point / name.lexically_relative(folder.tree()); };
     report.Attempt(shown(file.second.front()), [&] {
       const HeldFile held(folder.folder(), file.first);

@@ -20,8 +20,8 @@ struct RestoreReport : Omissions {
 // keeps its copy, since there may be other links. Throws before it starts if a disk has no room for them all.
 void RestoreLinks(const Found& found, const Path& named_store, RestoreReport& report, Runtime& runtime, Job& job);
 
-// Throws unless the store's disk has room for the plain bytes of those of `found` that are in this folder.
-void RequireRoomToRestore(const ShrunkFolder& folder, const Found& found);
+// Throws unless there is room for the plain bytes of those of `found` that are in this folder.
+void RequireRoomToRestore(const FoundFolder& in, const Found& found);
 
 // Makes those files plain, through the folder's daemon. The background then leaves them so.
 void RestoreMountedFiles(const ShrunkFolder& folder, const Found& found, RestoreReport& report, Job& job);

@@ -181,6 +181,21 @@ void LeaveExcluded(Found& found, const Path& folder, std::span<const std::string
   });
 }
 
+void LeaveWhereOthersAreBeneath(Found& found) {
+  for (const std::string& pid : found.files.empty() ? std::vector<std::string>() : NamesIn("/proc", "/proc")) {
+    std::error_code not_ours;
+    const FoundFolder* in = found.FolderHolding(std::filesystem::read_symlink(Path("/proc") / pid / "cwd", not_ours));
+    if (in == nullptr) continue;
+    std::erase_if(found.files, [&](const FoundFile& file) {
+      if (found.FolderHolding(file.path()) != in) return false;
+      found.left_alone.push_back(LeftAlone::Of(
+          file, "it waits until process " + pid +
+                    ", which was in the folder before it was mounted, has ended or entered it again (cd \"$PWD\")"));
+      return true;
+    });
+  }
+}
+
 ShrinkReport Foresee(const Survey& survey) {
   ShrinkReport report{survey.found};
   for (const Task& task : survey.tasks) report.shrunk.push_back({task.file, task.estimate});

@@ -20,6 +20,10 @@ struct ShrinkReport : Omissions {
 // Makes omissions of the files that these globs match, by their name or by their path in `folder`.
 void LeaveExcluded(Found& found, const Path& folder, std::span<const std::string> globs);
 
+// The same for the files of a folder that was a process's working folder when it was taken in, and still is. That
+// process would see symlinks in the place of shrunk files, and could copy those over a good backup.
+void LeaveWhereOthersAreBeneath(Found& found);
+
 // What Shrink would report, as far as the survey can tell.
 ShrinkReport Foresee(const Survey& survey);
 

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <sys/file.h>
 
+#include <deque>
 #include <random>
 #include <thread>
 
@@ -103,13 +104,23 @@ std::vector<HeldFile> ShrunkFolder::ListHeld() const {
   return files;
 }
 
-std::map<std::string, std::vector<Path>> ShrunkFolder::FindHeldNames() const {
-  std::map<std::string, std::vector<Path>> names;
-  disk::Walk(tree(), [&](const Path& path, const struct stat& status) {
-    if (const auto key = S_ISLNK(status.st_mode) ? HeldFile::KeyAt(tree() / path) : std::nullopt)
-      names[*key].push_back(tree() / path);
-    return true;
-  });
+// By the types that a listing gives, with no look at each file.
+HeldNames ShrunkFolder::FindHeldNames() const {
+  HeldNames names;
+  for (std::deque<Path> waiting = {tree()}; !waiting.empty(); waiting.pop_front()) {
+    std::error_code failure;
+    for (std::filesystem::directory_iterator entry(waiting.front(), failure), end; !failure && entry != end;
+         entry.increment(failure)) {
+      std::error_code unknown;
+      if (!entry->is_symlink(unknown)) {
+        if (entry->is_directory(unknown)) waiting.push_back(entry->path());
+      } else if (const auto key = HeldFile::KeyIn(std::filesystem::read_symlink(entry->path(), unknown).native())) {
+        names.by_key[*key].push_back(entry->path());
+      }
+      names.is_complete &= !unknown;
+    }
+    names.is_complete &= !failure;
+  }
   return names;
 }
 

@@ -20,6 +20,12 @@ struct FolderSettings {
   std::set<std::pair<uint64_t, int64_t>> restored;
 };
 
+// The names of the held files in a tree.
+struct HeldNames {
+  std::map<std::string, std::vector<Path>> by_key;
+  bool is_complete = true;  // False if a folder may not be listed.
+};
+
 // What a store keeps of one shrunk folder.
 class ShrunkFolder {
  public:
@@ -48,14 +54,14 @@ class ShrunkFolder {
   std::optional<Path> mount_point() const;
 
   std::vector<HeldFile> ListHeld() const;
-  // The names of each held file in the tree, by its key.
-  std::map<std::string, std::vector<Path>> FindHeldNames() const;
+  HeldNames FindHeldNames() const;
 
   // Its daemon holds this, or else a command that works on its tree. None if it is still taken after that long.
   [[nodiscard]] std::optional<File> TryLock(std::chrono::milliseconds patience) const;
   // The same, but it throws.
   [[nodiscard]] File Lock() const;
-  // Held by whoever is shrinking its files, since a file that another process has open is not shrunk.
+  // Held by whoever is shrinking its files, since a file that another process has open is not shrunk, and by
+  // whoever is changing its settings.
   [[nodiscard]] File LockForPacking(const Runtime& runtime) const;
 
  private:

@@ -47,6 +47,7 @@ void SwapFolders(const Path& inner, const Path& outer, const Path& spare) {
 }
 
 void CopyIn(const Path& path, const ShrunkFolder& folder, Runtime& runtime) {
+  RequireNoOutsideLinks(path);
   const Key before = StateOfTree(path);
   CopyTree(path, folder.copy(), runtime);
   const Path aside = Beside(path, folder);
@@ -119,6 +120,13 @@ void RequireMountPoint(const FolderSettings& settings, const ShrunkFolder& folde
   const Path& point = settings.path;
   if (folder.IsNotedAt(point)) return;
   const std::string elsewhere = "give it another place with `tensormount store move`";
+  // As in a backup that keeps what has been deleted.
+  for (const ShrunkFolder& other : ShrunkFolder::AllIn(folder.store())) {
+    if (other == folder || !other.IsInUse() || other.ReadSettings().path != point) continue;
+    throw Error(kAmbiguous, point.native(),
+                "two folders of the store belong here, " + folder.folder().native() + " and " + other.folder().native(),
+                "give one of those as OLD to `tensormount store move`");
+  }
   const bool is_disk_away = MountPointAbove(point) != settings.disk && IsWithin(settings.disk, MountPointAbove(point));
   if (is_disk_away || !LinkStatus(point.parent_path())) {
     throw Error(
@@ -185,7 +193,7 @@ Path Prepare(const ShrunkFolder& folder, Runtime& runtime) {
   const FolderSettings settings = folder.ReadSettings();
   RequireMountPoint(settings, folder);
   if (!LinkStatus(folder.tree())) disk::Rename(folder.copy(), folder.tree());
-  TidyHeldFiles(folder);
+  TidyHeldFiles(folder, runtime);
   const UnlockedMountPoint unlocked(settings.path);
   if (ReadNote(settings.path) != folder.folder()) WriteNote(settings.path, folder.folder());
   TakeInStrays(settings.path, folder.tree(), runtime);

@@ -16,6 +16,7 @@ from benchmark.chart import chart
 from benchmark.checkpoints import checkpoint_cases
 from benchmark.computed import computed_cases
 from benchmark.families import family_cases
+from benchmark.folders import folder_cases
 from benchmark.library import library_cases
 from benchmark.loading import loading_cases
 from benchmark.store import store_cases
@@ -27,6 +28,7 @@ GROUPS = {
     "other": other_cases,
     "families": family_cases,
     "store": store_cases,
+    "folders": folder_cases,
     "checkpoints": checkpoint_cases,
     "computed": computed_cases,
     "library": library_cases,

@@ -19,7 +19,6 @@ from benchmark.reading import (
     Command,
     Mount,
     Reader,
-    checked_rate,
     mounted,
     ours,
     preload,
@@ -42,25 +41,6 @@ def model_folder() -> Path:
         shutil.copy(weights("bf16"), path / NAME)
 
     return made("model", make)
-
-
-def shrunk_folder() -> Path:
-    def make(path: Path) -> None:
-        shutil.copytree(model_folder(), path / "model")
-        run("tensormount", "shrink", path / "model", "--store", path / "store", "-o", f"cache_dir={CACHE}")
-        run("tensormount", "store", "unmount", "--store", path / "store")
-
-    return made("model.shrunk", make)
-
-
-def through_link(shrunk: Path) -> float:
-    run("rm", "-rf", CACHE)
-    preload(shrunk / "store")
-    run("tensormount", "store", "mount", "--store", shrunk / "store", "-o", f"cache_dir={CACHE}")
-    try:
-        return checked_rate({shrunk / "model" / NAME: model_folder() / NAME}, read)
-    finally:
-        run("tensormount", "store", "unmount", "--store", shrunk / "store")
 
 
 def evict(path: Path) -> None:
@@ -140,7 +120,6 @@ def loading_cases() -> list[Case]:
         case("mmap", timed(pack, touch_mapped), against({"ceiling": ceiling}, touch_mapped), 0.8),
         case("direct_io", timed(direct, read), buffered, 1),
         case("O_DIRECT", timed(pack, read_directly), buffered, 1),
-        case("through the store's link", partial(through_link, shrunk_folder()), own, 0.95),
         case("16 readers at distant offsets", timed(pack, read_16_parts_at_once), own, 0.95),
         case("cold, 300 MB/s disk", partial(cold_mount, pack), {"no FUSE": partial(cold_file, model / NAME)}, 1.35),
         Case(

@@ -50,14 +50,11 @@ def outcome(folder: Path) -> dict[str, float]:
     with copied(folder) as before:
         estimate = shrink("--dry-run")["disk_bytes_after"]
         usage = subprocess.run(["time", "-f", "%M", *shrink_command()], capture_output=True, check=True).stderr
-        daemon = json.loads((STORE / "mnt/.status.json").read_text())["pid"]
-        daemon_peak = Path(f"/proc/{daemon}/status").read_text().split("VmHWM:")[1].split()[0]
-        after = disk_use(WORK)
+        after = sum(disk_use(path) for path in (STORE, CACHE) if path.exists())
         return {
             "share": 100 * after / before,
             "error": 100 * abs(estimate - after) / before,
             "memory": int(usage.split()[-1]) / 1024,
-            "daemon": int(daemon_peak) / 1024,
         }
 
 
@@ -121,7 +118,6 @@ def store_cases() -> list[Case]:
         Case("shrink, 100 models", partial(shrink_rate, hundred), "GB/s", with_ten, 0.9),
         Case("shrink, 100 models again", partial(second_run, hundred), "ms", {}, None),
         Case("shrink, peak memory", partial(worst, "memory"), "MiB", {}, 400),
-        Case("shrink, its daemon's peak memory", partial(worst, "daemon"), "MiB", {}, None),
         Case(
             "shrink --dry-run",
             partial(shrink_seconds, two, "--dry-run"),

@@ -7,13 +7,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
+import transformers
 from huggingface_hub import scan_cache_dir
 from support.hub import CHAT_MODEL, LOADER_FILES, download, logits_of
 from support.llama import generate, write_llama
-from support.stores import du, kept
-from support.tool import report, run
+from support.stores import du, kept, packs_in, shrunk_files
+from support.tool import report, run, wait_until
 
 pytestmark = pytest.mark.usefixtures("store")
 
@@ -36,6 +38,10 @@ def blobs_of(hub):
     return {path: path.lstat().st_ino for path in hub.glob("*/blobs/*")}
 
 
+def hf(*arguments):
+    return subprocess.run(["hf", *map(str, arguments)], check=True, capture_output=True, text=True).stdout
+
+
 def test_a_shrunk_hub_cache_is_still_a_hub_cache(store):
     hub = Path("hub").absolute()
     for name in (BASE_MODEL, CHAT_MODEL):
@@ -50,7 +56,7 @@ def test_a_shrunk_hub_cache_is_still_a_hub_cache(store):
     assert np.array_equal(logits_by_name(CHAT_MODEL, hub, is_offline=False), expected[CHAT_MODEL])
     assert blobs_of(hub) == blobs, "nothing was downloaded again"
     os.makedirs(os.environ["XDG_CACHE_HOME"], exist_ok=True)
-    after = du(hub, store, os.environ["XDG_CACHE_HOME"])
+    after = du(store, os.environ["XDG_CACHE_HOME"])
     print(before, after)
     assert after <= 0.59 * before
 
@@ -59,21 +65,30 @@ def test_a_shrunk_hub_cache_is_still_a_hub_cache(store):
     download("sentence-transformers/all-MiniLM-L6-v2", cache=hub)
     assert len(report("shrink", hub)["files"]) == 1
 
-    (base,) = (sha256 for sha256, file in kept().items() if file["dependents"])
-    (doomed,) = (one for one in listing.repos if Path(kept()[base]["links"][0]).is_relative_to(one.repo_path))
-    listing.delete_revisions(*(revision.commit_hash for revision in doomed.revisions)).execute()
-    assert [file["sha256"] for file in report("store", "prune")["unlinked"]] == [base]
-    assert report("store", "prune", "--yes")["freed_bytes"] > 0.2 * before
+    assert BASE_MODEL in hf("cache", "ls", "--cache-dir", hub)
+    hf("cache", "verify", CHAT_MODEL, "--cache-dir", hub)
+    ((base, names),) = ((sha256, file["links"]) for sha256, file in kept().items() if file["dependents"])
+    (doomed,) = (
+        one
+        for one in listing.repos
+        for file in next(iter(one.revisions)).files
+        if str(file.file_path.resolve()) in names
+    )
+    size = du(store / "packs")
+    hf("cache", "rm", f"model/{doomed.repo_id}", "--cache-dir", hub, "--yes")
+    wait_until(lambda: base not in packs_in(store))
+    assert size - du(store / "packs") > 0.2 * before
     del expected[doomed.repo_id]
     ((name, logits),) = expected.items()
     assert np.array_equal(logits_of(download(name, cache=hub)), logits)
 
 
 def test_llama_cpp_generates_the_same_text_from_a_shrunk_file():
-    write_llama("m.gguf")
-    text = generate("m.gguf")
-    run("shrink", "m.gguf")
-    assert Path("m.gguf").is_symlink() and generate("m.gguf") == text
+    os.mkdir("m")
+    write_llama("m/m.gguf")
+    text = generate("m/m.gguf")
+    run("shrink", "m/m.gguf")
+    assert shrunk_files() == {"m/m.gguf"} and generate("m/m.gguf") == text
 
 
 @pytest.mark.parametrize("mmap", [False, True])
@@ -92,8 +107,60 @@ def test_training_resumes_from_a_shrunk_checkpoint(mmap):
             optimizer.step()
         return {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
 
-    torch.save(train(), "last.pt")
-    plain = shutil.copy("last.pt", "plain.pt")
-    run("shrink", "last.pt")
-    assert Path("last.pt").is_symlink()
-    torch.testing.assert_close(train("last.pt")["network"], train(plain)["network"], rtol=0, atol=0)
+    os.mkdir("run")
+    torch.save(train(), "run/last.pt")
+    plain = shutil.copy("run/last.pt", "plain.pt")
+    run("shrink", "run")
+    assert shrunk_files() == {"run/last.pt"}
+    torch.testing.assert_close(train("run/last.pt")["network"], train(plain)["network"], rtol=0, atol=0)
+
+
+def train_with_trainer(folder, steps, limit=None, resume=None, after_saving=lambda: None):
+    class AfterSaving(transformers.TrainerCallback):
+        def on_save(self, *_, **__):
+            after_saving()
+
+    transformers.set_seed(0)
+    sizes = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2, "num_attention_heads": 2}
+    network = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=512, **sizes))
+    tokens = torch.randint(0, 512, (64, 16))
+    arguments = transformers.TrainingArguments(
+        folder,
+        max_steps=steps,
+        save_steps=1,
+        save_total_limit=limit,
+        learning_rate=1e-5,
+        lr_scheduler_type="constant",
+        per_device_train_batch_size=2,
+        use_cpu=True,
+        report_to=[],
+        disable_tqdm=True,
+    )
+    examples = [{"input_ids": row, "labels": row} for row in tokens]
+    transformers.Trainer(network, arguments, train_dataset=examples, callbacks=[AfterSaving()]).train(resume)
+    return network.state_dict()
+
+
+def test_trainer_rotates_rewinds_and_resumes_in_a_shrunk_folder(store):
+    def shrink():
+        run("shrink", "run")
+
+    expected = train_with_trainer("plain", 8, limit=3)
+    os.mkdir("run")
+    shrink()
+    train_with_trainer("run", 5, limit=3, after_saving=shrink)
+    assert {"run/checkpoint-4/model.safetensors", "run/checkpoint-4/optimizer.pt"} <= shrunk_files()
+    run("store", "unmount"), run("store", "mount")
+    resumed = train_with_trainer("run", 8, limit=3, resume="run/checkpoint-3", after_saving=shrink)
+    torch.testing.assert_close(resumed, expected, rtol=0, atol=0)
+    assert sorted(os.listdir("run")) == sorted(os.listdir("plain")) and du(store) < du("plain")
+
+
+def test_onnx_with_external_data_shrinks_and_loads():
+    weight = np.random.default_rng(0).normal(0, 0.02, (1024, 512)).astype("f4")
+    graph = onnx.helper.make_graph([], "g", [], [], [onnx.numpy_helper.from_array(weight, "w")])
+    os.mkdir("m")
+    onnx.save(onnx.helper.make_model(graph), "m/model.onnx", save_as_external_data=True, location="model.onnx.data")
+    run("shrink", "m")
+    assert shrunk_files() == {"m/model.onnx.data"}
+    assert np.array_equal(onnx.numpy_helper.to_array(onnx.load("m/model.onnx").graph.initializer[0]), weight)

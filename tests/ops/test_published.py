@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.models import weights, write_sharded
-from support.stores import COMMIT, add_to_hub_cache, model, save, sha256_of
+from support.stores import COMMIT, add_to_hub_cache, make_links, model, save, sha256_of
 from support.tool import flip_bit, report, run
 
 
@@ -76,5 +76,5 @@ def test_only_the_shards_that_have_one_count_as_checked():
 
 
 def test_a_link_into_the_store_has_one(store):
-    run("shrink", path := save("a.safetensors", model()))
+    make_links(store, path := save("a.safetensors", model()))
     assert "SHA-256 in its link into the store" in run("verify", path).stdout

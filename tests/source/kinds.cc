@@ -17,6 +17,7 @@
 #include "source/decompress.h"
 #include "source/listed_folder.h"
 #include "source/local.h"
+#include "source/relabelled.h"
 #include "store/new_pack.h"
 #include "store/stored_file.h"
 
@@ -178,6 +179,8 @@ const std::vector<SourceKind>& SourceKinds() {
       {"SliceSource", Sliced},
       {"ConcatSource", Joined},
       {"ComparedSource", WithCopy},
+      {"RelabelledSource",
+       [](const Materials& from) { return Relabelled(from.store(std::string(from.bytes)), "other", {}); }},
       {"ConvertedSource", Swapped},
       {"GatheredSource", Transposed},
       {"ComputedSource", Computed},

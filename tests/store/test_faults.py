@@ -1,159 +1,196 @@
-"""Promise 8, at every system call that writes."""
+"""Promise 8, at every system call that writes, in a command and in the daemon."""
 
+import fcntl
 import os
-import re
 import shutil
+import struct
 import subprocess
-from collections import namedtuple
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from support.stores import hashes_of, kept, model, save, sha256_of, state_of, write_run
-from support.syscalls import FAIL, FULL, KILL, Call, calls_of, changes_the_disk, run_with_fault
-from support.tool import run
+from support.stores import daemon_of, hashes_of, model, packs_in, read_afresh, save, tree_of, write_run
+from support.syscalls import FAIL, FULL, KILL, calls_of, changes_the_disk, run_with_fault
+from support.tool import (
+    mounts_under,
+    run,
+    wait_until,
+)
+
+pytestmark = pytest.mark.usefixtures("store")
+
 
 NO_EXCHANGE = ["renameat2:error=EINVAL"]
-Scene = namedtuple("Scene", "arguments reset original")
+FAULTS = [KILL, FULL, FAIL]
+DAEMON_CALLS = ["symlink", "linkat", "rename", "renameat2", "unlink", "write", "fsync", "ftruncate"]
+EXT4_SHUT_DOWN, WITHOUT_FLUSHING_THE_LOG = 0x8004587D, 2
 
 
-def prepare(command, store):
-    """Two relatives, one of them under two names, and for `prune` the two files that they rest on."""
-    paths = write_run("m", 4 if command == "prune" else 2)
-    os.link(paths[-1], "m/twice")
-    run("store", "mount")
-    original = state_of("m")
+def settle():
+    """As after a restart."""
+    wait_until(lambda: all(run("store", verb, status=None).returncode == 0 for verb in ["unmount", "mount"]))
+
+
+def start_afresh(command, store, top):
+    """Two relatives, one of them under two names, and for `prune` two deleted files that they rest on."""
+    if store.exists():
+        run("store", "unmount")
+    for folder in [store, top / "m"]:
+        shutil.rmtree(folder, ignore_errors=True)
+    paths = write_run(top / "m", 4 if command == "prune" else 2)
+    os.link(paths[-1], top / "m/twice")
+    Path(top, "m/notes").write_text("notes")
+    before = hashes_of(top / "m")
     if command != "shrink":
-        run("shrink", "m")
+        run("shrink", top / "m")
     if command == "prune":
+        run("store", "unmount")
         for path in paths[:2]:
-            path.unlink()
-    parts = [Path("m"), store / "packs", store / "record"]
-    Path("saved").mkdir()
-    subprocess.run(["cp", "-a", *parts, "saved"], check=True)
-
-    def reset():
-        for part in parts:
-            shutil.rmtree(part)
-            subprocess.run(["cp", "-a", Path("saved") / part.name, part], check=True)
-
-    arguments = ["store", "prune", "--yes"] if command == "prune" else [command, "m"]
-    return Scene([*arguments, "-o", "threads=1"], reset, original)
+            del before[str(path)]
+            (tree_of(store) / path.relative_to(top / "m")).unlink()
+        run("restore", top / "m/notes")  # It drops their records.
+    if top != Path():
+        subprocess.run(["sync", "-f", top], check=True)
+    return before
 
 
-def assert_finished(command, store, scene, contents):
-    assert hashes_of("m") == contents, "all is there, and nothing else"
-    assert all(os.path.islink(path) == (command != "restore") for path in contents)
-    stored = {path.stem for part in ["packs", "record"] for path in (store / part).rglob("*") if path.is_file()}
-    assert stored == set(contents.values())
-    if command == "restore":
-        stamps = state_of("m")[1]
-        assert all(stamps[path][0] == scene.original[1][path][0] for path in contents)
+def arguments_of(command, top):
+    words = ["store", "prune", "--yes"] if command == "prune" else [command, str(top / "m")]
+    return [*words, "--store", str(top / "store"), "-o", "threads=1"]
+
+
+def assert_nothing_is_lost_and_it_finishes(command, store, top, before, context):
+    if (store / "packs").exists():
+        settle()
+    assert hashes_of(top / "m") == before, context
+    run(*arguments_of(command, top))
+    assert hashes_of(top / "m") == before and os.path.ismount(top / "m") == (command != "restore"), context
+    run("store", "prune", "--yes")
+    models = {sha256 for path, sha256 in before.items() if not path.endswith("notes")}
+    assert packs_in(store) == (set() if command == "restore" else models), context
+    assert len(list(store.glob("folders/*"))) == (command != "restore"), context
 
 
 @pytest.mark.parametrize("always", [[], NO_EXCHANGE], ids=["exchange", "rename"])
 @pytest.mark.parametrize("command", ["shrink", "restore", "prune"])
-def test_a_fault_at_any_write_loses_nothing_and_a_second_run_finishes(store, effort, command, always):
-    scene = prepare(command, store)
-    contents = hashes_of("m")
-    calls = [call for call in calls_of(scene.arguments, always) if changes_the_disk(call)]
+def test_a_fault_in_a_command_loses_nothing_and_a_second_run_finishes(store, effort, command, always):
+    top = Path()
+    start_afresh(command, store, top)
+    calls = [call for call in calls_of(arguments_of(command, top), always) if changes_the_disk(call)]
     assert len(calls) > 15
     if always:
         calls = effort([call for call in calls if call.name == "rename"], calls)
-    print(len(calls), "calls")
+    calls = effort([call for call in calls if call.name not in ("pwrite64", "write", "fchmod")], calls)
     for number, call in enumerate(calls):
-        faults = [KILL, FULL, FAIL]
-        for fault in effort([faults[number % 3]], faults):
-            scene.reset()
-            result = run_with_fault(scene.arguments, call, fault, always)
-            assert result.returncode in ([-9] if fault == KILL else [0, 3]), (call, fault, result.stderr)
-            assert {path: sha256_of(path) for path in contents} == contents, (call, fault)
-            if "sync" in call.name or "rename" in call.name:
-                assert result.returncode != 0, (call, fault)
-            if result.returncode != 0:
-                run(*scene.arguments)
-            assert_finished(command, store, scene, contents)
+        for fault in effort([FAULTS[number % 3]], FAULTS):
+            before = start_afresh(command, store, top)
+            result = run_with_fault(arguments_of(command, top), call, fault, always)
+            assert result.returncode in ([-9] if fault == KILL else [0, 1, 3]), (call, fault, result.stderr)
+            assert_nothing_is_lost_and_it_finishes(command, store, top, before, (call, fault))
 
 
-def steps_of(arguments):
-    """The syncs, renames and deletions, with short names."""
-    steps = []
-    for call in calls_of(arguments):
-        line = call.line.replace(os.getcwd() + "/", "")
-        if (
-            re.match("fsync|rename|unlink\\(", line)
-            and line.endswith("= 0")
-            or "O_DIRECT|" in line
-            or "O_DIRECT)" in line
-        ):
-            paths = [one or other for one, other in re.findall(r'"([^"]*)"|\d<([^>]*)>', line.partition(" = ")[0])]
-            name = {"renameat2": "exchange", "openat": "read"}.get(call.name, call.name)
-            steps.append(
-                re.sub(r"-[0-9a-f]{16}\.", ".", re.sub("([0-9a-f]{4})[0-9a-f]{60}", r"\1", " ".join([name, *paths])))
-            )
-    return steps
+@contextmanager
+def fault_in_daemon(store, call, number, fault):
+    """Yields a function that says, afterwards, whether it came to that call."""
+    options = ["-f", "-o", "daemon.log", f"--trace={call}", f"--inject={call}:{fault}:when={number}"]
+    daemon = daemon_of(store)
+    with subprocess.Popen(["strace", *options, "-p", str(daemon)], stderr=subprocess.PIPE) as tracer:
+        assert b"attached" in tracer.stderr.readline()
+        try:
+            yield lambda: "INJECTED" in Path("daemon.log").read_text() or daemon_of(store) != daemon
+        finally:
+            tracer.kill()  # Asked to detach from a process that is dying, it can wait for ever.
 
 
-def assert_in_order(steps, expected):
-    remaining = iter(steps)
-    for step in expected:
-        assert step in remaining, (step, steps)
+def append_to(path):
+    with suppress(OSError), open(path, "ab", buffering=0) as file:
+        file.write(b"more")
+        os.fsync(file.fileno())
+        return True
 
 
-def test_shrink_syncs_each_thing_before_what_relies_on_it(store):
-    short = sha256_of(save("m/a", model()))[:4]
-    run("store", "mount")
-    expected = [
-        "fsync store/packs/.incoming.partial/unfinished",
-        "fsync store/record/.unfinished",
-        f"rename store/record/.unfinished store/record/{short}.json",
-        "fsync store/record",
-        f"rename store/packs/.incoming.partial/unfinished store/packs/{short}.tmpack",
-        "fsync store/packs",
-        "fsync store",
-        f"read store/mnt/{short}/a",
-        "fsync m",
-        "exchange m/.tensormount.shrinking m/a",
-        "fsync m",
-        "unlink m/.tensormount.shrinking",
-    ]
-    assert_in_order(steps_of(["shrink", "m"]), expected)
-
-    # A killed command may have left the pack without syncing its name.
-    save("m/b", model())
-    expected = [f"fsync store/packs/{short}.tmpack", "fsync store/packs", f"read store/mnt/{short}/b"]
-    assert_in_order(steps_of(["shrink", "m"]), [*expected, "exchange m/.tensormount.shrinking m/b"])
-
-
-def test_restore_syncs_the_file_before_it_takes_the_links_place(store):
-    run("shrink", save("m/a", model()))
-    expected = ["fsync m/.tensormount.restoring", "exchange m/.tensormount.restoring m/a", "fsync m"]
-    assert_in_order(steps_of(["restore", "m"]), [*expected, "unlink m/.tensormount.restoring"])
-
-
-def test_prune_syncs_what_it_has_recoded_before_it_removes_the_base(store):
-    first, second = write_run("m", 2)
-    base, dependent = sha256_of(first)[:4], sha256_of(second)[:4]
-    run("shrink", "m")
-    run("restore", first)
-    expected = [
-        "fsync store/packs/.incoming.partial/unfinished",
-        f"rename store/packs/.incoming.partial/unfinished store/packs/{dependent}.tmpack",
-        "fsync store/packs",
-        "fsync m/step-0",
-        f"unlink store/packs/{base}.tmpack",
-        "fsync store/packs",
-        f"unlink store/record/{base}.json",
-    ]
-    assert_in_order(steps_of(["store", "prune", "--yes"]), expected)
-    assert len(kept()) == 1
+def daemon_faults(store, top, operation, faults, afterwards=lambda: None):
+    """Has each of the daemon's writing calls meet a fault in turn, and checks the file."""
+    os.mkdir(top / "m")
+    run("shrink", top / "m", "--once")
+    path, twice, met = top / "m/a", top / "m/twice", 0
+    for call in DAEMON_CALLS:
+        for number in range(1, 100):
+            fault, context = faults[met % len(faults)], (call, number)
+            twice.unlink(missing_ok=True), path.unlink(missing_ok=True)
+            content = save(path, model()).read_bytes()
+            os.link(path, twice)
+            modified = path.stat().st_mtime_ns
+            if operation != "shrink":
+                run("shrink", top / "m")
+            subprocess.run(["sync", "-f", store], check=True)
+            with fault_in_daemon(store, call, number, fault) as has_met:
+                is_done = append_to(path) if operation == "append" else run("shrink", top / "m", status=None)
+            if not has_met():
+                break
+            met += 1
+            afterwards()
+            settle()
+            allowed = [content] if operation == "shrink" else [content + b"more"] + [content] * (not is_done)
+            assert read_afresh(path) in allowed and path.samefile(twice) and path.stat().st_nlink == 2, context
+            assert path.stat().st_mtime_ns == modified or operation == "append", context
+            assert sorted(os.listdir(top / "m")) == ["a", "twice"], context
+            run("store", "check")
+    assert met > 12
 
 
-def test_a_leftover_does_not_take_the_place_of_another_files_link(store):
-    run("shrink", newer := save("newer", model(1)))
-    sha256 = sha256_of(newer)
-    save("m/last", model())
-    assert run_with_fault(["shrink", "m"], Call("unlink", 3, ""), KILL, []).returncode == -9
-    (leftover,) = Path("m").glob(".tensormount-*")
-    assert not leftover.is_symlink()
-    newer.rename("m/last")
-    assert "has changed since" in run("shrink", "m").stdout and sha256_of("m/last") == sha256 and leftover.exists()
+@pytest.mark.parametrize("operation", ["shrink", "append"])
+@pytest.mark.parametrize("faults", [[KILL], [FULL, FAIL]], ids=["kill", "failure"])
+def test_a_fault_in_the_daemon_loses_nothing(root, store, operation, faults):
+    daemon_faults(store, Path(), operation, faults)
+
+
+@pytest.fixture
+def cut_power(root, store, monkeypatch):
+    """The store and `ext4/` are on a disk of their own, which the result restarts without what it has not synced."""
+    subprocess.run("truncate -s 64M image && mkfs.ext4 -q image && mkdir ext4", shell=True, check=True)
+    subprocess.run(mount := ["mount", "-o", "loop,noauto_da_alloc,commit=300", "image", "ext4"], check=True)
+    monkeypatch.setenv("TENSORMOUNT_STORE", os.path.abspath("ext4/store"))
+
+    def unmount():
+        for point in mounts_under(Path("ext4").absolute()):
+            subprocess.run(["umount", "-l", point], capture_output=True)
+        return subprocess.run(["umount", "ext4"], capture_output=True).returncode == 0
+
+    def cut():
+        descriptor = os.open("ext4", os.O_RDONLY)
+        fcntl.ioctl(descriptor, EXT4_SHUT_DOWN, struct.pack("I", WITHOUT_FLUSHING_THE_LOG))
+        os.close(descriptor)
+        wait_until(unmount)
+        subprocess.run(mount, check=True)
+
+    yield cut
+    wait_until(unmount)
+
+
+def test_a_power_cut_loses_what_was_not_synced(cut_power):
+    """The control: replacing a file carelessly must not survive."""
+    content = save("ext4/a", model()).read_bytes()
+    subprocess.run(["sync", "-f", "ext4"], check=True)
+    os.replace(shutil.copy("ext4/a", "ext4/b"), "ext4/a")
+    subprocess.run(["sync", "ext4"], check=True)
+    cut_power()
+    assert Path("ext4/a").read_bytes() != content
+
+
+@pytest.mark.parametrize("command", ["shrink", "restore", "prune"])
+def test_a_power_cut_in_a_command_loses_nothing(cut_power, effort, command):
+    top, store = Path("ext4"), Path("ext4/store").absolute()
+    start_afresh(command, store, top)
+    calls = [call for call in calls_of(arguments_of(command, top)) if call.name == "fsync"]
+    for call in [*effort(calls[::3], calls), None]:
+        before = start_afresh(command, store, top)
+        run_with_fault(arguments_of(command, top), call, KILL) if call else run(*arguments_of(command, top))
+        cut_power()
+        assert_nothing_is_lost_and_it_finishes(command, store, top, before, call)
+
+
+@pytest.mark.parametrize("operation", ["shrink", "append"])
+def test_a_power_cut_in_the_daemon_loses_nothing(cut_power, operation):
+    # The call fails, so that no supervisor mends anything before the cut.
+    daemon_faults(Path("ext4/store").absolute(), Path("ext4"), operation, [FAIL], cut_power)

@@ -2,17 +2,18 @@
 
 import mmap
 import os
-import re
+import random
 import shutil
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from support.interference import run_pausing
 from support.packs import tuned
-from support.stores import hashes_of, kept, model, save, sha256_of, write_run
+from support.stores import hashes_of, model, packs_in, read_afresh, save, sha256_of, shrunk_files, tree_of, write_run
 from support.tool import TOOL, run, wait_until
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -24,70 +25,6 @@ def rewrite_keeping_time(path):
         file.seek(-4, os.SEEK_END)
         file.write(b"mine")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
-def replace(path):
-    Path("new").write_bytes(b"mine")
-    os.replace("new", path)
-
-
-@pytest.mark.parametrize(
-    ("pause", "change"),
-    [(("rename", 1), rewrite_keeping_time), (("rename", 1), replace), (("lchown", 1), replace)],
-    ids=["rewritten once packed", "replaced once packed", "replaced at the last moment"],
-)
-def test_a_file_that_changes_meanwhile_stays(pause, change):
-    path = save("m/a", model())
-    run("store", "mount")
-    result = run_pausing(*pause, lambda: change(path), "shrink", "m")
-    assert result.returncode == 3 and "changed" in result.stderr
-    assert not path.is_symlink() and path.read_bytes().endswith(b"mine") and os.listdir("m") == ["a"]
-
-
-def test_a_write_through_a_mapping_is_seen_where_it_changes_no_time(small_disk):
-    path = save(small_disk("8M") / "a", model())
-
-    def write():
-        with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
-            assert mapping[-4:] != b"mine"
-            mapping[-4:] = b"mine"
-
-    run("store", "mount")
-    assert run_pausing("rename", 1, write, "shrink", path).returncode == 3
-    assert not path.is_symlink() and path.read_bytes().endswith(b"mine")
-
-
-def test_a_writer_who_comes_during_the_swap_gets_the_file_back():
-    path = save("m/a", model())
-    old, writers = os.open(path, os.O_PATH), []
-
-    def append():
-        writers.append(subprocess.Popen(["sh", "-c", f"printf mine >>/proc/{os.getpid()}/fd/{old}"]))
-        wait_until(lambda: re.search(f"BREAKING.*:{os.fstat(old).st_ino} ", Path("/proc/locks").read_text()))
-
-    run("store", "mount")
-    assert run_pausing("renameat2", 1, append, "shrink", "m").returncode == 3 and writers[0].wait() == 0
-    assert not path.is_symlink() and path.read_bytes().endswith(b"mine") and os.listdir("m") == ["a"]
-
-
-def test_restore_keeps_what_has_taken_the_links_place():
-    run("shrink", path := save("m/a", model()))
-    assert run_pausing("fchmod", 1, lambda: replace(path), "restore", "m").returncode == 3
-    assert path.read_bytes() == b"mine" and os.listdir("m") == ["a"]
-
-
-def test_a_second_restore_leaves_the_first_its_work():
-    run("shrink", path := save("m/a", model()))
-    sha256 = sha256_of(path)
-    assert run_pausing("fchmod", 1, lambda: run("restore", "m", status=3), "restore", "m").returncode == 0
-    assert sha256_of(path) == sha256 and not path.is_symlink()
-
-
-def test_without_its_mount_no_file_is_swapped():
-    path = save("m/a", model())
-    run("store", "mount")
-    result = run_pausing("rename", 1, lambda: run("store", "unmount"), "shrink", "m")
-    assert result.returncode == 3 and "does not serve it" in result.stderr and not path.is_symlink()
 
 
 def test_a_file_can_be_opened_at_any_moment_of_its_recoding(effort):
@@ -108,29 +45,88 @@ def test_a_file_can_be_opened_at_any_moment_of_its_recoding(effort):
             assert status == 0 and [reader.exception() for reader in readers] == [None] * 3
 
 
+def write_through_mapping(path):
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+        assert mapping[-4:] != b"mine"
+        mapping[-4:] = b"mine"
+
+
+@pytest.mark.parametrize(
+    "change", [rewrite_keeping_time, write_through_mapping, lambda path: path.write_bytes(b"mine")]
+)
+@pytest.mark.parametrize("is_beneath", [False, True])
+def test_a_file_that_changes_once_it_is_packed_stays(store, change, is_beneath):
+    os.mkdir("m")
+    run("shrink", "m", "--once")
+    path = save("m/a", model())
+    result = run_pausing("rename", 2, lambda: change(tree_of(store) / "a" if is_beneath else path), "shrink", "m")
+    assert "being written" in result.stdout, result.stderr
+    assert not shrunk_files() and read_afresh(path).endswith(b"mine") and not packs_in(store)
+
+
+@pytest.mark.parametrize("is_beneath", [False, True])
+def test_a_file_that_is_mapped_is_shrunk_once_it_is_let_go(is_beneath):
+    content = save("m/a", model()).read_bytes()
+    if not is_beneath:
+        run("shrink", "m", "--exclude", "a")
+    with open("m/a", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapping:
+        assert "has it open" in run("shrink", "m", "--after", "0", "--exclude", "none").stdout
+        assert mapping[:] == content
+    wait_until(shrunk_files)
+    assert read_afresh("m/a") == content
+
+
+def test_a_reader_sees_what_is_written_to_a_shrunk_file():
+    run("shrink", path := save("m/a", model()))
+    content = path.read_bytes()
+    with path.open("rb", buffering=0) as reader:
+        assert reader.read(100) == content[:100]
+        with path.open("ab", buffering=0) as writer:
+            writer.write(b"more")
+        assert reader.readall() == content[100:] + b"more"
+
+
+def test_a_write_that_races_with_shrinking_is_never_lost(effort):
+    path = save("m/a", model())
+    expected = bytearray(path.read_bytes())
+    run("shrink", "m")
+    rng = random.Random(1)
+    for number in range(effort(15, 500)):
+        with subprocess.Popen([TOOL, "shrink", "m"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+            time.sleep(rng.uniform(0, 0.15))
+            with path.open("r+b") as file:
+                file.seek(-1 - number, os.SEEK_END)
+                expected[-1 - number] ^= 1
+                file.write(expected[-1 - number :][:1])
+        assert read_afresh(path) == expected
+
+
 def test_two_shrinks_a_prune_and_readers_run_at_once(effort):
+    os.mkdir("m")
+    run("shrink", "m")
     for seed in range(effort(2, 100)):
-        first, *read = write_run(f"{seed}/old", 4, seed)
-        run("shrink", f"{seed}/old")
+        first, *read = write_run(f"m/{seed}/old", 4, seed)
+        run("shrink", "m")
         for number in range(4):
-            save(f"{seed}/new/{number}", tuned(model(seed), number + 10))
-        shutil.copy(first, f"{seed}/new/same")
+            save(f"m/{seed}/new/{number}", tuned(model(seed), number + 10))
+        shutil.copy(first, f"m/{seed}/new/same")
         first.unlink()
-        before, seen, done = hashes_of(str(seed)), [], threading.Event()
-
-        def keep_reading(paths=read, seen=seen, done=done):
-            while not done.is_set():
-                seen += [(str(path), sha256_of(path)) for path in paths]
-
-        reader = threading.Thread(target=keep_reading)
-        reader.start()
-        commands = [["shrink", str(seed)], ["shrink", f"{seed}/new"], ["store", "prune", "--yes"]]
+        before = hashes_of(f"m/{seed}")
+        commands = [["shrink", "m"], ["shrink", f"m/{seed}/new"], ["store", "prune", "--yes"]]
         processes = [subprocess.Popen([TOOL, *words], stderr=subprocess.PIPE, text=True) for words in commands]
+        while any(process.poll() is None for process in processes):
+            assert all(sha256_of(path) == before[str(path)] for path in read)
         outcomes = [(process.communicate()[1], process.returncode) for process in processes]
-        is_reading = reader.is_alive()
-        done.set()
-        reader.join()
-        assert all(status == 0 or "still leads" in errors for errors, status in outcomes), outcomes
-        assert is_reading and set(seen) <= set(before.items()) and hashes_of(str(seed)) == before
-        assert all(map(os.path.islink, before)) and set(before.values()) <= kept().keys()
+        assert all(status == 0 for _, status in outcomes), outcomes
+        assert hashes_of(f"m/{seed}") == before and before.keys() <= shrunk_files()
     run("store", "check")
+
+
+def test_a_process_that_was_in_the_folder_never_sees_a_symlink():
+    sha256 = sha256_of(save("m/a", model()))
+    with subprocess.Popen(
+        "read go; cp -a a ../backup; echo late >log", shell=True, cwd="m", stdin=subprocess.PIPE
+    ) as shell:
+        assert f"process {shell.pid}" in run("shrink", ".", "--after", "0", cwd="m").stdout
+    assert sha256_of("backup") == sha256 and Path("m/log").read_text() == "late\n"
+    wait_until(shrunk_files)

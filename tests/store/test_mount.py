@@ -1,53 +1,19 @@
-import errno
-import hashlib
-import json
+"""How a shrunk folder is mounted, and what it is while it is not."""
+
 import os
-import resource
 import shutil
 import signal
+import stat
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.stores import hashes_of, model, pack_of, read_afresh, save, sha256_of, write_run
+from support.stores import add_to_hub_cache, daemon_of, hashes_of, model, read_afresh, save, sha256_of, write_run
 from support.system import in_own_system
-from support.tool import IS_SANITIZED, TOOL, anonymous_memory, is_running, mounts_under, report, run, wait_until
+from support.tool import TOOL, cat, is_running, mounts_under, refusal, report, run, wait_until
 
 pytestmark = pytest.mark.usefixtures("store")
-
-
-def daemon_of(store):
-    return json.loads((store / "mnt/.status.json").read_bytes())["pid"]
-
-
-def open_packs(pid):
-    return subprocess.run(["ls", "-l", f"/proc/{pid}/fd"], capture_output=True, text=True).stdout.count(".tmpack")
-
-
-def test_it_learns_of_packs_and_opens_them_only_to_read(store):
-    path = save("a.safetensors", model())
-    target, content = store / "mnt" / sha256_of(path) / path.name, path.read_bytes()
-    run("store", "mount")
-    pid = daemon_of(store)
-    assert not target.exists()
-    run("shrink", path)
-    wait_until(lambda: open_packs(pid) == 0)
-    with open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
-        assert path.stat().st_size == len(content) and open_packs(pid) == 0
-        assert file.read(100) == content[:100] and open_packs(pid) == 1
-    assert os.listdir(target.parent) == [path.name] and not target.with_name("config.json").exists()
-    assert os.listdir(store / "mnt") == []
-    path.unlink()
-    run("store", "prune", "--yes")
-    wait_until(lambda: not target.exists())
-    assert daemon_of(store) == pid
-
-
-def test_a_link_cannot_be_written_through():
-    run("shrink", path := save("a", model()))
-    with pytest.raises(OSError) as failure:
-        path.write_bytes(b"")
-    assert failure.value.errno == errno.EROFS
 
 
 def test_reading_it_all_adds_nothing_to_the_cache():
@@ -58,106 +24,16 @@ def test_reading_it_all_adds_nothing_to_the_cache():
     assert report("cache", "info")["bytes"] < 100_000
 
 
-def test_mounting_is_done_once_and_again_after_a_kill(store):
-    run("shrink", path := save("a", model()))
-    content = path.read_bytes()
-    os.kill(pid := daemon_of(store), signal.SIGKILL)
-    wait_until(lambda: not is_running(pid))
-    assert not report("store", "status")["mounted"]
-    processes = [subprocess.Popen([TOOL, "store", "mount"]) for _ in range(4)]
-    assert [process.wait() for process in processes] == [0] * 4
-    assert mounts_under(store) == [store / "mnt"] and read_afresh(path) == content
-    run("store", "unmount")
-    assert "was not mounted" in run("store", "unmount").stderr
-
-
-def test_a_daemon_that_dies_while_it_is_asked_is_replaced(store):
-    run("shrink", path := save("a", model()))
-    content = path.read_bytes()
-    os.kill(pid := daemon_of(store), signal.SIGSTOP)
-    try:
-        threads = Path(f"/proc/{pid}/task")
-        wait_until(lambda: all("(stopped)" in status.read_text() for status in threads.glob("*/status")))
-        mounting = subprocess.Popen([TOOL, "store", "mount"])
-        wait_until(lambda: "request_wait_answer" in Path(f"/proc/{mounting.pid}/wchan").read_text())
-    finally:
-        os.kill(pid, signal.SIGKILL)
-    assert mounting.wait() == 0 and read_afresh(path) == content
-
-
-def test_many_open_files_stay_within_its_descriptors_and_memory(store, effort):
-    """The packs are made by `pack`, since `shrink` takes no files this small."""
-    (store / "packs").mkdir(parents=True)
-    files = {}
-    for number in range(effort(150, 10_000)):
-        content = save("f", {"w": ("U8", [8], number.to_bytes(8, "little"))}).read_bytes()
-        sha256 = hashlib.sha256(content).hexdigest()
-        run("pack", "f", store / "packs" / f"{sha256}.tmpack")
-        files[store / "mnt" / sha256 / "f"] = content
-    run("store", "mount", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
-    descriptors = {path: os.open(path, os.O_RDONLY | os.O_DIRECT) for path in files}
-    try:
-        for _ in range(2):
-            assert all(os.pread(descriptors[path], 4096, 0) == content for path, content in files.items())
-        assert IS_SANITIZED or anonymous_memory(daemon_of(store)) < 150 << 20
-    finally:
-        for descriptor in descriptors.values():
-            os.close(descriptor)
-
-
-def test_a_pack_that_lost_its_descriptor_is_read_on_after_a_recoding(store):
-    others = [save(f"m/{seed}", model(seed)) for seed in range(1, 7)]
-    first, second = (save(f"m/{name}", model(count=count)) for name, count in [("a", 40), ("b", 41)])
-    content = second.read_bytes()
-    run("store", "mount", "-o", "memory=1M", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (26, 26)))
-    run("shrink", "m")
-    descriptors = [os.open(path, os.O_RDONLY | os.O_DIRECT) for path in [second, *others]]
-    assert all(os.read(descriptor, 8) for descriptor in descriptors)
-    first.unlink()
-    assert report("store", "prune", "--yes")["recoded"] == [pack_of(store, second).stem]
-    assert os.pread(descriptors[0], len(content), 0) == content
-    for descriptor in descriptors:
-        os.close(descriptor)
-
-
-def test_an_ordinary_user_can_do_it_all_and_private_files_stay_private(root):
-    save("public", model(0))
-    shutil.copy(save("private", model(1)), "twin")
-    script = """
-    echo user_allow_other >>/etc/fuse.conf
-    unset TENSORMOUNT_STORE XDG_CONFIG_HOME XDG_DATA_HOME
-    as_daemon() { setpriv --reuid daemon --regid daemon --clear-groups "$@"; }
-    install -d -o nobody /mnt/m
-    install -o nobody -g nogroup -m 644 public twin /mnt/m
-    install -o nobody -g nogroup -m 600 private /mnt/m
-    cd /mnt
-    store=/mnt/home/.local/share/tensormount/store
-    as_nobody tensormount shrink m
-    as_nobody cmp m/private m/twin
-    if as_daemon cat m/public >/dev/null; then exit 1; fi
-
-    as_nobody tensormount store unmount
-    as_nobody tensormount store mount -o allow_other
-    chmod go+x home/.local home/.local/share home/.local/share/tensormount $store
-    as_daemon cat m/public m/twin >/dev/null
-    if as_daemon cat m/private >/dev/null || as_daemon ls $store/packs || as_daemon ls $store/record; then exit 1; fi
-    test -z "$(find $store/packs $store/record -perm /077)"
-    as_nobody tensormount restore m
-    as_nobody tensormount store prune --yes
-    as_nobody tensormount store unmount
-    stat -c '%n %a %U' m/* >&2
-    """
-    assert in_own_system(script).stderr.endswith("m/private 600 nobody\nm/public 644 nobody\nm/twin 644 nobody\n")
-
-
 @pytest.mark.parametrize("folder", ["data/tensormount/store", 'a "b" 100% $x\\é'])
 def test_enable_writes_a_unit_that_systemd_reads_as_meant(monkeypatch, folder):
     monkeypatch.setenv("XDG_DATA_HOME", os.path.abspath("data"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", os.path.abspath("elsewhere"))
+    run("shrink", save("m/a", model()), "--store", folder)
+    run("store", "unmount", "--store", folder)
     run("store", "enable", "--store", folder, "-o", "memory=64M")
     status = report("store", "status", "--store", folder)
-    assert status["enabled"] and status["mounted"] and not report("store", "status")["enabled"]
-    (unit,) = Path("config/systemd/user").glob("*.service")
+    assert status["enabled"] and status["mounted"]
+    (unit,) = Path("home/.config/systemd/user").glob("*.service")
     assert (unit.name == "tensormount-store.service") == folder.startswith("data")
     assert (unit.parent / "default.target.wants" / unit.name).samefile(unit)
     environment = os.environ | {"XDG_RUNTIME_DIR": os.getcwd(), "SYSTEMD_LOG_LEVEL": "debug"}
@@ -169,4 +45,160 @@ def test_enable_writes_a_unit_that_systemd_reads_as_meant(monkeypatch, folder):
     words = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {command}"], text=True).replace("$$", "$")
     assert words.splitlines() == [str(TOOL), "store", "mount", "--store", os.path.abspath(folder), "-o", "memory=64M"]
     run("store", "disable", "--store", folder)
-    assert list(Path("config").rglob("*.service")) == []
+    assert list(Path("home").rglob("*.service")) == []
+
+
+def state(*arguments):
+    return [folder["state"] for folder in report("store", "status", *arguments)["folders"]]
+
+
+def test_it_is_mounted_once_however_many_ask(store):
+    run("shrink", path := save("m/a", model()))
+    content = path.read_bytes()
+    run("store", "unmount")
+    assert state() == ["unmounted"] and "was not mounted" in run("store", "unmount").stderr
+    assert stat.S_IMODE(os.stat("m").st_mode) == 0o444 and "store mount" in os.listdir("m")[0]
+    processes = [subprocess.Popen([TOOL, "store", "mount"]) for _ in range(4)]
+    assert [process.wait() for process in processes] == [0] * 4
+    assert mounts_under(Path.cwd()) == [Path("m").absolute()] and read_afresh(path) == content
+
+
+@pytest.mark.parametrize("kills_supervisor", [False, True])
+def test_a_killed_daemon_is_replaced_and_its_open_files_fail(store, kills_supervisor):
+    run("shrink", path := save("m/a", model()))
+    content, daemon = path.read_bytes(), daemon_of(store)
+    log = os.open("m/log", os.O_WRONLY | os.O_CREAT)
+    if kills_supervisor:
+        os.kill(int(Path(f"/proc/{daemon}/stat").read_text().rpartition(")")[2].split()[1]), signal.SIGKILL)
+    os.kill(daemon, signal.SIGKILL)
+    wait_until(lambda: not is_running(daemon))
+    with pytest.raises(OSError):
+        os.write(log, b"lost")
+    with suppress(OSError):
+        os.close(log)
+    if kills_supervisor:
+        assert state() == ["dead"]
+        run("store", "mount")
+    wait_until(lambda: state() == ["mounted"])
+    assert read_afresh(path) == content
+
+
+def test_a_hung_or_covered_mount_is_reported_as_that(root, store):
+    run("shrink", save("m/a", model()))
+    subprocess.run(["mount", "-t", "tmpfs", "none", "m"], check=True)
+    try:
+        assert state() == ["covered"] and "covers it" in refusal("store", "mount")
+    finally:
+        subprocess.run(["umount", "m"], check=True)
+    os.kill(daemon := daemon_of(store), signal.SIGSTOP)
+    try:
+        assert state() == ["hung"]
+    finally:
+        os.kill(daemon, signal.SIGCONT)
+
+
+def test_an_unmounted_folder_is_read_from_the_store():
+    link = add_to_hub_cache("hub", "a", tensors := model(), is_shared=True)
+    before = hashes_of("hub")
+    run("shrink", "hub")
+    run("store", "unmount")
+    for source in [link, link.parent, "hub/models--org--a"]:
+        assert cat(source, "tensors/layer.1.weight") == tensors["layer.1.weight"].tobytes()
+    assert report("verify", "hub")["published_hashes"][0]["matches"]
+    run("pack", "hub", "hub.tmpack")
+    run("extract", "hub.tmpack", "files", "copy")
+    assert list(hashes_of("copy").values()) == list(before.values())
+    assert "No such file" in refusal("ls", "hub/absent")
+
+
+def test_what_root_writes_while_it_is_unmounted_overwrites_nothing(root):
+    sha256 = sha256_of(save("m/step/a", model()))
+    run("shrink", "m")
+    run("store", "unmount")
+    os.mkdir("m/step")
+    Path("m/step/a").write_text("clash"), Path("m/step/b").write_text("new")
+    assert "a.written-while-unmounted-1" in run("store", "mount").stderr
+    assert sha256_of("m/step/a") == sha256 and Path("m/step/b").read_text() == "new"
+    assert Path("m/step/a.written-while-unmounted-1").read_text() == "clash"
+
+
+def test_it_can_be_renamed_and_so_can_the_folder_above():
+    sha256 = sha256_of(save("project/m/a", model()))
+    run("shrink", "project/m")
+    run("store", "move", "project/m", "project/n")
+    assert os.listdir("project") == ["n"] and sha256_of("project/n/a") == sha256
+    run("store", "unmount")
+    os.rename("project", "renamed")
+    assert "is gone" in refusal("store", "mount")
+    run("shrink", "renamed/n")
+    assert sha256_of("renamed/n/a") == sha256
+    assert "exists already" in refusal("store", "move", "renamed/n", "renamed")
+
+
+def test_a_copy_of_the_note_does_not_take_the_folder_over(root):
+    run("shrink", save("m/a", model()))
+    run("store", "unmount")
+    shutil.copytree("m", "backup")
+    assert "only a copy of the note" in run("restore", "backup", status=3).stderr
+
+
+def test_an_ordinary_user_can_do_it_all_and_others_are_held_to_the_modes(root):
+    save("public", model(0)), save("private", model(1))
+    script = """
+    echo user_allow_other >>/etc/fuse.conf
+    unset TENSORMOUNT_STORE XDG_DATA_HOME
+    as_daemon() { setpriv --reuid daemon --regid daemon --clear-groups "$@"; }
+    install -d -o nobody /mnt/work /mnt/work/m
+    install -o nobody -g nogroup -m 444 public /mnt/work/m
+    install -o nobody -g nogroup -m 600 private /mnt/work/m
+    cp private /mnt/original
+    cd /mnt/work
+    as_nobody tensormount shrink m --json | grep -c disk_bytes_after | grep -qx 3
+    as_nobody cmp m/private /mnt/original
+    as_nobody sh -c 'echo more >>m/private && mkdir m/new && mv m/public m/new && touch -d @5 m/new/public'
+
+    as_nobody tensormount store unmount
+    as_nobody ls m | grep -q 'store mount'
+    if as_nobody touch m/lost || as_nobody tar -cf /dev/zero m; then exit 1; fi
+    as_nobody tensormount verify m/new/public
+    as_nobody tensormount store mount -o allow_other
+    as_daemon cat m/new/public >/dev/null
+    if as_daemon cat m/private >/dev/null || as_daemon touch m/mine; then exit 1; fi
+    as_nobody tensormount restore m
+    test -z "$(ls /mnt/home/.local/share/tensormount/store/packs)"
+    test "$(stat -c %Y m/new/public)" = 5
+    stat -c '%n %a %U' m m/private m/new/public >&2
+    """
+    assert in_own_system(script).stderr.endswith("m 755 nobody\nm/private 600 nobody\nm/new/public 444 nobody\n")
+
+
+def test_roots_mount_makes_files_as_their_caller(root):
+    save("model", model())
+    script = """
+    install -d -g daemon -m 775 /mnt/m
+    cp model /mnt/m
+    tensormount shrink /mnt/m --store /mnt/store
+    setpriv --reuid nobody --regid nogroup --groups daemon sh -c 'umask 027; echo >/mnt/m/file; mkdir /mnt/m/folder'
+    if as_nobody touch /mnt/m/outsider; then exit 1; fi
+    stat -c '%a %U %G' /mnt/m/file /mnt/m/folder >&2
+    """
+    assert in_own_system(script).stderr.endswith("640 nobody nogroup\n750 nobody nogroup\n")
+
+
+def test_the_store_is_on_the_folders_own_disk_and_is_found_from_there(small_disk, monkeypatch):
+    monkeypatch.delenv("TENSORMOUNT_STORE")
+    disk = small_disk("8M")
+    sha256 = sha256_of(save(disk / "runs/m/a", model()))
+    assert report("shrink", disk / "runs/m")["store"] == str(disk / ".tensormount-0")
+    run("store", "unmount")
+    assert state() == ["unmounted"]
+    shutil.rmtree("data")
+    run("restore", disk / "runs/m")
+    assert sha256_of(disk / "runs/m/a") == sha256
+
+
+def test_a_folder_that_holds_an_unmounted_one_is_not_taken_for_whole():
+    save("top/other/a", model(1))
+    run("shrink", save("top/m/a", model()))
+    run("store", "unmount")
+    assert "store mount" in refusal("pack", "top", "p.tmpack") and "store mount" in refusal("verify", "top")

@@ -1,4 +1,4 @@
-"""Never make version1/ again: it stands for the stores that people have."""
+"""Never make version1/ or version2.tar again: they stand for the stores that people have."""
 
 import json
 import os
@@ -7,77 +7,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.stores import hashes_of, kept, model, save, sha256_of, state_of, write_run
+from support.stores import hashes_of, kept, model, packs_in, save, sha256_of, tree_of, write_run
 from support.tool import refusal, report, run
 
 pytestmark = pytest.mark.usefixtures("store")
-
-
-def lose(records):
-    shutil.rmtree(records)
-
-
-def garble(records):
-    for record in records.iterdir():
-        record.write_text(record.read_text().replace('"size":1', '"size":2'))
-
-
-def cut(records):
-    for record in records.iterdir():
-        os.truncate(record, 40)
-
-
-@pytest.mark.parametrize("harm", [lose, garble, cut])
-def test_the_record_is_made_again_from_the_packs(store, harm):
-    first, second = write_run("m", 2)
-    second.chmod(0o640)
-    Path(shutil.copy(first, "m/twin")).chmod(0o600)
-    before = state_of("m")
-    run("shrink", "m")
-    run("store", "unmount")
-    harm(store / "record")
-    run("store", "mount")
-    assert hashes_of("m") == before[0]
-    assert report("store", "check")["rebuilt_records"] == 2 and report("store", "check")["rebuilt_records"] == 0
-    assert sorted(link for file in kept().values() for link in file["links"]) == [
-        str(p.absolute()) for p in (first, second)
-    ]
-    run("restore", "m")
-    assert state_of("m") == before
-
-
-def test_a_later_releases_record_is_refused_and_left_as_it_is(store):
-    run("shrink", path := save("a", model()))
-    (record,) = (store / "record").iterdir()
-    record.write_text(text := json.dumps(json.loads(record.read_text()) | {"version": 2}))
-    shutil.copy(save("b", model()), "c")
-    for command in [["store", "status"], ["store", "check"], ["store", "prune", "--yes"]]:
-        assert "has version 2" in refusal(*command)
-    for command in [["restore", path], ["shrink", "b"]]:
-        assert "update tensormount" in run(*command, status=3).stderr
-    assert record.read_text() == text
-
-
-def test_a_store_copied_while_mounted_works_in_its_new_place(store):
-    paths = write_run("m", 3)
-    before = state_of("m")
-    run("shrink", "m")
-    subprocess.run(["cp", "-a", store, "copy"], check=True)
-    assert os.listdir("copy/mnt") == []
-    run("store", "unmount")
-    shutil.rmtree(store)
-    run("store", "check", "--store", "copy")
-    assert report("store", "prune", "--store", "copy")["unlinked"] == []
-    run("restore", paths[0], "--store", "copy")
-    assert len(report("shrink", *paths[1:], "--store", "copy")["relinked"]) == 2
-    assert hashes_of("m") == before[0] and paths[1].readlink().is_relative_to(Path("copy").absolute())
-    run("restore", "m")
-    assert state_of("m") == before
-
-
-def test_there_is_nothing_to_pass_without_a_store():
-    assert "no store here" in refusal("store", "check")
-    assert kept() == {} and not Path("store").exists()
 
 
 VERSION_1 = {
@@ -95,6 +28,7 @@ def test_a_version_1_store_still_opens(store):
         "bytes": 0,
         "rebuilt_records": 0,
         "damage": [],
+        "mended": [],
     }
     run("store", "mount")
     for name, (sha256, _) in VERSION_1.items():
@@ -111,19 +45,131 @@ def test_a_version_1_store_still_opens(store):
     assert os.getxattr("tuned.safetensors", "user.note") == b"\xff"
 
 
-def test_a_renamed_link_follows_its_store(store):
+def test_a_version_2_store_still_opens(store):
+    store.mkdir()
+    subprocess.run(["tar", "-xpf", Path(__file__).with_name("version2.tar"), "-C", store], check=True)
+    assert report("store", "check")["files"] == 2
+    run("store", "move", "/tmp/frozen/models", "m")
+    run("store", "mount")
+    assert report("store", "status")["folders"][0]["after_seconds"] is None
+    for _ in ["mounted", "restored"]:
+        for name, (sha256, mode) in VERSION_1.items():
+            status = os.lstat(f"m/{name}")
+            assert (sha256_of(f"m/{name}"), status.st_mode) == (sha256, mode)
+            assert status.st_mtime_ns == 1_700_000_000_123_456_789
+        assert (
+            os.path.samefile("m/tuned.safetensors", "m/latest/twice") and Path("m/notes.txt").read_text() == "notes\n"
+        )
+        run("restore", "m")
+
+
+@pytest.mark.parametrize("record", ["folders/*/folder.json", "folders/*/held/*.json"])
+def test_a_later_releases_record_is_refused_and_left_as_it_is(store, record):
     run("shrink", save("m/a", model()))
-    os.rename("m/a", "m/b")
-    subprocess.run(["cp", "-a", store, "copy"], check=True)
-    assert len(report("shrink", "m", "--store", "copy")["relinked"]) == 1
-    assert report("store", "prune", "--store", "copy")["unlinked"] == []
+    run("store", "unmount")
+    (record,) = store.glob(record)
+    record.write_text(text := json.dumps(json.loads(record.read_text()) | {"version": 3}))
+    for command in [["store", "check"], ["restore", "m"]]:
+        result = run(*command, status=None)
+        assert result.returncode != 0 and "update tensormount" in result.stderr
+    run("store", "prune", "--yes", status=None)
+    assert record.read_text() == text and len(packs_in(store)) == 1
 
 
-def test_a_store_that_was_moved_while_mounted_says_so(store):
+@pytest.mark.parametrize("part", ["json", "empty"])
+def test_a_file_whose_record_is_lost_fails_and_keeps_its_pack(store, part):
     run("shrink", path := save("m/a", model()))
-    store.rename("moved")
-    assert not report("store", "status", "--store", "moved")["mounted"]
-    assert "store unmount" in run("shrink", "m", "--store", "moved", status=3).stderr
-    run("store", "unmount", "--store", "moved")
-    run("shrink", "m", "--store", "moved")
-    assert sha256_of(path) == path.readlink().parent.name
+    run("store", "unmount")
+    next(store.glob(f"folders/*/held/*.{part}")).unlink()
+    run("store", "mount")
+    with pytest.raises(OSError, match="Input/output"):
+        path.read_bytes()
+    assert "m/a" in run("store", "check", status=1).stderr and "m/a" in run("restore", "m", status=1).stderr
+    run("store", "prune", "--yes", status=None)
+    assert len(packs_in(store)) == 1
+
+
+@pytest.mark.parametrize("copy", ["cp -r store copy", "cp -a store copy", "cp -al store copy"])
+def test_a_store_copied_while_mounted_works_in_its_new_place(store, copy):
+    first, second, third = write_run("m", 3)
+    os.link(first, "m/twice")
+    before = hashes_of("m")
+    run("shrink", "m")
+    subprocess.run(copy.split(), check=True)
+    run("store", "unmount")
+    shutil.rmtree(store)
+    assert "its store is not at" in refusal("ls", second)
+    assert report("store", "prune", "--yes", "--store", "copy")["removed"] == []
+    run("store", "check", "--store", "copy")
+    run("store", "mount", "--store", "copy")
+    first.unlink()
+    del before[str(first)]
+    run("store", "prune", "--yes", "--store", "copy")
+    assert hashes_of("m") == before
+    run("restore", "m")
+    assert hashes_of("m") == before and not packs_in("copy")
+
+
+def test_no_entry_of_the_store_reads_as_a_stub(store):
+    run("shrink", save("m/a", model()))
+    for mode in ["rb", "wb"]:
+        with pytest.raises(NotADirectoryError):
+            open(tree_of(store) / "a", mode).close()
+    assert "ONLY COPY" in (store / "README").read_text()
+
+
+def test_there_is_nothing_to_pass_without_a_store():
+    for command in ["check", "status", "mount", "prune", "enable"]:
+        assert "no store here" in refusal("store", command)
+    assert not Path("store").exists()
+
+
+def test_a_copy_made_of_hard_links_never_touches_the_originals_files(store):
+    first, second = save("m/a", model(0)), save("m/b", model(1))
+    old = hashes_of("m")
+    run("shrink", "m")
+    subprocess.run(["cp", "-al", store, "snapshot"], check=True)
+    run("restore", first)
+    with second.open("ab") as file:
+        file.write(b"more")
+    new = hashes_of("m")
+    run("store", "unmount")
+    for folder, expected in [("snapshot", old), (store, new)]:
+        run("store", "mount", "--store", folder)
+        assert hashes_of("m") == expected
+        run("store", "unmount", "--store", folder)
+
+
+@pytest.mark.parametrize("change", [os.unlink, lambda path: path.write_bytes(b"new")])
+def test_a_symlink_that_is_copied_in_the_store_is_a_file_of_its_own(store, change):
+    sha256 = sha256_of(path := save("m/a", model()))
+    run("shrink", "m")
+    shutil.copy(tree_of(store) / "a", tree_of(store) / "best", follow_symlinks=False)
+    change(path)
+    run("store", "prune", "--yes")
+    assert sha256_of("m/best") == sha256
+
+
+@pytest.mark.parametrize("loss", ["rm -r store/folders/*/held", "find store -type l -delete"])
+def test_an_incomplete_copy_fails_its_check_and_keeps_its_packs(store, loss):
+    sha256 = sha256_of(save("m/a", model()))
+    run("shrink", "m")
+    run("store", "unmount")
+    subprocess.run(loss, shell=True, check=True)
+    run("store", "check", status=1)
+    run("store", "mount")
+    run("store", "prune", "--yes", status=None)
+    assert packs_in(store) == {sha256}
+
+
+def test_two_folders_for_one_place_are_not_chosen_between(store):
+    save("m/a", model())
+    run("shrink", "m")
+    run("store", "unmount")
+    (folder,) = store.glob("folders/*")
+    subprocess.run(["cp", "-a", folder, folder.with_name("0" * 32)], check=True)
+    shutil.rmtree("m")
+    assert run("store", "mount", status=3).stderr.count("two folders") == 2
+    run("store", "move", folder, "older")
+    run("store", "mount")
+    assert sha256_of("m/a") == sha256_of("older/a")

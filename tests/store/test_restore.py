@@ -5,10 +5,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.stores import hashes_of, kept, model, pack_of, save, sha256_of, state_of, write_run
-from support.tool import TOOL, flip_bit, refusal, report, run
+from support.stores import MIB, hashes_of, model, pack_of, packs_in, save, sha256_of, shrunk_files, state_of, write_run
+from support.tool import TOOL, flip_bit, refusal, report, run, wait_until
 
 pytestmark = pytest.mark.usefixtures("store")
+
+
 ACCESS_LIST = "system.posix_acl_access"
 
 
@@ -38,51 +40,46 @@ def test_an_access_list_comes_back_and_none_is_gained():
     listed, plain = save("m/listed", model(0)), save("m/plain", model(1))
     os.setxattr(listed, ACCESS_LIST, access)
     run("shrink", "m")
-    assert listed.stat().st_mode & 0o777 == 0o400
+    assert os.getxattr(listed, ACCESS_LIST) == access
     os.setxattr("m", "system.posix_acl_default", access)
     run("restore", "m")
     assert os.getxattr(listed, ACCESS_LIST) == access and os.listxattr(plain) == []
 
 
-def test_a_link_that_was_moved_or_copied_is_restored_too():
-    path = save("m/a.safetensors", model())
-    path.chmod(0o640)
-    sha256, modified = sha256_of(path), path.stat().st_mtime_ns
-    run("shrink", "m")
-    Path("m").rename("moved")
-    Path("moved/copy").symlink_to(Path("moved/a.safetensors").readlink())
-    run("restore", "moved")
-    for name in ["moved/a.safetensors", "moved/copy"]:
-        assert (sha256_of(name), os.lstat(name).st_mode, os.lstat(name).st_mtime_ns) == (sha256, 0o100640, modified)
-
-
-def test_it_uses_the_store_that_the_link_names():
-    write_run("m", 2)
-    before = state_of("m")
-    run("shrink", "m", "--store", "other")
-    assert "in another store" in run("shrink", "m").stdout
-    run("restore", "m")
-    assert state_of("m") == before
-    assert "Nothing there" in run("restore", "m").stdout
+@pytest.mark.parametrize("is_mounted", [True, False])
+def test_one_file_becomes_plain_and_stays_so(store, is_mounted):
+    first, second = save("m/a", model(0)), save("m/b", model(1))
+    before, inode = state_of("m"), first.stat().st_ino
+    run("shrink", "m", "--after", "0")
+    if not is_mounted:
+        run("store", "unmount")
+    assert [file["path"] for file in report("restore", first)["files"]] == [str(first.absolute())]
+    run("store", "mount")
+    assert state_of("m") == before and first.stat().st_ino == inode and len(packs_in(store)) == 1
+    save("m/c", model(2))
+    wait_until(lambda: "m/c" in shrunk_files())
+    assert shrunk_files() == {str(second), "m/c"}
 
 
 def test_it_checks_for_room_first(small_disk):
-    disk = small_disk("4M")
-    paths = write_run(disk, 3)
-    run("shrink", disk)
+    disk = small_disk("5M")
+    paths = write_run(disk / "m", 3)
+    before = hashes_of(disk / "m")
+    run("shrink", disk / "m", "--store", disk / "store")
     (disk / "other").write_bytes(bytes(2 << 20))
-    assert "restoring needs 3.0 MiB on this disk" in refusal("restore", disk)
-    assert all(path.is_symlink() for path in paths)
+    assert "restoring needs 3.0 MiB" in run("restore", disk / "m", status=3).stderr
     run("restore", paths[0])
+    assert hashes_of(disk / "m") == before
 
 
-def test_damage_fails_its_own_file_and_leaves_the_link(store):
+def test_damage_fails_its_own_file_and_leaves_the_folder_mounted(store):
     bad, good = save("m/a", model(0)), save("m/b", model(1))
-    run("shrink", "m")
+    sha256 = sha256_of(good)
+    run("shrink", "m", "--parity", "0")
     flip_bit(pack_of(store, bad), 500_000)
     result = report("restore", "m", status=1)
     assert [one["path"] for one in result["failures"]] == [str(bad.absolute())]
-    assert bad.is_symlink() and not good.is_symlink() and sorted(os.listdir("m")) == ["a", "b"]
+    assert shrunk_files() == {"m/a"} and sha256_of(good) == sha256 and sorted(os.listdir("m")) == ["a", "b"]
 
 
 def test_a_pack_under_the_wrong_name_is_not_served_or_restored(store):
@@ -93,32 +90,40 @@ def test_a_pack_under_the_wrong_name_is_not_served_or_restored(store):
     run("store", "check", status=1)
     with pytest.raises(OSError):
         hashes_of("m")
-
-
-def test_a_link_whose_file_is_gone_is_an_error(store):
-    run("shrink", path := save("a", model()))
-    pack_of(store, path).unlink()
-    for command in ["restore", "shrink"]:
-        assert "not in the store" in run(command, path, status=3).stderr
-    assert [file["has_pack"] for file in kept().values()] == [False]
-
-
-def test_a_copy_of_links_does_not_become_one_file_with_them():
-    os.link(save("run/last", model()), "run/best")
-    run("shrink", "run")
-    shutil.copytree("run", "backup", symlinks=True)
-    run("restore", "run", "backup")
-    assert os.path.samefile("run/last", "run/best") and os.stat("run/last").st_nlink == 2
-
-
-def test_root_restores_a_users_file_for_that_user(root, store):
-    run("shrink", path := save("a", model()))
-    os.chown(pack_of(store, path), 65534, 65534)
-    run("restore", path)
-    assert path.stat().st_uid == 65534
-
-
-def test_a_link_into_a_store_that_is_not_mounted_says_so():
-    run("shrink", path := save("a", model()))
     run("store", "unmount")
-    assert "tensormount store mount" in refusal("verify", path)
+    assert "something else than its name says" in refusal("ls", first, status=1)
+
+
+def test_a_busy_folder_is_not_given_back():
+    with open(save("m/a", model()).with_name("log"), "w"):
+        pass
+    run("shrink", "m")
+    with open("m/log"):
+        assert f"pid {os.getpid()}" in run("restore", "m", status=3).stderr
+    assert shrunk_files() == {"m/a"}
+
+
+def test_a_folder_goes_to_a_store_on_another_disk_and_comes_back(small_disk):
+    first, _ = write_run("m", 2)
+    os.link(first, "m/twice")
+    os.symlink("twice", "m/latest")
+    os.setxattr(first, "user.note", b"kept")
+    os.chmod("m/step-1", 0o750)
+    before, store = state_of("m"), small_disk("16M") / "store"
+    run("shrink", "m", "--store", store)
+    assert state_of("m") == before and len(shrunk_files("--store", store)) == 3
+    assert not list(Path().glob(".tensormount*"))
+    run("restore", "m")
+    assert state_of("m") == before and first.samefile("m/twice") and os.getxattr(first, "user.note") == b"kept"
+    assert not list(Path().glob(".tensormount*")) and not list(store.glob("*/*"))
+    assert "Nothing there" in run("restore", "m").stdout
+
+
+def test_another_disk_is_refused_where_it_would_break_a_hard_link_or_has_no_room(small_disk, store):
+    disk = small_disk("2M")
+    os.link(save(disk / "m/a", model()), disk / "outside")
+    assert "hard link outside" in run("shrink", disk / "m", status=3).stderr
+    (disk / "outside").unlink()
+    run("shrink", disk / "m")
+    (disk / "filler").write_bytes(bytes(3 * MIB // 2))
+    assert "on its own disk" in run("restore", disk / "m", status=3).stderr and len(shrunk_files()) == 1

@@ -17,45 +17,99 @@ from support.stores import (
     kept,
     model,
     pack_of,
+    packs_in,
     read_afresh,
     reasons,
     save,
     save_noise,
     sha256_of,
+    shrunk_files,
     state_of,
+    tree_of,
     write_run,
 )
 from support.syscalls import calls_of, changes_the_disk
-from support.tool import TOOL, flip_bit, is_served, refusal, report, run
+from support.tool import TOOL, flip_bit, mounts_under, refusal, report, run, wait_until
 
 pytestmark = pytest.mark.usefixtures("store")
 
 
-def test_a_file_becomes_a_link_that_reads_the_same(store):
+def test_a_shrunk_file_is_the_file_that_it_was(store):
+    def status_of(path):
+        status = os.lstat(path)
+        return status.st_ino, status.st_mode, status.st_size, status.st_nlink, status.st_mtime_ns, status.st_ctime_ns
+
     path = save("models/a.safetensors", model())
     Path("models/config.json").write_text("{}")
-    os.utime(path, ns=(5, 1_600_000_000_123_456_789))
-    before, sha256 = hashes_of("models"), sha256_of(path)
+    before, status = state_of("models"), status_of(path)
     result = run("shrink", "models")
-    assert path.readlink() == store / "mnt" / sha256 / "a.safetensors"
-    assert hashes_of("models") == before and path.stat().st_mtime_ns == 1_600_000_000_123_456_789
+    assert "models is being moved into store" in result.stderr and "tensormount restore" in result.stdout
     assert Reader(pack_of(store, path)).contents() == {"a.safetensors": path.read_bytes()}
-    assert "only while the store is mounted" in result.stdout and "tensormount restore" in result.stdout
-    assert all(words in result.stderr for words in ["of room", "a container", "another user", "another machine"])
-    Path("models/config.json").write_text("[]")
-    run("verify", store)
+    assert report("info", path)["shrunk_files"] == [str(path)] and "shrunk" in run("info", path).stdout
+    for _ in range(2):
+        assert state_of("models") == before and status_of(path) == status and shrunk_files() == {str(path)}
+        assert [(entry.is_symlink(), entry.inode()) for entry in os.scandir("models") if entry.name == path.name] == [
+            (False, status[0])
+        ]
+        run("store", "unmount"), run("store", "mount")
+
+
+def test_a_second_run_touches_only_what_is_new(store):
+    write_run("run", 3)
+    run("shrink", "run")
+    assert not any(".tmpack>" in call.line for call in calls_of(["shrink", "run"]))
+    new = save("run/new.safetensors", tuned(model()))
+    assert report("store", "status")["folders"][0]["waiting_files"] == 1
+    result = report("shrink", "run")
+    assert [file["path"] for file in result["files"]] == [str(new.absolute())] and result["shrunk_already"] == 3
+
+
+@pytest.mark.parametrize("kind", ["home", "git", "store", "crowded", "shrunk"])
+def test_some_folders_are_never_mounted(kind):
+    top = Path(kind)
+    save(top / "runs/a/model", model()), save(top / "model", model(1))
+    os.mkdir(top / "text")
+    options = ["--store", top / "own"] if kind == "store" else []
+    if kind == "git":
+        os.mkdir(top / ".git")
+    for number in range(10_001 if kind == "crowded" else 0):
+        (top / "text" / str(number)).touch()
+    if kind == "shrunk":
+        run("shrink", top / "runs")
+    estimate, result = report("shrink", top, "--dry-run", *options), report("shrink", top, *options)
+    assert estimate["folders"] == result["folders"] and mounts_under(Path.cwd()) == [top.absolute() / "runs"]
+    assert "a folder of its own" in reasons(result)[f"{kind}/model"] and shrunk_files(*options) == {
+        f"{kind}/runs/a/model"
+    }
+
+
+def test_the_background_keeps_to_what_it_was_told():
+    os.mkdir("m")
+    run("shrink", "m", "--after", "1s", "--exclude", "*.pt", "--exclude", "live")
+    for seed, name in enumerate(["optimizer.pt", "live/model", "step/model"]):
+        save(f"m/{name}", model(seed))
+    wait_until(shrunk_files)
+    assert reasons(report("shrink", "m")) == {"m/optimizer.pt": "it is excluded", "m/live/model": "it is excluded"}
+    assert shrunk_files() == {"m/step/model"}
+
+
+def test_wrong_paths_are_refused(store):
+    save("m/a", model())
+    assert "No such file" in refusal("shrink", "m", "absent") and not store.exists()
+    run("shrink", "m")
+    assert "part of a store" in refusal("shrink", store / "packs", status=2)
 
 
 def test_relatives_cost_only_their_difference_and_equal_files_nothing(store):
     base = save("models/base.safetensors", model())
-    run("shrink", "models")
+    run("shrink", "models", "--parity", "0")
     relative = save("models/tuned.safetensors", tuned(model()))
     renamed = save("models/renamed.safetensors", {f"module.{name}": array for name, array in model().items()})
     twin = Path(shutil.copy(base, "models/twin.bin"))
     before = hashes_of("models")
     run("shrink", "models")
     assert hashes_of("models") == before and len(kept()) == 3
-    assert twin.readlink() == base.readlink().with_name("twin.bin")
+    assert pack_of(store, twin) == pack_of(store, base)
     size = pack_of(store, base).stat().st_size
     assert pack_of(store, relative).stat().st_size < 0.6 * size and pack_of(store, renamed).stat().st_size < 0.03 * size
     assert kept()[sha256_of(relative)]["bases"] == [sha256_of(base)]
@@ -67,7 +121,7 @@ def test_a_model_sharded_otherwise_finds_each_shard(store):
     for shard in range(5):
         save(f"old/{shard}.safetensors", dict(list(tensors.items())[shard::5]))
     run("shrink", "old")
-    run("shrink", whole := save("new/whole.safetensors", tensors))
+    run("shrink", whole := save("new/whole.safetensors", tensors), "--parity", "0")
     assert pack_of(store, whole).stat().st_size < 0.01 * whole.stat().st_size
 
 
@@ -75,7 +129,7 @@ def test_a_long_run_is_about_as_small_as_in_one_pack(store):
     write_run("run", 30)
     in_one_pack = report("pack", "run", "run.tmpack")["stored_bytes"]
     before = hashes_of("run")
-    run("shrink", "run")
+    run("shrink", "run", "--parity", "0")
     assert hashes_of("run") == before
     assert sum(pack.stat().st_size for pack in store.rglob("*.tmpack")) < 1.05 * in_one_pack
 
@@ -86,9 +140,9 @@ def test_any_part_of_a_hub_cache_leads_to_its_blobs(named, is_shared):
     link = add_to_hub_cache("hub", "a", model(), is_shared)
     blob, target, before = link.resolve(), link.readlink(), state_of("hub")
     assert "models--org--a/.../model.safetensors" in run("shrink", link if named == "link" else named).stdout
-    assert blob.is_symlink() and link.readlink() == target and hashes_of("hub") == before[0]
+    assert shrunk_files() == {os.path.relpath(blob)} and link.readlink() == target and hashes_of("hub") == before[0]
     run("restore", link if named == "link" else named)
-    assert state_of("hub") == before
+    assert state_of("hub") == before and not shrunk_files()
 
 
 def test_the_table_agrees_with_du(store):
@@ -96,13 +150,16 @@ def test_the_table_agrees_with_du(store):
     save_noise("models/quantised.safetensors")
     os.link("models/run/step-0/model.safetensors", "models/again.safetensors")
     Path("models/notes.txt").write_text("notes")
-    run("store", "mount")
-    before, empty = du("models"), du(store)
+    before = du("models")
     result = report("shrink", "models", "models/run")
+    (held,) = store.glob("folders/*/held")
     assert result["disk_bytes_before"] == before
-    assert result["disk_bytes_after"] == du("models", store) - empty
+    assert result["disk_bytes_after"] == du(tree_of(store), *store.glob("packs/*"), *held.iterdir())
     status = report("store", "status")
-    assert status["stored_bytes"] == du(store) - empty and status["mounted"]
+    assert (
+        status["stored_bytes"] == du(*store.glob("packs/*")) == status["folders"][0]["stored_bytes"]
+        and status["mounted"]
+    )
     assert status["saved_bytes"] == sum(file["bytes"] for file in result["files"]) - status["stored_bytes"]
 
 
@@ -121,17 +178,6 @@ def test_a_dry_run_changes_nothing_and_is_within_three_points(store):
         assert abs(guess["disk_bytes_after"] - file["disk_bytes_after"]) < 0.03 * file["bytes"], file
 
 
-def test_a_second_run_touches_only_what_is_new(store):
-    write_run("run", 3)
-    run("shrink", "run")
-    calls = calls_of(["shrink", "run"])
-    assert [call.line for call in calls if changes_the_disk(call) and "/lock" not in call.line] == []
-    assert not any(".tmpack>" in call.line for call in calls)
-    new = save("run/new.safetensors", tuned(model()))
-    result = report("shrink", "run")
-    assert [file["path"] for file in result["files"]] == [str(new.absolute())] and result["shrunk_already"] == 3
-
-
 def test_what_is_left_alone_says_why():
     save("m/small.safetensors", model(count=1))
     save_noise("m/quantised.safetensors")
@@ -148,7 +194,7 @@ def test_what_is_left_alone_says_why():
     os.mkfifo("m/pipe")
     with open("m/open.safetensors", "ab"):
         result = report("shrink", "m")
-    assert result["files"] == [] and result["small_files"] == 2 and not Path("store").exists()
+    assert result["files"] == [] and result["small_files"] == 2 and not packs_in("store")
     expected = {
         "quantised.safetensors": "under 5%",
         "a.incomplete": "downloaded",
@@ -164,11 +210,6 @@ def test_what_is_left_alone_says_why():
     }
     found = {name.removeprefix("m/"): reason for name, reason in reasons(result).items()}
     assert found.keys() == expected.keys() and all(expected[name] in found[name] for name in found), found
-
-
-def test_another_users_file_is_left_to_them(root):
-    os.chown(save("m/a.safetensors", model()), 65534, 65534)
-    assert "its owner" in reasons(report("shrink", "m"))["m/a.safetensors"]
 
 
 def test_a_file_that_hardly_shrinks_is_kept_once_for_its_copies(store):
@@ -201,10 +242,14 @@ def test_it_works_through_a_nearly_full_disk(small_disk, store):
 
 
 def test_without_room_it_says_what_it_needs(small_disk, store):
-    path = save("m/a.safetensors", model())
-    messages = run("shrink", "m", "--store", small_disk("256K") / "store", status=3).stderr
+    disk = small_disk("1300K")
+    sha256 = sha256_of(path := save(disk / "m/a.safetensors", model()))
+    messages = run("shrink", disk / "m", "--store", disk / "store", status=3).stderr
     assert re.search(r"needs about \d{3}.\d KiB, and the store's disk has 2\d\d.\d KiB free", messages)
-    assert "goes at the next reboot" in messages and not path.is_symlink()
+    assert sha256_of(path) == sha256
+    other = save("other/a", model())
+    messages = run("shrink", "other", "--store", disk / "store", status=3).stderr
+    assert "goes at the next reboot" in messages and sha256_of(other) == sha256 and not os.path.ismount("other")
 
 
 @pytest.mark.parametrize("hindrance", ["mount -t tmpfs none /dev &&", "setpriv --bounding-set -sys_admin"])
@@ -215,41 +260,28 @@ def test_it_refuses_before_touching_anything_where_fuse_cannot_work(root, store,
         ["unshare", "-m", "sh", "-c", f"{hindrance} {TOOL} shrink m"], capture_output=True, text=True
     )
     assert result.returncode == 3 and "SYS_ADMIN" in result.stderr
-    assert state_of("m") == before and not store.exists()
-
-
-def test_it_mounts_the_store_again(store):
-    run("shrink", save("a.safetensors", model()))
-    run("store", "unmount")
-    assert not report("store", "status")["mounted"]
-    run("shrink", ".")
-    assert is_served(store / "mnt")
-
-
-def test_wrong_paths_are_refused(store):
-    assert "No such file" in refusal("shrink", "absent")
-    run("store", "mount")
-    assert "part of the store" in refusal("shrink", store / "packs", status=2)
+    assert state_of("m") == before and not list(store.glob("*/*"))
 
 
 def test_a_good_copy_mends_a_damaged_pack_and_what_rests_on_it(store):
     first, second = write_run("run", 2)
     original, before = first.read_bytes(), hashes_of("run")
-    run("shrink", "run")
+    run("shrink", "run", "--parity", "0")
+    os.mkdir("copy")
     for harm in [lambda pack: flip_bit(pack, 500_000), os.unlink]:
         harm(pack_of(store, first))
         assert second.parent.name in run("store", "check", status=1).stderr
-        Path("copy.safetensors").unlink(missing_ok=True)
-        Path("copy.safetensors").write_bytes(original)
-        assert "takes the place of" in run("shrink", "copy.safetensors").stderr
+        Path("copy/model").unlink(missing_ok=True)
+        Path("copy/model").write_bytes(original)
+        assert "takes the place of" in run("shrink", "copy/model").stderr
         run("store", "check")
         assert hashes_of("run") == before
 
 
 def test_nothing_comes_to_rest_on_damage(store):
-    run("shrink", base := save("base.safetensors", model()))
+    run("shrink", base := save("m/base", model()), "--parity", "0")
     flip_bit(pack_of(store, base), 500_000)
-    new = save("new.safetensors", model() | {"more": np.zeros(3)})
+    new = save("m/new", model() | {"more": np.zeros(3)})
     sha256 = sha256_of(new)
     run("shrink", new)
     assert sha256_of(new) == sha256 and kept()[sha256]["bases"] == []

@@ -1,14 +1,17 @@
 """Folders that are worth shrinking, and ways to look at them that do not go through the program."""
 
 import hashlib
+import json
 import os
 import subprocess
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from support.models import weights, write_safetensors
 from support.packs import tuned
-from support.tool import report
+from support.tool import TOOL, report, run
 
 MIB = 1 << 20
 COMMIT = "c" * 40
@@ -38,9 +41,9 @@ def write_run(folder, steps, seed=0):
 
 
 def read_afresh(path):
-    """Through a link, from its packs and not from what the kernel remembers."""
-    descriptor = os.open(path, os.O_RDONLY | (os.O_DIRECT if "/mnt/" in os.path.realpath(path) else 0))
-    with open(descriptor, "rb", buffering=0) as file:
+    """From its packs, and not from what the kernel remembers."""
+    with open(path, "rb", buffering=0) as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return file.readall()
 
 
@@ -66,7 +69,65 @@ def du(*paths):
 
 
 def pack_of(store, path):
-    return store / "packs" / f"{Path(os.path.realpath(path)).parent.name}.tmpack"
+    if "/mnt/" in os.path.realpath(path):
+        return store / "packs" / f"{Path(os.path.realpath(path)).parent.name}.tmpack"
+    (sha256,) = (key for key, file in kept("--store", store).items() if os.path.realpath(path) in file["links"])
+    return store / "packs" / f"{sha256}.tmpack"
+
+
+def shrunk_files(*arguments):
+    return {os.path.relpath(name) for file in kept(*arguments).values() for name in file["links"]}
+
+
+def packs_in(store):
+    return {path.stem for path in Path(store, "packs").glob("*.tmpack")}
+
+
+def tree_of(store):
+    (tree,) = Path(store).glob("folders/*/files")
+    return tree
+
+
+def daemon_of(store):
+    """The process that serves the store's only folder."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.readlink(process / "exe") == os.path.realpath(TOOL):
+                held = {os.readlink(link) for link in (process / "fd").iterdir()}
+                if {"/dev/fuse", str(tree_of(store))} <= held:
+                    return int(process.name)
+    return None
+
+
+def make_links(store, *paths):
+    """Shrinks files as release ded5e09 did, going by docs/store.md, and mounts the store."""
+    records, first_names = {}, {}
+    for part in ["packs", "record"]:
+        Path(store, part).mkdir(mode=0o700, parents=True, exist_ok=True)
+    paths = [Path(path).resolve() for path in paths]
+    for path, status, sha256 in [(path, path.stat(), sha256_of(path)) for path in paths]:
+        origin = {"path": str(path), "name": path.name, "mode": status.st_mode & 0o777}
+        origin |= {"modified": divmod(status.st_mtime_ns, 10**9), "accessed": [7, 0], "group": status.st_gid}
+        origin["mount_point"] = str(next(folder for folder in path.parents if is_mount_point(folder)))
+        if status.st_nlink > 1:
+            origin["hard_link_set"] = first_names.setdefault(status.st_ino, str(path))
+        if sha256 not in records:
+            run("pack", path, Path(store, "packs", f"{sha256}.tmpack"))
+        new = {"version": 1, "size": status.st_size, "rebuilt": False, "origins": []}
+        records.setdefault(sha256, new)["origins"].append(origin)
+        folder = path.parent.stat()
+        path.unlink()
+        path.symlink_to(Path(store, "mnt", sha256, path.name).absolute())
+        os.utime(path, ns=(7, status.st_mtime_ns), follow_symlinks=False)
+        os.utime(path.parent, ns=(folder.st_atime_ns, folder.st_mtime_ns))
+    for sha256, record in records.items():
+        record["crc32"] = f"{zlib.crc32(json.dumps(record, separators=(',', ':')).encode()):08x}"
+        Path(store, "record", f"{sha256}.json").write_text(json.dumps(record, separators=(",", ":")))
+    run("store", "mount", "--store", store)
+
+
+def is_mount_point(folder):
+    return subprocess.run(["findmnt", "--mountpoint", folder], capture_output=True).returncode == 0
 
 
 def kept(*arguments):
