@@ -16,6 +16,8 @@
 namespace tensormount::store {
 namespace {
 
+bool IsKey(const std::string& name) { return name.size() == 32 && FromHex(name); }
+
 Json TextsAsJson(const std::vector<std::string>& texts) {
   Json json = Json::array();
   for (const std::string& text : texts) json.push_back(BytesAsJson(text));
@@ -34,7 +36,7 @@ std::vector<ShrunkFolder> ShrunkFolder::AllIn(const Store& store) {
   const Path parent = store.shrunk_folders();
   std::vector<ShrunkFolder> folders;
   for (const std::string& name : LinkStatus(parent) ? NamesIn(parent, parent) : std::vector<std::string>()) {
-    if (disk::IsFolder(parent / name)) folders.emplace_back(parent / name);
+    if (IsKey(name) && disk::IsFolder(parent / name)) folders.emplace_back(parent / name);
   }
   std::ranges::sort(folders);
   return folders;
@@ -44,9 +46,8 @@ std::map<Path, Path> ShrunkFolder::Mounted() {
   std::map<Path, Path> mounted;
   for (const MountedFilesystem& mount : MountTable()) {
     const Path source = mount.source;
-    const bool is_folder = source.parent_path().filename() == "folders" && source.filename().native().size() == 32;
-    if (mount.is_ours && !mount.is_covered && is_folder && FromHex(source.filename().native()))
-      mounted[mount.point] = source;
+    const bool is_folder = source.parent_path().filename() == "folders" && IsKey(source.filename());
+    if (mount.is_ours && !mount.is_covered && is_folder) mounted[mount.point] = source;
   }
   return mounted;
 }

@@ -1,6 +1,7 @@
 #include "store/take_in.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include "base/mount_table.h"
@@ -95,24 +96,35 @@ void MoveAcrossDisks(const Path& from, const Path& to, Runtime& runtime) try {
   RemoveTree(from);
 }
 
-// Root can write into a mount point whatever its mode.
-void TakeInStrays(const Path& from, const Path& to, Runtime& runtime) {
-  for (const std::string& name : NamesIn(from, from)) {
-    if (name.starts_with(kNoteName)) continue;
-    if (disk::IsFolder(from / name) && disk::IsFolder(to / name)) {
-      TakeInStrays(from / name, to / name, runtime);
-      rmdir((from / name).c_str());
-      continue;
-    }
-    std::string free_name = name;
-    for (int number = 1; LinkStatus(to / free_name); ++number)
-      free_name = name.substr(0, 200) + ".written-while-unmounted-" + std::to_string(number);
-    MoveAcrossDisks(from / name, to / free_name, runtime);
-    disk::Sync(to);
-    if (free_name != name) {
-      runtime.Warn((from / name).native() +
-                   " was written while the folder was not mounted, and that name is taken; it is now " + free_name);
-    }
+// It overwrites nothing.
+void MoveStray(const Path& stray, const Path& folder, std::string_view mark, Runtime& runtime) {
+  const std::string name = stray.filename();
+  if (disk::IsFolder(stray) && disk::IsFolder(folder / name)) {
+    for (const std::string& inner : NamesIn(stray, stray)) MoveStray(stray / inner, folder / name, mark, runtime);
+    rmdir(stray.c_str());
+    return;
+  }
+  std::string free_name = name;
+  for (int number = 1; LinkStatus(folder / free_name); ++number)
+    free_name = fmt::format("{}.{}-{}", name.substr(0, 200), mark, number);
+  MoveAcrossDisks(stray, folder / free_name, runtime);
+  disk::Sync(folder);
+  if (free_name != name)
+    runtime.Warn(fmt::format("the name of {} is taken in its folder, so it is now {}", stray.native(), free_name));
+}
+
+// Of what a shrunk folder has in the store.
+constexpr std::array kOwnParts = {"files", "copy", "point", "held", "folder.json", ".unfinished", "packing", "lock"};
+
+// Root can write into a mount point whatever its mode. And for a process that is beneath the mount, ".." is in the
+// store.
+void MoveStrays(const ShrunkFolder& folder, const Path& point, Runtime& runtime) {
+  for (const std::string& name : NamesIn(point, point)) {
+    if (!name.starts_with(kNoteName)) MoveStray(point / name, folder.tree(), "written-while-unmounted", runtime);
+  }
+  for (const std::string& name : NamesIn(folder.folder(), folder.folder())) {
+    if (std::ranges::count(kOwnParts, name) == 0)
+      MoveStray(folder.folder() / name, point.parent_path(), "written-beneath-the-mount", runtime);
   }
 }
 
@@ -146,7 +158,8 @@ void RemoveIfUnused(const ShrunkFolder& folder) {
   if (folder.IsInUse()) return;
   // In this order, so that what a kill leaves is still not in use.
   if (LinkStatus(folder.tree())) disk::Rename(folder.tree(), folder.folder() / "point");
-  RemoveTree(folder.folder());
+  for (const char* part : kOwnParts) RemoveTree(folder.folder() / part);
+  rmdir(folder.folder().c_str());
 }
 
 }  // namespace
@@ -196,7 +209,7 @@ Path Prepare(const ShrunkFolder& folder, Runtime& runtime) {
   TidyHeldFiles(folder, runtime);
   const UnlockedMountPoint unlocked(settings.path);
   if (ReadNote(settings.path) != folder.folder()) WriteNote(settings.path, folder.folder());
-  TakeInStrays(settings.path, folder.tree(), runtime);
+  MoveStrays(folder, settings.path, runtime);
   return settings.path;
 }
 

@@ -47,8 +47,9 @@ def start_afresh(command, store, top):
         run("store", "unmount")
         for path in paths[:2]:
             del before[str(path)]
-            (tree_of(store) / path.relative_to(top / "m")).unlink()
-        run("restore", top / "m/notes")  # It drops their records.
+            name = tree_of(store) / path.relative_to(top / "m")
+            for part in [*store.glob(f"folders/*/held/{name.readlink().name}.*"), name]:
+                part.unlink()
     if top != Path():
         subprocess.run(["sync", "-f", top], check=True)
     return before
@@ -80,7 +81,7 @@ def test_a_fault_in_a_command_loses_nothing_and_a_second_run_finishes(store, eff
     assert len(calls) > 15
     if always:
         calls = effort([call for call in calls if call.name == "rename"], calls)
-    calls = effort([call for call in calls if call.name not in ("pwrite64", "write", "fchmod")], calls)
+    calls = effort([call for call in calls if call.name not in ("pwrite64", "write", "fchmod", "openat")], calls)
     for number, call in enumerate(calls):
         for fault in effort([FAULTS[number % 3]], FAULTS):
             before = start_afresh(command, store, top)
@@ -183,6 +184,7 @@ def test_a_power_cut_in_a_command_loses_nothing(cut_power, effort, command):
     top, store = Path("ext4"), Path("ext4/store").absolute()
     start_afresh(command, store, top)
     calls = [call for call in calls_of(arguments_of(command, top)) if call.name == "fsync"]
+    assert len(calls) > 5
     for call in [*effort(calls[::3], calls), None]:
         before = start_afresh(command, store, top)
         run_with_fault(arguments_of(command, top), call, KILL) if call else run(*arguments_of(command, top))

@@ -128,5 +128,7 @@ def test_a_process_that_was_in_the_folder_never_sees_a_symlink():
         "read go; cp -a a ../backup; echo late >log", shell=True, cwd="m", stdin=subprocess.PIPE
     ) as shell:
         assert f"process {shell.pid}" in run("shrink", ".", "--after", "0", cwd="m").stdout
-    assert sha256_of("backup") == sha256 and Path("m/log").read_text() == "late\n"
     wait_until(shrunk_files)
+    assert Path("m/log").read_text() == "late\n"
+    run("restore", "m")
+    assert sha256_of("backup") == sha256

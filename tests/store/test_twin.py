@@ -190,8 +190,8 @@ def test_fio_and_stress_ng_run_clean(root, user):
     cd /mnt/work
     {user} tensormount shrink m --store store
     for engine in psync mmap; do
-      {user} fio --name=$engine --directory=m --ioengine=$engine --rw=randwrite --bsrange=4k-64k --size=8M --numjobs=2 \\
-        --verify=crc32c --verify_state_save=0 --end_fsync=1
+      {user} fio --name=$engine --directory=m --ioengine=$engine --rw=randwrite --bsrange=4k-64k --size=8M \\
+        --numjobs=2 --verify=crc32c --verify_state_save=0 --end_fsync=1
     done
     {user} stress-ng --temp-path m --verify --timeout 2 --hdd-bytes 8M --fallocate-bytes 8M --copy-file-bytes 128M \\
       --msync-bytes 1M --seek-size 8M {stressors}
