@@ -89,7 +89,8 @@ void FileOperations::Keep(const EntryPtr& entry, const Inode& inode, File opened
     handle->read_ahead.emplace(runtime_.lookahead());
   }
   if (S_ISREG(status.st_mode)) {
-    const bool is_alone = entry->handles == 0 && (file.flags & O_ACCMODE) == O_WRONLY;
+    const bool only_writes = (file.flags & O_ACCMODE) == O_WRONLY || (handle->is_for_writing && status.st_size == 0);
+    const bool is_alone = entry->handles == 0 && only_writes;
     // A write that bypasses the cache does not clear the set-ID bits.
     const bool may_bypass =
         direct_io_.is_on() && !(handle->is_for_writing && (status.st_mode & (S_ISUID | S_ISGID)) != 0);
@@ -98,7 +99,7 @@ void FileOperations::Keep(const EntryPtr& entry, const Inode& inode, File opened
     const bool is_settled = time(nullptr) - status.st_ctim.tv_sec > 1;  // Or the next change could have the same time.
     file.keep_cache = entry->cached_at && *entry->cached_at == status.st_ctim ? 1 : 0;
     entry->cached_at = is_settled && !handle->is_for_writing ? std::optional(status.st_ctim) : std::nullopt;
-    file.noflush = handle->is_for_writing ? 0 : 1;
+    file.noflush = handle->is_for_writing && is_on_network_ ? 0 : 1;
   }
   ++entry->handles;
   entry->direct_writers += handle->is_direct_writer ? 1 : 0;
@@ -132,8 +133,9 @@ void FileOperations::Read(fuse_req_t request, fuse_ino_t /*number*/, size_t size
   } catch (const Error&) {
     if (handle.is_shrunk()) throw;  // Otherwise it has become plain meanwhile, and its pack has gone.
   }
-  const Buffer buffer(size);
-  const size_t count = handle.file.ReadSome(offset, buffer.span());
+  thread_local std::vector<uint8_t> buffer;
+  buffer.resize(std::max(buffer.size(), size));
+  const size_t count = handle.file.ReadSome(offset, std::span(buffer).first(size));
   fuse_reply_buf(request, reinterpret_cast<const char*>(buffer.data()), count);
 }
 
@@ -233,10 +235,12 @@ void FileOperations::ReadFolder(fuse_req_t request, fuse_ino_t /*number*/, size_
 void FileOperations::Control(fuse_req_t request, fuse_ino_t number, unsigned command, void* /*argument*/,
                              fuse_file_info* /*file*/, unsigned /*flags*/, const void* in, size_t in_size,
                              size_t /*out_size*/) {
-  store::FolderRequest asked;
-  if (number != Entries::kRoot || command != store::kFolderRequestCode || in_size != sizeof asked)
-    throw Refusal(ENOTTY);
+  if (number != Entries::kRoot || command != store::kFolderRequestCode || in_size != sizeof(store::FolderRequest)) {
+    fuse_reply_err(request, ENOTTY);  // Python asks of every file whether it is a terminal.
+    return;
+  }
   if (fuse_req_ctx(request)->uid != geteuid()) throw Refusal(EPERM);
+  store::FolderRequest asked;
   std::memcpy(&asked, in, sizeof asked);
   changes_.Answer(asked);
   fuse_reply_ioctl(request, 0, &asked, sizeof asked);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/system.h"
 #include "daemon/direct_io.h"
 #include "daemon/file_read_ahead.h"
 #include "folder/name_operations.h"
@@ -57,6 +58,7 @@ class FileOperations {
   NameOperations& names_;
   const DirectIo& direct_io_;
   const Runtime& runtime_;
+  const bool is_on_network_ = IsNetworkFilesystem(entries_.root()->FilesystemType());
   std::unordered_map<uint64_t, std::unique_ptr<Handle>> handles_ GUARDED_BY(entries_.mutex);
 };
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -21,7 +22,8 @@ RUN, STORE = WORK / "run", WORK / "store"
 
 
 def shrink(*flags: str) -> None:
-    run("tensormount", "shrink", RUN, "--store", STORE, "-o", f"cache_dir={CACHE}", *flags)
+    command = ["tensormount", "shrink", str(RUN), "--store", str(STORE), "-o", f"cache_dir={CACHE}", *flags]
+    subprocess.run(command, capture_output=True, check=True)
 
 
 @contextmanager
