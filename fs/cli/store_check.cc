@@ -15,7 +15,7 @@ struct CheckArguments {
   bool json = false;
 };
 
-struct Tally {
+struct CheckTally {
   uint64_t files = 0, bytes = 0, rebuilt = 0;
   Json damage = Json::array();
   Json mended = Json::array();
@@ -28,7 +28,7 @@ Json DamageAsJson(const store::Item& item, const Damage& damage) {
           {"repairable", damage.is_repairable}};
 }
 
-ExitStatus CheckOneStore(const store::Store& store, const CheckArguments& arguments, Tally& all) {
+ExitStatus CheckOneStore(const store::Store& store, const CheckArguments& arguments, CheckTally& all) {
   const Settings settings = arguments.store.settings();
   const Session session("", settings, RuntimeFor(Purpose::kVouch, settings));
   store::CheckReport report;
@@ -67,7 +67,7 @@ ExitStatus CheckOneStore(const store::Store& store, const CheckArguments& argume
 }
 
 ExitStatus RunCheck(const CheckArguments& arguments) {
-  Tally all;
+  CheckTally all;
   const ExitStatus status =
       ForEachStore(arguments.store, [&](const store::Store& store) { return CheckOneStore(store, arguments, all); });
   if (all.rebuilt > 0)

@@ -99,13 +99,18 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime) {
 
 Needs Needs::Of(const Store& store) {
   Needs needs;
-  for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
-    for (const HeldFile& held : folder.ListHeld()) {
-      try {
-        needs.files.push_back({held, held.ReadRecord()});
-      } catch (const Error& failure) {
-        const bool is_plain_or_gone = failure.Is(kAbsent) && !LinkStatus(held.empty_inode());
-        if (!is_plain_or_gone) needs.failures.push_back({held.record(), std::current_exception()});
+  std::set<Path> seen;
+  // Until there is no new one, since a daemon may give a file another key and drop the old one meanwhile.
+  for (size_t known = kMaxSize; std::exchange(known, seen.size()) != seen.size();) {
+    for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
+      for (const HeldFile& held : folder.ListHeld()) {
+        try {
+          if (seen.insert(held.record()).second) needs.files.push_back({held, held.ReadRecord()});
+        } catch (const Error& failure) {
+          const bool is_plain_or_gone = failure.Is(kAbsent) && !LinkStatus(held.empty_inode());
+          if (!is_plain_or_gone) needs.failures.push_back({held.record(), std::current_exception()});
+          if (is_plain_or_gone && LinkStatus(held.link())) seen.erase(held.record());  // It may be on its way.
+        }
       }
     }
   }
