@@ -26,9 +26,10 @@ bool FileReadAhead::Saw(const Source& file, Extent read) {
 }
 
 bool FileReadAhead::Follow(Extent read) {
+  const Stream* latest = streams_.data();
   const auto found = std::ranges::find_if(streams_, [&](const Stream& stream) {
     // A random read is often near one of the many before it, but seldom right after one.
-    if (&stream != streams_.data() && stream.streak < kConvincingStreak) return read.offset == stream.expected;
+    if (&stream != latest && stream.streak < kConvincingStreak) return read.offset == stream.expected;
     return read.offset <= stream.expected + kLongestSkip && read.end() + kReordering >= stream.expected;
   });
   const bool continues = found != streams_.end();

@@ -15,8 +15,9 @@ class Changes {
 
   // Keeps at most `size` of its bytes. The caller holds `entry.changing`.
   void MakePlain(Entry& entry, uint64_t size);
-  // For a shrunk file, whose record has its times. `modified` is given if that has been set.
-  void NoteChange(Entry& entry, std::optional<timespec> modified = std::nullopt) REQUIRES(entries_.mutex);
+  // For a shrunk file, whose record has its times. `modified` is given if that has been set. The caller holds the mutex
+  // of Entries.
+  static void NoteChange(Entry& entry, std::optional<timespec> modified = std::nullopt);
 
   // Fills in its outcome.
   void Answer(store::FolderRequest& request);

@@ -142,12 +142,11 @@ void Entries::SetHeld(Entry& entry, const std::optional<store::HeldFile>& held) 
 }
 
 void Entries::Sweep() {
-  std::vector<store::HeldFile> nameless = folder_.ListHeld();
-  std::erase_if(nameless, [&](const store::HeldFile& held) {
-    const auto known = by_key_.find(held.key());
-    return held.CountNames() > 0 || LinkStatus(held.spare()) ||
-           (known != by_key_.end() && !known->second->inode.expired());
-  });
+  std::vector<store::HeldFile> nameless;
+  for (const store::HeldFile& held : folder_.ListHeld()) {
+    const bool is_open = by_key_.contains(held.key()) && !by_key_.at(held.key())->inode.expired();
+    if (!is_open && held.CountNames() == 0 && !LinkStatus(held.spare())) nameless.push_back(held);
+  }
   if (nameless.empty()) return;
   const store::HeldNames names = store::SeparateCopies(folder_);
   for (const store::HeldFile& held : nameless) {

@@ -115,7 +115,7 @@ void NameOperations::SetAttributes(fuse_req_t request, fuse_ino_t number, struct
       Checked(utimensat(AT_FDCWD, path.c_str(), times.data(), 0));
     }
     const Lock lock(entries_.mutex);
-    changes_.NoteChange(*entry, has(FUSE_SET_ATTR_MTIME) ? std::optional(inode->Status().st_mtim) : std::nullopt);
+    Changes::NoteChange(*entry, has(FUSE_SET_ATTR_MTIME) ? std::optional(inode->Status().st_mtim) : std::nullopt);
   }
   GetAttributes(request, number, file);
 }
@@ -163,7 +163,7 @@ void NameOperations::Link(fuse_req_t request, fuse_ino_t number, fuse_ino_t pare
     const std::string existing = entry->held ? entry->held->link().native() : PathOf(inode);
     Checked(linkat(AT_FDCWD, existing.c_str(), entries_.Open(*folder)->descriptor(), name,
                    entry->held ? 0 : AT_SYMLINK_FOLLOW));
-    changes_.NoteChange(*entry);
+    Changes::NoteChange(*entry);
     Entries::Place(*entry, folder, name);
     linked = EntryFor(*entry, entries_.StatusOf(*entry));
     ++entry->lookups;
@@ -175,7 +175,7 @@ void NameOperations::Link(fuse_req_t request, fuse_ino_t number, fuse_ino_t pare
 void NameOperations::NoteLostName(const Entries::Child& child) {
   const EntryPtr entry = entries_.Find(child);
   if (!entry) return;
-  if (child.status.st_nlink > 1 && !S_ISDIR(child.status.st_mode)) return changes_.NoteChange(*entry);
+  if (child.status.st_nlink > 1 && !S_ISDIR(child.status.st_mode)) return Changes::NoteChange(*entry);
   const Inode known = entry->inode.lock();
   entry->inode = entry->without_name = known ? known : child.inode;
 }
@@ -250,7 +250,7 @@ void NameOperations::ChangeAttributes(fuse_ino_t number, const std::function<voi
   const Lock lock(entries_.mutex);
   const Inode inode = entries_.Open(*entry);
   change(PathOf(inode));
-  changes_.NoteChange(*entry);
+  Changes::NoteChange(*entry);
 }
 
 Inode NameOperations::InodeOf(fuse_ino_t number) {
