@@ -51,6 +51,8 @@ SourcePtr WithCopy(const Materials& from) {
                   [](const Source& copy) { return Error(kCorrupt, copy.name(), "the copies differ", kFetchAgain); });
 }
 
+SourcePtr Renamed(const Materials& from) { return Relabelled(from.store(std::string(from.bytes)), "other", {}); }
+
 SourcePtr Swapped(const Materials& from) {
   std::string stored(from.bytes);
   for (auto word = stored.begin(); word != stored.end(); word += 4) std::reverse(word, word + 4);
@@ -179,8 +181,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"SliceSource", Sliced},
       {"ConcatSource", Joined},
       {"ComparedSource", WithCopy},
-      {"RelabelledSource",
-       [](const Materials& from) { return Relabelled(from.store(std::string(from.bytes)), "other", {}); }},
+      {"RelabelledSource", Renamed},
       {"ConvertedSource", Swapped},
       {"GatheredSource", Transposed},
       {"ComputedSource", Computed},
