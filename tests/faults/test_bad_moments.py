@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.damage import snapshot
-from support.interference import run_failing, run_pausing
+from support.interference import LOG, finish, run_failing, run_pausing, start_traced
 from support.models import served, weights, write_safetensors
 from support.packs import pack_model
 from support.syscalls import FAIL, calls_of, run_with_fault
@@ -32,10 +32,10 @@ def test_a_file_made_just_before_the_rename_is_not_overwritten(command, taken):
     write_safetensors("m", ARRAYS)
     Path("folder").mkdir()
     injection = "--inject=rename,renameat2:delay_enter=500000"
-    with subprocess.Popen(["strace", "-o", "trace", injection, TOOL, *command.split()]) as process:
-        wait_until(lambda: Path("trace").exists() and "\nrename" in Path("trace").read_text())
-        Path(taken).write_text("the only copy")
-    assert process.returncode == 3 and Path(taken).read_text() == "the only copy"
+    process = start_traced([injection], command.split())
+    wait_until(lambda: " rename" in LOG.read_text())
+    Path(taken).write_text("the only copy")
+    assert finish(process).returncode == 3 and Path(taken).read_text() == "the only copy"
 
 
 def test_the_lock_is_not_taken_on_a_staging_folder_that_has_gone():
