@@ -14,7 +14,7 @@ from support.interference import LOG, finish, run_failing, run_pausing, start_tr
 from support.models import served, weights, write_safetensors
 from support.packs import pack_model
 from support.syscalls import FAIL, calls_of, run_with_fault
-from support.tool import TOOL, flip_bit, run, wait_until
+from support.tool import BUILD, flip_bit, run, wait_until
 
 ARRAYS = weights(3, 70, 64)
 
@@ -59,7 +59,9 @@ def test_the_lock_is_not_taken_on_a_staging_folder_that_has_gone():
 
 def test_commands_go_on_with_the_threads_that_they_have():
     pack_model("m", weights(3, 700, 640))
-    result = run_failing("clone,clone3", "EAGAIN", None, "verify", "m.tmpack", "--against", "m.safetensors", when="2+")
+    # It needs one for its signals, and ThreadSanitizer starts one before that.
+    when = "3+" if BUILD.name == "build-thread" else "2+"
+    result = run_failing("clone,clone3", "EAGAIN", None, "verify", "m.tmpack", "--against", "m.safetensors", when=when)
     assert result.returncode == 0, result.stderr
 
 

@@ -1,7 +1,6 @@
 """A shrunk folder behaves as the disk beneath does."""
 
 import ctypes
-import json
 import mmap
 import os
 import random
@@ -9,7 +8,6 @@ import resource
 import shutil
 import stat
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +20,7 @@ from support.stores import (
     read_afresh,
     save,
     sha256_of,
+    tree_of,
     write_run,
 )
 from support.system import in_own_system
@@ -120,33 +119,33 @@ def outcome(operation, *paths):
         return type(failure), getattr(failure, "errno", None)
 
 
-def work_on_twins(seed, steps):
-    rng = random.Random(seed)
+def work_on_twins(seed, steps, tree):
+    """Returns how many of its operations met a shrunk file."""
+    rng, met = random.Random(seed), 0
     tops = [Path(twin, str(seed)) for twin in ["plain", "shrunk"]]
     for top in tops:
         os.makedirs(top / "d")
     for step in range(steps):
         operation, names = choose_operation(rng), [rng.choice(NAMES), rng.choice(NAMES)]
+        met += "/dev/null" in str(outcome(os.readlink, tree / str(seed) / names[0]))
         plain, shrunk = (outcome(operation, *(top / name for name in names)) for top in tops)
         assert plain == shrunk, (seed, step)
         for name in names:
             assert outcome(describe, tops[0] / name) == outcome(describe, tops[1] / name), (seed, step, name)
-        if step % 10 == 9:
-            time.sleep(0.15)  # Or few files would be left alone for long enough to be shrunk.
+        if step % 20 == 19:
+            run("shrink", tops[1], status=None)  # While the other threads go on.
+    return met
 
 
-def test_random_operations_never_tell_it_from_a_plain_twin(effort):
+def test_random_operations_never_tell_it_from_a_plain_twin(effort, store):
     MODELS[:] = [path.read_bytes() for path in write_run("models", 3)]
     os.mkdir("shrunk")
     run("shrink", "shrunk", "--after", "0")
-    shrunk = 0
     with ThreadPoolExecutor(3) as pool:
-        workers = [pool.submit(work_on_twins, seed, effort(400, 5000)) for seed in range(3)]
+        workers = [pool.submit(work_on_twins, seed, effort(400, 5000), tree_of(store)) for seed in range(3)]
         while not all(worker.done() for worker in workers):
-            shrunk += len(json.loads(run("shrink", "shrunk", "--json", status=None).stdout)["files"])
-        for worker in workers:
-            worker.result()
-    assert shrunk > 10
+            run("shrink", "shrunk", status=None)
+        assert sum(worker.result() for worker in workers) > 10
     for _ in range(2):
         for path in Path("plain").rglob("*"):
             assert describe(path) == describe("shrunk" / path.relative_to("plain"))
