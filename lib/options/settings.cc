@@ -124,7 +124,7 @@ constexpr Setting kSettings[] = {
     {"threads=N", "threads that decode (default: the cores, up to 16)",
      [](Draft& s, const Value& v) { s.threads = v.Number(1, 1024); }},
     {"verify=off", "serve bytes without checking them", [](Draft& s, const Value& v) { s.verify = v.Switch(); }},
-    {"assume=WHAT", "settle a doubt that a refusal has named (repeatable)",
+    {"assume=WHAT", "all_ranks, edited, one_save, right_base or unchanging (repeatable)",
      [](Draft& s, const Value& v) { s.assume.*v.Assumption() = true; }, true},
     {"shards=DIR", "where the rest of a set is", [](Draft& s, const Value& v) { s.open.shards = v.Name(); }},
     {"bases=DIR", "where a pack's bases are, if not beside it",
