@@ -120,8 +120,9 @@ void CopyTree(const Path& from, const Path& to, Runtime& runtime) {
     }
   }
   const File disk(to.parent_path(), O_RDONLY);
-  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry)
-    CopyAttributes(Below(from, entry->first), entry->second, Below(to, entry->first));
+  std::for_each(entries.rbegin(), entries.rend(), [&](const auto& entry) {
+    CopyAttributes(Below(from, entry.first), entry.second, Below(to, entry.first));
+  });
   if (syncfs(disk.descriptor()) != 0) throw SystemError(to.native(), "write it");
 }
 

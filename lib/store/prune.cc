@@ -109,10 +109,10 @@ bool DoesRecodingPay(std::span<const Item* const> family, const std::set<Digest>
 void SpareNeededBases(std::set<Digest>& unwanted, const Inventory& inventory) {
   std::set<Digest> needed;
   const std::vector<const Item*> order = BasesFirst(inventory);
-  for (auto item = order.rbegin(); item != order.rend(); ++item) {
-    if (!unwanted.contains((*item)->sha256) || needed.contains((*item)->sha256))
-      needed.insert((*item)->bases.begin(), (*item)->bases.end());
-  }
+  std::for_each(order.rbegin(), order.rend(), [&](const Item* item) {
+    if (!unwanted.contains(item->sha256) || needed.contains(item->sha256))
+      needed.insert(item->bases.begin(), item->bases.end());
+  });
   std::set<Digest> seen;
   for (const Item* first : order) {
     std::vector<const Item*> family = FamilyOf(*first, inventory, seen);
