@@ -53,7 +53,7 @@ Recipe Fp4Recipe(const Tensor& bytes, Runtime& runtime) {
   return {bytes, dtypes::kF4, std::move(shape), runtime};
 }
 
-const Scheme kMxfp4 = {"mxfp4", IsMxBlocks, UndoMxfp4,
-                       [](const Model&, const Config& settings) { RequireKnownSettings(settings, ""); }};
+constexpr Scheme kMxfp4 = {"mxfp4", IsMxBlocks, UndoMxfp4,
+                           [](const Model&, const Config& settings) { RequireKnownSettings(settings, ""); }};
 
 }  // namespace tensormount::derive
