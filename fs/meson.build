@@ -28,6 +28,7 @@ fs_layers = {
     'daemon/mount.cc',
     'daemon/mount_point.cc',
     'daemon/read_watch.cc',
+    'daemon/replies.cc',
     'daemon/session.cc',
     'daemon/unmount.cc',
     'daemon/user_service.cc',

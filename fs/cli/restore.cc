@@ -8,9 +8,9 @@
 #include "cli/store_mount.h"
 #include "cli/store_service.h"
 #include "process/log.h"
-#include "store/prune.h"
 #include "store/stores.h"
 #include "store/take_in.h"
+#include "store/tidy.h"
 
 namespace tensormount {
 namespace {
@@ -82,8 +82,7 @@ void RestoreIn(const store::FoundFolder& in, const store::Found& found, store::R
 }
 
 void RemoveUnneededPacks(const store::Store& store, const Session& session) try {
-  session.RunJob("recoding",
-                 [&](Job& job) { store::Prune(store, store::Recoding::kWhereItPays, session.runtime(), job); });
+  session.RunJob("recoding", [&](Job& job) { store::Tidy(store, session.runtime(), job); });
   if (!FoldersInUse(store).empty() || store.MayHaveLinks()) return;
   store::Unregister(store);
   ServiceOf(store).Disable();

@@ -15,11 +15,12 @@
 #include "output/disk.h"
 #include "process/log.h"
 #include "store/choose_folders.h"
+#include "store/eligibility.h"
 #include "store/folder_request.h"
 #include "store/links.h"
-#include "store/prune.h"
 #include "store/stores.h"
 #include "store/take_in.h"
+#include "store/tidy.h"
 
 namespace tensormount {
 namespace {
@@ -61,19 +62,22 @@ class ShrinkCommand {
   }
 
   ExitStatus Run() && {
-    Find(arguments_.paths);  // Nothing is changed if one of them is wrong.
+    store::RequireGoodPaths(arguments_.paths, named_store_,
+                            session_.runtime());  // Nothing is changed if one of them is wrong.
     if (!arguments_.dry_run) RequireFuse();
     for (const std::string& path : arguments_.paths) ChooseFolders(store::Resolved(path, named_store_));
     for (const auto& [path, store] : chosen_) TakeIn(path, store);
     store::Found found = Find(arguments_.paths);
     // Before anything is sampled, since a file that another process has open is not shrunk.
     std::vector<File> locks;
+    bool has_changed = !found.links.empty();
     std::ranges::sort(found.folders, {}, &store::FoundFolder::folder);
     for (const store::FoundFolder& in : arguments_.dry_run ? std::vector<store::FoundFolder>() : found.folders) {
       locks.push_back(in.folder.LockForPacking(session_.runtime()));
+      has_changed |= StateOf(in.folder) != MountState::kMounted;
       if (!MountWithLinksAsFiles(in, found)) return kFailure;
     }
-    if (!locks.empty()) found = Find(arguments_.paths);
+    if (has_changed || !std::ranges::all_of(found.files, store::IsAsFound)) found = Find(arguments_.paths);
     store::LeaveWhereOthersAreBeneath(found);
     ShrinkByStore(found);
     Report();
@@ -248,8 +252,7 @@ class ShrinkCommand {
   void Tidy(const store::Store& store, const store::Found& found) const try {
     if (!store.Exists()) return;
     for (const store::FoundFolder& in : found.folders) store::AskDaemon(in.folder, {}, in.folder.tree());
-    session_.RunJob("recoding",
-                    [&](Job& job) { store::Prune(store, store::Recoding::kWhereItPays, session_.runtime(), job); });
+    session_.RunJob("recoding", [&](Job& job) { store::Tidy(store, session_.runtime(), job); });
   } catch (const Error& failure) {
     LogWarning("packs that are no longer needed stay for now: " + Explain(failure));
   }

@@ -41,14 +41,6 @@ void ReplyWithValue(fuse_req_t request, std::string_view value, size_t room) {
   }
 }
 
-// One writev, straight from the blocks.
-void ReplyWithPieces(fuse_req_t request, const Pieces& pieces) {
-  std::vector<iovec> parts;
-  parts.reserve(pieces.size());
-  for (const Bytes& piece : pieces) parts.push_back({const_cast<uint8_t*>(piece.data()), piece.size()});
-  fuse_reply_iov(request, parts.data(), static_cast<int>(parts.size()));
-}
-
 }  // namespace
 
 // The one place where exceptions become an errno and a log line. None may unwind into libfuse.
@@ -172,9 +164,8 @@ void Filesystem::Read(fuse_req_t request, Inode /*inode*/, size_t size, off_t of
     const bool is_sequential = !open.read_ahead || open.read_ahead->Saw(*open.data, wanted);
     const ReadWatch::Ticket ticket(watch_, fuse_req_ctx(request)->pid);
     open.data->Read(wanted, pieces, {.stop = ticket.token(), .is_random = !is_sequential});
-    if (pieces.size() >= IOV_MAX) pieces = {Join(pieces)};
   }
-  ReplyWithPieces(request, pieces);
+  ReplyWithPieces(request, std::move(pieces));
 }
 
 void Filesystem::Release(fuse_req_t request, Inode /*inode*/, fuse_file_info* file) {
@@ -239,15 +230,9 @@ fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
   return entry;
 }
 
-// Each cause is logged once: the kernel retries a failed read page by page.
 void Filesystem::Report(Inode inode, const std::exception& failure) {
-  constexpr size_t kMostRemembered = 10000;
   ++runtime_.counters.errors;
-  const Lock lock(reported_mutex_);
-  if (reported_.size() == kMostRemembered) reported_.clear();
-  if (reported_.emplace(failure.what()).second) {
-    LogError(fmt::format("cannot read {}: {}", inodes_.PathOf(inode), Explain(failure)));
-  }
+  if (logged_.IsNew(failure)) LogError(fmt::format("cannot read {}: {}", inodes_.PathOf(inode), Explain(failure)));
 }
 
 }  // namespace tensormount

@@ -3,12 +3,12 @@
 #include <fuse_lowlevel.h>
 
 #include <functional>
-#include <set>
 
 #include "daemon/direct_io.h"
 #include "daemon/file_read_ahead.h"
 #include "daemon/inodes.h"
 #include "daemon/read_watch.h"
+#include "daemon/replies.h"
 #include "daemon/served.h"
 #include "source/runtime.h"
 
@@ -70,9 +70,7 @@ class Filesystem {
   // By handle, which is the address. The kernel does not release what is still open when the mount ends.
   Mutex open_mutex_;
   std::unordered_map<uint64_t, std::unique_ptr<FileHandle>> open_ GUARDED_BY(open_mutex_);
-
-  Mutex reported_mutex_;
-  std::set<std::string, std::less<>> reported_ GUARDED_BY(reported_mutex_);
+  LoggedFailures logged_;
 };
 
 }  // namespace tensormount

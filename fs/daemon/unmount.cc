@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "base/kernel.h"
 #include "daemon/mount_point.h"
+#include "process/child.h"
 #include "process/log.h"
 
 namespace tensormount {
@@ -76,8 +77,7 @@ bool RunFusermount(const Path& mount_point, bool lazy) {
           posix_spawnp(&child, arguments[0], nullptr, nullptr, const_cast<char**>(arguments.data()), environ)) {
     throw SystemError("fusermount3", "run it", failure);
   }
-  int status = 0;
-  return TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
+  return AwaitSuccess(child);
 }
 
 bool Detach(const Path& mount_point, bool lazy) {

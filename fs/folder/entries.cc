@@ -49,6 +49,12 @@ EntryPtr Entries::At(uint64_t number) {
   return found->second;
 }
 
+Inode Entries::InodeAt(uint64_t number) {
+  const EntryPtr entry = At(number);
+  const Lock lock(mutex);
+  return Open(*entry);
+}
+
 Inode Entries::Open(Entry& entry) {
   if (Inode inode = entry.inode.lock()) return inode;
   Inode inode =

@@ -83,8 +83,9 @@ class Entries {
 
   const Inode& root() const { return root_; }
 
-  // This takes the mutex itself.
+  // These two take the mutex themselves.
   EntryPtr At(uint64_t number);
+  Inode InodeAt(uint64_t number);
   // Throws ESTALE if it is no longer where it was seen, on which the kernel looks it up again.
   Inode Open(Entry& entry) REQUIRES(mutex);
   struct stat StatusOf(Entry& entry) REQUIRES(mutex);

@@ -6,8 +6,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include <climits>
 #include <cstring>
+
+#include "daemon/replies.h"
 
 namespace tensormount::folder {
 namespace {
@@ -21,10 +22,7 @@ void ReadShrunk(fuse_req_t request, FileOperations::Handle& handle, Extent asked
   Pieces pieces;
   if (wanted.size > 0)
     handle.content->Read(wanted, pieces, {.is_random = !handle.read_ahead->Saw(*handle.content, wanted)});
-  if (pieces.size() >= IOV_MAX) pieces = {Join(pieces)};
-  std::vector<iovec> parts;
-  for (const Bytes& piece : pieces) parts.push_back({const_cast<uint8_t*>(piece.data()), piece.size()});
-  fuse_reply_iov(request, parts.data(), static_cast<int>(parts.size()));
+  ReplyWithPieces(request, std::move(pieces));
 }
 
 }  // namespace
@@ -37,10 +35,7 @@ void FileOperations::Open(fuse_req_t request, fuse_ino_t number, fuse_file_info*
   const EntryPtr entry = entries_.At(number);
   {
     const Lock changing(entry->changing);
-    const Inode inode = [&] {
-      const Lock lock(entries_.mutex);
-      return entries_.Open(*entry);
-    }();
+    const Inode inode = entries_.InodeAt(number);
     const bool truncates = (file->flags & O_TRUNC) != 0;
     if (truncates || (file->flags & O_ACCMODE) != O_RDONLY) changes_.MakePlain(*entry, truncates ? 0 : kMaxSize);
     File opened(Checked(open(PathOf(inode).c_str(), FlagsBeneath(file->flags))), "a file");
@@ -194,10 +189,7 @@ void FileOperations::CopyRange(fuse_req_t request, fuse_ino_t /*from*/, off_t fr
 
 void FileOperations::OpenFolder(fuse_req_t request, fuse_ino_t number, fuse_file_info* file) {
   const EntryPtr entry = entries_.At(number);
-  const Inode inode = [&] {
-    const Lock lock(entries_.mutex);
-    return entries_.Open(*entry);
-  }();
+  const Inode inode = entries_.InodeAt(number);
   Keep(entry, inode, File(Checked(open(PathOf(inode).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)), "a folder"), *file);
   if (fuse_reply_open(request, file) != 0) Close(*file);
 }

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "daemon/replies.h"
 #include "daemon/session.h"
 #include "folder/file_operations.h"
 #include "open/mount_note.h"
@@ -38,12 +39,8 @@ struct FolderFilesystem {
     function(arguments...);
   }
 
-  // Each cause is logged once: the kernel retries a failed read page by page.
   void Report(const std::exception& failure) {
-    constexpr size_t kMostRemembered = 1000;
-    const Lock lock(reported_mutex);
-    if (reported.size() == kMostRemembered) reported.clear();
-    if (reported.emplace(failure.what()).second) LogError(Explain(failure));
+    if (logged.IsNew(failure)) LogError(Explain(failure));
   }
 
   DirectIo direct_io{DirectIo::Wish::kWherePossible};
@@ -52,8 +49,7 @@ struct FolderFilesystem {
   NameOperations names{entries, changes};
   FileOperations files;
   std::function<void()> on_ready;
-  Mutex reported_mutex;
-  std::set<std::string> reported GUARDED_BY(reported_mutex);
+  LoggedFailures logged;
 };
 
 // A pack that is missing must not pass for a file that is.

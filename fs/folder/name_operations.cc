@@ -92,7 +92,7 @@ void NameOperations::SetAttributes(fuse_req_t request, fuse_ino_t number, struct
   const auto has = [&](int flag) { return (which & flag) != 0; };
   {
     const Lock changing(entry->changing);
-    const Inode inode = InodeOf(number);
+    const Inode inode = entries_.InodeAt(number);
     const std::string path = PathOf(inode);
     if (has(FUSE_SET_ATTR_SIZE)) {
       changes_.MakePlain(*entry, wanted->st_size);
@@ -122,7 +122,7 @@ void NameOperations::SetAttributes(fuse_req_t request, fuse_ino_t number, struct
 
 void NameOperations::ReadLink(fuse_req_t request, fuse_ino_t number) {
   std::array<char, PATH_MAX + 1> target{};
-  Checked(readlinkat(InodeOf(number)->descriptor(), "", target.data(), PATH_MAX));
+  Checked(readlinkat(entries_.InodeAt(number)->descriptor(), "", target.data(), PATH_MAX));
   fuse_reply_readlink(request, target.data());
 }
 
@@ -224,12 +224,12 @@ void NameOperations::Statistics(fuse_req_t request, fuse_ino_t /*number*/) {
 }
 
 void NameOperations::GetExtended(fuse_req_t request, fuse_ino_t number, const char* name, size_t size) {
-  const Inode inode = InodeOf(number);
+  const Inode inode = entries_.InodeAt(number);
   ReplyWithExtended(request, size, [&](char* value) { return getxattr(PathOf(inode).c_str(), name, value, size); });
 }
 
 void NameOperations::ListExtended(fuse_req_t request, fuse_ino_t number, size_t size) {
-  const Inode inode = InodeOf(number);
+  const Inode inode = entries_.InodeAt(number);
   ReplyWithExtended(request, size, [&](char* names) { return listxattr(PathOf(inode).c_str(), names, size); });
 }
 
@@ -251,12 +251,6 @@ void NameOperations::ChangeAttributes(fuse_ino_t number, const std::function<voi
   const Inode inode = entries_.Open(*entry);
   change(PathOf(inode));
   Changes::NoteChange(*entry);
-}
-
-Inode NameOperations::InodeOf(fuse_ino_t number) {
-  const EntryPtr entry = entries_.At(number);
-  const Lock lock(entries_.mutex);
-  return entries_.Open(*entry);
 }
 
 void NameOperations::Reply(fuse_req_t request, const fuse_entry_param& entry) {

@@ -41,7 +41,6 @@ class NameOperations {
                           const std::function<void(int)>& make);
 
  private:
-  Inode InodeOf(fuse_ino_t number);
   void Reply(fuse_req_t request, const fuse_entry_param& entry);
   void Remove(fuse_req_t request, fuse_ino_t parent, const char* name, int flags);
   void NoteLostName(const Entries::Child& child) REQUIRES(entries_.mutex);

@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
@@ -10,6 +11,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/handle.h"
 
 namespace tensormount {
 
@@ -120,15 +122,25 @@ Path InResolvedFolder(const Path& path) {
   return has_name ? folder / whole.filename() : folder.has_filename() ? folder : folder.parent_path();
 }
 
-bool IsWithin(const Path& path, const Path& folder) { return (path / "").native().starts_with((folder / "").native()); }
+bool IsWithin(const Path& path, const Path& folder) {
+  const std::string_view whole = path.native();
+  const std::string_view start = folder.native();
+  if (start.ends_with('/'))
+    return whole.starts_with(start) || (!whole.empty() && whole == start.substr(0, start.size() - 1));
+  return start.empty() || (whole.starts_with(start) && (whole.size() == start.size() || whole[start.size()] == '/'));
+}
 
 std::vector<std::string> NamesIn(const Path& folder, const std::string& name) {
+  const Handle<DIR, closedir> listing(opendir(folder.c_str()));
+  if (!listing) throw SystemError(name, "list it");
   std::vector<std::string> names;
-  std::error_code failure;
-  for (std::filesystem::directory_iterator entry(folder, failure); entry != end(entry); entry.increment(failure)) {
-    names.push_back(entry->path().filename());
+  while (true) {
+    errno = 0;
+    const dirent* entry = readdir(listing.get());  // NOLINT(concurrency-mt-unsafe): the listing is ours alone
+    if (entry == nullptr) break;
+    if (const std::string_view child = entry->d_name; child != "." && child != "..") names.emplace_back(child);
   }
-  if (failure) throw SystemError(name, "list it", failure.value());
+  if (errno != 0) throw SystemError(name, "list it");
   return names;
 }
 

@@ -9,13 +9,13 @@ namespace tensormount::store {
 std::optional<std::string> HeldFile::KeyIn(std::string_view link_text) {
   if (!link_text.starts_with(kLinkPrefix)) return std::nullopt;
   const std::string key(link_text.substr(kLinkPrefix.size()));
-  return key.size() == 32 && FromHex(key) ? std::optional(key) : std::nullopt;
+  return IsKey(key) ? std::optional(key) : std::nullopt;
 }
 
 std::optional<ShrunkFile> HeldFile::Read() const {
   if (LinkStatus(plain_inode())) return std::nullopt;
   if (!LinkStatus(empty_inode()) || !LinkStatus(record())) {
-    throw Error(kCorrupt, stem_.native(), "the store has lost its record of this file",
+    throw Error(kCorrupt, stem_, "the store has lost its record of this file",
                 "copy all files that start so from a backup of the store, or delete its name in ../files");
   }
   return ReadRecord();

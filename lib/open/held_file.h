@@ -13,6 +13,9 @@ namespace tensormount::store {
 
 inline constexpr uint64_t kFolderVersion = 2;
 
+// Shrunk files and folders go by keys: 32 hex digits.
+inline bool IsKey(std::string_view text) { return text.size() == 32 && FromHex(text); }
+
 // What an emptied inode no longer says.
 struct ShrunkFile {
   Digest sha256{};
@@ -30,16 +33,16 @@ class HeldFile {
   static std::optional<std::string> KeyAt(const Path& path) { return KeyIn(LinkTarget(path).value_or("").native()); }
 
   // `folder` is the shrunk folder's own in the store.
-  HeldFile(const Path& folder, std::string key) : stem_(folder / "held" / key), key_(std::move(key)) {}
+  HeldFile(const Path& folder, std::string key) : stem_(folder.native() + "/held/" + key), key_(std::move(key)) {}
 
   const std::string& key() const { return key_; }
   // One more name of the symlink, so its count of links says whether the file has any others.
-  Path link() const { return Path(stem_) += ".link"; }
+  Path link() const { return stem_ + ".link"; }
   // The inode is under one of these two names. Renaming it is what makes the file shrunk, or plain again.
-  Path plain_inode() const { return Path(stem_) += ".file"; }
-  Path empty_inode() const { return Path(stem_) += ".empty"; }
-  Path record() const { return Path(stem_) += ".json"; }
-  Path spare() const { return Path(stem_) += ".spare"; }
+  Path plain_inode() const { return stem_ + ".file"; }
+  Path empty_inode() const { return stem_ + ".empty"; }
+  Path record() const { return stem_ + ".json"; }
+  Path spare() const { return stem_ + ".spare"; }
 
   // None while it is plain. Throws if it is neither.
   std::optional<ShrunkFile> Read() const;
@@ -50,7 +53,7 @@ class HeldFile {
   struct stat Describe(struct stat inode, const std::optional<ShrunkFile>& shrunk) const;
 
  private:
-  Path stem_;
+  std::string stem_;
   std::string key_;
 };
 

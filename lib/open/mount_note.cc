@@ -44,6 +44,35 @@ Path FindFolderOfNote(const Path& point, const Path& noted, const Path& store) {
               {"mount that disk, or if the store has been moved, name its new place with ", Term::kStoreOption});
 }
 
+Followed Follow(const Path& path, const Path& store, const std::map<Path, Path>& mounted) {
+  const Path absolute = std::filesystem::absolute(path).relative_path();
+  std::deque<Path> steps(absolute.begin(), absolute.end());
+  std::optional<PlaceInShrunkFolder> place;
+  Path reached = "/";
+  for (int links = 0; !steps.empty();) {
+    const Path step = steps.front();
+    steps.pop_front();
+    if (step.empty() || step == ".") continue;
+    const Path next = step == ".." ? reached.parent_path() : reached / step;
+    if (place && !IsWithin(next, place->point)) place.reset();
+    if (place) place->inside = next == place->point ? Path() : next.lexically_relative(place->point);
+    if (!place && mounted.contains(next)) place = {next, mounted.at(next)};
+    std::error_code no_symlink;
+    const Path real = place ? place->beneath() : next;
+    const Path target = std::filesystem::read_symlink(real, no_symlink);
+    if (!no_symlink && !HeldFile::KeyIn(target.native()) && !Link::At(real)) {
+      steps.insert(steps.begin(), target.begin(), target.end());
+      if (++links > kMostLinks) throw SystemError(path.native(), "open it", ELOOP);
+      continue;
+    }
+    reached = next;
+    if (const std::optional<Path> noted = place || !no_symlink ? std::nullopt : ReadNote(next))
+      place = {next, FindFolderOfNote(next, *noted, store)};
+  }
+  if (place) place->inside = reached == place->point ? Path() : reached.lexically_relative(place->point);
+  return {reached, place};
+}
+
 }  // namespace
 
 UnlockedMountPoint::UnlockedMountPoint(const Path& point) : folder_(point, O_RDONLY | O_DIRECTORY | O_NOFOLLOW) {
@@ -76,36 +105,9 @@ std::string NameOfStoreOnDisk() { return ".tensormount-" + std::to_string(geteui
 
 std::optional<PlaceInShrunkFolder> FindShrunkFolder(const Path& path, const Path& store,
                                                     const std::map<Path, Path>& mounted) {
-  const Path absolute = std::filesystem::absolute(path).relative_path();
-  std::deque<Path> steps(absolute.begin(), absolute.end());
-  std::optional<PlaceInShrunkFolder> place;
-  Path reached = "/";
-  for (int links = 0; !steps.empty() && links <= kMostLinks;) {
-    const Path step = steps.front();
-    steps.pop_front();
-    if (step.empty() || step == ".") continue;
-    const Path next = step == ".." ? reached.parent_path() : reached / step;
-    if (place && !IsWithin(next, place->point)) place.reset();
-    if (place) place->inside = next == place->point ? Path() : next.lexically_relative(place->point);
-    if (!place && mounted.contains(next)) place = {next, mounted.at(next)};
-    std::error_code no_symlink;
-    const Path real = place ? place->beneath() : next;
-    const Path target = std::filesystem::read_symlink(real, no_symlink);
-    if (!no_symlink && !HeldFile::KeyIn(target.native()) && !Link::At(real)) {
-      steps.insert(steps.begin(), target.begin(), target.end());
-      ++links;
-      continue;
-    }
-    reached = next;
-    if (const std::optional<Path> noted = place || !no_symlink ? std::nullopt : ReadNote(next))
-      place = {next, FindFolderOfNote(next, *noted, store)};
-  }
-  if (place) place->inside = reached == place->point ? Path() : reached.lexically_relative(place->point);
-  return place;
+  return Follow(path, store, mounted).place;
 }
 
-std::optional<PlaceInShrunkFolder> FindUnmounted(const Path& path) {
-  return FindShrunkFolder(path, FromEnvironment({"TENSORMOUNT_STORE"}));
-}
+Followed FollowUnmounted(const Path& path) { return Follow(path, FromEnvironment({"TENSORMOUNT_STORE"}), {}); }
 
 }  // namespace tensormount::store

@@ -47,7 +47,12 @@ struct PlaceInShrunkFolder {
 std::optional<PlaceInShrunkFolder> FindShrunkFolder(const Path& path, const Path& store,
                                                     const std::map<Path, Path>& mounted = {});
 
+struct Followed {
+  Path reached;  // As it would be with every folder mounted.
+  std::optional<PlaceInShrunkFolder> place;
+};
+
 // The same for one that is not mounted, with $TENSORMOUNT_STORE.
-std::optional<PlaceInShrunkFolder> FindUnmounted(const Path& path);
+Followed FollowUnmounted(const Path& path);
 
 }  // namespace tensormount::store

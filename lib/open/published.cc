@@ -110,7 +110,7 @@ std::optional<PublishedHash> HashInListing(const FolderEntry& entry) {
 
 std::optional<PublishedHash> FindPublishedHash(const Path& path) {
   const auto unmounted =
-      access(path.c_str(), F_OK) == 0 ? std::nullopt : store::FindUnmounted(path.parent_path() / ".");
+      access(path.c_str(), F_OK) == 0 ? std::nullopt : store::FollowUnmounted(path.parent_path() / ".").place;
   Path step = InResolvedFolder(unmounted ? unmounted->beneath() / path.filename() : path);
   for (int links = 0; links <= kMostLinks; ++links) {
     if (std::optional<PublishedHash> hash = HashInName(step)) return hash;

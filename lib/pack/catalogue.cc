@@ -23,16 +23,22 @@ double GainInBytes(std::span<const Offer> offers, std::span<const double> scores
 
 }  // namespace
 
-void Catalogue::Add(uint32_t number, const SketchedFile& file) {
-  const uint64_t stride = strides_[number] = file.content->size() / kSketchesPerFile + 1;
+Summary Summary::Of(const SketchedFile& file) {
+  Summary summary{file.content->size() / kSketchesPerFile + 1, file.Fingerprint()};
   uint64_t next = 0;
   for (const SketchedFile::Unit& unit : file.units) {
     if (!unit.sketch || unit.cost == kHighestCost || unit.region.extent.end() <= next) continue;
-    next = RoundUp(unit.region.extent.end(), stride);
-    waiting_[{unit.region.kind, unit.region.extent.size}].push_back(
-        {number, &sketches_.emplace_back(*unit.sketch), unit.cost});
+    next = RoundUp(unit.region.extent.end(), summary.stride);
+    summary.samples.push_back({*unit.sketch, unit.cost});
   }
-  by_fingerprint_.try_emplace(file.Fingerprint(), number);
+  return summary;
+}
+
+void Catalogue::Add(uint32_t number, Summary summary) {
+  const Summary& kept = summaries_.emplace(number, std::move(summary)).first->second;
+  for (const auto& [sketch, cost] : kept.samples)
+    waiting_[{sketch.kind, sketch.extent.size}].push_back({number, &sketch, static_cast<int>(cost)});
+  by_fingerprint_.try_emplace(kept.fingerprint, number);
 }
 
 std::optional<uint32_t> Catalogue::FindTwin(const SketchedFile& file) const {
@@ -57,7 +63,7 @@ std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file) {
   for (const SketchedFile::Unit& unit : file.units) {
     const double width = NumbersOf(unit.region).width;
     for (const Likeness& likeness : Find(unit)) {
-      const uint64_t bytes = std::max(unit.region.extent.size, strides_[likeness.relative.file]);
+      const uint64_t bytes = std::max(unit.region.extent.size, summaries_.at(likeness.relative.file).stride);
       offers[likeness.relative.file].push_back({scores.size(), ScoreOf(likeness), static_cast<double>(bytes) / width});
     }
     scores.push_back(Weighed(8 * width, {.cost = kHighestCost}));  // Worse than any relative.

@@ -1,17 +1,30 @@
 #pragma once
 
-#include <deque>
 #include <map>
 
 #include "pack/sketched_file.h"
 
 namespace tensormount::pack {
 
-// Picks the few files worth opening as bases, out of any number. It keeps a handful of sketches of each.
+// What a catalogue keeps of one file: a handful of its sketches, evenly spread.
+struct Summary {
+  struct Sample {
+    Sketch sketch;
+    int64_t cost = 1;
+  };
+
+  static Summary Of(const SketchedFile& file);
+
+  uint64_t stride = 0;  // How many of the file's bytes each sample stands for.
+  uint64_t fingerprint = 0;
+  std::vector<Sample> samples;
+};
+
+// Picks the few files worth opening as bases, out of any number.
 class Catalogue {
  public:
-  // `number` is the caller's own for it.
-  void Add(uint32_t number, const SketchedFile& file);
+  // `number` is the caller's own for the file.
+  void Add(uint32_t number, Summary summary);
   // The most useful comes first. `file` must know its types.
   std::vector<uint32_t> ChooseBases(const SketchedFile& file);
   // One that is probably the same file.
@@ -22,11 +35,10 @@ class Catalogue {
 
   std::vector<Likeness> Find(const SketchedFile::Unit& unit);
 
-  std::deque<Sketch> sketches_;
+  std::unordered_map<uint32_t, Summary> summaries_;
   // A pack's sketches do not say how wide their elements are, so they wait here for the first tensor of their kind.
   std::map<Kind, std::vector<Relative>> waiting_;
   Relatives relatives_;
-  std::unordered_map<uint32_t, uint64_t> strides_;  // How many of a file's bytes each of its sketches stands for.
   std::unordered_map<uint64_t, uint32_t> by_fingerprint_;
 };
 

@@ -7,6 +7,7 @@
 #include "base/acl.h"
 #include "base/note_name.h"
 #include "base/wording.h"
+#include "source/disk_folder.h"
 
 namespace tensormount {
 namespace {
@@ -100,83 +101,91 @@ FolderEntry EntryOf(std::string name, const Path& path, struct stat status) {
           .disk_path = path};
 }
 
-class DiskFolder final : public Folder {
- public:
-  DiskFolder(const Path& path, Runtime& runtime)
-      : as_typed_(path), absolute_(fs::absolute(path.empty() ? "." : path)), runtime_(runtime.shared_from_this()) {}
-
-  std::string Describe(const std::string& name) const override {
-    return as_typed_.empty() && name.empty() ? "." : JoinPath(as_typed_, name);
-  }
-
-  std::vector<FolderEntry> List(const std::string& name) const override {
-    std::vector<FolderEntry> entries;
-    for (const std::string& child : NamesIn(absolute_ / name, Describe(name))) {
-      if (child == kNoteName) {
-        throw Error(kTemporary, Describe(name), "this shrunk folder is not mounted, so its files would be missed",
-                    {"run ", Term::kStoreMountCommand});
-      }
-      const Path path = absolute_ / name / child;
-      if (IsHidden(path)) continue;
-      // What cannot be examined, such as a broken link or one that loops, is listed as a file that will not open: a
-      // copy must not just lack it.
-      struct stat status {};
-      const bool is_broken = stat(path.c_str(), &status) != 0 || (S_ISDIR(status.st_mode) && LeadsBackUp(path, name));
-      entries.push_back(is_broken ? FolderEntry{child} : EntryOf(child, path, status));
-      LimitToWayThere(path, entries.back().attributes);
-    }
-    return entries;
-  }
-
- private:
-  bool IsHidden(const Path& path) const {
-    const Path& hidden = runtime_->files.options().hidden;
-    return !hidden.empty() && LeadsInto(path, hidden);
-  }
-
-  // A link lets in nobody whom a folder on the way to its target keeps out.
-  static void LimitToWayThere(const Path& link, Attributes& attributes) {
-    std::error_code ignored;
-    if (!fs::is_symlink(link, ignored)) return;
-    const Path here = fs::canonical(link.parent_path(), ignored);
-    const auto is_above_link = [&](const Path& folder) {
-      return std::ranges::mismatch(folder, here).in1 == folder.end();
-    };
-    for (Path folder = fs::canonical(link, ignored).parent_path(); !is_above_link(folder) && folder.has_relative_path();
-         folder = folder.parent_path()) {
-      if (const std::optional<struct stat> status = LinkStatus(folder))
-        attributes.LimitTo({.mode = (LimitedByAcl(*status, folder).st_mode & 0111) << 2, .group = status->st_gid});
-    }
-  }
-
-  bool LeadsBackUp(const Path& link, Path parent) const {
-    std::error_code ignored;
-    if (!fs::is_symlink(link, ignored)) return false;
-    for (; !parent.empty(); parent = parent.parent_path()) {
-      if (fs::equivalent(link, absolute_ / parent, ignored)) return true;
-    }
-    return fs::equivalent(link, absolute_, ignored);
-  }
-
-  std::optional<FolderEntry> FindEntry(const std::string& name) const override {
-    if (IsHidden(absolute_ / name)) return std::nullopt;
-    struct stat status {};
-    if (stat((absolute_ / name).c_str(), &status) == 0) return EntryOf(name, absolute_ / name, status);
-    if (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG) return std::nullopt;
-    throw SystemError(Describe(name), "open it");
-  }
-
-  SourcePtr OpenFile(const std::string& name) const override {
-    if (IsHidden(absolute_ / name)) throw SystemError(Describe(name), "open it", ELOOP);
-    return std::make_shared<LocalFile>(runtime_->files.Open(absolute_ / name, Describe(name)), runtime_);
-  }
-
-  std::string as_typed_;
-  Path absolute_;  // The daemon leaves its working folder.
-  RuntimePtr runtime_;
-};
-
 }  // namespace
+
+DiskFolder::DiskFolder(const Path& path, Runtime& runtime)
+    : as_typed_(path), absolute_(fs::absolute(path.empty() ? "." : path)), runtime_(runtime.shared_from_this()) {}
+
+std::string DiskFolder::Describe(const std::string& name) const {
+  return as_typed_.empty() && name.empty() ? "." : JoinPath(as_typed_, name);
+}
+
+std::vector<FolderEntry> DiskFolder::List(const std::string& name) const {
+  std::vector<FolderEntry> entries;
+  const Path folder = OnDisk(absolute_ / name);
+  for (const std::string& child : NamesIn(folder, Describe(name))) {
+    if (child == kNoteName) {
+      throw Error(kTemporary, Describe(name), "this shrunk folder is not mounted, so its files would be missed",
+                  {"run ", Term::kStoreMountCommand});
+    }
+    if (IsHidden(absolute_ / name / child)) continue;
+    // What cannot be examined, such as a broken link or one that loops, is listed as a file that will not open: a copy
+    // must not just lack it.
+    const Path path = folder / child;
+    struct stat status {};
+    if (lstat(path.c_str(), &status) != 0) {
+      entries.push_back({child});
+    } else {
+      entries.push_back(S_ISLNK(status.st_mode) ? FindLinked(name, child) : EntryOf(child, path, status));
+    }
+  }
+  return entries;
+}
+
+FolderEntry DiskFolder::FindLinked(const std::string& parent, const std::string& link) const try {
+  const Path path = absolute_ / parent / link;
+  std::optional<FolderEntry> entry = FindEntry(JoinPath(parent, link));
+  if (!entry || (entry->is_folder && LeadsBackUp(path, parent))) return {link};
+  entry->name = link;
+  LimitToWayThere(path, entry->attributes);
+  return *std::move(entry);
+} catch (const Error&) {
+  return {link};
+}
+
+Path DiskFolder::Canonical(const Path& path) const {
+  std::error_code ignored;
+  return fs::canonical(path, ignored);
+}
+
+bool DiskFolder::IsHidden(const Path& path) const {
+  const Path& hidden = runtime_->files.options().hidden;
+  return !hidden.empty() && LeadsInto(path, hidden);
+}
+
+// A link lets in nobody whom a folder on the way to its target keeps out.
+void DiskFolder::LimitToWayThere(const Path& link, Attributes& attributes) const {
+  const Path here = Canonical(link.parent_path());
+  for (Path folder = Canonical(link).parent_path(); !IsWithin(here, folder) && folder.has_relative_path();
+       folder = folder.parent_path()) {
+    const Path path = OnDisk(folder);
+    if (const std::optional<struct stat> status = LinkStatus(path))
+      attributes.LimitTo({.mode = (LimitedByAcl(*status, path).st_mode & 0111) << 2, .group = status->st_gid});
+  }
+}
+
+bool DiskFolder::LeadsBackUp(const Path& link, Path parent) const {
+  const Path target = OnDisk(link);
+  std::error_code ignored;
+  for (; !parent.empty(); parent = parent.parent_path()) {
+    if (fs::equivalent(target, OnDisk(absolute_ / parent), ignored)) return true;
+  }
+  return fs::equivalent(target, OnDisk(absolute_), ignored);
+}
+
+std::optional<FolderEntry> DiskFolder::FindEntry(const std::string& name) const {
+  if (IsHidden(absolute_ / name)) return std::nullopt;
+  const Path path = OnDisk(absolute_ / name);
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0) return EntryOf(name, path, status);
+  if (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG) return std::nullopt;
+  throw SystemError(Describe(name), "open it");
+}
+
+SourcePtr DiskFolder::OpenFile(const std::string& name) const {
+  if (IsHidden(absolute_ / name)) throw SystemError(Describe(name), "open it", ELOOP);
+  return std::make_shared<LocalFile>(runtime_->files.Open(OnDisk(absolute_ / name), Describe(name)), runtime_);
+}
 
 FolderPtr LocalFolder(const Path& path, Runtime& runtime) { return std::make_shared<DiskFolder>(path, runtime); }
 

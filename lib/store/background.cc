@@ -6,8 +6,8 @@
 
 #include "store/eligibility.h"
 #include "store/folder_request.h"
-#include "store/prune.h"
 #include "store/shrink.h"
+#include "store/tidy.h"
 
 namespace tensormount::store {
 namespace {
@@ -52,7 +52,7 @@ class BackgroundWork {
     if (changed == pruned_at_ && !is_recent) return;
     if (folder_.mount_point()) AskDaemon(folder_, {.action = FolderRequest::Action::kSweep}, folder_.tree());
     Job job{{.stop = runtime_.options.stop}};
-    Prune(store_, Recoding::kWhereItPays, *runtime_.StartIsolated(true), job);
+    Tidy(store_, *runtime_.StartIsolated(true), job);
     pruned_at_ = changed;
   }
 

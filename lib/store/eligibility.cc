@@ -56,6 +56,11 @@ std::vector<PublishedHash> PublishedHashesOf(const FoundFile& file) {
   return hashes;
 }
 
+bool IsAsFound(const FoundFile& file) {
+  const std::optional<struct stat> now = LinkStatus(file.path());
+  return now && HasSameBytes(file.status, *now);
+}
+
 bool HasSameBytes(const struct stat& before, const struct stat& now) {
   return FileId::Of(before) == FileId::Of(now) && before.st_size == now.st_size && before.st_mtim == now.st_mtim;
 }

@@ -14,5 +14,6 @@ std::vector<PublishedHash> PublishedHashesOf(const FoundFile& file);
 
 // Whether `now` is the same file with the same bytes, as far as its times can tell. A rename is no change.
 bool HasSameBytes(const struct stat& before, const struct stat& now);
+bool IsAsFound(const FoundFile& file);
 
 }  // namespace tensormount::store

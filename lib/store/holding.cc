@@ -7,6 +7,7 @@
 #include "source/compose.h"
 #include "store/copy_tree.h"
 #include "store/replace.h"
+#include "store/stored_file.h"
 
 namespace tensormount::store {
 namespace {
@@ -34,15 +35,24 @@ void ClearSpare(const HeldFile& held, const ShrunkFolder& folder) {
           : disk::RenameToNewName(held.spare(), folder.tree() / ("recovered-" + held.key()));
 }
 
+// A shrunk file with a new inode, and no names yet.
+HeldFile CreateShrunk(const ShrunkFolder& folder, const std::function<ShrunkFile(const File& inode)>& set_up) {
+  HeldFile held(folder.folder(), RandomKey());
+  CreateKeyLink(held);
+  const File inode(held.plain_inode(), O_WRONLY | O_CREAT | O_EXCL, 0600);
+  const ShrunkFile shrunk = set_up(inode);
+  inode.Sync();
+  MarkShrunk(held, shrunk);
+  return held;
+}
+
 // Makes those names another shrunk file, with the same bytes and attributes, and returns its key.
 std::string Clone(const ShrunkFolder& folder, const HeldFile& held, const ShrunkFile& shrunk,
                   std::span<const Path> names) {
-  const HeldFile clone(folder.folder(), RandomKey());
-  CreateKeyLink(clone);
-  const File inode(clone.plain_inode(), O_WRONLY | O_CREAT | O_EXCL, 0600);
-  CopyAttributes(held.empty_inode(), File(held.empty_inode(), O_PATH).Status(), clone.plain_inode());
-  inode.Sync();
-  MarkShrunk(clone, shrunk);
+  const HeldFile clone = CreateShrunk(folder, [&](const File& inode) {
+    CopyAttributes(held.empty_inode(), File(held.empty_inode(), O_PATH).Status(), inode.name());
+    return shrunk;
+  });
   for (const Path& name : names) PutName(clone, clone.link(), name, IdAt(name));
   return clone.key();
 }
@@ -81,16 +91,10 @@ void Refill(const HeldFile& held, const ShrunkFile& shrunk, const Source& conten
   const File file = OpenOwnForWriting(held.empty_inode());
   Resize(file, 0);
   try {
-    Sha256 hash;
-    if (size > 0) {
-      job.Stream(*Slice(content.shared_from_this(), {0, size}), [&](ByteSpan bytes) {
-        hash.Add(bytes);
-        file.Write(bytes);
-      });
-    }
-    if (size == shrunk.size && hash.Finish() != shrunk.sha256) {
-      throw Error(kCorrupt, content.name(), "it does not have its recorded SHA-256",
-                  "restore it from another copy of the store");
+    if (size == shrunk.size) {
+      WriteAndCompare(content, shrunk.sha256, file, job);
+    } else if (size > 0) {
+      job.Stream(*Slice(content.shared_from_this(), {0, size}), [&](ByteSpan bytes) { file.Write(bytes); });
     }
     const std::array<timespec, 2> times = {timespec{.tv_nsec = UTIME_OMIT}, shrunk.modified};
     if (futimens(file.descriptor(), times.data()) != 0) throw SystemError(file.name(), "set its time");
@@ -114,19 +118,17 @@ void Release(const HeldFile& held, std::span<const Path> names) {
   if (held.CountNames() == 0 && !LinkStatus(held.spare())) Drop(held);
 }
 
-// The record last, since an empty inode without one means damage.
+// The inode goes before its record, since an empty inode without one means damage.
 void Drop(const HeldFile& held) {
   for (const Path& part : {held.empty_inode(), held.plain_inode(), held.record(), held.link()}) disk::RemoveFile(part);
 }
 
 HeldFile HoldInPlaceOfLink(const ShrunkFolder& folder, const Path& path, const Origin& origin, const Digest& sha256,
                            uint64_t size) {
-  HeldFile held(folder.folder(), RandomKey());
-  CreateKeyLink(held);
-  const File inode(held.plain_inode(), O_WRONLY | O_CREAT | O_EXCL, 0600);
-  origin.ApplyTo(inode);
-  inode.Sync();
-  MarkShrunk(held, {sha256, size, origin.stamp.modified, inode.Status().st_ctim});
+  HeldFile held = CreateShrunk(folder, [&](const File& inode) {
+    origin.ApplyTo(inode);
+    return ShrunkFile{sha256, size, origin.stamp.modified, inode.Status().st_ctim};
+  });
   AddName(held, path);
   return held;
 }

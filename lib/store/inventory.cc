@@ -39,7 +39,6 @@ class HubBlobs {
 void NoteOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBlobs& blobs) {
   if (origin.path.empty() || std::ranges::count(item.origins, origin.path) > 0) return;
   item.origins.push_back(origin.path);
-  if (!origin.alias.empty()) item.aliases.push_back(origin.alias);
   const Path& label = origin.alias.empty() ? origin.path : origin.alias;
   if (item.origins.size() == 1) item.label = label;
   try {

@@ -17,7 +17,6 @@ struct Item {
   uint64_t stored_bytes = 0;       // Of its pack and its record, on the disk.
   Path label;                      // What people know it by: a path that it has, or had.
   std::vector<Path> origins;       // Wherever it has been seen.
-  std::vector<Path> aliases;       // The symlinks that led there.
   std::vector<Path> links;         // Those origins that still lead to it.
   std::vector<Path> unseen_links;  // Those that cannot be examined.
   std::vector<Path> idle_links;    // Blobs of a Hub cache that no snapshot leads to any more.

@@ -18,7 +18,7 @@ class NewPack {
   uint64_t size() const { return written_.shards.front().size; }
 
   // Gives it its name, in the place of any earlier pack of the same file.
-  void Commit() const { output_->CommitAs(Store::PackName(sha256())); }
+  void Commit() const { output_->CommitAs(PackName(sha256())); }
 
  private:
   void Write(const Store& store, const pack::Order& order, Job& job);

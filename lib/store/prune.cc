@@ -6,8 +6,9 @@
 #include "base/wording.h"
 #include "ops/find_tensors.h"
 #include "output/disk.h"
-#include "pack/catalogue.h"
+#include "store/last_prune.h"
 #include "store/new_pack.h"
+#include "store/pack_index.h"
 #include "store/take_in.h"
 
 namespace tensormount::store {
@@ -28,10 +29,13 @@ void RequireNoDeeper(const pack::Contents& old, const pack::Contents& now) {
 class Recoder {
  public:
   Recoder(const Store& store, const Runtime& runtime, Job& job)
-      : store_(store), runtime_(runtime.StartIsolated(true)), job_(job) {}
+      : store_(store), runtime_(runtime.StartIsolated(true)), job_(job) {
+    for (const PackIndex index(store); const IndexedPack& pack : index.packs()) summaries_[pack.sha256] = pack.summary;
+  }
 
   void OfferAsBase(const Digest& sha256) try {
-    catalogue_.Add(offered_.size(), pack::SketchedFile::Of(store_.Open(sha256, *runtime_)));
+    const auto known = summaries_.extract(sha256);
+    catalogue_.Add(offered_.size(), known ? known.mapped() : IndexedPack::Of(sha256, store_, *runtime_).summary);
     offered_.push_back(sha256);
   } catch (const Error& failure) {
     failure.RethrowUnless(kAbsentOrDamaged);
@@ -59,6 +63,7 @@ class Recoder {
     }
     if (!item.dependents.empty()) RequireNoDeeper(contents, pack.contents());
     pack.Commit();
+    summaries_.erase(item.sha256);
     return static_cast<int64_t>(store_.DiskBytes(item.sha256) - item.stored_bytes);
   }
 
@@ -66,6 +71,7 @@ class Recoder {
   const Store& store_;
   const RuntimePtr runtime_;
   Job& job_;
+  std::map<Digest, pack::Summary> summaries_;
   pack::Catalogue catalogue_;
   std::vector<Digest> offered_;
 };
@@ -181,13 +187,7 @@ class Pruner {
   PruneReport report_;
 };
 
-}  // namespace
-
-PruneReport Prune(const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
-  store.RequireExists();
-  const File lock = store.Lock(runtime);
-  store.RemoveUnfinished();
-  RemoveUnusedFolders(store);
+PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
   Needs needs = Needs::Of(store);
   needs.RequireAllKnown();
   std::set<Digest> unwanted = store.ListUnlinked();
@@ -205,6 +205,21 @@ PruneReport Prune(const Store& store, Recoding recoding, Runtime& runtime, Job& 
   }
   if (recoding == Recoding::kWhereItPays) SpareNeededBases(unwanted, inventory);
   return Pruner(unwanted, inventory, store, runtime).Run(job);
+}
+
+}  // namespace
+
+PruneReport Prune(const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
+  store.RequireExists();
+  const File lock = store.Lock(runtime);
+  store.RemoveUnfinished();
+  RemoveUnusedFolders(store);
+  NamesChecksum names = NamesChecksum::Of(store);  // First, since files may be deleted meanwhile.
+  PruneReport report = RemoveUnwanted(store, recoding, runtime, job);
+  for (const Item& item : report.removed) names.TogglePack(item.sha256);
+  names.Save(store);
+  if (!report.removed.empty()) PackIndex(store).Save();
+  return report;
 }
 
 void DropLinks(const std::set<Digest>& unlinked, const Store& store, Runtime& runtime) {

@@ -53,7 +53,7 @@ uint64_t RequireRoom(std::span<const Return> returns) {
       throw Error(
           kTemporary, folder.native(),
           fmt::format("restoring needs {} on this disk, which has {} free", HumanSize(bytes), HumanSize(free)),
-          {"free some space, or restore a few files at a time and run ", Term::kStorePruneCommand, " in between"});
+          {"free some space, or restore a few files at a time and give their hashes to ", Term::kStorePruneCommand});
     }
   }
   return total;
@@ -62,17 +62,8 @@ uint64_t RequireRoom(std::span<const Return> returns) {
 void WritePlain(const Return& one, Runtime& runtime, Job& job) {
   const Link& link = one.found.link;
   const SourcePtr content = std::make_shared<StoredFiles>(one.store, runtime)->Get(link.sha256, one.size);
-  PutFile(one.found.path, link, one.origin, [&](const File& file) {
-    Sha256 hash;
-    job.Stream(*content, [&](ByteSpan bytes) {
-      hash.Add(bytes);
-      file.Write(bytes);
-    });
-    if (hash.Finish() != link.sha256) {
-      throw Error(kCorrupt, content->name(), "it does not have its recorded SHA-256",
-                  "restore it from another copy of the store");
-    }
-  });
+  PutFile(one.found.path, link, one.origin,
+          [&](const File& file) { WriteAndCompare(*content, link.sha256, file, job); });
 }
 
 }  // namespace

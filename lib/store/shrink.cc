@@ -10,6 +10,7 @@
 #include "source/file_identity.h"
 #include "store/eligibility.h"
 #include "store/folder_request.h"
+#include "store/last_prune.h"
 #include "store/new_pack.h"
 #include "store/replace.h"
 
@@ -70,11 +71,12 @@ class Packing {
     }
     reading->files.RequireUnchanged(runtime_.options.stop);
     const uint64_t before = store_.DiskBytes(sha256_);
-    if (!store_.HasPack(sha256_) && !lost_bases.contains(sha256_) && !LinkStatus(store_.RecordPath(sha256_)))
-      store_.MarkUnlinked(sha256_);
+    is_new_ = !store_.HasPack(sha256_) && !lost_bases.contains(sha256_) && !LinkStatus(store_.RecordPath(sha256_));
+    if (is_new_) store_.MarkUnlinked(sha256_);
     if (pack) pack->Commit();
     added_ = std::max(before, store_.DiskBytes(sha256_)) - before;
     SyncFamily(store_, sha256_, runtime_);
+    if (pack) PackIndex::Append(store_, IndexedPack::Of(sha256_, store_, *runtime_.StartIsolated(true)));
     return std::nullopt;
   }
 
@@ -83,6 +85,14 @@ class Packing {
     FolderRequest request{.action = FolderRequest::Action::kShrink, .sha256 = sha256_, .status = status_};
     request.status.st_atim = task_.file.status.st_atim;  // As it was before the survey.
     return AskDaemon(folder, request, task_.file.path());
+  }
+
+  // One more file, with the pack that it needs, leaves nothing to prune.
+  void SpareNextPrune() const {
+    NamesChecksum names = NamesChecksum::AtLastPrune(store_);
+    if (is_new_) names.TogglePack(sha256_);
+    names.ToggleFile(HeldFile::KeyAt(task_.file.path()).value_or(""));
+    names.Save(store_);
   }
 
   Shrunk outcome() const { return {task_.file, added_ + OnDisk(1), sha256_}; }
@@ -99,6 +109,7 @@ class Packing {
   Job& job_;
   const struct stat status_;
   Digest sha256_{};
+  bool is_new_ = false;  // To the store.
   uint64_t added_ = 0;
 };
 
@@ -151,6 +162,7 @@ class Shrinker {
     std::optional<std::string> reason = packing.PutInStore(BasesOf(task), survey_.lost_bases);
     if (!reason) reason = packing.GiveUpPlainBytes(folder);
     if (reason) return report_.left_alone.push_back(LeftAlone::Of(task.file, *std::move(reason)));
+    packing.SpareNextPrune();
     stored_[index] = report_.shrunk.emplace_back(packing.outcome()).sha256;
   }
 
@@ -206,6 +218,7 @@ ShrinkReport Shrink(const Survey& survey, const Store& store, const Runtime& run
   if (store.Exists()) {
     const File lock = store.Lock(runtime);
     store.RemoveUnfinished();
+    if (survey.index) survey.index->Save();
   }
   return Shrinker(survey, store, runtime, job).Run();
 }

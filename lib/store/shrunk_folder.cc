@@ -16,8 +16,6 @@
 namespace tensormount::store {
 namespace {
 
-bool IsKey(const std::string& name) { return name.size() == 32 && FromHex(name); }
-
 Json TextsAsJson(const std::vector<std::string>& texts) {
   Json json = Json::array();
   for (const std::string& text : texts) json.push_back(BytesAsJson(text));
@@ -46,7 +44,7 @@ std::map<Path, Path> ShrunkFolder::Mounted() {
   std::map<Path, Path> mounted;
   for (const MountedFilesystem& mount : MountTable()) {
     const Path source = mount.source;
-    const bool is_folder = source.parent_path().filename() == "folders" && IsKey(source.filename());
+    const bool is_folder = source.parent_path().filename() == "folders" && IsKey(source.filename().native());
     if (mount.is_ours && !mount.is_covered && is_folder) mounted[mount.point] = source;
   }
   return mounted;
@@ -77,8 +75,10 @@ void ShrunkFolder::Write(const FolderSettings& settings) const {
 
 // Before the exchange that takes a folder in, and after the one that gives it back, the tree is the mount point.
 bool ShrunkFolder::IsInUse() const {
+  if (LinkStatus(tree())) {
+    return !IsNotedAt(tree()) || NamesIn(tree(), tree()) != std::vector<std::string>{kNoteName} || !ListHeld().empty();
+  }
   if (!ListHeld().empty()) return true;
-  if (LinkStatus(tree())) return NamesIn(tree(), tree()) != std::vector<std::string>{kNoteName} || !IsNotedAt(tree());
   return LinkStatus(folder_ / "folder.json") && IsNotedAt(ReadSettings().path);
 }
 
@@ -97,8 +97,9 @@ std::optional<Path> ShrunkFolder::mount_point() const {
 
 std::vector<HeldFile> ShrunkFolder::ListHeld() const {
   std::set<std::string> keys;
-  for (const Path name : LinkStatus(held()) ? NamesIn(held(), held()) : std::vector<std::string>()) {
-    if (name.has_extension() && FromHex(name.stem().native())) keys.insert(name.stem());
+  for (const std::string& name : LinkStatus(held()) ? NamesIn(held(), held()) : std::vector<std::string>()) {
+    const std::string stem = name.substr(0, name.rfind('.'));
+    if (stem != name && IsKey(stem)) keys.insert(stem);
   }
   std::vector<HeldFile> files;
   for (const std::string& key : keys) files.emplace_back(folder_, key);

@@ -9,8 +9,6 @@
 #include "ops/pack_output.h"
 #include "output/disk.h"
 #include "output/staged_output.h"
-#include "pack/find_manifest.h"
-#include "source/local.h"
 
 namespace tensormount::store {
 namespace {
@@ -25,9 +23,10 @@ constexpr std::string_view kReadme =
 // The hashes that files in `folder` are named by.
 std::set<Digest> HashesIn(const Path& folder, std::string_view extension) {
   std::set<Digest> all;
-  for (const Path name : LinkStatus(folder) ? NamesIn(folder, folder) : std::vector<std::string>()) {
-    const std::optional<Digest> sha256 = ParseDigest(name.stem().native());
-    if (sha256 && name.extension() == extension) all.insert(*sha256);
+  for (const std::string_view name : LinkStatus(folder) ? NamesIn(folder, folder) : std::vector<std::string>()) {
+    if (!name.ends_with(extension)) continue;
+    if (const std::optional<Digest> sha256 = ParseDigest(name.substr(0, name.size() - extension.size())))
+      all.insert(*sha256);
   }
   return all;
 }
@@ -112,29 +111,6 @@ uint64_t Store::DiskBytes(const Digest& sha256) const {
     if (const std::optional<struct stat> status = LinkStatus(path)) bytes += BlocksOf(*status);
   }
   return bytes;
-}
-
-void Store::RequireOwnFile(const Digest& sha256, const pack::Manifest& manifest) const {
-  if (manifest.files.size() == 1 && manifest.files.front().sha256 == sha256) return;
-  throw Error(kCorrupt, PackPath(sha256).native(), "it holds something else than its name says",
-              "restore it from another copy of the store");
-}
-
-pack::Pack Store::Open(const Digest& sha256, Runtime& runtime) const {
-  if (!HasPack(sha256)) {
-    throw Error(kAbsent, PackPath(sha256).native(), "this pack is missing",
-                {"copy it from a backup, or name the store that has it with ", Term::kStoreOption});
-  }
-  pack::Pack pack = pack::OpenPack(LocalFolder(packs(), runtime), PackName(sha256), {}, runtime);
-  RequireOwnFile(sha256, pack.family->root().manifest());
-  return pack;
-}
-
-pack::Manifest Store::ReadManifest(const Digest& sha256, Runtime& runtime) const {
-  const FolderPtr folder = LocalFolder(packs(), runtime);
-  pack::Manifest manifest = pack::FindManifest(*folder, PackName(sha256), *folder, runtime);
-  RequireOwnFile(sha256, manifest);
-  return manifest;
 }
 
 std::optional<Record> Store::ReadSavedRecord(const Digest& sha256) const try {

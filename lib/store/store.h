@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "open/store_link.h"
+#include "open/stored_pack.h"
 #include "ops/verify.h"
-#include "pack/pack.h"
 #include "store/record.h"
 
 // Packs that stand in for the user's files. docs/store.md has the layout, and the order of each change.
@@ -20,7 +20,6 @@ class Store {
   Path mount_point() const { return folder_ / "mnt"; }
   Path shrunk_folders() const { return folder_ / "folders"; }
   Path packs() const { return folder_ / "packs"; }
-  static std::string PackName(const Digest& sha256) { return Hex(sha256) + ".tmpack"; }
   Path PackPath(const Digest& sha256) const { return packs() / PackName(sha256); }
   Path RecordPath(const Digest& sha256) const { return records() / (Hex(sha256) + ".json"); }
   // What a pack is called while it is written.
@@ -49,10 +48,10 @@ class Store {
   bool HasPack(const Digest& sha256) const { return LinkStatus(PackPath(sha256)).has_value(); }
   // What its pack and its record take on the disk.
   uint64_t DiskBytes(const Digest& sha256) const;
-  // Throws unless it says that it holds that very file, and nothing else.
-  pack::Pack Open(const Digest& sha256, Runtime& runtime) const;
-  // The same without its bases.
-  pack::Manifest ReadManifest(const Digest& sha256, Runtime& runtime) const;
+  pack::Pack Open(const Digest& sha256, Runtime& runtime) const { return OpenStoredPack(packs(), sha256, runtime); }
+  pack::Manifest ReadManifest(const Digest& sha256, Runtime& runtime) const {
+    return ReadStoredManifest(packs(), sha256, runtime);
+  }
   // Made from the pack, if it is missing or damaged. None if there is no pack either.
   std::optional<Record> ReadRecord(const Digest& sha256, Runtime& runtime) const;
   // As it is on the disk. None if it is missing or damaged.
@@ -63,7 +62,6 @@ class Store {
  private:
   Path records() const { return folder_ / "record"; }
   Path marks() const { return folder_ / "unlinked"; }
-  void RequireOwnFile(const Digest& sha256, const pack::Manifest& manifest) const;
 
   Path folder_;
 };

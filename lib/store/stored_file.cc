@@ -111,4 +111,15 @@ void StoredFiles::Erase(const StoredFile* owner) {
   held_.erase(place.mapped());
 }
 
+void WriteAndCompare(const Source& content, const Digest& sha256, const File& file, Job& job) {
+  Sha256 hash;
+  job.Stream(content, [&](ByteSpan bytes) {
+    hash.Add(bytes);
+    file.Write(bytes);
+  });
+  if (hash.Finish() == sha256) return;
+  throw Error(kCorrupt, content.name(), "it does not have its recorded SHA-256",
+              "restore it from another copy of the store");
+}
+
 }  // namespace tensormount::store

@@ -39,4 +39,7 @@ class StoredFiles : public std::enable_shared_from_this<StoredFiles> {
   uint64_t memory_ GUARDED_BY(mutex_) = 0;
 };
 
+// Writes all of `content` into `file`, and throws unless it had that hash.
+void WriteAndCompare(const Source& content, const Digest& sha256, const File& file, Job& job);
+
 }  // namespace tensormount::store

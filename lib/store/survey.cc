@@ -7,7 +7,6 @@
 #include "open/candidates.h"
 #include "ops/find_tensors.h"
 #include "output/disk.h"
-#include "pack/catalogue.h"
 #include "pack/estimate.h"
 #include "source/local.h"
 #include "source/wrapper.h"
@@ -45,7 +44,7 @@ class Surveyor {
       if (HasModelsName(file)) RequirePublishedHash(file);
       return leave(IsCompressed(file) ? "it is compressed already" : "it is in no format that is shrunk");
     }
-    if (!is_store_read_) ReadStore();
+    if (!survey_.index) ReadStore();
     Estimate(file, SketchedFile::Of(*model, job_));
   }
 
@@ -113,16 +112,25 @@ class Surveyor {
   }
 
   void ReadStore() {
+    PackIndex& index = survey_.index.emplace(store_);
+    std::set<Digest> indexed;
+    for (const IndexedPack& pack : index.packs()) indexed.insert(pack.sha256);
     for (const Digest& sha256 : store_.List()) {
       try {
-        catalogue_.Add(stored_.size(), SketchedFile::Of(store_.Open(sha256, *runtime_)));
-        stored_.push_back(sha256);
+        if (!indexed.contains(sha256)) index.Add(IndexedPack::Of(sha256, store_, *runtime_));
+        indexed.insert(sha256);
       } catch (const Error& failure) {
         failure.RethrowUnless(kAbsentOrDamaged);
         if (store_.HasPack(sha256)) NoteBroken(sha256, failure);
       }
     }
-    is_store_read_ = true;
+    for (const IndexedPack& pack : index.packs()) {
+      catalogue_.Add(stored_.size(), pack.summary);
+      stored_.push_back(pack.sha256);
+      for (const Digest& base : pack.bases) {
+        if (!indexed.contains(base)) survey_.lost_bases.insert(base);
+      }
+    }
   }
 
   void NoteBroken(const Digest& sha256, const Error& failure) {
@@ -173,7 +181,7 @@ class Surveyor {
     draft.task.estimate = OnDisk(estimate->size + (twin ? 0 : estimate->size * parity_ / 100)) + kBookkeeping;
     draft.saved_bytes = estimate->saved_bytes;
     for (const SketchedFile::Unit& unit : file.units) draft.costs.push_back(unit.cost);
-    if (!twin) catalogue_.Add(stored_.size() + drafts_.size(), file);
+    if (!twin) catalogue_.Add(stored_.size() + drafts_.size(), pack::Summary::Of(file));
     drafts_.push_back(std::move(draft));
   }
 
@@ -182,7 +190,6 @@ class Surveyor {
   const uint32_t parity_;
   const RuntimePtr runtime_;
   Job& job_;
-  bool is_store_read_ = false;
   pack::Catalogue catalogue_;
   std::vector<Digest> stored_;
   std::vector<Draft> drafts_;

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "pack/writer.h"
+#include "store/pack_index.h"
 #include "store/walk.h"
 
 namespace tensormount::store {
@@ -28,7 +29,8 @@ struct Survey {
 
   Found found;  // Each of its files has become a task or an omission.
   std::vector<Task> tasks;
-  std::set<Digest> lost_bases;  // Packs that do not open may be waiting for these.
+  std::set<Digest> lost_bases;     // Packs that do not open may be waiting for these.
+  std::optional<PackIndex> index;  // If it had to be read.
 };
 
 Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runtime& runtime, Job& job);

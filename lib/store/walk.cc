@@ -217,6 +217,10 @@ bool IsStore(const Path& folder) {
   return has("packs") && (has("record") || (has("folders") && has("README")));
 }
 
+void RequireGoodPaths(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
+  const Walker checks_them(paths, named_store, runtime);
+}
+
 Found FindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
   return Walker(paths, named_store, runtime).Walk();
 }

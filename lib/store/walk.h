@@ -79,7 +79,10 @@ struct Found : Omissions {
   uint64_t disk_bytes = 0;  // Of everything, as `du` counts it.
 };
 
-// It follows a symlink that is named, or that stays inside the PATHs or its own Hub cache. Throws if a PATH is absent.
+// Throws if a PATH is absent, or part of a store.
+void RequireGoodPaths(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
+
+// It follows a symlink that is named, or that stays inside the PATHs or its own Hub cache.
 // `named_store` is what --store says.
 Found FindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
 // The same, after clearing away what a killed command has left there.

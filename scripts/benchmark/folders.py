@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -12,7 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from benchmark import inputs
-from benchmark.case import Case, seconds
+from benchmark.case import Case, Measure, seconds
 from benchmark.inputs import FOLDER, run
 from benchmark.loading import NAME, model_folder
 from benchmark.reading import CACHE, Mount, checked_rate, ours, preload, read, timed
@@ -53,8 +54,47 @@ def write_small_files(count: int) -> None:
 
 
 def small_files(is_shrunk: bool) -> float:
+    def make_read_and_delete() -> None:
+        write_small_files(2000)
+        for path in list(RUN.glob("*/*")):
+            assert len(path.read_bytes()) == 4096
+            path.unlink()
+
     with empty_folder(is_shrunk):
-        return seconds(lambda: write_small_files(2000))
+        return seconds(make_read_and_delete)
+
+
+def checkpoint(step: int) -> dict[str, torch.Tensor]:
+    """Of a run in which each step is a little further from the start."""
+    start = torch.randn(8, 1024, 512, generator=torch.Generator().manual_seed(0)) / 50
+    change = torch.randn(8, 1024, 512, generator=torch.Generator().manual_seed(step)) * 1e-6
+    return {str(layer): weight.bfloat16() for layer, weight in enumerate(start * (1 + step * 1e-4) + change)}
+
+
+def one_more_checkpoint(count: int, named: str) -> float:
+    """Into a run that is kept between rounds. `named` is what `shrink` is given, in the run."""
+    folder, store = FOLDER / f"run-of-{count}", FOLDER / f"store-of-{count}"
+
+    def add(step: int) -> None:
+        (folder / f"step-{step}").mkdir(parents=True)
+        save_file(checkpoint(step), folder / f"step-{step}/model.safetensors")
+
+    def shrink_run(path: Path = folder) -> None:
+        subprocess.run(["tensormount", "shrink", path, "--store", store, "--once"], capture_output=True, check=True)
+
+    folder.mkdir(exist_ok=True)
+    shrink_run()
+    try:
+        for step in range(len(os.listdir(folder)), count):
+            add(step)
+            if step % 100 == 99:
+                shrink_run()
+        step = len(os.listdir(folder))
+        add(step)
+        time.sleep(3)  # The packer looks over the whole store when it starts.
+        return seconds(lambda: shrink_run(folder / named.format(step)))
+    finally:
+        run("tensormount", "store", "unmount", "--store", store)
 
 
 def training(is_shrunk: bool) -> float:
@@ -99,6 +139,10 @@ def folder_cases() -> list[Case]:
     def against_plain(name: str, measure: Callable[[bool], float], target: float) -> Case:
         return Case(f"a shrunk folder, {name}", partial(measure, True), "s", {"plain": partial(measure, False)}, target)
 
+    def against_shorter_run(name: str, named: str) -> Case:
+        shorter: dict[str, Measure] = {"of 200": partial(one_more_checkpoint, 200, named)}
+        return Case(f"a shrunk folder of 2,000, {name}", partial(one_more_checkpoint, 2000, named), "s", shorter, 1.25)
+
     model = model_folder()
     ceiling = timed(Mount(("ceiling", model), model), read)
     pack = timed(ours(inputs.packed(model), model, "", "files/{}"), read)
@@ -109,5 +153,7 @@ def folder_cases() -> list[Case]:
         against_plain("training while it shrinks", training, 1.05),
         Case("a shrunk folder, reading a plain file", partial(reading, False), "GB/s", {"ceiling": ceiling}, 0.9),
         Case("a shrunk folder, reading a shrunk file", partial(reading, True), "GB/s", {"its pack": pack}, 0.95),
+        against_shorter_run("one more checkpoint, named", "step-{}"),
+        against_shorter_run("one more checkpoint, found in the run", ""),
         Case("a shrunk folder, the daemon with 100,000 files", daemon_memory, "MiB", {}, 300),
     ]

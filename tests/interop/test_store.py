@@ -6,15 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import onnx
 import pytest
 import torch
 import transformers
-from huggingface_hub import scan_cache_dir
+from huggingface_hub import file_download, scan_cache_dir
 from support.hub import CHAT_MODEL, LOADER_FILES, download, logits_of
 from support.llama import generate, write_llama
-from support.stores import du, kept, packs_in, shrunk_files
+from support.stores import COMMIT, du, kept, model, packs_in, save, sha256_of, shrunk_files
 from support.tool import report, run, wait_until
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -81,6 +82,32 @@ def test_a_shrunk_hub_cache_is_still_a_hub_cache(store):
     del expected[doomed.repo_id]
     ((name, logits),) = expected.items()
     assert np.array_equal(logits_of(download(name, cache=hub)), logits)
+
+
+def test_blobs_stay_shared_between_repositories(store, monkeypatch):
+    """Only the network is replaced: the library itself shares a blob that two repositories have."""
+    content = save("weights", model()).read_bytes()
+    sha256, transfers = sha256_of("weights"), []
+    xet = huggingface_hub.utils.XetFileData(file_hash="ab" * 32, refresh_route="")
+    metadata = file_download.HfFileMetadata(COMMIT, sha256, "", len(content), xet)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", False)
+    monkeypatch.setattr(file_download, "get_hf_file_metadata", lambda *_, **__: metadata)
+    monkeypatch.setattr(
+        file_download, "xet_get", lambda incomplete_path, **_: transfers.append(incomplete_path.write_bytes(content))
+    )
+    os.mkdir("hub")
+    run("shrink", "hub")
+    paths = []
+    for name in ["org/first", "org/second"]:
+        paths.append(huggingface_hub.hf_hub_download(name, "model.safetensors", cache_dir="hub"))
+        run("shrink", "hub")
+    assert len(transfers) == 1 and os.path.samefile(*paths)
+    assert shrunk_files() == {f"hub/blobs/ab/{xet.file_hash}"}
+    hf("cache", "rm", "model/org/first", "--cache-dir", "hub", "--yes")
+    run("store", "prune")
+    assert sha256_of(paths[1]) == sha256
+    hf("cache", "rm", "model/org/second", "--cache-dir", "hub", "--yes")
+    wait_until(lambda: not packs_in(store))
 
 
 def test_llama_cpp_generates_the_same_text_from_a_shrunk_file():

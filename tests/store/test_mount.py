@@ -111,6 +111,33 @@ def test_an_unmounted_folder_is_read_from_the_store():
     assert "No such file" in refusal("ls", "hub/absent")
 
 
+def test_symlinks_in_an_unmounted_folder_lead_where_they_do_mounted():
+    save("outside/b.safetensors", model(1))
+    save("m/sub/a.safetensors", model())
+    save("m/private/c.safetensors", model(2))
+    os.chmod("m/private", 0o700)
+    os.symlink(Path("outside/b.safetensors").absolute(), "m/sub/absolute")
+    os.symlink("../../outside/b.safetensors", "m/sub/relative")
+    os.symlink("../private/c.safetensors", "m/sub/guarded")
+    run("shrink", "m")
+    run("pack", "m/sub", "mounted.tmpack")
+    run("store", "unmount")
+    run("pack", "m/sub", "unmounted.tmpack")
+    assert Path("unmounted.tmpack").read_bytes() == Path("mounted.tmpack").read_bytes()
+    assert os.stat("unmounted.tmpack").st_mode == os.stat("mounted.tmpack").st_mode == stat.S_IFREG | 0o600
+
+
+@pytest.mark.parametrize("target", ["..", "loop"])
+def test_a_symlink_that_loops_is_refused_alike_mounted_and_unmounted(target):
+    save("m/sub/a.safetensors", model())
+    os.symlink(target, "m/sub/loop")
+    run("shrink", "m")
+    mounted = refusal("pack", "m", "p.tmpack")
+    run("store", "unmount")
+    unmounted = refusal("pack", "m", "p.tmpack")
+    assert "m/sub/loop: " in mounted and "m/sub/loop: " in unmounted
+
+
 def test_what_root_writes_while_it_is_unmounted_overwrites_nothing(root):
     sha256 = sha256_of(save("m/step/a", model()))
     run("shrink", "m")

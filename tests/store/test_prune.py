@@ -1,9 +1,12 @@
 import os
+import re
 import shutil
+from pathlib import Path
 
 import pytest
+from support.interference import LOG, finish, start_traced
 from support.packs import tuned
-from support.stores import du, hashes_of, kept, model, pack_of, packs_in, save, sha256_of, write_run
+from support.stores import du, hashes_of, kept, model, pack_of, packs_in, save, save_noise, sha256_of, shrunk_files, write_run
 from support.tool import flip_bit, report, run, wait_until
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -99,3 +102,46 @@ def test_check_mends_a_pack_from_its_parity(store):
     flip_bit(pack, 500_000)
     result = report("store", "check")
     assert result["ok"] and len(result["mended"]) == 1 and pack.read_bytes() == sound
+
+
+@pytest.mark.parametrize("is_exact", [True, False])
+def test_a_file_that_was_shrunk_for_its_copys_sake_becomes_plain_when_that_goes(store, is_exact):
+    path = save_noise("m/a")
+    Path("m/b").write_bytes(path.read_bytes()[:-1] + (path.read_bytes()[-1:] if is_exact else b"?"))
+    sha256, before = sha256_of(path), path.stat()
+    run("shrink", "m")
+    assert shrunk_files() == {"m/a", "m/b"}
+    os.unlink("m/b")
+    wait_until(lambda: not packs_in(store))
+    assert sha256_of(path) == sha256
+    assert (path.stat().st_ino, path.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+
+
+def packs_and_records_opened_by_shrink(folder):
+    assert finish(start_traced(["-e", "trace=openat"], ["shrink", folder])).returncode == 0
+    return set(re.findall(r"/packs/\w+\.tmpack|/held/\w+\.json", LOG.read_text()))
+
+
+def test_one_more_file_opens_only_its_relatives(store):
+    for seed in range(20):
+        save(f"m/{seed}", model(seed))
+    run("shrink", "m")
+    save("m/new", tuned(model(7), 1, 1e-6))
+    opened = packs_and_records_opened_by_shrink("m")
+    assert opened == {f"/packs/{sha256_of(path)}.tmpack" for path in ["m/7", "m/new"]}
+    assert kept()[sha256_of("m/new")]["bases"] == [sha256_of("m/7")]
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda index: flip_bit(index, 70), lambda index: os.truncate(index, 99)])
+def test_the_index_is_made_again_from_the_packs(store, harm):
+    for seed in range(4):
+        save(f"m/{seed}", model(seed))
+    run("shrink", "m")
+    harm(store / "index")
+    save("m/new", tuned(model(0), 1, 1e-6))
+    run("shrink", "m")
+    assert kept()[sha256_of("m/new")]["bases"] == [sha256_of("m/0")]
+    save("m/other", model(9))
+    assert len(packs_and_records_opened_by_shrink("m")) == 1
+    run("restore", "m")
+    assert not (store / "index").exists()

@@ -93,10 +93,15 @@ def daemon_of(store):
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if os.readlink(process / "exe") == os.path.realpath(TOOL):
-                held = {os.readlink(link) for link in (process / "fd").iterdir()}
-                if {"/dev/fuse", str(tree_of(store))} <= held:
+                if {"/dev/fuse", str(tree_of(store))} <= set(files_open_in(process)):
                     return int(process.name)
     return None
+
+
+def files_open_in(process):
+    for link in (process / "fd").iterdir():
+        with suppress(FileNotFoundError):  # It has been closed since.
+            yield os.readlink(link)
 
 
 def make_links(store, *paths):

@@ -1,0 +1,35 @@
+#include "open/stored_pack.h"
+
+#include "base/wording.h"
+#include "pack/find_manifest.h"
+#include "source/local.h"
+
+namespace tensormount::store {
+namespace {
+
+void RequireOwnFile(const Path& packs, const Digest& sha256, const pack::Manifest& manifest) {
+  if (manifest.files.size() == 1 && manifest.files.front().sha256 == sha256) return;
+  throw Error(kCorrupt, (packs / PackName(sha256)).native(), "it holds something else than its name says",
+              "restore it from another copy of the store");
+}
+
+}  // namespace
+
+pack::Pack OpenStoredPack(const Path& packs, const Digest& sha256, Runtime& runtime) {
+  if (!LinkStatus(packs / PackName(sha256))) {
+    throw Error(kAbsent, (packs / PackName(sha256)).native(), "this pack is missing",
+                {"copy it from a backup, or name the store that has it with ", Term::kStoreOption});
+  }
+  pack::Pack pack = pack::OpenPack(LocalFolder(packs, runtime), PackName(sha256), {}, runtime);
+  RequireOwnFile(packs, sha256, pack.family->root().manifest());
+  return pack;
+}
+
+pack::Manifest ReadStoredManifest(const Path& packs, const Digest& sha256, Runtime& runtime) {
+  const FolderPtr folder = LocalFolder(packs, runtime);
+  pack::Manifest manifest = pack::FindManifest(*folder, PackName(sha256), *folder, runtime);
+  RequireOwnFile(packs, sha256, manifest);
+  return manifest;
+}
+
+}  // namespace tensormount::store

@@ -1,0 +1,119 @@
+#include "store/pack_index.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstring>
+
+namespace tensormount::store {
+namespace {
+
+using IndexSample = pack::Summary::Sample;
+
+// Seeds the checksums, so that an index of another layout reads as damaged.
+constexpr uint64_t kIndexVersion = 1;
+
+// The file is a run of these, each followed by its bases and its samples.
+struct IndexRecord {
+  uint64_t size() const { return sizeof(IndexRecord) + bases * sizeof(Digest) + samples * sizeof(IndexSample); }
+
+  uint64_t checksum;  // Of all that follows it.
+  Digest sha256;
+  uint64_t stamp;
+  uint64_t stride;
+  uint64_t fingerprint;
+  uint32_t bases;
+  uint32_t samples;
+};
+
+Path IndexPath(const Store& store) { return store.folder() / "index"; }
+
+uint64_t StampOfPack(const Digest& sha256, const Store& store) {
+  const std::optional<struct stat> status = LinkStatus(store.PackPath(sha256));
+  return status ? FastHash({}, status->st_mtim.tv_sec * 1'000'000'000ULL + status->st_mtim.tv_nsec) ^ status->st_size
+                : 0;
+}
+
+uint64_t ChecksumOfRecord(ByteSpan record) { return FastHash(record.subspan(sizeof(uint64_t)), kIndexVersion); }
+
+std::string AsRecord(const IndexedPack& pack) {
+  const pack::Summary& summary = pack.summary;
+  const IndexRecord record{0,
+                           pack.sha256,
+                           pack.stamp,
+                           summary.stride,
+                           summary.fingerprint,
+                           static_cast<uint32_t>(pack.bases.size()),
+                           static_cast<uint32_t>(summary.samples.size())};
+  std::string bytes(reinterpret_cast<const char*>(&record), sizeof record);
+  bytes.append(reinterpret_cast<const char*>(pack.bases.data()), record.bases * sizeof(Digest));
+  bytes.append(reinterpret_cast<const char*>(summary.samples.data()), record.samples * sizeof(IndexSample));
+  StoreAt<uint64_t>(reinterpret_cast<uint8_t*>(bytes.data()), ChecksumOfRecord(AsBytes(bytes)));
+  return bytes;
+}
+
+template <typename Element>
+std::vector<Element> TakeElements(ByteSpan& bytes, size_t count) {
+  std::vector<Element> elements(count);
+  std::copy_n(bytes.data(), count * sizeof(Element), reinterpret_cast<uint8_t*>(elements.data()));
+  bytes = bytes.subspan(count * sizeof(Element));
+  return elements;
+}
+
+// None, with `bytes` as they were, unless a sound record starts there.
+std::optional<IndexedPack> TakeRecord(ByteSpan& bytes) {
+  IndexRecord record{};
+  if (bytes.size() < sizeof record) return std::nullopt;
+  std::memcpy(&record, bytes.data(), sizeof record);
+  if (record.size() > bytes.size() || record.checksum != ChecksumOfRecord(bytes.first(record.size())))
+    return std::nullopt;
+  bytes = bytes.subspan(sizeof record);
+  IndexedPack pack{record.sha256, record.stamp, TakeElements<Digest>(bytes, record.bases)};
+  pack.summary = {record.stride, record.fingerprint, TakeElements<IndexSample>(bytes, record.samples)};
+  return pack;
+}
+
+Bytes ReadIndexFile(const Store& store) try {
+  const File file(IndexPath(store), O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  return file.Read({0, static_cast<uint64_t>(file.Status().st_size)});
+} catch (const Error&) {
+  return {};
+}
+
+void AppendRecords(const Store& store, std::span<const IndexedPack> packs) try {
+  std::string bytes;
+  for (const IndexedPack& pack : packs) bytes += AsRecord(pack);
+  if (!bytes.empty()) File(IndexPath(store), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW, 0600).Write(AsBytes(bytes));
+} catch (const Error&) {
+  // Those packs will be opened instead.
+}
+
+}  // namespace
+
+IndexedPack IndexedPack::Of(const Digest& sha256, const Store& store, Runtime& runtime) {
+  IndexedPack indexed{sha256, StampOfPack(sha256, store)};
+  const pack::Pack pack = store.Open(sha256, runtime);
+  for (const auto& base : pack.family->root().manifest().base_files) indexed.bases.push_back(base.sha256);
+  indexed.summary = pack::Summary::Of(pack::SketchedFile::Of(pack));
+  return indexed;
+}
+
+PackIndex::PackIndex(Store store) : store_(std::move(store)) {
+  const Bytes file = ReadIndexFile(store_);
+  ByteSpan rest = file.span();
+  std::set<Digest> seen;
+  size_t records = 0;
+  for (; std::optional<IndexedPack> pack = TakeRecord(rest); ++records) {
+    if (pack->stamp == StampOfPack(pack->sha256, store_) && seen.insert(pack->sha256).second) Add(*std::move(pack));
+  }
+  saved_ = rest.empty() && 2 * packs_.size() > records ? packs_.size() : 0;
+}
+
+void PackIndex::Save() const {
+  if (saved_ == 0) unlink(IndexPath(store_).c_str());
+  AppendRecords(store_, std::span(packs_).subspan(saved_));
+}
+
+void PackIndex::Append(const Store& store, const IndexedPack& pack) { AppendRecords(store, std::span(&pack, 1)); }
+
+}  // namespace tensormount::store
