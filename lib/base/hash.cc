@@ -1,6 +1,5 @@
 #include "base/hash.h"
 
-#include <fmt/ranges.h>
 #include <isa-l/crc.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
@@ -64,7 +63,13 @@ uint32_t Crc32c(ByteSpan bytes, uint32_t crc) {
 
 uint64_t FastHash(ByteSpan bytes, uint64_t seed) { return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed); }
 
-std::string Hex(ByteSpan bytes) { return fmt::format("{:02x}", fmt::join(bytes, "")); }
+// A store names thousands of files so, and fmt would take most of that time.
+std::string Hex(ByteSpan bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text(2 * bytes.size(), '\0');
+  for (size_t i = 0; i < text.size(); ++i) text[i] = kDigits[i % 2 == 0 ? bytes[i / 2] >> 4 : bytes[i / 2] & 15];
+  return text;
+}
 
 std::optional<std::string> FromHex(std::string_view text) {
   std::string bytes(text.size() / 2, '\0');

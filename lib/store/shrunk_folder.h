@@ -34,13 +34,13 @@ class ShrunkFolder {
   // The folder in the store for each place where one is mounted.
   static std::map<Path, Path> Mounted();
 
-  explicit ShrunkFolder(Path folder) : folder_(std::move(folder)) {}
+  explicit ShrunkFolder(Path folder) : folder_(std::move(folder)), tree_(folder_ / "files") {}
   auto operator<=>(const ShrunkFolder&) const = default;
 
   const Path& folder() const { return folder_; }
   Store store() const { return Store(folder_.parent_path().parent_path()); }
   // All of its entries, as ordinary files.
-  Path tree() const { return folder_ / "files"; }
+  const Path& tree() const { return tree_; }
   // The tree's name while it is copied from another disk, or to one.
   Path copy() const { return folder_ / "copy"; }
   Path held() const { return folder_ / "held"; }
@@ -66,6 +66,7 @@ class ShrunkFolder {
 
  private:
   Path folder_;
+  Path tree_;
 };
 
 // 32 hex digits.

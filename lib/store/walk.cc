@@ -48,7 +48,8 @@ class Walker {
       file.shown = Shown(file.path());
     }
     std::ranges::sort(found_.files, ComesBefore, &FoundFile::shown);
-    std::ranges::sort(found_.shrunk, ComesBefore, &FoundShrunkFile::shown);
+    std::ranges::sort(found_.shrunk, {},
+                      [](const FoundShrunkFile& file) -> const std::string& { return file.shown.native(); });
     std::ranges::sort(found_.links, ComesBefore, &FoundLink::shown);
     return std::move(found_);
   }
@@ -77,7 +78,7 @@ class Walker {
   Path Shown(const Path& path) const {
     const FoundFolder* in = found_.FolderHolding(path);
     if (in == nullptr) return path;
-    return path == in->folder.tree() ? in->point : in->point / path.lexically_relative(in->folder.tree());
+    return in->point.native() + path.native().substr(in->folder.tree().native().size());
   }
 
   // `route` is the symlink that led here, if any.

@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -17,6 +17,8 @@ from benchmark.case import Case, Measure, seconds
 from benchmark.inputs import FOLDER, run
 from benchmark.loading import NAME, model_folder
 from benchmark.reading import CACHE, Mount, checked_rate, ours, preload, read, timed
+from benchmark.store import disk_use
+from benchmark.training import fine_tune
 
 WORK = FOLDER / "folders"
 RUN, STORE = WORK / "run", WORK / "store"
@@ -124,6 +126,15 @@ def reading(is_packed: bool) -> float:
         return checked_rate({RUN / NAME: model_folder() / NAME}, read)
 
 
+@cache
+def share_of_full_checkpoints(dtype: str) -> float:
+    with empty_folder():
+        fine_tune(inputs.snapshot("sentence-transformers/all-MiniLM-L6-v2"), RUN, dtype)
+        plain = disk_use(RUN)
+        shrink()
+        return 100 * disk_use(STORE) / plain
+
+
 def daemon_memory() -> float:
     with empty_folder():
         write_small_files(100_000)
@@ -155,5 +166,7 @@ def folder_cases() -> list[Case]:
         Case("a shrunk folder, reading a shrunk file", partial(reading, True), "GB/s", {"its pack": pack}, 0.95),
         against_shorter_run("one more checkpoint, named", "step-{}"),
         against_shorter_run("one more checkpoint, found in the run", ""),
+        Case("twenty full checkpoints, BF16", partial(share_of_full_checkpoints, "bfloat16"), "%", {}, 50),
+        Case("twenty full checkpoints, F32", partial(share_of_full_checkpoints, "float32"), "%", {}, 50),
         Case("a shrunk folder, the daemon with 100,000 files", daemon_memory, "MiB", {}, 300),
     ]

@@ -1,10 +1,19 @@
 """A short real training run, for checkpoints that differ as a user's do."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    Trainer,
+    TrainingArguments,
+    set_seed,
+)
 
 RATE, BATCH, LENGTH = 2e-5, 2, 128
 
@@ -23,3 +32,19 @@ def train(source: Path, folder: Path, saved_steps: list[int]) -> None:
         if step in saved_steps:
             weights = {name: weight.detach().bfloat16() for name, weight in model.named_parameters()}
             model.save_pretrained(folder / f"step-{step}", state_dict=weights)
+
+
+def fine_tune(source: Path, folder: Path, dtype: str) -> None:
+    """Trainer's defaults, with twenty full checkpoints five steps apart. It learns which topic a line is from."""
+    set_seed(0)
+    model = AutoModelForSequenceClassification.from_pretrained(source, num_labels=len(topics), dtype=dtype)
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    examples = [
+        {**tokenizer(line, truncation=True, max_length=32), "labels": topic}
+        for topic, text in enumerate(topics.values())
+        for line in text.splitlines()
+        if len(line) > 60
+    ]
+    arguments = TrainingArguments(str(folder), max_steps=100, save_steps=5, use_cpu=True, disable_tqdm=True)
+    with redirect_stdout(sys.stderr):
+        Trainer(model, arguments, train_dataset=examples, processing_class=tokenizer).train()

@@ -1,5 +1,6 @@
 """What people do with their models, after `shrink`."""
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ import transformers
 from huggingface_hub import file_download, scan_cache_dir
 from support.hub import CHAT_MODEL, LOADER_FILES, download, logits_of
 from support.llama import generate, write_llama
-from support.stores import COMMIT, du, kept, model, packs_in, save, sha256_of, shrunk_files
+from support.stores import du, kept, model, packs_in, save, sha256_of, shrunk_files
 from support.tool import report, run, wait_until
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -89,9 +90,12 @@ def test_blobs_stay_shared_between_repositories(store, monkeypatch):
     content = save("weights", model()).read_bytes()
     sha256, transfers = sha256_of("weights"), []
     xet = huggingface_hub.utils.XetFileData(file_hash="ab" * 32, refresh_route="")
-    metadata = file_download.HfFileMetadata(COMMIT, sha256, "", len(content), xet)
+
+    def describe(url, **_):
+        return file_download.HfFileMetadata(hashlib.sha1(url.encode()).hexdigest(), sha256, "", len(content), xet)
+
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", False)
-    monkeypatch.setattr(file_download, "get_hf_file_metadata", lambda *_, **__: metadata)
+    monkeypatch.setattr(file_download, "get_hf_file_metadata", describe)
     monkeypatch.setattr(
         file_download, "xet_get", lambda incomplete_path, **_: transfers.append(incomplete_path.write_bytes(content))
     )
