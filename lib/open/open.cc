@@ -190,7 +190,7 @@ Provenance ProvenanceOf(const pack::Pack& pack) {
           .originals = pack.files,
           .pack_folder = pack.files->Find("."),
           .bases = pack.BaseNames(),
-          .parity = pack.family->root().manifest().parity,
+          .parity = pack.manifest().parity,
           .healed = [pack] { return pack.Healed(); }};
 }
 

@@ -1,7 +1,6 @@
 #include "open/stored_pack.h"
 
 #include "base/wording.h"
-#include "pack/find_manifest.h"
 #include "source/local.h"
 
 namespace tensormount::store {
@@ -21,13 +20,12 @@ pack::Pack OpenStoredPack(const Path& packs, const Digest& sha256, Runtime& runt
                 {"copy it from a backup, or name the store that has it with ", Term::kStoreOption});
   }
   pack::Pack pack = pack::OpenPack(LocalFolder(packs, runtime), PackName(sha256), {}, runtime);
-  RequireOwnFile(packs, sha256, pack.family->root().manifest());
+  RequireOwnFile(packs, sha256, pack.manifest());
   return pack;
 }
 
 pack::Manifest ReadStoredManifest(const Path& packs, const Digest& sha256, Runtime& runtime) {
-  const FolderPtr folder = LocalFolder(packs, runtime);
-  pack::Manifest manifest = pack::FindManifest(*folder, PackName(sha256), *folder, runtime);
+  pack::Manifest manifest = pack::ReadManifestOf(*LocalFolder(packs, runtime), PackName(sha256), runtime);
   RequireOwnFile(packs, sha256, manifest);
   return manifest;
 }

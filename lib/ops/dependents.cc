@@ -1,7 +1,7 @@
 #include "ops/dependents.h"
 
 #include "base/text.h"
-#include "pack/header.h"
+#include "pack/format/header.h"
 #include "pack/pack.h"
 #include "source/listed_folder.h"
 #include "source/local.h"
@@ -17,14 +17,14 @@ auto UnlessFaulty(const auto& work) -> std::optional<decltype(work())> try {
   return std::nullopt;
 }
 
-// Without its bases, and whatever has become of its later shards. Null for what is no pack's first shard.
-std::shared_ptr<const pack::Contents> OpenAlone(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
-  const auto open = [&]() -> std::shared_ptr<const pack::Contents> {
+// None for what is no pack's first shard.
+std::optional<pack::Manifest> ManifestOf(const FolderPtr& folder, const std::string& name, const Runtime& runtime) {
+  const auto read = [&]() -> std::optional<pack::Manifest> {
     const SourcePtr file = folder->Open(name);
-    if (!pack::IsPack(*file) || pack::IsLaterShard(*file)) return nullptr;
-    return std::make_shared<pack::Contents>(folder, name, *folder, true, runtime);
+    if (!pack::IsPack(*file) || pack::IsLaterShard(*file)) return std::nullopt;
+    return pack::ReadManifestOf(*folder, name, runtime);
   };
-  return UnlessFaulty(open).value_or(nullptr);
+  return UnlessFaulty(read).value_or(std::nullopt);
 }
 
 FolderPtr AfterReplacing(const FolderPtr& folder, const std::string& name,
@@ -48,17 +48,16 @@ void RequireNoDependents(const Path& path, const Runtime& runtime, const std::ma
   const RuntimePtr own = Runtime::Start(quiet);
   const FolderPtr before = LocalFolder(path.parent_path(), *own);
   const std::string name = path.filename();
-  const std::shared_ptr<const pack::Contents> old_pack = OpenAlone(before, name, *own);
+  const std::optional<pack::Manifest> old_pack = ManifestOf(before, name, *own);
   if (!old_pack || !before->CanList()) return;
   const FolderPtr after = AfterReplacing(before, name, new_shards);
-  const std::shared_ptr<const pack::Contents> new_pack = OpenAlone(after, name, *own);
+  const std::optional<pack::Manifest> new_pack = ManifestOf(after, name, *own);
 
   std::vector<std::string> broken;
   for (const FolderEntry& file : before->Files()) {
-    const std::shared_ptr<const pack::Contents> other =
-        file.name == name ? nullptr : OpenAlone(before, file.name, *own);
-    if (!other || other->manifest().base_files.empty()) continue;
-    const bool loses_a_file = std::ranges::any_of(other->manifest().base_files, [&](const auto& wanted) {
+    const std::optional<pack::Manifest> other = file.name == name ? std::nullopt : ManifestOf(before, file.name, *own);
+    if (!other || other->base_files.empty()) continue;
+    const bool loses_a_file = std::ranges::any_of(other->base_files, [&](const auto& wanted) {
       return old_pack->Find(wanted) && !(new_pack && new_pack->Find(wanted));
     });
     // Opening it also finds a chain of differences that has become too deep.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pack/units.h"
+#include "pack/write/units.h"
 #include "source/runtime.h"
 
 namespace tensormount {

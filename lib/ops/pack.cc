@@ -84,26 +84,21 @@ bool IsSamePlace(const Path& a, const Path& b) {
 // A pack may take the place of the one that it is made from, unless it would need that or lack some of it.
 std::set<FileId> Replaceable(const Place& place, const Originals& originals, const std::vector<pack::Pack>& bases) {
   const auto is_file = [](const FolderEntry& entry) { return !entry.is_folder; };
-  if (std::ranges::count_if(originals.entries, is_file) != std::ssize(place.pack->family->root().manifest().files))
-    return {};
+  if (std::ranges::count_if(originals.entries, is_file) != std::ssize(place.pack->manifest().files)) return {};
   for (const pack::Pack& base : bases) {
-    for (const auto& member : base.family->members()) {
-      if (member->shards().header() == place.pack->family->root().shards().header()) return {};
-    }
+    if (base.Includes(*place.pack)) return {};
   }
   return ShardIdsOf(*place.pack);
 }
 
 // Other packs may rest on the one that is being replaced, and count on what its chunks cost.
-void KeepCosts(const pack::Contents& old, std::vector<FileToPack>& files) {
-  std::map<std::string_view, const pack::ChunkList*> lists;
-  for (uint32_t index = 0; index < old.manifest().files.size(); ++index) {
-    lists[old.manifest().files[index].path] = &old.manifest().Target(index).chunks;
-  }
+void KeepCosts(const pack::Pack& old, std::vector<FileToPack>& files) {
+  std::map<std::string_view, uint32_t> positions;
+  for (uint32_t index = 0; index < old.manifest().files.size(); ++index)
+    positions[old.manifest().files[index].path] = index;
   for (FileToPack& file : files) {
-    if (const auto list = lists.find(file.path); list != lists.end()) {
-      file.highest_cost = [&old, list = list->second](Extent extent) { return old.LowestCost(*list, extent); };
-    }
+    if (const auto found = positions.find(file.path); found != positions.end())
+      file.highest_cost = [&old, index = found->second](Extent extent) { return old.LowestCost(index, extent); };
   }
 }
 
@@ -160,8 +155,8 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   const Place place = Locate(source, open, runtime);
   const Originals originals = ListOriginals(place, open, is_excluded, runtime);
   const std::string shown = originals.folder->Describe("");
-  const bool is_in_place = place.pack && IsSamePlace(place.pack->family->root().shards().name(), destination.path);
-  const uint32_t usual_parity = is_in_place ? place.pack->family->root().manifest().parity : 0;
+  const bool is_in_place = place.pack && IsSamePlace(place.pack->name(), destination.path);
+  const uint32_t usual_parity = is_in_place ? place.pack->manifest().parity : 0;
   const auto find_tensors = [&](const FolderPtr& base) {
     std::vector<FileToPack> files = OpenAll(*base, base->Walk());
     FindTensors(base->Describe(""), files, runtime);
@@ -182,7 +177,7 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
 
   destination.attributes.LimitTo(MostPrivate(place, originals, order.files));
   if (is_in_place) destination.copied_whole = Replaceable(place, originals, order.bases);
-  if (is_in_place && order.bases.empty()) KeepCosts(place.pack->family->root(), order.files);
+  if (is_in_place && order.bases.empty()) KeepCosts(*place.pack, order.files);
   const StagedOutput output(destination, runtime, EarlierShards(destination, runtime));
   FindTensors(shown, order.files, runtime);
   job.total_bytes += report.total.original;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "open/open.h"
-#include "pack/writer.h"
+#include "pack/write/writer.h"
 
 namespace tensormount {
 

@@ -36,7 +36,7 @@ pack::Pack ReadBack(const StagedOutput& output, std::span<const pack::Pack> rela
   for (const std::string& shard : NamesIn(output.folder(), output.name())) DropFromPageCache(output.folder() / shard);
   std::map<std::string, FolderPtr> folders;
   for (const pack::Pack& relative : relatives) {
-    for (const auto& member : relative.family->members()) folders[member->folder()->Describe("")] = member->folder();
+    for (const FolderPtr& folder : relative.AllFolders()) folders[folder->Describe("")] = folder;
   }
   pack::Search search;
   for (const auto& [name, folder] : folders) search.bases.push_back(folder);
@@ -52,7 +52,7 @@ pack::Pack ReadBack(const StagedOutput& output, std::span<const pack::Pack> rela
   }
   const Provenance provenance{
       .storage = Provenance::Storage::kPack, .checks = written.checks, .originals = files, .healed = [&] {
-        return written.family->root().shards().healed();
+        return written.OwnHealed();
       }};
   if (const std::vector<Damage> damage = Verify({}, provenance, *own, job); !damage.empty()) {
     throw Error(kCorrupt, output.name(), "what was written does not read back (" + damage.front().message + ")",

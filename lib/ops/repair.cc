@@ -6,7 +6,7 @@
 #include "base/acl.h"
 #include "open/open.h"
 #include "ops/pack_output.h"
-#include "pack/transcribe.h"
+#include "pack/write/transcribe.h"
 #include "remote/url.h"
 
 namespace tensormount {
@@ -19,16 +19,16 @@ pack::Pack OpenToRepair(const std::string& path, const OpenOptions& options, Run
   }
   std::optional<pack::Pack> pack = LocateWhole(path, options, runtime).pack;
   if (!pack) throw Error(kUsage, path, "this is not a pack", "name a .tmpack file");
-  pack->files = pack::FilesOf(pack->family, pack->family->root(), runtime);  // All, even if `path` goes on inside.
+  pack->files = pack->AllFiles(runtime);  // Even if `path` goes on inside.
   return *std::move(pack);
 }
 
 // Another pack's shard under one of our names may be the only copy of that.
-void RequireNoStranger(const pack::Contents& contents) {
-  for (const pack::Manifest::Shard& shard : contents.manifest().shards) {
-    const std::string name = contents.file_name() + shard.suffix;
-    if (!contents.folder()->Find(name)) continue;
-    const SourcePtr file = contents.folder()->Open(name);
+void RequireNoStranger(const pack::Pack& pack) {
+  for (const pack::Manifest::Shard& shard : pack.manifest().shards) {
+    const std::string name = pack.file_name() + shard.suffix;
+    if (!pack.folder()->Find(name)) continue;
+    const SourcePtr file = pack.folder()->Open(name);
     const std::optional<pack::Header> front = pack::ReadHeader(*file, pack::End::kFront);
     if (front && front == pack::ReadHeader(*file, pack::End::kBack) && front->sha256 != shard.header.sha256) {
       throw Error(kRefused, file->name(), "this is a shard of another pack", "move it away first");
@@ -38,9 +38,8 @@ void RequireNoStranger(const pack::Contents& contents) {
 
 // The new shards are the old ones again, so they belong to whoever those did.
 void KeepOwnerAndMode(const pack::Pack& old, const StagedOutput& output) {
-  const pack::Shards& shards = old.family->root().shards();
   for (const std::string& name : NamesIn(output.folder(), output.name())) {
-    const std::string own = shards.name() + name.substr(StagingFolder::kNew.size());
+    const std::string own = old.name() + name.substr(StagingFolder::kNew.size());
     const bool was_there = std::ranges::count(old.shards, own, &ModelFile::name) > 0;
     const Path model = was_there ? own : old.shards.front().name;
     const struct stat before = File(model, O_RDONLY).Status();
@@ -56,19 +55,18 @@ void KeepOwnerAndMode(const pack::Pack& old, const StagedOutput& output) {
 
 // Through a symlink, it is the file that needs mending.
 Path RealPath(const pack::Pack& pack) {
-  const pack::Shards& shards = pack.family->root().shards();
-  if (shards.manifest().shards.size() == 1) return std::filesystem::canonical(shards.name());
+  if (pack.manifest().shards.size() == 1) return std::filesystem::canonical(pack.name());
   for (const ModelFile& shard : pack.shards) {
     if (!std::filesystem::is_symlink(shard.name)) continue;
     throw Error(kRefused, shard.name, "this shard is a symlink, and repairing would only replace that",
                 "name the pack where its shards really are");
   }
-  return shards.name();
+  return pack.name();
 }
 
 void Rewrite(const pack::Pack& pack, Runtime& runtime, Job& job) {
   const Path path = RealPath(pack);
-  RequireNoStranger(pack.family->root());
+  RequireNoStranger(pack);
   const StagedOutput output({path, true, {.mode = S_IRUSR}, ShardIdsOf(pack)}, runtime, EarlierShards({path}, runtime));
   const pack::InterimSuffixes interim_suffixes = pack::Transcribe(pack, output, job);
   ReadBack(output, {&pack, 1}, runtime, job);
@@ -77,30 +75,29 @@ void Rewrite(const pack::Pack& pack, Runtime& runtime, Job& job) {
 }
 
 // Whether a replacement of it was cut short.
-bool IsUnfinished(const pack::Shards& shards) {
+bool IsUnfinished(const pack::Pack& pack) {
   const auto has_interim_name = [&](const pack::Manifest::Shard& shard) {
-    return LinkStatus(shards.name() + shard.suffix + pack::InterimSuffix(shard.header)).has_value();
+    return LinkStatus(pack.name() + shard.suffix + pack::InterimSuffix(shard.header)).has_value();
   };
-  return LinkStatus(StagedOutput::StagingFor(std::filesystem::weakly_canonical(shards.name()))) ||
-         std::ranges::any_of(shards.manifest().shards, has_interim_name);
+  return LinkStatus(StagedOutput::StagingFor(std::filesystem::weakly_canonical(pack.name()))) ||
+         std::ranges::any_of(pack.manifest().shards, has_interim_name);
 }
 
 }  // namespace
 
 RepairReport RepairPack(const std::string& source, const OpenOptions& options, Runtime& runtime, Job& job) {
   const pack::Pack pack = OpenToRepair(source, options, runtime);
-  const pack::Shards& shards = pack.family->root().shards();
   const std::vector<Damage> found = Verify({}, ProvenanceOf(pack), runtime, job);
   if (!std::ranges::all_of(found, &Damage::is_repairable)) return {.remaining = found};
 
   RepairReport report;
-  const std::vector<std::string> own = shards.healed();
+  const std::vector<std::string> own = pack.OwnHealed();
   const std::vector<std::string> all = pack.Healed();
   for (const Damage& damage : found) {
     const bool is_in_base = std::ranges::count(all, damage.message) > std::ranges::count(own, damage.message);
     (is_in_base ? report.remaining : report.mended).push_back(damage);
   }
-  if (!report.mended.empty() || (shards.header().version > 1 && IsUnfinished(shards))) Rewrite(pack, runtime, job);
+  if (!report.mended.empty() || (pack.header().version > 1 && IsUnfinished(pack))) Rewrite(pack, runtime, job);
   return report;
 }
 

@@ -4,27 +4,61 @@
 #include <vector>
 
 #include "model/model.h"
-#include "pack/family.h"
+#include "pack/format/manifest.h"
+#include "source/folder.h"
+#include "source/runtime.h"
 
 namespace tensormount::pack {
 
-// An open .tmpack.
+class Family;
+
+struct Search {
+  FolderPtr shards;              // Where the later shards are, if not beside the first.
+  std::vector<FolderPtr> bases;  // Where bases are, if not beside what needs them.
+  bool salvage = false;          // What is missing only makes its own chunks fail.
+  std::optional<Digest> pin;     // Any other pack is refused, and no base is taken at its word.
+};
+
+// An open .tmpack, with the bases that it rests on.
 struct Pack {
-  FolderPtr files;  // What was packed. Each chunk is checked before it is decoded.
-  std::vector<ModelFile> shards;
-  std::vector<Check> checks;  // Of what reading the files does not touch.
-  std::shared_ptr<const Family> family;
+  // Of its first shard, as messages call it.
+  const std::string& name() const;
+  const Manifest& manifest() const;
+  const Header& header() const { return manifest().header(); }
+  // The folder of its first shard, and that shard's name there.
+  const FolderPtr& folder() const;
+  const std::string& file_name() const;
+
+  // Whatever `files` has been narrowed to.
+  FolderPtr AllFiles(Runtime& runtime) const;
+  SourcePtr OpenFirstFile() const { return files->Open(manifest().files.front().path); }
 
   // The packs that it cannot be read without.
   std::vector<std::string> BaseNames() const;
-  // The damage, to it or to those, that reads have got round so far.
+  // These four cover it and those.
+  bool Includes(const Pack& other) const;
+  std::vector<FolderPtr> AllFolders() const;
+  std::vector<ModelFile> AllShards() const;
+  std::vector<const Manifest*> AllManifests() const;
+
+  // The damage that reads have got round so far: to it or its bases, and to it alone.
   std::vector<std::string> Healed() const;
+  std::vector<std::string> OwnHealed() const;
+
+  // How many chunks a read of `extent` of manifest().files[file] decodes. None if that is over kHighestCost.
+  std::optional<int> CostOf(uint32_t file, Extent extent) const;
+  // The least that any one chunk there costs.
+  int LowestCost(uint32_t file, Extent extent) const;
+
+  FolderPtr files;  // What was packed. Each chunk is checked before it is served.
+  std::vector<ModelFile> shards;
+  std::vector<Check> checks;             // Of what reading the files does not touch.
+  std::shared_ptr<const Family> family;  // For the rest of lib/pack.
 };
 
 // `name` is the first shard's in `folder`.
 Pack OpenPack(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime);
-
-// The files of one member of a family.
-FolderPtr FilesOf(const std::shared_ptr<const Family>& family, const Contents& pack, Runtime& runtime);
+// Without its bases or, unless the first copy is damaged, its later shards.
+Manifest ReadManifestOf(const Folder& folder, const std::string& name, const Runtime& runtime);
 
 }  // namespace tensormount::pack

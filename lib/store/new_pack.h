@@ -1,7 +1,7 @@
 #pragma once
 
 #include "output/staged_output.h"
-#include "pack/writer.h"
+#include "pack/write/writer.h"
 #include "store/store.h"
 
 namespace tensormount::store {
@@ -13,8 +13,8 @@ class NewPack {
   NewPack(const Store& store, const pack::FileToPack& file, std::span<const Digest> bases, uint32_t parity,
           const Runtime& runtime, Job& job);
 
-  const pack::Contents& contents() const { return written_.family->root(); }
-  Digest sha256() const { return contents().manifest().files.front().sha256.value(); }
+  const pack::Pack& written() const { return written_; }
+  Digest sha256() const { return written_.manifest().files.front().sha256.value(); }
   uint64_t size() const { return written_.shards.front().size; }
 
   // Gives it its name, in the place of any earlier pack of the same file.

@@ -93,7 +93,7 @@ void AppendRecords(const Store& store, std::span<const IndexedPack> packs) try {
 IndexedPack IndexedPack::Of(const Digest& sha256, const Store& store, Runtime& runtime) {
   IndexedPack indexed{sha256, StampOfPack(sha256, store)};
   const pack::Pack pack = store.Open(sha256, runtime);
-  for (const auto& base : pack.family->root().manifest().base_files) indexed.bases.push_back(base.sha256);
+  for (const auto& base : pack.manifest().base_files) indexed.bases.push_back(base.sha256);
   indexed.summary = pack::Summary::Of(pack::SketchedFile::Of(pack));
   return indexed;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pack/catalogue.h"
+#include "pack/write/catalogue.h"
 #include "store/store.h"
 
 namespace tensormount::store {

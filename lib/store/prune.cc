@@ -15,12 +15,12 @@ namespace tensormount::store {
 namespace {
 
 // What rests on a pack counts on what each of its chunks costs.
-void RequireNoDeeper(const pack::Contents& old, const pack::Contents& now) {
+void RequireNoDeeper(const pack::Pack& old, const pack::Pack& now) {
   const pack::ChunkList& list = old.manifest().files.front().chunks;
   for (const Block& block : list.Over({0, list.size()})) {
     if (const std::optional<int> cost = now.CostOf(0, block.extent); cost && cost <= old.CostOf(0, block.extent))
       continue;
-    throw Error(kUnsupported, old.shards().name(), "it cannot be recoded under the files that rest on it",
+    throw Error(kUnsupported, old.name(), "it cannot be recoded under the files that rest on it",
                 "restore those, prune them with the rest, and shrink them again");
   }
 }
@@ -44,24 +44,21 @@ class Recoder {
   // Returns by how much it has grown.
   int64_t Recode(const Item& item) {
     const pack::Pack old = store_.Open(item.sha256, *runtime_);
-    const pack::Contents& contents = old.family->root();
-    const pack::Manifest::File& record = contents.manifest().files.front();
+    const pack::Manifest::File& record = old.manifest().files.front();
     pack::FileToPack file{
         .path = record.path, .content = old.files->Open(record.path), .stamp = record.stamp, .origin = record.origin};
     FindOwnTensors(file, *runtime_);
-    if (!item.dependents.empty())
-      file.highest_cost = [&](Extent extent) { return contents.LowestCost(record.chunks, extent); };
+    if (!item.dependents.empty()) file.highest_cost = [&](Extent extent) { return old.LowestCost(0, extent); };
     std::vector<Digest> bases;
     for (const uint32_t number : catalogue_.ChooseBases(pack::SketchedFile::Of(file, job_)))
       bases.push_back(offered_[number]);
 
     job_.total_bytes += item.size;
-    const NewPack pack(store_, file, bases, contents.manifest().parity, *runtime_, job_);
+    const NewPack pack(store_, file, bases, old.manifest().parity, *runtime_, job_);
     if (pack.sha256() != item.sha256) {
-      throw Error(kCorrupt, contents.shards().name(), "it does not have its recorded SHA-256",
-                  {"run ", Term::kStoreCheckCommand});
+      throw Error(kCorrupt, old.name(), "it does not have its recorded SHA-256", {"run ", Term::kStoreCheckCommand});
     }
-    if (!item.dependents.empty()) RequireNoDeeper(contents, pack.contents());
+    if (!item.dependents.empty()) RequireNoDeeper(old, pack.written());
     pack.Commit();
     summaries_.erase(item.sha256);
     return static_cast<int64_t>(store_.DiskBytes(item.sha256) - item.stored_bytes);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "pack/manifest.h"
+#include "pack/format/manifest.h"
 #include "store/origin.h"
 
 namespace tensormount::store {

@@ -9,7 +9,7 @@ constexpr uint64_t kMemoryForManifests = 96 * kMiB;
 
 uint64_t MemoryOf(const pack::Pack& pack) {
   uint64_t bytes = 0;
-  for (const auto& member : pack.family->members()) bytes += member->shards().header().manifest_size + 32 * kKiB;
+  for (const pack::Manifest* manifest : pack.AllManifests()) bytes += manifest->header().manifest_size + 32 * kKiB;
   return bytes;
 }
 
@@ -66,7 +66,7 @@ class StoredFiles::StoredFile final : public Source {
     if (SourcePtr content = files_->Find(*this)) return content;
     opened_at_ = LastChange();
     const pack::Pack pack = files_->store().Open(sha256_, files_->runtime());
-    SourcePtr content = pack.files->Open(pack.family->root().manifest().files.front().path);
+    SourcePtr content = pack.OpenFirstFile();
     if (content->size() != size()) {
       throw Error(kCorrupt, name(), "its record gives another size", {"run ", Term::kStoreCheckCommand});
     }

@@ -7,7 +7,7 @@
 #include "open/candidates.h"
 #include "ops/find_tensors.h"
 #include "output/disk.h"
-#include "pack/estimate.h"
+#include "pack/write/estimate.h"
 #include "source/local.h"
 #include "source/wrapper.h"
 #include "store/eligibility.h"

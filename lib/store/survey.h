@@ -3,7 +3,7 @@
 #include <set>
 #include <variant>
 
-#include "pack/writer.h"
+#include "pack/write/writer.h"
 #include "store/pack_index.h"
 #include "store/walk.h"
 

@@ -11,7 +11,7 @@
 #include "fuzz/exercise.h"
 #include "open/open.h"
 #include "options/settings.h"
-#include "pack/difference.h"
+#include "pack/codec/difference.h"
 #include "pack/pack.h"
 #include "remote/aws_profile.h"
 #include "remote/hub_address.h"

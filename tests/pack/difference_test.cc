@@ -1,10 +1,10 @@
-#include "pack/difference.h"
+#include "pack/codec/difference.h"
 
 #include <random>
 
-#include "pack/narrow.h"
-#include "pack/select.h"
-#include "pack/subtract.h"
+#include "pack/codec/narrow.h"
+#include "pack/codec/select.h"
+#include "pack/codec/subtract.h"
 #include "support/support.h"
 
 namespace tensormount::pack {

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "open/open.h"
-#include "pack/planes.h"
+#include "pack/codec/planes.h"
 #include "support/support.h"
 
 namespace tensormount {

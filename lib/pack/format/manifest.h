@@ -1,0 +1,116 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pack/codec/codec.h"
+#include "pack/format/header.h"
+
+// What a pack of any version holds. docs/pack-format.md says what the fields mean.
+namespace tensormount::pack {
+
+inline constexpr uint64_t kLargestManifest = kGiB;
+inline constexpr uint64_t kChunkSize = kMiB;  // What the writer chooses.
+inline constexpr uint64_t kLargestChunk = 16 * kMiB;
+inline constexpr uint64_t kGapSize = 4 * kKiB;
+inline constexpr int kHighestCost = 4;
+
+// As it is in the file. In version 1 `stored_hash` is a plain SHA-256, and there is no `plain_hash`.
+struct Chunk {
+  Digest stored_hash{};
+  Digest plain_hash{};
+  uint64_t fast_hash = 0;
+  uint64_t offset = 0;
+  uint64_t reference_offset = 0;
+  uint32_t reference_file = 0;
+  uint32_t shard = 0;
+  uint32_t stored_size = 0;
+  uint32_t size = 0;
+  Coding coding = Coding::Stored;
+  uint8_t planes = 1;
+  uint8_t rotated = 0;
+  std::array<uint8_t, 5> padding{};
+
+  Extent stored() const { return {offset, stored_size}; }
+  Extent reference() const { return {reference_offset, size}; }
+  bool has_reference() const { return coding == Coding::Difference || coding == Coding::Copy; }
+};
+
+struct Sketch {
+  Extent extent;
+  uint64_t kind = 0;
+  std::array<uint8_t, 128> sample{};
+};
+
+// Chunks that are read as one run of bytes.
+class ChunkList {
+ public:
+  void Append(uint32_t number, uint32_t size);
+
+  const std::vector<uint32_t>& numbers() const { return numbers_; }
+  uint64_t size() const { return ends_.empty() ? 0 : ends_.back(); }
+  // The position in the list of the chunk that holds byte `offset`, and the bytes that it holds.
+  Block At(uint64_t offset) const;
+  std::vector<Block> Over(Extent extent) const;
+
+ private:
+  std::vector<uint32_t> numbers_;
+  std::vector<uint64_t> ends_;
+};
+
+struct Manifest {
+  struct File {
+    std::string path;
+    ChunkList chunks;
+    std::optional<Digest> sha256;  // None in version 1.
+    std::optional<Stamp> stamp;
+    std::optional<uint32_t> link;
+    std::vector<Extent> header_ranges;
+    ChunkList header_chunks;
+    std::vector<Sketch> sketches;
+    std::string origin;
+  };
+  struct Folder {
+    std::string path;
+    std::optional<Stamp> stamp;
+  };
+  struct BaseFile {
+    Digest sha256{};
+    uint64_t size = 0;
+    std::string pack_name;
+    std::string path;
+    std::optional<Digest> version_1_manifest;
+  };
+  struct Shard {
+    std::string suffix;
+    Header header;
+    Extent payload;
+    uint64_t size = 0;
+  };
+
+  // That of the first shard.
+  const Header& header() const { return shards.front().header; }
+  // The file that another pack's `wanted` is, if this has it.
+  std::optional<uint32_t> Find(const BaseFile& wanted) const;
+  // The file that holds the bytes of files[index].
+  const File& Target(uint32_t index) const { return files[files[index].link.value_or(index)]; }
+
+  std::vector<File> files;
+  std::vector<Folder> folders;
+  std::vector<Chunk> chunks;
+  std::vector<BaseFile> base_files;
+  std::vector<Shard> shards;
+  uint64_t shard_limit = 0;
+  uint64_t gap = 0;
+  uint64_t data_size = 0;
+  uint32_t parity = 0;
+};
+
+// `bytes` are aligned, and `name` is what errors call the pack. Every position in the result is within what it points
+// into, except those of references.
+Manifest ParseManifest(const Header& header, ByteSpan bytes, const std::string& name);
+// Of each shard it needs only the payload's size.
+std::string Serialise(const Manifest& manifest);
+
+}  // namespace tensormount::pack

@@ -1,0 +1,95 @@
+#include "pack/format/manifest.h"
+
+namespace tensormount::pack {
+namespace {
+
+using flatbuffers::FlatBufferBuilder;
+
+// Our structs lie in memory as the schema's do in the file. The builder's uninitialised vectors would pad by up to a
+// whole struct, which leaves the manifest's size unknown.
+template <typename InFile, typename Ours>
+auto StructsOf(FlatBufferBuilder& builder, const std::vector<Ours>& ours) {
+  return builder.CreateVectorOfNativeStructs(
+      ours, +[](const Ours& one) { return std::bit_cast<InFile>(one); });
+}
+
+// For a table's optional struct, which the builder takes by address.
+template <typename InFile>
+class Field {
+ public:
+  template <typename Ours>
+  explicit Field(const std::optional<Ours>& ours) {
+    if (ours) value_ = Converted(*ours);
+  }
+  const InFile* get() const { return value_ ? &*value_ : nullptr; }
+
+ private:
+  static InFile Converted(const Digest& digest) { return std::bit_cast<InFile>(digest); }
+  static InFile Converted(const Stamp& stamp) {
+    return InFile(stamp.modified.tv_sec, stamp.modified.tv_nsec, stamp.permissions);
+  }
+
+  std::optional<InFile> value_;
+};
+using HashField = Field<fb::pack::Hash>;
+using StampField = Field<fb::pack::Stamp>;
+
+auto WriteOne(FlatBufferBuilder& builder, const std::string& text) { return builder.CreateString(text); }
+
+auto WriteOne(FlatBufferBuilder& builder, const Manifest::File& file) {
+  const auto path = builder.CreateString(file.path);
+  const auto chunks = builder.CreateVector(file.chunks.numbers());
+  const auto header_ranges = StructsOf<fb::pack::Range>(builder, file.header_ranges);
+  const auto header_chunks = builder.CreateVector(file.header_chunks.numbers());
+  const auto sketches = StructsOf<fb::pack::Sketch>(builder, file.sketches);
+  const auto origin = file.origin.empty() ? 0 : builder.CreateString(file.origin);
+  return fb::pack::CreateFile(builder, path, chunks, HashField(std::optional(file.sha256.value_or(Digest()))).get(),
+                              StampField(file.stamp).get(), file.link ? *file.link + 1 : 0, header_ranges,
+                              header_chunks, sketches, origin);
+}
+
+auto WriteOne(FlatBufferBuilder& builder, const Manifest::Folder& folder) {
+  return fb::pack::CreateFolderDirect(builder, folder.path.c_str(), StampField(folder.stamp).get());
+}
+
+auto WriteOne(FlatBufferBuilder& builder, const Manifest::BaseFile& file) {
+  return fb::pack::CreateBaseFileDirect(builder, HashField(std::optional(file.sha256)).get(), file.size,
+                                        file.pack_name.c_str(), file.path.c_str(),
+                                        HashField(file.version_1_manifest).get());
+}
+
+template <typename T>
+auto WriteAll(FlatBufferBuilder& builder, const std::vector<T>& all) {
+  std::vector<decltype(WriteOne(builder, all.front()))> written;
+  for (const T& one : all) written.push_back(WriteOne(builder, one));
+  return builder.CreateVector(written);
+}
+
+std::vector<std::string> FeaturesOf(const Manifest& manifest) {
+  std::vector<std::string> features;
+  if (std::ranges::count(manifest.chunks, Coding::Narrow, &Chunk::coding) > 0) features.emplace_back("narrow");
+  if (std::ranges::any_of(manifest.chunks, &Chunk::has_reference)) features.emplace_back("references");
+  if (!manifest.base_files.empty()) features.emplace_back("bases");
+  if (manifest.parity > 0) features.emplace_back("parity");
+  return features;
+}
+
+}  // namespace
+
+std::string Serialise(const Manifest& manifest) {
+  std::vector<uint64_t> payload_sizes;
+  for (const Manifest::Shard& shard : manifest.shards) payload_sizes.push_back(shard.payload.size);
+  FlatBufferBuilder builder;
+  builder.ForceDefaults(true);  // So that the size depends on the counts alone.
+  const auto features = WriteAll(builder, FeaturesOf(manifest));
+  const auto files = WriteAll(builder, manifest.files);
+  const auto folders = WriteAll(builder, manifest.folders);
+  const auto chunks = StructsOf<fb::pack::Chunk>(builder, manifest.chunks);
+  const auto base_files = WriteAll(builder, manifest.base_files);
+  builder.Finish(fb::pack::CreateManifest(builder, features, files, folders, chunks, base_files,
+                                          builder.CreateVector(payload_sizes), manifest.shard_limit, manifest.gap,
+                                          manifest.data_size, manifest.parity));
+  return std::string(AsText({builder.GetBufferPointer(), builder.GetSize()}));
+}
+
+}  // namespace tensormount::pack

@@ -1,0 +1,139 @@
+#include "pack/read/contents.h"
+
+#include <fmt/core.h>
+
+#include "pack/codec/difference.h"
+
+namespace tensormount::pack {
+
+Contents::Contents(FolderPtr folder, std::string name, const Folder& rest, bool salvage, Runtime& runtime)
+    : folder_(std::move(folder)),
+      file_name_(std::move(name)),
+      runtime_(runtime),
+      shards_(*folder_, file_name_, rest, salvage, runtime),
+      bases_(manifest().base_files.size()) {
+  for (const Chunk& chunk : manifest().chunks) costs_.push_back(chunk.has_reference() ? 0 : 1);
+}
+
+void Contents::Resolve(const FindBase& find_base, bool salvage) {
+  std::set<std::string> causes;
+  for (uint32_t chunk = 0; chunk < costs_.size(); ++chunk) {
+    try {
+      Resolve(chunk, kHighestCost, find_base);
+    } catch (const Error& failure) {
+      failure.RethrowUnless(kAbsentOrDamaged);
+      if (!salvage) throw;
+      if (causes.insert(failure.what()).second) runtime_.Warn(runtime_.Explain(failure));
+    }
+  }
+}
+
+// Returns more than `most` as soon as it knows the cost to be that.
+int Contents::Resolve(uint32_t chunk, int most, const FindBase& find_base) {
+  if (costs_[chunk] != 0) return costs_[chunk];
+  if (most < 2) return 2;
+  const Chunk& record = manifest().chunks[chunk];
+  if (record.reference_file >= manifest().files.size() + bases_.size()) {
+    FailReference(chunk, "refers to a file that is not listed", "pack the model again");
+  }
+  const auto [pack, file] = ResolveFile(record.reference_file, find_base);
+  const ChunkList& list = pack->manifest().files[file].chunks;
+  if (!record.reference().FitsIn(list.size())) {
+    FailReference(chunk, "refers to bytes outside " + pack->shards_.name(), "pack the model again");
+  }
+  int cost = 1;
+  for (uint64_t offset = record.reference_offset; offset < record.reference().end() && cost <= most;) {
+    const Block block = list.At(offset);
+    cost += pack->Resolve(list.numbers()[block.number], most - cost, find_base);
+    offset = block.extent.end();
+  }
+  if (cost > most && most == kHighestCost) {
+    FailReference(chunk, fmt::format("rests on itself, or on more than {} others", kHighestCost - 1),
+                  "if a base has been packed anew, pack each file of it on its own, and use those in its place");
+  }
+  if (cost <= most) costs_[chunk] = cost;
+  return cost;
+}
+
+FileInPack Contents::ResolveFile(uint32_t number, const FindBase& find_base) {
+  const std::vector<Manifest::File>& files = manifest().files;
+  if (number < files.size()) return {this, files[number].link.value_or(number)};
+  Base& base = bases_[number - files.size()];
+  if (base.failure) std::rethrow_exception(base.failure);
+  try {
+    if (base.found.pack == nullptr) base.found = find_base(*this, manifest().base_files[number - files.size()]);
+  } catch (const Error&) {
+    base.failure = std::current_exception();  // A salvage would otherwise search again for each chunk.
+    throw;
+  }
+  return base.found;
+}
+
+void Contents::FailReference(uint32_t chunk, std::string_view cause, const Remedy& remedy) const {
+  throw Error(kMalformed, shards_.name(), fmt::format("chunk {} {}", chunk, cause), remedy);
+}
+
+std::optional<int> Contents::CostOf(uint32_t file, Extent extent) const {
+  const ChunkList& list = manifest().files[file].chunks;
+  int cost = 0;
+  for (const Block& block : list.Over(extent)) {
+    const int own = costs_[list.numbers()[block.number]];
+    if (own == 0 || (cost += own) > kHighestCost) return std::nullopt;
+  }
+  return cost;
+}
+
+int Contents::HighestCost(uint32_t file, Extent unit) const {
+  int highest = 0;
+  for (uint64_t offset = unit.offset; offset < unit.end(); offset += kChunkSize) {
+    highest = std::max(highest, CostOf(file, unit.Overlap({offset, kChunkSize})).value_or(kHighestCost));
+  }
+  return highest;
+}
+
+int Contents::LowestCost(const ChunkList& list, Extent extent) const {
+  int lowest = kHighestCost;
+  for (const Block& block : list.Over(extent)) lowest = std::min<int>(lowest, costs_[list.numbers()[block.number]]);
+  return lowest;
+}
+
+Bytes Contents::Decode(uint32_t chunk, const ReadOptions& options, uint8_t* lent) const {
+  const Chunk& record = manifest().chunks[chunk];
+  std::optional<Bytes> bytes;
+  if (record.coding == Coding::Copy) {
+    bytes = ReadReference(chunk, options);
+  } else if (const Bytes stored = shards_.Read(chunk, options); record.coding == Coding::Difference) {
+    bytes = DecodeDifference(stored.span(), ReadReference(chunk, options).span(), lent);
+  } else {
+    bytes = pack::Decode(stored, {record.coding, {record.planes, record.rotated != 0}}, record.size, lent);
+  }
+  if (!bytes || (runtime_.verify && FastHash(bytes->span()) != record.fast_hash)) {
+    shards_.Fail(chunk, "does not decode to what was packed");
+  }
+  return *std::move(bytes);
+}
+
+Bytes Contents::Read(const ChunkList& list, Extent extent, const ReadOptions& options) const {
+  Pieces pieces;
+  for (const Block& block : list.Over(extent)) {
+    const Extent part = extent.Overlap(block.extent);
+    pieces.push_back(
+        Decode(list.numbers()[block.number], options).Part({part.offset - block.extent.offset, part.size}));
+    ++runtime_.counters.blocks_decoded;
+  }
+  return Join(pieces);
+}
+
+Bytes Contents::ReadReference(uint32_t chunk, const ReadOptions& options) const {
+  if (costs_[chunk] == 0)
+    throw Error(kCorrupt, shards_.name(), "a base of it is missing or wrong", "restore that base");
+  const Chunk& record = manifest().chunks[chunk];
+  const size_t own_files = manifest().files.size();
+  if (record.reference_file < own_files) {
+    return Read(manifest().Target(record.reference_file).chunks, record.reference(), options);
+  }
+  const auto [pack, file] = bases_[record.reference_file - own_files].found;
+  return pack->Read(pack->manifest().files[file].chunks, record.reference(), options);
+}
+
+}  // namespace tensormount::pack

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "pack/read/shards.h"
+
+namespace tensormount::pack {
+
+class Contents;
+
+struct FileInPack {
+  Contents* pack = nullptr;
+  uint32_t file = 0;  // No link.
+};
+
+// The plain bytes of one pack, which may rest on those of others. Thread-safe once it is resolved.
+class Contents {
+ public:
+  // Throws if no pack has that file.
+  using FindBase = std::function<FileInPack(const Contents& dependent, const Manifest::BaseFile&)>;
+
+  // `name` is the first shard's in `folder`, and the others are in `rest`.
+  Contents(FolderPtr folder, std::string name, const Folder& rest, bool salvage, Runtime& runtime);
+
+  const Shards& shards() const { return shards_; }
+  const Manifest& manifest() const { return shards_.manifest(); }
+  const FolderPtr& folder() const { return folder_; }
+  const std::string& file_name() const { return file_name_; }
+
+  // Follows every reference, as far into other packs as it leads. With `salvage`, one that fails only makes its own
+  // chunk unreadable.
+  void Resolve(const FindBase& find_base, bool salvage);
+  // How many chunks a read of `extent` decodes. None if that is too many, or if it needs what has not been resolved.
+  std::optional<int> CostOf(uint32_t file, Extent extent) const;
+
+  // The most that is for any one chunk which refers to its part of `unit`. kHighestCost if one could not.
+  int HighestCost(uint32_t file, Extent unit) const;
+  // Of any one chunk in `extent`, once all is resolved.
+  int LowestCost(const ChunkList& list, Extent extent) const;
+
+  // These use no cache. The first may use `lent`, as a Buffer does.
+  Bytes Decode(uint32_t chunk, const ReadOptions& options, uint8_t* lent = nullptr) const;
+  Bytes Read(const ChunkList& list, Extent extent, const ReadOptions& options) const;
+
+ private:
+  struct Base {
+    FileInPack found;
+    std::exception_ptr failure;
+  };
+
+  int Resolve(uint32_t chunk, int most, const FindBase& find_base);
+  FileInPack ResolveFile(uint32_t number, const FindBase& find_base);
+  [[noreturn]] void FailReference(uint32_t chunk, std::string_view cause, const Remedy& remedy) const;
+  Bytes ReadReference(uint32_t chunk, const ReadOptions& options) const;
+
+  const FolderPtr folder_;
+  const std::string file_name_;
+  Runtime& runtime_;
+  const Shards shards_;
+  std::vector<Base> bases_;
+  std::vector<uint8_t> costs_;  // 0 until it is resolved.
+};
+
+}  // namespace tensormount::pack

@@ -1,0 +1,101 @@
+#include "pack/read/family.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "base/wording.h"
+
+namespace tensormount::pack {
+
+Family::Family(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime)
+    : runtime_(runtime.shared_from_this()), search_(std::move(search)) {
+  const auto root =
+      std::make_shared<Contents>(folder, name, search_.shards ? *search_.shards : *folder, search_.salvage, runtime);
+  members_ = {seen_[folder->Describe(name)] = root};
+  root->Resolve([this](const Contents& dependent, const auto& wanted) { return FindBase(dependent, wanted); },
+                search_.salvage);
+  seen_.clear();
+}
+
+const Key& Family::identity() const {
+  return identity_.Get([&] {
+    KeyBuilder key;
+    for (const std::shared_ptr<Contents>& member : members_) {
+      key.Add(member->shards().header().sha256);
+      if (runtime_->verify) continue;
+      for (const ModelFile& shard : member->shards().files()) key.Add(shard.stored->identity());
+    }
+    return key.Finish();
+  });
+}
+
+FileInPack Family::FindBase(const Contents& dependent, const Manifest::BaseFile& wanted) {
+  FileInPack found;
+  const auto serves = [&](const std::shared_ptr<Contents>& pack) {
+    // A pack that copies a whole file has that file too, but cannot be its own base.
+    if (!pack || pack->shards().header().sha256 == dependent.shards().header().sha256) return false;
+    const std::optional<uint32_t> file = pack->manifest().Find(wanted);
+    if (!file) return false;
+    if (std::ranges::count(members_, pack) == 0) members_.push_back(pack);
+    found = {pack.get(), *file};
+    return true;
+  };
+  std::vector<FolderPtr> folders = search_.bases;
+  for (const FolderPtr& beside : {dependent.folder(), root().folder()}) {
+    if (std::ranges::count(folders, beside) == 0) folders.push_back(beside);
+  }
+  std::exception_ptr failure;
+  std::shared_ptr<Contents> namesake;
+  for (const FolderPtr& folder : folders) {
+    const std::shared_ptr<Contents> pack = TryToOpen(folder, wanted.pack_name, failure);
+    if (serves(pack)) return found;
+    if (!namesake && pack.get() != &dependent) namesake = pack;
+  }
+  for (const FolderPtr& folder : folders) {
+    std::vector<std::shared_ptr<Contents>> packs = OpenAllIn(folder);
+    // One that borrows this very file may be waiting for us.
+    std::ranges::stable_sort(packs, {}, [&](const auto& pack) {
+      const std::vector<Manifest::BaseFile>& borrowed = pack->manifest().base_files;
+      return std::pair(std::ranges::count(borrowed, wanted.sha256, &Manifest::BaseFile::sha256), borrowed.size());
+    });
+    if (std::ranges::any_of(packs, serves)) return found;
+  }
+
+  if (failure) std::rethrow_exception(failure);
+  const std::string file = fmt::format("{} with SHA-256 {}", Quoted(wanted.path), Hex(wanted.sha256));
+  if (namesake) {
+    throw Error(kMalformed, namesake->shards().name(),
+                fmt::format("this is not the base of {}: it has no {}", dependent.shards().name(), file),
+                {"put the right one in its place, or name its folder with ", Term::kBasesOption});
+  }
+  throw Error(
+      kAbsent, folders.front()->Describe(wanted.pack_name),
+      fmt::format("this base of {} is missing, and no other pack there has {}", dependent.shards().name(), file),
+      {"put it there, or name its folder with ", Term::kBasesOption});
+}
+
+std::shared_ptr<Contents> Family::TryToOpen(const FolderPtr& folder, const std::string& name,
+                                            std::exception_ptr& failure) try {
+  const std::string shown = folder->Describe(name);
+  if (const auto seen = seen_.find(shown); seen != seen_.end()) return seen->second;
+  const std::optional<FolderEntry> entry = folder->Find(name);
+  if (entry ? entry->is_folder : !folder->Find(name + SuffixOf(1))) return nullptr;
+  return seen_[shown] = std::make_shared<Contents>(folder, name, *folder, search_.salvage, *runtime_);
+} catch (const Error& error) {
+  error.RethrowUnless(kFaultOfFile);
+  if (!failure) failure = std::current_exception();
+  return nullptr;
+}
+
+// For a base that has been renamed.
+std::vector<std::shared_ptr<Contents>> Family::OpenAllIn(const FolderPtr& folder) {
+  std::vector<std::shared_ptr<Contents>> packs;
+  std::exception_ptr ignored;
+  for (const FolderEntry& file : folder->CanList() ? folder->Files() : std::vector<FolderEntry>()) {
+    if (!file.name.ends_with(".tmpack")) continue;
+    if (std::shared_ptr<Contents> pack = TryToOpen(folder, file.name, ignored)) packs.push_back(std::move(pack));
+  }
+  return packs;
+}
+
+}  // namespace tensormount::pack

@@ -1,0 +1,90 @@
+#include "pack/write/chunk_coder.h"
+
+#include "pack/codec/difference.h"
+#include "pack/codec/entropy.h"
+
+namespace tensormount::pack {
+namespace {
+
+// A difference takes longer to read, and ties two tensors' fates together.
+constexpr double kWorthwhileDifference = 0.97;
+
+CodedChunk Coded(const Bytes& bytes, const Digest& plain_hash, const Encoded& encoded) {
+  const Coding coding = encoded.encoding.coding;
+  const Digest stored_hash = coding == Coding::Stored ? plain_hash
+                             : coding == Coding::Copy ? Digest()
+                                                      : LeafHash(encoded.stored.span());
+  return {{.stored_hash = stored_hash,
+           .plain_hash = plain_hash,
+           .fast_hash = FastHash(bytes.span()),
+           .stored_size = static_cast<uint32_t>(encoded.stored.size()),
+           .size = static_cast<uint32_t>(bytes.size()),
+           .coding = coding,
+           .planes = encoded.encoding.layout.width,
+           .rotated = static_cast<uint8_t>(encoded.encoding.layout.rotated)},
+          encoded.stored};
+}
+
+}  // namespace
+
+CodedChunk CodedAlone(const Bytes& bytes, const Digest& plain_hash, const DType* dtype) {
+  return Coded(bytes, plain_hash, Encode(bytes, dtype));
+}
+
+ChunkCoder::ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan) : files_(files), plan_(plan) {
+  for (const uint32_t index : plan.useful_base_files) {
+    const BaseFile& file = plan.base_files[index];
+    if (!file.record().sha256) continue;  // Version 1 has no plain hashes.
+    uint64_t offset = 0;
+    for (const uint32_t number : file.record().chunks.numbers()) {
+      const Chunk& chunk = file.pack->manifest().chunks[number];
+      const std::optional<int> cost = file.pack->CostOf(file.index, {offset, chunk.size});
+      const Place place{static_cast<uint32_t>(files.size() + index), std::exchange(offset, offset + chunk.size),
+                        cost.value_or(kHighestCost)};
+      if (chunk.size < kLeastToCopy) continue;
+      Place& known = in_bases_.try_emplace(chunk.plain_hash, place).first->second;
+      if (place.cost < known.cost) known = place;
+    }
+  }
+}
+
+Bytes ChunkCoder::ReadReference(uint32_t file, Extent extent, const ReadOptions& options) const {
+  if (file < files_.size()) return files_[file].content->Read(extent, options);
+  const BaseFile& base = plan_.base_files[file - files_.size()];
+  return base.pack->Read(base.record().chunks, extent, options);  // Once only, so it is not worth a place in memory.
+}
+
+CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest& plain_hash,
+                            const ReadOptions& options) const {
+  const auto referring = [&](const Encoded& encoded, const Place& reference) {
+    CodedChunk result = Coded(bytes, plain_hash, encoded);
+    result.cost = reference.cost + 1;
+    result.chunk.reference_file = reference.file;
+    result.chunk.reference_offset = reference.offset;
+    return result;
+  };
+  const PlannedUnit& unit = *piece.unit;
+  const DType* dtype = unit.region.dtype;
+  // Zeros and the like cost next to nothing, and should not depend on anything.
+  if (IsConstant(bytes.span())) return CodedAlone(bytes, plain_hash, dtype);
+  if (const auto same = in_bases_.find(plain_hash); same != in_bases_.end() && same->second.cost < piece.highest_cost) {
+    return referring({{Coding::Copy}}, same->second);
+  }
+  if (!unit.reference) return CodedAlone(bytes, plain_hash, dtype);
+
+  const Relative& relative = *unit.reference;
+  const Place place{relative.file, relative.sketch->extent.offset + piece.extent.offset - unit.region.extent.offset,
+                    relative.cost};
+  const Bytes reference = ReadReference(place.file, {place.offset, bytes.size()}, options);
+  if (reference.text() == bytes.text()) return referring({{Coding::Copy}}, place);
+  const Encoded difference{{Coding::Difference}, EncodeDifference(bytes.span(), reference.span(), dtype)};
+  const double limit = static_cast<double>(difference.stored.size()) / kWorthwhileDifference;
+  if (limit < std::min(EstimatedShare(bytes, dtype), 1.0) * static_cast<double>(bytes.size())) {
+    return referring(difference, place);
+  }
+  const Encoded plain = Encode(bytes, dtype);
+  return limit < static_cast<double>(plain.stored.size()) ? referring(difference, place)
+                                                          : Coded(bytes, plain_hash, plain);
+}
+
+}  // namespace tensormount::pack

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "pack/write/plan.h"
+
+namespace tensormount::pack {
+
+// What becomes one chunk.
+struct Piece {
+  const PlannedUnit* unit;
+  Extent extent;
+  int highest_cost;
+};
+
+struct CodedChunk {
+  Chunk chunk;
+  Bytes stored;
+  int cost = 1;
+};
+
+// Chooses how each chunk of a planned pack is stored. Thread-safe.
+class ChunkCoder {
+ public:
+  ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan);
+
+  // A reference's file is in the plan's numbering.
+  CodedChunk Code(const Piece& piece, const Bytes& bytes, const Digest& plain_hash, const ReadOptions& options) const;
+
+ private:
+  struct Place {
+    uint32_t file;
+    uint64_t offset;
+    int cost;
+  };
+
+  Bytes ReadReference(uint32_t file, Extent extent, const ReadOptions& options) const;
+
+  const std::vector<FileToPack>& files_;
+  const Plan& plan_;
+  std::unordered_map<Digest, Place, KeyHash> in_bases_;  // By plain hash.
+};
+
+// With no reference.
+CodedChunk CodedAlone(const Bytes& bytes, const Digest& plain_hash, const DType* dtype);
+
+}  // namespace tensormount::pack

@@ -1,0 +1,101 @@
+#include "pack/write/relatives.h"
+
+#include <cmath>
+
+namespace tensormount::pack {
+namespace {
+
+using Sample = decltype(Sketch::sample);
+
+// How many of a bucket's newest entries are compared. Buckets fill up only with near copies, or where the signs say
+// nothing.
+constexpr size_t kMostPerBucket = 128;
+
+// Training seldom changes a sign, so a relative shares at least one run of eight. One more bucket holds all of a kind.
+// Each cost has its own, so that the many deep tensors of a long run do not crowd out the few shallow ones.
+std::vector<uint64_t> BucketsOf(const Sketch& sketch, Numbers numbers, int cost) {
+  const auto bucket = [&](uint64_t run, uint64_t signs) {
+    const std::array<uint64_t, 5> parts = {sketch.kind, sketch.extent.size, static_cast<uint64_t>(cost), run, signs};
+    return FastHash({reinterpret_cast<const uint8_t*>(parts.data()), sizeof parts});
+  };
+  std::vector<uint64_t> buckets = {bucket(0, 0)};
+  for (size_t run = 0; run < std::min<size_t>(sketch.sample.size() / numbers.width / 8, 8); ++run) {
+    uint64_t signs = 0;
+    for (size_t i = 1; i <= 8; ++i) signs = signs << 1 | sketch.sample[(run * 8 + i) * numbers.width - 1] >> 7;
+    buckets.push_back(bucket(run + 1, signs));
+  }
+  return buckets;
+}
+
+double BitsBetween(const Sample& a, const Sample& b, Numbers numbers) {
+  Sample steps;
+  Subtract(a, b.data(), numbers, steps.data());
+  size_t bits = 0;
+  ForWidth(numbers.width, [&]<typename T>() {
+    for (size_t at = 0; at < steps.size(); at += sizeof(T)) bits += std::bit_width(Load<T>(&steps[at]));
+  });
+  return static_cast<double>(bits * numbers.width) / static_cast<double>(steps.size());
+}
+
+}  // namespace
+
+Extent WindowOf(Extent unit) {
+  const uint64_t size = std::min(unit.size, 64 * kKiB);
+  return {unit.offset + (unit.size - size) / 16 * 8, size};
+}
+
+Sketch SketchOf(const Region& unit, const Source& file, const ReadOptions& options) {
+  const Bytes window = file.Read(WindowOf(unit.extent), options);
+  const size_t width = NumbersOf(unit).width;
+  Sketch sketch{unit.extent, unit.kind};
+  for (size_t i = 0; i < sketch.sample.size() / width; ++i) {
+    std::copy_n(window.data() + i * 10007 % (window.size() / width) * width, width, &sketch.sample[i * width]);
+  }
+  return sketch;
+}
+
+// Always taking the nearest relative would use up a long run's depth at its start, and leave the rest ever farther from
+// what they may refer to.
+double Weighed(double size, const Relative& relative) {
+  constexpr double kDearerPerStep = 1.2;
+  return size * std::pow(kDearerPerStep, relative.cost);
+}
+
+void Relatives::Add(const Relative& relative, Numbers numbers) {
+  for (const uint64_t bucket : BucketsOf(*relative.sketch, numbers, relative.cost))
+    buckets_[bucket].push_back(all_.size());
+  all_.push_back(relative);
+}
+
+std::vector<Likeness> Relatives::Find(const Sketch& sketch, Numbers numbers) const {
+  std::vector<uint32_t> near;
+  for (int cost = 1; cost <= kHighestCost; ++cost) {
+    for (const uint64_t key : BucketsOf(sketch, numbers, cost)) {
+      const auto bucket = buckets_.find(key);
+      if (bucket == buckets_.end()) continue;
+      const std::vector<uint32_t>& entries = bucket->second;
+      std::ranges::copy(std::span(entries).last(std::min(entries.size(), kMostPerBucket)), std::back_inserter(near));
+    }
+  }
+  std::ranges::sort(near);
+  near.erase(std::unique(near.begin(), near.end()), near.end());
+
+  // Its own elements in another order are as far from it as a stranger's would be.
+  Sample shuffled = sketch.sample;
+  double by_chance = 0;
+  for (int turn = 0; turn < 4; ++turn) {
+    std::rotate(shuffled.begin(), shuffled.begin() + numbers.width, shuffled.end());
+    by_chance += BitsBetween(sketch.sample, shuffled, numbers) / 4;
+  }
+  const double most = by_chance - std::min(2.5, by_chance / 3);
+  std::vector<Likeness> found;
+  for (const uint32_t index : near) {
+    const Sketch& other = *all_[index].sketch;
+    if (other.kind != sketch.kind || other.extent.size != sketch.extent.size) continue;
+    const double bits = BitsBetween(sketch.sample, other.sample, numbers);
+    if (bits <= most) found.push_back({all_[index], bits});
+  }
+  return found;
+}
+
+}  // namespace tensormount::pack

@@ -1,0 +1,78 @@
+#include "pack/write/transcribe.h"
+
+#include "base/threads.h"
+#include "pack/read/family.h"
+#include "pack/write/chunk_coder.h"
+#include "source/compose.h"
+
+namespace tensormount::pack {
+namespace {
+
+// For each chunk, where else its plain bytes may be had: the files fall back on their spare headers, and those are
+// ranges of the files.
+std::vector<std::pair<SourcePtr, Extent>> OtherWays(const Pack& pack) {
+  const Manifest& manifest = pack.family->root().manifest();
+  std::vector<std::pair<SourcePtr, Extent>> ways(manifest.chunks.size());
+  const auto note = [&](const ChunkList& list, const SourcePtr& content) {
+    for (const Block& block : list.Over({0, list.size()})) ways[list.numbers()[block.number]] = {content, block.extent};
+  };
+  for (const Manifest::File& file : manifest.files) {
+    const SourcePtr content = pack.files->Open(file.path);
+    std::vector<SourcePtr> header;
+    for (const Extent range : file.header_ranges) header.push_back(Slice(content, range));
+    note(file.chunks, content);
+    note(file.header_chunks, Concat(std::move(header)));
+  }
+  return ways;
+}
+
+uint32_t FirstSpare(const Manifest& manifest) {
+  uint32_t first = manifest.chunks.size();
+  for (const Manifest::File& file : manifest.files) {
+    for (const uint32_t number : file.header_chunks.numbers()) first = std::min(first, number);
+  }
+  return first;
+}
+
+}  // namespace
+
+InterimSuffixes Transcribe(const Pack& pack, const StagedOutput& output, Job& job) {
+  const Shards& shards = pack.family->root().shards();
+  const auto other_ways = OtherWays(pack);
+  const auto recover = [&](uint32_t number) -> CodedChunk {
+    const Chunk& chunk = shards.manifest().chunks[number];
+    if (chunk.coding == Coding::Copy) return {chunk};
+    // A read that fails only once must not cost the chunk its coding.
+    if (const std::optional<Bytes> stored = UnlessDamaged([&] { return shards.Read(number, job.read); }))
+      return {chunk, *stored};
+    try {
+      return {chunk, shards.Read(number, job.read)};
+    } catch (const Error& failure) {
+      failure.RethrowUnless(kDamage);
+      const auto& [source, extent] = other_ways[number];
+      if (!source) throw;
+      const Bytes bytes = source->Read(extent, job.read);
+      if (LeafHash(bytes.span()) != chunk.plain_hash) throw;
+      return CodedAlone(bytes, chunk.plain_hash, nullptr);
+    }
+  };
+
+  Manifest manifest = shards.manifest();
+  Assembler assembler(manifest, shards.header().manifest_size, output);
+  const auto copy = [&](uint32_t first, uint32_t end) {
+    ParallelInOrder(end - first, job.threads, [&](size_t index) -> OrderedStep {
+      return [&, number = first + index, coded = recover(first + index)] {
+        assembler.Add(manifest.chunks[number] = coded.chunk, coded.stored.span());
+        job.done_bytes += coded.stored.size();
+      };
+    });
+  };
+  job.total_bytes += manifest.data_size - kGapSize;
+  const uint32_t first_spare = FirstSpare(manifest);
+  copy(0, first_spare);
+  assembler.AddGap();
+  copy(first_spare, manifest.chunks.size());
+  return assembler.Finish();
+}
+
+}  // namespace tensormount::pack
