@@ -82,7 +82,7 @@ void RestoreIn(const store::FoundFolder& in, const store::Found& found, store::R
 }
 
 void RemoveUnneededPacks(const store::Store& store, const Session& session) try {
-  session.RunJob("recoding", [&](Job& job) { store::Tidy(store, session.runtime(), job); });
+  session.RunJob("recoding", [&](Job& job) { store::TidyIfNeeded(store, session.runtime(), job); });
   if (!FoldersInUse(store).empty() || store.MayHaveLinks()) return;
   store::Unregister(store);
   ServiceOf(store).Disable();

@@ -252,7 +252,7 @@ class ShrinkCommand {
   void Tidy(const store::Store& store, const store::Found& found) const try {
     if (!store.Exists()) return;
     for (const store::FoundFolder& in : found.folders) store::AskDaemon(in.folder, {}, in.folder.tree());
-    session_.RunJob("recoding", [&](Job& job) { store::Tidy(store, session_.runtime(), job); });
+    session_.RunJob("recoding", [&](Job& job) { store::TidyIfNeeded(store, session_.runtime(), job); });
   } catch (const Error& failure) {
     LogWarning("packs that are no longer needed stay for now: " + Explain(failure));
   }

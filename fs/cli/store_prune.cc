@@ -6,7 +6,7 @@
 #include "cli/store_mount.h"
 #include "process/log.h"
 #include "store/folder_request.h"
-#include "store/prune.h"
+#include "store/tidy.h"
 
 namespace tensormount {
 namespace {
@@ -63,7 +63,7 @@ void PruneStore(const store::Store& store, const PruneArguments& arguments, Prun
   const store::Recoding recoding =
       arguments.yes || !dropped.empty() ? store::Recoding::kAlways : store::Recoding::kWhereItPays;
   store::PruneReport report;
-  session.RunJob("recoding", [&](Job& job) { report = store::Prune(store, recoding, session.runtime(), job); });
+  session.RunJob("recoding", [&](Job& job) { report = store::Tidy(store, recoding, session.runtime(), job); });
   for (const Item* item : store::BasesFirst(inventory)) {
     if (!item->is_wanted()) all.unlinked.push_back(*item);
   }

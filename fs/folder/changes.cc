@@ -146,12 +146,16 @@ std::vector<Path> Changes::NamesOf(const Entry& entry, nlink_t count,
   Path inside = entry.name;
   for (const Entry* above = entry.parent.get(); above->parent; above = above->parent.get())
     inside = above->name / inside;
-  const bool has_no_symlink = InResolvedFolder(tree / inside) == tree / inside;
+  // No symlink may be followed here: it could lead into our own mount, which would wait for this very call.
+  Path reached = tree;
+  const Path way = inside.parent_path();
+  const bool has_no_symlink =
+      std::all_of(way.begin(), way.end(), [&](const Path& step) { return disk::IsFolder(reached /= step); });
   if (count == 1 && has_no_symlink && is_name(tree / inside)) return {tree / inside};
   std::vector<Path> names;
   disk::Walk(tree, [&](const Path& path, const struct stat& status) {
     if (!S_ISDIR(status.st_mode) && is_name(tree / path)) names.push_back(tree / path);
-    return access((tree / path).c_str(), R_OK | X_OK) == 0;
+    return S_ISDIR(status.st_mode) && access((tree / path).c_str(), R_OK | X_OK) == 0;
   });
   return names;
 }

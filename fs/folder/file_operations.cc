@@ -16,6 +16,14 @@ namespace {
 // Appending is asked for with each write, since a mapping's writes must not.
 int FlagsBeneath(int flags) { return (flags & (O_ACCMODE | O_TRUNC | O_SYNC | O_DSYNC)) | O_CLOEXEC; }
 
+// As the disk would when the file is changed, if it were the caller who asked it and not root.
+void ClearSetIdBits(fuse_req_t request, const File& file) {
+  if (fuse_req_ctx(request)->uid == 0 || geteuid() != 0) return;
+  const mode_t mode = file.Status().st_mode;
+  const mode_t cleared = mode & ~S_ISUID & ((mode & S_IXGRP) != 0 ? ~S_ISGID : ~0);
+  if (cleared != mode) Checked(fchmod(file.descriptor(), cleared));
+}
+
 // The kernel takes a short reply for the end of the file, so this sends every byte or throws.
 void ReadShrunk(fuse_req_t request, FileOperations::Handle& handle, Extent asked) {
   const Extent wanted = asked.Overlap({0, handle.content->size()});
@@ -39,10 +47,7 @@ void FileOperations::Open(fuse_req_t request, fuse_ino_t number, fuse_file_info*
     const bool truncates = (file->flags & O_TRUNC) != 0;
     if (truncates || (file->flags & O_ACCMODE) != O_RDONLY) changes_.MakePlain(*entry, truncates ? 0 : kMaxSize);
     File opened(Checked(open(PathOf(inode).c_str(), FlagsBeneath(file->flags))), "a file");
-    // The disk does this itself, unless root asks.
-    if (const mode_t mode = opened.Status().st_mode;
-        truncates && fuse_req_ctx(request)->uid != 0 && (mode & (S_ISUID | S_ISGID)) != 0)
-      Checked(fchmod(opened.descriptor(), mode & ~S_ISUID & ((mode & S_IXGRP) != 0 ? ~S_ISGID : ~0)));
+    if (truncates) ClearSetIdBits(request, opened);
     Keep(entry, inode, std::move(opened), *file);
   }
   if (fuse_reply_open(request, file) != 0) Close(*file);  // No release will follow.
@@ -137,6 +142,7 @@ void FileOperations::Read(fuse_req_t request, fuse_ino_t /*number*/, size_t size
 void FileOperations::Write(fuse_req_t request, fuse_ino_t /*number*/, const char* bytes, size_t size, off_t offset,
                            fuse_file_info* file) {
   const bool appends = (file->flags & O_APPEND) != 0 && file->writepage == 0;
+  if (HandleOf(*file).is_direct_writer) ClearSetIdBits(request, HandleOf(*file).file);  // They may be newer than it.
   size_t done = 0;
   while (done < size) {
     const iovec rest{const_cast<char*>(bytes + done), size - done};

@@ -33,6 +33,17 @@ class AsCaller {
   const mode_t earlier_umask_;
 };
 
+// As the disk would after a change of access list, if it were the caller who asked it and not root.
+void ClearSetGroupIdUnlessMember(fuse_req_t request, const std::string& path) {
+  struct stat status {};
+  Checked(stat(path.c_str(), &status));
+  const fuse_ctx& caller = *fuse_req_ctx(request);
+  if ((status.st_mode & S_ISGID) == 0 || caller.uid == 0 || caller.gid == status.st_gid) return;
+  std::vector<gid_t> groups(NGROUPS_MAX);
+  groups.resize(std::clamp(fuse_req_getgroups(request, NGROUPS_MAX, groups.data()), 0, NGROUPS_MAX));
+  if (std::ranges::count(groups, status.st_gid) == 0) Checked(chmod(path.c_str(), status.st_mode & ~S_ISGID));
+}
+
 fuse_entry_param EntryFor(const Entry& entry, const struct stat& status) {
   return {.ino = entry.number, .attr = status, .attr_timeout = kSecondsCached, .entry_timeout = kSecondsCached};
 }
@@ -171,11 +182,19 @@ void NameOperations::Link(fuse_req_t request, fuse_ino_t number, fuse_ino_t pare
   Reply(request, linked);
 }
 
+void NameOperations::NoteNewName(const Entries::Child& child, const EntryPtr& parent, const char* name) {
+  const EntryPtr entry = entries_.Find(child);
+  if (!entry) return;
+  Entries::Place(*entry, parent, name);
+  Changes::NoteChange(*entry);
+}
+
 // It may still be open, or be a process's working folder.
 void NameOperations::NoteLostName(const Entries::Child& child) {
   const EntryPtr entry = entries_.Find(child);
   if (!entry) return;
   if (child.status.st_nlink > 1 && !S_ISDIR(child.status.st_mode)) return Changes::NoteChange(*entry);
+  if (entry->shrunk) clock_gettime(CLOCK_REALTIME, &entry->shrunk->changed);  // Its record is about to go.
   const Inode known = entry->inode.lock();
   entry->inode = entry->without_name = known ? known : child.inode;
 }
@@ -206,12 +225,9 @@ void NameOperations::Rename(fuse_req_t request, fuse_ino_t parent, const char* n
     const std::optional<Entries::Child> moved = entries_.FindChild(from_inode, name);
     displaced = entries_.FindChild(to_inode, new_name);
     Checked(renameat2(from_inode->descriptor(), name, to_inode->descriptor(), new_name, flags));
-    if (const EntryPtr entry = moved ? entries_.Find(*moved) : nullptr) Entries::Place(*entry, to, new_name);
-    if ((flags & RENAME_EXCHANGE) == 0) {
-      if (displaced) NoteLostName(*displaced);
-    } else if (const EntryPtr entry = displaced ? entries_.Find(*displaced) : nullptr) {
-      Entries::Place(*entry, from, name);
-    }
+    if (moved) NoteNewName(*moved, to, new_name);
+    if (displaced && (flags & RENAME_EXCHANGE) != 0) NoteNewName(*displaced, from, name);
+    if (displaced && (flags & RENAME_EXCHANGE) == 0) NoteLostName(*displaced);
   }
   displaced.reset();
   fuse_reply_err(request, 0);
@@ -219,7 +235,8 @@ void NameOperations::Rename(fuse_req_t request, fuse_ino_t parent, const char* n
 
 void NameOperations::Statistics(fuse_req_t request, fuse_ino_t /*number*/) {
   struct statvfs statistics {};
-  Checked(fstatvfs(entries_.root()->descriptor(), &statistics));
+  // Through the mutex, since this is how `store status` tells that the daemon still answers.
+  Checked(fstatvfs(entries_.InodeAt(Entries::kRoot)->descriptor(), &statistics));
   fuse_reply_statfs(request, &statistics);
 }
 
@@ -235,7 +252,10 @@ void NameOperations::ListExtended(fuse_req_t request, fuse_ino_t number, size_t 
 
 void NameOperations::SetExtended(fuse_req_t request, fuse_ino_t number, const char* name, const char* value,
                                  size_t size, int flags) {
-  ChangeAttributes(number, [&](const std::string& path) { Checked(setxattr(path.c_str(), name, value, size, flags)); });
+  ChangeAttributes(number, [&](const std::string& path) {
+    Checked(setxattr(path.c_str(), name, value, size, flags));
+    if (name == std::string_view("system.posix_acl_access")) ClearSetGroupIdUnlessMember(request, path);
+  });
   fuse_reply_err(request, 0);
 }
 

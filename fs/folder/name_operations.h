@@ -43,6 +43,7 @@ class NameOperations {
  private:
   void Reply(fuse_req_t request, const fuse_entry_param& entry);
   void Remove(fuse_req_t request, fuse_ino_t parent, const char* name, int flags);
+  void NoteNewName(const Entries::Child& child, const EntryPtr& parent, const char* name) REQUIRES(entries_.mutex);
   void NoteLostName(const Entries::Child& child) REQUIRES(entries_.mutex);
   void ChangeAttributes(fuse_ino_t number, const std::function<void(const std::string& path)>& change);
 

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "open/held_file.h"
+#include "open/store_json.h"
 #include "open/store_link.h"
 #include "output/disk.h"
 
@@ -27,17 +28,40 @@ std::optional<Path> FolderInNote(const Path& note) {
   return text.substr(kNoteText.size(), text.size() - kNoteText.size() - 1);
 }
 
+bool IsShrunkFolder(const Path& folder) { return access((folder / "folder.json").c_str(), F_OK) == 0; }
+
+// What `store` has under the key of `folder`, if that is another one: a copy, or the original of a copy.
+std::optional<Path> NamesakeIn(const Path& store, const Path& folder) {
+  if (store.empty()) return std::nullopt;
+  const Path namesake = InResolvedFolder(store / "folders" / folder.filename());
+  std::error_code either_is_absent;
+  const bool is_other = IsShrunkFolder(namesake) && !std::filesystem::equivalent(namesake, folder, either_is_absent);
+  return is_other ? std::optional(namesake) : std::nullopt;
+}
+
+[[noreturn]] void FailOtherStore(const Path& point, const Path& folder, const Path& store, const char* remedy) {
+  throw Error(
+      kAmbiguous, point.native(),
+      "it comes from the store " + folder.parent_path().parent_path().native() + ", and not from " + store.native(),
+      remedy);
+}
+
 // The disk that holds both may have been mounted at another place since.
 Path FindFolderOfNote(const Path& point, const Path& noted, const Path& store) {
   const Path within_store = Path("folders") / noted.filename();
   std::vector<Path> places = {noted};
-  if (!store.empty()) places.insert(places.begin(), InResolvedFolder(store / within_store));
+  if (const std::optional<Path> named = NamesakeIn(store, noted)) {
+    const bool belongs_here =
+        !IsShrunkFolder(noted) || BytesIn(ReadChecked(*named / "folder.json", kFolderVersion).at("path")) == point;
+    if (!belongs_here) FailOtherStore(point, noted, store, "name that store, or none");
+    return *named;
+  }
   for (Path above = point; above.has_relative_path();) {
     above = above.parent_path();
     places.push_back(above / NameOfStoreOnDisk() / within_store);
   }
   for (const Path& place : places) {
-    if (access((place / "folder.json").c_str(), F_OK) == 0) return place;
+    if (IsShrunkFolder(place)) return place;
   }
   throw Error(kAbsent, point.native(),
               "it is a shrunk folder, and its store is not at " + noted.parent_path().parent_path().native(),
@@ -49,6 +73,7 @@ Followed Follow(const Path& path, const Path& store, const std::map<Path, Path>&
   std::deque<Path> steps(absolute.begin(), absolute.end());
   std::optional<PlaceInShrunkFolder> place;
   Path reached = "/";
+  Path last_point;
   for (int links = 0; !steps.empty();) {
     const Path step = steps.front();
     steps.pop_front();
@@ -56,7 +81,10 @@ Followed Follow(const Path& path, const Path& store, const std::map<Path, Path>&
     const Path next = step == ".." ? reached.parent_path() : reached / step;
     if (place && !IsWithin(next, place->point)) place.reset();
     if (place) place->inside = next == place->point ? Path() : next.lexically_relative(place->point);
-    if (!place && mounted.contains(next)) place = {next, mounted.at(next)};
+    if (!place && mounted.contains(next)) {
+      place = {next, mounted.at(next)};
+      if (NamesakeIn(store, place->folder)) FailOtherStore(next, place->folder, store, "unmount it first");
+    }
     std::error_code no_symlink;
     const Path real = place ? place->beneath() : next;
     const Path target = std::filesystem::read_symlink(real, no_symlink);
@@ -68,9 +96,10 @@ Followed Follow(const Path& path, const Path& store, const std::map<Path, Path>&
     reached = next;
     if (const std::optional<Path> noted = place || !no_symlink ? std::nullopt : ReadNote(next))
       place = {next, FindFolderOfNote(next, *noted, store)};
+    if (place) last_point = place->point;
   }
   if (place) place->inside = reached == place->point ? Path() : reached.lexically_relative(place->point);
-  return {reached, place};
+  return {reached, place, last_point};
 }
 
 }  // namespace
@@ -99,6 +128,11 @@ std::optional<Path> ReadNote(const Path& point) {
   if (!is_locked || std::ranges::count(NamesIn(point, point), kNoteName) == 0) return std::nullopt;
   const UnlockedMountPoint unlocked(point);
   return FolderInNote(note);
+}
+
+void UpdateNote(const Path& point, const Path& folder) {
+  const std::optional<Path> noted = ReadNote(point);
+  if (noted != folder && !(noted && IsShrunkFolder(*noted))) WriteNote(point, folder);
 }
 
 std::string NameOfStoreOnDisk() { return ".tensormount-" + std::to_string(geteuid()); }

@@ -29,6 +29,10 @@ void WriteNote(const Path& point, const Path& folder);
 // The folder that it names. None if there is no note.
 std::optional<Path> ReadNote(const Path& point);
 
+// For a store that has been moved. While the one that the note names is still there, `folder` is only a copy of that,
+// and commands that name no store go on using the original.
+void UpdateNote(const Path& point, const Path& folder);
+
 // The name of a store that is made on the disk of the folders that it holds.
 std::string NameOfStoreOnDisk();
 
@@ -50,6 +54,7 @@ std::optional<PlaceInShrunkFolder> FindShrunkFolder(const Path& path, const Path
 struct Followed {
   Path reached;  // As it would be with every folder mounted.
   std::optional<PlaceInShrunkFolder> place;
+  Path last_point;  // Of the last shrunk folder on the way, which a symlink may have led out of. Empty for none.
 };
 
 // The same for one that is not mounted, with $TENSORMOUNT_STORE.

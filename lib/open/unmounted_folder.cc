@@ -1,5 +1,6 @@
 #include "open/unmounted_folder.h"
 
+#include "base/wording.h"
 #include "open/held_file.h"
 #include "open/mount_note.h"
 #include "open/stored_pack.h"
@@ -22,7 +23,7 @@ class UnmountedFolder final : public DiskFolder {
   };
 
   static Inode FindInode(const Path& path) {
-    const auto [reached, place] = FollowUnmounted(path);
+    const auto [reached, place, point] = FollowUnmounted(path);
     if (!place) return {reached};
     const std::optional<std::string> key = HeldFile::KeyAt(place->beneath());
     if (!key) return {place->beneath()};
@@ -55,9 +56,14 @@ class UnmountedFolder final : public DiskFolder {
 }  // namespace
 
 std::optional<Place> LocateInUnmountedFolder(const Path& source, Runtime& runtime) {
-  const std::optional<PlaceInShrunkFolder> place = FollowUnmounted(source).place;
-  if (!place) return std::nullopt;
-  const std::optional<struct stat> status = LinkStatus(place->beneath());
+  const auto [reached, place, point] = FollowUnmounted(source);
+  if (point.empty()) return std::nullopt;
+  for (const std::string& name : NamesIn(point, point)) {
+    if (name.starts_with(kNoteName)) continue;
+    throw Error(kTemporary, (point / name).native(), "this was written while its shrunk folder was not mounted",
+                {"run ", Term::kStoreMountCommand, ", which takes it in"});
+  }
+  const std::optional<struct stat> status = LinkStatus(place ? place->beneath() : reached);
   if (!status) throw SystemError(source.native(), "open it", ENOENT);
   if (S_ISDIR(status->st_mode)) return Place{std::make_shared<UnmountedFolder>(source, runtime)};
   return Place{std::make_shared<UnmountedFolder>(source.parent_path(), runtime), source.filename()};

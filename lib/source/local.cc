@@ -69,14 +69,14 @@ class LocalFile final : public Source {
   std::shared_ptr<const OpenFile> file_;
 };
 
-// Resolves `path` a step at a time and stops at `folder`, where looking any further would be a request to ourselves.
-bool LeadsInto(const Path& path, const Path& folder) {
+// Resolves `path` a step at a time, and looks no further than the first place that `is_sought`.
+bool LeadsThrough(const Path& path, const std::function<bool(const Path&)>& is_sought) {
   std::deque<Path> steps(path.begin(), path.end());
   Path reached;
   for (int links = 0; !steps.empty() && links <= kMostLinks;) {
     const Path next = (reached / steps.front()).lexically_normal();
     steps.pop_front();
-    if (next == folder) return true;
+    if (is_sought(next)) return true;
     std::error_code not_a_link;
     const Path target = fs::read_symlink(next, not_a_link);
     if (not_a_link) {
@@ -87,6 +87,18 @@ bool LeadsInto(const Path& path, const Path& folder) {
     }
   }
   return false;
+}
+
+// Its mode lets its owner list it, but not enter it.
+bool IsUnmountedShrunkFolder(const Path& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0 || status.st_mode != (S_IFDIR | 0444)) return false;
+  return std::ranges::count(NamesIn(path, path), kNoteName) > 0;
+}
+
+[[noreturn]] void FailUnmounted(const std::string& name, const std::string& what_it_is) {
+  throw Error(kTemporary, name, what_it_is + " not mounted, so its files would be missed",
+              {"run ", Term::kStoreMountCommand});
 }
 
 FolderEntry EntryOf(std::string name, const Path& path, struct stat status) {
@@ -114,10 +126,7 @@ std::vector<FolderEntry> DiskFolder::List(const std::string& name) const {
   std::vector<FolderEntry> entries;
   const Path folder = OnDisk(absolute_ / name);
   for (const std::string& child : NamesIn(folder, Describe(name))) {
-    if (child == kNoteName) {
-      throw Error(kTemporary, Describe(name), "this shrunk folder is not mounted, so its files would be missed",
-                  {"run ", Term::kStoreMountCommand});
-    }
+    if (child == kNoteName) FailUnmounted(Describe(name), "this shrunk folder is");
     if (IsHidden(absolute_ / name / child)) continue;
     // What cannot be examined, such as a broken link or one that loops, is listed as a file that will not open: a copy
     // must not just lack it.
@@ -139,7 +148,8 @@ FolderEntry DiskFolder::FindLinked(const std::string& parent, const std::string&
   entry->name = link;
   LimitToWayThere(path, entry->attributes);
   return *std::move(entry);
-} catch (const Error&) {
+} catch (const Error& failure) {
+  if (failure.Is(kTemporary)) throw;
   return {link};
 }
 
@@ -150,7 +160,8 @@ Path DiskFolder::Canonical(const Path& path) const {
 
 bool DiskFolder::IsHidden(const Path& path) const {
   const Path& hidden = runtime_->files.options().hidden;
-  return !hidden.empty() && LeadsInto(path, hidden);
+  // Looking into it would be a request to ourselves.
+  return !hidden.empty() && LeadsThrough(path, [&](const Path& step) { return step == hidden; });
 }
 
 // A link lets in nobody whom a folder on the way to its target keeps out.
@@ -178,8 +189,11 @@ std::optional<FolderEntry> DiskFolder::FindEntry(const std::string& name) const 
   const Path path = OnDisk(absolute_ / name);
   struct stat status {};
   if (stat(path.c_str(), &status) == 0) return EntryOf(name, path, status);
-  if (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG) return std::nullopt;
-  throw SystemError(Describe(name), "open it");
+  const int code = errno;
+  if (lstat(path.c_str(), &status) == 0 && LeadsThrough(path, IsUnmountedShrunkFolder))
+    FailUnmounted(Describe(name), "it leads into a shrunk folder that is");
+  if (code == ENOENT || code == ENOTDIR || code == ENAMETOOLONG) return std::nullopt;
+  throw SystemError(Describe(name), "open it", code);
 }
 
 SourcePtr DiskFolder::OpenFile(const std::string& name) const {

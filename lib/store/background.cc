@@ -52,7 +52,7 @@ class BackgroundWork {
     if (changed == pruned_at_ && !is_recent) return;
     if (folder_.mount_point()) AskDaemon(folder_, {.action = FolderRequest::Action::kSweep}, folder_.tree());
     Job job{{.stop = runtime_.options.stop}};
-    Tidy(store_, *runtime_.StartIsolated(true), job);
+    TidyIfNeeded(store_, *runtime_.StartIsolated(true), job);
     pruned_at_ = changed;
   }
 

@@ -108,14 +108,33 @@ bool DoesRecodingPay(std::span<const Item* const> family, const std::set<Digest>
   return stored > plain || freed * kMostWorkPerByteFreed >= work;
 }
 
-// Leaves in `unwanted` only what is to go now.
-void SpareNeededBases(std::set<Digest>& unwanted, const Inventory& inventory) {
+// All that the packs which stay rest on, directly or not.
+std::set<Digest> NeededBases(const std::set<Digest>& unwanted, std::span<const Item* const> bases_first) {
   std::set<Digest> needed;
-  const std::vector<const Item*> order = BasesFirst(inventory);
-  std::for_each(order.rbegin(), order.rend(), [&](const Item* item) {
+  std::for_each(bases_first.rbegin(), bases_first.rend(), [&](const Item* item) {
     if (!unwanted.contains(item->sha256) || needed.contains(item->sha256))
       needed.insert(item->bases.begin(), item->bases.end());
   });
+  return needed;
+}
+
+// It may rest on anything, and may yet come back from a backup.
+void RequireNoLostPack(const std::set<Digest>& unwanted, const Inventory& inventory, const Store& store) {
+  std::set<Digest> needed = NeededBases(unwanted, BasesFirst(inventory));
+  for (const auto& [sha256, item] : inventory) {
+    if (item.is_wanted()) needed.insert(sha256);
+  }
+  for (const Digest& sha256 : needed) {
+    if (inventory.contains(sha256) && inventory.at(sha256).has_pack) continue;
+    throw Error(kAbsent, store.PackPath(sha256).native(), "this pack is missing, and may rest on those that would go",
+                {"copy it from a backup, or delete the files that ", Term::kStoreCheckCommand, " names"});
+  }
+}
+
+// Leaves in `unwanted` only what is to go now.
+void SpareNeededBases(std::set<Digest>& unwanted, const Inventory& inventory) {
+  const std::vector<const Item*> order = BasesFirst(inventory);
+  const std::set<Digest> needed = NeededBases(unwanted, order);
   std::set<Digest> seen;
   for (const Item* first : order) {
     std::vector<const Item*> family = FamilyOf(*first, inventory, seen);
@@ -197,6 +216,7 @@ PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runti
   Inventory inventory = TakeInventory(store, needs, runtime);
   AddNames(inventory, needs, store);
   needs.RequireAllKnown();
+  RequireNoLostPack(unwanted, inventory, store);
   for (const Digest& sha256 : unwanted) {
     if (!inventory.contains(sha256)) store.Remove(sha256);  // Only its mark is left.
   }

@@ -122,11 +122,11 @@ class Shrinker {
     // One that does not fit may, once the others have given their space back.
     std::vector<size_t> later;
     for (size_t index = 0; index < survey_.tasks.size(); ++index) {
-      report_.Attempt(survey_.tasks[index].file.shown, [&] { Fits(index) ? Shrink(index) : later.push_back(index); });
+      report_.Attempt(survey_.tasks[index].file, [&] { Fits(index) ? Shrink(index) : later.push_back(index); });
     }
     std::ranges::stable_sort(later, {}, [&](size_t index) { return survey_.tasks[index].estimate; });
     for (const size_t index : later) {
-      report_.Attempt(survey_.tasks[index].file.shown, [&] { Fits(index) ? Shrink(index) : FailNoRoom(index); });
+      report_.Attempt(survey_.tasks[index].file, [&] { Fits(index) ? Shrink(index) : FailNoRoom(index); });
     }
     return std::move(report_);
   }
@@ -155,7 +155,6 @@ class Shrinker {
     job_.done_bytes = std::exchange(done_, done_ + kShrinkPasses * task.file.status.st_size);
     const ShrunkFolder& folder = survey_.found.FolderHolding(task.file.path())->folder;
     const File lock = store_.Lock(runtime_);
-    if (!LinkStatus(task.file.path())) return;  // It has been deleted or renamed since.
     Packing packing(task, store_, folder.ReadSettings().parity, runtime_, job_);
     std::optional<std::string> reason = packing.PutInStore(BasesOf(task), survey_.lost_bases);
     if (!reason) reason = packing.GiveUpPlainBytes(folder);

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 #include <sys/file.h>
 
-#include <deque>
 #include <random>
 #include <thread>
 
@@ -26,6 +25,24 @@ std::vector<std::string> TextsIn(const Json& json) {
   std::vector<std::string> texts;
   for (const Json& text : json) texts.push_back(BytesIn(text));
   return texts;
+}
+
+// By the types that a listing gives, with no look at each file. `way` leads to `folder` through a descriptor, since a
+// tree can be deeper than a path can be long.
+void AddHeldNames(const Path& way, const Path& folder, HeldNames& names) {
+  const File opened(open(way.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), folder);
+  std::error_code failure;
+  for (std::filesystem::directory_iterator entry(fmt::format("/proc/self/fd/{}", opened.descriptor()), failure), end;
+       !failure && entry != end; entry.increment(failure)) {
+    std::error_code unknown;
+    if (!entry->is_symlink(unknown)) {
+      if (entry->is_directory(unknown)) AddHeldNames(entry->path(), folder / entry->path().filename(), names);
+    } else if (const auto key = HeldFile::KeyIn(std::filesystem::read_symlink(entry->path(), unknown).native())) {
+      names.by_key[*key].push_back(folder / entry->path().filename());
+    }
+    names.is_complete &= !unknown;
+  }
+  names.is_complete &= !failure;
 }
 
 }  // namespace
@@ -106,23 +123,9 @@ std::vector<HeldFile> ShrunkFolder::ListHeld() const {
   return files;
 }
 
-// By the types that a listing gives, with no look at each file.
 HeldNames ShrunkFolder::FindHeldNames() const {
   HeldNames names;
-  for (std::deque<Path> waiting = {tree()}; !waiting.empty(); waiting.pop_front()) {
-    std::error_code failure;
-    for (std::filesystem::directory_iterator entry(waiting.front(), failure), end; !failure && entry != end;
-         entry.increment(failure)) {
-      std::error_code unknown;
-      if (!entry->is_symlink(unknown)) {
-        if (entry->is_directory(unknown)) waiting.push_back(entry->path());
-      } else if (const auto key = HeldFile::KeyIn(std::filesystem::read_symlink(entry->path(), unknown).native())) {
-        names.by_key[*key].push_back(entry->path());
-      }
-      names.is_complete &= !unknown;
-    }
-    names.is_complete &= !failure;
-  }
+  AddHeldNames(tree(), tree(), names);
   return names;
 }
 

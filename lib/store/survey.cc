@@ -214,7 +214,7 @@ Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runti
   Surveyor surveyor(survey, store, parity, runtime, job);
   for (const FoundFile& file : files) job.total_bytes += file.status.st_size;
   for (const FoundFile& file : files) {
-    survey.found.Attempt(file.shown, [&] { surveyor.Add(file); });
+    survey.found.Attempt(file, [&] { surveyor.Add(file); });
     job.done_bytes += file.status.st_size;
   }
   surveyor.DropSmallGains();

@@ -208,7 +208,7 @@ Path Prepare(const ShrunkFolder& folder, Runtime& runtime) {
   if (!LinkStatus(folder.tree())) disk::Rename(folder.copy(), folder.tree());
   TidyHeldFiles(folder, runtime);
   const UnlockedMountPoint unlocked(settings.path);
-  if (ReadNote(settings.path) != folder.folder()) WriteNote(settings.path, folder.folder());
+  UpdateNote(settings.path, folder.folder());
   MoveStrays(folder, settings.path, runtime);
   return settings.path;
 }

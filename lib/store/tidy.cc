@@ -2,7 +2,6 @@
 
 #include "store/folder_request.h"
 #include "store/last_prune.h"
-#include "store/prune.h"
 #include "store/take_in.h"
 
 namespace tensormount::store {
@@ -13,6 +12,12 @@ bool MayHaveSomethingToPrune(const Store& store, const Runtime& runtime) {
   store.RemoveUnfinished();
   RemoveUnusedFolders(store);
   return NamesChecksum::Of(store) != NamesChecksum::AtLastPrune(store);
+}
+
+// So that it is tidied again at the next chance.
+void ForgetLastPrune(const Store& store, const Runtime& runtime) {
+  const File lock = store.Lock(runtime);
+  NamesChecksum().Save(store);
 }
 
 // Those that take more than they would plain, and that no other file gains by.
@@ -45,13 +50,19 @@ void MakePlainWhereMounted(std::span<const HeldFile> files, const Store& store) 
 
 }  // namespace
 
-void Tidy(const Store& store, Runtime& runtime, Job& job) {
-  if (!MayHaveSomethingToPrune(store, runtime)) return;
-  Prune(store, Recoding::kWhereItPays, runtime, job);
+PruneReport Tidy(const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
+  PruneReport report = Prune(store, recoding, runtime, job);
   const std::vector<HeldFile> oversized = FindOversized(store, runtime);
-  if (oversized.empty()) return;
+  if (oversized.empty()) return report;
+  ForgetLastPrune(store, runtime);
   MakePlainWhereMounted(oversized, store);
-  Prune(store, Recoding::kWhereItPays, runtime, job);
+  std::ranges::copy(Prune(store, recoding, runtime, job).removed, std::back_inserter(report.removed));
+  if (!FindOversized(store, runtime).empty()) ForgetLastPrune(store, runtime);
+  return report;
+}
+
+void TidyIfNeeded(const Store& store, Runtime& runtime, Job& job) {
+  if (MayHaveSomethingToPrune(store, runtime)) Tidy(store, Recoding::kWhereItPays, runtime, job);
 }
 
 }  // namespace tensormount::store

@@ -1,11 +1,14 @@
 #pragma once
 
-#include "store/store.h"
+#include "store/prune.h"
 
 namespace tensormount::store {
 
 // Frees what deleted files have left: it prunes the store, and makes plain the files that were shrunk only for their
-// sake. It does nothing if files have only been added since the last time.
-void Tidy(const Store& store, Runtime& runtime, Job& job);
+// sake.
+PruneReport Tidy(const Store& store, Recoding recoding, Runtime& runtime, Job& job);
+
+// The same where it pays, unless files have only been added since the last time.
+void TidyIfNeeded(const Store& store, Runtime& runtime, Job& job);
 
 }  // namespace tensormount::store

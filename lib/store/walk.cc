@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <climits>
+
 #include "base/mount_table.h"
 #include "base/text.h"
 #include "open/mount_note.h"
@@ -107,10 +109,12 @@ class Walker {
   }
 
   void VisitFolder(const Path& path) try {
+    if (path.native().size() + NAME_MAX + 2 > PATH_MAX)
+      return found_.left_alone.push_back({Shown(path), 0, "its path is too long"});
     for (const std::string& name : NamesIn(path, path)) Visit(path / name);
   } catch (const Error& failure) {
-    failure.RethrowUnless(kRefused);
-    found_.left_alone.push_back({Shown(path), 0, "you may not list this folder"});
+    failure.RethrowUnless({kRefused, kAbsent});
+    if (failure.Is(kRefused)) found_.left_alone.push_back({Shown(path), 0, "you may not list this folder"});
   }
 
   void VisitFile(const Path& path, const Path& route, const struct stat& status, bool is_new) {
@@ -195,6 +199,11 @@ LeftAlone LeftAlone::Of(const FoundFile& file, std::string reason) {
 
 void Omissions::Attempt(const Path& path, const std::function<void()>& work) try { work(); } catch (const Error&) {
   failures.push_back({path, std::current_exception()});
+}
+
+void Omissions::Attempt(const FoundFile& file, const std::function<void()>& work) try { work(); } catch (const Error&) {
+  const bool is_gone = access(file.path().c_str(), F_OK) != 0 && errno == ENOENT;
+  if (!is_gone) failures.push_back({file.shown, std::current_exception()});
 }
 
 void Omissions::Append(const Omissions& more) {

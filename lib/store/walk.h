@@ -52,6 +52,8 @@ struct Failure {
 struct Omissions {
   // Runs `work`, and notes its failure.
   void Attempt(const Path& path, const std::function<void()>& work);
+  // The same, but it is no failure if the file has been deleted or renamed meanwhile.
+  void Attempt(const FoundFile& file, const std::function<void()>& work);
   void Append(const Omissions& more);
 
   std::vector<LeftAlone> left_alone;

@@ -132,3 +132,12 @@ def test_a_process_that_was_in_the_folder_never_sees_a_symlink():
     assert Path("m/log").read_text() == "late\n"
     run("restore", "m")
     assert sha256_of("backup") == sha256
+
+
+@pytest.mark.parametrize(("calls", "when"), [("fcntl", 8), ("sync_file_range", 1), ("fsync", 4)])
+def test_a_file_that_is_deleted_meanwhile_is_no_failure(store, calls, when):
+    os.mkdir("m")
+    run("shrink", "m")
+    path = save("m/a", model())
+    result = run_pausing(calls, when, path.unlink, "shrink", "m", "-o", "threads=1")
+    assert result.returncode == 0 and not packs_in(store), result.stderr

@@ -9,7 +9,17 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.stores import add_to_hub_cache, daemon_of, hashes_of, model, read_afresh, save, sha256_of, write_run
+from support.stores import (
+    add_to_hub_cache,
+    daemon_of,
+    hashes_of,
+    model,
+    read_afresh,
+    save,
+    sha256_of,
+    tree_of,
+    write_run,
+)
 from support.system import in_own_system
 from support.tool import TOOL, cat, is_running, mounts_under, refusal, report, run, wait_until
 
@@ -229,3 +239,62 @@ def test_a_folder_that_holds_an_unmounted_one_is_not_taken_for_whole():
     run("shrink", save("top/m/a", model()))
     run("store", "unmount")
     assert "store mount" in refusal("pack", "top", "p.tmpack") and "store mount" in refusal("verify", "top")
+
+
+def test_a_symlink_back_into_the_mount_does_not_hang_its_daemon():
+    content = save("m/a", model()).read_bytes()
+    os.link("m/a", "m/best")
+    os.symlink(Path("m/a").absolute(), "m/latest")
+    run("shrink", "m")
+    with open("m/a", "ab") as file:
+        file.write(b"more")
+    assert Path("m/latest").read_bytes() == Path("m/best").read_bytes() == content + b"more"
+
+
+def test_a_copy_of_the_store_is_used_only_when_it_is_named(store, monkeypatch):
+    run("shrink", save("m/a", model()))
+    subprocess.run(["cp", "-a", store, "backup"], check=True)
+    Path("m/new").write_text("since the backup")
+    for command in [["restore", "m"], ["store", "move", "m", "n"]]:
+        assert "unmount it first" in refusal(*command, "--store", "backup")
+    run("store", "unmount")
+    run("store", "mount", "--store", "backup")
+    assert os.listdir("m") == ["a"]
+    run("store", "unmount", "--store", "backup")
+    monkeypatch.delenv("TENSORMOUNT_STORE")
+    run("restore", "m")
+    assert sorted(os.listdir("m")) == ["a", "new"]
+
+
+def test_a_symlink_into_an_unmounted_folder_is_not_taken_for_a_broken_one():
+    save("out/b.safetensors", model(1))
+    save("m/step/a.safetensors", model())
+    os.symlink("../m/step", "out/step")
+    os.symlink("../out/b.safetensors", "m/away")
+    run("shrink", "m")
+    run("store", "unmount")
+    assert "store mount" in refusal("verify", "out") and "store mount" in refusal("pack", "out", "p.tmpack")
+    assert report("info", "m/away")["tensors"] == report("info", "out/step")["tensors"] == 4
+
+
+def test_what_root_writes_while_it_is_unmounted_is_not_left_out(root):
+    run("shrink", save("m/a", model()))
+    run("store", "unmount")
+    Path("m/note").write_text("new")
+    assert "m/note" in refusal("pack", "m", "p.tmpack")
+
+
+def test_renaming_a_shrunk_file_changes_its_ctime():
+    run("shrink", path := save("m/a", model()))
+    before = path.stat()
+    after = path.rename("m/b").stat()
+    assert after.st_ctime_ns > before.st_ctime_ns and after.st_mtime_ns == before.st_mtime_ns
+
+
+def test_a_write_clears_set_id_bits_that_are_newer_than_its_descriptor(root, store):
+    os.mkdir("m")
+    run("shrink", "m")
+    with open("m/program", "wb") as file:
+        os.chmod("m/program", 0o6755)
+        subprocess.run(["echo", "changed"], stdout=file, user=65534, cwd="/", check=True)
+    assert stat.S_IMODE((tree_of(store) / "program").stat().st_mode) == 0o755

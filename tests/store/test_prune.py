@@ -6,7 +6,20 @@ from pathlib import Path
 import pytest
 from support.interference import LOG, finish, start_traced
 from support.packs import tuned
-from support.stores import du, hashes_of, kept, model, pack_of, packs_in, save, save_noise, sha256_of, shrunk_files, write_run
+from support.stores import (
+    du,
+    hashes_of,
+    kept,
+    model,
+    pack_of,
+    packs_in,
+    save,
+    save_noise,
+    sha256_of,
+    shrunk_files,
+    tree_of,
+    write_run,
+)
 from support.tool import flip_bit, report, run, wait_until
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -145,3 +158,53 @@ def test_the_index_is_made_again_from_the_packs(store, harm):
     assert len(packs_and_records_opened_by_shrink("m")) == 1
     run("restore", "m")
     assert not (store / "index").exists()
+
+
+@pytest.mark.parametrize("is_base_deleted_too", [False, True])
+def test_nothing_is_deleted_while_a_needed_pack_is_missing(store, is_base_deleted_too):
+    write_run("run", 12)
+    run("shrink", "run")
+    files = kept()
+    middle = next(sha256 for sha256, file in files.items() if file["bases"] and file["dependents"])
+    tree, pack, before = tree_of(store), store / f"packs/{middle}.tmpack", hashes_of("run")
+    run("store", "unmount")
+    for sha256 in files[middle]["bases"] + [middle] * is_base_deleted_too:
+        name = os.path.relpath(files[sha256]["links"][0])
+        (tree / Path(name).relative_to("run")).unlink()
+        del before[name]
+    pack.rename("aside")
+    packs = packs_in(store)
+    run("store", "mount")
+    assert "is missing" in run("store", "prune", "--yes", status=3).stderr and packs_in(store) == packs
+    os.rename("aside", pack)
+    assert hashes_of("run") == before
+    shutil.rmtree("run", ignore_errors=True)
+    run("store", "prune", "--yes")
+    assert not packs_in(store)
+
+
+def test_a_file_becomes_plain_though_its_copy_went_while_it_was_unmounted(store):
+    os.mkdir("n")
+    shutil.copy(save_noise("m/a"), "n/b")
+    run("shrink", "m", "n")
+    run("unmount", "m")
+    os.unlink("n/b")
+    run("store", "prune")
+    run("shrink", "m")
+    assert not packs_in(store)
+
+
+def test_a_tree_that_is_deeper_than_a_path_can_be_long(store):
+    sha256 = sha256_of(save("m/a", model()))
+    run("shrink", save("m/b", model(1)).parent)
+    folder = os.open("m", os.O_RDONLY)
+    for _ in range(25):
+        os.mkdir("x" * 200, dir_fd=folder)
+        above, folder = folder, os.open("x" * 200, os.O_RDONLY, dir_fd=folder)
+        os.close(above)
+    os.close(folder)
+    run("shrink", "m")
+    os.unlink("m/b")
+    wait_until(lambda: packs_in(store) == {sha256})
+    run("restore", "m")
+    assert sha256_of("m/a") == sha256
