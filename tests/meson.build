@@ -12,6 +12,7 @@ test_sources = files(
   'model/floats_test.cc',
   'model/layout_test.cc',
   'pack/difference_test.cc',
+  'pack/fast_test.cc',
   'pack/pack_test.cc',
   'source/checked_test.cc',
   'source/compose_test.cc',

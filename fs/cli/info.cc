@@ -106,6 +106,7 @@ Json AsJson(const Opened& opened, const Summary& summary) {
   if (exception) json["error"] = failure;
   json["bases"] = opened.provenance().bases;
   json["parity"] = opened.provenance().parity;
+  json["pin"] = opened.provenance().pin ? Json(Hex(*opened.provenance().pin)) : Json();
   json["file_checks"] = summary.file_checks;
   json["metadata"] = json["skipped"] = Json::array();
   for (const MetadataEntry& entry : model.metadata) json["metadata"].push_back(entry.key);
@@ -147,6 +148,7 @@ std::string AsText(const Opened& opened, const Summary& summary) {
     line("shrunk", Counted(summary.shrunk_files.size(), "file") + ", read from the packs of a store");
   for (const std::string& base : opened.provenance().bases) line("depends on", base);
   if (opened.provenance().parity > 0) line("parity", fmt::format("{}%", opened.provenance().parity));
+  if (opened.provenance().pin) line("pin", Hex(*opened.provenance().pin));
   line("tensors", fmt::format("{}, {}", summary.all.tensors, HumanSize(summary.all.bytes)));
   line("parameters", fmt::to_string(fmt::group_digits(summary.all.parameters)));
   if (const auto& [scheme, has_codes] = summary.quantisation; !scheme.empty()) {

@@ -26,7 +26,8 @@ Json AsJson(const PackReport& report) {
                {"types", Json::object()},
                {"left_out", report.left_out},
                {"parity_bytes", report.parity_bytes},
-               {"bases", report.bases}};
+               {"bases", report.bases},
+               {"pin", Hex(report.pin)}};
   for (const auto& [type, saving] : report.by_type) {
     json["types"][std::string(type)] = {{"bytes", saving.original}, {"stored_bytes", saving.stored}};
   }
@@ -67,6 +68,7 @@ ExitStatus RunPack(const PackArguments& arguments) {
   Print(Line("total", report.total));
   Print(fmt::format("{}: {} in {}, read back and checked\n", Printable(arguments.destination.path),
                     Counted(report.files, "file"), Counted(report.shards, "shard")));
+  Print("pin=" + Hex(report.pin) + "\n");
   for (const std::string& base : report.bases) Print("it cannot be read without " + Printable(base) + "\n");
   return kSuccess;
 }
@@ -84,6 +86,7 @@ Action DeclarePack(CLI::App& command) {
       ->type_name("PACK")
       ->check(NotEmpty());
   AddParity(command, arguments->options.parity, "Add this much, so that damage can be repaired");
+  command.add_flag("--smallest", arguments->options.smallest, "About half a point smaller, and half as fast to read");
   return [arguments] { return RunPack(*arguments); };
 }
 

@@ -38,6 +38,7 @@ RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings) {
   options.threads = settings.threads;
   options.threads_ahead = settings.threads_ahead;
   options.verify = settings.verify || purpose == Purpose::kVouch;
+  options.verify_sha256 = settings.verify_sha256 || purpose == Purpose::kVouch;
   options.assume = settings.assume;
   options.warns_of_healing = purpose != Purpose::kVouch;
   options.stop = ProcessStop().get_token();

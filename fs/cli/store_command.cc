@@ -20,6 +20,12 @@ std::pair<std::string, ExitStatus> OutcomeOf(const store::Failure& failure) try 
 
 }  // namespace
 
+Settings StoreArgument::settings() const {
+  Settings parsed = ParseSettings(option_lists, "");
+  if (parsed.open.pin) throw Error(kUsage, "-o pin", "it is for one pack, and a store has many", "leave it out");
+  return parsed;
+}
+
 std::vector<store::Store> StoreArgument::stores() const { return store::AllStores(folder); }
 
 Session StoreArgument::StartSession() const {

@@ -10,7 +10,7 @@ namespace tensormount {
 struct StoreArgument {
   // The one that is named, or else all of the user's.
   std::vector<store::Store> stores() const;
-  Settings settings() const { return ParseSettings(option_lists, ""); }
+  Settings settings() const;
   // It reads packs from the disk, checked.
   Session StartSession() const;
   // `words` as the user would type them for this store, in backquotes.

@@ -54,6 +54,7 @@ RuntimeOptions tensormount_model::RuntimeFor(const Settings& settings) {
           .threads = settings.threads,
           .threads_ahead = settings.threads_ahead,
           .verify = settings.verify,
+          .verify_sha256 = settings.verify_sha256,
           .assume = settings.assume,
           .stop = closing_.get_token(),
           .log = keep};

@@ -73,6 +73,7 @@ Bytes BlockCache::Obtain(const Key& key, uint64_t taken, CachePolicy policy, con
       if (std::optional<Bytes> block = memory_.Get(key, taken)) return *std::move(block);
       const auto found = flights_.find(key);
       if (found == flights_.end()) break;
+      if (taken == 0) return {};  // A prefetch, which may be part of a decode that the other thread is waiting for.
       const std::shared_ptr<Flight> flight = found->second;
       if (!landed_.wait(mutex_, stop, [&] { return flight->landed; })) throw Cancelled();
       if (flight->block) return memory_.Get(key, taken).value_or(*flight->block);

@@ -48,6 +48,11 @@ class BlockCache {
   // Brings the block within quick reach, unless it is there, on its way there, or has just been read to its end.
   void Prefetch(const Key& key, CachePolicy policy, const std::stop_token& stop, const Decode& decode);
   bool IsOnDisk(const Key& key);
+  // Whether Get would find it, or wait for it, and not decode it.
+  bool Contains(const Key& key, CachePolicy policy) {
+    return IsInMemory(key) || (policy != CachePolicy::kMemoryOnly && IsOnDisk(key));
+  }
+  bool keeps_everything() const { return disk_ && filling_ == CacheOptions::Filling::kEverything; }
   // For a block that was decoded on the way to something else.
   void Put(const Key& key, CachePolicy policy, const Bytes& block);
 

@@ -191,6 +191,7 @@ Provenance ProvenanceOf(const pack::Pack& pack) {
           .pack_folder = pack.files->Find("."),
           .bases = pack.BaseNames(),
           .parity = pack.manifest().parity,
+          .pin = pack.pin(),
           .healed = [pack] { return pack.Healed(); }};
 }
 

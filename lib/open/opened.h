@@ -20,6 +20,7 @@ struct Provenance {
   Attributes attributes;
   std::vector<std::string> bases;  // The other packs that it cannot be read without.
   uint32_t parity = 0;             // As a percentage.
+  std::optional<Digest> pin;
   // The damage that reads have got round so far.
   std::function<std::vector<std::string>()> healed = [] { return std::vector<std::string>(); };
   bool is_unlisted = false;  // A server's folder was asked for, but only the model's own files in it are known.

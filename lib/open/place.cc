@@ -122,6 +122,9 @@ Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime
                          : HasScheme(source)   ? Typed{{ollama::Locate(source.substr(ollama::kScheme.size()), runtime)}}
                                                : FollowPath(source, runtime);
   EnterPack(place, options, runtime);
+  if (options.pin && !place.pack)
+    throw Error(kUsage, remote::Redacted(source), "only a pack can be pinned, and this is none",
+                "name the .tmpack file");
   if (!place.pack && (!inside.empty() || !options.model.empty())) EnterArchive(place, runtime);
   if (!inside.empty() && !place.file.empty()) throw SystemError(remote::Redacted(source), "open it", ENOTDIR);
   if (inside = WithoutDots(inside); !inside.empty()) {
@@ -174,7 +177,7 @@ bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime) {
   if (place.file.empty() || Path(place.file).filename() == kCheckpoint || place.pack) return false;
   const SourcePtr file = place.folder->Open(place.file);
   if (!pack::IsPack(*file) && !IsLostFirstShard(*place.folder, place.file)) return false;
-  pack::Search search{.shards = ShardsFolder(place, options, runtime), .salvage = options.salvage};
+  pack::Search search{.shards = ShardsFolder(place, options, runtime), .salvage = options.salvage, .pin = options.pin};
   if (!options.bases.empty()) search.bases = {NamedFolder(options.bases, runtime)};
   if (const Path typed = file->name();
       !place.folder->is_remote() && !place.archive && std::filesystem::is_symlink(typed)) {

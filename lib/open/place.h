@@ -19,9 +19,10 @@ struct OpenOptions {
   std::string bases;   // The folder that holds a pack's bases, if not its own.
   std::string model;   // One model of a folder.
   std::vector<std::string> strip_prefixes;
-  std::vector<Pass> passes;  // In order, after that.
-  bool shows_folder = true;  // Whether a local folder is under files/.
-  bool salvage = false;      // Opens a pack although shards of it are missing or cut.
+  std::vector<Pass> passes;   // In order, after that.
+  std::optional<Digest> pin;  // The source must be the pack that has this identity.
+  bool shows_folder = true;   // Whether a local folder is under files/.
+  bool salvage = false;       // Opens a pack although shards of it are missing or cut.
 };
 
 // Where a SOURCE leads: a folder, or one file in it. A pack is a folder, and so is an archive that it leads into.

@@ -167,7 +167,8 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
                     OpenBases(options.bases, open, runtime),
                     find_tensors,
                     options.shard_size,
-                    options.parity.value_or(usual_parity)};
+                    options.parity.value_or(usual_parity),
+                    options.smallest ? pack::Goal::kSmallest : pack::Goal::kFast};
   if (order.files.empty()) {
     throw Error(kAbsent, shown, "there are no files to pack", {"check the path and ", Term::kExcludeOption});
   }
@@ -198,6 +199,7 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   RequireSameListing(originals, ListOriginals(Locate(source, open, runtime), open, is_excluded, runtime));
   output.Commit(written.interim_suffixes);
 
+  report.pin = read_back.pin();
   report.by_type = written.savings;
   report.parity_bytes = written.parity_bytes;
   report.shards = read_back.shards.size();

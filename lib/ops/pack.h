@@ -13,9 +13,11 @@ struct PackOptions {
   std::vector<std::string> excluded;
   std::vector<std::string> bases;  // Packs, as the user typed them.
   std::optional<uint32_t> parity;  // As a percentage. A pack that takes its source's place keeps that one's.
+  bool smallest = false;
 };
 
 struct PackReport {
+  Digest pin{};
   size_t files = 0;
   size_t shards = 0;
   pack::Saving total;  // A file with several names counts once. `stored` is the size of all the shards.

@@ -23,10 +23,6 @@ struct Value {
   [[noreturn]] void Fail(std::string_view wanted) const {
     throw Error(kUsage, "-o " + option, Quoted(text) + " is not valid here", fmt::format("give {}", wanted));
   }
-  bool Switch() const {
-    if (text != "on" && text != "off") Fail("on or off");
-    return text == "on";
-  }
   const std::string& Name() const {
     if (text.empty()) Fail("a name");
     return text;
@@ -123,7 +119,17 @@ constexpr Setting kSettings[] = {
      [](Draft& s, const Value& v) { s.memory_bytes = v.Size(); }},
     {"threads=N", "threads that decode (default: the cores, up to 16)",
      [](Draft& s, const Value& v) { s.threads = v.Number(1, 1024); }},
-    {"verify=off", "serve bytes without checking them", [](Draft& s, const Value& v) { s.verify = v.Switch(); }},
+    {"verify=off|sha256", "serve bytes without checking them, or check a local pack with SHA-256 too",
+     [](Draft& s, const Value& v) {
+       if (v.text != "on" && v.text != "off" && v.text != "sha256") v.Fail("on, off or sha256");
+       s.verify = v.text != "off";
+       s.verify_sha256 = v.text == "sha256";
+     }},
+    {"pin=DIGEST", "serve only the pack that has this identity, which pack and info print",
+     [](Draft& s, const Value& v) {
+       s.open.pin = ParseDigest(v.text);
+       if (!s.open.pin) v.Fail("the 64 lower-case hex digits that pack and info print");
+     }},
     {"assume=WHAT", "all_ranks, edited, one_save, right_base or unchanging (repeatable)",
      [](Draft& s, const Value& v) { s.assume.*v.Assumption() = true; }, true},
     {"shards=DIR", "where the rest of a set is", [](Draft& s, const Value& v) { s.open.shards = v.Name(); }},
@@ -229,6 +235,9 @@ Settings ParseSettings(const std::vector<std::string>& lists, const std::string&
     for (const std::string& item : Split(list)) Apply(item, sloppy, draft);
   }
   draft.is_remote = remote::IsUrl(source) || remote::IsUrl(draft.open.shards) || remote::IsUrl(draft.open.bases);
+  draft.verify_sha256 |= draft.is_remote;
+  if (draft.open.pin && !draft.verify)
+    throw Error(kUsage, "-o pin", "it cannot hold with verify=off", "leave out one of the two");
   // More than the connections, since several chunks of a pack may wait for one block.
   if (draft.is_remote && !draft.given.contains("threads")) draft.threads_ahead = 2 * kMostConnections;
   return draft;

@@ -20,6 +20,7 @@ struct Settings {
   unsigned threads = RuntimeOptions().threads;
   unsigned threads_ahead = 0;
   bool verify = true;
+  bool verify_sha256 = false;
   Assumptions assume;
   bool is_remote = false;  // Whether the source or its shards are at a URL.
   OpenOptions open;

@@ -5,6 +5,7 @@
 
 #include "model/model.h"
 #include "pack/format/manifest.h"
+#include "pack/read/check_level.h"
 #include "source/folder.h"
 #include "source/runtime.h"
 
@@ -25,6 +26,8 @@ struct Pack {
   const std::string& name() const;
   const Manifest& manifest() const;
   const Header& header() const { return manifest().header(); }
+  // Its identity: the hash of its manifest, which has the hash of everything else.
+  const Digest& pin() const { return header().sha256; }
   // The folder of its first shard, and that shard's name there.
   const FolderPtr& folder() const;
   const std::string& file_name() const;

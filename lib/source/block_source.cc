@@ -15,7 +15,7 @@ void BlockSource::DecodeSoon(const Block& block) const {
     try {
       const ReadOptions options{.stop = stop};
       runtime_->cache.Prefetch(KeyOf(block, options), PolicyFor(options), stop,
-                               [&] { return DecodeUnlessDamaged(block, options); });
+                               [&] { return DecodeUnlessDamaged(block, options, true); });
     } catch (const std::exception&) {
       // Nobody has asked for this block yet.
     }
@@ -53,10 +53,10 @@ CachePolicy BlockSource::PolicyFor(const ReadOptions& options) const {
   return policy_ == CachePolicy::kIfReadAtRandom && !options.is_random ? CachePolicy::kOnRequest : policy_;
 }
 
-Bytes BlockSource::DecodeUnlessDamaged(const Block& block, const ReadOptions& options) const {
+Bytes BlockSource::DecodeUnlessDamaged(const Block& block, const ReadOptions& options, bool is_ahead) const {
   if (const Lock lock(mutex_); damage_.contains(block.number)) std::rethrow_exception(damage_.at(block.number));
   try {
-    Bytes bytes = Decode(block, options);
+    Bytes bytes = is_ahead ? DecodeAhead(block, options) : Decode(block, options);
     if (bytes.size() != block.extent.size) throw Error(kCorrupt, name(), "a block has the wrong size", kFetchAgain);
     return std::move(bytes).Compacted();
   } catch (const Error& failure) {

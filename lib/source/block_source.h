@@ -27,13 +27,18 @@ class BlockSource : public Source {
   // All of the block, checked. kCorrupt is final: the block is not tried again.
   virtual Bytes Decode(const Block& block, const ReadOptions& options) const = 0;
 
+  // The same for a block that is wanted ahead of a sequential reader, so that the next will be wanted too.
+  virtual Bytes DecodeAhead(const Block& block, const ReadOptions& options) const { return Decode(block, options); }
+
+  // From the cache. A read of several blocks comes back to it for each.
+  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override;
+
+  CachePolicy PolicyFor(const ReadOptions& options) const;
   Block FixedBlockAt(uint64_t offset, uint64_t block_size) const;
   Runtime& runtime() const { return *runtime_; }
 
  private:
-  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const final;
-  CachePolicy PolicyFor(const ReadOptions& options) const;
-  Bytes DecodeUnlessDamaged(const Block& block, const ReadOptions& options) const;
+  Bytes DecodeUnlessDamaged(const Block& block, const ReadOptions& options, bool is_ahead = false) const;
 
   const CachePolicy policy_;
   const RuntimePtr runtime_;

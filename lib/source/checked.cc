@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/sha256_pair.h"
 #include "source/block_source.h"
 #include "source/compose.h"
 #include "source/passed_check.h"
@@ -194,6 +195,30 @@ class Sha256Source final : public BlockSource {
     Bytes bytes = chunk.file->Read(chunk.extent, options);
     if (Sha256::Of(bytes.span()) != chunk.sha256) FailChunk(chunk, index, what_);
     return bytes;
+  }
+
+  // Together with the next chunk, unless another thread has taken that on.
+  Bytes DecodeAhead(const Block& block, const ReadOptions& options) const override {
+    const size_t index = ChunkAt(block.extent.offset);
+    if (!CanHashTwoAtOnce() || index + 1 == chunks_.size() || large_chunks_.contains(index) ||
+        large_chunks_.contains(index + 1))
+      return Decode(block, options);
+    std::optional<Bytes> own;
+    const auto decode_both = [&] {
+      const Bytes first = chunks_[index].file->Read(chunks_[index].extent, options);
+      Bytes second = chunks_[index + 1].file->Read(chunks_[index + 1].extent, options);
+      const auto [first_hash, second_hash] = Sha256OfBoth(first.span(), second.span());
+      if (first_hash == chunks_[index].sha256) own = first;
+      if (second_hash != chunks_[index + 1].sha256) FailChunk(chunks_[index + 1], index + 1, what_);
+      return std::move(second).Compacted();
+    };
+    try {
+      runtime().cache.Prefetch(KeyOf(BlockAt(block.extent.end()), options), PolicyFor(options), options.stop,
+                               decode_both);
+    } catch (const Error& failure) {
+      failure.RethrowUnless(kDamage);  // That is for the next chunk's reader to meet.
+    }
+    return own ? *std::move(own) : Decode(block, options);
   }
 
   std::vector<HashedChunk> chunks_;

@@ -15,7 +15,7 @@ RuntimePtr Runtime::Start(const RuntimeOptions& options) {
 RuntimePtr Runtime::StartIsolated(bool verify) const {
   RuntimeOptions isolated = options;
   isolated.cache.open_disk = nullptr;
-  isolated.verify = verify;
+  isolated.verify = isolated.verify_sha256 = verify;
   return Start(isolated);
 }
 

@@ -32,6 +32,7 @@ struct RuntimeOptions {
   unsigned threads = std::min(CoreCount(), 16U);  // Each holds a block or two outside the cache's memory.
   unsigned threads_ahead = 0;                     // That read ahead, if more than those: for a server they mostly wait.
   bool verify = true;
+  bool verify_sha256 = false;  // With that, a local pack's stored bytes are checked too, as a server's always are.
   Assumptions assume;
   bool warns_of_healing = true;  // Not for work that reports all damage itself.
   std::stop_token stop;          // Ends every read and request with Cancelled.
@@ -48,7 +49,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
  public:
   // Dropping the result ends the background threads. Sources that are still about go on working without them.
   static RuntimePtr Start(const RuntimeOptions& options = {});
-  // One like this that shares no block with it or with the disk cache, so that it really reads what it is given.
+  // One like this that shares no block with it or with the disk cache, so that it really reads what it is given. It
+  // makes every check, or none.
   RuntimePtr StartIsolated(bool verify) const;
 
   // How far ahead of a sequential reader to decode: work for every thread, but only a part of the memory tier.

@@ -27,7 +27,7 @@ class StoredFiles::StoredFile final : public Source {
     WithContent([&](const Source& content) { key = content.identity(); });
     return key;
   }
-  Integrity integrity() const override { return files_->runtime().verify ? Integrity::kSha256 : Integrity::kNone; }
+  Integrity integrity() const override { return pack::IntegrityOf(pack::CheckLevelIn(files_->runtime())); }
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
     WithContent([&](const Source& content) { content.VisitBlocks(extent, visit); });
   }

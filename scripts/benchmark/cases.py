@@ -102,7 +102,7 @@ def reading_cases() -> list[Case]:
     cases = []
 
     def add(
-        name: str, mount: Mount, target: float, peers: dict[str, Mount] | None = None, reader: Reader = read
+        name: str, mount: Mount, target: float | None, peers: dict[str, Mount] | None = None, reader: Reader = read
     ) -> None:
         """Without `peers`, against the ceiling serving the same files."""
         peers = peers or {"ceiling": Mount(("ceiling", mount.expected), mount.expected)}
@@ -121,13 +121,32 @@ def reading_cases() -> list[Case]:
         add(f"BF16 pack, empty cache, {how}", ours(pack, bf16), 1.25, squashfuse, reader)
     for name, source, files in (("BF16 pack", pack, bf16), ("SBGLI1", sbgli1, f32), ("deflated .npz", npz, f32)):
         add(f"{name}, in LMDB", ours(source, files, warm=True), 0.85)
-    add("SBGLI1, empty cache, against FUSE", ours(sbgli1, f32), 0.75)
+    add("SBGLI1, empty cache, against FUSE", ours(sbgli1, f32), 0.8)
     add_against("SBGLI1, empty cache, against SHA-256", ours(sbgli1, f32), read, {"openssl speed": sha256_speed}, 0.9)
+    for codec, their_codec in (("zstd", "zstd"), ("deflate", "gzip")):
+        container = inputs.converted("modelcontainer", f"--compression={codec}", "--shard-size=200M")
+        same_codec = {"squashfuse_ll": Mount(("squashfuse_ll", inputs.squashed(f32, their_codec)), f32)}
+        add(
+            f"ModelContainer set, {codec}, from the start of mount",
+            ours(container, f32, counts_mounting=True),
+            None,
+            same_codec,
+        )
+    marian = inputs.converted("marian")
+    alone = inputs.made("marian", lambda path: (path.mkdir(), (path / marian.name).hardlink_to(marian)))
+    unzipping = (sys.executable, "-m", "ratarmount", "--index-file", ":memory:", inputs.gzipped(marian))
+    gzipped = ours(inputs.gzipped(marian), f32, counts_mounting=True)
+    add(
+        "gzipped Marian, from the start of mount",
+        gzipped,
+        None,
+        {"ratarmount": Mount(unzipping, alone, counts_mounting=True)},
+    )
     add("deflated .npz, first mount", ours(npz, f32), 1.5, zips)
     add("deflated .npz, second mount", ours(npz, f32, warm=True), 10, zips)
     cached, uncached = (partial(on_a_busy_machine, ours(npz, f32, options)) for options in ("", "cache=off"))
     cases.append(Case("deflated .npz, empty cache, every core busy", cached, "GB/s", {"cache=off": uncached}, None))
-    add("BF16 pack, random 4 KiB", ours(pack, bf16), 1, squashfuse, read_at_random)
+    add("BF16 pack, random 4 KiB", ours(pack, bf16), 8, squashfuse, read_at_random)
     for name, source in (("BF16", weights("bf16")), ("Q4_K", inputs.q4_k())):
         add(f"{name} through views/f32", ours(source, extracted(source, "views/f32"), "", "views/f32/{}"), 0.75)
     for name, mount in (("safetensors", ours(weights("f32"), f32)), ("BF16 pack", ours(pack, bf16))):

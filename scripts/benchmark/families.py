@@ -12,7 +12,7 @@ from zipnn import ZipNN
 from benchmark import inputs
 from benchmark.case import THREADS, Case, Measure, seconds
 from benchmark.inputs import FOLDER, made, run
-from benchmark.reading import ours, preload, rate
+from benchmark.reading import Mount, ours, preload, rate
 from benchmark.training import train
 
 SMOL_BASE, BERT = "HuggingFaceTB/SmolLM2-135M", "distilbert/distilbert-base-uncased"
@@ -118,14 +118,15 @@ def speed(model: Path, command: list[object], start_from: Path | None = None) ->
     return model.stat().st_size / 1e9 / seconds(lambda: run(*command))
 
 
-def reading_case(name: str, base: Path, model: Path) -> Case:
+def reading_case(name: str, base: Path, model: Path, target: float) -> Case:
     def reading(*packs: Path) -> float:
         for pack in packs:
             preload(pack)
         return rate(ours(packs[0], model.parent, "", "files/{}"))
 
     difference = partial(reading, packed(model, packed(base)), packed(base))
-    return Case(name, difference, "GB/s", {"a plain pack": partial(reading, packed(model))}, 0.55)
+    ceiling = partial(rate, Mount(("ceiling", model.parent), model.parent))
+    return Case(name, difference, "GB/s", {"ceiling": ceiling}, target)
 
 
 def speed_cases(base: Path, model: Path) -> list[Case]:
@@ -165,11 +166,11 @@ def family_cases() -> list[Case]:
     bert, sst = snapshot("bert", BERT), snapshot("sst", f"{BERT}-finetuned-sst-2-english")
     earlier, later = (model_file(step, training_run() / step) for step in ("step-10", "step-20"))
     return [
-        size_case("SmolLM2-135M-Instruct, after its base", instruct, base, "bfloat16", 48),
+        size_case("SmolLM2-135M-Instruct, after its base", instruct, base, "bfloat16", 46.34),
         size_case("distilbert SST-2 (F32), after its base", sst, bert, "float32", 55),
-        size_case("SmolLM2-135M, ten AdamW steps later", later, earlier, "bfloat16", 6),
-        size_case("SmolLM2-135M-Instruct alone", instruct, None, "bfloat16", 66.65),
-        reading_case("a fine-tune's difference, read", base, instruct),
-        reading_case("a training step's difference, read", earlier, later),
+        size_case("SmolLM2-135M, ten AdamW steps later", later, earlier, "bfloat16", 5),
+        size_case("SmolLM2-135M-Instruct alone", instruct, None, "bfloat16", 67),
+        reading_case("a fine-tune's difference, read", base, instruct, 0.5),
+        reading_case("a training step's difference, read", earlier, later, 0.6),
         *speed_cases(base, instruct),
     ]

@@ -64,17 +64,22 @@ def extracted(source: Path, folder: str = "tensors") -> Path:
     return made(name, lambda path: run("tensormount", "extract", source, folder, path, "-o", "cache=off"))
 
 
-def converted(target: str) -> Path:
-    return made(f"f32.{target}", lambda path: run("tensormount", "convert", weights("f32"), path, "--to", target))
+def converted(target: str, *flags: str) -> Path:
+    name = "".join([f"f32.{target}", *flags])
+    return made(name, lambda path: run("tensormount", "convert", weights("f32"), path, "--to", target, *flags))
 
 
 def packed(source: Path) -> Path:
     return made(f"{source.name}.tmpack", lambda path: run("tensormount", "pack", source, path))
 
 
-def squashed(files: Path) -> Path:
-    options = ["-comp", "zstd", "-Xcompression-level", "3", "-b", "1M"]
-    return made(f"{files.name}.squashfs", lambda path: run("mksquashfs", files, path, *options))
+def squashed(files: Path, codec: str = "zstd") -> Path:
+    options = ["-comp", codec, "-Xcompression-level", "3", "-b", "1M"]
+    return made(f"{files.name}.{codec}.squashfs", lambda path: run("mksquashfs", files, path, *options))
+
+
+def gzipped(file: Path) -> Path:
+    return made(f"{file.name}.gz", lambda path: run("sh", "-c", 'gzip -1 <"$0" >"$1"', file, path))
 
 
 def npz() -> Path:

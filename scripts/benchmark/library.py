@@ -88,7 +88,7 @@ def library_cases() -> list[Case]:
     mapped, copied = (partial(from_file, load, plain) for load in (safetensors.torch.load_file, load_copies))
     return [
         Case("load_file, BF16 pack, against a mount", our_pack, "GB/s", {"mount": partial(through_a_mount, pack)}, 1.5),
-        Case("load_file, BF16 pack, against zipnn", our_pack, "GB/s", {"zipnn": rival}, 1),
+        Case("load_file, BF16 pack, against zipnn", our_pack, "GB/s", {"zipnn": rival}, 2.5),
         Case("load_file, plain file", our_plain, "GB/s", {"safetensors": mapped}, 0.95),
         Case("load_file, plain file, against copies", our_plain, "GB/s", {"safetensors and clone": copied}, 0.95),
         Case("load_file, memory=64M, peak beyond the result", partial(beyond_the_result, pack), "MiB", {}, 64),

@@ -35,12 +35,12 @@ FILES = "a pack's files/, "
 DISK_RATE = 300_000_000
 
 
-def model_folder() -> Path:
+def model_folder(kind: str = "bf16") -> Path:
     def make(path: Path) -> None:
         path.mkdir()
-        shutil.copy(weights("bf16"), path / NAME)
+        shutil.copy(weights(kind), path / NAME)
 
-    return made("model", make)
+    return made("model" if kind == "bf16" else f"{kind}-model", make)
 
 
 def evict(path: Path) -> None:
@@ -101,6 +101,9 @@ def loading_cases() -> list[Case]:
     direct = ours(inputs.packed(model), model, "direct_io", "files/{}")
     lmz_store = made("model.lmz", lambda path: run("lmz", "add", "-q", "--store", path, model))
     ceiling = Mount(("ceiling", model), model)
+    smallest = made("smallest.tmpack", lambda path: run("tensormount", "pack", "--smallest", model, path))
+    f32 = model_folder("f32")
+    f32_pack, f32_ceiling = ours(inputs.packed(f32), f32, "", "files/{}"), Mount(("ceiling", f32), f32)
     compressed = {
         "squashfuse_ll": Mount(("squashfuse_ll", inputs.squashed(model)), model),
         "lmz": Mount(("lmz", "mount", "--verify", "--daemon", "--store", lmz_store), model, "model/{}"),
@@ -114,12 +117,17 @@ def loading_cases() -> list[Case]:
 
     own, buffered = against({"read": pack}, read), against({"ceiling": ceiling}, read)
     return [
-        case("read, against its peers", timed(pack, read), against(compressed, read), 2),
-        case("read", timed(pack, read), buffered, 0.7),
+        case("read, against its peers", timed(pack, read), against(compressed, read), 3),
+        case("read", timed(pack, read), buffered, 0.85),
         case("mmap, against its peers", timed(pack, touch_mapped), against(compressed, touch_mapped), None),
-        case("mmap", timed(pack, touch_mapped), against({"ceiling": ceiling}, touch_mapped), 0.8),
-        case("direct_io", timed(direct, read), buffered, 1),
+        case("mmap", timed(pack, touch_mapped), against({"ceiling": ceiling}, touch_mapped), 0.9),
+        case("direct_io", timed(direct, read), buffered, 1.1),
         case("O_DIRECT", timed(pack, read_directly), buffered, 1),
+        case("F32", timed(f32_pack, read), against({"ceiling": f32_ceiling}, read), 0.85),
+        case("--smallest", timed(ours(smallest, model, "", "files/{}"), read), buffered, None),
+        case(
+            "verify=sha256", timed(ours(inputs.packed(model), model, "verify=sha256", "files/{}"), read), buffered, None
+        ),
         case("16 readers at distant offsets", timed(pack, read_16_parts_at_once), own, 0.95),
         case("cold, 300 MB/s disk", partial(cold_mount, pack), {"no FUSE": partial(cold_file, model / NAME)}, 1.35),
         Case(
@@ -127,6 +135,6 @@ def loading_cases() -> list[Case]:
             partial(load_and_run, ours(inputs.packed(smol), smol).command, "files"),
             "s",
             {"ceiling": partial(load_and_run, ("ceiling", smol), "")},
-            1.25,
+            1.1,
         ),
     ]

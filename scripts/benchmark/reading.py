@@ -31,10 +31,11 @@ class Mount:
     expected: Path  # A folder of the files that it should serve.
     pattern: str = "{}"  # Where each is in the mount.
     warm: bool = False
+    counts_mounting: bool = False  # For a format that has to be read through before it can be listed.
 
 
-def ours(source: object, expected: Path, options: str = "", pattern: str = "tensors/{}", warm: bool = False) -> Mount:
-    return Mount(("tensormount", source, "-o", f"cache_dir={CACHE},{options}"), expected, pattern, warm)
+def ours(source: object, expected: Path, options: str = "", pattern: str = "tensors/{}", **flags: bool) -> Mount:
+    return Mount(("tensormount", source, "-o", f"cache_dir={CACHE},{options}"), expected, pattern, **flags)
 
 
 def settle() -> None:
@@ -112,7 +113,7 @@ def read_at_random(files: list[Path]) -> float:
     return count / 1e3
 
 
-def checked_rate(files: dict[Path, Path], reader: Reader) -> float:
+def checked_rate(files: dict[Path, Path], reader: Reader, seconds_before: float = 0) -> float:
     """`files` maps each to what it should hold."""
     settle()
     start = time.perf_counter()
@@ -121,7 +122,7 @@ def checked_rate(files: dict[Path, Path], reader: Reader) -> float:
     for file, expected in files.items():
         if not file.read_bytes().endswith(expected.read_bytes()):  # A .npy has a header first.
             raise AssertionError(f"{file} has wrong bytes")
-    return work / seconds
+    return work / (seconds_before + seconds)
 
 
 def rate(mount: Mount, reader: Reader = read, prepare: Callable[[Path], None] = preload) -> float:
@@ -131,8 +132,11 @@ def rate(mount: Mount, reader: Reader = read, prepare: Callable[[Path], None] = 
     if mount.warm:
         run("tensormount", "cache", "warm", *mount.command[1:])
     files = {POINT / mount.pattern.format(file.name): file for file in sorted(mount.expected.iterdir())}
+    if mount.counts_mounting:
+        settle()
+    start = time.perf_counter()
     with mounted(mount.command):
-        return checked_rate(files, reader)
+        return checked_rate(files, reader, time.perf_counter() - start if mount.counts_mounting else 0)
 
 
 @cache

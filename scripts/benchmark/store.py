@@ -113,8 +113,8 @@ def store_cases() -> list[Case]:
     return [
         Case("shrink, SmolLM2 and its Instruct version", lambda: outcome(two)["share"], "%", {}, 59),
         Case("shrink, ten checkpoints", lambda: outcome(ten)["share"], "%", {}, 25),
-        Case("shrink, the two models", partial(shrink_rate, two), "GB/s", {"pack": partial(pack_rate, two)}, 0.6),
-        Case("shrink, the checkpoints", partial(shrink_rate, ten), "GB/s", {"pack": partial(pack_rate, ten)}, 0.6),
+        Case("shrink, the two models", partial(shrink_rate, two), "GB/s", {"pack": partial(pack_rate, two)}, 0.75),
+        Case("shrink, the checkpoints", partial(shrink_rate, ten), "GB/s", {"pack": partial(pack_rate, ten)}, 0.75),
         Case("shrink, 100 models", partial(shrink_rate, hundred), "GB/s", with_ten, 0.9),
         Case("shrink, 100 models again", partial(second_run, hundred), "ms", {}, None),
         Case("shrink, peak memory", partial(worst, "memory"), "MiB", {}, 400),

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/sha256_pair.h"
 #include "support/support.h"
 
 namespace tensormount {
@@ -30,6 +31,15 @@ TEST(Text, SizesAreRounded) {
 TEST(Hash, MatchesPublishedVectors) {
   EXPECT_EQ(Hex(Sha256::Of(AsBytes("abc"))), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
   EXPECT_EQ(Crc32(AsBytes("6789"), Crc32(AsBytes("12345"))), 0xCBF43926);
+}
+
+TEST(Hash, TwoAtOnceGiveWhatTheyDoInTurn) {
+  const std::string noise = test::Noise(100'000);
+  for (size_t size = 0; size < 300; ++size) {
+    const ByteSpan first = AsBytes(noise).first(size);
+    const ByteSpan second = AsBytes(noise).last(size * size % (size % 2 == 0 ? 200 : noise.size()));
+    EXPECT_EQ(Sha256OfBoth(first, second), (std::array{Sha256::Of(first), Sha256::Of(second)})) << size;
+  }
 }
 
 TEST(Hash, LeavesSideBySideGiveWhatTheyDoInTurn) {

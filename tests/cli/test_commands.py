@@ -83,7 +83,7 @@ def test_a_closed_pipe_ends_quietly():
         ("ls m -o cach=off", 2, "-o cach: there is no such option"),
         ("ls m -o memory=lots", 2, '"lots" is not a size'),
         ("ls m -o threads=0", 2, "a number from 1 to 1024"),
-        ("ls m -o verify=no", 2, "on or off"),
+        ("ls m -o verify=no", 2, "on, off or sha256"),
         ("convert m out --to onnx", 2, "onnx"),
         ("convert m out --to marian --shard-size 1G", 2, "marian has no shards"),
         ("convert m out --to sbgli1 --compression zstd", 2, "it wraps a single file"),

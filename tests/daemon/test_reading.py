@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 import pytest
+from support import pack_reader
 from support.models import weights, write_safetensors
 from support.tool import assert_eio, flip_bit, run, wait_until
 
@@ -14,10 +15,10 @@ MIB = 1 << 20
 HAS_DIRECT_MAPPINGS = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 6)
 
 
-def packed(rows):
+def packed(rows, *flags):
     """The bytes of the file `m` in the pack `p`: a MiB for every 256 rows."""
     content = Path(write_safetensors("m", weights(1, rows, 1024))).read_bytes()
-    run("pack", "m", "p")
+    run("pack", "m", "p", *flags)
     return content
 
 
@@ -53,7 +54,8 @@ def test_a_reader_may_ask_for_o_direct(mount):
 
 def test_damage_is_an_error_past_the_page_cache_too(mount):
     content = packed(700)
-    flip_bit("p", os.path.getsize("p") // 2)
+    second = [chunk for chunk in pack_reader.Reader("p").chunks if chunk.length == MIB][1]
+    flip_bit("p", int(second.offset) + 10_000)  # In its first block.
     assert_eio((mount("p", "direct_io") / "files/m").read_bytes)
     tree = mount("p")
     assert_eio(lambda: read_directly(tree / "files/m", MIB + 8192, 4096))
@@ -63,8 +65,8 @@ def test_damage_is_an_error_past_the_page_cache_too(mount):
 class Reader:
     """Reads through one descriptor, with none of the kernel's readahead."""
 
-    def __init__(self, mount):
-        self.content = packed(64 * 256)
+    def __init__(self, mount, *flags):
+        self.content = packed(64 * 256, *flags)
         self.tree = mount("p", "threads=4,cache=off")
         self.before = self.tree.status()["blocks_decoded"]
 
@@ -91,7 +93,7 @@ def test_a_reader_who_skims_forward_is_read_ahead_of(mount):
 
 
 def test_random_reads_decode_only_their_own_blocks(mount):
-    reader = Reader(mount)
+    reader = Reader(mount, "--smallest")
     blocks = random.Random(1).choices(range(2, 64), k=40)
     reader.read([block * MIB + 4096 * (turn + 1) for turn, block in enumerate(blocks)], 4096)
     assert reader.decoded() == len(set(blocks))

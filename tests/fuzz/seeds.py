@@ -4,9 +4,11 @@ import gzip
 import hashlib
 import json
 import shutil
+import struct
 import subprocess
 import sys
 import zipfile
+import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,7 +17,7 @@ import zstandard
 from support.checkpoints import write_by_rank, write_dcp, write_dcp_safetensors, write_zero
 from support.hub import write_ollama
 from support.models import weights, write_safetensors, write_sbgli1
-from support.pack_reader import COPY, DIFFERENCE, NARROW, Reader
+from support.pack_reader import COPY, DEFLATE, DIFFERENCE, FAST, FAST_DIFFERENCE, NARROW, ZSTD, Reader
 from support.packs import bf16, tuned, version_1_bytes, write_folder
 from support.quantised import SCHEMES, config_of, write_quantised
 from support.tool import PROJECT, run
@@ -39,17 +41,18 @@ def write_packs(folder):
     (folder / "version1").write_bytes(version_1_bytes(b"deflated text " * 20))
     noise = np.random.default_rng(0).normal(0, 0.02, 8192)
     # A file's first 4 KiB are stored twice, so let them be zeros.
-    narrow = packed(folder, "narrow", {"zeros": np.zeros(512), "w": bf16(noise)})
-    assert NARROW in narrow.chunks["coding"] and small(narrow.shards[0])
+    for name, coding, flags in [("narrow", NARROW, ["--smallest"]), ("fast", FAST, [])]:
+        pack = packed(folder, name, {"zeros": np.zeros(512), "w": bf16(noise)}, *flags)
+        assert coding in pack.chunks["coding"] and small(pack.shards[0])
     small(packed(folder, "parity", {"w": np.ones(9)}, "--parity", 2).shards[0])
 
     signs = np.sign(noise).astype("f2")
     changed = signs.copy()
     changed[::200] *= 1.01
-    own = packed(folder, "own", {"a": signs, "b": changed})
+    own = packed(folder, "own", {"a": signs, "b": changed}, "--smallest")
     assert DIFFERENCE in own.chunks["coding"] and small(own.shards[0])
     base = packed(folder, "base", {"w": signs})
-    for name, tensor, coding in [("copy", signs, COPY), ("difference", changed, DIFFERENCE)]:
+    for name, tensor, coding in [("copy", signs, COPY), ("difference", changed, FAST_DIFFERENCE)]:
         pack = packed(folder, name, {"w": tensor}, "--base", base.path)
         assert coding in pack.chunks["coding"]
         (folder / f"{name}.family").write_bytes(small(pack.shards[0] + b"NEXTPACK" + base.shards[0]))
@@ -58,16 +61,34 @@ def write_packs(folder):
 def write_differences(folder):
     """As the target reads them: the reference's size, the reference, and the stored bytes."""
     folder.mkdir()
-    for kind in ("i1", "f2", "f4", "f8"):
+    for kind, flags in [("i1", []), ("f2", []), ("f4", ["--smallest"]), ("f8", [])]:
         # A file's last chunk may be as short as the target's longest reference.
         before = {
             "w": np.random.default_rng(0).normal(0, 20, ((1 << 20) + 2048) // np.dtype(kind).itemsize).astype(kind)
         }
         base = packed(folder, f"{kind}.base", before)
-        pack = packed(folder, kind, tuned(before, rate=0.001), "--base", base.path)
+        pack = packed(folder, kind, tuned(before, rate=0.001), "--base", base.path, *flags)
         chunk, reference = pack.chunks_of(kind)[-1], before["w"].tobytes()[-2048:]
-        assert (chunk.coding, chunk.length) == (DIFFERENCE, len(reference))
+        assert (chunk.coding, chunk.length) == (DIFFERENCE if flags else FAST_DIFFERENCE, len(reference))
         (folder / f"{kind}.seed").write_bytes(bytes([len(reference) // 8 - 1]) + reference + pack.stored(chunk))
+
+
+def write_chunks(folder):
+    """As the target reads them: the coding, the planes and their rotation, the size, and the stored bytes."""
+    folder.mkdir()
+    noise, codings = np.random.default_rng(0).normal(0, 0.02, 8192), set()
+    widened = np.repeat(np.sign(noise), 3)[np.random.default_rng(1).permutation(3 * 8192)].astype("f2")
+    tensors = {"bf16": bf16(noise), "f16": noise.astype("f2"), "f32": noise[:4096].astype("f4"), "signs": widened}
+    for name, tensor in tensors.items():
+        for flags in ([], ["--smallest"]):
+            pack = packed(folder, name + "".join(flags), {"w": tensor}, *flags)
+            chunk = pack.chunks_of(name + "".join(flags))[-1]
+            head = struct.pack("<BBBI", chunk.coding, chunk.planes, chunk.rotated, chunk.length)
+            (folder / f"{pack.path.stem}.seed").write_bytes(small(head + pack.stored(chunk)))
+            codings.add(chunk.coding)
+    assert codings == {ZSTD, NARROW, FAST}
+    text = b"deflated text " * 20
+    (folder / "deflate.seed").write_bytes(struct.pack("<BBBI", DEFLATE, 1, 0, len(text)) + zlib.compress(text)[2:-4])
 
 
 def write_checkpoints(folder):
@@ -114,6 +135,7 @@ def write_ours(folder):
         write_quantised(folder / scheme.__name__, tensors, None, {"config.json": json.dumps(config_of(settings))})
     write_packs(folder / "packs")
     write_differences(folder / "differences")
+    write_chunks(folder / "chunks")
     model = write_safetensors(folder / "model", weights(2, 3, 4), {"format": "pt"})
     for number, target in enumerate(["marian", "sbgli1", "modelcontainer", "modelcontainer --compression zstd"]):
         run("convert", model, folder / f"converted{number}", "--to", *target.split())

@@ -107,8 +107,29 @@ void ReadDifference(std::string bytes, Runtime&) {
       pack::DecodeDifference(CopyOf(AsBytes(bytes).subspan(1 + size)).span(), reference);
   if (!decoded) return;
   for (const DType* dtype : {&dtypes::kF8E4M3, &dtypes::kBF16, &dtypes::kF32, &dtypes::kF64, &dtypes::kI32}) {
-    const Bytes again = pack::EncodeDifference(decoded->span(), reference, dtype);
+    const Bytes again = pack::EncodeDifference(decoded->span(), reference, dtype,
+                                               bytes.size() % 2 == 0 ? pack::Goal::kFast : pack::Goal::kSmallest);
     if (pack::DecodeDifference(again.span(), reference).value_or(Bytes()).text() != decoded->text()) std::abort();
+  }
+}
+
+// With no check before or after. Three bytes give the coding, the planes and their rotation, and four the size.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): every target has this type
+void ReadChunk(std::string bytes, Runtime&) {
+  constexpr size_t kHead = 7;
+  if (bytes.size() < kHead) return;
+  const pack::Encoding encoding{static_cast<pack::Coding>(bytes[0]), {AsBytes(bytes)[1], bytes[2] != 0}};
+  const size_t size = 1 + (Load<uint32_t>(&bytes[3]) - 1) % (128 * kKiB);
+  const std::vector<uint8_t> stored(bytes.begin() + kHead, bytes.end());  // Exactly sized, so that an overrun shows.
+  std::vector<uint8_t> out(size);
+  const std::optional<Bytes> decoded = pack::Decode(Bytes({std::shared_ptr<void>(), stored.data()}, stored.size()),
+                                                    encoding, size, std::nullopt, out.data());
+  if (!decoded) return;
+  for (const DType* dtype : {&dtypes::kF8E4M3, &dtypes::kBF16, &dtypes::kF32}) {
+    const pack::Encoded again = pack::Encode(*decoded, dtype, pack::Goal::kFast);
+    if (pack::Decode(again.stored, again.encoding, size, FastHash(decoded->span())).value_or(Bytes()).text() !=
+        decoded->text())
+      std::abort();
   }
 }
 
@@ -245,6 +266,7 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"flatbuffer", ReadAlone<kFlatBuffer>},
     {"pack1", ReadPack<1>},
     {"pack", ReadPack<2>},
+    {"chunk", ReadChunk},
     {"difference", ReadDifference},
     {"wrapper", ReadWrapped},
     {"listings", ReadListings},

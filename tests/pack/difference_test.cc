@@ -84,6 +84,31 @@ TEST(Select, EveryFormMasksWhatIsZero) {
   }
 }
 
+TEST(Select, EveryFormKeepsEscapesAndPutsThemBack) {
+  std::mt19937_64 random(6);
+  for (const SelectLoops* loops : {&ScalarLoops(), &BestLoops()}) {
+    for (const uint8_t escape : {1, 3, 15}) {
+      for (const size_t count : kCounts) {
+        const Vector values = RandomBytes(16, random);
+        Vector codes = RandomBytes(count, random, escape + 1);
+        std::fill_n(codes.begin(), count / 3, escape);
+        Vector bytes = RandomBytes(count, random);
+        Vector expected;
+        for (size_t i = 0; i < count; ++i) {
+          if (codes[i] == escape) expected.push_back(bytes[i]);
+          if (codes[i] != escape) bytes[i] = values[codes[i]];
+        }
+
+        Vector kept(expected.size() + kSlack);
+        EXPECT_EQ(loops->keep(bytes.data(), codes.data(), count, escape, kept.data()), expected.size());
+        loops->expand(codes.data(), count, values.data(), escape, kept.data(), codes.data());
+        kept.resize(expected.size());
+        EXPECT_EQ(std::tie(kept, codes), std::tie(expected, bytes)) << count;
+      }
+    }
+  }
+}
+
 // One element at a time, as a count of the values that lie between the two.
 uint64_t PlainStep(uint64_t element, uint64_t reference, Numbers numbers) {
   const int bits = 8 * numbers.width;
@@ -136,8 +161,11 @@ TEST(Difference, AnyBytesComeBack) {
     if (round % 4 == 0) {  // As if widened from a shorter type.
       for (size_t at = 0; at < bytes.size(); at += dtype->word_bytes()) reference[at] = bytes[at] = 0;
     }
-    const std::optional<Bytes> back = DecodeDifference(EncodeDifference(bytes, reference, dtype).span(), reference);
-    ASSERT_TRUE(back && std::ranges::equal(back->span(), bytes)) << "round " << round;
+    for (const Goal goal : {Goal::kFast, Goal::kSmallest}) {
+      const std::optional<Bytes> back =
+          DecodeDifference(EncodeDifference(bytes, reference, dtype, goal).span(), reference);
+      ASSERT_TRUE(back && std::ranges::equal(back->span(), bytes)) << "round " << round;
+    }
   }
 }
 

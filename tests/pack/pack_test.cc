@@ -87,6 +87,54 @@ TEST_F(Packs, ChangedBitsGiveTheRightBytesOrAnError) {
   EXPECT_GT(errors, 1000);
 }
 
+// A safetensors file of 160,000 BF16 weights, `step` of training from the start.
+std::string TrainedModel(int step) {
+  const std::string header = R"({"w":{"dtype":"BF16","shape":[160000],"data_offsets":[0,320000]}})";
+  std::string model;
+  Append<uint64_t>(model, header.size());
+  model += header;
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 160'000; ++i) {
+    const float weight = std::normal_distribution<float>(0, 0.02)(random) + 1e-4F * static_cast<float>(step * (i % 7));
+    Append<uint16_t>(model, std::bit_cast<uint32_t>(weight) >> 16);
+  }
+  return model;
+}
+
+// Reads of every size, which take different ways: by single blocks, by runs of them, and by whole chunks.
+TEST_F(Packs, ChangedBitsInTheFastCodingsGiveTheRightBytesOrAnError) {
+  Job job;
+  const std::array<std::string, 2> originals = {TrainedModel(0), TrainedModel(1)};
+  const std::array<Path, 2> packs = {folder() / "base", folder() / "tuned"};
+  PackSource(Write("model", originals[0]), {}, {}, {packs[0]}, *Runtime::Start(), job);
+  PackSource(Write("model", originals[1]), {}, {.bases = {packs[0]}}, {packs[1]}, *Runtime::Start(), job);
+
+  std::mt19937_64 random(3);
+  int errors = 0;
+  for (int round = 0; round < 3000; ++round) {
+    const size_t which = round % 2;
+    const RuntimePtr runtime = Runtime::Start({.threads = 1});
+    const pack::Pack pack = LocateWhole(packs[which], {}, *runtime).pack.value();
+    const pack::Chunk chunk = std::ranges::max(pack.manifest().chunks, {}, &pack::Chunk::size);
+    ASSERT_EQ(chunk.coding, which == 0 ? pack::Coding::Fast : pack::Coding::FastDifference);
+    const File file(packs[which], O_RDWR);
+    const uint64_t offset = chunk.offset + random() % (round % 3 == 0 ? 200 : chunk.stored_size);
+    const Bytes intact = file.Read({offset, 1});
+    file.WriteAt(offset, std::array{static_cast<uint8_t>(*intact.data() ^ 1 << random() % 8)});
+
+    const SourcePtr packed = LocateWhole(packs[which], {}, *runtime).pack.value().OpenFirstFile();
+    const uint64_t step = std::array{20'000, 100'000, 400'000}[random() % 3];
+    for (uint64_t at = 0; at < packed->size(); at += step) {
+      const Extent extent = Extent{at, step}.Overlap({0, packed->size()});
+      const std::optional<Bytes> read = UnlessDamaged([&] { return packed->Read(extent); });
+      ASSERT_TRUE(!read || read->text() == std::string_view(originals[which]).substr(at, step)) << "round " << round;
+      errors += read ? 0 : 1;
+    }
+    file.WriteAt(offset, intact.span());
+  }
+  EXPECT_GT(errors, 2900);
+}
+
 // Its room is set aside before its features are known.
 TEST(Manifest, AFeatureAddsOnlyItsNameToTheSize) {
   for (size_t length = 1; length < 300; ++length) {

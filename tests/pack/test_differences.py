@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.models import weights, write_safetensors, write_sharded
-from support.pack_reader import COPY, DIFFERENCE, Reader
+from support.pack_reader import COPY, FAST_DIFFERENCE, Reader
 from support.packs import bf16, files_of, pack_model, restored, tuned
 from support.tool import report, run
 from support.writers import gguf_header, torch_tensor, write_torch
@@ -85,7 +85,7 @@ def test_odd_values_keep_their_bits(kind):
     for array, values in zip((before, after), np.meshgrid(bits, bits), strict=True):
         array.view(bits.dtype)[: values.size] = values.ravel()
     pack = pack_model("tuned", {"w": after}, "--base", pack_model("base", {"w": before}))
-    assert codings_of(pack, "tuned.safetensors")[0] == DIFFERENCE
+    assert codings_of(pack, "tuned.safetensors")[0] == FAST_DIFFERENCE
     assert_exact("tuned")
 
 
@@ -93,7 +93,7 @@ def test_tensors_are_matched_by_content_when_their_names_mislead():
     arrays = {str(seed): weights(1, 100, 100, seed)["layer.0.weight"] for seed in range(10, 22)}
     shuffled = dict(zip(["new", *arrays], reversed(tuned(arrays).values()), strict=False))
     pack = pack_model("tuned", shuffled, "--base", pack_model("base", arrays))
-    assert codings_of(pack, "tuned.safetensors") == [DIFFERENCE] * 12
+    assert codings_of(pack, "tuned.safetensors") == [FAST_DIFFERENCE] * 12
     assert_exact("tuned")
 
 
@@ -103,7 +103,7 @@ def test_the_closest_of_several_bases_is_chosen_for_each_tensor():
     arguments = [word for name, arrays in bases.items() for word in ("--base", pack_model(name, arrays))]
     pack = pack_model("merged", tuned(BASE) | {"same": other["layer.0.weight"]}, *arguments)
     assert report("info", pack)["bases"] == ["near.tmpack", "other.tmpack"]
-    assert codings_of(pack, "merged.safetensors") == [DIFFERENCE] * 3 + [COPY]
+    assert codings_of(pack, "merged.safetensors") == [FAST_DIFFERENCE] * 3 + [COPY]
     assert_exact("merged")
 
 

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.pack_reader import COPY, DIFFERENCE, FEATURES, NARROW, STORED, ZSTD, Reader
+from support.pack_reader import COPY, DIFFERENCE, FAST, FAST_DIFFERENCE, FEATURES, NARROW, STORED, ZSTD, Reader
 from support.packs import copy_version_1_pack, files_of, restored, version_1_bytes
 from support.tool import cat, run, tensors_of
 
@@ -30,6 +30,7 @@ VERSION_2_FILES = {
     "run/step2.safetensors": "48cb1d11bf9d37f6",
     "run/step3.safetensors": "cf4821ebd3457579",
 }
+FAST_FILES = {"first.safetensors": "536583bfaffc6fba", "second.safetensors": "4cd9fffcd73ba5c1"}
 
 
 def digests(files):
@@ -73,7 +74,7 @@ def test_it_uses_every_feature(version_2):
     reader = Reader(version_2)
     reader.contents()
     root, chunks, differences = reader.root, reader.chunks, reader.differences
-    assert set(root.features) == FEATURES and len(reader.shards) == 3
+    assert set(root.features) == FEATURES - {"fast"} and len(reader.shards) == 3
     assert set(chunks["coding"]) == {STORED, ZSTD, NARROW, DIFFERENCE, COPY}
     layouts = {(chunk.planes, chunk.rotated) for chunk in chunks if chunk.coding == ZSTD}
     assert layouts == {(1, 0), (2, 1), (4, 1), (8, 0)}
@@ -91,3 +92,25 @@ def test_it_uses_every_feature(version_2):
     assert len(model.header_chunks) and len(model.sketches) and reader.files["run/config.json"].link
     assert all(entry.stamp is not None for entry in root.files + root.folders)
     assert [folder.path for folder in root.folders] == ["", "empty", "run"]
+
+
+FAST_PACK = Path(__file__).with_name("version2") / "fast.tmpack"
+FAST_PIN = "b6b35d1cfcdcf3140f617b06a8bf07103e0ae6ad92a733089ea1ddcc1f4754bc"
+
+
+@pytest.mark.parametrize("options", ["verify=on", "verify=sha256", f"pin={FAST_PIN}"])
+def test_a_pack_in_the_fast_codings_still_opens(options):
+    run("verify", FAST_PACK)
+    assert digests(restored(FAST_PACK, "-o", options)) == FAST_FILES
+
+
+def test_the_fast_pack_uses_every_part_of_the_feature():
+    reader = Reader(FAST_PACK)
+    assert digests(reader.contents()) == FAST_FILES and "fast" in reader.root.features
+    assert {FAST, FAST_DIFFERENCE} <= set(reader.chunks["coding"])
+    fast = [chunk for chunk in reader.chunks if chunk.coding == FAST]
+    assert {(1, 0), (1, 1), (2, 0), (2, 1), (4, 1), (8, 1)} <= {(chunk.planes, chunk.rotated) for chunk in fast}
+    assert any(chunk.planes == 1 and chunk.length > 32768 for chunk in fast), "several blocks, of several runs"
+    assert {bits for code in reader.codes for bits in code.levels} == {0, 1, 2, 4, 8}
+    assert {code.low_bits for code in reader.codes} >= {0, 1, 2, 3, 4}
+    assert {3, 4} <= {tag for how in reader.differences for tag in how.tags}

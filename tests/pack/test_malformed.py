@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.pack_reader import COPY, DIFFERENCE, NARROW, ZSTD, Reader, fast_hash, leaf_hash, sha256
+from support.pack_reader import COPY, DIFFERENCE, FAST_DIFFERENCE, NARROW, ZSTD, Reader, fast_hash, leaf_hash, sha256
 from support.packs import copy_version_1_pack
 from support.tool import cat, refusal, run
 
@@ -64,7 +64,7 @@ REFUSED_AT_ONCE = {
     "an unlisted chunk": (lambda p: p.files["noise"].chunks.fill(len(p.chunks)), MALFORMED),
     "an empty chunk": (lambda p: change(step(p, 3), length=0), MALFORMED),
     "a huge chunk": (lambda p: change(step(p, 0), length=(16 << 20) + 1), MALFORMED),
-    "an unknown coding": (lambda p: change(step(p, 0), coding=COPY + 1), MALFORMED),
+    "an unknown coding": (lambda p: change(step(p, 0), coding=FAST_DIFFERENCE + 1), MALFORMED),
     "an unlisted shard": (lambda p: change(step(p, 0), shard=3), MALFORMED),
     "a chunk past its shard": (lambda p: change(step(p, 0), offset=1 << 20), MALFORMED),
     "a chunk in the header": (lambda p: change(step(p, 0), shard=0, offset=0), MALFORMED),

@@ -29,7 +29,7 @@ def test_a_folder_comes_back_byte_for_byte(mount, sharding):
     tree = mount(packed(folder, *sharding))
     assert files_of(tree / "files") == files_of(folder)
     assert tree.tensors() == tensors_of(folder)
-    assert {tensor["integrity"] for tensor in tree.index()["tensors"]} == {"sha256"}
+    assert {tensor["integrity"] for tensor in tree.index()["tensors"]} == {"xxh3"}
     run("extract", "p.tmpack", "files", "out")
     assert files_of("out") == files_of(folder) and not Path("out/link").is_symlink()
     assert "byte for byte" in run("verify", "p.tmpack", "--against", folder).stdout
@@ -112,14 +112,18 @@ def test_several_models_or_none_still_mount(mount, count):
     assert not count or tensors_of("p.tmpack", "-o", "model=m1") == served(weights(seed=1))
 
 
-def test_a_fine_tune_shares_its_bases_cache_entries(mount):
+@pytest.mark.parametrize(("warming", "reading"), [("sha256", "sha256"), ("on", "sha256"), ("on", "on")])
+def test_packs_share_only_cache_entries_that_have_passed_sha256(mount, warming, reading):
     base = weights(4, 300, 300)
     run("pack", write_safetensors("base", base), "base.tmpack")
-    run("cache", "warm", "base.tmpack")
+    run("cache", "warm", "base.tmpack", "-o", f"verify={warming}")
     tuned = {"adapter": np.ones(5000, "f4")} | base
-    tree = mount(packed(write_safetensors("tuned", tuned)))
+    tree = mount(packed(write_safetensors("tuned", tuned)), f"verify={reading}")
     assert tree.tensors() == served(tuned)
-    assert (tree.status()["blocks_decoded"], tree.status()["cache_hits"]) == (2, 4)
+    if warming == "sha256":
+        assert (tree.status()["blocks_decoded"], tree.status()["cache_hits"]) == (2, 4)
+    else:
+        assert tree.status()["cache_hits"] == 0
 
 
 def test_a_damaged_chunk_costs_only_its_own_range():

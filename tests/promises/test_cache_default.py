@@ -87,7 +87,15 @@ def test_a_command_that_reads_a_pack_once_keeps_none_of_it(pack, command):
     assert disk_use("xdg") < MIB and cached(pack) == 0
 
 
-def test_chunks_that_are_read_at_random_are_kept(pack, mount):
+def test_the_fast_coding_is_not_kept_even_if_it_is_read_at_random(pack, mount):
+    mounted = mount(pack)
+    read_at_random(mounted)
+    mounted.unmount()
+    assert cached(pack) == 0
+
+
+def test_other_chunks_that_are_read_at_random_are_kept(mount):
+    run("pack", write_safetensors("model.safetensors", ARRAYS), pack := Path("m.tmpack"), "--smallest")
     for is_first in (True, False):
         mounted = mount(pack)
         read_at_random(mounted)

@@ -18,8 +18,10 @@ from xxhash import xxh3_64_intdigest as fast_hash
 
 MAGIC = b"TMPACK\r\n"
 HEADER = struct.Struct("<8sIIII32s")
-STORED, DEFLATE, ZSTD, NARROW, DIFFERENCE, COPY = range(6)
-FEATURES = {"narrow", "references", "bases", "parity"}
+STORED, DEFLATE, ZSTD, NARROW, DIFFERENCE, COPY, FAST, FAST_DIFFERENCE = range(8)
+REFERRING = {DIFFERENCE, COPY, FAST_DIFFERENCE}
+FEATURES = {"narrow", "references", "bases", "parity", "fast"}
+RUN, BLOCK = 16384, 32768
 
 
 def record(**fields):
@@ -58,6 +60,7 @@ MANIFEST_1 = {
 }
 
 Difference = namedtuple("Difference", "width mantissa zeros groups tags")
+Code = namedtuple("Code", "low_bits levels")
 
 
 def parse(buffer, at, kind):
@@ -103,10 +106,14 @@ def decode_planes(stored, chunk):
         plane = stored[at : (at := at + size)]
         planes.append(u8(plane if size == count else plane * count if size == 1 else unpack(plane)))
     assert at == len(stored)
+    return interleave(planes, chunk.rotated)
+
+
+def interleave(planes, rotated):
     elements = np.stack(planes, axis=1)
-    if chunk.rotated:
-        top = elements.view("<u2")[:, -1]
-        top[:] = top >> 1 | top << 15
+    if rotated:
+        top = elements.view("<u2" if len(planes) > 1 else "u1")[:, -1]
+        top[:] = top >> 1 | top << 8 * top.itemsize - 1
     return elements.tobytes()
 
 
@@ -123,7 +130,81 @@ def decode_narrow(stored, size):
     return (np.where(v == 0, 0, v + bias) | low >> 5 << 15).tobytes()
 
 
-def decode_string(stored, at, length, tags, depth=0):
+def read_code(stored, at):
+    """Returns the code, each level's values, and where they end."""
+    code, values, at = Code(stored[at], []), [], at + 1
+    assert code.low_bits <= 7
+    while not code.levels or code.levels[-1] not in (0, 8):
+        k, at = stored[at], at + 1
+        assert k in (0, 1, 2, 4, 8) and len(code.levels) < 12
+        count = {0: 1, 8: 0}.get(k, 2**k - 1)
+        code.levels.append(k)
+        values.append(np.frombuffer(stored, "u1", count, at))
+        at += count
+    return code, values, at
+
+
+def read_fields(stored, at, count, k):
+    """Returns `count` fields of k bits, and where they end."""
+    packed = np.frombuffer(stored, "u1", -(-count * k // 8), at)
+    fields = (packed[:, None] >> np.arange(0, 8, k, "u1") & 2**k - 1).ravel()
+    assert not fields[count:].any()
+    return fields[:count], at + len(packed)
+
+
+def decode_symbols(stored, at, count, levels, values):
+    """Returns the symbols of the first of `levels`, and where the fields of the last end."""
+    k = levels[0]
+    if k == 0:
+        return values[0].repeat(count), at
+    fields, at = read_fields(stored, at, count, k)
+    if k == 8:
+        return fields, at
+    symbols, escapes = values[0].take(fields, mode="clip"), fields == 2**k - 1
+    symbols[escapes], at = decode_symbols(stored, at, int(escapes.sum()), levels[1:], values[1:])
+    return symbols, at
+
+
+def decode_cascade(stored, at, length, code, values):
+    """Returns the bytes and where their last run ends."""
+    string = np.zeros(length, "u1")
+    for start in range(0, length, RUN):
+        run = string[start : start + RUN]
+        run[:], at = decode_symbols(stored, at, len(run), code.levels, values)
+        for k in (4, 2, 1):
+            if code.low_bits & k:
+                fields, at = read_fields(stored, at, len(run), k)
+                run[:] = run << k | fields
+    return string, at
+
+
+def decode_block(stored, at, count, plane_codes, rotated):
+    """Returns the bytes of `count` elements, and where the block ends."""
+    planes = []
+    for code, values in plane_codes:
+        plane, at = decode_cascade(stored, at, count, code, values)
+        planes.append(plane)
+    return interleave(planes, rotated), at
+
+
+def decode_fast(stored, chunk, codes):
+    size, width = int(chunk.length), int(chunk.planes)
+    assert width in (1, 2, 4, 8) and size % width == 0
+    index = np.frombuffer(stored, [("hash", "<u8"), ("end", "<u4")], -(-size // BLOCK))
+    at, plane_codes, blocks = index.nbytes, [], []
+    for _ in range(width):
+        code, values, at = read_code(stored, at)
+        codes.append(code)
+        plane_codes.append((code, values))
+    for number, entry in enumerate(index.tolist()):
+        block, at = decode_block(stored, at, min(BLOCK, size - number * BLOCK) // width, plane_codes, chunk.rotated)
+        assert entry == (fast_hash(block, (int(chunk.fast_hash) + number) % 2**64), at)
+        blocks.append(block)
+    assert at == len(stored)
+    return b"".join(blocks)
+
+
+def decode_string(stored, at, length, tags, codes, depth=0):
     """Returns the bytes and where the next string starts."""
     tag, at = stored[at], at + 1
     tags.add(tag)
@@ -134,16 +215,20 @@ def decode_string(stored, at, length, tags, depth=0):
     if tag == 2:
         end = at + 4 + struct.unpack_from("<I", stored, at)[0]
         return u8(unzstd(stored[at + 4 : end])), end
+    if tag == 4:
+        code, values, at = read_code(stored, at)
+        codes.append(code)
+        return decode_cascade(stored, at, length, code, values)
     assert tag == 3 and depth < 4
-    mask, at = decode_string(stored, at, -(-length // 8), tags, depth + 1)
+    mask, at = decode_string(stored, at, -(-length // 8), tags, codes, depth + 1)
     bits = np.unpackbits(mask, bitorder="little").astype(bool)
     assert not bits[length:].any()
     string = np.zeros(length, "u1")
-    string[bits[:length]], at = decode_string(stored, at, int(bits.sum()), tags, depth + 1)
+    string[bits[:length]], at = decode_string(stored, at, int(bits.sum()), tags, codes, depth + 1)
     return string, at
 
 
-def decode_difference(stored, reference):
+def decode_difference(stored, reference, codes):
     """Returns the bytes and how they were coded."""
     width, mantissa, zeros, top = struct.unpack_from("<BBBH", stored)
     r = np.frombuffer(reference, f"<u{width}")
@@ -153,7 +238,7 @@ def decode_difference(stored, reference):
     for group in np.unique(groups):
         members = groups == group
         for byte in range(width):
-            string, at = decode_string(stored, at, int(members.sum()), tags)
+            string, at = decode_string(stored, at, int(members.sum()), tags, codes)
             z[members] |= string.astype(r.dtype) << 8 * byte
     assert at == len(stored)
     x = (((z >> 1) ^ -(z & 1)) << zeros) + (r & ~sign)
@@ -236,7 +321,7 @@ class Reader:
             for number, (shard, length) in enumerate(zip(self.shards, self.root.payload_sizes, strict=True))
         ]
         assert self.shards == self.sealed()
-        self.bases, self.decoded, self.differences = {}, {}, []
+        self.bases, self.decoded, self.differences, self.codes = {}, {}, [], []
 
     def sealed(self):
         count, manifest, shards = len(self.payloads), bytes(self.manifest), []
@@ -280,7 +365,7 @@ class Reader:
 
     def overlapped(self, chunk):
         """Yields (pack, chunk, slice of it) for the reference, if there is one."""
-        if chunk.coding not in (DIFFERENCE, COPY):
+        if chunk.coding not in REFERRING:
             return
         pack, path = self.referred_file(int(chunk.reference_file))
         start = int(chunk.reference_offset)
@@ -300,16 +385,20 @@ class Reader:
     def decode(self, chunk):
         if chunk.tobytes() in self.decoded:
             return self.decoded[chunk.tobytes()]
-        assert self.cost(chunk) <= 4 and chunk.coding != DEFLATE and (chunk.planes == 1 or chunk.coding == ZSTD)
+        assert self.cost(chunk) <= 4 and chunk.coding != DEFLATE and (chunk.planes == 1 or chunk.coding in (ZSTD, FAST))
+        assert chunk.rotated in ((0, 1) if chunk.planes > 1 or chunk.coding == FAST else (0,))
         stored = self.stored(chunk)
         data = b"".join(pack.decode(other)[part] for pack, other, part in self.overlapped(chunk))
         if chunk.coding == COPY:
             assert (bytes(chunk.stored_hash), chunk.offset, chunk.shard, chunk.stored_size) == (bytes(32), 0, 0, 0)
         else:
             assert leaf_hash(stored) == bytes(chunk.stored_hash)
-        if chunk.coding == DIFFERENCE:
-            data, how = decode_difference(stored, data)
+        if chunk.coding in (DIFFERENCE, FAST_DIFFERENCE):
+            data, how = decode_difference(stored, data, self.codes)
+            assert 4 not in how.tags or chunk.coding == FAST_DIFFERENCE
             self.differences.append(how)
+        elif chunk.coding == FAST:
+            data = decode_fast(stored, chunk, self.codes)
         elif chunk.coding == NARROW:
             data = decode_narrow(stored, int(chunk.length))
         elif chunk.coding != COPY:
@@ -332,8 +421,8 @@ class Reader:
         assert stream[root.data_size :] == parity_records(stream[: root.data_size], root.parity)
         assert not root.shard_limit or max(map(len, self.shards)) <= root.shard_limit
         codings = set(self.chunks["coding"])
-        used = {"narrow": NARROW in codings, "references": codings & {DIFFERENCE, COPY}}
-        used |= {"bases": root.base_files, "parity": root.parity}
+        used = {"narrow": NARROW in codings, "references": codings & REFERRING}
+        used |= {"bases": root.base_files, "parity": root.parity, "fast": codings & {FAST, FAST_DIFFERENCE}}
         assert set(root.features) == {name for name, is_used in used.items() if is_used}
         folders = {folder.path: False for folder in root.folders if folder.path}
         return folders | {path: self.read(path) for path in self.files}

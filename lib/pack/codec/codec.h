@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "model/dtype.h"
+#include "pack/codec/entropy.h"
 #include "pack/codec/planes.h"
 #include "pack_generated.h"
 
@@ -23,12 +24,14 @@ struct Encoded {
 };
 
 // Chooses by the element type, which is null for other data, and by trying a sample. Deterministic.
-Encoded Encode(const Bytes& bytes, const DType* dtype);
+Encoded Encode(const Bytes& bytes, const DType* dtype, Goal goal);
 
 // About the share of their size that Encode would leave, unless they repeat themselves.
 double EstimatedShare(const Bytes& bytes, const DType* dtype);
 
-// None unless `stored` decodes to exactly `size` bytes. The result may use `lent`, as a Buffer does.
-std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size, uint8_t* lent = nullptr);
+// None unless `stored`, which may be any bytes, decodes to exactly `size`. The result may use `lent`, as a Buffer does.
+// The fast coding's blocks are checked if the chunk's `fast_hash` is given.
+std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size,
+                            std::optional<uint64_t> fast_hash = std::nullopt, uint8_t* lent = nullptr);
 
 }  // namespace tensormount::pack

@@ -2,6 +2,7 @@
 
 #include "pack/codec/codec.h"
 #include "pack/codec/entropy.h"
+#include "pack/codec/fast.h"
 #include "pack/codec/narrow.h"
 
 namespace tensormount::pack {
@@ -42,18 +43,24 @@ bool UnpackPlanes(ByteSpan stored, Encoding encoding, MutableByteSpan into) {
 
 }  // namespace
 
-std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size, uint8_t* lent) {
+std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size, std::optional<uint64_t> fast_hash,
+                            uint8_t* lent) {
   const size_t width = encoding.layout.width;
-  if (!std::has_single_bit(width) || width > 8 || size % width != 0) return std::nullopt;
+  if (!encoding.layout.Divides(size)) return std::nullopt;
   if (encoding.coding == Coding::Stored && width == 1) {
     return stored.size() == size ? std::optional(stored) : std::nullopt;
   }
   Buffer out(size, lent);
-  if (!(width == 1 ? Unpack(stored.span(), encoding.coding, out.span())
-                   : UnpackPlanes(stored.span(), encoding, out.span()))) {
-    return std::nullopt;
+  bool is_decoded = false;
+  if (encoding.coding == Coding::Fast) {
+    const FastChunk chunk{[&](Extent part) { return stored.Part(part); }, stored.size(), size, encoding.layout,
+                          fast_hash};
+    is_decoded = chunk.Decode({0, size}, out.data());
+  } else {
+    is_decoded = width == 1 ? Unpack(stored.span(), encoding.coding, out.span())
+                            : UnpackPlanes(stored.span(), encoding, out.span());
   }
-  return std::move(out).Share();
+  return is_decoded ? std::optional(std::move(out).Share()) : std::nullopt;
 }
 
 }  // namespace tensormount::pack

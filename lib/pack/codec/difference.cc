@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "pack/codec/cascade.h"
 #include "pack/codec/entropy.h"
 #include "pack/codec/planes.h"
 #include "pack/codec/subtract.h"
@@ -9,7 +10,7 @@
 namespace tensormount::pack {
 namespace {
 
-enum class Tag : uint8_t { kRaw, kConstant, kZstd, kMasked };
+enum class Tag : uint8_t { kRaw, kConstant, kZstd, kMasked, kCascade };
 constexpr int kMostMasks = 4;
 constexpr size_t kNumbersSize = 5;
 
@@ -29,7 +30,7 @@ bool IsSparse(ByteSpan bytes, ByteSpan sample) {
 // Appends strings to a buffer that has room for them: none grows by more than its tag.
 class StringWriter {
  public:
-  explicit StringWriter(uint8_t* out) : out_(out) {}
+  StringWriter(uint8_t* out, Goal goal) : out_(out), goal_(goal) {}
   uint8_t* end() const { return out_; }
 
   void Write(const Bytes& bytes, int masks_left = kMostMasks) {
@@ -38,7 +39,7 @@ class StringWriter {
     if (bytes.size() >= kLeastToCode) {
       const Bytes sample = SampleOf(bytes, 4 * kKiB);
       if (masks_left > 0 && IsSparse(bytes.span(), sample.span()) && WriteMasked(bytes, masks_left)) return;
-      if (Entropy(sample.span()) < kWorthwhileString && WriteZstd(bytes.span())) return;
+      if (Entropy(sample.span()) < kWorthwhileString && (WriteCascade(bytes) || WriteZstd(bytes.span()))) return;
     }
     Put(Tag::kRaw, bytes.span());
   }
@@ -60,6 +61,18 @@ class StringWriter {
     return true;
   }
 
+  bool WriteCascade(const Bytes& bytes) {
+    constexpr double kAllowance = 0.03;
+    if (goal_ != Goal::kFast) return false;
+    const CascadeChoice choice = ChooseCascade(SampleOf(bytes, 8 * kKiB, 32).span());
+    if (choice.share > choice.huffman_share + kAllowance) return false;
+    MutableByteSpan room(out_ + 1, bytes.size());
+    if (!WriteCode(choice.code, room) || !WriteCoded(choice.code, bytes.span(), room)) return false;
+    Put(Tag::kCascade, {});
+    out_ = room.data();
+    return true;
+  }
+
   bool WriteZstd(ByteSpan bytes) {
     const MutableByteSpan room(out_ + 1 + sizeof(uint32_t), bytes.size() - sizeof(uint32_t));
     const size_t size = Zstd(bytes, Effort::kEntropyOnly, room);
@@ -71,6 +84,7 @@ class StringWriter {
   }
 
   uint8_t* out_;
+  const Goal goal_;
 };
 
 class StringReader {
@@ -91,6 +105,8 @@ class StringReader {
         return ReadZstd(into);
       case Tag::kMasked:
         return masks_left > 0 && ReadMasked(into, masks_left - 1);
+      case Tag::kCascade:
+        return ReadCascade(into);
     }
     return false;
   }
@@ -116,6 +132,11 @@ class StringReader {
     const uint8_t* size = Take(sizeof(uint32_t));
     const uint8_t* frame = size != nullptr ? Take(Load<uint32_t>(size)) : nullptr;
     return frame != nullptr && Unzstd({frame, Load<uint32_t>(size)}, into);
+  }
+
+  bool ReadCascade(MutableByteSpan into) {
+    const std::optional<Cascade> code = ReadCode(rest_);
+    return code && ReadCoded(*code, rest_, into);
   }
 
   bool ReadMasked(MutableByteSpan into, int masks_left) {
@@ -147,7 +168,7 @@ void Restore(GroupedPlanes groups, ByteSpan keys, ByteSpan reference, Numbers nu
 
 }  // namespace
 
-Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype) {
+Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype, Goal goal) {
   const Numbers numbers = Fitted(Numbers::Of(dtype, bytes.size()), bytes, reference);
   const Buffer keys(bytes.size() / numbers.width);
   const std::array<size_t, kGroups> counts = AssignGroups(reference, numbers, keys.data());
@@ -162,7 +183,7 @@ Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype) {
   Buffer out(kNumbersSize + bytes.size() + kGroups * numbers.width);
   std::ranges::copy(std::array{numbers.width, numbers.mantissa_bits, numbers.zero_bits}, out.data());
   StoreAt<uint16_t>(out.data() + 3, numbers.top_exponent);
-  StringWriter writer(out.data() + kNumbersSize);
+  StringWriter writer(out.data() + kNumbersSize, goal);
   const Bytes planes = std::move(buffer).Share();  // The steps are no longer needed.
   for (size_t key = 0; key < kGroups; ++key) {
     const size_t count = counts[key];

@@ -1,6 +1,8 @@
 #include "pack/codec/codec.h"
 #include "pack/codec/entropy.h"
+#include "pack/codec/fast.h"
 #include "pack/codec/narrow.h"
+#include "pack/codec/subtract.h"
 
 namespace tensormount::pack {
 namespace {
@@ -69,21 +71,37 @@ Bytes EncodeWhole(ByteSpan bytes, Effort effort) {
   return std::move(out).Share().Part({0, size});
 }
 
+// None unless it comes within about a point of the other codings. `by_matches` is the share that matching leaves.
+std::optional<Encoded> TryFast(const Bytes& bytes, const DType& dtype, double by_matches) {
+  constexpr double kAllowance = 0.0175;
+  constexpr double kErrorOfSample = 0.01;
+  const Numbers numbers = Numbers::Of(&dtype, bytes.size());
+  const FastChoice choice = ChooseFast(bytes, {numbers.width, numbers.mantissa_bits > 0});
+  if (choice.share > std::min(choice.huffman_share, by_matches) + kAllowance) return std::nullopt;
+  const double most = std::min(choice.share + kErrorOfSample, kWorthwhileChunk) * static_cast<double>(bytes.size());
+  const std::optional<Bytes> stored =
+      choice.share < kWorthwhileChunk ? EncodeFast(bytes.span(), choice, static_cast<size_t>(most)) : std::nullopt;
+  return stored ? std::optional(Encoded{{Coding::Fast, choice.layout}, *stored}) : std::nullopt;
+}
+
 }  // namespace
 
 double EstimatedShare(const Bytes& bytes, const DType* dtype) {
   return BestLayout(SampleOf(bytes, kChunkSample).span(), bytes.size(), dtype).overall;
 }
 
-Encoded Encode(const Bytes& bytes, const DType* dtype) {
+Encoded Encode(const Bytes& bytes, const DType* dtype, Goal goal) {
   const auto share = [](const Bytes& part, const Bytes& whole) {
     return static_cast<double>(part.size()) / static_cast<double>(whole.size());
   };
   const Bytes sample = SampleOf(bytes, kChunkSample);
-  const Estimate by_planes = BestLayout(sample.span(), bytes.size(), dtype);
   // Masks and text repeat themselves, which only matching finds.
   const double by_matches = share(EncodeWhole(sample.span(), Effort::kMatches), sample);
+  if (goal == Goal::kFast && dtype != nullptr) {
+    if (std::optional<Encoded> fast = TryFast(bytes, *dtype, by_matches)) return *std::move(fast);
+  }
 
+  const Estimate by_planes = BestLayout(sample.span(), bytes.size(), dtype);
   Encoded best{{}, bytes};
   const auto consider = [&](Encoding encoding, const Bytes& stored) {
     if (share(stored, bytes) < kWorthwhileChunk && stored.size() < best.stored.size()) {

@@ -31,6 +31,12 @@ void Merge(const std::array<const uint8_t*, 8> planes, size_t count, uint8_t* __
   }
 }
 
+template <int kLeft>
+void CopyRotated(const uint8_t* __restrict in, size_t count, bool is_rotated, uint8_t* __restrict out) {
+  if (!is_rotated) std::memcpy(out, in, count);
+  for (size_t i = 0; is_rotated && i < count; ++i) out[i] = (in[i] << kLeft & 0xFF) + (in[i] >> (8 - kLeft));
+}
+
 // Calls work<width, rotated>(), so that each layout gets a loop of its own.
 void ForLayout(PlaneLayout layout, const auto& work) {
   const auto with_width = [&]<size_t kWidth>() {
@@ -44,13 +50,13 @@ void ForLayout(PlaneLayout layout, const auto& work) {
 }  // namespace
 
 TENSORMOUNT_VECTORISED void SplitPlanes(const uint8_t* elements, size_t count, PlaneLayout layout, uint8_t* planes) {
-  if (layout.width == 1) std::memcpy(planes, elements, count);
+  if (layout.width == 1) CopyRotated<1>(elements, count, layout.rotated, planes);
   ForLayout(layout, [&]<size_t kWidth, bool kRotated>() { Split<kWidth, kRotated>(elements, count, planes); });
 }
 
 TENSORMOUNT_VECTORISED void MergePlanes(const std::array<const uint8_t*, 8>& planes, size_t count, PlaneLayout layout,
                                         uint8_t* elements) {
-  if (layout.width == 1) std::memcpy(elements, planes[0], count);
+  if (layout.width == 1) CopyRotated<7>(planes[0], count, layout.rotated, elements);
   ForLayout(layout, [&]<size_t kWidth, bool kRotated>() { Merge<kWidth, kRotated>(planes, count, elements); });
 }
 

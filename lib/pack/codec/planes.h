@@ -1,14 +1,18 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
 // Floats compress by byte position: the exponent is predictable and the mantissa is noise. Plane k holds byte k of
-// every element. Rotating the top 16 bits left by one first puts all of a BF16 or F32 exponent in the last plane.
+// every element. Rotating the top 16 bits left by one first puts all of a BF16 or F32 exponent in the last plane. An
+// element of one byte is rotated as that.
 namespace tensormount::pack {
 
 struct PlaneLayout {
+  bool Divides(size_t size) const { return std::has_single_bit(width) && width <= 8 && size % width == 0; }
+
   uint8_t width = 1;  // 1, 2, 4 or 8.
   bool rotated = false;
 };

@@ -6,6 +6,8 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 namespace tensormount::pack {
@@ -65,8 +67,23 @@ inline size_t CountBits(const uint8_t* bits, size_t size) {
   return count;
 }
 
-#ifdef __x86_64__
-#define TENSORMOUNT_AVX2 __attribute__((target("avx2,popcnt")))
+size_t KeepScalar(const uint8_t* bytes, const uint8_t* keys, size_t count, uint8_t key, uint8_t* kept) {
+  size_t size = 0;
+  for (size_t i = 0; i < count; ++i) {
+    kept[size] = bytes[i];
+    size += keys[i] == key ? 1 : 0;
+  }
+  return size;
+}
+
+void ExpandScalar(const uint8_t* codes, size_t count, const uint8_t* values, uint8_t escape, const uint8_t* escaped,
+                  uint8_t* bytes) {
+  for (size_t i = 0; i < count; ++i) {
+    const uint8_t is_escape = codes[i] == escape ? 0xFF : 0;  // A branch would be mispredicted.
+    bytes[i] = (*escaped & is_escape) | (values[codes[i]] & ~is_escape);
+    escaped += is_escape & 1;
+  }
+}
 
 // For each mask of eight elements of `kWidth` bytes, the byte shuffle that packs the chosen ones together, or spreads
 // them out again. Its other bytes give zero.
@@ -85,6 +102,9 @@ alignas(16) constexpr auto kShuffles = [] {
   }
   return table;
 }();
+
+#ifdef __x86_64__
+#define TENSORMOUNT_AVX2 __attribute__((target("avx2,popcnt")))
 
 TENSORMOUNT_AVX2 __m128i Load8(const void* from) { return _mm_loadl_epi64(static_cast<const __m128i*>(from)); }
 TENSORMOUNT_AVX2 __m128i Load16(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
@@ -111,16 +131,23 @@ TENSORMOUNT_AVX2 uint32_t WhereEqual(const uint8_t* bytes, size_t value) {
 }
 
 TENSORMOUNT_AVX2 std::array<size_t, kGroups> CountKeysAvx2(const uint8_t* keys, size_t count) {
-  const size_t whole = count / kStep * kStep;
-  std::array<size_t, kGroups> counts = CountKeysScalar(keys + whole, count - whole);
-  for (size_t key = 0; key < kGroups; key += 4) {
-    std::array<size_t, 4> found{};  // Few enough to stay in registers.
-    for (size_t at = 0; at < whole; at += kStep) {
-#pragma GCC unroll 4
-      for (size_t i = 0; i < found.size(); ++i) found[i] += __builtin_popcount(WhereEqual(keys + at, key + i));
+  constexpr size_t kMostInAByte = 255;
+  std::array<size_t, kGroups> counts{};
+  while (count >= kStep) {
+    __m256i found[kGroups] = {};
+    for (size_t step = 0; step < kMostInAByte && count >= kStep; ++step, keys += kStep, count -= kStep) {
+#pragma GCC unroll 8
+      for (size_t key = 0; key < kGroups; ++key)
+        found[key] =
+            _mm256_sub_epi8(found[key], _mm256_cmpeq_epi8(Load32(keys), _mm256_set1_epi8(static_cast<char>(key))));
     }
-    for (size_t i = 0; i < found.size(); ++i) counts[key + i] += found[i];
+#pragma GCC unroll 8
+    for (size_t key = 0; key < kGroups; ++key) {
+      const __m256i sums = _mm256_sad_epu8(found[key], _mm256_setzero_si256());
+      counts[key] += sums[0] + sums[1] + sums[2] + sums[3];
+    }
   }
+  for (size_t i = 0; i < count; ++i) ++counts[keys[i]];
   return counts;
 }
 
@@ -228,22 +255,88 @@ TENSORMOUNT_AVX2 void UnmaskAvx2(const uint8_t* bits, const uint8_t* kept, size_
 TENSORMOUNT_AVX2 __attribute__((flatten)) size_t CountBitsAvx2(const uint8_t* bits, size_t size) {
   return CountBits(bits, size);
 }
+
+TENSORMOUNT_AVX2 size_t KeepAvx2(const uint8_t* bytes, const uint8_t* keys, size_t count, uint8_t key, uint8_t* kept) {
+  uint8_t* next = kept;
+  for (; count >= kStep; count -= kStep, bytes += kStep, keys += kStep)
+    next = PackChosen<1>(bytes, WhereEqual(keys, key), next);
+  return next - kept + KeepScalar(bytes, keys, count, key, next);
+}
+
+TENSORMOUNT_AVX2 void ExpandAvx2(const uint8_t* codes, size_t count, const uint8_t* values, uint8_t escape,
+                                 const uint8_t* escaped, uint8_t* bytes) {
+  const __m256i table = _mm256_broadcastsi128_si256(Load16(values));
+  const __m256i escapes = _mm256_set1_epi8(static_cast<char>(escape));
+  const __m256i eighth_byte = _mm256_setr_epi64x(-1, 0x0707070707070707, -1, 0x0707070707070707);
+  for (; count >= kStep; count -= kStep, codes += kStep, bytes += kStep) {
+    const __m256i these = Load32(codes);
+    const __m256i is_escape = _mm256_cmpeq_epi8(these, escapes);
+    const uint32_t mask = _mm256_movemask_epi8(is_escape);
+    // Minus the number of escapes so far in each half of the vector.
+    __m256i seen = _mm256_add_epi8(is_escape, _mm256_slli_epi64(is_escape, 8));
+    seen = _mm256_add_epi8(seen, _mm256_slli_epi64(seen, 16));
+    seen = _mm256_add_epi8(seen, _mm256_slli_epi64(seen, 32));
+    seen = _mm256_add_epi8(seen, _mm256_shuffle_epi8(seen, eighth_byte));
+    const __m256i halves = _mm256_set_m128i(Load16(escaped + __builtin_popcount(mask & 0xFFFF)), Load16(escaped));
+    const __m256i from_below = _mm256_shuffle_epi8(halves, _mm256_sub_epi8(is_escape, seen));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(bytes),
+                        _mm256_blendv_epi8(_mm256_shuffle_epi8(table, these), from_below, is_escape));
+    escaped += __builtin_popcount(mask);
+  }
+  ExpandScalar(codes, count, values, escape, escaped, bytes);
+}
+#elif defined(__aarch64__)
+size_t KeepNeon(const uint8_t* bytes, const uint8_t* keys, size_t count, uint8_t key, uint8_t* kept) {
+  const uint8x8_t bit_of_lane = vcreate_u8(0x8040201008040201);
+  uint8_t* next = kept;
+  for (; count >= 8; count -= 8, bytes += 8, keys += 8) {
+    const uint8x8_t is_kept = vceq_u8(vld1_u8(keys), vdup_n_u8(key));
+    const int8x8_t places = vld1_s8(kShuffles<1, false>[vaddv_u8(vand_u8(is_kept, bit_of_lane))].data());
+    vst1_u8(next, vtbl1_u8(vld1_u8(bytes), vreinterpret_u8_s8(places)));
+    next += vaddv_u8(vshr_n_u8(is_kept, 7));
+  }
+  return next - kept + KeepScalar(bytes, keys, count, key, next);
+}
+
+void ExpandNeon(const uint8_t* codes, size_t count, const uint8_t* values, uint8_t escape, const uint8_t* escaped,
+                uint8_t* bytes) {
+  const uint8x16_t table = vld1q_u8(values);
+  const uint8x16_t zeros = vdupq_n_u8(0);
+  for (; count >= 16; count -= 16, codes += 16, bytes += 16) {
+    const uint8x16_t these = vld1q_u8(codes);
+    const uint8x16_t is_escape = vceqq_u8(these, vdupq_n_u8(escape));
+    const uint8x16_t ones = vshrq_n_u8(is_escape, 7);
+    uint8x16_t seen = vaddq_u8(ones, vextq_u8(zeros, ones, 15));  // The number of escapes so far.
+    seen = vaddq_u8(seen, vextq_u8(zeros, seen, 14));
+    seen = vaddq_u8(seen, vextq_u8(zeros, seen, 12));
+    seen = vaddq_u8(seen, vextq_u8(zeros, seen, 8));
+    vst1q_u8(bytes, vbslq_u8(is_escape, vqtbl1q_u8(vld1q_u8(escaped), vsubq_u8(seen, ones)), vqtbl1q_u8(table, these)));
+    escaped += vgetq_lane_u8(seen, 15);
+  }
+  ExpandScalar(codes, count, values, escape, escaped, bytes);
+}
 #endif
 
 }  // namespace
 
 const SelectLoops& ScalarLoops() {
-  static constexpr SelectLoops kScalar = {CountKeysScalar, GroupScalar,  UngroupScalar,
-                                          MaskScalar,      UnmaskScalar, CountBits};
+  static constexpr SelectLoops kScalar = {CountKeysScalar, GroupScalar, UngroupScalar, MaskScalar,
+                                          UnmaskScalar,    CountBits,   KeepScalar,    ExpandScalar};
   return kScalar;
 }
 
 const SelectLoops& BestLoops() {
 #ifdef __x86_64__
-  static constexpr SelectLoops kAvx2 = {CountKeysAvx2, GroupAvx2, UngroupAvx2, MaskAvx2, UnmaskAvx2, CountBitsAvx2};
-  if (__builtin_cpu_supports("avx2")) return kAvx2;
-#endif
+  static constexpr SelectLoops kAvx2 = {CountKeysAvx2, GroupAvx2,     UngroupAvx2, MaskAvx2,
+                                        UnmaskAvx2,    CountBitsAvx2, KeepAvx2,    ExpandAvx2};
+  return __builtin_cpu_supports("avx2") ? kAvx2 : ScalarLoops();
+#elif defined(__aarch64__)
+  static constexpr SelectLoops kNeon = {CountKeysScalar, GroupScalar, UngroupScalar, MaskScalar,
+                                        UnmaskScalar,    CountBits,   KeepNeon,      ExpandNeon};
+  return kNeon;
+#else
   return ScalarLoops();
+#endif
 }
 
 }  // namespace tensormount::pack

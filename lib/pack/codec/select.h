@@ -30,6 +30,11 @@ struct SelectLoops {
   size_t (*mask)(const uint8_t* bytes, size_t count, uint8_t* bits, uint8_t* kept);
   void (*unmask)(const uint8_t* bits, const uint8_t* kept, size_t count, uint8_t* bytes);
   size_t (*count_bits)(const uint8_t* bits, size_t size);
+  // Keeps the bytes whose key is `key`. Returns how many there are.
+  size_t (*keep)(const uint8_t* bytes, const uint8_t* keys, size_t count, uint8_t key, uint8_t* kept);
+  // Looks each code up among 16 `values`, but takes the next of `escaped` for `escape`. `bytes` may be `codes`.
+  void (*expand)(const uint8_t* codes, size_t count, const uint8_t* values, uint8_t escape, const uint8_t* escaped,
+                 uint8_t* bytes);
 };
 
 const SelectLoops& ScalarLoops();

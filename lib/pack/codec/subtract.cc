@@ -76,10 +76,10 @@ void AddAll(uint8_t* steps, const uint8_t* reference, size_t count, Numbers numb
   }
 }
 
+// `shift` is the mantissa's bits. As a constant, it spares the compiler from widening each element.
 template <typename T>
-void KeyAll(const uint8_t* reference, size_t count, Numbers numbers, uint8_t* keys) {
+void KeyAll(const uint8_t* reference, size_t count, Numbers numbers, auto shift, uint8_t* keys) {
   const T magnitude = ~SignBit<T>(numbers);
-  const int shift = numbers.mantissa_bits % (8 * sizeof(T));
   using Wide = std::conditional_t<sizeof(T) == 1, uint16_t, T>;
   const Wide top = numbers.top_exponent;
   TENSORMOUNT_INDEPENDENT
@@ -125,7 +125,13 @@ TENSORMOUNT_VECTORISED void AddInPlace(MutableByteSpan steps, const uint8_t* ref
 TENSORMOUNT_VECTORISED std::array<size_t, kGroups> AssignGroups(ByteSpan reference, Numbers numbers, uint8_t* keys) {
   const size_t count = reference.size() / numbers.width;
   if (numbers.mantissa_bits == 0) numbers.top_exponent = 0;
-  ForWidth(numbers.width, [&]<typename T>() { KeyAll<T>(reference.data(), count, numbers, keys); });
+  if (numbers.width == 2 && numbers.mantissa_bits == 7) {
+    KeyAll<uint16_t>(reference.data(), count, numbers, std::integral_constant<int, 7>(), keys);
+  } else {
+    ForWidth(numbers.width, [&]<typename T>() {
+      KeyAll<T>(reference.data(), count, numbers, static_cast<int>(numbers.mantissa_bits % (8 * sizeof(T))), keys);
+    });
+  }
   return BestLoops().count_keys(keys, count);
 }
 

@@ -7,7 +7,7 @@
 namespace tensormount::pack {
 namespace {
 
-constexpr std::array<std::string_view, 4> kFeatures = {"narrow", "references", "bases", "parity"};
+constexpr std::array<std::string_view, 5> kFeatures = {"narrow", "references", "bases", "parity", "fast"};
 
 class Parser {
  public:

@@ -34,7 +34,9 @@ struct Chunk {
 
   Extent stored() const { return {offset, stored_size}; }
   Extent reference() const { return {reference_offset, size}; }
-  bool has_reference() const { return coding == Coding::Difference || coding == Coding::Copy; }
+  PlaneLayout layout() const { return {planes, rotated != 0}; }
+  bool is_difference() const { return coding == Coding::Difference || coding == Coding::FastDifference; }
+  bool has_reference() const { return is_difference() || coding == Coding::Copy; }
 };
 
 struct Sketch {

@@ -71,6 +71,10 @@ std::vector<std::string> FeaturesOf(const Manifest& manifest) {
   if (std::ranges::any_of(manifest.chunks, &Chunk::has_reference)) features.emplace_back("references");
   if (!manifest.base_files.empty()) features.emplace_back("bases");
   if (manifest.parity > 0) features.emplace_back("parity");
+  const auto is_fast = [](const Chunk& chunk) {
+    return chunk.coding == Coding::Fast || chunk.coding == Coding::FastDifference;
+  };
+  if (std::ranges::any_of(manifest.chunks, is_fast)) features.emplace_back("fast");
   return features;
 }
 

@@ -49,7 +49,8 @@ int Contents::Resolve(uint32_t chunk, int most, const FindBase& find_base) {
   }
   if (cost > most && most == kHighestCost) {
     FailReference(chunk, fmt::format("rests on itself, or on more than {} others", kHighestCost - 1),
-                  "if a base has been packed anew, pack each file of it on its own, and use those in its place");
+                  "if one pack came from a backup, take its bases from there too; if a base has been packed anew, pack "
+                  "each file of it on its own, and use those in its place");
   }
   if (cost <= most) costs_[chunk] = cost;
   return cost;
@@ -99,18 +100,51 @@ int Contents::LowestCost(const ChunkList& list, Extent extent) const {
 
 Bytes Contents::Decode(uint32_t chunk, const ReadOptions& options, uint8_t* lent) const {
   const Chunk& record = manifest().chunks[chunk];
+  const Bytes reference = record.has_reference() ? ReadReference(chunk, options) : Bytes();
+  const bool is_stored = record.coding != Coding::Copy;
   std::optional<Bytes> bytes;
-  if (record.coding == Coding::Copy) {
-    bytes = ReadReference(chunk, options);
-  } else if (const Bytes stored = shards_.Read(chunk, options); record.coding == Coding::Difference) {
-    bytes = DecodeDifference(stored.span(), ReadReference(chunk, options).span(), lent);
-  } else {
-    bytes = pack::Decode(stored, {record.coding, {record.planes, record.rotated != 0}}, record.size, lent);
-  }
-  if (!bytes || (runtime_.verify && FastHash(bytes->span()) != record.fast_hash)) {
-    shards_.Fail(chunk, "does not decode to what was packed");
-  }
+  if (is_stored && check_level_ < CheckLevel::kStoredSha256)
+    bytes = DecodeAndCheck(record, shards_.ReadUnchecked(chunk, options), reference, lent);
+  // After a failure too, since SHA-256 tells whether the stored bytes are to blame, and parity can then heal them.
+  if (!bytes) bytes = DecodeAndCheck(record, is_stored ? shards_.Read(chunk, options) : Bytes(), reference, lent);
+  if (!bytes) shards_.Fail(chunk, "does not decode to what was packed");
   return *std::move(bytes);
+}
+
+std::optional<Bytes> Contents::DecodeAndCheck(const Chunk& record, const Bytes& stored, const Bytes& reference,
+                                              uint8_t* lent) const {
+  const bool is_checked = check_level_ > CheckLevel::kNone;
+  std::optional<Bytes> bytes = reference;
+  if (record.is_difference()) bytes = DecodeDifference(stored.span(), reference.span(), lent);
+  if (!record.has_reference()) {
+    bytes = pack::Decode(stored, {record.coding, record.layout()}, record.size,
+                         is_checked ? std::optional(record.fast_hash) : std::nullopt, lent);
+  }
+  if (!bytes || !is_checked || (record.coding == Coding::Fast && check_level_ == CheckLevel::kDecodedXxh3))
+    return bytes;
+  if (FastHash(bytes->span()) != record.fast_hash) return std::nullopt;
+  const bool may_rest_on_forgery =
+      check_level_ == CheckLevel::kDecodedSha256 && record.has_reference() && !bases_.empty();
+  if (may_rest_on_forgery && LeafHash(bytes->span()) != record.plain_hash) return std::nullopt;
+  return bytes;
+}
+
+std::optional<FastChunk> Contents::OpenBlocks(uint32_t chunk, const ReadOptions& options) const {
+  const Chunk& record = manifest().chunks[chunk];
+  if (check_level_ >= CheckLevel::kStoredSha256 || costs_[chunk] == 0) return std::nullopt;
+  if (record.coding == Coding::Copy) {
+    // If it is just one other chunk, and their hashes agree, then that one's checks are its own.
+    const auto [pack, list] = FindReferredFile(chunk);
+    const Block block = list->At(record.reference_offset);
+    const uint32_t other = list->numbers()[block.number];
+    const bool is_same =
+        block.extent == record.reference() && pack->manifest().chunks[other].fast_hash == record.fast_hash;
+    return is_same ? pack->OpenBlocks(other, options) : std::nullopt;
+  }
+  if (record.coding != Coding::Fast) return std::nullopt;
+  return FastChunk{[this, chunk, &options](Extent part) { return shards_.ReadPart(chunk, part, options); },
+                   record.stored_size, record.size, record.layout(),
+                   check_level_ > CheckLevel::kNone ? std::optional(record.fast_hash) : std::nullopt};
 }
 
 Bytes Contents::Read(const ChunkList& list, Extent extent, const ReadOptions& options) const {
@@ -127,13 +161,15 @@ Bytes Contents::Read(const ChunkList& list, Extent extent, const ReadOptions& op
 Bytes Contents::ReadReference(uint32_t chunk, const ReadOptions& options) const {
   if (costs_[chunk] == 0)
     throw Error(kCorrupt, shards_.name(), "a base of it is missing or wrong", "restore that base");
-  const Chunk& record = manifest().chunks[chunk];
-  const size_t own_files = manifest().files.size();
-  if (record.reference_file < own_files) {
-    return Read(manifest().Target(record.reference_file).chunks, record.reference(), options);
-  }
-  const auto [pack, file] = bases_[record.reference_file - own_files].found;
-  return pack->Read(pack->manifest().files[file].chunks, record.reference(), options);
+  const auto [pack, list] = FindReferredFile(chunk);
+  return pack->Read(*list, manifest().chunks[chunk].reference(), options);
+}
+
+std::pair<const Contents*, const ChunkList*> Contents::FindReferredFile(uint32_t chunk) const {
+  const uint32_t number = manifest().chunks[chunk].reference_file;
+  if (number < manifest().files.size()) return {this, &manifest().Target(number).chunks};
+  const auto [pack, file] = bases_[number - manifest().files.size()].found;
+  return {pack, &pack->manifest().files[file].chunks};
 }
 
 }  // namespace tensormount::pack

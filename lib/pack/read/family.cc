@@ -12,17 +12,39 @@ Family::Family(const FolderPtr& folder, const std::string& name, Search search, 
   const auto root =
       std::make_shared<Contents>(folder, name, search_.shards ? *search_.shards : *folder, search_.salvage, runtime);
   members_ = {seen_[folder->Describe(name)] = root};
+  RequirePinned();
   root->Resolve([this](const Contents& dependent, const auto& wanted) { return FindBase(dependent, wanted); },
                 search_.salvage);
   seen_.clear();
+  ChooseCheckLevel();
+}
+
+void Family::RequirePinned() const {
+  const Digest& own = root().manifest().header().sha256;
+  if (!search_.pin || own == *search_.pin) return;
+  throw Error(kCorrupt, root().shards().name(), "this is not the pinned pack: its identity is " + Hex(own),
+              "get the pack that the pin is for, or pin this one if you trust it");
+}
+
+void Family::ChooseCheckLevel() {
+  const bool is_on_server =
+      (search_.shards && search_.shards->is_remote()) ||
+      std::ranges::any_of(members_, [](const auto& member) { return member->folder()->is_remote(); });
+  check_level_ = CheckLevelIn(*runtime_);
+  if (is_on_server && runtime_->verify) check_level_ = CheckLevel::kStoredSha256;
+  if (search_.pin) check_level_ = CheckLevel::kDecodedSha256;
+  // The root's check of what is decoded covers all that its bases have added.
+  for (const auto& member : members_) member->set_check_level(std::min(check_level_, CheckLevel::kStoredSha256));
+  members_.front()->set_check_level(check_level_);
 }
 
 const Key& Family::identity() const {
   return identity_.Get([&] {
     KeyBuilder key;
+    key.Add(static_cast<int>(check_level_));
     for (const std::shared_ptr<Contents>& member : members_) {
       key.Add(member->shards().header().sha256);
-      if (runtime_->verify) continue;
+      if (check_level_ >= CheckLevel::kStoredSha256) continue;  // Only then does the manifest decide the bytes.
       for (const ModelFile& shard : member->shards().files()) key.Add(shard.stored->identity());
     }
     return key.Finish();

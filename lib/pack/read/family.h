@@ -17,10 +17,13 @@ class Family {
   const Contents& root() const { return *members_.front(); }
   // The root comes first.
   const std::vector<std::shared_ptr<Contents>>& members() const { return members_; }
-  // Equal only for families that serve equal bytes, whether or not they check them.
+  CheckLevel check_level() const { return check_level_; }
+  // Equal only for families that serve equal bytes, after equal checks.
   const Key& identity() const;
 
  private:
+  void RequirePinned() const;
+  void ChooseCheckLevel();
   FileInPack FindBase(const Contents& dependent, const Manifest::BaseFile& wanted);
   // Null if there is no such file. One that does not open leaves why in `failure`.
   std::shared_ptr<Contents> TryToOpen(const FolderPtr& folder, const std::string& name, std::exception_ptr& failure);
@@ -30,6 +33,7 @@ class Family {
   const Search search_;
   std::vector<std::shared_ptr<Contents>> members_;
   std::map<std::string, std::shared_ptr<Contents>> seen_;  // By name, while references are being resolved.
+  CheckLevel check_level_ = CheckLevel::kNone;
   Once<Key> identity_;
 };
 

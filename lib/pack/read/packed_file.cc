@@ -7,6 +7,9 @@ namespace tensormount::pack {
 namespace {
 
 // `list` is the file's own chunks, or those of its spare header.
+//
+// Chunks are decoded whole, into the block cache, where other threads can work ahead of a sequential reader. A small or
+// random read of the fast coding instead decodes only its own blocks, there and then.
 class PackedFile final : public BlockSource {
  public:
   PackedFile(std::shared_ptr<const Family> family, const Contents& pack, const Manifest::File& file,
@@ -18,28 +21,75 @@ class PackedFile final : public BlockSource {
         list_(list) {}
 
   std::string name() const override { return JoinPath(pack_.shards().name(), file_.path); }
-  Integrity integrity() const override { return runtime().verify ? Integrity::kSha256 : Integrity::kNone; }
-  Key identity() const override {
-    return MakeKey(&list_ == &file_.chunks ? "packed file" : "spare header", family_->identity(),
-                   pack_.shards().header().sha256, file_.path);
+  Integrity integrity() const override { return IntegrityOf(family_->check_level()); }
+  Key identity() const override { return MakeKey("packed file", family_->identity(), version()); }
+  Key version() const override {
+    return MakeKey(is_spare() ? "spare header" : "file in a pack", pack_.shards().header().sha256, file_.path);
   }
-  // By content, so that packs share entries. But only what its own checked bytes decide may enter so.
+  // By content, so that packs share entries. But only what is decided by bytes that have passed SHA-256 may enter so.
   Key KeyOf(const Block& block, const ReadOptions&) const override {
-    const uint32_t number = list_.numbers()[block.number];
-    const Chunk& chunk = pack_.manifest().chunks[number];
+    const Chunk& chunk = pack_.manifest().chunks[NumberOf(block)];
     const Header& header = pack_.shards().header();
-    if (!runtime().verify || chunk.has_reference()) {
-      return MakeKey("chunk in its family", family_->identity(), header.sha256, number);
+    if (family_->check_level() < CheckLevel::kStoredSha256 || chunk.has_reference()) {
+      return MakeKey("chunk in its family", family_->identity(), header.sha256, NumberOf(block));
     }
     // A spare has its own key, or it would hide damage to the first copy.
-    return MakeKey(&list_ == &file_.chunks ? "pack chunk" : "spare chunk", header.version, chunk.stored_hash,
+    return MakeKey(is_spare() ? "spare chunk" : "pack chunk", header.version, chunk.stored_hash,
                    static_cast<int>(chunk.coding), chunk.planes, chunk.rotated, chunk.size, chunk.fast_hash);
   }
 
  private:
+  bool is_spare() const { return &list_ != &file_.chunks; }
+  uint32_t NumberOf(const Block& block) const { return list_.numbers()[block.number]; }
+
   Block BlockAt(uint64_t offset) const override { return list_.At(offset); }
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
-    return pack_.Decode(list_.numbers()[block.number], options);
+    return pack_.Decode(NumberOf(block), options);
+  }
+
+  bool IsBetterReadByBlocks(Extent extent, const Block& block, const ReadOptions& options) const {
+    const bool is_small_part = extent.size <= 2 * kFastBlockSize && extent.size < block.extent.size;
+    if (extent.end() > block.extent.end() || !(is_small_part || options.is_random)) return false;
+    if (options.is_salvage || options.on_damage) return false;
+    BlockCache& cache = runtime().cache;
+    return !cache.keeps_everything() && !cache.Contains(KeyOf(block, options), PolicyFor(options));
+  }
+
+  Bytes DecodeBlocks(const FastChunk& chunk, Extent blocks) const {
+    Buffer decoded(blocks.size);
+    if (!chunk.Decode(blocks, decoded.data())) throw Error(kCorrupt, name(), "a block is damaged", RestoreOrSalvage());
+    return std::move(decoded).Share();
+  }
+
+  // `part` is of the chunk. A small read that is not random is likely to be one of many in its block, which is kept.
+  Bytes ReadFromBlocks(const FastChunk& chunk, const Block& block, Extent part, const ReadOptions& options) const {
+    if (part.size >= kFastBlockSize || options.is_random) {
+      const Extent blocks = chunk.BlocksOver(part);
+      ++runtime().counters.blocks_decoded;
+      return DecodeBlocks(chunk, blocks).Part({part.offset - blocks.offset, part.size});
+    }
+    Pieces pieces;
+    for (uint64_t at = part.offset; at < part.end(); at += pieces.back().size()) {
+      const Extent one = chunk.BlocksOver({at, 1});
+      const Key key =
+          MakeKey("fast block", family_->identity(), pack_.shards().header().sha256, NumberOf(block), one.offset);
+      pieces.push_back(runtime().cache.Get(key, {at - one.offset, one.Overlap(part).size}, CachePolicy::kMemoryOnly,
+                                           options.stop, [&] { return DecodeBlocks(chunk, one); }));
+    }
+    return Join(pieces);
+  }
+
+  // Damage is left to the reading of the whole chunk, which heals it or says what it is.
+  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
+    const Block block = BlockAt(extent.offset);
+    const std::optional<FastChunk> chunk = pack_.OpenBlocks(NumberOf(block), options);
+    std::optional<Bytes> bytes;
+    if (chunk && IsBetterReadByBlocks(extent, block, options)) {
+      const Extent part{extent.offset - block.extent.offset, extent.size};
+      bytes = UnlessDamaged([&] { return ReadFromBlocks(*chunk, block, part, options); });
+    }
+    if (bytes) return out.push_back(*std::move(bytes));
+    BlockSource::ReadPieces(extent, out, options);
   }
 
   // A chunk that is wanted whole is decoded in place, past the cache.
@@ -52,7 +102,7 @@ class PackedFile final : public BlockSource {
         Source::Fill(part.offset, place, options);
         continue;
       }
-      const Bytes bytes = pack_.Decode(list_.numbers()[block.number], options, place.data());
+      const Bytes bytes = pack_.Decode(NumberOf(block), options, place.data());
       if (bytes.data() != place.data()) std::ranges::copy(bytes.span(), place.begin());
       ++runtime().counters.blocks_decoded;
     }
@@ -74,6 +124,7 @@ class SparedFile final : public Filter<> {
   }
 
   Key identity() const override { return input().identity(); }
+  Key version() const override { return input().version(); }
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override { input().VisitBlocks(extent, visit); }
 
  private:

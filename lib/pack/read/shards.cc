@@ -74,6 +74,22 @@ Bytes Shards::Read(uint32_t chunk, const ReadOptions& options) const try {
   return ReadChecked(chunk, options);
 } catch (const Error& damage) {
   damage.RethrowUnless(kDamage);
+  return Heal(chunk, options);
+}
+
+Bytes Shards::ReadUnchecked(uint32_t chunk, const ReadOptions& options) const try {
+  return ReadPart(chunk, {0, manifest_.chunks[chunk].stored_size}, options);
+} catch (const Error& damage) {
+  damage.RethrowUnless(kDamage);
+  return Heal(chunk, options);
+}
+
+Bytes Shards::ReadPart(uint32_t chunk, Extent part, const ReadOptions& options) const {
+  const Chunk& record = manifest_.chunks[chunk];
+  return ReadFrom(record.shard, {record.offset + part.offset, part.size}, options);
+}
+
+Bytes Shards::Heal(uint32_t chunk, const ReadOptions& options) const {
   const Chunk& record = manifest_.chunks[chunk];
   const uint64_t start = stream_starts_[record.shard] + record.offset - manifest_.shards[record.shard].payload.offset;
   const std::optional<Bytes> healed =
@@ -123,7 +139,7 @@ Bytes Shards::ReadStream(Extent extent, const ReadOptions& options) const {
 Bytes Shards::ReadChecked(uint32_t chunk, const ReadOptions& options) const {
   const Chunk& record = manifest_.chunks[chunk];
   Bytes stored = ReadFrom(record.shard, record.stored(), options);
-  if (runtime_.verify && !Matches(record, stored)) Fail(chunk, "fails its SHA-256 check");
+  if (!Matches(record, stored)) Fail(chunk, "fails its SHA-256 check");
   return stored;
 }
 

@@ -27,8 +27,12 @@ class Shards {
   // Those that are there.
   std::vector<ModelFile> files() const;
 
-  // Checked, unless the runtime checks nothing, and healed through parity if need be.
+  // Checked with SHA-256, and healed through parity if need be.
   Bytes Read(uint32_t chunk, const ReadOptions& options) const;
+  // Healed only if it cannot be read at all.
+  Bytes ReadUnchecked(uint32_t chunk, const ReadOptions& options) const;
+  // `part` of its stored bytes, neither checked nor healed.
+  Bytes ReadPart(uint32_t chunk, Extent part, const ReadOptions& options) const;
   [[noreturn]] void Fail(uint32_t chunk, std::string_view cause) const;
 
   // For damage to `chunk` that has cost nothing. Warns once for each shard.
@@ -55,6 +59,8 @@ class Shards {
   Bytes ReadFrom(uint32_t shard, Extent extent, const ReadOptions& options) const;
   Bytes ReadStream(Extent extent, const ReadOptions& options) const;
   Bytes ReadChecked(uint32_t chunk, const ReadOptions& options) const;
+  // In a handler for the failure to read it, which it throws again if it cannot.
+  Bytes Heal(uint32_t chunk, const ReadOptions& options) const;
   bool Matches(const Chunk& chunk, const Bytes& stored) const;
   ParityLayout parity() const { return {manifest_.data_size, manifest_.parity}; }
   void Note(uint32_t shard, const Error& damage) const;

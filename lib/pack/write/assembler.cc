@@ -1,6 +1,5 @@
 #include "pack/write/assembler.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include "base/wording.h"
@@ -64,8 +63,7 @@ void Assembler::Add(Chunk& chunk, ByteSpan stored) {
   chunk.shard = manifest_.shards.size() - 1;
   chunk.offset = Extend(stored.size());
   current_->WriteAt(chunk.offset, stored);
-  // The disk starts now on what the final sync would wait for.
-  sync_file_range(current_->descriptor(), static_cast<off_t>(chunk.offset), std::ssize(stored), SYNC_FILE_RANGE_WRITE);
+  sync_.NoteWritten(*current_, {chunk.offset, stored.size()});
 }
 
 void Assembler::AddGap() {
@@ -136,6 +134,7 @@ InterimSuffixes Assembler::Finish() {
     }
     if (header.shard++ > 0) interim_suffixes[shard.suffix] = shard.suffix + InterimSuffix(header);
   }
+  sync_.Finish();
   return interim_suffixes;
 }
 

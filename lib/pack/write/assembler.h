@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "output/background_sync.h"
 #include "output/staged_output.h"
 #include "pack/format/manifest.h"
 
@@ -42,6 +43,7 @@ class Assembler {
   std::vector<uint64_t> stream_starts_;
   uint64_t stream_size_ = 0;
   std::optional<StagedOutput::NewFile> current_;
+  BackgroundSync sync_;
 };
 
 }  // namespace tensormount::pack

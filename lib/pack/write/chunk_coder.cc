@@ -27,11 +27,12 @@ CodedChunk Coded(const Bytes& bytes, const Digest& plain_hash, const Encoded& en
 
 }  // namespace
 
-CodedChunk CodedAlone(const Bytes& bytes, const Digest& plain_hash, const DType* dtype) {
-  return Coded(bytes, plain_hash, Encode(bytes, dtype));
+CodedChunk CodedAlone(const Bytes& bytes, const Digest& plain_hash) {
+  return Coded(bytes, plain_hash, Encode(bytes, nullptr, Goal::kSmallest));
 }
 
-ChunkCoder::ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan) : files_(files), plan_(plan) {
+ChunkCoder::ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, Goal goal)
+    : files_(files), plan_(plan), goal_(goal) {
   for (const uint32_t index : plan.useful_base_files) {
     const BaseFile& file = plan.base_files[index];
     if (!file.record().sha256) continue;  // Version 1 has no plain hashes.
@@ -66,23 +67,24 @@ CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest
   const PlannedUnit& unit = *piece.unit;
   const DType* dtype = unit.region.dtype;
   // Zeros and the like cost next to nothing, and should not depend on anything.
-  if (IsConstant(bytes.span())) return CodedAlone(bytes, plain_hash, dtype);
+  if (IsConstant(bytes.span())) return Coded(bytes, plain_hash, Encode(bytes, dtype, Goal::kSmallest));
   if (const auto same = in_bases_.find(plain_hash); same != in_bases_.end() && same->second.cost < piece.highest_cost) {
     return referring({{Coding::Copy}}, same->second);
   }
-  if (!unit.reference) return CodedAlone(bytes, plain_hash, dtype);
+  if (!unit.reference) return Coded(bytes, plain_hash, Encode(bytes, dtype, goal_));
 
   const Relative& relative = *unit.reference;
   const Place place{relative.file, relative.sketch->extent.offset + piece.extent.offset - unit.region.extent.offset,
                     relative.cost};
   const Bytes reference = ReadReference(place.file, {place.offset, bytes.size()}, options);
   if (reference.text() == bytes.text()) return referring({{Coding::Copy}}, place);
-  const Encoded difference{{Coding::Difference}, EncodeDifference(bytes.span(), reference.span(), dtype)};
+  const Encoded difference{{goal_ == Goal::kFast ? Coding::FastDifference : Coding::Difference},
+                           EncodeDifference(bytes.span(), reference.span(), dtype, goal_)};
   const double limit = static_cast<double>(difference.stored.size()) / kWorthwhileDifference;
   if (limit < std::min(EstimatedShare(bytes, dtype), 1.0) * static_cast<double>(bytes.size())) {
     return referring(difference, place);
   }
-  const Encoded plain = Encode(bytes, dtype);
+  const Encoded plain = Encode(bytes, dtype, goal_);
   return limit < static_cast<double>(plain.stored.size()) ? referring(difference, place)
                                                           : Coded(bytes, plain_hash, plain);
 }

@@ -22,7 +22,7 @@ struct CodedChunk {
 // Chooses how each chunk of a planned pack is stored. Thread-safe.
 class ChunkCoder {
  public:
-  ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan);
+  ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, Goal goal);
 
   // A reference's file is in the plan's numbering.
   CodedChunk Code(const Piece& piece, const Bytes& bytes, const Digest& plain_hash, const ReadOptions& options) const;
@@ -38,10 +38,11 @@ class ChunkCoder {
 
   const std::vector<FileToPack>& files_;
   const Plan& plan_;
+  const Goal goal_;
   std::unordered_map<Digest, Place, KeyHash> in_bases_;  // By plain hash.
 };
 
-// With no reference.
-CodedChunk CodedAlone(const Bytes& bytes, const Digest& plain_hash, const DType* dtype);
+// With no reference, and as bytes of no type.
+CodedChunk CodedAlone(const Bytes& bytes, const Digest& plain_hash);
 
 }  // namespace tensormount::pack

@@ -68,15 +68,16 @@ void Try(Trial& trial, const Source& own, std::span<const SketchedFile> bases, c
   const auto share = [&](const Bytes& stored) {
     return static_cast<double>(stored.size()) / static_cast<double>(bytes.size());
   };
-  trial.share = trial.share_alone = share(Encode(bytes, region.dtype).stored);
+  trial.share = trial.share_alone = share(Encode(bytes, region.dtype, Goal::kFast).stored);
   if (!reference) return;
   const Relative& relative = reference->relative;
   const Source& file = relative.file < bases.size() ? *bases[relative.file].content : own;
   const Bytes other =
       file.Read({relative.sketch->extent.offset + trial.extent.offset - region.extent.offset, bytes.size()}, options);
-  trial.share = other.text() == bytes.text()
-                    ? 0
-                    : std::min(trial.share, share(EncodeDifference(bytes.span(), other.span(), region.dtype)));
+  trial.share =
+      other.text() == bytes.text()
+          ? 0
+          : std::min(trial.share, share(EncodeDifference(bytes.span(), other.span(), region.dtype, Goal::kFast)));
 }
 
 // The manifest, twice.

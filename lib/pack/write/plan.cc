@@ -100,7 +100,7 @@ class Planner {
     std::vector<double> sizes;
     for (const Likeness& one : std::span(candidates).first(close)) {
       const Bytes other = ContentOf(one.relative.file).Read(WindowOf(one.relative.sketch->extent), job_.read);
-      const size_t size = EncodeDifference(window.span(), other.span(), unit.region.dtype).size();
+      const size_t size = EncodeDifference(window.span(), other.span(), unit.region.dtype, Goal::kSmallest).size();
       sizes.push_back(Weighed(static_cast<double>(size), one.relative));
     }
     return {candidates[std::ranges::min_element(sizes) - sizes.begin()]};

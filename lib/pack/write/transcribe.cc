@@ -53,7 +53,7 @@ InterimSuffixes Transcribe(const Pack& pack, const StagedOutput& output, Job& jo
       if (!source) throw;
       const Bytes bytes = source->Read(extent, job.read);
       if (LeafHash(bytes.span()) != chunk.plain_hash) throw;
-      return CodedAlone(bytes, chunk.plain_hash, nullptr);
+      return CodedAlone(bytes, chunk.plain_hash);
     }
   };
 

@@ -51,6 +51,7 @@ class PackWriter {
         plan_(MakePlan(order.files, order.bases, order.find_tensors, runtime, job)),
         manifest_(Outline(order)),
         pieces_(CutIntoPieces()),
+        goal_(order.goal),
         job_(job),
         assembler_(manifest_, RoomForManifest(Largest(), output.name()), output) {}
 
@@ -120,7 +121,7 @@ class PackWriter {
   }
 
   void WriteFiles() {
-    const ChunkCoder coder(files_, plan_);
+    const ChunkCoder coder(files_, plan_, goal_);
     KnownChunks known;
     Sha256 file_hash;
     ParallelInOrder(pieces_.size(), job_.threads, [&](size_t index) -> OrderedStep {
@@ -161,7 +162,7 @@ class PackWriter {
         const Bytes bytes = header->Read(Extent{offset, spare_chunk_size()}.Overlap({0, header->size()}), job_.read);
         const Digest plain_hash = LeafHash(bytes.span());
         std::optional<uint32_t> number = known.Find(plain_hash, 1);
-        if (!number) known.Add(plain_hash, *(number = Add(CodedAlone(bytes, plain_hash, nullptr))), 1);
+        if (!number) known.Add(plain_hash, *(number = Add(CodedAlone(bytes, plain_hash))), 1);
         manifest_.files[file].header_chunks.Append(*number, bytes.size());
       }
     }
@@ -192,6 +193,7 @@ class PackWriter {
   const Plan plan_;
   Manifest manifest_;
   const std::vector<Piece> pieces_;
+  const Goal goal_;
   Job& job_;
   Assembler assembler_;
   std::map<uint32_t, uint32_t> listed_;

@@ -17,6 +17,7 @@ struct Order {
   FindTensors find_tensors;
   std::optional<uint64_t> shard_size;
   uint32_t parity = 0;
+  Goal goal = Goal::kFast;
 };
 
 struct Saving {

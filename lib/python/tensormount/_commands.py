@@ -60,6 +60,7 @@ def pack(
     *,
     base: Location | Sequence[Location] = (),
     parity: int | None = None,
+    smallest: bool = False,
     shard_size: int | str | None = None,
     exclude: str | Sequence[str] = (),
     force: bool = False,
@@ -68,7 +69,15 @@ def pack(
     """Returns once the pack has been read back and checked."""
     bases = [absolute(one) for one in ([base] if isinstance(base, str | bytes | os.PathLike) else base)]
     globs = [exclude] if isinstance(exclude, str) else list(exclude)
-    words = flags(options, base=bases, parity=parity, shard_size=shard_size, exclude=globs, force=bool(force))
+    words = flags(
+        options,
+        base=bases,
+        parity=parity,
+        smallest=bool(smallest),
+        shard_size=shard_size,
+        exclude=globs,
+        force=bool(force),
+    )
     return result_of(Packed, run("pack", absolute(source), absolute(destination), "--json", *words))
 
 

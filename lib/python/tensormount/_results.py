@@ -21,6 +21,7 @@ class Packed:
     types: dict[str, dict[str, int]]
     bases: list[str]  # The packs that it cannot be read without.
     left_out: list[str]
+    pin: str  # Its identity, for the option pin=.
 
 
 @dataclass(frozen=True)

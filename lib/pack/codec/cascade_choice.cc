@@ -1,0 +1,88 @@
+// Chooses a cascade's levels from a sample.
+#include <cmath>
+#include <vector>
+
+#include "pack/codec/cascade.h"
+#include "pack/codec/entropy.h"
+
+namespace tensormount::pack {
+namespace {
+
+// In bits for each symbol: what it is worth to be spared one more level, and the pass over the low bits.
+constexpr double kPriceOfPass = 0.03;
+// The same for the fixed cost of a level, for each symbol of the first.
+constexpr double kPriceOfLevel = 0.002;
+
+struct SymbolCount {
+  uint8_t symbol;
+  uint32_t count;
+};
+
+// The commonest comes first.
+std::vector<SymbolCount> CountSymbols(const Histogram& histogram, uint8_t low_bits) {
+  Histogram counts{};
+  for (size_t byte = 0; byte < histogram.size(); ++byte) counts[byte >> low_bits] += histogram[byte];
+  std::vector<SymbolCount> symbols;
+  for (size_t symbol = 0; symbol < counts.size(); ++symbol) {
+    if (counts[symbol] > 0) symbols.push_back({static_cast<uint8_t>(symbol), counts[symbol]});
+  }
+  std::ranges::stable_sort(symbols, std::greater(), &SymbolCount::count);
+  return symbols;
+}
+
+// Works back from the rarest symbol, to find the cheapest level that could start at each.
+CascadeChoice BestLevels(const Histogram& histogram, uint8_t low_bits, size_t total) {
+  struct Start {
+    double symbols = 0;  // The share of all that reach it.
+    double price = 0;
+    uint8_t bits = 8;
+  };
+  const std::vector<SymbolCount> symbols = CountSymbols(histogram, low_bits);
+  std::vector<Start> starts(symbols.size() + 15);
+  for (size_t first = symbols.size(); first-- > 0;) {
+    Start& start = starts[first];
+    start.symbols = starts[first + 1].symbols + symbols[first].count / static_cast<double>(total);
+    start.price = 8 * start.symbols;
+    for (const uint8_t bits : {4, 2, 1}) {
+      const double price =
+          (bits + kPriceOfPass) * start.symbols + kPriceOfLevel + starts[first + (1 << bits) - 1].price;
+      if (price < start.price) start = {start.symbols, price, bits};
+    }
+  }
+
+  CascadeChoice choice{{low_bits}, low_bits / 8.0};
+  size_t first = 0;
+  for (Cascade::Level& level : choice.code.levels) {
+    if (&level != &choice.code.levels.back()) level.bits = starts[first].bits;
+    choice.share += starts[first].symbols * level.bits / 8;
+    if (level.is_last()) break;
+    for (size_t code = 0; code < level.escape(); ++code, ++first)
+      level.values[code] = symbols[std::min(first, symbols.size() - 1)].symbol;
+  }
+  return choice;
+}
+
+}  // namespace
+
+CascadeChoice ChooseCascade(ByteSpan sample) {
+  if (IsConstant(sample)) return {{.levels = {{{0, {sample.front()}}}}}, 0, 0};
+  const Histogram histogram = HistogramOf(sample);
+  const auto total = static_cast<double>(sample.size());
+  double huffman_bits = 0;
+  for (const uint32_t count : histogram) {
+    if (count > 0) huffman_bits += count / total * std::max(1.0, std::log2(total / count));
+  }
+  if (huffman_bits / 8 > kWorthwhilePlane) return {};
+
+  // The levels do best on symbols of two to four bits.
+  CascadeChoice best = BestLevels(histogram, 0, sample.size());
+  for (auto low_bits = static_cast<uint8_t>(std::max(1.0, huffman_bits - 3)); low_bits < huffman_bits - 1; ++low_bits) {
+    const CascadeChoice choice = BestLevels(histogram, low_bits, sample.size());
+    if (choice.share + kPriceOfPass / 8 < best.share) best = choice;
+  }
+  if (best.share > kWorthwhilePlane) best = {};
+  best.huffman_share = huffman_bits / 8;
+  return best;
+}
+
+}  // namespace tensormount::pack

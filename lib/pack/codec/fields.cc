@@ -1,0 +1,126 @@
+#include "pack/codec/fields.h"
+
+#include <cstring>
+
+#include "base/vectorised.h"
+#include "pack/codec/select.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+namespace tensormount::pack {
+namespace {
+
+// Unpacked, the fields of one byte make a `Wide`.
+template <typename Wide>
+constexpr int kFieldBits = 8 / sizeof(Wide);
+
+// The low `bits` bits of every `period` bits.
+template <typename Wide>
+constexpr Wide LowBitsOfEach(int bits, int period) {
+  Wide mask = 0;
+  for (size_t at = 0; at < 8 * sizeof(Wide); at += period) mask |= ((uint64_t{1} << bits) - 1) << at;
+  return mask;
+}
+
+// Each step splits every group of fields in two, and moves the upper half to its own bytes.
+template <typename Wide, int kFields = sizeof(Wide) / 2>
+Wide SpreadFields(Wide fields) {
+  constexpr Wide kMask = LowBitsOfEach<Wide>(kFields * kFieldBits<Wide>, kFields * 8);
+  fields = (fields | fields << kFields * (8 - kFieldBits<Wide>)) & kMask;
+  if constexpr (kFields > 1) return SpreadFields<Wide, kFields / 2>(fields);
+  return fields;
+}
+
+template <typename Wide, int kFields = 1>
+Wide GatherFields(Wide fields) {
+  constexpr Wide kMask = LowBitsOfEach<Wide>(kFields * kFieldBits<Wide>, kFields * 8);
+  fields &= kMask;
+  fields |= fields >> kFields * (8 - kFieldBits<Wide>);
+  if constexpr (2 * kFields < sizeof(Wide)) return GatherFields<Wide, 2 * kFields>(fields);
+  return fields;
+}
+
+void UnpackPlainly(ByteSpan packed, size_t bits, uint8_t* __restrict bytes) {
+  ForWidth(8 / bits, [from = packed.data(), size = packed.size(), bytes]<typename Wide>() {
+    if constexpr (sizeof(Wide) > 1) {
+      TENSORMOUNT_INDEPENDENT
+      for (size_t i = 0; i < size; ++i) StoreAt<Wide>(bytes + i * sizeof(Wide), SpreadFields<Wide>(from[i]));
+    }
+  });
+}
+
+#ifdef __x86_64__
+// Each byte of the result gets a copy of the byte that holds its field, and keeps only that field. The field then lies
+// in one half of the byte or the other, and a table moves it down. Returns how many packed bytes it has taken.
+template <size_t kBits>
+__attribute__((target("avx2"))) size_t UnpackAvx2(ByteSpan packed, uint8_t* bytes) {
+  using Vector = std::array<uint8_t, 32>;
+  constexpr auto kTables = [] {
+    std::array<Vector, 3> tables{};
+    for (size_t i = 0; i < sizeof(Vector); ++i) {
+      tables[0][i] = i * kBits / 8;
+      tables[1][i] = ((1 << kBits) - 1) << i * kBits % 8;
+      for (tables[2][i] = i % 16; tables[2][i] >= 1 << kBits;) tables[2][i] >>= kBits;
+    }
+    return tables;
+  }();
+  const auto* tables = reinterpret_cast<const __m256i*>(kTables.data());
+  const __m256i places = _mm256_loadu_si256(tables);
+  const __m256i masks = _mm256_loadu_si256(tables + 1);
+  const __m256i lowered = _mm256_loadu_si256(tables + 2);
+  size_t at = 0;
+  for (; at + 16 <= packed.size(); at += 4 * kBits, bytes += sizeof(Vector)) {
+    const __m256i copies = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(&packed[at])));
+    const __m256i fields = _mm256_and_si256(_mm256_shuffle_epi8(copies, places), masks);
+    const __m256i halves =
+        _mm256_and_si256(_mm256_or_si256(fields, _mm256_srli_epi16(fields, 4)), _mm256_set1_epi8(15));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(bytes), _mm256_shuffle_epi8(lowered, halves));
+  }
+  return at;
+}
+#endif
+
+}  // namespace
+
+void UnpackFields(ByteSpan packed, size_t bits, uint8_t* bytes) {
+  size_t done = 0;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2"))
+    done = (bits == 1 ? UnpackAvx2<1> : bits == 2 ? UnpackAvx2<2> : UnpackAvx2<4>)(packed, bytes);
+#endif
+  UnpackPlainly(packed.subspan(done), bits, bytes + done * 8 / bits);
+}
+
+TENSORMOUNT_VECTORISED void PackFields(uint8_t* __restrict bytes, size_t count, size_t bits,
+                                       uint8_t* __restrict packed) {
+  std::fill_n(bytes + count, 8, 0);
+  ForWidth(8 / bits, [&, size = PackedSize(count, bits)]<typename Wide>() {
+    if constexpr (sizeof(Wide) > 1) {
+      for (size_t i = 0; i < size; ++i) packed[i] = GatherFields(Load<Wide>(bytes + i * sizeof(Wide)));
+    }
+  });
+}
+
+TENSORMOUNT_VECTORISED size_t CountFullFields(const uint8_t* packed, size_t count, size_t bits) {
+  size_t full = 0;
+  ForWidth(8 / bits, [&]<typename Wide>() {
+    const auto count_in = [](uint64_t word) {
+      constexpr auto kFirstBits = LowBitsOfEach<uint64_t>(1, kFieldBits<Wide>);
+      if (kFieldBits<Wide> >= 2) word &= word >> 1;
+      if (kFieldBits<Wide> >= 4) word &= word >> 2;
+      return std::popcount(word & kFirstBits);
+    };
+    const size_t words = count * bits / 64;
+    const size_t more_bits = count * bits % 64;
+    uint64_t last = 0;
+    std::memcpy(&last, packed + 8 * words, DivideUp(more_bits, 8));
+    size_t found = count_in(last & ((uint64_t{1} << more_bits) - 1));
+    for (size_t i = 0; i < words; ++i) found += count_in(Load<uint64_t>(packed + 8 * i));
+    full = found;
+  });
+  return full;
+}
+
+}  // namespace tensormount::pack
