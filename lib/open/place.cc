@@ -117,6 +117,13 @@ void EnterSnapshot(Place& place) {
 
 bool HasScheme(std::string_view source) { return remote::IsUrl(source) || source.starts_with(ollama::kScheme); }
 
+OpenOptions OptionsWithin(const Place& place, OpenOptions options) {
+  if (!place.pack) return options;
+  options.shards.clear();
+  if (std::exchange(options.pin, std::nullopt)) options.bases.clear();
+  return options;
+}
+
 Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime) {
   auto [place, inside] = remote::IsUrl(source) ? FollowUrl(source, runtime)
                          : HasScheme(source)   ? Typed{{ollama::Locate(source.substr(ollama::kScheme.size()), runtime)}}
@@ -124,7 +131,7 @@ Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime
   EnterPack(place, options, runtime);
   if (options.pin && !place.pack)
     throw Error(kUsage, remote::Redacted(source), "only a pack can be pinned, and this is none",
-                "name the .tmpack file");
+                "name the .tmpack file itself, on a disk or a server");
   if (!place.pack && (!inside.empty() || !options.model.empty())) EnterArchive(place, runtime);
   if (!inside.empty() && !place.file.empty()) throw SystemError(remote::Redacted(source), "open it", ENOTDIR);
   if (inside = WithoutDots(inside); !inside.empty()) {

@@ -41,6 +41,10 @@ struct Place {
 // Whether a SOURCE is a URL or ollama://, and so no path.
 bool HasScheme(std::string_view source);
 
+// For opening the files of `place` as sources of their own. What named a pack's shards or identity does not apply to
+// them, and a pinned pack's files may rest on nothing outside it.
+OpenOptions OptionsWithin(const Place& place, OpenOptions options);
+
 // Follows what the user typed, also into a pack; then a Hub repository's refs/main, and `options.model`.
 Place Locate(const std::string& source, const OpenOptions& options, Runtime& runtime);
 // The same, but a Hub repository stays whole.

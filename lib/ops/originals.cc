@@ -18,7 +18,7 @@ FolderPtr FilesOfModel(const Place& place, const OpenOptions& options, Runtime& 
   std::vector<ModelFile> files = {{file->name(), file->size(), file}};
   try {
     // Inside a pack, the model's own files are wanted and not the pack's.
-    files = OpenModel(Place{place.folder, place.file}, options, runtime)->provenance().files;
+    files = OpenModel(Place{place.folder, place.file}, OptionsWithin(place, options), runtime)->provenance().files;
   } catch (const Error& failure) {
     failure.RethrowUnless({kUnsupported, kSeveralModels});
     if (const Format* format = Identify(Probe(file)); format != nullptr && !format->is_secondary()) throw;

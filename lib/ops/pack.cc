@@ -188,9 +188,15 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
     if (read_back.files->Open(file.path)->size() != file.content->size())
       throw std::logic_error("a packed file has the wrong size");
   }
-  for (const FolderEntry& entry : place.pack ? std::vector<FolderEntry>() : originals.entries) {
-    if (const std::optional<PublishedHash> listed = entry.is_folder ? std::nullopt : HashToCheck(entry, runtime))
-      listed->Check(*originals.folder->Open(entry.name), read_back.files->Find(entry.name).value().sha256.value(), job);
+  for (const FolderEntry& entry : originals.entries) {
+    if (entry.is_folder) continue;
+    const Digest packed = read_back.files->Find(entry.name).value().sha256.value();
+    if (place.pack && entry.sha256.value_or(packed) != packed) {
+      throw Error(kCorrupt, originals.folder->Describe(entry.name), "it does not have its recorded SHA-256",
+                  "restore the pack and its bases from another copy");
+    }
+    if (const std::optional<PublishedHash> listed = place.pack ? std::nullopt : HashToCheck(entry, runtime))
+      listed->Check(*originals.folder->Open(entry.name), packed, job);
   }
   std::map<std::string, SourcePtr> new_shards;
   for (const ModelFile& shard : read_back.shards)

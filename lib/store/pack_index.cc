@@ -103,7 +103,9 @@ PackIndex::PackIndex(Store store) : store_(std::move(store)) {
   ByteSpan rest = file.span();
   std::set<Digest> seen;
   size_t records = 0;
-  for (; std::optional<IndexedPack> pack = TakeRecord(rest); ++records) {
+  for (;; ++records) {
+    std::optional<IndexedPack> pack = TakeRecord(rest);
+    if (!pack) break;
     if (pack->stamp == StampOfPack(pack->sha256, store_) && seen.insert(pack->sha256).second) Add(*std::move(pack));
   }
   saved_ = rest.empty() && 2 * packs_.size() > records ? packs_.size() : 0;

@@ -150,7 +150,7 @@ DirectoryPtr MakeCollection(const Place& place, const OpenOptions& options, cons
     throw Error(kUsage, place.folder->Describe(place.file), "this is a file",
                 {"give ", Term::kCollectionOption, " a folder or a pack"});
   }
-  return Collector{options, views, runtime.shared_from_this()}.Folder(place.folder);
+  return Collector{OptionsWithin(place, options), views, runtime.shared_from_this()}.Folder(place.folder);
 }
 
 }  // namespace tensormount

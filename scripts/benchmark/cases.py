@@ -133,7 +133,7 @@ def reading_cases() -> list[Case]:
             same_codec,
         )
     marian = inputs.converted("marian")
-    alone = inputs.made("marian", lambda path: (path.mkdir(), (path / marian.name).hardlink_to(marian)))
+    alone = inputs.alone(marian)
     unzipping = (sys.executable, "-m", "ratarmount", "--index-file", ":memory:", inputs.gzipped(marian))
     gzipped = ours(inputs.gzipped(marian), f32, counts_mounting=True)
     add(
@@ -181,11 +181,7 @@ def other_cases() -> list[Case]:
 
 
 def remote_cases() -> list[Case]:
-    def link_weights(folder: Path) -> None:
-        folder.mkdir()
-        (folder / "m").hardlink_to(weights("bf16"))
-
-    served = inputs.made("served", link_weights)
+    served = inputs.alone(weights("bf16"), "m")
     url = serve(served)
     first_read = partial(rate, ours(f"{url}/m", served, "", "files/{}"))
     curl = partial(writing, lambda path: run("curl", "-sS", "--fail", "-o", path, f"{url}/m"))
@@ -198,17 +194,13 @@ def remote_cases() -> list[Case]:
 
 
 def distant_cases(served: Path) -> list[Case]:
-    def link_pack(folder: Path) -> None:
-        folder.mkdir()
-        (folder / "m.tmpack").hardlink_to(inputs.packed(served))
-
     def mount_shards() -> float:
         run("rm", "-rf", FOLDER / "cache")
         start = time.perf_counter()
         with mounted(ours(f"{shards}/", served).command):
             return time.perf_counter() - start
 
-    url, packs = serve_from_afar(served), serve_from_afar(inputs.made("served-pack", link_pack))
+    url, packs = serve_from_afar(served), serve_from_afar(inputs.alone(inputs.packed(served), "m.tmpack"))
     shards = serve_from_afar(inputs.made("160-shards", lambda path: write_sharded(path, small_weights(320))))
     plain, pack = (partial(rate, ours(one, served, "", "files/{}")) for one in (f"{url}/m", f"{packs}/m.tmpack"))
     command = ("rclone", "mount", "--config", "/dev/null", "--daemon", "--http-url", url, ":http:")

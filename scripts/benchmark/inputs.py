@@ -78,6 +78,16 @@ def squashed(files: Path, codec: str = "zstd") -> Path:
     return made(f"{files.name}.{codec}.squashfs", lambda path: run("mksquashfs", files, path, *options))
 
 
+def alone(file: Path, name: str = "") -> Path:
+    """A folder that holds only that file."""
+
+    def make(folder: Path) -> None:
+        folder.mkdir()
+        (folder / (name or file.name)).hardlink_to(file)
+
+    return made(f"{file.name}.alone", make)
+
+
 def gzipped(file: Path) -> Path:
     return made(f"{file.name}.gz", lambda path: run("sh", "-c", 'gzip -1 <"$0" >"$1"', file, path))
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.models import weights
-from support.pack_reader import COPY, FAST, Reader, fast_hash
+from support.models import weights, write_sharded
+from support.pack_reader import COPY, FAST, Reader, fast_hash, leaf_hash
 from support.packs import bf16, pack_model, tuned
 from support.tool import assert_eio, cat, flip_bit, refusal, report, run
 
@@ -33,13 +33,17 @@ def test_integrity_names_the_check():
 
 
 @pytest.mark.parametrize("flags", [[], ["--smallest"]], ids=str)
-def test_sha256_is_checked_where_it_is_promised(flags):
+def test_sha256_is_checked_where_it_is_promised(mount, flags):
     """Only the manifest's SHA-256 of a chunk is wrong here, so nothing else can notice."""
     reader = Reader(pack := pack_model("m", WEIGHTS, *flags))
     largest_chunk(reader)["stored_hash"] = bytes(32)
     reader.reseal()
-    assert cat(pack, f"tensors/{NAME}", "-o", "cache=all") == WEIGHTS[NAME].tobytes()
-    for option in ["verify=sha256", pin_of(pack)]:  # Not even with what that read has left in the cache.
+    assert cat(pack, f"tensors/{NAME}") == WEIGHTS[NAME].tobytes()
+    tree = mount(pack)
+    with open(os.open(tree / "tensors" / NAME, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
+        assert os.pread(file.fileno(), 4096, 900_000) == WEIGHTS[NAME].tobytes()[900_000:][:4096]
+    tree.unmount()
+    for option in ["verify=sha256", "cache=all", pin_of(pack)]:  # Whatever that random read has left in the cache.
         assert "SHA-256" in run("cat", pack, f"tensors/{NAME}", "-o", option, status=1).stderr
     for command in [["verify", pack], ["pack", pack, "again.tmpack"], ["repair", pack]]:
         result = run(*command, status=1)
@@ -102,6 +106,36 @@ def test_a_pin_sees_through_a_forged_base(mount, is_copy):
     tree = mount(pack, pin_of(pack))
     assert_eio((tree / "tensors" / NAME).read_bytes)
     assert (tree / "tensors/layer.1.weight").read_bytes() == wanted["layer.1.weight"].tobytes()
+    assert "recorded SHA-256" in refusal("pack", pack, "alone.tmpack", status=1)
+
+
+def test_a_base_is_not_taken_at_its_word_by_the_writer():
+    altered = {name: array.copy() for name, array in WEIGHTS.items()}
+    altered[NAME].view("u4")[7, 7] ^= 1
+    forged = Reader(pack_model("base", altered))
+    largest_chunk(forged)["plain_hash"] = leaf_hash(WEIGHTS[NAME].tobytes())
+    forged.reseal()
+    pack = pack_model("m", WEIGHTS, "--base", "base.tmpack")
+    assert cat(pack, f"tensors/{NAME}", "-o", pin_of(pack)) == WEIGHTS[NAME].tobytes()
+
+
+def test_a_pinned_pack_serves_all_that_is_in_it_and_nothing_else():
+    write_sharded("good", weights(4))
+    write_sharded("other", weights(4, seed=1))
+    shutil.copy(pack_model("inner", WEIGHTS), "good")
+    run("pack", "good", "p.tmpack")
+    index, options = "model.safetensors.index.json", f"{pin_of('p.tmpack')},shards=other"
+    assert cat("p.tmpack", f"{index}/tensors/{NAME}", "-o", f"{options},collection") == weights(4)[NAME].tobytes()
+    assert cat("p.tmpack", f"inner.tmpack/tensors/{NAME}", "-o", f"{options},collection") == WEIGHTS[NAME].tobytes()
+    run("pack", f"p.tmpack/{index}", "again.tmpack", "-o", options)
+    assert cat("again.tmpack", f"tensors/{NAME}") == weights(4)[NAME].tobytes()
+
+
+def test_what_is_warmed_outlasts_the_file_that_it_came_from(mount):
+    run("cache", "warm", pack_model("m", WEIGHTS))
+    tree = mount(shutil.copy("m.tmpack", "copy.tmpack"))
+    assert (tree / "tensors" / NAME).read_bytes() == WEIGHTS[NAME].tobytes()
+    assert tree.status()["blocks_decoded"] == 0
 
 
 def test_a_small_read_fetches_only_its_blocks(mount):

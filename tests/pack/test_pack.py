@@ -112,18 +112,14 @@ def test_several_models_or_none_still_mount(mount, count):
     assert not count or tensors_of("p.tmpack", "-o", "model=m1") == served(weights(seed=1))
 
 
-@pytest.mark.parametrize(("warming", "reading"), [("sha256", "sha256"), ("on", "sha256"), ("on", "on")])
-def test_packs_share_only_cache_entries_that_have_passed_sha256(mount, warming, reading):
+def test_a_fine_tune_shares_its_bases_cache_entries(mount):
     base = weights(4, 300, 300)
     run("pack", write_safetensors("base", base), "base.tmpack")
-    run("cache", "warm", "base.tmpack", "-o", f"verify={warming}")
+    run("cache", "warm", "base.tmpack")
     tuned = {"adapter": np.ones(5000, "f4")} | base
-    tree = mount(packed(write_safetensors("tuned", tuned)), f"verify={reading}")
+    tree = mount(packed(write_safetensors("tuned", tuned)))
     assert tree.tensors() == served(tuned)
-    if warming == "sha256":
-        assert (tree.status()["blocks_decoded"], tree.status()["cache_hits"]) == (2, 4)
-    else:
-        assert tree.status()["cache_hits"] == 0
+    assert (tree.status()["blocks_decoded"], tree.status()["cache_hits"]) == (2, 4)
 
 
 def test_a_damaged_chunk_costs_only_its_own_range():

@@ -92,9 +92,9 @@ def daemon_of(store):
     """The process that serves the store's only folder."""
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if os.readlink(process / "exe") == os.path.realpath(TOOL):
-                if {"/dev/fuse", str(tree_of(store))} <= set(files_open_in(process)):
-                    return int(process.name)
+            is_ours = os.readlink(process / "exe") == os.path.realpath(TOOL)
+            if is_ours and {"/dev/fuse", str(tree_of(store))} <= set(files_open_in(process)):
+                return int(process.name)
     return None
 
 

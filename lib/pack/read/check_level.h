@@ -6,7 +6,7 @@
 namespace tensormount::pack {
 
 // What a chunk must pass before it is served. Each includes those before it.
-enum class CheckLevel {
+enum class CheckLevel : uint8_t {
   kNone,
   kDecodedXxh3,    // Finds damage. Whoever can alter a local pack on purpose can alter its manifest too.
   kStoredSha256,   // Before a decoder sees the bytes.

@@ -98,40 +98,39 @@ int Contents::LowestCost(const ChunkList& list, Extent extent) const {
   return lowest;
 }
 
-Bytes Contents::Decode(uint32_t chunk, const ReadOptions& options, uint8_t* lent) const {
+Bytes Contents::Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* lent) const {
   const Chunk& record = manifest().chunks[chunk];
-  const Bytes reference = record.has_reference() ? ReadReference(chunk, options) : Bytes();
+  const Bytes reference = record.has_reference() ? ReadReference(chunk, level, options) : Bytes();
   const bool is_stored = record.coding != Coding::Copy;
   std::optional<Bytes> bytes;
-  if (is_stored && check_level_ < CheckLevel::kStoredSha256)
-    bytes = DecodeAndCheck(record, shards_.ReadUnchecked(chunk, options), reference, lent);
+  if (is_stored && level < CheckLevel::kStoredSha256)
+    bytes = DecodeAndCheck(record, level, shards_.ReadUnchecked(chunk, options), reference, lent);
   // After a failure too, since SHA-256 tells whether the stored bytes are to blame, and parity can then heal them.
-  if (!bytes) bytes = DecodeAndCheck(record, is_stored ? shards_.Read(chunk, options) : Bytes(), reference, lent);
+  if (!bytes)
+    bytes = DecodeAndCheck(record, level, is_stored ? shards_.Read(chunk, options) : Bytes(), reference, lent);
   if (!bytes) shards_.Fail(chunk, "does not decode to what was packed");
   return *std::move(bytes);
 }
 
-std::optional<Bytes> Contents::DecodeAndCheck(const Chunk& record, const Bytes& stored, const Bytes& reference,
-                                              uint8_t* lent) const {
-  const bool is_checked = check_level_ > CheckLevel::kNone;
+std::optional<Bytes> Contents::DecodeAndCheck(const Chunk& record, CheckLevel level, const Bytes& stored,
+                                              const Bytes& reference, uint8_t* lent) const {
+  const bool is_checked = level > CheckLevel::kNone;
   std::optional<Bytes> bytes = reference;
   if (record.is_difference()) bytes = DecodeDifference(stored.span(), reference.span(), lent);
   if (!record.has_reference()) {
     bytes = pack::Decode(stored, {record.coding, record.layout()}, record.size,
                          is_checked ? std::optional(record.fast_hash) : std::nullopt, lent);
   }
-  if (!bytes || !is_checked || (record.coding == Coding::Fast && check_level_ == CheckLevel::kDecodedXxh3))
-    return bytes;
+  if (!bytes || !is_checked || (record.coding == Coding::Fast && level == CheckLevel::kDecodedXxh3)) return bytes;
   if (FastHash(bytes->span()) != record.fast_hash) return std::nullopt;
-  const bool may_rest_on_forgery =
-      check_level_ == CheckLevel::kDecodedSha256 && record.has_reference() && !bases_.empty();
+  const bool may_rest_on_forgery = level == CheckLevel::kDecodedSha256 && record.has_reference() && !bases_.empty();
   if (may_rest_on_forgery && LeafHash(bytes->span()) != record.plain_hash) return std::nullopt;
   return bytes;
 }
 
-std::optional<FastChunk> Contents::OpenBlocks(uint32_t chunk, const ReadOptions& options) const {
+std::optional<FastChunk> Contents::OpenBlocks(uint32_t chunk, CheckLevel level, const ReadOptions& options) const {
   const Chunk& record = manifest().chunks[chunk];
-  if (check_level_ >= CheckLevel::kStoredSha256 || costs_[chunk] == 0) return std::nullopt;
+  if (level >= CheckLevel::kStoredSha256 || costs_[chunk] == 0) return std::nullopt;
   if (record.coding == Coding::Copy) {
     // If it is just one other chunk, and their hashes agree, then that one's checks are its own.
     const auto [pack, list] = FindReferredFile(chunk);
@@ -139,30 +138,31 @@ std::optional<FastChunk> Contents::OpenBlocks(uint32_t chunk, const ReadOptions&
     const uint32_t other = list->numbers()[block.number];
     const bool is_same =
         block.extent == record.reference() && pack->manifest().chunks[other].fast_hash == record.fast_hash;
-    return is_same ? pack->OpenBlocks(other, options) : std::nullopt;
+    return is_same ? pack->OpenBlocks(other, level, options) : std::nullopt;
   }
   if (record.coding != Coding::Fast) return std::nullopt;
   return FastChunk{[this, chunk, &options](Extent part) { return shards_.ReadPart(chunk, part, options); },
                    record.stored_size, record.size, record.layout(),
-                   check_level_ > CheckLevel::kNone ? std::optional(record.fast_hash) : std::nullopt};
+                   level > CheckLevel::kNone ? std::optional(record.fast_hash) : std::nullopt};
 }
 
-Bytes Contents::Read(const ChunkList& list, Extent extent, const ReadOptions& options) const {
+Bytes Contents::Read(const ChunkList& list, Extent extent, CheckLevel level, const ReadOptions& options) const {
   Pieces pieces;
   for (const Block& block : list.Over(extent)) {
     const Extent part = extent.Overlap(block.extent);
     pieces.push_back(
-        Decode(list.numbers()[block.number], options).Part({part.offset - block.extent.offset, part.size}));
+        Decode(list.numbers()[block.number], level, options).Part({part.offset - block.extent.offset, part.size}));
     ++runtime_.counters.blocks_decoded;
   }
   return Join(pieces);
 }
 
-Bytes Contents::ReadReference(uint32_t chunk, const ReadOptions& options) const {
+Bytes Contents::ReadReference(uint32_t chunk, CheckLevel level, const ReadOptions& options) const {
   if (costs_[chunk] == 0)
     throw Error(kCorrupt, shards_.name(), "a base of it is missing or wrong", "restore that base");
   const auto [pack, list] = FindReferredFile(chunk);
-  return pack->Read(*list, manifest().chunks[chunk].reference(), options);
+  // The last check of what is decoded covers all that the references have added.
+  return pack->Read(*list, manifest().chunks[chunk].reference(), std::min(level, CheckLevel::kStoredSha256), options);
 }
 
 std::pair<const Contents*, const ChunkList*> Contents::FindReferredFile(uint32_t chunk) const {

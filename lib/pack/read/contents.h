@@ -30,8 +30,6 @@ class Contents {
   // Follows every reference, as far into other packs as it leads. With `salvage`, one that fails only makes its own
   // chunk unreadable.
   void Resolve(const FindBase& find_base, bool salvage);
-  // Before it is shared.
-  void set_check_level(CheckLevel level) { check_level_ = level; }
   // How many chunks a read of `extent` decodes. None if that is too many, or if it needs what has not been resolved.
   std::optional<int> CostOf(uint32_t file, Extent extent) const;
 
@@ -41,10 +39,10 @@ class Contents {
   int LowestCost(const ChunkList& list, Extent extent) const;
 
   // These use no cache. The first may use `lent`, as a Buffer does.
-  Bytes Decode(uint32_t chunk, const ReadOptions& options, uint8_t* lent = nullptr) const;
-  Bytes Read(const ChunkList& list, Extent extent, const ReadOptions& options) const;
+  Bytes Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* lent = nullptr) const;
+  Bytes Read(const ChunkList& list, Extent extent, CheckLevel level, const ReadOptions& options) const;
   // None unless its blocks can be decoded and checked apart. The result needs `options` to last.
-  std::optional<FastChunk> OpenBlocks(uint32_t chunk, const ReadOptions& options) const;
+  std::optional<FastChunk> OpenBlocks(uint32_t chunk, CheckLevel level, const ReadOptions& options) const;
 
  private:
   struct Base {
@@ -57,15 +55,14 @@ class Contents {
   [[noreturn]] void FailReference(uint32_t chunk, std::string_view cause, const Remedy& remedy) const;
   // Only once it is resolved.
   std::pair<const Contents*, const ChunkList*> FindReferredFile(uint32_t chunk) const;
-  std::optional<Bytes> DecodeAndCheck(const Chunk& record, const Bytes& stored, const Bytes& reference,
-                                      uint8_t* lent) const;
-  Bytes ReadReference(uint32_t chunk, const ReadOptions& options) const;
+  std::optional<Bytes> DecodeAndCheck(const Chunk& record, CheckLevel level, const Bytes& stored,
+                                      const Bytes& reference, uint8_t* lent) const;
+  Bytes ReadReference(uint32_t chunk, CheckLevel level, const ReadOptions& options) const;
 
   const FolderPtr folder_;
   const std::string file_name_;
   Runtime& runtime_;
   const Shards shards_;
-  CheckLevel check_level_ = CheckLevel::kStoredSha256;
   std::vector<Base> bases_;
   std::vector<uint8_t> costs_;  // 0 until it is resolved.
 };

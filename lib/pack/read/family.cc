@@ -33,18 +33,15 @@ void Family::ChooseCheckLevel() {
   check_level_ = CheckLevelIn(*runtime_);
   if (is_on_server && runtime_->verify) check_level_ = CheckLevel::kStoredSha256;
   if (search_.pin) check_level_ = CheckLevel::kDecodedSha256;
-  // The root's check of what is decoded covers all that its bases have added.
-  for (const auto& member : members_) member->set_check_level(std::min(check_level_, CheckLevel::kStoredSha256));
-  members_.front()->set_check_level(check_level_);
 }
 
-const Key& Family::identity() const {
-  return identity_.Get([&] {
+const Key& Family::IdentityAt(CheckLevel level) const {
+  return identities_.at(static_cast<size_t>(level)).Get([&] {
     KeyBuilder key;
-    key.Add(static_cast<int>(check_level_));
+    key.Add(static_cast<int>(level));
     for (const std::shared_ptr<Contents>& member : members_) {
       key.Add(member->shards().header().sha256);
-      if (check_level_ >= CheckLevel::kStoredSha256) continue;  // Only then does the manifest decide the bytes.
+      if (level >= CheckLevel::kStoredSha256) continue;  // Only then does the manifest decide the bytes.
       for (const ModelFile& shard : member->shards().files()) key.Add(shard.stored->identity());
     }
     return key.Finish();

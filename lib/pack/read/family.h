@@ -19,7 +19,8 @@ class Family {
   const std::vector<std::shared_ptr<Contents>>& members() const { return members_; }
   CheckLevel check_level() const { return check_level_; }
   // Equal only for families that serve equal bytes, after equal checks.
-  const Key& identity() const;
+  const Key& IdentityAt(CheckLevel level) const;
+  const Key& identity() const { return IdentityAt(check_level_); }
 
  private:
   void RequirePinned() const;
@@ -34,7 +35,7 @@ class Family {
   std::vector<std::shared_ptr<Contents>> members_;
   std::map<std::string, std::shared_ptr<Contents>> seen_;  // By name, while references are being resolved.
   CheckLevel check_level_ = CheckLevel::kNone;
-  Once<Key> identity_;
+  std::array<Once<Key>, 4> identities_;
 };
 
 }  // namespace tensormount::pack

@@ -18,7 +18,8 @@ class PackedFile final : public BlockSource {
         family_(std::move(family)),
         pack_(pack),
         file_(file),
-        list_(list) {}
+        list_(list),
+        levels_(family_->check_level() == CheckLevel::kDecodedXxh3 ? list.numbers().size() : 0) {}
 
   std::string name() const override { return JoinPath(pack_.shards().name(), file_.path); }
   Integrity integrity() const override { return IntegrityOf(family_->check_level()); }
@@ -26,29 +27,43 @@ class PackedFile final : public BlockSource {
   Key version() const override {
     return MakeKey(is_spare() ? "spare header" : "file in a pack", pack_.shards().header().sha256, file_.path);
   }
-  // By content, so that packs share entries. But only what is decided by bytes that have passed SHA-256 may enter so.
-  Key KeyOf(const Block& block, const ReadOptions&) const override {
-    const Chunk& chunk = pack_.manifest().chunks[NumberOf(block)];
-    const Header& header = pack_.shards().header();
-    if (family_->check_level() < CheckLevel::kStoredSha256 || chunk.has_reference()) {
-      return MakeKey("chunk in its family", family_->identity(), header.sha256, NumberOf(block));
-    }
-    // A spare has its own key, or it would hide damage to the first copy.
-    return MakeKey(is_spare() ? "spare chunk" : "pack chunk", header.version, chunk.stored_hash,
-                   static_cast<int>(chunk.coding), chunk.planes, chunk.rotated, chunk.size, chunk.fast_hash);
-  }
+  Key KeyOf(const Block& block, const ReadOptions&) const override { return KeyAt(LevelOf(block), block); }
 
  private:
   bool is_spare() const { return &list_ != &file_.chunks; }
   uint32_t NumberOf(const Block& block) const { return list_.numbers()[block.number]; }
 
+  // By content, so that packs share entries. But only what is decided by bytes that have passed SHA-256 may enter so.
+  Key KeyAt(CheckLevel level, const Block& block) const {
+    const Chunk& chunk = pack_.manifest().chunks[NumberOf(block)];
+    const Header& header = pack_.shards().header();
+    if (level < CheckLevel::kStoredSha256 || chunk.has_reference())
+      return MakeKey("chunk in its family", family_->IdentityAt(level), header.sha256, NumberOf(block));
+    // A spare has its own key, or it would hide damage to the first copy.
+    return MakeKey(is_spare() ? "spare chunk" : "pack chunk", header.version, chunk.stored_hash,
+                   static_cast<int>(chunk.coding), chunk.planes, chunk.rotated, chunk.size, chunk.fast_hash);
+  }
+
+  // A chunk that the user has kept on disk is worth its SHA-256, since every reader and pack can then use it.
+  CheckLevel LevelOf(const Block& block) const {
+    if (levels_.empty()) return family_->check_level();
+    std::atomic<CheckLevel>& level = levels_[block.number];
+    if (level == CheckLevel::kNone) {
+      BlockCache& cache = runtime().cache;
+      const bool is_kept = cache.keeps_everything() || cache.IsOnDisk(KeyAt(CheckLevel::kStoredSha256, block));
+      CheckLevel undecided = CheckLevel::kNone;
+      level.compare_exchange_strong(undecided, is_kept ? CheckLevel::kStoredSha256 : CheckLevel::kDecodedXxh3);
+    }
+    return level;
+  }
+
   Block BlockAt(uint64_t offset) const override { return list_.At(offset); }
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
-    return pack_.Decode(NumberOf(block), options);
+    return pack_.Decode(NumberOf(block), LevelOf(block), options);
   }
 
   bool IsBetterReadByBlocks(Extent extent, const Block& block, const ReadOptions& options) const {
-    const bool is_small_part = extent.size <= 2 * kFastBlockSize && extent.size < block.extent.size;
+    const bool is_small_part = extent.size <= 2 * kFastBlockSize && block.extent.size > 2 * kFastBlockSize;
     if (extent.end() > block.extent.end() || !(is_small_part || options.is_random)) return false;
     if (options.is_salvage || options.on_damage) return false;
     BlockCache& cache = runtime().cache;
@@ -82,7 +97,7 @@ class PackedFile final : public BlockSource {
   // Damage is left to the reading of the whole chunk, which heals it or says what it is.
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
     const Block block = BlockAt(extent.offset);
-    const std::optional<FastChunk> chunk = pack_.OpenBlocks(NumberOf(block), options);
+    const std::optional<FastChunk> chunk = pack_.OpenBlocks(NumberOf(block), LevelOf(block), options);
     std::optional<Bytes> bytes;
     if (chunk && IsBetterReadByBlocks(extent, block, options)) {
       const Extent part{extent.offset - block.extent.offset, extent.size};
@@ -102,7 +117,7 @@ class PackedFile final : public BlockSource {
         Source::Fill(part.offset, place, options);
         continue;
       }
-      const Bytes bytes = pack_.Decode(NumberOf(block), options, place.data());
+      const Bytes bytes = pack_.Decode(NumberOf(block), LevelOf(block), options, place.data());
       if (bytes.data() != place.data()) std::ranges::copy(bytes.span(), place.begin());
       ++runtime().counters.blocks_decoded;
     }
@@ -112,6 +127,8 @@ class PackedFile final : public BlockSource {
   const Contents& pack_;
   const Manifest::File& file_;
   const ChunkList& list_;
+  // Where they may differ: each chunk's, from its first use on, since its key must agree with its checks.
+  mutable std::vector<std::atomic<CheckLevel>> levels_;
 };
 
 // Serves the header from its spare copy where the file is damaged.

@@ -52,7 +52,8 @@ ChunkCoder::ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, G
 Bytes ChunkCoder::ReadReference(uint32_t file, Extent extent, const ReadOptions& options) const {
   if (file < files_.size()) return files_[file].content->Read(extent, options);
   const BaseFile& base = plan_.base_files[file - files_.size()];
-  return base.pack->Read(base.record().chunks, extent, options);  // Once only, so it is not worth a place in memory.
+  // Once only, so it is not worth a place in memory.
+  return base.pack->Read(base.record().chunks, extent, CheckLevel::kStoredSha256, options);
 }
 
 CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest& plain_hash,
@@ -69,7 +70,9 @@ CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest
   // Zeros and the like cost next to nothing, and should not depend on anything.
   if (IsConstant(bytes.span())) return Coded(bytes, plain_hash, Encode(bytes, dtype, Goal::kSmallest));
   if (const auto same = in_bases_.find(plain_hash); same != in_bases_.end() && same->second.cost < piece.highest_cost) {
-    return referring({{Coding::Copy}}, same->second);
+    const Place& place = same->second;  // Its hash is only what that base claims.
+    if (ReadReference(place.file, {place.offset, bytes.size()}, options).text() == bytes.text())
+      return referring({{Coding::Copy}}, place);
   }
   if (!unit.reference) return Coded(bytes, plain_hash, Encode(bytes, dtype, goal_));
 
