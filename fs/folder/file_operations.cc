@@ -133,9 +133,8 @@ void FileOperations::Read(fuse_req_t request, fuse_ino_t /*number*/, size_t size
   } catch (const Error&) {
     if (handle.is_shrunk()) throw;  // Otherwise it has become plain meanwhile, and its pack has gone.
   }
-  thread_local std::vector<uint8_t> buffer;
-  buffer.resize(std::max(buffer.size(), size));
-  const size_t count = handle.file.ReadSome(offset, std::span(buffer).first(size));
+  const Buffer buffer(size);  // A large one is page-aligned, without which the kernel may copy at half the speed.
+  const size_t count = handle.file.ReadSome(offset, buffer.span());
   fuse_reply_buf(request, reinterpret_cast<const char*>(buffer.data()), count);
 }
 

@@ -36,14 +36,18 @@ template <uint8_t kEscape>
 TENSORMOUNT_VECTORISED void FindCodes(const uint8_t* __restrict symbols, size_t count,
                                       const std::array<uint8_t, 16> values, uint8_t* __restrict codes) {
   for (size_t i = 0; i < count; ++i) {
-    uint8_t found = kEscape;
-#pragma GCC unroll 15
-    for (uint8_t code = 0; code < kEscape; ++code) {
-      const uint8_t candidate = code | -static_cast<uint8_t>(symbols[i] != values[code]);
-      found = candidate < found ? candidate : found;
+    const auto code_if_equal = [&](uint8_t code) -> uint8_t {
+      return code | -static_cast<uint8_t>(symbols[i] != values[code]);
+    };
+    uint8_t found = code_if_equal(0) & kEscape;
+    if constexpr (kEscape > 1) {
+#pragma GCC unroll 14
+      for (uint8_t code = 1; code < kEscape; ++code) {
+        const uint8_t candidate = code_if_equal(code);
+        found = candidate < found ? candidate : found;
+      }
     }
-    const uint8_t difference = symbols[i] ^ values[0];  // GCC 12 vectorises the case of one value only when put so.
-    codes[i] = kEscape > 1 ? found : std::min(difference, kEscape);
+    codes[i] = found;
   }
 }
 
