@@ -86,7 +86,7 @@ Action DeclarePack(CLI::App& command) {
       ->type_name("PACK")
       ->check(NotEmpty());
   AddParity(command, arguments->options.parity, "Add this much, so that damage can be repaired");
-  command.add_flag("--smallest", arguments->options.smallest, "About half a point smaller, and half as fast to read");
+  command.add_flag("--smallest", arguments->options.smallest, "About half a point smaller, and slower to read");
   return [arguments] { return RunPack(*arguments); };
 }
 
