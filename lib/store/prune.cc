@@ -6,10 +6,8 @@
 #include "base/wording.h"
 #include "ops/find_tensors.h"
 #include "output/disk.h"
-#include "store/last_prune.h"
 #include "store/new_pack.h"
 #include "store/pack_index.h"
-#include "store/take_in.h"
 
 namespace tensormount::store {
 namespace {
@@ -227,14 +225,7 @@ PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runti
 }  // namespace
 
 PruneReport Prune(const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
-  store.RequireExists();
-  const File lock = store.Lock(runtime);
-  store.RemoveUnfinished();
-  RemoveUnusedFolders(store);
-  NamesChecksum names = NamesChecksum::Of(store);  // First, since files may be deleted meanwhile.
   PruneReport report = RemoveUnwanted(store, recoding, runtime, job);
-  for (const Item& item : report.removed) names.TogglePack(item.sha256);
-  names.Save(store);
   if (!report.removed.empty()) PackIndex(store).Save();
   return report;
 }

@@ -15,7 +15,7 @@ struct PruneReport {
 // What to do about a pack that no file needs, when others rest on it.
 enum class Recoding { kWhereItPays, kAlways };
 
-// Removes the packs that no shrunk folder needs and no link may lead to.
+// Removes the packs that no shrunk folder needs and no link may lead to. It needs the store's lock.
 PruneReport Prune(const Store& store, Recoding recoding, Runtime& runtime, Job& job);
 
 // Takes the user's word that no link leads to these any more. Throws before it starts if a known one does.

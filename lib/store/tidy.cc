@@ -7,19 +7,6 @@
 namespace tensormount::store {
 namespace {
 
-bool MayHaveSomethingToPrune(const Store& store, const Runtime& runtime) {
-  const File lock = store.Lock(runtime);
-  store.RemoveUnfinished();
-  RemoveUnusedFolders(store);
-  return NamesChecksum::Of(store) != NamesChecksum::AtLastPrune(store);
-}
-
-// So that it is tidied again at the next chance.
-void ForgetLastPrune(const Store& store, const Runtime& runtime) {
-  const File lock = store.Lock(runtime);
-  NamesChecksum().Save(store);
-}
-
 // Those that take more than they would plain, and that no other file gains by.
 std::vector<HeldFile> FindOversized(const Store& store, Runtime& runtime) {
   const auto is_oversized = [&](const Needs::Need& need) {
@@ -48,21 +35,42 @@ void MakePlainWhereMounted(std::span<const HeldFile> files, const Store& store) 
   }
 }
 
+struct TidyRound {
+  PruneReport report;
+  std::vector<HeldFile> oversized;
+};
+
+// All under one lock, or a file that `shrink` has just added for the sake of its next one would pass for oversized.
+TidyRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed, Runtime& runtime, Job& job) {
+  store.RequireExists();
+  const File lock = store.Lock(runtime);
+  store.RemoveUnfinished();
+  RemoveUnusedFolders(store);
+  NamesChecksum names = NamesChecksum::Of(store);  // First, since files may be deleted meanwhile.
+  if (only_if_changed && names == NamesChecksum::AtLastPrune(store)) return {};
+  TidyRound round{Prune(store, recoding, runtime, job), FindOversized(store, runtime)};
+  for (const Item& item : round.report.removed) names.TogglePack(item.sha256);
+  if (round.oversized.empty()) names.Save(store);
+  return round;
+}
+
+PruneReport FinishRound(TidyRound round, const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
+  if (round.oversized.empty()) return std::move(round.report);
+  MakePlainWhereMounted(round.oversized, store);
+  std::ranges::copy(PruneOnce(store, recoding, false, runtime, job).report.removed,
+                    std::back_inserter(round.report.removed));
+  return std::move(round.report);
+}
+
 }  // namespace
 
 PruneReport Tidy(const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
-  PruneReport report = Prune(store, recoding, runtime, job);
-  const std::vector<HeldFile> oversized = FindOversized(store, runtime);
-  if (oversized.empty()) return report;
-  ForgetLastPrune(store, runtime);
-  MakePlainWhereMounted(oversized, store);
-  std::ranges::copy(Prune(store, recoding, runtime, job).removed, std::back_inserter(report.removed));
-  if (!FindOversized(store, runtime).empty()) ForgetLastPrune(store, runtime);
-  return report;
+  return FinishRound(PruneOnce(store, recoding, false, runtime, job), store, recoding, runtime, job);
 }
 
 void TidyIfNeeded(const Store& store, Runtime& runtime, Job& job) {
-  if (MayHaveSomethingToPrune(store, runtime)) Tidy(store, Recoding::kWhereItPays, runtime, job);
+  FinishRound(PruneOnce(store, Recoding::kWhereItPays, true, runtime, job), store, Recoding::kWhereItPays, runtime,
+              job);
 }
 
 }  // namespace tensormount::store

@@ -191,7 +191,7 @@ def test_a_file_becomes_plain_though_its_copy_went_while_it_was_unmounted(store)
     os.unlink("n/b")
     run("store", "prune")
     run("shrink", "m")
-    assert not packs_in(store)
+    wait_until(lambda: not packs_in(store))  # The background may be the one that is at it.
 
 
 def test_a_tree_that_is_deeper_than_a_path_can_be_long(store):
