@@ -11,9 +11,12 @@ from support.stores import du
 from support.tool import report, run
 
 
-@pytest.mark.parametrize(("name", "most"), [(CHAT_MODEL, 0.6665), ("openai-community/gpt2", 0.84)])
-def test_real_weights_shrink(name, most):
-    summary = report("pack", download(name) / "model.safetensors", "p.tmpack")
+@pytest.mark.parametrize(
+    ("name", "flags", "most"),
+    [(CHAT_MODEL, [], 0.67), (CHAT_MODEL, ["--smallest"], 0.6665), ("openai-community/gpt2", [], 0.84)],
+)
+def test_real_weights_shrink(name, flags, most):
+    summary = report("pack", download(name) / "model.safetensors", "p.tmpack", *flags)
     print(name, summary)
     assert summary["stored_bytes"] <= most * summary["bytes"]
 
