@@ -51,12 +51,6 @@ TENSORMOUNT_VECTORISED void FindCodes(const uint8_t* __restrict symbols, size_t 
   }
 }
 
-// Null if there are not that many.
-template <typename Byte>
-Byte* TakeFront(std::span<Byte>& bytes, size_t size) {
-  return size <= bytes.size() ? std::exchange(bytes, bytes.subspan(size)).data() : nullptr;
-}
-
 bool PutBytes(ByteSpan bytes, MutableByteSpan& room) {
   uint8_t* place = TakeFront(room, bytes.size());
   if (place != nullptr) std::ranges::copy(bytes, place);

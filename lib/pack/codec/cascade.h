@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <utility>
 
 #include "base/bytes.h"
 
@@ -39,7 +40,13 @@ struct CascadeChoice {
 // Leaves them as they are unless that saves enough to be worth decoding.
 CascadeChoice ChooseCascade(ByteSpan sample);
 
-// These take what they write or read off the front of `room` or `stored`.
+// These take what they write or read off the front of `bytes`, `room` or `stored`.
+
+// Null if there are not that many.
+template <typename Byte>
+Byte* TakeFront(std::span<Byte>& bytes, size_t size) {
+  return size <= bytes.size() ? std::exchange(bytes, bytes.subspan(size)).data() : nullptr;
+}
 
 // False if there is too little room.
 bool WriteCode(const Cascade& code, MutableByteSpan& room);

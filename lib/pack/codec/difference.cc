@@ -94,7 +94,7 @@ class StringReader {
 
   // False if the next string is malformed.
   bool Read(MutableByteSpan into, int masks_left = kMostMasks) {
-    const uint8_t* tag = Take(1);
+    const uint8_t* tag = TakeFront(rest_, 1);
     if (tag == nullptr) return false;
     switch (static_cast<Tag>(*tag)) {
       case Tag::kRaw:
@@ -112,25 +112,21 @@ class StringReader {
   }
 
  private:
-  const uint8_t* Take(size_t size) {
-    return size <= rest_.size() ? std::exchange(rest_, rest_.subspan(size)).data() : nullptr;
-  }
-
   bool ReadRaw(MutableByteSpan into) {
-    const uint8_t* bytes = Take(into.size());
+    const uint8_t* bytes = TakeFront(rest_, into.size());
     if (bytes != nullptr) std::copy_n(bytes, into.size(), into.data());
     return bytes != nullptr;
   }
 
   bool ReadConstant(MutableByteSpan into) {
-    const uint8_t* byte = Take(1);
+    const uint8_t* byte = TakeFront(rest_, 1);
     if (byte != nullptr) std::ranges::fill(into, *byte);
     return byte != nullptr;
   }
 
   bool ReadZstd(MutableByteSpan into) {
-    const uint8_t* size = Take(sizeof(uint32_t));
-    const uint8_t* frame = size != nullptr ? Take(Load<uint32_t>(size)) : nullptr;
+    const uint8_t* size = TakeFront(rest_, sizeof(uint32_t));
+    const uint8_t* frame = size != nullptr ? TakeFront(rest_, Load<uint32_t>(size)) : nullptr;
     return frame != nullptr && Unzstd({frame, Load<uint32_t>(size)}, into);
   }
 

@@ -24,7 +24,7 @@ bool DecodeBlock(ByteSpan stored, std::span<const Cascade> codes, PlaneLayout la
   std::array<const uint8_t*, 8> planes{};
   for (size_t k = 0; k < layout.width; ++k) {
     if (codes[k].is_raw() && count <= stored.size()) {
-      planes[k] = std::exchange(stored, stored.subspan(count)).data();
+      planes[k] = TakeFront(stored, count);
     } else {
       planes[k] = &decoded[k * count];
       if (!ReadCoded(codes[k], stored, std::span(decoded).subspan(k * count, count))) return false;
