@@ -8,6 +8,7 @@
 #include "cli/print.h"
 #include "derive/dequantize/dequantize.h"
 #include "open/mount_note.h"
+#include "pack/read/plain_base.h"
 #include "store/shrunk_folder.h"
 #include "store/stores.h"
 
@@ -105,6 +106,16 @@ Json AsJson(const Opened& opened, const Summary& summary) {
   json["quantisation"] = summary.quantisation.scheme.empty() ? Json() : Json(summary.quantisation.scheme);
   if (exception) json["error"] = failure;
   json["bases"] = opened.provenance().bases;
+  json["base_files"] = Json::array();
+  for (const auto& [record, place, plain] : opened.provenance().base_files) {
+    const bool is_on_hub = pack::IsOnHub(record);
+    json["base_files"].push_back({{"path", record.path},
+                                  {"sha256", Hex(record.sha256)},
+                                  {"bytes", record.size},
+                                  {"repository", is_on_hub ? Json(record.plain->repository) : Json()},
+                                  {"revision", is_on_hub ? Json(record.plain->revision) : Json()},
+                                  {"found", place}});
+  }
   json["parity"] = opened.provenance().parity;
   json["pin"] = opened.provenance().pin ? Json(Hex(*opened.provenance().pin)) : Json();
   json["file_checks"] = summary.file_checks;
@@ -132,6 +143,14 @@ std::vector<std::string> ModuleLines(const Summary& summary) {
   return lines;
 }
 
+// For a base that came from the Hub.
+std::string OriginOf(const std::string& base, const Provenance& provenance) {
+  const auto found = std::ranges::find(provenance.base_files, base, &pack::FoundBase::place);
+  if (found == provenance.base_files.end() || !found->plain || !pack::IsOnHub(found->record)) return "";
+  const pack::Manifest::PlainFile& origin = found->record.plain.value();
+  return fmt::format(" (hf://{}@{}/{})", origin.repository, origin.revision, found->record.path);
+}
+
 std::string AsText(const Opened& opened, const Summary& summary) {
   const auto [model, failure, exception] = opened.Inspect();
   std::string text;
@@ -146,7 +165,8 @@ std::string AsText(const Opened& opened, const Summary& summary) {
        fmt::format("{} in {}", HumanSize(summary.stored_bytes), Counted(opened.provenance().files.size(), "file")));
   if (!summary.shrunk_files.empty())
     line("shrunk", Counted(summary.shrunk_files.size(), "file") + ", read from the packs of a store");
-  for (const std::string& base : opened.provenance().bases) line("depends on", base);
+  for (const std::string& base : opened.provenance().bases)
+    line("depends on", base + OriginOf(base, opened.provenance()));
   if (opened.provenance().parity > 0) line("parity", fmt::format("{}%", opened.provenance().parity));
   if (opened.provenance().pin) line("pin", Hex(*opened.provenance().pin));
   line("tensors", fmt::format("{}, {}", summary.all.tensors, HumanSize(summary.all.bytes)));

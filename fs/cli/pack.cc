@@ -57,6 +57,11 @@ ExitStatus RunPack(const PackArguments& arguments) {
     LogWarning("to read it, keep these beside it or name their folder with -o bases=: " +
                Listed(report.bases_elsewhere));
   }
+  if (!report.plain_bases.empty()) {
+    LogWarning(
+        "the pack needs files that tensormount does not look after, and is lost if they are changed or deleted: " +
+        Listed(report.plain_bases));
+  }
   if (report.bases.empty() && !arguments.options.bases.empty())
     LogNote("no base holds a relative, so the pack stands alone");
   if (arguments.json) {
@@ -82,8 +87,9 @@ Action DeclarePack(CLI::App& command) {
   AddDestination(command, arguments->destination);
   AddSize(command, "--shard-size", arguments->options.shard_size, "Split it into files of at most this size");
   AddExclude(command, arguments->options.excluded);
-  command.add_option("--base", arguments->options.bases, "Store only the difference from these packs (repeatable)")
-      ->type_name("PACK")
+  command
+      .add_option("--base", arguments->options.bases, "Store only the difference from this model or pack (repeatable)")
+      ->type_name("SOURCE")
       ->check(NotEmpty());
   AddParity(command, arguments->options.parity, "Add this much, so that damage can be repaired");
   command.add_flag("--smallest", arguments->options.smallest, "About half a point smaller, and slower to read");

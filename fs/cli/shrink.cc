@@ -242,7 +242,8 @@ class ShrinkCommand {
       for (const store::Task& task : survey.tasks) workload.bytes += task.file.status.st_size;
       session_.RunJob(
           "shrinking", [&](Job& job) { report = store::Shrink(survey, store, session_.runtime(), job); }, workload);
-      if (report.shrunk.size() < survey.tasks.size()) Tidy(store, found);  // Those may have left packs.
+      // Those that failed may have left packs.
+      if (report.shrunk.size() < survey.tasks.size() || !store.ListForRecoding().empty()) Tidy(store, found);
     }
     outcome_.Append(report);
     std::ranges::move(report.shrunk, std::back_inserter(outcome_.shrunk));

@@ -56,14 +56,6 @@ class NamedLayers final : public Folder {
   std::map<std::string, std::optional<Digest>> digests_;
 };
 
-// The user's own, or else the service's.
-std::vector<FolderPtr> FindStores(Runtime& runtime) {
-  if (const std::string named = FromEnvironment({"OLLAMA_MODELS"}); !named.empty())
-    return {LocalFolder(named, runtime)};
-  return {LocalFolder(FromEnvironment({"HOME"}) + "/.ollama/models", runtime),
-          LocalFolder("/usr/share/ollama/.ollama/models", runtime)};
-}
-
 std::string Shortened(std::string name) {
   for (const std::string_view usual : {"registry.ollama.ai/", "library/"}) {
     if (!name.starts_with(usual)) break;
@@ -73,6 +65,14 @@ std::string Shortened(std::string name) {
 }
 
 }  // namespace
+
+// The user's own, or else the service's.
+std::vector<FolderPtr> FindStores(Runtime& runtime) {
+  if (const std::string named = FromEnvironment({"OLLAMA_MODELS"}); !named.empty())
+    return {LocalFolder(named, runtime)};
+  return {LocalFolder(FromEnvironment({"HOME"}) + "/.ollama/models", runtime),
+          LocalFolder("/usr/share/ollama/.ollama/models", runtime)};
+}
 
 bool IsStore(const Folder& folder) {
   const auto has = [&](const char* name) { return folder.Find(name).value_or(FolderEntry()).is_folder; };

@@ -8,6 +8,8 @@
 // Ollama's store: manifests/HOST/NAMESPACE/MODEL/TAG, and the blobs that those name by hash.
 namespace tensormount::ollama {
 
+// Where it may be.
+std::vector<FolderPtr> FindStores(Runtime& runtime);
 bool IsStore(const Folder& folder);
 
 // Where each manifest is, by the name that `ollama list` gives.

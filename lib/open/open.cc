@@ -190,6 +190,7 @@ Provenance ProvenanceOf(const pack::Pack& pack) {
           .originals = pack.files,
           .pack_folder = pack.files->Find("."),
           .bases = pack.BaseNames(),
+          .base_files = pack.BaseFiles(),
           .parity = pack.manifest().parity,
           .pin = pack.pin(),
           .healed = [pack] { return pack.Healed(); }};

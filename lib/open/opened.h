@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "model/model.h"
+#include "pack/pack.h"
 
 namespace tensormount {
 
@@ -18,8 +19,9 @@ struct Provenance {
   FolderPtr local_folder;        // The one that was named. files/ shows it too, but it is no part of the model.
   std::optional<FolderEntry> pack_folder;  // What a pack recorded of the folder that holds its originals.
   Attributes attributes;
-  std::vector<std::string> bases;  // The other packs that it cannot be read without.
-  uint32_t parity = 0;             // As a percentage.
+  std::vector<std::string> bases;  // The other packs and plain files that it cannot be read without.
+  std::vector<pack::FoundBase> base_files;
+  uint32_t parity = 0;  // As a percentage.
   std::optional<Digest> pin;
   // The damage that reads have got round so far.
   std::function<std::vector<std::string>()> healed = [] { return std::vector<std::string>(); };

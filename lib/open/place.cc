@@ -10,6 +10,7 @@
 #include "formats/ollama.h"
 #include "open/in_archive.h"
 #include "open/ollama_store.h"
+#include "open/plain_bases.h"
 #include "open/store_link.h"
 #include "open/unmounted_folder.h"
 #include "output/merge.h"
@@ -120,7 +121,9 @@ bool HasScheme(std::string_view source) { return remote::IsUrl(source) || source
 OpenOptions OptionsWithin(const Place& place, OpenOptions options) {
   if (!place.pack) return options;
   options.shards.clear();
-  if (std::exchange(options.pin, std::nullopt)) options.bases.clear();
+  if (!std::exchange(options.pin, std::nullopt)) return options;
+  options.bases.clear();
+  options.is_sealed = true;
   return options;
 }
 
@@ -186,6 +189,7 @@ bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime) {
   if (!pack::IsPack(*file) && !IsLostFirstShard(*place.folder, place.file)) return false;
   pack::Search search{.shards = ShardsFolder(place, options, runtime), .salvage = options.salvage, .pin = options.pin};
   if (!options.bases.empty()) search.bases = {NamedFolder(options.bases, runtime)};
+  if (!options.is_sealed) search.find_plain = PlainBaseFinder(runtime);
   if (const Path typed = file->name();
       !place.folder->is_remote() && !place.archive && std::filesystem::is_symlink(typed)) {
     search.bases.push_back(LocalFolder(std::filesystem::canonical(typed).parent_path(), runtime));

@@ -22,6 +22,7 @@ struct OpenOptions {
   std::vector<Pass> passes;   // In order, after that.
   std::optional<Digest> pin;  // The source must be the pack that has this identity.
   bool shows_folder = true;   // Whether a local folder is under files/.
+  bool is_sealed = false;     // A pack finds no plain base, since it lies within a pinned one.
   bool salvage = false;       // Opens a pack although shards of it are missing or cut.
 };
 

@@ -1,6 +1,7 @@
 #include "ops/dependents.h"
 
 #include "base/text.h"
+#include "open/plain_bases.h"
 #include "pack/format/header.h"
 #include "pack/pack.h"
 #include "source/listed_folder.h"
@@ -42,10 +43,7 @@ FolderPtr AfterReplacing(const FolderPtr& folder, const std::string& name,
 
 void RequireNoDependents(const Path& path, const Runtime& runtime, const std::map<std::string, SourcePtr>& new_shards) {
   if (!LinkStatus(path)) return;
-  RuntimeOptions quiet = runtime.options;
-  quiet.log = [](Severity, std::string_view) {};
-  quiet.cache.open_disk = nullptr;
-  const RuntimePtr own = Runtime::Start(quiet);
+  const RuntimePtr own = runtime.StartQuiet();
   const FolderPtr before = LocalFolder(path.parent_path(), *own);
   const std::string name = path.filename();
   const std::optional<pack::Manifest> old_pack = ManifestOf(before, name, *own);
@@ -53,6 +51,10 @@ void RequireNoDependents(const Path& path, const Runtime& runtime, const std::ma
   const FolderPtr after = AfterReplacing(before, name, new_shards);
   const std::optional<pack::Manifest> new_pack = ManifestOf(after, name, *own);
 
+  // A plain copy of what a pack holds is about to be deleted, as likely as not.
+  const auto find_plain = [&](const pack::Manifest::BaseFile& wanted, std::span<const FolderPtr> folders) {
+    return wanted.plain ? PlainBaseFinder(*own)(wanted, folders) : pack::PlainSearchResult();
+  };
   std::vector<std::string> broken;
   for (const FolderEntry& file : before->Files()) {
     const std::optional<pack::Manifest> other = file.name == name ? std::nullopt : ManifestOf(before, file.name, *own);
@@ -62,7 +64,8 @@ void RequireNoDependents(const Path& path, const Runtime& runtime, const std::ma
     });
     // Opening it also finds a chain of differences that has become too deep.
     const auto opens_in = [&](const FolderPtr& folder) {
-      return UnlessFaulty([&] { return pack::OpenPack(folder, file.name, {}, *own); }).has_value();
+      return UnlessFaulty([&] { return pack::OpenPack(folder, file.name, {.find_plain = find_plain}, *own); })
+          .has_value();
     };
     if (opens_in(before) ? !opens_in(after) : loses_a_file) broken.push_back(file.name);
   }

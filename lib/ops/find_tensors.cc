@@ -3,11 +3,13 @@
 #include <map>
 #include <set>
 
+#include "base/text.h"
 #include "base/wording.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "open/candidates.h"
 #include "open/in_archive.h"
+#include "ops/find_scales.h"
 #include "source/listed_folder.h"
 #include "source/wrapper.h"
 
@@ -27,13 +29,25 @@ bool IsRestHeader(const Model& model, uint64_t located_bytes) {
   return rest <= std::max(located_bytes / 8, is_all_located ? 64 * kMiB : std::min(located_bytes, kMiB));
 }
 
+// `extent` holds all of the tensor, or a part of it.
+pack::Region RegionOf(const Tensor& tensor, Extent extent, const ScaleFinder& scales) {
+  pack::Region region{extent, tensor.dtype, pack::KindOf(*tensor.dtype, ShapeText(tensor.shape))};
+  const Shape& shape = tensor.shape;
+  if (shape.size() >= 2 && shape.back() <= INT32_MAX) region.row = shape.back();
+  if (extent.size != tensor.data->size()) return region;
+  if (shape.size() == 3) region.matrix = shape[1] * shape[2];
+  region.scales = scales.Find(tensor);
+  return region;
+}
+
 void NoteTensors(const Model& model, const FilesByContent& files) {
+  const ScaleFinder scales(model);
   uint64_t located_bytes = 0;
   for (const Tensor& tensor : model.tensors) {
     tensor.data->VisitBacking({0, tensor.data->size()}, [&](const Source& backing, Extent extent) {
       const auto file = files.find(&backing);
       if (file == files.end()) return;
-      file->second->tensors.push_back({extent, tensor.dtype, pack::KindOf(*tensor.dtype, ShapeText(tensor.shape))});
+      file->second->tensors.push_back(RegionOf(tensor, extent, scales));
       located_bytes += extent.size;
     });
   }
@@ -71,6 +85,20 @@ void NoteModelsIn(const FolderPtr& folder, const FilesByContent& files, Runtime&
 }
 
 }  // namespace
+
+// In natural order, so that each checkpoint of a run comes after the one before.
+std::vector<FileToPack> OpenAll(const Folder& folder, std::vector<FolderEntry> entries) {
+  std::ranges::stable_sort(entries, NaturalLess, &FolderEntry::name);
+  std::vector<FileToPack> files;
+  std::map<FileId, uint32_t> positions;
+  for (const FolderEntry& entry : entries) {
+    if (entry.is_folder) continue;
+    const size_t first = entry.id ? positions.try_emplace(*entry.id, files.size()).first->second : files.size();
+    files.push_back(first < files.size() ? FileToPack{entry.name, files[first].content, entry.stamp, first}
+                                         : FileToPack{entry.name, folder.Open(entry.name), entry.stamp});
+  }
+  return files;
+}
 
 void FindTensors(const std::string& source, std::vector<FileToPack>& files, const Runtime& runtime) {
   // Without checks, tensors are plain slices, and nothing but headers is read.

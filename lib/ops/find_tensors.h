@@ -1,9 +1,13 @@
 #pragma once
 
 #include "pack/write/units.h"
+#include "source/folder.h"
 #include "source/runtime.h"
 
 namespace tensormount {
+
+// Those of `entries` that are files. Another name for an earlier one is a link to that.
+std::vector<pack::FileToPack> OpenAll(const Folder& folder, std::vector<FolderEntry> entries);
 
 // Runs the ordinary readers over the files, to learn which bytes are elements of which type, and which are headers.
 // `source` is what messages call their folder.

@@ -45,6 +45,20 @@ bool IsHubRecord(const FolderEntry& entry) {
   return entry.name == "refs" || entry.name == ".no_exist" || entry.name == "trees";
 }
 
+// Whoever is told that the two are the same will delete the originals.
+void RequireNoBase(const Originals& originals, const pack::Pack& pack) {
+  for (const pack::FoundBase& base : pack.BaseFiles()) {
+    for (const FolderEntry& entry : originals.entries) {
+      if (!base.plain || entry.is_folder || entry.size != base.record.size ||
+          originals.folder->Open(entry.name)->identity() != base.plain->identity()) {
+        continue;
+      }
+      throw Error(kUsage, originals.folder->Describe(entry.name),
+                  "the pack rests on this file as its base, and so is no copy of it", "name what it was made from");
+    }
+  }
+}
+
 class Comparer {
  public:
   Comparer(const Folder& packed, Job& job) : packed_(packed), job_(job) {
@@ -150,7 +164,9 @@ Comparison CompareWithOriginals(const Place& packed, const std::string& source, 
     throw Error(kUsage, place.pack->shards.front().name, "this is the pack itself", "name what it was made from");
   }
   Comparer comparer(files, job);
-  comparer.CompareByName(ListOriginals(place, {}, is_excluded, runtime));
+  const Originals originals = ListOriginals(place, {}, is_excluded, runtime);
+  RequireNoBase(originals, *packed.pack);
+  comparer.CompareByName(originals);
   if (place.repository) {
     const auto is_record_or_excluded = [&](const FolderEntry& entry) {
       return IsHubRecord(entry) || is_excluded(entry);

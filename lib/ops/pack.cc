@@ -2,13 +2,13 @@
 
 #include <map>
 
-#include "base/text.h"
 #include "base/wording.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "open/published.h"
 #include "ops/dependents.h"
 #include "ops/find_tensors.h"
 #include "ops/originals.h"
+#include "ops/pack_bases.h"
 #include "ops/pack_output.h"
 #include "remote/url.h"
 
@@ -26,20 +26,6 @@ void RequireSameListing(const Originals& before, const Originals& after) {
   const bool is_new = was == before.entries.end() || (is != after.entries.end() && is->name < was->name);
   throw Error(kTemporary, before.folder->Describe((is_new ? is : was)->name), "it changed while it was being packed",
               "pack it again once it is complete");
-}
-
-// In natural order, so that each checkpoint of a run comes after the one before.
-std::vector<FileToPack> OpenAll(const Folder& folder, std::vector<FolderEntry> entries) {
-  std::ranges::stable_sort(entries, NaturalLess, &FolderEntry::name);
-  std::vector<FileToPack> files;
-  std::map<FileId, uint32_t> positions;
-  for (const FolderEntry& entry : entries) {
-    if (entry.is_folder) continue;
-    const size_t first = entry.id ? positions.try_emplace(*entry.id, files.size()).first->second : files.size();
-    files.push_back(first < files.size() ? FileToPack{entry.name, files[first].content, entry.stamp, first}
-                                         : FileToPack{entry.name, folder.Open(entry.name), entry.stamp});
-  }
-  return files;
 }
 
 std::vector<pack::Manifest::Folder> FoldersOf(const Originals& originals) {
@@ -63,16 +49,6 @@ void RequireNoMixedSaves(const Originals& originals, const Runtime& runtime) {
     if (const std::optional<Checkpoint> checkpoint = Checkpoint::Among(originals.folder->Subfolder(path), files))
       checkpoint->RequireOneSave(runtime);
   }
-}
-
-std::vector<pack::Pack> OpenBases(const std::vector<std::string>& names, const OpenOptions& open, Runtime& runtime) {
-  std::vector<pack::Pack> bases;
-  for (const std::string& name : names) {
-    const std::optional<pack::Pack> base = LocateWhole(name, {.bases = open.bases}, runtime).pack;
-    if (!base) throw Error(kUsage, remote::Redacted(name), "a base has to be a pack", "pack it first, and name that");
-    bases.push_back(*base);
-  }
-  return bases;
 }
 
 bool IsSamePlace(const Path& a, const Path& b) {
@@ -100,17 +76,6 @@ void KeepCosts(const pack::Pack& old, std::vector<FileToPack>& files) {
     if (const auto found = positions.find(file.path); found != positions.end())
       file.highest_cost = [&old, index = found->second](Extent extent) { return old.LowestCost(index, extent); };
   }
-}
-
-// Those that a reader will not find by itself.
-std::vector<std::string> BasesElsewhere(const pack::Pack& written, const Path& destination) {
-  std::vector<std::string> names;
-  for (const std::string& base : written.BaseNames()) {
-    std::error_code not_there;
-    if (!std::filesystem::equivalent(base, destination.parent_path() / Path(base).filename(), not_there))
-      names.push_back(base);
-  }
-  return names;
 }
 
 Attributes MostPrivate(const Place& place, const Originals& originals, const std::vector<FileToPack>& files) {
@@ -157,15 +122,9 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   const std::string shown = originals.folder->Describe("");
   const bool is_in_place = place.pack && IsSamePlace(place.pack->name(), destination.path);
   const uint32_t usual_parity = is_in_place ? place.pack->manifest().parity : 0;
-  const auto find_tensors = [&](const FolderPtr& base) {
-    std::vector<FileToPack> files = OpenAll(*base, base->Walk());
-    FindTensors(base->Describe(""), files, runtime);
-    return files;
-  };
   pack::Order order{OpenAll(*originals.folder, originals.entries),
                     FoldersOf(originals),
-                    OpenBases(options.bases, open, runtime),
-                    find_tensors,
+                    OpenBases(options.bases, open, originals.entries, runtime),
                     options.shard_size,
                     options.parity.value_or(usual_parity),
                     options.smallest ? pack::Goal::kSmallest : pack::Goal::kFast};
@@ -177,8 +136,8 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   for (const FileToPack& file : order.files) report.total.original += file.link ? 0 : file.content->size();
 
   destination.attributes.LimitTo(MostPrivate(place, originals, order.files));
-  if (is_in_place) destination.copied_whole = Replaceable(place, originals, order.bases);
-  if (is_in_place && order.bases.empty()) KeepCosts(*place.pack, order.files);
+  if (is_in_place) destination.copied_whole = Replaceable(place, originals, order.bases.packs);
+  if (is_in_place && options.bases.empty()) KeepCosts(*place.pack, order.files);
   const StagedOutput output(destination, runtime, EarlierShards(destination, runtime));
   FindTensors(shown, order.files, runtime);
   job.total_bytes += report.total.original;
@@ -211,7 +170,10 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   report.shards = read_back.shards.size();
   for (const ModelFile& shard : read_back.shards) report.total.stored += shard.size;
   report.bases = read_back.BaseNames();
-  report.bases_elsewhere = BasesElsewhere(read_back, output.destination());
+  report.bases_elsewhere = BasesElsewhere(read_back, output.destination(), *runtime.StartQuiet());
+  for (const pack::FoundBase& base : read_back.BaseFiles()) {
+    if (base.plain) report.plain_bases.push_back(base.place);
+  }
   return report;
 }
 

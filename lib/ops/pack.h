@@ -11,7 +11,7 @@ namespace tensormount {
 struct PackOptions {
   std::optional<uint64_t> shard_size;
   std::vector<std::string> excluded;
-  std::vector<std::string> bases;  // Packs, as the user typed them.
+  std::vector<std::string> bases;  // SOURCEs, as the user typed them.
   std::optional<uint32_t> parity;  // As a percentage. A pack that takes its source's place keeps that one's.
   bool smallest = false;
 };
@@ -23,8 +23,9 @@ struct PackReport {
   pack::Saving total;  // A file with several names counts once. `stored` is the size of all the shards.
   pack::Savings by_type;
   uint64_t parity_bytes = 0;
-  std::vector<std::string> bases;            // The packs that it cannot be read without.
-  std::vector<std::string> bases_elsewhere;  // Those of them that are not beside it.
+  std::vector<std::string> bases;            // The packs and plain files that it cannot be read without.
+  std::vector<std::string> bases_elsewhere;  // Those of them that a reader will not find by itself.
+  std::vector<std::string> plain_bases;      // Those of them that are no packs.
   std::vector<std::string> left_out;         // Beyond what was excluded, as messages call them.
 };
 

@@ -7,6 +7,22 @@
 #include "source/local.h"
 
 namespace tensormount {
+namespace {
+
+// The very files that the pack was written against.
+pack::PlainSearchResult FindAmong(const pack::Bases& relatives, const pack::Manifest::BaseFile& wanted) {
+  for (const pack::PlainBase& base : relatives.plain) {
+    if (base.sha256 == wanted.sha256) return {base.file.content};
+  }
+  for (const pack::Pack& relative : relatives.packs) {
+    for (const pack::FoundBase& base : relative.BaseFiles()) {
+      if (base.plain && base.record.sha256 == wanted.sha256) return {base.plain};
+    }
+  }
+  return {};
+}
+
+}  // namespace
 
 // Those with an interim name are never anything else's.
 StagedOutput::Supersedes EarlierShards(const Destination& destination, Runtime& runtime) {
@@ -31,14 +47,13 @@ void DropFromPageCache(const Path& path) {
   posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
-pack::Pack ReadBack(const StagedOutput& output, std::span<const pack::Pack> relatives, const Runtime& runtime,
-                    Job& job) {
+pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& relatives, const Runtime& runtime, Job& job) {
   for (const std::string& shard : NamesIn(output.folder(), output.name())) DropFromPageCache(output.folder() / shard);
   std::map<std::string, FolderPtr> folders;
-  for (const pack::Pack& relative : relatives) {
+  for (const pack::Pack& relative : relatives.packs) {
     for (const FolderPtr& folder : relative.AllFolders()) folders[folder->Describe("")] = folder;
   }
-  pack::Search search;
+  pack::Search search{.find_plain = [&](const auto& wanted, auto /*folders*/) { return FindAmong(relatives, wanted); }};
   for (const auto& [name, folder] : folders) search.bases.push_back(folder);
   const RuntimePtr own = runtime.StartIsolated(true);
   pack::Pack written =

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "output/staged_output.h"
-#include "pack/pack.h"
+#include "pack/write/bases.h"
 #include "source/stream.h"
 
 // What the commands that write a pack have in common.
@@ -18,7 +18,6 @@ void DropFromPageCache(const Path& path);
 
 // Opens the pack in `output`, and reads all of it from the disk: not from the page cache, nor from the equal chunks of
 // another pack. Throws unless it is sound. `relatives` are it, or its bases, as they were opened before.
-pack::Pack ReadBack(const StagedOutput& output, std::span<const pack::Pack> relatives, const Runtime& runtime,
-                    Job& job);
+pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& relatives, const Runtime& runtime, Job& job);
 
 }  // namespace tensormount

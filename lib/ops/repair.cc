@@ -69,7 +69,7 @@ void Rewrite(const pack::Pack& pack, Runtime& runtime, Job& job) {
   RequireNoStranger(pack);
   const StagedOutput output({path, true, {.mode = S_IRUSR}, ShardIdsOf(pack)}, runtime, EarlierShards({path}, runtime));
   const pack::InterimSuffixes interim_suffixes = pack::Transcribe(pack, output, job);
-  ReadBack(output, {&pack, 1}, runtime, job);
+  ReadBack(output, {.packs = {pack}}, runtime, job);
   KeepOwnerAndMode(pack, output);
   output.Commit(interim_suffixes);
 }

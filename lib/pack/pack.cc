@@ -49,8 +49,13 @@ std::vector<const Manifest*> Pack::AllManifests() const {
 std::vector<std::string> Pack::BaseNames() const {
   std::vector<std::string> names;
   for (const auto& base : std::span(family->members()).subspan(1)) names.push_back(base->shards().name());
+  for (const FoundBase& base : BaseFiles()) {
+    if (base.plain && std::ranges::count(names, base.place) == 0) names.push_back(base.place);
+  }
   return names;
 }
+
+const std::vector<FoundBase>& Pack::BaseFiles() const { return family->base_files(); }
 
 std::vector<std::string> Pack::Healed() const {
   std::vector<std::string> all;

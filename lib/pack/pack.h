@@ -13,11 +13,27 @@ namespace tensormount::pack {
 
 class Family;
 
+struct PlainSearchResult {
+  SourcePtr found;       // Null if there is none.
+  std::string namesake;  // Then perhaps a file that has its name and place, but other bytes.
+};
+// Looks for a file outside any pack that will do for `wanted`: in `folders`, and wherever else it knows.
+using FindPlainBase =
+    std::function<PlainSearchResult(const Manifest::BaseFile& wanted, std::span<const FolderPtr> folders)>;
+
 struct Search {
   FolderPtr shards;              // Where the later shards are, if not beside the first.
   std::vector<FolderPtr> bases;  // Where bases are, if not beside what needs them.
   bool salvage = false;          // What is missing only makes its own chunks fail.
   std::optional<Digest> pin;     // Any other pack is refused, and no base is taken at its word.
+  FindPlainBase find_plain;
+};
+
+// A file that a pack, or a base of it, rests on.
+struct FoundBase {
+  Manifest::BaseFile record;
+  std::string place;  // The pack or plain file that has it.
+  SourcePtr plain;    // Null if it is in a pack.
 };
 
 // An open .tmpack, with the bases that it rests on.
@@ -36,9 +52,10 @@ struct Pack {
   FolderPtr AllFiles(Runtime& runtime) const;
   SourcePtr OpenFirstFile() const { return files->Open(manifest().files.front().path); }
 
-  // The packs that it cannot be read without.
+  // The packs and plain files that it cannot be read without.
   std::vector<std::string> BaseNames() const;
-  // These four cover it and those.
+  const std::vector<FoundBase>& BaseFiles() const;
+  // These four cover it and those packs.
   bool Includes(const Pack& other) const;
   std::vector<FolderPtr> AllFolders() const;
   std::vector<ModelFile> AllShards() const;
@@ -48,7 +65,7 @@ struct Pack {
   std::vector<std::string> Healed() const;
   std::vector<std::string> OwnHealed() const;
 
-  // How many chunks a read of `extent` of manifest().files[file] decodes. None if that is over kHighestCost.
+  // The cost of a read of `extent` of manifest().files[file]. None if that is more than a chunk may cost.
   std::optional<int> CostOf(uint32_t file, Extent extent) const;
   // The least that any one chunk there costs.
   int LowestCost(uint32_t file, Extent extent) const;

@@ -93,8 +93,11 @@ class Repository final : public Folder {
 
   std::optional<FolderEntry> FindEntry(const std::string& name) const override {
     if (PlaceInListing(name).second.empty()) return FolderEntry{.is_folder = true};
-    const FolderEntry* entry = Listed(name);
-    return entry != nullptr ? std::optional(*entry) : std::nullopt;
+    const FolderEntry* listed = Listed(name);
+    if (listed == nullptr) return std::nullopt;
+    FolderEntry entry = *listed;
+    entry.commit = at_commit_.substr(at_commit_.empty() ? 0 : 1);
+    return entry;
   }
 
   SourcePtr OpenFile(const std::string& name) const override {

@@ -28,7 +28,19 @@ std::optional<HubAddress> Match(const std::string& endpoint, const std::string& 
                     parts[3].matched ? Decoded(parts[3]) : "main", parts[4]};
 }
 
+std::string Expanded(const std::string& path) {
+  return path.starts_with("~/") ? FromEnvironment({"HOME"}) + path.substr(1) : path;
+}
+
+std::string HubHome() {
+  return FromEnvironment({"HF_HOME"}, FromEnvironment({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
+}
+
 }  // namespace
+
+std::string FindHubCache() {
+  return Expanded(FromEnvironment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, HubHome() + "/hub"));
+}
 
 std::optional<HubAddress> HubAddress::Parse(const std::string& url) {
   const std::string endpoint(Trimmed(FromEnvironment({"HF_ENDPOINT"}, kHubSite), "/"));
@@ -53,14 +65,9 @@ std::optional<HubAddress> HubAddress::Parse(const std::string& url) {
 std::string FindHubToken() {
   const std::string opt_out = FromEnvironment({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}, "0");
   if (std::regex_match(opt_out, std::regex("1|on|yes|true", std::regex::icase))) return "";
-  const auto expanded = [](const std::string& path) {
-    return path.starts_with("~/") ? FromEnvironment({"HOME"}) + path.substr(1) : path;
-  };
-  const std::string home =
-      FromEnvironment({"HF_HOME"}, FromEnvironment({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
   std::string token = FromEnvironment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (token.empty()) {
-    const std::string path = expanded(FromEnvironment({"HF_TOKEN_PATH"}, home + "/token"));
+    const std::string path = Expanded(FromEnvironment({"HF_TOKEN_PATH"}, HubHome() + "/token"));
     std::ostringstream saved;
     saved << std::ifstream(path).rdbuf();
     std::istringstream(WithoutByteOrderMark(saved.str(), path)) >> token;

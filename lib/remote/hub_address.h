@@ -21,6 +21,8 @@ struct HubAddress {
   std::string path;
 };
 
+// Where the Hub's library keeps its downloads. It need not exist.
+std::string FindHubCache();
 // From where `hf auth login` and the Hub's library keep it. Empty if there is none.
 std::string FindHubToken();
 

@@ -25,6 +25,7 @@ struct FolderEntry {
   std::optional<Stamp> stamp;
   std::optional<Digest> sha256;  // Where it is recorded.
   std::string disk_path;         // Absolute. Empty for a file in a pack, in an archive or on a server.
+  std::string commit;            // Of a file on the Hub.
 };
 
 // Where a model's files are found. Names are relative and may lead into subfolders, never out. Thread-safe.

@@ -19,6 +19,13 @@ RuntimePtr Runtime::StartIsolated(bool verify) const {
   return Start(isolated);
 }
 
+RuntimePtr Runtime::StartQuiet() const {
+  RuntimeOptions quiet = options;
+  quiet.cache.open_disk = nullptr;
+  quiet.log = [](Severity, std::string_view) {};
+  return Start(quiet);
+}
+
 void Runtime::Note(std::string_view message) const { options.log(Severity::kNote, Printable(message)); }
 
 void Runtime::Warn(std::string_view message) const { options.log(Severity::kWarning, Printable(message)); }

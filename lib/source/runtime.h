@@ -52,6 +52,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   // One like this that shares no block with it or with the disk cache, so that it really reads what it is given. It
   // makes every check, or none.
   RuntimePtr StartIsolated(bool verify) const;
+  // One with no disk cache that logs nothing, for a look at files which the user has not asked about.
+  RuntimePtr StartQuiet() const;
 
   // How far ahead of a sequential reader to decode: work for every thread, but only a part of the memory tier.
   uint64_t lookahead() const { return std::min<uint64_t>(4 * kMiB * threads_ahead, cache.memory_bytes() / 4); }

@@ -64,7 +64,8 @@ class BackgroundWork {
     AskDaemon(folder_, {.action = FolderRequest::Action::kSweep}, folder_.tree());
     if (!after) return;
     if (Clock::now() > forget_at_) {
-      passed_over_.clear();  // There may be room by now, or a relative.
+      passed_over_.clear();  // There may be room by now, or a relative in another folder.
+      small_gains_.clear();
       forget_at_ = Clock::now() + std::chrono::hours(6);
     }
     const File lock = folder_.LockForPacking(runtime_);
@@ -74,16 +75,19 @@ class BackgroundWork {
       const seconds age(time(nullptr) - file.status.st_ctim.tv_sec);
       return age <= *after || passed_over_.contains(VersionOf(file));
     });
-    if (!found.files.empty()) ShrinkAll(found);
+    // One that gained too little by itself is looked at again with each new file, which may be another form of it.
+    const auto is_new = [&](const FoundFile& file) { return !small_gains_.contains(VersionOf(file)); };
+    if (std::ranges::any_of(found.files, is_new)) ShrinkAll(found);
   }
 
   void ShrinkAll(const Found& found) {
     Job job{{.stop = runtime_.options.stop}, runtime_.threads};
     const ShrinkReport report =
         Shrink(SurveyFiles(found, store_, folder_.ReadSettings().parity, runtime_, job), store_, runtime_, job);
-    std::set<Path> lasting;
+    std::set<Path> lasting, small_gains;
     for (const LeftAlone& one : report.left_alone) {
-      if (one.reason != kBeingWritten && one.reason != kInUse) lasting.insert(one.path);
+      if (one.reason == kBeingWritten || one.reason == kInUse) continue;
+      (one.reason.starts_with(kSmallGain) ? small_gains : lasting).insert(one.path);
     }
     for (const Failure& failure : report.failures) {
       lasting.insert(failure.path);
@@ -95,6 +99,7 @@ class BackgroundWork {
     }
     for (const FoundFile& file : found.files) {
       if (lasting.contains(file.shown)) passed_over_.insert(VersionOf(file));
+      if (small_gains.contains(file.shown)) small_gains_.insert(VersionOf(file));
     }
     if (report.shrunk.size() < found.files.size()) pruned_at_ = {};  // It may have left a pack that nothing needs.
   }
@@ -107,6 +112,7 @@ class BackgroundWork {
   Clock::time_point forget_at_;
   timespec pruned_at_{};
   std::set<Version> passed_over_;
+  std::set<Version> small_gains_;
 };
 
 }  // namespace

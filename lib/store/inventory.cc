@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "open/published.h"
 #include "output/disk.h"
+#include "pack/write/sketched_file.h"
 
 namespace tensormount::store {
 namespace {
@@ -71,6 +72,7 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
     if (item.has_pack) {
       const pack::Manifest manifest = store.ReadManifest(sha256, runtime);
       for (const pack::Manifest::BaseFile& base : manifest.base_files) item.bases.push_back(base.sha256);
+      item.bits = pack::BitsOf(manifest.files.front().landmarks);
       if (!record) record = Record::Rebuild(manifest.files.front());
     }
   } catch (const Error& failure) {
@@ -191,6 +193,7 @@ std::vector<const Item*> BasesFirst(const Inventory& inventory) {
   for (size_t start = 0, end = 0; (end = ordered.size()) > start; start = end) {
     std::ranges::sort(std::span(ordered).subspan(start), NaturalLess,
                       [](const Item* item) { return item->label.native(); });
+    std::ranges::stable_sort(std::span(ordered).subspan(start), std::greater(), &Item::bits);
     for (size_t index = start; index < end; ++index) {
       for (const Digest& dependent : ordered[index]->dependents) {
         if (--waiting_for[dependent] == 0) ordered.push_back(&inventory.at(dependent));

@@ -1,6 +1,7 @@
 #include "store/new_pack.h"
 
 #include "ops/pack_output.h"
+#include "store/stored_tensors.h"
 
 namespace tensormount::store {
 namespace {
@@ -18,9 +19,11 @@ NewPack::NewPack(const Store& store, const pack::FileToPack& file, std::span<con
                  const Runtime& runtime, Job& job)
     : runtime_(runtime.StartIsolated(true)) {
   pack::Order order{.files = {file}, .parity = parity};
+  order.files.front().needs_finer_sources = true;
+  order.bases.find_tensors = [this](const FolderPtr& base) { return std::vector{OpenStoredFile(*base, *runtime_)}; };
   for (const Digest& base : bases) {
     try {
-      order.bases.push_back(store.Open(base, *runtime_));
+      order.bases.packs.push_back(store.Open(base, *runtime_));
     } catch (const Error& failure) {
       failure.RethrowUnless(kAbsentOrDamaged);
     }
@@ -30,9 +33,9 @@ NewPack::NewPack(const Store& store, const pack::FileToPack& file, std::span<con
   } catch (const Error& damage) {
     damage.RethrowUnless(kDamage);
     // A device's error says which file it is about. A failed read-back does not.
-    if (order.bases.empty() || (damage.Is(kUnreadable) && !IsShardOfAny(damage.path(), order.bases))) throw;
+    if (order.bases.packs.empty() || (damage.Is(kUnreadable) && !IsShardOfAny(damage.path(), order.bases.packs))) throw;
     runtime.Warn("packing " + file.content->name() + " without its relatives: " + runtime.Explain(damage));
-    order.bases.clear();
+    order.bases.packs.clear();
     Write(store, order, job);
   }
 }

@@ -5,17 +5,22 @@
 
 #include <cstring>
 
+#include "store/stored_tensors.h"
+
 namespace tensormount::store {
 namespace {
 
 using IndexSample = pack::Summary::Sample;
+using IndexMark = pack::Summary::Mark;
 
 // Seeds the checksums, so that an index of another layout reads as damaged.
-constexpr uint64_t kIndexVersion = 1;
+constexpr uint64_t kIndexVersion = 2;
 
-// The file is a run of these, each followed by its bases and its samples.
+// The file is a run of these, each followed by its bases, its samples and its marks.
 struct IndexRecord {
-  uint64_t size() const { return sizeof(IndexRecord) + bases * sizeof(Digest) + samples * sizeof(IndexSample); }
+  uint64_t size() const {
+    return sizeof(IndexRecord) + bases * sizeof(Digest) + samples * sizeof(IndexSample) + marks * sizeof(IndexMark);
+  }
 
   uint64_t checksum;  // Of all that follows it.
   Digest sha256;
@@ -23,7 +28,8 @@ struct IndexRecord {
   uint64_t stride;
   uint64_t fingerprint;
   uint32_t bases;
-  uint32_t samples;
+  uint16_t samples;
+  uint16_t marks;
 };
 
 Path IndexPath(const Store& store) { return store.folder() / "index"; }
@@ -44,10 +50,12 @@ std::string AsRecord(const IndexedPack& pack) {
                            summary.stride,
                            summary.fingerprint,
                            static_cast<uint32_t>(pack.bases.size()),
-                           static_cast<uint32_t>(summary.samples.size())};
+                           static_cast<uint16_t>(summary.samples.size()),
+                           static_cast<uint16_t>(summary.marks.size())};
   std::string bytes(reinterpret_cast<const char*>(&record), sizeof record);
   bytes.append(reinterpret_cast<const char*>(pack.bases.data()), record.bases * sizeof(Digest));
   bytes.append(reinterpret_cast<const char*>(summary.samples.data()), record.samples * sizeof(IndexSample));
+  bytes.append(reinterpret_cast<const char*>(summary.marks.data()), record.marks * sizeof(IndexMark));
   StoreAt<uint64_t>(reinterpret_cast<uint8_t*>(bytes.data()), ChecksumOfRecord(AsBytes(bytes)));
   return bytes;
 }
@@ -69,7 +77,8 @@ std::optional<IndexedPack> TakeRecord(ByteSpan& bytes) {
     return std::nullopt;
   bytes = bytes.subspan(sizeof record);
   IndexedPack pack{record.sha256, record.stamp, TakeElements<Digest>(bytes, record.bases)};
-  pack.summary = {record.stride, record.fingerprint, TakeElements<IndexSample>(bytes, record.samples)};
+  pack.summary = {record.stride, record.fingerprint, TakeElements<IndexSample>(bytes, record.samples),
+                  TakeElements<IndexMark>(bytes, record.marks)};
   return pack;
 }
 
@@ -94,7 +103,7 @@ IndexedPack IndexedPack::Of(const Digest& sha256, const Store& store, Runtime& r
   IndexedPack indexed{sha256, StampOfPack(sha256, store)};
   const pack::Pack pack = store.Open(sha256, runtime);
   for (const auto& base : pack.manifest().base_files) indexed.bases.push_back(base.sha256);
-  indexed.summary = pack::Summary::Of(pack::SketchedFile::Of(pack));
+  indexed.summary = pack::Summary::Of(SketchStoredFile(pack, runtime));
   return indexed;
 }
 

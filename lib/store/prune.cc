@@ -4,72 +4,12 @@
 #include <unistd.h>
 
 #include "base/wording.h"
-#include "ops/find_tensors.h"
 #include "output/disk.h"
-#include "store/new_pack.h"
 #include "store/pack_index.h"
+#include "store/recoder.h"
 
 namespace tensormount::store {
 namespace {
-
-// What rests on a pack counts on what each of its chunks costs.
-void RequireNoDeeper(const pack::Pack& old, const pack::Pack& now) {
-  const pack::ChunkList& list = old.manifest().files.front().chunks;
-  for (const Block& block : list.Over({0, list.size()})) {
-    if (const std::optional<int> cost = now.CostOf(0, block.extent); cost && cost <= old.CostOf(0, block.extent))
-      continue;
-    throw Error(kUnsupported, old.name(), "it cannot be recoded under the files that rest on it",
-                "restore those, prune them with the rest, and shrink them again");
-  }
-}
-
-// Takes files in order, bases first, so that one is recoded only against those that cannot rest on it.
-class Recoder {
- public:
-  Recoder(const Store& store, const Runtime& runtime, Job& job)
-      : store_(store), runtime_(runtime.StartIsolated(true)), job_(job) {
-    for (const PackIndex index(store); const IndexedPack& pack : index.packs()) summaries_[pack.sha256] = pack.summary;
-  }
-
-  void OfferAsBase(const Digest& sha256) try {
-    const auto known = summaries_.extract(sha256);
-    catalogue_.Add(offered_.size(), known ? known.mapped() : IndexedPack::Of(sha256, store_, *runtime_).summary);
-    offered_.push_back(sha256);
-  } catch (const Error& failure) {
-    failure.RethrowUnless(kAbsentOrDamaged);
-  }
-
-  // Returns by how much it has grown.
-  int64_t Recode(const Item& item) {
-    const pack::Pack old = store_.Open(item.sha256, *runtime_);
-    const pack::Manifest::File& record = old.manifest().files.front();
-    pack::FileToPack file{
-        .path = record.path, .content = old.files->Open(record.path), .stamp = record.stamp, .origin = record.origin};
-    FindOwnTensors(file, *runtime_);
-    if (!item.dependents.empty()) file.highest_cost = [&](Extent extent) { return old.LowestCost(0, extent); };
-    std::vector<Digest> bases;
-    for (const uint32_t number : catalogue_.ChooseBases(pack::SketchedFile::Of(file, job_)))
-      bases.push_back(offered_[number]);
-
-    job_.total_bytes += item.size;
-    const NewPack pack(store_, file, bases, old.manifest().parity, *runtime_, job_);
-    if (pack.sha256() != item.sha256) {
-      throw Error(kCorrupt, old.name(), "it does not have its recorded SHA-256", {"run ", Term::kStoreCheckCommand});
-    }
-    if (!item.dependents.empty()) RequireNoDeeper(old, pack.written());
-    pack.Commit();
-    summaries_.erase(item.sha256);
-    return static_cast<int64_t>(store_.DiskBytes(item.sha256) - item.stored_bytes);
-  }
-
- private:
-  const Store& store_;
-  const RuntimePtr runtime_;
-  Job& job_;
-  std::map<Digest, pack::Summary> summaries_;
-  pack::Catalogue catalogue_;
-  std::vector<Digest> offered_;
-};
 
 // Packs that rest on each other, directly or not.
 std::vector<const Item*> FamilyOf(const Item& first, const Inventory& inventory, std::set<Digest>& seen) {
@@ -85,11 +25,12 @@ std::vector<const Item*> FamilyOf(const Item& first, const Inventory& inventory,
   return family;
 }
 
-// One of those that rest on the unwanted packs would take the place of the largest, and grow to its size.
+// The largest of those that rest on the unwanted packs would take the place of the largest of these, and grow to about
+// its size.
 bool DoesRecodingPay(std::span<const Item* const> family, const std::set<Digest>& unwanted) {
   constexpr uint64_t kMostWorkPerByteFreed = 10;
   uint64_t stored = 0, plain = 0, freed = 0, work = 0, largest = 0;
-  uint64_t successor = kMaxSize;
+  const Item* successor = nullptr;
   for (const Item* item : family) {
     stored += item->stored_bytes;
     if (unwanted.contains(item->sha256)) {
@@ -100,9 +41,14 @@ bool DoesRecodingPay(std::span<const Item* const> family, const std::set<Digest>
     plain += std::max(item->plain_bytes, item->size);
     if (std::ranges::none_of(item->bases, [&](const Digest& base) { return unwanted.contains(base); })) continue;
     work += item->size;
-    successor = std::min(successor, item->stored_bytes);
+    if (successor == nullptr ||
+        std::pair(item->size, successor->stored_bytes) > std::pair(successor->size, item->stored_bytes))
+      successor = item;
   }
-  freed -= largest - std::min(largest, successor);
+  if (successor != nullptr) {
+    const uint64_t grown = std::min(largest, successor->size);
+    freed -= grown - std::min(grown, successor->stored_bytes);
+  }
   return stored > plain || freed * kMostWorkPerByteFreed >= work;
 }
 
@@ -163,7 +109,7 @@ class Pruner {
     auto left = std::ranges::count_if(order_, needs_recoding);
     for (auto item = order_.begin(); left > 0; ++item) {
       if (needs_recoding(*item)) {
-        report_.freed_bytes -= recoder.Recode(**item);
+        report_.freed_bytes -= recoder.Recode(**item, !(*item)->dependents.empty());
         report_.recoded.push_back(**item);
         detached_.insert((*item)->sha256);
         --left;

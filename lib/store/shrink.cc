@@ -71,6 +71,7 @@ class Packing {
     const uint64_t before = store_.DiskBytes(sha256_);
     is_new_ = !store_.HasPack(sha256_) && !lost_bases.contains(sha256_) && !LinkStatus(store_.RecordPath(sha256_));
     if (is_new_) store_.MarkUnlinked(sha256_);
+    for (const Digest& coarser : task_.coarser_forms) store_.MarkForRecoding(coarser);
     if (pack) pack->Commit();
     added_ = std::max(before, store_.DiskBytes(sha256_)) - before;
     SyncFamily(store_, sha256_, runtime_);

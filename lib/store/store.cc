@@ -86,6 +86,15 @@ void Store::MarkUnlinked(const Digest& sha256) const {
   disk::RemoveFile(RecordPath(sha256));
 }
 
+void Store::MarkForRecoding(const Digest& sha256) const {
+  disk::CreateFolders(recoding_marks(), S_IRWXU);
+  File(recoding_marks() / Hex(sha256), O_WRONLY | O_CREAT, 0600).Close();
+}
+
+void Store::UnmarkForRecoding(const Digest& sha256) const { disk::RemoveFile(recoding_marks() / Hex(sha256)); }
+
+std::set<Digest> Store::ListForRecoding() const { return HashesIn(recoding_marks(), ""); }
+
 // Synced, since what it rests on may be the next to go.
 void Store::Remove(const Digest& sha256) const {
   disk::RemoveFile(PackPath(sha256));

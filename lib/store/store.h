@@ -36,6 +36,9 @@ class Store {
   void Write(const Digest& sha256, const Record& record) const;
   // Says that no link leads to the pack, so that it may go once no shrunk folder needs it.
   void MarkUnlinked(const Digest& sha256) const;
+  // Says that a finer form of the file has come since it was packed. It is only a hint.
+  void MarkForRecoding(const Digest& sha256) const;
+  void UnmarkForRecoding(const Digest& sha256) const;
   void Remove(const Digest& sha256) const;
 
   // All that have a pack or a record.
@@ -43,6 +46,7 @@ class Store {
   bool IsMarkedUnlinked(const Digest& sha256) const { return LinkStatus(marks() / Hex(sha256)).has_value(); }
   // Those that are marked so, and have no record of links.
   std::set<Digest> ListUnlinked() const;
+  std::set<Digest> ListForRecoding() const;
   // Whether links may lead to any of its files.
   bool MayHaveLinks() const { return !std::ranges::includes(ListUnlinked(), List()); }
   bool HasPack(const Digest& sha256) const { return LinkStatus(PackPath(sha256)).has_value(); }
@@ -62,6 +66,7 @@ class Store {
  private:
   Path records() const { return folder_ / "record"; }
   Path marks() const { return folder_ / "unlinked"; }
+  Path recoding_marks() const { return folder_ / "recode"; }
 
   Path folder_;
 };

@@ -6,20 +6,13 @@
 
 #include "base/environment.h"
 #include "base/mount_table.h"
-#include "base/system.h"
 #include "base/wording.h"
 #include "open/mount_note.h"
+#include "open/store_folders.h"
 #include "output/disk.h"
 
 namespace tensormount::store {
 namespace {
-
-Path DataFolder() {
-  const Path data = FromEnvironment({"XDG_DATA_HOME"});
-  return (data.is_absolute() ? data : HomeFolder() / ".local/share") / "tensormount";
-}
-
-Path RegisterOfStores() { return DataFolder() / "stores"; }
 
 Path RegistrationOf(const Store& store) {
   return RegisterOfStores() / fmt::format("{:016x}", FastHash(AsBytes(store.folder().native())));
@@ -46,7 +39,7 @@ Path NamedStore(const Path& named) {
   return folder.empty() ? folder : Store(folder).folder();
 }
 
-Store UsualStore() { return Store(DataFolder() / "store"); }
+Store UsualStore() { return Store(UsualStoreFolder()); }
 
 Store StoreFor(const Path& path, const Path& named) {
   if (const Path folder = NamedStore(named); !folder.empty()) return Store(folder);
@@ -63,11 +56,7 @@ Store StoreFor(const Path& path, const Path& named) {
 
 std::vector<Store> AllStores(const Path& named) {
   if (const Path folder = NamedStore(named); !folder.empty()) return {Store(folder)};
-  std::set<Path> others;
-  const Path list = RegisterOfStores();
-  for (const std::string& name : LinkStatus(list) ? NamesIn(list, list) : std::vector<std::string>()) {
-    if (const std::optional<Path> target = LinkTarget(list / name)) others.insert(*target);
-  }
+  const std::vector<Path> others = RegisteredStoreFolders();
   std::vector<Store> stores;
   if (others.empty() || UsualStore().Exists()) stores.push_back(UsualStore());
   for (const Path& folder : others) stores.emplace_back(folder);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <map>
 
 #include "open/candidates.h"
 #include "ops/find_tensors.h"
@@ -11,6 +12,7 @@
 #include "source/local.h"
 #include "source/wrapper.h"
 #include "store/eligibility.h"
+#include "store/stored_tensors.h"
 
 namespace tensormount::store {
 namespace {
@@ -46,6 +48,21 @@ class Surveyor {
     }
     if (!survey_.index) ReadStore();
     Estimate(file, SketchedFile::Of(*model, job_));
+  }
+
+  // So that each form of a model comes after those that it can be predicted from.
+  std::vector<FoundFile> FinestFirst(std::vector<FoundFile> files) const {
+    std::map<Path, int> bits;
+    for (const FoundFile& file : files.size() > 1 ? files : std::vector<FoundFile>()) {
+      try {
+        if (const auto model = WhyNotNow(file) ? std::nullopt : OpenToPack(file, *runtime_))
+          bits[file.path()] = pack::BitsOf(*model, job_.read);
+      } catch (const Error&) {
+        // Its own turn will report that.
+      }
+    }
+    std::ranges::stable_sort(files, std::greater(), [&](const FoundFile& file) { return bits[file.path()]; });
+    return files;
   }
 
   // From the last, since a file that hardly shrinks may be worth keeping for the sake of later ones.
@@ -143,7 +160,7 @@ class Surveyor {
 
   // None if it has gone or changed since.
   std::optional<SketchedFile> Reopen(uint32_t number) try {
-    if (number < stored_.size()) return SketchedFile::Of(store_.Open(stored_[number], *runtime_));
+    if (number < stored_.size()) return SketchStoredFile(store_.Open(stored_[number], *runtime_), *runtime_);
     const Draft& draft = DraftOf(number);
     const std::optional<pack::FileToPack> model = OpenToPack(draft.task.file, *runtime_);
     if (!model) return std::nullopt;
@@ -158,7 +175,13 @@ class Surveyor {
 
   void Estimate(const FoundFile& found, SketchedFile file) {
     const std::optional<uint32_t> twin = catalogue_.FindTwin(file);
-    std::vector<uint32_t> numbers = catalogue_.ChooseBases(file);
+    std::map<uint32_t, std::optional<SketchedFile>> opened;
+    const auto open = [&](uint32_t number) {
+      const auto [place, is_new] = opened.try_emplace(number);
+      if (is_new) place->second = Reopen(number);
+      return place->second ? &*place->second : nullptr;
+    };
+    std::vector<uint32_t> numbers = catalogue_.ChooseBases(file, open, job_.read);
     if (twin) {
       std::erase(numbers, *twin);
       numbers.insert(numbers.begin(), *twin);
@@ -166,11 +189,11 @@ class Surveyor {
     Draft draft{{.file = found, .may_be_stored = twin.has_value()}};
     std::vector<SketchedFile> bases;
     for (const uint32_t number : numbers) {
-      std::optional<SketchedFile> base = Reopen(number);
-      if (!base) continue;
+      SketchedFile* base = open(number);
+      if (base == nullptr) continue;
       // An equal file is not coded at all, however deep it lies.
       for (SketchedFile::Unit& unit : base->units) unit.cost = number == twin ? 1 : unit.cost;
-      bases.push_back(*std::move(base));
+      bases.push_back(std::move(*base));
       draft.bases.push_back(number);
     }
     std::optional<pack::SizeEstimate> estimate = UnlessDamaged([&] { return pack::EstimateSize(file, bases, job_); });
@@ -181,6 +204,9 @@ class Surveyor {
     draft.task.estimate = OnDisk(estimate->size + (twin ? 0 : estimate->size * parity_ / 100)) + kBookkeeping;
     draft.saved_bytes = estimate->saved_bytes;
     for (const SketchedFile::Unit& unit : file.units) draft.costs.push_back(unit.cost);
+    for (const uint32_t number : catalogue_.FindCoarserForms(file)) {
+      if (number < stored_.size()) draft.task.coarser_forms.push_back(stored_[number]);
+    }
     if (!twin) catalogue_.Add(stored_.size() + drafts_.size(), pack::Summary::Of(file));
     drafts_.push_back(std::move(draft));
   }
@@ -213,7 +239,7 @@ Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runti
   Survey survey{std::move(found)};
   Surveyor surveyor(survey, store, parity, runtime, job);
   for (const FoundFile& file : files) job.total_bytes += file.status.st_size;
-  for (const FoundFile& file : files) {
+  for (const FoundFile& file : surveyor.FinestFirst(files)) {
     survey.found.Attempt(file, [&] { surveyor.Add(file); });
     job.done_bytes += file.status.st_size;
   }
@@ -228,7 +254,7 @@ bool IsWorthwhile(const Task& task, uint64_t stored_bytes) {
 
 std::string SmallGain(const Task& task, uint64_t stored_bytes) {
   const double share = static_cast<double>(stored_bytes) / static_cast<double>(BlocksOf(task.file.status) + 1);
-  return fmt::format("it would gain under {:.0f}% (about {:.0f}%)", 100 * kLeastGain,
+  return fmt::format("{} {:.0f}% (about {:.0f}%)", kSmallGain, 100 * kLeastGain,
                      std::max(0.0, std::floor(100 - 100 * share)));
 }
 

@@ -19,7 +19,8 @@ struct Task {
   uint64_t saves_others = 0;
   // Files of the store, or earlier tasks by their place.
   std::vector<std::variant<Digest, size_t>> bases;
-  bool may_be_stored = false;  // By the time of its turn.
+  std::vector<Digest> coarser_forms;  // Files of the store that could be predicted from it.
+  bool may_be_stored = false;         // By the time of its turn.
 };
 
 // What `shrink` will do, found by sampling and without changing anything.
@@ -36,6 +37,7 @@ struct Survey {
 Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runtime& runtime, Job& job);
 
 bool IsWorthwhile(const Task& task, uint64_t stored_bytes);
+inline constexpr std::string_view kSmallGain = "it would gain under";  // How that reason starts.
 std::string SmallGain(const Task& task, uint64_t stored_bytes);
 
 // None if it is no model.

@@ -1,5 +1,6 @@
 #include "store/tidy.h"
 
+#include "store/coarser_forms.h"
 #include "store/folder_request.h"
 #include "store/last_prune.h"
 #include "store/take_in.h"
@@ -46,6 +47,7 @@ TidyRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed,
   const File lock = store.Lock(runtime);
   store.RemoveUnfinished();
   RemoveUnusedFolders(store);
+  RecodeCoarserForms(store, runtime, job);
   NamesChecksum names = NamesChecksum::Of(store);  // First, since files may be deleted meanwhile.
   if (only_if_changed && names == NamesChecksum::AtLastPrune(store)) return {};
   TidyRound round{Prune(store, recoding, runtime, job), FindOversized(store, runtime)};

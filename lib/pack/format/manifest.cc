@@ -7,7 +7,8 @@
 namespace tensormount::pack {
 namespace {
 
-constexpr std::array<std::string_view, 5> kFeatures = {"narrow", "references", "bases", "parity", "fast"};
+constexpr std::array<std::string_view, 7> kFeatures = {"narrow", "references", "bases", "parity",
+                                                       "fast",   "predicted",  "plain"};
 
 class Parser {
  public:
@@ -48,13 +49,14 @@ class Parser {
 
   Manifest ParseVersion2() && {
     const auto& root = Root<fb::pack::Manifest>();
-    RequireKnown(*root.features());
+    ParseFeatures(*root.features());
     out_.shard_limit = root.shard_limit();
     out_.gap = root.gap();
     out_.data_size = root.data_size();
     out_.parity = root.parity();
     ParseShards(Copied<uint64_t>(root.payload_sizes()));
     out_.chunks = Copied<Chunk>(root.chunks());
+    out_.parts = Copied<Part>(root.parts());
     ValidateChunks();
     for (const fb::pack::Folder* folder : *root.folders()) {
       out_.folders.push_back({Text(*folder->path()), StampOf(folder->stamp())});
@@ -86,6 +88,8 @@ class Parser {
     return text.str();
   }
 
+  std::string TextIfAny(const flatbuffers::String* text) { return text != nullptr ? Text(*text) : ""; }
+
   template <typename Ours, typename InFile>
   std::vector<Ours> Copied(const flatbuffers::Vector<InFile>* vector) {
     static_assert(sizeof(Ours) == sizeof(std::remove_pointer_t<InFile>));
@@ -113,8 +117,9 @@ class Parser {
     return Stamp{{stamp.seconds(), stamp.nanoseconds() % 1'000'000'000}, stamp.permissions() & ACCESSPERMS};
   }
 
-  void RequireKnown(const flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>& features) const {
+  void ParseFeatures(const flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>& features) {
     for (const flatbuffers::String* feature : features) {
+      out_.uses_predictions |= feature->string_view() == "predicted";
       if (std::ranges::count(kFeatures, feature->string_view()) > 0) continue;
       throw Error(kUnsupported, name_,
                   "this pack needs the feature " + Quoted(feature->string_view()) + ", which this release lacks",
@@ -140,12 +145,18 @@ class Parser {
 
   void ValidateChunks() const {
     Require(!out_.shards.empty());
+    uint64_t parts_in_use = 0;
     for (const Chunk& chunk : out_.chunks) {
       Require(chunk.size > 0 && std::max(chunk.size, chunk.stored_size) <= kLargestChunk &&
               chunk.coding <= Coding::MAX && (chunk.coding != Coding::Deflate || header_.version == 1) &&
               chunk.shard < out_.shards.size());
       const Extent payload = out_.shards[chunk.shard].payload;
       Require(chunk.coding == Coding::Copy || (chunk.offset >= payload.offset && chunk.stored().FitsIn(payload.end())));
+      if (!chunk.is_predicted()) continue;
+      parts_in_use += chunk.part_count;
+      Require(out_.uses_predictions && parts_in_use <= out_.parts.size() &&
+              Extent{chunk.reference_offset, chunk.part_count}.FitsIn(out_.parts.size()) &&
+              out_.PredictionOf(chunk).Suits(chunk.size));
     }
   }
 
@@ -158,7 +169,8 @@ class Parser {
                         Copied<Extent>(in.header_ranges()),
                         List(in.header_chunks()),
                         Copied<Sketch>(in.sketches()),
-                        in.origin() != nullptr ? Text(*in.origin()) : ""};
+                        TextIfAny(in.origin()),
+                        Copied<Landmark>(in.landmarks())};
     if (in.link() != 0) {
       file.link = in.link() - 1;
       Require(*file.link < out_.files.size() && !out_.files[*file.link].link && file.chunks.size() == 0);
@@ -172,12 +184,21 @@ class Parser {
     }
     Require(header_size == file.header_chunks.size());
     for (const Sketch& sketch : file.sketches) Require(sketch.extent.FitsIn(file.chunks.size()));
+    // They are only hints, and a later writer may know more types.
+    std::erase_if(file.landmarks, [&](const Landmark& landmark) {
+      return landmark.type > ElementType::MAX || TraitsOf(landmark.type).widen == nullptr ||
+             !landmark.extent.FitsIn(file.chunks.size()) ||
+             !Extent{landmark.position, Landmark::kValues}.FitsIn(
+                 TraitsOf(landmark.type).ElementsIn(landmark.extent.size));
+    });
     return file;
   }
 
   Manifest::BaseFile ParseBaseFile(const fb::pack::BaseFile& in) {
     Manifest::BaseFile file{DigestOf(*in.sha256()), in.size(), Text(*in.pack_name()), Text(*in.path())};
     if (in.version_1_manifest() != nullptr) file.version_1_manifest = DigestOf(*in.version_1_manifest());
+    if (const fb::pack::PlainFile* plain = in.plain())
+      file.plain = {plain->sample_hash(), TextIfAny(plain->repository()), TextIfAny(plain->revision())};
     Require(IsContainedPath(file.pack_name) && file.pack_name.find('/') == std::string::npos);
     return file;
   }
@@ -217,6 +238,15 @@ std::optional<uint32_t> Manifest::Find(const BaseFile& wanted) const {
     if (is_same && !file.link && file.chunks.size() == wanted.size) return index;
   }
   return std::nullopt;
+}
+
+std::vector<Reference> Manifest::ReferencesOf(const Chunk& chunk) const {
+  if (chunk.has_reference()) return {{chunk.reference_file, chunk.reference()}};
+  std::vector<Reference> references;
+  for (const Part& part : chunk.is_predicted() ? PredictionOf(chunk).parts : std::span<const Part>()) {
+    if (part.type != ElementType::Zero) references.push_back({part.file, part.extent()});
+  }
+  return references;
 }
 
 Manifest ParseManifest(const Header& header, ByteSpan bytes, const std::string& name) {

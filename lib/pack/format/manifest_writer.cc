@@ -13,6 +13,12 @@ auto StructsOf(FlatBufferBuilder& builder, const std::vector<Ours>& ours) {
       ours, +[](const Ours& one) { return std::bit_cast<InFile>(one); });
 }
 
+// A pack that was written before such a list existed must not grow when it is repaired.
+template <typename InFile, typename Ours>
+auto StructsIfAny(FlatBufferBuilder& builder, const std::vector<Ours>& ours) {
+  return ours.empty() ? 0 : StructsOf<InFile>(builder, ours);
+}
+
 // For a table's optional struct, which the builder takes by address.
 template <typename InFile>
 class Field {
@@ -43,19 +49,25 @@ auto WriteOne(FlatBufferBuilder& builder, const Manifest::File& file) {
   const auto header_chunks = builder.CreateVector(file.header_chunks.numbers());
   const auto sketches = StructsOf<fb::pack::Sketch>(builder, file.sketches);
   const auto origin = file.origin.empty() ? 0 : builder.CreateString(file.origin);
+  const auto landmarks = StructsIfAny<fb::pack::Landmark>(builder, file.landmarks);
   return fb::pack::CreateFile(builder, path, chunks, HashField(std::optional(file.sha256.value_or(Digest()))).get(),
                               StampField(file.stamp).get(), file.link ? *file.link + 1 : 0, header_ranges,
-                              header_chunks, sketches, origin);
+                              header_chunks, sketches, origin, landmarks);
 }
 
 auto WriteOne(FlatBufferBuilder& builder, const Manifest::Folder& folder) {
   return fb::pack::CreateFolderDirect(builder, folder.path.c_str(), StampField(folder.stamp).get());
 }
 
+auto WriteOne(FlatBufferBuilder& builder, const Manifest::PlainFile& file) {
+  return fb::pack::CreatePlainFileDirect(builder, file.sample_hash, file.repository.c_str(), file.revision.c_str());
+}
+
 auto WriteOne(FlatBufferBuilder& builder, const Manifest::BaseFile& file) {
+  const auto plain = file.plain ? WriteOne(builder, *file.plain) : 0;
   return fb::pack::CreateBaseFileDirect(builder, HashField(std::optional(file.sha256)).get(), file.size,
                                         file.pack_name.c_str(), file.path.c_str(),
-                                        HashField(file.version_1_manifest).get());
+                                        HashField(file.version_1_manifest).get(), plain);
 }
 
 template <typename T>
@@ -75,6 +87,9 @@ std::vector<std::string> FeaturesOf(const Manifest& manifest) {
     return chunk.coding == Coding::Fast || chunk.coding == Coding::FastDifference;
   };
   if (std::ranges::any_of(manifest.chunks, is_fast)) features.emplace_back("fast");
+  if (manifest.uses_predictions) features.emplace_back("predicted");
+  if (std::ranges::any_of(manifest.base_files, [](const auto& file) { return file.plain.has_value(); }))
+    features.emplace_back("plain");
   return features;
 }
 
@@ -90,9 +105,10 @@ std::string Serialise(const Manifest& manifest) {
   const auto folders = WriteAll(builder, manifest.folders);
   const auto chunks = StructsOf<fb::pack::Chunk>(builder, manifest.chunks);
   const auto base_files = WriteAll(builder, manifest.base_files);
+  const auto parts = StructsIfAny<fb::pack::Part>(builder, manifest.parts);
   builder.Finish(fb::pack::CreateManifest(builder, features, files, folders, chunks, base_files,
                                           builder.CreateVector(payload_sizes), manifest.shard_limit, manifest.gap,
-                                          manifest.data_size, manifest.parity));
+                                          manifest.data_size, manifest.parity, parts));
   return std::string(AsText({builder.GetBufferPointer(), builder.GetSize()}));
 }
 

@@ -6,20 +6,42 @@
 
 namespace tensormount::pack {
 
+uint64_t ReferredFile::size() const { return plain ? plain->size() : pack->manifest().files[file].chunks.size(); }
+
+std::string ReferredFile::name() const { return plain ? plain->name() : pack->shards().name(); }
+
+Bytes ReferredFile::Read(Extent extent, CheckLevel level, const ReadOptions& options) const {
+  Pieces pieces;
+  for (uint64_t offset = extent.offset; offset < extent.end(); offset += pieces.back().size())
+    pieces.push_back(ReadSome({offset, extent.end() - offset}, level, options));
+  return Join(pieces);
+}
+
+Bytes ReferredFile::ReadSome(Extent extent, CheckLevel level, const ReadOptions& options) const {
+  if (plain) return plain->Read(extent.Overlap({extent.offset, kChunkSize}), options.Strict());
+  const ChunkList& list = pack->manifest().files[file].chunks;
+  const Block block = list.At(extent.offset);
+  const Extent part{extent.offset - block.extent.offset, extent.Overlap(block.extent).size};
+  return pack->DecodePart(list.numbers()[block.number], part, level, options);
+}
+
 Contents::Contents(FolderPtr folder, std::string name, const Folder& rest, bool salvage, Runtime& runtime)
     : folder_(std::move(folder)),
       file_name_(std::move(name)),
       runtime_(runtime),
       shards_(*folder_, file_name_, rest, salvage, runtime),
       bases_(manifest().base_files.size()) {
-  for (const Chunk& chunk : manifest().chunks) costs_.push_back(chunk.has_reference() ? 0 : 1);
+  for (const Chunk& chunk : manifest().chunks) costs_.push_back(chunk.stands_alone() ? 1 : 0);
 }
 
 void Contents::Resolve(const FindBase& find_base, bool salvage) {
   std::set<std::string> causes;
   for (uint32_t chunk = 0; chunk < costs_.size(); ++chunk) {
     try {
-      Resolve(chunk, kHighestCost, find_base);
+      if (Resolve(chunk, kHighestCost, find_base)) continue;
+      FailReference(chunk, "rests on itself, or on too long a chain of others",
+                    "if one pack came from a backup, take its bases from there too; if a base has been packed anew, "
+                    "pack each file of it on its own, and use those in its place");
     } catch (const Error& failure) {
       failure.RethrowUnless(kAbsentOrDamaged);
       if (!salvage) throw;
@@ -28,46 +50,53 @@ void Contents::Resolve(const FindBase& find_base, bool salvage) {
   }
 }
 
-// Returns more than `most` as soon as it knows the cost to be that.
-int Contents::Resolve(uint32_t chunk, int most, const FindBase& find_base) {
-  if (costs_[chunk] != 0) return costs_[chunk];
-  if (most < 2) return 2;
+std::optional<int> Contents::Resolve(uint32_t chunk, int most, const FindBase& find_base) {
+  most = std::min(most, manifest().highest_cost());
+  if (costs_[chunk] != 0) return costs_[chunk] <= most ? std::optional<int>(costs_[chunk]) : std::nullopt;
   const Chunk& record = manifest().chunks[chunk];
-  if (record.reference_file >= manifest().files.size() + bases_.size()) {
-    FailReference(chunk, "refers to a file that is not listed", "pack the model again");
+  const int own = record.is_predicted() ? kCostOfPrediction : 1;
+  if (own >= most) return std::nullopt;
+  // A difference adds up the costs of the chunks that it needs, and a prediction takes the highest.
+  int needed = 0;
+  PredictionWork work;
+  for (const Reference& reference : manifest().ReferencesOf(record)) {
+    const ReferredFile file = ResolveFile(chunk, reference, find_base);
+    if (file.plain) work.Add(reference.extent.size);
+    for (uint64_t offset = reference.extent.offset;
+         !file.plain && offset < reference.extent.end() && work.is_allowed();) {
+      const ChunkList& list = file.pack->manifest().files[file.file].chunks;
+      const Block block = list.At(offset);
+      const int left = most - own - (record.is_predicted() ? 0 : needed);
+      const std::optional<int> cost = file.pack->Resolve(list.numbers()[block.number], left, find_base);
+      if (!cost) return std::nullopt;
+      needed = record.is_predicted() ? std::max(needed, *cost) : needed + *cost;
+      if (record.is_predicted()) work.Add(block.extent.size);
+      offset = block.extent.end();
+    }
   }
-  const auto [pack, file] = ResolveFile(record.reference_file, find_base);
-  const ChunkList& list = pack->manifest().files[file].chunks;
-  if (!record.reference().FitsIn(list.size())) {
-    FailReference(chunk, "refers to bytes outside " + pack->shards_.name(), "pack the model again");
-  }
-  int cost = 1;
-  for (uint64_t offset = record.reference_offset; offset < record.reference().end() && cost <= most;) {
-    const Block block = list.At(offset);
-    cost += pack->Resolve(list.numbers()[block.number], most - cost, find_base);
-    offset = block.extent.end();
-  }
-  if (cost > most && most == kHighestCost) {
-    FailReference(chunk, fmt::format("rests on itself, or on more than {} others", kHighestCost - 1),
-                  "if one pack came from a backup, take its bases from there too; if a base has been packed anew, pack "
-                  "each file of it on its own, and use those in its place");
-  }
-  if (cost <= most) costs_[chunk] = cost;
-  return cost;
+  if (!work.is_allowed()) FailReference(chunk, "is predicted from too much", "pack the model again");
+  costs_[chunk] = own + std::max(needed, 1);
+  return costs_[chunk];
 }
 
-FileInPack Contents::ResolveFile(uint32_t number, const FindBase& find_base) {
-  const std::vector<Manifest::File>& files = manifest().files;
-  if (number < files.size()) return {this, files[number].link.value_or(number)};
-  Base& base = bases_[number - files.size()];
-  if (base.failure) std::rethrow_exception(base.failure);
-  try {
-    if (base.found.pack == nullptr) base.found = find_base(*this, manifest().base_files[number - files.size()]);
-  } catch (const Error&) {
-    base.failure = std::current_exception();  // A salvage would otherwise search again for each chunk.
-    throw;
+ReferredFile Contents::ResolveFile(uint32_t chunk, const Reference& reference, const FindBase& find_base) {
+  const size_t own_files = manifest().files.size();
+  if (reference.file >= own_files + bases_.size())
+    FailReference(chunk, "refers to a file that is not listed", "pack the model again");
+  if (reference.file >= own_files) {
+    Base& base = bases_[reference.file - own_files];
+    if (base.failure) std::rethrow_exception(base.failure);
+    try {
+      if (!base.found.is_found()) base.found = find_base(*this, manifest().base_files[reference.file - own_files]);
+    } catch (const Error&) {
+      base.failure = std::current_exception();  // A salvage would otherwise search again for each chunk.
+      throw;
+    }
   }
-  return base.found;
+  ReferredFile file = FileNumbered(reference.file);
+  if (!reference.extent.FitsIn(file.size()))
+    FailReference(chunk, "refers to bytes outside " + file.name(), "pack the model again");
+  return file;
 }
 
 void Contents::FailReference(uint32_t chunk, std::string_view cause, const Remedy& remedy) const {
@@ -77,11 +106,14 @@ void Contents::FailReference(uint32_t chunk, std::string_view cause, const Remed
 std::optional<int> Contents::CostOf(uint32_t file, Extent extent) const {
   const ChunkList& list = manifest().files[file].chunks;
   int cost = 0;
+  int most = kCostOfPrediction;
   for (const Block& block : list.Over(extent)) {
     const int own = costs_[list.numbers()[block.number]];
-    if (own == 0 || (cost += own) > kHighestCost) return std::nullopt;
+    if (own == 0) return std::nullopt;
+    if (own > kCostOfPrediction) most = kHighestCost;
+    cost += own;
   }
-  return cost;
+  return cost <= most ? std::optional(cost) : std::nullopt;
 }
 
 int Contents::HighestCost(uint32_t file, Extent unit) const {
@@ -99,33 +131,69 @@ int Contents::LowestCost(const ChunkList& list, Extent extent) const {
 }
 
 Bytes Contents::Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* lent) const {
+  if (costs_[chunk] == 0)
+    throw Error(kCorrupt, shards_.name(), "a base of it is missing or wrong", "restore that base");
   const Chunk& record = manifest().chunks[chunk];
-  const Bytes reference = record.has_reference() ? ReadReference(chunk, level, options) : Bytes();
   const bool is_stored = record.coding != Coding::Copy;
   std::optional<Bytes> bytes;
   if (is_stored && level < CheckLevel::kStoredSha256)
-    bytes = DecodeAndCheck(record, level, shards_.ReadUnchecked(chunk, options), reference, lent);
+    bytes = DecodeAndCheck(record, level, shards_.ReadUnchecked(chunk, options), options, lent);
   // After a failure too, since SHA-256 tells whether the stored bytes are to blame, and parity can then heal them.
-  if (!bytes)
-    bytes = DecodeAndCheck(record, level, is_stored ? shards_.Read(chunk, options) : Bytes(), reference, lent);
-  if (!bytes) shards_.Fail(chunk, "does not decode to what was packed");
+  if (!bytes) bytes = DecodeAndCheck(record, level, is_stored ? shards_.Read(chunk, options) : Bytes(), options, lent);
+  if (!bytes) FailDecoding(chunk);
   return *std::move(bytes);
 }
 
-std::optional<Bytes> Contents::DecodeAndCheck(const Chunk& record, CheckLevel level, const Bytes& stored,
-                                              const Bytes& reference, uint8_t* lent) const {
-  const bool is_checked = level > CheckLevel::kNone;
-  std::optional<Bytes> bytes = reference;
-  if (record.is_difference()) bytes = DecodeDifference(stored.span(), reference.span(), lent);
-  if (!record.has_reference()) {
-    bytes = pack::Decode(stored, {record.coding, record.layout()}, record.size,
-                         is_checked ? std::optional(record.fast_hash) : std::nullopt, lent);
+// Its own bytes are sound, and so is what it has read from packs.
+void Contents::FailDecoding(uint32_t chunk) const {
+  for (const Reference& reference : manifest().ReferencesOf(manifest().chunks[chunk])) {
+    const ReferredFile file = FileNumbered(reference.file);
+    if (!file.plain) continue;
+    throw Error(kCorrupt, file.name(), fmt::format("this base of {} has changed since that was packed", shards_.name()),
+                "put the original back, or download it again");
   }
+  shards_.Fail(chunk, "does not decode to what was packed");
+}
+
+std::optional<Bytes> Contents::DecodeAndCheck(const Chunk& record, CheckLevel level, const Bytes& stored,
+                                              const ReadOptions& options, uint8_t* lent) const {
+  const bool is_checked = level > CheckLevel::kNone;
+  const std::optional<Bytes> bytes =
+      record.stands_alone() ? pack::Decode(stored, {record.coding, record.layout()}, record.size,
+                                           is_checked ? std::optional(record.fast_hash) : std::nullopt, lent)
+                            : DecodeWithReferences(record, level, stored, options, lent);
   if (!bytes || !is_checked || (record.coding == Coding::Fast && level == CheckLevel::kDecodedXxh3)) return bytes;
   if (FastHash(bytes->span()) != record.fast_hash) return std::nullopt;
-  const bool may_rest_on_forgery = level == CheckLevel::kDecodedSha256 && record.has_reference() && !bases_.empty();
+  const bool may_rest_on_forgery = level == CheckLevel::kDecodedSha256 && !record.stands_alone() && !bases_.empty();
   if (may_rest_on_forgery && LeafHash(bytes->span()) != record.plain_hash) return std::nullopt;
   return bytes;
+}
+
+std::optional<Bytes> Contents::DecodeWithReferences(const Chunk& record, CheckLevel level, const Bytes& stored,
+                                                    const ReadOptions& options, uint8_t* lent) const {
+  // The last check of what is decoded covers all that the references have added.
+  level = std::min(level, CheckLevel::kStoredSha256);
+  if (record.is_predicted()) {
+    const ReadSome read = [&](uint32_t file, Extent extent) {
+      return FileNumbered(file).ReadSome(extent, level, options);
+    };
+    return DecodePredicted(stored.span(), record.size, manifest().PredictionOf(record), read, lent);
+  }
+  const Bytes reference = FileNumbered(record.reference_file).Read(record.reference(), level, options);
+  return record.is_difference() ? DecodeDifference(stored.span(), reference.span(), lent) : reference;
+}
+
+// Damage is left to the decoding of the whole chunk, which heals it or says what it is.
+Bytes Contents::DecodePart(uint32_t chunk, Extent part, CheckLevel level, const ReadOptions& options) const {
+  ++runtime_.counters.blocks_decoded;
+  const bool is_whole = part.size == manifest().chunks[chunk].size;
+  if (const std::optional<FastChunk> fast = is_whole ? std::nullopt : OpenBlocks(chunk, level, options)) {
+    const Extent blocks = fast->BlocksOver(part);
+    Buffer decoded(blocks.size);
+    if (UnlessDamaged([&] { return fast->Decode(blocks, decoded.data()); }).value_or(false))
+      return std::move(decoded).Share().Part({part.offset - blocks.offset, part.size});
+  }
+  return Decode(chunk, level, options).Part(part);
 }
 
 std::optional<FastChunk> Contents::OpenBlocks(uint32_t chunk, CheckLevel level, const ReadOptions& options) const {
@@ -133,9 +201,11 @@ std::optional<FastChunk> Contents::OpenBlocks(uint32_t chunk, CheckLevel level, 
   if (level >= CheckLevel::kStoredSha256 || costs_[chunk] == 0) return std::nullopt;
   if (record.coding == Coding::Copy) {
     // If it is just one other chunk, and their hashes agree, then that one's checks are its own.
-    const auto [pack, list] = FindReferredFile(chunk);
-    const Block block = list->At(record.reference_offset);
-    const uint32_t other = list->numbers()[block.number];
+    const auto [pack, file, plain] = FileNumbered(record.reference_file);
+    if (plain) return std::nullopt;
+    const ChunkList& list = pack->manifest().files[file].chunks;
+    const Block block = list.At(record.reference_offset);
+    const uint32_t other = list.numbers()[block.number];
     const bool is_same =
         block.extent == record.reference() && pack->manifest().chunks[other].fast_hash == record.fast_hash;
     return is_same ? pack->OpenBlocks(other, level, options) : std::nullopt;
@@ -146,30 +216,10 @@ std::optional<FastChunk> Contents::OpenBlocks(uint32_t chunk, CheckLevel level, 
                    level > CheckLevel::kNone ? std::optional(record.fast_hash) : std::nullopt};
 }
 
-Bytes Contents::Read(const ChunkList& list, Extent extent, CheckLevel level, const ReadOptions& options) const {
-  Pieces pieces;
-  for (const Block& block : list.Over(extent)) {
-    const Extent part = extent.Overlap(block.extent);
-    pieces.push_back(
-        Decode(list.numbers()[block.number], level, options).Part({part.offset - block.extent.offset, part.size}));
-    ++runtime_.counters.blocks_decoded;
-  }
-  return Join(pieces);
-}
-
-Bytes Contents::ReadReference(uint32_t chunk, CheckLevel level, const ReadOptions& options) const {
-  if (costs_[chunk] == 0)
-    throw Error(kCorrupt, shards_.name(), "a base of it is missing or wrong", "restore that base");
-  const auto [pack, list] = FindReferredFile(chunk);
-  // The last check of what is decoded covers all that the references have added.
-  return pack->Read(*list, manifest().chunks[chunk].reference(), std::min(level, CheckLevel::kStoredSha256), options);
-}
-
-std::pair<const Contents*, const ChunkList*> Contents::FindReferredFile(uint32_t chunk) const {
-  const uint32_t number = manifest().chunks[chunk].reference_file;
-  if (number < manifest().files.size()) return {this, &manifest().Target(number).chunks};
-  const auto [pack, file] = bases_[number - manifest().files.size()].found;
-  return {pack, &pack->manifest().files[file].chunks};
+ReferredFile Contents::FileNumbered(uint32_t number) const {
+  const std::vector<Manifest::File>& files = manifest().files;
+  if (number >= files.size()) return bases_[number - files.size()].found;
+  return {const_cast<Contents*>(this), files[number].link.value_or(number)};
 }
 
 }  // namespace tensormount::pack

@@ -8,16 +8,25 @@ namespace tensormount::pack {
 
 class Contents;
 
-struct FileInPack {
+// A file that chunks may refer to: one of a pack, or else a plain one.
+struct ReferredFile {
+  bool is_found() const { return pack != nullptr || plain != nullptr; }
+  uint64_t size() const;
+  std::string name() const;
+  // These use no cache. The second returns the start of `extent`, to the end of a chunk at most.
+  Bytes Read(Extent extent, CheckLevel level, const ReadOptions& options) const;
+  Bytes ReadSome(Extent extent, CheckLevel level, const ReadOptions& options) const;
+
   Contents* pack = nullptr;
   uint32_t file = 0;  // No link.
+  SourcePtr plain;
 };
 
 // The plain bytes of one pack, which may rest on those of others. Thread-safe once it is resolved.
 class Contents {
  public:
-  // Throws if no pack has that file.
-  using FindBase = std::function<FileInPack(const Contents& dependent, const Manifest::BaseFile&)>;
+  // Throws if that file is nowhere to be found.
+  using FindBase = std::function<ReferredFile(const Contents& dependent, const Manifest::BaseFile&)>;
 
   // `name` is the first shard's in `folder`, and the others are in `rest`.
   Contents(FolderPtr folder, std::string name, const Folder& rest, bool salvage, Runtime& runtime);
@@ -30,9 +39,8 @@ class Contents {
   // Follows every reference, as far into other packs as it leads. With `salvage`, one that fails only makes its own
   // chunk unreadable.
   void Resolve(const FindBase& find_base, bool salvage);
-  // How many chunks a read of `extent` decodes. None if that is too many, or if it needs what has not been resolved.
+  // The cost of a read of `extent`. None if that is too high, or if it needs what has not been resolved.
   std::optional<int> CostOf(uint32_t file, Extent extent) const;
-
   // The most that is for any one chunk which refers to its part of `unit`. kHighestCost if one could not.
   int HighestCost(uint32_t file, Extent unit) const;
   // Of any one chunk in `extent`, once all is resolved.
@@ -40,24 +48,27 @@ class Contents {
 
   // These use no cache. The first may use `lent`, as a Buffer does.
   Bytes Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* lent = nullptr) const;
-  Bytes Read(const ChunkList& list, Extent extent, CheckLevel level, const ReadOptions& options) const;
+  Bytes DecodePart(uint32_t chunk, Extent part, CheckLevel level, const ReadOptions& options) const;
   // None unless its blocks can be decoded and checked apart. The result needs `options` to last.
   std::optional<FastChunk> OpenBlocks(uint32_t chunk, CheckLevel level, const ReadOptions& options) const;
 
  private:
   struct Base {
-    FileInPack found;
+    ReferredFile found;
     std::exception_ptr failure;
   };
 
-  int Resolve(uint32_t chunk, int most, const FindBase& find_base);
-  FileInPack ResolveFile(uint32_t number, const FindBase& find_base);
+  // The chunk's cost. None, as soon as that is known, if it is more than `most`.
+  std::optional<int> Resolve(uint32_t chunk, int most, const FindBase& find_base);
+  ReferredFile ResolveFile(uint32_t chunk, const Reference& reference, const FindBase& find_base);
   [[noreturn]] void FailReference(uint32_t chunk, std::string_view cause, const Remedy& remedy) const;
+  [[noreturn]] void FailDecoding(uint32_t chunk) const;
   // Only once it is resolved.
-  std::pair<const Contents*, const ChunkList*> FindReferredFile(uint32_t chunk) const;
+  ReferredFile FileNumbered(uint32_t number) const;
   std::optional<Bytes> DecodeAndCheck(const Chunk& record, CheckLevel level, const Bytes& stored,
-                                      const Bytes& reference, uint8_t* lent) const;
-  Bytes ReadReference(uint32_t chunk, CheckLevel level, const ReadOptions& options) const;
+                                      const ReadOptions& options, uint8_t* lent) const;
+  std::optional<Bytes> DecodeWithReferences(const Chunk& record, CheckLevel level, const Bytes& stored,
+                                            const ReadOptions& options, uint8_t* lent) const;
 
   const FolderPtr folder_;
   const std::string file_name_;

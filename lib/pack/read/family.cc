@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/wording.h"
+#include "pack/read/plain_base.h"
 
 namespace tensormount::pack {
 
@@ -13,9 +14,14 @@ Family::Family(const FolderPtr& folder, const std::string& name, Search search, 
       std::make_shared<Contents>(folder, name, search_.shards ? *search_.shards : *folder, search_.salvage, runtime);
   members_ = {seen_[folder->Describe(name)] = root};
   RequirePinned();
-  root->Resolve([this](const Contents& dependent, const auto& wanted) { return FindBase(dependent, wanted); },
-                search_.salvage);
+  const auto find_base = [this](const Contents& dependent, const Manifest::BaseFile& wanted) {
+    ReferredFile found = FindBase(dependent, wanted);
+    base_files_.push_back({wanted, found.name(), found.plain});
+    return found;
+  };
+  root->Resolve(find_base, search_.salvage);
   seen_.clear();
+  search_.find_plain = nullptr;  // What it refers to need not last.
   ChooseCheckLevel();
 }
 
@@ -33,6 +39,12 @@ void Family::ChooseCheckLevel() {
   check_level_ = CheckLevelIn(*runtime_);
   if (is_on_server && runtime_->verify) check_level_ = CheckLevel::kStoredSha256;
   if (search_.pin) check_level_ = CheckLevel::kDecodedSha256;
+  if (is_on_server || search_.pin) quickest_level_ = CheckLevel::kStoredSha256;
+  if (std::ranges::none_of(base_files_, [](const FoundBase& base) { return base.plain != nullptr; })) return;
+  // Only the check of what has been decoded shows that a plain base has changed, so that is never left out.
+  const bool needs_sha256 =
+      check_level_ >= CheckLevel::kStoredSha256 || std::ranges::any_of(search_.bases, &Folder::is_remote);
+  check_level_ = needs_sha256 ? CheckLevel::kDecodedSha256 : CheckLevel::kDecodedXxh3;
 }
 
 const Key& Family::IdentityAt(CheckLevel level) const {
@@ -44,43 +56,37 @@ const Key& Family::IdentityAt(CheckLevel level) const {
       if (level >= CheckLevel::kStoredSha256) continue;  // Only then does the manifest decide the bytes.
       for (const ModelFile& shard : member->shards().files()) key.Add(shard.stored->identity());
     }
+    for (const FoundBase& base : base_files_) {
+      if (base.plain) key.Add(base.plain->identity());
+    }
     return key.Finish();
   });
 }
 
-FileInPack Family::FindBase(const Contents& dependent, const Manifest::BaseFile& wanted) {
-  FileInPack found;
-  const auto serves = [&](const std::shared_ptr<Contents>& pack) {
-    // A pack that copies a whole file has that file too, but cannot be its own base.
-    if (!pack || pack->shards().header().sha256 == dependent.shards().header().sha256) return false;
-    const std::optional<uint32_t> file = pack->manifest().Find(wanted);
-    if (!file) return false;
-    if (std::ranges::count(members_, pack) == 0) members_.push_back(pack);
-    found = {pack.get(), *file};
-    return true;
-  };
+ReferredFile Family::FindBase(const Contents& dependent, const Manifest::BaseFile& wanted) {
   std::vector<FolderPtr> folders = search_.bases;
   for (const FolderPtr& beside : {dependent.folder(), root().folder()}) {
     if (std::ranges::count(folders, beside) == 0) folders.push_back(beside);
   }
   std::exception_ptr failure;
   std::shared_ptr<Contents> namesake;
-  for (const FolderPtr& folder : folders) {
-    const std::shared_ptr<Contents> pack = TryToOpen(folder, wanted.pack_name, failure);
-    if (serves(pack)) return found;
+  const auto find_plain = [&] {
+    return search_.find_plain ? search_.find_plain(wanted, folders) : PlainSearchResult();
+  };
+  // First in the form that the writer had it in.
+  const PlainSearchResult plain = wanted.plain ? find_plain() : PlainSearchResult();
+  ReferredFile found{.plain = plain.found};
+  for (auto folder = folders.begin(); !wanted.plain && !found.is_found() && folder != folders.end(); ++folder) {
+    const std::shared_ptr<Contents> pack = TryToOpen(*folder, wanted.pack_name, failure);
+    found = FindIn(pack, dependent, wanted);
     if (!namesake && pack.get() != &dependent) namesake = pack;
   }
-  for (const FolderPtr& folder : folders) {
-    std::vector<std::shared_ptr<Contents>> packs = OpenAllIn(folder);
-    // One that borrows this very file may be waiting for us.
-    std::ranges::stable_sort(packs, {}, [&](const auto& pack) {
-      const std::vector<Manifest::BaseFile>& borrowed = pack->manifest().base_files;
-      return std::pair(std::ranges::count(borrowed, wanted.sha256, &Manifest::BaseFile::sha256), borrowed.size());
-    });
-    if (std::ranges::any_of(packs, serves)) return found;
-  }
+  if (!found.is_found()) found = FindInAnyPack(folders, dependent, wanted);
+  if (!found.is_found() && !wanted.plain) found.plain = find_plain().found;
+  if (found.is_found()) return found;
 
   if (failure) std::rethrow_exception(failure);
+  if (wanted.plain) throw MissingPlainBase(dependent.shards().name(), wanted, plain.namesake);
   const std::string file = fmt::format("{} with SHA-256 {}", Quoted(wanted.path), Hex(wanted.sha256));
   if (namesake) {
     throw Error(kMalformed, namesake->shards().name(),
@@ -91,6 +97,32 @@ FileInPack Family::FindBase(const Contents& dependent, const Manifest::BaseFile&
       kAbsent, folders.front()->Describe(wanted.pack_name),
       fmt::format("this base of {} is missing, and no other pack there has {}", dependent.shards().name(), file),
       {"put it there, or name its folder with ", Term::kBasesOption});
+}
+
+ReferredFile Family::FindIn(const std::shared_ptr<Contents>& pack, const Contents& dependent,
+                            const Manifest::BaseFile& wanted) {
+  // A pack that copies a whole file has that file too, but cannot be its own base.
+  if (!pack || pack->shards().header().sha256 == dependent.shards().header().sha256) return {};
+  const std::optional<uint32_t> file = pack->manifest().Find(wanted);
+  if (!file) return {};
+  if (std::ranges::count(members_, pack) == 0) members_.push_back(pack);
+  return {pack.get(), *file};
+}
+
+ReferredFile Family::FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
+                                   const Manifest::BaseFile& wanted) {
+  for (const FolderPtr& folder : folders) {
+    std::vector<std::shared_ptr<Contents>> packs = OpenAllIn(folder);
+    // One that borrows this very file may be waiting for us.
+    std::ranges::stable_sort(packs, {}, [&](const auto& pack) {
+      const std::vector<Manifest::BaseFile>& borrowed = pack->manifest().base_files;
+      return std::pair(std::ranges::count(borrowed, wanted.sha256, &Manifest::BaseFile::sha256), borrowed.size());
+    });
+    for (const std::shared_ptr<Contents>& pack : packs) {
+      if (ReferredFile found = FindIn(pack, dependent, wanted); found.is_found()) return found;
+    }
+  }
+  return {};
 }
 
 std::shared_ptr<Contents> Family::TryToOpen(const FolderPtr& folder, const std::string& name,

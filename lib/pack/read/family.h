@@ -17,24 +17,33 @@ class Family {
   const Contents& root() const { return *members_.front(); }
   // The root comes first.
   const std::vector<std::shared_ptr<Contents>>& members() const { return members_; }
+  const std::vector<FoundBase>& base_files() const { return base_files_; }
   CheckLevel check_level() const { return check_level_; }
+  // The lowest that finds damage, and is enough for where its members are.
+  CheckLevel quickest_level() const { return quickest_level_; }
   // Equal only for families that serve equal bytes, after equal checks.
   const Key& IdentityAt(CheckLevel level) const;
-  const Key& identity() const { return IdentityAt(check_level_); }
 
  private:
   void RequirePinned() const;
   void ChooseCheckLevel();
-  FileInPack FindBase(const Contents& dependent, const Manifest::BaseFile& wanted);
+  ReferredFile FindBase(const Contents& dependent, const Manifest::BaseFile& wanted);
+  // Empty unless `pack` has the file, and may be the base of `dependent`.
+  ReferredFile FindIn(const std::shared_ptr<Contents>& pack, const Contents& dependent,
+                      const Manifest::BaseFile& wanted);
+  ReferredFile FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
+                             const Manifest::BaseFile& wanted);
   // Null if there is no such file. One that does not open leaves why in `failure`.
   std::shared_ptr<Contents> TryToOpen(const FolderPtr& folder, const std::string& name, std::exception_ptr& failure);
   std::vector<std::shared_ptr<Contents>> OpenAllIn(const FolderPtr& folder);
 
   const RuntimePtr runtime_;
-  const Search search_;
+  Search search_;
   std::vector<std::shared_ptr<Contents>> members_;
+  std::vector<FoundBase> base_files_;
   std::map<std::string, std::shared_ptr<Contents>> seen_;  // By name, while references are being resolved.
   CheckLevel check_level_ = CheckLevel::kNone;
+  CheckLevel quickest_level_ = CheckLevel::kDecodedXxh3;
   std::array<Once<Key>, 4> identities_;
 };
 

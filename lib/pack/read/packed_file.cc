@@ -13,17 +13,18 @@ namespace {
 class PackedFile final : public BlockSource {
  public:
   PackedFile(std::shared_ptr<const Family> family, const Contents& pack, const Manifest::File& file,
-             const ChunkList& list, Runtime& runtime)
+             const ChunkList& list, CheckLevel level, Runtime& runtime)
       : BlockSource(list.size(), CachePolicy::kIfReadAtRandom, runtime),
         family_(std::move(family)),
         pack_(pack),
         file_(file),
         list_(list),
-        levels_(family_->check_level() == CheckLevel::kDecodedXxh3 ? list.numbers().size() : 0) {}
+        level_(level),
+        levels_(level == CheckLevel::kDecodedXxh3 ? list.numbers().size() : 0) {}
 
   std::string name() const override { return JoinPath(pack_.shards().name(), file_.path); }
-  Integrity integrity() const override { return IntegrityOf(family_->check_level()); }
-  Key identity() const override { return MakeKey("packed file", family_->identity(), version()); }
+  Integrity integrity() const override { return IntegrityOf(level_); }
+  Key identity() const override { return MakeKey("packed file", family_->IdentityAt(level_), version()); }
   Key version() const override {
     return MakeKey(is_spare() ? "spare header" : "file in a pack", pack_.shards().header().sha256, file_.path);
   }
@@ -37,7 +38,7 @@ class PackedFile final : public BlockSource {
   Key KeyAt(CheckLevel level, const Block& block) const {
     const Chunk& chunk = pack_.manifest().chunks[NumberOf(block)];
     const Header& header = pack_.shards().header();
-    if (level < CheckLevel::kStoredSha256 || chunk.has_reference())
+    if (level < CheckLevel::kStoredSha256 || !chunk.stands_alone())
       return MakeKey("chunk in its family", family_->IdentityAt(level), header.sha256, NumberOf(block));
     // A spare has its own key, or it would hide damage to the first copy.
     return MakeKey(is_spare() ? "spare chunk" : "pack chunk", header.version, chunk.stored_hash,
@@ -46,7 +47,7 @@ class PackedFile final : public BlockSource {
 
   // A chunk that the user has kept on disk is worth its SHA-256, since every reader and pack can then use it.
   CheckLevel LevelOf(const Block& block) const {
-    if (levels_.empty()) return family_->check_level();
+    if (levels_.empty()) return level_;
     std::atomic<CheckLevel>& level = levels_[block.number];
     if (level == CheckLevel::kNone) {
       BlockCache& cache = runtime().cache;
@@ -86,8 +87,8 @@ class PackedFile final : public BlockSource {
     Pieces pieces;
     for (uint64_t at = part.offset; at < part.end(); at += pieces.back().size()) {
       const Extent one = chunk.BlocksOver({at, 1});
-      const Key key =
-          MakeKey("fast block", family_->identity(), pack_.shards().header().sha256, NumberOf(block), one.offset);
+      const Key key = MakeKey("fast block", family_->IdentityAt(level_), pack_.shards().header().sha256,
+                              NumberOf(block), one.offset);
       pieces.push_back(runtime().cache.Get(key, {at - one.offset, one.Overlap(part).size}, CachePolicy::kMemoryOnly,
                                            options.stop, [&] { return DecodeBlocks(chunk, one); }));
     }
@@ -127,6 +128,7 @@ class PackedFile final : public BlockSource {
   const Contents& pack_;
   const Manifest::File& file_;
   const ChunkList& list_;
+  const CheckLevel level_;
   // Where they may differ: each chunk's, from its first use on, since its key must agree with its checks.
   mutable std::vector<std::atomic<CheckLevel>> levels_;
 };
@@ -206,10 +208,17 @@ mode_t WithheldSincePacking(const Contents& pack) {
 SourcePtr OpenPackedFile(const std::shared_ptr<const Family>& family, const Contents& pack, uint32_t file,
                          Runtime& runtime) {
   const Manifest::File& record = pack.manifest().files[file];
-  SourcePtr own = std::make_shared<PackedFile>(family, pack, record, record.chunks, runtime);
+  SourcePtr own = std::make_shared<PackedFile>(family, pack, record, record.chunks, family->check_level(), runtime);
   if (record.header_ranges.empty()) return own;
   return std::make_shared<SparedFile>(
-      own, std::make_shared<PackedFile>(family, pack, record, record.header_chunks, runtime), pack, record);
+      own, std::make_shared<PackedFile>(family, pack, record, record.header_chunks, family->check_level(), runtime),
+      pack, record);
+}
+
+SourcePtr OpenForSampling(const std::shared_ptr<const Family>& family, const Contents& pack, uint32_t file,
+                          Runtime& runtime) {
+  const Manifest::File& record = pack.manifest().files[file];
+  return std::make_shared<PackedFile>(family, pack, record, record.chunks, family->quickest_level(), runtime);
 }
 
 FolderPtr FilesOf(const std::shared_ptr<const Family>& family, const Contents& pack, Runtime& runtime) {

@@ -1,9 +1,13 @@
 #include "pack/write/catalogue.h"
 
+#include <cmath>
+
 namespace tensormount::pack {
 namespace {
 
 constexpr uint64_t kSketchesPerFile = 32;
+constexpr uint64_t kLandmarksPerFile = 12;
+constexpr uint32_t kNewestPlace = UINT32_MAX;
 constexpr double kLeastGain = 0.01;  // Of the file's size.
 
 // What one base has for one unit.
@@ -27,9 +31,17 @@ Summary Summary::Of(const SketchedFile& file) {
   Summary summary{file.content->size() / kSketchesPerFile + 1, file.Fingerprint()};
   uint64_t next = 0;
   for (const SketchedFile::Unit& unit : file.units) {
-    if (!unit.sketch || unit.cost == kHighestCost || unit.region.extent.end() <= next) continue;
+    if (!unit.sketch || !MayReferTo(unit.cost) || unit.region.extent.end() <= next) continue;
     next = RoundUp(unit.region.extent.end(), summary.stride);
     summary.samples.push_back({*unit.sketch, unit.cost});
+  }
+  next = 0;
+  for (const SketchedFile::Unit& unit : file.units) {
+    for (const Landmark& landmark : unit.landmarks) {
+      if (unit.cost > kCostOfPrediction || landmark.extent.end() <= next) continue;
+      next = RoundUp(landmark.extent.end(), file.content->size() / kLandmarksPerFile + 1);
+      summary.marks.push_back({landmark, unit.cost});
+    }
   }
   return summary;
 }
@@ -38,6 +50,10 @@ void Catalogue::Add(uint32_t number, Summary summary) {
   const Summary& kept = summaries_.emplace(number, std::move(summary)).first->second;
   for (const auto& [sketch, cost] : kept.samples)
     waiting_[{sketch.kind, sketch.extent.size}].push_back({number, &sketch, static_cast<int>(cost)});
+  for (const Summary::Mark& mark : kept.marks) {
+    mark_index_.Add(mark.landmark, number, marks_.size());
+    marks_.emplace_back(number, &mark);
+  }
   by_fingerprint_.try_emplace(kept.fingerprint, number);
 }
 
@@ -57,7 +73,7 @@ std::vector<Likeness> Catalogue::Find(const SketchedFile::Unit& unit) {
 
 // Each base is judged over all its offers, and only by what it adds to those before it. So a run of near copies gives
 // one or two, and a model that was sharded otherwise gives each shard.
-std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file) {
+std::vector<uint32_t> Catalogue::ChooseRelatives(const SketchedFile& file) {
   std::map<uint32_t, std::vector<Offer>, std::greater<>> offers;  // Of equals the newest wins.
   std::vector<double> scores;
   for (const SketchedFile::Unit& unit : file.units) {
@@ -66,7 +82,7 @@ std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file) {
       const uint64_t bytes = std::max(unit.region.extent.size, summaries_.at(likeness.relative.file).stride);
       offers[likeness.relative.file].push_back({scores.size(), ScoreOf(likeness), static_cast<double>(bytes) / width});
     }
-    scores.push_back(Weighed(8 * width, {.cost = kHighestCost}));  // Worse than any relative.
+    scores.push_back(Weighed(8 * width, kCostOfPrediction));  // Worse than any relative.
   }
   std::vector<uint32_t> bases;
   const auto gain = [&](const auto& base) { return GainInBytes(base.second, scores); };
@@ -77,6 +93,62 @@ std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file) {
     for (const Offer& offer : best->second) scores[offer.unit] = std::min(scores[offer.unit], offer.score);
   }
   return bases;
+}
+
+std::optional<uint32_t> Catalogue::ChooseSource(const SourceFinder& finder, std::span<const uint32_t> taken) const {
+  struct Gain {
+    double sum = 0;  // Of the logarithms of how many times better it scores.
+    int places = 0;
+  };
+  std::map<uint32_t, Gain, std::greater<>> gains;  // Of equals the newest wins.
+  for (const SourceFinder::Probe& probe : finder.probes()) {
+    for (const uint32_t found : mark_index_.Find(probe.mark.landmark, kNewestPlace)) {
+      const auto& [number, mark] = marks_[found];
+      const auto cost = static_cast<int>(mark->cost);
+      if (!probe.target->Accepts(mark->landmark, cost) || std::ranges::count(taken, number) > 0) continue;
+      if (const std::optional<double> score = SourceFinder::Score(probe.mark.landmark, mark->landmark, cost)) {
+        gains[number].sum += std::log(probe.score / *score);
+        ++gains[number].places;
+      }
+    }
+  }
+  std::erase_if(gains, [](const auto& gain) { return gain.second.sum < gain.second.places * std::log(kCloseCall); });
+  if (gains.empty()) return std::nullopt;
+  return std::ranges::max_element(gains, {}, [](const auto& gain) { return gain.second.sum; })->first;
+}
+
+// Each source is searched before the next is chosen, since only its end shows where the next shard has to start.
+std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file, const Open& open, const ReadOptions& options) {
+  constexpr size_t kMostBases = 512;
+  std::vector<uint32_t> bases = ChooseRelatives(file);
+  SourceFinder finder(SourceFinder::Judging::kByLandmarks, options);
+  for (const SketchedFile::Unit& unit : file.units)
+    finder.AddTarget(
+        {kNewestPlace, file.content.get(), &unit.region, unit.landmarks, kHighestCost, !bases.empty(), true});
+  for (size_t offered = 0; bases.size() < kMostBases;) {
+    for (; offered < bases.size(); ++offered) {
+      if (const SketchedFile* base = open(bases[offered])) base->OfferTo(finder, bases[offered]);
+    }
+    if (!UnlessDamaged([&] { return finder.Search(), true; })) break;
+    const std::optional<uint32_t> source = ChooseSource(finder, bases);
+    if (!source) break;
+    bases.push_back(*source);
+  }
+  return bases;
+}
+
+std::set<uint32_t> Catalogue::FindCoarserForms(const SketchedFile& file) const {
+  std::set<uint32_t> coarser;
+  for (const SketchedFile::Unit& unit : file.units) {
+    for (const Landmark& landmark : unit.cost <= kCostOfPrediction ? unit.landmarks : std::vector<Landmark>()) {
+      for (const uint32_t found : mark_index_.Find(landmark, kNewestPlace)) {
+        const auto& [number, mark] = marks_[found];
+        if (BitsOf(mark->landmark) < BitsOf(landmark) && DistanceBetween(mark->landmark, landmark) <= kFarthestMatch)
+          coarser.insert(number);
+      }
+    }
+  }
+  return coarser;
 }
 
 }  // namespace tensormount::pack

@@ -35,14 +35,14 @@ ChunkCoder::ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, G
     : files_(files), plan_(plan), goal_(goal) {
   for (const uint32_t index : plan.useful_base_files) {
     const BaseFile& file = plan.base_files[index];
-    if (!file.record().sha256) continue;  // Version 1 has no plain hashes.
+    if (file.plain != nullptr || !file.in_pack().sha256) continue;  // Only version 2 has the hashes of its chunks.
     uint64_t offset = 0;
-    for (const uint32_t number : file.record().chunks.numbers()) {
-      const Chunk& chunk = file.pack->manifest().chunks[number];
-      const std::optional<int> cost = file.pack->CostOf(file.index, {offset, chunk.size});
+    for (const uint32_t number : file.in_pack().chunks.numbers()) {
+      const Chunk& chunk = file.file.pack->manifest().chunks[number];
+      const std::optional<int> cost = file.file.pack->CostOf(file.file.file, {offset, chunk.size});
       const Place place{static_cast<uint32_t>(files.size() + index), std::exchange(offset, offset + chunk.size),
                         cost.value_or(kHighestCost)};
-      if (chunk.size < kLeastToCopy) continue;
+      if (chunk.size < kLeastToCopy || !MayReferTo(place.cost)) continue;
       Place& known = in_bases_.try_emplace(chunk.plain_hash, place).first->second;
       if (place.cost < known.cost) known = place;
     }
@@ -53,7 +53,35 @@ Bytes ChunkCoder::ReadReference(uint32_t file, Extent extent, const ReadOptions&
   if (file < files_.size()) return files_[file].content->Read(extent, options);
   const BaseFile& base = plan_.base_files[file - files_.size()];
   // Once only, so it is not worth a place in memory.
-  return base.pack->Read(base.record().chunks, extent, CheckLevel::kStoredSha256, options);
+  return base.file.Read(extent, CheckLevel::kStoredSha256, options);
+}
+
+std::optional<CodedChunk> ChunkCoder::Predict(const Piece& piece, const Bytes& bytes, const Digest& plain_hash,
+                                              const ReadOptions& options) const {
+  const PlannedUnit& unit = *piece.unit;
+  std::optional<PieceParts> parts = plan_.PartsOf(unit, piece.extent);
+  if (!parts || piece.highest_cost <= kCostOfPrediction) return std::nullopt;
+  // A source is several times the chunk's size, and reading the pack back checks its SHA-256.
+  const ReadSome read = [&](uint32_t file, Extent extent) {
+    if (file < files_.size()) return files_[file].content->Read(extent.Overlap({extent.offset, kChunkSize}), options);
+    const BaseFile& base = plan_.base_files[file - files_.size()];
+    return base.file.ReadSome(extent, base.quickest_level, options);
+  };
+  CodedChunk coded =
+      Coded(bytes, plain_hash, {{Coding::Predicted}, parts->Encode(bytes.span(), unit.region, read, goal_, options)});
+  coded.cost = kCostOfPrediction + unit.prediction.value().source_cost;
+  coded.chunk.type = parts->type;
+  coded.chunk.lead = parts->lead;
+  coded.chunk.part_count = parts->parts.size();
+  coded.parts = std::move(parts->parts);
+  return coded;
+}
+
+CodedChunk ChunkCoder::SmallerOf(CodedChunk related, const Bytes& bytes, const DType* dtype) const {
+  const double limit = static_cast<double>(related.stored.size()) / kWorthwhileDifference;
+  if (limit < std::min(EstimatedShare(bytes, dtype), 1.0) * static_cast<double>(bytes.size())) return related;
+  const Encoded alone = Encode(bytes, dtype, goal_);
+  return limit < static_cast<double>(alone.stored.size()) ? related : Coded(bytes, related.chunk.plain_hash, alone);
 }
 
 CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest& plain_hash,
@@ -74,6 +102,8 @@ CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest
     if (ReadReference(place.file, {place.offset, bytes.size()}, options).text() == bytes.text())
       return referring({{Coding::Copy}}, place);
   }
+  if (std::optional<CodedChunk> predicted = Predict(piece, bytes, plain_hash, options))
+    return SmallerOf(*std::move(predicted), bytes, dtype);
   if (!unit.reference) return Coded(bytes, plain_hash, Encode(bytes, dtype, goal_));
 
   const Relative& relative = *unit.reference;
@@ -83,13 +113,7 @@ CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest
   if (reference.text() == bytes.text()) return referring({{Coding::Copy}}, place);
   const Encoded difference{{goal_ == Goal::kFast ? Coding::FastDifference : Coding::Difference},
                            EncodeDifference(bytes.span(), reference.span(), dtype, goal_)};
-  const double limit = static_cast<double>(difference.stored.size()) / kWorthwhileDifference;
-  if (limit < std::min(EstimatedShare(bytes, dtype), 1.0) * static_cast<double>(bytes.size())) {
-    return referring(difference, place);
-  }
-  const Encoded plain = Encode(bytes, dtype, goal_);
-  return limit < static_cast<double>(plain.stored.size()) ? referring(difference, place)
-                                                          : Coded(bytes, plain_hash, plain);
+  return SmallerOf(referring(difference, place), bytes, dtype);
 }
 
 }  // namespace tensormount::pack

@@ -17,6 +17,7 @@ struct CodedChunk {
   Chunk chunk;
   Bytes stored;
   int cost = 1;
+  std::vector<Part> parts;
 };
 
 // Chooses how each chunk of a planned pack is stored. Thread-safe.
@@ -24,7 +25,7 @@ class ChunkCoder {
  public:
   ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, Goal goal);
 
-  // A reference's file is in the plan's numbering.
+  // The file of a reference or a part is in the plan's numbering.
   CodedChunk Code(const Piece& piece, const Bytes& bytes, const Digest& plain_hash, const ReadOptions& options) const;
 
  private:
@@ -34,7 +35,12 @@ class ChunkCoder {
     int cost;
   };
 
+  std::optional<CodedChunk> Predict(const Piece& piece, const Bytes& bytes, const Digest& plain_hash,
+                                    const ReadOptions& options) const;
   Bytes ReadReference(uint32_t file, Extent extent, const ReadOptions& options) const;
+
+  // `related` is the chunk as it is with a reference or a prediction.
+  CodedChunk SmallerOf(CodedChunk related, const Bytes& bytes, const DType* dtype) const;
 
   const std::vector<FileToPack>& files_;
   const Plan& plan_;

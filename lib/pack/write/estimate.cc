@@ -9,9 +9,30 @@ namespace {
 struct MatchedUnit {
   Region region;
   std::optional<Likeness> reference;  // Its file is a position among the bases, or past them for the unit's own.
+  std::optional<PlannedPrediction> prediction;
+
+  // Roughly, with the worst for one that has neither.
+  double share() const {
+    return prediction ? prediction->share : reference ? reference->bits / (8 * NumbersOf(region).width) : 2;
+  }
 };
 
-std::vector<MatchedUnit> MatchUnits(SketchedFile& file, std::span<const SketchedFile> bases) {
+std::vector<std::optional<PlannedPrediction>> FindPredictions(const SketchedFile& file,
+                                                              std::span<const SketchedFile> bases,
+                                                              const Relatives& relatives, const ReadOptions& options) {
+  SourceFinder finder(SourceFinder::Judging::kByTrial, options);
+  for (uint32_t base = 0; base < bases.size(); ++base) bases[base].OfferTo(finder, base);
+  for (const SketchedFile::Unit& unit : file.units) {
+    const bool has_relative = unit.sketch && !relatives.Find(*unit.sketch, NumbersOf(unit.region)).empty();
+    finder.AddTarget({static_cast<uint32_t>(bases.size()), file.content.get(), &unit.region, unit.landmarks,
+                      kHighestCost, has_relative, true});
+  }
+  finder.Search();
+  return finder.TakePredictions();
+}
+
+std::vector<MatchedUnit> MatchUnits(SketchedFile& file, std::span<const SketchedFile> bases,
+                                    const ReadOptions& options) {
   std::map<std::pair<uint64_t, uint64_t>, Numbers> kinds;
   for (const auto& unit : file.units) kinds[{unit.region.kind, unit.region.extent.size}] = NumbersOf(unit.region);
   Relatives relatives;
@@ -21,14 +42,20 @@ std::vector<MatchedUnit> MatchUnits(SketchedFile& file, std::span<const Sketched
       if (unit.sketch && kind != kinds.end()) relatives.Add({base, &*unit.sketch, unit.cost}, kind->second);
     }
   }
+  std::vector<std::optional<PlannedPrediction>> predictions = FindPredictions(file, bases, relatives, options);
   std::vector<MatchedUnit> matched;
   for (SketchedFile::Unit& unit : file.units) {
     MatchedUnit& one = matched.emplace_back(MatchedUnit{unit.region});
     if (!unit.sketch) continue;
     std::vector<Likeness> found = relatives.Find(*unit.sketch, NumbersOf(unit.region));
-    std::erase_if(found, [](const Likeness& likeness) { return likeness.relative.cost == kHighestCost; });
+    std::erase_if(found, [](const Likeness& likeness) { return !MayReferTo(likeness.relative.cost); });
     if (!found.empty()) one.reference = std::ranges::min(found, {}, ScoreOf);
     unit.cost = one.reference ? one.reference->relative.cost + 1 : 1;
+    std::optional<PlannedPrediction>& prediction = predictions[matched.size() - 1];
+    if (prediction && (!one.reference || IsBetter(*prediction, one.share(), one.reference->relative.cost))) {
+      unit.cost = kCostOfPrediction + prediction->source_cost;
+      one = {unit.region, std::nullopt, std::move(prediction)};
+    }
     relatives.Add({static_cast<uint32_t>(bases.size()), &*unit.sketch, unit.cost}, NumbersOf(unit.region));
   }
   return matched;
@@ -39,13 +66,13 @@ struct Trial {
   Extent extent;
   double share_alone = 1;
   double share = 1;
+  std::optional<uint32_t> relative_file;  // The first, if there are several.
 };
 
 // Evenly spaced, with the units in order of how well they should shrink, so that each sort gets its due.
 std::vector<Trial> ChooseTrials(std::vector<MatchedUnit>& units, uint64_t size) {
   std::ranges::stable_sort(units, {}, [](const MatchedUnit& unit) {
-    return std::pair(unit.region.dtype != nullptr ? unit.region.dtype->name : "",
-                     unit.reference ? unit.reference->bits : 1000);
+    return std::pair(unit.region.dtype != nullptr ? unit.region.dtype->name : "", unit.share());
   });
   const uint64_t count = std::clamp<uint64_t>(size / (8 * kMiB), 24, 64);
   const uint64_t window = std::clamp(std::bit_floor(size / 2048), 32 * kKiB, 256 * kKiB);
@@ -63,14 +90,22 @@ std::vector<Trial> ChooseTrials(std::vector<MatchedUnit>& units, uint64_t size) 
 }
 
 void Try(Trial& trial, const Source& own, std::span<const SketchedFile> bases, const ReadOptions& options) {
-  const auto& [region, reference] = *trial.unit;
+  const auto& [region, reference, prediction] = *trial.unit;
   const Bytes bytes = own.Read(trial.extent, options);
   const auto share = [&](const Bytes& stored) {
     return static_cast<double>(stored.size()) / static_cast<double>(bytes.size());
   };
   trial.share = trial.share_alone = share(Encode(bytes, region.dtype, Goal::kFast).stored);
+  if (const auto parts = prediction ? PieceParts::Of(prediction->segments, region, trial.extent) : std::nullopt) {
+    const ReadSome read = [&](uint32_t base, Extent extent) {
+      trial.relative_file = trial.relative_file.value_or(base);
+      return bases[base].content->Read(extent, options);
+    };
+    trial.share = std::min(trial.share, share(parts->Encode(bytes.span(), region, read, Goal::kFast, options)));
+  }
   if (!reference) return;
   const Relative& relative = reference->relative;
+  trial.relative_file = relative.file;
   const Source& file = relative.file < bases.size() ? *bases[relative.file].content : own;
   const Bytes other =
       file.Read({relative.sketch->extent.offset + trial.extent.offset - region.extent.offset, bytes.size()}, options);
@@ -83,13 +118,13 @@ void Try(Trial& trial, const Source& own, std::span<const SketchedFile> bases, c
 // The manifest, twice.
 uint64_t OverheadOf(const SketchedFile& file) {
   const uint64_t chunks = file.units.size() + file.content->size() / kChunkSize;
-  return 2 * (chunks * sizeof(Chunk) + file.units.size() * sizeof(Sketch)) + 2 * kGapSize;
+  return 2 * (chunks * sizeof(Chunk) + file.units.size() * (sizeof(Sketch) + sizeof(Landmark))) + 2 * kGapSize;
 }
 
 }  // namespace
 
 SizeEstimate EstimateSize(SketchedFile& file, std::span<const SketchedFile> bases, const Job& job) {
-  std::vector<MatchedUnit> units = MatchUnits(file, bases);
+  std::vector<MatchedUnit> units = MatchUnits(file, bases, job.read);
   std::vector<Trial> trials = ChooseTrials(units, file.content->size());
   ParallelFor(trials.size(), job.threads, [&](size_t index) { Try(trials[index], *file.content, bases, job.read); });
 
@@ -97,10 +132,9 @@ SizeEstimate EstimateSize(SketchedFile& file, std::span<const SketchedFile> base
   SizeEstimate estimate{OverheadOf(file), std::vector<uint64_t>(bases.size())};
   for (const Trial& trial : trials) {
     estimate.size += static_cast<uint64_t>(trial.share * bytes_each);
-    if (const auto& reference = trial.unit->reference; reference && reference->relative.file < bases.size()) {
-      estimate.saved_bytes[reference->relative.file] +=
+    if (trial.relative_file && *trial.relative_file < bases.size())
+      estimate.saved_bytes[*trial.relative_file] +=
           static_cast<uint64_t>((trial.share_alone - trial.share) * bytes_each);
-    }
   }
   return estimate;
 }

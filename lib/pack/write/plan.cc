@@ -1,8 +1,10 @@
 #include "pack/write/plan.h"
 
+#include <map>
+#include <numeric>
+
 #include "base/threads.h"
 #include "pack/codec/difference.h"
-#include "pack/read/packed_file.h"
 
 namespace tensormount::pack {
 namespace {
@@ -11,8 +13,9 @@ constexpr size_t kMostTrials = 3;
 
 class Planner {
  public:
-  Planner(const std::vector<FileToPack>& files, Runtime& runtime, Job& job)
-      : files_(files), runtime_(runtime), job_(job) {
+  Planner(const std::vector<FileToPack>& files, std::vector<BaseFile> base_files, Job& job)
+      : files_(files), job_(job), finder_(SourceFinder::Judging::kByTrial, job.read) {
+    plan_.own_files = files.size();
     for (uint32_t index = 0; index < files.size(); ++index) {
       if (files[index].link) continue;
       for (const Region& unit : UnitsOf(files[index])) {
@@ -20,73 +23,64 @@ class Planner {
         if (IsMatchable(unit)) kinds_.try_emplace({unit.kind, unit.extent.size}, NumbersOf(unit));
       }
     }
-  }
-
-  void AddBase(const Pack& base, const FindTensors& find_tensors) {
-    for (const std::shared_ptr<Contents>& member : base.family->members()) {
-      if (!seen_.insert(member->shards().header().sha256).second) continue;
-      const size_t first = plan_.base_files.size();
-      for (uint32_t index = 0; index < member->manifest().files.size(); ++index) {
-        const uint32_t target = member->manifest().files[index].link.value_or(index);
-        plan_.base_files.push_back({member.get(), target, OpenPackedFile(base.family, *member, target, runtime_)});
-        for (const Sketch& sketch : member->manifest().files[index].sketches) AddRelative(first + index, sketch);
-      }
-      if (member->shards().header().version == 1)
-        SketchAll(first, find_tensors(FilesOf(base.family, *member, runtime_)));
-    }
+    plan_.base_files = std::move(base_files);
+    for (uint32_t index = 0; index < plan_.base_files.size(); ++index)
+      AddBase(plan_.own_files + index, plan_.base_files[index].sketched);
   }
 
   Plan Finish() && {
     // Bases do not change, so only the choice among our own has to go in order.
-    std::vector<std::vector<Likeness>> from_bases(plan_.units.size());
+    from_bases_.resize(plan_.units.size());
     ParallelFor(plan_.units.size(), job_.threads, [&](size_t index) {
       PlannedUnit& unit = plan_.units[index];
       if (!IsMatchable(unit.region)) return;
       unit.sketch = SketchOf(unit.region, *files_[unit.file].content, job_.read);
-      from_bases[index] = Narrowed(unit, in_bases_.Find(*unit.sketch, NumbersOf(unit.region)));
+      unit.landmarks = LandmarksOf(unit.region, *files_[unit.file].content, job_.read);
+      from_bases_[index] = Narrowed(unit, in_bases_.Find(*unit.sketch, NumbersOf(unit.region)));
     });
+    // The finest types come first, so that they are the sources of the others.
+    std::map<std::pair<int, uint32_t>, std::vector<size_t>> batches;
     for (size_t index = 0; index < plan_.units.size(); ++index) {
-      if (plan_.units[index].sketch) Choose(plan_.units[index], std::move(from_bases[index]));
+      const PlannedUnit& unit = plan_.units[index];
+      if (unit.sketch) batches[{-BitsOfUnit(unit), unit.file}].push_back(index);
     }
+    for (const auto& [order, batch] : batches) ChooseForAll(batch);
     FindFilesWithSameStart();
     return std::move(plan_);
   }
 
  private:
+  static int BitsOfUnit(const PlannedUnit& unit) {
+    if (!unit.landmarks.empty()) return BitsOf(unit.landmarks);
+    return TraitsOf(ElementTypeOf(*unit.region.dtype).value_or(ElementType::Byte)).bits;
+  }
+
   const Source& ContentOf(uint32_t file) const {
-    return file < files_.size() ? *files_[file].content : *plan_.base_files[file - files_.size()].content;
+    return file < files_.size() ? *files_[file].content : *plan_.base_files[file - files_.size()].sketched.content;
   }
 
-  void AddRelative(size_t base_file, const Sketch& sketch) {
-    const auto kind = kinds_.find({sketch.kind, sketch.extent.size});
-    if (kind == kinds_.end()) return;
-    const BaseFile& file = plan_.base_files[base_file];
-    const int most = file.pack->HighestCost(file.index, sketch.extent);
-    if (most == kHighestCost) return;
-    in_bases_.Add({static_cast<uint32_t>(files_.size() + base_file), &sketch, most}, kind->second);
-  }
-
-  void SketchAll(size_t first, const std::vector<FileToPack>& files) {
-    std::map<std::string_view, size_t> positions;
-    for (size_t at = first; at < plan_.base_files.size(); ++at) positions[plan_.base_files[at].record().path] = at;
-    std::vector<std::pair<size_t, Region>> wanted;
-    for (const FileToPack& file : files) {
-      const auto position = positions.find(file.path);
-      for (const Region& unit : position == positions.end() ? std::vector<Region>() : UnitsOf(file)) {
-        if (IsMatchable(unit) && kinds_.contains({unit.kind, unit.extent.size}))
-          wanted.emplace_back(position->second, unit);
-      }
+  void AddBase(uint32_t number, const SketchedFile& file) {
+    for (const SketchedFile::Unit& unit : file.units) {
+      const auto kind = kinds_.find({unit.region.kind, unit.region.extent.size});
+      if (unit.sketch && kind != kinds_.end() && MayReferTo(unit.cost))
+        in_bases_.Add({number, &*unit.sketch, unit.cost}, kind->second);
     }
-    ParallelInOrder(wanted.size(), job_.threads, [&](size_t index) -> OrderedStep {
-      const size_t position = wanted[index].first;
-      const Sketch sketch = SketchOf(wanted[index].second, *plan_.base_files[position].content, job_.read);
-      return [=, this] { AddRelative(position, plan_.made_sketches.emplace_back(sketch)); };
-    });
+    file.OfferTo(finder_, number);
+  }
+
+  // Of the size of the unit's window.
+  double ShareOfDifference(const PlannedUnit& unit, const Relative& relative) const {
+    const Bytes window = ContentOf(unit.file).Read(WindowOf(unit.region.extent), job_.read);
+    const Bytes other = ContentOf(relative.file).Read(WindowOf(relative.sketch->extent), job_.read);
+    const size_t size = EncodeDifference(window.span(), other.span(), unit.region.dtype, Goal::kSmallest).size();
+    return static_cast<double>(size) / static_cast<double>(window.size());
   }
 
   // The best of `candidates` that can be referred to, if any. Of equals the newest wins.
   std::vector<Likeness> Narrowed(const PlannedUnit& unit, std::vector<Likeness> candidates) const {
-    std::erase_if(candidates, [&](const Likeness& one) { return one.relative.cost >= unit.cost; });
+    std::erase_if(candidates, [&](const Likeness& one) {
+      return one.relative.cost >= unit.cost || !MayReferTo(one.relative.cost);
+    });
     if (candidates.empty()) return {};
     std::ranges::reverse(candidates);
     std::ranges::stable_sort(candidates, {}, ScoreOf);
@@ -96,14 +90,29 @@ class Planner {
       ++close;
     }
     if (close == 1) return {candidates.front()};
-    const Bytes window = ContentOf(unit.file).Read(WindowOf(unit.region.extent), job_.read);
     std::vector<double> sizes;
-    for (const Likeness& one : std::span(candidates).first(close)) {
-      const Bytes other = ContentOf(one.relative.file).Read(WindowOf(one.relative.sketch->extent), job_.read);
-      const size_t size = EncodeDifference(window.span(), other.span(), unit.region.dtype, Goal::kSmallest).size();
-      sizes.push_back(Weighed(static_cast<double>(size), one.relative));
-    }
+    for (const Likeness& one : std::span(candidates).first(close))
+      sizes.push_back(Weighed(ShareOfDifference(unit, one.relative), one.relative.cost));
     return {candidates[std::ranges::min_element(sizes) - sizes.begin()]};
+  }
+
+  // `batch` are units of one file. None is predicted from another of them, since their costs are not known yet.
+  void ChooseForAll(std::span<const size_t> batch) {
+    for (const size_t index : batch) {
+      const PlannedUnit& unit = plan_.units[index];
+      const bool has_relative = !from_bases_[index].empty() || !own_.Find(*unit.sketch, NumbersOf(unit.region)).empty();
+      finder_.AddTarget({unit.file, &ContentOf(unit.file), &unit.region, unit.landmarks, unit.cost, has_relative,
+                         files_[unit.file].needs_finer_sources});
+    }
+    finder_.Search();
+    std::vector<std::optional<PlannedPrediction>> predictions = finder_.TakePredictions();
+    for (size_t at = 0; at < batch.size(); ++at) {
+      PlannedUnit& unit = plan_.units[batch[at]];
+      unit.prediction = std::move(predictions[at]);
+      Choose(unit, std::move(from_bases_[batch[at]]));
+      for (const Landmark& landmark : unit.landmarks)
+        finder_.AddSource({unit.file, &ContentOf(unit.file), landmark, unit.cost});
+    }
   }
 
   void Choose(PlannedUnit& unit, std::vector<Likeness> candidates) {
@@ -115,19 +124,31 @@ class Planner {
       candidates.push_back(own);
     }
     for (const Likeness& best : Narrowed(unit, std::move(candidates))) {
+      if (unit.prediction && IsBetter(*unit.prediction, ShareOfDifference(unit, best.relative), best.relative.cost))
+        break;
+      unit.prediction.reset();
       unit.reference = best.relative;
       cost = std::max(cost, best.relative.cost + 1);
-      if (best.relative.file >= files_.size()) plan_.useful_base_files.insert(best.relative.file - files_.size());
+      NoteUseful(best.relative.file);
+    }
+    if (unit.prediction) {
+      cost = std::max(cost, kCostOfPrediction + unit.prediction->source_cost);
+      for (const Segment& segment : unit.prediction->segments) NoteUseful(segment.from.file);
     }
     unit.cost = cost;
     own_.Add({unit.file, &*unit.sketch, cost}, numbers);
+  }
+
+  void NoteUseful(uint32_t file) {
+    if (file >= files_.size()) plan_.useful_base_files.insert(file - files_.size());
   }
 
   // Tokenizers and the like have no sketches, but are often the very same file.
   void FindFilesWithSameStart() {
     std::multimap<uint64_t, uint32_t> by_size;
     for (uint32_t index = 0; index < plan_.base_files.size(); ++index) {
-      const Manifest::File& record = plan_.base_files[index].record();
+      if (plan_.base_files[index].plain != nullptr) continue;
+      const Manifest::File& record = plan_.base_files[index].in_pack();
       if (record.sha256 && record.sketches.empty()) by_size.emplace(record.chunks.size(), index);
     }
     for (const FileToPack& file : files_) {
@@ -138,8 +159,9 @@ class Planner {
       std::optional<std::pair<int, uint32_t>> cheapest;
       for (auto same = first; same != last; ++same) {
         const BaseFile& other = plan_.base_files[same->second];
-        const Chunk& chunk = other.pack->manifest().chunks[other.record().chunks.numbers().front()];
-        const std::pair option{other.pack->CostOf(other.index, {0, chunk.size}).value_or(kHighestCost), same->second};
+        const Chunk& chunk = other.file.pack->manifest().chunks[other.in_pack().chunks.numbers().front()];
+        const std::pair option{other.file.pack->CostOf(other.file.file, {0, chunk.size}).value_or(kHighestCost),
+                               same->second};
         if (chunk.plain_hash == start) cheapest = std::min(cheapest.value_or(option), option);
       }
       if (cheapest) plan_.useful_base_files.insert(cheapest->second);
@@ -147,22 +169,46 @@ class Planner {
   }
 
   const std::vector<FileToPack>& files_;
-  Runtime& runtime_;
   Job& job_;
   Plan plan_;
   std::map<std::pair<uint64_t, uint64_t>, Numbers> kinds_;  // Ours, by kind and size.
-  std::set<Digest> seen_;
   Relatives in_bases_;
   Relatives own_;
+  std::vector<std::vector<Likeness>> from_bases_;  // By unit.
+  SourceFinder finder_;
 };
+
+// As a reader will count it.
+void AddWork(const Plan& plan, const Part& part, PredictionWork& work) {
+  const Extent needed = part.extent();
+  if (part.file >= plan.own_files) {
+    const BaseFile& base = plan.base_files[part.file - plan.own_files];
+    if (base.plain != nullptr) return work.Add(needed.size);
+    for (const Block& block : base.in_pack().chunks.Over(needed)) work.Add(block.extent.size);
+    return;
+  }
+  const auto end_of = [](const PlannedUnit& unit) { return std::pair(unit.file, unit.region.extent.end()); };
+  const Extent unit =
+      std::ranges::upper_bound(plan.units, std::pair(part.file, needed.offset), {}, end_of)->region.extent;
+  for (uint64_t at = needed.offset - (needed.offset - unit.offset) % kChunkSize; at < needed.end(); at += kChunkSize)
+    work.Add(unit.Overlap({at, kChunkSize}).size);
+}
 
 }  // namespace
 
-Plan MakePlan(const std::vector<FileToPack>& files, const std::vector<Pack>& bases, const FindTensors& find_tensors,
-              Runtime& runtime, Job& job) {
-  Planner planner(files, runtime, job);
-  for (const Pack& base : bases) planner.AddBase(base, find_tensors);
-  return std::move(planner).Finish();
+std::optional<PieceParts> Plan::PartsOf(const PlannedUnit& unit, Extent piece) const {
+  if (!unit.prediction) return std::nullopt;
+  std::optional<PieceParts> parts = PieceParts::Of(unit.prediction->segments, unit.region, piece);
+  if (!parts) return std::nullopt;
+  PredictionWork work;
+  for (const Part& part : parts->parts) {
+    if (part.type != ElementType::Zero) AddWork(*this, part, work);
+  }
+  return work.is_allowed() ? parts : std::nullopt;
+}
+
+Plan MakePlan(const std::vector<FileToPack>& files, const Bases& bases, Runtime& runtime, Job& job) {
+  return Planner(files, ListBaseFiles(bases, runtime, job), job).Finish();
 }
 
 }  // namespace tensormount::pack

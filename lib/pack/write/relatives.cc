@@ -56,9 +56,10 @@ Sketch SketchOf(const Region& unit, const Source& file, const ReadOptions& optio
 
 // Always taking the nearest relative would use up a long run's depth at its start, and leave the rest ever farther from
 // what they may refer to.
-double Weighed(double size, const Relative& relative) {
+double Weighed(double size, int cost) {
   constexpr double kDearerPerStep = 1.2;
-  return size * std::pow(kDearerPerStep, relative.cost);
+  const int steps = cost > kCostOfPrediction ? cost - kCostOfPrediction + 1 : cost;
+  return size * std::pow(kDearerPerStep, steps);
 }
 
 void Relatives::Add(const Relative& relative, Numbers numbers) {

@@ -25,9 +25,9 @@ struct Likeness {
 };
 
 // The size of a difference, made dearer by what its reference costs.
-double Weighed(double size, const Relative& relative);
+double Weighed(double size, int cost);
 // The lower the better.
-inline double ScoreOf(const Likeness& likeness) { return Weighed(likeness.bits + 0.02, likeness.relative); }
+inline double ScoreOf(const Likeness& likeness) { return Weighed(likeness.bits + 0.02, likeness.relative.cost); }
 // Sketches cannot tell scores apart that are within this factor.
 inline constexpr double kCloseCall = 1.25;
 

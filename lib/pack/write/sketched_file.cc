@@ -1,7 +1,9 @@
 #include "pack/write/sketched_file.h"
 
+#include <map>
+
 #include "base/threads.h"
-#include "pack/read/family.h"
+#include "pack/read/packed_file.h"
 
 namespace tensormount::pack {
 
@@ -11,24 +13,75 @@ SketchedFile SketchedFile::Of(const FileToPack& file, const Job& job) {
   ParallelFor(sketched.units.size(), job.threads, [&](size_t index) {
     Unit& unit = sketched.units[index];
     if (IsMatchable(unit.region)) unit.sketch = SketchOf(unit.region, *file.content, job.read);
+    unit.landmarks = LandmarksOf(unit.region, *file.content, job.read);
   });
   return sketched;
 }
 
-SketchedFile SketchedFile::Of(const Pack& pack) {
-  const Contents& contents = pack.family->root();
-  const Manifest::File& file = contents.manifest().files.front();
-  SketchedFile sketched{pack.files->Open(file.path)};
-  for (const Sketch& sketch : file.sketches) {
-    sketched.units.push_back({{sketch.extent, nullptr, sketch.kind}, sketch, contents.HighestCost(0, sketch.extent)});
+SketchedFile SketchedFile::Of(const std::shared_ptr<const Family>& family, const Contents& pack, uint32_t file,
+                              Runtime& runtime) {
+  const Manifest::File& record = pack.manifest().files[file];
+  SketchedFile sketched{OpenForSampling(family, pack, file, runtime)};
+  auto landmark = record.landmarks.begin();
+  for (const Sketch& sketch : record.sketches) {
+    Unit& unit = sketched.units.emplace_back(
+        Unit{{sketch.extent, nullptr, sketch.kind}, sketch, {}, pack.HighestCost(file, sketch.extent)});
+    for (; landmark != record.landmarks.end() && landmark->extent.end() <= sketch.extent.end(); ++landmark) {
+      if (landmark->extent.offset >= sketch.extent.offset) unit.landmarks.push_back(*landmark);
+    }
   }
   return sketched;
+}
+
+bool SketchedFile::lacks_landmarks() const {
+  return !units.empty() && std::ranges::all_of(units, [](const Unit& unit) { return unit.landmarks.empty(); });
+}
+
+// Not of differences, where each would mean decoding several chunks.
+void SketchedFile::TakeLandmarks(const FileToPack& tensors, const Job& job) {
+  const std::vector<Region> regions = UnitsOf(tensors);
+  ParallelFor(units.size(), job.threads, [&](size_t index) {
+    Unit& unit = units[index];
+    const auto region = std::ranges::lower_bound(regions, unit.region.extent, {}, &Region::extent);
+    if (unit.cost == 1 && region != regions.end() && region->extent == unit.region.extent)
+      unit.landmarks = LandmarksOf(*region, *content, job.read);
+  });
 }
 
 uint64_t SketchedFile::Fingerprint() const {
   uint64_t hash = content->size();
   for (const Unit& unit : units) hash = unit.sketch ? FastHash(unit.sketch->sample, hash) : hash;
   return hash;
+}
+
+void SketchedFile::OfferTo(SourceFinder& finder, uint32_t number) const {
+  for (const Unit& unit : units) {
+    for (const Landmark& landmark : unit.landmarks) finder.AddSource({number, content.get(), landmark, unit.cost});
+  }
+}
+
+// Only the values show whether an F32 tensor has been widened, so the largest of each type is looked at.
+int BitsOf(const FileToPack& file, const ReadOptions& options) {
+  std::map<std::string_view, std::pair<uint64_t, Region>> types;  // Their bytes, and their largest tensor.
+  for (const Region& tensor : file.tensors) {
+    auto& [bytes, largest] = types[tensor.dtype->name];
+    bytes += tensor.extent.size;
+    if (tensor.extent.size > largest.extent.size) largest = tensor;
+  }
+  std::vector<Landmark> landmarks;
+  for (auto& [name, type] : types) {
+    auto& [bytes, largest] = type;
+    largest.matrix = 0;
+    for (const Landmark& landmark : LandmarksOf(largest, *file.content, options))
+      landmarks.emplace_back(landmark).extent.size = bytes;
+  }
+  return BitsOf(landmarks);
+}
+
+int BitsOf(std::span<const Landmark> landmarks) {
+  std::map<int, uint64_t> bytes = {{0, 0}};
+  for (const Landmark& landmark : landmarks) bytes[BitsOf(landmark)] += landmark.extent.size;
+  return std::ranges::max_element(bytes, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
 }  // namespace tensormount::pack

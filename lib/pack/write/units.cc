@@ -13,15 +13,16 @@ std::vector<Region> Tile(const FileToPack& file) {
   std::ranges::stable_sort(tensors, {}, &Region::extent);
   std::vector<Region> tiles;
   uint64_t end = 0;
-  const auto extend_to = [&](uint64_t offset, const DType* dtype, uint64_t kind) {
-    if (offset > end) tiles.push_back({{end, offset - end}, dtype, kind});
+  const auto extend_to = [&](uint64_t offset, Region tile) {
+    tile.extent = {end, offset - end};
+    if (offset > end) tiles.push_back(std::move(tile));
     end = std::max(end, offset);
   };
   for (const Region& tensor : tensors) {
-    extend_to(tensor.extent.offset, nullptr, 0);
-    extend_to(tensor.extent.end(), tensor.dtype, tensor.kind);
+    extend_to(tensor.extent.offset, {});
+    extend_to(tensor.extent.end(), tensor);
   }
-  extend_to(file.content->size(), nullptr, 0);
+  extend_to(file.content->size(), {});
   return tiles;
 }
 
@@ -41,6 +42,7 @@ std::vector<Region> UnitsOf(const FileToPack& file) {
       if (last.dtype == nullptr) last.dtype = tile.dtype;
       last.extent.size += tile.extent.size;
       last.kind = 0;
+      last.is_mixed = true;
       continue;
     }
     units.push_back(tile);

@@ -10,11 +10,23 @@
 // How files are cut up for packing.
 namespace tensormount::pack {
 
+// The tensor of scales that goes with an FP8 one.
+struct TileScales {
+  SourcePtr data;
+  const DType* dtype = nullptr;
+  Scaling::Tiles tiles;
+};
+
 // A run of a file that holds elements of one type, or with a null type anything else.
 struct Region {
   Extent extent;
   const DType* dtype = nullptr;
-  uint64_t kind = 0;  // Equal for regions that could be relatives.
+  uint64_t kind = 0;      // Equal for regions that could be relatives.
+  bool is_mixed = false;  // It holds several small tensors.
+  // In elements: the length of a row, and of each matrix in a stack of them. 0 if it has none.
+  uint32_t row = 0;
+  uint64_t matrix = 0;
+  std::shared_ptr<const TileScales> scales;
 };
 uint64_t KindOf(const DType& dtype, std::string_view shape);
 
@@ -26,7 +38,8 @@ struct FileToPack {
   std::string origin;            // For a store: the absolute path that it had.
   // The most that a chunk of this extent may cost.
   std::function<int(Extent)> highest_cost = [](Extent) { return kHighestCost; };
-  std::vector<Region> tensors;  // In any order. They may overlap, and need not cover the file.
+  bool needs_finer_sources = false;  // It is not to be predicted from a coarser form of itself.
+  std::vector<Region> tensors;       // In any order. They may overlap, and need not cover the file.
   // What a model in it needs in order to open: nothing, its two ends, or all that is no tensor.
   enum class Needed { kNothing, kEnds, kAllButTensors } needed = Needed::kNothing;
 };

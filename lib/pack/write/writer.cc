@@ -37,18 +37,11 @@ class KnownChunks {
   std::unordered_map<Digest, Known, KeyHash> known_ GUARDED_BY(mutex_);
 };
 
-Manifest::BaseFile RecordOf(const BaseFile& file) {
-  const Manifest::File& record = file.record();
-  const Header& header = file.pack->shards().header();
-  return {record.sha256.value_or(Digest()), record.chunks.size(), file.pack->file_name(), record.path,
-          header.version == 1 ? std::optional(header.sha256) : std::nullopt};
-}
-
 class PackWriter {
  public:
   PackWriter(const Order& order, const StagedOutput& output, Runtime& runtime, Job& job)
       : files_(order.files),
-        plan_(MakePlan(order.files, order.bases, order.find_tensors, runtime, job)),
+        plan_(MakePlan(order.files, order.bases, runtime, job)),
         manifest_(Outline(order)),
         pieces_(CutIntoPieces()),
         goal_(order.goal),
@@ -75,6 +68,7 @@ class PackWriter {
     }
     for (const PlannedUnit& unit : plan_.units) {
       if (unit.sketch) manifest.files[unit.file].sketches.push_back(*unit.sketch);
+      std::ranges::copy(unit.landmarks, std::back_inserter(manifest.files[unit.file].landmarks));
     }
     return manifest;
   }
@@ -110,13 +104,18 @@ class PackWriter {
       list.Append(0, size);
       most.chunks.push_back({.stored_size = static_cast<uint32_t>(size)});
     };
-    for (const Piece& piece : pieces_) add(most.files[piece.unit->file].chunks, piece.extent.size);
+    for (const Piece& piece : pieces_) {
+      add(most.files[piece.unit->file].chunks, piece.extent.size);
+      if (const std::optional<PieceParts> predicted = plan_.PartsOf(*piece.unit, piece.extent))
+        most.parts.resize(most.parts.size() + predicted->parts.size());
+    }
     for (uint32_t file = 0; file < files_.size(); ++file) {
       for (uint64_t left = HeaderOf(file)->size(); left > 0; left -= most.chunks.back().stored_size) {
         add(most.files[file].header_chunks, std::min(left, spare_chunk_size()));
       }
     }
-    for (const uint32_t index : plan_.useful_base_files) most.base_files.push_back(RecordOf(plan_.base_files[index]));
+    for (const uint32_t index : plan_.useful_base_files)
+      most.base_files.push_back(plan_.base_files[index].DraftRecord());
     return most;
   }
 
@@ -170,22 +169,23 @@ class PackWriter {
 
   uint32_t Add(CodedChunk coded) {
     Chunk& chunk = coded.chunk;
-    if (chunk.has_reference() && chunk.reference_file >= files_.size()) {
-      chunk.reference_file = files_.size() + Listed(chunk.reference_file - files_.size());
+    if (chunk.has_reference()) chunk.reference_file = Listed(chunk.reference_file);
+    if (chunk.is_predicted()) chunk.reference_offset = manifest_.parts.size();
+    for (Part part : coded.parts) {
+      if (part.type != ElementType::Zero) part.file = Listed(part.file);
+      manifest_.parts.push_back(part);
     }
+    manifest_.uses_predictions |= coded.cost > kCostOfPrediction;
     assembler_.Add(chunk, coded.stored.span());
     manifest_.chunks.push_back(chunk);
     return manifest_.chunks.size() - 1;
   }
 
-  // Its position in the manifest, which lists only those that are used.
-  uint32_t Listed(uint32_t base_file) {
-    const auto [position, is_new] = listed_.try_emplace(base_file, manifest_.base_files.size());
-    if (is_new) {
-      const BaseFile& file = plan_.base_files[base_file];
-      Manifest::BaseFile& record = manifest_.base_files.emplace_back(RecordOf(file));
-      if (record.version_1_manifest) record.sha256 = Job{job_.read, job_.threads}.Sha256Of(*file.content);
-    }
+  // The file's number in the manifest, which lists only those base files that are used.
+  uint32_t Listed(uint32_t file) {
+    if (file < files_.size()) return file;
+    const auto [position, is_new] = listed_.try_emplace(file, files_.size() + manifest_.base_files.size());
+    if (is_new) manifest_.base_files.push_back(plan_.base_files[file - files_.size()].Record(job_));
     return position->second;
   }
 

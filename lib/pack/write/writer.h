@@ -11,10 +11,9 @@
 namespace tensormount::pack {
 
 struct Order {
-  std::vector<FileToPack> files;  // A tensor may be coded against those in earlier ones.
+  std::vector<FileToPack> files;  // A tensor may be coded against those in earlier ones, and against finer types.
   std::vector<Manifest::Folder> folders;
-  std::vector<Pack> bases;
-  FindTensors find_tensors;
+  Bases bases;
   std::optional<uint64_t> shard_size;
   uint32_t parity = 0;
   Goal goal = Goal::kFast;

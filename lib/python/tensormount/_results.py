@@ -19,7 +19,7 @@ class Packed:
     stored_bytes: int
     parity_bytes: int
     types: dict[str, dict[str, int]]
-    bases: list[str]  # The packs that it cannot be read without.
+    bases: list[str]  # The packs and plain files that it cannot be read without.
     left_out: list[str]
     pin: str  # Its identity, for the option pin=.
 

@@ -1,0 +1,197 @@
+#include "open/plain_bases.h"
+
+#include <regex>
+
+#include "base/environment.h"
+#include "base/text.h"
+#include "open/ollama_store.h"
+#include "open/published.h"
+#include "open/store_folders.h"
+#include "open/stored_pack.h"
+#include "open/unmounted_folder.h"
+#include "pack/read/plain_base.h"
+#include "remote/hub_address.h"
+#include "remote/url.h"
+#include "source/local.h"
+
+namespace tensormount {
+namespace {
+
+using WantedFile = pack::Manifest::BaseFile;
+
+// A place that cannot be looked at is one where the file is not.
+void UnlessOutOfReach(const std::function<void()>& look) try { look(); } catch (const Error& failure) {
+  failure.RethrowUnless({kFaultOfFile, kSystemFailure, kUsage});
+}
+
+// Collects the files that may be the wanted one, until one is known to be.
+class PlainBaseSearch {
+ public:
+  PlainBaseSearch(const WantedFile& wanted, Runtime& runtime)
+      : wanted_(wanted), hex_(Hex(wanted.sha256)), runtime_(runtime), job_{{.stop = runtime.options.stop}} {}
+
+  pack::PlainSearchResult Run(std::span<const FolderPtr> folders) && {
+    for (const FolderPtr& folder : folders) {
+      if (!folder->is_remote()) LookByName(*folder);
+    }
+    LookInHubCache();
+    LookInStores();
+    UnlessOutOfReach([&] {
+      for (const FolderPtr& store : ollama::FindStores(runtime_)) LookAt(*store, "blobs/sha256-" + hex_, true);
+    });
+    Decide();
+    for (const FolderPtr& folder : folders) {
+      if (folder->is_remote()) LookByName(*folder);
+      LookBySize(*folder);
+    }
+    Decide();
+    return std::move(result_);
+  }
+
+ private:
+  std::string RepositoryFolder() const {
+    return "models--" + std::regex_replace(wanted_.plain.value().repository, std::regex("/"), "--");
+  }
+
+  // The folder may have the base, be the base, or be a Hub cache.
+  void LookByName(const Folder& folder) {
+    if (!IsContainedPath(wanted_.path)) return;
+    LookAt(folder, JoinPath(wanted_.pack_name, wanted_.path), true);
+    for (const std::string& name : std::set<std::string>{wanted_.path, Path(wanted_.path).filename()})
+      LookAt(folder, name, wanted_.path == wanted_.pack_name);
+    if (folder.is_remote()) return;
+    LookAt(folder, "blobs/" + hex_, true);
+    if (pack::IsOnHub(wanted_)) LookAt(folder, RepositoryFolder() + "/blobs/" + hex_, true);
+  }
+
+  // For one that has been renamed.
+  void LookBySize(const Folder& folder) {
+    UnlessOutOfReach([&] {
+      for (const FolderEntry& file : !result_.found && folder.CanList() ? folder.Files() : std::vector<FolderEntry>()) {
+        if (file.size == wanted_.size) LookAt(folder, file.name, false);
+      }
+    });
+  }
+
+  void LookInHubCache() {
+    const Path cache = remote::FindHubCache();
+    if (pack::IsOnHub(wanted_) && IsContainedPath(wanted_.path)) {
+      LookAtPath(cache / RepositoryFolder() / "snapshots" / wanted_.plain.value().revision / wanted_.path);
+    }
+    // Another revision, or a mirror under another name.
+    UnlessOutOfReach([&] {
+      const std::optional<Place> unmounted = store::LocateInUnmountedFolder(cache, runtime_);
+      const FolderPtr all = unmounted ? unmounted->folder : LocalFolder(cache, runtime_);
+      for (const FolderEntry& repository : result_.found ? std::vector<FolderEntry>() : all->List(""))
+        LookAt(*all, repository.name + "/blobs/" + hex_, true);
+    });
+  }
+
+  void LookInStores() {
+    UnlessOutOfReach([&] {
+      std::vector<Path> stores = store::RegisteredStoreFolders();
+      stores.insert(stores.begin(), {FromEnvironment({"TENSORMOUNT_STORE"}), store::UsualStoreFolder()});
+      for (const Path& store : stores) {
+        if (result_.found || store.empty()) continue;
+        UnlessOutOfReach(
+            [&] { result_.found = store::OpenStoredPack(store / "packs", wanted_.sha256, runtime_).OpenFirstFile(); });
+      }
+    });
+  }
+
+  void LookAtPath(const Path& path) {
+    UnlessOutOfReach([&] {
+      std::error_code absent;
+      const std::optional<Place> unmounted =
+          std::filesystem::exists(path, absent) ? std::nullopt : store::LocateInUnmountedFolder(path, runtime_);
+      LookAt(*(unmounted ? unmounted->folder : LocalFolder(path.parent_path(), runtime_)), path.filename(), true);
+    });
+  }
+
+  void LookAt(const Folder& folder, const std::string& name, bool is_its_place) {
+    if (result_.found) return;
+    UnlessOutOfReach([&] {
+      const std::optional<FolderEntry> entry = folder.Find(name);
+      if (!entry || entry->is_folder || entry->is_special) return;
+      const SourcePtr file = folder.Open(name);
+      const std::optional<PublishedHash> published =
+          entry->disk_path.empty() ? HashInListing(*entry) : FindPublishedHash(entry->disk_path);
+      const bool is_hash_known = published && published->is_sha256();
+      const bool may_be_it = file->size() == wanted_.size && (!is_hash_known || published->hex == hex_) &&
+                             (!wanted_.plain || pack::SampleHashOf(*file, job_.read) == wanted_.plain->sample_hash);
+      if (!may_be_it) {
+        if (is_its_place && result_.namesake.empty() && !pack::IsPack(*file)) result_.namesake = file->name();
+      } else if (is_hash_known) {
+        result_.found = file;
+      } else if (seen_.insert(file->identity()).second) {
+        candidates_.push_back(file);
+      }
+    });
+  }
+
+  // Hashing a large file would make opening slow. One that only its samples vouch for is safe to use all the same,
+  // since each chunk that is made from it is checked.
+  void Decide() {
+    constexpr uint64_t kLargestToHash = 64 * kMiB;
+    const bool needs_hash = candidates_.size() > 1 || !wanted_.plain || wanted_.size <= kLargestToHash;
+    for (const SourcePtr& file : std::exchange(candidates_, {})) {
+      if (result_.found) return;
+      UnlessOutOfReach([&] {
+        if (!needs_hash || job_.Sha256Of(*file) == wanted_.sha256) result_.found = file;
+        if (result_.namesake.empty()) result_.namesake = file->name();
+      });
+    }
+  }
+
+  const WantedFile& wanted_;
+  const std::string hex_;
+  Runtime& runtime_;
+  Job job_;
+  std::set<Key> seen_;
+  std::vector<SourcePtr> candidates_;
+  pack::PlainSearchResult result_;
+};
+
+// From its path in a Hub cache, or from its address.
+std::optional<remote::HubAddress> FindOnHub(const Folder& folder, const FolderEntry& entry) {
+  if (!entry.commit.empty()) {
+    std::optional<remote::HubAddress> address = remote::HubAddress::Parse(folder.Describe(entry.name));
+    if (address) address->revision = entry.commit;
+    return address && address->kind == "models" ? address : std::nullopt;
+  }
+  if (entry.disk_path.empty()) return std::nullopt;
+  const Path path = InResolvedFolder(entry.disk_path);
+  for (Path snapshot = path.parent_path(); snapshot.has_relative_path(); snapshot = snapshot.parent_path()) {
+    const std::string name = snapshot.parent_path().parent_path().filename();
+    if (snapshot.parent_path().filename() != "snapshots" || !name.starts_with("models--")) continue;
+    return remote::HubAddress{.repository = std::regex_replace(name.substr(name.find("--") + 2), std::regex("--"), "/"),
+                              .revision = snapshot.filename(),
+                              .path = path.lexically_relative(snapshot)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+pack::FindPlainBase PlainBaseFinder(Runtime& runtime) {
+  return [&runtime](const WantedFile& wanted, std::span<const FolderPtr> folders) {
+    return PlainBaseSearch(wanted, runtime).Run(folders);
+  };
+}
+
+WantedFile DescribePlainBase(const std::string& source, const Folder& folder, const FolderEntry& entry) {
+  WantedFile record{.size = entry.size, .path = entry.name, .plain = pack::Manifest::PlainFile()};
+  Path named = remote::IsUrl(source) ? Path(source.substr(0, source.find_first_of("?#")))
+                                     : std::filesystem::absolute(source).lexically_normal();
+  if (const std::optional<remote::HubAddress> address = FindOnHub(folder, folder.Find(entry.name).value_or(entry))) {
+    record.plain = {.repository = address->repository, .revision = address->revision};
+    record.path = address->path;
+    named = address->repository;
+  }
+  record.pack_name = (named.has_filename() ? named : named.parent_path()).filename();
+  // The last part of a server's own address may hold a password.
+  if (!IsContainedPath(record.pack_name) || record.pack_name.find('@') != std::string::npos) record.pack_name = "base";
+  return record;
+}
+
+}  // namespace tensormount

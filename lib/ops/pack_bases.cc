@@ -1,0 +1,88 @@
+#include "ops/pack_bases.h"
+
+#include "open/open.h"
+#include "open/plain_bases.h"
+#include "open/published.h"
+#include "ops/find_tensors.h"
+#include "ops/originals.h"
+#include "remote/url.h"
+#include "source/local.h"
+
+namespace tensormount {
+namespace {
+
+// A download often has the same weights in several formats, and a reader may have only the usual one.
+Originals FilesOfBase(const Place& place, Runtime& runtime) {
+  const Exclusion none = ExcludeGlobs({});
+  if (!place.file.empty()) return ListOriginals(place, {}, none, runtime);
+  try {
+    return ListOriginals({FolderOfFiles(OpenModel(place, {}, runtime)->provenance().files, *place.folder)}, {}, none,
+                         runtime);
+  } catch (const Error& failure) {
+    failure.RethrowUnless(kFaultOfFile);
+    return ListOriginals(place, {}, none, runtime);
+  }
+}
+
+Digest HashAndCheck(const Source& file, const FolderEntry& entry, const Runtime& runtime, Job& job) {
+  const std::optional<PublishedHash> published = HashToCheck(entry, runtime);
+  // Nothing on a server is read just for that.
+  if (entry.sha256 && entry.disk_path.empty()) return *entry.sha256;
+  const Digest sha256 = job.Sha256Of(file);
+  if (published) published->Check(file, sha256, job);
+  return sha256;
+}
+
+void AddPlainBases(const std::string& source, const Place& place, std::span<const FolderEntry> packed,
+                   std::vector<pack::PlainBase>& bases, Runtime& runtime) {
+  const Originals originals = FilesOfBase(place, runtime);
+  std::vector<pack::FileToPack> files = OpenAll(*originals.folder, originals.entries);
+  FindTensors(originals.folder->Describe(""), files, *runtime.StartQuiet());
+  std::erase_if(files, [](const pack::FileToPack& file) { return file.tensors.empty(); });
+  if (files.empty() || place.archive) {
+    throw Error(kUsage, remote::Redacted(source), "this base holds no tensors that can be read in place",
+                "name a model file or a model's folder; if it is compressed or in an archive, unpack or pack it first");
+  }
+  for (pack::FileToPack& file : files) {
+    const FolderEntry entry = originals.folder->Find(file.path).value();
+    const auto is_same = [&](const FolderEntry& own) { return !own.disk_path.empty() && own.id == entry.id; };
+    if (entry.id && std::ranges::any_of(packed, is_same)) continue;
+    const auto take_sha256 = [content = file.content, entry, &runtime](Job& job) {
+      return HashAndCheck(*content, entry, runtime, job);
+    };
+    bases.push_back({std::move(file), DescribePlainBase(source, *originals.folder, entry), take_sha256});
+  }
+}
+
+}  // namespace
+
+pack::Bases OpenBases(std::span<const std::string> sources, const OpenOptions& open,
+                      std::span<const FolderEntry> packed, Runtime& runtime) {
+  pack::Bases bases{.find_tensors = [&runtime](const FolderPtr& base) {
+    std::vector<pack::FileToPack> files = OpenAll(*base, base->Walk());
+    FindTensors(base->Describe(""), files, *runtime.StartQuiet());
+    return files;
+  }};
+  for (const std::string& source : sources) {
+    const Place place = Locate(source, {.bases = open.bases}, runtime);
+    if (place.pack) bases.packs.push_back(*place.pack);
+    if (!place.pack) AddPlainBases(source, place, packed, bases.plain, runtime);
+  }
+  return bases;
+}
+
+std::vector<std::string> BasesElsewhere(const pack::Pack& written, const Path& destination, Runtime& runtime) {
+  const FolderPtr beside = LocalFolder(destination.parent_path(), runtime);
+  std::vector<std::string> names;
+  for (const pack::FoundBase& base : written.BaseFiles()) {
+    std::error_code not_there;
+    const bool is_found = base.plain
+                              ? PlainBaseFinder(runtime)(base.record, {&beside, 1}).found != nullptr
+                              : std::filesystem::equivalent(
+                                    base.place, destination.parent_path() / Path(base.place).filename(), not_there);
+    if (!is_found && std::ranges::count(names, base.place) == 0) names.push_back(base.place);
+  }
+  return names;
+}
+
+}  // namespace tensormount

@@ -1,0 +1,103 @@
+#include "pack/write/alignment.h"
+
+#include "pack/write/relatives.h"
+
+namespace tensormount::pack {
+namespace {
+
+struct Shares {
+  double predicted = 1;
+  double alone = 1;
+};
+
+// On a window from its middle.
+Shares TrySegment(const Segment& segment, const TargetMark& target, const SourceMark& source,
+                  const ReadOptions& options) {
+  constexpr uint64_t kWindow = 16 * kKiB;  // In elements.
+  const Region& unit = *target.unit;
+  const ElementTraits& traits = TraitsOf(target.landmark.type);
+  const uint64_t count = std::min(segment.elements.size, kWindow);
+  const Extent window{
+      unit.extent.offset + traits.BytesFor(segment.elements.offset + (segment.elements.size - count) / 2),
+      traits.BytesFor(count)};
+  const std::optional<PieceParts> parts = PieceParts::Of({&segment, 1}, unit, window);
+  if (!parts) return {};
+  const Bytes bytes = target.content->Read(window, options);
+  const ReadSome read = [&](uint32_t /*file*/, Extent extent) { return source.content->Read(extent, options); };
+  const Bytes stored = parts->Encode(bytes.span(), unit, read, Goal::kFast, options);
+  // One byte says that all guesses are right.
+  return {static_cast<double>(stored.size() - 1) / static_cast<double>(bytes.size()),
+          std::min(EstimatedShare(bytes, unit.dtype), 1.0)};
+}
+
+// llama.cpp interleaves the two halves of each attention head in Q and K. So the second row of one form is the middle
+// row of the first head in the other, which gives the size of a head.
+std::optional<RowOrder> FindRowOrder(const Alignment& alignment, const TargetMark& target, const SourceMark& source,
+                                     const ReadOptions& options) {
+  constexpr uint16_t kSmallestHead = 6;  // The first rows of every larger head look like a head of 4.
+  constexpr uint16_t kLargestHead = 512;
+  constexpr uint64_t kLargestGroup = 4 * kMiB;  // In elements.
+  const uint32_t row = target.landmark.row;
+  const uint64_t count = alignment.segment.elements.size;
+  const bool is_whole_rows = row >= Landmark::kValues && count % row == 0 && alignment.segment.from.skip == 0 &&
+                             row % TraitsOf(source.landmark.type).block_elements == 0;
+  if (!is_whole_rows || count / row < 4) return std::nullopt;
+  const auto start_of_row = [&](const auto& mark, uint64_t end, uint64_t number) {
+    const uint64_t position = end - count + number * row;
+    return LandmarkAt(mark.landmark, position,
+                      ValuesOf(mark.landmark, position, Landmark::kValues, *mark.content, options).data());
+  };
+  const Landmark targets_second = start_of_row(target, alignment.target_end, 1);
+  const Landmark sources_second = start_of_row(source, alignment.source_end, 1);
+  std::optional<RowOrder> best;
+  double least = std::min(kFarthestMatch, DistanceBetween(targets_second, sources_second));
+  const auto consider = [&](RowOrder order, double distance) {
+    if (distance < least) best = order;
+    least = std::min(least, distance);
+  };
+  for (uint16_t head = kSmallestHead; head <= kLargestHead && uint64_t{head} * row <= kLargestGroup; head += 2) {
+    if (count / row % head != 0) continue;
+    const uint16_t half = head / 2;
+    consider({row, 2, half}, DistanceBetween(targets_second, start_of_row(source, alignment.source_end, half)));
+    consider({row, half, 2}, DistanceBetween(start_of_row(target, alignment.target_end, half), sources_second));
+  }
+  return best;
+}
+
+}  // namespace
+
+Alignment Alignment::Of(const TargetMark& target, const SourceMark& source) {
+  const Landmark& here = target.landmark;
+  const Landmark& there = source.landmark;
+  const uint64_t before = std::min(here.position - target.from, there.position);
+  const uint64_t after = std::min(ElementsOf(here) - here.position, ElementsOf(there) - there.position);
+  const uint64_t in_unit = TraitsOf(here.type).ElementsIn(here.extent.offset - target.unit->extent.offset);
+  const ElementTraits& traits = TraitsOf(there.type);
+  const uint64_t start = there.position - before;
+  const Part from{.offset = there.extent.offset + traits.BytesFor(start),
+                  .file = source.file,
+                  .skip = static_cast<uint32_t>(start % traits.block_elements),
+                  .order = {traits.block_elements},
+                  .type = there.type};
+  return {{{in_unit + here.position - before, before + after}, from}, here.position + after, there.position + after};
+}
+
+std::optional<Alignment> TryAlignment(const TargetMark& target, const SourceMark& source, const ReadOptions& options) {
+  constexpr double kClearlyRight = 0.25;  // Of the size that it has alone.
+  Alignment alignment = Alignment::Of(target, source);
+  Shares shares = TrySegment(alignment.segment, target, source, options);
+  const std::optional<RowOrder> order =
+      shares.predicted > kClearlyRight * shares.alone ? FindRowOrder(alignment, target, source, options) : std::nullopt;
+  if (order) {
+    Segment reordered = alignment.segment;
+    reordered.from.order = *order;
+    if (const Shares other = TrySegment(reordered, target, source, options); other.predicted < shares.predicted) {
+      alignment.segment = reordered;
+      shares = other;
+    }
+  }
+  alignment.share = shares.predicted;
+  return Weighed(shares.predicted, source.cost) <= shares.alone ? std::optional(alignment) : std::nullopt;
+}
+
+}  // namespace tensormount::pack
