@@ -14,13 +14,14 @@ from types import SimpleNamespace
 import numpy as np
 import zstandard
 from flatbuffers.table import Table
+from support.predicted_reader import ZERO, decode_predicted, part_size
 from xxhash import xxh3_64_intdigest as fast_hash
 
 MAGIC = b"TMPACK\r\n"
 HEADER = struct.Struct("<8sIIII32s")
-STORED, DEFLATE, ZSTD, NARROW, DIFFERENCE, COPY, FAST, FAST_DIFFERENCE = range(8)
+STORED, DEFLATE, ZSTD, NARROW, DIFFERENCE, COPY, FAST, FAST_DIFFERENCE, PREDICTED = range(9)
 REFERRING = {DIFFERENCE, COPY, FAST_DIFFERENCE}
-FEATURES = {"narrow", "references", "bases", "parity", "fast"}
+FEATURES = {"narrow", "references", "bases", "parity", "fast", "predicted", "plain"}
 RUN, BLOCK = 16384, 32768
 
 
@@ -36,20 +37,33 @@ SKETCH = record(offset="u8", length="u8", kind="u8", sample="V128")
 # `length` is the schema's `size`, a name that NumPy has taken.
 PLACE = {"shard": "u4", "stored_size": "u4", "length": "u4", "coding": "u1", "planes": "u1", "rotated": "u1"}
 REFERENCE = {"reference_offset": "u8", "reference_file": "u4"}
-CHUNK = record(stored_hash=HASH, plain_hash=HASH, fast_hash="u8", offset="u8", **REFERENCE, **PLACE)
+PREDICTION = {"type": "u1", "part_count": "u2", "lead": "u1", "padding": "u1"}
+CHUNK = record(stored_hash=HASH, plain_hash=HASH, fast_hash="u8", offset="u8", **REFERENCE, **PLACE, **PREDICTION)
+ORDER = {"row": "u4", "ways": "u2", "rows_per_way": "u2"}
+PART = record(offset="u8", file="u4", skip="u4", count="u4", **ORDER, type="u1", padding="V3")
+LANDMARK = record(offset="u8", length="u8", position="u8", row="u4", type="u1", is_widened="u1", values="(64,)u2")
 FILE = {"path": str, "chunks": ["u4"], "sha256": HASH, "stamp": STAMP, "link": "u4"}
-FILE |= {"header_ranges": [RANGE], "header_chunks": ["u4"], "sketches": [SKETCH]}
+FILE |= {
+    "header_ranges": [RANGE],
+    "header_chunks": ["u4"],
+    "sketches": [SKETCH],
+    "origin": str,
+    "landmarks": [LANDMARK],
+}
+BASE_FILE = {"sha256": HASH, "size": "u8", "pack_name": str, "path": str, "version_1_manifest": HASH}
+BASE_FILE |= {"plain": {"sample_hash": "u8", "repository": str, "revision": str}}
 MANIFEST = {
     "features": [str],
     "files": [FILE],
     "folders": [{"path": str, "stamp": STAMP}],
     "chunks": [CHUNK],
-    "base_files": [{"sha256": HASH, "size": "u8", "pack_name": str, "path": str, "version_1_manifest": HASH}],
+    "base_files": [BASE_FILE],
     "payload_sizes": ["u8"],
     "shard_limit": "u8",
     "gap": "u8",
     "data_size": "u8",
     "parity": "u4",
+    "parts": [PART],
 }
 CHUNK_1 = record(stored_hash=HASH, fast_hash="u8", offset="u8", **PLACE)
 MANIFEST_1 = {
@@ -91,6 +105,14 @@ def sha256(data):
 
 def leaf_hash(data):
     return sha256(b"".join(sha256(data[at : at + 32768]) for at in range(0, len(data), 32768)))
+
+
+def sample_hash(data):
+    window, seed = min(len(data), 4096), 0
+    for i in range(16):
+        start = (len(data) - window) // 15 * i
+        seed = fast_hash(data[start : start + window], seed)
+    return seed
 
 
 def u8(data):
@@ -247,6 +269,27 @@ def decode_difference(stored, reference, codes):
     return data, Difference(width, mantissa, zeros, len(np.unique(groups)), tags)
 
 
+class Stream:
+    """What is left of a predicted chunk's stored bytes."""
+
+    def __init__(self, stored, codes):
+        self.rest, self.codes = stored, codes
+
+    def take(self, size):
+        assert size <= len(self.rest)
+        data, self.rest = self.rest[:size], self.rest[size:]
+        return data
+
+    def string(self, length):
+        string, end = decode_string(self.rest, 0, length, set(), self.codes)
+        assert len(string) == length
+        self.take(end)
+        return string
+
+    def difference(self, reference):
+        return decode_difference(self.take(len(self.rest)), reference, self.codes)[0]
+
+
 @cache
 def quotients():
     """`quotients()[d][x]` is x / d in GF(256)."""
@@ -272,6 +315,54 @@ def parity_records(data, percent):
     return b"".join(records)
 
 
+def overlapping(chunks, start, size):
+    """Yields (chunk, slice of it) for a range of the file that has these chunks."""
+    end = start + size
+    for chunk in chunks:
+        if start < chunk.length and end > 0:
+            yield chunk, slice(max(start, 0), end)
+        start, end = start - int(chunk.length), end - int(chunk.length)
+    assert end <= 0
+
+
+def joined(pieces):
+    return b"".join(pack.decode(chunk)[part] for pack, chunk, part in pieces)
+
+
+class PlainBase:
+    """An ordinary file, in which any range is a chunk."""
+
+    Chunk = namedtuple("Chunk", "offset length")
+
+    def __init__(self, path):
+        self.path, self.data = path, path.read_bytes()
+
+    def pieces(self, path, start, size):
+        assert start + size <= len(self.data)
+        return [(self.Chunk(start, size), slice(None))]
+
+    def cost(self, chunk):
+        return 1
+
+    def decode(self, chunk):
+        return self.data[chunk.offset : chunk.offset + chunk.length]
+
+
+def find_base(folder, wanted):
+    """Returns a pack or a plain base that has the file, and the file's path in it."""
+    named = folder / wanted.pack_name
+    for path in filter(Path.is_file, [named, named / wanted.path, *sorted(folder.iterdir())]):
+        if path.stat().st_size == wanted.size and sha256(path.read_bytes()) == wanted.sha256:
+            assert wanted.plain is None or wanted.plain.sample_hash == sample_hash(path.read_bytes())
+            return PlainBase(path), None
+        if (path == named or path.suffix == ".tmpack") and (data := path.read_bytes()).startswith(MAGIC):
+            base = (Reader1 if HEADER.unpack_from(data)[1] == 1 else Reader)(path)
+            if (found := base.find(wanted)) is not None:
+                assert base.chunks_of(found)["length"].sum() == wanted.size
+                return base, found
+    raise FileNotFoundError(named)
+
+
 class Reader1:
     """Enough of version 1 to serve as a base."""
 
@@ -286,6 +377,9 @@ class Reader1:
 
     def chunks_of(self, path):
         return self.root.chunks[self.files[path].chunks]
+
+    def pieces(self, path, start, size):
+        return overlapping(self.chunks_of(path), start, size)
 
     def cost(self, chunk):
         return 1
@@ -321,7 +415,7 @@ class Reader:
             for number, (shard, length) in enumerate(zip(self.shards, self.root.payload_sizes, strict=True))
         ]
         assert self.shards == self.sealed()
-        self.bases, self.decoded, self.differences, self.codes = {}, {}, [], []
+        self.bases, self.decoded, self.differences, self.codes, self.predictions = {}, {}, [], [], []
 
     def sealed(self):
         count, manifest, shards = len(self.payloads), bytes(self.manifest), []
@@ -357,27 +451,49 @@ class Reader:
             return self, self.root.files[number].path
         if number not in self.bases:
             wanted = self.root.base_files[number - len(self.root.files)]
-            path = self.path.with_name(wanted.pack_name)
-            base = (Reader1 if HEADER.unpack_from(path.read_bytes())[1] == 1 else Reader)(path)
-            assert base.chunks_of(base.find(wanted))["length"].sum() == wanted.size
-            self.bases[number] = base, base.find(wanted)
+            self.bases[number] = find_base(self.path.parent, wanted)
         return self.bases[number]
 
+    def pieces(self, path, start, size):
+        return overlapping(self.chunks_of(path), start, size)
+
+    def under(self, file, start, size):
+        """Lists (pack, chunk, slice of it) for a range of a numbered file."""
+        pack, path = self.referred_file(int(file))
+        return [(pack, *piece) for piece in pack.pieces(path, int(start), int(size))]
+
+    def parts_of(self, chunk):
+        parts = self.root.parts[int(chunk.reference_offset) :][: chunk.part_count]
+        assert len(parts) == chunk.part_count
+        return parts
+
+    def under_part(self, part):
+        size = part_size(part)
+        assert bytes(part.padding) == bytes(3)
+        return [] if part.type == ZERO else self.under(part.file, part.offset, size)
+
     def overlapped(self, chunk):
-        """Yields (pack, chunk, slice of it) for the reference, if there is one."""
-        if chunk.coding not in REFERRING:
-            return
-        pack, path = self.referred_file(int(chunk.reference_file))
-        start = int(chunk.reference_offset)
-        end = start + int(chunk.length)
-        for other in pack.chunks_of(path):
-            if start < other.length and end > 0:
-                yield pack, other, slice(max(start, 0), end)
-            start, end = start - int(other.length), end - int(other.length)
-        assert end <= 0
+        """Lists (pack, chunk, slice of it) for the reference or the parts, if there are any."""
+        if chunk.coding == PREDICTED:
+            return [piece for part in self.parts_of(chunk) for piece in self.under_part(part)]
+        if chunk.coding in REFERRING:
+            return self.under(chunk.reference_file, chunk.reference_offset, chunk.length)
+        return []
 
     def cost(self, chunk):
-        return 1 + sum(pack.cost(other) for pack, other, _ in self.overlapped(chunk))
+        costs = [pack.cost(other) for pack, other, _ in self.overlapped(chunk)]
+        cost = 4 + max(costs, default=1) if chunk.coding == PREDICTED else 1 + sum(costs)
+        assert cost <= (8 if "predicted" in self.root.features else 4)
+        return cost
+
+    def predict(self, chunk):
+        sizes = [int(other.length) for _, other, _ in self.overlapped(chunk)]
+        assert len(sizes) <= 1024 and sum(sizes) <= 64 << 20
+        parts = [(part, joined(self.under_part(part))) for part in self.parts_of(chunk)]
+        data, how = decode_predicted(chunk, parts, stream := Stream(self.stored(chunk), self.codes))
+        assert not stream.rest
+        self.predictions.append(how)
+        return data
 
     def stored(self, chunk):
         return self.shards[chunk.shard][chunk.offset :][: chunk.stored_size]
@@ -385,10 +501,11 @@ class Reader:
     def decode(self, chunk):
         if chunk.tobytes() in self.decoded:
             return self.decoded[chunk.tobytes()]
-        assert self.cost(chunk) <= 4 and chunk.coding != DEFLATE and (chunk.planes == 1 or chunk.coding in (ZSTD, FAST))
+        assert self.cost(chunk) and chunk.coding != DEFLATE and (chunk.planes == 1 or chunk.coding in (ZSTD, FAST))
+        assert chunk.padding == 0 and (chunk.coding == PREDICTED or chunk.type == chunk.part_count == chunk.lead == 0)
         assert chunk.rotated in ((0, 1) if chunk.planes > 1 or chunk.coding == FAST else (0,))
         stored = self.stored(chunk)
-        data = b"".join(pack.decode(other)[part] for pack, other, part in self.overlapped(chunk))
+        data = self.predict(chunk) if chunk.coding == PREDICTED else joined(self.overlapped(chunk))
         if chunk.coding == COPY:
             assert (bytes(chunk.stored_hash), chunk.offset, chunk.shard, chunk.stored_size) == (bytes(32), 0, 0, 0)
         else:
@@ -401,7 +518,7 @@ class Reader:
             data = decode_fast(stored, chunk, self.codes)
         elif chunk.coding == NARROW:
             data = decode_narrow(stored, int(chunk.length))
-        elif chunk.coding != COPY:
+        elif chunk.coding not in (COPY, PREDICTED):
             data = decode_planes(stored, chunk)
         assert (len(data), fast_hash(data), leaf_hash(data)) == (chunk.length, chunk.fast_hash, bytes(chunk.plain_hash))
         self.decoded[chunk.tobytes()] = data
@@ -423,6 +540,9 @@ class Reader:
         codings = set(self.chunks["coding"])
         used = {"narrow": NARROW in codings, "references": codings & REFERRING}
         used |= {"bases": root.base_files, "parity": root.parity, "fast": codings & {FAST, FAST_DIFFERENCE}}
+        used["predicted"] = any(self.cost(chunk) > 4 for chunk in self.chunks)
+        used["plain"] = any(base.plain for base in root.base_files)
+        assert self.chunks["part_count"].sum() <= len(root.parts)
         assert set(root.features) == {name for name, is_used in used.items() if is_used}
         folders = {folder.path: False for folder in root.folders if folder.path}
         return folders | {path: self.read(path) for path in self.files}
