@@ -17,6 +17,7 @@ from benchmark.checkpoints import checkpoint_cases
 from benchmark.computed import computed_cases
 from benchmark.families import family_cases
 from benchmark.folders import folder_cases
+from benchmark.forms import form_cases
 from benchmark.library import library_cases
 from benchmark.loading import loading_cases
 from benchmark.store import store_cases
@@ -27,6 +28,7 @@ GROUPS = {
     "remote": remote_cases,
     "other": other_cases,
     "families": family_cases,
+    "forms": form_cases,
     "store": store_cases,
     "folders": folder_cases,
     "checkpoints": checkpoint_cases,
