@@ -14,6 +14,7 @@ test_sources = files(
   'pack/difference_test.cc',
   'pack/fast_test.cc',
   'pack/pack_test.cc',
+  'pack/predict_test.cc',
   'source/checked_test.cc',
   'source/compose_test.cc',
   'source/conformance_test.cc',
@@ -30,7 +31,7 @@ unit_tests = executable(
   'unit_tests',
   test_sources,
   '../fs/daemon/direct_io.cc',
-  cpp_args: '-O0',
+  cpp_args: ['-O0', '-DTENSORMOUNT_TESTS="@0@"'.format(meson.current_source_dir())],
   dependencies: [disk_cache_dep, dependency('gtest'), dependency('gmock'), cpp.find_library('rapidcheck')],
   build_by_default: false,
 )

@@ -4,7 +4,8 @@
 
 namespace tensormount::store {
 
-// Recodes the files that a finer form of the same weights has come for, where that pays. It needs the store's lock.
-void RecodeCoarserForms(const Store& store, Runtime& runtime, Job& job);
+// Recodes the files that a finer form of the same weights has come for, where that pays. Returns the bytes that this
+// has freed. It needs the store's lock.
+int64_t RecodeCoarserForms(const Store& store, Runtime& runtime, Job& job);
 
 }  // namespace tensormount::store

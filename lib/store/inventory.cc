@@ -72,7 +72,7 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
     if (item.has_pack) {
       const pack::Manifest manifest = store.ReadManifest(sha256, runtime);
       for (const pack::Manifest::BaseFile& base : manifest.base_files) item.bases.push_back(base.sha256);
-      item.bits = pack::BitsOf(manifest.files.front().landmarks);
+      item.bits = pack::MeanBitsOf(manifest.files.front().landmarks);
       if (!record) record = Record::Rebuild(manifest.files.front());
     }
   } catch (const Error& failure) {

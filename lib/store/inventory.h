@@ -23,7 +23,7 @@ struct Item {
   size_t in_folders = 0;           // How many shrunk files have these bytes.
   std::vector<Path> files;         // Their names, if they were asked for.
   uint64_t plain_bytes = 0;        // What those and the links would take as plain files.
-  int bits = 0;                    // How much of a weight its main type keeps, if that is known.
+  double bits = 0;                 // How much of a weight it keeps on average, if that is known.
   bool may_have_links = false;
   bool has_pack = false;
   bool is_rebuilt = false;  // Its record is, so it may have had other links.

@@ -110,6 +110,7 @@ class Pruner {
     for (auto item = order_.begin(); left > 0; ++item) {
       if (needs_recoding(*item)) {
         report_.freed_bytes -= recoder.Recode(**item, !(*item)->dependents.empty());
+        recoder.MarkCoarserForms((*item)->sha256);
         report_.recoded.push_back(**item);
         detached_.insert((*item)->sha256);
         --left;

@@ -61,6 +61,11 @@ uint64_t Recoder::Estimate(const Item& item) {
   return OnDisk(size + size * old.manifest().parity / 100);
 }
 
+void Recoder::MarkCoarserForms(const Digest& sha256) {
+  for (const uint32_t number : catalogue_.FindCoarserForms(SketchStoredFile(store_.Open(sha256, *runtime_), *runtime_)))
+    store_.MarkForRecoding(offered_[number]);
+}
+
 int64_t Recoder::Recode(const Item& item, bool keeps_costs) {
   const pack::Pack old = store_.Open(item.sha256, *runtime_);
   pack::FileToPack file = OpenStoredFile(*old.files, *runtime_);

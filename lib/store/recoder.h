@@ -12,6 +12,8 @@ class Recoder {
   Recoder(const Store& store, const Runtime& runtime, Job& job);
 
   void OfferAsBase(const Digest& sha256);
+  // Marks for recoding those of the offered files that could be predicted from this one.
+  void MarkCoarserForms(const Digest& sha256);
   // Of what its new pack would take.
   uint64_t Estimate(const Item& item);
   // Returns by how much it has grown. If others rest on it, no chunk may come to cost more than it does.

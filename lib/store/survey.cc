@@ -52,11 +52,11 @@ class Surveyor {
 
   // So that each form of a model comes after those that it can be predicted from.
   std::vector<FoundFile> FinestFirst(std::vector<FoundFile> files) const {
-    std::map<Path, int> bits;
+    std::map<Path, double> bits;
     for (const FoundFile& file : files.size() > 1 ? files : std::vector<FoundFile>()) {
       try {
         if (const auto model = WhyNotNow(file) ? std::nullopt : OpenToPack(file, *runtime_))
-          bits[file.path()] = pack::BitsOf(*model, job_.read);
+          bits[file.path()] = pack::MeanBitsOf(*model, job_.read);
       } catch (const Error&) {
         // Its own turn will report that.
       }

@@ -47,10 +47,11 @@ TidyRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed,
   const File lock = store.Lock(runtime);
   store.RemoveUnfinished();
   RemoveUnusedFolders(store);
-  RecodeCoarserForms(store, runtime, job);
   NamesChecksum names = NamesChecksum::Of(store);  // First, since files may be deleted meanwhile.
-  if (only_if_changed && names == NamesChecksum::AtLastPrune(store)) return {};
-  TidyRound round{Prune(store, recoding, runtime, job), FindOversized(store, runtime)};
+  if (only_if_changed && names == NamesChecksum::AtLastPrune(store) && store.ListForRecoding().empty()) return {};
+  TidyRound round{Prune(store, recoding, runtime, job)};
+  round.report.freed_bytes += RecodeCoarserForms(store, runtime, job);
+  round.oversized = FindOversized(store, runtime);
   for (const Item& item : round.report.removed) names.TogglePack(item.sha256);
   if (round.oversized.empty()) names.Save(store);
   return round;

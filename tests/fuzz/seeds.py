@@ -51,6 +51,9 @@ def write_packs(folder):
     changed[::200] *= 1.01
     own = packed(folder, "own", {"a": signs, "b": changed}, "--smallest")
     assert DIFFERENCE in own.chunks["coding"] and small(own.shards[0])
+    halves = np.random.default_rng(1).choice(np.array([-0.5, 0.25], "f2"), 8192)
+    forms = packed(folder, "forms", {"wide": halves.astype("f4") * np.float32(1.0001), "half": halves})
+    assert "predicted" in forms.root.features and small(forms.shards[0])
     base = packed(folder, "base", {"w": signs})
     for name, tensor, coding in [("copy", signs, COPY), ("difference", changed, FAST_DIFFERENCE)]:
         pack = packed(folder, name, {"w": tensor}, "--base", base.path)
@@ -71,6 +74,16 @@ def write_differences(folder):
         chunk, reference = pack.chunks_of(kind)[-1], before["w"].tobytes()[-2048:]
         assert (chunk.coding, chunk.length) == (DIFFERENCE if flags else FAST_DIFFERENCE, len(reference))
         (folder / f"{kind}.seed").write_bytes(bytes([len(reference) // 8 - 1]) + reference + pack.stored(chunk))
+
+
+def write_predictions(folder):
+    """Each type, from F32 and from its own type."""
+    folder.mkdir()
+    values = np.random.default_rng(0).normal(0, 0.1, 64).astype("f4").tobytes()
+    for kind in range(1, 17):
+        for source in {2, kind}:
+            head = struct.pack("<BBHBBBB", kind - 1, 1, 700, 0, source, 1, 65)
+            (folder / f"{kind}-{source}.seed").write_bytes(head + values)
 
 
 def write_chunks(folder):
@@ -135,6 +148,7 @@ def write_ours(folder):
         write_quantised(folder / scheme.__name__, tensors, None, {"config.json": json.dumps(config_of(settings))})
     write_packs(folder / "packs")
     write_differences(folder / "differences")
+    write_predictions(folder / "predictions")
     write_chunks(folder / "chunks")
     model = write_safetensors(folder / "model", weights(2, 3, 4), {"format": "pt"})
     for number, target in enumerate(["marian", "sbgli1", "modelcontainer", "modelcontainer --compression zstd"]):

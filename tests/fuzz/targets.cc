@@ -133,6 +133,38 @@ void ReadChunk(std::string bytes, Runtime&) {
   }
 }
 
+// The first 8 bytes choose the types, the size and the order of rows. The rest serves as the stored bytes, and,
+// repeated, as the source and as elements to predict. NOLINTNEXTLINE(performance-unnecessary-value-param): every target
+// has this type
+void ReadPredicted(std::string bytes, Runtime&) {
+  constexpr size_t kHead = 8;
+  if (bytes.size() <= kHead) return;
+  const ByteSpan head = AsBytes(bytes);
+  const ByteSpan rest = head.subspan(kHead);
+  const auto repeated = [&](uint32_t first, Extent extent) {
+    std::string text;
+    for (uint64_t at = extent.offset; at < extent.end(); ++at) text += AsText(rest)[(first + at) % rest.size()];
+    return Bytes(text);
+  };
+  const auto type = static_cast<pack::ElementType>(1 + head[0] % 16);
+  const uint8_t lead = head[1] % 4;
+  const size_t size = lead + 1 + Load<uint16_t>(&head[2]) % 4096;
+  pack::Part part{.skip = head[4] % 2U, .type = static_cast<pack::ElementType>(head[5] % 17)};
+  part.count = pack::TraitsOf(type).ElementsIn(size - lead);
+  part.order = {pack::TraitsOf(part.type).block_elements * (1 + head[6] % 3), static_cast<uint16_t>(1 + head[7] % 4),
+                static_cast<uint16_t>(1 + head[7] / 64)};
+  const pack::Prediction prediction{type, lead, {&part, 1}};
+  if (!prediction.Suits(size)) return;
+  pack::DecodePredicted(CopyOf(rest).span(), size, prediction, repeated);
+
+  const Bytes elements = repeated(1, {0, size});
+  std::string stored(pack::EncodePredicted(elements.span(), prediction, repeated, {}).text());
+  if (pack::DecodePredicted(AsBytes(stored), size, prediction, repeated).value_or(Bytes()).text() != elements.text())
+    std::abort();
+  stored[rest.back() % stored.size()] = AsText(rest).front();
+  pack::DecodePredicted(CopyOf(AsBytes(stored)).span(), size, prediction, repeated);
+}
+
 void ReadWrapped(std::string bytes, Runtime& runtime) {
   const SourcePtr file = Literal(std::move(bytes));
   const Bytes start = PeekUnwrapped(file, 100);
@@ -268,6 +300,7 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"pack", ReadPack<2>},
     {"chunk", ReadChunk},
     {"difference", ReadDifference},
+    {"predicted", ReadPredicted},
     {"wrapper", ReadWrapped},
     {"listings", ReadListings},
     {"settings", ReadSettings},

@@ -21,12 +21,17 @@ def family():
     assert report("info", "tuned.tmpack")["bases"] == ["base.tmpack"]
 
 
+def set_plain_base_aside():
+    """Beside the pack, it would serve in the place of the base's own pack."""
+    os.makedirs("aside", exist_ok=True)
+    return shutil.move("base.safetensors", "aside")
+
+
 def assert_whole(name="tuned", *arguments):
     assert restored(f"{name}.tmpack", *arguments) == {f"{name}.safetensors": Path(f"{name}.safetensors").read_bytes()}
 
 
 def replace_base_with_a_near_miss():
-    shutil.copy("base.safetensors", "right")
     flip_bit("base.safetensors", -5000)
     os.unlink("base.tmpack")
     run("pack", "base.safetensors", "base.tmpack")
@@ -43,6 +48,7 @@ def test_info_lists_the_bases_of_bases_too(family):
     assert sorted(report("info", pack)["bases"]) == ["base.tmpack", "tuned.tmpack"]
     assert all(name in run("info", pack).stdout for name in ("depends on", "base.tmpack", "tuned.tmpack"))
     os.unlink("base.tmpack")
+    set_plain_base_aside()
     assert "base.tmpack: this base of tuned.tmpack is missing" in refusal("ls", pack)
 
 
@@ -89,12 +95,13 @@ def test_a_version_1_pack_is_a_base_before_and_after_it_is_packed_anew():
 def test_a_missing_or_wrong_base_is_refused_by_name(family, mount, harm, message, command):
     run("cache", "warm", "tuned.tmpack")  # What the cache remembers must not hide the loss.
     harm()
+    set_plain_base_aside()
     assert message in refusal(*command.replace("P", "tuned.tmpack").split())
     assert not list(Path().glob("out/*")) and not Path("out").is_file()
 
 
 def test_a_pack_is_not_its_own_base(family):
-    run("pack", "base.safetensors", "copy.tmpack", "--base", "base.tmpack")
+    run("pack", set_plain_base_aside(), "copy.tmpack", "--base", "base.tmpack")
     os.rename("copy.tmpack", "base.tmpack")
     assert "base.tmpack: this base of base.tmpack is missing" in refusal("ls", "base.tmpack")
     assert "base.tmpack" in refusal("ls", "tuned.tmpack")
@@ -106,6 +113,7 @@ def test_what_needs_no_base_can_be_saved_without_it():
     Path("model/notes").write_text("text")
     run("pack", "model", "p.tmpack", "--base", pack_model("base", BASE))
     os.unlink("base.tmpack")
+    set_plain_base_aside()
     assert "base.tmpack" in run("extract", "p.tmpack", "files", "out", "--keep-going", status=1).stderr
     assert sorted(os.listdir("out")) == ["m.safetensors.damaged", "notes"]
 
@@ -136,6 +144,7 @@ def test_only_the_chunks_needed_are_fetched_from_a_base(server, is_pack_remote):
     base = weights(12, 500, 500)
     arrays = tuned(base)
     pack = pack_model("tuned", arrays, "--base", pack_model("base", base))
+    set_plain_base_aside()
     size = shutil.move("base.tmpack", server.root / "base.tmpack").stat().st_size
     shutil.copy(pack, server.root)
     source = [f"{server.url}/{pack}"] if is_pack_remote else [pack, "-o", f"bases={server.url}/"]
@@ -191,10 +200,10 @@ def test_a_pack_cannot_take_the_place_of_what_it_needs(family, source, destinati
     assert Path(destination).read_bytes() == before
 
 
-def test_a_base_has_to_be_a_pack(family):
-    assert "has to be a pack" in refusal(
-        "pack", "tuned.safetensors", "p.tmpack", "--base", "base.safetensors", status=2
-    )
+def test_the_plain_file_will_do_in_the_place_of_its_pack(family):
+    os.unlink("base.tmpack")
+    assert report("info", "tuned.tmpack")["bases"] == ["base.safetensors"]
+    assert_whole()
 
 
 def test_packing_a_base_again_in_place_makes_nothing_deeper():

@@ -143,6 +143,7 @@ def test_a_difference_is_repaired_with_its_base_elsewhere():
     Path("bases").mkdir()
     run("pack", write_safetensors("base", {n: a * np.float32(1.0001) for n, a in ARRAYS.items()}), "bases/b.tmpack")
     sound = damaged([*WHOLE, "--base", "bases/b.tmpack"])
+    Path("base").unlink()
     assert "b.tmpack" in refusal("repair", PACK)
     run("repair", PACK, "-o", "bases=bases")
     assert snapshot(PACK) == sound

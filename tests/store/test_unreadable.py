@@ -12,7 +12,7 @@ def test_shrink_goes_on_without_a_base_that_cannot_be_read(store):
     pack = pack_of(store, base)
     content = save("a/tuned", tuned(model())).read_bytes()
     outcomes = set()
-    for first in range(1, 40):
+    for first in range(1, 100):
         result = run_failing("pread64", "EIO", pack, "shrink", "a", "-o", "threads=1", when=f"{first}+")
         assert result.returncode == 0 and read_afresh("a/tuned") == content, result.stderr
         outcomes.add("without its relatives" in result.stderr)

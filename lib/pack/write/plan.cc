@@ -51,7 +51,7 @@ class Planner {
 
  private:
   static int BitsOfUnit(const PlannedUnit& unit) {
-    if (!unit.landmarks.empty()) return BitsOf(unit.landmarks);
+    if (!unit.landmarks.empty()) return BitsOf(unit.landmarks.front());
     return TraitsOf(ElementTypeOf(*unit.region.dtype).value_or(ElementType::Byte)).bits;
   }
 

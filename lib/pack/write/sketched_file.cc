@@ -1,5 +1,6 @@
 #include "pack/write/sketched_file.h"
 
+#include <cmath>
 #include <map>
 
 #include "base/threads.h"
@@ -61,7 +62,7 @@ void SketchedFile::OfferTo(SourceFinder& finder, uint32_t number) const {
 }
 
 // Only the values show whether an F32 tensor has been widened, so the largest of each type is looked at.
-int BitsOf(const FileToPack& file, const ReadOptions& options) {
+double MeanBitsOf(const FileToPack& file, const ReadOptions& options) {
   std::map<std::string_view, std::pair<uint64_t, Region>> types;  // Their bytes, and their largest tensor.
   for (const Region& tensor : file.tensors) {
     auto& [bytes, largest] = types[tensor.dtype->name];
@@ -75,13 +76,17 @@ int BitsOf(const FileToPack& file, const ReadOptions& options) {
     for (const Landmark& landmark : LandmarksOf(largest, *file.content, options))
       landmarks.emplace_back(landmark).extent.size = bytes;
   }
-  return BitsOf(landmarks);
+  return MeanBitsOf(landmarks);
 }
 
-int BitsOf(std::span<const Landmark> landmarks) {
-  std::map<int, uint64_t> bytes = {{0, 0}};
-  for (const Landmark& landmark : landmarks) bytes[BitsOf(landmark)] += landmark.extent.size;
-  return std::ranges::max_element(bytes, {}, [](const auto& entry) { return entry.second; })->first;
+double MeanBitsOf(std::span<const Landmark> landmarks) {
+  double bytes = 0;
+  double sum = 0;
+  for (const Landmark& landmark : landmarks) {
+    bytes += static_cast<double>(landmark.extent.size);
+    sum += static_cast<double>(landmark.extent.size) * BitsOf(landmark);
+  }
+  return landmarks.empty() ? 0 : std::round(4 * sum / bytes) / 4;
 }
 
 }  // namespace tensormount::pack

@@ -35,8 +35,9 @@ struct SketchedFile {
   std::vector<Unit> units;
 };
 
-// How much of a weight it keeps in most of its bytes. 0 if it has no tensors that can be predicted.
-int BitsOf(const FileToPack& file, const ReadOptions& options);
-int BitsOf(std::span<const Landmark> landmarks);
+// How much of a weight it keeps: the mean over its bytes, to a quarter of a bit. 0 if it has no tensors that can be
+// predicted.
+double MeanBitsOf(const FileToPack& file, const ReadOptions& options);
+double MeanBitsOf(std::span<const Landmark> landmarks);
 
 }  // namespace tensormount::pack
