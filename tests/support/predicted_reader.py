@@ -172,7 +172,7 @@ def decode_predicted(chunk, parts, stream):
     kind, lead = int(chunk["type"]), int(chunk["lead"])
     size, elements = BLOCKS[kind]
     count, tail = divmod(int(chunk["length"]) - lead, size)
-    assert kind != ZERO and count >= 1 and chunk["length"] <= 1 << 20 and chunk["reference_file"] == 0
+    assert parts and kind != ZERO and count >= 1 and chunk["length"] <= 1 << 20 and chunk["reference_file"] == 0
     source = np.concatenate([elements_of(part, data, kind) for part, data in parts])
     assert len(source) == count * elements
     how = SimpleNamespace(type=kind, lead=lead, tail=tail, source=source)
