@@ -112,7 +112,7 @@ def quantise(model, path, kind, *options):
     return Path(path)
 
 
-def generate(path):
-    options = ["-p", "Once", "-n", "120", "--temp", "0", "--ignore-eos", "-no-cnv", "-t", "1"]
+def generate(path, tokens=120):
+    options = ["-p", "Once", "-n", str(tokens), "--temp", "0", "--ignore-eos", "-no-cnv", "-t", "1"]
     text = subprocess.run(["llama-completion", "-m", path, *options], capture_output=True, check=True).stdout
     return text[:90]  # Its logger may drop the last tokens as it exits.

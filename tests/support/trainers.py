@@ -110,26 +110,43 @@ class Awkward(torch.nn.Module):
         return self.head(self.frozen(self.narrow(self.embedding(tokens)))).float().square().mean()
 
 
-def save_with_zero(folder, stages="123", layers=0):
-    """Of that many large layers, or else of the awkward model."""
+def start_zero(model, optimizer, stage):
     import deepspeed
 
     sys.modules["deepspeed.comm.torch"].build_shm_op = lambda: None  # It would compile one.
+    configuration = {
+        "train_micro_batch_size_per_gpu": 1,
+        "bf16": {"enabled": True},
+        "zero_optimization": {"stage": int(stage), "reduce_bucket_size": 1 << 20},
+    }
+    return deepspeed.initialize(model=model, optimizer=optimizer, config=configuration)[0]
+
+
+def save_with_zero(folder, stages="123", layers=0):
+    """Of that many large layers, or else of the awkward model."""
     for stage in stages:
         torch.manual_seed(0)
         model = Awkward()
         model.extra = torch.nn.Sequential(*(torch.nn.Linear(1024, 1024) for _ in range(int(layers))))
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         groups = [{"params": [one for one in trained if one.dim() == dimensions]} for dimensions in (2, 1)]
-        configuration = {
-            "train_micro_batch_size_per_gpu": 1,
-            "bf16": {"enabled": True},
-            "zero_optimization": {"stage": int(stage), "reduce_bucket_size": 1 << 20},
-        }
-        engine, *_ = deepspeed.initialize(model=model, optimizer=torch.optim.AdamW(groups), config=configuration)
+        engine = start_zero(model, torch.optim.AdamW(groups), stage)
         engine.backward(engine(torch.arange(7)))
         engine.step()
         engine.save_checkpoint(folder / f"stage-{stage}")
+
+
+def train_with_zero(folder, source, stage):
+    """Saves a language model in folder/step-1, once a step has left its F32 masters finer than its BF16 weights."""
+    from transformers import AutoModelForCausalLM
+
+    torch.manual_seed(dist.get_rank())
+    model = AutoModelForCausalLM.from_pretrained(source).train()
+    engine = start_zero(model, torch.optim.AdamW(model.parameters(), lr=1e-4), stage)
+    tokens = torch.randint(model.config.vocab_size, (1, 8))
+    engine.backward(engine(tokens, labels=tokens).loss)
+    engine.step()
+    engine.save_checkpoint(folder, "step-1")
 
 
 if __name__ == "__main__":
