@@ -59,8 +59,8 @@ def zipnn_size(model: Path, base: Path | None, dtype: str) -> int:
 
 def zstd_size(model: Path, base: Path | None) -> int:
     patch = [f"--patch-from={base}"] if base else []
-    stored = made(f"{model.stem}.{len(patch)}.zst", lambda path: run("zstd", "-q", *patch, model, "-o", path))
-    return stored.stat().st_size
+    name = f"{model.stem}.{base.stem if base else 'alone'}.zst"
+    return made(name, lambda path: run("zstd", "-q", *patch, model, "-o", path)).stat().st_size
 
 
 def lmz_size(model: Path, base: Path | None) -> int:

@@ -11,6 +11,7 @@ from pydoc_data.topics import topics
 import torch
 from safetensors.torch import load_file, save_file
 from support.llama import convert, importance_matrix, quantise
+from support.trainers import launch, train_with_zero
 
 from benchmark import inputs
 from benchmark.families import model_file
@@ -34,6 +35,16 @@ def changed(model: Path, label: str, change: Callable[[Tensors], Tensors]) -> Pa
 
 def smol() -> Path:
     return model_file("instruct", inputs.snapshot(inputs.SMOL))
+
+
+def distilgpt2() -> Path:
+    """Without its six equal masks, which would flatter a pack."""
+
+    def make(path: Path) -> None:
+        tensors = load_file(inputs.snapshot(DISTILGPT2) / "model.safetensors")
+        save_file({name: tensor for name, tensor in tensors.items() if not name.endswith(".attn.bias")}, path)
+
+    return made_alone("distilgpt2-F32.safetensors", make)
 
 
 def as_gguf(model: str) -> Path:
@@ -80,3 +91,54 @@ def ten_times_smol() -> tuple[Path, Path]:
 def mirrored(tensors: Tensors) -> Tensors:
     """The same names, types, shapes and values, but no relative."""
     return {name: tensor.flip(-1).contiguous() for name, tensor in tensors.items()}
+
+
+def cast(dtype: torch.dtype, tensors: Tensors) -> Tensors:
+    return {name: tensor.to(dtype) for name, tensor in tensors.items()}
+
+
+def fused(tensors: Tensors) -> Tensors:
+    """Only the joined matrices, as Phi-3 and vLLM have them."""
+    joined = {}
+    for whole, parts in {"qkv_proj": ["q_proj", "k_proj", "v_proj"], "gate_up_proj": ["gate_proj", "up_proj"]}.items():
+        for name in tensors:
+            if parts[0] in name:
+                matrices = [tensors[name.replace(parts[0], part)] for part in parts]
+                joined[name.replace(parts[0], whole)] = torch.cat(matrices)
+    return joined
+
+
+def grown(tensors: Tensors) -> Tensors:
+    """Only the embedding, with eight new tokens."""
+    name = "model.embed_tokens.weight"
+    rows = torch.randn(8, tensors[name].shape[1], generator=torch.Generator().manual_seed(0)) / 50
+    return {name: torch.cat([tensors[name], rows.to(tensors[name].dtype)])}
+
+
+def as_fp8(preset: str, tensors: Tensors) -> Tensors:
+    """Only the linear layers, with the scales and codes that compressed-tensors gives them."""
+    from compressed_tensors import quantization  # type: ignore[import-not-found]
+
+    arguments, stored = quantization.preset_name_to_scheme(preset, ["Linear"]).weights, {}
+    for name, weight in tensors.items():
+        if name.endswith("_proj.weight"):
+            rows, columns = arguments.block_structure or (1, weight.shape[1])
+            padded = torch.nn.functional.pad(weight, (0, -weight.shape[1] % columns, 0, -weight.shape[0] % rows))
+            blocks = padded.unflatten(1, (-1, columns)).unflatten(0, (-1, rows))
+            scale, zero = quantization.utils.calculate_qparams(blocks.amin((1, 3)), blocks.amax((1, 3)), arguments)
+            stored[name] = quantization.quantize(weight, scale, zero, arguments, torch.float8_e4m3fn).contiguous()
+            stored[f"{name}_scale"] = scale
+    return stored
+
+
+def zero_checkpoint() -> tuple[Path, Path]:
+    """Of distilgpt2, from ZeRO 2 on two ranks: a folder of the files that hold its masters, and its BF16 weights."""
+    saved = made("distilgpt2-zero", partial(launch, 2, train_with_zero, arguments=[inputs.snapshot(DISTILGPT2), 2]))
+
+    def link_masters(folder: Path) -> None:
+        folder.mkdir()
+        for path in saved.glob("step-1/*_optim_states.pt"):
+            (folder / path.name).hardlink_to(path)
+
+    weights = saved / "step-1/mp_rank_00_model_states.pt"
+    return made("zero-masters", link_masters), made_alone("zero-weights.pt", lambda path: path.hardlink_to(weights))

@@ -1,14 +1,19 @@
 """One form of a model beside another: how small it gets, and what that costs in time and memory."""
 
+import json
 import shutil
 import subprocess
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
+import torch
+
+from benchmark import form_inputs, store
 from benchmark.case import Case, Measure
-from benchmark.families import WRITTEN, pack_command, speed
-from benchmark.form_inputs import DISTILGPT2, as_gguf, changed, mirrored, quantised, smol, ten_times_smol
-from benchmark.inputs import FOLDER, SMOL, run
+from benchmark.families import WRITTEN, lmz_size, pack_command, share, speed, zstd_size
+from benchmark.form_inputs import DISTILGPT2, Tensors, as_fp8, as_gguf, cast, changed, quantised, smol
+from benchmark.inputs import FOLDER, SMOL, made, run
 from benchmark.reading import Mount, ours, preload, rate, read, timed
 
 PACKS = FOLDER / "form-packs"
@@ -20,7 +25,7 @@ def fresh_pack(model: Path, *bases: Path) -> Path:
     folder = PACKS / "+".join(path.name for path in (model, *bases))
     folder.mkdir(parents=True)
     for base in bases:
-        (folder / base.name).hardlink_to(base)
+        run("cp", "--recursive", "--link", base, folder)
     pack = folder / f"{model.stem}.tmpack"
     run(*pack_command(model, pack, *(folder / base.name for base in bases)))
     return pack
@@ -32,7 +37,8 @@ def given(base: Path, kind: str) -> Path:
 
 def reading(model: Path, base: Path, kind: str) -> float:
     pack = fresh_pack(model, given(base, kind))
-    preload(pack.parent)
+    for file in json.loads(subprocess.check_output(["tensormount", "info", "--json", pack]))["base_files"]:
+        preload(Path(file["found"]))  # It may be the Hub cache's copy.
     return rate(ours(pack, model.parent, "", "files/{}"))
 
 
@@ -54,6 +60,67 @@ def pack_share(model: Path, base: Path | None = None, kind: str = "plain") -> fl
     return 100 * fresh_pack(model, *([given(base, kind)] if base else [])).stat().st_size / model.stat().st_size
 
 
+def patch_size(model: Path, base: Path | None) -> int:
+    """zstd takes one file as its base, so those of a folder are joined."""
+    if base and base.is_dir():
+        files = sorted(base.iterdir())
+        base = made(f"{base.name}-joined", lambda path: run("sh", "-c", 'cat "$@" >"$0"', path, *files))
+    return zstd_size(model, base)
+
+
+def size_case(name: str, model: Path, base: Path, target: float) -> Case:
+    peers = {"lmz": share(lmz_size, model, base), "zstd --patch-from": share(patch_size, model, base)}
+    return Case(name, partial(pack_share, model, base), "%", peers, target, is_target_absolute=True)
+
+
+def float_cases() -> list[Case]:
+    f32, bf16 = form_inputs.distilgpt2(), smol()
+    masters, weights = form_inputs.zero_checkpoint()
+    rows: list[tuple[str, Path, str, Callable[[Tensors], Tensors], float]] = [
+        ("BF16 rounded from F32", f32, "BF16", partial(cast, torch.bfloat16), 1),
+        ("F16 rounded from F32", f32, "F16", partial(cast, torch.float16), 1),
+        ("F32 widened from BF16", bf16, "F32", partial(cast, torch.float32), 1),
+        ("fused matrices", bf16, "fused", form_inputs.fused, 1),
+        ("an embedding with eight more rows", bf16, "grown", form_inputs.grown, 1),
+        ("FP8 by row, beside BF16", bf16, "FP8-rows", partial(as_fp8, "FP8_DYNAMIC"), 3),
+        ("FP8 by block, beside BF16", bf16, "FP8-blocks", partial(as_fp8, "FP8_BLOCK"), 3),
+    ]
+    return [
+        *(size_case(name, changed(base, label, change), base, target) for name, base, label, change, target in rows),
+        size_case("DeepSpeed's BF16 weights, beside its F32 masters", weights, masters, 2),
+    ]
+
+
+def ggml_cases() -> list[Case]:
+    cases = [size_case("SmolLM2's Q8_0, beside the Hub's file", quantised(SMOL, "Q8_0"), smol(), 6)]
+    for base_kind, base, targets in [
+        ("BF16", as_gguf(DISTILGPT2), {"Q8_0": 6, "Q6_K": 9, "Q4_K": 11}),
+        ("Q8_0", quantised(DISTILGPT2, "Q8_0"), {"Q6_K": 15, "Q4_K": 13}),
+    ]:
+        for kind, target in targets.items():
+            for is_weighted in [False] if kind == "Q8_0" else [False, True]:  # Q8_0 ignores an importance matrix.
+                name = f"distilgpt2's {kind}{' with an importance matrix' if is_weighted else ''}, beside {base_kind}"
+                cases.append(size_case(name, quantised(DISTILGPT2, kind, is_weighted), base, target))
+    return cases
+
+
+def shrunk_case() -> Case:
+    def link_forms(folder: Path) -> None:
+        folder.mkdir()
+        for path in [smol(), *(quantised(SMOL, kind) for kind in ("Q8_0", "Q6_K", "Q4_K_M"))]:
+            (folder / path.name).hardlink_to(path)
+
+    @cache
+    def share_of_the_hub_file() -> float:
+        with store.copied(forms):
+            store.shrink()
+            after = sum(store.disk_use(path) for path in (store.STORE, store.CACHE) if path.exists())
+        return 100 * after / store.disk_use(smol())
+
+    forms = made("four-forms", link_forms)
+    return Case("SmolLM2 and three GGUFs shrunk, against the Hub's file", share_of_the_hub_file, "%", {}, 100)
+
+
 def speed_cases() -> list[Case]:
     cases = []
     for name, model, base in [
@@ -72,7 +139,7 @@ def speed_cases() -> list[Case]:
 
 
 def memory_cases() -> list[Case]:
-    base, model = ten_times_smol()
+    base, model = form_inputs.ten_times_smol()
     return [
         Case(f"ten times the Q8_0, {kind} base, peak memory", partial(peak_memory, model, base, kind), "MiB", {}, 400)
         for kind in ("packed", "plain")
@@ -80,7 +147,7 @@ def memory_cases() -> list[Case]:
 
 
 def unrelated_cases() -> list[Case]:
-    model, base = quantised(SMOL, "Q4_K_M"), changed(smol(), "mirrored", mirrored)
+    model, base = quantised(SMOL, "Q4_K_M"), changed(smol(), "mirrored", form_inputs.mirrored)
     cases = []
     for figure, measure, unit, target in [("size", pack_share, "%", 1.001), ("time", writing_seconds, "s", 1.1)]:
         no_base: dict[str, Measure] = {"no base": partial(measure, model)}
@@ -92,4 +159,4 @@ def unrelated_cases() -> list[Case]:
 
 def form_cases() -> list[Case]:
     shutil.rmtree(PACKS, ignore_errors=True)
-    return [*speed_cases(), *memory_cases(), *unrelated_cases()]
+    return [*float_cases(), *ggml_cases(), shrunk_case(), *speed_cases(), *memory_cases(), *unrelated_cases()]
