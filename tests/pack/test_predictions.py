@@ -105,8 +105,6 @@ def missed(reader):
 
 WAYS = [on_base, on_plain_base, together, together_reversed]
 CASTS = [(source, target, way) for source, target in itertools.permutations(FLOATS, 2) for way in WAYS]
-# Of F16 and BF16 in one folder, the writer takes the first by name as the source.
-CASTS.remove(("F16", "BF16", together_reversed))
 
 
 @pytest.mark.parametrize(("source", "target", "way"), CASTS)

@@ -14,7 +14,7 @@ constexpr ElementTraits kElementTraits[] = {
     {1, 1, 0, nullptr, nullptr},
     {1, 1, 0, nullptr, &kBytePredictor},
     {4, 1, 32, CopyF32, &kF32Predictor},
-    {2, 1, 16, WidenF16, &kF16Predictor},
+    {2, 1, 17, WidenF16, &kF16Predictor},
     {2, 1, 16, WidenBF16, &kBF16Predictor},
     {1, 1, 4, WidenF8E4M3, &kF8E4M3Predictor},
     {1, 1, 3, WidenF8E5M2, &kF8E5M2Predictor},

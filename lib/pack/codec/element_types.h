@@ -16,7 +16,7 @@ struct ElementTraits {
 
   uint32_t block_bytes;
   uint32_t block_elements;
-  uint8_t bits;  // How much of a weight it keeps. A finer form of a model is the base of the coarser ones.
+  uint8_t bits;  // Ranks how much of a weight it keeps. A finer form of a model is the base of the coarser ones.
   Widen* widen;  // Null for Zero and Byte, which hold no numbers.
   const Predictor* predictor;  // Null for Zero.
 };

@@ -83,7 +83,7 @@ struct Landmark {
   uint64_t position = 0;  // Of the first value, among its elements.
   uint32_t row = 0;       // The length of its rows, or 0 if it is flat.
   ElementType type = ElementType::F32;
-  uint8_t is_widened = 0;                  // It is F32, with no more digits than a 16-bit type has.
+  uint8_t is_widened = 0;                  // Its values have no more digits than a narrower type has.
   std::array<uint16_t, kValues> values{};  // As BF16.
   uint16_t padding = 0;
 };

@@ -86,13 +86,16 @@ std::optional<Landmark> NextLandmark(Landmark tensor, uint64_t from, const Sourc
 
 Landmark LandmarkAt(Landmark tensor, uint64_t position, const float* values) {
   constexpr uint32_t kBeyondF16 = (1 << 13) - 1;
+  constexpr uint32_t kBeyondBF16 = (1 << 16) - 1;
   uint32_t digits = 0;
   for (size_t i = 0; i < Landmark::kValues; ++i) {
     tensor.values[i] = std::isfinite(values[i]) ? ToBFloat16(values[i]) : 0;
     digits |= std::bit_cast<uint32_t>(values[i]);
   }
   tensor.position = position;
-  tensor.is_widened = tensor.type == ElementType::F32 && (digits & kBeyondF16) == 0 ? 1 : 0;
+  const bool is_widened = (tensor.type == ElementType::F32 && (digits & kBeyondF16) == 0) ||
+                          (tensor.type == ElementType::F16 && (digits & kBeyondBF16) == 0);
+  tensor.is_widened = is_widened ? 1 : 0;
   return tensor;
 }
 
@@ -108,7 +111,10 @@ std::vector<float> ValuesOf(const Landmark& tensor, uint64_t first, uint64_t cou
   return values;
 }
 
-int BitsOf(const Landmark& tensor) { return TraitsOf(tensor.is_widened != 0 ? ElementType::BF16 : tensor.type).bits; }
+// A widened tensor ranks just below the one that it was widened from.
+int BitsOf(const Landmark& tensor) {
+  return tensor.is_widened != 0 ? TraitsOf(ElementType::BF16).bits - 1 : TraitsOf(tensor.type).bits;
+}
 
 double DistanceBetween(const Landmark& a, const Landmark& b) {
   if (a.values == b.values) return 0;

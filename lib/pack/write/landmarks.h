@@ -20,6 +20,7 @@ std::vector<float> ValuesOf(const Landmark& tensor, uint64_t first, uint64_t cou
                             const ReadOptions& options);
 // How much of a weight its type keeps.
 int BitsOf(const Landmark& tensor);
+inline bool IsQuantised(const Landmark& tensor) { return BitsOf(tensor) <= 8; }
 
 // One less their correlation: 0 for the same values at any scale, and about 1 for strangers.
 double DistanceBetween(const Landmark& a, const Landmark& b);

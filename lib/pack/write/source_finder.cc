@@ -31,7 +31,7 @@ std::optional<double> SourceFinder::Score(const Landmark& target, const Landmark
   constexpr double kDearerIfQuantised = 1.2;
   const double distance = DistanceBetween(target, source);
   if (distance > kFarthestMatch) return std::nullopt;
-  return Weighed(distance + kLeastThatShows, cost) * (BitsOf(source) < 16 ? kDearerIfQuantised : 1);
+  return Weighed(distance + kLeastThatShows, cost) * (IsQuantised(source) ? kDearerIfQuantised : 1);
 }
 
 void SourceFinder::AddSource(const SourceMark& source) {
@@ -130,7 +130,7 @@ bool SourceFinder::ScanGaps() {
   ProbesBySigns waiting;
   for (uint32_t number = 0; number < probes_.size(); ++number) {
     const Probe& probe = probes_[number];
-    if (!probe.alignment && BitsOf(probe.mark.landmark) >= 16) waiting.emplace(SignsOf(probe.mark.landmark), number);
+    if (!probe.alignment && !IsQuantised(probe.mark.landmark)) waiting.emplace(SignsOf(probe.mark.landmark), number);
   }
   while (!waiting.empty() && scanned_.size() < kMostMisses) {
     const auto promise = [&](Gap gap) {
