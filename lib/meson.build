@@ -171,6 +171,7 @@ lib_layers = {
     'pack/codec/fast.cc',
     'pack/codec/fields.cc',
     'pack/codec/narrow.cc',
+    'pack/codec/nearest_codes.cc',
     'pack/codec/parts.cc',
     'pack/codec/planes.cc',
     'pack/codec/predict.cc',

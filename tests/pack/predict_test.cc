@@ -13,6 +13,8 @@
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
+
+#include "pack/codec/nearest_codes.h"
 #endif
 
 namespace tensormount::pack {
@@ -122,6 +124,23 @@ TEST(Predictions, GiveBackAnyBytesOfAnyTypeFromAnySources) {
     EXPECT_EQ(std::fegetround(), FE_UPWARD);
     EXPECT_FALSE(DecodePredicted(stored.span().first(stored.size() - 1), size, prediction, read)) << round;
     EXPECT_FALSE(DecodePredicted(Join({stored, Bytes("x")}).span(), size, prediction, read)) << round;
+  }
+}
+
+TEST(Predictions, FindTheSameCodesOnEveryProcessor) {
+  std::mt19937_64 random(3);
+  for (int round = 0; round < 200; ++round) {
+    std::vector<float> values(256), factors(16), bases(16);
+    for (auto* floats : {&values, &factors, &bases})
+      std::ranges::generate(*floats, [&] { return AwkwardFloat(random); });
+    for (float& factor : factors) factor *= 4000;
+    const int bits = 2 + round % 7;
+    const GridValues grid{values.data(),   values.size(), round % 2 == 0 ? 16U : 32U, factors.data(), bases.data(),
+                          1 << (bits - 1), bits};
+    ByteVector best(512), portable(512);
+    FindNearestCodes(grid, best.data(), &best[256]);
+    FindNearestCodesPortably(grid, portable.data(), &portable[256]);
+    ASSERT_EQ(best, portable) << round;
   }
 }
 

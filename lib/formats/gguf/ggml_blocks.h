@@ -137,9 +137,10 @@ struct Q8Zero {
   Half scale;
   U8<32> signed_codes;
 
-  static U8<32> WithSignsFlipped(U8<32> bytes) {
-    for (uint8_t& byte : bytes) byte ^= 0x80;
-    return bytes;
+  static U8<32> WithSignsFlipped(const U8<32>& bytes) {
+    U8<32> flipped;
+    for (size_t i = 0; i < 32; i += 8) StoreAt<uint64_t>(&flipped[i], Load<uint64_t>(&bytes[i]) ^ 0x8080808080808080);
+    return flipped;
   }
   U8<32> codes() const { return WithSignsFlipped(signed_codes); }
   void set_codes(const U8<32>& codes) { signed_codes = WithSignsFlipped(codes); }

@@ -2,6 +2,7 @@
 
 #include "base/vectorised.h"
 #include "formats/gguf/ggml_blocks.h"
+#include "pack/codec/nearest_codes.h"
 #include "pack/codec/strings.h"
 
 namespace tensormount::pack {
@@ -83,55 +84,42 @@ class CodePredictor {
     }
   }
 
-  // Which half of which code's interval each value lies in: twice the nearest code, plus 1 if the second nearest is the
-  // one above it.
-  static void FindHalves(std::span<const Block> strip, const float* values, uint16_t* __restrict halves) {
-    constexpr uint32_t kInfinity = 0x7F800000;
-    constexpr auto kHighest = std::bit_cast<uint32_t>(float{(2 << kGrid.code_bits) - 1});
-    std::array<float, kStripBlocks * kGrid.groups()> factors, bases;
-    const size_t groups = strip.size() * kGrid.groups();
-    for (size_t i = 0; i < strip.size(); ++i)
-      strip[i].GetScales(&factors[i * kGrid.groups()], &bases[i * kGrid.groups()]);
-    // The tests of bits here and below are tests of values that every compiler vectorises.
-    for (size_t g = 0; g < groups; ++g) {
-      const uint32_t unless_zero = std::bit_cast<uint32_t>(factors[g]) << 1 == 0 ? 0 : ~0U;
-      factors[g] = std::bit_cast<float>(std::bit_cast<uint32_t>(2 / factors[g]) & unless_zero);
-    }
-    for (size_t g = 0; g < groups; ++g, values += kGrid.group_size, halves += kGrid.group_size) {
-      const float factor = factors[g];
-      const float base = kGrid.has_base ? bases[g] : 0;
-#pragma GCC unroll 1
-      for (size_t i = 0; i < kGrid.group_size; ++i) {
-        const auto bits = std::bit_cast<uint32_t>((values[i] - base) * factor + float{2 * kGrid.zero + 1});
-        const uint32_t unless_negative_or_nan = bits > kInfinity ? 0 : ~0U;
-        halves[i] = static_cast<int32_t>(std::bit_cast<float>(std::min(bits, kHighest) & unless_negative_or_nan));
+  struct Guesses {
+    Guesses(std::span<const Block> strip, const float* values) {
+      std::array<float, kStripBlocks * kGrid.groups()> factors;
+      std::array<float, kStripBlocks * kGrid.groups()> bases{};
+      for (size_t i = 0; i < strip.size(); ++i)
+        strip[i].GetScales(&factors[i * kGrid.groups()], &bases[i * kGrid.groups()]);
+      for (size_t g = 0; g < strip.size() * kGrid.groups(); ++g) {
+        const uint32_t unless_zero = std::bit_cast<uint32_t>(factors[g]) << 1 == 0 ? 0 : ~0U;
+        factors[g] = std::bit_cast<float>(std::bit_cast<uint32_t>(2 / factors[g]) & unless_zero);
       }
+      FindNearestCodes({values, strip.size() * kGrid.values, kGrid.group_size, factors.data(), bases.data(), kGrid.zero,
+                        kGrid.code_bits},
+                       codes.data(), leans_down.data());
     }
-  }
 
-  // A miss counts towards the second nearest code, so nearly all are 0 or 1.
-  static uint8_t Towards(uint16_t half, uint8_t distance) {
-    const auto if_below = static_cast<uint8_t>((half & 1) - 1);
-    return (distance ^ if_below) - if_below;
-  }
+    // A miss counts towards the second nearest code, so nearly all are 0 or 1.
+    uint8_t Signed(size_t i, uint8_t distance) const { return (distance ^ leans_down[i]) - leans_down[i]; }
+
+    alignas(64) std::array<uint8_t, kStripElements> codes;
+    alignas(64) std::array<uint8_t, kStripElements> leans_down;
+  };
 
   TENSORMOUNT_VECTORISED static void FindMisses(std::span<const Block> strip, const float* values,
                                                 uint8_t* __restrict misses) {
-    alignas(64) std::array<uint16_t, kStripElements> halves;
-    alignas(64) std::array<uint8_t, kStripElements> codes;
-    FindHalves(strip, values, halves.data());
-    for (size_t i = 0; i < strip.size(); ++i) StoreAt<Codes>(&codes[i * kGrid.values], strip[i].codes());
+    const Guesses guesses(strip, values);
+    for (size_t i = 0; i < strip.size(); ++i) StoreAt<Codes>(&misses[i * kGrid.values], strip[i].codes());
     for (size_t i = 0; i < strip.size() * kGrid.values; ++i)
-      misses[i] = Towards(halves[i], codes[i] - (halves[i] >> 1));
+      misses[i] = guesses.Signed(i, misses[i] - guesses.codes[i]);
   }
 
-  TENSORMOUNT_VECTORISED static void RestoreCodes(std::span<Block> strip, const float* values, const uint8_t* misses) {
-    alignas(64) std::array<uint16_t, kStripElements> halves;
-    alignas(64) std::array<uint8_t, kStripElements> codes;
-    FindHalves(strip, values, halves.data());
-    for (size_t i = 0; i < strip.size() * kGrid.values; ++i)
-      codes[i] = (halves[i] >> 1) + Towards(halves[i], misses[i]);
-    for (size_t i = 0; i < strip.size(); ++i) strip[i].set_codes(Load<Codes>(&codes[i * kGrid.values]));
+  TENSORMOUNT_VECTORISED static void RestoreCodes(std::span<Block> strip, const float* values,
+                                                  const uint8_t* __restrict misses) {
+    Guesses guesses(strip, values);
+    for (size_t i = 0; i < strip.size() * kGrid.values; ++i) guesses.codes[i] += guesses.Signed(i, misses[i]);
+    for (size_t i = 0; i < strip.size(); ++i)
+      strip[i].set_codes(*reinterpret_cast<const Codes*>(&guesses.codes[i * kGrid.values]));
   }
 };
 

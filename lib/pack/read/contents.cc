@@ -13,16 +13,16 @@ std::string ReferredFile::name() const { return plain ? plain->name() : pack->sh
 Bytes ReferredFile::Read(Extent extent, CheckLevel level, const ReadOptions& options) const {
   Pieces pieces;
   for (uint64_t offset = extent.offset; offset < extent.end(); offset += pieces.back().size())
-    pieces.push_back(ReadSome({offset, extent.end() - offset}, level, options));
+    pieces.push_back(ReadSome({offset, extent.end() - offset}, level, options, kLargestChunk));
   return Join(pieces);
 }
 
-Bytes ReferredFile::ReadSome(Extent extent, CheckLevel level, const ReadOptions& options) const {
-  if (plain) return plain->Read(extent.Overlap({extent.offset, kChunkSize}), options.Strict());
+Bytes ReferredFile::ReadSome(Extent extent, CheckLevel level, const ReadOptions& options, uint64_t enough) const {
+  if (plain) return plain->Read(extent.Overlap({extent.offset, enough}), options.Strict());
   const ChunkList& list = pack->manifest().files[file].chunks;
   const Block block = list.At(extent.offset);
   const Extent part{extent.offset - block.extent.offset, extent.Overlap(block.extent).size};
-  return pack->DecodePart(list.numbers()[block.number], part, level, options);
+  return pack->DecodeSome(list.numbers()[block.number], part, enough, level, options);
 }
 
 Contents::Contents(FolderPtr folder, std::string name, const Folder& rest, bool salvage, Runtime& runtime)
@@ -184,14 +184,16 @@ std::optional<Bytes> Contents::DecodeWithReferences(const Chunk& record, CheckLe
 }
 
 // Damage is left to the decoding of the whole chunk, which heals it or says what it is.
-Bytes Contents::DecodePart(uint32_t chunk, Extent part, CheckLevel level, const ReadOptions& options) const {
+Bytes Contents::DecodeSome(uint32_t chunk, Extent part, uint64_t enough, CheckLevel level,
+                           const ReadOptions& options) const {
   ++runtime_.counters.blocks_decoded;
-  const bool is_whole = part.size == manifest().chunks[chunk].size;
+  const Extent start = part.Overlap({part.offset - part.offset % kFastBlockSize, enough});
+  const bool is_whole = start.size == manifest().chunks[chunk].size;
   if (const std::optional<FastChunk> fast = is_whole ? std::nullopt : OpenBlocks(chunk, level, options)) {
-    const Extent blocks = fast->BlocksOver(part);
+    const Extent blocks = fast->BlocksOver(start);
     Buffer decoded(blocks.size);
     if (UnlessDamaged([&] { return fast->Decode(blocks, decoded.data()); }).value_or(false))
-      return std::move(decoded).Share().Part({part.offset - blocks.offset, part.size});
+      return std::move(decoded).Share().Part({start.offset - blocks.offset, start.size});
   }
   return Decode(chunk, level, options).Part(part);
 }

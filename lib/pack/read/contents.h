@@ -13,9 +13,10 @@ struct ReferredFile {
   bool is_found() const { return pack != nullptr || plain != nullptr; }
   uint64_t size() const;
   std::string name() const;
-  // These use no cache. The second returns the start of `extent`, to the end of a chunk at most.
+  // These use no cache. The second returns the start of `extent`, by default little enough to stay in the processor's
+  // cache.
   Bytes Read(Extent extent, CheckLevel level, const ReadOptions& options) const;
-  Bytes ReadSome(Extent extent, CheckLevel level, const ReadOptions& options) const;
+  Bytes ReadSome(Extent extent, CheckLevel level, const ReadOptions& options, uint64_t enough = 256 * kKiB) const;
 
   Contents* pack = nullptr;
   uint32_t file = 0;  // No link.
@@ -48,7 +49,8 @@ class Contents {
 
   // These use no cache. The first may use `lent`, as a Buffer does.
   Bytes Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* lent = nullptr) const;
-  Bytes DecodePart(uint32_t chunk, Extent part, CheckLevel level, const ReadOptions& options) const;
+  // All of `part`, or, if it can be decoded by blocks, no more of its start than `enough`, which is a block at least.
+  Bytes DecodeSome(uint32_t chunk, Extent part, uint64_t enough, CheckLevel level, const ReadOptions& options) const;
   // None unless its blocks can be decoded and checked apart. The result needs `options` to last.
   std::optional<FastChunk> OpenBlocks(uint32_t chunk, CheckLevel level, const ReadOptions& options) const;
 
