@@ -209,7 +209,6 @@ lib_layers = {
     'pack/write/writer.cc',
   ),
   'open': files(
-    'open/candidates.cc',
     'open/choose.cc',
     'open/held_file.cc',
     'open/in_archive.cc',
@@ -220,6 +219,7 @@ lib_layers = {
     'open/plain_bases.cc',
     'open/published.cc',
     'open/rival.cc',
+    'open/scan.cc',
     'open/standard_names.cc',
     'open/store_folders.cc',
     'open/store_json.cc',

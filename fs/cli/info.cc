@@ -66,7 +66,8 @@ std::set<std::string> ShrunkFilesOf(const Provenance& provenance) {
   if (provenance.storage != Provenance::Storage::kPlainFiles) return shrunk;
   const std::map<Path, Path> mounted = store::ShrunkFolder::Mounted();
   for (const ModelFile& file : provenance.files) {
-    const auto place = store::FindShrunkFolder(file.name, store::NamedStore({}), mounted);
+    if (file.disk_path().empty()) break;
+    const auto place = store::FindShrunkFolder(file.disk_path(), store::NamedStore({}), mounted);
     if (!place) break;  // Then its siblings are in none either.
     if (store::HeldFile::KeyAt(place->beneath())) shrunk.insert(file.name);
   }

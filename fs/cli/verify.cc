@@ -37,7 +37,10 @@ VerifyReport Investigate(const VerifyArguments& arguments, Session& session, Job
   if (arguments.against.empty()) return {VerifyPlace(place, open, session.runtime(), job)};
 
   if (!place.pack && place.file.empty()) {  // A folder may stand for the one pack in it.
-    place.file = ChooseModel(place.folder = EnterSnapshot(place.folder), session.runtime());
+    const FolderPtr folder = EnterSnapshot(place.folder);
+    const ChosenModel chosen = ChooseModel(folder, session.runtime());
+    place.folder = folder->Subfolder(chosen.subfolder);
+    place.file = chosen.file.value_or("");
     EnterPack(place, open, session.runtime());
   }
   if (!place.pack)

@@ -39,6 +39,19 @@ Pass Keep(std::string glob, bool if_matching) {
 Pass Only(std::string glob) { return Keep(std::move(glob), true); }
 Pass Drop(std::string glob) { return Keep(std::move(glob), false); }
 
+// Wrappers nest, and in any order: module._orig_mod.weight.
+Pass StripPrefixes(std::vector<std::string> prefixes) {
+  return [prefixes = std::move(prefixes)](Model& model, Runtime&) {
+    const auto strip = [&](std::string& name) {
+      const auto starts_it = [&](const std::string& prefix) { return !prefix.empty() && name.starts_with(prefix); };
+      for (auto prefix = prefixes.begin(); (prefix = std::ranges::find_if(prefixes, starts_it)) != prefixes.end();)
+        name.erase(0, prefix->size());
+    };
+    for (Tensor& tensor : model.tensors) strip(tensor.name);
+    for (Skipped& skipped : model.skipped) strip(skipped.name);
+  };
+}
+
 Pass Rename(std::string old_prefix, std::string new_prefix) {
   return [from = std::move(old_prefix), to = std::move(new_prefix)](Model& model, Runtime&) {
     RequireMatch(

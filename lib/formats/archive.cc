@@ -71,13 +71,6 @@ Model ReadArchive(const Input& input) {
 
 bool StartsLikeZip(const Probe& probe) { return probe.HasAt(0, "PK\3\4") || probe.HasAt(0, "PK\5\6"); }
 
-bool IsNamedLikeModelFile(const std::string& name) {
-  constexpr std::array kEndings = {
-      ".safetensors", ".gguf",   ".onnx",    ".pt",   ".pt2",    ".pth", ".pth.tar",       ".ckpt",     ".npz",  ".h5",
-      ".keras",       ".tflite", ".msgpack", ".nemo", ".distcp", ".sdz", "saved_model.pb", "model.bin", ".index"};
-  return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
-}
-
-const Format kZip = {RecogniseArchive, ReadArchive};
+const Format kZip = {.recognise = RecogniseArchive, .read = ReadArchive, .names = kZipNames};
 
 }  // namespace tensormount

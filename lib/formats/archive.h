@@ -16,7 +16,21 @@ struct ArchiveFormat {
 
 bool StartsLikeZip(const Probe& probe);
 
-// Whether a member's name suggests that its archive is only a wrapping for a model.
-bool IsNamedLikeModelFile(const std::string& name);
+// Of the zips that are models, and of PyTorch's files in its older layout.
+inline constexpr UsualName kZipNames[] = {{"training_args.bin", Rank::kSideFile, false},
+                                          {"optimizer.pt", Rank::kSideFile},
+                                          {"scheduler.pt", Rank::kSideFile},
+                                          {"scaler.pt", Rank::kSideFile},
+                                          {"rng_state*.pth", Rank::kSideFile},
+                                          {"*.pt"},
+                                          {"*.pth"},
+                                          {"*.ckpt"},
+                                          {"*.pt2"},
+                                          {"*.sdz"},
+                                          {"*.pth.tar", Rank::kModel, false},
+                                          {"*model.bin", Rank::kModel, false},
+                                          {"*model*.npz"},
+                                          {"*weights*.npz"},
+                                          {"*.npz", Rank::kData}};
 
 }  // namespace tensormount

@@ -133,7 +133,17 @@ bool RecogniseTar(const Probe& probe) { return StartsLikeTar(probe.head); }
 
 }  // namespace
 
-const Format kZipOfFiles = {.recognise = StartsLikeZip, .is_likely_model = ZipMayHoldModel, .as_folder = ZipAsFolder};
-const Format kTar = {.recognise = RecogniseTar, .is_likely_model = TarMayHoldModel, .as_folder = TarAsFolder};
+constexpr UsualName kZipOfFilesNames[] = {{"*.keras"}};
+const Format kZipOfFiles = {.recognise = StartsLikeZip,
+                            .is_likely_model = ZipMayHoldModel,
+                            .as_folder = ZipAsFolder,
+                            .rank = Rank::kData,
+                            .names = kZipOfFilesNames};
+constexpr UsualName kTarNames[] = {{"*.nemo", Rank::kModel, false}};
+const Format kTar = {.recognise = RecogniseTar,
+                     .is_likely_model = TarMayHoldModel,
+                     .as_folder = TarAsFolder,
+                     .rank = Rank::kData,
+                     .names = kTarNames};
 
 }  // namespace tensormount

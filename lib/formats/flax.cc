@@ -195,6 +195,7 @@ Model ReadFlax(const Input& input) { return FlaxReader(input).Read(); }
 
 }  // namespace
 
-const Format kFlax = {.recognise = RecogniseFlax, .read = ReadFlax, .is_likely_model = Always};
+constexpr UsualName kFlaxNames[] = {{"*model*.msgpack", Rank::kModel, false}, {"*.msgpack", Rank::kData, false}};
+const Format kFlax = {.recognise = RecogniseFlax, .read = ReadFlax, .rank = Rank::kData, .names = kFlaxNames};
 
 }  // namespace tensormount

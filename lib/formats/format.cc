@@ -1,5 +1,6 @@
 #include "formats/format.h"
 
+#include "base/text.h"
 #include "base/wording.h"
 #include "formats/advice.h"
 #include "formats/formats.h"
@@ -10,6 +11,17 @@
 #include "source/wrapper.h"
 
 namespace tensormount {
+namespace {
+
+bool HasUsualName(const std::string& path, const std::function<bool(const UsualName&)>& counts) {
+  const std::string name = Path(path).filename();
+  return std::ranges::any_of(kFormats, [&](const Format* format) {
+    return std::ranges::any_of(format->names,
+                               [&](const UsualName& one) { return counts(one) && MatchesGlob(one.glob, name); });
+  });
+}
+
+}  // namespace
 
 Probe::Probe(SourcePtr stored_file) : stored(std::move(stored_file)), start(Longer(4 * kKiB)), head(start.text()) {}
 
@@ -50,6 +62,18 @@ SourcePtr Input::RawSibling(const std::string& sibling, Model& model) const {
 }
 
 std::string Input::Stem() const { return Path(WithoutWrapperSuffix(name)).stem(); }
+
+Rank Format::RankOf(const std::string& file_name) const {
+  const std::string name = WithoutWrapperSuffix(file_name);
+  const auto usual = std::ranges::find_if(names, [&](const UsualName& one) { return MatchesGlob(one.glob, name); });
+  return usual == names.end() ? rank : usual->rank;
+}
+
+bool IsNamedLikeModelFile(const std::string& name) {
+  return HasUsualName(name, [](const UsualName& usual) { return usual.rank > Rank::kSideFile; });
+}
+
+bool IsNameOfModelsAlone(const std::string& name) { return HasUsualName(name, &UsualName::is_its_alone); }
 
 const Format* Identify(const Probe& probe) {
   if (FindRefusal(probe) != nullptr) return nullptr;

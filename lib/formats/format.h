@@ -52,6 +52,20 @@ struct Input {
   Runtime& runtime;
 };
 
+// How surely a file is the model that its folder stands for.
+enum class Rank : uint8_t {
+  kSideFile,  // Such as a trainer's settings, or a lone array.
+  kData,      // A container that holds many other things than models.
+  kModel,
+};
+
+// A name that files of a format go by.
+struct UsualName {
+  const char* glob;
+  Rank rank = Rank::kModel;
+  bool is_its_alone = true;  // So a file of this name that is not recognised is a damaged model.
+};
+
 struct Format {
   bool (*recognise)(const Probe&);
   // Reads no tensor data. Lists in `files` only the siblings it used.
@@ -62,13 +76,17 @@ struct Format {
   // If the header lies before all the data: reads one file from that alone, whatever follows. It tells a compressed
   // model of zeros from a bomb.
   Model (*read_header)(const Input&) = nullptr;
-  // For a format whose files lie beside the real weights, or hold other things than models: whether this one looks
-  // like a model. A folder opens as such a file only if it has no other model.
+  // For a format that is cheap to rule out as a model: whether this file looks like one.
   bool (*is_likely_model)(const Probe&) = nullptr;
   // For an archive that is no model itself, in place of `read`.
   FolderPtr (*as_folder)(const Input&) = nullptr;
+  Rank rank = Rank::kModel;  // Unless the file has one of `names`, of which the first to match counts.
+  std::span<const UsualName> names{};
 
-  bool is_secondary() const { return is_likely_model != nullptr; }
+  Rank RankOf(const std::string& file_name) const;
+  // Then a file that cannot be read as a model may well be sound, and something else.
+  bool holds_other_data() const { return rank == Rank::kData; }
+  bool MayBeModel(const Probe& probe) const { return is_likely_model == nullptr || is_likely_model(probe); }
 };
 
 // The first format of the table that recognises the file, or null.
@@ -76,7 +94,9 @@ const Format* Identify(const Probe& probe);
 // The same, but throws unless it is one that can be read.
 const Format& RequireFormat(const Probe& probe);
 
-inline bool Always(const Probe& /*unused*/) { return true; }
+// Whether some format's models have such a name, and whether nothing but a model of one format has.
+bool IsNamedLikeModelFile(const std::string& name);
+bool IsNameOfModelsAlone(const std::string& name);
 
 // Reads `input`, and the rest of its set if it or its name says what that is.
 Model ReadModel(const Input& input);

@@ -164,6 +164,7 @@ Model ReadTfLite(const Input& input) { return TfLiteReader(input).Read(); }
 
 }  // namespace
 
-const Format kTfLite = {.recognise = RecogniseTfLite, .read = ReadTfLite, .is_likely_model = Always};
+constexpr UsualName kTfLiteNames[] = {{"*.tflite"}};
+const Format kTfLite = {.recognise = RecogniseTfLite, .read = ReadTfLite, .names = kTfLiteNames};
 
 }  // namespace tensormount

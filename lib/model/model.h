@@ -58,6 +58,8 @@ struct ModelFile {
   uint64_t size = 0;
   SourcePtr stored;
 
+  // Empty unless it is a local file.
+  Path disk_path() const { return stored->disk_path(); }
   static ModelFile Of(const SourcePtr& file) { return {file->name(), file->size(), file}; }
 };
 

@@ -4,30 +4,22 @@
 
 #include "base/text.h"
 #include "base/wording.h"
-#include "formats/checkpoint/checkpoint.h"
-#include "formats/format.h"
 #include "formats/refused.h"
 #include "formats/shard_name.h"
-#include "open/candidates.h"
-#include "open/place.h"
+#include "open/scan.h"
 #include "open/standard_names.h"
 
 namespace tensormount {
 namespace {
 
-bool MatchesAny(const std::string& name, std::initializer_list<const char*> globs) {
-  return std::ranges::any_of(globs, [&](const char* glob) { return MatchesGlob(glob, name); });
-}
+using Names = std::vector<std::string>;
 
-bool IsSideFile(const std::string& name) {
-  return MatchesAny(name,
-                    {"*.npy", "training_args.bin", "optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state*.pth"});
-}
-
-// Of the secondary formats.
-bool IsSurelyModel(const std::string& name) {
-  return MatchesAny(name, {"*.keras", "*.tflite", "*.nemo", "*.index", "*model*.h5*", "*.weights.*", "*model*.msgpack*",
-                           "saved_model.pb"});
+Names NamesOf(std::span<const Candidate> candidates, Rank least) {
+  Names names;
+  for (const Candidate& one : candidates) {
+    if (one.rank >= least) names.push_back(one.name);
+  }
+  return names;
 }
 
 // Trainers keep the rest of their state in such files, beside a checkpoint.
@@ -36,28 +28,32 @@ bool MayBeTrainersState(const std::string& name) {
 }
 
 // None if the folder has none, or if its one model comes first.
-std::optional<std::string> ChooseCheckpoint(const FolderPtr& folder, std::span<const std::string> models,
+std::optional<ChosenModel> ChooseCheckpoint(const FolderScan& scan, std::span<const std::string> models,
                                             Runtime& runtime) {
+  const Folder& folder = *scan.folder;
   const bool is_lone = models.size() == 1;
-  const auto chosen = [&](const std::string& subfolder, const std::string& name) {
-    if (is_lone || !subfolder.empty()) {
-      runtime.Note("using " + folder->Describe(subfolder) + (is_lone ? ", not " + models.front() : ""));
-    }
-    return JoinPath(subfolder, name);
+  const auto report = [&](const std::string& subfolder) {
+    if (is_lone || !subfolder.empty())
+      runtime.Note("using " + folder.Describe(subfolder) + (is_lone ? ", not " + models.front() : ""));
   };
-  const std::optional<Checkpoint> checkpoint = Checkpoint::In(folder);
-  if (is_lone && !MayBeTrainersState(models.front()) && !(checkpoint && checkpoint->format->outranks_files))
-    return std::nullopt;
-  if (checkpoint) return is_lone && checkpoint->Has(models.front()) ? kCheckpoint : chosen("", kCheckpoint);
-  if (const std::optional<std::string> weights = FindWeightsFolder(*folder)) return chosen(*weights, kCheckpoint);
-  const std::optional<std::string> step = is_lone ? std::nullopt : FindLatestStep(*folder);
+  if (is_lone && !MayBeTrainersState(models.front())) return std::nullopt;
+  if (scan.checkpoint) {
+    if (!is_lone || !scan.checkpoint->Has(models.front())) report("");
+    return ChosenModel();
+  }
+  if (const std::optional<std::string> weights = FindWeightsFolder(folder)) {
+    report(*weights);
+    return ChosenModel{*weights};
+  }
+  const std::optional<std::string> step = is_lone ? std::nullopt : FindLatestStep(folder);
   if (!step) return std::nullopt;
-  const std::string name = ChooseModel(folder->Subfolder(*step), runtime);
-  if (MayBeTrainersState(name) && name.find("model") == std::string::npos) {
-    throw Error(kAbsent, folder->Describe(*step), "the latest step has no weights, but only " + name,
+  const ChosenModel inside = ChooseModel(folder.Subfolder(*step), runtime);
+  if (inside.file && MayBeTrainersState(*inside.file) && inside.file->find("model") == std::string::npos) {
+    throw Error(kAbsent, folder.Describe(*step), "the latest step has no weights, but only " + *inside.file,
                 {"choose another with ", Term::kModelOption});
   }
-  return chosen(*step, name);
+  report(*step);
+  return ChosenModel{JoinPath(*step, inside.subfolder), inside.file};
 }
 
 // Of files that would each be read alone.
@@ -95,28 +91,28 @@ std::vector<std::string> FindUnlikely(const Folder& folder) {
                                  : Remedy("choose a subfolder with ", Term::kModelOption, ": " + Listed(subfolders)));
 }
 
-std::string ChosenAmong(const Folder& folder, const std::string& chosen, std::vector<std::string> others,
-                        Runtime& runtime) {
+ChosenModel ChosenAmong(const Folder& folder, const std::string& chosen, Names others, Runtime& runtime) {
   if (std::erase(others, chosen) > 0 && !others.empty())
     runtime.Note(fmt::format("using {}, not {}", folder.Describe(chosen), Listed(others)));
-  return chosen;
+  return {"", chosen};
 }
 
-std::string ChooseSecondary(const Folder& folder, std::vector<std::string> names, Runtime& runtime) {
-  // Weights that are damaged, or were never downloaded, are no reason to serve something else.
-  for (const FolderEntry& file : names.empty() ? std::vector<FolderEntry>() : folder.Files()) {
-    const bool is_other = std::ranges::count(names, file.name) == 0 && !MatchesGlob(kTensorFlowData, file.name);
-    if (is_other && IsUnrecognisableModel(folder, file.name)) return file.name;
+// The files of the highest rank that the folder has.
+Names Contenders(const FolderScan& scan, std::span<const Candidate> openable) {
+  Names names = NamesOf(openable, Rank::kModel);
+  const auto is_bundle = [](const std::string& name) { return name.ends_with(".index"); };
+  if (names.empty() || std::ranges::any_of(names, is_bundle)) {
+    if (const std::optional<std::string> latest = FindLatestBundle(*scan.folder)) {
+      std::erase_if(names, is_bundle);
+      names.push_back(*latest);
+    }
   }
-  if (const std::optional<std::string> latest = FindLatestBundle(folder))
-    return ChosenAmong(folder, *latest, names, runtime);
-  if (std::ranges::count(names, "saved_model.pb") > 0) return ChosenAmong(folder, "saved_model.pb", names, runtime);
-  if (std::ranges::count_if(names, IsSurelyModel) == 1)
-    return ChosenAmong(folder, *std::ranges::find_if(names, IsSurelyModel), names, runtime);
-  if (names.empty()) names = FindUnlikely(folder);
-  if (names.empty()) ExplainNoModel(folder);
-  if (names.size() > 1) throw SeveralModels(folder, names);
-  return names.front();
+  if (!names.empty() || openable.empty()) return names;
+  // Weights that are damaged, or were never downloaded, are no reason to serve something less.
+  for (const Candidate& file : scan.files) {
+    if (file.state == Candidate::State::kDamaged && !MatchesGlob(kTensorFlowData, file.name)) return {file.name};
+  }
+  return NamesOf(openable, std::ranges::max(openable, {}, &Candidate::rank).rank);
 }
 
 }  // namespace
@@ -128,38 +124,36 @@ Error SeveralModels(const Folder& folder, std::span<const std::string> names) {
           {"name one, or choose it with ", Term::kModelOption}};
 }
 
-std::string ChooseModel(const FolderPtr& folder, Runtime& runtime) {
-  std::vector<std::string> names;
-  std::vector<std::string> all;
-  const auto look_at_all = [&] {
-    for (const Candidate& one : FindCandidates(folder, runtime)) {
-      all.push_back(one.name);
-      if (!one.is_secondary) names.push_back(one.name);
-    }
-  };
-  if (!folder->is_remote()) look_at_all();
-  if (const auto whole = names.empty() ? std::nullopt : Checkpoint::In(folder);
-      whole && whole->format->outranks_files) {
-    runtime.Note(fmt::format("using {}, not {}", folder->Describe(""), Listed(names)));
-    return kCheckpoint;
-  }
+ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
   // By name, so that damaged standard weights are an error and not a reason to serve something else.
-  if (const std::optional<std::string> standard = FindStandardModel(*folder))
-    return ChosenAmong(*folder, OrSuccessor(folder, *standard, runtime), names, runtime);
-  if (folder->is_remote() && (folder->CanList() || !Checkpoint::In(folder))) look_at_all();
-  if (const std::optional<std::string> checkpoint = ChooseCheckpoint(folder, names, runtime)) return *checkpoint;
-  if (names.empty() || (std::ranges::all_of(names, IsSideFile) && std::ranges::any_of(all, IsSurelyModel)))
-    return ChooseSecondary(*folder, all, runtime);
-  if (names.size() == 1) return ChosenAmong(*folder, names.front(), all, runtime);
+  const std::optional<std::string> standard = FindStandardModel(*folder);
+  // On a server each file that is looked at costs a request.
+  if (standard && folder->is_remote()) return {"", OrSuccessor(folder, *standard, runtime)};
+  if (folder->is_remote() && !folder->CanList() && Checkpoint::In(folder)) return {};
+
+  const FolderScan scan = FolderScan::Of(folder, runtime);
+  const std::vector<Candidate> openable = scan.Openable(runtime);
+  const Names models = NamesOf(openable, Rank::kModel);
+  if (scan.checkpoint && scan.checkpoint->format->outranks_files) {
+    if (!models.empty()) runtime.Note(fmt::format("using {}, not {}", folder->Describe(""), Listed(models)));
+    return {};
+  }
+  if (standard) return ChosenAmong(*folder, OrSuccessor(folder, *standard, runtime), models, runtime);
+  if (const std::optional<ChosenModel> checkpoint = ChooseCheckpoint(scan, models, runtime)) return *checkpoint;
+  Names names = Contenders(scan, openable);
+  if (names.empty()) names = FindUnlikely(*folder);
+  if (names.empty()) ExplainNoModel(*folder);
+  if (names.size() == 1) return ChosenAmong(*folder, names.front(), NamesOf(openable, Rank::kSideFile), runtime);
   RequireNoPartOfSet(*folder, names);
   throw SeveralModels(*folder, names);
 }
 
 Holding HoldingOf(const FolderPtr& folder, Runtime& runtime) {
-  if (FindStandardModel(*folder) || Checkpoint::In(folder) || FindLatestStep(*folder)) return Holding::kModel;
-  const std::vector<Candidate> candidates = FindCandidates(folder, runtime);
-  if (candidates.empty()) return Holding::kNothing;
-  return std::ranges::all_of(candidates, IsSideFile, &Candidate::name) ? Holding::kSideFiles : Holding::kModel;
+  const FolderScan scan = FolderScan::Of(folder, runtime);
+  if (FindStandardModel(*folder) || scan.checkpoint || FindLatestStep(*folder)) return Holding::kModel;
+  const std::vector<Candidate> openable = scan.Openable(runtime);
+  if (openable.empty()) return Holding::kNothing;
+  return NamesOf(openable, Rank::kData).empty() ? Holding::kSideFiles : Holding::kModel;
 }
 
 }  // namespace tensormount

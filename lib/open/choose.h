@@ -9,9 +9,15 @@ namespace tensormount {
 // ChooseModel's error for a folder with no clear answer.
 Error SeveralModels(const Folder& folder, std::span<const std::string> names);
 
-// The file to open for a folder, perhaps in its latest step, or kCheckpoint. Reports the choice if there was one, and
-// throws if there is no clear answer.
-std::string ChooseModel(const FolderPtr& folder, Runtime& runtime);
+// A model within a folder.
+struct ChosenModel {
+  Path subfolder;
+  std::optional<std::string> file;  // None for the checkpoint that the subfolder's files are together.
+};
+
+// The one that a folder stands for, perhaps in its latest step. Reports the choice if there was one, and throws if
+// there is no clear answer.
+ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime);
 
 // What ChooseModel has to choose from. A side file is one like a trainer's settings, or a lone array.
 enum class Holding { kNothing, kSideFiles, kModel };

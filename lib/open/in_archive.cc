@@ -25,7 +25,7 @@ void FindModelFolders(const FolderPtr& archive, const std::string& path, Runtime
 }  // namespace
 
 FolderPtr OpenArchive(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
-  if (name.empty() || name == kCheckpoint) return nullptr;
+  if (name.empty()) return nullptr;
   const SourcePtr file = folder->Open(name);
   const Format* format = Identify(Probe(file));
   return format != nullptr && format->as_folder != nullptr ? format->as_folder({folder, name, file, runtime}) : nullptr;

@@ -7,25 +7,15 @@
 #include "formats/format.h"
 #include "formats/shard_name.h"
 #include "model/codes.h"
-#include "open/candidates.h"
 #include "open/choose.h"
 #include "open/in_archive.h"
 #include "open/rival.h"
+#include "open/scan.h"
 #include "open/standard_names.h"
 #include "source/listed_folder.h"
 
 namespace tensormount {
 namespace {
-
-// Wrappers nest, and in any order: module._orig_mod.weight.
-void StripPrefixes(const std::vector<std::string>& prefixes, std::string& name) {
-  for (;;) {
-    const auto prefix =
-        std::ranges::find_if(prefixes, [&](const std::string& one) { return !one.empty() && name.starts_with(one); });
-    if (prefix == prefixes.end()) return;
-    name.erase(0, prefix->size());
-  }
-}
 
 // A name like x-00001-of-00003 tells of files that belong to the model, whatever became of them.
 void NoteIfOnlyAShard(const std::string& name, Model& model) {
@@ -59,7 +49,7 @@ struct Choice {
 };
 
 Model ReadFile(const Place& place, const Choice& choice, const OpenOptions& options, Runtime& runtime) {
-  if (place.file == kCheckpoint) {
+  if (place.is_checkpoint) {
     if (std::optional<Checkpoint> checkpoint = Checkpoint::In(place.folder)) {
       checkpoint->configuration = choice.configuration;
       return checkpoint->Read(runtime);
@@ -79,13 +69,16 @@ Model ReadFile(const Place& place, const Choice& choice, const OpenOptions& opti
 // Steps to the file that stands for the model.
 Choice ChooseFile(Place& place, Runtime& runtime) try {
   const FolderPtr named = place.folder;
-  const bool is_by_folder = place.file.empty();
-  const Path chosen = is_by_folder ? ChooseModel(named, runtime) : LeaderOf(named, place.file, runtime);
-  place.file = chosen.filename();
-  if (chosen.has_parent_path()) place.folder = named->Subfolder(chosen.parent_path());
-  if (place.folder == named && place.file != kCheckpoint) return {named, is_by_folder};
-  for (const Path& path :
-       {chosen.parent_path(), chosen.parent_path() / "huggingface", chosen.parent_path().parent_path()}) {
+  const bool is_by_folder = place.file.empty() && !place.is_checkpoint;
+  ChosenModel chosen;
+  if (is_by_folder) chosen = ChooseModel(named, runtime);
+  if (!place.file.empty() && !OpensWholeCheckpoint(place.file)) chosen.file = LeaderOf(named, place.file, runtime);
+  place.file = chosen.file.value_or("");
+  place.is_checkpoint = !chosen.file;
+  if (chosen.subfolder.empty() && chosen.file) return {named, is_by_folder};
+  if (!chosen.subfolder.empty()) place.folder = named->Subfolder(chosen.subfolder);
+  const Path& step = chosen.subfolder;
+  for (const Path& path : {step, step / "huggingface", step.parent_path(), step.parent_path() / "huggingface"}) {
     if (named->Find(path / "config.json")) return {named->Subfolder(path), is_by_folder};
   }
   return {named, is_by_folder};
@@ -123,9 +116,7 @@ Attributes LimitedByAll(Attributes attributes, const std::vector<ModelFile>& fil
 
 OpenedPtr Derive(Model model, Provenance provenance, const OpenOptions& options, Runtime& runtime) {
   MarkCodes(model);
-  if (!options.strip_prefixes.empty() || !options.passes.empty()) model.verbatim = nullptr;
-  for (Tensor& tensor : model.tensors) StripPrefixes(options.strip_prefixes, tensor.name);
-  for (Skipped& skipped : model.skipped) StripPrefixes(options.strip_prefixes, skipped.name);
+  if (!options.passes.empty()) model.verbatim = nullptr;
   for (const Pass& pass : options.passes) pass(model, runtime);
   provenance.attributes = LimitedByAll(provenance.attributes, model.inputs);
   return std::make_shared<Opened>(std::move(model), std::move(provenance));
@@ -138,7 +129,7 @@ OpenedPtr OpenPacked(const Place& place, const OpenOptions& options, Runtime& ru
   Model model;
   try {
     Place inside = place;
-    if (inside.file.empty()) inside.folder = EnterSnapshot(place.folder);
+    if (inside.file.empty() && !inside.is_checkpoint) inside.folder = EnterSnapshot(place.folder);
     const Choice choice = ChooseFile(inside, runtime);
     model = ReadConfigured(inside, choice, options, runtime);
   } catch (const Error& failure) {
@@ -155,7 +146,7 @@ OpenedPtr OpenModel(const std::string& source, const OpenOptions& options, Runti
 }
 
 OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
-  const bool is_whole_folder = place.file.empty();
+  const bool is_whole_folder = place.file.empty() && !place.is_checkpoint;
   Choice choice;
   FolderPtr named;
   if (!place.pack) {
@@ -167,7 +158,7 @@ OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
 
   Model model = ReadConfigured(place, choice, options, runtime);
   RequireChangesShow(model, runtime);
-  const std::optional<FolderEntry> entry = place.file == kCheckpoint ? std::nullopt : place.folder->Find(place.file);
+  const std::optional<FolderEntry> entry = place.is_checkpoint ? std::nullopt : place.folder->Find(place.file);
   Provenance provenance{.files = model.files,
                         .originals = model.other_members,
                         .attributes = LimitedByAll(entry.value_or(FolderEntry()).attributes, model.files)};

@@ -184,14 +184,13 @@ FolderPtr ShardsFolder(const Place& place, const OpenOptions& options, Runtime& 
 }
 
 bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime) {
-  if (place.file.empty() || Path(place.file).filename() == kCheckpoint || place.pack) return false;
+  if (place.file.empty() || place.pack) return false;
   const SourcePtr file = place.folder->Open(place.file);
   if (!pack::IsPack(*file) && !IsLostFirstShard(*place.folder, place.file)) return false;
   pack::Search search{.shards = ShardsFolder(place, options, runtime), .salvage = options.salvage, .pin = options.pin};
   if (!options.bases.empty()) search.bases = {NamedFolder(options.bases, runtime)};
   if (!options.is_sealed) search.find_plain = PlainBaseFinder(runtime);
-  if (const Path typed = file->name();
-      !place.folder->is_remote() && !place.archive && std::filesystem::is_symlink(typed)) {
+  if (const Path typed = file->disk_path(); !typed.empty() && std::filesystem::is_symlink(typed)) {
     search.bases.push_back(LocalFolder(std::filesystem::canonical(typed).parent_path(), runtime));
   }
   try {

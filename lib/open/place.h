@@ -11,15 +11,11 @@ namespace tensormount {
 // Changes a model once it has been read. lib/derive has them.
 using Pass = std::function<void(Model&, Runtime&)>;
 
-// As a file's name, the distributed checkpoint that a folder's files are together.
-inline constexpr const char* kCheckpoint = ".";
-
 struct OpenOptions {
-  std::string shards;  // The folder that holds the rest of a set, if not the source's own.
-  std::string bases;   // The folder that holds a pack's bases, if not its own.
-  std::string model;   // One model of a folder.
-  std::vector<std::string> strip_prefixes;
-  std::vector<Pass> passes;   // In order, after that.
+  std::string shards;         // The folder that holds the rest of a set, if not the source's own.
+  std::string bases;          // The folder that holds a pack's bases, if not its own.
+  std::string model;          // One model of a folder.
+  std::vector<Pass> passes;   // In order.
   std::optional<Digest> pin;  // The source must be the pack that has this identity.
   bool shows_folder = true;   // Whether a local folder is under files/.
   bool is_sealed = false;     // A pack finds no plain base, since it lies within a pinned one.
@@ -30,11 +26,13 @@ struct OpenOptions {
 struct Place {
   FolderPtr folder;
   std::string file;
+  bool is_checkpoint = false;      // With no file: it is the checkpoint that the folder's files are together.
   FolderPtr repository;            // The Hub repository that was named, if `folder` is only one snapshot of that.
   std::optional<pack::Pack> pack;  // The one that `folder` lies in. Its `files` start where the SOURCE ends.
   Attributes pack_attributes;
   std::optional<ModelFile> archive;  // The zip or tar that `folder` lies in, if that is not in a pack.
 
+  static Place CheckpointIn(FolderPtr folder) { return {.folder = std::move(folder), .is_checkpoint = true}; }
   // All that was named, if that is a folder.
   const FolderPtr& whole() const { return repository ? repository : folder; }
 };

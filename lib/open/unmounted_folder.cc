@@ -49,7 +49,7 @@ class UnmountedFolder final : public DiskFolder {
     const Inode found = FindInode(absolute() / name);
     if (!found.shrunk) return DiskFolder::OpenFile(name);
     const pack::Pack pack = OpenStoredPack(found.packs, found.shrunk->sha256, runtime());
-    return Relabelled(pack.OpenFirstFile(), Describe(name), FindEntry(name).value().attributes);
+    return Relabelled(pack.OpenFirstFile(), Describe(name), FindEntry(name).value());
   }
 };
 

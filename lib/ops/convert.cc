@@ -102,8 +102,9 @@ void RequireNoOtherIndex(const Path& file, const Runtime& runtime) {
 void RequireNoAdapter(const Path& folder, const Model& model) {
   const Path adapter = folder / "adapter_config.json";
   if (!LinkStatus(adapter)) return;
-  if (model.inputs.empty() &&
-      InResolvedFolder(model.files.front().name).parent_path() == std::filesystem::canonical(folder))
+  const Path source = model.files.front().disk_path();
+  if (model.inputs.empty() && !source.empty() &&
+      InResolvedFolder(source).parent_path() == std::filesystem::canonical(folder))
     return;
   throw Error(kRefused, adapter.native(), "it is left from another model, and a loader would use it with the new one",
               "move it away, or choose another destination");

@@ -7,8 +7,8 @@
 #include "base/wording.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
-#include "open/candidates.h"
 #include "open/in_archive.h"
+#include "open/scan.h"
 #include "ops/find_scales.h"
 #include "source/listed_folder.h"
 #include "source/wrapper.h"
@@ -60,7 +60,7 @@ void NoteTensors(const Model& model, const FilesByContent& files) {
 
 void NoteModelsIn(const FolderPtr& folder, const FilesByContent& files, Runtime& unchecked, const Runtime& runtime,
                   bool is_in_archive = false) {
-  std::vector<Candidate> candidates = FindCandidates(folder, unchecked);
+  std::vector<Candidate> candidates = FolderScan::Of(folder, unchecked).Openable(unchecked);
   // A checkpoint's files are taken one by one, which works for a step that is unfinished too.
   for (const FolderEntry& file : folder->Files()) {
     if (OpensWholeCheckpoint(file.name) && file.size > 0 && !file.name.ends_with(".metadata"))
@@ -137,7 +137,7 @@ bool FindOwnTensors(FileToPack& file, const Runtime& runtime) {
   const Probe probe(file.content);
   const Format* format = Identify(probe);
   if (format == nullptr || format->is_index || format->as_folder != nullptr) return false;
-  if (format->is_secondary() && !format->is_likely_model(probe)) return false;
+  if (!format->MayBeModel(probe)) return false;
   const RuntimePtr unchecked = runtime.StartIsolated(false);
   const auto alone = std::make_shared<ListedFolder>("");
   alone->AddFile(file.path, file.content->size(), [&] { return file.content; });
@@ -148,9 +148,9 @@ bool FindOwnTensors(FileToPack& file, const Runtime& runtime) {
     model = is_read_as_part ? format->read_header(input) : ReadModel(input);
   } catch (const Error& failure) {
     failure.RethrowUnless(kUnsupported);
-    if (!format->is_secondary()) throw;
+    if (!format->holds_other_data()) throw;
   }
-  if (format->is_secondary() && model.tensors.empty()) return false;
+  if (format->holds_other_data() && model.tensors.empty()) return false;
   if (is_read_as_part) model.files.push_back(input.AsModelFile());
   NoteTensors(model, {{file.content.get(), &file}});
   return true;

@@ -21,7 +21,7 @@ FolderPtr FilesOfModel(const Place& place, const OpenOptions& options, Runtime& 
     files = OpenModel(Place{place.folder, place.file}, OptionsWithin(place, options), runtime)->provenance().files;
   } catch (const Error& failure) {
     failure.RethrowUnless({kUnsupported, kSeveralModels});
-    if (const Format* format = Identify(Probe(file)); format != nullptr && !format->is_secondary()) throw;
+    if (const Format* format = Identify(Probe(file)); format != nullptr && !format->holds_other_data()) throw;
   }
   return FolderOfFiles(files, *place.folder);
 }

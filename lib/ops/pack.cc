@@ -52,6 +52,7 @@ void RequireNoMixedSaves(const Originals& originals, const Runtime& runtime) {
 }
 
 bool IsSamePlace(const Path& a, const Path& b) {
+  if (a.empty()) return false;
   std::error_code unreachable;
   const Path resolved = std::filesystem::weakly_canonical(std::filesystem::absolute(a), unreachable);
   return !unreachable && resolved == std::filesystem::weakly_canonical(std::filesystem::absolute(b), unreachable);
@@ -120,7 +121,7 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   const Place place = Locate(source, open, runtime);
   const Originals originals = ListOriginals(place, open, is_excluded, runtime);
   const std::string shown = originals.folder->Describe("");
-  const bool is_in_place = place.pack && IsSamePlace(place.pack->name(), destination.path);
+  const bool is_in_place = place.pack && IsSamePlace(place.pack->disk_path(), destination.path);
   const uint32_t usual_parity = is_in_place ? place.pack->manifest().parity : 0;
   pack::Order order{OpenAll(*originals.folder, originals.entries),
                     FoldersOf(originals),
@@ -159,7 +160,7 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   }
   std::map<std::string, SourcePtr> new_shards;
   for (const ModelFile& shard : read_back.shards)
-    new_shards[Path(shard.name).filename().native().substr(StagingFolder::kNew.size())] = shard.stored;
+    new_shards[shard.disk_path().filename().native().substr(StagingFolder::kNew.size())] = shard.stored;
   RequireNoDependents(output.destination(), runtime, new_shards);
   RequireSameListing(originals, ListOriginals(Locate(source, open, runtime), open, is_excluded, runtime));
   output.Commit(written.interim_suffixes);

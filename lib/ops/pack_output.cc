@@ -36,7 +36,7 @@ StagedOutput::Supersedes EarlierShards(const Destination& destination, Runtime& 
 std::set<FileId> ShardIdsOf(const pack::Pack& pack) {
   std::set<FileId> ids;
   for (const ModelFile& shard : pack.shards) {
-    if (struct stat status{}; stat(shard.name.c_str(), &status) == 0) ids.insert(FileId::Of(status));
+    if (struct stat status{}; stat(shard.disk_path().c_str(), &status) == 0) ids.insert(FileId::Of(status));
   }
   return ids;
 }

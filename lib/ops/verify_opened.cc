@@ -11,7 +11,8 @@ std::vector<PublishedFile> FindPublished(const Provenance& provenance, const Run
   if (runtime.options.assume.edited) return published;
   for (const ModelFile& file : provenance.files) {
     std::optional<PublishedHash> hash;
-    if (provenance.storage == Provenance::Storage::kPlainFiles) hash = FindPublishedHash(file.name);
+    if (provenance.storage == Provenance::Storage::kPlainFiles && !file.disk_path().empty())
+      hash = FindPublishedHash(file.disk_path());
     if (provenance.storage == Provenance::Storage::kServer) {
       const std::string path = Path(file.name).lexically_relative(provenance.originals->Describe(""));
       if (IsContainedPath(path)) hash = HashInListing(provenance.originals->Find(path).value_or(FolderEntry()));

@@ -5,10 +5,10 @@
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/shard_name.h"
 #include "model/limits.h"
-#include "open/candidates.h"
 #include "open/choose.h"
 #include "open/in_archive.h"
 #include "open/open.h"
+#include "open/scan.h"
 #include "open/standard_names.h"
 
 namespace tensormount {
@@ -65,12 +65,14 @@ class FolderVerifier {
 
   void VerifyModelsIn(const std::string& path) {
     const FolderPtr folder = root_->Subfolder(path);
-    if (const std::optional<std::string> standard = FindStandardModel(*folder)) VerifyFile(folder, {*standard});
-    if (const std::optional<Checkpoint> checkpoint = Checkpoint::In(folder)) VerifyCheckpoint(*checkpoint);
-    for (const Candidate& candidate : FindCandidates(folder, runtime_, Candidates::kAndForbidden))
-      VerifyFile(folder, candidate);
-    for (const FolderEntry& file : folder->Files()) {
-      if (!IsCovered(*folder, file.name) && IsUnrecognisableModel(*folder, file.name)) VerifyFile(folder, {file.name});
+    if (const std::optional<std::string> standard = FindStandardModel(*folder)) VerifyModel({folder, *standard}, {});
+    const FolderScan scan = FolderScan::Of(folder, runtime_);
+    if (scan.checkpoint) VerifyCheckpoint(*scan.checkpoint);
+    // The damaged ones come last, since a model may turn out to cover them.
+    for (const auto state : {Candidate::State::kRecognised, Candidate::State::kForbidden, Candidate::State::kDamaged}) {
+      for (const Candidate& candidate : scan.files) {
+        if (candidate.state == state) VerifyModel({folder, candidate.name}, candidate);
+      }
     }
     try {
       FindLatestBundle(*folder);
@@ -83,7 +85,8 @@ class FolderVerifier {
   void VerifyCheckpoint(const Checkpoint& checkpoint) {
     const size_t before = result_.models.size();
     const bool has_parts = checkpoint.has_readable_parts();
-    VerifyFile(checkpoint.folder, {kCheckpoint, has_parts ? std::vector<std::string>() : checkpoint.names});
+    VerifyModel(Place::CheckpointIn(checkpoint.folder),
+                {.members = has_parts ? std::vector<std::string>() : checkpoint.names});
     if (!has_parts || result_.models.size() == before || !result_.models.back().failure_to_open) return;
     try {
       std::rethrow_exception(result_.models.back().failure_to_open);
@@ -94,28 +97,29 @@ class FolderVerifier {
     }
   }
 
-  void VerifyFile(const FolderPtr& folder, const Candidate& candidate) {
-    if (IsCovered(*folder, candidate.name)) return;
-    covered_.insert(folder->Describe(candidate.name));
+  void VerifyModel(const Place& place, const Candidate& candidate) {
+    const FolderPtr& folder = place.folder;
+    if (IsCovered(*folder, place.file)) return;
+    covered_.insert(folder->Describe(place.file));
     // Equal chunks of two models must each be read.
     const RuntimePtr own = runtime_.StartIsolated(true);
     OpenedPtr opened;
     try {
-      if (const FolderPtr archive = OpenArchive(folder, candidate.name, *own)) {
-        Verification inside = VerifyArchive({folder, candidate.name}, archive, options_, *own, job_, depth_ + 1);
+      if (const FolderPtr archive = OpenArchive(folder, place.file, *own)) {
+        Verification inside = VerifyArchive(place, archive, options_, *own, job_, depth_ + 1);
         std::ranges::move(inside.models, std::back_inserter(result_.models));
         std::ranges::move(inside.other_files, std::back_inserter(result_.other_files));
         return;
       }
-      opened = OpenModel({folder, candidate.name}, options_, *own);
-      RequireWholeSet(*folder, candidate.name);
+      opened = OpenModel(place, options_, *own);
+      RequireWholeSet(*folder, place.file);
     } catch (const Error& failure) {
       failure.RethrowUnless(kFaultOfFile);
-      if (candidate.is_secondary && failure.Is({kUnsupported, kSeveralModels})) {  // It is something else.
-        covered_.erase(folder->Describe(candidate.name));
+      if (candidate.may_be_other_data && failure.Is({kUnsupported, kSeveralModels})) {  // It is something else.
+        covered_.erase(folder->Describe(place.file));
         return;
       }
-      NoteFailure(folder->Describe(candidate.name), failure);
+      NoteFailure(folder->Describe(place.file), failure);
       for (const std::string& member : candidate.members) covered_.insert(folder->Describe(member));
       return;
     }
@@ -127,7 +131,7 @@ class FolderVerifier {
     // Revisions share the files that they have in common.
     if (!verified_.insert(identities).second) return;
     VerifiedModel& model = result_.models.emplace_back(VerifyOpened(*opened, *own, job_));
-    if (!NextPartOfCheckpoint(candidate.name)) return;
+    if (!NextPartOfCheckpoint(place.file)) return;
     std::erase_if(model.skipped, [](const Skipped& one) {
       return one.scope == Skipped::Scope::kOtherRanks;
     });  // They have their turn.

@@ -93,6 +93,7 @@ Pass Assigning(const Value& value) {
 }
 
 struct Draft : Settings {
+  std::vector<std::string> prefixes;         // To strip, before any other pass.
   std::map<std::string, std::string> given;  // The values of the options that take only one.
 };
 
@@ -137,7 +138,7 @@ constexpr Setting kSettings[] = {
      [](Draft& s, const Value& v) { s.open.bases = v.Name(); }},
     {"model=SUBPATH", "one model of a folder or pack", [](Draft& s, const Value& v) { s.open.model = v.Name(); }},
     {"strip_prefix=P", "remove P from the start of names (repeatable)",
-     [](Draft& s, const Value& v) { s.open.strip_prefixes.push_back(v.Name()); }, true},
+     [](Draft& s, const Value& v) { s.prefixes.push_back(v.Name()); }, true},
     {"dequantize[=bf16|f16|f32]", "show quantised weights as floats (from here to set=, they apply in order)",
      [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Dequantize(v.FloatType())); }},
     {"lora=SOURCE", "merge a PEFT adapter (from here to set=, they may be repeated)",
@@ -234,6 +235,8 @@ Settings ParseSettings(const std::vector<std::string>& lists, const std::string&
   for (const std::string& list : lists) {
     for (const std::string& item : Split(list)) Apply(item, sloppy, draft);
   }
+  if (!draft.prefixes.empty())
+    draft.open.passes.insert(draft.open.passes.begin(), derive::StripPrefixes(draft.prefixes));
   draft.is_remote = remote::IsUrl(source) || remote::IsUrl(draft.open.shards) || remote::IsUrl(draft.open.bases);
   draft.verify_sha256 |= draft.is_remote;
   if (draft.open.pin && !draft.verify)

@@ -22,6 +22,11 @@ const Manifest& Pack::manifest() const { return family->root().manifest(); }
 const FolderPtr& Pack::folder() const { return family->root().folder(); }
 const std::string& Pack::file_name() const { return family->root().file_name(); }
 
+Path Pack::disk_path() const {
+  const Path any_shard = shards.front().disk_path();
+  return any_shard.empty() ? any_shard : any_shard.parent_path() / Path(file_name()).filename();
+}
+
 FolderPtr Pack::AllFiles(Runtime& runtime) const { return FilesOf(family, family->root(), runtime); }
 
 bool Pack::Includes(const Pack& other) const {

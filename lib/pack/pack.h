@@ -47,6 +47,8 @@ struct Pack {
   // The folder of its first shard, and that shard's name there.
   const FolderPtr& folder() const;
   const std::string& file_name() const;
+  // Where that shard is or, if it is lost, should be. Empty unless it is on this machine.
+  Path disk_path() const;
 
   // Whatever `files` has been narrowed to.
   FolderPtr AllFiles(Runtime& runtime) const;

@@ -24,8 +24,8 @@ uint64_t LeadFor(Extent extent) {
 
 class LocalFile final : public Source {
  public:
-  LocalFile(std::shared_ptr<const OpenFile> file, RuntimePtr runtime)
-      : Source(file->status().st_size), runtime_(std::move(runtime)), file_(std::move(file)) {}
+  LocalFile(std::shared_ptr<const OpenFile> file, std::string path, RuntimePtr runtime)
+      : Source(file->status().st_size), runtime_(std::move(runtime)), file_(std::move(file)), path_(std::move(path)) {}
 
   std::string name() const override { return file_->name(); }
   Key identity() const override { return file_->identity(); }
@@ -36,6 +36,7 @@ class LocalFile final : public Source {
                    status.st_ctim.tv_nsec);
   }
   Attributes attributes() const override { return file_->attributes(); }
+  Path disk_path() const override { return path_; }
   std::optional<Bytes> Map(Extent extent) const override { return file_->Map(extent); }
 
  private:
@@ -67,6 +68,7 @@ class LocalFile final : public Source {
 
   RuntimePtr runtime_;  // First, since it owns what the file is registered with.
   std::shared_ptr<const OpenFile> file_;
+  std::string path_;
 };
 
 // Resolves `path` a step at a time, and looks no further than the first place that `is_sought`.
@@ -198,7 +200,8 @@ std::optional<FolderEntry> DiskFolder::FindEntry(const std::string& name) const 
 
 SourcePtr DiskFolder::OpenFile(const std::string& name) const {
   if (IsHidden(absolute_ / name)) throw SystemError(Describe(name), "open it", ELOOP);
-  return std::make_shared<LocalFile>(runtime_->files.Open(OnDisk(absolute_ / name), Describe(name)), runtime_);
+  return std::make_shared<LocalFile>(runtime_->files.Open(OnDisk(absolute_ / name), Describe(name)), absolute_ / name,
+                                     runtime_);
 }
 
 FolderPtr LocalFolder(const Path& path, Runtime& runtime) { return std::make_shared<DiskFolder>(path, runtime); }

@@ -5,11 +5,15 @@ namespace {
 
 class RelabelledSource final : public Filter<> {
  public:
-  RelabelledSource(const SourcePtr& input, std::string name, const Attributes& attributes)
-      : Filter(input, input->size()), name_(std::move(name)), attributes_(attributes) {}
+  RelabelledSource(const SourcePtr& input, std::string name, const FolderEntry& entry)
+      : Filter(input, input->size()),
+        name_(std::move(name)),
+        attributes_(entry.attributes),
+        disk_path_(entry.disk_path) {}
 
   std::string name() const override { return name_; }
   Attributes attributes() const override { return attributes_; }
+  Path disk_path() const override { return disk_path_; }
   Key identity() const override { return input().identity(); }
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override { input().VisitBlocks(extent, visit); }
 
@@ -20,12 +24,13 @@ class RelabelledSource final : public Filter<> {
 
   const std::string name_;
   const Attributes attributes_;
+  const std::string disk_path_;
 };
 
 }  // namespace
 
-SourcePtr Relabelled(const SourcePtr& input, std::string name, const Attributes& attributes) {
-  return std::make_shared<RelabelledSource>(input, std::move(name), attributes);
+SourcePtr Relabelled(const SourcePtr& input, std::string name, const FolderEntry& entry) {
+  return std::make_shared<RelabelledSource>(input, std::move(name), entry);
 }
 
 }  // namespace tensormount

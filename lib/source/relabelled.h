@@ -1,10 +1,10 @@
 #pragma once
 
-#include "source/source.h"
+#include "source/folder.h"
 
 namespace tensormount {
 
-// The bytes of `input`, as a file with another name and other attributes.
-SourcePtr Relabelled(const SourcePtr& input, std::string name, const Attributes& attributes);
+// The bytes of `input`, as the file that `entry` describes, which messages call `name`.
+SourcePtr Relabelled(const SourcePtr& input, std::string name, const FolderEntry& entry);
 
 }  // namespace tensormount

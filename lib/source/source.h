@@ -69,6 +69,7 @@ class Source : public std::enable_shared_from_this<Source> {
 
   // Those of a local file. Any other source has the defaults.
   virtual Attributes attributes() const { return {}; }
+  virtual Path disk_path() const { return {}; }  // Absolute. The name is only for people.
 
   // Appends all of `extent` to `out` as shared pieces, or throws.
   void Read(Extent extent, Pieces& out, const ReadOptions& options = {}) const;

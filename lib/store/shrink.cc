@@ -26,7 +26,7 @@ RuntimePtr StartAuditing(const Runtime& runtime) {
 // Some of it may have been put there by a command that was killed, or by a copy a moment ago.
 void SyncFamily(const Store& store, const Digest& sha256, const Runtime& runtime) {
   const RuntimePtr own = runtime.StartIsolated(true);
-  for (const ModelFile& shard : store.Open(sha256, *own).AllShards()) File(shard.name, O_RDONLY).Sync();
+  for (const ModelFile& shard : store.Open(sha256, *own).AllShards()) File(shard.disk_path(), O_RDONLY).Sync();
   disk::Sync(store.packs());
 }
 

@@ -139,7 +139,7 @@ std::optional<Record> Store::ReadRecord(const Digest& sha256, Runtime& runtime) 
 std::vector<Damage> Store::Verify(const Digest& sha256, const Runtime& runtime, Job& job) const try {
   const RuntimePtr own = runtime.StartIsolated(true);
   const pack::Pack pack = Open(sha256, *own);
-  for (const ModelFile& shard : pack.shards) DropFromPageCache(shard.name);
+  for (const ModelFile& shard : pack.shards) DropFromPageCache(shard.disk_path());
   return tensormount::Verify({}, ProvenanceOf(pack), *own, job);
 } catch (const Error& failure) {
   failure.RethrowUnless(kAbsentOrDamaged);

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <map>
 
-#include "open/candidates.h"
+#include "open/scan.h"
 #include "ops/find_tensors.h"
 #include "output/disk.h"
 #include "pack/write/estimate.h"

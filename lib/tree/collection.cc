@@ -5,11 +5,11 @@
 #include "base/text.h"
 #include "base/wording.h"
 #include "formats/checkpoint/checkpoint.h"
-#include "open/candidates.h"
 #include "open/in_archive.h"
 #include "open/ollama_store.h"
 #include "open/open.h"
 #include "open/published.h"
+#include "open/scan.h"
 #include "tree/tree.h"
 
 namespace tensormount {
@@ -112,25 +112,19 @@ struct Collector {
     if (ollama::IsStore(*folder)) {
       if (const auto named = ollama::ListModels(*folder); !named.empty()) return OllamaModels(folder, named, "");
     }
+    const FolderScan scan = FolderScan::Of(folder, *runtime);
     std::set<std::string> models;
-    std::set<std::string> members;
-    for (const Candidate& candidate : FindCandidates(folder, *runtime, Candidates::kAndUnsupported)) {
-      models.insert(candidate.name);
-      members.insert(candidate.members.begin(), candidate.members.end());
-    }
-    const auto is_model = [&](const std::string& name) {
-      return models.contains(name) || (!members.contains(name) && IsUnrecognisableModel(*folder, name));
-    };
+    for (const Candidate& candidate : scan.files) models.insert(candidate.name);
     std::vector<FolderEntry> entries = folder->List("");
     std::ranges::sort(entries, NaturalLess, &FolderEntry::name);
 
-    const std::optional<Checkpoint> checkpoint = Checkpoint::Among(folder, folder->Files());
+    const std::optional<Checkpoint>& checkpoint = scan.checkpoint;
     const auto directory = std::make_shared<FixedDirectory>();
     for (const FolderEntry& entry : entries) {
       if (checkpoint && std::ranges::count(checkpoint->format->subfolders, entry.name) > 0) continue;
       // The Hub's cache has those under their repositories too, with their names.
       if (entry.is_folder && entry.name == "blobs" && folder->Find(JoinPath(entry.name, kSharedBlobsMark))) continue;
-      if (entry.is_folder ? entry.name.starts_with('.') : !is_model(entry.name)) continue;
+      if (entry.is_folder ? entry.name.starts_with('.') : !models.contains(entry.name)) continue;
       directory->Add(entry.name, [*this, folder, entry] {
         return Node{
             .directory = entry.is_folder ? Folder(folder->Subfolder(entry.name)) : ModelAt({folder, entry.name}),
@@ -138,7 +132,7 @@ struct Collector {
       });
     }
     if (!checkpoint) return WithOmissions(directory, [directory] { return OmissionsOfAll(*directory); });
-    return Merged(directory, ModelAt({folder, kCheckpoint}));
+    return Merged(directory, ModelAt(Place::CheckpointIn(folder)));
   }
 };
 

@@ -85,6 +85,7 @@ std::vector<dcp::SavedBox> dcp::ReadSavedBoxes(const SourcePtr& file, std::vecto
   return boxes;
 }
 
-const Format kDcpRecords = {RecogniseRecords, ReadRecordsAlone};
+constexpr UsualName kDcpRecordsNames[] = {{"*.distcp", Rank::kModel, false}};
+const Format kDcpRecords = {.recognise = RecogniseRecords, .read = ReadRecordsAlone, .names = kDcpRecordsNames};
 
 }  // namespace tensormount

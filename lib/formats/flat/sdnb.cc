@@ -178,7 +178,8 @@ Model ReadSdz(const Input& input, std::vector<ZipMember>& members) {
 
 }  // namespace
 
-const Format kSdnb = {RecogniseSdnb, ReadSdnb, ShardNames};
+constexpr UsualName kSdnbNames[] = {{"*.sdnb"}};
+const Format kSdnb = {.recognise = RecogniseSdnb, .read = ReadSdnb, .members = ShardNames, .names = kSdnbNames};
 const ArchiveFormat kSdz = {RecogniseSdz, ReadSdz};
 
 }  // namespace tensormount

@@ -203,7 +203,11 @@ Model ReadGgufHeader(const Input& input) { return GgufHeader(input.file).ReadTen
 
 }  // namespace
 
-const Format kGguf = {
-    .recognise = RecogniseGguf, .read = ReadGguf, .members = PartNames, .read_header = ReadGgufHeader};
+constexpr UsualName kGgufNames[] = {{"*.gguf"}};
+const Format kGguf = {.recognise = RecogniseGguf,
+                      .read = ReadGguf,
+                      .members = PartNames,
+                      .read_header = ReadGgufHeader,
+                      .names = kGgufNames};
 
 }  // namespace tensormount

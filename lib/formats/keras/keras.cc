@@ -119,11 +119,10 @@ Model ReadKerasIndex(const Input& input) {
 
 }  // namespace
 
-const Format kHdf5 = {.recognise = RecogniseHdf5, .read = ReadHdf5, .is_likely_model = Always};
-const Format kKerasIndex = {.recognise = RecogniseKerasIndex,
-                            .read = ReadKerasIndex,
-                            .members = KerasShards,
-                            .is_index = true,
-                            .is_likely_model = Always};
+constexpr UsualName kHdf5Names[] = {
+    {"*model*.h5", Rank::kModel, false}, {"*.weights.h5", Rank::kModel, false}, {"*.h5", Rank::kData, false}};
+const Format kHdf5 = {.recognise = RecogniseHdf5, .read = ReadHdf5, .rank = Rank::kData, .names = kHdf5Names};
+const Format kKerasIndex = {
+    .recognise = RecogniseKerasIndex, .read = ReadKerasIndex, .members = KerasShards, .is_index = true};
 
 }  // namespace tensormount

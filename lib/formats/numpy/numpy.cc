@@ -213,7 +213,12 @@ Model ReadNpz(const Input& input, std::vector<ZipMember>& members) {
 
 }  // namespace
 
-const Format kNpy = {.recognise = RecogniseNpy, .read = ReadNpy, .read_header = ReadNpyHeaders};
+constexpr UsualName kNpyNames[] = {{"*.npy", Rank::kSideFile}};
+const Format kNpy = {.recognise = RecogniseNpy,
+                     .read = ReadNpy,
+                     .read_header = ReadNpyHeaders,
+                     .rank = Rank::kSideFile,
+                     .names = kNpyNames};
 const ArchiveFormat kNpz = {RecogniseNpz, ReadNpz};
 
 }  // namespace tensormount

@@ -183,6 +183,7 @@ Model ReadOnnx(const Input& input) { return Walker(input).Walk(); }
 
 }  // namespace
 
-const Format kOnnx = {RecogniseOnnx, ReadOnnx};
+constexpr UsualName kOnnxNames[] = {{"*.onnx"}};
+const Format kOnnx = {.recognise = RecogniseOnnx, .read = ReadOnnx, .names = kOnnxNames};
 
 }  // namespace tensormount

@@ -57,6 +57,6 @@ Model ReadPlainPickle(const Input& input) {
 }  // namespace
 
 const Format kPlainPickle = {
-    .recognise = RecognisePlainPickle, .read = ReadPlainPickle, .is_likely_model = MayHoldArrays};
+    .recognise = RecognisePlainPickle, .read = ReadPlainPickle, .is_likely_model = MayHoldArrays, .rank = Rank::kData};
 
 }  // namespace tensormount

@@ -74,6 +74,6 @@ Model ReadLegacy(const Input& input) {
 }  // namespace
 
 const ArchiveFormat kPyTorch = {RecognisePyTorch, ReadPyTorch};
-const Format kLegacyPyTorch = {RecogniseLegacy, ReadLegacy};
+const Format kLegacyPyTorch = {.recognise = RecogniseLegacy, .read = ReadLegacy, .names = kZipNames};
 
 }  // namespace tensormount

@@ -124,6 +124,6 @@ Model ReadTarLayout(const Input& input) { return TarLayout(input).Read(); }
 
 }  // namespace
 
-const Format kPyTorchTar = {.recognise = RecogniseTarLayout, .read = ReadTarLayout, .is_likely_model = Always};
+const Format kPyTorchTar = {.recognise = RecogniseTarLayout, .read = ReadTarLayout};
 
 }  // namespace tensormount

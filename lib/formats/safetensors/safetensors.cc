@@ -125,7 +125,10 @@ Model ReadSafetensorsTensors(const SourcePtr& file) {
   return ReadTensors(in);
 }
 
-const Format kSafetensors = {
-    .recognise = RecogniseSafetensors, .read = ReadSafetensors, .read_header = ReadSafetensorsHeader};
+constexpr UsualName kSafetensorsNames[] = {{"*.safetensors"}};
+const Format kSafetensors = {.recognise = RecogniseSafetensors,
+                             .read = ReadSafetensors,
+                             .read_header = ReadSafetensorsHeader,
+                             .names = kSafetensorsNames};
 
 }  // namespace tensormount

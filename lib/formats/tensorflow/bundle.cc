@@ -190,10 +190,11 @@ std::vector<std::string> BundleMembers(const Input& input) { return Bundle(input
 }  // namespace
 }  // namespace tensorflow
 
+constexpr UsualName kTensorBundleNames[] = {{"*.index", Rank::kModel, false}};
 const Format kTensorBundle = {.recognise = tensorflow::RecogniseBundle,
                               .read = tensorflow::ReadBundle,
                               .members = tensorflow::BundleMembers,
                               .is_index = true,
-                              .is_likely_model = Always};
+                              .names = kTensorBundleNames};
 
 }  // namespace tensormount

@@ -163,11 +163,12 @@ Model ReadFrozenGraph(const Input& input) {
 }  // namespace
 }  // namespace tensorflow
 
+constexpr UsualName kSavedModelNames[] = {{"saved_model.pb"}};
 const Format kSavedModel = {.recognise = tensorflow::RecogniseSavedModel,
                             .read = tensorflow::ReadSavedModel,
                             .members = tensorflow::SavedModelMembers,
-                            .is_likely_model = Always};
+                            .names = kSavedModelNames};
 const Format kFrozenGraph = {
-    .recognise = tensorflow::RecogniseFrozenGraph, .read = tensorflow::ReadFrozenGraph, .is_likely_model = Always};
+    .recognise = tensorflow::RecogniseFrozenGraph, .read = tensorflow::ReadFrozenGraph, .rank = Rank::kData};
 
 }  // namespace tensormount
