@@ -291,6 +291,7 @@ lib_layers = {
     'ops/pack.cc',
     'ops/pack_bases.cc',
     'ops/pack_output.cc',
+    'ops/plain_base_rules.cc',
     'ops/ranges.cc',
     'ops/repair.cc',
     'ops/stats.cc',

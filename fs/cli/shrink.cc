@@ -141,7 +141,7 @@ class ShrinkCommand {
       store.Create();
       store::Register(store);
       session_.RunJob("moving", [&](Job&) {
-        folder = store::TakeIn(WithArguments({path, MountPointAbove(path)}, arguments_), store, session_.runtime());
+        folder = store::TakeIn(WithArguments({path, FilesystemOf(path).point}, arguments_), store, session_.runtime());
       });
     });
     if (!folder) return;

@@ -19,15 +19,16 @@ std::vector<MountedFilesystem> MountTable() {
     // The root may be listed after what was moved onto it at boot.
     for (MountedFilesystem& earlier : table)
       earlier.is_covered |= point.has_relative_path() && IsWithin(earlier.point, point);
-    table.push_back({point, entry.mnt_fsname, std::string_view(entry.mnt_type) == "fuse.tensormount"});
+    table.push_back({point, entry.mnt_fsname, std::string_view(entry.mnt_type) == "fuse.tensormount",
+                     hasmntopt(&entry, MNTOPT_RO) != nullptr});
   }
   return table;
 }
 
-Path MountPointAbove(const Path& path) {
-  Path nearest = "/";
+MountedFilesystem FilesystemOf(const Path& path) {
+  MountedFilesystem nearest{.point = "/"};
   for (const MountedFilesystem& mount : MountTable()) {
-    if (!mount.is_covered && IsWithin(path, mount.point) && IsWithin(mount.point, nearest)) nearest = mount.point;
+    if (!mount.is_covered && IsWithin(path, mount.point) && IsWithin(mount.point, nearest.point)) nearest = mount;
   }
   return nearest;
 }

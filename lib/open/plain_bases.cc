@@ -39,9 +39,13 @@ class PlainBaseSearch {
     UnlessOutOfReach([&] {
       for (const FolderPtr& store : ollama::FindStores(runtime_)) LookAt(*store, "blobs/sha256-" + hex_, true);
     });
+    for (const FolderPtr& folder : folders) {
+      if (!folder->is_remote()) LookBySize(*folder);
+    }
     Decide();
     for (const FolderPtr& folder : folders) {
-      if (folder->is_remote()) LookByName(*folder);
+      if (!folder->is_remote()) continue;
+      LookByName(*folder);
       LookBySize(*folder);
     }
     Decide();

@@ -39,29 +39,62 @@ FolderPtr AfterReplacing(const FolderPtr& folder, const std::string& name,
   return after;
 }
 
+bool HasPackName(const std::string& name) { return name.ends_with(".tmpack"); }
+
+bool NeedsFileOf(const pack::Manifest& dependent, const pack::Manifest& holder) {
+  return std::ranges::any_of(dependent.base_files, [&](const auto& wanted) { return holder.Find(wanted).has_value(); });
+}
+
 }  // namespace
 
+void RequireNoMutualBase(const Path& path, const pack::Manifest& manifest, const Runtime& runtime) {
+  const auto needs_plain_file = [](const pack::Manifest::BaseFile& wanted) { return wanted.plain.has_value(); };
+  if (std::ranges::none_of(manifest.base_files, needs_plain_file)) return;
+  const RuntimePtr own = runtime.StartQuiet();
+  const FolderPtr folder = LocalFolder(path.parent_path(), *own);
+  // Two packs that both only copy one plain file do not need each other.
+  pack::Manifest ours = manifest;
+  std::erase_if(ours.base_files, [&](const auto& wanted) { return manifest.Find(wanted).has_value(); });
+  for (const FolderEntry& file : folder->CanList() ? folder->Files() : std::vector<FolderEntry>()) {
+    if (!HasPackName(file.name) || file.name == path.filename()) continue;
+    const std::optional<pack::Manifest> other = ManifestOf(folder, file.name, *own);
+    if (!other || !NeedsFileOf(ours, *other) || !NeedsFileOf(*other, ours)) continue;
+    throw Error(kRefused, path.native(),
+                "it and " + Printable(file.name) +
+                    " would each need the other's original, so neither original could be deleted",
+                "pack this one without that base");
+  }
+}
+
 void RequireNoDependents(const Path& path, const Runtime& runtime, const std::map<std::string, SourcePtr>& new_shards) {
-  if (!LinkStatus(path)) return;
+  const std::optional<struct stat> replaced = LinkStatus(path);
+  if (!replaced) return;
   const RuntimePtr own = runtime.StartQuiet();
   const FolderPtr before = LocalFolder(path.parent_path(), *own);
   const std::string name = path.filename();
   const std::optional<pack::Manifest> old_pack = ManifestOf(before, name, *own);
-  if (!old_pack || !before->CanList()) return;
+  if (!before->CanList()) return;
+  if (!old_pack && std::ranges::none_of(NamesIn(InResolvedFolder(path).parent_path(), path.native()), HasPackName))
+    return;
   const FolderPtr after = AfterReplacing(before, name, new_shards);
   const std::optional<pack::Manifest> new_pack = ManifestOf(after, name, *own);
 
-  // A plain copy of what a pack holds is about to be deleted, as likely as not.
+  // A plain copy of what the old pack holds does not count: it is about to be deleted, as likely as not.
   const auto find_plain = [&](const pack::Manifest::BaseFile& wanted, std::span<const FolderPtr> folders) {
-    return wanted.plain ? PlainBaseFinder(*own)(wanted, folders) : pack::PlainSearchResult();
+    return wanted.plain || !old_pack ? PlainBaseFinder(*own)(wanted, folders) : pack::PlainSearchResult();
   };
   std::vector<std::string> broken;
   for (const FolderEntry& file : before->Files()) {
-    const std::optional<pack::Manifest> other = file.name == name ? std::nullopt : ManifestOf(before, file.name, *own);
+    if (file.name == name || !(old_pack || HasPackName(file.name))) continue;
+    const std::optional<pack::Manifest> other = ManifestOf(before, file.name, *own);
     if (!other || other->base_files.empty()) continue;
-    const bool loses_a_file = std::ranges::any_of(other->base_files, [&](const auto& wanted) {
-      return old_pack->Find(wanted) && !(new_pack && new_pack->Find(wanted));
-    });
+    const auto may_be_replaced_file = [&](const auto& wanted) {
+      return S_ISLNK(replaced->st_mode) || std::cmp_equal(wanted.size, replaced->st_size);
+    };
+    if (!old_pack && std::ranges::none_of(other->base_files, may_be_replaced_file)) continue;
+    const bool loses_a_file = old_pack && std::ranges::any_of(other->base_files, [&](const auto& wanted) {
+                                return old_pack->Find(wanted) && !(new_pack && new_pack->Find(wanted));
+                              });
     // Opening it also finds a chain of differences that has become too deep.
     const auto opens_in = [&](const FolderPtr& folder) {
       return UnlessFaulty([&] { return pack::OpenPack(folder, file.name, {.find_plain = find_plain}, *own); })

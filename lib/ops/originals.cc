@@ -8,6 +8,7 @@
 #include "base/threads.h"
 #include "formats/format.h"
 #include "open/open.h"
+#include "ops/plain_base_rules.h"
 
 namespace tensormount {
 namespace {
@@ -43,20 +44,6 @@ std::optional<uint64_t> FirstDifference(const Source& packed, const Source& orig
 // A Hub repository's notes on what it has downloaded, which the library makes again.
 bool IsHubRecord(const FolderEntry& entry) {
   return entry.name == "refs" || entry.name == ".no_exist" || entry.name == "trees";
-}
-
-// Whoever is told that the two are the same will delete the originals.
-void RequireNoBase(const Originals& originals, const pack::Pack& pack) {
-  for (const pack::FoundBase& base : pack.BaseFiles()) {
-    for (const FolderEntry& entry : originals.entries) {
-      if (!base.plain || entry.is_folder || entry.size != base.record.size ||
-          originals.folder->Open(entry.name)->identity() != base.plain->identity()) {
-        continue;
-      }
-      throw Error(kUsage, originals.folder->Describe(entry.name),
-                  "the pack rests on this file as its base, and so is no copy of it", "name what it was made from");
-    }
-  }
 }
 
 class Comparer {
@@ -165,7 +152,7 @@ Comparison CompareWithOriginals(const Place& packed, const std::string& source, 
   }
   Comparer comparer(files, job);
   const Originals originals = ListOriginals(place, {}, is_excluded, runtime);
-  RequireNoBase(originals, *packed.pack);
+  RequireIndependentOf(originals, *packed.pack, job);
   comparer.CompareByName(originals);
   if (place.repository) {
     const auto is_record_or_excluded = [&](const FolderEntry& entry) {

@@ -10,6 +10,7 @@
 #include "ops/originals.h"
 #include "ops/pack_bases.h"
 #include "ops/pack_output.h"
+#include "ops/plain_base_rules.h"
 #include "remote/url.h"
 
 namespace tensormount {
@@ -123,9 +124,11 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   const std::string shown = originals.folder->Describe("");
   const bool is_in_place = place.pack && IsSamePlace(place.pack->disk_path(), destination.path);
   const uint32_t usual_parity = is_in_place ? place.pack->manifest().parity : 0;
-  pack::Order order{OpenAll(*originals.folder, originals.entries),
+  std::vector<FileToPack> files = OpenAll(*originals.folder, originals.entries);
+  pack::Bases bases = OpenBases(options.bases, open, files, runtime);
+  pack::Order order{std::move(files),
                     FoldersOf(originals),
-                    OpenBases(options.bases, open, originals.entries, runtime),
+                    std::move(bases),
                     options.shard_size,
                     options.parity.value_or(usual_parity),
                     options.smallest ? pack::Goal::kSmallest : pack::Goal::kFast};
@@ -161,6 +164,9 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   std::map<std::string, SourcePtr> new_shards;
   for (const ModelFile& shard : read_back.shards)
     new_shards[shard.disk_path().filename().native().substr(StagingFolder::kNew.size())] = shard.stored;
+  RequireIndependentOf(originals, read_back, job);
+  RequireNoBaseFrom(output.destination(), read_back);
+  RequireNoMutualBase(output.destination(), read_back.manifest(), runtime);
   RequireNoDependents(output.destination(), runtime, new_shards);
   RequireSameListing(originals, ListOriginals(Locate(source, open, runtime), open, is_excluded, runtime));
   output.Commit(written.interim_suffixes);

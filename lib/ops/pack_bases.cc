@@ -5,6 +5,7 @@
 #include "open/published.h"
 #include "ops/find_tensors.h"
 #include "ops/originals.h"
+#include "ops/plain_base_rules.h"
 #include "remote/url.h"
 #include "source/local.h"
 
@@ -33,7 +34,7 @@ Digest HashAndCheck(const Source& file, const FolderEntry& entry, const Runtime&
   return sha256;
 }
 
-void AddPlainBases(const std::string& source, const Place& place, std::span<const FolderEntry> packed,
+void AddPlainBases(const std::string& source, const Place& place, std::span<const pack::FileToPack> packed,
                    std::vector<pack::PlainBase>& bases, Runtime& runtime) {
   const Originals originals = FilesOfBase(place, runtime);
   std::vector<pack::FileToPack> files = OpenAll(*originals.folder, originals.entries);
@@ -41,12 +42,14 @@ void AddPlainBases(const std::string& source, const Place& place, std::span<cons
   std::erase_if(files, [](const pack::FileToPack& file) { return file.tensors.empty(); });
   if (files.empty() || place.archive) {
     throw Error(kUsage, remote::Redacted(source), "this base holds no tensors that can be read in place",
-                "name a model file or a model's folder; if it is compressed or in an archive, unpack or pack it first");
+                "name a model file, a model's folder, a pack or the files/ folder of a mount; if it is compressed or "
+                "in an archive, unpack or pack it first");
   }
+  Job quiet{{.stop = runtime.options.stop}};
   for (pack::FileToPack& file : files) {
     const FolderEntry entry = originals.folder->Find(file.path).value();
-    const auto is_same = [&](const FolderEntry& own) { return !own.disk_path.empty() && own.id == entry.id; };
-    if (entry.id && std::ranges::any_of(packed, is_same)) continue;
+    const auto is_same = [&](const pack::FileToPack& own) { return MayBeSameFile(*file.content, *own.content, quiet); };
+    if (std::ranges::any_of(packed, is_same)) continue;
     const auto take_sha256 = [content = file.content, entry, &runtime](Job& job) {
       return HashAndCheck(*content, entry, runtime, job);
     };
@@ -57,7 +60,7 @@ void AddPlainBases(const std::string& source, const Place& place, std::span<cons
 }  // namespace
 
 pack::Bases OpenBases(std::span<const std::string> sources, const OpenOptions& open,
-                      std::span<const FolderEntry> packed, Runtime& runtime) {
+                      std::span<const pack::FileToPack> packed, Runtime& runtime) {
   pack::Bases bases{.find_tensors = [&runtime](const FolderPtr& base) {
     std::vector<pack::FileToPack> files = OpenAll(*base, base->Walk());
     FindTensors(base->Describe(""), files, *runtime.StartQuiet());

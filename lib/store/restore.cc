@@ -46,7 +46,7 @@ void RequireRoomToRestore(const FoundFolder& in, const Found& found) {
     if (shrunk && *shrunk) bytes += OnDisk((*shrunk)->size);
   }
   require(bytes, folder.folder(), "the store's disk");
-  if (!in.is_whole || MountPointAbove(in.point.parent_path()) == MountPointAbove(folder.folder()) ||
+  if (!in.is_whole || FilesystemOf(in.point.parent_path()).point == FilesystemOf(folder.folder()).point ||
       !LinkStatus(folder.tree()))
     return;
   std::set<FileId> seen;

@@ -21,7 +21,7 @@ Path RegistrationOf(const Store& store) {
 // Then a folder can be renamed from the one to the other.
 bool IsOnSameFilesystem(const Path& a, const Path& b) {
   const auto device_of = [](const Path& path) { return File(disk::NearestExisting(path), O_PATH).Status().st_dev; };
-  return MountPointAbove(a) == MountPointAbove(b) && device_of(a) == device_of(b);
+  return FilesystemOf(a).point == FilesystemOf(b).point && device_of(a) == device_of(b);
 }
 
 // In a folder such as /tmp, somebody else may have made one by that name.

@@ -139,7 +139,8 @@ void RequireMountPoint(const FolderSettings& settings, const ShrunkFolder& folde
                 "two folders of the store belong here, " + folder.folder().native() + " and " + other.folder().native(),
                 "give one of those as OLD to `tensormount store move`");
   }
-  const bool is_disk_away = MountPointAbove(point) != settings.disk && IsWithin(settings.disk, MountPointAbove(point));
+  const bool is_disk_away =
+      FilesystemOf(point).point != settings.disk && IsWithin(settings.disk, FilesystemOf(point).point);
   if (is_disk_away || !LinkStatus(point.parent_path())) {
     throw Error(
         kAbsent, point.native(),
@@ -243,7 +244,7 @@ void Move(const ShrunkFolder& folder, const Path& path, Runtime& runtime) {
   MakeMountPoint(path, folder);
   CloseMountPoint(path);
   settings.path = path;
-  settings.disk = MountPointAbove(path);
+  settings.disk = FilesystemOf(path).point;
   folder.Write(settings);
   if (has_old) RemoveMountPoint(old);
 }
@@ -258,7 +259,7 @@ void NoteMountPoint(const ShrunkFolder& folder, const Path& point) {
                 "name that folder, and copy it while it is mounted");
   }
   settings.path = point;
-  settings.disk = MountPointAbove(point.parent_path());
+  settings.disk = FilesystemOf(point.parent_path()).point;
   folder.Write(settings);
 }
 

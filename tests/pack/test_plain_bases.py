@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support import forms
 from support.hub import write_ollama
 from support.models import served, weights, write_safetensors, write_sharded
 from support.pack_reader import Reader
@@ -190,3 +191,63 @@ def test_a_recorded_name_does_not_reach_the_shell():
     pack_model("tuned", TUNED, "--base", CACHE / "models--org--x;touch y")
     shutil.rmtree(CACHE)
     assert "hf download" not in refusal("ls", "tuned.tmpack")
+
+
+def test_a_mount_of_the_replaced_pack_is_no_base(mount):
+    pack = pack_model("base", BASE)
+    before = restored(pack)
+    files = mount(pack) / "files"
+    arguments = [save("tuned.safetensors", TUNED), pack, "--force", "--base", files]
+    assert "is in a mount" in refusal("pack", *arguments, status=None)
+    assert restored(pack) == before
+    assert report("pack", pack, pack, "--force", "--base", files)["bases"] == []
+    os.unlink("base.safetensors")
+    assert restored(pack) == before
+
+
+def test_a_pack_is_not_vouched_for_as_a_copy_of_its_shrunk_base(store):
+    save("base/m.safetensors", BASE), save("copy/m.safetensors", BASE)
+    run("pack", "copy", "p.tmpack", "--base", "base")
+    run("shrink", "base")
+    for _ in ("mounted", "unmounted"):
+        assert "is no copy of it" in refusal("verify", "p.tmpack", "--against", "base", status=2)
+        run("store", "unmount")
+
+
+def test_a_file_is_not_packed_against_a_pack_that_needs_it():
+    pack_model("tuned", TUNED, "--base", save("base.safetensors", BASE))
+    assert "is no copy of it" in refusal("pack", "base.safetensors", "b.tmpack", "--base", "tuned.tmpack", status=2)
+    assert not os.path.exists("b.tmpack")
+
+
+def test_two_packs_cannot_each_need_the_original_of_the_other():
+    pack_model("tuned", TUNED, "--base", save("base.safetensors", BASE))
+    arguments = ["base.safetensors", "base.tmpack", "--base", "tuned.safetensors"]
+    assert "each need the other's original" in refusal("pack", *arguments, status=None)
+
+
+def test_two_such_packs_that_are_brought_together_are_refused_at_once():
+    pack_model("tuned", TUNED, "--base", save("base.safetensors", BASE))
+    os.mkdir("far")
+    run("pack", "base.safetensors", "far/base.tmpack", "--base", "tuned.safetensors")
+    os.rename("tuned.tmpack", "far/tuned.tmpack")
+    assert "its base is missing" in refusal("ls", "far/tuned.tmpack")
+
+
+def test_a_pack_that_predicts_the_file_serves():
+    arrays = forms.model()
+    fine, coarse, quantised = (forms.write_form(dtype, arrays, dtype) for dtype in ("F32", "BF16", "Q8_0"))
+    run("pack", quantised, "quantised.tmpack", "--base", coarse)
+    run("pack", coarse, "coarse.tmpack", "--base", fine)
+    os.unlink(coarse)
+    assert restored("quantised.tmpack") == {Path(quantised).name: Path(quantised).read_bytes()}
+    assert Path(fine).name in report("verify", "quantised.tmpack")["bases"]
+
+
+def test_a_base_that_a_pack_beside_it_needs_is_not_overwritten():
+    base = save("base.safetensors", BASE)
+    pack_model("tuned", TUNED, "--base", base)
+    run("pack", base, "far.pack")
+    assert "tuned.tmpack" in refusal("convert", "tuned.safetensors", base, "--force", status=None)
+    run("extract", "far.pack", "files/base.safetensors", base, "--force")
+    assert_whole()

@@ -41,7 +41,7 @@ void Contents::Resolve(const FindBase& find_base, bool salvage) {
       if (Resolve(chunk, kHighestCost, find_base)) continue;
       FailReference(chunk, "rests on itself, or on too long a chain of others",
                     "if one pack came from a backup, take its bases from there too; if a base has been packed anew, "
-                    "pack each file of it on its own, and use those in its place");
+                    "extract its files, and put those beside this pack in its place");
     } catch (const Error& failure) {
       failure.RethrowUnless(kAbsentOrDamaged);
       if (!salvage) throw;

@@ -4,12 +4,14 @@
 
 #include "base/text.h"
 #include "base/wording.h"
+#include "pack/read/packed_file.h"
 #include "pack/read/plain_base.h"
 
 namespace tensormount::pack {
 
-Family::Family(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime)
-    : runtime_(runtime.shared_from_this()), search_(std::move(search)) {
+Family::Family(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime,
+               std::vector<Digest> waiting)
+    : runtime_(runtime.shared_from_this()), search_(std::move(search)), waiting_(std::move(waiting)) {
   const auto root =
       std::make_shared<Contents>(folder, name, search_.shards ? *search_.shards : *folder, search_.salvage, runtime);
   members_ = {seen_[folder->Describe(name)] = root};
@@ -20,6 +22,7 @@ Family::Family(const FolderPtr& folder, const std::string& name, Search search, 
     return found;
   };
   root->Resolve(find_base, search_.salvage);
+  holders_of_plain_bases_.clear();
   seen_.clear();
   search_.find_plain = nullptr;  // What it refers to need not last.
   ChooseCheckLevel();
@@ -81,7 +84,8 @@ ReferredFile Family::FindBase(const Contents& dependent, const Manifest::BaseFil
     found = FindIn(pack, dependent, wanted);
     if (!namesake && pack.get() != &dependent) namesake = pack;
   }
-  if (!found.is_found()) found = FindInAnyPack(folders, dependent, wanted);
+  if (!found.is_found() && wanted.plain) found.plain = OpenAsPlainFile(folders, wanted, failure);
+  if (!found.is_found() && !wanted.plain) found = FindInAnyPack(folders, dependent, wanted);
   if (!found.is_found() && !wanted.plain) found.plain = find_plain().found;
   if (found.is_found()) return found;
 
@@ -123,6 +127,38 @@ ReferredFile Family::FindInAnyPack(std::span<const FolderPtr> folders, const Con
     }
   }
   return {};
+}
+
+SourcePtr Family::OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted,
+                                  std::exception_ptr& failure) {
+  constexpr size_t kDeepestNesting = 4;
+  std::vector<Digest> waiting = waiting_;
+  waiting.push_back(root().manifest().header().sha256);
+  if (waiting.size() > kDeepestNesting) return nullptr;
+  for (const FolderPtr& folder : folders) {
+    for (const std::shared_ptr<Contents>& pack : OpenAllIn(folder)) {
+      const Manifest& manifest = pack->manifest();
+      const std::optional<uint32_t> file = manifest.Find(wanted);
+      const bool only_copies_it =
+          std::ranges::count(manifest.base_files, wanted.sha256, &Manifest::BaseFile::sha256) > 0;
+      if (!file || only_copies_it || std::ranges::count(waiting, manifest.header().sha256) > 0) continue;
+      std::shared_ptr<const Family>& holder = holders_of_plain_bases_[pack.get()];
+      try {
+        if (!holder) {
+          const Search search{.bases = search_.bases, .salvage = search_.salvage, .find_plain = search_.find_plain};
+          holder = std::make_shared<const Family>(folder, pack->file_name(), search, *runtime_, waiting);
+          std::ranges::copy(holder->base_files(), std::back_inserter(base_files_));
+        }
+        return OpenPackedFile(holder, holder->root(), *file, *runtime_);
+      } catch (const Error& error) {
+        error.RethrowUnless(kFaultOfFile);
+        // Each try may open more packs, so trying the others too could take exponential time.
+        failure = std::current_exception();
+        return nullptr;
+      }
+    }
+  }
+  return nullptr;
 }
 
 std::shared_ptr<Contents> Family::TryToOpen(const FolderPtr& folder, const std::string& name,

@@ -12,7 +12,9 @@ namespace tensormount::pack {
 class Family {
  public:
   // `name` is the first shard's in `folder`.
-  Family(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime);
+  // `waiting` has the identities of the packs that are opening this one, to use a file of it as their plain base.
+  Family(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime,
+         std::vector<Digest> waiting = {});
 
   const Contents& root() const { return *members_.front(); }
   // The root comes first.
@@ -33,12 +35,18 @@ class Family {
                       const Manifest::BaseFile& wanted);
   ReferredFile FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
                              const Manifest::BaseFile& wanted);
+  // The writer counted on a plain base costing nothing to read, so a pack that holds it is opened as a family of its
+  // own.
+  SourcePtr OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted,
+                            std::exception_ptr& failure);
   // Null if there is no such file. One that does not open leaves why in `failure`.
   std::shared_ptr<Contents> TryToOpen(const FolderPtr& folder, const std::string& name, std::exception_ptr& failure);
   std::vector<std::shared_ptr<Contents>> OpenAllIn(const FolderPtr& folder);
 
   const RuntimePtr runtime_;
   Search search_;
+  std::vector<Digest> waiting_;
+  std::map<const Contents*, std::shared_ptr<const Family>> holders_of_plain_bases_;
   std::vector<std::shared_ptr<Contents>> members_;
   std::vector<FoundBase> base_files_;
   std::map<std::string, std::shared_ptr<Contents>> seen_;  // By name, while references are being resolved.

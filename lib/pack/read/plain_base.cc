@@ -36,7 +36,8 @@ Error MissingPlainBase(const std::string& dependent, const Manifest::BaseFile& w
                                         wanted.path == wanted.pack_name ? "" : " of " + from, Hex(wanted.sha256),
                                         namesake.empty() ? "" : "; " + namesake + " has changed, or is another file");
   if (!IsOnHub(wanted))
-    return {kAbsent, dependent, cause, {"put that file beside it, or name its folder with ", Term::kBasesOption}};
+    return {
+        kAbsent, dependent, cause, {"put the original beside the pack, or name its folder with ", Term::kBasesOption}};
   const std::string command =
       fmt::format("hf download {}{} --revision {}{}", from, IsSafeWord(wanted.path) ? " " + wanted.path : "",
                   wanted.plain->revision, namesake.empty() ? "" : " --force-download");
