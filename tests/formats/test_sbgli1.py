@@ -1,10 +1,12 @@
 import gzip
+import json
+import os
 import shutil
 
 import numpy as np
 import pytest
-from support.models import served, weights, write_sbgli1
-from support.tool import cat, flip_bit, refusal, report, tensors_of
+from support.models import served, weights, write_raw_safetensors, write_sbgli1
+from support.tool import cat, flip_bit, refusal, report, run, tensors_of
 
 EVEN = {name: array[:50, :40] for name, array in weights().items()}  # Shards of one size.
 
@@ -77,7 +79,8 @@ def test_a_missing_shard_is_named_and_may_be_elsewhere():
         (("chunks", 0, 2), (1 << 64) - 1, "reaches past the end of"),
         (("chunks", 1, 2), 0, "do not follow each other"),
         (("chunks", 0, 7), (1 << 64) - 8, "past the end of shard 0"),
-        (("shards", 0, 0), 1, "has another index"),
+        (("shards", 0, 0), 1, "two shard records have the index 1"),
+        (("shards", 0, 0), 2, "has the index 2, of only 2 shards"),
     ],
 )
 def test_enforces_every_rule_when_opening(place, value, message):
@@ -93,3 +96,29 @@ def test_a_changed_record_fails_the_manifests_hash():
     manifest = write_sbgli1("set", EVEN) / "manifest.bin"
     flip_bit(manifest, 130)
     assert "records fail their SHA-256 check" in refusal("ls", manifest, status=1)
+
+
+def test_shard_records_may_come_in_any_order():
+    assert tensors_of(write_sbgli1("set", weights(), edit=lambda records: records["shards"].reverse())) == served(
+        weights()
+    )
+
+
+def write_zeros(sizes):
+    """A sparse file with an F32 tensor of each size."""
+    header, start = {}, 0
+    for number, size in enumerate(sizes):
+        header[str(number)] = {"dtype": "F32", "shape": [size // 4], "data_offsets": [start, start := start + size]}
+    path = write_raw_safetensors("zeros.safetensors", json.dumps(header).encode())
+    os.truncate(path, path.stat().st_size + start)
+    return path
+
+
+def test_no_tensor_is_written_that_the_reference_reader_cannot_hold():
+    assert "below 2 GiB" in refusal("convert", write_zeros([2 << 30]), "set", "--to", "sbgli1")
+
+
+def test_no_shard_is_written_that_the_reference_reader_cannot_hold():
+    run("convert", write_zeros([1 << 30, 1 << 30]), "set", "--to", "sbgli1", "--shard-size", "3G")
+    assert [os.path.getsize(f"set/shard_00{number}.bin") >> 20 for number in (0, 1)] == [2047, 1]
+    shutil.rmtree("set")

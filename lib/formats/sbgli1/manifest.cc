@@ -124,10 +124,19 @@ ChunkRecord ReadChunk(Cursor& in, const Manifest& manifest, uint32_t shard_count
   return chunk;
 }
 
-ShardRecord ReadShard(Cursor& in, size_t position) {
+// The records may come in any order, since each has its index.
+std::vector<ShardRecord> ReadShards(Cursor& in, uint32_t count) {
   constexpr std::string_view kWhat = "a shard record";
-  if (in.Read<uint32_t>(kWhat) != position) in.Fail(fmt::format("shard record {} has another index", position));
-  return {in.Read<uint64_t>(kWhat), in.Read<Digest>(kWhat)};
+  std::vector<ShardRecord> shards(count);
+  std::vector<bool> is_read(count);
+  for (uint32_t position = 0; position < count; ++position) {
+    const auto index = in.Read<uint32_t>(kWhat);
+    if (index >= count) in.Fail(fmt::format("a shard record has the index {}, of only {} shards", index, count));
+    if (is_read[index]) in.Fail(fmt::format("two shard records have the index {}", index));
+    is_read[index] = true;
+    shards[index] = {in.Read<uint64_t>(kWhat), in.Read<Digest>(kWhat)};
+  }
+  return shards;
 }
 
 void RequireWholeTensor(const Source& file, const Manifest& manifest, size_t index) {
@@ -188,7 +197,7 @@ Manifest ParseManifest(const SourcePtr& file) {
   while (manifest.chunks.size() < header.chunk_count) {
     manifest.chunks.push_back(ReadChunk(in, manifest, header.shard_count));
   }
-  while (manifest.shards.size() < header.shard_count) manifest.shards.push_back(ReadShard(in, manifest.shards.size()));
+  manifest.shards = ReadShards(in, header.shard_count);
   if (in.remaining() != sizeof(Digest)) in.Fail("the records do not end at their hash");
   for (size_t index = 0; index < manifest.tensors.size(); ++index) RequireWholeTensor(*file, manifest, index);
   return manifest;

@@ -12,13 +12,15 @@ namespace tensormount {
 namespace {
 
 constexpr uint64_t kChunkSize = kMiB;
-constexpr uint64_t kDefaultShardSize = kGiB;  // The reference reader stops at 2 GiB.
+constexpr uint64_t kDefaultShardSize = kGiB;
+// The reference reader holds each tensor and each shard in one array, whose size is a signed 32-bit number.
+constexpr uint64_t kLargestTensorOrShard = INT32_MAX - 8;
 
 std::string Sbgli1Objection(const Tensor& tensor) {
   if (tensor.dtype != &dtypes::kF32) return NoSuchType(tensor);
   if (tensor.shape.empty() || tensor.shape.size() > sbgli1::kHighestRank) return "its tensors have 1 to 8 dimensions";
   if (tensor.data->size() == 0) return "it has no empty tensors";
-  if (std::ranges::max(tensor.shape) > UINT32_MAX) return "a dimension is too large";
+  if (tensor.data->size() > kLargestTensorOrShard) return "its reference reader takes only tensors below 2 GiB";
   return tensor.name.size() > UINT8_MAX || !IsUtf8(tensor.name) ? "its names are at most 255 bytes of UTF-8" : "";
 }
 
@@ -38,7 +40,9 @@ class Shards {
  public:
   Shards(const Output& output, sbgli1::Manifest& manifest) : output_(output), manifest_(manifest) {}
 
-  uint64_t limit() const { return std::max<uint64_t>(output_.shard_size.value_or(kDefaultShardSize), sizeof(float)); }
+  uint64_t limit() const {
+    return std::clamp<uint64_t>(output_.shard_size.value_or(kDefaultShardSize), sizeof(float), kLargestTensorOrShard);
+  }
 
   void Add(sbgli1::ChunkRecord chunk, ByteSpan bytes) {
     if (size_ + bytes.size() > limit()) Close();
