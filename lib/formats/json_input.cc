@@ -98,35 +98,70 @@ void Allocate(simdjson::dom::parser& parser, simdjson::dom::document& document, 
   PreferHugePages(document.string_buf.get(), size);
 }
 
-// simdjson does not say where a mistake is, and whoever has edited an index needs to know.
-std::string DescribeMistake(const std::string& text, simdjson::error_code failure) {
+struct Mistake {
+  std::string place;  // "line 3, column 5", or empty if that is not known.
+  std::string cause;
+  bool is_comment = false;
+};
+
+// simdjson does not say where a mistake is, and whoever has edited the file needs to know.
+Mistake FindMistake(const std::string& text, simdjson::error_code failure) {
   try {
     const auto keep_nothing = [](int, Json::parse_event_t, Json&) { return false; };
     if (text.size() < 16 * kMiB) std::ignore = Json::parse(text, keep_nothing);
-  } catch (const Json::exception& mistake) {
-    const std::string_view message = mistake.what();
-    return std::string(message.substr(message.find("] ") + 2, 200));
+  } catch (const Json::parse_error& error) {
+    const std::string_view before = std::string_view(text).substr(0, std::max<size_t>(error.byte, 1) - 1);
+    const size_t column = before.size() - (before.rfind('\n') + 1) + 1;
+    const std::string_view message = error.what();
+    return {fmt::format("line {}, column {}", std::ranges::count(before, '\n') + 1, column),
+            std::string(message.substr(message.find(": ") + 2, 200)),
+            StartsWithComment(std::string_view(text).substr(before.size()))};
+  } catch (const Json::out_of_range&) {
+    return {.cause = "a number is too large"};
   }
-  return simdjson::error_message(failure);
+  return {.cause = simdjson::error_message(failure)};
+}
+
+// The line says more than the byte does, unless the JSON is only a part of the file.
+[[noreturn]] void FailJson(const Source& file, Extent extent, const Mistake& mistake, std::string_view what) {
+  std::string cause = mistake.is_comment ? std::string(kJsonWithComment.cause)
+                                         : fmt::format("{} is not a valid JSON object ({})", what, mistake.cause);
+  if (!mistake.place.empty()) cause = mistake.place + ": " + cause;
+  const std::string_view remedy = mistake.is_comment ? kJsonWithComment.remedy : "correct it, or download it again";
+  if (extent.offset > 0) throw FormatError(file.name(), extent.offset, cause, remedy);
+  throw Error(kMalformed, file.name(), cause, remedy);
 }
 
 }  // namespace
+
+bool IsJsonInUtf16(std::string_view start) {
+  using namespace std::string_view_literals;
+  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) start.remove_prefix(2);
+  const size_t brace = start.find_first_not_of(" \t\r\n\0"sv);
+  // Both the brace and the character after it are a byte of ASCII and a zero.
+  return brace != std::string_view::npos && start[brace] == '{' && brace + 3 < start.size() &&
+         start[brace + 1] == '\0' && start[brace + 3] == '\0' &&
+         std::string_view("\" \t\r\n}").find(start[brace + 2]) != std::string_view::npos;
+}
+
+bool StartsWithComment(std::string_view text) {
+  return text.starts_with("//") || text.starts_with("/*") || text.starts_with('#') || text.starts_with("```");
+}
 
 JsonInput::JsonInput(const Source& file, Extent extent, std::string_view what) {
   if (extent.size > kLargestJson) {
     throw FormatError(file.name(), extent.offset, fmt::format("{} is larger than {}", what, HumanSize(kLargestJson)),
                       "split the model into shards", kUnsupported);
   }
-  const auto fail = [&](std::string_view mistake) {
-    throw FormatError(file.name(), extent.offset, fmt::format("{} is not a valid JSON object ({})", what, mistake),
-                      "correct it, or download it again");
-  };
   std::string text;
   text.reserve(extent.size + simdjson::SIMDJSON_PADDING);
   PreferHugePages(text.data(), extent.size);
   Gauge gauge(file.name());
   Stream(*Slice(file.shared_from_this(), extent), {}, [&](ByteSpan bytes) {
-    if (AsText(bytes).find('\0') != std::string_view::npos) fail("it holds binary data, or is not saved as UTF-8");
+    if (text.empty() && IsJsonInUtf16(AsText(bytes)))
+      throw Error(kMalformed, file.name(), kJsonInUtf16.cause, kJsonInUtf16.remedy);
+    if (AsText(bytes).find('\0') != std::string_view::npos)
+      FailJson(file, extent, {.cause = "it holds binary data, or is not saved as UTF-8"}, what);
     text += AsText(bytes);
     gauge.See(AsBytes(text));
   });
@@ -142,7 +177,7 @@ JsonInput::JsonInput(const Source& file, Extent extent, std::string_view what) {
   }
   if (failure == simdjson::MEMALLOC) throw std::bad_alloc();
   if (failure == simdjson::DEPTH_ERROR) RequireAtMost(kDeepest + 1, kDeepest, kLevels, file.name());
-  if (failure != simdjson::SUCCESS) fail(DescribeMistake(text, failure));
+  if (failure != simdjson::SUCCESS) FailJson(file, extent, FindMistake(text, failure), what);
 }
 
 std::string MetadataText(simdjson::dom::element value) {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "formats/advice.h"
+#include "formats/json_input.h"
 
 namespace tensormount {
 namespace {
@@ -23,8 +24,7 @@ bool IsWebPage(const Probe& probe) {
 }
 
 bool IsCommentedIndex(const Probe& probe) {
-  return (probe.HasAt(0, "//") || probe.HasAt(0, "/*") || probe.HasAt(0, "# ") || probe.HasAt(0, "```")) &&
-         probe.stored->name().ends_with(".json") && probe.Mentions("\"weight_map\"");
+  return StartsWithComment(probe.head) && probe.stored->name().ends_with(".json") && probe.Mentions("\"weight_map\"");
 }
 
 bool IsCheckpointMetadata(const Probe& probe) {
@@ -50,10 +50,8 @@ constexpr std::string_view kUseMarianModel = "use the model.*.bin file that come
 constexpr Refusal kRefusals[] = {
     {[](const Probe& probe) { return probe.head.empty(); }, "the file is empty", kFetchAgain, false, kMalformed},
     {[](const Probe& probe) { return IsLfsPointer(probe.head); }, kLfsCause, kLfsRemedy, true, kMalformed},
-    {[](const Probe& probe) { return probe.HasAt(0, "\xFF\xFE{\0"sv) || probe.HasAt(0, "\xFE\xFF\0{"sv); },
-     "this is JSON in UTF-16, which model loaders do not read", "save it as UTF-8", false},
-    {IsCommentedIndex, "this index starts with a comment or a fence, which JSON does not allow",
-     "remove what is outside its braces", false},
+    {[](const Probe& probe) { return IsJsonInUtf16(probe.head); }, kJsonInUtf16.cause, kJsonInUtf16.remedy, false},
+    {IsCommentedIndex, kJsonWithComment.cause, kJsonWithComment.remedy, false},
     {IsWebPage, "this is a web page", "download the raw file, not the page about it", false, kMalformed},
     {[](const Probe& probe) { return probe.head.starts_with("\xF5\x17\x34\x01\xD5\x48\x1A\xF1"sv); },
      "this is a Marian lexical shortlist, not a model", kUseMarianModel, false},
