@@ -18,6 +18,18 @@ bool IsGgufLayer(const std::string& type) {
   return type == "model" || type == "projector" || type == "adapter" || type == "draft";
 }
 
+std::string TextAt(simdjson::dom::element object, const char* key) {
+  std::string_view value;
+  return object[key].get(value) == simdjson::SUCCESS ? std::string(value) : "";
+}
+
+std::string HashIn(simdjson::dom::element entry, const Source& manifest) {
+  const std::string digest = TextAt(entry, "digest");
+  if (!digest.starts_with("sha256:") || !ParseDigest(digest.substr(7)))
+    throw Error(kMalformed, manifest.name(), "an entry has no valid digest", "pull the model again");
+  return digest.substr(7);
+}
+
 // Not one in its store, which lies far from its layers, and is opened through ollama://.
 bool RecogniseManifest(const Probe& probe) {
   return probe.stored->name().ends_with(ollama::kManifestName) && probe.HasAt(0, "{") &&
@@ -72,15 +84,9 @@ std::vector<ollama::Layer> ollama::ReadLayers(const Source& manifest) {
   size_t repeats = 0;
   for (const simdjson::dom::element item : list) {
     RequireAtMost(layers.size(), kMostShards, "layers", manifest.name());
-    const auto text = [&](const char* key) {
-      std::string_view value;
-      return item[key].get(value) == simdjson::SUCCESS ? std::string(value) : "";
-    };
-    const std::string digest = text("digest");
-    if (!digest.starts_with("sha256:") || !ParseDigest(digest.substr(7)))
-      throw Error(kMalformed, manifest.name(), "a layer has no valid digest", "pull the model again");
-    const std::string type = text("mediaType").substr(text("mediaType").rfind('.') + 1);
-    std::string stem = text("name").empty() ? type : text("name");
+    const std::string media_type = TextAt(item, "mediaType");
+    const std::string type = media_type.substr(media_type.rfind('.') + 1);
+    std::string stem = TextAt(item, "name").empty() ? type : TextAt(item, "name");
     std::ranges::replace_if(
         stem, [](char c) { return c == '/' || c == '\0'; }, '_');
     stem = std::string(Trimmed(stem.substr(0, 200), "."));
@@ -92,9 +98,29 @@ std::vector<ollama::Layer> ollama::ReadLayers(const Source& manifest) {
     if (stem.empty()) stem = "layer";
     std::string file = stem + extension;
     while (!taken.insert(file).second) file = fmt::format("{}.{}{}", stem, ++repeats + 1, extension);
-    layers.push_back({type, digest.substr(7), file});
+    layers.push_back({type, HashIn(item, manifest), file});
   }
   return layers;
+}
+
+std::optional<std::vector<ollama::Variant>> ollama::ReadVariants(const Source& manifest) {
+  const JsonInput json(manifest, {0, manifest.size()}, "the manifest");
+  simdjson::dom::array list;
+  if (json.root()["manifests"].get(list) != simdjson::SUCCESS) return std::nullopt;
+  std::vector<Variant> variants;
+  for (const simdjson::dom::element item : list) {
+    RequireAtMost(variants.size(), kMostShards, "manifests", manifest.name());
+    Variant& variant = variants.emplace_back(Variant{.runner = TextAt(item, "runner")});
+    if (item["layers"].is_array()) {
+      variant.text = simdjson::minify(item);
+    } else {
+      variant.hash = HashIn(item, manifest);
+    }
+  }
+  constexpr std::array<std::string_view, 2> kGgufRunners = {"llamacpp", "ggml"};
+  std::ranges::stable_sort(variants, {},
+                           [&](const Variant& one) { return std::ranges::find(kGgufRunners, one.runner); });
+  return variants;
 }
 
 const Format kOllamaManifest = {

@@ -16,4 +16,14 @@ struct Layer {
 
 std::vector<Layer> ReadLayers(const Source& manifest);
 
+// An entry in a list of manifests: the model as it is built for one of Ollama's runners.
+struct Variant {
+  std::string runner;
+  std::string hash;  // Of its manifest, which is a blob. Empty if the list holds the manifest itself.
+  std::string text;  // Then that manifest.
+};
+
+// None if this is a plain manifest. The variants in GGUF come first.
+std::optional<std::vector<Variant>> ReadVariants(const Source& manifest);
+
 }  // namespace tensormount::ollama

@@ -11,13 +11,50 @@
 namespace tensormount::ollama {
 namespace {
 
+// Older versions write the second, and newer ones prefer the first.
+constexpr std::array kManifestFolders = {"manifests-v2", "manifests"};
+
+std::string BlobPath(const Folder& store, const std::string& hash) {
+  const std::string older = "blobs/sha256:" + hash;
+  return store.Find(older) ? older : "blobs/sha256-" + hash;
+}
+
+// Where a model's manifest is read from.
+struct StoredManifest {
+  std::string path;
+  SourcePtr content;  // The file at `path`, or the part of it that is this manifest.
+};
+
+// A list names a manifest for each runner, and Ollama pulls only those that it will run.
+StoredManifest ChooseManifest(const Folder& store, const std::string& path) {
+  const SourcePtr file = store.Open(path);
+  const std::optional<std::vector<Variant>> variants = ReadVariants(*file);
+  if (!variants) return {path, file};
+  std::vector<StoredManifest> present;
+  for (const Variant& variant : *variants) {
+    if (variant.hash.empty()) {
+      present.push_back({path, Literal(variant.text, file->name())});
+    } else if (const std::string blob = BlobPath(store, variant.hash); store.Find(blob)) {
+      present.push_back({blob, store.Open(blob)});
+    }
+  }
+  if (present.empty())
+    throw Error(kAbsent, file->name(), "none of the manifests that it lists is here", "run `ollama pull` again");
+  const auto is_here = [&](const Layer& layer) { return store.Find(BlobPath(store, layer.hash)).has_value(); };
+  const auto whole = std::ranges::find_if(
+      present, [&](const StoredManifest& one) { return std::ranges::all_of(ReadLayers(*one.content), is_here); });
+  return whole == present.end() ? present.front() : *whole;
+}
+
 class NamedLayers final : public Folder {
  public:
-  NamedLayers(FolderPtr store, const std::string& name, const std::string& manifest)
-      : store_(std::move(store)), name_(std::string(kScheme) + name), paths_{{kManifestName, manifest}} {
-    for (const Layer& layer : ReadLayers(*store_->Open(manifest))) {
-      const std::string older = "blobs/sha256:" + layer.hash;
-      paths_[layer.file] = store_->Find(older) ? older : "blobs/sha256-" + layer.hash;
+  NamedLayers(FolderPtr store, const std::string& name, const StoredManifest& manifest)
+      : store_(std::move(store)),
+        name_(std::string(kScheme) + name),
+        manifest_(manifest.content),
+        paths_{{kManifestName, manifest.path}} {
+    for (const Layer& layer : ReadLayers(*manifest_)) {
+      paths_[layer.file] = BlobPath(*store_, layer.hash);
       digests_[layer.file] = ParseDigest(layer.hash);
     }
   }
@@ -40,6 +77,9 @@ class NamedLayers final : public Folder {
     if (name == ".") return FolderEntry{.is_folder = true};
     std::optional<FolderEntry> entry = paths_.contains(name) ? store_->Find(paths_.at(name)) : std::nullopt;
     if (entry && digests_.contains(name)) entry->sha256 = digests_.at(name);
+    if (entry && name == kManifestName && manifest_->disk_path().empty())
+      return FolderEntry{
+          .name = name, .size = manifest_->size(), .attributes = entry->attributes, .stamp = entry->stamp};
     return entry;
   }
 
@@ -47,22 +87,27 @@ class NamedLayers final : public Folder {
     if (!paths_.contains(name)) throw SystemError(Describe(name), "open it", ENOENT);
     if (!FindEntry(name)) throw Error(kAbsent, Describe(name), "this layer is missing", "run `ollama pull` again");
     const SourcePtr file = store_->Open(paths_.at(name));
-    return name == kManifestName ? AsFile(file, Describe(name), file->attributes()) : file;
+    return name == kManifestName ? AsFile(manifest_, Describe(name), file->attributes()) : file;
   }
 
   FolderPtr store_;
   std::string name_;
+  SourcePtr manifest_;
   std::map<std::string, std::string> paths_;
   std::map<std::string, std::optional<Digest>> digests_;
 };
 
+// The usual registry has two names.
 std::string Shortened(std::string name) {
-  for (const std::string_view usual : {"registry.ollama.ai/", "library/"}) {
-    if (!name.starts_with(usual)) break;
-    name.erase(0, usual.size());
+  for (const std::string_view host : {"registry.ollama.ai/", "ollama.com/"}) {
+    if (!name.starts_with(host)) continue;
+    name.erase(0, host.size());
+    return name.starts_with("library/") ? name.substr(name.find('/') + 1) : name;
   }
   return name;
 }
+
+bool HasFolder(const Folder& folder, const char* name) { return folder.Find(name).value_or(FolderEntry()).is_folder; }
 
 }  // namespace
 
@@ -75,23 +120,27 @@ std::vector<FolderPtr> FindStores(Runtime& runtime) {
 }
 
 bool IsStore(const Folder& folder) {
-  const auto has = [&](const char* name) { return folder.Find(name).value_or(FolderEntry()).is_folder; };
-  return !folder.is_remote() && has("manifests") && has("blobs");
+  const auto is_there = [&](const char* name) { return HasFolder(folder, name); };
+  return !folder.is_remote() && std::ranges::any_of(kManifestFolders, is_there) && is_there("blobs");
 }
 
 std::map<std::string, std::string> ListModels(const Folder& store) {
   std::map<std::string, std::string> models;
-  for (const FolderEntry& entry : store.Subfolder("manifests")->Walk()) {
-    const Path path = entry.name;
-    if (entry.is_folder || std::ranges::count(entry.name, '/') != 3 || path.filename().native().starts_with('.'))
-      continue;
-    models[Shortened(path.parent_path().native() + ":" + path.filename().native())] = "manifests/" + entry.name;
+  for (const char* manifests : kManifestFolders) {
+    if (!HasFolder(store, manifests)) continue;
+    for (const FolderEntry& entry : store.Subfolder(manifests)->Walk()) {
+      const Path path = entry.name;
+      if (entry.is_folder || std::ranges::count(entry.name, '/') != 3 || path.filename().native().starts_with('.'))
+        continue;
+      models.emplace(Shortened(path.parent_path().native() + ":" + path.filename().native()),
+                     JoinPath(manifests, entry.name));
+    }
   }
   return models;
 }
 
 FolderPtr ModelFolder(const FolderPtr& store, const std::string& name, const std::string& manifest) {
-  return std::make_shared<NamedLayers>(store, name, manifest);
+  return std::make_shared<NamedLayers>(store, name, ChooseManifest(*store, manifest));
 }
 
 FolderPtr Locate(const std::string& name, Runtime& runtime) {

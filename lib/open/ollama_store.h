@@ -5,7 +5,8 @@
 #include "source/folder.h"
 #include "source/runtime.h"
 
-// Ollama's store: manifests/HOST/NAMESPACE/MODEL/TAG, and the blobs that those name by hash.
+// Ollama's store: manifests/HOST/NAMESPACE/MODEL/TAG, and the blobs that those name by hash. Newer versions have
+// manifests-v2/ instead, where each is a symlink to a blob, which may be a list of manifests.
 namespace tensormount::ollama {
 
 // Where it may be.

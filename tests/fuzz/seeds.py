@@ -141,6 +141,8 @@ TEXTS = [
 def write_ours(folder):
     for number, text in enumerate(TEXTS):
         (folder / f"text{number}").write_text(text)
+    variants = [{"runner": "mlx", "digest": "sha256:" + "0" * 64}, {"runner": "ggml", "layers": []}]
+    (folder / "ollama-list").write_text(json.dumps({"manifests": variants}))
     write_ollama(folder / "ollama", "a/b/c/d", [("model", b"1"), ("json", b"{}", "a/config.json"), ("model", b"2")])
     write_checkpoints(folder / "checkpoints")
     for scheme in SCHEMES:

@@ -1,4 +1,7 @@
+import hashlib
+import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -71,3 +74,61 @@ def test_a_digest_is_no_path(gguf):
     manifest = Path(f"store/manifests/{LIBRARY}/tiny/latest")
     manifest.write_text(manifest.read_text().replace("sha256:", "sha256:/../../../"))
     assert "no valid digest" in refusal("ls", "ollama://tiny")
+
+
+def add_blob(content):
+    path = Path("store/blobs", f"sha256-{hashlib.sha256(content).hexdigest()}")
+    path.write_bytes(content)
+    return path
+
+
+def manifest_of(layers):
+    """Stores the layers."""
+    write_ollama("store", "new/a/b/c", layers)
+    manifest = json.loads(Path("store/manifests/new/a/b/c").read_text())
+    shutil.rmtree("store/manifests/new")
+    return manifest
+
+
+def link_in_new_store(name, manifest):
+    link = Path("store/manifests-v2/ollama.com/library", name)
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(os.path.relpath(add_blob(json.dumps(manifest).encode()), link.parent))
+    return link
+
+
+def test_the_new_store_is_read_and_preferred(gguf, mount):
+    link_in_new_store("tiny/latest", manifest_of([("model", gguf)]))
+    os.rmdir("store/manifests")
+    for name in ["tiny", "library/tiny", "ollama.com/library/tiny:latest", f"{LIBRARY}/tiny"]:
+        assert tensors_of(f"ollama://{name}") == served(ARRAYS)
+    write_ollama("store", f"{LIBRARY}/tiny/latest", [("model", b"stale")])
+    write_ollama("store", f"{LIBRARY}/old/latest", [("model", gguf)])
+    link_in_new_store("lost/latest", {}).resolve().unlink()
+    assert "lost" in refusal("ls", "ollama://lost")
+    tree = mount("ollama://", "collection")
+    for name in ["tiny:latest", "old:latest"]:
+        assert (tree / name / "files/model.gguf").read_bytes() == gguf
+
+
+@pytest.mark.parametrize("is_inline", [False, True])
+def test_a_list_of_manifests_gives_the_variant_that_is_here(gguf, is_inline):
+    def entry(runner, layers):
+        manifest = manifest_of(layers)
+        digest = add_blob(json.dumps(manifest).encode()).name.replace("-", ":")
+        return {"runner": runner} | (manifest if is_inline else {"digest": digest})
+
+    other = weights(1, seed=5)
+    variants = [
+        {"runner": "llamacpp", "digest": "sha256:" + "0" * 64},
+        entry("mlx", [("tensor", write_safetensors("t", other).read_bytes(), "t")]),
+        entry("ggml", [("model", gguf)]),
+    ]
+    link_in_new_store("tiny/latest", {"schemaVersion": 2, "manifests": variants})
+    run("verify", "ollama://tiny")
+    run("pack", "ollama://tiny", "p.tmpack")
+    assert tensors_of("ollama://tiny") == tensors_of("p.tmpack") == served(ARRAYS)
+    add_blob(gguf).unlink()
+    assert tensors_of("ollama://tiny") == served(other)
+    link_in_new_store("tiny/unpulled", {"manifests": variants[:1]})
+    assert "none of the manifests that it lists is here" in refusal("ls", "ollama://tiny:unpulled")
