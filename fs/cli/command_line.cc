@@ -15,10 +15,10 @@ constexpr const char* kSourceHelp =
     "SOURCE is a model file, any shard or index of a set, a folder that holds one model, a pack, or PACK/SUBPATH.\n"
     "It may be an http(s)://, s3://BUCKET/KEY or hf://ORG/REPO[@REVISION][/FILE] URL, or ollama://NAME.\n"
     "Formats, told by content, plain or in gzip or zstd:\n"
-    "  safetensors, GGUF, PyTorch, ONNX, NumPy, Marian, SameDiff, ModelContainer, SBGLI1,\n"
+    "  safetensors, GGUF, PyTorch, ONNX, NumPy, Marian, CTranslate2, SameDiff, ModelContainer, SBGLI1,\n"
     "  TensorFlow, Keras, TFLite, Flax, pickles of arrays; a zip or tar of any of them\n"
     "Distributed checkpoints, from their folders:\n"
-    "  PyTorch DCP, a DTensor file for each rank, DeepSpeed ZeRO\n\n";
+    "  PyTorch DCP, an FSDP file for each rank, DeepSpeed ZeRO\n\n";
 constexpr const char* kStatusHelp =
     "\nExit status: 0 success, 1 a check failed or the models differ, 2 wrong usage, 3 the source or the system "
     "failed.";

@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support.checkpoints import placement, write_by_rank
+from support.checkpoints import placement, write_by_rank, write_sharded_tensors
 from support.models import served
 from support.tool import refusal, report, run, tensors_of
 
@@ -63,3 +63,22 @@ def test_verify_misses_no_rank_of_the_optimiser():
     assert run("verify", "c").stderr == ""
     os.unlink("c/optim_world_size_2_rank_1.pt")
     assert "optim_world_size_2_rank_1.pt: this rank's file is missing" in run("verify", "c", status=3).stderr
+
+
+TOP, BOTTOM, LEFT, RIGHT = np.s_[0:2, 0:7], np.s_[2:5, 0:7], np.s_[2:5, 0:3], np.s_[2:5, 3:7]
+
+
+@pytest.mark.parametrize("ranks", [[[TOP], [BOTTOM]], [[], [RIGHT, TOP], [LEFT]], [[TOP], [BOTTOM], [TOP], [BOTTOM]]])
+def test_sharded_tensors_are_joined_by_their_recorded_offsets(ranks):
+    assert tensors_of(write_sharded_tensors("c", W, ranks)) == served({"w": W})
+    run("verify", "c")
+
+
+@pytest.mark.parametrize(
+    ("ranks", "words"),
+    [([[TOP], [LEFT]], "leave gaps"), ([[TOP, LEFT], [BOTTOM]], "overlap"), ([[], []], "no rank has a shard")],
+)
+def test_a_sharded_tensor_that_is_not_whole_is_lost(ranks, words):
+    listing = report("ls", write_sharded_tensors("c", W, ranks))
+    assert listing["tensors"] == [] and words in listing["skipped"][0]["reason"]
+    run("verify", "c", status=1)

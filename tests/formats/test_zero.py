@@ -59,6 +59,14 @@ def test_other_parallelism_is_refused_by_name_but_can_be_verified(name, kind):
 
 
 @STAGES
+def test_automatic_expert_parallelism_is_refused_by_name(stage):
+    step = write_zero("c", GROUPS, stage, ds_autoep_layers=[{"module_path": "experts"}])
+    assert "is AutoEP expert parallel" in refusal("ls", step)
+    run("verify", "c")
+    assert tensors_of(write_zero("dense", GROUPS, stage, ds_autoep_layers=None)) == served(GROUPS[0] | GROUPS[1])
+
+
+@STAGES
 def test_verify_covers_what_is_not_served(stage):
     file = write_zero("c", GROUPS, stage) / "bf16_zero_pp_rank_1_mp_rank_00_optim_states.pt"
     run("verify", "c")

@@ -260,7 +260,11 @@ void ReadSettings(std::string bytes, Runtime&) {
 }
 
 void ReadOllamaLayers(std::string bytes, Runtime&) {
-  for (const ollama::Layer& layer : ollama::ReadLayers(*Literal(std::move(bytes)))) {
+  const SourcePtr manifest = Literal(std::move(bytes));
+  for (const ollama::Variant& variant : ollama::ReadVariants(*manifest).value_or(std::vector<ollama::Variant>())) {
+    if (variant.hash.find('/') != std::string::npos) std::abort();
+  }
+  for (const ollama::Layer& layer : ollama::ReadLayers(*manifest)) {
     if (!IsContainedPath(layer.file) || layer.file.find('/') != std::string::npos) std::abort();
   }
 }
@@ -293,6 +297,7 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"tflite", ReadAlone<kTfLite>},
     {"flax", ReadAlone<kFlax>},
     {"marian", ReadAlone<kMarian>},
+    {"ctranslate2", ReadAlone<kCTranslate2>},
     {"sbgli1", ReadSbgli1},
     {"sdnb", ReadAlone<kSdnb>},
     {"flatbuffer", ReadAlone<kFlatBuffer>},

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from support.hub import CHAT_MODEL, download, logits_of
 from support.stores import du
 from support.tool import cat, run
-from support.trainers import launch, save_every_way, save_with_fsdp, save_with_zero, whole_tensors
+from support.trainers import launch, save_every_way, save_with_fsdp, save_with_fsdp1, save_with_zero, whole_tensors
 from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 
 
@@ -44,6 +44,12 @@ def test_what_pytorch_saves_equals_what_it_joins(ranks):
             == b"%d" % joined.pop("step")
         )
         assert_equal(converted(source), joined, source)
+
+
+def test_what_fsdp1_saves_for_each_rank_equals_the_whole():
+    launch(3, save_with_fsdp1, "saved")
+    assert b"ShardedTensor" in Path("saved/model_world_size_3_rank_2.pt").read_bytes()
+    assert_equal(converted("saved"), torch.load("saved.pt"), "saved")
 
 
 @pytest.mark.parametrize("ranks", [2, 4])

@@ -114,3 +114,13 @@ def test_a_folders_one_model_comes_before_what_is_left_of_a_checkpoint():
     (write_dcp("c", ARRAYS) / ".metadata").unlink()
     write_safetensors("c/final.safetensors", weights(1))
     assert tensors_of("c") == served(weights(1))
+
+
+@pytest.mark.parametrize("source", ["run", "run/global_step_1", "run/global_step_1/actor"])
+def test_a_megatron_step_of_verl_opens_with_its_configuration(source):
+    actor = write_dcp("run/global_step_1/actor/dist_ckpt", ARRAYS).parent
+    Path("run/latest_checkpointed_iteration.txt").write_text("1")
+    (actor / "huggingface").mkdir()
+    (actor / "huggingface/config.json").write_text("{}")
+    assert tensors_of(source) == served(ARRAYS)
+    assert cat(source, "views/model/config.json") == b"{}"

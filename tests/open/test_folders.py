@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.models import served, weights, write_safetensors, write_sharded
 from support.tool import refusal, report, run, tensors_of
@@ -53,3 +54,30 @@ def test_prefixes_are_stripped_in_any_order():
     write_safetensors("m", {"module._orig_mod.a": array, "_orig_mod.module.b": array, "c.module.": array})
     listed = report("ls", "m", "-o", "strip_prefix=module.,strip_prefix=_orig_mod.")["tensors"]
     assert [tensor["name"] for tensor in listed] == ["a", "b", "c.module."]
+
+
+def write_npz(path):
+    np.savez(path, w=np.ones(3))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("lesser", "write_lesser"),
+    [("m/stats.npy", lambda path: np.save(path, np.ones(3))), ("m/results.npz", write_npz)],
+)
+def test_a_model_outranks_data_that_lies_beside_it(lesser, write_lesser):
+    Path("m").mkdir()
+    write_lesser(lesser)
+    run("convert", write_safetensors("source", weights()), "m/net.gguf")
+    assert tensors_of("m") == served(weights())
+    Path("m/net.gguf").write_bytes(b"damaged" * 9)
+    assert "net.gguf" in refusal("ls", "m")
+
+
+def test_a_container_that_is_named_like_a_model_ranks_as_one():
+    Path("m").mkdir()
+    write_npz("m/weights.npz")
+    np.savez("m/results.npz", loss=np.ones(9))
+    assert list(tensors_of("m")) == ["w"]
+    run("convert", write_safetensors("source", weights()), "m/net.gguf")
+    assert all(name in refusal("ls", "m", status=None) for name in ("weights.npz", "net.gguf"))

@@ -143,11 +143,27 @@ def write_by_rank(folder, arrays, mesh=(2,), placements=None, kind="model"):
     return folder
 
 
+def write_sharded_tensors(folder, array, boxes_by_rank):
+    """Each rank has a list of boxes of the tensor `w`, as tuples of slices."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for rank, boxes in enumerate(boxes_by_rank):
+        saver, shards = Saver(), []
+        for box in boxes:
+            place = {"shard_offsets": [cut.start for cut in box], "shard_sizes": [cut.stop - cut.start for cut in box]}
+            state = {"tensor": saver.tensor(array[box].copy()), "metadata": instance("torch.ShardMetadata", place)}
+            shards.append(instance("torch.Shard", state))
+        whole = instance("torch.ShardedTensorMetadata", {"size": size(array.shape)})
+        own_class = named("torch.distributed._shard.sharded_tensor.api.ShardedTensor")
+        tensor = call("torch._tensor._rebuild_from_type_v2", None, own_class, (), (shards, whole))
+        Path(folder, f"model_world_size_{len(boxes_by_rank)}_rank_{rank}.pt").write_bytes(saver.saved({"w": tensor}))
+    return folder
+
+
 def padded_pieces(flat, count, multiple=1):
     return np.split(np.pad(flat.ravel(), (0, -flat.size % (count * multiple))), count)
 
 
-def write_zero(folder, groups, stage, ranks=2, frozen=None, buffers=None, shared=None, steps=7):
+def write_zero(folder, groups, stage, ranks=2, frozen=None, buffers=None, shared=None, steps=7, **more):
     """`groups` are dicts of F32 arrays. Returns the step's folder, inside `folder`."""
     step = Path(folder, "global_step7")
     step.mkdir(parents=True)
@@ -178,6 +194,7 @@ def write_zero(folder, groups, stage, ranks=2, frozen=None, buffers=None, shared
             "param_shapes": [{name: size(array.shape) for name, array in group.items()} for group in groups],
             "shared_params": shared,
             "global_steps": 7,
+            **more,
         }
         if stage > 1:
             tree["frozen_param_shapes"] = {name: size(array.shape) for name, array in frozen.items()}

@@ -60,6 +60,19 @@ def save_every_way(folder):
         torch.save(state, place / f"by-rank/model_world_size_{ranks}_rank_{dist.get_rank()}.pt")
 
 
+def save_with_fsdp1(folder):
+    """As verl does. Rank 0 also saves the whole."""
+    from torch.distributed.fsdp import FullyShardedDataParallel, StateDictType
+
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(7, 13), torch.nn.BatchNorm1d(13), torch.nn.Linear(13, 1))
+    if dist.get_rank() == 0:
+        torch.save(model.state_dict(), folder.with_suffix(".pt"))
+    model = FullyShardedDataParallel(model, device_id=torch.device("cpu"))
+    with FullyShardedDataParallel.state_dict_type(model, StateDictType.SHARDED_STATE_DICT):
+        torch.save(model.state_dict(), folder / f"model_world_size_{dist.get_world_size()}_rank_{dist.get_rank()}.pt")
+
+
 def save_layers(folder, layers):
     mesh = init_device_mesh("cpu", (dist.get_world_size(),))
     state = {str(n): distribute_tensor(torch.randn(1024, 1024), mesh, [Shard(0)]) for n in range(int(layers))}

@@ -1,12 +1,14 @@
-// One torch.save of DTensors for each rank, as verl writes: KIND_world_size_W_rank_R.pt.
+// One torch.save of DTensors or ShardedTensors for each rank, as verl writes: KIND_world_size_W_rank_R.pt.
 #include <fmt/core.h>
 
 #include <map>
+#include <set>
 
 #include "formats/formats.h"
 #include "formats/pytorch/archive.h"
 #include "formats/pytorch/dtensor.h"
 #include "formats/pytorch/flatten.h"
+#include "formats/pytorch/sharded_tensor.h"
 #include "model/box.h"
 
 namespace tensormount {
@@ -65,12 +67,14 @@ struct Share {
   std::vector<std::optional<size_t>> cuts;
   std::vector<uint64_t> coordinate;
   std::optional<Key> likeness;
+  std::optional<Box> box;  // If it is recorded, in place of the cuts.
 };
 
 struct RankContents {
   Model rest;
   std::vector<Share> shares;
-  bool has_dtensors = false;
+  std::vector<std::string> held_elsewhere;  // Tensors of which this rank has no shard.
+  bool is_distributed = false;
 };
 
 RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
@@ -82,9 +86,15 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
     RequireAtMost(contents.shares.size(), kMostTensors, "tensors", file.name);
   };
   const auto take_tensor = [&](const pickle::Value& value, const std::string& name) {
-    if (value.callable().ends_with(".ShardedTensor") ||
-        (pytorch::IsTensor(value) && value[pickle::Value::kArguments][1].text().ends_with(".ShardedTensor"))) {
-      contents.rest.skipped.push_back({name, "it is a ShardedTensor, which is not handled"});
+    if (const std::optional<pytorch::ShardedTensor> sharded = pytorch::ShardedTensor::Of(value)) {
+      contents.is_distributed = true;
+      if (!sharded->objection.empty()) contents.rest.skipped.push_back({name, sharded->objection});
+      if (sharded->shards.empty()) contents.held_elsewhere.push_back(name);
+      for (const auto& [local, box] : sharded->shards)
+        add({.local = archive.Rebuild(local, name),
+             .whole = sharded->whole,
+             .likeness = archive.LikenessOf(local),
+             .box = box});
       return true;
     }
     std::optional<pytorch::DTensor> tensor = pytorch::DTensor::Of(value);
@@ -95,7 +105,7 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
       }
       return true;
     }
-    contents.has_dtensors = true;
+    contents.is_distributed = true;
     const std::vector<uint64_t> coordinate = tensor->coordinate.value_or(std::vector{rank});
     if (tensor->objection.empty() && coordinate.size() != tensor->cuts.size())
       tensor->objection = "a rank's place in its mesh is not recorded";
@@ -114,6 +124,7 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
 
 // Each of the mesh's axes cuts what those before it left, as torch.chunk would: the last pieces are short or empty.
 Box BoxOf(const Share& share, std::span<const uint64_t> mesh) {
+  if (share.box) return *share.box;
   Box box{Shape(share.whole.size()), share.whole};
   for (size_t axis = 0; axis < mesh.size(); ++axis) {
     if (!share.cuts[axis]) continue;
@@ -140,7 +151,8 @@ void AddShares(std::span<const Share> shares, Model& model) {
   const auto lose = [&](std::string reason) {
     model.skipped.push_back({first.local.name, std::move(reason), Skipped::Kind::kLost});
   };
-  if (first.cuts.empty() && first.local.dtype->block_elements > 1) return model.tensors.push_back(first.local);
+  if (first.cuts.empty() && !first.box && first.local.dtype->block_elements > 1)
+    return model.tensors.push_back(first.local);
   Shape mesh(first.cuts.size());
   for (const Share& share : shares) {
     if (share.whole != first.whole || share.cuts != first.cuts || share.local.dtype != first.local.dtype) {
@@ -180,7 +192,8 @@ Model ReadByRank(const Checkpoint& checkpoint, Runtime& runtime) {
   std::vector<std::vector<Share>> tensors;
   std::unordered_map<std::string, size_t> places;
   std::map<std::string, Skipped> skipped;
-  bool has_dtensors = false;
+  std::set<std::string> held_elsewhere;
+  bool is_distributed = false;
   ParallelInOrder(set.world_size, runtime.threads, [&](size_t rank) -> OrderedStep {
     model.files[rank] = checkpoint.Open(set.Sibling(std::to_string(rank)));
     return [&, rank, contents = std::make_shared<RankContents>(ReadRank(model.files[rank], rank, runtime))] {
@@ -189,15 +202,19 @@ Model ReadByRank(const Checkpoint& checkpoint, Runtime& runtime) {
         (is_new ? tensors.emplace_back() : tensors[place->second]).push_back(std::move(share));
       }
       for (const Skipped& one : contents->rest.skipped) skipped.emplace(one.name, one);
+      held_elsewhere.insert(contents->held_elsewhere.begin(), contents->held_elsewhere.end());
       model.checks.push_back(contents->rest.checks.front());
       if (rank == 0) model.metadata = std::move(contents->rest.metadata);
-      has_dtensors |= contents->has_dtensors;
+      is_distributed |= contents->is_distributed;
     };
   });
-  if (!has_dtensors && set.world_size > 1) {
+  if (!is_distributed && set.world_size > 1) {
     throw Error(kUnsupported, model.files.front().name,
-                "it holds no DTensors, so nothing says how the ranks' tensors fit together",
-                "save it with FSDP2, or with a device mesh");
+                "it holds no DTensors or ShardedTensors, so nothing says how the ranks' tensors fit together",
+                "save it with FSDP2, or as a sharded state dict");
+  }
+  for (const std::string& name : held_elsewhere) {
+    if (!places.contains(name)) skipped.emplace(name, Skipped{name, "no rank has a shard of it", Skipped::Kind::kLost});
   }
   for (const std::vector<Share>& shares : tensors) {
     if (!skipped.contains(shares.front().local.name)) AddShares(shares, model);

@@ -133,9 +133,12 @@ std::optional<std::string> NextPartOfCheckpoint(const std::string& name) {
 
 // As verl, accelerate and PyTorch's writer for Hugging Face call it.
 std::optional<std::string> FindWeightsFolder(const Folder& step) {
+  constexpr std::array kUsualNames = {"actor", "dist_ckpt", "pytorch_model_fsdp_0", "sharded"};
   for (const FolderEntry& entry : step.CanList() ? step.List("") : std::vector<FolderEntry>()) {
-    const bool is_usual = entry.name == "actor" || entry.name == "pytorch_model_fsdp_0" || entry.name == "sharded";
-    if (entry.is_folder && is_usual && Checkpoint::In(step.Subfolder(entry.name))) return entry.name;
+    if (!entry.is_folder || std::ranges::count(kUsualNames, entry.name) == 0) continue;
+    if (Checkpoint::In(step.Subfolder(entry.name))) return entry.name;
+    const std::string megatron = JoinPath(entry.name, "dist_ckpt");
+    if (HasFolder(step, megatron) && Checkpoint::In(step.Subfolder(megatron))) return megatron;
   }
   return std::nullopt;
 }

@@ -44,15 +44,18 @@ std::optional<Skipped> DescribeZeroRank(const std::string& name) {
                  Skipped::Kind::kWeight, Skipped::Scope::kOtherRanks};
 }
 
+[[noreturn]] void RefuseParallelism(const std::string& file, std::string_view kind) {
+  throw Error(kUnsupported, file, fmt::format("this ZeRO checkpoint is {} parallel too, which is not handled", kind),
+              "join it with the trainer's own script");
+}
+
 void RefuseOtherParallelism(const Checkpoint& checkpoint) {
   for (const std::string& name : checkpoint.names) {
     if (name == kWholeModelFile || ZeroRankOf(name, kOptimizerSuffix) || ZeroRankOf(name, kModelSuffix)) continue;
     const char* kind = MatchesGlob("*expert*", name) ? "expert"
                        : name.starts_with("layer_")  ? "pipeline"
                                                      : "tensor or pipeline";
-    throw Error(kUnsupported, checkpoint.folder->Describe(name),
-                fmt::format("this ZeRO checkpoint is {} parallel too, which is not handled", kind),
-                "join it with the trainer's own script");
+    RefuseParallelism(checkpoint.folder->Describe(name), kind);
   }
 }
 
@@ -123,6 +126,10 @@ class ZeroReader {
     }
     ReadLayout(optimizer_.emplace(checkpoint.Open(OptimizerName(0)), runtime));
     lead_.emplace(checkpoint.Open(stage_ == 3 ? ModelName(0) : kWholeModelFile), runtime);
+    // Its experts are dealt out among the ranks, and only the model file says so.
+    for (const char* key : {"ds_autoep_layers", "autoep_layers"}) {
+      if (lead_->root().Find(key).size() > 0) RefuseParallelism(lead_->file.name, "AutoEP expert");
+    }
     ranks_.resize(world_size_);
     ParallelFor(world_size_, runtime.threads, [&](size_t rank) { ranks_[rank] = ReadRank(rank); });
     for (const ZeroRank& rank : ranks_) {
