@@ -159,7 +159,8 @@ lib_layers = {
     'formats/tensorflow/graph.cc',
     'formats/tensorflow/table.cc',
     'formats/tensorflow/types.cc',
-    'formats/tflite.cc',
+    'formats/tflite/sparsity.cc',
+    'formats/tflite/tflite.cc',
     'formats/writer.cc',
   ),
   'pack': files(

@@ -9,17 +9,23 @@ namespace {
 
 class ScatteredSource final : public Filter<BlockSource> {
  public:
-  ScatteredSource(const Tensor& values, const Tensor& indices, const Shape& shape, Runtime& runtime)
+  ScatteredSource(const Tensor& values, SparseIndex index, const Shape& shape, Runtime& runtime)
       : Filter(values.data, values.dtype->BytesFor(shape).value(), CachePolicy::kMemoryOnly, runtime),
         what_("sparse tensor " + Quoted(values.name)),
         width_(values.dtype->block_bytes),
-        indices_(indices.data),
-        axes_(indices.shape.size() == 2 ? shape : Shape{size() / width_}) {}
+        index_(std::move(index)) {}
 
   Key identity() const override {
-    return MakeKey("scattered", input().identity(), indices_->identity(), width_, ShapeText(axes_));
+    KeyBuilder key;
+    key.Add("scattered").Add(input().identity()).Add(width_).Add(size()).Add(index_.layout);
+    for (const SourcePtr& source : index_.sources) key.Add(source->identity());
+    return key.Finish();
   }
-  Integrity integrity() const override { return std::min(input().integrity(), indices_->integrity()); }
+  Integrity integrity() const override {
+    Integrity least = input().integrity();
+    for (const SourcePtr& source : index_.sources) least = std::min(least, source->integrity());
+    return least;
+  }
 
  private:
   // An element's place, and its value's.
@@ -44,18 +50,11 @@ class ScatteredSource final : public Filter<BlockSource> {
   }
 
   std::vector<Entry> ReadEntries(const ReadOptions& options) const {
-    const Bytes indices = indices_->Read({0, indices_->size()}, options);
+    const std::optional<std::vector<uint64_t>> places = index_.read_places(options);
+    if (!places) throw Error(kCorrupt, name(), what_ + " has an index outside its shape", kExportAgain);
     std::vector<Entry> entries;
-    for (const uint8_t* at = indices.data(); entries.size() < input().size() / width_;) {
-      uint64_t place = 0;
-      for (const uint64_t length : axes_) {
-        const auto coordinate = Load<uint64_t>(std::exchange(at, at + sizeof(uint64_t)));
-        if (coordinate >= length)
-          throw Error(kCorrupt, name(), what_ + " has an index outside its shape", kExportAgain);
-        place = place * length + coordinate;
-      }
-      entries.emplace_back(place, entries.size());
-    }
+    entries.reserve(places->size());
+    for (const uint64_t place : *places) entries.emplace_back(place, entries.size());
     std::ranges::sort(entries);
     if (std::ranges::adjacent_find(entries, {}, &Entry::first) != entries.end())
       throw Error(kCorrupt, name(), what_ + " has an index twice", kExportAgain);
@@ -64,21 +63,52 @@ class ScatteredSource final : public Filter<BlockSource> {
 
   std::string what_;
   uint32_t width_;
-  SourcePtr indices_;
-  Shape axes_;
+  SparseIndex index_;
   Once<std::vector<Entry>> entries_;
 };
 
+Error IndicesDoNotFit(const Tensor& values) {
+  return {kMalformed, values.data->name(), "sparse tensor " + Quoted(values.name) + " has indices that do not fit it",
+          kExportAgain};
+}
+
+std::optional<std::vector<uint64_t>> PlacesOfCoordinates(const Bytes& coordinates, uint64_t count, const Shape& axes) {
+  std::vector<uint64_t> places(count);
+  const uint8_t* at = coordinates.data();
+  for (uint64_t& place : places) {
+    for (const uint64_t length : axes) {
+      const auto coordinate = Load<uint64_t>(std::exchange(at, at + sizeof(uint64_t)));
+      if (coordinate >= length) return std::nullopt;
+      place = place * length + coordinate;
+    }
+  }
+  return places;
+}
+
 }  // namespace
+
+std::optional<std::string> ObjectionToScatter(const DType& dtype, uint64_t count, const Shape& shape) {
+  if (dtype.block_elements > 1) return "it is sparse, and of a packed type";
+  const CheckedSize size = dtype.BytesFor(shape);
+  if (size && *size > 4 * kGiB && *size / 1000 / dtype.block_bytes > count)
+    return "it is sparse, and its zeros would fill the disk";
+  return std::nullopt;
+}
+
+SourcePtr Scatter(const Tensor& values, SparseIndex index, const Shape& shape, Runtime& runtime) {
+  if (!values.dtype->BytesFor(shape) || index.count != values.element_count()) throw IndicesDoNotFit(values);
+  return std::make_shared<ScatteredSource>(values, std::move(index), shape, runtime);
+}
 
 SourcePtr Scatter(const Tensor& values, const Tensor& indices, const Shape& shape, Runtime& runtime) {
   const uint64_t count = values.element_count();
-  if (*indices.dtype != dtypes::kI64 || !values.dtype->BytesFor(shape) ||
-      (indices.shape != Shape{count} && indices.shape != Shape{count, shape.size()})) {
-    throw Error(kMalformed, values.data->name(),
-                "sparse tensor " + Quoted(values.name) + " has indices that do not fit it", kExportAgain);
-  }
-  return std::make_shared<ScatteredSource>(values, indices, shape, runtime);
+  if (*indices.dtype != dtypes::kI64 || (indices.shape != Shape{count} && indices.shape != Shape{count, shape.size()}))
+    throw IndicesDoNotFit(values);
+  const Shape axes = indices.shape.size() == 2 ? shape : Shape{Product(shape).value_or(0)};
+  const auto read_places = [data = indices.data, count, axes](const ReadOptions& options) {
+    return PlacesOfCoordinates(data->Read({0, data->size()}, options), count, axes);
+  };
+  return Scatter(values, SparseIndex{count, {indices.data}, ShapeText(axes), read_places}, shape, runtime);
 }
 
 }  // namespace tensormount

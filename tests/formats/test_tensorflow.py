@@ -61,13 +61,13 @@ def tensor(name, buffer, kind=9, **slots):
 def test_tflite():
     codes, scales, zeros = np.arange(6, dtype="i1").reshape(2, 3), np.array([0.5, 2], "f4"), np.array([0, 1])
     tensors = [tensor("input", 0), tensor("w", 1, _4={2: scales, 3: zeros}), tensor("", 1, 17), tensor("after", 2)]
-    tensors += [tensor("sparse", 1, _6={}), tensor("new", 1, 99), tensor("short", 1, 0)]
+    tensors += [tensor("new", 1, 99), tensor("short", 1, 0)]
     path = write_tflite("m", tensors, [{0: codes.view("u1").ravel()}, {1: np.uint64(4000), 2: np.uint64(6)}])
     assert "cut short" in refusal("ls", path)
     path.write_bytes(path.read_bytes().ljust(4000, b"\0") + codes.tobytes())
     expected = served({"w": codes, "w.q_scale": scales, "w.q_zero_point": zeros, "after": codes})
     assert tensors_of(path) == expected | {"buffer_1": ("I4", [2, 3], b"\0\1\2")}
-    assert [one["name"] for one in report("ls", path)["skipped"]] == ["sparse", "new", "short"]
+    assert [one["name"] for one in report("ls", path)["skipped"]] == ["new", "short"]
     path.write_bytes(2 * write_tflite("one", tensors[:2], [{0: codes.view("u1").ravel()}]).read_bytes())
     assert "another model follows" in refusal("convert", path, "out.safetensors")
 
@@ -75,3 +75,53 @@ def test_tflite():
 @pytest.mark.parametrize("buffer", [2, 1 << 31])
 def test_a_buffer_that_is_not_there(buffer):
     assert "damaged" in refusal("ls", write_tflite("m", [tensor("w", buffer)], [{}]))
+
+
+def dense_level(size):
+    return {1: np.int32(size)}
+
+
+def compressed_level(segments, indices, kind="u1"):
+    code = np.uint8({"i4": 1, "u2": 2, "u1": 3}[kind])
+    return {0: np.uint8(1), 2: code, 3: {0: np.array(segments, kind)}, 4: code, 5: {0: np.array(indices, kind)}}
+
+
+def write_sparse(values, order, levels, blocked_axes=(), kind=9):
+    sparsity = {0: np.array(order, "i4"), 1: np.array(blocked_axes, "i4"), 2: levels}
+    return write_tflite("m", [tensor("w", 1, kind, _6=sparsity)], [{0: np.array(values, "u1")}])
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        ([1, 2], [0, 1], [dense_level(2), compressed_level([0, 1, 2], [2, 0])]),
+        ([2, 1], [1, 0], [dense_level(3), compressed_level([0, 1, 1, 2], [1, 0], "u2")]),
+        ([1, 2], [0, 1], [compressed_level([0, 2], [0, 1]), compressed_level([0, 1, 2], [2, 0], "i4")]),
+        ([0, 2, 1, 0], [0, 1, 2], [dense_level(1), compressed_level([0, 2], [0, 2]), dense_level(2)], [0]),
+    ],
+    ids=["rows", "columns", "both", "blocks"],
+)
+def test_a_sparse_tensor_is_served_dense(layout):
+    assert tensors_of(write_sparse(*layout)) == served({"w": np.array([[0, 0, 1], [2, 0, 0]], "i1")})
+
+
+def test_a_sparse_tensor_with_no_values_is_zeros():
+    path = write_sparse([], [0, 1], [dense_level(2), compressed_level([0, 0, 0], [])])
+    assert tensors_of(path) == served({"w": np.zeros((2, 3), "i1")})
+
+
+@pytest.mark.parametrize(
+    ("order", "rows", "segments", "indices", "status", "cause"),
+    [
+        ([0, 0], 2, [0, 1, 2], [2, 0], 2, "do not fit"),
+        ([0, 1], 3, [0, 1, 2, 2], [2, 0], 2, "do not fit"),
+        ([0, 1], 2, [0, 2], [2, 0], 2, "do not fit"),
+        ([0, 1], 2, [0, 1, 3], [2, 0, 1], 2, "do not fit"),
+        ([0, 1], 2, [0, 1, 2], [3, 0], 1, "outside its shape"),
+        ([0, 1], 2, [0, 1, 9], [2, 0], 1, "outside its shape"),
+        ([0, 1], 2, [0, 2, 2], [1, 1], 1, "an index twice"),
+    ],
+)
+def test_sparse_indices_that_are_wrong(order, rows, segments, indices, status, cause):
+    path = write_sparse([1, 2], order, [dense_level(rows), compressed_level(segments, indices)])
+    assert cause in refusal("cat", path, "tensors/w", status=status)

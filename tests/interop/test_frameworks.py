@@ -18,6 +18,8 @@ SOURCES = [
     "float.tflite",
     "int8.tflite",
     "outside.tflite",
+    "sparse.tflite",
+    "sparse-int8.tflite",
     "model.keras",
     "unzipped",
     "model.weights.h5",
@@ -41,4 +43,4 @@ def test_each_equals_its_own_library(mount, tmp_path):
             for name, (dtype, shape, data) in expected.items():
                 found = [ours[name]] if name[0] != "*" else [one for one in ours.values() if one[2] == data]
                 assert found[0] == (dtype_name(np.dtype(dtype)) if dtype else found[0][0], shape, data), (form, name)
-            assert source == "saved" or ours.keys() == expected.keys(), form
+            assert source.startswith(("saved", "sparse")) or ours.keys() == expected.keys(), form

@@ -254,12 +254,9 @@ void TensorReader::AddSparse(Extent message, const std::optional<std::string>& n
   std::optional<Tensor> values = ReadTensor(parts[kValues], name);  // They carry the name.
   const std::optional<Tensor> indices = values ? ReadTensor(parts[kIndices], values->name) : std::nullopt;
   if (!indices) return;
-  if (values->dtype->block_elements > 1)
-    return model_.skipped.push_back({values->name, "it is sparse, and of a packed type"});
   const Shape shape = ReadShape(message, kDenseDims, values->name);
-  if (const CheckedSize size = values->dtype->BytesFor(shape);
-      size && *size > 4 * kGiB && *size / 1000 > values->data->size())
-    return model_.skipped.push_back({values->name, "it is sparse, and its zeros would fill the disk"});
+  if (const auto objection = ObjectionToScatter(*values->dtype, values->element_count(), shape))
+    return model_.skipped.push_back({values->name, *objection});
   model_.tensors.push_back({values->name, values->dtype, shape, Scatter(*values, *indices, shape, input_.runtime)});
 }
 

@@ -1,5 +1,6 @@
 """Saves models with TensorFlow, Keras, Flax and a recent onnx, and beside each what its own library reads from it."""
 
+import copy
 import pickle
 import zipfile
 from pathlib import Path
@@ -12,6 +13,8 @@ import ml_dtypes
 import numpy as np
 import onnx
 import tensorflow as tf
+from tensorflow.lite.python import schema_py_generated as schema
+from tensorflow.lite.tools import flatbuffer_utils
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 RANDOM = np.random.default_rng(0)
@@ -90,6 +93,49 @@ def graphs():
         expect(name, arrays)
 
 
+def sparse_graphs():
+    """Weights with zeros at random, and in blocks of each size that the converter looks for."""
+    masks = [RANDOM.random((320, 320 // block)).repeat(block, 1).T < 0.1 for block in (1, 4, 16)]
+    kernels = [np.where(mask, RANDOM.normal(size=mask.shape), 0).astype("f4") for mask in masks]
+
+    @tf.function(input_signature=[tf.TensorSpec((1, 320))])
+    def apply(x):
+        for kernel in kernels:
+            x = tf.nn.relu(x @ kernel)
+        return tf.nn.conv2d(tf.reshape(x, (1, 1, 1, 320)), kernels[0][None, None, :, :40], 1, "SAME")
+
+    for name, optimizations in [("sparse.tflite", []), ("sparse-int8.tflite", [tf.lite.Optimize.DEFAULT])]:
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([apply.get_concrete_function()], apply)
+        converter.optimizations = [tf.lite.Optimize.EXPERIMENTAL_SPARSITY, *optimizations]
+        Path(name).write_bytes(converter.convert())
+        expect(name, densified(name))
+
+
+def densified(name):
+    """Has the interpreter run a graph that only applies DENSIFY to each sparse tensor of the file."""
+    model = flatbuffer_utils.read_model(name)
+    graph = model.subgraphs[0]
+    sparse = [index for index, one in enumerate(graph.tensors) if one.sparsity]
+    assert len(sparse) >= 3
+    model.signatureDefs, model.operatorCodes = [], [schema.OperatorCodeT()]
+    model.operatorCodes[0].builtinCode = model.operatorCodes[0].deprecatedBuiltinCode = schema.BuiltinOperator.DENSIFY
+    graph.inputs, graph.outputs, graph.operators = [], [], []
+    for index in sparse:
+        operator, dense = schema.OperatorT(), copy.copy(graph.tensors[index])
+        dense.sparsity, dense.buffer = None, 0
+        operator.inputs, operator.outputs = [index], [len(graph.tensors)]
+        graph.operators.append(operator)
+        graph.outputs += operator.outputs
+        graph.tensors.append(dense)
+    interpreter = tf.lite.Interpreter(
+        model_content=bytes(flatbuffer_utils.convert_object_to_bytearray(model)),
+        experimental_op_resolver_type=tf.lite.experimental.OpResolverType.BUILTIN_REF,
+    )
+    interpreter.allocate_tensors()
+    interpreter.invoke()
+    return {graph.tensors[index].name.decode(): interpreter.get_tensor(index) for index in graph.outputs}
+
+
 def datasets(*files):
     arrays = {}
 
@@ -151,5 +197,5 @@ def every_onnx_type():
 
 
 if __name__ == "__main__":
-    for write in [checkpoints, graphs, keras_models, flax_states, every_onnx_type]:
+    for write in [checkpoints, graphs, sparse_graphs, keras_models, flax_states, every_onnx_type]:
         write()

@@ -5,6 +5,7 @@
 #include "formats/advice.h"
 #include "formats/flat/tables.h"
 #include "formats/formats.h"
+#include "formats/tflite/sparsity.h"
 #include "source/compose.h"
 
 namespace tensormount {
@@ -100,17 +101,23 @@ class TfLiteReader {
     if (name.empty()) name = fmt::format("buffer_{}", tables_.Scalar<uint32_t>(table, kBuffer));
     const auto skip = [&](std::string reason) { model_.skipped.push_back({name, std::move(reason)}); };
     if (tables_.Scalar<uint32_t>(table, kExternal) != 0) return skip("its data is in another file");
-    if (buffers_.empty() || BufferOf(table, kBuffer)->size() == 0) return;  // An activation.
-    const SourcePtr& data = BufferOf(table, kBuffer);
+    const Table* sparsity = tables_.Field<Table>(table, kSparsity);
+    if (sparsity == nullptr && (buffers_.empty() || BufferOf(table, kBuffer)->size() == 0)) return;  // An activation.
+    SourcePtr data = BufferOf(table, kBuffer);
     const int type = tables_.Scalar<uint8_t>(table, kType);
     const DType* dtype = TypeOfCode(kTfLiteTypes, type);
     if (type == kStringType) return model_.skipped.push_back({name, "it holds strings", Skipped::Kind::kStrings});
     if (dtype == nullptr) return skip(fmt::format("its type {} is unknown", type));
-    if (tables_.Field<Table>(table, kSparsity) != nullptr) return skip("it is sparse");
 
     const std::vector<uint32_t> sizes = tables_.Numbers(tables_.Field<Vector<uint32_t>>(table, kShape));
     RequireAtMost(sizes.size(), kMostDimensions, "dimensions", file_);
     const Shape shape(sizes.begin(), sizes.end());
+    if (sparsity != nullptr) {
+      SparseIndex index = tflite::ReadSparsity(tables_, *sparsity, name, shape);
+      if (const auto objection = ObjectionToScatter(*dtype, index.count, shape)) return skip(*objection);
+      const Tensor values{name, dtype, {data->size() / dtype->block_bytes}, data};
+      data = Scatter(values, std::move(index), shape, input_.runtime);
+    }
     const uint64_t size =
         DivideUp(Multiply(Product(shape), dtype->block_bytes).value_or(kMaxSize), dtype->block_elements);
     if (size > data->size()) return skip("its data is compressed, or too short for its shape");
