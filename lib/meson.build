@@ -360,6 +360,7 @@ lib_dependencies = [
   schemas_dep,
   curl,
   ipsec_mb,
+  cpp.find_library('snappy', has_headers: 'snappy-c.h'),  # Not every build of it has a pkg-config file.
   dependency('CLI11'),
   dependency('dl'),
   dependency('eigen3', include_type: 'system'),

@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 LIBRARIES=(libfuse3-dev libflatbuffers-dev libcli11-dev libfmt-dev libisal-dev liblmdb-dev libsimdjson-dev libspdlog-dev
   libssl-dev libxxhash-dev libcurl4-openssl-dev libeigen3-dev libpcre2-dev libpugixml-dev libzstd-dev nlohmann-json3-dev
-  zlib1g-dev)
+  libsnappy-dev zlib1g-dev)
 TEST_LIBRARIES=(libgtest-dev libgmock-dev librapidcheck-dev)
 
 as_root() {

@@ -108,6 +108,22 @@ std::string ReadText(Cursor& in, const Field& field) {
   return std::string(in.Take(field.body.size, kWhat));
 }
 
+std::string Unquote(std::string_view text) {
+  std::string plain;
+  for (size_t at = 0; at < text.size() && text[at] != '"'; ++at) {
+    const std::string_view escape = text[at] == '\\' ? text.substr(at + 1, 3) : "";
+    if (escape.size() == 3 && escape.find_first_not_of("01234567") == std::string_view::npos) {
+      plain += static_cast<char>((escape[0] - '0') * 64 + (escape[1] - '0') * 8 + (escape[2] - '0'));
+      at += 3;
+      continue;
+    }
+    // Any other backslash stays, as in a Windows path that was typed by hand.
+    if (escape.find_first_of("\\\"'") == 0) ++at;
+    plain += text[at];
+  }
+  return plain;
+}
+
 std::optional<uint64_t> Numbers::Next(Cursor& in) {
   while (run_.size == 0) {
     if (rest_.size == 0) return std::nullopt;

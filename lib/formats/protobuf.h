@@ -26,6 +26,9 @@ void ForEachField(Cursor& in, Extent message, const std::function<void(const Fie
 
 std::string ReadText(Cursor& in, const Field& field);
 
+// A string of the text format, without its escapes. `text` starts after the opening quote, and may go on past the end.
+std::string Unquote(std::string_view text);
+
 // The numbers of one repeated field: packed, unpacked, or in several runs. A copy is a place to resume from.
 class Numbers {
  public:

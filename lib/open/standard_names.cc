@@ -3,6 +3,7 @@
 #include "base/edited_text.h"
 #include "base/text.h"
 #include "formats/format.h"
+#include "formats/protobuf.h"
 #include "formats/shard_name.h"
 #include "source/wrapper.h"
 
@@ -75,9 +76,9 @@ std::optional<std::string> FindLatestBundle(const Folder& folder) {
   std::string note(file->Head(4 * kKiB).text());
   if (file->size() < 4 * kKiB) note = UnlessDamaged([&] { return WithoutByteOrderMark(note, ""); }).value_or("");
   if (!note.starts_with(kStart)) return std::nullopt;
-  // It may be the absolute path that it was saved to.
-  std::string index =
-      Path(note.substr(kStart.size(), note.find('"', kStart.size()) - kStart.size())).filename().native() + ".index";
+  // It may be the absolute path that it was saved to, perhaps on Windows.
+  std::string index = Path(protobuf::Unquote(std::string_view(note).substr(kStart.size())) + ".index").filename();
+  if (!folder.Find(index)) index.erase(0, index.rfind('\\') + 1);
   if (folder.Find(index)) return index;
   throw Error(kAbsent, folder.Describe("checkpoint"),
               "it calls " + Quoted(index) + " the latest, which is not in this folder",

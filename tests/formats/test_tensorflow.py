@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from support.frameworks import graph_of, write_bundle, write_tflite
 from support.models import served, weights
+from support.tables import snappy_literals
 from support.tool import cat, flip_bit, refusal, report, tensors_of
 from support.writers import message
 
@@ -24,6 +25,23 @@ def test_a_checkpoint_by_each_of_its_names():
     os.remove("run/checkpoint")
     os.remove("run/c-1.index")
     assert "without the .index" in refusal("verify", "run")
+
+
+@pytest.mark.parametrize(
+    "path", [r"C:\\Users\\me\\l\'\303\251t\303\251-2", r"\\\\host\\run/l'été-2", r"C:\new\run\l'été-2"]
+)
+def test_the_latest_was_saved_on_windows(path):
+    write_bundle("run/c-1", weights(1, 2, 2))
+    write_bundle("run/l'été-2", ARRAYS)
+    Path("run/checkpoint").write_text(f'model_checkpoint_path: "{path}"\r\nall_model_checkpoint_paths: "c-1"\r\n')
+    assert tensors_of("run") == served(ARRAYS)
+
+
+def test_a_compressed_index():
+    index = write_bundle("c", ARRAYS, {"layer.1.weight": [(0, 2), (2, 8)]}, compress=snappy_literals)
+    assert tensors_of(index) == served(ARRAYS)
+    assert "not valid Snappy" in refusal("ls", write_bundle("d", ARRAYS, compress=lambda x: snappy_literals(x)[:-1]))
+    assert "other than Snappy" in refusal("ls", write_bundle("e", ARRAYS, compress=snappy_literals, kind=2))
 
 
 def test_damage_is_found_wherever_it_is():
@@ -51,6 +69,12 @@ def test_a_saved_model_has_its_variables_and_its_constants():
     assert tensors_of("frozen.pb") == served(constants)
     Path("graph.pb").write_bytes(graph_of(constants, "VariableV2"))
     assert "not frozen" in refusal("ls", "graph.pb")
+
+
+@pytest.mark.parametrize(("name", "graphs"), [("saved_model.pb", 2), ("renamed", 1)])
+def test_a_saved_model_with_no_schema_version(name, graphs):
+    Path(name).write_bytes(graphs * message((2, message((2, graph_of(ARRAYS))))))
+    assert tensors_of(name) == served(ARRAYS)
 
 
 def tensor(name, buffer, kind=9, **slots):
@@ -113,10 +137,10 @@ def test_a_sparse_tensor_with_no_values_is_zeros():
 @pytest.mark.parametrize(
     ("order", "rows", "segments", "indices", "status", "cause"),
     [
-        ([0, 0], 2, [0, 1, 2], [2, 0], 2, "do not fit"),
-        ([0, 1], 3, [0, 1, 2, 2], [2, 0], 2, "do not fit"),
-        ([0, 1], 2, [0, 2], [2, 0], 2, "do not fit"),
-        ([0, 1], 2, [0, 1, 3], [2, 0, 1], 2, "do not fit"),
+        ([0, 0], 2, [0, 1, 2], [2, 0], 3, "do not fit"),
+        ([0, 1], 3, [0, 1, 2, 2], [2, 0], 3, "do not fit"),
+        ([0, 1], 2, [0, 2], [2, 0], 3, "do not fit"),
+        ([0, 1], 2, [0, 1, 3], [2, 0, 1], 3, "do not fit"),
         ([0, 1], 2, [0, 1, 2], [3, 0], 1, "outside its shape"),
         ([0, 1], 2, [0, 1, 9], [2, 0], 1, "outside its shape"),
         ([0, 1], 2, [0, 2, 2], [1, 1], 1, "an index twice"),

@@ -1,5 +1,6 @@
 """Files that TensorFlow, Keras, Flax and a recent onnx wrote, against what those read from them."""
 
+import os
 import pickle
 import subprocess
 
@@ -14,6 +15,8 @@ SOURCES = [
     "sliced",
     "v1",
     "saved",
+    "no-version",
+    "snappy",
     "frozen.pb",
     "float.tflite",
     "int8.tflite",
@@ -33,7 +36,8 @@ SOURCES = [
 
 @pytest.mark.timeout(900)
 def test_each_equals_its_own_library(mount, tmp_path):
-    subprocess.run([PROJECT / "build/frameworks/bin/python", PROJECT / "tests/interop/frameworks/write.py"], check=True)
+    command = [PROJECT / "build/frameworks/bin/python", PROJECT / "tests/interop/frameworks/write.py"]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(PROJECT / "tests")})
     for source in SOURCES:
         expected = pickle.loads((tmp_path / f"{source}.expected").read_bytes())
         run("pack", source, f"{source}.tmpack")
@@ -43,4 +47,4 @@ def test_each_equals_its_own_library(mount, tmp_path):
             for name, (dtype, shape, data) in expected.items():
                 found = [ours[name]] if name[0] != "*" else [one for one in ours.values() if one[2] == data]
                 assert found[0] == (dtype_name(np.dtype(dtype)) if dtype else found[0][0], shape, data), (form, name)
-            assert source.startswith(("saved", "sparse")) or ours.keys() == expected.keys(), form
+            assert source.startswith(("saved", "no-version", "sparse")) or ours.keys() == expected.keys(), form

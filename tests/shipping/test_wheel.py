@@ -16,7 +16,7 @@ pytestmark = pytest.mark.timeout(3600)
 
 # Neither the project nor the libraries that Debian has for it can be what the wheel runs on.
 HIDE = f"""
-rm /usr/lib/*/lib{{fuse3,isal,lmdb,simdjson,spdlog,fmt,pugixml,curl,IPSec_MB}}.so*
+rm /usr/lib/*/lib{{fuse3,isal,lmdb,simdjson,snappy,spdlog,fmt,pugixml,curl,IPSec_MB}}.so*
 mount -t tmpfs tmpfs '{PROJECT}'
 """
 

@@ -1,35 +1,19 @@
 """TensorFlow's and TFLite's files by their descriptions, for the tests that go without TensorFlow."""
 
-import struct
 from pathlib import Path
 
 import flatbuffers
 import numpy as np
 from support import flat
-from support.writers import message, varint
-
-
-def masked_crc(data):
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
-    crc ^= 0xFFFFFFFF
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-
-def table_block(entries):
-    body = b"".join(b"\0" + varint(len(key)) + varint(len(value)) + key + value for key, value in entries)
-    body += struct.pack("<IIB", 0, 1, 0)
-    return body + masked_crc(body)
+from support.tables import masked_crc, table_around, table_block
+from support.writers import message
 
 
 def tensor_shape(shape):
     return message(*((2, message((1, size))) for size in shape))
 
 
-def write_bundle(prefix, arrays, rows=None):
+def write_bundle(prefix, arrays, rows=None, **compression):
     """Of F32. `rows` has, for each tensor that is to be sliced, the first row and the count of each slice."""
     entries, data = {b"": message((1, 1))}, bytearray()
 
@@ -46,12 +30,10 @@ def write_bundle(prefix, arrays, rows=None):
             store(b"\0%s\0\1\1\2%c%c\x80\x7f" % (name.encode(), 128 + first, 128 + count), array[first:][:count])
         if not slices:
             store(name.encode(), array)
-    block = table_block(sorted(entries.items()))
-    index = table_block([(b"\xff", varint(0) + varint(len(block) - 5))])
-    footer = (b"\0\0" + varint(len(block)) + varint(len(index) - 5)).ljust(40, b"\0")
+    block = table_block(sorted(entries.items()), **compression)
     Path(prefix).parent.mkdir(parents=True, exist_ok=True)
     Path(f"{prefix}.data-00000-of-00001").write_bytes(data)
-    Path(f"{prefix}.index").write_bytes(block + index + footer + struct.pack("<Q", 0xDB4775248B80FB57))
+    Path(f"{prefix}.index").write_bytes(table_around(block, **compression))
     return Path(f"{prefix}.index")
 
 

@@ -38,10 +38,10 @@ std::string StartOfSliceKeys(const std::string& name, size_t rank) {
 
 class Bundle {
  public:
-  explicit Bundle(const Input& input) : input_(input), in_(input.file), table_(ReadTable(input.file)) {
-    if (!table_.contains(""))
+  explicit Bundle(const Input& input) : input_(input), table_(ReadTable(input.file)), in_(table_.bytes) {
+    if (!table_.values.contains(""))
       throw Error(kUnsupported, input.file->name(), "this table is no checkpoint's index", kExportAgain);
-    protobuf::ForEachField(in_, table_.at(""), [&](const protobuf::Field& field) {
+    protobuf::ForEachField(in_, table_.values.at(""), [&](const protobuf::Field& field) {
       if (field.number == 1 && field.wire == protobuf::Wire::kSized)
         throw Error(kUnsupported, input.file->name(), "this is a checkpoint from before TensorFlow 1.0",
                     "restore it and save it again");
@@ -61,7 +61,7 @@ class Bundle {
 
   Model Read() && {
     for (const std::string& name : ShardNames()) shards_.push_back(input_.RawSibling(name, model_));
-    for (const auto& [name, value] : table_) {
+    for (const auto& [name, value] : table_.values) {
       if (!name.empty() && name.front() != '\0') AddTensor(name, ReadEntry(value));
     }
     for (size_t shard = 0; shard < shards_.size(); ++shard) {
@@ -153,12 +153,12 @@ class Bundle {
         start.push_back(protobuf::Numbers(range, 1, protobuf::Wire::kVarint).Next(in_).value_or(0));
         key += Ordered(start.back()) + Ordered(length);
       });
-      const auto found = table_.find(key);
-      if (found == table_.end()) return;  // It will leave a gap.
+      const auto found = table_.values.find(key);
+      if (found == table_.values.end()) return;  // It will leave a gap.
       const Entry part = ReadEntry(found->second);
       if (part.shape != size || size.size() != whole.shape.size() || part.type != whole.type)
         in_.Fail("a slice of " + Quoted(name) + " does not fit it");
-      RequireAtMost(++slice_count_, table_.size(), "slices", input_.file->name());
+      RequireAtMost(++slice_count_, table_.values.size(), "slices", input_.file->name());
       mosaic.boxes.Add(start, size);
       slices.push_back(DataOf(name, part, dtype));
     });
@@ -166,8 +166,8 @@ class Bundle {
   }
 
   const Input& input_;
+  const Table table_;
   Cursor in_;
-  const std::map<std::string, Extent> table_;
   uint64_t shard_count_ = 0;
   bool is_big_endian_ = false;
   std::vector<SourcePtr> shards_;
@@ -178,9 +178,10 @@ class Bundle {
 
 // Its first key is empty.
 bool RecogniseBundle(const Probe& probe) {
-  return probe.HasAt(0, std::string_view("\0\0", 2)) &&
+  const std::string_view start = StartOfFirstBlock(probe.head);
+  return start.size() > 3 && start.starts_with(std::string_view("\0\0", 2)) &&
          (EndsLikeTable(*probe.stored) ||
-          (WithoutWrapperSuffix(probe.stored->name()).ends_with(".index") && probe.HasAt(3, "\x08")));
+          (WithoutWrapperSuffix(probe.stored->name()).ends_with(".index") && start[3] == '\x08'));
 }
 
 Model ReadBundle(const Input& input) { return Bundle(input).Read(); }

@@ -5,6 +5,7 @@
 #include "formats/tensorflow/types.h"
 #include "model/layout.h"
 #include "source/compose.h"
+#include "source/wrapper.h"
 
 namespace tensormount {
 namespace tensorflow {
@@ -106,9 +107,20 @@ class Constants {
   uint64_t name_bytes_ = 0;
 };
 
-// Version 1, and then a graph.
+// Version 1, and then a graph. A graph with no version before it is too weak a signature, so then the file must have
+// its usual name, or be that one graph exactly.
 bool RecogniseSavedModel(const Probe& probe) {
-  return probe.HasAt(0, "\x08\x01\x12") && probe.head.size() > 3 && (probe.head[3] & 0x80) != 0;
+  if (probe.HasAt(0, "\x08\x01\x12")) return probe.head.size() > 3 && (probe.head[3] & 0x80) != 0;
+  if (!probe.HasAt(0, "\x12")) return false;
+  uint64_t size = 0;
+  for (size_t at = 1; at <= 5 && at < probe.head.size(); ++at) {
+    size |= static_cast<uint64_t>(probe.head[at] & 0x7F) << 7 * (at - 1);
+    if ((probe.head[at] & 0x80) != 0) continue;
+    return (probe.HasAt(at + 1, "\x0a") || probe.HasAt(at + 1, "\x12")) &&
+           (WithoutWrapperSuffix(probe.stored->name()).ends_with("saved_model.pb") ||
+            (at > 1 && at + 1 + size == probe.stored->size()));
+  }
+  return false;
 }
 
 std::vector<std::string> SavedModelMembers(const Input& input) {

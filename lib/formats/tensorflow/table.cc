@@ -1,8 +1,11 @@
 #include "formats/tensorflow/table.h"
 
+#include <snappy-c.h>
+
 #include "base/hash.h"
 #include "formats/protobuf.h"
 #include "model/limits.h"
+#include "source/compose.h"
 
 namespace tensormount::tensorflow {
 namespace {
@@ -10,28 +13,45 @@ namespace {
 constexpr uint64_t kFooterSize = 48;
 constexpr uint64_t kTrailerSize = 5;
 constexpr uint64_t kLargestTable = 512 * kMiB;
+constexpr uint64_t kMostBlocks = 200'000;
 
 Extent ReadHandle(Cursor& in) { return {protobuf::ReadVarint(in), protobuf::ReadVarint(in)}; }
 
-void RequireSound(const Cursor& in, Extent block) {
-  if (!block.FitsIn(in.source()->size() - kFooterSize) || block.size < 4)
-    in.Fail("a block of the index is not where it should be", kFetchAgain);
-  const Bytes bytes = in.source()->Read({block.offset, block.size + kTrailerSize});
+SourcePtr Unsnappy(std::string_view stored, const std::string& name) {
+  size_t size = 0;
+  // Validating first shows that the size is no mere claim.
+  if (snappy_validate_compressed_buffer(stored.data(), stored.size()) == SNAPPY_OK &&
+      snappy_uncompressed_length(stored.data(), stored.size(), &size) == SNAPPY_OK) {
+    RequireAtMost(size, kLargestTable, "bytes of index", name);
+    std::string plain(size, '\0');
+    if (snappy_uncompress(stored.data(), stored.size(), plain.data(), &size) == SNAPPY_OK)
+      return Literal(std::move(plain), name);
+  }
+  throw Error(kMalformed, name, "a block of the index is not valid Snappy data", kFetchAgain);
+}
+
+// Checked, and decompressed if need be.
+SourcePtr ReadBlock(const SourcePtr& file, Extent block) {
+  enum : uint8_t { kPlain, kSnappy };
+  if (!block.FitsIn(file->size() - kFooterSize))
+    throw Error(kMalformed, file->name(), "a block of the index is not where it should be", kFetchAgain);
+  const Bytes bytes = file->Read({block.offset, block.size + kTrailerSize});
   if (Crc32c(bytes.span().first(block.size + 1)) != UnmaskCrc(Load<uint32_t>(bytes.data() + block.size + 1)))
-    throw Error(kCorrupt, in.source()->name(), "a block of the index fails its CRC-32C check", kFetchAgain);
-  if (bytes.data()[block.size] != 0)
-    in.FailAt(block.offset, "its index is compressed", "save it again with TensorFlow", kUnsupported);
+    throw Error(kCorrupt, file->name(), "a block of the index fails its CRC-32C check", kFetchAgain);
+  const uint8_t compression = bytes.data()[block.size];
+  if (compression == kPlain) return Slice(file, block);
+  if (compression == kSnappy) return Unsnappy(bytes.text().substr(0, block.size), file->name());
+  throw Error(kUnsupported, file->name(), "its index is compressed with something other than Snappy",
+              "save it again with TensorFlow");
 }
 
 // Each key shares its start with the one before. The block ends with a list of those that share nothing.
-void ForEachEntry(const SourcePtr& file, Extent block, const std::function<void(const std::string&, Extent)>& visit) {
+void ForEachEntry(const SourcePtr& block, const std::function<void(const std::string&, Extent)>& visit) {
   constexpr std::string_view kWhat = "the index";
-  Cursor in(file);
-  RequireSound(in, block);
-  in.Seek(block.end() - 4);
+  Cursor in(block, block->size() - std::min<uint64_t>(block->size(), 4));
   const uint64_t list_size = 4 * (uint64_t{in.Read<uint32_t>(kWhat)} + 1);
   std::string key;
-  for (in.Seek(block.offset); in.offset() + list_size < block.end();) {
+  for (in.Seek(0); in.remaining() > list_size;) {
     const uint64_t shared = protobuf::ReadVarint(in);
     const uint64_t own = protobuf::ReadVarint(in);
     const uint64_t value_size = protobuf::ReadVarint(in);
@@ -40,7 +60,7 @@ void ForEachEntry(const SourcePtr& file, Extent block, const std::function<void(
     key += in.Take(own, kWhat);
     visit(key, in.Skip(value_size, kWhat));
   }
-  if (in.offset() + list_size != block.end()) in.Fail("a block of the index makes no sense", kFetchAgain);
+  if (in.remaining() != list_size) in.Fail("a block of the index makes no sense", kFetchAgain);
 }
 
 }  // namespace
@@ -49,7 +69,17 @@ bool EndsLikeTable(const Source& file) {
   return file.size() >= kFooterSize && file.Read({file.size() - 8, 8}).text() == "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
 }
 
-std::map<std::string, Extent> ReadTable(const SourcePtr& file) {
+std::string_view StartOfFirstBlock(std::string_view head) {
+  constexpr uint8_t kLongestInTag = 59;
+  if (head.starts_with('\0')) return head;
+  // Snappy has the plain size as a varint, and then the tag of a literal, which its length may follow.
+  const ByteSpan bytes = AsBytes(head);
+  const size_t tag = std::ranges::find_if(bytes, [](uint8_t byte) { return byte < 0x80; }) - bytes.begin() + 1;
+  if (tag > 5 || tag >= bytes.size() || (bytes[tag] & 3) != 0) return {};
+  return head.substr(std::min(head.size(), tag + 1 + std::max(0, (bytes[tag] >> 2) - kLongestInTag)));
+}
+
+Table ReadTable(const SourcePtr& file) {
   const std::string name = file->name();
   if (!EndsLikeTable(*file))
     throw Error(kMalformed, name, "the index has lost its end, or has more after it",
@@ -57,20 +87,31 @@ std::map<std::string, Extent> ReadTable(const SourcePtr& file) {
   RequireAtMost(file->size(), kLargestTable, "bytes of index", name);
   Cursor in(file, file->size() - kFooterSize);
   ReadHandle(in);  // Of filters, which it has none of.
-  std::map<std::string, Extent> entries;
+  const SourcePtr handles = ReadBlock(file, ReadHandle(in));
+  Cursor handles_in(handles);
+  Table table;
+  std::vector<SourcePtr> blocks;
   uint64_t reached = 0;
+  uint64_t plain_bytes = 0;
   uint64_t key_bytes = 0;
-  ForEachEntry(file, ReadHandle(in), [&](const std::string&, Extent handle) {
-    in.Seek(handle.offset);
-    const Extent block = ReadHandle(in);
-    if (block.offset < std::exchange(reached, block.end())) in.Fail("the blocks of the index overlap", kFetchAgain);
-    ForEachEntry(file, block, [&](const std::string& key, Extent value) {
+  ForEachEntry(handles, [&](const std::string&, Extent handle) {
+    handles_in.Seek(handle.offset);
+    const Extent stored = ReadHandle(handles_in);
+    if (stored.offset < std::exchange(reached, stored.end()))
+      throw Error(kMalformed, name, "the blocks of the index overlap", kFetchAgain);
+    const SourcePtr block = ReadBlock(file, stored);
+    ForEachEntry(block, [&](const std::string& key, Extent value) {
       RequireAtMost(key_bytes += key.size(), kLargestTable / 2, "bytes of names", name);
-      RequireAtMost(entries.size(), kMostTensors, "tensors", name);
-      entries.insert_or_assign(entries.end(), key, value);
+      RequireAtMost(table.values.size(), kMostTensors, "tensors", name);
+      table.values.insert_or_assign(table.values.end(), key, Extent{plain_bytes + value.offset, value.size});
     });
+    // With the trailers, an offset in an error is that in the file, unless blocks are compressed.
+    blocks.insert(blocks.end(), {block, Slice(file, {stored.end(), kTrailerSize})});
+    RequireAtMost(plain_bytes += block->size() + kTrailerSize, kLargestTable, "bytes of index", name);
+    RequireAtMost(blocks.size() / 2, kMostBlocks, "blocks of index", name);
   });
-  return entries;
+  table.bytes = AsFile(Concat(std::move(blocks)), name, {});
+  return table;
 }
 
 uint32_t UnmaskCrc(uint32_t masked) { return std::rotl(masked - 0xA282EAD8U, 15); }

@@ -9,8 +9,15 @@ namespace tensormount::tensorflow {
 
 bool EndsLikeTable(const Source& file);
 
-// Where each key's value is. Every block has passed its check.
-std::map<std::string, Extent> ReadTable(const SourcePtr& file);
+// The first bytes of the first block, compressed or not, from those of the file. Empty if they are no block's.
+std::string_view StartOfFirstBlock(std::string_view head);
+
+struct Table {
+  SourcePtr bytes;                       // Its blocks, which have passed their checks, decompressed.
+  std::map<std::string, Extent> values;  // Where each key's value is in those.
+};
+
+Table ReadTable(const SourcePtr& file);
 
 // A CRC-32C is stored scrambled, so that one of bytes that hold another is as good as any.
 uint32_t UnmaskCrc(uint32_t masked);

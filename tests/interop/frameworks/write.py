@@ -1,7 +1,9 @@
 """Saves models with TensorFlow, Keras, Flax and a recent onnx, and beside each what its own library reads from it."""
 
 import copy
+import ctypes
 import pickle
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -13,6 +15,8 @@ import ml_dtypes
 import numpy as np
 import onnx
 import tensorflow as tf
+from support.tables import masked_crc, table_around
+from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.tools import flatbuffer_utils
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
@@ -91,6 +95,36 @@ def graphs():
                 arrays[one["name"] + ".q_scale"] = quantisation["scales"]
                 arrays[one["name"] + ".q_zero_point"] = quantisation["zero_points"].astype("i8")
         expect(name, arrays)
+
+
+def older_savers():
+    """What TensorFlow still reads but no longer writes, made from what it does write."""
+    shutil.copytree("saved", "no-version")
+    model = saved_model_pb2.SavedModel.FromString(Path("saved/saved_model.pb").read_bytes())
+    model.ClearField("saved_model_schema_version")
+    Path("no-version/saved_model.pb").write_bytes(model.SerializeToString())
+    expect("no-version", {"kernel/.ATTRIBUTES/VARIABLE_VALUE": tf.saved_model.load("no-version").kernel.numpy()})
+
+    shutil.copytree("v1", "snappy")
+    compress_index(Path("snappy/model.ckpt-100.index"))
+    expect("snappy", checkpoint_arrays("snappy/model.ckpt-100"))
+    state = tf.compat.v1.train.generate_checkpoint_state_proto("", "C:\\Users\\é\\model.ckpt-100")
+    Path("snappy/checkpoint").write_text(str(state))
+
+
+def compress_index(path):
+    """Compresses its one block of entries with libsnappy."""
+    table = path.read_bytes()
+    # The footer starts with the offset of the empty block that follows the entries. It is a varint of two bytes.
+    assert table[-48] >= 128 > table[-47]
+    plain = table[: table[-48] - 128 + 128 * table[-47] - 5]
+    stored, size = ctypes.create_string_buffer(2 * len(plain)), ctypes.c_size_t(2 * len(plain))
+    status = ctypes.CDLL("libsnappy.so.1").snappy_compress(
+        plain, ctypes.c_size_t(len(plain)), stored, ctypes.byref(size)
+    )
+    assert status == 0 and size.value < len(plain)
+    block = stored.raw[: size.value] + b"\1"
+    path.write_bytes(table_around(block + masked_crc(block)))
 
 
 def sparse_graphs():
@@ -197,5 +231,5 @@ def every_onnx_type():
 
 
 if __name__ == "__main__":
-    for write in [checkpoints, graphs, sparse_graphs, keras_models, flax_states, every_onnx_type]:
+    for write in [checkpoints, graphs, older_savers, sparse_graphs, keras_models, flax_states, every_onnx_type]:
         write()
