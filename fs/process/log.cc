@@ -57,6 +57,7 @@ std::string_view CommandLineWording(Term term) {
     case Term::kCompressionOption: return "--compression";
     case Term::kFloat32Option: return "--dtype f32";
     case Term::kDequantizeOption: return "-o dequantize";
+    case Term::kLoraOption: return "-o lora=";
     case Term::kRenameOption: return "-o rename=OLD:NEW";
     case Term::kStoreOption: return "--store";
     case Term::kAssumeAllRanks: return "-o assume=all_ranks";

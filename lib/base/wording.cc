@@ -16,6 +16,7 @@ std::string_view PlainWording(Term term) {
     case Term::kCompressionOption: return "the compression";
     case Term::kFloat32Option: return "float32";
     case Term::kDequantizeOption: return "the dequantize option";
+    case Term::kLoraOption: return "the lora option";
     case Term::kRenameOption: return "the rename option";
     case Term::kStoreOption: return "the store option";
     case Term::kAssumeAllRanks: return "the option assume=all_ranks";

@@ -19,6 +19,7 @@ enum class Term {
   kCompressionOption,
   kFloat32Option,
   kDequantizeOption,
+  kLoraOption,
   kRenameOption,
   kStoreOption,
   kAssumeAllRanks,

@@ -12,6 +12,7 @@
 #include "open/rival.h"
 #include "open/scan.h"
 #include "open/standard_names.h"
+#include "open/unmerged_lora.h"
 #include "source/listed_folder.h"
 
 namespace tensormount {
@@ -118,6 +119,7 @@ OpenedPtr Derive(Model model, Provenance provenance, const OpenOptions& options,
   MarkCodes(model);
   if (!options.passes.empty()) model.verbatim = nullptr;
   for (const Pass& pass : options.passes) pass(model, runtime);
+  if (!options.is_for_pass) NoteUnmergedLora(model, runtime);
   provenance.attributes = LimitedByAll(provenance.attributes, model.inputs);
   return std::make_shared<Opened>(std::move(model), std::move(provenance));
 }

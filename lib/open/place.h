@@ -20,6 +20,7 @@ struct OpenOptions {
   bool shows_folder = true;   // Whether a local folder is under files/.
   bool is_sealed = false;     // A pack finds no plain base, since it lies within a pinned one.
   bool salvage = false;       // Opens a pack although shards of it are missing or cut.
+  bool is_for_pass = false;   // A pass takes tensors from it, so it need not be a model that could be loaded.
 };
 
 // Where a SOURCE leads: a folder, or one file in it. A pack is a folder, and so is an archive that it leads into.

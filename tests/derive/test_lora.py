@@ -6,25 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import quantised
+from support.adapters import A, B, W, pair, whole, write_adapter, write_model
 from support.models import served, write_safetensors
 from support.readers import check_read
 from support.tool import cat, flip_bit, refusal, run, tensors_of
 
-
-def whole(*shape):
-    """Small whole numbers, whose sums are exact in any order."""
-    return np.random.default_rng(sum(shape)).integers(-4, 5, shape).astype("f4")
-
-
-def write_adapter(folder, tensors, **settings):
-    Path(folder).mkdir()
-    Path(folder, "adapter_config.json").write_text(json.dumps({"peft_type": "LORA", "lora_alpha": 6} | settings))
-    named = {f"base_model.model.{name}": tensor for name, tensor in tensors.items() if tensor is not None}
-    return write_safetensors(Path(folder, "adapter_model.safetensors"), named).parent
-
-
-W, A, B = whole(8, 6), whole(3, 6), whole(8, 3)
-PAIR = {"m.lora_A.weight": A, "m.lora_B.weight": B}
+PAIR = pair("m")
 
 
 @pytest.mark.parametrize("is_transposed", [False, True])
@@ -105,7 +92,8 @@ def test_its_tokenizer_takes_the_place_of_the_whole_of_the_bases():
         ({}, {"use_dora": True}, "use_dora", 3),
         ({}, {"peft_type": "IA3"}, '"IA3"', 3),
         ({}, {"init_lora_weights": "olora"}, '"olora"', 3),
-        ({}, {"target_parameters": ["x"]}, "target_parameters", 3),
+        ({}, {"layer_replication": [[0, 1]]}, "layer_replication", 3),
+        ({}, {"lora_alpha": 0}, "would change nothing", 3),
         ({}, {"use_next_years_variant": True}, "use_next_years_variant", 3),
         ({}, {"next_years_factor": 2}, "next_years_factor", 3),
         ({}, {"lora_alpha": None}, "lora_alpha is missing", 3),
@@ -118,6 +106,55 @@ def test_what_does_not_fit_or_is_not_known_is_refused(tensors, settings, words, 
     assert words in refusal("ls", "m", "-o", "lora=a", status=status)
 
 
+@pytest.mark.parametrize("start", [False, "gaussian", "eva", "mica", "nora", "orthogonal"])
+def test_an_initialisation_that_leaves_the_base_alone_is_merged(start):
+    write_safetensors("m", {"m.weight": W})
+    write_adapter("a", PAIR, init_lora_weights=start)
+    assert tensors_of("m", "-o", "lora=a") == served({"m.weight": W + 2 * B @ A})
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("lora_unet_mid_block_proj_in.lora_down.weight", "an image model's LoRA in kohya's format"),
+        ("lora_unet_mid_block_proj_in.hada_w1_a", "an image model's LyCORIS adapter"),
+        ("unet.mid_block.to_q.lora.down.weight", "an image model's LoRA as diffusers or ComfyUI names it"),
+        ("transformer.blocks.0.to_q.lora_A.weight", "an image model's LoRA as diffusers or ComfyUI names it"),
+        ("diffusion_model.blocks.0.q.lora_A.weight", "an image model's LoRA as diffusers or ComfyUI names it"),
+        ("blk.0.attn_q.weight.lora_a", "a LoRA for llama.cpp"),
+        ("model.layers.0.q_proj.lora_a", "a LoRA for MLX"),
+    ],
+)
+def test_a_lora_of_another_convention_is_refused_by_its_name(name, words):
+    write_safetensors("m", {"m.weight": W})
+    write_safetensors("style.safetensors", {name: A})
+    assert words in refusal("ls", "m", "-o", "lora=style.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("own", "saved", "expected"),
+    [
+        (None, None, ["LABEL_0", "LABEL_1", "LABEL_2"]),
+        (["no", "yes"], None, ["LABEL_0", "LABEL_1", "LABEL_2"]),
+        (["a", "b", "c"], None, ["a", "b", "c"]),
+        (["a", "b", "c"], ["x", "y", "z"], ["x", "y", "z"]),
+        (None, ["no", "yes"], ["LABEL_0", "LABEL_1", "LABEL_2"]),
+    ],
+)
+def test_config_json_has_a_label_for_each_row_of_a_classifier(own, saved, expected):
+    def labels(names):
+        if names is None:
+            return {}
+        return {"id2label": dict(enumerate(names)), "label2id": {name: index for index, name in enumerate(names)}}
+
+    write_base("base", {}, architectures=["LlamaForCausalLM"], vocab_size=8, **labels(own))
+    write_adapter("a", PAIR | {"score.weight": A}, modules_to_save=["score"], task_type="SEQ_CLS")
+    if saved:
+        Path("a/config.json").write_text(json.dumps(labels(saved)))
+    config = {"architectures": ["LlamaForSequenceClassification"], "vocab_size": 8} | labels(expected)
+    assert json.loads(cat("base", "views/model/config.json", "-o", "lora=a")) == json.loads(json.dumps(config))
+
+
 def test_a_merged_model_beside_the_adapter_is_not_taken_for_it():
     write_safetensors("m", {"m.weight": W})
     run("convert", "m", "merged.safetensors", "-o", f"lora={write_adapter('a', PAIR)}")
@@ -126,9 +163,7 @@ def test_a_merged_model_beside_the_adapter_is_not_taken_for_it():
 
 
 def write_base(folder, tensors, **config):
-    Path(folder).mkdir(parents=True)
-    Path(folder, "config.json").write_text(json.dumps(config))
-    return write_safetensors(Path(folder, "model.safetensors"), {"m.weight": W} | tensors).parent
+    return write_model(folder, {"m.weight": W} | tensors, **config)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ import pytest
 import torch
 import transformers
 from peft import LoraConfig, PeftModel, get_peft_model
-from safetensors.torch import load
+from safetensors.torch import load, load_file, save_file
 from support.hub import CHAT_MODEL, download
+from support.small_models import build_small, model_class_of
 from support.tool import cat, refusal, run
 
 TOKENS = torch.arange(3, 19)[None]
@@ -67,6 +68,10 @@ PATTERNS = {"rank_pattern": {"layers.1.mlp.up_proj": 9}, "alpha_pattern": {"^mod
         ("llama", {}, {"trainable_token_indices": [7, 3, 49]}),
         ("llama", {"attention_bias": True}, {"lora_bias": True}),
         ("llama", {"attention_bias": True}, {"bias": "all"}),
+        ("llama", {}, {"init_lora_weights": "orthogonal"}),
+        ("llama", {}, {"init_lora_weights": "nora"}),
+        ("llama", {}, {"init_lora_weights": "mica"}),
+        ("llama", {}, {"init_lora_weights": "eva"}),
         ("gpt2", {}, {"target_modules": ["c_attn", "c_proj"]}),
         ("gpt2", {}, {"target_modules": ["c_attn", "c_proj"], "use_dora": True}),
     ],
@@ -89,8 +94,6 @@ def test_several_in_turn_and_a_file_without_the_prefix():
 
 
 def test_a_convolution():
-    from safetensors.torch import save_file
-
     model = torch.nn.ModuleDict({"conv": torch.nn.Conv2d(5, 7, (3, 2))}).bfloat16()
     save_file(model.state_dict(), "base")
     theirs = adapt(model, "adapter", target_modules=["conv"], use_dora=True).merge_and_unload().state_dict()
@@ -134,6 +137,7 @@ MAMBA = {"vocab_size": 50, "hidden_size": 24, "num_hidden_layers": 1}
     [
         ("mamba", MAMBA, "ForCausalLM", "ForCausalLM", 50, {"target_modules": ["embeddings"]}),
         ("gpt_neox", BERT, "ForCausalLM", "ForCausalLM", 50, {"target_modules": ["embed_in"]}),
+        ("gpt_neox", BERT, "ForCausalLM", "ForCausalLM", 50, {"modules_to_save": ["lm_head"]}),
         ("gpt2", GPT2, "", "ForCausalLM", 50, {"target_modules": ["c_attn", "lm_head"]}),
         ("gpt2", GPT2, "", "ForCausalLM", 50, {"target_modules": ["wte"], "ensure_weight_tying": True}),
         ("gpt2", GPT2, "", "ForCausalLM", 50, {"modules_to_save": ["wte"], "ensure_weight_tying": True}),
@@ -175,12 +179,77 @@ def test_a_masked_models_embedding_is_not_merged_into_its_head_too(settings):
     assert "cannot untie" in refusal("ls", "base", "-o", "lora=adapter", status=2)
 
 
-def test_a_head_that_the_file_has_under_another_name_is_not_added_twice():
-    transformers.GPTNeoXForCausalLM(transformers.GPTNeoXConfig(**BERT, tie_word_embeddings=True)).save_pretrained(
-        "base"
-    )
-    adapt(transformers.AutoModelForCausalLM.from_pretrained("base"), "adapter", modules_to_save=["lm_head"])
-    assert "matches no tensor" in refusal("ls", "base", "-o", "lora=adapter", status=2)
+def load_merged(loader):
+    run("extract", "base", "views/model", "merged", "-o", "lora=adapter")
+    merged, problems = loader.from_pretrained("merged", output_loading_info=True)
+    assert not problems["missing_keys"] and not problems["mismatched_keys"]
+    return merged
+
+
+@pytest.mark.parametrize("family", ["gemma3", "llava", "paligemma", "qwen2_vl", "qwen2_5_vl", "qwen3_vl"])
+@pytest.mark.parametrize("saved", [["lm_head"], ["lm_head", "embed_tokens"]])
+def test_a_tied_vision_language_model_loads_with_what_was_trained_whole(family, saved):
+    loader = model_class_of(family)
+    build_small(loader, tie_word_embeddings=True).save_pretrained("base")
+    adapted = adapt(loader.from_pretrained("base"), "adapter", target_modules=["q_proj"], modules_to_save=saved)
+    torch.testing.assert_close(load_merged(loader).state_dict(), adapted.merge_and_unload().state_dict())
+
+
+BOTH_STACKS = {"target_modules": [], "target_parameters": ["experts.down_proj", "experts.gate_up_proj"]}
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "settings"),
+    [
+        ("mixtral", {}, {"target_modules": ["q_proj", "w1", "w2", "w3", "gate"]}),
+        ("qwen3_moe", {}, ALL),
+        ("qwen3_moe", {"moe_intermediate_size": 16}, BOTH_STACKS | {"use_rslora": True}),
+        ("qwen3_moe", {}, BOTH_STACKS | {"rank_pattern": {"down_proj": 1}, "alpha_pattern": {"gate_up_proj": 20}}),
+        ("deepseek_v3", {}, {"target_modules": ["gate_proj", "up_proj", "down_proj"]}),
+        ("gpt_oss", {"intermediate_size": 32}, BOTH_STACKS),
+        ("gpt_oss", {"intermediate_size": 32}, BOTH_STACKS | {"target_parameters": ["1.mlp.experts.down_proj"]}),
+        ("llama4_text", {}, BOTH_STACKS),
+    ],
+)
+def test_a_mixture_of_experts_equals_merge_and_unload(family, changes, settings):
+    model = build_small(model_class_of(family), **changes).bfloat16()
+    model.save_pretrained("base")
+    adapt(model, "adapter", **settings).merge_and_unload().save_pretrained("theirs")
+    assert_equal_to_merge(merged_by_us("lora=adapter"), load_file("theirs/model.safetensors"))
+
+
+def test_a_bert_with_old_names_loads_as_a_classifier_with_its_labels():
+    transformers.BertForMaskedLM(transformers.BertConfig(**BERT)).save_pretrained("base")
+    tensors = load_file("base/model.safetensors").items()
+    old = {key.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): one for key, one in tensors}
+    save_file(old, "base/model.safetensors")
+    loader = transformers.AutoModelForTokenClassification
+    model = loader.from_pretrained("base", num_labels=5)
+    expected = adapt(model, "adapter", task_type="TOKEN_CLS", modules_to_save=["LayerNorm"])(TOKENS).logits
+    merged = load_merged(loader)
+    assert merged.config.architectures == ["BertForTokenClassification"]
+    torch.testing.assert_close(merged(TOKENS).logits, expected)
+
+
+def test_a_vit_with_no_head_loads_as_a_classifier_with_its_labels():
+    build_small(transformers.ViTModel, image_size=32).save_pretrained("base")
+    loader, image = transformers.AutoModelForImageClassification, torch.randn(1, 3, 32, 32)
+    model = loader.from_pretrained("base", id2label=dict(enumerate(["cat", "dog", "fox"])))
+    expected = adapt(model, "adapter", target_modules=["q_proj", "fc2"], modules_to_save=["classifier"])(image).logits
+    model.config.save_pretrained("adapter")
+    merged = load_merged(loader)
+    assert merged.config.label2id == {"cat": 0, "dog": 1, "fox": 2}
+    torch.testing.assert_close(merged(image).logits, expected)
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+@pytest.mark.parametrize("settings", [ALL, ALL | {"use_dora": True, "modules_to_save": ["lm_head", "norm"]}])
+def test_the_state_dict_of_a_whole_peft_model_is_a_base(settings, is_tied):
+    adapted = adapt(small(tie_word_embeddings=is_tied, architectures=["LlamaForCausalLM"]), "adapter", **settings)
+    adapted.config.save_pretrained("base")
+    torch.save(adapted.state_dict(), "base/model_world_size_1_rank_0.pt")
+    assert "not merged" in refusal("convert", "base", "out.safetensors")
+    torch.testing.assert_close(load_merged(transformers.AutoModelForCausalLM)(TOKENS).logits, adapted(TOKENS).logits)
 
 
 def test_an_adapter_that_changed_its_base_is_refused():

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "derive/pattern.h"
+#include "derive/lora/loaded_names.h"
 #include "model/values.h"
 
 namespace tensormount::derive {
@@ -12,20 +12,23 @@ namespace {
 // PEFT gains a variant with most releases, each switched on by a new key. So only these may be set.
 constexpr std::string_view kKnownAdapterSettings =
     "peft_type init_lora_weights lora_alpha alpha_pattern use_rslora use_dora lora_bias fan_in_fan_out modules_to_save "
-    "trainable_token_indices ensure_weight_tying task_type auto_mapping base_model_name_or_path "
+    "target_parameters trainable_token_indices ensure_weight_tying task_type auto_mapping base_model_name_or_path "
     // The tensors show what these chose.
     "r rank_pattern target_modules exclude_modules layers_to_transform layers_pattern bias "
     // These matter only in training, or only with a variant that is refused.
     "peft_version revision inference_mode lora_dropout megatron_core qalora_group_size runtime_config merge_weights "
-    "lora_dtype lorap_lr_ratio lorap_emb_lr";
+    "lora_dtype lorap_lr_ratio lorap_emb_lr eva_config";
 
 void RequirePlainLora(const Config& config) {
-  if (config["peft_type"].Text() != "LORA") config["peft_type"].Refuse();
-  const std::string start = config["init_lora_weights"].Text("true");
-  if (start != "true" && start != "false" && start != "gaussian") {
+  if (!IsListedIn("true false gaussian eva mica nora orthogonal", config["init_lora_weights"].Text("true"))) {
     config["init_lora_weights"].Refuse("which may have changed the base when training began");
   }
   config.RequireKnownMembers(kKnownAdapterSettings);
+  if (config["lora_alpha"].is_number() && config["lora_alpha"].Real() == 0 && !config["alpha_pattern"].is_true()) {
+    throw Error(kUnsupported, config.file()->name(),
+                "lora_alpha is 0, as verl's model_merger may leave it, so a merge would change nothing",
+                "set it to the value that was used in training");
+  }
 }
 
 [[noreturn]] void RefuseAdapter(const Tensor& tensor, std::string_view cause) {
@@ -33,42 +36,71 @@ void RequirePlainLora(const Config& config) {
               "save the adapter with PEFT's save_pretrained, or merge it with the library that wrote it");
 }
 
-void Sort(const Tensor& tensor, Adapter& adapter) {
-  constexpr std::string_view kPrefix = "base_model.model.";
-  constexpr std::pair<std::string_view, std::optional<Tensor> Update::*> kParts[] = {
-      {".lora_A.weight", &Update::a},
-      {".lora_B.weight", &Update::b},
-      {".lora_embedding_A", &Update::a},
-      {".lora_embedding_B", &Update::b},
-      {".lora_B.bias", &Update::bias},
-      {".lora_magnitude_vector", &Update::magnitude},
-      {".lora_magnitude_vector.weight", &Update::magnitude}};
-  std::string name = tensor.name.substr(tensor.name.starts_with(kPrefix) ? kPrefix.size() : 0);
-  const auto remove = [&](std::string_view part) {
-    const size_t at = name.rfind(part);
-    if (at != std::string::npos) name.erase(at, part.size());
-    return at != std::string::npos;
+// Conventions other than PEFT's, by a part of their tensors' names.
+void RefuseOtherConventions(const Model& model, bool has_config) {
+  struct Convention {
+    const char* glob;
+    const char* name;
+    const char* remedy;
+    bool only_without_config = false;
   };
+  static constexpr char kLyCoris[] = "an image model's LyCORIS adapter";
+  static constexpr char kForImages[] = "merge it with the tool that trained it, or with diffusers' fuse_lora";
+  static constexpr char kDiffusers[] = "an image model's LoRA as diffusers or ComfyUI names it";
+  constexpr Convention kConventions[] = {{"*.lora_down.weight", "an image model's LoRA in kohya's format", kForImages},
+                                         {"*.hada_w1_a", kLyCoris, kForImages},
+                                         {"*.lokr_w1*", kLyCoris, kForImages},
+                                         {"*lora*.down.weight", kDiffusers, kForImages},
+                                         {"unet.*.lora_A.*", kDiffusers, kForImages, true},
+                                         {"transformer.*.lora_A.*", kDiffusers, kForImages, true},
+                                         {"text_encoder*.lora_A.*", kDiffusers, kForImages, true},
+                                         {"diffusion_model.*.lora_A.*", kDiffusers, kForImages, true},
+                                         {"*.weight.lora_a", "a LoRA for llama.cpp", "merge it with llama-export-lora"},
+                                         {"*.lora_a", "a LoRA for MLX", "merge it with mlx_lm.fuse"}};
+  for (const Convention& convention : kConventions) {
+    if (convention.only_without_config && has_config) continue;
+    if (std::ranges::none_of(model.tensors,
+                             [&](const Tensor& one) { return MatchesGlob(convention.glob, one.name); })) {
+      continue;
+    }
+    throw Error(kUnsupported, model.files.front().name,
+                std::string("it is ") + convention.name + ", and only PEFT's adapters can be merged",
+                convention.remedy);
+  }
+}
+
+// Removes the last run of whole steps that equals `steps`, which starts with a dot.
+bool RemoveSteps(std::string& name, std::string_view steps) {
+  const size_t at = (name + '.').rfind(std::string(steps) + '.');
+  if (at != std::string::npos) name.erase(at, steps.size());
+  return at != std::string::npos;
+}
+
+// Beside a module that was trained whole, PEFT may save what it was, and its copy a second time.
+void Sort(const Tensor& tensor, Adapter& adapter, std::map<std::string, Tensor>& trained_copies) {
   if (tensor.name.find("lora_") != std::string::npos && tensor.dtype->kind != dtypes::kFloat)
     RefuseAdapter(tensor, "is no float");
   if (const std::string why = WhyUndecodable(tensor); !why.empty()) RefuseAdapter(tensor, "cannot be read: " + why);
-
-  for (const auto& [suffix, part] : kParts) {
-    if (!name.ends_with(suffix)) continue;
-    remove(suffix);
-    Update& update = adapter.updates[name];
-    if (std::exchange(update.*part, tensor)) RefuseAdapter(tensor, "is there twice");
-    update.is_embedding |= suffix.starts_with(".lora_embedding");
-    return;
+  const PeftName name = PeftName::Parse(tensor.name);
+  const auto add_to = [&](std::map<std::string, Tensor>& tensors) {
+    if (!tensors.emplace(name.target, tensor).second) RefuseAdapter(tensor, "is there twice");
+  };
+  switch (name.role) {
+    case PeftName::Role::kPlain:
+      return add_to(adapter.saved);
+    case PeftName::Role::kTokenRows:
+      return add_to(adapter.token_rows);
+    case PeftName::Role::kTrainedCopy:
+      return add_to(trained_copies);
+    case PeftName::Role::kOriginal:
+      return;
+    case PeftName::Role::kUnknownPartOfUpdate:
+      RefuseAdapter(tensor, "is no part of a LoRA that is known");
+    case PeftName::Role::kPartOfUpdate:
+      Update& update = adapter.updates[name.target];
+      if (std::exchange(update.*name.part, tensor)) RefuseAdapter(tensor, "is there twice");
+      update.is_embedding |= tensor.name.find(".lora_embedding_") != std::string::npos;
   }
-  if (name.find("lora_") != std::string::npos) RefuseAdapter(tensor, "is no part of a LoRA that is known");
-  // Beside a module that was trained whole, PEFT may save what it was, and its copy a second time.
-  if (remove(".original_module") || remove(".modules_to_save")) return;
-  remove(".token_adapter");
-  remove(".base_layer");
-  const bool is_rows = remove(".trainable_tokens_delta");
-  if (!(is_rows ? adapter.token_rows : adapter.saved).emplace(name, tensor).second)
-    RefuseAdapter(tensor, "is there twice");
 }
 
 void RequireComplete(const Update& update, const Config& config) {
@@ -79,36 +111,86 @@ void RequireComplete(const Update& update, const Config& config) {
   if (config["lora_bias"].is_true() && !update.bias) RefuseAdapter(any, "does not agree with lora_bias");
 }
 
-void SetScales(Adapter& adapter) {
-  const Config& config = adapter.config;
-  PatternList patterns;
-  std::vector<double> alphas;
-  for (const auto& [key, alpha] : config["alpha_pattern"].Members()) {
-    patterns.AddForLastSteps(key, alpha);
-    alphas.push_back(alpha.Real());
+}  // namespace
+
+PeftName PeftName::Parse(std::string_view name) {
+  constexpr std::string_view kPrefix = "base_model.model.";
+  constexpr std::pair<std::string_view, std::optional<Tensor> Update::*> kParts[] = {
+      {".lora_A.weight", &Update::a},
+      {".lora_B.weight", &Update::b},
+      {".lora_embedding_A", &Update::a},
+      {".lora_embedding_B", &Update::b},
+      {".lora_B.bias", &Update::bias},
+      {".lora_magnitude_vector", &Update::magnitude},
+      {".lora_magnitude_vector.weight", &Update::magnitude}};
+  std::string target = WithoutWrappers(name);
+  if (target.starts_with(kPrefix)) target = WithoutWrappers(target.substr(kPrefix.size()));
+
+  // A state dict has the adapter's own name, "default", which save_pretrained takes out.
+  if (target.find("lora_") != std::string::npos) {
+    RemoveSteps(target, ".default");
+    for (const auto& [suffix, part] : kParts) {
+      if (target.ends_with(suffix)) return {Role::kPartOfUpdate, target.substr(0, target.size() - suffix.size()), part};
+    }
+    return {Role::kUnknownPartOfUpdate, target};
   }
-  for (auto& [module, update] : adapter.updates) {
-    RequireComplete(update, config);
-    const std::optional<size_t> own = patterns.FirstMatch(module);
-    const double alpha = own ? alphas[*own] : config["lora_alpha"].Real();
-    const auto rank = static_cast<double>(update.a->shape[0]);
-    update.scale = static_cast<float>(alpha / (config["use_rslora"].is_true() ? std::sqrt(rank) : rank));
+  Role role = Role::kPlain;
+  if (RemoveSteps(target, ".original_module")) role = Role::kOriginal;
+  if (RemoveSteps(target, ".modules_to_save.default") || RemoveSteps(target, ".modules_to_save")) {
+    role = Role::kTrainedCopy;
+  }
+  if (RemoveSteps(target, ".trainable_tokens_delta.default") || RemoveSteps(target, ".trainable_tokens_delta")) {
+    role = Role::kTokenRows;
+  }
+  RemoveSteps(target, ".token_adapter");
+  constexpr int kMostWrappers = 4;  // One for each targeted parameter of a module.
+  for (int wrapper = 0; wrapper < kMostWrappers; ++wrapper) RemoveSteps(target, ".base_layer");
+  return {role, target};
+}
+
+Scaling::Overrides::Overrides(const Config& by_pattern) {
+  for (const auto& [key, value] : by_pattern.Members()) {
+    patterns.AddForLastSteps(key, value);
+    values.push_back(value);
   }
 }
 
-}  // namespace
+Config Scaling::Overrides::For(const std::string& name, const Config& otherwise) {
+  const std::optional<size_t> own = patterns.FirstMatch(name);
+  return own ? values[*own] : otherwise;
+}
 
-Adapter Adapter::Of(const Model& model) {
+Scaling::Scaling(const Config& config) : config_(config), alphas_(config["alpha_pattern"]) {}
+
+uint64_t Scaling::RankOf(const std::string& name) {
+  if (!ranks_) ranks_.emplace(config_["rank_pattern"]);
+  return ranks_->For(name, config_["r"]).Integer(1, INT32_MAX);
+}
+
+float Scaling::ScaleOf(const std::string& name, uint64_t rank) {
+  const double alpha = alphas_.For(name, config_["lora_alpha"]).Real();
+  const auto divisor = static_cast<double>(rank);
+  return static_cast<float>(alpha / (config_["use_rslora"].is_true() ? std::sqrt(divisor) : divisor));
+}
+
+Adapter Adapter::Of(const Model& model, const SourcePtr& verl_settings) {
   const std::string& file = model.files.front().name;
   Adapter adapter{Config::Of(model, "adapter_config.json")};
-  if (!adapter.config.exists()) {
+  RefuseOtherConventions(model, adapter.config.exists());
+  if (adapter.config.exists()) {
+    if (adapter.config["peft_type"].Text() != "LORA") adapter.config["peft_type"].Refuse();
+  } else if (verl_settings) {
+    adapter.config = Config::In(verl_settings);
+  } else {
     throw Error(kAbsent, file, "there is no adapter_config.json beside it, so it is no PEFT adapter",
                 "name the adapter's folder");
   }
   RequirePlainLora(adapter.config);
-  for (const Tensor& tensor : model.tensors) Sort(tensor, adapter);
+  std::map<std::string, Tensor> trained_copies;
+  for (const Tensor& tensor : model.tensors) Sort(tensor, adapter, trained_copies);
+  adapter.saved.merge(trained_copies);
   if (adapter.updates.empty()) throw Error(kUnsupported, file, "it has no LoRA matrices", "save the adapter again");
-  SetScales(adapter);
+  for (const auto& [module, update] : adapter.updates) RequireComplete(update, adapter.config);
   return adapter;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "derive/config.h"
+#include "derive/pattern.h"
 
 namespace tensormount::derive {
 
@@ -13,13 +14,53 @@ struct Update {
   std::optional<Tensor> magnitude;  // DoRA's.
   std::optional<Tensor> bias;
   bool is_embedding = false;
-  float scale = 1;
+};
+
+// What the name of a tensor says, in an adapter or in a whole PEFT model.
+struct PeftName {
+  enum class Role {
+    kPlain,
+    kPartOfUpdate,
+    kUnknownPartOfUpdate,
+    kTokenRows,
+    kOriginal,     // Of a module that is trained whole, as it was before.
+    kTrainedCopy,  // Of such a module.
+  };
+
+  static PeftName Parse(std::string_view name);
+
+  Role role = Role::kPlain;
+  std::string target;  // The module for an update or token rows, and otherwise the tensor.
+  std::optional<Tensor> Update::*part = nullptr;
+};
+
+// The settings that may differ between modules. A name is a module's, or a targeted parameter's.
+class Scaling {
+ public:
+  explicit Scaling(const Config& config);
+
+  uint64_t RankOf(const std::string& name);
+  float ScaleOf(const std::string& name, uint64_t rank);
+
+ private:
+  struct Overrides {
+    explicit Overrides(const Config& by_pattern);
+    Config For(const std::string& name, const Config& otherwise);
+
+    PatternList patterns;
+    std::vector<Config> values;
+  };
+
+  Config config_;
+  Overrides alphas_;
+  std::optional<Overrides> ranks_;  // Only stacks of experts need them.
 };
 
 // A PEFT adapter's tensors, sorted by what they do. Names are those of the model as it was loaded for training.
 struct Adapter {
-  // Refuses the variants that are not known to be plain merges.
-  static Adapter Of(const Model& model);
+  // Refuses the variants that are not known to be plain merges. `verl_settings` is a lora_train_meta.json, which verl
+  // saves in place of an adapter_config.json. It may be null.
+  static Adapter Of(const Model& model, const SourcePtr& verl_settings);
 
   // Whether the tensor's module was trained whole, as a copy of the model's own or in addition to those.
   bool IsTrainedWhole(const std::string& name) const;
@@ -27,7 +68,7 @@ struct Adapter {
   std::vector<uint64_t> TokensOf(const std::string& module, uint64_t vocabulary) const;
 
   Config config;
-  std::map<std::string, Update> updates;     // By module.
+  std::map<std::string, Update> updates;     // By module, but see targets.h.
   std::map<std::string, Tensor> token_rows;  // By module.
   std::map<std::string, Tensor> saved;       // By the name of the tensor that each replaces.
 };

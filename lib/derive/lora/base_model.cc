@@ -1,5 +1,7 @@
 #include "derive/lora/base_model.h"
 
+#include <fmt/core.h>
+
 #include "base/text.h"
 #include "base/wording.h"
 #include "derive/computed.h"
@@ -12,26 +14,65 @@ std::string FirstStep(const std::string& name) { return name.substr(0, name.find
 
 }  // namespace
 
-BaseModel::BaseModel(Model& model) : model_(model), own_count_(model.tensors.size()) {
-  for (size_t index = 0; index < model.tensors.size(); ++index) {
-    places_.emplace(model.tensors[index].name, index);
-    prefixes_.insert(FirstStep(model.tensors[index].name));
+BaseModel::BaseModel(Model& model, const LoadedNames& names)
+    : model_(model), names_(names), own_count_(model.tensors.size()) {
+  for (size_t index = 0; index < own_count_; ++index) {
+    Index(index);
+    file_prefixes_.insert(FirstStep(model.tensors[index].name));
+  }
+  for (const auto& [name, entry] : by_name_) all_prefixes_.insert(FirstStep(name));
+}
+
+void BaseModel::Index(size_t tensor) {
+  const std::string& name = model_.tensors[tensor].name;
+  Entry& whole = entries_.emplace_back();
+  whole.tensor = tensor;
+  by_name_.emplace(name, &whole);
+  for (Destination& destination : names_.DestinationsOf(name)) {
+    if (destination.is_only_renamed()) {
+      if (destination.name != name) by_name_.emplace(destination.name, &whole);
+      continue;
+    }
+    Entry*& entry = regrouped_[destination.name];
+    if (entry == nullptr) {
+      entry = &entries_.emplace_back();
+      by_name_.emplace(destination.name, entry);
+    }
+    entry->regrouped.AddPiece(tensor, std::move(destination));
   }
 }
 
+// Tries the name as it is; then renamed, for an adapter from an older transformers; then with another prefix.
+std::optional<BaseModel::Match> BaseModel::Locate(const std::string& name) const {
+  std::map<Entry*, std::string> found;
+  const auto look_up = [&](const std::string& spelling, const std::string& missing_prefix = "") {
+    for (auto [at, end] = by_name_.equal_range(spelling); at != end; ++at) found.emplace(at->second, missing_prefix);
+  };
+  look_up(name);
+  if (found.empty()) {
+    const Destination renamed = names_.DestinationsOf(name).front();
+    if (renamed.is_only_renamed()) look_up(renamed.name);
+  }
+  if (const std::string first = FirstStep(name); found.empty() && !file_prefixes_.contains(first)) {
+    look_up(name.substr(first.size()), first);
+    for (const std::string& prefix : all_prefixes_) look_up(prefix + name);
+  }
+  if (found.size() != 1) return std::nullopt;
+  return Match{found.begin()->first, found.begin()->second};
+}
+
 Tensor* BaseModel::Find(const std::string& name) {
-  std::vector<std::string> spellings = {name};
-  if (!places_.contains(name) && !prefixes_.contains(FirstStep(name))) {
-    spellings = {name.substr(FirstStep(name).size())};
-    for (const std::string& prefix : prefixes_) spellings.push_back(prefix + name);
+  const std::optional<Match> match = Locate(name);
+  if (!match || match->entry->found_as.value_or(name) != name) return nullptr;
+  Entry& entry = *match->entry;
+  entry.found_as = name;
+  if (missing_prefix_.empty()) missing_prefix_ = match->missing_prefix;
+  if (entry.tensor) {
+    found_whole_.insert(*entry.tensor);
+    return &model_.tensors[*entry.tensor];
   }
-  std::vector<size_t> found;
-  for (const std::string& spelling : spellings) {
-    for (auto [at, end] = places_.equal_range(spelling); at != end; ++at) found.push_back(at->second);
-  }
-  // Nor may two of the adapter's names lead to one tensor.
-  if (found.size() != 1 || found_as_.try_emplace(found[0], name).first->second != name) return nullptr;
-  return &model_.tensors[found[0]];
+  if (!entry.assembled) entry.assembled = entry.regrouped.Assemble(model_.tensors);
+  return entry.assembled ? &*entry.assembled : nullptr;
 }
 
 Tensor& BaseModel::RequireFloats(const std::string& name, const Tensor& wanting) {
@@ -45,23 +86,39 @@ Tensor& BaseModel::RequireFloats(const std::string& name, const Tensor& wanting)
 }
 
 void BaseModel::Add(Tensor tensor) {
-  places_.emplace(tensor.name, model_.tensors.size());
   model_.tensors.push_back(std::move(tensor));
+  Index(model_.tensors.size() - 1);
 }
 
 void BaseModel::Finish() {
+  for (const auto& [name, entry] : regrouped_) {
+    if (!entry->assembled) continue;
+    const Tensor& changed = *entry->assembled;
+    for (const size_t source : entry->regrouped.sources()) {
+      if (found_whole_.contains(source)) {
+        Fail(changed, "overlaps its " + Quoted(model_.tensors[source].name), "save the adapter again");
+      }
+    }
+    const Tensor before = entry->regrouped.Assemble(model_.tensors).value();
+    if (changed.shape != before.shape || changed.dtype != before.dtype) FailToFit(changed, before);
+    entry->regrouped.WriteBack(changed, model_.tensors);
+  }
+  // A loader takes a file with a head to have the prefix too.
   if (model_.tensors.size() == own_count_) return;
-  const auto longer = std::ranges::find_if(found_as_, [&](const auto& found) {
-    return found.second == FirstStep(found.second) + model_.tensors[found.first].name;
-  });
-  if (longer == found_as_.end()) return;
-  for (size_t index = 0; index < own_count_; ++index) model_.tensors[index].name.insert(0, FirstStep(longer->second));
+  for (size_t index = 0; index < own_count_; ++index) model_.tensors[index].name.insert(0, missing_prefix_);
 }
 
 void BaseModel::FailToMatch(const Tensor& wanting) const {
   if (model_.is_selection) Fail(wanting, "matches no tensor", "merge it before the options that choose tensors");
   Fail(wanting, "matches no tensor",
        {"check that this is its base, or make the names agree with ", Term::kRenameOption});
+}
+
+void BaseModel::FailToFit(const Tensor& wanting, const Tensor& other) const {
+  Fail(wanting,
+       fmt::format("is {}, which does not fit {} of {}", ShapeText(wanting.shape), Quoted(other.name),
+                   ShapeText(other.shape)),
+       "check that this is its base");
 }
 
 void BaseModel::Fail(const Tensor& wanting, const std::string& cause, const Remedy& remedy) const {

@@ -1,7 +1,5 @@
 #include "derive/lora/lora.h"
 
-#include <fmt/core.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -12,8 +10,13 @@
 #include "derive/lora/adapter.h"
 #include "derive/lora/base_model.h"
 #include "derive/lora/base_name.h"
+#include "derive/lora/experts.h"
+#include "derive/lora/labels.h"
 #include "derive/lora/merge.h"
+#include "derive/lora/targets.h"
 #include "derive/lora/ties.h"
+#include "derive/lora/wrapped_base.h"
+#include "model/limits.h"
 #include "model/values.h"
 #include "source/compose.h"
 
@@ -24,8 +27,10 @@ class Merging {
  public:
   Merging(Model& model, const Adapter& adapter, Runtime& runtime)
       : model_(model),
-        base_(model),
         config_(Config::Of(model, "config.json")),
+        names_(config_, adapter.config),
+        base_(model, names_),
+        scaling_(adapter.config),
         ties_(config_, adapter.config),
         adapter_(adapter),
         runtime_(runtime) {}
@@ -33,7 +38,7 @@ class Merging {
   // What changes a weight that the head shares comes before they part, and what changes only one of them after.
   void Run() {
     const auto is_shared = [&](const std::string& name) {
-      return !adapter_.IsTrainedWhole(name) && name != ties_.head();
+      return !adapter_.IsTrainedWhole(name) && !ties_.IsHead(name);
     };
     for (const auto& [name, tensor] : adapter_.saved) {
       if (is_shared(name)) Replace(name, tensor);
@@ -48,7 +53,15 @@ class Merging {
     for (const auto& [module, rows] : adapter_.token_rows) {
       if (!is_shared(module + ".weight")) ReplaceRows(module, rows);
     }
-    for (const auto& [module, update] : adapter_.updates) Merge(module, update);
+    const std::map<std::string, std::string> parameters = FindTargetedParameters(adapter_, base_);
+    for (const auto& [module, parameter] : parameters) NoteAxisOrder(parameter, adapter_.updates.at(module));
+    for (const auto& [module, update] : adapter_.updates) {
+      if (const auto parameter = parameters.find(module); parameter != parameters.end()) {
+        MergeParameter(parameter->second, update);
+      } else {
+        Merge(module, update);
+      }
+    }
     base_.Finish();
   }
 
@@ -65,7 +78,7 @@ class Merging {
     const auto row_of = [](const Shape& shape) {
       return shape.empty() ? shape : Shape(shape.begin() + 1, shape.end());
     };
-    if (row_of(tensor.shape) != row_of(old->shape)) FailToFit(tensor, *old);
+    if (row_of(tensor.shape) != row_of(old->shape)) base_.FailToFit(tensor, *old);
     if (IsTokenEmbedding(old->name) && !old->shape.empty() && !tensor.shape.empty() && old->shape != tensor.shape) {
       EditConfig(model_, [&](nlohmann::json& config) {
         if (config.value("vocab_size", nlohmann::json()) == old->shape[0]) config["vocab_size"] = tensor.shape[0];
@@ -101,7 +114,11 @@ class Merging {
   }
 
   Tensor* FindEmbedding() {
-    const auto found = std::ranges::find_if(model_.tensors, IsTokenEmbedding, &Tensor::name);
+    // The other parts of a multimodal model may have embeddings too, under the less usual names.
+    auto found = std::ranges::find_if(model_.tensors, [&](const Tensor& tensor) {
+      return config_["text_config"].exists() && tensor.name.ends_with("embed_tokens.weight");
+    });
+    if (found == model_.tensors.end()) found = std::ranges::find_if(model_.tensors, IsTokenEmbedding, &Tensor::name);
     return found == model_.tensors.end() ? nullptr : &*found;
   }
 
@@ -115,7 +132,7 @@ class Merging {
   void ReplaceRows(const std::string& module, const Tensor& rows) {
     Tensor& weight = base_.RequireFloats(module + ".weight", rows);
     const std::vector<uint64_t> tokens = adapter_.TokensOf(module, weight.shape.empty() ? 0 : weight.shape[0]);
-    if (weight.shape.size() != 2 || rows.shape != Shape{tokens.size(), weight.shape[1]}) FailToFit(rows, weight);
+    if (weight.shape.size() != 2 || rows.shape != Shape{tokens.size(), weight.shape[1]}) base_.FailToFit(rows, weight);
     const uint64_t row_bytes = weight.shape[1] * weight.dtype->block_bytes;
     const SourcePtr given = CastTo(*weight.dtype, rows, runtime_).data;
     std::map<uint64_t, uint64_t> places;
@@ -140,18 +157,19 @@ class Merging {
   void UntieHead() {
     if (!ties_.is_embedding_shared()) return;
     const std::string& head = ties_.head();
-    const bool changes_head = adapter_.updates.contains(std::string(ModuleOf(head))) ||
-                              (adapter_.saved.contains(head) && (ties_.can_untie() || adapter_.IsTrainedWhole(head)));
+    bool changes_head = false;
     const Tensor* embedding = FindEmbedding();
     bool changes_embedding = false;
     bool changes_other_head = false;
     for (const auto& [name, tensor] : adapter_.saved) {
+      changes_head |= ties_.IsHead(name) && (ties_.can_untie() || adapter_.IsTrainedWhole(name));
       if (!adapter_.IsTrainedWhole(name)) continue;
       changes_embedding |= IsTokenEmbedding(name);
       changes_other_head |=
           !IsTokenEmbedding(name) && tensor.shape.size() == 2 && IsOverVocabulary(name, tensor.shape[0]);
     }
     for (const auto& [module, update] : adapter_.updates) {
+      changes_head |= ties_.IsHead(module + ".weight");
       const bool is_of_tokens = IsTokenEmbedding(module + ".weight");
       changes_embedding |= is_of_tokens || (update.is_embedding && IsOverVocabulary(module, update.a->shape[1]));
       changes_other_head |=
@@ -163,13 +181,14 @@ class Merging {
     if (!parts_them) return;
 
     if (!ties_.can_untie() || embedding == nullptr) {
-      if (!ties_.is_tie_in_use() || (!config_.exists() && base_.Find(head) != nullptr)) return;
+      if (!ties_.is_tie_in_use() || (!config_.exists() && base_.Has(head))) return;
       throw Error(
           kUsage, model_.files.front().name,
           "the adapter changes one use of a matrix that this model shares between several layers, and cannot untie",
           config_.exists() ? "use the adapter without merging it" : "put the model's config.json beside it");
     }
-    if (base_.Find(head) == nullptr) base_.Add({head, embedding->dtype, embedding->shape, embedding->data});
+    const std::string owner = embedding->name.starts_with("language_model.model.") ? "language_model." : "";
+    if (!base_.Has(head)) base_.Add({owner + head, embedding->dtype, embedding->shape, embedding->data});
     EditConfig(model_, [](nlohmann::json& config) { config["tie_word_embeddings"] = false; });
   }
 
@@ -183,7 +202,7 @@ class Merging {
   }
 
   void Merge(const std::string& module, const Update& update) {
-    if (base_.Find(module + ".weight") == nullptr && FindTwin(module + ".weight") != nullptr) {
+    if (!base_.Has(module + ".weight") && FindTwin(module + ".weight") != nullptr) {
       base_.Fail(*update.a, "is for a matrix that this model shares between several layers, and cannot untie",
                  "use the adapter without merging it");
     }
@@ -191,38 +210,85 @@ class Merging {
     const Tensor& a = *update.a;
     const Tensor& b = *update.b;
     if (b.shape.size() != a.shape.size() || b.shape[1] != a.shape[0] || b.element_count() != b.shape[0] * b.shape[1]) {
-      FailToFit(b, a);
+      base_.FailToFit(b, a);
     }
     const bool is_transposed = IsStoredByInput(module, update, weight.shape);
     Shape shape = a.shape;
     shape[0] = b.shape[0];
     if (is_transposed) std::ranges::reverse(shape);
-    if (shape != weight.shape || (is_transposed && shape.size() != 2)) FailToFit(a, weight);
-    if (update.magnitude && update.magnitude->element_count() != b.shape[0]) FailToFit(*update.magnitude, weight);
-    const bool rounds_product = update.is_embedding && !update.magnitude;  // As PEFT does, for these alone.
+    if (shape != weight.shape || (is_transposed && shape.size() != 2)) base_.FailToFit(a, weight);
+    if (update.magnitude && update.magnitude->element_count() != b.shape[0]) base_.FailToFit(*update.magnitude, weight);
+    const bool is_mica = adapter_.config["init_lora_weights"].Text() == "mica";
+    const bool rounds_product = (update.is_embedding || is_mica) && !update.magnitude;  // As PEFT does.
+    const float scale = scaling_.ScaleOf(module, a.shape[0]);
     weight = Merged({weight, is_transposed ? Transposed(a, runtime_) : b, is_transposed ? Transposed(b, runtime_) : a,
-                     update.scale, update.magnitude, is_transposed, rounds_product},
+                     scale, update.magnitude, is_transposed, rounds_product},
                     runtime_);
     if (!update.bias) return;
     Tensor& bias = base_.RequireFloats(module + ".bias", *update.bias);
-    if (bias.shape != update.bias->shape || bias.shape.size() != 1) FailToFit(*update.bias, bias);
-    bias = Merged({bias, *update.bias, Constant(1), update.scale}, runtime_);
+    if (bias.shape != update.bias->shape || bias.shape.size() != 1) base_.FailToFit(*update.bias, bias);
+    bias = Merged({bias, *update.bias, Constant(1), scale}, runtime_);
   }
 
-  [[noreturn]] void FailToFit(const Tensor& wanting, const Tensor& other) const {
-    base_.Fail(wanting,
-               fmt::format("is {}, which does not fit {} of {}", ShapeText(wanting.shape), Quoted(other.name),
-                           ShapeText(other.shape)),
-               "check that this is its base");
+  void NoteAxisOrder(const std::string& parameter, const Update& update) {
+    const Shape& shape = base_.RequireFloats(parameter, *update.a).shape;
+    if (shape.size() == 3 && shape[1] != shape[2]) are_other_stacks_by_input_ = shape[1] == update.a->shape[1];
+  }
+
+  // A matrix, or a stack with one for each expert.
+  void MergeParameter(const std::string& name, const Update& update) {
+    const Tensor& a = *update.a;
+    const Tensor& b = *update.b;
+    Tensor& weight = base_.RequireFloats(name, a);
+    if (update.magnitude || update.bias || update.is_embedding) {
+      adapter_.config["target_parameters"].Refuse("which goes only with a plain LoRA");
+    }
+    if (a.shape.size() != 2 || b.shape.size() != 2 || b.shape[1] != a.shape[0]) base_.FailToFit(b, a);
+    if (weight.shape.size() != 3) {
+      if (weight.shape != Shape{b.shape[0], a.shape[1]}) base_.FailToFit(a, weight);
+      LowRankSum sum{weight, b, a, scaling_.ScaleOf(name, a.shape[0])};
+      sum.rounds_product = true;
+      weight = Merged(sum, runtime_);
+      return;
+    }
+    const uint64_t rank = scaling_.RankOf(name);
+    const uint64_t experts = a.shape[0] / rank;
+    const bool fits_by_output = weight.shape == Shape{experts, b.shape[0], a.shape[1]};
+    const bool fits_by_input = weight.shape == Shape{experts, a.shape[1], b.shape[0]};
+    if (a.shape[0] % rank != 0 || weight.element_count() == 0 || (!fits_by_output && !fits_by_input)) {
+      base_.FailToFit(a, weight);
+    }
+    experts_merged_ += experts;
+    RequireAtMost(experts_merged_, kMostTensors, "experts", a.data->name());
+    const std::optional<bool> is_by_input =
+        fits_by_output && fits_by_input ? IsSquareStackByInput(names_, adapter_.config, are_other_stacks_by_input_)
+                                        : fits_by_input;
+    if (!is_by_input) {
+      base_.Fail(
+          a,
+          "is for experts with square matrices, and it is not known which axis its version of PEFT took for the input",
+          "merge it with the version of PEFT that trained it");
+    }
+    weight = MergedExperts(weight, update, scaling_.ScaleOf(name, rank), *is_by_input, runtime_);
   }
 
   Model& model_;
-  BaseModel base_;
   const Config config_;
+  const LoadedNames names_;
+  BaseModel base_;
+  Scaling scaling_;
   const Ties ties_;
   const Adapter& adapter_;
   Runtime& runtime_;
+  uint64_t experts_merged_ = 0;
+  std::optional<bool> are_other_stacks_by_input_;  // As the updates of stacks that are not square show it.
 };
+
+// verl keeps the rank and alpha beside the rank files, in the step's folder or in actor/ there.
+SourcePtr FindVerlSettings(const std::string& source, const Model& adapter, Runtime& runtime) {
+  if (adapter.configuration.Open("adapter_config.json") != nullptr) return nullptr;
+  return FindInFolder(source, {"lora_train_meta.json", "actor/lora_train_meta.json"}, runtime);
+}
 
 // One that was saved with the adapter may have new tokens or another chat template. Two must not be mixed.
 void TakeTokenizer(const Model& adapter, Model& model) {
@@ -243,10 +309,12 @@ Pass Lora(std::string source) {
                   {"put ", Term::kDequantizeOption, " first"});
     }
     const Model tensors = OpenInput(source, model, runtime, {"adapter_model.safetensors", "adapter_model.bin"});
-    const Adapter adapter = Adapter::Of(tensors);
+    const Adapter adapter = Adapter::Of(tensors, FindVerlSettings(source, tensors, runtime));
     if (!runtime.options.assume.right_base) RequireSameBaseName(model, adapter.config);
     model.inputs.push_back(ModelFile::Of(adapter.config.file()));
+    UnwrapBase(model, adapter);
     Merging(model, adapter, runtime).Run();
+    DescribeClassifier(adapter, Config::Of(tensors, "config.json"), model);
     TakeTokenizer(tensors, model);
   };
 }

@@ -5,6 +5,11 @@
 namespace tensormount::derive {
 namespace {
 
+// Whose head is lm_head, though their class is not named for a causal model.
+constexpr std::string_view kMultimodalFamilies =
+    "aya_vision gemma3 internvl llava llava_next llava_onevision mistral3 paligemma qwen2_5_vl qwen2_vl qwen3_5 "
+    "qwen3_vl";
+
 bool PredictsTokens(const Config& config, const Config& adapter_config) {
   const std::string task = adapter_config["task_type"].Text();
   if (IsListedIn("SEQ_CLS TOKEN_CLS QUESTION_ANS FEATURE_EXTRACTION", task)) return false;
@@ -24,20 +29,26 @@ Ties::Ties(const Config& config, const Config& adapter_config)
       predicts_tokens_(PredictsTokens(config, adapter_config)) {
   is_head_tied_ =
       (config.exists() || predicts_tokens_) && SettingOf(config, "tie_word_embeddings").Text("true") == "true";
+  // Earlier versions of transformers went by the language model's own setting.
+  is_head_tied_ |= config["text_config"]["tie_word_embeddings"].is_true();
   const std::string family = config["model_type"].Text();
   const std::string classes = config["architectures"].Text();
   can_untie_ = !is_encoder_decoder_ && !MatchesGlob("*bert*", family) && !config["is_decoder"].is_true() &&
-               (MatchesGlob("*ForCausalLM*", classes) || family == "gpt2" || family == "openai-gpt");
+               (MatchesGlob("*ForCausalLM*", classes) || IsListedIn("gpt2 openai-gpt", family) ||
+                IsListedIn(kMultimodalFamilies, family));
   head_ = family.starts_with("gpt_neox") ? "embed_out.weight"
           : family == "biogpt"           ? "output_projection.weight"
                                          : "lm_head.weight";
 }
 
+bool Ties::IsHead(const std::string& name) const {
+  return name == head_ || name == "lm_head.weight" || name == "language_model.lm_head.weight";
+}
+
 bool Ties::IsEmbeddingOrHead(const std::string& name) const {
   return IsTokenEmbedding(name) ||
-         (is_head_tied_ &&
-          (name == head_ ||
-           (name.ends_with(".weight") && IsListedIn("decoder proj_out vocab_projector", LastStepOf(ModuleOf(name))))));
+         (is_head_tied_ && (IsHead(name) || (name.ends_with(".weight") && IsListedIn("decoder proj_out vocab_projector",
+                                                                                     LastStepOf(ModuleOf(name))))));
 }
 
 }  // namespace tensormount::derive

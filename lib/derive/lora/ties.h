@@ -17,7 +17,10 @@ class Ties {
   bool is_tie_in_use() const { return is_encoder_decoder_ || predicts_tokens_; }
   // In other models the head has a name that is not known, or the setting does more than tie it.
   bool can_untie() const { return can_untie_; }
+  // As the file would have it.
   const std::string& head() const { return head_; }
+  // By that name, or by one that a version of transformers gives it.
+  bool IsHead(const std::string& name) const;
   // Whether a model that is loaded has the embedding under this name too.
   bool IsEmbeddingOrHead(const std::string& name) const;
 

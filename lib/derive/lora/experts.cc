@@ -1,0 +1,53 @@
+#include "derive/lora/experts.h"
+
+#include "base/text.h"
+#include "derive/computed.h"
+#include "derive/lora/merge.h"
+#include "model/layout.h"
+#include "source/compose.h"
+
+namespace tensormount::derive {
+namespace {
+
+Tensor MatrixOf(const Tensor& stack, uint64_t expert) {
+  const uint64_t size = stack.data->size() / stack.shape[0];
+  return {stack.name, stack.dtype, {stack.shape[1], stack.shape[2]}, Slice(stack.data, {expert * size, size})};
+}
+
+}  // namespace
+
+// Up to 0.18.1, PEFT took every stack to be [experts, in, out]. Since 0.19.1 it asks the model, and 0.19.0 took the
+// opposite of the answer. An adapter records the version since 0.18.
+std::optional<bool> IsSquareStackByInput(const LoadedNames& names, const Config& adapter_config,
+                                         std::optional<bool> others_by_input) {
+  // These families load their stacks as the file has them, and transformers 4 did not tell PEFT of their order.
+  if (others_by_input && names.are_experts_transposed().value_or(false)) return others_by_input;
+  const std::string version = adapter_config["peft_version"].Text("0.17");
+  const bool asks_model = !NaturalLess(version, "0.19.1") && !version.starts_with("0.19.1.dev");
+  if (asks_model) return names.are_experts_transposed();
+  if (NaturalLess(version, "0.18.2") && names.are_experts_transposed().value_or(false)) return true;
+  return std::nullopt;
+}
+
+Tensor MergedExperts(const Tensor& stack, const Update& update, float scale, bool is_by_input, Runtime& runtime) {
+  const uint64_t experts = stack.shape[0];
+  const uint64_t rank = update.a->shape[0] / experts;
+  Tensor a = *update.a;
+  a.shape = {experts, rank, a.shape[1]};
+  Tensor b = *update.b;
+  b.shape = {experts, b.shape[0], rank};
+  b.data =
+      Gather(b.data, b.dtype->block_bytes, b.shape, {1, rank * experts, experts}, runtime, CachePolicy::kOnRequest);
+  const Tensor left = is_by_input ? Transposed(a, runtime) : b;
+  const Tensor right = is_by_input ? Transposed(b, runtime) : a;
+
+  std::vector<SourcePtr> matrices;
+  for (uint64_t expert = 0; expert < experts; ++expert) {
+    LowRankSum sum{MatrixOf(stack, expert), MatrixOf(left, expert), MatrixOf(right, expert), scale};
+    sum.rounds_product = true;
+    matrices.push_back(Merged(sum, runtime).data);
+  }
+  return {stack.name, stack.dtype, stack.shape, Concat(std::move(matrices))};
+}
+
+}  // namespace tensormount::derive

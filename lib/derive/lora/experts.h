@@ -1,0 +1,18 @@
+#pragma once
+
+#include "derive/lora/adapter.h"
+#include "derive/lora/loaded_names.h"
+#include "source/runtime.h"
+
+namespace tensormount::derive {
+
+// Whether the update of a stack of square matrices is added transposed, which their shapes cannot show. None if that
+// cannot be known. `others_by_input` is the answer for the adapter's stacks that are not square, if it has any.
+std::optional<bool> IsSquareStackByInput(const LoadedNames& names, const Config& adapter_config,
+                                         std::optional<bool> others_by_input);
+
+// Adds each expert's share of the update to its matrix in `stack`, which is [experts, out, in], or [experts, in, out]
+// if `is_by_input`. A must be [experts x rank, in], and B [out, rank x experts].
+Tensor MergedExperts(const Tensor& stack, const Update& update, float scale, bool is_by_input, Runtime& runtime);
+
+}  // namespace tensormount::derive

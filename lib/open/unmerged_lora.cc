@@ -1,0 +1,36 @@
+#include "open/unmerged_lora.h"
+
+#include "base/wording.h"
+
+namespace tensormount {
+namespace {
+
+// An adapter's own file has few or no base layers, and leaves its name out of "lora_A.NAME.weight". A released model
+// that keeps adapters as a part of itself, as Phi-4-multimodal does, lacks PEFT's prefix.
+bool IsWholePeftModel(const Model& model) {
+  size_t base_layers = 0;
+  size_t updates = 0;
+  for (const Tensor& tensor : model.tensors) {
+    const auto has = [&](const char* steps) { return tensor.name.find(steps) != std::string::npos; };
+    if (!has("base_model.model.")) continue;
+    if (has(".base_layer.") && !tensor.name.ends_with("bias")) ++base_layers;
+    if (has(".lora_A.") && !tensor.name.ends_with(".lora_A.weight")) ++updates;
+  }
+  return updates > 0 && base_layers >= updates;
+}
+
+}  // namespace
+
+void NoteUnmergedLora(Model& model, const Runtime& runtime) {
+  if (!IsWholePeftModel(model)) return;
+  const std::string reason = "it is a whole PEFT model, whose LoRA adapter is not merged; name the adapter with " +
+                             std::string(runtime.options.wording(Term::kLoraOption)) +
+                             " (in a verl run, its lora_adapter folder, or else the folder of the rank files)";
+  if (model.configuration.Open("config.json") == nullptr) {
+    runtime.Warn(model.files.front().name + ": " + reason);
+    return;
+  }
+  model.skipped.push_back({"the merged weights", reason, Skipped::Kind::kWeight, Skipped::Scope::kTensor});
+}
+
+}  // namespace tensormount
