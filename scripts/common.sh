@@ -110,6 +110,9 @@ use_interop_python() {
     "$environment/bin/pip" install -q --root-user-action=ignore -r tests/requirements.txt -r tests/interop/requirements.txt
     "$environment/bin/pip" install -q --root-user-action=ignore --no-deps --no-build-isolation \
       -r tests/interop/requirements-alone.txt
+    rm -rf "$environment/apart"
+    "$environment/bin/pip" install -q --root-user-action=ignore --no-deps --no-build-isolation \
+      --target "$environment/apart" -r tests/interop/requirements-apart.txt
     echo "$wanted" >"$environment/requirements.txt"
   fi
   install_frameworks

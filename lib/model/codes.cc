@@ -21,7 +21,7 @@ bool IsBookkeeping(const Tensor& tensor) {
 // The tensors and modules that scales belong to, going by the scales' names.
 class ScaledNames {
  public:
-  explicit ScaledNames(const Model& model) {
+  explicit ScaledNames(const Model& model) : is_exact_(model.format == "tflite") {
     for (const Tensor& tensor : model.tensors) {
       if (IsNamedLikeScale(tensor.name) && !IsActivationScale(LastStepOf(tensor.name))) Add(tensor.name);
     }
@@ -33,8 +33,9 @@ class ScaledNames {
   bool Covers(const Tensor& tensor) const {
     const std::string_view name = tensor.name;
     if (names_.contains(name)) return true;
-    return !IsBookkeeping(tensor) && (names_.contains(ModuleOf(name)) || names_.contains(Before(name, "/")) ||
-                                      names_.contains(Before(name, "_")));
+    return !is_exact_ && !IsBookkeeping(tensor) &&
+           (names_.contains(ModuleOf(name)) || names_.contains(Before(name, "/")) ||
+            names_.contains(Before(name, "_")));
   }
 
  private:
@@ -44,9 +45,10 @@ class ScaledNames {
       if (module.ends_with("_quantizer")) names_.insert(Before(module, "_"));
     }
     if (const size_t at = scale.rfind("_scale"); at != std::string_view::npos) names_.insert(scale.substr(0, at));
-    names_.insert(Before(scale, "/"));
+    if (!is_exact_) names_.insert(Before(scale, "/"));
   }
 
+  bool is_exact_;  // The format names each scale after its own tensor, and keeps shapes and paddings beside them.
   std::unordered_set<std::string_view> names_;
 };
 

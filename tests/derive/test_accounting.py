@@ -100,7 +100,9 @@ def mutate(tensors, settings, generator):
         return f"{kind}: {old} to {new}", False
     # config_groups has names of the user's choice, and no settings of its own.
     place = generator.choice([one for one in objects_in(settings) if one is not settings.get("config_groups")])
-    key = generator.choice(list(NEW_SETTINGS if kind == "add a setting" else place))
+    key = generator.choice(
+        [one for one in NEW_SETTINGS if one not in place] if kind == "add a setting" else list(place)
+    )
     if kind == "add a setting":
         place[key] = NEW_SETTINGS[key]
         return f"{kind}: {key}", "targets" not in place or bool(place["weights"])
@@ -109,7 +111,9 @@ def mutate(tensors, settings, generator):
     return f"{kind}: {key}", False
 
 
-@pytest.mark.parametrize("scheme", [*SCHEMES, fp8_by_row, fp8_with_no_configuration, symmetric_gptq_v2])
+@pytest.mark.parametrize(
+    "scheme", [*SCHEMES, q.comfyui, q.kohya, fp8_by_row, fp8_with_no_configuration, symmetric_gptq_v2]
+)
 def test_a_changed_companion_or_setting_gives_the_weight_or_a_refusal(scheme, effort):
     valid_tensors, valid_settings, weight = scheme(32, 96)
     key = "quantization_config" if "quant_method" in valid_settings else "quantization"
@@ -138,7 +142,7 @@ def test_a_changed_companion_or_setting_gives_the_weight_or_a_refusal(scheme, ef
         ({"scales.m": q.scales(1)}, None, None, "scales.m"),
         ({"m.s": q.scales(8)}, None, None, '"m.s"'),
         ({}, {"quantization_config": {"quant_method": "fp8"}}, None, "promises one"),
-        ({}, {"quantization": {"quant_algo": "FP8"}}, None, "quant_algo"),
+        ({}, {"quantization": {"quant_algo": "FP8"}}, None, "lacks the tensors"),
         ({}, None, {"_quantization_metadata": "{}"}, "_quantization_metadata"),
         ({"m.weight_scale_inv": q.scales(8)}, None, None, "multiplies or divides"),
     ],
@@ -242,7 +246,9 @@ def test_codes_are_never_given_as_weights(write, is_alone):
     assert "codes and scales" in shown.stderr if shown.stdout else shown.returncode == 3
     assert "no " in refusal("cat", source, f"views/f32/{name}", *options)
     assert b"codes" in cat(source, "views/f32.skipped.txt", *options)
-    if is_alone or write is not fp8_codes:
+    if write is pytorch_codes:  # Its one scale is metadata, which stays.
+        assert cat(source, "tensors/w", *options, "-o", "dequantize") == ((INTEGERS - 1) * np.float32(0.5)).tobytes()
+    elif is_alone or write in (onnx_style_codes, onnx_codes, keras_codes):
         refusal("ls", source, *options, "-o", "dequantize")
 
 

@@ -19,7 +19,7 @@ from support.hub import write_ollama
 from support.models import weights, write_safetensors, write_sbgli1
 from support.pack_reader import COPY, DEFLATE, DIFFERENCE, FAST, FAST_DIFFERENCE, NARROW, ZSTD, Reader
 from support.packs import bf16, tuned, version_1_bytes, write_folder
-from support.quantised import SCHEMES, config_of, write_quantised
+from support.quantised import SCHEMES, comfyui, config_of, kohya, modelopt_compressed_int4, write_quantised
 from support.tool import PROJECT, run
 
 LARGEST = 20_000
@@ -145,7 +145,7 @@ def write_ours(folder):
     (folder / "ollama-list").write_text(json.dumps({"manifests": variants}))
     write_ollama(folder / "ollama", "a/b/c/d", [("model", b"1"), ("json", b"{}", "a/config.json"), ("model", b"2")])
     write_checkpoints(folder / "checkpoints")
-    for scheme in SCHEMES:
+    for scheme in [*SCHEMES, comfyui, kohya, modelopt_compressed_int4]:
         tensors, settings, _ = scheme(8, 64)
         write_quantised(folder / scheme.__name__, tensors, None, {"config.json": json.dumps(config_of(settings))})
     write_packs(folder / "packs")

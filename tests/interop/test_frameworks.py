@@ -8,7 +8,7 @@ import ml_dtypes  # noqa: F401  It gives NumPy the name bfloat16.
 import numpy as np
 import pytest
 from support.models import dtype_name
-from support.tool import PROJECT, report, run
+from support.tool import PROJECT, report, run, tensors_of
 
 SOURCES = [
     "steps",
@@ -48,3 +48,8 @@ def test_each_equals_its_own_library(mount, tmp_path):
                 found = [ours[name]] if name[0] != "*" else [one for one in ours.values() if one[2] == data]
                 assert found[0] == (dtype_name(np.dtype(dtype)) if dtype else found[0][0], shape, data), (form, name)
             assert source.startswith(("saved", "no-version", "sparse")) or ours.keys() == expected.keys(), form
+
+    for source in ["8-bit.tflite", "4-bit.tflite", "2-bit.tflite"]:
+        ours = tensors_of(source, "-o", "dequantize")
+        for name, (_, shape, data) in pickle.loads((tmp_path / f"{source}.expected").read_bytes()).items():
+            assert ours[name] == ("F32", shape, data), (source, name)

@@ -39,7 +39,7 @@ def fp8(rows, columns):
         below(127, 2, rows, columns) | below(2, 2, rows, 1) << 7,
         scales(2, -(-rows // 24), -(-columns // 40)),
     )
-    weight = codes.view(ml_dtypes.float8_e4m3fn).astype("f4") * spread(scale, codes.shape, 24, 40)
+    weight = fp8_values(codes) * spread(scale, codes.shape, 24, 40)
     tensors = {"weight": fp8_tensor(codes), "weight_scale_inv": scale, "input_scale": scales(1)}
     return tensors, {"quant_method": "fp8", "weight_block_size": [24, 40]}, weight
 
@@ -75,15 +75,15 @@ def compressed_tensors(rows, columns):
 
 
 def mxfp4(rows, columns):
-    codes, exponents = below(16, 2, rows, columns), below(9, 2, rows, columns // 32) + 120
-    weight = E2M1[codes] * spread(2 ** (exponents - 127.0), codes.shape, 1, 32)
+    codes, (exponents, scale) = below(16, 2, rows, columns), powers_of_two(2, rows, columns // 32)
+    weight = E2M1[codes] * spread(scale, codes.shape, 1, 32)
     tensors = {"weight_blocks": packed(codes, 4, "u1").reshape(2, rows, -1, 16), "weight_scales": exponents}
     return tensors, {"quant_method": "mxfp4"}, weight.swapaxes(1, 2)
 
 
 def modelopt(rows, columns):
     codes, scale, overall = below(16, rows, columns), below(127, rows, columns // 16), np.array(0.003, "f4")
-    weight = (E2M1[codes] + 0) * spread(scale.view(ml_dtypes.float8_e4m3fn).astype("f4") * overall, codes.shape, 1, 16)
+    weight = (E2M1[codes] + 0) * spread(fp8_values(scale) * overall, codes.shape, 1, 16)
     tensors = {"weight": packed(codes, 4, "u1"), "weight_scale": fp8_tensor(scale), "weight_scale_2": overall}
     return tensors, {"quant_method": "modelopt", "quant_algo": "NVFP4"}, weight
 
@@ -116,7 +116,89 @@ def shuffled_gptq(rows, columns):
     return gptq(rows, columns, 3, True)
 
 
+def fp8_values(codes):
+    return codes.view(ml_dtypes.float8_e4m3fn).astype("f4")
+
+
+def powers_of_two(*shape):
+    """E8M0 bytes, and their values."""
+    exponents = below(9, *shape) + 120
+    return exponents, 2 ** (exponents - 127.0)
+
+
+def deepseek_v4_expert(rows, columns):
+    codes, (exponents, scale) = below(16, rows, columns), powers_of_two(rows, columns // 32)
+    tensors = {"weight": packed(codes, 4, "i1"), "scale": ("F8_E8M0", list(scale.shape), exponents.tobytes())}
+    settings = {"quant_method": "fp8", "scale_fmt": "ue8m0", "weight_block_size": [128, 128], "expert_dtype": "fp4"}
+    return tensors, settings, E2M1[codes] * spread(scale, codes.shape, 1, 32)
+
+
+def mxfp8(rows, columns):
+    codes, (exponents, scale) = below(127, rows, columns), powers_of_two(rows, columns // 32)
+    tensors = {"weight": fp8_tensor(codes), "weight_scale_inv": exponents}
+    return tensors, {"quant_method": "mxfp8"}, fp8_values(codes) * spread(scale, codes.shape, 1, 32)
+
+
+def modelopt_mxfp8(rows, columns):
+    tensors, _, weight = mxfp8(rows, columns)
+    tensors["weight_scale"] = tensors.pop("weight_scale_inv")
+    return tensors, {"quant_method": "modelopt", "quant_algo": "MXFP8"}, weight
+
+
+def gptqmodel_fp8(rows, columns):
+    codes, divisor = below(127, rows, columns), 1 / scales(rows // 8, columns // 16).astype("f4")
+    settings = {"quant_method": "fp8", "method": "fp8", "format": "float8_e4m3fn", "weight_block_size": [8, 16]}
+    settings |= {"weight_scale_method": "block", "weight_scale_semantics": "inverse"}
+    weight = fp8_values(codes) / spread(divisor, codes.shape, 8, 16)
+    return {"weight": fp8_tensor(codes), "weight_scale_inv": divisor}, settings, weight
+
+
+def tensorrt_llm(rows, columns):
+    codes, scale = below(127, rows, columns), scales(1).astype("f4")
+    tensors = {"weight": fp8_tensor(codes), "weights_scaling_factor": scale, "activation_scaling_factor": scale + 1}
+    settings = {"quant_algo": "FP8", "group_size": 128, "smoothquant_val": 0.5, "has_zero_point": False}
+    return tensors, settings, fp8_values(codes) * scale
+
+
+def quanto(rows, columns):
+    codes, scale = below(256, rows, columns).view("i1"), scales(rows, 1)
+    tensors = {"weight._data": codes, "weight._scale": scale, "input_scale": scales(), "output_scale": scales()}
+    return tensors, {"quant_method": "quanto", "weights": "int8"}, codes * scale.astype("f4")
+
+
+def auto_round(rows, columns):
+    """In GPTQ's packing of version 2, with settings of its own."""
+    codes, zeros, scale = below(256, rows, columns), below(256, columns // 32, rows), scales(columns // 32, rows)
+    tensors = {"qweight": packed(codes, 8).T, "qzeros": packed(zeros, 8), "scales": scale}
+    settings = {"quant_method": "auto-round", "packing_format": "auto_round", "bits": 4, "group_size": 128}
+    weight = (codes - spread(zeros.T, codes.shape, 1, 32)) * spread(scale.T, codes.shape, 1, 32)
+    return tensors, settings | {"extra_config": {"m": {"bits": 8, "group_size": 32}}}, weight
+
+
 SCHEMES = [fp8, gptq, shuffled_gptq, awq, compressed_tensors, mxfp4, modelopt, bitsandbytes, mlx]
+SCHEMES += [deepseek_v4_expert, mxfp8, modelopt_mxfp8, gptqmodel_fp8, tensorrt_llm, quanto, auto_round]
+
+
+# These have no settings.
+
+
+def comfyui(rows, columns):
+    codes, scale = below(127, rows, columns), scales().astype("f4")
+    marker = np.frombuffer(b'{"format": "float8_e4m3fn", "full_precision_matrix_mult": true}', "u1")
+    return {"weight": fp8_tensor(codes), "weight_scale": scale, "comfy_quant": marker}, {}, fp8_values(codes) * scale
+
+
+def kohya(rows, columns):
+    codes, scale = below(127, rows, columns), scales(rows, columns // 16)
+    weight = fp8_values(codes) * spread(scale, codes.shape, 1, 16)
+    return {"weight": fp8_tensor(codes), "scale_weight": scale[..., None]}, {}, weight
+
+
+def modelopt_compressed_int4(rows, columns):
+    codes, divisor = below(16, rows, columns), 1 / scales(rows, columns // 32)
+    tensors = {"weight": codes[:, ::2] << 4 | codes[:, 1::2], "weight_quantizer._scale": divisor.reshape(-1, 1)}
+    weight = (codes - np.float32(8)) / spread(divisor, codes.shape, 1, 32)
+    return tensors | {"input_quantizer._amax": scales()}, {}, weight
 
 
 def config_of(settings):

@@ -75,14 +75,17 @@ void RequireNothingLeft(Weights& weights, bool is_in_types) {
 
 bool LooksLikeCodes(const Tensor& tensor) {
   const std::string_view last = LastStepOf(tensor.name);
-  const bool is_mask_or_index =
-      last == "bias" || last.ends_with("mask") || last.ends_with("_ids") || last.ends_with("index");
+  // tid2eid is DeepSeek V4's table of the experts for each token.
+  const bool is_mask_or_index = last == "bias" || last == "tid2eid" || last.ends_with("mask") ||
+                                last.ends_with("_ids") || last.ends_with("index");
   return MayHoldCodes(tensor) && tensor.shape.size() >= 2 && !is_mask_or_index;
 }
 
 void AccountForRest(Weights& weights, const Scheme& scheme, const Config& settings) {
   if (!scheme.is_in_types) DropCacheScales(weights, settings);
-  for (const std::string& name : weights.results()) AccountForCompanions(weights, name, scheme.is_in_types);
+  if (!scheme.links_scales) {
+    for (const std::string& name : weights.results()) AccountForCompanions(weights, name, scheme.is_in_types);
+  }
   RequireNothingLeft(weights, scheme.is_in_types);
 }
 

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "derive/computed.h"
 #include "derive/dequantize/codes.h"
+#include "derive/dequantize/gptq.h"
 #include "derive/dequantize/scheme.h"
 
 namespace tensormount::derive {
@@ -17,19 +18,26 @@ void CheckAwqSettings(const Model& /*model*/, const Config& settings) {
 }
 
 void UndoAwq(Weights& weights, const Config& settings) {
-  constexpr std::array<uint8_t, 8> kColumns = {0, 2, 4, 6, 1, 3, 5, 7};
   if (!settings.exists()) {
     weights.Refuse("it looks like AWQ or GPTQ, and nothing gives its settings", "put its config.json beside it");
   }
   settings["bits"].Or(settings["w_bit"]).Integer(4, 4);
   const int64_t size = settings["group_size"].Or(settings["q_group_size"]).Integer(-1, kLargestGroup);
-  const Group group = EachRow(size > 0 ? size : Group::kAll);
+  UndoAwqPacking(weights, [size](const Tensor&, uint64_t) { return size; });
+}
+
+}  // namespace
+
+void UndoAwqPacking(Weights& weights, const GroupSizeOf& group_size) {
+  constexpr std::array<uint8_t, 8> kColumns = {0, 2, 4, 6, 1, 3, 5, 7};
   Runtime& runtime = weights.runtime();
 
   for (const std::string& module : weights.StemsOf("qweight")) {
     const Tensor codes = TransposedHalves(weights.Take(module + "qweight", {&dtypes::kI32}, 2), kColumns, runtime);
     const Tensor zeros = TransposedHalves(weights.Take(module + "qzeros", {&dtypes::kI32}, 2), kColumns, runtime);
     const Tensor& scales = weights.Take(module + "scales", {&dtypes::kF16, &dtypes::kBF16, &dtypes::kF32}, 2);
+    const int64_t size = group_size(scales, codes.shape.back());
+    const Group group = EachRow(size > 0 ? size : Group::kAll);
     weights.Put(module + "weight",
                 Recipe(codes, runtime).Minus(zeros, group).Times(Transposed(scales, runtime), group));
   }
@@ -38,8 +46,6 @@ void UndoAwq(Weights& weights, const Config& settings) {
     weights.Refuse("it scales the activation " + Quoted(module) + ", which a plain model cannot do");
   }
 }
-
-}  // namespace
 
 constexpr Scheme kAwq = {.name = "awq",
                          .owns = [](const Tensor& tensor) { return tensor.name.ends_with(".qweight"); },

@@ -90,6 +90,21 @@ Tensor TransposedHalves(const Tensor& words, const std::array<uint8_t, 8>& colum
   return codes;
 }
 
+Tensor OneToAByte(Tensor integers) {
+  const uint32_t count = integers.dtype->block_elements;
+  const int bits = static_cast<int>(8 / count);
+  const int sign = integers.dtype->kind == dtypes::kSigned ? 1 << (bits - 1) : 0;
+  const auto unpack = [=](const uint8_t* in, size_t bytes, uint8_t* out) {
+    for (; bytes > 0; --bytes, ++in) {
+      for (int shift = 0; shift < 8; shift += bits) *out++ = ((*in >> shift & ((1 << bits) - 1)) ^ sign) - sign;
+    }
+  };
+  const SourcePtr bytes = Convert(integers.data, {fmt::format("unpack {}", integers.dtype->name), 1, count, unpack});
+  integers.data = Slice(bytes, {0, integers.element_count()});
+  integers.dtype = &dtypes::kI8;
+  return integers;
+}
+
 Tensor Reinterpreted(Tensor bytes, const DType& dtype) {
   if (*bytes.dtype == dtypes::kU8) bytes.dtype = &dtype;
   return bytes;

@@ -17,6 +17,9 @@ const DType* CodesOf(const DType& dtype);
 // `columns` says which of the eight the halves of a word's bytes are, from the lowest.
 Tensor TransposedHalves(const Tensor& words, const std::array<uint8_t, 8>& columns, Runtime& runtime);
 
+// Integers of 2 or 4 bits as I8.
+Tensor OneToAByte(Tensor integers);
+
 // A U8 tensor as the type that its bytes really are.
 Tensor Reinterpreted(Tensor bytes, const DType& dtype);
 

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "derive/computed.h"
 #include "derive/dequantize/codes.h"
+#include "derive/dequantize/fp8.h"
 #include "derive/dequantize/scheme.h"
 #include "derive/pattern.h"
 #include "model/values.h"

@@ -6,6 +6,7 @@
 #include "base/wording.h"
 #include "derive/computed.h"
 #include "derive/dequantize/accounting.h"
+#include "derive/dequantize/fp8.h"
 #include "derive/dequantize/scheme.h"
 #include "formats/gguf/ggml_types.h"
 
@@ -18,47 +19,65 @@ struct Declared {
   Config settings;
 
   const Scheme* scheme() const {
-    const auto* found = std::ranges::find(kSchemes, name == "fbgemm_fp8" ? "fp8" : name, &Scheme::name);
+    if (IsListedIn("fbgemm_fp8 mxfp8", name)) return &kFp8;
+    if (name == "intel/auto-round") return &kAutoRound;
+    const auto* found = std::ranges::find(kSchemes, name, &Scheme::name);
     return found == kSchemes.end() ? nullptr : *found;
   }
 };
 
-const Scheme* SchemeThatOwnsAny(const Model& model) {
+bool HasMarkedCodes(const Model& model) { return std::ranges::any_of(model.tensors, &Tensor::is_codes); }
+
+// The scheme that the file itself shows, without its configuration.
+const Scheme* SchemeShownBy(const Model& model) {
+  if (model.format == "tflite") return HasMarkedCodes(model) ? &kTfLiteAffine : nullptr;
   const auto* found = std::ranges::find_if(
       kSchemes, [&](const Scheme* scheme) { return std::ranges::any_of(model.tensors, scheme->owns); });
-  return found == kSchemes.end() ? nullptr : *found;
+  if (found == kSchemes.end()) return nullptr;
+  return std::ranges::count(model.metadata, kComfyUiMetadata, &MetadataEntry::key) > 0 && !(*found)->is_in_types
+             ? &kComfyUi
+             : *found;
 }
 
 // Where quantisers keep their settings besides config.json, and the scheme that each file implies.
 constexpr std::pair<const char*, const char*> kOwnSettingsFiles[] = {
     {"hf_quant_config.json", "modelopt"}, {"quantize_config.json", "gptq"}, {"quant_config.json", "awq"}};
 
-bool HasMarkedCodes(const Model& model) { return std::ranges::any_of(model.tensors, &Tensor::is_codes); }
-
 // For codes of a scheme that is not read.
 std::string NameOfOtherScheme(const Model& model) {
   if (model.format == "hdf5") return "keras";
-  return IsListedIn("pytorch tflite onnx", model.format) ? model.format : "unknown";
+  return model.format == "onnx" ? model.format : "unknown";
+}
+
+// GPTQModel's FP8 has the quant_method of DeepSeek's.
+Declared DeclaredBy(const Config& settings, const std::string& name) {
+  const bool is_of_gptqmodel = settings["weight_scale_method"].exists() || settings["weight_scale_semantics"].exists();
+  return {name == "fp8" && is_of_gptqmodel ? std::string(kGptqModelFp8.name) : name, settings};
 }
 
 Declared ReadDeclaration(const Model& model) {
   const Config config = Config::Of(model, "config.json");
+  if (const Config own = config["quantization"]; own["quant_algo"].exists())
+    return {std::string(kTensorRtLlm.name), own};
   // MLX leaves what the model that it converted said.
   if (const Config mlx = SettingOf(config, "quantization"); mlx["group_size"].exists()) return {"mlx", mlx};
   const Config settings = SettingOf(config, "quantization_config").Or(config["compression_config"]);
-  if (settings["quant_method"].exists()) return {settings["quant_method"].Text(), settings};
+  if (settings["quant_method"].exists()) return DeclaredBy(settings, settings["quant_method"].Text());
   for (const auto& [file, name] : kOwnSettingsFiles) {
-    if (const Config own = Config::Of(model, file); own.exists()) return {own["quant_method"].Text(name), own};
+    if (const Config own = Config::Of(model, file); own.exists())
+      return DeclaredBy(own, own["quant_method"].Text(name));
   }
   return {"", settings.Or(SettingOf(config, "quantization"))};
 }
 
 // A configuration may be stale, or another model's, so it counts only if the tensors bear it out.
 Declared FindDeclared(const Model& model) {
-  const Scheme* shown = SchemeThatOwnsAny(model);
+  const Scheme* shown = SchemeShownBy(model);
   if (shown != nullptr && shown->is_in_types) return {std::string(shown->name)};
   if (shown == nullptr && !HasMarkedCodes(model) && std::ranges::none_of(model.tensors, LooksLikeCodes)) return {};
   Declared declared = ReadDeclaration(model);
+  // diffusers saves compressed weights under the quant_method of ModelOpt's exports.
+  if (shown == &kModelOptCompressed && declared.name == kModelOpt.name) declared.name = shown->name;
   if (!declared.name.empty()) return declared;
   // Settings that name no scheme are not taken for any. They only show that FP8 is more than a cast.
   if (shown != nullptr) return {std::string(shown->name), shown == &kFp8 ? declared.settings : Config()};
@@ -82,7 +101,8 @@ const DType& OwnFloatType(const Model& model, const Scheme& scheme) {
   if (name == "bfloat16") return dtypes::kBF16;
   std::map<const DType*, uint64_t> elements = {{&dtypes::kF32, 0}};
   for (const Tensor& tensor : model.tensors) {
-    if (IsOrdinaryFloat(*tensor.dtype) && tensor.name.ends_with("weight"))
+    // quanto's scales have the type that their weights had.
+    if (IsOrdinaryFloat(*tensor.dtype) && (tensor.name.ends_with("weight") || tensor.name.ends_with("weight._scale")))
       elements[tensor.dtype] += tensor.element_count();
   }
   const auto count_of = [](const auto& one) { return std::pair(one.second, one.first->name); };
@@ -99,7 +119,8 @@ void RestoreConv1D(Model& model, const std::set<std::string>& results, Runtime& 
 
 void RemoveFromConfig(Model& model, const DType* chosen) {
   EditConfig(model, [&](nlohmann::json& config) {
-    for (const char* key : {"quantization_config", "quantization", "compression_config"}) config.erase(key);
+    for (const char* key : {"quantization_config", "quantization", "compression_config", "expert_dtype"})
+      config.erase(key);
     for (const char* key : {"dtype", "torch_dtype"}) {
       if (chosen == nullptr || !config.contains(key)) continue;
       config[key] = *chosen == dtypes::kF32 ? "float32" : *chosen == dtypes::kF16 ? "float16" : "bfloat16";
@@ -124,14 +145,15 @@ Pass Dequantize(const DType* dtype) {
     }
     CheckSettings(model, *scheme, declared.settings);
 
-    Weights weights(model, dtype != nullptr ? *dtype : OwnFloatType(model, *scheme), runtime);
+    const DType& type = dtype != nullptr ? *dtype : OwnFloatType(model, *scheme);
+    Weights weights(model, type, runtime);
     scheme->undo(weights, declared.settings);
     AccountForRest(weights, *scheme, declared.settings);
     if (weights.results().empty()) throw Error(nothing);
 
-    ggml::SetFileType(weights.dtype(), model.metadata);
     const std::set<std::string> results = weights.results();
-    model.tensors = std::move(weights).Finish();
+    std::move(weights).Finish(model);
+    ggml::SetFileType(type, model.metadata);
     if (scheme->makes_layers_linear) RestoreConv1D(model, results, runtime);
     if (declared.settings.exists()) model.inputs.push_back(ModelFile::Of(declared.settings.file()));
     if (!scheme->is_in_types) RemoveFromConfig(model, dtype);
@@ -146,7 +168,7 @@ Quantisation QuantisationOf(const Model& model) try {
   return {declared.name, scheme == nullptr || !scheme->is_in_types};
 } catch (const Error& failure) {
   failure.RethrowUnless(kFaultOfFile);
-  const Scheme* shown = SchemeThatOwnsAny(model);
+  const Scheme* shown = SchemeShownBy(model);
   return {shown != nullptr ? std::string(shown->name) : NameOfOtherScheme(model), true};
 }
 

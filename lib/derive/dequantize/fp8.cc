@@ -1,47 +1,73 @@
-// FP8 weights with a scale for the tensor, for each row or for each block, or with none at all.
+// FP8 weights with a scale for the tensor, for each row or for each block, or with none at all. Also DeepSeek V4's
+// experts, which are FP4 under the same settings.
+#include "derive/dequantize/fp8.h"
+
 #include "base/text.h"
 #include "base/wording.h"
+#include "derive/dequantize/codes.h"
 #include "derive/dequantize/scheme.h"
 
 namespace tensormount::derive {
 namespace {
 
-const Tensor* TakeFp8Scale(Weights& weights, const std::string& name) {
+// Whether the model follows the conventions of transformers' fine-grained FP8, which are DeepSeek's.
+bool IsFineGrained(const Config& settings) { return IsListedIn("fp8 mxfp8", settings["quant_method"].Text()); }
+
+const Tensor* FindFp8Scale(const Weights& weights, const std::string& name, const Config& settings) {
   std::vector<std::string> names = {name + "_scale_inv", name + "_scale"};
   if (name.ends_with("weight")) {
     const std::string module = name.substr(0, name.rfind("weight"));
     names.insert(names.end(), {module + "qscale_weight", module + "scale_weight"});
+    if (IsFineGrained(settings) && module.ends_with('.')) names.push_back(module + "scale");
   }
   const auto found = std::ranges::find_if(names, [&](const std::string& one) { return weights.Find(one) != nullptr; });
-  return found == names.end() ? nullptr : &weights.Take(*found);
-}
-
-// The size of a block never comes from the shapes, which do not tell it when the last one is cut.
-Group Fp8GroupOf(const Recipe& recipe, const Tensor& scale, const Config& block_size) {
-  std::vector<Group> groups = {{}, EachRow()};
-  if (block_size.exists()) {
-    const std::vector<Config> sides = block_size.Items();
-    if (sides.size() != 2) block_size.Refuse();
-    groups.insert(groups.begin(), Group{static_cast<uint64_t>(sides[0].Integer(1, kLargestGroup)),
-                                        static_cast<uint64_t>(sides[1].Integer(1, kLargestGroup))});
-  }
-  const auto fitting = std::ranges::find_if(groups, [&](const Group& group) { return recipe.Fits(scale, group); });
-  // Squeezed, a scale for each column of a square matrix would pass for one for each row.
-  const bool is_by_column =
-      scale.shape.size() >= 2 && scale.shape.back() > 1 && fitting == groups.end() - 1 && scale.shape.rbegin()[1] == 1;
-  if (fitting == groups.end() || is_by_column) {
-    RefuseTensor(scale, block_size.exists() ? "a scale for each block of " + block_size.Text()
-                                            : "one scale, or one for each row, since no weight_block_size is given");
-  }
-  return *fitting;
+  return found == names.end() ? nullptr : weights.Find(*found);
 }
 
 // DeepSeek's scale multiplies although it is called _inv. GPTQModel's has the same name, and divides.
-void RequireMultiplier(const Weights& weights, const Tensor& scale, const Config& settings) {
+Tensor TakeMultiplier(Weights& weights, const std::string& name, const Config& settings) {
+  Tensor scale = weights.Take(name);
+  if (IsFineGrained(settings)) scale = Reinterpreted(scale, dtypes::kF8E8M0);
   if (scale.dtype->kind != DType::Kind::kFloat || IsFp8(*scale.dtype)) RefuseTensor(scale, "a wider float");
-  if (scale.name.ends_with("_inv") && !settings.exists()) {
-    weights.Refuse("nothing says whether " + Quoted(scale.name) + " multiplies or divides",
-                   "put its config.json beside it");
+  if (name.ends_with("_inv") && !settings.exists()) {
+    weights.Refuse("nothing says whether " + Quoted(name) + " multiplies or divides", "put its config.json beside it");
+  }
+  return scale;
+}
+
+// kohya's scales are [outputs, blocks, 1], for blocks that divide each row.
+bool HasKohyaBlocks(const Tensor& codes, const Tensor& scale) {
+  return scale.name.ends_with(".scale_weight") && codes.shape.size() == 2 && codes.element_count() > 0 &&
+         scale.shape.size() == 3 && scale.shape[0] == codes.shape[0] && scale.shape[1] > 0 && scale.shape[2] == 1 &&
+         codes.shape[1] % scale.shape[1] == 0;
+}
+
+Group Fp8GroupOf(const Recipe& recipe, const Tensor& codes, const Tensor& scale, const Config& settings) {
+  if (HasKohyaBlocks(codes, scale)) return EachRow(codes.shape[1] / scale.shape[1]);
+  const Config block_size = settings["weight_block_size"];
+  if (!block_size.exists()) {
+    return GroupOfScale(recipe, scale, IsFineGrained(settings) ? UsualBlocks(codes, scale) : std::vector<Group>(),
+                        "one scale, or one for each row, since no weight_block_size is given");
+  }
+  const std::vector<Config> sides = block_size.Items();
+  if (sides.size() != 2) block_size.Refuse();
+  std::vector<Group> blocks = {{static_cast<uint64_t>(sides[0].Integer(1, kLargestGroup)),
+                                static_cast<uint64_t>(sides[1].Integer(1, kLargestGroup))}};
+  // Experts may be MXFP8 beside larger blocks.
+  if (*scale.dtype == dtypes::kF8E8M0) blocks.push_back(EachRow(kMxBlock));
+  return GroupOfScale(recipe, scale, blocks, "a scale for each block of " + block_size.Text());
+}
+
+// They are typed I8 or F4, and their blocks are those of MXFP4 whatever weight_block_size says.
+void UndoFp4Experts(Weights& weights, const Config& settings) {
+  for (const Tensor* codes : weights.UntouchedFrom("")) {
+    const bool is_bytes = *codes->dtype == dtypes::kI8;
+    if ((!is_bytes && *codes->dtype != dtypes::kF4) || codes->shape.size() < 2) continue;
+    const Tensor* stored_scale = FindFp8Scale(weights, codes->name, settings);
+    if (stored_scale == nullptr) continue;
+    const Tensor scale = TakeMultiplier(weights, stored_scale->name, settings);
+    Recipe recipe = is_bytes ? Fp4Recipe(*codes, weights.runtime()) : Recipe(*codes, weights.runtime());
+    weights.Put(weights.Take(codes->name).name, recipe.Times(scale, EachRow(kMxBlock)));
   }
 }
 
@@ -55,7 +81,8 @@ bool IsShapedLikeScale(const Tensor& tensor) {
 }
 
 void UndoFp8Method(Weights& weights, const Config& settings) {
-  for (const std::string& stem : weights.StemsOf("scaled_fp8")) weights.Take(stem + "scaled_fp8");  // ComfyUI's mark.
+  weights.DropAll("scaled_fp8");  // The mark of ComfyUI's older files.
+  if (IsFineGrained(settings)) UndoFp4Experts(weights, settings);
   UndoFp8(weights, settings);
 }
 
@@ -71,10 +98,44 @@ void CheckFp8Settings(const Model& /*model*/, const Config& settings) {
   settings["sym"].RequireOneOf("true");
   settings["fmt"].RequireOneOf("e4m3 e5m2");
   settings["scale_fmt"].RequireOneOf("float ue8m0");
-  settings["expert_dtype"].RequireOneOf("fp8");
+  settings["expert_dtype"].RequireOneOf("fp8 fp4");
 }
 
 }  // namespace
+
+Group GroupOfScale(const Recipe& recipe, const Tensor& scale, std::vector<Group> blocks, std::string_view wanted) {
+  blocks.insert(blocks.end(), {Group{}, EachRow()});
+  const auto fitting = std::ranges::find_if(blocks, [&](const Group& group) { return recipe.Fits(scale, group); });
+  // Squeezed, a scale for each column of a square matrix would pass for one for each row.
+  const bool is_by_column =
+      scale.shape.size() >= 2 && scale.shape.back() > 1 && fitting == blocks.end() - 1 && scale.shape.rbegin()[1] == 1;
+  if (fitting == blocks.end() || is_by_column) RefuseTensor(scale, wanted);
+  return *fitting;
+}
+
+Tensor ScaledByOutput(const Tensor& codes, const Tensor& scale, const DType& dtype, Runtime& runtime) {
+  const uint64_t outputs = codes.shape.front();
+  Shape one_for_each(codes.shape.size(), 1);
+  one_for_each.front() = outputs;
+  const bool is_for_all = scale.element_count() == 1;
+  if (!is_for_all && scale.shape != one_for_each) RefuseTensor(scale, "one scale, or shape " + ShapeText(one_for_each));
+  Tensor matrix = codes;
+  if (!is_for_all && outputs > 0) matrix.shape = {outputs, codes.element_count() / outputs};
+  Tensor weight = Recipe(matrix, runtime).Times(scale, is_for_all ? Group{} : EachRow()).As(dtype);
+  weight.shape = codes.shape;
+  return weight;
+}
+
+std::vector<Group> UsualBlocks(const Tensor& codes, const Tensor& scale) {
+  if (codes.shape.size() < 2 || scale.shape.size() != codes.shape.size()) return {};
+  const auto fits = [&](int from_end, uint64_t block) {
+    const uint64_t size = codes.shape.rbegin()[from_end];
+    return (size < block || size % block == 0) && scale.shape.rbegin()[from_end] == DivideUp(size, block);
+  };
+  if (fits(1, 128) && fits(0, 128)) return {{128, 128}};
+  if (*scale.dtype == dtypes::kF8E8M0 && fits(1, 1) && fits(0, kMxBlock)) return {EachRow(kMxBlock)};
+  return {};
+}
 
 std::string WhyFp8MayBeScaled(const Model& model, const Config& settings) {
   if (model.is_selection || FindShortfall(model.skipped, Need::kEveryWeight) != nullptr)
@@ -93,10 +154,10 @@ void UndoFp8(Weights& weights, const Config& settings) {
   const std::string doubt = WhyFp8MayBeScaled(weights.model(), settings);
   for (const Tensor* tensor : weights.UntouchedFrom("")) {
     if (!IsFp8(*tensor->dtype) || weights.Find(tensor->name) == nullptr) continue;
-    if (const Tensor* scale = TakeFp8Scale(weights, tensor->name)) {
-      RequireMultiplier(weights, *scale, settings);
+    if (const Tensor* stored_scale = FindFp8Scale(weights, tensor->name, settings)) {
+      const Tensor scale = TakeMultiplier(weights, stored_scale->name, settings);
       Recipe recipe(weights.Take(tensor->name), weights.runtime());
-      weights.Put(tensor->name, recipe.Times(*scale, Fp8GroupOf(recipe, *scale, settings["weight_block_size"])));
+      weights.Put(tensor->name, recipe.Times(scale, Fp8GroupOf(recipe, *tensor, scale, settings)));
     } else if (doubt.empty() || (tensor->shape.size() < 2 && !tensor->is_codes && !IsNamedLikeScale(tensor->name))) {
       weights.Cast(tensor->name);
     } else {

@@ -1,4 +1,6 @@
 // GPTQ: (code - zero) * scale, for groups of inputs. All is stored transposed, and version 1 keeps each zero less one.
+#include "derive/dequantize/gptq.h"
+
 #include <fmt/core.h>
 
 #include "base/text.h"
@@ -28,18 +30,18 @@ Tensor PlusOne(Tensor zeros, uint32_t bits) {
 
 // The versions look alike, and some files are labelled wrongly. A symmetric module gives that away, since all its zero
 // points are the middle code. Returns whether this one has borne the label out.
-bool CheckVersion(const Weights& weights, const Tensor& zeros, uint32_t bits, bool is_version_1, bool is_symmetric) {
+bool CheckVersion(const Weights& weights, const Tensor& zeros, uint32_t bits, const GptqPacking& packing) {
+  const bool is_version_1 = packing.is_version_1;
   const Bytes first = zeros.data->Head(64 * bits);
   std::vector<float> values(first.size() / bits * 8);
-  if (values.size() < (is_symmetric ? 8 : 32)) return false;  // Fewer could be equal by chance.
+  if (values.size() < (packing.is_symmetric ? 8 : 32)) return false;  // Fewer could be equal by chance.
   BitStream(bits).widen(first.data(), values.size() / BitStream(bits).block_elements, values.data());
   const auto are_all = [&](int code) {
     return std::ranges::count(values, static_cast<float>(code)) == std::ssize(values);
   };
   const int middle = 1 << (bits - 1);
   if (!are_all(is_version_1 ? middle : middle - 1)) return are_all(is_version_1 ? middle - 1 : middle);
-  weights.Refuse(fmt::format("its zero points are those of GPTQ version {}", is_version_1 ? 2 : 1),
-                 fmt::format("set checkpoint_format to {}", is_version_1 ? "gptq_v2" : "gptq"));
+  weights.Refuse(fmt::format("its zero points are those of GPTQ version {}", is_version_1 ? 2 : 1), packing.relabel);
 }
 
 Config GptqFormatIn(const Config& settings) { return settings["checkpoint_format"].Or(settings["format"]); }
@@ -65,10 +67,28 @@ void UndoGptq(Weights& weights, const Config& settings) {
     weights.Refuse("it looks like GPTQ, and nothing gives its settings", "put its config.json beside it");
   }
   const bool is_version_1 = GptqFormatIn(settings).Text("gptq") == "gptq";
-  // With settings for each module, the shapes and g_idx say it all. Any module may then be the first symmetric one.
-  const bool is_dynamic = settings["dynamic"].is_true();
-  int version_checks_left = is_dynamic ? 64 : 1;
-  const bool has_index = is_dynamic || settings["desc_act"].is_true() || !weights.StemsOf("g_idx").empty();
+  GptqPacking packing{.is_version_1 = is_version_1,
+                      .is_symmetric = settings["sym"].is_true(),
+                      .needs_group_index = settings["desc_act"].is_true(),
+                      .relabel = is_version_1 ? "set checkpoint_format to gptq_v2" : "set checkpoint_format to gptq"};
+  if (settings["dynamic"].is_true()) {  // With settings for each module, the shapes and g_idx say it all.
+    packing.needs_group_index = true;
+    packing.group_size = [](const Tensor& scales, uint64_t inputs) {
+      return static_cast<int64_t>(DivideUp(inputs, scales.shape[0]));
+    };
+  } else {
+    packing.bits = settings["bits"].Integer(2, 8);
+    packing.group_size = [&](const Tensor&, uint64_t) { return settings["group_size"].Integer(-1, kLargestGroup); };
+  }
+  UndoGptqPacking(weights, packing);
+}
+
+}  // namespace
+
+void UndoGptqPacking(Weights& weights, const GptqPacking& packing) {
+  // If modules have their own settings, any may be the first symmetric one.
+  int version_checks_left = packing.bits ? 1 : 64;
+  const bool has_index = packing.needs_group_index || !weights.StemsOf("g_idx").empty();
   Runtime& runtime = weights.runtime();
 
   for (const std::string& module : weights.StemsOf("qweight")) {
@@ -79,26 +99,24 @@ void UndoGptq(Weights& weights, const Config& settings) {
     if (codes.shape.size() != 2 || codes.element_count() == 0) RefuseTensor(codes, "a matrix");
     if (scales.element_count() == 0) RefuseTensor(scales, "a matrix");
     const uint64_t outputs = codes.shape[1];
-    const uint64_t bits = is_dynamic ? zeros.shape.back() * 32 / outputs : settings["bits"].Integer(2, 8);
+    const uint64_t bits = packing.bits.value_or(zeros.shape.back() * 32 / outputs);
     if (bits != 2 && bits != 3 && bits != 4 && bits != 8) weights.Refuse(fmt::format("it is GPTQ of {} bits", bits));
     if (version_checks_left > 0) {
-      const bool is_settled = CheckVersion(weights, zeros, bits, is_version_1, settings["sym"].is_true());
+      const bool is_settled = CheckVersion(weights, zeros, bits, packing);
       version_checks_left = is_settled ? 0 : version_checks_left - 1;
     }
 
     const uint64_t inputs = has_index ? index->element_count() : codes.shape[0] * 32 / bits;
-    const int64_t size =
-        is_dynamic ? DivideUp(inputs, scales.shape[0]) : settings["group_size"].Integer(-1, kLargestGroup);
+    const int64_t size = packing.group_size(scales, inputs);
     Group group = EachRow(size > 0 ? size : Group::kAll);
     if (has_index) group.of_column = index->data;
     const Tensor stored = Recipe(zeros, BitStream(bits), {zeros.shape[0], outputs}, runtime).As(dtypes::kF32);
-    weights.Put(module + "weight", Recipe(Transposed(codes, runtime), BitStream(bits), {outputs, inputs}, runtime)
-                                       .Minus(Transposed(is_version_1 ? PlusOne(stored, bits) : stored, runtime), group)
-                                       .Times(Transposed(scales, runtime), group));
+    weights.Put(module + "weight",
+                Recipe(Transposed(codes, runtime), BitStream(bits), {outputs, inputs}, runtime)
+                    .Minus(Transposed(packing.is_version_1 ? PlusOne(stored, bits) : stored, runtime), group)
+                    .Times(Transposed(scales, runtime), group));
   }
 }
-
-}  // namespace
 
 constexpr Scheme kGptq = {.name = "gptq",
                           .owns = [](const Tensor& tensor) { return tensor.name.ends_with(".g_idx"); },

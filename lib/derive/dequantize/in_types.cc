@@ -16,9 +16,20 @@ void DecodeQuantisedTypes(Weights& weights, const Config& /*settings*/) {
   }
 }
 
+// A block of NVFP4 has no room for the tensor's own scale, so llama.cpp keeps that beside it, one for each expert.
+void UndoGgml(Weights& weights, const Config& settings) {
+  for (const std::string& module : weights.StemsOf(".scale")) {
+    const Tensor* codes = weights.Find(module + ".weight");
+    if (codes == nullptr || codes->dtype->name != "NVFP4") continue;
+    Recipe recipe(weights.Take(codes->name), weights.runtime());
+    weights.Put(codes->name, recipe.Times(weights.Take(module + ".scale", {&dtypes::kF32})));
+  }
+  DecodeQuantisedTypes(weights, settings);
+}
+
 }  // namespace
 
-const Scheme kGgml = {"ggml", IsGgmlBlocks, DecodeQuantisedTypes, nullptr, true};
+const Scheme kGgml = {"ggml", IsGgmlBlocks, UndoGgml, nullptr, true};
 const Scheme kIntgemm = {"intgemm", IsIntgemm, DecodeQuantisedTypes, nullptr, true};
 
 }  // namespace tensormount::derive

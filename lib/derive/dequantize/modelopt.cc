@@ -1,29 +1,41 @@
-// NVIDIA's ModelOpt: FP8, and NVFP4, whose FP8 scales are themselves multiplied by one for the tensor.
+// NVIDIA's ModelOpt: FP8, MXFP8, and NVFP4, whose FP8 scales are themselves multiplied by one for the tensor.
 #include "derive/computed.h"
+#include "derive/dequantize/codes.h"
+#include "derive/dequantize/fp8.h"
 #include "derive/dequantize/scheme.h"
 
 namespace tensormount::derive {
 namespace {
+
+void UndoModelOptMxfp8(Weights& weights) {
+  for (const Tensor* codes : weights.UntouchedFrom("")) {
+    if (!IsFp8(*codes->dtype)) continue;
+    const Tensor& scale = weights.Take(codes->name + "_scale", {&dtypes::kU8, &dtypes::kF8E8M0}, 2);
+    Recipe recipe(weights.Take(codes->name), weights.runtime());
+    weights.Put(codes->name, recipe.Times(Reinterpreted(scale, dtypes::kF8E8M0), EachRow(kMxBlock)));
+  }
+}
 
 void UndoModelOpt(Weights& weights, const Config& settings) {
   if (!settings.exists()) {  // Others use the same names for scales in a tiled order.
     weights.Refuse("it looks like NVFP4, and nothing says who wrote it", "put its hf_quant_config.json beside it");
   }
   const Config algorithm = settings["quant_algo"].Or(settings["quantization"]["quant_algo"]);
-  constexpr std::array kKnown = {"FP8", "FP8_PER_CHANNEL_PER_TOKEN", "NVFP4", "W4A16_NVFP4"};
+  constexpr std::array kKnown = {"FP8", "FP8_PER_CHANNEL_PER_TOKEN", "MXFP8", "NVFP4", "W4A16_NVFP4"};
   if (std::ranges::count(kKnown, algorithm.Text()) == 0) algorithm.Refuse();
 
   const bool is_nvfp4 = algorithm.Text().ends_with("NVFP4");
+  const bool is_mxfp8 = algorithm.Text() == "MXFP8";
   // Its exporter adds this entry when it tiles the scales or pads the weights, and leaves no other sign of that.
-  if (is_nvfp4 && std::ranges::count(weights.model().metadata, "quantization_config", &MetadataEntry::key) > 0)
+  if ((is_nvfp4 || is_mxfp8) &&
+      std::ranges::count(weights.model().metadata, "quantization_config", &MetadataEntry::key) > 0)
     weights.Refuse("its metadata has a quantization_config, so its scales may be tiled or its weights padded");
+  if (is_mxfp8) return UndoModelOptMxfp8(weights);
 
   for (const std::string& name : is_nvfp4 ? weights.StemsOf("_scale_2") : std::vector<std::string>()) {
-    const Tensor scales = Recipe(weights.Take(name + "_scale", {&dtypes::kF8E4M3}, 2), weights.runtime())
-                              .Times(weights.Take(name + "_scale_2"))
-                              .As(dtypes::kF32);
-    Recipe recipe = Fp4Recipe(weights.Take(name, {&dtypes::kU8}, 2), weights.runtime());
-    weights.Put(name, recipe.Plus(Constant(0)).Times(scales, EachRow(16)));  // The library has no negative zero.
+    const Tensor& block_scales = weights.Take(name + "_scale");
+    const Tensor& codes = weights.Take(name, {&dtypes::kU8}, 2);
+    weights.Put(name, Nvfp4Recipe(codes, block_scales, weights.Take(name + "_scale_2"), weights.runtime()));
   }
   UndoFp8(weights, settings);
 }
@@ -38,6 +50,13 @@ void CheckModelOptSettings(const Model& /*model*/, const Config& settings) {
 }
 
 }  // namespace
+
+Recipe Nvfp4Recipe(const Tensor& bytes, const Tensor& block_scales, const Tensor& tensor_scale, Runtime& runtime) {
+  if (*block_scales.dtype != dtypes::kF8E4M3 || block_scales.shape.size() < 2)
+    RefuseTensor(block_scales, "a matrix of F8_E4M3");
+  const Tensor scales = Recipe(block_scales, runtime).Times(tensor_scale).As(dtypes::kF32);
+  return Fp4Recipe(bytes, runtime).Plus(Constant(0)).Times(scales, EachRow(16));  // The library has no negative zero.
+}
 
 const Scheme kModelOpt = {"modelopt", [](const Tensor& tensor) { return tensor.name.ends_with("weight_scale_2"); },
                           UndoModelOpt, CheckModelOptSettings};

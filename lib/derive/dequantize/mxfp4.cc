@@ -1,12 +1,11 @@
 // gpt-oss's MXFP4: blocks of 32 E2M1 values, each with a power of two.
 #include "derive/computed.h"
 #include "derive/dequantize/codes.h"
+#include "derive/dequantize/fp8.h"
 #include "derive/dequantize/scheme.h"
 
 namespace tensormount::derive {
 namespace {
-
-constexpr uint64_t kMxBlock = 32;
 
 void WidenLoneF4(const uint8_t* in, size_t count, float* out) {
   static const std::array<float, 16> kValues = [] {

@@ -13,15 +13,31 @@ struct Scheme {
   // `settings` is absent if the model has none.
   void (*undo)(Weights&, const Config& settings);
   // Refuses a key that is not known, and a value that `undo` does not heed. Null if the scheme has no settings.
-  void (*check_settings)(const Model&, const Config& settings);
-  bool is_in_types = false;          // Each tensor has all that it needs, so every command sees its values anyway.
+  void (*check_settings)(const Model&, const Config& settings) = nullptr;
+  bool is_in_types = false;          // The file's format defines it, so no configuration has a say.
   bool makes_layers_linear = false;  // It keeps every matrix by output, whatever its layer did.
+  bool links_scales = false;         // The format links each tensor to its scale, so no other tensor can have a part.
 };
 
-extern const Scheme kGgml, kIntgemm, kBitsAndBytes, kCompressedTensors, kModelOpt, kMxfp4, kMlx, kGptq, kAwq, kFp8;
+extern const Scheme kGgml, kIntgemm, kPyTorchAffine, kTfLiteAffine, kComfyUi, kQuanto, kTensorRtLlm,
+    kModelOptCompressed, kBitsAndBytes, kCompressedTensors, kModelOpt, kMxfp4, kMlx, kGptq, kAwq, kAutoRound,
+    kGptqModelFp8, kFp8;
 // Of two that own a tensor, the surer comes first.
-inline constexpr std::array kSchemes = {
-    &kGgml, &kIntgemm, &kBitsAndBytes, &kCompressedTensors, &kModelOpt, &kMxfp4, &kMlx, &kGptq, &kAwq, &kFp8};
+inline constexpr std::array kSchemes = {&kGgml,          &kIntgemm,
+                                        &kPyTorchAffine, &kTfLiteAffine,
+                                        &kComfyUi,       &kQuanto,
+                                        &kTensorRtLlm,   &kModelOptCompressed,
+                                        &kBitsAndBytes,  &kCompressedTensors,
+                                        &kModelOpt,      &kMxfp4,
+                                        &kMlx,           &kGptq,
+                                        &kAwq,           &kAutoRound,
+                                        &kGptqModelFp8,  &kFp8};
+
+// For a scheme whose tensors look like another's, so that only its settings or its format tell it.
+inline bool OwnsNothing(const Tensor& /*tensor*/) { return false; }
+
+// The key of the metadata in which ComfyUI lists its layers' formats.
+inline constexpr const char* kComfyUiMetadata = "_quantization_metadata";
 
 inline constexpr int64_t kLargestGroup = INT32_MAX;
 
@@ -31,11 +47,5 @@ inline constexpr int64_t kLargestGroup = INT32_MAX;
 void RequireKnownSettings(const Config& settings, std::string_view own);
 // The same for GPTQ and AWQ, whose writers save many more that change no value.
 void RequireKnownGptqSettings(const Config& settings, std::string_view own);
-// Why an FP8 tensor of the model may have a scale although none that we know is there, or nothing.
-std::string WhyFp8MayBeScaled(const Model& model, const Config& settings);
-// Puts every FP8 tensor, with its scale, or as a plain cast if it can have none.
-void UndoFp8(Weights& weights, const Config& settings);
-// For bytes that each hold two E2M1 values.
-Recipe Fp4Recipe(const Tensor& bytes, Runtime& runtime);
 
 }  // namespace tensormount::derive

@@ -11,6 +11,7 @@ namespace tensormount::derive {
 Weights::Weights(const Model& model, const DType& dtype, Runtime& runtime)
     : model_(model), dtype_(dtype), runtime_(runtime) {
   for (size_t index = 0; index < model.tensors.size(); ++index) untouched_.emplace(model.tensors[index].name, index);
+  for (const MetadataEntry& entry : model.metadata) metadata_[entry.key] = &entry;
 }
 
 std::vector<std::string> Weights::StemsOf(std::string_view suffix) const {
@@ -47,6 +48,17 @@ const Tensor& Weights::Take(const std::string& name, std::initializer_list<const
   return tensor;
 }
 
+void Weights::DropAll(std::string_view suffix) {
+  for (const std::string& stem : StemsOf(suffix)) Take(stem + std::string(suffix));
+}
+
+std::optional<std::string> Weights::TakeMetadata(const std::string& key) {
+  const auto found = metadata_.find(key);
+  if (found == metadata_.end()) return std::nullopt;
+  taken_metadata_.insert(key);
+  return found->second->value;
+}
+
 void Weights::Put(const std::string& name, Tensor weight) {
   if (untouched_.contains(name) || !results_.insert(name).second) {
     Refuse("it has " + Quoted(name) + " as well as " + Quoted(weight.name));
@@ -75,11 +87,12 @@ std::vector<const Tensor*> Weights::UntouchedFrom(const std::string& prefix) con
   return tensors;
 }
 
-std::vector<Tensor> Weights::Finish() && {
+void Weights::Finish(Model& model) && {
   for (const auto& [name, index] : untouched_) put_[index] = model_.tensors[index];
   std::vector<Tensor> tensors;
   for (auto& [index, tensor] : put_) tensors.push_back(std::move(tensor));
-  return tensors;
+  model.tensors = std::move(tensors);
+  std::erase_if(model.metadata, [&](const MetadataEntry& entry) { return taken_metadata_.contains(entry.key); });
 }
 
 void Weights::Refuse(std::string_view cause, const Remedy& remedy) const {

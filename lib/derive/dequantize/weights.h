@@ -25,6 +25,10 @@ class Weights {
   const Tensor* TakeIfThere(const std::string& name);
   const Tensor& Take(const std::string& name);
   const Tensor& Take(const std::string& name, std::initializer_list<const DType*> types, size_t least_rank = 0);
+  // Removes every tensor whose name ends with `suffix`.
+  void DropAll(std::string_view suffix);
+  // Removes an entry of the metadata, and returns its value.
+  std::optional<std::string> TakeMetadata(const std::string& key);
 
   // `weight` comes where the tensor of its present name was.
   void Put(const std::string& name, Tensor weight);
@@ -36,7 +40,8 @@ class Weights {
   const std::set<std::string>& results() const { return results_; }
   bool WasCast(const std::string& name) const { return casts_.contains(name); }
   std::vector<const Tensor*> UntouchedFrom(const std::string& prefix) const;
-  std::vector<Tensor> Finish() &&;
+  // Gives `model`, which is the one that this was made from, its new tensors and metadata.
+  void Finish(Model& model) &&;
 
   [[noreturn]] void Refuse(std::string_view cause, const Remedy& remedy) const;
   // For a variant that is not known.
@@ -48,6 +53,8 @@ class Weights {
   Runtime& runtime_;
   std::multimap<std::string_view, size_t> untouched_;
   std::map<std::string_view, size_t> taken_;
+  std::map<std::string_view, const MetadataEntry*> metadata_;
+  std::set<std::string> taken_metadata_;
   std::map<size_t, Tensor> put_;
   std::set<std::string> results_;
   std::set<std::string> casts_;

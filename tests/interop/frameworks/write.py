@@ -146,21 +146,28 @@ def sparse_graphs():
 
 
 def densified(name):
-    """Has the interpreter run a graph that only applies DENSIFY to each sparse tensor of the file."""
+    arrays = applied_to_each(name, schema.BuiltinOperator.DENSIFY, lambda tensor: tensor.sparsity)
+    assert len(arrays) >= 3
+    return arrays
+
+
+def applied_to_each(name, builtin, is_input, output_type=None):
+    """Has the interpreter run a graph that only applies one operator to some constants of the file."""
     model = flatbuffer_utils.read_model(name)
     graph = model.subgraphs[0]
-    sparse = [index for index, one in enumerate(graph.tensors) if one.sparsity]
-    assert len(sparse) >= 3
+    inputs = [i for i, one in enumerate(graph.tensors) if model.buffers[one.buffer].data is not None and is_input(one)]
     model.signatureDefs, model.operatorCodes = [], [schema.OperatorCodeT()]
-    model.operatorCodes[0].builtinCode = model.operatorCodes[0].deprecatedBuiltinCode = schema.BuiltinOperator.DENSIFY
+    model.operatorCodes[0].builtinCode = model.operatorCodes[0].deprecatedBuiltinCode = builtin
     graph.inputs, graph.outputs, graph.operators = [], [], []
-    for index in sparse:
-        operator, dense = schema.OperatorT(), copy.copy(graph.tensors[index])
-        dense.sparsity, dense.buffer = None, 0
+    for index in inputs:
+        operator, output = schema.OperatorT(), copy.copy(graph.tensors[index])
+        output.sparsity, output.buffer = None, 0
+        if output_type is not None:
+            output.type, output.quantization = output_type, None
         operator.inputs, operator.outputs = [index], [len(graph.tensors)]
         graph.operators.append(operator)
         graph.outputs += operator.outputs
-        graph.tensors.append(dense)
+        graph.tensors.append(output)
     interpreter = tf.lite.Interpreter(
         model_content=bytes(flatbuffer_utils.convert_object_to_bytearray(model)),
         experimental_op_resolver_type=tf.lite.experimental.OpResolverType.BUILTIN_REF,
@@ -168,6 +175,38 @@ def densified(name):
     interpreter.allocate_tensors()
     interpreter.invoke()
     return {graph.tensors[index].name.decode(): interpreter.get_tensor(index) for index in graph.outputs}
+
+
+def quantised_tflite():
+    """Filters with scales along their first axis and their last, and an addend with a zero point."""
+    shapes = [(3, 3, 4, 6), (3, 3, 6, 1), (5, 5, 6)]
+    filters, depthwise, addend = (RANDOM.normal(1, size=shape).astype("f4") for shape in shapes)
+
+    @tf.function(input_signature=[tf.TensorSpec((1, 5, 5, 4))])
+    def network(x):
+        return tf.nn.depthwise_conv2d(tf.nn.conv2d(x, filters, 1, "SAME"), depthwise, [1] * 4, "SAME") + addend
+
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([network.get_concrete_function()], network)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: [[RANDOM.normal(size=(1, 5, 5, 4)).astype("f4")]]
+    Path("8-bit.tflite").write_bytes(converter.convert())
+
+    # The converter narrows only what was trained for that, so these take the same bytes for narrower codes.
+    for bits, kind in [(4, schema.TensorType.INT4), (2, schema.TensorType.INT2)]:
+        model = flatbuffer_utils.read_model("8-bit.tflite")
+        for tensor in model.subgraphs[0].tensors:
+            buffer = model.buffers[tensor.buffer]
+            if tensor.type == schema.TensorType.INT8 and buffer.data is not None:
+                tensor.type, buffer.data = kind, buffer.data[: -(-len(buffer.data) * bits // 8)]
+        flatbuffer_utils.write_model(model, f"{bits}-bit.tflite")
+
+    def is_weight(tensor):  # DEQUANTIZE does not take the 32-bit biases.
+        return tensor.type != schema.TensorType.INT32
+
+    for name in ["8-bit.tflite", "4-bit.tflite", "2-bit.tflite"]:
+        weights = applied_to_each(name, schema.BuiltinOperator.DEQUANTIZE, is_weight, schema.TensorType.FLOAT32)
+        assert len(weights) == len(shapes)
+        expect(name, weights)
 
 
 def datasets(*files):
@@ -231,5 +270,14 @@ def every_onnx_type():
 
 
 if __name__ == "__main__":
-    for write in [checkpoints, graphs, older_savers, sparse_graphs, keras_models, flax_states, every_onnx_type]:
+    for write in [
+        checkpoints,
+        graphs,
+        older_savers,
+        sparse_graphs,
+        quantised_tflite,
+        keras_models,
+        flax_states,
+        every_onnx_type,
+    ]:
         write()

@@ -1,0 +1,67 @@
+// Intel's AutoRound: integers in GPTQ's packing, of either version, or in AWQ's. Modules may have their own settings.
+#include "derive/dequantize/gptq.h"
+#include "derive/dequantize/scheme.h"
+
+namespace tensormount::derive {
+namespace {
+
+constexpr std::string_view kActivationSettings = "act_bits act_data_type act_dynamic act_group_size act_sym";
+
+void CheckAutoRoundSettings(const Model& /*model*/, const Config& settings) {
+  const std::string activations(kActivationSettings);
+  RequireKnownGptqSettings(settings, activations +
+                                         " packing_format extra_config static_kv_dtype static_kv_granularity "
+                                         "static_attention_dtype static_attention_granularity");
+  for (const auto& [pattern, own] : settings["extra_config"].Members()) {
+    own.RequireKnownMembers(activations + " bits group_size sym data_type");
+    const bool is_left_plain = own["bits"].exists() && own["bits"].Real() >= 16;
+    if (!is_left_plain) own["data_type"].RequireOneOf("int");
+  }
+}
+
+// The keys of extra_config are patterns over the names of a loaded model, which may differ from the file's. So a module
+// gets the one size, of all that the settings have, that fits its scales.
+GroupSizeOf GroupSizeAmong(const Config& settings) {
+  std::set<int64_t> sizes = {settings["group_size"].Integer(-1, kLargestGroup)};
+  for (const auto& [pattern, own] : settings["extra_config"].Members()) {
+    if (own["group_size"].exists()) sizes.insert(own["group_size"].Integer(-1, kLargestGroup));
+  }
+  return [sizes](const Tensor& scales, uint64_t inputs) {
+    std::set<uint64_t> fitting;
+    for (const int64_t size : sizes) {
+      const uint64_t columns = size > 0 ? std::min<uint64_t>(size, inputs) : inputs;
+      if (columns > 0 && DivideUp(inputs, columns) == scales.shape[0]) fitting.insert(columns);
+    }
+    if (fitting.size() != 1) RefuseTensor(scales, "a shape that fits exactly one group_size");
+    return static_cast<int64_t>(*fitting.begin());
+  };
+}
+
+void UndoAutoRound(Weights& weights, const Config& settings) {
+  const Config format = settings["packing_format"];
+  if (IsListedIn("auto_round:auto_awq auto_round:awq", format.Text()))
+    return UndoAwqPacking(weights, GroupSizeAmong(settings));
+
+  // Early releases name no packing. A symmetric model's zero points show whether the library's default is right.
+  const bool is_symmetric = settings["sym"].is_true();
+  const bool is_version_1 =
+      format.exists() ? IsListedIn("auto_round:auto_gptq auto_round:gptq auto", format.Text()) : is_symmetric;
+  if (!is_version_1 && !IsListedIn("auto_round auto_round:gptqmodel", format.Text())) format.Refuse();
+  GptqPacking packing{
+      .is_version_1 = is_version_1,
+      .is_symmetric = is_symmetric,
+      .group_size = GroupSizeAmong(settings),
+      .relabel = is_version_1 ? "set packing_format to auto_round" : "set packing_format to auto_round:auto_gptq"};
+  if (!settings["extra_config"].is_true()) packing.bits = settings["bits"].Integer(2, 8);
+  UndoGptqPacking(weights, packing);
+}
+
+}  // namespace
+
+constexpr Scheme kAutoRound = {.name = "auto-round",
+                               .owns = OwnsNothing,
+                               .undo = UndoAutoRound,
+                               .check_settings = CheckAutoRoundSettings,
+                               .makes_layers_linear = true};
+
+}  // namespace tensormount::derive

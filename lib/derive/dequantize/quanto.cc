@@ -1,0 +1,35 @@
+// optimum-quanto's weights of 8 bits: integers or FP8, with a scale for the tensor or for each output.
+#include "base/text.h"
+#include "derive/dequantize/fp8.h"
+#include "derive/dequantize/scheme.h"
+
+namespace tensormount::derive {
+namespace {
+
+void UndoQuanto(Weights& weights, const Config& /*settings*/) {
+  for (const std::string& name : weights.StemsOf("._data._data")) {
+    weights.Refuse(Quoted(name) + " has 2 or 4 bits, for which quanto does not save the weight's shape");
+  }
+  for (const std::string& name : weights.StemsOf("._data")) {
+    const Tensor& codes =
+        weights.Take(name + "._data", {&dtypes::kI8, &dtypes::kF8E4M3, &dtypes::kF8E5M2, &dtypes::kF8E4M3Fnuz}, 2);
+    const Tensor& scale = weights.Take(name + "._scale", {&dtypes::kF32, &dtypes::kF16, &dtypes::kBF16});
+    weights.Put(name, ScaledByOutput(codes, scale, weights.dtype(), weights.runtime()));
+  }
+  // Norms have these too.
+  weights.DropAll(".input_scale");
+  weights.DropAll(".output_scale");
+}
+
+void CheckQuantoSettings(const Model& /*model*/, const Config& settings) {
+  RequireKnownSettings(settings, "weights weights_dtype activations");
+}
+
+}  // namespace
+
+constexpr Scheme kQuanto = {
+    "quanto",
+    [](const Tensor& tensor) { return tensor.name.ends_with("weight._data") || tensor.name.ends_with("._data._data"); },
+    UndoQuanto, CheckQuantoSettings};
+
+}  // namespace tensormount::derive
