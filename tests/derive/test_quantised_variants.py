@@ -94,6 +94,23 @@ def test_auto_round_in_the_packings_of_awq_and_of_gptq_version_1():
         assert_weights(write_quantised(scheme.__name__, tensors | {"g_idx": None}, settings), {"m.weight": weight})
 
 
+def test_auto_round_mixes_float_formats():
+    mxfp8, _, mxfp8_weight = q.modelopt_mxfp8(8, 64)
+    mxfp4, _, mxfp4_weight = q.deepseek_v4_expert(8, 64)
+    codes, scale = q.below(127, 8, 64), q.scales(8)
+    tensors = {f"a.{name}": one for name, one in mxfp8.items()}
+    tensors |= {"b.weight_packed": mxfp4["weight"].view("u1"), "b.weight_scale": mxfp4["scale"]}
+    tensors |= {"c.weight": q.fp8_tensor(codes), "c.weight_scale": scale}
+    settings = {"quant_method": "auto-round", "packing_format": "auto_round:llm_compressor", "data_type": "mx_fp"}
+    settings |= {"bits": 8, "extra_config": {"m.b": {"bits": 4}, "m.c": {"data_type": "fp"}}}
+    expected = {
+        "m.a.weight": mxfp8_weight,
+        "m.b.weight": mxfp4_weight,
+        "m.c.weight": q.fp8_values(codes) * scale[:, None],
+    }
+    assert_weights(write_quantised("q", tensors, settings), expected)
+
+
 def test_modelopt_weights_that_were_rotated_are_refused():
     write_quantised("q", q.modelopt_compressed_int4(8, 32)[0], None)
     write_torch("q/modelopt_state.pth", {"quantizer_state": {"m.weight_quantizer": {"_rotate": True}}}, {})
@@ -141,6 +158,11 @@ def test_pytorch_by_tensor_and_along_any_axis(axis):
     assert_weights("m", {"a": by_channel, "b": whole})
     assert report("info", "m", "-o", "dequantize")["metadata"] == []
     assert '"a.q_zero_point" is missing' in refusal("ls", "m", "-o", "drop=a.q_zero_point,dequantize")
+
+
+def test_pytorchs_half_bytes_are_refused_by_their_type():
+    write_torch("m", {"w": torch_tensor("QUInt4x2", "0", (4,), (b"ctorch\nper_tensor_affine\n", 0.1, 0))}, {"0": b"12"})
+    assert "QUInt4x2Storage" in refusal("ls", "m", "-o", "dequantize", status=2)
 
 
 def tflite_tensor(name, shape, kind, buffer, scale=None, zero=None, axis=0):

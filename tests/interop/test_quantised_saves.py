@@ -168,6 +168,31 @@ def test_tensorrt_llm_as_modelopt_exports_it(preset):
     assert (ours["transformer.layers.0.mlp.proj.weight"] - original).norm() < 0.15 * original.norm()
 
 
+def saved_by_auto_round(packing, options):
+    from auto_round import AutoRound
+    from tokenizers import Tokenizer, models
+
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.WordLevel({"a": 0}, "a")))
+    calibration = {"dataset": [torch.arange(8)[None]], "nsamples": 1, "seqlen": 8, "batch_size": 1}
+    quantiser = AutoRound(
+        small_llama(), tokenizer, iters=0, disable_opt_rtn=True, device_map="cpu", **calibration, **options
+    )
+    model, _ = quantiser.quantize_and_save("q", format=packing)
+    return model, next(Path("q").rglob("config.json")).parent
+
+
+@pytest.mark.parametrize("scheme", ["FP8_STATIC", "MXFP8", "MXFP4", "NVFP4"])
+def test_auto_round_floats(scheme):
+    _, folder = saved_by_auto_round("auto_round", {"scheme": scheme})
+    model = transformers.LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    if scheme == "FP8_STATIC":  # Its layers are loaded as BF16 whatever is asked, which rounds their scales.
+        stored = load_file(folder / "model.safetensors")
+        for name, layer in linear_layers(model).items():
+            layer.dtype, layer.weight_scale.data = torch.float32, stored[f"{name}_scale"].float()
+    expected = {name: layer.dequant_weight_online() for name, layer in linear_layers(model).items()}
+    assert_is_llama_with(dequantised(folder, "auto-round", "dequantize=f32"), expected)
+
+
 @pytest.mark.parametrize(
     ("packing", "options"),
     [
@@ -180,14 +205,9 @@ def test_tensorrt_llm_as_modelopt_exports_it(preset):
     ],
 )
 def test_auto_round(packing, options):
-    from auto_round import AutoRound
     from auto_round.export.export_to_awq.utils import dequantize_gemm
-    from tokenizers import Tokenizer, models
 
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.WordLevel({"a": 0}, "a")))
-    options = {"iters": 0, "disable_opt_rtn": True, "device_map": "cpu", "group_size": 32} | options
-    model, _ = AutoRound(small_llama(), tokenizer, **options).quantize_and_save("q", format=packing)
-    folder = next(Path("q").rglob("config.json")).parent
+    model, folder = saved_by_auto_round(packing, {"group_size": 32} | options)
     if "awq" in packing:
         stored = load_file(folder / "model.safetensors")
         parts = {

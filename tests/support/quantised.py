@@ -175,8 +175,28 @@ def auto_round(rows, columns):
     return tensors, settings | {"extra_config": {"m": {"bits": 8, "group_size": 32}}}, weight
 
 
+def auto_round_nvfp4(rows, columns):
+    codes, scale, overall = below(16, rows, columns), below(127, rows, columns // 16), np.array([333], "f4")
+    tensors = {
+        "weight_packed": packed(codes, 4, "u1"),
+        "weight_scale": fp8_tensor(scale),
+        "weight_global_scale": overall,
+    }
+    weight = E2M1[codes] * (1 / overall) * spread(fp8_values(scale), codes.shape, 1, 16)
+    return tensors, {"quant_method": "auto-round", "data_type": "nv_fp", "bits": 4, "group_size": 16}, weight
+
+
 SCHEMES = [fp8, gptq, shuffled_gptq, awq, compressed_tensors, mxfp4, modelopt, bitsandbytes, mlx]
-SCHEMES += [deepseek_v4_expert, mxfp8, modelopt_mxfp8, gptqmodel_fp8, tensorrt_llm, quanto, auto_round]
+SCHEMES += [
+    deepseek_v4_expert,
+    mxfp8,
+    modelopt_mxfp8,
+    gptqmodel_fp8,
+    tensorrt_llm,
+    quanto,
+    auto_round,
+    auto_round_nvfp4,
+]
 
 
 # These have no settings.

@@ -1,4 +1,9 @@
-// Intel's AutoRound: integers in GPTQ's packing, of either version, or in AWQ's. Modules may have their own settings.
+// Intel's AutoRound: integers in GPTQ's packing, of either version, or in AWQ's; or else FP8, MXFP8, MXFP4 and NVFP4.
+// Modules may have their own settings.
+#include "base/text.h"
+#include "derive/computed.h"
+#include "derive/dequantize/codes.h"
+#include "derive/dequantize/fp8.h"
 #include "derive/dequantize/gptq.h"
 #include "derive/dequantize/scheme.h"
 
@@ -6,16 +11,52 @@ namespace tensormount::derive {
 namespace {
 
 constexpr std::string_view kActivationSettings = "act_bits act_data_type act_dynamic act_group_size act_sym";
+constexpr std::string_view kFloatDataTypes = "fp mx_fp mx_fp_rceil nv_fp";
+
+bool StoresFloats(const Config& settings) { return IsListedIn(kFloatDataTypes, settings["data_type"].Text()); }
 
 void CheckAutoRoundSettings(const Model& /*model*/, const Config& settings) {
+  const bool stores_floats = StoresFloats(settings);
+  const auto check_type = [&](const Config& module) {
+    module["data_type"].RequireOneOf(stores_floats ? kFloatDataTypes : "int");
+    if (stores_floats) module["bits"].RequireOneOf("4 8");
+  };
+  check_type(settings);
   const std::string activations(kActivationSettings);
   RequireKnownGptqSettings(settings, activations +
                                          " packing_format extra_config static_kv_dtype static_kv_granularity "
-                                         "static_attention_dtype static_attention_granularity");
+                                         "static_attention_dtype static_attention_granularity activation_scheme fmt");
   for (const auto& [pattern, own] : settings["extra_config"].Members()) {
     own.RequireKnownMembers(activations + " bits group_size sym data_type");
     const bool is_left_plain = own["bits"].exists() && own["bits"].Real() >= 16;
-    if (!is_left_plain) own["data_type"].RequireOneOf("int");
+    if (!is_left_plain) check_type(own);
+  }
+}
+
+// The types of a module's tensors tell its format. `name` is its weight's.
+Recipe AutoRoundFloats(Weights& weights, const std::string& name) {
+  Runtime& runtime = weights.runtime();
+  const Tensor scale = Reinterpreted(weights.Take(name + "_scale"), dtypes::kF8E8M0);
+  const bool is_mx = *scale.dtype == dtypes::kF8E8M0;
+  if (weights.Find(name + "_packed") == nullptr) {
+    Recipe recipe(weights.Take(name, {&dtypes::kF8E4M3, &dtypes::kF8E5M2}, 2), runtime);
+    if (!is_mx && !IsOrdinaryFloat(*scale.dtype)) RefuseTensor(scale, "a wider float");
+    return recipe.Times(scale, is_mx ? EachRow(kMxBlock) : GroupOfScale(recipe, scale));
+  }
+  Recipe recipe = Fp4Recipe(weights.Take(name + "_packed", {&dtypes::kU8}, 2), runtime);
+  if (is_mx) return recipe.Times(scale, EachRow(kMxBlock));
+  if (*scale.dtype != dtypes::kF8E4M3) RefuseTensor(scale, "U8 or F8_E4M3");
+  // The names are those of compressed-tensors, but the order of the steps is not.
+  const Tensor reciprocal = Recipe(Constant(1), runtime).Over(weights.Take(name + "_global_scale")).As(dtypes::kF32);
+  return recipe.Times(reciprocal).Times(scale, EachRow(16));
+}
+
+void UndoAutoRoundFloats(Weights& weights) {
+  const Config config = Config::Of(weights.model(), "config.json");
+  for (const std::string& module : weights.StemsOf(".weight_scale")) {
+    if (IsConv1D(config, module))
+      weights.Refuse(Quoted(module) + " is a Conv1D, which AutoRound's float formats do not all store the same way up");
+    weights.Put(module + ".weight", AutoRoundFloats(weights, module + ".weight"));
   }
 }
 
@@ -39,6 +80,11 @@ GroupSizeOf GroupSizeAmong(const Config& settings) {
 
 void UndoAutoRound(Weights& weights, const Config& settings) {
   const Config format = settings["packing_format"];
+  if (StoresFloats(settings)) {
+    format.RequireOneOf(
+        "auto_round auto_round:llm_compressor auto_round:mx_fp auto_round:nv_fp auto_round:fp8 auto_round:fp8_static");
+    return UndoAutoRoundFloats(weights);
+  }
   if (IsListedIn("auto_round:auto_awq auto_round:awq", format.Text()))
     return UndoAwqPacking(weights, GroupSizeAmong(settings));
 

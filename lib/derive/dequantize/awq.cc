@@ -10,6 +10,7 @@ namespace {
 
 void CheckAwqSettings(const Model& /*model*/, const Config& settings) {
   RequireKnownGptqSettings(settings, "version zero_point w_bit q_group_size");
+  settings["data_type"].RequireOneOf("int");
   for (const char* layout : {"version", "format", "checkpoint_format"}) settings[layout].RequireOneOf("gemm GEMM");
   settings["method"].RequireOneOf("awq");
   settings["zero_point"].RequireOneOf("true false");  // A symmetric model stores its zeros all the same.

@@ -128,9 +128,9 @@ void UndoModule(Weights& weights, const std::string& name, const Config& format,
 }
 
 void CheckCompressedTensorsSettings(const Model& /*model*/, const Config& settings) {
-  RequireKnownSettings(
-      settings,
-      "config_groups format quantization_status sparsity_config global_compression_ratio version run_compressed");
+  RequireKnownSettings(settings,
+                       "config_groups format quantization_status sparsity_config global_compression_ratio version "
+                       "run_compressed attention_input_activations");
   settings["sparsity_config"]["format"].RequireOneOf("dense");
   for (const auto& [name, group] : settings["config_groups"].Members()) {
     group.RequireKnownMembers("targets weights format input_activations output_activations");

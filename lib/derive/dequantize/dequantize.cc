@@ -128,12 +128,18 @@ void RemoveFromConfig(Model& model, const DType* chosen) {
   });
 }
 
+Error NothingToDequantize(const Model& model) {
+  std::string cause = "none of its weights is quantised";
+  if (const Skipped* skipped = FindShortfall(model.skipped, Need::kEveryWeight))
+    cause += " in a way that is read: " + Quoted(skipped->name) + " is skipped, since " + skipped->reason;
+  return {kUsage, model.files.front().name, cause, {"leave out ", Term::kDequantizeOption}};
+}
+
 }  // namespace
 
 Pass Dequantize(const DType* dtype) {
   return [dtype](Model& model, Runtime& runtime) {
-    const Error nothing(kUsage, model.files.front().name, "none of its weights is quantised",
-                        {"leave out ", Term::kDequantizeOption});
+    const Error nothing = NothingToDequantize(model);
     const Declared declared = FindDeclared(model);
     if (declared.name.empty()) throw Error(nothing);
     const Scheme* scheme = declared.scheme();

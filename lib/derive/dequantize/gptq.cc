@@ -49,6 +49,7 @@ Config GptqFormatIn(const Config& settings) { return settings["checkpoint_format
 void CheckGptqSettings(const Model& model, const Config& settings) {
   RequireKnownGptqSettings(settings, "dynamic");
   settings["method"].RequireOneOf("gptq");
+  settings["data_type"].RequireOneOf("int");
   GptqFormatIn(settings).RequireOneOf("gptq gptq_v2");
   const std::string format = GptqFormatIn(settings).Text("gptq");
   if (settings["format"].Text(format) != format) settings["format"].Refuse("which checkpoint_format contradicts");

@@ -6,7 +6,8 @@ namespace {
 
 // Who wrote it, which modules are plain, and how to quantise what flows through the model.
 constexpr std::string_view kCommonSettings =
-    "quant_method producer meta modules_to_not_convert modules_to_convert ignored_layers ignore exclude_modules "
+    "quant_method producer provider meta modules_to_not_convert modules_to_convert ignored_layers ignore "
+    "exclude_modules "
     "dequantize kv_cache_scheme kv_cache_quant_algo kv_cache_quantized_layers kv_cache_schema_version "
     "kv_cache_deployment_supported";
 
@@ -19,7 +20,7 @@ constexpr std::string_view kGptqSearchSettings =
     "pack_impl pad_token_id static_groups tokenizer true_sequential use_cuda_fp16 use_exllama "
     // AutoRound's, when it writes these formats.
     "amp autoround_version enable_minmax_tuning enable_norm_bias_tuning enable_quanted_input gradient_accumulate_steps "
-    "iters low_gpu_mem_usage lr minmax_lr nsamples provider quant_block_list scale_dtype seqlen to_quant_block_names "
+    "iters low_gpu_mem_usage lr minmax_lr nsamples quant_block_list scale_dtype seqlen to_quant_block_names "
     "train_bs use_quant_input";
 
 }  // namespace
@@ -34,7 +35,6 @@ void RequireKnownGptqSettings(const Config& settings, std::string_view own) {
       " bits group_size desc_act sym format checkpoint_format method backend pack_dtype data_type ";
   RequireKnownSettings(settings, std::string(own).append(kShared).append(kGptqSearchSettings));
   settings["pack_dtype"].RequireOneOf("int32 torch.int32");
-  settings["data_type"].RequireOneOf("int");
 }
 
 }  // namespace tensormount::derive
