@@ -9,13 +9,14 @@ from transformers.models.auto import modeling_auto
 MOST_PARAMETERS = 20_000_000
 SIZES = {
     1: "first_k_dense_replace n_group topk_group num_dense_layers",
-    2: """num_hidden_layers num_layers depth encoder_layers decoder_layers num_global_layers num_attention_heads num_heads
-          num_key_value_heads encoder_attention_heads decoder_attention_heads num_experts_per_tok moe_topk moe_k
+    2: """num_hidden_layers num_layers depth encoder_layers decoder_layers num_global_layers num_attention_heads
+          num_heads num_key_value_heads encoder_attention_heads decoder_attention_heads num_experts_per_tok moe_topk
           linear_num_key_heads linear_num_value_heads linear_num_heads index_n_heads mamba_num_heads mamba_n_heads
-          n_groups o_groups""",
+          n_groups o_groups moe_k""",
     3: "num_experts num_local_experts n_routed_experts moe_num_experts",
     8: "q_lora_rank kv_lora_rank o_lora_rank",
-    12: "moe_intermediate_size shared_expert_intermediate_size expert_ffn_hidden_size moe_shared_expert_intermediate_size",
+    12: """moe_intermediate_size shared_expert_intermediate_size expert_ffn_hidden_size
+           moe_shared_expert_intermediate_size""",
     32: """hidden_size d_model embed_dim out_hidden_size projection_dim output_dim vision_output_dim encoder_hidden_dim
            hidden_dim mm_embed_dim decoder_hidden_size text_hidden_size""",
     40: """intermediate_size encoder_ffn_dim decoder_ffn_dim ffn_dim ffn_hidden_size shared_intermediate_size
@@ -31,6 +32,8 @@ SETTINGS = {
     "deformable_detr": {"backbone_config": RESNET},
     "detr": {"backbone_config": RESNET},
     "dots1": {"n_routed_experts": 3, "n_shared_experts": 1, "num_experts_per_tok": 2},
+    "d_fine": {"d_model": 32, "decoder_attention_heads": 2},
+    "emu3": {"vocabulary_map": {}},
     "esm": {"vocab_size": 64},
     "gemma3n_text": {"num_kv_shared_layers": 0},
     "granitemoehybrid": {"hidden_size": 32, "mamba_n_heads": 2},

@@ -60,6 +60,9 @@ constexpr Renaming kRenamings[] = {
         attn_ln -> post_attention_layernorm
         mlp_ln -> post_mlp_layernorm
         lm_head.norm -> lm_head.layer_norm)"},
+    {"ultrabert", R"(
+        ^ultrabert -> model
+        ^cls -> head.decoder)"},
     {"timesfm2_5", R"(
         ff0 -> fc1
         ff1 -> fc2)"},
@@ -73,6 +76,18 @@ constexpr Renaming kRenamings[] = {
     {"hy_v3", R"(
         mlp.router.gate -> mlp.gate
         mlp.shared_mlp -> mlp.shared_experts)"},
+    {"hy_v4 hy_v4_vl_text", "linear_gate -> gate_proj"},
+    {"axk2", R"(
+        W_down -> mlp.fc1
+        W_up -> mlp.fc2
+        self_attn.q_b_proj -> self_attn.q_gate_proj)"},
+    {"minimax_m3_vl", R"(
+        block_sparse_moe -> mlp
+        index_q_proj -> indexer.q_proj
+        index_k_proj -> indexer.k_proj
+        index_q_norm -> indexer.q_norm
+        index_k_norm -> indexer.k_norm
+        gate_proj.weight up_proj.weight -> gate_up_proj.weight)"},
     {"laguna", "mlp.shared_expert -> mlp.shared_experts"},
     {"axk1", "post_mlp_layernorm -> mlp.post_mlp_layernorm"},
     {"minicpm5_moe", "self_attn.q_proj -> self_attn.q_gate_proj"},
@@ -107,7 +122,7 @@ constexpr Renaming kRenamings[] = {
         shared_experts.w1 -> shared_experts.gate_proj
         shared_experts.w2 -> shared_experts.down_proj
         shared_experts.w3 -> shared_experts.up_proj)"},
-    {"deepseek_v4 kimi_linear lfm2_moe minimax minimax_m2 mixtral phimoe", R"(
+    {"deepseek_v4 kimi_linear lfm2_moe minimax minimax_m2 minimax_m3_vl mixtral phimoe", R"(
         experts.*.w1.weight experts.*.w3.weight -> experts.gate_up_proj
         experts.*.w2.weight -> experts.down_proj)"},
     {"afmoe axk1 axk2 bailing_hybrid beam cohere2_moe deepseek_v2 deepseek_v3 deepseek_v32 dots1 ernie4_5_moe "
@@ -131,8 +146,8 @@ constexpr Renaming kRenamings[] = {
 
     // Language models that also take images or sound.
     {"aria audioflamingo3 aya_vision fuyu gemma3 glmasr got_ocr2 granite_speech granite_speech_plus internvl kimi_k25 "
-     "llava llava_next llava_next_video llava_onevision mistral3 mllama musicflamingo paligemma pp_chart2table "
-     "qwen2_audio vibevoice_asr video_llava vipllava voxtral voxtral_realtime",
+     "llava llava_next llava_next_video llava_onevision minimax_m3_vl mistral3 mllama musicflamingo paligemma "
+     "pp_chart2table qianfan_ocr qwen2_audio vibevoice_asr video_llava vipllava voxtral voxtral_realtime",
      R"(
         ^language_model.lm_head -> lm_head
         ^language_model -> model.language_model
@@ -142,6 +157,51 @@ constexpr Renaming kRenamings[] = {
         ^audio_tower -> model.audio_tower
         ^multi_modal_projector -> model.multi_modal_projector)"},
     {"mllama", "^vision_model -> model.vision_model"},
+    {"kimi_k25", R"(
+        blocks -> layers
+        vision_tower.encoder -> vision_tower
+        ^mm_projector.proj.0 -> model.mm_projector.in_proj
+        ^mm_projector.proj.2 -> model.mm_projector.out_proj
+        layers.#.norm1 -> layers.#.norm2
+        layers.#.norm0 -> layers.#.norm1
+        mlp.fc1 -> mlp.fc2
+        mlp.fc0 -> mlp.fc1
+        wo -> attn.proj)"},
+    {"minimax_m3_vl", R"(
+        vision_tower.encoder -> vision_tower
+        embeddings.patch_embedding -> embeddings.proj
+        ^patch_merge_mlp.linear_1 -> model.multi_modal_projector.merge_linear_1
+        ^patch_merge_mlp.linear_2 -> model.multi_modal_projector.merge_linear_2)"},
+    {"qianfan_ocr", R"(
+        ^vision_model -> model.vision_tower
+        encoder.layers -> layers
+        attn.qkv -> attention.q_proj attention.k_proj attention.v_proj
+        attn.proj -> attention.projection_layer
+        norm1 -> layernorm_before
+        norm2 -> layernorm_after
+        ^mlp1.0 -> model.multi_modal_projector.layer_norm
+        ^mlp1.1 -> model.multi_modal_projector.linear_1
+        ^mlp1.3 -> model.multi_modal_projector.linear_2)"},
+    {"ovis2_5", R"(
+        ^llm.model -> model.language_model
+        ^llm.lm_head -> lm_head
+        ^visual_tokenizer.vit.vision_model -> model.vision_tower
+        vision_tower.encoder -> vision_tower
+        ^visual_tokenizer.head.0 -> model.multi_modal_projector.visual_tokenizer.linear
+        ^visual_tokenizer.head.1 -> model.multi_modal_projector.visual_tokenizer.norm)"},
+    {"hyperclovax_vision_v2", R"(
+        ^model.language_model.lm_head -> lm_head
+        ^model.language_model.model -> model.language_model
+        ^model.vision_projector -> model.projector)"},
+    {"llava_onevision1_5_vision", R"(
+        merger.mlp.0 -> merger.linear_fc1
+        merger.mlp.2 -> merger.linear_fc2
+        merger.ln_q -> merger.norm)"},
+    {"step3p7", R"(
+        ^vision_model -> model.vision_model
+        ^vit_large_projector -> model.multi_modal_projector
+        moe.gate -> mlp.gate
+        share_expert -> mlp.shared_experts)"},
     {"video_llava", R"(
         image_tower.vision_model -> image_tower
         video_tower.vision_model -> video_tower
@@ -154,7 +214,7 @@ constexpr Renaming kRenamings[] = {
         ^thinker ->
         ^audio_tower -> model.audio_tower)"},
     {"paddleocr_vl", "^mlp_AR -> model.projector"},
-    {"paddleocr_vl qwen2_5_omni_thinker qwen2_5_vl qwen2_vl qwen3_omni_moe_thinker", R"(
+    {"llava_onevision1_5 paddleocr_vl qwen2_5_omni_thinker qwen2_5_vl qwen2_vl qwen3_omni_moe_thinker step3p7", R"(
         ^visual -> model.visual
         ^model.embed_tokens -> model.language_model.embed_tokens
         ^model.layers -> model.language_model.layers
