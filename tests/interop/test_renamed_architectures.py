@@ -44,6 +44,8 @@ def adapter_settings(model):
             norms.append(name)
     # PEFT would also take every other name that ends with one of these.
     norms = [name for name in norms if sum(other.endswith(name) for other in modules) == 1]
+    if parameters:  # PEFT then goes by last steps alone, and a number would match a whole layer.
+        linear = [name for name in linear if not name.rpartition(".")[2].isdigit()]
     pattern = "|".join(linear).replace(".", r"\.")
     return {"target_modules": pattern, "target_parameters": parameters, "modules_to_save": norms}
 

@@ -33,12 +33,20 @@ SETTINGS = {
     "detr": {"backbone_config": RESNET},
     "dots1": {"n_routed_experts": 3, "n_shared_experts": 1, "num_experts_per_tok": 2},
     "d_fine": {"d_model": 32, "decoder_attention_heads": 2},
-    "emu3": {"vocabulary_map": {}},
+    "emu3": {"vocabulary_map": {}, "vq_config": {"base_channels": 32}},
     "esm": {"vocab_size": 64},
     "gemma3n_text": {"num_kv_shared_layers": 0},
+    "glmasr": {"text_config": {"model_type": "llama", "vocab_size": 50}},
     "granitemoehybrid": {"hidden_size": 32, "mamba_n_heads": 2},
     "hunyuan_v1_moe": {"head_dim": 16, "num_experts": 3},
     "lfm2_moe": {"num_hidden_layers": 2, "layer_types": ["conv", "full_attention"]},
+    "qwen4_exp_text": {
+        "indexer_n_heads": 2,
+        "indexer_kv_heads": 1,
+        "indexer_head_dim": 256,
+        "indexer_budget": 8,
+        "indexer_compress_ratio": 2,
+    },
 }
 
 

@@ -31,7 +31,7 @@ std::string ClassOfClassifier(const Config& config, const Config& adapter_config
   if (!IsListedIn("SEQ_CLS TOKEN_CLS", task) || classes.empty()) {
     return adapter_config["auto_mapping"]["base_model_class"].Text();
   }
-  const std::string name = classes[0].Text();
+  std::string name = classes[0].Text();
   if (name.ends_with("Classification") && name.find(task == "SEQ_CLS" ? "Token" : "Sequence") == std::string::npos) {
     return name;  // SEQ_CLS also serves for images and sound.
   }
