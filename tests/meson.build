@@ -21,6 +21,7 @@ test_sources = files(
   'source/decompress_test.cc',
   'source/kinds.cc',
   'source/stack_test.cc',
+  'source/zstd_chunks_test.cc',
   'support/loopback_server.cc',
   'support/main.cc',
   'support/support.cc',

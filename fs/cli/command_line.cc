@@ -18,7 +18,7 @@ constexpr const char* kSourceHelp =
     "  safetensors, GGUF, PyTorch, ONNX, NumPy, Marian, CTranslate2, SameDiff, ModelContainer, SBGLI1,\n"
     "  TensorFlow, Keras, TFLite, Flax, pickles of arrays; a zip or tar of any of them\n"
     "Distributed checkpoints, from their folders:\n"
-    "  PyTorch DCP, an FSDP file for each rank, DeepSpeed ZeRO\n\n";
+    "  PyTorch DCP, an FSDP file for each rank, DeepSpeed ZeRO, Orbax\n\n";
 constexpr const char* kStatusHelp =
     "\nExit status: 0 success, 1 a check failed or the models differ, 2 wrong usage, 3 the source or the system "
     "failed.";

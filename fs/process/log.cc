@@ -60,6 +60,7 @@ std::string_view CommandLineWording(Term term) {
     case Term::kLoraOption: return "-o lora=";
     case Term::kRenameOption: return "-o rename=OLD:NEW";
     case Term::kStoreOption: return "--store";
+    case Term::kAssumeAllChunks: return "-o assume=all_chunks";
     case Term::kAssumeAllRanks: return "-o assume=all_ranks";
     case Term::kAssumeEdited: return "-o assume=edited";
     case Term::kAssumeOneSave: return "-o assume=one_save";

@@ -19,6 +19,7 @@ std::string_view PlainWording(Term term) {
     case Term::kLoraOption: return "the lora option";
     case Term::kRenameOption: return "the rename option";
     case Term::kStoreOption: return "the store option";
+    case Term::kAssumeAllChunks: return "the option assume=all_chunks";
     case Term::kAssumeAllRanks: return "the option assume=all_ranks";
     case Term::kAssumeEdited: return "the option assume=edited";
     case Term::kAssumeOneSave: return "the option assume=one_save";

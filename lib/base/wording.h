@@ -22,6 +22,7 @@ enum class Term {
   kLoraOption,
   kRenameOption,
   kStoreOption,
+  kAssumeAllChunks,
   kAssumeAllRanks,
   kAssumeEdited,
   kAssumeOneSave,

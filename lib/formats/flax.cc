@@ -14,6 +14,7 @@ namespace tensormount {
 namespace {
 
 constexpr std::string_view kChunkedMark = "__msgpack_chunked_array__";
+constexpr std::string_view kOrbaxPlaceholder = "PLACEHOLDER://";  // Stands for an array in Orbax's store.
 
 // The start of a value. A scalar is all there; what has a length is still to come.
 struct Packed {
@@ -106,7 +107,13 @@ class FlaxReader {
                                        value.kind == kText ? Skipped::Kind::kOtherData : Skipped::Kind::kWeight});
     }
     if (value.kind == kScalar && value.text.empty()) return;
-    text_bytes_ += model_.metadata.emplace_back(MetadataEntry{path, TextOf(value)}).value.size();
+    std::string text = TextOf(value);
+    text_bytes_ += text.size();
+    if (text.starts_with(kOrbaxPlaceholder)) {
+      return model_.skipped.push_back(
+          {path, "Orbax stored it outside this file, where it is read only through the folder's _METADATA"});
+    }
+    model_.metadata.push_back({path, std::move(text)});
   }
 
   void VisitItems(const Packed& container, const std::string& path, int depth) {
@@ -179,7 +186,7 @@ class FlaxReader {
   uint64_t text_bytes_ = 0;
 };
 
-// There is no magic: a map whose first key is a text, and then the start of an array.
+// There is no magic: a map whose first key is a text, and then the start of an array or a placeholder for one.
 bool RecogniseFlax(const Probe& probe) {
   if (probe.head.size() < 8) return false;
   const auto byte = [&](size_t at) { return static_cast<uint8_t>(probe.head[at]); };
@@ -188,7 +195,8 @@ bool RecogniseFlax(const Probe& probe) {
   if (!has_text_key) return false;
   const Bytes start = probe.Longer(64 * kKiB);
   return start.text().find("\x01\x93") != std::string_view::npos ||
-         start.text().find("\x03\x93\x90") != std::string_view::npos;
+         start.text().find("\x03\x93\x90") != std::string_view::npos ||
+         start.text().find(kOrbaxPlaceholder) != std::string_view::npos;
 }
 
 Model ReadFlax(const Input& input) { return FlaxReader(input).Read(); }

@@ -11,7 +11,7 @@ namespace tensormount {
 extern const Format kDcpRecords, kGguf, kNpy, kSbgli1, kSdnb, kZip, kZipOfFiles, kHdf5, kTfLite, kLegacyPyTorch,
     kMarian, kCTranslate2, kSafetensors, kPyTorchTar, kTar, kOllamaManifest, kKerasIndex, kShardIndex, kTensorBundle,
     kSavedModel, kFrozenGraph, kOnnx, kFlax, kPlainPickle, kFlatBuffer;
-extern const CheckpointFormat kDcp, kDcpSafetensors, kByRank, kZero, kExtractedTree;
+extern const CheckpointFormat kDcp, kDcpSafetensors, kByRank, kZero, kOrbax, kExtractedTree;
 extern const ArchiveFormat kPyTorch, kExportedProgram, kNpz, kSdz;
 
 // Every format that is read, in the order tried: the surer a format's signature, the earlier it comes.
@@ -21,6 +21,6 @@ inline constexpr std::array kFormats = {&kDcpRecords,     &kPyTorchTar,    &kTar
                                         &kOllamaManifest, &kKerasIndex,    &kShardIndex, &kTensorBundle, &kSavedModel,
                                         &kFrozenGraph,    &kOnnx,          &kFlax,       &kPlainPickle,  &kFlatBuffer};
 inline constexpr std::array kArchiveFormats = {&kPyTorch, &kExportedProgram, &kNpz, &kSdz};
-inline constexpr std::array kCheckpointFormats = {&kDcp, &kDcpSafetensors, &kZero, &kByRank, &kExtractedTree};
+inline constexpr std::array kCheckpointFormats = {&kDcp, &kDcpSafetensors, &kZero, &kByRank, &kOrbax, &kExtractedTree};
 
 }  // namespace tensormount

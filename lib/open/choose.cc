@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/wording.h"
+#include "formats/orbax/steps.h"
 #include "formats/refused.h"
 #include "formats/shard_name.h"
 #include "open/scan.h"
@@ -150,7 +151,8 @@ ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
 
 Holding HoldingOf(const FolderPtr& folder, Runtime& runtime) {
   const FolderScan scan = FolderScan::Of(folder, runtime);
-  if (FindStandardModel(*folder) || scan.checkpoint || FindLatestStep(*folder)) return Holding::kModel;
+  if (FindStandardModel(*folder) || scan.checkpoint || orbax::IsStep(*folder) || FindLatestStep(*folder))
+    return Holding::kModel;
   const std::vector<Candidate> openable = scan.Openable(runtime);
   if (openable.empty()) return Holding::kNothing;
   return NamesOf(openable, Rank::kData).empty() ? Holding::kSideFiles : Holding::kModel;

@@ -7,6 +7,7 @@
 #include "base/wording.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
+#include "formats/formats.h"
 #include "open/in_archive.h"
 #include "open/scan.h"
 #include "ops/find_scales.h"
@@ -63,8 +64,8 @@ void NoteModelsIn(const FolderPtr& folder, const FilesByContent& files, Runtime&
   std::vector<Candidate> candidates = FolderScan::Of(folder, unchecked).Openable(unchecked);
   // A checkpoint's files are taken one by one, which works for a step that is unfinished too.
   for (const FolderEntry& file : folder->Files()) {
-    if (OpensWholeCheckpoint(file.name) && file.size > 0 && !file.name.ends_with(".metadata"))
-      candidates.push_back({file.name});
+    const bool is_metadata = file.name.ends_with(".metadata") || !kOrbax.find({&file.name, 1}).empty();
+    if (OpensWholeCheckpoint(file.name) && file.size > 0 && !is_metadata) candidates.push_back({file.name});
   }
   for (const Candidate& candidate : candidates) {
     try {

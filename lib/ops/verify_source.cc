@@ -1,8 +1,10 @@
 #include "ops/verify_source.h"
 
+#include <map>
 #include <set>
 
 #include "formats/checkpoint/checkpoint.h"
+#include "formats/orbax/steps.h"
 #include "formats/shard_name.h"
 #include "model/limits.h"
 #include "open/choose.h"
@@ -41,7 +43,7 @@ class FolderVerifier {
     });
     VerifyModelsIn("");
     for (const FolderEntry& entry : entries_) {
-      if (entry.is_folder && !IsBlobFolder(entry.name)) VerifyModelsIn(entry.name);
+      if (entry.is_folder && !IsBlobFolder(entry.name) && !IsInDataFolder(entry.name)) VerifyModelsIn(entry.name);
     }
     if (result_.models.empty()) {  // It says why there is none, or finds one that did not look so.
       const OpenedPtr opened = OpenModel(Place{root_}, options_, runtime_);
@@ -63,11 +65,25 @@ class FolderVerifier {
     return path.filename() == "blobs" && IsHubRepository(*parent);
   }
 
+  // A checkpoint's chunks may start like zstd files or models, but are neither.
+  bool IsInDataFolder(const Path& path) const {
+    for (Path folder = path; !folder.empty(); folder = folder.parent_path()) {
+      const auto owner = checkpoints_.find(folder.parent_path());
+      if (owner != checkpoints_.end() && owner->second.HasDataFolder(folder.filename())) return true;
+    }
+    return false;
+  }
+
   void VerifyModelsIn(const std::string& path) {
     const FolderPtr folder = root_->Subfolder(path);
     if (const std::optional<std::string> standard = FindStandardModel(*folder)) VerifyModel({folder, *standard}, {});
     const FolderScan scan = FolderScan::Of(folder, runtime_);
-    if (scan.checkpoint) VerifyCheckpoint(*scan.checkpoint);
+    if (scan.checkpoint) {
+      checkpoints_.emplace(path, *scan.checkpoint);
+      VerifyCheckpoint(*scan.checkpoint);
+    } else {
+      VerifyOrbaxStep(*folder);
+    }
     // The damaged ones come last, since a model may turn out to cover them.
     for (const auto state : {Candidate::State::kRecognised, Candidate::State::kForbidden, Candidate::State::kDamaged}) {
       for (const Candidate& candidate : scan.files) {
@@ -80,6 +96,12 @@ class FolderVerifier {
       failure.RethrowUnless({kAbsentOrDamaged, kRefused});
       NoteFailure(folder->Describe("checkpoint"), failure);
     }
+  }
+
+  // Its items are verified as their folders are reached, but only the step records what was saved.
+  void VerifyOrbaxStep(const Folder& folder) try { orbax::RequireWholeStep(folder); } catch (const Error& failure) {
+    failure.RethrowUnless(kFaultOfFile);
+    NoteFailure(folder.Describe(""), failure);
   }
 
   void VerifyCheckpoint(const Checkpoint& checkpoint) {
@@ -183,7 +205,8 @@ class FolderVerifier {
   Job& job_;
   const uint64_t depth_;  // In archives.
   std::vector<FolderEntry> entries_;
-  std::set<std::string> covered_;  // As messages call them.
+  std::map<Path, Checkpoint> checkpoints_;  // By their folders.
+  std::set<std::string> covered_;           // As messages call them.
   std::set<std::vector<Key>> verified_;
   Verification result_;
 };

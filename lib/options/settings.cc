@@ -57,12 +57,13 @@ struct Value {
     return views;
   }
   bool Assumptions::*Assumption() const {
+    if (text == "all_chunks") return &Assumptions::all_chunks;
     if (text == "all_ranks") return &Assumptions::all_ranks;
     if (text == "edited") return &Assumptions::edited;
     if (text == "one_save") return &Assumptions::one_save;
     if (text == "right_base") return &Assumptions::right_base;
     if (text == "unchanging") return &Assumptions::unchanging;
-    Fail("all_ranks, edited, one_save, right_base or unchanging");
+    Fail("all_chunks, all_ranks, edited, one_save, right_base or unchanging");
   }
   uint32_t Number(uint32_t least, uint32_t most, int base = 10) const {
     const std::optional<uint64_t> number = ParseWhole(text, base);
@@ -131,7 +132,7 @@ constexpr Setting kSettings[] = {
        s.open.pin = ParseDigest(v.text);
        if (!s.open.pin) v.Fail("the 64 lower-case hex digits that pack and info print");
      }},
-    {"assume=WHAT", "all_ranks, edited, one_save, right_base or unchanging (repeatable)",
+    {"assume=WHAT", "all_chunks, all_ranks, edited, one_save, right_base or unchanging (repeatable)",
      [](Draft& s, const Value& v) { s.assume.*v.Assumption() = true; }, true},
     {"shards=DIR", "where the rest of a set is", [](Draft& s, const Value& v) { s.open.shards = v.Name(); }},
     {"bases=DIR", "where a pack's bases are, if not beside it",

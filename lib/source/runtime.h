@@ -18,6 +18,7 @@ enum class Severity { kNote, kWarning };
 
 // What the user vouches for where the files cannot tell. Without it, such a case is refused.
 struct Assumptions {
+  bool all_chunks = false;  // The chunks that an array lacks were left out by its writer, because they were zeros.
   bool all_ranks = false;   // A checkpoint that does not record its number of ranks has them all.
   bool edited = false;      // A download that no longer has its published hash was changed on purpose.
   bool one_save = false;    // A checkpoint's files are from one save, whatever their times suggest.

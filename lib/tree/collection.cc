@@ -122,6 +122,7 @@ struct Collector {
     const auto directory = std::make_shared<FixedDirectory>();
     for (const FolderEntry& entry : entries) {
       if (checkpoint && std::ranges::count(checkpoint->format->subfolders, entry.name) > 0) continue;
+      if (checkpoint && entry.is_folder && checkpoint->HasDataFolder(entry.name)) continue;
       // The Hub's cache has those under their repositories too, with their names.
       if (entry.is_folder && entry.name == "blobs" && folder->Find(JoinPath(entry.name, kSharedBlobsMark))) continue;
       if (entry.is_folder ? entry.name.starts_with('.') : !models.contains(entry.name)) continue;

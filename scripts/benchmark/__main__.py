@@ -20,6 +20,7 @@ from benchmark.folders import folder_cases
 from benchmark.forms import form_cases
 from benchmark.library import library_cases
 from benchmark.loading import loading_cases
+from benchmark.orbax import orbax_cases
 from benchmark.store import store_cases
 
 GROUPS = {
@@ -32,6 +33,7 @@ GROUPS = {
     "store": store_cases,
     "folders": folder_cases,
     "checkpoints": checkpoint_cases,
+    "orbax": orbax_cases,
     "computed": computed_cases,
     "library": library_cases,
 }

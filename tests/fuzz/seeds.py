@@ -17,6 +17,7 @@ import zstandard
 from support.checkpoints import write_by_rank, write_dcp, write_dcp_safetensors, write_zero
 from support.hub import write_ollama
 from support.models import weights, write_safetensors, write_sbgli1
+from support.orbax import write_orbax
 from support.pack_reader import COPY, DEFLATE, DIFFERENCE, FAST, FAST_DIFFERENCE, NARROW, ZSTD, Reader
 from support.packs import bf16, tuned, version_1_bytes, write_folder
 from support.quantised import SCHEMES, comfyui, config_of, kohya, modelopt_compressed_int4, write_quantised
@@ -115,6 +116,11 @@ def write_checkpoints(folder):
         write_dcp(folder / "dcp", arrays | {"step": 7}, (2, 2)),
         write_dcp(folder / "zstd", arrays, zstd=True, by_rank=True),
         write_dcp_safetensors(folder / "safetensors", arrays),
+        *(
+            write_orbax(folder / f"orbax-{ocdbt}-{version}", arrays | {"name": "x"}, 2, version, ocdbt, compress=ocdbt)
+            for ocdbt in (False, True)
+            for version in (2, 3)
+        ),
         write_by_rank(folder / "by-rank", arrays | {"plain": np.array(1)}, (2, 2)),
         *(
             write_zero(folder / str(n), [arrays], n, 2, {"f": np.ones(3, "f2")}, {"b": np.ones(1, "f2")})
@@ -126,6 +132,14 @@ def write_checkpoints(folder):
             for path in filter(Path.is_file, step.rglob("*")):
                 archive.write(path, path.relative_to(step))
         small((folder / f"{number}.zip").read_bytes())
+
+
+def write_databases(folder):
+    """As the target reads them: an OCDBT manifest, a mark, and the data file."""
+    for compress in (False, True):
+        tree = write_orbax(folder / str(compress), {"w": np.ones((9, 40), "f4")}, 3, compress=compress)
+        files = [(tree / name).read_bytes() for name in ("manifest.ocdbt", "ocdbt.process_0/d/0")]
+        (folder / f"{compress}.seed").write_bytes(small(b"NEXTFILE".join(files)))
 
 
 TEXTS = [
@@ -145,6 +159,7 @@ def write_ours(folder):
     (folder / "ollama-list").write_text(json.dumps({"manifests": variants}))
     write_ollama(folder / "ollama", "a/b/c/d", [("model", b"1"), ("json", b"{}", "a/config.json"), ("model", b"2")])
     write_checkpoints(folder / "checkpoints")
+    write_databases(folder / "databases")
     for scheme in [*SCHEMES, comfyui, kohya, modelopt_compressed_int4]:
         tensors, settings, _ = scheme(8, 64)
         write_quantised(folder / scheme.__name__, tensors, None, {"config.json": json.dumps(config_of(settings))})

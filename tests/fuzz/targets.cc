@@ -187,6 +187,20 @@ void ReadCheckpoint(std::string bytes, Runtime& runtime) {
   if (checkpoint && checkpoint->format == &kFormat) Exercise(checkpoint->Read(runtime), runtime);
 }
 
+// The input is a database's manifest and then its one data file. Unlike in a zip, both may change in length.
+void ReadOcdbt(std::string bytes, Runtime& runtime) {
+  constexpr size_t kSizeOffset = 4;
+  const size_t second = bytes.find("NEXTFILE");
+  if (second == std::string::npos || second < kSizeOffset + sizeof(uint64_t)) return;
+  StoreAt<uint64_t>(&bytes[kSizeOffset], second);
+  const std::string tree = R"({"tree_metadata":{"w":{"key_metadata":[{"key":"w"}],)"
+                           R"("value_metadata":{"value_type":"jax.Array","skip_deserialize":false}}}})";
+  const FolderPtr folder = FolderOf({{"_METADATA", Literal(tree)},
+                                     {"manifest.ocdbt", Literal(bytes.substr(0, second))},
+                                     {"ocdbt.process_0/d/0", Literal(bytes.substr(second + 8))}});
+  Exercise(Checkpoint::In(folder).value().Read(runtime), runtime);
+}
+
 void ReadDcpRecords(std::string bytes, Runtime& runtime) {
   const SourcePtr file = Literal(std::move(bytes), "m.distcp");
   if (!IsWrapped(file)) Exercise(ReadModel({FolderOf({}), "m.distcp", file, runtime}), runtime);
@@ -282,6 +296,8 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"dcp_safetensors", ReadCheckpoint<kDcpSafetensors>},
     {"by_rank", ReadCheckpoint<kByRank>},
     {"zero", ReadCheckpoint<kZero>},
+    {"orbax", ReadCheckpoint<kOrbax>},
+    {"ocdbt", ReadOcdbt},
     {"tree", ReadCheckpoint<kExtractedTree>},
     {"quantised", ReadQuantised},
     {"onnx", ReadOnnx},

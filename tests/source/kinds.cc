@@ -18,6 +18,7 @@
 #include "source/listed_folder.h"
 #include "source/local.h"
 #include "source/relabelled.h"
+#include "source/zstd_chunks.h"
 #include "store/new_pack.h"
 #include "store/stored_file.h"
 
@@ -113,6 +114,10 @@ SourcePtr InZstd(const Materials& from) {
   return Decompress({from.store(ZstdFrames(from.bytes, 256 * kKiB)), Codec::kZstd, "it"}, from.runtime);
 }
 
+SourcePtr InZstdChunk(const Materials& from) {
+  return ZstdChunks(from.runtime).Open(from.store(ZstdWithoutChecksum(from.bytes)), from.bytes.size(), "it");
+}
+
 SourcePtr InProtobuf(const Materials& from) {
   std::string message;
   for (size_t at = 0; at < from.bytes.size(); at += 64) message.append("\x0a\x40").append(from.bytes.substr(at, 64));
@@ -190,6 +195,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"LargeChunk", InLargeChunk},
       {"DecompressedSource_Zip", InZip},
       {"DecompressedSource_Zstd", InZstd},
+      {"Chunk_Zstd", InZstdChunk},
       {"ElementSource", InProtobuf},
       {"SpelledSource", InPickle},
       {"ScatteredSource", Scattered},

@@ -70,6 +70,12 @@ std::string ZstdFrames(std::string_view bytes, size_t frame_size) {
   return out;
 }
 
+std::string ZstdWithoutChecksum(std::string_view bytes) {
+  std::string frame(ZSTD_compressBound(bytes.size()), '\0');
+  frame.resize(ZSTD_compress(frame.data(), frame.size(), bytes.data(), bytes.size(), 1));
+  return frame;
+}
+
 std::string ReadInPlace(const Source& source, Extent extent) {
   std::string bytes(extent.size, '?');
   source.ReadInto(extent.offset, {reinterpret_cast<uint8_t*>(bytes.data()), bytes.size()});

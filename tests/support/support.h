@@ -34,6 +34,7 @@ std::string ReadInPlace(const Source& source, Extent extent);
 // By zlib and libzstd, not our own writers. `window_bits` is zlib's: -15 raw, 15 zlib, 31 gzip.
 std::string Deflated(std::string_view bytes, int window_bits);
 std::string ZstdFrames(std::string_view bytes, size_t frame_size);
+std::string ZstdWithoutChecksum(std::string_view bytes);
 
 // Reads at seeded random places, and expects what a plain array has there.
 void ExpectReadsLike(const Source& source, std::string_view expected, int reads = 40);

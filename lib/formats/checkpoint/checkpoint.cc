@@ -9,6 +9,7 @@
 #include "base/wording.h"
 #include "formats/advice.h"
 #include "formats/formats.h"
+#include "formats/orbax/steps.h"
 #include "formats/pytorch/tensors.h"
 #include "source/compose.h"
 #include "source/stream.h"
@@ -67,8 +68,10 @@ class ComparedReplicas final : public BoxContents {
 
 std::optional<Checkpoint> Checkpoint::In(const FolderPtr& folder) {
   if (folder->CanList()) return Among(folder, folder->Files());
-  const std::optional<FolderEntry> metadata = folder->Find(".metadata");  // It names the rest.
-  return metadata ? Among(folder, std::array{FolderEntry{".metadata"}}) : std::nullopt;
+  for (const char* metadata : {".metadata", orbax::kTreeMetadata}) {  // Each names the rest.
+    if (folder->Find(metadata)) return Among(folder, std::array{FolderEntry{metadata}});
+  }
+  return std::nullopt;
 }
 
 std::optional<Checkpoint> Checkpoint::Among(const FolderPtr& folder, std::span<const FolderEntry> files) {
@@ -95,6 +98,10 @@ Model Checkpoint::Read(Runtime& runtime) const try {
 
 void Checkpoint::RequireOneSave(const Runtime& runtime) const {
   if (format->require_one_save != nullptr && !runtime.options.assume.one_save) format->require_one_save(*this);
+}
+
+bool Checkpoint::HasDataFolder(const std::string& name) const {
+  return format->is_data_folder != nullptr && format->is_data_folder(*folder, name);
 }
 
 void Checkpoint::FailMissing(const std::string& name) const {
@@ -140,7 +147,7 @@ std::optional<std::string> FindWeightsFolder(const Folder& step) {
     const std::string megatron = JoinPath(entry.name, "dist_ckpt");
     if (HasFolder(step, megatron) && Checkpoint::In(step.Subfolder(megatron))) return megatron;
   }
-  return std::nullopt;
+  return orbax::FindWeightsItem(step);
 }
 
 std::optional<std::string> FindLatestStep(const Folder& folder) {
@@ -155,7 +162,7 @@ std::optional<std::string> FindLatestStep(const Folder& folder) {
     throw Error(kAbsent, folder.Describe(note), "it names the step " + Quoted(step) + ", which is not in this folder",
                 {"choose another with ", Term::kModelOption});
   }
-  return std::nullopt;
+  return orbax::FindLatestStep(folder);
 }
 
 std::optional<uint64_t> NumberIn(std::string_view name, std::string_view prefix, std::string_view suffix) {

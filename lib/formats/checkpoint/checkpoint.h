@@ -21,6 +21,8 @@ struct CheckpointFormat {
   std::optional<std::string> (*next_part)(const std::string& name) = nullptr;
   // That belong to it. It cannot be without the first.
   std::array<std::string_view, 2> subfolders{};
+  // If it keeps its data in subfolders of no fixed name: whether `name` is one.
+  bool (*is_data_folder)(const Folder&, const std::string& name) = nullptr;
   bool outranks_files = false;  // The folder opens as this, whatever other models are in it.
   // If only its files' times can show that two saves are mixed: throws kAmbiguous where they suggest that.
   void (*require_one_save)(const Checkpoint&) = nullptr;
@@ -34,6 +36,7 @@ struct Checkpoint {
   void RequireOneSave(const Runtime& runtime) const;
   bool has_readable_parts() const { return format->describe_part != nullptr; }
   bool Has(const std::string& name) const { return std::ranges::count(names, name) > 0; }
+  bool HasDataFolder(const std::string& name) const;
   ModelFile Open(const std::string& name) const;
   [[noreturn]] void FailMissing(const std::string& name) const;
 
@@ -52,7 +55,7 @@ std::optional<std::string> NextPartOfCheckpoint(const std::string& name);
 
 // The subfolder in which trainers keep a step's weights, apart from the rest of its state, if it has a checkpoint.
 std::optional<std::string> FindWeightsFolder(const Folder& step);
-// The subfolder that a trainer's note in `folder` calls the latest step, if there is such a note.
+// The subfolder that a trainer's note in `folder` calls the latest step, or else Orbax's latest finished step.
 std::optional<std::string> FindLatestStep(const Folder& folder);
 
 // For the readers: the number in a name like PREFIX12SUFFIX.

@@ -1,0 +1,141 @@
+#include "formats/orbax/steps.h"
+
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "formats/checkpoint/checkpoint.h"
+#include "formats/json_input.h"
+#include "formats/orbax/ocdbt.h"
+
+namespace tensormount::orbax {
+namespace {
+
+constexpr const char* kStepMetadata = "_CHECKPOINT_METADATA";
+constexpr const char* kCommitFile = "commit_success.txt";
+// As Orbax's guides, Flax, MaxText and Tunix call the weights. Weights alone come before a whole training state.
+constexpr std::array kUsualItems = {"params", "model", "model_params", "state", "train_state", "items", "default"};
+
+// On a disk, Orbax writes under a temporary name and renames the folder when it is done.
+bool HasTemporaryName(const Folder& folder) {
+  const Path path(Trimmed(folder.Describe(""), "/"));
+  return path.filename().native().find(".orbax-checkpoint-tmp") != std::string::npos ||
+         path.parent_path().filename().native().find(".orbax-checkpoint-tmp") != std::string::npos;
+}
+
+JsonInput ReadStepMetadata(const Folder& step) {
+  const SourcePtr file = step.Open(kStepMetadata);
+  return {*file, {0, file->size()}, "the checkpoint's metadata"};
+}
+
+// In a bucket it writes in place, and records the commit last. Older versions record neither its start nor its end.
+bool LacksCommit(const Folder& folder) {
+  if (!folder.Find(kStepMetadata) || folder.Find(kCommitFile)) return false;
+  const JsonInput metadata = ReadStepMetadata(folder);
+  return metadata.root()["init_timestamp_nsecs"].is_number() && !metadata.root()["commit_timestamp_nsecs"].is_number();
+}
+
+std::vector<std::string> SubfoldersOf(const Folder& folder) {
+  std::vector<std::string> names;
+  for (const FolderEntry& entry : folder.CanList() ? folder.List("") : std::vector<FolderEntry>()) {
+    if (entry.is_folder) names.push_back(entry.name);
+  }
+  return names;
+}
+
+// Other handlers save JSON, metrics or the state of a data loader.
+bool IsHandlerOfTrees(simdjson::dom::element handler) {
+  std::string_view name;
+  return handler.get(name) == simdjson::SUCCESS &&
+         (name.ends_with(".StandardCheckpointHandler") || name.ends_with(".PyTreeCheckpointHandler") ||
+          name.ends_with(".PyTreeHandler"));
+}
+
+// The items that the step's metadata lists as trees. An empty name is a tree in the step's own folder.
+std::set<std::string> RecordedTrees(const Folder& step) {
+  if (!step.Find(kStepMetadata)) return {};
+  const JsonInput metadata = ReadStepMetadata(step);
+  simdjson::dom::element handlers;
+  if (metadata.root()["item_handlers"].get(handlers) != simdjson::SUCCESS) return {};
+  if (IsHandlerOfTrees(handlers)) return {""};
+  simdjson::dom::object by_item;
+  if (handlers.get(by_item) != simdjson::SUCCESS) return {};
+  std::set<std::string> trees;
+  for (const auto [item, handler] : by_item) {
+    if (IsHandlerOfTrees(handler)) trees.emplace(item);
+  }
+  return trees;
+}
+
+void RequireTree(const Folder& step, const std::string& item) {
+  const std::string metadata = JoinPath(item, kTreeMetadata);
+  if (!step.Find(metadata)) FailIncomplete(step, metadata);
+}
+
+std::optional<std::string> ChooseItem(const std::set<std::string>& trees) {
+  for (const char* usual : kUsualItems) {
+    if (trees.contains(usual)) return usual;
+  }
+  return trees.size() == 1 ? std::optional(*trees.begin()) : std::nullopt;
+}
+
+}  // namespace
+
+bool IsStep(const Folder& folder) {
+  if (folder.Find(kStepMetadata) || folder.Find(kTreeMetadata)) return true;
+  // Older versions write no metadata for a step.
+  return std::ranges::any_of(SubfoldersOf(folder), [&](const std::string& item) {
+    return std::ranges::count(kUsualItems, item) > 0 && folder.Find(JoinPath(item, kTreeMetadata));
+  });
+}
+
+void FailIncomplete(const Folder& folder, const std::string& name) {
+  throw Error(kAbsent, folder.Describe(name), "this is missing, so the save or the copy did not finish",
+              "copy the folder again, or use an earlier step");
+}
+
+void RequireFinished(const Folder& folder) {
+  const bool is_temporary = HasTemporaryName(folder);
+  if (!is_temporary && !LacksCommit(folder)) return;
+  throw Error(kAbsent, folder.Describe(""),
+              is_temporary ? "this is Orbax's temporary folder, so the save did not finish"
+                           : "Orbax has recorded no commit, so the save did not finish",
+              "wait for it, or use an earlier step");
+}
+
+void RequireWholeStep(const Folder& folder) {
+  if (!IsStep(folder)) return;
+  RequireFinished(folder);
+  for (const std::string& item : RecordedTrees(folder)) RequireTree(folder, item);
+}
+
+std::optional<std::string> FindWeightsItem(const Folder& step) {
+  if (!IsStep(step)) return std::nullopt;
+  RequireFinished(step);
+  // The choice includes trees that have been lost, or the optimiser's state could stand in for the weights.
+  std::set<std::string> trees = RecordedTrees(step);
+  for (const std::string& item : SubfoldersOf(step)) {
+    if (step.Find(JoinPath(item, kTreeMetadata)) || step.Find(JoinPath(item, kOcdbtManifest))) trees.insert(item);
+  }
+  std::optional<std::string> item = trees.contains("") ? "" : ChooseItem(trees);
+  if (item) RequireTree(step, *item);
+  return item;
+}
+
+std::optional<std::string> FindLatestStep(const Folder& folder) {
+  std::multimap<uint64_t, std::string, std::greater<>> steps;
+  for (const std::string& name : SubfoldersOf(folder)) {
+    // After another prefix, a number may be a model's size or version.
+    for (const char* prefix : {"", "checkpoint_", "ckpt_", "step_"}) {
+      if (const std::optional<uint64_t> number = NumberIn(name, prefix, "")) steps.emplace(*number, name);
+    }
+  }
+  for (const auto& [number, name] : steps) {
+    const FolderPtr step = folder.Subfolder(name);
+    if (!IsStep(*step)) return std::nullopt;
+    if (!LacksCommit(*step)) return name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tensormount::orbax

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "source/folder.h"
+
+// A CheckpointManager's folder has a subfolder for each step, and a step has one for each item that was saved.
+namespace tensormount::orbax {
+
+inline constexpr const char* kTreeMetadata = "_METADATA";
+
+// Whether Orbax saved a step, or a tree on its own, in this folder.
+bool IsStep(const Folder& folder);
+
+// Throws for the missing file `name`.
+[[noreturn]] void FailIncomplete(const Folder& folder, const std::string& name);
+
+// Throws if the name or the metadata of a step or an item shows that its save did not finish.
+void RequireFinished(const Folder& folder);
+
+// Throws if `folder` is a step that is unfinished, or that lacks a tree which it records.
+void RequireWholeStep(const Folder& folder);
+
+// The item that has the weights, if `step` is a step and that is clear. Throws if the step is unfinished, or if that
+// item is missing.
+std::optional<std::string> FindWeightsItem(const Folder& step);
+
+// The finished step with the highest number, if `folder` has any.
+std::optional<std::string> FindLatestStep(const Folder& folder);
+
+}  // namespace tensormount::orbax
