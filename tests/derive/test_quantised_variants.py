@@ -142,8 +142,9 @@ def torch_tensor(kind, key, shape, quantiser=None):
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])
-def test_pytorch_by_tensor_and_along_any_axis(axis):
-    codes = q.below(256, 70, 130, 90)
+@pytest.mark.parametrize("shape", [(2, 3, 4), (70, 130, 90)])
+def test_pytorch_by_tensor_and_along_any_axis(shape, axis):
+    codes = q.below(256, *shape)
     count = codes.shape[axis]
     scale, zero = np.linspace(0.001, 0.1, count), q.below(256, count).astype("i8")
     parameters = torch_tensor("Double", "1", (count,)), torch_tensor("Long", "2", (count,)), axis

@@ -193,9 +193,8 @@ def write_seeds(destination):
     destination.mkdir(parents=True)
     with TemporaryDirectory() as scratch:
         keep_files = ["--basetemp", f"{scratch}/tests", "-o", "tmp_path_retention_policy=all"]
-        subprocess.run(
-            [sys.executable, "-m", "pytest", PROJECT / "tests/formats", *keep_files], stdout=subprocess.DEVNULL
-        )
+        tests = [PROJECT / "tests/formats", PROJECT / "tests/derive/test_quantised_variants.py"]
+        subprocess.run([sys.executable, "-m", "pytest", *tests, *keep_files], stdout=subprocess.DEVNULL)
         write_ours(Path(scratch))
         for path in Path(scratch).rglob("*"):
             if path.is_file() and 0 < path.stat().st_size <= LARGEST:

@@ -136,6 +136,7 @@ void ReadChunk(std::string bytes, Runtime&) {
 // The first 8 bytes choose the types, the size and the order of rows. The rest serves as the stored bytes, and,
 // repeated, as the source and as elements to predict. NOLINTNEXTLINE(performance-unnecessary-value-param): every target
 // has this type
+// NOLINTNEXTLINE(performance-unnecessary-value-param): every target has this type
 void ReadPredicted(std::string bytes, Runtime&) {
   constexpr size_t kHead = 8;
   if (bytes.size() <= kHead) return;
@@ -241,10 +242,11 @@ void ReadTensorBundle(std::string bytes, Runtime& runtime) {
   Read(kTensorBundle, std::move(bytes), {{"m.data-00000-of-00001", Zeros(999)}}, runtime);
 }
 
-// A safetensors file, whose metadata stands for the files beside it.
+// A file of a format that holds quantised weights. Its metadata stands for the files beside it.
 void ReadQuantised(std::string bytes, Runtime& runtime) {
   const SourcePtr file = Literal(std::move(bytes), "m");
-  if (IsWrapped(file) || Identify(Probe(file)) != &kSafetensors) return;
+  const std::array formats = {&kSafetensors, &kGguf, &kTfLite, &kZip};
+  if (IsWrapped(file) || std::ranges::count(formats, Identify(Probe(file))) == 0) return;
   Model model = ReadModel({FolderOf({}), "m", file, runtime});
   for (const MetadataEntry& entry : model.metadata) model.configuration.changed[entry.key] = Literal(entry.value);
   derive::Dequantize(nullptr)(model, runtime);
