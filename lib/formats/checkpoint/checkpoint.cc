@@ -144,7 +144,7 @@ std::optional<std::string> FindWeightsFolder(const Folder& step) {
   for (const FolderEntry& entry : step.CanList() ? step.List("") : std::vector<FolderEntry>()) {
     if (!entry.is_folder || std::ranges::count(kUsualNames, entry.name) == 0) continue;
     if (Checkpoint::In(step.Subfolder(entry.name))) return entry.name;
-    const std::string megatron = JoinPath(entry.name, "dist_ckpt");
+    std::string megatron = JoinPath(entry.name, "dist_ckpt");
     if (HasFolder(step, megatron) && Checkpoint::In(step.Subfolder(megatron))) return megatron;
   }
   return orbax::FindWeightsItem(step);
