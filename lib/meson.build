@@ -249,6 +249,7 @@ lib_layers = {
     'derive/dequantize/codes.cc',
     'derive/dequantize/comfyui.cc',
     'derive/dequantize/compressed_tensors.cc',
+    'derive/dequantize/ctranslate2.cc',
     'derive/dequantize/dequantize.cc',
     'derive/dequantize/fp8.cc',
     'derive/dequantize/gptq.cc',

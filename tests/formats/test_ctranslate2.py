@@ -68,3 +68,20 @@ def test_a_size_that_is_not_the_shapes_is_refused():
 
 def test_a_later_format_is_refused_by_its_number():
     assert "format 7 is unknown" in refusal("ls", write_model(INT8, version=7))
+
+
+def test_integers_are_divided_by_their_scales():
+    filters = CODES.reshape(4, 2, 3)
+    more = {"conv/weight": filters, "conv/weight_scale": SCALES}
+    more |= {"wide/weight": CODES.astype("i2") * 80, "wide/weight_scale": np.array(77, "f4")}
+    file = write_model(INT8 | more, {"out/weight": "embed/weight"})
+    matrix = CODES / SCALES[:, None]
+    expected = {"embed/weight": matrix, "out/weight": matrix, "conv/weight": matrix.reshape(filters.shape)}
+    expected |= {"wide/weight": more["wide/weight"] / more["wide/weight_scale"], "num_heads": INT8["num_heads"]}
+    assert tensors_of(file, "-o", "dequantize") == served(expected)
+
+
+def test_awq_and_a_lost_scale_are_refused():
+    packed = {"l/weight": CODES.astype("i4"), "l/weight_scale": SCALES, "l/weight_zero": CODES.astype("i4")}
+    assert "AWQ" in refusal("ls", write_model(packed), "-o", "dequantize")
+    assert "embed/weight" in refusal("ls", write_model(INT8), "-o", "drop=*_scale,dequantize")

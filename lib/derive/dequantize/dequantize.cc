@@ -31,6 +31,7 @@ bool HasMarkedCodes(const Model& model) { return std::ranges::any_of(model.tenso
 // The scheme that the file itself shows, without its configuration.
 const Scheme* SchemeShownBy(const Model& model) {
   if (model.format == "tflite") return HasMarkedCodes(model) ? &kTfLiteAffine : nullptr;
+  if (model.format == "ctranslate2") return HasMarkedCodes(model) ? &kCTranslate2Integers : nullptr;
   const auto* found = std::ranges::find_if(
       kSchemes, [&](const Scheme* scheme) { return std::ranges::any_of(model.tensors, scheme->owns); });
   if (found == kSchemes.end()) return nullptr;

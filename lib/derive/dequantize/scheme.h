@@ -19,19 +19,29 @@ struct Scheme {
   bool links_scales = false;         // The format links each tensor to its scale, so no other tensor can have a part.
 };
 
-extern const Scheme kGgml, kIntgemm, kPyTorchAffine, kTfLiteAffine, kComfyUi, kQuanto, kTensorRtLlm,
-    kModelOptCompressed, kBitsAndBytes, kCompressedTensors, kModelOpt, kMxfp4, kMlx, kGptq, kAwq, kAutoRound,
-    kGptqModelFp8, kFp8;
+extern const Scheme kGgml, kIntgemm, kPyTorchAffine, kTfLiteAffine, kCTranslate2Integers, kComfyUi, kQuanto,
+    kTensorRtLlm, kModelOptCompressed, kBitsAndBytes, kCompressedTensors, kModelOpt, kMxfp4, kMlx, kGptq, kAwq,
+    kAutoRound, kGptqModelFp8, kFp8;
 // Of two that own a tensor, the surer comes first.
-inline constexpr std::array kSchemes = {&kGgml,          &kIntgemm,
-                                        &kPyTorchAffine, &kTfLiteAffine,
-                                        &kComfyUi,       &kQuanto,
-                                        &kTensorRtLlm,   &kModelOptCompressed,
-                                        &kBitsAndBytes,  &kCompressedTensors,
-                                        &kModelOpt,      &kMxfp4,
-                                        &kMlx,           &kGptq,
-                                        &kAwq,           &kAutoRound,
-                                        &kGptqModelFp8,  &kFp8};
+inline constexpr std::array kSchemes = {&kGgml,
+                                        &kIntgemm,
+                                        &kPyTorchAffine,
+                                        &kTfLiteAffine,
+                                        &kCTranslate2Integers,
+                                        &kComfyUi,
+                                        &kQuanto,
+                                        &kTensorRtLlm,
+                                        &kModelOptCompressed,
+                                        &kBitsAndBytes,
+                                        &kCompressedTensors,
+                                        &kModelOpt,
+                                        &kMxfp4,
+                                        &kMlx,
+                                        &kGptq,
+                                        &kAwq,
+                                        &kAutoRound,
+                                        &kGptqModelFp8,
+                                        &kFp8};
 
 // For a scheme whose tensors look like another's, so that only its settings or its format tell it.
 inline bool OwnsNothing(const Tensor& /*tensor*/) { return false; }
