@@ -12,7 +12,7 @@ void CopyPieces(const Pieces& pieces, uint8_t* next) {
 }  // namespace
 
 std::string_view NameOf(Integrity integrity) {
-  constexpr std::array kNames = {"none", "crc32", "xxh3", "sha256"};
+  constexpr std::array kNames = {"none", "fletcher32", "crc32", "xxh3", "sha256"};
   return kNames.at(static_cast<size_t>(integrity));
 }
 

@@ -17,7 +17,7 @@
 namespace tensormount {
 
 // The check that bytes pass before they are served, weakest first.
-enum class Integrity { kNone, kCrc32, kXxh3, kSha256 };
+enum class Integrity { kNone, kFletcher32, kCrc32, kXxh3, kSha256 };
 std::string_view NameOf(Integrity integrity);
 
 struct ReadOptions {

@@ -40,15 +40,15 @@ def test_attributes_links_and_what_is_not_read():
         file.create_dataset("zipped", data=GRID, compression="gzip")
         file.create_dataset("chunked", data=GRID, chunks=True)
         file.create_dataset("unwritten", (2,), "f4")
-    assert tensors_of("m") == served({"g/half": half, "again": half})
+    assert tensors_of("m") == served({"g/half": half, "again": half, "zipped": GRID, "chunked": GRID})
     values = [cat("m", f"metadata/{key}").decode() for key in ("config", "names", "rate", "counts", "g%2Fname")]
     assert values == ['{"é": 1}', '["a","bc"]', "0.5", "[-1,2]", "dense"]
-    assert {one["name"] for one in report("ls", "m")["skipped"]} == {"soft", "text", "zipped", "chunked", "unwritten"}
+    assert {one["name"] for one in report("ls", "m")["skipped"]} == {"soft", "text", "unwritten"}
 
 
 @pytest.mark.parametrize("options", [{"libver": "latest"}, {"track_order": True}])
-def test_newer_structures_are_refused_by_name(options):
-    assert "newer" in refusal("ls", write_hdf5("m", {"w": GRID}, **options))
+def test_newer_structures(options):
+    assert tensors_of(write_hdf5("m", {"w": GRID}, **options)) == served({"w": GRID})
 
 
 def test_a_cut_file():

@@ -311,6 +311,7 @@ constexpr std::pair<std::string_view, Target> kTargets[] = {
     {"saved_model", ReadAlone<kSavedModel>},
     {"frozen_graph", ReadAlone<kFrozenGraph>},
     {"hdf5", ReadAlone<kHdf5>},
+    {"hdf5_user_block", ReadAlone<kHdf5AfterUserBlock>},
     {"keras_index", ReadAlone<kKerasIndex>},
     {"tflite", ReadAlone<kTfLite>},
     {"flax", ReadAlone<kFlax>},

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "derive/dequantize/recipe.h"
+#include "formats/hdf5/chunks.h"
 #include "formats/protobuf.h"
 #include "formats/pytorch/blob.h"
 #include "model/assemble.h"
@@ -118,6 +119,18 @@ SourcePtr InZstdChunk(const Materials& from) {
   return ZstdChunks(from.runtime).Open(from.store(ZstdWithoutChecksum(from.bytes)), from.bytes.size(), "it");
 }
 
+SourcePtr InHdf5Chunk(const Materials& from) {
+  const SourcePtr stored = from.store(Deflated(from.bytes, 15));
+  return hdf5::JoinChunks({.name = "w",
+                           .file = stored,
+                           .shape = {from.bytes.size()},
+                           .chunk_shape = {from.bytes.size()},
+                           .fill_value = std::string(1, '\0'),
+                           .pipeline = hdf5::Pipeline({{hdf5::Pipeline::Id::kDeflate}}),
+                           .chunks = {{{0, stored->size()}}}},
+                          from.runtime);
+}
+
 SourcePtr InProtobuf(const Materials& from) {
   std::string message;
   for (size_t at = 0; at < from.bytes.size(); at += 64) message.append("\x0a\x40").append(from.bytes.substr(at, 64));
@@ -196,6 +209,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"DecompressedSource_Zip", InZip},
       {"DecompressedSource_Zstd", InZstd},
       {"Chunk_Zstd", InZstdChunk},
+      {"FilteredChunk", InHdf5Chunk},
       {"ElementSource", InProtobuf},
       {"SpelledSource", InPickle},
       {"ScatteredSource", Scattered},

@@ -6,6 +6,7 @@
 #include "base/wording.h"
 #include "formats/numpy/array.h"
 #include "formats/orbax/zarr_metadata.h"
+#include "model/chunk_grid.h"
 #include "model/limits.h"
 #include "source/bomb_guard.h"
 #include "source/compose.h"
@@ -20,45 +21,6 @@ constexpr uint64_t kMostChunksInShard = 100'000;
 // Fresh optimiser state is all zeros, so a chunk may expand as a bomb does, up to four times the most that Orbax puts
 // in one by default.
 constexpr uint64_t kLargestBombLikeChunk = 8 * kGiB;
-
-// A shape cut into cells of one size, numbered in C order. Those at the far edges may reach past the shape.
-class Grid {
- public:
-  Grid(const Shape& shape, const Shape& cell) : shape_(shape), cell_(cell) {
-    for (size_t axis = 0; axis < shape.size(); ++axis) counts_.push_back(DivideUp(shape[axis], cell[axis]));
-  }
-
-  uint64_t count() const { return Product(counts_).value(); }
-
-  Shape PositionOf(uint64_t number) const {
-    Shape position(counts_.size());
-    for (size_t axis = counts_.size(); axis-- > 0; number /= counts_[axis]) position[axis] = number % counts_[axis];
-    return position;
-  }
-
-  bool StartsWithin(const Shape& position, const Shape& bounds) const {
-    for (size_t axis = 0; axis < position.size(); ++axis) {
-      if (position[axis] * cell_[axis] >= bounds[axis]) return false;
-    }
-    return true;
-  }
-
-  // Adds the part of a cell that lies within the shape.
-  void AddBox(const Shape& position, Boxes& boxes) const {
-    Shape start(position.size());
-    Shape size(position.size());
-    for (size_t axis = 0; axis < position.size(); ++axis) {
-      start[axis] = position[axis] * cell_[axis];
-      size[axis] = std::min(cell_[axis], shape_[axis] - start[axis]);
-    }
-    boxes.Add(start, size);
-  }
-
- private:
-  const Shape& shape_;
-  const Shape& cell_;
-  Shape counts_;
-};
 
 SourcePtr SignExtended(SourcePtr bytes, int bits) {
   const auto extend = [unused = 8 - bits](const uint8_t* in, size_t count, uint8_t* out) {
@@ -84,7 +46,7 @@ class ZarrContents final : public BoxContents {
   bool may_omit_chunks() const { return may_omit_chunks_; }
 
   // `value` is null if it was omitted.
-  void Add(const Grid& grid, const Shape& position, SourcePtr value) {
+  void Add(const ChunkGrid& grid, const Shape& position, SourcePtr value) {
     if (value && !array_.shard_index) RequirePlausibleSize(*value);
     grid.AddBox(position, mosaic_.boxes);
     values_.push_back(std::move(value));
@@ -148,7 +110,7 @@ class ZarrContents final : public BoxContents {
   // `used` is the part of it that lies within the array. Chunks beyond that are never stored.
   SourcePtr OpenShard(const SourcePtr& shard, const Shape& used) const {
     constexpr Extent kOmitted{UINT64_MAX, UINT64_MAX};
-    const Grid grid(array_.value_shape, array_.chunk_shape);
+    const ChunkGrid grid(array_.value_shape, array_.chunk_shape);
     const Bytes index = ReadIndex(*shard, grid.count());
     Boxes boxes(array_.shape.size());
     std::vector<SourcePtr> chunks;
@@ -195,10 +157,10 @@ bool ZarrArrays::AddTo(Model& model, const std::string& path, const std::string&
       options_.is_version_3 ? ZarrMetadata::OfVersion3(*metadata) : ZarrMetadata::OfVersion2(*metadata),
       Sha256Of(*metadata), name, !options_.has_every_chunk, zstd_, runtime_);
   const ZarrMetadata& array = contents->array();
-  RequireAtMost(Grid(array.value_shape, array.chunk_shape).count(), kMostChunksInShard, "chunks in a shard",
+  RequireAtMost(ChunkGrid(array.value_shape, array.chunk_shape).count(), kMostChunksInShard, "chunks in a shard",
                 metadata->name());
 
-  const Grid grid(array.shape, array.value_shape);
+  const ChunkGrid grid(array.shape, array.value_shape);
   const uint64_t weight = 1 + array.shape.size() / 5;  // A box takes memory for each dimension.
   for (uint64_t number = 0, count = grid.count(); number < count; ++number) {
     chunks_ += weight;

@@ -4,17 +4,19 @@
 #include "base/text.h"
 #include "formats/advice.h"
 #include "formats/formats.h"
+#include "formats/hdf5/attributes.h"
+#include "formats/hdf5/dataset.h"
+#include "formats/hdf5/links.h"
 #include "formats/json_input.h"
-#include "formats/keras/hdf5.h"
 #include "formats/pytorch/tensors.h"
-#include "source/compose.h"
+#include "model/layout.h"
 
 namespace tensormount {
 namespace {
 
 class DatasetFinder {
  public:
-  explicit DatasetFinder(const Input& input) : input_(input), file_(input.file) {}
+  explicit DatasetFinder(const Input& input) : input_(input), file_(input.file, input.runtime.verify) {}
 
   Model Find() && {
     Visit(file_.root(), "");
@@ -29,52 +31,54 @@ class DatasetFinder {
     if (std::ranges::count(ancestors_, address) > 0) return;
     RequireAtMost(ancestors_.size(), kDeepest, "levels of groups", name_);
     RequireWithinLimits(model_, name_);
-    hdf5::Object object = file_.Read(address);
-    if (path.empty() && !object.objection.empty())
-      throw Error(kUnsupported, name_, "its root cannot be read: " + object.objection,
+    const hdf5::Object object(file_, address);
+    if (path.empty() && !object.objection().empty())
+      throw Error(kUnsupported, name_, "its root cannot be read: " + object.objection(),
                   "save it with Keras, or with h5py's defaults");
-    if (!object.objection.empty()) {
-      model_.skipped.push_back({path, object.objection, Skipped::Kind::kWeight,
-                                object.type ? Skipped::Scope::kTensor : Skipped::Scope::kFile});
-    } else if (object.type && object.shape) {
-      AddDataset(path, object);
+    hdf5::AttributeValues attributes = attributes_.Read(object);
+    if (!object.objection().empty()) {
+      const bool is_dataset = object.Find(hdf5::MessageType::kLayout).has_value();
+      model_.skipped.push_back({path, object.objection(), Skipped::Kind::kWeight,
+                                is_dataset ? Skipped::Scope::kTensor : Skipped::Scope::kFile});
+    } else {
+      AddIfDataset(path, object, attributes);
     }
-    for (auto& [key, value] : object.attributes) {
+    for (auto& [key, value] : attributes) {
       file_.Charge(path.size());
       model_.metadata.push_back({JoinPath(path, key), std::move(value)});
     }
     ancestors_.push_back(address);
-    for (const auto& [name, child] : object.links) {
-      file_.Charge(path.size());
-      if (child) {
-        Visit(*child, JoinPath(path, name));
-      } else {
-        model_.skipped.push_back(
-            {JoinPath(path, name), "it is only another name for something", Skipped::Kind::kStray});
-      }
-    }
+    for (const hdf5::Link& link : hdf5::ReadLinks(file_, object)) Follow(link, JoinPath(path, link.name));
     ancestors_.pop_back();
   }
 
-  void AddDataset(const std::string& path, hdf5::Object& dataset) {
+  void Follow(const hdf5::Link& link, const std::string& path) {
+    file_.Charge(path.size());
+    if (link.kind == hdf5::Link::Kind::kHard) return Visit(link.address, path);
+    if (link.kind == hdf5::Link::Kind::kSoft)
+      return model_.skipped.push_back({path, "it is only another name for something", Skipped::Kind::kStray});
+    model_.skipped.push_back({path, "it is a link to another file", Skipped::Kind::kWeight, Skipped::Scope::kFile});
+  }
+
+  void AddIfDataset(const std::string& path, const hdf5::Object& object, hdf5::AttributeValues& attributes) {
     using enum hdf5::Type::Kind;
-    const hdf5::Type& type = dataset.type.value();
-    const Shape& shape = dataset.shape.value();
+    const std::optional<hdf5::Fields> type_message = object.Find(hdf5::MessageType::kDatatype);
+    const std::optional<hdf5::Fields> shape_message = object.Find(hdf5::MessageType::kDataspace);
+    if (!type_message || !shape_message) return;
+    const std::optional<hdf5::Dataspace> space = hdf5::Dataspace::Read(*shape_message);
+    if (!space) return;
+    const hdf5::Type type = hdf5::Type::Read(*type_message);
+    const Shape& shape = space->shape;
     if (type.kind == kFixedText || type.kind == kHeapText)
       return model_.skipped.push_back({path, "it holds strings", Skipped::Kind::kStrings});
     // Keras names a type that HDF5 lacks in an attribute.
-    const auto named =
-        type.kind == kOpaque ? dataset.attributes.extract("dtype") : decltype(dataset.attributes)::node_type();
+    const auto named = type.kind == kOpaque ? attributes.extract("dtype") : hdf5::AttributeValues::node_type();
     const DType* dtype = named ? pytorch::TypeNamed(named.mapped()) : type.dtype;
-    if (dtype == nullptr || dtype->block_bytes != type.size)
+    if (dtype == nullptr || dtype->block_bytes != type.size || dtype->block_elements != 1)
       return model_.skipped.push_back({path, "its type is not a tensor type"});
-    const CheckedSize size = dtype->BytesFor(shape);
-    const Extent data = dataset.data.value_or(Extent());
-    if (size != 0 && data.size == 0) return model_.skipped.push_back({path, "it was never given data"});
-    if (size != data.size || !data.FitsIn(input_.file->size()))
-      throw Error(kMalformed, name_, "dataset " + Quoted(path) + " has data that does not fit its shape or the file",
-                  kFetchAgain);
-    const SourcePtr stored = Slice(input_.file, data);
+    const hdf5::DatasetReader::Result data = datasets_.Read(object, path, *dtype, *space);
+    if (const auto* reason = std::get_if<std::string>(&data)) return model_.skipped.push_back({path, *reason});
+    const auto& stored = std::get<SourcePtr>(data);
     model_.tensors.push_back({path, dtype, shape, type.is_big_endian ? FromBigEndian(stored, *dtype) : stored});
     // Keras numbers a layer's variables, so no name shows which of them is the scale of a quantised kernel.
     model_.tensors.back().is_codes = (dtype == &dtypes::kI8 || dtype == &dtypes::kU8) && shape.size() >= 2 &&
@@ -84,11 +88,21 @@ class DatasetFinder {
   const Input& input_;
   const std::string name_ = input_.file->name();
   hdf5::File file_;
+  hdf5::AttributeReader attributes_{file_};
+  hdf5::DatasetReader datasets_{file_, input_.runtime};
   std::vector<uint64_t> ancestors_;
   Model model_{.format = "hdf5"};
 };
 
 bool RecogniseHdf5(const Probe& probe) { return probe.head.starts_with(hdf5::kMagic); }
+
+// A user block may hold anything. A search beyond the head takes more reads, so it is only for a file with HDF5's name.
+bool RecogniseHdf5AfterUserBlock(const Probe& probe) {
+  if (std::ranges::any_of(std::array{512U, 1024U, 2048U}, [&](size_t at) { return probe.HasAt(at, hdf5::kMagic); }))
+    return true;
+  const std::string name = probe.stored->name();
+  return (name.ends_with(".h5") || name.ends_with(".hdf5")) && hdf5::FindSuperblock(*probe.stored);
+}
 
 Model ReadHdf5(const Input& input) { return DatasetFinder(input).Find(); }
 
@@ -122,6 +136,8 @@ Model ReadKerasIndex(const Input& input) {
 constexpr UsualName kHdf5Names[] = {
     {"*model*.h5", Rank::kModel, false}, {"*.weights.h5", Rank::kModel, false}, {"*.h5", Rank::kData, false}};
 const Format kHdf5 = {.recognise = RecogniseHdf5, .read = ReadHdf5, .rank = Rank::kData, .names = kHdf5Names};
+const Format kHdf5AfterUserBlock = {
+    .recognise = RecogniseHdf5AfterUserBlock, .read = ReadHdf5, .rank = Rank::kData, .names = kHdf5Names};
 const Format kKerasIndex = {
     .recognise = RecogniseKerasIndex, .read = ReadKerasIndex, .members = KerasShards, .is_index = true};
 

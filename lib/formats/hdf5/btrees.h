@@ -1,0 +1,18 @@
+#pragma once
+
+#include "formats/hdf5/file.h"
+
+// HDF5's two kinds of B-tree. Each is walked whole, since every entry is wanted.
+namespace tensormount::hdf5 {
+
+enum class OldTree : uint8_t { kOfGroup, kOfChunks };
+using ChildVisitor = std::function<void(Fields key, uint64_t child)>;
+// Visits the children of the lowest nodes of a version 1 tree, each with the key before it.
+void ForEachChild(File& file, uint64_t root, OldTree kind, uint64_t key_size, const ChildVisitor& visit);
+
+enum class RecordType : uint8_t { kHugeObject = 1, kLink = 5, kAttribute = 8, kChunk = 10, kFilteredChunk = 11 };
+using RecordVisitor = std::function<void(Fields record)>;
+// Visits the records of a version 2 tree, in no particular order.
+void ForEachRecord(File& file, uint64_t header, RecordType type, const RecordVisitor& visit);
+
+}  // namespace tensormount::hdf5

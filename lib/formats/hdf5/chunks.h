@@ -1,0 +1,26 @@
+#pragma once
+
+#include "formats/hdf5/chunk_index.h"
+#include "formats/hdf5/filters.h"
+#include "source/runtime.h"
+
+namespace tensormount::hdf5 {
+
+struct ChunkedDataset {
+  std::string name;
+  SourcePtr file;
+  Shape shape;
+  Shape chunk_shape;
+  std::string fill_value;  // One element, for the chunks that were never written.
+  Pipeline pipeline;
+  bool filters_edge_chunks = true;
+  std::vector<StoredChunk> chunks;
+};
+
+// `count` copies of `element`.
+SourcePtr Filled(const std::string& element, uint64_t count, const std::string& file_name, Runtime& runtime);
+
+// Its elements in C order, and in the file's byte order. Reads nothing.
+SourcePtr JoinChunks(ChunkedDataset dataset, Runtime& runtime);
+
+}  // namespace tensormount::hdf5

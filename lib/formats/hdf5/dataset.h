@@ -1,0 +1,39 @@
+#pragma once
+
+#include <variant>
+
+#include "formats/hdf5/layout.h"
+#include "formats/hdf5/object.h"
+#include "formats/hdf5/types.h"
+#include "source/runtime.h"
+
+namespace tensormount::hdf5 {
+
+// Finds the elements of datasets. One serves a whole file, whose chunks have one limit.
+class DatasetReader {
+ public:
+  // The elements in C order and in the file's byte order, or why they cannot be served.
+  using Result = std::variant<SourcePtr, std::string>;
+
+  DatasetReader(File& file, Runtime& runtime) : file_(file), runtime_(runtime) {}
+
+  Result Read(const Object& object, const std::string& name, const DType& dtype, const Dataspace& space);
+
+ private:
+  struct Dataset {
+    const Object& object;
+    const std::string& name;
+    const DType& dtype;
+    const Dataspace& space;
+  };
+
+  Result ReadUnwritten(const Dataset& dataset);
+  Result ReadChunks(const Dataset& dataset, const Layout& layout);
+  [[noreturn]] void FailToFit(const std::string& name) const;
+
+  File& file_;
+  Runtime& runtime_;
+  uint64_t chunks_ = 0;
+};
+
+}  // namespace tensormount::hdf5

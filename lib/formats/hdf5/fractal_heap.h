@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+
+#include "formats/hdf5/file.h"
+
+namespace tensormount::hdf5 {
+
+// Where an object keeps its links, or its attributes, once it has more than a few.
+class FractalHeap {
+ public:
+  // Reads all of its blocks.
+  FractalHeap(File& file, uint64_t address);
+
+  // The object that `id` stands for. `what` names it in an error.
+  Fields Get(Fields id, std::string_view what);
+
+ private:
+  Fields RequireBlockStart(Fields block, uint64_t heap_offset) const;
+  void ReadDirectBlock(Extent extent, uint64_t heap_offset);
+  void ReadIndirectBlock(uint64_t address, uint64_t rows, uint64_t heap_offset);
+  void ReadHugeObjects(uint64_t tree);
+
+  File& file_;
+  uint64_t address_;
+  bool has_checksums_ = false;
+  // Blocks lie in rows of `width_`. Those of the first two have `first_size_`, and each further row doubles that.
+  uint64_t width_ = 0;
+  uint64_t first_size_ = 0;
+  uint64_t largest_direct_size_ = 0;  // A larger block is a table of rows itself.
+  uint64_t offset_size_ = 0;
+  uint64_t length_size_ = 0;
+  std::map<uint64_t, Fields> blocks_;  // By their offsets in the heap.
+  std::map<uint64_t, Extent> huge_;    // Objects that are too large for a block, by their numbers.
+};
+
+}  // namespace tensormount::hdf5

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "formats/hdf5/fields.h"
+#include "model/model.h"
+
+// The messages that give the type and shape of a dataset or an attribute.
+namespace tensormount::hdf5 {
+
+struct Type {
+  enum class Kind { kNumber, kOpaque, kFixedText, kHeapText, kOther };
+
+  static Type Read(Fields in);
+
+  Kind kind = Kind::kOther;
+  uint32_t size = 0;
+  const DType* dtype = nullptr;  // Of a number.
+  bool is_big_endian = false;
+};
+
+struct Dataspace {
+  static constexpr uint64_t kUnlimited = UINT64_MAX;
+
+  // None for HDF5's null, which has no elements and no shape.
+  static std::optional<Dataspace> Read(Fields in);
+
+  Shape shape;
+  Shape largest;  // What the shape may grow to.
+};
+
+}  // namespace tensormount::hdf5
