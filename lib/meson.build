@@ -233,6 +233,7 @@ lib_layers = {
   ),
   'open': files(
     'open/choose.cc',
+    'open/hub_name.cc',
     'open/held_file.cc',
     'open/in_archive.cc',
     'open/mount_note.cc',
@@ -303,6 +304,7 @@ lib_layers = {
     'tree/index.cc',
     'tree/names.cc',
     'tree/node.cc',
+    'tree/open_tree.cc',
     'tree/tree.cc',
     'tree/views/accelerate.cc',
     'tree/views/f32.cc',
@@ -330,6 +332,7 @@ lib_layers = {
     'ops/pack.cc',
     'ops/pack_bases.cc',
     'ops/pack_output.cc',
+    'ops/pack_report.cc',
     'ops/plain_base_rules.cc',
     'ops/ranges.cc',
     'ops/repair.cc',
@@ -374,8 +377,11 @@ lib_layers = {
     'store/walk.cc',
   ),
   'c': files(
+    'c/entries.cc',
     'c/interface.cc',
+    'c/library_runtime.cc',
     'c/model.cc',
+    'c/save.cc',
   ),
 }
 

@@ -14,6 +14,7 @@ constexpr const char* kSourceHelp =
     "`tensormount SOURCE MOUNTPOINT` is short for `mount`.\n\n"
     "SOURCE is a model file, any shard or index of a set, a folder that holds one model, a pack, or PACK/SUBPATH.\n"
     "It may be an http(s)://, s3://BUCKET/KEY or hf://ORG/REPO[@REVISION][/FILE] URL, or ollama://NAME.\n"
+    "ORG/NAME[@REVISION], if it is no path, is that model in the local Hugging Face cache.\n"
     "Formats, told by content, plain or in gzip or zstd:\n"
     "  safetensors, GGUF, PyTorch, ONNX, NumPy, Marian, CTranslate2, SameDiff, ModelContainer, SBGLI1,\n"
     "  TensorFlow, Keras, TFLite, Flax, pickles of arrays; a zip or tar of any of them\n"

@@ -1,6 +1,8 @@
 #include "ops/extract.h"
 
+#include "base/json.h"
 #include "cli/command.h"
+#include "cli/print.h"
 #include "ops/verify_opened.h"
 #include "process/log.h"
 
@@ -12,6 +14,7 @@ struct ExtractArguments {
   std::string path;
   DestinationArgument destination;
   bool keep_going = false;
+  bool json = false;
 };
 
 ExitStatus RunExtract(const ExtractArguments& arguments) {
@@ -40,6 +43,7 @@ ExitStatus RunExtract(const ExtractArguments& arguments) {
   if (tree.opened && tree.opened->provenance().is_unlisted)
     LogWarning(arguments.source.shown() + ": the folder cannot be listed, so files/ has only those that hold tensors");
   for (const std::string& loss : losses) LogError(loss);
+  if (arguments.json) Print(Indented({{"destination", destination.path.native()}, {"losses", losses}}));
   return losses.empty() ? kSuccess : kCheckFailed;
 }
 
@@ -48,6 +52,7 @@ ExitStatus RunExtract(const ExtractArguments& arguments) {
 Action DeclareExtract(CLI::App& command) {
   const auto arguments = std::make_shared<ExtractArguments>();
   AddSource(command, arguments->source);
+  AddJson(command, arguments->json);
   command.add_option("PATH", arguments->path, "Such as tensors, or . for all")->required();
   AddDestination(command, arguments->destination);
   command.add_flag("--keep-going", arguments->keep_going,

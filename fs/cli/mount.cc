@@ -52,10 +52,9 @@ ExitStatus RunMount(const MountArguments& arguments, Settings settings) {
   }
   settings.mount.foreground = arguments.foreground;
   // `mount -a` compares this with fstab to see what is mounted already.
-  std::error_code missing;
   const std::string& source = arguments.source.text;
-  Mount({HasScheme(source) ? arguments.source.shown() : std::filesystem::absolute(source, missing).string(),
-         arguments.mount_point, settings.mount, [&] { return OpenToServe(arguments, settings); }});
+  Mount({HasScheme(source) ? arguments.source.shown() : AbsoluteSource(source), arguments.mount_point, settings.mount,
+         [&] { return OpenToServe(arguments, settings); }});
   return kSuccess;
 }
 

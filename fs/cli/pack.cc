@@ -18,22 +18,6 @@ struct PackArguments {
   bool json = false;
 };
 
-Json AsJson(const PackReport& report) {
-  Json json = {{"files", report.files},
-               {"shards", report.shards},
-               {"bytes", report.total.original},
-               {"stored_bytes", report.total.stored},
-               {"types", Json::object()},
-               {"left_out", report.left_out},
-               {"parity_bytes", report.parity_bytes},
-               {"bases", report.bases},
-               {"pin", Hex(report.pin)}};
-  for (const auto& [type, saving] : report.by_type) {
-    json["types"][std::string(type)] = {{"bytes", saving.original}, {"stored_bytes", saving.stored}};
-  }
-  return json;
-}
-
 std::string Line(std::string_view type, const pack::Saving& saving) {
   const double share = static_cast<double>(saving.stored) / static_cast<double>(std::max<uint64_t>(saving.original, 1));
   return fmt::format("{:<10}{:>11} -> {:>10} {:>6.1f}%\n", type, HumanSize(saving.original), HumanSize(saving.stored),
@@ -50,20 +34,6 @@ ExitStatus RunPack(const PackArguments& arguments) {
     report = PackSource(arguments.source.text, settings.open, arguments.options,
                         {arguments.destination.path, arguments.destination.force}, session.runtime(), job);
   });
-  if (!report.left_out.empty()) {
-    LogWarning("the pack leaves out other revisions, and what is no regular file: " + Listed(report.left_out));
-  }
-  if (!report.bases_elsewhere.empty()) {
-    LogWarning("to read it, keep these beside it or name their folder with -o bases=: " +
-               Listed(report.bases_elsewhere));
-  }
-  if (!report.plain_bases.empty()) {
-    LogWarning(
-        "the pack needs files that tensormount does not look after, and is lost if they are changed or deleted: " +
-        Listed(report.plain_bases));
-  }
-  if (report.bases.empty() && !arguments.options.bases.empty())
-    LogNote("no base holds a relative, so the pack stands alone");
   if (arguments.json) {
     Print(Indented(AsJson(report)));
     return kSuccess;

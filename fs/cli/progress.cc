@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <condition_variable>
 
 #include "base/text.h"
 #include "base/threads.h"
+#include "process/log.h"
 
 namespace tensormount {
 namespace {
@@ -23,18 +25,24 @@ std::string ProgressLine(const std::string& verb, uint64_t done, uint64_t total,
 
 Progress::Progress(std::string verb, const std::atomic<uint64_t>& done, const std::atomic<uint64_t>* total,
                    unsigned passes) {
-  if (isatty(STDERR_FILENO) == 0) return;
+  if (!LogsProgress() && isatty(STDERR_FILENO) == 0) return;
   painter_ = TryToStartThread([verb = std::move(verb), &done, total, passes](const std::stop_token& stop) {
     const auto start = std::chrono::steady_clock::now();
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any sleeper;
+    const auto wait = [&] {
+      return !sleeper.wait_for(lock, stop, std::chrono::milliseconds(250), [&] { return stop.stop_requested(); });
+    };
+    const auto total_now = [&] { return total != nullptr ? total->load() : 0; };
+    if (LogsProgress()) {
+      while (wait()) LogProgress(verb, done / passes, total_now());
+      return LogProgress(verb, done / passes, total_now());
+    }
     bool painted = false;
-    while (!sleeper.wait_for(lock, stop, std::chrono::milliseconds(250), [&] { return stop.stop_requested(); })) {
+    while (wait()) {
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-      std::fputs((ProgressLine(verb, done / passes, total != nullptr ? total->load() : 0, elapsed.count()) + "\x1b[K\r")
-                     .c_str(),
-                 stderr);
+      std::fputs((ProgressLine(verb, done / passes, total_now(), elapsed.count()) + "\x1b[K\r").c_str(), stderr);
       painted = true;
     }
     if (painted) std::fputs("\x1b[K", stderr);

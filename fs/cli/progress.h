@@ -6,7 +6,7 @@
 
 namespace tensormount {
 
-// While it exists, shows how far work has come, if that takes a while and standard error is a terminal.
+// While it exists, shows how far work has come, on a terminal or in a log that asks for it.
 class Progress {
  public:
   // The counters are in bytes. Without a total, it shows only what is done. Work that goes over each byte several

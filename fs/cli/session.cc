@@ -12,8 +12,6 @@
 #include "process/limits.h"
 #include "process/log.h"
 #include "remote/url.h"
-#include "tree/collection.h"
-#include "tree/tree.h"
 
 namespace tensormount {
 namespace {
@@ -83,24 +81,9 @@ OpenedPtr Session::OpenTensors() const {
 }
 
 OpenedTree Session::OpenTree() const {
-  const auto collect = [&](const Place& place) {
-    return OpenedTree{MakeCollection(place, settings_.open, settings_.views, *runtime_)};
-  };
-  if (settings_.collection) {
-    Place place = Locate(source_, settings_.open, *runtime_);
-    EnterArchive(place, *runtime_);
-    return collect(place);
-  }
-  try {
-    const OpenedPtr opened = Open();
-    return {MakeTree(opened, settings_.views, *runtime_), opened};
-  } catch (const Error& failure) {
-    failure.RethrowUnless(kSeveralModels);
-    Place place = Locate(source_, settings_.open, *runtime_);
-    if (!EnterArchive(place, *runtime_)) throw;
-    runtime_->Note(place.folder->Describe("") + " holds several models, so it is shown as a collection");
-    return collect(place);
-  }
+  const Progress progress("opening", runtime_->counters.source_bytes_read);
+  return tensormount::OpenTree(LocateWhole(source_, settings_.open, *runtime_), settings_.open, settings_.collection,
+                               settings_.views, *runtime_);
 }
 
 Node Session::FindInTree(const OpenedTree& tree, const std::string& path) const {

@@ -7,7 +7,7 @@
 #include "open/opened.h"
 #include "options/settings.h"
 #include "source/stream.h"
-#include "tree/node.h"
+#include "tree/open_tree.h"
 
 namespace tensormount {
 
@@ -33,12 +33,6 @@ enum class Purpose {
 
 Path CacheFolderOf(const Settings& settings);
 RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings);
-
-// The tree that a mount of the source shows.
-struct OpenedTree {
-  DirectoryPtr root;
-  OpenedPtr opened;  // Null for a collection.
-};
 
 // For work whose steps each know only their own size.
 struct Workload {

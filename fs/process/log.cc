@@ -33,7 +33,8 @@ struct Log {
     logger.log(level, "{}", OneLine(line));
   }
 
-  std::atomic<bool> is_json = FromEnvironment({"TENSORMOUNT_LOG"}) == "json";
+  const bool wants_progress = FromEnvironment({"TENSORMOUNT_LOG"}) == "json+progress";
+  std::atomic<bool> is_json = wants_progress || FromEnvironment({"TENSORMOUNT_LOG"}) == "json";
   std::shared_ptr<spdlog::sinks::dist_sink_mt> sinks = std::make_shared<spdlog::sinks::dist_sink_mt>();
   spdlog::logger logger{"tensormount", sinks};
 };
@@ -91,6 +92,12 @@ void LogError(std::string_view message) { TheLog().Write(spdlog::level::err, mes
 void LogFailure(const std::exception& failure) {
   const auto* ours = dynamic_cast<const Error*>(&failure);
   TheLog().Write(spdlog::level::err, Explain(failure), ours != nullptr ? NameOf(PublicKindOf(ours->kind())) : "other");
+}
+
+bool LogsProgress() { return TheLog().is_json && TheLog().wants_progress; }
+
+void LogProgress(std::string_view step, uint64_t done, uint64_t total) {
+  TheLog().logger.info("{}", OneLine({{"level", "progress"}, {"message", step}, {"done", done}, {"total", total}}));
 }
 
 void LogToSyslog() {

@@ -16,6 +16,10 @@ void LogError(std::string_view message);
 // The error that ends the command.
 void LogFailure(const std::exception& failure);
 
+// With TENSORMOUNT_LOG=json+progress, the log also says how far long work has come. `total` is 0 if it is not known.
+bool LogsProgress();
+void LogProgress(std::string_view step, uint64_t done, uint64_t total);
+
 void LogToSyslog();
 
 // The message, naming our own options and commands.

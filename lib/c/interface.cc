@@ -1,8 +1,12 @@
 // The boundary: no exception goes further.
+#include <cstring>
+
 #include "c/model.h"
+#include "c/save.h"
 
 struct tensormount_stop {
   std::stop_source source;
+  tensormount::Job job{.read = {.stop = source.get_token()}};
 };
 
 namespace {
@@ -48,6 +52,30 @@ const T* ItemAt(const std::vector<T>& items, size_t index) {
   return index < items.size() ? &items[index] : nullptr;
 }
 
+// The caller's structs, each `size` bytes long. They may be from an earlier or a later version of the header.
+template <typename T>
+std::vector<T> StructsOf(const T* structs, size_t count, size_t size) {
+  std::vector<T> own(count);
+  for (size_t index = 0; index < count; ++index) {
+    const std::span theirs(reinterpret_cast<const char*>(structs) + index * size, size);
+    const size_t known = std::min(size, sizeof(T));
+    std::memcpy(&own[index], theirs.data(), known);
+    if (std::ranges::all_of(theirs.subspan(known), [](char byte) { return byte == 0; })) continue;
+    throw tensormount::Error(tensormount::kUnsupported, "libtensormount " TENSORMOUNT_VERSION,
+                             "the program uses a struct's member that this version lacks", "update the library");
+  }
+  return own;
+}
+
+tensormount_error* Open(const char* source, const char* const* options, bool needs_model, tensormount_stop* stop,
+                        tensormount_model** model) {
+  *model = nullptr;
+  return Attempt([&] {
+    const tensormount::Settings settings = tensormount::ParseSettings(tensormount::StringsOf(options), source);
+    *model = new tensormount_model(source, settings, needs_model, TokenOf(stop));
+  });
+}
+
 }  // namespace
 
 int tensormount_api_version(void) { return TENSORMOUNT_API_VERSION; }
@@ -68,14 +96,19 @@ void tensormount_stop_request(tensormount_stop* stop) {
 
 void tensormount_stop_free(tensormount_stop* stop) { delete stop; }
 
+void tensormount_stop_progress(const tensormount_stop* stop, uint64_t* done, uint64_t* total) {
+  *done = stop != nullptr ? stop->job.done_bytes.load() : 0;
+  *total = stop != nullptr ? stop->job.total_bytes.load() : 0;
+}
+
 tensormount_error* tensormount_open(const char* source, const char* const* options, tensormount_stop* stop,
                                     tensormount_model** model) {
-  *model = nullptr;
-  return Attempt([&] {
-    std::vector<std::string> lists;
-    for (; options != nullptr && *options != nullptr; ++options) lists.emplace_back(*options);
-    *model = new tensormount_model(source, tensormount::ParseSettings(lists, source), TokenOf(stop));
-  });
+  return Open(source, options, true, stop, model);
+}
+
+tensormount_error* tensormount_open_tree(const char* source, const char* const* options, tensormount_stop* stop,
+                                         tensormount_model** model) {
+  return Open(source, options, false, stop, model);
 }
 
 void tensormount_close(tensormount_model* model) {
@@ -105,9 +138,45 @@ tensormount_error* tensormount_file_at(const tensormount_model* model, size_t in
   return Attempt([&] { *file = ItemAt(model->files(), index); });
 }
 
-tensormount_error* tensormount_read(const tensormount_model* model, const tensormount_range* ranges, size_t count,
-                                    tensormount_stop* stop) {
-  return Attempt([&] { model->Read({ranges, count}, TokenOf(stop)); });
+tensormount_error* tensormount_find_entry(const tensormount_model* model, const char* path,
+                                          const tensormount_entry** entry) {
+  *entry = nullptr;
+  return Attempt([&] { *entry = model->entries().Find(path); });
+}
+
+tensormount_error* tensormount_entry_at(const tensormount_model* model, const tensormount_entry* directory,
+                                        size_t position, const tensormount_entry** entry) {
+  const size_t index = directory->index;  // Before `entry` is set, which may be where `directory` came from.
+  *entry = nullptr;
+  return Attempt([&] { *entry = model->entries().At(index, position); });
+}
+
+tensormount_error* tensormount_read_sized(const tensormount_model* model, const tensormount_range* ranges, size_t count,
+                                          tensormount_stop* stop, size_t range_size) {
+  return Attempt([&] { model->Read(StructsOf(ranges, count, range_size), TokenOf(stop)); });
+}
+
+// Called by its address or by dlsym, it takes ranges that end with their strides.
+tensormount_error*(tensormount_read)(const tensormount_model* model, const tensormount_range* ranges, size_t count,
+                                     tensormount_stop* stop) {
+  return tensormount_read_sized(model, ranges, count, stop,
+                                offsetof(tensormount_range, strides) + sizeof ranges->strides);
 }
 
 const char* tensormount_take_warning(tensormount_model* model) { return model->TakeWarning(); }
+
+tensormount_error* tensormount_save_sized(const char* path, const tensormount_array* arrays, size_t count,
+                                          const tensormount_save_options* options, tensormount_stop* stop,
+                                          tensormount_saved** saved, size_t array_size, size_t options_size) {
+  if (saved != nullptr) *saved = nullptr;
+  return Attempt([&] {
+    const tensormount_save_options own =
+        options != nullptr ? StructsOf(options, 1, options_size).front() : tensormount_save_options();
+    tensormount::Job unwatched;
+    std::unique_ptr<tensormount::Saved> result =
+        tensormount::Save(path, StructsOf(arrays, count, array_size), own, stop != nullptr ? stop->job : unwatched);
+    if (saved != nullptr) *saved = result.release();
+  });
+}
+
+void tensormount_saved_free(tensormount_saved* saved) { delete static_cast<tensormount::Saved*>(saved); }

@@ -5,9 +5,13 @@
 
 #include "base/text.h"
 #include "base/wording.h"
+#include "c/library_runtime.h"
 #include "model/selection.h"
 #include "model/values.h"
 #include "open/open.h"
+#include "remote/url.h"
+#include "tree/open_tree.h"
+#include "tree/tree.h"
 
 using namespace tensormount;
 
@@ -28,36 +32,35 @@ void RequireIndex(size_t index, size_t count, std::string_view noun) {
 
 }  // namespace
 
-tensormount_model::tensormount_model(const std::string& source, const Settings& settings, const std::stop_token& stop)
-    : process_(getpid()), runtime_(Runtime::Start(RuntimeFor(settings))) {
-  if (settings.collection) {
-    throw Error(kUsage, "collection", "it is for mounts", {"choose one model with ", Term::kModelOption});
+tensormount_model::tensormount_model(const std::string& source, const Settings& settings, bool needs_model,
+                                     const std::stop_token& stop)
+    : process_(getpid()),
+      runtime_(Runtime::Start(
+          LibraryRuntime(settings, closing_.get_token(), [this](std::string_view line) { KeepWarning(line); }))),
+      name_(remote::Redacted(source)),
+      views_(settings.views) {
+  if (settings.collection && needs_model) {
+    throw Error(kUsage, "collection", "it is for mounts and trees", {"choose one model with ", Term::kModelOption});
   }
   {
     const std::stop_callback on_stop(stop, [&] { closing_.request_stop(); });
     place_ = LocateWhole(source, settings.open, *runtime_);
-    opened_ = OpenModel(place_, settings.open, *runtime_);
+    if (needs_model) {
+      opened_ = OpenModel(place_, settings.open, *runtime_);
+      opened_->model(Need::kWhateverIsThere);  // Throws if there is none.
+    } else {
+      const OpenedTree tree = OpenTree(place_, settings.open, settings.collection, views_, *runtime_);
+      root_ = tree.root;
+      opened_ = tree.opened;
+    }
   }
   if (closing_.stop_requested()) throw Cancelled();
   Describe(settings.is_remote);
 }
 
-// With no disk cache. LMDB needs a handler for SIGBUS to survive a damaged file, and may not be used across a fork.
-RuntimeOptions tensormount_model::RuntimeFor(const Settings& settings) {
-  constexpr size_t kMostDescriptors = 64;  // They are the application's, and it may open many models.
-  const auto keep = [this](Severity severity, std::string_view line) {
-    const Lock lock(mutex_);
-    if (severity == Severity::kWarning) warnings_.emplace_back(line);
-  };
-  return {.cache = {.memory_bytes = settings.memory_bytes},
-          .files = {.most_descriptors = kMostDescriptors},
-          .threads = settings.threads,
-          .threads_ahead = settings.threads_ahead,
-          .verify = settings.verify,
-          .verify_sha256 = settings.verify_sha256,
-          .assume = settings.assume,
-          .stop = closing_.get_token(),
-          .log = keep};
+void tensormount_model::KeepWarning(std::string_view line) {
+  const Lock lock(mutex_);
+  warnings_.emplace_back(line);
 }
 
 void tensormount_model::Describe(bool is_remote) {
@@ -75,14 +78,21 @@ void tensormount_model::Describe(bool is_remote) {
   KeyBuilder version;
   for (const ModelFile& file : model().files) version.Add(file.stored->version());
   for (const ModelFile& file : model().inputs) version.Add(file.stored->version());
+  if (place_.pack && root_) version.Add(place_.pack->pin());  // A tree shows all of its files.
   version_ = Hex(version.Finish());
-  summary_ = {model().format.c_str(), tensors_.size(), metadata_.size(), skipped_.size(), version_.c_str(), is_remote};
+  summary_ = {model().format.c_str(),
+              tensors_.size(),
+              metadata_.size(),
+              skipped_.size(),
+              version_.c_str(),
+              is_remote,
+              model().has_metadata_table || !metadata_.empty()};
 }
 
 bool tensormount_model::is_ours() const { return getpid() == process_; }
 
 void tensormount_model::RequireOurs() const {
-  if (!is_ours()) throw Error(kUsage, opened_->provenance().name(), "it was opened before a fork", "open it again");
+  if (!is_ours()) throw Error(kUsage, name_, "it was opened before a fork", "open it again");
 }
 
 size_t tensormount_model::FindTensor(std::string_view name) const {
@@ -93,10 +103,16 @@ size_t tensormount_model::FindTensor(std::string_view name) const {
     return places;
   });
   if (const auto found = by_name.find(name); found != by_name.end()) return found->second;
-  throw Error(kAbsent, opened_->provenance().name(), "it has no tensor " + Quoted(name), "check the name");
+  throw Error(kAbsent, name_, "it has no tensor " + Quoted(name), "check the name");
+}
+
+Entries& tensormount_model::entries() const {
+  RequireOurs();
+  return *entries_.Get([&] { return std::make_unique<Entries>(root_ ? root_ : MakeTree(opened_, views_, *runtime_)); });
 }
 
 FolderPtr tensormount_model::FolderToList() const {
+  if (!opened_) throw Error(kUsage, name_, "a collection has no files of its own", "look in its tree");
   const Provenance& provenance = opened_->provenance();
   if (provenance.originals) return provenance.originals;
   if (!place_.file.empty()) return FolderOfFiles(provenance.files, *place_.folder);
@@ -130,6 +146,7 @@ const tensormount_model::Listing& tensormount_model::listing() const {
 }
 
 SourcePtr tensormount_model::SourceOf(const tensormount_range& range) const {
+  if (range.subject == TENSORMOUNT_ENTRY) return entries().ContentOf(range.index);
   if (range.subject == TENSORMOUNT_FILE) {
     const Listing& all = listing();
     RequireIndex(range.index, all.entries.size(), "file");

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "base/once.h"
+#include "c/entries.h"
 #include "c/tensormount.h"
 #include "open/opened.h"
 #include "options/settings.h"
@@ -10,7 +11,9 @@
 // An open model, with its description as C has it. Thread-safe.
 struct tensormount_model {
  public:
-  tensormount_model(const std::string& source, const tensormount::Settings& settings, const std::stop_token& stop);
+  // Without `needs_model`, whatever has a tree will do.
+  tensormount_model(const std::string& source, const tensormount::Settings& settings, bool needs_model,
+                    const std::stop_token& stop);
   ~tensormount_model() { closing_.request_stop(); }
 
   // False in a forked child, where its threads are gone and may have left it locked.
@@ -22,6 +25,7 @@ struct tensormount_model {
   const std::vector<tensormount_skipped>& skipped() const { return skipped_; }
   const std::vector<tensormount_file>& files() const { return listing().files; }
   size_t FindTensor(std::string_view name) const;
+  tensormount::Entries& entries() const;
 
   void Read(std::span<const tensormount_range> ranges, const std::stop_token& stop) const;
   const char* TakeWarning();
@@ -35,12 +39,12 @@ struct tensormount_model {
     std::deque<tensormount::Once<tensormount::SourcePtr>> opened;  // Kept, so that a file's check is made once.
   };
 
-  tensormount::RuntimeOptions RuntimeFor(const tensormount::Settings& settings);
+  void KeepWarning(std::string_view line);
   void Describe(bool is_remote);
   tensormount::FolderPtr FolderToList() const;
   const Listing& listing() const;
   tensormount::SourcePtr SourceOf(const tensormount_range& range) const;
-  const tensormount::Model& model() const { return opened_->model(tensormount::Need::kWhateverIsThere); }
+  const tensormount::Model& model() const { return opened_ ? opened_->Inspect().model : no_model_; }
   void RequireOurs() const;
 
   const pid_t process_;
@@ -50,7 +54,12 @@ struct tensormount_model {
   size_t warnings_taken_ GUARDED_BY(mutex_) = 0;
   const tensormount::RuntimePtr runtime_;
   tensormount::Place place_;
-  tensormount::OpenedPtr opened_;
+  const std::string name_;
+  tensormount::OpenedPtr opened_;  // Null for a collection.
+  const tensormount::Model no_model_{.format = "none"};
+  std::vector<const tensormount::View*> views_;
+  tensormount::DirectoryPtr root_;  // Only if it was opened as a tree. Otherwise that is made when it is needed.
+  tensormount::Once<std::unique_ptr<tensormount::Entries>> entries_;
 
   std::string version_;
   tensormount_summary summary_{};

@@ -1,4 +1,5 @@
-/* Reads any model that the tensormount command does, in the caller's process. docs/library.md has an example.
+/* Reads any model that the tensormount command does, and saves packs, in the caller's process. docs/library.md has an
+ * example.
  *
  * Any thread may call any function at any time, except that a model must not be in use when it is closed. A model is of
  * no use in a forked child, which opens its own. The library installs no signal handler and writes to no stream. */
@@ -8,8 +9,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Later versions only add: functions, values of an enum, and members at the end of what the library returns. */
-#define TENSORMOUNT_API_VERSION 1
+/* Later versions only add: functions, values of an enum, and members at the end of a struct. Set to zero every member
+ * that you do not use, as an initialiser does. A function that takes a struct from its caller is a macro that passes
+ * the struct's size too, so a program works with any later library, and with an earlier one if it uses nothing new. */
+#define TENSORMOUNT_API_VERSION 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -46,6 +49,8 @@ typedef struct tensormount_stop tensormount_stop;
 tensormount_error* tensormount_stop_new(tensormount_stop** stop);
 void tensormount_stop_request(tensormount_stop* stop);
 void tensormount_stop_free(tensormount_stop* stop);
+/* How far the save that was given it has come, in bytes of work. The total may still grow. Give each save its own. */
+void tensormount_stop_progress(const tensormount_stop* stop, uint64_t* done, uint64_t* total);
 
 /* Text from a model: any bytes, with a NUL after them. */
 typedef struct tensormount_text {
@@ -59,6 +64,10 @@ typedef struct tensormount_model tensormount_model;
 /* `source` is the command's SOURCE. `options` is NULL, or ends in NULL, and each is what one -o would take. */
 tensormount_error* tensormount_open(const char* source, const char* const* options, tensormount_stop* stop,
                                     tensormount_model** model);
+/* The same for whatever a mount can show. A collection, or a pack in which no model opens, has no tensors but a tree.
+ */
+tensormount_error* tensormount_open_tree(const char* source, const char* const* options, tensormount_stop* stop,
+                                         tensormount_model** model);
 void tensormount_close(tensormount_model* model);
 
 typedef struct tensormount_summary {
@@ -68,6 +77,7 @@ typedef struct tensormount_summary {
   size_t skipped_count; /* What the source holds but does not serve. A loader should look at these. */
   const char* version;  /* Differs if any of the model's files has changed since another opening. */
   int is_remote;
+  int has_metadata; /* It has some, or an empty table for it. */
 } tensormount_summary;
 
 typedef struct tensormount_tensor {
@@ -97,6 +107,14 @@ typedef struct tensormount_file {
   const char* version; /* Differs if it has changed since another listing. */
 } tensormount_file;
 
+/* A file or directory of the tree that a mount would show. */
+typedef struct tensormount_entry {
+  tensormount_text path; /* From the root, whose own is empty. */
+  int is_directory;
+  uint64_t size;
+  size_t index; /* By which a range names it. */
+} tensormount_entry;
+
 const tensormount_summary* tensormount_describe(const tensormount_model* model);
 /* These return NULL past the end. Tensors are in the order of their files. */
 const tensormount_tensor* tensormount_tensor_at(const tensormount_model* model, size_t index);
@@ -107,10 +125,18 @@ tensormount_error* tensormount_find_tensor(const tensormount_model* model, const
 /* The files of the pack or folder, or else the model's own. The first call lists them. Past the end, `file` is NULL. */
 tensormount_error* tensormount_file_at(const tensormount_model* model, size_t index, const tensormount_file** file);
 
+/* If the tree has no such path, that is no error, and `entry` is NULL. */
+tensormount_error* tensormount_find_entry(const tensormount_model* model, const char* path,
+                                          const tensormount_entry** entry);
+/* What a directory holds. Past the end, `entry` is NULL. */
+tensormount_error* tensormount_entry_at(const tensormount_model* model, const tensormount_entry* directory,
+                                        size_t position, const tensormount_entry** entry);
+
 typedef enum tensormount_subject {
   TENSORMOUNT_TENSOR = 0,        /* A tensor's bytes, as a mount has them. */
   TENSORMOUNT_TENSOR_AS_F32 = 1, /* Its values as floats in C order, also if it is quantised. */
-  TENSORMOUNT_FILE = 2
+  TENSORMOUNT_FILE = 2,
+  TENSORMOUNT_ENTRY = 3 /* A file of the tree. */
 } tensormount_subject;
 
 /* `size` bytes from `offset`. With a `rank`, that run is repeated counts[i] times along each axis of a grid,
@@ -129,9 +155,48 @@ typedef struct tensormount_range {
 /* Reads all of the ranges, checked and on all cores. After a failure their buffers may hold anything. */
 tensormount_error* tensormount_read(const tensormount_model* model, const tensormount_range* ranges, size_t count,
                                     tensormount_stop* stop);
+tensormount_error* tensormount_read_sized(const tensormount_model* model, const tensormount_range* ranges, size_t count,
+                                          tensormount_stop* stop, size_t range_size);
+#define tensormount_read(...) tensormount_read_sized(__VA_ARGS__, sizeof(tensormount_range))
 
 /* The oldest warning that has not been taken, such as of damage that parity has healed, or NULL. */
 const char* tensormount_take_warning(tensormount_model* model);
+
+/* A tensor in the caller's memory: little-endian elements in C order, with no gaps. */
+typedef struct tensormount_array {
+  tensormount_text name; /* In UTF-8. It needs no NUL after it. */
+  const char* dtype;     /* As safetensors has it: "BF16", "F32". */
+  size_t rank;
+  const uint64_t* shape;
+  const void* data;
+  uint64_t size; /* In bytes. */
+} tensormount_array;
+
+typedef struct tensormount_save_options {
+  const tensormount_text* metadata; /* NULL, or keys and values in turn. */
+  size_t metadata_count;            /* Of pairs. */
+  const char* const* bases;         /* NULL, or SOURCEs that end in NULL: only the difference from them is stored. */
+  const char* const* options;       /* As for tensormount_open. */
+  unsigned parity;                  /* As a percentage. */
+  int smallest;
+  uint64_t shard_size; /* Or 0 for one file. */
+} tensormount_save_options;
+
+typedef struct tensormount_saved {
+  uint64_t size;               /* Of the model.safetensors in the pack. */
+  uint64_t stored_size;        /* Of the pack. */
+  const char* report;          /* What `tensormount pack --json` prints. */
+  const char* const* warnings; /* They end in NULL. */
+} tensormount_saved;
+
+/* Writes a pack that holds the arrays as model.safetensors, and reads it back. Only then does it replace what is at
+ * `path`. `options` may be NULL, and so may `saved`; otherwise free what it is set to. */
+tensormount_error* tensormount_save_sized(const char* path, const tensormount_array* arrays, size_t count,
+                                          const tensormount_save_options* options, tensormount_stop* stop,
+                                          tensormount_saved** saved, size_t array_size, size_t options_size);
+#define tensormount_save(...) \
+  tensormount_save_sized(__VA_ARGS__, sizeof(tensormount_array), sizeof(tensormount_save_options))
+void tensormount_saved_free(tensormount_saved* saved);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -94,9 +94,10 @@ struct Model {
   std::vector<ModelFile> files;  // The one that was opened comes first.
   FolderPtr other_members;       // Of its archive, if it is one.
   Configuration configuration;
-  SourcePtr verbatim;             // All of it as one file of its format, until anything is changed.
-  std::vector<ModelFile> inputs;  // What passes have read besides.
-  bool is_selection = false;      // A pass has left tensors out.
+  SourcePtr verbatim;               // All of it as one file of its format, until anything is changed.
+  std::vector<ModelFile> inputs;    // What passes have read besides.
+  bool is_selection = false;        // A pass has left tensors out.
+  bool has_metadata_table = false;  // Its safetensors header has one, which may be empty.
 
   uint64_t tensor_bytes() const;
   // Where the last tensor ends in the one source that they all lie in.

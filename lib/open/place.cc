@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include "base/edited_text.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "formats/advice.h"
 #include "formats/ollama.h"
+#include "open/hub_name.h"
 #include "open/in_archive.h"
 #include "open/ollama_store.h"
 #include "open/plain_bases.h"
@@ -72,6 +72,26 @@ Typed FollowPath(const std::string& source, Runtime& runtime) {
   return {{LocalFolder(path, runtime)}};
 }
 
+std::optional<Typed> FollowPathIfThere(const std::string& path, Runtime& runtime) try {
+  return FollowPath(path, runtime);
+} catch (const Error& failure) {
+  if (failure.details().system_code != ENOENT) throw;
+  return std::nullopt;
+}
+
+// A path that exists always wins over a model's name.
+Typed FollowPathOrName(const std::string& source, Runtime& runtime) {
+  const std::optional<HubName> name = HubName::Parse(source);
+  if (!name) return FollowPath(source, runtime);
+  if (std::optional<Typed> path = FollowPathIfThere(source, runtime)) return *std::move(path);
+  if (std::optional<Typed> cached = FollowPathIfThere(name->CacheFolder(), runtime)) {
+    if (!name->revision.empty()) cached->place.folder = name->SnapshotIn(*cached->place.folder);
+    return *std::move(cached);
+  }
+  if (LinkStatus(*Path(source).begin())) throw SystemError(source, "open it", ENOENT);  // It was meant as a path.
+  throw name->NotInCache();
+}
+
 // A server cannot say where a file is in the way, so a pack has to be told by its name.
 Typed FollowUrl(const std::string& url, Runtime& runtime) {
   constexpr std::string_view kSuffix = ".tmpack";
@@ -109,14 +129,19 @@ void Descend(Place& place, const std::string& subpath, const Remedy& remedy) {
   place.repository = nullptr;
 }
 
-void EnterSnapshot(Place& place) {
-  if (!place.file.empty() || !IsHubRepository(*place.folder)) return;
-  place.repository = std::exchange(place.folder, EnterSnapshot(place.folder));
-}
-
 }  // namespace
 
 bool HasScheme(std::string_view source) { return remote::IsUrl(source) || source.starts_with(ollama::kScheme); }
+
+std::string AbsoluteSource(const std::string& source) {
+  if (HasScheme(source)) return source;
+  std::error_code unknown;
+  const std::optional<HubName> name = HubName::Parse(source);
+  const bool is_name = name && !std::filesystem::exists(source, unknown) &&
+                       (!std::filesystem::exists(*Path(source).begin(), unknown) ||
+                        std::filesystem::exists(name->CacheFolder(), unknown));
+  return is_name ? source : std::filesystem::absolute(source, unknown).native();
+}
 
 OpenOptions OptionsWithin(const Place& place, OpenOptions options) {
   if (!place.pack) return options;
@@ -130,7 +155,7 @@ OpenOptions OptionsWithin(const Place& place, OpenOptions options) {
 Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime) {
   auto [place, inside] = remote::IsUrl(source) ? FollowUrl(source, runtime)
                          : HasScheme(source)   ? Typed{{ollama::Locate(source.substr(ollama::kScheme.size()), runtime)}}
-                                               : FollowPath(source, runtime);
+                                               : FollowPathOrName(source, runtime);
   EnterPack(place, options, runtime);
   if (options.pin && !place.pack)
     throw Error(kUsage, remote::Redacted(source), "only a pack can be pinned, and this is none",
@@ -167,16 +192,17 @@ bool IsHubRepository(const Folder& folder) {
 
 FolderPtr EnterSnapshot(const FolderPtr& folder) {
   if (!IsHubRepository(*folder)) return folder;
-  if (folder->Find("refs/main")) {
-    const SourcePtr reference = folder->Open("refs/main");
-    const std::string text = WithoutByteOrderMark(reference->Head(256).text(), reference->name());
-    return folder->Subfolder("snapshots/" + text.substr(0, text.find_first_of(" \r\n")));
-  }
+  if (folder->Find("refs/main")) return folder->Subfolder("snapshots/" + ReadHubReference(*folder, "main"));
   const std::vector<FolderEntry> revisions = folder->List("snapshots");
   if (revisions.size() == 1) return folder->Subfolder("snapshots/" + revisions.front().name);
   throw Error(kAbsent, folder->Describe(""),
               fmt::format("it has {} and no refs/main", Counted(revisions.size(), "snapshot")),
               "name one of the folders under snapshots/");
+}
+
+void EnterSnapshot(Place& place) {
+  if (!place.file.empty() || !IsHubRepository(*place.folder)) return;
+  place.repository = std::exchange(place.folder, EnterSnapshot(place.folder));
 }
 
 FolderPtr ShardsFolder(const Place& place, const OpenOptions& options, Runtime& runtime) {

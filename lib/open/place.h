@@ -41,6 +41,9 @@ struct Place {
 // Whether a SOURCE is a URL or ollama://, and so no path.
 bool HasScheme(std::string_view source);
 
+// The same SOURCE for another working folder. A URL and a model's name stay as they are.
+std::string AbsoluteSource(const std::string& source);
+
 // For opening the files of `place` as sources of their own. What named a pack's shards or identity does not apply to
 // them, and a pinned pack's files may rest on nothing outside it.
 OpenOptions OptionsWithin(const Place& place, OpenOptions options);
@@ -54,6 +57,7 @@ Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime
 bool IsHubRepository(const Folder& folder);
 // The current snapshot of one. Any other folder comes back as it is.
 FolderPtr EnterSnapshot(const FolderPtr& folder);
+void EnterSnapshot(Place& place);
 
 // Where the rest of a set is.
 FolderPtr ShardsFolder(const Place& place, const OpenOptions& options, Runtime& runtime);

@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/text.h"
+#include "open/hub_name.h"
 #include "open/ollama_store.h"
 #include "open/published.h"
 #include "open/store_folders.h"
@@ -53,9 +54,7 @@ class PlainBaseSearch {
   }
 
  private:
-  std::string RepositoryFolder() const {
-    return "models--" + std::regex_replace(wanted_.plain.value().repository, std::regex("/"), "--");
-  }
+  std::string RepositoryFolder() const { return HubFolderName(wanted_.plain.value().repository); }
 
   // The folder may have the base, be the base, or be a Hub cache.
   void LookByName(const Folder& folder) {

@@ -2,8 +2,11 @@
 
 #include <map>
 
+#include "base/text.h"
 #include "base/wording.h"
 #include "formats/checkpoint/checkpoint.h"
+#include "formats/safetensors/safetensors.h"
+#include "formats/writer.h"
 #include "open/published.h"
 #include "ops/dependents.h"
 #include "ops/find_tensors.h"
@@ -12,6 +15,8 @@
 #include "ops/pack_output.h"
 #include "ops/plain_base_rules.h"
 #include "remote/url.h"
+#include "source/compose.h"
+#include "source/listed_folder.h"
 
 namespace tensormount {
 namespace {
@@ -103,15 +108,44 @@ std::vector<std::string> LeftOut(const Place& place, const Originals& originals)
   return names;
 }
 
-}  // namespace
+void RequireNoPasses(const std::string& name, const OpenOptions& open) {
+  if (open.passes.empty()) return;
+  throw Error(kUsage, name, "a pack holds files as they are, so tensors cannot be chosen or renamed",
+              "convert it first, and pack that");
+}
 
-PackReport PackSource(const std::string& source, const OpenOptions& open, const PackOptions& options,
-                      Destination destination, Runtime& runtime, Job& job) {
-  if (!open.passes.empty()) {
-    throw Error(kUsage, remote::Redacted(source),
-                "a pack holds files as they are, so tensors cannot be chosen or renamed",
-                "convert it first, and pack that");
+void RequireSafetensorsCanHold(std::span<const Tensor> tensors, std::span<const MetadataEntry> metadata) {
+  std::set<std::string_view> names;
+  for (const Tensor& tensor : tensors) {
+    const std::string objection =
+        names.insert(tensor.name).second ? kSafetensorsWriter.objection(tensor) : "the name is used twice";
+    if (!objection.empty())
+      throw Error(kUsage, "tensor " + Quoted(tensor.name), "safetensors cannot hold it: " + objection,
+                  "change that, or leave it out");
   }
+  std::set<std::string_view> keys;
+  for (const MetadataEntry& entry : metadata) {
+    if (!keys.insert(entry.key).second || !kSafetensorsWriter.holds(entry))
+      throw Error(kUsage, "metadata " + Quoted(entry.key), "it is given twice, or is not UTF-8",
+                  "change that, or leave it out");
+  }
+}
+
+// A file that is made as it is read. Tensors are found by where they lie in their file, so this one hides its parts.
+class MadeFile final : public Filter<> {
+ public:
+  explicit MadeFile(const SourcePtr& parts) : Filter(parts, parts->size()) {}
+  Key identity() const override { return input().identity(); }
+
+ private:
+  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
+    input().Read(extent, out, options);
+  }
+};
+
+// `locate` is called again at the end, to see that no file has come or gone meanwhile.
+PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& open, const PackOptions& options,
+                     Destination destination, Runtime& runtime, Job& job) {
   // The destination may be in the source.
   const Path staging = StagedOutput::StagingFor(destination.path);
   const auto is_excluded = [&, by_glob = ExcludeGlobs(options.excluded)](const FolderEntry& entry) {
@@ -119,7 +153,7 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
     const std::optional<struct stat> status = LinkStatus(staging);
     return (status && entry.id == FileId::Of(*status)) || by_glob(entry);
   };
-  const Place place = Locate(source, open, runtime);
+  const Place place = locate();
   const Originals originals = ListOriginals(place, open, is_excluded, runtime);
   const std::string shown = originals.folder->Describe("");
   const bool is_in_place = place.pack && IsSamePlace(place.pack->disk_path(), destination.path);
@@ -168,7 +202,7 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   RequireNoBaseFrom(output.destination(), read_back);
   RequireNoMutualBase(output.destination(), read_back.manifest(), runtime);
   RequireNoDependents(output.destination(), runtime, new_shards);
-  RequireSameListing(originals, ListOriginals(Locate(source, open, runtime), open, is_excluded, runtime));
+  RequireSameListing(originals, ListOriginals(locate(), open, is_excluded, runtime));
   output.Commit(written.interim_suffixes);
 
   report.pin = read_back.pin();
@@ -181,7 +215,36 @@ PackReport PackSource(const std::string& source, const OpenOptions& open, const 
   for (const pack::FoundBase& base : read_back.BaseFiles()) {
     if (base.plain) report.plain_bases.push_back(base.place);
   }
+  WarnOfNeeds(report, runtime);
+  if (report.bases.empty() && !options.bases.empty())
+    runtime.Note("no base holds a relative, so the pack stands alone");
   return report;
+}
+
+}  // namespace
+
+PackReport PackSource(const std::string& source, const OpenOptions& open, const PackOptions& options,
+                      Destination destination, Runtime& runtime, Job& job) {
+  RequireNoPasses(remote::Redacted(source), open);
+  return PackPlace([&] { return Locate(source, open, runtime); }, open, options, std::move(destination), runtime, job);
+}
+
+PackReport PackTensors(std::span<const Tensor> tensors, const std::optional<std::vector<MetadataEntry>>& metadata,
+                       const OpenOptions& open, const PackOptions& options, const Destination& destination,
+                       Runtime& runtime, Job& job) {
+  const std::string& name = destination.path.native();
+  if (name.ends_with(".safetensors")) {
+    throw Error(kUsage, name,
+                "a pack of that name would be taken for a safetensors file, which other loaders could not read",
+                "end the name in .tmpack");
+  }
+  RequireNoPasses(name, open);
+  const std::span<const MetadataEntry> entries = metadata ? *metadata : std::span<const MetadataEntry>();
+  RequireSafetensorsCanHold(tensors, entries);
+  const SourcePtr file = std::make_shared<MadeFile>(SafetensorsFile(tensors, entries, metadata.has_value()));
+  const auto folder = std::make_shared<ListedFolder>(name);
+  folder->AddFile("model.safetensors", file->size(), [file] { return SourcePtr(file); });
+  return PackPlace([&] { return Place{folder}; }, open, options, destination, runtime, job);
 }
 
 }  // namespace tensormount

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "open/open.h"
+#include "ops/pack_report.h"
 #include "pack/write/writer.h"
 
 namespace tensormount {
@@ -16,21 +17,14 @@ struct PackOptions {
   bool smallest = false;
 };
 
-struct PackReport {
-  Digest pin{};
-  size_t files = 0;
-  size_t shards = 0;
-  pack::Saving total;  // A file with several names counts once. `stored` is the size of all the shards.
-  pack::Savings by_type;
-  uint64_t parity_bytes = 0;
-  std::vector<std::string> bases;            // The packs and plain files that it cannot be read without.
-  std::vector<std::string> bases_elsewhere;  // Those of them that a reader will not find by itself.
-  std::vector<std::string> plain_bases;      // Those of them that are no packs.
-  std::vector<std::string> left_out;         // Beyond what was excluded, as messages call them.
-};
-
 // Packs `source`, and reads the result back from the disk before it appears at `destination`.
 PackReport PackSource(const std::string& source, const OpenOptions& open, const PackOptions& options,
                       Destination destination, Runtime& runtime, Job& job);
+
+// The same for tensors that are in no file. The pack holds them as model.safetensors, which has a table of metadata
+// unless `metadata` is none.
+PackReport PackTensors(std::span<const Tensor> tensors, const std::optional<std::vector<MetadataEntry>>& metadata,
+                       const OpenOptions& open, const PackOptions& options, const Destination& destination,
+                       Runtime& runtime, Job& job);
 
 }  // namespace tensormount

@@ -74,15 +74,11 @@ struct Value {
   }
 };
 
-// A collection opens its models after the daemon has left its working folder.
-std::string Anchored(const std::string& source) {
-  return HasScheme(source) ? source : std::filesystem::absolute(source).string();
-}
-
+// Paths are made absolute, since a collection opens its models after the daemon has left its working folder.
 Pass Replacing(const Value& value) {
   const auto [name, file] = value.Pair("NAME:FILE");
   if (file.empty()) value.Fail("NAME:FILE");
-  return derive::Replace(name, Anchored(file));
+  return derive::Replace(name, AbsoluteSource(file));
 }
 
 Pass Assigning(const Value& value) {
@@ -143,7 +139,7 @@ constexpr Setting kSettings[] = {
     {"dequantize[=bf16|f16|f32]", "show quantised weights as floats (from here to set=, they apply in order)",
      [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Dequantize(v.FloatType())); }},
     {"lora=SOURCE", "merge a PEFT adapter (from here to set=, they may be repeated)",
-     [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Lora(Anchored(v.Name()))); }, true},
+     [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Lora(AbsoluteSource(v.Name()))); }, true},
     {"only=GLOB", "keep only the tensors that match",
      [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Only(v.Name())); }, true},
     {"drop=GLOB", "leave out the tensors that match",

@@ -41,6 +41,66 @@ class CInterface : public test::WithFolder {
   tensormount_model* model_ = nullptr;
 };
 
+TEST_F(CInterface, TakesRangesFromALaterHeaderUnlessTheyUseWhatIsNew) {
+  struct LaterRange {
+    tensormount_range known;
+    uint64_t added;
+  };
+  std::array<char, 2> read{};
+  std::array<LaterRange, 2> ranges = {LaterRange{{.offset = 5, .size = 1, .buffer = read.data()}},
+                                      LaterRange{{.offset = 9, .size = 1, .buffer = &read[1]}}};
+  const auto outcome = [&] {
+    return Outcome(tensormount_read_sized(model(), &ranges[0].known, 2, nullptr, sizeof(LaterRange)));
+  };
+  EXPECT_EQ(outcome(), 0);
+  EXPECT_THAT(read, testing::ElementsAre(bytes()[5], bytes()[9]));
+  ranges[1].added = 1;
+  EXPECT_EQ(outcome(), TENSORMOUNT_UNSUPPORTED);
+  read = {};
+  EXPECT_EQ(Outcome((tensormount_read)(model(), &ranges[0].known, 1, nullptr)), 0);
+  EXPECT_EQ(read[0], bytes()[5]);
+}
+
+TEST_F(CInterface, WalksAndReadsTheTree) {
+  const tensormount_entry* tensors = nullptr;
+  const tensormount_entry* entry = nullptr;
+  ASSERT_EQ(Outcome(tensormount_find_entry(model(), "/tensors/", &tensors)), 0);
+  ASSERT_EQ(Outcome(tensormount_entry_at(model(), tensors, 0, &entry)), 0);
+  EXPECT_STREQ(entry->path.data, "tensors/w");
+  std::string read(entry->size, 0);
+  EXPECT_EQ(Read({.subject = TENSORMOUNT_ENTRY, .index = entry->index, .size = read.size(), .buffer = read.data()}), 0);
+  EXPECT_EQ(read, bytes());
+  EXPECT_EQ(Read({.subject = TENSORMOUNT_ENTRY, .index = tensors->index, .size = 1, .buffer = read.data()}),
+            TENSORMOUNT_USAGE);
+  EXPECT_EQ(Outcome(tensormount_entry_at(model(), tensors, 1, &entry)), 0);
+  EXPECT_EQ(entry, nullptr);
+}
+
+TEST_F(CInterface, SavesAPackThatOpens) {
+  const std::array<uint64_t, 2> shape = {kRows, kColumns};
+  tensormount_array array{{"wide", 1}, "U8", shape.size(), shape.data(), bytes().data(), bytes().size()};
+  const std::array<tensormount_text, 2> pair = {tensormount_text{"k", 1}, tensormount_text{"v", 1}};
+  const tensormount_save_options options{.metadata = pair.data(), .metadata_count = 1, .parity = 5};
+  const Path path = Write("saved.tmpack", "old");
+  tensormount_saved* saved = nullptr;
+  ASSERT_EQ(Outcome(tensormount_save(path.c_str(), &array, 1, &options, nullptr, &saved)), 0);
+  EXPECT_EQ(saved->stored_size, std::filesystem::file_size(path));
+  EXPECT_EQ(saved->warnings[0], nullptr);
+  tensormount_saved_free(saved);
+
+  --array.size;
+  EXPECT_EQ(Outcome(tensormount_save(path.c_str(), &array, 1, nullptr, nullptr, nullptr)), TENSORMOUNT_USAGE);
+  tensormount_model* packed = nullptr;
+  ASSERT_EQ(Outcome(tensormount_open(path.c_str(), nullptr, nullptr, &packed)), 0);
+  std::string read(bytes().size(), 0);
+  const tensormount_range all{.size = read.size(), .buffer = read.data()};
+  EXPECT_EQ(Outcome(tensormount_read(packed, &all, 1, nullptr)), 0);
+  EXPECT_EQ(read, bytes());
+  EXPECT_STREQ(tensormount_tensor_at(packed, 0)->name.data, "w");
+  EXPECT_STREQ(tensormount_metadata_at(packed, 0)->value.data, "v");
+  tensormount_close(packed);
+}
+
 TEST_F(CInterface, DescribesTheModel) {
   EXPECT_STREQ(tensormount_describe(model())->format, "safetensors");
   const tensormount_tensor* tensor = tensormount_tensor_at(model(), 0);

@@ -45,6 +45,7 @@ void ReadNumbers(const Cursor& in, simdjson::dom::key_value_pair tensor, std::st
 void ReadMetadata(simdjson::dom::element metadata, Model& model) {
   simdjson::dom::object fields;
   if (metadata.get(fields) != simdjson::SUCCESS) return;
+  model.has_metadata_table = true;
   // "format" only says which library saved the file.
   for (const auto [key, value] : fields) {
     model.metadata.push_back({std::string(key), MetadataText(value), key == "format"});

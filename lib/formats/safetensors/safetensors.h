@@ -35,6 +35,8 @@ inline constexpr TypeCode<std::string_view> kSafetensorsTypes[] = {
 Model ReadSafetensorsTensors(const SourcePtr& file);
 
 // A whole safetensors file, made as it is read. The names must be unique, and kSafetensorsWriter have no objection.
-SourcePtr SafetensorsFile(std::span<const Tensor> tensors, std::span<const MetadataEntry> metadata);
+// It has a table of metadata if there is any, or with `keeps_empty_table`.
+SourcePtr SafetensorsFile(std::span<const Tensor> tensors, std::span<const MetadataEntry> metadata,
+                          bool keeps_empty_table = false);
 
 }  // namespace tensormount

@@ -56,11 +56,12 @@ void WriteSafetensors(const Model& model, const Output& output) {
 
 }  // namespace
 
-SourcePtr SafetensorsFile(std::span<const Tensor> tensors, std::span<const MetadataEntry> metadata) {
+SourcePtr SafetensorsFile(std::span<const Tensor> tensors, std::span<const MetadataEntry> metadata,
+                          bool keeps_empty_table) {
   ObjectText header;
   ObjectText strings;
   for (const MetadataEntry& entry : metadata) strings.Add(entry.key, OneLine(entry.value));
-  if (!metadata.empty()) header.Add("__metadata__", strings.Finish());
+  if (!metadata.empty() || keeps_empty_table) header.Add("__metadata__", strings.Finish());
 
   // Widest first, after a header padded to 8 bytes, so that every tensor is aligned.
   std::vector<const Tensor*> ordered;

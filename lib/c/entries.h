@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "base/threads.h"
+#include "c/tensormount.h"
+#include "tree/node.h"
+
+namespace tensormount {
+
+// The nodes of a tree that a caller has asked for, each numbered and kept. Thread-safe.
+class Entries {
+ public:
+  explicit Entries(DirectoryPtr root);
+
+  // These give null where there is none.
+  const tensormount_entry* Find(const Path& path);
+  const tensormount_entry* At(size_t directory, size_t position);
+
+  SourcePtr ContentOf(size_t index);
+
+ private:
+  struct Item {
+    std::string path;
+    Node node;
+    tensormount_entry entry{};
+  };
+
+  const Item& ItemAt(size_t index);
+  const Item& Child(const Item& directory, size_t position);
+  const Item& Add(std::string path, Node node);
+
+  Mutex mutex_;
+  std::deque<Item> items_ GUARDED_BY(mutex_);
+  std::map<std::string_view, size_t> by_path_ GUARDED_BY(mutex_);
+};
+
+}  // namespace tensormount

@@ -1,0 +1,23 @@
+#include "c/library_runtime.h"
+
+namespace tensormount {
+
+// With no disk cache. LMDB needs a handler for SIGBUS to survive a damaged file, and may not be used across a fork.
+RuntimeOptions LibraryRuntime(const Settings& settings, std::stop_token stop,
+                              std::function<void(std::string_view)> warn) {
+  constexpr size_t kMostDescriptors = 64;  // They are the application's, and it may open many models.
+  const auto log = [warn = std::move(warn)](Severity severity, std::string_view line) {
+    if (severity == Severity::kWarning) warn(line);
+  };
+  return {.cache = {.memory_bytes = settings.memory_bytes},
+          .files = {.most_descriptors = kMostDescriptors},
+          .threads = settings.threads,
+          .threads_ahead = settings.threads_ahead,
+          .verify = settings.verify,
+          .verify_sha256 = settings.verify_sha256,
+          .assume = settings.assume,
+          .stop = std::move(stop),
+          .log = log};
+}
+
+}  // namespace tensormount

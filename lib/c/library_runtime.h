@@ -1,0 +1,11 @@
+#pragma once
+
+#include "options/settings.h"
+
+namespace tensormount {
+
+// For work inside an application's process. `warn` may be called from any thread.
+RuntimeOptions LibraryRuntime(const Settings& settings, std::stop_token stop,
+                              std::function<void(std::string_view)> warn);
+
+}  // namespace tensormount

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "base/json.h"
+#include "pack/write/writer.h"
+
+namespace tensormount {
+
+struct PackReport {
+  Digest pin{};
+  size_t files = 0;
+  size_t shards = 0;
+  pack::Saving total;  // A file with several names counts once. `stored` is the size of all the shards.
+  pack::Savings by_type;
+  uint64_t parity_bytes = 0;
+  std::vector<std::string> bases;            // The packs and plain files that it cannot be read without.
+  std::vector<std::string> bases_elsewhere;  // Those of them that a reader will not find by itself.
+  std::vector<std::string> plain_bases;      // Those of them that are no packs.
+  std::vector<std::string> left_out;         // Beyond what was excluded, as messages call them.
+};
+
+// As `pack --json` prints it.
+Json AsJson(const PackReport& report);
+
+// Warns of what the user has to know in order to keep the pack readable.
+void WarnOfNeeds(const PackReport& report, const Runtime& runtime);
+
+}  // namespace tensormount
