@@ -21,6 +21,7 @@ from benchmark.forms import form_cases
 from benchmark.library import library_cases
 from benchmark.loading import loading_cases
 from benchmark.orbax import orbax_cases
+from benchmark.pretrained import pretrained_cases
 from benchmark.store import store_cases
 
 GROUPS = {
@@ -36,6 +37,7 @@ GROUPS = {
     "orbax": orbax_cases,
     "computed": computed_cases,
     "library": library_cases,
+    "pretrained": pretrained_cases,
 }
 
 

@@ -6,6 +6,7 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 import safetensors.torch
@@ -16,6 +17,10 @@ from support.hub import CHAT_MODEL, download
 from support.packs import pack_model
 from support.servers import metered
 from support.tool import PROJECT
+from tensormount.fsspec import TensormountFileSystem
+
+# An installed package has an entry point for this, which tests/shipping tries.
+fsspec.register_implementation("tensormount", TensormountFileSystem, clobber=True)
 
 TYPES = [
     "bool",
@@ -115,3 +120,25 @@ def test_each_rank_loads_only_its_rows(shared):
     trainers.launch(3, trainers.load_own_rows, "job", [Path(tensormount.__file__).parents[1], url, *endpoints])
     whole = torch.load("job/whole.pt")
     assert all(np.array_equal(whole[name], array) for name, array in arrays.items())
+
+
+def test_each_dask_worker_fetches_only_its_part_of_the_zarr_view(shared):
+    import dask.array
+    from dask.distributed import Client
+
+    arrays, url, endpoints = shared
+    with Client(n_workers=3, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        workers = list(client.nthreads())
+        for worker, endpoint in zip(workers, endpoints, strict=True):
+            client.run(lambda url: os.environ.update(AWS_ENDPOINT_URL_S3=url), endpoint, workers=[worker])
+        for name, array in arrays.items():
+            whole = dask.array.from_zarr(f"tensormount://views/zarr/{name}::{url}")
+            thirds = [whole[4096 * number : 4096 * (number + 1)].max(axis=1) for number in range(3)]
+            parts = [client.compute(third, workers=worker) for third, worker in zip(thirds, workers, strict=True)]
+            assert np.array_equal(np.concatenate(client.gather(parts)), array.max(axis=1))
+
+
+def test_fsspec_chains_over_http(server):
+    pack_model("m", {"w": np.arange(5)}).rename(server.root / "m.tmpack")
+    with fsspec.open(f"tensormount://views/npy/w.npy::{server.url}/m.tmpack") as file:
+        assert np.load(file).tolist() == [0, 1, 2, 3, 4]

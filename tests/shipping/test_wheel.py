@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from support.models import weights, write_safetensors
 from support.system import in_own_system
-from support.tool import PROJECT
+from support.tool import PROJECT, run
 
 pytestmark = pytest.mark.timeout(3600)
 
@@ -20,17 +20,37 @@ rm /usr/lib/*/lib{{fuse3,isal,lmdb,simdjson,snappy,spdlog,fmt,pugixml,curl,IPSec
 mount -t tmpfs tmpfs '{PROJECT}'
 """
 
-USE_SMOL = """
-import sys, numpy, tensormount, torch
-from transformers import AutoConfig, LlamaForCausalLM as Llama
-tensormount.pack("smol", "home/smol.tmpack")
-assert tensormount.verify("home/smol.tmpack", against="smol")
-weights = tensormount.load_file("home/smol.tmpack")
-ours = Llama.from_pretrained(None, config=AutoConfig.from_pretrained("smol"), state_dict=weights)
-tokens = torch.arange(16)[None]
-print(torch.equal(ours(tokens).logits, Llama.from_pretrained("smol")(tokens).logits), tensormount.__file__)
+MODELS = {
+    "base": "HuggingFaceTB/SmolLM2-135M",
+    "chat": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "translator": "google-t5/t5-small",
+    "classifier": "microsoft/resnet-50",
+}
+
+# The first argument says whose from_pretrained to use, and the others are sources, three at a time.
+USE_MODELS = """
+import json, sys, numpy, tensormount, transformers as hf
+def load(cls, source):
+    return cls.from_pretrained(source) if sys.argv[1] == "plain" else tensormount.from_pretrained(cls, source)
+def text(cls, source):
+    tokenizer = load(hf.AutoTokenizer, source)
+    inputs = tokenizer("translate English to German: The house is", return_tensors="pt")
+    return tokenizer.decode(load(cls, source).generate(**inputs, max_new_tokens=8, do_sample=False)[0])
+def scores(source):
+    image = numpy.random.default_rng(0).integers(0, 255, (64, 64, 3), "u1")
+    inputs = load(hf.AutoProcessor, source)(images=image, return_tensors="pt")
+    return load(hf.AutoModelForImageClassification, source)(**inputs).logits[0, :9].tolist()
+for chat, translator, classifier in zip(*[iter(sys.argv[2:])] * 3):
+    texts = [text(hf.AutoModelForCausalLM, chat), text(hf.AutoModelForSeq2SeqLM, translator)]
+    print(json.dumps([*texts, scores(classifier)]))
+"""
+
+USE_THE_REST = """
+import fsspec, tensormount
+with fsspec.open("tensormount://files/config.json::home/chat.tmpack") as file:
+    print(b"llama" in file.read(), tensormount.__file__)
 try:
-    tensormount.mount("smol").__enter__()
+    tensormount.mount("home/chat.tmpack").__enter__()
 except tensormount.Error as error:
     print(error)
 """
@@ -70,13 +90,37 @@ def test_auditwheel_has_tagged_it_for_old_systems_and_every_python(wheel):
     assert "-py3-none-manylinux_2_28_" in wheel.name
 
 
-def test_an_ordinary_user_without_fuse_packs_and_loads_a_model(root, downloads):
-    from support.hub import CHAT_MODEL, download
+def test_an_ordinary_user_without_fuse_loads_models_whose_originals_are_gone(root, downloads, server):
+    from support.hub import LOADER_FILES, download
 
-    Path("use.py").write_text(USE_SMOL)
-    prepare = f"cp use.py /mnt; cp -rL {download(CHAT_MODEL)} /mnt/smol; chmod -R a+rX /mnt/smol; rm /dev/fuse"
-    same, refusal = installed(downloads, "as_nobody python use.py", prepare).splitlines()
-    assert same.startswith("True /mnt/home/venv/") and "FUSE is not available" in refusal
+    patterns = [*LOADER_FILES, "preprocessor_config.json", "spiece.model"]
+    folders = {role: download(name, patterns, "hub").absolute() for role, name in MODELS.items()}
+    run("pack", folders["base"], server.root / "base.tmpack")
+    run("pack", folders["chat"], server.root / "chat.tmpack", "--base", server.root / "base.tmpack")
+    for role in ("translator", "classifier"):
+        run("pack", folders[role], server.root / f"{role}.tmpack")
+    Path("models.py").write_text(USE_MODELS)
+    Path("rest.py").write_text(USE_THE_REST)
+    roles = ["chat", "translator", "classifier"]
+    names = " ".join(MODELS[role] for role in roles)
+    packs, urls = (" ".join(f"{place}/{role}.tmpack" for role in roles) for place in ("home", server.url))
+    script = f"""
+        export HF_HUB_CACHE=/mnt/home/hub HF_HUB_OFFLINE=1
+        as_nobody python models.py plain {names}
+        for role in {" ".join(f"{role}={MODELS[role]}" for role in roles)}; do
+          as_nobody tensormount pack "${{role#*=}}" "home/${{role%=*}}.tmpack" >&2
+        done
+        as_nobody tensormount shrink home/hub --once >&2
+        as_nobody tensormount store unmount >&2
+        rm /dev/fuse
+        test -z "$(find home -name '*.safetensors' -size +1M)"
+        as_nobody python models.py ours {packs} {urls} {names}
+        as_nobody python rest.py
+    """
+    prepare = "cp models.py rest.py /mnt; mv hub /mnt/home; chown -R nobody /mnt/home/hub"
+    before, *after, chained, refusal = installed(downloads, script, prepare).splitlines()
+    assert after == [before] * 3 and "Haus" in before
+    assert chained.startswith("True /mnt/home/venv/") and "FUSE is not available" in refusal
 
 
 def test_it_mounts_and_finds_each_systems_certificates(root, downloads, server):

@@ -1,57 +1,89 @@
-"""Work for the command, which has a process of its own for its signals, its locks and its daemon."""
+"""The commands as functions. Their flags and options are keywords, and their results have the fields of --json."""
 
-import json
-import os
-import subprocess
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tensormount._errors import BY_KIND, Error, RefusedError, warn
-from tensormount._native import FOLDER
-from tensormount._options import Location, absolute, option_lists
-from tensormount._results import Damage, Differences, Packed, TensorDifference, Verification, result_of
+from tensormount._errors import Error, warn
+from tensormount._options import Location, absolute, listed, lists_of, source_of
+from tensormount._process import flags, run
+from tensormount._progress import Progress
+from tensormount._results import (
+    Converted,
+    Damage,
+    Differences,
+    Extracted,
+    Info,
+    Packed,
+    Restored,
+    Shrunk,
+    Statistics,
+    TensorDifference,
+    TensorStatistics,
+    Verification,
+    result_of,
+)
 
 
-def logged(line: str) -> dict[str, str]:
-    """fusermount3 writes to the same stream."""
-    return dict(json.loads(line)) if line.startswith('{"level":') else {"level": "note", "message": line}
+def info(source: Location, *, progress: Progress = None, **options: object) -> Info:
+    return result_of(Info, run("info", source_of(source), "--json", *flags(options), progress=progress))
 
 
-def run(*words: str) -> Any:
-    """Returns the report, if there is one."""
-    command, environment = [os.path.join(FOLDER, "tensormount"), *words], os.environ | {"TENSORMOUNT_LOG": "json"}
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=environment) as process:
-        try:
-            report, log = process.communicate()
-        except BaseException:
-            process.terminate()  # It removes what it had begun to write.
-            process.communicate()
-            raise
-    lines = [logged(line) for line in log.decode(errors="replace").splitlines()]
-    # The status alone would not do: it reads 0 in a process that ignores SIGCHLD.
-    if fatal := [line for line in lines if "kind" in line]:
-        raise BY_KIND.get(fatal[-1]["kind"], Error)(fatal[-1]["message"])
-    if process.returncode < 0 or (not report and (process.returncode or "--json" in words)):
-        cause = lines[-1]["message"] if lines else f"it ended with status {process.returncode}"
-        raise Error(f"tensormount {words[0]}: {cause}")
-    for line in lines:
-        if line["level"] == "warning":
-            warn(line["message"])
-    return json.loads(report) if report else None
+def stats(
+    source: Location, glob: str = "*", *, nonfinite: bool = False, progress: Progress = None, **options: object
+) -> Statistics:
+    """With `nonfinite`, it lists only the tensors that have a NaN or an infinity."""
+    words = flags(options, nonfinite=bool(nonfinite))
+    report = run("stats", "--json", *words, "--", source_of(source), glob, progress=progress)
+    return result_of(Statistics, report, tensors=[result_of(TensorStatistics, one) for one in report["tensors"]])
 
 
-def flags(options: Mapping[str, object], **named: object) -> Iterator[str]:
-    for item in option_lists(options):
-        yield from ("-o", item)
-    for name, value in named.items():
-        flag = "--" + name.replace("_", "-")
-        for one in value if isinstance(value, list | tuple) else [value]:
-            if one is not None and one is not False:
-                yield from [flag] if one is True else [flag, str(one)]
+def extract(
+    source: Location,
+    path: str,
+    destination: Location,
+    *,
+    force: bool = False,
+    keep_going: bool = False,
+    progress: Progress = None,
+    **options: object,
+) -> Extracted:
+    """Copies out a file or folder of the tree, such as "files"."""
+    words = flags(options, force=bool(force), keep_going=bool(keep_going))
+    report = run("extract", "--json", *words, "--", source_of(source), path, absolute(destination), progress=progress)
+    result = result_of(Extracted, report)
+    for loss in result.losses:
+        warn(loss)
+    return result
+
+
+def convert(
+    source: Location,
+    destination: Location,
+    *,
+    to: str | None = None,
+    dtype: str | None = None,
+    shard_size: int | str | None = None,
+    compression: str | None = None,
+    force: bool = False,
+    keep_going: bool = False,
+    progress: Progress = None,
+    **options: object,
+) -> Converted:
+    words = flags(
+        options,
+        to=to,
+        dtype=dtype,
+        shard_size=shard_size,
+        compression=compression,
+        force=bool(force),
+        keep_going=bool(keep_going),
+    )
+    result = result_of(
+        Converted, run("convert", source_of(source), absolute(destination), "--json", *words, progress=progress)
+    )
+    if not result:
+        warn(f"{absolute(destination)}: tensors are left out or have overflowed; the result lists them")
+    return result
 
 
 def pack(
@@ -64,35 +96,34 @@ def pack(
     shard_size: int | str | None = None,
     exclude: str | Sequence[str] = (),
     force: bool = False,
+    progress: Progress = None,
     **options: object,
 ) -> Packed:
     """Returns once the pack has been read back and checked."""
-    bases = [absolute(one) for one in ([base] if isinstance(base, str | bytes | os.PathLike) else base)]
-    globs = [exclude] if isinstance(exclude, str) else list(exclude)
     words = flags(
         options,
-        base=bases,
+        base=[source_of(one) for one in listed(base)],
         parity=parity,
         smallest=bool(smallest),
         shard_size=shard_size,
-        exclude=globs,
+        exclude=listed(exclude),
         force=bool(force),
     )
-    return result_of(Packed, run("pack", absolute(source), absolute(destination), "--json", *words))
+    return result_of(Packed, run("pack", source_of(source), absolute(destination), "--json", *words, progress=progress))
 
 
 def verify(
-    source: Location, *, against: Location | None = None, exclude: str | Sequence[str] = (), **options: object
+    source: Location,
+    *,
+    against: Location | None = None,
+    exclude: str | Sequence[str] = (),
+    progress: Progress = None,
+    **options: object,
 ) -> Verification:
     """Damage is a result. It raises only if the source cannot be opened at all."""
-    globs = [exclude] if isinstance(exclude, str) else list(exclude)
-    words = flags(options, against=None if against is None else absolute(against), exclude=globs)
-    report = run("verify", absolute(source), "--json", *words)
+    words = flags(options, against=None if against is None else source_of(against), exclude=listed(exclude))
+    report = run("verify", source_of(source), "--json", *words, progress=progress)
     return result_of(Verification, report, damage=[result_of(Damage, one) for one in report["damage"]])
-
-
-def for_one_side(options: Mapping[str, object] | str) -> tuple[str, ...]:
-    return option_lists({}, [options]) if isinstance(options, str) else option_lists(options)
 
 
 def diff(
@@ -107,6 +138,7 @@ def diff(
     sort: str | None = None,
     left: Mapping[str, object] | str | None = None,
     right: Mapping[str, object] | str | None = None,
+    progress: Progress = None,
     **options: object,
 ) -> Differences:
     """`left` and `right` are options for one side only."""
@@ -117,42 +149,49 @@ def diff(
         ignore_dtype=bool(ignore_dtype),
         ignore_metadata=bool(ignore_metadata),
         sort=sort,
-        left=for_one_side(left or {}),
-        right=for_one_side(right or {}),
+        left=lists_of(left),
+        right=lists_of(right),
     )
-    report = run("diff", "--json", *words, "--", absolute(a), absolute(b), glob)
+    report = run("diff", "--json", *words, "--", source_of(a), source_of(b), glob, progress=progress)
     return result_of(Differences, report, tensors=[result_of(TensorDifference, one) for one in report["tensors"]])
 
 
-def unmount(point: str) -> None:
-    try:
-        run("unmount", point)
-    except RefusedError:  # A loader may keep its files mapped. They stay readable until it lets go.
-        run("unmount", "--lazy", point)
+def run_on_folders(command: str, paths: Location | Sequence[Location], words: Sequence[str], progress: Progress) -> Any:
+    """The command goes on after a file that fails. A caller must not take that for success."""
+    report = run(command, "--json", *words, "--", *map(absolute, listed(paths)), progress=progress)
+    if failures := report["failures"]:
+        raise Error(failures[0]["message"] + (f" ({len(failures) - 1} more failed too)" if len(failures) > 1 else ""))
+    return report
 
 
-@contextmanager
-def mount(source: Location, mountpoint: Location | None = None, **options: object) -> Iterator[Path]:
-    """Gives the root of the tree, by default in a temporary folder."""
-    with ExitStack() as steps:
-        owner = os.getpid()
+def shrink(
+    paths: Location | Sequence[Location],
+    *,
+    dry_run: bool = False,
+    after: int | str | None = None,
+    once: bool = False,
+    exclude: str | Sequence[str] = (),
+    parity: int | None = None,
+    store: Location | None = None,
+    progress: Progress = None,
+    **options: object,
+) -> Shrunk:
+    """Moves folders into the store and mounts them back, which needs FUSE. `after` is seconds, or like "10m"."""
+    words = flags(
+        options,
+        dry_run=bool(dry_run),
+        after=after,
+        once=bool(once),
+        exclude=listed(exclude),
+        parity=parity,
+        store=None if store is None else absolute(store),
+    )
+    return result_of(Shrunk, run_on_folders("shrink", paths, list(words), progress))
 
-        def undo(step: Any, path: str) -> None:
-            if os.getpid() == owner:  # Not in a forked child.
-                with suppress(FileNotFoundError):
-                    step(path)
 
-        if mountpoint is None:
-            mountpoint = tempfile.mkdtemp(prefix="tensormount-")
-            steps.callback(undo, os.rmdir, mountpoint)
-        point = absolute(mountpoint)
-        words, was_free = [absolute(source), point, *flags(options)], not os.path.ismount(point)
-        try:
-            run("mount", *words)
-            steps.callback(undo, unmount, point)
-        except BaseException as failure:
-            if was_free and not isinstance(failure, Error):  # An interrupt may have come too late to stop it.
-                with suppress(Error):
-                    unmount(point)
-            raise
-        yield Path(point)
+def restore(
+    paths: Location | Sequence[Location], *, store: Location | None = None, progress: Progress = None, **options: object
+) -> Restored:
+    """Makes shrunk files and folders plain again."""
+    words = flags(options, store=None if store is None else absolute(store))
+    return result_of(Restored, run_on_folders("restore", paths, list(words), progress))

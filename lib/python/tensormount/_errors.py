@@ -47,6 +47,7 @@ BY_KIND: dict[str, type[Exception]] = {
     "usage": UsageError,
     "stopped": Error,
     "out of memory": MemoryError,
+    "other": Error,
 }
 
 

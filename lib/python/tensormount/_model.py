@@ -1,15 +1,17 @@
 """A model as a mapping from names to tensors."""
 
+import html
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from tensormount import _native
 from tensormount._errors import DamagedError, UnsupportedError, UsageError, warn
 from tensormount._file import File
 from tensormount._native import text_of
-from tensormount._options import Location, absolute, option_lists
+from tensormount._options import Location, option_lists, source_of
 from tensormount._source import Source
 from tensormount._tensor import Tensor
 
@@ -39,6 +41,14 @@ def numbered(names: list[str]) -> dict[str, int]:
     return result
 
 
+def as_html(text: str) -> str:
+    return html.escape(text if text.isprintable() else repr(text)[1:-1])
+
+
+def table_row(tag: str, cells: list[str]) -> str:
+    return "<tr>" + "".join(f'<{tag} style="text-align: left">{as_html(cell)}</{tag}>' for cell in cells) + "</tr>"
+
+
 class Model(Mapping[str, Tensor]):
     """What `open` returns. Its tensors are in the order of its files."""
 
@@ -51,6 +61,19 @@ class Model(Mapping[str, Tensor]):
 
     def __repr__(self) -> str:
         return f"<tensormount.Model {self._name!r}>"
+
+    def _repr_html_(self) -> str | None:
+        """For notebooks: a table of its first tensors."""
+        if self._source is None:
+            return None
+        most_rows = 50
+        rows = [table_row("th", ["Name", "Type", "Shape", "Bytes"])]
+        for one in islice(self.values(), most_rows):
+            rows.append(table_row("td", [one.name, one.stored_type, str(list(one.shape)), f"{one.stored_bytes:,}"]))
+        if len(self) > most_rows:
+            rows.append(table_row("td", [f"and {len(self) - most_rows:,} more", "", "", ""]))
+        caption = as_html(f"{self._name}: {len(self):,} tensors in {self.format}")
+        return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{caption}</caption>{"".join(rows)}</table>'
 
     # A Mapping compares its values, and lazy tensors have none to compare.
     __eq__, __hash__ = object.__eq__, object.__hash__
@@ -89,14 +112,14 @@ class Model(Mapping[str, Tensor]):
     def metadata(self) -> dict[str, str]:
         """Text as it is, and anything structured as JSON."""
         model = self._open_source.model()
-        entries = [_native.metadata_at(model, index)[0] for index in range(_native.describe(model)[0].metadata)]
+        entries = [_native.metadata_at(model, index)[0] for index in range(_native.describe(model)[0].metadata_count)]
         keys = numbered([text_of(entry.key) for entry in entries])
         return {key: text_of(entries[index].value) for key, index in keys.items()}
 
     @cached_property
     def skipped(self) -> list[Skipped]:
         model = self._open_source.model()
-        entries = [_native.skipped_at(model, index)[0] for index in range(_native.describe(model)[0].skipped)]
+        entries = [_native.skipped_at(model, index)[0] for index in range(_native.describe(model)[0].skipped_count)]
         return [
             Skipped(text_of(one.name), text_of(one.reason), bool(one.is_weight), bool(one.is_lost)) for one in entries
         ]
@@ -116,12 +139,12 @@ class Model(Mapping[str, Tensor]):
     @cached_property
     def _places(self) -> dict[str, int]:
         model = self._open_source.model()
-        count = _native.describe(model)[0].tensors
+        count = _native.describe(model)[0].tensor_count
         return numbered([text_of(_native.tensor_at(model, index)[0].name) for index in range(count)])
 
 
 def open_model(location: Location, options: tuple[str, ...], needs_every_weight: bool) -> Model:
-    source = Source(absolute(location), options)
+    source = Source(source_of(location), options)
     model = Model(source)
     if model.skipped:
         gravest = max(model.skipped, key=lambda one: (one.is_lost, one.is_weight))

@@ -10,8 +10,10 @@ from tensormount._errors import UsageError
 
 Location = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
+# The tests compare these with the command's own table of options.
 SWITCHES = {"cache", "verify"}
-LOCATIONS = {"bases", "lora", "shards"}
+FOLDERS = {"bases", "cache_dir", "shards"}
+SOURCES = {"lora"}
 
 
 def absolute(location: Location) -> str:
@@ -19,7 +21,23 @@ def absolute(location: Location) -> str:
     text = os.fsdecode(location)
     if not text or "\0" in text:
         raise UsageError(f"{text!r}: this is no path or URL; check it")
+    text = os.path.expanduser(text)
     return text if re.match(r"\w+://|/", text) else os.path.join(os.getcwd(), text)
+
+
+def source_of(location: Location) -> str:
+    """The same for a SOURCE, where ORG/NAME stays as it is unless it is a path."""
+    text, path = os.fsdecode(location), absolute(location)
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@\w[\w./-]*)?", text, re.ASCII):
+        return path
+    # A path may lead into a pack, or name a TensorFlow checkpoint without its extension.
+    is_path = os.path.lexists(path) or os.path.isfile(text.split("/")[0]) or os.path.lexists(path + ".index")
+    return path if is_path else text
+
+
+def listed(value: Any) -> list[Any]:
+    """For an argument that is one text or path, or several."""
+    return [value] if isinstance(value, str | bytes | os.PathLike) else list(value)
 
 
 def second_half(name: str, value: Any) -> str:
@@ -45,7 +63,8 @@ def items_of(name: str, value: object) -> Iterator[str]:
         for key, one in value.items():
             yield f"{name}=" + str(key).replace(":", r"\:") + ":" + second_half(name, one)
     elif isinstance(value, str | bytes | os.PathLike):
-        yield f"{name}={absolute(value) if name in LOCATIONS else os.fsdecode(value)}"
+        spell = absolute if name in FOLDERS else source_of if name in SOURCES else os.fsdecode
+        yield f"{name}={spell(value)}"
     elif isinstance(value, Sequence) and name == "views":
         yield f"views={'+'.join(value) or 'none'}"
     elif isinstance(value, Sequence):
@@ -55,6 +74,11 @@ def items_of(name: str, value: object) -> Iterator[str]:
             yield from items_of(name, one)
     else:
         yield f"umask={value:o}" if name == "umask" else f"{name}={value}"
+
+
+def lists_of(options: Mapping[str, object] | str | None) -> tuple[str, ...]:
+    """For options that come as one argument: by name, or spelled as for -o."""
+    return option_lists({}, [options]) if isinstance(options, str) else option_lists(options or {})
 
 
 def option_lists(named: Mapping[str, object], lists: Sequence[str] = ()) -> tuple[str, ...]:

@@ -1,18 +1,34 @@
 """What the commands report. The fields are those of their --json."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
-Result = TypeVar("Result")
+Kind = TypeVar("Kind", bound="Result")
 
 
-def result_of(kind: type[Result], report: dict[str, Any], **converted: object) -> Result:
-    known = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+class Result:
+    """Its repr counts the items of a long list or dictionary, in place of showing them."""
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={brief(value)}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def brief(value: object) -> str:
+    longest = 80
+    if isinstance(value, list | dict) and (len(value) > 8 or len(repr(value)) > longest):
+        return f"<{len(value)} item{'' if len(value) == 1 else 's'}>"
+    text = repr(value)
+    return text if len(text) <= 3 * longest else text[: 3 * longest] + "..."
+
+
+def result_of(kind: type[Kind], report: dict[str, Any], **converted: object) -> Kind:
+    known = {one.name for one in fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: value for name, value in (report | converted).items() if name in known})
 
 
-@dataclass(frozen=True)
-class Packed:
+@dataclass(frozen=True, repr=False)
+class Packed(Result):
     files: int
     shards: int
     bytes: int
@@ -24,16 +40,16 @@ class Packed:
     pin: str  # Its identity, for the option pin=.
 
 
-@dataclass(frozen=True)
-class Damage:
+@dataclass(frozen=True, repr=False)
+class Damage(Result):
     message: str
     tensors: list[str]
     files: list[str]
     repairable: bool
 
 
-@dataclass(frozen=True)
-class Verification:
+@dataclass(frozen=True, repr=False)
+class Verification(Result):
     """True only if it is `ok`."""
 
     ok: bool
@@ -52,8 +68,8 @@ class Verification:
         return self.ok
 
 
-@dataclass(frozen=True)
-class TensorDifference:
+@dataclass(frozen=True, repr=False)
+class TensorDifference(Result):
     name: str
     change: str  # "added", "removed" or "changed"
     a: dict[str, Any] | None
@@ -62,8 +78,8 @@ class TensorDifference:
     not_compared: str | None = None
 
 
-@dataclass(frozen=True)
-class Differences:
+@dataclass(frozen=True, repr=False)
+class Differences(Result):
     """False only if the models are `equal`."""
 
     equal: bool
@@ -75,3 +91,105 @@ class Differences:
 
     def __bool__(self) -> bool:
         return not self.equal
+
+
+@dataclass(frozen=True, repr=False)
+class Info(Result):
+    format: str
+    tensors: int
+    parameters: int
+    bytes: int
+    stored_bytes: int
+    files: list[dict[str, Any]]
+    types: dict[str, dict[str, int]]
+    integrity: dict[str, int]
+    modules: list[dict[str, Any]]
+    quantisation: str | None
+    bases: list[str]
+    base_files: list[dict[str, Any]]
+    parity: int
+    pin: str | None
+    file_checks: int
+    metadata: list[str]  # The keys.
+    skipped: list[dict[str, str]]
+    shrunk_files: list[str] = field(default_factory=list)
+    error: str | None = None  # Why no model opens, in a pack that does.
+
+
+@dataclass(frozen=True, repr=False)
+class TensorStatistics(Result):
+    """A figure that does not exist is None."""
+
+    name: str
+    dtype: str
+    shape: list[int]
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    std: float | None = None
+    zero_share: float | None = None
+    nan: int | None = None
+    inf: int | None = None
+    first_nonfinite: list[int] | None = None
+    histogram: list[int] | None = None
+    unchecked: str | None = None  # Why it could not be decoded.
+
+
+@dataclass(frozen=True, repr=False)
+class Statistics(Result):
+    """The numbers count tensors."""
+
+    clean: int
+    with_nan: int
+    with_inf_only: int
+    unchecked: int
+    tensors: list[TensorStatistics]
+    codes_of: str | None = None  # The scheme, if these figures are of quantised values and not of weights.
+
+
+@dataclass(frozen=True, repr=False)
+class Extracted(Result):
+    """False if `keep_going` has left something out."""
+
+    destination: str
+    losses: list[str]
+
+    def __bool__(self) -> bool:
+        return not self.losses
+
+
+@dataclass(frozen=True, repr=False)
+class Converted(Result):
+    """False if `keep_going` has left tensors out, or let them overflow."""
+
+    destination: str
+    format: str
+    tensors: int
+    metadata_left_out: list[str]
+    tensors_left_out: list[str]
+    overflowed: list[str]
+
+    def __bool__(self) -> bool:
+        return not self.tensors_left_out and not self.overflowed
+
+
+@dataclass(frozen=True, repr=False)
+class Shrunk(Result):
+    store: str
+    dry_run: bool
+    room_needed: int
+    folders: list[str]
+    disk_bytes_before: int
+    disk_bytes_after: int
+    files: list[dict[str, Any]]
+    small_files: int
+    shrunk_already: int
+    relinked: list[str]
+    left_alone: list[dict[str, Any]]
+
+
+@dataclass(frozen=True, repr=False)
+class Restored(Result):
+    files: list[dict[str, Any]]
+    folders: list[str]
+    left_alone: list[dict[str, Any]]

@@ -1,15 +1,18 @@
 """The safetensors library's way of loading, over any source. A model that lacks a weight is refused."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from tensormount import _native
 from tensormount._dlpack import to_torch
 from tensormount._errors import AbsentError, UsageError
 from tensormount._indexing import as_torch_would
 from tensormount._model import open_model
 from tensormount._options import Location, option_lists
+from tensormount._progress import Progress, reporting
 from tensormount._source import Array
 from tensormount._tensor import DTYPES, Tensor, read_whole
 
@@ -65,6 +68,18 @@ class Slice:
         return self._framework.adopt(np.asarray(part, order="C"), self._tensor)
 
 
+def batches_of(tensors: dict[str, Tensor], enough_bytes: int) -> Iterator[list[str]]:
+    batch, size = list[str](), 0
+    for name, tensor in tensors.items():
+        batch.append(name)
+        size += tensor.nbytes
+        if size >= enough_bytes:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 class safe_open:
     def __init__(self, filename: Location, framework: str, device: Device = "cpu", **options: object) -> None:
         options.pop("backend", None)  # How that library reads, which changes no value.
@@ -84,7 +99,8 @@ class safe_open:
         return list(self._model)
 
     def metadata(self) -> dict[str, str] | None:
-        return dict(self._model.metadata) or None
+        model = self._model._open_source.model()
+        return dict(self._model.metadata) if _native.describe(model)[0].has_metadata else None
 
     def get_slice(self, name: str) -> Slice:
         return Slice(self._find(name), self._framework)
@@ -93,12 +109,19 @@ class safe_open:
         tensor = self._find(name)
         return self._framework.adopt(self._framework.readable(tensor).numpy(), tensor)
 
-    def get_tensors(self) -> dict[str, Any]:
-        if not self._framework.is_in_memory:  # So that only one at a time passes through it.
-            return {name: self.get_tensor(name) for name in self._model}
-        tensors = list(self._model.values())
-        arrays = read_whole(list(map(self._framework.readable, tensors)))
-        return dict(zip(self._model, map(self._framework.adopt, arrays, tensors), strict=True))
+    def get_tensors(self, *, progress: Progress = False) -> dict[str, Any]:
+        tensors, result = dict(self._model), dict[str, Any]()
+        done, total = 0, sum(tensor.nbytes for tensor in tensors.values())
+        with reporting(progress) as tell:
+            # On the way to another device, only one tensor at a time is in memory.
+            for names in batches_of(tensors, 512 << 20 if self._framework.is_in_memory else 0):
+                arrays = read_whole([self._framework.readable(tensors[name]) for name in names])
+                for name, array in zip(names, arrays, strict=True):
+                    result[name] = self._framework.adopt(array, tensors[name])
+                done += sum(tensors[name].nbytes for name in names)
+                if tell:
+                    tell("loading", done, total)
+        return result
 
     def _find(self, name: str) -> Tensor:
         if name not in self._model:
@@ -107,8 +130,8 @@ class safe_open:
 
 
 def load_file(
-    filename: Location, device: Device = "cpu", *, framework: str = "pt", **options: object
+    filename: Location, device: Device = "cpu", *, framework: str = "pt", progress: Progress = None, **options: object
 ) -> dict[str, Any]:
     """As safetensors.torch.load_file."""
     with safe_open(filename, framework, device, **options) as model:
-        return model.get_tensors()
+        return model.get_tensors(progress=progress)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from ctypes import POINTER, byref, c_char_p
+from ctypes import POINTER, byref, sizeof
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,11 +14,8 @@ from tensormount import _native
 from tensormount._errors import TemporaryError, warn
 
 Array = npt.NDArray[Any]
-# As tensormount_range.
-RANGE = np.dtype(
-    [("subject", "i4")] + [(name, "u8") for name in ["index", "offset", "size", "buffer", "rank", "counts", "strides"]],
-    align=True,
-)
+# Whole arrays of them are made at once, so each pointer is a number.
+RANGE = np.dtype([(name, f"u{sizeof(kind)}") for name, kind in _native.Range._fields_], align=True)
 QUICK_BYTES = 1 << 20
 
 
@@ -63,12 +60,20 @@ class Opened:
 class Source:
     """After a fork or a pickle it opens the model again when first read, and fails if that has changed."""
 
-    def __init__(self, location: str, options: tuple[str, ...], version: str | None = None) -> None:
-        self._location, self._options, self._version = location, options, version
+    def __init__(
+        self, location: str, options: tuple[str, ...], version: str | None = None, as_tree: bool = False
+    ) -> None:
+        """With `as_tree` it need not hold a model, as long as a mount could show it."""
+        self._location, self._options, self._version, self._as_tree = location, options, version, as_tree
         self._opened: Opened | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Source, (self._location, self._options, self._version)
+        return Source, self.arguments
+
+    @property
+    def arguments(self) -> tuple[str, tuple[str, ...], str | None, bool]:
+        """They open the same version again."""
+        return self._location, self._options, self._version, self._as_tree
 
     @property
     def name(self) -> str:
@@ -103,8 +108,8 @@ class Source:
 
     def _open(self) -> _native.Model:
         model, location = _native.Model(), os.fsencode(self._location)
-        options = (c_char_p * (len(self._options) + 1))(*map(os.fsencode, self._options))
-        _native.interruptibly(lambda stop: _native.open_model(location, options, stop, byref(model)))
+        options, open_it = _native.strings_of(self._options), _native.open_tree if self._as_tree else _native.open_model
+        _native.interruptibly(lambda stop: open_it(location, options, stop, byref(model)))
         version = _native.describe(model)[0].version.decode()
         if self._version not in (None, version):
             raise TemporaryError(f"{self.name}: it may have changed since it was first opened; open it again")
@@ -120,7 +125,7 @@ class Source:
 
         def work(stop: _native.Stop | None) -> None:
             ranges = ranges_of(reads)
-            _native.read(model, ranges.ctypes.data, len(ranges), stop)
+            _native.read(model, ranges.ctypes.data, len(ranges), stop, RANGE.itemsize)
 
         if sum(read.whole_bytes for read in reads) <= QUICK_BYTES and not _native.describe(model)[0].is_remote:
             work(None)

@@ -80,9 +80,10 @@ class Tensor:
     def numpy(self) -> Array:
         return read_whole([self])[0]
 
-    def torch(self, key: Any = ...) -> "torch.Tensor":
-        """All of it, or what indexing with `key` gives, by NumPy's rules."""
-        return _dlpack.to_torch(self.numpy() if key is ... else np.asarray(self[key], order="C"))
+    def torch(self, key: Any = ..., *, dtype: "torch.dtype | None" = None, device: Any = None) -> "torch.Tensor":
+        """All of it, or what indexing with `key` gives, by NumPy's rules. It is then cast and moved, if you ask."""
+        tensor = _dlpack.to_torch(self.numpy() if key is ... else np.asarray(self[key], order="C"))
+        return tensor.to(device=device, dtype=dtype)
 
     def tobytes(self) -> bytes:
         """As they are stored, which is what a mount's tensors/ shows."""

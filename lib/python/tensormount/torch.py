@@ -1,5 +1,6 @@
-"""In the place of safetensors.torch, for loading."""
+"""In the place of safetensors.torch."""
 
 from tensormount._safetensors import load_file
+from tensormount._save import save_file
 
-__all__ = ["load_file"]
+__all__ = ["load_file", "save_file"]

@@ -1,0 +1,8 @@
+"""python -m tensormount: the command."""
+
+import os
+import sys
+
+from tensormount._process import PROGRAM
+
+os.execv(PROGRAM, [PROGRAM, *sys.argv[1:]])

@@ -1,0 +1,164 @@
+"""transformers' from_pretrained, for any SOURCE."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tensormount._errors import AbsentError, UnsupportedError, UsageError
+from tensormount._model import Model, open_model
+from tensormount._options import Location, lists_of, source_of
+from tensormount._safetensors import Framework, Slice
+from tensormount._side_files import write_side_files
+from tensormount._source import Source
+from tensormount._tree import Tree
+
+# They choose among files, which SOURCE and our options do instead.
+NOT_OFFERED = {
+    "revision": "write ORG/NAME@REVISION",
+    "subfolder": "pass options={'model': SUBFOLDER}",
+    "variant": "name that file as the source",
+    "gguf_file": "name that file as the source",
+    "cache_dir": "set HF_HUB_CACHE, or name the model's folder",
+    "token": "set HF_TOKEN",
+    "state_dict": "leave it out",
+}
+# The loader must see these itself, although a configuration has attributes of the same names.
+FOR_THE_LOADER = ("dtype", "torch_dtype", "quantization_config")
+
+
+class LazyWeight(Slice):
+    """transformers reads each when it needs it. It asks for their types first if the configuration gives none."""
+
+    @property
+    def dtype(self) -> Any:
+        import torch
+
+        return getattr(torch, self._framework.readable(self._tensor).dtype.name)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._framework.readable(self._tensor).shape
+
+    def is_floating_point(self) -> bool:
+        return bool(self.dtype.is_floating_point)
+
+
+def has_weights(cls: Any) -> bool:
+    import transformers
+
+    return is_auto_model(cls) or issubclass(cls, transformers.PreTrainedModel)
+
+
+def is_auto_model(cls: Any) -> bool:
+    return hasattr(cls, "_model_mapping")
+
+
+def is_for_model(name: str) -> bool:
+    return name in ("config.json", "generation_config.json", "adapter_config.json") or name.endswith(".py")
+
+
+def read_config(cls: Any, name: str, folder: Path, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Returns it with the keywords that it did not take."""
+    import transformers
+
+    given = keywords.pop("config", None)
+    if isinstance(given, transformers.PreTrainedConfig):
+        return given, keywords
+    if given is None and not (folder / "config.json").exists():
+        raise AbsentError(f"{name}: it has no config.json; pass config=, or put that file beside the weights")
+    held = {key: keywords.pop(key) for key in FOR_THE_LOADER if key in keywords}
+    reader = transformers.AutoConfig if is_auto_model(cls) else cls.config_class
+    config, rest = reader.from_pretrained(folder if given is None else given, return_unused_kwargs=True, **keywords)
+    rest.pop("name_or_path", None)
+    return config, rest | held
+
+
+def read_generation_config(folder: Path, changes: Mapping[str, Any]) -> Any:
+    from transformers import GenerationConfig
+
+    changes = {key: value for key, value in changes.items() if hasattr(GenerationConfig(), key)}
+    if (folder / "generation_config.json").exists():
+        return GenerationConfig.from_pretrained(folder, **changes)
+    if (folder / "config.json").exists():
+        return GenerationConfig.from_pretrained(folder, "config.json", _from_model_config=True, **changes)
+    return None
+
+
+def choose_class(auto_class: Any, config: Any, folder: Path, trusts_code: bool) -> tuple[Any, Any]:
+    """An Auto class takes weights only from files. Returns the class that it would use, and the config for that."""
+    from transformers.dynamic_module_utils import get_class_from_dynamic_module
+    from transformers.models.auto import auto_factory
+
+    own_code = getattr(config, "auto_map", {}).get(auto_class.__name__)
+    if own_code and trusts_code:
+        cls = get_class_from_dynamic_module(own_code, folder)
+        cls.register_for_auto_class(auto_class)
+        return auto_factory.add_generation_mixin_to_remote_model(cls), config
+    if type(config) not in auto_class._model_mapping:
+        remedy = "pass trust_remote_code=True if you trust its code" if own_code else "use another class"
+        raise UsageError(f"{auto_class.__name__}: it has no model for a {type(config).__name__}; {remedy}")
+    cls = auto_factory._get_model_class(config, auto_class._model_mapping)
+    if cls.config_class is not config.sub_configs.get("text_config", object()):
+        return cls, config
+    # Only the language model of a larger one is wanted.
+    text_config = copy.deepcopy(config.get_text_config())
+    if getattr(config, "quantization_config", None) is not None:
+        text_config.quantization_config = config.quantization_config
+    return cls, text_config
+
+
+def require_every_weight(name: str, cls: Any, report: Mapping[str, Any]) -> None:
+    """transformers fills what is missing with random numbers."""
+    missing = sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
+    if not missing:
+        return
+    unused = sorted(report["unexpected_keys"])
+    cause = f"it lacks {len(missing)} of the weights of {cls.__name__}, such as {missing[0]!r}"
+    if unused:
+        cause += f", and has {len(unused)} others, such as {unused[0]!r}"
+    raise AbsentError(f"{name}: {cause}; use the class that it was saved from, or the option rename or strip_prefix")
+
+
+def load_model(
+    cls: Any, model: Model, merges_adapter: bool, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    name = model._name
+    folder = write_side_files(Tree(model._open_source), is_for_model)
+    if (folder / "adapter_config.json").exists() and not merges_adapter:
+        raise UnsupportedError(f"{name}: it is or has a PEFT adapter; load the base with options={{'lora': ADAPTER}}")
+    wants_report = keywords.pop("output_loading_info", False)
+    config, rest = read_config(cls, name, folder, dict(keywords))
+    if rest.get("generation_config") is None:
+        # From a folder, a model's own class applies the keywords to both configurations, and an Auto class to one.
+        for_both = {} if is_auto_model(cls) else {key: keywords[key] for key in keywords.keys() - rest.keys()}
+        rest["generation_config"] = read_generation_config(folder, for_both)
+    if is_auto_model(cls):
+        cls, config = choose_class(cls, config, folder, bool(keywords.get("trust_remote_code")))
+    weights = {key: LazyWeight(tensor, Framework("pt", "cpu")) for key, tensor in model.items()}
+    loaded, report = cls.from_pretrained(
+        None, *arguments, config=config, state_dict=weights, output_loading_info=True, **rest
+    )
+    require_every_weight(name, type(loaded), report)
+    loaded.name_or_path = loaded.config.name_or_path = name
+    return (loaded, report) if wants_report else loaded
+
+
+def from_pretrained(
+    cls: Any, source: Location, *arguments: Any, options: Mapping[str, object] | str | None = None, **keywords: Any
+) -> Any:
+    """cls.from_pretrained for a model, tokenizer, processor or configuration. `options` are those of -o."""
+    for key, remedy in NOT_OFFERED.items():
+        if keywords.pop(key, None):
+            raise UsageError(f"{key}: it has no meaning here; {remedy}")
+    lists = lists_of(options)
+    if has_weights(cls):
+        merges_adapter = any(item.startswith("lora=") for one in lists for item in one.split(","))
+        return load_model(cls, open_model(source, lists, needs_every_weight=True), merges_adapter, arguments, keywords)
+    tree = Tree(Source(source_of(source), lists, as_tree=True))
+    folder = write_side_files(tree, lambda name: True)
+    if not any(folder.iterdir()):
+        raise AbsentError(
+            f"{tree.source.name}: it has no configuration or tokenizer; name the model's whole folder or pack"
+        )
+    return cls.from_pretrained(str(folder), *arguments, **keywords)

@@ -1,0 +1,64 @@
+"""A model's configuration and tokenizer as real files, since transformers reads those only from a folder."""
+
+import atexit
+import functools
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+
+from tensormount._tree import Entry, Tree
+
+# No format of weights has one of these.
+SUFFIXES = (".json", ".jinja", ".txt", ".model", ".spm", ".bpe", ".codes", ".vocab", ".tiktoken", ".py")
+SUBFOLDERS = ("additional_chat_templates", "custom_generate", "*tokenizer*", "*processor*")
+LARGEST = 128 << 20
+
+
+def children_of(tree: Tree, path: str) -> Iterator[tuple[str, Entry]]:
+    directory = tree.find(path)
+    for entry in tree.children(directory) if directory else ():
+        yield os.path.basename(entry.path), entry
+
+
+def side_files_in(tree: Tree, path: str, with_subfolders: bool) -> Iterator[tuple[str, Entry]]:
+    for name, entry in children_of(tree, path):
+        if not entry.is_directory:
+            if name.endswith(SUFFIXES) and not name.endswith(".index.json") and entry.size <= LARGEST:
+                yield name, entry
+        elif with_subfolders and any(fnmatch(name, pattern) for pattern in SUBFOLDERS):
+            yield from ((f"{name}/{inner}", file) for inner, file in side_files_in(tree, entry.path, False))
+
+
+@functools.cache
+def folder_of_process(process: int) -> Path:
+    """It lasts as long as the process, since a tokenizer copies its files again when it is saved."""
+    folder = Path(tempfile.mkdtemp(prefix="tensormount-"))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == process:  # Not in a forked child.
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return folder
+
+
+def write_side_files(tree: Tree, is_wanted: Callable[[str], bool]) -> Path:
+    """Those of views/model come first: they are of the step that was opened, and as the options have changed them."""
+    entries = dict(side_files_in(tree, "files", True)) | dict(side_files_in(tree, "views/model", False))
+    contents = {name: tree.read(entry) for name, entry in sorted(entries.items()) if is_wanted(name)}
+    # Loading a model again takes no more disk.
+    digest = hashlib.sha256(repr([(name, hashlib.sha256(data).digest()) for name, data in contents.items()]).encode())
+    folder = folder_of_process(os.getpid()) / f"model_{digest.hexdigest()[:16]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, data in contents.items():
+        if not (folder / name).exists():
+            (folder / name).parent.mkdir(exist_ok=True)
+            # Another thread may be loading the same model, and must not see half a file.
+            with tempfile.NamedTemporaryFile(dir=folder.parent, delete=False) as file:
+                file.write(data)
+            os.replace(file.name, folder / name)
+    return folder
