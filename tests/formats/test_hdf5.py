@@ -1,5 +1,6 @@
 """Files that h5py wrote, in each of its ways, against what h5py reads from them."""
 
+import ctypes
 import hashlib
 import json
 import os
@@ -135,6 +136,18 @@ def test_filters_in_any_order_and_skipped_for_one_chunk():
             h5py.Dataset(dataset)[...] = VALUES
         partly = file.create_dataset("partly", data=VALUES[:2], chunks=(1, 7, 6), compression="gzip", shuffle=True)
         partly.id.write_direct_chunk((1, 0, 0), zlib.compress(VALUES[4].tobytes()), filter_mask=1)
+    assert_equals_h5py("m")
+
+
+def test_edge_chunks_that_are_left_unfiltered():
+    made, dont_filter_partial_chunks = settings(("chunk", (3, 4, 5)), ("deflate", 1), ("fletcher32",)), 2
+    # h5py does not wrap this call, but its modules link to the library that has it.
+    assert ctypes.CDLL(h5py.h5p.__file__).H5Pset_chunk_opts(ctypes.c_int64(made.id), dont_filter_partial_chunks) == 0
+    with h5py.File("m", "w", libver="latest") as file:
+        dataset = h5py.h5d.create(file.id, b"w", h5py.h5t.IEEE_F32LE, h5py.h5s.create_simple(VALUES.shape), made)
+        h5py.Dataset(dataset)[...] = VALUES
+        file.flush()
+        assert dataset.get_chunk_info(1).size == 3 * 4 * 5 * VALUES.itemsize
     assert_equals_h5py("m")
 
 

@@ -83,13 +83,14 @@ class ChunkIndexReader {
     std::iota(axes.begin(), axes.end(), 0);
     std::stable_partition(axes.begin(), axes.end(),
                           [&](size_t axis) { return space_.largest[axis] == Dataspace::kUnlimited; });
+    std::ranges::reverse(axes);  // The fastest first.
     return [this, axes](uint64_t number, Fields element) {
       const std::optional<StoredChunk> chunk = ReadEntry(element, 0);
       if (!chunk) return;
       Shape position(rank_);
-      for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-        const uint64_t count = DivideUp(space_.largest[*axis], layout_.chunk_shape[*axis]);
-        position[*axis] = number % count;
+      for (const size_t axis : axes) {
+        const uint64_t count = DivideUp(space_.largest[axis], layout_.chunk_shape[axis]);
+        position[axis] = number % count;
         number /= count;
       }
       Require(number == 0);
