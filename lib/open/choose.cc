@@ -46,7 +46,8 @@ std::optional<ChosenModel> ChooseCheckpoint(const FolderScan& scan, std::span<co
     report(*weights);
     return ChosenModel{*weights};
   }
-  const std::optional<std::string> step = is_lone ? std::nullopt : FindLatestStep(folder);
+  const bool is_final_model = is_lone && models.front().find("model") != std::string::npos;
+  const std::optional<std::string> step = is_final_model ? std::nullopt : FindLatestStep(folder);
   if (!step) return std::nullopt;
   const ChosenModel inside = ChooseModel(folder.Subfolder(*step), runtime);
   if (inside.file && MayBeTrainersState(*inside.file) && inside.file->find("model") == std::string::npos) {
@@ -108,12 +109,16 @@ Names Contenders(const FolderScan& scan, std::span<const Candidate> openable) {
       names.push_back(*latest);
     }
   }
-  if (!names.empty() || openable.empty()) return names;
-  // Weights that are damaged, or were never downloaded, are no reason to serve something less.
+  const auto is_surely_model = [&](const std::string& name) {
+    const auto file = std::ranges::find(openable, name, &Candidate::name);
+    return file == openable.end() || !file->may_be_other_data;
+  };
+  if (std::ranges::any_of(names, is_surely_model) || openable.empty()) return names;
+  // Weights that are damaged, or were never downloaded, are no reason to serve what may be something less.
   for (const Candidate& file : scan.files) {
     if (file.state == Candidate::State::kDamaged && !MatchesGlob(kTensorFlowData, file.name)) return {file.name};
   }
-  return NamesOf(openable, std::ranges::max(openable, {}, &Candidate::rank).rank);
+  return !names.empty() ? names : NamesOf(openable, std::ranges::max(openable, {}, &Candidate::rank).rank);
 }
 
 }  // namespace

@@ -47,9 +47,12 @@ class UnmountedFolder final : public DiskFolder {
 
   SourcePtr OpenFile(const std::string& name) const override {
     const Inode found = FindInode(absolute() / name);
-    if (!found.shrunk) return DiskFolder::OpenFile(name);
-    const pack::Pack pack = OpenStoredPack(found.packs, found.shrunk->sha256, runtime());
-    return Relabelled(pack.OpenFirstFile(), Describe(name), FindEntry(name).value());
+    const SourcePtr content = found.shrunk
+                                  ? OpenStoredPack(found.packs, found.shrunk->sha256, runtime()).OpenFirstFile()
+                                  : DiskFolder::OpenFile(name);
+    FolderEntry entry = FindEntry(name).value();
+    entry.disk_path = absolute() / name;  // Its links lead to the name that has its published hash.
+    return Relabelled(content, Describe(name), entry);
   }
 };
 

@@ -99,7 +99,10 @@ class FolderVerifier {
   }
 
   // Its items are verified as their folders are reached, but only the step records what was saved.
-  void VerifyOrbaxStep(const Folder& folder) try { orbax::RequireWholeStep(folder); } catch (const Error& failure) {
+  void VerifyOrbaxStep(const Folder& folder) try {
+    orbax::RequireWholeStep(folder);
+    orbax::RequireNoLostStep(folder);
+  } catch (const Error& failure) {
     failure.RethrowUnless(kFaultOfFile);
     NoteFailure(folder.Describe(""), failure);
   }

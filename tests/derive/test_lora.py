@@ -238,3 +238,28 @@ def test_patterns_share_one_limit_on_work(is_costly):
         assert "too long to match" in refusal("ls", "m", "-o", "lora=a")
     else:
         assert cat("m", f"tensors/{names[-1]}.weight", "-o", "lora=a") == (W + B @ A).tobytes()
+
+
+def test_a_classifier_keeps_the_kind_of_its_problem():
+    write_base("base", {}, architectures=["LlamaForCausalLM"], vocab_size=8, problem_type="regression")
+    write_adapter("a", PAIR | {"score.weight": A}, modules_to_save=["score"], task_type="SEQ_CLS")
+    saved = {"id2label": dict(enumerate("abcdefgh"[: len(A)])), "problem_type": "multi_label_classification"}
+    Path("a/config.json").write_text(json.dumps(saved))
+    config = json.loads(cat("base", "views/model/config.json", "-o", "lora=a"))
+    assert config["problem_type"] == "multi_label_classification"
+
+
+@pytest.mark.parametrize(
+    ("layer", "labels"), [("classifier.1", 5), ("classifier.dense", 5), ("class_labels_classifier", 4)]
+)
+def test_the_heads_of_vision_and_audio_models_count_their_labels(layer, labels):
+    write_base("base", {f"{layer}.weight": np.ones((9, 3), "f4")}, num_labels=9)
+    write_adapter("a", PAIR | {f"{layer}.weight": np.ones((5, 3), "f4")}, modules_to_save=[layer.split(".")[0]])
+    assert len(json.loads(cat("base", "views/model/config.json", "-o", "lora=a"))["id2label"]) == labels
+
+
+def test_trained_tokens_are_refused_where_versions_differ_on_the_head():
+    matrices = {"shared.weight": W, "lm_head.weight": W + 1}
+    write_base("base", matrices, model_type="t5", is_encoder_decoder=True, tie_word_embeddings=False)
+    write_adapter("a", PAIR | {"shared.token_adapter.trainable_tokens_delta": W[:1]}, trainable_token_indices=[1])
+    assert "a T5 with a head of its own" in refusal("ls", "base", "-o", "lora=a", status=2)

@@ -82,3 +82,8 @@ def test_a_sharded_tensor_that_is_not_whole_is_lost(ranks, words):
     listing = report("ls", write_sharded_tensors("c", W, ranks))
     assert listing["tensors"] == [] and words in listing["skipped"][0]["reason"]
     run("verify", "c", status=1)
+
+
+def test_flat_parameters_are_refused_by_name_and_are_no_damage():
+    write_sharded_tensors("c", W, [[TOP], [LEFT]], "layer._flat_param")
+    assert "LOCAL_STATE_DICT" in refusal("convert", "c", "out.safetensors")

@@ -12,6 +12,7 @@ import zstandard
 from support.models import served
 from support.orbax import DATA_FILE, mark_step, with_crc, write_orbax, zarr3
 from support.tool import cat, flip_bit, refusal, report, run, tensors_of
+from support.writers import write_torch
 
 W = np.random.default_rng(0).normal(size=(12, 30)).astype("f4")
 ARRAYS = {
@@ -297,3 +298,21 @@ def test_a_step_opens_at_the_item_with_the_weights(items, chosen):
     else:
         assert "student, teacher" in refusal("ls", "5")
     assert tensors_of("5", "-o", f"model={items[0]}") == served({items[0]: W})
+
+
+@pytest.mark.parametrize("remains", ["", "default", "default/d"])
+def test_a_step_that_has_lost_its_metadata_is_not_passed_over(remains):
+    mark_step(write_orbax("run/9/default", {"w": W}).parent)
+    Path("run/10", remains).mkdir(parents=True)
+    assert "10/_CHECKPOINT_METADATA: this is missing" in refusal("ls", "run")
+    assert "10/_CHECKPOINT_METADATA" in run("verify", "run", status=None).stderr
+    assert run("verify", "run", status=None).returncode != 0
+
+
+def test_logs_and_a_trainers_state_do_not_hide_the_latest_step():
+    mark_step(write_orbax("run/9/default", {"w": W}).parent)
+    Path("run/2024").mkdir()
+    Path("run/2024/log.txt").write_text("loss")
+    write_torch("run/data_state.pt", {"epoch": 1}, {})
+    assert tensors_of("run") == served({"w": W}) and "not data_state.pt" in run("ls", "run").stderr
+    run("verify", "run")

@@ -37,7 +37,7 @@ def mount_with_few_descriptors(fuse, tmp_path):
 
 def many_tensors():
     """Each fills a shard."""
-    random = weights(1, 2 * DESCRIPTORS, 6000)["layer.0.weight"]
+    random = weights(1, 2 * DESCRIPTORS, 12_000)["layer.0.weight"]
     return {f"w{number}": row for number, row in enumerate(random)}
 
 
@@ -45,13 +45,13 @@ def test_a_pack_of_more_shards_than_descriptors(mount_with_few_descriptors):
     arrays = many_tensors()
     Path("model").mkdir()
     write_safetensors("model/model.safetensors", arrays)
-    run_with_few_descriptors("pack", "model", "p", "--shard-size", "32K")
+    run_with_few_descriptors("pack", "model", "p", "--shard-size", "64K")
     assert len(list(Path().glob("p.*"))) > DESCRIPTORS
     for command in [
         "verify p --against model",
         "diff p p",
-        "pack p again --shard-size 32K",
-        "pack model again --shard-size 36K --force",
+        "pack p again --shard-size 64K",
+        "pack model again --shard-size 72K --force",
         "extract again files back",
     ]:
         run_with_few_descriptors(*command.split())
@@ -63,7 +63,7 @@ def test_a_pack_of_more_shards_than_descriptors(mount_with_few_descriptors):
 @pytest.mark.parametrize("format", ["safetensors", "sbgli1"])
 def test_a_set_of_more_shards_than_descriptors(format):
     write_safetensors("m", many_tensors())
-    for command in [f"convert m set --to {format} --shard-size 24K --force"] * 2 + ["diff m set", "pack set p"]:
+    for command in [f"convert m set --to {format} --shard-size 48K --force"] * 2 + ["diff m set", "pack set p"]:
         run_with_few_descriptors(*command.split())
     assert len(os.listdir("set")) > DESCRIPTORS
 

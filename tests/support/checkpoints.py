@@ -143,8 +143,8 @@ def write_by_rank(folder, arrays, mesh=(2,), placements=None, kind="model"):
     return folder
 
 
-def write_sharded_tensors(folder, array, boxes_by_rank):
-    """Each rank has a list of boxes of the tensor `w`, as tuples of slices."""
+def write_sharded_tensors(folder, array, boxes_by_rank, name="w"):
+    """Each rank has a list of boxes of the tensor, as tuples of slices."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     for rank, boxes in enumerate(boxes_by_rank):
         saver, shards = Saver(), []
@@ -155,7 +155,7 @@ def write_sharded_tensors(folder, array, boxes_by_rank):
         whole = instance("torch.ShardedTensorMetadata", {"size": size(array.shape)})
         own_class = named("torch.distributed._shard.sharded_tensor.api.ShardedTensor")
         tensor = call("torch._tensor._rebuild_from_type_v2", None, own_class, (), (shards, whole))
-        Path(folder, f"model_world_size_{len(boxes_by_rank)}_rank_{rank}.pt").write_bytes(saver.saved({"w": tensor}))
+        Path(folder, f"model_world_size_{len(boxes_by_rank)}_rank_{rank}.pt").write_bytes(saver.saved({name: tensor}))
     return folder
 
 

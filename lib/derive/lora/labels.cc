@@ -7,13 +7,16 @@ namespace {
 
 constexpr uint64_t kMostLabels = 1 << 22;
 
-// The rows of the last layer of a head for classifying.
+// The rows of the last layer of a head for classifying. A detector's has one more, for no object.
 std::optional<uint64_t> CountLabels(const Adapter& adapter) {
-  for (const char* layer :
-       {"classifier", "score", "classifier.out_proj", "classification_head.out_proj", "decode_head.classifier"}) {
-    const auto found = adapter.saved.find(std::string(layer) + ".weight");
+  for (const std::string layer :
+       {"classifier", "score", "classifier.out_proj", "classification_head.out_proj", "decode_head.classifier",
+        "classifier.1", "classifier.dense", "class_labels_classifier", "class_labels_classifier.layers.2"}) {
+    const auto found = adapter.saved.find(layer + ".weight");
     if (found == adapter.saved.end() || found->second.shape.size() < 2) continue;
-    if (found->second.element_count() > 0 && found->second.shape[0] <= kMostLabels) return found->second.shape[0];
+    const uint64_t rows = found->second.shape[0];
+    if (found->second.element_count() == 0 || rows > kMostLabels) continue;
+    return layer.starts_with("class_labels_classifier") ? rows - 1 : rows;
   }
   return std::nullopt;
 }
@@ -77,6 +80,9 @@ void DescribeClassifier(const Adapter& adapter, const Config& saved_config, Mode
   EditConfig(model, [&](nlohmann::json& json) {
     if (!std::exchange(is_root, false)) return;
     if (!labels.empty()) SetLabels(labels, json);
+    // It decides between a softmax and a sigmoid.
+    if (const Config problem = saved_config["problem_type"]; problem.exists() && LabelsIn(saved_config) == *count)
+      json["problem_type"] = problem.Text();
     if (!model_class.empty()) json["architectures"] = nlohmann::json::array({model_class});
   });
 }

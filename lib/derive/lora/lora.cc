@@ -130,6 +130,12 @@ class Merging {
   }
 
   void ReplaceRows(const std::string& module, const Tensor& rows) {
+    const bool has_own_head = !ties_.is_head_tied() && base_.Has(ties_.head());
+    if (has_own_head && IsTokenEmbedding(module + ".weight") && config_["model_type"].Text().ends_with("t5")) {
+      base_.Fail(rows,
+                 "is for a T5 with a head of its own, to which only some versions of transformers give these rows too",
+                 "merge it with the libraries that trained it");
+    }
     Tensor& weight = base_.RequireFloats(module + ".weight", rows);
     const std::vector<uint64_t> tokens = adapter_.TokensOf(module, weight.shape.empty() ? 0 : weight.shape[0]);
     if (weight.shape.size() != 2 || rows.shape != Shape{tokens.size(), weight.shape[1]}) base_.FailToFit(rows, weight);
@@ -297,6 +303,7 @@ void TakeTokenizer(const Model& adapter, Model& model) {
       !(has("tokenizer.json") || has("tokenizer.model") || has("vocab.json") || has("vocab.txt")))
     return;
   for (const char* name : kTokenizerFiles) model.configuration.changed[name] = adapter.configuration.Open(name);
+  model.configuration.tokenizer_folder = adapter.configuration.folder;
 }
 
 }  // namespace

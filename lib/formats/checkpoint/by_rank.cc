@@ -88,6 +88,11 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
   const auto take_tensor = [&](const pickle::Value& value, const std::string& name) {
     if (const std::optional<pytorch::ShardedTensor> sharded = pytorch::ShardedTensor::Of(value)) {
       contents.is_distributed = true;
+      if (name.ends_with("_flat_param")) {
+        contents.rest.skipped.push_back(
+            {name, "it is FSDP1's LOCAL_STATE_DICT, which does not say where each weight lies"});
+        return true;
+      }
       if (!sharded->objection.empty()) contents.rest.skipped.push_back({name, sharded->objection});
       if (sharded->shards.empty()) contents.held_elsewhere.push_back(name);
       for (const auto& [local, box] : sharded->shards)

@@ -79,6 +79,28 @@ std::optional<std::string> ChooseItem(const std::set<std::string>& trees) {
   return trees.size() == 1 ? std::optional(*trees.begin()) : std::nullopt;
 }
 
+// The highest first.
+std::multimap<uint64_t, std::string, std::greater<>> NumberedFolders(const Folder& folder) {
+  std::multimap<uint64_t, std::string, std::greater<>> steps;
+  for (const std::string& name : SubfoldersOf(folder)) {
+    // After another prefix, a number may be a model's size or version.
+    for (const char* prefix : {"", "checkpoint_", "ckpt_", "step_"}) {
+      if (const std::optional<uint64_t> number = NumberIn(name, prefix, "")) steps.emplace(*number, name);
+    }
+  }
+  return steps;
+}
+
+// For a numbered folder beside a run's steps that has no metadata. It is a lost step unless it holds something else.
+void RequireNoRemains(const Folder& run, const std::string& name) {
+  const std::vector<FolderEntry> entries = run.List(name);
+  const auto is_orbaxs = [](const FolderEntry& entry) {
+    return entry.name == "d" || entry.name.find("ocdbt") != std::string::npos ||
+           std::ranges::count(kUsualItems, entry.name) > 0;
+  };
+  if (entries.empty() || std::ranges::any_of(entries, is_orbaxs)) FailIncomplete(run, JoinPath(name, kStepMetadata));
+}
+
 }  // namespace
 
 bool IsStep(const Folder& folder) {
@@ -123,19 +145,29 @@ std::optional<std::string> FindWeightsItem(const Folder& step) {
 }
 
 std::optional<std::string> FindLatestStep(const Folder& folder) {
-  std::multimap<uint64_t, std::string, std::greater<>> steps;
-  for (const std::string& name : SubfoldersOf(folder)) {
-    // After another prefix, a number may be a model's size or version.
-    for (const char* prefix : {"", "checkpoint_", "ckpt_", "step_"}) {
-      if (const std::optional<uint64_t> number = NumberIn(name, prefix, "")) steps.emplace(*number, name);
+  constexpr size_t kMostOtherFolders = 8;  // After these it is no run of Orbax's, and not worth more requests.
+  std::vector<std::string> others;
+  for (const auto& [number, name] : NumberedFolders(folder)) {
+    const FolderPtr step = folder.Subfolder(name);
+    if (!IsStep(*step)) {
+      others.push_back(name);
+      if (others.size() > kMostOtherFolders) break;
+    } else if (!LacksCommit(*step)) {
+      for (const std::string& later : others) RequireNoRemains(folder, later);
+      return name;
     }
   }
-  for (const auto& [number, name] : steps) {
-    const FolderPtr step = folder.Subfolder(name);
-    if (!IsStep(*step)) return std::nullopt;
-    if (!LacksCommit(*step)) return name;
-  }
   return std::nullopt;
+}
+
+void RequireNoLostStep(const Folder& run) {
+  std::vector<std::string> others;
+  const auto numbered = NumberedFolders(run);
+  for (const auto& [number, name] : numbered) {
+    if (!IsStep(*run.Subfolder(name))) others.push_back(name);
+  }
+  if (others.size() == numbered.size()) return;
+  for (const std::string& name : others) RequireNoRemains(run, name);
 }
 
 }  // namespace tensormount::orbax

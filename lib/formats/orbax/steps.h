@@ -25,7 +25,10 @@ void RequireWholeStep(const Folder& folder);
 // item is missing.
 std::optional<std::string> FindWeightsItem(const Folder& step);
 
-// The finished step with the highest number, if `folder` has any.
+// The finished step with the highest number, if `folder` has any. Throws if a later one has lost its metadata.
 std::optional<std::string> FindLatestStep(const Folder& folder);
+
+// Throws if `run` has steps, and one of them has lost its metadata.
+void RequireNoLostStep(const Folder& run);
 
 }  // namespace tensormount::orbax
