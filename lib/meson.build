@@ -22,6 +22,7 @@ lib_layers = {
   ),
   'source': files(
     'source/block_source.cc',
+    'source/borrowed.cc',
     'source/bomb_guard.cc',
     'source/checked.cc',
     'source/compose.cc',
@@ -239,6 +240,7 @@ lib_layers = {
     'open/mount_note.cc',
     'open/ollama_store.cc',
     'open/open.cc',
+    'open/other_steps.cc',
     'open/place.cc',
     'open/plain_bases.cc',
     'open/published.cc',

@@ -27,6 +27,10 @@ const tensormount_entry* Entries::At(size_t directory, size_t position) {
   return position < item.node.directory->size() ? &Child(item, position).entry : nullptr;
 }
 
+const tensormount_entry* Entries::AddOutside(const std::string& name, DirectoryPtr directory) {
+  return &Add("../" + name, {.directory = std::move(directory)}).entry;
+}
+
 SourcePtr Entries::ContentOf(size_t index) {
   const Item& item = ItemAt(index);
   if (item.node.directory) throw Error(kUsage, Quoted(item.path), "this is a directory", "name a file in it");

@@ -18,6 +18,9 @@ class Entries {
   const tensormount_entry* Find(const Path& path);
   const tensormount_entry* At(size_t directory, size_t position);
 
+  // One that no path leads to. Adding it again gives the first.
+  const tensormount_entry* AddOutside(const std::string& name, DirectoryPtr directory);
+
   SourcePtr ContentOf(size_t index);
 
  private:

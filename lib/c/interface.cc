@@ -144,6 +144,11 @@ tensormount_error* tensormount_find_entry(const tensormount_model* model, const 
   return Attempt([&] { *entry = model->entries().Find(path); });
 }
 
+tensormount_error* tensormount_find_configuration(const tensormount_model* model, const tensormount_entry** entry) {
+  *entry = nullptr;
+  return Attempt([&] { *entry = model->FindConfiguration(); });
+}
+
 tensormount_error* tensormount_entry_at(const tensormount_model* model, const tensormount_entry* directory,
                                         size_t position, const tensormount_entry** entry) {
   const size_t index = directory->index;  // Before `entry` is set, which may be where `directory` came from.

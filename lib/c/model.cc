@@ -10,6 +10,7 @@
 #include "model/values.h"
 #include "open/open.h"
 #include "remote/url.h"
+#include "tree/files.h"
 #include "tree/open_tree.h"
 #include "tree/tree.h"
 
@@ -38,7 +39,8 @@ tensormount_model::tensormount_model(const std::string& source, const Settings& 
       runtime_(Runtime::Start(
           LibraryRuntime(settings, closing_.get_token(), [this](std::string_view line) { KeepWarning(line); }))),
       name_(remote::Redacted(source)),
-      views_(settings.views) {
+      views_(settings.views),
+      has_passes_(!settings.open.passes.empty()) {
   if (settings.collection && needs_model) {
     throw Error(kUsage, "collection", "it is for mounts and trees", {"choose one model with ", Term::kModelOption});
   }
@@ -109,6 +111,15 @@ size_t tensormount_model::FindTensor(std::string_view name) const {
 Entries& tensormount_model::entries() const {
   RequireOurs();
   return *entries_.Get([&] { return std::make_unique<Entries>(root_ ? root_ : MakeTree(opened_, views_, *runtime_)); });
+}
+
+const tensormount_entry* tensormount_model::FindConfiguration() const {
+  RequireOurs();
+  // A pass may change the configuration, so then nothing stands in for the model.
+  const bool has_model = opened_ && (has_passes_ || !opened_->Inspect().exception);
+  const Configuration configuration =
+      has_model ? opened_->model(Need::kWhateverIsThere).configuration : Configuration{EnterSnapshot(place_.folder)};
+  return entries().AddOutside("configuration", ConfigurationDirectory(configuration));
 }
 
 FolderPtr tensormount_model::FolderToList() const {

@@ -26,6 +26,7 @@ struct tensormount_model {
   const std::vector<tensormount_file>& files() const { return listing().files; }
   size_t FindTensor(std::string_view name) const;
   tensormount::Entries& entries() const;
+  const tensormount_entry* FindConfiguration() const;
 
   void Read(std::span<const tensormount_range> ranges, const std::stop_token& stop) const;
   const char* TakeWarning();
@@ -58,6 +59,7 @@ struct tensormount_model {
   tensormount::OpenedPtr opened_;  // Null for a collection.
   const tensormount::Model no_model_{.format = "none"};
   std::vector<const tensormount::View*> views_;
+  const bool has_passes_;
   tensormount::DirectoryPtr root_;  // Only if it was opened as a tree. Otherwise that is made when it is needed.
   tensormount::Once<std::unique_ptr<tensormount::Entries>> entries_;
 

@@ -7,31 +7,10 @@
 #include "formats/safetensors/safetensors.h"
 #include "model/limits.h"
 #include "ops/pack.h"
+#include "source/borrowed.h"
 
 namespace tensormount {
 namespace {
-
-// Each read is a copy, so that a piece is hashed and coded as the same bytes even if another thread is writing to it.
-class CallersMemory final : public Source {
- public:
-  CallersMemory(const void* data, uint64_t size) : Source(size), data_(static_cast<const uint8_t*>(data)) {}
-
-  std::string name() const override { return "(memory)"; }
-  Key identity() const override { return identity_; }
-
- private:
-  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
-    Buffer copy(extent.size);
-    Fill(extent.offset, {copy.data(), extent.size}, options);
-    out.push_back(std::move(copy).Share());
-  }
-  void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& /*options*/) const override {
-    std::copy_n(data_ + offset, into.size(), into.data());
-  }
-
-  const uint8_t* data_;
-  const Key identity_ = UniqueKey();
-};
 
 std::string StringOf(tensormount_text text) { return text.size == 0 ? "" : std::string(text.data, text.size); }
 
@@ -48,7 +27,7 @@ Tensor TensorOf(const tensormount_array& array) {
   if (dtype->BytesFor(shape) != array.size)
     fail(fmt::format("it has {} bytes, which is not {} of {}", array.size, ShapeText(shape), type_name));
   if (array.data == nullptr && array.size > 0) fail("it has no data");
-  return {name, dtype, shape, std::make_shared<CallersMemory>(array.data, array.size)};
+  return {name, dtype, shape, Borrowed({static_cast<const uint8_t*>(array.data), array.size})};
 }
 
 std::optional<std::vector<MetadataEntry>> MetadataOf(const tensormount_save_options& options) {

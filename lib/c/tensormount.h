@@ -128,6 +128,9 @@ tensormount_error* tensormount_file_at(const tensormount_model* model, size_t in
 /* If the tree has no such path, that is no error, and `entry` is NULL. */
 tensormount_error* tensormount_find_entry(const tensormount_model* model, const char* path,
                                           const tensormount_entry** entry);
+/* A directory outside the tree, with the model's config.json, its tokenizer and whatever lies beside them, as the
+ * options have changed them. Where no model has opened, it is the folder that was named. */
+tensormount_error* tensormount_find_configuration(const tensormount_model* model, const tensormount_entry** entry);
 /* What a directory holds. Past the end, `entry` is NULL. */
 tensormount_error* tensormount_entry_at(const tensormount_model* model, const tensormount_entry* directory,
                                         size_t position, const tensormount_entry** entry);

@@ -70,6 +70,7 @@ struct Configuration {
 
   FolderPtr folder;                          // Null if it is not known where they would be.
   std::map<std::string, SourcePtr> changed;  // These stand in for the folder's. A null one hides its file.
+  FolderPtr tokenizer_folder;                // If the tokenizer in `changed` is another folder's.
 };
 
 // By exact name: a model's folder may be anybody's Downloads.

@@ -10,6 +10,7 @@
 #include "open/hub_name.h"
 #include "open/in_archive.h"
 #include "open/ollama_store.h"
+#include "open/other_steps.h"
 #include "open/plain_bases.h"
 #include "open/store_link.h"
 #include "open/unmounted_folder.h"
@@ -215,6 +216,13 @@ bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime) {
   if (!pack::IsPack(*file) && !IsLostFirstShard(*place.folder, place.file)) return false;
   pack::Search search{.shards = ShardsFolder(place, options, runtime), .salvage = options.salvage, .pin = options.pin};
   if (!options.bases.empty()) search.bases = {NamedFolder(options.bases, runtime)};
+  if (!options.is_sealed && !file->disk_path().empty()) {
+    search.list_other_steps = [&] {
+      std::vector<FolderPtr> folders;
+      for (const Path& folder : FoldersOfOtherSteps(file->disk_path())) folders.push_back(LocalFolder(folder, runtime));
+      return folders;
+    };
+  }
   if (!options.is_sealed) search.find_plain = PlainBaseFinder(runtime);
   if (const Path typed = file->disk_path(); !typed.empty() && std::filesystem::is_symlink(typed)) {
     search.bases.push_back(LocalFolder(std::filesystem::canonical(typed).parent_path(), runtime));

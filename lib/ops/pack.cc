@@ -15,8 +15,8 @@
 #include "ops/pack_output.h"
 #include "ops/plain_base_rules.h"
 #include "remote/url.h"
-#include "source/compose.h"
 #include "source/listed_folder.h"
+#include "source/relabelled.h"
 
 namespace tensormount {
 namespace {
@@ -131,18 +131,6 @@ void RequireSafetensorsCanHold(std::span<const Tensor> tensors, std::span<const 
   }
 }
 
-// A file that is made as it is read. Tensors are found by where they lie in their file, so this one hides its parts.
-class MadeFile final : public Filter<> {
- public:
-  explicit MadeFile(const SourcePtr& parts) : Filter(parts, parts->size()) {}
-  Key identity() const override { return input().identity(); }
-
- private:
-  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
-    input().Read(extent, out, options);
-  }
-};
-
 // `locate` is called again at the end, to see that no file has come or gone meanwhile.
 PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& open, const PackOptions& options,
                      Destination destination, Runtime& runtime, Job& job) {
@@ -199,7 +187,6 @@ PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& op
   for (const ModelFile& shard : read_back.shards)
     new_shards[shard.disk_path().filename().native().substr(StagingFolder::kNew.size())] = shard.stored;
   RequireIndependentOf(originals, read_back, job);
-  RequireNoBaseFrom(output.destination(), read_back);
   RequireNoMutualBase(output.destination(), read_back.manifest(), runtime);
   RequireNoDependents(output.destination(), runtime, new_shards);
   RequireSameListing(originals, ListOriginals(locate(), open, is_excluded, runtime));
@@ -241,7 +228,8 @@ PackReport PackTensors(std::span<const Tensor> tensors, const std::optional<std:
   RequireNoPasses(name, open);
   const std::span<const MetadataEntry> entries = metadata ? *metadata : std::span<const MetadataEntry>();
   RequireSafetensorsCanHold(tensors, entries);
-  const SourcePtr file = std::make_shared<MadeFile>(SafetensorsFile(tensors, entries, metadata.has_value()));
+  // Tensors are found by where they lie in their file, so it must be one source and not its parts.
+  const SourcePtr file = Relabelled(SafetensorsFile(tensors, entries, metadata.has_value()), name, {});
   const auto folder = std::make_shared<ListedFolder>(name);
   folder->AddFile("model.safetensors", file->size(), [file] { return SourcePtr(file); });
   return PackPlace([&] { return Place{folder}; }, open, options, destination, runtime, job);

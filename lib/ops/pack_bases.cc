@@ -1,11 +1,13 @@
 #include "ops/pack_bases.h"
 
 #include "open/open.h"
+#include "open/other_steps.h"
 #include "open/plain_bases.h"
 #include "open/published.h"
 #include "ops/find_tensors.h"
 #include "ops/originals.h"
 #include "ops/plain_base_rules.h"
+#include "pack/read/plain_base.h"
 #include "remote/url.h"
 #include "source/local.h"
 
@@ -42,11 +44,12 @@ void AddPlainBases(const std::string& source, const Place& place, std::span<cons
   std::erase_if(files, [](const pack::FileToPack& file) { return file.tensors.empty(); });
   if (files.empty() || place.archive) {
     throw Error(kUsage, remote::Redacted(source), "this base holds no tensors that can be read in place",
-                "name a model file, a model's folder, a pack or the files/ folder of a mount; if it is compressed or "
+                "name a model file, a model's folder or a pack; if it is compressed or "
                 "in an archive, unpack or pack it first");
   }
   Job quiet{{.stop = runtime.options.stop}};
   for (pack::FileToPack& file : files) {
+    RequireLastingBase(*file.content);
     const FolderEntry entry = originals.folder->Find(file.path).value();
     const auto is_same = [&](const pack::FileToPack& own) { return MayBeSameFile(*file.content, *own.content, quiet); };
     if (std::ranges::any_of(packed, is_same)) continue;
@@ -55,6 +58,21 @@ void AddPlainBases(const std::string& source, const Place& place, std::span<cons
     };
     bases.push_back({std::move(file), DescribePlainBase(source, *originals.folder, entry), take_sha256});
   }
+}
+
+// The store has it only until its folder is restored.
+bool IsFoundWithoutStore(const pack::Manifest::BaseFile& wanted, const FolderPtr& beside, Runtime& runtime) {
+  const SourcePtr found = PlainBaseFinder(runtime)(wanted, {&beside, 1}).found;
+  return found && (!found->disk_path().empty() || pack::IsOnHub(wanted));
+}
+
+bool IsNear(const Path& base, const Path& destination) {
+  std::vector<Path> folders = FoldersOfOtherSteps(destination);
+  folders.push_back(destination.parent_path());
+  return std::ranges::any_of(folders, [&](const Path& folder) {
+    std::error_code not_there;
+    return std::filesystem::equivalent(base, folder / base.filename(), not_there);
+  });
 }
 
 }  // namespace
@@ -78,11 +96,8 @@ std::vector<std::string> BasesElsewhere(const pack::Pack& written, const Path& d
   const FolderPtr beside = LocalFolder(destination.parent_path(), runtime);
   std::vector<std::string> names;
   for (const pack::FoundBase& base : written.BaseFiles()) {
-    std::error_code not_there;
-    const bool is_found = base.plain
-                              ? PlainBaseFinder(runtime)(base.record, {&beside, 1}).found != nullptr
-                              : std::filesystem::equivalent(
-                                    base.place, destination.parent_path() / Path(base.place).filename(), not_there);
+    const bool is_found =
+        base.plain ? IsFoundWithoutStore(base.record, beside, runtime) : IsNear(base.place, destination);
     if (!is_found && std::ranges::count(names, base.place) == 0) names.push_back(base.place);
   }
   return names;

@@ -8,11 +8,19 @@ namespace tensormount {
 namespace {
 
 MountedFilesystem FilesystemHolding(const Source& file) {
-  return file.disk_path().empty() ? MountedFilesystem()
-                                  : FilesystemOf(std::filesystem::weakly_canonical(file.disk_path()));
+  std::error_code unreachable;  // As in a shrunk folder that is not mounted.
+  const Path path = file.disk_path().empty() ? Path() : std::filesystem::canonical(file.disk_path(), unreachable);
+  return path.empty() ? MountedFilesystem() : FilesystemOf(path);
+}
+
+// A shrunk folder is writable, and its files last.
+bool IsInMountedModel(const Source& file) {
+  const MountedFilesystem mount = FilesystemHolding(file);
+  return mount.is_ours && mount.is_read_only;
 }
 
 bool IsServedFromPack(const Source& file) {
+  if (file.integrity() != Integrity::kNone) return true;
   return file.disk_path().empty() ? !remote::IsUrl(file.name()) : FilesystemHolding(file).is_ours;
 }
 
@@ -21,7 +29,8 @@ bool IsServedFromPack(const Source& file) {
 bool MayBeSameFile(const Source& base, const Source& original, Job& job) {
   if (base.size() != original.size()) return false;
   if (base.identity() == original.identity()) return true;
-  return IsServedFromPack(base) && pack::SampleHashOf(base, job.read) == pack::SampleHashOf(original, job.read) &&
+  return (IsServedFromPack(base) || IsInMountedModel(original)) &&
+         pack::SampleHashOf(base, job.read) == pack::SampleHashOf(original, job.read) &&
          job.Sha256Of(base) == job.Sha256Of(original);
 }
 
@@ -37,16 +46,10 @@ void RequireIndependentOf(const Originals& originals, const pack::Pack& pack, Jo
   }
 }
 
-void RequireNoBaseFrom(const Path& destination, const pack::Pack& pack) {
-  if (!LinkStatus(destination)) return;
-  for (const pack::FoundBase& base : pack.BaseFiles()) {
-    if (!base.plain) continue;
-    const MountedFilesystem mount = FilesystemHolding(*base.plain);
-    if (!mount.is_ours || !mount.is_read_only) continue;  // A shrunk folder is writable, and is served from its store.
-    throw Error(kRefused, destination.native(),
-                "the base " + base.place + " is in a mount, which may be served from this file",
-                "choose another name for the new pack, or name the mounted model itself as the base");
-  }
+void RequireLastingBase(const Source& base) {
+  if (!IsInMountedModel(base)) return;
+  throw Error(kUsage, base.name(), "a file of a mount cannot be a base, since it goes when the mount or its model does",
+              "name the mounted model itself as the base: " + FilesystemHolding(base).source);
 }
 
 }  // namespace tensormount

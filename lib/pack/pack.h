@@ -27,6 +27,8 @@ struct Search {
   bool salvage = false;          // What is missing only makes its own chunks fail.
   std::optional<Digest> pin;     // Any other pack is refused, and no base is taken at its word.
   FindPlainBase find_plain;
+  std::function<std::vector<FolderPtr>()>
+      list_other_steps;  // Where a base may be under its own name, as a last resort.
 };
 
 // A file that a pack, or a base of it, rests on.

@@ -1,6 +1,7 @@
 #include "tree/files.h"
 
 #include <deque>
+#include <set>
 
 #include "source/compose.h"
 
@@ -73,6 +74,27 @@ DirectoryPtr FilesDirectory(FolderPtr folder, bool repeats_data) {
     return parent->is_remote() ? OpenWhenRead(parent, entry) : parent->Open(entry.name);
   };
   return std::make_shared<FolderDirectory>(std::move(folder), open, repeats_data);
+}
+
+DirectoryPtr ConfigurationDirectory(const Configuration& configuration) {
+  constexpr const char* kTemplates = "additional_chat_templates";
+  const auto directory = std::make_shared<FixedDirectory>();
+  std::set<std::string> usual(kSettingsFiles.begin(), kSettingsFiles.end());
+  usual.insert(kTokenizerFiles.begin(), kTokenizerFiles.end());
+  for (const std::string& name : usual) {
+    if (const SourcePtr data = configuration.Open(name)) directory->Add(name, [data] { return Node{data}; });
+  }
+  const FolderPtr tokenizer = configuration.tokenizer_folder ? configuration.tokenizer_folder : configuration.folder;
+  const auto add = [&](const FolderPtr& folder, const auto& is_wanted) {
+    if (!folder || !folder->CanList()) return;
+    const DirectoryPtr all = std::make_shared<FolderDirectory>(folder, OpenWhenRead, true);
+    for (size_t index = 0; index < all->size(); ++index) {
+      if (is_wanted(all->NameAt(index))) directory->Add(all->NameAt(index), [all, index] { return all->At(index); });
+    }
+  };
+  add(configuration.folder, [&](const std::string& name) { return !usual.contains(name) && name != kTemplates; });
+  add(tokenizer, [&](const std::string& name) { return name == kTemplates; });
+  return directory;
 }
 
 DirectoryPtr LocalFilesDirectory(FolderPtr folder, std::span<const ModelFile> open_files) {

@@ -12,4 +12,8 @@ DirectoryPtr FilesDirectory(FolderPtr folder, bool repeats_data);
 // they are what the tensors are read from.
 DirectoryPtr LocalFilesDirectory(FolderPtr folder, std::span<const ModelFile> open_files);
 
+// All that lies beside a model's config.json, with the changes that passes have made. Of a folder that cannot be listed
+// it has the files with the usual names.
+DirectoryPtr ConfigurationDirectory(const Configuration& configuration);
+
 }  // namespace tensormount

@@ -166,3 +166,52 @@ def test_save_file_refuses_a_tensor_whose_values_are_elsewhere():
     for tensor in [torch.ones(2, device="meta"), torch.eye(2).to_sparse(), freed]:
         with pytest.raises(tensormount.UsageError, match="tensor 'w'"):
             tensormount.save_file({"w": tensor}, "m.tmpack")
+
+
+def save_tokenizer(folder, template):
+    from tokenizers import Tokenizer, models
+
+    core = Tokenizer(models.WordLevel({"a": 0, str(folder): 1}, unk_token="a"))
+    transformers.TokenizersBackend(tokenizer_object=core, chat_template=template).save_pretrained(folder)
+
+
+def test_side_files_come_from_the_chosen_folder_alone():
+    save_tokenizer(save_small("run"), {"default": "root", "tools": "root's tools"})
+    (save_small("run/step") / "generation_config.json").unlink()
+    save_tokenizer("run/step", "step")
+    save_tokenizer("run/alone", "alone")
+    save_small("run/bare")
+    for source in ("run", packed("run")):
+        for folder in ("", "step", "alone"):
+            options = {"model": folder or None}
+            ours = tensormount.from_pretrained(transformers.AutoTokenizer, source, options=options)
+            theirs = transformers.AutoTokenizer.from_pretrained(Path("run", folder))
+            assert (ours.chat_template, ours.get_vocab()) == (theirs.chat_template, theirs.get_vocab())
+        ours = tensormount.from_pretrained(AutoModelForCausalLM, source, options={"model": "step"})
+        assert_same(ours, AutoModelForCausalLM.from_pretrained("run/step"))
+        with pytest.raises(ValueError, match="tokenizer"):
+            tensormount.from_pretrained(transformers.AutoTokenizer, source, options={"model": "bare"})
+
+
+def test_an_adapters_tokenizer_takes_nothing_from_the_bases():
+    import peft
+
+    save_tokenizer(save_small(), {"default": "base", "tools": "base's tools"})
+    adapted = peft.get_peft_model(AutoModelForCausalLM.from_pretrained("m"), peft.LoraConfig(target_modules=["q_proj"]))
+    adapted.save_pretrained("adapter")
+    save_tokenizer("adapter", None)
+    assert (
+        tensormount.from_pretrained(transformers.AutoTokenizer, "m", options={"lora": "adapter"}).chat_template is None
+    )
+
+
+def test_other_weights_than_the_usual_are_never_passed_over():
+    folder = save_small()
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    safetensors.torch.save_file({name: 2 * one for name, one in weights.items()}, folder / "ema.safetensors")
+    edit_config(folder, lambda config: config.update(transformers_weights="ema.safetensors"))
+    for keywords in ({}, {"use_safetensors": False}):
+        with pytest.raises(tensormount.UsageError):
+            tensormount.from_pretrained(AutoModelForCausalLM, folder, **keywords)
+    ours = tensormount.from_pretrained(AutoModelForCausalLM, folder, options={"model": "ema.safetensors"})
+    assert_same(ours, AutoModelForCausalLM.from_pretrained(folder))

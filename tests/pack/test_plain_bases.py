@@ -193,16 +193,25 @@ def test_a_recorded_name_does_not_reach_the_shell():
     assert "hf download" not in refusal("ls", "tuned.tmpack")
 
 
-def test_a_mount_of_the_replaced_pack_is_no_base(mount):
+def test_a_file_of_a_mount_is_no_base(mount):
+    """It may be computed from the files that are packed, or served from the pack that is replaced."""
+    write_sharded("tune", TUNED)
     pack = pack_model("base", BASE)
-    before = restored(pack)
-    files = mount(pack) / "files"
-    arguments = [save("tuned.safetensors", TUNED), pack, "--force", "--base", files]
-    assert "is in a mount" in refusal("pack", *arguments, status=None)
-    assert restored(pack) == before
-    assert report("pack", pack, pack, "--force", "--base", files)["bases"] == []
-    os.unlink("base.safetensors")
-    assert restored(pack) == before
+    for source, base in [("tune", mount("tune") / "views/model"), (pack, mount(pack) / "files")]:
+        message = refusal("pack", source, pack, "--force", "--base", base, status=2)
+        assert f"name the mounted model itself as the base: {os.path.abspath(source)}" in message
+
+
+def test_a_pack_is_not_vouched_for_as_a_copy_of_a_mount_of_its_base(mount):
+    save("base/m.safetensors", BASE), save("copy/m.safetensors", BASE)
+    run("pack", "copy", "p.tmpack", "--base", "base")
+    assert "is no copy of it" in refusal("verify", "p.tmpack", "--against", mount("base") / "files", status=2)
+
+
+def test_a_base_that_only_the_store_would_find_is_named_as_elsewhere(store):
+    save("models/base/m.safetensors", BASE)
+    run("shrink", "models")
+    assert "-o bases=" in run("pack", save("tuned", TUNED), "t.tmpack", "--base", "models/base").stderr
 
 
 def test_a_pack_is_not_vouched_for_as_a_copy_of_its_shrunk_base(store):

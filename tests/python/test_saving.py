@@ -14,6 +14,8 @@ from support.pack_reader import Reader
 from support.packs import tuned
 from support.tool import flip_bit, run, tensors_of
 
+pytestmark = pytest.mark.filterwarnings("error::tensormount.ModelWarning")
+
 ARRAYS = weights(3, 300, 300)
 
 
@@ -139,3 +141,17 @@ def test_progress_ends_at_its_total():
     reports = []
     tensormount.save_file(ARRAYS, Path("m.tmpack"), progress=lambda *report: reports.append(report))
     assert reports[-1][0] == "saving" and reports[-1][1] == reports[-1][2] > 0
+
+
+def test_each_step_may_have_a_folder_of_its_own():
+    steps = [ARRAYS]
+    for number in range(8, 14):
+        os.makedirs(f"run/checkpoint-{number}")
+        base = f"run/checkpoint-{number - 1}/m.tmpack" if number > 8 else None
+        packed = tensormount.save_file(steps[-1], f"run/checkpoint-{number}/m.tmpack", base=base)
+        assert bool(packed.bases) == bool(base)
+        steps.append(tuned(steps[-1], seed=number))
+    assert tensors_of("run/checkpoint-13/m.tmpack") == served(steps[-2])
+    os.rename("run/checkpoint-8", "run/first")
+    with pytest.raises(tensormount.AbsentError, match="a pack of the same name from another folder"):
+        tensormount.open("run/checkpoint-9/m.tmpack")

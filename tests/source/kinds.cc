@@ -13,6 +13,7 @@
 #include "ops/pack.h"
 #include "pack/pack.h"
 #include "remote/remote.h"
+#include "source/borrowed.h"
 #include "source/checked.h"
 #include "source/compose.h"
 #include "source/decompress.h"
@@ -52,6 +53,8 @@ SourcePtr WithCopy(const Materials& from) {
   return Compared(from.store(std::string(from.bytes)), {Literal(std::string(from.bytes))},
                   [](const Source& copy) { return Error(kCorrupt, copy.name(), "the copies differ", kFetchAgain); });
 }
+
+SourcePtr InCallersMemory(const Materials& from) { return Borrowed(AsBytes(from.bytes)); }
 
 SourcePtr Renamed(const Materials& from) { return Relabelled(from.store(std::string(from.bytes)), "other", {}); }
 
@@ -200,6 +203,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"ConcatSource", Joined},
       {"ComparedSource", WithCopy},
       {"RelabelledSource", Renamed},
+      {"BorrowedMemory", InCallersMemory},
       {"ConvertedSource", Swapped},
       {"GatheredSource", Transposed},
       {"ComputedSource", Computed},

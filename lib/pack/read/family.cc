@@ -24,7 +24,9 @@ Family::Family(const FolderPtr& folder, const std::string& name, Search search, 
   root->Resolve(find_base, search_.salvage);
   holders_of_plain_bases_.clear();
   seen_.clear();
-  search_.find_plain = nullptr;  // What it refers to need not last.
+  // What these refer to need not last.
+  search_.find_plain = nullptr;
+  search_.list_other_steps = nullptr;
   ChooseCheckLevel();
 }
 
@@ -87,6 +89,7 @@ ReferredFile Family::FindBase(const Contents& dependent, const Manifest::BaseFil
   if (!found.is_found() && wanted.plain) found.plain = OpenAsPlainFile(folders, wanted, failure);
   if (!found.is_found() && !wanted.plain) found = FindInAnyPack(folders, dependent, wanted);
   if (!found.is_found() && !wanted.plain) found.plain = find_plain().found;
+  if (!found.is_found() && !wanted.plain) found = FindInOtherSteps(dependent, wanted);
   if (found.is_found()) return found;
 
   if (failure) std::rethrow_exception(failure);
@@ -96,6 +99,11 @@ ReferredFile Family::FindBase(const Contents& dependent, const Manifest::BaseFil
     throw Error(kMalformed, namesake->shards().name(),
                 fmt::format("this is not the base of {}: it has no {}", dependent.shards().name(), file),
                 {"put the right one in its place, or name its folder with ", Term::kBasesOption});
+  }
+  if (folders.front()->Describe(wanted.pack_name) == dependent.shards().name()) {
+    throw Error(kAbsent, dependent.shards().name(),
+                "its base is missing: a pack of the same name from another folder, which has " + file,
+                {"name that folder with ", Term::kBasesOption});
   }
   throw Error(
       kAbsent, folders.front()->Describe(wanted.pack_name),
@@ -125,6 +133,18 @@ ReferredFile Family::FindInAnyPack(std::span<const FolderPtr> folders, const Con
     for (const std::shared_ptr<Contents>& pack : packs) {
       if (ReferredFile found = FindIn(pack, dependent, wanted); found.is_found()) return found;
     }
+  }
+  return {};
+}
+
+ReferredFile Family::FindInOtherSteps(const Contents& dependent, const Manifest::BaseFile& wanted) {
+  std::exception_ptr ignored;
+  for (const FolderPtr& folder : search_.list_other_steps ? search_.list_other_steps() : std::vector<FolderPtr>()) {
+    const std::shared_ptr<Contents> pack = TryToOpen(folder, wanted.pack_name, ignored);
+    // One that only copies the file is not the base, and may be waiting for us.
+    if (!pack || std::ranges::count(pack->manifest().base_files, wanted.sha256, &Manifest::BaseFile::sha256) > 0)
+      continue;
+    if (ReferredFile found = FindIn(pack, dependent, wanted); found.is_found()) return found;
   }
   return {};
 }

@@ -35,6 +35,7 @@ class Family {
                       const Manifest::BaseFile& wanted);
   ReferredFile FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
                              const Manifest::BaseFile& wanted);
+  ReferredFile FindInOtherSteps(const Contents& dependent, const Manifest::BaseFile& wanted);
   // The writer counted on a plain base costing nothing to read, so a pack that holds it is opened as a family of its
   // own.
   SourcePtr OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted,

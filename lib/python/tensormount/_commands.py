@@ -90,7 +90,7 @@ def pack(
     source: Location,
     destination: Location,
     *,
-    base: Location | Sequence[Location] = (),
+    base: Location | Sequence[Location] | None = (),
     parity: int | None = None,
     smallest: bool = False,
     shard_size: int | str | None = None,

@@ -36,7 +36,9 @@ def source_of(location: Location) -> str:
 
 
 def listed(value: Any) -> list[Any]:
-    """For an argument that is one text or path, or several."""
+    """For an argument that is one text or path, or several, or none."""
+    if value is None:
+        return []
     return [value] if isinstance(value, str | bytes | os.PathLike) else list(value)
 
 

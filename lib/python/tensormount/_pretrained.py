@@ -1,7 +1,7 @@
 """transformers' from_pretrained, for any SOURCE."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,22 @@ def is_for_model(name: str) -> bool:
     return name in ("config.json", "generation_config.json", "adapter_config.json") or name.endswith(".py")
 
 
+def has_option(lists: Sequence[str], name: str, ending: str = "") -> bool:
+    return any(item.partition("=")[0] == name and item.endswith(ending) for one in lists for item in one.split(","))
+
+
+def open_without_weights(source: Location, lists: tuple[str, ...]) -> Tree:
+    """A folder may have a tokenizer and no model, or several models. As a collection it opens all the same."""
+    tree = Tree(Source(source_of(source), lists, as_tree=True))
+    try:
+        tree.source.model()
+    except (AbsentError, UsageError, UnsupportedError):
+        if has_option(lists, "lora") or has_option(lists, "dequantize"):
+            raise
+        return Tree(Source(source_of(source), (*lists, "collection"), as_tree=True))
+    return tree
+
+
 def read_config(cls: Any, name: str, folder: Path, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Returns it with the keywords that it did not take."""
     import transformers
@@ -66,7 +82,7 @@ def read_config(cls: Any, name: str, folder: Path, keywords: dict[str, Any]) -> 
     if isinstance(given, transformers.PreTrainedConfig):
         return given, keywords
     if given is None and not (folder / "config.json").exists():
-        raise AbsentError(f"{name}: it has no config.json; pass config=, or put that file beside the weights")
+        raise AbsentError(f"{name}: it has no config.json; pass config=, or name the whole folder or a pack of it")
     held = {key: keywords.pop(key) for key in FOR_THE_LOADER if key in keywords}
     reader = transformers.AutoConfig if is_auto_model(cls) else cls.config_class
     config, rest = reader.from_pretrained(folder if given is None else given, return_unused_kwargs=True, **keywords)
@@ -121,14 +137,17 @@ def require_every_weight(name: str, cls: Any, report: Mapping[str, Any]) -> None
 
 
 def load_model(
-    cls: Any, model: Model, merges_adapter: bool, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    cls: Any, model: Model, lists: Sequence[str], arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
     name = model._name
     folder = write_side_files(Tree(model._open_source), is_for_model)
-    if (folder / "adapter_config.json").exists() and not merges_adapter:
+    if (folder / "adapter_config.json").exists() and not has_option(lists, "lora"):
         raise UnsupportedError(f"{name}: it is or has a PEFT adapter; load the base with options={{'lora': ADAPTER}}")
     wants_report = keywords.pop("output_loading_info", False)
     config, rest = read_config(cls, name, folder, dict(keywords))
+    named = getattr(config, "transformers_weights", None)
+    if named and not (name.endswith(f"/{named}") or has_option(lists, "model", named)):
+        raise UsageError(f"{name}: its configuration takes the weights from {named!r}; pass that as the option model")
     if rest.get("generation_config") is None:
         # From a folder, a model's own class applies the keywords to both configurations, and an Auto class to one.
         for_both = {} if is_auto_model(cls) else {key: keywords[key] for key in keywords.keys() - rest.keys()}
@@ -151,14 +170,20 @@ def from_pretrained(
     for key, remedy in NOT_OFFERED.items():
         if keywords.pop(key, None):
             raise UsageError(f"{key}: it has no meaning here; {remedy}")
+    if keywords.pop("use_safetensors", None) is False:
+        raise UsageError("use_safetensors: it has no meaning here; name the other file as the source")
+    if not any(base.__module__.startswith("transformers.") for base in cls.__mro__):
+        raise UsageError(f"{cls.__name__}: this is no class of transformers; load it from a mount's files/")
     lists = lists_of(options)
     if has_weights(cls):
-        merges_adapter = any(item.startswith("lora=") for one in lists for item in one.split(","))
-        return load_model(cls, open_model(source, lists, needs_every_weight=True), merges_adapter, arguments, keywords)
-    tree = Tree(Source(source_of(source), lists, as_tree=True))
+        return load_model(cls, open_model(source, lists, needs_every_weight=True), lists, arguments, keywords)
+    tree = open_without_weights(source, lists)
     folder = write_side_files(tree, lambda name: True)
     if not any(folder.iterdir()):
         raise AbsentError(
             f"{tree.source.name}: it has no configuration or tokenizer; name the model's whole folder or pack"
         )
-    return cls.from_pretrained(str(folder), *arguments, **keywords)
+    loaded = cls.from_pretrained(str(folder), *arguments, **keywords)
+    if getattr(loaded, "name_or_path", None) == str(folder):
+        loaded.name_or_path = tree.source.name
+    return loaded

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import tempfile
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -22,7 +23,7 @@ def logged(line: str) -> dict[str, Any]:
 def run(*words: str, progress: Progress = False) -> Any:
     """Returns the report, if there is one."""
     lines = []
-    with reporting(progress) as tell, open(os.memfd_create("report"), "w+b") as output:
+    with reporting(progress) as tell, tempfile.TemporaryFile() as output:
         environment = os.environ | {"TENSORMOUNT_LOG": "json+progress" if tell else "json"}
         with subprocess.Popen(
             [PROGRAM, *words], stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, env=environment

@@ -104,22 +104,22 @@ def save_file(
     metadata: Mapping[str, str] | None = None,
     *,
     base: Location | Sequence[Location] | None = (),
-    parity: int = 0,
+    parity: int | None = None,
     smallest: bool = False,
     shard_size: int | None = None,
     progress: Progress = None,
     **options: object,
 ) -> Packed:
     """As safetensors' save_file, but the result is a pack. It replaces `filename` once it has been read back."""
-    if not 0 <= parity <= 100 or not (shard_size is None or 0 < shard_size < 1 << 63):
+    if not 0 <= (parity or 0) <= 100 or isinstance(shard_size, str) or not 0 <= (shard_size or 0) < 1 << 63:
         raise UsageError("save_file: parity is a percentage, and shard_size a number of bytes; check them")
     path, arguments, saved = os.fsencode(absolute(filename)), Arguments(tensors), POINTER(_native.Saved)()
     settings = _native.SaveOptions(
         metadata=None if metadata is None else arguments.texts([text for pair in metadata.items() for text in pair]),
         metadata_count=len(metadata or {}),
-        bases=_native.strings_of([source_of(one) for one in listed(() if base is None else base)]),
+        bases=_native.strings_of([source_of(one) for one in listed(base)]),
         options=_native.strings_of(option_lists(options)),
-        parity=parity,
+        parity=parity or 0,
         smallest=bool(smallest),
         shard_size=shard_size or 0,
     )

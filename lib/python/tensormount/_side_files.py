@@ -18,19 +18,14 @@ SUBFOLDERS = ("additional_chat_templates", "custom_generate", "*tokenizer*", "*p
 LARGEST = 128 << 20
 
 
-def children_of(tree: Tree, path: str) -> Iterator[tuple[str, Entry]]:
-    directory = tree.find(path)
-    for entry in tree.children(directory) if directory else ():
-        yield os.path.basename(entry.path), entry
-
-
-def side_files_in(tree: Tree, path: str, with_subfolders: bool) -> Iterator[tuple[str, Entry]]:
-    for name, entry in children_of(tree, path):
+def side_files_in(tree: Tree, directory: Entry, with_subfolders: bool) -> Iterator[tuple[str, Entry]]:
+    for entry in tree.children(directory):
+        name = os.path.basename(entry.path)
         if not entry.is_directory:
             if name.endswith(SUFFIXES) and not name.endswith(".index.json") and entry.size <= LARGEST:
                 yield name, entry
         elif with_subfolders and any(fnmatch(name, pattern) for pattern in SUBFOLDERS):
-            yield from ((f"{name}/{inner}", file) for inner, file in side_files_in(tree, entry.path, False))
+            yield from ((f"{name}/{inner}", file) for inner, file in side_files_in(tree, entry, False))
 
 
 @functools.cache
@@ -47,8 +42,7 @@ def folder_of_process(process: int) -> Path:
 
 
 def write_side_files(tree: Tree, is_wanted: Callable[[str], bool]) -> Path:
-    """Those of views/model come first: they are of the step that was opened, and as the options have changed them."""
-    entries = dict(side_files_in(tree, "files", True)) | dict(side_files_in(tree, "views/model", False))
+    entries = dict(side_files_in(tree, tree.configuration(), True))
     contents = {name: tree.read(entry) for name, entry in sorted(entries.items()) if is_wanted(name)}
     # Loading a model again takes no more disk.
     digest = hashlib.sha256(repr([(name, hashlib.sha256(data).digest()) for name, data in contents.items()]).encode())

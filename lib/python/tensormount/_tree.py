@@ -12,9 +12,17 @@ from tensormount._source import Read, Source
 
 
 class Entry(NamedTuple):
+    """It is of use only in the process that found it."""
+
     path: str
     is_directory: bool
     size: int
+    handle: Any
+
+
+def entry_of(pointer: Any) -> Entry:
+    found = pointer[0]
+    return Entry(_native.text_of(found.path), bool(found.is_directory), found.size, found)
 
 
 class Tree:
@@ -24,18 +32,25 @@ class Tree:
         self.source = source
 
     def find(self, path: str) -> Entry | None:
-        found = self._find(path)
+        found = POINTER(_native.Entry)()
+        if "\0" not in path:
+            _native.find_entry(self.source.model(), os.fsencode(path), byref(found))
         return entry_of(found) if found else None
 
+    def configuration(self) -> Entry:
+        """The directory that has the model's config.json and tokenizer."""
+        model, found = self.source.model(), POINTER(_native.Entry)()
+        _native.interruptibly(lambda _: _native.find_configuration(model, byref(found)))
+        return entry_of(found)
+
     def children(self, directory: Entry) -> Sequence[Entry]:
-        model, parent, entries = self.source.model(), self._find(directory.path), list[Entry]()
-        child = POINTER(_native.Entry)()
+        model, entries, child = self.source.model(), list[Entry](), POINTER(_native.Entry)()
 
         def work(_: object) -> None:
-            _native.entry_at(model, parent, 0, byref(child))
+            _native.entry_at(model, byref(directory.handle), 0, byref(child))
             while child:
                 entries.append(entry_of(child))
-                _native.entry_at(model, parent, len(entries), byref(child))
+                _native.entry_at(model, byref(directory.handle), len(entries), byref(child))
 
         _native.interruptibly(work)
         return entries
@@ -44,15 +59,5 @@ class Tree:
         """What slicing its bytes would give."""
         start, end, _ = slice(start, end).indices(file.size)
         array = np.empty(max(end - start, 0), np.uint8)
-        self.source.read([Read(_native.ENTRY, self._find(file.path)[0].index, file.size, array, [start])])
+        self.source.read([Read(_native.ENTRY, file.handle.index, file.size, array, [start])])
         return array.tobytes()
-
-    def _find(self, path: str) -> Any:
-        found = POINTER(_native.Entry)()
-        if "\0" not in path:
-            _native.find_entry(self.source.model(), os.fsencode(path), byref(found))
-        return found
-
-
-def entry_of(pointer: Any) -> Entry:
-    return Entry(_native.text_of(pointer[0].path), bool(pointer[0].is_directory), pointer[0].size)
