@@ -51,8 +51,9 @@ class OpenContents final : public BoxContents {
   std::vector<SourcePtr> boxes_;
 };
 
-// A run of the result is, within each box, one run too: both are in C order. So a read takes one range from each box
-// that it touches, and nothing needs caching. Here an element's bytes are one more axis.
+// The result and the boxes are all in C order, so a contiguous range of the result is also contiguous within each box.
+// A read therefore takes one range from each box that it touches, and nothing needs caching. This class treats the
+// bytes of an element as one more axis.
 class AssembledSource final : public Source {
  public:
   AssembledSource(uint64_t size, Shape shape, uint32_t width, const Boxes& boxes, std::vector<uint32_t> used,
@@ -71,9 +72,9 @@ class AssembledSource final : public Source {
       std::ranges::copy(boxes.start(number), start.begin());
       std::ranges::copy(boxes.size(number), sides.begin());
       boxes_.Add(start, sides);
-      const size_t box = reach_.size();
-      reach_.push_back(std::max(box == 0 ? 0 : reach_.back(), OffsetOf(box, BytesOf(box) - 1) + 1));
-      is_end_to_end_ &= RunOf(box) == BytesOf(box);
+      const size_t box = max_ends_.size();
+      max_ends_.push_back(std::max(box == 0 ? 0 : max_ends_.back(), OffsetOf(box, BytesOf(box) - 1) + 1));
+      are_boxes_contiguous_ &= RunOf(box) == BytesOf(box);
     }
   }
 
@@ -92,7 +93,8 @@ class AssembledSource final : public Source {
     });
   }
 
-  // It must not wait for a box to be opened. Until then, its elements are taken to lie near the start of its record.
+  // This must not wait for a box to be opened. The elements of an unopened box are assumed to lie near the start of its
+  // stored bytes.
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
     ForEachBox(extent, [&](size_t box, Extent part) {
       if (const SourcePtr opened = IfOpen(box)) return opened->VisitBlocks(part, visit);
@@ -107,14 +109,15 @@ class AssembledSource final : public Source {
         Opened(box)->VisitBacking(part, visit);
       } catch (const Error& failure) {
         failure.RethrowUnless(kBadContent);
-        visit(*this, extent);  // Reading it will say what is wrong.
+        visit(*this, extent);  // A later read reports the error.
       }
     });
   }
 
  private:
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
-    if (is_end_to_end_) return ForEachBox(extent, [&](size_t box, Extent part) { ReadBox(box, part, out, options); });
+    if (are_boxes_contiguous_)
+      return ForEachBox(extent, [&](size_t box, Extent part) { ReadBox(box, part, out, options); });
     Buffer joined(extent.size);
     Pieces pieces;
     ForEachBox(extent, [&](size_t box, Extent part) {
@@ -133,7 +136,7 @@ class AssembledSource final : public Source {
     out.push_back(std::move(joined).Share());
   }
 
-  // A record that does not open costs only its own box.
+  // If a box is damaged and the caller accepts damage, only that box is replaced by zeros.
   void ReadBox(size_t box, Extent part, Pieces& out, const ReadOptions& options) const try {
     Opened(box)->Read(part, out, options);
   } catch (const Error& damage) {
@@ -143,9 +146,9 @@ class AssembledSource final : public Source {
     Zeros(part.size)->Read({0, part.size}, out);
   }
 
-  // With the range of each box's own bytes that lies in `extent`.
+  // Calls `visit` for each box that overlaps `extent`, with the overlap as a range of the box's own bytes.
   void ForEachBox(Extent extent, const std::function<void(size_t, Extent)>& visit) const {
-    size_t box = std::ranges::upper_bound(reach_, extent.offset) - reach_.begin();
+    size_t box = std::ranges::upper_bound(max_ends_, extent.offset) - max_ends_.begin();
     for (; box < boxes_.count() && OffsetOf(box, 0) < extent.end(); ++box) {
       const uint64_t first = BytesBefore(box, extent.offset);
       if (const uint64_t end = BytesBefore(box, extent.end()); end > first) visit(box, {first, end - first});
@@ -154,7 +157,7 @@ class AssembledSource final : public Source {
 
   uint64_t BytesOf(size_t box) const { return Product(boxes_.size(box)).value(); }
 
-  // How many of a box's bytes lie side by side in the result.
+  // The length of each run of a box's bytes that is contiguous in the result.
   uint64_t RunOf(size_t box) const {
     uint64_t run = 1;
     for (size_t axis = shape_.size(); axis-- > 0;) {
@@ -188,7 +191,7 @@ class AssembledSource final : public Source {
 
   struct Slot {
     Once<SourcePtr> opening;
-    SourcePtr opened;  // For those who may not wait.
+    SourcePtr opened;  // A copy of the result, for callers that must not wait for `opening`.
   };
 
   SourcePtr IfOpen(size_t box) const {
@@ -210,18 +213,19 @@ class AssembledSource final : public Source {
         throw Error(kCorrupt, opened->name(), "a part of a tensor has the wrong size", kFetchAgain);
       const Lock lock(mutex_);
       integrity_ = std::min(integrity_.load(), opened->integrity());
-      return slot.opened = opened;
+      slot.opened = opened;
+      return slot.opened;
     });
   }
 
   Shape shape_;
   Strides strides_;
   Boxes boxes_;
-  std::vector<uint32_t> numbers_;  // What `contents_` calls them.
-  std::vector<uint64_t> reach_;    // Where each box, and all before it, have ended.
-  bool is_end_to_end_ = true;
+  std::vector<uint32_t> numbers_;   // The index of each box in `contents_`.
+  std::vector<uint64_t> max_ends_;  // For each box, the highest end offset of that box and all earlier boxes.
+  bool are_boxes_contiguous_ = true;
   std::shared_ptr<const BoxContents> contents_;
-  mutable std::atomic<Integrity> integrity_;  // A box may turn out to have less than was expected.
+  mutable std::atomic<Integrity> integrity_;  // Lowered if an opened box has weaker integrity than expected.
   Once<Key> identity_;
   mutable Mutex mutex_;
   mutable std::map<size_t, Slot> slots_ GUARDED_BY(mutex_);

@@ -1,11 +1,12 @@
 #pragma once
 
+// Assembles a tensor from rectangular parts (boxes), as distributed checkpoints store it.
+
 #include "model/model.h"
 
-// A tensor from boxes of others, as a distributed checkpoint keeps it.
 namespace tensormount {
 
-// Boxes with the same number of dimensions, kept flat since there may be millions.
+// A list of boxes of the same rank, stored in one flat array because there may be millions.
 class Boxes {
  public:
   explicit Boxes(size_t dimensions = 0) : dimensions_(dimensions) {}
@@ -25,34 +26,34 @@ class Boxes {
   std::vector<uint64_t> numbers_;
 };
 
-// How boxes fill a shape. Those with no elements do not count.
+// Whether a list of boxes covers a shape exactly. Empty boxes are ignored.
 struct Arrangement {
   enum class Fit { kExact, kOutside, kGaps, kOverlaps };
   static Arrangement Of(const Shape& shape, const Boxes& boxes);
 
   Fit fit = Fit::kExact;
-  std::vector<uint32_t> used;      // By their first elements.
-  std::vector<uint32_t> replicas;  // Each is the very box that an earlier one is.
+  std::vector<uint32_t> used;      // Indices of the distinct boxes, sorted by start position.
+  std::vector<uint32_t> replicas;  // Indices of boxes with the same start and size as an earlier box.
 };
 
-// Where the boxes' elements are. It is asked from any thread, and only for what is being read.
+// Supplies the data of each box on demand. Any thread may call these methods.
 class BoxContents {
  public:
   virtual ~BoxContents() = default;
-  // In C order.
+  // The box's elements, in C order.
   virtual SourcePtr Open(size_t box) const = 0;
-  // The bytes that Open would parse, found without reading any.
+  // The stored bytes that Open would parse. Finding them reads no data.
   virtual SourcePtr Stored(size_t box) const { return Open(box); }
-  // What else decides the result of Open.
+  // Everything besides the stored bytes that affects the result of Open. It goes into the cache key.
   virtual std::string recipe() const { return ""; }
-  // The least that any box is expected to have.
+  // The weakest integrity level that any box is expected to have.
   virtual Integrity integrity() const = 0;
 };
 
-// Boxes that are open already.
+// Wraps sources that are already open, one for each box.
 std::shared_ptr<const BoxContents> ContentsOf(std::vector<SourcePtr> boxes);
 
-// In C order, with `width` bytes for each element. `arrangement` must be exact.
+// Returns the whole tensor in C order, with `width` bytes for each element. `arrangement.fit` must be kExact.
 SourcePtr Assemble(const Shape& shape, uint32_t width, const Boxes& boxes, const Arrangement& arrangement,
                    std::shared_ptr<const BoxContents> contents);
 

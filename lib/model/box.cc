@@ -15,7 +15,7 @@ struct Axis {
 
 constexpr uint64_t kSide = 16;
 
-// A square of 32-bit elements, four by four in vector registers.
+// Transposes a kSide x kSide square of 32-bit elements, in 4x4 pieces that fit vector registers.
 void TransposeWords(const uint8_t* from, uint64_t from_step, uint8_t* to, uint64_t to_step) {
   using Four = uint32_t __attribute__((vector_size(16)));
   const auto interleaved = [](Four a, Four b) {
@@ -36,7 +36,7 @@ void TransposeWords(const uint8_t* from, uint64_t from_step, uint8_t* to, uint64
   }
 }
 
-// In small squares, so that a transposition uses each cache line it touches.
+// Copies in small squares, so that a transposition makes full use of each cache line that it touches.
 template <size_t kWidth>
 void CopyPlane(Axis rows, Axis columns, const uint8_t* from, uint8_t* to) {
   const bool transposes_words = kWidth == 4 && rows.from_step == 4 && columns.to_step == 4;
@@ -127,11 +127,11 @@ uint64_t Tiling::NumberOf(std::span<const uint64_t> element) const {
 
 void CopyElements(std::span<const uint64_t> size, uint32_t width, const uint8_t* from,
                   std::span<const uint64_t> from_strides, uint8_t* to, std::span<const uint64_t> to_strides) {
-  std::vector<Axis> axes = {{1, 0, 0}};  // So that there is always a plane.
+  std::vector<Axis> axes = {{1, 0, 0}};  // A dummy axis, so that there are always at least two.
   for (size_t axis = 0; axis < size.size(); ++axis) {
     axes.push_back({size[axis], from_strides[axis] * width, to_strides[axis] * width});
   }
-  // The plane is the axis along which the output runs, and the one along which the input does.
+  // Order the axes so that the last two have the smallest input stride and the smallest output stride.
   std::ranges::stable_sort(axes.begin() + 1, axes.end() - 1, std::greater(), &Axis::from_step);
   CopyAxes(axes, width, from, to);
 }

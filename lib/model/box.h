@@ -1,10 +1,11 @@
 #pragma once
 
+// Rectangular parts of a tensor's index space.
+
 #include <cstdint>
 #include <span>
 #include <vector>
 
-// Rectangular parts of a tensor's index space.
 namespace tensormount {
 
 struct Box {
@@ -12,12 +13,12 @@ struct Box {
   std::vector<uint64_t> size;
 
   Box Overlap(const Box& other) const;
-  // The same box, counted from the corner of `outer`.
+  // The same box, with its start relative to the start of `outer`.
   Box Within(const Box& outer) const;
 };
 
-// Cuts a shape into boxes that each hold, and under `strides` reach over, at most `limit` elements. Axes with small
-// strides stay whole as long as they can, and boxes are numbered in the order of the storage.
+// Cuts a shape into tiles. Each tile has at most `limit` elements, and spans at most `limit` elements of storage that
+// has these `strides`. Axes with small strides are cut last, and tiles are numbered in storage order.
 class Tiling {
  public:
   Tiling(std::vector<uint64_t> shape, std::span<const uint64_t> strides, uint64_t limit);
@@ -29,7 +30,7 @@ class Tiling {
  private:
   std::vector<uint64_t> shape_;
   std::vector<uint64_t> tile_;
-  std::vector<uint64_t> numbering_;  // How much the next tile along each axis adds to the number.
+  std::vector<uint64_t> numbering_;  // For each axis, the difference between the numbers of adjacent tiles.
   uint64_t count_ = 1;
 };
 

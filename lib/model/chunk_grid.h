@@ -1,23 +1,25 @@
 #pragma once
 
+// Index arithmetic for arrays that are stored as a regular grid of chunks.
+
 #include "model/assemble.h"
 
 namespace tensormount {
 
-// A shape cut into cells of one size, numbered in C order. Those at the far edges may reach past the shape.
+// A shape cut into equal cells, numbered in C order. Cells at the far edges may extend past the shape.
 class ChunkGrid {
  public:
-  // The shape's count of elements must not overflow. `cell` has its rank, and no side of 0.
+  // The shape's element count must not overflow. `cell` must have the same rank as `shape`, and no dimension of 0.
   ChunkGrid(Shape shape, Shape cell);
 
   uint64_t count() const { return count_; }
-  // A position counts cells along each axis.
+  // A position is a cell's index along each axis.
   Shape PositionOf(uint64_t number) const;
-  // None if it is outside the grid.
+  // Returns nullopt if the position is outside the grid.
   std::optional<uint64_t> NumberOf(const Shape& position) const;
   bool StartsWithin(const Shape& position, const Shape& bounds) const;
 
-  // These are of the part of a cell that lies within the shape.
+  // These two methods clip the cell to the shape.
   Shape SidesAt(const Shape& position) const;
   void AddBox(const Shape& position, Boxes& boxes) const;
 

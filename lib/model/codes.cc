@@ -12,7 +12,8 @@ std::string_view Before(std::string_view name, const char* separators) {
   return at == std::string_view::npos ? name : name.substr(0, at);
 }
 
-// A counter, a mask or a table of positions, which a plain module may keep beside some factor of its own.
+// Whether the tensor is a counter, a mask or a table of positions. An unquantised module may have such integers next to
+// an unrelated scale factor.
 bool IsBookkeeping(const Tensor& tensor) {
   return tensor.shape.empty() || std::ranges::any_of(std::array{"mask", "_index", "_ids"},
                                                      [&](const char* end) { return tensor.name.ends_with(end); });
@@ -26,7 +27,7 @@ class ScaledNames {
       if (IsNamedLikeScale(tensor.name) && !IsActivationScale(LastStepOf(tensor.name))) Add(tensor.name);
     }
     for (const MetadataEntry& entry : model.metadata) {
-      if (entry.key.ends_with(".q_scale")) Add(entry.key);  // PyTorch's, where a tensor has only one.
+      if (entry.key.ends_with(".q_scale")) Add(entry.key);  // PyTorch stores a per-tensor scale as metadata.
     }
   }
 
@@ -48,7 +49,9 @@ class ScaledNames {
     if (!is_exact_) names_.insert(Before(scale, "/"));
   }
 
-  bool is_exact_;  // The format names each scale after its own tensor, and keeps shapes and paddings beside them.
+  // Match whole tensor names only: TFLite names each scale after its tensor, and stores unquantised integers (shapes,
+  // paddings) under similar names.
+  bool is_exact_;
   std::unordered_set<std::string_view> names_;
 };
 
@@ -73,7 +76,7 @@ void MarkCodes(Model& model) {
     tensor.is_codes |= !is_float_bias && scaled.Covers(tensor);
     has_scaled_fp8 |= tensor.is_codes && IsFp8(*tensor.dtype);
   }
-  // Then an FP8 matrix without a scale has lost it.
+  // If any FP8 tensor has a scale, assume that every FP8 matrix needs one, even if its scale is missing.
   for (Tensor& tensor : model.tensors)
     tensor.is_codes |= has_scaled_fp8 && IsFp8(*tensor.dtype) && tensor.shape.size() >= 2;
 }

@@ -1,14 +1,15 @@
 #pragma once
 
+// Finds the tensors that hold quantised values ("codes"), whose scales are in other tensors.
+
 #include "model/model.h"
 
-// A quantised model may store a weight as small numbers, its codes, with their scales in other tensors.
 namespace tensormount {
 
-// E4M3 or E5M2, of either kind.
+// Whether the type is E4M3 or E5M2, including their FNUZ variants.
 bool IsFp8(const DType& dtype);
 
-// By its type alone.
+// Whether the tensor's type could hold quantised values. Its name and its scales are not considered.
 bool MayHoldCodes(const Tensor& tensor);
 
 // Sets `is_codes` on each tensor that has a scale beside it, under any name that quantisers are known to use.

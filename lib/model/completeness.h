@@ -1,25 +1,26 @@
 #pragma once
 
+// Records what a reader had to skip, and decides whether the model is complete enough for an operation.
+
 #include <span>
 #include <string>
 
 #include "base/error.h"
 
-// The one answer to "is this whole?".
 namespace tensormount {
 
-// Something in the source that is not served.
+// Something in the source that is not served as a tensor.
 struct Skipped {
-  // The gravest first.
+  // Ordered from most to least serious.
   enum class Kind {
-    kLost,       // To damage.
-    kWeight,     // Sound, but in a form that we do not read. It is, or may be, one of the model's weights.
+    kLost,       // Unreadable because of damage.
+    kWeight,     // Intact, but in an unsupported form. It is, or may be, one of the model's weights.
     kStrings,    // An array of text.
-    kOtherData,  // Certainly no weight, like a random generator's state.
+    kOtherData,  // Certainly not a weight, such as a random generator's state.
     kStray,      // No part of the model, like a stale copy of a tensor that another shard holds.
   };
 
-  // All but the first may hold tensors of any name.
+  // How much was skipped. A skipped file or rank may have held tensors of any name.
   enum class Scope { kTensor, kFile, kOtherRanks };
 
   std::string name;
@@ -28,13 +29,14 @@ struct Skipped {
   Scope scope = Scope::kTensor;
 };
 
-// What a piece of work needs, for its result to be right. Each takes in the one before.
+// How complete a model must be for an operation to give a correct result. Each level includes the previous ones.
 enum class Need { kWhateverIsThere, kNothingLost, kEveryWeight, kEveryTensor, kAllData };
 
 bool Breaks(const Skipped& skipped, Need need);
-// The gravest of those that break `need`, or null.
+// Returns the most serious skipped item that violates `need`, or null.
 const Skipped* FindShortfall(std::span<const Skipped> skipped, Need need);
-// Throws if there is one: kCorrupt if it is lost. `file` is what they are missing from.
+// Throws if a skipped item violates `need`: kCorrupt if the item was lost to damage, and otherwise kUnsupported. The
+// error names `file`.
 void Require(Need need, std::span<const Skipped> skipped, std::string_view file);
 
 }  // namespace tensormount

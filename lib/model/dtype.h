@@ -1,5 +1,7 @@
 #pragma once
 
+// Tensor element types, and tables that map a format's type codes to them.
+
 #include <array>
 #include <cstdint>
 #include <span>
@@ -10,24 +12,25 @@
 
 namespace tensormount {
 
-// An element type. The plain ones are below; a format defines its own quantised ones. Compare them by name.
+// An element type. The standard types are defined below, and formats define their own quantised types. Types are
+// compared by name.
 struct DType {
   enum class Kind { kBool, kSigned, kUnsigned, kFloat, kComplex, kQuantised };
 
   std::string_view name;
   Kind kind;
-  // Elements come in blocks of this many bytes. 0 bytes: the format alone knows the size.
+  // Elements are stored in blocks of this many bytes. 0 means that only the format's reader knows the size.
   uint32_t block_bytes;
   uint32_t block_elements = 1;
-  Widen* widen = nullptr;  // For a type that C++ lacks, if we can decode it.
-  // If `widen` needs something that may not be installed: what is missing, or nothing.
+  Widen* widen = nullptr;  // Decodes to float32. Null for native C++ types, and for types with no decoder.
+  // Set if `widen` needs a library that may not be installed. Returns what is missing, or an empty string.
   std::string (*why_unavailable)(const DType&) = nullptr;
 
   bool operator==(const DType& other) const { return name == other.name; }
 
-  // None if the shape overflows or ends inside a block.
+  // Returns nullopt if the size overflows, or if the elements do not fill a whole number of blocks.
   CheckedSize BytesFor(std::span<const uint64_t> shape) const;
-  // The width of the numbers whose bytes swap between byte orders.
+  // The size of the units whose bytes are reversed to change the byte order.
   uint32_t word_bytes() const {
     return kind == Kind::kComplex ? block_bytes / 2 : block_elements == 1 ? block_bytes : 1;
   }

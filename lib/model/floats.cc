@@ -31,12 +31,12 @@ void WidenBytes(const uint8_t* in, size_t count, float* out) {
 }
 
 float E5M2(unsigned bits) { return HalfToFloat(bits << 8); }
-// These have no infinity or negative zero, and use that pattern for NaN.
+// The FNUZ types have no infinity or negative zero. The bit pattern of negative zero means NaN.
 float E4M3Fnuz(unsigned bits) { return bits == 0x80 ? NAN : Finite(bits, 4, 3, 8); }
 float E5M2Fnuz(unsigned bits) { return bits == 0x80 ? NAN : Finite(bits, 5, 2, 16); }
 float E8M0(unsigned bits) { return bits == 0xFF ? NAN : std::ldexp(1.0F, static_cast<int>(bits) - 127); }
 
-// Straight from the double, since going through a float would round twice.
+// Rounds directly from the double, since going through a float would round twice.
 template <int kMantissaBits>
 uint16_t Narrow(double value) {
   constexpr int kBias = (1 << (14 - kMantissaBits)) - 1;
@@ -49,17 +49,18 @@ uint16_t Narrow(double value) {
   if (dropped > 53) return sign;
   const uint64_t digits = (bits & ((uint64_t{1} << 52) - 1)) | uint64_t{1} << 52;
   const uint64_t rounded = (digits + (uint64_t{1} << (dropped - 1)) - 1 + (digits >> dropped & 1)) >> dropped;
-  // The leading digit, and any carry from rounding, add themselves to the exponent.
+  // The implicit leading 1, and any carry from rounding, overflow into the exponent field on purpose.
   return sign | std::min(kInfinity, (static_cast<uint64_t>(std::max(exponent - 1, 0)) << kMantissaBits) + rounded);
 }
 
-// `quickly` takes what it can from the start, and leaves the end and what is not finite afterwards.
+// `simd_narrow` converts as many leading values as it can. The scalar loop handles the tail, and each group of values
+// with a result that is not finite.
 template <int kMantissaBits>
-bool NarrowAll(std::span<const float> values, uint8_t* out, const auto& quickly) {
+bool NarrowAll(std::span<const float> values, uint8_t* out, const auto& simd_narrow) {
   constexpr uint16_t kInfinity = 0x7FFF >> kMantissaBits << kMantissaBits;
   bool has_overflowed = false;
   for (size_t i = 0; i < values.size();) {
-    i += quickly(values.subspan(i), out + 2 * i);
+    i += simd_narrow(values.subspan(i), out + 2 * i);
     for (const size_t end = std::min(i + simd::kStep, values.size()); i < end; ++i) {
       const uint16_t bits = Narrow<kMantissaBits>(values[i]);
       has_overflowed |= (bits & 0x7FFF) == kInfinity && !std::isinf(values[i]);
@@ -92,7 +93,8 @@ void WidenF8E8M0(const uint8_t* in, size_t count, float* out) { WidenBytes<E8M0>
 
 TENSORMOUNT_VECTORISED void WidenF4(const uint8_t* __restrict in, size_t count, float* __restrict out) {
   const auto value_of = [](uint32_t code) {
-    const uint32_t magnitude = code & 7;  // 0, 0.5, and from 1 on one more binary digit each.
+    // 0 and 1 stand for 0 and 0.5. The rest have two exponent bits and one mantissa bit.
+    const uint32_t magnitude = code & 7;
     return std::bit_cast<float>((magnitude < 2 ? magnitude * (126U << 23) : (magnitude + 252) << 22) | (code & 8)
                                                                                                            << 28);
   };

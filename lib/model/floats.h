@@ -1,11 +1,12 @@
 #pragma once
 
+// Conversions between float32 and the narrower formats. Widening is exact; narrowing rounds to nearest, ties to even.
+
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
-// Conversions between float32 and the narrower formats. Widening is exact; narrowing rounds to nearest, ties to even.
 namespace tensormount {
 
 // Turns `count` blocks of some type into their values.
@@ -17,7 +18,7 @@ Widen WidenF16, WidenBF16, WidenF8E4M3, WidenF8E5M2, WidenF8E4M3Fnuz, WidenF8E5M
 inline float HalfToFloat(uint16_t half) {
   constexpr uint32_t kRebias = (127 - 15) << 23;
   const uint32_t magnitude = (half & 0x7FFFU) << 13;
-  // A subnormal's digits, put under the smallest normal exponent, are that much too large.
+  // A subnormal is decoded as if it had the smallest normal exponent. Subtracting 2^-14 removes the implicit leading 1.
   const auto subnormal = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude + kRebias + (1U << 23)) - 0x1p-14F);
   const uint32_t normal = magnitude + (magnitude >= 0x7C00U << 13 ? 2 * kRebias : kRebias);
   const uint32_t is_subnormal = magnitude < 0x400U << 13 ? ~0U : 0;
@@ -27,7 +28,7 @@ inline float HalfToFloat(uint16_t half) {
 uint16_t ToHalf(double value);
 uint16_t ToBFloat16(double value);
 
-// The same for many. They return whether a finite value has become infinite.
+// Convert many values, and return whether a finite value overflowed to infinity.
 bool NarrowToHalf(std::span<const float> values, uint8_t* out);
 bool NarrowToBFloat16(std::span<const float> values, uint8_t* out);
 

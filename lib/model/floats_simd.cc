@@ -15,7 +15,7 @@ namespace {
 // Every processor with AVX2 has F16C too.
 bool HasAvx2() { return __builtin_cpu_supports("avx2") != 0; }
 
-// E4M3 is a half with a shorter exponent, so one that is 256 times too small has the same bits.
+// E4M3 is like FP16 with a shorter exponent. Its bits, shifted into an FP16, give the value divided by 256.
 TENSORMOUNT_AVX2 size_t WidenE4M3WithAvx2(const uint8_t* in, size_t count, float* out) {
   size_t i = 0;
   for (; i + kStep <= count; i += kStep) {
@@ -46,7 +46,7 @@ TENSORMOUNT_AVX2 size_t NarrowToHalfWithAvx2(std::span<const float> values, uint
   return i;
 }
 
-// The upper and lower halves of 16 floats are sorted into a vector each, so the rounding is done on all at once.
+// The upper and lower 16 bits of 16 floats are gathered into one vector each, so all 16 are rounded at once.
 TENSORMOUNT_AVX2 size_t NarrowToBFloat16WithAvx2(std::span<const float> values, uint8_t* out) {
   const __m256i lower_first =
       _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
@@ -55,8 +55,9 @@ TENSORMOUNT_AVX2 size_t NarrowToBFloat16WithAvx2(std::span<const float> values, 
     const __m256i first = _mm256_shuffle_epi8(_mm256_castps_si256(_mm256_loadu_ps(&values[i])), lower_first);
     const __m256i second = _mm256_shuffle_epi8(_mm256_castps_si256(_mm256_loadu_ps(&values[i + 8])), lower_first);
     const __m256i upper = _mm256_unpackhi_epi64(first, second);
-    if (HasAnyWith(0x7F00, upper)) break;  // Also the largest finite ones, which might round up.
-    // Above a half rounds up, and so does a half when `upper` is odd.
+    // Stops at infinities, NaNs, and the largest finite values, which might round up to infinity.
+    if (HasAnyWith(0x7F00, upper)) break;
+    // Round to nearest even: up if `lower` is above 0x8000, or is exactly 0x8000 and `upper` is odd.
     const __m256i lower = _mm256_unpacklo_epi64(first, second) | (upper & _mm256_set1_epi16(1));
     const __m256i rounds_up = _mm256_cmpgt_epi16(lower ^ _mm256_set1_epi16(INT16_MIN), _mm256_setzero_si256());
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + 2 * i),
@@ -77,7 +78,7 @@ TENSORMOUNT_AVX2 size_t LookUpWithAvx2(std::span<const uint8_t> codes, size_t gr
     const __m256i lower_bytes = _mm256_permute4x64_epi64(table, 0b10'00'10'00);
     const __m256i upper_bytes = _mm256_permute4x64_epi64(table, 0b11'01'11'01);
     for (const size_t end = i + group_size; i < end; i += 32) {
-      // The middle quarters change places, since the unpacking at the end works within each half of a vector.
+      // Swap the middle 32-bit words, because the final unpack works within each 128-bit lane.
       const __m256i pairs = _mm256_cvtepu8_epi16(
           _mm_shuffle_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(&codes[i / 2])), 0b11'01'10'00));
       const __m256i spread = kIsHighFirst ? _mm256_srli_epi16(pairs, 4) | _mm256_slli_epi16(pairs, 8)

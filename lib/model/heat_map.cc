@@ -19,7 +19,10 @@ std::vector<double> FindExtremes(const ValueReader& reader, const HeatMap::Layou
       double* extreme = &extremes[row / layout.rows_per_pixel * layout.width() + column / layout.columns_per_pixel];
       uint64_t left_in_pixel = layout.columns_per_pixel - column % layout.columns_per_pixel;
       for (; column < layout.columns && done < values.size(); ++column, ++done, --left_in_pixel) {
-        if (left_in_pixel == 0) std::tie(extreme, left_in_pixel) = std::pair(extreme + 1, layout.columns_per_pixel);
+        if (left_in_pixel == 0) {
+          ++extreme;
+          left_in_pixel = layout.columns_per_pixel;
+        }
         if (std::isnan(values[done]) || std::abs(values[done]) > std::abs(*extreme)) *extreme = values[done];
       }
     }
@@ -27,7 +30,7 @@ std::vector<double> FindExtremes(const ValueReader& reader, const HeatMap::Layou
   return extremes;
 }
 
-// Not the largest, or one outlier would leave all else white.
+// The 99.5th percentile of the nonzero magnitudes. With the maximum, one outlier would turn every other pixel white.
 double LimitOf(std::span<const double> values) {
   std::vector<double> magnitudes;
   for (const double value : values) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Renders a tensor's values as a heat map.
+
 #include <array>
 #include <vector>
 
@@ -10,9 +12,10 @@ namespace tensormount {
 
 // A decodable tensor as a picture, on a scale from blue through white to red.
 struct HeatMap {
-  // How a shape is laid out, which needs no values.
+  // How a shape maps to pixels. Computing it reads no values.
   struct Layout {
-    // More axes than two are folded so that it is as square as can be. It is reduced by whole steps until it fits.
+    // A shape with more than two axes is flattened to the squarest possible matrix. Rows and columns are then
+    // downsampled by integer factors until the picture fits.
     static Layout Of(const Shape& shape, uint64_t most_width, uint64_t most_height);
 
     uint64_t width() const { return DivideUp(columns, columns_per_pixel); }
@@ -25,16 +28,16 @@ struct HeatMap {
   };
   using Colour = std::array<uint8_t, 3>;
 
-  static constexpr uint8_t kZero = 126;  // The scale runs from 0 to twice this.
+  static constexpr uint8_t kZero = 126;  // The pixel value for zero. The colour scale runs from 0 to 2 * kZero.
   static constexpr uint8_t kInfinity = 254;
   static constexpr uint8_t kNan = 255;
 
-  // A pixel shows the one of its values that is furthest from zero, or a NaN, so that reducing hides no outlier.
+  // Each pixel shows the value of largest magnitude that it covers, or a NaN, so that downsampling hides no outlier.
   static HeatMap Of(const Tensor& tensor, const Layout& layout, Runtime& runtime, const ReadOptions& options);
   static Colour ColourOf(uint8_t pixel);
 
   std::vector<uint8_t> pixels;  // Row by row.
-  double limit = 0;             // The magnitude at the ends of the scale. At most one pixel in 200 is past it.
+  double limit = 0;             // The magnitude at both ends of the scale. At most one pixel in 200 exceeds it.
 };
 
 }  // namespace tensormount

@@ -19,7 +19,7 @@ void MoveAll(std::vector<T>& from, std::vector<T>& to) {
 void Joiner::Add(Model part) {
   RequireAtMost(whole_.tensors.size() + part.tensors.size(), kMostTensors, "tensors", file_);
   if (whole_.format.empty()) whole_.format = part.format;
-  std::vector<Key> added;  // Known only afterwards, so that a part keeps its own repeats.
+  std::vector<Key> added;  // Recorded after the loop, so that duplicates within one part are kept.
   for (MetadataEntry& entry : part.metadata) {
     const Key key = MakeKey("", entry.key, entry.value);
     if (known_metadata_.contains(key)) continue;

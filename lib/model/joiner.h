@@ -1,15 +1,17 @@
 #pragma once
 
+// Merges the shards of a model into one Model.
+
 #include <unordered_set>
 
 #include "model/model.h"
 
 namespace tensormount {
 
-// Makes one model of several parts. Metadata that an earlier part had is not repeated.
+// A metadata entry is dropped if an earlier part had the same key and value.
 class Joiner {
  public:
-  // `file` is named if the whole passes the limits.
+  // `file` is named in the error if the merged model exceeds the limits in limits.h.
   explicit Joiner(std::string file) : file_(std::move(file)) {}
 
   void Add(Model part);

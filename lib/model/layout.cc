@@ -13,13 +13,15 @@ namespace {
 constexpr uint64_t kBlockBytes = 4 * kMiB;
 constexpr uint64_t kSlabBytes = 8 * kMiB;
 constexpr uint64_t kShortestRun = 128;
-constexpr uint64_t kLeftToPageCache = 512 * kMiB;
-constexpr uint64_t kAlwaysStaged = 4 * kGiB;
+constexpr uint64_t kMostBytesInPageCache = 512 * kMiB;
+constexpr uint64_t kLargestOverlappingView = 4 * kGiB;
 
-// Blocks of the result are boxes of the index space. Where one box's elements lie close together in the storage, it
-// is gathered from there. Where they do not, as in a transposed matrix, it is read in runs, if they are long and what
-// lies between them will stay in memory for the next box. Otherwise every block would read all of the storage. So
-// that is read once, in slabs, each of which is put in C order in the scratch file; a block is then one run from each.
+// Each block of the result is a box of the index space, and is produced in one of three ways:
+// 1. If the box's elements lie close together in the storage, they are gathered directly.
+// 2. If they are far apart, as in a transposed matrix, they are read in contiguous runs, provided that the runs are
+// long and the bytes between them will stay in memory for the next box.
+// 3. Otherwise every block would read the whole storage. So the storage is read once, in slabs, and each slab is
+// written to the scratch file in C order. A block then needs one run from each slab.
 class GatheredSource final : public Filter<BlockSource> {
  public:
   GatheredSource(SourcePtr storage, uint64_t size, uint32_t width, Shape shape, Strides strides, Runtime& runtime,
@@ -53,7 +55,7 @@ class GatheredSource final : public Filter<BlockSource> {
   }
 
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
-    if (size() > kAlwaysStaged && size() / 4 > input().size()) {
+    if (size() > kLargestOverlappingView && size() / 4 > input().size()) {
       throw Error(kUnsupported, name(), "a tensor's strides overlap so much that rearranging it would fill the disk",
                   "save it contiguous");
     }
@@ -75,7 +77,7 @@ class GatheredSource final : public Filter<BlockSource> {
     return std::move(out).Share();
   }
 
-  // Of a box that is a part of one transposed matrix, whose columns are runs of the storage.
+  // True only for a box within a single transposed matrix, whose columns are contiguous in the storage.
   bool IsWorthReadingInRuns(const Box& box) const {
     const size_t rows = shape_.size() - 2;
     const Extent reach = BytesOf(box, strides_);
@@ -85,7 +87,7 @@ class GatheredSource final : public Filter<BlockSource> {
     }
     bool is_decoded = false;
     input().VisitBlocks({reach.offset, 1}, [&](const BlockSource&, const Block&) { is_decoded = true; });
-    return reach.size <= (is_decoded ? runtime().cache.memory_bytes() / 2 : kLeftToPageCache);
+    return reach.size <= (is_decoded ? runtime().cache.memory_bytes() / 2 : kMostBytesInPageCache);
   }
 
   Bytes GatherRuns(const Box& box, const ReadOptions& options) const {
@@ -122,7 +124,7 @@ class GatheredSource final : public Filter<BlockSource> {
     return std::move(out).Share();
   }
 
-  // From the first element of `box` to its last.
+  // The byte range from the first element of `box` to its last.
   Extent BytesOf(const Box& box, const Strides& strides) const {
     const uint64_t first = std::inner_product(box.start.begin(), box.start.end(), strides.begin(), uint64_t{0});
     return {first * width_, ElementsSpanned(box.size, strides).value() * width_};

@@ -1,27 +1,28 @@
 #pragma once
 
+// Converts strided and big-endian data to the layout that is served: little-endian, in C order.
+
 #include <vector>
 
 #include "model/model.h"
 #include "source/runtime.h"
 
-// From the ways formats lay elements out to the one we serve: little-endian, in C order.
 namespace tensormount {
 
-// In elements, one for each dimension.
+// One stride for each dimension, counted in elements.
 using Strides = std::vector<uint64_t>;
 
 Strides RowMajorStrides(const Shape& shape);
 Strides ColumnMajorStrides(const Shape& shape);
 
-// How many elements of storage a view reaches over.
+// How many elements of storage a strided view spans, from its first element to its last.
 CheckedSize ElementsSpanned(const Shape& shape, const Strides& strides);
 
-// The same view with the fewest axes: none of size 1, and no neighbours that continue each other.
+// The same view with as few axes as possible: axes of size 1 are dropped, and contiguous axes are merged.
 std::pair<Shape, Strides> Simplified(const Shape& shape, const Strides& strides);
 
-// The view that starts at the first byte of `storage`, in C order. Reading all of it takes linear time and bounded
-// memory, whatever the strides. Throws if it reaches past the storage.
+// Returns, in C order, the strided view that starts at the first byte of `storage`. Reading the whole result takes
+// linear time and bounded memory, whatever the strides. Throws if the view extends past the end of `storage`.
 SourcePtr Gather(SourcePtr storage, uint32_t element_bytes, const Shape& shape, const Strides& strides,
                  Runtime& runtime, CachePolicy policy = CachePolicy::kIfRoom);
 

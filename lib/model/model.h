@@ -1,5 +1,7 @@
 #pragma once
 
+// The description of a model that every format reader produces: its tensors, metadata and files.
+
 #include <exception>
 #include <functional>
 #include <map>
@@ -14,13 +16,13 @@
 
 namespace tensormount {
 
-// Outermost first; empty for a scalar.
+// The dimensions, outermost first. Empty for a scalar.
 using Shape = std::vector<uint64_t>;
 
 // "4096x11008", or "scalar".
 std::string ShapeText(const Shape& shape);
 
-// How the elements lie in a tensor's bytes. Only quantised types, which are served as stored, differ from C order.
+// The order of the elements in a tensor's bytes. Only quantised types, which are served as stored, differ from C order.
 enum class Order : uint8_t { kRowMajor, kTransposed, kCpuSpecific };
 std::string_view NameOf(Order order);
 
@@ -30,18 +32,19 @@ struct Tensor {
   Shape shape;
   SourcePtr data;  // Little-endian elements and nothing else.
   Order order = Order::kRowMajor;
-  std::optional<float> multiplier;  // A value is the stored integer divided by this.
-  bool is_codes = false;            // Its elements are not the weights: other tensors hold scales that apply to them.
+  std::optional<float> multiplier;  // If set, each value is the stored integer divided by this number.
+  bool is_codes = false;            // True if the elements are quantised values whose scales are in other tensors.
 
   uint64_t element_count() const { return Product(shape).value_or(0); }
 };
 
 struct MetadataEntry {
   std::string key;
-  std::string value;            // Text as it is; anything structured as JSON.
-  bool describes_file = false;  // About how the model is stored, so it means nothing once that changes.
-  std::string type;             // If it is from a GGUF: "u32", "string", "[f32]".
-  std::string exact;            // As a GGUF has it, for the rare value that the type and the text do not determine.
+  std::string value;  // Strings are stored unchanged, and structured values as JSON.
+  // True if the entry describes how the model is stored, so it is meaningless after a conversion.
+  bool describes_file = false;
+  std::string type;   // The GGUF type, such as "u32", "string" or "[f32]". Empty for other formats.
+  std::string exact;  // The raw GGUF bytes, for the rare value that `type` and `value` cannot reproduce.
 };
 
 // A check that reading the tensors does not make, such as the hash of a whole shard. Only `verify` runs it.
@@ -49,12 +52,12 @@ struct Check {
   std::string what;
   uint64_t bytes = 0;
   std::function<void(const ReadOptions&)> run;  // Throws kCorrupt.
-  bool is_of_redundancy = false;                // What it guards can be made again from the rest.
+  bool is_of_redundancy = false;  // True if the checked data is redundant, and can be rebuilt from the rest.
 };
 
 // A file that the model was read from.
 struct ModelFile {
-  std::string name;  // As messages call it.
+  std::string name;  // The name used in messages.
   uint64_t size = 0;
   SourcePtr stored;
 
@@ -68,12 +71,12 @@ struct Configuration {
   // Null if there is no such file.
   SourcePtr Open(const std::string& name) const;
 
-  FolderPtr folder;                          // Null if it is not known where they would be.
-  std::map<std::string, SourcePtr> changed;  // These stand in for the folder's. A null one hides its file.
-  FolderPtr tokenizer_folder;                // If the tokenizer in `changed` is another folder's.
+  FolderPtr folder;                          // Null if the location of the files is unknown.
+  std::map<std::string, SourcePtr> changed;  // These override the files in `folder`. A null source hides the file.
+  FolderPtr tokenizer_folder;                // Set if the tokenizer files in `changed` come from another folder.
 };
 
-// By exact name: a model's folder may be anybody's Downloads.
+// These files are matched by exact name, because a model may sit among unrelated files, as in a Downloads folder.
 inline constexpr std::array kSettingsFiles = {"config.json", "generation_config.json", "adapter_config.json",
                                               "preprocessor_config.json", "processor_config.json"};
 inline constexpr std::array kTokenizerFiles = {"tokenizer.json",      "tokenizer_config.json",
@@ -93,15 +96,15 @@ struct Model {
   std::vector<Skipped> skipped;
   std::vector<Check> checks;
   std::vector<ModelFile> files;  // The one that was opened comes first.
-  FolderPtr other_members;       // Of its archive, if it is one.
+  FolderPtr other_members;       // If the model is an archive: the members that are not served as tensors.
   Configuration configuration;
-  SourcePtr verbatim;               // All of it as one file of its format, until anything is changed.
-  std::vector<ModelFile> inputs;    // What passes have read besides.
-  bool is_selection = false;        // A pass has left tensors out.
-  bool has_metadata_table = false;  // Its safetensors header has one, which may be empty.
+  SourcePtr verbatim;               // The whole model as one file in its own format. Null once a pass changes anything.
+  std::vector<ModelFile> inputs;    // Other files that passes have read, such as an adapter.
+  bool is_selection = false;        // True if a pass has dropped tensors.
+  bool has_metadata_table = false;  // True if the safetensors header has a __metadata__ table, even an empty one.
 
   uint64_t tensor_bytes() const;
-  // Where the last tensor ends in the one source that they all lie in.
+  // The offset at which the last tensor's data ends. All tensors must be backed by the same source.
   uint64_t reach() const;
 };
 

@@ -1,8 +1,9 @@
 #pragma once
 
+// Heuristics that tell a tensor's role from its name. A "step" is one dot-separated component of a name.
+
 #include <string_view>
 
-// What the usual names of tensors say about them.
 namespace tensormount {
 
 // "a.b" of "a.b.weight". Empty for a name with no dot.
@@ -12,12 +13,13 @@ std::string_view LastStepOf(std::string_view name);
 
 bool IsTokenEmbedding(std::string_view tensor);
 
-// Whether it may be a quantisation's scale. Weights with such names, as norms have, are known and do not count.
+// Whether the name may be that of a quantisation scale. Known weights with similar names, such as a norm's "scale", are
+// excluded.
 bool IsNamedLikeScale(std::string_view tensor);
-// Such a scale is for quantising what flows through the model, and has no part in a weight's value.
+// Whether the name is that of a scale or zero point for activations, which has no effect on any weight's value.
 bool IsActivationScale(std::string_view last_step);
 
-// Of a metadata key: whether it is a scale, zero point or axis that PyTorch or TFLite keeps with a quantised tensor.
+// Whether a metadata key names the scheme, scale, zero point or axis of a quantised PyTorch or TFLite tensor.
 bool IsQuantiserSetting(std::string_view key);
 
 }  // namespace tensormount

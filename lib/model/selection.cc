@@ -9,11 +9,11 @@
 namespace tensormount {
 namespace {
 
-// One selection, cut into steps that any thread can take.
+// Splits one selection into independent steps, which may run on different threads.
 class Steps {
  public:
   Steps(const Selection& selection, uint64_t step_bytes) : selection_(&selection), step_bytes_(step_bytes) {
-    // The widest element that every run and stride is made of.
+    // Find the widest element size that divides the run length and every stride.
     for (const uint64_t stride : selection.strides) width_ = std::gcd(width_, stride);
     width_ = std::gcd(width_, selection.first_run.size);
     Shape shape = selection.counts;
@@ -25,7 +25,7 @@ class Steps {
     std::tie(shape, strides_) = Simplified(shape, strides);
     if (whole_.size == 0 || strides_.empty() || strides_ == Strides{1}) return;
     dense_ = RowMajorStrides(shape);
-    // No larger than a chunk, so that a chunk which lies between two runs is not read.
+    // Tiles are no larger than a stored chunk, so that a chunk which lies between two runs is not read.
     tiles_.emplace(shape, strides_, kMiB / width_);
   }
 
@@ -35,11 +35,15 @@ class Steps {
   }
 
   void Take(uint64_t number, const ReadOptions& options) const {
-    tiles_ ? CopyTile(tiles_->At(number), options) : ReadInPlace(number, options);
+    if (tiles_) {
+      CopyTile(tiles_->At(number), options);
+    } else {
+      ReadInPlace(number, options);
+    }
   }
 
  private:
-  // Steps are counted from the start of the source, as its chunks are.
+  // Steps are aligned to the start of the source, so that they line up with its chunks.
   void ReadInPlace(uint64_t number, const ReadOptions& options) const {
     const Extent part = whole_.Overlap({(whole_.offset / step_bytes_ + number) * step_bytes_, step_bytes_});
     const MutableByteSpan into(selection_->into + (part.offset - whole_.offset), part.size);
@@ -59,16 +63,16 @@ class Steps {
   const Selection* selection_;
   uint64_t step_bytes_;
   uint64_t width_ = 16;
-  Extent whole_;  // From the first byte, and as long as the result.
+  Extent whole_;  // The offset of the first selected byte, and the size of the result.
   Strides strides_;
   Strides dense_;
-  std::optional<Tiling> tiles_;  // None if it is all one run.
+  std::optional<Tiling> tiles_;  // Unset if the selection is contiguous.
 };
 
 uint64_t CheckedSizeOf(const Selection& selection) {
   const CheckedSize size = Multiply(Product(selection.counts), selection.first_run.size);
   if (size == 0) return 0;
-  // The grid spans one byte of its last run.
+  // ElementsSpanned counts only the first byte of the last run, so add the rest of that run.
   const CheckedSize end = Add(Add(selection.first_run.offset, selection.first_run.size - 1),
                               ElementsSpanned(selection.counts, selection.strides));
   if (size && end && *end <= selection.source->size()) return *size;
@@ -81,13 +85,15 @@ uint64_t CheckedSizeOf(const Selection& selection) {
 void ReadSelections(std::span<const Selection> selections, unsigned threads, const ReadOptions& options) {
   uint64_t total = 0;
   for (const Selection& selection : selections) total += CheckedSizeOf(selection);
-  // As large as the largest block, or the threads would queue for the same one, unless some would then have no work.
+  // Steps are as large as the largest block, so that threads do not wait for the same block. Small reads use smaller
+  // steps, so that every thread has work.
   const uint64_t step_bytes = total / threads >= 16 * kMiB ? 4 * kMiB : kMiB;
 
   std::vector<Steps> plan;
   std::vector<uint64_t> starts = {0};
   for (const Selection& selection : selections) {
-    starts.push_back(starts.back() + plan.emplace_back(selection, step_bytes).count());
+    plan.emplace_back(selection, step_bytes);
+    starts.push_back(starts.back() + plan.back().count());
   }
   ParallelFor(starts.back(), threads, [&](size_t number) {
     const size_t index = std::ranges::upper_bound(starts, number) - starts.begin() - 1;

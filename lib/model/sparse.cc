@@ -28,7 +28,7 @@ class ScatteredSource final : public Filter<BlockSource> {
   }
 
  private:
-  // An element's place, and its value's.
+  // An element's index in the dense tensor, and the index of its stored value.
   using Entry = std::pair<uint64_t, uint64_t>;
 
   Block BlockAt(uint64_t offset) const override { return FixedBlockAt(offset, kMiB); }
@@ -38,7 +38,7 @@ class ScatteredSource final : public Filter<BlockSource> {
     auto entry = std::ranges::lower_bound(entries, Entry(block.extent.offset / width_, 0));
     const auto end = std::ranges::lower_bound(entries, Entry(block.extent.end() / width_, 0));
     std::string out(block.extent.size, '\0');
-    while (entry != end) {  // They are nearly always in order, and so one run.
+    while (entry != end) {  // The values are nearly always stored in order, so one read usually covers them all.
       const auto last =
           std::adjacent_find(entry, end, [](const Entry& a, const Entry& b) { return b.second != a.second + 1; });
       const uint64_t count = (last == end ? end : last + 1) - entry;
@@ -77,7 +77,8 @@ std::optional<std::vector<uint64_t>> PlacesOfCoordinates(const Bytes& coordinate
   const uint8_t* at = coordinates.data();
   for (uint64_t& place : places) {
     for (const uint64_t length : axes) {
-      const auto coordinate = Load<uint64_t>(std::exchange(at, at + sizeof(uint64_t)));
+      const auto coordinate = Load<uint64_t>(at);
+      at += sizeof(uint64_t);
       if (coordinate >= length) return std::nullopt;
       place = place * length + coordinate;
     }

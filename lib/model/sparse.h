@@ -1,5 +1,7 @@
 #pragma once
 
+// Serves sparse tensors as dense ones.
+
 #include "model/model.h"
 #include "source/runtime.h"
 
@@ -7,20 +9,20 @@ namespace tensormount {
 
 // Says where each stored value of a sparse tensor belongs.
 struct SparseIndex {
-  uint64_t count = 0;              // Of stored values.
-  std::vector<SourcePtr> sources;  // All that `read_places` reads.
-  std::string layout;              // All else that decides its result.
-  // The place of each of the `count` values in C order, or none if an index is outside the tensor.
+  uint64_t count = 0;              // The number of stored values.
+  std::vector<SourcePtr> sources;  // Every source that `read_places` reads.
+  std::string layout;  // Everything else that affects the result of `read_places`. It goes into the cache key.
+  // Returns the flat C-order index of each of the `count` values, or nullopt if an index is outside the tensor.
   std::function<std::optional<std::vector<uint64_t>>(const ReadOptions&)> read_places;
 };
 
 // Why a sparse tensor with `count` stored values cannot be served as a dense one, if there is a reason.
 std::optional<std::string> ObjectionToScatter(const DType& dtype, uint64_t count, const Shape& shape);
 
-// Zeros of that shape, but for `values`. The first read takes the whole index into memory, and fails if a place is
-// outside the tensor or is repeated.
+// Returns a dense tensor of `shape` that is zero except for `values`. The first read loads the whole index into memory,
+// and fails if an index is out of range or repeated.
 SourcePtr Scatter(const Tensor& values, SparseIndex index, const Shape& shape, Runtime& runtime);
-// The same where `indices` are I64: for each value its place in C order, or its coordinates.
+// The same, with I64 `indices` that give either a flat C-order index or the coordinates of each value.
 SourcePtr Scatter(const Tensor& values, const Tensor& indices, const Shape& shape, Runtime& runtime);
 
 }  // namespace tensormount

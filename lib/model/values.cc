@@ -21,15 +21,21 @@ bool IsInteger(const DType& dtype) {
 // Whether C++ has the type.
 bool IsNative(const DType& dtype) { return IsInteger(dtype) || dtype == dtypes::kF32 || dtype == dtypes::kF64; }
 
-// Calls work(a zero of that type).
+// Calls `work` with a zero of the C++ type that matches `dtype`.
 void WithNative(const DType& dtype, const auto& work) {
   const auto by_width = [&](auto one, auto two, auto four, auto eight) {
-    dtype.block_bytes == 1   ? work(one)
-    : dtype.block_bytes == 2 ? work(two)
-    : dtype.block_bytes == 4 ? work(four)
-                             : work(eight);
+    if (dtype.block_bytes == 1) {
+      work(one);
+    } else if (dtype.block_bytes == 2) {
+      work(two);
+    } else if (dtype.block_bytes == 4) {
+      work(four);
+    } else {
+      work(eight);
+    }
   };
-  if (dtype.kind == Kind::kFloat) return dtype == dtypes::kF32 ? work(float{}) : work(double{});
+  if (dtype == dtypes::kF32) return work(float{});
+  if (dtype.kind == Kind::kFloat) return work(double{});
   if (dtype.kind == Kind::kSigned) return by_width(int8_t{}, int16_t{}, int32_t{}, int64_t{});
   by_width(uint8_t{}, uint16_t{}, uint32_t{}, uint64_t{});
 }
@@ -38,7 +44,8 @@ Tensor Retyped(const Tensor& tensor, const DType& dtype, SourcePtr data) {
   return {tensor.name, &dtype, tensor.shape, std::move(data)};
 }
 
-// Integers that a multiplier divides. A transposed matrix has its last axis outermost.
+// Divides stored integers by the tensor's multiplier, giving F32. A transposed matrix is stored with its last axis
+// outermost.
 Tensor Unscaled(const Tensor& tensor, Runtime& runtime) {
   const uint32_t width = tensor.dtype->block_bytes;
   SourcePtr data = tensor.data;
@@ -68,7 +75,7 @@ Tensor AsNative(const Tensor& tensor, Runtime& runtime) {
       Convert(tensor.data, {fmt::format("widen {}", dtype.name), dtype.block_bytes, 4 * dtype.block_elements, widen}));
 }
 
-// A little at a time, so that the floats in between never leave the processor's cache.
+// Converts in small batches, so that the intermediate floats stay in the CPU cache.
 Tensor WidenedAndNarrowed(const Tensor& tensor, const DType& to, const Rounding& rounding) {
   const DType& from = *tensor.dtype;
   const auto convert = [&from, &to, on_overflow = rounding.on_overflow](const uint8_t* in, size_t blocks,

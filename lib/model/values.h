@@ -1,18 +1,19 @@
 #pragma once
 
+// Decodes a tensor's bytes to numbers, always in C order, and casts between float types.
+
 #include <span>
 #include <string>
 
 #include "model/model.h"
 #include "source/runtime.h"
 
-// The numbers that a tensor's bytes stand for, always in C order.
 namespace tensormount {
 
-// Why the tensor cannot be turned into real numbers, or nothing.
+// Why the tensor cannot be decoded to real numbers, or an empty string if it can.
 std::string WhyUndecodable(const Tensor& tensor);
 
-// The same, for floats that will be taken for the weights. Codes without their scales are not those.
+// Like WhyUndecodable, but also rejects quantised values whose scales are in other tensors.
 std::string WhyNotWeights(const Tensor& tensor);
 
 // A complex tensor as reals, with one more axis for the two parts. Any other comes back as it is.
@@ -21,11 +22,11 @@ Tensor AsReals(const Tensor& tensor);
 // What a cast does to values that its type cannot hold.
 struct Rounding {
   bool is_an_error = false;
-  // A finite value has become infinite. Any thread may call it. Without this, the read fails.
+  // Called, from any thread, when a finite value overflows to infinity. If this is unset, the read fails instead.
   std::function<void()> on_overflow;
 };
 
-// For a tensor of `file` that has a finite value which `dtype` cannot hold.
+// The error for a tensor in `file` that has a finite value too large for `dtype`.
 Error OverflowError(const std::string& file, const std::string& tensor, const DType& dtype);
 
 // Writes `values` as F32, F16 or BF16. Returns whether a finite one has become infinite.
@@ -40,14 +41,14 @@ class ValueReader {
   ValueReader(const Tensor& tensor, Runtime& runtime);
 
   uint64_t count() const { return count_; }
-  // Whether its elements have 64 bits. A double then cannot hold them all, or cannot hold their squares.
+  // Whether the elements have 64 bits, so that a double may not hold their values or their squares.
   bool is_wide() const { return plain_.dtype->block_bytes == 8; }
 
   template <typename Real>
   void Read(uint64_t first, std::span<Real> out, const ReadOptions& options) const;
 
  private:
-  Tensor plain_;  // Of integers, F32 or F64.
+  Tensor plain_;  // The tensor as integers, F32 or F64.
   uint64_t count_;
 };
 
