@@ -1,5 +1,7 @@
 #pragma once
 
+// Tensors whose values are computed from other tensors as they are read.
+
 #include "model/model.h"
 #include "source/runtime.h"
 
@@ -9,29 +11,29 @@ inline constexpr uint64_t kLongestRow = 1 << 24;
 
 // How a tensor's values come from other sources.
 struct Formula {
-  std::string name;               // Tells it from every other formula, parameters included.
-  std::vector<SourcePtr> inputs;  // All that it reads. Errors name the first.
-  uint64_t row_size = 1;          // It is asked for whole rows, of which the last may be short.
+  std::string name;               // Identifies the formula and its parameters in cache keys, so it must be unique.
+  std::vector<SourcePtr> inputs;  // Every source that `compute` reads. Errors name the first.
+  uint64_t row_size = 1;  // `compute` is called for whole rows of this many elements. The last row may be short.
   CachePolicy policy = CachePolicy::kOnRequest;
-  uint64_t least_rows = 1;  // For one that has much to prepare each time.
-  // Writes some elements as that type, and returns whether any overflowed it. Any thread may call it.
+  uint64_t least_rows = 1;  // The minimum number of rows in a block, for formulas with a high cost per call.
+  // Writes a range of elements as the given type, and returns whether any overflowed. Any thread may call it.
   std::function<bool(Extent, const DType&, uint8_t*, const ReadOptions&)> compute;
 };
 
-// The values as `dtype`, which is F32, F16 or BF16. They are always computed in the same blocks, so
-// that they cannot depend on how they are read. A block in which one overflows `dtype` fails to read.
+// Returns the formula's values as `dtype`, which is F32, F16 or BF16. Block boundaries are fixed, so the values cannot
+// depend on the pattern of reads. Reading a block fails if any value in it overflows `dtype`.
 Tensor Computed(std::string name, const DType& dtype, Shape shape, Formula formula, Runtime& runtime);
 
-// Rounds each in place to what F32, F16 or BF16 can hold.
+// Rounds `values` in place to the precision of `dtype`, which is F32, F16 or BF16.
 void RoundFloats(const DType& dtype, std::span<float> values);
 
-// Whether Computed can give that type.
+// Whether the type is F32, F16 or BF16, which are the types that Computed can produce.
 bool IsOrdinaryFloat(const DType& dtype);
 
-// With its last two axes swapped. It is only a step on the way, so the disk cache does not keep it.
+// Swaps the last two axes. The result is an intermediate value, so by default the disk cache does not keep it.
 Tensor Transposed(const Tensor& tensor, Runtime& runtime);
 
-// A tensor of shape 1.
+// An F32 tensor with one element.
 Tensor Constant(float value);
 
 }  // namespace tensormount::derive

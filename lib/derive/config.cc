@@ -14,13 +14,14 @@ namespace {
 
 constexpr uint64_t kLargestConfig = 64 * kMiB;
 
-// JsonInput has made strings of the numbers that only Python's JSON has.
+// JsonInput turns Python's NaN, Infinity and -Infinity into strings. This removes the quotes again, unless the original
+// file had the same string.
 void UnquoteNonNumbers(std::string_view original, std::string& text) {
   for (const std::string word : {"NaN", "Infinity", "-Infinity"}) {
     const std::string quoted = '"' + word + '"';
     if (original.find(quoted) != std::string_view::npos) continue;
-    for (size_t at = 0; (at = text.find(' ' + quoted, at)) != std::string::npos;)
-      text.replace(++at, quoted.size(), word);
+    for (size_t at = text.find(' ' + quoted); at != std::string::npos; at = text.find(' ' + quoted, at + 1))
+      text.replace(at + 1, quoted.size(), word);
   }
 }
 
@@ -54,7 +55,7 @@ Config Config::operator[](std::string_view key) const {
   std::optional<simdjson::dom::element> found;
   if (is_object()) {
     for (const auto [name, value] : simdjson::dom::object(*value_)) {
-      if (name == key) found = value;  // As in Python, the last one counts.
+      if (name == key) found = value;  // As in Python, the last duplicate key wins.
     }
   }
   return Child(std::string(key), found);

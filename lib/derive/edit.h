@@ -1,12 +1,13 @@
 #pragma once
 
+// Passes that change one tensor or one metadata entry.
+
 #include "open/place.h"
 
-// Passes that change one thing.
 namespace tensormount::derive {
 
-// Takes the type, shape and bytes of a tensor that the model has from the only one at `source`, or from that of its
-// name.
+// Replaces the type, shape and data of the existing tensor `name`. The replacement is the only tensor in `source`, or
+// else the tensor there with the same name.
 Pass Replace(std::string name, std::string source);
 
 // Changes or adds a metadata entry, which keeps its type if it has one.

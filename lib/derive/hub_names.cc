@@ -32,7 +32,7 @@ constexpr DecoderFamily kDecoderFamilies[] = {{"llama", true},
                                               {"gemma2", false, true},
                                               {"gemma3", false, true}};
 
-// A module's names on the Hub. The first that the model has is taken. {} is an expert's number.
+// Maps GGUF module names to Hugging Face names. The first match that the model has is used. {} is an expert's number.
 constexpr std::pair<std::string_view, std::string_view> kHubModules[] = {
     {"token_embd", "model.embed_tokens"},
     {"output_norm", "model.norm"},
@@ -71,7 +71,7 @@ std::string ValueOf(const Model& model, const std::string& key) {
   return entry == model.metadata.end() ? "" : entry->value;
 }
 
-// blk.3.attn_q.weight
+// A parsed GGUF tensor name, such as blk.3.attn_q.weight.
 struct GgufName {
   explicit GgufName(std::string_view name) {
     if (const size_t dot = name.find('.', 4); name.starts_with("blk.") && dot != std::string_view::npos) {
@@ -86,12 +86,12 @@ struct GgufName {
     return layer + fmt::format(fmt::runtime(hub_module), expert) + parameter;
   }
 
-  std::string layer;  // As the Hub has it.
+  std::string layer;  // The layer's prefix in Hugging Face form, such as "model.layers.3.".
   std::string module;
   std::string parameter;
 };
 
-// A GGUF takes a row from each half of a head in turn.
+// Restores the row order of a Q or K matrix. A GGUF interleaves the rows of the two halves of each head.
 SourcePtr Deinterleaved(const Tensor& tensor, uint64_t heads, Runtime& runtime) {
   if (tensor.shape.empty() || tensor.data->size() == 0 || heads == 0 || heads > tensor.shape[0] ||
       tensor.shape[0] % (2 * heads) != 0 || tensor.data->size() % tensor.shape[0] != 0) {

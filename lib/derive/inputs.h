@@ -1,18 +1,21 @@
 #pragma once
 
+// Opens the extra files that a pass reads. Their files and checks are added to the model `user`, so that permission
+// checks, `verify` and change detection cover them.
+
 #include "model/model.h"
 #include "source/runtime.h"
 
-// What a pass takes from outside. Its files and checks become those of `user`, so that permissions, `verify` and a test
-// for change cover them.
 namespace tensormount::derive {
 
-// All of the model at a SOURCE. If that is a folder, the first of `preferred` that it has.
+// Opens the model at `source`, which must have all its weights. If `source` is a folder, opens the first file of
+// `preferred` that exists there.
 Model OpenInput(const std::string& source, Model& user, Runtime& runtime,
                 const std::vector<std::string>& preferred = {});
-// The first of `paths` that the folder of a SOURCE has, or null. The caller adds it to the inputs of the model.
+// Opens the first of `paths` that exists in the folder of `source`, or returns null. The caller must add the file to
+// the model's inputs.
 SourcePtr FindInFolder(const std::string& source, const std::vector<std::string>& paths, Runtime& runtime);
-// A local file.
+// Opens a local file.
 SourcePtr OpenInputFile(const Path& path, Model& user, Runtime& runtime);
 
 }  // namespace tensormount::derive

@@ -9,7 +9,7 @@
 namespace tensormount::derive {
 namespace {
 
-// In comparisons of an ending, of which this many take about a second.
+// The unit of work is one suffix comparison. This many take about a second.
 constexpr uint64_t kMostMatchingWork = 300'000'000;
 constexpr uint64_t kWorkOfBacktrackingStep = 4;
 
@@ -45,7 +45,8 @@ std::optional<size_t> PatternList::FirstMatch(std::string_view name) {
   return std::nullopt;
 }
 
-// PCRE2 does not say how many steps a match took. So it gets a small limit, and then larger ones, and pays for each.
+// PCRE2 does not report how many steps a match took. So the match is retried with growing step limits, and each attempt
+// is charged its full limit.
 bool PatternList::Matches(const Pattern& pattern, std::string_view name) {
   const Handle<pcre2_match_data, pcre2_match_data_free> match(Allocated(pcre2_match_data_create(1, nullptr)));
   const Handle<pcre2_match_context, pcre2_match_context_free> context(Allocated(pcre2_match_context_create(nullptr)));
@@ -61,7 +62,8 @@ bool PatternList::Matches(const Pattern& pattern, std::string_view name) {
 }
 
 void PatternList::Charge(uint64_t work, const Pattern& pattern) {
-  if ((work_ += work) > kMostMatchingWork) pattern.origin.Refuse("and the patterns there take too long to match");
+  work_ += work;
+  if (work_ > kMostMatchingWork) pattern.origin.Refuse("and the patterns there take too long to match");
 }
 
 }  // namespace tensormount::derive

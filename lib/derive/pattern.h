@@ -1,28 +1,31 @@
 #pragma once
 
+// Matches module names against the regular expressions in a configuration file.
+
 #include "derive/config.h"
 
 struct pcre2_real_code_8;
 
 namespace tensormount::derive {
 
-// Regular expressions from a configuration, which the library that wrote it gives to Python's re.match. All their
-// matches share one limit on work, so that a small file cannot take minutes.
+// Regular expressions with the semantics of Python's re.match. All matches share one work budget, so that a small
+// configuration file cannot take minutes to process.
 class PatternList {
  public:
   // `origin` is the setting that an error should name.
   void Add(const std::string& expression, Config origin);
-  // As PEFT has it: `key` must match the last steps of a name.
+  // Follows PEFT's rule: `key` must match the last dot-separated components of a name.
   void AddForLastSteps(const std::string& key, Config origin);
 
-  // The first that matches the start of `name`, by the order of adding.
+  // The index of the first pattern, in the order added, that matches the start of `name`.
   std::optional<size_t> FirstMatch(std::string_view name);
 
  private:
   struct Pattern {
     Config origin;
     std::shared_ptr<pcre2_real_code_8> code;
-    std::string ending;  // What a name must end with, where a dot is any character. It spares most of the matching.
+    // A suffix that every match must have, with '.' as a wildcard. Testing it first avoids most regex matching.
+    std::string ending;
   };
 
   bool Matches(const Pattern& pattern, std::string_view name);

@@ -6,7 +6,8 @@
 namespace tensormount::derive {
 namespace {
 
-// Some models have weights of these names too, but of more than one element.
+// Drops the scales and zero points of the KV cache. Some models have real weights with these names, but those have more
+// than one element.
 void DropCacheScales(Weights& weights, const Config& settings) {
   for (const char* suffix : {".q_scale", ".k_scale", ".v_scale", ".kv_scale", ".prob_scale", ".q_zero_point",
                              ".k_zero_point", ".v_zero_point"}) {
@@ -25,8 +26,9 @@ bool IsNamedLikeFactor(const std::string& name) {
          std::ranges::any_of(kWords, [&](const char* word) { return last.find(word) != std::string_view::npos; });
 }
 
-// Beside a weight that took scales, only a bias may be left. A cast needs no other tensor, and formats with quantised
-// types keep many layers under one name, so there only what looks like a factor is refused.
+// Refuses unexplained tensors next to the dequantised weight `name`. Normally only a bias may remain there. Two cases
+// are more lenient, and refuse only tensors that look like scales or quantised values: a tensor not named ".weight"
+// that was merely cast, and formats with quantised types, which keep many layers under one prefix.
 void AccountForCompanions(Weights& weights, const std::string& name, bool is_in_types) {
   const bool is_weight_of_module = name.ends_with(".weight");
   const bool is_strict = !is_in_types && (is_weight_of_module || !weights.WasCast(name));
@@ -48,7 +50,7 @@ void AccountForCompanions(Weights& weights, const std::string& name, bool is_in_
   }
 }
 
-// What some scheme keeps beside its codes, and no plain model has.
+// Whether the name is one that quantisation schemes use for scales, zero points or layouts, and plain models never use.
 bool IsNamedLikeCompanion(std::string_view name) {
   constexpr std::array kEndings = {"_scale_inv", "_scale_2", "qscale_weight", "scale_weight",   "qzeros",
                                    ".absmax",    ".biases",  ".weight_shape", ".weight_format", "_zero_point"};

@@ -1,14 +1,16 @@
 #pragma once
 
+// Checks that dequantisation left no scale or quantised tensor unused.
+
 #include "derive/dequantize/scheme.h"
 
 namespace tensormount::derive {
 
-// Whether it is a matrix of small numbers, and no mask or list of positions.
+// Whether the tensor looks like quantised weights: a matrix of a narrow type that is not named like a mask or an index.
 bool LooksLikeCodes(const Tensor& tensor);
 
-// For when `scheme` has taken all that it knows. Drops the scales of activations, and refuses the model if any other
-// tensor is left that could have a part in a weight's value.
+// Call this after `scheme` has taken every tensor that it recognises. Drops activation scales, and refuses the model if
+// any remaining tensor could affect a weight's value.
 void AccountForRest(Weights& weights, const Scheme& scheme, const Config& settings);
 
 }  // namespace tensormount::derive

@@ -1,5 +1,5 @@
-// PyTorch's and TFLite's own quantised tensors: (code - zero point) * scale, with one pair for the tensor or for each
-// index along an axis. Their readers give these as NAME.q_scale, NAME.q_zero_point and NAME.q_axis.
+// PyTorch's and TFLite's native quantised tensors: (code - zero point) * scale, either per tensor or per channel along
+// one axis. The format readers expose the parameters as NAME.q_scale, NAME.q_zero_point and NAME.q_axis.
 #include <fmt/core.h>
 
 #include <charconv>
@@ -15,18 +15,18 @@
 namespace tensormount::derive {
 namespace {
 
-// Each `run` elements are of one channel, and the channels repeat after `count` runs.
+// Each channel covers `run` consecutive elements, and the channels repeat after `count` runs.
 struct Channels {
   uint64_t count = 1;
   uint64_t run = kMaxSize;
 };
 
-// This is no Recipe, since PyTorch multiplies by a channel's scale in float64.
+// This cannot use Recipe, which works in float32, because PyTorch multiplies by a channel's scale in float64.
 TENSORMOUNT_VECTORISED void ApplyAffine(float* values, size_t size, float zero, double scale) {
   for (size_t i = 0; i < size; ++i) values[i] = static_cast<float>((values[i] - zero) * scale);
 }
 
-// The values of some channels, or the single value that all channels have.
+// The scales or zero points of a range of channels, or the single value that all channels share.
 class ChannelValues {
  public:
   ChannelValues(const Tensor& tensor, Extent channels, const ReadOptions& options)
@@ -74,7 +74,7 @@ Tensor Affine(const Tensor& codes, const Tensor& zeros, const Tensor& scales, Ch
 
 bool IsPyTorchCodes(const Tensor& tensor) { return IsListedIn("qint8 quint8 qint32", tensor.dtype->name); }
 
-// As integers of a type that C++ has.
+// Returns the quantised values with a native C++ integer type.
 Tensor IntegersOf(Tensor codes) {
   const std::string_view type = codes.dtype->name;
   if (IsPyTorchCodes(codes))
@@ -94,7 +94,7 @@ std::optional<Number> TakeNumber(Weights& weights, const std::string& key) {
   return number;
 }
 
-// PyTorch keeps the parameters of a whole tensor as numbers, which are metadata, and applies them in float32.
+// Takes a scale or zero point. PyTorch's per-tensor parameters are metadata, not tensors, and are applied in float32.
 Tensor TakeParameter(Weights& weights, const std::string& name) {
   if (const std::optional<double> number = TakeNumber<double>(weights, name))
     return Constant(static_cast<float>(*number));
@@ -107,7 +107,8 @@ Channels TakeChannels(Weights& weights, const Tensor& codes, const Tensor& scale
   const std::optional<uint64_t> axis = TakeNumber<uint64_t>(weights, codes.name + ".q_axis");
   const uint64_t count = scales.element_count();
   if (count == 1) return {};
-  if (codes.shape == Shape{count}) return {count, 1};  // Older converters to TFLite give a bias its filter's axis.
+  // Older TFLite converters record the filter's axis for a bias, so ignore the axis.
+  if (codes.shape == Shape{count}) return {count, 1};
   if (!axis) weights.Refuse("nothing gives the axis that " + Quoted(scales.name) + " runs along");
   if (*axis >= codes.shape.size() || codes.shape[*axis] != count)
     RefuseTensor(scales, fmt::format("a scale for each index along axis {} of {}", *axis, ShapeText(codes.shape)));

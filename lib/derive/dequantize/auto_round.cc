@@ -33,7 +33,7 @@ void CheckAutoRoundSettings(const Model& /*model*/, const Config& settings) {
   }
 }
 
-// The types of a module's tensors tell its format. `name` is its weight's.
+// Dequantises the weight `name`. The types of the module's tensors show which float format it has.
 Recipe AutoRoundFloats(Weights& weights, const std::string& name) {
   Runtime& runtime = weights.runtime();
   const Tensor scale = Reinterpreted(weights.Take(name + "_scale"), dtypes::kF8E8M0);
@@ -46,7 +46,7 @@ Recipe AutoRoundFloats(Weights& weights, const std::string& name) {
   Recipe recipe = Fp4Recipe(weights.Take(name + "_packed", {&dtypes::kU8}, 2), runtime);
   if (is_mx) return recipe.Times(scale, EachRow(kMxBlock));
   if (*scale.dtype != dtypes::kF8E4M3) RefuseTensor(scale, "U8 or F8_E4M3");
-  // The names are those of compressed-tensors, but the order of the steps is not.
+  // The tensor names are those of compressed-tensors, but the scales are applied in a different order.
   const Tensor reciprocal = Recipe(Constant(1), runtime).Over(weights.Take(name + "_global_scale")).As(dtypes::kF32);
   return recipe.Times(reciprocal).Times(scale, EachRow(16));
 }
@@ -60,8 +60,9 @@ void UndoAutoRoundFloats(Weights& weights) {
   }
 }
 
-// The keys of extra_config are patterns over the names of a loaded model, which may differ from the file's. So a module
-// gets the one size, of all that the settings have, that fits its scales.
+// The keys of extra_config are patterns over the module names of the loaded model, which may differ from the names in
+// the file. So the keys are ignored: of all group sizes in the settings, a module gets the only one that fits its
+// scales.
 GroupSizeOf GroupSizeAmong(const Config& settings) {
   std::set<int64_t> sizes = {settings["group_size"].Integer(-1, kLargestGroup)};
   for (const auto& [pattern, own] : settings["extra_config"].Members()) {
@@ -88,7 +89,8 @@ void UndoAutoRound(Weights& weights, const Config& settings) {
   if (IsListedIn("auto_round:auto_awq auto_round:awq", format.Text()))
     return UndoAwqPacking(weights, GroupSizeAmong(settings));
 
-  // Early releases name no packing. A symmetric model's zero points show whether the library's default is right.
+  // Early releases record no packing_format, so assume the library's default. For a symmetric model, the zero points
+  // later confirm or refute that guess.
   const bool is_symmetric = settings["sym"].is_true();
   const bool is_version_1 =
       format.exists() ? IsListedIn("auto_round:auto_gptq auto_round:gptq auto", format.Text()) : is_symmetric;

@@ -42,7 +42,7 @@ void UndoAwqPacking(Weights& weights, const GroupSizeOf& group_size) {
     weights.Put(module + "weight",
                 Recipe(codes, runtime).Minus(zeros, group).Times(Transposed(scales, runtime), group));
   }
-  // In MPT, Falcon and BLOOM it wraps the activation in a module that divides by these.
+  // In MPT, Falcon and BLOOM, AWQ wraps the activation function in a module that divides by these scales.
   for (const std::string& module : weights.StemsOf(".scales")) {
     weights.Refuse("it scales the activation " + Quoted(module) + ", which a plain model cannot do");
   }

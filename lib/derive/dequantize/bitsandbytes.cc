@@ -14,7 +14,7 @@ uint64_t BlockSizeIn(const Config& setting) {
   return size;
 }
 
-// They may be quantised themselves.
+// Takes the scale of each block (absmax). With double quantisation, the scales are themselves quantised.
 Tensor TakeAbsmax(Weights& weights, const std::string& name, const Config& state) {
   if (!state["nested_blocksize"].exists()) return weights.Take(name + ".absmax", {&dtypes::kF32});
   const Tensor& codes = weights.Take(name + ".absmax", {&dtypes::kU8});
@@ -26,7 +26,7 @@ Tensor TakeAbsmax(Weights& weights, const std::string& name, const Config& state
       .As(dtypes::kF32);
 }
 
-// The codes may be labelled with any type.
+// The packed values may be stored under any dtype (bnb_4bit_quant_storage).
 void UndoFourBits(Weights& weights, const std::string& name, const Tensor& json) {
   const Config state = Config::In(json.data, "tensor " + Quoted(json.name));
   state.RequireKnownMembers("quant_type blocksize dtype shape nested_blocksize nested_dtype nested_offset");
@@ -57,7 +57,7 @@ void UndoBitsAndBytes(Weights& weights, const Config& /*settings*/) {
   for (const std::string& module : weights.StemsOf(".SCB")) UndoEightBits(weights, module);
 }
 
-// Each weight's own state says all that these do.
+// The values of these settings are not needed, because each weight's own quant_state has the same information.
 void CheckBitsAndBytesSettings(const Model& /*model*/, const Config& settings) {
   RequireKnownSettings(
       settings,

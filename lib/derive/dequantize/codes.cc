@@ -24,7 +24,7 @@ void WidenEights(const uint8_t* __restrict in, size_t count, float* __restrict o
 }
 
 template <int kFirstShift>
-void WidenHalves(const uint8_t* __restrict in, size_t count, float* __restrict out) {
+void WidenNibbles(const uint8_t* __restrict in, size_t count, float* __restrict out) {
   for (size_t i = 0; i < count; ++i) {
     out[2 * i] = static_cast<float>(in[i] >> kFirstShift & 15);
     out[2 * i + 1] = static_cast<float>(in[i] >> (4 - kFirstShift) & 15);
@@ -32,10 +32,10 @@ void WidenHalves(const uint8_t* __restrict in, size_t count, float* __restrict o
 }
 
 TENSORMOUNT_VECTORISED void WidenLowFirst(const uint8_t* in, size_t count, float* out) {
-  WidenHalves<0>(in, count, out);
+  WidenNibbles<0>(in, count, out);
 }
 TENSORMOUNT_VECTORISED void WidenHighFirst(const uint8_t* in, size_t count, float* out) {
-  WidenHalves<4>(in, count, out);
+  WidenNibbles<4>(in, count, out);
 }
 
 TENSORMOUNT_VECTORISED void WidenUnsigned(const uint8_t* __restrict in, size_t count, float* __restrict out) {
@@ -48,8 +48,8 @@ TENSORMOUNT_VECTORISED void WidenSigned(const uint8_t* __restrict in, size_t cou
 
 void CopyFloats(const uint8_t* in, size_t count, float* out) { std::memcpy(out, in, count * sizeof(float)); }
 
-TENSORMOUNT_VECTORISED void TakeHalves(const uint8_t* __restrict words, size_t count, int shift,
-                                       uint8_t* __restrict out) {
+TENSORMOUNT_VECTORISED void ExtractNibbles(const uint8_t* __restrict words, size_t count, int shift,
+                                           uint8_t* __restrict out) {
   for (size_t i = 0; i < count; ++i) out[i] = Load<uint32_t>(words + 4 * i) >> shift & 15;
 }
 
@@ -83,7 +83,7 @@ Tensor TransposedHalves(const Tensor& words, const std::array<uint8_t, 8>& colum
   const auto length = static_cast<uint32_t>(codes.shape.back());
   const auto spread = [length, columns](const uint8_t* in, size_t rows, uint8_t* out) {
     for (; rows > 0; --rows, in += 4 * length, out += 8 * length) {
-      for (int half = 0; half < 8; ++half) TakeHalves(in, length, 4 * half, out + columns[half] * length);
+      for (int half = 0; half < 8; ++half) ExtractNibbles(in, length, 4 * half, out + columns[half] * length);
     }
   };
   codes.data = Convert(codes.data, {fmt::format("spread {} as {}", length, columns), 4 * length, 8 * length, spread});

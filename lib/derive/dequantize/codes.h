@@ -1,26 +1,27 @@
 #pragma once
 
+// Unpacks the small integers that quantisation schemes store. Each packing is a DType that decodes to floats.
+
 #include "model/model.h"
 #include "source/runtime.h"
 
-// The ways in which schemes pack small integers, as types that widen to their values.
 namespace tensormount::derive {
 
-// Unsigned numbers of 1 to 8 bits, the lowest bit first, running on across bytes.
+// The type for unsigned integers of 1 to 8 bits, packed lowest bit first and continuing across byte boundaries.
 const DType& BitStream(uint32_t bits);
 extern const DType kHighHalfFirst, kSignedBytes, kFloats;
 
-// The type to read a tensor's own elements as. Null if they cannot be codes.
+// The type with which Recipe decodes elements of `dtype`, or null if `dtype` cannot hold quantised values.
 const DType* CodesOf(const DType& dtype);
 
-// From a matrix of 32-bit words that each hold eight 4-bit codes of a row, its transpose with a byte for each code.
-// `columns` says which of the eight the halves of a word's bytes are, from the lowest.
+// Unpacks and transposes a matrix of 32-bit words, each holding eight 4-bit values of one row. The result has one byte
+// for each value. Nibble i of a word, counted from the lowest, belongs to column `columns[i]` of those eight.
 Tensor TransposedHalves(const Tensor& words, const std::array<uint8_t, 8>& columns, Runtime& runtime);
 
-// Integers of 2 or 4 bits as I8.
+// Unpacks 2-bit or 4-bit integers to I8.
 Tensor OneToAByte(Tensor integers);
 
-// A U8 tensor as the type that its bytes really are.
+// Relabels a U8 tensor as `dtype`. A tensor of any other type is returned unchanged.
 Tensor Reinterpreted(Tensor bytes, const DType& dtype);
 
 }  // namespace tensormount::derive

@@ -7,7 +7,7 @@
 namespace tensormount::derive {
 namespace {
 
-// Its other formats tile their scales or rotate their weights.
+// Only FP8 is accepted, because ComfyUI's other formats tile their scales or rotate their weights.
 void CheckComfyLayer(const Weights& weights, const std::string& module, const Config& layer) {
   const std::string format = (layer.is_object() ? layer["format"] : layer).Text();
   if (!IsListedIn("float8_e4m3fn float8_e5m2", format))

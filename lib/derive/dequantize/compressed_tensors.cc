@@ -29,7 +29,7 @@ class Targets {
     }
   }
 
-  // Absent if that is not certain.
+  // Returns a missing value if the module's group cannot be determined with certainty.
   Config GroupOf(const std::string& module) {
     if (groups_.contains(module)) return groups_.at(module);
     if (const std::optional<size_t> match = patterns_.FirstMatch(module)) return groups_of_patterns_[*match];
@@ -75,13 +75,13 @@ Shape ReadShape(const Tensor& numbers, const Tensor& codes, Runtime& runtime) {
   return {sizes.begin(), sizes.end()};
 }
 
-// `name` is the weight's. Codes are offset by half their range, and so are packed zero points.
+// `name` is the weight's name. The stored values, and packed zero points, are offset by half their range.
 Recipe PackedIntegers(Weights& weights, const std::string& name, const Config& arguments, const Group& group) {
   Runtime& runtime = weights.runtime();
   const auto bits = static_cast<uint32_t>(arguments["num_bits"].Integer(1, 8));
   const Tensor& codes = weights.Take(name + "_packed", {&dtypes::kI32}, 2);
   const Shape shape = ReadShape(weights.Take(name + "_shape", {&dtypes::kI64, &dtypes::kI32}), codes, runtime);
-  // Older writers let no code cross a word, and their rows can be as long as these by chance.
+  // Older writers padded each word so that no value crossed a word boundary. Refuse rows whose length fits that layout.
   const bool may_be_older = 32 % bits != 0 && DivideUp(shape.back(), 32 / bits) == codes.shape.back();
   if (may_be_older || codes.shape.back() != DivideUp(shape.back() * bits, 32)) {
     RefuseTensor(codes, "codes that run on from word to word");

@@ -13,7 +13,7 @@
 namespace tensormount::derive {
 namespace {
 
-// What a model says of its quantisation, or else what its tensors show.
+// The quantisation scheme that the model's configuration declares, or else the scheme that its tensors imply.
 struct Declared {
   std::string name;
   Config settings;
@@ -44,13 +44,13 @@ const Scheme* SchemeShownBy(const Model& model) {
 constexpr std::pair<const char*, const char*> kOwnSettingsFiles[] = {
     {"hf_quant_config.json", "modelopt"}, {"quantize_config.json", "gptq"}, {"quant_config.json", "awq"}};
 
-// For codes of a scheme that is not read.
+// A name for a quantisation scheme that is not supported.
 std::string NameOfOtherScheme(const Model& model) {
   if (model.format == "hdf5") return "keras";
   return model.format == "onnx" ? model.format : "unknown";
 }
 
-// GPTQModel's FP8 has the quant_method of DeepSeek's.
+// GPTQModel's FP8 and DeepSeek's FP8 both have quant_method "fp8", so other settings must tell them apart.
 Declared DeclaredBy(const Config& settings, const std::string& name) {
   const bool is_of_gptqmodel = settings["weight_scale_method"].exists() || settings["weight_scale_semantics"].exists();
   return {name == "fp8" && is_of_gptqmodel ? std::string(kGptqModelFp8.name) : name, settings};
@@ -60,7 +60,7 @@ Declared ReadDeclaration(const Model& model) {
   const Config config = Config::Of(model, "config.json");
   if (const Config own = config["quantization"]; own["quant_algo"].exists())
     return {std::string(kTensorRtLlm.name), own};
-  // MLX leaves what the model that it converted said.
+  // Check MLX's key first, because MLX keeps the quantization_config of the model that it converted.
   if (const Config mlx = SettingOf(config, "quantization"); mlx["group_size"].exists()) return {"mlx", mlx};
   const Config settings = SettingOf(config, "quantization_config").Or(config["compression_config"]);
   if (settings["quant_method"].exists()) return DeclaredBy(settings, settings["quant_method"].Text());
@@ -71,7 +71,7 @@ Declared ReadDeclaration(const Model& model) {
   return {"", settings.Or(SettingOf(config, "quantization"))};
 }
 
-// A configuration may be stale, or another model's, so it counts only if the tensors bear it out.
+// A configuration may be stale or belong to another model, so it is used only if some tensors look quantised.
 Declared FindDeclared(const Model& model) {
   const Scheme* shown = SchemeShownBy(model);
   if (shown != nullptr && shown->is_in_types) return {std::string(shown->name)};
@@ -80,7 +80,8 @@ Declared FindDeclared(const Model& model) {
   // diffusers saves compressed weights under the quant_method of ModelOpt's exports.
   if (shown == &kModelOptCompressed && declared.name == kModelOpt.name) declared.name = shown->name;
   if (!declared.name.empty()) return declared;
-  // Settings that name no scheme are not taken for any. They only show that FP8 is more than a cast.
+  // Settings that name no scheme are ignored, except for FP8, where they show that the weights are scaled and not
+  // merely cast.
   if (shown != nullptr) return {std::string(shown->name), shown == &kFp8 ? declared.settings : Config()};
   return {HasMarkedCodes(model) || declared.settings.is_true() ? NameOfOtherScheme(model) : ""};
 }
@@ -88,7 +89,7 @@ Declared FindDeclared(const Model& model) {
 void CheckSettings(const Model& model, const Scheme& scheme, const Config& settings) {
   if (scheme.check_settings == nullptr) return;
   scheme.check_settings(model, settings);
-  if (&scheme == &kMlx) return;  // It leaves the files of the model that it converted.
+  if (&scheme == &kMlx) return;  // MLX keeps the settings files of the model that it converted, so ignore them.
   for (const auto& [file, name] : kOwnSettingsFiles) {
     if (const Config own = Config::Of(model, file); own.exists()) scheme.check_settings(model, own);
   }

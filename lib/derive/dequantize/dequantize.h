@@ -1,19 +1,21 @@
 #pragma once
 
+// Detects how a model is quantised, and dequantises it.
+
 #include "open/place.h"
 
 namespace tensormount::derive {
 
-// Shows quantised weights as `dtype`, or if that is null as the model's own float type. Throws kUnsupported for a
-// variant that it cannot be sure of, and kUsage if nothing is quantised.
+// A pass that serves quantised weights as `dtype`, or as the model's own float type if `dtype` is null. Throws
+// kUnsupported for a variant that it cannot decode with certainty, and kUsage if nothing is quantised.
 Pass Dequantize(const DType* dtype);
 
 struct Quantisation {
-  std::string scheme;      // Empty if there is none. It may be one that Dequantize refuses.
-  bool has_codes = false;  // Some tensors are not the weights, but what those are computed from.
+  std::string scheme;      // Empty if the model is not quantised. It may name a scheme that Dequantize refuses.
+  bool has_codes = false;  // True if some tensors hold quantised values that need scales to become weights.
 };
 
-// If tensors look like codes and the configuration cannot be read, they count as codes.
+// If the configuration cannot be read, tensors that look quantised are assumed to be quantised.
 Quantisation QuantisationOf(const Model& model);
 
 }  // namespace tensormount::derive

@@ -58,7 +58,7 @@ Group Fp8GroupOf(const Recipe& recipe, const Tensor& codes, const Tensor& scale,
   return GroupOfScale(recipe, scale, blocks, "a scale for each block of " + block_size.Text());
 }
 
-// They are typed I8 or F4, and their blocks are those of MXFP4 whatever weight_block_size says.
+// FP4 experts have dtype I8 or F4, and use MXFP4's block size whatever weight_block_size says.
 void UndoFp4Experts(Weights& weights, const Config& settings) {
   for (const Tensor* codes : weights.UntouchedFrom("")) {
     const bool is_bytes = *codes->dtype == dtypes::kI8;
@@ -71,7 +71,7 @@ void UndoFp4Experts(Weights& weights, const Config& settings) {
   }
 }
 
-// One value for all, or a column or a row of them.
+// Whether the tensor could be a scale under an unknown name: a single float, or a column of floats.
 bool IsShapedLikeScale(const Tensor& tensor) {
   const std::string_view last = LastStepOf(tensor.name);
   if (tensor.dtype->kind != dtypes::kFloat || IsFp8(*tensor.dtype) || last == "weight" || last == "bias" ||
@@ -81,7 +81,7 @@ bool IsShapedLikeScale(const Tensor& tensor) {
 }
 
 void UndoFp8Method(Weights& weights, const Config& settings) {
-  weights.DropAll("scaled_fp8");  // The mark of ComfyUI's older files.
+  weights.DropAll("scaled_fp8");  // ComfyUI's older files have this tensor as a marker.
   if (IsFineGrained(settings)) UndoFp4Experts(weights, settings);
   UndoFp8(weights, settings);
 }
@@ -90,7 +90,7 @@ void CheckFp8Settings(const Model& /*model*/, const Config& settings) {
   RequireKnownSettings(settings,
                        "weight_block_size fmt scale_fmt expert_dtype activation_scheme activation_scale_ub "
                        "weight_per_tensor act_per_tensor is_checkpoint_fp8_serialized "
-                       // AutoRound's, which repeat those or concern activations.
+                       // AutoRound's settings, which duplicate the ones above or concern activations.
                        "act_bits act_data_type act_dynamic act_group_size act_sym autoround_version bits "
                        "block_name_to_quantize data_type enable_quanted_input group_size iters nsamples seqlen sym");
   settings["bits"].RequireOneOf("8");
@@ -106,7 +106,7 @@ void CheckFp8Settings(const Model& /*model*/, const Config& settings) {
 Group GroupOfScale(const Recipe& recipe, const Tensor& scale, std::vector<Group> blocks, std::string_view wanted) {
   blocks.insert(blocks.end(), {Group{}, EachRow()});
   const auto fitting = std::ranges::find_if(blocks, [&](const Group& group) { return recipe.Fits(scale, group); });
-  // Squeezed, a scale for each column of a square matrix would pass for one for each row.
+  // Fits ignores axes of size 1, so a square matrix's per-column scales would be mistaken for per-row scales.
   const bool is_by_column =
       scale.shape.size() >= 2 && scale.shape.back() > 1 && fitting == blocks.end() - 1 && scale.shape.rbegin()[1] == 1;
   if (fitting == blocks.end() || is_by_column) RefuseTensor(scale, wanted);

@@ -1,4 +1,5 @@
-// GPTQ: (code - zero) * scale, for groups of inputs. All is stored transposed, and version 1 keeps each zero less one.
+// GPTQ: (code - zero) * scale, for groups of input channels. All tensors are stored transposed, and version 1 stores
+// each zero point minus 1.
 #include "derive/dequantize/gptq.h"
 
 #include <fmt/core.h>
@@ -12,7 +13,8 @@
 namespace tensormount::derive {
 namespace {
 
-// Version 1 cannot hold a zero of 0. Writers leave all ones there, some spoiling the neighbours, and readers differ.
+// Adds 1 to version 1's zero points. A zero point of 0 underflows to all ones, which some writers let corrupt the
+// neighbouring values and which readers interpret differently. So reading such a zero point fails.
 Tensor PlusOne(Tensor zeros, uint32_t bits) {
   const Error ambiguous(kUnsupported, zeros.data->name(),
                         Quoted(zeros.name) + " has a zero point that readers of GPTQ version 1 disagree on",
@@ -28,8 +30,9 @@ Tensor PlusOne(Tensor zeros, uint32_t bits) {
   return zeros;
 }
 
-// The versions look alike, and some files are labelled wrongly. A symmetric module gives that away, since all its zero
-// points are the middle code. Returns whether this one has borne the label out.
+// Versions 1 and 2 have the same layout, and some files declare the wrong one. A symmetric module reveals the version,
+// because all its zero points are the middle of the range. Returns true if this module confirms the declared version,
+// and false if it is inconclusive. Throws if it shows the other version.
 bool CheckVersion(const Weights& weights, const Tensor& zeros, uint32_t bits, const GptqPacking& packing) {
   const bool is_version_1 = packing.is_version_1;
   const Bytes first = zeros.data->Head(64 * bits);
@@ -72,7 +75,8 @@ void UndoGptq(Weights& weights, const Config& settings) {
                       .is_symmetric = settings["sym"].is_true(),
                       .needs_group_index = settings["desc_act"].is_true(),
                       .relabel = is_version_1 ? "set checkpoint_format to gptq_v2" : "set checkpoint_format to gptq"};
-  if (settings["dynamic"].is_true()) {  // With settings for each module, the shapes and g_idx say it all.
+  // Modules have their own settings, so infer everything from the shapes and g_idx.
+  if (settings["dynamic"].is_true()) {
     packing.needs_group_index = true;
     packing.group_size = [](const Tensor& scales, uint64_t inputs) {
       return static_cast<int64_t>(DivideUp(inputs, scales.shape[0]));
@@ -87,7 +91,7 @@ void UndoGptq(Weights& weights, const Config& settings) {
 }  // namespace
 
 void UndoGptqPacking(Weights& weights, const GptqPacking& packing) {
-  // If modules have their own settings, any may be the first symmetric one.
+  // If modules have their own settings, only some may be symmetric, so try several to confirm the version.
   int version_checks_left = packing.bits ? 1 : 64;
   const bool has_index = packing.needs_group_index || !weights.StemsOf("g_idx").empty();
   Runtime& runtime = weights.runtime();

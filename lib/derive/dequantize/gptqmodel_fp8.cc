@@ -30,7 +30,8 @@ void CheckGptqModelSettings(const Model& /*model*/, const Config& settings) {
   }
 }
 
-// The library divides on a GPU. On a CPU it takes scales of which none exceeds 1 for DeepSeek's, and multiplies.
+// On a GPU, GPTQModel always divides by the scales. On a CPU, if no scale exceeds 1, it assumes DeepSeek's convention
+// and multiplies. Such scales are ambiguous, so they are refused.
 void RequireDivisors(const Weights& weights, const Tensor& scale) {
   const Bytes bytes = CastTo(dtypes::kF32, scale, weights.runtime()).data->Head(kMiB);
   bool has_fraction = false;
@@ -43,7 +44,8 @@ void RequireDivisors(const Weights& weights, const Tensor& scale) {
     weights.Refuse("no value of " + Quoted(scale.name) + " exceeds 1, so it is not certain that it divides");
 }
 
-// The library writes only whole blocks, and `dynamic` may give a layer its own size.
+// Infers the block size from the shapes. GPTQModel writes only whole blocks, and its `dynamic` setting may give a layer
+// its own block size.
 std::vector<Group> WholeBlocks(const Tensor& codes, const Tensor& scale) {
   if (codes.shape.size() != 2 || scale.shape.size() != 2 || codes.element_count() == 0 || scale.element_count() == 0 ||
       codes.shape[0] % scale.shape[0] != 0 || codes.shape[1] % scale.shape[1] != 0)

@@ -16,7 +16,8 @@ void DecodeQuantisedTypes(Weights& weights, const Config& /*settings*/) {
   }
 }
 
-// A block of NVFP4 has no room for the tensor's own scale, so llama.cpp keeps that beside it, one for each expert.
+// An NVFP4 block has no room for the per-tensor scale, so llama.cpp stores that in a ".scale" tensor, with one value
+// for each expert.
 void UndoGgml(Weights& weights, const Config& settings) {
   for (const std::string& module : weights.StemsOf(".scale")) {
     const Tensor* codes = weights.Find(module + ".weight");

@@ -35,7 +35,8 @@ void UndoMlxModule(Weights& weights, const std::string& module, const Config& se
 
 bool IsMlxCodes(const Tensor& tensor) { return *tensor.dtype == dtypes::kU32 && tensor.name.ends_with(".weight"); }
 
-// A module may have its own, under its name. If no module has that name, a renaming may have parted the two.
+// A module may have its own settings, keyed by its name. A key that matches no module is refused, because the module
+// may have been renamed, unless tensors were deliberately dropped.
 void CheckMlxSettings(const Model& model, const Config& settings) {
   constexpr std::string_view kKnown = "bits group_size mode";
   std::set<std::string_view> modules;

@@ -17,7 +17,7 @@ void UndoModelOptMxfp8(Weights& weights) {
 }
 
 void UndoModelOpt(Weights& weights, const Config& settings) {
-  if (!settings.exists()) {  // Others use the same names for scales in a tiled order.
+  if (!settings.exists()) {  // Other libraries use the same tensor names for scales in a tiled layout.
     weights.Refuse("it looks like NVFP4, and nothing says who wrote it", "put its hf_quant_config.json beside it");
   }
   const Config algorithm = settings["quant_algo"].Or(settings["quantization"]["quant_algo"]);
@@ -26,7 +26,7 @@ void UndoModelOpt(Weights& weights, const Config& settings) {
 
   const bool is_nvfp4 = algorithm.Text().ends_with("NVFP4");
   const bool is_mxfp8 = algorithm.Text() == "MXFP8";
-  // Its exporter adds this entry when it tiles the scales or pads the weights, and leaves no other sign of that.
+  // ModelOpt's exporter adds this metadata entry when it tiles the scales or pads the weights. Nothing else shows that.
   if ((is_nvfp4 || is_mxfp8) &&
       std::ranges::count(weights.model().metadata, "quantization_config", &MetadataEntry::key) > 0)
     weights.Refuse("its metadata has a quantization_config, so its scales may be tiled or its weights padded");
@@ -55,7 +55,8 @@ Recipe Nvfp4Recipe(const Tensor& bytes, const Tensor& block_scales, const Tensor
   if (*block_scales.dtype != dtypes::kF8E4M3 || block_scales.shape.size() < 2)
     RefuseTensor(block_scales, "a matrix of F8_E4M3");
   const Tensor scales = Recipe(block_scales, runtime).Times(tensor_scale).As(dtypes::kF32);
-  return Fp4Recipe(bytes, runtime).Plus(Constant(0)).Times(scales, EachRow(16));  // The library has no negative zero.
+  // Adding 0 turns -0 into +0, to match ModelOpt.
+  return Fp4Recipe(bytes, runtime).Plus(Constant(0)).Times(scales, EachRow(16));
 }
 
 const Scheme kModelOpt = {"modelopt", [](const Tensor& tensor) { return tensor.name.ends_with("weight_scale_2"); },

@@ -21,7 +21,7 @@ Tensor FromBytes(const Weights& weights, const Tensor& codes, const Tensor& stor
 }
 
 // MXFP4 or INT4, whose scales are one column, with a row for each block.
-Recipe FromHalfBytes(const Tensor& codes, Tensor scale, Runtime& runtime) {
+Recipe FromNibbles(const Tensor& codes, Tensor scale, Runtime& runtime) {
   Shape shape = codes.shape;
   shape.back() *= 2;
   const uint64_t count = 2 * codes.element_count();
@@ -37,7 +37,7 @@ Recipe FromHalfBytes(const Tensor& codes, Tensor scale, Runtime& runtime) {
   return Recipe(codes, kHighHalfFirst, shape, runtime).Minus(Constant(8)).Over(scale, group);
 }
 
-// A quantiser may rotate its tensor first. Only ModelOpt's own state says so.
+// A quantiser may rotate a weight before quantising it. Only ModelOpt's saved state records that.
 void RequireNoRotation(const Weights& weights, const Model& state) {
   for (const MetadataEntry& entry : state.metadata) {
     const bool is_switch = entry.key.find("quantizer_state.") != std::string::npos &&
@@ -64,7 +64,7 @@ void UndoModelOptCompressed(Weights& weights, const Config& /*settings*/) {
     } else if (const Tensor* tensor_scale = weights.TakeIfThere(name + "_quantizer._double_scale")) {
       weights.Put(name, Nvfp4Recipe(codes, scale, *tensor_scale, weights.runtime()));
     } else {
-      weights.Put(name, FromHalfBytes(codes, scale, weights.runtime()));
+      weights.Put(name, FromNibbles(codes, scale, weights.runtime()));
     }
   }
   // The ranges that calibration found.

@@ -36,7 +36,7 @@ void UndoMxfp4(Weights& weights, const Config& /*settings*/) {
       weights.Put(name, Fp4Recipe(codes, runtime).Times(scales, EachRow(kMxBlock)));
       continue;
     }
-    // transformers keeps the plain tensor transposed.
+    // transformers stores the unquantised tensor transposed, so produce that layout.
     codes.dtype = &dtypes::kU32;
     codes.shape.back() *= kMxBlock / 8;
     codes = TransposedHalves(codes, {0, 1, 2, 3, 4, 5, 6, 7}, runtime);

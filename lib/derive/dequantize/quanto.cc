@@ -16,7 +16,7 @@ void UndoQuanto(Weights& weights, const Config& /*settings*/) {
     const Tensor& scale = weights.Take(name + "._scale", {&dtypes::kF32, &dtypes::kF16, &dtypes::kBF16});
     weights.Put(name, ScaledByOutput(codes, scale, weights.dtype(), weights.runtime()));
   }
-  // Norms have these too.
+  // Drop the activation scales, which norm layers have too.
   weights.DropAll(".input_scale");
   weights.DropAll(".output_scale");
 }

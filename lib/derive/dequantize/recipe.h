@@ -1,32 +1,35 @@
 #pragma once
 
+// The arithmetic that turns quantised values into weights.
+
 #include "model/model.h"
 #include "source/runtime.h"
 
 namespace tensormount::derive {
 
-// The elements of a matrix that share one scale or zero point. Those at its edges may be fewer.
+// The block of a matrix whose elements share one scale or zero point. Blocks at the edges may be smaller.
 struct Group {
   static constexpr uint64_t kAll = kMaxSize;
 
   uint64_t rows = kAll;
   uint64_t columns = kAll;
-  SourcePtr of_column;  // If columns are in no order: each one's group, as I32.
+  SourcePtr of_column;  // Set if a group's columns are not adjacent: the group index of each column, as I32.
 };
 inline Group EachRow(uint64_t columns = Group::kAll) { return {1, columns}; }
 
-// From codes to weights: steps of float32 arithmetic, which every scheme is some of. A tensor of more than two
-// dimensions is a stack of matrices. Whatever has the wrong type or shape is refused at once, by its name.
+// A sequence of float32 operations that turns quantised values (`codes`) into weights. A tensor with more than two
+// dimensions is treated as a stack of matrices. An operand of the wrong type or shape throws at once, with its name.
 class Recipe {
  public:
-  // Each row of `codes` holds a row of `shape` as `type`, and perhaps some padding.
+  // Each row of `codes` holds one row of `shape`, packed as `type` and possibly padded.
   Recipe(const Tensor& codes, const DType& type, Shape shape, Runtime& runtime);
-  // The codes are the tensor's own elements.
+  // For `codes` whose own dtype and shape are those of the quantised values.
   Recipe(const Tensor& codes, Runtime& runtime);
-  // They run on from row to row, and so do their groups: EachRow(`group_size`), which is even.
+  // For values that are packed as one flat array, so that groups cross row boundaries. Later steps must use
+  // EachRow(`group_size`), and `group_size` must be even.
   static Recipe Flat(const Tensor& codes, const DType& type, Shape shape, uint64_t group_size, Runtime& runtime);
 
-  // `codebook` has a value for each code.
+  // Replaces each quantised value with its entry in `codebook`.
   Recipe& LookUp(const Tensor& codebook);
   // `operands` has a value for each group, or just one.
   Recipe& Minus(const Tensor& operands, const Group& group = {}) { return Add(Step::kSubtract, operands, group); }
@@ -35,10 +38,10 @@ class Recipe {
   Recipe& Plus(const Tensor& operands, const Group& group = {}) { return Add(Step::kAdd, operands, group); }
   Recipe& RoundedTo(const DType& dtype);
 
-  // Whether `operands` has the shape for such groups.
+  // Whether `operands` has the right shape to give one value to each group.
   bool Fits(const Tensor& operands, const Group& group) const;
 
-  // It has the codes' name.
+  // Returns the result as a lazily computed tensor, with the same name as `codes`.
   Tensor As(const DType& dtype) const;
 
  private:
@@ -60,7 +63,7 @@ class Recipe {
   Tensor codes_;
   const DType* type_;
   Shape shape_;
-  uint64_t rows_ = 1;  // Of one matrix.
+  uint64_t rows_ = 1;  // The number of rows in each matrix of a stack.
   uint64_t columns_ = 1;
   uint64_t row_bytes_ = 0;
   bool is_flat_ = false;
@@ -68,7 +71,7 @@ class Recipe {
   RuntimePtr runtime_;
 };
 
-// "tensor "x" is F16 4x8, where `wanted` should be"
+// Throws an error such as: tensor "x" is F16 4x8, where its quantisation calls for `wanted`.
 [[noreturn]] void RefuseTensor(const Tensor& tensor, std::string_view wanted);
 
 }  // namespace tensormount::derive

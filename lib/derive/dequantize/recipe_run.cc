@@ -9,7 +9,7 @@
 namespace tensormount::derive {
 namespace {
 
-// One row's operands, and the columns that each is for.
+// The scales or zero points for one row, and how columns map to them.
 struct RowOperands {
   const uint8_t* values;
   uint64_t group_size;
@@ -29,7 +29,8 @@ void Combine(float* __restrict row, size_t size, const RowOperands operands, con
       const float operand = operands[group];
       size_t left = std::min(size, operands.group_size);
       size -= left;
-      // In steps of a fixed size, which need none of the checks that would cost more than a short group does.
+      // Fixed batches of 16 avoid the vectoriser's run-time checks, which would cost more than processing a short
+      // group.
       for (; left >= 16; left -= 16, row += 16) {
 #pragma GCC unroll 16
         for (size_t i = 0; i < 16; ++i) row[i] = operation(row[i], operand);
@@ -52,7 +53,7 @@ TENSORMOUNT_VECTORISED void LookUpIn(float* __restrict row, size_t size, RowOper
 
 }  // namespace
 
-// The recipe at work on some rows, one at a time so that it stays in the processor's cache.
+// Applies a recipe to a range of rows, one row at a time so that the data stays in the CPU cache.
 class Recipe::Run {
  public:
   Run(const Recipe& recipe, Extent elements, const ReadOptions& options)
@@ -82,7 +83,7 @@ class Recipe::Run {
   struct Fetched {
     Bytes operands;
     uint64_t first_row = 0;
-    uint64_t row_bytes = 0;  // 0 if all rows have the same.
+    uint64_t row_bytes = 0;  // 0 if all rows share the same operands.
     Bytes group_of_column;
   };
 
@@ -108,7 +109,7 @@ class Recipe::Run {
             step.group.of_column ? ReadGroupsOfColumns(step.group, groups, options) : Bytes()};
   }
 
-  // Empty if they are in order after all.
+  // Reads and checks the group index of each column. Returns nothing if the columns turn out to be grouped in order.
   Bytes ReadGroupsOfColumns(const Group& group, uint64_t groups, const ReadOptions& options) const {
     Bytes indexes = group.of_column->Read({0, group.of_column->size()}, options);
     uint32_t misplaced = 0;
@@ -140,7 +141,7 @@ class Recipe::Run {
     type.widen(codes.data(), blocks, values.data());
   }
 
-  // With `group_size`, that many of `values` stand for each group.
+  // If `group_size` is nonzero, `values` holds lookup tables of that many entries, one table for each group.
   void ApplySteps(uint64_t row, std::span<float> values, uint64_t group_size = 0) const {
     constexpr std::array kLoops = {LookUpIn, SubtractFrom, MultiplyBy, DivideBy, AddTo};
     for (size_t index = 0; index < fetched_.size(); ++index) {
@@ -159,8 +160,9 @@ class Recipe::Run {
     }
   }
 
-  // A group of 4-bit codes has only 16 values, so it is quicker to work those out and look them up. This is the size of
-  // the groups that all steps share, if they are long enough for that, and otherwise 0.
+  // A group of 4-bit codes can produce only 16 distinct values, so it is faster to compute a table and look them up.
+  // Returns the group size if all steps share one that is a multiple of 32. Otherwise returns 0, and tables are not
+  // used.
   uint64_t GroupForTables() const {
     if (recipe_.type_->block_bytes != 1 || recipe_.type_->block_elements != 2) return 0;
     uint64_t size = recipe_.columns_;
@@ -174,7 +176,8 @@ class Recipe::Run {
     return size % 32 == 0 ? size : 0;
   }
 
-  // False if a table overflows, since no code need have that value.
+  // Returns false if a table entry overflows. The caller then computes the row directly, because that entry may be
+  // unused.
   bool LookUpRow(uint64_t row, uint64_t count, uint64_t group_size, const DType& dtype, uint8_t* out) {
     const bool is_high_first = recipe_.type_ == &kHighHalfFirst;
     const uint64_t groups = DivideUp(count, group_size);
@@ -206,7 +209,7 @@ class Recipe::Run {
 };
 
 bool Recipe::Compute(Extent elements, const DType& dtype, uint8_t* out, const ReadOptions& options) const {
-  // Transposed codes come in large blocks, for which every thread would otherwise wait at once.
+  // Transposed input is decoded in large blocks. Prefetch the next block, or all threads would stall on it together.
   codes_.data->Prefetch({(elements.end() / columns_) * row_bytes_ + 2 * kMiB, 1});
   return Run(*this, elements, options).Into(dtype, out);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// The working state of a model during dequantisation.
+
 #include <map>
 #include <set>
 
@@ -8,7 +10,7 @@
 
 namespace tensormount::derive {
 
-// A quantised model, while a scheme takes its codes and scales and puts weights in their place.
+// A scheme takes quantised tensors and scales out of this set, and puts dequantised weights in their place.
 class Weights {
  public:
   Weights(const Model& model, const DType& dtype, Runtime& runtime);
@@ -17,11 +19,12 @@ class Weights {
   const DType& dtype() const { return dtype_; }
   Runtime& runtime() const { return runtime_; }
 
-  // What comes before `suffix` in the names that end with it, of tensors not yet taken.
+  // For each remaining tensor whose name ends with `suffix`, returns the name without the suffix.
   std::vector<std::string> StemsOf(std::string_view suffix) const;
   // Null if there is none, or it has been taken.
   const Tensor* Find(const std::string& name) const;
-  // These remove it from the result. The second and third refuse the model if it is not there, or not so.
+  // These remove a tensor from the result and return it. Take throws if the tensor is missing, or does not have one of
+  // `types` and at least `least_rank` dimensions.
   const Tensor* TakeIfThere(const std::string& name);
   const Tensor& Take(const std::string& name);
   const Tensor& Take(const std::string& name, std::initializer_list<const DType*> types, size_t least_rank = 0);
@@ -30,21 +33,23 @@ class Weights {
   // Removes an entry of the metadata, and returns its value.
   std::optional<std::string> TakeMetadata(const std::string& key);
 
-  // `weight` comes where the tensor of its present name was.
+  // Adds `weight` to the result as `name`. It takes the position of the tensor `weight.name`, which must have been
+  // taken.
   void Put(const std::string& name, Tensor weight);
   void Put(const std::string& name, const Recipe& recipe) { Put(name, recipe.As(dtype_)); }
-  // For weights that only needed a cast.
+  // Takes a tensor that needs no scale, casts it to the output type, and puts it back.
   void Cast(const std::string& name);
 
-  // The names of what has been put, and of what was neither put nor taken.
+  // results() has the names that were put. UntouchedFrom lists the tensors under `prefix` that were neither put nor
+  // taken.
   const std::set<std::string>& results() const { return results_; }
   bool WasCast(const std::string& name) const { return casts_.contains(name); }
   std::vector<const Tensor*> UntouchedFrom(const std::string& prefix) const;
-  // Gives `model`, which is the one that this was made from, its new tensors and metadata.
+  // Stores the new tensors and metadata in `model`, which must be the model that was passed to the constructor.
   void Finish(Model& model) &&;
 
   [[noreturn]] void Refuse(std::string_view cause, const Remedy& remedy) const;
-  // For a variant that is not known.
+  // Throws with the default remedy, for an unsupported variant of a scheme.
   [[noreturn]] void Refuse(std::string_view cause) const;
 
  private:

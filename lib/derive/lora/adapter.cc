@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view kKnownAdapterSettings =
     "peft_type init_lora_weights lora_alpha alpha_pattern use_rslora use_dora lora_bias fan_in_fan_out modules_to_save "
     "target_parameters trainable_token_indices ensure_weight_tying task_type auto_mapping base_model_name_or_path "
-    // The tensors show what these chose.
+    // The effect of these settings is visible in the tensors themselves.
     "r rank_pattern target_modules exclude_modules layers_to_transform layers_pattern bias "
     // These matter only in training, or only with a variant that is refused.
     "peft_version revision inference_mode lora_dropout megatron_core qalora_group_size runtime_config merge_weights "
@@ -36,7 +36,7 @@ void RequirePlainLora(const Config& config) {
               "save the adapter with PEFT's save_pretrained, or merge it with the library that wrote it");
 }
 
-// Conventions other than PEFT's, by a part of their tensors' names.
+// Recognises adapters that are not in PEFT's format by their tensor names, and refuses them.
 void RefuseOtherConventions(const Model& model, bool has_config) {
   struct Convention {
     const char* glob;
@@ -69,15 +69,17 @@ void RefuseOtherConventions(const Model& model, bool has_config) {
   }
 }
 
-// Removes the last run of whole steps that equals `steps`, which starts with a dot.
+// Removes the last occurrence of `steps` (such as ".default") that is made of whole dot-separated components of `name`.
+// Returns whether there was one.
 bool RemoveSteps(std::string& name, std::string_view steps) {
   const size_t at = (name + '.').rfind(std::string(steps) + '.');
   if (at != std::string::npos) name.erase(at, steps.size());
   return at != std::string::npos;
 }
 
-// Beside a module that was trained whole, PEFT may save what it was, and its copy a second time.
-void Sort(const Tensor& tensor, Adapter& adapter, std::map<std::string, Tensor>& trained_copies) {
+// Files `tensor` in `adapter` by its role. For a fully trained module, PEFT may also save the original weights, which
+// are ignored, and a second copy of the trained weights, which goes to `trained_copies`.
+void AddToAdapter(const Tensor& tensor, Adapter& adapter, std::map<std::string, Tensor>& trained_copies) {
   if (tensor.name.find("lora_") != std::string::npos && tensor.dtype->kind != dtypes::kFloat)
     RefuseAdapter(tensor, "is no float");
   if (const std::string why = WhyUndecodable(tensor); !why.empty()) RefuseAdapter(tensor, "cannot be read: " + why);
@@ -98,7 +100,9 @@ void Sort(const Tensor& tensor, Adapter& adapter, std::map<std::string, Tensor>&
       RefuseAdapter(tensor, "is no part of a LoRA that is known");
     case PeftName::Role::kPartOfUpdate:
       Update& update = adapter.updates[name.target];
-      if (std::exchange(update.*name.part, tensor)) RefuseAdapter(tensor, "is there twice");
+      std::optional<Tensor>& part = update.*name.part;
+      if (part) RefuseAdapter(tensor, "is there twice");
+      part = tensor;
       update.is_embedding |= tensor.name.find(".lora_embedding_") != std::string::npos;
   }
 }
@@ -187,7 +191,7 @@ Adapter Adapter::Of(const Model& model, const SourcePtr& verl_settings) {
   }
   RequirePlainLora(adapter.config);
   std::map<std::string, Tensor> trained_copies;
-  for (const Tensor& tensor : model.tensors) Sort(tensor, adapter, trained_copies);
+  for (const Tensor& tensor : model.tensors) AddToAdapter(tensor, adapter, trained_copies);
   adapter.saved.merge(trained_copies);
   if (adapter.updates.empty()) throw Error(kUnsupported, file, "it has no LoRA matrices", "save the adapter again");
   for (const auto& [module, update] : adapter.updates) RequireComplete(update, adapter.config);
@@ -205,7 +209,7 @@ std::vector<uint64_t> Adapter::TokensOf(const std::string& module, uint64_t voca
     const auto lists = list.Members();
     const auto own = std::ranges::find_if(lists, [&](const auto& one) { return module.ends_with(one.first); });
     if (own == lists.end() && lists.size() != 1) list.Refuse("which does not name " + Quoted(module));
-    list = (own != lists.end() ? own : lists.begin())->second;  // A tied head has its embedding's.
+    list = (own != lists.end() ? own : lists.begin())->second;  // A tied head uses the embedding's list.
   }
   std::vector<uint64_t> tokens;
   for (const Config& token : list.Items()) tokens.push_back(token.Integer(0, static_cast<int64_t>(vocabulary) - 1));

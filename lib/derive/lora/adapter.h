@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses a PEFT LoRA adapter: its settings, and the role of each tensor.
+
 #include <map>
 
 #include "derive/config.h"
@@ -11,30 +13,30 @@ namespace tensormount::derive {
 struct Update {
   std::optional<Tensor> a;
   std::optional<Tensor> b;
-  std::optional<Tensor> magnitude;  // DoRA's.
+  std::optional<Tensor> magnitude;  // DoRA's magnitude vector.
   std::optional<Tensor> bias;
   bool is_embedding = false;
 };
 
-// What the name of a tensor says, in an adapter or in a whole PEFT model.
+// The role and target of a tensor, parsed from its name in an adapter or in a whole PEFT model.
 struct PeftName {
   enum class Role {
     kPlain,
     kPartOfUpdate,
     kUnknownPartOfUpdate,
     kTokenRows,
-    kOriginal,     // Of a module that is trained whole, as it was before.
-    kTrainedCopy,  // Of such a module.
+    kOriginal,     // The original weights of a fully trained module (modules_to_save).
+    kTrainedCopy,  // The trained weights of such a module.
   };
 
   static PeftName Parse(std::string_view name);
 
   Role role = Role::kPlain;
-  std::string target;  // The module for an update or token rows, and otherwise the tensor.
+  std::string target;  // A module's name for an update or token rows, and otherwise a tensor's name.
   std::optional<Tensor> Update::*part = nullptr;
 };
 
-// The settings that may differ between modules. A name is a module's, or a targeted parameter's.
+// The rank and scale of each update, which may differ between modules. `name` is a module or a targeted parameter.
 class Scaling {
  public:
   explicit Scaling(const Config& config);
@@ -53,7 +55,7 @@ class Scaling {
 
   Config config_;
   Overrides alphas_;
-  std::optional<Overrides> ranks_;  // Only stacks of experts need them.
+  std::optional<Overrides> ranks_;  // Parsed on first use, since only stacked experts need rank_pattern.
 };
 
 // A PEFT adapter's tensors, sorted by what they do. Names are those of the model as it was loaded for training.
@@ -62,9 +64,9 @@ struct Adapter {
   // saves in place of an adapter_config.json. It may be null.
   static Adapter Of(const Model& model, const SourcePtr& verl_settings);
 
-  // Whether the tensor's module was trained whole, as a copy of the model's own or in addition to those.
+  // Whether the tensor is in a fully trained module (modules_to_save), which either replaces a base module or is new.
   bool IsTrainedWhole(const std::string& name) const;
-  // The rows of a module that `token_rows` stand for.
+  // The token IDs (row numbers) of `module` that its entry in `token_rows` replaces.
   std::vector<uint64_t> TokensOf(const std::string& module, uint64_t vocabulary) const;
 
   Config config;

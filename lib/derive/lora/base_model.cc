@@ -103,7 +103,7 @@ void BaseModel::Finish() {
     if (changed.shape != before.shape || changed.dtype != before.dtype) FailToFit(changed, before);
     entry->regrouped.WriteBack(changed, model_.tensors);
   }
-  // A loader takes a file with a head to have the prefix too.
+  // If a head was added, restore the prefix too: transformers expects a file with a head to have prefixed names.
   if (model_.tensors.size() == own_count_) return;
   for (size_t index = 0; index < own_count_; ++index) model_.tensors[index].name.insert(0, missing_prefix_);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the tensors of a base model by the names that an adapter uses for them.
+
 #include <deque>
 #include <map>
 #include <set>
@@ -8,22 +10,24 @@
 
 namespace tensormount::derive {
 
-// The tensors of the model that an adapter is merged into, by the adapter's names for them. Those are the names of the
-// model as it was loaded: transformers may have renamed, cut or joined the file's tensors, and added or removed a
-// prefix. The model keeps the names and shapes that its file has.
+// The model that an adapter is merged into. An adapter uses the names of the model as transformers loaded it, and
+// loading may have renamed, split or concatenated the file's tensors, or added or removed a prefix. The merged model
+// keeps the names and shapes of its file.
 class BaseModel {
  public:
   BaseModel(Model& model, const LoadedNames& names);
 
   bool Has(const std::string& name) const { return Locate(name).has_value(); }
-  // Null if there is none, or if it has already been found by another name. The result lasts until the next Add.
+  // Returns null if there is no match, or if the tensor was already found under another name. The pointer is valid
+  // until the next Add.
   Tensor* Find(const std::string& name);
-  // For something to compute with. Throws unless it is there, and is of floats. `wanting` is the adapter's tensor.
+  // Like Find, but throws unless the tensor exists and is F32, F16 or BF16. The error names `wanting`, the adapter's
+  // tensor.
   Tensor& RequireFloats(const std::string& name, const Tensor& wanting);
-  // Without those that have been added.
+  // The model's original tensors, without those from Add.
   std::span<const Tensor> own_tensors() const { return std::span(model_.tensors).first(own_count_); }
   void Add(Tensor tensor);
-  // Last of all. Changes to regrouped tensors reach the model only now.
+  // Call this last. It writes changes to split or concatenated tensors back to the model.
   void Finish();
 
   [[noreturn]] void FailToMatch(const Tensor& wanting) const;
@@ -33,14 +37,15 @@ class BaseModel {
  private:
   // What a name leads to.
   struct Entry {
-    std::optional<size_t> tensor;  // An index into the model's tensors. Without one, the entry is regrouped.
+    // An index into the model's tensors. If it is unset, `regrouped` describes the tensor.
+    std::optional<size_t> tensor;
     Regrouped regrouped;
-    std::optional<Tensor> assembled;  // Once it has been found.
+    std::optional<Tensor> assembled;  // The result of `regrouped`, set by the first Find.
     std::optional<std::string> found_as;
   };
   struct Match {
     Entry* entry;
-    std::string missing_prefix;  // What the adapter's name has, and the file's names lack.
+    std::string missing_prefix;  // A prefix that the adapter's name has and the file's names lack.
   };
 
   void Index(size_t tensor);
@@ -49,7 +54,7 @@ class BaseModel {
   Model& model_;
   const LoadedNames& names_;
   std::deque<Entry> entries_;
-  std::multimap<std::string, Entry*> by_name_;  // By the names in the file, and by those when loaded.
+  std::multimap<std::string, Entry*> by_name_;  // Keyed both by the names in the file and by the names after loading.
   std::map<std::string, Entry*> regrouped_;
   std::set<size_t> found_whole_;
   std::set<std::string> file_prefixes_;

@@ -15,7 +15,7 @@ struct ModelName {
   bool is_on_hub = false;
 };
 
-// Of a model's folder or address. One that is not in a Hub cache has any name that its user gave it.
+// Extracts the model's name from its folder or address. Outside a Hub cache, the user may have chosen any name.
 ModelName NameOfFolder(std::string_view folder) {
   constexpr std::string_view kCached = "models--";
   constexpr std::string_view kAddress = "hf://";
@@ -31,7 +31,7 @@ ModelName NameOfFolder(std::string_view folder) {
   return {std::string(trimmed.substr(trimmed.find_last_of("/\\") + 1))};
 }
 
-// In lower case, and without those that tell only how the weights are stored.
+// Splits a name into lower-case words, dropping those that only describe how the weights are stored.
 std::multiset<std::string> WordsOf(std::string_view name) {
   constexpr std::string_view kStorageWords =
       "hf meta tmpack unsloth bnb 4bit 8bit nf4 int4 int8 gptq awq mlx fp8 fp16 bf16 fp32 dynamic sharded safetensors";
@@ -40,14 +40,16 @@ std::multiset<std::string> WordsOf(std::string_view name) {
   for (const uint8_t c : std::string(name) + "-") {
     if (std::isalnum(c) != 0) {
       word += static_cast<char>(std::tolower(c));
-    } else if (const std::string ended = std::exchange(word, ""); !ended.empty() && !IsListedIn(kStorageWords, ended)) {
-      words.insert(ended);
+    } else {
+      if (!word.empty() && !IsListedIn(kStorageWords, word)) words.insert(word);
+      word.clear();
     }
   }
   return words;
 }
 
-// As a pretrained model's name does from its instruction-tuned twin's, which has all the same shapes.
+// Whether the names differ only as a base model's does from its instruction-tuned version's. Such models have identical
+// shapes, so only the name can reveal a mix-up.
 bool DifferOnlyInTuning(std::multiset<std::string> a, std::multiset<std::string> b) {
   const auto is_tuning = [](const std::string& word) { return IsListedIn("instruct chat it base pt", word); };
   std::erase_if(a, is_tuning);

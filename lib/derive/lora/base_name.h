@@ -1,11 +1,13 @@
 #pragma once
 
+// Checks that an adapter is being merged into the model that it was trained on.
+
 #include "derive/config.h"
 
 namespace tensormount::derive {
 
-// Nothing records which weights an adapter was trained on, but it does name them. Throws kAmbiguous if the model's own
-// name shows that it is another. `adapter_config` is the adapter's adapter_config.json.
+// An adapter records only the name of its base model, not a hash. Throws kAmbiguous if the name of `model` shows that
+// it is a different model. `adapter_config` is the adapter's adapter_config.json.
 void RequireSameBaseName(const Model& model, const Config& adapter_config);
 
 }  // namespace tensormount::derive

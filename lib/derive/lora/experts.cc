@@ -16,11 +16,12 @@ Tensor MatrixOf(const Tensor& stack, uint64_t expert) {
 
 }  // namespace
 
-// Up to 0.18.1, PEFT took every stack to be [experts, in, out]. Since 0.19.1 it asks the model, and 0.19.0 took the
-// opposite of the answer. An adapter records the version since 0.18.
+// Up to 0.18.1, PEFT assumed that every stack is [experts, in, out]. Since 0.19.1 it asks the model, and 0.19.0
+// inverted the model's answer. Adapters record PEFT's version since 0.18.
 std::optional<bool> IsSquareStackByInput(const LoadedNames& names, const Config& adapter_config,
                                          std::optional<bool> others_by_input) {
-  // These families load their stacks as the file has them, and transformers 4 did not tell PEFT of their order.
+  // These families load their stacks unchanged, and transformers 4 did not tell PEFT their axis order. So the adapter's
+  // non-square stacks are the best evidence.
   if (others_by_input && names.are_experts_transposed().value_or(false)) return others_by_input;
   const std::string version = adapter_config["peft_version"].Text("0.17");
   const bool asks_model = !NaturalLess(version, "0.19.1") && !version.starts_with("0.19.1.dev");

@@ -1,13 +1,15 @@
 #pragma once
 
+// Merges LoRA updates into the stacked weights of mixture-of-experts layers.
+
 #include "derive/lora/adapter.h"
 #include "derive/lora/loaded_names.h"
 #include "source/runtime.h"
 
 namespace tensormount::derive {
 
-// Whether the update of a stack of square matrices is added transposed, which their shapes cannot show. None if that
-// cannot be known. `others_by_input` is the answer for the adapter's stacks that are not square, if it has any.
+// Whether PEFT treated a stack of square expert matrices as [experts, in, out], which their shape cannot show. Returns
+// nullopt if that is unknown. `others_by_input` is the answer for the adapter's non-square stacks, if it has any.
 std::optional<bool> IsSquareStackByInput(const LoadedNames& names, const Config& adapter_config,
                                          std::optional<bool> others_by_input);
 

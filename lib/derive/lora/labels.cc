@@ -7,7 +7,8 @@ namespace {
 
 constexpr uint64_t kMostLabels = 1 << 22;
 
-// The rows of the last layer of a head for classifying. A detector's has one more, for no object.
+// The number of labels is the number of rows in the head's last layer. An object detector has one extra row, for "no
+// object".
 std::optional<uint64_t> CountLabels(const Adapter& adapter) {
   for (const std::string layer :
        {"classifier", "score", "classifier.out_proj", "classification_head.out_proj", "decode_head.classifier",
@@ -21,13 +22,14 @@ std::optional<uint64_t> CountLabels(const Adapter& adapter) {
   return std::nullopt;
 }
 
-// With neither setting, transformers takes a model to have two.
+// With neither setting, transformers assumes two labels.
 uint64_t LabelsIn(const Config& config) {
   if (config["id2label"].exists()) return config["id2label"].Members().size();
   return config["num_labels"].exists() ? config["num_labels"].Integer(0, kMostLabels) : 2;
 }
 
-// PEFT records either the class or the task. Empty if it is not known.
+// The transformers class of the merged model, or an empty string if it is unknown. PEFT records either the class or the
+// task.
 std::string ClassOfClassifier(const Config& config, const Config& adapter_config) {
   const std::string task = adapter_config["task_type"].Text();
   const std::vector<Config> classes = config["architectures"].Items();
@@ -78,9 +80,10 @@ void DescribeClassifier(const Adapter& adapter, const Config& saved_config, Mode
   const std::string model_class = ClassOfClassifier(config, adapter.config);
   bool is_root = true;
   EditConfig(model, [&](nlohmann::json& json) {
-    if (!std::exchange(is_root, false)) return;
+    if (!is_root) return;
+    is_root = false;
     if (!labels.empty()) SetLabels(labels, json);
-    // It decides between a softmax and a sigmoid.
+    // problem_type decides between a softmax and a sigmoid.
     if (const Config problem = saved_config["problem_type"]; problem.exists() && LabelsIn(saved_config) == *count)
       json["problem_type"] = problem.Text();
     if (!model_class.empty()) json["architectures"] = nlohmann::json::array({model_class});

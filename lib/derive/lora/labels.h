@@ -1,11 +1,13 @@
 #pragma once
 
+// Updates config.json for an adapter that adds a classification head.
+
 #include "derive/lora/adapter.h"
 
 namespace tensormount::derive {
 
-// If the adapter has a head for classifying, makes the merged model's config.json describe that head: its labels and
-// its class. `saved_config` is a config.json beside the adapter, which may be absent.
+// If the adapter has a classification head, sets its labels and model class in the merged model's config.json.
+// `saved_config` is the config.json next to the adapter, and may be a missing value.
 void DescribeClassifier(const Adapter& adapter, const Config& saved_config, Model& model);
 
 }  // namespace tensormount::derive

@@ -1,10 +1,12 @@
 #pragma once
 
+// Maps the tensor names in a file to the names that they have after transformers loads the model.
+
 #include "derive/config.h"
 
 namespace tensormount::derive {
 
-// Without the steps that torch.compile, DDP, FSDP and activation checkpointing add.
+// Removes the name components that torch.compile, DDP, FSDP and activation checkpointing add.
 std::string WithoutWrappers(std::string_view name);
 
 // Where transformers puts a tensor of the file, or some of its rows, in the model that it loads.
@@ -19,7 +21,7 @@ struct Destination {
   std::string name;
   Share cut;                       // Which of the equal parts of the file's tensor goes there.
   Share joined;                    // Which of the equal parts of the loaded matrix it becomes.
-  std::optional<uint64_t> expert;  // Its place in a stack.
+  std::optional<uint64_t> expert;  // The expert's index, if the loaded tensor is a stack of experts.
 };
 
 // Applies the rules of renamings.h that concern one model.
@@ -28,9 +30,9 @@ class LoadedNames {
   // The model's config.json, and the adapter's adapter_config.json.
   LoadedNames(const Config& config, const Config& adapter_config);
 
-  // One, unless the tensor is cut.
+  // Returns one destination, or several if transformers splits the tensor.
   std::vector<Destination> DestinationsOf(std::string_view name) const;
-  // Whether transformers marks the model's stacks of experts as [experts, in, out]. None if that is not known.
+  // Whether transformers marks the model's stacked experts as [experts, in, out], or nullopt if that is unknown.
   std::optional<bool> are_experts_transposed() const { return are_experts_transposed_; }
 
  private:
@@ -42,7 +44,8 @@ class LoadedNames {
   };
 
   static Rule ParseRule(std::string_view line);
-  // Appends what the rule makes of `destination`, which is itself if the rule does not match.
+  // Applies `rule` to `destination` and appends the outcome to `results`. If the rule does not match, appends
+  // `destination` unchanged.
   static void Apply(const Rule& rule, Destination destination, std::vector<Destination>& results);
 
   std::vector<Rule> rules_;

@@ -35,7 +35,8 @@ class Merging {
         adapter_(adapter),
         runtime_(runtime) {}
 
-  // What changes a weight that the head shares comes before they part, and what changes only one of them after.
+  // Changes to a weight that is tied to the head are applied before the head is untied, so that both get them. Changes
+  // to only one of the two are applied afterwards.
   void Run() {
     const auto is_shared = [&](const std::string& name) {
       return !adapter_.IsTrainedWhole(name) && !ties_.IsHead(name);
@@ -68,7 +69,7 @@ class Merging {
  private:
   void Replace(const std::string& name, Tensor tensor) {
     Tensor* old = base_.Find(name);
-    if (old == nullptr && !adapter_.IsTrainedWhole(name)) old = FindTwin(name);
+    if (old == nullptr && !adapter_.IsTrainedWhole(name)) old = FindTiedTensor(name);
     if (old == nullptr) {
       if (!adapter_.IsTrainedWhole(name) || !IsNewHead(name, tensor)) base_.FailToMatch(tensor);
       tensor.name = name;
@@ -90,7 +91,7 @@ class Merging {
     *old = std::move(tensor);
   }
 
-  // BART and its kin have one, which no adapter saves. transformers pads it with zeros.
+  // BART and related models have a final_logits_bias, which adapters do not save. transformers pads it with zeros.
   void ResizeLogitsBias(uint64_t tokens) {
     Tensor* bias = base_.Find("final_logits_bias");
     if (bias == nullptr || bias->shape.size() != 2 || bias->shape[0] != 1) return;
@@ -122,8 +123,8 @@ class Merging {
     return found == model_.tensors.end() ? nullptr : &*found;
   }
 
-  // What the file has in place of a tensor that is tied to it.
-  Tensor* FindTwin(const std::string& name) {
+  // For a tied tensor that the file omits, returns the tensor that it is tied to, or null.
+  Tensor* FindTiedTensor(const std::string& name) {
     constexpr std::string_view kBias = "decoder.bias";
     if (name.ends_with(kBias)) return base_.Find(name.substr(0, name.size() - kBias.size()) + "bias");
     return ties_.is_embedding_shared() && ties_.IsEmbeddingOrHead(name) ? FindEmbedding() : nullptr;
@@ -154,12 +155,13 @@ class Merging {
     weight.data = Concat(std::move(parts));
   }
 
-  // Whether a matrix with this many rows has one for each token. Inside a numbered layer, that would be chance.
+  // Whether a matrix with this many rows has one row for each token. Inside a numbered layer, a match is a coincidence.
   bool IsOverVocabulary(const std::string& name, uint64_t rows) const {
     return std::to_string(rows) == SettingOf(config_, "vocab_size").Text() && !MatchesGlob("*.[0-9]*.*", name);
   }
 
-  // While it was trained, what the adapter did to the embedding did not reach a tied head, nor the other way round.
+  // During training, the adapter's changes to the embedding did not affect a tied head, or vice versa. So if the
+  // adapter changes either, the merged model needs separate copies.
   void UntieHead() {
     if (!ties_.is_embedding_shared()) return;
     const std::string& head = ties_.head();
@@ -181,10 +183,10 @@ class Merging {
       changes_other_head |=
           !update.is_embedding && !update.b->shape.empty() && IsOverVocabulary(module, update.b->shape[0]);
     }
-    // ensure_weight_tying says nothing here: where it took effect, the adapter has the head's tensors too.
-    const bool parts_them =
+    // ensure_weight_tying can be ignored: where it took effect, the adapter has the head's tensors too.
+    const bool must_untie =
         changes_embedding || ((changes_head || (changes_other_head && embedding != nullptr)) && ties_.is_head_tied());
-    if (!parts_them) return;
+    if (!must_untie) return;
 
     if (!ties_.can_untie() || embedding == nullptr) {
       if (!ties_.is_tie_in_use() || (!config_.exists() && base_.Has(head))) return;
@@ -198,7 +200,8 @@ class Merging {
     EditConfig(model_, [](nlohmann::json& config) { config["tie_word_embeddings"] = false; });
   }
 
-  // PEFT goes by each layer's class, and saves only its last finding. A square matrix does not show it.
+  // Whether the weight is stored as [in, out]. PEFT decides that from each layer's class, but saves only the last
+  // layer's answer, as fan_in_fan_out. The shape decides unless the matrix is square.
   bool IsStoredByInput(const std::string& module, const Update& update, const Shape& shape) const {
     if (update.is_embedding) return true;
     if (shape.size() != 2) return false;
@@ -208,7 +211,7 @@ class Merging {
   }
 
   void Merge(const std::string& module, const Update& update) {
-    if (!base_.Has(module + ".weight") && FindTwin(module + ".weight") != nullptr) {
+    if (!base_.Has(module + ".weight") && FindTiedTensor(module + ".weight") != nullptr) {
       base_.Fail(*update.a, "is for a matrix that this model shares between several layers, and cannot untie",
                  "use the adapter without merging it");
     }
@@ -241,7 +244,7 @@ class Merging {
     if (shape.size() == 3 && shape[1] != shape[2]) are_other_stacks_by_input_ = shape[1] == update.a->shape[1];
   }
 
-  // A matrix, or a stack with one for each expert.
+  // Merges an update from target_parameters. The parameter is a matrix, or a stack with one matrix for each expert.
   void MergeParameter(const std::string& name, const Update& update) {
     const Tensor& a = *update.a;
     const Tensor& b = *update.b;
@@ -287,7 +290,7 @@ class Merging {
   const Adapter& adapter_;
   Runtime& runtime_;
   uint64_t experts_merged_ = 0;
-  std::optional<bool> are_other_stacks_by_input_;  // As the updates of stacks that are not square show it.
+  std::optional<bool> are_other_stacks_by_input_;  // The axis order that the updates of non-square stacks imply.
 };
 
 // verl keeps the rank and alpha beside the rank files, in the step's folder or in actor/ there.
@@ -296,7 +299,8 @@ SourcePtr FindVerlSettings(const std::string& source, const Model& adapter, Runt
   return FindInFolder(source, {"lora_train_meta.json", "actor/lora_train_meta.json"}, runtime);
 }
 
-// One that was saved with the adapter may have new tokens or another chat template. Two must not be mixed.
+// A tokenizer that was saved with the adapter may have new tokens or another chat template. It replaces all of the
+// base's tokenizer files, so that files of two tokenizers are never mixed.
 void TakeTokenizer(const Model& adapter, Model& model) {
   const auto has = [&](const char* name) { return adapter.configuration.Open(name) != nullptr; };
   if (!has("tokenizer_config.json") ||

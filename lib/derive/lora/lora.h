@@ -1,5 +1,7 @@
 #pragma once
 
+// The pass that merges a LoRA adapter into a model.
+
 #include "open/place.h"
 
 namespace tensormount::derive {

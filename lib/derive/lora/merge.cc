@@ -40,12 +40,12 @@ class Merger {
         rank_(sum.right.shape[0]) {}
 
   Formula Describe() const {
-    // Dear enough to be worth keeping on disk.
+    // A merge is expensive enough to be worth caching on disk.
     Formula formula{fmt::format("lora {:a} {} {} {}", scale_, rank_, by_column_, product_type_->name),
                     {base_, left_, right_},
                     columns_,
                     CachePolicy::kIfRoom};
-    formula.least_rows = std::min<uint64_t>(rank_, 128);  // Each time reads all of `right_`.
+    formula.least_rows = std::min<uint64_t>(rank_, 128);  // Each block reads all of `right_`, so avoid small blocks.
     if (lengths_) formula.inputs.push_back(lengths_);
     return formula;
   }
@@ -77,7 +77,7 @@ class Merger {
     return product;
   }
 
-  // A column's length needs every row, so this goes over the whole matrix, once.
+  // A column's norm depends on every row, so this makes one pass over the whole matrix.
   Factors FindColumnFactors(const ReadOptions& options) const {
     const uint64_t step = DivideUp(kMiB / sizeof(float), columns_);
     Eigen::Array<double, 1, Eigen::Dynamic> squares = Eigen::Array<double, 1, Eigen::Dynamic>::Zero(columns_);

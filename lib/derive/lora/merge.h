@@ -1,19 +1,21 @@
 #pragma once
 
+// The arithmetic of merging a low-rank update into a weight.
+
 #include "model/model.h"
 #include "source/runtime.h"
 
 namespace tensormount::derive {
 
-// base + scale * left * right, of which the first two have a row for each of the result's.
+// Describes base + scale * left * right. `base` and `left` have one row for each row of the result.
 struct LowRankSum {
   Tensor base;
   Tensor left;
   Tensor right;
   float scale = 1;
-  std::optional<Tensor> lengths;  // If given, each row is then stretched to its length here.
+  std::optional<Tensor> lengths;  // DoRA's magnitudes. If set, each row of the sum is rescaled to this norm.
   bool are_lengths_of_columns = false;
-  bool rounds_product = false;  // To the base's type, before it is added.
+  bool rounds_product = false;  // Whether the product is rounded to the base's type before it is added.
 };
 
 // Computed in float32 and rounded to the base's type. The shapes must agree.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Tensors that transformers builds by splitting, concatenating or stacking those in the file.
+
 #include "derive/lora/loaded_names.h"
 
 namespace tensormount::derive {

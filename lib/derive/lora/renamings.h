@@ -1,5 +1,7 @@
 #pragma once
 
+// The table of renamings that transformers applies when it loads a model.
+
 #include <span>
 #include <string_view>
 
@@ -25,7 +27,7 @@ std::span<const Renaming> Renamings();
 
 // Families that keep their experts as [experts, in, out], and tell PEFT so.
 inline constexpr std::string_view kFamiliesWithTransposedExperts = "aria_text ergo gpt_oss openai_privacy_filter";
-// Families that do not, besides those whose experts a rule renames.
+// Families that keep their experts as [experts, out, in]. Families whose experts a rule renames do so too.
 inline constexpr std::string_view kFamiliesWithPlainExperts = "gemma4_text llama4_text qwen3_vl_moe qwen3_vl_moe_text";
 
 }  // namespace tensormount::derive

@@ -12,7 +12,7 @@ size_t DeclarationOrder(std::string_view parameter) {
   return std::ranges::find(kExpertParameters, LastStepOf(parameter)) - std::begin(kExpertParameters);
 }
 
-// Whether one of `targets` is the last steps of `name`.
+// Whether one of `targets` equals the last dot-separated components of `name`.
 bool IsTargeted(std::string_view name, const std::set<std::string, std::less<>>& targets) {
   while (!targets.contains(name)) {
     const size_t dot = name.find('.');

@@ -1,12 +1,14 @@
 #pragma once
 
+// Matches the updates that PEFT's target_parameters setting produces with the parameters that they change.
+
 #include "derive/lora/adapter.h"
 #include "derive/lora/base_model.h"
 
 namespace tensormount::derive {
 
-// The updates that target_parameters made, which PEFT saves under the name of the module that has the parameter.
-// Returns the name of the parameter for each such key of `adapter.updates`.
+// PEFT saves such an update under the name of the module that owns the parameter. Returns the parameter's name for each
+// such key of `adapter.updates`.
 std::map<std::string, std::string> FindTargetedParameters(const Adapter& adapter, const BaseModel& base);
 
 }  // namespace tensormount::derive

@@ -5,7 +5,7 @@
 namespace tensormount::derive {
 namespace {
 
-// Whose head is lm_head, though their class is not named for a causal model.
+// Families whose head is lm_head, although their class name does not contain ForCausalLM.
 constexpr std::string_view kMultimodalFamilies =
     "aya_vision gemma3 internvl llava llava_next llava_onevision mistral3 paligemma qwen2_5_vl qwen2_vl qwen3_5 "
     "qwen3_vl";
@@ -23,7 +23,7 @@ bool PredictsTokens(const Config& config, const Config& adapter_config) {
 
 }  // namespace
 
-// Without a config.json, a model that predicts tokens may be tied for all that is known.
+// Without a config.json, a model that predicts tokens is assumed to be tied.
 Ties::Ties(const Config& config, const Config& adapter_config)
     : is_encoder_decoder_(config["is_encoder_decoder"].is_true()),
       predicts_tokens_(PredictsTokens(config, adapter_config)) {

@@ -1,12 +1,14 @@
 #pragma once
 
+// Extracts the base model from a checkpoint of a whole PEFT model.
+
 #include "derive/lora/adapter.h"
 
 namespace tensormount::derive {
 
-// A trainer such as verl saves the whole PEFT model: the frozen base under PEFT's names, with the adapter among it.
-// If `model` is one, this leaves only the base, under its own names. `adapter` takes the place of the adapter that is
-// left out, so this throws unless it changes the same modules.
+// Trainers such as verl save the whole PEFT model: the frozen base under PEFT's names, together with the adapter. If
+// `model` is such a checkpoint, this keeps only the base, under its original names. `adapter` replaces the embedded
+// adapter, so this throws unless `adapter` covers every module that the embedded one changes.
 void UnwrapBase(Model& model, const Adapter& adapter);
 
 }  // namespace tensormount::derive
