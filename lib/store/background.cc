@@ -22,15 +22,15 @@ class BackgroundWork {
 
   void Run() {
     for (; !runtime_.options.stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
-      if (Clock::now() < next_look_) continue;
-      next_look_ = Clock::now() + std::chrono::milliseconds(500);
+      if (Clock::now() < next_poll_) continue;
+      next_poll_ = Clock::now() + std::chrono::milliseconds(500);
       Try([&] { PruneIfChanged(); });
       Try([&] { ShrinkIfDue(); });
     }
   }
 
  private:
-  // A file as it was when it was found not to be worth shrinking.
+  // Identifies one state of a file (inode number and ctime), so that a skipped file is tried again once it changes.
   using Version = std::tuple<ino_t, time_t, long>;
   static Version VersionOf(const FoundFile& file) {
     return {file.status.st_ino, file.status.st_ctim.tv_sec, file.status.st_ctim.tv_nsec};
@@ -41,13 +41,13 @@ class BackgroundWork {
       work();
     } catch (const Error& failure) {
       runtime_.Warn(runtime_.Explain(failure));
-      next_look_ = Clock::now() + seconds(30);
+      next_poll_ = Clock::now() + seconds(30);
     }
   }
 
   void PruneIfChanged() {
     const timespec changed = File(folder_.held(), O_PATH).Status().st_mtim;
-    // Two changes in quick succession may have one time.
+    // Timestamps are coarse, so a recent mtime may hide a second change.
     const bool is_recent = std::abs(time(nullptr) - changed.tv_sec) < 2;
     if (changed == pruned_at_ && !is_recent) return;
     if (folder_.mount_point()) AskDaemon(folder_, {.action = FolderRequest::Action::kSweep}, folder_.tree());
@@ -63,19 +63,21 @@ class BackgroundWork {
     if (!folder_.mount_point()) return;
     AskDaemon(folder_, {.action = FolderRequest::Action::kSweep}, folder_.tree());
     if (!after) return;
-    if (Clock::now() > forget_at_) {
-      passed_over_.clear();  // There may be room by now, or a relative in another folder.
+    if (Clock::now() > retry_skipped_at_) {
+      // Retry the skipped files: there may be free space by now, or a related model in another folder.
+      skipped_.clear();
       small_gains_.clear();
-      forget_at_ = Clock::now() + std::chrono::hours(6);
+      retry_skipped_at_ = Clock::now() + std::chrono::hours(6);
     }
     const File lock = folder_.LockForPacking(runtime_);
     Found found = FindWaitingFiles(folder_, runtime_);
     LeaveWhereOthersAreBeneath(found);
     std::erase_if(found.files, [&](const FoundFile& file) {
       const seconds age(time(nullptr) - file.status.st_ctim.tv_sec);
-      return age <= *after || passed_over_.contains(VersionOf(file));
+      return age <= *after || skipped_.contains(VersionOf(file));
     });
-    // One that gained too little by itself is looked at again with each new file, which may be another form of it.
+    // A file that saved too little on its own is tried again whenever a new file appears, because the new file may hold
+    // the same weights in another precision.
     const auto is_new = [&](const FoundFile& file) { return !small_gains_.contains(VersionOf(file)); };
     if (std::ranges::any_of(found.files, is_new)) ShrinkAll(found);
   }
@@ -84,13 +86,17 @@ class BackgroundWork {
     Job job{{.stop = runtime_.options.stop}, runtime_.threads};
     const ShrinkReport report =
         Shrink(SurveyFiles(found, store_, folder_.ReadSettings().parity, runtime_, job), store_, runtime_, job);
-    std::set<Path> lasting, small_gains;
+    std::set<Path> not_to_retry, small_gains;
     for (const LeftAlone& one : report.left_alone) {
       if (one.reason == kBeingWritten || one.reason == kInUse) continue;
-      (one.reason.starts_with(kSmallGain) ? small_gains : lasting).insert(one.path);
+      if (one.reason.starts_with(kSmallGain)) {
+        small_gains.insert(one.path);
+      } else {
+        not_to_retry.insert(one.path);
+      }
     }
     for (const Failure& failure : report.failures) {
-      lasting.insert(failure.path);
+      not_to_retry.insert(failure.path);
       try {
         std::rethrow_exception(failure.cause);
       } catch (const Error& cause) {
@@ -98,20 +104,21 @@ class BackgroundWork {
       }
     }
     for (const FoundFile& file : found.files) {
-      if (lasting.contains(file.shown)) passed_over_.insert(VersionOf(file));
+      if (not_to_retry.contains(file.shown)) skipped_.insert(VersionOf(file));
       if (small_gains.contains(file.shown)) small_gains_.insert(VersionOf(file));
     }
-    if (report.shrunk.size() < found.files.size()) pruned_at_ = {};  // It may have left a pack that nothing needs.
+    // A file that was not shrunk may have left an unused pack, so force a prune.
+    if (report.shrunk.size() < found.files.size()) pruned_at_ = {};
   }
 
   const ShrunkFolder& folder_;
   const Store store_;
   Runtime& runtime_;
-  Clock::time_point next_look_;
+  Clock::time_point next_poll_;
   Clock::time_point walked_at_ = Clock::now();
-  Clock::time_point forget_at_;
+  Clock::time_point retry_skipped_at_;
   timespec pruned_at_{};
-  std::set<Version> passed_over_;
+  std::set<Version> skipped_;
   std::set<Version> small_gains_;
 };
 

@@ -42,10 +42,11 @@ CheckReport CheckStore(const Store& store, Runtime& runtime, Job& job) {
   std::map<Digest, Digest> lost_base_of;
   for (const Item* item : BasesFirst(inventory)) {
     const File lock = store.Lock(runtime);
-    // A record alone is what a killed command leaves, and a pack that has gone since was no longer needed.
+    // Skip an unused record without a pack, which a killed command leaves behind. Also skip a pack that has been pruned
+    // since the inventory was taken.
     if (!store.HasPack(item->sha256) && (!item->is_wanted() || item->has_pack)) continue;
-    job.total_bytes -= item->size;  // Verifying counts it again.
-    // Opening it would search the whole store for that base.
+    job.total_bytes -= item->size;  // Verify adds the size to the total again.
+    // Detect a missing base from the inventory, because opening the pack would search the whole store for that base.
     for (const Digest& base : item->bases) {
       if (lost_base_of.contains(base)) lost_base_of[item->sha256] = lost_base_of[base];
       if (!inventory.contains(base) || !inventory.at(base).has_pack) lost_base_of[item->sha256] = base;

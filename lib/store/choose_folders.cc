@@ -57,17 +57,17 @@ std::set<Path> ChooseFolders(const Path& path, const Store& store,
     if (!verdicts.contains(folder)) verdicts[folder] = !WhyNotMounted(folder, store);
     return verdicts[folder];
   };
-  // Its repositories share blobs, and are deleted as folders.
+  // A Hub cache is mounted as a whole, because its repositories share blobs and are deleted as whole directories.
   const std::optional<Path> cache = HubCacheOf(path / "snapshots/x");
   const Path top = cache.value_or(disk::IsFolder(path) ? path : path.parent_path());
   if (disk::IsFolder(path) && may_mount(top)) return {top};
   std::set<Path> chosen;
   for (const Path& model : find_models()) {
     const Path start = IsWithin(model, top) ? top : model.parent_path();
-    std::vector<Path> way;
-    for (Path folder = model.parent_path(); folder != start; folder = folder.parent_path()) way.push_back(folder);
-    way.push_back(start);
-    if (const auto highest = std::find_if(way.rbegin(), way.rend(), may_mount); highest != way.rend())
+    std::vector<Path> ancestors;
+    for (Path folder = model.parent_path(); folder != start; folder = folder.parent_path()) ancestors.push_back(folder);
+    ancestors.push_back(start);
+    if (const auto highest = std::find_if(ancestors.rbegin(), ancestors.rend(), may_mount); highest != ancestors.rend())
       chosen.insert(*highest);
   }
   return chosen;

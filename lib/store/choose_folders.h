@@ -1,14 +1,17 @@
 #pragma once
 
+// Chooses which directories `shrink` moves into the store and mounts.
+
 #include "store/walk.h"
 
 namespace tensormount::store {
 
-// Why a folder is not to be put behind a mount. None if it may be.
+// Returns the reason why `folder` must not become a shrunk folder, or nullopt if it may.
 std::optional<std::string> WhyNotMounted(const Path& folder, const Store& store);
 
-// The folders to take in for a PATH that is in no shrunk folder: itself or its Hub cache if that may be mounted, or
-// else the highest folders below that hold models. `find_models` is called only then.
+// Returns the directories to move into the store for a `path` that is not yet in a shrunk folder. That is `path`
+// itself, or the Hub cache that contains it, if that directory may be mounted. Otherwise it is the highest mountable
+// directories that contain models, and only then is `find_models` called.
 std::set<Path> ChooseFolders(const Path& path, const Store& store,
                              const std::function<std::vector<Path>()>& find_models);
 

@@ -10,7 +10,8 @@
 namespace tensormount::store {
 namespace {
 
-// A pack that is missing or does not open may rest on anything, and count on what that costs.
+// Returns false if a pack is missing or unreadable. Such a pack may depend on any other, and assume that the other's
+// delta chain depth does not grow.
 bool AreAllBasesKnown(const Inventory& inventory) {
   return std::ranges::all_of(inventory, [&](const auto& entry) {
     const Item& item = entry.second;
@@ -19,15 +20,20 @@ bool AreAllBasesKnown(const Inventory& inventory) {
   });
 }
 
-// A predicted chunk costs more than one that stands alone, so all that rests on a file has to be recoded before it.
+// A low-precision file and all the files that depend on it, directly or not. Predicting the file from a
+// higher-precision one deepens the delta chains of its chunks, so its dependents have to be recoded before it is.
 class Group {
  public:
   Group(const Item& coarse, const Inventory& inventory) {
-    std::set<Digest> resting = {coarse.sha256};
+    std::set<Digest> members = {coarse.sha256};
     for (const Item* item : BasesFirst(inventory)) {
-      if (resting.contains(item->sha256)) {
-        resting.insert(item->dependents.begin(), item->dependents.end());
-        (item->bits > coarse.bits ? finer_ : others_).push_back(item);
+      if (members.contains(item->sha256)) {
+        members.insert(item->dependents.begin(), item->dependents.end());
+        if (item->bits > coarse.bits) {
+          finer_.push_back(item);
+        } else {
+          others_.push_back(item);
+        }
       } else if (item->is_wanted() || item->may_have_links) {
         outside_.push_back(item);
       }
@@ -36,7 +42,7 @@ class Group {
 
   size_t size() const { return finer_.size() + others_.size(); }
 
-  // It must come to take a tenth less.
+  // True if recoding is estimated to make the group at least a tenth smaller, and the disk has room for the new packs.
   bool DoesRecodingPay(const Store& store, Runtime& runtime, Job& job) const {
     uint64_t budget = 0;
     for (const auto* part : {&finer_, &others_}) {
@@ -47,41 +53,46 @@ class Group {
     uint64_t after = 0;
     for (const auto* part : {&finer_, &others_}) {
       for (const Item* item : *part) {
-        if ((after += recoder.Estimate(*item)) > budget) return false;
+        after += recoder.Estimate(*item);
+        if (after > budget) return false;
         if (part == &finer_) recoder.OfferAsBase(item->sha256);
       }
     }
     return after <= disk::FreeBytes(store.packs());
   }
 
-  // Returns the bytes that it has freed. Every pack opens after each step.
+  // Returns the number of bytes freed. Every pack stays readable after each step, so this may be interrupted.
   int64_t Recode(const Store& store, Runtime& runtime, Job& job) const {
     Recoder recoder(store, runtime, job);
     for (const Item* item : outside_) recoder.OfferAsBase(item->sha256);
     int64_t freed = 0;
     const auto recode = [&](const Item& item, bool keeps_costs) {
       freed -= recoder.Recode(item, keeps_costs);
-      disk::Sync(store.packs());  // Before what it rested on changes.
+      disk::Sync(store.packs());  // The new pack must be on the disk before its former bases are recoded.
       store.UnmarkForRecoding(item.sha256);
       PackIndex::Append(store, IndexedPack::Of(item.sha256, store, *runtime.StartIsolated(true)));
       if (item.bits >= others_.front()->bits) recoder.OfferAsBase(item.sha256);
     };
     for (const Item* item : finer_) {
       recode(*item, !item->dependents.empty());
-      if (!item->dependents.empty()) store.MarkForRecoding(item->sha256);  // Only its own group can let it cost more.
+      // Its chain depth may grow only when it is recoded with its own dependents, so mark it for a later round.
+      if (!item->dependents.empty()) store.MarkForRecoding(item->sha256);
     }
     for (auto item = others_.rbegin(); item != others_.rend(); ++item) recode(**item, false);
     return freed;
   }
 
  private:
-  // Each has its bases first.
-  std::vector<const Item*> finer_;   // They only share some tensors with the coarse file, and are to become its bases.
-  std::vector<const Item*> others_;  // The coarse file, and the rest that rest on it.
+  // Each list has bases before their dependents.
+  // Dependents of higher precision. They only share some tensors with the low-precision file, and will become its
+  // bases.
+  std::vector<const Item*> finer_;
+  std::vector<const Item*> others_;  // The low-precision file, and its other dependents.
+  // The files outside the group that are still in use, which are candidate bases.
   std::vector<const Item*> outside_;
 };
 
-// Takes the mark off one file at least.
+// Always unmarks at least one file, so the caller's loop ends.
 int64_t RecodeOneGroup(const std::set<Digest>& marked, const Store& store, Runtime& runtime, Job& job) {
   const Needs needs = Needs::Of(store);
   const Inventory inventory = TakeInventory(store, needs, runtime);

@@ -1,11 +1,13 @@
 #pragma once
 
+// Recodes stored low-precision models once a higher-precision copy of the same weights is in the store.
+
 #include "store/store.h"
 
 namespace tensormount::store {
 
-// Recodes the files that a finer form of the same weights has come for, where that pays. Returns the bytes that this
-// has freed. It needs the store's lock.
+// Recodes each file that is marked for recoding against a higher-precision form of its weights, if that saves enough
+// space. Returns the number of bytes freed. The caller must hold the store's lock.
 int64_t RecodeCoarserForms(const Store& store, Runtime& runtime, Job& job);
 
 }  // namespace tensormount::store

@@ -17,7 +17,8 @@
 namespace tensormount::store {
 namespace {
 
-// The folder itself first, under the empty name, and each entry after the folder that holds it.
+// Lists everything under `path` by relative path. `path` itself comes first, under the empty name, and each directory
+// comes before its entries.
 std::map<Path, struct stat> EntriesOf(const Path& path) {
   std::map<Path, struct stat> entries = {{"", File(path, O_PATH | O_NOFOLLOW).Status()}};
   if (!disk::IsFolder(path)) return entries;
@@ -56,7 +57,7 @@ void CopyExtendedAttributes(const Path& from, const Path& to) {
   const ssize_t size = llistxattr(from.c_str(), names.data(), names.size());
   if (size < 0 && errno != EOPNOTSUPP) throw SystemError(from.native(), "examine it");
   for (const char* name = names.data(); name < names.data() + std::max<ssize_t>(size, 0); name += strlen(name) + 1) {
-    if (std::string_view(name) == "security.selinux") continue;  // The new place gives its own.
+    if (std::string_view(name) == "security.selinux") continue;  // The destination assigns its own SELinux label.
     const ssize_t length = lgetxattr(from.c_str(), name, value.data(), value.size());
     if (length < 0 || lsetxattr(to.c_str(), name, value.data(), length, 0) != 0)
       throw SystemError(from.native(), "copy its extended attributes");
@@ -95,7 +96,7 @@ Key StateOfTree(const Path& path) {
       throw Error(kTemporary, Below(path, name).native(),
                   "it is open for writing, so it cannot be moved to another disk", "close it, and try again");
     }
-    // Renaming the folder itself changes its own ctime.
+    // Use the mtime for the top directory, because renaming that directory changes its ctime.
     const timespec changed = name.empty() ? status.st_mtim : status.st_ctim;
     state.Add(name.native()).Add(status.st_ino).Add(status.st_size).Add(changed.tv_sec).Add(changed.tv_nsec);
   }

@@ -9,8 +9,8 @@
 namespace tensormount::store {
 namespace {
 
-// As huggingface_hub, Ollama, LM Studio, browsers and others call a file that they have not finished. aria2 keeps a
-// note beside it instead.
+// Recognises the names that huggingface_hub, Ollama, LM Studio, browsers and others give to a partial download. aria2
+// uses the final name, and keeps a control file next to it.
 bool IsUnfinishedDownload(const Path& path) {
   constexpr std::array kEndings = {".incomplete", "-partial", ".partial", ".part", ".crdownload", ".download", ".tmp"};
   const std::string name = path.filename();

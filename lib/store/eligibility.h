@@ -1,5 +1,7 @@
 #pragma once
 
+// Decides whether a file may be shrunk now, from its metadata and not from its content.
+
 #include "open/published.h"
 #include "store/walk.h"
 
@@ -7,12 +9,12 @@ namespace tensormount::store {
 
 inline constexpr std::string_view kBeingWritten = "it is being written";
 
-// Why a file must stay as it is, whatever it holds.
+// Returns the reason why the file must stay plain whatever it contains, or nullopt if there is none.
 std::optional<std::string> WhyNotNow(const FoundFile& file);
 
 std::vector<PublishedHash> PublishedHashesOf(const FoundFile& file);
 
-// Whether `now` is the same file with the same bytes, as far as its times can tell. A rename is no change.
+// Whether the file is unchanged, judging by its inode number, size and mtime. A rename does not count as a change.
 bool HasSameBytes(const struct stat& before, const struct stat& now);
 bool IsAsFound(const FoundFile& file);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The requests that commands send to the daemon of a mounted shrunk folder.
+
 #include <sys/ioctl.h>
 
 #include <array>
@@ -11,18 +13,19 @@ namespace tensormount::store {
 
 inline constexpr std::string_view kInUse = "a program has it open";
 
-// What a command asks of a mounted folder's daemon, which alone may change its tree. It is an ioctl on the mount's
-// root.
+// A request and its reply, passed by an ioctl on the mount's root. While a folder is mounted, only its daemon may
+// change the directory tree that backs it.
 struct FolderRequest {
   enum class Action : uint32_t {
-    kShrink,     // The file's pack is in the store, and the caller holds the store's lock.
-    kMakePlain,  // Whole, and checked against its SHA-256.
-    kSweep,      // Drops the held files that have no names.
+    // Replaces a plain file with its pack. The pack must be in the store, and the caller must hold the store's lock.
+    kShrink,
+    kMakePlain,  // Decodes a whole shrunk file back to a plain one, and checks its SHA-256.
+    kSweep,      // Deletes the shrunk files that no directory entry refers to any more.
   };
   enum class Outcome : uint32_t { kDone, kLeftAlone, kFailed };
 
   Action action = Action::kSweep;
-  std::array<char, PATH_MAX> path{};  // From the root.
+  std::array<char, PATH_MAX> path{};  // Relative to the mount's root.
   // For kShrink: the file as it was when it was packed.
   Digest sha256{};
   struct stat status {};
@@ -35,11 +38,12 @@ struct FolderRequest {
 
 inline constexpr unsigned kFolderRequestCode = _IOWR('t', 0xA1, FolderRequest);
 
-// Cuts it short if need be.
+// Copies `text` into a fixed-size field, truncating it if it does not fit.
 void SetText(std::span<char> field, std::string_view text);
 std::string TextIn(std::span<const char> field);
 
-// `path` is in the folder's tree. Returns why not, if the file is to stay as it is.
+// Sends `request` for `path`, which is under folder.tree(). Returns nullopt on success, or the daemon's reason for
+// leaving the file unchanged. Throws if the request fails.
 std::optional<std::string> AskDaemon(const ShrunkFolder& folder, FolderRequest request, const Path& path);
 
 }  // namespace tensormount::store

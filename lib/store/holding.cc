@@ -12,7 +12,7 @@
 namespace tensormount::store {
 namespace {
 
-// Makes `path` one more name of `inode`, in the place of what it names now.
+// Replaces the entry at `path`, which must still be the file `expected`, with a hard link to `inode`.
 void PutName(const HeldFile& held, const Path& inode, const Path& path, std::optional<FileId> expected) {
   CreateHardLink(inode, held.spare());
   Replacement(held.spare()).Displace(path, [&](const Path& there) { return IdAt(there) == expected; });
@@ -26,16 +26,20 @@ void Resize(const File& file, uint64_t size) {
   if (ftruncate(file.descriptor(), static_cast<off_t>(size)) != 0) throw SystemError(file.name(), "truncate it");
 }
 
-// An exchange that was killed before it could be taken back has left somebody's file there.
+// Clears the temporary name that PutName uses. If a process was killed before it could undo an exchange, a user's file
+// may be there, and is moved back into the tree as "recovered-KEY".
 void ClearSpare(const HeldFile& held, const ShrunkFolder& folder) {
   const std::optional<struct stat> spare = LinkStatus(held.spare());
   if (!spare) return;
   const bool is_ours = S_ISLNK(spare->st_mode) || FileId::Of(*spare) == IdAt(held.plain_inode());
-  is_ours ? disk::RemoveFile(held.spare())
-          : disk::RenameToNewName(held.spare(), folder.tree() / ("recovered-" + held.key()));
+  if (is_ours) {
+    disk::RemoveFile(held.spare());
+  } else {
+    disk::RenameToNewName(held.spare(), folder.tree() / ("recovered-" + held.key()));
+  }
 }
 
-// A shrunk file with a new inode, and no names yet.
+// Creates a shrunk file with a new inode. No name in the tree refers to it yet.
 HeldFile CreateShrunk(const ShrunkFolder& folder, const std::function<ShrunkFile(const File& inode)>& set_up) {
   HeldFile held(folder.folder(), RandomKey());
   CreateKeyLink(held);
@@ -46,7 +50,7 @@ HeldFile CreateShrunk(const ShrunkFolder& folder, const std::function<ShrunkFile
   return held;
 }
 
-// Makes those names another shrunk file, with the same bytes and attributes, and returns its key.
+// Creates a second shrunk file with the same content and attributes, points `names` at it, and returns its key.
 std::string Clone(const ShrunkFolder& folder, const HeldFile& held, const ShrunkFile& shrunk,
                   std::span<const Path> names) {
   const HeldFile clone = CreateShrunk(folder, [&](const File& inode) {
@@ -57,8 +61,8 @@ std::string Clone(const ShrunkFolder& folder, const HeldFile& held, const Shrunk
   return clone.key();
 }
 
-// None if it is plain, or damaged.
-std::optional<ShrunkFile> SoundRecordOf(const HeldFile& held) {
+// Returns the shrunk file's record, or nullopt if the file is plain or the record is damaged.
+std::optional<ShrunkFile> ReadRecordIfIntact(const HeldFile& held) {
   return UnlessDamaged([&] { return held.Read(); }).value_or(std::nullopt);
 }
 
@@ -118,7 +122,7 @@ void Release(const HeldFile& held, std::span<const Path> names) {
   if (held.CountNames() == 0 && !LinkStatus(held.spare())) Drop(held);
 }
 
-// The inode goes before its record, since an empty inode without one means damage.
+// Remove the inode before its record, because an emptied inode without a record is treated as damage.
 void Drop(const HeldFile& held) {
   for (const Path& part : {held.empty_inode(), held.plain_inode(), held.record(), held.link()}) disk::RemoveFile(part);
 }
@@ -147,8 +151,9 @@ HeldNames SeparateCopies(const ShrunkFolder& folder) {
     std::map<std::optional<FileId>, std::vector<Path>> by_symlink;
     for (const Path& name : names) by_symlink[IdAt(name)].push_back(name);
     for (const auto& [symlink, group] : by_symlink) {
-      const std::optional<ShrunkFile> shrunk = symlink == IdAt(held.link()) ? std::nullopt : SoundRecordOf(held);
-      std::ranges::copy(group, std::back_inserter(separate.by_key[shrunk ? Clone(folder, held, *shrunk, group) : key]));
+      const std::optional<ShrunkFile> shrunk = symlink == IdAt(held.link()) ? std::nullopt : ReadRecordIfIntact(held);
+      const std::string group_key = shrunk ? Clone(folder, held, *shrunk, group) : key;
+      std::ranges::copy(group, std::back_inserter(separate.by_key[group_key]));
       if (shrunk && !LinkStatus(held.link())) CreateKeyLink(held);
     }
   }
@@ -163,11 +168,13 @@ void TidyHeldFiles(const ShrunkFolder& folder, const Runtime& runtime) {
   HeldNames found = SeparateCopies(folder);
   for (const HeldFile& held : files) {
     std::vector<Path>& names = found.by_key[held.key()];
-    const std::optional<ShrunkFile> shrunk = SoundRecordOf(held);
-    // Its own symlink is the first to be made and the last to go, so this is a copy that has left out all symlinks.
+    const std::optional<ShrunkFile> shrunk = ReadRecordIfIntact(held);
+    // KEY.link is created first and removed last, so it can be missing only in a copy of the store that was made
+    // without symlinks.
     if (shrunk && !LinkStatus(held.link())) {
       CreateKeyLink(held);
-      CreateHardLink(held.link(), names.emplace_back(folder.tree() / ("recovered-" + held.key())));
+      names.emplace_back(folder.tree() / ("recovered-" + held.key()));
+      CreateHardLink(held.link(), names.back());
       runtime.Warn("a shrunk file has lost its name, and is now " +
                    (folder.ReadSettings().path / names.back().filename()).native());
     }
@@ -177,7 +184,8 @@ void TidyHeldFiles(const ShrunkFolder& folder, const Runtime& runtime) {
     } else if (LinkStatus(held.plain_inode())) {
       Release(held, names);
     } else if (shrunk && empty->st_nlink > 1 && !names.empty()) {
-      // A copy made of hard links shares the inode, which may be a plain file there by now.
+      // A copy of the store that was made with hard links shares this inode, and may have turned it back into a plain
+      // file. Give this store an inode of its own.
       Clone(folder, held, *shrunk, names);
       if (found.is_complete) Drop(held);
     } else if (shrunk && empty->st_nlink == 1 && empty->st_size > 0) {

@@ -1,41 +1,48 @@
 #pragma once
 
+// The steps that turn a plain file into a shrunk file, and back.
+//
+// A shrunk file's inode is "held" outside the tree, and each of its names is a placeholder symlink (see HeldFile).
+// Every name of the file gives its full content at all times, even if a step is interrupted. The caller must hold the
+// folder's lock. All paths are under the folder's tree().
+
 #include "source/stream.h"
 #include "store/origin.h"
 #include "store/shrunk_folder.h"
 
-// The steps between a plain file and a shrunk one. After each of them, and in the middle of any, every name of the file
-// leads to all of its bytes. They need the folder's lock. Paths are in its tree.
 namespace tensormount::store {
 
-// Opens a file for writing even if its mode says not to, as its owner could.
+// Opens a file for writing even if its mode forbids that, by changing the mode for a moment, as its owner may.
 File OpenOwnForWriting(const Path& path);
 
-// Puts the symlink in the place of each name of the plain file `id`, whose inode it holds aside.
+// Links the inode of the plain file `id` into held/, and replaces each of `names` with the placeholder symlink.
 void Hold(const HeldFile& held, FileId id, std::span<const Path> names);
-// From here on, its bytes are those of the pack.
+// Writes the record and commits the change: from now on the file's content comes from its pack.
 void MarkShrunk(const HeldFile& held, const ShrunkFile& shrunk);
 
-// Writes the first `size` bytes of `content` into the empty inode, and syncs them. It is still shrunk after that.
+// Writes the first `size` bytes of `content` into the emptied inode, and syncs them. The file stays shrunk until
+// MarkPlain.
 void Refill(const HeldFile& held, const ShrunkFile& shrunk, const Source& content, uint64_t size, Job& job);
 void MarkPlain(const HeldFile& held);
-// Undoes Hold. It stays held if it has other names than these.
+// Undoes Hold for `names`. The inode stays held if the file has any other names.
 void Release(const HeldFile& held, std::span<const Path> names);
 
-// For one that has no names left.
+// Deletes the held inode, its record and its symlink. The file must have no names left in the tree.
 void Drop(const HeldFile& held);
 
-// Makes a shrunk file in the place of a link, with no recoding.
+// Replaces the legacy symlink at `path` with a shrunk file that uses the same pack.
 HeldFile HoldInPlaceOfLink(const ShrunkFolder& folder, const Path& path, const Origin& origin, const Digest& sha256,
                            uint64_t size);
-// The same for a link that was another name of that file.
+// Replaces the legacy symlink at `path` with a hard link to the shrunk file `held`.
 void AddName(const HeldFile& held, const Path& path);
 
-// A symlink that has been copied, as by a copy of the store that keeps no hard links, is counted by nothing. This makes
-// each a shrunk file of its own. It returns the names as they are then.
+// Turns each copied placeholder symlink into a shrunk file of its own, and returns the names of all held files
+// afterwards. Names are counted by the placeholder's link count, which misses copies, such as those made by copying the
+// store without preserving hard links.
 HeldNames SeparateCopies(const ShrunkFolder& folder);
 
-// Finishes or undoes what a kill has left, and makes a copy of the store independent of its original.
+// Finishes or undoes the steps that a killed process left half done, and stops a copy of the store from sharing inodes
+// with its original.
 void TidyHeldFiles(const ShrunkFolder& folder, const Runtime& runtime);
 
 }  // namespace tensormount::store

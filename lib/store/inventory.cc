@@ -8,7 +8,8 @@
 namespace tensormount::store {
 namespace {
 
-// When huggingface_hub deletes a model, it may leave the link that we put among its blobs.
+// Finds legacy symlinks in a Hub cache's blobs/ that no snapshot refers to. huggingface_hub may leave them behind when
+// it deletes a model.
 class HubBlobs {
  public:
   bool IsIdle(const Path& link) {
@@ -43,7 +44,7 @@ void NoteOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBl
   const Path& label = origin.alias.empty() ? origin.path : origin.alias;
   if (item.origins.size() == 1) item.label = label;
   try {
-    // Whichever store it names, since this may be a copy of that.
+    // Ignore which store the symlink points into, since this store may be a copy of that one.
     const std::optional<Link> link = Link::At(origin.path);
     if (link && link->sha256 == item.sha256) {
       if (blobs.IsIdle(origin.path)) return item.idle_links.push_back(origin.path);
@@ -81,8 +82,11 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
   }
   if (!record) return item;
   item.size = record->size;
-  if (record->is_rebuilt && store.IsMarkedUnlinked(sha256)) {  // There is no link to look for.
-    if (const Path& first = record->origins.front().path; !first.empty()) item.label = item.origins.emplace_back(first);
+  if (record->is_rebuilt && store.IsMarkedUnlinked(sha256)) {  // No legacy symlink points to this pack.
+    if (const Path& first = record->origins.front().path; !first.empty()) {
+      item.origins.push_back(first);
+      item.label = first;
+    }
     return item;
   }
   item.is_rebuilt = record->is_rebuilt;
@@ -101,8 +105,9 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime) {
 Needs Needs::Of(const Store& store) {
   Needs needs;
   std::set<Path> seen;
-  // Until there is no new one, since a daemon may give a file another key and drop the old one meanwhile.
-  for (size_t known = kMaxSize; std::exchange(known, seen.size()) != seen.size();) {
+  // Rescan until no new record appears, since a daemon may move a file to a new key and drop the old one during a scan.
+  for (size_t known = kMaxSize; known != seen.size();) {
+    known = seen.size();
     for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
       for (const HeldFile& held : folder.ListHeld()) {
         try {
@@ -110,7 +115,8 @@ Needs Needs::Of(const Store& store) {
         } catch (const Error& failure) {
           const bool is_plain_or_gone = failure.Is(kAbsent) && !LinkStatus(held.empty_inode());
           if (!is_plain_or_gone) needs.failures.push_back({held.record(), std::current_exception()});
-          if (is_plain_or_gone && LinkStatus(held.link())) seen.erase(held.record());  // It may be on its way.
+          // The file may be in the middle of being shrunk, so read it again in any later scan.
+          if (is_plain_or_gone && LinkStatus(held.link())) seen.erase(held.record());
         }
       }
     }
@@ -149,7 +155,8 @@ void AddNames(Inventory& inventory, Needs& needs, const Store& store) {
           if (hashes.contains(held.record()) && LinkStatus(held.empty_inode())) continue;
           held.Read();
         } catch (const Error&) {
-          if (LinkStatus(held.plain_inode()) || HeldFile::KeyAt(name) != key) continue;  // It has changed meanwhile.
+          // The file changed during the scan.
+          if (LinkStatus(held.plain_inode()) || HeldFile::KeyAt(name) != key) continue;
           std::erase_if(needs.failures, [&](const Failure& one) { return one.path == held.record(); });
           needs.failures.push_back({shown, std::current_exception()});
         }
@@ -163,7 +170,8 @@ Inventory TakeInventory(const Store& store, const Needs& needs, Runtime& runtime
   HubBlobs blobs;
   const std::set<Digest> unlinked = store.ListUnlinked();
   for (const Digest& sha256 : store.List()) {
-    Item& item = inventory[sha256] = Describe(sha256, store, runtime, blobs);
+    inventory[sha256] = Describe(sha256, store, runtime, blobs);
+    Item& item = inventory[sha256];
     item.may_have_links = !unlinked.contains(sha256);
   }
   for (const auto& [held, shrunk] : needs.files) {
@@ -190,7 +198,8 @@ std::vector<const Item*> BasesFirst(const Inventory& inventory) {
   for (const auto& [sha256, item] : inventory) {
     if (!waiting_for.contains(sha256)) ordered.push_back(&item);
   }
-  for (size_t start = 0, end = 0; (end = ordered.size()) > start; start = end) {
+  for (size_t start = 0; start < ordered.size();) {
+    const size_t end = ordered.size();
     std::ranges::sort(std::span(ordered).subspan(start), NaturalLess,
                       [](const Item* item) { return item->label.native(); });
     std::ranges::stable_sort(std::span(ordered).subspan(start), std::greater(), &Item::bits);
@@ -199,8 +208,10 @@ std::vector<const Item*> BasesFirst(const Inventory& inventory) {
         if (--waiting_for[dependent] == 0) ordered.push_back(&inventory.at(dependent));
       }
     }
+    start = end;
   }
-  // Only packs from elsewhere can rest on each other.
+  // The remaining packs are in a dependency cycle, or depend on one. Only packs copied in from elsewhere can form a
+  // cycle.
   for (const auto& [sha256, count] : waiting_for) {
     if (count > 0) ordered.push_back(&inventory.at(sha256));
   }

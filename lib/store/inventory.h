@@ -1,5 +1,7 @@
 #pragma once
 
+// Lists a store's packs, the files that use them, and the dependencies between them.
+
 #include <exception>
 #include <map>
 
@@ -7,34 +9,34 @@
 
 namespace tensormount::store {
 
-// One file of a store.
+// One stored file, identified by the SHA-256 of its content.
 struct Item {
-  // Whether a shrunk folder has it, or any link is known or may be on a disk that is away.
+  // Whether a shrunk file or a legacy symlink uses this pack. A symlink that cannot be examined counts as a use.
   bool is_wanted() const { return in_folders > 0 || !links.empty() || !unseen_links.empty(); }
 
   Digest sha256{};
   uint64_t size = 0;
   uint64_t stored_bytes = 0;       // Of its pack and its record, on the disk.
-  Path label;                      // What people know it by: a path that it has, or had.
-  std::vector<Path> origins;       // Wherever it has been seen.
-  std::vector<Path> links;         // Those origins that still lead to it.
-  std::vector<Path> unseen_links;  // Those that cannot be examined.
-  std::vector<Path> idle_links;    // Blobs of a Hub cache that no snapshot leads to any more.
-  size_t in_folders = 0;           // How many shrunk files have these bytes.
-  std::vector<Path> files;         // Their names, if they were asked for.
-  uint64_t plain_bytes = 0;        // What those and the links would take as plain files.
-  double bits = 0;                 // How much of a weight it keeps on average, if that is known.
+  Path label;                      // The name to show to the user: a current or former path, or else the hash.
+  std::vector<Path> origins;       // Every path at which the file has been recorded.
+  std::vector<Path> links;         // The origins that are still legacy symlinks to this file.
+  std::vector<Path> unseen_links;  // The origins that cannot be examined, as on an unmounted disk.
+  std::vector<Path> idle_links;    // Legacy symlinks among a Hub cache's blobs that no snapshot refers to.
+  size_t in_folders = 0;           // The number of shrunk files with this content.
+  std::vector<Path> files;         // The paths of those shrunk files. Only AddNames fills this in.
+  uint64_t plain_bytes = 0;        // The space that the shrunk files and legacy symlinks would take as plain files.
+  double bits = 0;                 // Mean precision in bits per weight, or 0 if unknown.
   bool may_have_links = false;
   bool has_pack = false;
-  bool is_rebuilt = false;  // Its record is, so it may have had other links.
+  bool is_rebuilt = false;  // The record was rebuilt from the pack, so there may be symlinks that it does not list.
   std::vector<Digest> bases;
   std::vector<Digest> dependents;
-  std::exception_ptr failure;  // Its manifest cannot be read, so its bases are unknown.
+  std::exception_ptr failure;  // Set if the manifest cannot be read, in which case `bases` is unknown.
 };
 
 using Inventory = std::map<Digest, Item>;
 
-// The shrunk files of a store's folders.
+// All shrunk files in a store's folders, which determine the packs that must be kept.
 struct Needs {
   struct Need {
     HeldFile held;
@@ -42,22 +44,24 @@ struct Needs {
   };
 
   static Needs Of(const Store& store);
-  // Before anything is deleted: a record that cannot be read may name any pack.
+  // Throws if any record could not be read. Call this before deleting a pack, since that record may refer to it.
   void RequireAllKnown() const;
 
   std::vector<Need> files;
   std::vector<Failure> failures;
 };
 
-// Reads the records and the manifests, and looks at each link.
+// Reads every record and manifest, and examines each legacy symlink.
 Inventory TakeInventory(const Store& store, const Needs& needs, Runtime& runtime);
-// Walks the shrunk folders, to fill in `files`. It adds a failure for each name that leads to no record.
+// Walks the shrunk folders to fill in Item::files. Adds a failure to `needs` for each shrunk file that has lost its
+// record or its name.
 void AddNames(Inventory& inventory, Needs& needs, const Store& store);
 
-// The same for one file, without its dependents.
+// Describes one stored file as TakeInventory does, but without its dependents or the shrunk files that use it.
 Item Describe(const Digest& sha256, const Store& store, Runtime& runtime);
 
-// Each after all that it rests on, and otherwise the finest first and by label.
+// Sorts topologically, with each item after all of its bases. Within a level, higher precision comes first, and then
+// the order is by label.
 std::vector<const Item*> BasesFirst(const Inventory& inventory);
 
 }  // namespace tensormount::store

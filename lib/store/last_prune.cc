@@ -36,7 +36,7 @@ void NamesChecksum::Save(const Store& store) const try {
   File(LastPrunePath(store), O_WRONLY | O_CREAT | O_NOFOLLOW, 0600)
       .Write({reinterpret_cast<const uint8_t*>(&value_), sizeof value_});
 } catch (const Error&) {
-  // A full disk must not stop pruning.
+  // Ignore the failure: a full disk must not stop pruning.
 }
 
 }  // namespace tensormount::store

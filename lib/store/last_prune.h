@@ -1,10 +1,12 @@
 #pragma once
 
+// Detects cheaply whether a store may have anything new to prune.
+
 #include "store/shrunk_folder.h"
 
-// Tells from the names in a store alone whether there can be anything new to prune, since pruning reads every record.
-// A checksum of the names of its packs and shrunk files is kept from the last time. If that is lost or out of date,
-// the store is only pruned once more. All of these need the store's lock.
+// An order-independent checksum of the names of a store's packs and shrunk files. Pruning reads every record, so it is
+// skipped when the checksum equals the one that the last prune saved. A lost or stale checksum only causes one extra
+// prune. The caller must hold the store's lock.
 namespace tensormount::store {
 
 class NamesChecksum {
@@ -13,11 +15,11 @@ class NamesChecksum {
   static NamesChecksum AtLastPrune(const Store& store);
   bool operator==(const NamesChecksum&) const = default;
 
-  // Each adds what is not counted, and takes away what is.
+  // Each adds the name to the checksum if it is absent, and removes it if it is present.
   void TogglePack(const Digest& sha256) { value_ ^= FastHash(sha256); }
   void ToggleFile(std::string_view key) { value_ ^= FastHash(AsBytes(key)); }
 
-  // Says that a store with these names has nothing to prune.
+  // Records that a store with exactly these names has nothing to prune.
   void Save(const Store& store) const;
 
  private:

@@ -40,7 +40,7 @@ std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const
   return turned;
 }
 
-// A link is given its file's time and group, and keeps them when it is moved.
+// A legacy symlink carries its file's mtime and group, and keeps them when it is moved.
 Origin OriginOf(const FoundLink& found, const Record& record) {
   const struct stat link = File(found.path, O_PATH | O_NOFOLLOW).Status();
   const Origin* known = record.Find(found.shown);

@@ -1,17 +1,18 @@
 #pragma once
 
+// Handles legacy symlinks: links to STORE/mnt/SHA256/NAME that stand in for a user's file (see docs/store.md).
+
 #include "store/walk.h"
 
-// The symlinks that release ded5e09 left in the place of files.
 namespace tensormount::store {
 
-// What the file had that `found` stands for.
+// Returns the attributes of the file that the symlink `found` replaced.
 Origin OriginOf(const FoundLink& found, const Record& record);
 
 [[noreturn]] void FailLost(const FoundLink& found);
 
-// Makes shrunk files of the links in a folder's tree, with no recoding, and returns their paths. It needs the folder's
-// lock.
+// Converts the legacy symlinks in a folder's tree to shrunk files that use the same packs, and returns their paths. The
+// caller must hold the folder's lock.
 std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const FoundLink> links, Omissions& omissions,
                                      const Runtime& runtime, Job& job);
 

@@ -32,7 +32,8 @@ NewPack::NewPack(const Store& store, const pack::FileToPack& file, std::span<con
     Write(store, order, job);
   } catch (const Error& damage) {
     damage.RethrowUnless(kDamage);
-    // A device's error says which file it is about. A failed read-back does not.
+    // Retry without bases if a base may be the damaged file. An I/O error names its file, but a failed read-back check
+    // does not.
     if (order.bases.packs.empty() || (damage.Is(kUnreadable) && !IsShardOfAny(damage.path(), order.bases.packs))) throw;
     runtime.Warn("packing " + file.content->name() + " without its relatives: " + runtime.Explain(damage));
     order.bases.packs.clear();

@@ -1,15 +1,18 @@
 #pragma once
 
+// Writes one file as a new pack for a store.
+
 #include "output/staged_output.h"
 #include "pack/write/writer.h"
 #include "store/store.h"
 
 namespace tensormount::store {
 
-// One file, written as a pack and read back from the disk, but not yet in the store. It needs the store's lock.
+// A pack that has been written under a temporary name and verified by reading it back from the disk. It joins the store
+// at Commit. The caller must hold the store's lock.
 class NewPack {
  public:
-  // Any of `bases` that turns out to be missing or damaged is done without.
+  // Skips any of `bases` that is missing. If a base turns out to be damaged, the file is packed without bases.
   NewPack(const Store& store, const pack::FileToPack& file, std::span<const Digest> bases, uint32_t parity,
           const Runtime& runtime, Job& job);
 
@@ -17,7 +20,7 @@ class NewPack {
   Digest sha256() const { return written_.manifest().files.front().sha256.value(); }
   uint64_t size() const { return written_.shards.front().size; }
 
-  // Gives it its name, in the place of any earlier pack of the same file.
+  // Renames the pack into place, replacing any earlier pack of the same file.
   void Commit() const { output_->CommitAs(PackName(sha256())); }
 
  private:

@@ -20,7 +20,7 @@ bool IsMountPoint(const Path& folder) {
 
 }  // namespace
 
-// It may be a copy, which must not become one file with the original.
+// Clears the hard link set, because the symlink may be a copy and must not be restored as a hard link to the original.
 void Origin::MoveTo(const Path& place) {
   path = place;
   alias = hard_link_set = Path();
@@ -30,22 +30,24 @@ void Origin::MoveTo(const Path& place) {
 bool Origin::IsDiskAway() const { return !mount_point.empty() && !IsMountPoint(mount_point); }
 
 void Origin::ApplyTo(const File& file) const {
-  // False where we may not, or the filesystem keeps no such thing.
-  const auto is_done = [&](int result) {
+  // Returns false if the call is not permitted or the filesystem does not support it, and throws on other errors.
+  const auto succeeded = [&](int result) {
     if (result == 0 || errno == EPERM || errno == EOPNOTSUPP || errno == ENODATA || errno == EINVAL) return result == 0;
     throw SystemError(file.name(), "set its time and permissions");
   };
   const int descriptor = file.descriptor();
-  if (owner) is_done(fchown(descriptor, *owner, static_cast<gid_t>(-1)));
-  bool is_as_shared = group && is_done(fchown(descriptor, static_cast<uid_t>(-1), *group));
-  is_done(fremovexattr(descriptor, kAccessList));  // It may have inherited one.
+  if (owner) succeeded(fchown(descriptor, *owner, static_cast<gid_t>(-1)));
+  bool has_same_group_and_acl = group && succeeded(fchown(descriptor, static_cast<uid_t>(-1), *group));
+  succeeded(fremovexattr(descriptor, kAccessList));  // The file may have inherited an ACL from its directory.
   for (const auto& [key, value] : extended_attributes) {
-    is_as_shared &= is_done(fsetxattr(descriptor, key.c_str(), value.data(), value.size(), 0)) || key != kAccessList;
+    has_same_group_and_acl &=
+        succeeded(fsetxattr(descriptor, key.c_str(), value.data(), value.size(), 0)) || key != kAccessList;
   }
-  const mode_t as_for_everyone = (stamp.permissions & S_IRWXO) << 3;
-  is_done(fchmod(descriptor, stamp.permissions & (is_as_shared ? ACCESSPERMS : ~S_IRWXG | as_for_everyone)));
+  const mode_t others_bits_as_group = (stamp.permissions & S_IRWXO) << 3;
+  succeeded(
+      fchmod(descriptor, stamp.permissions & (has_same_group_and_acl ? ACCESSPERMS : ~S_IRWXG | others_bits_as_group)));
   const std::array<timespec, 2> times = {accessed, stamp.modified};
-  is_done(futimens(descriptor, times.data()));
+  succeeded(futimens(descriptor, times.data()));
 }
 
 void Origin::LimitTo(const Origin& other) {
@@ -59,7 +61,7 @@ void Origin::LimitTo(const Origin& other) {
   extended_attributes.clear();
 }
 
-// With a list, the mode alone does not say who is shut out.
+// With an ACL, the mode alone does not say who is denied access, so only the owner may read.
 Attributes Origin::attributes() const {
   const mode_t readers = extended_attributes.contains(kAccessList) ? S_IRUSR : 0444;
   return {stamp.modified, stamp.permissions & readers, group.value_or(static_cast<gid_t>(-1))};

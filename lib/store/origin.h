@@ -1,5 +1,7 @@
 #pragma once
 
+// The original path and attributes of a file that a legacy symlink replaced.
+
 #include <map>
 #include <optional>
 #include <string>
@@ -9,27 +11,30 @@
 
 namespace tensormount::store {
 
-// Where a file lay, and all that is needed to put it back as it was.
+// Where a file was, and the metadata needed to restore it there.
 struct Origin {
-  // Where the group cannot be given, its permissions are not either.
+  // Sets the file's owner, group, mode, times and extended attributes. If the group or the ACL cannot be set, the group
+  // gets no more permissions than other users have.
   void ApplyTo(const File& file) const;
-  // Leaves only what `other` allows too, and the earlier time.
+  // Keeps only the permissions that `other` grants too, and the earlier of the two mtimes.
   void LimitTo(const Origin& other);
   Attributes attributes() const;
   void MoveTo(const Path& place);
-  // Then its link may be there, unseen.
+  // Whether the file's disk is unmounted, in which case its symlink may exist but cannot be seen.
   bool IsDiskAway() const;
 
   Path path;
-  std::string name;  // The last part of its link, which stays the same when that is renamed.
+  // The last component of the symlink's target, which stays the same when the symlink is renamed.
+  std::string name;
   Stamp stamp;
   timespec accessed{};
   std::optional<gid_t> group;
-  std::map<std::string, std::string> extended_attributes;  // The user's own, and the access control list.
-  Path alias;        // A symlink that led to it, such as a Hub snapshot's, which says more than a blob's name.
-  Path mount_point;  // Of the disk that it lay on.
-  std::optional<uid_t> owner;  // Not recorded.
-  Path hard_link_set;          // The first of its names, if it had several.
+  std::map<std::string, std::string> extended_attributes;  // The user.* attributes and the ACL.
+  // A symlink that pointed to the file, such as one in a Hub snapshot. Its name is more informative than a blob's.
+  Path alias;
+  Path mount_point;            // The mount point of the filesystem that the file was on.
+  std::optional<uid_t> owner;  // Not saved in the record.
+  Path hard_link_set;          // The file's first path, if it had several hard links.
 };
 
 }  // namespace tensormount::store

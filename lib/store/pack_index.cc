@@ -16,13 +16,13 @@ using IndexMark = pack::Summary::Mark;
 // Seeds the checksums, so that an index of another layout reads as damaged.
 constexpr uint64_t kIndexVersion = 2;
 
-// The file is a run of these, each followed by its bases, its samples and its marks.
+// The index file is a sequence of these headers, each followed by its bases, its samples and its marks.
 struct IndexRecord {
   uint64_t size() const {
     return sizeof(IndexRecord) + bases * sizeof(Digest) + samples * sizeof(IndexSample) + marks * sizeof(IndexMark);
   }
 
-  uint64_t checksum;  // Of all that follows it.
+  uint64_t checksum;  // Covers the rest of the record, including the three arrays.
   Digest sha256;
   uint64_t stamp;
   uint64_t stride;
@@ -68,7 +68,8 @@ std::vector<Element> TakeElements(ByteSpan& bytes, size_t count) {
   return elements;
 }
 
-// None, with `bytes` as they were, unless a sound record starts there.
+// Parses one record and advances `bytes` past it. If the record is truncated or corrupt, returns nullopt and leaves
+// `bytes` unchanged.
 std::optional<IndexedPack> TakeRecord(ByteSpan& bytes) {
   IndexRecord record{};
   if (bytes.size() < sizeof record) return std::nullopt;
@@ -94,7 +95,7 @@ void AppendRecords(const Store& store, std::span<const IndexedPack> packs) try {
   for (const IndexedPack& pack : packs) bytes += AsRecord(pack);
   if (!bytes.empty()) File(IndexPath(store), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW, 0600).Write(AsBytes(bytes));
 } catch (const Error&) {
-  // Those packs will be opened instead.
+  // The index is only a cache: packs that it lacks are opened directly.
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #pragma once
 
+// An on-disk index of pack summaries, for choosing bases without opening every pack.
+
 #include "pack/write/catalogue.h"
 #include "store/store.h"
 
@@ -10,31 +12,31 @@ struct IndexedPack {
   static IndexedPack Of(const Digest& sha256, const Store& store, Runtime& runtime);
 
   Digest sha256{};
-  uint64_t stamp = 0;  // Changes when the pack's file does.
+  uint64_t stamp = 0;  // A hash of the pack file's mtime and size, to detect a stale entry.
   std::vector<Digest> bases;
   pack::Summary summary;
 };
 
-// One file with what the search for bases needs of each pack, so that it need not open them all. It is only a cache:
-// what it lacks is read from the packs, and a failure to write it is ignored.
+// One file that holds, for each pack, the summary that the search for bases needs. It is only a cache: missing entries
+// are read from the packs, and a failure to write it is ignored.
 class PackIndex {
  public:
-  // Leaves out what is damaged, and the packs that have gone or changed.
+  // Loads the index, skipping damaged entries and those whose pack has been removed or changed.
   explicit PackIndex(Store store);
 
   // The oldest comes first.
   const std::vector<IndexedPack>& packs() const { return packs_; }
   void Add(IndexedPack pack) { packs_.push_back(std::move(pack)); }
 
-  // These need the store's lock.
-  // Writes what has been added, or all of it if most of the file is out of date.
+  // Appends the entries that were added, or rewrites the file if it is damaged or mostly stale. Save and Append require
+  // the store's lock.
   void Save() const;
   static void Append(const Store& store, const IndexedPack& pack);
 
  private:
   Store store_;
   std::vector<IndexedPack> packs_;
-  size_t saved_ = 0;  // How many of those can stay in the file as they are.
+  size_t saved_ = 0;  // The number of leading `packs_` that are already in the file. 0 makes Save rewrite it.
 };
 
 }  // namespace tensormount::store

@@ -11,7 +11,7 @@
 namespace tensormount::store {
 namespace {
 
-// Packs that rest on each other, directly or not.
+// Returns the packs that are connected to `first` by dependencies in either direction, except those already in `seen`.
 std::vector<const Item*> FamilyOf(const Item& first, const Inventory& inventory, std::set<Digest>& seen) {
   std::vector<const Item*> family;
   if (seen.insert(first.sha256).second) family.push_back(&first);
@@ -25,8 +25,8 @@ std::vector<const Item*> FamilyOf(const Item& first, const Inventory& inventory,
   return family;
 }
 
-// The largest of those that rest on the unwanted packs would take the place of the largest of these, and grow to about
-// its size.
+// Estimates whether removing the family's unwanted packs frees enough space to justify recoding their dependents. It
+// assumes that the largest dependent becomes the new base, and grows to about the size of the largest unwanted pack.
 bool DoesRecodingPay(std::span<const Item* const> family, const std::set<Digest>& unwanted) {
   constexpr uint64_t kMostWorkPerByteFreed = 10;
   uint64_t stored = 0, plain = 0, freed = 0, work = 0, largest = 0;
@@ -52,7 +52,7 @@ bool DoesRecodingPay(std::span<const Item* const> family, const std::set<Digest>
   return stored > plain || freed * kMostWorkPerByteFreed >= work;
 }
 
-// All that the packs which stay rest on, directly or not.
+// Returns every pack that the remaining packs depend on, directly or not.
 std::set<Digest> NeededBases(const std::set<Digest>& unwanted, std::span<const Item* const> bases_first) {
   std::set<Digest> needed;
   std::for_each(bases_first.rbegin(), bases_first.rend(), [&](const Item* item) {
@@ -62,7 +62,7 @@ std::set<Digest> NeededBases(const std::set<Digest>& unwanted, std::span<const I
   return needed;
 }
 
-// It may rest on anything, and may yet come back from a backup.
+// Throws if a needed pack is missing. That pack may yet be restored from a backup, and may depend on any other.
 void RequireNoLostPack(const std::set<Digest>& unwanted, const Inventory& inventory, const Store& store) {
   std::set<Digest> needed = NeededBases(unwanted, BasesFirst(inventory));
   for (const auto& [sha256, item] : inventory) {
@@ -75,7 +75,7 @@ void RequireNoLostPack(const std::set<Digest>& unwanted, const Inventory& invent
   }
 }
 
-// Leaves in `unwanted` only what is to go now.
+// Removes from `unwanted` the bases whose dependents are not worth recoding yet, leaving the packs to delete now.
 void SpareNeededBases(std::set<Digest>& unwanted, const Inventory& inventory) {
   const std::vector<const Item*> order = BasesFirst(inventory);
   const std::set<Digest> needed = NeededBases(unwanted, order);
@@ -97,10 +97,11 @@ class Pruner {
   PruneReport Run(Job& job) && {
     for (const Item* item : order_) {
       if (item->failure && !IsUnwanted(item->sha256))
-        std::rethrow_exception(item->failure);  // It may rest on anything.
+        std::rethrow_exception(item->failure);  // Its bases are unknown, so no pack is safe to delete.
     }
-    disk::Sync(store_.packs());  // A killed command may have recoded something, and not synced its name.
-    RemoveUnneeded();            // First, to make room.
+    // A killed command may have renamed a recoded pack into place without syncing the directory.
+    disk::Sync(store_.packs());
+    RemoveUnneeded();  // Delete first, to make room for recoding.
     Recoder recoder(store_, runtime_, job);
     const auto needs_recoding = [&](const Item* item) {
       return !IsUnwanted(item->sha256) &&
@@ -124,7 +125,7 @@ class Pruner {
  private:
   bool IsUnwanted(const Digest& sha256) const { return unwanted_.contains(sha256); }
 
-  // Those that rest on others go before those, so that every pack that a kill leaves still opens.
+  // Removes dependents before their bases, so that every remaining pack is readable if the process is killed.
   void RemoveUnneeded() {
     const auto is_detached = [&](const Digest& sha256) { return detached_.contains(sha256); };
     std::for_each(order_.rbegin(), order_.rend(), [&](const Item* item) {
@@ -144,7 +145,8 @@ class Pruner {
   const Store& store_;
   Runtime& runtime_;
   const std::vector<const Item*> order_;
-  std::set<Digest> detached_;  // Removed or recoded, so they rest on nothing that is unwanted.
+  // Packs that have been removed or recoded, and so no longer depend on an unwanted pack.
+  std::set<Digest> detached_;
   PruneReport report_;
 };
 
@@ -154,7 +156,7 @@ PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runti
   std::set<Digest> unwanted = store.ListUnlinked();
   for (const Needs::Need& need : needs.files) unwanted.erase(need.shrunk.sha256);
   if (unwanted.empty()) return {};
-  // Or a power cut could bring back a file whose pack has gone.
+  // Make the deletions durable first, or a power cut could bring back a shrunk file whose pack is gone.
   for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
     if (LinkStatus(folder.held())) disk::Sync(folder.held());
   }
@@ -163,7 +165,8 @@ PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runti
   needs.RequireAllKnown();
   RequireNoLostPack(unwanted, inventory, store);
   for (const Digest& sha256 : unwanted) {
-    if (!inventory.contains(sha256)) store.Remove(sha256);  // Only its mark is left.
+    // The pack is gone, and only its "unlinked" marker file is left.
+    if (!inventory.contains(sha256)) store.Remove(sha256);
   }
   if (recoding == Recoding::kWhereItPays) SpareNeededBases(unwanted, inventory);
   return Pruner(unwanted, inventory, store, runtime).Run(job);
@@ -188,7 +191,7 @@ void DropLinks(const std::set<Digest>& unlinked, const Store& store, Runtime& ru
   }
   for (const Item& item : items) {
     for (const Path& link : item.idle_links) disk::RemoveFile(link);
-    // Or a power cut could bring back a link that has just been restored.
+    // Sync the directories, or a power cut could bring back a symlink that has just been replaced by its restored file.
     for (const Path& origin : item.origins) {
       if (access(origin.parent_path().c_str(), R_OK) == 0) File(origin.parent_path(), O_RDONLY).Sync();
     }

@@ -9,7 +9,7 @@
 namespace tensormount::store {
 namespace {
 
-// What rests on a pack counts on what each of its chunks costs.
+// Dependent packs assume that the delta chain depth of this pack's chunks does not grow.
 void RequireNoDeeper(const pack::Pack& old, const pack::Pack& now) {
   const pack::ChunkList& list = old.manifest().files.front().chunks;
   for (const Block& block : list.Over({0, list.size()})) {

@@ -1,22 +1,25 @@
 #pragma once
 
+// Re-encodes stored files against different bases.
+
 #include "pack/write/catalogue.h"
 #include "store/inventory.h"
 
 namespace tensormount::store {
 
-// Packs files of the store again, against the bases that it has been offered. None of those may rest on a file that is
-// recoded after the offer. It needs the store's lock.
+// Packs stored files again, choosing their bases among the files passed to OfferAsBase. An offered file must not depend
+// on any file that is recoded after the offer. The caller must hold the store's lock.
 class Recoder {
  public:
   Recoder(const Store& store, const Runtime& runtime, Job& job);
 
   void OfferAsBase(const Digest& sha256);
-  // Marks for recoding those of the offered files that could be predicted from this one.
+  // Marks for recoding each offered file that is a lower-precision form of this one, and could be predicted from it.
   void MarkCoarserForms(const Digest& sha256);
-  // Of what its new pack would take.
+  // Estimates the disk space that the item's new pack would take.
   uint64_t Estimate(const Item& item);
-  // Returns by how much it has grown. If others rest on it, no chunk may come to cost more than it does.
+  // Replaces the item's pack, and returns how many bytes it grew by. Pass `keeps_costs` if other packs depend on it:
+  // then no chunk's delta chain gets deeper.
   int64_t Recode(const Item& item, bool keeps_costs);
 
  private:

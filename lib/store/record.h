@@ -1,5 +1,7 @@
 #pragma once
 
+// The JSON record of the legacy symlinks to one stored file.
+
 #include <vector>
 
 #include "pack/format/manifest.h"
@@ -7,22 +9,24 @@
 
 namespace tensormount::store {
 
-// What the store knows of a file that links lead to, beyond its bytes. docs/store.md has the format.
+// The metadata of a stored file that legacy symlinks point to. docs/store.md has the format.
 struct Record {
   // Throws kCorrupt, or kUnsupported if a later release wrote it.
   static Record Read(const Path& path);
-  // From what its pack says, which is only the first origin.
+  // Reconstructs a record from the pack's manifest, which knows only the first origin.
   static Record Rebuild(const pack::Manifest::File& file);
 
   void Write(const Path& path) const;
   const Origin* Find(const Path& path) const;
-  // For a link that ends in `name`, wherever it is now: no more open than any that it could be a copy of. None if there
-  // has certainly never been such a link.
+  // Returns attributes for a symlink whose target ends in `name`, wherever the symlink is now. They are no more
+  // permissive than those of any origin that it could be a copy of. Returns nullopt if such a symlink certainly never
+  // existed.
   std::optional<Origin> OriginOfAny(const std::string& name) const;
 
   uint64_t size = 0;
-  bool is_rebuilt = false;      // So there may be links with other names and modes.
-  std::vector<Origin> origins;  // Never empty. They stay when their links go, since those may have been moved.
+  bool is_rebuilt = false;  // Made by Rebuild, so there may be unlisted symlinks with other names and modes.
+  // Never empty. An origin is kept when its symlink disappears, since the symlink may only have been moved.
+  std::vector<Origin> origins;
 };
 
 }  // namespace tensormount::store

@@ -27,14 +27,15 @@ void CreateHardLink(const Path& existing, const Path& path) {
 KeptFolderTime::~KeptFolderTime() {
   if (!status_) return;
   const std::array<timespec, 2> times = {timespec{.tv_nsec = UTIME_OMIT}, status_->st_mtim};
-  utimensat(AT_FDCWD, folder_.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);  // Only its owner may.
+  // Best effort: only the directory's owner may set its time.
+  utimensat(AT_FDCWD, folder_.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
 }
 
 Replacement::~Replacement() {
   if (struct stat now{}; lstat(aside_.c_str(), &now) == 0 && FileId::Of(now) == id_) unlink(aside_.c_str());
 }
 
-// A plain rename would destroy whatever had arrived since the last look. An exchange can be taken back.
+// Uses an atomic exchange, which can be undone. A plain rename would destroy any file that arrived after the check.
 void Replacement::Displace(const Path& path, const std::function<bool(const Path&)>& is_expected) const {
   const auto require = [&](bool holds) {
     if (!holds) FailChangedMeanwhile(path.native());

@@ -1,11 +1,12 @@
 #pragma once
 
+// Replaces a directory entry without destroying a file that another process puts there at the same time.
+
 #include <functional>
 #include <optional>
 
 #include "base/file.h"
 
-// Puts one entry in the place of another. Whatever somebody else puts there meanwhile stays.
 namespace tensormount::store {
 
 [[noreturn]] void FailChangedMeanwhile(std::string_view file);
@@ -13,7 +14,8 @@ namespace tensormount::store {
 std::optional<FileId> IdAt(const Path& path);
 void CreateHardLink(const Path& existing, const Path& path);
 
-// Gives the folder that holds `inside` its time back, by which trainers tell the newest checkpoint.
+// On destruction, restores the mtime of the directory that contains `inside`. Training tools use that time to find the
+// newest checkpoint.
 class KeptFolderTime {
  public:
   explicit KeptFolderTime(const Path& inside) : folder_(inside.parent_path()), status_(LinkStatus(folder_)) {}
@@ -26,7 +28,8 @@ class KeptFolderTime {
   std::optional<struct stat> status_;
 };
 
-// What has just been made aside, to take a file's place. It goes again if it does not.
+// Owns a new file at a temporary path, which is to replace another file. The destructor deletes the new file if it has
+// not been moved into place.
 class Replacement {
  public:
   explicit Replacement(const Path& aside) : aside_(aside), id_(IdAt(aside).value_or(FileId())) {}
@@ -34,7 +37,8 @@ class Replacement {
   Replacement(const Replacement&) = delete;
   Replacement& operator=(const Replacement&) = delete;
 
-  // `is_expected` is asked of what is at `path` before, and again once that has been moved aside.
+  // Moves the new file to `path`, and deletes the old one. `is_expected` is called on the old file before the exchange
+  // and again after it. If it returns false, the old file is kept and this throws.
   void Displace(const Path& path, const std::function<bool(const Path&)>& is_expected) const;
 
  private:

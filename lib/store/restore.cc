@@ -13,7 +13,7 @@
 namespace tensormount::store {
 namespace {
 
-// By key, since a file may have several names.
+// Groups the folder's shrunk files by key, since a file may have several hard links.
 std::map<std::string, std::vector<FoundShrunkFile>> ShrunkFilesIn(const ShrunkFolder& folder, const Found& found) {
   std::map<std::string, std::vector<FoundShrunkFile>> files;
   for (const FoundShrunkFile& file : found.shrunk) {
@@ -84,11 +84,14 @@ void RestoreUnmountedFiles(const FoundFolder& in, const Found& found, RestoreRep
   auto [all_names, is_complete] = folder.FindHeldNames();
   if (!is_complete)
     throw Error(kRefused, in.point.native(), "it holds a folder that you may not list", "check the permissions");
-  // A program that was in the folder before it was mounted may have moved a name out of it.
+  // A held file may have no name in the tree: a process that was in the folder before it was mounted may have moved the
+  // name out.
   for (const HeldFile& held : in.is_whole ? folder.ListHeld() : std::vector<HeldFile>()) {
     if (all_names.contains(held.key())) continue;
     if (const auto empty = LinkStatus(held.empty_inode()); empty && empty->st_nlink > 1) {
-      Drop(held);  // Its other names are in a copy of the store that is made of hard links.
+      // The inode is shared with a copy of the store that was made with hard links, and the file's names are in that
+      // copy.
+      Drop(held);
       continue;
     }
     const Path name = folder.tree() / ("recovered-" + held.key());

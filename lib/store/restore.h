@@ -1,5 +1,7 @@
 #pragma once
 
+// `restore`: turns shrunk files and legacy symlinks back into plain files.
+
 #include "store/walk.h"
 
 namespace tensormount::store {
@@ -12,20 +14,22 @@ struct Restored {
 
 struct RestoreReport : Omissions {
   std::vector<Restored> restored;
-  std::vector<Path> folders;  // Those that are ordinary folders again.
+  std::vector<Path> folders;  // The shrunk folders that have become ordinary directories again.
   bool has_links = false;
 };
 
-// Puts a plain file in the place of each link, from `named_store` or else from the store that the link names. The store
-// keeps its copy, since there may be other links. Throws before it starts if a disk has no room for them all.
+// Replaces each legacy symlink with a plain file, read from `named_store` or else from the store that the symlink
+// points into. The pack is kept, since other symlinks may point to it. Throws before changing anything if a disk has no
+// room for all the files.
 void RestoreLinks(const Found& found, const Path& named_store, RestoreReport& report, Runtime& runtime, Job& job);
 
-// Throws unless there is room for the plain bytes of those of `found` that are in this folder.
+// Throws unless there is enough free space to restore the shrunk files of `found` that are in the folder `in`.
 void RequireRoomToRestore(const FoundFolder& in, const Found& found);
 
-// Makes those files plain, through the folder's daemon. The background then leaves them so.
+// Asks the folder's daemon to make the shrunk files of `found` plain, and exempts them from background shrinking.
 void RestoreMountedFiles(const ShrunkFolder& folder, const Found& found, RestoreReport& report, Job& job);
-// The same while it is not mounted, for all of its files if `is_whole`. It needs the folder's lock.
+// Like RestoreMountedFiles, for a folder that is not mounted. Restores all of its files if `in.is_whole`. The caller
+// must hold the folder's lock.
 void RestoreUnmountedFiles(const FoundFolder& in, const Found& found, RestoreReport& report, Runtime& runtime,
                            Job& job);
 

@@ -13,8 +13,8 @@
 namespace tensormount::store {
 namespace {
 
-struct Return {
-  // Equal for those that were one file.
+struct LinkToRestore {
+  // Equal for symlinks whose original files were hard links to one inode.
   auto hard_link_set() const { return std::tuple(device, found.link.sha256, origin.hard_link_set); }
   bool had_hard_links() const { return !origin.hard_link_set.empty(); }
 
@@ -26,25 +26,27 @@ struct Return {
 };
 using HardLinkSet = std::tuple<dev_t, Digest, Path>;
 
-Return PlanReturn(const FoundLink& found, const Store& given, Runtime& runtime) {
+LinkToRestore PlanLinkRestore(const FoundLink& found, const Store& given, Runtime& runtime) {
   const Store store = given.HasPack(found.link.sha256) ? given : Store(found.link.store);
   const std::optional<Record> record =
       store.HasPack(found.link.sha256) ? store.ReadRecord(found.link.sha256, runtime) : std::nullopt;
   if (!record) FailLost(found);
   Origin origin = OriginOf(found, *record);
-  // Root may be restoring for a user. The link's owner would not do, since anyone can make a link to a private file.
+  // Root may be restoring for another user, so give the file to the pack's owner. The symlink's owner would be unsafe,
+  // since anyone can create a symlink to a private file.
   origin.owner = File(store.PackPath(found.link.sha256), O_PATH).Status().st_uid;
   return {found, store, origin, record->size, File(found.path.parent_path(), O_PATH).Status().st_dev};
 }
 
-// Returns how many bytes there are to write.
-uint64_t RequireRoom(std::span<const Return> returns) {
+// Throws unless every disk has room for its files. Returns the total number of bytes to write.
+uint64_t RequireRoom(std::span<const LinkToRestore> planned) {
   std::map<dev_t, std::pair<Path, uint64_t>> needs;
   std::set<HardLinkSet> sets;
   uint64_t total = 0;
-  for (const Return& one : returns) {
+  for (const LinkToRestore& one : planned) {
     if (one.had_hard_links() && !sets.insert(one.hard_link_set()).second) continue;
-    needs.try_emplace(one.device, one.found.path.parent_path(), 0).first->second.second += OnDisk(one.size);
+    auto& need = needs.try_emplace(one.device, one.found.path.parent_path(), 0).first->second;
+    need.second += OnDisk(one.size);
     total += one.size;
   }
   for (const auto& [device, need] : needs) {
@@ -59,7 +61,7 @@ uint64_t RequireRoom(std::span<const Return> returns) {
   return total;
 }
 
-void WritePlain(const Return& one, Runtime& runtime, Job& job) {
+void WritePlain(const LinkToRestore& one, Runtime& runtime, Job& job) {
   const Link& link = one.found.link;
   const SourcePtr content = std::make_shared<StoredFiles>(one.store, runtime)->Get(link.sha256, one.size);
   PutFile(one.found.path, link, one.origin,
@@ -70,13 +72,13 @@ void WritePlain(const Return& one, Runtime& runtime, Job& job) {
 
 void RestoreLinks(const Found& found, const Path& named_store, RestoreReport& report, Runtime& runtime, Job& job) {
   const Store store = NamedStore(named_store).empty() ? UsualStore() : Store(NamedStore(named_store));
-  std::vector<Return> returns;
+  std::vector<LinkToRestore> planned;
   for (const FoundLink& link : found.links) {
-    report.Attempt(link.shown, [&] { returns.push_back(PlanReturn(link, store, runtime)); });
+    report.Attempt(link.shown, [&] { planned.push_back(PlanLinkRestore(link, store, runtime)); });
   }
-  job.total_bytes += RequireRoom(returns);
+  job.total_bytes += RequireRoom(planned);
   std::map<HardLinkSet, Path> written;
-  for (const Return& one : returns) {
+  for (const LinkToRestore& one : planned) {
     report.Attempt(one.found.shown, [&] {
       const auto first = one.had_hard_links() ? written.find(one.hard_link_set()) : written.end();
       if (first == written.end() || !PutHardLink(one.found.path, one.found.link, first->second)) {

@@ -23,14 +23,15 @@ RuntimePtr StartAuditing(const Runtime& runtime) {
   return Runtime::Start(options);
 }
 
-// Some of it may have been put there by a command that was killed, or by a copy a moment ago.
+// Syncs the pack and all of its bases. Any of them may be unsynced, if it was written by a killed command or has just
+// been copied in.
 void SyncFamily(const Store& store, const Digest& sha256, const Runtime& runtime) {
   const RuntimePtr own = runtime.StartIsolated(true);
   for (const ModelFile& shard : store.Open(sha256, *own).AllShards()) File(shard.disk_path(), O_RDONLY).Sync();
   disk::Sync(store.packs());
 }
 
-// One file's way into the store. It needs the store's lock.
+// The steps that shrink one file. The caller must hold the store's lock.
 class Packing {
  public:
   Packing(const Task& task, const Store& store, uint32_t parity, const Runtime& runtime, Job& job)
@@ -41,7 +42,8 @@ class Packing {
         job_(job),
         status_(File(task.file.path(), O_PATH | O_NOFOLLOW).Status()) {}
 
-  // Returns why not, if the file is to stay as it is.
+  // Makes sure that the store has a good pack of the file. Returns nullopt on success, or the reason why the file stays
+  // plain.
   std::optional<std::string> PutInStore(std::span<const Digest> bases, const std::set<Digest>& lost_bases) {
     const FoundFile& found = task_.file;
     if (!HasSameBytes(found.status, status_)) return std::string(kBeingWritten);
@@ -53,16 +55,19 @@ class Packing {
 
     std::optional<NewPack> pack;
     if (task_.may_be_stored) sha256_ = job_.Sha256Of(*file->content);
-    if (!task_.may_be_stored || !store_.HasPack(sha256_))
-      sha256_ = pack.emplace(store_, *file, bases, parity_, runtime_, job_).sha256();
+    if (!task_.may_be_stored || !store_.HasPack(sha256_)) {
+      pack.emplace(store_, *file, bases, parity_, runtime_, job_);
+      sha256_ = pack->sha256();
+    }
     for (const PublishedHash& hash : PublishedHashesOf(found)) hash.Check(*file->content, sha256_, job_);
     if (store_.HasPack(sha256_) && IsSound(store_.Verify(sha256_, runtime_, job_))) {
       pack.reset();
     } else if (store_.HasPack(sha256_) || lost_bases.contains(sha256_)) {
-      // Others may rest on it, and then it must be no deeper than it was, and not rest on them.
+      // This replaces a lost or damaged pack that others may depend on. Pack it without bases, so that its delta chains
+      // get no deeper and it cannot depend on its own dependents.
       file->highest_cost = [](Extent) { return 1; };
-      if (pack.emplace(store_, *file, std::span<const Digest>(), parity_, runtime_, job_).sha256() != sha256_)
-        FailChanged();
+      pack.emplace(store_, *file, std::span<const Digest>(), parity_, runtime_, job_);
+      if (pack->sha256() != sha256_) FailChanged();
       runtime_.Note(found.shown.native() + " takes the place of its lost or damaged copy in the store");
     } else if (!IsWorthwhile(task_, pack.value().size())) {
       return SmallGain(task_, pack.value().size());
@@ -79,15 +84,17 @@ class Packing {
     return std::nullopt;
   }
 
-  // The daemon sees to it that the file is still what was packed.
-  std::optional<std::string> GiveUpPlainBytes(const ShrunkFolder& folder) const {
+  // Asks the daemon to replace the plain file with its pack. The daemon checks that the file has not changed since it
+  // was packed.
+  std::optional<std::string> ReplacePlainFile(const ShrunkFolder& folder) const {
     FolderRequest request{.action = FolderRequest::Action::kShrink, .sha256 = sha256_, .status = status_};
-    request.status.st_atim = task_.file.status.st_atim;  // As it was before the survey.
+    request.status.st_atim = task_.file.status.st_atim;  // The atime from before the survey read the file.
     return AskDaemon(folder, request, task_.file.path());
   }
 
-  // One more file, with the pack that it needs, leaves nothing to prune.
-  void SpareNextPrune() const {
+  // Adding a file and its pack leaves nothing new to prune, so update the saved checksum to let the next prune be
+  // skipped.
+  void UpdatePruneChecksum() const {
     NamesChecksum names = NamesChecksum::AtLastPrune(store_);
     if (is_new_) names.TogglePack(sha256_);
     names.ToggleFile(HeldFile::KeyAt(task_.file.path()).value_or(""));
@@ -108,7 +115,7 @@ class Packing {
   Job& job_;
   const struct stat status_;
   Digest sha256_{};
-  bool is_new_ = false;  // To the store.
+  bool is_new_ = false;  // The store did not know this content before.
   uint64_t added_ = 0;
 };
 
@@ -120,14 +127,23 @@ class Shrinker {
   }
 
   ShrinkReport Run() && {
-    // One that does not fit may, once the others have given their space back.
+    // A file whose pack does not fit now is retried at the end, after the other files have freed their space.
     std::vector<size_t> later;
     for (size_t index = 0; index < survey_.tasks.size(); ++index) {
-      report_.Attempt(survey_.tasks[index].file, [&] { Fits(index) ? Shrink(index) : later.push_back(index); });
+      report_.Attempt(survey_.tasks[index].file, [&] {
+        if (Fits(index)) {
+          Shrink(index);
+        } else {
+          later.push_back(index);
+        }
+      });
     }
     std::ranges::stable_sort(later, {}, [&](size_t index) { return survey_.tasks[index].estimate; });
     for (const size_t index : later) {
-      report_.Attempt(survey_.tasks[index].file, [&] { Fits(index) ? Shrink(index) : FailNoRoom(index); });
+      report_.Attempt(survey_.tasks[index].file, [&] {
+        if (!Fits(index)) FailNoRoom(index);
+        Shrink(index);
+      });
     }
     return std::move(report_);
   }
@@ -153,22 +169,24 @@ class Shrinker {
 
   void Shrink(size_t index) {
     const Task& task = survey_.tasks[index];
-    job_.done_bytes = std::exchange(done_, done_ + kShrinkPasses * task.file.status.st_size);
+    job_.done_bytes = done_;
+    done_ += kShrinkPasses * task.file.status.st_size;
     const ShrunkFolder& folder = survey_.found.FolderHolding(task.file.path())->folder;
     const File lock = store_.Lock(runtime_);
     Packing packing(task, store_, folder.ReadSettings().parity, runtime_, job_);
     std::optional<std::string> reason = packing.PutInStore(BasesOf(task), survey_.lost_bases);
-    if (!reason) reason = packing.GiveUpPlainBytes(folder);
+    if (!reason) reason = packing.ReplacePlainFile(folder);
     if (reason) return report_.left_alone.push_back(LeftAlone::Of(task.file, *std::move(reason)));
-    packing.SpareNextPrune();
-    stored_[index] = report_.shrunk.emplace_back(packing.outcome()).sha256;
+    packing.UpdatePruneChecksum();
+    report_.shrunk.push_back(packing.outcome());
+    stored_[index] = report_.shrunk.back().sha256;
   }
 
   const Survey& survey_;
   const Store& store_;
   const Runtime& runtime_;
   Job& job_;
-  std::vector<std::optional<Digest>> stored_;  // By task.
+  std::vector<std::optional<Digest>> stored_;  // For each task, the file's hash once it has been shrunk.
   uint64_t done_ = 0;
   ShrinkReport report_;
 };
@@ -193,8 +211,8 @@ void LeaveExcluded(Found& found, const Path& folder, std::span<const std::string
 
 void LeaveWhereOthersAreBeneath(Found& found) {
   for (const std::string& pid : found.files.empty() ? std::vector<std::string>() : NamesIn("/proc", "/proc")) {
-    std::error_code not_ours;
-    const FoundFolder* in = found.FolderHolding(std::filesystem::read_symlink(Path("/proc") / pid / "cwd", not_ours));
+    std::error_code unreadable;
+    const FoundFolder* in = found.FolderHolding(std::filesystem::read_symlink(Path("/proc") / pid / "cwd", unreadable));
     if (in == nullptr) continue;
     std::erase_if(found.files, [&](const FoundFile& file) {
       if (found.FolderHolding(file.path()) != in) return false;

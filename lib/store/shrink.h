@@ -1,5 +1,7 @@
 #pragma once
 
+// `shrink`: packs the files that a survey has chosen, and replaces them with shrunk files.
+
 #include "store/survey.h"
 
 namespace tensormount::store {
@@ -9,26 +11,28 @@ inline constexpr unsigned kShrinkPasses = 2;
 
 struct Shrunk {
   FoundFile file;
-  uint64_t after = 0;            // What its pack and its record have added to the disk.
-  std::optional<Digest> sha256;  // None in an estimate.
+  uint64_t after = 0;            // The disk space that the file's pack and record have added.
+  std::optional<Digest> sha256;  // Not set in a dry run.
 };
 
 struct ShrinkReport : Omissions {
   std::vector<Shrunk> shrunk;
 };
 
-// Makes omissions of the files that these globs match, by their name or by their path in `folder`.
+// Moves the files that match `globs` from `found.files` to `found.left_alone`. A glob is matched against the path
+// relative to `folder`, and against each component of that path.
 void LeaveExcluded(Found& found, const Path& folder, std::span<const std::string> globs);
 
-// The same for the files of a folder that was a process's working folder when it was taken in, and still is. That
-// process would see symlinks in the place of shrunk files, and could copy those over a good backup.
+// Like LeaveExcluded, for the files of any folder that a process entered before it was mounted and still has as its
+// working directory. That process bypasses the mount, so it would see placeholder symlinks instead of shrunk files, and
+// could copy them over a good backup.
 void LeaveWhereOthersAreBeneath(Found& found);
 
-// What Shrink would report, as far as the survey can tell.
+// Estimates the report of Shrink from the survey, for a dry run.
 ShrinkReport Foresee(const Survey& survey);
 
-// Packs each task's file, and has its folder's daemon give up the plain bytes. The folders must be mounted, and locked
-// for packing.
+// Packs each task's file, and asks its folder's daemon to free the plain content. The folders must be mounted, and the
+// caller must hold their LockForPacking.
 ShrinkReport Shrink(const Survey& survey, const Store& store, const Runtime& runtime, Job& job);
 
 }  // namespace tensormount::store

@@ -27,10 +27,10 @@ std::vector<std::string> TextsIn(const Json& json) {
   return texts;
 }
 
-// By the types that a listing gives, with no look at each file. `way` leads to `folder` through a descriptor, since a
-// tree can be deeper than a path can be long.
-void AddHeldNames(const Path& way, const Path& folder, HeldNames& names) {
-  const File opened(open(way.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), folder);
+// Collects the placeholder symlinks under `folder`. It uses the file types in the directory listing, to avoid a stat of
+// each file. `fd_path` reaches `folder` through /proc/self/fd, since a path in a deep tree can exceed PATH_MAX.
+void AddHeldNames(const Path& fd_path, const Path& folder, HeldNames& names) {
+  const File opened(open(fd_path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), folder);
   std::error_code failure;
   for (std::filesystem::directory_iterator entry(fmt::format("/proc/self/fd/{}", opened.descriptor()), failure), end;
        !failure && entry != end; entry.increment(failure)) {
@@ -90,7 +90,8 @@ void ShrunkFolder::Write(const FolderSettings& settings) const {
                 {"restored", settings.restored}});
 }
 
-// Before the exchange that takes a folder in, and after the one that gives it back, the tree is the mount point.
+// Before the exchange that moves a folder into the store, and after the one that moves it out, tree() is just the mount
+// point directory with its note file.
 bool ShrunkFolder::IsInUse() const {
   if (LinkStatus(tree())) {
     return !IsNotedAt(tree()) || NamesIn(tree(), tree()) != std::vector<std::string>{kNoteName} || !ListHeld().empty();
@@ -99,7 +100,7 @@ bool ShrunkFolder::IsInUse() const {
   return LinkStatus(folder_ / "folder.json") && IsNotedAt(ReadSettings().path);
 }
 
-// By its key alone, since the store may have been moved.
+// Compares only the folder's key, since the store may have been moved.
 bool ShrunkFolder::IsNotedAt(const Path& point) const {
   const std::optional<Path> noted = ReadNote(point);
   return noted && noted->filename() == folder_.filename();

@@ -1,5 +1,7 @@
 #pragma once
 
+// The part of a store that belongs to one shrunk folder: its settings, directory tree and locks.
+
 #include <chrono>
 #include <map>
 
@@ -11,27 +13,27 @@ namespace tensormount::store {
 struct FolderSettings {
   Path path;  // Where it is mounted.
   Path disk;  // The mount point of the filesystem that `path` is on.
-  // How long a file must be unchanged before it is shrunk in the background. None for never.
+  // How long a file must be unchanged before it is shrunk in the background. Nullopt turns background shrinking off.
   std::optional<std::chrono::seconds> after = std::chrono::minutes(10);
   std::vector<std::string> exclude;
   uint32_t parity = 1;
   std::vector<std::string> mount_options;
-  // The inode number and second of modification of each file that was restored, which the background leaves plain.
+  // The inode number and mtime in seconds of each file that the user restored. Background shrinking skips these files.
   std::set<std::pair<uint64_t, int64_t>> restored;
 };
 
-// The names of the held files in a tree.
+// The paths of the placeholder symlinks in a folder's tree, by the key of their shrunk file.
 struct HeldNames {
   std::map<std::string, std::vector<Path>> by_key;
-  bool is_complete = true;  // False if a folder may not be listed.
+  bool is_complete = true;  // False if some directory or symlink could not be read.
 };
 
-// What a store keeps of one shrunk folder.
+// One shrunk folder's directory in a store, STORE/folders/KEY.
 class ShrunkFolder {
  public:
-  // With those that a killed command has left unfinished.
+  // Includes folders that a killed command left half created or half removed.
   static std::vector<ShrunkFolder> AllIn(const Store& store);
-  // The folder in the store for each place where one is mounted.
+  // Maps the mount point of each mounted shrunk folder to its directory in the store.
   static std::map<Path, Path> Mounted();
 
   explicit ShrunkFolder(Path folder) : folder_(std::move(folder)), tree_(folder_ / "files") {}
@@ -39,29 +41,31 @@ class ShrunkFolder {
 
   const Path& folder() const { return folder_; }
   Store store() const { return Store(folder_.parent_path().parent_path()); }
-  // All of its entries, as ordinary files.
+  // The directory tree that backs the mount.
   const Path& tree() const { return tree_; }
-  // The tree's name while it is copied from another disk, or to one.
+  // The tree's temporary path while it is copied to or from another filesystem.
   Path copy() const { return folder_ / "copy"; }
   Path held() const { return folder_ / "held"; }
 
   FolderSettings ReadSettings() const;
   void Write(const FolderSettings& settings) const;
-  // False if it was never taken in, or has been given back.
+  // False if the user's folder was never moved into the store, or has been moved back out.
   bool IsInUse() const;
+  // Whether the note file in the directory `point` refers to this folder.
   bool IsNotedAt(const Path& point) const;
-  // Where it is mounted now, if it is and nothing covers it.
+  // The current mount point, or nullopt if the folder is unmounted or hidden by another mount.
   std::optional<Path> mount_point() const;
 
   std::vector<HeldFile> ListHeld() const;
   HeldNames FindHeldNames() const;
 
-  // Its daemon holds this, or else a command that works on its tree. None if it is still taken after that long.
+  // Takes the lock that is held by the folder's daemon, or by a command that changes the tree while it is unmounted.
+  // Returns nullopt if the lock is still taken after `patience`.
   [[nodiscard]] std::optional<File> TryLock(std::chrono::milliseconds patience) const;
-  // The same, but it throws.
+  // Like TryLock, but waits five seconds and then throws.
   [[nodiscard]] File Lock() const;
-  // Held by whoever is shrinking its files, since a file that another process has open is not shrunk, and by
-  // whoever is changing its settings.
+  // Takes the lock that is held while shrinking the folder's files or changing its settings. Two processes that shrank
+  // at once would obstruct each other, since a file that another process has open is not shrunk.
   [[nodiscard]] File LockForPacking(const Runtime& runtime) const;
 
  private:

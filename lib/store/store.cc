@@ -20,7 +20,7 @@ constexpr std::string_view kReadme =
     "folders/   Each shrunk folder's other files, and what says where it belongs.\n\n"
     "`tensormount store status --store THIS` lists them, and `tensormount restore PATH` makes one plain again.\n";
 
-// The hashes that files in `folder` are named by.
+// Parses the names in `folder` that are a hex SHA-256 followed by `extension`.
 std::set<Digest> HashesIn(const Path& folder, std::string_view extension) {
   std::set<Digest> all;
   for (const std::string_view name : LinkStatus(folder) ? NamesIn(folder, folder) : std::vector<std::string>()) {
@@ -31,7 +31,7 @@ std::set<Digest> HashesIn(const Path& folder, std::string_view extension) {
   return all;
 }
 
-// A store that we may not write to can still be checked.
+// Falls back to opening read-only, so that a store without write permission can still be checked.
 File OpenLockFile(const Path& folder) try {
   return {folder / "lock", O_RDWR | O_CREAT, 0600};
 } catch (const Error& failure) {
@@ -95,7 +95,7 @@ void Store::UnmarkForRecoding(const Digest& sha256) const { disk::RemoveFile(rec
 
 std::set<Digest> Store::ListForRecoding() const { return HashesIn(recoding_marks(), ""); }
 
-// Synced, since what it rests on may be the next to go.
+// The deletion is synced, because this pack's bases may be deleted next and it must not reappear without them.
 void Store::Remove(const Digest& sha256) const {
   disk::RemoveFile(PackPath(sha256));
   disk::Sync(packs());

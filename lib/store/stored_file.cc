@@ -40,8 +40,8 @@ class StoredFiles::StoredFile final : public Source {
     });
   }
 
-  // A pack or its base may be recoded or pruned between two steps of opening it, or after it has lost its descriptor.
-  // That looks like absence or damage, so a failure is believed only if the store has stood still.
+  // A pack or its base may be recoded or pruned while it is being opened, or after its file descriptor has been
+  // evicted. That looks like a missing or damaged file, so retry unless packs/ is unchanged since the pack was opened.
   void WithContent(const std::function<void(const Source&)>& use) const {
     constexpr int kMostAttempts = 8;
     for (int attempt = 1;; ++attempt) {
@@ -94,7 +94,8 @@ SourcePtr StoredFiles::Find(const StoredFile& owner) {
 
 void StoredFiles::Hold(Held held) {
   const Lock lock(mutex_);
-  for (memory_ += held.memory; memory_ > kMemoryForManifests && !held_.empty();) Erase(held_.back().owner);
+  memory_ += held.memory;
+  while (memory_ > kMemoryForManifests && !held_.empty()) Erase(held_.back().owner);
   held_.push_front(std::move(held));
   places_[held_.front().owner] = held_.begin();
 }

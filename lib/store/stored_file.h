@@ -1,20 +1,22 @@
 #pragma once
 
+// Reads the plain content of a store's files.
+
 #include <list>
 
 #include "store/store.h"
 
 namespace tensormount::store {
 
-// Gives a store's files as sources that open their packs only when they are read, and let go of them when they are
-// dropped or when too many are open. They carry on when a pack is recoded under them. Thread-safe.
+// Provides stored files as sources. A source opens its pack on first use, and closes it when the source is destroyed or
+// when the open packs use too much memory. Reading continues to work if the pack is recoded meanwhile. Thread-safe.
 class StoredFiles : public std::enable_shared_from_this<StoredFiles> {
  public:
   StoredFiles(Store store, Runtime& runtime) : store_(std::move(store)), runtime_(runtime.shared_from_this()) {}
 
   const Store& store() const { return store_; }
   Runtime& runtime() const { return *runtime_; }
-  // If the file does not have that size, reading it fails.
+  // Reads from the result fail if the stored file's size is not `size`.
   SourcePtr Get(const Digest& sha256, uint64_t size);
 
  private:
@@ -25,7 +27,7 @@ class StoredFiles : public std::enable_shared_from_this<StoredFiles> {
     uint64_t memory;
   };
 
-  // Null if its pack is not open.
+  // Returns the open content of `owner`, or null if its pack is not open.
   SourcePtr Find(const StoredFile& owner);
   void Hold(Held held);
   void Drop(const StoredFile& owner);
@@ -39,7 +41,7 @@ class StoredFiles : public std::enable_shared_from_this<StoredFiles> {
   uint64_t memory_ GUARDED_BY(mutex_) = 0;
 };
 
-// Writes all of `content` into `file`, and throws unless it had that hash.
+// Writes all of `content` into `file`, and throws unless its SHA-256 is `sha256`.
 void WriteAndCompare(const Source& content, const Digest& sha256, const File& file, Job& job);
 
 }  // namespace tensormount::store

@@ -18,13 +18,13 @@ Path RegistrationOf(const Store& store) {
   return RegisterOfStores() / fmt::format("{:016x}", FastHash(AsBytes(store.folder().native())));
 }
 
-// Then a folder can be renamed from the one to the other.
+// True if a directory can be renamed from `a` to `b`, which needs the same mount and the same device.
 bool IsOnSameFilesystem(const Path& a, const Path& b) {
   const auto device_of = [](const Path& path) { return File(disk::NearestExisting(path), O_PATH).Status().st_dev; };
   return FilesystemOf(a).point == FilesystemOf(b).point && device_of(a) == device_of(b);
 }
 
-// In a folder such as /tmp, somebody else may have made one by that name.
+// In a shared directory such as /tmp, another user may have created an entry with the store's name.
 bool MayHoldOwnStore(const Path& folder) {
   const Path store = folder / NameOfStoreOnDisk();
   struct stat status {};

@@ -1,21 +1,22 @@
 #pragma once
 
+// Finds a user's stores. Throughout, `named` is the value of --store, and may be empty.
+
 #include "store/store.h"
 
-// Where a user's stores are. `named` is what --store says, and may be empty.
 namespace tensormount::store {
 
-// That, or else $TENSORMOUNT_STORE. It may be empty too.
+// Returns the store that `named` gives, or else $TENSORMOUNT_STORE, or else an empty path.
 Path NamedStore(const Path& named);
-// Among the user's data.
+// The default store, in the user's XDG data directory.
 Store UsualStore();
 
-// The one for a folder that is to be shrunk. Unless one is named, it is on the folder's own filesystem.
+// Chooses the store for shrinking `path`. Unless the user names a store, it is on the same filesystem as `path`.
 Store StoreFor(const Path& path, const Path& named);
 
-// The one that is named, or else all that the user has. They may be absent.
+// Returns the named store, or else all of the user's stores. Their directories may not exist.
 std::vector<Store> AllStores(const Path& named);
-// For one that StoreFor has chosen, so that AllStores has it while it is in use.
+// Adds a per-filesystem store that StoreFor chose to the user's list of stores, so that AllStores finds it.
 void Register(const Store& store);
 void Unregister(const Store& store);
 

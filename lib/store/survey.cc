@@ -19,9 +19,10 @@ namespace {
 
 using pack::SketchedFile;
 
-constexpr uint64_t kBookkeeping = 4 * kKiB;  // The record.
+constexpr uint64_t kRecordDiskBytes = 4 * kKiB;  // The disk space of a shrunk file's record.
 
-// Goes through the files as if each were shrunk in turn. In its catalogue, the store's files come first.
+// Simulates shrinking the files one after another. The catalogue numbers the store's existing files first, and then the
+// surveyed files.
 class Surveyor {
  public:
   Surveyor(Survey& survey, const Store& store, uint32_t parity, const Runtime& runtime, Job& job)
@@ -50,7 +51,7 @@ class Surveyor {
     Estimate(file, SketchedFile::Of(*model, job_));
   }
 
-  // So that each form of a model comes after those that it can be predicted from.
+  // Sorts by descending precision, so that each form of a model comes after the forms that it can be predicted from.
   std::vector<FoundFile> FinestFirst(std::vector<FoundFile> files) const {
     std::map<Path, double> bits;
     for (const FoundFile& file : files.size() > 1 ? files : std::vector<FoundFile>()) {
@@ -58,14 +59,15 @@ class Surveyor {
         if (const auto model = WhyNotNow(file) ? std::nullopt : OpenToPack(file, *runtime_))
           bits[file.path()] = pack::MeanBitsOf(*model, job_.read);
       } catch (const Error&) {
-        // Its own turn will report that.
+        // Add reports the error when it reaches this file.
       }
     }
     std::ranges::stable_sort(files, std::greater(), [&](const FoundFile& file) { return bits[file.path()]; });
     return files;
   }
 
-  // From the last, since a file that hardly shrinks may be worth keeping for the sake of later ones.
+  // Turns the drafts into tasks, except those that save too little. It decides from the last file to the first, since a
+  // file that hardly shrinks may be worth keeping as a base for later ones.
   void DropSmallGains() {
     std::vector<bool> is_kept(drafts_.size());
     for (size_t index = drafts_.size(); index-- > 0;) {
@@ -104,8 +106,9 @@ class Surveyor {
     Task task;
     std::vector<uint32_t> bases;
     std::vector<uint64_t> saved_bytes;
-    std::vector<uint8_t>
-        costs;  // Its sketches are taken again when they are needed, since all would not fit in memory.
+    // The delta chain depth of each unit. The sketches are not kept but computed again when needed, since all of them
+    // would not fit in memory.
+    std::vector<uint8_t> costs;
   };
 
   Draft& DraftOf(uint32_t number) { return drafts_[number - stored_.size()]; }
@@ -120,7 +123,7 @@ class Surveyor {
     return IsUnrecognisableModel(*LocalFolder(path.parent_path(), *runtime_), path.filename());
   }
 
-  // For one that looks damaged. Hashing all that is left alone would make every run slow.
+  // Called only for files that look damaged, because hashing every skipped file would make every run slow.
   void RequirePublishedHash(const FoundFile& file) const {
     const std::vector<PublishedHash> hashes = PublishedHashesOf(file);
     if (hashes.empty()) return;
@@ -158,7 +161,7 @@ class Surveyor {
     for (const pack::Manifest::BaseFile& base : manifest->base_files) survey_.lost_bases.insert(base.sha256);
   }
 
-  // None if it has gone or changed since.
+  // Sketches the file with this catalogue number again. Returns nullopt if it has been removed or changed.
   std::optional<SketchedFile> Reopen(uint32_t number) try {
     if (number < stored_.size()) return SketchStoredFile(store_.Open(stored_[number], *runtime_), *runtime_);
     const Draft& draft = DraftOf(number);
@@ -191,7 +194,7 @@ class Surveyor {
     for (const uint32_t number : numbers) {
       SketchedFile* base = open(number);
       if (base == nullptr) continue;
-      // An equal file is not coded at all, however deep it lies.
+      // An identical file shares its twin's pack, so the twin's delta chain depth must not limit the estimate.
       for (SketchedFile::Unit& unit : base->units) unit.cost = number == twin ? 1 : unit.cost;
       bases.push_back(std::move(*base));
       draft.bases.push_back(number);
@@ -201,7 +204,7 @@ class Surveyor {
       draft.bases.clear();
       estimate = pack::EstimateSize(file, {}, job_);
     }
-    draft.task.estimate = OnDisk(estimate->size + (twin ? 0 : estimate->size * parity_ / 100)) + kBookkeeping;
+    draft.task.estimate = OnDisk(estimate->size + (twin ? 0 : estimate->size * parity_ / 100)) + kRecordDiskBytes;
     draft.saved_bytes = estimate->saved_bytes;
     for (const SketchedFile::Unit& unit : file.units) draft.costs.push_back(unit.cost);
     for (const uint32_t number : catalogue_.FindCoarserForms(file)) {
@@ -228,7 +231,8 @@ uint64_t Survey::RoomNeeded(const Store& store) const {
   int64_t growth = 0;
   int64_t most = 0;
   for (const Task& task : tasks) {
-    most = std::max(most, growth += static_cast<int64_t>(task.estimate));
+    growth += static_cast<int64_t>(task.estimate);
+    most = std::max(most, growth);
     if (task.file.status.st_dev == device) growth -= static_cast<int64_t>(BlocksOf(task.file.status));
   }
   return most;

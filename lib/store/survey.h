@@ -1,5 +1,7 @@
 #pragma once
 
+// Plans a `shrink` by sampling: which files to pack, against which bases, and how much that will save.
+
 #include <set>
 #include <variant>
 
@@ -9,18 +11,19 @@
 
 namespace tensormount::store {
 
-// A smaller saving is not worth depending on a mount for.
+// The smallest saving, as a fraction of a file's size, that justifies making the file depend on a mount.
 inline constexpr double kLeastGain = 0.05;
 
 // A file that is worth shrinking.
 struct Task {
   FoundFile file;
-  uint64_t estimate = 0;  // Of what the store will grow by.
+  uint64_t estimate = 0;  // The estimated growth of the store, in bytes.
+  // The bytes that later tasks save by using this file as a base.
   uint64_t saves_others = 0;
-  // Files of the store, or earlier tasks by their place.
+  // Each base is the hash of a stored file, or the index of an earlier task.
   std::vector<std::variant<Digest, size_t>> bases;
-  std::vector<Digest> coarser_forms;  // Files of the store that could be predicted from it.
-  bool may_be_stored = false;         // By the time of its turn.
+  std::vector<Digest> coarser_forms;  // Stored files of lower precision that could be predicted from this one.
+  bool may_be_stored = false;         // An identical file may already be in the store when this task runs.
 };
 
 // What `shrink` will do, found by sampling and without changing anything.
@@ -28,19 +31,19 @@ struct Survey {
   // The most free space that the store's disk needs at any moment.
   uint64_t RoomNeeded(const Store& store) const;
 
-  Found found;  // Each of its files has become a task or an omission.
+  Found found;  // Its `files` is empty: each file has moved to `tasks`, `left_alone` or `failures`.
   std::vector<Task> tasks;
-  std::set<Digest> lost_bases;     // Packs that do not open may be waiting for these.
-  std::optional<PackIndex> index;  // If it had to be read.
+  std::set<Digest> lost_bases;     // Possibly missing bases, which packs in the store depend on.
+  std::optional<PackIndex> index;  // Set only if the survey needed to read the index.
 };
 
 Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runtime& runtime, Job& job);
 
 bool IsWorthwhile(const Task& task, uint64_t stored_bytes);
-inline constexpr std::string_view kSmallGain = "it would gain under";  // How that reason starts.
+inline constexpr std::string_view kSmallGain = "it would gain under";  // The prefix of SmallGain's message.
 std::string SmallGain(const Task& task, uint64_t stored_bytes);
 
-// None if it is no model.
+// Returns nullopt if the file is not a model.
 std::optional<pack::FileToPack> OpenToPack(const FoundFile& found, Runtime& runtime);
 
 }  // namespace tensormount::store

@@ -14,11 +14,12 @@ namespace tensormount::store {
 namespace {
 
 constexpr std::string_view kAsidePrefix = ".tensormount-";
-constexpr std::string_view kShrinking = ".shrinking";  // A new link, or the file that it has displaced.
-constexpr std::string_view kRestoring =
-    ".restoring";  // A new file, perhaps unfinished, or the link that it has displaced.
+// The suffix of a new symlink, or of the file that it has displaced.
+constexpr std::string_view kShrinking = ".shrinking";
+// The suffix of a new file, which may be unfinished, or of the symlink that it has displaced.
+constexpr std::string_view kRestoring = ".restoring";
 
-Path AsideOf(const Path& path, std::string_view suffix) {
+Path SwapPathOf(const Path& path, std::string_view suffix) {
   return path.parent_path() /
          fmt::format("{}{:016x}{}", kAsidePrefix, FastHash(AsBytes(path.filename().native())), suffix);
 }
@@ -32,7 +33,7 @@ Digest Sha256OfLeftover(const Path& path, Job& job) {
   return job.Sha256Of(*LocalFolder(path.parent_path(), *runtime)->Open(path.filename()));
 }
 
-// Whoever is writing it holds a lock.
+// A process that is still writing the file holds an flock on it.
 bool RemoveUnlessInUse(const Path& unfinished) {
   const File file(unfinished, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   if (flock(file.descriptor(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) return false;
@@ -44,7 +45,7 @@ bool RemoveUnlessInUse(const Path& unfinished) {
 
 void PutFile(const Path& path, const Link& link, const Origin& origin, const std::function<void(const File&)>& write) {
   const KeptFolderTime time(path);
-  const Path aside = AsideOf(path, kRestoring);
+  const Path aside = SwapPathOf(path, kRestoring);
   const int descriptor = open(aside.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (descriptor < 0 && errno == EEXIST) {
     throw Error(kTemporary, path.native(), "another command is restoring it", "wait for that to end");
@@ -54,7 +55,8 @@ void PutFile(const Path& path, const Link& link, const Origin& origin, const std
   flock(descriptor, LOCK_EX | LOCK_NB);
   const Replacement replacement(aside);
   write(file);
-  File(dup(descriptor), path).Close();  // A server may report a failed write only now, and set the time.
+  // A network filesystem may report a failed write, and update the mtime, only on close.
+  File(dup(descriptor), path).Close();
   origin.ApplyTo(file);
   file.Sync();
   replacement.Displace(path, IsLink(link));
@@ -62,7 +64,7 @@ void PutFile(const Path& path, const Link& link, const Origin& origin, const std
 
 bool PutHardLink(const Path& path, const Link& link, const Path& existing) {
   const KeptFolderTime time(path);
-  const Path aside = AsideOf(path, kRestoring);
+  const Path aside = SwapPathOf(path, kRestoring);
   if (::link(existing.c_str(), aside.c_str()) != 0) return false;
   Replacement(aside).Displace(path, IsLink(link));
   return true;
@@ -74,7 +76,7 @@ bool IsLeftover(const Path& path) {
 }
 
 std::vector<Path> LeftoversOf(const Path& path) {
-  std::vector<Path> leftovers = {AsideOf(path, kShrinking), AsideOf(path, kRestoring)};
+  std::vector<Path> leftovers = {SwapPathOf(path, kShrinking), SwapPathOf(path, kRestoring)};
   std::erase_if(leftovers, [](const Path& leftover) { return !LinkStatus(leftover); });
   return leftovers;
 }
@@ -89,10 +91,10 @@ bool ClearLeftover(const Path& leftover, Job& job) {
   const std::string suffix = leftover.extension();
   for (const std::string& name : NamesIn(folder, folder)) {
     const std::optional<Link> link =
-        AsideOf(folder / name, suffix) == leftover ? Link::At(folder / name) : std::nullopt;
+        SwapPathOf(folder / name, suffix) == leftover ? Link::At(folder / name) : std::nullopt;
     if (!link) continue;
     if (suffix == kRestoring) return RemoveUnlessInUse(leftover);
-    // Another file's link may have been moved there since.
+    // The symlink may belong to a different file that was moved to this name since.
     if (Sha256OfLeftover(leftover, job) != link->sha256) return false;
     disk::Rename(leftover, folder / name);
     disk::Sync(folder);

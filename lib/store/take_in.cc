@@ -16,8 +16,8 @@ namespace {
 
 bool IsAcrossDisks(const Error& failure) { return failure.details().system_code == EXDEV; }
 
-// On the mount point's own disk.
-Path Beside(const Path& point, const ShrunkFolder& folder) {
+// Returns a temporary path next to the mount point, and so on the same filesystem.
+Path TemporaryPathBeside(const Path& point, const ShrunkFolder& folder) {
   return point.parent_path() / (".tensormount-" + folder.folder().filename().native());
 }
 
@@ -27,16 +27,18 @@ void MakeMountPoint(const Path& point, const ShrunkFolder& folder) {
   disk::Sync(point.parent_path());
 }
 
+// Sets the restrictive mode of an unmounted mount point, which UnlockedMountPoint does in its destructor.
 void CloseMountPoint(const Path& point) { const UnlockedMountPoint locked_at_its_end(point); }
 
-// Only if it holds nothing but its note.
+// The directory is removed only if it contains nothing but its note file.
 void RemoveMountPoint(const Path& point) {
   const UnlockedMountPoint unlocked(point);
   disk::RemoveFile(point / kNoteName);
   rmdir(point.c_str());
 }
 
-// In one step where the filesystem can. Elsewhere `spare` is a name beside `inner`.
+// Swaps two directories, atomically if the filesystem can. Otherwise it takes three renames through `spare`, an unused
+// path next to `inner`.
 void SwapFolders(const Path& inner, const Path& outer, const Path& spare) {
   if (!disk::Exchange(inner, outer)) {
     disk::Rename(outer, spare);
@@ -51,7 +53,7 @@ void CopyIn(const Path& path, const ShrunkFolder& folder, Runtime& runtime) {
   RequireNoOutsideLinks(path);
   const Key before = StateOfTree(path);
   CopyTree(path, folder.copy(), runtime);
-  const Path aside = Beside(path, folder);
+  const Path aside = TemporaryPathBeside(path, folder);
   const Path spare = Path(aside) += ".old";
   MakeMountPoint(aside, folder);
   bool is_swapped = false;
@@ -71,7 +73,7 @@ void CopyIn(const Path& path, const ShrunkFolder& folder, Runtime& runtime) {
 }
 
 void CopyOut(const ShrunkFolder& folder, const Path& path, Runtime& runtime) {
-  const Path aside = Beside(path, folder);
+  const Path aside = TemporaryPathBeside(path, folder);
   if (LinkStatus(aside)) {
     throw Error(kRefused, aside.native(), "a command that was killed has left this copy of " + path.native(),
                 "delete it, unless you miss something there");
@@ -96,7 +98,8 @@ void MoveAcrossDisks(const Path& from, const Path& to, Runtime& runtime) try {
   RemoveTree(from);
 }
 
-// It overwrites nothing.
+// Moves `stray` into `folder`, merging directories. It never overwrites: on a name clash, it appends `mark` and a
+// number.
 void MoveStray(const Path& stray, const Path& folder, std::string_view mark, Runtime& runtime) {
   const std::string name = stray.filename();
   if (disk::IsFolder(stray) && disk::IsFolder(folder / name)) {
@@ -113,17 +116,18 @@ void MoveStray(const Path& stray, const Path& folder, std::string_view mark, Run
     runtime.Warn(fmt::format("the name of {} is taken in its folder, so it is now {}", stray.native(), free_name));
 }
 
-// Of what a shrunk folder has in the store.
-constexpr std::array kOwnParts = {"files", "copy", "point", "held", "folder.json", ".unfinished", "packing", "lock"};
+// The entries that tensormount itself creates in a shrunk folder's directory in the store.
+constexpr std::array kShrunkFolderEntries = {"files",       "copy",        "point",   "held",
+                                             "folder.json", ".unfinished", "packing", "lock"};
 
-// Root can write into a mount point whatever its mode. And for a process that is beneath the mount, ".." is in the
-// store.
+// Moves misplaced files to where their writer meant them to go. Root can write into an unmounted mount point whatever
+// its mode. And for a process that entered the folder before it was mounted, ".." is a directory in the store.
 void MoveStrays(const ShrunkFolder& folder, const Path& point, Runtime& runtime) {
   for (const std::string& name : NamesIn(point, point)) {
     if (!name.starts_with(kNoteName)) MoveStray(point / name, folder.tree(), "written-while-unmounted", runtime);
   }
   for (const std::string& name : NamesIn(folder.folder(), folder.folder())) {
-    if (std::ranges::count(kOwnParts, name) == 0)
+    if (std::ranges::count(kShrunkFolderEntries, name) == 0)
       MoveStray(folder.folder() / name, point.parent_path(), "written-beneath-the-mount", runtime);
   }
 }
@@ -132,7 +136,7 @@ void RequireMountPoint(const FolderSettings& settings, const ShrunkFolder& folde
   const Path& point = settings.path;
   if (folder.IsNotedAt(point)) return;
   const std::string elsewhere = "give it another place with `tensormount store move`";
-  // As in a backup that keeps what has been deleted.
+  // Two folders can claim one path, as in a backup of the store that keeps deleted files.
   for (const ShrunkFolder& other : ShrunkFolder::AllIn(folder.store())) {
     if (other == folder || !other.IsInUse() || other.ReadSettings().path != point) continue;
     throw Error(kAmbiguous, point.native(),
@@ -157,9 +161,9 @@ void RequireMountPoint(const FolderSettings& settings, const ShrunkFolder& folde
 
 void RemoveIfUnused(const ShrunkFolder& folder) {
   if (folder.IsInUse()) return;
-  // In this order, so that what a kill leaves is still not in use.
+  // The order ensures that IsInUse stays false if the process is killed part way.
   if (LinkStatus(folder.tree())) disk::Rename(folder.tree(), folder.folder() / "point");
-  for (const char* part : kOwnParts) RemoveTree(folder.folder() / part);
+  for (const char* part : kShrunkFolderEntries) RemoveTree(folder.folder() / part);
   rmdir(folder.folder().c_str());
 }
 

@@ -1,27 +1,33 @@
 #pragma once
 
+// Moves a user's folder into the store, and back out.
+//
+// At every moment the folder's path is either the complete folder, or a mount point with a note file that says where in
+// the store the folder is.
+
 #include "store/shrunk_folder.h"
 
-// Moves a folder into the store and out of it. At every moment its path is either the whole folder, or a mount point
-// whose note leads to that.
 namespace tensormount::store {
 
-// `settings.path` is the folder.
+// Moves the directory `settings.path` into the store, and leaves a mount point in its place.
 ShrunkFolder TakeIn(const FolderSettings& settings, const Store& store, Runtime& runtime);
 
-// These need the folder's lock.
+// The caller of Prepare, GiveBack and Move must hold the folder's lock.
 
-// Makes it ready to be mounted or worked on, and returns its mount point. What has been written there is taken in.
+// Makes the folder ready to be mounted or changed, and returns its mount point. Files that were written into the
+// unmounted mount point are moved into the folder.
 Path Prepare(const ShrunkFolder& folder, Runtime& runtime);
-// For one that has no shrunk files any more.
+// Moves the folder out of the store and back to its path. It must have no shrunk files left.
 void GiveBack(const ShrunkFolder& folder, Runtime& runtime);
-// Gives it another mount point, which must not exist.
+// Changes the folder's mount point to `path`, which must not exist.
 void Move(const ShrunkFolder& folder, const Path& path, Runtime& runtime);
 
-// For a folder whose note has been found at `point`, where a folder above it may have been renamed.
+// Records `point`, where the folder's note file was found, as its mount point. The path changes when a parent directory
+// is renamed. Throws if the note is only a copy.
 void NoteMountPoint(const ShrunkFolder& folder, const Path& point);
 
-// What killed commands have left of folders that are not in use. It needs the store's lock.
+// Deletes the remains of folders that killed commands left half created or half removed. The caller must hold the
+// store's lock.
 void RemoveUnusedFolders(const Store& store);
 
 }  // namespace tensormount::store

@@ -8,7 +8,7 @@
 namespace tensormount::store {
 namespace {
 
-// Those that take more than they would plain, and that no other file gains by.
+// Finds the shrunk files that take more space than they would plain, and whose pack no other file uses.
 std::vector<HeldFile> FindOversized(const Store& store, Runtime& runtime) {
   const auto is_oversized = [&](const Needs::Need& need) {
     return store.DiskBytes(need.shrunk.sha256) + OnDisk(1) > OnDisk(need.shrunk.size);
@@ -41,13 +41,15 @@ struct TidyRound {
   std::vector<HeldFile> oversized;
 };
 
-// All under one lock, or a file that `shrink` has just added for the sake of its next one would pass for oversized.
+// Holds the store's lock throughout. Otherwise a file that `shrink` has just added as a base for its next file could be
+// mistaken for oversized.
 TidyRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed, Runtime& runtime, Job& job) {
   store.RequireExists();
   const File lock = store.Lock(runtime);
   store.RemoveUnfinished();
   RemoveUnusedFolders(store);
-  NamesChecksum names = NamesChecksum::Of(store);  // First, since files may be deleted meanwhile.
+  // Take the checksum before pruning, so that files deleted meanwhile trigger another prune.
+  NamesChecksum names = NamesChecksum::Of(store);
   if (only_if_changed && names == NamesChecksum::AtLastPrune(store) && store.ListForRecoding().empty()) return {};
   TidyRound round{Prune(store, recoding, runtime, job)};
   round.report.freed_bytes += RecodeCoarserForms(store, runtime, job);

@@ -1,14 +1,17 @@
 #pragma once
 
+// Reclaims a store's space after files have been deleted or added.
+
 #include "store/prune.h"
 
 namespace tensormount::store {
 
-// Frees what deleted files have left: it prunes the store, and makes plain the files that were shrunk only for their
-// sake. It also recodes those that a finer form has come for.
+// Prunes the store, and makes plain any file that was only worth shrinking because a now deleted file shared its data.
+// It also recodes the files for which a higher-precision form has been added.
 PruneReport Tidy(const Store& store, Recoding recoding, Runtime& runtime, Job& job);
 
-// The same where it pays, unless files have only been added since the last time.
+// Like Tidy with Recoding::kWhereItPays, but does nothing if files have only been added since the last prune and none
+// is marked for recoding.
 void TidyIfNeeded(const Store& store, Runtime& runtime, Job& job);
 
 }  // namespace tensormount::store

@@ -5,7 +5,8 @@
 namespace tensormount::store {
 namespace {
 
-// The names that one file goes by. Each keeps its place and its last state, for whoever still has it open.
+// The directory SHA256/, with one entry for each name of a stored file. An entry keeps its index and last attributes
+// for ever, since a process may still have it open.
 class NamesOfFile final : public Directory {
  public:
   NamesOfFile(std::shared_ptr<StoredFiles> files, const Digest& sha256) : files_(std::move(files)), sha256_(sha256) {}
@@ -28,7 +29,7 @@ class NamesOfFile final : public Directory {
     return record ? Note(*record, std::string(name)) : std::nullopt;
   }
 
-  // False if the store does not have it.
+  // Reloads the names from the record. Returns false if the store does not have the file.
   bool Refresh() const {
     const std::optional<Record> record = ReadRecord();
     if (!record) return false;

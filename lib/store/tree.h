@@ -1,12 +1,14 @@
 #pragma once
 
+// The read-only tree that is mounted at STORE/mnt, which legacy symlinks point into.
+
 #include "store/store.h"
 #include "tree/node.h"
 
 namespace tensormount::store {
 
-// SHA256/NAME for each file, found on the disk when it is asked for. The root lists nothing, so that `du`, `cp` and
-// `rsync` of a mounted store do not walk into every file at full size.
+// Serves each stored file as SHA256/NAME, looking it up in the store on demand. The root directory lists as empty, so
+// that `du`, `cp` and `rsync` of a mounted store do not read every file at its full size.
 DirectoryPtr MakeTree(const Store& store, Runtime& runtime);
 
 }  // namespace tensormount::store

@@ -66,7 +66,8 @@ class Walker {
     return FindShrunkFolder(path, named_store_, mounted_);
   }
 
-  // The opposite of Shown. It notes the shrunk folder, if there is one.
+  // Maps a path that the user sees to its path in the store, the inverse of Shown. Adds the shrunk folder that contains
+  // the path, if any, to `found_`.
   Path Beneath(const Path& shown) {
     const std::optional<PlaceInShrunkFolder> place = FindPlace(shown);
     if (!place) return shown;
@@ -83,7 +84,7 @@ class Walker {
     return in->point.native() + path.native().substr(in->folder.tree().native().size());
   }
 
-  // `route` is the symlink that led here, if any.
+  // `route` is the symlink that was followed to reach `path`, if any.
   void Visit(const Path& path, const Path& route = {}) {
     if (runtime_.options.stop.stop_requested()) throw Cancelled();
     found_.Attempt(Shown(path), [&] {
@@ -128,7 +129,7 @@ class Walker {
     FoundFile& file = found_.files[place->second];
     if (std::ranges::count(file.names, path) == 0) file.names.push_back(path);
     if (!route.empty() && route != Shown(path)) file.symlinks.push_back(route);
-    LookBeside(path);
+    FindLeftoversBeside(path);
   }
 
   void VisitSymlink(const Path& path) {
@@ -139,7 +140,7 @@ class Walker {
     }
     if (const std::optional<Link> link = Link::At(path)) {
       if (links_.insert(path).second) found_.links.push_back({path, *link, shown});
-      return LookBeside(path);
+      return FindLeftoversBeside(path);
     }
     try {
       FollowSymlink(shown);
@@ -171,8 +172,8 @@ class Walker {
     return cache && cache == HubCacheOf(last);
   }
 
-  // Its folder may not be one that we list.
-  void LookBeside(const Path& path) {
+  // Checks for the temporary files of `path` by name, since the walk may not list its directory.
+  void FindLeftoversBeside(const Path& path) {
     for (const Path& leftover : LeftoversOf(path)) NoteLeftover(leftover);
   }
 

@@ -1,23 +1,26 @@
 #pragma once
 
+// Finds the files under the paths that the user named.
+//
+// The walk never enters a tensormount mount, whose daemon may be dead, but reads the tree in the store that backs it.
+// So each file has a real path in that tree, and a `shown` path through the mount for messages.
+
 #include <exception>
 #include <span>
 #include <vector>
 
 #include "store/shrunk_folder.h"
 
-// What is under the PATHs that the user named. It never looks into one of our mounts, which may be dead, but into the
-// tree beneath. So a file has a path there, and one by which it is shown to the user.
 namespace tensormount::store {
 
-// Less would not repay a pack and a record.
+// Shrinking a smaller file would not make up for the overhead of a pack and a record.
 inline constexpr uint64_t kSmallestFile = kMiB;
 
 struct FoundFile {
   const Path& path() const { return names.front(); }
 
-  std::vector<Path> names;     // Its hard links, as far as they were found.
-  std::vector<Path> symlinks;  // Those that lead to it, as they are shown.
+  std::vector<Path> names;     // The file's hard links that the walk found.
+  std::vector<Path> symlinks;  // The symlinks that point to the file, as the user sees their paths.
   struct stat status;
   Path shown;
 };
@@ -40,7 +43,7 @@ struct LeftAlone {
   Path path;
   uint64_t bytes = 0;
   std::string reason;
-  std::vector<Path> symlinks;  // Those that lead to it.
+  std::vector<Path> symlinks;  // The symlinks that point to the file.
 };
 
 struct Failure {
@@ -48,11 +51,11 @@ struct Failure {
   std::exception_ptr cause;
 };
 
-// What a command did not do. One file's trouble does not stop it.
+// The files that a command skipped or failed on. A problem with one file does not stop the command.
 struct Omissions {
-  // Runs `work`, and notes its failure.
+  // Runs `work`, and adds any Error that it throws to `failures`.
   void Attempt(const Path& path, const std::function<void()>& work);
-  // The same, but it is no failure if the file has been deleted or renamed meanwhile.
+  // The same, but ignores the error if the file has been deleted or renamed meanwhile.
   void Attempt(const FoundFile& file, const std::function<void()>& work);
   void Append(const Omissions& more);
 
@@ -60,15 +63,15 @@ struct Omissions {
   std::vector<Failure> failures;
 };
 
-// A shrunk folder that the PATHs lead into.
+// A shrunk folder that the walk reached.
 struct FoundFolder {
   ShrunkFolder folder;
   Path point;
-  bool is_whole = false;  // A PATH is that folder, or holds it.
+  bool is_whole = false;  // One of the named paths is this folder, or contains it.
 };
 
 struct Found : Omissions {
-  // Of a path in a tree. Null for any other.
+  // Returns the folder whose tree in the store contains `path`, or null.
   const FoundFolder* FolderHolding(const Path& path) const;
 
   std::vector<FoundFolder> folders;
@@ -78,22 +81,22 @@ struct Found : Omissions {
   std::vector<Path> leftovers;
   uint64_t small_files = 0;
   uint64_t small_bytes = 0;
-  uint64_t disk_bytes = 0;  // Of everything, as `du` counts it.
+  uint64_t disk_bytes = 0;  // The total of all entries, as `du` counts it.
 };
 
-// Throws if a PATH is absent, or part of a store.
+// Throws if one of `paths` does not exist, or is inside a store.
 void RequireGoodPaths(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
 
-// It follows a symlink that is named, or that stays inside the PATHs or its own Hub cache.
-// `named_store` is what --store says.
+// Follows a symlink only if it is one of `paths`, or its target is inside `paths` or in the same Hub cache.
+// `named_store` is the value of --store.
 Found FindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
-// The same, after clearing away what a killed command has left there.
+// Like FindFiles, but first clears away the temporary files that killed commands left behind.
 Found TidyAndFindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
 
-// All of one shrunk folder, wherever it is mounted or would be.
+// Finds all files of one shrunk folder, whether or not it is mounted.
 Found FindFilesIn(const FoundFolder& folder, const Runtime& runtime);
 
-// A PATH, absolute and with its symlinks followed, short of a link into a store.
+// Makes `path` absolute and resolves its symlinks, but stops at a symlink that points into a store.
 Path Resolved(const std::string& path, const Path& named_store);
 bool IsStore(const Path& folder);
 
