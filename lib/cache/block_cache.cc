@@ -7,10 +7,11 @@ namespace {
 
 using Filling = CacheOptions::Filling;
 
-// Keys go by content, so a block may be stored in another with the same key. A thread must not wait for itself.
+// The keys of the blocks that this thread is decoding. Keys are derived from content, so decoding a block may read
+// another block with the same key, and the thread must not then wait for its own decode.
 thread_local std::vector<Key> decoding_here;
 
-// The writer's queue holds blocks too, so it takes its share of the memory.
+// The disk cache's write queue also holds blocks, so it gets a share of the memory budget.
 uint64_t QueueBytes(const CacheOptions& options) { return options.open_disk ? options.memory_bytes / 4 : 0; }
 
 }  // namespace
@@ -49,8 +50,8 @@ bool BlockCache::IsInMemory(const Key& key) {
   return memory_.Contains(key) || flights_.contains(key);
 }
 
-// It does not enter the memory tier: the disk cache's pages are in memory already, and a copy of just the part is still
-// in the processor's cache when it is sent.
+// Reads part of a block from the disk cache without adding the block to the memory tier. The disk cache's pages are
+// already in memory, and a copy of just the requested part is still in the CPU cache when it is sent to the kernel.
 std::optional<Bytes> BlockCache::ReadBack(const Key& key, Extent part, CachePolicy policy) {
   if (policy == CachePolicy::kAlways) {
     if (const std::optional<Bytes> queued = disk_->GetQueued(key)) return queued->Part(part);
@@ -73,7 +74,8 @@ Bytes BlockCache::Obtain(const Key& key, uint64_t taken, CachePolicy policy, con
       if (std::optional<Bytes> block = memory_.Get(key, taken)) return *std::move(block);
       const auto found = flights_.find(key);
       if (found == flights_.end()) break;
-      if (taken == 0) return {};  // A prefetch, which may be part of a decode that the other thread is waiting for.
+      // A prefetch must not wait: it may be running inside a decode that the other thread is waiting for.
+      if (taken == 0) return {};
       const std::shared_ptr<Flight> flight = found->second;
       if (!landed_.wait(mutex_, stop, [&] { return flight->landed; })) throw Cancelled();
       if (flight->block) return memory_.Get(key, taken).value_or(*flight->block);

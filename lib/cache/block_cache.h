@@ -1,5 +1,7 @@
 #pragma once
 
+// The cache of decoded blocks: a memory tier in front of an optional disk cache.
+
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -16,22 +18,23 @@
 namespace tensormount {
 
 struct CacheOptions {
-  // What is added to the disk cache. What is there already is used in every case.
+  // Which entries are written to the disk cache. Existing entries are read whatever the setting.
   enum class Filling { kNothing, kNotes, kByPolicy, kEverything };
 
-  // Null: memory only. `queue_bytes` is the part of `memory_bytes` that its queue may take.
+  // Opens the disk cache, or is null to cache in memory only. `queue_bytes` is the part of `memory_bytes` that the disk
+  // cache's write queue may use.
   std::function<std::unique_ptr<DiskCache>(uint64_t queue_bytes, Counters&)> open_disk;
   uint64_t memory_bytes = 256 * kMiB;
   Filling filling = Filling::kByPolicy;
 };
 
-// When a block goes to the disk cache.
+// When a decoded block is written to the disk cache.
 enum class CachePolicy {
-  kMemoryOnly,      // Never, and it is not looked for there.
-  kOnRequest,       // Only when everything is kept.
-  kIfReadAtRandom,  // When it leaves memory with only a part of it read.
-  kIfRoom,          // At once, unless the writer is behind, so that readers never wait.
-  kAlways,          // It cost far more than writing it, so it is worth waiting for the writer.
+  kMemoryOnly,      // Never, and the disk cache is not searched for the block.
+  kOnRequest,       // Only with Filling::kEverything.
+  kIfReadAtRandom,  // When the block is evicted from memory after being only partly read.
+  kIfRoom,          // Immediately, but not if the write queue is full, so that readers never wait.
+  kAlways,          // Immediately, waiting for room in the queue: decoding costs far more than writing.
 };
 
 // Decoded blocks by key: memory first, then the disk cache. Thread-safe.
@@ -42,34 +45,38 @@ class BlockCache {
   BlockCache(const CacheOptions& options, Counters& counters);
   ~BlockCache() { Flush(); }
 
-  // `part` of a block. However many threads ask for the block, one of them decodes it. If that fails, the next tries
-  // for itself.
+  // Returns `part` of a block. If several threads ask for the same block, one decodes it and the others wait. If that
+  // decode fails, the next waiting thread tries its own.
   Bytes Get(const Key& key, Extent part, CachePolicy policy, const std::stop_token& stop, const Decode& decode);
-  // Brings the block within quick reach, unless it is there, on its way there, or has just been read to its end.
+  // Decodes the block or has the disk cache read it ahead. Does nothing if the block is already in memory, is being
+  // decoded, or has just been read to its end.
   void Prefetch(const Key& key, CachePolicy policy, const std::stop_token& stop, const Decode& decode);
   bool IsOnDisk(const Key& key);
-  // Whether Get would find it, or wait for it, and not decode it.
+  // Whether Get would return the block without decoding it, because it is cached or another thread is decoding it.
   bool Contains(const Key& key, CachePolicy policy) {
     return IsInMemory(key) || (policy != CachePolicy::kMemoryOnly && IsOnDisk(key));
   }
   bool keeps_everything() const { return disk_ && filling_ == CacheOptions::Filling::kEverything; }
-  // For a block that was decoded on the way to something else.
+  // Caches a block that was decoded as a by-product of other work.
   void Put(const Key& key, CachePolicy policy, const Bytes& block);
 
-  // Small findings that spare the next mount work. They live on the disk only, and may be gone at any time.
+  // Read and write notes: small results, such as a passed check, that save work for the next mount. Notes are kept only
+  // in the disk cache, which may drop them at any time.
   std::optional<Bytes> Recall(const Key& key);
   void Remember(const Key& key, Bytes note);
 
-  // For a source whose bytes have proved wrong. Whoever opens it next takes its heir's identity, which has no blocks.
+  // Disown invalidates the cached blocks of a source whose bytes turned out to be wrong. HeirOf returns the identity to
+  // use when opening a source: `identity` itself or, after Disown, a new cache generation with no blocks.
   void Disown(const Key& identity);
   Key HeirOf(Key identity);
 
-  // Returns once the disk cache has everything that is meant for it.
+  // Blocks until all pending writes have reached the disk cache.
   void Flush();
 
   uint64_t memory_bytes() const { return memory_bytes_; }
 
  private:
+  // A decode in progress, which other threads can wait for. `landed` is set when it ends, and `block` if it succeeded.
   struct Flight {
     bool landed = false;
     std::optional<Bytes> block;
@@ -77,7 +84,7 @@ class BlockCache {
 
   bool IsInMemory(const Key& key);
   std::optional<Bytes> ReadBack(const Key& key, Extent part, CachePolicy policy);
-  // From memory, or else decoded. `taken` is how many of its bytes the caller will use.
+  // Returns the block from memory, or else decodes it. `taken` is the number of bytes that the caller will use.
   Bytes Obtain(const Key& key, uint64_t taken, CachePolicy policy, const std::stop_token& stop, const Decode& decode);
   void Land(const Key& key, const std::optional<Bytes>& block, uint64_t taken);
   void Save(const Key& key, CachePolicy policy, const Bytes& block);

@@ -1,5 +1,7 @@
 #pragma once
 
+// The interface of the persistent cache.
+
 #include <optional>
 
 #include "base/bytes.h"
@@ -7,30 +9,32 @@
 
 namespace tensormount {
 
-// Notes (passed checks, seek points, tables of contents) are small and save much, so they outlive blocks.
+// Notes (passed checks, seek points, tables of contents) are small and save a lot of work, so blocks are normally
+// evicted before them.
 enum class Table { kBlocks, kNotes };
 
 struct Change {
   Table table;
   Key key;
-  std::optional<Bytes> value;  // None: only marks the entry as used.
+  std::optional<Bytes> value;  // If absent, the change only marks the entry as recently used.
 };
 
-// Where values outlive the process. The application supplies it. It may forget anything at any time, but never fails
-// and never returns other bytes than it was given. Thread-safe.
+// A persistent key-value cache, implemented by the application. It may drop any entry at any time, but it never fails
+// and never returns bytes other than those that were stored. Thread-safe.
 class DiskCache {
  public:
   // Saves what is still queued.
   virtual ~DiskCache() = default;
 
-  // What `part` covers of the value.
+  // Returns the bytes of the value that lie within `part`, or nullopt if the key is absent.
   virtual std::optional<Bytes> Get(Table table, const Key& key, Extent part) = 0;
-  // Has the kernel bring a block in from the disk. False if there is none.
+  // Asks the kernel to read a block ahead from disk. Returns false if the block is not in the cache.
   virtual bool Prefetch(const Key& key) = 0;
-  // A value still on its way to the disk. It searches the queue, so it is for what is costly to make again.
+  // Returns a value that is still in the write queue. This searches the queue, so use it only for values that are
+  // expensive to recompute.
   virtual std::optional<Bytes> GetQueued(const Key& key) = 0;
   virtual bool Contains(Table table, const Key& key) = 0;
-  // If the queue is full, waits for room or drops the change.
+  // Queues a write. If the queue is full, waits for room if `wait` is set, and otherwise drops the change.
   virtual void Queue(Change change, bool wait) = 0;
   // Returns once the queue is empty.
   virtual void Flush() = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Cache keys, and how to build them.
+
 #include <concepts>
 #include <string>
 #include <string_view>
@@ -8,7 +10,8 @@
 
 namespace tensormount {
 
-// Names some bytes by everything that decides them. It is a SHA-256, so no model can aim at another's entries.
+// Identifies some bytes by hashing every input that determines them. The hash is SHA-256, so a crafted model cannot
+// collide with another model's cache entries.
 using Key = Digest;
 
 struct KeyHash {
@@ -33,7 +36,7 @@ class KeyBuilder {
   std::string text_;
 };
 
-// `kind` keeps the keys of different code apart.
+// `kind` is a namespace, which keeps keys made for different purposes from colliding.
 Key MakeKey(std::string_view kind, const auto&... parts) {
   KeyBuilder builder;
   builder.Add(kind);
@@ -41,7 +44,7 @@ Key MakeKey(std::string_view kind, const auto&... parts) {
   return builder.Finish();
 }
 
-// For bytes that nothing could recognise again.
+// Returns a random key, for bytes that have no stable identity.
 Key UniqueKey();
 
 }  // namespace tensormount

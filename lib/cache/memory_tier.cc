@@ -3,7 +3,7 @@
 namespace tensormount {
 namespace {
 
-constexpr uint64_t kMostSpent = 6 * kMiB;
+constexpr uint64_t kMaxSpentBytes = 6 * kMiB;
 
 uint64_t Weight(const Bytes& block) {
   constexpr uint64_t kBookkeeping = 256;
@@ -23,7 +23,7 @@ std::optional<Bytes> MemoryTier::Get(const Key& key, uint64_t taken) {
   from.bytes -= Weight(entry.block);
   to.bytes += Weight(entry.block);
   if (entry.unread == 0) lately_spent_.Add(key);
-  while (spent_.bytes > kMostSpent && spent_.entries.size() > 1) DropOldest(spent_);
+  while (spent_.bytes > kMaxSpentBytes && spent_.entries.size() > 1) DropOldest(spent_);
   return entry.block;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The in-memory tier of the block cache.
+
 #include <list>
 #include <optional>
 #include <unordered_map>
@@ -10,22 +12,22 @@
 
 namespace tensormount {
 
-// The most recently used blocks, within a budget. The newest always stays, however large. Not thread-safe.
+// An LRU cache of blocks with a byte budget. The newest block is always kept, however large. Not thread-safe.
 //
-// A block whose bytes have all been handed out is spent: the kernel has them now. Only the last few of those are kept,
-// so that a stream goes round a few warm buffers and leaves the budget to blocks that are still wanted.
+// A block is "spent" once all of its bytes have been read, and so are in the kernel's page cache. Only the last few
+// spent blocks are kept, so that a sequential read reuses a few warm buffers and leaves the budget to unread blocks.
 class MemoryTier {
  public:
   explicit MemoryTier(uint64_t budget) : budget_(budget) {}
 
   bool Contains(const Key& key) const { return places_.contains(key); }
-  // So that a hint which has been overtaken by its reader is not acted on.
+  // Lets the caller skip a prefetch of a block that the reader has already finished.
   bool WasSpentLately(const Key& key) const { return lately_spent_.Contains(key); }
-  // `taken` is how many of its bytes the caller will use.
+  // `taken` is the number of the block's bytes that the caller will use.
   std::optional<Bytes> Get(const Key& key, uint64_t taken);
   void Put(const Key& key, const Bytes& block);
 
-  // If the block has to leave before it is spent, TakeEvicted will have it.
+  // Marks the block so that TakeEvicted returns it if it is evicted before it has been fully read.
   void SaveIfEvicted(const Key& key);
   std::vector<std::pair<Key, Bytes>> TakeEvicted() { return std::exchange(evicted_, {}); }
   void EvictAll();

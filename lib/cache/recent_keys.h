@@ -1,5 +1,7 @@
 #pragma once
 
+// A small, approximate set of recently seen keys.
+
 #include <utility>
 #include <vector>
 
@@ -11,7 +13,7 @@ namespace tensormount {
 class RecentKeys {
  public:
   bool Contains(const Key& key) const { return slots_[SlotOf(key)] == key; }
-  // False if it was here already.
+  // Returns false if the key was already present.
   bool Add(const Key& key) { return std::exchange(slots_[SlotOf(key)], key) != key; }
 
  private:
