@@ -8,7 +8,7 @@ namespace tensormount {
 
 void BackgroundSync::NoteWritten(const File& file, Extent extent) {
   constexpr uint64_t kWorthSyncing = 16 * kMiB;
-  // This starts the writing, but leaves the disk's own cache as it is.
+  // This starts writeback, but does not flush the drive's write cache.
   sync_file_range(file.descriptor(), static_cast<off_t>(extent.offset), static_cast<off_t>(extent.size),
                   SYNC_FILE_RANGE_WRITE);
   unsynced_bytes_ += extent.size;

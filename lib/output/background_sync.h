@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs fsync on a background thread.
+
 #include <future>
 #include <thread>
 
@@ -7,10 +9,10 @@
 
 namespace tensormount {
 
-// Syncs a large output while it is still being written, so that the last sync has little left to wait for.
+// Syncs a large output file while it is still being written, so that the final sync has little left to wait for.
 class BackgroundSync {
  public:
-  // These throw the failure of an earlier sync, which no later one would report.
+  // Both throw if an earlier background sync failed, because the kernel reports a write error only once.
   void NoteWritten(const File& file, Extent extent);
   void Finish();
 

@@ -11,7 +11,7 @@
 namespace tensormount::disk {
 namespace {
 
-// By this kernel or this filesystem.
+// Whether errno `code` means that the kernel or the filesystem does not support the operation.
 bool IsNotOffered(int code) { return code == EINVAL || code == ENOSYS || code == EOPNOTSUPP; }
 
 }  // namespace
@@ -25,7 +25,7 @@ void CreateFolders(const Path& path, mode_t mode) {
   if (IsFolder(path)) return;
   CreateFolders(path.parent_path(), mode);
   if (mkdir(path.c_str(), mode) == 0) return;
-  // Somebody else may have been quicker.
+  // Another process may have just created the directory.
   if (const int code = errno; code != EEXIST || !IsFolder(path)) throw SystemError(path.native(), "create it", code);
 }
 
@@ -36,7 +36,8 @@ void Rename(const Path& from, const Path& to) {
 void RenameToNewName(const Path& from, const Path& to) {
   if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
   if (IsNotOffered(errno)) {
-    // NFS lacks that flag, but makes links atomically. Folders cannot be linked, and FAT has no links at all.
+    // NFS lacks RENAME_NOREPLACE, but link() is atomic and also fails if `to` exists. Directories cannot be linked, and
+    // FAT has no hard links, so those fall back to checking for `to` and then renaming.
     if (link(from.c_str(), to.c_str()) == 0) return RemoveFile(from);
     if (errno == EPERM || IsNotOffered(errno)) {
       if (!LinkStatus(to)) return Rename(from, to);

@@ -1,31 +1,33 @@
 #pragma once
 
+// Filesystem operations that succeed or throw a SystemError. None follows a symlink in a path's last component.
+
 #include <functional>
 
 #include "base/file.h"
 
-// Changes to folders, each of which succeeds or throws a SystemError. None follows a symlink at the end of a path.
 namespace tensormount::disk {
 
 bool IsFolder(const Path& path);
-// With any that are missing above it.
+// Creates the directory and any missing parents, like `mkdir -p`.
 void CreateFolders(const Path& path, mode_t mode);
 void Rename(const Path& from, const Path& to);
-// The same, but it fails if `to` exists, however lately that was made. A kill may leave a file with both names.
+// Like Rename, but fails if `to` exists. The check is atomic unless the filesystem supports neither RENAME_NOREPLACE
+// nor a hard link to `from`. If the process is killed midway, the file may be left with both names.
 void RenameToNewName(const Path& from, const Path& to);
-// Gives each the other's name, in one step. False where the filesystem cannot.
+// Atomically swaps two paths. Returns false if the filesystem does not support that.
 bool Exchange(const Path& a, const Path& b);
 void CreateLink(const Path& target, const Path& path);
-// For these, it is no error if there is nothing.
+// These two succeed if the path does not exist.
 void RemoveFile(const Path& path);
 void RemoveAll(const Path& path);
-// Returns once the disk has the file, or the folder's list of names.
+// Calls fsync on a file or directory.
 void Sync(const Path& path);
-// What is left for ordinary users on the filesystem that holds `path`, or would hold it.
+// The space available to unprivileged users on the filesystem that holds `path`, or would hold it once created.
 uint64_t FreeBytes(const Path& path);
 // `path`, or else the nearest folder above it that exists.
 Path NearestExisting(Path path);
-// Visits all below `folder` by its relative path. It enters a subfolder if `visit` returns true.
+// Calls `visit` with the relative path of each entry below `folder`. Descends into a directory if `visit` returns true.
 void Walk(const Path& folder, const std::function<bool(const Path&, const struct stat&)>& visit);
 
 }  // namespace tensormount::disk

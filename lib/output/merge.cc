@@ -14,13 +14,14 @@
 namespace tensormount {
 namespace {
 
-// Tells a file that we added from one that has since been put in its place. Inode numbers need not last.
+// Returns the file's size and mtime, which distinguish a file that we added from one that has since replaced it. Inode
+// numbers are not used, because some filesystems do not keep them stable.
 std::string StampOf(const Path& path) {
   const std::optional<struct stat> status = LinkStatus(path);
   return status ? fmt::format("{} {}.{}", status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec) : "";
 }
 
-// The path and the stamp of each addition, each ended by a zero byte.
+// The journal lists the path and the stamp (see StampOf) of each entry to be added. Each field ends with a NUL byte.
 void WriteJournal(const Merge& merge, const Path& staging) {
   std::string text;
   for (const Path& path : merge.added) {
@@ -33,14 +34,15 @@ void WriteJournal(const Merge& merge, const Path& staging) {
   disk::Sync(staging);
 }
 
-// As a kill leaves a move that had to be made as a link and an unlink.
-bool AreOneFile(const Path& a, const Path& b) {
+// Whether both paths are hard links to the same file. That happens if the process is killed between the link() and the
+// unlink() that emulate a rename.
+bool AreHardLinksToSameFile(const Path& a, const Path& b) {
   const std::optional<struct stat> first = LinkStatus(a);
   const std::optional<struct stat> second = LinkStatus(b);
   return first && second && FileId::Of(*first) == FileId::Of(*second);
 }
 
-// How far the merge in a journal has come.
+// How much of a journalled merge has been carried out.
 struct MergeProgress {
   std::vector<Path> added;
   std::vector<Path> displaced;
@@ -53,7 +55,8 @@ MergeProgress ReadJournal(const Path& staging, const Path& folder) {
   MergeProgress progress;
   for (std::string path, stamp; std::getline(text, path, '\0') && std::getline(text, stamp, '\0');) {
     const Path staged = staging / StagingFolder::kNew / path;
-    const bool has_moved = IsContainedPath(path) && (!LinkStatus(staged) || AreOneFile(staged, folder / path));
+    const bool has_moved =
+        IsContainedPath(path) && (!LinkStatus(staged) || AreHardLinksToSameFile(staged, folder / path));
     if (has_moved && StampOf(folder / path) == stamp) progress.added.emplace_back(path);
     progress.is_complete &= has_moved;
   }
@@ -75,7 +78,7 @@ void MoveAll(const std::vector<Path>& paths, const Path& from, const Path& to) {
   std::set<Path> changed;
   for (const Path& path : paths) {
     disk::CreateFolders((to / path).parent_path(), 0700);
-    if (AreOneFile(from / path, to / path)) {
+    if (AreHardLinksToSameFile(from / path, to / path)) {
       disk::RemoveFile(from / path);
     } else {
       disk::RenameToNewName(from / path, to / path);

@@ -1,23 +1,25 @@
 #pragma once
 
+// Moves several staged files into an existing directory, so that old and new files are never visible together.
+
 #include <vector>
 
 #include "base/file.h"
 
-// Moves several staged files into a folder that exists, without ever showing old and new together.
 namespace tensormount {
 
 // Paths are relative to the folder.
 struct Merge {
   std::vector<Path> added;      // Files, and folders that are new.
-  std::vector<Path> displaced;  // Files that have to go.
+  std::vector<Path> displaced;  // Existing files that are replaced or removed.
 };
 
-// The displaced files move into `staging` before any is added, under a journal. A failure is undone.
+// Writes a journal, moves all displaced files into `staging`, and only then adds the new files. Rolls back on failure.
 void ApplyMerge(const Merge& merge, const Path& staging, const Path& folder);
-// Puts `folder` back as it was, if `staging` has the journal of a merge that did not add its last file.
+// Rolls `folder` back if `staging` holds the journal of a merge that was interrupted before its last file was added.
 void UndoMerge(const Path& staging, const Path& folder);
-// For readers: until UndoMerge has run, such a folder lacks files.
+// Throws if `folder` is in the middle of a merge. Readers call this, since files are missing until the merge ends or
+// UndoMerge runs.
 void RequireNoUnfinishedMerge(const Path& folder);
 
 }  // namespace tensormount

@@ -14,7 +14,7 @@
 namespace tensormount {
 namespace {
 
-// What a symlink leads to. None if that is nothing.
+// Calls stat(), which follows symlinks. Returns nullopt if the path or the symlink's target does not exist.
 std::optional<struct stat> TargetStatus(const Path& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) == 0) return status;
@@ -22,7 +22,8 @@ std::optional<struct stat> TargetStatus(const Path& path) {
   throw SystemError(path.native(), "examine it");
 }
 
-// With a parent and a name of its own. A folder that exists is resolved.
+// Returns `path` in a form that has both a parent and a real file name (not "." or ".."). The path of an existing
+// directory is made canonical.
 Path Normalised(Path path) {
   const Path last = path.filename();
   const std::optional<struct stat> status = TargetStatus(path);
@@ -54,7 +55,8 @@ StagedOutput::StagedOutput(Destination destination, Runtime& runtime, Supersedes
   for (const Path& stale : Superseded(destination_.path)) RequireReplaceable(stale, false);
 }
 
-// Inside a folder that exists: that may be a mount point, or all the user may write to.
+// If the destination is an existing directory, output is staged inside it rather than beside it: the directory may be a
+// mount point, or the only place where the user may write.
 Path StagedOutput::StagingFor(const Path& destination) {
   const Path path = Normalised(destination);
   return StagingFolder::PathFor(disk::IsFolder(path) ? path : path.parent_path(), path);
@@ -69,7 +71,7 @@ Path StagedOutput::Prepare() const {
     try {
       const StagingFolder left_by_a_kill(beside, path, runtime_->files);
     } catch (const Error& failure) {
-      failure.RethrowUnless(kRefused);  // It is somebody else's, and not in our way.
+      failure.RethrowUnless(kRefused);  // The directory is not ours to clean up, and we stage elsewhere.
     }
   }
   return StagingFor(path);
@@ -92,7 +94,7 @@ StagedOutput::NewFile StagedOutput::Create(const std::string& relative, const At
   const Path path = Staged(relative);
   const Path final_path = destination_.path.parent_path() / relative;
   mode_t mode = ModeFor(attributes) & 0666;
-  // Says now what Commit would say after hours of writing.
+  // Fail now if the file cannot be replaced, rather than in Commit after hours of writing.
   const std::optional<struct stat> replaced = RequireReplaceable(final_path, false);
   if (replaced && S_ISREG(replaced->st_mode)) mode &= ModeFor(Attributes::Of(LimitedByAcl(*replaced, final_path)));
   disk::CreateFolders(path.parent_path(), ModeFor({}));
@@ -151,7 +153,8 @@ void StagedOutput::Rename(const std::string& relative, const std::string& suffix
 
 std::vector<Path> StagedOutput::Superseded(const Path& folder) const {
   std::vector<Path> stale;
-  if (!supersedes_ || (access(folder.c_str(), R_OK) != 0 && errno == EACCES)) return stale;  // A drop box.
+  // A directory that is writable but not readable cannot be listed.
+  if (!supersedes_ || (access(folder.c_str(), R_OK) != 0 && errno == EACCES)) return stale;
   for (const std::string& name : NamesIn(folder, folder)) {
     if (supersedes_(folder / name) && !disk::IsFolder(folder / name)) stale.push_back(folder / name);
   }
@@ -246,13 +249,14 @@ void StagedOutput::CommitIntoFolder() const {
   }
 }
 
-// One rename, that of name(), decides. Until then the old siblings have their names; from then on the new ones can be
-// found, under their interim names or their own.
+// The atomic rename of the main file, name(), is the commit point. Before it, the old sibling files (such as a pack's
+// later shards) still have their names. After it, the new siblings exist under either their interim or their final
+// names.
 void StagedOutput::CommitWithSiblings(const std::map<std::string, std::string>& interim_suffixes) const {
   const std::string target = destination_.path;
   const Path parent = destination_.path.parent_path();
   const bool is_folder = disk::IsFolder(Staged(name_));
-  // A salvaged file is alone under another name.
+  // If nothing is staged under name(), the only staged file is a salvaged one that Rename has given a suffix.
   const std::string own =
       LinkStatus(Staged(name_)) ? "" : NamesIn(folder(), folder()).at(0).substr(StagingFolder::kNew.size());
   RequireReplaceable(target + own, is_folder);

@@ -1,5 +1,7 @@
 #pragma once
 
+// All-or-nothing output: files are written to a staging directory and then renamed into place.
+
 #include <functional>
 #include <map>
 #include <set>
@@ -14,16 +16,18 @@ namespace tensormount {
 
 struct Destination {
   Path path;
-  bool force = false;             // Files that exist may be replaced, unless the runtime is reading them.
-  Attributes attributes;          // Of the source. Whoever cannot read that cannot read the output.
-  std::set<FileId> copied_whole;  // Sources that may be replaced after all, since the output holds all that they do.
+  bool force = false;     // Existing files may be replaced, unless the runtime is reading them.
+  Attributes attributes;  // The source's permissions. The output is never more readable than the source.
+  // Source files that may be replaced even though they are being read, because the output contains all of their data.
+  std::set<FileId> copied_whole;
 };
 
-// Output that appears whole or not at all, and only if its sources have not changed meanwhile. For one thread.
+// Output that appears completely or not at all, and only if its source files have not changed meanwhile. Not
+// thread-safe.
 class StagedOutput {
  public:
-  // Whether a file is left from earlier output that this replaces. It is asked of those in a folder that is written,
-  // and of those beside a file.
+  // Returns whether a file is left over from earlier output and should be removed on commit. It is called for the files
+  // inside a destination directory, or for the files beside a destination file.
   using Supersedes = std::function<bool(const Path&)>;
 
   // A file being written. A failure to close it fails the commit.
@@ -37,36 +41,41 @@ class StagedOutput {
     const StagedOutput& output_;
   };
 
-  // Fails at once if the destination is taken.
+  // Throws immediately if the destination exists and may not be replaced.
   StagedOutput(Destination destination, Runtime& runtime, Supersedes supersedes = nullptr);
 
   // Where output to `destination` is staged.
   static Path StagingFor(const Path& destination);
 
   const Path& destination() const { return destination_.path; }
-  // Its own name.
+  // The last component of the destination's path.
   const std::string& name() const { return name_; }
-  // Where files are until Commit, with StagingFolder::kNew in place of name().
+  // The staging directory, where files stay until Commit. Their paths there have StagingFolder::kNew in place of
+  // name().
   const Path& folder() const { return staging_.path(); }
 
-  // `relative` starts with name(), and goes on with a suffix for a sibling or "/..." inside a folder. `attributes` are
-  // those of its own source, where that is more private than the rest.
+  // `relative` is name(), optionally followed by a suffix (for a sibling file) or by "/..." (for a file in a
+  // directory). `attributes` are the permissions of this file's own source, if that is more private than the other
+  // sources.
   NewFile Create(const std::string& relative, const Attributes& attributes = {}) const;
   void CreateFolder(const std::string& relative, const Attributes& attributes = {}) const;
   NewFile Reopen(const std::string& relative) const;
-  // Makes `relative` a hard link to what has been written as `first`, or else a clone that shares its blocks. False
-  // where the filesystem can do neither.
+  // Makes `relative` a hard link to the staged file `first`, or else a reflink of it. Returns false if the filesystem
+  // supports neither.
   bool Share(const std::string& first, const std::string& relative) const;
-  // Gives a finished file or folder its old time and permissions, as far as those let in nobody new.
+  // Gives a finished file or directory its original mtime and permissions, except for permissions that would grant
+  // access to additional users.
   void Restore(const std::string& relative, const Stamp& stamp) const;
   void ThrowIfStopped() const;
   void Rename(const std::string& relative, const std::string& suffix) const;
 
-  // Syncs everything and moves it into place. A folder is merged into one that exists. Each sibling of a file needs an
-  // interim suffix, by its own: a name that its reader tries too, and that other content never has.
+  // Syncs the output and moves it into place. A directory is merged into an existing one. `interim_suffixes` maps the
+  // suffix of each sibling file to a temporary suffix that the file has during the commit. Readers must also try the
+  // temporary name, and it must be unique to the content.
   void Commit(const std::map<std::string, std::string>& interim_suffixes = {}) const;
 
-  // For one file whose name was not known beforehand. It replaces any of that name beside the destination.
+  // Commits a single file whose name was not known in advance, as `name` in the destination's parent directory.
+  // Replaces any existing file of that name.
   void CommitAs(const std::string& name) const;
 
  private:
@@ -77,7 +86,7 @@ class StagedOutput {
   mode_t ModeFor(const Attributes& attributes) const;
   std::vector<Path> Superseded(const Path& folder) const;
   void RequireNoSource(const Path& existing) const;
-  // The status of what will be replaced, if anything.
+  // Throws unless `existing` is absent or may be replaced. Returns its status if it exists.
   std::optional<struct stat> RequireReplaceable(const Path& existing, bool by_folder) const;
   Merge PlanMerge() const;
   void CommitIntoFolder() const;

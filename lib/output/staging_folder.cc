@@ -18,7 +18,8 @@ Error Busy(const Path& destination) {
           "wait for that to end, or choose another name"};
 }
 
-// None if the command that had the folder has removed it meanwhile. A lock on that one would keep nobody out.
+// Creates and locks the staging directory. Returns nullopt if its previous owner removed it meanwhile, because a lock
+// on a deleted directory excludes nobody.
 std::optional<File> TryToClaim(const Path& path, const Path& destination) {
   if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw SystemError(destination.native(), "create it");
   const int descriptor = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -72,7 +73,7 @@ gid_t StagingFolder::group() const {
 }
 
 StagingFolder::~StagingFolder() {
-  // With either, it holds files that the next attempt will put back.
+  // If a journal or a ledger exists, keep the directory: it holds files that the next attempt will move back.
   for (const std::string_view record : {kJournal, kLedger}) {
     if (access((path_ / record).c_str(), F_OK) == 0 || errno != ENOENT) return;
   }

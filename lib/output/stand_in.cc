@@ -17,13 +17,14 @@
 namespace tensormount {
 namespace {
 
-// A folder with more that is not ours is no model's own, and is better left in its place.
+// A directory with more unrelated entries than this is not just a model's directory, so it is not swapped out.
 constexpr size_t kMostOtherEntries = 10'000;
 
-// kRefused if this filesystem or folder does not allow what was tried.
+// Throws a SystemError, of kind kRefused if `code` means that this filesystem or directory does not allow the
+// operation.
 [[noreturn]] void FailToStandIn(const Path& path, int code = errno) {
-  constexpr std::array kNotHere = {EINVAL, ENOSYS, EOPNOTSUPP, EXDEV, EBUSY, EMLINK};
-  throw SystemError(path.native(), "replace it", std::ranges::count(kNotHere, code) > 0 ? EPERM : code);
+  constexpr std::array kUnsupportedCodes = {EINVAL, ENOSYS, EOPNOTSUPP, EXDEV, EBUSY, EMLINK};
+  throw SystemError(path.native(), "replace it", std::ranges::count(kUnsupportedCodes, code) > 0 ? EPERM : code);
 }
 
 void Exchange(const Path& a, const Path& b) {
@@ -36,7 +37,8 @@ bool IsMountPoint(const Path& folder) {
          (status.stx_attributes_mask & ~status.stx_attributes & kernel::kStatxIsMountRoot) == 0;
 }
 
-// After a kill, the user's shell would be left in a hidden folder that is due for removal.
+// Whether the current working directory is inside `folder`. If so, swapping it and then being killed would leave the
+// user's shell in a hidden directory that is about to be removed.
 bool HoldsWorkingFolder(const Path& folder) {
   std::error_code deleted;
   return IsWithin(std::filesystem::current_path(deleted), folder);
@@ -95,7 +97,7 @@ class StandIn {
 
   void WriteLedger() const {
     File file(path_.parent_path() / StagingFolder::kLedger, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    file.Write(AsBytes(ledger_ + '\0'));  // An empty line shows that it is complete.
+    file.Write(AsBytes(ledger_ + '\0'));  // A final empty record marks the ledger as complete.
     file.Sync();
     file.Close();
     disk::Sync(path_.parent_path());
@@ -123,8 +125,8 @@ bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path
     return false;
   }
 
-  // From here on the stand-in is the result, and stays if anything fails. The folder itself only comes back so that
-  // it keeps its identity and attributes, and the processes that are in it.
+  // From here on, the stand-in is the committed result, and stays in place if anything fails. The original directory is
+  // updated and swapped back only to preserve its inode and attributes, and for processes that are working in it.
   const Path& real = stand_in.path();
   try {
     disk::Sync(folder.parent_path());
@@ -148,7 +150,7 @@ void RescueNewcomers(const Path& room, const Path& folder) {
   for (std::string line; std::getline(text, line, '\0');) known.insert(line);
   if (const Path hidden = room / StagingFolder::kNew; known.contains("") && disk::IsFolder(hidden)) {
     disk::Walk(hidden, [&](const Path& path, const struct stat& status) {
-      if (path == room.filename()) return false;  // Our own staging folder.
+      if (path == room.filename()) return false;  // Skip our own staging directory.
       if (S_ISDIR(status.st_mode) && disk::IsFolder(folder / path)) return true;
       if (known.contains(LedgerLine(path, status))) return S_ISDIR(status.st_mode);
       disk::CreateFolders((folder / path).parent_path(), 0700);

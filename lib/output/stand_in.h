@@ -1,17 +1,20 @@
 #pragma once
 
+// Updates a directory atomically by swapping in a temporary copy of it (the stand-in).
+
 #include "output/merge.h"
 #include "source/open_files.h"
 
 namespace tensormount {
 
-// ApplyMerge, such that the folder's name leads to all of the old or all of the new at every moment. A copy of the
-// result is made of hard links, and swapped with the folder while that is changed. False, with nothing done, where the
-// filesystem or the folder does not allow this.
+// Like ApplyMerge, but at every moment the path `folder` shows either all of the old files or all of the new ones. It
+// builds a hard-linked copy of the result, and swaps that with the directory while the directory is being changed.
+// Returns false, having changed nothing, if the filesystem or the directory does not allow this.
 bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path& folder, const OpenFiles& sources);
 
-// Whichever of the folder and its stand-in ends up in `room` is due for removal. This first moves to `folder` what
-// others have saved there, which is all that the ledger does not list.
+// Moves files that other processes created during the swap back into `folder`. `room` is the staging directory that
+// holds the swapped-out directory (the original or the stand-in), which is about to be removed. Its ledger lists every
+// entry that existed before the swap, so any unlisted entry is new.
 void RescueNewcomers(const Path& room, const Path& folder);
 
 }  // namespace tensormount
