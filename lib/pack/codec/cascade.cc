@@ -9,11 +9,11 @@
 namespace tensormount::pack {
 namespace {
 
-// Bytes are coded in runs whose levels fit the processor's nearest cache.
+// Bytes are encoded in runs of this size, so that the buffers for a run's levels fit in the L1 cache.
 constexpr size_t kRun = 16 * kKiB;
 using RunBuffer = std::array<uint8_t, kRun + kSlack>;
 
-// Calls work<bits>() for each field that holds some of the low bits, from the highest.
+// The low bits are stored as fields of 4, 2 and 1 bits. Calls work<width>() for each width in use, widest first.
 void ForEachLowField(uint8_t low_bits, const auto& work) {
   if ((low_bits & 4) != 0) work.template operator()<4>();
   if ((low_bits & 2) != 0) work.template operator()<2>();
@@ -27,11 +27,12 @@ TENSORMOUNT_VECTORISED void AppendFields(const uint8_t* __restrict fields, size_
 
 TENSORMOUNT_VECTORISED void ShiftDown(ByteSpan bytes, uint8_t bits, uint8_t* __restrict shifted) {
   const uint8_t* from = bytes.data();
-  const uint16_t factor = 256 >> bits;  // A shift by a variable would be done four times as wide.
+  // Multiply, because the compiler would vectorise a variable shift with lanes four times as wide.
+  const uint16_t factor = 256 >> bits;
   for (size_t i = 0; i < bytes.size(); ++i) shifted[i] = static_cast<uint16_t>(from[i] * factor) >> 8;
 }
 
-// Of several equal values, the first.
+// Writes each symbol's index in `values`, or kEscape if it is not there. If a value occurs twice, the first index wins.
 template <uint8_t kEscape>
 TENSORMOUNT_VECTORISED void FindCodes(const uint8_t* __restrict symbols, size_t count,
                                       const std::array<uint8_t, 16> values, uint8_t* __restrict codes) {
@@ -92,7 +93,8 @@ bool WriteRun(const Cascade& code, ByteSpan bytes, MutableByteSpan& room) {
   return fits;
 }
 
-// Each level's size follows from the one before, and they are decoded from the last.
+// Each level has as many symbols as the level before it has escapes. So this first locates the levels from first to
+// last, and then decodes them from last to first.
 bool ReadLevels(const Cascade& code, ByteSpan& stored, MutableByteSpan into) {
   std::array<const uint8_t*, Cascade::kMostLevels> packed{};
   std::array<size_t, Cascade::kMostLevels> counts{into.size()};

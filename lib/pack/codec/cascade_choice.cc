@@ -8,9 +8,10 @@
 namespace tensormount::pack {
 namespace {
 
-// In bits for each symbol: what it is worth to be spared one more level, and the pass over the low bits.
+// A size penalty that stands for decoding time, in bits for each symbol that goes through one more pass (a level, or
+// the pass over the low bits).
 constexpr double kPriceOfPass = 0.03;
-// The same for the fixed cost of a level, for each symbol of the first.
+// A size penalty for the fixed overhead of each level, in bits for each input symbol.
 constexpr double kPriceOfLevel = 0.002;
 
 struct SymbolCount {
@@ -18,7 +19,7 @@ struct SymbolCount {
   uint32_t count;
 };
 
-// The commonest comes first.
+// Returns the symbols that occur, most frequent first.
 std::vector<SymbolCount> CountSymbols(const Histogram& histogram, uint8_t low_bits) {
   Histogram counts{};
   for (size_t byte = 0; byte < histogram.size(); ++byte) counts[byte >> low_bits] += histogram[byte];
@@ -30,10 +31,10 @@ std::vector<SymbolCount> CountSymbols(const Histogram& histogram, uint8_t low_bi
   return symbols;
 }
 
-// Works back from the rarest symbol, to find the cheapest level that could start at each.
+// Dynamic programming: working back from the rarest symbol, finds the cheapest level that could start at each symbol.
 CascadeChoice BestLevels(const Histogram& histogram, uint8_t low_bits, size_t total) {
   struct Start {
-    double symbols = 0;  // The share of all that reach it.
+    double symbols = 0;  // The fraction of the input that reaches a level starting here.
     double price = 0;
     uint8_t bits = 8;
   };
@@ -74,7 +75,7 @@ CascadeChoice ChooseCascade(ByteSpan sample) {
   }
   if (huffman_bits / 8 > kWorthwhilePlane) return {};
 
-  // The levels do best on symbols of two to four bits.
+  // Cascades work best on symbols with two to four bits of entropy, so try splitting off enough low bits to get there.
   CascadeChoice best = BestLevels(histogram, 0, sample.size());
   for (auto low_bits = static_cast<uint8_t>(std::max(1.0, huffman_bits - 3)); low_bits < huffman_bits - 1; ++low_bits) {
     const CascadeChoice choice = BestLevels(histogram, low_bits, sample.size());

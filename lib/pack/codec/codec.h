@@ -1,5 +1,7 @@
 #pragma once
 
+// Encodes and decodes self-contained chunks: those that depend on no other chunk.
+
 #include <optional>
 
 #include "base/bytes.h"
@@ -8,7 +10,6 @@
 #include "pack/codec/planes.h"
 #include "pack_generated.h"
 
-// How a chunk is stored that refers to no other.
 namespace tensormount::pack {
 
 using fb::pack::Coding;
@@ -23,14 +24,15 @@ struct Encoded {
   Bytes stored;  // Never longer than the original.
 };
 
-// Chooses by the element type, which is null for other data, and by trying a sample. Deterministic.
+// Chooses a coding from the element type and from trials on a sample. `dtype` is null for non-tensor data.
+// Deterministic.
 Encoded Encode(const Bytes& bytes, const DType* dtype, Goal goal);
 
-// About the share of their size that Encode would leave, unless they repeat themselves.
+// Estimates Encode's ratio of compressed to original size from byte entropy alone, ignoring repeated sequences.
 double EstimatedShare(const Bytes& bytes, const DType* dtype);
 
-// None unless `stored`, which may be any bytes, decodes to exactly `size`. The result may use `lent`, as a Buffer does.
-// The fast coding's blocks are checked if the chunk's `fast_hash` is given.
+// `stored` may be untrusted. Returns nullopt unless it decodes to exactly `size` bytes. The result may use the caller's
+// memory at `lent` (see Buffer). For Coding::Fast, each block is verified if the chunk's `fast_hash` is given.
 std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size,
                             std::optional<uint64_t> fast_hash = std::nullopt, uint8_t* lent = nullptr);
 

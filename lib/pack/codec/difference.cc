@@ -12,7 +12,8 @@ namespace {
 
 constexpr size_t kNumbersSize = 5;
 
-// A strip at a time, so that the three steps meet in the processor's cache.
+// Ungroups the deltas, merges their byte planes and adds the reference. It works on one small strip at a time, so that
+// the data stays in the CPU cache between the three stages.
 void Restore(GroupedPlanes groups, ByteSpan keys, ByteSpan reference, Numbers numbers, uint8_t* out) {
   std::array<uint8_t, 8 * kKiB> strip;
   for (size_t first = 0; first < keys.size(); first += strip.size() / numbers.width) {
@@ -44,7 +45,8 @@ Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype, G
   std::ranges::copy(std::array{numbers.width, numbers.mantissa_bits, numbers.zero_bits}, out.data());
   StoreAt<uint16_t>(out.data() + 3, numbers.top_exponent);
   StringWriter writer(out.data() + kNumbersSize, goal);
-  const Bytes planes = std::move(buffer).Share();  // The steps are no longer needed.
+  // Reuse the buffer: the deltas in `steps` have been copied to `grouped`.
+  const Bytes planes = std::move(buffer).Share();
   for (size_t key = 0; key < kGroups; ++key) {
     const size_t count = counts[key];
     if (count == 0) continue;

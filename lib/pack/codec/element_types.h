@@ -1,9 +1,10 @@
 #pragma once
 
+// The element types that a chunk can be predicted in, or from.
+
 #include "model/dtype.h"
 #include "pack_generated.h"
 
-// The element types that a chunk can be predicted in, or from.
 namespace tensormount::pack {
 
 using fb::pack::ElementType;
@@ -16,17 +17,17 @@ struct ElementTraits {
 
   uint32_t block_bytes;
   uint32_t block_elements;
-  uint8_t bits;  // Ranks how much of a weight it keeps. A finer form of a model is the base of the coarser ones.
-  Widen* widen;  // Null for Zero and Byte, which hold no numbers.
+  uint8_t bits;  // Ranks types by precision. A more precise form of a model is used as the base of less precise ones.
+  Widen* widen;  // Converts blocks to floats. Null for Zero and Byte, which hold no numbers.
   const Predictor* predictor;  // Null for Zero.
 };
 
-// `type` must be a valid one.
+// `type` must be a valid enumerator.
 const ElementTraits& TraitsOf(ElementType type);
-// None for a type that holds no numbers which we can predict.
+// Returns nullopt if `dtype` is not a numeric type that prediction supports.
 std::optional<ElementType> ElementTypeOf(const DType& dtype);
 
-// Widens `out.size()` elements, from the one at `first`. `blocks` hold them, and start on a block.
+// Converts `out.size()` elements to floats, starting at element index `first`. `blocks` must point at a block boundary.
 void WidenElements(ElementType type, const uint8_t* blocks, uint64_t first, std::span<float> out);
 
 }  // namespace tensormount::pack

@@ -8,7 +8,7 @@ namespace tensormount::pack {
 namespace {
 
 constexpr size_t kChunkSample = 16 * kKiB;
-// A smaller saving than this is not worth decoding for.
+// A chunk is compressed only if it shrinks below this fraction of its size. Otherwise decoding is not worth the time.
 constexpr double kWorthwhileChunk = 0.93;
 
 struct Estimate {
@@ -23,7 +23,8 @@ Estimate EstimatePlanes(ByteSpan sample, PlaneLayout layout) {
   SplitPlanes(sample.data(), count, layout, planes.data());
   Estimate estimate{layout};
   for (size_t k = 0; k < layout.width; ++k) {
-    const double entropy = estimate.planes[k] = Entropy(planes.span().subspan(k * count, count));
+    const double entropy = Entropy(planes.span().subspan(k * count, count));
+    estimate.planes[k] = entropy;
     // Huffman codes are at least a bit long.
     estimate.overall += (entropy > kWorthwhilePlane ? 1 : entropy > 0 ? std::max(entropy, 0.125) : 0) / layout.width;
   }
@@ -38,7 +39,8 @@ Estimate BestLayout(ByteSpan sample, size_t size, const DType* dtype) {
   return rotated.overall < plain.overall ? rotated : plain;
 }
 
-// One byte if it is constant, and as it is if it will not shrink.
+// Writes one byte for a constant plane, the raw bytes for an incompressible one, and otherwise a zstd frame. Returns
+// the size written.
 size_t EncodePlane(ByteSpan plane, double entropy, uint8_t* out) {
   if (IsConstant(plane)) {
     *out = plane.front();
@@ -71,7 +73,8 @@ Bytes EncodeWhole(ByteSpan bytes, Effort effort) {
   return std::move(out).Share().Part({0, size});
 }
 
-// None unless it comes within about a point of the other codings. `by_matches` is the share that matching leaves.
+// Encodes with Coding::Fast, unless its compression ratio is more than about one percentage point worse than that of
+// the other codings. `by_matches` is the ratio that zstd achieves with LZ matching.
 std::optional<Encoded> TryFast(const Bytes& bytes, const DType& dtype, double by_matches) {
   constexpr double kAllowance = 0.0175;
   constexpr double kErrorOfSample = 0.01;
@@ -95,7 +98,7 @@ Encoded Encode(const Bytes& bytes, const DType* dtype, Goal goal) {
     return static_cast<double>(part.size()) / static_cast<double>(whole.size());
   };
   const Bytes sample = SampleOf(bytes, kChunkSample);
-  // Masks and text repeat themselves, which only matching finds.
+  // Masks and text have repeated sequences, which only LZ matching can exploit.
   const double by_matches = share(EncodeWhole(sample.span(), Effort::kMatches), sample);
   if (goal == Goal::kFast && dtype != nullptr) {
     if (std::optional<Encoded> fast = TryFast(bytes, *dtype, by_matches)) return *std::move(fast);
@@ -118,7 +121,7 @@ Encoded Encode(const Bytes& bytes, const DType* dtype, Goal goal) {
                                                    ? EncodePlanes(bytes, by_planes)
                                                    : EncodeWhole(bytes.span(), Effort::kEntropyOnly));
   }
-  // The sample of other data says little about the rest of it.
+  // Always try LZ matching on non-tensor data, because a sample says little about the rest of it.
   if (by_matches < std::min(share(best.stored, bytes), kWorthwhileChunk) || dtype == nullptr) {
     consider({Coding::Zstd}, EncodeWhole(bytes.span(), Effort::kMatches));
   }

@@ -13,7 +13,7 @@ namespace tensormount::pack {
 size_t Zstd(ByteSpan bytes, Effort effort, MutableByteSpan into) {
   using Context = Handle<ZSTD_CCtx, ZSTD_freeCCtx>;
   thread_local const Context with_matches(Allocated(ZSTD_createCCtx()));
-  // Told to find almost no matches: in weights they are chance, and cost both size and speed.
+  // These settings all but disable LZ matching. In weights, matches occur only by chance, and hurt both size and speed.
   thread_local const Context entropy_only = [] {
     Context context(Allocated(ZSTD_createCCtx()));
     ZSTD_CCtx_setParameter(context.get(), ZSTD_c_strategy, ZSTD_fast);
@@ -33,7 +33,7 @@ bool Unzstd(ByteSpan stored, MutableByteSpan into) {
   return ZSTD_decompressDCtx(context.get(), into.data(), into.size(), stored.data(), stored.size()) == into.size();
 }
 
-// Four apart, since counting the same value twice in a row waits for the first.
+// Uses four separate histograms, because consecutive increments of the same counter would stall the CPU.
 Histogram HistogramOf(ByteSpan bytes) {
   std::array<Histogram, 4> parts{};
 #pragma GCC unroll 4

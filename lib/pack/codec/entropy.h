@@ -1,16 +1,18 @@
 #pragma once
 
+// Wrappers for zstd, and the sampling and entropy estimates that guide the choice of coding.
+
 #include <array>
 
 #include "base/bytes.h"
 
-// zstd, as the codings use it.
 namespace tensormount::pack {
 
-// A smaller saving than this is not worth decoding a plane for.
+// A byte plane is compressed only if it shrinks below this fraction of its size.
 inline constexpr double kWorthwhilePlane = 0.97;
 
-// kFast takes the cascade wherever that is within about a point of the smallest size.
+// kFast prefers the cascade code (cascade.h), which decodes faster, wherever its compression ratio is within about one
+// percentage point of the best.
 enum class Goal { kFast, kSmallest };
 
 enum class Effort { kEntropyOnly, kMatches };
@@ -23,11 +25,11 @@ bool Unzstd(ByteSpan stored, MutableByteSpan into);
 using Histogram = std::array<uint32_t, 256>;
 Histogram HistogramOf(ByteSpan bytes);
 
-// The share of their size that an ideal coder of single bytes would need.
+// The order-0 entropy of `bytes`, as a fraction of their size.
 double Entropy(ByteSpan bytes);
 
-// Runs from across `bytes`, each starting on an element. All of them, if they are few. Long runs show whether they
-// repeat themselves, and many show better how common each value is.
+// Samples `size` bytes as `runs` evenly spaced runs, each aligned to an element. Returns all of `bytes` if they are no
+// longer than `size`. A few long runs reveal repeated sequences; many short runs estimate byte frequencies better.
 Bytes SampleOf(const Bytes& bytes, size_t size, size_t runs = 4);
 
 inline bool IsConstant(ByteSpan bytes) { return std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0; }

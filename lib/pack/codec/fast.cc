@@ -8,12 +8,12 @@
 namespace tensormount::pack {
 namespace {
 
-// A chunk starts with one of these for each block: its hash, and where its stored bytes end.
+// A chunk starts with an index that has one entry for each block: the block's hash, and the end of its stored bytes.
 constexpr size_t kIndexEntrySize = sizeof(uint64_t) + sizeof(uint32_t);
 
 size_t IndexSize(uint64_t size) { return DivideUp(size, kFastBlockSize) * kIndexEntrySize; }
 
-// By the seed, a block that is sound but belongs elsewhere fails too.
+// The seed depends on the chunk and the block number, so an intact block in the wrong place also fails its check.
 uint64_t HashOfBlock(ByteSpan block, uint64_t chunk_hash, uint64_t number) {
   return FastHash(block, chunk_hash + number);
 }

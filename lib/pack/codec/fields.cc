@@ -12,11 +12,11 @@
 namespace tensormount::pack {
 namespace {
 
-// Unpacked, the fields of one byte make a `Wide`.
+// `Wide` is the integer type that holds the fields of one packed byte, once each is unpacked to a byte of its own.
 template <typename Wide>
 constexpr int kFieldBits = 8 / sizeof(Wide);
 
-// The low `bits` bits of every `period` bits.
+// Returns a mask with the low `bits` bits set in every group of `period` bits.
 template <typename Wide>
 constexpr Wide LowBitsOfEach(int bits, int period) {
   Wide mask = 0;
@@ -42,7 +42,7 @@ Wide GatherFields(Wide fields) {
   return fields;
 }
 
-void UnpackPlainly(ByteSpan packed, size_t bits, uint8_t* __restrict bytes) {
+void UnpackFieldsPortably(ByteSpan packed, size_t bits, uint8_t* __restrict bytes) {
   ForWidth(8 / bits, [from = packed.data(), size = packed.size(), bytes]<typename Wide>() {
     if constexpr (sizeof(Wide) > 1) {
       TENSORMOUNT_INDEPENDENT
@@ -52,8 +52,8 @@ void UnpackPlainly(ByteSpan packed, size_t bits, uint8_t* __restrict bytes) {
 }
 
 #ifdef __x86_64__
-// Each byte of the result gets a copy of the byte that holds its field, and keeps only that field. The field then lies
-// in one half of the byte or the other, and a table moves it down. Returns how many packed bytes it has taken.
+// Each output byte gets a copy of the packed byte that holds its field, masked to that field. The field then lies in
+// the high or the low nibble, and a table lookup shifts it down. Returns the number of packed bytes consumed.
 template <size_t kBits>
 __attribute__((target("avx2"))) size_t UnpackAvx2(ByteSpan packed, uint8_t* bytes) {
   using Vector = std::array<uint8_t, 32>;
@@ -90,7 +90,7 @@ void UnpackFields(ByteSpan packed, size_t bits, uint8_t* bytes) {
   if (__builtin_cpu_supports("avx2"))
     done = (bits == 1 ? UnpackAvx2<1> : bits == 2 ? UnpackAvx2<2> : UnpackAvx2<4>)(packed, bytes);
 #endif
-  UnpackPlainly(packed.subspan(done), bits, bytes + done * 8 / bits);
+  UnpackFieldsPortably(packed.subspan(done), bits, bytes + done * 8 / bits);
 }
 
 TENSORMOUNT_VECTORISED void PackFields(uint8_t* __restrict bytes, size_t count, size_t bits,

@@ -1,17 +1,18 @@
 #pragma once
 
+// Fields of 1, 2 or 4 bits, packed from the lowest bit of each byte.
+
 #include "base/bytes.h"
 
-// Fields of 1, 2 or 4 bits, packed from the lowest bit of each byte.
 namespace tensormount::pack {
 
 inline size_t PackedSize(size_t count, size_t bits) { return DivideUp(count * bits, 8); }
 
-// Takes the low bits of each byte. It clears the 8 bytes after them.
+// Packs the low `bits` bits of each of `count` bytes. Also zeroes the 8 bytes after bytes[count - 1], which must exist.
 void PackFields(uint8_t* bytes, size_t count, size_t bits, uint8_t* packed);
-// A byte for each field that `packed` has room for.
+// Writes one byte for each field in `packed`, including any padding fields in its last byte.
 void UnpackFields(ByteSpan packed, size_t bits, uint8_t* bytes);
-// How many of the first `count` have all of their bits set.
+// Returns how many of the first `count` fields have all of their bits set.
 size_t CountFullFields(const uint8_t* packed, size_t count, size_t bits);
 
 }  // namespace tensormount::pack

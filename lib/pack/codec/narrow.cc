@@ -9,7 +9,7 @@ namespace {
 constexpr uint16_t kMagnitude = 0x7FFF;
 constexpr int kNarrowRange = 1 << 13;
 
-// Of the magnitudes that are not zero.
+// The smallest and largest non-zero magnitudes (BF16 bit patterns without the sign).
 struct Spread {
   uint16_t least;
   uint16_t most;
@@ -26,7 +26,8 @@ TENSORMOUNT_VECTORISED Spread SpreadOf(const uint8_t* elements, size_t count) {
   return {static_cast<uint16_t>(below_least + 1), most};
 }
 
-// The fourth quarter's six low bits are spread over the spare bits of the other three.
+// Splits each element into a `high` byte and six other bits (the sign and five low bits), which go to `rest`. The six
+// bits of the last quarter's elements are stored in the two spare bits of the other three quarters' bytes.
 TENSORMOUNT_VECTORISED void SplitNarrow(const uint8_t* elements, size_t quarter, uint16_t bias, uint8_t* high,
                                         uint8_t* rest) {
   TENSORMOUNT_INDEPENDENT

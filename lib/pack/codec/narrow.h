@@ -1,14 +1,16 @@
 #pragma once
 
+// Coding::Narrow, for BF16. The top two mantissa bits correlate with the exponent, so they are entropy-coded together
+// with it. Both fit in one byte, because trained weights span fewer than 64 exponents.
+
 #include <optional>
 
 #include "base/bytes.h"
 
-// BF16 with two bits of the mantissa entropy-coded beside the exponent, on which they depend. That fits in a byte
-// because trained weights use fewer than 64 exponents.
 namespace tensormount::pack {
 
-// None if they use more, or their number is no multiple of four.
+// Returns nullopt if the exponents span too wide a range, the element count is not a multiple of four, or nothing is
+// saved.
 std::optional<Bytes> EncodeNarrow(ByteSpan elements);
 bool DecodeNarrow(ByteSpan stored, MutableByteSpan elements);
 

@@ -20,7 +20,8 @@ struct Avx2Limits {
   __m256 highest;
 };
 
-// Of 16 values, in the order that packing leaves them. The maximum gives its second operand for a NaN.
+// Converts 16 values to clamped positions in half steps, in the lane order that _mm256_packs_epi32 produces. A NaN
+// becomes 0, because _mm256_max_ps then returns its second operand.
 __attribute__((target("avx2"))) inline __m256i HalvesWithAvx2(const float* values, float factor, float base,
                                                               const Avx2Limits& limits) {
   const __m256 first = (_mm256_loadu_ps(values) - base) * factor + limits.middle;
@@ -50,7 +51,7 @@ __attribute__((target("avx2"))) void FindNearestCodesWithAvx2(GridValues grid, u
 
 }  // namespace
 
-// It compares bits and not values, which every compiler vectorises.
+// Clamps by comparing bit patterns rather than floats, because every compiler can vectorise integer comparisons.
 void FindNearestCodesPortably(const GridValues& grid, uint8_t* __restrict codes, uint8_t* __restrict leans_down) {
   constexpr uint32_t kInfinity = 0x7F800000;
   const auto highest = std::bit_cast<uint32_t>(HighestHalf(grid));

@@ -48,7 +48,8 @@ PartReader::Run PartReader::NextRun(uint64_t most) {
   if (taken_ == rest_.front().count) {
     rest_ = rest_.subspan(1);
     taken_ = 0;
-    held_ = after_held_ = {};
+    held_ = {};
+    after_held_ = {};
   }
   const Part& part = rest_.front();
   Run run{part.type, nullptr, 0, std::min(most, part.count - taken_)};
@@ -72,7 +73,7 @@ void PartReader::Hold(const Part& part, Extent needed) {
   if (!held_.empty() && needed.end() <= held_offset_ + held_.size()) return;
   held_offset_ = needed.offset;
   held_ = {};
-  // A group that lies across two reads is copied, and the others are used where they are.
+  // A group of rows that spans two reads is copied to make it contiguous. Other groups are used without copying.
   Pieces pieces;
   for (uint64_t size = 0; size < needed.size; size += pieces.back().size()) {
     const uint64_t offset = needed.offset + size;

@@ -40,7 +40,11 @@ void CopyRotated(const uint8_t* __restrict in, size_t count, bool is_rotated, ui
 // Calls work<width, rotated>(), so that each layout gets a loop of its own.
 void ForLayout(PlaneLayout layout, const auto& work) {
   const auto with_width = [&]<size_t kWidth>() {
-    layout.rotated ? work.template operator()<kWidth, true>() : work.template operator()<kWidth, false>();
+    if (layout.rotated) {
+      work.template operator()<kWidth, true>();
+    } else {
+      work.template operator()<kWidth, false>();
+    }
   };
   if (layout.width == 2) with_width.template operator()<2>();
   if (layout.width == 4) with_width.template operator()<4>();

@@ -1,13 +1,14 @@
 #pragma once
 
+// Splits elements into byte planes, where plane k holds byte k of every element. Floats compress better this way,
+// because the exponent is predictable and the mantissa is noise. Rotating the top 16 bits left by one first puts the
+// whole BF16 or F32 exponent in the last plane. For one-byte elements, the single byte is rotated.
+
 #include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 
-// Floats compress by byte position: the exponent is predictable and the mantissa is noise. Plane k holds byte k of
-// every element. Rotating the top 16 bits left by one first puts all of a BF16 or F32 exponent in the last plane. An
-// element of one byte is rotated as that.
 namespace tensormount::pack {
 
 struct PlaneLayout {

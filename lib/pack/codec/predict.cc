@@ -7,16 +7,17 @@
 namespace tensormount::pack {
 namespace {
 
-// A program that uses us as a library may have told the processor to flush subnormals or to round otherwise.
-class StandardFloats {
+// Sets the default floating-point environment while in scope. A program that uses this library may have enabled
+// flush-to-zero or another rounding mode, which would change the predictions.
+class ScopedDefaultFloatEnvironment {
  public:
-  StandardFloats() {
+  ScopedDefaultFloatEnvironment() {
     std::fegetenv(&before_);
     std::fesetenv(FE_DFL_ENV);
   }
-  ~StandardFloats() { std::fesetenv(&before_); }
-  StandardFloats(const StandardFloats&) = delete;
-  StandardFloats& operator=(const StandardFloats&) = delete;
+  ~ScopedDefaultFloatEnvironment() { std::fesetenv(&before_); }
+  ScopedDefaultFloatEnvironment(const ScopedDefaultFloatEnvironment&) = delete;
+  ScopedDefaultFloatEnvironment& operator=(const ScopedDefaultFloatEnvironment&) = delete;
 
  private:
   std::fenv_t before_{};
@@ -49,7 +50,7 @@ uint64_t Scaling::CountFor(uint64_t elements) const {
 
 Bytes EncodePredicted(ByteSpan bytes, const Prediction& prediction, const ReadSome& read,
                       const PredictionHints& hints) {
-  const StandardFloats standard;
+  const ScopedDefaultFloatEnvironment standard;
   const Extent blocks = WholeBlocksOf(bytes.size(), prediction);
   PartReader reference(prediction.parts, read);
   return Join(
@@ -59,7 +60,7 @@ Bytes EncodePredicted(ByteSpan bytes, const Prediction& prediction, const ReadSo
 
 std::optional<Bytes> DecodePredicted(ByteSpan stored, size_t size, const Prediction& prediction, const ReadSome& read,
                                      uint8_t* lent) {
-  const StandardFloats standard;
+  const ScopedDefaultFloatEnvironment standard;
   const Extent blocks = WholeBlocksOf(size, prediction);
   const size_t loose_size = size - blocks.size;
   if (stored.size() < loose_size) return std::nullopt;

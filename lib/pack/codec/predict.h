@@ -1,23 +1,24 @@
 #pragma once
 
+// Coding::Predicted. Elements are predicted from the same weights in another type or layout, and only the prediction
+// errors and any quantisation scales are stored.
+
 #include <vector>
 
 #include "pack/codec/entropy.h"
 #include "pack/codec/parts.h"
 
-// Predicted chunks. Elements are guessed from those of another form of the same weights, and only the wrong guesses and
-// the scales of a quantisation are stored.
 namespace tensormount::pack {
 
 inline constexpr uint64_t kLargestPredictedChunk = kMiB;
 
-// What the manifest says of one.
+// The manifest's description of a predicted chunk.
 struct Prediction {
   // Whether the parts are valid, suit the type, and have an element for each one in a chunk of `size` bytes.
   bool Suits(uint64_t size) const;
 
   ElementType type = ElementType::Byte;
-  uint8_t lead = 0;  // The bytes before its first whole block.
+  uint8_t lead = 0;  // The number of bytes before the chunk's first whole quantisation block.
   std::span<const Part> parts;
 };
 
@@ -25,25 +26,25 @@ struct Prediction {
 struct Scaling {
   static constexpr uint64_t kMostScales = 1 << 20;
 
-  // As it is in the file.
+  // The geometry of the tiles, in its on-disk layout.
   struct Tiles {
     uint32_t per_row() const { return DivideUp(columns, width); }
 
-    uint32_t columns = 1 << 22;  // Of the matrix.
+    uint32_t columns = 1 << 22;  // The number of columns in the matrix.
     uint32_t width = 1 << 22;
     uint32_t height = 1;
-    uint32_t first_row = 0;  // Where the first element is, in its row of tiles.
+    uint32_t first_row = 0;  // The row of the chunk's first element, counted from the top of its tile.
     uint32_t first_column = 0;
   };
 
-  // How many scales `elements` elements need: whole rows of tiles.
+  // The number of scales that `elements` elements need, rounded up to whole rows of tiles.
   uint64_t CountFor(uint64_t elements) const;
 
   Tiles tiles;
   std::vector<float> scales = {1};
 };
 
-// What the writer knows beyond that.
+// Inputs that only the encoder needs, and that are not in the manifest.
 struct PredictionHints {
   const DType* dtype = nullptr;
   Goal goal = Goal::kFast;
@@ -52,18 +53,18 @@ struct PredictionHints {
 
 // The result may be longer than the original.
 Bytes EncodePredicted(ByteSpan bytes, const Prediction& prediction, const ReadSome& read, const PredictionHints& hints);
-// None if `stored` is malformed. The result may use `lent`, as a Buffer does.
+// Returns nullopt if `stored` is malformed. The result may use the caller's memory at `lent` (see Buffer).
 std::optional<Bytes> DecodePredicted(ByteSpan stored, size_t size, const Prediction& prediction, const ReadSome& read,
                                      uint8_t* lent = nullptr);
 
-// One type's way of guessing. It is given one or more whole blocks, and a reader that has an element for each of
-// theirs.
+// The encoder and decoder for one element type. `blocks` is one or more whole blocks of that type, and `reference`
+// supplies one source element for each element in them.
 struct Predictor {
   Bytes (*encode)(ByteSpan blocks, PartReader& reference, const PredictionHints& hints);
   bool (*decode)(ByteSpan stored, PartReader& reference, MutableByteSpan blocks);
 };
 
-// How many elements go through each step at a time, so that the steps meet in the processor's cache.
+// How many elements are processed at a time, so that the data stays in the CPU cache between stages.
 inline constexpr size_t kStripElements = 2048;
 
 }  // namespace tensormount::pack

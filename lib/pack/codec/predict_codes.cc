@@ -8,7 +8,8 @@
 namespace tensormount::pack {
 namespace {
 
-// Bytes of each block that hold scales and are alike, and so make one string.
+// A range of scale bytes within a quantised block. These bytes have similar statistics, so they are gathered from all
+// blocks and compressed together.
 struct ScaleField {
   size_t offset;
   size_t size = 1;
@@ -52,7 +53,8 @@ class CodePredictor {
  private:
   static constexpr ggml::Grid kGrid = Block::kGrid;
   static constexpr size_t kStripBlocks = kStripElements / kGrid.values;
-  static constexpr size_t kRunBlocks = (1 << 18) / kGrid.values;  // Whose misses are one string.
+  // How many blocks have their prediction errors (misses) compressed together.
+  static constexpr size_t kRunBlocks = (1 << 18) / kGrid.values;
   using Codes = ggml::U8<kGrid.values>;
 
   template <ScaleField kField>
@@ -99,7 +101,7 @@ class CodePredictor {
                        codes.data(), leans_down.data());
     }
 
-    // A miss counts towards the second nearest code, so nearly all are 0 or 1.
+    // Negates `distance` if the second nearest quantised value is below the nearest, so nearly all errors are 0 or 1.
     uint8_t Signed(size_t i, uint8_t distance) const { return (distance ^ leans_down[i]) - leans_down[i]; }
 
     alignas(64) std::array<uint8_t, kStripElements> codes;
@@ -126,7 +128,7 @@ class CodePredictor {
 template <typename Block, ScaleField... kFields>
 constexpr Predictor kCodePredictor{CodePredictor<Block, kFields...>::Encode, CodePredictor<Block, kFields...>::Decode};
 
-// Each byte of an F16 scale is a field of its own.
+// The low and high bytes of an F16 scale are compressed separately.
 template <typename Block, size_t kHalf, ScaleField... kOthers>
 constexpr Predictor kWithOneHalf = kCodePredictor<Block, ScaleField{kHalf}, ScaleField{kHalf + 1}, kOthers...>;
 template <typename Block, size_t kFirst, ScaleField... kOthers>

@@ -1,9 +1,10 @@
 #pragma once
 
+// Predicts ggml's quantised blocks. A quantiser searches for good scales but then simply rounds each weight. So the
+// scales are stored, and each quantised value is predicted by rounding the source weight again.
+
 #include "pack/codec/predict.h"
 
-// Predicts ggml's quantised blocks. A quantiser searches for its scales, but then only rounds, so the scales are stored
-// and each code is guessed by rounding again.
 namespace tensormount::pack {
 
 extern const Predictor kQ8ZeroPredictor, kQ4ZeroPredictor, kQ4OnePredictor, kQ5ZeroPredictor, kQ5OnePredictor,

@@ -18,7 +18,7 @@ Bytes EncodeCorrection(ByteSpan elements, ByteSpan guess, const PredictionHints&
   return Join({OneByte(kDifferenceFollows), EncodeDifference(elements, guess, hints.dtype, hints.goal)});
 }
 
-// `elements` hold the guess.
+// On entry `elements` holds the prediction, which is corrected in place. Returns false if `stored` is malformed.
 bool ApplyCorrection(ByteSpan stored, MutableByteSpan elements) {
   if (stored.empty() || stored.front() > kDifferenceFollows) return false;
   if (stored.front() == kGuessIsRight) return stored.size() == 1;
@@ -28,23 +28,24 @@ bool ApplyCorrection(ByteSpan stored, MutableByteSpan elements) {
 constexpr uint32_t kSignBit = 0x80000000;
 constexpr uint32_t kInfinityBits = 0x7F800000;
 
-// Processors differ in the bits that they give a NaN, so none may reach a guess.
+// CPUs produce different NaN bit patterns, so NaNs become zero to keep predictions the same on every machine.
 uint32_t BitsOrZeroForNan(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   return (bits & ~kSignBit) > kInfinityBits ? 0 : bits;
 }
 
-// To nearest, ties to even. It is not for a NaN.
+// Drops the low `kDropped` bits, rounding to nearest with ties to even. `bits` must not be a NaN.
 template <int kDropped>
 uint32_t WithoutLowBits(uint32_t bits) {
   return (bits + (1U << (kDropped - 1)) - 1 + (bits >> kDropped & 1)) >> kDropped;
 }
 
-// The magnitude of a float with `kMantissa` bits and exponent bias `kBias`. It is not for one that would overflow.
+// Converts an F32 magnitude to a float format with `kMantissa` mantissa bits and exponent bias `kBias`. The value must
+// not overflow that format.
 template <int kMantissa, int kBias>
 uint32_t NarrowMagnitude(uint32_t magnitude) {
   constexpr uint32_t kSmallestNormal = uint32_t{127 + 1 - kBias} << 23;
-  // A float whose last digit is the smallest subnormal, so that adding it rounds to those.
+  // A float whose ULP is the target format's smallest subnormal, so adding it rounds to a multiple of that subnormal.
   constexpr uint32_t kRounder = kSmallestNormal + (uint32_t{23 - kMantissa} << 23);
   const uint32_t subnormal =
       std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + std::bit_cast<float>(kRounder)) - kRounder;
@@ -53,7 +54,7 @@ uint32_t NarrowMagnitude(uint32_t magnitude) {
   return (subnormal & is_subnormal) | (normal & ~is_subnormal);
 }
 
-// A magnitude above `kLargest` becomes that.
+// Converts F32 bits to a narrower float format, clamping the magnitude to `kLargest`.
 template <typename T, int kMantissa, int kBias, int kLargest>
 T NarrowBits(uint32_t bits) {
   const uint32_t magnitude = std::min(bits & ~kSignBit, std::bit_cast<uint32_t>(float{kLargest}));
@@ -62,7 +63,7 @@ T NarrowBits(uint32_t bits) {
 
 uint32_t AsF32(uint32_t bits) { return bits; }
 uint16_t AsBF16(uint32_t bits) { return WithoutLowBits<16>(bits); }
-uint16_t AsF16(uint32_t bits) { return NarrowBits<uint16_t, 10, 15, 65536>(bits); }  // That is infinity there.
+uint16_t AsF16(uint32_t bits) { return NarrowBits<uint16_t, 10, 15, 65536>(bits); }  // 65536 encodes as F16 infinity.
 uint8_t AsE4M3(uint32_t bits) { return NarrowBits<uint8_t, 3, 7, 448>(bits); }
 uint8_t AsE5M2(uint32_t bits) { return NarrowBits<uint8_t, 2, 15, 57344>(bits); }
 
@@ -141,7 +142,7 @@ Bytes EncodeScaling(const Scaling& scaling) {
   return std::move(out).Share().Part({0, size});
 }
 
-// Takes it off the front of `stored`. None if it is malformed.
+// Parses the scales at the front of `stored` and advances past them. Returns nullopt if they are malformed.
 std::optional<Scaling> TakeScaling(ByteSpan& stored, size_t elements) {
   if (stored.size() < sizeof(Scaling::Tiles)) return std::nullopt;
   Scaling scaling{Load<Scaling::Tiles>(stored.data())};
@@ -168,7 +169,7 @@ TENSORMOUNT_VECTORISED size_t CountEqual(ByteSpan a, const uint8_t* b) {
   return count;
 }
 
-// A quantiser that computes in BF16 rounds twice, and the file does not say whether it did.
+// A quantiser that computes in BF16 rounds twice. The model file does not say whether it did, so both ways are tried.
 template <auto kNarrow>
 Bytes EncodeScaled(ByteSpan elements, PartReader& reference, const PredictionHints& hints) {
   const Buffer direct(elements.size());

@@ -85,8 +85,8 @@ void ExpandScalar(const uint8_t* codes, size_t count, const uint8_t* values, uin
   }
 }
 
-// For each mask of eight elements of `kWidth` bytes, the byte shuffle that packs the chosen ones together, or spreads
-// them out again. Its other bytes give zero.
+// For each 8-bit mask over eight elements of `kWidth` bytes, the byte shuffle that packs the selected elements together
+// or, with kSpread, moves them back to their places. All other output bytes become zero.
 template <size_t kWidth, bool kSpread>
 alignas(16) constexpr auto kShuffles = [] {
   std::array<std::array<int8_t, 8 * kWidth>, 256> table{};
@@ -110,7 +110,7 @@ TENSORMOUNT_AVX2 __m128i Load8(const void* from) { return _mm_loadl_epi64(static
 TENSORMOUNT_AVX2 __m128i Load16(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
 TENSORMOUNT_AVX2 __m256i Load32(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
 
-// Packs those of eight elements that `mask` chooses at `to`, and writes anything after them.
+// Of eight elements, copies those that `mask` selects to `to`, contiguously. May write garbage after them.
 template <size_t kWidth>
 TENSORMOUNT_AVX2 void PackEight(const uint8_t* from, uint8_t mask, void* to) {
   if constexpr (kWidth == 1) {
@@ -125,7 +125,7 @@ TENSORMOUNT_AVX2 void PackEight(const uint8_t* from, uint8_t mask, void* to) {
 
 constexpr size_t kStep = 32;
 
-// A bit for each of kStep bytes.
+// Returns a mask with bit i set if bytes[i] equals `value`, for kStep bytes.
 TENSORMOUNT_AVX2 uint32_t WhereEqual(const uint8_t* bytes, size_t value) {
   return _mm256_movemask_epi8(_mm256_cmpeq_epi8(Load32(bytes), _mm256_set1_epi8(static_cast<char>(value))));
 }
@@ -151,7 +151,7 @@ TENSORMOUNT_AVX2 std::array<size_t, kGroups> CountKeysAvx2(const uint8_t* keys, 
   return counts;
 }
 
-// Packs those of kStep elements that `mask` chooses at `to`, and returns where they end.
+// Of kStep elements, copies those that `mask` selects to `to`, contiguously. Returns the end of the copied elements.
 template <size_t kWidth>
 TENSORMOUNT_AVX2 uint8_t* PackChosen(const uint8_t* elements, uint32_t mask, uint8_t* to) {
 #pragma GCC unroll 4
@@ -174,7 +174,7 @@ TENSORMOUNT_AVX2 void GroupVectors(const uint8_t* elements, const uint8_t* keys,
   GroupScalar(elements, keys, count, kWidth, groups);
 }
 
-// For each key, how many before it in its half of the vector are the same. Two groups count in the halves of one byte.
+// For each key, counts the equal keys before it in its 128-bit lane. Each pass counts two groups, one in each nibble.
 TENSORMOUNT_AVX2 inline __m256i RanksOf(__m256i keys) {
   __m256i ranks = _mm256_setzero_si256();
 #pragma GCC unroll 4
@@ -272,7 +272,7 @@ TENSORMOUNT_AVX2 void ExpandAvx2(const uint8_t* codes, size_t count, const uint8
     const __m256i these = Load32(codes);
     const __m256i is_escape = _mm256_cmpeq_epi8(these, escapes);
     const uint32_t mask = _mm256_movemask_epi8(is_escape);
-    // Minus the number of escapes so far in each half of the vector.
+    // A prefix sum: the negated count of escapes so far in each 128-bit lane.
     __m256i seen = _mm256_add_epi8(is_escape, _mm256_slli_epi64(is_escape, 8));
     seen = _mm256_add_epi8(seen, _mm256_slli_epi64(seen, 16));
     seen = _mm256_add_epi8(seen, _mm256_slli_epi64(seen, 32));

@@ -1,14 +1,16 @@
 #pragma once
 
+// Loops that select or reorder elements by a key or a mask. Compilers cannot vectorise them, so they also have
+// hand-written SIMD versions.
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
 
-// The loops that move elements by a key or a mask. No compiler vectorises these, so they have a second form by hand.
 namespace tensormount::pack {
 
 inline constexpr size_t kGroups = 8;
-// How far past the last element that they take or fill the loops may read or write a group, or a list of bytes.
+// The loops may read or write up to this many bytes past the end of a group or byte list, so buffers need this padding.
 inline constexpr size_t kSlack = 32;
 
 using GroupStarts = std::array<uint8_t*, kGroups>;
@@ -26,19 +28,20 @@ struct SelectLoops {
   void (*group)(const uint8_t* elements, const uint8_t* keys, size_t count, size_t width, GroupStarts groups);
   // Takes the next element of the group that each key names, and writes them as planes of `count` bytes.
   void (*ungroup)(GroupedPlanes& groups, const uint8_t* keys, size_t count, uint8_t* planes);
-  // Keeps the bytes that are not zero, and sets a bit for each. Returns how many there are.
+  // Copies the non-zero bytes to `kept`, and sets a bit in `bits` for each. Returns how many there are.
   size_t (*mask)(const uint8_t* bytes, size_t count, uint8_t* bits, uint8_t* kept);
   void (*unmask)(const uint8_t* bits, const uint8_t* kept, size_t count, uint8_t* bytes);
   size_t (*count_bits)(const uint8_t* bits, size_t size);
-  // Keeps the bytes whose key is `key`. Returns how many there are.
+  // Copies the bytes whose key equals `key` to `kept`. Returns how many there are.
   size_t (*keep)(const uint8_t* bytes, const uint8_t* keys, size_t count, uint8_t key, uint8_t* kept);
-  // Looks each code up among 16 `values`, but takes the next of `escaped` for `escape`. `bytes` may be `codes`.
+  // Maps each code through the 16-entry table `values`, except that the code `escape` takes the next byte of `escaped`.
+  // `bytes` may alias `codes`.
   void (*expand)(const uint8_t* codes, size_t count, const uint8_t* values, uint8_t escape, const uint8_t* escaped,
                  uint8_t* bytes);
 };
 
 const SelectLoops& ScalarLoops();
-// The fastest that this processor has.
+// The fastest implementation that this CPU supports.
 const SelectLoops& BestLoops();
 
 // Calls work<T>() with the unsigned type of `width` bytes.

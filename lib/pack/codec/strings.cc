@@ -8,9 +8,11 @@ namespace {
 
 enum StringTag : uint8_t { kRawTag, kConstantTag, kZstdTag, kMaskedTag, kCascadeTag };
 
-constexpr double kWorthwhileString = 0.985;  // A sample of noise gives 0.994.
+// Compress only if the sample's entropy is below this fraction. A sample of random bytes measures 0.994.
+constexpr double kWorthwhileString = 0.985;
 
-// A Huffman code spends a whole bit on each zero, and as much on one in a run, such as a row that was never trained.
+// Whether the bytes are mostly zeros, or have long runs of zeros, such as rows that were never trained. A bitmask then
+// beats Huffman coding, which spends at least one bit on every zero.
 bool IsSparse(ByteSpan bytes, ByteSpan sample) {
   if (std::ranges::count(sample, 0) > std::ssize(sample) * 5 / 8) return true;
   constexpr size_t kStride = 256;

@@ -1,14 +1,16 @@
 #pragma once
 
+// Compresses byte strings whose length the reader already knows, choosing a coding for each. Deltas and predicted
+// chunks are stored as sequences of these strings.
+
 #include "pack/codec/entropy.h"
 
-// Strings of bytes whose length the reader knows, each in the coding that suits it. Differences and predicted chunks
-// are made of them.
 namespace tensormount::pack {
 
+// A sparse string is stored as a bitmask and its non-zero bytes. This limits how deeply such strings may nest.
 inline constexpr int kMostMasks = 4;
 
-// Appends strings to a buffer that has room for them: none grows by more than one byte.
+// Appends encoded strings to a buffer, which must be large enough. Encoding adds at most one byte to each string.
 class StringWriter {
  public:
   StringWriter(uint8_t* out, Goal goal) : out_(out), goal_(goal) {}

@@ -29,7 +29,8 @@ TENSORMOUNT_VECTORISED uint64_t BitsInUse(ByteSpan elements, size_t width) {
   return all;
 }
 
-// With few above it, so that one outlier does not leave all the rest to the last group.
+// Returns the 95th percentile of sampled exponents. With the maximum, one outlier would push all of the other elements
+// into the last group.
 uint16_t TopExponent(ByteSpan reference, Numbers numbers) {
   constexpr size_t kSamples = 256;
   std::vector<uint16_t> exponents;
@@ -43,7 +44,7 @@ uint16_t TopExponent(ByteSpan reference, Numbers numbers) {
   return exponents[kSamples * 95 / 100];
 }
 
-// These take everything by value, so that the compiler sees that the stores change none of it.
+// These loops take all arguments by value, so that the compiler knows that their stores cannot alias the arguments.
 
 template <typename T>
 void SubtractAll(const uint8_t* elements, const uint8_t* reference, size_t count, Numbers numbers, uint8_t* steps) {
@@ -76,7 +77,7 @@ void AddAll(uint8_t* steps, const uint8_t* reference, size_t count, Numbers numb
   }
 }
 
-// `shift` is the mantissa's bits. As a constant, it spares the compiler from widening each element.
+// `shift` is the number of mantissa bits. If it is a compile-time constant, the compiler need not widen each element.
 template <typename T>
 void KeyAll(const uint8_t* reference, size_t count, Numbers numbers, auto shift, uint8_t* keys) {
   const T magnitude = ~SignBit<T>(numbers);

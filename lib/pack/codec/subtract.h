@@ -1,32 +1,35 @@
 #pragma once
 
+// The arithmetic of delta coding. Each element becomes its distance from the reference element in representable values
+// (ULPs, for floats), here called steps.
+
 #include "base/bytes.h"
 #include "model/dtype.h"
 #include "pack/codec/select.h"
 
-// The arithmetic of a difference. An element becomes how many representable values it lies from its reference.
 namespace tensormount::pack {
 
+// The numeric format of the elements in a delta.
 struct Numbers {
-  // `dtype` is null for other data, and `size` is that of all the elements.
+  // `dtype` is null for non-tensor data. `size` is the total size of the elements in bytes.
   static Numbers Of(const DType* dtype, uint64_t size);
   bool is_valid() const;
 
   uint8_t width = 1;
   uint8_t mantissa_bits = 0;  // 0 for anything but floats.
-  uint8_t zero_bits = 0;      // At the low end of every element, as in floats that were widened.
-  uint16_t top_exponent = 0;  // That of group 0.
+  uint8_t zero_bits = 0;      // How many low bits are zero in every element, as in floats that were upcast.
+  uint16_t top_exponent = 0;  // The exponent that AssignGroups maps to group 0.
 };
 
-// `numbers`, with the zero bits and the exponent that suit these elements.
+// Returns `numbers` with `zero_bits` and `top_exponent` chosen for these elements.
 Numbers Fitted(Numbers numbers, ByteSpan elements, ByteSpan reference);
 
-// Small either side of zero: 0, -1, 1, -2 become 0, 1, 2, 3.
+// Writes the differences to `steps`, zigzag-encoded: 0, -1, 1, -2 become 0, 1, 2, 3.
 void Subtract(ByteSpan elements, const uint8_t* reference, Numbers numbers, uint8_t* steps);
 void AddInPlace(MutableByteSpan steps, const uint8_t* reference, Numbers numbers);
 
-// The same change is more steps for a smaller float, so elements are grouped by their reference's exponent. Writes each
-// one's group to `keys`, and returns how many each group has.
+// The same absolute change is more ULPs for a smaller float, so elements are grouped by the exponent of their
+// reference. Writes each element's group to `keys`, and returns the size of each group.
 std::array<size_t, kGroups> AssignGroups(ByteSpan reference, Numbers numbers, uint8_t* keys);
 
 }  // namespace tensormount::pack
