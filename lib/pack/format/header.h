@@ -1,5 +1,7 @@
 #pragma once
 
+// The fixed-size header of a pack's shards, and the shards' file names.
+
 #include <array>
 #include <optional>
 
@@ -11,15 +13,15 @@ namespace tensormount::pack {
 inline constexpr uint32_t kVersion = 2;
 inline constexpr std::array<char, 8> kMagic = {'T', 'M', 'P', 'A', 'C', 'K', '\r', '\n'};
 
-// The first and the last 56 bytes of every shard. Version 1 has no count, and in a later shard no size and that shard's
-// own hash.
+// The first and the last 56 bytes of every shard. In version 1, `shard_count` is 0, and shards after the first have no
+// `manifest_size` and hold their own hash in `sha256`.
 struct Header {
   std::array<char, 8> magic = kMagic;
   uint32_t version = kVersion;
   uint32_t shard = 0;
   uint32_t manifest_size = 0;
   uint32_t shard_count = 0;
-  Digest sha256{};  // The manifest's.
+  Digest sha256{};  // The hash of the manifest.
 
   bool operator==(const Header&) const = default;
 };
@@ -27,17 +29,17 @@ static_assert(sizeof(Header) == 56);
 
 enum class End { kFront, kBack };
 
-// None if that end does not have the magic, or is on a bad sector.
+// Returns nullopt if that end of the file lacks the magic number or is on an unreadable sector.
 std::optional<Header> ReadHeader(const Source& file, End end);
 
-// What a shard's name adds to that of the first.
+// The suffix appended to the first shard's file name to name this shard, such as ".001". Empty for shard 0.
 std::string SuffixOf(uint32_t shard);
-// What follows that while the pack replaces another, or if that was cut short.
+// The additional suffix that later shards have while this pack is replacing another, or if that was interrupted.
 std::string InterimSuffix(const Header& header);
 
-// Whether either end of `file` says that it is a shard of a pack.
+// Whether either end of `file` has a pack header.
 bool IsPack(const Source& file);
-// Whether it says that it is a shard other than the first.
+// Whether the header of `file` marks it as a shard other than the first.
 bool IsLaterShard(const Source& file);
 // The name of the first shard of the pack that `name` belongs to.
 std::string FirstShardOf(const Source& file, const std::string& name);

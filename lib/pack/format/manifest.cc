@@ -77,7 +77,8 @@ class Parser {
     return *flatbuffers::GetRoot<Table>(bytes_.data());
   }
 
-  // Many tables could share one long list, and so ask for far more memory than the manifest has bytes.
+  // Charges `size` bytes against the manifest's size. Without this limit, many tables could point at one long vector,
+  // and so make the parser allocate far more memory than the manifest has bytes.
   void Claim(uint64_t size) {
     Require(size <= unclaimed_);
     unclaimed_ -= size;
@@ -184,7 +185,7 @@ class Parser {
     }
     Require(header_size == file.header_chunks.size());
     for (const Sketch& sketch : file.sketches) Require(sketch.extent.FitsIn(file.chunks.size()));
-    // They are only hints, and a later writer may know more types.
+    // Drop invalid landmarks rather than failing: they are only hints, and a newer writer may support more types.
     std::erase_if(file.landmarks, [&](const Landmark& landmark) {
       return landmark.type > ElementType::MAX || TraitsOf(landmark.type).widen == nullptr ||
              !landmark.extent.FitsIn(file.chunks.size()) ||
@@ -203,7 +204,7 @@ class Parser {
     return file;
   }
 
-  const Header header_;  // Only what the manifest's hash bears out.
+  const Header header_;  // Only the fields that the verified manifest confirms, so no shard number or count.
   const ByteSpan bytes_;
   const std::string& name_;
   uint64_t unclaimed_;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The in-memory form of a pack's manifest, for every format version. docs/pack-format.md defines the fields.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,22 +10,23 @@
 #include "pack/codec/predict.h"
 #include "pack/format/header.h"
 
-// What a pack of any version holds. docs/pack-format.md says what the fields mean.
 namespace tensormount::pack {
 
 inline constexpr uint64_t kLargestManifest = kGiB;
-inline constexpr uint64_t kChunkSize = kMiB;  // What the writer chooses.
+// The largest chunk that the writer produces. Readers accept up to kLargestChunk.
+inline constexpr uint64_t kChunkSize = kMiB;
 inline constexpr uint64_t kLargestChunk = 16 * kMiB;
 inline constexpr uint64_t kGapSize = 4 * kKiB;
 
-// A chunk's cost bounds the work of reading it. A prediction adds as much as the longest chain of differences may cost,
-// so no chunk can rest on two of them.
+// A chunk's "cost" bounds the work of decoding it, and is roughly its delta chain depth. A self-contained chunk costs
+// 1, and a delta or a copy costs 1 plus the costs of the chunks that it refers to. A prediction adds 4, which is also
+// the limit for a chain of deltas, so no dependency chain can contain two predictions.
 inline constexpr int kCostOfPrediction = 4;
 inline constexpr int kHighestCost = 2 * kCostOfPrediction;
-// Whether the writer lets a difference or a copy refer to a chunk of this cost.
+// Whether the writer lets a delta or a copy refer to a chunk of this cost. Costs 4 and 8 are at the chain depth limit.
 inline bool MayReferTo(int cost) { return cost % kCostOfPrediction != 0; }
 
-// The chunks that one predicted chunk needs, counted again for each part.
+// Totals the chunks that must be decoded to read one predicted chunk. A chunk counts once for each part that uses it.
 struct PredictionWork {
   void Add(uint64_t chunk_size) {
     ++chunks;
@@ -35,13 +38,14 @@ struct PredictionWork {
   uint64_t bytes = 0;
 };
 
-// As it is in the file. In version 1 `stored_hash` is a plain SHA-256, and there is no `plain_hash`.
+// A chunk's record, in its on-disk layout. In version 1, `stored_hash` is an ordinary SHA-256 and there is no
+// `plain_hash`.
 struct Chunk {
   Digest stored_hash{};
   Digest plain_hash{};
   uint64_t fast_hash = 0;
   uint64_t offset = 0;
-  uint64_t reference_offset = 0;  // For a predicted chunk, the position of its first part.
+  uint64_t reference_offset = 0;  // For a predicted chunk, the index of its first part in Manifest::parts.
   uint32_t reference_file = 0;
   uint32_t shard = 0;
   uint32_t stored_size = 0;
@@ -63,39 +67,40 @@ struct Chunk {
   bool stands_alone() const { return !has_reference() && !is_predicted(); }
 };
 
-// Bytes of a file that a chunk needs.
+// A range of a file that a chunk depends on.
 struct Reference {
   uint32_t file;
   Extent extent;
 };
 
+// A small sample of a tensor's elements, used to find similar tensors of the same type and shape (`kind`).
 struct Sketch {
   Extent extent;
   uint64_t kind = 0;
   std::array<uint8_t, 128> sample{};
 };
 
-// A few neighbouring values of a tensor, by which it is recognised in any type or shape.
+// A run of consecutive values from a tensor, used to recognise the same weights in another type or shape.
 struct Landmark {
   static constexpr size_t kValues = 64;
 
-  Extent extent;          // Of the tensor.
-  uint64_t position = 0;  // Of the first value, among its elements.
-  uint32_t row = 0;       // The length of its rows, or 0 if it is flat.
+  Extent extent;          // The tensor's range in its file.
+  uint64_t position = 0;  // The element index of values[0] in the tensor.
+  uint32_t row = 0;       // The tensor's row length, or 0 if it is one-dimensional.
   ElementType type = ElementType::F32;
-  uint8_t is_widened = 0;                  // Its values have no more digits than a narrower type has.
+  uint8_t is_widened = 0;                  // 1 if the values fit a narrower type exactly, as after an upcast.
   std::array<uint16_t, kValues> values{};  // As BF16.
   uint16_t padding = 0;
 };
 
-// Chunks that are read as one run of bytes.
+// A sequence of chunks whose decoded bytes are concatenated.
 class ChunkList {
  public:
   void Append(uint32_t number, uint32_t size);
 
   const std::vector<uint32_t>& numbers() const { return numbers_; }
   uint64_t size() const { return ends_.empty() ? 0 : ends_.back(); }
-  // The position in the list of the chunk that holds byte `offset`, and the bytes that it holds.
+  // Returns the list index and the byte range of the chunk that holds byte `offset`.
   Block At(uint64_t offset) const;
   std::vector<Block> Over(Extent extent) const;
 
@@ -121,10 +126,10 @@ struct Manifest {
     std::string path;
     std::optional<Stamp> stamp;
   };
-  // Of a base that the writer found outside any pack.
+  // Extra details of a base that was an ordinary file, not inside a pack, when this pack was written.
   struct PlainFile {
     uint64_t sample_hash = 0;
-    std::string repository;  // On the Hub. Empty if it is not known.
+    std::string repository;  // The Hugging Face Hub repository, or empty if unknown.
     std::string revision;
   };
   struct BaseFile {
@@ -142,11 +147,11 @@ struct Manifest {
     uint64_t size = 0;
   };
 
-  // That of the first shard.
+  // The header of the first shard.
   const Header& header() const { return shards.front().header; }
-  // The file that another pack's `wanted` is, if this has it.
+  // Returns the index of the file in this pack that matches `wanted`, a base file of another pack, if there is one.
   std::optional<uint32_t> Find(const BaseFile& wanted) const;
-  // The file that holds the bytes of files[index].
+  // Returns files[index] or, if that is a link, the file that it links to.
   const File& Target(uint32_t index) const { return files[files[index].link.value_or(index)]; }
   Prediction PredictionOf(const Chunk& chunk) const {
     return {chunk.type, chunk.lead, std::span(parts).subspan(chunk.reference_offset, chunk.part_count)};
@@ -164,13 +169,13 @@ struct Manifest {
   uint64_t data_size = 0;
   uint32_t parity = 0;
   std::vector<Part> parts;
-  bool uses_predictions = false;  // Its own, or those of a base.
+  bool uses_predictions = false;  // Whether any chunk is predicted, or depends on a predicted chunk in a base.
 };
 
-// `bytes` are aligned, and `name` is what errors call the pack. Every position in the result is within what it points
-// into, except those of references.
+// `bytes` must be aligned in memory. `name` names the pack in errors. All indices and offsets in the result have been
+// bounds-checked, except those of references, which Contents::Resolve checks.
 Manifest ParseManifest(const Header& header, ByteSpan bytes, const std::string& name);
-// Of each shard it needs only the payload's size.
+// Returns the manifest as a FlatBuffer. From `manifest.shards`, only the payload sizes are used.
 std::string Serialise(const Manifest& manifest);
 
 }  // namespace tensormount::pack

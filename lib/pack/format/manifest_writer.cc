@@ -5,21 +5,21 @@ namespace {
 
 using flatbuffers::FlatBufferBuilder;
 
-// Our structs lie in memory as the schema's do in the file. The builder's uninitialised vectors would pad by up to a
-// whole struct, which leaves the manifest's size unknown.
+// Our structs have the same layout as the schema's, so each is bit-cast. The builder's uninitialised vectors are not
+// used because they pad by up to a whole struct, which would make the manifest's size unpredictable.
 template <typename InFile, typename Ours>
 auto StructsOf(FlatBufferBuilder& builder, const std::vector<Ours>& ours) {
   return builder.CreateVectorOfNativeStructs(
       ours, +[](const Ours& one) { return std::bit_cast<InFile>(one); });
 }
 
-// A pack that was written before such a list existed must not grow when it is repaired.
+// Omits an empty vector, so that repairing a pack whose manifest lacks this field does not make the manifest larger.
 template <typename InFile, typename Ours>
 auto StructsIfAny(FlatBufferBuilder& builder, const std::vector<Ours>& ours) {
   return ours.empty() ? 0 : StructsOf<InFile>(builder, ours);
 }
 
-// For a table's optional struct, which the builder takes by address.
+// Holds an optional struct field of a table, because the builder takes such fields by pointer.
 template <typename InFile>
 class Field {
  public:
@@ -99,7 +99,7 @@ std::string Serialise(const Manifest& manifest) {
   std::vector<uint64_t> payload_sizes;
   for (const Manifest::Shard& shard : manifest.shards) payload_sizes.push_back(shard.payload.size);
   FlatBufferBuilder builder;
-  builder.ForceDefaults(true);  // So that the size depends on the counts alone.
+  builder.ForceDefaults(true);  // Makes the size depend only on the numbers of entries, not on their values.
   const auto features = WriteAll(builder, FeaturesOf(manifest));
   const auto files = WriteAll(builder, manifest.files);
   const auto folders = WriteAll(builder, manifest.folders);

@@ -11,9 +11,9 @@ namespace tensormount::pack {
 namespace {
 
 constexpr uint64_t kLargestCell = 64 * kKiB;
-constexpr size_t kTableSize = 32;  // ISA-L's, for each coefficient.
+constexpr size_t kTableSize = 32;  // The bytes of lookup table that ISA-L needs for each coefficient.
 
-// A Cauchy matrix: every square part of it can be inverted.
+// The coefficients form a Cauchy matrix, so every square submatrix is invertible.
 uint8_t Coefficient(uint32_t row, uint32_t member) { return gf_inv((kMembers + row) ^ member); }
 
 std::vector<uint8_t> TablesFor(std::vector<uint8_t> coefficients, size_t rows) {
@@ -23,13 +23,14 @@ std::vector<uint8_t> TablesFor(std::vector<uint8_t> coefficients, size_t rows) {
   return tables;
 }
 
-// A sound parity cell, and the row that made it.
+// An intact parity record, and the row of the coefficient matrix that produced it.
 struct Equation {
   uint32_t row;
   Bytes record;
 };
 
-// The first of the `lost` members, from as many equations as there are lost members, and all the other members.
+// Reconstructs the data cell `lost[0]` of a parity group. Needs one equation for each lost cell, and all of the group's
+// other cells in `members`.
 Bytes Solve(const std::vector<Equation>& equations, const std::vector<uint32_t>& lost,
             const std::vector<std::optional<Bytes>>& members, size_t size) {
   const size_t count = lost.size();
@@ -70,7 +71,7 @@ void ParityLayout::Encode(const Read& read, const std::function<void(uint64_t, B
   for (uint32_t at = 0; at < percent_ * kMembers; ++at) matrix.push_back(Coefficient(at / kMembers, at % kMembers));
   std::vector<uint8_t> tables = TablesFor(matrix, percent_);
 
-  // Several groups at once, so that the reads are long.
+  // Encode several groups at once, so that each read is long and sequential.
   const uint64_t band = std::max<uint64_t>(8 * kMiB / kLargestCell / percent_, 1);
   for (uint64_t first = 0; first < groups_; first += band) {
     const uint64_t count = std::min(band, groups_ - first);
@@ -83,7 +84,9 @@ void ParityLayout::Encode(const Read& read, const std::function<void(uint64_t, B
         const uint64_t hash = FastHash(cell);
         std::vector<uint8_t*> sums;
         for (uint32_t row = 0; row < percent_; ++row) {
-          StoreAt<uint64_t>(sums.emplace_back(record(row, group)) + cell_size_ + member * sizeof hash, hash);
+          uint8_t* const sum = record(row, group);
+          sums.push_back(sum);
+          StoreAt<uint64_t>(sum + cell_size_ + member * sizeof hash, hash);
         }
         ec_encode_data_update(static_cast<int>(cell_size_), kMembers, static_cast<int>(percent_),
                               static_cast<int>(member), tables.data(), const_cast<uint8_t*>(cell.data()), sums.data());
@@ -115,7 +118,8 @@ std::optional<Bytes> ParityLayout::Heal(Extent extent, const Read& read) const {
 bool ParityLayout::Covers(std::span<const Extent> lost) const {
   uint64_t total = 0;
   for (const Extent extent : lost) total += extent.size;
-  if (total > size()) return false;  // So the counting below is bounded by the bytes that are really there.
+  // More is lost than all the parity could restore. Returning here also bounds the loops below by the parity's size.
+  if (total > size()) return false;
   std::vector<uint32_t> losses(groups_);
   const auto count = [&](Extent within, uint64_t unit) {
     uint64_t next = 0;
@@ -158,7 +162,9 @@ std::optional<Bytes> ParityLayout::HealCell(uint64_t cell, const Read& read) con
   };
   const auto read_member = [&](uint32_t member) {
     std::optional<Bytes> bytes = UnlessDamaged([&] { return ReadCells(member * groups_ + group, 1, read); });
-    if (!bytes || equations.empty()) return bytes;  // With no record, the chunk's own check has to tell.
+    // Without an intact parity record there is no hash for the cell, so only the chunk's own checksum can detect
+    // damage.
+    if (!bytes || equations.empty()) return bytes;
     const auto hash = Load<uint64_t>(equations.front().record.data() + cell_size_ + member * sizeof(uint64_t));
     return FastHash(bytes->span()) == hash ? bytes : std::nullopt;
   };
@@ -168,7 +174,9 @@ std::optional<Bytes> ParityLayout::HealCell(uint64_t cell, const Read& read) con
   std::vector<std::optional<Bytes>> members(kMembers);
   std::vector<uint32_t> lost = {static_cast<uint32_t>(cell / groups_)};
   for (uint32_t member = 0; member < kMembers && find_equations(lost.size()); ++member) {
-    if (member != lost.front() && !(members[member] = read_member(member))) lost.push_back(member);
+    if (member == lost.front()) continue;
+    members[member] = read_member(member);
+    if (!members[member]) lost.push_back(member);
   }
   if (!find_equations(lost.size())) return std::nullopt;
   return Solve(equations, lost, members, cell_size_);

@@ -1,15 +1,16 @@
 #pragma once
 
+// Reed-Solomon parity for a pack. All offsets are in the pack's stream: the concatenated payloads of its shards.
+
 #include <functional>
 #include <optional>
 #include <span>
 
 #include "base/bytes.h"
 
-// Reed-Solomon over a pack's stream. Positions are all in that stream.
 namespace tensormount::pack {
 
-// Of each group. So a percentage is a number of records.
+// The number of data cells in each parity group. With 100, P percent of parity is P parity records for each group.
 inline constexpr uint32_t kMembers = 100;
 
 class ParityLayout {
@@ -19,14 +20,14 @@ class ParityLayout {
   uint64_t record_count() const { return percent_ * groups_; }
   uint64_t size() const { return record_count() * record_size(); }
 
-  // Throws damage if it cannot read all of the extent.
+  // Reads a range of the stream. Throws an error in kDamage if it cannot read the whole range.
   using Read = std::function<Bytes(Extent)>;
 
-  // Reads the data once, in bounded memory, and hands over every record.
+  // Computes the parity, reading the data once and in bounded memory. Passes the records and their offsets to `write`.
   void Encode(const Read& read, const std::function<void(uint64_t offset, ByteSpan)>& write) const;
-  // None if too much else is damaged.
+  // Reconstructs `extent` from parity. Returns nullopt if there is too much damage.
   std::optional<Bytes> Heal(Extent extent, const Read& read) const;
-  // Whether losing all of these, and nothing else, could be healed.
+  // Whether the parity could reconstruct all of the `lost` ranges, assuming that nothing else is damaged.
   bool Covers(std::span<const Extent> lost) const;
   bool IsSound(uint64_t record, const Read& read) const { return ReadRecord(record, read).has_value(); }
   Extent RecordAt(uint64_t record) const { return {data_size_ + record * record_size(), record_size()}; }
