@@ -5,14 +5,14 @@
 namespace tensormount::pack {
 namespace {
 
-struct Shares {
+struct SizeRatios {
   double predicted = 1;
   double alone = 1;
 };
 
-// On a window from its middle.
-Shares TrySegment(const Segment& segment, const TargetMark& target, const SourceMark& source,
-                  const ReadOptions& options) {
+// Encodes a window from the middle of the segment, to estimate its compression ratio with and without prediction.
+SizeRatios TrySegment(const Segment& segment, const TargetMark& target, const SourceMark& source,
+                      const ReadOptions& options) {
   constexpr uint64_t kWindow = 16 * kKiB;  // In elements.
   const Region& unit = *target.unit;
   const ElementTraits& traits = TraitsOf(target.landmark.type);
@@ -25,16 +25,16 @@ Shares TrySegment(const Segment& segment, const TargetMark& target, const Source
   const Bytes bytes = target.content->Read(window, options);
   const ReadSome read = [&](uint32_t /*file*/, Extent extent) { return source.content->Read(extent, options); };
   const Bytes stored = parts->Encode(bytes.span(), unit, read, Goal::kFast, options);
-  // One byte says that all guesses are right.
+  // Leave out the one byte that even a perfect prediction takes, so that its ratio is 0.
   return {static_cast<double>(stored.size() - 1) / static_cast<double>(bytes.size()),
           std::min(EstimatedShare(bytes, unit.dtype), 1.0)};
 }
 
-// llama.cpp interleaves the two halves of each attention head in Q and K. So the second row of one form is the middle
-// row of the first head in the other, which gives the size of a head.
+// Detects llama.cpp's row permutation, which interleaves the two halves of each attention head in Q and K. The second
+// row of one form then equals the middle row of the first head in the other form, which reveals the head size.
 std::optional<RowOrder> FindRowOrder(const Alignment& alignment, const TargetMark& target, const SourceMark& source,
                                      const ReadOptions& options) {
-  constexpr uint16_t kSmallestHead = 6;  // The first rows of every larger head look like a head of 4.
+  constexpr uint16_t kSmallestHead = 6;  // The first rows of any larger head would also match a head size of 4.
   constexpr uint16_t kLargestHead = 512;
   constexpr uint64_t kLargestGroup = 4 * kMiB;  // In elements.
   const uint32_t row = target.landmark.row;
@@ -83,15 +83,16 @@ Alignment Alignment::Of(const TargetMark& target, const SourceMark& source) {
 }
 
 std::optional<Alignment> TryAlignment(const TargetMark& target, const SourceMark& source, const ReadOptions& options) {
-  constexpr double kClearlyRight = 0.25;  // Of the size that it has alone.
+  // If prediction leaves at most this fraction of the unpredicted size, no other row order is tried.
+  constexpr double kClearlyRight = 0.25;
   Alignment alignment = Alignment::Of(target, source);
-  Shares shares = TrySegment(alignment.segment, target, source, options);
+  SizeRatios shares = TrySegment(alignment.segment, target, source, options);
   const std::optional<RowOrder> order =
       shares.predicted > kClearlyRight * shares.alone ? FindRowOrder(alignment, target, source, options) : std::nullopt;
   if (order) {
     Segment reordered = alignment.segment;
     reordered.from.order = *order;
-    if (const Shares other = TrySegment(reordered, target, source, options); other.predicted < shares.predicted) {
+    if (const SizeRatios other = TrySegment(reordered, target, source, options); other.predicted < shares.predicted) {
       alignment.segment = reordered;
       shares = other;
     }

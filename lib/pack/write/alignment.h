@@ -1,39 +1,41 @@
 #pragma once
 
+// Aligns a tensor with another that holds some of the same weights, and measures how well one predicts the other.
+
 #include "pack/write/landmarks.h"
 #include "pack/write/segments.h"
 
-// Lays one tensor over another that has some of its values, and tries how well that predicts it.
 namespace tensormount::pack {
 
-// A place in a tensor that others may be predicted from.
+// A landmark in a tensor that other tensors may be predicted from.
 struct SourceMark {
-  uint32_t file = 0;  // In the caller's numbering.
+  uint32_t file = 0;  // The caller's number for the file.
   const Source* content = nullptr;
   Landmark landmark;
-  int cost = 1;  // The most of any chunk in the tensor.
+  int cost = 1;  // The highest decode cost (see manifest.h) of any chunk in the tensor.
 };
 
-// A place in a unit that is to be predicted.
+// A landmark in a tensor that is to be predicted.
 struct TargetMark {
   const Region* unit = nullptr;
   const Source* content = nullptr;
   Landmark landmark;
-  uint64_t from = 0;  // The element of the landmark's tensor where what is still to be found starts.
+  uint64_t from = 0;  // The index of the tensor's first element that earlier matches do not cover.
 };
 
 struct Alignment {
-  // The two landmarks are taken to be the same values. It reaches as far as both tensors do.
+  // Aligns the tensors so that the two landmarks coincide. The segment extends as far as the tensors overlap.
   static Alignment Of(const TargetMark& target, const SourceMark& source);
 
   Segment segment;
-  // Where it ends in the tensors of the two landmarks.
+  // The element index at which the segment ends, in each of the two tensors.
   uint64_t target_end = 0;
   uint64_t source_end = 0;
-  double share = 0;  // Of its size that the target takes with it, once that has been tried.
+  double share = 0;  // The target's ratio of compressed to original size with this prediction. Set by TryAlignment.
 };
 
-// The same, with the order of rows that predicts best. None if that is no better than coding the target alone.
+// Like Alignment::Of, but also measures the prediction and picks the best row order. Returns nullopt if prediction is
+// no better than compressing the target on its own.
 std::optional<Alignment> TryAlignment(const TargetMark& target, const SourceMark& source, const ReadOptions& options);
 
 }  // namespace tensormount::pack

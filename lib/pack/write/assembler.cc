@@ -15,7 +15,8 @@ uint64_t RoomForManifest(const Manifest& most, const std::string& name) {
     data_size += chunk.stored_size;
     largest = std::max<uint64_t>(largest, chunk.stored_size);
   }
-  // Any two shards in a row are full between them, or the second would not have been started.
+  // Bound the shard count: any two consecutive shards together hold more than one shard's capacity, or the second would
+  // not have been started.
   const uint64_t stream_size = data_size + ParityLayout(data_size, most.parity).size() + kMiB / 8 * most.parity;
   const uint64_t most_shards =
       most.shard_limit == 0
@@ -110,7 +111,7 @@ void Assembler::AddParity() {
   });
 }
 
-// The headers come last, so until now nothing looks like a pack.
+// The headers are written last, so that an unfinished file is never mistaken for a pack.
 InterimSuffixes Assembler::Finish() {
   manifest_.data_size = stream_size_;
   AddParity();

@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes encoded chunks into a pack's shard files.
+
 #include <map>
 
 #include "output/background_sync.h"
@@ -8,30 +10,31 @@
 
 namespace tensormount::pack {
 
-// By a shard's own suffix, for StagedOutput::Commit.
+// Maps each later shard's suffix to the temporary suffix that it has during StagedOutput::Commit.
 using InterimSuffixes = std::map<std::string, std::string>;
 
-// The room that a manifest needs, if `most` has as many of everything as it could come to have, but shards. Its chunks
-// have their largest stored sizes. Throws if its shard limit is too small.
+// Returns the number of bytes to reserve for the manifest. `most` is a worst-case manifest: every list except `shards`
+// has its greatest possible length, and every chunk its largest stored size. Throws if the shard limit is too small.
 uint64_t RoomForManifest(const Manifest& most, const std::string& name);
 
-// Lays stored chunks out in shards, and adds the parity, the manifests and the headers. For one thread.
+// Lays stored chunks out in shards, and adds the parity, the manifests and the headers. Not thread-safe.
 class Assembler {
  public:
-  // Of `manifest` it needs the shard limit, the parity and the header ranges now, and the rest by Finish. It fills in
-  // where everything is.
+  // `manifest` must already have its shard limit, parity and header ranges, and must be complete before Finish is
+  // called. The assembler fills in the shards and the offsets.
   Assembler(Manifest& manifest, uint64_t manifest_room, const StagedOutput& output);
 
   // Sets the chunk's shard and offset.
   void Add(Chunk& chunk, ByteSpan stored);
-  // Between the files' own chunks and the spare ones.
+  // Writes the gap that separates the files' own chunks from the spare copies of model headers. Call it between the
+  // two.
   void AddGap();
   InterimSuffixes Finish();
 
  private:
   uint64_t Room() const;
   void StartShard();
-  // Makes room at the end of the current shard's payload, and returns where in the file.
+  // Extends the current shard's payload by `size` bytes, and returns their offset in the shard file.
   uint64_t Extend(uint64_t size);
   void AddParity();
   // Visits each file, and the range in it, that holds part of `extent` of the stream.

@@ -8,7 +8,8 @@
 namespace tensormount::pack {
 namespace {
 
-// Version 1 records nothing about tensors, and landmarks are optional in version 2.
+// Computes the sketches and landmarks that a base's manifest lacks. Version 1 records neither, and landmarks are
+// optional in version 2.
 void SketchWhatIsMissing(std::span<BaseFile> files, const std::vector<FileToPack>& tensors, const Job& job) {
   std::map<std::string_view, const FileToPack*> by_path;
   for (const FileToPack& file : tensors) by_path[file.path] = &file;
@@ -37,7 +38,8 @@ Manifest::BaseFile BaseFile::Record(Job& job) const {
   Job uncounted{job.read, job.threads};
   if (record.version_1_manifest) record.sha256 = uncounted.Sha256Of(*sketched.content);
   if (plain == nullptr) return record;
-  record.sha256 = plain->sha256.emplace(plain->take_sha256(uncounted));
+  plain->sha256 = plain->take_sha256(uncounted);
+  record.sha256 = plain->sha256.value();
   record.plain.value().sample_hash = SampleHashOf(*file.plain, job.read);
   return record;
 }

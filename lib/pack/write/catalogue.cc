@@ -7,14 +7,14 @@ namespace {
 
 constexpr uint64_t kSketchesPerFile = 32;
 constexpr uint64_t kLandmarksPerFile = 12;
-constexpr uint32_t kNewestPlace = UINT32_MAX;
-constexpr double kLeastGain = 0.01;  // Of the file's size.
+constexpr uint32_t kAfterAllFiles = UINT32_MAX;
+constexpr double kLeastGain = 0.01;  // A base must save at least this fraction of the file's size.
 
-// What one base has for one unit.
+// A candidate base's match for one unit (roughly, one tensor) of the new file.
 struct Offer {
   size_t unit;
   double score;
-  double elements;  // That it stands for.
+  double elements;  // How many of the file's elements this sampled match represents.
 };
 
 double GainInBytes(std::span<const Offer> offers, std::span<const double> scores) {
@@ -71,10 +71,11 @@ std::vector<Likeness> Catalogue::Find(const SketchedFile::Unit& unit) {
   return relatives_.Find(*unit.sketch, numbers);
 }
 
-// Each base is judged over all its offers, and only by what it adds to those before it. So a run of near copies gives
-// one or two, and a model that was sharded otherwise gives each shard.
+// Greedy selection: each candidate base is scored over all of its matches, counting only its gain over the bases
+// already chosen. So a series of near-identical checkpoints yields one or two bases, while a model that was sharded
+// differently yields every shard.
 std::vector<uint32_t> Catalogue::ChooseRelatives(const SketchedFile& file) {
-  std::map<uint32_t, std::vector<Offer>, std::greater<>> offers;  // Of equals the newest wins.
+  std::map<uint32_t, std::vector<Offer>, std::greater<>> offers;  // Descending order, so the newest file wins a tie.
   std::vector<double> scores;
   for (const SketchedFile::Unit& unit : file.units) {
     const double width = NumbersOf(unit.region).width;
@@ -82,7 +83,7 @@ std::vector<uint32_t> Catalogue::ChooseRelatives(const SketchedFile& file) {
       const uint64_t bytes = std::max(unit.region.extent.size, summaries_.at(likeness.relative.file).stride);
       offers[likeness.relative.file].push_back({scores.size(), ScoreOf(likeness), static_cast<double>(bytes) / width});
     }
-    scores.push_back(Weighed(8 * width, kCostOfPrediction));  // Worse than any relative.
+    scores.push_back(Weighed(8 * width, kCostOfPrediction));  // Start with a score worse than that of any match.
   }
   std::vector<uint32_t> bases;
   const auto gain = [&](const auto& base) { return GainInBytes(base.second, scores); };
@@ -97,12 +98,12 @@ std::vector<uint32_t> Catalogue::ChooseRelatives(const SketchedFile& file) {
 
 std::optional<uint32_t> Catalogue::ChooseSource(const SourceFinder& finder, std::span<const uint32_t> taken) const {
   struct Gain {
-    double sum = 0;  // Of the logarithms of how many times better it scores.
+    double sum = 0;  // The sum of the logarithms of the factors by which this file improves the probes' scores.
     int places = 0;
   };
-  std::map<uint32_t, Gain, std::greater<>> gains;  // Of equals the newest wins.
+  std::map<uint32_t, Gain, std::greater<>> gains;  // Descending order, so the newest file wins a tie.
   for (const SourceFinder::Probe& probe : finder.probes()) {
-    for (const uint32_t found : mark_index_.Find(probe.mark.landmark, kNewestPlace)) {
+    for (const uint32_t found : mark_index_.Find(probe.mark.landmark, kAfterAllFiles)) {
       const auto& [number, mark] = marks_[found];
       const auto cost = static_cast<int>(mark->cost);
       if (!probe.target->Accepts(mark->landmark, cost) || std::ranges::count(taken, number) > 0) continue;
@@ -117,19 +118,24 @@ std::optional<uint32_t> Catalogue::ChooseSource(const SourceFinder& finder, std:
   return std::ranges::max_element(gains, {}, [](const auto& gain) { return gain.second.sum; })->first;
 }
 
-// Each source is searched before the next is chosen, since only its end shows where the next shard has to start.
+// Each chosen base is searched before the next is chosen, because only the end of its match shows where the next shard
+// must start.
 std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file, const Open& open, const ReadOptions& options) {
   constexpr size_t kMostBases = 512;
   std::vector<uint32_t> bases = ChooseRelatives(file);
   SourceFinder finder(SourceFinder::Judging::kByLandmarks, options);
   for (const SketchedFile::Unit& unit : file.units)
     finder.AddTarget(
-        {kNewestPlace, file.content.get(), &unit.region, unit.landmarks, kHighestCost, !bases.empty(), true});
+        {kAfterAllFiles, file.content.get(), &unit.region, unit.landmarks, kHighestCost, !bases.empty(), true});
   for (size_t offered = 0; bases.size() < kMostBases;) {
     for (; offered < bases.size(); ++offered) {
       if (const SketchedFile* base = open(bases[offered])) base->OfferTo(finder, bases[offered]);
     }
-    if (!UnlessDamaged([&] { return finder.Search(), true; })) break;
+    const auto search = [&] {
+      finder.Search();
+      return true;
+    };
+    if (!UnlessDamaged(search)) break;
     const std::optional<uint32_t> source = ChooseSource(finder, bases);
     if (!source) break;
     bases.push_back(*source);
@@ -141,7 +147,7 @@ std::set<uint32_t> Catalogue::FindCoarserForms(const SketchedFile& file) const {
   std::set<uint32_t> coarser;
   for (const SketchedFile::Unit& unit : file.units) {
     for (const Landmark& landmark : unit.cost <= kCostOfPrediction ? unit.landmarks : std::vector<Landmark>()) {
-      for (const uint32_t found : mark_index_.Find(landmark, kNewestPlace)) {
+      for (const uint32_t found : mark_index_.Find(landmark, kAfterAllFiles)) {
         const auto& [number, mark] = marks_[found];
         if (BitsOf(mark->landmark) < BitsOf(landmark) && DistanceBetween(mark->landmark, landmark) <= kFarthestMatch)
           coarser.insert(number);

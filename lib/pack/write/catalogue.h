@@ -1,12 +1,14 @@
 #pragma once
 
+// An index of many files, used to choose the bases for a new pack.
+
 #include <map>
 
 #include "pack/write/sketched_file.h"
 
 namespace tensormount::pack {
 
-// What a catalogue keeps of one file: a handful of its sketches and landmarks, evenly spread.
+// A catalogue's record of one file: a few of its sketches and landmarks (see manifest.h), spread evenly through it.
 struct Summary {
   struct Sample {
     Sketch sketch;
@@ -23,35 +25,38 @@ struct Summary {
   uint64_t stride = 0;  // How many of the file's bytes each sample stands for.
   uint64_t fingerprint = 0;
   std::vector<Sample> samples;
-  std::vector<Mark> marks;  // Only of what others can be predicted from.
+  std::vector<Mark> marks;  // Only for tensors that may be used as prediction sources.
 };
 
 // Picks the few files worth opening as bases, out of any number.
 class Catalogue {
  public:
-  // `number` is the caller's own for the file.
+  // `number` is the caller's identifier for the file.
   void Add(uint32_t number, Summary summary);
-  // The most useful comes first. `file` must know its types. `open` gives a file that lasts, or null.
+  // Opens a catalogued file, or returns null. The file must stay alive until ChooseBases returns.
   using Open = std::function<const SketchedFile*(uint32_t number)>;
+  // Returns the numbers of the best bases for `file`, most useful first. The units of `file` must have their dtypes.
   std::vector<uint32_t> ChooseBases(const SketchedFile& file, const Open& open, const ReadOptions& options);
-  // Those that are a coarser form of `file`, or of a part of it, and are not predicted from anything yet.
+  // Returns the files that hold a lower-precision form of all or part of `file`, and are not yet stored as predictions.
   std::set<uint32_t> FindCoarserForms(const SketchedFile& file) const;
-  // One that is probably the same file.
+  // Returns a file with the same fingerprint, which is probably identical to `file`.
   std::optional<uint32_t> FindTwin(const SketchedFile& file) const;
 
  private:
-  using Kind = std::pair<uint64_t, uint64_t>;  // With its size.
+  // A sketch's kind (the hash of its type and shape) and its size in bytes.
+  using Kind = std::pair<uint64_t, uint64_t>;
 
   std::vector<Likeness> Find(const SketchedFile::Unit& unit);
   std::vector<uint32_t> ChooseRelatives(const SketchedFile& file);
-  // The file that would do most for the places that `finder` is looking for, if any would do much.
+  // Returns the file, not in `taken`, that would most improve the matches of the finder's probes, if the gain is large.
   std::optional<uint32_t> ChooseSource(const SourceFinder& finder, std::span<const uint32_t> taken) const;
 
   std::unordered_map<uint32_t, Summary> summaries_;
-  // A pack's sketches do not say how wide their elements are, so they wait here for the first tensor of their kind.
+  // Sketches that are not indexed yet. Indexing needs the element width, which a pack's sketches do not record, so they
+  // wait here until a tensor of the same kind is looked up.
   std::map<Kind, std::vector<Relative>> waiting_;
   Relatives relatives_;
-  std::vector<std::pair<uint32_t, const Summary::Mark*>> marks_;  // With their file's number.
+  std::vector<std::pair<uint32_t, const Summary::Mark*>> marks_;  // Each landmark, with the number of its file.
   LandmarkIndex mark_index_;
   std::unordered_map<uint64_t, uint32_t> by_fingerprint_;
 };

@@ -6,7 +6,8 @@
 namespace tensormount::pack {
 namespace {
 
-// A difference takes longer to read, and ties two tensors' fates together.
+// A delta is used only if it is below this fraction of the chunk's size when compressed alone, because a delta is
+// slower to read and is lost if its base is damaged.
 constexpr double kWorthwhileDifference = 0.97;
 
 CodedChunk Coded(const Bytes& bytes, const Digest& plain_hash, const Encoded& encoded) {
@@ -52,7 +53,7 @@ ChunkCoder::ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, G
 Bytes ChunkCoder::ReadReference(uint32_t file, Extent extent, const ReadOptions& options) const {
   if (file < files_.size()) return files_[file].content->Read(extent, options);
   const BaseFile& base = plan_.base_files[file - files_.size()];
-  // Once only, so it is not worth a place in memory.
+  // The reference is read only once, so bypass the block cache.
   return base.file.Read(extent, CheckLevel::kStoredSha256, options);
 }
 
@@ -61,7 +62,8 @@ std::optional<CodedChunk> ChunkCoder::Predict(const Piece& piece, const Bytes& b
   const PlannedUnit& unit = *piece.unit;
   std::optional<PieceParts> parts = plan_.PartsOf(unit, piece.extent);
   if (!parts || piece.highest_cost <= kCostOfPrediction) return std::nullopt;
-  // A source is several times the chunk's size, and reading the pack back checks its SHA-256.
+  // Use the cheapest check level for bases: the source data is several times the chunk's size, and the new pack is
+  // verified with SHA-256 when it is read back.
   const ReadSome read = [&](uint32_t file, Extent extent) {
     if (file < files_.size()) return files_[file].content->Read(extent.Overlap({extent.offset, kChunkSize}), options);
     const BaseFile& base = plan_.base_files[file - files_.size()];
@@ -95,10 +97,10 @@ CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest
   };
   const PlannedUnit& unit = *piece.unit;
   const DType* dtype = unit.region.dtype;
-  // Zeros and the like cost next to nothing, and should not depend on anything.
+  // A constant chunk, such as zeros, compresses to almost nothing, so it should not depend on a base.
   if (IsConstant(bytes.span())) return Coded(bytes, plain_hash, Encode(bytes, dtype, Goal::kSmallest));
   if (const auto same = in_bases_.find(plain_hash); same != in_bases_.end() && same->second.cost < piece.highest_cost) {
-    const Place& place = same->second;  // Its hash is only what that base claims.
+    const Place& place = same->second;  // Compare the bytes too, since the base's manifest may be wrong about the hash.
     if (ReadReference(place.file, {place.offset, bytes.size()}, options).text() == bytes.text())
       return referring({{Coding::Copy}}, place);
   }

@@ -1,12 +1,14 @@
 #pragma once
 
+// Encodes each chunk of a new pack: on its own, as a copy, as a delta or as a prediction.
+
 #include <unordered_map>
 
 #include "pack/write/plan.h"
 
 namespace tensormount::pack {
 
-// What becomes one chunk.
+// A range of a file that becomes one chunk.
 struct Piece {
   const PlannedUnit* unit;
   Extent extent;
@@ -25,7 +27,7 @@ class ChunkCoder {
  public:
   ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, Goal goal);
 
-  // The file of a reference or a part is in the plan's numbering.
+  // In the result, references and parts use the Plan's file numbers, not yet the manifest's.
   CodedChunk Code(const Piece& piece, const Bytes& bytes, const Digest& plain_hash, const ReadOptions& options) const;
 
  private:
@@ -39,16 +41,18 @@ class ChunkCoder {
                                     const ReadOptions& options) const;
   Bytes ReadReference(uint32_t file, Extent extent, const ReadOptions& options) const;
 
-  // `related` is the chunk as it is with a reference or a prediction.
+  // `related` is the chunk encoded as a delta or a prediction. Returns it if it saves enough, or else encodes `bytes`
+  // alone.
   CodedChunk SmallerOf(CodedChunk related, const Bytes& bytes, const DType* dtype) const;
 
   const std::vector<FileToPack>& files_;
   const Plan& plan_;
   const Goal goal_;
-  std::unordered_map<Digest, Place, KeyHash> in_bases_;  // By plain hash.
+  // The bases' chunks that may be copied, by the hash of their decoded bytes.
+  std::unordered_map<Digest, Place, KeyHash> in_bases_;
 };
 
-// With no reference, and as bytes of no type.
+// Encodes a self-contained chunk, treating the bytes as untyped data.
 CodedChunk CodedAlone(const Bytes& bytes, const Digest& plain_hash);
 
 }  // namespace tensormount::pack

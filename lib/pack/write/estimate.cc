@@ -8,10 +8,11 @@ namespace {
 
 struct MatchedUnit {
   Region region;
-  std::optional<Likeness> reference;  // Its file is a position among the bases, or past them for the unit's own.
+  // Its file number is an index into the bases, or bases.size() for the file being estimated.
+  std::optional<Likeness> reference;
   std::optional<PlannedPrediction> prediction;
 
-  // Roughly, with the worst for one that has neither.
+  // The rough ratio of compressed to original size. A unit with no delta or prediction gets 2, so that it sorts last.
   double share() const {
     return prediction ? prediction->share : reference ? reference->bits / (8 * NumbersOf(region).width) : 2;
   }
@@ -66,10 +67,11 @@ struct Trial {
   Extent extent;
   double share_alone = 1;
   double share = 1;
-  std::optional<uint32_t> relative_file;  // The first, if there are several.
+  std::optional<uint32_t> relative_file;  // The base file that was used, or the first if there were several.
 };
 
-// Evenly spaced, with the units in order of how well they should shrink, so that each sort gets its due.
+// Picks evenly spaced windows after sorting the units by type and expected compression ratio, so that each class of
+// unit is sampled in proportion to its size.
 std::vector<Trial> ChooseTrials(std::vector<MatchedUnit>& units, uint64_t size) {
   std::ranges::stable_sort(units, {}, [](const MatchedUnit& unit) {
     return std::pair(unit.region.dtype != nullptr ? unit.region.dtype->name : "", unit.share());
@@ -80,7 +82,9 @@ std::vector<Trial> ChooseTrials(std::vector<MatchedUnit>& units, uint64_t size) 
   uint64_t start = 0;
   for (const MatchedUnit& unit : units) {
     const Extent all = unit.region.extent;
-    for (uint64_t at = 0; (at = size / count * trials.size() + size / count / 2) < start + all.size;) {
+    while (true) {
+      const uint64_t at = size / count * trials.size() + size / count / 2;
+      if (at >= start + all.size) break;
       const uint64_t offset = std::min((at - start) / window * window, (all.size - std::min(all.size, window)) / 8 * 8);
       trials.push_back({&unit, all.Overlap({all.offset + offset, window})});
     }
@@ -95,7 +99,8 @@ void Try(Trial& trial, const Source& own, std::span<const SketchedFile> bases, c
   const auto share = [&](const Bytes& stored) {
     return static_cast<double>(stored.size()) / static_cast<double>(bytes.size());
   };
-  trial.share = trial.share_alone = share(Encode(bytes, region.dtype, Goal::kFast).stored);
+  trial.share_alone = share(Encode(bytes, region.dtype, Goal::kFast).stored);
+  trial.share = trial.share_alone;
   if (const auto parts = prediction ? PieceParts::Of(prediction->segments, region, trial.extent) : std::nullopt) {
     const ReadSome read = [&](uint32_t base, Extent extent) {
       trial.relative_file = trial.relative_file.value_or(base);
@@ -115,7 +120,7 @@ void Try(Trial& trial, const Source& own, std::span<const SketchedFile> bases, c
           : std::min(trial.share, share(EncodeDifference(bytes.span(), other.span(), region.dtype, Goal::kFast)));
 }
 
-// The manifest, twice.
+// Estimates the pack's metadata, which is mostly the two copies of the manifest.
 uint64_t OverheadOf(const SketchedFile& file) {
   const uint64_t chunks = file.units.size() + file.content->size() / kChunkSize;
   return 2 * (chunks * sizeof(Chunk) + file.units.size() * (sizeof(Sketch) + sizeof(Landmark))) + 2 * kGapSize;

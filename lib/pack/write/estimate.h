@@ -1,16 +1,18 @@
 #pragma once
 
+// Estimates the size of a pack without writing it.
+
 #include "pack/write/sketched_file.h"
 
 namespace tensormount::pack {
 
 struct SizeEstimate {
-  uint64_t size = 0;                  // Of the pack.
-  std::vector<uint64_t> saved_bytes;  // How much larger it would be without each base.
+  uint64_t size = 0;                  // The size of the pack in bytes.
+  std::vector<uint64_t> saved_bytes;  // For each base, how much larger the pack would be without it.
 };
 
-// Codes a few dozen samples of `file`, which must have at least a KiB, instead of all of it. Sets its units' costs to
-// those that they would have.
+// Encodes a few dozen samples of `file`, which must be at least 1 KiB long. Also sets the decode cost of each of its
+// units to the cost that the unit would have in the pack.
 SizeEstimate EstimateSize(SketchedFile& file, std::span<const SketchedFile> bases, const Job& job);
 
 }  // namespace tensormount::pack

@@ -8,7 +8,7 @@ namespace {
 
 using LandmarkValues = std::array<float, Landmark::kValues>;
 
-// With a mean of 0 and a length of 1, or all zeros.
+// Returns the values with zero mean and unit Euclidean norm, or all zeros if they are constant.
 LandmarkValues Normalised(const Landmark& landmark) {
   std::array<double, Landmark::kValues> wide;
   std::ranges::transform(landmark.values, wide.begin(), [](uint16_t bits) {
@@ -41,7 +41,7 @@ uint64_t SignsOfProjections(LandmarkValues values, uint64_t flips) {
   return signs;
 }
 
-// Near landmarks agree in at least one run of 12 signs.
+// Locality-sensitive hashing: each run of 12 signs is a bucket, and similar landmarks very likely share at least one.
 std::vector<uint64_t> BucketsOf(const Landmark& landmark) {
   constexpr std::array<uint64_t, 3> kFlips = {0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9};
   constexpr int kRun = 12;
@@ -72,7 +72,8 @@ std::vector<Landmark> LandmarksOf(const Region& unit, const Source& file, const 
 }
 
 std::optional<Landmark> NextLandmark(Landmark tensor, uint64_t from, const Source& file, const ReadOptions& options) {
-  constexpr uint64_t kLongestBlank = 64 * kKiB;  // Such as the row of a padding token.
+  // The longest run of constant values to skip, in elements. An example is the embedding row of a padding token.
+  constexpr uint64_t kLongestBlank = 64 * kKiB;
   for (const uint64_t count : {uint64_t{Landmark::kValues}, kLongestBlank}) {
     const std::vector<float> values = ValuesOf(tensor, from, count, file, options);
     for (size_t at = 0; at + Landmark::kValues <= values.size(); at += Landmark::kValues) {
@@ -111,7 +112,7 @@ std::vector<float> ValuesOf(const Landmark& tensor, uint64_t first, uint64_t cou
   return values;
 }
 
-// A widened tensor ranks just below the one that it was widened from.
+// An upcast tensor ranks just below BF16, and so below the tensor that it was upcast from.
 int BitsOf(const Landmark& tensor) {
   return tensor.is_widened != 0 ? TraitsOf(ElementType::BF16).bits - 1 : TraitsOf(tensor.type).bits;
 }

@@ -29,16 +29,17 @@ class Planner {
   }
 
   Plan Finish() && {
-    // Bases do not change, so only the choice among our own has to go in order.
+    // Matching against the bases can run in parallel, since they are fixed. Only matching within this pack is
+    // sequential.
     from_bases_.resize(plan_.units.size());
     ParallelFor(plan_.units.size(), job_.threads, [&](size_t index) {
       PlannedUnit& unit = plan_.units[index];
       if (!IsMatchable(unit.region)) return;
       unit.sketch = SketchOf(unit.region, *files_[unit.file].content, job_.read);
       unit.landmarks = LandmarksOf(unit.region, *files_[unit.file].content, job_.read);
-      from_bases_[index] = Narrowed(unit, in_bases_.Find(*unit.sketch, NumbersOf(unit.region)));
+      from_bases_[index] = BestCandidateOf(unit, in_bases_.Find(*unit.sketch, NumbersOf(unit.region)));
     });
-    // The finest types come first, so that they are the sources of the others.
+    // Plan the most precise types first, so that less precise ones can be predicted from them.
     std::map<std::pair<int, uint32_t>, std::vector<size_t>> batches;
     for (size_t index = 0; index < plan_.units.size(); ++index) {
       const PlannedUnit& unit = plan_.units[index];
@@ -68,7 +69,7 @@ class Planner {
     file.OfferTo(finder_, number);
   }
 
-  // Of the size of the unit's window.
+  // Delta-encodes the unit's sample window against `relative`, and returns the ratio of encoded to original size.
   double ShareOfDifference(const PlannedUnit& unit, const Relative& relative) const {
     const Bytes window = ContentOf(unit.file).Read(WindowOf(unit.region.extent), job_.read);
     const Bytes other = ContentOf(relative.file).Read(WindowOf(relative.sketch->extent), job_.read);
@@ -76,8 +77,8 @@ class Planner {
     return static_cast<double>(size) / static_cast<double>(window.size());
   }
 
-  // The best of `candidates` that can be referred to, if any. Of equals the newest wins.
-  std::vector<Likeness> Narrowed(const PlannedUnit& unit, std::vector<Likeness> candidates) const {
+  // Returns the best candidate that the delta chain depth limit allows, or nothing. The newest wins a tie.
+  std::vector<Likeness> BestCandidateOf(const PlannedUnit& unit, std::vector<Likeness> candidates) const {
     std::erase_if(candidates, [&](const Likeness& one) {
       return one.relative.cost >= unit.cost || !MayReferTo(one.relative.cost);
     });
@@ -96,7 +97,8 @@ class Planner {
     return {candidates[std::ranges::min_element(sizes) - sizes.begin()]};
   }
 
-  // `batch` are units of one file. None is predicted from another of them, since their costs are not known yet.
+  // `batch` holds the indices of units of one file. None of them is predicted from another in the batch, because their
+  // decode costs are not known yet.
   void ChooseForAll(std::span<const size_t> batch) {
     for (const size_t index : batch) {
       const PlannedUnit& unit = plan_.units[index];
@@ -119,11 +121,12 @@ class Planner {
     const Numbers numbers = NumbersOf(unit.region);
     int cost = 1;
     for (const Likeness& own : own_.Find(*unit.sketch, numbers)) {
-      // It may be the very same, and then sharing its chunks is best, however deep they lie.
+      // Equal sketches may mean identical tensors. Allow for that tensor's decode cost, so that its chunks can be
+      // shared however deep their delta chains are.
       if (own.bits == 0 && own.relative.cost <= unit.cost) cost = std::max(cost, own.relative.cost);
       candidates.push_back(own);
     }
-    for (const Likeness& best : Narrowed(unit, std::move(candidates))) {
+    for (const Likeness& best : BestCandidateOf(unit, std::move(candidates))) {
       if (unit.prediction && IsBetter(*unit.prediction, ShareOfDifference(unit, best.relative), best.relative.cost))
         break;
       unit.prediction.reset();
@@ -143,7 +146,8 @@ class Planner {
     if (file >= files_.size()) plan_.useful_base_files.insert(file - files_.size());
   }
 
-  // Tokenizers and the like have no sketches, but are often the very same file.
+  // Marks as useful the base files that have the same size and first chunk as one of ours. Files such as tokenizers
+  // have no sketches, but are often identical.
   void FindFilesWithSameStart() {
     std::multimap<uint64_t, uint32_t> by_size;
     for (uint32_t index = 0; index < plan_.base_files.size(); ++index) {
@@ -171,14 +175,15 @@ class Planner {
   const std::vector<FileToPack>& files_;
   Job& job_;
   Plan plan_;
-  std::map<std::pair<uint64_t, uint64_t>, Numbers> kinds_;  // Ours, by kind and size.
+  // The numeric format of each (kind, size) of unit being packed.
+  std::map<std::pair<uint64_t, uint64_t>, Numbers> kinds_;
   Relatives in_bases_;
   Relatives own_;
-  std::vector<std::vector<Likeness>> from_bases_;  // By unit.
+  std::vector<std::vector<Likeness>> from_bases_;  // For each unit, its best match in the bases, if any.
   SourceFinder finder_;
 };
 
-// As a reader will count it.
+// Adds the chunks that `part` overlaps to `work`, counting them as the reader does when it enforces the limit.
 void AddWork(const Plan& plan, const Part& part, PredictionWork& work) {
   const Extent needed = part.extent();
   if (part.file >= plan.own_files) {

@@ -1,11 +1,12 @@
 #pragma once
 
+// Chooses the delta base or prediction source of each tensor, before any tensor is encoded.
+
 #include "pack/write/bases.h"
 
-// Chooses what each tensor is coded against, before any is.
 namespace tensormount::pack {
 
-// Less is not worth depending on a base for.
+// Copying fewer bytes than this is not worth a dependency on a base.
 inline constexpr uint64_t kLeastToCopy = 16 * kKiB;
 
 struct PlannedUnit {
@@ -13,21 +14,22 @@ struct PlannedUnit {
   Region region;
   std::optional<Sketch> sketch;
   std::vector<Landmark> landmarks;
-  // At most one of these two.
+  // At most one of these two is set.
   std::optional<Relative> reference;
   std::optional<PlannedPrediction> prediction;
-  int cost = kHighestCost;  // None of its chunks may cost more, since later units count on that.
+  // The highest decode cost (see manifest.h) that the unit's chunks may have. Later units rely on this bound.
+  int cost = kHighestCost;
 };
 
 // Files are numbered as in a manifest: those being packed, and then `base_files`.
 struct Plan {
-  // For the chunk at `piece` of `unit`. None if it is not to be predicted.
+  // Returns the prediction sources for the chunk at `piece` of `unit`, or nullopt if that chunk is not to be predicted.
   std::optional<PieceParts> PartsOf(const PlannedUnit& unit, Extent piece) const;
 
   uint32_t own_files = 0;
   std::vector<PlannedUnit> units;  // In the order of the files.
   std::vector<BaseFile> base_files;
-  std::set<uint32_t> useful_base_files;  // Those that have something in common with ours.
+  std::set<uint32_t> useful_base_files;  // Indices of the base files that share data with the files being packed.
 };
 
 Plan MakePlan(const std::vector<FileToPack>& files, const Bases& bases, Runtime& runtime, Job& job);

@@ -7,12 +7,13 @@ namespace {
 
 using Sample = decltype(Sketch::sample);
 
-// How many of a bucket's newest entries are compared. Buckets fill up only with near copies, or where the signs say
-// nothing.
+// Only this many of a bucket's newest entries are compared. A bucket grows larger only with near-identical tensors, or
+// if the sign bits carry no information.
 constexpr size_t kMostPerBucket = 128;
 
-// Training seldom changes a sign, so a relative shares at least one run of eight. One more bucket holds all of a kind.
-// Each cost has its own, so that the many deep tensors of a long run do not crowd out the few shallow ones.
+// Locality-sensitive hashing on sign bits. Training seldom flips a sign, so related tensors share at least one run of
+// eight signs. One extra bucket holds all tensors of the same type and shape. Each decode cost has separate buckets, so
+// that a long training run's many tensors with deep delta chains do not crowd out the few with shallow ones.
 std::vector<uint64_t> BucketsOf(const Sketch& sketch, Numbers numbers, int cost) {
   const auto bucket = [&](uint64_t run, uint64_t signs) {
     const std::array<uint64_t, 5> parts = {sketch.kind, sketch.extent.size, static_cast<uint64_t>(cost), run, signs};
@@ -54,12 +55,12 @@ Sketch SketchOf(const Region& unit, const Source& file, const ReadOptions& optio
   return sketch;
 }
 
-// Always taking the nearest relative would use up a long run's depth at its start, and leave the rest ever farther from
-// what they may refer to.
+// Without this penalty, always choosing the most similar base would reach the delta chain depth limit at the start of a
+// long training run, leaving later checkpoints ever further from the bases that they may still use.
 double Weighed(double size, int cost) {
-  constexpr double kDearerPerStep = 1.2;
+  constexpr double kPenaltyPerChainStep = 1.2;
   const int steps = cost > kCostOfPrediction ? cost - kCostOfPrediction + 1 : cost;
-  return size * std::pow(kDearerPerStep, steps);
+  return size * std::pow(kPenaltyPerChainStep, steps);
 }
 
 void Relatives::Add(const Relative& relative, Numbers numbers) {
@@ -81,7 +82,7 @@ std::vector<Likeness> Relatives::Find(const Sketch& sketch, Numbers numbers) con
   std::ranges::sort(near);
   near.erase(std::unique(near.begin(), near.end()), near.end());
 
-  // Its own elements in another order are as far from it as a stranger's would be.
+  // Estimate the distance to an unrelated tensor by comparing the sample with rotations of itself.
   Sample shuffled = sketch.sample;
   double by_chance = 0;
   for (int turn = 0; turn < 4; ++turn) {

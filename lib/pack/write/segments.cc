@@ -5,7 +5,8 @@
 namespace tensormount::pack {
 namespace {
 
-// The same segment in bytes, if its elements have only moved. Those keep every bit, also of a NaN.
+// If the source has the same type and the segment is block-aligned, returns the segment in units of bytes. Copying
+// bytes preserves every bit, even of a NaN.
 std::optional<Segment> AsMovedBytes(Segment segment, ElementType type) {
   const ElementTraits& traits = TraitsOf(type);
   Part& from = segment.from;
@@ -19,7 +20,7 @@ std::optional<Segment> AsMovedBytes(Segment segment, ElementType type) {
   return segment;
 }
 
-// With zeros for what no segment has.
+// Returns the parts that cover `elements`, with parts of type Zero wherever no segment applies.
 std::vector<Part> PartsOver(std::span<const Segment> segments, Extent elements) {
   std::vector<Part> parts;
   uint64_t end = elements.offset;
@@ -41,7 +42,7 @@ std::vector<Part> PartsOver(std::span<const Segment> segments, Extent elements) 
   return parts;
 }
 
-// A scale of 1, unless the unit has one for each of these elements.
+// Reads the FP8 scales for `elements`. Returns a single scale of 1 if the unit lacks scales for any of them.
 Scaling ScalingFor(const Region& unit, Extent elements, const ReadOptions& options) {
   if (!unit.scales) return {};
   const auto& [data, dtype, tiles] = *unit.scales;

@@ -1,32 +1,33 @@
 #pragma once
 
+// Describes the sources that a tensor is predicted from, and divides them into parts for each of its chunks.
+
 #include "pack/write/units.h"
 
-// What a unit is predicted from, and the parts that this gives each of its chunks.
 namespace tensormount::pack {
 
-// A run of a unit's elements that another tensor has too.
+// A run of a unit's elements that also occurs in another tensor.
 struct Segment {
   Extent elements;  // Counted from the unit's start.
-  Part from;        // Where they start there. Its count is not used.
+  Part from;        // Where the run starts in the source tensor. Its `count` is unused.
 };
 
 struct PlannedPrediction {
-  std::vector<Segment> segments;  // In order and apart.
-  int source_cost = 1;            // The most that any chunk which they need costs.
-  double share = 1;               // Of its size that the unit will take, as trials suggest.
+  std::vector<Segment> segments;  // Sorted and non-overlapping.
+  int source_cost = 1;            // The highest decode cost (see manifest.h) of any source chunk.
+  double share = 1;               // The unit's ratio of compressed to original size, estimated by trials.
 };
 
-// Than a difference that takes `share` of the unit's size, from a relative of that cost. A difference is simpler, and
-// so wins a tie.
+// Whether `prediction` beats a delta that has the compression ratio `share` and a base with decode cost `cost`. A delta
+// is simpler, so it wins a tie.
 bool IsBetter(const PlannedPrediction& prediction, double share, int cost);
 
 // The prediction of one extent of a unit.
 struct PieceParts {
-  // None if no segment reaches it.
+  // Returns nullopt if no segment overlaps `piece`.
   static std::optional<PieceParts> Of(std::span<const Segment> segments, const Region& unit, Extent piece);
 
-  // `bytes` are those of that extent.
+  // `bytes` are the contents of the `piece` that was passed to Of.
   Bytes Encode(ByteSpan bytes, const Region& unit, const ReadSome& read, Goal goal, const ReadOptions& options) const;
 
   ElementType type = ElementType::Byte;

@@ -38,7 +38,7 @@ bool SketchedFile::lacks_landmarks() const {
   return !units.empty() && std::ranges::all_of(units, [](const Unit& unit) { return unit.landmarks.empty(); });
 }
 
-// Not of differences, where each would mean decoding several chunks.
+// Skips units that are stored as deltas, because reading each of their landmarks would decode several chunks.
 void SketchedFile::TakeLandmarks(const FileToPack& tensors, const Job& job) {
   const std::vector<Region> regions = UnitsOf(tensors);
   ParallelFor(units.size(), job.threads, [&](size_t index) {
@@ -61,9 +61,10 @@ void SketchedFile::OfferTo(SourceFinder& finder, uint32_t number) const {
   }
 }
 
-// Only the values show whether an F32 tensor has been widened, so the largest of each type is looked at.
+// Only its values show whether a tensor was upcast from a narrower type, so the largest tensor of each type is sampled.
 double MeanBitsOf(const FileToPack& file, const ReadOptions& options) {
-  std::map<std::string_view, std::pair<uint64_t, Region>> types;  // Their bytes, and their largest tensor.
+  // For each type: its total bytes, and its largest tensor.
+  std::map<std::string_view, std::pair<uint64_t, Region>> types;
   for (const Region& tensor : file.tensors) {
     auto& [bytes, largest] = types[tensor.dtype->name];
     bytes += tensor.extent.size;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The samples of a file's tensors that are used to find similar tensors.
+
 #include "pack/pack.h"
 #include "pack/read/contents.h"
 #include "pack/write/relatives.h"
@@ -8,35 +10,37 @@
 
 namespace tensormount::pack {
 
-// A file as the search for relatives sees it, whether it is packed yet or not.
+// A file with the sketches and landmarks (see manifest.h) of its tensors. The file may be packed or not.
 struct SketchedFile {
   struct Unit {
-    Region region;  // In a pack, it has no type.
+    Region region;  // Its dtype is null if the file is in a pack.
     std::optional<Sketch> sketch;
     std::vector<Landmark> landmarks;
     int cost = 1;
   };
 
   static SketchedFile Of(const FileToPack& file, const Job& job);
-  // A file of a pack, with only the units that the manifest has a sketch of. `pack` is one of the family.
+  // Describes a file in `pack`, which must be a member of `family`. Has only the units that have a sketch in the
+  // manifest.
   static SketchedFile Of(const std::shared_ptr<const Family>& family, const Contents& pack, uint32_t file,
                          Runtime& runtime);
 
-  // A pack need not record landmarks. If it has none, they can be taken once it is known where the tensors are.
+  // Landmarks are optional in a manifest. If a file has none, TakeLandmarks computes them from the tensors' locations.
   bool lacks_landmarks() const;
   void TakeLandmarks(const FileToPack& tensors, const Job& job);
 
-  // Equal for equal files, and seldom for any but near copies.
+  // A hash of the file's size and sketches. Equal for identical files, and rarely for others unless they are near
+  // copies.
   uint64_t Fingerprint() const;
-  // Lets others be predicted from it, as file `number`.
+  // Adds this file's tensors to `finder` as prediction sources, with the file number `number`.
   void OfferTo(SourceFinder& finder, uint32_t number) const;
 
   SourcePtr content;
   std::vector<Unit> units;
 };
 
-// How much of a weight it keeps: the mean over its bytes, to a quarter of a bit. 0 if it has no tensors that can be
-// predicted.
+// The file's precision: the mean of BitsOf its tensors, weighted by size and rounded to a quarter of a bit. 0 if it has
+// no tensors that can be predicted.
 double MeanBitsOf(const FileToPack& file, const ReadOptions& options);
 double MeanBitsOf(std::span<const Landmark> landmarks);
 

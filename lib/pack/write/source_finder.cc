@@ -26,12 +26,12 @@ bool SourceFinder::Target::Accepts(const Landmark& source, int cost) const {
 }
 
 std::optional<double> SourceFinder::Score(const Landmark& target, const Landmark& source, int cost) {
-  constexpr double kLeastThatShows = 1e-6;
-  // A coarse target's own rounding hides how much a quantised source has lost.
-  constexpr double kDearerIfQuantised = 1.2;
+  constexpr double kDistanceFloor = 1e-6;
+  // Penalise quantised sources: a low-precision target's own rounding hides how much such a source has lost.
+  constexpr double kQuantisedSourcePenalty = 1.2;
   const double distance = DistanceBetween(target, source);
   if (distance > kFarthestMatch) return std::nullopt;
-  return Weighed(distance + kLeastThatShows, cost) * (IsQuantised(source) ? kDearerIfQuantised : 1);
+  return Weighed(distance + kDistanceFloor, cost) * (IsQuantised(source) ? kQuantisedSourcePenalty : 1);
 }
 
 void SourceFinder::AddSource(const SourceMark& source) {
@@ -61,13 +61,17 @@ void SourceFinder::AddProbe(const Target& target, const Landmark& landmark, uint
 
 void SourceFinder::Search() {
   do {
-    while (!due_.empty()) LookUp(probes_[due_.extract(due_.begin()).value()]);
+    while (!due_.empty()) {
+      const uint32_t probe = *due_.begin();
+      due_.erase(due_.begin());
+      LookUp(probes_[probe]);
+    }
   } while (ScanGaps());
 }
 
 void SourceFinder::LookUp(Probe& probe) {
   constexpr size_t kMostTrials = 3;
-  // Of equals, the file that has served last comes first, and then the nearest.
+  // Among equal scores, prefer the file of the last chosen source, and then the file with the nearest number.
   std::vector<std::tuple<double, bool, uint32_t, uint32_t>> candidates;
   for (const uint32_t number : source_index_.Find(probe.mark.landmark, probe.target->file)) {
     const SourceMark& source = sources_[number];
@@ -111,7 +115,7 @@ void SourceFinder::Follow(const Probe& probe, uint32_t source) {
       !followed_sources_.insert({rest.file, rest.landmark.extent.offset, alignment.source_end}).second) {
     return;
   }
-  // A gap that this match starts in has turned out to be none.
+  // Drop any gap whose start lies within this match, since those elements are now accounted for.
   std::erase_if(gaps_, [&](Gap gap) {
     return sources_[gap.source].file == rest.file && sources_[gap.source].landmark.extent == rest.landmark.extent &&
            gap.from < alignment.source_end && gap.from + alignment.segment.elements.size >= alignment.source_end;
@@ -123,7 +127,8 @@ void SourceFinder::Follow(const Probe& probe, uint32_t source) {
   }
 }
 
-// Returns whether it has found a new source. The newest gaps come first, so that it follows one buffer to its end.
+// Searches the gaps for unmatched probes, and returns whether it found a new source. It tries the file of the last
+// match first, and the furthest gap first, so that it follows one flat buffer to its end.
 bool SourceFinder::ScanGaps() {
   constexpr size_t kMostMisses = 64;
   if (gaps_.empty()) return false;
@@ -149,7 +154,7 @@ bool SourceFinder::ScanGaps() {
   return false;
 }
 
-// A float keeps its sign in every other float type.
+// Slides a window over the gap and compares sign bits, which survive conversion between float types.
 bool SourceFinder::Scan(Gap gap, const ProbesBySigns& waiting) {
   constexpr uint64_t kLongestGap = 64 * kKiB;  // In elements.
   SourceMark found = sources_[gap.source];
@@ -174,7 +179,7 @@ bool SourceFinder::Scan(Gap gap, const ProbesBySigns& waiting) {
 }
 
 std::vector<std::optional<PlannedPrediction>> SourceFinder::TakePredictions() {
-  std::map<const Target*, std::map<uint64_t, const Probe*>> matched;  // By where they start.
+  std::map<const Target*, std::map<uint64_t, const Probe*>> matched;  // Each target's matches, by first element.
   for (const Probe& probe : probes_) {
     if (probe.alignment) matched[probe.target][probe.alignment->segment.elements.offset] = &probe;
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the source tensors from which other tensors can be predicted.
+
 #include <deque>
 #include <set>
 
@@ -7,10 +9,10 @@
 
 namespace tensormount::pack {
 
-// Finds what units can be predicted from, by their values alone.
+// Finds prediction sources by comparing values alone, not names or shapes.
 //
-// A match reaches until one of the two tensors ends. The other one then gets a new landmark at that place, which finds
-// the next member of a fused matrix, the next shard, or the next weight in an optimiser's flat buffer.
+// A match extends until one of the two tensors ends. The longer tensor then gets a new landmark at that position, which
+// finds the next member of a fused matrix, the next shard, or the next weight in an optimiser's flat buffer.
 class SourceFinder {
  public:
   struct Target {
@@ -19,41 +21,43 @@ class SourceFinder {
     const Region* unit = nullptr;
     std::span<const Landmark> landmarks;
     int highest_cost = kHighestCost;
-    bool has_relative = false;  // Of its own type and shape, which is better than any other source of that type.
-    bool needs_finer = false;   // No source may be coarser than it is.
+    // A delta base of the same type and shape exists, so sources of that type are not considered.
+    bool has_relative = false;
+    bool needs_finer = false;  // Sources of lower precision than the target are rejected.
 
     bool Accepts(const Landmark& source, int cost) const;
   };
 
-  // A place in a target, and what has been found for it so far.
+  // A position in a target, and the best match found for it so far.
   struct Probe {
     const Target* target;
     TargetMark mark;
-    double score;  // That of its source, or a worse one than any source has.
+    double score;  // The Score of the matched source. Until there is one, it is worse than any real score.
     std::optional<Alignment> alignment;
     int source_cost = 1;
     std::set<uint32_t> tried;
   };
 
-  // kByLandmarks takes the nearest landmark at its word, and so reads far less.
+  // kByTrial test-encodes the best candidates. kByLandmarks trusts the nearest landmark, and so reads far less.
   enum class Judging { kByTrial, kByLandmarks };
 
   SourceFinder(Judging judging, ReadOptions options) : judging_(judging), options_(std::move(options)) {}
 
-  // These take effect in Search. What they point to must last. All targets at one time are of one file.
+  // These take effect in the next Search. The objects that the arguments point to must stay alive. All targets added
+  // between two calls of TakePredictions must be from the same file.
   void AddSource(const SourceMark& source);
   void AddTarget(const Target& target);
   void Search();
 
   const std::deque<Probe>& probes() const { return probes_; }
-  // One for each target, which it then forgets.
+  // Returns one entry for each target, in the order added, and clears the targets.
   std::vector<std::optional<PlannedPrediction>> TakePredictions();
 
-  // How promising a source is for the place at `target`. The lower the better. None if it is a stranger.
+  // Scores `source` as a match for `target`. Lower is better. Returns nullopt if the two are unrelated.
   static std::optional<double> Score(const Landmark& target, const Landmark& source, int cost);
 
  private:
-  // Where a flat tensor may go on with small ones, which have no landmarks, before the next large one.
+  // A position in a flat buffer where small tensors, which have no landmarks, may come before the next large tensor.
   struct Gap {
     uint32_t source;
     uint64_t from;
@@ -71,16 +75,17 @@ class SourceFinder {
   const ReadOptions options_;
   std::deque<SourceMark> sources_;
   LandmarkIndex source_index_;
-  std::set<std::array<uint64_t, 3>> followed_sources_;  // The file, the tensor's offset and the element.
-  std::vector<Gap> gaps_;                               // Those that nothing has been found in.
+  // Where matches have ended: {file, tensor offset, element index}.
+  std::set<std::array<uint64_t, 3>> followed_sources_;
+  std::vector<Gap> gaps_;  // The gaps in which no match has been found yet.
 
   std::deque<Target> targets_;
   std::deque<Probe> probes_;
   LandmarkIndex probe_index_;
   std::set<std::array<uint64_t, 2>> followed_targets_;
-  std::set<uint32_t> due_;                           // Probes that there may be something new for.
-  std::set<std::pair<uint32_t, uint64_t>> scanned_;  // The gaps that these targets are not in.
-  uint32_t last_file_ = 0;                           // Of the last source that was chosen.
+  std::set<uint32_t> due_;  // Probes to look up, because they are new or a similar source was added.
+  std::set<std::pair<uint32_t, uint64_t>> scanned_;  // Gaps already scanned in vain for the current targets.
+  uint32_t last_file_ = 0;                           // The file of the most recently chosen source.
 };
 
 }  // namespace tensormount::pack

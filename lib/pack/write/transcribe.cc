@@ -8,9 +8,9 @@
 namespace tensormount::pack {
 namespace {
 
-// For each chunk, where else its plain bytes may be had: the files fall back on their spare headers, and those are
-// ranges of the files.
-std::vector<std::pair<SourcePtr, Extent>> OtherWays(const Pack& pack) {
+// For each chunk, returns another place to read its decoded bytes. A file's chunk is read through the file, which falls
+// back on the spare copy of its header. A spare chunk is read from the file's header ranges.
+std::vector<std::pair<SourcePtr, Extent>> FallbackSourcesOf(const Pack& pack) {
   const Manifest& manifest = pack.family->root().manifest();
   std::vector<std::pair<SourcePtr, Extent>> ways(manifest.chunks.size());
   const auto note = [&](const ChunkList& list, const SourcePtr& content) {
@@ -38,18 +38,18 @@ uint32_t FirstSpare(const Manifest& manifest) {
 
 InterimSuffixes Transcribe(const Pack& pack, const StagedOutput& output, Job& job) {
   const Shards& shards = pack.family->root().shards();
-  const auto other_ways = OtherWays(pack);
+  const auto fallback_sources = FallbackSourcesOf(pack);
   const auto recover = [&](uint32_t number) -> CodedChunk {
     const Chunk& chunk = shards.manifest().chunks[number];
     if (chunk.coding == Coding::Copy) return {chunk};
-    // A read that fails only once must not cost the chunk its coding.
+    // Try the read twice, so that a transient failure does not cause the chunk to be re-encoded.
     if (const std::optional<Bytes> stored = UnlessDamaged([&] { return shards.Read(number, job.read); }))
       return {chunk, *stored};
     try {
       return {chunk, shards.Read(number, job.read)};
     } catch (const Error& failure) {
       failure.RethrowUnless(kDamage);
-      const auto& [source, extent] = other_ways[number];
+      const auto& [source, extent] = fallback_sources[number];
       if (!source) throw;
       const Bytes bytes = source->Read(extent, job.read);
       if (LeafHash(bytes.span()) != chunk.plain_hash) throw;
@@ -62,7 +62,8 @@ InterimSuffixes Transcribe(const Pack& pack, const StagedOutput& output, Job& jo
   const auto copy = [&](uint32_t first, uint32_t end) {
     ParallelInOrder(end - first, job.threads, [&](size_t index) -> OrderedStep {
       return [&, number = first + index, coded = recover(first + index)] {
-        assembler.Add(manifest.chunks[number] = coded.chunk, coded.stored.span());
+        manifest.chunks[number] = coded.chunk;
+        assembler.Add(manifest.chunks[number], coded.stored.span());
         job.done_bytes += coded.stored.size();
       };
     });

@@ -1,13 +1,15 @@
 #pragma once
 
+// Rewrites a damaged pack, for the repair command.
+
 #include "pack/pack.h"
 #include "pack/write/assembler.h"
 #include "source/stream.h"
 
 namespace tensormount::pack {
 
-// Writes a version 2 pack again as it was first written, making what is damaged from its parity and its spare copies.
-// No chunk's cost changes, so whatever rests on the pack still does.
+// Rewrites a version 2 pack as it was first written, reconstructing damaged parts from its parity and spare copies. No
+// chunk's delta chain gets deeper, so packs that depend on this one remain valid.
 InterimSuffixes Transcribe(const Pack& pack, const StagedOutput& output, Job& job);
 
 }  // namespace tensormount::pack

@@ -65,7 +65,7 @@ std::vector<Extent> HeaderRangesOf(const FileToPack& file) {
     if (ranges.empty() || ranges.back().end() < extent.offset) return ranges.push_back(extent);
     ranges.back().size = std::max(ranges.back().end(), extent.end()) - ranges.back().offset;
   };
-  add({0, std::min(size, 4 * kKiB)});  // Its format is told by these.
+  add({0, std::min(size, 4 * kKiB)});  // The file's format is detected from its first bytes.
   const uint64_t from = file.needed == FileToPack::Needed::kEnds ? size - std::min(size / 16, 64 * kKiB) : 0;
   for (const Region& tile : Tile(file)) {
     if (tile.dtype == nullptr) add(tile.extent.Overlap({from, size - from}));

@@ -1,5 +1,7 @@
 #pragma once
 
+// Divides files into units for packing. A unit is one large tensor, a run of small ones, or other data.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -7,23 +9,22 @@
 #include "model/model.h"
 #include "pack/format/manifest.h"
 
-// How files are cut up for packing.
 namespace tensormount::pack {
 
-// The tensor of scales that goes with an FP8 one.
+// The tensor of scales that belongs to an FP8 tensor.
 struct TileScales {
   SourcePtr data;
   const DType* dtype = nullptr;
   Scaling::Tiles tiles;
 };
 
-// A run of a file that holds elements of one type, or with a null type anything else.
+// A range of a file that holds elements of one type or, if `dtype` is null, non-tensor data.
 struct Region {
   Extent extent;
   const DType* dtype = nullptr;
-  uint64_t kind = 0;      // Equal for regions that could be relatives.
-  bool is_mixed = false;  // It holds several small tensors.
-  // In elements: the length of a row, and of each matrix in a stack of them. 0 if it has none.
+  uint64_t kind = 0;      // A hash of the type and shape. A delta base must be of the same kind.
+  bool is_mixed = false;  // The region holds several small tensors.
+  // The number of elements in a row, and in each matrix of a stack of matrices. 0 if not applicable.
   uint32_t row = 0;
   uint64_t matrix = 0;
   std::shared_ptr<const TileScales> scales;
@@ -34,23 +35,24 @@ struct FileToPack {
   std::string path;
   SourcePtr content;
   std::optional<Stamp> stamp;
-  std::optional<uint32_t> link;  // The position of an earlier file that this is another name for.
-  std::string origin;            // For a store: the absolute path that it had.
-  // The most that a chunk of this extent may cost.
+  std::optional<uint32_t> link;  // If this file is a link, the index of the earlier file that has its contents.
+  std::string origin;            // For a pack in the store of shrunk folders, the file's original absolute path.
+  // Returns the highest decode cost (see manifest.h) allowed for a chunk in the given range.
   std::function<int(Extent)> highest_cost = [](Extent) { return kHighestCost; };
-  bool needs_finer_sources = false;  // It is not to be predicted from a coarser form of itself.
+  bool needs_finer_sources = false;  // The file must not be predicted from a lower-precision form of itself.
   std::vector<Region> tensors;       // In any order. They may overlap, and need not cover the file.
-  // What a model in it needs in order to open: nothing, its two ends, or all that is no tensor.
+  // The bytes needed to open the model in this file, which get a spare copy: none, its two ends, or all non-tensor
+  // data.
   enum class Needed { kNothing, kEnds, kAllButTensors } needed = Needed::kNothing;
 };
 
-// Regions that cover the file end to end, and are each cut into chunks from their start. A large tensor is one, so
-// that it is the same chunks in any pack. Small neighbours share one.
+// Returns regions that cover the whole file. Each is cut into chunks from its own start. A large tensor has a region to
+// itself, so that it yields the same chunks in any pack. Adjacent small tensors share a region.
 std::vector<Region> UnitsOf(const FileToPack& file);
-// Whether it gets a sketch, and may be coded against a relative.
+// Whether the unit gets a sketch, and may be stored as a delta from a similar tensor.
 bool IsMatchable(const Region& unit);
 
-// What is stored twice.
+// The ranges of the file's model header, which the pack stores twice.
 std::vector<Extent> HeaderRangesOf(const FileToPack& file);
 
 }  // namespace tensormount::pack

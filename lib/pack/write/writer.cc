@@ -13,7 +13,7 @@ bool IsHeader(const Manifest::File& file, Extent extent) {
   return range != file.header_ranges.end() && range->Overlap(extent) == extent;
 }
 
-// The chunks that the pack has so far, by their plain hash. Thread-safe.
+// The chunks written so far, by the hash of their decoded bytes, for deduplication. Thread-safe.
 class KnownChunks {
  public:
   std::optional<uint32_t> Find(const Digest& plain_hash, int highest_cost) const {
@@ -58,7 +58,7 @@ class PackWriter {
   }
 
  private:
-  // All that is known before any chunk is coded.
+  // Returns a manifest with the fields that are known before any chunk is encoded.
   Manifest Outline(const Order& order) const {
     Manifest manifest{.folders = order.folders, .shard_limit = order.shard_size.value_or(0), .parity = order.parity};
     for (const FileToPack& file : files_) {
@@ -79,7 +79,7 @@ class PackWriter {
       const Extent all = unit.region.extent;
       for (uint64_t offset = all.offset; offset < all.end(); offset += kChunkSize) {
         const Extent extent = all.Overlap({offset, kChunkSize});
-        // Both copies of a header are the pack's own.
+        // A chunk of a model header must be self-contained (cost 1), so that neither copy depends on a base.
         pieces.push_back({&unit, extent, IsHeader(manifest_.files[unit.file], extent) ? 1 : unit.cost});
       }
     }
@@ -97,7 +97,8 @@ class PackWriter {
     return limit == 0 ? kChunkSize : std::clamp(limit - std::min(limit, 2 * sizeof(Header)), kGapSize, kChunkSize);
   }
 
-  // The first copy of the manifest comes before the chunks, so it gets the room it would need if none were equal.
+  // Returns the worst-case manifest, in which no chunk is deduplicated. The first copy of the manifest precedes the
+  // chunks in the file, so its space must be reserved before they are encoded.
   Manifest Largest() const {
     Manifest most = manifest_;
     const auto add = [&](ChunkList& list, uint64_t size) {
@@ -127,7 +128,8 @@ class PackWriter {
       const Piece& piece = pieces_[index];
       const Bytes bytes = files_[piece.unit->file].content->Read(piece.extent, job_.read);
       const Digest plain_hash = LeafHash(bytes.span());
-      // Whether it is known yet depends on timing, but whether it is known in its turn does not.
+      // This early lookup only avoids work, and its result depends on thread timing. The lookup in the ordered step
+      // below decides, so the output is deterministic.
       CodedChunk coded;
       if (!known.Find(plain_hash, piece.highest_cost)) coded = coder.Code(piece, bytes, plain_hash, job_.read);
       return [&, piece, bytes, plain_hash, coded] {
@@ -135,7 +137,8 @@ class PackWriter {
         Saving& saving = written_.savings[unit.region.dtype != nullptr ? unit.region.dtype->name : "other"];
         std::optional<uint32_t> number = known.Find(plain_hash, piece.highest_cost);
         if (!number) {
-          known.Add(plain_hash, *(number = Add(coded)), coded.cost);
+          number = Add(coded);
+          known.Add(plain_hash, *number, coded.cost);
           saving.stored += coded.stored.size();
         }
         Manifest::File& file = manifest_.files[unit.file];
@@ -152,7 +155,7 @@ class PackWriter {
     }
   }
 
-  // They may share chunks with each other, but not with what they stand in for.
+  // Spare headers may share chunks with each other, but never with the first copies that they back up.
   void WriteSpareHeaders() {
     KnownChunks known;
     for (uint32_t file = 0; file < files_.size(); ++file) {
@@ -161,7 +164,10 @@ class PackWriter {
         const Bytes bytes = header->Read(Extent{offset, spare_chunk_size()}.Overlap({0, header->size()}), job_.read);
         const Digest plain_hash = LeafHash(bytes.span());
         std::optional<uint32_t> number = known.Find(plain_hash, 1);
-        if (!number) known.Add(plain_hash, *(number = Add(CodedAlone(bytes, plain_hash))), 1);
+        if (!number) {
+          number = Add(CodedAlone(bytes, plain_hash));
+          known.Add(plain_hash, *number, 1);
+        }
         manifest_.files[file].header_chunks.Append(*number, bytes.size());
       }
     }
@@ -181,7 +187,7 @@ class PackWriter {
     return manifest_.chunks.size() - 1;
   }
 
-  // The file's number in the manifest, which lists only those base files that are used.
+  // Maps a file's number in the plan to its number in the manifest. A base file is added to the manifest on first use.
   uint32_t Listed(uint32_t file) {
     if (file < files_.size()) return file;
     const auto [position, is_new] = listed_.try_emplace(file, files_.size() + manifest_.base_files.size());

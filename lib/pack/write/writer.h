@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes a new pack. This is the entry point to the writing side of lib/pack.
+
 #include <map>
 #include <optional>
 #include <string>
@@ -10,8 +12,10 @@
 
 namespace tensormount::pack {
 
+// The files to pack, and the settings.
 struct Order {
-  std::vector<FileToPack> files;  // A tensor may be coded against those in earlier ones, and against finer types.
+  // A tensor may be encoded against tensors in earlier files, and against tensors of higher precision.
+  std::vector<FileToPack> files;
   std::vector<Manifest::Folder> folders;
   Bases bases;
   std::optional<uint64_t> shard_size;
@@ -32,7 +36,7 @@ struct Written {
   InterimSuffixes interim_suffixes;
 };
 
-// Writes the pack's shards into `output`. The bytes depend on nothing but the order.
+// Writes the pack's shards into `output`. Deterministic: the same `order` always gives the same bytes.
 Written WritePack(const Order& order, const StagedOutput& output, Runtime& runtime, Job& job);
 
 }  // namespace tensormount::pack
