@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens a .tmpack file for reading. This is the entry point to the reading side of lib/pack.
+
 #include <string>
 #include <vector>
 
@@ -14,75 +16,78 @@ namespace tensormount::pack {
 class Family;
 
 struct PlainSearchResult {
-  SourcePtr found;       // Null if there is none.
-  std::string namesake;  // Then perhaps a file that has its name and place, but other bytes.
+  SourcePtr found;       // Null if no matching file was found.
+  std::string namesake;  // If none was found: a file at the expected path whose contents differ, or empty.
 };
-// Looks for a file outside any pack that will do for `wanted`: in `folders`, and wherever else it knows.
+// Searches for an ordinary (unpacked) file that matches `wanted`, in `folders` and in any other known locations.
 using FindPlainBase =
     std::function<PlainSearchResult(const Manifest::BaseFile& wanted, std::span<const FolderPtr> folders)>;
 
 struct Search {
-  FolderPtr shards;              // Where the later shards are, if not beside the first.
-  std::vector<FolderPtr> bases;  // Where bases are, if not beside what needs them.
-  bool salvage = false;          // What is missing only makes its own chunks fail.
-  std::optional<Digest> pin;     // Any other pack is refused, and no base is taken at its word.
+  FolderPtr shards;              // The directory of the later shards, if they are not beside the first.
+  std::vector<FolderPtr> bases;  // Extra directories to search for bases, before the dependent pack's own.
+  bool salvage = false;          // Open despite missing shards or bases. Only the chunks that need them fail.
+  // The required manifest hash. Any other pack is refused, and data decoded from bases is verified with SHA-256.
+  std::optional<Digest> pin;
   FindPlainBase find_plain;
-  std::function<std::vector<FolderPtr>()>
-      list_other_steps;  // Where a base may be under its own name, as a last resort.
+  // Lists the directories of a training run's other checkpoints. As a last resort, a base is looked for in those,
+  // under its recorded name.
+  std::function<std::vector<FolderPtr>()> list_other_steps;
 };
 
-// A file that a pack, or a base of it, rests on.
+// A base file that a pack depends on, directly or through another base.
 struct FoundBase {
   Manifest::BaseFile record;
-  std::string place;  // The pack or plain file that has it.
-  SourcePtr plain;    // Null if it is in a pack.
+  std::string place;  // The name of the pack or ordinary file in which it was found.
+  SourcePtr plain;    // The opened file, or null if the base is inside a pack.
 };
 
-// An open .tmpack, with the bases that it rests on.
+// An open .tmpack, with the bases that it depends on.
 struct Pack {
-  // Of its first shard, as messages call it.
+  // The name of the first shard, as shown in messages.
   const std::string& name() const;
   const Manifest& manifest() const;
   const Header& header() const { return manifest().header(); }
-  // Its identity: the hash of its manifest, which has the hash of everything else.
+  // The pack's identity: the hash of its manifest, which in turn holds the hashes of all the data.
   const Digest& pin() const { return header().sha256; }
   // The folder of its first shard, and that shard's name there.
   const FolderPtr& folder() const;
   const std::string& file_name() const;
-  // Where that shard is or, if it is lost, should be. Empty unless it is on this machine.
+  // The local path of the first shard, even if that shard is missing. Empty if the pack is not on a local filesystem.
   Path disk_path() const;
 
-  // Whatever `files` has been narrowed to.
+  // Returns all of the packed files, even if the caller has replaced `files` with a subset.
   FolderPtr AllFiles(Runtime& runtime) const;
   SourcePtr OpenFirstFile() const { return files->Open(manifest().files.front().path); }
 
-  // The packs and plain files that it cannot be read without.
+  // The names of the packs and ordinary files that this pack depends on.
   std::vector<std::string> BaseNames() const;
   const std::vector<FoundBase>& BaseFiles() const;
-  // These four cover it and those packs.
+  // These four cover this pack and all of the packs that it depends on.
   bool Includes(const Pack& other) const;
   std::vector<FolderPtr> AllFolders() const;
   std::vector<ModelFile> AllShards() const;
   std::vector<const Manifest*> AllManifests() const;
 
-  // The damage that reads have got round so far: to it or its bases, and to it alone.
+  // Messages about the damage that reads have recovered from so far. Healed includes the bases; OwnHealed does not.
   std::vector<std::string> Healed() const;
   std::vector<std::string> OwnHealed() const;
 
-  // The cost of a read of `extent` of manifest().files[file]. None if that is more than a chunk may cost.
+  // The total decode cost (see manifest.h) of the chunks in `extent` of manifest().files[file]. Returns nullopt if that
+  // exceeds the limit for one chunk.
   std::optional<int> CostOf(uint32_t file, Extent extent) const;
-  // The least that any one chunk there costs.
+  // The lowest decode cost of any single chunk in `extent`.
   int LowestCost(uint32_t file, Extent extent) const;
 
-  FolderPtr files;  // What was packed. Each chunk is checked before it is served.
+  FolderPtr files;  // The packed files. Each chunk is checked before it is served.
   std::vector<ModelFile> shards;
-  std::vector<Check> checks;             // Of what reading the files does not touch.
-  std::shared_ptr<const Family> family;  // For the rest of lib/pack.
+  std::vector<Check> checks;             // Checks of the parts that reading the files does not touch, such as parity.
+  std::shared_ptr<const Family> family;  // For use inside lib/pack only.
 };
 
-// `name` is the first shard's in `folder`.
+// `name` is the file name of the first shard in `folder`.
 Pack OpenPack(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime);
-// Without its bases or, unless the first copy is damaged, its later shards.
+// Reads only the manifest. Opens no bases, and opens later shards only if the manifest's first copy is damaged.
 Manifest ReadManifestOf(const Folder& folder, const std::string& name, const Runtime& runtime);
 
 }  // namespace tensormount::pack

@@ -1,19 +1,23 @@
 #pragma once
 
+// How thoroughly a pack's chunks are verified when they are read.
+
 #include "source/runtime.h"
 #include "source/source.h"
 
 namespace tensormount::pack {
 
-// What a chunk must pass before it is served. Each includes those before it.
+// The checks that a chunk must pass before it is served. Each level includes the levels before it.
 enum class CheckLevel : uint8_t {
   kNone,
-  kDecodedXxh3,    // Finds damage. Whoever can alter a local pack on purpose can alter its manifest too.
-  kStoredSha256,   // Before a decoder sees the bytes.
-  kDecodedSha256,  // Wherever a base was used, since a base only claims its hash.
+  // Detects accidental damage. That is enough for a local pack, since anyone who can tamper with its chunks can also
+  // rewrite its manifest.
+  kDecodedXxh3,
+  kStoredSha256,   // Also checks the stored bytes with SHA-256, before a decoder sees them.
+  kDecodedSha256,  // Also checks bytes decoded from a base with SHA-256, since a base may lie about its hash.
 };
 
-// For a local pack that is not pinned.
+// The check level for a local pack that is not pinned to a manifest hash.
 inline CheckLevel CheckLevelIn(const Runtime& runtime) {
   if (!runtime.verify) return CheckLevel::kNone;
   return runtime.options.verify_sha256 ? CheckLevel::kStoredSha256 : CheckLevel::kDecodedXxh3;

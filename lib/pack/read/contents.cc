@@ -56,7 +56,7 @@ std::optional<int> Contents::Resolve(uint32_t chunk, int most, const FindBase& f
   const Chunk& record = manifest().chunks[chunk];
   const int own = record.is_predicted() ? kCostOfPrediction : 1;
   if (own >= most) return std::nullopt;
-  // A difference adds up the costs of the chunks that it needs, and a prediction takes the highest.
+  // A delta adds up the costs of the chunks that it depends on, whereas a prediction takes only the highest.
   int needed = 0;
   PredictionWork work;
   for (const Reference& reference : manifest().ReferencesOf(record)) {
@@ -89,7 +89,8 @@ ReferredFile Contents::ResolveFile(uint32_t chunk, const Reference& reference, c
     try {
       if (!base.found.is_found()) base.found = find_base(*this, manifest().base_files[reference.file - own_files]);
     } catch (const Error&) {
-      base.failure = std::current_exception();  // A salvage would otherwise search again for each chunk.
+      // Remember the failure, or salvage mode would repeat the search for every chunk.
+      base.failure = std::current_exception();
       throw;
     }
   }
@@ -138,13 +139,15 @@ Bytes Contents::Decode(uint32_t chunk, CheckLevel level, const ReadOptions& opti
   std::optional<Bytes> bytes;
   if (is_stored && level < CheckLevel::kStoredSha256)
     bytes = DecodeAndCheck(record, level, shards_.ReadUnchecked(chunk, options), options, lent);
-  // After a failure too, since SHA-256 tells whether the stored bytes are to blame, and parity can then heal them.
+  // Also retry here if the fast path failed: SHA-256 shows whether the stored bytes are damaged, and parity can then
+  // repair them.
   if (!bytes) bytes = DecodeAndCheck(record, level, is_stored ? shards_.Read(chunk, options) : Bytes(), options, lent);
   if (!bytes) FailDecoding(chunk);
   return *std::move(bytes);
 }
 
-// Its own bytes are sound, and so is what it has read from packs.
+// By this point the chunk's stored bytes, and any data that it read from packs, have passed their checks. So if it
+// depends on an unpacked base file, that file must have changed.
 void Contents::FailDecoding(uint32_t chunk) const {
   for (const Reference& reference : manifest().ReferencesOf(manifest().chunks[chunk])) {
     const ReferredFile file = FileNumbered(reference.file);
@@ -164,14 +167,15 @@ std::optional<Bytes> Contents::DecodeAndCheck(const Chunk& record, CheckLevel le
                             : DecodeWithReferences(record, level, stored, options, lent);
   if (!bytes || !is_checked || (record.coding == Coding::Fast && level == CheckLevel::kDecodedXxh3)) return bytes;
   if (FastHash(bytes->span()) != record.fast_hash) return std::nullopt;
-  const bool may_rest_on_forgery = level == CheckLevel::kDecodedSha256 && !record.stands_alone() && !bases_.empty();
-  if (may_rest_on_forgery && LeafHash(bytes->span()) != record.plain_hash) return std::nullopt;
+  const bool may_depend_on_forged_base =
+      level == CheckLevel::kDecodedSha256 && !record.stands_alone() && !bases_.empty();
+  if (may_depend_on_forged_base && LeafHash(bytes->span()) != record.plain_hash) return std::nullopt;
   return bytes;
 }
 
 std::optional<Bytes> Contents::DecodeWithReferences(const Chunk& record, CheckLevel level, const Bytes& stored,
                                                     const ReadOptions& options, uint8_t* lent) const {
-  // The last check of what is decoded covers all that the references have added.
+  // Referenced chunks can skip the SHA-256 of their decoded bytes, because the check of the final result covers them.
   level = std::min(level, CheckLevel::kStoredSha256);
   if (record.is_predicted()) {
     const ReadSome read = [&](uint32_t file, Extent extent) {
@@ -183,7 +187,7 @@ std::optional<Bytes> Contents::DecodeWithReferences(const Chunk& record, CheckLe
   return record.is_difference() ? DecodeDifference(stored.span(), reference.span(), lent) : reference;
 }
 
-// Damage is left to the decoding of the whole chunk, which heals it or says what it is.
+// If decoding by blocks finds damage, this falls back to decoding the whole chunk, which repairs or reports it.
 Bytes Contents::DecodeSome(uint32_t chunk, Extent part, uint64_t enough, CheckLevel level,
                            const ReadOptions& options) const {
   ++runtime_.counters.blocks_decoded;
@@ -202,7 +206,8 @@ std::optional<FastChunk> Contents::OpenBlocks(uint32_t chunk, CheckLevel level, 
   const Chunk& record = manifest().chunks[chunk];
   if (level >= CheckLevel::kStoredSha256 || costs_[chunk] == 0) return std::nullopt;
   if (record.coding == Coding::Copy) {
-    // If it is just one other chunk, and their hashes agree, then that one's checks are its own.
+    // If this is a copy of exactly one other chunk and their hashes agree, that chunk's block checksums apply to it
+    // too.
     const auto [pack, file, plain] = FileNumbered(record.reference_file);
     if (plain) return std::nullopt;
     const ChunkList& list = pack->manifest().files[file].chunks;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Decodes a pack's chunks, following their references into other files and bases.
+
 #include "pack/codec/fast.h"
 #include "pack/read/check_level.h"
 #include "pack/read/shards.h"
@@ -8,28 +10,28 @@ namespace tensormount::pack {
 
 class Contents;
 
-// A file that chunks may refer to: one of a pack, or else a plain one.
+// A file that chunks may refer to: either a file in a pack, or an ordinary file (`plain`).
 struct ReferredFile {
   bool is_found() const { return pack != nullptr || plain != nullptr; }
   uint64_t size() const;
   std::string name() const;
-  // These use no cache. The second returns the start of `extent`, by default little enough to stay in the processor's
+  // Both bypass the block cache. ReadSome returns only a prefix of `extent`, by default small enough to stay in the CPU
   // cache.
   Bytes Read(Extent extent, CheckLevel level, const ReadOptions& options) const;
   Bytes ReadSome(Extent extent, CheckLevel level, const ReadOptions& options, uint64_t enough = 256 * kKiB) const;
 
   Contents* pack = nullptr;
-  uint32_t file = 0;  // No link.
+  uint32_t file = 0;  // An index into the pack's files. Never that of a link.
   SourcePtr plain;
 };
 
-// The plain bytes of one pack, which may rest on those of others. Thread-safe once it is resolved.
+// The decoded contents of one pack, which may depend on other packs. Thread-safe once Resolve has returned.
 class Contents {
  public:
-  // Throws if that file is nowhere to be found.
+  // Locates a base file of `dependent`, or throws if it cannot be found.
   using FindBase = std::function<ReferredFile(const Contents& dependent, const Manifest::BaseFile&)>;
 
-  // `name` is the first shard's in `folder`, and the others are in `rest`.
+  // `name` is the file name of the first shard in `folder`. The other shards are in `rest`.
   Contents(FolderPtr folder, std::string name, const Folder& rest, bool salvage, Runtime& runtime);
 
   const Shards& shards() const { return shards_; }
@@ -37,21 +39,26 @@ class Contents {
   const FolderPtr& folder() const { return folder_; }
   const std::string& file_name() const { return file_name_; }
 
-  // Follows every reference, as far into other packs as it leads. With `salvage`, one that fails only makes its own
-  // chunk unreadable.
+  // Follows every reference, transitively into other packs, and computes each chunk's decode cost (see manifest.h).
+  // With `salvage`, a broken reference makes only its own chunk unreadable instead of throwing.
   void Resolve(const FindBase& find_base, bool salvage);
-  // The cost of a read of `extent`. None if that is too high, or if it needs what has not been resolved.
+  // The total decode cost of the chunks in `extent`. Returns nullopt if that exceeds the limit for one chunk, or if any
+  // of the chunks is unresolved.
   std::optional<int> CostOf(uint32_t file, Extent extent) const;
-  // The most that is for any one chunk which refers to its part of `unit`. kHighestCost if one could not.
+  // The highest CostOf over the kChunkSize pieces of `unit`, each of which a new chunk might refer to. A piece for
+  // which CostOf returns nullopt counts as kHighestCost.
   int HighestCost(uint32_t file, Extent unit) const;
-  // Of any one chunk in `extent`, once all is resolved.
+  // The lowest decode cost of any single chunk in `extent`. All of the chunks must be resolved.
   int LowestCost(const ChunkList& list, Extent extent) const;
 
-  // These use no cache. The first may use `lent`, as a Buffer does.
+  // This and the next two functions bypass the block cache. Decode may put its result in the caller's memory at `lent`
+  // (see Buffer).
   Bytes Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* lent = nullptr) const;
-  // All of `part`, or, if it can be decoded by blocks, no more of its start than `enough`, which is a block at least.
+  // Returns all of `part`, or only a prefix of at most `enough` bytes if the chunk can be decoded block by block.
+  // `enough` must be at least kFastBlockSize.
   Bytes DecodeSome(uint32_t chunk, Extent part, uint64_t enough, CheckLevel level, const ReadOptions& options) const;
-  // None unless its blocks can be decoded and checked apart. The result needs `options` to last.
+  // Returns nullopt unless the chunk's blocks can be decoded and checked independently. `options` must outlive the
+  // result.
   std::optional<FastChunk> OpenBlocks(uint32_t chunk, CheckLevel level, const ReadOptions& options) const;
 
  private:
@@ -60,12 +67,12 @@ class Contents {
     std::exception_ptr failure;
   };
 
-  // The chunk's cost. None, as soon as that is known, if it is more than `most`.
+  // Returns the chunk's decode cost, or nullopt as soon as the cost is known to exceed `most`.
   std::optional<int> Resolve(uint32_t chunk, int most, const FindBase& find_base);
   ReferredFile ResolveFile(uint32_t chunk, const Reference& reference, const FindBase& find_base);
   [[noreturn]] void FailReference(uint32_t chunk, std::string_view cause, const Remedy& remedy) const;
   [[noreturn]] void FailDecoding(uint32_t chunk) const;
-  // Only once it is resolved.
+  // Looks up a file by the number that references use. A base file must have been resolved first.
   ReferredFile FileNumbered(uint32_t number) const;
   std::optional<Bytes> DecodeAndCheck(const Chunk& record, CheckLevel level, const Bytes& stored,
                                       const ReadOptions& options, uint8_t* lent) const;
@@ -77,7 +84,7 @@ class Contents {
   Runtime& runtime_;
   const Shards shards_;
   std::vector<Base> bases_;
-  std::vector<uint8_t> costs_;  // 0 until it is resolved.
+  std::vector<uint8_t> costs_;  // The decode cost of each chunk, or 0 if it is not resolved yet.
 };
 
 }  // namespace tensormount::pack

@@ -14,7 +14,8 @@ Family::Family(const FolderPtr& folder, const std::string& name, Search search, 
     : runtime_(runtime.shared_from_this()), search_(std::move(search)), waiting_(std::move(waiting)) {
   const auto root =
       std::make_shared<Contents>(folder, name, search_.shards ? *search_.shards : *folder, search_.salvage, runtime);
-  members_ = {seen_[folder->Describe(name)] = root};
+  seen_[folder->Describe(name)] = root;
+  members_ = {root};
   RequirePinned();
   const auto find_base = [this](const Contents& dependent, const Manifest::BaseFile& wanted) {
     ReferredFile found = FindBase(dependent, wanted);
@@ -24,7 +25,7 @@ Family::Family(const FolderPtr& folder, const std::string& name, Search search, 
   root->Resolve(find_base, search_.salvage);
   holders_of_plain_bases_.clear();
   seen_.clear();
-  // What these refer to need not last.
+  // These callbacks may capture references that do not outlive the constructor.
   search_.find_plain = nullptr;
   search_.list_other_steps = nullptr;
   ChooseCheckLevel();
@@ -46,7 +47,7 @@ void Family::ChooseCheckLevel() {
   if (search_.pin) check_level_ = CheckLevel::kDecodedSha256;
   if (is_on_server || search_.pin) quickest_level_ = CheckLevel::kStoredSha256;
   if (std::ranges::none_of(base_files_, [](const FoundBase& base) { return base.plain != nullptr; })) return;
-  // Only the check of what has been decoded shows that a plain base has changed, so that is never left out.
+  // Only the checksum of the decoded bytes reveals that an unpacked base file has changed, so it is never skipped.
   const bool needs_sha256 =
       check_level_ >= CheckLevel::kStoredSha256 || std::ranges::any_of(search_.bases, &Folder::is_remote);
   check_level_ = needs_sha256 ? CheckLevel::kDecodedSha256 : CheckLevel::kDecodedXxh3;
@@ -58,7 +59,8 @@ const Key& Family::IdentityAt(CheckLevel level) const {
     key.Add(static_cast<int>(level));
     for (const std::shared_ptr<Contents>& member : members_) {
       key.Add(member->shards().header().sha256);
-      if (level >= CheckLevel::kStoredSha256) continue;  // Only then does the manifest decide the bytes.
+      // Once the stored bytes are checked with SHA-256, the manifest alone determines the data.
+      if (level >= CheckLevel::kStoredSha256) continue;
       for (const ModelFile& shard : member->shards().files()) key.Add(shard.stored->identity());
     }
     for (const FoundBase& base : base_files_) {
@@ -78,7 +80,7 @@ ReferredFile Family::FindBase(const Contents& dependent, const Manifest::BaseFil
   const auto find_plain = [&] {
     return search_.find_plain ? search_.find_plain(wanted, folders) : PlainSearchResult();
   };
-  // First in the form that the writer had it in.
+  // Look first for the form that the writer used: an ordinary file, or a pack.
   const PlainSearchResult plain = wanted.plain ? find_plain() : PlainSearchResult();
   ReferredFile found{.plain = plain.found};
   for (auto folder = folders.begin(); !wanted.plain && !found.is_found() && folder != folders.end(); ++folder) {
@@ -125,7 +127,7 @@ ReferredFile Family::FindInAnyPack(std::span<const FolderPtr> folders, const Con
                                    const Manifest::BaseFile& wanted) {
   for (const FolderPtr& folder : folders) {
     std::vector<std::shared_ptr<Contents>> packs = OpenAllIn(folder);
-    // One that borrows this very file may be waiting for us.
+    // Try last the packs that have this same file as their own base, since they may depend on us and form a cycle.
     std::ranges::stable_sort(packs, {}, [&](const auto& pack) {
       const std::vector<Manifest::BaseFile>& borrowed = pack->manifest().base_files;
       return std::pair(std::ranges::count(borrowed, wanted.sha256, &Manifest::BaseFile::sha256), borrowed.size());
@@ -141,7 +143,7 @@ ReferredFile Family::FindInOtherSteps(const Contents& dependent, const Manifest:
   std::exception_ptr ignored;
   for (const FolderPtr& folder : search_.list_other_steps ? search_.list_other_steps() : std::vector<FolderPtr>()) {
     const std::shared_ptr<Contents> pack = TryToOpen(folder, wanted.pack_name, ignored);
-    // One that only copies the file is not the base, and may be waiting for us.
+    // A pack that has this file as its own base is not the base that we want, and may depend on us.
     if (!pack || std::ranges::count(pack->manifest().base_files, wanted.sha256, &Manifest::BaseFile::sha256) > 0)
       continue;
     if (ReferredFile found = FindIn(pack, dependent, wanted); found.is_found()) return found;
@@ -172,7 +174,7 @@ SourcePtr Family::OpenAsPlainFile(std::span<const FolderPtr> folders, const Mani
         return OpenPackedFile(holder, holder->root(), *file, *runtime_);
       } catch (const Error& error) {
         error.RethrowUnless(kFaultOfFile);
-        // Each try may open more packs, so trying the others too could take exponential time.
+        // Give up here. Each attempt may open more packs, so trying the other candidates could take exponential time.
         failure = std::current_exception();
         return nullptr;
       }
@@ -187,14 +189,16 @@ std::shared_ptr<Contents> Family::TryToOpen(const FolderPtr& folder, const std::
   if (const auto seen = seen_.find(shown); seen != seen_.end()) return seen->second;
   const std::optional<FolderEntry> entry = folder->Find(name);
   if (entry ? entry->is_folder : !folder->Find(name + SuffixOf(1))) return nullptr;
-  return seen_[shown] = std::make_shared<Contents>(folder, name, *folder, search_.salvage, *runtime_);
+  auto pack = std::make_shared<Contents>(folder, name, *folder, search_.salvage, *runtime_);
+  seen_[shown] = pack;
+  return pack;
 } catch (const Error& error) {
   error.RethrowUnless(kFaultOfFile);
   if (!failure) failure = std::current_exception();
   return nullptr;
 }
 
-// For a base that has been renamed.
+// Opens every *.tmpack in `folder`, so that a base can be found even if it has been renamed.
 std::vector<std::shared_ptr<Contents>> Family::OpenAllIn(const FolderPtr& folder) {
   std::vector<std::shared_ptr<Contents>> packs;
   std::exception_ptr ignored;

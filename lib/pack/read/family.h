@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds and opens the bases that a pack depends on.
+
 #include <map>
 
 #include "base/once.h"
@@ -8,11 +10,11 @@
 
 namespace tensormount::pack {
 
-// A pack, and the bases that its chunks rest on. Thread-safe.
+// A pack (the root) together with all of the bases that its chunks depend on. Thread-safe.
 class Family {
  public:
-  // `name` is the first shard's in `folder`.
-  // `waiting` has the identities of the packs that are opening this one, to use a file of it as their plain base.
+  // `name` is the file name of the first shard in `folder`. `waiting` guards against cycles: it has the manifest hashes
+  // of the packs that are opening this one, to use one of its files in place of an unpacked base.
   Family(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime,
          std::vector<Digest> waiting = {});
 
@@ -21,26 +23,26 @@ class Family {
   const std::vector<std::shared_ptr<Contents>>& members() const { return members_; }
   const std::vector<FoundBase>& base_files() const { return base_files_; }
   CheckLevel check_level() const { return check_level_; }
-  // The lowest that finds damage, and is enough for where its members are.
+  // The cheapest check level that still detects damage. It is higher if the pack is pinned or any member is remote.
   CheckLevel quickest_level() const { return quickest_level_; }
-  // Equal only for families that serve equal bytes, after equal checks.
+  // A cache key that is equal only for families that serve the same bytes after the same checks.
   const Key& IdentityAt(CheckLevel level) const;
 
  private:
   void RequirePinned() const;
   void ChooseCheckLevel();
   ReferredFile FindBase(const Contents& dependent, const Manifest::BaseFile& wanted);
-  // Empty unless `pack` has the file, and may be the base of `dependent`.
+  // Returns an empty result unless `pack` has the file and may be a base of `dependent`.
   ReferredFile FindIn(const std::shared_ptr<Contents>& pack, const Contents& dependent,
                       const Manifest::BaseFile& wanted);
   ReferredFile FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
                              const Manifest::BaseFile& wanted);
   ReferredFile FindInOtherSteps(const Contents& dependent, const Manifest::BaseFile& wanted);
-  // The writer counted on a plain base costing nothing to read, so a pack that holds it is opened as a family of its
-  // own.
+  // Finds, inside a pack, a base that was an ordinary file when the dependent pack was written. The writer assumed that
+  // this base has no delta chain of its own, so the pack that holds it is opened as a separate Family.
   SourcePtr OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted,
                             std::exception_ptr& failure);
-  // Null if there is no such file. One that does not open leaves why in `failure`.
+  // Returns null if the pack does not exist or fails to open. The first such error is saved in `failure`.
   std::shared_ptr<Contents> TryToOpen(const FolderPtr& folder, const std::string& name, std::exception_ptr& failure);
   std::vector<std::shared_ptr<Contents>> OpenAllIn(const FolderPtr& folder);
 
@@ -50,7 +52,8 @@ class Family {
   std::map<const Contents*, std::shared_ptr<const Family>> holders_of_plain_bases_;
   std::vector<std::shared_ptr<Contents>> members_;
   std::vector<FoundBase> base_files_;
-  std::map<std::string, std::shared_ptr<Contents>> seen_;  // By name, while references are being resolved.
+  // Packs opened so far, by name. Used only in the constructor.
+  std::map<std::string, std::shared_ptr<Contents>> seen_;
   CheckLevel check_level_ = CheckLevel::kNone;
   CheckLevel quickest_level_ = CheckLevel::kDecodedXxh3;
   std::array<Once<Key>, 4> identities_;

@@ -20,7 +20,8 @@ std::vector<Header> HeadersOf(const SourcePtr& shard) {
   return headers;
 }
 
-// Any header leads to the last shard, which has the second copy. No hash covers a header, so each is tried.
+// Returns the candidates for the last shard, which has the second copy of the manifest. Any header gives the shard
+// count, but headers have no checksum, so each one is tried.
 std::vector<SourcePtr> LastShards(const std::vector<Header>& headers, const Folder& rest, const std::string& name) {
   std::vector<SourcePtr> shards;
   for (const Header& header : headers) {
@@ -59,9 +60,9 @@ std::optional<ManifestCopy> ReadManifest(const SourcePtr& shard, End end) try {
   if (header->manifest_size > std::min(kLargestManifest, shard->size() - sizeof(Header))) return std::nullopt;
   const Extent extent{end == End::kFront ? sizeof(Header) : shard->size() - sizeof(Header) - header->manifest_size,
                       header->manifest_size};
-  // A damaged header may claim far more than is worth holding on trust.
+  // A damaged header may claim a huge size, so verify a large manifest by streaming it before loading it into memory.
   if (extent.size > 256 * kMiB && Sha256Of(*Slice(shard, extent)) != header->sha256) return std::nullopt;
-  const Bytes bytes = shard->Read(extent).Compacted();  // A copy is aligned.
+  const Bytes bytes = shard->Read(extent).Compacted();  // Copying the bytes aligns them for FlatBuffers.
   if (Sha256::Of(bytes.span()) != header->sha256) return std::nullopt;
   return ManifestCopy{*header, bytes};
 } catch (const Error& failure) {
@@ -79,7 +80,7 @@ Manifest FindManifest(const Folder& folder, const std::string& name, const Folde
       return copy ? std::optional(ParseManifest(copy->header, copy->bytes.span(), shown)) : std::nullopt;
     } catch (const Error& failure) {
       failure.RethrowUnless(kDamage);
-      malformed = std::current_exception();  // It may be the version in this header that is wrong.
+      malformed = std::current_exception();  // Try the other copy first: only this header's version may be damaged.
       return std::nullopt;
     }
   };

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds an intact copy of a pack's manifest, which is stored twice.
+
 #include "pack/format/manifest.h"
 #include "source/folder.h"
 #include "source/runtime.h"
@@ -11,10 +13,11 @@ struct ManifestCopy {
   Bytes bytes;
 };
 
-// The copy at one end of a shard, if there is one and it is intact.
+// Returns the copy of the manifest at one end of a shard, if there is one and it is intact.
 std::optional<ManifestCopy> ReadManifest(const SourcePtr& shard, End end);
 
-// From whichever copy is intact. `name` is the first shard's in `folder`, and the others are in `rest`.
+// Parses whichever copy is intact. `name` is the file name of the first shard in `folder`. The other shards are in
+// `rest`.
 Manifest FindManifest(const Folder& folder, const std::string& name, const Folder& rest, const Runtime& runtime);
 
 }  // namespace tensormount::pack

@@ -6,10 +6,11 @@
 namespace tensormount::pack {
 namespace {
 
-// `list` is the file's own chunks, or those of its spare header.
+// One file in a pack. `list` is either the file's own chunks, or those of the spare copy of its model header.
 //
-// Chunks are decoded whole, into the block cache, where other threads can work ahead of a sequential reader. A small or
-// random read of the fast coding instead decodes only its own blocks, there and then.
+// Chunks are normally decoded whole into the block cache, so that other threads can decode ahead of a sequential
+// reader. A small or random read of a Coding::Fast chunk instead decodes just the blocks it needs, on the calling
+// thread.
 class PackedFile final : public BlockSource {
  public:
   PackedFile(std::shared_ptr<const Family> family, const Contents& pack, const Manifest::File& file,
@@ -34,18 +35,20 @@ class PackedFile final : public BlockSource {
   bool is_spare() const { return &list_ != &file_.chunks; }
   uint32_t NumberOf(const Block& block) const { return list_.numbers()[block.number]; }
 
-  // By content, so that packs share entries. But only what is decided by bytes that have passed SHA-256 may enter so.
+  // A self-contained chunk that is verified with SHA-256 is keyed by content, so that packs share cache entries. Any
+  // other chunk is keyed by its pack and bases, so that unverified bytes cannot poison another pack's entries.
   Key KeyAt(CheckLevel level, const Block& block) const {
     const Chunk& chunk = pack_.manifest().chunks[NumberOf(block)];
     const Header& header = pack_.shards().header();
     if (level < CheckLevel::kStoredSha256 || !chunk.stands_alone())
       return MakeKey("chunk in its family", family_->IdentityAt(level), header.sha256, NumberOf(block));
-    // A spare has its own key, or it would hide damage to the first copy.
+    // The spare copy of a header has a separate key, or its cache entry would hide damage to the first copy.
     return MakeKey(is_spare() ? "spare chunk" : "pack chunk", header.version, chunk.stored_hash,
                    static_cast<int>(chunk.coding), chunk.planes, chunk.rotated, chunk.size, chunk.fast_hash);
   }
 
-  // A chunk that the user has kept on disk is worth its SHA-256, since every reader and pack can then use it.
+  // A chunk that is in the disk cache, or will be written there, is raised to the SHA-256 level. It then has a content
+  // key, so every reader and every pack can share the entry.
   CheckLevel LevelOf(const Block& block) const {
     if (levels_.empty()) return level_;
     std::atomic<CheckLevel>& level = levels_[block.number];
@@ -77,7 +80,8 @@ class PackedFile final : public BlockSource {
     return std::move(decoded).Share();
   }
 
-  // `part` is of the chunk. A small read that is not random is likely to be one of many in its block, which is kept.
+  // `part` is relative to the chunk. A small sequential read is likely to be followed by more in the same block, so
+  // that block is cached in memory.
   Bytes ReadFromBlocks(const FastChunk& chunk, const Block& block, Extent part, const ReadOptions& options) const {
     if (part.size >= kFastBlockSize || options.is_random) {
       const Extent blocks = chunk.BlocksOver(part);
@@ -95,7 +99,7 @@ class PackedFile final : public BlockSource {
     return Join(pieces);
   }
 
-  // Damage is left to the reading of the whole chunk, which heals it or says what it is.
+  // If reading by blocks finds damage, this falls back to reading the whole chunk, which repairs or reports it.
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
     const Block block = BlockAt(extent.offset);
     const std::optional<FastChunk> chunk = pack_.OpenBlocks(NumberOf(block), LevelOf(block), options);
@@ -108,7 +112,7 @@ class PackedFile final : public BlockSource {
     BlockSource::ReadPieces(extent, out, options);
   }
 
-  // A chunk that is wanted whole is decoded in place, past the cache.
+  // A chunk that is requested in full is decoded directly into the caller's buffer, bypassing the cache.
   void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const override {
     const Extent wanted{offset, into.size()};
     for (const Block& block : list_.Over(wanted)) {
@@ -129,14 +133,15 @@ class PackedFile final : public BlockSource {
   const Manifest::File& file_;
   const ChunkList& list_;
   const CheckLevel level_;
-  // Where they may differ: each chunk's, from its first use on, since its key must agree with its checks.
+  // Each chunk's check level, or empty if all use `level_`. A level is fixed on first use, because the chunk's cache
+  // key must match the checks that it has passed.
   mutable std::vector<std::atomic<CheckLevel>> levels_;
 };
 
-// Serves the header from its spare copy where the file is damaged.
-class SparedFile final : public Filter<> {
+// Wraps a packed file, and serves its model header from the spare copy wherever the first copy is damaged.
+class FileWithSpareHeader final : public Filter<> {
  public:
-  SparedFile(const SourcePtr& own, SourcePtr spare, const Contents& pack, const Manifest::File& file)
+  FileWithSpareHeader(const SourcePtr& own, SourcePtr spare, const Contents& pack, const Manifest::File& file)
       : Filter(own, own->size()), spare_(std::move(spare)), pack_(pack), file_(file) {
     uint64_t start = 0;
     for (const Extent range : file.header_ranges) spare_starts_.push_back(std::exchange(start, start + range.size));
@@ -162,18 +167,25 @@ class SparedFile final : public Filter<> {
       } else if (!TryToRead(part, out, options)) {
         const Extent in_spare{spare_starts_[range - ranges.begin()] + part.offset - range->offset, part.size};
         const std::optional<Bytes> spare = UnlessDamaged([&] { return spare_->Read(in_spare, options.Strict()); });
-        // Only a chunk that is all header can be made again.
+        // Report the chunk as recovered only if the spare copy covers all of it.
         if (spare && range->Overlap(block.extent) == block.extent) {
           pack_.shards().NoteHealed(file_.chunks.numbers()[block.number]);
         }
-        spare ? out.push_back(*spare) : input().Read(part, out, options);
+        if (spare) {
+          out.push_back(*spare);
+        } else {
+          input().Read(part, out, options);
+        }
       }
     }
   }
 
   void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const override {
-    if (!UnlessDamaged([&] { return input().ReadInto(offset, into, options), true; }))
-      Source::Fill(offset, into, options);
+    const auto read = [&] {
+      input().ReadInto(offset, into, options);
+      return true;
+    };
+    if (!UnlessDamaged(read)) Source::Fill(offset, into, options);
   }
 
   bool TryToRead(Extent extent, Pieces& out, const ReadOptions& options) const {
@@ -181,7 +193,11 @@ class SparedFile final : public Filter<> {
     strict.on_damage = nullptr;
     strict.is_salvage = options.Strict().is_salvage;
     const size_t before = out.size();
-    const bool is_read = UnlessDamaged([&] { return input().Read(extent, out, strict), true; }).has_value();
+    const auto read = [&] {
+      input().Read(extent, out, strict);
+      return true;
+    };
+    const bool is_read = UnlessDamaged(read).has_value();
     if (!is_read) out.resize(before);
     return is_read;
   }
@@ -192,8 +208,9 @@ class SparedFile final : public Filter<> {
   std::vector<uint64_t> spare_starts_;
 };
 
-// A pack starts as private as its most private file. Whoever it has been closed to since does not get its files.
-mode_t WithheldSincePacking(const Contents& pack) {
+// Returns the permission bits to clear on the packed files. A new pack is as private as its most private file. If the
+// pack has since been made unreadable to the group or to others, its files deny them access too.
+mode_t PermissionsRevokedSincePacking(const Contents& pack) {
   mode_t readers = 0044;
   for (const auto& file : pack.manifest().files) readers &= file.stamp ? file.stamp->permissions : 0044;
   for (const auto& folder : pack.manifest().folders) readers &= folder.stamp ? folder.stamp->permissions : 0044;
@@ -210,7 +227,7 @@ SourcePtr OpenPackedFile(const std::shared_ptr<const Family>& family, const Cont
   const Manifest::File& record = pack.manifest().files[file];
   SourcePtr own = std::make_shared<PackedFile>(family, pack, record, record.chunks, family->check_level(), runtime);
   if (record.header_ranges.empty()) return own;
-  return std::make_shared<SparedFile>(
+  return std::make_shared<FileWithSpareHeader>(
       own, std::make_shared<PackedFile>(family, pack, record, record.header_chunks, family->check_level(), runtime),
       pack, record);
 }
@@ -223,7 +240,7 @@ SourcePtr OpenForSampling(const std::shared_ptr<const Family>& family, const Con
 
 FolderPtr FilesOf(const std::shared_ptr<const Family>& family, const Contents& pack, Runtime& runtime) {
   const auto folder = std::make_shared<ListedFolder>(pack.shards().name());
-  const auto add = [&, withheld = WithheldSincePacking(pack)](FolderEntry entry, const SourcePtr& content) {
+  const auto add = [&, withheld = PermissionsRevokedSincePacking(pack)](FolderEntry entry, const SourcePtr& content) {
     if (entry.stamp) entry.stamp->permissions &= ~withheld;
     if (folder->Add(entry, [content] { return SourcePtr(content); })) return;
     throw Error(kMalformed, pack.shards().name(), "the pack's manifest is malformed", "pack the model again");

@@ -1,16 +1,18 @@
 #pragma once
 
+// Presents the files in a pack as Sources and as a Folder.
+
 #include "pack/read/family.h"
 
 namespace tensormount::pack {
 
-// One file, and no link, of `pack`, which is a member of `family`.
+// Opens a file of `pack`, which must be a member of `family`. The file must not be a link.
 SourcePtr OpenPackedFile(const std::shared_ptr<const Family>& family, const Contents& pack, uint32_t file,
                          Runtime& runtime);
-// The same at the family's quickest level of checks, so that a small read decodes little.
+// Like OpenPackedFile, but with the family's cheapest check level, so that a small read decodes little data.
 SourcePtr OpenForSampling(const std::shared_ptr<const Family>& family, const Contents& pack, uint32_t file,
                           Runtime& runtime);
-// All of its files and folders.
+// Returns a Folder with all of the pack's files and directories.
 FolderPtr FilesOf(const std::shared_ptr<const Family>& family, const Contents& pack, Runtime& runtime);
 
 }  // namespace tensormount::pack

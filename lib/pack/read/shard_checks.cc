@@ -1,4 +1,5 @@
-// The checks of what reading a pack's files does not touch.
+// Verifies the parts of a pack that reading its files does not touch: headers, manifest copies, spare chunks and
+// parity.
 #include <fmt/core.h>
 
 #include "pack/read/find_manifest.h"
@@ -51,7 +52,7 @@ void Shards::CheckSpares(const ReadOptions& options) const {
 }
 
 void Shards::CheckParity(const ReadOptions& options) const {
-  // That is reported already, and may stand for any number of records.
+  // CheckFrame already reports a missing or truncated shard, which may account for any number of parity records.
   if (std::ranges::any_of(shards_, [](const Found& shard) { return shard.loss.has_value(); })) return;
   const ParityLayout layout = parity();
   uint64_t damaged = 0;

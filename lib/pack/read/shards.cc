@@ -103,7 +103,8 @@ void Shards::Fail(uint32_t chunk, std::string_view cause) const { throw DamageTo
 
 void Shards::NoteHealed(uint32_t chunk) const {
   const uint32_t shard = manifest_.chunks[chunk].shard;
-  if (shards_[shard].loss && is_salvage_) return;  // Much else may have gone with it, and the salvage says what.
+  // In salvage mode, other data may have been lost with the shard, and the salvage reports that itself.
+  if (shards_[shard].loss && is_salvage_) return;
   Note(shard, shards_[shard].loss ? LossOf(shard, RemedyForRedundancy())
                                   : DamageTo(chunk, "is damaged", RemedyForRedundancy()));
 }

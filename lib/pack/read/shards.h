@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the stored (still encoded) bytes of a pack's chunks, and repairs them from parity.
+
 #include <set>
 
 #include "base/wording.h"
@@ -17,29 +19,29 @@ inline Remedy RestoreOrSalvage() {
 // One pack as it is stored: its manifest, and the stored bytes of its chunks. Thread-safe.
 class Shards {
  public:
-  // `name` is the first shard's in `folder`, and the others are in `rest`. A shard that is missing, cut or swapped is
-  // an error, unless no data is lost by it; with `salvage` it only makes its own chunks fail.
+  // `name` is the file name of the first shard in `folder`. The other shards are in `rest`. Throws if a shard is
+  // missing, truncated or swapped, unless no data is lost as a result. With `salvage`, only that shard's chunks fail.
   Shards(const Folder& folder, const std::string& name, const Folder& rest, bool salvage, Runtime& runtime);
 
   const std::string& name() const { return name_; }
   const Header& header() const { return manifest_.header(); }
   const Manifest& manifest() const { return manifest_; }
-  // Those that are there.
+  // The shard files that are present.
   std::vector<ModelFile> files() const;
 
-  // Checked with SHA-256, and healed through parity if need be.
+  // Returns the chunk's stored bytes, verified with SHA-256 and repaired from parity if necessary.
   Bytes Read(uint32_t chunk, const ReadOptions& options) const;
-  // Healed only if it cannot be read at all.
+  // Returns the chunk's stored bytes without verifying them. Uses parity only if they cannot be read at all.
   Bytes ReadUnchecked(uint32_t chunk, const ReadOptions& options) const;
-  // `part` of its stored bytes, neither checked nor healed.
+  // Returns `part` of the chunk's stored bytes, neither verified nor repaired.
   Bytes ReadPart(uint32_t chunk, Extent part, const ReadOptions& options) const;
   [[noreturn]] void Fail(uint32_t chunk, std::string_view cause) const;
 
-  // For damage to `chunk` that has cost nothing. Warns once for each shard.
+  // Records that `chunk` was damaged but has been recovered. Warns at most once for each shard.
   void NoteHealed(uint32_t chunk) const;
-  // All that has been noted so far, as the user should read it.
+  // User-facing messages for all of the damage that has been recovered from so far.
   std::vector<std::string> healed() const;
-  // Of all but the files' own chunks. They need this to last.
+  // Returns checks for everything except the files' own chunks. This object must outlive them.
   std::vector<Check> Checks() const;
 
  private:
@@ -49,7 +51,7 @@ class Shards {
     Remedy remedy;
   };
   struct Found {
-    SourcePtr file;  // Null if it is missing or another pack's.
+    SourcePtr file;  // Null if the shard is missing or belongs to another pack.
     std::string name;
     std::optional<Loss> loss;  // Why some or all of its payload is not there.
   };
@@ -59,7 +61,7 @@ class Shards {
   Bytes ReadFrom(uint32_t shard, Extent extent, const ReadOptions& options) const;
   Bytes ReadStream(Extent extent, const ReadOptions& options) const;
   Bytes ReadChecked(uint32_t chunk, const ReadOptions& options) const;
-  // In a handler for the failure to read it, which it throws again if it cannot.
+  // Reconstructs the chunk from parity. Call it only from a catch block: it rethrows the read error if it fails.
   Bytes Heal(uint32_t chunk, const ReadOptions& options) const;
   bool Matches(const Chunk& chunk, const Bytes& stored) const;
   ParityLayout parity() const { return {manifest_.data_size, manifest_.parity}; }
@@ -76,7 +78,7 @@ class Shards {
   Manifest manifest_;
   std::vector<Found> shards_;
   std::vector<uint64_t> stream_starts_;
-  const bool is_salvage_;  // If not, the shards that are lost have cost no data.
+  const bool is_salvage_;  // If false, the constructor has verified that any lost shards caused no data loss.
   mutable Mutex mutex_;
   mutable std::set<std::string> healed_ GUARDED_BY(mutex_);
   mutable std::set<uint32_t> warned_of_ GUARDED_BY(mutex_);
