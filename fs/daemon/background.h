@@ -1,25 +1,27 @@
 #pragma once
 
+// Turns the process into a daemon once its mount is ready.
+
 #include <optional>
 
 #include "base/file.h"
 
 namespace tensormount {
 
-// Goes to the background only once the mount works. The process forks at once, because threads and LMDB do not survive
-// a fork; the parent waits, and exits with 0 at Detach or else as the child does.
+// Forks on construction, because threads and LMDB do not survive a later fork. The parent waits in the foreground. It
+// exits with 0 when the child calls Detach, or with the child's status if the child fails before that.
 class Background {
  public:
-  // Returns only in the child. Until Detach that keeps the terminal, so its errors and Ctrl-C work as usual.
+  // Returns only in the child. The child keeps the terminal until Detach, so error messages and Ctrl-C work as usual.
   Background();
 
-  // Until this, killing the parent ends the child too. It must be called on the thread that forked.
+  // Until this is called, killing the parent ends the child too. It must be called on the thread that forked.
   static void OutliveParent();
 
-  // Gives up the standard streams and the working folder, and moves the log to syslog.
+  // Starts a new session, redirects the standard streams to /dev/null, changes directory to /, and logs to syslog.
   static void LeaveTerminal();
 
-  // Does that, and lets the parent go. False if the parent is no longer waiting.
+  // Calls LeaveTerminal, and tells the parent to exit. Returns false if the parent is no longer waiting.
   bool Detach();
 
  private:

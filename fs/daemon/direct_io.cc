@@ -7,8 +7,9 @@ namespace tensormount {
 namespace {
 
 // From <linux/fuse.h> of Linux 6.6, which is newer than the headers that we build with.
-constexpr size_t kOpcodeAt = 4, kOfferedFlagsAt = 52, kOfferedFlags2At = 56;  // In a request.
-constexpr size_t kAgreedFlagsAt = 12, kAgreedFlags2At = 32;                   // In a reply's body.
+// Byte offsets in a FUSE_INIT request.
+constexpr size_t kOpcodeAt = 4, kOfferedFlagsAt = 52, kOfferedFlags2At = 56;
+constexpr size_t kAgreedFlagsAt = 12, kAgreedFlags2At = 32;  // Byte offsets in the body of its reply.
 constexpr uint32_t kInitOpcode = 26;
 constexpr uint32_t kHasFlags2 = 1U << 30;
 constexpr uint32_t kDirectIoAllowsMmap = 1U << 4;
@@ -27,7 +28,7 @@ void DirectIo::SeeRequest(ByteSpan request) {
     LogWarning("direct_io is left off: before Linux 6.6 it would break shared mappings");
 }
 
-// The kernel sends nothing else until it has its answer.
+// The next reply is the one to FUSE_INIT, because the kernel sends no other request until that is answered.
 void DirectIo::AmendReply(std::span<const iovec> reply) {
   if (!owes_reply_ || !owes_reply_.exchange(false) || reply.size() != 2) return;
   const MutableByteSpan body(static_cast<uint8_t*>(reply[1].iov_base), reply[1].iov_len);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Negotiates FUSE direct I/O in a way that keeps shared mmap working.
+
 #include <sys/uio.h>
 
 #include <atomic>
@@ -9,18 +11,19 @@
 
 namespace tensormount {
 
-// A file that bypasses the page cache cannot have a shared mapping, unless kernel and daemon agreed on that when they
-// connected. libfuse learnt to ask in 3.17, so this reads and amends the handshake itself. Thread-safe.
+// A file that is opened for direct I/O bypasses the page cache, and cannot have a shared mapping unless the kernel and
+// the daemon agreed on FUSE_DIRECT_IO_ALLOW_MMAP in the FUSE_INIT handshake. libfuse supports that flag only from 3.17,
+// so this class reads the request and patches the reply itself. Thread-safe.
 class DirectIo {
  public:
-  enum class Wish { kOff, kWherePossible, kOn };  // The last warns where it is not possible.
+  enum class Wish { kOff, kWherePossible, kOn };  // kOn logs a warning if the kernel lacks support.
 
   explicit DirectIo(Wish wish) : wish_(wish) {}
 
-  // Only if it is wanted and mappings will still work.
+  // True if direct I/O was asked for and the kernel allows shared mappings with it.
   bool is_on() const { return is_on_; }
 
-  // Each takes every message, and acts on the handshake alone.
+  // Call these with every request and every reply. They ignore all but the FUSE_INIT handshake.
   void SeeRequest(ByteSpan request);
   void AmendReply(std::span<const iovec> reply);
 

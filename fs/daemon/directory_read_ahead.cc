@@ -12,7 +12,8 @@ DirectoryReadAhead::DirectoryReadAhead(const Inodes& inodes, const Runtime& runt
 
 std::optional<uint64_t> DirectoryReadAhead::Open(Inode inode) {
   const Lock lock(mutex_);
-  if (std::exchange(last_opened_, inode) + 1 == inode) {
+  const Inode previous = std::exchange(last_opened_, inode);
+  if (previous + 1 == inode) {
     return prefetched_.first > inode ? kMaxSize : prefetched_.first == inode ? prefetched_.second : 0;
   }
   last_started_ = 0;
@@ -30,7 +31,7 @@ void DirectoryReadAhead::ForEachAfter(Inode inode, uint64_t bytes, const auto& v
     bytes -= within;
   }
 } catch (const Error&) {
-  // What is wrong with the next file must not fail this one.
+  // A failure to prefetch a later file must not fail the read of this one.
 }
 
 void DirectoryReadAhead::PrefetchAfter(Inode inode, uint64_t bytes) {

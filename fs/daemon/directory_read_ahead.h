@@ -1,27 +1,32 @@
 #pragma once
 
+// Read-ahead across files, for a program that reads a directory's tensors in order.
+
 #include "daemon/inodes.h"
 #include "source/runtime.h"
 
 namespace tensormount {
 
-// Follows a reader who goes from one tensor to the next, and decodes ahead into those after. One for a mount.
-// Thread-safe.
+// Detects that files are being opened in directory order, and decodes the following files ahead of time. Each mount has
+// one instance. Thread-safe.
 class DirectoryReadAhead {
  public:
   DirectoryReadAhead(const Inodes& inodes, const Runtime& runtime);
 
   uint64_t distance() const { return distance_; }
 
-  // How much of the file has been prefetched already, if it comes after the one opened last.
+  // Records that `inode` was opened. If it directly follows the previously opened file, returns how many of its bytes
+  // have been prefetched (kMaxSize for all). Otherwise returns nullopt.
   std::optional<uint64_t> Open(Inode inode);
   // Prefetches the first `bytes` of the files after `inode`.
   void PrefetchAfter(Inode inode, uint64_t bytes);
-  // A zip member is checked whole at its first byte, so the other cores should be well into the next members by then.
+  // Starts decoding the zip members after `inode`. Reading a member's first byte checks the CRC of the whole member, so
+  // other cores should begin that work well before the reader arrives.
   void StartMembersAfter(Inode inode);
 
  private:
-  // Calls visit(inode, its data, how many of its bytes are within `bytes`) until that returns false.
+  // For each file in the `bytes` that follow `inode`, calls visit(its inode, its data, how many of its bytes are in
+  // that range). Stops when `visit` returns false.
   void ForEachAfter(Inode inode, uint64_t bytes, const auto& visit) const;
 
   const Inodes& inodes_;
@@ -31,7 +36,7 @@ class DirectoryReadAhead {
   Mutex mutex_;
   Inode last_opened_ GUARDED_BY(mutex_) = 0;
   Inode last_started_ GUARDED_BY(mutex_) = 0;
-  std::pair<Inode, uint64_t> prefetched_ GUARDED_BY(mutex_);  // Up to this offset in this file.
+  std::pair<Inode, uint64_t> prefetched_ GUARDED_BY(mutex_);  // Prefetching has reached this file and offset.
 };
 
 }  // namespace tensormount

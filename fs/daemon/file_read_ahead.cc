@@ -3,13 +3,15 @@
 namespace tensormount {
 namespace {
 
-constexpr uint64_t kReordering = 512 * kKiB;  // The kernel's requests reach our threads slightly out of order.
-// A loader looks at the start of each tensor first. Skips this short still land in at least every other block.
+constexpr uint64_t kReorderTolerance = 512 * kKiB;  // The kernel's requests reach our threads slightly out of order.
+// A forward skip of up to this size still counts as sequential, because loaders first read the start of each tensor.
+// Such a reader still touches at least every other block.
 constexpr uint64_t kLongestSkip = 2 * kMiB;
-constexpr uint64_t kConvincingStreak = 384 * kKiB;
+// A stream counts as sequential once it has read this many bytes in a row.
+constexpr uint64_t kMinSequentialBytes = 384 * kKiB;
 constexpr uint64_t kLargestStep = 4 * kMiB;
 constexpr size_t kMostStreams = 64;
-constexpr uint64_t kReadsToForget = 256;
+constexpr uint64_t kStreamExpiryReads = 256;
 
 }  // namespace
 
@@ -28,9 +30,10 @@ bool FileReadAhead::Saw(const Source& file, Extent read) {
 bool FileReadAhead::Follow(Extent read) {
   const Stream* latest = streams_.data();
   const auto found = std::ranges::find_if(streams_, [&](const Stream& stream) {
-    // A random read is often near one of the many before it, but seldom right after one.
-    if (&stream != latest && stream.streak < kConvincingStreak) return read.offset == stream.expected;
-    return read.offset <= stream.expected + kLongestSkip && read.end() + kReordering >= stream.expected;
+    // An older stream that is not yet known to be sequential must match exactly. A random read often lands near one of
+    // the many earlier reads, but seldom right after one.
+    if (&stream != latest && stream.streak < kMinSequentialBytes) return read.offset == stream.expected;
+    return read.offset <= stream.expected + kLongestSkip && read.end() + kReorderTolerance >= stream.expected;
   });
   const bool continues = found != streams_.end();
   if (continues) {
@@ -39,7 +42,7 @@ bool FileReadAhead::Follow(Extent read) {
     streams_.insert(streams_.begin(), Stream());
   }
   streams_.front().last_read = ++reads_;
-  if (streams_.size() > kMostStreams || streams_.back().last_read + kReadsToForget < reads_) streams_.pop_back();
+  if (streams_.size() > kMostStreams || streams_.back().last_read + kStreamExpiryReads < reads_) streams_.pop_back();
   return continues;
 }
 
@@ -49,13 +52,13 @@ FileReadAhead::Step FileReadAhead::Advance(Extent read, uint64_t file_size) {
   auto& [expected, streak, requested, last_read] = streams_.front();
   streak += continues ? read.size : 0;
   expected = std::max(expected, read.end());
-  const bool carries_on = head_start_ && expected == streak;
-  if (!carries_on && streak < std::min(kConvincingStreak, file_size)) return {continues};
+  const bool continues_previous_file = head_start_ && expected == streak;
+  if (!continues_previous_file && streak < std::min(kMinSequentialBytes, file_size)) return {continues};
   const auto others = std::count_if(streams_.begin() + 1, streams_.end(),
-                                    [](const Stream& stream) { return stream.streak >= kConvincingStreak; });
+                                    [](const Stream& stream) { return stream.streak >= kMinSequentialBytes; });
   const uint64_t share = distance_ / (1 + others);
-  const uint64_t ahead = carries_on ? share : std::min(share, 8 * streak);
-  // In few large steps, since each wakes the decoding threads.
+  const uint64_t ahead = continues_previous_file ? share : std::min(share, 8 * streak);
+  // Prefetch in a few large steps, since each step wakes the decoding threads.
   const uint64_t from = std::max(requested, expected);
   if (from - expected > ahead - std::min(ahead / 2, kLargestStep)) return {continues};
   requested = expected + ahead;

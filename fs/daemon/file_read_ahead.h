@@ -1,18 +1,20 @@
 #pragma once
 
+// Read-ahead within one open file.
+
 #include "daemon/directory_read_ahead.h"
 
 namespace tensormount {
 
-// Decodes ahead of one open file's readers, since the kernel reads ahead only 128 KiB: too little to keep a second
-// core busy. It stays out of the way of random reads. Thread-safe.
+// Detects sequential reads of an open file and decodes ahead of them. The kernel reads ahead only 128 KiB, which is too
+// little to keep a second core busy. Random reads cause no prefetching. Thread-safe.
 class FileReadAhead {
  public:
   FileReadAhead(DirectoryReadAhead& directory, Inode inode);
-  // For a file that has no neighbours to go on to.
+  // For a file whose read-ahead does not continue into the next files of its directory.
   explicit FileReadAhead(uint64_t distance) : distance_(distance) {}
 
-  // Returns whether the read carries on from those before it.
+  // Records a read and prefetches what is likely to follow. Returns whether the read continues an earlier one.
   bool Saw(const Source& file, Extent read);
 
  private:
@@ -21,25 +23,28 @@ class FileReadAhead {
     Extent to_prefetch;  // It may reach past the end of the file.
   };
 
-  // A loader's threads share one descriptor or mapping, and each reads on from a place of its own.
+  // One sequence of consecutive reads. A file may have several, because a loader's threads share one descriptor or
+  // mapping and each reads from its own offset.
   struct Stream {
-    uint64_t expected = 0;  // Where a sequential reader goes on.
-    uint64_t streak = 0;    // How much it has read in a row.
+    uint64_t expected = 0;  // The offset at which the next sequential read would start.
+    uint64_t streak = 0;    // The number of bytes read sequentially so far.
     uint64_t requested = 0;
     uint64_t last_read = 0;
   };
 
   Step Advance(Extent read, uint64_t file_size);
-  // Brings to the front the stream that `read` continues, or else a new one, and says which.
+  // Moves the stream that `read` continues to the front and returns true, or else starts a new stream and returns
+  // false.
   bool Follow(Extent read) REQUIRES(mutex_);
 
   const uint64_t distance_;
   DirectoryReadAhead* const directory_ = nullptr;
   const Inode inode_ = 0;
-  const std::optional<uint64_t> head_start_;  // Only if the reader came from the file before.
+  // The bytes that DirectoryReadAhead has already prefetched. Set only if the previous file was opened just before.
+  const std::optional<uint64_t> head_start_;
 
   Mutex mutex_;
-  std::vector<Stream> streams_ GUARDED_BY(mutex_){1};  // The latest first.
+  std::vector<Stream> streams_ GUARDED_BY(mutex_){1};  // Most recently read first.
   uint64_t reads_ GUARDED_BY(mutex_) = 0;
 };
 

@@ -12,7 +12,8 @@ namespace tensormount {
 namespace {
 
 constexpr std::string_view kStatusName = ".status.json";
-constexpr uint64_t kStatusSize = 4096;  // As in sysfs: a bound, since its text is made when it is opened.
+// The size that stat reports. As in sysfs it is only an upper bound, since the text is generated on open.
+constexpr uint64_t kStatusSize = 4096;
 
 std::string StatusJson(const Counters& counters) {
   return fmt::format(R"({{"blocks_decoded": {}, "cache_hits": {}, "cache_bytes": {}, "cache_dropped": {}, )"
@@ -30,7 +31,7 @@ std::vector<std::pair<std::string_view, std::string>> ExtendedAttributes(const N
           {"user.tensor.shape", ShapeText(node.tensor->shape)}};
 }
 
-// A `room` of 0 asks for the length.
+// `room` is the size of the caller's buffer. As in getxattr(2), 0 asks only for the value's length.
 void ReplyWithValue(fuse_req_t request, std::string_view value, size_t room) {
   if (room == 0) {
     fuse_reply_xattr(request, value.size());
@@ -62,7 +63,8 @@ const fuse_lowlevel_ops& Filesystem::Operations() {
     fuse_lowlevel_ops operations{};
     operations.init = [](void* self, fuse_conn_info* connection) {
       connection->want &= ~(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
-      // At the default, a dozen readers end readahead, and as many stalled ones hold up every other read.
+      // With the default limit, a dozen concurrent readers make the kernel stop readahead, and a dozen stalled reads
+      // block all others.
       connection->max_background = 512;
       static_cast<Filesystem*>(self)->on_ready_();
     };
@@ -94,8 +96,8 @@ Filesystem::Filesystem(Served served, Owner owner, bool wants_direct_io, std::fu
 
 void Filesystem::Lookup(fuse_req_t request, Inode parent, const char* name) {
   const Inodes::Listing listing = inodes_.List(parent);
-  fuse_entry_param entry{.entry_timeout =
-                             served_.is_fixed ? timeout() : 0};  // Inode 0 is a miss that the kernel may cache.
+  // Inode 0 means "no such name", which the kernel may cache for `entry_timeout`.
+  fuse_entry_param entry{.entry_timeout = served_.is_fixed ? timeout() : 0};
   if (parent == Inodes::kRoot && name == kStatusName) {
     entry = EntryOf(Inodes::kStatus, NodeAt(Inodes::kStatus));
   } else if (const std::optional<size_t> index = listing.directory ? listing.directory->Find(name) : std::nullopt) {
@@ -120,7 +122,7 @@ void Filesystem::ReadDirectory(fuse_req_t request, Inode inode, size_t size, off
   const Inodes::Listing listing = inodes_.List(inode);
   std::string reply(size, '\0');
   size_t used = 0;
-  // Places 0 and 1 are "." and "..".
+  // Positions 0 and 1 are "." and "..".
   for (size_t place = offset; place < listing.directory->size() + 2; ++place) {
     const std::string name = place < 2 ? std::string(place + 1, '.') : listing.directory->NameAt(place - 2);
     const fuse_entry_param entry =
@@ -152,10 +154,10 @@ void Filesystem::Open(fuse_req_t request, Inode inode, fuse_file_info* file) {
     const Lock lock(open_mutex_);
     open_.emplace(file->fh, std::move(open));
   }
-  if (fuse_reply_open(request, file) != 0) Close(*file);  // No release will follow.
+  if (fuse_reply_open(request, file) != 0) Close(*file);  // The kernel sends no release for a failed open.
 }
 
-// The kernel takes a short reply for the end of the file, so this sends every byte or throws.
+// The kernel treats a short reply as the end of the file, so this sends every byte or throws.
 void Filesystem::Read(fuse_req_t request, Inode /*inode*/, size_t size, off_t offset, fuse_file_info* file) {
   FileHandle& open = *reinterpret_cast<FileHandle*>(file->fh);  // NOLINT(performance-no-int-to-ptr): libfuse's handle
   const Extent wanted = Extent{static_cast<uint64_t>(offset), size}.Overlap({0, open.data->size()});
@@ -203,7 +205,7 @@ void Filesystem::Close(const fuse_file_info& file) {
   open_.erase(file.fh);
 }
 
-// In seconds.
+// How long the kernel may cache names and attributes, in seconds.
 double Filesystem::timeout() const { return served_.is_fixed ? 1e9 : 1; }
 
 Node Filesystem::NodeAt(Inode inode) const {
@@ -217,12 +219,13 @@ fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
   struct stat& status = entry.attr;
   status.st_ino = inode;
   status.st_mode = node.directory ? S_IFDIR | readers | readers >> 2 : S_IFREG | readers;
-  status.st_nlink = 1;  // For a directory too: it tells `find` not to count on subdirectories.
+  // For a directory, 1 tells `find` not to infer the number of subdirectories from the link count.
+  status.st_nlink = 1;
   status.st_uid = owner_.uid;
   status.st_gid = owner_.gid;
   status.st_size = static_cast<off_t>(size);
   status.st_blksize = 128 * kKiB;
-  // Never 0 blocks for a file with content, which copying tools take for a hole.
+  // Never report 0 blocks for a file with content, because copying tools would treat it as one large hole.
   status.st_blocks = static_cast<blkcnt_t>(node.repeats_data ? std::min<uint64_t>(size, 1) : DivideUp(size, 512));
   const bool has_own_time = node.original != nullptr && node.original->stamp;
   status.st_atim = status.st_mtim = status.st_ctim =

@@ -1,5 +1,7 @@
 #pragma once
 
+// The read-only FUSE filesystem that serves a model's tree of files.
+
 #include <fuse_lowlevel.h>
 
 #include <functional>
@@ -17,14 +19,14 @@ namespace tensormount {
 struct Owner {
   uid_t uid;
   gid_t gid;
-  // None if the user chose `gid`, and so means it to have what the source gives its own group.
+  // The mounting user's group. Not set if the user chose `gid`, which then gets the source file's group permissions.
   std::optional<gid_t> default_gid;
 };
 
-// The tree over libfuse's low-level API. The kernel may cache all it is told of a fixed one.
+// Serves a tree through libfuse's low-level API. If the tree is fixed, the kernel may cache every answer indefinitely.
 class Filesystem {
  public:
-  // Their user data must be a Filesystem.
+  // The libfuse session's user data must point to a Filesystem.
   static const fuse_lowlevel_ops& Operations();
 
   // `on_ready` runs when the kernel has connected.
@@ -40,7 +42,7 @@ class Filesystem {
   template <auto kMethod, typename... Arguments>
   static void Dispatch(fuse_req_t request, Inode inode, Arguments... arguments);
 
-  // Each replies, or throws.
+  // Each handler either replies to the kernel or throws.
   void Lookup(fuse_req_t request, Inode parent, const char* name);
   void GetAttributes(fuse_req_t request, Inode inode, fuse_file_info* file);
   void OpenDirectory(fuse_req_t request, Inode inode, fuse_file_info* file);
@@ -67,7 +69,8 @@ class Filesystem {
   const std::function<void()> on_ready_;
   Inodes inodes_;
   DirectoryReadAhead read_ahead_;
-  // By handle, which is the address. The kernel does not release what is still open when the mount ends.
+  // Owns the open files, keyed by FUSE file handle (their address). This frees the files that are still open when the
+  // mount ends, for which the kernel sends no release.
   Mutex open_mutex_;
   std::unordered_map<uint64_t, std::unique_ptr<FileHandle>> open_ GUARDED_BY(open_mutex_);
   LoggedFailures logged_;

@@ -5,14 +5,14 @@
 namespace tensormount {
 namespace {
 
-constexpr int kPlaceBits = 32;
+constexpr int kEntryIndexBits = 32;
 
-size_t PlaceOf(Inode inode) { return static_cast<uint32_t>(inode); }
+size_t EntryIndexOf(Inode inode) { return static_cast<uint32_t>(inode); }
 
 }  // namespace
 
 Node Inodes::At(Inode inode) const {
-  return inode == kRoot ? Node{.directory = root_} : Holder(inode).directory->At(PlaceOf(inode));
+  return inode == kRoot ? Node{.directory = root_} : Holder(inode).directory->At(EntryIndexOf(inode));
 }
 
 Inodes::Listing Inodes::List(Inode inode) {
@@ -24,7 +24,7 @@ Inodes::Listing Inodes::List(Inode inode) {
   if (!directory) return {};
   const std::lock_guard lock(mutex_);
   const auto [listing, is_new] =
-      listings_.try_emplace(inode, Listing{directory, (directories_.size() + 1) << kPlaceBits});
+      listings_.try_emplace(inode, Listing{directory, (directories_.size() + 1) << kEntryIndexBits});
   if (is_new) directories_.push_back({directory, inode});
   return listing->second;
 }
@@ -34,17 +34,17 @@ Inode Inodes::ParentOf(Inode inode) const { return inode == kRoot ? kRoot : Hold
 std::string Inodes::PathOf(Inode inode) const {
   if (inode == kRoot || inode == kStatus) return ".";
   const Numbered parent = Holder(inode);
-  return JoinPath(parent.inode == kRoot ? "" : PathOf(parent.inode), parent.directory->NameAt(PlaceOf(inode)));
+  return JoinPath(parent.inode == kRoot ? "" : PathOf(parent.inode), parent.directory->NameAt(EntryIndexOf(inode)));
 }
 
 std::optional<Inode> Inodes::Next(Inode inode) const {
-  if (PlaceOf(inode) + 1 >= Holder(inode).directory->size()) return std::nullopt;
+  if (EntryIndexOf(inode) + 1 >= Holder(inode).directory->size()) return std::nullopt;
   return inode + 1;
 }
 
 Inodes::Numbered Inodes::Holder(Inode inode) const {
   const std::shared_lock lock(mutex_);
-  return directories_.at((inode >> kPlaceBits) - 1);
+  return directories_.at((inode >> kEntryIndexBits) - 1);
 }
 
 }  // namespace tensormount

@@ -1,5 +1,7 @@
 #pragma once
 
+// Assigns inode numbers to the nodes of a read-only tree.
+
 #include <cstdint>
 #include <shared_mutex>
 #include <unordered_map>
@@ -11,14 +13,14 @@ namespace tensormount {
 
 using Inode = uint64_t;
 
-// Numbers the tree for the kernel. An inode is its directory's number and its place there, so files cost no memory
-// and there is nothing to forget. Thread-safe.
+// An inode number combines the number of the parent directory with the entry's index in it. So files take no memory,
+// and FUSE's forget requests need no handling. Thread-safe.
 class Inodes {
  public:
   static constexpr Inode kRoot = 1;
-  static constexpr Inode kStatus = 2;  // Not in the tree.
+  static constexpr Inode kStatus = 2;  // The .status.json file, which is not part of the tree.
 
-  // A directory, and the inode of its first entry. The others follow on.
+  // A directory, and the inode number of its first entry. Its other entries are numbered consecutively.
   struct Listing {
     DirectoryPtr directory;
     Inode first;
@@ -27,7 +29,7 @@ class Inodes {
   explicit Inodes(DirectoryPtr root) : root_(std::move(root)) {}
 
   Node At(Inode inode) const;
-  // Its directory is null if `inode` is a file.
+  // The result's `directory` is null if `inode` is a file.
   Listing List(Inode inode);
   Inode ParentOf(Inode inode) const;
   std::string PathOf(Inode inode) const;

@@ -27,7 +27,7 @@ void Mount(const MountRequest& request) {
   if (!request.options.foreground) background.emplace();
   std::signal(SIGPIPE, SIG_IGN);
 
-  MountPoint::RequireFree(request.mount_point);  // Before opening the model, which can take long.
+  MountPoint::RequireFree(request.mount_point);  // Check before opening the model, which can be slow.
   Served served = request.open();
   if (background) Background::OutliveParent();
   if (request.options.umask) served.attributes = {served.attributes.modified, 0444 & ~*request.options.umask};

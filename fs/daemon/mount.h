@@ -1,5 +1,7 @@
 #pragma once
 
+// Mounts a read-only tree and runs its daemon.
+
 #include <functional>
 #include <string>
 
@@ -10,19 +12,19 @@
 namespace tensormount {
 
 struct MountRequest {
-  std::string source;  // For the mount table.
+  std::string source;  // The source name to show in the mount table.
   Path mount_point;
   MountOptions options;
-  // Runs in the daemon, before anything is mounted. Its runtime must stop with ProcessStop.
+  // Runs in the daemon, before anything is mounted. The runtime that it returns must use ProcessStop's stop token.
   std::function<Served()> open;
-  std::function<void()> on_ready = [] {};  // In the daemon too.
+  std::function<void()> on_ready = [] {};  // Runs in the daemon, once the kernel has connected.
 };
 
-// Serves until unmounted or signalled. Unless in the foreground it forks first, and the parent exits once the tree is
-// readable, so no thread may have been started yet.
+// Serves the tree until it is unmounted or the process is signalled. Unless the foreground option is set, it forks
+// first, and the parent exits once the tree is readable. So the caller must not have started any thread.
 void Mount(const MountRequest& request);
 
-// Of what a mount was given, only noexec can change.
+// Handles `mount -o remount`. Only the noexec option can be changed.
 void Remount(const Path& mount_point, const MountOptions& options);
 
 }  // namespace tensormount

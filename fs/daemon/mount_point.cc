@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// statvfs is never answered from the kernel's caches.
+// Uses statvfs, which always reaches the daemon because the kernel never caches it.
 bool IsDead(const Path& path) {
   struct statvfs unused {};
   return statvfs(path.c_str(), &unused) != 0 && IsDaemonGone(errno);
@@ -30,7 +30,7 @@ Path ResolveMountPoint(const Path& path) {
   std::error_code failure;
   Path absolute = fs::absolute(path);
   while (!absolute.has_filename() && absolute.has_relative_path()) absolute = absolute.parent_path();
-  if (IsOurMount(absolute)) return absolute;  // Without asking its daemon, which may hang.
+  if (IsOurMount(absolute)) return absolute;  // Resolving would call the daemon, which may hang.
   const Path resolved = fs::weakly_canonical(absolute, failure);
   return failure ? fs::weakly_canonical(absolute.parent_path()) / absolute.filename() : resolved;
 }
@@ -45,9 +45,9 @@ std::optional<std::string> SourceOfOurMount(const Path& path) {
 
 bool IsServed(const Path& path) { return IsOurMount(path) && !IsDead(path); }
 
-// In a process of its own, which can be left waiting.
+// Asks from a child process, which can be abandoned if the daemon hangs.
 DaemonState AskDaemonState(const Path& path) {
-  constexpr int kPatienceMilliseconds = 5000;
+  constexpr int kTimeoutMilliseconds = 5000;
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw SystemError(path.native(), "examine it");
   const File answers(ends[0], "a pipe");
@@ -62,7 +62,7 @@ DaemonState AskDaemonState(const Path& path) {
   DaemonState state = DaemonState::kHung;
   pollfd answered{answers.descriptor(), POLLIN, 0};
   const bool has_answer =
-      TEMP_FAILURE_RETRY(poll(&answered, 1, kPatienceMilliseconds)) > 0 && read(ends[0], &state, sizeof state) > 0;
+      TEMP_FAILURE_RETRY(poll(&answered, 1, kTimeoutMilliseconds)) > 0 && read(ends[0], &state, sizeof state) > 0;
   if (!has_answer) kill(child, SIGKILL);
   waitpid(child, nullptr, has_answer ? 0 : WNOHANG);
   return state;

@@ -1,32 +1,34 @@
 #pragma once
 
+// Examines mount points, and creates the directory to mount on.
+
 #include <optional>
 
 #include "base/file.h"
 
 namespace tensormount {
 
-// Absolute, with symlinks resolved, as the mount table has it. It works on a mount whose daemon has died.
+// Returns the path as the mount table lists it: absolute, with symlinks resolved. Works even if the daemon has died.
 Path ResolveMountPoint(const Path& path);
 
-// What the uppermost mount at a resolved path was mounted from, if it is one of ours.
+// Returns the source of the topmost mount at the resolved `path`, or nullopt if that is not a tensormount mount.
 std::optional<std::string> SourceOfOurMount(const Path& path);
 inline bool IsOurMount(const Path& path) { return SourceOfOurMount(path).has_value(); }
 
-// The same, and its daemon is alive.
+// Whether `path` is a tensormount mount whose daemon is alive.
 bool IsServed(const Path& path);
 
-// For one of our mounts. It answers within seconds.
+// The state of a tensormount mount's daemon. AskDaemonState reports kHung after five seconds without an answer.
 enum class DaemonState { kServing, kDead, kHung };
 DaemonState AskDaemonState(const Path& path);
 
-// The directory under a mount.
+// The directory that a filesystem is mounted on.
 class MountPoint {
  public:
-  // Throws if it is in use. Clears away a mount whose daemon has died.
+  // Throws unless `path` is absent or an empty directory. A mount whose daemon has died is unmounted first.
   static void RequireFree(const Path& path);
 
-  // Creates what is missing, and removes that again.
+  // Creates any missing directories. The destructor removes them again.
   explicit MountPoint(const Path& path);
   ~MountPoint();
   MountPoint(const MountPoint&) = delete;

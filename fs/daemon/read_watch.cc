@@ -14,7 +14,7 @@
 namespace tensormount {
 namespace {
 
-constexpr std::chrono::milliseconds kRound(100);
+constexpr std::chrono::milliseconds kPollInterval(100);
 
 uint64_t PendingSignals(const std::string& process_folder) {
   std::ifstream status(process_folder + "/status");
@@ -27,18 +27,19 @@ uint64_t PendingSignals(const std::string& process_folder) {
   return pending;
 }
 
-// False for a thread that waits in a page fault, and for one that we may not look at.
+// False for a thread that is blocked in a page fault, and for one whose /proc entry we may not read.
 bool WaitsInReadCall(const std::string& process_folder) {
   constexpr std::array<long, 5> kReadCalls = {SYS_read, SYS_pread64, SYS_readv, SYS_preadv, SYS_preadv2};
   long call = -1;
   return std::ifstream(process_folder + "/syscall") >> call && std::ranges::count(kReadCalls, call) > 0;
 }
 
-// The kernel turns any fatal signal into a pending SIGKILL. A program that handles its signal may mean to go on, so its
-// read is cancelled only for Ctrl-C, and only where it gets EINTR and not SIGBUS.
-bool HasLostInterest(pid_t reader) {
-  if (reader == 0) return false;                            // It is in a PID namespace that we cannot see.
-  if (kill(reader, 0) != 0 && errno == ESRCH) return true;  // Its readahead outlives it.
+// Whether the reading thread has died or is being stopped. The kernel turns any fatal signal into a pending SIGKILL. A
+// program that handles a signal may intend to continue, so among handled signals only SIGINT cancels a read, and only
+// in a read system call: there the program gets EINTR, while a page fault would get SIGBUS.
+bool IsReaderStopping(pid_t reader) {
+  if (reader == 0) return false;                            // The reader is in a PID namespace that we cannot see.
+  if (kill(reader, 0) != 0 && errno == ESRCH) return true;  // Readahead requests can outlive their process.
   const std::string process_folder = "/proc/" + std::to_string(reader);
   const auto is_pending = [pending = PendingSignals(process_folder)](int signal) {
     return (pending >> (signal - 1) & 1) != 0;
@@ -77,10 +78,10 @@ void ReadWatch::Patrol(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     is_asleep_ = reads_.empty();
     woken_.wait(mutex_, stop, [&]() REQUIRES(mutex_) { return !is_asleep_; });
-    woken_.wait_for(mutex_, stop, kRound, [] { return false; });
+    woken_.wait_for(mutex_, stop, kPollInterval, [] { return false; });
     for (Read& read : reads_) {
       if (++read.rounds == kRoundsWithTurn) FreeTurn();
-      if (shutdown_.stop_requested() || (read.rounds >= kRoundsWithTurn && HasLostInterest(read.reader))) {
+      if (shutdown_.stop_requested() || (read.rounds >= kRoundsWithTurn && IsReaderStopping(read.reader))) {
         read.stop.request_stop();
       }
     }

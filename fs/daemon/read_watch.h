@@ -1,5 +1,7 @@
 #pragma once
 
+// Cancels slow FUSE reads whose process is stopping, and limits the number of concurrent reads.
+
 #include <sys/types.h>
 
 #include <condition_variable>
@@ -10,21 +12,22 @@
 
 namespace tensormount {
 
-// Cancels a slow read once its reader has been told to stop, so that Ctrl-C frees it. FUSE's own interrupts will not
-// do: they never come for readahead, and do come for harmless signals, where an error would be SIGBUS under mmap.
+// Cancels a slow read once the reading process has been told to stop, so that Ctrl-C takes effect. FUSE's interrupt
+// requests are unsuitable: the kernel never sends them for readahead, and does send them for harmless signals, when
+// failing the read would raise SIGBUS under mmap.
 //
-// It also has reads take turns, since each holds blocks in memory. A slow one gives up its turn, so that those which
-// wait for a silent server hold up no others.
+// It also limits concurrent reads to a number of "turns", since each read holds blocks in memory. A slow read gives up
+// its turn and continues, so that reads waiting for an unresponsive server do not block the others.
 class ReadWatch {
  private:
   struct Read {
     pid_t reader;
     std::stop_source stop;
-    unsigned rounds = 0;  // Of the patrol, since it began.
+    unsigned rounds = 0;  // How many times Patrol has polled since the read began.
   };
 
  public:
-  // Waits for a turn, and watches one read for as long as it exists.
+  // The constructor waits for a free turn. The read is then watched until the ticket is destroyed.
   class Ticket {
    public:
     Ticket(ReadWatch& watch, pid_t reader);
@@ -39,7 +42,7 @@ class ReadWatch {
     std::list<Read>::iterator read_;
   };
 
-  // `shutdown` cancels them all.
+  // A stop request on `shutdown` cancels every read.
   ReadWatch(unsigned turns, std::stop_token shutdown);
 
  private:

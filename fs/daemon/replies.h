@@ -1,5 +1,7 @@
 #pragma once
 
+// Helpers for answering the kernel, shared by the read-only and the writable filesystem.
+
 #include <fuse_lowlevel.h>
 
 #include <set>
@@ -7,13 +9,13 @@
 #include "base/mutex.h"
 #include "source/source.h"
 
-// What the read-only filesystem and the writable one do alike when they answer the kernel.
 namespace tensormount {
 
-// One writev, straight from the blocks.
+// Replies to a read with a single writev, directly from the decoded blocks.
 void ReplyWithPieces(fuse_req_t request, Pieces pieces);
 
-// Each cause is logged once, since the kernel retries a failed read page by page. Thread-safe.
+// Remembers error messages so that each is logged once, since the kernel retries a failed read page by page.
+// Thread-safe.
 class LoggedFailures {
  public:
   bool IsNew(const std::exception& failure);

@@ -1,18 +1,20 @@
 #pragma once
 
+// The tree that a read-only mount serves, with its attributes and totals.
+
 #include "source/runtime.h"
 #include "tree/node.h"
 
 namespace tensormount {
 
-// What a mount shows.
 struct Served {
   RuntimePtr runtime;
   DirectoryPtr root;
   Attributes attributes;
   uint64_t total_bytes = 0;
   uint64_t file_count = 0;
-  bool is_fixed = true;  // If not, names may come and go, and times and modes change. A file's bytes never do.
+  // If false, entries may appear and disappear, and their times and modes may change. A file's content never changes.
+  bool is_fixed = true;
 };
 
 }  // namespace tensormount

@@ -15,24 +15,24 @@
 namespace tensormount {
 namespace {
 
-// libfuse's hooks and signal handlers carry no user data.
+// These are global because libfuse's log hook and signal handlers receive no user data.
 std::atomic<fuse_session*> running_session = nullptr;
 DirectIo* running_direct_io = nullptr;
-std::string mount_complaint;
+std::string libfuse_mount_error;
 
-// While mounting, what libfuse says becomes part of our one message.
+// While mounting, libfuse's message is saved for our own error. Afterwards its messages are logged as warnings.
 void OnFuseLog(fuse_log_level /*level*/, const char* format, va_list arguments) {
   std::array<char, 512> line{};
   std::vsnprintf(line.data(), line.size(), format, arguments);
   const std::string text(line.data(), std::string_view(line.data()).find_last_not_of('\n') + 1);
   if (running_session == nullptr) {
-    mount_complaint = text;
+    libfuse_mount_error = text;
   } else {
     LogWarning(text);
   }
 }
 
-// Only what libfuse is sure to know, since it fails on anything else.
+// Passes on only options that libfuse is sure to know, since it fails on any other.
 std::string FuseOptions(const FuseSession::Request& request) {
   std::string options = "subtype=tensormount,default_permissions,nosuid,nodev";
   if (!request.is_writable) options += ",ro";
@@ -40,7 +40,7 @@ std::string FuseOptions(const FuseSession::Request& request) {
   if (request.options.auto_unmount) options += ",auto_unmount";
   if (request.options.noexec) options += ",noexec";
   char* escaped = nullptr;
-  // Like mount(8), since a kernel without SELinux refuses them.
+  // Like mount(8), drop the SELinux context options if the kernel has no SELinux, since it would reject them.
   const bool has_selinux = access("/sys/fs/selinux/enforce", F_OK) == 0;
   for (const std::string& label : request.options.labels) {
     if (has_selinux) fuse_opt_add_opt_escaped(&escaped, label.c_str());
@@ -49,12 +49,13 @@ std::string FuseOptions(const FuseSession::Request& request) {
   return options + "," + Handle<char, std::free>(Allocated(escaped)).get();
 }
 
-// An unmount that catches a request on its way to us is ECONNABORTED, where any other is ENODEV. libfuse would report
-// that as a failure, and can cancel the thread in mid-report, leaving stderr locked so that the process never exits.
+// Reads a request from /dev/fuse, turning ECONNABORTED into ENODEV. An unmount normally gives ENODEV, but gives
+// ECONNABORTED if it interrupts the delivery of a request. libfuse would report that as a failure, and can cancel the
+// thread in the middle of the report, leaving stderr locked so that the process never exits.
 ssize_t ReadRequest(int device, void* buffer, size_t size, void* /*filesystem*/) {
   const ssize_t count = read(device, buffer, size);
   if (count < 0 && (errno == ENODEV || errno == ECONNABORTED)) {
-    ProcessStop().request_stop();  // libfuse will wait for the requests in progress, which nobody wants now.
+    ProcessStop().request_stop();  // Cancel the requests in progress, or libfuse would wait for them to finish.
     errno = ENODEV;
   }
   if (count > 0) running_direct_io->SeeRequest({static_cast<uint8_t*>(buffer), static_cast<size_t>(count)});
@@ -96,7 +97,7 @@ FuseSession::FuseSession(const Request& request, const fuse_lowlevel_ops& operat
   }
   if (session_ != nullptr) fuse_session_destroy(session_);
   throw Error(kRefused, request.mount_point.string(),
-              "cannot mount here" + (mount_complaint.empty() ? "" : ": " + mount_complaint),
+              "cannot mount here" + (libfuse_mount_error.empty() ? "" : ": " + libfuse_mount_error),
               "install fuse3 and use a folder of your own (a container needs --cap-add SYS_ADMIN); `tensormount "
               "extract` and `cat` work without mounting");
 }
@@ -112,15 +113,17 @@ void FuseSession::Stop() {
 }
 
 void FuseSession::Serve() {
-  // fusermount3 unmounts only if the connection is dead by the time its socket closes. A killed process releases its
-  // highest descriptor first.
+  // With auto_unmount, fusermount3 unmounts only if the FUSE connection is already dead when its socket to this process
+  // closes. The kernel releases a killed process's highest descriptor first, so keep a duplicate of the connection at a
+  // higher number than that socket.
   const int descriptor = fuse_session_fd(session_);
-  const File first_to_go(unmounts_when_killed_ ? fcntl(descriptor, F_DUPFD_CLOEXEC, descriptor + 16) : -1, "/dev/fuse");
+  const File released_first(unmounts_when_killed_ ? fcntl(descriptor, F_DUPFD_CLOEXEC, descriptor + 16) : -1,
+                            "/dev/fuse");
   if (ProcessStop().stop_requested()) throw Cancelled();
   const fuse_custom_io device = {.writev = WriteReply, .read = ReadRequest};
   if (fuse_session_custom_io(session_, &device, descriptor) != 0) throw std::bad_alloc();
   const Handle<fuse_loop_config, fuse_loop_cfg_destroy> config(Allocated(fuse_loop_cfg_create()));
-  // A thread starts only when all are busy, so that no number of waiting reads holds up `ls`.
+  // libfuse starts a thread only when all are busy. The high limit keeps blocked reads from holding up calls like `ls`.
   fuse_loop_cfg_set_max_threads(config.get(), 10'000);
   if (const int result = fuse_session_loop_mt(session_, config.get()); result < 0) {
     throw SystemError("/dev/fuse", "serve the mount", -result);

@@ -1,5 +1,7 @@
 #pragma once
 
+// A libfuse session: mounting, the request loop and unmounting.
+
 #include <fuse_lowlevel.h>
 
 #include <string>
@@ -13,12 +15,12 @@ namespace tensormount {
 // Throws if this process cannot use FUSE at all.
 void RequireFuse();
 
-// The connection to the kernel for one mount, which ends with it. One at a time.
+// Mounts on construction and unmounts on destruction. A process may have only one session at a time.
 class FuseSession {
  public:
   struct Request {
-    std::string source;  // For the mount table.
-    Path mount_point;    // Resolved.
+    std::string source;  // The source name to show in the mount table.
+    Path mount_point;    // Absolute, with symlinks resolved.
     MountOptions options;
     bool is_writable = false;
   };
@@ -28,9 +30,9 @@ class FuseSession {
   FuseSession(const FuseSession&) = delete;
   FuseSession& operator=(const FuseSession&) = delete;
 
-  // Until it is unmounted or stopped.
+  // Handles requests until the filesystem is unmounted or Stop is called.
   void Serve();
-  // It may be called in a signal handler.
+  // Makes Serve return. Safe to call in a signal handler.
   static void Stop();
 
  private:

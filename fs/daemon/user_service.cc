@@ -10,10 +10,11 @@
 namespace tensormount {
 namespace {
 
-// Not by XDG_CONFIG_HOME, which a shell may have and systemd does not.
+// Ignores XDG_CONFIG_HOME, which may be set in the user's shell but not for systemd.
 Path UnitFolder() { return InResolvedFolder(HomeFolder() / ".config/systemd/user/."); }
 
-// As systemd.syntax(7) has it. Variables are expanded in arguments, but not in the program's own path.
+// Quotes a word as systemd.syntax(7) requires. "$" is doubled only in arguments, since systemd does not expand
+// variables in the program's path.
 std::string UnitWord(const std::string& word, bool is_argument) {
   std::string quoted = "\"";
   for (const char c : word) {
@@ -40,7 +41,7 @@ void UserService::Enable(const std::string& description, const std::vector<std::
                          const std::vector<std::string>& stop) const {
   disk::CreateFolders(wanted_.parent_path(), 0777);
   File file(Path(unit_) += ".new", O_WRONLY | O_CREAT | O_TRUNC);
-  // A user's unit cannot be ordered after a system mount, so it tries until its disk is there.
+  // A user unit cannot be ordered after a system mount, so the unit restarts on failure until its disk is mounted.
   file.Write(
       AsBytes(fmt::format("[Unit]\nDescription={}\nStartLimitIntervalSec=0\n\n"
                           "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart={}\nExecStop={}\n"

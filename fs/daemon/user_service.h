@@ -1,5 +1,7 @@
 #pragma once
 
+// Installs and removes a systemd user unit.
+
 #include <string>
 #include <vector>
 
@@ -7,15 +9,15 @@
 
 namespace tensormount {
 
-// A systemd user unit that starts a daemon at each login. These are plain files, so systemd need not be running.
+// A systemd user unit that starts a daemon at each login. Only files are changed, so systemd need not be running.
 class UserService {
  public:
-  // `name` is without ".service".
+  // `name` does not include the ".service" suffix.
   explicit UserService(const std::string& name);
 
   const Path& path() const { return unit_; }
   bool IsEnabled() const { return LinkStatus(wanted_) && LinkStatus(unit_); }
-  // `start` must return once its daemons are ready.
+  // `start` and `stop` are command lines. The `start` command must exit once its daemons are ready.
   void Enable(const std::string& description, const std::vector<std::string>& start,
               const std::vector<std::string>& stop) const;
   void Disable() const;
