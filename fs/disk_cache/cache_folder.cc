@@ -40,14 +40,15 @@ void RequireNotPlanted(const File& folder) {
   }
 }
 
-// Whether LMDB's map may simply not fit.
+// With an address space limit, ENOMEM may mean that LMDB's map does not fit, and not that the file is damaged.
 bool IsAddressSpaceLimited() {
   rlimit limit{};
   return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
 }
 
-// Commits are not synced, so a power cut can corrupt the file. Each writer therefore leaves a mark, named after this
-// boot, until it has synced and closed the database.
+// Commits are not synced, so a power cut can corrupt the database. Each writer therefore keeps a marker file, named
+// with the boot ID, until it has synced and closed the database. A marker from an earlier boot means an unclean
+// shutdown.
 std::string MarkPrefix() { return std::string(kDataFile) + "-open-"; }
 
 std::string MarkOfThisBoot() { return MarkPrefix() + BootId(); }
@@ -58,12 +59,12 @@ Path LockFileOf(Path data_file) { return data_file += "-lock"; }
 
 Path CacheFolder::Default() {
   if (const Path base = FromEnvironment({"XDG_CACHE_HOME"}); base.is_absolute()) return base / "tensormount";
-  // fstab sets no HOME, and a service's or container's user may have none to write to.
+  // A mount from fstab has no HOME, and the user of a service or container may have no writable home directory.
   const auto is_usable = [](const Path& home) {
     return home.is_absolute() && (access(home.c_str(), W_OK) == 0 || access((home / ".cache").c_str(), W_OK) == 0);
   };
   if (const Path home = FromEnvironment({"HOME"}); is_usable(home)) return home / ".cache/tensormount";
-  const passwd* user = getpwuid(geteuid());  // Only now, since it may ask a directory server.
+  const passwd* user = getpwuid(geteuid());  // Tried last, since it may query a server such as LDAP.
   if (user != nullptr && is_usable(user->pw_dir)) return Path(user->pw_dir) / ".cache/tensormount";
   return "/var/tmp/tensormount-" + std::to_string(geteuid());
 }
@@ -82,14 +83,15 @@ std::shared_ptr<const Database> CacheFolder::Open(uint64_t budget) const {
   RequireNotPlanted(lock);
   RequirePrivate(DataFile());
   RequirePrivate(LockFileOf(DataFile()));
-  if (!HasDatabase()) RemoveFiles();  // A mount may still be using the lock file of a deleted database.
+  // Remove a deleted database's lock file, which a running mount may still be using.
+  if (!HasDatabase()) RemoveFiles();
   DiscardIfCutOff();
   try {
     return std::make_shared<Database>(DataFile(), budget);
   } catch (const lmdb::Failure& failure) {
-    // EINVAL and ENOMEM are how nonsense in the header comes back from mmap.
-    const bool is_nonsense = failure.code() == EINVAL || (failure.code() == ENOMEM && !IsAddressSpaceLimited());
-    if (!failure.is_damage() && !is_nonsense) throw;
+    // A corrupt header makes mmap fail with EINVAL or ENOMEM.
+    const bool has_corrupt_header = failure.code() == EINVAL || (failure.code() == ENOMEM && !IsAddressSpaceLimited());
+    if (!failure.is_damage() && !has_corrupt_header) throw;
     RemoveFiles();
     auto empty = std::make_shared<const Database>(DataFile(), budget);
     LogWarning(DataFile().string() + ": cannot open the cache (" + failure.what() + "); starting an empty one");
@@ -125,7 +127,7 @@ void CacheFolder::DiscardIfCutOff() const {
   }
 }
 
-// Ours stands for theirs from now on.
+// Removes the markers that no live writer has locked. The caller's own marker covers their unsynced writes from now on.
 void CacheFolder::RemoveMarksOfTheKilled() const {
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     if (!entry.path().filename().string().starts_with(MarkPrefix())) continue;

@@ -1,28 +1,31 @@
 #pragma once
 
+// Finds, opens and deletes the disk cache's database files.
+
 #include <memory>
 
 #include "disk_cache/database.h"
 
 namespace tensormount {
 
-// The folder that holds one user's cache. Its lock keeps processes from opening the files while another removes them.
+// The directory of one user's cache. An flock on it stops a process from opening the files while another removes them.
 class CacheFolder {
  public:
   explicit CacheFolder(Path path) : path_(std::move(path)) {}
 
-  // $XDG_CACHE_HOME/tensormount, the same under the home folder, or failing that a folder in /var/tmp.
+  // $XDG_CACHE_HOME/tensormount, or else ~/.cache/tensormount, or else /var/tmp/tensormount-UID.
   static Path Default();
 
   const Path& path() const { return path_; }
   bool HasDatabase() const;
 
-  // Creates what is missing, and replaces a database that is damaged or was open when the machine last went down.
+  // Creates the directory and the database if they are missing. A database that is damaged, or was open for writing
+  // when the machine went down, is replaced with an empty one.
   std::shared_ptr<const Database> Open(uint64_t budget) const;
-  // The same, for a process that will write. It waits for the disk, now and at closing.
+  // Like Open, for a process that will write. It syncs to the disk both now and when the database is closed.
   std::shared_ptr<const Database> OpenToWrite(uint64_t budget) const;
-  // Removes the files of `database`, unless they have been replaced already. Those who have them open are not
-  // disturbed.
+  // Removes the files of `database`, unless they have been replaced already. Processes that have them open can continue
+  // to use them.
   void Discard(const Database& database) const;
   // Removes the databases of every version, and nothing else.
   void Clear() const;

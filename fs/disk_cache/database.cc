@@ -18,7 +18,8 @@ Database::Database(const Path& file, uint64_t budget) : environment_(file, MapSi
     tables_ = {transaction.OpenTable("blocks"), transaction.OpenTable("notes")};
     transaction.Commit();
   };
-  // The one write outside the writer's process. It is safe because there are no pages yet to be damaged.
+  // Creating the tables is the only write outside the writer process. It is safe because a new file has no pages that
+  // could be damaged.
   if (environment_.LastPage() < lmdb::kHeaderPages) {
     environment_.AsWriter([&] { open_tables(Transaction::Mode::kWrite); });
   } else {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the disk cache's LMDB database.
+
 #include <array>
 #include <optional>
 
@@ -9,7 +11,7 @@
 
 namespace tensormount {
 
-// Checksummed values in one LMDB file, for reading on any thread. Failures are lmdb::Failure.
+// Checksummed values in one LMDB file. Any thread may read. Errors are thrown as lmdb::Failure.
 class Database {
  public:
   struct Usage {
@@ -20,13 +22,13 @@ class Database {
   // Opens or creates the file, and probes it for damage.
   Database(const Path& file, uint64_t budget);
 
-  // Reads and checks only what `part` covers of the value.
+  // Returns the range `part` of the value, reading and checking only the cells that it overlaps.
   std::optional<Bytes> Get(Table table, const Key& key, Extent part) const;
-  // Has the kernel bring a block in from the disk. False if there is none.
+  // Asks the kernel to read a block into the page cache. Returns false if the block is not in the database.
   bool Prefetch(const Key& key) const;
   bool Contains(Table table, const Key& key) const;
   Usage Measure() const;
-  // As much of `budget` as leaves a tenth of the disk free, but no less than is in use.
+  // Reduces `budget` so that a tenth of the disk stays free, but not below the space that is already in use.
   uint64_t Affordable(uint64_t budget) const;
   bool IsDeleted() const { return environment_.FileStatus().st_nlink == 0; }
   bool Sync() const { return environment_.Sync(); }

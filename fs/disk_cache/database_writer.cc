@@ -9,11 +9,11 @@ namespace {
 
 using lmdb::Transaction;
 
-constexpr uint64_t kLargestBatch = 2 * kMiB;  // Small enough to stay in the processor's cache on its way.
+constexpr uint64_t kLargestBatch = 2 * kMiB;  // Small enough to stay in the CPU cache while it is copied.
 constexpr int kEvictionSample = 16;
 constexpr int kAdmitOneIn = 32;
 
-// With a part-filled last page for each piece, and the tree's own growth.
+// Estimates the space that a value takes, allowing for a partly filled last page in each piece and for B-tree growth.
 uint64_t RoomFor(uint64_t size) { return size + DivideUp(size, entry::kPieceSize) * getpagesize() + 16 * kKiB; }
 
 }  // namespace
@@ -51,7 +51,7 @@ void DatabaseWriter::Erase(std::span<const Write> entries) const {
 size_t DatabaseWriter::WriteAll(std::span<const Write> writes, ByteSpan batch) {
   environment_.ForgetDeadReaders();
   budget_ = database_->Affordable(limit_);
-  Shrink(budget_);  // An earlier mount may have had a larger one.
+  Shrink(budget_);  // An earlier mount may have had a larger budget.
   try {
     Transaction transaction(environment_, Transaction::Mode::kWrite);
     const auto is_refused = [&](const Write& write) { return !WriteOne(transaction, write, batch); };
@@ -61,7 +61,8 @@ size_t DatabaseWriter::WriteAll(std::span<const Write> writes, ByteSpan batch) {
   } catch (const lmdb::Failure& failure) {
     if (failure.code() != MDB_MAP_FULL) throw;
   }
-  // The free pages are too scattered, or a reader pins them.
+  // The map is full, because the free pages are too fragmented or a reader pins them. Drop this batch and evict some
+  // entries.
   const uint64_t used = database_->Measure().bytes;
   Shrink(used - std::min(used, BatchBytes(budget_)));
   return std::ranges::count(writes, Write::Kind::kAdd, &Write::kind);
@@ -73,8 +74,9 @@ bool DatabaseWriter::WriteOne(const Transaction& transaction, const Write& write
     return true;
   }
   if (write.kind == Write::Kind::kMarkAsUsed) return true;
-  // If this writer evicted its own blocks, a model larger than the cache would push out each block before its next
-  // use. So it keeps them, and lets only a few newcomers in to follow a change of interest.
+  // If this writer evicted the blocks that it has used itself, a model larger than the cache would push out each block
+  // before its next use. So only one new block in kAdmitOneIn may evict them, which still lets the cache follow a
+  // changing workload.
   const bool spare_own = write.table == Table::kBlocks && random_() % kAdmitOneIn != 0;
   if (!MakeRoom(transaction, RoomFor(write.size), spare_own)) return false;
   WriteHeader(transaction, write.table, write.key, write.size);
@@ -98,11 +100,12 @@ void DatabaseWriter::Remove(const Transaction& transaction, Table table, const K
   }
 }
 
-// The least recently used of a few entries, other writers' first. Keys are hashes, so a seek is a random draw.
+// Approximates LRU: samples a few entries and picks the least recently used, preferring those that this writer has not
+// used. Keys are hashes, so seeking to a random key gives a random entry.
 std::optional<DatabaseWriter::Victim> DatabaseWriter::ChooseVictim(const Transaction& transaction) {
-  const bool notes_yield = transaction.BytesUsed(database_->IdOf(Table::kNotes)) > budget_ / 2 ||
-                           transaction.EntryCount(database_->IdOf(Table::kBlocks)) == 0;
-  const Table table = notes_yield ? Table::kNotes : Table::kBlocks;
+  const bool evicts_notes = transaction.BytesUsed(database_->IdOf(Table::kNotes)) > budget_ / 2 ||
+                            transaction.EntryCount(database_->IdOf(Table::kBlocks)) == 0;
+  const Table table = evicts_notes ? Table::kNotes : Table::kBlocks;
   const auto rank = [&](uint64_t stamp) { return std::pair(stamp == stamp_, stamp); };
   std::optional<Victim> victim;
   for (int draw = 0; draw < kEvictionSample; ++draw) {
@@ -130,7 +133,7 @@ bool DatabaseWriter::MakeRoom(const Transaction& transaction, uint64_t bytes, bo
   return true;
 }
 
-// In small steps, because deleting needs free pages too.
+// Evicts in small transactions, because deleting needs free pages too.
 void DatabaseWriter::Shrink(uint64_t target) {
   while (database_->Measure().bytes > target) {
     Transaction transaction(environment_, Transaction::Mode::kWrite);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes to the disk cache's database, and evicts entries to stay within its size budget.
+
 #include <memory>
 #include <random>
 #include <span>
@@ -8,7 +10,7 @@
 
 namespace tensormount {
 
-// Changes a Database and keeps it within a budget. It is for the writer's process alone: see WriterProcess.
+// Use this only in the cache's writer process. WriterProcess explains why.
 class DatabaseWriter {
  public:
   struct Write {
@@ -16,16 +18,16 @@ class DatabaseWriter {
     Table table;
     enum class Kind { kMarkAsUsed, kAdd } kind;
     uint64_t size;    // Of the value.
-    uint64_t offset;  // Of its pieces' records, which lie end to end in the batch.
+    uint64_t offset;  // Where the value's piece records start in the batch. They are contiguous.
   };
 
   DatabaseWriter(std::shared_ptr<const Database> database, uint64_t budget);
 
-  // The bytes worth putting in one batch. Its last value may pass them.
+  // The target size of one batch. The last value in a batch may take it over this size.
   static uint64_t BatchBytes(uint64_t budget);
 
   const Database& database() const { return *database_; }
-  // Returns how many values found no room.
+  // Commits `writes`, whose data is in `batch`. Returns how many values were not stored for lack of space.
   size_t Apply(std::span<const Write> writes, ByteSpan batch);
   void Erase(std::span<const Write> entries) const;
 
@@ -43,8 +45,8 @@ class DatabaseWriter {
   const std::shared_ptr<const Database> database_;
   const lmdb::Environment& environment_;
   const uint64_t limit_;
-  uint64_t budget_;       // As much of the limit as the disk can spare now.
-  const uint64_t stamp_;  // When this writer began: marks the entries it has used.
+  uint64_t budget_;       // `limit_`, reduced to what the disk's free space allows now.
+  const uint64_t stamp_;  // This writer's start time, stored in each entry that it uses.
   std::mt19937_64 random_;
 };
 

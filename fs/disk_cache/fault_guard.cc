@@ -10,16 +10,16 @@
 namespace tensormount {
 namespace {
 
-thread_local sigjmp_buf* escape = nullptr;
+thread_local sigjmp_buf* guard_jump_target = nullptr;
 std::array<struct sigaction, NSIG> earlier_actions;
 std::atomic<int> status_on_fault = 0;
 
 void OnFault(int signal, siginfo_t* /*cause*/, void* context) {
   if (status_on_fault != 0) _exit(status_on_fault);
-  // Restored here, so that entering the guard has no mask to save and needs no system call.
+  // The signal mask is restored here, so that sigsetjmp need not save it and entering the guard takes no system call.
   pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
-  if (escape != nullptr) siglongjmp(*escape, 1);
-  // A fault of our own: let it do what it would have done.
+  if (guard_jump_target != nullptr) siglongjmp(*guard_jump_target, 1);
+  // The fault happened outside any guard, so pass it to the previous handler.
   sigaction(signal, &earlier_actions[signal], nullptr);
   raise(signal);
 }
@@ -39,16 +39,16 @@ void InstallHandlers() {
 bool SurvivesFaults(void (*work)(const void*), const void* argument) {
   InstallHandlers();
   sigjmp_buf here;
-  sigjmp_buf* const outer = escape;
+  sigjmp_buf* const outer = guard_jump_target;
   if (sigsetjmp(here, 0) != 0) {
-    escape = outer;
+    guard_jump_target = outer;
     return false;
   }
-  escape = &here;
+  guard_jump_target = &here;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   work(argument);
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  escape = outer;
+  guard_jump_target = outer;
   return true;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Recovers from the fatal signals that LMDB raises on a damaged file.
+
 namespace tensormount {
 
 bool SurvivesFaults(void (*work)(const void*), const void* argument);
@@ -11,7 +13,8 @@ bool SurvivesFaults(const Work& work) {
   return SurvivesFaults([](const void* argument) { (*static_cast<const Work*>(argument))(); }, &work);
 }
 
-// From now on such a signal ends the process at once, guarded or not. It is for work that may have harmed the heap.
+// From now on, any of those signals exits the process with `status`, even inside SurvivesFaults. Use this where a fault
+// may mean that the heap is corrupt.
 void ExitOnFaults(int status);
 
 }  // namespace tensormount

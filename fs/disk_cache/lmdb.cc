@@ -23,7 +23,7 @@ int Guarded(const auto& call) {
   return SurvivesFaults([&] { code = call(); }) ? code : MDB_CORRUPTED;
 }
 
-// False for MDB_NOTFOUND.
+// Runs an LMDB call under the fault guard. Returns false for MDB_NOTFOUND, and throws on any other failure.
 bool Call(const auto& call) {
   const int code = Guarded(call);
   if (code != MDB_SUCCESS && code != MDB_NOTFOUND) throw Failure(code);
@@ -63,7 +63,7 @@ Environment::Environment(const Path& file, uint64_t map_size) {
   ForgetDeadReaders();
 }
 
-// Closing writes to the lock file's map, which may have been cut.
+// Closing writes to the lock file's mapping, which faults if that file has been truncated.
 void Environment::Close(MDB_env* environment) {
   const AsUniqueReader unique;
   SurvivesFaults([&] { mdb_env_close(environment); });
@@ -165,7 +165,7 @@ bool Transaction::Prefetch(TableId table, std::string_view key) const {
   if (!Call([&] { return mdb_get(handle_, table, &wanted, &value); })) return false;
   const size_t lead = reinterpret_cast<uintptr_t>(value.mv_data) % getpagesize();
   uint8_t* const first_page = static_cast<uint8_t*>(value.mv_data) - lead;
-  // The advice walks every page even if all are there.
+  // Check first whether the value is resident, because madvise walks every page even if all of them are.
   uint8_t residence = 0;
   if (mincore(first_page, 1, &residence) == 0 && (residence & 1) == 0) {
     madvise(first_page, std::min(lead + value.mv_size, kMiB), MADV_WILLNEED);
@@ -214,8 +214,10 @@ void Transaction::Walk(TableId table, const Check& is_sound) const {
     MDB_val key{};
     MDB_val value{};
     for (; mdb_cursor_get(cursor.get(), &key, &value, MDB_NEXT) == MDB_SUCCESS; previous = key) {
-      // Keys that only ever rise also rule out a loop of pages.
-      if (!is_sound(key, value) || (count++ > 0 && mdb_cmp(handle_, table, &previous, &key) >= 0)) return MDB_CORRUPTED;
+      // Requiring strictly increasing keys also rules out a cycle of pages.
+      if (!is_sound(key, value)) return MDB_CORRUPTED;
+      if (count > 0 && mdb_cmp(handle_, table, &previous, &key) >= 0) return MDB_CORRUPTED;
+      ++count;
     }
     return count == expected ? MDB_SUCCESS : MDB_CORRUPTED;
   });

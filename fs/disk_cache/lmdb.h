@@ -1,5 +1,10 @@
 #pragma once
 
+// RAII wrappers for LMDB that turn a damaged file into an exception.
+//
+// LMDB trusts its file, so every call that touches the memory map runs under a fault guard, and no pointer into the map
+// leaves these classes. That is not enough to make writing safe: see WriterProcess.
+
 #include <lmdb.h>
 #include <sys/statvfs.h>
 
@@ -13,17 +18,15 @@
 #include "base/file.h"
 #include "base/handle.h"
 
-// LMDB behind owning types. LMDB trusts its file, so every call that touches the map runs under a fault guard, and no
-// pointer into the map leaves this layer: damage is an exception. That is not enough for writing: see WriterProcess.
 namespace tensormount::lmdb {
 
 class Failure : public std::runtime_error {
  public:
   explicit Failure(int code) : std::runtime_error(mdb_strerror(code)), code_(code) {}
   int code() const { return code_; }
-  // Whether the file itself is at fault, and not the disk or the moment.
+  // Whether the database file is damaged, as opposed to a system error or a temporary shortage.
   bool is_damage() const;
-  // Whether it is only the moment.
+  // Whether the failure is transient, so that a retry may succeed.
   bool is_passing() const { return code_ == MDB_READERS_FULL || code_ == EWOULDBLOCK; }
 
  private:
@@ -40,12 +43,13 @@ class Environment {
   struct statvfs DiskStatus() const;
   // The highest page number in use.
   uint64_t LastPage() const;
-  // Commits do not wait for the disk. This does, and says whether it has them.
+  // Flushes commits to the disk, which committing alone does not do. Returns whether that succeeded.
   bool Sync() const;
   // Frees the reader slots of killed processes, which pin pages.
   void ForgetDeadReaders() const;
-  // Runs `work`, which may begin writing transactions. LMDB would wait for ever for a process that has been stopped
-  // while writing; this fails instead. One thread at a time.
+  // Takes the write lock and runs `work`, which may begin write transactions. LMDB would wait for ever for a process
+  // that was suspended while writing, so this lock times out and throws instead. Only one thread may call this at a
+  // time.
   void AsWriter(const std::function<void()>& work) const;
 
  private:
@@ -57,10 +61,10 @@ class Environment {
 
   Handle<MDB_env, Close> handle_;
   mutable bool has_waited_in_vain_ = false;
-  mutable std::shared_mutex mapping_;  // Shared by transactions; held alone to remap.
+  mutable std::shared_mutex mapping_;  // Transactions lock it shared. Remapping locks it exclusively.
 };
 
-// Aborts unless committed. A writing one must stay on its thread.
+// Aborts on destruction unless committed. A write transaction must stay on the thread that began it.
 class Transaction {
  public:
   enum class Mode { kRead, kWrite };
@@ -73,9 +77,9 @@ class Transaction {
   uint64_t EntryCount(TableId table) const;
   uint64_t BytesUsed(TableId table) const;
 
-  // Fills `into` from `offset` in the value, which must reach that far. False if there is none.
+  // Fills `into` from `offset` in the value, and throws if the value is too short. Returns false if the key is absent.
   bool Get(TableId table, std::string_view key, uint64_t offset, MutableByteSpan into) const;
-  // Has the kernel bring the value in from the disk. False if there is none.
+  // Asks the kernel to read the value into the page cache. Returns false if the key is absent.
   bool Prefetch(TableId table, std::string_view key) const;
   // The first key at or after `key`.
   std::optional<std::string> Seek(TableId table, std::string_view key) const;
@@ -83,7 +87,7 @@ class Transaction {
   bool Erase(TableId table, std::string_view key) const;
   void Commit();
 
-  // Walk every page but those of large values, and throw unless they make sense.
+  // These visit every page except the overflow pages of large values, and throw if the structure is inconsistent.
   void Probe(TableId table, size_t key_size) const;
   void ProbeFreeList(uint64_t last_page) const;
 

@@ -11,11 +11,11 @@
 namespace tensormount {
 namespace {
 
-// A commit rewrites the tree's upper pages, so the writer lets small changes gather.
-constexpr std::chrono::milliseconds kGatherTime(100);
-// Writing a block costs about as much as decoding it, and readers come first. A low priority would not do: on a busy
-// machine, whoever came to wait for the writer would starve with it.
-constexpr std::chrono::milliseconds kRestWhenBusy(30);
+// Every commit rewrites the B-tree's upper pages, so the writer waits this long to batch small changes.
+constexpr std::chrono::milliseconds kBatchingDelay(100);
+// The pause between batches when the CPUs are busy. Writing a block costs about as much as decoding it, and readers
+// come first. Lowering the writer's priority instead would starve any thread that has to wait for the writer.
+constexpr std::chrono::milliseconds kPauseWhenBusy(30);
 
 uint64_t Weight(const Change& change) {
   return 2 * sizeof change + (change.value ? Buffer::Footprint(change.value->size()) : 0);
@@ -53,7 +53,7 @@ std::shared_ptr<const Database> LmdbCache::CurrentDatabase() {
 
 void LmdbCache::GiveUp(const std::shared_ptr<const Database>& database, const std::exception& cause, bool discard) {
   const Lock lock(database_mutex_);
-  if (database && database != database_) return;  // It has been replaced meanwhile.
+  if (database && database != database_) return;  // Another thread has already replaced the failed database.
   if (std::exchange(given_up_, true)) return;
   database_.reset();
   counters_.cache_bytes = 0;
@@ -61,7 +61,7 @@ void LmdbCache::GiveUp(const std::shared_ptr<const Database>& database, const st
   try {
     if (database && discard) folder_.Discard(*database);
   } catch (const std::exception&) {
-    // The next mount meets the same damage, and tries again.
+    // The next mount finds the same damage, and tries again to discard the database.
   }
 }
 
@@ -128,7 +128,7 @@ void LmdbCache::WriteBehind(const std::stop_token& stop) {
   ProcessorLoad load;
   const Lock lock(queue_mutex_);
   while (queue_changed_.wait(queue_mutex_, stop, [&]() REQUIRES(queue_mutex_) { return !queue_.empty(); })) {
-    queue_changed_.wait_for(queue_mutex_, stop, kGatherTime,
+    queue_changed_.wait_for(queue_mutex_, stop, kBatchingDelay,
                             [&]() REQUIRES(queue_mutex_) { return waiters_ > 0 || HasGathered(); });
     while (!queue_.empty()) {
       queue_mutex_.unlock();
@@ -142,7 +142,8 @@ void LmdbCache::WriteBehind(const std::stop_token& stop) {
       urgent_ -= std::min(urgent_, done);
       queue_changed_.notify_all();
       if (is_busy)
-        queue_changed_.wait_for(queue_mutex_, stop, kRestWhenBusy, [&]() REQUIRES(queue_mutex_) { return !MayRest(); });
+        queue_changed_.wait_for(queue_mutex_, stop, kPauseWhenBusy,
+                                [&]() REQUIRES(queue_mutex_) { return !MayRest(); });
     }
   }
 }

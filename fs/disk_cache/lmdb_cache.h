@@ -1,5 +1,7 @@
 #pragma once
 
+// The DiskCache implementation on LMDB.
+
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -16,11 +18,11 @@
 
 namespace tensormount {
 
-// The Database, made unable to fail and written behind the reader. Whatever goes wrong with it is one warning and then
-// misses. It is opened at first use, so a model that needs no cache pays nothing. Thread-safe.
+// A write-behind cache that never fails its caller: after a database error it logs one warning, and every lookup
+// misses. The database is opened on first use, so a model that needs no cache pays nothing. Thread-safe.
 class LmdbCache final : public DiskCache {
  public:
-  // For CacheOptions. A process may have one at a time.
+  // Returns a factory for CacheOptions. A process may have only one LmdbCache at a time.
   static auto Opener(const Path& folder, uint64_t budget) {
     return [=](uint64_t queue_bytes, Counters& counters) {
       return std::make_unique<LmdbCache>(folder, budget, queue_bytes, counters);
@@ -38,7 +40,7 @@ class LmdbCache final : public DiskCache {
   void Flush() override;
 
  private:
-  // Calls `work` with the database. False if there is none or it failed.
+  // Calls `work` with the database. Returns false if the cache is disabled or `work` failed.
   bool WithDatabase(const auto& work);
   std::shared_ptr<const Database> CurrentDatabase();
   void GiveUp(const std::shared_ptr<const Database>& database, const std::exception& cause, bool discard);
@@ -57,7 +59,7 @@ class LmdbCache final : public DiskCache {
   const uint64_t queue_limit_;
   Counters& counters_;
 
-  std::unique_ptr<WriterProcess> process_;  // Only `writer_` uses it, and the next.
+  std::unique_ptr<WriterProcess> process_;  // Only the `writer_` thread uses this and `has_warned_of_disk_`.
   bool has_warned_of_disk_ = false;
 
   Mutex database_mutex_;
@@ -69,7 +71,8 @@ class LmdbCache final : public DiskCache {
   std::deque<Change> queue_ GUARDED_BY(queue_mutex_);  // A change stays here until it has been committed.
   uint64_t queued_bytes_ GUARDED_BY(queue_mutex_) = 0;
   int waiters_ GUARDED_BY(queue_mutex_) = 0;
-  // The queue's length up to its last change that may not be dropped.
+  // The number of queued changes up to and including the last one that was queued with `wait`. The writer does not
+  // pause until they are written.
   size_t urgent_ GUARDED_BY(queue_mutex_) = 0;
   std::jthread writer_;
 };

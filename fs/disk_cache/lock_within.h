@@ -1,5 +1,7 @@
 #pragma once
 
+// An flock with a timeout.
+
 #include <sys/file.h>
 
 #include <cerrno>
@@ -8,7 +10,8 @@
 
 namespace tensormount {
 
-// An exclusive flock, with a bound on the wait so that a stopped process cannot hold up a mount. False if it ran out.
+// Takes an exclusive flock, and returns false if `patience` runs out first. The timeout keeps a suspended process from
+// blocking a mount.
 inline bool LockWithin(int descriptor, std::chrono::seconds patience) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
   while (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {

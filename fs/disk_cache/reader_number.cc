@@ -8,7 +8,7 @@
 namespace tensormount::lmdb {
 namespace {
 
-thread_local pid_t shown_number = 0;
+thread_local pid_t pid_override = 0;
 
 pid_t OwnReaderNumber() {
   constexpr pid_t kPastAllProcesses = 1 << 23;
@@ -18,14 +18,14 @@ pid_t OwnReaderNumber() {
 
 }  // namespace
 
-AsUniqueReader::AsUniqueReader() { shown_number = OwnReaderNumber(); }
+AsUniqueReader::AsUniqueReader() { pid_override = OwnReaderNumber(); }
 
-AsUniqueReader::~AsUniqueReader() { shown_number = 0; }
+AsUniqueReader::~AsUniqueReader() { pid_override = 0; }
 
 }  // namespace tensormount::lmdb
 
-// It takes the place of the C library's, for the whole program.
+// Overrides the C library's getpid for the whole program. See AsUniqueReader.
 extern "C" [[gnu::visibility("default")]] pid_t getpid() noexcept {
-  const pid_t shown = tensormount::lmdb::shown_number;
+  const pid_t shown = tensormount::lmdb::pid_override;
   return shown != 0 ? shown : static_cast<pid_t>(syscall(SYS_getpid));
 }

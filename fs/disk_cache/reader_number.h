@@ -1,10 +1,13 @@
 #pragma once
 
+// Gives LMDB a process id that is unique across containers.
+
 namespace tensormount::lmdb {
 
-// LMDB tells the readers of a file apart by getpid(), which two containers may have in common: the second could not
-// read, and would free the first's slots. While one of these lives, this thread's getpid() is a random number that no
-// process has. LMDB only compares it, and locks that byte of its lock file.
+// LMDB identifies the readers of a file by getpid(), and processes in two containers may have the same id. The second
+// process could then not read, and would free the first one's reader slots. While an AsUniqueReader exists, getpid() on
+// this thread returns a random number that is too large for a real process. LMDB only compares that number, and locks
+// the byte at that offset of its lock file.
 class AsUniqueReader {
  public:
   AsUniqueReader();

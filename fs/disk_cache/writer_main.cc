@@ -55,7 +55,7 @@ class WriterSession {
   std::optional<DatabaseWriter> writer_;
 };
 
-// One of the parent's, such as its end of the mount, would otherwise outlive it.
+// A descriptor inherited from the parent, such as its FUSE connection, would otherwise stay open after the parent dies.
 void CloseInheritedFiles() {
   std::vector<int> descriptors;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {

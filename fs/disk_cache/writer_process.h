@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes to the disk cache from a child process, to contain the effects of a damaged database.
+
 #include <chrono>
 #include <span>
 
@@ -8,11 +10,11 @@
 
 namespace tensormount {
 
-// Writes to the cache from a child process. Reading a damaged page can only fault, but LMDB changes a page in a copy
-// on the heap, and a damaged one makes it write past that copy, where our blocks could lie. Values get their checksums
-// before they cross, so nothing that goes wrong in the child can pass for data.
+// Reading a damaged page can only cause a fault. But LMDB modifies a page in a copy on the heap, and a damaged page
+// makes it write past that copy, where the parent's decoded blocks could be. So writes happen in a child process.
+// Values are checksummed before they are sent to the child, so anything that it corrupts is detected when it is read.
 //
-// The program's `main` must call RunCacheWriter. One thread at a time.
+// The program's `main` must call RunCacheWriter. Only one thread may use an instance at a time.
 class WriterProcess {
  public:
   WriterProcess(const Path& folder, uint64_t budget, std::chrono::seconds patience = std::chrono::seconds(30));
@@ -20,13 +22,14 @@ class WriterProcess {
   WriterProcess(const WriterProcess&) = delete;
   WriterProcess& operator=(const WriterProcess&) = delete;
 
-  // Takes about DatabaseWriter::BatchBytes, and returns how many values found no room. Once the child has outlasted
-  // `patience`, this is a passing lmdb::Failure until it answers.
+  // Writes a batch of about DatabaseWriter::BatchBytes, and returns how many values were not stored for lack of space.
+  // If the child does not reply within `patience`, this throws a transient lmdb::Failure, as does every later call
+  // until the reply arrives.
   size_t Apply(std::span<const Change> changes);
   void Erase(std::span<const Key> blocks);
 
  private:
-  // Returns where the next value's records go.
+  // Writes the value's records into the batch at `offset`, and returns the offset for the next value.
   uint64_t AddRecords(uint64_t offset, const Key& key, ByteSpan value) const;
   size_t Ask(writer_protocol::Request::Job job, std::span<const DatabaseWriter::Write> writes, uint64_t offset);
   // Waits for the reply that is due, if one is.

@@ -1,19 +1,20 @@
 #pragma once
 
+// The messages between a WriterProcess and its child, which is the same program started under another name.
+
 #include <array>
 #include <cstdint>
 #include <string_view>
 
-// What passes between a WriterProcess and the process it starts, which is the same program under another name.
 namespace tensormount::writer_protocol {
 
-// Its arguments are the cache's folder and budget.
+// The child's argv[0]. Its two arguments are the cache's directory and its size budget.
 inline constexpr std::string_view kProgramName = "tensormount-cache-writer";
 inline constexpr int kBatchDescriptor = 0;
 inline constexpr int kChannelDescriptor = 1;
 inline constexpr int kStatusOnDamage = 99;
 
-// The batch holds records, and then an array of DatabaseWriter::Write.
+// The batch file holds the values' records, followed by an array of DatabaseWriter::Write.
 struct Request {
   enum class Job : uint64_t { kApply, kErase } job;
   uint64_t writes_offset;
