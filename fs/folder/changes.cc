@@ -18,61 +18,64 @@ namespace {
 
 using store::FolderRequest;
 
-// The kernel grants it only while no other descriptor or mapping has the file, beneath the mount either. Whoever opens
-// it then has to wait. It ends with the descriptor.
+// An F_WRLCK lease. The kernel grants it only if no other descriptor or mapping refers to the file, including those
+// that bypass our mount. A process that then opens the file has to wait. Closing the descriptor ends the lease.
 class WriteLease {
  public:
   explicit WriteLease(const File& file) : file_(file) {
-    if (IsNetworkFilesystem(file.FilesystemType())) return;  // There, a refusal means nothing.
-    fcntl(file.descriptor(), F_SETSIG, SIGURG);  // Whoever comes meanwhile would otherwise kill us with SIGIO.
-    is_offered_ = fcntl(file.descriptor(), F_SETLEASE, F_WRLCK) == 0 || errno == EAGAIN;
+    // On a network filesystem, a refused lease does not mean that the file is open.
+    if (IsNetworkFilesystem(file.FilesystemType())) return;
+    fcntl(file.descriptor(), F_SETSIG, SIGURG);  // The default lease-break signal, SIGIO, would kill this process.
+    is_supported_ = fcntl(file.descriptor(), F_SETLEASE, F_WRLCK) == 0 || errno == EAGAIN;
   }
 
-  bool is_contested() const { return is_offered_ && fcntl(file_.descriptor(), F_GETLEASE) != F_WRLCK; }
+  bool is_contested() const { return is_supported_ && fcntl(file_.descriptor(), F_GETLEASE) != F_WRLCK; }
 
  private:
   const File& file_;
-  bool is_offered_ = false;
+  bool is_supported_ = false;
 };
 
-// Counts as a lookup of each folder on the way, for as long as it exists.
-class LookedUp {
+// Resolves a path in the tree. While it exists, it holds a lookup count on each entry along the path, as the kernel
+// would.
+class PathLookup {
  public:
-  LookedUp(Entries& entries, const Path& path) : entries_(entries), way_{entries.At(Entries::kRoot)} {
+  PathLookup(Entries& entries, const Path& path) : entries_(entries), chain_{entries.At(Entries::kRoot)} {
     if (!IsContainedPath(path.native())) return;
     const Lock lock(entries.mutex);
     try {
       for (const Path& name : path) {
-        const std::optional<Entries::Child> child = entries.FindChild(entries.Open(*way_.back()), name);
+        const std::optional<Entries::Child> child = entries.FindChild(entries.Open(*chain_.back()), name);
         if (!child) return;
-        way_.push_back(entries.Remember(way_.back(), name, *child));
+        chain_.push_back(entries.Remember(chain_.back(), name, *child));
       }
-      entry_ = way_.back().get();
+      entry_ = chain_.back().get();
     } catch (const Refusal&) {
-      // It is no longer there.
+      // The path no longer exists, so `entry_` stays null.
     }
   }
-  ~LookedUp() {
+  ~PathLookup() {
     const Lock lock(entries_.mutex);
     try {
-      for (const EntryPtr& entry : way_) entries_.Forget(entry->number, 1);
+      for (const EntryPtr& entry : chain_) entries_.Forget(entry->number, 1);
     } catch (const std::exception& failure) {
       LogError(Explain(failure));
     }
   }
-  LookedUp(const LookedUp&) = delete;
-  LookedUp& operator=(const LookedUp&) = delete;
+  PathLookup(const PathLookup&) = delete;
+  PathLookup& operator=(const PathLookup&) = delete;
 
   // Null if there is no such path.
   Entry* entry() const { return entry_; }
 
  private:
   Entries& entries_;
-  std::vector<EntryPtr> way_;
+  std::vector<EntryPtr> chain_;
   Entry* entry_ = nullptr;
 };
 
-// The kernel reports that a file has been closed a moment after close() has returned.
+// Waits briefly for the file to have no open handles, since the kernel sends the release a moment after close() has
+// returned. Returns false if the file stays open.
 bool AwaitClosing(Entries& entries, const Entry& entry) {
   for (int attempt = 0; attempt < 20; ++attempt, std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
     const Lock lock(entries.mutex);
@@ -93,7 +96,8 @@ void Changes::MakePlain(Entry& entry, uint64_t size) {
   const auto [in_use, held, shrunk] = [&] {
     const Lock lock(entries_.mutex);
     const Inode inode = entries_.Open(entry);
-    store::SeparateCopies(entries_.folder());  // While they can still be made from its record.
+    // Do this first, because copies of the placeholder symlink need the record, which is about to be deleted.
+    store::SeparateCopies(entries_.folder());
     return std::tuple(inode, entry.held.value(), entry.shrunk.value());
   }();
   Job job{{.stop = runtime_.options.stop}, runtime_.threads};
@@ -112,7 +116,7 @@ void Changes::MakePlain(Entry& entry, uint64_t size) {
   Release(entry);
 }
 
-// It works as well if it stays held, so a failure is only logged.
+// The file works just as well if its inode stays in held/, so a failure is only logged.
 void Changes::Release(Entry& entry) try {
   const store::HeldFile held = entry.held.value();
   const Inode inode = entries_.Open(entry);
@@ -134,7 +138,9 @@ void Changes::NoteChange(Entry& entry, std::optional<timespec> modified) {
   try {
     entry.held->WriteRecord(shrunk);
   } catch (const Error&) {
-    if (modified) throw;  // Otherwise the change has been made, and a full disk costs only its ctime.
+    // Only the record stores the mtime. Any other change has already been made to the inode, so a full disk loses just
+    // the new ctime.
+    if (modified) throw;
   }
   entry.shrunk = shrunk;
 }
@@ -146,11 +152,13 @@ std::vector<Path> Changes::NamesOf(const Entry& entry, nlink_t count,
   Path inside = entry.name;
   for (const Entry* above = entry.parent.get(); above->parent; above = above->parent.get())
     inside = above->name / inside;
-  // No symlink may be followed here: it could lead into our own mount, which would wait for this very call.
+  // No symlink may be followed here: it could lead into our own mount, which would deadlock on this call.
   Path reached = tree;
-  const Path way = inside.parent_path();
-  const bool has_no_symlink =
-      std::all_of(way.begin(), way.end(), [&](const Path& step) { return disk::IsFolder(reached /= step); });
+  const Path directories = inside.parent_path();
+  const bool has_no_symlink = std::all_of(directories.begin(), directories.end(), [&](const Path& step) {
+    reached /= step;
+    return disk::IsFolder(reached);
+  });
   if (count == 1 && has_no_symlink && is_name(tree / inside)) return {tree / inside};
   std::vector<Path> names;
   disk::Walk(tree, [&](const Path& path, const struct stat& status) {
@@ -174,15 +182,16 @@ std::optional<std::string> Changes::Shrink(Entry& entry, const FolderRequest& re
     const std::vector<Path> names =
         NamesOf(entry, status.st_nlink, [&](const Path& path) { return store::IdAt(path) == id; });
     if (names.empty() || names.size() != status.st_nlink) return "a hard link elsewhere would keep the space";
-    const WriteLease lease(file.emplace(store::OpenOwnForWriting(PathOf(inode))));
+    file.emplace(store::OpenOwnForWriting(PathOf(inode)));
+    const WriteLease lease(*file);
     if (lease.is_contested()) return std::string(store::kInUse);
     if (!store::HasSameBytes(status, inode->Status())) return std::string(store::kBeingWritten);
 
     const store::HeldFile held(entries_.folder().folder(), store::RandomKey());
     const store::ShrunkFile shrunk{request.sha256, static_cast<uint64_t>(status.st_size), status.st_mtim,
                                    status.st_ctim};
-    // Whatever fails, the entry must say what the disk does.
-    const auto settle = [&]() REQUIRES(entries_.mutex) {
+    // Updates the entry to match the state on the disk, whichever step has failed.
+    const auto update_entry = [&]() REQUIRES(entries_.mutex) {
       entries_.SetHeld(entry, held);
       if (!LinkStatus(held.empty_inode())) return Release(entry);
       entry.shrunk = shrunk;
@@ -194,10 +203,10 @@ std::optional<std::string> Changes::Shrink(Entry& entry, const FolderRequest& re
       if (!lease.is_contested() && now.st_nlink == 1 && store::HasSameBytes(status, now))
         store::MarkShrunk(held, shrunk);
     } catch (const Error&) {
-      settle();
+      update_entry();
       throw;
     }
-    settle();
+    update_entry();
     if (!entry.is_shrunk) return std::string(store::kInUse);
   }
   const std::array<timespec, 2> times = {request.status.st_atim, request.status.st_mtim};
@@ -212,7 +221,7 @@ std::optional<std::string> Changes::Do(const FolderRequest& request) {
     entries_.Sweep();
     return std::nullopt;
   }
-  const LookedUp found(entries_, store::TextIn(request.path));
+  const PathLookup found(entries_, store::TextIn(request.path));
   Entry* entry = found.entry();
   if (request.action == FolderRequest::Action::kShrink)
     return entry != nullptr ? Shrink(*entry, request) : std::string(store::kBeingWritten);

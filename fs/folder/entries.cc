@@ -103,7 +103,8 @@ EntryPtr Entries::Remember(const EntryPtr& parent, const std::string& name, cons
   if (!entry) {
     entry = std::make_shared<Entry>();
     entry->identity = child.identity;
-    entry->number = numbers_[child.identity] = ++last_number_;
+    entry->number = ++last_number_;
+    numbers_[child.identity] = entry->number;
     by_number_[entry->number] = entry;
   }
   Place(*entry, parent, name);
@@ -118,7 +119,7 @@ EntryPtr Entries::Remember(const EntryPtr& parent, const std::string& name, cons
 }
 
 void Entries::Place(Entry& entry, const EntryPtr& parent, const std::string& name) {
-  // Folders that are moved beneath the mount could otherwise come to hold each other.
+  // Directories that are moved directly in the backing tree could otherwise form a cycle of parent pointers.
   for (const Entry* above = parent.get(); above != nullptr; above = above->parent.get()) {
     if (above == &entry) throw Refusal(ESTALE);
   }
@@ -136,9 +137,10 @@ Inode Entries::Forget(uint64_t number, uint64_t lookups) {
   numbers_.erase(entry->identity);
   const std::optional<store::HeldFile> held = entry->held;
   SetHeld(*entry, std::nullopt);
-  // The packer watches that time, and asks for a sweep.
+  // Touch held/. The background packer watches its mtime, and then asks for a Sweep.
   if (held && held->CountNames() == 0) utimensat(AT_FDCWD, folder_.held().c_str(), nullptr, 0);
-  return std::move(entry->without_name);  // The entry may live on as the place where another was last seen.
+  // Move it out, since the entry itself may live on as the parent of another.
+  return std::move(entry->without_name);
 }
 
 void Entries::SetHeld(Entry& entry, const std::optional<store::HeldFile>& held) {

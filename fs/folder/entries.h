@@ -1,5 +1,7 @@
 #pragma once
 
+// The inode table of a mounted shrunk folder: maps FUSE node IDs to files in the backing tree.
+
 #include <atomic>
 #include <deque>
 #include <map>
@@ -11,7 +13,7 @@
 
 namespace tensormount::folder {
 
-// What the disk beneath has answered, which the caller gets as it is.
+// An errno, usually from the backing filesystem, that is returned to the calling program unchanged.
 class Refusal : public std::exception {
  public:
   explicit Refusal(int code) : code_(code) {}
@@ -22,7 +24,7 @@ class Refusal : public std::exception {
   int code_;
 };
 
-// Of a system call.
+// Returns the result of a system call, or throws errno as a Refusal if the result is negative.
 template <typename Result>
 Result Checked(Result result) {
   if (result < 0) throw Refusal(errno);
@@ -31,24 +33,26 @@ Result Checked(Result result) {
 
 // A descriptor opened with O_PATH.
 using Inode = std::shared_ptr<const File>;
-// For the calls that take no such descriptor. It follows no symlink in the tree.
+// A path to the open file, for system calls that do not accept an O_PATH descriptor. Using it follows no symlink in the
+// tree.
 inline std::string PathOf(const File& file) { return "/proc/self/fd/" + std::to_string(file.descriptor()); }
 inline std::string PathOf(const Inode& inode) { return PathOf(*inode); }
 
-// With its time of birth, since a number is used again.
+// The device, inode number and birth time. The birth time is needed because inode numbers are reused.
 using Identity = std::tuple<dev_t, ino_t, int64_t, uint32_t>;
 
-// A file, folder or symlink that the kernel knows of. All that is not atomic is guarded by the mutex of Entries.
+// A file, directory or symlink that the kernel has looked up. Non-atomic members are guarded by the mutex of Entries.
 struct Entry {
   Identity identity;
   uint64_t number = 0;
   uint64_t lookups = 0;
 
-  // Where it was last seen. There may be more entries than a process has descriptors, so it is opened from there.
+  // The last known location, from which the file is reopened. There may be too many entries to keep a descriptor for
+  // each.
   std::shared_ptr<Entry> parent;
   std::string name;
-  std::weak_ptr<const File> inode;  // While anybody has it open.
-  Inode without_name;               // Once it has been deleted.
+  std::weak_ptr<const File> inode;  // Valid while anything has the file open.
+  Inode without_name;               // Keeps the inode open after its last name is deleted.
 
   std::optional<store::HeldFile> held;
   std::optional<store::ShrunkFile> shrunk;
@@ -56,15 +60,16 @@ struct Entry {
 
   unsigned handles = 0;
   unsigned direct_writers = 0;
-  std::optional<timespec> cached_at;  // Its ctime when the kernel last began to cache it.
+  std::optional<timespec> cached_at;  // The file's ctime when the kernel last began to cache its content.
 
-  // Held while it is opened, shrunk or made plain, or its attributes are set. Taken before the mutex of Entries.
+  // Held while the file is being opened, shrunk or made plain, or its attributes are being set. Lock it before the
+  // mutex of Entries.
   Mutex changing;
 };
 using EntryPtr = std::shared_ptr<Entry>;
 
-// The kernel's numbers for what is in a shrunk folder's tree. Its mutex is held for every look at a name and every
-// change of one, and never while a file's bytes are read or written.
+// The entries of a shrunk folder's tree, by FUSE node ID. `mutex` is held for every lookup or change of a name, and
+// never while a file's content is read or written.
 class Entries {
  public:
   static constexpr uint64_t kRoot = 1;
@@ -86,22 +91,24 @@ class Entries {
   // These two take the mutex themselves.
   EntryPtr At(uint64_t number);
   Inode InodeAt(uint64_t number);
-  // Throws ESTALE if it is no longer where it was seen, on which the kernel looks it up again.
+  // Throws ESTALE if the file is no longer at its last known location, which makes the kernel look it up again.
   Inode Open(Entry& entry) REQUIRES(mutex);
   struct stat StatusOf(Entry& entry) REQUIRES(mutex);
 
   // None if there is no such name.
   std::optional<Child> FindChild(const Inode& parent, const std::string& name) REQUIRES(mutex);
-  // Null unless the kernel knows of it.
+  // Returns the child's entry, or null if the kernel has not looked it up.
   EntryPtr Find(const Child& child) REQUIRES(mutex);
-  // Counts one more lookup.
+  // Finds or creates the child's entry, and increments its lookup count.
   EntryPtr Remember(const EntryPtr& parent, const std::string& name, const Child& child) REQUIRES(mutex);
   static void Place(Entry& entry, const EntryPtr& parent, const std::string& name);
-  // The result is to be dropped without the mutex, since freeing a large file takes long.
+  // Decrements the lookup count, and removes the entry at zero. Destroy the result after unlocking the mutex, since
+  // closing a large deleted file is slow.
   Inode Forget(uint64_t number, uint64_t lookups) REQUIRES(mutex);
 
   void SetHeld(Entry& entry, const std::optional<store::HeldFile>& held) REQUIRES(mutex);
-  // Drops the held files that have no names and are not in use, as after a deletion beneath the mount.
+  // Deletes the held files that are not open and have no names left, including those whose names were deleted directly
+  // in the backing tree.
   void Sweep() REQUIRES(mutex);
 
   Mutex mutex;

@@ -13,10 +13,12 @@
 namespace tensormount::folder {
 namespace {
 
-// Appending is asked for with each write, since a mapping's writes must not.
-int FlagsBeneath(int flags) { return (flags & (O_ACCMODE | O_TRUNC | O_SYNC | O_DSYNC)) | O_CLOEXEC; }
+// The flags for opening the backing file. O_APPEND is left out and applied to each write instead, since writeback from
+// a mapping must not append.
+int BackingFileFlags(int flags) { return (flags & (O_ACCMODE | O_TRUNC | O_SYNC | O_DSYNC)) | O_CLOEXEC; }
 
-// As the disk would when the file is changed, if it were the caller who asked it and not root.
+// Clears setuid and setgid, as the backing filesystem would on a write by the calling user. It does not do so itself
+// when the daemon runs as root.
 void ClearSetIdBits(fuse_req_t request, const File& file) {
   if (fuse_req_ctx(request)->uid == 0 || geteuid() != 0) return;
   const mode_t mode = file.Status().st_mode;
@@ -24,7 +26,7 @@ void ClearSetIdBits(fuse_req_t request, const File& file) {
   if (cleared != mode) Checked(fchmod(file.descriptor(), cleared));
 }
 
-// The kernel takes a short reply for the end of the file, so this sends every byte or throws.
+// The kernel treats a short reply as the end of the file, so this sends every byte or throws.
 void ReadShrunk(fuse_req_t request, FileOperations::Handle& handle, Extent asked) {
   const Extent wanted = asked.Overlap({0, handle.content->size()});
   Pieces pieces;
@@ -46,19 +48,20 @@ void FileOperations::Open(fuse_req_t request, fuse_ino_t number, fuse_file_info*
     const Inode inode = entries_.InodeAt(number);
     const bool truncates = (file->flags & O_TRUNC) != 0;
     if (truncates || (file->flags & O_ACCMODE) != O_RDONLY) changes_.MakePlain(*entry, truncates ? 0 : kMaxSize);
-    File opened(Checked(open(PathOf(inode).c_str(), FlagsBeneath(file->flags))), "a file");
+    File opened(Checked(open(PathOf(inode).c_str(), BackingFileFlags(file->flags))), "a file");
     if (truncates) ClearSetIdBits(request, opened);
     Keep(entry, inode, std::move(opened), *file);
   }
-  if (fuse_reply_open(request, file) != 0) Close(*file);  // No release will follow.
+  if (fuse_reply_open(request, file) != 0) Close(*file);  // The kernel sends no release for a failed open.
 }
 
 void FileOperations::Create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
                             fuse_file_info* file) {
   std::optional<File> created;
   const fuse_entry_param found = names_.Create(request, parent, name, [&](int folder) {
-    const int descriptor = openat(folder, name, FlagsBeneath(file->flags) | O_CREAT | O_EXCL, mode);
-    // It has been made beneath the mount. The kernel will look again, and check that it may be opened.
+    const int descriptor = openat(folder, name, BackingFileFlags(file->flags) | O_CREAT | O_EXCL, mode);
+    // The file was created directly in the backing tree. ESTALE makes the kernel look it up again and check its
+    // permissions.
     if (descriptor < 0 && errno == EEXIST && (file->flags & O_EXCL) == 0) throw Refusal(ESTALE);
     created.emplace(Checked(descriptor), name);
   });
@@ -75,8 +78,9 @@ void FileOperations::Create(fuse_req_t request, fuse_ino_t parent, const char* n
   names_.Forget(found.ino, 1);
 }
 
-// Writing through two page caches takes twice as long as through one. So a lone writer bypasses ours, and while it
-// does, so does everybody who opens the file, or they could read what it has since overwritten.
+// Writing through two page caches, the mount's and the backing file's, takes twice as long as through one. So a writer
+// that has the only handle uses direct I/O. While it is open, later handles use direct I/O too, or they could read
+// stale cached data.
 void FileOperations::Keep(const EntryPtr& entry, const Inode& inode, File opened, fuse_file_info& file) {
   const Lock lock(entries_.mutex);
   if (entry->inode.expired()) entry->inode = inode;
@@ -91,12 +95,13 @@ void FileOperations::Keep(const EntryPtr& entry, const Inode& inode, File opened
   if (S_ISREG(status.st_mode)) {
     const bool only_writes = (file.flags & O_ACCMODE) == O_WRONLY || (handle->is_for_writing && status.st_size == 0);
     const bool is_alone = entry->handles == 0 && only_writes;
-    // A write that bypasses the cache does not clear the set-ID bits.
+    // The kernel does not clear the setuid and setgid bits on a direct write.
     const bool may_bypass =
         direct_io_.is_on() && !(handle->is_for_writing && (status.st_mode & (S_ISUID | S_ISGID)) != 0);
     file.direct_io = may_bypass && (is_alone || entry->direct_writers > 0) ? 1 : 0;
     handle->is_direct_writer = file.direct_io != 0 && handle->is_for_writing;
-    const bool is_settled = time(nullptr) - status.st_ctim.tv_sec > 1;  // Or the next change could have the same time.
+    // Timestamps are coarse, so a recent ctime may not reveal the next change.
+    const bool is_settled = time(nullptr) - status.st_ctim.tv_sec > 1;
     file.keep_cache = entry->cached_at && *entry->cached_at == status.st_ctim ? 1 : 0;
     entry->cached_at = is_settled && !handle->is_for_writing ? std::optional(status.st_ctim) : std::nullopt;
     file.noflush = handle->is_for_writing && is_on_network_ ? 0 : 1;
@@ -115,7 +120,8 @@ void FileOperations::Close(const fuse_file_info& file) {
   }
   const EntryPtr entry = handle->entry;
   const bool was_direct_writer = handle->is_direct_writer;
-  handle.reset();  // Before it stops counting, or its descriptor would pass for another program's.
+  // Close the descriptor before decrementing `handles`, or Changes::Shrink would take it for another program's.
+  handle.reset();
   const Lock lock(entries_.mutex);
   --entry->handles;
   entry->direct_writers -= was_direct_writer ? 1 : 0;
@@ -131,9 +137,11 @@ void FileOperations::Read(fuse_req_t request, fuse_ino_t /*number*/, size_t size
   try {
     if (handle.is_shrunk()) return ReadShrunk(request, handle, {static_cast<uint64_t>(offset), size});
   } catch (const Error&) {
-    if (handle.is_shrunk()) throw;  // Otherwise it has become plain meanwhile, and its pack has gone.
+    // If the file has become plain meanwhile, its pack may be gone, so read the plain file.
+    if (handle.is_shrunk()) throw;
   }
-  const Buffer buffer(size);  // A large one is page-aligned, without which the kernel may copy at half the speed.
+  // A large Buffer is page-aligned. Without that, the kernel may copy at half the speed.
+  const Buffer buffer(size);
   const size_t count = handle.file.ReadSome(offset, buffer.span());
   fuse_reply_buf(request, reinterpret_cast<const char*>(buffer.data()), count);
 }
@@ -141,13 +149,14 @@ void FileOperations::Read(fuse_req_t request, fuse_ino_t /*number*/, size_t size
 void FileOperations::Write(fuse_req_t request, fuse_ino_t /*number*/, const char* bytes, size_t size, off_t offset,
                            fuse_file_info* file) {
   const bool appends = (file->flags & O_APPEND) != 0 && file->writepage == 0;
-  if (HandleOf(*file).is_direct_writer) ClearSetIdBits(request, HandleOf(*file).file);  // They may be newer than it.
+  // The setuid or setgid bit may have been set after this handle was opened.
+  if (HandleOf(*file).is_direct_writer) ClearSetIdBits(request, HandleOf(*file).file);
   size_t done = 0;
   while (done < size) {
     const iovec rest{const_cast<char*>(bytes + done), size - done};
     const ssize_t count =
         pwritev2(HandleOf(*file).descriptor(), &rest, 1, offset + static_cast<off_t>(done), appends ? RWF_APPEND : 0);
-    // The kernel would take a mapping's short write for a whole one.
+    // Writeback from a mapping must not return a short count, which the kernel would treat as complete.
     if (count <= 0 && done > 0 && file->writepage == 0) break;
     if (count <= 0) throw Refusal(count < 0 ? errno : EIO);
     done += count;
@@ -155,7 +164,7 @@ void FileOperations::Write(fuse_req_t request, fuse_ino_t /*number*/, const char
   fuse_reply_write(request, done);
 }
 
-// A network filesystem may report a failed write only now.
+// Closes a duplicate of the descriptor, since a network filesystem may report a failed write only on close.
 void FileOperations::Flush(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_info* file) {
   Checked(close(Checked(dup(HandleOf(*file).descriptor()))));
   fuse_reply_err(request, 0);
@@ -186,7 +195,8 @@ void FileOperations::Seek(fuse_req_t request, fuse_ino_t /*number*/, off_t offse
 
 void FileOperations::CopyRange(fuse_req_t request, fuse_ino_t /*from*/, off_t from_offset, fuse_file_info* from_file,
                                fuse_ino_t /*to*/, off_t to_offset, fuse_file_info* to_file, size_t size, int flags) {
-  if (HandleOf(*from_file).is_shrunk()) throw Refusal(EOPNOTSUPP);  // The kernel then reads and writes.
+  // The kernel then falls back to reading and writing.
+  if (HandleOf(*from_file).is_shrunk()) throw Refusal(EOPNOTSUPP);
   fuse_reply_write(
       request, Checked(copy_file_range(HandleOf(*from_file).descriptor(), &from_offset, HandleOf(*to_file).descriptor(),
                                        &to_offset, std::min<size_t>(size, kGiB), flags)));
@@ -219,7 +229,7 @@ void FileOperations::ReadFolder(fuse_req_t request, fuse_ino_t /*number*/, size_
         if (const auto child = one.d_type == DT_LNK ? entries_.FindChild(handle.inode, one.d_name) : std::nullopt)
           status = child->status;
       } catch (const std::exception&) {
-        status.st_mode = 0;  // It is listed all the same, and fails when it is looked at.
+        status.st_mode = 0;  // List the name with an unknown type. The error is reported when it is looked up.
       }
       const size_t needed = fuse_add_direntry(request, &reply[used], size - used, one.d_name, &status, one.d_off);
       if (needed > size - used) break;
@@ -233,7 +243,7 @@ void FileOperations::Control(fuse_req_t request, fuse_ino_t number, unsigned com
                              fuse_file_info* /*file*/, unsigned /*flags*/, const void* in, size_t in_size,
                              size_t /*out_size*/) {
   if (number != Entries::kRoot || command != store::kFolderRequestCode || in_size != sizeof(store::FolderRequest)) {
-    fuse_reply_err(request, ENOTTY);  // Python asks of every file whether it is a terminal.
+    fuse_reply_err(request, ENOTTY);  // Python sends a terminal ioctl to every file that it opens.
     return;
   }
   if (fuse_req_ctx(request)->uid != geteuid()) throw Refusal(EPERM);

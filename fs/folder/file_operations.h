@@ -1,5 +1,7 @@
 #pragma once
 
+// A shrunk folder's FUSE operations on open files and directories.
+
 #include "base/system.h"
 #include "daemon/direct_io.h"
 #include "daemon/file_read_ahead.h"
@@ -7,7 +9,7 @@
 
 namespace tensormount::folder {
 
-// What a shrunk folder does with files and folders that are open. Each replies to the kernel, or throws.
+// Each operation either replies to the kernel or throws.
 class FileOperations {
  public:
   struct Handle {
@@ -49,7 +51,7 @@ class FileOperations {
                         fuse_ino_t to, off_t to_offset, fuse_file_info* to_file, size_t size, int flags);
 
  private:
-  // Gives `file` its handle, and says how the kernel is to cache it.
+  // Creates the handle for `opened`, stores it in `file`, and sets the flags that control the kernel's caching.
   void Keep(const EntryPtr& entry, const Inode& inode, File opened, fuse_file_info& file);
   void Close(const fuse_file_info& file);
 

@@ -52,8 +52,9 @@ struct FolderFilesystem {
   LoggedFailures logged;
 };
 
-// A pack that is missing must not pass for a file that is.
-int CodeFor(const Error& failure) {
+// Passes on only the errors about space and writability. The rest become EIO, so that a missing pack is not reported as
+// ENOENT for a file that exists.
+int ErrnoFor(const Error& failure) {
   const int code = failure.details().system_code;
   return code == ENOSPC || code == EDQUOT || code == EROFS || code == EFBIG ? code : EIO;
 }
@@ -68,19 +69,19 @@ void Dispatch(fuse_req_t request, Arguments... arguments) {
     fuse_reply_err(request, refusal.code());
   } catch (const Error& failure) {
     filesystem.Report(failure);
-    fuse_reply_err(request, CodeFor(failure));
+    fuse_reply_err(request, ErrnoFor(failure));
   } catch (const std::exception& failure) {
     filesystem.Report(failure);
     fuse_reply_err(request, EIO);
   }
 }
 
-// Locks are left to the kernel, which keeps them for each mount.
+// There are no lock operations: the kernel then handles file locks itself, separately for each mount.
 fuse_lowlevel_ops Operations() {
   fuse_lowlevel_ops operations{};
   operations.init = [](void* filesystem, fuse_conn_info* connection) {
     connection->want &= ~(FUSE_CAP_SPLICE_READ | FUSE_CAP_HANDLE_KILLPRIV);
-    // The disk beneath applies the umask, since a folder's default access list takes its place.
+    // Leave the umask to the backing filesystem, since a directory's default ACL overrides it.
     connection->want |= connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK);
     connection->max_background = 512;
     static_cast<FolderFilesystem*>(filesystem)->on_ready();
@@ -126,7 +127,9 @@ fuse_lowlevel_ops Operations() {
 void ServeFolder(const store::ShrunkFolder& folder, MountOptions options, Runtime& runtime,
                  const std::function<void()>& on_ready) {
   std::signal(SIGPIPE, SIG_IGN);
-  // Then all who could use the folder still can. Files are made as their caller, who may be let in by a second group.
+  // As root, let in everyone who could use the folder before it was mounted. Also keep root's capabilities across
+  // setfsuid: files are created as the calling user, whose access may come from a supplementary group that we do not
+  // adopt.
   if (geteuid() == 0) {
     options.allow_other = true;
     prctl(PR_SET_SECUREBITS, prctl(PR_GET_SECUREBITS) | SECBIT_NO_SETUID_FIXUP);
@@ -134,7 +137,8 @@ void ServeFolder(const store::ShrunkFolder& folder, MountOptions options, Runtim
   const Path point = store::Prepare(folder, runtime);
   const Interrupts interrupts(FuseSession::Stop);
   FolderFilesystem filesystem(folder, runtime, on_ready);
-  std::optional<store::UnlockedMountPoint> unlocked(std::in_place, point);  // fusermount3 wants that.
+  // fusermount3 needs write access to the mount point.
+  std::optional<store::UnlockedMountPoint> unlocked(std::in_place, point);
   FuseSession session({folder.folder(), point, options, true}, Operations(), &filesystem, filesystem.direct_io);
   unlocked.reset();
   session.Serve();

@@ -1,5 +1,7 @@
 #pragma once
 
+// The writable FUSE filesystem of a shrunk folder.
+
 #include <functional>
 
 #include "options/mount_options.h"
@@ -7,8 +9,8 @@
 
 namespace tensormount::folder {
 
-// Mounts a shrunk folder in its own place, writable, and serves it until it is unmounted or signalled. It needs the
-// folder's lock. The runtime must stop with ProcessStop.
+// Mounts a shrunk folder at its original path, and serves it until it is unmounted or the process is signalled. The
+// caller must hold the folder's lock. `runtime` must use ProcessStop's stop token.
 void ServeFolder(const store::ShrunkFolder& folder, MountOptions options, Runtime& runtime,
                  const std::function<void()>& on_ready);
 

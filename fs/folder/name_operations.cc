@@ -14,7 +14,8 @@
 namespace tensormount::folder {
 namespace {
 
-// The kernel has checked that the caller may. Root keeps its capabilities meanwhile: see ServeFolder.
+// Adopts the calling user's fsuid, fsgid and umask while it exists. The kernel has already checked that user's
+// permissions, and a root daemon keeps its capabilities meanwhile: see ServeFolder.
 class AsCaller {
  public:
   explicit AsCaller(fuse_req_t request) : earlier_umask_(umask(fuse_req_ctx(request)->umask)) {
@@ -33,7 +34,8 @@ class AsCaller {
   const mode_t earlier_umask_;
 };
 
-// As the disk would after a change of access list, if it were the caller who asked it and not root.
+// Clears setgid after an ACL change, as the backing filesystem would if the calling user had made the change and not
+// root.
 void ClearSetGroupIdUnlessMember(fuse_req_t request, const std::string& path) {
   struct stat status {};
   Checked(stat(path.c_str(), &status));
@@ -53,7 +55,7 @@ timespec TimeToSet(int which, int is_given, int is_now, timespec given) {
   return (which & is_given) != 0 ? given : timespec{.tv_nsec = UTIME_OMIT};
 }
 
-// A `room` of 0 asks for the length.
+// `room` is the size of the caller's buffer. As in getxattr(2), 0 asks only for the value's length.
 void ReplyWithExtended(fuse_req_t request, size_t room, const std::function<ssize_t(char*)>& get) {
   std::string value(room, '\0');
   const ssize_t size = get(value.data());
@@ -107,12 +109,13 @@ void NameOperations::SetAttributes(fuse_req_t request, fuse_ino_t number, struct
     const std::string path = PathOf(inode);
     if (has(FUSE_SET_ATTR_SIZE)) {
       changes_.MakePlain(*entry, wanted->st_size);
-      // A handle may write although the file's mode has been changed since.
+      // Prefer the open handle, which may write even if the file's mode has changed since it was opened.
       const bool has_handle = file != nullptr && FileOperations::HandleOf(*file).is_for_writing;
       Checked(has_handle ? ftruncate(FileOperations::HandleOf(*file).descriptor(), wanted->st_size)
                          : truncate(path.c_str(), wanted->st_size));
     }
-    // The kernel says which set-ID bits a change of owner clears, and sends it bare if there is nothing else to do.
+    // The kernel sends the set-ID bits that a chown clears as a mode change. A chown(-1, -1) with nothing to clear
+    // arrives with no attribute set, except perhaps the ctime.
     if (has(FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID) || (which & ~FUSE_SET_ATTR_CTIME) == 0) {
       Checked(fchownat(inode->descriptor(), "", has(FUSE_SET_ATTR_UID) ? wanted->st_uid : static_cast<uid_t>(-1),
                        has(FUSE_SET_ATTR_GID) ? wanted->st_gid : static_cast<gid_t>(-1),
@@ -160,7 +163,8 @@ void NameOperations::MakeFolder(fuse_req_t request, fuse_ino_t parent, const cha
 }
 
 void NameOperations::MakeSymlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
-  if (store::HeldFile::KeyIn(target)) throw Refusal(EPERM);  // It would pass for a shrunk file.
+  // The symlink would be mistaken for a shrunk file's placeholder.
+  if (store::HeldFile::KeyIn(target)) throw Refusal(EPERM);
   Reply(request, Create(request, parent, name, [&](int folder) { Checked(symlinkat(target, folder, name)); }));
 }
 
@@ -189,19 +193,21 @@ void NameOperations::NoteNewName(const Entries::Child& child, const EntryPtr& pa
   Changes::NoteChange(*entry);
 }
 
-// It may still be open, or be a process's working folder.
+// After its last name is removed, the inode is kept open, since a process may have it open or as its working directory.
 void NameOperations::NoteLostName(const Entries::Child& child) {
   const EntryPtr entry = entries_.Find(child);
   if (!entry) return;
   if (child.status.st_nlink > 1 && !S_ISDIR(child.status.st_mode)) return Changes::NoteChange(*entry);
-  if (entry->shrunk) clock_gettime(CLOCK_REALTIME, &entry->shrunk->changed);  // Its record is about to go.
+  // The record is about to be deleted, so update the ctime only in memory.
+  if (entry->shrunk) clock_gettime(CLOCK_REALTIME, &entry->shrunk->changed);
   const Inode known = entry->inode.lock();
-  entry->inode = entry->without_name = known ? known : child.inode;
+  entry->without_name = known ? known : child.inode;
+  entry->inode = entry->without_name;
 }
 
 void NameOperations::Remove(fuse_req_t request, fuse_ino_t parent, const char* name, int flags) {
   const EntryPtr folder = entries_.At(parent);
-  std::optional<Entries::Child> child;  // Closing it may free a large file, so it outlasts the lock.
+  std::optional<Entries::Child> child;  // Declared outside the lock, since closing a large deleted file is slow.
   {
     const Lock lock(entries_.mutex);
     const Inode inode = entries_.Open(*folder);
@@ -235,7 +241,7 @@ void NameOperations::Rename(fuse_req_t request, fuse_ino_t parent, const char* n
 
 void NameOperations::Statistics(fuse_req_t request, fuse_ino_t /*number*/) {
   struct statvfs statistics {};
-  // Through the mutex, since this is how `store status` tells that the daemon still answers.
+  // InodeAt takes the mutex on purpose: `store status` uses statfs to tell whether the daemon is hung.
   Checked(fstatvfs(entries_.InodeAt(Entries::kRoot)->descriptor(), &statistics));
   fuse_reply_statfs(request, &statistics);
 }

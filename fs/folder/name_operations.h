@@ -1,15 +1,18 @@
 #pragma once
 
+// A shrunk folder's FUSE operations on names and attributes.
+
 #include <fuse_lowlevel.h>
 
 #include "folder/changes.h"
 
 namespace tensormount::folder {
 
-// Briefly, since a process that was in the folder before it was mounted goes on working beneath the mount.
+// How long the kernel may cache names and attributes. It is short, because a process that entered the folder before it
+// was mounted still changes the backing tree directly.
 inline constexpr double kSecondsCached = 1;
 
-// What a shrunk folder does with names and attributes. Each replies to the kernel, or throws.
+// Each operation either replies to the kernel or throws.
 class NameOperations {
  public:
   NameOperations(Entries& entries, Changes& changes) : entries_(entries), changes_(changes) {}
@@ -36,7 +39,8 @@ class NameOperations {
   void SetExtended(fuse_req_t request, fuse_ino_t number, const char* name, const char* value, size_t size, int flags);
   void RemoveExtended(fuse_req_t request, fuse_ino_t number, const char* name);
 
-  // Runs `make` on the parent's descriptor, as the caller and with the caller's umask, and looks the new name up.
+  // Calls `make` with the parent directory's descriptor, under the calling user's identity and umask, and then looks up
+  // the new name.
   fuse_entry_param Create(fuse_req_t request, fuse_ino_t parent, const char* name,
                           const std::function<void(int)>& make);
 

@@ -35,7 +35,7 @@ class Supervisor {
     sigprocmask(SIG_BLOCK, &signals_, nullptr);
   }
 
-  // Returns whether the folder is mounted. If not, the daemon has said why.
+  // Returns whether the folder is mounted. If not, the daemon has logged the reason.
   bool StartDaemon() {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) throw SystemError("mount", "start the daemon");
@@ -57,7 +57,7 @@ class Supervisor {
   }
 
   int Run() {
-    // Another machine may be writing there.
+    // Do not shrink in the background on a network filesystem, where another machine may be writing the files.
     const bool packs = !IsNetworkFilesystem(File(folder_.folder(), O_PATH).FilesystemType());
     if (packs) StartPacker();
     std::optional<int> status;
@@ -73,8 +73,8 @@ class Supervisor {
       if (int ended = 0; waitpid(daemon_, &ended, WNOHANG) != 0) status = AfterDaemon(ended);
     }
     if (packer_ != 0) {
-      kill(packer_,
-           SIGKILL);  // It may be killed at any moment, and at its priority it may not get to see another signal.
+      // The packer is safe to kill at any moment, and at idle priority it might never run to handle another signal.
+      kill(packer_, SIGKILL);
       AwaitSuccess(packer_);
     }
     return *status;
@@ -91,7 +91,8 @@ class Supervisor {
     });
   }
 
-  // Returns the exit status, unless the folder is mounted again.
+  // Handles the daemon's exit, with wait status `ended`. Returns the supervisor's exit status, or nullopt if it has
+  // mounted the folder again.
   std::optional<int> AfterDaemon(int ended) {
     if (ended == 0 || !folder_.mount_point()) return 0;
     LogWarning("the daemon of " + folder_.mount_point().value_or("").native() + " has died");
@@ -106,7 +107,7 @@ class Supervisor {
   const store::ShrunkFolder& folder_;
   const FolderProcesses& processes_;
   const bool is_in_foreground_;
-  std::optional<File> lock_;  // The daemon shares it, so it lasts if this process is killed.
+  std::optional<File> lock_;  // The daemon inherits this lock, so it stays held if the supervisor is killed.
   sigset_t signals_{};
   pid_t daemon_ = 0;
   pid_t packer_ = 0;

@@ -1,20 +1,22 @@
 #pragma once
 
+// Keeps a shrunk folder mounted, by restarting its daemon and its background packer.
+
 #include <functional>
 
 #include "store/shrunk_folder.h"
 
 namespace tensormount::folder {
 
-// What runs for a mounted folder, each in a process of its own.
+// The two jobs of a mounted folder. Each runs in its own process.
 struct FolderProcesses {
   std::function<void(const std::function<void()>& on_ready)> serve;
-  std::function<void()> keep_small;  // At idle priority. Its failure never touches the mount.
+  std::function<void()> keep_small;  // Runs at idle priority. Its failure never affects the mount.
 };
 
-// Starts both, and starts either again if it dies, until the folder is unmounted or this process is signalled. Unless
-// in the foreground it forks first, and the parent exits once the folder is mounted. No thread may have been started
-// yet. Returns the exit status.
+// Starts both processes, and restarts either if it dies, until the folder is unmounted or this process is signalled.
+// Unless `is_in_foreground`, it forks first, and the parent exits once the folder is mounted. The caller must not have
+// started any thread. Returns the exit status.
 int Supervise(const store::ShrunkFolder& folder, const FolderProcesses& processes, bool is_in_foreground);
 
 }  // namespace tensormount::folder
