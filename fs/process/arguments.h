@@ -1,5 +1,7 @@
 #pragma once
 
+// Hides credentials in the command line from other users.
+
 #include <span>
 #include <string>
 #include <vector>

@@ -1,16 +1,18 @@
 #pragma once
 
+// Runs a function in a child process.
+
 #include <sys/types.h>
 
 #include <functional>
 
 namespace tensormount {
 
-// Forks, so this process must have no threads yet. The child exits with what `work` returns, or logs what it throws
-// and exits with 3.
+// Forks, so the calling process must not have started any thread. The child exits with the value that `work` returns.
+// If `work` throws, the child logs the error and exits with 3, or exits with 0 if it was cancelled.
 pid_t StartChild(const std::function<int()>& work);
 
-// Whether it exited with 0.
+// Waits for the child, and returns whether it exited with 0.
 bool AwaitSuccess(pid_t child);
 
 }  // namespace tensormount

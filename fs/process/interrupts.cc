@@ -40,7 +40,8 @@ Interrupts::Interrupts(void (*in_handler)()) {
   action.sa_flags = SA_RESETHAND;
   for (size_t i = 0; i < kSignals.size(); ++i) {
     sigaction(kSignals[i], nullptr, &earlier_[i]);
-    if (kSignals[i] != SIGHUP || earlier_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &action, nullptr);  // nohup
+    // Keep ignoring SIGHUP under nohup.
+    if (kSignals[i] != SIGHUP || earlier_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &action, nullptr);
   }
 }
 

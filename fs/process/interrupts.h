@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns termination signals into an orderly cancellation.
+
 #include <array>
 #include <csignal>
 #include <stop_token>
@@ -7,11 +9,11 @@
 
 namespace tensormount {
 
-// Once it is asked to stop, all that the process is reading or waiting for is cancelled.
+// The process-wide stop source. Requesting a stop cancels all of the process's reads and waits.
 std::stop_source& ProcessStop();
 
-// While it exists, SIGINT, SIGTERM and SIGHUP ask for that stop, so that work unwinds and cleans up. A second signal
-// ends the process. One at a time.
+// While an instance exists, SIGINT, SIGTERM and SIGHUP request a stop on ProcessStop, so that work unwinds and cleans
+// up. The same signal a second time ends the process. Only one instance may exist at a time.
 class Interrupts {
  public:
   // `in_handler` runs inside the signal handler.
@@ -27,7 +29,7 @@ class Interrupts {
   static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP};
 
   std::array<struct sigaction, kSignals.size()> earlier_{};
-  std::jthread relay_;  // A handler may not request a stop itself.
+  std::jthread relay_;  // Requests the stop, which is not safe to do in a signal handler.
 };
 
 }  // namespace tensormount

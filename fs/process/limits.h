@@ -1,12 +1,14 @@
 #pragma once
 
+// The process's limit on open files.
+
 #include <cstddef>
 
 namespace tensormount {
 
-// To the hard limit, since only a file that is held open survives deletion.
+// Raises the soft limit to the hard limit. A source file stays readable after deletion only while it is kept open.
 void RaiseOpenFileLimit();
-// How many descriptors sources may hold together, leaving the rest for connections, the cache and output.
+// How many descriptors all source files together may use, leaving the rest for connections, the cache and output.
 size_t DescriptorsForSources();
 
 }  // namespace tensormount

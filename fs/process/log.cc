@@ -80,7 +80,7 @@ std::string_view CommandLineWording(Term term) {
   return "";
 }
 
-// A program that reads the log has its own way to give options.
+// A JSON log is read by a program, such as the Python package, whose users do not give options as command-line flags.
 Wording LogWording() { return TheLog().is_json ? PlainWording : CommandLineWording; }
 
 }  // namespace

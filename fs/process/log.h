@@ -1,5 +1,7 @@
 #pragma once
 
+// The process's log. Any thread may write to it.
+
 #include <exception>
 #include <string>
 #include <string_view>
@@ -8,23 +10,24 @@
 
 namespace tensormount {
 
-// One line per call, on standard error until LogToSyslog. With TENSORMOUNT_LOG=json it is an object. Any thread may
-// log.
+// Each call writes one line, to standard error until LogToSyslog is called. With TENSORMOUNT_LOG=json, each line is a
+// JSON object.
 void LogNote(std::string_view message);
 void LogWarning(std::string_view message);
 void LogError(std::string_view message);
-// The error that ends the command.
+// Logs the error that ends the command. A JSON line includes the error's kind.
 void LogFailure(const std::exception& failure);
 
-// With TENSORMOUNT_LOG=json+progress, the log also says how far long work has come. `total` is 0 if it is not known.
+// With TENSORMOUNT_LOG=json+progress, the log also reports the progress of long operations. `total` is 0 if it is
+// unknown.
 bool LogsProgress();
 void LogProgress(std::string_view step, uint64_t done, uint64_t total);
 
 void LogToSyslog();
 
-// The message, naming our own options and commands.
+// Returns the error's message, with options and commands worded to suit this log's reader.
 std::string Explain(const std::exception& failure);
-// Options under which the library speaks through this log, in the same words.
+// Returns options that make the library write to this log, with the same wording as Explain.
 RuntimeOptions LoggingRuntime();
 
 }  // namespace tensormount
