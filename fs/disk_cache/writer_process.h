@@ -35,7 +35,7 @@ class WriterProcess {
   // Waits for the reply that is due, if one is.
   size_t AwaitReply(std::chrono::seconds patience);
   bool HasSpoken(std::chrono::seconds patience) const;
-  // Returns its wait status.
+  // Returns the child's wait status.
   int EndChild();
 
   const std::chrono::seconds patience_;

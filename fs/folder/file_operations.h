@@ -14,7 +14,7 @@ class FileOperations {
  public:
   struct Handle {
     int descriptor() const { return file.descriptor(); }
-    // A file can become plain while it is open, but never shrunk.
+    // An open file can change from shrunk to plain, but never from plain to shrunk.
     bool is_shrunk() const { return content && entry->is_shrunk; }
 
     EntryPtr entry;

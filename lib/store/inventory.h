@@ -16,7 +16,7 @@ struct Item {
 
   Digest sha256{};
   uint64_t size = 0;
-  uint64_t stored_bytes = 0;       // Of its pack and its record, on the disk.
+  uint64_t stored_bytes = 0;       // The disk space of its pack and its record.
   Path label;                      // The name to show to the user: a current or former path, or else the hash.
   std::vector<Path> origins;       // Every path at which the file has been recorded.
   std::vector<Path> links;         // The origins that are still legacy symlinks to this file.

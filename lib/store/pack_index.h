@@ -8,7 +8,7 @@
 namespace tensormount::store {
 
 struct IndexedPack {
-  // Opens the pack.
+  // Builds the entry by opening the pack.
   static IndexedPack Of(const Digest& sha256, const Store& store, Runtime& runtime);
 
   Digest sha256{};

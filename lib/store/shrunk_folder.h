@@ -73,7 +73,7 @@ class ShrunkFolder {
   Path tree_;
 };
 
-// 32 hex digits.
+// Returns a new key for a shrunk file or folder: 32 random hex digits.
 std::string RandomKey();
 
 }  // namespace tensormount::store

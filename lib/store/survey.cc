@@ -268,7 +268,7 @@ std::optional<pack::FileToPack> OpenToPack(const FoundFile& found, Runtime& runt
                         .content = LocalFolder(path.parent_path(), runtime)->Open(path.filename()),
                         .origin = found.shown};
   if (FindOwnTensors(file, runtime)) return file;
-  // Through the mount, since its siblings may be shrunk.
+  // The tensors may be described by a sibling file. Open that through the mount, since it may be shrunk.
   const Path& known_as = found.symlinks.empty() ? found.shown : found.symlinks.front();
   const RuntimePtr unchecked = runtime.StartIsolated(false);
   const FolderPtr folder = LocalFolder(known_as.parent_path(), *unchecked);

@@ -14,7 +14,7 @@ namespace tensormount::store {
 namespace {
 
 constexpr std::string_view kAsidePrefix = ".tensormount-";
-// The suffix of a new symlink, or of the file that it has displaced.
+// The suffix of a new legacy symlink, or of the file that it has displaced. These are only cleaned up, never created.
 constexpr std::string_view kShrinking = ".shrinking";
 // The suffix of a new file, which may be unfinished, or of the symlink that it has displaced.
 constexpr std::string_view kRestoring = ".restoring";
