@@ -28,7 +28,8 @@ bool MayBeTrainersState(const std::string& name) {
   return name.ends_with(".pt") || name.ends_with(".pth") || name.ends_with(".bin");
 }
 
-// None if the folder has none, or if its one model comes first.
+// Chooses the folder's distributed checkpoint, weights subfolder or latest training step. Returns nullopt if there is
+// none, or if the folder's only model file takes precedence.
 std::optional<ChosenModel> ChooseCheckpoint(const FolderScan& scan, std::span<const std::string> models,
                                             Runtime& runtime) {
   const Folder& folder = *scan.folder;
@@ -58,8 +59,8 @@ std::optional<ChosenModel> ChooseCheckpoint(const FolderScan& scan, std::span<co
   return ChosenModel{JoinPath(*step, inside.subfolder), inside.file};
 }
 
-// Of files that would each be read alone.
-void RequireNoPartOfSet(const Folder& folder, std::span<const std::string> names) {
+// `names` are files that would each open as a separate model. Throws if they are really shards of one incomplete set.
+void RequireNoIncompleteSet(const Folder& folder, std::span<const std::string> names) {
   const std::optional<ShardName> shard = ShardName::Parse(names.front());
   const auto is_part = [&](const std::string& name) {
     const std::optional<ShardName> other = ShardName::Parse(name);
@@ -69,8 +70,8 @@ void RequireNoPartOfSet(const Folder& folder, std::span<const std::string> names
   shard->RequireAllIn(folder, 1);
 }
 
-// A folder's only file is meant, however it looks.
-std::vector<std::string> FindUnlikely(const Folder& folder) {
+// Returns the folder's only file if its format is recognised, even if the file does not look like a model.
+std::vector<std::string> FindOnlyFile(const Folder& folder) {
   const std::vector<FolderEntry> files = folder.Files();
   if (files.size() != 1 || Identify(Probe(folder.Open(files.front().name))) == nullptr) return {};
   return {files.front().name};
@@ -114,7 +115,8 @@ Names Contenders(const FolderScan& scan, std::span<const Candidate> openable) {
     return file == openable.end() || !file->may_be_other_data;
   };
   if (std::ranges::any_of(names, is_surely_model) || openable.empty()) return names;
-  // Weights that are damaged, or were never downloaded, are no reason to serve what may be something less.
+  // If the real weights are damaged or were never downloaded, choose them anyway, so that the user gets an error and
+  // not some lesser file.
   for (const Candidate& file : scan.files) {
     if (file.state == Candidate::State::kDamaged && !MatchesGlob(kTensorFlowData, file.name)) return {file.name};
   }
@@ -131,7 +133,7 @@ Error SeveralModels(const Folder& folder, std::span<const std::string> names) {
 }
 
 ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
-  // By name, so that damaged standard weights are an error and not a reason to serve something else.
+  // Look by name alone, so that damaged standard weights cause an error and no other file is served in their place.
   const std::optional<std::string> standard = FindStandardModel(*folder);
   // On a server each file that is looked at costs a request.
   if (standard && folder->is_remote()) return {"", OrSuccessor(folder, *standard, runtime)};
@@ -147,10 +149,10 @@ ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
   if (standard) return ChosenAmong(*folder, OrSuccessor(folder, *standard, runtime), models, runtime);
   if (const std::optional<ChosenModel> checkpoint = ChooseCheckpoint(scan, models, runtime)) return *checkpoint;
   Names names = Contenders(scan, openable);
-  if (names.empty()) names = FindUnlikely(*folder);
+  if (names.empty()) names = FindOnlyFile(*folder);
   if (names.empty()) ExplainNoModel(*folder);
   if (names.size() == 1) return ChosenAmong(*folder, names.front(), NamesOf(openable, Rank::kSideFile), runtime);
-  RequireNoPartOfSet(*folder, names);
+  RequireNoIncompleteSet(*folder, names);
   throw SeveralModels(*folder, names);
 }
 

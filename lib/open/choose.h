@@ -1,9 +1,10 @@
 #pragma once
 
+// Chooses which model to open when the user names a folder.
+
 #include "source/folder.h"
 #include "source/runtime.h"
 
-// Which of a folder's models it stands for.
 namespace tensormount {
 
 // ChooseModel's error for a folder with no clear answer.
@@ -12,14 +13,14 @@ Error SeveralModels(const Folder& folder, std::span<const std::string> names);
 // A model within a folder.
 struct ChosenModel {
   Path subfolder;
-  std::optional<std::string> file;  // None for the checkpoint that the subfolder's files are together.
+  std::optional<std::string> file;  // Empty if the model is a checkpoint made of all the subfolder's files.
 };
 
-// The one that a folder stands for, perhaps in its latest step. Reports the choice if there was one, and throws if
-// there is no clear answer.
+// Chooses the model to open when the user names a folder. That may be in the subfolder of the latest training step.
+// Reports the choice if there were alternatives, and throws if there is no clear answer.
 ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime);
 
-// What ChooseModel has to choose from. A side file is one like a trainer's settings, or a lone array.
+// What a folder has for ChooseModel to choose from. Examples of side files are a trainer's settings or a lone array.
 enum class Holding { kNothing, kSideFiles, kModel };
 Holding HoldingOf(const FolderPtr& folder, Runtime& runtime);
 

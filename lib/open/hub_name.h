@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds a model by name in the local Hugging Face cache.
+
 #include <optional>
 #include <string>
 
@@ -9,18 +11,18 @@ namespace tensormount {
 
 // ORG/NAME[@REVISION], as a SOURCE may name a model in the local Hugging Face cache.
 struct HubName {
-  // None for a SOURCE of any other form.
+  // Returns nullopt if `source` has any other form.
   static std::optional<HubName> Parse(const std::string& source);
 
-  // Where the cache would have it.
+  // The repository's folder in the cache, whether or not it exists.
   Path CacheFolder() const;
   // The snapshot of `revision`, which is a branch, a tag or a commit, within that folder. Throws if it has none.
   FolderPtr SnapshotIn(const Folder& cache_folder) const;
-  // For one that has not been downloaded.
+  // The error for a model that has not been downloaded.
   Error NotInCache() const;
 
   std::string repository;
-  std::string revision;  // Empty for the usual one.
+  std::string revision;  // Empty for the default revision.
 };
 
 // The name of a repository's folder in a cache: models--ORG--NAME.

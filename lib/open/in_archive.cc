@@ -37,7 +37,7 @@ FolderPtr FindModelFolder(const FolderPtr& archive, Runtime& runtime) {
   const std::vector<std::string>& found = all[all.contains(Holding::kModel) ? Holding::kModel : Holding::kSideFiles];
   if (found.size() > 1) throw SeveralModels(*archive, found);
   if (found.size() == 1) return EnterSnapshot(archive->Subfolder(found.front()));
-  // A member that cannot be opened has been taken for no model.
+  // The scan ignored members that cannot be opened. Open each again, so that such an error is reported.
   for (const FolderEntry& entry : archive->Walk()) {
     if (!entry.is_folder) archive->Open(entry.name);
   }

@@ -1,18 +1,19 @@
 #pragma once
 
+// Finds the models in a zip or tar of files.
+
 #include "source/folder.h"
 #include "source/runtime.h"
 
-// Finding the models in a zip or tar of files.
 namespace tensormount {
 
 inline constexpr uint64_t kDeepestArchive = 3;
 
-// Null unless the file is such an archive.
+// Returns null unless the file is a zip or tar of files.
 FolderPtr OpenArchive(const FolderPtr& folder, const std::string& name, Runtime& runtime);
 
-// The one folder in it that has a model, not counting those below such a folder. Throws if there is none, or
-// kSeveralModels.
+// Returns the archive's only folder that has a model, ignoring folders nested inside it. Throws if there is none, and
+// throws kSeveralModels if there are several.
 FolderPtr FindModelFolder(const FolderPtr& archive, Runtime& runtime);
 
 }  // namespace tensormount

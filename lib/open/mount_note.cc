@@ -30,8 +30,9 @@ std::optional<Path> FolderInNote(const Path& note) {
 
 bool IsShrunkFolder(const Path& folder) { return access((folder / "folder.json").c_str(), F_OK) == 0; }
 
-// What `store` has under the key of `folder`, if that is another one: a copy, or the original of a copy.
-std::optional<Path> NamesakeIn(const Path& store, const Path& folder) {
+// Returns the directory in `store` with the same key as `folder`, unless that is `folder` itself. One of the two is
+// then a copy of the other.
+std::optional<Path> FindCopyInStore(const Path& store, const Path& folder) {
   if (store.empty()) return std::nullopt;
   const Path namesake = InResolvedFolder(store / "folders" / folder.filename());
   std::error_code either_is_absent;
@@ -46,11 +47,12 @@ std::optional<Path> NamesakeIn(const Path& store, const Path& folder) {
       remedy);
 }
 
-// The disk that holds both may have been mounted at another place since.
+// Finds the store directory that a note names. The disk that holds both the mount point and the store may have been
+// mounted elsewhere since the note was written, so the ancestors of `point` are searched too.
 Path FindFolderOfNote(const Path& point, const Path& noted, const Path& store) {
   const Path within_store = Path("folders") / noted.filename();
   std::vector<Path> places = {noted};
-  if (const std::optional<Path> named = NamesakeIn(store, noted)) {
+  if (const std::optional<Path> named = FindCopyInStore(store, noted)) {
     const bool belongs_here =
         !IsShrunkFolder(noted) || BytesIn(ReadChecked(*named / "folder.json", kFolderVersion).at("path")) == point;
     if (!belongs_here) FailOtherStore(point, noted, store, "name that store, or none");
@@ -83,7 +85,7 @@ Followed Follow(const Path& path, const Path& store, const std::map<Path, Path>&
     if (place) place->inside = next == place->point ? Path() : next.lexically_relative(place->point);
     if (!place && mounted.contains(next)) {
       place = {next, mounted.at(next)};
-      if (NamesakeIn(store, place->folder)) FailOtherStore(next, place->folder, store, "unmount it first");
+      if (FindCopyInStore(store, place->folder)) FailOtherStore(next, place->folder, store, "unmount it first");
     }
     std::error_code no_symlink;
     const Path real = place ? place->beneath() : next;

@@ -1,18 +1,21 @@
 #pragma once
 
+// Resolves paths through shrunk folders, also when they are not mounted.
+
 #include <map>
 #include <optional>
 
 #include "base/file.h"
 #include "base/note_name.h"
 
-// All that an unmounted shrunk folder holds is a note, which leads to its files in the store.
+// The mount point of an unmounted shrunk folder holds only a note: a text file with the path of its data in the store.
 namespace tensormount::store {
 
-// Its names can be listed, and nothing else works.
+// Without search permission, the mount point can be listed, but nothing in it can be opened or created.
 inline constexpr mode_t kMountPointMode = 0444;
 
-// While it exists, the owner may enter and change a mount point, even if something is mounted on it meanwhile.
+// While this object exists, the owner may enter and change the mount point. The mode is restored on the underlying
+// directory, even if something has been mounted on it meanwhile.
 class UnlockedMountPoint {
  public:
   explicit UnlockedMountPoint(const Path& point);
@@ -24,16 +27,16 @@ class UnlockedMountPoint {
   File folder_;
 };
 
-// `folder` is the shrunk folder's own in the store.
+// Writes the note in the mount point `point`. `folder` is the shrunk folder's directory in the store.
 void WriteNote(const Path& point, const Path& folder);
-// The folder that it names. None if there is no note.
+// Returns the store directory that the note in `point` names, or nullopt if there is no note.
 std::optional<Path> ReadNote(const Path& point);
 
-// For a store that has been moved. While the one that the note names is still there, `folder` is only a copy of that,
-// and commands that name no store go on using the original.
+// Points the note at `folder` after the store has moved. If the directory that the note names still exists, `folder` is
+// only a copy: the note is left alone, so commands that name no store go on using the original.
 void UpdateNote(const Path& point, const Path& folder);
 
-// The name of a store that is made on the disk of the folders that it holds.
+// The directory name for a store that is created on the same disk as its shrunk folders.
 std::string NameOfStoreOnDisk();
 
 struct PlaceInShrunkFolder {
@@ -41,23 +44,24 @@ struct PlaceInShrunkFolder {
   Path shown() const { return inside.empty() ? point : point / inside; }
 
   Path point;
-  Path folder;  // In the store.
+  Path folder;  // The shrunk folder's directory in the store.
   Path inside;
 };
 
-// Follows `path` and its symlinks into a shrunk folder: one that has a note, or one of `mounted`, which gives the
-// folder in the store for each mount point. A store that has been moved is looked for at `store`. Throws if it is not
-// found.
+// Resolves `path`, following symlinks, and returns its place in a shrunk folder if it is in one. A shrunk folder is a
+// directory with a note, or a key of `mounted`, which maps mount points to their directories in the store. A store that
+// has been moved is looked for at `store`. Throws if the folder's store is not found.
 std::optional<PlaceInShrunkFolder> FindShrunkFolder(const Path& path, const Path& store,
                                                     const std::map<Path, Path>& mounted = {});
 
 struct Followed {
-  Path reached;  // As it would be with every folder mounted.
+  Path reached;  // The resolved path, as it would be if every shrunk folder were mounted.
   std::optional<PlaceInShrunkFolder> place;
-  Path last_point;  // Of the last shrunk folder on the way, which a symlink may have led out of. Empty for none.
+  // The mount point of the last shrunk folder passed through, even if a symlink led out again. Empty if there was none.
+  Path last_point;
 };
 
-// The same for one that is not mounted, with $TENSORMOUNT_STORE.
+// Like FindShrunkFolder, but considers only unmounted folders and takes the store from $TENSORMOUNT_STORE.
 Followed FollowUnmounted(const Path& path);
 
 }  // namespace tensormount::store

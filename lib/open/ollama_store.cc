@@ -59,7 +59,7 @@ class NamedLayers final : public Folder {
     }
   }
 
-  // A blob goes by its own path, whose hash it is checked against.
+  // Messages name a layer by its blob's path, which contains the hash that the layer is checked against.
   std::string Describe(const std::string& name) const override {
     return paths_.contains(name) && name != kManifestName ? store_->Describe(paths_.at(name)) : JoinPath(name_, name);
   }
@@ -67,7 +67,9 @@ class NamedLayers final : public Folder {
   std::vector<FolderEntry> List(const std::string& name) const override {
     std::vector<FolderEntry> entries;
     for (const auto& [file, path] : paths_) {
-      if (name.empty() || name == ".") entries.emplace_back(FindEntry(file).value_or(FolderEntry())).name = file;
+      if (!name.empty() && name != ".") continue;
+      entries.push_back(FindEntry(file).value_or(FolderEntry()));
+      entries.back().name = file;
     }
     return entries;
   }
@@ -97,7 +99,7 @@ class NamedLayers final : public Folder {
   std::map<std::string, std::optional<Digest>> digests_;
 };
 
-// The usual registry has two names.
+// Strips the default registry, which has two host names, and its "library/" namespace.
 std::string Shortened(std::string name) {
   for (const std::string_view host : {"registry.ollama.ai/", "ollama.com/"}) {
     if (!name.starts_with(host)) continue;
@@ -111,7 +113,7 @@ bool HasFolder(const Folder& folder, const char* name) { return folder.Find(name
 
 }  // namespace
 
-// The user's own, or else the service's.
+// Without $OLLAMA_MODELS, the user's own store comes first, then that of the system service.
 std::vector<FolderPtr> FindStores(Runtime& runtime) {
   if (const std::string named = FromEnvironment({"OLLAMA_MODELS"}); !named.empty())
     return {LocalFolder(named, runtime)};

@@ -1,5 +1,7 @@
 #pragma once
 
+// Presents the models in Ollama's store as folders.
+
 #include <map>
 
 #include "source/folder.h"
@@ -9,17 +11,17 @@
 // manifests-v2/ instead, where each is a symlink to a blob, which may be a list of manifests.
 namespace tensormount::ollama {
 
-// Where it may be.
+// The folders where Ollama's store may be.
 std::vector<FolderPtr> FindStores(Runtime& runtime);
 bool IsStore(const Folder& folder);
 
-// Where each manifest is, by the name that `ollama list` gives.
+// Maps each model's name, as `ollama list` prints it, to the path of its manifest.
 std::map<std::string, std::string> ListModels(const Folder& store);
 
-// A model's layers under names that say what they are, with its manifest.
+// A folder of the model's manifest and layers, in which the layers have descriptive names in place of hashes.
 FolderPtr ModelFolder(const FolderPtr& store, const std::string& name, const std::string& manifest);
 
-// For NAME[:TAG], that model's folder, and for nothing the whole store.
+// Returns the folder of the model NAME[:TAG], or the whole store if `name` is empty.
 FolderPtr Locate(const std::string& name, Runtime& runtime);
 
 }  // namespace tensormount::ollama

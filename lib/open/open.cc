@@ -18,7 +18,7 @@
 namespace tensormount {
 namespace {
 
-// A name like x-00001-of-00003 tells of files that belong to the model, whatever became of them.
+// A name like x-00001-of-00003 implies that the model has other shards. If they were not read, lists them as skipped.
 void NoteIfOnlyAShard(const std::string& name, Model& model) {
   const std::optional<ShardName> shard = ShardName::Parse(name);
   const bool is_of_keras = MatchesGlob("*_000[0-9][0-9].weights.h5", name);
@@ -28,8 +28,9 @@ void NoteIfOnlyAShard(const std::string& name, Model& model) {
                            Skipped::Kind::kWeight, Skipped::Scope::kFile});
 }
 
-// A checksum would notice a change by itself.
-void RequireChangesShow(const Model& model, const Runtime& runtime) {
+// Throws if a remote file could change unnoticed during the read. Tensors with checksums are safe, since a change would
+// fail the check.
+void RequireDetectableChanges(const Model& model, const Runtime& runtime) {
   const auto unpinned =
       std::ranges::find_if(model.files, [](const ModelFile& file) { return file.stored->may_change_unseen(); });
   const auto is_unchecked = [](const Tensor& tensor) {
@@ -45,8 +46,10 @@ void RequireChangesShow(const Model& model, const Runtime& runtime) {
 
 // What ChooseFile finds out besides the file.
 struct Choice {
-  FolderPtr configuration;    // Trainers keep it beside the step's folder, in it, or in huggingface/ there.
-  bool is_by_folder = false;  // The user named no file.
+  // The folder with config.json. Trainers keep that in the step's folder or its parent, or in huggingface/ under
+  // either.
+  FolderPtr configuration;
+  bool is_by_folder = false;  // The user named a folder, not a file.
 };
 
 Model ReadFile(const Place& place, const Choice& choice, const OpenOptions& options, Runtime& runtime) {
@@ -67,7 +70,7 @@ Model ReadFile(const Place& place, const Choice& choice, const OpenOptions& opti
   return model;
 }
 
-// Steps to the file that stands for the model.
+// Updates `place` to point to the model's main file (such as its index), or to its checkpoint folder.
 Choice ChooseFile(Place& place, Runtime& runtime) try {
   const FolderPtr named = place.folder;
   const bool is_by_folder = place.file.empty() && !place.is_checkpoint;
@@ -88,7 +91,7 @@ Choice ChooseFile(Place& place, Runtime& runtime) try {
   throw;
 }
 
-// Of a file that has been chosen. If that is an archive, of the one model in it.
+// Reads the model whose file ChooseFile has chosen. If that file is an archive, reads the only model inside.
 Model ReadConfigured(const Place& place, const Choice& choice, const OpenOptions& options, Runtime& runtime,
                      int archives_entered = 0) try {
   const FolderPtr archive = OpenArchive(place.folder, place.file, runtime);
@@ -124,7 +127,7 @@ OpenedPtr Derive(Model model, Provenance provenance, const OpenOptions& options,
   return std::make_shared<Opened>(std::move(model), std::move(provenance));
 }
 
-// Whatever is wrong with the model inside, the files must stay within reach.
+// A failure to read the model is recorded in the result and not thrown, so that the pack's files stay accessible.
 OpenedPtr OpenPacked(const Place& place, const OpenOptions& options, Runtime& runtime) {
   Provenance provenance = ProvenanceOf(*place.pack);
   provenance.attributes = LimitedByAll(place.pack_attributes, provenance.files);
@@ -152,14 +155,17 @@ OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime) {
   Choice choice;
   FolderPtr named;
   if (!place.pack) {
-    if (is_whole_folder) named = place.folder = EnterSnapshot(place.folder);
+    if (is_whole_folder) {
+      place.folder = EnterSnapshot(place.folder);
+      named = place.folder;
+    }
     choice = ChooseFile(place, runtime);
     EnterPack(place, options, runtime);
   }
   if (place.pack) return OpenPacked(place, options, runtime);
 
   Model model = ReadConfigured(place, choice, options, runtime);
-  RequireChangesShow(model, runtime);
+  RequireDetectableChanges(model, runtime);
   const std::optional<FolderEntry> entry = place.is_checkpoint ? std::nullopt : place.folder->Find(place.file);
   Provenance provenance{.files = model.files,
                         .originals = model.other_members,

@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens a SOURCE (what the user typed) as a model.
+
 #include <string>
 
 #include "open/opened.h"
@@ -8,14 +10,14 @@
 
 namespace tensormount {
 
-// What the user typed, as a model: a file, any shard or index of a set, a folder that holds one model, or a pack.
+// Opens the model that `source` names: a file, any shard or index of a set, a folder that holds one model, or a pack.
 OpenedPtr OpenModel(const std::string& source, const OpenOptions& options, Runtime& runtime);
 OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime);
 
-// Of the pack's files as a whole.
+// The provenance of the pack as a whole, regardless of any model in it.
 Provenance ProvenanceOf(const pack::Pack& pack);
 
-// Just `files`, under the names they have in `beside`. Those from another folder get their own last name.
+// A folder of only `files`, named by their paths relative to `beside`. Files outside `beside` get their base names.
 FolderPtr FolderOfFiles(const std::vector<ModelFile>& files, const Folder& beside);
 
 }  // namespace tensormount

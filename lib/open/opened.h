@@ -1,5 +1,7 @@
 #pragma once
 
+// The result of opening a SOURCE: a model or a failure, and the files that it came from.
+
 #include <exception>
 #include <memory>
 
@@ -14,24 +16,26 @@ struct Provenance {
 
   Storage storage = Storage::kPlainFiles;
   std::vector<ModelFile> files;  // As they are stored: for a model in a pack, the pack's shards.
-  std::vector<Check> checks;     // Of those, beyond the model's own.
+  std::vector<Check> checks;     // Checks of `files`, in addition to the model's own.
   FolderPtr originals;           // What files/ shows, if anything.
-  FolderPtr local_folder;        // The one that was named. files/ shows it too, but it is no part of the model.
-  std::optional<FolderEntry> pack_folder;  // What a pack recorded of the folder that holds its originals.
+  // The local folder that the user named. files/ shows it too, but it is not part of the model.
+  FolderPtr local_folder;
+  std::optional<FolderEntry> pack_folder;  // The attributes that a pack recorded for the folder that was packed.
   Attributes attributes;
-  std::vector<std::string> bases;  // The other packs and plain files that it cannot be read without.
+  std::vector<std::string> bases;  // The other packs and plain files that the pack depends on.
   std::vector<pack::FoundBase> base_files;
   uint32_t parity = 0;  // As a percentage.
   std::optional<Digest> pin;
-  // The damage that reads have got round so far.
+  // Describes the damage that reads have recovered from so far.
   std::function<std::vector<std::string>()> healed = [] { return std::vector<std::string>(); };
-  bool is_unlisted = false;  // A server's folder was asked for, but only the model's own files in it are known.
+  // The user named a remote folder that cannot be listed, so only the model's own files are known.
+  bool is_unlisted = false;
 
   const std::string& name() const { return files.front().name; }
 };
 
-// The outcome of opening a SOURCE. A pack opens even if no model in it does, so there is no way to the model that does
-// not face that, and what it lacks.
+// The outcome of opening a SOURCE. A pack opens even if the model in it does not, so every accessor for the model makes
+// the caller deal with a failure to open and with skipped tensors.
 class Opened {
  public:
   struct Outcome {
@@ -50,14 +54,14 @@ class Opened {
 
   const Provenance& provenance() const { return provenance_; }
 
-  // Throws why there is no model, or what it lacks.
+  // Throws the failure to open, if there was one, or an error if the model lacks something that `need` requires.
   const Model& model(Need need) const {
     if (failure_) std::rethrow_exception(failure_);
     Require(need, model_.skipped, provenance_.name());
     return model_;
   }
 
-  // For work that reports the failure and what was skipped, and goes on.
+  // Never throws. For callers that report the failure and the skipped items themselves, and carry on.
   Outcome Inspect() const { return {model_, explanation_, failure_}; }
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the folders of a training run's other checkpoints, where a pack's bases may be.
+
 #include <vector>
 
 #include "base/file.h"

@@ -22,8 +22,8 @@
 namespace tensormount {
 namespace {
 
-// A place on a disk or a server, and the rest of a SOURCE that goes on past a file there.
-struct Typed {
+// A place on a disk or a server. If the SOURCE continues past a file (a pack or archive), `inside` is the remainder.
+struct ResolvedSource {
   Place place;
   std::string inside;
 };
@@ -33,14 +33,15 @@ FolderPtr NamedFolder(const std::string& name, Runtime& runtime) {
                              : LocalFolder(name, runtime);
 }
 
-// For a file that is missing or no pack. The other shards may be enough.
+// Whether `name`, which is missing or not recognised as a pack, has a pack's second shard beside it. The remaining
+// shards may be enough to open the pack.
 bool IsLostFirstShard(const Folder& folder, const std::string& name) {
   const std::string second = name + pack::SuffixOf(1);
   const bool is_worth_a_look = !folder.is_remote() || name.ends_with(".tmpack");
   return is_worth_a_look && folder.Find(second) && pack::IsLaterShard(*folder.Open(second));
 }
 
-// For a path that leads nowhere.
+// Gives a better error for a path that does not resolve because it is a symlink into a store that is not mounted.
 void RequireNoStoreLink(const Path& path) {
   const std::optional<store::Link> link = LinkTarget(path) ? store::Link::At(store::LastStep(path)) : std::nullopt;
   if (!link) return;
@@ -48,7 +49,7 @@ void RequireNoStoreLink(const Path& path) {
               {"run ", Term::kStoreMountCommand});
 }
 
-Typed FollowPath(const std::string& source, Runtime& runtime) {
+ResolvedSource FollowPath(const std::string& source, Runtime& runtime) {
   Path path(source);
   Path inside;
   struct stat status {};
@@ -61,7 +62,7 @@ Typed FollowPath(const std::string& source, Runtime& runtime) {
         code == ENOENT && IsLostFirstShard(*folder, path.filename())) {
       return {{folder, path.filename().native() + pack::SuffixOf(1)}};
     }
-    // TensorFlow calls a checkpoint by what its files' names start with.
+    // TensorFlow names a checkpoint by the common prefix of its files.
     if (code == ENOENT && stat((path.native() + ".index").c_str(), &status) == 0)
       return {{LocalFolder(path.parent_path(), runtime), path.filename().native() + ".index"}};
     if (code == ENOENT || IsDaemonGone(code)) RequireNoStoreLink(path);
@@ -73,7 +74,7 @@ Typed FollowPath(const std::string& source, Runtime& runtime) {
   return {{LocalFolder(path, runtime)}};
 }
 
-std::optional<Typed> FollowPathIfThere(const std::string& path, Runtime& runtime) try {
+std::optional<ResolvedSource> FollowPathIfThere(const std::string& path, Runtime& runtime) try {
   return FollowPath(path, runtime);
 } catch (const Error& failure) {
   if (failure.details().system_code != ENOENT) throw;
@@ -81,20 +82,21 @@ std::optional<Typed> FollowPathIfThere(const std::string& path, Runtime& runtime
 }
 
 // A path that exists always wins over a model's name.
-Typed FollowPathOrName(const std::string& source, Runtime& runtime) {
+ResolvedSource FollowPathOrName(const std::string& source, Runtime& runtime) {
   const std::optional<HubName> name = HubName::Parse(source);
   if (!name) return FollowPath(source, runtime);
-  if (std::optional<Typed> path = FollowPathIfThere(source, runtime)) return *std::move(path);
-  if (std::optional<Typed> cached = FollowPathIfThere(name->CacheFolder(), runtime)) {
+  if (std::optional<ResolvedSource> path = FollowPathIfThere(source, runtime)) return *std::move(path);
+  if (std::optional<ResolvedSource> cached = FollowPathIfThere(name->CacheFolder(), runtime)) {
     if (!name->revision.empty()) cached->place.folder = name->SnapshotIn(*cached->place.folder);
     return *std::move(cached);
   }
-  if (LinkStatus(*Path(source).begin())) throw SystemError(source, "open it", ENOENT);  // It was meant as a path.
+  // If the first component exists, the user meant a path.
+  if (LinkStatus(*Path(source).begin())) throw SystemError(source, "open it", ENOENT);
   throw name->NotInCache();
 }
 
-// A server cannot say where a file is in the way, so a pack has to be told by its name.
-Typed FollowUrl(const std::string& url, Runtime& runtime) {
+// A server has no ENOTDIR to show that a URL continues past a file, so a pack is recognised by its extension.
+ResolvedSource FollowUrl(const std::string& url, Runtime& runtime) {
   constexpr std::string_view kSuffix = ".tmpack";
   const size_t query = url.starts_with("http") ? std::min(url.find_first_of("?#"), url.size()) : url.size();
   if (const size_t at = url.find(std::string(kSuffix) + '/'); at < query) {
@@ -109,7 +111,7 @@ Typed FollowUrl(const std::string& url, Runtime& runtime) {
   return {{std::move(folder), std::move(file)}};
 }
 
-// One spelling for each place.
+// Removes empty and "." components, so that each path has one spelling.
 std::string WithoutDots(const Path& path) {
   Path plain;
   for (const Path& step : path) {
@@ -120,7 +122,7 @@ std::string WithoutDots(const Path& path) {
 
 void Descend(Place& place, const std::string& subpath, const Remedy& remedy) {
   const std::optional<FolderEntry> entry = place.folder->Find(subpath);
-  // A server may know nothing of folders.
+  // A server may have no entries for folders, so a missing remote entry is assumed to be a folder.
   if (!entry && !place.folder->is_remote()) {
     throw Error(kAbsent, place.folder->Describe(subpath), "there is no such model", remedy);
   }
@@ -147,7 +149,8 @@ std::string AbsoluteSource(const std::string& source) {
 OpenOptions OptionsWithin(const Place& place, OpenOptions options) {
   if (!place.pack) return options;
   options.shards.clear();
-  if (!std::exchange(options.pin, std::nullopt)) return options;
+  if (!options.pin) return options;
+  options.pin.reset();
   options.bases.clear();
   options.is_sealed = true;
   return options;
@@ -155,15 +158,17 @@ OpenOptions OptionsWithin(const Place& place, OpenOptions options) {
 
 Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime) {
   auto [place, inside] = remote::IsUrl(source) ? FollowUrl(source, runtime)
-                         : HasScheme(source)   ? Typed{{ollama::Locate(source.substr(ollama::kScheme.size()), runtime)}}
-                                               : FollowPathOrName(source, runtime);
+                         : HasScheme(source)
+                             ? ResolvedSource{{ollama::Locate(source.substr(ollama::kScheme.size()), runtime)}}
+                             : FollowPathOrName(source, runtime);
   EnterPack(place, options, runtime);
   if (options.pin && !place.pack)
     throw Error(kUsage, remote::Redacted(source), "only a pack can be pinned, and this is none",
                 "name the .tmpack file itself, on a disk or a server");
   if (!place.pack && (!inside.empty() || !options.model.empty())) EnterArchive(place, runtime);
   if (!inside.empty() && !place.file.empty()) throw SystemError(remote::Redacted(source), "open it", ENOTDIR);
-  if (inside = WithoutDots(inside); !inside.empty()) {
+  inside = WithoutDots(inside);
+  if (!inside.empty()) {
     Descend(place, inside, "check the path");
     if (place.pack) place.pack->files = place.folder;
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Resolves a SOURCE (what the user typed) to a folder and file, and holds the options for opening it.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,57 +14,60 @@ namespace tensormount {
 using Pass = std::function<void(Model&, Runtime&)>;
 
 struct OpenOptions {
-  std::string shards;         // The folder that holds the rest of a set, if not the source's own.
-  std::string bases;          // The folder that holds a pack's bases, if not its own.
-  std::string model;          // One model of a folder.
-  std::vector<Pass> passes;   // In order.
+  std::string shards;         // The folder that holds the other shards, if they are not beside the source.
+  std::string bases;          // The folder that holds a pack's bases, if they are not beside the pack.
+  std::string model;          // Selects one of the models in a folder.
+  std::vector<Pass> passes;   // Applied in this order.
   std::optional<Digest> pin;  // The source must be the pack that has this identity.
-  bool shows_folder = true;   // Whether a local folder is under files/.
-  bool is_sealed = false;     // A pack finds no plain base, since it lies within a pinned one.
-  bool salvage = false;       // Opens a pack although shards of it are missing or cut.
-  bool is_for_pass = false;   // A pass takes tensors from it, so it need not be a model that could be loaded.
+  bool shows_folder = true;   // Whether files/ shows the contents of a local folder.
+  // The source lies within a pinned pack, so packs must not look for bases in plain files or in other steps' folders.
+  bool is_sealed = false;
+  bool salvage = false;      // Opens a pack even if shards are missing or truncated.
+  bool is_for_pass = false;  // A pass only takes tensors from the source, so it need not be a loadable model.
 };
 
-// Where a SOURCE leads: a folder, or one file in it. A pack is a folder, and so is an archive that it leads into.
+// Where a SOURCE leads: a folder, or one file in it. A pack counts as a folder, and so does an archive if the SOURCE
+// names a path inside it.
 struct Place {
   FolderPtr folder;
   std::string file;
-  bool is_checkpoint = false;      // With no file: it is the checkpoint that the folder's files are together.
-  FolderPtr repository;            // The Hub repository that was named, if `folder` is only one snapshot of that.
-  std::optional<pack::Pack> pack;  // The one that `folder` lies in. Its `files` start where the SOURCE ends.
+  bool is_checkpoint = false;  // `file` is empty, and the model is the checkpoint made of the folder's files.
+  FolderPtr repository;        // The Hub repository that was named, if `folder` is only one snapshot of that.
+  // The pack that `folder` lies in. Its `files` are rooted at the path that the SOURCE names inside it.
+  std::optional<pack::Pack> pack;
   Attributes pack_attributes;
   std::optional<ModelFile> archive;  // The zip or tar that `folder` lies in, if that is not in a pack.
 
   static Place CheckpointIn(FolderPtr folder) { return {.folder = std::move(folder), .is_checkpoint = true}; }
-  // All that was named, if that is a folder.
+  // The whole folder that the user named: the Hub repository if there is one, and not just its snapshot.
   const FolderPtr& whole() const { return repository ? repository : folder; }
 };
 
-// Whether a SOURCE is a URL or ollama://, and so no path.
+// Whether a SOURCE is a URL or an ollama:// name, as opposed to a path.
 bool HasScheme(std::string_view source);
 
-// The same SOURCE for another working folder. A URL and a model's name stay as they are.
+// Makes a SOURCE independent of the working directory. URLs and model names are returned unchanged.
 std::string AbsoluteSource(const std::string& source);
 
-// For opening the files of `place` as sources of their own. What named a pack's shards or identity does not apply to
-// them, and a pinned pack's files may rest on nothing outside it.
+// The options for opening files inside `place` as separate sources. The enclosing pack's `shards` and `pin` do not
+// apply to them, and the files of a pinned pack may not depend on any base outside it.
 OpenOptions OptionsWithin(const Place& place, OpenOptions options);
 
-// Follows what the user typed, also into a pack; then a Hub repository's refs/main, and `options.model`.
+// Resolves `source`, which may lead into a pack. Then enters a Hub repository's current snapshot and `options.model`.
 Place Locate(const std::string& source, const OpenOptions& options, Runtime& runtime);
-// The same, but a Hub repository stays whole.
+// Like Locate, but does not enter a Hub repository's snapshot unless `options.model` is set.
 Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime);
 
 // Whether it is a models--org--name of a Hugging Face cache, with a snapshot for each revision that was downloaded.
 bool IsHubRepository(const Folder& folder);
-// The current snapshot of one. Any other folder comes back as it is.
+// Returns the current snapshot of a Hub repository. Any other folder is returned unchanged.
 FolderPtr EnterSnapshot(const FolderPtr& folder);
 void EnterSnapshot(Place& place);
 
-// Where the rest of a set is.
+// The folder in which to look for the other shards of `place.file`.
 FolderPtr ShardsFolder(const Place& place, const OpenOptions& options, Runtime& runtime);
 
-// If the file is a shard of a pack, steps inside and returns true.
+// If `place.file` is a shard of a pack, moves `place` inside the pack and returns true.
 bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime);
 // The same for a zip or tar of files.
 bool EnterArchive(Place& place, Runtime& runtime);

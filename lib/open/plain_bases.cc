@@ -20,12 +20,12 @@ namespace {
 
 using WantedFile = pack::Manifest::BaseFile;
 
-// A place that cannot be looked at is one where the file is not.
-void UnlessOutOfReach(const std::function<void()>& look) try { look(); } catch (const Error& failure) {
+// Runs `look` and ignores access errors: a location that cannot be searched counts as not having the file.
+void IgnoringAccessErrors(const std::function<void()>& look) try { look(); } catch (const Error& failure) {
   failure.RethrowUnless({kFaultOfFile, kSystemFailure, kUsage});
 }
 
-// Collects the files that may be the wanted one, until one is known to be.
+// Searches for one plain base. Collects candidate files until one is confirmed.
 class PlainBaseSearch {
  public:
   PlainBaseSearch(const WantedFile& wanted, Runtime& runtime)
@@ -37,7 +37,7 @@ class PlainBaseSearch {
     }
     LookInHubCache();
     LookInStores();
-    UnlessOutOfReach([&] {
+    IgnoringAccessErrors([&] {
       for (const FolderPtr& store : ollama::FindStores(runtime_)) LookAt(*store, "blobs/sha256-" + hex_, true);
     });
     for (const FolderPtr& folder : folders) {
@@ -56,7 +56,7 @@ class PlainBaseSearch {
  private:
   std::string RepositoryFolder() const { return HubFolderName(wanted_.plain.value().repository); }
 
-  // The folder may have the base, be the base, or be a Hub cache.
+  // `folder` may contain the base model, be the base model's own folder, or be a Hub cache.
   void LookByName(const Folder& folder) {
     if (!IsContainedPath(wanted_.path)) return;
     LookAt(folder, JoinPath(wanted_.pack_name, wanted_.path), true);
@@ -67,9 +67,9 @@ class PlainBaseSearch {
     if (pack::IsOnHub(wanted_)) LookAt(folder, RepositoryFolder() + "/blobs/" + hex_, true);
   }
 
-  // For one that has been renamed.
+  // Finds a base that has been renamed.
   void LookBySize(const Folder& folder) {
-    UnlessOutOfReach([&] {
+    IgnoringAccessErrors([&] {
       for (const FolderEntry& file : !result_.found && folder.CanList() ? folder.Files() : std::vector<FolderEntry>()) {
         if (file.size == wanted_.size) LookAt(folder, file.name, false);
       }
@@ -81,8 +81,8 @@ class PlainBaseSearch {
     if (pack::IsOnHub(wanted_) && IsContainedPath(wanted_.path)) {
       LookAtPath(cache / RepositoryFolder() / "snapshots" / wanted_.plain.value().revision / wanted_.path);
     }
-    // Another revision, or a mirror under another name.
-    UnlessOutOfReach([&] {
+    // The same blob may belong to another revision, or to a mirror of the repository under another name.
+    IgnoringAccessErrors([&] {
       const std::optional<Place> unmounted = store::LocateInUnmountedFolder(cache, runtime_);
       const FolderPtr all = unmounted ? unmounted->folder : LocalFolder(cache, runtime_);
       for (const FolderEntry& repository : result_.found ? std::vector<FolderEntry>() : all->List(""))
@@ -91,19 +91,19 @@ class PlainBaseSearch {
   }
 
   void LookInStores() {
-    UnlessOutOfReach([&] {
+    IgnoringAccessErrors([&] {
       std::vector<Path> stores = store::RegisteredStoreFolders();
       stores.insert(stores.begin(), {FromEnvironment({"TENSORMOUNT_STORE"}), store::UsualStoreFolder()});
       for (const Path& store : stores) {
         if (result_.found || store.empty()) continue;
-        UnlessOutOfReach(
+        IgnoringAccessErrors(
             [&] { result_.found = store::OpenStoredPack(store / "packs", wanted_.sha256, runtime_).OpenFirstFile(); });
       }
     });
   }
 
   void LookAtPath(const Path& path) {
-    UnlessOutOfReach([&] {
+    IgnoringAccessErrors([&] {
       std::error_code absent;
       const std::optional<Place> unmounted =
           std::filesystem::exists(path, absent) ? std::nullopt : store::LocateInUnmountedFolder(path, runtime_);
@@ -111,9 +111,9 @@ class PlainBaseSearch {
     });
   }
 
-  void LookAt(const Folder& folder, const std::string& name, bool is_its_place) {
+  void LookAt(const Folder& folder, const std::string& name, bool is_expected_path) {
     if (result_.found) return;
-    UnlessOutOfReach([&] {
+    IgnoringAccessErrors([&] {
       const std::optional<FolderEntry> entry = folder.Find(name);
       if (!entry || entry->is_folder || entry->is_special) return;
       const SourcePtr file = folder.Open(name);
@@ -123,7 +123,7 @@ class PlainBaseSearch {
       const bool may_be_it = file->size() == wanted_.size && (!is_hash_known || published->hex == hex_) &&
                              (!wanted_.plain || pack::SampleHashOf(*file, job_.read) == wanted_.plain->sample_hash);
       if (!may_be_it) {
-        if (is_its_place && result_.namesake.empty() && !pack::IsPack(*file)) result_.namesake = file->name();
+        if (is_expected_path && result_.namesake.empty() && !pack::IsPack(*file)) result_.namesake = file->name();
       } else if (is_hash_known) {
         result_.found = file;
       } else if (seen_.insert(file->identity()).second) {
@@ -132,14 +132,14 @@ class PlainBaseSearch {
     });
   }
 
-  // Hashing a large file would make opening slow. One that only its samples vouch for is safe to use all the same,
-  // since each chunk that is made from it is checked.
+  // Picks among the candidates. Hashing a large file would make opening slow, so a sole large candidate is accepted on
+  // its sample hash. That is safe, because every chunk decoded against the base is checked.
   void Decide() {
     constexpr uint64_t kLargestToHash = 64 * kMiB;
     const bool needs_hash = candidates_.size() > 1 || !wanted_.plain || wanted_.size <= kLargestToHash;
     for (const SourcePtr& file : std::exchange(candidates_, {})) {
       if (result_.found) return;
-      UnlessOutOfReach([&] {
+      IgnoringAccessErrors([&] {
         if (!needs_hash || job_.Sha256Of(*file) == wanted_.sha256) result_.found = file;
         if (result_.namesake.empty()) result_.namesake = file->name();
       });
@@ -155,7 +155,7 @@ class PlainBaseSearch {
   pack::PlainSearchResult result_;
 };
 
-// From its path in a Hub cache, or from its address.
+// Works out the file's Hub repository and revision, from its URL or from its path in a Hub cache.
 std::optional<remote::HubAddress> FindOnHub(const Folder& folder, const FolderEntry& entry) {
   if (!entry.commit.empty()) {
     std::optional<remote::HubAddress> address = remote::HubAddress::Parse(folder.Describe(entry.name));
@@ -192,7 +192,7 @@ WantedFile DescribePlainBase(const std::string& source, const Folder& folder, co
     named = address->repository;
   }
   record.pack_name = (named.has_filename() ? named : named.parent_path()).filename();
-  // The last part of a server's own address may hold a password.
+  // If the URL has no path, its last component is the authority, which may contain a password.
   if (!IsContainedPath(record.pack_name) || record.pack_name.find('@') != std::string::npos) record.pack_name = "base";
   return record;
 }

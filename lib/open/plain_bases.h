@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds and describes plain bases: ordinary files that a pack depends on.
+
 #include "pack/pack.h"
 
 namespace tensormount {
@@ -8,7 +10,8 @@ namespace tensormount {
 // stores and among Ollama's blobs. It downloads nothing.
 pack::FindPlainBase PlainBaseFinder(Runtime& runtime);
 
-// What a pack should record of the file `entry` of `folder`, but for its hashes. The user named it as `source`.
+// The manifest record, without hashes, for using the file `entry` of `folder` as a plain base. `source` is the base as
+// the user typed it.
 pack::Manifest::BaseFile DescribePlainBase(const std::string& source, const Folder& folder, const FolderEntry& entry);
 
 }  // namespace tensormount

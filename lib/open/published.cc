@@ -26,7 +26,7 @@ bool HasNameOfHubRepository(const Path& folder) {
 std::optional<PublishedHash> HashInName(const Path& path) {
   const std::string name = path.filename();
   const Path folder = path.parent_path();
-  // Not a blob of the cache's shared store, whose 64 digits are another hash.
+  // Require snapshots/ beside blobs/: the cache's shared blobs also have 64-digit names, but from a different hash.
   if (folder.filename() == "blobs" && IsHubEtag(name) && LinkStatus(folder.parent_path() / "snapshots")) {
     return PublishedHash{name, "its blob's name in the Hub cache"};
   }
@@ -41,7 +41,7 @@ std::optional<PublishedHash> HashInName(const Path& path) {
   return std::nullopt;
 }
 
-// Its lines are the commit, the ETag and the time of the download.
+// Reads a download's .metadata file from huggingface_hub. Its lines are the commit, the ETag and the download time.
 std::optional<PublishedHash> HashInMetadata(const Path& metadata, const Path& path) try {
   if (!LinkStatus(metadata)) return std::nullopt;
   const File file(metadata, O_RDONLY | O_NONBLOCK);
@@ -51,7 +51,7 @@ std::optional<PublishedHash> HashInMetadata(const Path& metadata, const Path& pa
   std::string etag;
   double time = 0;
   if (!(lines >> commit >> etag >> time) || !IsHubEtag(etag)) return std::nullopt;
-  // Like the library, we take a file that is over a second newer for the user's own.
+  // As huggingface_hub does, assume that the user edited a file that is over a second newer than its download.
   const timespec modified = File(path, O_PATH).Status().st_mtim;
   if (static_cast<double>(modified.tv_sec) + static_cast<double>(modified.tv_nsec) / 1e9 > time + 1)
     return std::nullopt;
@@ -64,7 +64,8 @@ std::optional<PublishedHash> HashInMetadata(const Path& metadata, const Path& pa
 std::optional<PublishedHash> HashOfDownload(const Path& path) {
   for (Path folder = path; folder.has_relative_path();) {
     folder = folder.parent_path();
-    const Path metadata = folder / ".cache/huggingface/download" / (path.lexically_relative(folder) += ".metadata");
+    const Path metadata =
+        folder / ".cache/huggingface/download" / (path.lexically_relative(folder).native() + ".metadata");
     if (std::optional<PublishedHash> hash = HashInMetadata(metadata, path)) return hash;
   }
   return std::nullopt;

@@ -12,7 +12,7 @@
 namespace tensormount {
 namespace {
 
-// Empty if it does not open.
+// Returns an empty model if the file does not open.
 Model ReadRival(const FolderPtr& folder, const std::string& name, Runtime& runtime) try {
   return ReadModel({folder, name, folder->Open(name), runtime});
 } catch (const Error& failure) {

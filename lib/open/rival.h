@@ -1,5 +1,7 @@
 #pragma once
 
+// Detects a folder whose single-file model and sharded model disagree.
+
 #include "model/model.h"
 #include "source/runtime.h"
 

@@ -12,12 +12,12 @@
 namespace tensormount {
 namespace {
 
-// For a pack, and for a file that cannot be read through the table of formats.
+// A placeholder format for packs, and for files that are unsupported or cannot be read.
 constexpr Format kOtherFormat = {};
 
 struct Recognised {
   std::string name;
-  const Format* format = nullptr;  // Null for what is no model.
+  const Format* format = nullptr;  // Null if the file is not a model.
   Candidate::State state = Candidate::State::kRecognised;
 };
 
@@ -30,7 +30,7 @@ Recognised Recognise(const Folder& folder, const std::string& name) try {
   return {name, pack::IsPack(*file) && pack::FirstShardOf(*file, name) == name ? &kOtherFormat : nullptr};
 } catch (const Error& failure) {
   failure.RethrowUnless(kFaultOfFile);
-  if (failure.Is({kCorrupt, kUnreadable})) return {name, &kOtherFormat};  // Opening it will say why.
+  if (failure.Is({kCorrupt, kUnreadable})) return {name, &kOtherFormat};  // Opening the file will report the error.
   return {name, failure.Is(kRefused) ? &kOtherFormat : nullptr, Candidate::State::kForbidden};
 }
 
@@ -55,7 +55,7 @@ std::vector<std::string> MembersOf(const Format& format, const FolderPtr& folder
     return RequireMembers({folder, name, folder->Open(name), runtime});
   } catch (const Error& failure) {
     failure.RethrowUnless(kFaultOfFile);
-    return {};  // Opening it will say what is wrong.
+    return {};  // Opening the file will report the error.
   }
 }
 
@@ -137,7 +137,8 @@ std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& 
   if (own != nullptr && own->members != nullptr) return name;
   if (std::optional<std::string> index = FindOwnIndex(folder, name, runtime)) return *std::move(index);
   for (const FolderEntry& file : folder->CanList() ? folder->Files() : std::vector<FolderEntry>()) {
-    // Opening one model should not open all its neighbours. Raw shards are worth a wider search.
+    // Opening one model should not open all its neighbours, so try only JSON files. A file of no known format may be a
+    // raw shard, and is worth a wider search.
     if (own != nullptr && !MatchesGlob(folder->is_remote() ? "*index*.json*" : "*.json*", file.name)) continue;
     const Format* format = FormatOf(*folder, file.name);
     if (format == nullptr || !format->is_index) continue;

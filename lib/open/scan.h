@@ -1,32 +1,33 @@
 #pragma once
 
+// Lists the models in a folder, ranked by how likely each is to be the folder's main model.
+
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 
-// The one look at a folder that says which models are in it, and how surely each is what the folder stands for.
 namespace tensormount {
 
-// A model in a folder: a file, or the file that stands for a set.
+// A model in a folder: a single file, or the file that represents a set of shards, such as its index.
 struct Candidate {
   enum class State : uint8_t {
     kRecognised,
-    kForbidden,    // We may not read it. Unless it is named like a model, it may be anything.
-    kUnsupported,  // It is a model in a format that is refused by name.
-    kDamaged,      // Only its name says that it is a model.
+    kForbidden,    // Permission to read it is denied. Unless it is named like a model, it may be anything.
+    kUnsupported,  // A model in a format that is recognised but not supported.
+    kDamaged,      // Named like a model, but its contents are not recognised.
   };
 
   std::string name;
   std::vector<std::string> members;  // The set's other files.
   State state = State::kRecognised;
   Rank rank = Rank::kModel;
-  bool may_be_other_data = false;  // As its Format says.
+  bool may_be_other_data = false;  // Its format is also used for data other than models.
 };
 
 struct FolderScan {
-  // Of what is directly inside `folder`.
+  // Scans the files directly inside `folder`.
   static FolderScan Of(const FolderPtr& folder, Runtime& runtime);
 
-  // Those that are recognised, and those that are forbidden but named like models. It warns of other forbidden ones.
+  // The candidates that are recognised, or unreadable but named like models. Warns of the other unreadable files.
   std::vector<Candidate> Openable(const Runtime& runtime) const;
 
   FolderPtr folder;
@@ -34,10 +35,11 @@ struct FolderScan {
   std::optional<Checkpoint> checkpoint;
 };
 
-// Damage to a model's first bytes leaves only its name to tell it by.
+// Whether the file is named like a model but has unrecognisable contents, as when its first bytes are damaged.
 bool IsUnrecognisableModel(const Folder& folder, const std::string& name);
 
-// The index or manifest that `name` is a shard of, or what a stale index gives way to, or `name` itself.
+// The file to open in place of `name`: the index or manifest that lists it as a shard, or the successor of a stale
+// index (see FindSuccessor), or else `name` itself.
 std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& runtime);
 
 }  // namespace tensormount

@@ -76,7 +76,7 @@ std::optional<std::string> FindLatestBundle(const Folder& folder) {
   std::string note(file->Head(4 * kKiB).text());
   if (file->size() < 4 * kKiB) note = UnlessDamaged([&] { return WithoutByteOrderMark(note, ""); }).value_or("");
   if (!note.starts_with(kStart)) return std::nullopt;
-  // It may be the absolute path that it was saved to, perhaps on Windows.
+  // The recorded name may be the absolute path that the checkpoint was saved to, perhaps on Windows.
   std::string index = Path(protobuf::Unquote(std::string_view(note).substr(kStart.size())) + ".index").filename();
   if (!folder.Find(index)) index.erase(0, index.rfind('\\') + 1);
   if (folder.Find(index)) return index;

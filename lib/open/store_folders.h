@@ -1,17 +1,18 @@
 #pragma once
 
+// Where the user's stores are, for code that only reads from them.
+
 #include <vector>
 
 #include "base/file.h"
 
-// Where the user's stores are, for those who only read from them.
 namespace tensormount::store {
 
-// The one among the user's data.
+// The default store, under $XDG_DATA_HOME.
 Path UsualStoreFolder();
-// A folder of symlinks to the others.
+// A directory of symlinks to the user's other stores.
 Path RegisterOfStores();
-// Where those lead, in order.
+// The targets of those symlinks, sorted.
 std::vector<Path> RegisteredStoreFolders();
 
 }  // namespace tensormount::store

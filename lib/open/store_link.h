@@ -1,5 +1,7 @@
 #pragma once
 
+// Recognises symlinks that point into a store's mount.
+
 #include <optional>
 #include <string>
 
@@ -8,9 +10,9 @@
 
 namespace tensormount::store {
 
-// A symlink to STORE/mnt/SHA256/NAME, which release ded5e09 left in the place of a file.
+// A symlink to STORE/mnt/SHA256/NAME. Stores written by release ded5e09 have these in place of shrunk files.
 struct Link {
-  // None if `path` is anything else. It never asks the mount.
+  // Returns nullopt if `path` is not such a symlink. It reads only the link, and never accesses the mount.
   static std::optional<Link> At(const Path& path);
 
   Path target() const { return store / "mnt" / Hex(sha256) / name; }
@@ -21,7 +23,7 @@ struct Link {
   std::string name;
 };
 
-// Where the symlinks from `path` end, short of any store.
+// Follows symlinks from `path`, but stops at one that points into a store or stands for a shrunk file.
 Path LastStep(Path path);
 
 }  // namespace tensormount::store

@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens the pack that holds one file of a store.
+
 #include "pack/pack.h"
 
 // A store's packs lie in one folder. Each holds one file, and is named by its SHA-256.
@@ -7,9 +9,9 @@ namespace tensormount::store {
 
 inline std::string PackName(const Digest& sha256) { return Hex(sha256) + ".tmpack"; }
 
-// These throw unless the pack says that it holds that very file, and nothing else.
+// Both functions throw unless the pack's manifest lists exactly one file, with this SHA-256.
 pack::Pack OpenStoredPack(const Path& packs, const Digest& sha256, Runtime& runtime);
-// Without its bases.
+// Reads only the manifest, and does not open the pack's bases.
 pack::Manifest ReadStoredManifest(const Path& packs, const Digest& sha256, Runtime& runtime);
 
 }  // namespace tensormount::store

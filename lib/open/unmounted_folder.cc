@@ -41,7 +41,8 @@ class UnmountedFolder final : public DiskFolder {
     std::optional<FolderEntry> entry = DiskFolder::FindEntry(name);
     if (!entry || !shrunk) return entry;
     entry->size = shrunk->size;
-    entry->attributes.modified = entry->stamp->modified = shrunk->modified;
+    entry->stamp->modified = shrunk->modified;
+    entry->attributes.modified = shrunk->modified;
     return entry;
   }
 
@@ -51,7 +52,7 @@ class UnmountedFolder final : public DiskFolder {
                                   ? OpenStoredPack(found.packs, found.shrunk->sha256, runtime()).OpenFirstFile()
                                   : DiskFolder::OpenFile(name);
     FolderEntry entry = FindEntry(name).value();
-    entry.disk_path = absolute() / name;  // Its links lead to the name that has its published hash.
+    entry.disk_path = absolute() / name;  // FindPublishedHash follows the symlinks from this path.
     return Relabelled(content, Describe(name), entry);
   }
 };

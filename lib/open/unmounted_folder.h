@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads a shrunk folder's files directly from the store while the folder is not mounted.
+
 #include "open/place.h"
 
 namespace tensormount::store {
