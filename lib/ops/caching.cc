@@ -9,7 +9,7 @@ namespace tensormount {
 
 namespace {
 
-// A pack is read through files/ as often as through tensors/.
+// Includes a pack's files, since a pack is read through files/ as often as through tensors/.
 std::vector<SourcePtr> SourcesOf(const Opened& opened) {
   std::vector<SourcePtr> sources = DataOf(opened.Inspect().model.tensors);
   const Provenance& provenance = opened.provenance();

@@ -1,12 +1,13 @@
 #pragma once
 
+// Measures and warms one model's share of the block cache.
+
 #include <vector>
 
 #include "open/opened.h"
 #include "source/runtime.h"
 #include "source/stream.h"
 
-// One model's share of the block cache.
 namespace tensormount {
 
 struct CachedBlock {

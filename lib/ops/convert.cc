@@ -20,7 +20,7 @@
 namespace tensormount {
 namespace {
 
-// Counters and masks keep their type where they can, and otherwise their exact values.
+// Integer and boolean tensors (counters, masks) keep their type if the format has it. Otherwise the cast must be exact.
 Tensor Cast(const Tensor& tensor, const ConvertOptions& options, std::atomic<bool>& has_overflowed, Runtime& runtime) {
   if (options.dtype == nullptr || !WhyUndecodable(tensor).empty()) return tensor;
   const bool is_weight = tensor.dtype->kind == DType::Kind::kFloat || tensor.dtype->kind == DType::Kind::kQuantised;
@@ -64,7 +64,8 @@ void RequireExact(const Model& model, const std::string& source, const ConvertOp
   }
 }
 
-// Or the result could not be opened. Any two neighbouring shards hold more than the size together.
+// A set of more than kMostShards could not be opened again. Any two neighbouring shards together exceed the shard size,
+// so there are at most about twice as many shards as the total size divided by the shard size.
 void RequireFewEnoughShards(const Model& model, const ConvertOptions& options) {
   const bool cuts_tensors = options.writer->sets == Writer::Sets::kAlways;
   if (options.shard_size && (cuts_tensors || model.tensors.size() > kMostShards) &&
@@ -79,17 +80,19 @@ bool IsSetFile(const Writer& writer, const std::string& name) {
                              [&](const char* glob) { return glob != nullptr && MatchesGlob(glob, name); });
 }
 
-// Models in other formats are not ours to remove.
+// Throws if the folder has a model in another format that would be opened in place of the new one. We do not delete it.
 void RequireNotOutranked(const Path& folder, const Writer& writer, Runtime& runtime) {
   if (!std::filesystem::is_directory(folder)) return;
   const std::optional<std::string> standard = FindStandardModel(*LocalFolder(folder, runtime));
   if (!standard || IsSetFile(writer, *standard)) return;
-  if (&writer == &kSafetensorsWriter && standard->find(".bin") != std::string::npos) return;  // Loaders prefer ours.
+  // Loaders prefer safetensors to .bin files.
+  if (&writer == &kSafetensorsWriter && standard->find(".bin") != std::string::npos) return;
   throw Error(kRefused, (folder / *standard).native(), "the folder would go on opening as this earlier model",
               "move it away, or choose another destination");
 }
 
-// Some loaders would take the earlier shards in place of a single file. Those that it is made from are the same model.
+// Throws if an index of the same name exists, since some loaders would take its shards in place of the new single file.
+// An index that is an input of this conversion is allowed, since it is the same model.
 void RequireNoOtherIndex(const Path& file, const Runtime& runtime) {
   const Path index = file.native() + ".index.json";
   struct stat status {};
@@ -98,7 +101,8 @@ void RequireNoOtherIndex(const Path& file, const Runtime& runtime) {
               "move it away, or choose another destination");
 }
 
-// transformers applies an adapter that it finds beside a model. One that is beside the source too was meant for it.
+// Throws if the folder has an adapter, which transformers would apply to the new model. The adapter is allowed if the
+// source model is in the same folder and no pass has added inputs, since it was then meant for this model.
 void RequireNoAdapter(const Path& folder, const Model& model) {
   const Path adapter = folder / "adapter_config.json";
   if (!LinkStatus(adapter)) return;
@@ -110,8 +114,9 @@ void RequireNoAdapter(const Path& folder, const Model& model) {
               "move it away, or choose another destination");
 }
 
-// A cast would make codes look like weights, and metadata may hold their scales.
-void RequireNoCodes(const Model& model, const std::string& source, std::string_view harm) {
+// Throws if the model stores quantised values. A cast would make them look like weights, and dropping metadata may lose
+// their scales. `harm` says which of the two applies.
+void RequireUnquantised(const Model& model, const std::string& source, std::string_view harm) {
   const derive::Quantisation quantisation = derive::QuantisationOf(model);
   if (!quantisation.has_codes) return;
   throw Error(kUnsupported, source, fmt::format("it is quantised with {}, and {}", quantisation.scheme, harm),
@@ -146,7 +151,8 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
   RequireWritable(options);
   const Model& model = opened.model(options.keep_going ? Need::kWhateverIsThere : Need::kEveryWeight);
   const std::string& source = opened.provenance().name();
-  if (options.dtype != nullptr) RequireNoCodes(model, source, "a cast would write its codes as if they were weights");
+  if (options.dtype != nullptr)
+    RequireUnquantised(model, source, "a cast would write its codes as if they were weights");
   Model held;
   std::vector<std::atomic<bool>> has_overflowed(model.tensors.size());
   for (const Tensor& tensor : model.tensors) {
@@ -169,7 +175,7 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
     }
   }
   if (std::ranges::any_of(converted.metadata_left_out, IsQuantiserSetting))
-    RequireNoCodes(model, source, fmt::format("{} cannot hold the metadata that has its scales", writer.name));
+    RequireUnquantised(model, source, fmt::format("{} cannot hold the metadata that has its scales", writer.name));
   if (options.dtype != nullptr) ggml::SetFileType(*options.dtype, held.metadata);
   if (!is_verbatim && writer.cautions != nullptr) {
     for (const std::string& caution : writer.cautions(held)) runtime.Warn(caution);
@@ -187,7 +193,11 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
   RequireSoundDownload(opened, runtime, job);
   job.total_bytes += held.tensor_bytes();
   const Output output{staged, job, options.shard_size, options.compression};
-  is_verbatim ? output.WriteSingleFile(*model.verbatim) : writer.write(held, output);
+  if (is_verbatim) {
+    output.WriteSingleFile(*model.verbatim);
+  } else {
+    writer.write(held, output);
+  }
   staged.Commit();
   for (size_t index = 0; index < held.tensors.size(); ++index) {
     if (has_overflowed[index]) converted.overflowed.push_back(held.tensors[index].name);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes a model in another format or element type.
+
 #include <string>
 #include <vector>
 
@@ -13,26 +15,28 @@ struct ConvertOptions {
   const Writer* writer = nullptr;
   std::optional<uint64_t> shard_size;
   Compression compression = Compression::kNone;
-  const DType* dtype = nullptr;  // What float and quantised tensors become, and others if the format lacks their type.
-  bool keep_going =
-      false;  // Writes the rest although weights have been skipped, and values that overflow `dtype` as infinities.
+  // The type that float and quantised tensors are cast to. Other tensors are cast only if the format lacks their type.
+  const DType* dtype = nullptr;
+  // Converts even if weights have been skipped, and writes values that overflow `dtype` as infinities.
+  bool keep_going = false;
 };
 
-// The format that its extension implies, or null.
+// The writer that the extension of `destination` implies, or null.
 const Writer* WriterFor(const Path& destination);
 
-// Throws kUsage if the format cannot be written so.
+// Throws kUsage if the format does not support the requested sharding or compression.
 void RequireWritable(const ConvertOptions& options);
 
 struct Converted {
   size_t tensors = 0;
-  std::vector<std::string> tensors_left_out;   // Only if told to keep going.
-  std::vector<std::string> overflowed;         // The same: the tensors in which finite values became infinite.
+  std::vector<std::string> tensors_left_out;  // Empty without `keep_going`.
+  // The tensors in which finite values became infinite. Empty without `keep_going`.
+  std::vector<std::string> overflowed;
   std::vector<std::string> metadata_left_out;  // The keys that the format could not carry over.
 };
 
-// Writes the model to `destination`, all or nothing. Refuses at once, naming the tensor, what the format cannot hold
-// exactly.
+// Writes the model to `destination`, all or nothing. If the format cannot hold a tensor exactly, throws an error that
+// names the tensor before anything is written.
 Converted ConvertModel(const Opened& opened, const ConvertOptions& options, const Destination& destination,
                        Runtime& runtime, Job& job);
 

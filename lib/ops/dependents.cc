@@ -10,7 +10,7 @@
 namespace tensormount {
 namespace {
 
-// What `work` returns, or none if a file is in its way.
+// Returns the result of `work`, or nullopt if it fails because of a bad or inaccessible file.
 auto UnlessFaulty(const auto& work) -> std::optional<decltype(work())> try {
   return work();
 } catch (const Error& failure) {
@@ -18,7 +18,7 @@ auto UnlessFaulty(const auto& work) -> std::optional<decltype(work())> try {
   return std::nullopt;
 }
 
-// None for what is no pack's first shard.
+// Returns nullopt unless the file is the readable first shard of a pack.
 std::optional<pack::Manifest> ManifestOf(const FolderPtr& folder, const std::string& name, const Runtime& runtime) {
   const auto read = [&]() -> std::optional<pack::Manifest> {
     const SourcePtr file = folder->Open(name);
@@ -79,7 +79,7 @@ void RequireNoDependents(const Path& path, const Runtime& runtime, const std::ma
   const FolderPtr after = AfterReplacing(before, name, new_shards);
   const std::optional<pack::Manifest> new_pack = ManifestOf(after, name, *own);
 
-  // A plain copy of what the old pack holds does not count: it is about to be deleted, as likely as not.
+  // Do not count on a plain copy of a file in the old pack: the user is likely to delete that copy.
   const auto find_plain = [&](const pack::Manifest::BaseFile& wanted, std::span<const FolderPtr> folders) {
     return wanted.plain || !old_pack ? PlainBaseFinder(*own)(wanted, folders) : pack::PlainSearchResult();
   };
@@ -95,7 +95,7 @@ void RequireNoDependents(const Path& path, const Runtime& runtime, const std::ma
     const bool loses_a_file = old_pack && std::ranges::any_of(other->base_files, [&](const auto& wanted) {
                                 return old_pack->Find(wanted) && !(new_pack && new_pack->Find(wanted));
                               });
-    // Opening it also finds a chain of differences that has become too deep.
+    // Opening the pack also detects a delta chain that has become too deep.
     const auto opens_in = [&](const FolderPtr& folder) {
       return UnlessFaulty([&] { return pack::OpenPack(folder, file.name, {.find_plain = find_plain}, *own); })
           .has_value();

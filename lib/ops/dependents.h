@@ -1,5 +1,7 @@
 #pragma once
 
+// Guards against writes that would break other packs in the same folder.
+
 #include <map>
 
 #include "pack/format/manifest.h"
@@ -8,8 +10,8 @@
 
 namespace tensormount {
 
-// For a command that is about to replace `path`. Throws if a pack in the same folder needs that file as a base, unless
-// the replacement serves as well. `new_shards` has the replacement's files by their suffixes.
+// Call before replacing `path`. Throws if a pack in the same folder depends on that file as a base, unless the
+// replacement works as its base too. `new_shards` has the replacement's files, keyed by their suffixes.
 void RequireNoDependents(const Path& path, const Runtime& runtime,
                          const std::map<std::string, SourcePtr>& new_shards = {});
 

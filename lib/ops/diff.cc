@@ -13,7 +13,7 @@
 namespace tensormount {
 namespace {
 
-// The items of two lists by name, in natural order. Repeats of a name pair in order.
+// Pairs the items of two lists by name, in natural order. Items with a repeated name are paired in list order.
 template <typename Item>
 std::vector<std::pair<const Item*, const Item*>> PairUp(const std::vector<Item>& a, const std::vector<Item>& b,
                                                         std::string Item::*name, const auto& wanted) {
@@ -37,7 +37,8 @@ bool StoredAlike(const Tensor& a, const Tensor& b) {
          a.data->size() == b.data->size();
 }
 
-// Most tensors of two checkpoints are either the same bytes or differ at once, and neither needs decoding.
+// Compares raw bytes first. Identical tensors then need no decoding, and the others usually differ in their first
+// range.
 std::vector<std::atomic<bool>> FindUnequalBytes(const std::vector<TensorDifference>& pairs, Job& job) {
   std::vector<std::atomic<bool>> unequal(pairs.size());
   std::vector<SourcePtr> sources;
@@ -94,9 +95,8 @@ void CompareValues(const std::vector<TensorDifference*>& pairs, const DiffOption
   std::vector<std::pair<ValueReader, ValueReader>> readers;
   std::vector<uint64_t> counts;
   for (TensorDifference* pair : pairs) {
-    counts.push_back(
-        readers.emplace_back(ValueReader(AsReals(*pair->a), runtime), ValueReader(AsReals(*pair->b), runtime))
-            .first.count());
+    readers.emplace_back(ValueReader(AsReals(*pair->a), runtime), ValueReader(AsReals(*pair->b), runtime));
+    counts.push_back(readers.back().first.count());
     pair->values.emplace();
   }
   ForEachRun(counts, job, [&](size_t index, Extent elements) -> OrderedStep {
@@ -148,7 +148,7 @@ bool HaveEqualFiles(const Model& a, const Model& b, Job& job) {
   return are_equal;
 }
 
-// What neither side can read is still equal if their files are.
+// Lists what either model skipped. If the models' files are identical, the skipped parts are too, and none is listed.
 std::vector<Skipped> FindNotCompared(const Model& a, const Model& b, const std::string& glob, Job& job) {
   std::vector<Skipped> found;
   for (const auto& [x, y] : PairUp(a.skipped, b.skipped, &Skipped::name, [&](const Skipped& skipped) {
@@ -213,7 +213,8 @@ Differences Diff(const Opened& left, const Opened& right, const std::string& glo
       return pair.values && !std::isnan(pair.values->relative_error()) ? pair.values->relative_error() : -1;
     });
   }
-  result.metadata = DiffMetadata(a, b, options.ignore_metadata);  // A scale is a part of its tensor's values.
+  // Scales in the metadata affect tensor values, so they are compared even with `ignore_metadata`.
+  result.metadata = DiffMetadata(a, b, options.ignore_metadata);
   if (!options.ignore_metadata)
     result.files = DiffConfiguration(a.configuration, b.configuration, options.ignore_dtype);
   return result;
@@ -225,7 +226,8 @@ std::string SuggestPrefix(const Model& a, const Model& b) {
     for (const Tensor& tensor : shorter->tensors) names.insert(tensor.name);
     for (const Tensor& tensor : longer->tensors) {
       const std::string_view name = tensor.name;
-      for (size_t end = 0; (end = name.find_first_of("./", end) + 1) > 0;) {
+      for (size_t at = name.find_first_of("./"); at != std::string_view::npos; at = name.find_first_of("./", at + 1)) {
+        const size_t end = at + 1;
         if (names.contains(name.substr(end))) return std::string(name.substr(0, end));
       }
     }

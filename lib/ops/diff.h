@@ -1,5 +1,7 @@
 #pragma once
 
+// Compares two models' tensors, metadata and configuration files.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,7 +30,7 @@ struct ValueDifference {
   long double squared_norm = 0;
 
   double share() const { return static_cast<double>(differing) / static_cast<double>(count); }
-  // The length of the difference over that of A's values.
+  // The L2 norm of the difference, divided by the L2 norm of A's values.
   double relative_error() const;
 };
 
@@ -53,17 +55,19 @@ struct Differences {
   std::vector<TensorDifference> tensors;
   std::vector<MetadataDifference> metadata;
   std::vector<FileDifference> files;
-  std::vector<Skipped> not_compared;  // Either side has skipped them, so they may differ.
+  std::vector<Skipped> not_compared;  // Skipped in at least one of the models, so they may differ.
   size_t equal = 0;
-  size_t matched = 0;  // Names that both have.
-  // If one is a Hub model and the other its GGUF: the two as they were compared, which the tensors above belong to.
+  size_t matched = 0;  // The number of tensor names that both models have.
+  // Set when a Hub model is compared with its GGUF conversion: both models, adapted to match each other. The tensors
+  // above then point into these.
   std::shared_ptr<const std::array<Model, 2>> paired;
 
   bool empty() const { return tensors.empty() && metadata.empty() && files.empty() && not_compared.empty(); }
 };
 
-// Compares the tensors whose names match `glob`. Metadata about how a model is stored is never compared. The two
-// must be from runtimes that share no blocks, or a sound chunk of one would stand in for a damaged one of the other.
+// Compares the tensors whose names match `glob`. Metadata about how a model is stored is never compared. The two models
+// must come from runtimes that share no cached blocks, or an intact chunk of one could hide a damaged chunk of the
+// other.
 Differences Diff(const Opened& left, const Opened& right, const std::string& glob, const DiffOptions& options,
                  Runtime& runtime, Job& job);
 

@@ -38,7 +38,7 @@ class JsonComparer {
   bool ignore_dtype_;
 };
 
-// None unless both are JSON objects.
+// Returns the top-level keys that differ, or nullopt unless both files are JSON objects.
 std::optional<std::vector<std::string>> CompareAsJson(const SourcePtr& a, const SourcePtr& b, bool ignore_dtype) try {
   return JsonComparer(ignore_dtype).KeysThatDiffer(Config::In(a), Config::In(b));
 } catch (const Error& failure) {

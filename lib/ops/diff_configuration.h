@@ -1,5 +1,7 @@
 #pragma once
 
+// Compares the configuration and tokenizer files of two models.
+
 #include "model/model.h"
 
 namespace tensormount {
@@ -12,8 +14,8 @@ struct FileDifference {
   std::vector<std::string> keys;  // For JSON objects: the top-level keys that differ.
 };
 
-// Only if both have a config.json or an adapter's: weights alone say nothing of how they are run. JSON is compared by
-// value, without the keys that only tell who saved it. With `ignore_dtype`, the weights' type is such a key too.
+// Compares the files only if both models have a config.json, or both an adapter_config.json. JSON is compared by value,
+// ignoring keys that only record how the model was saved. With `ignore_dtype`, the dtype keys are ignored too.
 std::vector<FileDifference> DiffConfiguration(const Configuration& a, const Configuration& b, bool ignore_dtype);
 
 }  // namespace tensormount

@@ -20,7 +20,8 @@ struct Copy {
 };
 
 struct Copies {
-  std::optional<FileId> staging;  // The destination may be in the source.
+  // The staging directory, which is skipped in case the destination is inside the source.
+  std::optional<FileId> staging;
   std::vector<Copy> files;
   std::vector<std::pair<std::string, Stamp>> stamps;
 };
@@ -65,8 +66,9 @@ std::map<std::string, uint64_t> WriteAll(const std::vector<Copy>& copies, bool k
   return damaged;
 }
 
-// Of a model in one file and an index for the same name, some loaders take the one and some the other.
-void RequireNoRival(const std::vector<Copy>& copies, const Path& parent) {
+// Throws if the copy would leave a single-file model beside another model's index of the same name. Some loaders would
+// take the file and others the index.
+void RequireNoConflictingIndex(const std::vector<Copy>& copies, const Path& parent) {
   constexpr std::string_view kIndex = ".index.json";
   for (const Copy& copy : copies) {
     const std::string rival = copy.path.ends_with(kIndex) ? copy.path.substr(0, copy.path.size() - kIndex.size())
@@ -91,8 +93,8 @@ bool ConfiguresModel(const std::string& name) {
          0;
 }
 
-// A folder that gets a new model must keep nothing of an earlier one that a loader would take in its place, or apply to
-// it. Weights that come with no configuration of their own are meant to go with the one that is there.
+// Throws if a folder that gets a new model has files from an earlier model that a loader would prefer, or would apply
+// to the new one. Weights that come without a config.json are assumed to go with the configuration already there.
 void RequireNoLeftovers(const std::vector<Copy>& copies, const Path& parent) {
   std::map<Path, std::set<std::string>> by_folder;
   for (const Copy& copy : copies) {
@@ -117,7 +119,8 @@ void RequireNoLeftovers(const std::vector<Copy>& copies, const Path& parent) {
   }
 }
 
-// Whatever is in these folders of a tree counts as part of its model.
+// Whether `file` is in tensors/ or metadata/ of a previously extracted tree. Left there, it would seem part of the new
+// model.
 bool IsOfEarlierTree(const Path& file) {
   const Path folder = file.parent_path();
   return (folder.filename() == "tensors" || folder.filename() == "metadata") &&
@@ -163,7 +166,7 @@ std::vector<std::string> Extract(const Node& node, const std::string& source, co
   if (const auto status = LinkStatus(StagedOutput::StagingFor(destination.path))) copies.staging = FileId::Of(*status);
   Plan(node, output.name(), {}, output, copies);
   const Path parent = output.destination().parent_path();
-  RequireNoRival(copies.files, parent);
+  RequireNoConflictingIndex(copies.files, parent);
   RequireNoLeftovers(copies.files, parent);
   for (const Copy& copy : destination.force ? copies.files : std::vector<Copy>())
     RequireNoDependents(parent / copy.path, runtime, {{"", copy.data}});

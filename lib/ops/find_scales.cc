@@ -3,7 +3,7 @@
 namespace tensormount {
 namespace {
 
-// Tiles are mostly a power of two long, and the last one may be cut short.
+// Guesses the tile length from the number of tiles. It is usually a power of two, with a shorter last tile.
 uint64_t TileLength(uint64_t length, uint64_t tiles) {
   const uint64_t least = DivideUp(length, tiles);
   return DivideUp(length, std::bit_ceil(least)) == tiles ? std::bit_ceil(least) : least;

@@ -20,7 +20,8 @@ namespace {
 using pack::FileToPack;
 using FilesByContent = std::map<const Source*, FileToPack*>;
 
-// What is no tensor may be compressed or unreadable weights, and those are too large to keep twice.
+// Whether the bytes outside the located tensors are few enough to be headers. Otherwise they may be compressed or
+// unreadable weights, which are too large to store a second time as headers are.
 bool IsRestHeader(const Model& model, uint64_t located_bytes) {
   uint64_t stored_bytes = 0;
   for (const ModelFile& file : model.files) stored_bytes += file.size;
@@ -62,7 +63,7 @@ void NoteTensors(const Model& model, const FilesByContent& files) {
 void NoteModelsIn(const FolderPtr& folder, const FilesByContent& files, Runtime& unchecked, const Runtime& runtime,
                   bool is_in_archive = false) {
   std::vector<Candidate> candidates = FolderScan::Of(folder, unchecked).Openable(unchecked);
-  // A checkpoint's files are taken one by one, which works for a step that is unfinished too.
+  // A distributed checkpoint's files are read one by one, which also works if the save is unfinished.
   for (const FolderEntry& file : folder->Files()) {
     const bool is_metadata = file.name.ends_with(".metadata") || !kOrbax.find({&file.name, 1}).empty();
     if (OpensWholeCheckpoint(file.name) && file.size > 0 && !is_metadata) candidates.push_back({file.name});
@@ -87,7 +88,7 @@ void NoteModelsIn(const FolderPtr& folder, const FilesByContent& files, Runtime&
 
 }  // namespace
 
-// In natural order, so that each checkpoint of a run comes after the one before.
+// Files are sorted in natural order, so that the checkpoints of a training run are in step order.
 std::vector<FileToPack> OpenAll(const Folder& folder, std::vector<FolderEntry> entries) {
   std::ranges::stable_sort(entries, NaturalLess, &FolderEntry::name);
   std::vector<FileToPack> files;

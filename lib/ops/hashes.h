@@ -1,5 +1,7 @@
 #pragma once
 
+// Computes the SHA-256 of many tensors or files in parallel.
+
 #include "model/model.h"
 #include "source/stream.h"
 
@@ -8,7 +10,7 @@ namespace tensormount {
 // The SHA-256 of each of the tensors at `selection`.
 std::vector<Digest> HashTensors(const Model& model, std::span<const uint32_t> selection, Job& job);
 
-// Sets each one's `sha256` from its bytes, whatever was recorded.
+// Sets the `sha256` of each of `files` by reading it, replacing any recorded value.
 void HashFiles(const Folder& folder, std::span<FolderEntry> files, Job& job);
 
 }  // namespace tensormount

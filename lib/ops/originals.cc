@@ -13,7 +13,7 @@
 namespace tensormount {
 namespace {
 
-// A file of a set brings the others, which may lie in another folder.
+// All the files of the model that `place.file` belongs to. Other shards may lie in another folder.
 FolderPtr FilesOfModel(const Place& place, const OpenOptions& options, Runtime& runtime) {
   const SourcePtr file = place.folder->Open(place.file);
   std::vector<ModelFile> files = {{file->name(), file->size(), file}};
@@ -41,7 +41,7 @@ std::optional<uint64_t> FirstDifference(const Source& packed, const Source& orig
   return first;
 }
 
-// A Hub repository's notes on what it has downloaded, which the library makes again.
+// Whether `entry` is download bookkeeping in a Hub repository, which huggingface_hub can recreate.
 bool IsHubRecord(const FolderEntry& entry) {
   return entry.name == "refs" || entry.name == ".no_exist" || entry.name == "trees";
 }
@@ -67,7 +67,7 @@ class Comparer {
     NoteLeftOut(originals);
   }
 
-  // For the rest of a Hub repository, which has its files under other names.
+  // Matches files by content. Used for a Hub repository outside the packed snapshot, where the files have other names.
   void FindByContent(const Originals& originals) {
     for (const FolderEntry& entry : originals.entries) {
       if (entry.is_folder || (entry.id && settled_.contains(*entry.id))) continue;
@@ -87,7 +87,8 @@ class Comparer {
  private:
   std::string Compare(const std::string& packed_name, const Originals& originals, const FolderEntry& entry) try {
     const SourcePtr packed = packed_.Open(packed_name);
-    const Source& original = *compared_.emplace_back(originals.folder->Open(entry.name));
+    compared_.push_back(originals.folder->Open(entry.name));
+    const Source& original = *compared_.back();
     if (packed->size() != original.size()) {
       return fmt::format("has {} bytes, and the pack's copy {}", original.size(), packed->size());
     }
@@ -113,9 +114,10 @@ class Comparer {
 
   const Folder& packed_;
   Job& job_;
-  std::map<std::string, uint64_t> sizes_;  // Of the pack's files.
+  std::map<std::string, uint64_t> sizes_;  // The sizes of the pack's files, by path.
   std::set<FileId> settled_;
-  std::vector<SourcePtr> compared_;  // Kept in use, so that a change after their turn is seen too.
+  // Kept alive, so that Finish also notices a file that changed after it was compared.
+  std::vector<SourcePtr> compared_;
   Comparison result_;
 };
 

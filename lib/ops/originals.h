@@ -1,5 +1,7 @@
 #pragma once
 
+// Lists the files to pack, and compares a pack with the files that it was made from.
+
 #include <string>
 #include <vector>
 
@@ -12,7 +14,7 @@ namespace tensormount {
 struct Originals {
   FolderPtr folder;
   std::vector<FolderEntry> entries;   // Named by their paths, in byte order.
-  std::vector<FolderEntry> left_out;  // What was excluded, and pipes, sockets and devices.
+  std::vector<FolderEntry> left_out;  // Excluded entries, and pipes, sockets and devices.
 };
 
 // Says whether to leave out a file or folder, given by its path.
@@ -24,11 +26,11 @@ Originals ListOriginals(const Place& place, const OpenOptions& options, const Ex
 
 struct Comparison {
   std::vector<Damage> differences;    // Every file that differs from its copy, or that only one side has.
-  std::vector<std::string> left_out;  // Not compared, as messages call them.
+  std::vector<std::string> left_out;  // The display names of the entries that were not compared.
 };
 
-// Compares the files of the pack at `packed` with all that `source` names. It opens that in `runtime`, which must share
-// no blocks with the pack's.
+// Compares the files of the pack at `packed` with all the files that `source` names. Opens `source` in `runtime`, which
+// must share no cached blocks with the pack's runtime.
 Comparison CompareWithOriginals(const Place& packed, const std::string& source, const OpenOptions& options,
                                 const Exclusion& is_excluded, Runtime& runtime, Job& job);
 

@@ -44,7 +44,8 @@ std::vector<pack::Manifest::Folder> FoldersOf(const Originals& originals) {
   return folders;
 }
 
-// The times that show it are not to be had from a pack.
+// Throws if a checkpoint's files come from different saves. This relies on file times, and cannot be checked once the
+// files are in a pack.
 void RequireNoMixedSaves(const Originals& originals, const Runtime& runtime) {
   std::map<Path, std::vector<FolderEntry>> by_folder;
   for (FolderEntry entry : originals.entries) {
@@ -64,7 +65,8 @@ bool IsSamePlace(const Path& a, const Path& b) {
   return !unreachable && resolved == std::filesystem::weakly_canonical(std::filesystem::absolute(b), unreachable);
 }
 
-// A pack may take the place of the one that it is made from, unless it would need that or lack some of it.
+// The shards of the source pack that the new pack may replace. Empty if the new pack omits some of the source's files,
+// or uses the source as a base.
 std::set<FileId> Replaceable(const Place& place, const Originals& originals, const std::vector<pack::Pack>& bases) {
   const auto is_file = [](const FolderEntry& entry) { return !entry.is_folder; };
   if (std::ranges::count_if(originals.entries, is_file) != std::ssize(place.pack->manifest().files)) return {};
@@ -74,8 +76,8 @@ std::set<FileId> Replaceable(const Place& place, const Originals& originals, con
   return ShardIdsOf(*place.pack);
 }
 
-// Other packs may rest on the one that is being replaced, and count on what its chunks cost.
-void KeepCosts(const pack::Pack& old, std::vector<FileToPack>& files) {
+// Other packs may depend on the pack being replaced, and assume that its chunks' delta chain depth does not grow.
+void KeepChainDepths(const pack::Pack& old, std::vector<FileToPack>& files) {
   std::map<std::string_view, uint32_t> positions;
   for (uint32_t index = 0; index < old.manifest().files.size(); ++index)
     positions[old.manifest().files[index].path] = index;
@@ -134,7 +136,7 @@ void RequireSafetensorsCanHold(std::span<const Tensor> tensors, std::span<const 
 // `locate` is called again at the end, to see that no file has come or gone meanwhile.
 PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& open, const PackOptions& options,
                      Destination destination, Runtime& runtime, Job& job) {
-  // The destination may be in the source.
+  // The destination may be inside the source folder, so exclude the staging directory.
   const Path staging = StagedOutput::StagingFor(destination.path);
   const auto is_excluded = [&, by_glob = ExcludeGlobs(options.excluded)](const FolderEntry& entry) {
     if (!entry.is_folder || Path(entry.name).filename() != staging.filename()) return by_glob(entry);
@@ -163,7 +165,7 @@ PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& op
 
   destination.attributes.LimitTo(MostPrivate(place, originals, order.files));
   if (is_in_place) destination.copied_whole = Replaceable(place, originals, order.bases.packs);
-  if (is_in_place && options.bases.empty()) KeepCosts(*place.pack, order.files);
+  if (is_in_place && options.bases.empty()) KeepChainDepths(*place.pack, order.files);
   const StagedOutput output(destination, runtime, EarlierShards(destination, runtime));
   FindTensors(shown, order.files, runtime);
   job.total_bytes += report.total.original;
@@ -228,7 +230,8 @@ PackReport PackTensors(std::span<const Tensor> tensors, const std::optional<std:
   RequireNoPasses(name, open);
   const std::span<const MetadataEntry> entries = metadata ? *metadata : std::span<const MetadataEntry>();
   RequireSafetensorsCanHold(tensors, entries);
-  // Tensors are found by where they lie in their file, so it must be one source and not its parts.
+  // Tensors are located by their offsets in the backing file, so wrap the concatenation to make it a single opaque
+  // source.
   const SourcePtr file = Relabelled(SafetensorsFile(tensors, entries, metadata.has_value()), name, {});
   const auto folder = std::make_shared<ListedFolder>(name);
   folder->AddFile("model.safetensors", file->size(), [file] { return SourcePtr(file); });

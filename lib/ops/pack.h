@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes a .tmpack from files or from tensors in memory.
+
 #include <string>
 #include <vector>
 
@@ -13,7 +15,7 @@ struct PackOptions {
   std::optional<uint64_t> shard_size;
   std::vector<std::string> excluded;
   std::vector<std::string> bases;  // SOURCEs, as the user typed them.
-  std::optional<uint32_t> parity;  // As a percentage. A pack that takes its source's place keeps that one's.
+  std::optional<uint32_t> parity;  // As a percentage. A pack that is repacked in place keeps its parity by default.
   bool smallest = false;
 };
 
@@ -21,8 +23,8 @@ struct PackOptions {
 PackReport PackSource(const std::string& source, const OpenOptions& open, const PackOptions& options,
                       Destination destination, Runtime& runtime, Job& job);
 
-// The same for tensors that are in no file. The pack holds them as model.safetensors, which has a table of metadata
-// unless `metadata` is none.
+// The same for tensors in memory. The pack holds them as model.safetensors, whose header has a metadata table unless
+// `metadata` is nullopt.
 PackReport PackTensors(std::span<const Tensor> tensors, const std::optional<std::vector<MetadataEntry>>& metadata,
                        const OpenOptions& open, const PackOptions& options, const Destination& destination,
                        Runtime& runtime, Job& job);

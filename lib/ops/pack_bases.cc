@@ -14,7 +14,8 @@
 namespace tensormount {
 namespace {
 
-// A download often has the same weights in several formats, and a reader may have only the usual one.
+// Prefers the files of the folder's default model. A download often has the same weights in several formats, and
+// whoever reads the pack may have only the default one.
 Originals FilesOfBase(const Place& place, Runtime& runtime) {
   const Exclusion none = ExcludeGlobs({});
   if (!place.file.empty()) return ListOriginals(place, {}, none, runtime);
@@ -29,7 +30,7 @@ Originals FilesOfBase(const Place& place, Runtime& runtime) {
 
 Digest HashAndCheck(const Source& file, const FolderEntry& entry, const Runtime& runtime, Job& job) {
   const std::optional<PublishedHash> published = HashToCheck(entry, runtime);
-  // Nothing on a server is read just for that.
+  // Trust a remote file's listed hash, and do not download the file just to hash it.
   if (entry.sha256 && entry.disk_path.empty()) return *entry.sha256;
   const Digest sha256 = job.Sha256Of(file);
   if (published) published->Check(file, sha256, job);
@@ -60,7 +61,7 @@ void AddPlainBases(const std::string& source, const Place& place, std::span<cons
   }
 }
 
-// The store has it only until its folder is restored.
+// A base that is found only in a store does not count, since it leaves the store when its folder is restored.
 bool IsFoundWithoutStore(const pack::Manifest::BaseFile& wanted, const FolderPtr& beside, Runtime& runtime) {
   const SourcePtr found = PlainBaseFinder(runtime)(wanted, {&beside, 1}).found;
   return found && (!found->disk_path().empty() || pack::IsOnHub(wanted));

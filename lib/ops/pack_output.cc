@@ -9,7 +9,7 @@
 namespace tensormount {
 namespace {
 
-// The very files that the pack was written against.
+// Finds a plain base among the files that the pack was written against, without searching the disk.
 pack::PlainSearchResult FindAmong(const pack::Bases& relatives, const pack::Manifest::BaseFile& wanted) {
   for (const pack::PlainBase& base : relatives.plain) {
     if (base.sha256 == wanted.sha256) return {base.file.content};
@@ -24,7 +24,7 @@ pack::PlainSearchResult FindAmong(const pack::Bases& relatives, const pack::Mani
 
 }  // namespace
 
-// Those with an interim name are never anything else's.
+// Shards with an interim name can only be left from an interrupted write, so they match even without `force`.
 StagedOutput::Supersedes EarlierShards(const Destination& destination, Runtime& runtime) {
   return [destination, &runtime](const Path& file) {
     return pack::HasNameOfLaterShard(file.filename(), destination.path.filename(), !destination.force) &&
@@ -59,7 +59,8 @@ pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& relatives, co
   pack::Pack written =
       pack::OpenPack(LocalFolder(output.folder(), *own), std::string(StagingFolder::kNew), std::move(search), *own);
 
-  // Without the files' hashes: each chunk's own was taken from the source's bytes, so passing it means being equal.
+  // Leave out the whole-file hashes. Each chunk's hash was computed from the source's bytes, so the chunk checks
+  // already prove that the contents are equal.
   const auto files = std::make_shared<ListedFolder>(output.name());
   for (const FolderEntry& entry : written.files->Walk()) {
     if (!entry.is_folder)

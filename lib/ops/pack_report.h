@@ -1,5 +1,7 @@
 #pragma once
 
+// The summary of a pack that has just been written.
+
 #include "base/json.h"
 #include "pack/write/writer.h"
 
@@ -12,10 +14,10 @@ struct PackReport {
   pack::Saving total;  // A file with several names counts once. `stored` is the size of all the shards.
   pack::Savings by_type;
   uint64_t parity_bytes = 0;
-  std::vector<std::string> bases;            // The packs and plain files that it cannot be read without.
-  std::vector<std::string> bases_elsewhere;  // Those of them that a reader will not find by itself.
-  std::vector<std::string> plain_bases;      // Those of them that are no packs.
-  std::vector<std::string> left_out;         // Beyond what was excluded, as messages call them.
+  std::vector<std::string> bases;            // The packs and plain files that the pack depends on.
+  std::vector<std::string> bases_elsewhere;  // The bases that a reader will not find automatically.
+  std::vector<std::string> plain_bases;      // The bases that are plain files.
+  std::vector<std::string> left_out;  // The display names of what was left out, other than by the user's exclusions.
 };
 
 // As `pack --json` prints it.

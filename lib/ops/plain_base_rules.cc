@@ -8,12 +8,12 @@ namespace tensormount {
 namespace {
 
 MountedFilesystem FilesystemHolding(const Source& file) {
-  std::error_code unreachable;  // As in a shrunk folder that is not mounted.
+  std::error_code unreachable;  // For example, the file is in a shrunk folder that is not mounted.
   const Path path = file.disk_path().empty() ? Path() : std::filesystem::canonical(file.disk_path(), unreachable);
   return path.empty() ? MountedFilesystem() : FilesystemOf(path);
 }
 
-// A shrunk folder is writable, and its files last.
+// Model mounts are read-only. A shrunk folder's mount is writable, and its files are permanent.
 bool IsInMountedModel(const Source& file) {
   const MountedFilesystem mount = FilesystemHolding(file);
   return mount.is_ours && mount.is_read_only;

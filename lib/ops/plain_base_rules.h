@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks on which ordinary files a pack may use as bases.
+
 #include "ops/originals.h"
 
 // Users delete the originals once they have a pack of them. These rules keep that from deleting the pack's plain base.
@@ -12,8 +14,8 @@ bool MayBeSameFile(const Source& base, const Source& original, Job& job);
 // Throws if `pack` needs one of `originals` as a plain base.
 void RequireIndependentOf(const Originals& originals, const pack::Pack& pack, Job& job);
 
-// Throws if `base` is in a mount of a model. It would last only as long as that model, which may be the very one that
-// is being packed or replaced.
+// Throws if `base` is a file in a mounted model. Such a base would last only as long as that model, which may be the
+// one being packed or replaced.
 void RequireLastingBase(const Source& base);
 
 }  // namespace tensormount

@@ -3,7 +3,7 @@
 namespace tensormount {
 namespace {
 
-// Numbers the steps through several things, one after another.
+// Cuts several items into pieces of at most `step` units, and numbers the pieces consecutively across the items.
 class Steps {
  public:
   Steps(std::span<const uint64_t> sizes, uint64_t step) : sizes_(sizes), step_(step) {

@@ -19,12 +19,12 @@ pack::Pack OpenToRepair(const std::string& path, const OpenOptions& options, Run
   }
   std::optional<pack::Pack> pack = LocateWhole(path, options, runtime).pack;
   if (!pack) throw Error(kUsage, path, "this is not a pack", "name a .tmpack file");
-  pack->files = pack->AllFiles(runtime);  // Even if `path` goes on inside.
+  pack->files = pack->AllFiles(runtime);  // Repair the whole pack, even if `path` names something inside it.
   return *std::move(pack);
 }
 
-// Another pack's shard under one of our names may be the only copy of that.
-void RequireNoStranger(const pack::Pack& pack) {
+// Throws if a shard's name is taken by a shard of another pack, since overwriting that could destroy its only copy.
+void RequireNoForeignShard(const pack::Pack& pack) {
   for (const pack::Manifest::Shard& shard : pack.manifest().shards) {
     const std::string name = pack.file_name() + shard.suffix;
     if (!pack.folder()->Find(name)) continue;
@@ -36,7 +36,7 @@ void RequireNoStranger(const pack::Pack& pack) {
   }
 }
 
-// The new shards are the old ones again, so they belong to whoever those did.
+// The repaired shards replace the old ones, so they get the same owner, ACL and mode.
 void KeepOwnerAndMode(const pack::Pack& old, const StagedOutput& output) {
   for (const std::string& name : NamesIn(output.folder(), output.name())) {
     const std::string own = old.name() + name.substr(StagingFolder::kNew.size());
@@ -53,7 +53,7 @@ void KeepOwnerAndMode(const pack::Pack& old, const StagedOutput& output) {
   }
 }
 
-// Through a symlink, it is the file that needs mending.
+// Resolves symlinks, so that the repair replaces the damaged file and not a link to it.
 Path RealPath(const pack::Pack& pack) {
   if (pack.manifest().shards.size() == 1) return std::filesystem::canonical(pack.name());
   for (const ModelFile& shard : pack.shards) {
@@ -66,7 +66,7 @@ Path RealPath(const pack::Pack& pack) {
 
 void Rewrite(const pack::Pack& pack, Runtime& runtime, Job& job) {
   const Path path = RealPath(pack);
-  RequireNoStranger(pack);
+  RequireNoForeignShard(pack);
   const StagedOutput output({path, true, {.mode = S_IRUSR}, ShardIdsOf(pack)}, runtime, EarlierShards({path}, runtime));
   const pack::InterimSuffixes interim_suffixes = pack::Transcribe(pack, output, job);
   ReadBack(output, {.packs = {pack}}, runtime, job);
@@ -74,7 +74,7 @@ void Rewrite(const pack::Pack& pack, Runtime& runtime, Job& job) {
   output.Commit(interim_suffixes);
 }
 
-// Whether a replacement of it was cut short.
+// Whether an earlier replacement of the pack was interrupted.
 bool IsUnfinished(const pack::Pack& pack) {
   const auto has_interim_name = [&](const pack::Manifest::Shard& shard) {
     return LinkStatus(pack.name() + shard.suffix + pack::InterimSuffix(shard.header)).has_value();
@@ -95,7 +95,8 @@ RepairReport RepairPack(const std::string& source, const OpenOptions& options, R
   const std::vector<std::string> all = pack.Healed();
   for (const Damage& damage : found) {
     const bool is_in_base = std::ranges::count(all, damage.message) > std::ranges::count(own, damage.message);
-    (is_in_base ? report.remaining : report.mended).push_back(damage);
+    std::vector<Damage>& list = is_in_base ? report.remaining : report.mended;
+    list.push_back(damage);
   }
   if (!report.mended.empty() || (pack.header().version > 1 && IsUnfinished(pack))) Rewrite(pack, runtime, job);
   return report;

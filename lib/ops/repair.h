@@ -1,5 +1,7 @@
 #pragma once
 
+// Rewrites a damaged pack whose data can all be recovered.
+
 #include "open/place.h"
 #include "ops/verify.h"
 
@@ -7,7 +9,8 @@ namespace tensormount {
 
 struct RepairReport {
   std::vector<Damage> mended;
-  std::vector<Damage> remaining;  // If any of it is the pack's own, nothing has been changed.
+  // If any of this damage is in the pack itself, as opposed to a base, nothing has been changed.
+  std::vector<Damage> remaining;
 };
 
 // Replaces a local pack with a sound copy, if it is damaged and nothing in it is lost.

@@ -18,7 +18,11 @@ TensorStats Measure(std::span<const double> values, uint64_t first) {
       stats.max = std::max(stats.max, value);
       stats.zeros += value == 0 ? 1 : 0;
     } else {
-      ++(std::isnan(value) ? stats.nans : stats.infinities);
+      if (std::isnan(value)) {
+        ++stats.nans;
+      } else {
+        ++stats.infinities;
+      }
       if (!stats.first_nonfinite) stats.first_nonfinite = first + (&value - values.data());
     }
   }
@@ -48,7 +52,7 @@ void MergeRun(const TensorStats& run, TensorStats& whole) {
 
 auto Histogram(std::span<const double> values, double min, double max) {
   decltype(TensorStats::histogram) bins{};
-  const double half_range = max / 2 - min / 2;  // The whole of it may overflow.
+  const double half_range = max / 2 - min / 2;  // The full range could overflow a double.
   for (const double value : values) {
     if (!std::isfinite(value)) continue;
     const double place = half_range > 0 ? (value / 2 - min / 2) / half_range : 0.5;

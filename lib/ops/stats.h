@@ -1,5 +1,7 @@
 #pragma once
 
+// Statistics of tensors' values.
+
 #include <array>
 #include <cmath>
 #include <optional>
@@ -15,7 +17,7 @@ namespace tensormount {
 // The range, mean and spread are those of the finite values. A complex number counts as its two parts.
 struct TensorStats {
   const Tensor* tensor = nullptr;
-  std::string unchecked;  // Why it could not be decoded, if so.
+  std::string unchecked;  // Why the tensor could not be decoded. Empty if it could.
   uint64_t finite = 0;
   uint64_t zeros = 0;
   uint64_t nans = 0;
@@ -33,7 +35,7 @@ struct TensorStats {
   Shape FirstNonfiniteIndex() const;
 };
 
-// Of the tensors at `selection`. Histograms take a second pass.
+// Computes statistics for the tensors whose indices are in `selection`. Histograms take a second pass.
 std::vector<TensorStats> ComputeStats(const Model& model, std::span<const uint32_t> selection, bool with_histograms,
                                       Runtime& runtime, Job& job);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Selects a part of a tensor with NumPy's index syntax.
+
 #include "model/model.h"
 #include "source/runtime.h"
 
@@ -8,14 +10,14 @@ namespace tensormount {
 // A part of a decodable tensor, as NumPy's basic indexing chooses it.
 class TensorSlice {
  public:
-  // From NAME or NAME[0:4,-1,...]. Throws if that is no tensor's, or has no values.
+  // Parses NAME or NAME[0:4,-1,...]. Throws if there is no such tensor, or if its values cannot be decoded.
   static TensorSlice Parse(const Model& model, const std::string& text);
 
   const Tensor& tensor() const { return *tensor_; }
   const Shape& shape() const { return shape_; }
-  // Which of the tensor's elements the one at `index` is.
+  // The flat index in the tensor of the slice's element at `index`.
   uint64_t ElementAt(std::span<const uint64_t> index) const;
-  // As float32. Throws if it runs backwards.
+  // The slice as a float32 tensor. Throws if the slice has a negative step.
   Tensor AsTensor(Runtime& runtime) const;
 
  private:

@@ -37,7 +37,7 @@ class Findings {
     ForEachRange(sources, job_, [&](size_t index, Extent extent) { Read(sources, index, extent, kind); });
   }
 
-  // The same for files that all have a hash.
+  // Like ReadAll, but also checks each file against its SHA-256.
   void ReadAndHash(std::span<const SourcePtr> files, std::span<const Digest> hashes) {
     Sha256 hash;
     bool is_whole = true;
@@ -47,7 +47,8 @@ class Findings {
         for (const Bytes& piece : pieces.value_or(Pieces())) hash.Add(piece.span());
         if (extent.end() < files[index]->size()) return;
         const bool differs = std::exchange(hash, {}).Finish() != hashes[index];
-        if (std::exchange(is_whole, true) && differs) {
+        const bool was_whole = std::exchange(is_whole, true);
+        if (was_whole && differs) {
           Note(Error(kCorrupt, files[index]->name(), "it does not have its recorded SHA-256", "pack the model again"),
                index, &Touched::files);
         }
@@ -73,7 +74,7 @@ class Findings {
     (by_message_[runtime_.Explain(damage)].*kind).insert(index);
   }
 
-  // None if any of it is damaged.
+  // Returns nullopt, and records the damage, if any of the range is damaged.
   std::optional<Pieces> Read(std::span<const SourcePtr> sources, size_t index, Extent extent,
                              std::set<size_t> Touched::*kind) {
     bool is_damaged = false;
@@ -94,7 +95,7 @@ class Findings {
   std::map<std::string, Touched, decltype(&NaturalLess)> by_message_ GUARDED_BY(mutex_){NaturalLess};
 };
 
-// A file with several names is here once.
+// The distinct files of a folder. A file with several names appears once.
 struct CheckedFiles {
   explicit CheckedFiles(const FolderPtr& folder) {
     std::map<const Source*, size_t> positions;
@@ -128,7 +129,8 @@ std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model&
   std::set<const Source*> covered;
   for (const SourcePtr& file : files) covered.insert(file.get());
   std::vector<SourcePtr> sources = DataOf(model.tensors);
-  if (covered.empty()) return sources;  // Finding a checkpoint's backing would open every record, on one thread.
+  // With nothing covered, skip VisitBacking: for a checkpoint it would open every record, on one thread.
+  if (covered.empty()) return sources;
   const SourcePtr nothing = Zeros(0);
   for (SourcePtr& data : sources) {
     bool is_covered = true;
@@ -141,7 +143,7 @@ std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model&
 
 std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job,
                            std::span<const SourcePtr> sound_files) {
-  // A server's files have no checks, and a pack's cover every archive inside.
+  // A server's files have no checksums to verify. A pack's checksums also cover any archive inside the pack.
   const CheckedFiles files(provenance.storage == Provenance::Storage::kPack ? provenance.originals
                                                                             : model.other_members);
   std::vector<SourcePtr> covered = files.contents;
@@ -158,7 +160,7 @@ std::vector<Damage> Verify(const Model& model, const Provenance& provenance, con
   } else {
     findings.ReadAll(files.contents, &Findings::Touched::files);
   }
-  if (!findings.by_message().empty()) {  // Now it matters which tensors lie there.
+  if (!findings.by_message().empty()) {  // A file is damaged, so read all the tensors to find which are affected.
     job.total_bytes += model.tensor_bytes() - SizeOf(tensors);
     tensors = DataOf(model.tensors);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads a model's data, runs its checks and collects the damage.
+
 #include <string>
 #include <vector>
 
@@ -14,7 +16,7 @@ struct Damage {
   std::string message;
   std::vector<std::string> tensors;
   std::vector<std::string> files;  // Under files/.
-  bool is_repairable = false;      // Nothing is lost, and the pack that has it can be mended.
+  bool is_repairable = false;      // No data is lost, and `repair` can fix the damaged pack.
 };
 
 // Reads every tensor and original file and runs every other check, without the cache. Returns all the damage, not only
@@ -22,7 +24,7 @@ struct Damage {
 std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job,
                            std::span<const SourcePtr> sound_files = {});
 
-// The tensors' data, with nothing in place of those that are mere ranges of `files`, as most in a pack are.
+// The data of each tensor, with an empty source for each tensor that is only ranges of `files`, as most in a pack are.
 std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model& model);
 
 }  // namespace tensormount

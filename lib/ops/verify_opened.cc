@@ -76,7 +76,8 @@ VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
   for (Damage& damage : Verify(model, opened.provenance(), runtime, job, sound_files)) {
     result.damage.push_back(std::move(damage));
   }
-  result.without_checksum = CountWithoutChecksum(model, sound_files);  // A record shows that only once it is read.
+  // Count last: whether a checkpoint record has a checksum is known only once it has been read.
+  result.without_checksum = CountWithoutChecksum(model, sound_files);
   return result;
 }
 

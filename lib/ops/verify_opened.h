@@ -1,5 +1,7 @@
 #pragma once
 
+// Verifies one opened model, including the hashes that its downloader left.
+
 #include <exception>
 #include <string>
 #include <vector>
@@ -18,7 +20,7 @@ struct PublishedFile {
 
 struct VerifiedModel {
   std::string name;
-  bool has_only_files = false;  // A pack in which no one model opens.
+  bool has_only_files = false;  // The source is a pack in which no single model opens.
   size_t tensors = 0;
   uint64_t bytes = 0;
   size_t without_checksum = 0;
@@ -26,11 +28,11 @@ struct VerifiedModel {
   std::vector<PublishedFile> published;
   std::vector<Skipped> skipped;
   std::vector<Damage> damage;
-  std::exception_ptr failure_to_open;  // Its text is the one piece of `damage`.
+  std::exception_ptr failure_to_open;  // If set, its message is the only entry of `damage`.
 };
 
-// For a command that is about to copy a model's tensors. Throws unless each local file of it has the hash that its
-// downloader left, if any. A server's files are not checked, since the copy would fetch their bytes anew.
+// Call before copying a model's tensors. Throws if a local file of the model does not match the hash that its
+// downloader left. Remote files are not checked, since the copy would fetch their bytes again.
 void RequireSoundDownload(const Opened& opened, const Runtime& runtime, Job& job);
 
 // Checks one model's files against their published hashes, and then runs Verify.

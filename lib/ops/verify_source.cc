@@ -45,7 +45,8 @@ class FolderVerifier {
     for (const FolderEntry& entry : entries_) {
       if (entry.is_folder && !IsBlobFolder(entry.name) && !IsInDataFolder(entry.name)) VerifyModelsIn(entry.name);
     }
-    if (result_.models.empty()) {  // It says why there is none, or finds one that did not look so.
+    if (result_.models.empty()) {
+      // OpenModel either explains why there is no model, or finds one that the scan missed.
       const OpenedPtr opened = OpenModel(Place{root_}, options_, runtime_);
       result_.models.push_back(VerifyOpened(*opened, runtime_, job_));
       for (const ModelFile& file : opened->provenance().files) covered_.insert(file.name);
@@ -84,7 +85,7 @@ class FolderVerifier {
     } else {
       VerifyOrbaxStep(*folder);
     }
-    // The damaged ones come last, since a model may turn out to cover them.
+    // Take damaged files last, since they may turn out to belong to a model that has been verified by then.
     for (const auto state : {Candidate::State::kRecognised, Candidate::State::kForbidden, Candidate::State::kDamaged}) {
       for (const Candidate& candidate : scan.files) {
         if (candidate.state == state) VerifyModel({folder, candidate.name}, candidate);
@@ -98,7 +99,8 @@ class FolderVerifier {
     }
   }
 
-  // Its items are verified as their folders are reached, but only the step records what was saved.
+  // An Orbax step's items are verified when their folders are reached, but only the step records which items must
+  // exist.
   void VerifyOrbaxStep(const Folder& folder) try {
     orbax::RequireWholeStep(folder);
     orbax::RequireNoLostStep(folder);
@@ -126,7 +128,7 @@ class FolderVerifier {
     const FolderPtr& folder = place.folder;
     if (IsCovered(*folder, place.file)) return;
     covered_.insert(folder->Describe(place.file));
-    // Equal chunks of two models must each be read.
+    // Use a separate cache, so that a chunk which two models have in common is read from each.
     const RuntimePtr own = runtime_.StartIsolated(true);
     OpenedPtr opened;
     try {
@@ -140,7 +142,8 @@ class FolderVerifier {
       RequireWholeSet(*folder, place.file);
     } catch (const Error& failure) {
       failure.RethrowUnless(kFaultOfFile);
-      if (candidate.may_be_other_data && failure.Is({kUnsupported, kSeveralModels})) {  // It is something else.
+      if (candidate.may_be_other_data && failure.Is({kUnsupported, kSeveralModels})) {
+        // The file is not a model after all.
         covered_.erase(folder->Describe(place.file));
         return;
       }
@@ -153,13 +156,12 @@ class FolderVerifier {
       covered_.insert(file.name);
       identities.push_back(file.stored->identity());
     }
-    // Revisions share the files that they have in common.
+    // Revisions of a Hub repository share files, so verify each set of files only once.
     if (!verified_.insert(identities).second) return;
     VerifiedModel& model = result_.models.emplace_back(VerifyOpened(*opened, *own, job_));
     if (!NextPartOfCheckpoint(place.file)) return;
-    std::erase_if(model.skipped, [](const Skipped& one) {
-      return one.scope == Skipped::Scope::kOtherRanks;
-    });  // They have their turn.
+    // The other ranks' files are verified separately.
+    std::erase_if(model.skipped, [](const Skipped& one) { return one.scope == Skipped::Scope::kOtherRanks; });
   }
 
   void NoteFailure(const std::string& name, const Error& failure) {
@@ -188,7 +190,8 @@ class FolderVerifier {
     }
   }
 
-  // Such as a download's config.json. It counts as the first model's.
+  // Checks a file outside any model that has a published hash, such as config.json. It is reported with the first
+  // model.
   void CheckOtherFile(PublishedFile one) {
     VerifiedModel& model = result_.models.front();
     job_.total_bytes += one.file.size;
@@ -206,22 +209,23 @@ class FolderVerifier {
   const OpenOptions& options_;
   Runtime& runtime_;
   Job& job_;
-  const uint64_t depth_;  // In archives.
+  const uint64_t depth_;  // How many archives enclose `root_`.
   std::vector<FolderEntry> entries_;
   std::map<Path, Checkpoint> checkpoints_;  // By their folders.
-  std::set<std::string> covered_;           // As messages call them.
+  std::set<std::string> covered_;           // The display names of the files handled so far.
   std::set<std::vector<Key>> verified_;
   Verification result_;
 };
 
-// Every model in it, as in a folder; and then the checks of the archive itself, which count as the first one's.
+// Verifies every model in the archive, as for a folder. Then runs the archive's own checks, which are reported with the
+// first model.
 Verification VerifyArchive(const Place& place, const FolderPtr& archive, const OpenOptions& options, Runtime& runtime,
                            Job& job, uint64_t depth) {
   RequireAtMost(depth, kDeepestArchive, "archives within each other", archive->Describe(""));
   try {
     FindModelFolder(archive, runtime);
   } catch (const Error& failure) {
-    failure.RethrowUnless(kSeveralModels);  // Only an archive with no model fails.
+    failure.RethrowUnless(kSeveralModels);  // An archive may hold several models, but must hold at least one.
   }
   Verification result = FolderVerifier(archive, options, runtime, job, depth).Run();
   const std::vector<ModelFile> files = {ModelFile::Of(place.folder->Open(place.file))};

@@ -1,5 +1,7 @@
 #pragma once
 
+// Verifies everything that a SOURCE names: one model, or all those in a folder or archive.
+
 #include <string>
 #include <vector>
 
@@ -10,7 +12,8 @@ namespace tensormount {
 
 struct Verification {
   std::vector<VerifiedModel> models;
-  std::vector<std::string> other_files;  // In the folder, but no part of a model that we read, and so not checked.
+  // Files in the folder that belong to no recognised model, and so were not checked.
+  std::vector<std::string> other_files;
 };
 
 // Verifies the model at `place`, or if that is a folder every model under it. Throws if the only one does not open.
