@@ -17,7 +17,7 @@ void BlockSource::DecodeSoon(const Block& block) const {
       runtime_->cache.Prefetch(KeyOf(block, options), PolicyFor(options), stop,
                                [&] { return DecodeUnlessDamaged(block, options, true); });
     } catch (const std::exception&) {
-      // Nobody has asked for this block yet.
+      // Nobody has asked for this block yet. Its reader will get the error.
     }
   });
 }
@@ -43,7 +43,7 @@ void BlockSource::ReadPieces(Extent extent, Pieces& out, const ReadOptions& opti
   if (policy_ == CachePolicy::kAlways && !options.bypass_cache) {
     Prefetch(extent.Overlap({first.extent.end(), runtime_->lookahead()}));
   }
-  // Block by block through Read, so that damage and cancellation are met at each.
+  // Call Read for each block, so that damage and cancellation are handled per block.
   VisitBlocks(extent,
               [&](const BlockSource&, const Block& block) { Read(extent.Overlap(block.extent), out, options); });
 }

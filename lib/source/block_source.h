@@ -1,5 +1,7 @@
 #pragma once
 
+// The base class of sources that decode and cache their bytes in blocks.
+
 #include <exception>
 #include <map>
 
@@ -8,14 +10,14 @@
 
 namespace tensormount {
 
-// A source whose bytes cost something to get, and so are made a block at a time and kept in the block cache.
+// A source whose bytes are expensive to produce, so they are decoded a block at a time and kept in the block cache.
 class BlockSource : public Source {
  public:
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const final;
 
-  // Decodes `block` in the background. A failure is left for the reader to meet.
+  // Decodes `block` in the background. A failure is ignored here, and reported when the block is read.
   void DecodeSoon(const Block& block) const;
-  // Everything that decides the bytes of `block`.
+  // The cache key of `block`. It must cover everything that determines the block's bytes.
   virtual Key KeyOf(const Block& block, const ReadOptions& options) const;
 
  protected:
@@ -24,13 +26,13 @@ class BlockSource : public Source {
 
   // The block that holds byte `offset`. Must be quick.
   virtual Block BlockAt(uint64_t offset) const = 0;
-  // All of the block, checked. kCorrupt is final: the block is not tried again.
+  // Returns the whole block, checked. If it throws kCorrupt, the error is remembered and the block is not tried again.
   virtual Bytes Decode(const Block& block, const ReadOptions& options) const = 0;
 
-  // The same for a block that is wanted ahead of a sequential reader, so that the next will be wanted too.
+  // The same for read-ahead. The next block will be wanted too, so an override may decode both together.
   virtual Bytes DecodeAhead(const Block& block, const ReadOptions& options) const { return Decode(block, options); }
 
-  // From the cache. A read of several blocks comes back to it for each.
+  // Reads through the cache. A read that spans several blocks calls this again for each block.
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override;
 
   CachePolicy PolicyFor(const ReadOptions& options) const;
@@ -43,7 +45,7 @@ class BlockSource : public Source {
   const CachePolicy policy_;
   const RuntimePtr runtime_;
   mutable Mutex mutex_;
-  // By block. The kernel retries a failed read page by page.
+  // Remembered failures, by block number. The kernel retries a failed read page by page, and each would decode again.
   mutable std::map<uint64_t, std::exception_ptr> damage_ GUARDED_BY(mutex_);
 };
 

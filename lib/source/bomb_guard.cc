@@ -43,7 +43,8 @@ void RefuseBomb(const Source& file, std::string_view what) {
 void BombGuard::Check(const Decoder& decoder, uint64_t size) {
   if (!IsBombLike(size, decoder.input_offset())) return;
   if (!claimed_) claimed_ = AskClaim();
-  // Deflate cannot reach more. Small zstd frames can, and cost only time; a long one would fill the temporary folder.
+  // Deflate cannot exceed kBestDeflateRatio. zstd can, which is allowed for small frames since they cost only time. One
+  // long frame would have to be kept in the scratch file, and could fill the temporary directory.
   const bool is_believable = *claimed_ <= kAlwaysBelievable || *claimed_ / kBestDeflateRatio <= stream_.input->size() ||
                              (stream_.codec == Codec::kZstd && decoder.resumption() == Decoder::Resumption::kNothing);
   if (!is_believable || size > *claimed_ + kUnclaimedTail) RefuseBomb(*stream_.input, stream_.what);

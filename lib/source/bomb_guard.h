@@ -1,5 +1,7 @@
 #pragma once
 
+// Protection against decompression bombs.
+
 #include <functional>
 #include <optional>
 
@@ -7,22 +9,24 @@
 
 namespace tensormount {
 
-// Large, and denser than any real weights. Only a model of zeros and a decompression bomb are.
+// Whether data is large and compresses better than any real weights do, as only zeros or a decompression bomb would.
 inline bool IsBombLike(uint64_t size, uint64_t stored_size) { return size > 128 * kMiB && size / 100 > stored_size; }
 
 // `what` names the part of `file` that expands.
 [[noreturn]] void RefuseBomb(const Source& file, std::string_view what);
 
-// How many bytes a stream's own header accounts for. It is given the stream's start and then zeros, and may throw.
+// Returns the uncompressed size that a stream's own header declares. Its argument is the start of the decompressed
+// stream, padded with zeros. It may throw.
 using Claim = std::function<uint64_t(const SourcePtr& padded_start)>;
 
-// Watches a pass over a stream of unknown size. Once the stream is bomb-like, it may go only as far as it claims to.
+// Watches the decompression of a stream of unknown size. Once the stream looks like a bomb, it may grow only to the
+// size that its header declares.
 class BombGuard {
  public:
-  // Without a `claim`, it may not become bomb-like at all.
+  // Without a `claim`, any stream that looks like a bomb is refused.
   BombGuard(const Compressed& stream, const Claim& claim) : stream_(stream), claim_(claim) {}
 
-  // Throws if `decoder`, having made `size` bytes, should not go on.
+  // Throws if `decoder`, which has produced `size` bytes so far, should be stopped.
   void Check(const Decoder& decoder, uint64_t size);
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// A source over memory that the caller owns.
+
 #include "source/source.h"
 
 namespace tensormount {

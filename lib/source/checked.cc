@@ -11,8 +11,8 @@
 namespace tensormount {
 namespace {
 
-// Bytes that one checksum covers whole. The first read streams them all. Every read is then of whole cells, which must
-// match their fingerprints.
+// Data that has a single checksum over all of it. The first read streams everything, checks it, and takes a fast hash
+// (a Fingerprint) of each 64 KiB cell. Later reads fetch whole cells and compare them with those hashes.
 class CheckedWhole : public Filter<> {
  public:
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const final { input().VisitBlocks(extent, visit); }
@@ -42,7 +42,8 @@ class CheckedWhole : public Filter<> {
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const final {
     bool has_just_passed = false;
     const std::vector<Fingerprint>& fingerprints = Fingerprints(options.Strict(), has_just_passed);
-    if (input().integrity() != Integrity::kNone) return input().Read(extent, out, options);  // It cannot rot unseen.
+    // An input that has its own checks needs no fingerprints to detect later damage.
+    if (input().integrity() != Integrity::kNone) return input().Read(extent, out, options);
 
     const uint64_t start = extent.offset / kCellSize * kCellSize;
     const Bytes cells =
@@ -114,7 +115,7 @@ class Crc32Source final : public CheckedWhole {
               kFetchAgain);
 }
 
-// A chunk too large to hold.
+// A chunk that is too large to hold in memory as one block.
 class LargeChunk final : public CheckedWhole {
  public:
   LargeChunk(const HashedChunk& chunk, size_t index, std::string what, Runtime& runtime)
@@ -138,7 +139,7 @@ class LargeChunk final : public CheckedWhole {
 
 class Sha256Source final : public BlockSource {
  public:
-  // Where a chunk starts, in bytes and in blocks. One more follows the last chunk.
+  // Where a chunk starts, in bytes and in blocks. The list has an extra entry for the end of the last chunk.
   struct Start {
     uint64_t offset = 0;
     uint64_t block = 0;
@@ -197,7 +198,7 @@ class Sha256Source final : public BlockSource {
     return bytes;
   }
 
-  // Together with the next chunk, unless another thread has taken that on.
+  // Hashes this chunk together with the next, which is faster, unless the next is cached or already being decoded.
   Bytes DecodeAhead(const Block& block, const ReadOptions& options) const override {
     const size_t index = ChunkAt(block.extent.offset);
     if (!CanHashTwoAtOnce() || index + 1 == chunks_.size() || large_chunks_.contains(index) ||
@@ -216,7 +217,7 @@ class Sha256Source final : public BlockSource {
       runtime().cache.Prefetch(KeyOf(BlockAt(block.extent.end()), options), PolicyFor(options), options.stop,
                                decode_both);
     } catch (const Error& failure) {
-      failure.RethrowUnless(kDamage);  // That is for the next chunk's reader to meet.
+      failure.RethrowUnless(kDamage);  // Damage in the next chunk is reported when that chunk is read.
     }
     return own ? *std::move(own) : Decode(block, options);
   }

@@ -1,16 +1,18 @@
 #pragma once
 
+// Sources that serve no byte before the checksum covering it has passed.
+
 #include <string>
 #include <vector>
 
 #include "source/runtime.h"
 #include "source/source.h"
 
-// Sources that serve no byte before the check covering it has passed. With verify=off they check nothing, and are
-// other sources as far as the cache is concerned.
+// With verify=off, these functions return sources that check nothing. Those have different identities, so unchecked
+// bytes in the cache are never served as checked ones.
 namespace tensormount {
 
-// The first read streams all of `input`, and the result is a PassedCheck. `what` names it in an error.
+// The first read streams all of `input`, and a PassedCheck remembers the result. `what` names the data in an error.
 SourcePtr CheckCrc32(SourcePtr input, uint32_t crc, std::string what, Runtime& runtime);
 SourcePtr CheckCrc32c(SourcePtr input, uint32_t crc, std::string what, Runtime& runtime);
 
@@ -20,7 +22,8 @@ struct HashedChunk {
   Digest sha256;
 };
 
-// The chunks joined, each checked when first read. Their blocks are cached by content. `what` names the whole.
+// Concatenates the chunks, checking each when it is first read. Blocks are cached by content hash. `what` names the
+// whole in an error.
 SourcePtr CheckSha256(std::vector<HashedChunk> chunks, std::string what, Runtime& runtime);
 
 }  // namespace tensormount

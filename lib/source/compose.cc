@@ -129,7 +129,8 @@ class ConcatSource final : public Source {
   }
   void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const override {
     ForEachPart({offset, into.size()}, [&](const Source& part, Extent within) {
-      part.ReadInto(within.offset, std::exchange(into, into.subspan(within.size)).first(within.size), options);
+      part.ReadInto(within.offset, into.first(within.size), options);
+      into = into.subspan(within.size);
     });
   }
 
@@ -150,7 +151,7 @@ class ComparedSource final : public Filter<> {
   ComparedSource(const SourcePtr& input, std::vector<SourcePtr> copies, std::function<Error(const Source&)> mismatch)
       : Filter(input, input->size()), copies_(std::move(copies)), mismatch_(std::move(mismatch)) {}
 
-  // What was cached from the input alone must not pass for compared.
+  // Differs from the input's identity, so that blocks cached from the input alone do not count as compared.
   Key identity() const override {
     KeyBuilder key;
     key.Add("compared").Add(input().identity());

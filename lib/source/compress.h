@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes a source as a gzip, zlib, deflate or zstd stream.
+
 #include "source/decoder.h"
 #include "source/stream.h"
 

@@ -20,12 +20,13 @@ std::string_view Cursor::MoveWindowAndTake(uint64_t size, std::string_view what)
   const uint64_t stride = wanted.offset >= window_start_ && wanted.offset <= window_start_ + window_.size()
                               ? std::clamp(2 * window_.size(), 4 * kKiB, kMiB)
                               : 4 * kKiB;
-  if (stride == kMiB) source_->Prefetch({wanted.offset, 3 * kMiB});  // A long header: fewer round trips.
+  // The header is long, so read ahead to save round trips.
+  if (stride == kMiB) source_->Prefetch({wanted.offset, 3 * kMiB});
   try {
     window_ = source_->Read({wanted.offset, std::max(size, std::min(stride, source_->size() - wanted.offset))});
   } catch (const Error& failure) {
     failure.RethrowUnless(kDamage);
-    window_ = source_->Read(wanted);  // The damage may lie beyond the header.
+    window_ = source_->Read(wanted);  // The damage may lie beyond the header, so retry with only the bytes needed.
   }
   window_start_ = wanted.offset;
   return window_.text().substr(0, size);

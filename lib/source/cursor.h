@@ -1,5 +1,7 @@
 #pragma once
 
+// Bounds-checked parsing of untrusted bytes.
+
 #include <string>
 #include <string_view>
 
@@ -34,7 +36,7 @@ class Cursor {
     return Load<T>(Take(sizeof(T), what).data(), order_);
   }
 
-  // Refuses at once a count of records that the rest of the file could not hold.
+  // Throws if the rest of the file is too short for `count` records of at least `least_size` bytes each.
   void RequireRoom(uint64_t count, uint64_t least_size, std::string_view what) const;
 
   [[noreturn]] void Fail(std::string_view cause, std::string_view remedy = kExportAgain) const {

@@ -11,8 +11,8 @@
 namespace tensormount {
 namespace {
 
-// ISA-L keeps everything, window included, in one plain struct. A copy of that is a seek point, at any byte. How much
-// input it has swallowed by then depends on how that was fed, so the two belong together.
+// ISA-L keeps all its state, including the window, in one plain struct, so a copy is a seek point at any output byte.
+// How much input it has consumed by then depends on how the input was fed, so the offset is saved with the state.
 struct SeekPoint {
   uint64_t input_offset;
   inflate_state state;
@@ -72,7 +72,7 @@ class Inflater final : public Decoder {
     } else if (result != ISAL_DECOMP_OK) {
       FailDamaged("it is not valid deflate data");
     }
-    Consume(in.size() - state_.avail_in);  // After an error, that count is nonsense.
+    Consume(in.size() - state_.avail_in);  // Only after the checks: avail_in is meaningless after an error.
     if (in.empty() && state_.avail_out == room && state_.block_state != ISAL_BLOCK_FINISH) FailTruncated();
   }
 
@@ -96,7 +96,7 @@ class ZstdDecoder final : public Decoder {
       ZSTD_inBuffer from{in.data(), in.size(), 0};
       in_frame_ = Require(ZSTD_decompressStream(context_.get(), &to, &from)) != 0;
       Consume(from.pos);
-      // Even with `out` full it goes on while input is taken, so a frame that ends exactly here is seen to end.
+      // Continue while input is consumed, even if `out` is full, so that a frame end exactly here is noticed.
       if (!in_frame_ || from.pos > 0 || to.pos > before) continue;
       if (to.pos == to.size) break;
       FailTruncated();

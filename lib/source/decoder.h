@@ -1,5 +1,7 @@
 #pragma once
 
+// Streaming decompression of gzip, zlib, deflate and zstd.
+
 #include <memory>
 #include <string>
 
@@ -21,7 +23,7 @@ struct Compressed {
 // Decompresses front to back, for one thread. Wrong bytes are kCorrupt, and a stream cut short is kMalformed.
 class Decoder {
  public:
-  // What another decoder needs, beside input_offset(), to go on from where this one is.
+  // What a new decoder needs, besides input_offset(), to resume from this decoder's position.
   enum class Resumption : uint64_t { kNothing, kState, kImpossible };
 
   // `state` is from State(), or empty where none is needed. Without `verify`, checksums in the stream are ignored.
@@ -32,7 +34,7 @@ class Decoder {
 
   virtual ~Decoder() = default;
 
-  // Returns how much of `out` it filled: 0 at the end. zstd stops early where a frame ends, after 1 MiB or more.
+  // Returns the number of bytes written, or 0 at the end. For zstd it stops at the first frame end after 1 MiB.
   virtual size_t Decode(MutableByteSpan out) = 0;
   virtual Resumption resumption() const = 0;
   virtual Bytes State() const { return {}; }
@@ -42,7 +44,7 @@ class Decoder {
   Decoder(Compressed stream, uint64_t input_offset, ReadOptions options)
       : stream_(std::move(stream)), options_(std::move(options)), offset_(input_offset) {}
 
-  // The input that comes next: `at_least` bytes of it, unless it ends first.
+  // The next unconsumed input: `at_least` bytes or more, unless the input ends first.
   ByteSpan Input(size_t at_least = 1);
   void Consume(size_t size);
   Codec codec() const { return stream_.codec; }
@@ -55,7 +57,7 @@ class Decoder {
   ReadOptions options_;
   uint64_t offset_;
   Bytes pending_;
-  uint64_t read_size_ = 4 * kKiB;  // Grows, so that a look at the start reads little.
+  uint64_t read_size_ = 4 * kKiB;  // Starts small and grows, so that peeking at the start reads little.
 };
 
 // Up to `size` bytes from the start, unchecked: enough to tell what is inside without a pass over all of it.

@@ -38,13 +38,13 @@ class Seeker {
     });
   }
 
-  // `claim` is for a stream whose size is not expected.
+  // `claim` guards against decompression bombs, and is used only if there is no expected size.
   const Index& index(const ReadOptions& options, const Claim& claim = nullptr) const {
     return first_pass_.Marks(
         runtime_->cache, options, [&] { return identity(); }, [&] { return FirstPass(options, claim); });
   }
 
-  // Holds the hash, so blocks that a failed pass left in the cache can never be asked for.
+  // The key includes the block's hash, so blocks that a failed first pass left in the cache are never served.
   Key BlockKey(uint64_t number, const Mark& mark) const { return MakeKey("block", identity(), number, mark.hash); }
 
   Bytes Decode(uint64_t number, const ReadOptions& options) const {
@@ -76,7 +76,8 @@ class Seeker {
       const size_t count = decoder->Decode(buffer.span());
       if (count == 0) break;
       const Bytes block = std::move(buffer).ShareFirst(count);
-      mark.extent = {std::exchange(size, size + count), count};
+      mark.extent = {size, count};
+      size += count;
       if (expected_ && size > expected_->size) Fail("is longer than its recorded size");
       if (!expected_) guard.Check(*decoder, size);
       if (expected_) crc = Crc32(block.span(), crc);
@@ -91,7 +92,7 @@ class Seeker {
     return index;
   }
 
-  // Keeps what reaching this block again takes: its seek point, or the block itself if it can have none.
+  // Saves what is needed to read this block again: its seek point, or the block itself if decoding cannot resume there.
   void Keep(uint64_t number, const Mark& mark, const Bytes& state, const Bytes& block,
             const ReadOptions& options) const {
     if (mark.resumption == Resumption::kImpossible) runtime_->scratch.Put(StateKey(number), block.span());
@@ -122,14 +123,17 @@ class Seeker {
     return Decoder::Open(stream_, marks[number].input_offset, state->span(), runtime_->verify, options);
   }
 
-  // Decodes from the last place that allows it, through `wanted`, and on to the end of its zstd frame. It keeps what
-  // it passes, so no stretch is crossed twice.
+  // Decodes from the nearest earlier seek point through block `wanted`, and on to the end of its zstd frame. It saves
+  // every seek point or block on the way, so that no range is decoded twice.
   Bytes CatchUp(const Index& marks, uint64_t wanted, const ReadOptions& options) const {
     const std::lock_guard one_at_a_time(catching_up_);
     if (std::optional<Bytes> kept = Kept(marks, wanted)) return *std::move(kept);
     uint64_t number = wanted;
-    std::unique_ptr<Decoder> decoder;
-    while (!(decoder = ResumeAt(marks, number, options))) --number;
+    std::unique_ptr<Decoder> decoder = ResumeAt(marks, number, options);
+    while (!decoder) {
+      --number;
+      decoder = ResumeAt(marks, number, options);
+    }
     Bytes result;
     for (; number <= wanted || (number < marks.size() && marks[number].resumption == Resumption::kImpossible);
          ++number) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Sources that give random access to compressed streams.
+
 #include <optional>
 
 #include "source/bomb_guard.h"
@@ -8,11 +10,11 @@
 
 namespace tensormount {
 
-// Random access to a compressed stream. One pass over all of it checks it and finds where decoding can resume; the
-// cache remembers the result. That pass happens here, since only it can tell the size.
+// Random access to a compressed stream. A first pass over the whole stream checks it and finds the seek points, and the
+// cache remembers the result. This call runs that pass, since there is no other way to learn the size.
 SourcePtr Decompress(const Compressed& stream, Runtime& runtime, const Claim& claim = nullptr);
 
-// The same for raw deflate whose size and CRC-32 are recorded elsewhere, so the pass waits for the first read.
+// The same for raw deflate whose size and CRC-32 are recorded elsewhere, so the pass is deferred to the first read.
 SourcePtr Inflate(SourcePtr input, uint64_t size, std::optional<uint32_t> crc, std::string what, Runtime& runtime);
 
 }  // namespace tensormount

@@ -1,11 +1,13 @@
 #pragma once
 
+// The Folder implementation for local directories.
+
 #include "source/folder.h"
 #include "source/runtime.h"
 
 namespace tensormount {
 
-// What LocalFolder gives. A subclass can keep its files somewhere else than their paths say.
+// The Folder that LocalFolder returns. A subclass can keep its files elsewhere than their paths say.
 class DiskFolder : public Folder {
  public:
   DiskFolder(const Path& path, Runtime& runtime);
@@ -16,7 +18,7 @@ class DiskFolder : public Folder {
  protected:
   // With every symlink followed.
   virtual Path Canonical(const Path& path) const;
-  // What to give the system in the place of `path`, for a call that follows symlinks.
+  // The real path to use for `path` in a system call that follows symlinks.
   virtual Path OnDisk(const Path& path) const { return path; }
 
   std::optional<FolderEntry> FindEntry(const std::string& name) const override;
@@ -32,7 +34,7 @@ class DiskFolder : public Folder {
   void LimitToWayThere(const Path& link, Attributes& attributes) const;
 
   std::string as_typed_;
-  Path absolute_;  // The daemon leaves its working folder.
+  Path absolute_;  // Absolute, because the daemon changes its working directory.
   RuntimePtr runtime_;
 };
 

@@ -11,7 +11,7 @@
 namespace tensormount {
 namespace {
 
-// The filesystems whose change times this kernel stamps, and nobody can set. An image or a FUSE server makes them up.
+// Filesystems whose ctime is set by this kernel and cannot be forged. An image or a FUSE server can report any ctime.
 bool IsStampedLocally(uint32_t type) {
   constexpr std::array<uint32_t, 7> kTypes = {EXT4_SUPER_MAGIC,   XFS_SUPER_MAGIC,        BTRFS_SUPER_MAGIC,
                                               F2FS_SUPER_MAGIC,   OVERLAYFS_SUPER_MAGIC,
@@ -32,8 +32,10 @@ std::optional<uint64_t> UniqueMountId(const File& file) {
 }  // namespace
 
 ReadLease::ReadLease(const File& file) : file_(file) {
-  if (IsNetworkFilesystem(file.FilesystemType())) return;  // There, a refusal means nothing.
-  fcntl(file.descriptor(), F_SETSIG, SIGURG);  // A writer who comes meanwhile would otherwise kill us with SIGIO.
+  // On a network filesystem, a refused lease does not imply a writer.
+  if (IsNetworkFilesystem(file.FilesystemType())) return;
+  // A writer breaks the lease by a signal. The default, SIGIO, would kill this process, whereas SIGURG is ignored.
+  fcntl(file.descriptor(), F_SETSIG, SIGURG);
   if (fcntl(file.descriptor(), F_SETLEASE, F_RDLCK) == 0) {
     at_first_ = Writers::kNone;
   } else if (errno == EAGAIN) {
@@ -51,11 +53,11 @@ ReadLease::Writers ReadLease::writers() const {
 
 Key IdentityOf(const File& file, const struct stat& status, const Path& path) {
   const uint32_t type = file.FilesystemType();
-  // In memory, a write through a mapping may change no time at all.
+  // On tmpfs, a write through a mapping may change no timestamp.
   if (type == TMPFS_MAGIC || ReadLease(file).writers() == ReadLease::Writers::kSome) return UniqueKey();
   const Key inode = MakeKey("file", status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
                             status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-  // Whole seconds are what reproducible images have, whatever their filesystem.
+  // A ctime in whole seconds suggests a reproducible image with fixed times, whatever its filesystem.
   if ((IsStampedLocally(type) || IsNetworkFilesystem(type)) && status.st_ctim.tv_nsec != 0) return inode;
   const std::optional<uint64_t> mount = UniqueMountId(file);
   if (!mount || BootId().empty()) return UniqueKey();
@@ -64,8 +66,9 @@ Key IdentityOf(const File& file, const struct stat& status, const Path& path) {
 
 bool MayChangeUnseen(const File& file) {
   const uint32_t type = file.FilesystemType();
-  if (IsNetworkFilesystem(type)) return false;  // Asking for the times first sends what has been written.
-  // In memory, even a mapping made later changes no time. An overlay does not count mappings among its writers.
+  // A network filesystem flushes pending writes before it reports a file's times.
+  if (IsNetworkFilesystem(type)) return false;
+  // On tmpfs, even a mapping made later changes no timestamp. overlayfs does not count mappings as writers.
   return type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC || ReadLease(file).writers() != ReadLease::Writers::kNone;
 }
 

@@ -1,13 +1,14 @@
 #pragma once
 
+// Decides how far a local file's inode and times can be trusted to identify its contents.
+
 #include "base/file.h"
 #include "cache/key.h"
 
-// How far a local file's inode and times can be trusted to stand for its bytes.
 namespace tensormount {
 
-// While it is held, whoever opens the file for writing has to wait. The kernel grants one only to the file's owner, and
-// only while nobody has it open or mapped for writing.
+// A read lease (see fcntl(2)). While it is held, any process that opens the file for writing has to wait. The kernel
+// grants a lease only to the file's owner, and only while nobody has the file open or mapped for writing.
 class ReadLease {
  public:
   enum class Writers { kNone, kSome, kUnknown };
@@ -18,7 +19,7 @@ class ReadLease {
   ReadLease(const ReadLease&) = delete;
   ReadLease& operator=(const ReadLease&) = delete;
 
-  // Those who had the file already, or are waiting for it.
+  // Whether any process had the file open for writing already, or is now waiting to open it.
   Writers writers() const;
 
  private:
@@ -26,10 +27,11 @@ class ReadLease {
   Writers at_first_ = Writers::kUnknown;
 };
 
-// Equal only for equal bytes. It lasts across mounts and boots only where the filesystem's times can bear that.
+// A key that is equal only for equal bytes. It stays the same across mounts and reboots only on filesystems whose
+// timestamps can be trusted.
 Key IdentityOf(const File& file, const struct stat& status, const Path& path);
 
-// Whether somebody may write to it through a mapping, which need not change its times.
+// Whether another process could write to the file through a mapping, which need not change its times.
 bool MayChangeUnseen(const File& file);
 
 }  // namespace tensormount

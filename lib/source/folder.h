@@ -1,5 +1,7 @@
 #pragma once
 
+// The interface to a set of files, whether local, remote, or in an archive or pack.
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,7 +11,7 @@
 
 namespace tensormount {
 
-// To one server. Its distance, and its limit for each, matter more than our cores.
+// The limit on connections to one server. Latency and per-connection bandwidth matter more here than the core count.
 inline constexpr unsigned kMostConnections = 40;
 
 struct FolderEntry {
@@ -23,9 +25,9 @@ struct FolderEntry {
   std::optional<FileId> id;  // Equal for two names of one file, on this machine or in one pack.
   bool is_special = false;   // A pipe, socket or device.
   std::optional<Stamp> stamp;
-  std::optional<Digest> sha256;  // Where it is recorded.
+  std::optional<Digest> sha256;  // Set only if a listing or manifest records it.
   std::string disk_path;         // Absolute. Empty for a file in a pack, in an archive or on a server.
-  std::string commit;            // Of a file on the Hub.
+  std::string commit;            // Set only for a file on the Hub.
 };
 
 // Where a model's files are found. Names are relative and may lead into subfolders, never out. Thread-safe.
@@ -41,7 +43,7 @@ class Folder : public std::enable_shared_from_this<Folder> {
   // Whether looking at a file costs a request.
   virtual bool is_remote() const { return false; }
 
-  // How many of its files to look at side by side, given the threads that there are to compute with.
+  // How many files to examine in parallel, given the number of compute threads.
   unsigned Concurrency(unsigned threads) const { return is_remote() ? kMostConnections : threads; }
 
   // None if there is no such entry. Throws if `name` would lead outside.
@@ -50,11 +52,12 @@ class Folder : public std::enable_shared_from_this<Folder> {
   SourcePtr Open(const std::string& name) const;
   std::shared_ptr<const Folder> Subfolder(const std::string& name) const;
 
-  // Plain HTTP cannot, and a folder may let its files be read but not listed.
+  // False for plain HTTP, and for a folder whose files may be read but not listed.
   bool CanList() const;
   // The regular files directly inside, in natural order.
   std::vector<FolderEntry> Files() const;
-  // Everything at any depth, named by its path, in byte order. It leaves out, unvisited, what `wanted` turns down.
+  // All entries at any depth, named by their paths, in byte order. An entry that `wanted` rejects is left out, and is
+  // not descended into.
   std::vector<FolderEntry> Walk(const std::function<bool(const FolderEntry&)>& wanted = nullptr) const;
 
  protected:

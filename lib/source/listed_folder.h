@@ -1,5 +1,7 @@
 #pragma once
 
+// An in-memory Folder built from a list of paths.
+
 #include <functional>
 #include <map>
 
@@ -15,13 +17,13 @@ class ListedFolder final : public Folder {
   ListedFolder(const ListedFolder&) = delete;
   ListedFolder& operator=(const ListedFolder&) = delete;
 
-  // These refuse a path that no directory could hold: unsafe, too long or deep, taken, or below a file.
+  // These return false for a path that no directory could hold: unsafe, too long or deep, taken, or below a file.
   bool AddFile(const std::string& path, uint64_t size, std::function<SourcePtr()> open);
   bool AddFolder(const std::string& path);
-  // The same with all that `entry` says but its attributes. Its name is a path, or for a folder may be empty.
+  // The same, keeping every field of `entry` except its attributes. `entry.name` is a path, or empty for the root.
   bool Add(const FolderEntry& entry, std::function<SourcePtr()> open = nullptr);
 
-  // At any depth, with those that a file's path only implies.
+  // The number of folders at any depth, including those only implied by a file's path.
   size_t folder_count() const { return folder_count_; }
 
   std::string Describe(const std::string& name) const override { return JoinPath(container_, name); }

@@ -16,9 +16,10 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t kPage = 4 * kKiB;
 
-// AMD processors copy at a fifth of their speed when the target lies a few bytes after the start of the copy within a
-// page, as an aligned buffer does for a range that starts at the very end of one.
-uint64_t LeadFor(Extent extent) {
+// The padding to put before the data in a read buffer. AMD processors copy at a fifth of their speed if the target's
+// offset within a page is a few bytes after the source's. That happens when a range that starts at the very end of a
+// page is read into an aligned buffer.
+uint64_t PaddingBefore(Extent extent) {
   return extent.size >= 16 * kPage && extent.offset % kPage > kPage - 32 ? kPage / 2 : 0;
 }
 
@@ -41,7 +42,7 @@ class LocalFile final : public Source {
 
  private:
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
-    const uint64_t lead = LeadFor(extent);
+    const uint64_t lead = PaddingBefore(extent);
     Buffer buffer(lead + extent.size);
     try {
       Fill(extent.offset, buffer.span().subspan(lead), options);
@@ -59,19 +60,19 @@ class LocalFile final : public Source {
     runtime_->counters.source_bytes_read += into.size();
   }
 
-  // So that a bad sector costs no more than its own page.
+  // Used when salvaging, so that a bad sector loses only its own page.
   void ReadPageByPage(Extent extent, Pieces& out, const ReadOptions& options) const {
     for (uint64_t page = extent.offset / kPage * kPage; page < extent.end(); page += kPage) {
       Read(extent.Overlap({page, kPage}), out, options);
     }
   }
 
-  RuntimePtr runtime_;  // First, since it owns what the file is registered with.
+  RuntimePtr runtime_;  // Declared first so that it outlives `file_`, which is registered with the runtime's OpenFiles.
   std::shared_ptr<const OpenFile> file_;
   std::string path_;
 };
 
-// Resolves `path` a step at a time, and looks no further than the first place that `is_sought`.
+// Resolves `path` one component at a time, and returns true as soon as it reaches a path for which `is_sought` holds.
 bool LeadsThrough(const Path& path, const std::function<bool(const Path&)>& is_sought) {
   std::deque<Path> steps(path.begin(), path.end());
   Path reached;
@@ -91,7 +92,7 @@ bool LeadsThrough(const Path& path, const std::function<bool(const Path&)>& is_s
   return false;
 }
 
-// Its mode lets its owner list it, but not enter it.
+// The mount point of an unmounted shrunk folder can be listed but not entered, and holds a note.
 bool IsUnmountedShrunkFolder(const Path& path) {
   struct stat status {};
   if (lstat(path.c_str(), &status) != 0 || status.st_mode != (S_IFDIR | 0444)) return false;
@@ -130,8 +131,8 @@ std::vector<FolderEntry> DiskFolder::List(const std::string& name) const {
   for (const std::string& child : NamesIn(folder, Describe(name))) {
     if (child == kNoteName) FailUnmounted(Describe(name), "this shrunk folder is");
     if (IsHidden(absolute_ / name / child)) continue;
-    // What cannot be examined, such as a broken link or one that loops, is listed as a file that will not open: a copy
-    // must not just lack it.
+    // An entry that cannot be examined, such as a broken or looping symlink, is listed as a file that fails to open, so
+    // that a copy does not silently omit it.
     const Path path = folder / child;
     struct stat status {};
     if (lstat(path.c_str(), &status) != 0) {
@@ -162,11 +163,11 @@ Path DiskFolder::Canonical(const Path& path) const {
 
 bool DiskFolder::IsHidden(const Path& path) const {
   const Path& hidden = runtime_->files.options().hidden;
-  // Looking into it would be a request to ourselves.
+  // The hidden path is our own mount point, so looking into it would send a FUSE request to this very process.
   return !hidden.empty() && LeadsThrough(path, [&](const Path& step) { return step == hidden; });
 }
 
-// A link lets in nobody whom a folder on the way to its target keeps out.
+// Restricts `attributes` to the users who may search every directory on the way to the symlink's target.
 void DiskFolder::LimitToWayThere(const Path& link, Attributes& attributes) const {
   const Path here = Canonical(link.parent_path());
   for (Path folder = Canonical(link).parent_path(); !IsWithin(here, folder) && folder.has_relative_path();

@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens a local directory as a Folder.
+
 #include "source/folder.h"
 #include "source/runtime.h"
 

@@ -80,7 +80,7 @@ void OpenFile::RequireSameTimes(const File& file) const {
   if (was_rewritten_) FailChanged();
 }
 
-// With no watch, a new ctime needs a visible reason: a link made or removed, a chmod, a chown or a rename.
+// Without inotify, a new ctime counts as a rewrite unless a link count change, chmod, chown or rename explains it.
 bool OpenFile::IsOnlyMetadataChange(const struct stat& now) const {
   if (watch_) return !owner_.write_watch_.WasWritten(*watch_);
   const auto metadata = [](const struct stat& one) {

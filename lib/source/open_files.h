@@ -1,5 +1,7 @@
 #pragma once
 
+// Limits the descriptors that local sources use, and detects files that change while in use.
+
 #include <list>
 #include <map>
 #include <memory>
@@ -17,9 +19,10 @@ namespace tensormount {
 
 struct OpenFileOptions {
   size_t most_descriptors = 256;
-  // Notes what is read from files that may change unseen, for RequireUnchanged to read again.
+  // Records a hash of each read from a file that could change unnoticed, for RequireUnchanged to read and compare.
   bool audit = false;
-  // Tells a rewrite from any other change of a file's ctime. Closing the watch is too slow for a short command.
+  // Uses inotify to tell a rewrite from other changes of a file's ctime. Closing an inotify descriptor is too slow for
+  // a short command.
   bool watches_for_writes = false;
   // A resolved path that listings leave out: the application's own mount point.
   Path hidden;
@@ -69,7 +72,7 @@ class OpenFile {
 };
 
 // The local files that are in use as sources. Only the most recently read keep a descriptor, and so survive deletion
-// and renaming. The rest are opened again by path. It must outlive them. Thread-safe.
+// and renaming. The rest are reopened by path. This object must outlive every OpenFile. Thread-safe.
 class OpenFiles {
  public:
   explicit OpenFiles(OpenFileOptions options) : options_(std::move(options)) {}

@@ -1,5 +1,7 @@
 #pragma once
 
+// Remembers that a checksum over a large range has passed.
+
 #include <vector>
 
 #include "base/once.h"
@@ -16,15 +18,15 @@ struct Fingerprint {
   uint64_t hash;
 };
 
-// The one way to remember that bytes too many to hold have passed a check. A bare "passed" would let later damage
-// through, so what is remembered is a `Mark` for each block: its Fingerprint, with whatever else the pass learned.
+// Remembers that data too large to hold in memory has passed a check. A plain "passed" flag would let later damage
+// through, so it keeps a `Mark` for each block: the block's Fingerprint, and anything else that the check learned.
 template <typename Mark>
 class PassedCheck {
   static_assert(std::is_base_of_v<Fingerprint, Mark> && std::is_trivially_copyable_v<Mark>);
 
  public:
-  // The marks that this process or an earlier one has taken, or else those of `run`, which throws if the check fails.
-  // `key` returns everything that decides them, or nothing if they are not worth a note in the cache.
+  // Returns the marks from memory or the cache, or else computes them with `run`, which throws if the check fails.
+  // `key` returns a cache key that covers everything the marks depend on, or nullopt if they are not worth caching.
   const std::vector<Mark>& Marks(BlockCache& cache, const ReadOptions& options, const auto& key,
                                  const auto& run) const {
     return marks_.Get([&] {
@@ -45,7 +47,8 @@ class PassedCheck {
     return marks;
   }
 
-  // Otherwise each of a salvage's reads would run up to the same bad sector again.
+  // When salvaging, any damage becomes kCorrupt, which Once remembers. Otherwise every read would run the check up to
+  // the same bad sector again.
   static std::vector<Mark> RunOnce(const ReadOptions& options, const auto& run) try {
     return run();
   } catch (const Error& failure) {

@@ -4,7 +4,8 @@
 
 namespace tensormount {
 
-// A background task holds a source, and so the runtime. Were that the last hold, the task would wait for its own end.
+// A background task holds a source, and so a reference to the runtime. If that were the last reference, the destructor
+// would join the task's own thread. So the caller gets a separate handle, whose deleter stops the threads first.
 RuntimePtr Runtime::Start(const RuntimeOptions& options) {
   RuntimePtr shared(new Runtime(options));
   Runtime* const runtime = shared.get();
@@ -15,7 +16,8 @@ RuntimePtr Runtime::Start(const RuntimeOptions& options) {
 RuntimePtr Runtime::StartIsolated(bool verify) const {
   RuntimeOptions isolated = options;
   isolated.cache.open_disk = nullptr;
-  isolated.verify = isolated.verify_sha256 = verify;
+  isolated.verify = verify;
+  isolated.verify_sha256 = verify;
   return Start(isolated);
 }
 

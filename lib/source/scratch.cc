@@ -7,7 +7,8 @@ void Scratch::Put(const Key& key, ByteSpan value) {
   {
     const Lock lock(mutex_);
     if (places_.contains(key)) return;
-    place = {std::exchange(end_, end_ + value.size()), value.size()};
+    place = {end_, value.size()};
+    end_ += value.size();
   }
   file().WriteAt(place.offset, value);
   const Lock lock(mutex_);

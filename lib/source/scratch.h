@@ -1,5 +1,7 @@
 #pragma once
 
+// A key-value store in a temporary file.
+
 #include <optional>
 #include <unordered_map>
 
@@ -9,8 +11,8 @@
 
 namespace tensormount {
 
-// What must not be worked out twice, yet would outgrow memory. Unlike the cache it forgets nothing: values stay in one
-// unlinked temporary file until the process ends. Thread-safe.
+// Stores values that are too expensive to recompute and too large for memory. Unlike the cache it never evicts: values
+// stay in one unlinked temporary file for as long as this object lives. Thread-safe.
 class Scratch {
  public:
   // Does nothing if `key` has a value already.

@@ -53,7 +53,12 @@ Bytes Source::Read(Extent extent, const ReadOptions& options) const {
 
 void Source::ReadInto(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const {
   RequireReadable({offset, into.size()}, options);
-  if (!into.empty()) options.on_damage ? Source::Fill(offset, into, options) : Fill(offset, into, options);
+  if (into.empty()) return;
+  if (options.on_damage) {
+    Source::Fill(offset, into, options);  // It goes through Read, which turns damage into zeros.
+  } else {
+    Fill(offset, into, options);
+  }
 }
 
 void Source::Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const {

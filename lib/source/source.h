@@ -1,5 +1,7 @@
 #pragma once
 
+// Source, the interface through which all bytes are read.
+
 #include <functional>
 #include <memory>
 #include <optional>
@@ -23,12 +25,13 @@ std::string_view NameOf(Integrity integrity);
 struct ReadOptions {
   std::stop_token stop;       // Ends the read with Cancelled.
   bool bypass_cache = false;  // Blocks neither come from the disk cache nor go there.
-  bool is_random = false;     // The reader is jumping about, and may not want the rest of a block.
-  bool is_salvage = false;    // A bad sector need not be tried again.
-  // If set, damage is reported here with the number of bytes lost, and those read as zeros.
+  bool is_random = false;     // Access is random, so the reader may not want the rest of a block.
+  bool is_salvage = false;    // The caller is salvaging damaged data, so a bad sector need not be retried.
+  // If set, damage is reported here with the number of bytes lost, and the lost bytes read as zeros.
   std::function<void(const Error&, uint64_t)> on_damage;
 
-  // For the reads behind something that will be kept, which must never be made from zeros.
+  // These options without `on_damage`. Use them for reads whose result will be cached or checked, which must never
+  // contain zeros in place of damaged bytes.
   ReadOptions Strict() const {
     return {.stop = stop, .bypass_cache = bypass_cache, .is_salvage = is_salvage || on_damage != nullptr};
   }
@@ -59,23 +62,24 @@ class Source : public std::enable_shared_from_this<Source> {
   virtual std::string name() const = 0;
   // Equal only for equal bytes, in this process or any other.
   virtual Key identity() const = 0;
-  // Changes when the bytes do. Unlike the identity it lasts, and is the same on each machine that has them by this
-  // name.
+  // Changes when the bytes do. Unlike the identity, it is stable across reboots, and is the same on every machine that
+  // sees this file.
   virtual Key version() const { return identity(); }
   virtual Integrity integrity() const { return Integrity::kNone; }
 
-  // Whether it is a file on a server that sends nothing by which a change would be noticed.
+  // Whether this is a remote file whose server sends no ETag or Last-Modified, so a change would go unnoticed.
   virtual bool may_change_unseen() const { return false; }
 
-  // Those of a local file. Any other source has the defaults.
+  // The attributes of a local file. Any other source has the defaults.
   virtual Attributes attributes() const { return {}; }
-  virtual Path disk_path() const { return {}; }  // Absolute. The name is only for people.
+  // The absolute path of a local file, or empty. name() is only for messages.
+  virtual Path disk_path() const { return {}; }
 
   // Appends all of `extent` to `out` as shared pieces, or throws.
   void Read(Extent extent, Pieces& out, const ReadOptions& options = {}) const;
   // The same in one piece, copying only if it has to.
   Bytes Read(Extent extent, const ReadOptions& options = {}) const;
-  // The same into the caller's memory, where possible with no copy. After a failure that holds anything.
+  // The same into the caller's memory, with no extra copy where possible. After a failure `into` is undefined.
   void ReadInto(uint64_t offset, MutableByteSpan into, const ReadOptions& options = {}) const;
   // Up to `size` bytes from the start.
   Bytes Head(uint64_t size) const { return Read({0, std::min(size, size_)}); }
@@ -84,7 +88,7 @@ class Source : public std::enable_shared_from_this<Source> {
   void Prefetch(Extent extent) const;
   // Visits the cached blocks that a read of `extent`, which must lie within the source, would use.
   virtual void VisitBlocks(Extent /*extent*/, const BlockVisitor& /*visit*/) const {}
-  // Visits the ranges of other sources that `extent` is a rearrangement of. Any other source backs itself.
+  // If this source only rearranges other sources, visits the ranges that `extent` comes from. Otherwise visits itself.
   virtual void VisitBacking(Extent extent, const BackingVisitor& visit) const { visit(*this, extent); }
   // Maps `extent` if it is a plain range of a local file. Hold the mapping briefly: see File::Map.
   virtual std::optional<Bytes> Map(Extent /*extent*/) const { return std::nullopt; }
@@ -93,7 +97,8 @@ class Source : public std::enable_shared_from_this<Source> {
   explicit Source(uint64_t size) : size_(size) {}
   // `extent` is within the source and not empty.
   virtual void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const = 0;
-  // The same, and `options` are not a salvage's. By default it copies the pieces.
+  // Implements ReadInto. The range is within the source and not empty, and an override is never called with `on_damage`
+  // set. The default copies the pieces from Read.
   virtual void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const;
 
  private:

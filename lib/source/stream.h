@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads or hashes a whole source in order, on one thread or many.
+
 #include <atomic>
 #include <functional>
 
@@ -15,14 +17,14 @@ void Stream(const Source& source, const ReadOptions& options, const Sink& sink);
 Digest Sha256Of(const Source& source, const ReadOptions& options = {});
 uint32_t Crc32Of(const Source& source, const ReadOptions& options = {}, uint32_t crc = 0);
 
-// Long work on behalf of a command: how to read, on how many threads, and how far it has come.
+// A long-running task of a command: its read options, thread count and progress.
 struct Job {
   ReadOptions read;
   unsigned threads = 1;
   std::atomic<uint64_t> total_bytes = 0;
   std::atomic<uint64_t> done_bytes = 0;
 
-  // Reads `source` a step at a time on all threads. `work` runs in parallel, and what it returns runs in order.
+  // Reads `source` in ranges of `step` bytes. `work` runs in parallel, and the functions that it returns run in order.
   void Map(const Source& source, uint64_t step, const std::function<std::function<void()>(Extent, Bytes)>& work);
   // Hands all of `source` to `sink`, in order, decoding on all threads.
   void Stream(const Source& source, const Sink& sink);

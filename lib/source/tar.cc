@@ -13,12 +13,12 @@ constexpr uint64_t kLargestExtension = kMiB;
 constexpr size_t kMostTarMembers = 2'100'000;
 constexpr uint64_t kMostNameBytes = 256 * kMiB;
 
-// What a pax header, or GNU's, says of the next member.
+// The fields that a pax or GNU extension header overrides for the next member.
 using Overrides = std::map<std::string, std::string>;
 
 std::string TextUpToNul(std::string_view field) { return std::string(field.substr(0, field.find('\0'))); }
 
-// Octal, or from 8 GiB binary.
+// Numbers are in octal, but sizes from 8 GiB up use GNU's big-endian binary form.
 std::optional<uint64_t> TarNumber(std::string_view field) {
   if (field.size() == 12 && field.starts_with(std::string_view("\x80\0\0\0", 4)))
     return Load<uint64_t>(&field[4], std::endian::big);
@@ -42,7 +42,7 @@ void ReadPaxRecords(std::string_view text, const Cursor& in, Overrides& override
       in.Fail("a header of the tar is damaged", kFetchAgain);
     const std::string key(text.substr(space + 1, equals - space - 1));
     const std::string_view value = text.substr(equals + 1, size - equals - 2);
-    if (key.starts_with("GNU.sparse.")) overrides["sparse"];
+    if (key.starts_with("GNU.sparse.")) overrides.try_emplace("sparse");
     if (key == "path" || key == "linkpath" || key == "size" || key == "GNU.sparse.name") overrides[key] = value;
     text.remove_prefix(size);
   }

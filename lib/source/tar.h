@@ -1,11 +1,12 @@
 #pragma once
 
+// Lists a tar's members. Parsed here because libraries give only streams, and hide where a member's bytes lie.
+
 #include <string>
 #include <vector>
 
 #include "source/source.h"
 
-// tar by hand, for the same reason as zip.
 namespace tensormount {
 
 struct TarMember {
@@ -14,12 +15,12 @@ struct TarMember {
   std::string name;
   Kind kind = Kind::kFile;
   Extent data;
-  std::string target;  // Of a link.
+  std::string target;  // Set only for a link.
 };
 
 struct TarListing {
   std::vector<TarMember> members;  // In order, without folders and devices.
-  uint64_t end = 0;                // Of the first block of zeros, which ends it.
+  uint64_t end = 0;                // The offset just after the first block of zeros, which ends the archive.
 };
 
 bool StartsLikeTar(std::string_view head);

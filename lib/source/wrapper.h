@@ -1,13 +1,14 @@
 #pragma once
 
+// Handles gzip or zstd compression around a whole file, detected by content.
+
 #include "source/bomb_guard.h"
 #include "source/decoder.h"
 #include "source/runtime.h"
 
-// gzip and zstd around a whole file, told by content.
 namespace tensormount {
 
-// What `file` holds: itself, unless it is wrapped.
+// The decompressed contents of `file`, or `file` itself if it is not compressed.
 SourcePtr Unwrap(const SourcePtr& file, Runtime& runtime, const Claim& claim = nullptr);
 
 // Up to `size` bytes from the start of Unwrap(file), without the pass over all of it.

@@ -11,7 +11,7 @@
 namespace tensormount {
 namespace {
 
-constexpr uint32_t kWrites = IN_MODIFY | IN_CLOSE_WRITE;  // A write through a mapping shows only as the second.
+constexpr uint32_t kWrites = IN_MODIFY | IN_CLOSE_WRITE;  // A write through a mapping shows only as IN_CLOSE_WRITE.
 
 }  // namespace
 

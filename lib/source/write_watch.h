@@ -1,5 +1,7 @@
 #pragma once
 
+// Detects writes to open files.
+
 #include <optional>
 #include <set>
 
@@ -11,7 +13,8 @@ namespace tensormount {
 // Learns from inotify which files have been written to. Thread-safe.
 class WriteWatch {
  public:
-  // A number for WasWritten. None past the system's limits, and where another machine or a daemon can write unseen.
+  // Starts watching `file`, and returns a number for WasWritten. Returns nullopt at the system's inotify limits, and on
+  // network and FUSE filesystems, where inotify can miss writes.
   std::optional<int> Add(const File& file);
   bool WasWritten(int number);
 

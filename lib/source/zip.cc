@@ -19,7 +19,7 @@ constexpr uint64_t kZip64EndSize = 56;
 constexpr uint64_t kEntrySize = 46;
 constexpr uint64_t kLocalHeaderSize = 30;
 constexpr uint64_t kUsualExtraSize = 20;
-constexpr size_t kMostMembers = 2'100'000;  // The most tensors, and some other files.
+constexpr size_t kMostMembers = 2'100'000;  // The limit on tensors, plus room for some other files.
 
 template <typename T>
 T Field(std::string_view record, size_t offset) {
@@ -30,13 +30,15 @@ void RequireFewEnough(uint64_t members, const Cursor& in) {
   if (members > kMostMembers) in.Fail("the zip has more members than the limit", "split the model");
 }
 
-// The end record is last, but for a comment of up to 64 KiB.
+// Finds the end-of-central-directory record, which only a comment of up to 64 KiB may follow.
 uint64_t FindEnd(const Source& archive) {
   for (const uint64_t reach : {kEndSize, kEndSize + 64 * kKiB}) {
     const uint64_t start = archive.size() - std::min(archive.size(), reach);
     const Bytes bytes = archive.Read({start, archive.size() - start});
     const std::string_view tail = bytes.text();
-    for (size_t at = tail.size(); at > 0 && (at = tail.rfind("PK\5\6", at - 1)) != std::string_view::npos;) {
+    for (size_t at = tail.size(); at > 0;) {
+      at = tail.rfind("PK\5\6", at - 1);
+      if (at == std::string_view::npos) break;
       if (at + kEndSize <= tail.size() && at + kEndSize + Field<uint16_t>(tail, at + 20) <= tail.size()) {
         return start + at;
       }
@@ -45,7 +47,7 @@ uint64_t FindEnd(const Source& archive) {
   throw Error(kMalformed, archive.name(), "the zip has no directory, so it is cut short", kFetchAgain);
 }
 
-// Where it says it is, and where it really ends.
+// Returns the central directory's extent as recorded, and the offset at which the directory really ends.
 std::pair<Extent, uint64_t> FindDirectory(const SourcePtr& archive) {
   uint64_t end = FindEnd(*archive);
   Cursor in(archive, end);
@@ -64,7 +66,7 @@ std::pair<Extent, uint64_t> FindDirectory(const SourcePtr& archive) {
   return {directory, end};
 }
 
-// Only the fields that did not fit are there, in this order.
+// The Zip64 extra field holds only the values that did not fit in 32 bits, in this order.
 void ReadZip64Fields(std::string_view extra, ZipMember& member) {
   while (extra.size() >= 4) {
     std::string_view body = extra.substr(4, Field<uint16_t>(extra, 2));
@@ -108,14 +110,14 @@ std::vector<ZipMember> ListZip(const SourcePtr& archive) {
   }
   std::vector<ZipMember> members;
   uint64_t stored_bytes = 0;
-  // By size, since old writers let the count wrap.
+  // Loop by the directory's size and not its entry count, which old writers let overflow.
   for (Cursor in(archive, directory.offset); in.offset() < directory.end();) {
     if (ZipMember member = ReadEntry(in); !member.name.ends_with('/') || member.size > 0) {
       stored_bytes += std::min(member.stored_size, archive->size());
       members.push_back(std::move(member));
     }
     RequireFewEnough(members.size(), in);
-    // Twice, so that one damaged size costs only its own member.
+    // Allow twice the archive's size, so that one damaged size field loses only its own member.
     if (stored_bytes / 2 > archive->size()) {
       in.Fail("the zip's members overlap, as in a decompression bomb", kFetchAgain);
     }

@@ -1,12 +1,13 @@
 #pragma once
 
+// Reads a zip's members. Parsed here because libraries give only streams, and hide where a member's bytes lie.
+
 #include <string>
 #include <vector>
 
 #include "source/runtime.h"
 #include "source/source.h"
 
-// Zip by hand, because libraries hand out streams and hide where a member's bytes lie.
 namespace tensormount {
 
 struct ZipMember {
@@ -22,18 +23,18 @@ struct ZipMember {
 // In directory order, without the entries for folders. Reads only the directory.
 std::vector<ZipMember> ListZip(const SourcePtr& archive);
 
-// In a file of several end to end.
+// The offset of the last zip in a file of several concatenated zips.
 uint64_t StartOfLastZip(const SourcePtr& file);
 
 // A member whose local header has been read. `member` must outlast it.
 class LocatedMember {
  public:
-  // `foreseen` is how much Peek is likely to be asked for.
+  // `foreseen` is the number of bytes that Peek is likely to be asked for. They are read along with the header.
   LocatedMember(const SourcePtr& archive, const ZipMember& member, size_t foreseen = 0);
 
   // Its bytes, served once their CRC-32 has passed.
   SourcePtr Open(Runtime& runtime) const;
-  // The same for a member that has to be read in order to mount. Refuses one that is bomb-like.
+  // The same for a member that must be parsed to open the model. Refuses one that looks like a decompression bomb.
   SourcePtr OpenToParse(Runtime& runtime) const;
   // Up to `size` bytes from its start, unchecked.
   Bytes Peek(size_t size) const;
@@ -41,7 +42,7 @@ class LocatedMember {
  private:
   const ZipMember& member_;
   SourcePtr stored_;
-  Bytes start_;  // Of the member itself.
+  Bytes start_;  // The first bytes of the member's contents, for Peek.
 };
 
 }  // namespace tensormount

@@ -78,7 +78,8 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
       return DecodeLocked(block, options);
     } catch (const Error& failure) {
       failure.RethrowUnless({kCorrupt, kMalformed});
-      failure_ = std::current_exception();  // Or each later block would decode up to the same damage again.
+      // Remember the failure, or each later block would decode up to the same damage again.
+      failure_ = std::current_exception();
       throw;
     }
   }
@@ -94,7 +95,7 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
     if (next_ == 0) {
       const ZSTD_frameHeader header = ReadHeader(options);
       window_bytes_ = header.windowSize;
-      // A checksum comes last, and no byte is served before it has passed.
+      // A frame's checksum comes at its end, so a frame that must be checked is decoded whole into the scratch file.
       if (header.checksumFlag == 0 || !runtime().verify) decoder = Start(options);
     }
     if (decoder && block.number >= next_) return Advance(std::move(decoder), block, options);
@@ -102,7 +103,7 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
     return runtime().scratch.Get(KeyOf(block, options)).value();
   }
 
-  // Threads that read side by side arrive out of order, so the blocks on the way go to the cache.
+  // Decodes forward to `wanted`. Parallel readers arrive out of order, so the blocks on the way go to the cache.
   Bytes Advance(std::unique_ptr<Decoder> decoder, const Block& wanted, const ReadOptions& options) const
       REQUIRES(decoding_) {
     std::erase_if(passed_, [](const auto& passed) { return passed.second.expired(); });
@@ -134,7 +135,7 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
     return ZSTD_getFrameHeader(&header, start.data(), start.size()) == 0 ? header : ZSTD_frameHeader{};
   }
 
-  // The decoder goes on to serve other readers, so it does not get this one's stop token.
+  // The decoder will go on to serve other readers, so it does not get this reader's stop token.
   std::unique_ptr<Decoder> Start(const ReadOptions& options) const {
     return Decoder::Open({shared_input(), Codec::kZstd, what_}, 0, {}, runtime().verify,
                          {.bypass_cache = options.bypass_cache, .is_salvage = options.is_salvage});
@@ -159,11 +160,11 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
   const std::shared_ptr<IdleDecoders> idle_;
   Once<Key> identity_;
   mutable Mutex decoding_;
-  mutable uint64_t next_ GUARDED_BY(decoding_) = 0;  // The block that the idle decoder would give.
+  mutable uint64_t next_ GUARDED_BY(decoding_) = 0;  // The number of the block that the idle decoder will produce next.
   mutable uint64_t window_bytes_ GUARDED_BY(decoding_) = 0;
   mutable bool is_in_scratch_ GUARDED_BY(decoding_) = false;
   mutable std::exception_ptr failure_ GUARDED_BY(decoding_);
-  // What Advance has put in the cache, for a thread that had missed it there just before.
+  // The blocks that Advance has put in the cache, for a thread that missed the cache just before they arrived.
   mutable std::map<uint64_t, std::weak_ptr<const Bytes>> passed_ GUARDED_BY(decoding_);
 };
 

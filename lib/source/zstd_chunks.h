@@ -1,5 +1,7 @@
 #pragma once
 
+// Random access to zstd-compressed chunks of known size.
+
 #include <memory>
 
 #include "source/runtime.h"
@@ -12,7 +14,7 @@ namespace tensormount {
 // it is decoded once more, into the runtime's scratch file. Thread-safe.
 class ZstdChunks {
  public:
-  // The decoders that wait in the middle of a chunk for its next read take at most `decoder_bytes` together.
+  // Decoders that are paused in the middle of a chunk, awaiting its next read, use at most `decoder_bytes` in total.
   explicit ZstdChunks(Runtime& runtime, uint64_t decoder_bytes = 96 * kMiB);
 
   // Reads nothing. `what` names the chunk in an error. The result may outlive this object.
