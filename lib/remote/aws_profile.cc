@@ -13,7 +13,7 @@
 namespace tensormount::remote {
 namespace {
 
-// The daemon leaves its working folder.
+// The path is made absolute, because the daemon changes its working directory.
 Path AwsFile(const char* variable, const char* name) {
   const std::string path = FromEnvironment({variable}, std::string("~/.aws/") + name);
   return std::filesystem::absolute(path.starts_with("~/") ? FromEnvironment({"HOME"}) + path.substr(1) : path);
@@ -25,7 +25,7 @@ std::string TextOfFile(const Path& path) {
   return WithoutByteOrderMark(text.str(), path.native());
 }
 
-// 2026-01-02T03:04:05, perhaps a fraction, and Z or an offset.
+// Parses 2026-01-02T03:04:05, with an optional fraction, followed by Z or an offset.
 std::optional<time_t> ParseExpiry(const std::string& text) {
   tm time{};
   const char* rest = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &time);
@@ -43,7 +43,7 @@ std::string PlainHeading(std::string_view heading) {
   return plain;
 }
 
-// What it prints is secret, so no error shows that.
+// The command's output is secret, so errors never quote it.
 AwsKeys RunCredentialProcess(const std::string& command, const Path& folder, const Waiting& wait) {
   const std::string output = OutputOf(command, folder, wait).value_or("");
   simdjson::dom::parser parser;
@@ -105,11 +105,13 @@ AwsProfile::AwsProfile()
 std::optional<AwsProfile::Section> AwsProfile::Read() const {
   const std::string config = TextOfFile(config_);
   std::optional<Section> all;
-  // The first has the last word.
+  // Earlier sections take precedence, since merge keeps existing keys.
   for (std::optional<Section> part :
        {ReadAwsSection(TextOfFile(credentials_), name_), ReadAwsSection(config, "profile " + name_),
         name_ == "default" ? ReadAwsSection(config, name_) : std::nullopt}) {
-    if (part) (all ? *all : all.emplace()).merge(*part);
+    if (!part) continue;
+    if (!all) all.emplace();
+    all->merge(*part);
   }
   return all;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads settings and credentials from where AWS's own tools keep them. The AWS C libraries are not in Debian 12.
+
 #include <ctime>
 #include <map>
 #include <optional>
@@ -8,11 +10,10 @@
 #include "base/file.h"
 #include "remote/helper.h"
 
-// Settings and credentials, from where AWS's own tools keep them. Its C libraries are not in Debian 12.
 namespace tensormount::remote {
 
 struct AwsKeys {
-  std::string id;  // Empty for none.
+  std::string id;  // Empty if there are no credentials.
   std::string secret;
   std::string token;
   std::optional<time_t> expiry;
@@ -22,12 +23,12 @@ struct AwsKeys {
 
 class AwsProfile {
  public:
-  // Throws if AWS_PROFILE names none.
+  // Throws if AWS_PROFILE names a profile that does not exist.
   AwsProfile();
 
   // From the first of the variables that is set, or else from the profile. Empty if neither has it.
   std::string Setting(std::initializer_list<const char*> variables, const std::string& key) const;
-  // As they are now: it reads the files again, or runs the profile's credential_process.
+  // Returns the current credentials. Each call reads the files again, or runs the profile's credential_process.
   AwsKeys FetchKeys(const Waiting& wait) const;
   // Whether the credentials are to come from a role, single sign-on or a web identity.
   bool has_other_source() const;
@@ -35,7 +36,7 @@ class AwsProfile {
  private:
   using Section = std::map<std::string, std::string>;
 
-  // None if neither file has it.
+  // The profile's settings from the credentials and config files, or nullopt if neither has the profile.
   std::optional<Section> Read() const;
 
   std::string name_;
@@ -45,7 +46,7 @@ class AwsProfile {
   Section settings_;
 };
 
-// The keys and values of one section of such a file, with those of a nested block as "block.key".
+// The keys and values of one section of an AWS config file. Keys in a nested block are named "block.key".
 std::optional<std::map<std::string, std::string>> ReadAwsSection(std::string_view text, std::string_view heading);
 
 }  // namespace tensormount::remote

@@ -1,5 +1,7 @@
 #pragma once
 
+// Signs requests to S3.
+
 #include <vector>
 
 #include "remote/aws_profile.h"

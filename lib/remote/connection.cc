@@ -16,14 +16,15 @@ constexpr uint64_t kLargestListing = 64 * kMiB;
 
 void FreeList(curl_slist* list) { Curl().slist_free_all(list); }
 
-// Takes the body, up to a limit, and watches over the wait for it.
+// The state for libcurl's callbacks, which collect the body up to a limit and handle cancellation and silence.
 struct Transfer {
   static size_t Take(char* data, size_t /*one*/, size_t count, void* self) {
     auto& transfer = *static_cast<Transfer*>(self);
     transfer.last_heard = std::chrono::steady_clock::now();
     transfer.overflowed = count > transfer.buffer.size() - transfer.size;
     if (transfer.overflowed) return 0;
-    std::memcpy(transfer.buffer.data() + std::exchange(transfer.size, transfer.size + count), data, count);
+    std::memcpy(transfer.buffer.data() + transfer.size, data, count);
+    transfer.size += count;
     return count;
   }
 
@@ -50,9 +51,10 @@ T InfoOf(CURL* easy, CURLINFO what) {
 
 std::vector<std::pair<std::string, std::string>> HeadersOf(CURL* easy) {
   std::vector<std::pair<std::string, std::string>> headers;
-  for (curl_header* header = nullptr; (header = Curl().easy_nextheader(easy, CURLH_HEADER, -1, header)) != nullptr;) {
-    for (char& c : headers.emplace_back(header->name, header->value).first)
-      c = static_cast<char>(std::tolower(static_cast<uint8_t>(c)));
+  for (curl_header* header = Curl().easy_nextheader(easy, CURLH_HEADER, -1, nullptr); header != nullptr;
+       header = Curl().easy_nextheader(easy, CURLH_HEADER, -1, header)) {
+    headers.emplace_back(header->name, header->value);
+    for (char& c : headers.back().first) c = static_cast<char>(std::tolower(static_cast<uint8_t>(c)));
   }
   return headers;
 }
@@ -66,7 +68,7 @@ Connection::Outcome Connection::Send(const Request& request, const Service::Send
                                      const std::function<void()>& on_silence) const {
   CURL* easy = easy_.get();
   const auto set = [&](CURLoption option, auto value) { Curl().easy_setopt(easy, option, value); };
-  // An error page or a redirect has a body too, and abandoning it would cost the connection.
+  // Leave room for the body of an error page or a redirect, since aborting a transfer closes the connection.
   const uint64_t room = request.is_resolve ? 0 : request.range ? request.range->size : kLargestListing;
   Transfer transfer{Buffer(std::max(room, 4 * kKiB)), request.stop, on_silence};
   Handle<curl_slist, FreeList> headers;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Sends one HTTP request with libcurl.
+
 #include <curl/curl.h>
 
 #include <functional>
@@ -9,7 +11,7 @@
 
 namespace tensormount::remote {
 
-// One request at a time, with TLS verified. It stays open between them.
+// An HTTP connection that sends one request at a time, verifies TLS, and stays open between requests.
 class Connection {
  public:
   struct Outcome {

@@ -10,7 +10,7 @@ namespace {
 
 #ifdef TENSORMOUNT_BUNDLES_CURL
 
-// Older systems have too old a libcurl, so the wheel brings its own, which knows no distribution's layout.
+// Older systems' libcurl is too old, so the wheel links its own, which does not know where the CA bundle is.
 CurlLibrary Load() {
 #define TENSORMOUNT_CURL_LINKED(name) curl_##name,
   CurlLibrary curl = {TENSORMOUNT_CURL_FUNCTIONS(TENSORMOUNT_CURL_LINKED)};

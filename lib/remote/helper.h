@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs an external command, such as an AWS credential_process, and collects its output.
+
 #include <functional>
 #include <optional>
 #include <stop_token>
@@ -10,8 +12,8 @@
 namespace tensormount::remote {
 
 struct Waiting {
-  std::stop_token stop;                // Ends the helper, and the wait with Cancelled.
-  std::function<void()> when_delayed;  // Called once, after a few seconds.
+  std::stop_token stop;                // Ends the command, and makes the wait throw Cancelled.
+  std::function<void()> when_delayed;  // Called once if the command is still running after a few seconds.
 };
 
 // What a shell command prints when run in `folder`. None if it fails.

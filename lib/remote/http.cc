@@ -24,11 +24,11 @@ constexpr milliseconds kFirstBackOff(200);
 constexpr uint64_t kLongestPause = 3600;
 
 bool IsWorthRetrying(CURLcode code) {
-  constexpr std::array kPassing = {CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT,
-                                   CURLE_PARTIAL_FILE,         CURLE_GOT_NOTHING,     CURLE_SEND_ERROR,
-                                   CURLE_RECV_ERROR,           CURLE_HTTP2,           CURLE_HTTP2_STREAM,
-                                   CURLE_SSL_CONNECT_ERROR};
-  return std::ranges::count(kPassing, code) > 0;
+  constexpr std::array kTransientCodes = {CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT,
+                                          CURLE_PARTIAL_FILE,         CURLE_GOT_NOTHING,     CURLE_SEND_ERROR,
+                                          CURLE_RECV_ERROR,           CURLE_HTTP2,           CURLE_HTTP2_STREAM,
+                                          CURLE_SSL_CONNECT_ERROR};
+  return std::ranges::count(kTransientCodes, code) > 0;
 }
 
 void Sleep(std::chrono::nanoseconds time, const std::stop_token& stop) {
@@ -37,12 +37,12 @@ void Sleep(std::chrono::nanoseconds time, const std::stop_token& stop) {
   std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
 }
 
-// Retry-After, or RateLimit: "resolvers";r=0;t=SECONDS.
+// The wait that the server asks for, in Retry-After or in a header like RateLimit: "resolvers";r=0;t=SECONDS.
 seconds PauseAskedBy(const Connection::Outcome& outcome) {
   std::string limit = outcome.response.status == 429 ? outcome.response.Header("ratelimit") : "";
   std::erase(limit, ' ');
   const size_t at = limit.find(";t=");
-  // That is rounded down.
+  // The server rounds t down, so add a second.
   const uint64_t until_reset =
       at == std::string::npos ? 0 : std::min<uint64_t>(std::strtoull(&limit[at + 3], nullptr, 10), kLongestPause) + 1;
   return seconds(std::max(until_reset, std::min(outcome.retry_after, kLongestPause)));
@@ -69,16 +69,25 @@ Response HttpClient::Get(Request request) const {
   std::stop_source either;
   const auto relay = [&] { either.request_stop(); };
   const std::stop_callback on_all_stopped(options_.stop, relay);
-  const std::stop_callback on_this_stopped(std::exchange(request.stop, either.get_token()), relay);
+  const std::stop_callback on_this_stopped(request.stop, relay);
+  request.stop = either.get_token();
   for (int failures = 0, pauses = 0;;) {
     Connection::Outcome outcome = Follow(request);
     if (outcome.code == CURLE_OK && !service_->IsBusy(outcome.response)) return std::move(outcome.response);
     const seconds pause = PauseAskedBy(outcome);
-    // A rate limit is no failure, and other programs may use up the next quota too.
-    const bool is_limited = outcome.response.status == 429 && pause > seconds(0) && ++pauses <= kMostPauses;
-    if (!is_limited && (++failures == kMostAttempts || (outcome.code != CURLE_OK && !IsWorthRetrying(outcome.code))))
-      Fail(request, outcome, failures);
-    pause > seconds(0) ? Pause(pause, request) : Sleep(kFirstBackOff * (1 << failures) / 2, request.stop);
+    // Being rate-limited does not count as a failure. It may recur, since other programs may use up the next quota too.
+    const bool is_limited = outcome.response.status == 429 && pause > seconds(0);
+    if (is_limited) ++pauses;
+    if (!is_limited || pauses > kMostPauses) {
+      ++failures;
+      if (failures == kMostAttempts || (outcome.code != CURLE_OK && !IsWorthRetrying(outcome.code)))
+        Fail(request, outcome, failures);
+    }
+    if (pause > seconds(0)) {
+      Pause(pause, request);
+    } else {
+      Sleep(kFirstBackOff * (1 << failures) / 2, request.stop);
+    }
     AwaitEndOfPause(request.stop);
   }
 }
@@ -104,7 +113,9 @@ void HttpClient::RequireSuccess(const Request& request, const Response& response
 void HttpClient::Pause(seconds time, const Request& request) const {
   const Lock lock(mutex_);
   const Clock::time_point now = Clock::now();
-  if (std::exchange(end_of_pause_, std::max(end_of_pause_, now + time)) > now) return;
+  const bool was_paused = end_of_pause_ > now;
+  end_of_pause_ = std::max(end_of_pause_, now + time);
+  if (was_paused) return;
   options_.log(Severity::kNote,
                Printable(fmt::format("{}: waiting {} s, as the server asks", request.name, time.count())));
 }
@@ -124,7 +135,7 @@ void HttpClient::NoteSilence(const Request& request) const {
   options_.log(Severity::kNote, Printable(request.name + ": waiting for the server, which does not answer"));
 }
 
-// By hand, so that it is our rule which hosts get the credentials.
+// Follows redirects here and not in libcurl, so that we control which hosts get the credentials.
 Connection::Outcome HttpClient::Follow(const Request& request) const {
   std::string url = request.url;
   for (int steps = 0; steps <= kMostRedirects; ++steps) {

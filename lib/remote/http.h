@@ -1,5 +1,7 @@
 #pragma once
 
+// An HTTP client with a connection pool, retries, redirects and rate limiting.
+
 #include <chrono>
 #include <condition_variable>
 
@@ -25,7 +27,7 @@ class HttpClient {
   Connection::Outcome Follow(const Request& request) const;
   Connection::Outcome Send(const Request& request, const Service::Sending& sending) const;
   [[noreturn]] void Fail(const Request& request, const Connection::Outcome& last, int attempts) const;
-  // Holds back all requests to the service.
+  // Delays all requests to the service by `time`.
   void Pause(std::chrono::seconds time, const Request& request) const;
   void AwaitEndOfPause(const std::stop_token& stop) const;
   void NoteSilence(const Request& request) const;

@@ -1,4 +1,4 @@
-// A repository of the Hub, pinned to a commit. Its listing has all that opening a file needs.
+// Reads a Hub repository, pinned to one commit. Its listings have everything needed to open a file.
 #include <fmt/core.h>
 #include <simdjson.h>
 
@@ -112,14 +112,16 @@ class Repository final : public Folder {
                                              EncodedPath(JoinPath(folder, last))),
                           .name = Describe(name),
                           .is_resolve = true};
-    // Revisions share what they have in common.
+    // The identity comes from the content hash, so revisions share cached blocks for the files they have in common.
     const Key identity = MakeKey("hub", address_.endpoint, address_.place(),
                                  entry->content_id.empty() ? request.url : entry->content_id, entry->size);
-    return file = ListedFile(request.name, entry->size, runtime_->cache.HeirOf(identity),
-                             ResolverOf(request, address_.is_bucket() ? entry->content_id : ""), client_, *runtime_);
+    file = ListedFile(request.name, entry->size, runtime_->cache.HeirOf(identity),
+                      ResolverOf(request, address_.is_bucket() ? entry->content_id : ""), client_, *runtime_);
+    return file;
   }
 
-  // Without a range, to which the address would be tied. A small file is served from where it is.
+  // Resolves a file to its download URL. The request has no Range header, since the URL would be valid only for that
+  // range. The Hub serves a small file directly, without a redirect.
   Resolver ResolverOf(const Request& request, const std::string& xet_hash) const {
     return [request, xet_hash, client = client_](const std::stop_token& stop) {
       Request stoppable = request;

@@ -13,7 +13,7 @@
 namespace tensormount::remote {
 namespace {
 
-constexpr size_t kLongest = 2048;  // The matcher recurses.
+constexpr size_t kLongest = 2048;  // Limits the input, because std::regex recurses and could overflow the stack.
 constexpr const char* kHubSite = "https://huggingface.co";
 constexpr const char* kRepository = R"((?:(models|datasets|spaces|kernels|buckets)/)?(\w[\w.-]*/\w[\w.-]*))";
 constexpr const char* kRevision = R"((refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))";
@@ -54,7 +54,7 @@ std::optional<HubAddress> HubAddress::Parse(const std::string& url) {
     const std::string path = url.substr(0, url.find_first_of("?#")).substr(site.size() + 1);
     std::optional<HubAddress> address = Match(site, path, "/(?:resolve|blob|tree)/", false);
     if (!address && std::regex_match(path.substr(0, kLongest), std::regex(std::string(kRepository) + "/?")))
-      address = Match(site, path, "@", true);  // Its main page.
+      address = Match(site, path, "@", true);  // The repository's main page.
     if (!address || address->is_bucket()) return std::nullopt;
     address->path = Decoded(address->path);
     return address;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses Hugging Face Hub URLs, and finds the user's Hub cache and token.
+
 #include <optional>
 #include <string>
 
@@ -10,8 +12,8 @@ struct HubAddress {
   // None for a URL that is not the Hub's. Throws for a malformed hf://.
   static std::optional<HubAddress> Parse(const std::string& url);
 
-  bool is_bucket() const { return kind == "buckets"; }  // Those have no revisions.
-  // As addresses have it, in which models need no kind.
+  bool is_bucket() const { return kind == "buckets"; }  // Buckets have no revisions.
+  // The repository as written in a URL, where models have no kind prefix.
   std::string place() const { return kind == "models" ? repository : kind + "/" + repository; }
 
   std::string endpoint;
@@ -23,7 +25,7 @@ struct HubAddress {
 
 // Where the Hub's library keeps its downloads. It need not exist.
 std::string FindHubCache();
-// From where `hf auth login` and the Hub's library keep it. Empty if there is none.
+// The access token, from the environment or the file that `hf auth login` writes. Empty if there is none.
 std::string FindHubToken();
 
 }  // namespace tensormount::remote

@@ -8,7 +8,7 @@
 namespace tensormount::remote {
 namespace {
 
-// A key may be anything, such as the marker "folder/" or "a/../b".
+// An object key may be any string, such as the folder marker "folder/" or "a/../b", so unusable names are dropped.
 void AddEntry(std::string_view path, const std::string& folder, ListedEntry entry, Listing& listing) {
   const std::string prefix = folder.empty() ? "" : folder + "/";
   if (!path.starts_with(prefix) || entry.size > kMaxSize) return;
@@ -20,7 +20,7 @@ void AddEntry(std::string_view path, const std::string& folder, ListedEntry entr
     return;
   ListedEntry& kept = listing.try_emplace(name, entry).first->second;
   if (kept.is_folder == entry.is_folder) return;
-  // Some tools mark a folder with an empty key of its name.
+  // Some tools mark a folder with an empty object of the same name.
   if ((kept.is_folder ? entry : kept).size > 0)
     throw Error(kRefused, path, "it names both a file and a folder", "rename one of them");
   kept.is_folder = true;
@@ -93,7 +93,8 @@ const Listing& Listings::Of(const std::string& folder) const {
   });
   if (outcome.refusal) std::rethrow_exception(outcome.refusal);
   const Lock lock(mutex_);
-  return *(known_[path] = &outcome.listing);
+  known_[path] = &outcome.listing;
+  return outcome.listing;
 }
 
 const Listing* Listings::Known(const std::string& folder) const {
@@ -109,7 +110,7 @@ std::vector<FolderEntry> Listings::Entries(const std::string& folder) const {
 
 std::pair<std::string, std::string> PlaceInListing(const std::string& path) {
   std::string plain = "/" + path + "/";
-  for (size_t at = 0; (at = plain.find("/./")) != std::string::npos;) plain.erase(at, 2);
+  for (size_t at = plain.find("/./"); at != std::string::npos; at = plain.find("/./")) plain.erase(at, 2);
   plain = plain.substr(1, plain.find_last_not_of('/'));
   const size_t slash = plain.rfind('/');
   return {slash == std::string::npos ? "" : plain.substr(0, slash), plain.substr(slash + 1)};

@@ -1,22 +1,23 @@
 #pragma once
 
+// Parses and caches folder listings from S3 and the Hub.
+
 #include <map>
 
 #include "base/once.h"
 #include "remote/server_file.h"
 #include "source/folder.h"
 
-// What S3 and the Hub say is in a folder.
 namespace tensormount::remote {
 
 struct ListedEntry : FolderEntry {
-  std::string content_id;  // The Hub's hash of it, of any kind.
+  std::string content_id;  // The Hub's hash of the file: a Git object id or a Xet hash.
 };
 // By name.
 using Listing = std::map<std::string, ListedEntry>;
 
-// These add one page of `folder`, and leave out names that no file could have. They return false, or none, if it is no
-// such page. S3's has the token for the next.
+// These add one page of the listing of `folder`, leaving out names that no file could have. They return false or
+// nullopt if the text is not such a page. AddS3Page returns the next page's token, which is empty on the last page.
 bool AddHubPage(std::string_view json, const std::string& folder, Listing& listing);
 std::optional<std::string> AddS3Page(std::string_view xml, const std::string& folder, Listing& listing);
 
@@ -26,7 +27,7 @@ std::string NextPage(std::string_view link);
 // The body of a successful answer.
 Bytes FetchPage(const HttpClient& client, const Request& request, std::string* link = nullptr);
 
-// Each folder's, fetched once. So is a refusal. Thread-safe.
+// Fetches each folder's listing once and keeps it. A refusal is remembered too. Thread-safe.
 class Listings {
  public:
   explicit Listings(std::function<Listing(const std::string&)> fetch) : fetch_(std::move(fetch)) {}
@@ -48,7 +49,7 @@ class Listings {
   mutable std::map<std::string, const Listing*> known_ GUARDED_BY(mutex_);
 };
 
-// A path's folder and its name there, without any "." or last "/".
+// Splits a path into its folder and last name, ignoring "." components and trailing slashes.
 std::pair<std::string, std::string> PlaceInListing(const std::string& path);
 
 }  // namespace tensormount::remote

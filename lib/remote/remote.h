@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens an http(s)://, s3:// or hf:// URL as a Folder.
+
 #include <string>
 
 #include "source/folder.h"
@@ -7,13 +9,13 @@
 
 namespace tensormount::remote {
 
-// A folder, and one file in it unless that is empty.
+// A folder, and one file in it. `file` is empty if the URL names the folder itself.
 struct Location {
   FolderPtr folder;
   std::string file;
 };
 
-// For a source that IsUrl.
+// `url` must satisfy IsUrl.
 Location OpenUrl(const std::string& url, Runtime& runtime);
 
 // `address` is what follows s3://.

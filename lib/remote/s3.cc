@@ -13,9 +13,9 @@
 namespace tensormount::remote {
 namespace {
 
-// What the body of an answer says is wrong.
-struct Complaint {
-  explicit Complaint(const Response& response) {
+// The error that S3 reports in the body of a response.
+struct S3ErrorBody {
+  explicit S3ErrorBody(const Response& response) {
     if (response.status / 100 == 2) return;
     pugi::xml_document document;
     document.load_buffer(response.body.data(), response.body.size());
@@ -46,7 +46,7 @@ class S3 final : public Service {
     Renew(runtime.options.stop);
   }
 
-  // Requests keep to this, wherever the bucket turns out to be.
+  // The base URL for all requests. Prepare rewrites it if the bucket turns out to be in another region.
   const std::string& base() const { return base_; }
   std::string authorities() const override { return profile_.Setting({"AWS_CA_BUNDLE"}, "ca_bundle"); }
 
@@ -60,27 +60,27 @@ class S3 final : public Service {
   }
 
   bool Adapts(const Sending& sent, const Response& response, const std::stop_token& stop) override {
-    const Complaint complaint(response);
+    const S3ErrorBody error_body(response);
     const Lock lock(mutex_);
-    if (!complaint.region.empty() && complaint.region != region_) {
-      region_ = complaint.region;
+    if (!error_body.region.empty() && error_body.region != region_) {
+      region_ = error_body.region;
       ++generation_;
-    } else if (complaint.is_about_keys() && sent.generation == generation_) {
+    } else if (error_body.is_about_keys() && sent.generation == generation_) {
       Renew(stop);
     }
-    return sent.generation != generation_ && (complaint.is_about_keys() || !complaint.region.empty());
+    return sent.generation != generation_ && (error_body.is_about_keys() || !error_body.region.empty());
   }
 
   bool IsBusy(const Response& response) const override {
-    const std::string code = Complaint(response).code;
+    const std::string code = S3ErrorBody(response).code;
     return Service::IsBusy(response) || code == "RequestTimeout" || code == "SlowDown" || code == "Throttling";
   }
 
   Explanation Explain(const Response& response) const override {
-    const Complaint complaint(response);
-    // Some servers quote the credentials in those messages.
-    const bool has_message = !complaint.message.empty() && !complaint.is_about_keys();
-    return {complaint.code + (has_message ? ": " + complaint.message : ""), RemedyFor(complaint, response.status)};
+    const S3ErrorBody error_body(response);
+    // Some servers quote the credentials in messages about them, so those messages are not shown.
+    const bool has_message = !error_body.message.empty() && !error_body.is_about_keys();
+    return {error_body.code + (has_message ? ": " + error_body.message : ""), RemedyFor(error_body, response.status)};
   }
 
  private:
@@ -96,9 +96,11 @@ class S3 final : public Service {
     constexpr time_t kMargin = 300;
     const AwsKeys keys =
         profile_.FetchKeys({stop, [&] { log_(Severity::kNote, "waiting for the profile's credential_process"); }});
-    if (std::exchange(keys_, keys) != keys) ++generation_;
+    if (keys_ != keys) ++generation_;
+    keys_ = keys;
     const time_t now = time(nullptr);
-    // A helper may hand out the same keys until they have nearly expired.
+    // A credential_process may return the same keys until they have nearly expired, so renew at most once a second, and
+    // no sooner than halfway to the expiry.
     renewal_ = keys.expiry ? std::optional(std::max({*keys.expiry - kMargin, (*keys.expiry + now) / 2, now + 1}))
                            : std::nullopt;
   }
@@ -113,13 +115,13 @@ class S3 final : public Service {
     }
   }
 
-  std::string RemedyFor(const Complaint& complaint, long status) const {
+  std::string RemedyFor(const S3ErrorBody& error_body, long status) const {
     if (status == 404) return "check the URL";
-    if (complaint.code == "RequestTimeTooSkewed") return "set this machine's clock";
-    if (complaint.code == "InvalidObjectState") return "restore it from its archive, with `aws s3api restore-object`";
-    if (complaint.code == "ExpiredToken")
+    if (error_body.code == "RequestTimeTooSkewed") return "set this machine's clock";
+    if (error_body.code == "InvalidObjectState") return "restore it from its archive, with `aws s3api restore-object`";
+    if (error_body.code == "ExpiredToken")
       return "renew the credentials; from a profile, they are renewed without a new mount";
-    if (complaint.is_about_keys())
+    if (error_body.is_about_keys())
       return "check AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; for a public bucket, set "
              "AWS_NO_SIGN_REQUEST=YES";
     if (profile_.has_other_source())
@@ -152,7 +154,7 @@ class Bucket final : public ServerFolder {
     std::set<std::string> tokens;
     std::string token;
     do {
-      // In the order that the signature needs.
+      // The query parameters are sorted, as the signature requires.
       const std::string url = fmt::format("{}?{}delimiter=%2F&list-type=2&prefix={}", address().base,
                                           token.empty() ? "" : "continuation-token=" + Encoded(token) + "&",
                                           Encoded(folder.empty() ? "" : folder + "/"));
@@ -165,7 +167,7 @@ class Bucket final : public ServerFolder {
     return listing;
   }
 
-  // A listing that is at hand saves the request.
+  // If the folder has been listed already, a missing file needs no request.
   std::optional<FolderEntry> FindEntry(const std::string& name) const override {
     const auto [folder, last] = PlaceInListing(name);
     const Listing* listing = listings_.Known(folder);
@@ -174,7 +176,7 @@ class Bucket final : public ServerFolder {
   }
 
   bool MeansAbsent(const std::string& name, const Response& forbidden) const override {
-    const std::string code = Complaint(forbidden).code;
+    const std::string code = S3ErrorBody(forbidden).code;
     const auto [folder, last] = PlaceInListing(name);
     if (!code.empty() && code != "AccessDenied") return false;
     return !Subfolder(folder)->CanList() || !listings_.Of(folder).contains(last) ||

@@ -11,14 +11,14 @@ namespace {
 constexpr uint64_t kBlockSize = kMiB;
 constexpr uint64_t kEdge = 64 * kKiB;  // Headers and directories are at a file's ends, so the blocks there are small.
 
-// Where a file's ranges are asked for.
+// Chooses the URL that a file's range requests go to.
 class Route {
  public:
   virtual ~Route() = default;
   virtual Response Get(const Request& request, const HttpClient& client) = 0;
 
  protected:
-  // None if another address may do better.
+  // Returns nullopt if the request fails in a way that another URL might not.
   static std::optional<Response> Try(const Request& request, const HttpClient& client) try {
     Response response = client.Get(request);
     return response.status == 206 ? std::optional(std::move(response)) : std::nullopt;
@@ -28,7 +28,7 @@ class Route {
   }
 };
 
-// Straight to where the last redirect led, until that address expires.
+// Sends requests straight to the last redirect's target, and back to the original URL when that target expires.
 class Redirected final : public Route {
  public:
   Redirected(std::string url, std::string target) : url_(std::move(url)), target_(std::move(target)) {}
@@ -56,7 +56,7 @@ class Redirected final : public Route {
   std::string target_ GUARDED_BY(mutex_);
 };
 
-// Resolving is rationed, so one reader does it for all.
+// The Hub rate-limits /resolve requests, so one reader resolves the URL and the others share the result.
 class Resolved final : public Route {
  public:
   explicit Resolved(Resolver resolve) : resolve_(std::move(resolve)) {}
@@ -71,12 +71,14 @@ class Resolved final : public Route {
   }
 
  private:
-  // One that is newer than `generation`, which becomes its own.
+  // Returns a URL newer than `generation`, resolving again if there is none. Sets `generation` to that of the URL.
   std::string TargetAfter(uint64_t& generation, const std::stop_token& stop) {
     {
       const Lock lock(mutex_);
       if (!resolved_.wait(mutex_, stop, [&]() REQUIRES(mutex_) { return !is_resolving_; })) throw Cancelled();
-      if (std::exchange(generation, generation_) < generation_) return target_;
+      const bool has_newer = generation < generation_;
+      generation = generation_;
+      if (has_newer) return target_;
       is_resolving_ = true;
     }
     const auto finish = [](Resolved* self) {
@@ -87,8 +89,10 @@ class Resolved final : public Route {
     const std::unique_ptr<Resolved, decltype(finish)> turn(this, finish);
     std::string target = resolve_(stop);
     const Lock lock(mutex_);
-    generation = ++generation_;
-    return target_ = std::move(target);
+    ++generation_;
+    generation = generation_;
+    target_ = std::move(target);
+    return target_;
   }
 
   const Resolver resolve_;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The Folder implementation for HTTP servers.
+
 #include <map>
 
 #include "remote/server_file.h"
@@ -26,7 +28,7 @@ class ServerFolder : public Folder {
  protected:
   std::optional<FolderEntry> FindEntry(const std::string& name) const override;
   SourcePtr OpenFile(const std::string& name) const final;
-  // Object stores answer 403 for a missing file, unless one may list them.
+  // Whether a 403 response means that the file is missing. Object stores answer so to clients that may not list them.
   virtual bool MeansAbsent(const std::string& /*name*/, const Response& /*forbidden*/) const { return true; }
 
   const Address& address() const { return address_; }

@@ -1,5 +1,7 @@
 #pragma once
 
+// HTTP requests and responses, and the hooks that adapt them to S3 or the Hub.
+
 #include <ctime>
 #include <optional>
 #include <stop_token>
@@ -22,28 +24,28 @@ struct Request {
 struct Response {
   // Empty if there is none. `name` is in lower case.
   std::string Header(std::string_view name) const;
-  // A strong ETag, or else any weak one with any Last-Modified.
+  // The value that identifies this version of the file: a strong ETag, or else any weak ETag plus any Last-Modified.
   std::string validator() const;
-  // A weak ETag alone does not promise the same bytes next time.
+  // Whether the validator can key the disk cache. A weak ETag alone does not promise the same bytes next time.
   bool is_validator_lasting() const;
 
   long status = 0;
   std::string url;       // After redirects.
-  std::string redirect;  // One that has not been followed.
+  std::string redirect;  // The target of a redirect that was not followed.
   Bytes body;
-  bool is_too_long = false;  // The body was abandoned.
+  bool is_too_long = false;  // The body exceeded its buffer, so the transfer was aborted.
   std::vector<std::pair<std::string, std::string>> headers;
   time_t modified = 0;
 };
 
-// What a kind of server asks beyond HTTP. As it is, it stands for a plain one. Thread-safe.
+// The behaviour specific to one kind of server, such as signing requests. The base class is plain HTTP. Thread-safe.
 class Service {
  public:
   // How a request to the service's own origin is sent. No other origin gets these headers.
   struct Sending {
     std::string url;
     std::vector<std::string> headers;
-    uint64_t generation = 0;  // Of the settings that made it.
+    uint64_t generation = 0;  // The version of the credentials and region that the request was prepared with.
   };
   struct Explanation {
     std::string cause;  // What the server said, if anything.
@@ -53,7 +55,7 @@ class Service {
   virtual ~Service() = default;
 
   virtual Sending Prepare(const std::string& url, const std::stop_token& /*stop*/) { return {url}; }
-  // May learn from an answer, and returns whether the request is worth sending again at once.
+  // Lets the service update its settings from a response. Returns whether to send the request again at once.
   virtual bool Adapts(const Sending& /*sent*/, const Response& /*response*/, const std::stop_token& /*stop*/) {
     return false;
   }
@@ -64,7 +66,7 @@ class Service {
     return {.remedy = response.status == 404 || response.status == 410 ? "check the URL"
                                                                        : "check the URL and its credentials"};
   }
-  // The file of authorities to trust, if it has its own.
+  // The path of the service's own CA bundle, or empty for the default.
   virtual std::string authorities() const { return ""; }
 };
 

@@ -19,7 +19,7 @@ bool IsUrl(std::string_view source) {
          source.starts_with("hf://");
 }
 
-// By hand, so that it works on a URL too malformed to parse.
+// Does not use libcurl's parser, so that it also works on a malformed URL.
 std::string Redacted(std::string_view source) {
   if (!source.starts_with("http") || !IsUrl(source)) return std::string(source);
   const size_t host = source.find("//") + 2;
@@ -50,7 +50,8 @@ std::string Encoded(std::string_view text) {
 
 std::string EncodedPath(std::string_view path) {
   std::string encoded = Encoded(path);
-  for (size_t at = 0; (at = encoded.find("%2F", at)) != std::string::npos;) encoded.replace(at, 3, "/");
+  for (size_t at = encoded.find("%2F"); at != std::string::npos; at = encoded.find("%2F", at))
+    encoded.replace(at, 3, "/");
   return encoded;
 }
 

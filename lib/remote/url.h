@@ -1,5 +1,7 @@
 #pragma once
 
+// Recognises, redacts and percent-encodes URLs.
+
 #include <string>
 #include <string_view>
 
