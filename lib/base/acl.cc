@@ -40,7 +40,7 @@ struct stat LimitedByAcl(struct stat status, const Path& path) {
   for (size_t at = sizeof(posix_acl_xattr_header); at + sizeof(posix_acl_xattr_entry) <= acl.size();
        at += sizeof(posix_acl_xattr_entry)) {
     const auto entry = Load<posix_acl_xattr_entry>(&acl[at]);
-    // Without the list, a named user would count as one of the group or of the others, and a named group as others.
+    // Without the ACL, a named user would get the group or other bits, and a named group would get the other bits.
     if (entry.e_tag == ACL_GROUP_OBJ || entry.e_tag == ACL_USER) group &= entry.e_perm;
     if (entry.e_tag == ACL_GROUP || entry.e_tag == ACL_USER) others &= entry.e_perm & mask;
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// File times and permissions, as copies and mounts inherit them.
+
 #include <sys/stat.h>
 
 #include <optional>
@@ -8,7 +10,7 @@ namespace tensormount {
 
 inline bool operator==(const timespec& a, const timespec& b) { return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec; }
 
-// What a copy needs in order to be as the file was.
+// The modification time and permissions to restore on a copy of a file.
 struct Stamp {
   static Stamp Of(const struct stat& status) { return {status.st_mtim, status.st_mode & ACCESSPERMS}; }
 
@@ -24,14 +26,14 @@ struct Attributes {
 
   static Attributes Of(const struct stat& status) { return {status.st_mtim, status.st_mode & 0444, status.st_gid}; }
 
-  // The mode that lets in nobody new if the file is shown as belonging to `other_group`.
+  // The mode to show if the file is presented as belonging to `other_group`, reduced so that nobody gains access.
   mode_t ModeFor(std::optional<gid_t> other_group) const {
     constexpr mode_t kAllButOwner = S_IRGRP | S_IROTH;
     const bool is_same = !group || !other_group || group == other_group;
     return is_same || (mode & kAllButOwner) == kAllButOwner ? mode : mode & ~kAllButOwner;
   }
 
-  // Leaves only those readers who may read `other` too.
+  // Removes read permission from anyone who may not also read `other`.
   void LimitTo(const Attributes& other) {
     if (!group) group = other.group;
     mode &= other.ModeFor(group);

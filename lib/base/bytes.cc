@@ -25,7 +25,7 @@ uint8_t* MapPages(size_t size, int flags) {
   return static_cast<uint8_t*>(start);
 }
 
-// A huge page that is only partly unmapped stays allocated, unseen in the resident size. The advice splits it.
+// A huge page that is only partly unmapped stays allocated, without counting in the RSS. MADV_FREE splits it first.
 void UnmapPart(MutableByteSpan part) {
   madvise(part.data(), part.size(), MADV_FREE);
   munmap(part.data(), part.size());
@@ -84,7 +84,9 @@ class Pool {
       if (!unused_.empty()) UnmapPart(unused_);
       unused_ = region;
     }
-    return std::exchange(unused_, unused_.subspan(size)).data();
+    uint8_t* const block = unused_.data();
+    unused_ = unused_.subspan(size);
+    return block;
   }
 
   std::mutex mutex_;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Shared immutable bytes, and the buffers that produce them.
+
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -33,7 +35,7 @@ class Bytes {
     part.is_part_ = is_part_ || extent.size < size_;
     return part;
   }
-  // The same bytes, copied if they would otherwise keep a larger whole in memory.
+  // The same bytes. If they are part of a larger buffer they are copied, so that the buffer can be freed.
   Bytes Compacted() &&;
 
  private:
@@ -46,7 +48,7 @@ class Bytes {
 // decoding into it.
 class Buffer {
  public:
-  // With `lent` it uses that memory, which must outlast whatever it shares.
+  // If `lent` is given, the buffer uses that memory, which must outlive every Bytes shared from it.
   explicit Buffer(size_t size, uint8_t* lent = nullptr);
 
   uint8_t* data() const { return data_.get(); }
@@ -71,7 +73,8 @@ Bytes CopyOf(ByteSpan bytes);
 std::shared_ptr<uint8_t> ZeroPages(size_t size);
 // For fresh memory that is about to be filled: one call costs less than a fault for each page.
 void FaultIn(MutableByteSpan memory);
-// For fresh memory that will be filled from its start: a huge page costs a third as much to get as its small ones.
+// Asks for huge pages for fresh memory that will be filled from its start. A huge page costs a third as much to fault
+// in as the same memory in small pages.
 void PreferHugePages(void* start, size_t size);
 
 }  // namespace tensormount

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads environment variables.
+
 #include <cstdlib>
 #include <initializer_list>
 #include <string>

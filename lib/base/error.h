@@ -1,5 +1,7 @@
 #pragma once
 
+// The Error class, its kinds, and helpers that build common errors.
+
 #include <cerrno>
 #include <cstdint>
 #include <initializer_list>
@@ -12,13 +14,13 @@
 namespace tensormount {
 
 enum class ErrorKind {
-  kAbsent,         // It is certainly not there.
-  kRefused,        // It may be there, but we are not allowed.
-  kTemporary,      // Nothing is known: the server is busy, the file is changing, or the system is short of something.
+  kAbsent,         // The thing asked for certainly does not exist.
+  kRefused,        // It may exist, but access or the operation is not allowed.
+  kTemporary,      // A retry may work: the server is busy, the file is changing, or the system is short of a resource.
   kMalformed,      // The file breaks the rules of its format, or is cut short.
   kCorrupt,        // A checksum or a decompressor found wrong bytes. Trying again cannot help.
   kUnreadable,     // The device reported an error, as it does for a bad sector.
-  kUnsupported,    // It may be sound, but it is not something that we handle, or it is past a limit.
+  kUnsupported,    // The file may be valid, but tensormount does not handle it, or it exceeds a limit.
   kAmbiguous,      // The files can be read in two ways, and only the user knows which is right.
   kSeveralModels,  // A folder holds several models, and none was chosen.
   kUsage,          // What was asked makes no sense.
@@ -49,15 +51,16 @@ inline constexpr ErrorKinds kFaultOfFile = {kAbsent, kRefused, kBadContent};
 // What a failed system call can give.
 inline constexpr ErrorKinds kSystemFailure = {kAbsent, kRefused, kTemporary, kUnreadable};
 
-// The JSON log and the libraries tell fewer kinds apart. The order is that of tensormount_error_kind.
+// The coarser kinds that the JSON log and the C and Python APIs report, in the order of tensormount_error_kind.
 enum class PublicErrorKind { kAbsent, kRefused, kTemporary, kDamaged, kUnsupported, kUsage };
 PublicErrorKind PublicKindOf(ErrorKind kind);
 std::string_view NameOf(PublicErrorKind kind);
 
-// base/wording.h lists them. They are declared here so that adding one does not recompile everything.
+// An option or command that a remedy can name. base/wording.h lists them, so that adding one does not recompile
+// everything. A Wording spells a Term as the application's users know it.
 enum class Term;
 using Wording = std::string_view (*)(Term);
-// For an application that has no words of its own.
+// The default Wording, for an application that supplies none.
 std::string_view PlainWording(Term term);
 
 // What to do about an error. It may name one of the application's options or commands.
@@ -95,10 +98,10 @@ class Error final : public std::exception {
   const std::string& path() const { return details().path; }
 
   bool Is(ErrorKinds kinds) const { return kinds.Contains(kind()); }
-  // The first line of every handler that goes on: it names the kinds that it means.
+  // Rethrows the current exception unless its kind is in `expected`. Every handler that recovers calls this first.
   void RethrowUnless(ErrorKinds expected) const;
   Error WithKind(ErrorKind kind) const;
-  // what(), in the application's words.
+  // The same message as what(), with options and commands spelled by `wording`.
   std::string Explain(Wording wording) const;
 
  private:
@@ -122,7 +125,7 @@ Error SystemError(std::string_view path, std::string_view action, int code = err
 // Whether a system call failed because the daemon of a FUSE mount has died, before the call or during it.
 inline bool IsDaemonGone(int code) { return code == ENOTCONN || code == ECONNABORTED; }
 
-// Whoever wanted the result has stopped waiting for it.
+// Thrown when an operation is interrupted through its stop token.
 class Cancelled : public std::exception {
  public:
   const char* what() const noexcept override { return "interrupted"; }

@@ -1,5 +1,7 @@
 #pragma once
 
+// An owning file descriptor, and helpers for paths.
+
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -42,7 +44,7 @@ class File {
   int descriptor() const { return descriptor_; }
   const std::string& name() const { return name_; }
   struct stat Status() const;
-  // As statfs gives it.
+  // The f_type that statfs reports.
   uint32_t FilesystemType() const;
 
   // Returns less than `into.size()` only at the end of the file.
@@ -51,10 +53,10 @@ class File {
   void Write(ByteSpan bytes) const;
   void WriteAt(uint64_t offset, ByteSpan bytes) const;
   void Sync() const;
-  // For a file that has been written to. A network filesystem may report a failed write only now.
+  // Closes the file and reports errors. Call it after writing: a network filesystem may report a failed write only now.
   void Close();
 
-  // Maps part of the file for reading. Touching what has since been cut off raises SIGBUS.
+  // Maps part of the file for reading. If the file is then truncated, touching the lost part raises SIGBUS.
   Bytes Map(Extent extent) const;
 
  private:
@@ -62,15 +64,15 @@ class File {
   std::string name_;
 };
 
-// Of `path` itself, even if it is a symlink. None only if there is certainly nothing there.
+// lstat. Returns nullopt only if the path certainly does not exist, and throws on any other error.
 std::optional<struct stat> LinkStatus(const Path& path);
-// What a symlink says. None only if `path` is certainly something else, or nothing.
+// readlink. Returns nullopt only if the path is not a symlink or does not exist, and throws on any other error.
 std::optional<Path> LinkTarget(const Path& path);
-// Absolute, with every symlink resolved but one at its end. What does not exist is taken as it is written.
+// Makes `path` absolute and resolves its symlinks, except in the last component. Components that do not exist are kept.
 Path InResolvedFolder(const Path& path);
 // Whether `path` is `folder` or below it, going by their names alone.
 bool IsWithin(const Path& path, const Path& folder);
-// All that the folder holds, in any order. `name` is what an error calls it.
+// The names of a directory's entries, in any order. `name` names the directory in an error.
 std::vector<std::string> NamesIn(const Path& folder, const std::string& name);
 
 // True if `name` stays inside the folder it is joined to: not empty, not absolute, and without `..` or NUL.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Ownership of objects from C libraries.
+
 #include <memory>
 #include <new>
 

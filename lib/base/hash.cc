@@ -63,7 +63,7 @@ uint32_t Crc32c(ByteSpan bytes, uint32_t crc) {
 
 uint64_t FastHash(ByteSpan bytes, uint64_t seed) { return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed); }
 
-// A store names thousands of files so, and fmt would take most of that time.
+// Written out because a store names thousands of files by their hashes, and fmt would dominate that time.
 std::string Hex(ByteSpan bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text(2 * bytes.size(), '\0');

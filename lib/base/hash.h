@@ -1,5 +1,7 @@
 #pragma once
 
+// Hashes, checksums and hex encoding.
+
 #include <array>
 #include <concepts>
 #include <cstdint>
@@ -33,7 +35,7 @@ class Sha {
 using Sha256 = Sha<32>;
 using Sha1 = Sha<20>;
 
-// The SHA-256 of the SHA-256s of each 32 KiB, which do not depend on each other and so can be taken side by side.
+// The SHA-256 of the SHA-256s of each 32 KiB leaf. The leaves are independent, so they can be hashed in parallel.
 Digest LeafHash(ByteSpan bytes);
 
 Digest HmacSha256(ByteSpan key, ByteSpan bytes);
@@ -41,14 +43,14 @@ Digest HmacSha256(ByteSpan key, ByteSpan bytes);
 // The CRC of gzip and zip, continued from `crc`.
 uint32_t Crc32(ByteSpan bytes, uint32_t crc = 0);
 
-// Castagnoli's.
+// CRC-32C (Castagnoli), continued from `crc`.
 uint32_t Crc32c(ByteSpan bytes, uint32_t crc = 0);
 
-// XXH3: catches accidents at memory speed, and is no defence against design.
+// XXH3. It detects accidental damage at memory speed, but is not cryptographic.
 uint64_t FastHash(ByteSpan bytes, uint64_t seed = 0);
 
 std::string Hex(ByteSpan bytes);
-// These take only what Hex gives.
+// These accept only lower-case hex, as Hex writes it.
 std::optional<std::string> FromHex(std::string_view text);
 std::optional<Digest> ParseDigest(std::string_view text);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The JSON type used for output, and its two text layouts.
+
 #include <nlohmann/json.hpp>
 #include <string>
 

@@ -1,11 +1,12 @@
 #pragma once
 
+// Linux definitions that are missing from the headers of the oldest system that the wheel is built for.
+
 #include <sys/stat.h>
 
 #include <cstdint>
 #include <cstring>
 
-// What Linux has gained since the headers of the oldest system that the wheel is built for.
 namespace tensormount::kernel {
 
 inline constexpr uint32_t kCephMagic = 0x00C36400;

@@ -20,10 +20,11 @@ ByteSpan LeafOf(ByteSpan bytes, size_t number) {
 #ifdef TENSORMOUNT_HAS_IPSEC_MB
 struct Lanes {
   Handle<IMB_MGR, free_mb_mgr> manager;
-  size_t fewest_leaves;  // An empty lane costs as much as a full one.
+  // With fewer leaves than this, SIMD is slower, since an empty lane costs as much as a full one.
+  size_t fewest_leaves;
 };
 
-// The library prefers AVX2's 8 lanes to the 2 of the SHA extensions, which are twice as fast.
+// libipsec-mb prefers AVX2's 8 lanes, but the 2 lanes of the SHA extensions are twice as fast.
 Lanes FastestLanes() {
   Handle<IMB_MGR, free_mb_mgr> manager(Allocated(alloc_mb_mgr(0)));
   IMB_ARCH widest = IMB_ARCH_NONE;
@@ -35,7 +36,7 @@ Lanes FastestLanes() {
   return {std::move(manager), widest < IMB_ARCH_AVX2 ? SIZE_MAX : 8};
 }
 
-// False if that would be no faster than one leaf at a time, or if any was not done.
+// Hashes the leaves in SIMD lanes. Returns false if that would be no faster than one at a time, or if any job failed.
 bool HashInLanes(ByteSpan bytes, std::span<Digest> leaves) {
   if (leaves.size() < 2) return false;
   thread_local const Lanes lanes = FastestLanes();

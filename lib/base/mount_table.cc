@@ -16,7 +16,7 @@ std::vector<MountedFilesystem> MountTable() {
   std::string line(16 * PATH_MAX, '\0');
   for (mntent entry{}; getmntent_r(file.get(), &entry, line.data(), static_cast<int>(line.size())) != nullptr;) {
     const Path point = entry.mnt_dir;
-    // The root may be listed after what was moved onto it at boot.
+    // A mount on / covers nothing, since the root may be listed after mounts that were moved onto it at boot.
     for (MountedFilesystem& earlier : table)
       earlier.is_covered |= point.has_relative_path() && IsWithin(earlier.point, point);
     table.push_back({point, entry.mnt_fsname, std::string_view(entry.mnt_type) == "fuse.tensormount",

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the system's table of mounted filesystems.
+
 #include <string>
 #include <vector>
 
@@ -12,10 +14,10 @@ struct MountedFilesystem {
   std::string source;
   bool is_ours = false;
   bool is_read_only = false;
-  bool is_covered = false;  // By a later mount, on the same folder or on one above it.
+  bool is_covered = false;  // Hidden by a later mount on the same directory or on an ancestor.
 };
 
-// In the order of mounting. It asks no filesystem, so one that hangs cannot hold it up.
+// All mounts, in the order of mounting. It reads only /proc, so a hung filesystem cannot block it.
 std::vector<MountedFilesystem> MountTable();
 
 // The filesystem that a resolved path is on, or would be on.

@@ -1,5 +1,7 @@
 #pragma once
 
+// A mutex and a lock with annotations for clang's thread-safety analysis.
+
 #include <mutex>
 
 // Clang checks these with -Wthread-safety. libstdc++'s own mutex and locks do not carry them.

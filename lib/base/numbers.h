@@ -1,5 +1,7 @@
 #pragma once
 
+// Byte ranges, overflow-checked sizes, and unaligned loads and stores.
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -35,7 +37,7 @@ struct Extent {
   auto operator<=>(const Extent&) const = default;
 };
 
-// Arithmetic on sizes that a file claims: no value once anything has overflowed.
+// A size computed from untrusted numbers. It is nullopt once any step has overflowed.
 using CheckedSize = std::optional<uint64_t>;
 
 inline CheckedSize Add(CheckedSize a, CheckedSize b) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Thread-safe lazy initialisation.
+
 #include <exception>
 #include <optional>
 
@@ -8,8 +10,8 @@
 
 namespace tensormount {
 
-// A value made by the first thread that asks. A failed check is final too, so damage is found once; after any other
-// failure the next caller tries again.
+// A value computed by the first thread that asks for it. A kCorrupt error is remembered and rethrown, so that damaged
+// data is not checked again. After any other failure the next caller tries again.
 template <typename T>
 class Once {
  public:

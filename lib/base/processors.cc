@@ -17,7 +17,7 @@ std::optional<cpu_set_t> AllowedCores() {
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? std::optional(allowed) : std::nullopt;
 }
 
-// Its own and those above it, any of which may have a quota.
+// The process's cgroup and its ancestors, any of which may have a quota.
 std::vector<Path> ControlGroups(const Path& root) {
   std::vector<Path> groups;
   std::ifstream table(root / "proc/self/cgroup");
@@ -49,7 +49,8 @@ unsigned CoreCount() {
 
 ProcessorLoad::ProcessorLoad(Path root) : root_(std::move(root)) {}
 
-// The kernel counts in hundredths of a second, so a sample must span several. An old one says nothing of now.
+// The kernel counts in hundredths of a second, so a sample must span several ticks. A sample that spans more than a few
+// seconds says nothing about the current load.
 bool ProcessorLoad::IsBusy(std::chrono::steady_clock::time_point now) {
   const double seconds = std::chrono::duration<double>(now - taken_).count();
   if (seconds < 0.05) return is_busy_;

@@ -1,15 +1,17 @@
 #pragma once
 
+// How many cores this process may use, and how busy they are.
+
 #include <chrono>
 
 #include "base/file.h"
 
-// This process's share of the machine: the cores that it may run on, and its control group's quota of time.
+// The number of cores that this process can use, given its CPU affinity and its cgroup's CPU quota.
 namespace tensormount {
 
 unsigned CoreCount();
 
-// Whether that share has been all but used up lately. For one thread.
+// Tells whether the cores available to this process have recently been almost fully used. Not thread-safe.
 class ProcessorLoad {
  public:
   // `root` is what /proc and /sys are under.

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kShaBlock = 64;
 
-// The standard's constants: the first 32 bits after the point of a root of each of the first primes.
+// SHA-256's constants: the first 32 fractional bits of the square or cube roots of the first primes.
 template <size_t kCount>
 std::array<uint32_t, kCount> FractionsOfRoots(long double (*root)(long double)) {
   std::vector<int> primes;
@@ -87,7 +87,8 @@ Digest FinishLane(ShaLane lane, ByteSpan bytes) {
   const size_t left = bytes.size() % kShaBlock;
   const size_t padded = RoundUp(left + 1 + sizeof(uint64_t), kShaBlock);
   std::array<uint8_t, 2 * kShaBlock> tail{};
-  *std::copy_n(lane.next, left, tail.data()) = 0x80;
+  std::copy_n(lane.next, left, tail.data());
+  tail[left] = 0x80;
   StoreAt<uint64_t>(&tail[padded - sizeof(uint64_t)], __builtin_bswap64(8 * bytes.size()));
   lane.next = tail.data();
   HashBlocks<1>(&lane, padded / kShaBlock);

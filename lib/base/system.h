@@ -1,5 +1,7 @@
 #pragma once
 
+// Facts about the machine and the user.
+
 #include <cstdint>
 #include <string>
 

@@ -17,8 +17,8 @@
 namespace tensormount {
 namespace {
 
-// The thread keeps its share of the processor, but takes it in long turns that a reader may interrupt. A lower priority
-// would starve it on a busy machine, while a reader waits for its block.
+// With SCHED_BATCH the thread keeps its share of the processor, but runs in long slices that a waking reader can
+// preempt. A lower priority would starve it on a busy machine while a reader waits for its block.
 void LetWakingThreadsGoFirst() {
   if (sched_getscheduler(0) != SCHED_OTHER) return;
   const kernel::SchedulingAttributes attributes{
@@ -42,7 +42,7 @@ std::jthread StartThread(std::function<void(const std::stop_token&)> work) {
 }
 
 std::jthread TryToStartThread(std::function<void(const std::stop_token&)> work) try {
-  // A new thread inherits the mask, so it is never open to these signals.
+  // A new thread inherits the signal mask, so blocking the signals here leaves no moment when it could receive one.
   struct BlockedSignals {
     BlockedSignals() {
       const sigset_t signals = TerminationSignals();
@@ -85,14 +85,14 @@ void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t
   if (failure) std::rethrow_exception(failure);
 }
 
-// A thread leaves a step that is not due yet to the one that runs the step before, and goes on with more work.
+// If a thread's step is not due yet, it leaves the step for the thread that runs the previous one, and takes more work.
 void ParallelInOrder(size_t count, unsigned threads, const std::function<OrderedStep(size_t)>& work) {
   const size_t most_begun = threads + 4;
   std::mutex mutex;
   std::condition_variable advanced;
   std::map<size_t, OrderedStep> ready;
   size_t turn = 0;
-  size_t first_failed = count;  // All before it still runs, or timing would decide which failure is thrown.
+  size_t first_failed = count;  // Every lower index still runs. Otherwise timing would decide which failure is thrown.
   const auto unlocked = [](std::unique_lock<std::mutex>& lock, const auto& action) {
     lock.unlock();
     action();

@@ -1,5 +1,7 @@
 #pragma once
 
+// Threads, parallel loops and a background pool.
+
 #include <condition_variable>
 #include <csignal>
 #include <deque>
@@ -16,10 +18,11 @@ sigset_t TerminationSignals();
 
 // A thread that leaves termination signals to the main thread, where libfuse expects them.
 std::jthread StartThread(std::function<void(const std::stop_token&)> work);
-// The same for work that can do without. At the system's limit on threads, the result is not joinable.
+// The same for optional threads. At the system's limit on threads it returns a thread that is not joinable.
 std::jthread TryToStartThread(std::function<void(const std::stop_token&)> work);
 
-// Calls work(0) to work(count - 1) on up to `threads` threads. Stops at a failure, and throws that of the lowest index.
+// Calls work(0) to work(count - 1) on up to `threads` threads. After a failure it starts no more calls, and rethrows
+// the exception with the lowest index.
 void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t)>& work);
 
 // The same, but `work` returns a second step. Those run one at a time, in index order.
@@ -34,9 +37,9 @@ class BackgroundPool {
   explicit BackgroundPool(unsigned threads) : most_threads_(threads) {}
   ~BackgroundPool() { Close(); }
 
-  // The oldest waiting task is dropped if too many are waiting, and this one if no thread can be started.
+  // Queues `task`. Drops the oldest waiting task if the queue is full, and drops `task` if no thread can be started.
   void Offer(Task task);
-  // Stops what has begun and waits for it. Drops the rest, and all that is offered later.
+  // Asks running tasks to stop and waits for them. Drops the waiting tasks, and any that are offered later.
   void Close();
 
  private:

@@ -1,12 +1,14 @@
 #pragma once
 
+// The options and commands that an error's remedy can name.
+
 #include <string_view>
 
 #include "base/error.h"
 
 namespace tensormount {
 
-// What a remedy may tell the user to reach for. Only the application knows how its users spell these.
+// Only the application knows how its users spell each of these: see Wording in error.h.
 enum class Term {
   kShardsOption,
   kBasesOption,
