@@ -15,8 +15,9 @@
 namespace tensormount {
 namespace {
 
-// What `make` returns at first use, or else an ERROR.txt. After a failure that may pass, the next use tries again.
-DirectoryPtr OrExplanation(const std::string& name, std::function<DirectoryPtr()> make, const RuntimePtr& runtime) {
+// Calls `make` at first use. If that fails, the directory has only an ERROR.txt. A temporary failure is thrown instead,
+// so that the next use tries again.
+DirectoryPtr LazyOrErrorFile(const std::string& name, std::function<DirectoryPtr()> make, const RuntimePtr& runtime) {
   return Lazily([name, make = std::move(make), runtime] {
     try {
       return make();
@@ -39,18 +40,19 @@ std::vector<Skipped> OmissionsOfAll(const Directory& directory) {
   return omissions;
 }
 
-// A checkpoint's tree, beside the folder's own entries, which keep their names.
+// Overlays a checkpoint's tree with the folder's own entries. The folder's entries win if names collide.
 DirectoryPtr Merged(const DirectoryPtr& own, const DirectoryPtr& tree) {
   return WithOmissions(Overlaid(own, tree), [=] {
     std::vector<Skipped> omissions = OmissionsOfAll(*own);
-    // A rank's file lacks only what the others have.
+    // What one rank's file lacks is in the other ranks' files, so it is not missing from the whole.
     std::erase_if(omissions, [](const Skipped& one) { return one.scope == Skipped::Scope::kOtherRanks; });
     std::ranges::move(tree->Omissions(), std::back_inserter(omissions));
     return omissions;
   });
 }
 
-// A set's shards may be more private than the file that it is listed under, which is known only once it is open.
+// Restricts the entries of `tree` to `attributes`. A model's shards may have stricter permissions than the file that it
+// is listed under, and that is known only once the model is open.
 DirectoryPtr LimitedTo(const Attributes& attributes, const DirectoryPtr& tree) {
   const auto limited = std::make_shared<FixedDirectory>();
   for (size_t index = 0; index < tree->size(); ++index) {
@@ -69,7 +71,7 @@ struct Collector {
   RuntimePtr runtime;
 
   DirectoryPtr Folder(const FolderPtr& folder) const {
-    return OrExplanation(
+    return LazyOrErrorFile(
         folder->Describe(""), [*this, folder] { return List(EnterSnapshot(folder)); }, runtime);
   }
 
@@ -85,10 +87,10 @@ struct Collector {
         return List(archive);
       }
     };
-    return OrExplanation(place.folder->Describe(place.file), open, runtime);
+    return LazyOrErrorFile(place.folder->Describe(place.file), open, runtime);
   }
 
-  // Those whose names start with `prefix`, which is empty or ends with a slash.
+  // A directory of the models whose names start with `prefix`, which is empty or ends with a slash.
   DirectoryPtr OllamaModels(const FolderPtr& store, const std::map<std::string, std::string>& models,
                             const std::string& prefix) const {
     const auto directory = std::make_shared<FixedDirectory>();
@@ -101,7 +103,7 @@ struct Collector {
         return ModelAt({ollama::ModelFolder(store, model.first, model.second)});
       };
       const DirectoryPtr inside = slash == std::string::npos
-                                      ? OrExplanation(model.first, open, runtime)
+                                      ? LazyOrErrorFile(model.first, open, runtime)
                                       : OllamaModels(store, models, model.first.substr(0, slash + 1));
       directory->Add(step, [inside] { return Node{.directory = inside}; });
     }
@@ -123,7 +125,7 @@ struct Collector {
     for (const FolderEntry& entry : entries) {
       if (checkpoint && std::ranges::count(checkpoint->format->subfolders, entry.name) > 0) continue;
       if (checkpoint && entry.is_folder && checkpoint->HasDataFolder(entry.name)) continue;
-      // The Hub's cache has those under their repositories too, with their names.
+      // Skip the Hub cache's shared blobs, which also appear under their repositories with their real names.
       if (entry.is_folder && entry.name == "blobs" && folder->Find(JoinPath(entry.name, kSharedBlobsMark))) continue;
       if (entry.is_folder ? entry.name.starts_with('.') : !models.contains(entry.name)) continue;
       directory->Add(entry.name, [*this, folder, entry] {

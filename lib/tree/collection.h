@@ -1,12 +1,14 @@
 #pragma once
 
+// Shows a folder of many models as one tree.
+
 #include "open/place.h"
 #include "tree/views/view.h"
 
 namespace tensormount {
 
-// The folder at `place` as the same tree of folders, in which each model or set is a directory. Nothing is listed or
-// opened before it is used, and whatever fails to shows an ERROR.txt.
+// Mirrors the folder tree at `place`, with each model shown as a directory. Nothing is listed or opened until it is
+// used, and a folder or model that fails to open shows an ERROR.txt.
 DirectoryPtr MakeCollection(const Place& place, const OpenOptions& options, const std::vector<const View*>& views,
                             Runtime& runtime);
 

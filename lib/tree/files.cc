@@ -10,7 +10,7 @@ namespace {
 
 using FileOpener = std::function<SourcePtr(const FolderPtr&, const FolderEntry&)>;
 
-// So that listing them costs no requests, and a file that cannot be opened fails only its reader.
+// Defers opening, so that a listing costs no requests, and a file that cannot be opened fails only when it is read.
 SourcePtr OpenWhenRead(const FolderPtr& folder, const FolderEntry& entry) {
   const bool is_unknown =
       entry.size == 0 && !entry.id && !folder->is_remote();  // A broken link must not pass for empty.
@@ -28,7 +28,7 @@ class FolderDirectory final : public Directory {
 
   Node At(size_t index) const override {
     const FolderEntry& entry = listing().entries.at(index);
-    // Kept, so that a file's check is made once.
+    // The node is cached, so that a file's checksum is verified only once.
     return listing().nodes[index].Get([&] {
       Node node{.repeats_data = repeats_data_ && !entry.is_folder, .attributes = entry.attributes, .original = &entry};
       if (entry.is_folder)

@@ -40,7 +40,7 @@ Json Describe(const Skipped& skipped) {
 Json Describe(const MetadataEntry& entry, const std::string& stem) {
   Json json = Named(entry.key);
   json["path"] = "metadata/" + stem;
-  // By these two, the reader of an extracted tree tells an edit from the value as it was.
+  // The next two fields let the reader of an extracted tree tell whether the value's file has been edited.
   json["sha256"] = Hex(Sha256::Of(AsBytes(entry.value)));
   if (entry.value.ends_with('\n')) json["ends_with_newline"] = true;
   if (entry.describes_file) json["describes_file"] = true;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Generates a mount's index.json and index.tsv.
+
 #include <span>
 #include <string>
 
@@ -8,8 +10,8 @@
 
 namespace tensormount {
 
-// index.json with the tensors at `selection`, one to a line. `names` are the stems of all the model's tensors.
-// `hashes`, if given, go with the selection.
+// The text of index.json for the tensors at `selection`, one per line. `names` has the file stems of all the model's
+// tensors. `hashes`, if given, has one hash for each selected tensor.
 std::string IndexJson(const Model& model, const NameTable& names, std::span<const uint32_t> selection,
                       std::span<const Digest> hashes = {});
 std::string IndexJson(const Model& model, const NameTable& names);

@@ -17,7 +17,7 @@ constexpr bool NeedsEscape(char byte) {
   return byte == '%' || byte == '/' || byte == '\\' || byte == '~' || byte == 0x7F || static_cast<uint8_t>(byte) < 0x20;
 }
 
-// ASCII that is its own stem.
+// Whether `name` is ASCII that needs no escaping or truncation.
 bool IsPlain(std::string_view name) {
   static constexpr auto kIsPlain = [] {
     std::array<bool, 256> table{};

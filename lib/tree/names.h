@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns tensor names and metadata keys into safe, unique file names.
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -9,11 +11,11 @@
 
 namespace tensormount {
 
-// A name from a model as one file name: percent-escaped, and cut to leave room for a view's extension.
-// `occurrence` counts from 1 among equal names.
+// Turns a tensor name or metadata key into a file name: percent-escaped, and truncated to leave room for a view's
+// extension. `occurrence` counts from 1 among equal names.
 std::string FileStem(std::string_view name, size_t occurrence = 1);
 
-// The file names of a list of names. Repeats get ~2, ~3 in order, so all differ. The names must outlive it.
+// Maps names to unique file stems. Repeated names get ~2, ~3 and so on. The names must outlive the table.
 class NameTable {
  public:
   explicit NameTable(const std::vector<std::string_view>& names);
@@ -41,10 +43,10 @@ class NameTable {
   std::string_view Keep(std::string stem);
   void Arrange();
 
-  std::vector<std::string_view> stems_;  // Most names are their own stems.
+  std::vector<std::string_view> stems_;  // Most stems are views of the unchanged name. The rest are in `other_stems_`.
   std::vector<std::unique_ptr<std::string>> other_stems_;
-  // In the order of hash, stem and index. Names share long prefixes, and a hash table would let a file choose
-  // collisions.
+  // Sorted by hash, stem and index, for binary search. Comparing hashes first is faster since names share long
+  // prefixes. A hash table would let a hostile file choose collisions.
   std::vector<Place> places_;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The files and directories of a mounted tree, independent of FUSE.
+
 #include <functional>
 #include <map>
 #include <memory>
@@ -19,12 +21,14 @@ using DirectoryPtr = std::shared_ptr<const Directory>;
 struct Node {
   SourcePtr data;
   DirectoryPtr directory;
-  const Tensor* tensor = nullptr;    // What a file's extended attributes describe. It lasts as long as the tree.
-  bool repeats_data = false;         // Its bytes are counted elsewhere in the tree, so `du` should pass over it.
-  Attributes attributes;             // Of its own source, where that may be more private than the rest of the tree.
-  std::optional<timespec> modified;  // If it has a time of its own.
-  std::exception_ptr failure;        // It is empty only because its model did not open.
-  const FolderEntry* original = nullptr;  // What its folder says of it. It lasts as long as the tree.
+  // The tensor that a file's extended attributes describe. It lasts as long as the tree.
+  const Tensor* tensor = nullptr;
+  bool repeats_data = false;  // Its bytes are counted elsewhere in the tree, so `du` should not count them again.
+  // The attributes of the node's own source, which may be stricter than those of the rest of the tree.
+  Attributes attributes;
+  std::optional<timespec> modified;       // If it has a time of its own.
+  std::exception_ptr failure;             // Set if the node is empty only because its model failed to open.
+  const FolderEntry* original = nullptr;  // The folder entry that the node shows, if any. It lasts as long as the tree.
 };
 
 // A list of named nodes, each of which keeps its index. Any method may throw, and any thread may call it.
@@ -36,16 +40,16 @@ class Directory {
   virtual std::string NameAt(size_t index) const = 0;
   virtual Node At(size_t index) const = 0;
   virtual std::optional<size_t> Find(std::string_view name) const = 0;
-  // What of the model a copy of this directory would lack.
+  // The parts of the model that a copy of this directory would lack.
   virtual std::vector<Skipped> Omissions() const { return {}; }
 };
 
 // Made when it is first looked into, so that listing its parent costs nothing.
 DirectoryPtr Lazily(std::function<DirectoryPtr()> make);
-// `directory`, with other omissions than its own.
+// Wraps `directory`, replacing its Omissions with `omissions`.
 DirectoryPtr WithOmissions(const DirectoryPtr& directory, std::function<std::vector<Skipped>()> omissions);
 
-// The entries of both. Of two with one name, the first's. It has no omissions.
+// The entries of both directories. `first` wins if names collide. The result reports no omissions.
 DirectoryPtr Overlaid(const DirectoryPtr& first, const DirectoryPtr& second);
 
 // Entries that are each made when first needed and then kept.
@@ -69,8 +73,8 @@ class FixedDirectory final : public Directory {
   std::map<std::string_view, size_t> places_;
 };
 
-// The node at `path` below `root`, if there is one, or else a failed one on the way. It has the attributes of those
-// above it too.
+// Returns the node at `path` below `root`, or nullopt. If a node on the way has a `failure`, returns that node instead.
+// The result's attributes are restricted by those of its ancestors.
 std::optional<Node> Resolve(const DirectoryPtr& root, const Path& path);
 
 }  // namespace tensormount

@@ -1,5 +1,7 @@
 #pragma once
 
+// Builds the tree for a SOURCE, as a single model or a collection.
+
 #include "open/opened.h"
 #include "open/place.h"
 #include "tree/views/view.h"
@@ -12,7 +14,8 @@ struct OpenedTree {
   OpenedPtr opened;  // Null for a collection.
 };
 
-// `place` is as LocateWhole gives it. An archive that holds several models is a collection even if none is asked for.
+// `place` comes from LocateWhole. An archive that holds several models is shown as a collection even without
+// `as_collection`.
 OpenedTree OpenTree(Place place, const OpenOptions& options, bool as_collection, const std::vector<const View*>& views,
                     Runtime& runtime);
 

@@ -38,7 +38,7 @@ DirectoryPtr MetadataDirectory(const std::shared_ptr<const Model>& model) {
   });
 }
 
-DirectoryPtr Lacking(const DirectoryPtr& directory, const std::shared_ptr<const Model>& model, Need need) {
+DirectoryPtr ReportingSkipped(const DirectoryPtr& directory, const std::shared_ptr<const Model>& model, Need need) {
   return WithOmissions(directory, [model, need] {
     std::vector<Skipped> omissions = model->skipped;
     std::erase_if(omissions, [&](const Skipped& skipped) { return !Breaks(skipped, need); });
@@ -55,7 +55,7 @@ Node FilesNode(const OpenedPtr& opened, const std::shared_ptr<const Model>& mode
     const DirectoryPtr local = LocalFilesDirectory(provenance.local_folder, provenance.files);
     files = files ? Lazily([=] { return Overlaid(local, files); }) : local;
   }
-  return {.directory = Lacking(files, model, is_archive ? Need::kNothingLost : Need::kWhateverIsThere),
+  return {.directory = ReportingSkipped(files, model, is_archive ? Need::kNothingLost : Need::kWhateverIsThere),
           .original = provenance.pack_folder ? &*provenance.pack_folder : nullptr};
 }
 
@@ -73,19 +73,20 @@ DirectoryPtr MakeTree(const OpenedPtr& opened, const std::vector<const View*>& v
   root->Add("index.json", [=] { return Node{.data = Literal(IndexJson(*model, *names)), .failure = failure}; });
   root->Add("index.tsv", [=] { return Node{.data = Literal(IndexTsv(*model, *names)), .failure = failure}; });
   root->Add("tensors", [=] {
-    return Node{.directory = Lacking(TensorsDirectory(input), model, Need::kAllData), .failure = failure};
+    return Node{.directory = ReportingSkipped(TensorsDirectory(input), model, Need::kAllData), .failure = failure};
   });
   root->Add("metadata", [=] {
-    return Node{.directory = Lacking(MetadataDirectory(model), model, Need::kNothingLost), .failure = failure};
+    return Node{.directory = ReportingSkipped(MetadataDirectory(model), model, Need::kNothingLost), .failure = failure};
   });
   if (provenance.originals || provenance.local_folder) root->Add("files", [=] { return FilesNode(opened, model); });
   if (failure) {
     root->AddText("ERROR.txt", [text = outcome.failure] { return text + "\n"; });
   } else if (!views.empty()) {
-    root->Add("views", [=] { return Node{.directory = Lacking(ViewsDirectory(input, views), model, Need::kAllData)}; });
+    root->Add("views",
+              [=] { return Node{.directory = ReportingSkipped(ViewsDirectory(input, views), model, Need::kAllData)}; });
   }
-  // What is sound but not served as a tensor is still under files/.
-  return Lacking(root, model, provenance.originals ? Need::kNothingLost : Need::kAllData);
+  // If there is a files/ with the originals, intact data that is not served as a tensor is still there.
+  return ReportingSkipped(root, model, provenance.originals ? Need::kNothingLost : Need::kAllData);
 }
 
 }  // namespace tensormount

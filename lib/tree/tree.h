@@ -1,5 +1,7 @@
 #pragma once
 
+// Builds the tree for one model.
+
 #include <memory>
 
 #include "open/opened.h"

@@ -42,7 +42,8 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
       if (const SourcePtr data = input.model->configuration.Open(name)) {
         Node file = ViewFile(data);
         file.attributes = file.data->attributes();
-        file.attributes.mode |= 0444 & ~provenance.attributes.mode;  // What the weights withhold too is up to umask=.
+        // Ignore restrictions that the weights share: those apply to the whole mount, where umask= can override them.
+        file.attributes.mode |= 0444 & ~provenance.attributes.mode;
         const Configuration& configuration = input.model->configuration;
         const auto original = std::make_shared<FolderEntry>(
             configuration.changed.contains(name) ? FolderEntry() : configuration.folder->Find(name).value());
@@ -51,7 +52,7 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
       }
     } catch (const Error& failure) {
       failure.RethrowUnless({kRefused, kUnsupported});
-      // A loader would use its defaults in place of a file that is not there, so this one is there and fails to read.
+      // A loader would silently use its defaults for a missing file, so list the unreadable file and fail its reads.
       const auto fail = [why = std::current_exception()]() -> SourcePtr { std::rethrow_exception(why); };
       if (failure.Is(kRefused)) directory->Add(name, [name, fail] { return ViewFile(Deferred(1, name, fail)); });
     }

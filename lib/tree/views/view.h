@@ -1,5 +1,7 @@
 #pragma once
 
+// Views, which present a model's tensors in other tools' formats under views/.
+
 #include <array>
 #include <string>
 
@@ -21,10 +23,11 @@ struct ViewInput {
 // The same tensors in another tool's convention.
 struct View {
   std::string_view name;
-  // Why it cannot express a tensor with this stem, or nothing.
+  // Returns why the view cannot express a tensor with this file stem, or an empty string if it can.
   std::string (*objection)(const Tensor&, const std::string& stem);
   DirectoryPtr (*make)(const ViewInput&);
-  bool is_for_looking = false;  // It is no copy of the model, so it lacks nothing by leaving a tensor out.
+  // The view is for inspection and is not a copy of the model, so a tensor that it leaves out is not a loss.
+  bool is_for_looking = false;
 };
 
 extern const View kNpyView, kF32View, kSafetensorsView, kModelView, kAccelerateView, kZarrView, kGgufView, kPngView;
@@ -34,7 +37,8 @@ inline constexpr std::array kViews = {&kNpyView,        &kF32View,  &kSafetensor
 // What `view` cannot express, and what the model itself has skipped.
 std::vector<Skipped> OmissionsOf(const ViewInput& input, const View& view);
 
-// Whether a loader may be given all tensors as one file. It would not notice that a weight is missing.
+// Whether `view` can express every weight. If not, it must not offer a whole-model file, since a loader would not
+// notice that a weight is missing.
 bool HasEveryWeight(const ViewInput& input, const View& view);
 
 // Each of `views`, beside its NAME.skipped.txt.
@@ -47,7 +51,7 @@ DirectoryPtr DirectoryOfTensors(const ViewInput& input, const View& view, std::s
 
 inline Node ViewFile(SourcePtr data) { return {.data = std::move(data), .repeats_data = true}; }
 
-// A tool's rule for types: a tensor keeps its own where the tool has that, and otherwise becomes float32.
+// The element types that a tool supports. A tensor keeps its type if the tool has it, and otherwise becomes float32.
 struct TypeRule {
   bool (*has)(const DType&);
 

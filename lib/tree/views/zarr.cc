@@ -33,8 +33,8 @@ class ArrayDirectory final : public Directory {
   Node At(size_t index) const override {
     if (index == 0) return ViewFile(Literal(Description()));
     const Extent part = Extent{(index - 1) * chunk_bytes_, chunk_bytes_}.Overlap({0, tensor_.data->size()});
-    return ViewFile(
-        Concat({Slice(tensor_.data, part), Zeros(chunk_bytes_ - part.size)}));  // The last is full size too.
+    // Zarr pads the last chunk to the full size.
+    return ViewFile(Concat({Slice(tensor_.data, part), Zeros(chunk_bytes_ - part.size)}));
   }
 
   std::optional<size_t> Find(std::string_view name) const override {
