@@ -13,7 +13,7 @@ const tensormount_entry* Entries::Find(const Path& path) {
     if (step.empty() || step == ".") continue;
     const std::optional<size_t> position =
         item->node.directory ? item->node.directory->Find(step.native()) : std::nullopt;
-    // A directory that is empty only because its model did not open says nothing about what the model has.
+    // If the directory is empty only because its model failed to open, report that failure and not "no such entry".
     if (!position && item->node.failure) std::rethrow_exception(item->node.failure);
     if (!position) return nullptr;
     item = &Child(*item, *position);
@@ -49,7 +49,8 @@ const Entries::Item& Entries::Child(const Item& directory, size_t position) {
     const Lock lock(mutex_);
     if (const auto known = by_path_.find(path); known != by_path_.end()) return items_[known->second];
   }
-  return Add(std::move(path), directory.node.directory->At(position));  // Which may be slow, so not under the lock.
+  // Directory::At may be slow, so it is called without the lock.
+  return Add(std::move(path), directory.node.directory->At(position));
 }
 
 const Entries::Item& Entries::Add(std::string path, Node node) {

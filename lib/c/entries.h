@@ -1,5 +1,7 @@
 #pragma once
 
+// The tree entries that the C API hands out.
+
 #include <deque>
 #include <map>
 
@@ -14,11 +16,11 @@ class Entries {
  public:
   explicit Entries(DirectoryPtr root);
 
-  // These give null where there is none.
+  // These return null if there is no such entry.
   const tensormount_entry* Find(const Path& path);
   const tensormount_entry* At(size_t directory, size_t position);
 
-  // One that no path leads to. Adding it again gives the first.
+  // Adds a directory that no path in the tree leads to. Adding the same name again returns the first entry.
   const tensormount_entry* AddOutside(const std::string& name, DirectoryPtr directory);
 
   SourcePtr ContentOf(size_t index);

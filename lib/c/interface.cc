@@ -52,7 +52,8 @@ const T* ItemAt(const std::vector<T>& items, size_t index) {
   return index < items.size() ? &items[index] : nullptr;
 }
 
-// The caller's structs, each `size` bytes long. They may be from an earlier or a later version of the header.
+// Copies the caller's structs, each `size` bytes long, which may come from an earlier or later version of the header.
+// Members that the caller lacks are zero, and members that this version lacks must be zero.
 template <typename T>
 std::vector<T> StructsOf(const T* structs, size_t count, size_t size) {
   std::vector<T> own(count);
@@ -151,7 +152,8 @@ tensormount_error* tensormount_find_configuration(const tensormount_model* model
 
 tensormount_error* tensormount_entry_at(const tensormount_model* model, const tensormount_entry* directory,
                                         size_t position, const tensormount_entry** entry) {
-  const size_t index = directory->index;  // Before `entry` is set, which may be where `directory` came from.
+  // Read this before clearing `*entry`, since the caller may be reusing the variable that `directory` came from.
+  const size_t index = directory->index;
   *entry = nullptr;
   return Attempt([&] { *entry = model->entries().At(index, position); });
 }
@@ -161,7 +163,8 @@ tensormount_error* tensormount_read_sized(const tensormount_model* model, const 
   return Attempt([&] { model->Read(StructsOf(ranges, count, range_size), TokenOf(stop)); });
 }
 
-// Called by its address or by dlsym, it takes ranges that end with their strides.
+// The real function behind the macro, for callers that take its address or use dlsym. They pass no struct size, so it
+// assumes that tensormount_range ends with `strides`.
 tensormount_error*(tensormount_read)(const tensormount_model* model, const tensormount_range* ranges, size_t count,
                                      tensormount_stop* stop) {
   return tensormount_read_sized(model, ranges, count, stop,

@@ -2,10 +2,12 @@
 
 namespace tensormount {
 
-// With no disk cache. LMDB needs a handler for SIGBUS to survive a damaged file, and may not be used across a fork.
+// There is no disk cache, because LMDB needs a SIGBUS handler to survive a damaged file and may not be used across a
+// fork.
 RuntimeOptions LibraryRuntime(const Settings& settings, std::stop_token stop,
                               std::function<void(std::string_view)> warn) {
-  constexpr size_t kMostDescriptors = 64;  // They are the application's, and it may open many models.
+  // Kept low, since they count against the application's limit and it may open many models.
+  constexpr size_t kMostDescriptors = 64;
   const auto log = [warn = std::move(warn)](Severity severity, std::string_view line) {
     if (severity == Severity::kWarning) warn(line);
   };

@@ -49,7 +49,7 @@ tensormount_model::tensormount_model(const std::string& source, const Settings& 
     place_ = LocateWhole(source, settings.open, *runtime_);
     if (needs_model) {
       opened_ = OpenModel(place_, settings.open, *runtime_);
-      opened_->model(Need::kWhateverIsThere);  // Throws if there is none.
+      opened_->model(Need::kWhateverIsThere);  // Throws if the model failed to open.
     } else {
       const OpenedTree tree = OpenTree(place_, settings.open, settings.collection, views_, *runtime_);
       root_ = tree.root;
@@ -80,7 +80,8 @@ void tensormount_model::Describe(bool is_remote) {
   KeyBuilder version;
   for (const ModelFile& file : model().files) version.Add(file.stored->version());
   for (const ModelFile& file : model().inputs) version.Add(file.stored->version());
-  if (place_.pack && root_) version.Add(place_.pack->pin());  // A tree shows all of its files.
+  // A tree shows all of the pack's files, and not only the model's.
+  if (place_.pack && root_) version.Add(place_.pack->pin());
   version_ = Hex(version.Finish());
   summary_ = {model().format.c_str(),
               tensors_.size(),
@@ -115,7 +116,8 @@ Entries& tensormount_model::entries() const {
 
 const tensormount_entry* tensormount_model::FindConfiguration() const {
   RequireOurs();
-  // A pass may change the configuration, so then nothing stands in for the model.
+  // If no model opened, fall back to the named folder. Do not if there are passes, which might have changed the
+  // configuration: then the failure is thrown.
   const bool has_model = opened_ && (has_passes_ || !opened_->Inspect().exception);
   const Configuration configuration =
       has_model ? opened_->model(Need::kWhateverIsThere).configuration : Configuration{EnterSnapshot(place_.folder)};
@@ -128,7 +130,8 @@ FolderPtr tensormount_model::FolderToList() const {
   if (provenance.originals) return provenance.originals;
   if (!place_.file.empty()) return FolderOfFiles(provenance.files, *place_.folder);
 
-  // Another model may have taken its place since, whose configuration must not go with these weights.
+  // Check that the model's files are unchanged. If another model has replaced it, that model's configuration must not
+  // be served with these weights.
   FolderPtr folder = EnterSnapshot(place_.folder);
   for (const ModelFile& file : provenance.files) {
     const Path path = Path(file.name).lexically_relative(folder->Describe(""));
@@ -164,7 +167,7 @@ SourcePtr tensormount_model::SourceOf(const tensormount_range& range) const {
     return all.opened[range.index].Get([&] {
       const FolderEntry& listed = all.entries[range.index];
       SourcePtr file = all.folder->Open(listed.name);
-      // A server's listing and its answer for one file need not give the same time.
+      // A server may report different times in a listing and for a single file, so remote times are not compared.
       const std::optional<FolderEntry> now = all.folder->is_remote() ? listed : all.folder->Find(listed.name);
       if (file->size() != listed.size || !now || VersionOf(*now) != VersionOf(listed)) throw Changed(file->name());
       return file;

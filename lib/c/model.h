@@ -1,5 +1,7 @@
 #pragma once
 
+// The object behind the C API's tensormount_model handle.
+
 #include <deque>
 
 #include "base/once.h"
@@ -8,15 +10,15 @@
 #include "open/opened.h"
 #include "options/settings.h"
 
-// An open model, with its description as C has it. Thread-safe.
+// An open model, with its description in the C API's structs. Thread-safe.
 struct tensormount_model {
  public:
-  // Without `needs_model`, whatever has a tree will do.
+  // Without `needs_model`, it accepts any source that a mount could show, such as a collection.
   tensormount_model(const std::string& source, const tensormount::Settings& settings, bool needs_model,
                     const std::stop_token& stop);
   ~tensormount_model() { closing_.request_stop(); }
 
-  // False in a forked child, where its threads are gone and may have left it locked.
+  // False in a forked child, where the model's threads are gone and may have left its mutexes locked.
   bool is_ours() const;
 
   const tensormount_summary& summary() const { return summary_; }
@@ -37,7 +39,8 @@ struct tensormount_model {
     std::vector<tensormount::FolderEntry> entries;
     std::deque<std::string> versions;
     std::vector<tensormount_file> files;
-    std::deque<tensormount::Once<tensormount::SourcePtr>> opened;  // Kept, so that a file's check is made once.
+    // Kept open, so that a file's checksum is verified only once.
+    std::deque<tensormount::Once<tensormount::SourcePtr>> opened;
   };
 
   void KeepWarning(std::string_view line);
@@ -60,7 +63,8 @@ struct tensormount_model {
   const tensormount::Model no_model_{.format = "none"};
   std::vector<const tensormount::View*> views_;
   const bool has_passes_;
-  tensormount::DirectoryPtr root_;  // Only if it was opened as a tree. Otherwise that is made when it is needed.
+  // Set only if the source was opened as a tree. Otherwise entries() builds the tree on first use.
+  tensormount::DirectoryPtr root_;
   tensormount::Once<std::unique_ptr<tensormount::Entries>> entries_;
 
   std::string version_;

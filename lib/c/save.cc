@@ -62,7 +62,9 @@ std::unique_ptr<Saved> Save(const Path& path, std::span<const tensormount_array>
   std::ranges::stable_sort(tensors, {}, &Tensor::name);  // As the safetensors library does.
 
   Settings settings = ParseSettings(StringsOf(options.options), path);
-  settings.verify = settings.verify_sha256 = true;  // As `pack` checks its bases.
+  // Always check the bases fully, as the `pack` command does.
+  settings.verify = true;
+  settings.verify_sha256 = true;
   auto saved = std::make_unique<Saved>();
   Mutex mutex;
   const auto keep_warning = [&](std::string_view line) {

@@ -20,15 +20,15 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 int tensormount_api_version(void);
-/* Of the release, such as "0.1.0". */
+/* The release's version, such as "0.1.0". */
 const char* tensormount_version(void);
 
 typedef enum tensormount_error_kind {
-  TENSORMOUNT_ABSENT = 1,      /* It is certainly not there. */
-  TENSORMOUNT_REFUSED = 2,     /* It may be there, but we are not allowed. */
+  TENSORMOUNT_ABSENT = 1,      /* The thing asked for certainly does not exist. */
+  TENSORMOUNT_REFUSED = 2,     /* It may exist, but access or the operation is not allowed. */
   TENSORMOUNT_TEMPORARY = 3,   /* The server is busy, the file has changed, or the system is short of something. */
   TENSORMOUNT_DAMAGED = 4,     /* The bytes are wrong, cut short, or on a bad sector. */
-  TENSORMOUNT_UNSUPPORTED = 5, /* It may be sound, but is not something that we handle, or is past a limit. */
+  TENSORMOUNT_UNSUPPORTED = 5, /* The file may be valid, but tensormount does not handle it, or it exceeds a limit. */
   TENSORMOUNT_USAGE = 6,       /* What was asked makes no sense. */
   TENSORMOUNT_STOPPED = 7,
   TENSORMOUNT_OUT_OF_MEMORY = 8,
@@ -43,13 +43,14 @@ typedef struct tensormount_error {
 
 void tensormount_error_free(tensormount_error* error);
 
-/* Lets another thread end the calls that were given it. Wherever one is taken, NULL will do. */
+/* A cancellation token: another thread can use it to stop the calls that it was passed to. It may always be NULL. */
 typedef struct tensormount_stop tensormount_stop;
 
 tensormount_error* tensormount_stop_new(tensormount_stop** stop);
 void tensormount_stop_request(tensormount_stop* stop);
 void tensormount_stop_free(tensormount_stop* stop);
-/* How far the save that was given it has come, in bytes of work. The total may still grow. Give each save its own. */
+/* The progress, in bytes of work, of the save that `stop` was passed to. The total may still grow. Use a separate
+ * token for each save. */
 void tensormount_stop_progress(const tensormount_stop* stop, uint64_t* done, uint64_t* total);
 
 /* Text from a model: any bytes, with a NUL after them. */
@@ -58,14 +59,14 @@ typedef struct tensormount_text {
   size_t size;
 } tensormount_text;
 
-/* What a model hands out lasts until it is closed. */
+/* The data that a model returns stays valid until the model is closed. */
 typedef struct tensormount_model tensormount_model;
 
-/* `source` is the command's SOURCE. `options` is NULL, or ends in NULL, and each is what one -o would take. */
+/* `source` is the command's SOURCE. `options` is NULL, or a NULL-terminated list of arguments as for -o. */
 tensormount_error* tensormount_open(const char* source, const char* const* options, tensormount_stop* stop,
                                     tensormount_model** model);
-/* The same for whatever a mount can show. A collection, or a pack in which no model opens, has no tensors but a tree.
- */
+/* The same for any source that a mount can show. A collection, or a pack in which no model opens, has a tree of files
+ * but no tensors. */
 tensormount_error* tensormount_open_tree(const char* source, const char* const* options, tensormount_stop* stop,
                                          tensormount_model** model);
 void tensormount_close(tensormount_model* model);
@@ -74,10 +75,10 @@ typedef struct tensormount_summary {
   const char* format;
   size_t tensor_count;
   size_t metadata_count;
-  size_t skipped_count; /* What the source holds but does not serve. A loader should look at these. */
+  size_t skipped_count; /* Items in the source that are not served as tensors. A loader should check these. */
   const char* version;  /* Differs if any of the model's files has changed since another opening. */
   int is_remote;
-  int has_metadata; /* It has some, or an empty table for it. */
+  int has_metadata; /* The model has metadata, or at least an empty metadata table. */
 } tensormount_summary;
 
 typedef struct tensormount_tensor {
@@ -98,7 +99,7 @@ typedef struct tensormount_skipped {
   tensormount_text name;
   tensormount_text reason;
   int is_weight; /* It is, or may be, one of the model's weights. */
-  int is_lost;   /* To damage. */
+  int is_lost;   /* It was skipped because of damage. */
 } tensormount_skipped;
 
 typedef struct tensormount_file {
@@ -109,10 +110,10 @@ typedef struct tensormount_file {
 
 /* A file or directory of the tree that a mount would show. */
 typedef struct tensormount_entry {
-  tensormount_text path; /* From the root, whose own is empty. */
+  tensormount_text path; /* Relative to the root. The root's path is empty. */
   int is_directory;
   uint64_t size;
-  size_t index; /* By which a range names it. */
+  size_t index; /* Identifies the entry in a tensormount_range. */
 } tensormount_entry;
 
 const tensormount_summary* tensormount_describe(const tensormount_model* model);
@@ -120,7 +121,7 @@ const tensormount_summary* tensormount_describe(const tensormount_model* model);
 const tensormount_tensor* tensormount_tensor_at(const tensormount_model* model, size_t index);
 const tensormount_metadata* tensormount_metadata_at(const tensormount_model* model, size_t index);
 const tensormount_skipped* tensormount_skipped_at(const tensormount_model* model, size_t index);
-/* Of the first tensor with that name. */
+/* Finds the index of the first tensor with that name. */
 tensormount_error* tensormount_find_tensor(const tensormount_model* model, const char* name, size_t* index);
 /* The files of the pack or folder, or else the model's own. The first call lists them. Past the end, `file` is NULL. */
 tensormount_error* tensormount_file_at(const tensormount_model* model, size_t index, const tensormount_file** file);
@@ -131,7 +132,7 @@ tensormount_error* tensormount_find_entry(const tensormount_model* model, const 
 /* A directory outside the tree, with the model's config.json, its tokenizer and whatever lies beside them, as the
  * options have changed them. Where no model has opened, it is the folder that was named. */
 tensormount_error* tensormount_find_configuration(const tensormount_model* model, const tensormount_entry** entry);
-/* What a directory holds. Past the end, `entry` is NULL. */
+/* Gets a directory's entry at `position`. Past the end, `entry` is NULL. */
 tensormount_error* tensormount_entry_at(const tensormount_model* model, const tensormount_entry* directory,
                                         size_t position, const tensormount_entry** entry);
 
@@ -162,7 +163,7 @@ tensormount_error* tensormount_read_sized(const tensormount_model* model, const 
                                           tensormount_stop* stop, size_t range_size);
 #define tensormount_read(...) tensormount_read_sized(__VA_ARGS__, sizeof(tensormount_range))
 
-/* The oldest warning that has not been taken, such as of damage that parity has healed, or NULL. */
+/* Returns the next unread warning, or NULL. An example is damage that was corrected from parity. */
 const char* tensormount_take_warning(tensormount_model* model);
 
 /* A tensor in the caller's memory: little-endian elements in C order, with no gaps. */
@@ -177,8 +178,8 @@ typedef struct tensormount_array {
 
 typedef struct tensormount_save_options {
   const tensormount_text* metadata; /* NULL, or keys and values in turn. */
-  size_t metadata_count;            /* Of pairs. */
-  const char* const* bases;         /* NULL, or SOURCEs that end in NULL: only the difference from them is stored. */
+  size_t metadata_count;            /* The number of pairs. */
+  const char* const* bases;         /* NULL, or a NULL-terminated list of SOURCEs to store differences from. */
   const char* const* options;       /* As for tensormount_open. */
   unsigned parity;                  /* As a percentage. */
   int smallest;
@@ -189,11 +190,11 @@ typedef struct tensormount_saved {
   uint64_t size;               /* Of the model.safetensors in the pack. */
   uint64_t stored_size;        /* Of the pack. */
   const char* report;          /* What `tensormount pack --json` prints. */
-  const char* const* warnings; /* They end in NULL. */
+  const char* const* warnings; /* A NULL-terminated list. */
 } tensormount_saved;
 
 /* Writes a pack that holds the arrays as model.safetensors, and reads it back. Only then does it replace what is at
- * `path`. `options` may be NULL, and so may `saved`; otherwise free what it is set to. */
+ * `path`. `options` may be NULL, and so may `saved`; otherwise free the result with tensormount_saved_free. */
 tensormount_error* tensormount_save_sized(const char* path, const tensormount_array* arrays, size_t count,
                                           const tensormount_save_options* options, tensormount_stop* stop,
                                           tensormount_saved** saved, size_t array_size, size_t options_size);
