@@ -1,4 +1,7 @@
-"""Starts the command that is inside the package. It stands outside, so that NumPy is not imported first."""
+"""Starts the tensormount program that is bundled in the package.
+
+This module is outside the package, so that starting the program does not import NumPy.
+"""
 
 import os
 import sys

@@ -31,7 +31,7 @@ def info(source: Location, *, progress: Progress = None, **options: object) -> I
 def stats(
     source: Location, glob: str = "*", *, nonfinite: bool = False, progress: Progress = None, **options: object
 ) -> Statistics:
-    """With `nonfinite`, it lists only the tensors that have a NaN or an infinity."""
+    """Computes statistics of tensors' values. With `nonfinite`, lists only tensors that have a NaN or infinity."""
     words = flags(options, nonfinite=bool(nonfinite))
     report = run("stats", "--json", *words, "--", source_of(source), glob, progress=progress)
     return result_of(Statistics, report, tensors=[result_of(TensorStatistics, one) for one in report["tensors"]])
@@ -99,7 +99,7 @@ def pack(
     progress: Progress = None,
     **options: object,
 ) -> Packed:
-    """Returns once the pack has been read back and checked."""
+    """Packs `source` into `destination`, and returns once the pack has been read back and checked."""
     words = flags(
         options,
         base=[source_of(one) for one in listed(base)],
@@ -120,7 +120,7 @@ def verify(
     progress: Progress = None,
     **options: object,
 ) -> Verification:
-    """Damage is a result. It raises only if the source cannot be opened at all."""
+    """Checks `source`. Damage is reported in the result: it raises only if the source cannot be opened at all."""
     words = flags(options, against=None if against is None else source_of(against), exclude=listed(exclude))
     report = run("verify", source_of(source), "--json", *words, progress=progress)
     return result_of(Verification, report, damage=[result_of(Damage, one) for one in report["damage"]])
@@ -141,7 +141,7 @@ def diff(
     progress: Progress = None,
     **options: object,
 ) -> Differences:
-    """`left` and `right` are options for one side only."""
+    """Compares two models. `left` and `right` are options that apply only to `a` or only to `b`."""
     words = flags(
         options,
         atol=atol,
@@ -157,7 +157,7 @@ def diff(
 
 
 def run_on_folders(command: str, paths: Location | Sequence[Location], words: Sequence[str], progress: Progress) -> Any:
-    """The command goes on after a file that fails. A caller must not take that for success."""
+    """Runs shrink or restore. The command carries on after a file fails, so this raises if any did."""
     report = run(command, "--json", *words, "--", *map(absolute, listed(paths)), progress=progress)
     if failures := report["failures"]:
         raise Error(failures[0]["message"] + (f" ({len(failures) - 1} more failed too)" if len(failures) > 1 else ""))

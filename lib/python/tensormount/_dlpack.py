@@ -1,4 +1,4 @@
-"""NumPy exports only its own types. The others go as integers, and the capsule is then told what they are."""
+"""DLPack export of types that NumPy cannot export: they go as integers, and the capsule's type code is patched."""
 
 import ctypes
 from typing import Any
@@ -13,7 +13,7 @@ TYPE_CODES = {
     "float8_e5m2fnuz": 13,
     "float8_e8m0fnu": 14,
 }
-# Where DLTensor.dtype.code lies, by the capsule's name.
+# The byte offset of DLTensor.dtype.code, for each capsule name.
 CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
 
 name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
@@ -23,7 +23,8 @@ address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_
 
 
 def export(array: Array, **request: Any) -> Any:
-    request = {name: value for name, value in request.items() if value is not None}  # Older NumPy knows fewer.
+    # Omit unset keywords, which older versions of NumPy do not accept.
+    request = {name: value for name, value in request.items() if value is not None}
     if array.dtype.name not in TYPE_CODES:
         return array.__dlpack__(**request)
     capsule = array.view(f"u{array.itemsize}").__dlpack__(**request)

@@ -6,15 +6,15 @@ import warnings
 
 
 class Error(Exception):
-    """Reads "file: cause; remedy"."""
+    """The base of tensormount's errors. Its message reads "file: cause; remedy"."""
 
 
 class AbsentError(Error, FileNotFoundError):
-    """It is certainly not there."""
+    """The thing asked for certainly does not exist."""
 
 
 class RefusedError(Error, PermissionError):
-    """It may be there, but we are not allowed."""
+    """It may exist, but access or the operation is not allowed."""
 
 
 class TemporaryError(Error, OSError):
@@ -26,7 +26,7 @@ class DamagedError(Error):
 
 
 class UnsupportedError(Error):
-    """It may be sound, but is not something that we handle, or is past a limit."""
+    """The file may be valid, but tensormount does not handle it, or it exceeds a limit."""
 
 
 class UsageError(Error, ValueError):
@@ -34,7 +34,7 @@ class UsageError(Error, ValueError):
 
 
 class ModelWarning(UserWarning):
-    """Something was skipped, left out or healed."""
+    """Something was skipped or left out, or a read recovered from damage."""
 
 
 # In the order of tensormount_error_kind.
@@ -52,7 +52,7 @@ BY_KIND: dict[str, type[Exception]] = {
 
 
 def warn(message: str) -> None:
-    """Attributes it to the caller's own line."""
+    """Issues a ModelWarning, attributed to the first caller outside this package."""
     level, frame = 1, sys._getframe()
     while frame.f_back and os.path.dirname(frame.f_code.co_filename) == os.path.dirname(__file__):
         level, frame = level + 1, frame.f_back

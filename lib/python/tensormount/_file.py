@@ -19,7 +19,7 @@ class File:
     _source: Source = field(repr=False)
 
     def open(self) -> BinaryIO:
-        """For reading and seeking."""
+        """Opens the file as a seekable binary stream."""
         return io.BufferedReader(Reader(self))
 
     def read_bytes(self) -> bytes:
@@ -53,7 +53,7 @@ class Reader(io.RawIOBase):
         return bytes(buffer)
 
     def readinto(self, buffer: Any) -> int:
-        # An interrupted read may go on for a moment, so it gets memory of its own.
+        # An interrupted read may keep writing for a moment, so read into a private array and not the caller's buffer.
         array = np.empty(max(0, min(memoryview(buffer).nbytes, self._file.size - self._position)), np.uint8)
         source = self._file._source
         index = source.find_file(self._file.path, self._file._version)

@@ -1,4 +1,4 @@
-"""Splits a NumPy index into what to read, and an index that NumPy then applies to that."""
+"""Splits a NumPy index into the ranges to read, and a second index that NumPy applies to the data read."""
 
 import math
 import operator
@@ -10,12 +10,12 @@ import numpy as np
 
 from tensormount._source import Array
 
-SEPARATE_READ_BYTES = 4096  # About what a read costs, however short it is.
+SEPARATE_READ_BYTES = 4096  # The overhead of one more read, expressed as a number of bytes.
 
 
 @dataclass
 class Plan:
-    shape: tuple[int, ...]  # Of what is read.
+    shape: tuple[int, ...]  # The shape of the array that is read.
     offsets: list[int]
     grid: Array
     rest: tuple[Any, ...]
@@ -41,7 +41,7 @@ def axes_of(item: Any) -> int:
 
 
 def by_axis(key: Any, shape: tuple[int, ...]) -> Iterator[tuple[Any, int | None]]:
-    """Each item with the axis that it indexes, if it has one of its own. A mask becomes an array for each axis."""
+    """Yields each item of `key` with the axis that it indexes, or None. A mask becomes an array for each axis."""
     items = [as_index(item) for item in (key if isinstance(key, tuple) else (key,))]
     unnamed, axis = len(shape) - sum(map(axes_of, items)), 0
     if unnamed < 0:
@@ -60,14 +60,14 @@ def by_axis(key: Any, shape: tuple[int, ...]) -> Iterator[tuple[Any, int | None]
 
 
 def as_torch_would(array: Array, rest: tuple[Any, ...]) -> Any:
-    """PyTorch applies integers first. To NumPy they are arrays too, which can reorder the result's axes."""
+    """Indexes by PyTorch's rules, which apply integers first. NumPy treats them as arrays, which can reorder axes."""
     axes = [item for item in rest if item is ... or axes_of(item)]
     selected = array[tuple(item if item is ... or isinstance(item, int) else slice(None) for item in axes)]
     return selected[tuple(item for item in rest if not isinstance(item, int))]
 
 
 def bounded(item: Any, length: int) -> tuple[range, Any]:
-    """The evenly spaced positions that hold what `item` picks, and the item that picks it from those."""
+    """Returns a range that covers the positions `item` selects, and an index that selects them from that range."""
     if isinstance(item, slice):
         picked = range(*item.indices(length))
         return (picked, slice(None)) if picked.step > 0 else (picked[::-1], slice(None, None, -1))
@@ -97,7 +97,7 @@ def plan(key: Any, shape: tuple[int, ...], itemsize: int) -> Plan:
     steps = [(pick.step if len(pick) > 1 else 1) * stride for pick, stride in zip(picks, strides, strict=True)]
     offsets = np.array([sum(pick.start * stride for pick, stride in zip(picks, strides, strict=True))])
     outer = 0
-    # Where the first array picks few of the positions that it spans, each is read by itself.
+    # If the first index array selects few of the positions that it spans, read each position separately.
     if arrays and all(counts):
         place, axis = arrays[0]
         distinct, inverse = np.unique(rest[place], return_inverse=True)

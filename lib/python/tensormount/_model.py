@@ -22,12 +22,12 @@ class Skipped:
 
     name: str
     reason: str
-    is_weight: bool  # Or may be one.
-    is_lost: bool  # To damage.
+    is_weight: bool  # It is, or may be, one of the model's weights.
+    is_lost: bool  # It was skipped because of damage.
 
 
 def numbered(names: list[str]) -> dict[str, int]:
-    """A name that is repeated gets ~2, ~3, as in a mount."""
+    """Maps each name to its index. A repeated name gets the suffix ~2, ~3 and so on, as in a mount."""
     places = {name: index for index, name in enumerate(names)}
     if len(places) == len(names):
         return places
@@ -75,7 +75,7 @@ class Model(Mapping[str, Tensor]):
         caption = as_html(f"{self._name}: {len(self):,} tensors in {self.format}")
         return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{caption}</caption>{"".join(rows)}</table>'
 
-    # A Mapping compares its values, and lazy tensors have none to compare.
+    # Compare by identity. Mapping's own __eq__ compares values, which lazy tensors do not hold.
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __enter__(self) -> "Model":
@@ -85,7 +85,7 @@ class Model(Mapping[str, Tensor]):
         self.close()
 
     def close(self) -> None:
-        """Its files are closed once the tensors that were taken from it are gone too."""
+        """Closes the model. Its files stay open until every tensor taken from it has been released too."""
         self._source = None
 
     def __len__(self) -> int:
@@ -110,7 +110,7 @@ class Model(Mapping[str, Tensor]):
 
     @cached_property
     def metadata(self) -> dict[str, str]:
-        """Text as it is, and anything structured as JSON."""
+        """The model's metadata. Text values are unchanged, and structured values are JSON."""
         model = self._open_source.model()
         entries = [_native.metadata_at(model, index)[0] for index in range(_native.describe(model)[0].metadata_count)]
         keys = numbered([text_of(entry.key) for entry in entries])
@@ -126,7 +126,7 @@ class Model(Mapping[str, Tensor]):
 
     @property
     def files(self) -> dict[str, File]:
-        """Those of the pack or folder, or else the model's own, by their paths."""
+        """The files of the pack or folder, or else the model's own files, by path."""
         source = self._open_source
         return {path: File(path, one.size, one.version, source) for path, one in source.files().items()}
 
@@ -157,5 +157,5 @@ def open_model(location: Location, options: tuple[str, ...], needs_every_weight:
 
 
 def open(source: Location, /, *lists: str, **options: object) -> Model:
-    """Takes any SOURCE, and any option of -o. `lists` are spelled as for -o, and apply first."""
+    """Opens any SOURCE. Keywords are -o options. `lists` are strings as passed to -o, and are applied first."""
     return open_model(source, option_lists(options, lists), needs_every_weight=False)

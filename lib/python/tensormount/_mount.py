@@ -15,18 +15,19 @@ from tensormount._process import flags, run
 def unmount(point: str) -> None:
     try:
         run("unmount", point)
-    except RefusedError:  # A loader may keep its files mapped. They stay readable until it lets go.
+    except RefusedError:
+        # A loader may still have files mapped. After a lazy unmount they stay readable until it releases them.
         run("unmount", "--lazy", point)
 
 
 @contextmanager
 def mount(source: Location, mountpoint: Location | None = None, **options: object) -> Iterator[Path]:
-    """Gives the root of the tree, by default in a temporary folder."""
+    """Mounts `source` and yields the mount point, which is a temporary directory by default."""
     with ExitStack() as steps:
         owner = os.getpid()
 
         def undo(step: Any, path: str) -> None:
-            if os.getpid() == owner:  # Not in a forked child.
+            if os.getpid() == owner:  # A forked child must not undo its parent's mount.
                 with suppress(FileNotFoundError):
                     step(path)
 
@@ -39,7 +40,8 @@ def mount(source: Location, mountpoint: Location | None = None, **options: objec
             run("mount", *words)
             steps.callback(undo, unmount, point)
         except BaseException as failure:
-            if was_free and not isinstance(failure, Error):  # An interrupt may have come too late to stop it.
+            if was_free and not isinstance(failure, Error):
+                # An interrupt may have come too late to prevent the mount.
                 with suppress(Error):
                     unmount(point)
             raise

@@ -1,4 +1,4 @@
-"""tensormount.h, through ctypes, which releases the GIL for each call and serves every version of Python."""
+"""Bindings for tensormount.h. They use ctypes, which releases the GIL in each call and works with any Python."""
 
 import _thread
 import ctypes
@@ -117,7 +117,7 @@ class Stop(c_void_p):
 
 
 class Model(c_void_p):
-    """Closed with its last reference, and so never during a call."""
+    """A model handle. It is closed when its last reference goes, and so never during a call."""
 
     _close = declare("close", None, c_void_p)
 
@@ -130,15 +130,18 @@ def text_of(text: Any) -> str:
 
 
 def strings_of(texts: Sequence[str]) -> Any:
-    """As C has them, with NULL at the end."""
+    """Converts `texts` to a NULL-terminated array of C strings."""
     return (c_char_p * (len(texts) + 1))(*map(os.fsencode, texts))
 
 
 def interruptibly(work: Callable[[Stop | None], None], watch: Callable[[int, int], None] | None = None) -> None:
-    """Python runs signal handlers only in its main thread, and not during a call. So that thread only waits.
+    """Runs `work` so that Ctrl-C can interrupt it.
 
-    `work` must hold whatever it reads or writes, since it may go on for a moment after an interrupt. Work that is
-    watched is waited for even then, so that it can clean up. `watch` is told what is done, and of what total.
+    Python runs signal handlers only in its main thread, and not during a C call. So `work` runs on another thread,
+    and this one only waits.
+
+    `work` must keep references to the memory that it uses, since it may go on for a moment after an interrupt. `watch`
+    is called with the bytes done and the total. If it is given, an interrupt waits for `work` to clean up and end.
     """
     if watch is None and threading.current_thread() is not threading.main_thread():
         return work(None)
@@ -166,9 +169,9 @@ def interruptibly(work: Callable[[Stop | None], None], watch: Callable[[int, int
     running.acquire()
     has_started = False
     try:
-        # A threading.Thread takes three times as long to start.
+        # Use _thread, since a threading.Thread takes three times as long to start.
         has_started = bool(_thread.start_new_thread(run, ()))
-        # With a timeout, since the signal may have gone to another thread.
+        # Wait with a timeout, since a signal that is delivered to another thread would not wake this one.
         while not running.acquire(timeout=0.1):
             report()
     except BaseException:

@@ -1,4 +1,4 @@
-"""From Python's values to the command's words."""
+"""Converts Python values to command-line arguments and -o options."""
 
 import json
 import os
@@ -17,7 +17,7 @@ SOURCES = {"lora"}
 
 
 def absolute(location: Location) -> str:
-    """So that it leads to the same place from another working folder."""
+    """Makes a path absolute, so that it survives a change of working directory. A URL is returned unchanged."""
     text = os.fsdecode(location)
     if not text or "\0" in text:
         raise UsageError(f"{text!r}: this is no path or URL; check it")
@@ -26,7 +26,7 @@ def absolute(location: Location) -> str:
 
 
 def source_of(location: Location) -> str:
-    """The same for a SOURCE, where ORG/NAME stays as it is unless it is a path."""
+    """Like `absolute`, but a Hub name (ORG/NAME) is returned unchanged unless it is also a local path."""
     text, path = os.fsdecode(location), absolute(location)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@\w[\w./-]*)?", text, re.ASCII):
         return path
@@ -36,14 +36,14 @@ def source_of(location: Location) -> str:
 
 
 def listed(value: Any) -> list[Any]:
-    """For an argument that is one text or path, or several, or none."""
+    """Makes a list of an argument that may be None, one string or path, or a sequence of them."""
     if value is None:
         return []
     return [value] if isinstance(value, str | bytes | os.PathLike) else list(value)
 
 
 def second_half(name: str, value: Any) -> str:
-    """Of NAME:VALUE. To `set`, a path is a file to read, and a string is itself whatever it starts with."""
+    """Formats the VALUE in an option's KEY:VALUE. For `set`, a path is a file to read, and a string is literal."""
     if name == "replace":
         return absolute(value)
     if name != "set":
@@ -79,12 +79,12 @@ def items_of(name: str, value: object) -> Iterator[str]:
 
 
 def lists_of(options: Mapping[str, object] | str | None) -> tuple[str, ...]:
-    """For options that come as one argument: by name, or spelled as for -o."""
+    """Like `option_lists`, for options given as one argument: a mapping, or a string as passed to -o."""
     return option_lists({}, [options]) if isinstance(options, str) else option_lists(options or {})
 
 
 def option_lists(named: Mapping[str, object], lists: Sequence[str] = ()) -> tuple[str, ...]:
-    """Each is what one -o takes."""
+    """Returns the options as strings, each of which is the argument of one -o."""
     result = (*lists, *(item.replace(",", r"\,") for name, value in named.items() for item in items_of(name, value)))
     if any("\0" in item for item in result):
         raise UsageError("options: one has a NUL in it; check them")

@@ -13,7 +13,7 @@ from tensormount._side_files import write_side_files
 from tensormount._source import Source
 from tensormount._tree import Tree
 
-# They choose among files, which SOURCE and our options do instead.
+# Keywords of transformers that choose which files to load, each with its equivalent here.
 NOT_OFFERED = {
     "revision": "write ORG/NAME@REVISION",
     "subfolder": "pass options={'model': SUBFOLDER}",
@@ -23,12 +23,12 @@ NOT_OFFERED = {
     "token": "set HF_TOKEN",
     "state_dict": "leave it out",
 }
-# The loader must see these itself, although a configuration has attributes of the same names.
+# These keywords must reach the model loader. The config would otherwise consume them, since it has such attributes.
 FOR_THE_LOADER = ("dtype", "torch_dtype", "quantization_config")
 
 
 class LazyWeight(Slice):
-    """transformers reads each when it needs it. It asks for their types first if the configuration gives none."""
+    """A weight that transformers reads on demand. It asks for the dtype first if the configuration gives none."""
 
     @property
     def dtype(self) -> Any:
@@ -63,7 +63,7 @@ def has_option(lists: Sequence[str], name: str, ending: str = "") -> bool:
 
 
 def open_without_weights(source: Location, lists: tuple[str, ...]) -> Tree:
-    """A folder may have a tokenizer and no model, or several models. As a collection it opens all the same."""
+    """Opens `source` for its configuration files. A folder with no model, or several, is opened as a collection."""
     tree = Tree(Source(source_of(source), lists, as_tree=True))
     try:
         tree.source.model()
@@ -75,7 +75,7 @@ def open_without_weights(source: Location, lists: tuple[str, ...]) -> Tree:
 
 
 def read_config(cls: Any, name: str, folder: Path, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Returns it with the keywords that it did not take."""
+    """Returns the model's config, and the keywords that the config did not consume."""
     import transformers
 
     given = keywords.pop("config", None)
@@ -102,7 +102,7 @@ def read_generation_config(folder: Path, changes: Mapping[str, Any]) -> Any:
 
 
 def choose_class(auto_class: Any, config: Any, folder: Path, trusts_code: bool) -> tuple[Any, Any]:
-    """An Auto class takes weights only from files. Returns the class that it would use, and the config for that."""
+    """Returns the class that `auto_class` would choose, and its config. An Auto class loads only from files."""
     from transformers.dynamic_module_utils import get_class_from_dynamic_module
     from transformers.models.auto import auto_factory
 
@@ -117,7 +117,7 @@ def choose_class(auto_class: Any, config: Any, folder: Path, trusts_code: bool) 
     cls = auto_factory._get_model_class(config, auto_class._model_mapping)
     if cls.config_class is not config.sub_configs.get("text_config", object()):
         return cls, config
-    # Only the language model of a larger one is wanted.
+    # The class is only the language model of a multimodal model, so it takes the text config.
     text_config = copy.deepcopy(config.get_text_config())
     if getattr(config, "quantization_config", None) is not None:
         text_config.quantization_config = config.quantization_config
@@ -125,7 +125,7 @@ def choose_class(auto_class: Any, config: Any, folder: Path, trusts_code: bool) 
 
 
 def require_every_weight(name: str, cls: Any, report: Mapping[str, Any]) -> None:
-    """transformers fills what is missing with random numbers."""
+    """Raises if weights are missing or mismatched, since transformers fills those with random numbers."""
     missing = sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
     if not missing:
         return
@@ -149,7 +149,8 @@ def load_model(
     if named and not (name.endswith(f"/{named}") or has_option(lists, "model", named)):
         raise UsageError(f"{name}: its configuration takes the weights from {named!r}; pass that as the option model")
     if rest.get("generation_config") is None:
-        # From a folder, a model's own class applies the keywords to both configurations, and an Auto class to one.
+        # Match loading from a folder: a concrete class applies config keywords to the generation config too, and an
+        # Auto class does not.
         for_both = {} if is_auto_model(cls) else {key: keywords[key] for key in keywords.keys() - rest.keys()}
         rest["generation_config"] = read_generation_config(folder, for_both)
     if is_auto_model(cls):

@@ -1,4 +1,4 @@
-"""Runs the command, which has a process of its own for its signals, its locks and its daemon."""
+"""Runs the tensormount program in a subprocess, since it needs its own signal handlers, locks and daemon."""
 
 import json
 import os
@@ -16,12 +16,12 @@ PROGRAM = os.path.join(FOLDER, "tensormount")
 
 
 def logged(line: str) -> dict[str, Any]:
-    """fusermount3 writes to the same stream."""
+    """Parses a line of stderr. A line that is not a JSON log record, as from fusermount3, becomes a note."""
     return dict(json.loads(line)) if line.startswith('{"level":') else {"level": "note", "message": line.rstrip()}
 
 
 def run(*words: str, progress: Progress = False) -> Any:
-    """Returns the report, if there is one."""
+    """Runs the program with `words` as arguments. Returns its parsed JSON output, or None if it printed nothing."""
     lines = []
     with reporting(progress) as tell, tempfile.TemporaryFile() as output:
         environment = os.environ | {"TENSORMOUNT_LOG": "json+progress" if tell else "json"}
@@ -37,12 +37,12 @@ def run(*words: str, progress: Progress = False) -> Any:
                         tell(line["message"], line["done"], line["total"])
                 process.wait()
             except BaseException:
-                process.terminate()  # It removes what it had begun to write.
+                process.terminate()  # On SIGTERM the program removes its partial output.
                 process.communicate()
                 raise
         output.seek(0)
         report = output.read()
-    # The status alone would not do: it reads 0 in a process that ignores SIGCHLD.
+    # Check the log as well as the exit status, which always reads 0 if this process ignores SIGCHLD.
     if fatal := [line for line in lines if "kind" in line]:
         raise BY_KIND.get(fatal[-1]["kind"], Error)(fatal[-1]["message"])
     if process.returncode < 0 or (not report and (process.returncode or "--json" in words)):

@@ -1,11 +1,11 @@
-"""How far a long call has come: a bar, or calls of the user's own function."""
+"""Progress reporting for long calls: a tqdm bar, or the user's own callback."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-Report = Callable[[str, int, int], None]  # The step, and its bytes: those done, and the total or 0.
+Report = Callable[[str, int, int], None]  # The step's name, the bytes done, and the total bytes (0 if unknown).
 Progress = Report | bool | None
 
 
@@ -38,7 +38,7 @@ def is_watched() -> bool:
 
 @contextmanager
 def reporting(progress: Progress) -> Iterator[Report | None]:
-    """Gives None if nobody wants to know."""
+    """Yields the function to report progress to, or None if progress is not wanted."""
     if callable(progress):
         yield progress
     elif progress or (progress is None and is_watched()):

@@ -35,9 +35,9 @@ class Packed(Result):
     stored_bytes: int
     parity_bytes: int
     types: dict[str, dict[str, int]]
-    bases: list[str]  # The packs and plain files that it cannot be read without.
+    bases: list[str]  # The packs and plain files that the pack depends on.
     left_out: list[str]
-    pin: str  # Its identity, for the option pin=.
+    pin: str  # The pack's identity, for the option pin=.
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +50,7 @@ class Damage(Result):
 
 @dataclass(frozen=True, repr=False)
 class Verification(Result):
-    """True only if it is `ok`."""
+    """The result of `verify`. It is truthy only if `ok`."""
 
     ok: bool
     repairable: bool
@@ -80,7 +80,7 @@ class TensorDifference(Result):
 
 @dataclass(frozen=True, repr=False)
 class Differences(Result):
-    """False only if the models are `equal`."""
+    """The result of `diff`. It is truthy if the models differ."""
 
     equal: bool
     equal_tensors: int
@@ -113,12 +113,12 @@ class Info(Result):
     metadata: list[str]  # The keys.
     skipped: list[dict[str, str]]
     shrunk_files: list[str] = field(default_factory=list)
-    error: str | None = None  # Why no model opens, in a pack that does.
+    error: str | None = None  # Set if the source is a pack that opens, but no model in it does.
 
 
 @dataclass(frozen=True, repr=False)
 class TensorStatistics(Result):
-    """A figure that does not exist is None."""
+    """The statistics of one tensor. A figure that does not apply is None."""
 
     name: str
     dtype: str
@@ -137,7 +137,7 @@ class TensorStatistics(Result):
 
 @dataclass(frozen=True, repr=False)
 class Statistics(Result):
-    """The numbers count tensors."""
+    """The result of `stats`. Each integer field is a number of tensors."""
 
     clean: int
     with_nan: int
@@ -149,7 +149,7 @@ class Statistics(Result):
 
 @dataclass(frozen=True, repr=False)
 class Extracted(Result):
-    """False if `keep_going` has left something out."""
+    """The result of `extract`. It is falsy if `keep_going` has left something out."""
 
     destination: str
     losses: list[str]
@@ -160,7 +160,7 @@ class Extracted(Result):
 
 @dataclass(frozen=True, repr=False)
 class Converted(Result):
-    """False if `keep_going` has left tensors out, or let them overflow."""
+    """The result of `convert`. It is falsy if `keep_going` has left tensors out, or let them overflow."""
 
     destination: str
     format: str

@@ -1,4 +1,4 @@
-"""The safetensors library's way of loading, over any source. A model that lacks a weight is refused."""
+"""The safetensors library's loading API, for any source. A model that lacks a weight is refused."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -39,7 +39,7 @@ class Framework:
         return self.device is None or str(self.device) == "cpu"
 
     def readable(self, tensor: Tensor) -> Tensor:
-        """PyTorch has F4 in pairs."""
+        """The tensor as it must be read for this framework. PyTorch packs two F4 values in each one-byte element."""
         if not self.is_torch or tensor.stored_type != "F4" or tensor.shape[-1] % 2:
             return tensor
         return replace(tensor, stored_type="U8", shape=(*tensor.shape[:-1], tensor.shape[-1] // 2))
@@ -82,7 +82,7 @@ def batches_of(tensors: dict[str, Tensor], enough_bytes: int) -> Iterator[list[s
 
 class safe_open:
     def __init__(self, filename: Location, framework: str, device: Device = "cpu", **options: object) -> None:
-        options.pop("backend", None)  # How that library reads, which changes no value.
+        options.pop("backend", None)  # This option of safetensors chooses an I/O method, and changes no value.
         self._framework = Framework(framework, device)
         self._model = open_model(filename, option_lists(options), needs_every_weight=True)
 
@@ -113,7 +113,7 @@ class safe_open:
         tensors, result = dict(self._model), dict[str, Any]()
         done, total = 0, sum(tensor.nbytes for tensor in tensors.values())
         with reporting(progress) as tell:
-            # On the way to another device, only one tensor at a time is in memory.
+            # When loading to another device, keep only one tensor at a time in host memory.
             for names in batches_of(tensors, 512 << 20 if self._framework.is_in_memory else 0):
                 arrays = read_whole([self._framework.readable(tensors[name]) for name in names])
                 for name, array in zip(names, arrays, strict=True):

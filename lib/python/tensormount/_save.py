@@ -17,7 +17,7 @@ from tensormount._progress import Progress, reporting
 from tensormount._results import Packed, result_of
 from tensormount._tensor import DTYPES
 
-# PyTorch's names are NumPy's.
+# Maps NumPy's dtype names, which PyTorch shares, to safetensors' names.
 TYPE_NAMES = {dtype.name: name for name, dtype in DTYPES.items()}
 
 
@@ -74,21 +74,23 @@ def dense_of(name: str, value: object) -> Dense:
 
 
 class Arguments:
-    """What C is given, with all that it points to."""
+    """The arguments for the C call. It keeps alive all the memory that they point to."""
 
     def __init__(self, tensors: Mapping[str, Any]) -> None:
         self._kept: list[object] = []
         self.arrays = (_native.ArrayToSave * len(tensors))(*(self._array(*item) for item in tensors.items()))
 
     def texts(self, texts: Sequence[object]) -> Any:
-        """It is never NULL, even for none."""
+        """An array of tensormount_text. It is never NULL, even if `texts` is empty."""
         return (_native.Text * (len(texts) + 1))(*map(self._text, texts))
 
     def _text(self, text: object) -> Any:
         if not isinstance(text, str):
             raise UsageError(f"{text!r}: names and metadata must be text; pass it through str()")
-        encoded = text.encode(errors="surrogatepass")  # Which the library then refuses by name.
-        self._kept.append(buffer := create_string_buffer(encoded))
+        # Let lone surrogates through, so that the library refuses them with an error that names the text.
+        encoded = text.encode(errors="surrogatepass")
+        buffer = create_string_buffer(encoded)
+        self._kept.append(buffer)
         return _native.Text(addressof(buffer), len(encoded))
 
     def _array(self, name: str, value: object) -> Any:

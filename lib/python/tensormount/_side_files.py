@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tensormount._tree import Entry, Tree
 
-# No format of weights has one of these.
+# The suffixes of files to copy. No weight format uses any of them.
 SUFFIXES = (".json", ".jinja", ".txt", ".model", ".spm", ".bpe", ".codes", ".vocab", ".tiktoken", ".py")
 SUBFOLDERS = ("additional_chat_templates", "custom_generate", "*tokenizer*", "*processor*")
 LARGEST = 128 << 20
@@ -30,12 +30,12 @@ def side_files_in(tree: Tree, directory: Entry, with_subfolders: bool) -> Iterat
 
 @functools.cache
 def folder_of_process(process: int) -> Path:
-    """It lasts as long as the process, since a tokenizer copies its files again when it is saved."""
+    """A temporary directory that lasts as long as the process, since saving a tokenizer copies its files again."""
     folder = Path(tempfile.mkdtemp(prefix="tensormount-"))
 
     @atexit.register
     def remove() -> None:
-        if os.getpid() == process:  # Not in a forked child.
+        if os.getpid() == process:  # A forked child must not delete its parent's directory.
             shutil.rmtree(folder, ignore_errors=True)
 
     return folder
@@ -44,7 +44,7 @@ def folder_of_process(process: int) -> Path:
 def write_side_files(tree: Tree, is_wanted: Callable[[str], bool]) -> Path:
     entries = dict(side_files_in(tree, tree.configuration(), True))
     contents = {name: tree.read(entry) for name, entry in sorted(entries.items()) if is_wanted(name)}
-    # Loading a model again takes no more disk.
+    # Name the directory by its contents, so that loading the same model again takes no more disk space.
     digest = hashlib.sha256(repr([(name, hashlib.sha256(data).digest()) for name, data in contents.items()]).encode())
     folder = folder_of_process(os.getpid()) / f"model_{digest.hexdigest()[:16]}"
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""One version of a SOURCE, in whichever process it is needed."""
+"""A handle on one version of a SOURCE, which survives forking and pickling."""
 
 import os
 import re
@@ -14,21 +14,21 @@ from tensormount import _native
 from tensormount._errors import TemporaryError, warn
 
 Array = npt.NDArray[Any]
-# Whole arrays of them are made at once, so each pointer is a number.
+# tensormount_range as a NumPy record, with pointers as integers, so that many ranges can be built at once.
 RANGE = np.dtype([(name, f"u{sizeof(kind)}") for name, kind in _native.Range._fields_], align=True)
 QUICK_BYTES = 1 << 20
 
 
 @dataclass
 class Read:
-    """Fills `into` with the same grid of runs from each of the offsets."""
+    """One read into `into`, which gets an equal part from each of `offsets`: a run of bytes, or a strided `grid`."""
 
     subject: int
     index: int
-    whole_bytes: int  # Of the tensor or file.
+    whole_bytes: int  # The size of the whole tensor or file.
     into: Array
     offsets: Sequence[int] | Array = (0,)
-    grid: Array | None = None  # Its counts and its strides. A run is then one element.
+    grid: Array | None = None  # Two rows: the element count and the byte stride of each axis.
 
 
 def ranges_of(reads: Sequence[Read]) -> Array:
@@ -58,12 +58,12 @@ class Opened:
 
 
 class Source:
-    """After a fork or a pickle it opens the model again when first read, and fails if that has changed."""
+    """An open SOURCE. After a fork or unpickling it reopens the model on first use, and fails if it has changed."""
 
     def __init__(
         self, location: str, options: tuple[str, ...], version: str | None = None, as_tree: bool = False
     ) -> None:
-        """With `as_tree` it need not hold a model, as long as a mount could show it."""
+        """With `as_tree`, the source need not hold a model, as long as a mount could show it."""
         self._location, self._options, self._version, self._as_tree = location, options, version, as_tree
         self._opened: Opened | None = None
 
@@ -72,19 +72,19 @@ class Source:
 
     @property
     def arguments(self) -> tuple[str, tuple[str, ...], str | None, bool]:
-        """They open the same version again."""
+        """The constructor arguments that open the same version again."""
         return self._location, self._options, self._version, self._as_tree
 
     @property
     def name(self) -> str:
-        """Without a URL's secrets."""
+        """The location for messages, without any credentials or query in a URL."""
         return re.sub(r"^(https?://)(?:[^/]*@)?([^?#]*).*", r"\1\2", self._location, flags=re.DOTALL)
 
     def model(self) -> _native.Model:
         return self._here().model
 
     def files(self) -> dict[str, Listed]:
-        """A folder may have gained or lost files since another process listed it."""
+        """The files by path. Each process lists them itself, since a folder may have gained or lost files meanwhile."""
         opened = self._here()
         if opened.files is None:
             file, files = POINTER(_native.File)(), dict[str, Listed]()

@@ -1,4 +1,4 @@
-"""A tensor that is read when, and as far as, it is indexed."""
+"""A lazy tensor, which reads only the part that is indexed."""
 
 import math
 import operator
@@ -32,7 +32,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Tensor:
-    """Indexing gives a new NumPy array. It keeps its model open, and pickles as its source and its place there."""
+    """A lazy tensor: indexing reads a new NumPy array. It keeps its model open, and pickles without its data."""
 
     name: str
     shape: tuple[int, ...]
@@ -81,12 +81,12 @@ class Tensor:
         return read_whole([self])[0]
 
     def torch(self, key: Any = ..., *, dtype: "torch.dtype | None" = None, device: Any = None) -> "torch.Tensor":
-        """All of it, or what indexing with `key` gives, by NumPy's rules. It is then cast and moved, if you ask."""
+        """Reads the tensor, or the part that `key` selects by NumPy's rules, and applies `dtype` and `device`."""
         tensor = _dlpack.to_torch(self.numpy() if key is ... else np.asarray(self[key], order="C"))
         return tensor.to(device=device, dtype=dtype)
 
     def tobytes(self) -> bytes:
-        """As they are stored, which is what a mount's tensors/ shows."""
+        """The tensor's bytes as they are stored, which is what a mount's tensors/ shows."""
         array = np.empty(self.stored_bytes, np.uint8)
         self._source.read([Read(_native.TENSOR, self._index, self.stored_bytes, array)])
         return array.tobytes()
@@ -104,7 +104,7 @@ class Tensor:
         return _dlpack.export(self.numpy(), stream=stream, max_version=max_version, dl_device=dl_device)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0  # The processor.
+        return 1, 0  # kDLCPU, device 0.
 
     @property
     def _subject(self) -> int:
@@ -112,7 +112,7 @@ class Tensor:
 
 
 def read_whole(tensors: Sequence[Tensor]) -> list[Array]:
-    """Tensors of one model in one call, so that small ones keep every core busy too."""
+    """Reads several tensors of one model in one call, so that small tensors also keep every core busy."""
     reads = [Read(one._subject, one._index, one.nbytes, np.empty(one.shape, one.dtype)) for one in tensors]
     if tensors:
         tensors[0]._source.read(reads)

@@ -12,7 +12,7 @@ from tensormount._source import Read, Source
 
 
 class Entry(NamedTuple):
-    """It is of use only in the process that found it."""
+    """A file or directory of a Tree. It is valid only in the process that found it."""
 
     path: str
     is_directory: bool
@@ -26,7 +26,7 @@ def entry_of(pointer: Any) -> Entry:
 
 
 class Tree:
-    """A path that it lacks gives None. Every exception is a failure to read the source."""
+    """A source's tree. A missing path gives None, so every exception means a failure to read the source."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -56,7 +56,7 @@ class Tree:
         return entries
 
     def read(self, file: Entry, start: int = 0, end: int | None = None) -> bytes:
-        """What slicing its bytes would give."""
+        """Returns the file's bytes from `start` to `end`, which work as in a slice."""
         start, end, _ = slice(start, end).indices(file.size)
         array = np.empty(max(end - start, 0), np.uint8)
         self.source.read([Read(_native.ENTRY, file.handle.index, file.size, array, [start])])

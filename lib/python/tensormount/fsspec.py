@@ -16,7 +16,7 @@ from tensormount._tree import Entry, Tree
 
 
 def address_of(target: Location, protocol: str | None, storage_options: Mapping[str, object]) -> str:
-    """fsspec has taken the scheme off. tensormount reads the source itself, to check that it stays the same."""
+    """Restores the scheme that fsspec removed. tensormount reads the source itself, so that it can detect changes."""
     if storage_options:
         raise UsageError(
             f"{protocol}: its options ({', '.join(storage_options)}) cannot be passed on; "
@@ -31,7 +31,7 @@ def address_of(target: Location, protocol: str | None, storage_options: Mapping[
 
 @contextmanager
 def failures_stay_failures() -> Iterator[None]:
-    """fsspec and Zarr take an OSError for a file that is not there, and Zarr then fills that chunk with zeros."""
+    """Raises an OSError as a plain Error. fsspec and Zarr take OSError for a missing file, and Zarr then uses zeros."""
     try:
         yield
     except OSError as failure:
@@ -44,7 +44,7 @@ def details_of(entry: Entry) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=4)
 def shared_source(*arguments: Any) -> Source:
-    """Each task of a worker brings its own pickle, and need not open the source again."""
+    """Reuses a Source between the tasks of a worker, each of which unpickles its own copy of the filesystem."""
     return Source(*arguments)
 
 
@@ -55,7 +55,7 @@ def unpickle(arguments: tuple[Any, ...]) -> "TensormountFileSystem":
 
 class TensormountFileSystem(AbstractFileSystem):  # type: ignore[misc]
     protocol = "tensormount"
-    cachable = False  # The source may have been replaced since.
+    cachable = False  # fsspec must not reuse instances, since the source may have been replaced.
 
     def __init__(
         self,
@@ -103,7 +103,7 @@ class TensormountFileSystem(AbstractFileSystem):  # type: ignore[misc]
             entries = self._tree.children(entry) if entry.is_directory else [entry]
         return [details_of(one) if detail else one.path for one in entries]
 
-    # fsspec's own would answer False after any failure.
+    # Overridden because fsspec's default methods return False after any failure.
     def exists(self, path: str, **_: object) -> bool:
         return self._find(path) is not None
 
@@ -145,7 +145,8 @@ class TensormountFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
 
 class TreeFile(AbstractBufferedFile):  # type: ignore[misc]
-    DEFAULT_BLOCK_SIZE = 1 << 16  # What is read beyond a request. Decoded chunks are kept anyway.
+    # How far to read beyond a request. It is small because decoded chunks are cached anyway.
+    DEFAULT_BLOCK_SIZE = 1 << 16
 
     def _fetch_range(self, start: int, end: int) -> bytes:
         return bytes(self.fs.cat_file(self.path, start, end))

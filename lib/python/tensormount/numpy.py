@@ -1,4 +1,4 @@
-"""In the place of safetensors.numpy."""
+"""A drop-in replacement for safetensors.numpy's load_file and save_file."""
 
 from collections.abc import Mapping
 from typing import Any
