@@ -13,7 +13,7 @@ namespace {
 constexpr uint64_t kLargestPointer = kKiB;
 constexpr uint64_t kLargestPadding = kMiB;
 
-// The name before `split`, or an uploader, cut the file.
+// If `name` looks like a piece made by `split` or an uploader, returns the name of the original file.
 std::optional<std::string> WholeOfPiece(const std::string& name) {
   for (const char* mark : {".part", "-part", "_part", "-split-"}) {
     const size_t at = name.rfind(mark);
@@ -24,7 +24,8 @@ std::optional<std::string> WholeOfPiece(const std::string& name) {
   return is_counted ? std::optional(name.substr(0, name.find_last_of(".-"))) : std::nullopt;
 }
 
-// Files that are only numbered alike each start like a model, and a pack's shards belong apart.
+// Whether `names` are pieces of one file. They are not if the second is a model itself, or if they are a pack's shards,
+// which must stay separate.
 bool ArePieces(const Folder& folder, const std::string& whole, std::span<const std::string> names) {
   if (names.size() == 1) return MatchesGlob("*.part[0-9]*of[0-9]*", names[0]);
   const Probe second(folder.Open(names[1]));

@@ -13,10 +13,10 @@ const ArchiveFormat* Identify(const SourcePtr& archive, std::span<const ZipMembe
   return found == kArchiveFormats.end() ? nullptr : *found;
 }
 
-// A sound zip of something else is no model itself. One that is damaged or wrapped may be.
+// An intact zip of other content is not a model. A damaged or compressed zip is accepted, since it may be one.
 bool RecogniseArchive(const Probe& probe) {
   if (!StartsLikeZip(probe)) return false;
-  // The usual first members, which save reading the directory.
+  // Recognise the usual first members, which avoids reading the central directory.
   const std::string_view first = probe.head.size() < 30 ? "" : probe.head.substr(30, Load<uint16_t>(&probe.head[26]));
   if (first.ends_with("/data.pkl") || (first.ends_with(".npy") && !probe.stored->name().ends_with(".zip"))) return true;
   try {
@@ -57,7 +57,7 @@ Model ReadArchive(const Input& input) {
   }
   const uint64_t start = members.empty() ? 0 : std::ranges::min(members, {}, &ZipMember::header_offset).header_offset;
   Model model = format->read(input, members);
-  // A second zip that was written to the same open file counts from its start.
+  // Detect a zip that was appended to another through the same open file. Its offsets count from the start of the file.
   if (start >= 22 && start <= input.file->size() && input.file->Read({start - 22, 4}).text() == "PK\5\6") {
     model.skipped.push_back({"the file's start",
                              "it is an earlier zip, which `head -c " + std::to_string(start) + "` gives",

@@ -1,5 +1,7 @@
 #pragma once
 
+// The interface for model formats that are stored in a zip.
+
 #include <span>
 
 #include "formats/format.h"
@@ -10,13 +12,13 @@ namespace tensormount {
 // A format that lives in a zip.
 struct ArchiveFormat {
   bool (*recognise)(const SourcePtr& archive, std::span<const ZipMember> members);
-  // Erases the members that it serves as tensors. The rest appear under files/.
+  // Removes from `members` those that it serves as tensors. The rest appear under files/.
   Model (*read)(const Input& input, std::vector<ZipMember>& members);
 };
 
 bool StartsLikeZip(const Probe& probe);
 
-// Of the zips that are models, and of PyTorch's files in its older layout.
+// The usual names of zip-based models, and of PyTorch files in the legacy layout.
 inline constexpr UsualName kZipNames[] = {{"training_args.bin", Rank::kSideFile, false},
                                           {"optimizer.pt", Rank::kSideFile},
                                           {"scheduler.pt", Rank::kSideFile},

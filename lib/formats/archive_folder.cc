@@ -14,7 +14,7 @@
 namespace tensormount {
 namespace {
 
-// Each folder is searched for a model, which takes longer the deeper it lies.
+// Limits the sum of all folders' depths. Each folder is searched for a model, at a cost that grows with its depth.
 constexpr uint64_t kMostFolderSteps = 200'000;
 constexpr uint64_t kLongestTarPadding = 64 * kMiB;
 
@@ -22,10 +22,10 @@ struct ArchivedFile {
   uint64_t size = 0;
   std::function<SourcePtr()> open;
 };
-// By path. Of several members with one, the last counts.
+// Keyed by path. If several members have the same path, the last one wins.
 using ArchivedFiles = std::map<std::string, ArchivedFile>;
 
-// As unpacking would have it.
+// The path that the member would have after extraction.
 std::string PathInArchive(const Path& name) { return name.relative_path().lexically_normal(); }
 
 FolderPtr FolderOf(const ArchivedFiles& files, const Input& archive) {
@@ -62,7 +62,8 @@ ArchivedFile Unreadable(const Error& why) {
   return {0, [why = std::make_exception_ptr(why)]() -> SourcePtr { std::rethrow_exception(why); }};
 }
 
-// A symlink may come before its target, and lead to another. One that leads to no file of the archive is left out.
+// A symlink may come before its target, and may point to another symlink. A link that resolves to no file in the
+// archive is left out.
 void ResolveSymlinks(const std::map<std::string, std::string>& links, const Input& archive, ArchivedFiles& files) {
   std::vector<std::string> left_out;
   for (const auto& [path, first_target] : links) {
@@ -79,7 +80,7 @@ void ResolveSymlinks(const std::map<std::string, std::string>& links, const Inpu
                          ": these links lead to none of its files: " + ListedInQuotes(left_out));
 }
 
-// tar stops at the first block of zeros. That hides a second tar, and all that follows a header which has been wiped.
+// A tar ends at its first block of zeros. Refuse data after that, which may be a second tar or follow a zeroed header.
 void RequireOnlyPadding(const SourcePtr& tar, uint64_t end) {
   const Bytes rest = tar->Read(Extent{end, kLongestTarPadding}.Overlap({0, tar->size()}));
   const size_t padding = std::min(rest.text().find_first_not_of('\0'), rest.size());
@@ -117,7 +118,7 @@ bool ZipMayHoldModel(const Probe& probe) {
   return std::ranges::any_of(ListZip(probe.stored), IsNamedLikeModelFile, &ZipMember::name);
 }
 
-// To list a compressed one is to read all of it, so that goes by its own name and its first members.
+// Listing a compressed tar means reading all of it, so decide from the tar's name and its first members.
 bool TarMayHoldModel(const Probe& probe) {
   const std::string name = Path(probe.stored->name()).filename();
   if (name.ends_with(".nemo") || name.find("model") != std::string::npos) return true;

@@ -1,5 +1,5 @@
-// CTranslate2's model.bin: a header, each variable with its data, and then other names for some of them. There is no
-// magic, padding or checksum.
+// CTranslate2's model.bin: a header, each variable with its data, and then aliases for some variables. There is no
+// magic number, padding or checksum.
 #include <fmt/core.h>
 
 #include <unordered_map>
@@ -33,7 +33,7 @@ bool RecogniseCTranslate2(const Probe& probe) {
          std::ranges::all_of(name, [](unsigned char c) { return c < 128 && (std::isalnum(c) != 0 || c == '_'); });
 }
 
-// Its length counts the closing NUL.
+// Reads a length-prefixed name. The length includes the terminating NUL.
 std::string ReadCountedName(Cursor& in) {
   const std::string_view name = in.Take(in.Read<uint16_t>("a name"), "a name");
   if (name.empty() || name.find('\0') != name.size() - 1) in.Fail("a name does not end where it should", kFetchAgain);

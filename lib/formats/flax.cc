@@ -1,4 +1,5 @@
-// Flax's MessagePack: maps of maps, with each array in an extension. Libraries want all of it in memory.
+// Flax's MessagePack checkpoints: nested maps, with each array in an extension value. MessagePack libraries need the
+// whole file in memory, so this has its own parser.
 #include <fmt/core.h>
 
 #include <map>
@@ -16,16 +17,16 @@ namespace {
 constexpr std::string_view kChunkedMark = "__msgpack_chunked_array__";
 constexpr std::string_view kOrbaxPlaceholder = "PLACEHOLDER://";  // Stands for an array in Orbax's store.
 
-// The start of a value. A scalar is all there; what has a length is still to come.
+// The header of a MessagePack value. A scalar is read completely. For other kinds, the content follows at the cursor.
 struct Packed {
   enum class Kind { kScalar, kCount, kText, kBytes, kList, kMap, kExtension };
 
   static Packed Read(Cursor& in);
 
   Kind kind = Kind::kScalar;
-  uint64_t size = 0;  // A length, or the number that a kCount is.
-  std::string text;   // Of a kScalar.
-  int8_t type = 0;    // Of an extension.
+  uint64_t size = 0;  // The length, or the value of a kCount (an unsigned integer).
+  std::string text;   // The value of a kScalar, as text.
+  int8_t type = 0;    // The type code of a kExtension.
 };
 
 Packed Packed::Read(Cursor& in) {
@@ -95,8 +96,10 @@ class FlaxReader {
 
   void Visit(const std::string& path, int depth) {
     RequireAtMost(depth, kDeepest, "levels", file_);
-    RequireAtMost(++values_, kMostValues, "values", file_);
-    RequireAtMost(text_bytes_ += path.size(), kMostText, "bytes of text", file_);
+    ++values_;
+    RequireAtMost(values_, kMostValues, "values", file_);
+    text_bytes_ += path.size();
+    RequireAtMost(text_bytes_, kMostText, "bytes of text", file_);
     RequireWithinLimits(model_, file_);
     const Packed value = Packed::Read(in_);
     if (value.kind == kMap || value.kind == kList) return VisitItems(value, path, depth);
@@ -129,7 +132,7 @@ class FlaxReader {
     if (is_chunked && model_.skipped.size() == skipped) JoinChunks(path, tensors, entries);
   }
 
-  // (shape, type, bytes), for an array or a NumPy scalar.
+  // An array or NumPy scalar is an extension value that holds (shape, dtype, bytes).
   void VisitExtension(const Packed& extension, const std::string& path) {
     const Extent body = in_.Skip(extension.size, "the data of " + Quoted(path));
     if (extension.type != 1 && extension.type != 3) {
@@ -151,7 +154,7 @@ class FlaxReader {
     model_.tensors.push_back({path.empty() ? input_.Stem() : path, dtype, std::move(shape), Slice(input_.file, data)});
   }
 
-  // An array of over 1 GiB is PATH/chunks/0 and so on, with its shape in PATH/shape/0 and so on.
+  // Flax splits an array of over 1 GiB into PATH/chunks/0 and so on, with its shape in PATH/shape/0 and so on.
   void JoinChunks(const std::string& path, size_t first_tensor, size_t first_entry) {
     const auto number_in = [&](const std::string& name, const char* part) {
       const std::string prefix = JoinPath(path, part);
@@ -186,7 +189,7 @@ class FlaxReader {
   uint64_t text_bytes_ = 0;
 };
 
-// There is no magic: a map whose first key is a text, and then the start of an array or a placeholder for one.
+// There is no magic number. Look for a map whose first key is a string, followed by an array or an Orbax placeholder.
 bool RecogniseFlax(const Probe& probe) {
   if (probe.head.size() < 8) return false;
   const auto byte = [&](size_t at) { return static_cast<uint8_t>(probe.head[at]); };

@@ -56,7 +56,8 @@ Input Input::Sibling(const std::string& sibling) const {
 
 SourcePtr Input::RawSibling(const std::string& sibling, Model& model) const {
   const std::string found = SiblingName(sibling);
-  const SourcePtr raw = model.files.emplace_back(ModelFile::Of(folder->Open(found))).stored;
+  const SourcePtr raw = folder->Open(found);
+  model.files.push_back(ModelFile::Of(raw));
   RequireNoLfsPointer(*raw);
   return found != sibling ? Unwrap(raw, runtime) : raw;
 }
@@ -107,11 +108,12 @@ Model ReadModel(const Input& input) {
 std::vector<std::string> NumberedSet(const Folder& folder, const std::string& name) {
   const std::optional<ShardName> shard = ShardName::Parse(name);
   if (!shard || shard->count < 2 || shard->count > kMostShards || DescribePartOfCheckpoint(name)) return {};
-  if (folder.is_remote() && folder.Find(shard->Sibling(shard->count - 1)))  // A server's answers are kept.
+  // Look up all shards concurrently. A remote folder caches the answers for the loop below.
+  if (folder.is_remote() && folder.Find(shard->Sibling(shard->count - 1)))
     ParallelFor(shard->count + 1, kMostConnections, [&](size_t number) { folder.Find(shard->Sibling(number)); });
   std::vector<std::string> names;
   for (uint64_t number = 0; number <= shard->count; ++number) {
-    // Some count from 0, and of those some still end with the count.
+    // Some sets are numbered from 0, and some of those also have a shard numbered `count`.
     const bool may_be_absent = number == 0 || names.size() == shard->count;
     if (std::string sibling = shard->Sibling(number); folder.Find(sibling)) {
       names.push_back(std::move(sibling));

@@ -1,5 +1,7 @@
 #pragma once
 
+// The interface that each file format implements, and the functions that identify and read a model file.
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,15 +13,15 @@
 
 namespace tensormount {
 
-// What there is to tell a file's format by. Its size may be unknown, and its end missing.
+// The start of a file, used to identify its format. The file's size may be unknown, and its end may be missing.
 struct Probe {
   explicit Probe(SourcePtr stored_file);
-  // More than `head`, for the rare format that needs it.
+  // Reads the first `size` bytes, for the rare format that needs more than `head`.
   Bytes Longer(size_t size) const;
 
   SourcePtr stored;
   Bytes start;
-  std::string_view head;  // The first few KiB, from inside any gzip or zstd.
+  std::string_view head;  // The first few KiB, after undoing any gzip or zstd.
 
   bool HasAt(size_t offset, std::string_view magic) const {
     return head.size() > offset && head.substr(offset).starts_with(magic);
@@ -31,16 +33,16 @@ struct Format;
 
 // One file of a model, and where its siblings are.
 struct Input {
-  // Throws unless it is in a format that can be read.
+  // Throws unless the file is in a supported format.
   Input(FolderPtr siblings, std::string file_name, SourcePtr stored_file, Runtime& shared_runtime);
 
-  // The file that this one calls `sibling`, or that with .gz or .zst added. These throw if it is missing.
+  // Finds the neighbouring file `sibling`, possibly with .gz or .zst appended. These throw if it is missing.
   std::string SiblingName(const std::string& sibling) const;
   Input Sibling(const std::string& sibling) const;
-  // One of raw data, which is unwrapped only if it has been renamed so, since weights can start like gzip. It is added
-  // to the files of `model`.
+  // Opens a sibling that holds raw data, and adds it to the files of `model`. It is decompressed only if .gz or .zst
+  // was appended to its name, since raw weights can start like gzip by chance.
   SourcePtr RawSibling(const std::string& sibling, Model& model) const;
-  // The name without its folder or extensions, for a tensor that has no other.
+  // The file name without its folder or extensions. It names a tensor that has no name of its own.
   std::string Stem() const;
   ModelFile AsModelFile() const { return ModelFile::Of(stored); }
 
@@ -48,76 +50,76 @@ struct Input {
   std::string name;
   SourcePtr stored;
   const Format& format;
-  SourcePtr file;  // `stored`, unwrapped.
+  SourcePtr file;  // `stored`, after undoing any gzip or zstd.
   Runtime& runtime;
 };
 
-// How surely a file is the model that its folder stands for.
+// How likely a file is to be the main model of its folder.
 enum class Rank : uint8_t {
   kSideFile,  // Such as a trainer's settings, or a lone array.
-  kData,      // A container that holds many other things than models.
+  kData,      // A general container format, which often holds things other than models.
   kModel,
 };
 
-// A name that files of a format go by.
+// A common file name for a format.
 struct UsualName {
   const char* glob;
   Rank rank = Rank::kModel;
-  bool is_its_alone = true;  // So a file of this name that is not recognised is a damaged model.
+  bool is_its_alone = true;  // Only models use this name, so an unrecognised file with it is a damaged model.
 };
 
 struct Format {
   bool (*recognise)(const Probe&);
-  // Reads no tensor data. Lists in `files` only the siblings it used.
+  // Reads no tensor data. The result's `files` lists only the siblings that were used, not the input itself.
   Model (*read)(const Input&);
-  // For formats with sets: the names of the files that belong with this one. They need not all exist.
+  // For sharded formats: the names of the files that belong with this one. They need not all exist.
   std::vector<std::string> (*members)(const Input&) = nullptr;
-  bool is_index = false;  // Holds no tensors itself, and its members do not lead back to it.
-  // If the header lies before all the data: reads one file from that alone, whatever follows. It tells a compressed
-  // model of zeros from a bomb.
+  bool is_index = false;  // The file only lists shards. It holds no tensors, and the shards do not refer back to it.
+  // For formats whose header precedes all data: describes one file from its header alone. The declared size tells a
+  // highly compressible model from a decompression bomb.
   Model (*read_header)(const Input&) = nullptr;
-  // For a format that is cheap to rule out as a model: whether this file looks like one.
+  // An optional cheap test of whether a recognised file is likely to hold a model.
   bool (*is_likely_model)(const Probe&) = nullptr;
-  // For an archive that is no model itself, in place of `read`.
+  // Replaces `read` for an archive that is opened as a folder of files.
   FolderPtr (*as_folder)(const Input&) = nullptr;
-  Rank rank = Rank::kModel;  // Unless the file has one of `names`, of which the first to match counts.
+  Rank rank = Rank::kModel;  // The default rank. The first entry of `names` that matches a file overrides it.
   std::span<const UsualName> names{};
 
   Rank RankOf(const std::string& file_name) const;
-  // Then a file that cannot be read as a model may well be sound, and something else.
+  // If true, a file that cannot be read as a model may be intact and simply hold something else.
   bool holds_other_data() const { return rank == Rank::kData; }
   bool MayBeModel(const Probe& probe) const { return is_likely_model == nullptr || is_likely_model(probe); }
 };
 
-// The first format of the table that recognises the file, or null.
+// The first format in kFormats that recognises the file, or null.
 const Format* Identify(const Probe& probe);
-// The same, but throws unless it is one that can be read.
+// Like Identify, but throws if no format recognises the file.
 const Format& RequireFormat(const Probe& probe);
 
-// Whether some format's models have such a name, and whether nothing but a model of one format has.
+// The first tests whether some format's models commonly have this name. The second tests whether only models have it.
 bool IsNamedLikeModelFile(const std::string& name);
 bool IsNameOfModelsAlone(const std::string& name);
 
-// Reads `input`, and the rest of its set if it or its name says what that is.
+// Reads `input`, and the rest of its shard set if its content or its name identifies one.
 Model ReadModel(const Input& input);
-// The same, without going by its name.
+// Like ReadModel, but does not infer a shard set from a name like x-00001-of-00003.ext.
 Model ReadShard(const Input& input);
 
-// All of the set that a name like x-00001-of-00003.ext implies, or nothing if any is missing.
+// The names of all shards that a name like x-00001-of-00003.ext implies, or an empty list if any is missing.
 std::vector<std::string> NumberedSet(const Folder& folder, const std::string& name);
-// The file that an index calls `name`.
+// Reads the shard that `index` lists as `name`.
 Model ReadListedShard(const Input& index, const std::string& name);
-// So that `verify` tests all that an archive holds, where no files/ shows that.
+// A check that reads every member of an archive, so that `verify` covers members that files/ does not show.
 Check CheckOfMembers(const FolderPtr& members);
 
-// Joins to `first` the models that read(0) to read(count - 1) return. They are read at once, which matters far from
-// the disk.
+// Appends to `first` the models that read(0) to read(count - 1) return. They are read concurrently, which matters on
+// remote storage.
 Model ReadShards(const Input& leader, Model first, size_t count, const std::function<Model(size_t)>& read);
-// For a set whose files all have the format of `one`, which is among `names`.
+// Reads a shard set whose files all have the format of `one`. `names` includes `one`.
 Model ReadSiblings(const Input& one, const std::vector<std::string>& names,
                    const std::function<Model(const Input&, size_t)>& read);
 
-// The name under which `folder` has `name`: itself, or with a wrapper's suffix.
+// The name under which `folder` has the file: either `name`, or `name` plus a compression suffix.
 std::optional<std::string> FindStored(const Folder& folder, const std::string& name);
 
 }  // namespace tensormount

@@ -1,5 +1,7 @@
 #pragma once
 
+// The lists of all supported formats.
+
 #include <array>
 
 #include "formats/archive.h"
@@ -14,7 +16,7 @@ extern const Format kDcpRecords, kGguf, kNpy, kSbgli1, kSdnb, kZip, kZipOfFiles,
 extern const CheckpointFormat kDcp, kDcpSafetensors, kByRank, kZero, kOrbax, kExtractedTree;
 extern const ArchiveFormat kPyTorch, kExportedProgram, kNpz, kSdz;
 
-// Every format that is read, in the order tried: the surer a format's signature, the earlier it comes.
+// Every supported format, in the order tried. Formats with more distinctive signatures come first.
 inline constexpr std::array kFormats = {&kDcpRecords,
                                         &kPyTorchTar,
                                         &kTar,

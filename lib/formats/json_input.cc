@@ -23,16 +23,20 @@ TENSORMOUNT_VECTORISED uint32_t CountPunctuation(ByteSpan text) {
   return count;
 }
 
-// The parser needs ten times the text's size in memory before it looks at any of it. So the limits are enforced here,
-// as the text arrives.
-class Gauge {
+// simdjson allocates ten times the text's size before it parses anything. So this class enforces the limits first, as
+// the text arrives.
+class JsonLimitChecker {
  public:
-  explicit Gauge(std::string file) : file_(std::move(file)) {}
+  explicit JsonLimitChecker(std::string file) : file_(std::move(file)) {}
 
-  // `text` is all that has arrived. It is followed byte by byte only once it has enough punctuation to pass a limit.
-  void See(ByteSpan text) {
-    punctuation_ += CountPunctuation(text.subspan(std::exchange(counted_, text.size())));
-    if (punctuation_ > kMostTensors) Follow(text.subspan(std::exchange(followed_, text.size())));
+  // `text` is everything read so far. It is scanned byte by byte only once it has enough punctuation to exceed a limit.
+  void CheckSoFar(ByteSpan text) {
+    punctuation_ += CountPunctuation(text.subspan(counted_));
+    counted_ = text.size();
+    if (punctuation_ <= kMostTensors) return;
+    const ByteSpan unseen = text.subspan(followed_);
+    followed_ = text.size();
+    Follow(unseen);
   }
 
  private:
@@ -44,8 +48,10 @@ class Gauge {
       } else if (byte == '"') {
         in_string_ = true;
       } else if (byte == ',') {
-        RequireAtMost(++commas_.back(), kMostTensors, "entries in one JSON object or list", file_);
-        RequireAtMost(++values_, kMostValues, "JSON values", file_);
+        ++commas_.back();
+        RequireAtMost(commas_.back(), kMostTensors, "entries in one JSON object or list", file_);
+        ++values_;
+        RequireAtMost(values_, kMostValues, "JSON values", file_);
       } else if (byte == '{' || byte == '[') {
         RequireAtMost(commas_.size(), kDeepest, kLevels, file_);
         commas_.push_back(0);
@@ -60,13 +66,13 @@ class Gauge {
   size_t counted_ = 0;
   size_t followed_ = 0;
   uint64_t punctuation_ = 0;
-  std::vector<uint64_t> commas_ = {0};  // In each open object or list.
+  std::vector<uint64_t> commas_ = {0};  // The number of commas seen in each open object or list.
   uint64_t values_ = 0;
   bool in_string_ = false;
   bool is_escaped_ = false;
 };
 
-// Python writes these as numbers, but JSON has no such. They become strings.
+// Python writes NaN and Infinity as bare words, which JSON does not allow. This turns them into strings.
 std::string QuoteNonNumbers(std::string_view text) {
   std::string quoted;
   size_t copied = 0;
@@ -87,7 +93,7 @@ std::string QuoteNonNumbers(std::string_view text) {
   return quoted.append(text.substr(copied));
 }
 
-// The parser would do this by itself, but on small pages, which take as long to get as the text does to parse.
+// Allocates simdjson's buffers on huge pages. With normal pages, the page faults take as long as the parsing.
 void Allocate(simdjson::dom::parser& parser, simdjson::dom::document& document, size_t size) {
   size = std::max(size, simdjson::dom::MINIMAL_DOCUMENT_CAPACITY);
   if (parser.allocate(size, kDeepest + 1) != simdjson::SUCCESS || document.allocate(size) != simdjson::SUCCESS) {
@@ -104,7 +110,7 @@ struct Mistake {
   bool is_comment = false;
 };
 
-// simdjson does not say where a mistake is, and whoever has edited the file needs to know.
+// Parses again with nlohmann::json, because simdjson does not report where a syntax error is.
 Mistake FindMistake(const std::string& text, simdjson::error_code failure) {
   try {
     const auto keep_nothing = [](int, Json::parse_event_t, Json&) { return false; };
@@ -122,7 +128,7 @@ Mistake FindMistake(const std::string& text, simdjson::error_code failure) {
   return {.cause = simdjson::error_message(failure)};
 }
 
-// The line says more than the byte does, unless the JSON is only a part of the file.
+// The error gives a line and column if known. It also gives a byte offset if the JSON is only part of the file.
 [[noreturn]] void FailJson(const Source& file, Extent extent, const Mistake& mistake, std::string_view what) {
   std::string cause = mistake.is_comment ? std::string(kJsonWithComment.cause)
                                          : fmt::format("{} is not a valid JSON object ({})", what, mistake.cause);
@@ -156,16 +162,16 @@ JsonInput::JsonInput(const Source& file, Extent extent, std::string_view what) {
   std::string text;
   text.reserve(extent.size + simdjson::SIMDJSON_PADDING);
   PreferHugePages(text.data(), extent.size);
-  Gauge gauge(file.name());
+  JsonLimitChecker limit_checker(file.name());
   Stream(*Slice(file.shared_from_this(), extent), {}, [&](ByteSpan bytes) {
     if (text.empty() && IsJsonInUtf16(AsText(bytes)))
       throw Error(kMalformed, file.name(), kJsonInUtf16.cause, kJsonInUtf16.remedy);
     if (AsText(bytes).find('\0') != std::string_view::npos)
       FailJson(file, extent, {.cause = "it holds binary data, or is not saved as UTF-8"}, what);
     text += AsText(bytes);
-    gauge.See(AsBytes(text));
+    limit_checker.CheckSoFar(AsBytes(text));
   });
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);  // As Windows editors save it.
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);  // Drop the byte order mark that Windows editors add.
 
   simdjson::dom::parser parser;
   Allocate(parser, document_, text.size());

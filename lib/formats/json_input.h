@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses JSON from model files, with size limits and helpful errors.
+
 #include <simdjson.h>
 
 #include <string>
@@ -8,10 +10,10 @@
 
 namespace tensormount {
 
-// A JSON object from a model's file. What it hands out lasts as long as it does.
+// A JSON object from a model's file. The elements that it returns are valid only while it exists.
 class JsonInput {
  public:
-  // `what` names it in an error.
+  // `what` names the JSON in error messages.
   JsonInput(const Source& file, Extent extent, std::string_view what);
   simdjson::dom::object root() const { return root_; }
   simdjson::dom::element element() const { return document_.root(); }
@@ -21,7 +23,7 @@ class JsonInput {
   simdjson::dom::object root_;
 };
 
-// Something that editors and chat windows put in a JSON file, and that model loaders do not accept.
+// A common mistake that editors and chat windows introduce into JSON files, and that model loaders reject.
 struct JsonHabit {
   std::string_view cause;
   std::string_view remedy;
@@ -33,7 +35,7 @@ inline constexpr JsonHabit kJsonWithComment = {"it has a comment or a Markdown f
 bool IsJsonInUtf16(std::string_view start);
 bool StartsWithComment(std::string_view text);
 
-// A string as it is, and anything else as JSON.
+// Returns a string unchanged, and any other value as JSON.
 std::string MetadataText(simdjson::dom::element value);
 
 }  // namespace tensormount

@@ -1,4 +1,5 @@
-// Keras' weights, or any plain HDF5 file: its datasets by their paths. A .keras is a zip with one of these in it.
+// Keras weights, or any plain HDF5 file. Each dataset becomes a tensor named by its path. A .keras file is a zip that
+// contains such a file.
 #include <set>
 
 #include "base/text.h"
@@ -71,7 +72,7 @@ class DatasetFinder {
     const Shape& shape = space->shape;
     if (type.kind == kFixedText || type.kind == kHeapText)
       return model_.skipped.push_back({path, "it holds strings", Skipped::Kind::kStrings});
-    // Keras names a type that HDF5 lacks in an attribute.
+    // For a type that HDF5 lacks, Keras stores opaque data and names the type in an attribute.
     const auto named = type.kind == kOpaque ? attributes.extract("dtype") : hdf5::AttributeValues::node_type();
     const DType* dtype = named ? pytorch::TypeNamed(named.mapped()) : type.dtype;
     if (dtype == nullptr || dtype->block_bytes != type.size || dtype->block_elements != 1)
@@ -96,7 +97,8 @@ class DatasetFinder {
 
 bool RecogniseHdf5(const Probe& probe) { return probe.head.starts_with(hdf5::kMagic); }
 
-// A user block may hold anything. A search beyond the head takes more reads, so it is only for a file with HDF5's name.
+// A user block before the superblock may hold anything. Searching beyond `head` costs more reads, so that is done only
+// for files with an HDF5 extension.
 bool RecogniseHdf5AfterUserBlock(const Probe& probe) {
   if (std::ranges::any_of(std::array{512U, 1024U, 2048U}, [&](size_t at) { return probe.HasAt(at, hdf5::kMagic); }))
     return true;
@@ -106,7 +108,8 @@ bool RecogniseHdf5AfterUserBlock(const Probe& probe) {
 
 Model ReadHdf5(const Input& input) { return DatasetFinder(input).Find(); }
 
-// Its keys are groups, or for transformers weights by other names than their paths, so only its files count.
+// An index of HDF5 shards. Its keys are group names, or transformers' weight names, rather than dataset paths. So only
+// its list of files is used.
 bool RecogniseKerasIndex(const Probe& probe) { return probe.Mentions(".h5\"") && kShardIndex.recognise(probe); }
 
 std::vector<std::string> KerasShards(const Input& input) {

@@ -1,4 +1,4 @@
-// A manifest, with its layers beside it under the names that ReadLayers gives them.
+// Reads an Ollama manifest whose layers are in the same folder, under the names that ReadLayers gives them.
 #include "formats/ollama.h"
 
 #include <fmt/core.h>
@@ -30,7 +30,8 @@ std::string HashIn(simdjson::dom::element entry, const Source& manifest) {
   return digest.substr(7);
 }
 
-// Not one in its store, which lies far from its layers, and is opened through ollama://.
+// This does not match a manifest opened by its path in Ollama's store, where the layers are elsewhere. That must be
+// opened through ollama://.
 bool RecogniseManifest(const Probe& probe) {
   return probe.stored->name().ends_with(ollama::kManifestName) && probe.HasAt(0, "{") &&
          probe.Mentions("\"schemaVersion\"") &&
@@ -65,7 +66,7 @@ Model ReadManifest(const Input& input) {
       input.runtime.Note(fmt::format("{}: its {} is not part of these tensors, but is files/{}",
                                      input.folder->Describe(""), layer.type, layer.file));
     } else if (layer.type != "json" && file->size() <= kMiB) {
-      // They are Ollama's, so a GGUF that is written goes without them.
+      // These entries are specific to Ollama, so set describes_file to keep them out of a written GGUF.
       model.metadata.push_back(
           {"ollama." + layer.file.substr(0, layer.file.rfind('.')), std::string(file->Head(kMiB).text()), true});
     }

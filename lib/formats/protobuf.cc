@@ -16,7 +16,7 @@ uint64_t ReadNumber(Cursor& in, Wire wire) {
   return in.Read<uint64_t>(kWhat);
 }
 
-// Reads from the start of `extent`, and leaves that as what remains.
+// Calls `read` at the start of `extent`, and then shrinks `extent` to the bytes that remain.
 auto Consume(Cursor& in, Extent& extent, const auto& read) {
   in.Seek(extent.offset);
   const auto result = read();

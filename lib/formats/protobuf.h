@@ -1,12 +1,13 @@
 #pragma once
 
+// Reads protobuf's wire format from a Cursor. Protobuf libraries load the whole message, which here is the whole model.
+
 #include <functional>
 #include <string>
 
 #include "source/cursor.h"
 #include "source/runtime.h"
 
-// Protobuf's wire format over a Cursor. Libraries want a whole message in memory, and here that is the model.
 namespace tensormount::protobuf {
 
 enum class Wire : uint8_t { kVarint = 0, kFixed64 = 1, kSized = 2, kFixed32 = 5 };
@@ -14,8 +15,8 @@ enum class Wire : uint8_t { kVarint = 0, kFixed64 = 1, kSized = 2, kFixed32 = 5 
 struct Field {
   uint64_t number = 0;
   Wire wire = Wire::kVarint;
-  uint64_t value = 0;  // Unless it is sized.
-  Extent body;         // If it is sized. It has been stepped over, not read.
+  uint64_t value = 0;  // The value, unless `wire` is kSized.
+  Extent body;         // For kSized: the location of the payload, which has been skipped and not read.
 };
 
 uint64_t ReadVarint(Cursor& in);
@@ -26,10 +27,12 @@ void ForEachField(Cursor& in, Extent message, const std::function<void(const Fie
 
 std::string ReadText(Cursor& in, const Field& field);
 
-// A string of the text format, without its escapes. `text` starts after the opening quote, and may go on past the end.
+// Unescapes a string in protobuf's text format. `text` starts after the opening quote, and may continue past the
+// closing one.
 std::string Unquote(std::string_view text);
 
-// The numbers of one repeated field: packed, unpacked, or in several runs. A copy is a place to resume from.
+// Iterates over a repeated numeric field, whether packed, unpacked or split into several runs. Copy it to save a
+// position.
 class Numbers {
  public:
   Numbers(Extent message, uint64_t field, Wire wire) : rest_(message), field_(field), wire_(wire) {}
@@ -43,7 +46,8 @@ class Numbers {
   Wire wire_;
 };
 
-// Exactly `count` of `numbers`, each cut to its low `width` bytes. `what` names them in an error.
+// Serves `numbers` as an array, truncating each to its low `width` bytes. Reading fails unless there are exactly
+// `count`. `what` names the array in errors.
 SourcePtr AsElements(const SourcePtr& file, const Numbers& numbers, uint64_t count, uint32_t width, std::string what,
                      Runtime& runtime);
 

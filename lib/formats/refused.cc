@@ -33,7 +33,7 @@ bool IsCheckpointMetadata(const Probe& probe) {
 
 bool IsOtherwiseCompressed(const Probe& probe) {
   const bool is_zlib = probe.HasAt(0, "\x78\x5E") || probe.HasAt(0, "\x78\x9C") || probe.HasAt(0, "\x78\xDA");
-  // A safetensors header's length can start like zlib, and has zeros after.
+  // A safetensors header length can look like a zlib header, but its bytes 4 to 7 are zero.
   return probe.HasAt(0,
                      "\xFD"
                      "7zXZ\0"sv) ||

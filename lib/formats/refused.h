@@ -1,5 +1,7 @@
 #pragma once
 
+// Recognises files that are often mistaken for supported models, in order to explain why they cannot be read.
+
 #include <string_view>
 
 #include "formats/format.h"
@@ -13,11 +15,11 @@ struct Refusal {
   bool (*recognise)(const Probe&);
   std::string_view cause;
   std::string_view remedy;
-  bool stands_for_model = true;  // If so, it is worth reporting when a folder has nothing better.
+  bool stands_for_model = true;  // If true, this refusal is reported when a folder contains no readable model.
   ErrorKind kind = kUnsupported;
 };
 
-// Null unless the file is one of them.
+// Returns null unless the file is of a refused kind.
 const Refusal* FindRefusal(const Probe& probe);
 
 }  // namespace tensormount

@@ -36,7 +36,7 @@ WeightMap ReadIndex(const Input& input, Model& model) {
     throw Error(kMalformed, input.file->name(), "its weight_map is not an object of tensor names and files",
                 kFetchAgain);
   }
-  // As in Python, the last word on a name counts.
+  // As in Python, the last duplicate key wins.
   std::unordered_map<std::string_view, std::string_view> files;
   for (const auto [tensor, file] : fields) {
     if (file.get(files[tensor]) != simdjson::SUCCESS) {
@@ -56,7 +56,7 @@ WeightMap ReadIndex(const Input& input, Model& model) {
   return shards;
 }
 
-// Numbered files of the set that the index does not name.
+// Adds numbered shards that exist in the folder but that the index does not list.
 void AddOmittedFiles(const Input& input, WeightMap& weight_map) {
   const std::optional<ShardName> shard = ShardName::Parse(weight_map.begin()->first);
   if (!shard || shard->count <= weight_map.size() || shard->count > kMostShards) return;
@@ -66,10 +66,11 @@ void AddOmittedFiles(const Input& input, WeightMap& weight_map) {
   }
 }
 
-// Which of the set's tensors are served. Real shards carry stale copies, so of several the index chooses.
+// Decides which of the shards' tensors are served. Real shards sometimes carry stale duplicates, and the index then
+// decides which copy is used.
 class Ownership {
  public:
-  // Each shard's in turn.
+  // Call this for each shard, in order.
   void Add(const WeightMap::value_type& listed, const Model& shard) {
     std::unordered_map<std::string_view, bool> is_found;
     for (const std::string& name : listed.second) is_found.emplace(name, false);
@@ -88,7 +89,8 @@ class Ownership {
     }
   }
 
-  // Returns the names that are served although the index does not put them there. Like a loader, it takes the last.
+  // Drops stale duplicates, and lists missing tensors as lost. Returns the names that are served although the index
+  // does not list them in their shard. Of several unlisted copies the last wins, as it does in a loader.
   std::vector<std::string> Settle(Model& model) {
     std::unordered_set<std::string> served;
     for (size_t index = 0; index < tensor_count_ && !unlisted_.empty(); ++index) {
@@ -115,11 +117,13 @@ class Ownership {
 
  private:
   size_t tensor_count_ = 0;
-  std::map<size_t, const std::string*, std::greater<>> unlisted_;  // Their files, by their places, from the last.
+  // Maps an unlisted tensor's index to its file, highest index first.
+  std::map<size_t, const std::string*, std::greater<>> unlisted_;
   std::map<std::string, const std::string*> missing_;
 };
 
-// Some real sets have gaps in their numbers, so the index's own total decides.
+// Reports a numbered shard that is neither listed nor present. Some real sets have gaps in their numbering, so nothing
+// is reported if the tensors add up to the index's total_size.
 void NoteMissingFile(const WeightMap& weight_map, Model& model) {
   const std::optional<ShardName> shard = ShardName::Parse(WithoutWrapperSuffix(weight_map.begin()->first));
   if (!shard || shard->count <= weight_map.size() || shard->count > kMostShards) return;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses the numbered file names of a shard set.
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,7 +14,7 @@ namespace tensormount {
 struct ShardName {
   static std::optional<ShardName> Parse(const std::string& name);
 
-  // Of the same set.
+  // The name of another shard in the same set.
   std::string Sibling(uint64_t number) const;
   // Throws unless `folder` has the whole set, numbered from `first`.
   void RequireAllIn(const Folder& folder, uint64_t first) const;
@@ -20,7 +22,7 @@ struct ShardName {
   std::string whole() const { return stem + extension; }
 
   std::string stem;
-  size_t digits = 0;  // Of a shard's number.
+  size_t digits = 0;  // The zero-padded width of the shard number.
   uint64_t count = 0;
   std::string count_text;
   std::string extension;

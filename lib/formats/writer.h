@@ -1,5 +1,7 @@
 #pragma once
 
+// The interface that each output format implements, and the list of writers.
+
 #include <array>
 #include <optional>
 #include <span>
@@ -15,9 +17,9 @@ enum class Compression { kNone, kDeflate, kZstd };
 
 // Where and how a writer writes.
 struct Output {
-  // The destination as one file, wrapped in gzip or zstd if `compression` says so.
+  // Writes the destination as one file, compressed with gzip or zstd if `compression` says so.
   void WriteSingleFile(const Source& content) const;
-  // One file of a set, in the folder at the destination.
+  // These create one file of a shard set, inside the destination folder.
   StagedOutput::NewFile CreateInSet(const std::string& name) const;
   void WriteInSet(const std::string& name, const Source& content) const;
 
@@ -31,17 +33,17 @@ struct Writer {
   enum class Sets { kNever, kOnRequest, kAlways };
 
   std::string_view name;
-  std::string_view extension;  // Of a destination that implies this format, if any does.
+  std::string_view extension;  // The file extension that selects this format, or empty if there is none.
   Sets sets;
   bool compresses_sets;
-  // Why the format cannot hold the tensor exactly, or nothing.
+  // Why the format cannot hold the tensor exactly, or an empty string if it can.
   std::string (*objection)(const Tensor&);
   bool (*holds)(const MetadataEntry&);
-  // Gets unique names, and only what the two above let through.
+  // The model has unique names, and only the tensors and metadata that `objection` and `holds` accept.
   void (*write)(const Model&, const Output&);
-  // Globs for every name that one of its sets can have. A new set replaces all of an earlier one.
+  // Globs that match every file name in a shard set of this format. A new set replaces all files of an earlier one.
   std::array<const char*, 3> set_files{};
-  // What its own loaders will not accept, although the format can hold it.
+  // Warnings about content that the format can hold but that its usual loaders reject.
   std::vector<std::string> (*cautions)(const Model&) = nullptr;
 };
 
@@ -49,10 +51,10 @@ extern const Writer kSafetensorsWriter, kMarianWriter, kSbgli1Writer, kContainer
 inline constexpr std::array kWriters = {&kSafetensorsWriter, &kMarianWriter, &kSbgli1Writer, &kContainerWriter,
                                         &kGgufWriter};
 
-// Runs of whole tensors that hold at most `limit` bytes each. A larger tensor is a run of its own.
+// Splits `tensors` into consecutive groups of at most `limit` bytes. A larger tensor gets a group of its own.
 std::vector<std::span<const Tensor>> GroupBySize(std::span<const Tensor> tensors, uint64_t limit);
 
-// The objection to a type that a format lacks.
+// The `objection` text for a dtype that a format lacks.
 std::string NoSuchType(const Tensor& tensor);
 
 }  // namespace tensormount

@@ -21,7 +21,7 @@ struct RankName {
     if (world == std::string::npos || rank == std::string::npos || rank < world) return std::nullopt;
     const std::optional<uint64_t> count = NumberIn(name.substr(world, rank - world), "_world_size_", "");
     const std::optional<uint64_t> number = NumberIn(name.substr(rank), "_rank_", ".pt");
-    // Each rank's extra state is its own, and no part of anything.
+    // Each rank's extra_state file is independent, and holds no shards of tensors.
     if (!count || !number || *number >= *count || name.starts_with("extra_state_")) return std::nullopt;
     return RankName{name.substr(0, world), *count, *number};
   }
@@ -35,7 +35,7 @@ struct RankName {
   uint64_t rank;
 };
 
-// The model's, and never an optimiser's.
+// Returns the model's rank files, never the optimiser's.
 std::vector<std::string> FindByRank(std::span<const std::string> names) {
   std::map<std::string, std::vector<std::string>> by_kind;
   for (const std::string& name : names) {
@@ -60,19 +60,19 @@ std::optional<std::string> NextRank(const std::string& name) {
   return parsed->Sibling(std::to_string((parsed->rank + 1) % parsed->world_size));
 }
 
-// What one rank has of one tensor. A plain tensor is cut nowhere.
-struct Share {
+// One rank's shard of one tensor. For a plain tensor, `cuts` is empty.
+struct RankShard {
   Tensor local;
   Shape whole;
   std::vector<std::optional<size_t>> cuts;
   std::vector<uint64_t> coordinate;
   std::optional<Key> likeness;
-  std::optional<Box> box;  // If it is recorded, in place of the cuts.
+  std::optional<Box> box;  // A ShardedTensor's explicit position, which is used in place of `cuts`.
 };
 
 struct RankContents {
   Model rest;
-  std::vector<Share> shares;
+  std::vector<RankShard> shares;
   std::vector<std::string> held_elsewhere;  // Tensors of which this rank has no shard.
   bool is_distributed = false;
 };
@@ -81,7 +81,7 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
   pytorch::Archive archive(file.stored, runtime);
   const pytorch::Storages storages = archive.storages();
   RankContents contents;
-  const auto add = [&](Share share) {
+  const auto add = [&](RankShard share) {
     contents.shares.push_back(std::move(share));
     RequireAtMost(contents.shares.size(), kMostTensors, "tensors", file.name);
   };
@@ -127,8 +127,9 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
   return contents;
 }
 
-// Each of the mesh's axes cuts what those before it left, as torch.chunk would: the last pieces are short or empty.
-Box BoxOf(const Share& share, std::span<const uint64_t> mesh) {
+// Each mesh axis splits the box that the earlier axes left, as torch.chunk would: the last pieces may be short or
+// empty.
+Box BoxOf(const RankShard& share, std::span<const uint64_t> mesh) {
   if (share.box) return *share.box;
   Box box{Shape(share.whole.size()), share.whole};
   for (size_t axis = 0; axis < mesh.size(); ++axis) {
@@ -142,7 +143,7 @@ Box BoxOf(const Share& share, std::span<const uint64_t> mesh) {
   return box;
 }
 
-bool HaveSameValues(const Share& a, const Share& b) {
+bool HaveSameValues(const RankShard& a, const RankShard& b) {
   if (&a == &b || (a.likeness && a.likeness == b.likeness)) return true;
   for (uint64_t offset = 0; offset < a.local.data->size(); offset += kMiB) {
     const Extent extent = Extent{offset, kMiB}.Overlap({0, a.local.data->size()});
@@ -151,15 +152,15 @@ bool HaveSameValues(const Share& a, const Share& b) {
   return true;
 }
 
-void AddShares(std::span<const Share> shares, Model& model) {
-  const Share& first = shares.front();
+void AddRankShards(std::span<const RankShard> shares, Model& model) {
+  const RankShard& first = shares.front();
   const auto lose = [&](std::string reason) {
     model.skipped.push_back({first.local.name, std::move(reason), Skipped::Kind::kLost});
   };
   if (first.cuts.empty() && !first.box && first.local.dtype->block_elements > 1)
     return model.tensors.push_back(first.local);
   Shape mesh(first.cuts.size());
-  for (const Share& share : shares) {
+  for (const RankShard& share : shares) {
     if (share.whole != first.whole || share.cuts != first.cuts || share.local.dtype != first.local.dtype) {
       return lose("the ranks differ on its type, shape or placement");
     }
@@ -167,16 +168,16 @@ void AddShares(std::span<const Share> shares, Model& model) {
   }
   Mosaic mosaic{first.local.name, first.local.dtype, first.whole};
   std::vector<SourcePtr> contents;
-  std::map<std::pair<Shape, Shape>, const Share*> by_box;
-  for (const Share& share : shares) {
+  std::map<std::pair<Shape, Shape>, const RankShard*> by_box;
+  for (const RankShard& share : shares) {
     const Box box = BoxOf(share, mesh);
     const Shape expected = pytorch::InElements(box.size, *mosaic.dtype);
     if (share.local.shape != expected && (Product(expected) != 0 || share.local.element_count() != 0)) {
       return lose(fmt::format("a rank has {} of it, where its placement gives {}", ShapeText(share.local.shape),
                               ShapeText(expected)));
     }
-    // Experts that were dealt out by hand look like copies.
-    const Share& twin = *by_box.try_emplace(std::pair(box.start, box.size), &share).first->second;
+    // Experts that were assigned to ranks by hand look like replicas, so check that the values really are equal.
+    const RankShard& twin = *by_box.try_emplace(std::pair(box.start, box.size), &share).first->second;
     if (!HaveSameValues(twin, share))
       return model.skipped.push_back({mosaic.name, "ranks that should have equal copies of it do not"});
     mosaic.boxes.Add(box.start, box.size);
@@ -194,7 +195,7 @@ Model ReadByRank(const Checkpoint& checkpoint, Runtime& runtime) {
   RequireAtMost(set.world_size, kMostShards, "ranks", checkpoint.folder->Describe(""));
   Model model{.format = "dtensor"};
   model.files.resize(set.world_size);
-  std::vector<std::vector<Share>> tensors;
+  std::vector<std::vector<RankShard>> tensors;
   std::unordered_map<std::string, size_t> places;
   std::map<std::string, Skipped> skipped;
   std::set<std::string> held_elsewhere;
@@ -202,9 +203,10 @@ Model ReadByRank(const Checkpoint& checkpoint, Runtime& runtime) {
   ParallelInOrder(set.world_size, runtime.threads, [&](size_t rank) -> OrderedStep {
     model.files[rank] = checkpoint.Open(set.Sibling(std::to_string(rank)));
     return [&, rank, contents = std::make_shared<RankContents>(ReadRank(model.files[rank], rank, runtime))] {
-      for (Share& share : contents->shares) {
+      for (RankShard& share : contents->shares) {
         const auto [place, is_new] = places.try_emplace(share.local.name, tensors.size());
-        (is_new ? tensors.emplace_back() : tensors[place->second]).push_back(std::move(share));
+        if (is_new) tensors.emplace_back();
+        tensors[place->second].push_back(std::move(share));
       }
       for (const Skipped& one : contents->rest.skipped) skipped.emplace(one.name, one);
       held_elsewhere.insert(contents->held_elsewhere.begin(), contents->held_elsewhere.end());
@@ -221,8 +223,8 @@ Model ReadByRank(const Checkpoint& checkpoint, Runtime& runtime) {
   for (const std::string& name : held_elsewhere) {
     if (!places.contains(name)) skipped.emplace(name, Skipped{name, "no rank has a shard of it", Skipped::Kind::kLost});
   }
-  for (const std::vector<Share>& shares : tensors) {
-    if (!skipped.contains(shares.front().local.name)) AddShares(shares, model);
+  for (const std::vector<RankShard>& shares : tensors) {
+    if (!skipped.contains(shares.front().local.name)) AddRankShards(shares, model);
   }
   for (const auto& [name, one] : skipped) model.skipped.push_back(one);
   return model;

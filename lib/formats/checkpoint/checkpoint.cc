@@ -17,7 +17,8 @@
 namespace tensormount {
 namespace {
 
-// DeepSpeed writes the folder's name; Megatron and verl only the step's number.
+// Candidate folder names for a step. DeepSpeed's tracker file has the folder's name, and Megatron's and verl's have a
+// number.
 std::vector<std::string> FoldersOfStep(const std::string& step) {
   const std::optional<uint64_t> number = ParseWhole(step);
   if (!number) return {step};
@@ -26,11 +27,11 @@ std::vector<std::string> FoldersOfStep(const std::string& step) {
 
 bool HasFolder(const Folder& folder, const std::string& name) {
   const std::optional<FolderEntry> entry = folder.Find(name);
-  // A server may know of a folder only by what is in it.
+  // A server may have no entry for a folder, only for the files in it.
   return entry ? entry->is_folder : folder.is_remote() && folder.CanList() && !folder.List(name).empty();
 }
 
-// Boxes that are each read together with their replicas.
+// Reads each box together with its replicas, and fails if they differ.
 class ComparedReplicas final : public BoxContents {
  public:
   ComparedReplicas(const Mosaic& mosaic, const Arrangement& arrangement, std::shared_ptr<const BoxContents> contents)
@@ -61,14 +62,14 @@ class ComparedReplicas final : public BoxContents {
  private:
   std::string tensor_;
   std::shared_ptr<const BoxContents> contents_;
-  std::multimap<size_t, uint32_t> replicas_;  // By the box that is used.
+  std::multimap<size_t, uint32_t> replicas_;  // Keyed by the index of the box that is served.
 };
 
 }  // namespace
 
 std::optional<Checkpoint> Checkpoint::In(const FolderPtr& folder) {
   if (folder->CanList()) return Among(folder, folder->Files());
-  for (const char* metadata : {".metadata", orbax::kTreeMetadata}) {  // Each names the rest.
+  for (const char* metadata : {".metadata", orbax::kTreeMetadata}) {  // Either file lists the checkpoint's other files.
     if (folder->Find(metadata)) return Among(folder, std::array{FolderEntry{metadata}});
   }
   return std::nullopt;
@@ -138,7 +139,7 @@ std::optional<std::string> NextPartOfCheckpoint(const std::string& name) {
   return std::nullopt;
 }
 
-// As verl, accelerate and PyTorch's writer for Hugging Face call it.
+// The subfolder names are those of verl, accelerate and PyTorch's Hugging Face writer.
 std::optional<std::string> FindWeightsFolder(const Folder& step) {
   constexpr std::array kUsualNames = {"actor", "dist_ckpt", "pytorch_model_fsdp_0", "sharded"};
   for (const FolderEntry& entry : step.CanList() ? step.List("") : std::vector<FolderEntry>()) {

@@ -1,30 +1,33 @@
 #pragma once
 
+// Distributed checkpoints: models that consist of several files in a folder, recognised by the files' names.
+
 #include <optional>
 
 #include "model/assemble.h"
 #include "source/runtime.h"
 
-// Distributed checkpoints: models that are a folder's files together, and are told by those files' names.
 namespace tensormount {
 
 struct Checkpoint;
 
 struct CheckpointFormat {
-  // Those of a folder's names that belong to one, even to one that is unfinished or in a layout that is refused.
+  // Returns those of a folder's file names that belong to a checkpoint of this format, even an unfinished or
+  // unsupported one.
   std::vector<std::string> (*find)(std::span<const std::string> names);
   // Reads no tensor data.
   Model (*read)(const Checkpoint&, Runtime&);
-  // If its files also open on their own: what to say of one that is only a part. Otherwise each opens the whole.
+  // Set if the files can also be opened individually. Describes what is missing when `name` is opened alone. If this is
+  // null, opening any one file opens the whole checkpoint.
   std::optional<Skipped> (*describe_part)(const std::string& name) = nullptr;
-  // If a part's name says how many there are: the one after it, round to the first.
+  // Set if a part's name gives the number of parts. Returns the next part's name, wrapping around to the first.
   std::optional<std::string> (*next_part)(const std::string& name) = nullptr;
-  // That belong to it. It cannot be without the first.
+  // Subfolders that belong to the checkpoint. The first, if given, must exist.
   std::array<std::string_view, 2> subfolders{};
-  // If it keeps its data in subfolders of no fixed name: whether `name` is one.
+  // Set if the data is in subfolders with no fixed names. Tests whether `name` is such a subfolder.
   bool (*is_data_folder)(const Folder&, const std::string& name) = nullptr;
-  bool outranks_files = false;  // The folder opens as this, whatever other models are in it.
-  // If only its files' times can show that two saves are mixed: throws kAmbiguous where they suggest that.
+  bool outranks_files = false;  // The folder opens as this checkpoint even if it contains other models.
+  // Set if only timestamps can reveal a mixture of two saves. Throws kAmbiguous if they suggest one.
   void (*require_one_save)(const Checkpoint&) = nullptr;
 };
 
@@ -46,25 +49,27 @@ struct Checkpoint {
   FolderPtr configuration = folder;  // Where its config.json would be.
 };
 
-// Whether a file of this name means nothing without the rest of its checkpoint.
+// Whether opening a file with this name opens the whole checkpoint that it belongs to.
 bool OpensWholeCheckpoint(const std::string& name);
-// For one that does open on its own.
+// For a checkpoint file that can be opened alone: what is then missing, and the name of the next part.
 std::optional<Skipped> DescribePartOfCheckpoint(const std::string& name);
 
 std::optional<std::string> NextPartOfCheckpoint(const std::string& name);
 
-// The subfolder in which trainers keep a step's weights, apart from the rest of its state, if it has a checkpoint.
+// Finds the subfolder of a training step that holds the weights, as opposed to other training state, if it has a
+// checkpoint.
 std::optional<std::string> FindWeightsFolder(const Folder& step);
-// The subfolder that a trainer's note in `folder` calls the latest step, or else Orbax's latest finished step.
+// The subfolder that a trainer's tracker file (such as `latest`) names, or else Orbax's latest finished step.
 std::optional<std::string> FindLatestStep(const Folder& folder);
 
-// For the readers: the number in a name like PREFIX12SUFFIX.
+// The number in a name of the form PREFIX12SUFFIX.
 std::optional<uint64_t> NumberIn(std::string_view name, std::string_view prefix, std::string_view suffix);
 
-// For a layout that does not record its number of ranks. `doubt` says why the last one may be missing.
+// For layouts that do not record their number of ranks. Throws kAmbiguous unless the user has asserted that all ranks
+// are present. `doubt` says why the last rank may be missing.
 void RequireAllRanksAssumed(const std::string& path, std::string_view doubt, const Runtime& runtime);
 
-// A tensor as its parts describe it. The shape counts as torch does.
+// A tensor described as a set of boxes. The shape is in torch's units, where one element may pack several values.
 struct Mosaic {
   // Adds the tensor to `model`, or lists it as skipped if its boxes do not fill it.
   // With `compares_replicas`, a read fails where ranks that hold the same box differ.

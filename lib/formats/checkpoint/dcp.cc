@@ -57,8 +57,8 @@ std::vector<std::string> MetadataFilesOf(const Checkpoint& checkpoint) {
   }
   std::vector<std::string> names;
   for (uint64_t rank = 0; rank <= last; ++rank) {
-    if (!checkpoint.folder->Find(names.emplace_back(fmt::format("__{}{}", rank, kDcpMetadata))))
-      fail(names.back(), "missing");
+    names.push_back(fmt::format("__{}{}", rank, kDcpMetadata));
+    if (!checkpoint.folder->Find(names.back())) fail(names.back(), "missing");
   }
   return names;
 }
@@ -80,7 +80,8 @@ class RecordFiles {
         *runtime_);
   }
 
-  // A file's tensors may instead be one safetensors at its end. Each record's offset is then where that starts.
+  // Instead of one zip for each record, a file may end with one safetensors that holds all its tensors. Each record's
+  // offset is then the start of that safetensors.
   const dcp::SavedBox* FindInSafetensors(const dcp::Record& record, const std::string& name) const {
     const auto& boxes = safetensors_[record.file].Get([&] {
       const ModelFile& file = FileOf(record);
@@ -147,7 +148,7 @@ class Records final : public BoxContents {
   }
 
  private:
-  // By its length, which a zip's has only by chance.
+  // Whether the record's length is exactly that of its raw elements. A zip has that length only by chance.
   bool HasOnlyElements(size_t box) const {
     const dcp::Record& record = item_.records[box];
     return !record.is_zstd &&
@@ -167,7 +168,7 @@ Model ReadValue(const dcp::Item& item, const RecordFiles& files) try {
                        failure.Is(kDamage) ? Skipped::Kind::kLost : Skipped::Kind::kWeight}}};
 }
 
-// A record is opened only when it is read. Until then its length alone limits what the metadata can claim.
+// Records are opened lazily, so until then only a record's length bounds the box size that the metadata may claim.
 std::optional<Skipped> FindBoxLargerThanRecord(const dcp::Item& item) {
   for (size_t box = 0; box < item.records.size(); ++box) {
     const dcp::Record& record = item.records[box];
@@ -206,11 +207,12 @@ Model ReadDcp(const Checkpoint& checkpoint, Runtime& runtime) {
   dcp::Metadata metadata;
   size_t tensors_of_first_rank = 0;
   for (const std::string& name : MetadataFilesOf(checkpoint)) {
-    metadata.Add(start.files.emplace_back(checkpoint.Open(name)).stored);
+    start.files.push_back(checkpoint.Open(name));
+    metadata.Add(start.files.back().stored);
     if (start.files.size() == 1) tensors_of_first_rank = CountTensors(metadata);
   }
-  // Where all ranks hold the same tensors, a missing one leaves gaps or nothing. A pipeline's last stage leaves no
-  // trace.
+  // If all ranks hold the same tensors, a missing rank either leaves detectable gaps or loses nothing. If they hold
+  // different tensors, as in pipeline parallelism, a missing last rank cannot be detected.
   if (CountTensors(metadata) > tensors_of_first_rank) {
     RequireAllRanksAssumed(
         checkpoint.folder->Describe(""),
@@ -223,7 +225,7 @@ Model ReadDcp(const Checkpoint& checkpoint, Runtime& runtime) {
               [&](size_t index) { opened[index] = checkpoint.Open(metadata.files[index]); });
   start.files.insert(start.files.end(), opened.begin(), opened.end());
   const auto files = std::make_shared<const RecordFiles>(std::move(opened), runtime);
-  // Megatron's optimiser buffers are saved without their padding.
+  // Megatron (which writes metadata.json) saves optimiser buffers without their padding, so gaps there are not damage.
   const auto if_gaps = checkpoint.folder->Find("metadata.json") ? Skipped::Kind::kWeight : Skipped::Kind::kLost;
 
   Joiner joiner(start.files.front().name);

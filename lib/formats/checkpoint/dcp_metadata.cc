@@ -10,7 +10,8 @@ namespace tensormount::dcp {
 
 using pickle::Value;
 
-// The boxes are listed under their tensors, and the records apart, each by its tensor's name and its box's start.
+// The metadata lists the boxes under their tensors, and lists the records separately. A record is keyed by its tensor's
+// name and its box's start.
 class Metadata::Reader {
  public:
   Reader(Metadata& metadata, const SourcePtr& file) : metadata_(metadata), file_(file->name()), budget_(file->size()) {}
@@ -34,7 +35,7 @@ class Metadata::Reader {
 
  private:
   struct Located {
-    std::vector<uint64_t> starts;  // End to end.
+    std::vector<uint64_t> starts;  // The start coordinates of all the records, concatenated.
     std::vector<Record> records;
   };
 
@@ -42,9 +43,10 @@ class Metadata::Reader {
     throw Error(kMalformed, file_, "what it says of " + Quoted(name) + " " + cause, kFetchAgain);
   }
 
-  // A pickle can share one long list among many tensors.
+  // Bounds the work by the file's size, because a pickle can reference one long list from many tensors.
   void Charge(uint64_t count) {
-    if ((spent_ += count) / 8 <= budget_) return;
+    spent_ += count;
+    if (spent_ / 8 <= budget_) return;
     throw Error(kUnsupported, file_, "its pickle repeats its contents beyond all reason", kExportAgain);
   }
 
@@ -70,7 +72,9 @@ class Metadata::Reader {
     RequireAtMost(metadata_.items.size() + 1, kMostTensors, "tensors", file_);
     metadata_.items.push_back(
         {{std::string(name), dtype, shape}, is_tensor, dtype == nullptr ? Quoted(type.text()) : ""});
-    return metadata_.item_numbers_[metadata_.items.back().mosaic.name] = metadata_.items.size() - 1;
+    const auto number = static_cast<uint32_t>(metadata_.items.size() - 1);
+    metadata_.item_numbers_[metadata_.items.back().mosaic.name] = number;
+    return number;
   }
 
   void Locate(const Value& index, const Value& storage) {
@@ -117,7 +121,7 @@ class Metadata::Reader {
         "save it without that extension");
   }
 
-  // A box that has no record here may be another rank's, or else will be found to be a gap.
+  // A box with no record is ignored here. Either another rank's metadata has it, or it is reported later as a gap.
   void AddBoxes(Item& item, const Value& chunks, const Located& located) {
     if (!item.is_tensor) {
       item.records.insert(item.records.end(), located.records.begin(), located.records.end());

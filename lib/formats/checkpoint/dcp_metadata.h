@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses the .metadata pickle of a PyTorch distributed checkpoint (DCP).
+
 #include <unordered_map>
 
 #include "formats/checkpoint/checkpoint.h"
@@ -16,11 +18,11 @@ struct Record {
 struct Item {
   Mosaic mosaic;
   bool is_tensor = false;
-  std::string type_name;        // A tensor's, if the type is unknown.
-  std::vector<Record> records;  // One for each box, or for a value its copies.
+  std::string type_name;        // Set only for a tensor of an unknown type.
+  std::vector<Record> records;  // For a tensor, one record for each box. For a value, one for each copy.
 };
 
-// What .metadata says, or every rank's own file together.
+// The contents of .metadata, or of all the per-rank metadata files combined.
 class Metadata {
  public:
   void Add(const SourcePtr& file);

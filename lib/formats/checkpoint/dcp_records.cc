@@ -16,7 +16,7 @@ constexpr uint64_t kZipEndSize = 22;
 
 bool RecogniseRecords(const Probe& probe) { return probe.stored->name().ends_with(".distcp"); }
 
-// Small values come first in any file, each as a zip.
+// Skips the small non-tensor values at the start of the file, each of which is a zip.
 SourcePtr SafetensorsAtEnd(SourcePtr file) {
   while (file->Head(4).text() == "PK\3\4") {
     const uint64_t end = std::min<uint64_t>(file->Head(kMiB).text().find("PK\5\6"), kMiB) + kZipEndSize;
@@ -25,7 +25,8 @@ SourcePtr SafetensorsAtEnd(SourcePtr file) {
   return file;
 }
 
-// Without the metadata they have no names, but packing needs only their types. A zip tells its start from its end.
+// Reads a .distcp file without the checkpoint's metadata. The tensors then lack their names, but packing needs only
+// their types. The zips are walked backwards, because a zip's end record shows where it starts.
 Model ReadRecordsAlone(const Input& input) {
   const uint64_t size = input.file->size();
   if (size < kZipEndSize || input.file->Read({size - kZipEndSize, 4}).text() != "PK\5\6") {

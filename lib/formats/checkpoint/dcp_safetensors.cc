@@ -14,7 +14,7 @@
 namespace tensormount {
 namespace {
 
-// From 1.
+// Ranks in these names are numbered from 1.
 std::optional<uint64_t> RankOfShard(const std::string& name) {
   const std::optional<ShardName> shard = ShardName::Parse(name);
   return shard && shard->extension == ".safetensors" ? NumberIn(shard->stem, "shard-", "-model") : std::nullopt;
@@ -27,8 +27,9 @@ std::vector<std::string> FindDcpSafetensors(std::span<const std::string> names) 
   return own;
 }
 
-// Nothing says how many ranks there were, and a rank writes no file for which others have all. So each rank up to the
-// last must have some file, and each file some rank. Any other loss leaves gaps, unless it is the last rank's.
+// The number of ranks is not recorded, and a rank skips any file whose tensors other ranks already cover. So require
+// that every rank up to the last has some file, and that every file number has some rank. Any other missing file shows
+// up as a gap in a tensor, unless it belongs to the last rank.
 void RequireEveryRankAndFile(const Checkpoint& checkpoint, const Runtime& runtime) {
   ShardName last = ShardName::Parse(checkpoint.names.back()).value();
   const uint64_t ranks = RankOfShard(checkpoint.names.back()).value();
@@ -61,7 +62,7 @@ void RequireEveryRankAndFile(const Checkpoint& checkpoint, const Runtime& runtim
   }
 }
 
-// The shape is how far its boxes reach.
+// The tensor's full shape is not recorded, so it is taken to be the extent of its boxes.
 void AddSavedBoxes(std::span<const dcp::SavedBox> saved, bool compares_replicas, Model& model) {
   const Tensor& first = saved.front().tensor;
   Mosaic mosaic{first.name, first.dtype, first.shape};
@@ -82,8 +83,9 @@ void AddSavedBoxes(std::span<const dcp::SavedBox> saved, bool compares_replicas,
 
 using BoxesByName = std::map<std::string, std::vector<dcp::SavedBox>, decltype(&NaturalLess)>;
 
-// PyTorch gives each rank an equal piece, and the last what is left. Only if the pieces are no longer than the number
-// of ranks can a short one have empty ones after it.
+// Whether the last box is shorter than the others, which proves that it comes from the last rank. PyTorch gives each
+// rank an equal piece and the last rank the remainder. Empty pieces can follow a short one only if the piece length is
+// at most the number of ranks, so that case proves nothing.
 bool EndsWithShortPiece(std::span<const dcp::SavedBox> boxes, uint64_t ranks) {
   const Shape& piece = boxes.front().tensor.shape;
   const dcp::SavedBox& last = boxes.back();
@@ -121,7 +123,8 @@ std::array<uint64_t, 2> EmbeddingShapeIn(const Folder& folder) {
   return {number({"vocab_size"}), number({"hidden_size", "n_embd", "d_model"})};
 }
 
-// Without its last rank, each tensor is only shorter. Returns why that may be so, or nothing.
+// If the last rank is missing, tensors are merely shorter and have no gaps. Returns a reason to suspect that, or an
+// empty string if the checkpoint is evidently complete.
 std::string FindDoubtOfLastRank(const Checkpoint& checkpoint, const BoxesByName& by_name, const Model& model) {
   const uint64_t ranks = RankOfShard(checkpoint.names.back()).value();
   if (std::ranges::any_of(by_name, [&](const auto& one) { return EndsWithShortPiece(one.second, ranks); }) ||

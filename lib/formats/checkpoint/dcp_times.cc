@@ -11,12 +11,12 @@ namespace {
 
 using Time = std::chrono::duration<long double>;
 
-// For the clocks of several machines.
+// Allows for clock skew between machines.
 constexpr std::chrono::seconds kSlack(2);
 
 Time TimeOf(const auto& stamp) { return std::chrono::seconds(stamp.tv_sec) + Time(stamp.tv_nsec) / 1e9; }
 
-// None where the filesystem does not keep it.
+// Returns nullopt if the filesystem does not record creation times.
 std::optional<Time> CreationTime(const std::string& path) {
   struct statx status {};
   if (statx(AT_FDCWD, path.c_str(), 0, STATX_BTIME, &status) != 0) throw SystemError(path, "examine it");

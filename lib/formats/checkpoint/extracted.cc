@@ -28,7 +28,7 @@ std::string Unescaped(std::string_view stem) {
   return name;
 }
 
-// The value that the user meant, without what their editor added.
+// Decodes a metadata file that the user edited, dropping what editors add, such as a final newline.
 std::string EditedValue(std::string_view saved, const std::string& file, bool keeps_last_newline) {
   std::string value = DecodeEditedText(saved, file);
   if (!keeps_last_newline && value.ends_with('\n')) value.pop_back();
@@ -53,7 +53,7 @@ class TreeReader {
       model_.skipped.push_back(
           {NameIn(one), Text(one, "reason"), is_weight ? Skipped::Kind::kWeight : Skipped::Kind::kOtherData});
     }
-    if (index_.root()["metadata"].error() == simdjson::SUCCESS) {  // The first releases did not write it.
+    if (index_.root()["metadata"].error() == simdjson::SUCCESS) {  // Trees from early releases have no "metadata" list.
       for (const simdjson::dom::element entry : List(index_.element(), "metadata")) AddListedEntry(entry);
     }
     const bool is_typed = Text(index_.element(), "format") == "gguf";
@@ -94,7 +94,8 @@ class TreeReader {
     return bytes.empty() ? MetadataText(Field(object, "name")) : bytes;
   }
 
-  // But for the files that no longer fit the tensors, and those that the user has put at the top.
+  // Uses the original configuration files under files/. Those that the index marks as outdated are hidden, and files
+  // that the user has put at the top of the tree take precedence.
   void TakeOriginalConfiguration() {
     Configuration& configuration = model_.configuration;
     configuration.folder = folder_.Subfolder("files");
@@ -115,11 +116,13 @@ class TreeReader {
 
   std::string ReadText(const std::string& path) {
     const SourcePtr file = Open(path);
-    RequireAtMost(text_bytes_ += file->size(), 4 * gguf::kLargestMetadata, "bytes of metadata", file->name());
+    text_bytes_ += file->size();
+    RequireAtMost(text_bytes_, 4 * gguf::kLargestMetadata, "bytes of metadata", file->name());
     return std::string(file->Head(file->size()).text());
   }
 
-  // No name is escaped to begin with a dot or end with a tilde, so those are an editor's files.
+  // Lists the files that the index does not mention. Escaped names never begin with a dot or end with a tilde, so such
+  // files belong to an editor and are ignored.
   std::vector<std::string> Unlisted(const std::string& subfolder) const {
     std::vector<std::string> paths;
     if (!folder_.Find(subfolder) && !folder_.is_remote()) return paths;
@@ -155,7 +158,7 @@ class TreeReader {
     model_.tensors.push_back(std::move(tensor));
   }
 
-  // Removing its file removes it.
+  // An entry whose file the user has deleted is dropped.
   void AddListedEntry(simdjson::dom::element description) {
     const std::string path = MetadataText(Field(description, "path"));
     listed_.insert(path);
@@ -163,7 +166,7 @@ class TreeReader {
     MetadataEntry entry{NameIn(description), ReadText(path), Text(description, "describes_file") == "true",
                         Text(description, "type")};
     const std::string file = folder_.Describe(path);
-    // An index without the hash cannot show an edit, so there every byte counts.
+    // The hash shows whether the user edited the value. If the index has no hash, the file's bytes are used unchanged.
     if (const std::string hash = Text(description, "sha256");
         !hash.empty() && hash != Hex(Sha256::Of(AsBytes(entry.value)))) {
       entry.value = EditedValue(entry.value, file, Text(description, "ends_with_newline") == "true");

@@ -1,5 +1,5 @@
-// DeepSpeed's ZeRO. The exact weights are flat vectors in the ranks' optimiser files, and rank 0's model file says how
-// to cut those up.
+// DeepSpeed's ZeRO checkpoints. The full-precision weights are flat vectors in the ranks' optimiser files, and rank 0's
+// model file says how to split those into parameters.
 #include <fmt/core.h>
 
 #include <map>
@@ -70,7 +70,8 @@ struct RankFile {
     throw Error(kMalformed, file.name, cause, "use files from one and the same save");
   }
 
-  // Optimisers count their steps with each group's state or with its settings, as a number or a tensor.
+  // Returns a fingerprint of the step count. Optimisers keep it in their state or in param_groups, as a number or a
+  // tensor.
   std::string StepsTaken() {
     std::string steps;
     for (const char* key : {"base_optimizer_state", "optimizer_state_dict"}) {
@@ -84,7 +85,7 @@ struct RankFile {
     return steps;
   }
 
-  // Of the scalars, without those that only describe the layout.
+  // Adds the file's scalars as metadata, except those that only describe the sharding layout.
   void AddMetadata(Model& model) {
     static const std::set<std::string_view> kLayout = {"module",
                                                        "param_shapes",
@@ -108,11 +109,11 @@ struct RankFile {
   std::unique_ptr<pickle::Document> document;
 };
 
-// All that is kept of a rank, since their pickles together may be large.
+// The data that is kept for each rank. The pickles themselves are released, since together they may be large.
 struct ZeroRank {
   std::vector<Tensor> groups;
   std::map<std::string, Tensor> frozen;  // Stage 3 only.
-  std::string step;                      // As far as its files tell.
+  std::string step;                      // A fingerprint of the training step, to compare with other ranks.
   std::vector<ModelFile> files;
   std::vector<Check> checks;
 };
@@ -124,11 +125,12 @@ class ZeroReader {
     for (const std::string& name : checkpoint.names) {
       if (ZeroRankOf(name, kOptimizerSuffix)) prefix_ = name.substr(0, name.find(kRankPrefix));
     }
-    ReadLayout(optimizer_.emplace(checkpoint.Open(OptimizerName(0)), runtime));
-    lead_.emplace(checkpoint.Open(stage_ == 3 ? ModelName(0) : kWholeModelFile), runtime);
-    // Its experts are dealt out among the ranks, and only the model file says so.
+    optimizer_.emplace(checkpoint.Open(OptimizerName(0)), runtime);
+    ReadLayout(*optimizer_);
+    model_file_.emplace(checkpoint.Open(stage_ == 3 ? ModelName(0) : kWholeModelFile), runtime);
+    // AutoEP distributes the experts across ranks, and only the model file records that.
     for (const char* key : {"ds_autoep_layers", "autoep_layers"}) {
-      if (lead_->root().Find(key).size() > 0) RefuseParallelism(lead_->file.name, "AutoEP expert");
+      if (model_file_->root().Find(key).size() > 0) RefuseParallelism(model_file_->file.name, "AutoEP expert");
     }
     ranks_.resize(world_size_);
     ParallelFor(world_size_, runtime.threads, [&](size_t rank) { ranks_[rank] = ReadRank(rank); });
@@ -141,14 +143,18 @@ class ZeroReader {
 
   Model Read() && {
     const std::vector<Value> groups = ShapesByGroup();
-    stage_ == 3 ? CutAcrossRanks(groups) : CutEachGroup(groups);
+    if (stage_ == 3) {
+      CutAcrossRanks(groups);
+    } else {
+      CutEachGroup(groups);
+    }
     AddFrozen();
-    AddAliases();  // Before the module's own copies, which are less exact.
+    AddAliases();  // This must precede AddRestOfModule, whose copies have lower precision.
     AddRestOfModule();
-    lead_->AddMetadata(model_);
+    model_file_->AddMetadata(model_);
     optimizer_->AddMetadata(model_);
-    model_.files = {lead_->file};
-    model_.checks = {lead_->archive.CheckOfTheRest()};
+    model_.files = {model_file_->file};
+    model_.checks = {model_file_->archive.CheckOfTheRest()};
     for (const ZeroRank& rank : ranks_) {
       std::ranges::copy(rank.files, std::back_inserter(model_.files));
       std::ranges::copy(rank.checks, std::back_inserter(model_.checks));
@@ -190,7 +196,7 @@ class ZeroReader {
       std::optional<RankFile> own;
       RankFile& file = parsed != nullptr ? *parsed : own.emplace(checkpoint_.Open(name), runtime_);
       take(file);
-      if (&file == &*lead_) return;
+      if (&file == &*model_file_) return;
       rank.files.push_back(file.file);
       rank.checks.push_back(file.archive.CheckOfTheRest());
     };
@@ -204,7 +210,7 @@ class ZeroReader {
         rank.groups.push_back(file.archive.Rebuild(groups[group], "the flat weights"));
     });
     if (stage_ < 3) return rank;
-    read(ModelName(number), number == 0 ? &*lead_ : nullptr, [&](RankFile& file) {
+    read(ModelName(number), number == 0 ? &*model_file_ : nullptr, [&](RankFile& file) {
       rank.step += " " + std::to_string(file.root().Find("global_steps").integer());
       ForEachEntry(file.root().Find("frozen_param_fragments"), [&](const std::string& name, const Value& fragment) {
         rank.frozen.emplace(name, file.archive.Rebuild(fragment, name));
@@ -216,17 +222,19 @@ class ZeroReader {
   void ForEachEntry(const Value& dict, const std::function<void(const std::string&, const Value&)>& visit) const {
     const Value entries = dict.entries();
     for (size_t index = 0; entries.Is(Value::Kind::kDict) && index < entries.size(); index += 2) {
-      // A pickle can share one name or one dict any number of times.
-      RequireAtMost(work_ += 1 + entries[index].text().size() / 256, 4 * kMostTensors, "entries", lead_->file.name);
+      // Bound the work, because a pickle can reference one name or dict any number of times.
+      const uint64_t cost = 1 + entries[index].text().size() / 256;
+      const uint64_t total = work_.fetch_add(cost) + cost;
+      RequireAtMost(total, 4 * kMostTensors, "entries", model_file_->file.name);
       visit(std::string(entries[index].text()), entries[index + 1]);
     }
   }
 
   std::vector<Value> ShapesByGroup() const {
-    Value shapes = lead_->root().Find("param_shapes");
+    Value shapes = model_file_->root().Find("param_shapes");
     if (shapes.Is(Value::Kind::kNone)) shapes = optimizer_->root().Find("param_shapes");
     if (shapes.entries().Is(Value::Kind::kDict)) return {shapes};
-    if (!shapes.Is(Value::Kind::kList)) lead_->Fail("it does not give the parameters' shapes");
+    if (!shapes.Is(Value::Kind::kList)) model_file_->Fail("it does not give the parameters' shapes");
     std::vector<Value> groups;
     for (size_t group = 0; group < std::min<size_t>(shapes.size(), kMostShards); ++group)
       groups.push_back(shapes[group]);
@@ -236,16 +244,16 @@ class ZeroReader {
   Shape ShapeOf(const std::string& name, const Value& size) const {
     Shape shape;
     if (!pytorch::AppendCounts(size, shape) || Product(shape).value_or(kMaxSize) > kMaxSize / 32)
-      lead_->Fail("the shape of " + Quoted(name) + " makes no sense");
+      model_file_->Fail("the shape of " + Quoted(name) + " makes no sense");
     return shape;
   }
 
-  // One vector of several, all of one plain type.
+  // Concatenates flat vectors, which must all have the same unpacked type.
   Tensor Joined(std::span<const Tensor> parts) const {
     std::vector<SourcePtr> data;
     for (const Tensor& part : parts) {
       if (part.dtype != parts.front().dtype || part.dtype->block_elements > 1)
-        lead_->Fail("the ranks' weights differ in type");
+        model_file_->Fail("the ranks' weights differ in type");
       data.push_back(part.data);
     }
     const SourcePtr all = Concat(std::move(data));
@@ -254,7 +262,7 @@ class ZeroReader {
   }
 
   SourcePtr Elements(const Tensor& flat, uint64_t first, uint64_t count, const std::string& name) const {
-    if (!Extent{first, count}.FitsIn(flat.shape[0])) lead_->Fail("the ranks' weights end before " + Quoted(name));
+    if (!Extent{first, count}.FitsIn(flat.shape[0])) model_file_->Fail("the ranks' weights end before " + Quoted(name));
     return Slice(flat.data, {first * flat.dtype->block_bytes, count * flat.dtype->block_bytes});
   }
 
@@ -262,13 +270,13 @@ class ZeroReader {
     if (places_.try_emplace(tensor.name, model_.tensors.size()).second) model_.tensors.push_back(std::move(tensor));
   }
 
-  // Stages 1 and 2: a group's vector is its parameters end to end, and each rank has one stretch of it.
+  // Stages 1 and 2: a group's parameters are concatenated into one vector, and each rank holds one contiguous part.
   void CutEachGroup(std::span<const Value> groups) {
     const Value paddings = optimizer_->optimizer().Find("param_alignment_paddings");
     for (size_t group = 0; group < groups.size(); ++group) {
       std::vector<Tensor> parts;
       for (const ZeroRank& rank : ranks_) {
-        if (rank.groups.size() != groups.size()) lead_->Fail("a rank has another number of parameter groups");
+        if (rank.groups.size() != groups.size()) model_file_->Fail("a rank has another number of parameter groups");
         parts.push_back(rank.groups[group]);
       }
       const Tensor flat = Joined(parts);
@@ -304,22 +312,24 @@ class ZeroReader {
 
   void RequireAllUsed(uint64_t used, uint64_t present) const {
     if (used != present)
-      lead_->Fail(fmt::format("its shapes account for {} weights where the optimiser's files have {}", used, present));
+      model_file_->Fail(
+          fmt::format("its shapes account for {} weights where the optimiser's files have {}", used, present));
   }
 
   void AddFrozen() {
-    const Value whole_ones = lead_->root().Find("frozen_param_fragments");
+    const Value whole_ones = model_file_->root().Find("frozen_param_fragments");
     if (stage_ < 3)
-      return ForEachEntry(
-          whole_ones, [&](const std::string& name, const Value& tensor) { Add(lead_->archive.Rebuild(tensor, name)); });
-    ForEachEntry(lead_->root().Find("frozen_param_shapes"), [&](const std::string& name, const Value& size) {
+      return ForEachEntry(whole_ones, [&](const std::string& name, const Value& tensor) {
+        Add(model_file_->archive.Rebuild(tensor, name));
+      });
+    ForEachEntry(model_file_->root().Find("frozen_param_shapes"), [&](const std::string& name, const Value& size) {
       const Shape shape = ShapeOf(name, size);
       std::vector<Tensor> pieces;
       for (const ZeroRank& rank : ranks_) {
         const auto piece = rank.frozen.find(name);
         if (piece == rank.frozen.end() ||
             piece->second.element_count() != DivideUp(Product(shape).value(), world_size_)) {
-          lead_->Fail("a rank lacks its piece of " + Quoted(name));
+          model_file_->Fail("a rank lacks its piece of " + Quoted(name));
         }
         pieces.push_back(piece->second);
       }
@@ -329,7 +339,7 @@ class ZeroReader {
   }
 
   void AddAliases() {
-    ForEachEntry(lead_->root().Find("shared_params"), [&](const std::string& alias, const Value& original) {
+    ForEachEntry(model_file_->root().Find("shared_params"), [&](const std::string& alias, const Value& original) {
       const auto place = places_.find(std::string(original.text()));
       if (place == places_.end()) return;
       Tensor tensor = model_.tensors[place->second];
@@ -341,13 +351,13 @@ class ZeroReader {
   // Buffers, and stage 1's frozen parameters. As in DeepSpeed's own script, a buffer of floats becomes F32.
   void AddRestOfModule() {
     std::set<std::string_view> buffers;
-    const Value names = lead_->root().Find("buffer_names");
+    const Value names = model_file_->root().Find("buffer_names");
     for (size_t index = 0; index < names.size(); ++index) buffers.insert(names[index].text());
-    ForEachEntry(lead_->root().Find("module"), [&](const std::string& name, const Value& value) {
+    ForEachEntry(model_file_->root().Find("module"), [&](const std::string& name, const Value& value) {
       if (places_.contains(name) || value.Is(Value::Kind::kNone)) return;
       if (!pytorch::IsTensor(value))
         return model_.skipped.push_back({name, "it is a module's extra state", Skipped::Kind::kOtherData});
-      const Tensor tensor = lead_->archive.Rebuild(value, name);
+      const Tensor tensor = model_file_->archive.Rebuild(value, name);
       if (buffers.contains(name)) {
         Add(tensor.dtype->kind == DType::Kind::kFloat && tensor.dtype != &dtypes::kF32
                 ? CastTo(dtypes::kF32, tensor, runtime_)
@@ -363,8 +373,8 @@ class ZeroReader {
   const Checkpoint& checkpoint_;
   Runtime& runtime_;
   std::string prefix_;
-  std::optional<RankFile> optimizer_;  // Rank 0's two files.
-  std::optional<RankFile> lead_;
+  std::optional<RankFile> optimizer_;   // Rank 0's optimiser file.
+  std::optional<RankFile> model_file_;  // Rank 0's model file.
   int64_t stage_ = 0;
   uint64_t world_size_ = 0;
   std::vector<ZeroRank> ranks_;

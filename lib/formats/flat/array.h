@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads ND4J's FlatArray tables as tensors.
+
 #include "array_generated.h"
 #include "formats/flat/tables.h"
 #include "model/model.h"
@@ -19,12 +21,14 @@ inline constexpr TypeCode<fb::ElementType> kTypes[] = {
 // The flag in a shape record that marks an array with no elements, even at rank 0.
 inline constexpr int64_t kEmptyFlag = 8;
 
-// The bytes that an array holds itself.
+// The data that is stored inside the array's own table, in one buffer or in chunks.
 SourcePtr StorageOf(Tables& tables, const fb::FlatArray& array);
-// For a type that is not in kTypes.
+// The Skipped entry for an array whose type is not in kTypes.
 Skipped Unservable(std::string name, fb::ElementType type);
 
-// Adds a dialect A array to `model`, as a tensor or as skipped. `declared` is its variable's type, if it has one.
+// Adds an array to `model`, as a tensor or as skipped. The array must be in "dialect A", where the shape field is
+// ND4J's full shape record (rank, dimensions, strides, flags). `declared` is its variable's type, or Inherit if it has
+// none.
 void AddArray(Tables& tables, const fb::FlatArray& array, std::string name, fb::ElementType declared, Runtime& runtime,
               Model& model);
 

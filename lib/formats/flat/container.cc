@@ -56,7 +56,7 @@ bool IsInRoot(const Table& root, SectionType type) {
   return static_cast<size_t>(type) < kSlots.size() && root.CheckField(kSlots[static_cast<size_t>(type)]);
 }
 
-// No raw deflate stream starts like a zlib header, unless its encoder sets bits that mean nothing.
+// A raw deflate stream cannot start like a zlib header, unless its encoder sets padding bits.
 bool HasZlibHeader(const Source& stored) {
   const Bytes head = stored.Head(2);
   return head.size() == 2 && (head.data()[0] & 0x8F) == 8 && Load<uint16_t>(head.data(), std::endian::big) % 31 == 0;
@@ -70,7 +70,8 @@ Check HeaderCheck(const SourcePtr& sections, uint32_t expected) {
           }};
 }
 
-// A root that holds nothing but the places of its sections lies in the first bytes, whatever the file's size.
+// Whether the root only lists section offsets. Such a root fits in the first bytes of the file, whatever the file's
+// size.
 bool IsBareRoot(Tables& tables) {
   try {
     const auto& root = tables.Root<ModelContainer>();
@@ -141,11 +142,12 @@ void Container::ReadSectionHeaders(Tables& tables, const Table& root) {
       throw FormatError(input_.file->name(), input_.file->size(), "the file ends inside " + section.what, kFetchAgain);
     }
     if (section.extent.size == 0) continue;
-    if ((stored_bytes += section.extent.size) / 2 > input_.file->size()) tables.Fail("has sections that overlap");
+    stored_bytes += section.extent.size;
+    if (stored_bytes / 2 > input_.file->size()) tables.Fail("has sections that overlap");
     stored.push_back(Slice(input_.file, section.extent));
     tables.Exclude(section.extent);
     if (at.type() == SectionType::Header) {
-      stored.pop_back();  // It holds the checksum, which cannot cover itself.
+      stored.pop_back();  // The header section holds the checksum, so the checksum does not cover it.
       take_header(Unpack(section).Root<fb::ContainerHeader>());
     } else if (at.type() == SectionType::ShardInfo) {
       Tables info = Unpack(section);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads one file in SameDiff's ModelContainer format.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,7 +11,7 @@
 
 namespace tensormount::flat {
 
-// One ModelContainer file. Its root is read at once, and its sections on request.
+// The root table is read on opening, and the sections on request.
 class Container {
  public:
   struct Shard {
@@ -17,13 +19,14 @@ class Container {
     int count = 0;
     std::string base_filename;
   };
-  // `arrays` wins over `graph` across a whole set, so the two stay apart until the set has been read.
+  // A tensor in any shard's arrays section overrides one of the same name in a graph. So the two kinds are kept apart
+  // until the whole set has been read.
   struct Content {
     Model graph;
     Model rest;
   };
 
-  // None if the file is a bare graph.
+  // Returns nullopt if the file is a bare graph.
   static std::optional<Container> Open(const Input& input);
 
   const Input& input() const { return input_; }
@@ -51,7 +54,7 @@ class Container {
   Input input_;
   std::optional<Shard> shard_;
   Content root_content_;
-  std::vector<Section> sections_;  // Those that the root does not hold itself.
+  std::vector<Section> sections_;  // The sections that are stored outside the root table.
 };
 
 }  // namespace tensormount::flat

@@ -16,7 +16,7 @@ using flatbuffers::Offset;
 
 constexpr int kFormatVersion = 1;
 constexpr uint64_t kSectionSize = 64 * kMiB;
-constexpr uint64_t kLargestTensor = 2 * kGiB - kMiB;  // A FlatBuffer ends at 2 GiB.
+constexpr uint64_t kLargestTensor = 2 * kGiB - kMiB;  // A FlatBuffer cannot exceed 2 GiB.
 constexpr uint64_t kSectionAlignment = 16;
 
 struct Section {
@@ -66,8 +66,8 @@ std::vector<int64_t> ShapeRecord(const Tensor& tensor) {
   return record;
 }
 
-// The builder would want the data in memory. So it builds the tables around empty buffers, whose offsets are then
-// pointed past its end, at vectors that are streamed.
+// FlatBufferBuilder would need the tensor data in memory. So the tables are built with empty buffers, and each buffer's
+// offset is then patched to point past the tables, at data that is streamed.
 SourcePtr ArraysSection(std::span<const Tensor> tensors) {
   FlatBufferBuilder builder;
   std::vector<Offset<fb::ArrayEntry>> entries;
@@ -107,7 +107,8 @@ SourcePtr MetadataSection(std::span<const MetadataEntry> metadata) {
   return Literal(Finished(builder, fb::CreateMetadataSectionDirect(builder, &entries)));
 }
 
-// Its size does not depend on where the sections end up.
+// Builds the root table. Its size does not depend on the sections' offsets, so it can be measured before they are
+// known.
 std::string Root(std::span<const Section> sections, Compression compression, std::optional<Shard> shard) {
   FlatBufferBuilder builder;
   builder.ForceDefaults(true);

@@ -1,4 +1,4 @@
-// The two FlatBuffers without a magic: a bare SameDiff graph, and a ModelContainer or its set.
+// The two FlatBuffer formats that have no magic number: a bare SameDiff graph, and a ModelContainer or a set of them.
 #include <fmt/core.h>
 
 #include <map>
@@ -15,7 +15,7 @@ namespace {
 
 using flat::Container;
 
-// Builders put the root table and its vtable first. This asks that they be there and make sense.
+// Builders put the root table and its vtable at the start of the file. Check that both are there and are plausible.
 bool RecogniseFlatBuffer(const Probe& probe) {
   const std::string_view head = probe.head;
   if (head.size() < 16) return false;
@@ -23,7 +23,8 @@ bool RecogniseFlatBuffer(const Probe& probe) {
   if (root < 4 || root % 4 != 0 || root + 4 > std::ssize(head)) return false;
   const int64_t vtable = root - Load<int32_t>(&head[root]);
   if (vtable < 4 || vtable % 2 != 0) return false;
-  if (vtable + 64 > std::ssize(head) && head.size() >= 4 * kKiB) return root <= 8;  // Shared with an earlier table.
+  // A vtable beyond `head` is one that the root shares with another table.
+  if (vtable + 64 > std::ssize(head) && head.size() >= 4 * kKiB) return root <= 8;
   if (vtable + 4 > std::ssize(head)) return false;
   const auto entry = [&](int64_t at) { return Load<uint16_t>(&head[vtable + at]); };
   const int64_t vtable_size = entry(0);
@@ -36,7 +37,8 @@ bool RecogniseFlatBuffer(const Probe& probe) {
   return true;
 }
 
-// The files beside `first` that say they are in its set, by shard index. What cannot be read is not in it.
+// The files next to `first` that declare themselves part of its set, keyed by shard index. Unreadable files are
+// ignored.
 std::multimap<int, Container> FindSiblings(const Container& first) {
   const Input& input = first.input();
   const Container::Shard& own = first.shard().value();
@@ -51,7 +53,7 @@ std::multimap<int, Container> FindSiblings(const Container& first) {
         siblings.emplace(other->shard()->index, *other);
       }
     } catch (const Error& failure) {
-      failure.RethrowUnless(kFaultOfFile);  // If it was a shard, that will be missed.
+      failure.RethrowUnless(kFaultOfFile);  // If this file was a shard, it is reported later as missing.
     }
   }
   return siblings;
@@ -108,7 +110,7 @@ Model ReadContainerSet(const Container& first) {
     for (const Tensor& tensor : model.tensors) in_arrays.insert(tensor.name);
     for (const Skipped& skipped : model.skipped) in_arrays.insert(skipped.name);
   }
-  // A lost section may have held a newer value of any of them.
+  // A lost section may have held a newer value for any of the graph's tensors.
   const bool lost_a_section = FindShortfall(model.skipped, Need::kNothingLost) != nullptr;
   std::erase_if(graph.tensors, [&](const Tensor& tensor) {
     if (in_arrays.contains(tensor.name)) return true;

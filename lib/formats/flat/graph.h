@@ -1,12 +1,14 @@
 #pragma once
 
+// Reads the variables and metadata of a SameDiff FlatGraph.
+
 #include "formats/flat/tables.h"
 #include "graph_generated.h"
 #include "model/model.h"
 
 namespace tensormount::flat {
 
-// Whether `root` has variables, all sound and named. Nothing else tells a graph from a ModelContainer.
+// Whether `root` has variables, all valid and named. Nothing else distinguishes a graph from a ModelContainer.
 bool IsGraph(Tables& tables, const Table& root);
 
 // A variable, or a piece of updater state.
@@ -17,9 +19,10 @@ struct NamedArray {
 };
 using ArrayReader = std::function<void(const NamedArray&, Model&)>;
 
-// The tensors and metadata of a FlatGraph. What its arrays mean depends on the file around it.
+// Reads the tensors and metadata of a FlatGraph. `add` decodes each array, since the encoding depends on the enclosing
+// file format.
 Model ReadGraph(Tables& tables, const Table& graph, const ArrayReader& add);
-// For arrays in dialect A.
+// The same for arrays in the encoding that AddArray reads.
 Model ReadGraph(Tables& tables, const Table& graph, Runtime& runtime);
 
 }  // namespace tensormount::flat

@@ -119,9 +119,11 @@ class ObjectStream {
     if (description->has_extra_data) ReadExtraData(object, depth);
   }
 
-  // What a class writes for itself. For a map, that is its keys and values in turn.
+  // Reads the data that a class's own writeObject method wrote. For a map, that is alternating keys and values.
   void ReadExtraData(Item& owner, int depth) {
-    for (uint8_t tag = 0; (tag = in_.Read<uint8_t>(kWhat)) != kEndOfBlock;) {
+    while (true) {
+      const auto tag = in_.Read<uint8_t>(kWhat);
+      if (tag == kEndOfBlock) return;
       if (tag == kBlock) {
         in_.Skip(in_.Read<uint8_t>(kWhat), kWhat);
       } else {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the Java-serialised manifest at the end of an SDNB file.
+
 #include <map>
 #include <string>
 
@@ -10,7 +12,7 @@ namespace tensormount::flat {
 // Where an SDNB file's large arrays lie, by variable name.
 using Blobs = std::map<std::string, Extent>;
 
-// Reads the Java-serialised map of names to (offset, length) at `offset`, as data.
+// Parses the Java-serialised map of names to (offset, length) at `offset`. No Java code is run.
 Blobs ReadJavaManifest(const SourcePtr& file, uint64_t offset);
 
 }  // namespace tensormount::flat

@@ -54,7 +54,7 @@ std::optional<std::string> NodesAsJson(Tables& tables, const Table& graph, bool 
     std::string text;
     for (const Table* node : Elements(tables.Field<List<Table>>(graph, fb::FlatGraph::VT_NODES))) {
       text += text.empty() ? "[\n" : ",\n";
-      // The operation types were renumbered after 2018, so those nodes show none.
+      // The operation types were renumbered after 2018, so the type is omitted for nodes from 2018.
       text += OneLine(from_2018 ? CommonFields(tables, tables.As<fb::FlatNode2018>(node))
                                 : Describe(tables, tables.As<fb::FlatNode>(node)));
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Renders the operations of a SameDiff graph as JSON.
+
 #include <optional>
 #include <string>
 
@@ -7,7 +9,7 @@
 
 namespace tensormount::flat {
 
-// A FlatGraph's operations as a JSON array, one to a line. None if it has none, or they are in no layout we know.
+// Returns a JSON array with one operation on each line, or nullopt if there are none or their layout is unknown.
 std::optional<std::string> NodesAsJson(Tables& tables, const Table& graph, bool from_2018);
 
 }  // namespace tensormount::flat

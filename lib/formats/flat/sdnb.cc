@@ -22,7 +22,8 @@ constexpr uint64_t kSdnbHeaderSize = 32;
 constexpr std::string_view kNoData = "it was saved without its data";
 constexpr std::string_view kSaveAgain = "save the model again";
 
-// FlatArrays in dialect B: plain dimensions, little-endian, in C or Fortran order, and perhaps stored as a blob.
+// Decodes FlatArrays in "dialect B", which SDNB files use: the shape field has only the dimensions, and the data is
+// little-endian, in C or Fortran order, and possibly in a blob outside the graph.
 class Arrays {
  public:
   Arrays(const Input& input, flat::Tables& tables, const flat::Blobs& blobs)
@@ -59,8 +60,8 @@ class Arrays {
               array != nullptr && array->byte_order() == 1, model);
   }
 
-  // An array with no dimensions and no data is ND4J's empty array. But one early writer described every variable so,
-  // and left scalars unsaved.
+  // An array with no dimensions and no data normally means ND4J's empty array. But one early writer described every
+  // variable that way, and did not save scalars. If the file shows signs of that writer, list such arrays as skipped.
   void SettleRankZero(Model& model) const {
     if (!describes_unsaved_) return;
     std::erase_if(model.tensors, [&](const Tensor& tensor) { return rank_zero_.contains(tensor.name); });
@@ -136,7 +137,7 @@ Model ReadSdnb(const Input& input) {
   const std::vector<std::string> names = ShardNames(input);
   if (names.empty()) return ReadSdnbFile(input);
   Model model = ReadSiblings(input, names, [](const Input& shard, size_t) { return ReadSdnbFile(shard); });
-  // Shard 0 lists every variable, and another has its data. The last word on a name counts.
+  // Shard 0 lists every variable, and a later shard has its data. So keep the last entry for each name.
   std::set<std::string> seen;
   const auto keep_last = [&](auto& items) {
     std::ranges::reverse(items);

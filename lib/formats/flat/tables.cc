@@ -14,10 +14,12 @@ constexpr uint64_t kLargestOnHeap = 4 * kMiB;
 constexpr uint64_t kLargestNote = 16 * kMiB;
 constexpr uint64_t kSliceCost = 96;
 constexpr uint64_t kMostTables = 16'000'000;
-// A verification that fails leaves the verifier's depth raised. The schemas do not recurse, so it need not be bounded.
+// A failed verification leaves the verifier's depth counter raised. The schemas are not recursive, so no depth limit is
+// needed.
 constexpr uint32_t kAnyDepth = UINT32_MAX;
 
-// A note is a run of (extent, its bytes). What it leaves out is zero pages, which are never touched.
+// Rebuilds the buffer from a cached note, which is a sequence of (extent, bytes) pairs. The gaps are zero pages, which
+// are never touched.
 Bytes Rebuild(ByteSpan note, uint64_t size) {
   const std::shared_ptr<uint8_t> image = ZeroPages(size);
   while (!note.empty()) {
@@ -40,12 +42,12 @@ Tables::Tables(const SourcePtr& buffer, std::string what, Runtime& runtime)
 
 Bytes Tables::Load() {
   const Extent all{0, buffer_->size()};
-  if (all.size <= 64 * kKiB) return CopyOf(buffer_->Read(all).span());  // A copy is aligned.
+  if (all.size <= 64 * kKiB) return CopyOf(buffer_->Read(all).span());  // Copy, so that the bytes are aligned.
   const auto map = [&] {
     std::optional<Bytes> mapped = buffer_->Map(all);
     return mapped && reinterpret_cast<uintptr_t>(mapped->data()) % 8 == 0 ? mapped : std::nullopt;
   };
-  // To map what has a checksum is to read all of it.
+  // Mapping a checksummed source reads all of it, so for such a source try the cached note first.
   const bool is_free_to_map = buffer_->integrity() == Integrity::kNone;
   if (std::optional<Bytes> mapped = is_free_to_map ? map() : std::nullopt) return *std::move(mapped);
   if (const std::optional<Bytes> note = runtime_.cache.Recall(NoteKey())) return Rebuild(note->span(), all.size);

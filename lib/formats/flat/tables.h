@@ -1,5 +1,7 @@
 #pragma once
 
+// Verified access to the tables of an untrusted FlatBuffer.
+
 #include <flatbuffers/flatbuffers.h>
 
 #include <string>
@@ -15,14 +17,15 @@ using String = flatbuffers::String;
 template <typename T>
 using List = flatbuffers::Vector<flatbuffers::Offset<T>>;
 
-// One FlatBuffer, in contiguous memory while its tables are read. Nothing is handed out unverified. Verification goes
-// field by field, because SameDiff's layouts changed over the years and one odd field should not cost the tensors.
+// Holds one FlatBuffer in contiguous memory while its tables are read. Everything that it returns has been verified.
+// Verification is per field, because SameDiff's layouts have changed over the years and one unexpected field should not
+// make the tensors unreadable.
 class Tables {
  public:
-  // `what` names it in an error.
+  // `what` names the buffer in error messages.
   Tables(const SourcePtr& buffer, std::string what, Runtime& runtime);
 
-  // With T = Table, only the table's own frame is verified, and its fields are then reached through Field.
+  // With T = Table, only the table's offset and vtable are verified. Use Field to verify and read each field.
   template <typename T>
   const T& Root() {
     if (bytes_.size() < sizeof(flatbuffers::uoffset_t) || verifier_.VerifyOffset(0) == 0) Fail();
@@ -57,17 +60,18 @@ class Tables {
   // A 32-bit field of a table whose layout is not yet known.
   std::optional<int32_t> Int32(const Table& parent, flatbuffers::voffset_t slot) const;
 
-  // Copies out. Offsets can share one long value among many tables, so the total is bounded.
+  // These return copies. Many tables can point at one long value, so the total number of bytes copied is limited.
   std::string Text(const String* text);
   std::vector<std::string> Texts(const List<String>* texts);
   template <typename T>
   std::vector<T> Numbers(const flatbuffers::Vector<T>* numbers) {
     std::vector<T> copy(Charge(numbers == nullptr ? 0 : numbers->size() * sizeof(T)) / sizeof(T));
-    if (!copy.empty()) std::memcpy(copy.data(), numbers->Data(), copy.size() * sizeof(T));  // Maybe not aligned.
+    // The source may be unaligned.
+    if (!copy.empty()) std::memcpy(copy.data(), numbers->Data(), copy.size() * sizeof(T));
     return copy;
   }
 
-  // Tensor data, as a range of the source. This object may not hold those bytes.
+  // Returns tensor data as a slice of the source, because the in-memory copy may omit those bytes.
   SourcePtr Payload(const flatbuffers::Vector<uint8_t>* data);
   // The same for a list of wider numbers.
   template <typename T>
@@ -77,14 +81,14 @@ class Tables {
   // Throws if a list is longer than the limit on tensors.
   void RequireWithinLimit(uint64_t list_size) const;
 
-  // Says that no table lies in `extent`.
+  // Declares that `extent` holds no tables, so Remember leaves it out.
   void Exclude(Extent extent) {
     excluded_.push_back(extent);
     reach_ = std::max(reach_, extent.end());
   }
-  // About how far into the buffer what has been handed out goes.
+  // Approximately the highest offset of anything returned so far.
   uint64_t reach() const { return reach_; }
-  // Has the cache keep all but the payloads, so that the next mount need not decode the buffer to list it.
+  // Caches everything except the tensor data, so that the next mount can list the tensors without decoding the buffer.
   void Remember();
 
   [[noreturn]] void Fail(std::string_view cause = "is cut short or damaged") const;

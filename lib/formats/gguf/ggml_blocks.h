@@ -1,10 +1,11 @@
 #pragma once
 
+// The block layouts of ggml's types whose values lie on an even grid. Packs predict one type from another with these,
+// so the order of each float operation is part of the pack format.
+
 #include "base/numbers.h"
 #include "model/floats.h"
 
-// The block layouts of ggml's types whose values lie on an even grid. Packs predict one type from another with these,
-// so the order of each float operation is part of the pack format.
 namespace tensormount::ggml {
 
 template <size_t kCount>
@@ -15,8 +16,8 @@ struct Half {
   float value() const { return HalfToFloat(Load<uint16_t>(bytes.data())); }
 };
 
-// Small fields are packed in stripes: `kStripe` neighbouring values share one bit position in as many bytes, the next
-// `kStripe` take the next position, and when those bytes are full a new stripe starts.
+// Small fields are packed in stripes of `kStripe` bytes. The first `kStripe` values take the lowest bits of those
+// bytes, the next `kStripe` values take the next bits, and so on until the bytes are full and a new stripe starts.
 template <int kBits, size_t kStripe, size_t kBytes>
 U8<kBytes * 8 / kBits> Unstripe(const U8<kBytes>& bytes) {
   U8<kBytes * 8 / kBits> values;
@@ -30,7 +31,7 @@ U8<kBytes * 8 / kBits> Unstripe(const U8<kBytes>& bytes) {
   return values;
 }
 
-// The reverse, for the `kBits` bits of each value that start at bit `kFrom`.
+// The inverse of Unstripe. Packs the `kBits` bits of each value that start at bit `kFrom`.
 template <int kBits, size_t kStripe, int kFrom = 0, size_t kCount>
 U8<kCount * kBits / 8> Stripe(const U8<kCount>& values) {
   U8<kCount * kBits / 8> bytes;
@@ -65,7 +66,8 @@ U8<kCount> WithHighBits(U8<kCount> low, const U8<kCount>& high, int shift) {
 
 inline float Times(float factor, int integer) { return factor * static_cast<float>(integer); }
 
-// A value is step * (code - zero), plus a base in some types. Each group of a block has its own step and base.
+// A value is step * (code - zero), plus an offset (`base`) in some types. Each group of a block has its own step and
+// offset.
 struct Grid {
   size_t values;
   size_t group_size;
@@ -186,7 +188,8 @@ struct Q3K {
   }
 };
 
-// Eight 6-bit scales and minimums. The first four of each have a byte; the rest borrow those bytes' top bits.
+// Eight 6-bit scales and eight 6-bit minimums. The first four of each use the low 6 bits of a byte. The other four use
+// a nibble of `shared` plus the top 2 bits of those bytes.
 struct EightGroups {
   Half scale, minimum;
   U8<4> scales, minimums, shared;

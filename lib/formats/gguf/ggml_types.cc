@@ -83,7 +83,7 @@ void SetFileType(const DType& dtype, std::vector<MetadataEntry>& metadata) {
 
 SourcePtr FromBigEndianFile(SourcePtr data, const DType& dtype) {
   if (dtype.kind != kQuantised) return FromBigEndian(std::move(data), dtype);
-  // Where each block has its 16-bit scales, as ggml's own converter knows them.
+  // The byte offsets of the 16-bit scales in each block type, as in ggml's own endianness converter.
   static const std::map<std::string_view, std::vector<uint32_t>> kScales = {
       {"Q4_0", {0}}, {"Q8_0", {0}}, {"Q4_K", {0, 2}}, {"Q6_K", {208}}, {"MXFP4", {}}, {"NVFP4", {}}};
   const auto known = kScales.find(dtype.name);

@@ -1,5 +1,7 @@
 #pragma once
 
+// The table of ggml's tensor types.
+
 #include <cstdint>
 
 #include "model/model.h"
@@ -8,14 +10,14 @@ namespace tensormount::ggml {
 
 // Null for an id that is retired or newer than this table.
 const DType* TypeOf(uint32_t id);
-// Null unless it is one of ggml's own.
+// Looks up one of ggml's quantised block types. Returns null for any other name.
 const DType* TypeNamed(std::string_view name);
 std::optional<uint32_t> IdOf(const DType& dtype);
 
 // Makes a GGUF's metadata say that its weights are now F32, F16 or BF16.
 void SetFileType(const DType& dtype, std::vector<MetadataEntry>& metadata);
 
-// `data` from a big-endian file, or null for a type whose multi-byte fields nobody has defined there.
+// Converts `data` from a big-endian file. Returns null for a block type that has no defined big-endian layout.
 SourcePtr FromBigEndianFile(SourcePtr data, const DType& dtype);
 
 }  // namespace tensormount::ggml

@@ -1,5 +1,5 @@
-// ggml's block types as values. Each struct is a block's layout. The order of the float operations is part of the
-// result.
+// Decodes ggml's block types. Each struct mirrors a block's layout. Do not reorder the float operations, since that
+// changes the results.
 #include "formats/gguf/ggml_values.h"
 
 #include <cmath>
@@ -22,7 +22,7 @@ void Centred(float scale, const U8<kCount>& levels, float* out) {
   Fill<kCount>(0, out, [&](size_t i) { return scale * static_cast<float>(levels[i] - kZero); });
 }
 
-// Gives a block of ggml_blocks.h the Decode of those below.
+// Adds a Decode method, like that of the structs below, to a block type from ggml_blocks.h.
 template <typename Block>
 struct OnGrid {
   Block block;
@@ -84,7 +84,7 @@ struct Nvfp4 {
   }
 };
 
-// A byte is a fraction in base 3: tripling it carries the next digit out of the top.
+// Each byte is a base-3 fraction: multiplying it by 3 carries the next digit out of the top of the byte.
 struct Tq1 {
   U8<52> bytes;
   Half scale;
@@ -94,7 +94,10 @@ struct Tq1 {
     size_t next = 0;
     for (const auto& [first, end, digits] : {std::array{0, 32, 5}, {32, 48, 5}, {48, 52, 4}}) {
       for (int digit = 0; digit < digits; ++digit) {
-        for (int i = first; i < end; rest[i++] *= 3) levels[next++] = rest[i] * 3 >> 8;
+        for (int i = first; i < end; ++i) {
+          levels[next++] = rest[i] * 3 >> 8;
+          rest[i] *= 3;
+        }
       }
     }
     Centred<1>(scale.value(), levels, out);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Decoders from ggml's block types to float32.
+
 #include "model/floats.h"
 
 namespace tensormount::ggml {

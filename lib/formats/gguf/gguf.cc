@@ -21,7 +21,7 @@ struct Record {
   uint64_t offset = 0;
 };
 
-// One file's header, in the order of its bytes.
+// Parses one file's header, front to back.
 class GgufHeader {
  public:
   explicit GgufHeader(const SourcePtr& file) : in_(file, 4) {
@@ -40,7 +40,8 @@ class GgufHeader {
     return number;
   }
 
-  // With its padding, once the tensors have been read. None if the last one's size is not known.
+  // Where the data ends, including padding. Valid after ReadTensors. It is nullopt if the last tensor's size is
+  // unknown.
   std::optional<uint64_t> end() const { return end_; }
 
   Model ReadTensors() {
@@ -104,7 +105,7 @@ class GgufHeader {
     };
     const DType* dtype = ggml::TypeOf(record.type);
     const CheckedSize size = dtype == nullptr ? std::nullopt : dtype->BytesFor(record.shape);
-    // Forks reuse ids for other types.
+    // Forks of ggml reuse type ids for other types, so a tensor that does not fit its type is skipped, not an error.
     if (dtype == nullptr || !size || *size > room ||
         (!record.shape.empty() && record.shape.back() % dtype->block_elements != 0)) {
       require_in_file(1);
@@ -143,7 +144,7 @@ std::vector<std::string> PartNames(const Input& input) {
 
 Model ReadToEnd(GgufHeader& header, const SourcePtr& file) {
   Model model = header.ReadTensors();
-  // A fork's type may be larger than ggml's of that id.
+  // A skipped tensor may have a fork's type that is larger than ggml's, so its data could look like trailing bytes.
   if (model.skipped.empty()) NoteTrailing(file, header.end().value_or(file->size()), model);
   return model;
 }

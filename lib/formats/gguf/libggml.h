@@ -1,12 +1,14 @@
 #pragma once
 
+// Decodes the ggml types whose lookup tables only libggml has. The library is loaded on first use.
+
 #include "model/dtype.h"
 
-// The types whose tables only ggml has. Its library is loaded when one of them is first wanted.
 namespace tensormount::ggml {
 
+// Why libggml cannot decode `dtype`, or an empty string if it can.
 std::string WhyLibraryLacks(const DType& dtype);
-// Only for a type that it does not lack.
+// Call this only for a type for which WhyLibraryLacks returns an empty string.
 void WidenByLibrary(uint32_t id, const uint8_t* in, size_t count, float* out);
 
 }  // namespace tensormount::ggml

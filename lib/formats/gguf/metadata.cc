@@ -17,7 +17,7 @@ constexpr std::array<std::string_view, 13> kTypeNames = {"u8",   "i8",     "u16"
                                                          "bool", "string", "array", "u64", "i64", "f64"};
 constexpr int kDeepestArray = 16;
 
-// Calls work(a zero of that type), and returns whether it is a number.
+// If `type` is numeric, calls `work` with a zero of the matching C++ type and returns true.
 bool WithNumber(uint32_t type, const auto& work) {
   // clang-format off
   switch (type) {
@@ -37,7 +37,7 @@ bool WithNumber(uint32_t type, const auto& work) {
   return true;
 }
 
-// Past the last if it is none.
+// Returns kTypeNames.size() for an unknown name.
 uint32_t TypeNamed(std::string_view name) { return std::ranges::find(kTypeNames, name) - kTypeNames.begin(); }
 
 bool AppendScalar(uint32_t type, std::string_view text, std::string& out) {
@@ -143,7 +143,7 @@ void MetadataReader::AppendValue(uint32_t type, int depth, std::string& out) {
     const T number = Read<T>("a value");
     has_lost_something_ |= !std::isfinite(number);
     if (depth > 0 && !std::isfinite(number)) {
-      out += "null";  // JSON has no other way to say it.
+      out += "null";  // JSON has no NaN or infinity.
     } else {
       fmt::format_to(std::back_inserter(out), "{}", number);
     }
@@ -214,11 +214,11 @@ MetadataEntry AsIfRead(const MetadataEntry& entry, std::string_view file, ErrorK
 }
 
 std::string TypeSuggestedBy(const MetadataEntry& entry) {
-  // Text by the specification, however it looks.
+  // The specification defines these keys as strings, even if a value looks like a number.
   constexpr std::array kTextKeys = {"*name",         "*.version", "*.size_label",   "*.finetune",
                                     "*.description", "*.author",  "*chat_template*"};
   if (std::ranges::any_of(kTextKeys, [&](const char* glob) { return MatchesGlob(glob, entry.key); })) return "string";
-  // llama.cpp insists on the type, and these are its usual ones.
+  // llama.cpp requires exact types, so use the types that it usually expects.
   const bool is_real =
       MatchesGlob("*.rope.*factor", entry.key) || entry.key.ends_with("freq_base") || entry.key.ends_with("epsilon");
   if (is_real) return "f32";

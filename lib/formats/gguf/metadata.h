@@ -1,22 +1,23 @@
 #pragma once
 
+// Converts GGUF's typed metadata values to text and back.
+
 #include <optional>
 #include <string>
 
 #include "model/model.h"
 #include "source/cursor.h"
 
-// GGUF's typed values, to the text that a model has and back.
 namespace tensormount::gguf {
 
 inline constexpr uint64_t kLargestMetadata = 256 * kMiB;
 inline constexpr std::string_view kAlignmentKey = "general.alignment";
 inline constexpr uint64_t kDefaultAlignment = 32;
 
-// Reads the parts of a header that have limits, which hold for all that it reads together.
+// Reads the counts, strings and values of a header. The size limits apply to the total of everything that it reads.
 class MetadataReader {
  public:
-  // `in` must outlast it.
+  // `in` must outlive the reader.
   explicit MetadataReader(Cursor& in) : in_(in) {}
 
   uint64_t ReadCount(std::string_view what, uint64_t least_size, uint64_t most);
@@ -38,20 +39,21 @@ class MetadataReader {
 
   Cursor& in_;
   Budget budget_;
-  bool has_lost_something_ = false;  // Of the value, in making text of it.
-  std::string* copy_ = nullptr;      // Gets what is read, little-endian.
+  bool has_lost_something_ = false;  // Set if the text form cannot reproduce the value exactly.
+  std::string* copy_ = nullptr;      // If set, receives a little-endian copy of everything that is read.
 };
 
 void AppendString(std::string& out, std::string_view text);
 
-// The type and the value, as they follow the key. An entry with no type is a string. None if the text is not of its
-// type.
+// Encodes the type and value that follow a key. An entry with no type is a string. Returns nullopt if the text does not
+// parse as the entry's type.
 std::optional<std::string> Encode(const MetadataEntry& entry);
 
-// As it would be after writing and reading it. Throws an error of that kind if its text is not of its type.
+// Returns the entry as it would be after writing and reading it back. Throws an error of `kind` if its text does not
+// parse as its type.
 MetadataEntry AsIfRead(const MetadataEntry& entry, std::string_view file, ErrorKind kind);
 
-// For a new entry, from how its value is written.
+// Guesses the GGUF type of a new entry from its key and its text.
 std::string TypeSuggestedBy(const MetadataEntry& entry);
 
 }  // namespace tensormount::gguf

@@ -7,7 +7,7 @@ constexpr std::string_view kChunkArray = "an array of chunks";
 
 // What the two kinds share: blocks that point back to their header, and elements that may lie in pages.
 struct ArrayBlocks {
-  // `size` is that of what follows the pointer to the header.
+  // `size` is the number of bytes after the block's pointer to the header.
   Fields Read(uint64_t address, std::string_view signature, uint64_t size) const {
     Fields block = file.ReadChecked({address, 6 + file.address_size() + size}, signature, kChunkArray);
     block.Require(block.U8() == 0);
@@ -16,7 +16,7 @@ struct ArrayBlocks {
     return block;
   }
 
-  // 0 if so many elements lie in their block itself.
+  // Returns 0 if `count` elements are stored in the block itself, without pages.
   uint64_t PagesFor(uint64_t count) const { return count > page_length ? DivideUp(count, page_length) : 0; }
 
   void VisitElements(Fields& in, Extent numbers) const {
@@ -24,7 +24,8 @@ struct ArrayBlocks {
       visit(number, in.Part(element_size, kChunkArray));
   }
 
-  // Pages follow the checksum of their block, which has been read to its end. A bit says whether each was written.
+  // `block` must have been read to its end, since the pages follow its checksum. `bitmap` marks the pages that were
+  // written.
   void VisitPages(const Fields& block, Extent numbers, std::string_view bitmap, uint64_t first_bit) const {
     const uint64_t page_size = page_length * element_size + kChecksumSize;
     for (uint64_t page = 0; page < PagesFor(numbers.size); ++page) {

@@ -1,8 +1,9 @@
 #pragma once
 
+// HDF5's fixed and extensible arrays, which index chunks. Blocks and pages that were never written are skipped.
+
 #include "formats/hdf5/file.h"
 
-// The two kinds of array that index chunks. Blocks and pages that were never written are passed over.
 namespace tensormount::hdf5 {
 
 using ElementVisitor = std::function<void(uint64_t number, Fields element)>;

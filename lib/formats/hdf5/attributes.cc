@@ -50,7 +50,7 @@ void AttributeReader::ReadHeap(Fields info, AttributeValues& values) {
   });
 }
 
-// Its name, type and shape, each padded in the first version, and then its values.
+// An attribute message has a name, a type and a shape, each padded to 8 bytes in version 1, and then the values.
 void AttributeReader::ReadMessage(Fields in, AttributeValues& values) {
   enum : uint8_t { kHasSharedType = 1, kHasSharedShape = 2 };
   const uint8_t version = in.U8();
@@ -98,10 +98,10 @@ std::string AttributeReader::ReadHeapText(Fields reference) {
   return std::string(file_.Read({text->second.offset, size}, "", kAttributeText).Take(size));
 }
 
-// The object numbered 0 is the free space at its end.
+// Object number 0 marks the free space at the end of the heap.
 std::map<uint32_t, Extent> AttributeReader::ReadGlobalHeap(uint64_t address) {
   constexpr std::string_view kWhat = "a heap of texts";
-  constexpr uint64_t kHeadSize = 16;  // Of the heap and of each object, with their padding.
+  constexpr uint64_t kHeadSize = 16;  // The size of the heap's header and of each object's, with padding.
   Fields header = file_.Read({address, kHeadSize}, "GCOL", kWhat);
   header.Skip(4);
   const uint64_t end = Add(address, header.Length()).value_or(0);

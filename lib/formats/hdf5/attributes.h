@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the attributes of HDF5 objects.
+
 #include <map>
 
 #include "formats/hdf5/object.h"
@@ -7,10 +9,10 @@
 
 namespace tensormount::hdf5 {
 
-// By name. Text is as it is, and the rest is JSON.
+// Maps attribute names to values. Strings are unchanged, and other values are JSON.
 using AttributeValues = std::map<std::string, std::string>;
 
-// One serves a whole file, whose objects share the heaps that their texts are in.
+// Use one reader for a whole file, because objects share the global heaps that hold their strings.
 class AttributeReader {
  public:
   explicit AttributeReader(File& file) : file_(file) {}
@@ -25,7 +27,8 @@ class AttributeReader {
   std::map<uint32_t, Extent> ReadGlobalHeap(uint64_t address);
 
   File& file_;
-  std::map<uint64_t, std::map<uint32_t, Extent>> global_heaps_;  // The texts of each, by its address.
+  // Maps a heap's address to the extents of its strings, by object number.
+  std::map<uint64_t, std::map<uint32_t, Extent>> global_heaps_;
 };
 
 }  // namespace tensormount::hdf5

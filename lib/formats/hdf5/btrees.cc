@@ -25,9 +25,9 @@ void VisitOldNode(File& file, uint64_t node, OldTree kind, uint64_t key_size, st
   }
 }
 
-// A node has its records and then, unless it is a leaf, one more pointer than those. A pointer is an address, the
-// child's count of records and, unless the child is a leaf, the count of all below it. The counts are as wide as a full
-// tree would need.
+// A version 2 B-tree. A node holds its records and then, unless it is a leaf, one more child pointer than it has
+// records. A pointer holds an address, the child's record count and, unless the child is a leaf, the record count of
+// its whole subtree. Each count field is just wide enough for a full tree.
 class RecordTree {
  public:
   RecordTree(File& file, RecordType type, const RecordVisitor& visit) : file_(file), type_(type), visit_(visit) {}
@@ -66,7 +66,7 @@ class RecordTree {
     }
   }
 
-  // Returns how many records it and those below it have.
+  // Returns the number of records in this node's subtree.
   uint64_t VisitNode(uint64_t address, uint64_t records, int level) {
     const uint64_t pointer_size = pointer_sizes_[level];
     const uint64_t size = kPrefixSize + records * (record_size_ + pointer_size) + pointer_size;
@@ -87,7 +87,7 @@ class RecordTree {
   const RecordVisitor& visit_;
   uint64_t record_size_ = 0;
   uint64_t count_size_ = 0;
-  std::vector<uint64_t> pointer_sizes_;  // By the level of the node that has them.
+  std::vector<uint64_t> pointer_sizes_;  // Indexed by the level of the node that holds the pointers.
 };
 
 }  // namespace

@@ -1,8 +1,9 @@
 #pragma once
 
+// Walks HDF5's version 1 and version 2 B-trees. Each tree is walked whole, since every entry is needed.
+
 #include "formats/hdf5/file.h"
 
-// HDF5's two kinds of B-tree. Each is walked whole, since every entry is wanted.
 namespace tensormount::hdf5 {
 
 enum class OldTree : uint8_t { kOfGroup, kOfChunks };

@@ -1,5 +1,7 @@
 #pragma once
 
+// The checksums that HDF5 uses.
+
 #include "base/bytes.h"
 
 namespace tensormount::hdf5 {
@@ -7,7 +9,7 @@ namespace tensormount::hdf5 {
 // Bob Jenkins' lookup3 hash, which ends each of the newer structures.
 uint32_t Lookup3(ByteSpan bytes);
 
-// Over big-endian words, as the filter of that name computes it.
+// Fletcher-32 over big-endian 16-bit words, as HDF5's fletcher32 filter computes it.
 uint32_t Fletcher32(ByteSpan bytes);
 
 }  // namespace tensormount::hdf5

@@ -66,7 +66,7 @@ class ChunkIndexReader {
     Add(Shape(rank_), {{address, layout_.size.value_or(plain_size_)}, layout_.skipped_filters});
   }
 
-  // All that the largest shape has lie end to end.
+  // With an implicit index, all chunks of the dataset's maximum shape are stored contiguously.
   void ReadImplicit(uint64_t address) {
     Require(!has_filters_ && Product(space_.largest).has_value());
     const ChunkGrid largest(space_.largest, layout_.chunk_shape);
@@ -77,13 +77,13 @@ class ChunkIndexReader {
     }
   }
 
-  // An array numbers the chunks of the largest shape in C order, but with any unlimited axis moved to the front.
+  // An array index numbers the chunks of the maximum shape in C order, but with any unlimited axis moved to the front.
   ElementVisitor ArrayVisitor() {
     std::vector<size_t> axes(rank_);
     std::iota(axes.begin(), axes.end(), 0);
     std::stable_partition(axes.begin(), axes.end(),
                           [&](size_t axis) { return space_.largest[axis] == Dataspace::kUnlimited; });
-    std::ranges::reverse(axes);  // The fastest first.
+    std::ranges::reverse(axes);  // The fastest-varying axis comes first.
     return [this, axes](uint64_t number, Fields element) {
       const std::optional<StoredChunk> chunk = ReadEntry(element, 0);
       if (!chunk) return;
@@ -108,7 +108,8 @@ class ChunkIndexReader {
     });
   }
 
-  // An address and, if there are filters, a size and a mask. The size takes what the other fields leave.
+  // An entry is an address and, if there are filters, a size and a filter mask. The size field's width is whatever the
+  // other fields leave.
   std::optional<StoredChunk> ReadEntry(Fields& entry, uint64_t bytes_after) const {
     const std::optional<uint64_t> address = entry.OptionalAddress();
     if (!address) return std::nullopt;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds where each chunk of an HDF5 dataset is stored.
+
 #include "formats/hdf5/file.h"
 #include "formats/hdf5/layout.h"
 #include "formats/hdf5/types.h"
@@ -11,7 +13,7 @@ struct StoredChunk {
   uint32_t skipped_filters = 0;  // A bit for each filter that was not applied to it.
 };
 
-// Every chunk of the dataset's ChunkGrid, in that order. The caller has checked that there are not too many, and that
+// Returns every chunk of the dataset, in ChunkGrid order. The caller must have checked the number of chunks, and that
 // the chunks have the dataset's rank.
 std::vector<StoredChunk> ReadChunkIndex(File& file, const Layout& layout, const Dataspace& space, bool has_filters);
 

@@ -17,8 +17,8 @@ struct ChunkSettings {
   std::string what;
   Shape shape;
   uint32_t width = 0;
-  // A chunk is decoded whole. If the cache could not hold all those that one read touches, each would be decoded again
-  // for every read, so then they go to the runtime's scratch file.
+  // A chunk can only be decoded whole. If the cache cannot hold all the chunks that a sequential read alternates
+  // between, each would be decoded repeatedly. In that case decoded chunks are kept in the runtime's scratch file.
   bool uses_scratch = false;
   mutable Mutex filling_scratch;
 };
@@ -53,7 +53,7 @@ class FilteredChunk final : public Filter<BlockSource> {
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
     if (!settings_->uses_scratch) return DecodeWhole(options);
     const Key& key = scratch_key_.Get([&] {
-      // Another source for this chunk may have put it there.
+      // Another source for the same chunk may already have written it to the scratch file.
       const Lock lock(settings_->filling_scratch);
       if (!runtime().scratch.Get(identity(), {})) runtime().scratch.Put(identity(), DecodeWhole(options).span());
       return identity();
@@ -78,7 +78,7 @@ class FilteredChunk final : public Filter<BlockSource> {
   Once<Key> scratch_key_;
 };
 
-// How many bytes the chunks have that reading in C order goes back and forth between.
+// The total size of the chunks that a sequential read in C order alternates between.
 uint64_t BytesInUseTogether(const Shape& shape, const Shape& chunk_shape, uint32_t width) {
   uint64_t bytes = width;
   bool spans_rows = false;
@@ -112,7 +112,8 @@ class ChunkContents final : public BoxContents {
       return Filled(dataset_.fill_value, Product(sides).value(), dataset_.file->name(), *runtime_);
     SourcePtr stored = Slice(dataset_.file, chunk.extent);
     Pipeline pipeline = PipelineOf(box);
-    // One of the wrong size fails when it is decoded, like any other damaged chunk.
+    // An unfiltered chunk of the wrong size falls through to FilteredChunk, which reports it as damaged when it is
+    // read.
     if (pipeline.empty() && stored->size() == settings_->BytesOf(dataset_.chunk_shape))
       return Gather(std::move(stored), settings_->width, sides, RowMajorStrides(dataset_.chunk_shape), *runtime_);
     return std::make_shared<FilteredChunk>(std::move(stored), std::move(pipeline), sides, settings_, *runtime_);
@@ -151,7 +152,7 @@ SourcePtr JoinChunks(ChunkedDataset dataset, Runtime& runtime) {
   const ChunkGrid& grid = contents->grid();
   if (grid.count() == 1) return contents->Open(0);
   Boxes boxes(shape.size());
-  Arrangement arrangement;  // A grid fits exactly, and is in order.
+  Arrangement arrangement;  // A grid covers the shape exactly and is already sorted, so Arrangement::Of is not needed.
   for (uint32_t number = 0; number < grid.count(); ++number) {
     grid.AddBox(grid.PositionOf(number), boxes);
     arrangement.used.push_back(number);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Serves a chunked HDF5 dataset as one array.
+
 #include "formats/hdf5/chunk_index.h"
 #include "formats/hdf5/filters.h"
 #include "source/runtime.h"
@@ -20,7 +22,7 @@ struct ChunkedDataset {
 // `count` copies of `element`.
 SourcePtr Filled(const std::string& element, uint64_t count, const std::string& file_name, Runtime& runtime);
 
-// Its elements in C order, and in the file's byte order. Reads nothing.
+// Returns the dataset's elements in C order, in the file's byte order. No data is read until the result is.
 SourcePtr JoinChunks(ChunkedDataset dataset, Runtime& runtime);
 
 }  // namespace tensormount::hdf5

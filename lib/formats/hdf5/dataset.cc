@@ -29,7 +29,7 @@ FillValue ReadFillValue(const Object& dataset, uint32_t width) {
   if (!in) {
     in = dataset.Find(MessageType::kOldFillValue);
   } else if (in->U8() < 3) {
-    in->Skip(1);  // When space is allocated.
+    in->Skip(1);  // Skip the space allocation time.
     is_applied = in->U8() != kNeverWritten;
     has_value = in->U8() != 0;
   } else {
@@ -64,7 +64,8 @@ DatasetReader::Result DatasetReader::Read(const Object& object, const std::strin
   return Slice(file_.source(), data);
 }
 
-// With no fill value of its own, it is more likely a save that was cut short than a tensor of zeros.
+// An unwritten dataset is served only if it has an explicit fill value. Otherwise it is more likely an interrupted save
+// than a tensor of zeros.
 DatasetReader::Result DatasetReader::ReadUnwritten(const Dataset& dataset) {
   const FillValue fill = ReadFillValue(dataset.object, dataset.dtype.block_bytes);
   if (fill.kind != FillValue::Kind::kChosen) return "it was never given data";
@@ -81,7 +82,7 @@ DatasetReader::Result DatasetReader::ReadChunks(const Dataset& dataset, const La
   if (const auto objection = pipeline.Objection()) return *objection;
   if (!pipeline.empty() && dataset.dtype.BytesFor(layout.chunk_shape) > kLargestFilteredChunk)
     return "its chunks are filtered and larger than 1 GiB, which is the limit";
-  // A box takes memory for each dimension.
+  // Chunks with many dimensions count as several, because each dimension takes memory.
   const CheckedSize weight = Multiply(ChunkGrid(shape, layout.chunk_shape).count(), 1 + shape.size() / 5);
   chunks_ = Add(chunks_, weight).value_or(kMaxSize);
   RequireAtMost(chunks_, kMostChunksInFile, "chunks", file_.source()->name());

@@ -1,5 +1,7 @@
 #pragma once
 
+// Locates the data of HDF5 datasets.
+
 #include <variant>
 
 #include "formats/hdf5/layout.h"
@@ -9,7 +11,7 @@
 
 namespace tensormount::hdf5 {
 
-// Finds the elements of datasets. One serves a whole file, whose chunks have one limit.
+// Use one reader for a whole file, because the limit on chunks applies to the file's total.
 class DatasetReader {
  public:
   // The elements in C order and in the file's byte order, or why they cannot be served.

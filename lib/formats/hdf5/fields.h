@@ -1,5 +1,7 @@
 #pragma once
 
+// Bounds-checked reading of the fields of HDF5's on-disk structures.
+
 #include <optional>
 
 #include "source/source.h"
@@ -14,7 +16,7 @@ struct Addressing {
   uint32_t length_size = 8;
 };
 
-// Walks one of HDF5's structures in memory, or throws kMalformed. `addressing` must outlive it.
+// Reads one structure from memory, front to back, and throws kMalformed on overrun. `addressing` must outlive it.
 class Fields {
  public:
   // `offset` is where the bytes are in the file. `what` is a literal that names them in an error.
@@ -24,12 +26,12 @@ class Fields {
   uint64_t offset() const { return start_ + at_; }
   uint64_t remaining() const { return bytes_.size() - at_; }
 
-  // The result lasts as long as this does.
+  // The result is valid while this object exists.
   std::string_view Take(uint64_t size);
   void Skip(uint64_t size) { Take(size); }
   // The next `size` bytes as a structure of their own.
   Fields Part(uint64_t size, std::string_view what);
-  // Up to a zero byte, which is stepped over.
+  // Reads a NUL-terminated string, and skips the NUL.
   std::string_view Text();
 
   // Unsigned and little-endian, of up to 8 bytes.
@@ -38,7 +40,7 @@ class Fields {
   uint16_t U16() { return Number(2); }
   uint32_t U32() { return Number(4); }
   uint64_t Length() { return Number(addressing_->length_size); }
-  // These give none for all ones. An address is returned as an offset in the file.
+  // The optional forms return nullopt for all ones, HDF5's "undefined". Addresses are returned as offsets in the file.
   std::optional<uint64_t> OptionalLength() { return UnlessAllOnes(addressing_->length_size); }
   std::optional<uint64_t> OptionalAddress();
   uint64_t Address();

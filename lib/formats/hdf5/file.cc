@@ -40,7 +40,7 @@ void File::ReadSuperblock() {
     in_.FailAt(start, "it is still being written, or its writer did not close it",
                "wait for the writer, or if that has ended, run `h5clear -s` on a copy", kUnsupported);
   fields.Skip(addresses_at - kMagic.size());
-  // A user block that was added or removed later leaves both of these as they were, so only their difference counts.
+  // Adding or removing a user block does not update the recorded base and end addresses, so use only their difference.
   const uint64_t recorded_base = fields.Number(address_size());
   fields.Skip(address_size());
   const uint64_t recorded_end = fields.Number(address_size());

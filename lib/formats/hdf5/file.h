@@ -1,17 +1,18 @@
 #pragma once
 
+// A reader of HDF5, to version 3 of its file format specification.
+//
+// This folder does not use libhdf5, for these reasons:
+// - libhdf5 trusts the file, and has a long and continuing record of buffer overruns on damaged input. A crash would
+//   end a mount, or the program that loaded our library, so both would need a child process for it.
+// - It runs under one global lock, and loads filter plugins and opens other files when a file tells it to.
+// - It would replace only the parsing of structures. Reading through a Source would still need our own file driver, and
+//   decoding in parallel into the cache would still need our own filters.
+// - Debian 12 has version 1.10, which cannot read everything that h5py's version 2.0 writes.
+
 #include "formats/hdf5/fields.h"
 #include "source/cursor.h"
 
-// A reader of HDF5, to version 3 of its file format specification.
-//
-// libhdf5 would spare us this folder, and is not used for these reasons:
-// - It trusts the file. Damaged ones have a long and continuing record of overrunning its buffers, and here that would
-//   end a mount, or the program that loaded our library. A child process for it would be needed in both.
-// - It runs under one global lock, and loads filter plugins and opens other files when a file tells it to.
-// - Only the structures would be saved. Reading through a Source needs a file driver of our own, and decoding in
-//   parallel, into the cache, needs our own filters.
-// - Debian 12 has version 1.10, which cannot read all that the 2.0 in h5py writes.
 namespace tensormount::hdf5 {
 
 inline constexpr std::string_view kMagic = "\x89HDF\r\n\x1a\n";
@@ -20,7 +21,7 @@ inline constexpr uint64_t kChecksumSize = 4;
 // Where the superblock is: at the start, or after a user block of 512 bytes or a larger power of two.
 std::optional<uint64_t> FindSuperblock(const Source& file);
 
-// Hands out the file's structures, within a limit for all together. For one thread.
+// Reads the file's structures, with one limit on their total size. Not thread-safe.
 class File {
  public:
   // Reads the superblock. Without `verify`, checksums are ignored.
@@ -38,10 +39,10 @@ class File {
   Fields Read(Extent extent, std::string_view signature, std::string_view what);
   // For a structure that is followed by its checksum.
   Fields ReadChecked(Extent extent, std::string_view signature, std::string_view what);
-  // For one that has its checksum inside it, computed with zeros in that place.
+  // Verifies a structure that contains its own checksum, which is computed with that field set to zero.
   void CheckInPlace(Extent extent, uint64_t checksum_at, std::string_view what);
 
-  // Links can lead to one object again and again, so all that is read counts towards one limit.
+  // Counts `bytes` against the limit on total reading, which is needed because links can reach one object many times.
   void Charge(uint64_t bytes);
 
  private:

@@ -23,7 +23,8 @@ std::string FilterName(int id) {
   return known != std::end(kNames) ? known->second : std::to_string(id);
 }
 
-// The first bytes of all elements come first, then the second bytes, and so on. Any bytes left over stay at the end.
+// Shuffled data has the first byte of every element, then the second bytes, and so on. Any leftover bytes stay at the
+// end.
 Bytes Unshuffle(const Bytes& shuffled, uint64_t width) {
   if (width <= 1 || shuffled.size() < width) return shuffled;
   const uint64_t count = shuffled.size() / width;
@@ -37,7 +38,8 @@ Bytes Unshuffle(const Bytes& shuffled, uint64_t width) {
   return std::move(plain).Share();
 }
 
-// h5py's own compression: runs of literal bytes, and copies of earlier output. False unless it fills `out` exactly.
+// Decodes LZF, h5py's own compression: literal runs and copies of earlier output. Returns false unless `out` is filled
+// exactly.
 bool DecodeLzf(ByteSpan in, MutableByteSpan out) {
   constexpr size_t kLongCopy = 7;
   size_t filled = 0;
@@ -78,13 +80,14 @@ struct ChunkDecoder {
     if (!verify) return data;
     const auto recorded = Load<uint32_t>(bytes.data() + data.size());
     const uint32_t found = Fletcher32(data.span());
-    const uint32_t before_1_6_3 = (found & 0x00FF00FF) << 8 | (found >> 8 & 0x00FF00FF);  // HDF5 accepts that too.
+    // HDF5 before 1.6.3 wrote the checksum with its bytes swapped, and HDF5 still accepts that.
+    const uint32_t before_1_6_3 = (found & 0x00FF00FF) << 8 | (found >> 8 & 0x00FF00FF);
     if (recorded != found && recorded != before_1_6_3) Fail("fails its Fletcher-32 check");
     return data;
   }
 
   Bytes Expand(Pipeline::Id id, const Bytes& bytes, uint64_t size) const {
-    RequireSize(size / kBestDeflateRatio <= bytes.size());  // LZF's best is lower.
+    RequireSize(size / kBestDeflateRatio <= bytes.size());  // LZF's best ratio is lower than deflate's.
     Buffer plain(size);
     if (id == Pipeline::Id::kDeflate) {
       Inflate(bytes, plain.span());
@@ -119,7 +122,7 @@ Pipeline Pipeline::Read(Fields in) {
   while (steps.size() < count) {
     const uint16_t id = in.U16();
     const uint64_t name_size = version == 1 || id >= kFirstPluginId ? in.U16() : 0;
-    in.Skip(2);  // Whether it is optional.
+    in.Skip(2);  // Skip the flag that marks the filter as optional.
     const uint64_t settings_count = in.U16();
     in.Skip(name_size);
     Fields settings = in.Part(4 * RoundUp(settings_count, version == 1 ? 2 : 1), "a filter");
@@ -135,7 +138,7 @@ std::optional<std::string> Pipeline::Objection() const {
     if (!IsCompression(step) && step.id != Id::kShuffle && step.id != Id::kFletcher32)
       return "it needs the filter " + FilterName(static_cast<int>(step.id)) + ", which `h5repack -f NONE` removes";
   }
-  // The size between the two is recorded nowhere.
+  // The intermediate size between two compression steps is not recorded.
   if (std::ranges::count_if(steps_, IsCompression) > 1) return "it is compressed twice";
   return std::nullopt;
 }
@@ -157,7 +160,7 @@ Pipeline Pipeline::Without(uint32_t skipped) const {
 Bytes Pipeline::Undo(const Source& stored, uint64_t size, const std::string& what, bool verify,
                      const ReadOptions& options) const {
   const ChunkDecoder decoder{stored.name(), what, verify};
-  decoder.RequireSize(stored.size() <= 2 * size + 4 * kKiB);  // No filter adds so much.
+  decoder.RequireSize(stored.size() <= 2 * size + 4 * kKiB);  // No filter expands its input this much.
   Bytes bytes = stored.Read({0, stored.size()}, options);
   for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
     if (step->id == Id::kShuffle) bytes = Unshuffle(bytes, step->element_size);

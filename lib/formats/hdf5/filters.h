@@ -1,5 +1,7 @@
 #pragma once
 
+// Undoes HDF5's chunk filters: deflate, shuffle, Fletcher-32 and LZF.
+
 #include "formats/hdf5/fields.h"
 
 namespace tensormount::hdf5 {
@@ -18,14 +20,15 @@ class Pipeline {
 
   bool empty() const { return steps_.empty(); }
   bool has_checksum() const;
-  // Why it cannot be undone, if so.
+  // Why the pipeline cannot be undone, or nullopt if it can.
   std::optional<std::string> Objection() const;
-  // All that decides what Undo gives.
+  // A string that identifies everything that affects the result of Undo, for use in cache keys.
   std::string Recipe() const;
-  // Without the steps whose bits are set.
+  // A copy without the steps whose bits are set in `skipped`.
   Pipeline Without(uint32_t skipped) const;
 
-  // The `size` bytes that `stored` was made from, or kCorrupt. There must be no objection. `what` names the chunk.
+  // Decodes `stored` to its original `size` bytes, or throws kCorrupt. Objection() must be nullopt. `what` names the
+  // chunk in errors.
   Bytes Undo(const Source& stored, uint64_t size, const std::string& what, bool verify,
              const ReadOptions& options) const;
 

@@ -49,7 +49,7 @@ Fields FractalHeap::RequireBlockStart(Fields block, uint64_t heap_offset) const 
 }
 
 void FractalHeap::ReadDirectBlock(Extent extent, uint64_t heap_offset) {
-  const Fields whole = file_.Read(extent, "", kHeapBlock);  // An object's offset counts the signature too.
+  const Fields whole = file_.Read(extent, "", kHeapBlock);  // Keep the signature, since object offsets include it.
   Fields head = whole;
   head.Require(head.Take(4) == "FHDB");
   head = RequireBlockStart(head, heap_offset);

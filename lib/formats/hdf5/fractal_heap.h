@@ -1,15 +1,17 @@
 #pragma once
 
+// HDF5's fractal heap.
+
 #include <map>
 
 #include "formats/hdf5/file.h"
 
 namespace tensormount::hdf5 {
 
-// Where an object keeps its links, or its attributes, once it has more than a few.
+// An object stores its links or its attributes in a fractal heap once it has more than a few.
 class FractalHeap {
  public:
-  // Reads all of its blocks.
+  // Reads all of the heap's blocks.
   FractalHeap(File& file, uint64_t address);
 
   // The object that `id` stands for. `what` names it in an error.
@@ -24,10 +26,11 @@ class FractalHeap {
   File& file_;
   uint64_t address_;
   bool has_checksums_ = false;
-  // Blocks lie in rows of `width_`. Those of the first two have `first_size_`, and each further row doubles that.
+  // Blocks are arranged in rows of `width_`. Blocks in the first two rows have `first_size_` bytes, and each later row
+  // doubles the size.
   uint64_t width_ = 0;
   uint64_t first_size_ = 0;
-  uint64_t largest_direct_size_ = 0;  // A larger block is a table of rows itself.
+  uint64_t largest_direct_size_ = 0;  // A larger block is an indirect block, with rows of its own.
   uint64_t offset_size_ = 0;
   uint64_t length_size_ = 0;
   std::map<uint64_t, Fields> blocks_;  // By their offsets in the heap.

@@ -47,7 +47,7 @@ void ReadIndexChoice(Fields& in, Layout& layout) {
     layout.size = in.Length();
     layout.skipped_filters = in.U32();
   }
-  // Settings that the index's own header repeats.
+  // Skip the index's parameters, which its own header repeats.
   if (layout.index == kFixedArray) in.Skip(1);
   if (layout.index == kExtensibleArray) in.Skip(5);
   if (layout.index == kTree) in.Skip(6);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses HDF5's data layout message.
+
 #include "formats/hdf5/fields.h"
 #include "model/model.h"
 
@@ -13,15 +15,16 @@ struct Layout {
   static Layout Read(Fields in);
 
   Kind kind = Kind::kUnknown;
-  std::optional<uint64_t> address;  // Of the elements, the index or the only chunk. None if nothing was written.
-  std::optional<uint64_t> size;     // Of the elements or the only chunk, if it is recorded.
+  // The address of the elements, the chunk index or the single chunk. Unset if nothing was written.
+  std::optional<uint64_t> address;
+  std::optional<uint64_t> size;  // The size of the elements or the single chunk, if recorded.
 
   // The rest are for chunks.
   Index index = Index::kOldTree;
   Shape chunk_shape;
   uint64_t element_size = 0;
-  bool filters_edge_chunks = true;  // Those that reach past the dataset's shape.
-  uint32_t skipped_filters = 0;     // Of the only chunk.
+  bool filters_edge_chunks = true;  // Whether filters apply to chunks that extend past the dataset's shape.
+  uint32_t skipped_filters = 0;     // The filter mask of the single chunk.
 };
 
 }  // namespace tensormount::hdf5

@@ -1,5 +1,7 @@
 #pragma once
 
+// Lists the members of an HDF5 group.
+
 #include "formats/hdf5/object.h"
 
 namespace tensormount::hdf5 {
@@ -9,10 +11,10 @@ struct Link {
 
   std::string name;
   Kind kind = Kind::kHard;
-  uint64_t address = 0;  // Of a hard link's object.
+  uint64_t address = 0;  // For a hard link: the address of the target object.
 };
 
-// In the order of their names, however the group stores them.
+// Returns the links sorted by name, however the group stores them.
 std::vector<Link> ReadLinks(File& file, const Object& group);
 
 }  // namespace tensormount::hdf5

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses HDF5 object headers.
+
 #include "formats/hdf5/file.h"
 
 namespace tensormount::hdf5 {
@@ -21,7 +23,7 @@ enum class MessageType : uint16_t {
   kLastKnown = 0x18,
 };
 
-// A group, a dataset or a named type, as the messages of its header.
+// A group, a dataset or a named type, represented by the messages in its header.
 class Object {
  public:
   struct Message {
@@ -34,10 +36,11 @@ class Object {
   const std::vector<Message>& messages() const { return messages_; }
   // The first of that type.
   std::optional<Fields> Find(MessageType type) const;
-  // Why the messages are not all there or not all understood, if so.
+  // Why some messages are missing or not understood, or an empty string.
   const std::string& objection() const { return objection_; }
 
-  // The type that a shared message stands for. None if it is in the file's table of shared messages, which is not read.
+  // Resolves a shared message to the type that it refers to. Returns nullopt if the type is in the file's table of
+  // shared messages, which is not supported.
   static std::optional<Fields> FindSharedType(File& file, Fields reference);
 
  private:

@@ -43,7 +43,8 @@ const DType* IntegerOf(uint32_t size, bool is_signed) {
   return nullptr;
 }
 
-// After the bits that it uses: where its exponent and its mantissa are, and how wide, and the exponent's bias.
+// Reads the fields that follow a float's bit offset and precision: the position and width of its exponent and mantissa,
+// and the exponent bias. Returns null for a layout that is not F16, BF16, F32 or F64.
 const DType* ReadReal(Fields& in, const TypeHead& head) {
   struct Layout {
     const DType* dtype;
@@ -52,7 +53,8 @@ const DType* ReadReal(Fields& in, const TypeHead& head) {
   };
   constexpr Layout kLayouts[] = {
       {&dtypes::kF16, 5, 10}, {&dtypes::kBF16, 8, 7}, {&dtypes::kF32, 8, 23}, {&dtypes::kF64, 11, 52}};
-  constexpr uint32_t kImpliedLeadingOne = 2;  // The same three bits would also say that the order is VAX's.
+  // The three flag bits that are compared with this include the VAX byte order flag, which must be clear.
+  constexpr uint32_t kImpliedLeadingOne = 2;
   const std::array<uint8_t, 4> fields = {in.U8(), in.U8(), in.U8(), in.U8()};
   const uint32_t bias = in.U32();
   if ((head.flags >> 4 & 7) != kImpliedLeadingOne) return nullptr;
@@ -80,7 +82,7 @@ std::string_view ReadMemberName(Fields& in, const TypeHead& head) {
   return name;
 }
 
-// It is its integers. h5py keeps a bool as the names FALSE and TRUE for a byte.
+// An enumeration is served as its integer type. h5py stores a bool as a one-byte enumeration of FALSE and TRUE.
 Type ReadEnumeration(Fields& in, const TypeHead& head) {
   Type type = ReadPlainNumber(in);
   in.Require(type.size == head.size);
@@ -105,7 +107,7 @@ Type ReadCompound(Fields& in, const TypeHead& head) {
   for (size_t index = 0; index < parts.size(); ++index) {
     if (ReadMemberName(in, head) != (index == 0 ? "r" : "i")) return other;
     if (in.Number(head.version < 3 ? 4 : BytesToHold(head.size)) != index * head.size / 2) return other;
-    if (head.version == 1 && in.Take(28)[0] != 0) return other;  // It is an array.
+    if (head.version == 1 && in.Take(28)[0] != 0) return other;  // The member is an array.
     parts[index] = ReadPlainNumber(in);
     if (parts[index].dtype == nullptr) return other;
   }

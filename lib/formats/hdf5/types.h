@@ -1,9 +1,10 @@
 #pragma once
 
+// The messages that give the type and shape of a dataset or an attribute.
+
 #include "formats/hdf5/fields.h"
 #include "model/model.h"
 
-// The messages that give the type and shape of a dataset or an attribute.
 namespace tensormount::hdf5 {
 
 struct Type {
@@ -13,18 +14,18 @@ struct Type {
 
   Kind kind = Kind::kOther;
   uint32_t size = 0;
-  const DType* dtype = nullptr;  // Of a number.
+  const DType* dtype = nullptr;  // Set only for kNumber.
   bool is_big_endian = false;
 };
 
 struct Dataspace {
   static constexpr uint64_t kUnlimited = UINT64_MAX;
 
-  // None for HDF5's null, which has no elements and no shape.
+  // Returns nullopt for HDF5's null dataspace, which has no elements and no shape.
   static std::optional<Dataspace> Read(Fields in);
 
   Shape shape;
-  Shape largest;  // What the shape may grow to.
+  Shape largest;  // The maximum shape that the dataset may grow to.
 };
 
 }  // namespace tensormount::hdf5

@@ -1,13 +1,14 @@
 #pragma once
 
+// What Marian's reader and writer share.
+
 #include "model/model.h"
 
-// What Marian's reader and writer share.
 namespace tensormount::marian {
 
 using dtypes::kQuantised;
 
-// The two lineages, upstream and Bergamot's fork, have different codes for the portable types.
+// Upstream Marian and Bergamot's fork use different type codes for the CPU-independent intgemm types.
 inline constexpr DType kIntgemm8{"intgemm8", kQuantised, 1};
 inline constexpr DType kIntgemm16{"intgemm16", kQuantised, 2};
 inline constexpr DType kBergamotIntgemm8 = kIntgemm8;
@@ -21,13 +22,13 @@ inline constexpr DType kIntgemm16Sse2{"intgemm16sse2", kQuantised, 2};
 inline constexpr DType kIntgemm16Avx2{"intgemm16avx2", kQuantised, 2};
 inline constexpr DType kIntgemm16Avx512{"intgemm16avx512", kQuantised, 2};
 
-// FBGEMM's blocked layouts, served whole.
+// FBGEMM's blocked layouts, which are served as opaque bytes.
 inline constexpr DType kPacked8{"packed8", kQuantised, 0};
 inline constexpr DType kPacked16{"packed16", kQuantised, 0};
 inline constexpr DType kPacked8Avx2{"packed8avx2", kQuantised, 0};
 inline constexpr DType kPacked8Avx512{"packed8avx512", kQuantised, 0};
 
-// Matched exactly: the lineages give the same bits different meanings.
+// Codes must match exactly, because upstream Marian and Bergamot's fork give the same bits different meanings.
 inline constexpr TypeCode<uint64_t> kTypes[] = {
     {0x101, &dtypes::kI8},        {0x102, &dtypes::kI16},        {0x104, &dtypes::kI32},
     {0x108, &dtypes::kI64},       {0x201, &dtypes::kU8},         {0x202, &dtypes::kU16},
@@ -42,13 +43,13 @@ inline constexpr TypeCode<uint64_t> kTypes[] = {
 
 inline constexpr uint64_t kVersion = 1;
 
-// Items named so hold text, not parameters.
+// Items with this prefix hold text, not parameters.
 inline constexpr std::string_view kSpecialPrefix = "special:";
 
 // Adds a special item to `model` as metadata, and any other as a tensor.
 void AddItem(Tensor item, Model& model);
 
-// No file records this: it follows from the type and the name.
+// Files do not record the element order, so it is inferred from the type and the name.
 inline Order OrderOf(const DType* dtype, std::string_view name) {
   if (dtype->kind != kQuantised) return Order::kRowMajor;
   const bool is_bergamot = dtype == &kBergamotIntgemm8 || dtype == &kBergamotIntgemm16;

@@ -32,7 +32,8 @@ Tensor TextItem(const MetadataEntry& entry) {
 }
 
 SourcePtr StoredData(const Tensor& item) {
-  if (item.dtype->block_bytes == 0) return item.data;  // Its padding was never told apart, so it is still there.
+  // An opaque type's data still includes its padding, since the reader cannot separate the two.
+  if (item.dtype->block_bytes == 0) return item.data;
   std::string tail;
   if (item.multiplier) Append<float>(tail, *item.multiplier);
   tail.resize(RoundUp(item.data->size() + tail.size(), kMarianAlignment) - item.data->size());

@@ -5,7 +5,7 @@
 namespace tensormount::npy {
 namespace {
 
-// NumPy saves a type that is not its own as bytes, and does not record what it was.
+// NumPy saves a non-native type as raw bytes ("void"), and does not record the original type.
 constexpr DType kVoid1{"V1", dtypes::kQuantised, 1};
 constexpr DType kVoid2{"V2", dtypes::kQuantised, 2};
 
@@ -15,7 +15,7 @@ std::string_view CodeOf(std::string_view descr) { return descr.substr(descr.find
 
 const DType* TypeOf(std::string_view descr) {
   const std::string_view code = CodeOf(descr);
-  // Real bytes have no byte order, and ml_dtypes has only one type of this size.
+  // True void data has no byte order, so a V2 with one comes from ml_dtypes, whose only 2-byte type is bfloat16.
   if (code == "V2") return descr == "<V2" || descr == ">V2" ? &dtypes::kBF16 : &kVoid2;
   if (code == "V1") return &kVoid1;
   return code == "f1" ? &dtypes::kF8E5M2 : TypeOfCode(kNumPyTypes, code);  // f1 is from ml_dtypes.

@@ -1,5 +1,7 @@
 #pragma once
 
+// NumPy's array types and layouts, shared by the .npy, pickle and Zarr readers.
+
 #include "model/layout.h"
 
 namespace tensormount {
@@ -14,14 +16,14 @@ inline constexpr TypeCode<std::string_view> kNumPyTypes[] = {
 
 namespace npy {
 
-// A `descr` is a byte order and a code, such as "<f4". Null if it is no tensor's type.
+// `descr` is a byte order and a type code, such as "<f4". Returns null if it is not a tensor type.
 const DType* TypeOf(std::string_view descr);
-// None for records and objects.
+// Returns nullopt for record and object types.
 CheckedSize ItemSizeOf(std::string_view descr);
-// For an array whose type is no tensor's.
+// The Skipped entry for an array whose type is not a tensor type.
 Skipped Unservable(const std::string& name, std::string_view descr);
 
-// The elements as they are served. Without strides they are in C order already.
+// Returns the elements in little-endian C order. Empty `strides` means that they are in C order already.
 SourcePtr InCOrder(SourcePtr stored, const DType& dtype, bool is_big_endian, const Shape& shape, const Strides& strides,
                    Runtime& runtime);
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr uint64_t kLargestHeader = kMiB;
 
-// The parts of a bracketed Python literal, split at the commas and colons that are its own.
+// Splits a bracketed Python literal at its top-level commas and colons.
 std::vector<std::string_view> PartsOf(std::string_view literal) {
   std::vector<std::string_view> parts;
   parts.reserve(6);

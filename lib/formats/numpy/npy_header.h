@@ -1,8 +1,9 @@
 #pragma once
 
+// What a .npy file starts with: a magic, a version, and a Python dictionary.
+
 #include "model/model.h"
 
-// What a .npy file starts with: a magic, a version, and a Python dictionary.
 namespace tensormount::npy {
 
 inline constexpr std::string_view kMagic = "\x93NUMPY";
@@ -14,7 +15,7 @@ struct Header {
   uint64_t size = 0;
 };
 
-// `peek` gives that many bytes from the start. `where` names the array's file in an error.
+// `peek(n)` returns the first n bytes of the file. `where` names the file in errors.
 Header ReadHeader(const std::function<Bytes(size_t)>& peek, const std::string& where);
 
 }  // namespace tensormount::npy

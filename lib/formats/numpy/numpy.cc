@@ -22,7 +22,7 @@ using npy::ReadHeader;
 
 bool HoldsObjects(const Header& header) { return Trimmed(header.descr, "<>|=48") == "O"; }
 
-// As numpy.save keeps a dictionary of arrays. Returns where its pickle ends.
+// Reads a pickled object array, which is how numpy.save stores a dictionary of arrays. Returns where the pickle ends.
 uint64_t AddObjects(const std::string& prefix, const std::string& name, const Header& header, const SourcePtr& file,
                     Runtime& runtime, Model& model) {
   Cursor in(file, header.size);
@@ -35,7 +35,7 @@ uint64_t AddObjects(const std::string& prefix, const std::string& name, const He
   return in.offset();
 }
 
-// None if its type is no tensor's.
+// Returns nullopt if the array's type is not a tensor type.
 std::optional<Tensor> ArrayOf(const std::string& name, const Header& header, const SourcePtr& file,
                               const std::string& where, Runtime& runtime) {
   const DType* dtype = npy::TypeOf(header.descr);
@@ -49,11 +49,16 @@ std::optional<Tensor> ArrayOf(const std::string& name, const Header& header, con
                               header.fortran_order ? ColumnMajorStrides(header.shape) : Strides(), runtime)};
 }
 
-// Marian's training output is a .npz, with an item or two of text. More could be a bomb, since they are read now.
+// Marian's training output is a .npz with one or two text items, which become metadata. They are read immediately, so
+// their number is limited to guard against decompression bombs.
 void AddArray(Tensor array, Model& model) try {
   constexpr size_t kMostTexts = 4;
   const bool may_be_text = array.name.starts_with(marian::kSpecialPrefix) && model.metadata.size() < kMostTexts;
-  may_be_text ? marian::AddItem(array, model) : model.tensors.push_back(std::move(array));
+  if (may_be_text) {
+    marian::AddItem(array, model);
+  } else {
+    model.tensors.push_back(std::move(array));
+  }
 } catch (const Error& damage) {
   damage.RethrowUnless(kCorrupt);
   model.skipped.push_back({array.name, damage.what(), Skipped::Kind::kLost});
@@ -61,7 +66,7 @@ void AddArray(Tensor array, Model& model) try {
 
 bool RecogniseNpy(const Probe& probe) { return probe.head.starts_with(kMagic); }
 
-// numpy.save appends to an open file. Returns where the last array ends, if that can be told.
+// Repeated numpy.save calls on one open file append arrays. Returns where the last array ends, if that is known.
 CheckedSize AddArraysInTurn(const Input& input, Model& model) {
   uint64_t start = 0;
   for (size_t number = 0;; ++number) {
@@ -100,7 +105,7 @@ Model ReadNpy(const Input& input) {
   return model;
 }
 
-// A zip of a model with an array beside it is not one.
+// A zip that holds a model file with an array next to it is not a .npz.
 bool RecogniseNpz(const SourcePtr& archive, std::span<const ZipMember> members) {
   const bool is_surely_one =
       archive->name().ends_with(".npz") ||
@@ -119,8 +124,8 @@ std::string_view KeyOf(const ZipMember& member) {
   return std::string_view(member.name).substr(0, member.name.size() - (member.name.ends_with(".npy") ? 4 : 0));
 }
 
-// The header is read unchecked, so that mounting need not inflate the data. The check that the data then waits for
-// covers it too. False if the member is to be under files/.
+// The header is read without the CRC check, so that mounting need not inflate the data. The CRC is checked when the
+// data is read, and covers the header too. Returns false if the member should appear under files/.
 bool AddMember(const Input& input, const ZipMember& member, Model& model) {
   const std::string name(KeyOf(member));
   try {
@@ -135,11 +140,12 @@ bool AddMember(const Input& input, const ZipMember& member, Model& model) {
       AddObjects(name, name, header, located.OpenToParse(input.runtime), input.runtime, model);
       return false;
     }
-    // Its first read inflates all of it, so its header must account for that.
+    // The first read inflates the whole member, so trust a large member only if its header's shape accounts for its
+    // size.
     const bool is_mostly_array =
         Product(header.shape).value_or(kMaxSize) >= member.size / (2 * dtypes::kC128.block_bytes);
     const SourcePtr file = is_mostly_array ? located.Open(input.runtime) : located.OpenToParse(input.runtime);
-    if (Product(header.shape) == 0) file->Head(1);  // No later read would check it.
+    if (Product(header.shape) == 0) file->Head(1);  // Check an empty array's CRC now, since nothing will read it later.
     std::optional<Tensor> array = ArrayOf(name, header, file, where, input.runtime);
     if (!array) {
       model.skipped.push_back(npy::Unservable(name, header.descr));
@@ -158,7 +164,8 @@ bool AddMember(const Input& input, const ZipMember& member, Model& model) {
   }
 }
 
-// For each key numpy.load takes the last member of that very name, or else the last with .npy added.
+// Drops shadowed members. For each key, numpy.load takes the last member with exactly that name, or else the last with
+// .npy appended.
 void DropReplaced(std::vector<ZipMember>& members, Model& model) {
   std::vector<std::pair<size_t, size_t>> by_hash;
   for (const ZipMember& member : members)
@@ -174,7 +181,8 @@ void DropReplaced(std::vector<ZipMember>& members, Model& model) {
     const auto [winner, is_first] = winners.try_emplace(KeyOf(members[index]), index);
     if (is_first) continue;
     const bool replaces = members[index].name.size() <= members[winner->second].name.size();
-    is_replaced[replaces ? std::exchange(winner->second, index) : index] = true;
+    is_replaced[replaces ? winner->second : index] = true;
+    if (replaces) winner->second = index;
   }
   std::erase_if(members, [&](const ZipMember& member) {
     if (!is_replaced[&member - members.data()]) return false;

@@ -39,7 +39,8 @@ const std::map<uint64_t, const char*>& PlainFields() {
   return kNames;
 }
 
-// There is no magic, so the fields up to the graph must all be a model's. The zeros stand for the rest of the file.
+// There is no magic number, so require every field before the graph to be a valid ModelProto field. The zeros stand in
+// for the rest of the file.
 bool RecogniseOnnx(const Probe& probe) {
   Cursor in(Concat({Literal(probe.start), Zeros(kMaxSize / 2)}));
   bool has_version = false;
@@ -64,7 +65,7 @@ bool RecogniseOnnx(const Probe& probe) {
   return has_version;
 }
 
-// The standard's operators, and ONNX Runtime's.
+// Whether an operator of standard ONNX or ONNX Runtime takes quantised inputs.
 bool TakesCodes(const std::string& operation) {
   constexpr std::array kGlobs = {"Dequantize*", "DynamicQuantize*", "QLinear*",   "*Integer*",
                                  "*Quantized",  "QAttention",       "QEmbed*",    "QGemm",
@@ -107,7 +108,8 @@ class Walker {
   }
 
  private:
-  // After the graph, a field that breaks off is a cut only if it is one that a model has.
+  // Visits the model's top-level fields. After the graph, an unreadable field means truncation only if its tag is a
+  // ModelProto tag. Otherwise it is reported as trailing data.
   void ForEachOwnField(const bool& has_graph, const std::function<void(const Field&)>& visit) {
     for (uint64_t start = 0; start < in_.source()->size();) {
       in_.Seek(start);
@@ -138,7 +140,7 @@ class Walker {
     });
   }
 
-  // The operation may be named after its attributes, so those take a second pass.
+  // The operator's name may come after its attributes, so the attributes are read in a second pass.
   void WalkNode(Extent node, int depth) {
     std::optional<Field> input;
     std::optional<std::string> output;
@@ -165,7 +167,8 @@ class Walker {
     });
   }
 
-  // Casts and reshapes may lie between a weight and the node that scales it, so every matrix of small numbers counts.
+  // Casts and reshapes may lie between a weight and the node that dequantises it, so every matrix of a narrow type is
+  // marked as quantised.
   void MarkWeightsAsCodes() {
     for (Tensor& tensor : model_.tensors)
       tensor.is_codes = MayHoldCodes(tensor) && (tensor.shape.size() >= 2 || dequantised_.contains(tensor.name));

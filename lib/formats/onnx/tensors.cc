@@ -62,7 +62,7 @@ std::pair<TensorField, Wire> TypedFieldOf(const DType& dtype) {
   return {dtype == dtypes::kI64 ? kInt64Data : kInt32Data, Wire::kVarint};
 }
 
-// Unlike the narrower types, these have a number for each element.
+// In int32_data, the 6-bit types have one number for each element, unlike the 2-bit and 4-bit types. So pack them here.
 SourcePtr PackedToSixBits(const SourcePtr& elements) {
   const auto pack = [](const uint8_t* in, size_t groups, uint8_t* out) {
     for (; groups > 0; --groups, in += 4, out += 3) {
@@ -94,7 +94,7 @@ struct TensorReader::Description {
   bool is_external = false;
   std::optional<Extent> raw;
   std::map<std::string, std::string> external;
-  std::map<uint64_t, Extent> last_runs;  // Of the fields of floats.
+  std::map<uint64_t, Extent> last_runs;  // The last packed run of float_data and of double_data.
 };
 
 std::pair<std::string, std::string> ReadPair(Cursor& in, Extent message) {
@@ -204,7 +204,7 @@ void TensorReader::AddConstant(Extent attribute, const std::string& name) {
     if (field.number == kSparseTensor) sparse = field.body;
     if (field.number == kReference) is_reference = field.body.size > 0;
   });
-  if (is_reference) return;  // Whoever calls the function supplies it.
+  if (is_reference) return;  // The value is supplied by the caller of the enclosing function.
   if (tensor) return AddTensor(*tensor, name);
   if (sparse) return AddSparse(*sparse, name);
   const bool is_float = kind.starts_with("value_float");
@@ -238,7 +238,7 @@ void TensorReader::AddNumbers(Extent attribute, const std::string& name, bool is
                         is_float ? Wire::kFixed32 : Wire::kVarint);
   uint64_t count = 0;
   for (Numbers counted = numbers; counted.Next(in_);) ++count;
-  // A proto3 writer leaves out a single zero.
+  // A proto3 writer omits a scalar whose value is zero.
   SourcePtr data = count == 0 ? Zeros(is_list ? 0 : dtype.block_bytes)
                               : protobuf::AsElements(input_.file, numbers, is_list ? count : 1, dtype.block_bytes,
                                                      "constant " + Quoted(name), input_.runtime);
@@ -251,7 +251,7 @@ void TensorReader::AddSparse(Extent message, const std::optional<std::string>& n
   ForEachField(in_, message, [&](const Field& field) {
     if (field.number == kValues || field.number == kIndices) parts[field.number] = field.body;
   });
-  std::optional<Tensor> values = ReadTensor(parts[kValues], name);  // They carry the name.
+  std::optional<Tensor> values = ReadTensor(parts[kValues], name);  // The values tensor has the sparse tensor's name.
   const std::optional<Tensor> indices = values ? ReadTensor(parts[kIndices], values->name) : std::nullopt;
   if (!indices) return;
   const Shape shape = ReadShape(message, kDenseDims, values->name);

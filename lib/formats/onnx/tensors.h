@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the tensors of an ONNX model.
+
 #include <map>
 
 #include "formats/format.h"
@@ -12,13 +14,13 @@ class TensorReader {
  public:
   TensorReader(const Input& input, Cursor& in, Model& model) : input_(input), in_(in), model_(model) {}
 
-  // Under `name`, or else its own.
+  // Adds the tensor as `name`, or under its own name if `name` is unset.
   void AddTensor(Extent message, const std::optional<std::string>& name);
-  // The value of a Constant node, which one of several attributes gives.
+  // Adds the value of a Constant node, which may be in any of several attributes.
   void AddConstant(Extent attribute, const std::string& name);
-  // Served dense.
+  // Adds a sparse tensor, which is served as a dense one.
   void AddSparse(Extent message, const std::optional<std::string>& name);
-  // An operator that is not ONNX's own may have its weights as attributes.
+  // Adds any tensors in an attribute of a non-standard operator, which may keep its weights there.
   void AddAttribute(Extent attribute, const std::string& node, bool has_lists_of_weights);
 
  private:
@@ -26,7 +28,7 @@ class TensorReader {
 
   Description Describe(Extent message);
   Shape ReadShape(Extent message, uint64_t field, const std::string& name);
-  // None if it is skipped.
+  // Returns nullopt if the tensor is listed as skipped.
   std::optional<Tensor> ReadTensor(Extent message, const std::optional<std::string>& name);
   void AddNumbers(Extent attribute, const std::string& name, bool is_float, bool is_list);
   SourcePtr ExternalData(const Description& tensor, uint64_t size);

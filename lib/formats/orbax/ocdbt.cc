@@ -23,7 +23,7 @@ constexpr uint64_t kMostIndexNodes = 100'000;
 
 struct DataFile {
   std::string path;
-  size_t base_size = 0;  // This much of `path` also comes before the paths that a node in this file names.
+  size_t base_size = 0;  // The length of the prefix of `path` that is prepended to the paths in this file's nodes.
 };
 
 struct Entry {
@@ -39,7 +39,8 @@ Column ReadColumn(Cursor& in, uint64_t count) {
   return column;
 }
 
-// Each text of a table is stored as the length that it shares with the text before, and the rest.
+// Strings are prefix-compressed: each has the length that it shares with the previous string, and the length of the
+// rest.
 struct TextLengths {
   TextLengths(Cursor& in, uint64_t count)
       : shared(ReadColumn(in, count - std::min<uint64_t>(count, 1))), rest(ReadColumn(in, count)) {
@@ -55,14 +56,14 @@ class IndexReader {
   IndexReader(Files& files, const Runtime& runtime)
       : files_(files), verify_(runtime.verify), manifest_(files.Open(kOcdbtManifest)) {}
 
-  // In the order of their keys.
+  // Returns the entries sorted by key.
   std::vector<Entry> Read() && {
     Cursor in(ReadBody(manifest_, {0, manifest_->size()}, kManifestMagic, "the manifest"));
     SkipConfiguration(in);
     const std::vector<DataFile> table = ReadDataFiles(in, "");
     const uint64_t versions = ReadCount(in);
     if (versions == 0) in.Fail("the manifest lists no version");
-    ReadColumn(in, versions);  // Their generation numbers, which rise.
+    ReadColumn(in, versions);  // Skip the generation numbers. They increase, so the last version is the latest.
     const uint8_t height = AsBytes(in.Take(versions, "the versions")).back();
     const auto latest = [&] { return ReadColumn(in, versions).back(); };
     const uint64_t file = latest();
@@ -75,13 +76,15 @@ class IndexReader {
 
  private:
   void Spend(uint64_t bytes) {
-    RequireAtMost(bytes_ += std::min(bytes, kMaxSize), kMostIndexBytes, "bytes in its index", manifest_->name());
+    bytes_ += std::min(bytes, kMaxSize);
+    RequireAtMost(bytes_, kMostIndexBytes, "bytes in its index", manifest_->name());
   }
 
   uint64_t ReadCount(Cursor& in) {
     const uint64_t count = ReadVarint(in);
     in.RequireRoom(count, 1, "a table");
-    RequireAtMost(rows_ += count, kMostIndexEntries, "entries in its index", manifest_->name());
+    rows_ += count;
+    RequireAtMost(rows_, kMostIndexEntries, "entries in its index", manifest_->name());
     return count;
   }
 
@@ -134,7 +137,7 @@ class IndexReader {
     if (has_compression_level) in.Skip(sizeof(int32_t), kWhat);
   }
 
-  // Each with `prefix` before it.
+  // Decodes prefix-compressed strings, and prepends `prefix` to each.
   std::vector<std::string> ReadTexts(Cursor& in, const TextLengths& lengths, const std::string& prefix) {
     std::vector<std::string> texts;
     std::string text;
@@ -168,7 +171,8 @@ class IndexReader {
 
   // Heights fall by one at each level, which bounds the recursion.
   void ReadNode(const DataFile& file, Extent extent, uint8_t height, const std::string& key_prefix) {
-    RequireAtMost(++nodes_, kMostIndexNodes, "nodes in its index", manifest_->name());
+    ++nodes_;
+    RequireAtMost(nodes_, kMostIndexNodes, "nodes in its index", manifest_->name());
     Cursor in(ReadBody(files_.Open(file.path), extent, kNodeMagic, "a node of the index"));
     if (in.Read<uint8_t>("a node") != height) in.Fail("a node is not at the height that its parent says", kFetchAgain);
     const std::vector<DataFile> table = ReadDataFiles(in, file.path.substr(0, file.base_size));
@@ -176,7 +180,7 @@ class IndexReader {
     const TextLengths lengths(in, count);
     if (height == 0) return ReadValues(in, ReadTexts(in, lengths, key_prefix), table);
 
-    const Column common = ReadColumn(in, count);  // How much of its first key all keys below a child start with.
+    const Column common = ReadColumn(in, count);  // For each child, the length of the prefix that all its keys share.
     const std::vector<std::string> keys = ReadTexts(in, lengths, key_prefix);
     const Column files = ReadColumn(in, count);
     const Column offsets = ReadColumn(in, count);

@@ -27,7 +27,8 @@ struct Leaf {
   std::string name;  // Its keys joined with "/".
   std::string path;  // Its keys joined with ".", which is its place in the store.
   std::string type;
-  bool is_aggregated = false;  // It is in the MessagePack file that older versions of Orbax keep some leaves in.
+  // True if the leaf is in the MessagePack file, where older versions of Orbax keep some leaves.
+  bool is_aggregated = false;
 };
 
 std::vector<std::string> FindFiles(std::span<const std::string> names) {
@@ -72,7 +73,7 @@ class TreeReader {
     simdjson::dom::element custom;
     if (json_.root()["custom_metadata"].get(custom) == simdjson::SUCCESS && !custom.is_null())
       model_.metadata.push_back({"custom_metadata", MetadataText(custom)});
-    files_.Find(kAggregate);  // It is one of the checkpoint's files even if it holds only placeholders.
+    files_.Find(kAggregate);  // Record it as one of the checkpoint's files, even if it holds only placeholders.
     model_.files = files_.Opened(kTreeMetadata);
     return std::move(model_);
   }
@@ -127,7 +128,7 @@ class TreeReader {
             is_aggregated};
   }
 
-  // Each process writes a database of its own. The manifest that joins them comes last.
+  // Each process writes its own OCDBT database. The manifest that merges them is written last, so it must exist.
   Store OpenStore() {
     const bool seems_ocdbt = folder_->Find(kOcdbtManifest) || folder_->Find("ocdbt.process_0");
     if (!Flag("use_ocdbt").value_or(seems_ocdbt)) return [this](const std::string& key) { return files_.Find(key); };
@@ -161,7 +162,8 @@ class TreeReader {
     }
   }
 
-  // The file is in Flax's format, with a placeholder text for each leaf that is in the store.
+  // Reads a leaf from the aggregate file. That file is in Flax's format, with a placeholder string for each leaf that
+  // is in the store.
   void AddAggregated(const Leaf& leaf) {
     if (!aggregate_) {
       const SourcePtr file = OpenRequired(kAggregate);

@@ -13,7 +13,8 @@ namespace {
 
 constexpr const char* kStepMetadata = "_CHECKPOINT_METADATA";
 constexpr const char* kCommitFile = "commit_success.txt";
-// As Orbax's guides, Flax, MaxText and Tunix call the weights. Weights alone come before a whole training state.
+// The names that Orbax's guides, Flax, MaxText and Tunix give the weights. Names for weights alone are preferred to
+// names for a whole training state.
 constexpr std::array kUsualItems = {"params", "model", "model_params", "state", "train_state", "items", "default"};
 
 // On a disk, Orbax writes under a temporary name and renames the folder when it is done.
@@ -28,7 +29,8 @@ JsonInput ReadStepMetadata(const Folder& step) {
   return {*file, {0, file->size()}, "the checkpoint's metadata"};
 }
 
-// In a bucket it writes in place, and records the commit last. Older versions record neither its start nor its end.
+// In a cloud bucket, Orbax writes in place and records the commit last. Older versions record neither the start nor the
+// commit, so their steps count as finished.
 bool LacksCommit(const Folder& folder) {
   if (!folder.Find(kStepMetadata) || folder.Find(kCommitFile)) return false;
   const JsonInput metadata = ReadStepMetadata(folder);
@@ -79,11 +81,11 @@ std::optional<std::string> ChooseItem(const std::set<std::string>& trees) {
   return trees.size() == 1 ? std::optional(*trees.begin()) : std::nullopt;
 }
 
-// The highest first.
+// Sorted with the highest step first.
 std::multimap<uint64_t, std::string, std::greater<>> NumberedFolders(const Folder& folder) {
   std::multimap<uint64_t, std::string, std::greater<>> steps;
   for (const std::string& name : SubfoldersOf(folder)) {
-    // After another prefix, a number may be a model's size or version.
+    // Accept only these prefixes. After any other, a number may be a model's size or version.
     for (const char* prefix : {"", "checkpoint_", "ckpt_", "step_"}) {
       if (const std::optional<uint64_t> number = NumberIn(name, prefix, "")) steps.emplace(*number, name);
     }
@@ -91,8 +93,9 @@ std::multimap<uint64_t, std::string, std::greater<>> NumberedFolders(const Folde
   return steps;
 }
 
-// For a numbered folder beside a run's steps that has no metadata. It is a lost step unless it holds something else.
-void RequireNoRemains(const Folder& run, const std::string& name) {
+// `name` is a numbered folder without metadata, next to a run's steps. Throws if it is empty or has Orbax's files,
+// since it is then a damaged step.
+void RequireNotDamagedStep(const Folder& run, const std::string& name) {
   const std::vector<FolderEntry> entries = run.List(name);
   const auto is_orbaxs = [](const FolderEntry& entry) {
     return entry.name == "d" || entry.name.find("ocdbt") != std::string::npos ||
@@ -134,7 +137,7 @@ void RequireWholeStep(const Folder& folder) {
 std::optional<std::string> FindWeightsItem(const Folder& step) {
   if (!IsStep(step)) return std::nullopt;
   RequireFinished(step);
-  // The choice includes trees that have been lost, or the optimiser's state could stand in for the weights.
+  // Choose among lost trees too. Otherwise the optimiser's state could be mistaken for lost weights.
   std::set<std::string> trees = RecordedTrees(step);
   for (const std::string& item : SubfoldersOf(step)) {
     if (step.Find(JoinPath(item, kTreeMetadata)) || step.Find(JoinPath(item, kOcdbtManifest))) trees.insert(item);
@@ -145,7 +148,8 @@ std::optional<std::string> FindWeightsItem(const Folder& step) {
 }
 
 std::optional<std::string> FindLatestStep(const Folder& folder) {
-  constexpr size_t kMostOtherFolders = 8;  // After these it is no run of Orbax's, and not worth more requests.
+  // After this many folders that are not steps, assume that this is not an Orbax run, and save further requests.
+  constexpr size_t kMostOtherFolders = 8;
   std::vector<std::string> others;
   for (const auto& [number, name] : NumberedFolders(folder)) {
     const FolderPtr step = folder.Subfolder(name);
@@ -153,7 +157,7 @@ std::optional<std::string> FindLatestStep(const Folder& folder) {
       others.push_back(name);
       if (others.size() > kMostOtherFolders) break;
     } else if (!LacksCommit(*step)) {
-      for (const std::string& later : others) RequireNoRemains(folder, later);
+      for (const std::string& later : others) RequireNotDamagedStep(folder, later);
       return name;
     }
   }
@@ -167,7 +171,7 @@ void RequireNoLostStep(const Folder& run) {
     if (!IsStep(*run.Subfolder(name))) others.push_back(name);
   }
   if (others.size() == numbered.size()) return;
-  for (const std::string& name : others) RequireNoRemains(run, name);
+  for (const std::string& name : others) RequireNotDamagedStep(run, name);
 }
 
 }  // namespace tensormount::orbax

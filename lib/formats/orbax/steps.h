@@ -1,15 +1,16 @@
 #pragma once
 
+// A CheckpointManager's folder has a subfolder for each step, and a step has one for each item that was saved.
+
 #include <optional>
 
 #include "source/folder.h"
 
-// A CheckpointManager's folder has a subfolder for each step, and a step has one for each item that was saved.
 namespace tensormount::orbax {
 
 inline constexpr const char* kTreeMetadata = "_METADATA";
 
-// Whether Orbax saved a step, or a tree on its own, in this folder.
+// Whether Orbax saved a step, or a standalone tree, in this folder.
 bool IsStep(const Folder& folder);
 
 // Throws for the missing file `name`.
@@ -18,11 +19,11 @@ bool IsStep(const Folder& folder);
 // Throws if the name or the metadata of a step or an item shows that its save did not finish.
 void RequireFinished(const Folder& folder);
 
-// Throws if `folder` is a step that is unfinished, or that lacks a tree which it records.
+// Throws if `folder` is a step that is unfinished, or that lacks a tree which its metadata lists.
 void RequireWholeStep(const Folder& folder);
 
-// The item that has the weights, if `step` is a step and that is clear. Throws if the step is unfinished, or if that
-// item is missing.
+// The subfolder (item) that holds the weights, if `step` is a step and the choice is unambiguous. Throws if the step is
+// unfinished, or if that item is missing.
 std::optional<std::string> FindWeightsItem(const Folder& step);
 
 // The finished step with the highest number, if `folder` has any. Throws if a later one has lost its metadata.

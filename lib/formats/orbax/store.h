@@ -1,14 +1,15 @@
 #pragma once
 
+// Orbax keeps its arrays in a key-value store: a folder with a file for each key, or an OCDBT database.
+
 #include <map>
 
 #include "base/mutex.h"
 #include "formats/checkpoint/checkpoint.h"
 
-// Orbax keeps its arrays in a key-value store: a folder with a file for each key, or an OCDBT database.
 namespace tensormount::orbax {
 
-// The files of a checkpoint that have been asked for, each opened once. Thread-safe.
+// Opens a checkpoint's files on demand, each only once. Thread-safe.
 class Files {
  public:
   explicit Files(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
@@ -17,7 +18,7 @@ class Files {
   SourcePtr Open(const std::string& name);
   // Null if it is missing.
   SourcePtr Find(const std::string& name);
-  // By name, but for `first`.
+  // The files opened so far: `first`, and then the rest sorted by name.
   std::vector<ModelFile> Opened(const std::string& first) const;
 
  private:
@@ -26,8 +27,8 @@ class Files {
   std::map<std::string, ModelFile> opened_ GUARDED_BY(mutex_);
 };
 
-// A key's value, unread, or null if there is no such key. Throws kMalformed if the value's file is cut short. Any
-// thread may call it, while the `Files` that it was made with exist.
+// Returns a key's value without reading it, or null if there is no such key. Throws kMalformed if the value's file is
+// truncated. Any thread may call it, as long as the `Files` that it was made with exists.
 using Store = std::function<SourcePtr(const std::string& key)>;
 
 }  // namespace tensormount::orbax

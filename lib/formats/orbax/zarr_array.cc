@@ -18,8 +18,8 @@ namespace {
 
 constexpr uint64_t kMostChunks = 4'000'000;
 constexpr uint64_t kMostChunksInShard = 100'000;
-// Fresh optimiser state is all zeros, so a chunk may expand as a bomb does, up to four times the most that Orbax puts
-// in one by default.
+// Fresh optimiser state is all zeros, so a valid chunk may compress as well as a decompression bomb. Allow that up to
+// four times Orbax's default maximum chunk size.
 constexpr uint64_t kLargestBombLikeChunk = 8 * kGiB;
 
 SourcePtr SignExtended(SourcePtr bytes, int bits) {
@@ -29,7 +29,7 @@ SourcePtr SignExtended(SourcePtr bytes, int bits) {
   return Convert(std::move(bytes), {.name = fmt::format("int{} to int8", bits), .apply = extend});
 }
 
-// One array's values in the store, as the boxes of its tensor.
+// The stored chunks or shards of one array, as the boxes of its tensor.
 class ZarrContents final : public BoxContents {
  public:
   ZarrContents(ZarrMetadata array, const Key& metadata_hash, const std::string& name, bool may_omit_chunks,
@@ -45,7 +45,7 @@ class ZarrContents final : public BoxContents {
   const Mosaic& mosaic() const { return mosaic_; }
   bool may_omit_chunks() const { return may_omit_chunks_; }
 
-  // `value` is null if it was omitted.
+  // `value` is null if the writer omitted the chunk.
   void Add(const ChunkGrid& grid, const Shape& position, SourcePtr value) {
     if (value && !array_.shard_index) RequirePlausibleSize(*value);
     grid.AddBox(position, mosaic_.boxes);
@@ -94,7 +94,7 @@ class ZarrContents final : public BoxContents {
     return chunk;
   }
 
-  // An offset and a size for each chunk.
+  // Reads a shard's index, which has an offset and a size for each chunk.
   Bytes ReadIndex(const Source& shard, uint64_t chunks) const {
     const uint64_t entries_size = chunks * sizeof(Extent);
     const uint64_t size = entries_size + (array_.shard_index->has_checksum ? sizeof(uint32_t) : 0);
@@ -107,7 +107,7 @@ class ZarrContents final : public BoxContents {
     return entries;
   }
 
-  // `used` is the part of it that lies within the array. Chunks beyond that are never stored.
+  // `used` is the part of the shard that lies within the array. Chunks beyond it are never stored.
   SourcePtr OpenShard(const SourcePtr& shard, const Shape& used) const {
     constexpr Extent kOmitted{UINT64_MAX, UINT64_MAX};
     const ChunkGrid grid(array_.value_shape, array_.chunk_shape);
@@ -161,7 +161,8 @@ bool ZarrArrays::AddTo(Model& model, const std::string& path, const std::string&
                 metadata->name());
 
   const ChunkGrid grid(array.shape, array.value_shape);
-  const uint64_t weight = 1 + array.shape.size() / 5;  // A box takes memory for each dimension.
+  // Chunks with many dimensions count as several, because each dimension takes memory.
+  const uint64_t weight = 1 + array.shape.size() / 5;
   for (uint64_t number = 0, count = grid.count(); number < count; ++number) {
     chunks_ += weight;
     RequireWithinLimit();
@@ -175,7 +176,8 @@ bool ZarrArrays::AddTo(Model& model, const std::string& path, const std::string&
   return true;
 }
 
-// Nothing records which chunks a writer left out, so one that was lost with a file or a process looks the same.
+// Nothing records which chunks a writer omitted, so an omitted chunk looks the same as one lost with a file or a
+// process.
 void ZarrArrays::RequireOmittedOnPurpose(const std::string& key, bool may_omit_chunks) const {
   const std::string cause = "the chunk " + Quoted(key) + " is missing";
   if (!may_omit_chunks) throw Error(kCorrupt, options_.folder, cause, kFetchAgain);

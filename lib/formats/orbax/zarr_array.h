@@ -1,5 +1,7 @@
 #pragma once
 
+// Serves Zarr arrays as tensors.
+
 #include <atomic>
 
 #include "formats/orbax/store.h"
@@ -12,8 +14,8 @@ class ZarrArrays {
  public:
   struct Options {
     bool is_version_3 = false;
-    bool has_every_chunk = true;  // Otherwise the writer left out chunks that hold only the fill value.
-    std::string folder;           // What an error calls the store.
+    bool has_every_chunk = true;  // False if the writer omitted chunks that hold only the fill value.
+    std::string folder;           // The store's name in error messages.
   };
 
   ZarrArrays(Store store, Options options, Runtime& runtime);

@@ -30,7 +30,8 @@ Archive::Archive(SourcePtr file, std::vector<ZipMember> members, Runtime& runtim
 
 void Archive::InterpretZeroCrcs() {
   if (std::ranges::all_of(members_, [](const ZipMember& member) { return member.crc == 0; })) {
-    for (ZipMember& member : members_) member.crc.reset();  // set_crc32_options(False)
+    // The file was saved with set_crc32_options(False), so it has no CRCs.
+    for (ZipMember& member : members_) member.crc.reset();
     return;
   }
   const auto has_data = [&](const ZipMember& member) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the zip files that torch.save writes.
+
 #include <memory_resource>
 #include <unordered_map>
 
@@ -8,13 +10,15 @@
 
 namespace tensormount::pytorch {
 
-// Everything is in one folder of any name, and re-zipping may have added more above it or none. None for another zip.
+// The folder that contains data.pkl, or nullopt if there is none. It may have any name, and re-zipping may have nested
+// it more deeply or removed it.
 std::optional<std::string> TopFolder(std::span<const ZipMember> members);
 
-// torch.save's zip: PART.pkl, and its storages under PART/. Of several members with one name, the last counts.
+// The zip has PART.pkl, and that pickle's storages under PART/. If several members have the same name, the last one
+// wins.
 class Archive {
  public:
-  // Throws if it is something else.
+  // Throws if the zip was not written by torch.save.
   Archive(SourcePtr file, std::vector<ZipMember> members, Runtime& runtime);
   Archive(const SourcePtr& file, Runtime& runtime) : Archive(file, ListZip(file), runtime) {}
 
@@ -23,7 +27,7 @@ class Archive {
   Storages storages(const std::string& part = "data");
   // Throws unless `value` is a tensor that can be read.
   Tensor Rebuild(const pickle::Value& value, const std::string& name);
-  // Equal for tensors that are the same view of storages with the same CRC, in any files. It reads nothing.
+  // A key that is equal for tensors, in any files, that are the same view of storages with the same CRC. Reads no data.
   std::optional<Key> LikenessOf(const pickle::Value& tensor) const;
 
   bool IsInStorageFolder(const ZipMember& member) const {
@@ -37,7 +41,7 @@ class Archive {
   struct Slot {
     const ZipMember* member = nullptr;
     bool is_storage = false;
-    SourcePtr opened;  // Tensors that share a storage share its check.
+    SourcePtr opened;  // Cached, so that tensors which share a storage also share its CRC check.
   };
 
   void InterpretZeroCrcs();
@@ -50,9 +54,10 @@ class Archive {
   Runtime& runtime_;
   std::string top_;
   std::endian order_ = std::endian::little;
-  std::pmr::monotonic_buffer_resource arena_;  // A million small blocks would slow every later allocation.
+  // Without an arena, a million small allocations would slow down every later one.
+  std::pmr::monotonic_buffer_resource arena_;
   std::pmr::unordered_map<std::string_view, Slot> by_name_{&arena_};
-  std::vector<Slot*> slots_;  // By position.
+  std::vector<Slot*> slots_;  // The slot of each member, in the order of `members_`.
 };
 
 }  // namespace tensormount::pytorch

@@ -10,8 +10,8 @@ namespace {
 
 constexpr size_t kLongestEscape = 6;
 
-// Takes one byte's spelling from the start of `text`, which is not empty.
-char TakeSpelled(std::string_view& text, Blob::Encoding encoding) {
+// Decodes one byte from the start of `text`, which must not be empty, and removes its encoding.
+char DecodeNextByte(std::string_view& text, Blob::Encoding encoding) {
   const auto take = [&](size_t size, uint64_t byte) {
     text.remove_prefix(size);
     return static_cast<char>(byte);
@@ -28,16 +28,16 @@ char TakeSpelled(std::string_view& text, Blob::Encoding encoding) {
   return take(2, text[1] == 'n' ? '\n' : text[1] == 'r' ? '\r' : text[1] == 't' ? '\t' : text[1]);
 }
 
-// Bytes have spellings of several lengths, so one pass over them all finds where each block starts.
-struct Spelling {
+// Encoded bytes vary in length, so one pass over the whole blob finds where each block starts.
+struct BlobBlockIndex {
   static constexpr uint64_t kBlockSize = kMiB;
 
-  Spelling(const Blob& blob, const ReadOptions& options) {
+  BlobBlockIndex(const Blob& blob, const ReadOptions& options) {
     for (uint64_t offset = 0; offset < blob.stored->size();) {
       const Bytes window = blob.stored->Read(Extent{offset, kMiB}.Overlap({0, blob.stored->size()}), options);
       const size_t reserve = offset + window.size() < blob.stored->size() ? kLongestEscape : 0;
       std::string_view text = window.text();
-      for (; text.size() > reserve; TakeSpelled(text, blob.encoding)) {
+      for (; text.size() > reserve; DecodeNextByte(text, blob.encoding)) {
         if (size++ % kBlockSize == 0) starts.push_back(offset + window.size() - text.size());
       }
       offset += window.size() - text.size();
@@ -51,33 +51,36 @@ struct Spelling {
 
 class SpelledSource final : public Filter<BlockSource> {
  public:
-  SpelledSource(const Blob& blob, uint64_t size, std::optional<Spelling> known, Runtime& runtime)
+  SpelledSource(const Blob& blob, uint64_t size, std::optional<BlobBlockIndex> known, Runtime& runtime)
       : Filter(blob.stored, size, CachePolicy::kOnRequest, runtime), encoding_(blob.encoding) {
-    if (known) spelling_.Get([&] { return *std::move(known); });
+    if (known) block_index_.Get([&] { return *std::move(known); });
   }
 
   Key identity() const override { return MakeKey("spelled", input().identity(), static_cast<int>(encoding_), size()); }
 
  private:
-  Block BlockAt(uint64_t offset) const override { return FixedBlockAt(offset, Spelling::kBlockSize); }
+  Block BlockAt(uint64_t offset) const override { return FixedBlockAt(offset, BlobBlockIndex::kBlockSize); }
 
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
-    const Spelling& spelling = spelling_.Get([&] { return Spelling({shared_input(), encoding_}, options); });
-    if (spelling.size != size())
+    const BlobBlockIndex& block_index = block_index_.Get([&] {
+      return BlobBlockIndex({shared_input(), encoding_}, options);
+    });
+    if (block_index.size != size())
       throw Error(kCorrupt, name(), "an array has another number of bytes than its shape", kExportAgain);
-    const uint64_t start = spelling.starts[block.number];
+    const uint64_t start = block_index.starts[block.number];
     std::string bytes =
-        Decoded(input().Read({start, spelling.starts[block.number + 1] - start}, options).text(), encoding_);
+        Decoded(input().Read({start, block_index.starts[block.number + 1] - start}, options).text(), encoding_);
     if (bytes.size() != block.extent.size)
       throw Error(kCorrupt, name(), "an array's bytes are misspelled", kFetchAgain);
     return Bytes(std::move(bytes));
   }
 
   Blob::Encoding encoding_;
-  Once<Spelling> spelling_;
+  Once<BlobBlockIndex> block_index_;
 };
 
-// The text or blob, and how it is spelled if it is a text. Calls that only make bytes of it are seen through.
+// Unwraps bytearray() and _codecs.encode() calls. Returns the inner text or blob, and the encoding to use if it is a
+// text.
 std::pair<Value, Blob::Encoding> Unencoded(Value value) {
   if (value.callable().ends_with(".bytearray")) value = value[Value::kArguments][0];
   if (value.callable() == "_codecs.encode") return {value[Value::kArguments][0], Blob::Encoding::kLatin1};
@@ -95,14 +98,17 @@ std::string Decoded(std::string_view stored, Blob::Encoding encoding) {
   if (encoding == Blob::Encoding::kRaw || encoding == Blob::Encoding::kLongText) return std::string(stored);
   std::string bytes;
   bytes.reserve(stored.size());
-  while (!stored.empty()) bytes += TakeSpelled(stored, encoding);
+  while (!stored.empty()) bytes += DecodeNextByte(stored, encoding);
   return bytes;
 }
 
 SourcePtr Decoded(const Blob& blob, std::optional<uint64_t> size, Runtime& runtime) {
   if (blob.encoding == Blob::Encoding::kRaw) return blob.stored;
-  std::optional<Spelling> known;
-  if (!size) size = known.emplace(blob, ReadOptions()).size;
+  std::optional<BlobBlockIndex> known;
+  if (!size) {
+    known.emplace(blob, ReadOptions());
+    size = known->size;
+  }
   return std::make_shared<SpelledSource>(blob, *size, std::move(known), runtime);
 }
 

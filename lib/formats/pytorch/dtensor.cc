@@ -8,7 +8,7 @@ namespace {
 
 using pickle::Value;
 
-// Each entry is a dimension, and the mesh's axes in the order that they cut it.
+// Each entry of `order` is a tensor dimension and the mesh axes that shard it, in the order applied.
 bool IsCutInMeshOrder(const Value& order) {
   for (size_t index = 0; index < std::min<size_t>(order.size(), kMostDimensions); ++index) {
     std::vector<uint64_t> axes;
@@ -40,7 +40,7 @@ void ReadPlacements(const Value& spec, DTensor& tensor) {
 
 }  // namespace
 
-// The arguments are a function, the class, that function's arguments, and the attributes.
+// The arguments of _rebuild_from_type are a function, the class, that function's arguments, and the attributes.
 std::optional<DTensor> DTensor::Of(const Value& value) {
   if (!value.callable().starts_with("torch._tensor._rebuild_from_type")) {
     const bool is_parameter = value.callable().starts_with("torch._utils._rebuild_parameter");

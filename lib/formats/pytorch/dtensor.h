@@ -1,22 +1,24 @@
 #pragma once
 
+// Reads pickled PyTorch DTensors.
+
 #include "formats/pytorch/tensors.h"
 
 namespace tensormount::pytorch {
 
-// One rank's share of a tensor that is spread over a mesh of ranks.
+// One rank's shard of a tensor that is distributed over a device mesh.
 struct DTensor {
-  // None if `value` is something else.
+  // Returns nullopt if `value` is not a DTensor.
   static std::optional<DTensor> Of(const pickle::Value& value);
 
   bool IsWhole() const;
 
   Shape whole;
   pickle::Value local;
-  // For each axis of the mesh, the tensor's dimension that it cuts, or none where it only repeats the tensor.
+  // For each mesh axis, the tensor dimension that it shards, or nullopt if it replicates the tensor.
   std::vector<std::optional<size_t>> cuts;
-  std::optional<std::vector<uint64_t>> coordinate;  // This rank's in the mesh, if that is recorded.
-  std::string objection;                            // Why it cannot be placed, if it cannot.
+  std::optional<std::vector<uint64_t>> coordinate;  // This rank's position in the mesh, if recorded.
+  std::string objection;                            // Why the shard's position is unknown, or an empty string.
 };
 
 }  // namespace tensormount::pytorch

@@ -1,5 +1,5 @@
-// torch.export's .pt2: a zip with raw storages and JSON that lists their tensors, or before 2.9 with torch.save's
-// files.
+// torch.export's .pt2: a zip of raw storages, with JSON that lists their tensors. Before PyTorch 2.9, the zip holds
+// torch.save files instead.
 #include <map>
 #include <set>
 

@@ -21,7 +21,7 @@ using Kind = Value::Kind;
 constexpr size_t kDeepest = 200;
 constexpr size_t kRepeats = 1'000'000;
 constexpr uint64_t kLongestShown = kMiB;
-constexpr size_t kLargestListedDict = 256;  // A vocabulary should be one file, not thousands.
+constexpr size_t kLargestListedDict = 256;  // Larger dicts, such as a vocabulary, become one JSON entry.
 
 std::string FromUtf32(std::string_view bytes) {
   std::string text(bytes.size(), '\0');
@@ -37,7 +37,7 @@ std::string FromUtf32(std::string_view bytes) {
   return text;
 }
 
-// A key, a loss or an accuracy is often one of NumPy's: scalar(dtype(code), bytes).
+// Decodes a NumPy scalar, pickled as scalar(dtype(code), bytes). Keys, losses and accuracies often are such scalars.
 std::optional<Json> NumPyScalar(const Value& value) {
   if (!value.callable().ends_with("core.multiarray.scalar")) return std::nullopt;
   const std::string_view code = value[Value::kArguments][0][Value::kArguments][0].text();
@@ -96,7 +96,7 @@ class Flattener {
     const bool was_repeating = std::exchange(is_repeating_, is_repeating_ || is_repeat);
 
     if (intercept_ && intercept_(value, name)) {
-      // It has been dealt with.
+      // The interceptor has handled the value.
     } else if (AddIfTensor(value, name, storages_, model_)) {
       if (value.callable().ends_with("._rebuild_qtensor")) VisitQuantiser(value[Value::kArguments][4], name);
       VisitAttributes(AttributesOf(value), name);
@@ -124,9 +124,12 @@ class Flattener {
     return path.empty() ? std::string(step) : fmt::format("{}.{}", path, step);
   }
 
-  // Sharing lets a small pickle describe a vast tree.
+  // Limits the total work, because shared references let a small pickle describe a huge tree.
   void Charge(size_t text_bytes) {
-    if ((is_repeating_ && repeats_left_-- == 0) || (text_bytes_ += text_bytes) > 384 * kMiB) {
+    const bool is_out_of_repeats = is_repeating_ && repeats_left_ == 0;
+    if (is_repeating_) --repeats_left_;
+    if (!is_out_of_repeats) text_bytes_ += text_bytes;
+    if (is_out_of_repeats || text_bytes_ > 384 * kMiB) {
       throw Error(kUnsupported, storages_.file, "its pickle repeats its contents beyond all reason",
                   "save the weights alone");
     }
@@ -177,7 +180,8 @@ class Flattener {
     const Value state = object[Value::kState];
     const bool is_variable =
         callable.starts_with("torch.") && (callable.ends_with(".Parameter") || callable.ends_with(".Variable"));
-    if (is_variable && state.Is(Kind::kList) && state.size() == 5) {  // Before 0.4, with its gradient and flags.
+    // Before PyTorch 0.4, the state is the tensor, its gradient and flags.
+    if (is_variable && state.Is(Kind::kList) && state.size() == 5) {
       Visit(state[0], path);
     } else if (callable == "_codecs.encode") {
       Visit(arguments[0], path);
@@ -185,7 +189,7 @@ class Flattener {
       model_.skipped.push_back({path.empty() ? fallback_ : path, "it is a bare storage, with no shape"});
     } else if (callable == "collections.OrderedDict") {  // Its state is only a state_dict's version numbers.
       for (size_t i = 0; i < arguments[0].size(); ++i) {
-        VisitEntry(arguments[0][i][0], arguments[0][i][1], path, i);  // Python 2
+        VisitEntry(arguments[0][i][0], arguments[0][i][1], path, i);  // Python 2 passes the items as an argument.
       }
     } else {
       // Classes and functions among the arguments only say how the object is made.
@@ -215,7 +219,7 @@ class Flattener {
     if (array.dtype[Value::kState][3].size() == 0) AddTo(model_, mask.Rebuild(Joined(name, "mask"), storages_));
   }
 
-  // Frameworks hang many notes on their parameters, of which only further tensors matter.
+  // Frameworks attach many attributes to their parameters. Keep the tensors among them, and drop the metadata.
   void VisitAttributes(const Value& attributes, const std::string& name) {
     if (attributes.size() == 0) return;
     const size_t entries = model_.metadata.size();
@@ -238,10 +242,10 @@ class Flattener {
     for (size_t i = 0; i < kNames.size(); ++i) Visit(parameters[i], Joined(name, kNames[i]));
   }
 
-  uint64_t repeats_left_;  // Steps inside values that have been visited before.
+  uint64_t repeats_left_;  // The remaining budget for steps inside values that were visited before.
   bool is_repeating_ = false;
   uint64_t text_bytes_ = 0;
-  std::vector<bool> was_visited_;  // By place.
+  std::vector<bool> was_visited_;  // Indexed by Value::place().
   std::vector<size_t> ancestors_;
   const Interceptor& intercept_;
   const std::string& fallback_;

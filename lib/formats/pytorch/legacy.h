@@ -1,18 +1,20 @@
 #pragma once
 
+// Reads the layout that torch.save wrote before PyTorch 1.6.
+
 #include <map>
 
 #include "formats/pytorch/pickle.h"
 
 namespace tensormount::pytorch {
 
-// What torch.save wrote before 1.6: five pickles, and then the storages.
+// The file has five pickles, and then the storages.
 struct LegacyFile {
   explicit LegacyFile(const SourcePtr& file, uint64_t most_steps = pickle::Document::kStepsOfAMillionTensors);
 
   std::unique_ptr<pickle::Document> tree;
   std::map<std::string, SourcePtr, std::less<>> storages;
-  std::optional<uint64_t> end;  // None if a storage of unknown type hides it.
+  std::optional<uint64_t> end;  // Where the data ends. Unset if a storage has an unknown type, and so an unknown size.
 };
 
 }  // namespace tensormount::pytorch

@@ -73,7 +73,7 @@ std::optional<PickledArray> PickledArray::Of(const Value& value) {
 std::variant<Tensor, Skipped> PickledArray::Rebuild(const std::string& name, const Storages& storages) const {
   const Value code = dtype[Value::kArguments][0];
   const std::string descr = DescrOf(dtype);
-  // ml_dtypes has PyTorch's names.
+  // ml_dtypes uses the same type names as PyTorch.
   const DType* type = dtype.Is(Kind::kNone)    ? &dtypes::kBoolean
                       : code.Is(Kind::kGlobal) ? TypeOf(code)
                                                : npy::TypeOf(descr);
@@ -96,7 +96,7 @@ std::optional<Extent> SkipJoblibData(const Value& object, Cursor& in) {
   const Value dtype = object.Find("dtype");
   const Value code = dtype[Value::kArguments][0];
   constexpr int64_t kHasObjects = 1;
-  if ((dtype[Value::kState][7].integer() & kHasObjects) != 0) {  // A pickle of its own.
+  if ((dtype[Value::kState][7].integer() & kHasObjects) != 0) {  // An object array is stored as a nested pickle.
     const uint64_t start = in.offset();
     const pickle::Document passed_over(in);
     return Extent{start, in.offset() - start};

@@ -58,7 +58,7 @@ Value Value::Find(std::string_view key) const {
   };
   const Value state = Is(Kind::kObject) ? (*this)[kState] : Value();
   if (const size_t end = place_in(state)) return state[end - 1];
-  const Value pair = state.Is(Kind::kList) ? state : Value();  // A class with slots has them second in one.
+  const Value pair = state.Is(Kind::kList) ? state : Value();  // With __slots__, the state is a pair of dicts.
   for (const Value& dict : {entries(), pair[0], pair[1]}) {
     if (const size_t end = place_in(dict)) return dict[end - 1];
   }

@@ -1,22 +1,23 @@
 #pragma once
 
+// Python's pickle as inert data. Nothing is imported or called: a call becomes an object that holds its arguments.
+
 #include <deque>
 #include <string>
 #include <vector>
 
 #include "source/cursor.h"
 
-// Python's pickle as inert data. Nothing is imported or called: a call becomes an object that holds its arguments.
 namespace tensormount::pickle {
 
 class Document;
 
-// Bytes that are left where they are in the pickle, since they may be an array's.
+// A byte string that is left in the file rather than copied, since it may be an array's data.
 struct Blob {
   enum class Encoding : uint8_t {
     kRaw,
-    kLongText,        // Not bytes at all.
-    kLatin1,          // As UTF-8, which is how Python 3 writes bytes before protocol 3.
+    kLongText,        // A long text, not a byte string.
+    kLatin1,          // Latin-1 characters encoded as UTF-8, as Python 3 writes bytes before protocol 3.
     kEscapedLatin1,   // The same in protocol 0.
     kEscapedPython2,  // A str in protocol 0.
   };
@@ -25,8 +26,8 @@ struct Blob {
   Encoding encoding = Encoding::kRaw;
 };
 
-// A handle to one value of a Document, which must outlast it. Asking for what a value does not have gives none, zero or
-// nothing, so that a path can be followed unchecked.
+// A handle to one value of a Document, which must outlive it. Asking for a missing item or the wrong type gives None,
+// zero or an empty result, so a path can be followed without checks.
 class Value {
  public:
   enum class Kind : uint8_t {
@@ -44,7 +45,7 @@ class Value {
     kObject,
     kBlob = 14
   };
-  // An object's items.
+  // The indices of an object's parts, for operator[].
   enum Part : size_t { kCallable, kArguments, kState, kAppended, kAssigned, kPartCount };
 
   Value() = default;
@@ -55,26 +56,26 @@ class Value {
   double real() const { return std::bit_cast<double>(integer()); }
   // Text, bytes, or a global as "module.name".
   std::string_view text() const;
-  // Of a kBlob, which stands for all bytes but a few.
+  // Only for a kBlob. All but very short byte strings are blobs.
   Blob blob() const;
-  // The name of what an object was made by, if that is a global.
+  // For an object, the name of the class or function that creates it, if that is a global.
   std::string_view callable() const;
 
-  // Of its items: a list's, tuple's or set's; a dict's keys and values in turn; a persistent id's one.
+  // The number of items. A dict counts its keys and values alternately, and a persistent id has one item.
   size_t size() const;
   Value operator[](size_t index) const;
-  // The dict that it is, or that an OrderedDict or another subclass was filled from.
+  // The dict itself, or for an OrderedDict or another subclass, the dict of its assigned items.
   Value entries() const { return Is(Kind::kObject) ? (*this)[kAssigned] : *this; }
   // The entry of a dict, or the attribute of an object.
   Value Find(std::string_view key) const;
 
-  // Equal for one and the same value with items, and less than its document's size().
+  // Identifies a value that has items. It is less than the document's size().
   size_t place() const { return handle_ >> kTagBits; }
 
  private:
   friend class Document;
-  // The low bits of a handle: a Kind, or one of these two. The rest is a small number, or a place among the document's
-  // words or texts.
+  // The low bits of a handle are a tag: a Kind, kSmallInt or kTuple. The other bits are a small integer, or an index
+  // into the document's words or texts.
   static constexpr uint32_t kSmallInt = 12, kTuple = 13, kTagBits = 4;
 
   Value(const Document* document, uint32_t handle) : document_(document), handle_(handle) {}
@@ -84,7 +85,7 @@ class Value {
   uint32_t handle_ = 0;
 };
 
-// Grows without moving, like a deque, and is several times as quick to index.
+// An array that grows without moving its elements, like a deque, but is several times faster to index.
 class Words {
  public:
   size_t size() const { return size_; }
@@ -105,14 +106,15 @@ class Words {
   size_t size_ = 0;
 };
 
-// Owns the values, which may share and contain each other. It takes about five bytes for each step of the pickle.
+// Owns the values of one pickle, which may share and contain each other. It takes about five bytes for each opcode
+// (step).
 class Document {
  public:
   static constexpr uint64_t kStepsOfAMillionTensors = 48'000'000;
   static constexpr uint64_t kMostSteps = 250'000'000;
 
-  // Is shown each object that has been given its state. It may step over raw bytes that follow, which then become the
-  // object's kAppended.
+  // Called for each object after BUILD sets its state. It may skip raw bytes that follow in the file, and return their
+  // extent, which becomes the object's kAppended.
   using Interlude = std::optional<Extent> (*)(const Value&, Cursor&);
 
   // Reads one pickle, through its STOP.
@@ -128,8 +130,8 @@ class Document {
   friend class Value;
   class Machine;
 
-  // A number has two words; a tuple its count and items; a list or dict its count, where its items are and the room
-  // that they have there; an object its parts; a blob two numbers and its encoding.
+  // The layout in `words_`: a number has two words. A tuple has its count and items. A list or dict has its count, the
+  // index of its items and their capacity. An object has its parts. A blob has its offset, size and encoding.
   SourcePtr source_;
   Words words_;
   std::deque<std::string_view> texts_;

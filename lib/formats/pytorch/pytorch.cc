@@ -15,7 +15,7 @@ bool RecognisePyTorch(const SourcePtr& /*archive*/, std::span<const ZipMember> m
   return pytorch::TopFolder(members).has_value();
 }
 
-// Whatever has been skipped already may be what uses it.
+// Reports a storage that no tensor uses, unless a weight was already skipped, since that weight may be its user.
 void NoteUnusedStorage(const std::string& name, Model& model) {
   if (FindShortfall(model.skipped, Need::kEveryWeight) != nullptr) return;
   model.skipped.push_back({name, "it holds data, and so may others, that no tensor which can be found uses",
@@ -34,7 +34,7 @@ Model ReadPyTorch(const Input& input, std::vector<ZipMember>& members) {
                              Skipped::Kind::kWeight, Skipped::Scope::kOtherRanks});
     return false;
   };
-  // TorchScript keeps a frozen module's weights in the second.
+  // TorchScript keeps a frozen module's weights in "constants".
   for (const std::string part : {"data", "constants"}) {
     if (!archive.Has(part)) continue;
     pytorch::Flatten(*archive.Parse(part), part == "data" ? "" : part, input.Stem(), archive.storages(part), model,
@@ -47,7 +47,7 @@ Model ReadPyTorch(const Input& input, std::vector<ZipMember>& members) {
   return model;
 }
 
-// The first of five pickles is one number, written in binary or, in protocol 1, in decimal.
+// The first of the five pickles is a magic number, written in binary or, in protocol 1, in decimal.
 bool RecogniseLegacy(const Probe& probe) {
   return probe.head.starts_with("L119547037146038801333356") ||
          (probe.head.starts_with('\x80') &&

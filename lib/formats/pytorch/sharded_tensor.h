@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads pickled PyTorch ShardedTensors.
+
 #include "formats/pytorch/tensors.h"
 #include "model/box.h"
 
@@ -9,15 +11,15 @@ namespace tensormount::pytorch {
 struct ShardedTensor {
   struct Shard {
     pickle::Value local;
-    Box box;  // Where it lies in the whole.
+    Box box;  // The shard's position in the whole tensor.
   };
 
-  // None if `value` is something else.
+  // Returns nullopt if `value` is not a ShardedTensor.
   static std::optional<ShardedTensor> Of(const pickle::Value& value);
 
   Shape whole;
   std::vector<Shard> shards;
-  std::string objection;  // Why it cannot be placed, if it cannot.
+  std::string objection;  // Why the shards' positions are unknown, or an empty string.
 };
 
 }  // namespace tensormount::pytorch

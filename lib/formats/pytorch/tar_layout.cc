@@ -1,4 +1,5 @@
-// PyTorch's first layout: a tar of its storages, of the tensors that view them, and of a pickle that has their ids.
+// PyTorch's earliest layout: a tar with the storages, the tensors that view them, and a pickle that refers to the
+// tensors by id.
 #include <map>
 
 #include "base/text.h"
@@ -42,7 +43,7 @@ class TarLayout {
   };
   static constexpr uint64_t kStepsOfARecord = 100;
 
-  // A number, which the tree has as text.
+  // An id is a number, but the main pickle stores it as text.
   static int64_t IdOf(const pickle::Value& value) {
     return value.Is(pickle::Value::Kind::kInt) ? value.integer()
                                                : static_cast<int64_t>(ParseWhole(value.text()).value_or(kMaxSize));
@@ -64,7 +65,8 @@ class TarLayout {
     return storages_.at(IdOf(id));
   }
 
-  // Each is (id, device, class), a count and the elements. Then a list of parts of those: (id, whole, offset, count).
+  // Each storage is a pickled (id, device, class), an element count and the elements. A list of storage views follows,
+  // each (id, parent id, offset, count).
   void ReadStorages(Cursor in) {
     for (uint64_t left = ReadCount(in); left > 0; --left) {
       const pickle::Document record(in, kStepsOfARecord);
@@ -89,12 +91,12 @@ class TarLayout {
     }
   }
 
-  // Each is (id, storage, class), a rank, and as many sizes and strides, and an offset.
+  // Each tensor is a pickled (id, storage, class), then its rank, sizes, strides and offset.
   void ReadViews(Cursor in) {
     constexpr std::string_view kWhat = "a tensor's record";
     for (uint64_t left = ReadCount(in); left > 0; --left) {
       const pickle::Document record(in, kStepsOfARecord);
-      const auto rank = static_cast<uint32_t>(in.Read<uint64_t>(kWhat));  // Its upper half may be anything.
+      const auto rank = static_cast<uint32_t>(in.Read<uint64_t>(kWhat));  // The upper 32 bits may be garbage.
       RequireAtMost(rank, kMostDimensions, "dimensions", input_.file->name());
       pytorch::View view{.shape = Shape(rank), .strides = Strides(rank)};
       for (uint64_t& size : view.shape) size = in.Read<uint64_t>(kWhat);

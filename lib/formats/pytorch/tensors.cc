@@ -94,7 +94,7 @@ Call Unwrapped(const Value& value) {
   return call;
 }
 
-// Negates each number of `width` bytes, or only every second one: the imaginary parts.
+// Negates the real parts, the imaginary parts, or both. For a type that is not complex, only `real` applies.
 SourcePtr Negated(SourcePtr data, const DType& dtype, bool real, bool imaginary) {
   const uint32_t width = dtype.word_bytes();
   const bool is_integer = dtype.kind != DType::Kind::kFloat && dtype.kind != DType::Kind::kComplex;
@@ -114,7 +114,8 @@ SourcePtr Negated(SourcePtr data, const DType& dtype, bool real, bool imaginary)
   throw Error(kMalformed, storages.file, fmt::format("tensor {} {}", Quoted(name), cause), kExportAgain);
 }
 
-// A tensor that was on a TPU or the like: (array, type, ...). NumPy's stands in for a type that it lacks.
+// A tensor from a TPU or similar device is pickled as (NumPy array, dtype, ...). NumPy lacks bfloat16, so the array is
+// then float32.
 std::variant<Tensor, Skipped> FromArray(const PickledArray& array, const Value& type, const std::string& name,
                                         const Storages& storages) {
   std::variant<Tensor, Skipped> rebuilt = array.Rebuild(name, storages);
@@ -156,7 +157,7 @@ class Rebuilder {
   }
 
  private:
-  // A file in the legacy layout, of only that storage.
+  // An embedded storage is a whole file in the legacy layout, which holds only that storage.
   std::pair<SourcePtr, const DType*> Embedded(const Value& call) const {
     constexpr uint64_t kMostSteps = 1000;
     const auto [known, is_new] = storages_.embedded.try_emplace(call.place());

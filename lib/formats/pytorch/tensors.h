@@ -1,5 +1,7 @@
 #pragma once
 
+// Rebuilds tensors from the arguments of torch's _rebuild_* functions, without calling them.
+
 #include <functional>
 #include <map>
 #include <variant>
@@ -8,7 +10,6 @@
 #include "model/layout.h"
 #include "source/runtime.h"
 
-// What torch's rebuild functions would make of their arguments.
 namespace tensormount::pytorch {
 
 struct Storages {
@@ -17,13 +18,13 @@ struct Storages {
   std::function<SourcePtr(std::string_view)> find;
   std::endian order = std::endian::little;
   Runtime& runtime;
-  // Those that a plain pickle has in itself, with their types, by their places in it.
+  // A cache of the storages that are embedded in a plain pickle, with their types, keyed by Value::place().
   mutable std::map<size_t, std::pair<SourcePtr, const DType*>> embedded;
 };
 
 // The element type that a global such as torch.float32 or torch.FloatStorage stands for, or null.
 const DType* TypeOf(const pickle::Value& global);
-// By the last part of that, which NumPy has too.
+// Looks up a type by its unqualified name, such as "float32". NumPy uses the same names.
 const DType* TypeNamed(std::string_view name);
 
 // A tensor as a part of a storage. The offset and the strides count elements.
@@ -36,14 +37,14 @@ struct View {
   Strides strides;
 };
 
-// Of a torch.Size or a tuple. False if it is anything else.
+// Appends the non-negative integers of a torch.Size or a tuple. Returns false for anything else.
 bool AppendCounts(const pickle::Value& value, std::vector<uint64_t>& counts);
-// torch counts the bytes of packed types.
+// Converts torch's shape to elements. For a packed type, torch's last dimension counts bytes.
 Shape InElements(Shape shape, const DType& dtype);
 
-// The storage, offset, size and strides that a plain tensor is made from, and more.
+// The arguments of a tensor's rebuild function. For a plain tensor they start with storage, offset, size and strides.
 pickle::Value ArgumentsOf(const pickle::Value& tensor);
-// Of any kind, whether it can be read or not.
+// Whether `value` is a tensor of any kind, even one that cannot be read.
 bool IsTensor(const pickle::Value& value);
 
 // The Python attributes that a tensor was saved with, if any.

@@ -15,7 +15,7 @@ using Encoding = Blob::Encoding;
 constexpr size_t kDeepestStack = 10'000'000;
 constexpr uint64_t kLongestText = kMiB;
 constexpr uint64_t kLongestKeptBytes = 32;
-constexpr uint64_t kLongestKeptStr = 255;  // Python 2 has one type for names and bytes.
+constexpr uint64_t kLongestKeptStr = 255;  // Longer than for bytes, because Python 2 uses str for both names and data.
 constexpr uint64_t kMostText = 256 * kMiB;
 
 }  // namespace
@@ -45,7 +45,7 @@ class Document::Machine {
   }
 
  private:
-  // Each of these four says whether the opcode was one of its own.
+  // Each of these four functions returns whether it handled the opcode.
   // clang-format off
   [[gnu::always_inline]] bool Control(uint8_t opcode) {
     switch (opcode) {
@@ -87,7 +87,7 @@ class Document::Machine {
       case 'C': PushText(Kind::kBytes, Read<uint8_t>()); break;
       case 'B': PushText(Kind::kBytes, Read<uint32_t>()); break;
       case 0x8E: case 0x96: PushText(Kind::kBytes, Read<uint64_t>()); break;
-      case 'V': IsEncoding() ? PushBlob(SkipLine(), Encoding::kEscapedLatin1) : Push(Kind::kText, Keep(Line())); break;
+      case 'V': PushUnicodeLine(); break;
       case 'S': PushQuoted(SkipLine()); break;
       default: return false;
     }
@@ -117,7 +117,7 @@ class Document::Machine {
       case 'c': stack_.push_back(ReadGlobal()); break;
       case 0x93: { const Handle name = Pop(); const Handle module = Pop(); stack_.push_back(Global(TextOf(module), TextOf(name))); break; }
       case 'Q': MakePersistent(); break;
-      case 'P': Push(Kind::kText, Keep(Line())); MakePersistent(); break;
+      case 'P': Push(Kind::kText, StoreText(Line())); MakePersistent(); break;
       case 'R': case 0x81: MakeObject(Last(2)); break;           // REDUCE, NEWOBJ
       case 0x92: MakeObject(Last(3)); break;                     // Keyword arguments are kept as its state.
       case 'o': MakeInstance(PopMark()); break;
@@ -141,8 +141,9 @@ class Document::Machine {
 
   std::string Line() {
     std::string line;
-    for (char c = 0; (c = Read<char>()) != '\n'; line += c) {
+    for (char c = Read<char>(); c != '\n'; c = Read<char>()) {
       if (line.size() == kLongestText) FailTooLarge();
+      line += c;
     }
     Charge(line.size());
     return line;
@@ -156,11 +157,13 @@ class Document::Machine {
   }
 
   void Charge(uint64_t text_bytes) {
-    if ((text_bytes_ += text_bytes) > kMostText) FailTooLarge();
+    text_bytes_ += text_bytes;
+    if (text_bytes_ > kMostText) FailTooLarge();
   }
 
-  // Returns its place. Texts are packed into blocks that never grow, so views of them last.
-  size_t Keep(std::string_view text) {
+  // Stores `text` and returns its index. Texts are packed into blocks that never reallocate, so views of them stay
+  // valid.
+  size_t StoreText(std::string_view text) {
     std::deque<std::string>& blocks = document_.text_blocks_;
     Charge(text.size() + sizeof(std::string_view));
     if (blocks.empty() || blocks.back().capacity() - blocks.back().size() < text.size()) {
@@ -176,7 +179,7 @@ class Document::Machine {
   std::string_view TextOf(Handle handle) const { return Value(&document_, handle).text(); }
   void Push(auto tag, size_t place) { stack_.push_back(HandleOf(tag, place)); }
 
-  // Where the next `count` words will be.
+  // Returns the index of the next word, after checking that `count` more words fit within the limit.
   size_t Next(size_t count) const {
     if (words_.size() + count > most_steps_ + most_steps_ / 16) FailTooLarge();
     return words_.size();
@@ -193,7 +196,8 @@ class Document::Machine {
 
   void PushInt(int64_t number) {
     const bool is_small = number >= 0 && number <= UINT32_MAX >> Value::kTagBits;
-    is_small ? Push(Value::kSmallInt, number) : PushWide(Kind::kInt, number);
+    if (is_small) return Push(Value::kSmallInt, number);
+    PushWide(Kind::kInt, number);
   }
 
   // Two's complement, of any length.
@@ -209,7 +213,8 @@ class Document::Machine {
     if (line == "00" || line == "01") return Push(Kind::kBool, line[1] - '0');
     int64_t number = 0;
     const bool fits = std::from_chars(line.data(), line.data() + line.size(), number).ec == std::errc();
-    fits ? PushInt(number) : Push(Kind::kHuge, 0);
+    if (fits) return PushInt(number);
+    Push(Kind::kHuge, 0);
   }
 
   void PushHuge(uint64_t size) {
@@ -224,7 +229,7 @@ class Document::Machine {
     words_.push_back(static_cast<uint32_t>(encoding));
   }
 
-  // Whether the text that comes next stands for bytes.
+  // Whether the next text is an argument of _codecs.encode, and so stands for bytes.
   bool IsEncoding() const {
     return !stack_.empty() && Is(stack_.back(), Kind::kGlobal) && TextOf(stack_.back()) == "_codecs.encode";
   }
@@ -233,11 +238,17 @@ class Document::Machine {
     if (size > kLongestKeptBytes && (kind == Kind::kBytes || IsEncoding()))
       return PushBlob(in_.Skip(size, kWhat), kind == Kind::kBytes ? Encoding::kRaw : Encoding::kLatin1);
     if (size > kLongestText) return PushBlob(in_.Skip(size, kWhat), Encoding::kLongText);
-    Push(kind, Keep(in_.Take(size, kWhat)));
+    Push(kind, StoreText(in_.Take(size, kWhat)));
+  }
+
+  void PushUnicodeLine() {
+    if (IsEncoding()) return PushBlob(SkipLine(), Encoding::kEscapedLatin1);
+    Push(Kind::kText, StoreText(Line()));
   }
 
   void PushStr(uint64_t size) {
-    size > kLongestKeptStr ? PushBlob(in_.Skip(size, kWhat), Encoding::kRaw) : PushText(Kind::kText, size);
+    if (size > kLongestKeptStr) return PushBlob(in_.Skip(size, kWhat), Encoding::kRaw);
+    PushText(Kind::kText, size);
   }
 
   Extent SkipLine() {
@@ -256,12 +267,12 @@ class Document::Machine {
     const Extent text{line.offset + 1, line.size - 2};
     if (text.size > kLongestKeptStr) return PushBlob(text, Encoding::kEscapedPython2);
     in_.Seek(text.offset);
-    Push(Kind::kText, Keep(Decoded(in_.Take(text.size, kWhat), Encoding::kEscapedPython2)));
+    Push(Kind::kText, StoreText(Decoded(in_.Take(text.size, kWhat), Encoding::kEscapedPython2)));
     in_.Seek(line.end() + 1);
   }
 
   Handle Global(std::string_view module, std::string_view name) {
-    return HandleOf(Kind::kGlobal, Keep(fmt::format("{}.{}", module, name)));
+    return HandleOf(Kind::kGlobal, StoreText(fmt::format("{}.{}", module, name)));
   }
 
   Handle ReadGlobal() {
@@ -269,7 +280,7 @@ class Document::Machine {
     return Global(module, Line());
   }
 
-  // These take what is on the stack from `first` up.
+  // These consume the stack's items from index `first` to the top.
   void MoveToWords(size_t first) {
     for (size_t index = first; index < stack_.size(); ++index) words_.push_back(stack_[index]);
     stack_.resize(first);
@@ -349,7 +360,7 @@ class Document::Machine {
   size_t Floor() const { return marks_.empty() ? 0 : marks_.back(); }
   bool IsAtMark() const { return !marks_.empty() && marks_.back() == stack_.size(); }
 
-  // Where the last `count` items start.
+  // The stack index at which the top `count` items start.
   size_t Last(size_t count) const {
     if (count > stack_.size() - Floor()) FailMalformed();
     return stack_.size() - count;

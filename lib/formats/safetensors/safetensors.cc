@@ -1,4 +1,4 @@
-// A u64 length, that much JSON, and then the tensors end to end.
+// safetensors: a u64 length, a JSON header of that length, and then the tensors' data with no gaps.
 #include "formats/safetensors/safetensors.h"
 
 #include <fmt/core.h>
@@ -17,7 +17,7 @@ struct Entry {
   std::string_view name;
   Extent extent;  // Counted from the end of the header.
   std::string_view type_name;
-  const DType* dtype = nullptr;  // With no shape, if it is unknown.
+  const DType* dtype = nullptr;  // Null if the type is unknown. `shape` is then not read.
   Shape shape;
 };
 
@@ -52,7 +52,7 @@ void ReadMetadata(simdjson::dom::element metadata, Model& model) {
   }
 }
 
-// In the order of their data.
+// Returns the entries sorted by data offset.
 std::vector<Entry> ReadEntries(const Cursor& in, simdjson::dom::object header, Model& model) {
   std::vector<Entry> entries;
   entries.reserve(header.size());
@@ -72,7 +72,7 @@ std::vector<Entry> ReadEntries(const Cursor& in, simdjson::dom::object header, M
     if (entry.dtype != nullptr) ReadNumbers(in, field, "shape", entry.shape);
   }
   if (!std::ranges::is_sorted(entries, {}, &Entry::extent)) std::ranges::stable_sort(entries, {}, &Entry::extent);
-  // The library lets an entry be written twice, and takes the last.
+  // The safetensors library accepts a duplicate entry, and uses the last one.
   const auto same = [](const Entry& a, const Entry& b) { return a.extent == b.extent && a.name == b.name; };
   entries.erase(entries.begin(), std::unique(entries.rbegin(), entries.rend(), same).base());
   return entries;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads and writes safetensors files.
+
 #include <span>
 
 #include "model/model.h"
@@ -31,11 +33,11 @@ inline constexpr TypeCode<std::string_view> kSafetensorsTypes[] = {
     {"F4", &dtypes::kF4},
 };
 
-// Whatever follows them.
+// Reads the header and tensors, ignoring any bytes after the last tensor.
 Model ReadSafetensorsTensors(const SourcePtr& file);
 
-// A whole safetensors file, made as it is read. The names must be unique, and kSafetensorsWriter have no objection.
-// It has a table of metadata if there is any, or with `keeps_empty_table`.
+// Returns a whole safetensors file that is generated as it is read. Tensor names must be unique, and kSafetensorsWriter
+// must accept every tensor. The header has a __metadata__ table if there is metadata or `keeps_empty_table` is set.
 SourcePtr SafetensorsFile(std::span<const Tensor> tensors, std::span<const MetadataEntry> metadata,
                           bool keeps_empty_table = false);
 

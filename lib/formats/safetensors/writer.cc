@@ -10,7 +10,7 @@
 namespace tensormount {
 namespace {
 
-// Objects are joined as text: inserting into an ordered JSON object takes time in its size.
+// Builds a JSON object as text, because each insertion into an ordered JSON object takes linear time.
 class ObjectText {
  public:
   void Add(const std::string& key, std::string_view json) {

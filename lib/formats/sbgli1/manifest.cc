@@ -91,7 +91,7 @@ TensorRecord ReadTensor(Cursor& in) {
 }
 
 void RequireDistinctNames(const Source& file, const std::vector<TensorRecord>& tensors) {
-  // By hash first, so that sorting seldom has to fetch a name.
+  // Sort by hash first, so that comparisons seldom have to read a name.
   std::vector<std::pair<uint64_t, std::string_view>> names;
   names.reserve(tensors.size());
   for (const TensorRecord& tensor : tensors) names.emplace_back(FastHash(AsBytes(tensor.name)), tensor.name);
@@ -104,7 +104,7 @@ void RequireDistinctNames(const Source& file, const std::vector<TensorRecord>& t
 ChunkRecord ReadChunk(Cursor& in, const Manifest& manifest, uint32_t shard_count) {
   constexpr std::string_view kWhat = "a chunk record";
   ChunkRecord chunk{.tensor = in.Read<uint32_t>(kWhat)};
-  in.Skip(4, kWhat);  // Its index, and below its rows: writers differ on what these count.
+  in.Skip(4, kWhat);  // Skip the chunk's index, and its row range below, because writers disagree on their meaning.
   chunk.first_element = in.Read<uint64_t>(kWhat);
   const auto elements = in.Read<uint64_t>(kWhat);
   in.Skip(8, kWhat);

@@ -1,11 +1,12 @@
 #pragma once
 
+// SBGLI1's manifest: tables of tensors, chunks and shards. The data is in shard files that it does not name.
+
 #include <string>
 #include <vector>
 
 #include "model/model.h"
 
-// SBGLI1's manifest: tables of tensors, chunks and shards. The data is in shard files that it does not name.
 namespace tensormount::sbgli1 {
 
 inline constexpr std::string_view kMagic("SBGLI1\0\0", 8);
@@ -43,7 +44,7 @@ struct Manifest {
   std::vector<ShardRecord> shards;
 };
 
-// Throws unless every tensor's chunks exist, lie within their shards and add up to it.
+// Throws unless every tensor's chunks exist, lie within their shards and cover the tensor exactly.
 Manifest ParseManifest(const SourcePtr& file);
 std::string SerialiseManifest(const Manifest& manifest);
 

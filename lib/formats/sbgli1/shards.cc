@@ -15,7 +15,8 @@
 namespace tensormount::sbgli1 {
 namespace {
 
-// How many chunks may turn out to be damaged, or the same in several files, before the search settles.
+// A probe is a chunk whose hash is used to identify its shard's file. Several are tried, since a chunk may be damaged
+// or identical in several files.
 constexpr size_t kMostProbes = 8;
 
 struct Candidate {
@@ -28,8 +29,10 @@ using Shortlist = std::vector<Candidate*>;
 // The files of one size.
 struct Group {
   std::deque<Candidate> all;
-  std::map<uint64_t, Shortlist> by_number;                   // The last in a file's name: a hint at which shard it is.
-  std::map<Extent, std::map<Digest, Shortlist>> by_content;  // Filled for the places that have been looked at.
+  // Keyed by the last number in the file's name, which hints at its shard index.
+  std::map<uint64_t, Shortlist> by_number;
+  // The candidates by their hash at each extent probed so far.
+  std::map<Extent, std::map<Digest, Shortlist>> by_content;
 };
 
 std::optional<uint64_t> LastNumberIn(std::string_view name) {
@@ -52,7 +55,7 @@ class Search {
     for (const FolderEntry& entry : files) {
       if (hashes_by_size_.contains(entry.size)) Consider(entry, [](const SourcePtr& stored) { return stored; });
     }
-    if (!MatchAll()) {  // Only now, since learning a compressed file's size takes a pass over it.
+    if (!MatchAll()) {  // Try compressed files only now, because finding their size takes a full pass.
       const Claim largest = [&](const SourcePtr&) { return hashes_by_size_.rbegin()->first; };
       for (const FolderEntry& entry : files) {
         Consider(entry, [&](const SourcePtr& stored) {
@@ -62,13 +65,13 @@ class Search {
       MatchAll();
     }
     for (size_t shard = 0; shard < found_.size(); ++shard) {
-      if (!found_[shard] && !probes_[shard].empty()) TakeLastLeft(shard);
+      if (!found_[shard] && !probes_[shard].empty()) TakeOnlyUnclaimedFile(shard);
     }
     return found_;
   }
 
  private:
-  // Small chunks first, and before them those that no other shard has in the same place.
+  // Prefers chunks that no other shard has at the same offset, and then small chunks.
   void ChooseProbes() {
     const auto content = [](const ChunkRecord* chunk) { return std::tie(chunk->extent.offset, chunk->sha256); };
     std::vector<const ChunkRecord*> chunks;
@@ -103,7 +106,7 @@ class Search {
       group.by_content.clear();
     } catch (const Error& error) {
       error.RethrowUnless(kFaultOfFile);
-      unreadable_ = input_.runtime.Explain(error);  // It matters only if a shard stays missing.
+      unreadable_ = input_.runtime.Explain(error);  // This is reported only if a shard is not found.
     }
   }
 
@@ -125,14 +128,14 @@ class Search {
       Take(shard, group.all.front());
     } else if (Candidate* best = Narrow(hinted, shard)) {
       Take(shard, *best);
-    } else if (Candidate* other = Narrow(WithAProbe(group, shard), shard)) {
+    } else if (Candidate* other = Narrow(CandidatesMatchingProbe(group, shard), shard)) {
       Take(shard, *other);
     }
   }
 
-  // Those that have the first probe that any has. Shards mostly have their chunks in the same places, so each file is
-  // looked at once and not once for every shard.
-  Shortlist WithAProbe(Group& group, size_t shard) {
+  // Returns the candidates that match the first probe that any candidate matches. Shards mostly have chunks at the same
+  // offsets, so caching the hashes means that each file is read once, not once for every shard.
+  Shortlist CandidatesMatchingProbe(Group& group, size_t shard) {
     for (const ChunkRecord* probe : probes_[shard]) {
       std::map<Digest, Shortlist>& by_hash = group.by_content[probe->extent];
       if (by_hash.empty()) {
@@ -143,7 +146,7 @@ class Search {
     return {};
   }
 
-  // Null if no candidate has any of the probes.
+  // Narrows the candidates by each probe in turn. Returns null if no candidate matches any probe.
   Candidate* Narrow(Shortlist candidates, size_t shard) {
     bool any_matched = false;
     for (const ChunkRecord* probe : probes_[shard]) {
@@ -166,10 +169,11 @@ class Search {
     const std::optional<Bytes> note = worth_a_note ? input_.runtime.cache.Recall(key) : std::nullopt;
     const Digest hash = note ? Load<Digest>(note->data()) : Sha256Of(*Slice(file.shared_from_this(), extent));
     if (worth_a_note && !note) input_.runtime.cache.Remember(key, CopyOf(hash));
-    return hashed_[key] = hash;
+    hashed_[key] = hash;
+    return hash;
   }
 
-  // A shard is known only by its hash, which a Git LFS pointer has too.
+  // Reports a Git LFS pointer that stands in for the shard. The pointer is recognised by the shard's SHA-256.
   void RequireNoPointerTo(const ShardRecord& record) const {
     for (const FolderEntry& entry : input_.folder->Files()) {
       if (entry.size == 0 || entry.size > kKiB) continue;
@@ -178,8 +182,9 @@ class Search {
     }
   }
 
-  // A shard whose probes are all damaged is still the only file left of its size. Its reads will say what is wrong.
-  void TakeLastLeft(size_t shard) {
+  // If all of a shard's probes are damaged, take the only unclaimed file of its size. Reading it then reports the
+  // damage.
+  void TakeOnlyUnclaimedFile(size_t shard) {
     const ShardRecord& record = manifest_.shards[shard];
     std::deque<Candidate>& same_size = groups_[record.size].all;
     if (std::ranges::count(same_size, false, &Candidate::is_taken) != 1) {

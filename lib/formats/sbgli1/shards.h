@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the shard files of an SBGLI1 model, which its manifest does not name.
+
 #include <optional>
 
 #include "formats/format.h"
@@ -9,11 +11,11 @@ namespace tensormount::sbgli1 {
 
 struct ShardFile {
   SourcePtr stored;
-  SourcePtr content;  // Unwrapped.
+  SourcePtr content;  // `stored`, after undoing any gzip or zstd.
 };
 
-// The file of each shard, found among the manifest's siblings by size and by hashing a few small chunks. Throws if one
-// that holds data is missing.
+// Finds each shard among the manifest's siblings, by size and by hashing a few small chunks. Throws if a shard that
+// holds data is missing.
 std::vector<std::optional<ShardFile>> FindShards(const Manifest& manifest, const Input& input);
 
 }  // namespace tensormount::sbgli1

@@ -50,7 +50,8 @@ class Shards {
     file_->Write(bytes);
     hash_.Add(bytes);
     chunk.shard = manifest_.shards.size();
-    chunk.extent = {std::exchange(size_, size_ + bytes.size()), bytes.size()};
+    chunk.extent = {size_, bytes.size()};
+    size_ += bytes.size();
     manifest_.chunks.push_back(chunk);
   }
 
@@ -70,8 +71,8 @@ class Shards {
 void WriteSbgli1(const Model& model, const Output& output) {
   sbgli1::Manifest manifest;
   for (const MetadataEntry& entry : model.metadata) {
-    (entry.key == sbgli1::kSourceHashKey ? manifest.source_hash : manifest.config_hash) =
-        ParseDigest(entry.value).value();
+    Digest& hash = entry.key == sbgli1::kSourceHashKey ? manifest.source_hash : manifest.config_hash;
+    hash = ParseDigest(entry.value).value();
   }
   Shards shards(output, manifest);
   const uint64_t chunk_size = std::min(kChunkSize, shards.limit() / sizeof(float) * sizeof(float));

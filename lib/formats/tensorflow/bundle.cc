@@ -15,9 +15,9 @@ namespace tensormount {
 namespace tensorflow {
 namespace {
 
-// A number in a slice's key, spelled so that keys sort as numbers do.
+// Encodes a number for a slice's key in TensorFlow's OrderedCode, which makes keys sort numerically.
 std::string Ordered(std::optional<uint64_t> number) {
-  if (!number) return "\x7F";  // -1, for all of an axis.
+  if (!number) return "\x7F";  // This encodes -1, which means the whole axis.
   size_t size = 1;
   while (size < 8 && *number >> (7 * size - 1) != 0) ++size;
   const uint64_t marked = *number | (~uint64_t{0} << 7 * size);
@@ -116,7 +116,7 @@ class Bundle {
   void AddTensor(const std::string& name, const Entry& entry) {
     auto type = TypeOf(entry.type, name);
     if (Skipped* skipped = std::get_if<Skipped>(&type)) {
-      StoredBytes(name, entry);  // It may be all that is cut off.
+      StoredBytes(name, entry);  // Check the bounds anyway, since a truncation may affect only this tensor.
       if (name != "_CHECKPOINTABLE_OBJECT_GRAPH") return model_.skipped.push_back(*skipped);
       return AddObjectGraph(name, entry);
     }
@@ -125,8 +125,8 @@ class Bundle {
     model_.tensors.push_back({name, &dtype, entry.shape, DataOf(name, entry, dtype)});
   }
 
-  // It gives the variables' own names. A string is its length, a CRC of that, and its bytes; its own CRC takes the
-  // length as four bytes.
+  // The object graph gives the variables' real names. A string is stored as its varint length, a CRC of the length, and
+  // its bytes. The entry's CRC covers the length as four bytes.
   void AddObjectGraph(const std::string& name, const Entry& entry) {
     Cursor in(StoredBytes(name, entry));
     const uint64_t size = protobuf::ReadVarint(in);
@@ -154,11 +154,12 @@ class Bundle {
         key += Ordered(start.back()) + Ordered(length);
       });
       const auto found = table_.values.find(key);
-      if (found == table_.values.end()) return;  // It will leave a gap.
+      if (found == table_.values.end()) return;  // The missing slice is reported as a gap.
       const Entry part = ReadEntry(found->second);
       if (part.shape != size || size.size() != whole.shape.size() || part.type != whole.type)
         in_.Fail("a slice of " + Quoted(name) + " does not fit it");
-      RequireAtMost(++slice_count_, table_.values.size(), "slices", input_.file->name());
+      ++slice_count_;
+      RequireAtMost(slice_count_, table_.values.size(), "slices", input_.file->name());
       mosaic.boxes.Add(start, size);
       slices.push_back(DataOf(name, part, dtype));
     });
@@ -171,12 +172,12 @@ class Bundle {
   uint64_t shard_count_ = 0;
   bool is_big_endian_ = false;
   std::vector<SourcePtr> shards_;
-  std::map<uint64_t, uint64_t> ends_;  // Of what is used of each.
+  std::map<uint64_t, uint64_t> ends_;  // For each shard, the end of the last data that is used.
   uint64_t slice_count_ = 0;
   Model model_{.format = "tensorflow"};
 };
 
-// Its first key is empty.
+// The first key of a checkpoint's index is empty.
 bool RecogniseBundle(const Probe& probe) {
   const std::string_view start = StartOfFirstBlock(probe.head);
   return start.size() > 3 && start.starts_with(std::string_view("\0\0", 2)) &&

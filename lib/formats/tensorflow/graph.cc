@@ -33,7 +33,7 @@ class Constants {
   }
 
  private:
-  // Smaller ones of other types than floats are shapes, axes and messages.
+  // Non-float constants smaller than this are ignored, since they are shapes, axes and messages.
   static constexpr uint64_t kLeastData = kKiB;
 
   std::string TextOf(Extent message, uint64_t number) {
@@ -58,7 +58,8 @@ class Constants {
   void AddConstant(const std::string& name, Extent message) {
     enum : uint64_t { kType = 1, kShape = 2, kContent = 4, kFloats = 5, kDoubles = 6, kHalves = 13 };
     RequireWithinLimits(model_, input_.file->name());
-    RequireAtMost(name_bytes_ += name.size(), 256 * kMiB, "bytes of names", input_.file->name());
+    name_bytes_ += name.size();
+    RequireAtMost(name_bytes_, 256 * kMiB, "bytes of names", input_.file->name());
     auto type = TypeOf(protobuf::Numbers(message, kType, protobuf::Wire::kVarint).Next(in_).value_or(0), name);
     if (Skipped* skipped = std::get_if<Skipped>(&type)) {
       if (message.size >= kLeastData) model_.skipped.push_back(*skipped);
@@ -87,7 +88,7 @@ class Constants {
     model_.tensors.push_back(std::move(tensor));
   }
 
-  // The last value of a list stands for all that follow.
+  // If the list is shorter than the tensor, its last value is repeated.
   SourcePtr FromList(const protobuf::Numbers& numbers, const Tensor& tensor, uint64_t size) {
     const uint32_t width = tensor.dtype->block_bytes;
     uint64_t count = 0;
@@ -107,8 +108,8 @@ class Constants {
   uint64_t name_bytes_ = 0;
 };
 
-// Version 1, and then a graph. A graph with no version before it is too weak a signature, so then the file must have
-// its usual name, or be that one graph exactly.
+// A SavedModel starts with schema version 1 and then a graph. A graph without the version is too weak a signature, so
+// the file must then be named saved_model.pb, or consist of exactly that graph.
 bool RecogniseSavedModel(const Probe& probe) {
   if (probe.HasAt(0, "\x08\x01\x12")) return probe.head.size() > 3 && (probe.head[3] & 0x80) != 0;
   if (!probe.HasAt(0, "\x12")) return false;
@@ -144,16 +145,17 @@ Model ReadSavedModel(const Input& input) {
     throw;
   }
   Constants constants(input, model);
-  bool is_first = true;  // Further ones are the same model, for other devices.
+  bool is_first = true;  // Later meta graphs are the same model for other devices.
   ForEachMessage(constants.in(), {0, input.file->size()}, kMetaGraph, [&](Extent meta_graph) {
-    if (std::exchange(is_first, false))
-      ForEachMessage(constants.in(), meta_graph, kGraph, [&](Extent graph) { constants.AddThoseOf(graph); });
+    if (!is_first) return;
+    is_first = false;
+    ForEachMessage(constants.in(), meta_graph, kGraph, [&](Extent graph) { constants.AddThoseOf(graph); });
   });
   if (constants.has_variables()) input.SiblingName(kVariables);
   return model;
 }
 
-// A node, which starts with its name and its operation.
+// A frozen graph starts with a node, which starts with its name and its operation.
 bool RecogniseFrozenGraph(const Probe& probe) {
   const size_t name = probe.head.find_first_of('\n', 2);
   return probe.HasAt(0, "\n") && name <= 6 &&

@@ -19,7 +19,7 @@ Extent ReadHandle(Cursor& in) { return {protobuf::ReadVarint(in), protobuf::Read
 
 SourcePtr Unsnappy(std::string_view stored, const std::string& name) {
   size_t size = 0;
-  // Validating first shows that the size is no mere claim.
+  // Validate first, so that a false size cannot cause a large allocation.
   if (snappy_validate_compressed_buffer(stored.data(), stored.size()) == SNAPPY_OK &&
       snappy_uncompressed_length(stored.data(), stored.size(), &size) == SNAPPY_OK) {
     RequireAtMost(size, kLargestTable, "bytes of index", name);
@@ -30,7 +30,7 @@ SourcePtr Unsnappy(std::string_view stored, const std::string& name) {
   throw Error(kMalformed, name, "a block of the index is not valid Snappy data", kFetchAgain);
 }
 
-// Checked, and decompressed if need be.
+// Verifies the block's CRC, and decompresses it if necessary.
 SourcePtr ReadBlock(const SourcePtr& file, Extent block) {
   enum : uint8_t { kPlain, kSnappy };
   if (!block.FitsIn(file->size() - kFooterSize))
@@ -45,7 +45,7 @@ SourcePtr ReadBlock(const SourcePtr& file, Extent block) {
               "save it again with TensorFlow");
 }
 
-// Each key shares its start with the one before. The block ends with a list of those that share nothing.
+// Keys are prefix-compressed. The block ends with a list of restart points, which are the keys that are stored in full.
 void ForEachEntry(const SourcePtr& block, const std::function<void(const std::string&, Extent)>& visit) {
   constexpr std::string_view kWhat = "the index";
   Cursor in(block, block->size() - std::min<uint64_t>(block->size(), 4));
@@ -72,7 +72,7 @@ bool EndsLikeTable(const Source& file) {
 std::string_view StartOfFirstBlock(std::string_view head) {
   constexpr uint8_t kLongestInTag = 59;
   if (head.starts_with('\0')) return head;
-  // Snappy has the plain size as a varint, and then the tag of a literal, which its length may follow.
+  // Snappy data starts with the uncompressed size as a varint, then a literal's tag, and possibly the literal's length.
   const ByteSpan bytes = AsBytes(head);
   const size_t tag = std::ranges::find_if(bytes, [](uint8_t byte) { return byte < 0x80; }) - bytes.begin() + 1;
   if (tag > 5 || tag >= bytes.size() || (bytes[tag] & 3) != 0) return {};
@@ -86,7 +86,7 @@ Table ReadTable(const SourcePtr& file) {
                 "copy it again from where it was saved");
   RequireAtMost(file->size(), kLargestTable, "bytes of index", name);
   Cursor in(file, file->size() - kFooterSize);
-  ReadHandle(in);  // Of filters, which it has none of.
+  ReadHandle(in);  // Skip the metaindex handle. Checkpoints have no filters.
   const SourcePtr handles = ReadBlock(file, ReadHandle(in));
   Cursor handles_in(handles);
   Table table;
@@ -97,17 +97,19 @@ Table ReadTable(const SourcePtr& file) {
   ForEachEntry(handles, [&](const std::string&, Extent handle) {
     handles_in.Seek(handle.offset);
     const Extent stored = ReadHandle(handles_in);
-    if (stored.offset < std::exchange(reached, stored.end()))
-      throw Error(kMalformed, name, "the blocks of the index overlap", kFetchAgain);
+    if (stored.offset < reached) throw Error(kMalformed, name, "the blocks of the index overlap", kFetchAgain);
+    reached = stored.end();
     const SourcePtr block = ReadBlock(file, stored);
     ForEachEntry(block, [&](const std::string& key, Extent value) {
-      RequireAtMost(key_bytes += key.size(), kLargestTable / 2, "bytes of names", name);
+      key_bytes += key.size();
+      RequireAtMost(key_bytes, kLargestTable / 2, "bytes of names", name);
       RequireAtMost(table.values.size(), kMostTensors, "tensors", name);
       table.values.insert_or_assign(table.values.end(), key, Extent{plain_bytes + value.offset, value.size});
     });
-    // With the trailers, an offset in an error is that in the file, unless blocks are compressed.
+    // Keep the trailers, so that offsets in errors match the file unless blocks are compressed.
     blocks.insert(blocks.end(), {block, Slice(file, {stored.end(), kTrailerSize})});
-    RequireAtMost(plain_bytes += block->size() + kTrailerSize, kLargestTable, "bytes of index", name);
+    plain_bytes += block->size() + kTrailerSize;
+    RequireAtMost(plain_bytes, kLargestTable, "bytes of index", name);
     RequireAtMost(blocks.size() / 2, kMostBlocks, "blocks of index", name);
   });
   table.bytes = AsFile(Concat(std::move(blocks)), name, {});

@@ -1,25 +1,27 @@
 #pragma once
 
+// Reads LevelDB's table format, which a checkpoint's index uses. LevelDB's own reader asserts on bad input.
+
 #include <map>
 
 #include "source/source.h"
 
-// LevelDB's table, which a checkpoint's index is. LevelDB's own reader asserts on bad input.
 namespace tensormount::tensorflow {
 
 bool EndsLikeTable(const Source& file);
 
-// The first bytes of the first block, compressed or not, from those of the file. Empty if they are no block's.
+// Given the file's first bytes, returns the first bytes of its first block, looking through Snappy compression. Returns
+// nothing if they cannot start a block.
 std::string_view StartOfFirstBlock(std::string_view head);
 
 struct Table {
-  SourcePtr bytes;                       // Its blocks, which have passed their checks, decompressed.
-  std::map<std::string, Extent> values;  // Where each key's value is in those.
+  SourcePtr bytes;                       // The table's blocks, checked and decompressed.
+  std::map<std::string, Extent> values;  // The extent of each key's value in `bytes`.
 };
 
 Table ReadTable(const SourcePtr& file);
 
-// A CRC-32C is stored scrambled, so that one of bytes that hold another is as good as any.
+// LevelDB stores CRCs masked, because the CRC of data that contains its own CRC is weak.
 uint32_t UnmaskCrc(uint32_t masked);
 
 }  // namespace tensormount::tensorflow

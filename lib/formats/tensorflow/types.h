@@ -1,20 +1,21 @@
 #pragma once
 
+// Types and shapes, as both TensorFlow's checkpoints and its graphs describe them.
+
 #include <variant>
 
 #include "formats/protobuf.h"
 #include "model/model.h"
 
-// What TensorFlow's checkpoints and graphs describe alike.
 namespace tensormount::tensorflow {
 
-// The type with that number, or why a tensor of it is skipped.
+// The type for a DataType code, or the Skipped entry for a tensor of an unsupported type.
 std::variant<const DType*, Skipped> TypeOf(uint64_t code, const std::string& name);
 
-// Of a TensorShapeProto.
+// Reads a TensorShapeProto.
 Shape ReadShape(Cursor& in, Extent message);
 
-// The bodies of a repeated field.
+// Calls `visit` with the payload of each length-delimited field `number` in `message`.
 void ForEachMessage(Cursor& in, Extent message, uint64_t number, const std::function<void(Extent)>& visit);
 
 }  // namespace tensormount::tensorflow

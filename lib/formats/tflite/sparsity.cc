@@ -12,7 +12,7 @@
 namespace tensormount::tflite {
 namespace {
 
-// Where a table's fields are in its vtable. A union is its type, and then its value.
+// The vtable offsets of fields. A union takes two slots: its type, and then its value.
 enum SparsitySlot : uint16_t { kTraversalOrder = 4, kBlockMap = 6, kLevels = 8 };
 enum LevelSlot : uint16_t { kLevelFormat = 4, kDenseSize = 6, kSegments = 8, kIndices = 12 };
 constexpr uint16_t kIndexValues = 4;
@@ -54,7 +54,8 @@ IndexList ReadIndexList(flat::Tables& tables, const flat::Table& level, uint16_t
   return type == kUint16 ? ReadIndexValues<uint16_t>(tables, *list) : ReadIndexValues<uint8_t>(tables, *list);
 }
 
-// The places of the nodes of `level`, from those of the level above. None if an index is out of range.
+// Computes the dense-tensor offset of each node of `level` from the offsets of its parents. Returns nullopt if an index
+// is out of range.
 std::optional<std::vector<uint64_t>> Descend(const std::vector<uint64_t>& parents, const SparseLevel& level,
                                              const ReadOptions& options) {
   std::vector<uint64_t> places;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the indices of TFLite's sparse tensors.
+
 #include "formats/flat/tables.h"
 #include "model/sparse.h"
 

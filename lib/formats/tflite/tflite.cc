@@ -41,7 +41,7 @@ class TfLiteReader {
   using Table = flat::Table;
   template <typename T>
   using Vector = flatbuffers::Vector<T>;
-  // Where a table's fields are in its vtable: 4, and 2 for each before it.
+  // The vtable offsets of fields: 4 plus twice the field's index.
   enum ModelSlot : uint16_t { kOperatorCodes = 6, kSubgraphs = 8, kDescription = 10, kBuffers = 12, kMetadata = 16 };
   enum SubgraphSlot : uint16_t { kTensors = 4, kOperators = 10 };
   enum OperatorSlot : uint16_t { kCustomOptions = 14, kLargeOptionsSize = 24 };
@@ -62,14 +62,16 @@ class TfLiteReader {
 
   std::vector<const Table*> ListOf(const Table& table, uint16_t slot) {
     std::vector<const Table*> list = flat::Elements(tables_.Field<flat::List<Table>>(table, slot));
-    tables_.RequireWithinLimit((listed_ += list.size() + 1) / 4);  // Lists may be shared.
+    // Limit the total too, because many tables can point at one list.
+    listed_ += list.size() + 1;
+    tables_.RequireWithinLimit(listed_ / 4);
     return list;
   }
   std::string TextOf(const Table& table, uint16_t slot) {
     return tables_.Text(tables_.Field<flat::String>(table, slot));
   }
 
-  // A model of over 2 GiB has them after its FlatBuffer.
+  // Returns a buffer's data. A model of over 2 GiB stores it after the FlatBuffer.
   SourcePtr BytesOf(const Table& buffer) {
     const Extent outside{tables_.Scalar<uint64_t>(buffer, kOffset), tables_.Scalar<uint64_t>(buffer, kSize)};
     if (outside.offset <= 1) return tables_.Payload(tables_.Field<Vector<uint8_t>>(buffer, kData));
@@ -87,7 +89,8 @@ class TfLiteReader {
   void AddMetadata(const Table& entry) {
     const std::string key = TextOf(entry, kKey);
     const SourcePtr& value = BufferOf(entry, kValueBuffer);
-    if ((metadata_bytes_ += value->size()) > 64 * kMiB)
+    metadata_bytes_ += value->size();
+    if (metadata_bytes_ > 64 * kMiB)
       return model_.skipped.push_back({key, "it is too long to show", Skipped::Kind::kOtherData});
     const Bytes bytes = value->Head(value->size());
     const std::string_view text = bytes.text().substr(0, bytes.text().find_last_not_of('\0') + 1);
@@ -128,7 +131,7 @@ class TfLiteReader {
     if (quantization != nullptr) AddScales(*quantization, name);
   }
 
-  // Named as PyTorch's are.
+  // The scales get the same names as those of PyTorch's quantised tensors.
   void AddScales(const Table& quantization, const std::string& name) {
     const auto* scales = tables_.Field<Vector<float>>(quantization, kScale);
     if (scales == nullptr || scales->size() == 0) return;
@@ -139,14 +142,15 @@ class TfLiteReader {
       model_.metadata.push_back({name + ".q_axis", std::to_string(tables_.Scalar<int32_t>(quantization, kAxis))});
   }
 
-  // A FlatBuffer does not say where it ends, and a zip of labels may follow.
+  // Detects a second model appended to this one. Other trailing data is not reported, because a FlatBuffer does not
+  // record its end and a zip of labels may legitimately follow.
   void NoteSecondModel() {
     const Extent rest = Extent{tables_.reach(), 64 * kKiB}.Overlap({8, input_.file->size() - 8});
     const size_t magic = input_.file->Read(rest).text().find("TFL3");
     if (magic != std::string_view::npos) NoteTrailing(input_.file, rest.offset + magic - 4, model_);
   }
 
-  // A compiler for an accelerator leaves the weights there.
+  // Compilers for accelerators put the weights in an operator's custom options.
   void NoteCustomData(const Table& operation) {
     const auto* options = tables_.Field<Vector<uint8_t>>(operation, kCustomOptions);
     const uint64_t size = options != nullptr ? options->size() : tables_.Scalar<uint64_t>(operation, kLargeOptionsSize);
