@@ -11,6 +11,8 @@ lib_layers = {
     'base/processors.cc',
     'base/sha256_pair.cc',
     'base/system.cc',
+    'base/spawn.cc',
+    'base/suggestion.cc',
     'base/text.cc',
     'base/threads.cc',
     'base/wording.cc',
@@ -88,6 +90,7 @@ lib_layers = {
     'model/names.cc',
     'model/selection.cc',
     'model/sparse.cc',
+    'model/tensor_names.cc',
     'model/values.cc',
   ),
   'formats': files(

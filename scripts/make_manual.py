@@ -44,6 +44,7 @@ class Command:
         self.text = subprocess.check_output([program, *words, "--help"], text=True)
         self.summary = self.text.splitlines()[0]
         self.usage = re.findall("^Usage: (.*)", self.text, re.MULTILINE)[0]
+        self.example = self.text.partition("\nExample:\n")[2].partition("\n")[0].strip()
         self.options = [row for row in self.rows("Options:") if row.name != "-h"]
         self.children = [Command(program, *words, row.name) for row in self.rows("Subcommands:")]
 
@@ -85,6 +86,7 @@ def program_page(root: Command) -> str:
     for command in root.walk():
         if not command.children:
             commands += [f'.SS "{roff(command.usage)}"', roff(f"{command.summary}.")]
+            commands += [roff(f"For example: `{command.example}`")]
             commands += definitions([row for row in command.options if row.name != "-o"])
     sections = {
         "SYNOPSIS": [roff("`tensormount` SOURCE MOUNTPOINT [-o OPTIONS]"), ".br", roff("`tensormount` COMMAND ...")],

@@ -1,5 +1,7 @@
 #pragma once
 
+// Prints an array of numbers as NumPy does.
+
 #include <string>
 #include <vector>
 

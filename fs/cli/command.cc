@@ -3,9 +3,8 @@
 namespace tensormount {
 
 void AddSource(CLI::App& command, SourceArgument& source, bool required) {
-  command.add_option("SOURCE", source.text, "A model file, shard, index or folder")->required(required);
+  command.add_option("SOURCE", source.text, "A model file, folder, pack, URL or ORG/NAME")->required(required);
   AddOptionList(command, "-o", source.option_lists, "Options, listed below");
-  command.footer(SettingsHelp());
 }
 
 void AddOptionList(CLI::App& command, const std::string& name, std::vector<std::string>& lists, const char* help) {

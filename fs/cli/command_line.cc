@@ -1,8 +1,11 @@
 #include "cli/command_line.h"
 
+#include <fmt/core.h>
+
 #include <filesystem>
 #include <sstream>
 
+#include "base/suggestion.h"
 #include "cli/command.h"
 #include "cli/print.h"
 
@@ -15,7 +18,7 @@ constexpr const char* kSourceHelp =
     "SOURCE is a model file, any shard or index of a set, a folder that holds one model, a pack, or PACK/SUBPATH.\n"
     "It may be an http(s)://, s3://BUCKET/KEY or hf://ORG/REPO[@REVISION][/FILE] URL, or ollama://NAME.\n"
     "ORG/NAME[@REVISION], if it is no path, is that model in the local Hugging Face cache.\n"
-    "Formats, told by content, plain or in gzip or zstd:\n"
+    "Formats, recognised by content, plain or in gzip or zstd:\n"
     "  safetensors, GGUF, PyTorch, ONNX, NumPy, Marian, CTranslate2, SameDiff, ModelContainer, SBGLI1,\n"
     "  TensorFlow, Keras, TFLite, Flax, pickles of arrays; a zip or tar of any of them\n"
     "Distributed checkpoints, from their folders:\n"
@@ -27,50 +30,95 @@ constexpr const char* kStatusHelp =
 struct Command {
   const char* name;
   const char* help;
+  const char* example;  // What follows "tensormount".
   Declare* declare;
+  unsigned settings = 0;  // The groups of -o that its help lists.
 };
 
+constexpr unsigned kUncachedSettings = kSourceSettings | kPassSettings;
+constexpr unsigned kModelSettings = kCacheSettings | kUncachedSettings;
+
 constexpr Command kCommands[] = {
-    {"mount", "Mount a model, and return once it can be read", DeclareMount},
-    {"unmount", "Unmount, and wait for the daemon to save its cache", DeclareUnmount},
-    {"info", "Summarise a model", DeclareInfo},
-    {"ls", "List the tensors, or the files", DeclareLs},
-    {"cat", "Write one file of the tree to standard output", DeclareCat},
-    {"verify", "Run every check that the format has", DeclareVerify},
-    {"diff", "Compare two models, in any formats", DeclareDiff},
-    {"stats", "Summarise each tensor's values, and find NaNs", DeclareStats},
-    {"show", "Print a tensor's values, or draw them", DeclareShow},
-    {"extract", "Copy a file or folder of the tree out", DeclareExtract},
-    {"pack", "Store a model's files compressed and checked, ready to mount", DeclarePack},
-    {"repair", "Mend a damaged pack from its parity and its spare copies", DeclareRepair},
-    {"convert", "Write a model in another format", DeclareConvert},
-    {"shrink", "Make a folder of models small, and keep it so; it stays an ordinary, writable folder", DeclareShrink},
-    {"restore", "Make shrunk files, or a whole shrunk folder, plain again", DeclareRestore},
+    {"mount", "Mount a model, and return once it can be read", "mount model.safetensors mnt", DeclareMount,
+     kAllSettings},
+    {"unmount", "Unmount, and wait for the daemon to save its cache", "unmount mnt", DeclareUnmount},
+    {"info", "Summarise a model", "info model.safetensors", DeclareInfo, kModelSettings},
+    {"ls", "List the tensors, or the files", "ls model.safetensors '*.weight'", DeclareLs, kModelSettings},
+    {"cat", "Write one file of the mount's tree to standard output", "cat model.safetensors index.json", DeclareCat,
+     kModelSettings | kTreeSettings},
+    {"verify", "Read a model, and check every checksum that it has", "verify model.tmpack --against model.safetensors",
+     DeclareVerify, kUncachedSettings},
+    {"diff", "Compare two models, in any formats", "diff model.safetensors model.tmpack --sort error", DeclareDiff,
+     kUncachedSettings},
+    {"stats", "Summarise each tensor's values, and find NaNs", "stats model.safetensors --sort magnitude", DeclareStats,
+     kModelSettings},
+    {"show", "Print a tensor's values, or draw them", "show model.safetensors 'wte.weight[0:4,0:8]'", DeclareShow,
+     kModelSettings},
+    {"extract", "Copy a file or folder out of the mount's tree", "extract model.tmpack files restored", DeclareExtract,
+     kModelSettings | kTreeSettings},
+    {"pack", "Store a model's files compressed and checked, ready to mount",
+     "pack model.safetensors new.tmpack --parity 2", DeclarePack, kSourceSettings},
+    {"repair", "Repair a damaged pack from its parity and its spare copies", "repair model.tmpack", DeclareRepair,
+     kSourceSettings},
+    {"convert", "Write a model in another format", "convert model.safetensors model.gguf --dtype f16", DeclareConvert,
+     kModelSettings},
+    {"shrink", "Compress the models in a folder, which stays writable and keeps its paths", "shrink models",
+     DeclareShrink},
+    {"restore", "Make shrunk files, or a whole shrunk folder, plain again", "restore models", DeclareRestore},
 };
 
 constexpr Command kStoreCommands[] = {
-    {"status", "Show each shrunk folder, what it saves, and whether it is mounted", DeclareStoreStatus},
-    {"mount", "Mount the shrunk folders", DeclareStoreMount},
-    {"unmount", "Unmount them", DeclareStoreUnmount},
-    {"move", "Rename a shrunk folder", DeclareStoreMove},
-    {"check", "Read every file against its SHA-256, and mend what parity can", DeclareStoreCheck},
-    {"prune", "Remove the packs that are no longer needed", DeclareStorePrune},
-    {"enable", "Have systemd mount them whenever you log in", DeclareStoreEnable},
-    {"disable", "Stop that", DeclareStoreDisable},
+    {"status", "Show each shrunk folder, the space that it saves, and whether it is mounted", "store status",
+     DeclareStoreStatus},
+    {"mount", "Mount the shrunk folders", "store mount", DeclareStoreMount},
+    {"unmount", "Unmount the shrunk folders", "store unmount", DeclareStoreUnmount},
+    {"move", "Rename a shrunk folder", "store move models old-models", DeclareStoreMove},
+    {"check", "Check every shrunk file against its SHA-256, and repair damage from parity", "store check",
+     DeclareStoreCheck},
+    {"prune", "Remove the packs that are no longer needed", "store prune", DeclareStorePrune},
+    {"enable", "Have systemd mount the shrunk folders whenever you log in", "store enable", DeclareStoreEnable},
+    {"disable", "Stop systemd from mounting the shrunk folders", "store disable", DeclareStoreDisable},
 };
 
 constexpr Command kCacheCommands[] = {
-    {"info", "Show its size, and how much of SOURCE it holds", DeclareCacheInfo},
-    {"clear", "Empty it, or remove only the blocks of SOURCE", DeclareCacheClear},
-    {"warm", "Fill it with SOURCE", DeclareCacheWarm},
+    {"info", "Show the cache's size, and how much of SOURCE it holds", "cache info model.tmpack", DeclareCacheInfo,
+     kModelSettings},
+    {"clear", "Empty the cache, or remove only the blocks of SOURCE", "cache clear", DeclareCacheClear, kModelSettings},
+    {"warm", "Decode all of SOURCE into the cache", "cache warm model.tmpack", DeclareCacheWarm, kModelSettings},
 };
 
 void AddCommands(CLI::App& parent, std::span<const Command> commands, Action& chosen) {
   parent.require_subcommand(1);
-  for (const auto& [name, help, declare] : commands) {
+  for (const auto& [name, help, example, declare, settings] : commands) {
     CLI::App& command = *parent.add_subcommand(name, help);
     command.callback([&chosen, action = declare(command)] { chosen = action; });
+    command.footer(
+        fmt::format("Example:\n  tensormount {}{}", example, settings != 0 ? "\n\n" + SettingsHelp(settings) : ""));
   }
+}
+
+// Compares a word with the subcommands and long options of `command`.
+Suggestion SuggestFrom(const CLI::App& command, const std::string& word) {
+  Suggestion suggestion(word.substr(0, word.find('=')));
+  for (const CLI::App* subcommand : command.get_subcommands(nullptr)) suggestion.Consider(subcommand->get_name());
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) suggestion.Consider("--" + name);
+  }
+  return suggestion;
+}
+
+// If a word that the parser did not know is close to one that it knows, the remedy names that.
+Error UsageErrorOf(const CLI::App& app, const CLI::ParseError& failure) {
+  const CLI::App* command = &app;
+  std::string name;
+  while (!command->get_subcommands().empty()) {
+    command = command->get_subcommands().front();
+    name += (name.empty() ? "" : " ") + command->get_name();
+  }
+  const std::string see_help = fmt::format("see `tensormount {} --help`", name);
+  const std::vector<std::string> unknown = app.remaining(true);
+  return {kUsage, name, failure.what(),
+          unknown.empty() ? see_help : SuggestFrom(*command, unknown.front()).Or(see_help)};
 }
 
 bool IsCommand(const CLI::App& app, const std::string& word) {
@@ -92,10 +140,11 @@ Action ParseCommandLine(std::vector<std::string> words) {
   CLI::App app(kAbout, "tensormount");
   app.set_version_flag("--version", "tensormount " TENSORMOUNT_VERSION);
   AddCommands(app, kCommands, chosen);
-  AddCommands(*app.add_subcommand("store", "Look after the folders that `shrink` has taken in"), kStoreCommands,
+  AddCommands(*app.add_subcommand("store", "Manage shrunk folders, and the store that holds their data"),
+              kStoreCommands, chosen);
+  AddCommands(*app.add_subcommand("cache", "Inspect, empty or fill the cache of decoded blocks"), kCacheCommands,
               chosen);
-  AddCommands(*app.add_subcommand("cache", "Look at, empty or fill the block cache"), kCacheCommands, chosen);
-  app.footer(kSourceHelp + SettingsHelp() + kStatusHelp);
+  app.footer(kSourceHelp + SettingsHelp(kAllSettings) + kStatusHelp);
 
   if (words.empty()) {
     throw Error(kUsage, "usage", "tensormount SOURCE MOUNTPOINT", "`tensormount --help` lists the other commands");
@@ -103,11 +152,10 @@ Action ParseCommandLine(std::vector<std::string> words) {
   if (!IsCommand(app, words.front())) {
     if (words.front().find_first_of("/.-") == std::string::npos && !std::filesystem::exists(words.front())) {
       throw Error(kUsage, words.front(), "this is neither a command nor a file",
-                  "`tensormount --help` lists the commands");
+                  SuggestFrom(app, words.front()).Or("`tensormount --help` lists the commands"));
     }
     words.insert(words.begin(), "mount");
   }
-  const std::string command = words.front();
   std::ranges::reverse(words);
   try {
     app.parse(words);
@@ -119,7 +167,7 @@ Action ParseCommandLine(std::vector<std::string> words) {
       return kSuccess;
     };
   } catch (const CLI::ParseError& failure) {
-    throw Error(kUsage, command, failure.what(), "see `tensormount " + command + " --help`");
+    throw UsageErrorOf(app, failure);
   }
   return chosen;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns the program's arguments into the command to run.
+
 #include <exception>
 #include <functional>
 #include <string>

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/print.h"
+#include "model/tensor_names.h"
 #include "process/log.h"
 
 namespace tensormount {
@@ -27,6 +28,42 @@ Json Describe(const Tensor* tensor) {
   return tensor == nullptr ? Json() : Json{{"dtype", tensor->dtype->name}, {"shape", tensor->shape}};
 }
 
+// The tensors that differ in one module, over all of its layers.
+struct ModuleDifference {
+  std::string name;
+  uint64_t tensors = 0;
+  std::optional<double> largest_relative_error;  // Absent if no values could be compared.
+};
+
+// The module with the largest error comes first.
+std::vector<ModuleDifference> SumUpByModule(const Differences& found) {
+  std::map<std::string, ModuleDifference> by_name;
+  for (const TensorDifference& pair : found.tensors) {
+    const std::string name = FoldedModuleOf(pair.name());
+    ModuleDifference& module = by_name.try_emplace(name, ModuleDifference{name}).first->second;
+    ++module.tensors;
+    if (!pair.values) continue;
+    const double error = pair.values->relative_error();
+    module.largest_relative_error =
+        std::max(module.largest_relative_error.value_or(0), std::isnan(error) ? HUGE_VAL : error);
+  }
+  std::vector<ModuleDifference> modules;
+  for (const auto& [name, module] : by_name) modules.push_back(module);
+  std::ranges::stable_sort(modules, std::greater(), &ModuleDifference::largest_relative_error);
+  return modules;
+}
+
+void PrintModules(const Differences& found) {
+  const std::vector<ModuleDifference> modules = SumUpByModule(found);
+  if (modules.size() == found.tensors.size()) return;  // It would only repeat the table of tensors.
+  TextTable table({{"MODULE"}, {"TENSORS", TextTable::Align::kRight}, {"LARGEST RELATIVE", TextTable::Align::kRight}});
+  if (!table.is_for_terminal()) return;  // A program that reads the output would take these rows for tensors.
+  for (const auto& [name, tensors, error] : modules)
+    table.Add({name, std::to_string(tensors), error ? fmt::format("{:.3g}", *error) : "-"});
+  Print("\n");
+  table.Print();
+}
+
 Json AsJson(const Differences& found) {
   Json json = {{"equal", found.empty()},    {"equal_tensors", found.equal}, {"tensors", Json::array()},
                {"metadata", Json::array()}, {"files", Json::array()},       {"not_compared", Json::array()}};
@@ -46,6 +83,10 @@ Json AsJson(const Differences& found) {
                        {"max_abs_difference", pair.values->largest},
                        {"relative_error", pair.values->relative_error()}};
   }
+  json["modules"] = Json::array();
+  for (const auto& [name, tensors, error] : SumUpByModule(found))
+    json["modules"].push_back(
+        {{"name", name}, {"tensors", tensors}, {"largest_relative_error", error ? Json(*error) : Json()}});
   const auto text = [](const std::optional<std::string>& value) { return value ? Json(*value) : Json(); };
   for (const MetadataDifference& entry : found.metadata) {
     json["metadata"].push_back({{"key", entry.key}, {"a", text(entry.a)}, {"b", text(entry.b)}});
@@ -74,6 +115,7 @@ void PrintAsText(const Differences& found) {
                cell(values.relative_error())});
   }
   table.Print();
+  PrintModules(found);
   const auto shown = [](const std::optional<std::string>& value) {
     return !value ? "(absent)" : value->size() > 40 ? HumanSize(value->size()) : Quoted(*value);
   };
@@ -111,9 +153,8 @@ ExitStatus RunDiff(const DiffArguments& arguments) {
   Differences found;
   left.RunJob("comparing",
               [&](Job& job) { found = Diff(*a, *b, arguments.glob, arguments.options, left.runtime(), job); });
-  if (arguments.glob != "*" && found.equal + found.tensors.size() + found.not_compared.size() == 0) {
-    throw Error(kUsage, arguments.glob, "no tensor matches", "check it with `ls`");
-  }
+  if (found.equal + found.tensors.size() + found.not_compared.size() == 0)
+    RequireMatchingTensor(a->model(Need::kWhateverIsThere), arguments.glob);
   if (found.paired) LogNote("the GGUF's tensors are given the Hub model's names and order of rows");
   const std::array codes = {NoteCodes(*a, left.runtime(), "this compares"),
                             NoteCodes(*b, right.runtime(), "this compares")};
@@ -144,8 +185,9 @@ Action DeclareDiff(CLI::App& command) {
   AddGlob(command, arguments->glob);
   AddOptionList(command, "--left", arguments->left_options, "Options as for -o, for SOURCE only");
   AddOptionList(command, "--right", arguments->right_options, "Options as for -o, for OTHER only");
-  command.add_option("--atol", options.atol, "Values this close are equal")->check(CLI::NonNegativeNumber);
-  command.add_option("--rtol", options.rtol, "And this share of the first model's value more")
+  command.add_option("--atol", options.atol, "Count values as equal if they differ by at most this")
+      ->check(CLI::NonNegativeNumber);
+  command.add_option("--rtol", options.rtol, "Also allow this fraction of the first model's value")
       ->check(CLI::NonNegativeNumber);
   AddChoice(command, "--sort", options.sort_by_error, {{"name", false}, {"error", true}}, "The order of the tensors");
   command.add_flag("--ignore-metadata", options.ignore_metadata,

@@ -20,7 +20,7 @@ struct ExtractArguments {
 ExitStatus RunExtract(const ExtractArguments& arguments) {
   Session session(arguments.source, Purpose::kCopy);
   session.settings().open.salvage = arguments.keep_going;
-  // "All of it" means each tensor once, not once more for every view.
+  // Extracting the whole tree copies each tensor once, not once more for every view.
   if (Path(arguments.path).lexically_normal().relative_path().string().find_first_not_of("./") == std::string::npos) {
     session.settings().views.clear();
     session.settings().open.shows_folder = false;

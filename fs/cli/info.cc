@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "derive/dequantize/dequantize.h"
+#include "model/tensor_names.h"
 #include "open/mount_note.h"
 #include "pack/read/plain_base.h"
 #include "store/shrunk_folder.h"
@@ -33,23 +34,6 @@ struct TensorTally {
   Json ToJson() const { return {{"tensors", tensors}, {"parameters", parameters}, {"bytes", bytes}}; }
 };
 
-// "layers.*.mlp.up" of "layers.3.mlp.up.weight".
-std::string FoldedModuleOf(std::string_view name) {
-  constexpr std::string_view kSeparators = "./_";
-  const size_t last = name.find_last_of("./");
-  if (last != std::string_view::npos && last > 0) name = name.substr(0, last);
-  std::string folded;
-  for (size_t start = 0; start <= name.size();) {
-    const size_t end = std::min(name.find_first_of(kSeparators, start), name.size());
-    const std::string_view step = name.substr(start, end - start);
-    // Unlike GPT-2's ln_1 and ln_2, numbered layers are mostly steps of their own.
-    const bool is_layer = ParseWhole(step) && (start == 0 || name[start - 1] != '_' || end < name.size());
-    folded.append(is_layer ? "*" : step).append(name.substr(end, 1));
-    start = end + 1;
-  }
-  return folded;
-}
-
 struct Summary {
   TensorTally all;
   std::map<std::string_view, TensorTally> by_type;
@@ -68,7 +52,7 @@ std::set<std::string> ShrunkFilesOf(const Provenance& provenance) {
   for (const ModelFile& file : provenance.files) {
     if (file.disk_path().empty()) break;
     const auto place = store::FindShrunkFolder(file.disk_path(), store::NamedStore({}), mounted);
-    if (!place) break;  // Then its siblings are in none either.
+    if (!place) break;  // Then the model's other files are in no shrunk folder either.
     if (store::HeldFile::KeyAt(place->beneath())) shrunk.insert(file.name);
   }
   return shrunk;

@@ -29,6 +29,9 @@ ExitStatus ListFiles(const LsArguments& arguments) {
   Originals originals =
       ListOriginals(Locate(arguments.source.text, open, session.runtime()), open, is_unwanted, session.runtime());
   std::erase_if(originals.entries, [](const FolderEntry& entry) { return entry.is_folder; });
+  if (originals.entries.empty() && arguments.glob != "*")
+    throw Error(kUsage, arguments.source.shown(), "no file's path matches " + Quoted(arguments.glob),
+                "leave out the glob to list them all");
   std::ranges::stable_sort(originals.entries, NaturalLess, &FolderEntry::name);
   if (arguments.sha256)
     session.RunJob("hashing", [&](Job& job) { HashFiles(*originals.folder, originals.entries, job); });
@@ -41,7 +44,11 @@ ExitStatus ListFiles(const LsArguments& arguments) {
     table.Add({file.name, table.is_for_terminal() ? HumanSize(file.size) : std::to_string(file.size),
                file.sha256 ? Hex(*file.sha256) : "-"});
   }
-  arguments.json ? Print(Indented(json)) : table.Print();
+  if (arguments.json) {
+    Print(Indented(json));
+  } else {
+    table.Print();
+  }
   return kSuccess;
 }
 

@@ -20,12 +20,12 @@ struct MountArguments {
   SourceArgument source;
   std::string mount_point;
   bool foreground = false;
-  bool sloppy = false;  // The last two are mount(8)'s.
+  bool sloppy = false;  // mount(8)'s -s: unknown options are ignored.
   bool fake = false;
   std::string mount_namespace;
 };
 
-// A URL has none, and a path inside a pack those of the pack.
+// A URL has no attributes. A path inside a pack has the pack's.
 Attributes AttributesOf(Path source) {
   struct stat status {};
   for (; stat(source.c_str(), &status) != 0; source = source.parent_path()) {

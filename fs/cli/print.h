@@ -1,12 +1,14 @@
 #pragma once
 
+// Text and tables on standard output.
+
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace tensormount {
 
-// To standard output, unbuffered. Throws if it cannot be written.
+// Writes to standard output, unbuffered. Throws if the write fails.
 void Print(std::string_view text);
 
 // Aligned and fitted on a terminal; otherwise tab-separated, with no heading.
@@ -16,12 +18,12 @@ class TextTable {
   struct Column {
     std::string heading;
     Align align = Align::kLeft;  // Only numbers go on the right.
-    bool is_essential = false;   // It stays however narrow the terminal is.
+    bool is_essential = false;   // The column is shown however narrow the terminal is.
   };
 
   explicit TextTable(std::vector<Column> columns);
 
-  // Whether people read it, so that sizes may be rounded.
+  // Whether the table goes to a terminal, where sizes may be rounded.
   bool is_for_terminal() const { return width_ > 0; }
   // Cells may hold text from a model. An alarming row stands out on a terminal.
   void Add(std::vector<std::string> cells, bool alarming = false);

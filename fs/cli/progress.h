@@ -1,5 +1,7 @@
 #pragma once
 
+// Reports how far a long command has come.
+
 #include <atomic>
 #include <string>
 #include <thread>

@@ -102,7 +102,11 @@ ExitStatus RunRestore(const RestoreArguments& arguments) {
     report.Attempt(in.point, [&] { RestoreIn(in, found, report, session); });
     RemoveUnneededPacks(in.folder.store(), session);
   }
-  arguments.json ? Print(Indented(AsJson(report))) : PrintAsText(report, arguments.store);
+  if (arguments.json) {
+    Print(Indented(AsJson(report)));
+  } else {
+    PrintAsText(report, arguments.store);
+  }
   return ReportFailures(report);
 }
 

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "cli/progress.h"
 #include "derive/dequantize/dequantize.h"
 #include "disk_cache/cache_folder.h"
 #include "disk_cache/lmdb_cache.h"
+#include "model/tensor_names.h"
 #include "open/open.h"
 #include "process/interrupts.h"
 #include "process/limits.h"
@@ -40,13 +42,13 @@ RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings) {
   options.assume = settings.assume;
   options.warns_of_healing = purpose != Purpose::kVouch;
   options.stop = ProcessStop().get_token();
-  // A command may have two runtimes: one for each side, or one to read back with.
+  // A command may have two runtimes: `diff` one for each model, and `pack` a second to read its output back.
   options.files.most_descriptors = DescriptorsForSources() / (purpose == Purpose::kServe ? 1 : 2);
   options.files.audit = purpose == Purpose::kCopy;
   options.files.watches_for_writes = purpose == Purpose::kServe;
   options.cache.memory_bytes = settings.memory_bytes;
   if (purpose == Purpose::kCompare || purpose == Purpose::kVouch) {
-    constexpr uint64_t kMemoryPerThread = 8 * kMiB;  // They read everything once, so more would only cost page faults.
+    constexpr uint64_t kMemoryPerThread = 8 * kMiB;  // Each block is read once, so a larger cache would not help.
     options.cache.memory_bytes = std::min(settings.memory_bytes, kMemoryPerThread * settings.threads);
   } else if (settings.use_cache) {
     options.cache.filling = FillingFor(purpose, settings);
@@ -90,8 +92,13 @@ Node Session::FindInTree(const OpenedTree& tree, const std::string& path) const 
   std::optional<Node> node = Resolve(tree.root, path);
   if (node && node->failure) std::rethrow_exception(node->failure);
   if (node) return *std::move(node);
+  Suggestion suggestion(path);
+  const Path folder = Path(path).parent_path();
+  const DirectoryPtr siblings = Resolve(tree.root, folder).value_or(Node()).directory;
+  for (size_t index = 0; siblings && index < siblings->size(); ++index)
+    suggestion.Consider((folder / siblings->NameAt(index)).native());
   throw Error(kAbsent, remote::Redacted(source_), "its tree has no " + Quoted(path),
-              "`tensormount cat SOURCE index.tsv` lists the paths");
+              suggestion.Or("`tensormount cat SOURCE index.tsv` lists the paths"));
 }
 
 void Session::RunJob(const std::string& verb, const std::function<void(Job&)>& work, const Workload& known) const {
@@ -124,6 +131,7 @@ std::string NoteCodes(const Opened& opened, const Runtime& runtime, std::string_
 }
 
 std::vector<uint32_t> SelectTensors(const Model& model, const std::string& glob) {
+  RequireMatchingTensor(model, glob);
   std::vector<uint32_t> selection;
   for (uint32_t index = 0; index < model.tensors.size(); ++index) {
     if (glob == "*" || MatchesGlob(glob, model.tensors[index].name)) selection.push_back(index);

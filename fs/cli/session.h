@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens the SOURCE of a command, with its options, caches and progress.
+
 #include <functional>
 #include <string>
 #include <vector>
@@ -16,25 +18,25 @@ struct SourceArgument {
   std::string text;
   std::vector<std::string> option_lists;
 
-  // For messages and the mount table.
+  // The source without a URL's credentials, for messages and the mount table.
   std::string shown() const;
 };
 
-// What a command wants of its source, which decides how far it trusts and fills the cache.
+// Why a command reads its source. That decides whether it may read from the disk cache, and what it adds to the cache.
 enum class Purpose {
-  kServe,        // For a long time.
-  kRead,         // Once.
-  kCopy,         // Once, into something that must not mix two states of the source.
-  kCompare,      // The source's own bytes, and never the cache's.
-  kVouch,        // The same, and checked whatever -o says.
-  kFillCache,    // With all of it.
-  kLookAtCache,  // Without changing that.
+  kServe,        // A mount, which reads for a long time.
+  kRead,         // Reads the source once.
+  kCopy,         // Reads it once into an output, and fails if the source changes meanwhile.
+  kCompare,      // Reads the source's own bytes, never the cache's.
+  kVouch,        // Like kCompare, and makes every check even with verify=off.
+  kFillCache,    // Adds every block to the cache.
+  kLookAtCache,  // Leaves the cache unchanged.
 };
 
 Path CacheFolderOf(const Settings& settings);
 RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings);
 
-// For work whose steps each know only their own size.
+// The total size of a job whose steps would each report only their own, and how often it goes over each byte.
 struct Workload {
   uint64_t bytes = 0;
   unsigned passes = 1;
@@ -69,14 +71,15 @@ class Session {
   RuntimePtr runtime_;
 };
 
-// One line that counts what was skipped, with an example.
+// Warns in one line of how many items were skipped, with an example.
 void WarnOfSkipped(const std::string& file, std::span<const Skipped> skipped);
 void WarnOfSkipped(const Opened& opened);
 
-// If its tensors are codes and scales, warns that `what` those, and returns the scheme. Otherwise returns nothing.
+// If the tensors are quantised values and scales, and not weights, warns of that in a sentence that contains `what`,
+// and returns the name of the quantisation. Otherwise returns an empty string.
 std::string NoteCodes(const Opened& opened, const Runtime& runtime, std::string_view what);
 
-// The indexes of the tensors that match, in natural order.
+// The indexes of the tensors that match, in natural order. Throws if the glob matches nothing.
 std::vector<uint32_t> SelectTensors(const Model& model, const std::string& glob);
 
 }  // namespace tensormount

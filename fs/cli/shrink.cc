@@ -36,7 +36,7 @@ struct ShrinkArguments {
   bool json = false;
 };
 
-// What is not given stays as it was.
+// A setting that the command line does not give keeps the folder's earlier value.
 store::FolderSettings WithArguments(store::FolderSettings settings, const ShrinkArguments& arguments) {
   if (arguments.after_seconds) settings.after = std::chrono::seconds(*arguments.after_seconds);
   if (arguments.once) settings.after.reset();
@@ -63,12 +63,12 @@ class ShrinkCommand {
 
   ExitStatus Run() && {
     store::RequireGoodPaths(arguments_.paths, named_store_,
-                            session_.runtime());  // Nothing is changed if one of them is wrong.
+                            session_.runtime());  // First, so that a wrong path changes nothing.
     if (!arguments_.dry_run) RequireFuse();
     for (const std::string& path : arguments_.paths) ChooseFolders(store::Resolved(path, named_store_));
     for (const auto& [path, store] : chosen_) TakeIn(path, store);
     store::Found found = Find(arguments_.paths);
-    // Before anything is sampled, since a file that another process has open is not shrunk.
+    // Lock out the background packer before sampling, since a file that another process has open is not shrunk.
     std::vector<File> locks;
     bool has_changed = !found.links.empty();
     std::ranges::sort(found.folders, {}, &store::FoundFolder::folder);
@@ -155,7 +155,7 @@ class ShrinkCommand {
     folder.Write(WithArguments(folder.ReadSettings(), arguments_));
     store::Register(folder.store());
     if (EnsureMounted(folder) && TurnLinksIntoFiles(folder, found)) return true;
-    // A folder that cannot be mounted must not stay out of reach.
+    // A new folder that cannot be mounted is moved back, or its files would be out of reach.
     for (const store::ShrunkFolder& one : new_folders_) {
       if (one.mount_point() || !one.ListHeld().empty()) continue;
       const File lock = one.Lock();
@@ -164,7 +164,7 @@ class ShrinkCommand {
     return false;
   }
 
-  // Returns whether it is still mounted.
+  // Returns whether the folder is still mounted.
   bool TurnLinksIntoFiles(const store::ShrunkFolder& folder, const store::Found& found) {
     std::vector<store::FoundLink> links;
     std::ranges::copy_if(found.links, std::back_inserter(links),
@@ -181,7 +181,7 @@ class ShrinkCommand {
     return EnsureMounted(folder);
   }
 
-  // None for a file whose folder is not mounted, nor would be.
+  // Returns nothing for a file that is in no shrunk folder, and in a dry run would not be in one.
   std::optional<store::Store> StoreOf(const Path& path, const store::Found& found) const {
     if (const store::FoundFolder* in = found.FolderHolding(path)) return in->folder.store();
     return arguments_.dry_run ? ChosenStoreOf(path) : std::nullopt;
@@ -242,7 +242,7 @@ class ShrinkCommand {
       for (const store::Task& task : survey.tasks) workload.bytes += task.file.status.st_size;
       session_.RunJob(
           "shrinking", [&](Job& job) { report = store::Shrink(survey, store, session_.runtime(), job); }, workload);
-      // Those that failed may have left packs.
+      // Files that failed may have left unneeded packs behind.
       if (report.shrunk.size() < survey.tasks.size() || !store.ListForRecoding().empty()) Tidy(store, found);
     }
     outcome_.Append(report);

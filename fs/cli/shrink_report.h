@@ -1,5 +1,7 @@
 #pragma once
 
+// The outcome of `shrink`, as a table or as JSON.
+
 #include "base/json.h"
 #include "store/shrink.h"
 
@@ -7,8 +9,8 @@ namespace tensormount {
 
 // What `shrink` has done, or would do, in all the stores that it has used.
 struct ShrinkOutcome : store::ShrinkReport {
-  store::Found found;          // For its totals.
-  std::vector<Path> taken_in;  // The folders that it has mounted for the first time.
+  store::Found found;          // Kept for the total sizes.
+  std::vector<Path> taken_in;  // The folders that this run has moved into the store.
   std::vector<Path> relinked;  // The links that have become files.
   std::vector<store::Store> stores;
   uint64_t room_needed = 0;

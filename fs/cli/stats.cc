@@ -12,9 +12,13 @@
 namespace tensormount {
 namespace {
 
+// Tensors are listed from the largest value of this function to the smallest.
+using SortKey = double (*)(const TensorStats&);
+
 struct StatsArguments {
   SourceArgument source;
   std::string glob = "*";
+  SortKey sort_key = nullptr;  // Null for the order of their names.
   bool only_nonfinite = false;
   bool check = false;
   bool json = false;
@@ -23,9 +27,9 @@ struct StatsArguments {
 struct Tally {
   size_t clean = 0;
   size_t with_nan = 0;
-  size_t with_infinity = 0;  // And no NaN.
+  size_t with_infinity = 0;  // Tensors that have an infinity but no NaN.
   std::vector<std::string> unchecked;
-  bool may_hide_nan = false;  // One of those is not known to be text or integers.
+  bool may_hide_nan = false;  // An unchecked tensor may hold floats.
 };
 
 // Without finite values there is no range, mean or spread.
@@ -36,6 +40,17 @@ std::array<double, 4> Moments(const TensorStats& stats) {
 
 double ZeroShare(const TensorStats& stats) {
   return static_cast<double>(stats.zeros) / static_cast<double>(std::max<uint64_t>(stats.count(), 1));
+}
+
+double LargestMagnitude(const TensorStats& stats) { return std::max(std::abs(stats.min), std::abs(stats.max)); }
+double Deviation(const TensorStats& stats) { return stats.deviation(); }
+
+// Tensors that have no finite value, or could not be decoded, come last.
+void SortBy(SortKey key, std::vector<TensorStats>& all) {
+  std::ranges::stable_sort(all, std::greater(), [key](const TensorStats& stats) {
+    const double value = stats.finite > 0 ? key(stats) : NAN;
+    return std::isnan(value) ? -1 : value;
+  });
 }
 
 Json AsJson(const TensorStats& stats) {
@@ -57,7 +72,7 @@ Json AsJson(const TensorStats& stats) {
   return json;
 }
 
-// Any count above zero shows, so that outliers do.
+// Any count above zero gets a visible bar, so that outliers show.
 std::string Drawn(std::span<const uint64_t> histogram) {
   constexpr std::array kBars = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const uint64_t tallest = std::max<uint64_t>(std::ranges::max(histogram), 1);
@@ -104,9 +119,6 @@ ExitStatus RunStats(const StatsArguments& arguments) {
   const OpenedPtr opened = session.OpenTensors();
   const Model& model = opened->model(arguments.check ? Need::kNothingLost : Need::kWhateverIsThere);
   const std::vector<uint32_t> selection = SelectTensors(model, arguments.glob);
-  if (selection.empty() && arguments.glob != "*") {
-    throw Error(kUsage, arguments.glob, "no tensor matches", "check it with `ls`");
-  }
   const bool with_histograms = arguments.json || (TerminalWidth(STDOUT_FILENO) > 0 && !arguments.only_nonfinite);
   std::vector<TensorStats> all;
   session.RunJob("reading",
@@ -115,7 +127,9 @@ ExitStatus RunStats(const StatsArguments& arguments) {
   Tally tally;
   for (const TensorStats& stats : all) {
     if (stats.unchecked.empty()) {
-      ++(stats.nans > 0 ? tally.with_nan : stats.infinities > 0 ? tally.with_infinity : tally.clean);
+      tally.with_nan += stats.nans > 0 ? 1 : 0;
+      tally.with_infinity += stats.nans == 0 && stats.infinities > 0 ? 1 : 0;
+      tally.clean += stats.nans == 0 && stats.infinities == 0 ? 1 : 0;
     } else {
       tally.unchecked.push_back(stats.tensor->name);
       tally.may_hide_nan |=
@@ -130,6 +144,7 @@ ExitStatus RunStats(const StatsArguments& arguments) {
   if (!tally.unchecked.empty()) LogWarning("not checked: " + ListedInQuotes(tally.unchecked));
   const std::string codes = NoteCodes(*opened, session.runtime(), "these figures are of");
   if (arguments.only_nonfinite) std::erase_if(all, [](const TensorStats& stats) { return !stats.first_nonfinite; });
+  if (arguments.sort_key != nullptr) SortBy(arguments.sort_key, all);
 
   if (arguments.json) {
     Json json = {{"clean", tally.clean},
@@ -155,6 +170,9 @@ Action DeclareStats(CLI::App& command) {
   AddSource(command, arguments->source);
   AddJson(command, arguments->json);
   AddGlob(command, arguments->glob);
+  AddChoice<SortKey>(command, "--sort", arguments->sort_key,
+                     {{"name", nullptr}, {"magnitude", LargestMagnitude}, {"std", Deviation}, {"zeros", ZeroShare}},
+                     "List the tensors with the largest such figure first");
   command.add_flag("--nonfinite", arguments->only_nonfinite, "List only tensors with a NaN or an infinity");
   command.add_flag("--check", arguments->check, "Exit with 1 if there is a NaN, or a weight that cannot be checked");
   return [arguments] { return RunStats(*arguments); };

@@ -42,7 +42,7 @@ void AddStore(CLI::App& command, StoreArgument& store) {
   command.add_option("--store", store.folder, "Where the store is (default: on the folder's own disk)")
       ->type_name("DIR")
       ->check(NotEmpty());
-  AddOptionList(command, "-o", store.option_lists, "Options for its mount, such as allow_other; also threads");
+  AddOptionList(command, "-o", store.option_lists, "Options for the folders' mounts, such as allow_other or threads=N");
 }
 
 void AddPaths(CLI::App& command, std::vector<std::string>& paths) {

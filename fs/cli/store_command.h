@@ -1,5 +1,7 @@
 #pragma once
 
+// What `shrink`, `restore` and the `store` commands share.
+
 #include "base/json.h"
 #include "cli/command.h"
 #include "store/walk.h"
@@ -8,10 +10,10 @@
 namespace tensormount {
 
 struct StoreArgument {
-  // The one that is named, or else all of the user's.
+  // The store that --store names, or else all of the user's stores.
   std::vector<store::Store> stores() const;
   Settings settings() const;
-  // It reads packs from the disk, checked.
+  // The session reads packs from the disk and not the cache, with every check.
   Session StartSession() const;
   // `words` as the user would type them for this store, in backquotes.
   std::string CommandText(const std::string& words) const;

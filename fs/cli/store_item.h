@@ -1,5 +1,7 @@
 #pragma once
 
+// Prints the files of a store for `store status` and `store prune`.
+
 #include "base/json.h"
 #include "store/inventory.h"
 

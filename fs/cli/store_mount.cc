@@ -1,7 +1,6 @@
 #include "cli/store_mount.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include <thread>
 
 #include "base/mount_table.h"
+#include "base/spawn.h"
 #include "daemon/mount.h"
 #include "daemon/mount_point.h"
 #include "daemon/session.h"
@@ -85,7 +85,7 @@ int MountFolder(const store::ShrunkFolder& folder, const StoreMountArguments& ar
   const store::FolderSettings own = folder.ReadSettings();
   const File lock = LockForMounting(folder.folder());
   MountState state = StateOf(folder);
-  // Its supervisor mounts it again, if that has outlived the daemon.
+  // If the folder's supervisor has outlived the daemon, it mounts the folder again.
   for (int attempt = 0; state != MountState::kMounted && state != MountState::kHung && attempt < 20 &&
                         !folder.TryLock(std::chrono::milliseconds(100));
        ++attempt)
@@ -157,17 +157,6 @@ ExitStatus UnmountStore(const store::Store& store, bool lazy) {
   return ReportFailures(omissions);
 }
 
-// Not by forking, since this process may have threads.
-bool RunSelf(std::vector<std::string> words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  pid_t child = 0;
-  if (const int failure = posix_spawn(&child, pointers[0], nullptr, nullptr, pointers.data(), environ)) {
-    throw SystemError(words[0], "run it", failure);
-  }
-  return AwaitSuccess(child);
-}
-
 }  // namespace
 
 std::string_view NameOf(MountState state) {
@@ -198,17 +187,17 @@ bool EnsureMounted(const store::ShrunkFolder& folder) {
   if (StateOf(folder) == MountState::kMounted) return true;
   std::vector<std::string> words = StoreCommand("mount", folder.store());
   words.insert(words.end(), {"--only", folder.folder().filename()});
-  return RunSelf(std::move(words));
+  return AwaitSuccess(Spawn(std::move(words)));
 }
 
 bool EnsureMounted(const store::Store& store, std::span<const std::string> option_lists) {
-  return RunSelf(StoreCommand("mount", store, option_lists));
+  return AwaitSuccess(Spawn(StoreCommand("mount", store, option_lists)));
 }
 
 void UnmountFolder(const store::ShrunkFolder& folder, bool lazy) {
   const std::optional<Path> point = folder.mount_point();
   if (!point) return;
-  // The background looks into it now and then.
+  // The background packer opens the folder now and then, which keeps it busy for a moment.
   for (int attempts_left = 20; folder.mount_point(); --attempts_left) {
     try {
       Unmount(*point, lazy, false);

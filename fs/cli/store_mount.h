@@ -1,5 +1,7 @@
 #pragma once
 
+// Mounts and unmounts shrunk folders, and tells their state.
+
 #include "cli/store_command.h"
 
 namespace tensormount {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The systemd unit that mounts a store after a restart.
+
 #include "cli/store_command.h"
 #include "daemon/user_service.h"
 

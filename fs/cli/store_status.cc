@@ -85,7 +85,7 @@ void AddStatus(const store::Store& store, const StatusArguments& arguments, Json
   std::string text;
   uint64_t files = 0, plain = 0, stored = 0;
   for (const Item* item : store::BasesFirst(inventory)) {
-    if (!item->has_pack && !item->is_wanted()) continue;  // A killed command's.
+    if (!item->has_pack && !item->is_wanted()) continue;  // A record that a killed command left behind.
     ++files;
     plain += item->plain_bytes;
     stored += item->stored_bytes;

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 #include <poll.h>
 #include <simdjson.h>
-#include <spawn.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -14,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/kernel.h"
+#include "base/spawn.h"
 #include "daemon/mount_point.h"
 #include "process/child.h"
 #include "process/log.h"
@@ -68,16 +68,9 @@ std::optional<File> WatchDaemon(const Path& mount_point) {
   return File(descriptor, "the daemon");
 }
 
-// How a user who is not root unmounts.
+// A user who is not root can unmount only through this set-user-ID program.
 bool RunFusermount(const Path& mount_point, bool lazy) {
-  const std::array<const char*, 5> arguments = {"fusermount3", lazy ? "-uqz" : "-uq", "--", mount_point.c_str(),
-                                                nullptr};
-  pid_t child = 0;
-  if (const int failure =
-          posix_spawnp(&child, arguments[0], nullptr, nullptr, const_cast<char**>(arguments.data()), environ)) {
-    throw SystemError("fusermount3", "run it", failure);
-  }
-  return AwaitSuccess(child);
+  return AwaitSuccess(Spawn({"fusermount3", lazy ? "-uqz" : "-uq", "--", mount_point}));
 }
 
 bool Detach(const Path& mount_point, bool lazy) {

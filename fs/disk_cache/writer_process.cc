@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/spawn.h"
 #include "base/threads.h"
 
 namespace tensormount {
@@ -24,29 +24,16 @@ using namespace std::chrono_literals;
 constexpr const char* kName = "the cache's writer";
 constexpr uint64_t kLargestKeptBatch = 8 * kMiB;
 
-pid_t Spawn(const Path& folder, uint64_t budget, const File& batch, const File& channel) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, batch.descriptor(), writer_protocol::kBatchDescriptor);
-  posix_spawn_file_actions_adddup2(&files, channel.descriptor(), writer_protocol::kChannelDescriptor);
-  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-
-  // It ends when its channel closes and not before, so that a mount that is told to stop can still save its queue. In
-  // a group of its own, Ctrl-Z does not stop it with the lock held.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  const sigset_t blocked = TerminationSignals();
-  posix_spawnattr_setsigmask(&attributes, &blocked);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
-
-  std::array<std::string, 3> words = {std::string(writer_protocol::kProgramName), folder, std::to_string(budget)};
-  const std::array<char*, 4> argv = {words[0].data(), words[1].data(), words[2].data(), nullptr};
-  pid_t child = 0;
-  const int code = posix_spawn(&child, "/proc/self/exe", &files, &attributes, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&files);
-  posix_spawnattr_destroy(&attributes);
-  if (code != 0) throw SystemError(kName, "start it from /proc/self/exe", code);
-  return child;
+// The writer blocks termination signals and ends only when its channel closes, so a mount that is told to stop can
+// still save its queue. It has its own process group, so that Ctrl-Z does not suspend it while it holds LMDB's lock.
+pid_t SpawnWriter(const Path& folder, uint64_t budget, const File& batch, const File& channel) {
+  return Spawn({std::string(writer_protocol::kProgramName), folder, std::to_string(budget)},
+               {.program = "/proc/self/exe",
+                .descriptors = {{writer_protocol::kBatchDescriptor, batch.descriptor()},
+                                {writer_protocol::kChannelDescriptor, channel.descriptor()}},
+                .discards_stderr = true,
+                .blocked_signals = TerminationSignals(),
+                .starts_process_group = true});
 }
 
 }  // namespace
@@ -58,12 +45,12 @@ WriterProcess::WriterProcess(const Path& folder, uint64_t budget, std::chrono::s
     throw SystemError(kName, "start it");
   }
   channel_ = std::make_unique<const File>(ends[0], kName);
-  child_ = Spawn(folder, budget, batch_, File(ends[1], kName));
+  child_ = SpawnWriter(folder, budget, batch_, File(ends[1], kName));
 }
 
 WriterProcess::~WriterProcess() {
   shutdown(channel_->descriptor(), SHUT_WR);
-  if (!is_reply_due_) HasSpoken(patience_);  // Its end closes once it has closed the database.
+  if (!is_reply_due_) HasSpoken(patience_);  // The writer closes its end after closing the database.
   EndChild();
 }
 
@@ -107,7 +94,8 @@ uint64_t WriterProcess::AddRecords(uint64_t offset, const Key& key, ByteSpan val
 size_t WriterProcess::Ask(Request::Job job, std::span<const Write> writes, uint64_t offset) {
   const Request request = {job, RoundUp(offset, alignof(Write)), writes.size()};
   batch_.WriteAt(request.writes_offset, {reinterpret_cast<const uint8_t*>(writes.data()), writes.size_bytes()});
-  send(channel_->descriptor(), &request, sizeof request, MSG_NOSIGNAL);  // If it has gone, the wait finds out.
+  send(channel_->descriptor(), &request, sizeof request,
+       MSG_NOSIGNAL);  // A dead writer shows when we wait for the reply.
   is_reply_due_ = true;
   const size_t refused = AwaitReply(patience_);
   if (offset > kLargestKeptBatch && ftruncate(batch_.descriptor(), 0) != 0) throw SystemError(kName, "clear its batch");
@@ -140,7 +128,7 @@ bool WriterProcess::HasSpoken(std::chrono::seconds patience) const {
 int WriterProcess::EndChild() {
   int status = 0;
   if (const pid_t child = std::exchange(child_, 0); child != 0) {
-    kill(child, SIGKILL);  // One that is exiting keeps its own status.
+    kill(child, SIGKILL);  // A writer that is already exiting keeps its own exit status.
     TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
   }
   return status;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks, escapes and formats text for messages and tables.
+
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -36,10 +38,10 @@ std::string Counted(uint64_t count, std::string_view noun);
 std::string Listed(std::span<const std::string> names);
 std::string ListedInQuotes(std::span<const std::string> names);
 
-// Without `junk` at either end.
+// Removes the characters of `junk` from both ends.
 std::string_view Trimmed(std::string_view text, std::string_view junk = " \t\r\n");
 
-// None unless all of `text` is one whole number that fits.
+// Returns nothing unless all of `text` is one whole number that fits.
 std::optional<uint64_t> ParseWhole(std::string_view text, int base = 10);
 
 // Orders runs of digits by value, so that layer 2 comes before layer 10.

@@ -8,6 +8,7 @@
 #include "formats/gguf/metadata.h"
 #include "formats/writer.h"
 #include "model/limits.h"
+#include "model/tensor_names.h"
 
 namespace tensormount::derive {
 namespace {
@@ -66,7 +67,7 @@ Pass Replace(std::string name, std::string source) {
     if (const size_t count = std::ranges::count(model.tensors, name, &Tensor::name) + mended; count != 1) {
       throw Error(kUsage, model.files.front().name,
                   fmt::format("it has {} named {}", Counted(count, "tensor"), Quoted(name)),
-                  "go by the names as they are at that point");
+                  count == 0 ? SuggestTensorName(model, name) : "rename or drop all but one of them first");
     }
     Tensor tensor = ChooseReplacement(OpenInput(source, model, runtime), name);
     tensor.name = name;

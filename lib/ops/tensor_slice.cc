@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "model/layout.h"
+#include "model/tensor_names.h"
 #include "model/values.h"
 #include "source/compose.h"
 
@@ -37,7 +38,7 @@ TensorSlice TensorSlice::Parse(const Model& model, const std::string& text) {
   if (tensor == nullptr) {
     const auto skipped = std::ranges::find(model.skipped, name, &Skipped::name);
     if (skipped != model.skipped.end()) Require(Need::kAllData, {&*skipped, 1}, model.files.front().name);
-    throw Error(kUsage, model.files.front().name, "it has no tensor " + Quoted(name), "check the name");
+    throw Error(kUsage, model.files.front().name, "it has no tensor " + Quoted(name), SuggestTensorName(model, name));
   }
   if (const std::string why = WhyUndecodable(AsReals(*tensor)); !why.empty()) {
     throw Error(kUnsupported, model.files.front().name,

@@ -1,5 +1,7 @@
 #pragma once
 
+// The options of -o that concern the mount itself.
+
 #include <sys/types.h>
 
 #include <optional>
@@ -16,7 +18,7 @@ struct MountOptions {
   bool noexec = false;
   std::optional<uid_t> uid;
   std::optional<gid_t> gid;
-  std::optional<mode_t> umask;      // None: no more readers than the source has.
+  std::optional<mode_t> umask;      // If absent, files are no more readable than the source.
   std::vector<std::string> labels;  // For SELinux, as they were given: context=...
 };
 

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <map>
 
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "derive/dequantize/dequantize.h"
@@ -35,7 +36,7 @@ struct Value {
     }
     Fail(wanted);
   }
-  // Null if none is given.
+  // Null if the option has no value.
   const DType* FloatType() const {
     if (text.empty()) return nullptr;
     if (text != "bf16" && text != "f16" && text != "f32") Fail("bf16, f16 or f32");
@@ -90,11 +91,12 @@ Pass Assigning(const Value& value) {
 }
 
 struct Draft : Settings {
-  std::vector<std::string> prefixes;         // To strip, before any other pass.
+  std::vector<std::string> prefixes;         // From strip_prefix=, which applies before every other pass.
   std::map<std::string, std::string> given;  // The values of the options that take only one.
 };
 
 struct Setting {
+  SettingGroup group;
   std::string_view usage;  // NAME, NAME=VALUE or NAME[=VALUE].
   std::string_view help;
   void (*apply)(Draft&, const Value&);
@@ -104,66 +106,73 @@ struct Setting {
 };
 
 constexpr Setting kSettings[] = {
-    {"cache=off|all", "keep nothing on disk between runs, or every block",
+    {kCacheSettings, "cache=off|all", "off: use no disk cache; all: cache every decoded block",
      [](Draft& s, const Value& v) {
        if (v.text != "on" && v.text != "off" && v.text != "all") v.Fail("on, off or all");
        s.use_cache = v.text != "off";
        s.cache_all = v.text == "all";
      }},
-    {"cache_dir=DIR", "where the cache is (default $XDG_CACHE_HOME/tensormount)",
+    {kCacheSettings, "cache_dir=DIR", "where the cache is (default $XDG_CACHE_HOME/tensormount)",
      [](Draft& s, const Value& v) { s.cache_folder = std::filesystem::absolute(v.Name()); }},
-    {"cache_size=SIZE", "the most it holds (default 4G)", [](Draft& s, const Value& v) { s.cache_bytes = v.Size(); }},
-    {"memory=SIZE", "memory for decoded blocks (default 256M)",
+    {kCacheSettings, "cache_size=SIZE", "the cache's size limit (default 4G)",
+     [](Draft& s, const Value& v) { s.cache_bytes = v.Size(); }},
+    {kSourceSettings, "memory=SIZE", "memory for decoded blocks (default 256M)",
      [](Draft& s, const Value& v) { s.memory_bytes = v.Size(); }},
-    {"threads=N", "threads that decode (default: the cores, up to 16)",
+    {kSourceSettings, "threads=N", "threads that decode (default: the cores, up to 16)",
      [](Draft& s, const Value& v) { s.threads = v.Number(1, 1024); }},
-    {"verify=off|sha256", "serve bytes without checking them, or check a local pack with SHA-256 too",
+    {kSourceSettings, "verify=off|sha256", "off: skip all checksums; sha256: also check a local pack with SHA-256",
      [](Draft& s, const Value& v) {
        if (v.text != "on" && v.text != "off" && v.text != "sha256") v.Fail("on, off or sha256");
        s.verify = v.text != "off";
        s.verify_sha256 = v.text == "sha256";
      }},
-    {"pin=DIGEST", "serve only the pack that has this identity, which pack and info print",
+    {kSourceSettings, "pin=DIGEST", "serve only the pack that has this identity, which pack and info print",
      [](Draft& s, const Value& v) {
        s.open.pin = ParseDigest(v.text);
        if (!s.open.pin) v.Fail("the 64 lower-case hex digits that pack and info print");
      }},
-    {"assume=WHAT", "all_chunks, all_ranks, edited, one_save, right_base or unchanging (repeatable)",
+    {kSourceSettings, "assume=WHAT", "all_chunks, all_ranks, edited, one_save, right_base or unchanging (repeatable)",
      [](Draft& s, const Value& v) { s.assume.*v.Assumption() = true; }, true},
-    {"shards=DIR", "where the rest of a set is", [](Draft& s, const Value& v) { s.open.shards = v.Name(); }},
-    {"bases=DIR", "where a pack's bases are, if not beside it",
+    {kSourceSettings, "shards=DIR", "the folder that has the model's other shards",
+     [](Draft& s, const Value& v) { s.open.shards = v.Name(); }},
+    {kSourceSettings, "bases=DIR", "where a pack's bases are, if not beside it",
      [](Draft& s, const Value& v) { s.open.bases = v.Name(); }},
-    {"model=SUBPATH", "one model of a folder or pack", [](Draft& s, const Value& v) { s.open.model = v.Name(); }},
-    {"strip_prefix=P", "remove P from the start of names (repeatable)",
+    {kSourceSettings, "model=SUBPATH", "choose one model within a folder or pack",
+     [](Draft& s, const Value& v) { s.open.model = v.Name(); }},
+    {kPassSettings, "strip_prefix=P", "remove P from the start of names (repeatable)",
      [](Draft& s, const Value& v) { s.prefixes.push_back(v.Name()); }, true},
-    {"dequantize[=bf16|f16|f32]", "show quantised weights as floats (from here to set=, they apply in order)",
+    {kPassSettings, "dequantize[=bf16|f16|f32]",
+     "show quantised weights as floats (this option and those down to set= apply in order)",
      [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Dequantize(v.FloatType())); }},
-    {"lora=SOURCE", "merge a PEFT adapter (from here to set=, they may be repeated)",
+    {kPassSettings, "lora=SOURCE", "merge a PEFT adapter (this option and those down to set= may be repeated)",
      [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Lora(AbsoluteSource(v.Name()))); }, true},
-    {"only=GLOB", "keep only the tensors that match",
+    {kPassSettings, "only=GLOB", "keep only the tensors that match",
      [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Only(v.Name())); }, true},
-    {"drop=GLOB", "leave out the tensors that match",
+    {kPassSettings, "drop=GLOB", "leave out the tensors that match",
      [](Draft& s, const Value& v) { s.open.passes.push_back(derive::Drop(v.Name())); }, true},
-    {"rename=OLD:NEW", "replace OLD at the start of names",
+    {kPassSettings, "rename=OLD:NEW", "replace OLD at the start of names",
      [](Draft& s, const Value& v) { s.open.passes.push_back(std::apply(derive::Rename, v.Pair("OLD:NEW"))); }, true},
-    {"replace=NAME:FILE", "take a tensor from a .npy or safetensors file",
+    {kPassSettings, "replace=NAME:FILE", "take a tensor from a .npy or safetensors file",
      [](Draft& s, const Value& v) { s.open.passes.push_back(Replacing(v)); }, true},
-    {"set=KEY:VALUE|@FILE", "set a metadata entry",
+    {kPassSettings, "set=KEY:VALUE|@FILE", "set a metadata entry",
      [](Draft& s, const Value& v) { s.open.passes.push_back(Assigning(v)); }, true},
-    {"views=none|NAME+NAME", "which of views/ to show (default: all)",
+    {kTreeSettings, "views=none|NAME+NAME", "which of views/ to show (default: all)",
      [](Draft& s, const Value& v) { s.views = v.Views(); }},
-    {"collection", "show every model under a folder, each as a directory",
+    {kTreeSettings, "collection", "show every model under a folder, each as a directory",
      [](Draft& s, const Value&) { s.collection = true; }},
-    {"allow_other", "let other users into the mount", [](Draft& s, const Value&) { s.mount.allow_other = true; }},
-    {"uid=N", "the files' owner", [](Draft& s, const Value& v) { s.mount.uid = v.Number(0, UINT32_MAX - 1); }},
-    {"gid=N", "the files' group", [](Draft& s, const Value& v) { s.mount.gid = v.Number(0, UINT32_MAX - 1); }},
-    {"umask=MASK", "permissions to withhold (default: those the source withholds)",
+    {kMountSettings, "allow_other", "let other users into the mount",
+     [](Draft& s, const Value&) { s.mount.allow_other = true; }},
+    {kMountSettings, "uid=N", "the files' owner",
+     [](Draft& s, const Value& v) { s.mount.uid = v.Number(0, UINT32_MAX - 1); }},
+    {kMountSettings, "gid=N", "the files' group",
+     [](Draft& s, const Value& v) { s.mount.gid = v.Number(0, UINT32_MAX - 1); }},
+    {kMountSettings, "umask=MASK", "permissions to withhold (default: those the source withholds)",
      [](Draft& s, const Value& v) { s.mount.umask = v.Number(0, 0777, 8); }},
-    {"auto_unmount", "unmount even if the daemon is killed",
+    {kMountSettings, "auto_unmount", "unmount even if the daemon is killed",
      [](Draft& s, const Value&) { s.mount.auto_unmount = true; }},
-    {"direct_io", "bypass the page cache: faster for one pass of read calls",
+    {kMountSettings, "direct_io", "bypass the page cache: faster for one pass of read calls",
      [](Draft& s, const Value&) { s.mount.direct_io = true; }},
-    {"noexec", "forbid executable mappings", [](Draft& s, const Value&) { s.mount.noexec = true; }},
+    {kMountSettings, "noexec", "forbid executable mappings", [](Draft& s, const Value&) { s.mount.noexec = true; }},
 };
 
 // What mount(8) and fstab pass to any filesystem. None changes anything here: a mount is always ro,nosuid,nodev, and
@@ -212,6 +221,10 @@ void Apply(const std::string& item, bool sloppy, Draft& draft) {
   if (IsLabel(item)) return draft.mount.labels.push_back(item);
   if (option == std::end(kSettings)) {
     if (sloppy || IsGeneric(value.option)) return;
+    Suggestion suggestion(value.option);
+    for (const Setting& known : kSettings) suggestion.Consider(known.name());
+    if (const std::string remedy = suggestion.Or(""); !remedy.empty())
+      throw Error(kUsage, "-o " + value.option, "there is no such option", remedy);
     throw Error(kUsage, "-o " + value.option, "there is no such option",
                 {"", Term::kHelpCommand, R"( lists them, and a comma in a value is written \,)"});
   }
@@ -228,7 +241,7 @@ void Apply(const std::string& item, bool sloppy, Draft& draft) {
 
 Settings ParseSettings(const std::vector<std::string>& lists, const std::string& source, bool sloppy) {
   Draft draft;
-  if (remote::IsUrl(source)) draft.threads = std::max(draft.threads, 8U);  // They mostly wait.
+  if (remote::IsUrl(source)) draft.threads = std::max(draft.threads, 8U);  // The threads mostly wait for the server.
   for (const std::string& list : lists) {
     for (const std::string& item : Split(list)) Apply(item, sloppy, draft);
   }
@@ -238,7 +251,7 @@ Settings ParseSettings(const std::vector<std::string>& lists, const std::string&
   draft.verify_sha256 |= draft.is_remote;
   if (draft.open.pin && !draft.verify)
     throw Error(kUsage, "-o pin", "it cannot hold with verify=off", "leave out one of the two");
-  // More than the connections, since several chunks of a pack may wait for one block.
+  // Use more threads than connections, since several chunks of a pack may wait for the same download.
   if (draft.is_remote && !draft.given.contains("threads")) draft.threads_ahead = 2 * kMostConnections;
   return draft;
 }
@@ -259,9 +272,11 @@ uint64_t ParseSize(const std::string& option, const std::string& text) {
   return static_cast<uint64_t>(size);
 }
 
-std::string SettingsHelp() {
+std::string SettingsHelp(unsigned groups) {
   std::string help = "Options for -o, separated by commas:\n";
-  for (const Setting& option : kSettings) help += fmt::format("  {:<28}{}\n", option.usage, option.help);
+  for (const Setting& option : kSettings) {
+    if ((option.group & groups) != 0) help += fmt::format("  {:<28}{}\n", option.usage, option.help);
+  }
   return help;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses the options of -o.
+
 #include <string>
 #include <vector>
 
@@ -13,7 +15,7 @@ namespace tensormount {
 // Everything that -o sets, for the command and the library alike.
 struct Settings {
   bool use_cache = true;
-  std::optional<Path> cache_folder;  // None: the application's default.
+  std::optional<Path> cache_folder;  // If absent, the application chooses.
   uint64_t cache_bytes = 4 * kGiB;
   bool cache_all = false;
   uint64_t memory_bytes = CacheOptions().memory_bytes;
@@ -26,7 +28,7 @@ struct Settings {
   OpenOptions open;
   MountOptions mount;
   bool collection = false;
-  bool nofail = false;  // From fstab.
+  bool nofail = false;  // fstab's option: a missing source is no error.
   bool remount = false;
   std::vector<const View*> views = {kViews.begin(), kViews.end()};
 };
@@ -37,6 +39,17 @@ Settings ParseSettings(const std::vector<std::string>& lists, const std::string&
 // "4G", "1.5GiB", "500MB": all powers of 1024. `option` names it in an error.
 uint64_t ParseSize(const std::string& option, const std::string& text);
 
-std::string SettingsHelp();
+// The options of -o, grouped by the commands on which they have an effect. These are bits of a mask.
+enum SettingGroup : uint8_t {
+  kCacheSettings = 1,
+  kSourceSettings = 2,  // How the source is found, read and checked.
+  kPassSettings = 4,    // Changes to its tensors and metadata.
+  kTreeSettings = 8,
+  kMountSettings = 16,
+  kAllSettings = 31,
+};
+
+// The table of options for --help.
+std::string SettingsHelp(unsigned groups);
 
 }  // namespace tensormount

@@ -2,41 +2,27 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "base/error.h"
+#include "base/spawn.h"
 
 namespace tensormount::remote {
 namespace {
 
 constexpr const char* kShell = "/bin/sh";
 
-// It stays in our process group, since it may ask for a code at the terminal.
-pid_t Spawn(const std::string& command, const Path& folder, const File& output) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, output.descriptor(), STDOUT_FILENO);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  const sigset_t none{};
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  std::array<std::string, 5> words = {"sh", "-c", "cd \"$1\" 2>/dev/null; " + command, "sh", folder};
-  const std::array<char*, 6> argv = {words[0].data(), words[1].data(), words[2].data(),
-                                     words[3].data(), words[4].data(), nullptr};
-  pid_t child = 0;
-  const int code = posix_spawn(&child, kShell, &files, &attributes, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&files);
-  posix_spawnattr_destroy(&attributes);
-  if (code != 0) throw SystemError(kShell, "run it", code);
-  return child;
+// The command stays in our process group, since it may ask for a one-time code at the terminal.
+pid_t SpawnShell(const std::string& command, const Path& folder, const File& output) {
+  return Spawn(
+      {"sh", "-c", "cd \"$1\" 2>/dev/null; " + command, "sh", folder},
+      {.program = kShell, .descriptors = {{STDOUT_FILENO, output.descriptor()}}, .blocked_signals = sigset_t()});
 }
 
-// None if it was stopped, or has no end.
+// Returns nothing if the wait is cancelled, or if the output reaches 1 MiB.
 std::optional<std::string> ReadToEnd(const File& input, const Waiting& wait) {
   constexpr int kStepMilliseconds = 100;
   constexpr int kQuietSteps = 30;
@@ -61,7 +47,7 @@ std::optional<std::string> OutputOf(const std::string& command, const Path& fold
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw SystemError(kShell, "run it");
   const File input(ends[0], kShell);
-  const pid_t child = Spawn(command, folder, File(ends[1], kShell));
+  const pid_t child = SpawnShell(command, folder, File(ends[1], kShell));
   const std::optional<std::string> output = ReadToEnd(input, wait);
   if (!output) kill(child, SIGKILL);
   int status = 0;

@@ -29,10 +29,16 @@ def info(source: Location, *, progress: Progress = None, **options: object) -> I
 
 
 def stats(
-    source: Location, glob: str = "*", *, nonfinite: bool = False, progress: Progress = None, **options: object
+    source: Location,
+    glob: str = "*",
+    *,
+    nonfinite: bool = False,
+    sort: str | None = None,
+    progress: Progress = None,
+    **options: object,
 ) -> Statistics:
     """Computes statistics of tensors' values. With `nonfinite`, lists only tensors that have a NaN or infinity."""
-    words = flags(options, nonfinite=bool(nonfinite))
+    words = flags(options, nonfinite=bool(nonfinite), sort=sort)
     report = run("stats", "--json", *words, "--", source_of(source), glob, progress=progress)
     return result_of(Statistics, report, tensors=[result_of(TensorStatistics, one) for one in report["tensors"]])
 

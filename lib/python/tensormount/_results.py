@@ -88,6 +88,7 @@ class Differences(Result):
     metadata: list[dict[str, str | None]]
     not_compared: list[dict[str, str]]
     files: list[dict[str, Any]]
+    modules: list[dict[str, Any]]
 
     def __bool__(self) -> bool:
         return not self.equal

@@ -1,0 +1,26 @@
+#pragma once
+
+// Finds what the user probably meant by a mistyped word.
+
+#include <string>
+#include <string_view>
+
+namespace tensormount {
+
+class Suggestion {
+ public:
+  explicit Suggestion(std::string_view typed);
+
+  // Keeps `candidate` if it is within a few edits of the typed word, and closer than every earlier candidate.
+  void Consider(std::string_view candidate);
+
+  // The remedy for an error: `did you mean "x"?`, or `otherwise` if no candidate was close.
+  std::string Or(std::string_view otherwise) const;
+
+ private:
+  std::string typed_;
+  size_t most_edits_;  // That a candidate may need in order to be kept.
+  std::string closest_;
+};
+
+}  // namespace tensormount
