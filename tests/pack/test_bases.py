@@ -103,7 +103,7 @@ def test_a_missing_or_wrong_base_is_refused_by_name(family, mount, harm, message
 def test_a_pack_is_not_its_own_base(family):
     run("pack", set_plain_base_aside(), "copy.tmpack", "--base", "base.tmpack")
     os.rename("copy.tmpack", "base.tmpack")
-    assert "base.tmpack: this base of base.tmpack is missing" in refusal("ls", "base.tmpack")
+    assert "base.tmpack: its base is missing: a pack of the same name" in refusal("ls", "base.tmpack")
     assert "base.tmpack" in refusal("ls", "tuned.tmpack")
 
 
