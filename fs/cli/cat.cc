@@ -22,7 +22,7 @@ ExitStatus RunCat(const CatArguments& arguments) {
   }
   Job job{.threads = session.runtime().threads};
   if (tree.opened && CopiesModel(node, arguments.path, *tree.opened))
-    RequireSoundDownload(*tree.opened, session.runtime(), job);
+    RequirePublishedHashes(*tree.opened, session.runtime(), job);
   StreamWhole(*node.data, node.original != nullptr ? *node.original : FolderEntry(), session.runtime(), job,
               [](ByteSpan bytes) { Print(AsText(bytes)); });
   return kSuccess;

@@ -36,7 +36,7 @@ ExitStatus RunExtract(const ExtractArguments& arguments) {
   std::vector<std::string> losses;
   session.RunJob("extracting", [&](Job& job) {
     if (tree.opened && CopiesModel(node, arguments.path, *tree.opened))
-      RequireSoundDownload(*tree.opened, session.runtime(), job);
+      RequirePublishedHashes(*tree.opened, session.runtime(), job);
     losses = Extract(node, arguments.source.shown(), destination, arguments.keep_going, session.runtime(), job);
   });
   if (tree.opened) WarnOfSkipped(*tree.opened);

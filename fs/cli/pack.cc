@@ -26,7 +26,7 @@ std::string Line(std::string_view type, const pack::Saving& saving) {
 
 ExitStatus RunPack(const PackArguments& arguments) {
   const Settings settings = ParseSettings(arguments.source.option_lists, arguments.source.text);
-  RuntimeOptions options = RuntimeFor(Purpose::kVouch, settings);
+  RuntimeOptions options = RuntimeFor(Purpose::kCheck, settings);
   options.files.audit = options.warns_of_healing = true;
   const Session session(arguments.source.text, settings, options);
   PackReport report;

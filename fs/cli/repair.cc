@@ -23,7 +23,7 @@ Json MessagesOf(const std::vector<Damage>& all) {
 }
 
 ExitStatus RunRepair(const RepairArguments& arguments) {
-  Session session(arguments.source, Purpose::kVouch);
+  Session session(arguments.source, Purpose::kCheck);
   session.RequireNoCollection();
   RepairReport report;
   session.RunJob("checking and repairing", [&](Job& job) {

@@ -53,7 +53,7 @@ void RestoreUnmounted(const store::FoundFolder& in, const store::Found& found, s
     store::Prepare(in.folder, session.runtime());
     store::RestoreUnmountedFiles(in, found, report, session.runtime(), job);
     if (!in.is_whole || report.failures.size() > failures) return;
-    store::GiveBack(in.folder, session.runtime());
+    store::MoveOutOfStore(in.folder, session.runtime());
     report.folders.push_back(in.point);
   });
 }

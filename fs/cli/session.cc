@@ -37,17 +37,17 @@ RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings) {
   RuntimeOptions options = LoggingRuntime();
   options.threads = settings.threads;
   options.threads_ahead = settings.threads_ahead;
-  options.verify = settings.verify || purpose == Purpose::kVouch;
-  options.verify_sha256 = settings.verify_sha256 || purpose == Purpose::kVouch;
+  options.verify = settings.verify || purpose == Purpose::kCheck;
+  options.verify_sha256 = settings.verify_sha256 || purpose == Purpose::kCheck;
   options.assume = settings.assume;
-  options.warns_of_healing = purpose != Purpose::kVouch;
+  options.warns_of_healing = purpose != Purpose::kCheck;
   options.stop = ProcessStop().get_token();
   // A command may have two runtimes: `diff` one for each model, and `pack` a second to read its output back.
   options.files.most_descriptors = DescriptorsForSources() / (purpose == Purpose::kServe ? 1 : 2);
   options.files.audit = purpose == Purpose::kCopy;
   options.files.watches_for_writes = purpose == Purpose::kServe;
   options.cache.memory_bytes = settings.memory_bytes;
-  if (purpose == Purpose::kCompare || purpose == Purpose::kVouch) {
+  if (purpose == Purpose::kCompare || purpose == Purpose::kCheck) {
     constexpr uint64_t kMemoryPerThread = 8 * kMiB;  // Each block is read once, so a larger cache would not help.
     options.cache.memory_bytes = std::min(settings.memory_bytes, kMemoryPerThread * settings.threads);
   } else if (settings.use_cache) {

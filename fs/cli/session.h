@@ -28,7 +28,7 @@ enum class Purpose {
   kRead,         // Reads the source once.
   kCopy,         // Reads it once into an output, and fails if the source changes meanwhile.
   kCompare,      // Reads the source's own bytes, never the cache's.
-  kVouch,        // Like kCompare, and makes every check even with verify=off.
+  kCheck,        // Like kCompare, and makes every check even with verify=off.
   kFillCache,    // Adds every block to the cache.
   kLookAtCache,  // Leaves the cache unchanged.
 };

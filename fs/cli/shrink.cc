@@ -66,7 +66,7 @@ class ShrinkCommand {
                             session_.runtime());  // First, so that a wrong path changes nothing.
     if (!arguments_.dry_run) RequireFuse();
     for (const std::string& path : arguments_.paths) ChooseFolders(store::Resolved(path, named_store_));
-    for (const auto& [path, store] : chosen_) TakeIn(path, store);
+    for (const auto& [path, store] : chosen_) MoveIntoStore(path, store);
     store::Found found = Find(arguments_.paths);
     // Lock out the background packer before sampling, since a file that another process has open is not shrunk.
     std::vector<File> locks;
@@ -77,8 +77,8 @@ class ShrinkCommand {
       has_changed |= StateOf(in.folder) != MountState::kMounted;
       if (!MountWithLinksAsFiles(in, found)) return kFailure;
     }
-    if (has_changed || !std::ranges::all_of(found.files, store::IsAsFound)) found = Find(arguments_.paths);
-    store::LeaveWhereOthersAreBeneath(found);
+    if (has_changed || !std::ranges::all_of(found.files, store::IsUnchangedSinceFound)) found = Find(arguments_.paths);
+    store::SkipFoldersUsedAsCwd(found);
     ShrinkByStore(found);
     Report();
     return ReportFailures(outcome_);
@@ -89,9 +89,9 @@ class ShrinkCommand {
     store::Found found =
         (arguments_.dry_run ? store::FindFiles : store::TidyAndFindFiles)(paths, named_store_, session_.runtime());
     for (const store::FoundFolder& in : found.folders)
-      store::LeaveExcluded(found, in.point, WithArguments(in.folder.ReadSettings(), arguments_).exclude);
+      store::SkipExcluded(found, in.point, WithArguments(in.folder.ReadSettings(), arguments_).exclude);
     for (const std::string& path : paths)
-      store::LeaveExcluded(found, store::Resolved(path, named_store_), arguments_.exclude);
+      store::SkipExcluded(found, store::Resolved(path, named_store_), arguments_.exclude);
     return found;
   }
 
@@ -130,7 +130,7 @@ class ShrinkCommand {
     return found == chosen_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  void TakeIn(const Path& path, const store::Store& store) {
+  void MoveIntoStore(const Path& path, const store::Store& store) {
     LogNote(fmt::format("{} {} into {}, and mounted back in its place", ShortPath(path),
                         arguments_.dry_run ? "would be moved" : "is being moved", ShortPath(store.folder())));
     WarnOfFleetingStore(store, path);
@@ -141,7 +141,8 @@ class ShrinkCommand {
       store.Create();
       store::Register(store);
       session_.RunJob("moving", [&](Job&) {
-        folder = store::TakeIn(WithArguments({path, FilesystemOf(path).point}, arguments_), store, session_.runtime());
+        folder = store::MoveIntoStore(WithArguments({path, FilesystemOf(path).point}, arguments_), store,
+                                      session_.runtime());
       });
     });
     if (!folder) return;
@@ -159,7 +160,7 @@ class ShrinkCommand {
     for (const store::ShrunkFolder& one : new_folders_) {
       if (one.mount_point() || !one.ListHeld().empty()) continue;
       const File lock = one.Lock();
-      store::GiveBack(one, session_.runtime());
+      store::MoveOutOfStore(one, session_.runtime());
     }
     return false;
   }
@@ -189,7 +190,7 @@ class ShrinkCommand {
 
   std::string WhyInNoFolder(const Path& path, const store::Store& store) const {
     if (ChosenStoreOf(path)) return "its folder could not be moved into the store";
-    return "its folder " + store::WhyNotMounted(path.parent_path(), store).value_or("is not shrunk") +
+    return "its folder " + store::ReasonNotToMount(path.parent_path(), store).value_or("is not shrunk") +
            "; move it into a folder of its own";
   }
 
@@ -236,7 +237,7 @@ class ShrinkCommand {
                           Counted(survey.tasks.size(), "file"), HumanSize(room), ShortPath(store.folder()),
                           HumanSize(disk::FreeBytes(store.folder()))));
     }
-    store::ShrinkReport report = store::Foresee(survey);
+    store::ShrinkReport report = store::EstimateReport(survey);
     if (!arguments_.dry_run && !survey.tasks.empty()) {
       Workload workload{.passes = store::kShrinkPasses};
       for (const store::Task& task : survey.tasks) workload.bytes += task.file.status.st_size;

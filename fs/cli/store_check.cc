@@ -30,7 +30,7 @@ Json DamageAsJson(const store::Item& item, const Damage& damage) {
 
 ExitStatus CheckOneStore(const store::Store& store, const CheckArguments& arguments, CheckTally& all) {
   const Settings settings = arguments.store.settings();
-  const Session session("", settings, RuntimeFor(Purpose::kVouch, settings));
+  const Session session("", settings, RuntimeFor(Purpose::kCheck, settings));
   store::CheckReport report;
   session.RunJob("checking", [&](Job& job) { report = store::CheckStore(store, session.runtime(), job); });
   const size_t earlier_damage = all.damage.size();

@@ -29,7 +29,7 @@ Settings StoreArgument::settings() const {
 std::vector<store::Store> StoreArgument::stores() const { return store::AllStores(folder); }
 
 Session StoreArgument::StartSession() const {
-  RuntimeOptions options = RuntimeFor(Purpose::kVouch, settings());
+  RuntimeOptions options = RuntimeFor(Purpose::kCheck, settings());
   options.warns_of_healing = true;
   return {"", settings(), options};
 }

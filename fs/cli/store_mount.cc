@@ -105,7 +105,9 @@ int MountFolder(const store::ShrunkFolder& folder, const StoreMountArguments& ar
       on_ready();
     });
   };
-  const auto keep_small = [&] { store::KeepSmall(folder, *Runtime::Start(RuntimeFor(Purpose::kVouch, settings))); };
+  const auto keep_small = [&] {
+    store::RunBackgroundShrinking(folder, *Runtime::Start(RuntimeFor(Purpose::kCheck, settings)));
+  };
   return folder::Supervise(folder, {serve, keep_small}, arguments.foreground);
 }
 

@@ -59,7 +59,7 @@ ExitStatus RunDisable(const StoreArgument& argument) {
 }  // namespace
 
 UserService ServiceOf(const store::Store& store) {
-  const bool is_usual = store.folder() == store::UsualStore().folder();
+  const bool is_usual = store.folder() == store::DefaultStore().folder();
   const std::string own = fmt::format("-{:08x}", Crc32(AsBytes(store.folder().native())));
   return UserService("tensormount-store" + (is_usual ? "" : own));
 }

@@ -76,7 +76,7 @@ std::string StateText(MountState state, const StoreArgument& argument) {
 
 // Prints one store, or adds it to `json`.
 void AddStatus(const store::Store& store, const StatusArguments& arguments, Json& json) {
-  if (!arguments.store.folder.empty() || store.folder() != store::UsualStore().folder()) store.RequireExists();
+  if (!arguments.store.folder.empty() || store.folder() != store::DefaultStore().folder()) store.RequireExists();
   const Session session = arguments.store.StartSession();
   store::Needs needs = store::Needs::Of(store);
   store::Inventory inventory = store::TakeInventory(store, needs, session.runtime());

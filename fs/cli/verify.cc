@@ -153,7 +153,7 @@ ExitStatus WorstStatus(const VerifyReport& report, bool has_damage) {
 }
 
 ExitStatus RunVerify(const VerifyArguments& arguments) {
-  Session session(arguments.source, Purpose::kVouch);
+  Session session(arguments.source, Purpose::kCheck);
   session.RequireNoCollection();
   VerifyReport report;
   session.RunJob("verifying", [&](Job& job) { report = Investigate(arguments, session, job); });

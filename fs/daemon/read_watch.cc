@@ -66,14 +66,14 @@ ReadWatch::Ticket::~Ticket() {
 ReadWatch::ReadWatch(unsigned turns, std::stop_token shutdown)
     : shutdown_(std::move(shutdown)),
       free_turns_(turns),
-      patrol_(StartThread([this](const std::stop_token& stop) { Patrol(stop); })) {}
+      patrol_(StartThread([this](const std::stop_token& stop) { PollReads(stop); })) {}
 
 void ReadWatch::FreeTurn() {
   ++free_turns_;
   turn_freed_.notify_one();
 }
 
-void ReadWatch::Patrol(const std::stop_token& stop) {
+void ReadWatch::PollReads(const std::stop_token& stop) {
   const Lock lock(mutex_);
   while (!stop.stop_requested()) {
     is_asleep_ = reads_.empty();

@@ -23,7 +23,7 @@ class ReadWatch {
   struct Read {
     pid_t reader;
     std::stop_source stop;
-    unsigned rounds = 0;  // How many times Patrol has polled since the read began.
+    unsigned rounds = 0;  // How many times PollReads has polled since the read began.
   };
 
  public:
@@ -49,7 +49,7 @@ class ReadWatch {
   static constexpr unsigned kRoundsWithTurn = 2;
 
   void FreeTurn() REQUIRES(mutex_);
-  void Patrol(const std::stop_token& stop);
+  void PollReads(const std::stop_token& stop);
 
   const std::stop_token shutdown_;
   Mutex mutex_;

@@ -85,7 +85,7 @@ std::shared_ptr<const Database> CacheFolder::Open(uint64_t budget) const {
   RequirePrivate(LockFileOf(DataFile()));
   // Remove a deleted database's lock file, which a running mount may still be using.
   if (!HasDatabase()) RemoveFiles();
-  DiscardIfCutOff();
+  DiscardAfterUncleanShutdown();
   try {
     return std::make_shared<Database>(DataFile(), budget);
   } catch (const lmdb::Failure& failure) {
@@ -108,7 +108,7 @@ std::shared_ptr<const Database> CacheFolder::OpenToWrite(uint64_t budget) const 
     held = std::make_shared<const File>(mkostemp(mark.data(), O_CLOEXEC), path_);
     if (held->descriptor() < 0) throw SystemError(path_.string(), "write to it");
     flock(held->descriptor(), LOCK_EX);
-    RemoveMarksOfTheKilled();
+    RemoveStaleMarkers();
   }
   held->Sync();
   const auto close = [database, mark, held](const Database*) {
@@ -117,7 +117,7 @@ std::shared_ptr<const Database> CacheFolder::OpenToWrite(uint64_t budget) const 
   return {database.get(), close};
 }
 
-void CacheFolder::DiscardIfCutOff() const {
+void CacheFolder::DiscardAfterUncleanShutdown() const {
   const std::string this_boot = MarkOfThisBoot();
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     const std::string name = entry.path().filename();
@@ -128,7 +128,7 @@ void CacheFolder::DiscardIfCutOff() const {
 }
 
 // Removes the markers that no live writer has locked. The caller's own marker covers their unsynced writes from now on.
-void CacheFolder::RemoveMarksOfTheKilled() const {
+void CacheFolder::RemoveStaleMarkers() const {
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     if (!entry.path().filename().string().starts_with(MarkPrefix())) continue;
     const File mark(open(entry.path().c_str(), O_RDONLY | O_CLOEXEC), entry.path());

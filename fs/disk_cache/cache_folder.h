@@ -34,8 +34,8 @@ class CacheFolder {
   File Lock() const;
   Path DataFile() const;
   void RemoveFiles() const;
-  void DiscardIfCutOff() const;
-  void RemoveMarksOfTheKilled() const;
+  void DiscardAfterUncleanShutdown() const;
+  void RemoveStaleMarkers() const;
 
   Path path_;
 };

@@ -94,8 +94,8 @@ uint64_t Environment::LastPage() const {
 }
 
 void Environment::AsWriter(const std::function<void()>& work) const {
-  has_waited_in_vain_ = !LockWithin(descriptor(), std::chrono::seconds(has_waited_in_vain_ ? 0 : 3));
-  if (has_waited_in_vain_) throw Failure(EWOULDBLOCK);
+  has_lock_timed_out_ = !LockWithin(descriptor(), std::chrono::seconds(has_lock_timed_out_ ? 0 : 3));
+  if (has_lock_timed_out_) throw Failure(EWOULDBLOCK);
   const Handle<const Environment, Unlock> turn(this);
   work();
 }

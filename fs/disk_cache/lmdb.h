@@ -27,7 +27,7 @@ class Failure : public std::runtime_error {
   // Whether the database file is damaged, as opposed to a system error or a temporary shortage.
   bool is_damage() const;
   // Whether the failure is transient, so that a retry may succeed.
-  bool is_passing() const { return code_ == MDB_READERS_FULL || code_ == EWOULDBLOCK; }
+  bool is_transient() const { return code_ == MDB_READERS_FULL || code_ == EWOULDBLOCK; }
 
  private:
   int code_;
@@ -60,7 +60,7 @@ class Environment {
   int descriptor() const;
 
   Handle<MDB_env, Close> handle_;
-  mutable bool has_waited_in_vain_ = false;
+  mutable bool has_lock_timed_out_ = false;
   mutable std::shared_mutex mapping_;  // Transactions lock it shared. Remapping locks it exclusively.
 };
 

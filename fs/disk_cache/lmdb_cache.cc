@@ -35,7 +35,7 @@ bool LmdbCache::WithDatabase(const auto& work) {
     if (database) work(*database);
     return database != nullptr;
   } catch (const lmdb::Failure& failure) {
-    if (!failure.is_passing()) GiveUp(database, failure, failure.code() < 0);
+    if (!failure.is_transient()) GiveUp(database, failure, failure.code() < 0);
   } catch (const std::exception& failure) {
     GiveUp(database, failure, false);
   }
@@ -112,11 +112,11 @@ void LmdbCache::Queue(Change change, bool wait) {
     return;
   }
   if (!has_room()) WaitUntil(has_room);
-  const bool had_gathered = HasGathered();
+  const bool had_gathered = HasFullBatch();
   queue_.push_back(std::move(change));
   queued_bytes_ += weight;
   if (wait) urgent_ = queue_.size();
-  if (queue_.size() == 1 || HasGathered() != had_gathered) queue_changed_.notify_all();
+  if (queue_.size() == 1 || HasFullBatch() != had_gathered) queue_changed_.notify_all();
 }
 
 void LmdbCache::Flush() {
@@ -129,7 +129,7 @@ void LmdbCache::WriteBehind(const std::stop_token& stop) {
   const Lock lock(queue_mutex_);
   while (queue_changed_.wait(queue_mutex_, stop, [&]() REQUIRES(queue_mutex_) { return !queue_.empty(); })) {
     queue_changed_.wait_for(queue_mutex_, stop, kBatchingDelay,
-                            [&]() REQUIRES(queue_mutex_) { return waiters_ > 0 || HasGathered(); });
+                            [&]() REQUIRES(queue_mutex_) { return waiters_ > 0 || HasFullBatch(); });
     while (!queue_.empty()) {
       queue_mutex_.unlock();
       const size_t done = WriteBatch();

@@ -45,7 +45,7 @@ class LmdbCache final : public DiskCache {
   std::shared_ptr<const Database> CurrentDatabase();
   void GiveUp(const std::shared_ptr<const Database>& database, const std::exception& cause, bool discard);
   bool HasGivenUp();
-  bool HasGathered() const REQUIRES(queue_mutex_) { return queued_bytes_ >= queue_limit_ / 4; }
+  bool HasFullBatch() const REQUIRES(queue_mutex_) { return queued_bytes_ >= queue_limit_ / 4; }
   bool MayRest() const REQUIRES(queue_mutex_) { return waiters_ == 0 && urgent_ == 0; }
   void WaitUntil(const std::function<bool()>& is_done) REQUIRES(queue_mutex_);
   void WriteBehind(const std::stop_token& stop);

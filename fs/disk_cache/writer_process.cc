@@ -38,8 +38,8 @@ pid_t SpawnWriter(const Path& folder, uint64_t budget, const File& batch, const 
 
 }  // namespace
 
-WriterProcess::WriterProcess(const Path& folder, uint64_t budget, std::chrono::seconds patience)
-    : patience_(patience), batch_(memfd_create("cache-batch", MFD_CLOEXEC), kName) {
+WriterProcess::WriterProcess(const Path& folder, uint64_t budget, std::chrono::seconds timeout)
+    : timeout_(timeout), batch_(memfd_create("cache-batch", MFD_CLOEXEC), kName) {
   std::array<int, 2> ends{};
   if (batch_.descriptor() < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw SystemError(kName, "start it");
@@ -50,7 +50,7 @@ WriterProcess::WriterProcess(const Path& folder, uint64_t budget, std::chrono::s
 
 WriterProcess::~WriterProcess() {
   shutdown(channel_->descriptor(), SHUT_WR);
-  if (!is_reply_due_) HasSpoken(patience_);  // The writer closes its end after closing the database.
+  if (!is_reply_due_) WaitForReply(timeout_);  // The writer closes its end after closing the database.
   EndChild();
 }
 
@@ -97,14 +97,14 @@ size_t WriterProcess::Ask(Request::Job job, std::span<const Write> writes, uint6
   send(channel_->descriptor(), &request, sizeof request,
        MSG_NOSIGNAL);  // A dead writer shows when we wait for the reply.
   is_reply_due_ = true;
-  const size_t refused = AwaitReply(patience_);
+  const size_t refused = AwaitReply(timeout_);
   if (offset > kLargestKeptBatch && ftruncate(batch_.descriptor(), 0) != 0) throw SystemError(kName, "clear its batch");
   return refused;
 }
 
-size_t WriterProcess::AwaitReply(std::chrono::seconds patience) {
+size_t WriterProcess::AwaitReply(std::chrono::seconds timeout) {
   if (!is_reply_due_) return 0;
-  if (!HasSpoken(patience)) throw lmdb::Failure(EWOULDBLOCK);
+  if (!WaitForReply(timeout)) throw lmdb::Failure(EWOULDBLOCK);
   is_reply_due_ = false;
   Reply reply;
   if (recv(channel_->descriptor(), &reply, sizeof reply, 0) != sizeof reply) {
@@ -120,9 +120,9 @@ size_t WriterProcess::AwaitReply(std::chrono::seconds patience) {
   return reply.refused;
 }
 
-bool WriterProcess::HasSpoken(std::chrono::seconds patience) const {
+bool WriterProcess::WaitForReply(std::chrono::seconds timeout) const {
   pollfd wanted = {channel_->descriptor(), POLLIN, 0};
-  return TEMP_FAILURE_RETRY(poll(&wanted, 1, static_cast<int>(patience / 1ms))) > 0;
+  return TEMP_FAILURE_RETRY(poll(&wanted, 1, static_cast<int>(timeout / 1ms))) > 0;
 }
 
 int WriterProcess::EndChild() {

@@ -17,13 +17,13 @@ namespace tensormount {
 // The program's `main` must call RunCacheWriter. Only one thread may use an instance at a time.
 class WriterProcess {
  public:
-  WriterProcess(const Path& folder, uint64_t budget, std::chrono::seconds patience = std::chrono::seconds(30));
+  WriterProcess(const Path& folder, uint64_t budget, std::chrono::seconds timeout = std::chrono::seconds(30));
   ~WriterProcess();
   WriterProcess(const WriterProcess&) = delete;
   WriterProcess& operator=(const WriterProcess&) = delete;
 
   // Writes a batch of about DatabaseWriter::BatchBytes, and returns how many values were not stored for lack of space.
-  // If the child does not reply within `patience`, this throws a transient lmdb::Failure, as does every later call
+  // If the child does not reply within `timeout`, this throws a transient lmdb::Failure, as does every later call
   // until the reply arrives.
   size_t Apply(std::span<const Change> changes);
   void Erase(std::span<const Key> blocks);
@@ -33,12 +33,12 @@ class WriterProcess {
   uint64_t AddRecords(uint64_t offset, const Key& key, ByteSpan value) const;
   size_t Ask(writer_protocol::Request::Job job, std::span<const DatabaseWriter::Write> writes, uint64_t offset);
   // Waits for the reply that is due, if one is.
-  size_t AwaitReply(std::chrono::seconds patience);
-  bool HasSpoken(std::chrono::seconds patience) const;
+  size_t AwaitReply(std::chrono::seconds timeout);
+  bool WaitForReply(std::chrono::seconds timeout) const;
   // Returns the child's wait status.
   int EndChild();
 
-  const std::chrono::seconds patience_;
+  const std::chrono::seconds timeout_;
   const File batch_;
   std::unique_ptr<const File> channel_;
   pid_t child_ = 0;

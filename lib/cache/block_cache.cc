@@ -136,7 +136,7 @@ void BlockCache::Put(const Key& key, CachePolicy policy, const Bytes& block) {
   SaveEvicted(false);
 }
 
-std::optional<Bytes> BlockCache::Recall(const Key& key) {
+std::optional<Bytes> BlockCache::GetNote(const Key& key) {
   if (!disk_) return std::nullopt;
   if (std::optional<Bytes> queued = disk_->GetQueued(key)) return queued;
   std::optional<Bytes> note = disk_->Get(Table::kNotes, key, {0, kMaxSize});
@@ -144,14 +144,14 @@ std::optional<Bytes> BlockCache::Recall(const Key& key) {
   return note;
 }
 
-void BlockCache::Remember(const Key& key, Bytes note) {
+void BlockCache::PutNote(const Key& key, Bytes note) {
   if (writes_to_disk()) disk_->Queue({Table::kNotes, key, std::move(note)}, true);
 }
 
-void BlockCache::Disown(const Key& identity) { Remember(MakeKey("disowned", identity), Bytes("yes")); }
+void BlockCache::Invalidate(const Key& identity) { PutNote(MakeKey("disowned", identity), Bytes("yes")); }
 
-Key BlockCache::HeirOf(Key identity) {
-  while (Recall(MakeKey("disowned", identity))) identity = MakeKey("heir", identity);
+Key BlockCache::CurrentGenerationOf(Key identity) {
+  while (GetNote(MakeKey("disowned", identity))) identity = MakeKey("heir", identity);
   return identity;
 }
 

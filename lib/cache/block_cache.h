@@ -62,13 +62,14 @@ class BlockCache {
 
   // Read and write notes: small results, such as a passed check, that save work for the next mount. Notes are kept only
   // in the disk cache, which may drop them at any time.
-  std::optional<Bytes> Recall(const Key& key);
-  void Remember(const Key& key, Bytes note);
+  std::optional<Bytes> GetNote(const Key& key);
+  void PutNote(const Key& key, Bytes note);
 
-  // Disown invalidates the cached blocks of a source whose bytes turned out to be wrong. HeirOf returns the identity to
-  // use when opening a source: `identity` itself or, after Disown, a new cache generation with no blocks.
-  void Disown(const Key& identity);
-  Key HeirOf(Key identity);
+  // Invalidate drops the cached blocks of a source whose bytes turned out to be wrong. CurrentGenerationOf
+  // returns the identity to use when opening a source: `identity` itself or, after Invalidate, a new cache generation
+  // with no blocks.
+  void Invalidate(const Key& identity);
+  Key CurrentGenerationOf(Key identity);
 
   // Blocks until all pending writes have reached the disk cache.
   void Flush();

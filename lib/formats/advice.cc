@@ -85,7 +85,7 @@ void NoteTrailing(const SourcePtr& file, uint64_t end, Model& model) {
 
 void NoteUnseenWeights(const Input& input, Model& model) {
   if (!model.tensors.empty() || input.format.is_index || input.file->size() < kMiB ||
-      FindShortfall(model.skipped, Need::kEveryWeight) != nullptr) {
+      FindWorstSkipped(model.skipped, Need::kEveryWeight) != nullptr) {
     return;
   }
   uint64_t shown = 0;

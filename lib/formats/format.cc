@@ -74,7 +74,7 @@ bool IsNamedLikeModelFile(const std::string& name) {
   return HasUsualName(name, [](const UsualName& usual) { return usual.rank > Rank::kSideFile; });
 }
 
-bool IsNameOfModelsAlone(const std::string& name) { return HasUsualName(name, &UsualName::is_its_alone); }
+bool IsModelOnlyName(const std::string& name) { return HasUsualName(name, &UsualName::is_only_for_models); }
 
 const Format* Identify(const Probe& probe) {
   if (FindRefusal(probe) != nullptr) return nullptr;

@@ -65,7 +65,7 @@ enum class Rank : uint8_t {
 struct UsualName {
   const char* glob;
   Rank rank = Rank::kModel;
-  bool is_its_alone = true;  // Only models use this name, so an unrecognised file with it is a damaged model.
+  bool is_only_for_models = true;  // Only models use this name, so an unrecognised file with it is a damaged model.
 };
 
 struct Format {
@@ -98,7 +98,7 @@ const Format& RequireFormat(const Probe& probe);
 
 // The first tests whether some format's models commonly have this name. The second tests whether only models have it.
 bool IsNamedLikeModelFile(const std::string& name);
-bool IsNameOfModelsAlone(const std::string& name);
+bool IsModelOnlyName(const std::string& name);
 
 // Reads `input`, and the rest of its shard set if its content or its name identifies one.
 Model ReadModel(const Input& input);

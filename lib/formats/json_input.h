@@ -24,14 +24,14 @@ class JsonInput {
 };
 
 // A common mistake that editors and chat windows introduce into JSON files, and that model loaders reject.
-struct JsonHabit {
+struct JsonEditMistake {
   std::string_view cause;
   std::string_view remedy;
 };
-inline constexpr JsonHabit kJsonInUtf16 = {"this is JSON in UTF-16, which model loaders do not read",
-                                           "save it as UTF-8"};
-inline constexpr JsonHabit kJsonWithComment = {"it has a comment or a Markdown fence, which JSON does not allow",
-                                               "remove that"};
+inline constexpr JsonEditMistake kJsonInUtf16 = {"this is JSON in UTF-16, which model loaders do not read",
+                                                 "save it as UTF-8"};
+inline constexpr JsonEditMistake kJsonWithComment = {"it has a comment or a Markdown fence, which JSON does not allow",
+                                                     "remove that"};
 bool IsJsonInUtf16(std::string_view start);
 bool StartsWithComment(std::string_view text);
 

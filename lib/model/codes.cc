@@ -24,7 +24,7 @@ class ScaledNames {
  public:
   explicit ScaledNames(const Model& model) : is_exact_(model.format == "tflite") {
     for (const Tensor& tensor : model.tensors) {
-      if (IsNamedLikeScale(tensor.name) && !IsActivationScale(LastStepOf(tensor.name))) Add(tensor.name);
+      if (IsNamedLikeScale(tensor.name) && !IsActivationScale(LastComponentOf(tensor.name))) Add(tensor.name);
     }
     for (const MetadataEntry& entry : model.metadata) {
       if (entry.key.ends_with(".q_scale")) Add(entry.key);  // PyTorch stores a per-tensor scale as metadata.
@@ -72,7 +72,7 @@ void MarkCodes(Model& model) {
   bool has_scaled_fp8 = false;
   for (Tensor& tensor : model.tensors) {
     if (!MayHoldCodes(tensor) || tensor.multiplier || IsNamedLikeScale(tensor.name)) continue;
-    const bool is_float_bias = IsFp8(*tensor.dtype) && LastStepOf(tensor.name) == "bias";
+    const bool is_float_bias = IsFp8(*tensor.dtype) && LastComponentOf(tensor.name) == "bias";
     tensor.is_codes |= !is_float_bias && scaled.Covers(tensor);
     has_scaled_fp8 |= tensor.is_codes && IsFp8(*tensor.dtype);
   }

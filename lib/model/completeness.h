@@ -34,7 +34,7 @@ enum class Need { kWhateverIsThere, kNothingLost, kEveryWeight, kEveryTensor, kA
 
 bool Breaks(const Skipped& skipped, Need need);
 // Returns the most serious skipped item that violates `need`, or null.
-const Skipped* FindShortfall(std::span<const Skipped> skipped, Need need);
+const Skipped* FindWorstSkipped(std::span<const Skipped> skipped, Need need);
 // Throws if a skipped item violates `need`: kCorrupt if the item was lost to damage, and otherwise kUnsupported. The
 // error names `file`.
 void Require(Need need, std::span<const Skipped> skipped, std::string_view file);

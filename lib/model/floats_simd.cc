@@ -94,8 +94,8 @@ TENSORMOUNT_AVX2 size_t LookUpWithAvx2(std::span<const uint8_t> codes, size_t gr
 
 }  // namespace
 
-size_t LookUpHalves(std::span<const uint8_t> codes, bool is_high_first, size_t group_size, const uint8_t* tables,
-                    uint8_t* out) {
+size_t LookUpNibbles(std::span<const uint8_t> codes, bool is_high_first, size_t group_size, const uint8_t* tables,
+                     uint8_t* out) {
   return HasAvx2() ? (is_high_first ? LookUpWithAvx2<true> : LookUpWithAvx2<false>)(codes, group_size, tables, out) : 0;
 }
 size_t WidenF8E4M3(const uint8_t* in, size_t count, float* out) {
@@ -110,7 +110,7 @@ size_t NarrowToBFloat16(std::span<const float> values, uint8_t* out) {
 
 #else
 
-size_t LookUpHalves(std::span<const uint8_t>, bool, size_t, const uint8_t*, uint8_t*) { return 0; }
+size_t LookUpNibbles(std::span<const uint8_t>, bool, size_t, const uint8_t*, uint8_t*) { return 0; }
 size_t WidenF8E4M3(const uint8_t*, size_t, float*) { return 0; }
 size_t NarrowToHalf(std::span<const float>, uint8_t*) { return 0; }
 size_t NarrowToBFloat16(std::span<const float>, uint8_t*) { return 0; }

@@ -21,19 +21,19 @@ std::string_view ModuleOf(std::string_view tensor) {
   return tensor.substr(0, dot == std::string_view::npos ? 0 : dot);
 }
 
-std::string_view LastStepOf(std::string_view name) { return name.substr(name.rfind('.') + 1); }
+std::string_view LastComponentOf(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
 bool IsTokenEmbedding(std::string_view tensor) {
   return tensor.ends_with(".weight") &&
-         IsOneOf(LastStepOf(ModuleOf(tensor)),
+         IsOneOf(LastComponentOf(ModuleOf(tensor)),
                  {"embed_tokens", "wte", "word_embeddings", "embeddings", "embedding", "embed_in", "shared",
                   "tokens_embed", "tok_embeddings", "token_embedding"});
 }
 
 bool IsNamedLikeScale(std::string_view tensor) {
-  const std::string_view last = LastStepOf(tensor);
+  const std::string_view last = LastComponentOf(tensor);
   if (!ContainsAny(last, {"scale", "scaling", "Scale", "amax", "absmax"}) && last != "SCB") return false;
-  const bool is_of_norm = last == "scale" && ContainsAny(LastStepOf(ModuleOf(tensor)), {"norm", "Norm", "ln_"});
+  const bool is_of_norm = last == "scale" && ContainsAny(LastComponentOf(ModuleOf(tensor)), {"norm", "Norm", "ln_"});
   return !is_of_norm && !ContainsAny(last, {"scale_shift", "logit_scale", "layer_scale", "ln_scale", "loss_scale",
                                             "Norm/scale", "norm/scale"});
 }
@@ -44,7 +44,7 @@ bool IsActivationScale(std::string_view last_step) {
 }
 
 bool IsQuantiserSetting(std::string_view key) {
-  return IsOneOf(LastStepOf(key), {"q_scheme", "q_scale", "q_zero_point", "q_axis"});
+  return IsOneOf(LastComponentOf(key), {"q_scheme", "q_scale", "q_zero_point", "q_axis"});
 }
 
 }  // namespace tensormount

@@ -9,7 +9,7 @@ namespace tensormount {
 // "a.b" of "a.b.weight". Empty for a name with no dot.
 std::string_view ModuleOf(std::string_view tensor);
 // "weight" of "a.b.weight".
-std::string_view LastStepOf(std::string_view name);
+std::string_view LastComponentOf(std::string_view name);
 
 bool IsTokenEmbedding(std::string_view tensor);
 

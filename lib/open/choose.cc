@@ -136,7 +136,7 @@ ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
   // Look by name alone, so that damaged standard weights cause an error and no other file is served in their place.
   const std::optional<std::string> standard = FindStandardModel(*folder);
   // On a server each file that is looked at costs a request.
-  if (standard && folder->is_remote()) return {"", OrSuccessor(folder, *standard, runtime)};
+  if (standard && folder->is_remote()) return {"", ResolveStaleIndex(folder, *standard, runtime)};
   if (folder->is_remote() && !folder->CanList() && Checkpoint::In(folder)) return {};
 
   const FolderScan scan = FolderScan::Of(folder, runtime);
@@ -146,7 +146,7 @@ ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
     if (!models.empty()) runtime.Note(fmt::format("using {}, not {}", folder->Describe(""), Listed(models)));
     return {};
   }
-  if (standard) return ChosenAmong(*folder, OrSuccessor(folder, *standard, runtime), models, runtime);
+  if (standard) return ChosenAmong(*folder, ResolveStaleIndex(folder, *standard, runtime), models, runtime);
   if (const std::optional<ChosenModel> checkpoint = ChooseCheckpoint(scan, models, runtime)) return *checkpoint;
   Names names = Contenders(scan, openable);
   if (names.empty()) names = FindOnlyFile(*folder);
@@ -156,7 +156,7 @@ ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
   throw SeveralModels(*folder, names);
 }
 
-Holding HoldingOf(const FolderPtr& folder, Runtime& runtime) {
+Holding ClassifyFolder(const FolderPtr& folder, Runtime& runtime) {
   const FolderScan scan = FolderScan::Of(folder, runtime);
   if (FindStandardModel(*folder) || scan.checkpoint || orbax::IsStep(*folder) || FindLatestStep(*folder))
     return Holding::kModel;

@@ -22,6 +22,6 @@ ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime);
 
 // What a folder has for ChooseModel to choose from. Examples of side files are a trainer's settings or a lone array.
 enum class Holding { kNothing, kSideFiles, kModel };
-Holding HoldingOf(const FolderPtr& folder, Runtime& runtime);
+Holding ClassifyFolder(const FolderPtr& folder, Runtime& runtime);
 
 }  // namespace tensormount

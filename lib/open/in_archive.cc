@@ -13,7 +13,7 @@ namespace {
 void FindModelFolders(const FolderPtr& archive, const std::string& path, Runtime& runtime,
                       std::map<Holding, std::vector<std::string>>& found) {
   const FolderPtr folder = archive->Subfolder(path);
-  const Holding holding = IsHubRepository(*folder) ? Holding::kModel : HoldingOf(folder, runtime);
+  const Holding holding = IsHubRepository(*folder) ? Holding::kModel : ClassifyFolder(folder, runtime);
   found[holding].push_back(path);
   if (holding == Holding::kModel) return;
   for (const FolderEntry& entry : folder->List("")) {

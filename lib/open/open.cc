@@ -64,7 +64,7 @@ Model ReadFile(const Place& place, const Choice& choice, const OpenOptions& opti
   const FolderPtr shards = ShardsFolder(place, options, runtime);
   Model model = ReadModel({shards, place.file, place.folder->Open(place.file), runtime});
   NoteIfOnlyAShard(place.file, model);
-  if (choice.is_by_folder) CompareWithRival(place.folder, place.file, model, runtime);
+  if (choice.is_by_folder) CompareWithSingleFile(place.folder, place.file, model, runtime);
   if (std::optional<Skipped> rest = DescribePartOfCheckpoint(place.file))
     model.skipped.insert(model.skipped.begin(), *std::move(rest));
   return model;
@@ -76,7 +76,7 @@ Choice ChooseFile(Place& place, Runtime& runtime) try {
   const bool is_by_folder = place.file.empty() && !place.is_checkpoint;
   ChosenModel chosen;
   if (is_by_folder) chosen = ChooseModel(named, runtime);
-  if (!place.file.empty() && !OpensWholeCheckpoint(place.file)) chosen.file = LeaderOf(named, place.file, runtime);
+  if (!place.file.empty() && !OpensWholeCheckpoint(place.file)) chosen.file = MainFileOf(named, place.file, runtime);
   place.file = chosen.file.value_or("");
   place.is_checkpoint = !chosen.file;
   if (chosen.subfolder.empty() && chosen.file) return {named, is_by_folder};

@@ -93,7 +93,7 @@ class PlainBaseSearch {
   void LookInStores() {
     IgnoringAccessErrors([&] {
       std::vector<Path> stores = store::RegisteredStoreFolders();
-      stores.insert(stores.begin(), {FromEnvironment({"TENSORMOUNT_STORE"}), store::UsualStoreFolder()});
+      stores.insert(stores.begin(), {FromEnvironment({"TENSORMOUNT_STORE"}), store::DefaultStoreFolder()});
       for (const Path& store : stores) {
         if (result_.found || store.empty()) continue;
         IgnoringAccessErrors(
@@ -123,7 +123,8 @@ class PlainBaseSearch {
       const bool may_be_it = file->size() == wanted_.size && (!is_hash_known || published->hex == hex_) &&
                              (!wanted_.plain || pack::SampleHashOf(*file, job_.read) == wanted_.plain->sample_hash);
       if (!may_be_it) {
-        if (is_expected_path && result_.namesake.empty() && !pack::IsPack(*file)) result_.namesake = file->name();
+        if (is_expected_path && result_.mismatched_file.empty() && !pack::IsPack(*file))
+          result_.mismatched_file = file->name();
       } else if (is_hash_known) {
         result_.found = file;
       } else if (seen_.insert(file->identity()).second) {
@@ -141,7 +142,7 @@ class PlainBaseSearch {
       if (result_.found) return;
       IgnoringAccessErrors([&] {
         if (!needs_hash || job_.Sha256Of(*file) == wanted_.sha256) result_.found = file;
-        if (result_.namesake.empty()) result_.namesake = file->name();
+        if (result_.mismatched_file.empty()) result_.mismatched_file = file->name();
       });
     }
   }

@@ -22,7 +22,7 @@ Model ReadRival(const FolderPtr& folder, const std::string& name, Runtime& runti
 
 }  // namespace
 
-void CompareWithRival(const FolderPtr& folder, const std::string& index, Model& model, Runtime& runtime) {
+void CompareWithSingleFile(const FolderPtr& folder, const std::string& index, Model& model, Runtime& runtime) {
   const std::optional<std::string> single = SingleFileOf(index);
   if (!single || !folder->Find(*single) ||
       std::ranges::count(model.files, folder->Describe(*single), &ModelFile::name) > 0)

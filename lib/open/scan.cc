@@ -121,7 +121,7 @@ std::vector<Candidate> FolderScan::Openable(const Runtime& runtime) const {
 bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
   if (name.starts_with('.') || OpensWholeCheckpoint(name)) return false;
   if (MatchesGlob(kTensorFlowData, name)) return true;
-  if (!IsNameOfModelsAlone(name) && !name.ends_with(".tmpack")) return false;
+  if (!IsModelOnlyName(name) && !name.ends_with(".tmpack")) return false;
   const Probe probe(folder.Open(name));
   const Refusal* refusal = FindRefusal(probe);
   const bool is_plain_pickle = probe.head.starts_with('\x80');
@@ -131,9 +131,9 @@ bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
   return true;
 }
 
-std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
+std::string MainFileOf(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
   const Format* own = FormatOf(*folder, name);
-  if (own != nullptr && own->is_index) return OrSuccessor(folder, name, runtime);
+  if (own != nullptr && own->is_index) return ResolveStaleIndex(folder, name, runtime);
   if (own != nullptr && own->members != nullptr) return name;
   if (std::optional<std::string> index = FindOwnIndex(folder, name, runtime)) return *std::move(index);
   for (const FolderEntry& file : folder->CanList() ? folder->Files() : std::vector<FolderEntry>()) {

@@ -40,6 +40,6 @@ bool IsUnrecognisableModel(const Folder& folder, const std::string& name);
 
 // The file to open in place of `name`: the index or manifest that lists it as a shard, or the successor of a stale
 // index (see FindSuccessor), or else `name` itself.
-std::string LeaderOf(const FolderPtr& folder, const std::string& name, Runtime& runtime);
+std::string MainFileOf(const FolderPtr& folder, const std::string& name, Runtime& runtime);
 
 }  // namespace tensormount

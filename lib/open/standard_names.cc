@@ -62,7 +62,7 @@ std::optional<std::string> FindSuccessor(const FolderPtr& folder, const std::str
   return std::nullopt;  // Opening the index will say what is wrong.
 }
 
-std::string OrSuccessor(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
+std::string ResolveStaleIndex(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
   const std::optional<std::string> successor = FindSuccessor(folder, name, runtime);
   if (successor) runtime.Warn(folder->Describe(name) + ": none of its shards is there, so " + *successor + " is read");
   return successor.value_or(name);

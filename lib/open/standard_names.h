@@ -20,7 +20,7 @@ std::optional<std::string> FindStandardModel(const Folder& folder);
 std::optional<std::string> FindSuccessor(const FolderPtr& folder, const std::string& index, Runtime& runtime);
 
 // Returns the successor of `name`, with a warning, or `name` itself if it has none.
-std::string OrSuccessor(const FolderPtr& folder, const std::string& name, Runtime& runtime);
+std::string ResolveStaleIndex(const FolderPtr& folder, const std::string& name, Runtime& runtime);
 
 // The .index file that TensorFlow's "checkpoint" file names as the latest, or nullopt if the folder has no such
 // "checkpoint" file. Throws if the named index is missing.

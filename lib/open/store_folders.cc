@@ -15,13 +15,13 @@ Path DataFolder() {
 
 }  // namespace
 
-Path UsualStoreFolder() { return DataFolder() / "store"; }
+Path DefaultStoreFolder() { return DataFolder() / "store"; }
 
-Path RegisterOfStores() { return DataFolder() / "stores"; }
+Path StoreRegistryFolder() { return DataFolder() / "stores"; }
 
 std::vector<Path> RegisteredStoreFolders() {
   std::set<Path> folders;
-  const Path list = RegisterOfStores();
+  const Path list = StoreRegistryFolder();
   for (const std::string& name : LinkStatus(list) ? NamesIn(list, list) : std::vector<std::string>()) {
     if (const std::optional<Path> target = LinkTarget(list / name)) folders.insert(*target);
   }

@@ -9,9 +9,9 @@
 namespace tensormount::store {
 
 // The default store, under $XDG_DATA_HOME.
-Path UsualStoreFolder();
+Path DefaultStoreFolder();
 // A directory of symlinks to the user's other stores.
-Path RegisterOfStores();
+Path StoreRegistryFolder();
 // The targets of those symlinks, sorted.
 std::vector<Path> RegisteredStoreFolders();
 

@@ -190,7 +190,7 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
   if (const std::string name = staged.destination().filename(); IsStandardName(name) && !name.starts_with("adapter_"))
     RequireNoAdapter(staged.destination().parent_path(), model);
   RequireNoDependents(staged.destination(), runtime);
-  RequireSoundDownload(opened, runtime, job);
+  RequirePublishedHashes(opened, runtime, job);
   job.total_bytes += held.tensor_bytes();
   const Output output{staged, job, options.shard_size, options.compression};
   if (is_verbatim) {

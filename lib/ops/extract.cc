@@ -139,7 +139,7 @@ void StreamWhole(const Source& file, const FolderEntry& original, Runtime& runti
     sink(bytes);
   });
   const Digest found = hash.Finish();
-  if (original.sha256 && found != original.sha256) runtime.cache.Disown(file.identity());
+  if (original.sha256 && found != original.sha256) runtime.cache.Invalidate(file.identity());
   listed->Check(file, found, job);
 }
 

@@ -27,7 +27,7 @@ bool IsRestHeader(const Model& model, uint64_t located_bytes) {
   for (const ModelFile& file : model.files) stored_bytes += file.size;
   const uint64_t rest = stored_bytes - std::min(stored_bytes, located_bytes);
   const bool is_all_located =
-      located_bytes >= model.tensor_bytes() && FindShortfall(model.skipped, Need::kEveryWeight) == nullptr;
+      located_bytes >= model.tensor_bytes() && FindWorstSkipped(model.skipped, Need::kEveryWeight) == nullptr;
   return rest <= std::max(located_bytes / 8, is_all_located ? 64 * kMiB : std::min(located_bytes, kMiB));
 }
 

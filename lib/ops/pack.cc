@@ -204,7 +204,7 @@ PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& op
   for (const pack::FoundBase& base : read_back.BaseFiles()) {
     if (base.plain) report.plain_bases.push_back(base.place);
   }
-  WarnOfNeeds(report, runtime);
+  WarnOfDependencies(report, runtime);
   if (report.bases.empty() && !options.bases.empty())
     runtime.Note("no base holds a relative, so the pack stands alone");
   return report;

@@ -21,7 +21,7 @@ Json AsJson(const PackReport& report) {
   return json;
 }
 
-void WarnOfNeeds(const PackReport& report, const Runtime& runtime) {
+void WarnOfDependencies(const PackReport& report, const Runtime& runtime) {
   if (!report.left_out.empty())
     runtime.Warn("the pack leaves out other revisions, and what is no regular file: " + Listed(report.left_out));
   if (!report.bases_elsewhere.empty()) {

@@ -24,6 +24,6 @@ struct PackReport {
 Json AsJson(const PackReport& report);
 
 // Warns of what the user has to know in order to keep the pack readable.
-void WarnOfNeeds(const PackReport& report, const Runtime& runtime);
+void WarnOfDependencies(const PackReport& report, const Runtime& runtime);
 
 }  // namespace tensormount

@@ -68,7 +68,7 @@ void Rewrite(const pack::Pack& pack, Runtime& runtime, Job& job) {
   const Path path = RealPath(pack);
   RequireNoForeignShard(pack);
   const StagedOutput output({path, true, {.mode = S_IRUSR}, ShardIdsOf(pack)}, runtime, EarlierShards({path}, runtime));
-  const pack::InterimSuffixes interim_suffixes = pack::Transcribe(pack, output, job);
+  const pack::InterimSuffixes interim_suffixes = pack::RewriteRepaired(pack, output, job);
   ReadBack(output, {.packs = {pack}}, runtime, job);
   KeepOwnerAndMode(pack, output);
   output.Commit(interim_suffixes);

@@ -125,7 +125,7 @@ uint64_t SizeOf(std::span<const SourcePtr> sources) {
 
 }  // namespace
 
-std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model& model) {
+std::vector<SourcePtr> DataNotCoveredBy(std::span<const SourcePtr> files, const Model& model) {
   std::set<const Source*> covered;
   for (const SourcePtr& file : files) covered.insert(file.get());
   std::vector<SourcePtr> sources = DataOf(model.tensors);
@@ -148,7 +148,7 @@ std::vector<Damage> Verify(const Model& model, const Provenance& provenance, con
                                                                             : model.other_members);
   std::vector<SourcePtr> covered = files.contents;
   covered.insert(covered.end(), sound_files.begin(), sound_files.end());
-  std::vector<SourcePtr> tensors = DataBeyond(covered, model);
+  std::vector<SourcePtr> tensors = DataNotCoveredBy(covered, model);
   job.total_bytes += SizeOf(files.contents) + SizeOf(tensors);
   for (const auto* checks : {&model.checks, &provenance.checks}) {
     for (const Check& check : *checks) job.total_bytes += check.bytes;

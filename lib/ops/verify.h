@@ -25,6 +25,6 @@ std::vector<Damage> Verify(const Model& model, const Provenance& provenance, con
                            std::span<const SourcePtr> sound_files = {});
 
 // The data of each tensor, with an empty source for each tensor that is only ranges of `files`, as most in a pack are.
-std::vector<SourcePtr> DataBeyond(std::span<const SourcePtr> files, const Model& model);
+std::vector<SourcePtr> DataNotCoveredBy(std::span<const SourcePtr> files, const Model& model);
 
 }  // namespace tensormount

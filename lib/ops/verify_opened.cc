@@ -42,14 +42,14 @@ std::vector<SourcePtr> CheckPublished(VerifiedModel& model, const Runtime& runti
 
 size_t CountWithoutChecksum(const Model& model, std::span<const SourcePtr> sound_files) {
   if (!sound_files.empty() && sound_files.size() == model.files.size() + model.inputs.size()) return 0;
-  return std::ranges::count_if(DataBeyond(sound_files, model), [](const SourcePtr& data) {
+  return std::ranges::count_if(DataNotCoveredBy(sound_files, model), [](const SourcePtr& data) {
     return data->size() > 0 && data->integrity() == Integrity::kNone;
   });
 }
 
 }  // namespace
 
-void RequireSoundDownload(const Opened& opened, const Runtime& runtime, Job& job) {
+void RequirePublishedHashes(const Opened& opened, const Runtime& runtime, Job& job) {
   if (!runtime.verify) return;
   Provenance local{.files = opened.Inspect().model.inputs};
   if (opened.provenance().storage == Provenance::Storage::kPlainFiles)

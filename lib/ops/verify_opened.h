@@ -33,7 +33,7 @@ struct VerifiedModel {
 
 // Call before copying a model's tensors. Throws if a local file of the model does not match the hash that its
 // downloader left. Remote files are not checked, since the copy would fetch their bytes again.
-void RequireSoundDownload(const Opened& opened, const Runtime& runtime, Job& job);
+void RequirePublishedHashes(const Opened& opened, const Runtime& runtime, Job& job);
 
 // Checks one model's files against their published hashes, and then runs Verify.
 VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job);

@@ -63,7 +63,7 @@ StagingFolder::StagingFolder(Path path, const Path& destination, const OpenFiles
                 "move it away, or choose another destination");
   }
   UndoMerge(path_, destination);
-  RescueNewcomers(path_, destination);
+  MoveBackNewFiles(path_, destination);
   for (const std::string& name : names) disk::RemoveAll(path_ / name);
 }
 

@@ -120,7 +120,7 @@ bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path
     stand_in.Build(merge, staging, folder);
     Exchange(stand_in.path(), folder);
   } catch (const Error& failure) {
-    if (room) RescueNewcomers(beside, folder);
+    if (room) MoveBackNewFiles(beside, folder);
     failure.RethrowUnless({kRefused, kAbsent});
     return false;
   }
@@ -134,14 +134,14 @@ bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path
     Exchange(real, folder);
     disk::Sync(folder.parent_path());
   } catch (const Error&) {
-    RescueNewcomers(beside, folder);
+    MoveBackNewFiles(beside, folder);
     throw;
   }
-  RescueNewcomers(beside, folder);
+  MoveBackNewFiles(beside, folder);
   return true;
 }
 
-void RescueNewcomers(const Path& room, const Path& folder) {
+void MoveBackNewFiles(const Path& room, const Path& folder) {
   const Path ledger = room / StagingFolder::kLedger;
   const std::optional<struct stat> found = LinkStatus(ledger);
   if (!found) return;

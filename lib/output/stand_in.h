@@ -15,6 +15,6 @@ bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path
 // Moves files that other processes created during the swap back into `folder`. `room` is the staging directory that
 // holds the swapped-out directory (the original or the stand-in), which is about to be removed. Its ledger lists every
 // entry that existed before the swap, so any unlisted entry is new.
-void RescueNewcomers(const Path& room, const Path& folder);
+void MoveBackNewFiles(const Path& room, const Path& folder);
 
 }  // namespace tensormount

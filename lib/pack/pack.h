@@ -16,8 +16,8 @@ namespace tensormount::pack {
 class Family;
 
 struct PlainSearchResult {
-  SourcePtr found;       // Null if no matching file was found.
-  std::string namesake;  // If none was found: a file at the expected path whose contents differ, or empty.
+  SourcePtr found;              // Null if no matching file was found.
+  std::string mismatched_file;  // If none was found: a file at the expected path whose contents differ, or empty.
 };
 // Searches for an ordinary (unpacked) file that matches `wanted`, in `folders` and in any other known locations.
 using FindPlainBase =

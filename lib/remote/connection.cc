@@ -61,10 +61,10 @@ std::vector<std::pair<std::string, std::string>> HeadersOf(CURL* easy) {
 
 }  // namespace
 
-Connection::Connection(std::string authorities)
-    : easy_(Allocated(Curl().easy_init())), authorities_(std::move(authorities)) {}
+Connection::Connection(std::string ca_bundle)
+    : easy_(Allocated(Curl().easy_init())), ca_bundle_(std::move(ca_bundle)) {}
 
-Connection::Outcome Connection::Send(const Request& request, const Service::Sending& sending,
+Connection::Outcome Connection::Send(const Request& request, const Service::PreparedRequest& sending,
                                      const std::function<void()>& on_silence) const {
   CURL* easy = easy_.get();
   const auto set = [&](CURLoption option, auto value) { Curl().easy_setopt(easy, option, value); };
@@ -92,7 +92,7 @@ Connection::Outcome Connection::Send(const Request& request, const Service::Send
   set(CURLOPT_NOPROGRESS, 0L);
   set(CURLOPT_XFERINFOFUNCTION, &Transfer::ShouldAbort);
   set(CURLOPT_XFERINFODATA, &transfer);
-  if (!authorities_.empty()) set(CURLOPT_CAINFO, authorities_.c_str());
+  if (!ca_bundle_.empty()) set(CURLOPT_CAINFO, ca_bundle_.c_str());
   if (request.range) set(CURLOPT_RANGE, fmt::format("{}-{}", request.range->offset, request.range->end() - 1).c_str());
 
   const CURLcode code = Curl().easy_perform(easy);

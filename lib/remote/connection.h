@@ -20,16 +20,17 @@ class Connection {
     uint64_t retry_after = 0;  // Seconds.
   };
 
-  explicit Connection(std::string authorities);
+  explicit Connection(std::string ca_bundle);
 
   // Follows no redirect. `on_silence` is called while the server has sent nothing for a few seconds.
-  Outcome Send(const Request& request, const Service::Sending& sending, const std::function<void()>& on_silence) const;
+  Outcome Send(const Request& request, const Service::PreparedRequest& sending,
+               const std::function<void()>& on_silence) const;
 
  private:
   static void Close(void* easy);
 
   Handle<void, Close> easy_;
-  std::string authorities_;
+  std::string ca_bundle_;
 };
 
 }  // namespace tensormount::remote

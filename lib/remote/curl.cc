@@ -16,7 +16,7 @@ CurlLibrary Load() {
   CurlLibrary curl = {TENSORMOUNT_CURL_FUNCTIONS(TENSORMOUNT_CURL_LINKED)};
   for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
                            "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem"}) {
-    if (curl.authorities.empty() && access(file, R_OK) == 0) curl.authorities = file;
+    if (curl.ca_bundle.empty() && access(file, R_OK) == 0) curl.ca_bundle = file;
   }
   return curl;
 }

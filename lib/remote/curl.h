@@ -20,7 +20,7 @@ struct CurlLibrary {
 #define TENSORMOUNT_CURL_MEMBER(name) decltype(&curl_##name) name;  // NOLINT(bugprone-macro-parentheses)
   TENSORMOUNT_CURL_FUNCTIONS(TENSORMOUNT_CURL_MEMBER)
 
-  std::string authorities;  // The path of the system's CA bundle, if libcurl does not know it.
+  std::string ca_bundle;  // The path of the system's CA bundle, if libcurl does not know it.
 };
 
 const CurlLibrary& Curl();

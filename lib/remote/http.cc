@@ -60,9 +60,9 @@ HttpClient::HttpClient(const std::string& base_url, std::shared_ptr<Service> ser
     : origin_(OriginOf(base_url)),
       service_(std::move(service)),
       options_(runtime.options),
-      authorities_(service_->authorities()) {
-  if (authorities_.empty()) authorities_ = FromEnvironment({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}, Curl().authorities);
-  if (!authorities_.empty()) authorities_ = std::filesystem::absolute(authorities_);
+      ca_bundle_(service_->ca_bundle()) {
+  if (ca_bundle_.empty()) ca_bundle_ = FromEnvironment({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}, Curl().ca_bundle);
+  if (!ca_bundle_.empty()) ca_bundle_ = std::filesystem::absolute(ca_bundle_);
 }
 
 Response HttpClient::Get(Request request) const {
@@ -141,9 +141,11 @@ Connection::Outcome HttpClient::Follow(const Request& request) const {
   for (int steps = 0; steps <= kMostRedirects; ++steps) {
     const bool is_own = OriginOf(url) == origin_;
     if (is_own) AwaitEndOfPause(request.stop);
-    const Service::Sending sending = is_own ? service_->Prepare(url, request.stop) : Service::Sending{url};
+    const Service::PreparedRequest sending =
+        is_own ? service_->Prepare(url, request.stop) : Service::PreparedRequest{url};
     Connection::Outcome outcome = Send(request, sending);
-    if (is_own && outcome.code == CURLE_OK && service_->Adapts(sending, outcome.response, request.stop)) continue;
+    if (is_own && outcome.code == CURLE_OK && service_->UpdateAndShouldRetry(sending, outcome.response, request.stop))
+      continue;
     outcome.response.url = url;
     const std::string& next = outcome.response.redirect;
     if (next.empty()) return outcome;
@@ -155,12 +157,12 @@ Connection::Outcome HttpClient::Follow(const Request& request) const {
   throw Error(kTemporary, request.name, "the server redirects in a loop", "check the server");
 }
 
-Connection::Outcome HttpClient::Send(const Request& request, const Service::Sending& sending) const {
+Connection::Outcome HttpClient::Send(const Request& request, const Service::PreparedRequest& sending) const {
   const auto borrow = [&] {
     const Lock lock(mutex_);
     const auto is_free = [&]() REQUIRES(mutex_) { return lent_ < kMostConnections; };
     if (!returned_.wait(mutex_, request.stop, is_free) || request.stop.stop_requested()) throw Cancelled();
-    if (idle_.empty()) idle_.emplace_back(authorities_);
+    if (idle_.empty()) idle_.emplace_back(ca_bundle_);
     Connection last = std::move(idle_.back());
     idle_.pop_back();
     ++lent_;

@@ -25,7 +25,7 @@ class HttpClient {
   using Clock = std::chrono::steady_clock;
 
   Connection::Outcome Follow(const Request& request) const;
-  Connection::Outcome Send(const Request& request, const Service::Sending& sending) const;
+  Connection::Outcome Send(const Request& request, const Service::PreparedRequest& sending) const;
   [[noreturn]] void Fail(const Request& request, const Connection::Outcome& last, int attempts) const;
   // Delays all requests to the service by `time`.
   void Pause(std::chrono::seconds time, const Request& request) const;
@@ -35,7 +35,7 @@ class HttpClient {
   const std::string origin_;
   const std::shared_ptr<Service> service_;
   const RuntimeOptions options_;
-  std::string authorities_;
+  std::string ca_bundle_;
   mutable Mutex mutex_;
   mutable std::condition_variable_any returned_;
   mutable std::vector<Connection> idle_ GUARDED_BY(mutex_);

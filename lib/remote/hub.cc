@@ -16,8 +16,8 @@ class Hub final : public Service {
  public:
   explicit Hub(const HubAddress& address) : page_(JoinPath(Redacted(address.endpoint), address.place())) {}
 
-  Sending Prepare(const std::string& url, const std::stop_token&) override {
-    return token_.empty() ? Sending{url} : Sending{url, {"Authorization: Bearer " + token_}};
+  PreparedRequest Prepare(const std::string& url, const std::stop_token&) override {
+    return token_.empty() ? PreparedRequest{url} : PreparedRequest{url, {"Authorization: Bearer " + token_}};
   }
 
   Explanation Explain(const Response& response) const override {
@@ -115,7 +115,7 @@ class Repository final : public Folder {
     // The identity comes from the content hash, so revisions share cached blocks for the files they have in common.
     const Key identity = MakeKey("hub", address_.endpoint, address_.place(),
                                  entry->content_id.empty() ? request.url : entry->content_id, entry->size);
-    file = ListedFile(request.name, entry->size, runtime_->cache.HeirOf(identity),
+    file = ListedFile(request.name, entry->size, runtime_->cache.CurrentGenerationOf(identity),
                       ResolverOf(request, address_.is_bucket() ? entry->content_id : ""), client_, *runtime_);
     return file;
   }

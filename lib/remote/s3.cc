@@ -48,18 +48,19 @@ class S3 final : public Service {
 
   // The base URL for all requests. Prepare rewrites it if the bucket turns out to be in another region.
   const std::string& base() const { return base_; }
-  std::string authorities() const override { return profile_.Setting({"AWS_CA_BUNDLE"}, "ca_bundle"); }
+  std::string ca_bundle() const override { return profile_.Setting({"AWS_CA_BUNDLE"}, "ca_bundle"); }
 
-  Sending Prepare(const std::string& url, const std::stop_token& stop) override {
+  PreparedRequest Prepare(const std::string& url, const std::stop_token& stop) override {
     const Lock lock(mutex_);
     if (renewal_ && time(nullptr) >= *renewal_) RenewOrKeep(stop);
-    Sending sending{.url = url.starts_with(base_) ? BaseIn(region_) + url.substr(base_.size()) : url,
-                    .generation = generation_};
+    PreparedRequest sending{.url = url.starts_with(base_) ? BaseIn(region_) + url.substr(base_.size()) : url,
+                            .generation = generation_};
     if (!keys_.id.empty()) sending.headers = SignForS3(sending.url, keys_, region_, time(nullptr));
     return sending;
   }
 
-  bool Adapts(const Sending& sent, const Response& response, const std::stop_token& stop) override {
+  bool UpdateAndShouldRetry(const PreparedRequest& sent, const Response& response,
+                            const std::stop_token& stop) override {
     const S3ErrorBody error_body(response);
     const Lock lock(mutex_);
     if (!error_body.region.empty() && error_body.region != region_) {

@@ -42,7 +42,7 @@ struct Response {
 class Service {
  public:
   // How a request to the service's own origin is sent. No other origin gets these headers.
-  struct Sending {
+  struct PreparedRequest {
     std::string url;
     std::vector<std::string> headers;
     uint64_t generation = 0;  // The version of the credentials and region that the request was prepared with.
@@ -54,9 +54,10 @@ class Service {
 
   virtual ~Service() = default;
 
-  virtual Sending Prepare(const std::string& url, const std::stop_token& /*stop*/) { return {url}; }
+  virtual PreparedRequest Prepare(const std::string& url, const std::stop_token& /*stop*/) { return {url}; }
   // Lets the service update its settings from a response. Returns whether to send the request again at once.
-  virtual bool Adapts(const Sending& /*sent*/, const Response& /*response*/, const std::stop_token& /*stop*/) {
+  virtual bool UpdateAndShouldRetry(const PreparedRequest& /*sent*/, const Response& /*response*/,
+                                    const std::stop_token& /*stop*/) {
     return false;
   }
   virtual bool IsBusy(const Response& response) const {
@@ -67,7 +68,7 @@ class Service {
                                                                        : "check the URL and its credentials"};
   }
   // The path of the service's own CA bundle, or empty for the default.
-  virtual std::string authorities() const { return ""; }
+  virtual std::string ca_bundle() const { return ""; }
 };
 
 }  // namespace tensormount::remote

@@ -57,8 +57,8 @@ class Seeker {
  private:
   Key StateKey(uint64_t number) const { return MakeKey("seek point", identity(), number); }
 
-  std::optional<Bytes> Recall(const Key& key, const ReadOptions& options) const {
-    return options.bypass_cache ? std::nullopt : runtime_->cache.Recall(key);
+  std::optional<Bytes> GetNote(const Key& key, const ReadOptions& options) const {
+    return options.bypass_cache ? std::nullopt : runtime_->cache.GetNote(key);
   }
 
   Index FirstPass(const ReadOptions& options, const Claim& claim) const {
@@ -97,7 +97,7 @@ class Seeker {
             const ReadOptions& options) const {
     if (mark.resumption == Resumption::kImpossible) runtime_->scratch.Put(StateKey(number), block.span());
     if (mark.resumption != Resumption::kState) return;
-    if (!options.bypass_cache) runtime_->cache.Remember(StateKey(number), state);
+    if (!options.bypass_cache) runtime_->cache.PutNote(StateKey(number), state);
     try {
       runtime_->scratch.Put(StateKey(number), state.span());
     } catch (const Error& failure) {
@@ -117,7 +117,7 @@ class Seeker {
     if (marks[number].resumption == Resumption::kNothing) state.emplace();
     if (marks[number].resumption == Resumption::kState) {
       state = runtime_->scratch.Get(StateKey(number));
-      if (!state) state = Recall(StateKey(number), options);
+      if (!state) state = GetNote(StateKey(number), options);
     }
     if (!state) return nullptr;
     return Decoder::Open(stream_, marks[number].input_offset, state->span(), runtime_->verify, options);

@@ -30,8 +30,8 @@ class DiskFolder : public Folder {
  private:
   bool IsHidden(const Path& path) const;
   FolderEntry FindLinked(const std::string& parent, const std::string& link) const;
-  bool LeadsBackUp(const Path& link, Path parent) const;
-  void LimitToWayThere(const Path& link, Attributes& attributes) const;
+  bool LinksToAncestor(const Path& link, Path parent) const;
+  void LimitToTargetPath(const Path& link, Attributes& attributes) const;
 
   std::string as_typed_;
   Path absolute_;  // Absolute, because the daemon changes its working directory.

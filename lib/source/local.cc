@@ -147,9 +147,9 @@ std::vector<FolderEntry> DiskFolder::List(const std::string& name) const {
 FolderEntry DiskFolder::FindLinked(const std::string& parent, const std::string& link) const try {
   const Path path = absolute_ / parent / link;
   std::optional<FolderEntry> entry = FindEntry(JoinPath(parent, link));
-  if (!entry || (entry->is_folder && LeadsBackUp(path, parent))) return {link};
+  if (!entry || (entry->is_folder && LinksToAncestor(path, parent))) return {link};
   entry->name = link;
-  LimitToWayThere(path, entry->attributes);
+  LimitToTargetPath(path, entry->attributes);
   return *std::move(entry);
 } catch (const Error& failure) {
   if (failure.Is(kTemporary)) throw;
@@ -168,7 +168,7 @@ bool DiskFolder::IsHidden(const Path& path) const {
 }
 
 // Restricts `attributes` to the users who may search every directory on the way to the symlink's target.
-void DiskFolder::LimitToWayThere(const Path& link, Attributes& attributes) const {
+void DiskFolder::LimitToTargetPath(const Path& link, Attributes& attributes) const {
   const Path here = Canonical(link.parent_path());
   for (Path folder = Canonical(link).parent_path(); !IsWithin(here, folder) && folder.has_relative_path();
        folder = folder.parent_path()) {
@@ -178,7 +178,7 @@ void DiskFolder::LimitToWayThere(const Path& link, Attributes& attributes) const
   }
 }
 
-bool DiskFolder::LeadsBackUp(const Path& link, Path parent) const {
+bool DiskFolder::LinksToAncestor(const Path& link, Path parent) const {
   const Path target = OnDisk(link);
   std::error_code ignored;
   for (; !parent.empty(); parent = parent.parent_path()) {

@@ -31,9 +31,9 @@ class PassedCheck {
                                  const auto& run) const {
     return marks_.Get([&] {
       const std::optional<Key> place = options.bypass_cache ? std::nullopt : std::optional<Key>(key());
-      if (const std::optional<Bytes> note = place ? cache.Recall(*place) : std::nullopt) return Parse(*note);
+      if (const std::optional<Bytes> note = place ? cache.GetNote(*place) : std::nullopt) return Parse(*note);
       std::vector<Mark> marks = RunOnce(options, run);
-      if (place) cache.Remember(*place, CopyOf({reinterpret_cast<const uint8_t*>(marks.data()), SizeOf(marks)}));
+      if (place) cache.PutNote(*place, CopyOf({reinterpret_cast<const uint8_t*>(marks.data()), SizeOf(marks)}));
       return marks;
     });
   }

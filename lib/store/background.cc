@@ -71,7 +71,7 @@ class BackgroundWork {
     }
     const File lock = folder_.LockForPacking(runtime_);
     Found found = FindWaitingFiles(folder_, runtime_);
-    LeaveWhereOthersAreBeneath(found);
+    SkipFoldersUsedAsCwd(found);
     std::erase_if(found.files, [&](const FoundFile& file) {
       const seconds age(time(nullptr) - file.status.st_ctim.tv_sec);
       return age <= *after || skipped_.contains(VersionOf(file));
@@ -128,7 +128,7 @@ Found FindWaitingFiles(const ShrunkFolder& folder, const Runtime& runtime) {
   const FolderSettings settings = folder.ReadSettings();
   const Path point = folder.mount_point().value_or(settings.path);
   Found found = FindFilesIn({folder, point, true}, runtime);
-  LeaveExcluded(found, point, settings.exclude);
+  SkipExcluded(found, point, settings.exclude);
   std::erase_if(found.files, [&](const FoundFile& file) {
     return !IsWithin(file.path(), folder.tree()) ||
            settings.restored.contains({file.status.st_ino, file.status.st_mtim.tv_sec});
@@ -136,6 +136,6 @@ Found FindWaitingFiles(const ShrunkFolder& folder, const Runtime& runtime) {
   return found;
 }
 
-void KeepSmall(const ShrunkFolder& folder, Runtime& runtime) { BackgroundWork(folder, runtime).Run(); }
+void RunBackgroundShrinking(const ShrunkFolder& folder, Runtime& runtime) { BackgroundWork(folder, runtime).Run(); }
 
 }  // namespace tensormount::store

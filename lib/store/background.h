@@ -12,6 +12,6 @@ Found FindWaitingFiles(const ShrunkFolder& folder, const Runtime& runtime);
 
 // Keeps a mounted folder small until the runtime is stopped: it shrinks the files that have been unchanged for long
 // enough, and removes the packs that are no longer needed. Failures are logged, and the work is retried later.
-void KeepSmall(const ShrunkFolder& folder, Runtime& runtime);
+void RunBackgroundShrinking(const ShrunkFolder& folder, Runtime& runtime);
 
 }  // namespace tensormount::store

@@ -33,7 +33,7 @@ std::optional<std::string> WhyNotByContent(const Path& folder) {
 
 }  // namespace
 
-std::optional<std::string> WhyNotMounted(const Path& folder, const Store& store) {
+std::optional<std::string> ReasonNotToMount(const Path& folder, const Store& store) {
   const Path home = FromEnvironment({"HOME"});
   const bool is_home = home.is_absolute() && IsWithin(InResolvedFolder(home / "."), folder);
   if (is_home || folder == "/home" || folder.parent_path() == "/home") return "is a home folder";
@@ -54,7 +54,7 @@ std::set<Path> ChooseFolders(const Path& path, const Store& store,
                              const std::function<std::vector<Path>()>& find_models) {
   std::map<Path, bool> verdicts;
   const auto may_mount = [&](const Path& folder) {
-    if (!verdicts.contains(folder)) verdicts[folder] = !WhyNotMounted(folder, store);
+    if (!verdicts.contains(folder)) verdicts[folder] = !ReasonNotToMount(folder, store);
     return verdicts[folder];
   };
   // A Hub cache is mounted as a whole, because its repositories share blobs and are deleted as whole directories.

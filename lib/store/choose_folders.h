@@ -7,7 +7,7 @@
 namespace tensormount::store {
 
 // Returns the reason why `folder` must not become a shrunk folder, or nullopt if it may.
-std::optional<std::string> WhyNotMounted(const Path& folder, const Store& store);
+std::optional<std::string> ReasonNotToMount(const Path& folder, const Store& store);
 
 // Returns the directories to move into the store for a `path` that is not yet in a shrunk folder. That is `path`
 // itself, or the Hub cache that contains it, if that directory may be mounted. Otherwise it is the highest mountable

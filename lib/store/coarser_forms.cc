@@ -66,8 +66,8 @@ class Group {
     Recoder recoder(store, runtime, job);
     for (const Item* item : outside_) recoder.OfferAsBase(item->sha256);
     int64_t freed = 0;
-    const auto recode = [&](const Item& item, bool keeps_costs) {
-      freed -= recoder.Recode(item, keeps_costs);
+    const auto recode = [&](const Item& item, bool keeps_chain_depth) {
+      freed -= recoder.Recode(item, keeps_chain_depth);
       disk::Sync(store.packs());  // The new pack must be on the disk before its former bases are recoded.
       store.UnmarkForRecoding(item.sha256);
       PackIndex::Append(store, IndexedPack::Of(item.sha256, store, *runtime.StartIsolated(true)));

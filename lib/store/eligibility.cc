@@ -28,7 +28,7 @@ bool MayBeWritten(const FoundFile& file) {
 
 }  // namespace
 
-std::optional<std::string> WhyNotNow(const FoundFile& file) {
+std::optional<std::string> ReasonToSkip(const FoundFile& file) {
   if (std::ranges::any_of(file.names, IsUnfinishedDownload)) return "it is being downloaded";
   if (file.status.st_nlink > file.names.size()) {
     return Counted(file.status.st_nlink - file.names.size(), "hard link") + " elsewhere would keep the space";
@@ -56,7 +56,7 @@ std::vector<PublishedHash> PublishedHashesOf(const FoundFile& file) {
   return hashes;
 }
 
-bool IsAsFound(const FoundFile& file) {
+bool IsUnchangedSinceFound(const FoundFile& file) {
   const std::optional<struct stat> now = LinkStatus(file.path());
   return now && HasSameBytes(file.status, *now);
 }

@@ -50,7 +50,7 @@ void NoteOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBl
       if (blobs.IsIdle(origin.path)) return item.idle_links.push_back(origin.path);
       if (item.links.empty()) item.label = label;
       item.links.push_back(origin.path);
-    } else if (origin.IsDiskAway()) {
+    } else if (origin.IsDiskUnmounted()) {
       item.unseen_links.push_back(origin.path);
     } else {
       return;

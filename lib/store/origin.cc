@@ -27,7 +27,7 @@ void Origin::MoveTo(const Path& place) {
   for (mount_point = path.parent_path(); !IsMountPoint(mount_point);) mount_point = mount_point.parent_path();
 }
 
-bool Origin::IsDiskAway() const { return !mount_point.empty() && !IsMountPoint(mount_point); }
+bool Origin::IsDiskUnmounted() const { return !mount_point.empty() && !IsMountPoint(mount_point); }
 
 void Origin::ApplyTo(const File& file) const {
   // Returns false if the call is not permitted or the filesystem does not support it, and throws on other errors.

@@ -21,7 +21,7 @@ struct Origin {
   Attributes attributes() const;
   void MoveTo(const Path& place);
   // Whether the file's disk is unmounted, in which case its symlink may exist but cannot be seen.
-  bool IsDiskAway() const;
+  bool IsDiskUnmounted() const;
 
   Path path;
   // The last component of the symlink's target, which stays the same when the symlink is renamed.

@@ -66,19 +66,19 @@ void Recoder::MarkCoarserForms(const Digest& sha256) {
     store_.MarkForRecoding(offered_[number]);
 }
 
-int64_t Recoder::Recode(const Item& item, bool keeps_costs) {
+int64_t Recoder::Recode(const Item& item, bool keeps_chain_depth) {
   const pack::Pack old = store_.Open(item.sha256, *runtime_);
   pack::FileToPack file = OpenStoredFile(*old.files, *runtime_);
   file.stamp = old.manifest().files.front().stamp;
   file.origin = old.manifest().files.front().origin;
-  if (keeps_costs) file.highest_cost = [&](Extent extent) { return old.LowestCost(0, extent); };
+  if (keeps_chain_depth) file.highest_cost = [&](Extent extent) { return old.LowestCost(0, extent); };
   const std::vector<Digest> bases = ChooseBases(pack::SketchedFile::Of(file, job_)).hashes;
 
   job_.total_bytes += item.size;
   const NewPack pack(store_, file, bases, old.manifest().parity, *runtime_, job_);
   if (pack.sha256() != item.sha256)
     throw Error(kCorrupt, old.name(), "it does not have its recorded SHA-256", {"run ", Term::kStoreCheckCommand});
-  if (keeps_costs) RequireNoDeeper(old, pack.written());
+  if (keeps_chain_depth) RequireNoDeeper(old, pack.written());
   pack.Commit();
   summaries_.erase(item.sha256);
   return static_cast<int64_t>(store_.DiskBytes(item.sha256) - item.stored_bytes);

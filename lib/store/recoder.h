@@ -18,9 +18,9 @@ class Recoder {
   void MarkCoarserForms(const Digest& sha256);
   // Estimates the disk space that the item's new pack would take.
   uint64_t Estimate(const Item& item);
-  // Replaces the item's pack, and returns how many bytes it grew by. Pass `keeps_costs` if other packs depend on it:
-  // then no chunk's delta chain gets deeper.
-  int64_t Recode(const Item& item, bool keeps_costs);
+  // Replaces the item's pack, and returns how many bytes it grew by. Pass `keeps_chain_depth` if other packs depend on
+  // it: then no chunk's delta chain gets deeper.
+  int64_t Recode(const Item& item, bool keeps_chain_depth);
 
  private:
   struct ChosenBases {

@@ -24,7 +24,7 @@ void CreateHardLink(const Path& existing, const Path& path) {
     throw SystemError(existing.native(), "link it");
 }
 
-KeptFolderTime::~KeptFolderTime() {
+DirectoryMtimeGuard::~DirectoryMtimeGuard() {
   if (!status_) return;
   const std::array<timespec, 2> times = {timespec{.tv_nsec = UTIME_OMIT}, status_->st_mtim};
   // Best effort: only the directory's owner may set its time.
@@ -40,7 +40,7 @@ void Replacement::Displace(const Path& path, const std::function<bool(const Path
   const auto require = [&](bool holds) {
     if (!holds) FailChangedMeanwhile(path.native());
   };
-  const KeptFolderTime time(path);
+  const DirectoryMtimeGuard time(path);
   disk::Sync(aside_.parent_path());
   require(IdAt(aside_) == id_ && is_expected(path));
   if (!disk::Exchange(aside_, path)) {

@@ -16,12 +16,12 @@ void CreateHardLink(const Path& existing, const Path& path);
 
 // On destruction, restores the mtime of the directory that contains `inside`. Training tools use that time to find the
 // newest checkpoint.
-class KeptFolderTime {
+class DirectoryMtimeGuard {
  public:
-  explicit KeptFolderTime(const Path& inside) : folder_(inside.parent_path()), status_(LinkStatus(folder_)) {}
-  ~KeptFolderTime();
-  KeptFolderTime(const KeptFolderTime&) = delete;
-  KeptFolderTime& operator=(const KeptFolderTime&) = delete;
+  explicit DirectoryMtimeGuard(const Path& inside) : folder_(inside.parent_path()), status_(LinkStatus(folder_)) {}
+  ~DirectoryMtimeGuard();
+  DirectoryMtimeGuard(const DirectoryMtimeGuard&) = delete;
+  DirectoryMtimeGuard& operator=(const DirectoryMtimeGuard&) = delete;
 
  private:
   Path folder_;

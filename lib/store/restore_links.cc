@@ -71,7 +71,7 @@ void WritePlain(const LinkToRestore& one, Runtime& runtime, Job& job) {
 }  // namespace
 
 void RestoreLinks(const Found& found, const Path& named_store, RestoreReport& report, Runtime& runtime, Job& job) {
-  const Store store = NamedStore(named_store).empty() ? UsualStore() : Store(NamedStore(named_store));
+  const Store store = NamedStore(named_store).empty() ? DefaultStore() : Store(NamedStore(named_store));
   std::vector<LinkToRestore> planned;
   for (const FoundLink& link : found.links) {
     report.Attempt(link.shown, [&] { planned.push_back(PlanLinkRestore(link, store, runtime)); });

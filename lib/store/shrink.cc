@@ -47,7 +47,7 @@ class Packing {
   std::optional<std::string> PutInStore(std::span<const Digest> bases, const std::set<Digest>& lost_bases) {
     const FoundFile& found = task_.file;
     if (!HasSameBytes(found.status, status_)) return std::string(kBeingWritten);
-    if (std::optional<std::string> reason = WhyNotNow({found.names, {}, status_})) return reason;
+    if (std::optional<std::string> reason = ReasonToSkip({found.names, {}, status_})) return reason;
     const RuntimePtr reading = StartAuditing(runtime_);
     std::optional<pack::FileToPack> file = OpenToPack(found, *reading);
     if (!file) return std::string(kBeingWritten);
@@ -193,7 +193,7 @@ class Shrinker {
 
 }  // namespace
 
-void LeaveExcluded(Found& found, const Path& folder, std::span<const std::string> globs) {
+void SkipExcluded(Found& found, const Path& folder, std::span<const std::string> globs) {
   const auto is_excluded = [&](const Path& path) {
     if (!IsWithin(path, folder)) return false;
     const auto matches = [&](const Path& part) {
@@ -209,7 +209,7 @@ void LeaveExcluded(Found& found, const Path& folder, std::span<const std::string
   });
 }
 
-void LeaveWhereOthersAreBeneath(Found& found) {
+void SkipFoldersUsedAsCwd(Found& found) {
   for (const std::string& pid : found.files.empty() ? std::vector<std::string>() : NamesIn("/proc", "/proc")) {
     std::error_code unreadable;
     const FoundFolder* in = found.FolderHolding(std::filesystem::read_symlink(Path("/proc") / pid / "cwd", unreadable));
@@ -224,7 +224,7 @@ void LeaveWhereOthersAreBeneath(Found& found) {
   }
 }
 
-ShrinkReport Foresee(const Survey& survey) {
+ShrinkReport EstimateReport(const Survey& survey) {
   ShrinkReport report{survey.found};
   for (const Task& task : survey.tasks) report.shrunk.push_back({task.file, task.estimate});
   return report;

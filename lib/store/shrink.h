@@ -21,15 +21,15 @@ struct ShrinkReport : Omissions {
 
 // Moves the files that match `globs` from `found.files` to `found.left_alone`. A glob is matched against the path
 // relative to `folder`, and against each component of that path.
-void LeaveExcluded(Found& found, const Path& folder, std::span<const std::string> globs);
+void SkipExcluded(Found& found, const Path& folder, std::span<const std::string> globs);
 
-// Like LeaveExcluded, for the files of any folder that a process entered before it was mounted and still has as its
+// Like SkipExcluded, for the files of any folder that a process entered before it was mounted and still has as its
 // working directory. That process bypasses the mount, so it would see placeholder symlinks instead of shrunk files, and
 // could copy them over a good backup.
-void LeaveWhereOthersAreBeneath(Found& found);
+void SkipFoldersUsedAsCwd(Found& found);
 
 // Estimates the report of Shrink from the survey, for a dry run.
-ShrinkReport Foresee(const Survey& survey);
+ShrinkReport EstimateReport(const Survey& survey);
 
 // Packs each task's file, and asks its folder's daemon to free the plain content. The folders must be mounted, and the
 // caller must hold their LockForPacking.

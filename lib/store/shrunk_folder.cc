@@ -94,14 +94,14 @@ void ShrunkFolder::Write(const FolderSettings& settings) const {
 // point directory with its note file.
 bool ShrunkFolder::IsInUse() const {
   if (LinkStatus(tree())) {
-    return !IsNotedAt(tree()) || NamesIn(tree(), tree()) != std::vector<std::string>{kNoteName} || !ListHeld().empty();
+    return !HasNoteAt(tree()) || NamesIn(tree(), tree()) != std::vector<std::string>{kNoteName} || !ListHeld().empty();
   }
   if (!ListHeld().empty()) return true;
-  return LinkStatus(folder_ / "folder.json") && IsNotedAt(ReadSettings().path);
+  return LinkStatus(folder_ / "folder.json") && HasNoteAt(ReadSettings().path);
 }
 
 // Compares only the folder's key, since the store may have been moved.
-bool ShrunkFolder::IsNotedAt(const Path& point) const {
+bool ShrunkFolder::HasNoteAt(const Path& point) const {
   const std::optional<Path> noted = ReadNote(point);
   return noted && noted->filename() == folder_.filename();
 }
@@ -130,9 +130,9 @@ HeldNames ShrunkFolder::FindHeldNames() const {
   return names;
 }
 
-std::optional<File> ShrunkFolder::TryLock(std::chrono::milliseconds patience) const {
+std::optional<File> ShrunkFolder::TryLock(std::chrono::milliseconds timeout) const {
   File file(folder_ / "lock", O_RDWR | O_CREAT, 0600);
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) throw SystemError(file.name(), "lock it");
     if (std::chrono::steady_clock::now() >= deadline) return std::nullopt;

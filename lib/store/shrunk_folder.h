@@ -52,7 +52,7 @@ class ShrunkFolder {
   // False if the user's folder was never moved into the store, or has been moved back out.
   bool IsInUse() const;
   // Whether the note file in the directory `point` refers to this folder.
-  bool IsNotedAt(const Path& point) const;
+  bool HasNoteAt(const Path& point) const;
   // The current mount point, or nullopt if the folder is unmounted or hidden by another mount.
   std::optional<Path> mount_point() const;
 
@@ -60,8 +60,8 @@ class ShrunkFolder {
   HeldNames FindHeldNames() const;
 
   // Takes the lock that is held by the folder's daemon, or by a command that changes the tree while it is unmounted.
-  // Returns nullopt if the lock is still taken after `patience`.
-  [[nodiscard]] std::optional<File> TryLock(std::chrono::milliseconds patience) const;
+  // Returns nullopt if the lock is still taken after `timeout`.
+  [[nodiscard]] std::optional<File> TryLock(std::chrono::milliseconds timeout) const;
   // Like TryLock, but waits five seconds and then throws.
   [[nodiscard]] File Lock() const;
   // Takes the lock that is held while shrinking the folder's files or changing its settings. Two processes that shrank

@@ -15,7 +15,7 @@ namespace tensormount::store {
 namespace {
 
 Path RegistrationOf(const Store& store) {
-  return RegisterOfStores() / fmt::format("{:016x}", FastHash(AsBytes(store.folder().native())));
+  return StoreRegistryFolder() / fmt::format("{:016x}", FastHash(AsBytes(store.folder().native())));
 }
 
 // True if a directory can be renamed from `a` to `b`, which needs the same mount and the same device.
@@ -39,11 +39,11 @@ Path NamedStore(const Path& named) {
   return folder.empty() ? folder : Store(folder).folder();
 }
 
-Store UsualStore() { return Store(UsualStoreFolder()); }
+Store DefaultStore() { return Store(DefaultStoreFolder()); }
 
 Store StoreFor(const Path& path, const Path& named) {
   if (const Path folder = NamedStore(named); !folder.empty()) return Store(folder);
-  if (IsOnSameFilesystem(path, UsualStore().folder())) return UsualStore();
+  if (IsOnSameFilesystem(path, DefaultStore().folder())) return DefaultStore();
   std::optional<Path> highest;
   for (Path folder = path; IsOnSameFilesystem(folder, path); folder = folder.parent_path()) {
     if (disk::IsFolder(folder) && MayHoldOwnStore(folder)) highest = folder;
@@ -58,16 +58,16 @@ std::vector<Store> AllStores(const Path& named) {
   if (const Path folder = NamedStore(named); !folder.empty()) return {Store(folder)};
   const std::vector<Path> others = RegisteredStoreFolders();
   std::vector<Store> stores;
-  if (others.empty() || UsualStore().Exists()) stores.push_back(UsualStore());
+  if (others.empty() || DefaultStore().Exists()) stores.push_back(DefaultStore());
   for (const Path& folder : others) stores.emplace_back(folder);
   return stores;
 }
 
 void Register(const Store& store) {
   if (store.folder().filename() != NameOfStoreOnDisk() || LinkStatus(RegistrationOf(store))) return;
-  disk::CreateFolders(RegisterOfStores(), S_IRWXU);
+  disk::CreateFolders(StoreRegistryFolder(), S_IRWXU);
   disk::CreateLink(store.folder(), RegistrationOf(store));
-  disk::Sync(RegisterOfStores());
+  disk::Sync(StoreRegistryFolder());
 }
 
 void Unregister(const Store& store) {

@@ -9,7 +9,7 @@ namespace tensormount::store {
 // Returns the store that `named` gives, or else $TENSORMOUNT_STORE, or else an empty path.
 Path NamedStore(const Path& named);
 // The default store, in the user's XDG data directory.
-Store UsualStore();
+Store DefaultStore();
 
 // Chooses the store for shrinking `path`. Unless the user names a store, it is on the same filesystem as `path`.
 Store StoreFor(const Path& path, const Path& named);

@@ -32,7 +32,7 @@ class Surveyor {
     const auto leave = [&](std::string reason) {
       survey_.found.left_alone.push_back(LeftAlone::Of(file, std::move(reason)));
     };
-    if (std::optional<std::string> reason = WhyNotNow(file)) return leave(*std::move(reason));
+    if (std::optional<std::string> reason = ReasonToSkip(file)) return leave(*std::move(reason));
     std::optional<pack::FileToPack> model;
     try {
       model = OpenToPack(file, *runtime_);
@@ -56,7 +56,7 @@ class Surveyor {
     std::map<Path, double> bits;
     for (const FoundFile& file : files.size() > 1 ? files : std::vector<FoundFile>()) {
       try {
-        if (const auto model = WhyNotNow(file) ? std::nullopt : OpenToPack(file, *runtime_))
+        if (const auto model = ReasonToSkip(file) ? std::nullopt : OpenToPack(file, *runtime_))
           bits[file.path()] = pack::MeanBitsOf(*model, job_.read);
       } catch (const Error&) {
         // Add reports the error when it reaches this file.

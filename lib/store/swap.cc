@@ -44,7 +44,7 @@ bool RemoveUnlessInUse(const Path& unfinished) {
 }  // namespace
 
 void PutFile(const Path& path, const Link& link, const Origin& origin, const std::function<void(const File&)>& write) {
-  const KeptFolderTime time(path);
+  const DirectoryMtimeGuard time(path);
   const Path aside = SwapPathOf(path, kRestoring);
   const int descriptor = open(aside.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (descriptor < 0 && errno == EEXIST) {
@@ -63,7 +63,7 @@ void PutFile(const Path& path, const Link& link, const Origin& origin, const std
 }
 
 bool PutHardLink(const Path& path, const Link& link, const Path& existing) {
-  const KeptFolderTime time(path);
+  const DirectoryMtimeGuard time(path);
   const Path aside = SwapPathOf(path, kRestoring);
   if (::link(existing.c_str(), aside.c_str()) != 0) return false;
   Replacement(aside).Displace(path, IsLink(link));
@@ -82,7 +82,7 @@ std::vector<Path> LeftoversOf(const Path& path) {
 }
 
 bool ClearLeftover(const Path& leftover, Job& job) {
-  const KeptFolderTime time(leftover);
+  const DirectoryMtimeGuard time(leftover);
   if (!LinkStatus(leftover) || Link::At(leftover)) {
     disk::RemoveFile(leftover);
     return true;

@@ -134,7 +134,7 @@ void MoveStrays(const ShrunkFolder& folder, const Path& point, Runtime& runtime)
 
 void RequireMountPoint(const FolderSettings& settings, const ShrunkFolder& folder) {
   const Path& point = settings.path;
-  if (folder.IsNotedAt(point)) return;
+  if (folder.HasNoteAt(point)) return;
   const std::string elsewhere = "give it another place with `tensormount store move`";
   // Two folders can claim one path, as in a backup of the store that keeps deleted files.
   for (const ShrunkFolder& other : ShrunkFolder::AllIn(folder.store())) {
@@ -169,14 +169,14 @@ void RemoveIfUnused(const ShrunkFolder& folder) {
 
 }  // namespace
 
-ShrunkFolder TakeIn(const FolderSettings& settings, const Store& store, Runtime& runtime) {
+ShrunkFolder MoveIntoStore(const FolderSettings& settings, const Store& store, Runtime& runtime) {
   store.Create();
   const File store_lock = store.Lock(runtime);
   RemoveUnusedFolders(store);
   const Path& path = settings.path;
   if (ShrunkFolder::Mounted().contains(path) || ReadNote(path)) FailChangedMeanwhile(path.native());
   ShrunkFolder folder(store.shrunk_folders() / RandomKey());
-  const KeptFolderTime time(path);
+  const DirectoryMtimeGuard time(path);
   try {
     disk::CreateFolders(folder.held(), S_IRWXU);
     const File lock = folder.Lock();
@@ -218,11 +218,11 @@ Path Prepare(const ShrunkFolder& folder, Runtime& runtime) {
   return settings.path;
 }
 
-void GiveBack(const ShrunkFolder& folder, Runtime& runtime) {
+void MoveOutOfStore(const ShrunkFolder& folder, Runtime& runtime) {
   const Path path = Prepare(folder, runtime);
   if (!folder.ListHeld().empty()) FailChangedMeanwhile(path.native());
   {
-    const KeptFolderTime time(path);
+    const DirectoryMtimeGuard time(path);
     const UnlockedMountPoint unlocked(path);
     try {
       if (!disk::Exchange(folder.tree(), path)) {
@@ -243,7 +243,7 @@ void GiveBack(const ShrunkFolder& folder, Runtime& runtime) {
 void Move(const ShrunkFolder& folder, const Path& path, Runtime& runtime) {
   FolderSettings settings = folder.ReadSettings();
   const Path old = settings.path;
-  const bool has_old = folder.IsNotedAt(old);
+  const bool has_old = folder.HasNoteAt(old);
   if (has_old) Prepare(folder, runtime);
   MakeMountPoint(path, folder);
   CloseMountPoint(path);
@@ -257,7 +257,7 @@ void NoteMountPoint(const ShrunkFolder& folder, const Path& point) {
   FolderSettings settings = folder.ReadSettings();
   if (settings.path == point) return;
   const std::optional<Path> mounted = folder.mount_point();
-  if (mounted != point && (mounted || folder.IsNotedAt(settings.path))) {
+  if (mounted != point && (mounted || folder.HasNoteAt(settings.path))) {
     throw Error(kAmbiguous, point.native(),
                 "it holds only a copy of the note of the shrunk folder " + settings.path.native(),
                 "name that folder, and copy it while it is mounted");

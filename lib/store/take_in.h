@@ -10,15 +10,15 @@
 namespace tensormount::store {
 
 // Moves the directory `settings.path` into the store, and leaves a mount point in its place.
-ShrunkFolder TakeIn(const FolderSettings& settings, const Store& store, Runtime& runtime);
+ShrunkFolder MoveIntoStore(const FolderSettings& settings, const Store& store, Runtime& runtime);
 
-// The caller of Prepare, GiveBack and Move must hold the folder's lock.
+// The caller of Prepare, MoveOutOfStore and Move must hold the folder's lock.
 
 // Makes the folder ready to be mounted or changed, and returns its mount point. Files that were written into the
 // unmounted mount point are moved into the folder.
 Path Prepare(const ShrunkFolder& folder, Runtime& runtime);
 // Moves the folder out of the store and back to its path. It must have no shrunk files left.
-void GiveBack(const ShrunkFolder& folder, Runtime& runtime);
+void MoveOutOfStore(const ShrunkFolder& folder, Runtime& runtime);
 // Changes the folder's mount point to `path`, which must not exist.
 void Move(const ShrunkFolder& folder, const Path& path, Runtime& runtime);
 

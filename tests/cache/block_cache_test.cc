@@ -96,10 +96,10 @@ TEST_F(Cache, ShrinksToASmallerBudget) {
 TEST_F(Cache, NotesOutliveBlocks) {
   {
     const RuntimePtr runtime = Runtime::Start(Cached(8 * kMiB));
-    runtime->cache.Remember(MakeKey("note"), Bytes("kept"));
+    runtime->cache.PutNote(MakeKey("note"), Bytes("kept"));
   }
   ReadAnew(0, 100, 8 * kMiB);
-  EXPECT_EQ(Runtime::Start(Cached(8 * kMiB))->cache.Recall(MakeKey("note")).value().text(), "kept");
+  EXPECT_EQ(Runtime::Start(Cached(8 * kMiB))->cache.GetNote(MakeKey("note")).value().text(), "kept");
 }
 
 TEST_F(Cache, OverwrittenPagesNeverChangeAByte) {

@@ -36,7 +36,7 @@ TEST_F(Writer, ThatIsLateIsNotWaitedForAndCatchesUp) {
     try {
       return writer.Apply(Adding(number)) == 0;
     } catch (const lmdb::Failure& failure) {
-      EXPECT_TRUE(failure.is_passing());
+      EXPECT_TRUE(failure.is_transient());
       return false;
     }
   };

@@ -155,7 +155,7 @@ void ReadPredicted(std::string bytes, Runtime&) {
   part.order = {pack::TraitsOf(part.type).block_elements * (1 + head[6] % 3), static_cast<uint16_t>(1 + head[7] % 4),
                 static_cast<uint16_t>(1 + head[7] / 64)};
   const pack::Prediction prediction{type, lead, {&part, 1}};
-  if (!prediction.Suits(size)) return;
+  if (!prediction.IsValidFor(size)) return;
   pack::DecodePredicted(CopyOf(rest).span(), size, prediction, repeated);
 
   const Bytes elements = repeated(1, {0, size});

@@ -126,7 +126,7 @@ TEST(Subtract, IsItsPlainDefinition) {
       const size_t width = dtype->word_bytes();
       const Vector elements = RandomBytes(count * width, random);
       const Vector reference = RandomBytes(count * width, random);
-      Numbers numbers = Fitted(Numbers::Of(dtype, elements.size()), elements, reference);
+      Numbers numbers = FitToElements(Numbers::Of(dtype, elements.size()), elements, reference);
       numbers.zero_bits = 0;
       Vector steps(elements.size());
       Vector keys(count);

@@ -114,7 +114,7 @@ TEST(Predictions, GiveBackAnyBytesOfAnyTypeFromAnySources) {
     const uint64_t elements = traits.ElementsIn(size - lead);
     const Sources sources = RandomSources(type, elements, random);
     const Prediction prediction{type, lead, sources.parts};
-    ASSERT_TRUE(prediction.Suits(size));
+    ASSERT_TRUE(prediction.IsValidFor(size));
     const Bytes stored = EncodePredicted(bytes, prediction, sources.Reader(1 + random() % 9000),
                                          {.scaling = RandomScaling(elements, random)});
 

@@ -12,7 +12,7 @@ void DropCacheScales(Weights& weights, const Config& settings) {
   for (const char* suffix : {".q_scale", ".k_scale", ".v_scale", ".kv_scale", ".prob_scale", ".q_zero_point",
                              ".k_zero_point", ".v_zero_point"}) {
     for (const std::string& stem : weights.StemsOf(suffix)) {
-      const bool is_of_weight = LastStepOf(stem) == "weight";
+      const bool is_of_weight = LastComponentOf(stem) == "weight";
       if (!is_of_weight && (settings["kv_cache_scheme"].exists() || weights.Find(stem + suffix)->element_count() == 1))
         weights.Take(stem + suffix);
     }
@@ -21,7 +21,7 @@ void DropCacheScales(Weights& weights, const Config& settings) {
 
 bool IsNamedLikeFactor(const std::string& name) {
   constexpr std::array kWords = {"zero", "quant", "biases", "smooth", "offset"};
-  const std::string_view last = LastStepOf(name);
+  const std::string_view last = LastComponentOf(name);
   return IsNamedLikeScale(name) ||
          std::ranges::any_of(kWords, [&](const char* word) { return last.find(word) != std::string_view::npos; });
 }
@@ -29,9 +29,9 @@ bool IsNamedLikeFactor(const std::string& name) {
 // Refuses unexplained tensors next to the dequantised weight `name`. Normally only a bias may remain there. Two cases
 // are more lenient, and refuse only tensors that look like scales or quantised values: a tensor not named ".weight"
 // that was merely cast, and formats with quantised types, which keep many layers under one prefix.
-void AccountForCompanions(Weights& weights, const std::string& name, bool is_in_types) {
+void AccountForCompanions(Weights& weights, const std::string& name, bool is_defined_by_format) {
   const bool is_weight_of_module = name.ends_with(".weight");
-  const bool is_strict = !is_in_types && (is_weight_of_module || !weights.WasCast(name));
+  const bool is_strict = !is_defined_by_format && (is_weight_of_module || !weights.WasCast(name));
   const std::string module = std::string(ModuleOf(name)) + ".";
   for (const std::string& prefix : is_weight_of_module ? std::vector{module} : std::vector{name + "_", name + "."}) {
     for (const Tensor* tensor : weights.UntouchedFrom(prefix)) {
@@ -58,13 +58,14 @@ bool IsNamedLikeCompanion(std::string_view name) {
          std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
 }
 
-void RequireNothingLeft(Weights& weights, bool is_in_types) {
+void RequireNothingLeft(Weights& weights, bool is_defined_by_format) {
   for (const Tensor* tensor : weights.UntouchedFrom("")) {
     const std::string& name = tensor->name;
     const bool is_orphan =
-        !is_in_types && name.ends_with(".scales") && !weights.Find(std::string(ModuleOf(name)) + ".weight");
-    const bool holds_codes = tensor->is_codes || (name.ends_with(".weight") ? MayHoldCodes(*tensor)
-                                                                            : !is_in_types && LooksLikeCodes(*tensor));
+        !is_defined_by_format && name.ends_with(".scales") && !weights.Find(std::string(ModuleOf(name)) + ".weight");
+    const bool holds_codes =
+        tensor->is_codes ||
+        (name.ends_with(".weight") ? MayHoldCodes(*tensor) : !is_defined_by_format && LooksLikeCodes(*tensor));
     if (holds_codes || is_orphan || IsNamedLikeCompanion(name) ||
         std::ranges::any_of(kSchemes, [&](const Scheme* scheme) { return scheme->owns(*tensor); })) {
       weights.Refuse(Quoted(name) + " lacks the tensors that go with it, or is of another scheme",
@@ -76,19 +77,19 @@ void RequireNothingLeft(Weights& weights, bool is_in_types) {
 }  // namespace
 
 bool LooksLikeCodes(const Tensor& tensor) {
-  const std::string_view last = LastStepOf(tensor.name);
+  const std::string_view last = LastComponentOf(tensor.name);
   // tid2eid is DeepSeek V4's table of the experts for each token.
   const bool is_mask_or_index = last == "bias" || last == "tid2eid" || last.ends_with("mask") ||
                                 last.ends_with("_ids") || last.ends_with("index");
   return MayHoldCodes(tensor) && tensor.shape.size() >= 2 && !is_mask_or_index;
 }
 
-void AccountForRest(Weights& weights, const Scheme& scheme, const Config& settings) {
-  if (!scheme.is_in_types) DropCacheScales(weights, settings);
+void RequireNoLeftoverTensors(Weights& weights, const Scheme& scheme, const Config& settings) {
+  if (!scheme.is_defined_by_format) DropCacheScales(weights, settings);
   if (!scheme.links_scales) {
-    for (const std::string& name : weights.results()) AccountForCompanions(weights, name, scheme.is_in_types);
+    for (const std::string& name : weights.results()) AccountForCompanions(weights, name, scheme.is_defined_by_format);
   }
-  RequireNothingLeft(weights, scheme.is_in_types);
+  RequireNothingLeft(weights, scheme.is_defined_by_format);
 }
 
 }  // namespace tensormount::derive

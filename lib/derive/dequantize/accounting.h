@@ -11,6 +11,6 @@ bool LooksLikeCodes(const Tensor& tensor);
 
 // Call this after `scheme` has taken every tensor that it recognises. Drops activation scales, and refuses the model if
 // any remaining tensor could affect a weight's value.
-void AccountForRest(Weights& weights, const Scheme& scheme, const Config& settings);
+void RequireNoLeftoverTensors(Weights& weights, const Scheme& scheme, const Config& settings);
 
 }  // namespace tensormount::derive

@@ -80,7 +80,7 @@ Tensor IntegersOf(Tensor codes) {
   if (IsPyTorchCodes(codes))
     codes.dtype = type == "qint8" ? &dtypes::kI8 : type == "quint8" ? &dtypes::kU8 : &dtypes::kI32;
   if (codes.dtype->kind != dtypes::kSigned && codes.dtype->kind != dtypes::kUnsigned) RefuseTensor(codes, "integers");
-  return codes.dtype->block_elements > 1 ? OneToAByte(codes) : codes;
+  return codes.dtype->block_elements > 1 ? UnpackedToI8(codes) : codes;
 }
 
 template <typename Number>
@@ -147,8 +147,8 @@ void UndoPyTorch(Weights& weights, const Config& settings) {
 }  // namespace
 
 constexpr Scheme kPyTorchAffine = {
-    .name = "pytorch", .owns = IsPyTorchCodes, .undo = UndoPyTorch, .is_in_types = true, .links_scales = true};
+    .name = "pytorch", .owns = IsPyTorchCodes, .undo = UndoPyTorch, .is_defined_by_format = true, .links_scales = true};
 constexpr Scheme kTfLiteAffine = {
-    .name = "tflite", .owns = OwnsNothing, .undo = UndoAffine, .is_in_types = true, .links_scales = true};
+    .name = "tflite", .owns = OwnsNothing, .undo = UndoAffine, .is_defined_by_format = true, .links_scales = true};
 
 }  // namespace tensormount::derive

@@ -34,8 +34,8 @@ void UndoAwqPacking(Weights& weights, const GroupSizeOf& group_size) {
   Runtime& runtime = weights.runtime();
 
   for (const std::string& module : weights.StemsOf("qweight")) {
-    const Tensor codes = TransposedHalves(weights.Take(module + "qweight", {&dtypes::kI32}, 2), kColumns, runtime);
-    const Tensor zeros = TransposedHalves(weights.Take(module + "qzeros", {&dtypes::kI32}, 2), kColumns, runtime);
+    const Tensor codes = TransposedNibbles(weights.Take(module + "qweight", {&dtypes::kI32}, 2), kColumns, runtime);
+    const Tensor zeros = TransposedNibbles(weights.Take(module + "qzeros", {&dtypes::kI32}, 2), kColumns, runtime);
     const Tensor& scales = weights.Take(module + "scales", {&dtypes::kF16, &dtypes::kBF16, &dtypes::kF32}, 2);
     const int64_t size = group_size(scales, codes.shape.back());
     const Group group = EachRow(size > 0 ? size : Group::kAll);

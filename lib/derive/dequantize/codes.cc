@@ -61,7 +61,7 @@ constexpr DType kBitStreams[] = {
 
 }  // namespace
 
-constexpr DType kHighHalfFirst{"4 bits, high first", kQuantised, 1, 2, WidenHighFirst};
+constexpr DType kHighNibbleFirst{"4 bits, high first", kQuantised, 1, 2, WidenHighFirst};
 constexpr DType kSignedBytes{"signed bytes", kQuantised, 1, 1, WidenSigned};
 constexpr DType kFloats{"floats", kQuantised, 4, 1, CopyFloats};
 
@@ -74,7 +74,7 @@ const DType* CodesOf(const DType& dtype) {
   return dtype.widen != nullptr ? &dtype : nullptr;
 }
 
-Tensor TransposedHalves(const Tensor& words, const std::array<uint8_t, 8>& columns, Runtime& runtime) {
+Tensor TransposedNibbles(const Tensor& words, const std::array<uint8_t, 8>& columns, Runtime& runtime) {
   Tensor codes = Transposed(words, runtime);
   codes.dtype = &dtypes::kU8;
   codes.shape.rbegin()[1] *= 8;
@@ -90,7 +90,7 @@ Tensor TransposedHalves(const Tensor& words, const std::array<uint8_t, 8>& colum
   return codes;
 }
 
-Tensor OneToAByte(Tensor integers) {
+Tensor UnpackedToI8(Tensor integers) {
   const uint32_t count = integers.dtype->block_elements;
   const int bits = static_cast<int>(8 / count);
   const int sign = integers.dtype->kind == dtypes::kSigned ? 1 << (bits - 1) : 0;

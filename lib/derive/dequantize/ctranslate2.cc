@@ -26,7 +26,10 @@ void UndoCTranslate2(Weights& weights, const Config& /*settings*/) {
 
 }  // namespace
 
-constexpr Scheme kCTranslate2Integers = {
-    .name = "ctranslate2", .owns = OwnsNothing, .undo = UndoCTranslate2, .is_in_types = true, .links_scales = true};
+constexpr Scheme kCTranslate2Integers = {.name = "ctranslate2",
+                                         .owns = OwnsNothing,
+                                         .undo = UndoCTranslate2,
+                                         .is_defined_by_format = true,
+                                         .links_scales = true};
 
 }  // namespace tensormount::derive

@@ -35,7 +35,8 @@ const Scheme* SchemeShownBy(const Model& model) {
   const auto* found = std::ranges::find_if(
       kSchemes, [&](const Scheme* scheme) { return std::ranges::any_of(model.tensors, scheme->owns); });
   if (found == kSchemes.end()) return nullptr;
-  return std::ranges::count(model.metadata, kComfyUiMetadata, &MetadataEntry::key) > 0 && !(*found)->is_in_types
+  return std::ranges::count(model.metadata, kComfyUiMetadata, &MetadataEntry::key) > 0 &&
+                 !(*found)->is_defined_by_format
              ? &kComfyUi
              : *found;
 }
@@ -74,7 +75,7 @@ Declared ReadDeclaration(const Model& model) {
 // A configuration may be stale or belong to another model, so it is used only if some tensors look quantised.
 Declared FindDeclared(const Model& model) {
   const Scheme* shown = SchemeShownBy(model);
-  if (shown != nullptr && shown->is_in_types) return {std::string(shown->name)};
+  if (shown != nullptr && shown->is_defined_by_format) return {std::string(shown->name)};
   if (shown == nullptr && !HasMarkedCodes(model) && std::ranges::none_of(model.tensors, LooksLikeCodes)) return {};
   Declared declared = ReadDeclaration(model);
   // diffusers saves compressed weights under the quant_method of ModelOpt's exports.
@@ -96,7 +97,7 @@ void CheckSettings(const Model& model, const Scheme& scheme, const Config& setti
 }
 
 const DType& OwnFloatType(const Model& model, const Scheme& scheme) {
-  const Config config = scheme.is_in_types ? Config() : Config::Of(model, "config.json");
+  const Config config = scheme.is_defined_by_format ? Config() : Config::Of(model, "config.json");
   const std::string name = SettingOf(config, "dtype").Or(SettingOf(config, "torch_dtype")).Text();
   if (name == "float32") return dtypes::kF32;
   if (name == "float16") return dtypes::kF16;
@@ -132,7 +133,7 @@ void RemoveFromConfig(Model& model, const DType* chosen) {
 
 Error NothingToDequantize(const Model& model) {
   std::string cause = "none of its weights is quantised";
-  if (const Skipped* skipped = FindShortfall(model.skipped, Need::kEveryWeight))
+  if (const Skipped* skipped = FindWorstSkipped(model.skipped, Need::kEveryWeight))
     cause += " in a way that is read: " + Quoted(skipped->name) + " is skipped, since " + skipped->reason;
   return {kUsage, model.files.front().name, cause, {"leave out ", Term::kDequantizeOption}};
 }
@@ -156,7 +157,7 @@ Pass Dequantize(const DType* dtype) {
     const DType& type = dtype != nullptr ? *dtype : OwnFloatType(model, *scheme);
     Weights weights(model, type, runtime);
     scheme->undo(weights, declared.settings);
-    AccountForRest(weights, *scheme, declared.settings);
+    RequireNoLeftoverTensors(weights, *scheme, declared.settings);
     if (weights.results().empty()) throw Error(nothing);
 
     const std::set<std::string> results = weights.results();
@@ -164,7 +165,7 @@ Pass Dequantize(const DType* dtype) {
     ggml::SetFileType(type, model.metadata);
     if (scheme->makes_layers_linear) RestoreConv1D(model, results, runtime);
     if (declared.settings.exists()) model.inputs.push_back(ModelFile::Of(declared.settings.file()));
-    if (!scheme->is_in_types) RemoveFromConfig(model, dtype);
+    if (!scheme->is_defined_by_format) RemoveFromConfig(model, dtype);
   };
 }
 
@@ -173,7 +174,7 @@ Quantisation QuantisationOf(const Model& model) try {
   const Scheme* scheme = declared.scheme();
   if (declared.name.empty() || HasMarkedCodes(model)) return {declared.name, !declared.name.empty()};
   if (scheme == &kFp8) return {declared.name, !WhyFp8MayBeScaled(model, declared.settings).empty()};
-  return {declared.name, scheme == nullptr || !scheme->is_in_types};
+  return {declared.name, scheme == nullptr || !scheme->is_defined_by_format};
 } catch (const Error& failure) {
   failure.RethrowUnless(kFaultOfFile);
   const Scheme* shown = SchemeShownBy(model);

@@ -73,7 +73,7 @@ void UndoFp4Experts(Weights& weights, const Config& settings) {
 
 // Whether the tensor could be a scale under an unknown name: a single float, or a column of floats.
 bool IsShapedLikeScale(const Tensor& tensor) {
-  const std::string_view last = LastStepOf(tensor.name);
+  const std::string_view last = LastComponentOf(tensor.name);
   if (tensor.dtype->kind != dtypes::kFloat || IsFp8(*tensor.dtype) || last == "weight" || last == "bias" ||
       last == "logit_scale")
     return false;
@@ -138,7 +138,7 @@ std::vector<Group> UsualBlocks(const Tensor& codes, const Tensor& scale) {
 }
 
 std::string WhyFp8MayBeScaled(const Model& model, const Config& settings) {
-  if (model.is_selection || FindShortfall(model.skipped, Need::kEveryWeight) != nullptr)
+  if (model.is_selection || FindWorstSkipped(model.skipped, Need::kEveryWeight) != nullptr)
     return "it may be among what is left out";
   for (const MetadataEntry& entry : model.metadata) {
     if (entry.key.find("quantization") != std::string::npos)

@@ -39,7 +39,7 @@ void UndoMxfp4(Weights& weights, const Config& /*settings*/) {
     // transformers stores the unquantised tensor transposed, so produce that layout.
     codes.dtype = &dtypes::kU32;
     codes.shape.back() *= kMxBlock / 8;
-    codes = TransposedHalves(codes, {0, 1, 2, 3, 4, 5, 6, 7}, runtime);
+    codes = TransposedNibbles(codes, {0, 1, 2, 3, 4, 5, 6, 7}, runtime);
     weights.Put(name, Recipe(codes, kLoneF4, codes.shape, runtime).Times(Transposed(scales, runtime), {kMxBlock, 1}));
   }
 }

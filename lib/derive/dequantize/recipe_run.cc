@@ -179,7 +179,7 @@ class Recipe::Run {
   // Returns false if a table entry overflows. The caller then computes the row directly, because that entry may be
   // unused.
   bool LookUpRow(uint64_t row, uint64_t count, uint64_t group_size, const DType& dtype, uint8_t* out) {
-    const bool is_high_first = recipe_.type_ == &kHighHalfFirst;
+    const bool is_high_first = recipe_.type_ == &kHighNibbleFirst;
     const uint64_t groups = DivideUp(count, group_size);
     const std::span values(reinterpret_cast<float*>(row_.data()), 16 * groups);
     const uint64_t every_code = is_high_first ? 0xEFCD'AB89'6745'2301 : 0xFEDC'BA98'7654'3210;
@@ -191,7 +191,7 @@ class Recipe::Run {
     if (StoreFloats(dtype, values, spare_.data())) return false;
 
     const ByteSpan codes = CodesFrom(row);
-    for (size_t i = simd::LookUpHalves(codes.first(count / 2), is_high_first, group_size, spare_.data(), out);
+    for (size_t i = simd::LookUpNibbles(codes.first(count / 2), is_high_first, group_size, spare_.data(), out);
          i < count; ++i) {
       const int code = codes[i / 2] >> (i % 2 == (is_high_first ? 0 : 1) ? 4 : 0) & 15;
       std::memcpy(out + 2 * i, &spare_[2 * (i / group_size * 16 + code)], 2);

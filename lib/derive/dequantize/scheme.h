@@ -17,8 +17,8 @@ struct Scheme {
   void (*undo)(Weights&, const Config& settings);
   // Throws for an unknown key, or for a value that `undo` does not support. Null if the scheme has no settings.
   void (*check_settings)(const Model&, const Config& settings) = nullptr;
-  bool is_in_types = false;          // The file format itself defines the scheme, so config.json is ignored.
-  bool makes_layers_linear = false;  // The scheme stores every matrix as [out, in], even for Conv1D layers.
+  bool is_defined_by_format = false;  // The file format itself defines the scheme, so config.json is ignored.
+  bool makes_layers_linear = false;   // The scheme stores every matrix as [out, in], even for Conv1D layers.
   bool links_scales = false;  // The format links each tensor to its scale, so no other tensor can affect its values.
 };
 

@@ -78,17 +78,18 @@ void LoadedNames::Apply(const Rule& rule, Destination destination, std::vector<D
   const Steps steps = SplitAt(destination.name, '.');
   for (size_t source = 0; source < rule.from.size(); ++source) {
     const Steps& from = rule.from[source];
-    const auto match = std::ranges::search(
-        steps, from, [](std::string_view step, std::string_view pattern) { return MatchesStep(pattern, step); });
-    if (match.empty() || (rule.is_anchored && match.begin() != steps.begin())) continue;
+    const auto match =
+        std::search(steps.begin(), steps.end(), from.begin(), from.end(),
+                    [](std::string_view step, std::string_view pattern) { return MatchesStep(pattern, step); });
+    if (from.empty() || match == steps.end() || (rule.is_anchored && match != steps.begin())) continue;
     const auto step_for = [&](std::string_view wildcard) {
       const auto at = std::ranges::find(from, wildcard);
       return at == from.end() ? std::string_view() : match[at - from.begin()];
     };
     for (size_t target = 0; target < rule.to.size(); ++target) {
-      Steps renamed(steps.begin(), match.begin());
+      Steps renamed(steps.begin(), match);
       for (const std::string_view step : rule.to[target]) renamed.push_back(step == "#" ? step_for("#") : step);
-      renamed.insert(renamed.end(), match.end(), steps.end());
+      renamed.insert(renamed.end(), match + std::ssize(from), steps.end());
       Destination& result = results.emplace_back(destination);
       result.name = JoinedSteps(renamed);
       if (rule.to.size() > 1) result.cut = {target, rule.to.size()};

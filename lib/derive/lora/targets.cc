@@ -9,7 +9,7 @@ constexpr size_t kMostKindsOfParameter = 64;
 constexpr std::string_view kExpertParameters[] = {"gate_up_proj", "gate_proj", "up_proj", "down_proj"};
 
 size_t DeclarationOrder(std::string_view parameter) {
-  return std::ranges::find(kExpertParameters, LastStepOf(parameter)) - std::begin(kExpertParameters);
+  return std::ranges::find(kExpertParameters, LastComponentOf(parameter)) - std::begin(kExpertParameters);
 }
 
 // Whether one of `targets` equals the last dot-separated components of `name`.
@@ -33,7 +33,7 @@ std::map<std::string, std::string> FindTargetedParameters(const Adapter& adapter
   std::set<std::string> last_steps;
   for (const Config& target : setting.Items()) {
     targets.insert(target.Text());
-    last_steps.emplace(LastStepOf(target.Text()));
+    last_steps.emplace(LastComponentOf(target.Text()));
   }
   if (last_steps.size() > kMostKindsOfParameter) setting.Refuse("which names too many kinds of parameter");
 

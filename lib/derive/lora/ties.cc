@@ -47,8 +47,9 @@ bool Ties::IsHead(const std::string& name) const {
 
 bool Ties::IsEmbeddingOrHead(const std::string& name) const {
   return IsTokenEmbedding(name) ||
-         (is_head_tied_ && (IsHead(name) || (name.ends_with(".weight") && IsListedIn("decoder proj_out vocab_projector",
-                                                                                     LastStepOf(ModuleOf(name))))));
+         (is_head_tied_ &&
+          (IsHead(name) || (name.ends_with(".weight") &&
+                            IsListedIn("decoder proj_out vocab_projector", LastComponentOf(ModuleOf(name))))));
 }
 
 }  // namespace tensormount::derive

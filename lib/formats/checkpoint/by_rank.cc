@@ -98,7 +98,7 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
       for (const auto& [local, box] : sharded->shards)
         add({.local = archive.Rebuild(local, name),
              .whole = sharded->whole,
-             .likeness = archive.LikenessOf(local),
+             .likeness = archive.FingerprintOf(local),
              .box = box});
       return true;
     }
@@ -106,7 +106,7 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
     if (!tensor) {
       if (!pytorch::AddIfTensor(value, name, storages, contents.rest)) return false;
       for (const Tensor& plain : std::exchange(contents.rest.tensors, {})) {
-        add({.local = plain, .whole = plain.shape, .likeness = archive.LikenessOf(value)});
+        add({.local = plain, .whole = plain.shape, .likeness = archive.FingerprintOf(value)});
       }
       return true;
     }
@@ -116,14 +116,14 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
       tensor->objection = "a rank's place in its mesh is not recorded";
     if (tensor->objection.empty()) {
       add({archive.Rebuild(tensor->local, name), tensor->whole, tensor->cuts, coordinate,
-           archive.LikenessOf(tensor->local)});
+           archive.FingerprintOf(tensor->local)});
     } else {
       contents.rest.skipped.push_back({name, tensor->objection});
     }
     return true;
   };
   pytorch::Flatten(*archive.Parse(), "", "tensor", storages, contents.rest, take_tensor);
-  contents.rest.checks.push_back(archive.CheckOfTheRest());
+  contents.rest.checks.push_back(archive.CheckOfOtherMembers());
   return contents;
 }
 

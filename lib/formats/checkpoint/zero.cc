@@ -154,7 +154,7 @@ class ZeroReader {
     model_file_->AddMetadata(model_);
     optimizer_->AddMetadata(model_);
     model_.files = {model_file_->file};
-    model_.checks = {model_file_->archive.CheckOfTheRest()};
+    model_.checks = {model_file_->archive.CheckOfOtherMembers()};
     for (const ZeroRank& rank : ranks_) {
       std::ranges::copy(rank.files, std::back_inserter(model_.files));
       std::ranges::copy(rank.checks, std::back_inserter(model_.checks));
@@ -198,7 +198,7 @@ class ZeroReader {
       take(file);
       if (&file == &*model_file_) return;
       rank.files.push_back(file.file);
-      rank.checks.push_back(file.archive.CheckOfTheRest());
+      rank.checks.push_back(file.archive.CheckOfOtherMembers());
     };
     read(OptimizerName(number), number == 0 ? &*optimizer_ : nullptr, [&](RankFile& file) {
       if (StageAndWorldSizeOf(file) != std::pair(stage_, world_size_))

@@ -111,7 +111,7 @@ Model ReadContainerSet(const Container& first) {
     for (const Skipped& skipped : model.skipped) in_arrays.insert(skipped.name);
   }
   // A lost section may have held a newer value for any of the graph's tensors.
-  const bool lost_a_section = FindShortfall(model.skipped, Need::kNothingLost) != nullptr;
+  const bool lost_a_section = FindWorstSkipped(model.skipped, Need::kNothingLost) != nullptr;
   std::erase_if(graph.tensors, [&](const Tensor& tensor) {
     if (in_arrays.contains(tensor.name)) return true;
     if (lost_a_section) {

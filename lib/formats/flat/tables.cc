@@ -50,7 +50,7 @@ Bytes Tables::Load() {
   // Mapping a checksummed source reads all of it, so for such a source try the cached note first.
   const bool is_free_to_map = buffer_->integrity() == Integrity::kNone;
   if (std::optional<Bytes> mapped = is_free_to_map ? map() : std::nullopt) return *std::move(mapped);
-  if (const std::optional<Bytes> note = runtime_.cache.Recall(NoteKey())) return Rebuild(note->span(), all.size);
+  if (const std::optional<Bytes> note = runtime_.cache.GetNote(NoteKey())) return Rebuild(note->span(), all.size);
   worth_remembering_ = true;
   if (std::optional<Bytes> mapped = is_free_to_map ? std::nullopt : map()) return *std::move(mapped);
   if (all.size <= kLargestOnHeap) return CopyOf(buffer_->Read(all).span());
@@ -106,7 +106,7 @@ void Tables::Remember() {
     }
     offset = std::max(offset, excluded.end());
   }
-  runtime_.cache.Remember(NoteKey(), Bytes(std::move(note)));
+  runtime_.cache.PutNote(NoteKey(), Bytes(std::move(note)));
 }
 
 void Tables::Fail(std::string_view cause) const {

@@ -81,7 +81,7 @@ Tensor Archive::Rebuild(const pickle::Value& value, const std::string& name) {
               Quoted(name) + " cannot be read: " + skipped.reason, kExportAgain);
 }
 
-std::optional<Key> Archive::LikenessOf(const pickle::Value& tensor) const {
+std::optional<Key> Archive::FingerprintOf(const pickle::Value& tensor) const {
   const pickle::Value arguments = ArgumentsOf(tensor);
   const auto slot = by_name_.find(top_ + "data/" + std::string(arguments[0][0][2].text()));
   Shape strides;
@@ -99,7 +99,7 @@ std::vector<ZipMember> Archive::AllButStorages() const {
   return others;
 }
 
-Check Archive::CheckOfTheRest() const {
+Check Archive::CheckOfOtherMembers() const {
   const std::vector<ZipMember> rest = AllButStorages();
   uint64_t bytes = 0;
   for (const ZipMember& member : rest) bytes += member.size;

@@ -28,14 +28,14 @@ class Archive {
   // Throws unless `value` is a tensor that can be read.
   Tensor Rebuild(const pickle::Value& value, const std::string& name);
   // A key that is equal for tensors, in any files, that are the same view of storages with the same CRC. Reads no data.
-  std::optional<Key> LikenessOf(const pickle::Value& tensor) const;
+  std::optional<Key> FingerprintOf(const pickle::Value& tensor) const;
 
   bool IsInStorageFolder(const ZipMember& member) const {
     return member.name.starts_with(top_ + "data/") || member.name.starts_with(top_ + "constants/");
   }
   // The members that have not been opened as storages so far, and a check of them.
   std::vector<ZipMember> AllButStorages() const;
-  Check CheckOfTheRest() const;
+  Check CheckOfOtherMembers() const;
 
  private:
   struct Slot {

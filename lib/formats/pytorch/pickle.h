@@ -115,10 +115,10 @@ class Document {
 
   // Called for each object after BUILD sets its state. It may skip raw bytes that follow in the file, and return their
   // extent, which becomes the object's kAppended.
-  using Interlude = std::optional<Extent> (*)(const Value&, Cursor&);
+  using AfterBuildHook = std::optional<Extent> (*)(const Value&, Cursor&);
 
   // Reads one pickle, through its STOP.
-  explicit Document(Cursor& in, uint64_t most_steps = kStepsOfAMillionTensors, Interlude interlude = nullptr);
+  explicit Document(Cursor& in, uint64_t most_steps = kStepsOfAMillionTensors, AfterBuildHook interlude = nullptr);
   Document(const Document&) = delete;
   Document& operator=(const Document&) = delete;
 

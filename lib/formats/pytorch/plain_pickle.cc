@@ -47,7 +47,7 @@ Model ReadPlainPickle(const Input& input) {
     pytorch::Flatten(tree, number == 0 ? "" : name, name,
                      {input.file->name(), find, std::endian::little, input.runtime}, model);
   }
-  if (model.tensors.empty() && FindShortfall(model.skipped, Need::kEveryWeight) == nullptr)
+  if (model.tensors.empty() && FindWorstSkipped(model.skipped, Need::kEveryWeight) == nullptr)
     throw Error(kUnsupported, input.file->name(), "this pickle holds no arrays or tensors",
                 "check that it is the weights file");
   NoteTrailing(input.file, in.offset(), model);

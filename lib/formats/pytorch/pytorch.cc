@@ -17,7 +17,7 @@ bool RecognisePyTorch(const SourcePtr& /*archive*/, std::span<const ZipMember> m
 
 // Reports a storage that no tensor uses, unless a weight was already skipped, since that weight may be its user.
 void NoteUnusedStorage(const std::string& name, Model& model) {
-  if (FindShortfall(model.skipped, Need::kEveryWeight) != nullptr) return;
+  if (FindWorstSkipped(model.skipped, Need::kEveryWeight) != nullptr) return;
   model.skipped.push_back({name, "it holds data, and so may others, that no tensor which can be found uses",
                            Skipped::Kind::kWeight, Skipped::Scope::kFile});
 }

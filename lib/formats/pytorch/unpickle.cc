@@ -22,7 +22,7 @@ constexpr uint64_t kMostText = 256 * kMiB;
 
 class Document::Machine {
  public:
-  Machine(Cursor& in, Document& document, uint64_t most_steps, Interlude interlude)
+  Machine(Cursor& in, Document& document, uint64_t most_steps, AfterBuildHook interlude)
       : in_(in),
         document_(document),
         words_(document.words_),
@@ -402,14 +402,14 @@ class Document::Machine {
   Document& document_;
   Words& words_;
   const uint64_t most_steps_;
-  const Interlude interlude_;
+  const AfterBuildHook interlude_;
   std::vector<Handle> stack_;
   std::vector<uint32_t> marks_;
   Words memo_;
   uint64_t text_bytes_ = 0;
 };
 
-Document::Document(Cursor& in, uint64_t most_steps, Interlude interlude)
+Document::Document(Cursor& in, uint64_t most_steps, AfterBuildHook interlude)
     : source_(in.source()), root_(Machine(in, *this, most_steps, interlude).Run()) {}
 
 }  // namespace tensormount::pickle

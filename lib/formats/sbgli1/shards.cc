@@ -166,9 +166,9 @@ class Search {
     const Key key = MakeKey("sha256 of", file.identity(), extent.offset, extent.size);
     if (const auto known = hashed_.find(key); known != hashed_.end()) return known->second;
     const bool worth_a_note = extent.size > 64 * kKiB;
-    const std::optional<Bytes> note = worth_a_note ? input_.runtime.cache.Recall(key) : std::nullopt;
+    const std::optional<Bytes> note = worth_a_note ? input_.runtime.cache.GetNote(key) : std::nullopt;
     const Digest hash = note ? Load<Digest>(note->data()) : Sha256Of(*Slice(file.shared_from_this(), extent));
-    if (worth_a_note && !note) input_.runtime.cache.Remember(key, CopyOf(hash));
+    if (worth_a_note && !note) input_.runtime.cache.PutNote(key, CopyOf(hash));
     hashed_[key] = hash;
     return hash;
   }

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
-
 #include "base/text.h"
 #include "base/threads.h"
 #include "formats/sbgli1/manifest.h"
@@ -22,13 +20,6 @@ std::string Sbgli1Objection(const Tensor& tensor) {
   if (tensor.data->size() == 0) return "it has no empty tensors";
   if (tensor.data->size() > kLargestTensorOrShard) return "its reference reader takes only tensors below 2 GiB";
   return tensor.name.size() > UINT8_MAX || !IsUtf8(tensor.name) ? "its names are at most 255 bytes of UTF-8" : "";
-}
-
-std::optional<Digest> ParseDigest(std::string_view hex) {
-  Digest digest{};
-  if (hex.size() != 2 * digest.size()) return std::nullopt;
-  for (size_t i = 0; i < digest.size(); ++i) std::from_chars(&hex[2 * i], &hex[2 * i] + 2, digest[i], 16);
-  return Hex(digest) == hex ? std::optional(digest) : std::nullopt;
 }
 
 bool Sbgli1Holds(const MetadataEntry& entry) {

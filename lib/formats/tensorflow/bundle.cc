@@ -65,7 +65,8 @@ class Bundle {
       if (!name.empty() && name.front() != '\0') AddTensor(name, ReadEntry(value));
     }
     for (size_t shard = 0; shard < shards_.size(); ++shard) {
-      if (FindShortfall(model_.skipped, Need::kAllData) == nullptr) NoteTrailing(shards_[shard], ends_[shard], model_);
+      if (FindWorstSkipped(model_.skipped, Need::kAllData) == nullptr)
+        NoteTrailing(shards_[shard], ends_[shard], model_);
     }
     return std::move(model_);
   }

@@ -30,7 +30,7 @@ void Restore(GroupedPlanes groups, ByteSpan keys, ByteSpan reference, Numbers nu
 }  // namespace
 
 Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype, Goal goal) {
-  const Numbers numbers = Fitted(Numbers::Of(dtype, bytes.size()), bytes, reference);
+  const Numbers numbers = FitToElements(Numbers::Of(dtype, bytes.size()), bytes, reference);
   const Buffer keys(bytes.size() / numbers.width);
   const std::array<size_t, kGroups> counts = AssignGroups(reference, numbers, keys.data());
   const Buffer grouped(bytes.size() + kGroups * kSlack);

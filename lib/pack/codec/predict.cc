@@ -30,7 +30,7 @@ Extent WholeBlocksOf(uint64_t size, const Prediction& prediction) {
 
 }  // namespace
 
-bool Prediction::Suits(uint64_t size) const {
+bool Prediction::IsValidFor(uint64_t size) const {
   if (type == ElementType::Zero || type > ElementType::MAX || size > kLargestPredictedChunk || lead > size)
     return false;
   uint64_t count = 0;

@@ -15,7 +15,7 @@ inline constexpr uint64_t kLargestPredictedChunk = kMiB;
 // The manifest's description of a predicted chunk.
 struct Prediction {
   // Whether the parts are valid, suit the type, and have an element for each one in a chunk of `size` bytes.
-  bool Suits(uint64_t size) const;
+  bool IsValidFor(uint64_t size) const;
 
   ElementType type = ElementType::Byte;
   uint8_t lead = 0;  // The number of bytes before the chunk's first whole quantisation block.

@@ -106,7 +106,7 @@ bool Numbers::is_valid() const {
   return std::has_single_bit(width) && width <= 8 && mantissa_bits < 8 * width - 1 && zero_bits < 8 * width;
 }
 
-Numbers Fitted(Numbers numbers, ByteSpan elements, ByteSpan reference) {
+Numbers FitToElements(Numbers numbers, ByteSpan elements, ByteSpan reference) {
   const uint64_t in_use = BitsInUse(elements, numbers.width) | BitsInUse(reference, numbers.width);
   numbers.zero_bits = std::min<int>(std::countr_zero(in_use), numbers.mantissa_bits);
   numbers.top_exponent = numbers.mantissa_bits == 0 ? 0 : TopExponent(reference, numbers);

@@ -22,7 +22,7 @@ struct Numbers {
 };
 
 // Returns `numbers` with `zero_bits` and `top_exponent` chosen for these elements.
-Numbers Fitted(Numbers numbers, ByteSpan elements, ByteSpan reference);
+Numbers FitToElements(Numbers numbers, ByteSpan elements, ByteSpan reference);
 
 // Writes the differences to `steps`, zigzag-encoded: 0, -1, 1, -2 become 0, 1, 2, 3.
 void Subtract(ByteSpan elements, const uint8_t* reference, Numbers numbers, uint8_t* steps);

@@ -139,7 +139,7 @@ class Parser {
       out_.shards.push_back({SuffixOf(header.shard), header, payload, payload.end() + after});
       stream_size = Add(stream_size, size);
     }
-    Require(stream_size && out_.parity <= kMembers && out_.data_size <= kMaxSize / 4 &&
+    Require(stream_size && out_.parity <= kCellsPerGroup && out_.data_size <= kMaxSize / 4 &&
             Extent{out_.gap, kGapSize}.FitsIn(out_.data_size));
     Require(stream_size == out_.data_size + ParityLayout(out_.data_size, out_.parity).size());
   }
@@ -157,7 +157,7 @@ class Parser {
       parts_in_use += chunk.part_count;
       Require(out_.uses_predictions && parts_in_use <= out_.parts.size() &&
               Extent{chunk.reference_offset, chunk.part_count}.FitsIn(out_.parts.size()) &&
-              out_.PredictionOf(chunk).Suits(chunk.size));
+              out_.PredictionOf(chunk).IsValidFor(chunk.size));
     }
   }
 

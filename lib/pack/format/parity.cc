@@ -14,7 +14,7 @@ constexpr uint64_t kLargestCell = 64 * kKiB;
 constexpr size_t kTableSize = 32;  // The bytes of lookup table that ISA-L needs for each coefficient.
 
 // The coefficients form a Cauchy matrix, so every square submatrix is invertible.
-uint8_t Coefficient(uint32_t row, uint32_t member) { return gf_inv((kMembers + row) ^ member); }
+uint8_t Coefficient(uint32_t row, uint32_t member) { return gf_inv((kCellsPerGroup + row) ^ member); }
 
 std::vector<uint8_t> TablesFor(std::vector<uint8_t> coefficients, size_t rows) {
   std::vector<uint8_t> tables(coefficients.size() * kTableSize);
@@ -44,7 +44,7 @@ Bytes Solve(const std::vector<Equation>& equations, const std::vector<uint32_t>&
   std::vector<uint8_t> weights(inverse.data(), inverse.data() + count);
   std::vector<uint8_t*> inputs;
   for (size_t e = 0; e < count; ++e) inputs.push_back(const_cast<uint8_t*>(equations[e].record.data()));
-  for (uint32_t member = 0; member < kMembers; ++member) {
+  for (uint32_t member = 0; member < kCellsPerGroup; ++member) {
     if (!members[member]) continue;
     uint8_t weight = 0;
     for (size_t e = 0; e < count; ++e) weight ^= gf_mul(weights[e], Coefficient(equations[e].row, member));
@@ -53,7 +53,7 @@ Bytes Solve(const std::vector<Equation>& equations, const std::vector<uint32_t>&
   }
   Buffer out(size);
   uint8_t* output = out.data();
-  ec_encode_data(static_cast<int>(size), kMembers, 1, TablesFor(weights, 1).data(), inputs.data(), &output);
+  ec_encode_data(static_cast<int>(size), kCellsPerGroup, 1, TablesFor(weights, 1).data(), inputs.data(), &output);
   return std::move(out).Share();
 }
 
@@ -62,13 +62,14 @@ Bytes Solve(const std::vector<Equation>& equations, const std::vector<uint32_t>&
 ParityLayout::ParityLayout(uint64_t data_size, uint32_t percent)
     : data_size_(data_size),
       percent_(percent),
-      groups_(std::max<uint64_t>(DivideUp(data_size, kMembers * kLargestCell), 1)),
-      cell_size_(RoundUp(DivideUp(data_size, kMembers * groups_), 64)) {}
+      groups_(std::max<uint64_t>(DivideUp(data_size, kCellsPerGroup * kLargestCell), 1)),
+      cell_size_(RoundUp(DivideUp(data_size, kCellsPerGroup * groups_), 64)) {}
 
 void ParityLayout::Encode(const Read& read, const std::function<void(uint64_t, ByteSpan)>& write) const {
   if (percent_ == 0) return;
   std::vector<uint8_t> matrix;
-  for (uint32_t at = 0; at < percent_ * kMembers; ++at) matrix.push_back(Coefficient(at / kMembers, at % kMembers));
+  for (uint32_t at = 0; at < percent_ * kCellsPerGroup; ++at)
+    matrix.push_back(Coefficient(at / kCellsPerGroup, at % kCellsPerGroup));
   std::vector<uint8_t> tables = TablesFor(matrix, percent_);
 
   // Encode several groups at once, so that each read is long and sequential.
@@ -77,7 +78,7 @@ void ParityLayout::Encode(const Read& read, const std::function<void(uint64_t, B
     const uint64_t count = std::min(band, groups_ - first);
     std::vector<uint8_t> records(percent_ * count * record_size());
     const auto record = [&](uint32_t row, uint64_t group) { return &records[(row * count + group) * record_size()]; };
-    for (uint32_t member = 0; member < kMembers; ++member) {
+    for (uint32_t member = 0; member < kCellsPerGroup; ++member) {
       const Bytes cells = ReadCells(member * groups_ + first, count, read);
       for (uint64_t group = 0; group < count; ++group) {
         const ByteSpan cell = cells.span().subspan(group * cell_size_, cell_size_);
@@ -88,7 +89,7 @@ void ParityLayout::Encode(const Read& read, const std::function<void(uint64_t, B
           sums.push_back(sum);
           StoreAt<uint64_t>(sum + cell_size_ + member * sizeof hash, hash);
         }
-        ec_encode_data_update(static_cast<int>(cell_size_), kMembers, static_cast<int>(percent_),
+        ec_encode_data_update(static_cast<int>(cell_size_), kCellsPerGroup, static_cast<int>(percent_),
                               static_cast<int>(member), tables.data(), const_cast<uint8_t*>(cell.data()), sums.data());
       }
     }
@@ -171,9 +172,9 @@ std::optional<Bytes> ParityLayout::HealCell(uint64_t cell, const Read& read) con
 
   find_equations(1);
   if (std::optional<Bytes> sound = read_member(cell / groups_)) return sound;
-  std::vector<std::optional<Bytes>> members(kMembers);
+  std::vector<std::optional<Bytes>> members(kCellsPerGroup);
   std::vector<uint32_t> lost = {static_cast<uint32_t>(cell / groups_)};
-  for (uint32_t member = 0; member < kMembers && find_equations(lost.size()); ++member) {
+  for (uint32_t member = 0; member < kCellsPerGroup && find_equations(lost.size()); ++member) {
     if (member == lost.front()) continue;
     members[member] = read_member(member);
     if (!members[member]) lost.push_back(member);

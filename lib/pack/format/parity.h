@@ -11,7 +11,7 @@
 namespace tensormount::pack {
 
 // The number of data cells in each parity group. With 100, P percent of parity is P parity records for each group.
-inline constexpr uint32_t kMembers = 100;
+inline constexpr uint32_t kCellsPerGroup = 100;
 
 class ParityLayout {
  public:
@@ -33,7 +33,7 @@ class ParityLayout {
   Extent RecordAt(uint64_t record) const { return {data_size_ + record * record_size(), record_size()}; }
 
  private:
-  uint64_t record_size() const { return cell_size_ + (kMembers + 1) * sizeof(uint64_t); }
+  uint64_t record_size() const { return cell_size_ + (kCellsPerGroup + 1) * sizeof(uint64_t); }
   std::optional<Bytes> ReadRecord(uint64_t record, const Read& read) const;
   Bytes ReadCells(uint64_t first, uint64_t count, const Read& read) const;
   std::optional<Bytes> HealCell(uint64_t cell, const Read& read) const;

@@ -76,7 +76,7 @@ ReferredFile Family::FindBase(const Contents& dependent, const Manifest::BaseFil
     if (std::ranges::count(folders, beside) == 0) folders.push_back(beside);
   }
   std::exception_ptr failure;
-  std::shared_ptr<Contents> namesake;
+  std::shared_ptr<Contents> mismatched_file;
   const auto find_plain = [&] {
     return search_.find_plain ? search_.find_plain(wanted, folders) : PlainSearchResult();
   };
@@ -86,7 +86,7 @@ ReferredFile Family::FindBase(const Contents& dependent, const Manifest::BaseFil
   for (auto folder = folders.begin(); !wanted.plain && !found.is_found() && folder != folders.end(); ++folder) {
     const std::shared_ptr<Contents> pack = TryToOpen(*folder, wanted.pack_name, failure);
     found = FindIn(pack, dependent, wanted);
-    if (!namesake && pack.get() != &dependent) namesake = pack;
+    if (!mismatched_file && pack.get() != &dependent) mismatched_file = pack;
   }
   if (!found.is_found() && wanted.plain) found.plain = OpenAsPlainFile(folders, wanted, failure);
   if (!found.is_found() && !wanted.plain) found = FindInAnyPack(folders, dependent, wanted);
@@ -95,10 +95,10 @@ ReferredFile Family::FindBase(const Contents& dependent, const Manifest::BaseFil
   if (found.is_found()) return found;
 
   if (failure) std::rethrow_exception(failure);
-  if (wanted.plain) throw MissingPlainBase(dependent.shards().name(), wanted, plain.namesake);
+  if (wanted.plain) throw MissingPlainBase(dependent.shards().name(), wanted, plain.mismatched_file);
   const std::string file = fmt::format("{} with SHA-256 {}", Quoted(wanted.path), Hex(wanted.sha256));
-  if (namesake) {
-    throw Error(kMalformed, namesake->shards().name(),
+  if (mismatched_file) {
+    throw Error(kMalformed, mismatched_file->shards().name(),
                 fmt::format("this is not the base of {}: it has no {}", dependent.shards().name(), file),
                 {"put the right one in its place, or name its folder with ", Term::kBasesOption});
   }

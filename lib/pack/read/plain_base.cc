@@ -30,17 +30,19 @@ bool IsOnHub(const Manifest::BaseFile& file) {
   return file.plain && IsSafeWord(file.plain->repository) && IsSafeWord(file.plain->revision);
 }
 
-Error MissingPlainBase(const std::string& dependent, const Manifest::BaseFile& wanted, const std::string& namesake) {
+Error MissingPlainBase(const std::string& dependent, const Manifest::BaseFile& wanted,
+                       const std::string& mismatched_file) {
   const std::string from = IsOnHub(wanted) ? wanted.plain->repository : Quoted(wanted.pack_name);
-  const std::string cause = fmt::format("its base is missing: {}{}, with SHA-256 {}{}", Quoted(wanted.path),
-                                        wanted.path == wanted.pack_name ? "" : " of " + from, Hex(wanted.sha256),
-                                        namesake.empty() ? "" : "; " + namesake + " has changed, or is another file");
+  const std::string cause =
+      fmt::format("its base is missing: {}{}, with SHA-256 {}{}", Quoted(wanted.path),
+                  wanted.path == wanted.pack_name ? "" : " of " + from, Hex(wanted.sha256),
+                  mismatched_file.empty() ? "" : "; " + mismatched_file + " has changed, or is another file");
   if (!IsOnHub(wanted))
     return {
         kAbsent, dependent, cause, {"put the original beside the pack, or name its folder with ", Term::kBasesOption}};
   const std::string command =
       fmt::format("hf download {}{} --revision {}{}", from, IsSafeWord(wanted.path) ? " " + wanted.path : "",
-                  wanted.plain->revision, namesake.empty() ? "" : " --force-download");
+                  wanted.plain->revision, mismatched_file.empty() ? "" : " --force-download");
   return {kAbsent, dependent, cause, {"run `" + command + "`, or name a folder that has it with ", Term::kBasesOption}};
 }
 

@@ -14,8 +14,9 @@ uint64_t SampleHashOf(const Source& file, const ReadOptions& options);
 // command.
 bool IsOnHub(const Manifest::BaseFile& file);
 
-// The error for a missing base of the pack `dependent`. `namesake` is a file at the expected path whose contents
+// The error for a missing base of the pack `dependent`. `mismatched_file` is a file at the expected path whose contents
 // differ, or empty.
-Error MissingPlainBase(const std::string& dependent, const Manifest::BaseFile& wanted, const std::string& namesake);
+Error MissingPlainBase(const std::string& dependent, const Manifest::BaseFile& wanted,
+                       const std::string& mismatched_file);
 
 }  // namespace tensormount::pack

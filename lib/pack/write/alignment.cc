@@ -98,7 +98,7 @@ std::optional<Alignment> TryAlignment(const TargetMark& target, const SourceMark
     }
   }
   alignment.share = shares.predicted;
-  return Weighed(shares.predicted, source.cost) <= shares.alone ? std::optional(alignment) : std::nullopt;
+  return WithDepthPenalty(shares.predicted, source.cost) <= shares.alone ? std::optional(alignment) : std::nullopt;
 }
 
 }  // namespace tensormount::pack

@@ -20,7 +20,7 @@ struct Offer {
 double GainInBytes(std::span<const Offer> offers, std::span<const double> scores) {
   double bits = 0;
   for (const auto& [unit, score, elements] : offers) {
-    if (score * kCloseCall < scores[unit]) bits += (scores[unit] - score) * elements;
+    if (score * kScoreTolerance < scores[unit]) bits += (scores[unit] - score) * elements;
   }
   return bits / 8;
 }
@@ -83,7 +83,8 @@ std::vector<uint32_t> Catalogue::ChooseRelatives(const SketchedFile& file) {
       const uint64_t bytes = std::max(unit.region.extent.size, summaries_.at(likeness.relative.file).stride);
       offers[likeness.relative.file].push_back({scores.size(), ScoreOf(likeness), static_cast<double>(bytes) / width});
     }
-    scores.push_back(Weighed(8 * width, kCostOfPrediction));  // Start with a score worse than that of any match.
+    scores.push_back(
+        WithDepthPenalty(8 * width, kCostOfPrediction));  // Start with a score worse than that of any match.
   }
   std::vector<uint32_t> bases;
   const auto gain = [&](const auto& base) { return GainInBytes(base.second, scores); };
@@ -113,7 +114,8 @@ std::optional<uint32_t> Catalogue::ChooseSource(const SourceFinder& finder, std:
       }
     }
   }
-  std::erase_if(gains, [](const auto& gain) { return gain.second.sum < gain.second.places * std::log(kCloseCall); });
+  std::erase_if(gains,
+                [](const auto& gain) { return gain.second.sum < gain.second.places * std::log(kScoreTolerance); });
   if (gains.empty()) return std::nullopt;
   return std::ranges::max_element(gains, {}, [](const auto& gain) { return gain.second.sum; })->first;
 }
@@ -129,7 +131,7 @@ std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file, const Ope
         {kAfterAllFiles, file.content.get(), &unit.region, unit.landmarks, kHighestCost, !bases.empty(), true});
   for (size_t offered = 0; bases.size() < kMostBases;) {
     for (; offered < bases.size(); ++offered) {
-      if (const SketchedFile* base = open(bases[offered])) base->OfferTo(finder, bases[offered]);
+      if (const SketchedFile* base = open(bases[offered])) base->AddAsSources(finder, bases[offered]);
     }
     const auto search = [&] {
       finder.Search();

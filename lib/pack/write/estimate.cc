@@ -22,7 +22,7 @@ std::vector<std::optional<PlannedPrediction>> FindPredictions(const SketchedFile
                                                               std::span<const SketchedFile> bases,
                                                               const Relatives& relatives, const ReadOptions& options) {
   SourceFinder finder(SourceFinder::Judging::kByTrial, options);
-  for (uint32_t base = 0; base < bases.size(); ++base) bases[base].OfferTo(finder, base);
+  for (uint32_t base = 0; base < bases.size(); ++base) bases[base].AddAsSources(finder, base);
   for (const SketchedFile::Unit& unit : file.units) {
     const bool has_relative = unit.sketch && !relatives.Find(*unit.sketch, NumbersOf(unit.region)).empty();
     finder.AddTarget({static_cast<uint32_t>(bases.size()), file.content.get(), &unit.region, unit.landmarks,

@@ -66,7 +66,7 @@ class Planner {
       if (unit.sketch && kind != kinds_.end() && MayReferTo(unit.cost))
         in_bases_.Add({number, &*unit.sketch, unit.cost}, kind->second);
     }
-    file.OfferTo(finder_, number);
+    file.AddAsSources(finder_, number);
   }
 
   // Delta-encodes the unit's sample window against `relative`, and returns the ratio of encoded to original size.
@@ -87,13 +87,13 @@ class Planner {
     std::ranges::stable_sort(candidates, {}, ScoreOf);
     size_t close = 1;
     while (close < std::min(candidates.size(), kMostTrials) &&
-           ScoreOf(candidates[close]) <= kCloseCall * ScoreOf(candidates.front())) {
+           ScoreOf(candidates[close]) <= kScoreTolerance * ScoreOf(candidates.front())) {
       ++close;
     }
     if (close == 1) return {candidates.front()};
     std::vector<double> sizes;
     for (const Likeness& one : std::span(candidates).first(close))
-      sizes.push_back(Weighed(ShareOfDifference(unit, one.relative), one.relative.cost));
+      sizes.push_back(WithDepthPenalty(ShareOfDifference(unit, one.relative), one.relative.cost));
     return {candidates[std::ranges::min_element(sizes) - sizes.begin()]};
   }
 

@@ -57,7 +57,7 @@ Sketch SketchOf(const Region& unit, const Source& file, const ReadOptions& optio
 
 // Without this penalty, always choosing the most similar base would reach the delta chain depth limit at the start of a
 // long training run, leaving later checkpoints ever further from the bases that they may still use.
-double Weighed(double size, int cost) {
+double WithDepthPenalty(double size, int cost) {
   constexpr double kPenaltyPerChainStep = 1.2;
   const int steps = cost > kCostOfPrediction ? cost - kCostOfPrediction + 1 : cost;
   return size * std::pow(kPenaltyPerChainStep, steps);

@@ -26,11 +26,13 @@ struct Likeness {
 };
 
 // Returns the size of a delta with a penalty that grows with `cost`, the decode cost (chain depth) of its base.
-double Weighed(double size, int cost);
+double WithDepthPenalty(double size, int cost);
 // Scores a candidate delta base. Lower is better.
-inline double ScoreOf(const Likeness& likeness) { return Weighed(likeness.bits + 0.02, likeness.relative.cost); }
+inline double ScoreOf(const Likeness& likeness) {
+  return WithDepthPenalty(likeness.bits + 0.02, likeness.relative.cost);
+}
 // Sketches are too small to rank candidates whose scores are within this factor of each other.
-inline constexpr double kCloseCall = 1.25;
+inline constexpr double kScoreTolerance = 1.25;
 
 class Relatives {
  public:

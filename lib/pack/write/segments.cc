@@ -63,7 +63,7 @@ Scaling ScalingFor(const Region& unit, Extent elements, const ReadOptions& optio
 
 bool IsBetter(const PlannedPrediction& prediction, double share, int cost) {
   constexpr double kLeastGain = 0.002;
-  return Weighed(prediction.share + kLeastGain, prediction.source_cost) < Weighed(share, cost);
+  return WithDepthPenalty(prediction.share + kLeastGain, prediction.source_cost) < WithDepthPenalty(share, cost);
 }
 
 std::optional<PieceParts> PieceParts::Of(std::span<const Segment> segments, const Region& unit, Extent piece) {

@@ -55,7 +55,7 @@ uint64_t SketchedFile::Fingerprint() const {
   return hash;
 }
 
-void SketchedFile::OfferTo(SourceFinder& finder, uint32_t number) const {
+void SketchedFile::AddAsSources(SourceFinder& finder, uint32_t number) const {
   for (const Unit& unit : units) {
     for (const Landmark& landmark : unit.landmarks) finder.AddSource({number, content.get(), landmark, unit.cost});
   }

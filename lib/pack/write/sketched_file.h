@@ -33,7 +33,7 @@ struct SketchedFile {
   // copies.
   uint64_t Fingerprint() const;
   // Adds this file's tensors to `finder` as prediction sources, with the file number `number`.
-  void OfferTo(SourceFinder& finder, uint32_t number) const;
+  void AddAsSources(SourceFinder& finder, uint32_t number) const;
 
   SourcePtr content;
   std::vector<Unit> units;

@@ -31,7 +31,7 @@ std::optional<double> SourceFinder::Score(const Landmark& target, const Landmark
   constexpr double kQuantisedSourcePenalty = 1.2;
   const double distance = DistanceBetween(target, source);
   if (distance > kFarthestMatch) return std::nullopt;
-  return Weighed(distance + kDistanceFloor, cost) * (IsQuantised(source) ? kQuantisedSourcePenalty : 1);
+  return WithDepthPenalty(distance + kDistanceFloor, cost) * (IsQuantised(source) ? kQuantisedSourcePenalty : 1);
 }
 
 void SourceFinder::AddSource(const SourceMark& source) {
@@ -83,16 +83,17 @@ void SourceFinder::LookUp(Probe& probe) {
   candidates.resize(std::min(candidates.size(), judging_ == Judging::kByTrial ? kMostTrials : 1));
   std::optional<uint32_t> chosen;
   for (const auto& [score, is_other_file, files_apart, number] : candidates) {
-    const bool is_settled = judging_ == Judging::kByTrial
-                                ? probe.alignment && (probe.alignment->share == 0 || score > kCloseCall * probe.score)
-                                : score >= probe.score;
+    const bool is_settled = judging_ == Judging::kByTrial ? probe.alignment && (probe.alignment->share == 0 ||
+                                                                                score > kScoreTolerance * probe.score)
+                                                          : score >= probe.score;
     if (is_settled) break;
     probe.tried.insert(number);
     const SourceMark& source = sources_[number];
     const std::optional<Alignment> alignment =
         judging_ == Judging::kByTrial ? TryAlignment(probe.mark, source, options_) : Alignment::Of(probe.mark, source);
     if (!alignment) continue;
-    if (probe.alignment && Weighed(alignment->share, source.cost) > Weighed(probe.alignment->share, probe.source_cost))
+    if (probe.alignment &&
+        WithDepthPenalty(alignment->share, source.cost) > WithDepthPenalty(probe.alignment->share, probe.source_cost))
       continue;
     probe.score = score;
     probe.alignment = alignment;

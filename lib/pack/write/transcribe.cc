@@ -36,7 +36,7 @@ uint32_t FirstSpare(const Manifest& manifest) {
 
 }  // namespace
 
-InterimSuffixes Transcribe(const Pack& pack, const StagedOutput& output, Job& job) {
+InterimSuffixes RewriteRepaired(const Pack& pack, const StagedOutput& output, Job& job) {
   const Shards& shards = pack.family->root().shards();
   const auto fallback_sources = FallbackSourcesOf(pack);
   const auto recover = [&](uint32_t number) -> CodedChunk {

@@ -10,6 +10,6 @@ namespace tensormount::pack {
 
 // Rewrites a version 2 pack as it was first written, reconstructing damaged parts from its parity and spare copies. No
 // chunk's delta chain gets deeper, so packs that depend on this one remain valid.
-InterimSuffixes Transcribe(const Pack& pack, const StagedOutput& output, Job& job);
+InterimSuffixes RewriteRepaired(const Pack& pack, const StagedOutput& output, Job& job);
 
 }  // namespace tensormount::pack

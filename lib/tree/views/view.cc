@@ -65,7 +65,7 @@ std::vector<Skipped> Objections(const ViewInput& input, const View& view) {
     if (std::string reason = view.objection(tensor, (*input.names)[index]); !reason.empty()) {
       objections.push_back(
           {(*input.names)[index], std::move(reason),
-           tensor.data->size() > 0 && !view.is_for_looking ? Skipped::Kind::kWeight : Skipped::Kind::kOtherData});
+           tensor.data->size() > 0 && !view.is_preview ? Skipped::Kind::kWeight : Skipped::Kind::kOtherData});
     }
   }
   return objections;
@@ -90,7 +90,7 @@ std::vector<Skipped> OmissionsOf(const ViewInput& input, const View& view) {
 }
 
 bool HasEveryWeight(const ViewInput& input, const View& view) {
-  return FindShortfall(OmissionsOf(input, view), Need::kEveryWeight) == nullptr;
+  return FindWorstSkipped(OmissionsOf(input, view), Need::kEveryWeight) == nullptr;
 }
 
 DirectoryPtr ViewsDirectory(const ViewInput& input, const std::vector<const View*>& views) {

@@ -27,7 +27,7 @@ struct View {
   std::string (*objection)(const Tensor&, const std::string& stem);
   DirectoryPtr (*make)(const ViewInput&);
   // The view is for inspection and is not a copy of the model, so a tensor that it leaves out is not a loss.
-  bool is_for_looking = false;
+  bool is_preview = false;
 };
 
 extern const View kNpyView, kF32View, kSafetensorsView, kModelView, kAccelerateView, kZarrView, kGgufView, kPngView;
