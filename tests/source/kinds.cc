@@ -221,7 +221,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"DeferredSource", Lazy},
       {"AssembledSource", Assembled},
       {"PackedFile", InPack},
-      {"SparedFile", InPackedModel},
+      {"FileWithSpareHeader", InPackedModel},
       {"StoredFile", InStore},
   };
   return kinds;
