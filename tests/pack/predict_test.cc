@@ -6,6 +6,7 @@
 #include <random>
 #include <set>
 
+#include "pack/codec/nearest_codes.h"
 #include "pack/pack.h"
 #include "source/local.h"
 #include "source/stream.h"
@@ -13,8 +14,6 @@
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
-
-#include "pack/codec/nearest_codes.h"
 #endif
 
 namespace tensormount::pack {
