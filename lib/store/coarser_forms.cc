@@ -78,7 +78,7 @@ class Group {
       // Its chain depth may grow only when it is recoded with its own dependents, so mark it for a later round.
       if (!item->dependents.empty()) store.MarkForRecoding(item->sha256);
     }
-    for (auto item = others_.rbegin(); item != others_.rend(); ++item) recode(**item, false);
+    std::for_each(others_.rbegin(), others_.rend(), [&](const Item* item) { recode(*item, false); });
     return freed;
   }
 

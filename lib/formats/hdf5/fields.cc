@@ -1,5 +1,8 @@
 #include "formats/hdf5/fields.h"
 
+#include <bit>
+#include <utility>
+
 namespace tensormount::hdf5 {
 
 std::string_view Fields::Take(uint64_t size) {
@@ -28,7 +31,7 @@ uint64_t Fields::Number(uint64_t size) {
 
 std::optional<uint64_t> Fields::UnlessAllOnes(uint64_t size) {
   const uint64_t number = Number(size);
-  if (number == UINT64_MAX >> (64 - 8 * size)) return std::nullopt;
+  if (std::cmp_equal(std::popcount(number), 8 * size)) return std::nullopt;
   return number;
 }
 

@@ -8,7 +8,7 @@ namespace tensormount::pack {
 
 uint64_t ReferredFile::size() const { return plain ? plain->size() : pack->manifest().files[file].chunks.size(); }
 
-std::string ReferredFile::name() const { return plain ? plain->name() : pack->shards().name(); }
+std::string ReferredFile::name() const { return pack != nullptr ? pack->shards().name() : plain->name(); }
 
 Bytes ReferredFile::Read(Extent extent, CheckLevel level, const ReadOptions& options) const {
   Pieces pieces;
@@ -161,10 +161,10 @@ void Contents::FailDecoding(uint32_t chunk) const {
 std::optional<Bytes> Contents::DecodeAndCheck(const Chunk& record, CheckLevel level, const Bytes& stored,
                                               const ReadOptions& options, uint8_t* lent) const {
   const bool is_checked = level > CheckLevel::kNone;
-  const std::optional<Bytes> bytes =
-      record.stands_alone() ? pack::Decode(stored, {record.coding, record.layout()}, record.size,
-                                           is_checked ? std::optional(record.fast_hash) : std::nullopt, lent)
-                            : DecodeWithReferences(record, level, stored, options, lent);
+  std::optional<Bytes> bytes = record.stands_alone()
+                                   ? pack::Decode(stored, {record.coding, record.layout()}, record.size,
+                                                  is_checked ? std::optional(record.fast_hash) : std::nullopt, lent)
+                                   : DecodeWithReferences(record, level, stored, options, lent);
   if (!bytes || !is_checked || (record.coding == Coding::Fast && level == CheckLevel::kDecodedXxh3)) return bytes;
   if (FastHash(bytes->span()) != record.fast_hash) return std::nullopt;
   const bool may_depend_on_forged_base =
