@@ -74,7 +74,8 @@ def definitions(rows: list[Row]) -> list[str]:
 
 
 def man_page(name: str, section: int, summary: str, sections: dict[str, list[str]]) -> str:
-    lines = [f'.TH {name.upper()} {section} "" tensormount', ".SH NAME", f"{name} \\- {summary}"]
+    # Without hyphenation, so that a search finds every option.
+    lines = [f'.TH {name.upper()} {section} "" tensormount', ".nh", ".SH NAME", f"{name} \\- {summary}"]
     for heading, body in sections.items():
         lines += [f".SH {heading}", *body]
     return "\n".join(lines) + "\n"
@@ -86,7 +87,7 @@ def program_page(root: Command) -> str:
     for command in root.walk():
         if not command.children:
             commands += [f'.SS "{roff(command.usage)}"', roff(f"{command.summary}.")]
-            commands += [roff(f"For example: `{command.example}`")]
+            commands += [".br", roff(f"For example: `{command.example}`")]
             commands += definitions([row for row in command.options if row.name != "-o"])
     sections = {
         "SYNOPSIS": [roff("`tensormount` SOURCE MOUNTPOINT [-o OPTIONS]"), ".br", roff("`tensormount` COMMAND ...")],
