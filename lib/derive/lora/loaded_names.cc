@@ -1,6 +1,6 @@
 #include "derive/lora/loaded_names.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

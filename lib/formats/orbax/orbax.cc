@@ -1,5 +1,5 @@
 // An Orbax checkpoint: `_METADATA` lists the leaves of a tree, and each array among them is a Zarr array in a store.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <unordered_map>
 

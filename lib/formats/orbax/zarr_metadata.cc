@@ -1,6 +1,6 @@
 #include "formats/orbax/zarr_metadata.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "formats/json_input.h"
