@@ -105,6 +105,7 @@ def test_an_ordinary_user_without_fuse_loads_models_whose_originals_are_gone(roo
     names = " ".join(MODELS[role] for role in roles)
     packs, urls = (" ".join(f"{place}/{role}.tmpack" for role in roles) for place in ("home", server.url))
     script = f"""
+        unset TENSORMOUNT_STORE XDG_DATA_HOME XDG_STATE_HOME XDG_CONFIG_HOME XDG_RUNTIME_DIR
         export HF_HUB_CACHE=/mnt/home/hub HF_HUB_OFFLINE=1
         as_nobody python models.py plain {names}
         for role in {" ".join(f"{role}={MODELS[role]}" for role in roles)}; do
