@@ -10,13 +10,7 @@ namespace {
 
 // A skipped tensor counts, since the user may be renaming it in order to leave it out.
 void RequireTensorWithPrefix(const Model& model, const std::string& prefix) {
-  const auto has_prefix = [&](const std::string& name) { return name.starts_with(prefix); };
-  const auto is_skipped_match = [&](const Skipped& one) {
-    return one.scope == Skipped::Scope::kTensor && has_prefix(one.name);
-  };
-  if (std::ranges::any_of(model.tensors, has_prefix, &Tensor::name) ||
-      std::ranges::any_of(model.skipped, is_skipped_match))
-    return;
+  if (HasTensorNamed(model, [&](const std::string& name) { return name.starts_with(prefix); })) return;
   const std::string example = model.tensors.empty() ? "" : ", such as " + Quoted(model.tensors.front().name);
   throw Error(kUsage, model.files.front().name, "no tensor's name starts with " + Quoted(prefix),
               "use the names that the earlier options have left" + example);

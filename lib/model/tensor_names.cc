@@ -16,14 +16,16 @@ std::string SuggestTensorName(const Model& model, const std::string& typed) {
   return suggestion.Or("its tensors have names such as " + Quoted(model.tensors.front().name));
 }
 
-void RequireMatchingTensor(const Model& model, const std::string& glob) {
-  const auto matches = [&](const std::string& name) { return MatchesGlob(glob, name); };
+bool HasTensorNamed(const Model& model, const std::function<bool(const std::string&)>& matches) {
   const auto is_skipped_match = [&](const Skipped& one) {
     return one.scope == Skipped::Scope::kTensor && matches(one.name);
   };
-  if (glob == "*" || std::ranges::any_of(model.tensors, matches, &Tensor::name) ||
-      std::ranges::any_of(model.skipped, is_skipped_match))
-    return;
+  return std::ranges::any_of(model.tensors, matches, &Tensor::name) ||
+         std::ranges::any_of(model.skipped, is_skipped_match);
+}
+
+void RequireMatchingTensor(const Model& model, const std::string& glob) {
+  if (glob == "*" || HasTensorNamed(model, [&](const std::string& name) { return MatchesGlob(glob, name); })) return;
   throw Error(kUsage, model.files.front().name, "no tensor's name matches " + Quoted(glob),
               SuggestTensorName(model, glob));
 }

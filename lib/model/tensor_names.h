@@ -9,6 +9,9 @@ namespace tensormount {
 // The remedy for a name or glob that matches no tensor: a close name, a wider glob, or an example of the model's names.
 std::string SuggestTensorName(const Model& model, const std::string& typed);
 
+// Whether the name of any tensor passes the test. A skipped tensor counts.
+bool HasTensorNamed(const Model& model, const std::function<bool(const std::string&)>& matches);
+
 // Throws unless `glob` matches a tensor. A skipped tensor counts, and "*" is accepted even for an empty model.
 void RequireMatchingTensor(const Model& model, const std::string& glob);
 
