@@ -213,7 +213,7 @@ lib_layers = {
     'pack/format/parity.cc',
     'pack/pack.cc',
     'pack/read/contents.cc',
-    'pack/read/family.cc',
+    'pack/read/pack_with_bases.cc',
     'pack/read/find_manifest.cc',
     'pack/read/packed_file.cc',
     'pack/read/plain_base.cc',

@@ -9,10 +9,10 @@
 namespace tensormount {
 namespace {
 
-constexpr uint64_t kMostPrintedWhole = 1000;
+constexpr uint64_t kMaxPrintedWhole = 1000;
 constexpr uint64_t kEdgeItems = 3;
 constexpr size_t kLineWidth = 75;
-constexpr int kMostDecimals = 8;
+constexpr int kMaxDecimals = 8;
 
 using Words = std::vector<std::string>;
 
@@ -29,13 +29,13 @@ int ShortestPrecision(double value, uint32_t bytes) {
 }
 
 // Without the zeros at the end of its decimals, but with its point.
-std::string Shortest(double value, uint32_t bytes, bool is_scientific, int most_decimals) {
+std::string Shortest(double value, uint32_t bytes, bool is_scientific, int max_decimals) {
   const int precision = ShortestPrecision(value, bytes);
-  std::string text = fmt::format("{:#.{}e}", value, std::min(precision, is_scientific ? most_decimals : precision));
+  std::string text = fmt::format("{:#.{}e}", value, std::min(precision, is_scientific ? max_decimals : precision));
   if (!is_scientific) {
     const int decimals = std::max(precision - std::stoi(text.substr(text.find('e') + 1)), 0);
-    text = fmt::format("{:#.{}f}", decimals > most_decimals ? value : std::strtod(text.c_str(), nullptr),
-                       std::min(decimals, most_decimals));
+    text = fmt::format("{:#.{}f}", decimals > max_decimals ? value : std::strtod(text.c_str(), nullptr),
+                       std::min(decimals, max_decimals));
   }
   const size_t end = std::min(text.find('e'), text.size());
   const size_t kept = text.find_last_not_of('0', end - 1) + 1;
@@ -67,7 +67,7 @@ Words FloatWords(std::span<const double> values, uint32_t bytes, bool always_sig
   size_t exponent_size = 0;
   for (const double value : values) {
     const std::string& word =
-        words.emplace_back(std::isfinite(value) ? Shortest(value, bytes, is_scientific, kMostDecimals) : "");
+        words.emplace_back(std::isfinite(value) ? Shortest(value, bytes, is_scientific, kMaxDecimals) : "");
     if (word.empty()) continue;
     const size_t end = std::min(word.find('e'), word.size());
     decimals = std::max(decimals, end - word.find('.') - 1);
@@ -162,7 +162,7 @@ std::vector<Shape> PrintedIndexes(const Shape& shape) {
   const uint64_t count = Product(shape).value();
   std::vector<Shape> printed;
   for (const uint64_t size : shape) {
-    const bool is_cut = count > kMostPrintedWhole && size > 2 * kEdgeItems;
+    const bool is_cut = count > kMaxPrintedWhole && size > 2 * kEdgeItems;
     Shape& indexes = printed.emplace_back(count == 0 ? 0 : is_cut ? 2 * kEdgeItems : size);
     std::iota(indexes.begin(), indexes.end(), 0);
     if (is_cut) std::iota(indexes.begin() + kEdgeItems, indexes.end(), size - kEdgeItems);

@@ -113,17 +113,17 @@ Json AsJson(const Opened& opened, const Summary& summary) {
 }
 
 std::vector<std::string> ModuleLines(const Summary& summary) {
-  constexpr size_t kMostLines = 16;
+  constexpr size_t kMaxLines = 16;
   const size_t width = fmt::formatted_size("{}", fmt::group_digits(summary.all.parameters));
   std::vector<std::string> lines;
-  for (const auto& [name, tally] : std::span(summary.by_module).first(std::min(summary.by_module.size(), kMostLines))) {
+  for (const auto& [name, tally] : std::span(summary.by_module).first(std::min(summary.by_module.size(), kMaxLines))) {
     const double share =
         static_cast<double>(tally.parameters) / static_cast<double>(std::max<uint64_t>(summary.all.parameters, 1));
     lines.push_back(fmt::format("{:>{}} {:5.1f}%  {} ({})", fmt::to_string(fmt::group_digits(tally.parameters)), width,
                                 100 * share, name, Counted(tally.tensors, "tensor")));
   }
-  if (summary.by_module.size() > kMostLines) {
-    lines.push_back(fmt::format("and {} more, which --json lists", summary.by_module.size() - kMostLines));
+  if (summary.by_module.size() > kMaxLines) {
+    lines.push_back(fmt::format("and {} more, which --json lists", summary.by_module.size() - kMaxLines));
   }
   return lines;
 }

@@ -26,7 +26,7 @@ Json AsJson(const store::RestoreReport& report) {
   for (const store::Restored& one : report.restored) {
     json["files"].push_back({{"path", one.path.native()}, {"sha256", Hex(one.sha256)}, {"bytes", one.size}});
   }
-  AddOmissions(report, json);
+  AddProblems(report, json);
   return json;
 }
 

@@ -43,7 +43,7 @@ RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings) {
   options.warns_of_healing = purpose != Purpose::kCheck;
   options.stop = ProcessStop().get_token();
   // A command may have two runtimes: `diff` one for each model, and `pack` a second to read its output back.
-  options.files.most_descriptors = DescriptorsForSources() / (purpose == Purpose::kServe ? 1 : 2);
+  options.files.max_descriptors = DescriptorsForSources() / (purpose == Purpose::kServe ? 1 : 2);
   options.files.audit = purpose == Purpose::kCopy;
   options.files.watches_for_writes = purpose == Purpose::kServe;
   options.cache.memory_bytes = settings.memory_bytes;

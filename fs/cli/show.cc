@@ -18,11 +18,11 @@ struct ShowArguments {
 };
 
 std::vector<long double> ReadPrinted(const TensorSlice& slice, Runtime& runtime) {
-  constexpr uint64_t kMostPrinted = 1'000'000;
+  constexpr uint64_t kMaxPrinted = 1'000'000;
   const std::vector<Shape> printed = PrintedIndexes(slice.shape());
   uint64_t count = 1;
   for (const Shape& indexes : printed) count *= indexes.size();
-  if (count > kMostPrinted)
+  if (count > kMaxPrinted)
     throw Error(kUsage, slice.tensor().name, "that is too many values to print", "choose a slice");
 
   const size_t parts = slice.tensor().dtype->kind == DType::Kind::kComplex ? 2 : 1;
@@ -58,12 +58,12 @@ std::string Legend(const HeatMap& map, const HeatMap::Layout& layout) {
 
 // Two pixels to a character, which makes them square. A small slice is enlarged.
 std::string Picture(const Tensor& tensor, Runtime& runtime) {
-  constexpr uint64_t kMostHeight = 80;
+  constexpr uint64_t kMaxHeight = 80;
   constexpr uint64_t kLargestPixel = 4;
   const size_t columns = TerminalWidth(STDOUT_FILENO) > 0 ? TerminalWidth(STDOUT_FILENO) : 80;
-  const auto layout = HeatMap::Layout::Of(tensor.shape, columns, kMostHeight);
+  const auto layout = HeatMap::Layout::Of(tensor.shape, columns, kMaxHeight);
   const HeatMap map = HeatMap::Of(tensor, layout, runtime, {});
-  const uint64_t zoom = std::min({kLargestPixel, columns / layout.width(), kMostHeight / layout.height()});
+  const uint64_t zoom = std::min({kLargestPixel, columns / layout.width(), kMaxHeight / layout.height()});
   std::string text;
   for (uint64_t y = 0; y < layout.height() * zoom; y += 2) {
     for (uint64_t x = 0; x < layout.width() * zoom; ++x) {

@@ -196,7 +196,7 @@ class ShrinkCommand {
 
   void ShrinkByStore(store::Found found) {
     outcome_.Append(found);
-    static_cast<store::Omissions&>(found) = {};
+    static_cast<store::Problems&>(found) = {};
     std::map<Path, std::vector<store::FoundFile>> by_store;
     for (const store::FoundFolder& in : found.folders) by_store[in.folder.store().folder()];
     for (const auto& [path, store] : chosen_) by_store[store.folder()];

@@ -82,7 +82,7 @@ Json AsJson(const ShrinkOutcome& outcome) {
                              {"disk_bytes_before", store::BlocksOf(one.file.status)},
                              {"disk_bytes_after", one.after}});
   }
-  AddOmissions(outcome, json);
+  AddProblems(outcome, json);
   return json;
 }
 

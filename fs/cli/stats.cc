@@ -137,9 +137,9 @@ ExitStatus RunStats(const StatsArguments& arguments) {
     }
   }
   for (const Skipped& one : model.skipped) {
-    if (!Breaks(one, Need::kEveryTensor) || !MatchesGlob(arguments.glob, one.name)) continue;
+    if (!Violates(one, Need::kEveryTensor) || !MatchesGlob(arguments.glob, one.name)) continue;
     tally.unchecked.push_back(one.name);
-    tally.may_hide_nan |= Breaks(one, Need::kEveryWeight);
+    tally.may_hide_nan |= Violates(one, Need::kEveryWeight);
   }
   if (!tally.unchecked.empty()) LogWarning("not checked: " + ListedInQuotes(tally.unchecked));
   const std::string codes = NoteCodes(*opened, session.runtime(), "these figures are of");

@@ -85,9 +85,9 @@ std::string ShortPath(const Path& path) {
   return home.has_relative_path() && IsWithin(path, home) ? "~" / path.lexically_relative(home) : path;
 }
 
-ExitStatus ReportFailures(const store::Omissions& omissions) {
+ExitStatus ReportFailures(const store::Problems& problems) {
   ExitStatus worst = kSuccess;
-  for (const store::Failure& failure : omissions.failures) {
+  for (const store::Failure& failure : problems.failures) {
     const auto [message, status] = OutcomeOf(failure);
     LogError(message);
     worst = std::max(worst, status);
@@ -95,12 +95,12 @@ ExitStatus ReportFailures(const store::Omissions& omissions) {
   return worst;
 }
 
-void AddOmissions(const store::Omissions& omissions, Json& json) {
+void AddProblems(const store::Problems& problems, Json& json) {
   json["left_alone"] = json["failures"] = Json::array();
-  for (const store::LeftAlone& one : omissions.left_alone) {
+  for (const store::LeftAlone& one : problems.left_alone) {
     json["left_alone"].push_back({{"path", one.path.native()}, {"disk_bytes", one.bytes}, {"reason", one.reason}});
   }
-  for (const store::Failure& one : omissions.failures) {
+  for (const store::Failure& one : problems.failures) {
     json["failures"].push_back({{"path", one.path.native()}, {"message", OutcomeOf(one).first}});
   }
 }

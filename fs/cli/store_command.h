@@ -33,8 +33,8 @@ std::vector<store::ShrunkFolder> FoldersInUse(const store::Store& store);
 // Relative to the current folder or to the user's home, where that is shorter.
 std::string ShortPath(const Path& path);
 // Logs each, and returns the worst status.
-ExitStatus ReportFailures(const store::Omissions& omissions);
+ExitStatus ReportFailures(const store::Problems& problems);
 std::string MessageOf(const store::Failure& failure);
-void AddOmissions(const store::Omissions& omissions, Json& json);
+void AddProblems(const store::Problems& problems, Json& json);
 
 }  // namespace tensormount

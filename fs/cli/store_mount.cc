@@ -143,20 +143,19 @@ ExitStatus UnmountStore(const store::Store& store, bool lazy) {
   for (const auto& [point, folder] : store::ShrunkFolder::Mounted()) {
     if (folder.parent_path() == store.shrunk_folders()) folders.emplace(folder);
   }
-  store::Omissions omissions;
+  store::Problems problems;
   for (const store::ShrunkFolder& folder : folders)
-    omissions.Attempt(folder.mount_point().value_or(""), [&] { UnmountFolder(folder, lazy); });
+    problems.Attempt(folder.mount_point().value_or(""), [&] { UnmountFolder(folder, lazy); });
   const bool has_links = IsOurMount(store.mount_point());
-  if (has_links) omissions.Attempt(store.mount_point(), [&] { Unmount(store.mount_point(), lazy); });
+  if (has_links) problems.Attempt(store.mount_point(), [&] { Unmount(store.mount_point(), lazy); });
   for (const MountedFilesystem& mount : MountTable()) {
     if (!mount.is_ours || !mount.is_covered || !IsWithin(mount.source, store.folder())) continue;
-    omissions.Attempt(mount.point, [&] {
+    problems.Attempt(mount.point, [&] {
       throw Error(kRefused, mount.point.native(), "another mount covers it", "unmount that first");
     });
   }
-  if (folders.empty() && !has_links && omissions.failures.empty())
-    LogNote(store.folder().native() + " was not mounted");
-  return ReportFailures(omissions);
+  if (folders.empty() && !has_links && problems.failures.empty()) LogNote(store.folder().native() + " was not mounted");
+  return ReportFailures(problems);
 }
 
 }  // namespace

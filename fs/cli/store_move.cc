@@ -22,7 +22,7 @@ store::ShrunkFolder FolderAt(const MoveArguments& arguments) {
     store::NoteMountPoint(folder, place->point);
     return folder;
   }
-  const Path path = InResolvedFolder(Path(arguments.from) / ".");
+  const Path path = WithParentResolved(Path(arguments.from) / ".");
   for (const store::Store& store : arguments.store.stores()) {
     for (const store::ShrunkFolder& folder : FoldersInUse(store)) {
       if (folder.ReadSettings().path == path || folder.folder() == path) return folder;
@@ -33,7 +33,7 @@ store::ShrunkFolder FolderAt(const MoveArguments& arguments) {
 
 ExitStatus RunMove(const MoveArguments& arguments) {
   const store::ShrunkFolder folder = FolderAt(arguments);
-  const Path to = InResolvedFolder(Path(arguments.to) / ".");
+  const Path to = WithParentResolved(Path(arguments.to) / ".");
   if (LinkStatus(to)) throw Error(kRefused, arguments.to, "it exists already", "give the folder's whole new path");
   if (!disk::IsFolder(to.parent_path())) throw SystemError(to.parent_path().native(), "open it", ENOENT);
   if (IsWithin(to, folder.store().folder()) || store::FindShrunkFolder(to, {}, store::ShrunkFolder::Mounted())) {
@@ -41,12 +41,12 @@ ExitStatus RunMove(const MoveArguments& arguments) {
   }
   const bool was_mounted = folder.mount_point().has_value();
   UnmountFolder(folder);
-  store::Omissions omissions;
-  omissions.Attempt(arguments.from, [&] {
+  store::Problems problems;
+  problems.Attempt(arguments.from, [&] {
     const File lock = folder.Lock();
     store::Move(folder, to, arguments.store.StartSession().runtime());
   });
-  const ExitStatus status = ReportFailures(omissions);
+  const ExitStatus status = ReportFailures(problems);
   return !was_mounted || EnsureMounted(folder) ? status : kFailure;
 }
 

@@ -57,7 +57,7 @@ void PruneStore(const store::Store& store, const PruneArguments& arguments, Prun
   for (const store::ShrunkFolder& folder : FoldersInUse(store)) {
     if (StateOf(folder) == MountState::kMounted) store::AskDaemon(folder, {}, folder.tree());
   }
-  const store::Inventory inventory = store::TakeInventory(store, store::Needs::Of(store), session.runtime());
+  const store::Inventory inventory = store::TakeInventory(store, store::ShrunkFileList::Of(store), session.runtime());
   const std::set<Digest> dropped = ChooseDropped(arguments, inventory, all);
   store::DropLinks(dropped, store, session.runtime());
   const store::Recoding recoding =

@@ -27,11 +27,11 @@ struct FolderStatus {
 };
 
 // A pack that several files have counts for each by its share.
-FolderStatus StatusOfFolder(const store::ShrunkFolder& folder, const store::Needs& needs,
+FolderStatus StatusOfFolder(const store::ShrunkFolder& folder, const store::ShrunkFileList& shrunk_files,
                             const store::Inventory& inventory, Runtime& runtime) {
   FolderStatus status{folder.ReadSettings(), StateOf(folder)};
   status.settings.path = folder.mount_point().value_or(status.settings.path);
-  for (const auto& [held, shrunk] : needs.files) {
+  for (const auto& [held, shrunk] : shrunk_files.files) {
     if (!IsWithin(held.record(), folder.held())) continue;
     const Item& item = inventory.at(shrunk.sha256);
     ++status.files;
@@ -78,10 +78,10 @@ std::string StateText(MountState state, const StoreArgument& argument) {
 void AddStatus(const store::Store& store, const StatusArguments& arguments, Json& json) {
   if (!arguments.store.folder.empty() || store.folder() != store::DefaultStore().folder()) store.RequireExists();
   const Session session = arguments.store.StartSession();
-  store::Needs needs = store::Needs::Of(store);
-  store::Inventory inventory = store::TakeInventory(store, needs, session.runtime());
-  store::AddNames(inventory, needs, store);
-  for (const store::Failure& failure : needs.failures) LogWarning(MessageOf(failure));
+  store::ShrunkFileList shrunk_files = store::ShrunkFileList::Of(store);
+  store::Inventory inventory = store::TakeInventory(store, shrunk_files, session.runtime());
+  store::AddNames(inventory, shrunk_files, store);
+  for (const store::Failure& failure : shrunk_files.failures) LogWarning(MessageOf(failure));
   std::string text;
   uint64_t files = 0, plain = 0, stored = 0;
   for (const Item* item : store::BasesFirst(inventory)) {
@@ -94,7 +94,7 @@ void AddStatus(const store::Store& store, const StatusArguments& arguments, Json
   }
   std::vector<MountState> states;
   for (const store::ShrunkFolder& folder : FoldersInUse(store)) {
-    const FolderStatus status = StatusOfFolder(folder, needs, inventory, session.runtime());
+    const FolderStatus status = StatusOfFolder(folder, shrunk_files, inventory, session.runtime());
     states.push_back(status.state);
     json["folders"].push_back(AsJson(status, store));
     text += fmt::format("{}: {} of {} in {}; {} of {} not shrunk; {}\n", Printable(ShortPath(status.settings.path)),

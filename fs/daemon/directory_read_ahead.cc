@@ -3,7 +3,7 @@
 namespace tensormount {
 namespace {
 
-constexpr int kMostFollowingFiles = 64;
+constexpr int kMaxFollowingFiles = 64;
 
 }  // namespace
 
@@ -23,7 +23,7 @@ std::optional<uint64_t> DirectoryReadAhead::Open(Inode inode) {
 
 void DirectoryReadAhead::ForEachAfter(Inode inode, uint64_t bytes, const auto& visit) const try {
   std::optional<Inode> next = inodes_.Next(inode);
-  for (int count = 0; next && count < kMostFollowingFiles && bytes > 0; ++count, next = inodes_.Next(*next)) {
+  for (int count = 0; next && count < kMaxFollowingFiles && bytes > 0; ++count, next = inodes_.Next(*next)) {
     const Node node = inodes_.At(*next);
     if (node.tensor == nullptr && !node.repeats_data) return;
     const uint64_t within = std::min(bytes, node.data->size());

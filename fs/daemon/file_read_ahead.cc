@@ -10,7 +10,7 @@ constexpr uint64_t kLongestSkip = 2 * kMiB;
 // A stream counts as sequential once it has read this many bytes in a row.
 constexpr uint64_t kMinSequentialBytes = 384 * kKiB;
 constexpr uint64_t kLargestStep = 4 * kMiB;
-constexpr size_t kMostStreams = 64;
+constexpr size_t kMaxStreams = 64;
 constexpr uint64_t kStreamExpiryReads = 256;
 
 }  // namespace
@@ -42,7 +42,7 @@ bool FileReadAhead::Follow(Extent read) {
     streams_.insert(streams_.begin(), Stream());
   }
   streams_.front().last_read = ++reads_;
-  if (streams_.size() > kMostStreams || streams_.back().last_read + kStreamExpiryReads < reads_) streams_.pop_back();
+  if (streams_.size() > kMaxStreams || streams_.back().last_read + kStreamExpiryReads < reads_) streams_.pop_back();
   return continues;
 }
 

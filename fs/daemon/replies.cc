@@ -13,9 +13,9 @@ void ReplyWithPieces(fuse_req_t request, Pieces pieces) {
 }
 
 bool LoggedFailures::IsNew(const std::exception& failure) {
-  constexpr size_t kMostRemembered = 10000;
+  constexpr size_t kMaxRemembered = 10000;
   const Lock lock(mutex_);
-  if (causes_.size() == kMostRemembered) causes_.clear();
+  if (causes_.size() == kMaxRemembered) causes_.clear();
   return causes_.emplace(failure.what()).second;
 }
 

@@ -11,7 +11,7 @@ namespace tensormount {
 namespace {
 
 // Ignores XDG_CONFIG_HOME, which may be set in the user's shell but not for systemd.
-Path UnitFolder() { return InResolvedFolder(HomeFolder() / ".config/systemd/user/."); }
+Path UnitFolder() { return WithParentResolved(HomeFolder() / ".config/systemd/user/."); }
 
 // Quotes a word as systemd.syntax(7) requires. "$" is doubled only in arguments, since systemd does not expand
 // variables in the program's path.

@@ -10,7 +10,7 @@
 namespace tensormount::folder {
 namespace {
 
-constexpr size_t kMostRecentFolders = 128;
+constexpr size_t kMaxRecentFolders = 128;
 
 // Null if there is no such name.
 Inode OpenAt(int parent, const std::string& name) {
@@ -62,7 +62,7 @@ Inode Entries::Open(Entry& entry) {
   if (!inode || IdentityOf(inode) != entry.identity) throw Refusal(ESTALE);
   entry.inode = inode;
   if (S_ISDIR(inode->Status().st_mode)) recent_folders_.push_back(inode);
-  if (recent_folders_.size() > kMostRecentFolders) recent_folders_.pop_front();
+  if (recent_folders_.size() > kMaxRecentFolders) recent_folders_.pop_front();
   return inode;
 }
 

@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kGranule = 64 * kKiB;
 constexpr size_t kLargestBlock = 4 * kMiB;
-constexpr size_t kMostIdleBytes = 24 * kMiB;
+constexpr size_t kMaxIdleBytes = 24 * kMiB;
 constexpr size_t kRegionSize = 32 * kMiB;
 
 uint8_t* MapPages(size_t size, int flags) {
@@ -52,7 +52,7 @@ class Pool {
     const std::lock_guard lock(mutex_);
     idle_.push_front(buffer);
     idle_bytes_ += buffer.size();
-    for (; idle_bytes_ > kMostIdleBytes; idle_.pop_back()) {
+    for (; idle_bytes_ > kMaxIdleBytes; idle_.pop_back()) {
       UnmapPart(idle_.back());
       idle_bytes_ -= idle_.back().size();
     }
@@ -112,8 +112,9 @@ Bytes::Bytes(std::string text) : size_(text.size()) {
 
 Bytes Bytes::Compacted() && { return is_part_ ? CopyOf(span()) : std::move(*this); }
 
-Buffer::Buffer(size_t size, uint8_t* lent)
-    : data_(lent != nullptr ? std::shared_ptr<uint8_t>(std::shared_ptr<void>(), lent) : Allocate(Footprint(size))),
+Buffer::Buffer(size_t size, uint8_t* destination)
+    : data_(destination != nullptr ? std::shared_ptr<uint8_t>(std::shared_ptr<void>(), destination)
+                                   : Allocate(Footprint(size))),
       size_(size) {}
 
 Bytes Buffer::ShareFirst(size_t size) && {

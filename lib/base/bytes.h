@@ -48,8 +48,8 @@ class Bytes {
 // decoding into it.
 class Buffer {
  public:
-  // If `lent` is given, the buffer uses that memory, which must outlive every Bytes shared from it.
-  explicit Buffer(size_t size, uint8_t* lent = nullptr);
+  // If `destination` is given, the buffer uses that memory, which must outlive every Bytes shared from it.
+  explicit Buffer(size_t size, uint8_t* destination = nullptr);
 
   uint8_t* data() const { return data_.get(); }
   size_t size() const { return size_; }

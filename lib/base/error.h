@@ -47,7 +47,7 @@ inline constexpr ErrorKinds kAbsentOrDamaged = {kAbsent, kDamage};
 // The file is there, but its content cannot be used.
 inline constexpr ErrorKinds kBadContent = {kDamage, kUnsupported, kAmbiguous, kSeveralModels};
 // Something is wrong with one file, which says nothing about other files or about this process.
-inline constexpr ErrorKinds kFaultOfFile = {kAbsent, kRefused, kBadContent};
+inline constexpr ErrorKinds kProblemWithFile = {kAbsent, kRefused, kBadContent};
 // What a failed system call can give.
 inline constexpr ErrorKinds kSystemFailure = {kAbsent, kRefused, kTemporary, kUnreadable};
 

@@ -113,7 +113,7 @@ std::optional<Path> LinkTarget(const Path& path) {
   throw SystemError(path.native(), "examine it");
 }
 
-Path InResolvedFolder(const Path& path) {
+Path WithParentResolved(const Path& path) {
   const Path whole = std::filesystem::absolute(path);
   const bool has_name = whole.has_filename() && whole.filename() != "." && whole.filename() != "..";
   std::error_code failure;

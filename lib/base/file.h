@@ -17,7 +17,7 @@ namespace tensormount {
 using Path = std::filesystem::path;
 
 // How many symlinks in a row the kernel follows.
-inline constexpr int kMostLinks = 40;
+inline constexpr int kMaxLinks = 40;
 
 // Equal for two names of one file.
 struct FileId {
@@ -69,7 +69,7 @@ std::optional<struct stat> LinkStatus(const Path& path);
 // readlink. Returns nullopt only if the path is not a symlink or does not exist, and throws on any other error.
 std::optional<Path> LinkTarget(const Path& path);
 // Makes `path` absolute and resolves its symlinks, except in the last component. Components that do not exist are kept.
-Path InResolvedFolder(const Path& path);
+Path WithParentResolved(const Path& path);
 // Whether `path` is `folder` or below it, going by their names alone.
 bool IsWithin(const Path& path, const Path& folder);
 // The names of a directory's entries, in any order. `name` names the directory in an error.

@@ -35,15 +35,15 @@ std::optional<size_t> EditDistance(std::string_view a, std::string_view b, size_
 }  // namespace
 
 Suggestion::Suggestion(std::string_view typed)
-    : typed_(typed), most_edits_(std::min<size_t>((typed.size() + 1) / 3, 3)) {}
+    : typed_(typed), max_edits_(std::min<size_t>((typed.size() + 1) / 3, 3)) {}
 
 void Suggestion::Consider(std::string_view candidate) {
   constexpr size_t kLongestWord = 300;  // The work grows with the square of the length.
-  if (typed_.size() > kLongestWord || most_edits_ == 0) return;
-  const size_t edits = EditDistance(typed_, candidate, most_edits_).value_or(0);
+  if (typed_.size() > kLongestWord || max_edits_ == 0) return;
+  const size_t edits = EditDistance(typed_, candidate, max_edits_).value_or(0);
   if (edits == 0) return;
   closest_ = candidate;
-  most_edits_ = edits - 1;
+  max_edits_ = edits - 1;
 }
 
 std::string Suggestion::Or(std::string_view otherwise) const {

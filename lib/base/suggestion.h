@@ -19,7 +19,7 @@ class Suggestion {
 
  private:
   std::string typed_;
-  size_t most_edits_;  // That a candidate may need in order to be kept.
+  size_t max_edits_;  // That a candidate may need in order to be kept.
   std::string closest_;
 };
 

@@ -99,8 +99,8 @@ std::string Counted(uint64_t count, std::string_view noun) {
 }
 
 std::string Listed(std::span<const std::string> names) {
-  constexpr size_t kMostShown = 12;
-  const auto shown = names.first(std::min(names.size(), kMostShown));
+  constexpr size_t kMaxShown = 12;
+  const auto shown = names.first(std::min(names.size(), kMaxShown));
   const std::string rest = shown.size() < names.size() ? fmt::format(" and {} more", names.size() - shown.size()) : "";
   return fmt::format("{}{}", fmt::join(shown, ", "), rest);
 }

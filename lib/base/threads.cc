@@ -87,7 +87,7 @@ void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t
 
 // If a thread's step is not due yet, it leaves the step for the thread that runs the previous one, and takes more work.
 void ParallelInOrder(size_t count, unsigned threads, const std::function<OrderedStep(size_t)>& work) {
-  const size_t most_begun = threads + 4;
+  const size_t max_begun = threads + 4;
   std::mutex mutex;
   std::condition_variable advanced;
   std::map<size_t, OrderedStep> ready;
@@ -101,7 +101,7 @@ void ParallelInOrder(size_t count, unsigned threads, const std::function<Ordered
   ParallelFor(count, threads, [&](size_t index) {
     try {
       std::unique_lock lock(mutex);
-      advanced.wait(lock, [&] { return index < turn + most_begun || index > first_failed; });
+      advanced.wait(lock, [&] { return index < turn + max_begun || index > first_failed; });
       if (index > first_failed) return;
       OrderedStep step;
       unlocked(lock, [&] { step = work(index); });
@@ -132,16 +132,16 @@ void BackgroundPool::Close() {
 }
 
 void BackgroundPool::Offer(Task task) {
-  constexpr size_t kMostWaiting = 1024;
+  constexpr size_t kMaxWaiting = 1024;
   {
     const Lock lock(mutex_);
     if (closed_) return;
-    if (threads_.size() < most_threads_) {
+    if (threads_.size() < max_threads_) {
       std::jthread thread = TryToStartThread([this](const auto& stop) { Work(stop); });
       if (thread.joinable()) threads_.push_back(std::move(thread));
     }
     if (threads_.empty()) return;
-    if (tasks_.size() == kMostWaiting) tasks_.pop_front();
+    if (tasks_.size() == kMaxWaiting) tasks_.pop_front();
     tasks_.push_back(std::move(task));
   }
   arrived_.notify_one();

@@ -34,7 +34,7 @@ class BackgroundPool {
  public:
   using Task = std::function<void(const std::stop_token&)>;  // Must not throw.
 
-  explicit BackgroundPool(unsigned threads) : most_threads_(threads) {}
+  explicit BackgroundPool(unsigned threads) : max_threads_(threads) {}
   ~BackgroundPool() { Close(); }
 
   // Queues `task`. Drops the oldest waiting task if the queue is full, and drops `task` if no thread can be started.
@@ -45,7 +45,7 @@ class BackgroundPool {
  private:
   void Work(const std::stop_token& stop);
 
-  const unsigned most_threads_;
+  const unsigned max_threads_;
   Mutex mutex_;
   std::condition_variable_any arrived_;
   std::deque<Task> tasks_ GUARDED_BY(mutex_);

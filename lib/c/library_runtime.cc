@@ -7,12 +7,12 @@ namespace tensormount {
 RuntimeOptions LibraryRuntime(const Settings& settings, std::stop_token stop,
                               std::function<void(std::string_view)> warn) {
   // Kept low, since they count against the application's limit and it may open many models.
-  constexpr size_t kMostDescriptors = 64;
+  constexpr size_t kMaxDescriptors = 64;
   const auto log = [warn = std::move(warn)](Severity severity, std::string_view line) {
     if (severity == Severity::kWarning) warn(line);
   };
   return {.cache = {.memory_bytes = settings.memory_bytes},
-          .files = {.most_descriptors = kMostDescriptors},
+          .files = {.max_descriptors = kMaxDescriptors},
           .threads = settings.threads,
           .threads_ahead = settings.threads_ahead,
           .verify = settings.verify,

@@ -75,7 +75,7 @@ void tensormount_model::Describe(bool is_remote) {
   for (const MetadataEntry& entry : model().metadata) metadata_.push_back({TextOf(entry.key), TextOf(entry.value)});
   for (const Skipped& one : model().skipped) {
     skipped_.push_back(
-        {TextOf(one.name), TextOf(one.reason), Breaks(one, Need::kEveryWeight), Breaks(one, Need::kNothingLost)});
+        {TextOf(one.name), TextOf(one.reason), Violates(one, Need::kEveryWeight), Violates(one, Need::kNothingLost)});
   }
   KeyBuilder version;
   for (const ModelFile& file : model().files) version.Add(file.stored->version());

@@ -22,7 +22,7 @@ Tensor TensorOf(const tensormount_array& array) {
   const std::string_view type_name = array.dtype != nullptr ? array.dtype : "";
   const DType* dtype = TypeOfCode(kSafetensorsTypes, type_name);
   if (dtype == nullptr) fail("safetensors has no type " + Quoted(type_name));
-  if (array.rank > kMostDimensions) fail(fmt::format("it has more than {} dimensions", kMostDimensions));
+  if (array.rank > kMaxDimensions) fail(fmt::format("it has more than {} dimensions", kMaxDimensions));
   const Shape shape(array.shape, array.shape + array.rank);
   if (dtype->BytesFor(shape) != array.size)
     fail(fmt::format("it has {} bytes, which is not {} of {}", array.size, ShapeText(shape), type_name));
@@ -56,7 +56,7 @@ std::vector<std::string> StringsOf(const char* const* list) {
 
 std::unique_ptr<Saved> Save(const Path& path, std::span<const tensormount_array> arrays,
                             const tensormount_save_options& options, Job& job) {
-  RequireAtMost(arrays.size(), kMostTensors, "tensors", path.native());
+  RequireAtMost(arrays.size(), kMaxTensors, "tensors", path.native());
   std::vector<Tensor> tensors;
   std::ranges::transform(arrays, std::back_inserter(tensors), TensorOf);
   std::ranges::stable_sort(tensors, {}, &Tensor::name);  // As the safetensors library does.

@@ -39,7 +39,7 @@ Bytes BlockCache::Get(const Key& key, Extent part, CachePolicy policy, const std
 void BlockCache::Prefetch(const Key& key, CachePolicy policy, const std::stop_token& stop, const Decode& decode) {
   {
     const Lock lock(mutex_);
-    if (memory_.Contains(key) || flights_.contains(key) || memory_.WasSpentLately(key)) return;
+    if (memory_.Contains(key) || pending_.contains(key) || memory_.WasSpentLately(key)) return;
   }
   if (disk_ && policy != CachePolicy::kMemoryOnly && (disk_->GetQueued(key) || disk_->Prefetch(key))) return;
   Obtain(key, 0, policy, stop, decode);
@@ -47,7 +47,7 @@ void BlockCache::Prefetch(const Key& key, CachePolicy policy, const std::stop_to
 
 bool BlockCache::IsInMemory(const Key& key) {
   const Lock lock(mutex_);
-  return memory_.Contains(key) || flights_.contains(key);
+  return memory_.Contains(key) || pending_.contains(key);
 }
 
 // Reads part of a block from the disk cache without adding the block to the memory tier. The disk cache's pages are
@@ -72,15 +72,15 @@ Bytes BlockCache::Obtain(const Key& key, uint64_t taken, CachePolicy policy, con
     const Lock lock(mutex_);
     for (;;) {
       if (std::optional<Bytes> block = memory_.Get(key, taken)) return *std::move(block);
-      const auto found = flights_.find(key);
-      if (found == flights_.end()) break;
+      const auto found = pending_.find(key);
+      if (found == pending_.end()) break;
       // A prefetch must not wait: it may be running inside a decode that the other thread is waiting for.
       if (taken == 0) return {};
-      const std::shared_ptr<Flight> flight = found->second;
-      if (!landed_.wait(mutex_, stop, [&] { return flight->landed; })) throw Cancelled();
-      if (flight->block) return memory_.Get(key, taken).value_or(*flight->block);
+      const std::shared_ptr<PendingDecode> pending = found->second;
+      if (!landed_.wait(mutex_, stop, [&] { return pending->is_finished; })) throw Cancelled();
+      if (pending->block) return memory_.Get(key, taken).value_or(*pending->block);
     }
-    flights_.emplace(key, std::make_shared<Flight>());
+    pending_.emplace(key, std::make_shared<PendingDecode>());
   }
 
   Bytes block;
@@ -89,19 +89,19 @@ Bytes BlockCache::Obtain(const Key& key, uint64_t taken, CachePolicy policy, con
     block = decode();
     Save(key, policy, block);
   } catch (...) {
-    Land(key, std::nullopt, taken);
+    FinishDecode(key, std::nullopt, taken);
     throw;
   }
-  Land(key, block, taken);
+  FinishDecode(key, block, taken);
   SaveEvicted(false);
   return block;
 }
 
-void BlockCache::Land(const Key& key, const std::optional<Bytes>& block, uint64_t taken) {
+void BlockCache::FinishDecode(const Key& key, const std::optional<Bytes>& block, uint64_t taken) {
   decoding_here.pop_back();
   {
     const Lock lock(mutex_);
-    *flights_.extract(key).mapped() = {.landed = true, .block = block};
+    *pending_.extract(key).mapped() = {.is_finished = true, .block = block};
     if (block) memory_.Put(key, *block);
     memory_.Get(key, taken);
   }

@@ -77,9 +77,10 @@ class BlockCache {
   uint64_t memory_bytes() const { return memory_bytes_; }
 
  private:
-  // A decode in progress, which other threads can wait for. `landed` is set when it ends, and `block` if it succeeded.
-  struct Flight {
-    bool landed = false;
+  // A decode in progress, which other threads can wait for. `is_finished` is set when it ends, and `block` if it
+  // succeeded.
+  struct PendingDecode {
+    bool is_finished = false;
     std::optional<Bytes> block;
   };
 
@@ -87,7 +88,7 @@ class BlockCache {
   std::optional<Bytes> ReadBack(const Key& key, Extent part, CachePolicy policy);
   // Returns the block from memory, or else decodes it. `taken` is the number of bytes that the caller will use.
   Bytes Obtain(const Key& key, uint64_t taken, CachePolicy policy, const std::stop_token& stop, const Decode& decode);
-  void Land(const Key& key, const std::optional<Bytes>& block, uint64_t taken);
+  void FinishDecode(const Key& key, const std::optional<Bytes>& block, uint64_t taken);
   void Save(const Key& key, CachePolicy policy, const Bytes& block);
   void SaveEvicted(bool wait);
   bool writes_to_disk() const { return disk_ && filling_ != CacheOptions::Filling::kNothing; }
@@ -100,7 +101,7 @@ class BlockCache {
   std::condition_variable_any landed_;
   MemoryTier memory_ GUARDED_BY(mutex_);
   RecentKeys read_back_ GUARDED_BY(mutex_);
-  std::unordered_map<Key, std::shared_ptr<Flight>, KeyHash> flights_ GUARDED_BY(mutex_);
+  std::unordered_map<Key, std::shared_ptr<PendingDecode>, KeyHash> pending_ GUARDED_BY(mutex_);
 };
 
 }  // namespace tensormount

@@ -42,7 +42,7 @@ class ComputedSource final : public BlockSource {
  private:
   Block BlockAt(uint64_t offset) const override {
     const uint64_t row_bytes = formula_.row_size * dtype_.block_bytes;
-    return FixedBlockAt(offset, std::max(kComputedBlockBytes / row_bytes, formula_.least_rows) * row_bytes);
+    return FixedBlockAt(offset, std::max(kComputedBlockBytes / row_bytes, formula_.min_rows) * row_bytes);
   }
 
   Bytes Decode(const Block& block, const ReadOptions& options) const override {

@@ -15,7 +15,7 @@ struct Formula {
   std::vector<SourcePtr> inputs;  // Every source that `compute` reads. Errors name the first.
   uint64_t row_size = 1;  // `compute` is called for whole rows of this many elements. The last row may be short.
   CachePolicy policy = CachePolicy::kOnRequest;
-  uint64_t least_rows = 1;  // The minimum number of rows in a block, for formulas with a high cost per call.
+  uint64_t min_rows = 1;  // The minimum number of rows in a block, for formulas with a high cost per call.
   // Writes a range of elements as the given type, and returns whether any overflowed. Any thread may call it.
   std::function<bool(Extent, const DType&, uint8_t*, const ReadOptions&)> compute;
 };

@@ -10,7 +10,7 @@ namespace tensormount::derive {
 namespace {
 
 // The unit of work is one suffix comparison. This many take about a second.
-constexpr uint64_t kMostMatchingWork = 300'000'000;
+constexpr uint64_t kMaxMatchingWork = 300'000'000;
 constexpr uint64_t kWorkOfBacktrackingStep = 4;
 
 bool HasEnding(std::string_view name, std::string_view ending) {
@@ -57,13 +57,13 @@ bool PatternList::Matches(const Pattern& pattern, std::string_view name) {
     const int outcome =
         pcre2_match(pattern.code.get(), AsBytes(name).data(), name.size(), 0, 0, match.get(), context.get());
     if (outcome >= PCRE2_ERROR_NOMATCH) return outcome >= 0;
-    if (outcome != PCRE2_ERROR_MATCHLIMIT) Charge(kMostMatchingWork, pattern);
+    if (outcome != PCRE2_ERROR_MATCHLIMIT) Charge(kMaxMatchingWork, pattern);
   }
 }
 
 void PatternList::Charge(uint64_t work, const Pattern& pattern) {
   work_ += work;
-  if (work_ > kMostMatchingWork) pattern.origin.Refuse("and the patterns there take too long to match");
+  if (work_ > kMaxMatchingWork) pattern.origin.Refuse("and the patterns there take too long to match");
 }
 
 }  // namespace tensormount::derive

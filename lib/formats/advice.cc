@@ -52,7 +52,7 @@ std::optional<Error> BetterError(const std::string& path, const Folder& folder) 
   }
   return std::nullopt;
 } catch (const Error& looking) {
-  looking.RethrowUnless(kFaultOfFile);
+  looking.RethrowUnless(kProblemWithFile);
   return std::nullopt;
 }
 

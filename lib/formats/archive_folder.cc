@@ -15,7 +15,7 @@ namespace tensormount {
 namespace {
 
 // Limits the sum of all folders' depths. Each folder is searched for a model, at a cost that grows with its depth.
-constexpr uint64_t kMostFolderSteps = 200'000;
+constexpr uint64_t kMaxFolderSteps = 200'000;
 constexpr uint64_t kLongestTarPadding = 64 * kMiB;
 
 struct ArchivedFile {
@@ -39,7 +39,7 @@ FolderPtr FolderOf(const ArchivedFiles& files, const Input& archive) {
     const size_t folders_before = folder->folder_count();
     if (!folder->AddFile(path, file.size, open)) left_out.push_back(path);
     folder_steps += (folder->folder_count() - folders_before) * std::ranges::count(path, '/');
-    RequireAtMost(folder_steps, kMostFolderSteps, "folders, each counted by its depth", archive.stored->name());
+    RequireAtMost(folder_steps, kMaxFolderSteps, "folders, each counted by its depth", archive.stored->name());
   }
   if (!left_out.empty())
     archive.runtime.Warn(archive.stored->name() +
@@ -68,7 +68,7 @@ void ResolveSymlinks(const std::map<std::string, std::string>& links, const Inpu
   std::vector<std::string> left_out;
   for (const auto& [path, first_target] : links) {
     std::string target = first_target;
-    for (int steps = 0; steps < kMostLinks && links.contains(target); ++steps) target = links.at(target);
+    for (int steps = 0; steps < kMaxLinks && links.contains(target); ++steps) target = links.at(target);
     if (files.contains(target)) {
       files[path] = files[target];
     } else {

@@ -44,7 +44,7 @@ void ReadVariable(Cursor& in, uint32_t version, Model& model) {
   Tensor tensor{.name = ReadCountedName(in)};
   const std::string what = "the variable " + Quoted(tensor.name);
   const auto rank = in.Read<uint8_t>(what);
-  if (rank > kMostDimensions) in.Fail(fmt::format("{} claims {} dimensions", what, rank), kFetchAgain);
+  if (rank > kMaxDimensions) in.Fail(fmt::format("{} claims {} dimensions", what, rank), kFetchAgain);
   while (tensor.shape.size() < rank) tensor.shape.push_back(in.Read<uint32_t>(what));
   const auto type = in.Read<uint8_t>(what);
   const uint64_t count = in.Read<uint32_t>(what);
@@ -66,7 +66,7 @@ void ReadVariable(Cursor& in, uint32_t version, Model& model) {
 // Equal variables are stored once. An alias of a quantised weight stands for its scale and zero point too.
 void ReadAliases(Cursor& in, Model& model) {
   const auto count = in.Read<uint32_t>("the aliases");
-  RequireAtMost(count + model.tensors.size(), kMostTensors, "tensors", in.source()->name());
+  RequireAtMost(count + model.tensors.size(), kMaxTensors, "tensors", in.source()->name());
   std::unordered_map<std::string, size_t> places;
   for (size_t index = 0; index < model.tensors.size(); ++index) places.emplace(model.tensors[index].name, index);
   for (uint32_t read = 0; read < count; ++read) {
@@ -88,7 +88,7 @@ void MarkScaledIntegers(Model& model) {
   std::unordered_set<std::string_view> names;
   for (const Tensor& tensor : model.tensors) names.insert(tensor.name);
   for (Tensor& tensor : model.tensors)
-    tensor.is_codes = tensor.dtype->kind != dtypes::kFloat && names.contains(tensor.name + "_scale");
+    tensor.is_quantised_data = tensor.dtype->kind != dtypes::kFloat && names.contains(tensor.name + "_scale");
 }
 
 Model ReadCTranslate2(const Input& input) {
@@ -100,7 +100,7 @@ Model ReadCTranslate2(const Input& input) {
   model.metadata.push_back({"spec", ReadCountedName(in), true});
   model.metadata.push_back({"spec_revision", std::to_string(in.Read<uint32_t>("the header")), true});
   const auto count = in.Read<uint32_t>("the header");
-  RequireAtMost(count, kMostTensors, "tensors", input.file->name());
+  RequireAtMost(count, kMaxTensors, "tensors", input.file->name());
   for (uint32_t read = 0; read < count; ++read) ReadVariable(in, version, model);
   if (version >= kFirstVersionWithAliases) ReadAliases(in, model);
   MarkScaledIntegers(model);

@@ -76,9 +76,9 @@ class FlaxReader {
  private:
   using enum Packed::Kind;
   static constexpr int kDeepest = 100;
-  static constexpr uint64_t kMostValues = 32'000'000;
+  static constexpr uint64_t kMaxValues = 32'000'000;
   static constexpr uint64_t kLongestText = kMiB;
-  static constexpr uint64_t kMostText = 256 * kMiB;
+  static constexpr uint64_t kMaxText = 256 * kMiB;
 
   Packed Next(Packed::Kind kind) {
     Packed value = Packed::Read(in_);
@@ -97,9 +97,9 @@ class FlaxReader {
   void Visit(const std::string& path, int depth) {
     RequireAtMost(depth, kDeepest, "levels", file_);
     ++values_;
-    RequireAtMost(values_, kMostValues, "values", file_);
+    RequireAtMost(values_, kMaxValues, "values", file_);
     text_bytes_ += path.size();
-    RequireAtMost(text_bytes_, kMostText, "bytes of text", file_);
+    RequireAtMost(text_bytes_, kMaxText, "bytes of text", file_);
     RequireWithinLimits(model_, file_);
     const Packed value = Packed::Read(in_);
     if (value.kind == kMap || value.kind == kList) return VisitItems(value, path, depth);
@@ -142,7 +142,7 @@ class FlaxReader {
     in_.Seek(body.offset);
     Next(kList);
     const uint64_t rank = Next(kList).size;
-    RequireAtMost(rank, kMostDimensions, "dimensions", file_);
+    RequireAtMost(rank, kMaxDimensions, "dimensions", file_);
     Shape shape;
     while (shape.size() < rank) shape.push_back(Next(kCount).size);
     const std::string type = TextOf(Packed::Read(in_));
@@ -173,7 +173,7 @@ class FlaxReader {
       if (number < chunks.size() && chunk.dtype == whole.dtype) chunks[number] = chunk.data;
     }
     if (!chunks.empty() && std::ranges::count(chunks, nullptr) == 0) whole.data = Concat(chunks);
-    if (whole.dtype == nullptr || !whole.data || whole.shape.size() > kMostDimensions ||
+    if (whole.dtype == nullptr || !whole.data || whole.shape.size() > kMaxDimensions ||
         whole.dtype->BytesFor(whole.shape) != whole.data->size())
       in_.Fail("the chunks of " + Quoted(path) + " do not make up its shape");
     model_.metadata.resize(first_entry);

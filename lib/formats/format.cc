@@ -38,7 +38,7 @@ Input::Input(FolderPtr siblings, std::string file_name, SourcePtr stored_file, R
     start.file = padded_start;
     return format.read_header(start).reach();
   };
-  file = Unwrap(stored, runtime, format.read_header != nullptr ? claim : Claim());
+  file = Unwrap(stored, runtime, format.read_header != nullptr ? claim : ReadDeclaredSize());
 }
 
 std::string Input::SiblingName(const std::string& sibling) const {
@@ -107,10 +107,10 @@ Model ReadModel(const Input& input) {
 
 std::vector<std::string> NumberedSet(const Folder& folder, const std::string& name) {
   const std::optional<ShardName> shard = ShardName::Parse(name);
-  if (!shard || shard->count < 2 || shard->count > kMostShards || DescribePartOfCheckpoint(name)) return {};
+  if (!shard || shard->count < 2 || shard->count > kMaxShards || DescribePartOfCheckpoint(name)) return {};
   // Look up all shards concurrently. A remote folder caches the answers for the loop below.
   if (folder.is_remote() && folder.Find(shard->Sibling(shard->count - 1)))
-    ParallelFor(shard->count + 1, kMostConnections, [&](size_t number) { folder.Find(shard->Sibling(number)); });
+    ParallelFor(shard->count + 1, kMaxConnections, [&](size_t number) { folder.Find(shard->Sibling(number)); });
   std::vector<std::string> names;
   for (uint64_t number = 0; number <= shard->count; ++number) {
     // Some sets are numbered from 0, and some of those also have a shard numbered `count`.

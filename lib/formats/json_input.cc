@@ -13,7 +13,7 @@ namespace tensormount {
 namespace {
 
 constexpr uint64_t kLargestJson = 512 * kMiB;
-constexpr uint64_t kMostValues = 16 * kMostTensors;
+constexpr uint64_t kMaxValues = 16 * kMaxTensors;
 constexpr size_t kDeepest = 1000;
 constexpr std::string_view kLevels = "levels of nested JSON";
 
@@ -33,7 +33,7 @@ class JsonLimitChecker {
   void CheckSoFar(ByteSpan text) {
     punctuation_ += CountPunctuation(text.subspan(counted_));
     counted_ = text.size();
-    if (punctuation_ <= kMostTensors) return;
+    if (punctuation_ <= kMaxTensors) return;
     const ByteSpan unseen = text.subspan(followed_);
     followed_ = text.size();
     Follow(unseen);
@@ -49,9 +49,9 @@ class JsonLimitChecker {
         in_string_ = true;
       } else if (byte == ',') {
         ++commas_.back();
-        RequireAtMost(commas_.back(), kMostTensors, "entries in one JSON object or list", file_);
+        RequireAtMost(commas_.back(), kMaxTensors, "entries in one JSON object or list", file_);
         ++values_;
-        RequireAtMost(values_, kMostValues, "JSON values", file_);
+        RequireAtMost(values_, kMaxValues, "JSON values", file_);
       } else if (byte == '{' || byte == '[') {
         RequireAtMost(commas_.size(), kDeepest, kLevels, file_);
         commas_.push_back(0);

@@ -33,13 +33,13 @@ class DatasetFinder {
     RequireAtMost(ancestors_.size(), kDeepest, "levels of groups", name_);
     RequireWithinLimits(model_, name_);
     const hdf5::Object object(file_, address);
-    if (path.empty() && !object.objection().empty())
-      throw Error(kUnsupported, name_, "its root cannot be read: " + object.objection(),
+    if (path.empty() && !object.why_unsupported().empty())
+      throw Error(kUnsupported, name_, "its root cannot be read: " + object.why_unsupported(),
                   "save it with Keras, or with h5py's defaults");
     hdf5::AttributeValues attributes = attributes_.Read(object);
-    if (!object.objection().empty()) {
+    if (!object.why_unsupported().empty()) {
       const bool is_dataset = object.Find(hdf5::MessageType::kLayout).has_value();
-      model_.skipped.push_back({path, object.objection(), Skipped::Kind::kWeight,
+      model_.skipped.push_back({path, object.why_unsupported(), Skipped::Kind::kWeight,
                                 is_dataset ? Skipped::Scope::kTensor : Skipped::Scope::kFile});
     } else {
       AddIfDataset(path, object, attributes);
@@ -82,8 +82,8 @@ class DatasetFinder {
     const auto& stored = std::get<SourcePtr>(data);
     model_.tensors.push_back({path, dtype, shape, type.is_big_endian ? FromBigEndian(stored, *dtype) : stored});
     // Keras numbers a layer's variables, so no name shows which of them is the scale of a quantised kernel.
-    model_.tensors.back().is_codes = (dtype == &dtypes::kI8 || dtype == &dtypes::kU8) && shape.size() >= 2 &&
-                                     Path(path).parent_path().filename() == "vars";
+    model_.tensors.back().is_quantised_data = (dtype == &dtypes::kI8 || dtype == &dtypes::kU8) && shape.size() >= 2 &&
+                                              Path(path).parent_path().filename() == "vars";
   }
 
   const Input& input_;
@@ -122,7 +122,7 @@ std::vector<std::string> KerasShards(const Input& input) {
       if (files.is_array()) {
         for (const simdjson::dom::element file : simdjson::dom::array(files)) names.insert(MetadataText(file));
       }
-      RequireAtMost(names.size(), kMostShards, "shards", input.file->name());
+      RequireAtMost(names.size(), kMaxShards, "shards", input.file->name());
     }
   }
   if (names.empty()) throw Error(kMalformed, input.file->name(), "its weight_map names no files", kExportAgain);

@@ -84,7 +84,7 @@ std::vector<ollama::Layer> ollama::ReadLayers(const Source& manifest) {
   std::set<std::string> taken = {kManifestName};
   size_t repeats = 0;
   for (const simdjson::dom::element item : list) {
-    RequireAtMost(layers.size(), kMostShards, "layers", manifest.name());
+    RequireAtMost(layers.size(), kMaxShards, "layers", manifest.name());
     const std::string media_type = TextAt(item, "mediaType");
     const std::string type = media_type.substr(media_type.rfind('.') + 1);
     std::string stem = TextAt(item, "name").empty() ? type : TextAt(item, "name");
@@ -110,7 +110,7 @@ std::optional<std::vector<ollama::Variant>> ollama::ReadVariants(const Source& m
   if (json.root()["manifests"].get(list) != simdjson::SUCCESS) return std::nullopt;
   std::vector<Variant> variants;
   for (const simdjson::dom::element item : list) {
-    RequireAtMost(variants.size(), kMostShards, "manifests", manifest.name());
+    RequireAtMost(variants.size(), kMaxShards, "manifests", manifest.name());
     Variant& variant = variants.emplace_back(Variant{.runner = TextAt(item, "runner")});
     if (item["layers"].is_array()) {
       variant.text = simdjson::minify(item);

@@ -49,7 +49,7 @@ WeightMap ReadIndex(const Input& input, Model& model) {
     const auto owner = files.extract(tensor);
     if (owner.empty()) continue;
     std::vector<std::string>*& owned = by_spelling[owner.mapped()];
-    RequireAtMost(by_spelling.size(), kMostShards, "shards", input.file->name());
+    RequireAtMost(by_spelling.size(), kMaxShards, "shards", input.file->name());
     if (owned == nullptr) owned = &shards[Path(owner.mapped()).lexically_normal()];
     owned->emplace_back(tensor);
   }
@@ -59,7 +59,7 @@ WeightMap ReadIndex(const Input& input, Model& model) {
 // Adds numbered shards that exist in the folder but that the index does not list.
 void AddOmittedFiles(const Input& input, WeightMap& weight_map) {
   const std::optional<ShardName> shard = ShardName::Parse(weight_map.begin()->first);
-  if (!shard || shard->count <= weight_map.size() || shard->count > kMostShards) return;
+  if (!shard || shard->count <= weight_map.size() || shard->count > kMaxShards) return;
   for (uint64_t number = 0; number <= shard->count; ++number) {
     const std::string name = shard->Sibling(number);
     if (!weight_map.contains(name) && FindStored(*input.folder, name)) weight_map[name];
@@ -126,7 +126,7 @@ class Ownership {
 // is reported if the tensors add up to the index's total_size.
 void NoteMissingFile(const WeightMap& weight_map, Model& model) {
   const std::optional<ShardName> shard = ShardName::Parse(WithoutWrapperSuffix(weight_map.begin()->first));
-  if (!shard || shard->count <= weight_map.size() || shard->count > kMostShards) return;
+  if (!shard || shard->count <= weight_map.size() || shard->count > kMaxShards) return;
   const auto total = std::ranges::find(model.metadata, "total_size", &MetadataEntry::key);
   if (total != model.metadata.end() && ParseWhole(total->value).value_or(kMaxSize) <= model.tensor_bytes()) return;
   uint64_t number = 1;

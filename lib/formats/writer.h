@@ -37,9 +37,9 @@ struct Writer {
   Sets sets;
   bool compresses_sets;
   // Why the format cannot hold the tensor exactly, or an empty string if it can.
-  std::string (*objection)(const Tensor&);
+  std::string (*why_unsupported)(const Tensor&);
   bool (*holds)(const MetadataEntry&);
-  // The model has unique names, and only the tensors and metadata that `objection` and `holds` accept.
+  // The model has unique names, and only the tensors and metadata that `why_unsupported` and `holds` accept.
   void (*write)(const Model&, const Output&);
   // Globs that match every file name in a shard set of this format. A new set replaces all files of an earlier one.
   std::array<const char*, 3> set_files{};
@@ -54,7 +54,7 @@ inline constexpr std::array kWriters = {&kSafetensorsWriter, &kMarianWriter, &kS
 // Splits `tensors` into consecutive groups of at most `limit` bytes. A larger tensor gets a group of its own.
 std::vector<std::span<const Tensor>> GroupBySize(std::span<const Tensor> tensors, uint64_t limit);
 
-// The `objection` text for a dtype that a format lacks.
+// The `why_unsupported` text for a dtype that a format lacks.
 std::string NoSuchType(const Tensor& tensor);
 
 }  // namespace tensormount

@@ -73,12 +73,12 @@ void MarkCodes(Model& model) {
   for (Tensor& tensor : model.tensors) {
     if (!MayHoldCodes(tensor) || tensor.multiplier || IsNamedLikeScale(tensor.name)) continue;
     const bool is_float_bias = IsFp8(*tensor.dtype) && LastComponentOf(tensor.name) == "bias";
-    tensor.is_codes |= !is_float_bias && scaled.Covers(tensor);
-    has_scaled_fp8 |= tensor.is_codes && IsFp8(*tensor.dtype);
+    tensor.is_quantised_data |= !is_float_bias && scaled.Covers(tensor);
+    has_scaled_fp8 |= tensor.is_quantised_data && IsFp8(*tensor.dtype);
   }
   // If any FP8 tensor has a scale, assume that every FP8 matrix needs one, even if its scale is missing.
   for (Tensor& tensor : model.tensors)
-    tensor.is_codes |= has_scaled_fp8 && IsFp8(*tensor.dtype) && tensor.shape.size() >= 2;
+    tensor.is_quantised_data |= has_scaled_fp8 && IsFp8(*tensor.dtype) && tensor.shape.size() >= 2;
 }
 
 }  // namespace tensormount

@@ -9,17 +9,17 @@
 
 namespace tensormount {
 
-bool Breaks(const Skipped& skipped, Need need) { return static_cast<int>(skipped.kind) < static_cast<int>(need); }
+bool Violates(const Skipped& skipped, Need need) { return static_cast<int>(skipped.kind) < static_cast<int>(need); }
 
 const Skipped* FindWorstSkipped(std::span<const Skipped> skipped, Need need) {
   const auto gravest = std::ranges::min_element(skipped, {}, &Skipped::kind);
-  return gravest != skipped.end() && Breaks(*gravest, need) ? &*gravest : nullptr;
+  return gravest != skipped.end() && Violates(*gravest, need) ? &*gravest : nullptr;
 }
 
 void Require(Need need, std::span<const Skipped> skipped, std::string_view file) {
   const Skipped* gravest = FindWorstSkipped(skipped, need);
   if (gravest == nullptr) return;
-  const auto count = std::ranges::count_if(skipped, [&](const Skipped& one) { return Breaks(one, need); });
+  const auto count = std::ranges::count_if(skipped, [&](const Skipped& one) { return Violates(one, need); });
   const bool is_lost = gravest->kind == Skipped::Kind::kLost;
   const std::string cause =
       fmt::format("{} {} ({}){}", Quoted(gravest->name), is_lost ? "is lost" : "would be left out", gravest->reason,

@@ -32,7 +32,7 @@ struct Skipped {
 // How complete a model must be for an operation to give a correct result. Each level includes the previous ones.
 enum class Need { kWhateverIsThere, kNothingLost, kEveryWeight, kEveryTensor, kAllData };
 
-bool Breaks(const Skipped& skipped, Need need);
+bool Violates(const Skipped& skipped, Need need);
 // Returns the most serious skipped item that violates `need`, or null.
 const Skipped* FindWorstSkipped(std::span<const Skipped> skipped, Need need);
 // Throws if a skipped item violates `need`: kCorrupt if the item was lost to damage, and otherwise kUnsupported. The

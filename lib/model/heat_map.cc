@@ -44,7 +44,7 @@ double LimitOf(std::span<const double> values) {
 
 }  // namespace
 
-HeatMap::Layout HeatMap::Layout::Of(const Shape& shape, uint64_t most_width, uint64_t most_height) {
+HeatMap::Layout HeatMap::Layout::Of(const Shape& shape, uint64_t max_width, uint64_t max_height) {
   const uint64_t count = Product(shape).value();
   Layout layout{1, count};
   uint64_t rows = 1;
@@ -53,8 +53,8 @@ HeatMap::Layout HeatMap::Layout::Of(const Shape& shape, uint64_t most_width, uin
     if (axis == 0 || std::max(rows, count / rows) < std::max(layout.rows, layout.columns))
       layout = {rows, count / rows};
   }
-  layout.rows_per_pixel = DivideUp(layout.rows, most_height);
-  layout.columns_per_pixel = DivideUp(layout.columns, most_width);
+  layout.rows_per_pixel = DivideUp(layout.rows, max_height);
+  layout.columns_per_pixel = DivideUp(layout.columns, max_width);
   return layout;
 }
 

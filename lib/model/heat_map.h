@@ -16,7 +16,7 @@ struct HeatMap {
   struct Layout {
     // A shape with more than two axes is flattened to the squarest possible matrix. Rows and columns are then
     // downsampled by integer factors until the picture fits.
-    static Layout Of(const Shape& shape, uint64_t most_width, uint64_t most_height);
+    static Layout Of(const Shape& shape, uint64_t max_width, uint64_t max_height);
 
     uint64_t width() const { return DivideUp(columns, columns_per_pixel); }
     uint64_t height() const { return DivideUp(rows, rows_per_pixel); }

@@ -17,7 +17,7 @@ void MoveAll(std::vector<T>& from, std::vector<T>& to) {
 }  // namespace
 
 void Joiner::Add(Model part) {
-  RequireAtMost(whole_.tensors.size() + part.tensors.size(), kMostTensors, "tensors", file_);
+  RequireAtMost(whole_.tensors.size() + part.tensors.size(), kMaxTensors, "tensors", file_);
   if (whole_.format.empty()) whole_.format = part.format;
   std::vector<Key> added;  // Recorded after the loop, so that duplicates within one part are kept.
   for (MetadataEntry& entry : part.metadata) {

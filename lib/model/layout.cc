@@ -13,7 +13,7 @@ namespace {
 constexpr uint64_t kBlockBytes = 4 * kMiB;
 constexpr uint64_t kSlabBytes = 8 * kMiB;
 constexpr uint64_t kShortestRun = 128;
-constexpr uint64_t kMostBytesInPageCache = 512 * kMiB;
+constexpr uint64_t kMaxBytesInPageCache = 512 * kMiB;
 constexpr uint64_t kLargestOverlappingView = 4 * kGiB;
 
 // Each block of the result is a box of the index space, and is produced in one of three ways:
@@ -87,7 +87,7 @@ class GatheredSource final : public Filter<BlockSource> {
     }
     bool is_decoded = false;
     input().VisitBlocks({reach.offset, 1}, [&](const BlockSource&, const Block&) { is_decoded = true; });
-    return reach.size <= (is_decoded ? runtime().cache.memory_bytes() / 2 : kMostBytesInPageCache);
+    return reach.size <= (is_decoded ? runtime().cache.memory_bytes() / 2 : kMaxBytesInPageCache);
   }
 
   Bytes GatherRuns(const Box& box, const ReadOptions& options) const {

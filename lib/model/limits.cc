@@ -12,8 +12,8 @@ void RequireAtMost(uint64_t count, uint64_t limit, std::string_view what, std::s
 }
 
 void RequireWithinLimits(const Model& model, std::string_view file) {
-  RequireAtMost(model.tensors.size() + model.skipped.size(), kMostTensors, "tensors", file);
-  RequireAtMost(model.metadata.size(), kMostTensors, "metadata entries", file);
+  RequireAtMost(model.tensors.size() + model.skipped.size(), kMaxTensors, "tensors", file);
+  RequireAtMost(model.metadata.size(), kMaxTensors, "metadata entries", file);
 }
 
 }  // namespace tensormount

@@ -8,14 +8,14 @@ namespace tensormount {
 
 // These are well above what real models have. A file that exceeds them is refused before it can exhaust memory.
 // docs/limits.md lists these limits and those of each format.
-inline constexpr uint64_t kMostTensors = 2'000'000;
-inline constexpr uint64_t kMostShards = 100'000;
-inline constexpr uint64_t kMostDimensions = 64;
+inline constexpr uint64_t kMaxTensors = 2'000'000;
+inline constexpr uint64_t kMaxShards = 100'000;
+inline constexpr uint64_t kMaxDimensions = 64;
 
 // Throws kUnsupported if `count` exceeds `limit`. `what` is a plural noun, as in "it has more than 100,000 shards".
 void RequireAtMost(uint64_t count, uint64_t limit, std::string_view what, std::string_view file);
 
-// Readers call this as `model` grows. Skipped tensors count as tensors, and kMostTensors also limits metadata entries.
+// Readers call this as `model` grows. Skipped tensors count as tensors, and kMaxTensors also limits metadata entries.
 void RequireWithinLimits(const Model& model, std::string_view file);
 
 }  // namespace tensormount

@@ -6,7 +6,7 @@ namespace tensormount {
 
 std::string ShapeText(const Shape& shape) { return shape.empty() ? "scalar" : fmt::to_string(fmt::join(shape, "x")); }
 
-std::string_view NameOf(Order order) {
+std::string_view NameOf(ElementOrder order) {
   constexpr std::array kNames = {"row-major", "transposed", "cpu-specific"};
   return kNames.at(static_cast<size_t>(order));
 }

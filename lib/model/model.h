@@ -23,17 +23,17 @@ using Shape = std::vector<uint64_t>;
 std::string ShapeText(const Shape& shape);
 
 // The order of the elements in a tensor's bytes. Only quantised types, which are served as stored, differ from C order.
-enum class Order : uint8_t { kRowMajor, kTransposed, kCpuSpecific };
-std::string_view NameOf(Order order);
+enum class ElementOrder : uint8_t { kRowMajor, kTransposed, kCpuSpecific };
+std::string_view NameOf(ElementOrder order);
 
 struct Tensor {
   std::string name;  // Any bytes, and not necessarily unique.
   const DType* dtype = nullptr;
   Shape shape;
   SourcePtr data;  // Little-endian elements and nothing else.
-  Order order = Order::kRowMajor;
+  ElementOrder order = ElementOrder::kRowMajor;
   std::optional<float> multiplier;  // If set, each value is the stored integer divided by this number.
-  bool is_codes = false;            // True if the elements are quantised values whose scales are in other tensors.
+  bool is_quantised_data = false;   // True if the elements are quantised values whose scales are in other tensors.
 
   uint64_t element_count() const { return Product(shape).value_or(0); }
 };

@@ -88,7 +88,7 @@ std::optional<std::vector<uint64_t>> PlacesOfCoordinates(const Bytes& coordinate
 
 }  // namespace
 
-std::optional<std::string> ObjectionToScatter(const DType& dtype, uint64_t count, const Shape& shape) {
+std::optional<std::string> WhyCannotScatter(const DType& dtype, uint64_t count, const Shape& shape) {
   if (dtype.block_elements > 1) return "it is sparse, and of a packed type";
   const CheckedSize size = dtype.BytesFor(shape);
   if (size && *size > 4 * kGiB && *size / 1000 / dtype.block_bytes > count)

@@ -17,7 +17,7 @@ struct SparseIndex {
 };
 
 // Why a sparse tensor with `count` stored values cannot be served as a dense one, if there is a reason.
-std::optional<std::string> ObjectionToScatter(const DType& dtype, uint64_t count, const Shape& shape);
+std::optional<std::string> WhyCannotScatter(const DType& dtype, uint64_t count, const Shape& shape);
 
 // Returns a dense tensor of `shape` that is zero except for `values`. The first read loads the whole index into memory,
 // and fails if an index is out of range or repeated.

@@ -49,7 +49,7 @@ Tensor Retyped(const Tensor& tensor, const DType& dtype, SourcePtr data) {
 Tensor Unscaled(const Tensor& tensor, Runtime& runtime) {
   const uint32_t width = tensor.dtype->block_bytes;
   SourcePtr data = tensor.data;
-  if (tensor.order == Order::kTransposed && tensor.shape.size() >= 2 && data->size() > 0) {
+  if (tensor.order == ElementOrder::kTransposed && tensor.shape.size() >= 2 && data->size() > 0) {
     const Shape matrix = {tensor.element_count() / tensor.shape.back(), tensor.shape.back()};
     data = Gather(data, width, matrix, ColumnMajorStrides(matrix), runtime);
   }
@@ -112,7 +112,8 @@ float StoreRounded(const DType& dtype, auto value, uint8_t* out) {
 
 std::string WhyUndecodable(const Tensor& tensor) {
   const DType& dtype = *tensor.dtype;
-  if (tensor.order == Order::kCpuSpecific) return fmt::format("{} is laid out for one kind of processor", dtype.name);
+  if (tensor.order == ElementOrder::kCpuSpecific)
+    return fmt::format("{} is laid out for one kind of processor", dtype.name);
   if (tensor.multiplier) {
     return std::isfinite(*tensor.multiplier) && *tensor.multiplier != 0 ? "" : "its multiplier is zero or not finite";
   }
@@ -123,7 +124,7 @@ std::string WhyUndecodable(const Tensor& tensor) {
 }
 
 std::string WhyNotWeights(const Tensor& tensor) {
-  if (tensor.is_codes)
+  if (tensor.is_quantised_data)
     return "it holds quantised codes whose scales are in other tensors, and needs the dequantize option";
   return WhyUndecodable(tensor);
 }

@@ -66,7 +66,7 @@ void RequireNoIncompleteSet(const Folder& folder, std::span<const std::string> n
     const std::optional<ShardName> other = ShardName::Parse(name);
     return other && other->Sibling(0) == shard->Sibling(0);
   };
-  if (!shard || shard->count > kMostShards || !std::ranges::all_of(names, is_part)) return;
+  if (!shard || shard->count > kMaxShards || !std::ranges::all_of(names, is_part)) return;
   shard->RequireAllIn(folder, 1);
 }
 

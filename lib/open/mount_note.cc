@@ -34,7 +34,7 @@ bool IsShrunkFolder(const Path& folder) { return access((folder / "folder.json")
 // then a copy of the other.
 std::optional<Path> FindCopyInStore(const Path& store, const Path& folder) {
   if (store.empty()) return std::nullopt;
-  const Path mismatched_file = InResolvedFolder(store / "folders" / folder.filename());
+  const Path mismatched_file = WithParentResolved(store / "folders" / folder.filename());
   std::error_code either_is_absent;
   const bool is_other =
       IsShrunkFolder(mismatched_file) && !std::filesystem::equivalent(mismatched_file, folder, either_is_absent);
@@ -93,7 +93,7 @@ Followed Follow(const Path& path, const Path& store, const std::map<Path, Path>&
     const Path target = std::filesystem::read_symlink(real, no_symlink);
     if (!no_symlink && !HeldFile::KeyIn(target.native()) && !Link::At(real)) {
       steps.insert(steps.begin(), target.begin(), target.end());
-      if (++links > kMostLinks) throw SystemError(path.native(), "open it", ELOOP);
+      if (++links > kMaxLinks) throw SystemError(path.native(), "open it", ELOOP);
       continue;
     }
     reached = next;

@@ -138,7 +138,7 @@ OpenedPtr OpenPacked(const Place& place, const OpenOptions& options, Runtime& ru
     const Choice choice = ChooseFile(inside, runtime);
     model = ReadConfigured(inside, choice, options, runtime);
   } catch (const Error& failure) {
-    failure.RethrowUnless(kFaultOfFile);
+    failure.RethrowUnless(kProblemWithFile);
     return std::make_shared<Opened>(std::current_exception(), runtime.Explain(failure), provenance);
   }
   return Derive(std::move(model), std::move(provenance), options, runtime);

@@ -16,7 +16,7 @@ std::string WithoutDigits(std::string name) {
 }  // namespace
 
 std::vector<Path> FoldersOfOtherSteps(const Path& file) try {
-  const Path folder = InResolvedFolder(file).parent_path();
+  const Path folder = WithParentResolved(file).parent_path();
   const std::string own = folder.filename();
   const std::optional<struct stat> status = LinkStatus(folder);
   if (!status || WithoutDigits(own) == own) return {};

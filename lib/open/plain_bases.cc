@@ -22,7 +22,7 @@ using WantedFile = pack::Manifest::BaseFile;
 
 // Runs `look` and ignores access errors: a location that cannot be searched counts as not having the file.
 void IgnoringAccessErrors(const std::function<void()>& look) try { look(); } catch (const Error& failure) {
-  failure.RethrowUnless({kFaultOfFile, kSystemFailure, kUsage});
+  failure.RethrowUnless({kProblemWithFile, kSystemFailure, kUsage});
 }
 
 // Searches for one plain base. Collects candidate files until one is confirmed.
@@ -164,7 +164,7 @@ std::optional<remote::HubAddress> FindOnHub(const Folder& folder, const FolderEn
     return address && address->kind == "models" ? address : std::nullopt;
   }
   if (entry.disk_path.empty()) return std::nullopt;
-  const Path path = InResolvedFolder(entry.disk_path);
+  const Path path = WithParentResolved(entry.disk_path);
   for (Path snapshot = path.parent_path(); snapshot.has_relative_path(); snapshot = snapshot.parent_path()) {
     const std::string name = snapshot.parent_path().parent_path().filename();
     if (snapshot.parent_path().filename() != "snapshots" || !name.starts_with("models--")) continue;

@@ -16,7 +16,7 @@ namespace {
 Model ReadRival(const FolderPtr& folder, const std::string& name, Runtime& runtime) try {
   return ReadModel({folder, name, folder->Open(name), runtime});
 } catch (const Error& failure) {
-  failure.RethrowUnless(kFaultOfFile);
+  failure.RethrowUnless(kProblemWithFile);
   return {};
 }
 

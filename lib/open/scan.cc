@@ -29,7 +29,7 @@ Recognised Recognise(const Folder& folder, const std::string& name) try {
     return {name, refusal->stands_for_model ? &kOtherFormat : nullptr, Candidate::State::kUnsupported};
   return {name, pack::IsPack(*file) && pack::FirstShardOf(*file, name) == name ? &kOtherFormat : nullptr};
 } catch (const Error& failure) {
-  failure.RethrowUnless(kFaultOfFile);
+  failure.RethrowUnless(kProblemWithFile);
   if (failure.Is({kCorrupt, kUnreadable})) return {name, &kOtherFormat};  // Opening the file will report the error.
   return {name, failure.Is(kRefused) ? &kOtherFormat : nullptr, Candidate::State::kForbidden};
 }
@@ -54,7 +54,7 @@ std::vector<std::string> MembersOf(const Format& format, const FolderPtr& folder
       return format.read != nullptr ? NumberedSet(*folder, name) : std::vector<std::string>();
     return RequireMembers({folder, name, folder->Open(name), runtime});
   } catch (const Error& failure) {
-    failure.RethrowUnless(kFaultOfFile);
+    failure.RethrowUnless(kProblemWithFile);
     return {};  // Opening the file will report the error.
   }
 }
@@ -127,7 +127,7 @@ bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
   const bool is_plain_pickle = probe.head.starts_with('\x80');
   return refusal != nullptr ? refusal->kind == kMalformed : !is_plain_pickle;
 } catch (const Error& failure) {
-  failure.RethrowUnless(kFaultOfFile);
+  failure.RethrowUnless(kProblemWithFile);
   return true;
 }
 

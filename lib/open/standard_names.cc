@@ -58,7 +58,7 @@ std::optional<std::string> FindSuccessor(const FolderPtr& folder, const std::str
   }
   return std::nullopt;
 } catch (const Error& failure) {
-  failure.RethrowUnless(kFaultOfFile);
+  failure.RethrowUnless(kProblemWithFile);
   return std::nullopt;  // Opening the index will say what is wrong.
 }
 

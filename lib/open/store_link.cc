@@ -15,10 +15,10 @@ std::optional<Link> Link::At(const Path& path) {
 }
 
 Path LastStep(Path path) {
-  for (int links = 0; links < kMostLinks && !Link::At(path) && !HeldFile::KeyAt(path); ++links) {
+  for (int links = 0; links < kMaxLinks && !Link::At(path) && !HeldFile::KeyAt(path); ++links) {
     const std::optional<Path> target = LinkTarget(path);
     if (!target) break;
-    path = InResolvedFolder(path.parent_path() / *target);
+    path = WithParentResolved(path.parent_path() / *target);
   }
   return path;
 }

@@ -24,11 +24,11 @@ namespace {
 Tensor Cast(const Tensor& tensor, const ConvertOptions& options, std::atomic<bool>& has_overflowed, Runtime& runtime) {
   if (options.dtype == nullptr || !WhyUndecodable(tensor).empty()) return tensor;
   const bool is_weight = tensor.dtype->kind == DType::Kind::kFloat || tensor.dtype->kind == DType::Kind::kQuantised;
-  if (!is_weight && options.writer->objection(tensor).empty()) return tensor;
+  if (!is_weight && options.writer->why_unsupported(tensor).empty()) return tensor;
   Rounding rounding{.is_an_error = !is_weight};
   if (options.keep_going) rounding.on_overflow = [&has_overflowed] { has_overflowed = true; };
   Tensor cast = CastTo(*options.dtype, tensor, runtime, std::move(rounding));
-  if (cast.shape.empty() && !options.writer->objection(cast).empty()) {
+  if (cast.shape.empty() && !options.writer->why_unsupported(cast).empty()) {
     runtime.Warn(fmt::format("{} has no scalars, so {} gets shape 1", options.writer->name, Quoted(cast.name)));
     cast.shape = {1};
   }
@@ -42,35 +42,35 @@ void RequireExact(const Model& model, const std::string& source, const ConvertOp
   }
   std::unordered_set<std::string_view> names;
   for (const Tensor& tensor : model.tensors) {
-    const std::string objection =
-        names.insert(tensor.name).second ? writer.objection(tensor) : "the name is used twice";
+    const std::string why_unsupported =
+        names.insert(tensor.name).second ? writer.why_unsupported(tensor) : "the name is used twice";
     if (options.dtype != nullptr && tensor.dtype->kind == DType::Kind::kQuantised) {
       throw Error(kUnsupported, source,
                   fmt::format("tensor {} cannot become {}: {}", Quoted(tensor.name), options.dtype->name,
                               WhyUndecodable(tensor)),
                   "convert the unquantised model");
     }
-    if (objection.empty()) continue;
-    if (writer.objection(tensor).empty()) {
+    if (why_unsupported.empty()) continue;
+    if (writer.why_unsupported(tensor).empty()) {
       throw Error(kUnsupported, source,
-                  fmt::format("{} cannot hold tensor {}: {}", writer.name, Quoted(tensor.name), objection),
+                  fmt::format("{} cannot hold tensor {}: {}", writer.name, Quoted(tensor.name), why_unsupported),
                   "if it is in two shards, put their index beside them; otherwise `extract` writes both");
     }
     throw Error(kUnsupported, source,
-                fmt::format("{} cannot hold tensor {}: {}", writer.name, Quoted(tensor.name), objection),
+                fmt::format("{} cannot hold tensor {}: {}", writer.name, Quoted(tensor.name), why_unsupported),
                 options.dtype == nullptr && WhyUndecodable(tensor).empty()
                     ? Remedy("choose another format, or try ", Term::kFloat32Option)
                     : "choose another format");
   }
 }
 
-// A set of more than kMostShards could not be opened again. Any two neighbouring shards together exceed the shard size,
+// A set of more than kMaxShards could not be opened again. Any two neighbouring shards together exceed the shard size,
 // so there are at most about twice as many shards as the total size divided by the shard size.
 void RequireFewEnoughShards(const Model& model, const ConvertOptions& options) {
   const bool cuts_tensors = options.writer->sets == Writer::Sets::kAlways;
-  if (options.shard_size && (cuts_tensors || model.tensors.size() > kMostShards) &&
-      model.tensor_bytes() / *options.shard_size >= kMostShards / 2) {
-    throw Error(kUsage, options.writer->name, fmt::format("that could make more than {} shards", kMostShards),
+  if (options.shard_size && (cuts_tensors || model.tensors.size() > kMaxShards) &&
+      model.tensor_bytes() / *options.shard_size >= kMaxShards / 2) {
+    throw Error(kUsage, options.writer->name, fmt::format("that could make more than {} shards", kMaxShards),
                 {"raise ", Term::kShardSizeOption});
   }
 }
@@ -108,7 +108,7 @@ void RequireNoAdapter(const Path& folder, const Model& model) {
   if (!LinkStatus(adapter)) return;
   const Path source = model.files.front().disk_path();
   if (model.inputs.empty() && !source.empty() &&
-      InResolvedFolder(source).parent_path() == std::filesystem::canonical(folder))
+      WithParentResolved(source).parent_path() == std::filesystem::canonical(folder))
     return;
   throw Error(kRefused, adapter.native(), "it is left from another model, and a loader would use it with the new one",
               "move it away, or choose another destination");
@@ -164,7 +164,7 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
 
   Converted converted{held.tensors.size()};
   for (const Skipped& skipped : model.skipped) {
-    if (Breaks(skipped, Need::kEveryWeight)) converted.tensors_left_out.push_back(skipped.name);
+    if (Violates(skipped, Need::kEveryWeight)) converted.tensors_left_out.push_back(skipped.name);
   }
   std::unordered_set<std::string_view> keys;
   for (const MetadataEntry& entry : model.metadata) {

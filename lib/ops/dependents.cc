@@ -14,7 +14,7 @@ namespace {
 auto UnlessFaulty(const auto& work) -> std::optional<decltype(work())> try {
   return work();
 } catch (const Error& failure) {
-  failure.RethrowUnless(kFaultOfFile);
+  failure.RethrowUnless(kProblemWithFile);
   return std::nullopt;
 }
 
@@ -74,7 +74,7 @@ void RequireNoDependents(const Path& path, const Runtime& runtime, const std::ma
   const std::string name = path.filename();
   const std::optional<pack::Manifest> old_pack = ManifestOf(before, name, *own);
   if (!before->CanList()) return;
-  if (!old_pack && std::ranges::none_of(NamesIn(InResolvedFolder(path).parent_path(), path.native()), HasPackName))
+  if (!old_pack && std::ranges::none_of(NamesIn(WithParentResolved(path).parent_path(), path.native()), HasPackName))
     return;
   const FolderPtr after = AfterReplacing(before, name, new_shards);
   const std::optional<pack::Manifest> new_pack = ManifestOf(after, name, *own);

@@ -152,7 +152,7 @@ bool HaveEqualFiles(const Model& a, const Model& b, Job& job) {
 std::vector<Skipped> FindNotCompared(const Model& a, const Model& b, const std::string& glob, Job& job) {
   std::vector<Skipped> found;
   for (const auto& [x, y] : PairUp(a.skipped, b.skipped, &Skipped::name, [&](const Skipped& skipped) {
-         return Breaks(skipped, Need::kAllData) && MatchesGlob(glob, skipped.name);
+         return Violates(skipped, Need::kAllData) && MatchesGlob(glob, skipped.name);
        })) {
     found.push_back(x != nullptr ? *x : *y);
   }

@@ -156,7 +156,7 @@ std::vector<std::string> Extract(const Node& node, const std::string& source, co
   const std::vector<Skipped> omissions = node.directory ? node.directory->Omissions() : std::vector<Skipped>();
   if (!keep_going) Require(Need::kEveryWeight, omissions, source);
   for (const Skipped& omission : omissions) {
-    if (Breaks(omission, Need::kEveryWeight))
+    if (Violates(omission, Need::kEveryWeight))
       losses.push_back(Quoted(omission.name) + " is left out: " + omission.reason);
   }
 

@@ -80,7 +80,7 @@ void NoteModelsIn(const FolderPtr& folder, const FilesByContent& files, Runtime&
         if (entry.is_folder) NoteModelsIn(archive->Subfolder(entry.name), files, unchecked, runtime, true);
       }
     } catch (const Error& failure) {
-      failure.RethrowUnless(kFaultOfFile);
+      failure.RethrowUnless(kProblemWithFile);
       runtime.Warn("packing as plain data, which shrinks less: " + runtime.Explain(failure));
     }
   }
@@ -128,7 +128,7 @@ bool FindExternalTensors(FileToPack& file, const FolderPtr& folder, const std::s
       if (data != model.files.end() && data->size == file.content->size())
         NoteTensors(model, {{data->stored.get(), &file}});
     } catch (const Error& failure) {
-      failure.RethrowUnless(kFaultOfFile);
+      failure.RethrowUnless(kProblemWithFile);
     }
   }
   return !file.tensors.empty();

@@ -119,10 +119,10 @@ void RequireNoPasses(const std::string& name, const OpenOptions& open) {
 void RequireSafetensorsCanHold(std::span<const Tensor> tensors, std::span<const MetadataEntry> metadata) {
   std::set<std::string_view> names;
   for (const Tensor& tensor : tensors) {
-    const std::string objection =
-        names.insert(tensor.name).second ? kSafetensorsWriter.objection(tensor) : "the name is used twice";
-    if (!objection.empty())
-      throw Error(kUsage, "tensor " + Quoted(tensor.name), "safetensors cannot hold it: " + objection,
+    const std::string why_unsupported =
+        names.insert(tensor.name).second ? kSafetensorsWriter.why_unsupported(tensor) : "the name is used twice";
+    if (!why_unsupported.empty())
+      throw Error(kUsage, "tensor " + Quoted(tensor.name), "safetensors cannot hold it: " + why_unsupported,
                   "change that, or leave it out");
   }
   std::set<std::string_view> keys;
@@ -150,12 +150,12 @@ PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& op
   const uint32_t usual_parity = is_in_place ? place.pack->manifest().parity : 0;
   std::vector<FileToPack> files = OpenAll(*originals.folder, originals.entries);
   pack::Bases bases = OpenBases(options.bases, open, files, runtime);
-  pack::Order order{std::move(files),
-                    FoldersOf(originals),
-                    std::move(bases),
-                    options.shard_size,
-                    options.parity.value_or(usual_parity),
-                    options.smallest ? pack::Goal::kSmallest : pack::Goal::kFast};
+  pack::ElementOrder order{std::move(files),
+                           FoldersOf(originals),
+                           std::move(bases),
+                           options.shard_size,
+                           options.parity.value_or(usual_parity),
+                           options.smallest ? pack::Goal::kSmallest : pack::Goal::kFast};
   if (order.files.empty()) {
     throw Error(kAbsent, shown, "there are no files to pack", {"check the path and ", Term::kExcludeOption});
   }

@@ -23,7 +23,7 @@ Originals FilesOfBase(const Place& place, Runtime& runtime) {
     return ListOriginals({FolderOfFiles(OpenModel(place, {}, runtime)->provenance().files, *place.folder)}, {}, none,
                          runtime);
   } catch (const Error& failure) {
-    failure.RethrowUnless(kFaultOfFile);
+    failure.RethrowUnless(kProblemWithFile);
     return ListOriginals(place, {}, none, runtime);
   }
 }

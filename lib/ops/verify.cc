@@ -169,7 +169,7 @@ std::vector<Damage> Verify(const Model& model, const Provenance& provenance, con
   findings.RunAll(provenance.checks);
   for (const std::string& message : provenance.healed()) findings.Add(message, true);
   for (const Skipped& skipped : model.skipped) {
-    if (Breaks(skipped, Need::kNothingLost)) findings.Add(Printable(skipped.name + " is lost: " + skipped.reason));
+    if (Violates(skipped, Need::kNothingLost)) findings.Add(Printable(skipped.name + " is lost: " + skipped.reason));
   }
 
   std::vector<Damage> found;

@@ -23,7 +23,7 @@ void RequireWholeSet(const Folder& folder, const std::string& name) {
                 "copy every rank's files into one folder");
   }
   const std::optional<ShardName> shard = ShardName::Parse(name);
-  if (!shard || shard->count > kMostShards) return;
+  if (!shard || shard->count > kMaxShards) return;
   shard->RequireAllIn(folder, folder.Find(shard->Sibling(0)) ? 0 : 1);
 }
 
@@ -105,7 +105,7 @@ class FolderVerifier {
     orbax::RequireWholeStep(folder);
     orbax::RequireNoLostStep(folder);
   } catch (const Error& failure) {
-    failure.RethrowUnless(kFaultOfFile);
+    failure.RethrowUnless(kProblemWithFile);
     NoteFailure(folder.Describe(""), failure);
   }
 
@@ -141,7 +141,7 @@ class FolderVerifier {
       opened = OpenModel(place, options_, *own);
       RequireWholeSet(*folder, place.file);
     } catch (const Error& failure) {
-      failure.RethrowUnless(kFaultOfFile);
+      failure.RethrowUnless(kProblemWithFile);
       if (candidate.may_be_other_data && failure.Is({kUnsupported, kSeveralModels})) {
         // The file is not a model after all.
         covered_.erase(folder->Describe(place.file));

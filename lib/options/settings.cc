@@ -252,7 +252,7 @@ Settings ParseSettings(const std::vector<std::string>& lists, const std::string&
   if (draft.open.pin && !draft.verify)
     throw Error(kUsage, "-o pin", "it cannot hold with verify=off", "leave out one of the two");
   // Use more threads than connections, since several chunks of a pack may wait for the same download.
-  if (draft.is_remote && !draft.given.contains("threads")) draft.threads_ahead = 2 * kMostConnections;
+  if (draft.is_remote && !draft.given.contains("threads")) draft.threads_ahead = 2 * kMaxConnections;
   return draft;
 }
 

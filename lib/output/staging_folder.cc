@@ -33,9 +33,9 @@ std::optional<File> TryToClaim(const Path& path, const Path& destination) {
   return lock;
 }
 
-File Claim(const Path& path, const Path& destination) {
-  constexpr int kMostAttempts = 8;
-  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+File ReadDeclaredSize(const Path& path, const Path& destination) {
+  constexpr int kMaxAttempts = 8;
+  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     if (std::optional<File> lock = TryToClaim(path, destination)) return *std::move(lock);
   }
   throw Busy(destination);
@@ -48,7 +48,7 @@ Path StagingFolder::PathFor(const Path& parent, const Path& destination) {
 }
 
 StagingFolder::StagingFolder(Path path, const Path& destination, const OpenFiles& sources)
-    : path_(std::move(path)), lock_(Claim(path_, destination)), inherits_acl_(!ReadAcl(path_).empty()) {
+    : path_(std::move(path)), lock_(ReadDeclaredSize(path_, destination)), inherits_acl_(!ReadAcl(path_).empty()) {
   const std::vector<std::string> names = NamesIn(path_, path_);
   const auto is_foreign = [](const std::string& name) {
     return name.substr(0, name.find('.')) != kNew && name != kReplaced && name != kJournal && name != kLedger;

@@ -18,7 +18,7 @@ namespace tensormount {
 namespace {
 
 // A directory with more unrelated entries than this is not just a model's directory, so it is not swapped out.
-constexpr size_t kMostOtherEntries = 10'000;
+constexpr size_t kMaxOtherEntries = 10'000;
 
 // Throws a SystemError, of kind kRefused if `code` means that this filesystem or directory does not allow the
 // operation.
@@ -62,7 +62,7 @@ class StandIn {
     disk::Walk(folder, [&](const Path& path, const struct stat& status) {
       ledger_ += LedgerLine(path, status) + '\0';
       if (left_out.contains(path)) return false;
-      if (++others > kMostOtherEntries) FailToStandIn(folder, EPERM);
+      if (++others > kMaxOtherEntries) FailToStandIn(folder, EPERM);
       Copy(folder, path);
       return true;
     });

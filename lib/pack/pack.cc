@@ -6,7 +6,7 @@
 namespace tensormount::pack {
 
 Pack OpenPack(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime) {
-  const auto family = std::make_shared<const Family>(folder, name, std::move(search), runtime);
+  const auto family = std::make_shared<const PackWithBases>(folder, name, std::move(search), runtime);
   const Shards& shards = family->root().shards();
   Pack pack{FilesOf(family, family->root(), runtime), shards.files(), shards.Checks(), family};
   for (Check& check : pack.checks) check.run = [family, run = check.run](const ReadOptions& options) { run(options); };

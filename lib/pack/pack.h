@@ -13,7 +13,7 @@
 
 namespace tensormount::pack {
 
-class Family;
+class PackWithBases;
 
 struct PlainSearchResult {
   SourcePtr found;              // Null if no matching file was found.
@@ -81,8 +81,8 @@ struct Pack {
 
   FolderPtr files;  // The packed files. Each chunk is checked before it is served.
   std::vector<ModelFile> shards;
-  std::vector<Check> checks;             // Checks of the parts that reading the files does not touch, such as parity.
-  std::shared_ptr<const Family> family;  // For use inside lib/pack only.
+  std::vector<Check> checks;  // Checks of the parts that reading the files does not touch, such as parity.
+  std::shared_ptr<const PackWithBases> family;  // For use inside lib/pack only.
 };
 
 // `name` is the file name of the first shard in `folder`.

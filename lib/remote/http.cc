@@ -17,9 +17,9 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-constexpr int kMostAttempts = 5;
-constexpr int kMostPauses = 10;
-constexpr int kMostRedirects = 10;
+constexpr int kMaxAttempts = 5;
+constexpr int kMaxPauses = 10;
+constexpr int kMaxRedirects = 10;
 constexpr milliseconds kFirstBackOff(200);
 constexpr uint64_t kLongestPause = 3600;
 
@@ -78,9 +78,9 @@ Response HttpClient::Get(Request request) const {
     // Being rate-limited does not count as a failure. It may recur, since other programs may use up the next quota too.
     const bool is_limited = outcome.response.status == 429 && pause > seconds(0);
     if (is_limited) ++pauses;
-    if (!is_limited || pauses > kMostPauses) {
+    if (!is_limited || pauses > kMaxPauses) {
       ++failures;
-      if (failures == kMostAttempts || (outcome.code != CURLE_OK && !IsWorthRetrying(outcome.code)))
+      if (failures == kMaxAttempts || (outcome.code != CURLE_OK && !IsWorthRetrying(outcome.code)))
         Fail(request, outcome, failures);
     }
     if (pause > seconds(0)) {
@@ -98,7 +98,7 @@ void HttpClient::Fail(const Request& request, const Connection::Outcome& last, i
                 "name its authority's certificate in SSL_CERT_FILE");
   const std::string cause = last.code != CURLE_OK ? Curl().easy_strerror(last.code)
                                                   : StatusText(last.response, service_->Explain(last.response).cause);
-  if (attempts < kMostAttempts) throw Error(kTemporary, request.name, cause, "check the URL");
+  if (attempts < kMaxAttempts) throw Error(kTemporary, request.name, cause, "check the URL");
   throw Error(kTemporary, request.name, fmt::format("{}, {} times", cause, attempts),
               "try again when the server is back");
 }
@@ -138,7 +138,7 @@ void HttpClient::NoteSilence(const Request& request) const {
 // Follows redirects here and not in libcurl, so that we control which hosts get the credentials.
 Connection::Outcome HttpClient::Follow(const Request& request) const {
   std::string url = request.url;
-  for (int steps = 0; steps <= kMostRedirects; ++steps) {
+  for (int steps = 0; steps <= kMaxRedirects; ++steps) {
     const bool is_own = OriginOf(url) == origin_;
     if (is_own) AwaitEndOfPause(request.stop);
     const Service::PreparedRequest sending =
@@ -160,17 +160,17 @@ Connection::Outcome HttpClient::Follow(const Request& request) const {
 Connection::Outcome HttpClient::Send(const Request& request, const Service::PreparedRequest& sending) const {
   const auto borrow = [&] {
     const Lock lock(mutex_);
-    const auto is_free = [&]() REQUIRES(mutex_) { return lent_ < kMostConnections; };
+    const auto is_free = [&]() REQUIRES(mutex_) { return destination_ < kMaxConnections; };
     if (!returned_.wait(mutex_, request.stop, is_free) || request.stop.stop_requested()) throw Cancelled();
     if (idle_.empty()) idle_.emplace_back(ca_bundle_);
     Connection last = std::move(idle_.back());
     idle_.pop_back();
-    ++lent_;
+    ++destination_;
     return last;
   };
   const auto give_back = [this](Connection* connection) {
     const Lock lock(mutex_);
-    --lent_;
+    --destination_;
     idle_.push_back(std::move(*connection));
     returned_.notify_all();
   };

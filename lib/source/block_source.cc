@@ -34,7 +34,7 @@ Block BlockSource::FixedBlockAt(uint64_t offset, uint64_t block_size) const {
 void BlockSource::ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const {
   const Block first = BlockAt(extent.offset);
   if (extent.end() <= first.extent.end()) {
-    const ReadOptions strict = options.Strict();
+    const ReadOptions strict = options.WithoutDamageHandler();
     out.push_back(runtime_->cache.Get(KeyOf(first, strict), {extent.offset - first.extent.offset, extent.size},
                                       PolicyFor(options), options.stop,
                                       [&] { return DecodeUnlessDamaged(first, strict); }));

@@ -52,7 +52,7 @@ void BombGuard::Check(const Decoder& decoder, uint64_t size) {
 
 uint64_t BombGuard::AskClaim() const {
   try {
-    return claim_ ? claim_(std::make_shared<PaddedStart>(Peek(stream_, kStartSize))) : 0;
+    return read_declared_size_ ? read_declared_size_(std::make_shared<PaddedStart>(Peek(stream_, kStartSize))) : 0;
   } catch (const Error& failure) {
     failure.RethrowUnless(kBadContent);
     return 0;

@@ -17,14 +17,15 @@ inline bool IsBombLike(uint64_t size, uint64_t stored_size) { return size > 128 
 
 // Returns the uncompressed size that a stream's own header declares. Its argument is the start of the decompressed
 // stream, padded with zeros. It may throw.
-using Claim = std::function<uint64_t(const SourcePtr& padded_start)>;
+using ReadDeclaredSize = std::function<uint64_t(const SourcePtr& padded_start)>;
 
 // Watches the decompression of a stream of unknown size. Once the stream looks like a bomb, it may grow only to the
 // size that its header declares.
 class BombGuard {
  public:
-  // Without a `claim`, any stream that looks like a bomb is refused.
-  BombGuard(const Compressed& stream, const Claim& claim) : stream_(stream), claim_(claim) {}
+  // Without a `read_declared_size`, any stream that looks like a bomb is refused.
+  BombGuard(const Compressed& stream, const ReadDeclaredSize& read_declared_size)
+      : stream_(stream), read_declared_size_(read_declared_size) {}
 
   // Throws if `decoder`, which has produced `size` bytes so far, should be stopped.
   void Check(const Decoder& decoder, uint64_t size);
@@ -33,7 +34,7 @@ class BombGuard {
   uint64_t AskClaim() const;
 
   const Compressed& stream_;
-  const Claim& claim_;
+  const ReadDeclaredSize& read_declared_size_;
   std::optional<uint64_t> claimed_;
 };
 

@@ -41,13 +41,13 @@ class CheckedWhole : public Filter<> {
 
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const final {
     bool has_just_passed = false;
-    const std::vector<Fingerprint>& fingerprints = Fingerprints(options.Strict(), has_just_passed);
+    const std::vector<Fingerprint>& fingerprints = Fingerprints(options.WithoutDamageHandler(), has_just_passed);
     // An input that has its own checks needs no fingerprints to detect later damage.
     if (input().integrity() != Integrity::kNone) return input().Read(extent, out, options);
 
     const uint64_t start = extent.offset / kCellSize * kCellSize;
-    const Bytes cells =
-        input().Read({start, std::min(RoundUp(extent.end(), kCellSize), size()) - start}, options.Strict());
+    const Bytes cells = input().Read({start, std::min(RoundUp(extent.end(), kCellSize), size()) - start},
+                                     options.WithoutDamageHandler());
     ForEachCell(cells.span(), [&, number = start / kCellSize](ByteSpan cell) mutable {
       if (!fingerprints.at(number++).Matches(cell)) Fail();
     });

@@ -165,7 +165,7 @@ class ComparedSource final : public Filter<> {
 
  private:
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
-    const ReadOptions strict = options.Strict();
+    const ReadOptions strict = options.WithoutDamageHandler();
     const Bytes bytes = input().Read(extent, strict);
     for (const SourcePtr& copy : copies_) {
       if (copy->Read(extent, strict).text() != bytes.text()) throw mismatch_(*copy);

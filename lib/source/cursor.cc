@@ -32,8 +32,8 @@ std::string_view Cursor::MoveWindowAndTake(uint64_t size, std::string_view what)
   return window_.text().substr(0, size);
 }
 
-void Cursor::RequireRoom(uint64_t count, uint64_t least_size, std::string_view what) const {
-  if (count > remaining() / least_size) Fail("the file ends inside " + std::string(what), kFetchAgain);
+void Cursor::RequireRoom(uint64_t count, uint64_t min_size, std::string_view what) const {
+  if (count > remaining() / min_size) Fail("the file ends inside " + std::string(what), kFetchAgain);
 }
 
 void Cursor::FailAt(uint64_t offset, std::string_view cause, std::string_view remedy, ErrorKind kind) const {

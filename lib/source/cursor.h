@@ -36,8 +36,8 @@ class Cursor {
     return Load<T>(Take(sizeof(T), what).data(), order_);
   }
 
-  // Throws if the rest of the file is too short for `count` records of at least `least_size` bytes each.
-  void RequireRoom(uint64_t count, uint64_t least_size, std::string_view what) const;
+  // Throws if the rest of the file is too short for `count` records of at least `min_size` bytes each.
+  void RequireRoom(uint64_t count, uint64_t min_size, std::string_view what) const;
 
   [[noreturn]] void Fail(std::string_view cause, std::string_view remedy = kExportAgain) const {
     FailAt(offset_, cause, remedy);

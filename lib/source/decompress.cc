@@ -38,10 +38,10 @@ class Seeker {
     });
   }
 
-  // `claim` guards against decompression bombs, and is used only if there is no expected size.
-  const Index& index(const ReadOptions& options, const Claim& claim = nullptr) const {
+  // `read_declared_size` guards against decompression bombs, and is used only if there is no expected size.
+  const Index& index(const ReadOptions& options, const ReadDeclaredSize& read_declared_size = nullptr) const {
     return first_pass_.Marks(
-        runtime_->cache, options, [&] { return identity(); }, [&] { return FirstPass(options, claim); });
+        runtime_->cache, options, [&] { return identity(); }, [&] { return FirstPass(options, read_declared_size); });
   }
 
   // The key includes the block's hash, so blocks that a failed first pass left in the cache are never served.
@@ -61,8 +61,8 @@ class Seeker {
     return options.bypass_cache ? std::nullopt : runtime_->cache.GetNote(key);
   }
 
-  Index FirstPass(const ReadOptions& options, const Claim& claim) const {
-    BombGuard guard(stream_, claim);
+  Index FirstPass(const ReadOptions& options, const ReadDeclaredSize& read_declared_size) const {
+    BombGuard guard(stream_, read_declared_size);
     const auto decoder = Decoder::Open(stream_, 0, {}, runtime_->verify, options);
     Index index;
     uint64_t size = 0;
@@ -199,9 +199,9 @@ class DecompressedSource final : public Filter<BlockSource> {
 
 }  // namespace
 
-SourcePtr Decompress(const Compressed& stream, Runtime& runtime, const Claim& claim) {
+SourcePtr Decompress(const Compressed& stream, Runtime& runtime, const ReadDeclaredSize& read_declared_size) {
   auto seeker = std::make_unique<Seeker>(stream, std::nullopt, runtime);
-  const Index& index = seeker->index({}, claim);
+  const Index& index = seeker->index({}, read_declared_size);
   const uint64_t size = index.empty() ? 0 : index.back().extent.end();
   return std::make_shared<DecompressedSource>(stream, std::move(seeker), size, stream.codec == Codec::kGzip, runtime);
 }

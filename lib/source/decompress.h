@@ -12,7 +12,7 @@ namespace tensormount {
 
 // Random access to a compressed stream. A first pass over the whole stream checks it and finds the seek points, and the
 // cache remembers the result. This call runs that pass, since there is no other way to learn the size.
-SourcePtr Decompress(const Compressed& stream, Runtime& runtime, const Claim& claim = nullptr);
+SourcePtr Decompress(const Compressed& stream, Runtime& runtime, const ReadDeclaredSize& read_declared_size = nullptr);
 
 // The same for raw deflate whose size and CRC-32 are recorded elsewhere, so the pass is deferred to the first read.
 SourcePtr Inflate(SourcePtr input, uint64_t size, std::optional<uint32_t> crc, std::string what, Runtime& runtime);

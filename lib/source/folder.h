@@ -12,7 +12,7 @@
 namespace tensormount {
 
 // The limit on connections to one server. Latency and per-connection bandwidth matter more here than the core count.
-inline constexpr unsigned kMostConnections = 40;
+inline constexpr unsigned kMaxConnections = 40;
 
 struct FolderEntry {
   // Differs between two listings if the file's size or its time of modification does.
@@ -44,7 +44,7 @@ class Folder : public std::enable_shared_from_this<Folder> {
   virtual bool is_remote() const { return false; }
 
   // How many files to examine in parallel, given the number of compute threads.
-  unsigned Concurrency(unsigned threads) const { return is_remote() ? kMostConnections : threads; }
+  unsigned Concurrency(unsigned threads) const { return is_remote() ? kMaxConnections : threads; }
 
   // None if there is no such entry. Throws if `name` would lead outside.
   std::optional<FolderEntry> Find(const std::string& name) const;

@@ -76,7 +76,7 @@ class LocalFile final : public Source {
 bool LeadsThrough(const Path& path, const std::function<bool(const Path&)>& is_sought) {
   std::deque<Path> steps(path.begin(), path.end());
   Path reached;
-  for (int links = 0; !steps.empty() && links <= kMostLinks;) {
+  for (int links = 0; !steps.empty() && links <= kMaxLinks;) {
     const Path next = (reached / steps.front()).lexically_normal();
     steps.pop_front();
     if (is_sought(next)) return true;

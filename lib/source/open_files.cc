@@ -154,8 +154,7 @@ void OpenFiles::Hold(const OpenFile& file, std::shared_ptr<const File> descripto
   Entry& entry = entries_.at(KeyOf(file));
   if (entry.held) return;
   entry.held = held_.insert(held_.begin(), {&file, std::move(descriptor)});
-  for (; held_.size() > options_.most_descriptors; held_.pop_back())
-    entries_.at(KeyOf(*held_.back().file)).held.reset();
+  for (; held_.size() > options_.max_descriptors; held_.pop_back()) entries_.at(KeyOf(*held_.back().file)).held.reset();
 }
 
 void OpenFiles::Forget(const OpenFile& file) {

@@ -18,7 +18,7 @@
 namespace tensormount {
 
 struct OpenFileOptions {
-  size_t most_descriptors = 256;
+  size_t max_descriptors = 256;
   // Records a hash of each read from a file that could change unnoticed, for RequireUnchanged to read and compare.
   bool audit = false;
   // Uses inotify to tell a rewrite from other changes of a file's ctime. Closing an inotify descriptor is too slow for

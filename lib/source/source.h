@@ -32,7 +32,7 @@ struct ReadOptions {
 
   // These options without `on_damage`. Use them for reads whose result will be cached or checked, which must never
   // contain zeros in place of damaged bytes.
-  ReadOptions Strict() const {
+  ReadOptions WithoutDamageHandler() const {
     return {.stop = stop, .bypass_cache = bypass_cache, .is_salvage = is_salvage || on_damage != nullptr};
   }
 };

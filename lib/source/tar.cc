@@ -10,8 +10,8 @@ namespace {
 
 constexpr uint64_t kTarBlock = 512;
 constexpr uint64_t kLargestExtension = kMiB;
-constexpr size_t kMostTarMembers = 2'100'000;
-constexpr uint64_t kMostNameBytes = 256 * kMiB;
+constexpr size_t kMaxTarMembers = 2'100'000;
+constexpr uint64_t kMaxNameBytes = 256 * kMiB;
 
 // The fields that a pax or GNU extension header overrides for the next member.
 using Overrides = std::map<std::string, std::string>;
@@ -101,7 +101,7 @@ TarListing ListTar(const SourcePtr& archive) {
     member.data = in.Skip(has_no_data ? 0 : *size, "member " + Quoted(member.name));
     if ((type >= '3' && type <= '6') || type == 'V' || member.name.ends_with('/')) continue;
     name_bytes += member.name.size() + member.target.size();
-    if (listing.members.size() == kMostTarMembers || name_bytes > kMostNameBytes)
+    if (listing.members.size() == kMaxTarMembers || name_bytes > kMaxNameBytes)
       in.FailAt(in.offset(), "the tar's list of members is past the limits", "unpack it", kUnsupported);
     listing.members.push_back(std::move(member));
   }

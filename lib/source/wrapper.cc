@@ -20,9 +20,9 @@ std::optional<Compressed> WrapperOf(const SourcePtr& file) {
 
 }  // namespace
 
-SourcePtr Unwrap(const SourcePtr& file, Runtime& runtime, const Claim& claim) {
+SourcePtr Unwrap(const SourcePtr& file, Runtime& runtime, const ReadDeclaredSize& read_declared_size) {
   const std::optional<Compressed> wrapper = WrapperOf(file);
-  return wrapper ? Decompress(*wrapper, runtime, claim) : file;
+  return wrapper ? Decompress(*wrapper, runtime, read_declared_size) : file;
 }
 
 Bytes PeekUnwrapped(const SourcePtr& file, size_t size) {

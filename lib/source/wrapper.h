@@ -9,7 +9,7 @@
 namespace tensormount {
 
 // The decompressed contents of `file`, or `file` itself if it is not compressed.
-SourcePtr Unwrap(const SourcePtr& file, Runtime& runtime, const Claim& claim = nullptr);
+SourcePtr Unwrap(const SourcePtr& file, Runtime& runtime, const ReadDeclaredSize& read_declared_size = nullptr);
 
 // Up to `size` bytes from the start of Unwrap(file), without the pass over all of it.
 Bytes PeekUnwrapped(const SourcePtr& file, size_t size);

@@ -19,7 +19,7 @@ constexpr uint64_t kZip64EndSize = 56;
 constexpr uint64_t kEntrySize = 46;
 constexpr uint64_t kLocalHeaderSize = 30;
 constexpr uint64_t kUsualExtraSize = 20;
-constexpr size_t kMostMembers = 2'100'000;  // The limit on tensors, plus room for some other files.
+constexpr size_t kMaxMembers = 2'100'000;  // The limit on tensors, plus room for some other files.
 
 template <typename T>
 T Field(std::string_view record, size_t offset) {
@@ -27,7 +27,7 @@ T Field(std::string_view record, size_t offset) {
 }
 
 void RequireFewEnough(uint64_t members, const Cursor& in) {
-  if (members > kMostMembers) in.Fail("the zip has more members than the limit", "split the model");
+  if (members > kMaxMembers) in.Fail("the zip has more members than the limit", "split the model");
 }
 
 // Finds the end-of-central-directory record, which only a comment of up to 64 KiB may follow.

@@ -13,14 +13,14 @@ namespace tensormount {
 // Drops the least recently used decoders to stay within its memory.
 class ZstdChunks::IdleDecoders {
  public:
-  explicit IdleDecoders(uint64_t most_bytes) : most_bytes_(most_bytes) {}
+  explicit IdleDecoders(uint64_t max_bytes) : max_bytes_(max_bytes) {}
 
   void Put(const Chunk* owner, std::unique_ptr<Decoder> decoder, uint64_t bytes) {
     std::list<Entry> dropped;  // Destroyed after the lock is released.
     const Lock lock(mutex_);
     entries_.push_front({owner, std::move(decoder), bytes});
     bytes_ += bytes;
-    while (bytes_ > most_bytes_ && entries_.size() > 1) {
+    while (bytes_ > max_bytes_ && entries_.size() > 1) {
       bytes_ -= entries_.back().bytes;
       dropped.splice(dropped.end(), entries_, std::prev(entries_.end()));
     }
@@ -44,7 +44,7 @@ class ZstdChunks::IdleDecoders {
     uint64_t bytes;
   };
 
-  const uint64_t most_bytes_;
+  const uint64_t max_bytes_;
   Mutex mutex_;
   std::list<Entry> entries_ GUARDED_BY(mutex_);
   uint64_t bytes_ GUARDED_BY(mutex_) = 0;

@@ -29,16 +29,16 @@ void Mend(CheckedItem& result, const Store& store, const Runtime& runtime, Job& 
 
 CheckReport CheckStore(const Store& store, Runtime& runtime, Job& job) {
   store.RequireExists();
-  Needs needs;
+  ShrunkFileList shrunk_files;
   Inventory inventory;
   {
     const File lock = store.Lock(runtime);
-    needs = Needs::Of(store);
-    inventory = TakeInventory(store, needs, runtime);
-    AddNames(inventory, needs, store);
+    shrunk_files = ShrunkFileList::Of(store);
+    inventory = TakeInventory(store, shrunk_files, runtime);
+    AddNames(inventory, shrunk_files, store);
   }
   for (const auto& [sha256, item] : inventory) job.total_bytes += item.size;
-  CheckReport report{.failures = needs.failures};
+  CheckReport report{.failures = shrunk_files.failures};
   std::map<Digest, Digest> lost_base_of;
   for (const Item* item : BasesFirst(inventory)) {
     const File lock = store.Lock(runtime);

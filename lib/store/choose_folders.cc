@@ -11,7 +11,7 @@
 namespace tensormount::store {
 namespace {
 
-constexpr size_t kMostOtherFiles = 10'000;
+constexpr size_t kMaxOtherFiles = 10'000;
 
 std::optional<std::string> WhyNotByContent(const Path& folder) {
   std::optional<std::string> reason;
@@ -24,7 +24,7 @@ std::optional<std::string> WhyNotByContent(const Path& folder) {
       if (IsStore(path)) reason = "holds a store";
       return access(path.c_str(), R_OK | X_OK) == 0;
     }
-    if (static_cast<uint64_t>(status.st_size) < kSmallestFile && ++others > kMostOtherFiles)
+    if (static_cast<uint64_t>(status.st_size) < kSmallestFile && ++others > kMaxOtherFiles)
       reason = "has over 10,000 other files";
     return false;
   });
@@ -35,7 +35,7 @@ std::optional<std::string> WhyNotByContent(const Path& folder) {
 
 std::optional<std::string> ReasonNotToMount(const Path& folder, const Store& store) {
   const Path home = FromEnvironment({"HOME"});
-  const bool is_home = home.is_absolute() && IsWithin(InResolvedFolder(home / "."), folder);
+  const bool is_home = home.is_absolute() && IsWithin(WithParentResolved(home / "."), folder);
   if (is_home || folder == "/home" || folder.parent_path() == "/home") return "is a home folder";
   for (const MountedFilesystem& mount : MountTable()) {
     if (IsWithin(mount.point, folder)) return mount.point == folder ? "is a mount point" : "holds a mount point";

@@ -94,11 +94,11 @@ class Group {
 
 // Always unmarks at least one file, so the caller's loop ends.
 int64_t RecodeOneGroup(const std::set<Digest>& marked, const Store& store, Runtime& runtime, Job& job) {
-  const Needs needs = Needs::Of(store);
-  const Inventory inventory = TakeInventory(store, needs, runtime);
+  const ShrunkFileList shrunk_files = ShrunkFileList::Of(store);
+  const Inventory inventory = TakeInventory(store, shrunk_files, runtime);
   const std::vector<const Item*> order = BasesFirst(inventory);
   const auto first = std::ranges::find_if(order, [&](const Item* item) { return marked.contains(item->sha256); });
-  if (first == order.end() || !needs.failures.empty() || !AreAllBasesKnown(inventory)) {
+  if (first == order.end() || !shrunk_files.failures.empty() || !AreAllBasesKnown(inventory)) {
     for (const Digest& sha256 : marked) store.UnmarkForRecoding(sha256);
     return 0;
   }
@@ -110,7 +110,7 @@ int64_t RecodeOneGroup(const std::set<Digest>& marked, const Store& store, Runti
                                Counted(group.size(), "file"), HumanSize(std::max<int64_t>(freed, 0))));
     }
   } catch (const Error& failure) {
-    failure.RethrowUnless({kFaultOfFile, kTemporary});
+    failure.RethrowUnless({kProblemWithFile, kTemporary});
     runtime.Warn("a file could not be recoded against its finer form: " + runtime.Explain(failure));
   }
   store.UnmarkForRecoding((*first)->sha256);

@@ -102,8 +102,8 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime) {
   return Describe(sha256, store, runtime, blobs);
 }
 
-Needs Needs::Of(const Store& store) {
-  Needs needs;
+ShrunkFileList ShrunkFileList::Of(const Store& store) {
+  ShrunkFileList shrunk_files;
   std::set<Path> seen;
   // Rescan until no new record appears, since a daemon may move a file to a new key and drop the old one during a scan.
   for (size_t known = kMaxSize; known != seen.size();) {
@@ -111,26 +111,26 @@ Needs Needs::Of(const Store& store) {
     for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
       for (const HeldFile& held : folder.ListHeld()) {
         try {
-          if (seen.insert(held.record()).second) needs.files.push_back({held, held.ReadRecord()});
+          if (seen.insert(held.record()).second) shrunk_files.files.push_back({held, held.ReadRecord()});
         } catch (const Error& failure) {
           const bool is_plain_or_gone = failure.Is(kAbsent) && !LinkStatus(held.empty_inode());
-          if (!is_plain_or_gone) needs.failures.push_back({held.record(), std::current_exception()});
+          if (!is_plain_or_gone) shrunk_files.failures.push_back({held.record(), std::current_exception()});
           // The file may be in the middle of being shrunk, so read it again in any later scan.
           if (is_plain_or_gone && LinkStatus(held.link())) seen.erase(held.record());
         }
       }
     }
   }
-  return needs;
+  return shrunk_files;
 }
 
-void Needs::RequireAllKnown() const {
+void ShrunkFileList::RequireAllKnown() const {
   if (!failures.empty()) std::rethrow_exception(failures.front().cause);
 }
 
-void AddNames(Inventory& inventory, Needs& needs, const Store& store) {
+void AddNames(Inventory& inventory, ShrunkFileList& shrunk_files, const Store& store) {
   std::map<Path, Digest> hashes;
-  for (const auto& [held, shrunk] : needs.files) hashes[held.record()] = shrunk.sha256;
+  for (const auto& [held, shrunk] : shrunk_files.files) hashes[held.record()] = shrunk.sha256;
   for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
     if (!folder.IsInUse()) continue;
     const Path point = folder.ReadSettings().path;
@@ -140,7 +140,7 @@ void AddNames(Inventory& inventory, Needs& needs, const Store& store) {
       const Error lost(kCorrupt, point.native(),
                        "a shrunk file has lost its name, as in a copy of the store without its symlinks",
                        "copy the store with `cp -a` or `rsync -a`; mounting this one gives the file a new name");
-      needs.failures.push_back({point, std::make_exception_ptr(lost)});
+      shrunk_files.failures.push_back({point, std::make_exception_ptr(lost)});
     }
     for (const auto& [key, names] : found.by_key) {
       const HeldFile held(folder.folder(), key);
@@ -157,15 +157,15 @@ void AddNames(Inventory& inventory, Needs& needs, const Store& store) {
         } catch (const Error&) {
           // The file changed during the scan.
           if (LinkStatus(held.plain_inode()) || HeldFile::KeyAt(name) != key) continue;
-          std::erase_if(needs.failures, [&](const Failure& one) { return one.path == held.record(); });
-          needs.failures.push_back({shown, std::current_exception()});
+          std::erase_if(shrunk_files.failures, [&](const Failure& one) { return one.path == held.record(); });
+          shrunk_files.failures.push_back({shown, std::current_exception()});
         }
       }
     }
   }
 }
 
-Inventory TakeInventory(const Store& store, const Needs& needs, Runtime& runtime) {
+Inventory TakeInventory(const Store& store, const ShrunkFileList& shrunk_files, Runtime& runtime) {
   Inventory inventory;
   HubBlobs blobs;
   const std::set<Digest> unlinked = store.ListUnlinked();
@@ -174,7 +174,7 @@ Inventory TakeInventory(const Store& store, const Needs& needs, Runtime& runtime
     Item& item = inventory[sha256];
     item.may_have_links = !unlinked.contains(sha256);
   }
-  for (const auto& [held, shrunk] : needs.files) {
+  for (const auto& [held, shrunk] : shrunk_files.files) {
     Item& item =
         inventory.try_emplace(shrunk.sha256, Item{.sha256 = shrunk.sha256, .label = Hex(shrunk.sha256)}).first->second;
     item.size = shrunk.size;

@@ -37,13 +37,13 @@ struct Item {
 using Inventory = std::map<Digest, Item>;
 
 // All shrunk files in a store's folders, which determine the packs that must be kept.
-struct Needs {
+struct ShrunkFileList {
   struct Need {
     HeldFile held;
     ShrunkFile shrunk;
   };
 
-  static Needs Of(const Store& store);
+  static ShrunkFileList Of(const Store& store);
   // Throws if any record could not be read. Call this before deleting a pack, since that record may refer to it.
   void RequireAllKnown() const;
 
@@ -52,10 +52,10 @@ struct Needs {
 };
 
 // Reads every record and manifest, and examines each legacy symlink.
-Inventory TakeInventory(const Store& store, const Needs& needs, Runtime& runtime);
-// Walks the shrunk folders to fill in Item::files. Adds a failure to `needs` for each shrunk file that has lost its
-// record or its name.
-void AddNames(Inventory& inventory, Needs& needs, const Store& store);
+Inventory TakeInventory(const Store& store, const ShrunkFileList& shrunk_files, Runtime& runtime);
+// Walks the shrunk folders to fill in Item::files. Adds a failure to `shrunk_files` for each shrunk file that has lost
+// its record or its name.
+void AddNames(Inventory& inventory, ShrunkFileList& shrunk_files, const Store& store);
 
 // Describes one stored file as TakeInventory does, but without its dependents or the shrunk files that use it.
 Item Describe(const Digest& sha256, const Store& store, Runtime& runtime);

@@ -7,7 +7,7 @@
 
 namespace tensormount::store {
 
-std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const FoundLink> links, Omissions& omissions,
+std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const FoundLink> links, Problems& problems,
                                      const Runtime& runtime, Job& job) {
   const Store store = folder.store();
   const File lock = store.Lock(runtime);
@@ -15,12 +15,12 @@ std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const
   std::map<std::pair<Digest, Path>, HeldFile> hard_link_sets;
   std::vector<Path> turned;
   for (const FoundLink& found : links) {
-    omissions.Attempt(found.shown, [&] {
+    problems.Attempt(found.shown, [&] {
       const Digest& sha256 = found.link.sha256;
       const Store its_own(found.link.store);
       if (!store.HasPack(sha256) && !its_own.HasPack(sha256)) FailLost(found);
       if (!store.HasPack(sha256))
-        return omissions.left_alone.push_back({found.shown, 0, "it is in another store, " + its_own.folder().native()});
+        return problems.left_alone.push_back({found.shown, 0, "it is in another store, " + its_own.folder().native()});
       for (const Damage& damage :
            its_own.folder() == store.folder() ? std::vector<Damage>() : store.Verify(sha256, runtime, job)) {
         if (!damage.is_repairable) throw Error(kCorrupt, found.shown.native(), damage.message, "copy the store again");

@@ -13,7 +13,7 @@ Origin OriginOf(const FoundLink& found, const Record& record);
 
 // Converts the legacy symlinks in a folder's tree to shrunk files that use the same packs, and returns their paths. The
 // caller must hold the folder's lock.
-std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const FoundLink> links, Omissions& omissions,
+std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const FoundLink> links, Problems& problems,
                                      const Runtime& runtime, Job& job);
 
 }  // namespace tensormount::store

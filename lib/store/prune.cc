@@ -28,7 +28,7 @@ std::vector<const Item*> FamilyOf(const Item& first, const Inventory& inventory,
 // Estimates whether removing the family's unwanted packs frees enough space to justify recoding their dependents. It
 // assumes that the largest dependent becomes the new base, and grows to about the size of the largest unwanted pack.
 bool DoesRecodingPay(std::span<const Item* const> family, const std::set<Digest>& unwanted) {
-  constexpr uint64_t kMostWorkPerByteFreed = 10;
+  constexpr uint64_t kMaxWorkPerByteFreed = 10;
   uint64_t stored = 0, plain = 0, freed = 0, work = 0, largest = 0;
   const Item* successor = nullptr;
   for (const Item* item : family) {
@@ -49,7 +49,7 @@ bool DoesRecodingPay(std::span<const Item* const> family, const std::set<Digest>
     const uint64_t grown = std::min(largest, successor->size);
     freed -= grown - std::min(grown, successor->stored_bytes);
   }
-  return stored > plain || freed * kMostWorkPerByteFreed >= work;
+  return stored > plain || freed * kMaxWorkPerByteFreed >= work;
 }
 
 // Returns every pack that the remaining packs depend on, directly or not.
@@ -151,18 +151,18 @@ class Pruner {
 };
 
 PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
-  Needs needs = Needs::Of(store);
-  needs.RequireAllKnown();
+  ShrunkFileList shrunk_files = ShrunkFileList::Of(store);
+  shrunk_files.RequireAllKnown();
   std::set<Digest> unwanted = store.ListUnlinked();
-  for (const Needs::Need& need : needs.files) unwanted.erase(need.shrunk.sha256);
+  for (const ShrunkFileList::Need& need : shrunk_files.files) unwanted.erase(need.shrunk.sha256);
   if (unwanted.empty()) return {};
   // Make the deletions durable first, or a power cut could bring back a shrunk file whose pack is gone.
   for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
     if (LinkStatus(folder.held())) disk::Sync(folder.held());
   }
-  Inventory inventory = TakeInventory(store, needs, runtime);
-  AddNames(inventory, needs, store);
-  needs.RequireAllKnown();
+  Inventory inventory = TakeInventory(store, shrunk_files, runtime);
+  AddNames(inventory, shrunk_files, store);
+  shrunk_files.RequireAllKnown();
   RequireNoLostPack(unwanted, inventory, store);
   for (const Digest& sha256 : unwanted) {
     // The pack is gone, and only its "unlinked" marker file is left.

@@ -12,7 +12,7 @@ namespace {
 // Dependent packs assume that the delta chain depth of this pack's chunks does not grow.
 void RequireNoDeeper(const pack::Pack& old, const pack::Pack& now) {
   const pack::ChunkList& list = old.manifest().files.front().chunks;
-  for (const Block& block : list.Over({0, list.size()})) {
+  for (const Block& block : list.Overlapping({0, list.size()})) {
     if (const std::optional<int> cost = now.CostOf(0, block.extent); cost && cost <= old.CostOf(0, block.extent))
       continue;
     throw Error(kUnsupported, old.name(), "it cannot be recoded under the files that rest on it",

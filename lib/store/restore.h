@@ -12,7 +12,7 @@ struct Restored {
   uint64_t size = 0;
 };
 
-struct RestoreReport : Omissions {
+struct RestoreReport : Problems {
   std::vector<Restored> restored;
   std::vector<Path> folders;  // The shrunk folders that have become ordinary directories again.
   bool has_links = false;

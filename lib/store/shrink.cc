@@ -123,7 +123,7 @@ class Shrinker {
  public:
   Shrinker(const Survey& survey, const Store& store, const Runtime& runtime, Job& job)
       : survey_(survey), store_(store), runtime_(runtime), job_(job), stored_(survey.tasks.size()) {
-    static_cast<Omissions&>(report_) = survey.found;
+    static_cast<Problems&>(report_) = survey.found;
   }
 
   ShrinkReport Run() && {

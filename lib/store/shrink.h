@@ -15,7 +15,7 @@ struct Shrunk {
   std::optional<Digest> sha256;  // Not set in a dry run.
 };
 
-struct ShrinkReport : Omissions {
+struct ShrinkReport : Problems {
   std::vector<Shrunk> shrunk;
 };
 

@@ -41,7 +41,7 @@ File OpenLockFile(const Path& folder) try {
 
 }  // namespace
 
-Store::Store(const Path& folder) : folder_(InResolvedFolder(folder / ".")) {}
+Store::Store(const Path& folder) : folder_(WithParentResolved(folder / ".")) {}
 
 void Store::RequireExists() const {
   if (!Exists())

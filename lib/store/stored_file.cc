@@ -43,14 +43,14 @@ class StoredFiles::StoredFile final : public Source {
   // A pack or its base may be recoded or pruned while it is being opened, or after its file descriptor has been
   // evicted. That looks like a missing or damaged file, so retry unless packs/ is unchanged since the pack was opened.
   void WithContent(const std::function<void(const Source&)>& use) const {
-    constexpr int kMostAttempts = 8;
+    constexpr int kMaxAttempts = 8;
     for (int attempt = 1;; ++attempt) {
       const int64_t opened_at = opened_at_;
       try {
         return use(*Content());
       } catch (const Error& failure) {
         failure.RethrowUnless({kAbsentOrDamaged, kTemporary});
-        if (attempt == kMostAttempts || opened_at == LastChange()) throw;
+        if (attempt == kMaxAttempts || opened_at == LastChange()) throw;
         files_->Drop(*this);
       }
     }

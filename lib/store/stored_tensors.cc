@@ -1,7 +1,7 @@
 #include "store/stored_tensors.h"
 
 #include "ops/find_tensors.h"
-#include "pack/read/family.h"
+#include "pack/read/pack_with_bases.h"
 
 namespace tensormount::store {
 

@@ -38,7 +38,7 @@ class Surveyor {
       model = OpenToPack(file, *runtime_);
     } catch (const Error& failure) {
       if (failure.details().system_code != 0) throw;
-      failure.RethrowUnless(kFaultOfFile);
+      failure.RethrowUnless(kProblemWithFile);
       if (failure.Is(kDamage)) RequirePublishedHash(file);
       return leave(failure.kind() == kAbsent ? "it is read together with other files"
                                              : "it does not open: " + runtime_->Explain(failure));
@@ -253,12 +253,12 @@ Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runti
 
 bool IsWorthwhile(const Task& task, uint64_t stored_bytes) {
   const auto before = static_cast<double>(BlocksOf(task.file.status));
-  return before - static_cast<double>(stored_bytes) + static_cast<double>(task.saves_others) >= kLeastGain * before;
+  return before - static_cast<double>(stored_bytes) + static_cast<double>(task.saves_others) >= kMinGain * before;
 }
 
 std::string SmallGain(const Task& task, uint64_t stored_bytes) {
   const double share = static_cast<double>(stored_bytes) / static_cast<double>(BlocksOf(task.file.status) + 1);
-  return fmt::format("{} {:.0f}% (about {:.0f}%)", kSmallGain, 100 * kLeastGain,
+  return fmt::format("{} {:.0f}% (about {:.0f}%)", kSmallGain, 100 * kMinGain,
                      std::max(0.0, std::floor(100 - 100 * share)));
 }
 

@@ -12,7 +12,7 @@
 namespace tensormount::store {
 
 // The smallest saving, as a fraction of a file's size, that justifies making the file depend on a mount.
-inline constexpr double kLeastGain = 0.05;
+inline constexpr double kMinGain = 0.05;
 
 // A file that is worth shrinking.
 struct Task {

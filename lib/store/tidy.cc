@@ -10,14 +10,14 @@ namespace {
 
 // Finds the shrunk files that take more space than they would plain, and whose pack no other file uses.
 std::vector<HeldFile> FindOversized(const Store& store, Runtime& runtime) {
-  const auto is_oversized = [&](const Needs::Need& need) {
+  const auto is_oversized = [&](const ShrunkFileList::Need& need) {
     return store.DiskBytes(need.shrunk.sha256) + OnDisk(1) > OnDisk(need.shrunk.size);
   };
-  const Needs needs = Needs::Of(store);
-  if (std::ranges::none_of(needs.files, is_oversized)) return {};
-  const Inventory inventory = TakeInventory(store, needs, runtime);
+  const ShrunkFileList shrunk_files = ShrunkFileList::Of(store);
+  if (std::ranges::none_of(shrunk_files.files, is_oversized)) return {};
+  const Inventory inventory = TakeInventory(store, shrunk_files, runtime);
   std::vector<HeldFile> oversized;
-  for (const Needs::Need& need : needs.files) {
+  for (const ShrunkFileList::Need& need : shrunk_files.files) {
     const Item& item = inventory.at(need.shrunk.sha256);
     if (is_oversized(need) && item.in_folders == 1 && item.dependents.empty() && !item.may_have_links)
       oversized.push_back(need.held);

@@ -198,16 +198,16 @@ LeftAlone LeftAlone::Of(const FoundFile& file, std::string reason) {
   return {file.shown, BlocksOf(file.status), std::move(reason), file.symlinks};
 }
 
-void Omissions::Attempt(const Path& path, const std::function<void()>& work) try { work(); } catch (const Error&) {
+void Problems::Attempt(const Path& path, const std::function<void()>& work) try { work(); } catch (const Error&) {
   failures.push_back({path, std::current_exception()});
 }
 
-void Omissions::Attempt(const FoundFile& file, const std::function<void()>& work) try { work(); } catch (const Error&) {
+void Problems::Attempt(const FoundFile& file, const std::function<void()>& work) try { work(); } catch (const Error&) {
   const bool is_gone = access(file.path().c_str(), F_OK) != 0 && errno == ENOENT;
   if (!is_gone) failures.push_back({file.shown, std::current_exception()});
 }
 
-void Omissions::Append(const Omissions& more) {
+void Problems::Append(const Problems& more) {
   std::ranges::copy(more.left_alone, std::back_inserter(left_alone));
   std::ranges::copy(more.failures, std::back_inserter(failures));
 }
@@ -220,7 +220,7 @@ const FoundFolder* Found::FolderHolding(const Path& path) const {
 
 Path Resolved(const std::string& path, const Path& named_store) {
   const auto place = FindShrunkFolder(path, NamedStore(named_store), ShrunkFolder::Mounted());
-  return place ? place->shown() : LastStep(InResolvedFolder(path));
+  return place ? place->shown() : LastStep(WithParentResolved(path));
 }
 
 bool IsStore(const Path& folder) {
@@ -241,7 +241,7 @@ Found FindFilesIn(const FoundFolder& folder, const Runtime& runtime) { return Wa
 Found TidyAndFindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
   Found found = FindFiles(paths, named_store, runtime);
   if (found.leftovers.empty()) return found;
-  Omissions stuck;
+  Problems stuck;
   for (const Path& path : found.leftovers) {
     stuck.Attempt(path, [&] {
       Job job{{.stop = runtime.options.stop}};

@@ -52,12 +52,12 @@ struct Failure {
 };
 
 // The files that a command skipped or failed on. A problem with one file does not stop the command.
-struct Omissions {
+struct Problems {
   // Runs `work`, and adds any Error that it throws to `failures`.
   void Attempt(const Path& path, const std::function<void()>& work);
   // The same, but ignores the error if the file has been deleted or renamed meanwhile.
   void Attempt(const FoundFile& file, const std::function<void()>& work);
-  void Append(const Omissions& more);
+  void Append(const Problems& more);
 
   std::vector<LeftAlone> left_alone;
   std::vector<Failure> failures;
@@ -70,7 +70,7 @@ struct FoundFolder {
   bool is_whole = false;  // One of the named paths is this folder, or contains it.
 };
 
-struct Found : Omissions {
+struct Found : Problems {
   // Returns the folder whose tree in the store contains `path`, or null.
   const FoundFolder* FolderHolding(const Path& path) const;
 

@@ -22,7 +22,7 @@ DirectoryPtr LazyOrErrorFile(const std::string& name, std::function<DirectoryPtr
     try {
       return make();
     } catch (const Error& failure) {
-      failure.RethrowUnless({kFaultOfFile, kUsage});
+      failure.RethrowUnless({kProblemWithFile, kUsage});
       const Skipped whole{name, runtime->Explain(failure),
                           failure.Is(kDamage) ? Skipped::Kind::kLost : Skipped::Kind::kWeight};
       const auto directory = std::make_shared<FixedDirectory>();

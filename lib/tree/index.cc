@@ -33,7 +33,7 @@ Json Describe(const Tensor& tensor, const std::string& stem) {
 Json Describe(const Skipped& skipped) {
   Json json = Named(skipped.name);
   json["reason"] = skipped.reason;
-  if (!Breaks(skipped, Need::kEveryWeight)) json["is_weight"] = false;
+  if (!Violates(skipped, Need::kEveryWeight)) json["is_weight"] = false;
   return json;
 }
 

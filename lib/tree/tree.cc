@@ -41,7 +41,7 @@ DirectoryPtr MetadataDirectory(const std::shared_ptr<const Model>& model) {
 DirectoryPtr ReportingSkipped(const DirectoryPtr& directory, const std::shared_ptr<const Model>& model, Need need) {
   return WithOmissions(directory, [model, need] {
     std::vector<Skipped> omissions = model->skipped;
-    std::erase_if(omissions, [&](const Skipped& skipped) { return !Breaks(skipped, need); });
+    std::erase_if(omissions, [&](const Skipped& skipped) { return !Violates(skipped, need); });
     return omissions;
   });
 }

@@ -17,7 +17,7 @@ TEST(Error, KeepsItsPartsAndSpeaksTheApplicationsWords) {
 
 TEST(Error, DamageTakesInABadSectorButNoShortage) {
   EXPECT_TRUE(SystemError("m", "read it", EIO).Is(kDamage));
-  EXPECT_FALSE(SystemError("m", "read it", EMFILE).Is(kFaultOfFile));
+  EXPECT_FALSE(SystemError("m", "read it", EMFILE).Is(kProblemWithFile));
   for (const ErrorKind kind : {kMalformed, kCorrupt, kUnreadable}) EXPECT_EQ(NameOf(PublicKindOf(kind)), "damaged");
 }
 

@@ -17,8 +17,8 @@ bool IsFileName(std::string_view name) {
          name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos;
 }
 
-void Walk(const Directory& directory, size_t most_entries) {
-  for (size_t index = 0; index < std::min(directory.size(), most_entries); ++index) {
+void Walk(const Directory& directory, size_t max_entries) {
+  for (size_t index = 0; index < std::min(directory.size(), max_entries); ++index) {
     const std::string name = directory.NameAt(index);
     Require(IsFileName(name) && directory.Find(name) == index);
     try {

@@ -19,7 +19,7 @@ std::string Skewed(size_t size, double spread, std::mt19937_64& random) {
 
 Cascade AnyCode(std::mt19937_64& random) {
   Cascade code{static_cast<uint8_t>(random() % 8)};
-  for (Cascade::Level& level : std::span(code.levels).first(random() % Cascade::kMostLevels)) {
+  for (Cascade::Level& level : std::span(code.levels).first(random() % Cascade::kMaxLevels)) {
     level.bits = 1 << random() % 3;
     std::iota(level.values.begin(), level.values.end(), random() % 20);
   }

@@ -64,7 +64,7 @@ void RequireNothingLeft(Weights& weights, bool is_defined_by_format) {
     const bool is_orphan =
         !is_defined_by_format && name.ends_with(".scales") && !weights.Find(std::string(ModuleOf(name)) + ".weight");
     const bool holds_codes =
-        tensor->is_codes ||
+        tensor->is_quantised_data ||
         (name.ends_with(".weight") ? MayHoldCodes(*tensor) : !is_defined_by_format && LooksLikeCodes(*tensor));
     if (holds_codes || is_orphan || IsNamedLikeCompanion(name) ||
         std::ranges::any_of(kSchemes, [&](const Scheme* scheme) { return scheme->owns(*tensor); })) {

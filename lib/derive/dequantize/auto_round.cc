@@ -47,7 +47,8 @@ Recipe AutoRoundFloats(Weights& weights, const std::string& name) {
   if (is_mx) return recipe.Times(scale, EachRow(kMxBlock));
   if (*scale.dtype != dtypes::kF8E4M3) RefuseTensor(scale, "U8 or F8_E4M3");
   // The tensor names are those of compressed-tensors, but the scales are applied in a different order.
-  const Tensor reciprocal = Recipe(Constant(1), runtime).Over(weights.Take(name + "_global_scale")).As(dtypes::kF32);
+  const Tensor reciprocal =
+      Recipe(Constant(1), runtime).DividedBy(weights.Take(name + "_global_scale")).As(dtypes::kF32);
   return recipe.Times(reciprocal).Times(scale, EachRow(16));
 }
 

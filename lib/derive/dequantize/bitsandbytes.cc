@@ -33,7 +33,7 @@ void UndoFourBits(Weights& weights, const std::string& name, const Tensor& json)
   if (state["nested_offset"].exists() && !state["nested_blocksize"].exists()) state["nested_blocksize"].Refuse();
   Shape shape;
   for (const Config& size : state["shape"].Items()) shape.push_back(size.Integer(0, int64_t{1} << 40));
-  if (shape.empty() || shape.size() > kMostDimensions) state["shape"].Refuse();
+  if (shape.empty() || shape.size() > kMaxDimensions) state["shape"].Refuse();
   const uint64_t size = BlockSizeIn(state["blocksize"]);
   weights.Put(name, Recipe::Flat(weights.Take(name), kHighNibbleFirst, shape, size, weights.runtime())
                         .LookUp(weights.Take(name + ".quant_map"))

@@ -122,7 +122,7 @@ void UndoModule(Weights& weights, const std::string& name, const Config& format,
   if (const Tensor* zeros = weights.TakeIfThere(name + "_zero_point")) recipe->Minus(*zeros, group);
   Tensor scales = Reinterpreted(weights.Take(name + "_scale"), dtypes::kF8E8M0);
   if (kind.starts_with("nvfp4") || arguments["strategy"].Text() == "tensor_group") {
-    scales = Recipe(scales, runtime).Over(weights.Take(name + "_global_scale")).As(dtypes::kF32);
+    scales = Recipe(scales, runtime).DividedBy(weights.Take(name + "_global_scale")).As(dtypes::kF32);
   }
   weights.Put(name, recipe->Times(scales, group));
 }

@@ -9,7 +9,7 @@ namespace {
 
 void UndoCTranslate2(Weights& weights, const Config& /*settings*/) {
   for (const Tensor* tensor : weights.UntouchedFrom("")) {
-    if (!tensor->is_codes) continue;
+    if (!tensor->is_quantised_data) continue;
     const std::string& name = tensor->name;
     if (weights.Find(name + "_zero") != nullptr) weights.Refuse(Quoted(name) + " is in CTranslate2's layout for AWQ");
     // A convolution's filter is scaled as one row.
@@ -18,7 +18,7 @@ void UndoCTranslate2(Weights& weights, const Config& /*settings*/) {
     if (*matrix.dtype == dtypes::kI16) matrix = CastTo(dtypes::kF32, matrix, weights.runtime());
     const Tensor& scales = weights.Take(name + "_scale", {&dtypes::kF32});
     const Group group = scales.element_count() == 1 ? Group() : EachRow();
-    Tensor weight = Recipe(matrix, weights.runtime()).Over(scales, group).As(weights.dtype());
+    Tensor weight = Recipe(matrix, weights.runtime()).DividedBy(scales, group).As(weights.dtype());
     weight.shape = tensor->shape;
     weights.Put(name, std::move(weight));
   }

@@ -26,7 +26,7 @@ struct Declared {
   }
 };
 
-bool HasMarkedCodes(const Model& model) { return std::ranges::any_of(model.tensors, &Tensor::is_codes); }
+bool HasMarkedCodes(const Model& model) { return std::ranges::any_of(model.tensors, &Tensor::is_quantised_data); }
 
 // The scheme that the file itself shows, without its configuration.
 const Scheme* SchemeShownBy(const Model& model) {
@@ -176,7 +176,7 @@ Quantisation QuantisationOf(const Model& model) try {
   if (scheme == &kFp8) return {declared.name, !WhyFp8MayBeScaled(model, declared.settings).empty()};
   return {declared.name, scheme == nullptr || !scheme->is_defined_by_format};
 } catch (const Error& failure) {
-  failure.RethrowUnless(kFaultOfFile);
+  failure.RethrowUnless(kProblemWithFile);
   const Scheme* shown = SchemeShownBy(model);
   return {shown != nullptr ? std::string(shown->name) : NameOfOtherScheme(model), true};
 }

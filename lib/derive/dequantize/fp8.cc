@@ -158,7 +158,8 @@ void UndoFp8(Weights& weights, const Config& settings) {
       const Tensor scale = TakeMultiplier(weights, stored_scale->name, settings);
       Recipe recipe(weights.Take(tensor->name), weights.runtime());
       weights.Put(tensor->name, recipe.Times(scale, Fp8GroupOf(recipe, *tensor, scale, settings)));
-    } else if (doubt.empty() || (tensor->shape.size() < 2 && !tensor->is_codes && !IsNamedLikeScale(tensor->name))) {
+    } else if (doubt.empty() ||
+               (tensor->shape.size() < 2 && !tensor->is_quantised_data && !IsNamedLikeScale(tensor->name))) {
       weights.Cast(tensor->name);
     } else {
       weights.Refuse(Quoted(tensor->name) + " has no scale by a name that is known, but " + doubt,

@@ -60,8 +60,8 @@ void UndoGptqModelFp8(Weights& weights, const Config& /*settings*/) {
     const Tensor& scale = weights.Take(name + "_scale_inv", {&dtypes::kF32, &dtypes::kBF16, &dtypes::kF16});
     if (weights.results().empty()) RequireDivisors(weights, scale);
     Recipe recipe(codes, weights.runtime());
-    weights.Put(name, recipe.Over(scale, GroupOfScale(recipe, scale, WholeBlocks(codes, scale),
-                                                      "one scale, or one for each row or whole block")));
+    weights.Put(name, recipe.DividedBy(scale, GroupOfScale(recipe, scale, WholeBlocks(codes, scale),
+                                                           "one scale, or one for each row or whole block")));
   }
 }
 

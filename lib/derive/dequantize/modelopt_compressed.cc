@@ -34,7 +34,7 @@ Recipe FromNibbles(const Tensor& codes, Tensor scale, Runtime& runtime) {
   scale.shape.back() /= group.columns;
   if (*scale.dtype == dtypes::kU8) return Fp4Recipe(codes, runtime).Times(Reinterpreted(scale, dtypes::kF8E8M0), group);
   if (!IsOrdinaryFloat(*scale.dtype)) RefuseTensor(scale, "a wider float");
-  return Recipe(codes, kHighNibbleFirst, shape, runtime).Minus(Constant(8)).Over(scale, group);
+  return Recipe(codes, kHighNibbleFirst, shape, runtime).Minus(Constant(8)).DividedBy(scale, group);
 }
 
 // A quantiser may rotate a weight before quantising it. Only ModelOpt's saved state records that.

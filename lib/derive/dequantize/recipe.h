@@ -34,7 +34,7 @@ class Recipe {
   // `operands` has a value for each group, or just one.
   Recipe& Minus(const Tensor& operands, const Group& group = {}) { return Add(Step::kSubtract, operands, group); }
   Recipe& Times(const Tensor& operands, const Group& group = {}) { return Add(Step::kMultiply, operands, group); }
-  Recipe& Over(const Tensor& operands, const Group& group = {}) { return Add(Step::kDivide, operands, group); }
+  Recipe& DividedBy(const Tensor& operands, const Group& group = {}) { return Add(Step::kDivide, operands, group); }
   Recipe& Plus(const Tensor& operands, const Group& group = {}) { return Add(Step::kAdd, operands, group); }
   Recipe& RoundedTo(const DType& dtype);
 

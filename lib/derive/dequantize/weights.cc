@@ -41,10 +41,10 @@ const Tensor& Weights::Take(const std::string& name) {
                              : Remedy("check that all shards are there"));
 }
 
-const Tensor& Weights::Take(const std::string& name, std::initializer_list<const DType*> types, size_t least_rank) {
+const Tensor& Weights::Take(const std::string& name, std::initializer_list<const DType*> types, size_t min_rank) {
   const Tensor& tensor = Take(name);
   if (std::ranges::count(types, tensor.dtype) == 0) RefuseTensor(tensor, (*types.begin())->name);
-  if (tensor.shape.size() < least_rank) RefuseTensor(tensor, Counted(least_rank, "dimension"));
+  if (tensor.shape.size() < min_rank) RefuseTensor(tensor, Counted(min_rank, "dimension"));
   return tensor;
 }
 
@@ -74,7 +74,8 @@ void Weights::Cast(const std::string& name) {
     Refuse(fmt::format("tensor {} cannot be decoded: {}", Quoted(name), why),
            "leave it out, or use another quantisation");
   }
-  if (tensor.is_codes) Refuse(Quoted(name) + " has a scale in another tensor, and it is not known how that applies");
+  if (tensor.is_quantised_data)
+    Refuse(Quoted(name) + " has a scale in another tensor, and it is not known how that applies");
   casts_.insert(name);
   Put(name, CastTo(dtype_, tensor, runtime_));
 }

@@ -24,10 +24,10 @@ class Weights {
   // Null if there is none, or it has been taken.
   const Tensor* Find(const std::string& name) const;
   // These remove a tensor from the result and return it. Take throws if the tensor is missing, or does not have one of
-  // `types` and at least `least_rank` dimensions.
+  // `types` and at least `min_rank` dimensions.
   const Tensor* TakeIfThere(const std::string& name);
   const Tensor& Take(const std::string& name);
-  const Tensor& Take(const std::string& name, std::initializer_list<const DType*> types, size_t least_rank = 0);
+  const Tensor& Take(const std::string& name, std::initializer_list<const DType*> types, size_t min_rank = 0);
   // Removes every tensor whose name ends with `suffix`.
   void DropAll(std::string_view suffix);
   // Removes an entry of the metadata, and returns its value.

@@ -147,8 +147,8 @@ PeftName PeftName::Parse(std::string_view name) {
     role = Role::kTokenRows;
   }
   RemoveSteps(target, ".token_adapter");
-  constexpr int kMostWrappers = 4;  // One for each targeted parameter of a module.
-  for (int wrapper = 0; wrapper < kMostWrappers; ++wrapper) RemoveSteps(target, ".base_layer");
+  constexpr int kMaxWrappers = 4;  // One for each targeted parameter of a module.
+  for (int wrapper = 0; wrapper < kMaxWrappers; ++wrapper) RemoveSteps(target, ".base_layer");
   return {role, target};
 }
 

@@ -5,7 +5,7 @@
 namespace tensormount::derive {
 namespace {
 
-constexpr uint64_t kMostLabels = 1 << 22;
+constexpr uint64_t kMaxLabels = 1 << 22;
 
 // The number of labels is the number of rows in the head's last layer. An object detector has one extra row, for "no
 // object".
@@ -16,7 +16,7 @@ std::optional<uint64_t> CountLabels(const Adapter& adapter) {
     const auto found = adapter.saved.find(layer + ".weight");
     if (found == adapter.saved.end() || found->second.shape.size() < 2) continue;
     const uint64_t rows = found->second.shape[0];
-    if (found->second.element_count() == 0 || rows > kMostLabels) continue;
+    if (found->second.element_count() == 0 || rows > kMaxLabels) continue;
     return layer.starts_with("class_labels_classifier") ? rows - 1 : rows;
   }
   return std::nullopt;
@@ -25,7 +25,7 @@ std::optional<uint64_t> CountLabels(const Adapter& adapter) {
 // With neither setting, transformers assumes two labels.
 uint64_t LabelsIn(const Config& config) {
   if (config["id2label"].exists()) return config["id2label"].Members().size();
-  return config["num_labels"].exists() ? config["num_labels"].Integer(0, kMostLabels) : 2;
+  return config["num_labels"].exists() ? config["num_labels"].Integer(0, kMaxLabels) : 2;
 }
 
 // The transformers class of the merged model, or an empty string if it is unknown. PEFT records either the class or the

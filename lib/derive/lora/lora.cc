@@ -268,7 +268,7 @@ class Merging {
       base_.FailToFit(a, weight);
     }
     experts_merged_ += experts;
-    RequireAtMost(experts_merged_, kMostTensors, "experts", a.data->name());
+    RequireAtMost(experts_merged_, kMaxTensors, "experts", a.data->name());
     const std::optional<bool> is_by_input =
         fits_by_output && fits_by_input ? IsSquareStackByInput(names_, adapter_.config, are_other_stacks_by_input_)
                                         : fits_by_input;

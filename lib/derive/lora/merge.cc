@@ -45,7 +45,7 @@ class Merger {
                     {base_, left_, right_},
                     columns_,
                     CachePolicy::kIfRoom};
-    formula.least_rows = std::min<uint64_t>(rank_, 128);  // Each block reads all of `right_`, so avoid small blocks.
+    formula.min_rows = std::min<uint64_t>(rank_, 128);  // Each block reads all of `right_`, so avoid small blocks.
     if (lengths_) formula.inputs.push_back(lengths_);
     return formula;
   }

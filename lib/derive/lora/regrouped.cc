@@ -27,7 +27,7 @@ std::optional<Tensor> Regrouped::Assemble(std::span<const Tensor> tensors) const
     const Tensor& tensor = tensors[piece.tensor];
     const Destination& to = piece.destination;
     const bool is_alike = tensor.dtype == first.dtype && tensor.shape == first.shape &&
-                          tensor.order == Order::kRowMajor && to.cut.count == kind.cut.count &&
+                          tensor.order == ElementOrder::kRowMajor && to.cut.count == kind.cut.count &&
                           to.joined.count == kind.joined.count;
     if (!is_alike || to.expert.value_or(0) >= parts.size() / kind.joined.count || parts[piece.position()]) {
       return std::nullopt;

@@ -3,7 +3,7 @@
 namespace tensormount::derive {
 namespace {
 
-constexpr size_t kMostKindsOfParameter = 64;
+constexpr size_t kMaxKindsOfParameter = 64;
 
 // In the order in which transformers' modules declare them.
 constexpr std::string_view kExpertParameters[] = {"gate_up_proj", "gate_proj", "up_proj", "down_proj"};
@@ -35,7 +35,7 @@ std::map<std::string, std::string> FindTargetedParameters(const Adapter& adapter
     targets.insert(target.Text());
     last_steps.emplace(LastComponentOf(target.Text()));
   }
-  if (last_steps.size() > kMostKindsOfParameter) setting.Refuse("which names too many kinds of parameter");
+  if (last_steps.size() > kMaxKindsOfParameter) setting.Refuse("which names too many kinds of parameter");
 
   std::map<std::string, std::string> parameter_of;
   for (const auto& [module, update] : adapter.updates) {

@@ -83,7 +83,7 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
   RankContents contents;
   const auto add = [&](RankShard share) {
     contents.shares.push_back(std::move(share));
-    RequireAtMost(contents.shares.size(), kMostTensors, "tensors", file.name);
+    RequireAtMost(contents.shares.size(), kMaxTensors, "tensors", file.name);
   };
   const auto take_tensor = [&](const pickle::Value& value, const std::string& name) {
     if (const std::optional<pytorch::ShardedTensor> sharded = pytorch::ShardedTensor::Of(value)) {
@@ -93,7 +93,7 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
             {name, "it is FSDP1's LOCAL_STATE_DICT, which does not say where each weight lies"});
         return true;
       }
-      if (!sharded->objection.empty()) contents.rest.skipped.push_back({name, sharded->objection});
+      if (!sharded->why_unsupported.empty()) contents.rest.skipped.push_back({name, sharded->why_unsupported});
       if (sharded->shards.empty()) contents.held_elsewhere.push_back(name);
       for (const auto& [local, box] : sharded->shards)
         add({.local = archive.Rebuild(local, name),
@@ -112,13 +112,13 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
     }
     contents.is_distributed = true;
     const std::vector<uint64_t> coordinate = tensor->coordinate.value_or(std::vector{rank});
-    if (tensor->objection.empty() && coordinate.size() != tensor->cuts.size())
-      tensor->objection = "a rank's place in its mesh is not recorded";
-    if (tensor->objection.empty()) {
+    if (tensor->why_unsupported.empty() && coordinate.size() != tensor->cuts.size())
+      tensor->why_unsupported = "a rank's place in its mesh is not recorded";
+    if (tensor->why_unsupported.empty()) {
       add({archive.Rebuild(tensor->local, name), tensor->whole, tensor->cuts, coordinate,
            archive.FingerprintOf(tensor->local)});
     } else {
-      contents.rest.skipped.push_back({name, tensor->objection});
+      contents.rest.skipped.push_back({name, tensor->why_unsupported});
     }
     return true;
   };
@@ -166,12 +166,12 @@ void AddRankShards(std::span<const RankShard> shares, Model& model) {
     }
     for (size_t axis = 0; axis < mesh.size(); ++axis) mesh[axis] = std::max(mesh[axis], share.coordinate[axis] + 1);
   }
-  Mosaic mosaic{first.local.name, first.local.dtype, first.whole};
+  BoxedTensor boxed{first.local.name, first.local.dtype, first.whole};
   std::vector<SourcePtr> contents;
   std::map<std::pair<Shape, Shape>, const RankShard*> by_box;
   for (const RankShard& share : shares) {
     const Box box = BoxOf(share, mesh);
-    const Shape expected = pytorch::InElements(box.size, *mosaic.dtype);
+    const Shape expected = pytorch::InElements(box.size, *boxed.dtype);
     if (share.local.shape != expected && (Product(expected) != 0 || share.local.element_count() != 0)) {
       return lose(fmt::format("a rank has {} of it, where its placement gives {}", ShapeText(share.local.shape),
                               ShapeText(expected)));
@@ -179,11 +179,11 @@ void AddRankShards(std::span<const RankShard> shares, Model& model) {
     // Experts that were assigned to ranks by hand look like replicas, so check that the values really are equal.
     const RankShard& twin = *by_box.try_emplace(std::pair(box.start, box.size), &share).first->second;
     if (!HaveSameValues(twin, share))
-      return model.skipped.push_back({mosaic.name, "ranks that should have equal copies of it do not"});
-    mosaic.boxes.Add(box.start, box.size);
+      return model.skipped.push_back({boxed.name, "ranks that should have equal copies of it do not"});
+    boxed.boxes.Add(box.start, box.size);
     contents.push_back(share.local.data);
   }
-  mosaic.AddTo(model, ContentsOf(std::move(contents)));
+  boxed.AddTo(model, ContentsOf(std::move(contents)));
 }
 
 Model ReadByRank(const Checkpoint& checkpoint, Runtime& runtime) {
@@ -192,7 +192,7 @@ Model ReadByRank(const Checkpoint& checkpoint, Runtime& runtime) {
     throw Error(kUnsupported, checkpoint.folder->Describe(checkpoint.names.back()),
                 "it is not of one set with " + checkpoint.names.front(), "move one set away");
   }
-  RequireAtMost(set.world_size, kMostShards, "ranks", checkpoint.folder->Describe(""));
+  RequireAtMost(set.world_size, kMaxShards, "ranks", checkpoint.folder->Describe(""));
   Model model{.format = "dtensor"};
   model.files.resize(set.world_size);
   std::vector<std::vector<RankShard>> tensors;

@@ -34,9 +34,10 @@ bool HasFolder(const Folder& folder, const std::string& name) {
 // Reads each box together with its replicas, and fails if they differ.
 class ComparedReplicas final : public BoxContents {
  public:
-  ComparedReplicas(const Mosaic& mosaic, const Arrangement& arrangement, std::shared_ptr<const BoxContents> contents)
-      : tensor_(mosaic.name), contents_(std::move(contents)) {
-    const auto start_of = [&](uint32_t box) { return mosaic.boxes.start(box); };
+  ComparedReplicas(const BoxedTensor& boxed, const Arrangement& arrangement,
+                   std::shared_ptr<const BoxContents> contents)
+      : tensor_(boxed.name), contents_(std::move(contents)) {
+    const auto start_of = [&](uint32_t box) { return boxed.boxes.start(box); };
     for (const uint32_t replica : arrangement.replicas) {
       const auto used =
           std::ranges::lower_bound(arrangement.used, start_of(replica), std::ranges::lexicographical_compare, start_of);
@@ -88,7 +89,7 @@ std::optional<Checkpoint> Checkpoint::Among(const FolderPtr& folder, std::span<c
 }
 
 Model Checkpoint::Read(Runtime& runtime) const try {
-  RequireAtMost(names.size(), kMostShards, "files", folder->Describe(""));
+  RequireAtMost(names.size(), kMaxShards, "files", folder->Describe(""));
   RequireOneSave(runtime);
   Model model = format->read(*this, runtime);
   RequireWithinLimits(model, folder->Describe(""));
@@ -178,8 +179,8 @@ void RequireAllRanksAssumed(const std::string& path, std::string_view doubt, con
               {"copy every rank's files into one folder, or if they are all there, pass ", Term::kAssumeAllRanks});
 }
 
-void Mosaic::AddTo(Model& model, std::shared_ptr<const BoxContents> contents, bool compares_replicas,
-                   Skipped::Kind if_gaps) const {
+void BoxedTensor::AddTo(Model& model, std::shared_ptr<const BoxContents> contents, bool compares_replicas,
+                        Skipped::Kind if_gaps) const {
   const auto skip = [&](std::string_view fault, Skipped::Kind kind) {
     model.skipped.push_back({name, fmt::format("its parts {} its shape, {}", fault, ShapeText(shape)), kind});
   };

@@ -70,7 +70,7 @@ std::optional<uint64_t> NumberIn(std::string_view name, std::string_view prefix,
 void RequireAllRanksAssumed(const std::string& path, std::string_view doubt, const Runtime& runtime);
 
 // A tensor described as a set of boxes. The shape is in torch's units, where one element may pack several values.
-struct Mosaic {
+struct BoxedTensor {
   // Adds the tensor to `model`, or lists it as skipped if its boxes do not fill it.
   // With `compares_replicas`, a read fails where ranks that hold the same box differ.
   void AddTo(Model& model, std::shared_ptr<const BoxContents> contents, bool compares_replicas = false,

@@ -53,7 +53,7 @@ std::vector<std::string> MetadataFilesOf(const Checkpoint& checkpoint) {
   uint64_t last = 0;
   for (const std::string& name : checkpoint.names) {
     const std::optional<uint64_t> rank = NumberIn(name.substr(0, name.find_first_of("_.", 2)), "__", "");
-    last = std::max(last, std::min(rank.value_or(0), kMostShards));
+    last = std::max(last, std::min(rank.value_or(0), kMaxShards));
   }
   std::vector<std::string> names;
   for (uint64_t rank = 0; rank <= last; ++rank) {
@@ -115,8 +115,8 @@ class Records final : public BoxContents {
   Records(dcp::Item item, std::shared_ptr<const RecordFiles> files)
       : item_(std::move(item)), files_(std::move(files)) {}
 
-  const Mosaic& mosaic() const { return item_.mosaic; }
-  std::string recipe() const override { return fmt::format("dcp {} {}", files_->runtime().verify, mosaic().name); }
+  const BoxedTensor& boxed() const { return item_.boxed; }
+  std::string recipe() const override { return fmt::format("dcp {} {}", files_->runtime().verify, boxed().name); }
   SourcePtr Stored(size_t box) const override { return files_->Stored(item_.records[box]); }
 
   Integrity integrity() const override {
@@ -133,17 +133,17 @@ class Records final : public BoxContents {
     const dcp::Record& record = item_.records[box];
     std::vector<Tensor> found;
     if (!HasOnlyElements(box) || files_->FileOf(record).stored->Read({record.extent.offset, 4}).text() == "PK\3\4") {
-      found = files_->Read(record, mosaic().name).tensors;
-    } else if (const dcp::SavedBox* saved = files_->FindInSafetensors(record, mosaic().name)) {
-      if (std::ranges::equal(saved->start, mosaic().boxes.start(box))) found = {saved->tensor};
+      found = files_->Read(record, boxed().name).tensors;
+    } else if (const dcp::SavedBox* saved = files_->FindInSafetensors(record, boxed().name)) {
+      if (std::ranges::equal(saved->start, boxed().boxes.start(box))) found = {saved->tensor};
     }
-    const std::span<const uint64_t> size = mosaic().boxes.size(box);
-    const Shape expected = pytorch::InElements({size.begin(), size.end()}, *mosaic().dtype);
-    if (found.size() == 1 && found[0].dtype == mosaic().dtype && Squeezed(found[0].shape) == Squeezed(expected))
+    const std::span<const uint64_t> size = boxed().boxes.size(box);
+    const Shape expected = pytorch::InElements({size.begin(), size.end()}, *boxed().dtype);
+    if (found.size() == 1 && found[0].dtype == boxed().dtype && Squeezed(found[0].shape) == Squeezed(expected))
       return found[0].data;
     throw Error(kCorrupt, files_->FileOf(record).name,
                 fmt::format("the record at byte {} is not the {} of {} that the metadata says", record.extent.offset,
-                            ShapeText(expected), Quoted(mosaic().name)),
+                            ShapeText(expected), Quoted(boxed().name)),
                 "use files from one and the same save");
   }
 
@@ -152,7 +152,7 @@ class Records final : public BoxContents {
   bool HasOnlyElements(size_t box) const {
     const dcp::Record& record = item_.records[box];
     return !record.is_zstd &&
-           Multiply(Product(mosaic().boxes.size(box)), mosaic().dtype->block_bytes) == record.extent.size;
+           Multiply(Product(boxed().boxes.size(box)), boxed().dtype->block_bytes) == record.extent.size;
   }
 
   const dcp::Item item_;
@@ -160,11 +160,11 @@ class Records final : public BoxContents {
 };
 
 Model ReadValue(const dcp::Item& item, const RecordFiles& files) try {
-  if (!item.records.empty()) return files.Read(item.records.front(), item.mosaic.name);
-  return {.skipped = {{item.mosaic.name, "the metadata does not say where it is", Skipped::Kind::kLost}}};
+  if (!item.records.empty()) return files.Read(item.records.front(), item.boxed.name);
+  return {.skipped = {{item.boxed.name, "the metadata does not say where it is", Skipped::Kind::kLost}}};
 } catch (const Error& failure) {
   failure.RethrowUnless(kBadContent);
-  return {.skipped = {{item.mosaic.name, files.runtime().Explain(failure),
+  return {.skipped = {{item.boxed.name, files.runtime().Explain(failure),
                        failure.Is(kDamage) ? Skipped::Kind::kLost : Skipped::Kind::kWeight}}};
 }
 
@@ -173,11 +173,11 @@ std::optional<Skipped> FindBoxLargerThanRecord(const dcp::Item& item) {
   for (size_t box = 0; box < item.records.size(); ++box) {
     const dcp::Record& record = item.records[box];
     const uint64_t bytes =
-        Multiply(Product(item.mosaic.boxes.size(box)), item.mosaic.dtype->block_bytes).value_or(kMaxSize);
+        Multiply(Product(item.boxed.boxes.size(box)), item.boxed.dtype->block_bytes).value_or(kMaxSize);
     if (!record.is_zstd && bytes > record.extent.size)
-      return Skipped{item.mosaic.name, "a part of it is larger than its record", Skipped::Kind::kLost};
+      return Skipped{item.boxed.name, "a part of it is larger than its record", Skipped::Kind::kLost};
     if (record.is_zstd && IsBombLike(bytes, record.extent.size))
-      return Skipped{item.mosaic.name, "a record of it would expand as a decompression bomb does"};
+      return Skipped{item.boxed.name, "a record of it would expand as a decompression bomb does"};
   }
   return std::nullopt;
 }
@@ -186,15 +186,15 @@ Model ReadDcpItem(dcp::Item item, const std::shared_ptr<const RecordFiles>& file
   for (const dcp::Record& record : item.records) {
     const ModelFile& file = files->FileOf(record);
     if (!record.extent.FitsIn(file.size))
-      return {.skipped = {{item.mosaic.name, file.name + " ends before it", Skipped::Kind::kLost}}};
+      return {.skipped = {{item.boxed.name, file.name + " ends before it", Skipped::Kind::kLost}}};
   }
   if (!item.is_tensor) return ReadValue(item, *files);
-  if (item.mosaic.dtype == nullptr)
-    return {.skipped = {{item.mosaic.name, "its type " + item.type_name + " is unknown"}}};
+  if (item.boxed.dtype == nullptr)
+    return {.skipped = {{item.boxed.name, "its type " + item.type_name + " is unknown"}}};
   if (std::optional<Skipped> misfit = FindBoxLargerThanRecord(item)) return {.skipped = {*std::move(misfit)}};
   Model model;
   const auto records = std::make_shared<const Records>(std::move(item), files);
-  records->mosaic().AddTo(model, records, files->runtime().verify, if_gaps);
+  records->boxed().AddTo(model, records, files->runtime().verify, if_gaps);
   return model;
 }
 

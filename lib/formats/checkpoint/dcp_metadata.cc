@@ -64,16 +64,16 @@ class Metadata::Reader {
     const DType* dtype = pytorch::TypeOf(type);
     if (const auto known = metadata_.item_numbers_.find(name); known != metadata_.item_numbers_.end()) {
       const Item& item = metadata_.items[known->second];
-      if (item.is_tensor != is_tensor || item.mosaic.dtype != dtype || item.mosaic.shape != shape) {
+      if (item.is_tensor != is_tensor || item.boxed.dtype != dtype || item.boxed.shape != shape) {
         Fail(name, "differs from what another rank says");
       }
       return known->second;
     }
-    RequireAtMost(metadata_.items.size() + 1, kMostTensors, "tensors", file_);
+    RequireAtMost(metadata_.items.size() + 1, kMaxTensors, "tensors", file_);
     metadata_.items.push_back(
         {{std::string(name), dtype, shape}, is_tensor, dtype == nullptr ? Quoted(type.text()) : ""});
     const auto number = static_cast<uint32_t>(metadata_.items.size() - 1);
-    metadata_.item_numbers_[metadata_.items.back().mosaic.name] = number;
+    metadata_.item_numbers_[metadata_.items.back().boxed.name] = number;
     return number;
   }
 
@@ -89,10 +89,10 @@ class Metadata::Reader {
     const auto is_count = [](const Value& value) { return value.Is(Value::Kind::kInt) && value.integer() >= 0; };
     if (!is_count(offset) || !is_count(length) ||
         (item.is_tensor && !pytorch::AppendCounts(index.Find("offset"), located.starts)) ||
-        located.starts.size() != (located.records.size() + 1) * item.mosaic.shape.size()) {
+        located.starts.size() != (located.records.size() + 1) * item.boxed.shape.size()) {
       Fail(name, "makes no sense");
     }
-    Charge(item.mosaic.shape.size());
+    Charge(item.boxed.shape.size());
     located.records.push_back({{static_cast<uint64_t>(offset.integer()), static_cast<uint64_t>(length.integer())},
                                FileNumber(storage.Find("relative_path").text()),
                                IsZstd(storage.Find("transform_descriptors"))});
@@ -103,7 +103,7 @@ class Metadata::Reader {
     if (path.empty() || path != last_path_) {
       const auto [place, is_new] = metadata_.file_numbers_.try_emplace(std::string(path), metadata_.files.size());
       if (is_new) metadata_.files.emplace_back(path);
-      RequireAtMost(metadata_.files.size(), kMostShards, "files", file_);
+      RequireAtMost(metadata_.files.size(), kMaxShards, "files", file_);
       last_path_ = path;
       last_file_ = place->second;
     }
@@ -127,7 +127,7 @@ class Metadata::Reader {
       item.records.insert(item.records.end(), located.records.begin(), located.records.end());
       return;
     }
-    const size_t dimensions = item.mosaic.shape.size();
+    const size_t dimensions = item.boxed.shape.size();
     const auto start_of = [&](uint32_t record) {
       return std::span(located.starts).subspan(record * dimensions, dimensions);
     };
@@ -144,13 +144,13 @@ class Metadata::Reader {
       if (!pytorch::AppendCounts(chunks[index].Find("offsets"), start) ||
           !pytorch::AppendCounts(chunks[index].Find("sizes"), size) || start.size() != dimensions ||
           size.size() != dimensions) {
-        Fail(item.mosaic.name, "has a box that makes no sense");
+        Fail(item.boxed.name, "has a box that makes no sense");
       }
       const auto found = std::partition_point(order.begin(), order.end(), [&](uint32_t record) {
         return std::ranges::lexicographical_compare(start_of(record), start);
       });
       if (found == order.end() || !std::ranges::equal(start_of(*found), start) || Product(size) == 0) continue;
-      item.mosaic.boxes.Add(start, size);
+      item.boxed.boxes.Add(start, size);
       item.records.push_back(located.records[*found]);
     }
   }
@@ -166,7 +166,7 @@ class Metadata::Reader {
 
 void Metadata::Add(const SourcePtr& file) {
   Cursor in(file);
-  Reader(*this, file).Read(pickle::Document(in, pickle::Document::kMostSteps).root());
+  Reader(*this, file).Read(pickle::Document(in, pickle::Document::kMaxSteps).root());
 }
 
 }  // namespace tensormount::dcp

@@ -16,7 +16,7 @@ struct Record {
 
 // A tensor, or a value that torch.save wrote whole.
 struct Item {
-  Mosaic mosaic;
+  BoxedTensor boxed;
   bool is_tensor = false;
   std::string type_name;        // Set only for a tensor of an unknown type.
   std::vector<Record> records;  // For a tensor, one record for each box. For a value, one for each copy.

@@ -33,7 +33,7 @@ std::vector<std::string> FindDcpSafetensors(std::span<const std::string> names) 
 void RequireEveryRankAndFile(const Checkpoint& checkpoint, const Runtime& runtime) {
   ShardName last = ShardName::Parse(checkpoint.names.back()).value();
   const uint64_t ranks = RankOfShard(checkpoint.names.back()).value();
-  RequireAtMost(Multiply(ranks, last.count).value_or(kMaxSize), kMostShards, "files", checkpoint.folder->Describe(""));
+  RequireAtMost(Multiply(ranks, last.count).value_or(kMaxSize), kMaxShards, "files", checkpoint.folder->Describe(""));
   const auto name_of = [&](uint64_t rank, uint64_t number) {
     last.stem = fmt::format("shard-{:0{}}-model", rank, last.digits);
     return last.Sibling(number);
@@ -65,20 +65,20 @@ void RequireEveryRankAndFile(const Checkpoint& checkpoint, const Runtime& runtim
 // The tensor's full shape is not recorded, so it is taken to be the extent of its boxes.
 void AddSavedBoxes(std::span<const dcp::SavedBox> saved, bool compares_replicas, Model& model) {
   const Tensor& first = saved.front().tensor;
-  Mosaic mosaic{first.name, first.dtype, first.shape};
+  BoxedTensor boxed{first.name, first.dtype, first.shape};
   std::vector<SourcePtr> contents;
   for (const auto& [tensor, start] : saved) {
-    if (tensor.dtype != first.dtype || tensor.shape.size() != first.shape.size() || start.size() > kMostDimensions) {
+    if (tensor.dtype != first.dtype || tensor.shape.size() != first.shape.size() || start.size() > kMaxDimensions) {
       model.skipped.push_back({first.name, "its parts differ in type or dimensions", Skipped::Kind::kLost});
       return;
     }
     for (size_t axis = 0; axis < start.size(); ++axis) {
-      mosaic.shape[axis] = std::max(mosaic.shape[axis], Add(start[axis], tensor.shape[axis]).value_or(kMaxSize));
+      boxed.shape[axis] = std::max(boxed.shape[axis], Add(start[axis], tensor.shape[axis]).value_or(kMaxSize));
     }
-    mosaic.boxes.Add(start, tensor.shape);
+    boxed.boxes.Add(start, tensor.shape);
     contents.push_back(tensor.data);
   }
-  mosaic.AddTo(model, ContentsOf(std::move(contents)), compares_replicas);
+  boxed.AddTo(model, ContentsOf(std::move(contents)), compares_replicas);
 }
 
 using BoxesByName = std::map<std::string, std::vector<dcp::SavedBox>, decltype(&NaturalLess)>;

@@ -141,7 +141,7 @@ class TreeReader {
     for (const simdjson::dom::element size : List(description, "shape")) {
       if (size.get(tensor.shape.emplace_back()) != simdjson::SUCCESS) Fail(Quoted(tensor.name) + " has no valid shape");
     }
-    RequireAtMost(tensor.shape.size(), kMostDimensions, "dimensions", model_.files[0].name);
+    RequireAtMost(tensor.shape.size(), kMaxDimensions, "dimensions", model_.files[0].name);
     tensor.dtype = type == dtypes::kC128.name ? &dtypes::kC128 : TypeOfCode(kSafetensorsTypes, type);
     if (tensor.dtype == nullptr) tensor.dtype = ggml::TypeNamed(type);
     if (tensor.dtype == nullptr) return model_.skipped.push_back({tensor.name, "a tree cannot have its type, " + type});

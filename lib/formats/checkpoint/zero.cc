@@ -178,7 +178,7 @@ class ZeroReader {
 
   void ReadLayout(const RankFile& first) {
     std::tie(stage_, world_size_) = StageAndWorldSizeOf(first);
-    if (stage_ < 1 || stage_ > 3 || world_size_ == 0 || world_size_ > kMostShards) {
+    if (stage_ < 1 || stage_ > 3 || world_size_ == 0 || world_size_ > kMaxShards) {
       throw Error(kUnsupported, first.file.name, "it does not give a ZeRO stage of 1, 2 or 3, and a number of ranks",
                   fmt::format("open {} instead", kWholeModelFile));
     }
@@ -205,7 +205,7 @@ class ZeroReader {
         file.Fail("its stage or number of ranks is not rank 0's");
       rank.step = file.StepsTaken();
       const Value groups = file.optimizer().Find(stage_ == 3 ? "fp32_flat_groups" : "single_partition_of_fp32_groups");
-      RequireAtMost(groups.size(), kMostShards, "groups", file.file.name);
+      RequireAtMost(groups.size(), kMaxShards, "groups", file.file.name);
       for (size_t group = 0; group < groups.size(); ++group)
         rank.groups.push_back(file.archive.Rebuild(groups[group], "the flat weights"));
     });
@@ -225,7 +225,7 @@ class ZeroReader {
       // Bound the work, because a pickle can reference one name or dict any number of times.
       const uint64_t cost = 1 + entries[index].text().size() / 256;
       const uint64_t total = work_.fetch_add(cost) + cost;
-      RequireAtMost(total, 4 * kMostTensors, "entries", model_file_->file.name);
+      RequireAtMost(total, 4 * kMaxTensors, "entries", model_file_->file.name);
       visit(std::string(entries[index].text()), entries[index + 1]);
     }
   }
@@ -236,7 +236,7 @@ class ZeroReader {
     if (shapes.entries().Is(Value::Kind::kDict)) return {shapes};
     if (!shapes.Is(Value::Kind::kList)) model_file_->Fail("it does not give the parameters' shapes");
     std::vector<Value> groups;
-    for (size_t group = 0; group < std::min<size_t>(shapes.size(), kMostShards); ++group)
+    for (size_t group = 0; group < std::min<size_t>(shapes.size(), kMaxShards); ++group)
       groups.push_back(shapes[group]);
     return groups;
   }

@@ -27,7 +27,7 @@ void AddArray(Tables& tables, const fb::FlatArray& array, std::string name, fb::
   constexpr int64_t kSparseOrCompressedFlags = 2 | 4;
   const std::vector<int64_t> record = tables.Numbers(array.shape());
   const size_t rank = record.size() / 2 - 2;
-  if (record.size() < 4 || record.size() % 2 != 0 || rank > kMostDimensions ||
+  if (record.size() < 4 || record.size() % 2 != 0 || rank > kMaxDimensions ||
       static_cast<uint64_t>(record[0]) != rank) {
     tables.Fail("gives " + Quoted(name) + " a shape record that is damaged, or from before 2018");
   }

@@ -169,7 +169,7 @@ void Container::ReadSectionHeaders(Tables& tables, const Table& root) {
 Tables Container::Unpack(const Section& section) const {
   SourcePtr data = Slice(input_.file, section.extent);
   if (section.checksum != 0) data = CheckCrc32(data, section.checksum, section.what, input_.runtime);
-  const Claim claim = [&](const SourcePtr& padded_start) {
+  const ReadDeclaredSize claim = [&](const SourcePtr& padded_start) {
     Tables tables(padded_start, section.what, input_.runtime);
     Model arrays;
     AddArrays(tables, tables.Root<fb::ArraysSection>(), input_.runtime, arrays);

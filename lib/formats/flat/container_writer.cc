@@ -31,7 +31,7 @@ struct Shard {
   int count;
 };
 
-std::string ContainerObjection(const Tensor& tensor) {
+std::string WhyUnsupportedInContainer(const Tensor& tensor) {
   if (!CodeOfType(flat::kTypes, tensor.dtype)) return NoSuchType(tensor);
   return tensor.data->size() > kLargestTensor ? "its tensors must be smaller than 2 GiB" : "";
 }
@@ -170,9 +170,13 @@ void WriteContainer(const Model& model, const Output& output) {
 
 }  // namespace
 
-const Writer kContainerWriter = {"modelcontainer",         "",
-                                 Writer::Sets::kOnRequest, true,
-                                 ContainerObjection,       ContainerHolds,
-                                 WriteContainer,           {"model.shard[0-9]*-of-[0-9]*.fb"}};
+const Writer kContainerWriter = {"modelcontainer",
+                                 "",
+                                 Writer::Sets::kOnRequest,
+                                 true,
+                                 WhyUnsupportedInContainer,
+                                 ContainerHolds,
+                                 WriteContainer,
+                                 {"model.shard[0-9]*-of-[0-9]*.fb"}};
 
 }  // namespace tensormount

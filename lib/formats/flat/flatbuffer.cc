@@ -53,7 +53,7 @@ std::multimap<int, Container> FindSiblings(const Container& first) {
         siblings.emplace(other->shard()->index, *other);
       }
     } catch (const Error& failure) {
-      failure.RethrowUnless(kFaultOfFile);  // If this file was a shard, it is reported later as missing.
+      failure.RethrowUnless(kProblemWithFile);  // If this file was a shard, it is reported later as missing.
     }
   }
   return siblings;

@@ -19,7 +19,7 @@ enum Tag : uint8_t {
 };
 constexpr uint32_t kFirstHandle = 0x7E0000;
 constexpr int kDeepest = 16;
-constexpr size_t kMostItems = 4'100'000;  // Four for each of a million large arrays.
+constexpr size_t kMaxItems = 4'100'000;  // Four for each of a million large arrays.
 constexpr std::string_view kWhat = "the manifest";
 
 // A class description, a string or an object: whatever the stream can refer back to.
@@ -65,7 +65,7 @@ class ObjectStream {
 
  private:
   const Item* ReadTagged(uint8_t tag, int depth) {
-    if (depth > kDeepest || items_.size() > kMostItems) Fail();
+    if (depth > kDeepest || items_.size() > kMaxItems) Fail();
     if (tag == kNull) return nullptr;
     if (tag == kClass) return ReadClass(depth);
     if (tag == kObject) return ReadObject(depth);

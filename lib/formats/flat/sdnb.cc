@@ -125,7 +125,7 @@ std::vector<std::string> ShardNames(const Input& input) {
   }
   if (!MatchesGlob("*.shard[0-9]*-of-[0-9]*.sdnb", name)) return {};
   const uint64_t count = ParseWhole(Path(name.substr(name.rfind("-of-") + 4)).stem().native()).value_or(0);
-  RequireAtMost(count, kMostShards, "shards", input.file->name());
+  RequireAtMost(count, kMaxShards, "shards", input.file->name());
   std::vector<std::string> names;
   while (names.size() < count) {
     names.push_back(fmt::format("{}.shard{}-of-{}.sdnb", name.substr(0, name.rfind(".shard")), names.size(), count));
@@ -154,8 +154,8 @@ bool IsSdnb(const SourcePtr& archive, const ZipMember& member) {
 }
 
 bool RecogniseSdz(const SourcePtr& archive, std::span<const ZipMember> members) {
-  constexpr size_t kMostMembers = 1000;  // As in ND4J's own loader.
-  return std::ranges::any_of(members.first(std::min(members.size(), kMostMembers)), [&](const ZipMember& member) {
+  constexpr size_t kMaxMembers = 1000;  // As in ND4J's own loader.
+  return std::ranges::any_of(members.first(std::min(members.size(), kMaxMembers)), [&](const ZipMember& member) {
     return member.name.ends_with(".sdnb") || UnlessDamaged([&] { return IsSdnb(archive, member); }).value_or(false);
   });
 }

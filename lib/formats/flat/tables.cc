@@ -13,7 +13,7 @@ constexpr uint64_t kLargestBuffer = FLATBUFFERS_MAX_BUFFER_SIZE - 1;
 constexpr uint64_t kLargestOnHeap = 4 * kMiB;
 constexpr uint64_t kLargestNote = 16 * kMiB;
 constexpr uint64_t kSliceCost = 96;
-constexpr uint64_t kMostTables = 16'000'000;
+constexpr uint64_t kMaxTables = 16'000'000;
 // A failed verification leaves the verifier's depth counter raised. The schemas are not recursive, so no depth limit is
 // needed.
 constexpr uint32_t kAnyDepth = UINT32_MAX;
@@ -37,7 +37,7 @@ Tables::Tables(const SourcePtr& buffer, std::string what, Runtime& runtime)
       what_(std::move(what)),
       runtime_(runtime),
       bytes_(Load()),
-      verifier_(bytes_.data(), bytes_.size(), kAnyDepth, std::min(kMostTables, 4 * bytes_.size())),
+      verifier_(bytes_.data(), bytes_.size(), kAnyDepth, std::min(kMaxTables, 4 * bytes_.size())),
       copy_budget_(std::min(8 * bytes_.size(), 512 * kMiB) + kMiB) {}
 
 Bytes Tables::Load() {
@@ -114,7 +114,7 @@ void Tables::Fail(std::string_view cause) const {
 }
 
 void Tables::RequireWithinLimit(uint64_t list_size) const {
-  if (list_size > kMostTensors) RequireAtMost(list_size, kMostTensors, "entries in one list", buffer_->name());
+  if (list_size > kMaxTensors) RequireAtMost(list_size, kMaxTensors, "entries in one list", buffer_->name());
 }
 
 uint64_t Tables::Charge(uint64_t bytes) {

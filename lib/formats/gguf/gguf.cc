@@ -26,8 +26,8 @@ class GgufHeader {
  public:
   explicit GgufHeader(const SourcePtr& file) : in_(file, 4) {
     ReadVersion();
-    tensor_count_ = reader_.ReadCount("the tensor records", 24, kMostTensors);
-    for (uint64_t left = reader_.ReadCount("the metadata", 13, kMostTensors); left > 0; --left) {
+    tensor_count_ = reader_.ReadCount("the tensor records", 24, kMaxTensors);
+    for (uint64_t left = reader_.ReadCount("the metadata", 13, kMaxTensors); left > 0; --left) {
       metadata_.push_back(reader_.ReadValueOf(reader_.ReadString("a key")));
     }
   }
@@ -85,7 +85,7 @@ class GgufHeader {
     constexpr std::string_view kWhat = "the tensor records";
     Record record{.name = reader_.ReadString(kWhat)};
     const auto rank = in_.Read<uint32_t>(kWhat);
-    if (rank > kMostDimensions) {
+    if (rank > kMaxDimensions) {
       in_.Fail(fmt::format("{} claims {} dimensions", Quoted(record.name), rank), kFetchAgain);
     }
     record.shape.resize(rank);

@@ -89,9 +89,9 @@ T MetadataReader::Read(std::string_view what) {
   return number;
 }
 
-uint64_t MetadataReader::ReadCount(std::string_view what, uint64_t least_size, uint64_t most) {
+uint64_t MetadataReader::ReadCount(std::string_view what, uint64_t min_size, uint64_t most) {
   const auto count = Read<uint64_t>(what);
-  in_.RequireRoom(count, least_size, what);
+  in_.RequireRoom(count, min_size, what);
   if (count > most) in_.Fail(fmt::format("a count of {} in {} is past the limit", count, what), kFetchAgain);
   return count;
 }

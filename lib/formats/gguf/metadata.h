@@ -20,7 +20,7 @@ class MetadataReader {
   // `in` must outlive the reader.
   explicit MetadataReader(Cursor& in) : in_(in) {}
 
-  uint64_t ReadCount(std::string_view what, uint64_t least_size, uint64_t most);
+  uint64_t ReadCount(std::string_view what, uint64_t min_size, uint64_t most);
   std::string ReadString(std::string_view what);
   // The type and the value that follow a key.
   MetadataEntry ReadValueOf(std::string key);

@@ -12,7 +12,7 @@
 namespace tensormount {
 namespace {
 
-std::string GgufObjection(const Tensor& tensor) { return ggml::IdOf(*tensor.dtype) ? "" : NoSuchType(tensor); }
+std::string WhyUnsupportedInGguf(const Tensor& tensor) { return ggml::IdOf(*tensor.dtype) ? "" : NoSuchType(tensor); }
 
 bool GgufHolds(const MetadataEntry& entry) {
   if (entry.key != gguf::kAlignmentKey)
@@ -80,7 +80,7 @@ const Writer kGgufWriter = {.name = "gguf",
                             .extension = ".gguf",
                             .sets = Writer::Sets::kNever,
                             .compresses_sets = false,
-                            .objection = GgufObjection,
+                            .why_unsupported = WhyUnsupportedInGguf,
                             .holds = GgufHolds,
                             .write = WriteGguf,
                             .cautions = GgufCautions};

@@ -67,10 +67,10 @@ class ExtensibleArray {
     const uint64_t number_bits = header.U8();
     const uint64_t own_elements = header.U8();
     first_length_ = header.U8();
-    const uint64_t least_pointers = header.U8();
+    const uint64_t min_pointers = header.U8();
     blocks_.SetPageBits(header, header.U8());
-    header.Require(std::has_single_bit(first_length_) && std::has_single_bit(least_pointers) && number_bits <= 48);
-    const uint64_t own_levels = 2 * std::countr_zero(least_pointers);
+    header.Require(std::has_single_bit(first_length_) && std::has_single_bit(min_pointers) && number_bits <= 48);
+    const uint64_t own_levels = 2 * std::countr_zero(min_pointers);
     header.Require(own_levels + std::countr_zero(first_length_) <= number_bits);
     const uint64_t levels = 1 + number_bits - std::countr_zero(first_length_);
     offset_size_ = DivideUp(number_bits, 8);
@@ -78,7 +78,7 @@ class ExtensibleArray {
     const std::optional<uint64_t> address = header.OptionalAddress();
     if (!address) return;
 
-    const uint64_t pointers = 2 * (least_pointers - 1) + levels - own_levels;
+    const uint64_t pointers = 2 * (min_pointers - 1) + levels - own_levels;
     Fields index = blocks_.Read(*address, "EAIB", own_elements * blocks_.element_size + pointers * file.address_size());
     blocks_.VisitElements(index, {0, own_elements});
     uint64_t first = own_elements;

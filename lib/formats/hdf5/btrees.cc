@@ -55,13 +55,13 @@ class RecordTree {
   }
 
   void SizePointers(uint64_t room, int depth) {
-    uint64_t most_below = room / record_size_;
-    count_size_ = BytesToHold(most_below);
+    uint64_t max_below = room / record_size_;
+    count_size_ = BytesToHold(max_below);
     pointer_sizes_ = {0};
     for (int level = 1; level <= depth; ++level) {
-      const uint64_t size = file_.address_size() + count_size_ + (level > 1 ? BytesToHold(most_below) : 0);
-      const uint64_t most_records = (room - std::min(room, size)) / (record_size_ + size);
-      most_below = Add(Multiply(most_records + 1, most_below), most_records).value_or(kMaxSize);
+      const uint64_t size = file_.address_size() + count_size_ + (level > 1 ? BytesToHold(max_below) : 0);
+      const uint64_t max_records = (room - std::min(room, size)) / (record_size_ + size);
+      max_below = Add(Multiply(max_records + 1, max_below), max_records).value_or(kMaxSize);
       pointer_sizes_.push_back(size);
     }
   }

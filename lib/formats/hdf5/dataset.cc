@@ -10,7 +10,7 @@
 namespace tensormount::hdf5 {
 namespace {
 
-constexpr uint64_t kMostChunksInFile = 2'000'000;
+constexpr uint64_t kMaxChunksInFile = 2'000'000;
 constexpr uint64_t kLargestFilteredChunk = kGiB;
 
 struct FillValue {
@@ -69,7 +69,7 @@ DatasetReader::Result DatasetReader::Read(const Object& object, const std::strin
 DatasetReader::Result DatasetReader::ReadUnwritten(const Dataset& dataset) {
   const FillValue fill = ReadFillValue(dataset.object, dataset.dtype.block_bytes);
   if (fill.kind != FillValue::Kind::kChosen) return "it was never given data";
-  if (const auto objection = ObjectionToScatter(dataset.dtype, 0, dataset.space.shape)) return *objection;
+  if (const auto why_unsupported = WhyCannotScatter(dataset.dtype, 0, dataset.space.shape)) return *why_unsupported;
   return Filled(fill.element, Product(dataset.space.shape).value(), file_.source()->name(), runtime_);
 }
 
@@ -79,13 +79,13 @@ DatasetReader::Result DatasetReader::ReadChunks(const Dataset& dataset, const La
     FailToFit(dataset.name);
   const std::optional<Fields> filters = dataset.object.Find(MessageType::kFilters);
   const Pipeline pipeline = filters ? Pipeline::Read(*filters) : Pipeline();
-  if (const auto objection = pipeline.Objection()) return *objection;
+  if (const auto why_unsupported = pipeline.WhyUnsupported()) return *why_unsupported;
   if (!pipeline.empty() && dataset.dtype.BytesFor(layout.chunk_shape) > kLargestFilteredChunk)
     return "its chunks are filtered and larger than 1 GiB, which is the limit";
   // Chunks with many dimensions count as several, because each dimension takes memory.
   const CheckedSize weight = Multiply(ChunkGrid(shape, layout.chunk_shape).count(), 1 + shape.size() / 5);
   chunks_ = Add(chunks_, weight).value_or(kMaxSize);
-  RequireAtMost(chunks_, kMostChunksInFile, "chunks", file_.source()->name());
+  RequireAtMost(chunks_, kMaxChunksInFile, "chunks", file_.source()->name());
 
   std::vector<StoredChunk> chunks = ReadChunkIndex(file_, layout, dataset.space, !pipeline.empty());
   const uint64_t written = std::ranges::count_if(chunks, [](const StoredChunk& one) { return one.extent.size > 0; });
@@ -94,7 +94,7 @@ DatasetReader::Result DatasetReader::ReadChunks(const Dataset& dataset, const La
   if (written < chunks.size() && fill.kind == FillValue::Kind::kUndefined)
     return "a part of it was never given data, and it has no fill value";
   const uint64_t elements = Multiply(written, Product(layout.chunk_shape)).value_or(kMaxSize);
-  if (const auto objection = ObjectionToScatter(dataset.dtype, elements, shape)) return *objection;
+  if (const auto why_unsupported = WhyCannotScatter(dataset.dtype, elements, shape)) return *why_unsupported;
   return JoinChunks({dataset.name, file_.source(), shape, layout.chunk_shape, fill.element, pipeline,
                      layout.filters_edge_chunks, std::move(chunks)},
                     runtime_);

@@ -133,7 +133,7 @@ Pipeline Pipeline::Read(Fields in) {
 
 bool Pipeline::has_checksum() const { return std::ranges::count(steps_, Id::kFletcher32, &Step::id) > 0; }
 
-std::optional<std::string> Pipeline::Objection() const {
+std::optional<std::string> Pipeline::WhyUnsupported() const {
   for (const Step& step : steps_) {
     if (!IsCompression(step) && step.id != Id::kShuffle && step.id != Id::kFletcher32)
       return "it needs the filter " + FilterName(static_cast<int>(step.id)) + ", which `h5repack -f NONE` removes";

@@ -21,14 +21,14 @@ class Pipeline {
   bool empty() const { return steps_.empty(); }
   bool has_checksum() const;
   // Why the pipeline cannot be undone, or nullopt if it can.
-  std::optional<std::string> Objection() const;
+  std::optional<std::string> WhyUnsupported() const;
   // A string that identifies everything that affects the result of Undo, for use in cache keys.
   std::string Recipe() const;
   // A copy without the steps whose bits are set in `skipped`.
   Pipeline Without(uint32_t skipped) const;
 
-  // Decodes `stored` to its original `size` bytes, or throws kCorrupt. Objection() must be nullopt. `what` names the
-  // chunk in errors.
+  // Decodes `stored` to its original `size` bytes, or throws kCorrupt. WhyUnsupported() must be nullopt. `what` names
+  // the chunk in errors.
   Bytes Undo(const Source& stored, uint64_t size, const std::string& what, bool verify,
              const ReadOptions& options) const;
 

@@ -26,7 +26,7 @@ class LinkReader {
   void Add(Link link) {
     file_.Charge(link.name.size());
     links_.push_back(std::move(link));
-    RequireAtMost(links_.size(), kMostTensors, "tensors", file_.source()->name());
+    RequireAtMost(links_.size(), kMaxTensors, "tensors", file_.source()->name());
   }
 
   Fields ReadNames(uint64_t heap) {

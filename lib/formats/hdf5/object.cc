@@ -63,13 +63,13 @@ Fields Object::ReadFirstBlock(File& file, uint64_t address) {
 void Object::Add(File& file, MessageType type, uint8_t flags, Fields body) {
   enum : uint8_t { kIsShared = 2, kMustBeUnderstood = 128 };
   if (type > MessageType::kLastKnown && (flags & kMustBeUnderstood) != 0)
-    objection_ = "it uses a newer feature of HDF5";
+    why_unsupported_ = "it uses a newer feature of HDF5";
   if ((flags & kIsShared) == 0) return messages_.push_back({type, std::move(body)});
   if (type == MessageType::kAttribute) return;
   std::optional<Fields> shared =
       type == MessageType::kDatatype && follows_references_ ? FindSharedType(file, body) : std::nullopt;
   if (shared) return messages_.push_back({type, std::move(*shared)});
-  objection_ = "it is described in the file's table of shared messages, which is not read";
+  why_unsupported_ = "it is described in the file's table of shared messages, which is not read";
 }
 
 std::optional<Fields> Object::Find(MessageType type) const {

@@ -37,7 +37,7 @@ class Object {
   // The first of that type.
   std::optional<Fields> Find(MessageType type) const;
   // Why some messages are missing or not understood, or an empty string.
-  const std::string& objection() const { return objection_; }
+  const std::string& why_unsupported() const { return why_unsupported_; }
 
   // Resolves a shared message to the type that it refers to. Returns nullopt if the type is in the file's table of
   // shared messages, which is not supported.
@@ -52,7 +52,7 @@ class Object {
   bool is_old_ = true;
   uint64_t message_head_size_ = 8;
   std::vector<Message> messages_;
-  std::string objection_;
+  std::string why_unsupported_;
 };
 
 }  // namespace tensormount::hdf5

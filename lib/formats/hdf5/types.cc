@@ -132,7 +132,7 @@ Type Type::Read(Fields in) {
 std::optional<Dataspace> Dataspace::Read(Fields in) {
   constexpr uint8_t kNull = 2;
   const auto [version, rank, flags, kind] = std::array{in.U8(), in.U8(), in.U8(), in.U8()};
-  in.Require((version == 1 || version == 2) && rank <= kMostDimensions);
+  in.Require((version == 1 || version == 2) && rank <= kMaxDimensions);
   if (version == 1) in.Skip(4);
   if (version == 2 && kind == kNull) return std::nullopt;
   Dataspace space{Shape(rank)};

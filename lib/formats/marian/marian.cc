@@ -41,7 +41,7 @@ std::string ReadName(Cursor& in, uint64_t size) {
 }
 
 Shape ReadShape(Cursor& in, const Item& item) {
-  if (item.header.rank > kMostDimensions) {
+  if (item.header.rank > kMaxDimensions) {
     in.Fail(fmt::format("{} claims {} dimensions", Quoted(item.name), item.header.rank), kFetchAgain);
   }
   Shape shape;
@@ -56,7 +56,7 @@ Shape ReadShape(Cursor& in, const Item& item) {
 std::vector<Item> ReadItems(Cursor& in) {
   const auto count = in.Read<uint64_t>("the item count");
   in.RequireRoom(count, sizeof(ItemHeader), "the item headers");
-  RequireAtMost(count, kMostTensors, "tensors", in.source()->name());
+  RequireAtMost(count, kMaxTensors, "tensors", in.source()->name());
   std::vector<Item> items;
   while (items.size() < count) {
     items.push_back({in.Read<ItemHeader>("the item headers")});
@@ -83,7 +83,7 @@ void AddStored(const Cursor& in, Item item, Extent stored, Model& model) {
   }
   SourcePtr data = Slice(in.source(), {stored.offset, *size});
 
-  const Order order = marian::OrderOf(dtype, item.name);
+  const ElementOrder order = marian::OrderOf(dtype, item.name);
   Tensor tensor{std::move(item.name), dtype, std::move(item.shape), std::move(data), order};
   if (has_multiplier) tensor.multiplier = Load<float>(in.source()->Read({stored.offset + *size, sizeof(float)}).data());
   marian::AddItem(std::move(tensor), model);

@@ -50,11 +50,11 @@ inline constexpr std::string_view kSpecialPrefix = "special:";
 void AddItem(Tensor item, Model& model);
 
 // Files do not record the element order, so it is inferred from the type and the name.
-inline Order OrderOf(const DType* dtype, std::string_view name) {
-  if (dtype->kind != kQuantised) return Order::kRowMajor;
+inline ElementOrder OrderOf(const DType* dtype, std::string_view name) {
+  if (dtype->kind != kQuantised) return ElementOrder::kRowMajor;
   const bool is_bergamot = dtype == &kBergamotIntgemm8 || dtype == &kBergamotIntgemm16;
-  if (is_bergamot && name.find("Wemb") != std::string_view::npos) return Order::kRowMajor;
-  return *dtype == kIntgemm8 || *dtype == kIntgemm16 ? Order::kTransposed : Order::kCpuSpecific;
+  if (is_bergamot && name.find("Wemb") != std::string_view::npos) return ElementOrder::kRowMajor;
+  return *dtype == kIntgemm8 || *dtype == kIntgemm16 ? ElementOrder::kTransposed : ElementOrder::kCpuSpecific;
 }
 
 }  // namespace tensormount::marian

@@ -9,11 +9,11 @@ namespace {
 
 constexpr uint64_t kMarianAlignment = 256;
 
-std::string MarianObjection(const Tensor& tensor) {
+std::string WhyUnsupportedInMarian(const Tensor& tensor) {
   if (!CodeOfType(marian::kTypes, tensor.dtype)) return NoSuchType(tensor);
   if (tensor.name.find('\0') != std::string::npos) return "its names cannot hold NUL";
   if (tensor.name.starts_with(marian::kSpecialPrefix)) return "it reserves names that start with special:";
-  if (tensor.shape.size() > kMostDimensions) return "it has too many dimensions";
+  if (tensor.shape.size() > kMaxDimensions) return "it has too many dimensions";
   if (std::ranges::any_of(tensor.shape, [](uint64_t size) { return size > INT32_MAX; })) {
     return "a dimension is too large";
   }
@@ -74,7 +74,7 @@ void WriteMarian(const Model& model, const Output& output) {
 
 }  // namespace
 
-const Writer kMarianWriter = {"marian",    "", Writer::Sets::kNever, false, MarianObjection, MarianHolds,
+const Writer kMarianWriter = {"marian",    "", Writer::Sets::kNever, false, WhyUnsupportedInMarian, MarianHolds,
                               WriteMarian, {}, MarianCautions};
 
 }  // namespace tensormount

@@ -52,8 +52,8 @@ std::optional<Tensor> ArrayOf(const std::string& name, const Header& header, con
 // Marian's training output is a .npz with one or two text items, which become metadata. They are read immediately, so
 // their number is limited to guard against decompression bombs.
 void AddArray(Tensor array, Model& model) try {
-  constexpr size_t kMostTexts = 4;
-  const bool may_be_text = array.name.starts_with(marian::kSpecialPrefix) && model.metadata.size() < kMostTexts;
+  constexpr size_t kMaxTexts = 4;
+  const bool may_be_text = array.name.starts_with(marian::kSpecialPrefix) && model.metadata.size() < kMaxTexts;
   if (may_be_text) {
     marian::AddItem(array, model);
   } else {
@@ -193,7 +193,7 @@ void DropReplaced(std::vector<ZipMember>& members, Model& model) {
 
 Model ReadNpz(const Input& input, std::vector<ZipMember>& members) {
   constexpr size_t kBatch = 1024;
-  RequireAtMost(members.size(), kMostTensors, "arrays", input.file->name());
+  RequireAtMost(members.size(), kMaxTensors, "arrays", input.file->name());
   Model model{.format = "numpy"};
   DropReplaced(members, model);
   model.tensors.reserve(members.size());
@@ -212,7 +212,7 @@ Model ReadNpz(const Input& input, std::vector<ZipMember>& members) {
     };
   });
   members = std::move(others);
-  const auto is_lost = [](const Skipped& one) { return Breaks(one, Need::kNothingLost); };
+  const auto is_lost = [](const Skipped& one) { return Violates(one, Need::kNothingLost); };
   if (model.tensors.empty() && !model.skipped.empty() && std::ranges::all_of(model.skipped, is_lost)) {
     throw Error(kMalformed, input.file->name(), "none of its arrays can be read", model.skipped.front().reason);
   }

@@ -171,7 +171,8 @@ class Walker {
   // marked as quantised.
   void MarkWeightsAsCodes() {
     for (Tensor& tensor : model_.tensors)
-      tensor.is_codes = MayHoldCodes(tensor) && (tensor.shape.size() >= 2 || dequantised_.contains(tensor.name));
+      tensor.is_quantised_data =
+          MayHoldCodes(tensor) && (tensor.shape.size() >= 2 || dequantised_.contains(tensor.name));
   }
 
   bool has_quantised_node_ = false;

@@ -255,15 +255,15 @@ void TensorReader::AddSparse(Extent message, const std::optional<std::string>& n
   const std::optional<Tensor> indices = values ? ReadTensor(parts[kIndices], values->name) : std::nullopt;
   if (!indices) return;
   const Shape shape = ReadShape(message, kDenseDims, values->name);
-  if (const auto objection = ObjectionToScatter(*values->dtype, values->element_count(), shape))
-    return model_.skipped.push_back({values->name, *objection});
+  if (const auto why_unsupported = WhyCannotScatter(*values->dtype, values->element_count(), shape))
+    return model_.skipped.push_back({values->name, *why_unsupported});
   model_.tensors.push_back({values->name, values->dtype, shape, Scatter(*values, *indices, shape, input_.runtime)});
 }
 
 Shape TensorReader::ReadShape(Extent message, uint64_t field, const std::string& name) {
   Shape shape;
   for (Numbers dims(message, field, Wire::kVarint); const std::optional<uint64_t> size = dims.Next(in_);) {
-    if (*size > kMaxSize || shape.size() == kMostDimensions) Fail({message, name}, "has a shape that makes no sense");
+    if (*size > kMaxSize || shape.size() == kMaxDimensions) Fail({message, name}, "has a shape that makes no sense");
     shape.push_back(*size);
   }
   return shape;

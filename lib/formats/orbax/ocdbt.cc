@@ -17,9 +17,9 @@ using Column = std::vector<uint64_t>;
 
 constexpr std::string_view kManifestMagic = "\x0c\xdb\x3a\x2a";
 constexpr std::string_view kNodeMagic = "\x0c\xdb\x20\xde";
-constexpr uint64_t kMostIndexBytes = 512 * kMiB;  // Decoded nodes, keys and paths together.
-constexpr uint64_t kMostIndexEntries = 4'000'000;
-constexpr uint64_t kMostIndexNodes = 100'000;
+constexpr uint64_t kMaxIndexBytes = 512 * kMiB;  // Decoded nodes, keys and paths together.
+constexpr uint64_t kMaxIndexEntries = 4'000'000;
+constexpr uint64_t kMaxIndexNodes = 100'000;
 
 struct DataFile {
   std::string path;
@@ -77,14 +77,14 @@ class IndexReader {
  private:
   void Spend(uint64_t bytes) {
     bytes_ += std::min(bytes, kMaxSize);
-    RequireAtMost(bytes_, kMostIndexBytes, "bytes in its index", manifest_->name());
+    RequireAtMost(bytes_, kMaxIndexBytes, "bytes in its index", manifest_->name());
   }
 
   uint64_t ReadCount(Cursor& in) {
     const uint64_t count = ReadVarint(in);
     in.RequireRoom(count, 1, "a table");
     rows_ += count;
-    RequireAtMost(rows_, kMostIndexEntries, "entries in its index", manifest_->name());
+    RequireAtMost(rows_, kMaxIndexEntries, "entries in its index", manifest_->name());
     return count;
   }
 
@@ -95,7 +95,7 @@ class IndexReader {
     };
     constexpr uint64_t kSmallest = 18;
     if (extent.size < kSmallest || !extent.FitsIn(file->size())) fail("is cut short", kMalformed);
-    RequireAtMost(extent.size, kMostIndexBytes, "bytes in its index", manifest_->name());
+    RequireAtMost(extent.size, kMaxIndexBytes, "bytes in its index", manifest_->name());
     const Bytes stored = file->Read(extent);
     const Bytes checked = stored.Part({0, stored.size() - sizeof(uint32_t)});
     Cursor in(Literal(checked, file->name()));
@@ -172,7 +172,7 @@ class IndexReader {
   // Heights fall by one at each level, which bounds the recursion.
   void ReadNode(const DataFile& file, Extent extent, uint8_t height, const std::string& key_prefix) {
     ++nodes_;
-    RequireAtMost(nodes_, kMostIndexNodes, "nodes in its index", manifest_->name());
+    RequireAtMost(nodes_, kMaxIndexNodes, "nodes in its index", manifest_->name());
     Cursor in(ReadBody(files_.Open(file.path), extent, kNodeMagic, "a node of the index"));
     if (in.Read<uint8_t>("a node") != height) in.Fail("a node is not at the height that its parent says", kFetchAgain);
     const std::vector<DataFile> table = ReadDataFiles(in, file.path.substr(0, file.base_size));

@@ -149,13 +149,13 @@ std::optional<std::string> FindWeightsItem(const Folder& step) {
 
 std::optional<std::string> FindLatestStep(const Folder& folder) {
   // After this many folders that are not steps, assume that this is not an Orbax run, and save further requests.
-  constexpr size_t kMostOtherFolders = 8;
+  constexpr size_t kMaxOtherFolders = 8;
   std::vector<std::string> others;
   for (const auto& [number, name] : NumberedFolders(folder)) {
     const FolderPtr step = folder.Subfolder(name);
     if (!IsStep(*step)) {
       others.push_back(name);
-      if (others.size() > kMostOtherFolders) break;
+      if (others.size() > kMaxOtherFolders) break;
     } else if (!LacksCommit(*step)) {
       for (const std::string& later : others) RequireNotDamagedStep(folder, later);
       return name;

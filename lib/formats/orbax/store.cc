@@ -8,7 +8,7 @@ SourcePtr Files::Open(const std::string& name) {
   if (const Lock lock(mutex_); opened_.contains(name)) return opened_.at(name).stored;
   ModelFile file = checkpoint_.Open(name);
   const Lock lock(mutex_);
-  RequireAtMost(opened_.size() + 1, kMostShards, "files", checkpoint_.folder->Describe(""));
+  RequireAtMost(opened_.size() + 1, kMaxShards, "files", checkpoint_.folder->Describe(""));
   return opened_.try_emplace(name, std::move(file)).first->second.stored;
 }
 

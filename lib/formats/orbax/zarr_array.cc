@@ -16,8 +16,8 @@
 namespace tensormount::orbax {
 namespace {
 
-constexpr uint64_t kMostChunks = 4'000'000;
-constexpr uint64_t kMostChunksInShard = 100'000;
+constexpr uint64_t kMaxChunks = 4'000'000;
+constexpr uint64_t kMaxChunksInShard = 100'000;
 // Fresh optimiser state is all zeros, so a valid chunk may compress as well as a decompression bomb. Allow that up to
 // four times Orbax's default maximum chunk size.
 constexpr uint64_t kLargestBombLikeChunk = 8 * kGiB;
@@ -36,19 +36,19 @@ class ZarrContents final : public BoxContents {
                ZstdChunks zstd, Runtime& runtime)
       : array_(std::move(array)),
         metadata_hash_(metadata_hash),
-        mosaic_{name, array_.dtype, array_.shape},
+        boxed_{name, array_.dtype, array_.shape},
         may_omit_chunks_(may_omit_chunks && array_.fills_with_zeros),
         zstd_(std::move(zstd)),
         runtime_(runtime.shared_from_this()) {}
 
   const ZarrMetadata& array() const { return array_; }
-  const Mosaic& mosaic() const { return mosaic_; }
+  const BoxedTensor& boxed() const { return boxed_; }
   bool may_omit_chunks() const { return may_omit_chunks_; }
 
   // `value` is null if the writer omitted the chunk.
   void Add(const ChunkGrid& grid, const Shape& position, SourcePtr value) {
     if (value && !array_.shard_index) RequirePlausibleSize(*value);
-    grid.AddBox(position, mosaic_.boxes);
+    grid.AddBox(position, boxed_.boxes);
     values_.push_back(std::move(value));
   }
 
@@ -63,7 +63,7 @@ class ZarrContents final : public BoxContents {
   }
 
   SourcePtr Open(size_t box) const override {
-    const Shape size(mosaic_.boxes.size(box).begin(), mosaic_.boxes.size(box).end());
+    const Shape size(boxed_.boxes.size(box).begin(), boxed_.boxes.size(box).end());
     if (!values_[box]) return Zeros(BytesOf(size));
     const SourcePtr whole = array_.shard_index ? OpenShard(values_[box], size) : OpenChunk(values_[box]);
     const Strides strides =
@@ -74,7 +74,7 @@ class ZarrContents final : public BoxContents {
 
  private:
   uint64_t BytesOf(const Shape& shape) const { return array_.dtype->BytesFor(shape).value(); }
-  std::string what() const { return "a chunk of " + Quoted(mosaic_.name); }
+  std::string what() const { return "a chunk of " + Quoted(boxed_.name); }
 
   void RequirePlausibleSize(const Source& chunk) const {
     const uint64_t size = BytesOf(array_.chunk_shape);
@@ -133,12 +133,12 @@ class ZarrContents final : public BoxContents {
   }
 
   [[noreturn]] void FailShard(const Source& shard, std::string_view cause) const {
-    throw Error(kCorrupt, shard.name(), fmt::format("a shard of {} {}", Quoted(mosaic_.name), cause), kFetchAgain);
+    throw Error(kCorrupt, shard.name(), fmt::format("a shard of {} {}", Quoted(boxed_.name), cause), kFetchAgain);
   }
 
   const ZarrMetadata array_;
   const Key metadata_hash_;
-  Mosaic mosaic_;
+  BoxedTensor boxed_;
   const bool may_omit_chunks_;
   const ZstdChunks zstd_;
   const RuntimePtr runtime_;
@@ -157,7 +157,7 @@ bool ZarrArrays::AddTo(Model& model, const std::string& path, const std::string&
       options_.is_version_3 ? ZarrMetadata::OfVersion3(*metadata) : ZarrMetadata::OfVersion2(*metadata),
       Sha256Of(*metadata), name, !options_.has_every_chunk, zstd_, runtime_);
   const ZarrMetadata& array = contents->array();
-  RequireAtMost(ChunkGrid(array.value_shape, array.chunk_shape).count(), kMostChunksInShard, "chunks in a shard",
+  RequireAtMost(ChunkGrid(array.value_shape, array.chunk_shape).count(), kMaxChunksInShard, "chunks in a shard",
                 metadata->name());
 
   const ChunkGrid grid(array.shape, array.value_shape);
@@ -172,7 +172,7 @@ bool ZarrArrays::AddTo(Model& model, const std::string& path, const std::string&
     if (!value) RequireOmittedOnPurpose(key, contents->may_omit_chunks());
     contents->Add(grid, position, std::move(value));
   }
-  contents->mosaic().AddTo(model, contents);
+  contents->boxed().AddTo(model, contents);
   return true;
 }
 
@@ -186,6 +186,6 @@ void ZarrArrays::RequireOmittedOnPurpose(const std::string& key, bool may_omit_c
               {"copy the folder again, or if it is complete, pass ", Term::kAssumeAllChunks});
 }
 
-void ZarrArrays::RequireWithinLimit() const { RequireAtMost(chunks_, kMostChunks, "chunks", options_.folder); }
+void ZarrArrays::RequireWithinLimit() const { RequireAtMost(chunks_, kMaxChunks, "chunks", options_.folder); }
 
 }  // namespace tensormount::orbax

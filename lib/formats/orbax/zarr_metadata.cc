@@ -106,7 +106,7 @@ class MetadataReader {
     for (const Field& size : ListOf(field, name)) {
       if (size.get(shape.emplace_back()) != simdjson::SUCCESS || shape.back() > kMaxSize) FailField(name);
     }
-    RequireAtMost(shape.size(), kMostDimensions, "dimensions", file_.name());
+    RequireAtMost(shape.size(), kMaxDimensions, "dimensions", file_.name());
     return shape;
   }
 

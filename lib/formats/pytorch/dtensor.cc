@@ -10,7 +10,7 @@ using pickle::Value;
 
 // Each entry of `order` is a tensor dimension and the mesh axes that shard it, in the order applied.
 bool IsCutInMeshOrder(const Value& order) {
-  for (size_t index = 0; index < std::min<size_t>(order.size(), kMostDimensions); ++index) {
+  for (size_t index = 0; index < std::min<size_t>(order.size(), kMaxDimensions); ++index) {
     std::vector<uint64_t> axes;
     if (!AppendCounts(order[index][Value::kArguments][1], axes) || !std::ranges::is_sorted(axes)) return false;
   }
@@ -19,8 +19,8 @@ bool IsCutInMeshOrder(const Value& order) {
 
 void ReadPlacements(const Value& spec, DTensor& tensor) {
   const Value placements = spec.Find("placements");
-  if (!placements.Is(Value::Kind::kList) || placements.size() > kMostDimensions) {
-    tensor.objection = "its placements are not recorded";
+  if (!placements.Is(Value::Kind::kList) || placements.size() > kMaxDimensions) {
+    tensor.why_unsupported = "its placements are not recorded";
     return;
   }
   for (size_t axis = 0; axis < placements.size(); ++axis) {
@@ -32,10 +32,11 @@ void ReadPlacements(const Value& spec, DTensor& tensor) {
                static_cast<uint64_t>(dimension.integer()) < tensor.whole.size()) {
       tensor.cuts.emplace_back(dimension.integer());
     } else {
-      tensor.objection = "its placement " + Quoted(kind.substr(kind.rfind('.') + 1)) + " is not handled";
+      tensor.why_unsupported = "its placement " + Quoted(kind.substr(kind.rfind('.') + 1)) + " is not handled";
     }
   }
-  if (!IsCutInMeshOrder(spec.Find("shard_order"))) tensor.objection = "it is not cut in the order of its mesh's axes";
+  if (!IsCutInMeshOrder(spec.Find("shard_order")))
+    tensor.why_unsupported = "it is not cut in the order of its mesh's axes";
 }
 
 }  // namespace
@@ -52,7 +53,7 @@ std::optional<DTensor> DTensor::Of(const Value& value) {
   const Value attributes = arguments[3].Is(Value::Kind::kList) ? arguments[3][1] : arguments[3];
   const Value spec = attributes.Find("_spec");
   DTensor tensor{.local = attributes.Find("_local_tensor")};
-  if (!AppendCounts(arguments[2][2], tensor.whole)) tensor.objection = "its shape is not recorded";
+  if (!AppendCounts(arguments[2][2], tensor.whole)) tensor.why_unsupported = "its shape is not recorded";
   ReadPlacements(spec, tensor);
   if (Shape place; AppendCounts(spec.Find("mesh").Find("_coordinate_on_dim"), place)) tensor.coordinate = place;
   return tensor;
@@ -60,7 +61,7 @@ std::optional<DTensor> DTensor::Of(const Value& value) {
 
 bool DTensor::IsWhole() const {
   Shape own;
-  return objection.empty() && AppendCounts(local[Value::kArguments][2], own) && own == whole;
+  return why_unsupported.empty() && AppendCounts(local[Value::kArguments][2], own) && own == whole;
 }
 
 }  // namespace tensormount::pytorch

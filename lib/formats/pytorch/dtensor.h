@@ -18,7 +18,7 @@ struct DTensor {
   // For each mesh axis, the tensor dimension that it shards, or nullopt if it replicates the tensor.
   std::vector<std::optional<size_t>> cuts;
   std::optional<std::vector<uint64_t>> coordinate;  // This rank's position in the mesh, if recorded.
-  std::string objection;                            // Why the shard's position is unknown, or an empty string.
+  std::string why_unsupported;                      // Why the shard's position is unknown, or an empty string.
 };
 
 }  // namespace tensormount::pytorch

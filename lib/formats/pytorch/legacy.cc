@@ -6,13 +6,13 @@
 
 namespace tensormount::pytorch {
 
-LegacyFile::LegacyFile(const SourcePtr& file, uint64_t most_steps) {
+LegacyFile::LegacyFile(const SourcePtr& file, uint64_t max_steps) {
   Cursor in(file);
   for (int preamble = 0; preamble < 3; ++preamble) {
-    pickle::Document{in, most_steps};  // The magic, a version and the system's sizes.
+    pickle::Document{in, max_steps};  // The magic, a version and the system's sizes.
   }
-  tree = std::make_unique<pickle::Document>(in, most_steps);
-  const pickle::Document keys(in, most_steps);
+  tree = std::make_unique<pickle::Document>(in, max_steps);
+  const pickle::Document keys(in, max_steps);
   std::map<std::string_view, const DType*> types;
   for (const pickle::Value& value : tree->persistent_ids()) {
     if (value[0][0].text() == "storage") types.emplace(value[0][2].text(), TypeOf(value[0][1]));

@@ -10,7 +10,7 @@ namespace tensormount::pytorch {
 
 // The file has five pickles, and then the storages.
 struct LegacyFile {
-  explicit LegacyFile(const SourcePtr& file, uint64_t most_steps = pickle::Document::kStepsOfAMillionTensors);
+  explicit LegacyFile(const SourcePtr& file, uint64_t max_steps = pickle::Document::kStepsOfAMillionTensors);
 
   std::unique_ptr<pickle::Document> tree;
   std::map<std::string, SourcePtr, std::less<>> storages;

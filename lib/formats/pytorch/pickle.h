@@ -111,14 +111,14 @@ class Words {
 class Document {
  public:
   static constexpr uint64_t kStepsOfAMillionTensors = 48'000'000;
-  static constexpr uint64_t kMostSteps = 250'000'000;
+  static constexpr uint64_t kMaxSteps = 250'000'000;
 
   // Called for each object after BUILD sets its state. It may skip raw bytes that follow in the file, and return their
   // extent, which becomes the object's kAppended.
   using AfterBuildHook = std::optional<Extent> (*)(const Value&, Cursor&);
 
   // Reads one pickle, through its STOP.
-  explicit Document(Cursor& in, uint64_t most_steps = kStepsOfAMillionTensors, AfterBuildHook interlude = nullptr);
+  explicit Document(Cursor& in, uint64_t max_steps = kStepsOfAMillionTensors, AfterBuildHook interlude = nullptr);
   Document(const Document&) = delete;
   Document& operator=(const Document&) = delete;
 

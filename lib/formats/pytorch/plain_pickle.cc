@@ -41,7 +41,7 @@ Model ReadPlainPickle(const Input& input) {
   for (size_t number = 0;
        number == 0 || (in.remaining() > 1 && (!is_binary || input.file->Read({in.offset(), 1}).text() == "\x80"));
        ++number) {
-    RequireAtMost(number, kMostShards, "pickles", input.file->name());
+    RequireAtMost(number, kMaxShards, "pickles", input.file->name());
     const pickle::Document tree(in, pickle::Document::kStepsOfAMillionTensors, pytorch::SkipJoblibData);
     const std::string name = number == 0 ? input.Stem() : fmt::format("{}.{}", input.Stem(), number);
     pytorch::Flatten(tree, number == 0 ? "" : name, name,

@@ -21,9 +21,9 @@ std::optional<ShardedTensor> ShardedTensor::Of(const pickle::Value& value) {
   if (!state) return std::nullopt;
   ShardedTensor tensor;
   const pickle::Value shards = (*state)[0];
-  if (!shards.Is(pickle::Value::Kind::kList) || shards.size() > kMostShards ||
+  if (!shards.Is(pickle::Value::Kind::kList) || shards.size() > kMaxShards ||
       !AppendCounts((*state)[1].Find("size"), tensor.whole)) {
-    return ShardedTensor{.objection = "its shape and its shards are not recorded"};
+    return ShardedTensor{.why_unsupported = "its shape and its shards are not recorded"};
   }
   for (size_t index = 0; index < shards.size(); ++index) {
     Shard shard{shards[index].Find("tensor")};
@@ -32,10 +32,10 @@ std::optional<ShardedTensor> ShardedTensor::Of(const pickle::Value& value) {
                            AppendCounts(place.Find("shard_sizes"), shard.box.size) &&
                            shard.box.start.size() == tensor.whole.size() &&
                            shard.box.size.size() == tensor.whole.size();
-    if (!is_placed) return ShardedTensor{.objection = "the place of one of its shards is not recorded"};
+    if (!is_placed) return ShardedTensor{.why_unsupported = "the place of one of its shards is not recorded"};
     // With tensor parallelism too, a shard is itself a DTensor or a ShardedTensor.
     if (!shard.local.callable().starts_with("torch._utils._rebuild_tensor"))
-      return ShardedTensor{.objection = "its shards are not plain tensors, which is not handled"};
+      return ShardedTensor{.why_unsupported = "its shards are not plain tensors, which is not handled"};
     tensor.shards.push_back(std::move(shard));
   }
   return tensor;

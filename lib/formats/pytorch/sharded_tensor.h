@@ -19,7 +19,7 @@ struct ShardedTensor {
 
   Shape whole;
   std::vector<Shard> shards;
-  std::string objection;  // Why the shards' positions are unknown, or an empty string.
+  std::string why_unsupported;  // Why the shards' positions are unknown, or an empty string.
 };
 
 }  // namespace tensormount::pytorch

@@ -56,7 +56,7 @@ class TarLayout {
 
   uint64_t ReadCount(Cursor& in) const {
     const auto count = static_cast<uint64_t>(pickle::Document(in, kStepsOfARecord).root().integer());
-    RequireAtMost(count, kMostTensors, "tensors", input_.file->name());
+    RequireAtMost(count, kMaxTensors, "tensors", input_.file->name());
     return count;
   }
 
@@ -78,7 +78,7 @@ class TarLayout {
       storages_[IdOf(record.root()[0])] = {Slice(in.source(), in.Skip(size, "a storage")), dtype};
     }
     const pickle::Document parts(in);
-    RequireAtMost(parts.root().size(), kMostTensors, "tensors", input_.file->name());
+    RequireAtMost(parts.root().size(), kMaxTensors, "tensors", input_.file->name());
     const std::map<int64_t, Storage> wholes = storages_;
     for (size_t index = 0; index < parts.root().size(); ++index) {
       const pickle::Value part = parts.root()[index];
@@ -97,7 +97,7 @@ class TarLayout {
     for (uint64_t left = ReadCount(in); left > 0; --left) {
       const pickle::Document record(in, kStepsOfARecord);
       const auto rank = static_cast<uint32_t>(in.Read<uint64_t>(kWhat));  // The upper 32 bits may be garbage.
-      RequireAtMost(rank, kMostDimensions, "dimensions", input_.file->name());
+      RequireAtMost(rank, kMaxDimensions, "dimensions", input_.file->name());
       pytorch::View view{.shape = Shape(rank), .strides = Strides(rank)};
       for (uint64_t& size : view.shape) size = in.Read<uint64_t>(kWhat);
       for (uint64_t& stride : view.strides) stride = in.Read<uint64_t>(kWhat);

@@ -159,11 +159,11 @@ class Rebuilder {
  private:
   // An embedded storage is a whole file in the legacy layout, which holds only that storage.
   std::pair<SourcePtr, const DType*> Embedded(const Value& call) const {
-    constexpr uint64_t kMostSteps = 1000;
+    constexpr uint64_t kMaxSteps = 1000;
     const auto [known, is_new] = storages_.embedded.try_emplace(call.place());
     const std::optional<pickle::Blob> blob = is_new ? BlobOf(call[Value::kArguments][0], storages_.file) : std::nullopt;
     if (!blob) return known->second;
-    const LegacyFile file(Decoded(*blob, std::nullopt, storages_.runtime), kMostSteps);
+    const LegacyFile file(Decoded(*blob, std::nullopt, storages_.runtime), kMaxSteps);
     if (file.storages.size() == 1) known->second = {file.storages.begin()->second, TypeOf(file.tree->root()[0][1])};
     return known->second;
   }
@@ -192,7 +192,7 @@ const DType* TypeOf(const Value& global) { return TypeNamed(LastPart(global.text
 const DType* TypeNamed(std::string_view name) { return TypeOfCode(kTypes, name); }
 
 Tensor View::Of(const SourcePtr& storage, const std::string& name, const Storages& storages) const {
-  if (strides.size() != shape.size() || shape.size() > kMostDimensions)
+  if (strides.size() != shape.size() || shape.size() > kMaxDimensions)
     FailTensor(name, "has a size and strides that do not match", storages);
   const CheckedSize start = Multiply(offset, dtype->block_bytes);
   const CheckedSize span = Multiply(ElementsSpanned(shape, strides), dtype->block_bytes);
@@ -206,7 +206,7 @@ Tensor View::Of(const SourcePtr& storage, const std::string& name, const Storage
 
 bool AppendCounts(const Value& value, std::vector<uint64_t>& counts) {
   const Value list = value.callable() == "torch.Size" ? value[Value::kArguments][0] : value;
-  if (!list.Is(Kind::kList) || list.size() > kMostDimensions) return false;
+  if (!list.Is(Kind::kList) || list.size() > kMaxDimensions) return false;
   for (size_t i = 0; i < list.size(); ++i) {
     const Value count = list[i];
     if (!count.Is(Kind::kInt) || count.integer() < 0) return false;

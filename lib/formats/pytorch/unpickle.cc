@@ -16,23 +16,23 @@ constexpr size_t kDeepestStack = 10'000'000;
 constexpr uint64_t kLongestText = kMiB;
 constexpr uint64_t kLongestKeptBytes = 32;
 constexpr uint64_t kLongestKeptStr = 255;  // Longer than for bytes, because Python 2 uses str for both names and data.
-constexpr uint64_t kMostText = 256 * kMiB;
+constexpr uint64_t kMaxText = 256 * kMiB;
 
 }  // namespace
 
 class Document::Machine {
  public:
-  Machine(Cursor& in, Document& document, uint64_t most_steps, AfterBuildHook interlude)
+  Machine(Cursor& in, Document& document, uint64_t max_steps, AfterBuildHook interlude)
       : in_(in),
         document_(document),
         words_(document.words_),
-        most_steps_(std::min(most_steps, kMostSteps)),
+        max_steps_(std::min(max_steps, kMaxSteps)),
         interlude_(interlude) {
     words_.push_back(0);  // The empty tuple.
   }
 
   Value Run() {
-    for (uint64_t steps = 0; steps < most_steps_; ++steps) {
+    for (uint64_t steps = 0; steps < max_steps_; ++steps) {
       const auto opcode = Read<uint8_t>();
       if (opcode == '.') return {&document_, Pop()};
       if (steps % 1024 == 0 && stack_.size() + marks_.size() > kDeepestStack) break;
@@ -158,7 +158,7 @@ class Document::Machine {
 
   void Charge(uint64_t text_bytes) {
     text_bytes_ += text_bytes;
-    if (text_bytes_ > kMostText) FailTooLarge();
+    if (text_bytes_ > kMaxText) FailTooLarge();
   }
 
   // Stores `text` and returns its index. Texts are packed into blocks that never reallocate, so views of them stay
@@ -181,7 +181,7 @@ class Document::Machine {
 
   // Returns the index of the next word, after checking that `count` more words fit within the limit.
   size_t Next(size_t count) const {
-    if (words_.size() + count > most_steps_ + most_steps_ / 16) FailTooLarge();
+    if (words_.size() + count > max_steps_ + max_steps_ / 16) FailTooLarge();
     return words_.size();
   }
 
@@ -382,7 +382,7 @@ class Document::Machine {
   }
 
   void Memoise(size_t index) {
-    if (index >= most_steps_ / 3) FailTooLarge();
+    if (index >= max_steps_ / 3) FailTooLarge();
     while (index >= memo_.size()) memo_.push_back(kUnset);
     memo_[index] = Top();
   }
@@ -401,7 +401,7 @@ class Document::Machine {
   Cursor& in_;
   Document& document_;
   Words& words_;
-  const uint64_t most_steps_;
+  const uint64_t max_steps_;
   const AfterBuildHook interlude_;
   std::vector<Handle> stack_;
   std::vector<uint32_t> marks_;
@@ -409,7 +409,7 @@ class Document::Machine {
   uint64_t text_bytes_ = 0;
 };
 
-Document::Document(Cursor& in, uint64_t most_steps, AfterBuildHook interlude)
-    : source_(in.source()), root_(Machine(in, *this, most_steps, interlude).Run()) {}
+Document::Document(Cursor& in, uint64_t max_steps, AfterBuildHook interlude)
+    : source_(in.source()), root_(Machine(in, *this, max_steps, interlude).Run()) {}
 
 }  // namespace tensormount::pickle

@@ -22,7 +22,7 @@ class ObjectText {
   std::string text_;
 };
 
-std::string SafetensorsObjection(const Tensor& tensor) {
+std::string WhyUnsupportedInSafetensors(const Tensor& tensor) {
   if (!CodeOfType(kSafetensorsTypes, tensor.dtype)) return NoSuchType(tensor);
   if (!tensor.dtype->BytesFor(tensor.shape)) return "its tensors must end on a whole byte";
   if (!IsUtf8(tensor.name)) return "its names must be UTF-8";
@@ -91,7 +91,7 @@ const Writer kSafetensorsWriter = {
     ".safetensors",
     Writer::Sets::kOnRequest,
     false,
-    SafetensorsObjection,
+    WhyUnsupportedInSafetensors,
     SafetensorsHolds,
     WriteSafetensors,
     {"model.safetensors", "model.safetensors.index.json", "model-[0-9]*[0-9]-of-[0-9]*[0-9].safetensors"}};

@@ -14,9 +14,9 @@ namespace {
 constexpr uint32_t kVersion = 1;
 constexpr uint32_t kLittleEndianFlag = 1;
 constexpr uint32_t kFloat32 = 1;
-constexpr uint64_t kLeastTensorRecord = 30;
+constexpr uint64_t kMinTensorRecord = 30;
 constexpr uint64_t kLargestTensorRecord = 313;
-constexpr uint64_t kMostChunks = 8'000'000;
+constexpr uint64_t kMaxChunks = 8'000'000;
 constexpr uint64_t kChunkRecord = 76;
 constexpr uint64_t kShardRecord = 44;
 
@@ -50,12 +50,12 @@ Header ReadHeader(Cursor& in) {
   }
   if (header.reserved != 0) in.FailAt(36, "reserved bytes are not zero");
   if (header.padding != decltype(header.padding){}) in.FailAt(104, "reserved bytes are not zero");
-  in.RequireRoom(kLeastTensorRecord * header.tensor_count + kChunkRecord * header.chunk_count +
+  in.RequireRoom(kMinTensorRecord * header.tensor_count + kChunkRecord * header.chunk_count +
                      kShardRecord * header.shard_count + sizeof(Digest),
                  1, "the records");
-  RequireAtMost(header.tensor_count, kMostTensors, "tensors", in.source()->name());
-  RequireAtMost(header.chunk_count, kMostChunks, "chunks", in.source()->name());
-  RequireAtMost(header.shard_count, kMostShards, "shards", in.source()->name());
+  RequireAtMost(header.tensor_count, kMaxTensors, "tensors", in.source()->name());
+  RequireAtMost(header.chunk_count, kMaxChunks, "chunks", in.source()->name());
+  RequireAtMost(header.shard_count, kMaxShards, "shards", in.source()->name());
   if (in.remaining() > kLargestTensorRecord * header.tensor_count + kChunkRecord * header.chunk_count +
                            kShardRecord * header.shard_count + kMiB) {
     in.Fail("the file is longer than its records can be", kFetchAgain);

@@ -17,7 +17,7 @@ namespace {
 
 // A probe is a chunk whose hash is used to identify its shard's file. Several are tried, since a chunk may be damaged
 // or identical in several files.
-constexpr size_t kMostProbes = 8;
+constexpr size_t kMaxProbes = 8;
 
 struct Candidate {
   ShardFile file;
@@ -56,7 +56,7 @@ class Search {
       if (hashes_by_size_.contains(entry.size)) Consider(entry, [](const SourcePtr& stored) { return stored; });
     }
     if (!MatchAll()) {  // Try compressed files only now, because finding their size takes a full pass.
-      const Claim largest = [&](const SourcePtr&) { return hashes_by_size_.rbegin()->first; };
+      const ReadDeclaredSize largest = [&](const SourcePtr&) { return hashes_by_size_.rbegin()->first; };
       for (const FolderEntry& entry : files) {
         Consider(entry, [&](const SourcePtr& stored) {
           return IsWrapped(stored) ? Unwrap(stored, input_.runtime, largest) : nullptr;
@@ -88,7 +88,7 @@ class Search {
     }
     std::ranges::sort(ranked);
     for (const auto& [copies, size, chunk] : ranked) {
-      if (probes_[chunk->shard].size() < kMostProbes) probes_[chunk->shard].push_back(chunk);
+      if (probes_[chunk->shard].size() < kMaxProbes) probes_[chunk->shard].push_back(chunk);
     }
   }
 
@@ -105,7 +105,7 @@ class Search {
       }
       group.by_content.clear();
     } catch (const Error& error) {
-      error.RethrowUnless(kFaultOfFile);
+      error.RethrowUnless(kProblemWithFile);
       unreadable_ = input_.runtime.Explain(error);  // This is reported only if a shard is not found.
     }
   }

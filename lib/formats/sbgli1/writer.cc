@@ -14,7 +14,7 @@ constexpr uint64_t kDefaultShardSize = kGiB;
 // The reference reader holds each tensor and each shard in one array, whose size is a signed 32-bit number.
 constexpr uint64_t kLargestTensorOrShard = INT32_MAX - 8;
 
-std::string Sbgli1Objection(const Tensor& tensor) {
+std::string WhyUnsupportedInSbgli1(const Tensor& tensor) {
   if (tensor.dtype != &dtypes::kF32) return NoSuchType(tensor);
   if (tensor.shape.empty() || tensor.shape.size() > sbgli1::kHighestRank) return "its tensors have 1 to 8 dimensions";
   if (tensor.data->size() == 0) return "it has no empty tensors";
@@ -82,8 +82,13 @@ void WriteSbgli1(const Model& model, const Output& output) {
 
 }  // namespace
 
-const Writer kSbgli1Writer = {
-    "sbgli1",        "",          Writer::Sets::kAlways, false,
-    Sbgli1Objection, Sbgli1Holds, WriteSbgli1,           {"manifest.bin", "shard_[0-9][0-9]*[0-9].bin"}};
+const Writer kSbgli1Writer = {"sbgli1",
+                              "",
+                              Writer::Sets::kAlways,
+                              false,
+                              WhyUnsupportedInSbgli1,
+                              Sbgli1Holds,
+                              WriteSbgli1,
+                              {"manifest.bin", "shard_[0-9][0-9]*[0-9].bin"}};
 
 }  // namespace tensormount

@@ -48,7 +48,7 @@ class Bundle {
       if (field.number == 1) shard_count_ = field.value;
       if (field.number == 2) is_big_endian_ = field.value == 1;
     });
-    RequireAtMost(shard_count_, kMostShards, "shards", input.file->name());
+    RequireAtMost(shard_count_, kMaxShards, "shards", input.file->name());
   }
 
   std::vector<std::string> ShardNames() const {
@@ -141,7 +141,7 @@ class Bundle {
   }
 
   void AddSliced(const std::string& name, const Entry& whole, const DType& dtype) {
-    Mosaic mosaic{name, &dtype, whole.shape};
+    BoxedTensor boxed{name, &dtype, whole.shape};
     std::vector<SourcePtr> slices;
     ForEachMessage(in_, whole.message, kSlice, [&](Extent slice) {
       std::string key = StartOfSliceKeys(name, whole.shape.size());
@@ -161,10 +161,10 @@ class Bundle {
         in_.Fail("a slice of " + Quoted(name) + " does not fit it");
       ++slice_count_;
       RequireAtMost(slice_count_, table_.values.size(), "slices", input_.file->name());
-      mosaic.boxes.Add(start, size);
+      boxed.boxes.Add(start, size);
       slices.push_back(DataOf(name, part, dtype));
     });
-    mosaic.AddTo(model_, ContentsOf(std::move(slices)));
+    boxed.AddTo(model_, ContentsOf(std::move(slices)));
   }
 
   const Input& input_;

@@ -34,7 +34,7 @@ class Constants {
 
  private:
   // Non-float constants smaller than this are ignored, since they are shapes, axes and messages.
-  static constexpr uint64_t kLeastData = kKiB;
+  static constexpr uint64_t kMinData = kKiB;
 
   std::string TextOf(Extent message, uint64_t number) {
     std::string text;
@@ -62,11 +62,11 @@ class Constants {
     RequireAtMost(name_bytes_, 256 * kMiB, "bytes of names", input_.file->name());
     auto type = TypeOf(protobuf::Numbers(message, kType, protobuf::Wire::kVarint).Next(in_).value_or(0), name);
     if (Skipped* skipped = std::get_if<Skipped>(&type)) {
-      if (message.size >= kLeastData) model_.skipped.push_back(*skipped);
+      if (message.size >= kMinData) model_.skipped.push_back(*skipped);
       return;
     }
     Tensor tensor{name, std::get<const DType*>(type)};
-    if (tensor.dtype->kind != dtypes::kFloat && message.size < kLeastData) return;
+    if (tensor.dtype->kind != dtypes::kFloat && message.size < kMinData) return;
     ForEachMessage(in_, message, kShape, [&](Extent shape) { tensor.shape = ReadShape(in_, shape); });
     ForEachMessage(in_, message, kContent, [&](Extent content) { tensor.data = Slice(input_.file, content); });
     const CheckedSize size = tensor.dtype->BytesFor(tensor.shape);

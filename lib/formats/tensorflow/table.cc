@@ -13,7 +13,7 @@ namespace {
 constexpr uint64_t kFooterSize = 48;
 constexpr uint64_t kTrailerSize = 5;
 constexpr uint64_t kLargestTable = 512 * kMiB;
-constexpr uint64_t kMostBlocks = 200'000;
+constexpr uint64_t kMaxBlocks = 200'000;
 
 Extent ReadHandle(Cursor& in) { return {protobuf::ReadVarint(in), protobuf::ReadVarint(in)}; }
 
@@ -103,14 +103,14 @@ Table ReadTable(const SourcePtr& file) {
     ForEachEntry(block, [&](const std::string& key, Extent value) {
       key_bytes += key.size();
       RequireAtMost(key_bytes, kLargestTable / 2, "bytes of names", name);
-      RequireAtMost(table.values.size(), kMostTensors, "tensors", name);
+      RequireAtMost(table.values.size(), kMaxTensors, "tensors", name);
       table.values.insert_or_assign(table.values.end(), key, Extent{plain_bytes + value.offset, value.size});
     });
     // Keep the trailers, so that offsets in errors match the file unless blocks are compressed.
     blocks.insert(blocks.end(), {block, Slice(file, {stored.end(), kTrailerSize})});
     plain_bytes += block->size() + kTrailerSize;
     RequireAtMost(plain_bytes, kLargestTable, "bytes of index", name);
-    RequireAtMost(blocks.size() / 2, kMostBlocks, "blocks of index", name);
+    RequireAtMost(blocks.size() / 2, kMaxBlocks, "blocks of index", name);
   });
   table.bytes = AsFile(Concat(std::move(blocks)), name, {});
   return table;

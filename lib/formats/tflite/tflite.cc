@@ -113,11 +113,11 @@ class TfLiteReader {
     if (dtype == nullptr) return skip(fmt::format("its type {} is unknown", type));
 
     const std::vector<uint32_t> sizes = tables_.Numbers(tables_.Field<Vector<uint32_t>>(table, kShape));
-    RequireAtMost(sizes.size(), kMostDimensions, "dimensions", file_);
+    RequireAtMost(sizes.size(), kMaxDimensions, "dimensions", file_);
     const Shape shape(sizes.begin(), sizes.end());
     if (sparsity != nullptr) {
       SparseIndex index = tflite::ReadSparsity(tables_, *sparsity, name, shape);
-      if (const auto objection = ObjectionToScatter(*dtype, index.count, shape)) return skip(*objection);
+      if (const auto why_unsupported = WhyCannotScatter(*dtype, index.count, shape)) return skip(*why_unsupported);
       const Tensor values{name, dtype, {data->size() / dtype->block_bytes}, data};
       data = Scatter(values, std::move(index), shape, input_.runtime);
     }

@@ -96,8 +96,8 @@ bool WriteRun(const Cascade& code, ByteSpan bytes, MutableByteSpan& room) {
 // Each level has as many symbols as the level before it has escapes. So this first locates the levels from first to
 // last, and then decodes them from last to first.
 bool ReadLevels(const Cascade& code, ByteSpan& stored, MutableByteSpan into) {
-  std::array<const uint8_t*, Cascade::kMostLevels> packed{};
-  std::array<size_t, Cascade::kMostLevels> counts{into.size()};
+  std::array<const uint8_t*, Cascade::kMaxLevels> packed{};
+  std::array<size_t, Cascade::kMaxLevels> counts{into.size()};
   size_t depth = 0;
   for (;; ++depth) {
     const Cascade::Level& level = code.levels.at(depth);

@@ -13,8 +13,8 @@
 namespace tensormount::pack {
 
 struct Cascade {
-  static constexpr size_t kMostLevels = 12;
-  static constexpr size_t kMostBytes = 1 + 16 * kMostLevels;
+  static constexpr size_t kMaxLevels = 12;
+  static constexpr size_t kMaxBytes = 1 + 16 * kMaxLevels;
 
   struct Level {
     bool is_last() const { return bits == 0 || bits == 8; }
@@ -29,7 +29,7 @@ struct Cascade {
   bool is_raw() const { return low_bits == 0 && levels[0].bits == 8; }
 
   uint8_t low_bits = 0;  // How many low bits of each byte are noise and stored raw. The high bits are the symbol.
-  std::array<Level, kMostLevels> levels;
+  std::array<Level, kMaxLevels> levels;
 };
 
 // A code, and the estimated ratio of compressed to original size with that code and with Huffman coding.

@@ -32,8 +32,8 @@ Encoded Encode(const Bytes& bytes, const DType* dtype, Goal goal);
 double EstimatedShare(const Bytes& bytes, const DType* dtype);
 
 // `stored` may be untrusted. Returns nullopt unless it decodes to exactly `size` bytes. The result may use the caller's
-// memory at `lent` (see Buffer). For Coding::Fast, each block is verified if the chunk's `fast_hash` is given.
+// memory at `destination` (see Buffer). For Coding::Fast, each block is verified if the chunk's `fast_hash` is given.
 std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size,
-                            std::optional<uint64_t> fast_hash = std::nullopt, uint8_t* lent = nullptr);
+                            std::optional<uint64_t> fast_hash = std::nullopt, uint8_t* destination = nullptr);
 
 }  // namespace tensormount::pack

@@ -44,13 +44,13 @@ bool UnpackPlanes(ByteSpan stored, Encoding encoding, MutableByteSpan into) {
 }  // namespace
 
 std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size, std::optional<uint64_t> fast_hash,
-                            uint8_t* lent) {
+                            uint8_t* destination) {
   const size_t width = encoding.layout.width;
   if (!encoding.layout.Divides(size)) return std::nullopt;
   if (encoding.coding == Coding::Stored && width == 1) {
     return stored.size() == size ? std::optional(stored) : std::nullopt;
   }
-  Buffer out(size, lent);
+  Buffer out(size, destination);
   bool is_decoded = false;
   if (encoding.coding == Coding::Fast) {
     const FastChunk chunk{[&](Extent part) { return stored.Part(part); }, stored.size(), size, encoding.layout,

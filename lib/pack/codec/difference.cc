@@ -57,7 +57,7 @@ Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype, G
   return std::move(out).Share().Part({0, size});
 }
 
-std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference, uint8_t* lent) {
+std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference, uint8_t* destination) {
   if (stored.size() < kNumbersSize) return std::nullopt;
   const Numbers numbers{stored[0], stored[1], stored[2], Load<uint16_t>(&stored[3])};
   if (!numbers.is_valid() || reference.size() % numbers.width != 0) return std::nullopt;
@@ -74,7 +74,7 @@ std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference, uint8
     }
   }
   if (!reader.rest().empty()) return std::nullopt;
-  Buffer out(reference.size(), lent);
+  Buffer out(reference.size(), destination);
   Restore(groups, keys.span(), reference, numbers, out.data());
   return std::move(out).Share();
 }

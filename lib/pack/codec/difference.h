@@ -14,6 +14,6 @@ namespace tensormount::pack {
 Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype, Goal goal);
 
 // None if `stored` is malformed.
-std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference, uint8_t* lent = nullptr);
+std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference, uint8_t* destination = nullptr);
 
 }  // namespace tensormount::pack

@@ -51,10 +51,10 @@ FastChoice ChooseFast(const Bytes& bytes, PlaneLayout layout) {
   return choice;
 }
 
-std::optional<Bytes> EncodeFast(ByteSpan bytes, const FastChoice& choice, size_t most_bytes) {
-  if (most_bytes < IndexSize(bytes.size())) return std::nullopt;
+std::optional<Bytes> EncodeFast(ByteSpan bytes, const FastChoice& choice, size_t max_bytes) {
+  if (max_bytes < IndexSize(bytes.size())) return std::nullopt;
   const auto codes = std::span(choice.codes).first(choice.layout.width);
-  Buffer out(most_bytes);
+  Buffer out(max_bytes);
   MutableByteSpan room = out.span().subspan(IndexSize(bytes.size()));
   if (!std::ranges::all_of(codes, [&](const Cascade& code) { return WriteCode(code, room); })) return std::nullopt;
 
@@ -69,9 +69,9 @@ std::optional<Bytes> EncodeFast(ByteSpan bytes, const FastChoice& choice, size_t
     }
     uint8_t* entry = out.data() + number * kIndexEntrySize;
     StoreAt<uint64_t>(entry, HashOfBlock(block, chunk_hash, number));
-    StoreAt<uint32_t>(entry + sizeof(uint64_t), most_bytes - room.size());
+    StoreAt<uint32_t>(entry + sizeof(uint64_t), max_bytes - room.size());
   }
-  return std::move(out).Share().Part({0, most_bytes - room.size()});
+  return std::move(out).Share().Part({0, max_bytes - room.size()});
 }
 
 Extent FastChunk::BlocksOver(Extent part) const {
@@ -81,7 +81,7 @@ Extent FastChunk::BlocksOver(Extent part) const {
 
 bool FastChunk::Decode(Extent blocks, uint8_t* out) const {
   if (!layout.Divides(size) || stored_size <= IndexSize(size)) return false;
-  const Bytes head = read_stored({0, std::min(stored_size, IndexSize(size) + layout.width * Cascade::kMostBytes)});
+  const Bytes head = read_stored({0, std::min(stored_size, IndexSize(size) + layout.width * Cascade::kMaxBytes)});
   ByteSpan after_index = head.span().subspan(IndexSize(size));
   std::array<Cascade, 8> codes;
   for (Cascade& code : std::span(codes).first(layout.width)) {

@@ -21,8 +21,8 @@ struct FastChoice {
 };
 FastChoice ChooseFast(const Bytes& bytes, PlaneLayout layout);
 
-// Returns nullopt if the result would exceed `most_bytes`, or if a plane was constant in the sample but not in `bytes`.
-std::optional<Bytes> EncodeFast(ByteSpan bytes, const FastChoice& choice, size_t most_bytes);
+// Returns nullopt if the result would exceed `max_bytes`, or if a plane was constant in the sample but not in `bytes`.
+std::optional<Bytes> EncodeFast(ByteSpan bytes, const FastChoice& choice, size_t max_bytes);
 
 struct FastChunk {
   // Rounds `part` of the decoded chunk outward to block boundaries.

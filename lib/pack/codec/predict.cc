@@ -59,12 +59,12 @@ Bytes EncodePredicted(ByteSpan bytes, const Prediction& prediction, const ReadSo
 }
 
 std::optional<Bytes> DecodePredicted(ByteSpan stored, size_t size, const Prediction& prediction, const ReadSome& read,
-                                     uint8_t* lent) {
+                                     uint8_t* destination) {
   const ScopedDefaultFloatEnvironment standard;
   const Extent blocks = WholeBlocksOf(size, prediction);
   const size_t loose_size = size - blocks.size;
   if (stored.size() < loose_size) return std::nullopt;
-  Buffer out(size, lent);
+  Buffer out(size, destination);
   std::copy_n(stored.data(), blocks.offset, out.data());
   std::copy_n(stored.data() + blocks.offset, size - blocks.end(), out.data() + blocks.end());
   PartReader reference(prediction.parts, read);

@@ -24,7 +24,7 @@ struct Prediction {
 
 // The scales that FP8 elements are multiplied by. Each applies to a tile of a matrix.
 struct Scaling {
-  static constexpr uint64_t kMostScales = 1 << 20;
+  static constexpr uint64_t kMaxScales = 1 << 20;
 
   // The geometry of the tiles, in its on-disk layout.
   struct Tiles {
@@ -53,9 +53,9 @@ struct PredictionHints {
 
 // The result may be longer than the original.
 Bytes EncodePredicted(ByteSpan bytes, const Prediction& prediction, const ReadSome& read, const PredictionHints& hints);
-// Returns nullopt if `stored` is malformed. The result may use the caller's memory at `lent` (see Buffer).
+// Returns nullopt if `stored` is malformed. The result may use the caller's memory at `destination` (see Buffer).
 std::optional<Bytes> DecodePredicted(ByteSpan stored, size_t size, const Prediction& prediction, const ReadSome& read,
-                                     uint8_t* lent = nullptr);
+                                     uint8_t* destination = nullptr);
 
 // The encoder and decoder for one element type. `blocks` is one or more whole blocks of that type, and `reference`
 // supplies one source element for each element in them.

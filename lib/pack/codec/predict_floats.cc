@@ -149,7 +149,7 @@ std::optional<Scaling> TakeScaling(ByteSpan& stored, size_t elements) {
   const Scaling::Tiles& tiles = scaling.tiles;
   if (tiles.width == 0 || tiles.first_row >= tiles.height || tiles.first_column >= tiles.columns) return std::nullopt;
   const size_t count = scaling.CountFor(elements);
-  if (count > Scaling::kMostScales) return std::nullopt;
+  if (count > Scaling::kMaxScales) return std::nullopt;
   const Buffer buffer(count * sizeof(float));
   StringReader reader(stored.subspan(sizeof tiles));
   std::array<const uint8_t*, 8> planes{};

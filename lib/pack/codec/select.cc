@@ -131,11 +131,11 @@ TENSORMOUNT_AVX2 uint32_t WhereEqual(const uint8_t* bytes, size_t value) {
 }
 
 TENSORMOUNT_AVX2 std::array<size_t, kGroups> CountKeysAvx2(const uint8_t* keys, size_t count) {
-  constexpr size_t kMostInAByte = 255;
+  constexpr size_t kMaxByteValue = 255;
   std::array<size_t, kGroups> counts{};
   while (count >= kStep) {
     __m256i found[kGroups] = {};
-    for (size_t step = 0; step < kMostInAByte && count >= kStep; ++step, keys += kStep, count -= kStep) {
+    for (size_t step = 0; step < kMaxByteValue && count >= kStep; ++step, keys += kStep, count -= kStep) {
 #pragma GCC unroll 8
       for (size_t key = 0; key < kGroups; ++key)
         found[key] =

@@ -26,9 +26,9 @@ bool IsSparse(ByteSpan bytes, ByteSpan sample) {
 }  // namespace
 
 void StringWriter::Write(const Bytes& bytes, int masks_left) {
-  constexpr size_t kLeastToCode = 32;
+  constexpr size_t kMinToCode = 32;
   if (!bytes.empty() && IsConstant(bytes.span())) return Put(kConstantTag, bytes.span().first(1));
-  if (bytes.size() >= kLeastToCode) {
+  if (bytes.size() >= kMinToCode) {
     const Bytes sample = SampleOf(bytes, 4 * kKiB);
     if (masks_left > 0 && IsSparse(bytes.span(), sample.span()) && WriteMasked(bytes, masks_left)) return;
     if (Entropy(sample.span()) < kWorthwhileString && (WriteCascade(bytes) || WriteZstd(bytes.span()))) return;

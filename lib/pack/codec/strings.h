@@ -8,7 +8,7 @@
 namespace tensormount::pack {
 
 // A sparse string is stored as a bitmask and its non-zero bytes. This limits how deeply such strings may nest.
-inline constexpr int kMostMasks = 4;
+inline constexpr int kMaxMasks = 4;
 
 // Appends encoded strings to a buffer, which must be large enough. Encoding adds at most one byte to each string.
 class StringWriter {
@@ -16,7 +16,7 @@ class StringWriter {
   StringWriter(uint8_t* out, Goal goal) : out_(out), goal_(goal) {}
   uint8_t* end() const { return out_; }
 
-  void Write(const Bytes& bytes, int masks_left = kMostMasks);
+  void Write(const Bytes& bytes, int masks_left = kMaxMasks);
 
  private:
   void Put(uint8_t tag, ByteSpan content);
@@ -34,7 +34,7 @@ class StringReader {
   ByteSpan rest() const { return rest_; }
 
   // False if the next string is malformed.
-  bool Read(MutableByteSpan into, int masks_left = kMostMasks);
+  bool Read(MutableByteSpan into, int masks_left = kMaxMasks);
 
  private:
   bool ReadRaw(MutableByteSpan into);

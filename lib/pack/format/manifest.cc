@@ -79,13 +79,13 @@ class Parser {
 
   // Charges `size` bytes against the manifest's size. Without this limit, many tables could point at one long vector,
   // and so make the parser allocate far more memory than the manifest has bytes.
-  void Claim(uint64_t size) {
+  void ReadDeclaredSize(uint64_t size) {
     Require(size <= unclaimed_);
     unclaimed_ -= size;
   }
 
   std::string Text(const flatbuffers::String& text) {
-    Claim(text.size());
+    ReadDeclaredSize(text.size());
     return text.str();
   }
 
@@ -95,7 +95,7 @@ class Parser {
   std::vector<Ours> Copied(const flatbuffers::Vector<InFile>* vector) {
     static_assert(sizeof(Ours) == sizeof(std::remove_pointer_t<InFile>));
     if (vector == nullptr || vector->size() == 0) return {};
-    Claim(vector->size() * sizeof(Ours));
+    ReadDeclaredSize(vector->size() * sizeof(Ours));
     std::vector<Ours> ours(vector->size());
     std::memcpy(static_cast<void*>(ours.data()), vector->Data(), ours.size() * sizeof(Ours));
     return ours;
@@ -224,7 +224,7 @@ Block ChunkList::At(uint64_t offset) const {
   return {position, {start, ends_[position] - start}};
 }
 
-std::vector<Block> ChunkList::Over(Extent extent) const {
+std::vector<Block> ChunkList::Overlapping(Extent extent) const {
   std::vector<Block> blocks;
   for (uint64_t offset = extent.offset; offset < extent.end(); offset = blocks.back().extent.end())
     blocks.push_back(At(offset));

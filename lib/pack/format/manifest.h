@@ -102,7 +102,7 @@ class ChunkList {
   uint64_t size() const { return ends_.empty() ? 0 : ends_.back(); }
   // Returns the list index and the byte range of the chunk that holds byte `offset`.
   Block At(uint64_t offset) const;
-  std::vector<Block> Over(Extent extent) const;
+  std::vector<Block> Overlapping(Extent extent) const;
 
  private:
   std::vector<uint32_t> numbers_;

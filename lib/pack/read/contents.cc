@@ -18,7 +18,7 @@ Bytes ReferredFile::Read(Extent extent, CheckLevel level, const ReadOptions& opt
 }
 
 Bytes ReferredFile::ReadSome(Extent extent, CheckLevel level, const ReadOptions& options, uint64_t enough) const {
-  if (plain) return plain->Read(extent.Overlap({extent.offset, enough}), options.Strict());
+  if (plain) return plain->Read(extent.Overlap({extent.offset, enough}), options.WithoutDamageHandler());
   const ChunkList& list = pack->manifest().files[file].chunks;
   const Block block = list.At(extent.offset);
   const Extent part{extent.offset - block.extent.offset, extent.Overlap(block.extent).size};
@@ -108,7 +108,7 @@ std::optional<int> Contents::CostOf(uint32_t file, Extent extent) const {
   const ChunkList& list = manifest().files[file].chunks;
   int cost = 0;
   int most = kCostOfPrediction;
-  for (const Block& block : list.Over(extent)) {
+  for (const Block& block : list.Overlapping(extent)) {
     const int own = costs_[list.numbers()[block.number]];
     if (own == 0) return std::nullopt;
     if (own > kCostOfPrediction) most = kHighestCost;
@@ -127,21 +127,23 @@ int Contents::HighestCost(uint32_t file, Extent unit) const {
 
 int Contents::LowestCost(const ChunkList& list, Extent extent) const {
   int lowest = kHighestCost;
-  for (const Block& block : list.Over(extent)) lowest = std::min<int>(lowest, costs_[list.numbers()[block.number]]);
+  for (const Block& block : list.Overlapping(extent))
+    lowest = std::min<int>(lowest, costs_[list.numbers()[block.number]]);
   return lowest;
 }
 
-Bytes Contents::Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* lent) const {
+Bytes Contents::Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* destination) const {
   if (costs_[chunk] == 0)
     throw Error(kCorrupt, shards_.name(), "a base of it is missing or wrong", "restore that base");
   const Chunk& record = manifest().chunks[chunk];
   const bool is_stored = record.coding != Coding::Copy;
   std::optional<Bytes> bytes;
   if (is_stored && level < CheckLevel::kStoredSha256)
-    bytes = DecodeAndCheck(record, level, shards_.ReadUnchecked(chunk, options), options, lent);
+    bytes = DecodeAndCheck(record, level, shards_.ReadUnchecked(chunk, options), options, destination);
   // Also retry here if the fast path failed: SHA-256 shows whether the stored bytes are damaged, and parity can then
   // repair them.
-  if (!bytes) bytes = DecodeAndCheck(record, level, is_stored ? shards_.Read(chunk, options) : Bytes(), options, lent);
+  if (!bytes)
+    bytes = DecodeAndCheck(record, level, is_stored ? shards_.Read(chunk, options) : Bytes(), options, destination);
   if (!bytes) FailDecoding(chunk);
   return *std::move(bytes);
 }
@@ -159,12 +161,12 @@ void Contents::FailDecoding(uint32_t chunk) const {
 }
 
 std::optional<Bytes> Contents::DecodeAndCheck(const Chunk& record, CheckLevel level, const Bytes& stored,
-                                              const ReadOptions& options, uint8_t* lent) const {
+                                              const ReadOptions& options, uint8_t* destination) const {
   const bool is_checked = level > CheckLevel::kNone;
-  std::optional<Bytes> bytes = record.stands_alone()
-                                   ? pack::Decode(stored, {record.coding, record.layout()}, record.size,
-                                                  is_checked ? std::optional(record.fast_hash) : std::nullopt, lent)
-                                   : DecodeWithReferences(record, level, stored, options, lent);
+  std::optional<Bytes> bytes =
+      record.stands_alone() ? pack::Decode(stored, {record.coding, record.layout()}, record.size,
+                                           is_checked ? std::optional(record.fast_hash) : std::nullopt, destination)
+                            : DecodeWithReferences(record, level, stored, options, destination);
   if (!bytes || !is_checked || (record.coding == Coding::Fast && level == CheckLevel::kDecodedXxh3)) return bytes;
   if (FastHash(bytes->span()) != record.fast_hash) return std::nullopt;
   const bool may_depend_on_forged_base =
@@ -174,17 +176,17 @@ std::optional<Bytes> Contents::DecodeAndCheck(const Chunk& record, CheckLevel le
 }
 
 std::optional<Bytes> Contents::DecodeWithReferences(const Chunk& record, CheckLevel level, const Bytes& stored,
-                                                    const ReadOptions& options, uint8_t* lent) const {
+                                                    const ReadOptions& options, uint8_t* destination) const {
   // Referenced chunks can skip the SHA-256 of their decoded bytes, because the check of the final result covers them.
   level = std::min(level, CheckLevel::kStoredSha256);
   if (record.is_predicted()) {
     const ReadSome read = [&](uint32_t file, Extent extent) {
       return FileNumbered(file).ReadSome(extent, level, options);
     };
-    return DecodePredicted(stored.span(), record.size, manifest().PredictionOf(record), read, lent);
+    return DecodePredicted(stored.span(), record.size, manifest().PredictionOf(record), read, destination);
   }
   const Bytes reference = FileNumbered(record.reference_file).Read(record.reference(), level, options);
-  return record.is_difference() ? DecodeDifference(stored.span(), reference.span(), lent) : reference;
+  return record.is_difference() ? DecodeDifference(stored.span(), reference.span(), destination) : reference;
 }
 
 // If decoding by blocks finds damage, this falls back to decoding the whole chunk, which repairs or reports it.

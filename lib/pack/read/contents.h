@@ -51,9 +51,9 @@ class Contents {
   // The lowest decode cost of any single chunk in `extent`. All of the chunks must be resolved.
   int LowestCost(const ChunkList& list, Extent extent) const;
 
-  // This and the next two functions bypass the block cache. Decode may put its result in the caller's memory at `lent`
-  // (see Buffer).
-  Bytes Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* lent = nullptr) const;
+  // This and the next two functions bypass the block cache. Decode may put its result in the caller's memory at
+  // `destination` (see Buffer).
+  Bytes Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* destination = nullptr) const;
   // Returns all of `part`, or only a prefix of at most `enough` bytes if the chunk can be decoded block by block.
   // `enough` must be at least kFastBlockSize.
   Bytes DecodeSome(uint32_t chunk, Extent part, uint64_t enough, CheckLevel level, const ReadOptions& options) const;
@@ -75,9 +75,9 @@ class Contents {
   // Looks up a file by the number that references use. A base file must have been resolved first.
   ReferredFile FileNumbered(uint32_t number) const;
   std::optional<Bytes> DecodeAndCheck(const Chunk& record, CheckLevel level, const Bytes& stored,
-                                      const ReadOptions& options, uint8_t* lent) const;
+                                      const ReadOptions& options, uint8_t* destination) const;
   std::optional<Bytes> DecodeWithReferences(const Chunk& record, CheckLevel level, const Bytes& stored,
-                                            const ReadOptions& options, uint8_t* lent) const;
+                                            const ReadOptions& options, uint8_t* destination) const;
 
   const FolderPtr folder_;
   const std::string file_name_;

@@ -13,7 +13,7 @@ namespace {
 // thread.
 class PackedFile final : public BlockSource {
  public:
-  PackedFile(std::shared_ptr<const Family> family, const Contents& pack, const Manifest::File& file,
+  PackedFile(std::shared_ptr<const PackWithBases> family, const Contents& pack, const Manifest::File& file,
              const ChunkList& list, CheckLevel level, Runtime& runtime)
       : BlockSource(list.size(), CachePolicy::kIfReadAtRandom, runtime),
         family_(std::move(family)),
@@ -115,7 +115,7 @@ class PackedFile final : public BlockSource {
   // A chunk that is requested in full is decoded directly into the caller's buffer, bypassing the cache.
   void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const override {
     const Extent wanted{offset, into.size()};
-    for (const Block& block : list_.Over(wanted)) {
+    for (const Block& block : list_.Overlapping(wanted)) {
       const Extent part = wanted.Overlap(block.extent);
       const MutableByteSpan place = into.subspan(part.offset - offset, part.size);
       if (part != block.extent) {
@@ -128,7 +128,7 @@ class PackedFile final : public BlockSource {
     }
   }
 
-  std::shared_ptr<const Family> family_;
+  std::shared_ptr<const PackWithBases> family_;
   const Contents& pack_;
   const Manifest::File& file_;
   const ChunkList& list_;
@@ -166,7 +166,8 @@ class FileWithSpareHeader final : public Filter<> {
         input().Read(part, out, options);
       } else if (!TryToRead(part, out, options)) {
         const Extent in_spare{spare_starts_[range - ranges.begin()] + part.offset - range->offset, part.size};
-        const std::optional<Bytes> spare = UnlessDamaged([&] { return spare_->Read(in_spare, options.Strict()); });
+        const std::optional<Bytes> spare =
+            UnlessDamaged([&] { return spare_->Read(in_spare, options.WithoutDamageHandler()); });
         // Report the chunk as recovered only if the spare copy covers all of it.
         if (spare && range->Overlap(block.extent) == block.extent) {
           pack_.shards().NoteHealed(file_.chunks.numbers()[block.number]);
@@ -191,7 +192,7 @@ class FileWithSpareHeader final : public Filter<> {
   bool TryToRead(Extent extent, Pieces& out, const ReadOptions& options) const {
     ReadOptions strict = options;
     strict.on_damage = nullptr;
-    strict.is_salvage = options.Strict().is_salvage;
+    strict.is_salvage = options.WithoutDamageHandler().is_salvage;
     const size_t before = out.size();
     const auto read = [&] {
       input().Read(extent, out, strict);
@@ -222,7 +223,7 @@ mode_t PermissionsRevokedSincePacking(const Contents& pack) {
 
 }  // namespace
 
-SourcePtr OpenPackedFile(const std::shared_ptr<const Family>& family, const Contents& pack, uint32_t file,
+SourcePtr OpenPackedFile(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
                          Runtime& runtime) {
   const Manifest::File& record = pack.manifest().files[file];
   SourcePtr own = std::make_shared<PackedFile>(family, pack, record, record.chunks, family->check_level(), runtime);
@@ -232,13 +233,13 @@ SourcePtr OpenPackedFile(const std::shared_ptr<const Family>& family, const Cont
       pack, record);
 }
 
-SourcePtr OpenForSampling(const std::shared_ptr<const Family>& family, const Contents& pack, uint32_t file,
+SourcePtr OpenForSampling(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
                           Runtime& runtime) {
   const Manifest::File& record = pack.manifest().files[file];
   return std::make_shared<PackedFile>(family, pack, record, record.chunks, family->quickest_level(), runtime);
 }
 
-FolderPtr FilesOf(const std::shared_ptr<const Family>& family, const Contents& pack, Runtime& runtime) {
+FolderPtr FilesOf(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, Runtime& runtime) {
   const auto folder = std::make_shared<ListedFolder>(pack.shards().name());
   const auto add = [&, withheld = PermissionsRevokedSincePacking(pack)](FolderEntry entry, const SourcePtr& content) {
     if (entry.stamp) entry.stamp->permissions &= ~withheld;

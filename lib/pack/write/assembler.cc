@@ -18,11 +18,11 @@ uint64_t RoomForManifest(const Manifest& most, const std::string& name) {
   // Bound the shard count: any two consecutive shards together hold more than one shard's capacity, or the second would
   // not have been started.
   const uint64_t stream_size = data_size + ParityLayout(data_size, most.parity).size() + kMiB / 8 * most.parity;
-  const uint64_t most_shards =
+  const uint64_t max_shards =
       most.shard_limit == 0
           ? 1
           : 2 * stream_size / std::max(most.shard_limit - std::min(most.shard_limit, 2 * sizeof(Header)), largest) + 6;
-  const uint64_t room = RoundUp(Serialise(most).size() + most_shards * sizeof(uint64_t) + kForFeaturesAndAlignment, 8);
+  const uint64_t room = RoundUp(Serialise(most).size() + max_shards * sizeof(uint64_t) + kForFeaturesAndAlignment, 8);
   if (room > kLargestManifest) {
     throw Error(kUnsupported, name, "its manifest would be over 1 GiB", "pack the folder in several parts");
   }

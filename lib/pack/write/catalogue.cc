@@ -8,7 +8,7 @@ namespace {
 constexpr uint64_t kSketchesPerFile = 32;
 constexpr uint64_t kLandmarksPerFile = 12;
 constexpr uint32_t kAfterAllFiles = UINT32_MAX;
-constexpr double kLeastGain = 0.01;  // A base must save at least this fraction of the file's size.
+constexpr double kMinGain = 0.01;  // A base must save at least this fraction of the file's size.
 
 // A candidate base's match for one unit (roughly, one tensor) of the new file.
 struct Offer {
@@ -89,7 +89,7 @@ std::vector<uint32_t> Catalogue::ChooseRelatives(const SketchedFile& file) {
   std::vector<uint32_t> bases;
   const auto gain = [&](const auto& base) { return GainInBytes(base.second, scores); };
   for (auto best = std::ranges::max_element(offers, {}, gain);
-       best != offers.end() && gain(*best) > kLeastGain * static_cast<double>(file.content->size());
+       best != offers.end() && gain(*best) > kMinGain * static_cast<double>(file.content->size());
        best = std::ranges::max_element(offers, {}, gain)) {
     bases.push_back(best->first);
     for (const Offer& offer : best->second) scores[offer.unit] = std::min(scores[offer.unit], offer.score);
@@ -123,13 +123,13 @@ std::optional<uint32_t> Catalogue::ChooseSource(const SourceFinder& finder, std:
 // Each chosen base is searched before the next is chosen, because only the end of its match shows where the next shard
 // must start.
 std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file, const Open& open, const ReadOptions& options) {
-  constexpr size_t kMostBases = 512;
+  constexpr size_t kMaxBases = 512;
   std::vector<uint32_t> bases = ChooseRelatives(file);
   SourceFinder finder(SourceFinder::Judging::kByLandmarks, options);
   for (const SketchedFile::Unit& unit : file.units)
     finder.AddTarget(
         {kAfterAllFiles, file.content.get(), &unit.region, unit.landmarks, kHighestCost, !bases.empty(), true});
-  for (size_t offered = 0; bases.size() < kMostBases;) {
+  for (size_t offered = 0; bases.size() < kMaxBases;) {
     for (; offered < bases.size(); ++offered) {
       if (const SketchedFile* base = open(bases[offered])) base->AddAsSources(finder, bases[offered]);
     }

@@ -43,7 +43,7 @@ ChunkCoder::ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, G
       const std::optional<int> cost = file.file.pack->CostOf(file.file.file, {offset, chunk.size});
       const Place place{static_cast<uint32_t>(files.size() + index), std::exchange(offset, offset + chunk.size),
                         cost.value_or(kHighestCost)};
-      if (chunk.size < kLeastToCopy || !MayReferTo(place.cost)) continue;
+      if (chunk.size < kMinToCopy || !MayReferTo(place.cost)) continue;
       Place& known = in_bases_.try_emplace(chunk.plain_hash, place).first->second;
       if (place.cost < known.cost) known = place;
     }

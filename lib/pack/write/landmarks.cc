@@ -132,7 +132,7 @@ void LandmarkIndex::Add(const Landmark& landmark, uint32_t place, uint32_t numbe
 }
 
 std::vector<uint32_t> LandmarkIndex::Find(const Landmark& landmark, uint32_t place) const {
-  constexpr ptrdiff_t kMostOnEachSide = 48;
+  constexpr ptrdiff_t kMaxOnEachSide = 48;
   if (buckets_.empty()) return {};
   std::vector<uint32_t> numbers;
   for (const uint64_t key : BucketsOf(landmark)) {
@@ -140,8 +140,8 @@ std::vector<uint32_t> LandmarkIndex::Find(const Landmark& landmark, uint32_t pla
     if (found == buckets_.end()) continue;
     const std::vector<Entry>& bucket = found->second;
     const ptrdiff_t middle = std::ranges::lower_bound(bucket, place, {}, &Entry::place) - bucket.begin();
-    const ptrdiff_t end = std::min(middle + kMostOnEachSide, std::ssize(bucket));
-    for (ptrdiff_t at = std::max<ptrdiff_t>(middle - kMostOnEachSide, 0); at < end; ++at)
+    const ptrdiff_t end = std::min(middle + kMaxOnEachSide, std::ssize(bucket));
+    for (ptrdiff_t at = std::max<ptrdiff_t>(middle - kMaxOnEachSide, 0); at < end; ++at)
       numbers.push_back(bucket[at].number);
   }
   std::ranges::sort(numbers);

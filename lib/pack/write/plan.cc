@@ -9,7 +9,7 @@
 namespace tensormount::pack {
 namespace {
 
-constexpr size_t kMostTrials = 3;
+constexpr size_t kMaxTrials = 3;
 
 class Planner {
  public:
@@ -86,7 +86,7 @@ class Planner {
     std::ranges::reverse(candidates);
     std::ranges::stable_sort(candidates, {}, ScoreOf);
     size_t close = 1;
-    while (close < std::min(candidates.size(), kMostTrials) &&
+    while (close < std::min(candidates.size(), kMaxTrials) &&
            ScoreOf(candidates[close]) <= kScoreTolerance * ScoreOf(candidates.front())) {
       ++close;
     }
@@ -157,7 +157,7 @@ class Planner {
     }
     for (const FileToPack& file : files_) {
       const auto [first, last] = by_size.equal_range(file.content->size());
-      if (file.link || file.content->size() < kLeastToCopy || first == last) continue;
+      if (file.link || file.content->size() < kMinToCopy || first == last) continue;
       const Digest start =
           LeafHash(file.content->Read(UnitsOf(file).front().extent.Overlap({0, kChunkSize}), job_.read).span());
       std::optional<std::pair<int, uint32_t>> cheapest;
@@ -189,7 +189,7 @@ void AddWork(const Plan& plan, const Part& part, PredictionWork& work) {
   if (part.file >= plan.own_files) {
     const BaseFile& base = plan.base_files[part.file - plan.own_files];
     if (base.plain != nullptr) return work.Add(needed.size);
-    for (const Block& block : base.in_pack().chunks.Over(needed)) work.Add(block.extent.size);
+    for (const Block& block : base.in_pack().chunks.Overlapping(needed)) work.Add(block.extent.size);
     return;
   }
   const auto end_of = [](const PlannedUnit& unit) { return std::pair(unit.file, unit.region.extent.end()); };

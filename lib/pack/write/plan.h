@@ -7,7 +7,7 @@
 namespace tensormount::pack {
 
 // Copying fewer bytes than this is not worth a dependency on a base.
-inline constexpr uint64_t kLeastToCopy = 16 * kKiB;
+inline constexpr uint64_t kMinToCopy = 16 * kKiB;
 
 struct PlannedUnit {
   uint32_t file = 0;

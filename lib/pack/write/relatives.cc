@@ -9,7 +9,7 @@ using Sample = decltype(Sketch::sample);
 
 // Only this many of a bucket's newest entries are compared. A bucket grows larger only with near-identical tensors, or
 // if the sign bits carry no information.
-constexpr size_t kMostPerBucket = 128;
+constexpr size_t kMaxPerBucket = 128;
 
 // Locality-sensitive hashing on sign bits. Training seldom flips a sign, so related tensors share at least one run of
 // eight signs. One extra bucket holds all tensors of the same type and shape. Each decode cost has separate buckets, so
@@ -76,7 +76,7 @@ std::vector<Likeness> Relatives::Find(const Sketch& sketch, Numbers numbers) con
       const auto bucket = buckets_.find(key);
       if (bucket == buckets_.end()) continue;
       const std::vector<uint32_t>& entries = bucket->second;
-      std::ranges::copy(std::span(entries).last(std::min(entries.size(), kMostPerBucket)), std::back_inserter(near));
+      std::ranges::copy(std::span(entries).last(std::min(entries.size(), kMaxPerBucket)), std::back_inserter(near));
     }
   }
   std::ranges::sort(near);

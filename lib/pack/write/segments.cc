@@ -52,7 +52,7 @@ Scaling ScalingFor(const Region& unit, Extent elements, const ReadOptions& optio
   scaling.tiles.first_column = elements.offset % tiles.columns;
   const uint64_t count = scaling.CountFor(elements.size);
   const Extent wanted{row / tiles.height * tiles.per_row() * dtype->block_bytes, count * dtype->block_bytes};
-  if (count > Scaling::kMostScales || !wanted.FitsIn(data->size())) return {};
+  if (count > Scaling::kMaxScales || !wanted.FitsIn(data->size())) return {};
   scaling.scales.resize(count);
   Widen* const widen = *dtype == dtypes::kF32 ? TraitsOf(ElementType::F32).widen : dtype->widen;
   widen(data->Read(wanted, options).data(), count, scaling.scales.data());
@@ -62,8 +62,8 @@ Scaling ScalingFor(const Region& unit, Extent elements, const ReadOptions& optio
 }  // namespace
 
 bool IsBetter(const PlannedPrediction& prediction, double share, int cost) {
-  constexpr double kLeastGain = 0.002;
-  return WithDepthPenalty(prediction.share + kLeastGain, prediction.source_cost) < WithDepthPenalty(share, cost);
+  constexpr double kMinGain = 0.002;
+  return WithDepthPenalty(prediction.share + kMinGain, prediction.source_cost) < WithDepthPenalty(share, cost);
 }
 
 std::optional<PieceParts> PieceParts::Of(std::span<const Segment> segments, const Region& unit, Extent piece) {

@@ -19,7 +19,7 @@ SketchedFile SketchedFile::Of(const FileToPack& file, const Job& job) {
   return sketched;
 }
 
-SketchedFile SketchedFile::Of(const std::shared_ptr<const Family>& family, const Contents& pack, uint32_t file,
+SketchedFile SketchedFile::Of(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
                               Runtime& runtime) {
   const Manifest::File& record = pack.manifest().files[file];
   SketchedFile sketched{OpenForSampling(family, pack, file, runtime)};

@@ -22,7 +22,7 @@ struct SketchedFile {
   static SketchedFile Of(const FileToPack& file, const Job& job);
   // Describes a file in `pack`, which must be a member of `family`. Has only the units that have a sketch in the
   // manifest.
-  static SketchedFile Of(const std::shared_ptr<const Family>& family, const Contents& pack, uint32_t file,
+  static SketchedFile Of(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
                          Runtime& runtime);
 
   // Landmarks are optional in a manifest. If a file has none, TakeLandmarks computes them from the tensors' locations.

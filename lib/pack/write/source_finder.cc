@@ -35,9 +35,9 @@ std::optional<double> SourceFinder::Score(const Landmark& target, const Landmark
 }
 
 void SourceFinder::AddSource(const SourceMark& source) {
-  constexpr uint64_t kLeastFlatBuffer = 64 * kKiB;  // In elements.
+  constexpr uint64_t kMinFlatBuffer = 64 * kKiB;  // In elements.
   if (kCostOfPrediction + source.cost > kHighestCost) return;
-  if (source.landmark.row == 0 && ElementsOf(source.landmark) >= kLeastFlatBuffer)
+  if (source.landmark.row == 0 && ElementsOf(source.landmark) >= kMinFlatBuffer)
     gaps_.push_back({static_cast<uint32_t>(sources_.size()), 0});
   IndexSource(source);
 }
@@ -70,7 +70,7 @@ void SourceFinder::Search() {
 }
 
 void SourceFinder::LookUp(Probe& probe) {
-  constexpr size_t kMostTrials = 3;
+  constexpr size_t kMaxTrials = 3;
   // Among equal scores, prefer the file of the last chosen source, and then the file with the nearest number.
   std::vector<std::tuple<double, bool, uint32_t, uint32_t>> candidates;
   for (const uint32_t number : source_index_.Find(probe.mark.landmark, probe.target->file)) {
@@ -80,7 +80,7 @@ void SourceFinder::LookUp(Probe& probe) {
       candidates.emplace_back(*score, source.file != last_file_, FilesApart(source.file, probe.target->file), number);
   }
   std::ranges::sort(candidates);
-  candidates.resize(std::min(candidates.size(), judging_ == Judging::kByTrial ? kMostTrials : 1));
+  candidates.resize(std::min(candidates.size(), judging_ == Judging::kByTrial ? kMaxTrials : 1));
   std::optional<uint32_t> chosen;
   for (const auto& [score, is_other_file, files_apart, number] : candidates) {
     const bool is_settled = judging_ == Judging::kByTrial ? probe.alignment && (probe.alignment->share == 0 ||
@@ -131,14 +131,14 @@ void SourceFinder::Follow(const Probe& probe, uint32_t source) {
 // Searches the gaps for unmatched probes, and returns whether it found a new source. It tries the file of the last
 // match first, and the furthest gap first, so that it follows one flat buffer to its end.
 bool SourceFinder::ScanGaps() {
-  constexpr size_t kMostMisses = 64;
+  constexpr size_t kMaxMisses = 64;
   if (gaps_.empty()) return false;
   ProbesBySigns waiting;
   for (uint32_t number = 0; number < probes_.size(); ++number) {
     const Probe& probe = probes_[number];
     if (!probe.alignment && !IsQuantised(probe.mark.landmark)) waiting.emplace(SignsOf(probe.mark.landmark), number);
   }
-  while (!waiting.empty() && scanned_.size() < kMostMisses) {
+  while (!waiting.empty() && scanned_.size() < kMaxMisses) {
     const auto promise = [&](Gap gap) {
       return std::tuple(scanned_.contains({gap.source, gap.from}), sources_[gap.source].file != last_file_,
                         FilesApart(sources_[gap.source].file, targets_.front().file), ~gap.from);

@@ -1,7 +1,7 @@
 #include "pack/write/transcribe.h"
 
 #include "base/threads.h"
-#include "pack/read/family.h"
+#include "pack/read/pack_with_bases.h"
 #include "pack/write/chunk_coder.h"
 #include "source/compose.h"
 
@@ -14,7 +14,8 @@ std::vector<std::pair<SourcePtr, Extent>> FallbackSourcesOf(const Pack& pack) {
   const Manifest& manifest = pack.family->root().manifest();
   std::vector<std::pair<SourcePtr, Extent>> ways(manifest.chunks.size());
   const auto note = [&](const ChunkList& list, const SourcePtr& content) {
-    for (const Block& block : list.Over({0, list.size()})) ways[list.numbers()[block.number]] = {content, block.extent};
+    for (const Block& block : list.Overlapping({0, list.size()}))
+      ways[list.numbers()[block.number]] = {content, block.extent};
   };
   for (const Manifest::File& file : manifest.files) {
     const SourcePtr content = pack.files->Open(file.path);

@@ -39,7 +39,7 @@ class KnownChunks {
 
 class PackWriter {
  public:
-  PackWriter(const Order& order, const StagedOutput& output, Runtime& runtime, Job& job)
+  PackWriter(const ElementOrder& order, const StagedOutput& output, Runtime& runtime, Job& job)
       : files_(order.files),
         plan_(MakePlan(order.files, order.bases, runtime, job)),
         manifest_(Outline(order)),
@@ -59,7 +59,7 @@ class PackWriter {
 
  private:
   // Returns a manifest with the fields that are known before any chunk is encoded.
-  Manifest Outline(const Order& order) const {
+  Manifest Outline(const ElementOrder& order) const {
     Manifest manifest{.folders = order.folders, .shard_limit = order.shard_size.value_or(0), .parity = order.parity};
     for (const FileToPack& file : files_) {
       manifest.files.push_back(
@@ -208,7 +208,7 @@ class PackWriter {
 
 }  // namespace
 
-Written WritePack(const Order& order, const StagedOutput& output, Runtime& runtime, Job& job) {
+Written WritePack(const ElementOrder& order, const StagedOutput& output, Runtime& runtime, Job& job) {
   return PackWriter(order, output, runtime, job).Write();
 }
 

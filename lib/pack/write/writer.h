@@ -13,7 +13,7 @@
 namespace tensormount::pack {
 
 // The files to pack, and the settings.
-struct Order {
+struct ElementOrder {
   // A tensor may be encoded against tensors in earlier files, and against tensors of higher precision.
   std::vector<FileToPack> files;
   std::vector<Manifest::Folder> folders;
@@ -37,6 +37,6 @@ struct Written {
 };
 
 // Writes the pack's shards into `output`. Deterministic: the same `order` always gives the same bytes.
-Written WritePack(const Order& order, const StagedOutput& output, Runtime& runtime, Job& job);
+Written WritePack(const ElementOrder& order, const StagedOutput& output, Runtime& runtime, Job& job);
 
 }  // namespace tensormount::pack

@@ -7,8 +7,8 @@ namespace {
 
 constexpr TypeRule kRule = {[](const DType& dtype) { return dtype == dtypes::kBF16 || kNumPyRule.has(dtype); }};
 
-std::string AccelerateObjection(const Tensor& tensor, const std::string& /*stem*/) {
-  return tensor.data->size() == 0 ? "an empty file cannot be mapped" : kRule.Objection(tensor);
+std::string WhyUnsupportedInAccelerate(const Tensor& tensor, const std::string& /*stem*/) {
+  return tensor.data->size() == 0 ? "an empty file cannot be mapped" : kRule.WhyUnsupported(tensor);
 }
 
 std::string Index(const ViewInput& input) {
@@ -16,7 +16,7 @@ std::string Index(const ViewInput& input) {
   for (size_t index = 0; index < input.names->size(); ++index) {
     const Tensor& tensor = input.model->tensors[index];
     const std::string stem = (*input.names)[index];
-    if (!AccelerateObjection(tensor, stem).empty()) continue;
+    if (!WhyUnsupportedInAccelerate(tensor, stem).empty()) continue;
     const Json entry = {{"dtype", NumPyName(kRule.has(*tensor.dtype) ? *tensor.dtype : dtypes::kF32)},
                         {"shape", tensor.shape}};
     entries += (entries.empty() ? "\n  " : ",\n  ") + OneLine(stem) + ": " + OneLine(entry);
@@ -34,6 +34,6 @@ DirectoryPtr MakeAccelerate(const ViewInput& input) {
 
 }  // namespace
 
-const View kAccelerateView = {"accelerate", AccelerateObjection, MakeAccelerate};
+const View kAccelerateView = {"accelerate", WhyUnsupportedInAccelerate, MakeAccelerate};
 
 }  // namespace tensormount

@@ -5,7 +5,7 @@
 namespace tensormount {
 namespace {
 
-std::string F32Objection(const Tensor& tensor, const std::string& /*stem*/) { return WhyNotWeights(tensor); }
+std::string WhyUnsupportedInF32(const Tensor& tensor, const std::string& /*stem*/) { return WhyNotWeights(tensor); }
 
 DirectoryPtr MakeF32(const ViewInput& input) {
   return DirectoryOfTensors(input, kF32View, "", [input](const Tensor& tensor) {
@@ -15,6 +15,6 @@ DirectoryPtr MakeF32(const ViewInput& input) {
 
 }  // namespace
 
-const View kF32View = {"f32", F32Objection, MakeF32};
+const View kF32View = {"f32", WhyUnsupportedInF32, MakeF32};
 
 }  // namespace tensormount

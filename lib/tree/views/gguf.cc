@@ -9,17 +9,17 @@ namespace {
 
 constexpr TypeRule kGgufRule = {[](const DType& dtype) { return ggml::IdOf(dtype).has_value(); }};
 
-std::string GgufViewObjection(const Tensor& tensor, const std::string& stem) {
+std::string WhyUnsupportedInGgufView(const Tensor& tensor, const std::string& stem) {
   if (stem != FileStem(tensor.name)) return "its name is used twice";
   const bool would_round = tensor.dtype->kind == dtypes::kUnsigned && tensor.dtype->block_bytes >= 4;
-  return would_round ? kGgufWriter.objection(tensor) : kGgufRule.Objection(tensor);
+  return would_round ? kGgufWriter.why_unsupported(tensor) : kGgufRule.WhyUnsupported(tensor);
 }
 
 Node WholeGguf(const Model& model, Runtime& runtime) {
   if (model.verbatim && model.format == kGgufWriter.name) return ViewFile(model.verbatim);
   std::vector<Tensor> held;
   for (const Tensor& tensor : model.tensors) {
-    if (kGgufRule.Objection(tensor).empty()) held.push_back(kGgufRule.Apply(tensor, runtime));
+    if (kGgufRule.WhyUnsupported(tensor).empty()) held.push_back(kGgufRule.Apply(tensor, runtime));
   }
   for (const std::string& caution : kGgufWriter.cautions(model)) runtime.Warn("views/gguf: " + caution);
   return ViewFile(GgufFile(held, model.metadata));
@@ -34,6 +34,6 @@ DirectoryPtr MakeGguf(const ViewInput& input) {
 
 }  // namespace
 
-const View kGgufView = {"gguf", GgufViewObjection, MakeGguf};
+const View kGgufView = {"gguf", WhyUnsupportedInGgufView, MakeGguf};
 
 }  // namespace tensormount

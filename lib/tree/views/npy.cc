@@ -9,8 +9,8 @@
 namespace tensormount {
 namespace {
 
-std::string NpyObjection(const Tensor& tensor, const std::string& /*stem*/) {
-  return tensor.shape.size() > kMostDimensions ? "it has too many dimensions" : kNumPyRule.Objection(tensor);
+std::string WhyUnsupportedInNpy(const Tensor& tensor, const std::string& /*stem*/) {
+  return tensor.shape.size() > kMaxDimensions ? "it has too many dimensions" : kNumPyRule.WhyUnsupported(tensor);
 }
 
 Node NpyFile(const Tensor& tensor) {
@@ -33,6 +33,6 @@ DirectoryPtr MakeNpy(const ViewInput& input) {
 
 }  // namespace
 
-const View kNpyView = {"npy", NpyObjection, MakeNpy};
+const View kNpyView = {"npy", WhyUnsupportedInNpy, MakeNpy};
 
 }  // namespace tensormount

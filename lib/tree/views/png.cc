@@ -71,7 +71,7 @@ class PictureSource final : public Filter<BlockSource> {
   HeatMap::Layout layout_;
 };
 
-std::string PngObjection(const Tensor& tensor, const std::string& /*stem*/) {
+std::string WhyUnsupportedInPng(const Tensor& tensor, const std::string& /*stem*/) {
   return tensor.shape.size() < 2 || tensor.element_count() == 0 ? "it is no matrix" : WhyNotWeights(tensor);
 }
 
@@ -84,6 +84,6 @@ DirectoryPtr MakePng(const ViewInput& input) {
 
 }  // namespace
 
-const View kPngView = {"png", PngObjection, MakePng, true};
+const View kPngView = {"png", WhyUnsupportedInPng, MakePng, true};
 
 }  // namespace tensormount

@@ -8,9 +8,10 @@
 namespace tensormount {
 namespace {
 
-std::string SafetensorsObjection(const Tensor& tensor, const std::string& /*stem*/) {
-  const std::string objection = kSafetensorsRule.Objection(tensor);
-  return objection.empty() ? kSafetensorsWriter.objection({tensor.name, &dtypes::kU8, {0}, tensor.data}) : objection;
+std::string WhyUnsupportedInSafetensors(const Tensor& tensor, const std::string& /*stem*/) {
+  const std::string why_unsupported = kSafetensorsRule.WhyUnsupported(tensor);
+  return why_unsupported.empty() ? kSafetensorsWriter.why_unsupported({tensor.name, &dtypes::kU8, {0}, tensor.data})
+                                 : why_unsupported;
 }
 
 Node FileOf(std::span<const Tensor> tensors, Runtime& runtime) {
@@ -26,8 +27,8 @@ DirectoryPtr MakeOneEach(const ViewInput& input) {
   });
 }
 
-std::string ObjectionInWhole(const Tensor& tensor, const std::string& stem) {
-  return stem != FileStem(tensor.name) ? "its name is used twice" : SafetensorsObjection(tensor, stem);
+std::string WhyUnsupportedInWhole(const Tensor& tensor, const std::string& stem) {
+  return stem != FileStem(tensor.name) ? "its name is used twice" : WhyUnsupportedInSafetensors(tensor, stem);
 }
 
 DirectoryPtr MakeWhole(const ViewInput& input) {
@@ -62,7 +63,7 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
 
 }  // namespace
 
-const View kSafetensorsView = {"safetensors", SafetensorsObjection, MakeOneEach};
-const View kModelView = {"model", ObjectionInWhole, MakeWhole};
+const View kSafetensorsView = {"safetensors", WhyUnsupportedInSafetensors, MakeOneEach};
+const View kModelView = {"model", WhyUnsupportedInWhole, MakeWhole};
 
 }  // namespace tensormount

@@ -44,7 +44,8 @@ class TensorDirectory final : public Directory {
     return shown_.Get([&] {
       std::vector<size_t> indexes;
       for (size_t index = 0; index < input_.names->size(); ++index) {
-        if (view_.objection(input_.model->tensors[index], (*input_.names)[index]).empty()) indexes.push_back(index);
+        if (view_.why_unsupported(input_.model->tensors[index], (*input_.names)[index]).empty())
+          indexes.push_back(index);
       }
       return indexes;
     });
@@ -58,22 +59,22 @@ class TensorDirectory final : public Directory {
   Once<std::vector<size_t>> shown_;
 };
 
-std::vector<Skipped> Objections(const ViewInput& input, const View& view) {
-  std::vector<Skipped> objections;
+std::vector<Skipped> UnsupportedTensors(const ViewInput& input, const View& view) {
+  std::vector<Skipped> reasons;
   for (size_t index = 0; index < input.names->size(); ++index) {
     const Tensor& tensor = input.model->tensors[index];
-    if (std::string reason = view.objection(tensor, (*input.names)[index]); !reason.empty()) {
-      objections.push_back(
+    if (std::string reason = view.why_unsupported(tensor, (*input.names)[index]); !reason.empty()) {
+      reasons.push_back(
           {(*input.names)[index], std::move(reason),
            tensor.data->size() > 0 && !view.is_preview ? Skipped::Kind::kWeight : Skipped::Kind::kOtherData});
     }
   }
-  return objections;
+  return reasons;
 }
 
 std::string SkippedList(const ViewInput& input, const View& view) {
   std::string text;
-  for (const Skipped& skipped : Objections(input, view))
+  for (const Skipped& skipped : UnsupportedTensors(input, view))
     text += fmt::format("{}\t{}\n", TableCell(skipped.name), TableCell(skipped.reason));
   for (const Skipped& skipped : input.model->skipped) {
     text += fmt::format("{}\t{}\n", TableCell(FileStem(skipped.name)), TableCell(skipped.reason));
@@ -84,7 +85,7 @@ std::string SkippedList(const ViewInput& input, const View& view) {
 }  // namespace
 
 std::vector<Skipped> OmissionsOf(const ViewInput& input, const View& view) {
-  std::vector<Skipped> omissions = Objections(input, view);
+  std::vector<Skipped> omissions = UnsupportedTensors(input, view);
   omissions.insert(omissions.end(), input.model->skipped.begin(), input.model->skipped.end());
   return omissions;
 }
@@ -110,7 +111,7 @@ DirectoryPtr DirectoryOfTensors(const ViewInput& input, const View& view, std::s
   return std::make_shared<TensorDirectory>(input, view, std::move(extension), std::move(make), std::move(others));
 }
 
-std::string TypeRule::Objection(const Tensor& tensor) const {
+std::string TypeRule::WhyUnsupported(const Tensor& tensor) const {
   return has(*tensor.dtype) && tensor.dtype->BytesFor(tensor.shape) ? "" : WhyNotWeights(tensor);
 }
 

@@ -24,7 +24,7 @@ struct ViewInput {
 struct View {
   std::string_view name;
   // Returns why the view cannot express a tensor with this file stem, or an empty string if it can.
-  std::string (*objection)(const Tensor&, const std::string& stem);
+  std::string (*why_unsupported)(const Tensor&, const std::string& stem);
   DirectoryPtr (*make)(const ViewInput&);
   // The view is for inspection and is not a copy of the model, so a tensor that it leaves out is not a loss.
   bool is_preview = false;
@@ -44,7 +44,7 @@ bool HasEveryWeight(const ViewInput& input, const View& view);
 // Each of `views`, beside its NAME.skipped.txt.
 DirectoryPtr ViewsDirectory(const ViewInput& input, const std::vector<const View*>& views);
 
-// The entries of `others`, and STEM + `extension` for each tensor that `view` has no objection to.
+// The entries of `others`, and STEM + `extension` for each tensor that `view` can show.
 DirectoryPtr DirectoryOfTensors(const ViewInput& input, const View& view, std::string extension,
                                 std::function<Node(const Tensor&)> make,
                                 DirectoryPtr others = std::make_shared<FixedDirectory>());
@@ -55,7 +55,7 @@ inline Node ViewFile(SourcePtr data) { return {.data = std::move(data), .repeats
 struct TypeRule {
   bool (*has)(const DType&);
 
-  std::string Objection(const Tensor& tensor) const;
+  std::string WhyUnsupported(const Tensor& tensor) const;
   Tensor Apply(const Tensor& tensor, Runtime& runtime) const;
 };
 extern const TypeRule kNumPyRule, kSafetensorsRule;

@@ -64,9 +64,9 @@ class ArrayDirectory final : public Directory {
   uint64_t chunk_bytes_;
 };
 
-std::string ZarrObjection(const Tensor& tensor, const std::string& stem) {
-  if (tensor.shape.size() > kMostDimensions) return "it has too many dimensions";
-  return stem.starts_with("__") || stem == "zarr.json" ? "Zarr reserves its name" : kNumPyRule.Objection(tensor);
+std::string WhyUnsupportedInZarr(const Tensor& tensor, const std::string& stem) {
+  if (tensor.shape.size() > kMaxDimensions) return "it has too many dimensions";
+  return stem.starts_with("__") || stem == "zarr.json" ? "Zarr reserves its name" : kNumPyRule.WhyUnsupported(tensor);
 }
 
 DirectoryPtr MakeZarr(const ViewInput& input) {
@@ -80,6 +80,6 @@ DirectoryPtr MakeZarr(const ViewInput& input) {
 
 }  // namespace
 
-const View kZarrView = {"zarr", ZarrObjection, MakeZarr};
+const View kZarrView = {"zarr", WhyUnsupportedInZarr, MakeZarr};
 
 }  // namespace tensormount

@@ -11,12 +11,12 @@
 namespace tensormount::pack {
 
 // A pack (the root) together with all of the bases that its chunks depend on. Thread-safe.
-class Family {
+class PackWithBases {
  public:
   // `name` is the file name of the first shard in `folder`. `waiting` guards against cycles: it has the manifest hashes
   // of the packs that are opening this one, to use one of its files in place of an unpacked base.
-  Family(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime,
-         std::vector<Digest> waiting = {});
+  PackWithBases(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime,
+                std::vector<Digest> waiting = {});
 
   const Contents& root() const { return *members_.front(); }
   // The root comes first.
@@ -39,7 +39,7 @@ class Family {
                              const Manifest::BaseFile& wanted);
   ReferredFile FindInOtherSteps(const Contents& dependent, const Manifest::BaseFile& wanted);
   // Finds, inside a pack, a base that was an ordinary file when the dependent pack was written. The writer assumed that
-  // this base has no delta chain of its own, so the pack that holds it is opened as a separate Family.
+  // this base has no delta chain of its own, so the pack that holds it is opened as a separate PackWithBases.
   SourcePtr OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted,
                             std::exception_ptr& failure);
   // Returns null if the pack does not exist or fails to open. The first such error is saved in `failure`.
@@ -49,7 +49,7 @@ class Family {
   const RuntimePtr runtime_;
   Search search_;
   std::vector<Digest> waiting_;
-  std::map<const Contents*, std::shared_ptr<const Family>> holders_of_plain_bases_;
+  std::map<const Contents*, std::shared_ptr<const PackWithBases>> holders_of_plain_bases_;
   std::vector<std::shared_ptr<Contents>> members_;
   std::vector<FoundBase> base_files_;
   // Packs opened so far, by name. Used only in the constructor.

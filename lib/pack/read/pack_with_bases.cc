@@ -1,4 +1,4 @@
-#include "pack/read/family.h"
+#include "pack/read/pack_with_bases.h"
 
 #include <fmt/core.h>
 
@@ -9,8 +9,8 @@
 
 namespace tensormount::pack {
 
-Family::Family(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime,
-               std::vector<Digest> waiting)
+PackWithBases::PackWithBases(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime,
+                             std::vector<Digest> waiting)
     : runtime_(runtime.shared_from_this()), search_(std::move(search)), waiting_(std::move(waiting)) {
   const auto root =
       std::make_shared<Contents>(folder, name, search_.shards ? *search_.shards : *folder, search_.salvage, runtime);
@@ -31,14 +31,14 @@ Family::Family(const FolderPtr& folder, const std::string& name, Search search, 
   ChooseCheckLevel();
 }
 
-void Family::RequirePinned() const {
+void PackWithBases::RequirePinned() const {
   const Digest& own = root().manifest().header().sha256;
   if (!search_.pin || own == *search_.pin) return;
   throw Error(kCorrupt, root().shards().name(), "this is not the pinned pack: its identity is " + Hex(own),
               "get the pack that the pin is for, or pin this one if you trust it");
 }
 
-void Family::ChooseCheckLevel() {
+void PackWithBases::ChooseCheckLevel() {
   const bool is_on_server =
       (search_.shards && search_.shards->is_remote()) ||
       std::ranges::any_of(members_, [](const auto& member) { return member->folder()->is_remote(); });
@@ -53,7 +53,7 @@ void Family::ChooseCheckLevel() {
   check_level_ = needs_sha256 ? CheckLevel::kDecodedSha256 : CheckLevel::kDecodedXxh3;
 }
 
-const Key& Family::IdentityAt(CheckLevel level) const {
+const Key& PackWithBases::IdentityAt(CheckLevel level) const {
   return identities_.at(static_cast<size_t>(level)).Get([&] {
     KeyBuilder key;
     key.Add(static_cast<int>(level));
@@ -70,7 +70,7 @@ const Key& Family::IdentityAt(CheckLevel level) const {
   });
 }
 
-ReferredFile Family::FindBase(const Contents& dependent, const Manifest::BaseFile& wanted) {
+ReferredFile PackWithBases::FindBase(const Contents& dependent, const Manifest::BaseFile& wanted) {
   std::vector<FolderPtr> folders = search_.bases;
   for (const FolderPtr& beside : {dependent.folder(), root().folder()}) {
     if (std::ranges::count(folders, beside) == 0) folders.push_back(beside);
@@ -113,8 +113,8 @@ ReferredFile Family::FindBase(const Contents& dependent, const Manifest::BaseFil
       {"put it there, or name its folder with ", Term::kBasesOption});
 }
 
-ReferredFile Family::FindIn(const std::shared_ptr<Contents>& pack, const Contents& dependent,
-                            const Manifest::BaseFile& wanted) {
+ReferredFile PackWithBases::FindIn(const std::shared_ptr<Contents>& pack, const Contents& dependent,
+                                   const Manifest::BaseFile& wanted) {
   // A pack that copies a whole file has that file too, but cannot be its own base.
   if (!pack || pack->shards().header().sha256 == dependent.shards().header().sha256) return {};
   const std::optional<uint32_t> file = pack->manifest().Find(wanted);
@@ -123,8 +123,8 @@ ReferredFile Family::FindIn(const std::shared_ptr<Contents>& pack, const Content
   return {pack.get(), *file};
 }
 
-ReferredFile Family::FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
-                                   const Manifest::BaseFile& wanted) {
+ReferredFile PackWithBases::FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
+                                          const Manifest::BaseFile& wanted) {
   for (const FolderPtr& folder : folders) {
     std::vector<std::shared_ptr<Contents>> packs = OpenAllIn(folder);
     // Try last the packs that have this same file as their own base, since they may depend on us and form a cycle.
@@ -139,7 +139,7 @@ ReferredFile Family::FindInAnyPack(std::span<const FolderPtr> folders, const Con
   return {};
 }
 
-ReferredFile Family::FindInOtherSteps(const Contents& dependent, const Manifest::BaseFile& wanted) {
+ReferredFile PackWithBases::FindInOtherSteps(const Contents& dependent, const Manifest::BaseFile& wanted) {
   std::exception_ptr ignored;
   for (const FolderPtr& folder : search_.list_other_steps ? search_.list_other_steps() : std::vector<FolderPtr>()) {
     const std::shared_ptr<Contents> pack = TryToOpen(folder, wanted.pack_name, ignored);
@@ -151,8 +151,8 @@ ReferredFile Family::FindInOtherSteps(const Contents& dependent, const Manifest:
   return {};
 }
 
-SourcePtr Family::OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted,
-                                  std::exception_ptr& failure) {
+SourcePtr PackWithBases::OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted,
+                                         std::exception_ptr& failure) {
   constexpr size_t kDeepestNesting = 4;
   std::vector<Digest> waiting = waiting_;
   waiting.push_back(root().manifest().header().sha256);
@@ -164,16 +164,16 @@ SourcePtr Family::OpenAsPlainFile(std::span<const FolderPtr> folders, const Mani
       const bool only_copies_it =
           std::ranges::count(manifest.base_files, wanted.sha256, &Manifest::BaseFile::sha256) > 0;
       if (!file || only_copies_it || std::ranges::count(waiting, manifest.header().sha256) > 0) continue;
-      std::shared_ptr<const Family>& holder = holders_of_plain_bases_[pack.get()];
+      std::shared_ptr<const PackWithBases>& holder = holders_of_plain_bases_[pack.get()];
       try {
         if (!holder) {
           const Search search{.bases = search_.bases, .salvage = search_.salvage, .find_plain = search_.find_plain};
-          holder = std::make_shared<const Family>(folder, pack->file_name(), search, *runtime_, waiting);
+          holder = std::make_shared<const PackWithBases>(folder, pack->file_name(), search, *runtime_, waiting);
           std::ranges::copy(holder->base_files(), std::back_inserter(base_files_));
         }
         return OpenPackedFile(holder, holder->root(), *file, *runtime_);
       } catch (const Error& error) {
-        error.RethrowUnless(kFaultOfFile);
+        error.RethrowUnless(kProblemWithFile);
         // Give up here. Each attempt may open more packs, so trying the other candidates could take exponential time.
         failure = std::current_exception();
         return nullptr;
@@ -183,8 +183,8 @@ SourcePtr Family::OpenAsPlainFile(std::span<const FolderPtr> folders, const Mani
   return nullptr;
 }
 
-std::shared_ptr<Contents> Family::TryToOpen(const FolderPtr& folder, const std::string& name,
-                                            std::exception_ptr& failure) try {
+std::shared_ptr<Contents> PackWithBases::TryToOpen(const FolderPtr& folder, const std::string& name,
+                                                   std::exception_ptr& failure) try {
   const std::string shown = folder->Describe(name);
   if (const auto seen = seen_.find(shown); seen != seen_.end()) return seen->second;
   const std::optional<FolderEntry> entry = folder->Find(name);
@@ -193,13 +193,13 @@ std::shared_ptr<Contents> Family::TryToOpen(const FolderPtr& folder, const std::
   seen_[shown] = pack;
   return pack;
 } catch (const Error& error) {
-  error.RethrowUnless(kFaultOfFile);
+  error.RethrowUnless(kProblemWithFile);
   if (!failure) failure = std::current_exception();
   return nullptr;
 }
 
 // Opens every *.tmpack in `folder`, so that a base can be found even if it has been renamed.
-std::vector<std::shared_ptr<Contents>> Family::OpenAllIn(const FolderPtr& folder) {
+std::vector<std::shared_ptr<Contents>> PackWithBases::OpenAllIn(const FolderPtr& folder) {
   std::vector<std::shared_ptr<Contents>> packs;
   std::exception_ptr ignored;
   for (const FolderEntry& file : folder->CanList() ? folder->Files() : std::vector<FolderEntry>()) {
