@@ -1,72 +1,48 @@
 """Runs the manual's shell examples, as its pages have them, on small models."""
 
+import json
 import os
 import re
 import shutil
 import signal
-import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import quantised
+from support.adapters import MERGED, A, B, W, pair, write_adapter
+from support.checkpoints import write_by_rank, write_dcp
 from support.damage import zero
 from support.hub import write_ollama
-from support.models import weights
+from support.manual import PAGES, Section, examples_in, sections_of
+from support.models import served, weights, write_safetensors
+from support.orbax import mark_step, write_orbax
 from support.packs import files_of, restored, tuned
 from support.stores import add_to_hub_cache, daemon_of, model, pack_of, save, shrunk_files, write_run
-from support.tool import BUILD, PROJECT, assert_eio, is_mounted, is_running, is_served, report, run, wait_until
-from support.writers import gguf_header
+from support.tool import (
+    assert_eio,
+    cat,
+    is_mounted,
+    is_running,
+    is_served,
+    report,
+    run,
+    tensors_of,
+    wait_until,
+)
+from support.writers import gguf_header, gguf_string
 
-PAGES = ["first-steps", "recipes", "tree", "views", "packs", "store", "cache", "promises", "remote", "troubleshooting"]
-NEEDS_MORE = ("sudo ", "docker ", "python -c 'import zarr", "python -c 'from transformers")  # These are not run.
+# tests/interop/test_manual_with_libraries.py runs the Python lines.
+NEEDS_MORE = ("docker ", "python -c 'import zarr", "python -c 'from transformers", "python -c 'import transformers")
 TESTED_SECTIONS = {("first-steps", "Install")}  # By tests/shipping.
 
 pytestmark = pytest.mark.usefixtures("store")  # Gives each test its own home, and unmounts what it leaves mounted.
 
 
-def sections_of(page):
-    _, *parts = re.split(r"^#+ (.*)\n", (PROJECT / f"docs/{page}.md").read_text(), flags=re.MULTILINE)
-    return dict(zip(parts[::2], parts[1::2], strict=True))
-
-
-def examples_in(text):
-    """Each shell block, as a list of commands."""
-    return [
-        block.splitlines() if kind == "sh" else re.findall(r"^\$ (.*)", block, re.MULTILINE)
-        for kind, block in re.findall(r"^```(sh|console)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    ]
-
-
-class Section:
-    """Runs the examples under one heading, in order."""
-
-    def __init__(self, page, heading):
-        self.text = sections_of(page)[heading]
-        self.examples = examples_in(self.text)
-
-    def run_next(self, replacements=None, status=0):
-        """Returns what each command of the next example printed."""
-        environment = os.environ | {"PATH": f"{BUILD}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
-        outputs = []
-        for command in self.examples.pop(0):
-            if command.startswith(NEEDS_MORE):
-                continue
-            for old, new in (replacements or {}).items():
-                command = command.replace(old, str(new))
-            result = subprocess.run(["bash", "-c", command], capture_output=True, text=True, env=environment)
-            outputs.append(result.stdout + result.stderr)
-            assert result.returncode == status, (command, outputs[-1])
-        return outputs
-
-    def assert_quotes(self, symptom, message):
-        assert f"`{symptom}`" in self.text and symptom in message
-
-
 @pytest.fixture
 def section(request):
-    section = Section(*request.param)
+    section = Section(*request.param, skipped=NEEDS_MORE)
     yield section
     assert not section.examples, "the test did not run every example of its section"
 
@@ -109,6 +85,35 @@ def shrunk_run():
     files = files_of("runs")
     run("shrink", "runs")
     return files
+
+
+@pytest.fixture
+def hub_cache(monkeypatch):
+    """The default place of the Hugging Face cache, in this test's home."""
+    for name in ["XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE"]:
+        monkeypatch.delenv(name, raising=False)
+    return Path.home() / ".cache/huggingface/hub"
+
+
+@runs("README", "tensormount")
+def test_the_readmes_first_mount(section, gpt2, hub_cache):
+    del section.examples[:2]  # tests/test_demo.py and tests/shipping build and install the program.
+    add_to_hub_cache(hub_cache, "gpt2", gpt2)
+    (hub_cache / "models--org--gpt2").rename(hub_cache / "models--openai-community--gpt2")
+    _, listing, row, values, _ = section.run_next()
+    assert "  ".join(listing.split()) in section.text
+    assert row.startswith("tensors/wte.weight\tF32\t16x400\t")
+    assert np.array_equal(np.array(values.split(), "f4"), gpt2["wte.weight"][0, :3])
+
+
+@runs("README", "Shrink a folder of models")
+def test_the_readmes_shrink(section, hub_cache):
+    add_to_hub_cache(hub_cache, "base", model())
+    add_to_hub_cache(hub_cache, "tuned", tuned(model()))
+    files = files_of(hub_cache)
+    (output,) = section.run_next()
+    assert re.search(r"% +models--org--tuned", output)
+    assert len(shrunk_files()) == 2 and files_of(hub_cache) == files
 
 
 @runs("first-steps", "Mount a model")
@@ -165,8 +170,9 @@ def test_halve_a_model(section, gpt2):
 
 
 @runs("recipes", "Serve a pack to a container")
-def test_serve_a_pack(section, smol, smol_pack):
-    assert section.run_next() == []
+def test_serve_a_pack(section, smol, smol_pack, root):
+    section.run_next({"sudo ": "", "/mnt/smol": "for-containers"})
+    assert files_of("for-containers/files") == files_of(smol)
     section.run_next({"/model": "model"})
     assert files_of("model") == files_of(smol)
 
@@ -207,12 +213,9 @@ def test_a_quantised_form(section, smol_pack):
 
 
 @runs("packs", "A plain download as the base")
-def test_share_a_fine_tune(section, monkeypatch):
-    for name in ["XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE"]:
-        monkeypatch.delenv(name, raising=False)
-    hub = Path.home() / ".cache/huggingface/hub"
-    add_to_hub_cache(hub, "base", model())
-    (hub / "models--org--base").rename(hub / "models--HuggingFaceTB--SmolLM2-135M")
+def test_share_a_fine_tune(section, hub_cache, monkeypatch):
+    add_to_hub_cache(hub_cache, "base", model())
+    (hub_cache / "models--org--base").rename(hub_cache / "models--HuggingFaceTB--SmolLM2-135M")
     save("my-tune/model.safetensors", tuned(model()))
     section.run_next()
     recipient = Path.home().rename(Path("recipient").absolute())
@@ -233,6 +236,74 @@ def test_parity(section, smol):
     assert "parity" in section.run_next()[0]
     zero("safe.tmpack", 300_000, 100)
     assert restored("safe.tmpack") == files_of(smol)
+
+
+@pytest.fixture
+def dcp_step():
+    write_dcp("run/step-200", {"model.model.norm.weight": W, "optim.state.exp_avg": W + 1})
+    Path("run/step-200/config.json").write_text("{}")
+
+
+@runs("checkpoints", "Evaluate a step")
+def test_evaluate_a_step(section, dcp_step):
+    assert "optim.state" in section.run_next()[0]
+    assert tensors_of("mnt/views/model") == served({"model.norm.weight": W})
+
+
+@runs("checkpoints", "Keep only the weights")
+def test_keep_only_the_weights(section, dcp_step):
+    section.run_next()
+    assert tensors_of("weights.safetensors") == {"model.norm.weight": ("BF16", [8, 6], W.view("u2")[:, 1::2].tobytes())}
+
+
+@runs("checkpoints", "Orbax")
+def test_an_orbax_run(section):
+    for step in (100, 200):
+        write_orbax(f"run/{step}/state", {"params/w": W + step, "step_sizes": W})
+        write_orbax(f"run/{step}/opt_state", {"mu": W})
+        mark_step(f"run/{step}", trees=["state", "opt_state"])
+    latest, _, optimiser = section.run_next()
+    assert "params/w" in latest and "mu" in optimiser and "params" not in optimiser
+    assert tensors_of("weights.safetensors") == served({"params/w": W + 200})
+
+
+def write_chat_gguf(matrix):
+    header = gguf_header([(b"w", matrix.shape, 0, 0)], [(b"tokenizer.chat_template", 8, gguf_string(b"old"))])
+    Path("m.gguf").write_bytes(header + matrix.tobytes())
+
+
+@runs("computed", "Computed models")
+def test_computed_models(section):
+    quantised.write_quantised("model-fp8", *quantised.modelopt_mxfp8(32, 64)[:2])
+    write_adapter("my-adapter", pair("m", np.ones((3, 64), "f4"), np.ones((32, 3), "f4")))
+    write_chat_gguf(W)
+    Path("new.jinja").write_text("new")
+    write_safetensors("hub-model", {"w": W + 1})
+    outputs = section.run_next({"--sort error": "--sort error; test $? = 1"})
+    assert tensors_of("mnt/views/model") == tensors_of("model-fp8", "-o", "dequantize,lora=my-adapter")
+    assert cat("edited/views/gguf/model.gguf", "metadata/tokenizer.chat_template") == b"new"
+    assert tensors_of("model-bf16")["m.weight"][:2] == ("BF16", [32, 64])
+    assert "w" in outputs[-1].split()
+
+
+@runs("computed", "A whole PEFT model")
+def test_a_whole_peft_model(section):
+    saved = {"base_layer.weight": W, "lora_A.default.weight": A, "lora_B.default.weight": B}
+    write_by_rank("step/actor", {f"base_model.model.m.{name}": array for name, array in saved.items()})
+    Path("step/actor/huggingface").mkdir()
+    Path("step/actor/huggingface/config.json").write_text('{"model_type": "llama"}')
+    write_adapter("step/actor/lora_adapter", pair("m"))
+    Path("step/actor/lora_train_meta.json").write_text(json.dumps({"r": 3, "lora_alpha": 6}))
+    section.run_next({"merged -o lora=step/actor/": "first -o lora=step/actor/"})  # The two lines are alternatives.
+    assert tensors_of("first") == tensors_of("merged") == served({"m.weight": MERGED})
+
+
+@runs("computed", "Editing a tree")
+def test_editing_a_tree(section):
+    write_chat_gguf(W)
+    section.run_next({"$EDITOR": "sed -i s/old/new/"})
+    assert cat("new.gguf", "metadata/tokenizer.chat_template") == b"new"
+    assert tensors_of("new.gguf") == served({"w": W})
 
 
 @runs("store", "Shrunk folders")

@@ -137,7 +137,7 @@ CASES = {
         "index": (lambda: index(b'"%d":"s%d"' % (i, i) for i in range(110_000)), "100,000 shards"),
         "SBGLI1": (lambda: sbgli1_header(5, 110_000), "100,000 shards"),
     },
-    "a header too large": {
+    "too large a header": {
         "safetensors": (lambda: sparse(struct.pack("<Q", 600 << 20) + b"{"), "larger than 512"),
         "JSON values": (lambda: index([b'"":[%s0]' % (b"0," * 10**6)] * 40), "JSON values"),
         "GGUF text": (lambda: sparse(GGUF + struct.pack("<3Q", 0, 1, 1 << 30)), "past the limit"),
@@ -146,7 +146,7 @@ CASES = {
         "pickle stack": (lambda: pickle(b"N" + b"2" * 60_000_000), "past the limits"),
         "SBGLI1": (lambda: sbgli1_header(3, 1), "longer than its records"),
     },
-    "lying counts": {
+    "counts or sizes that cannot be true": {
         "safetensors": (lambda: sparse(struct.pack("<Q", 500 << 20) + b"{"), "binary data"),
         "GGUF": (lambda: written(GGUF + struct.pack("<QQ", HUGE, HUGE)), "the file ends inside"),
         "Marian": (lambda: written(struct.pack("<6Q", 1, HUGE, 2, 0x404, 1, 4)), "the file ends inside"),
@@ -154,7 +154,7 @@ CASES = {
         "ONNX": (lambda: written(message((1, 9)) + b"\x3a" + varint(HUGE)), "the file ends inside"),
         "pickle memo": (lambda: pickle(b"Nr\xff\xff\xff\x7f"), "past the limits"),
         "zip": (lambda: written(raw_zip([("t/data.pkl", b"\3\0", 1 << 26, 1)])), "cannot both be true"),
-        "pack 1": (lambda: sparse(struct.pack("<8sIIQ", b"TMPACK\r\n", 1, 0, 1 << 30)), "both copies"),
+        "pack, version 1": (lambda: sparse(struct.pack("<8sIIQ", b"TMPACK\r\n", 1, 0, 1 << 30)), "both copies"),
         "pack": (lambda: sparse(struct.pack("<8s4I", b"TMPACK\r\n", 2, 0, 1 << 30, 1)), "both copies"),
         "pack shards": (lambda: written(struct.pack("<8s4I99x", b"TMPACK\r\n", 2, 0, 8, 2**32 - 1)), "both copies"),
     },
@@ -165,8 +165,8 @@ CASES = {
         "pickle": (lambda: pickle(b"]" + b"\x85" * 5_000_000), "too deeply"),
         "Java": (lambda: java_manifest(b"s" * 1_000_000), "is damaged"),
     },
-    "pickle cycles": {
-        "sharing": (lambda: pickle(b"]" + b"2\x86" * 100), "beyond all reason"),
+    "a pickle that refers to its values too often": {
+        "nested pairs": (lambda: pickle(b"]" + b"2\x86" * 100), "beyond all reason"),
         "every list in every other": (
             lambda: pickle(
                 b"".join(b"]q%c0" % i for i in range(50))
@@ -174,11 +174,11 @@ CASES = {
             ),
             "beyond all reason",
         ),
-        "sharing a long call": (
+        "nested pairs of a long call": (
             lambda: pickle(b"cm\nf\nq\0(" + b"h\0" * 200_000 + b"tR" + b"2\x86" * 8),
             "beyond all reason",
         ),
-        "sharing, after padding": (lambda: pickle(b"]0" * 5_000_000 + b"]" + b"2\x86" * 100), "beyond all reason"),
+        "nested pairs after padding": (lambda: pickle(b"]0" * 5_000_000 + b"]" + b"2\x86" * 100), "beyond all reason"),
     },
     "decompression bombs": {
         "gzip of zeros": (lambda: gzip_bomb(b""), "not a model"),
