@@ -6,12 +6,13 @@ import os
 import platform
 import re
 import sys
+from itertools import groupby
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from benchmark.case import Case, Measure
-from benchmark.cases import other_cases, reading_cases, remote_cases
+from benchmark.cases import packing_cases, reading_cases, remote_cases
 from benchmark.chart import chart
 from benchmark.checkpoints import checkpoint_cases
 from benchmark.computed import computed_cases
@@ -28,7 +29,7 @@ GROUPS = {
     "loading": loading_cases,
     "reading": reading_cases,
     "remote": remote_cases,
-    "other": other_cases,
+    "packing": packing_cases,
     "families": family_cases,
     "forms": form_cases,
     "store": store_cases,
@@ -41,7 +42,7 @@ GROUPS = {
 }
 
 
-def summarise(case: Case, samples: dict[Measure, list[float]]) -> dict[str, Any]:
+def summarise(group: str, case: Case, samples: dict[Measure, list[float]]) -> dict[str, Any]:
     ours = samples[case.measure]
     peers = {name: median(samples[measure]) for name, measure in case.peers.items()}
     score = median(ours) / (max if case.is_rate else min)(peers.values(), default=1)
@@ -54,6 +55,7 @@ def summarise(case: Case, samples: dict[Measure, list[float]]) -> dict[str, Any]
         "ratio": score if peers else None,
     }
     return {
+        "group": group,
         "case": case.name,
         "unit": case.unit,
         **figures,
@@ -68,26 +70,38 @@ def row(result: dict[str, Any]) -> str:
     digits = ".2f" if result["unit"] == "%" else ".3g"
     least, most = (f"{value:.3g}" for value in result["range"])
     figure = f"{result['median']:{digits}} {result['unit']}" + (f" ({least} to {most})" if least != most else "")
-    peers = ", ".join(f"{name} {value:{digits}}" for name, value in result["peers"].items())
+    peers = "; ".join(f"{name}: {value:{digits}}" for name, value in result["peers"].items())
     ratio = f"{result['ratio']:.2f}x" if peers else ""
+    return f"| {result['case']} | {figure} | {peers} | {ratio} |"
+
+
+def missed_target(result: dict[str, Any]) -> str:
     unit = "x" if result["target_is_ratio"] else f" {result['unit']}"
-    target = "" if result["target"] is None else f"{'≥' if result['at_least'] else '≤'} {result['target']}{unit}"
-    return (
-        f"| {result['case']} | {figure} | {peers} | {ratio} | {target}{', missed' if result['met'] is False else ''} |"
-    )
+    return f"{result['group']}: {row(result)} should be {'≥' if result['at_least'] else '≤'} {result['target']}{unit}"
+
+
+def print_tables(results: list[dict[str, Any]]) -> None:
+    """docs/performance.md has these tables. The targets are for noticing a regression, and are not published."""
+    for group, rows in groupby(results, key=lambda result: result["group"]):
+        print(f"\n## {group}\n\n| Case | tensormount | Compared with | Ratio |\n|---|---|---|---|")
+        print("\n".join(map(row, rows)))
+    print("\n## Missed targets\n")
+    print("\n".join(missed_target(result) for result in results if result["met"] is False) or "None.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/bench")
-    parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--groups", nargs="+", choices=GROUPS, default=GROUPS, help="only their inputs are made")
     parser.add_argument("--only", default="", help="only cases whose names match this regular expression")
     parser.add_argument("--json", type=Path, default=Path("build/bench/results.json"))
     arguments = parser.parse_args()
 
-    cases = [case for name in arguments.groups for case in GROUPS[name]() if re.search(arguments.only, case.name)]
+    cases = [
+        (group, case) for group in arguments.groups for case in GROUPS[group]() if re.search(arguments.only, case.name)
+    ]
     samples: dict[Measure, list[float]] = {
-        measure: [] for case in cases for measure in (case.measure, *case.peers.values())
+        measure: [] for _, case in cases for measure in (case.measure, *case.peers.values())
     }
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     machine = f"{len(os.sched_getaffinity(0))} cores of {processor[0]}, Linux {platform.release().split('-')[0]}"
@@ -96,15 +110,14 @@ def main() -> None:
         for measure, values in samples.items():
             values.append(measure())
         # Saved after every round, since a round takes minutes and the run may be cut short.
-        results = [summarise(case, samples) for case in cases]
+        results = [summarise(group, case, samples) for group, case in cases]
         arguments.json.write_text(json.dumps({"machine": machine, "runs": runs, "cases": results}, indent=2))
 
     if "loading" in arguments.groups and not arguments.only:
         caption = f"Median of {arguments.runs} fresh mounts on {machine}. Made by scripts/bench."
         arguments.json.with_name("loading.svg").write_text(chart(results, caption))
-    print(f"Median and range of {arguments.runs} runs on {machine}.\n")
-    print("| Case | tensormount | Against | Ratio | Target |\n|---|---|---|---|---|")
-    print("\n".join(map(row, results)))
+    print(f"Median and range of {arguments.runs} runs on {machine}.")
+    print_tables(results)
 
 
 main()

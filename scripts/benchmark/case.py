@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from benchmark.reading import settle
 
 Measure = Callable[[], float]
+PLAIN_FUSE = "plain FUSE"  # The name of ceiling.cc in the tables.
 THREADS = min(16, len(os.sched_getaffinity(0)))
 
 

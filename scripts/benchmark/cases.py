@@ -14,7 +14,7 @@ from support.models import write_sharded
 from zipnn import ZipNN
 
 from benchmark import inputs
-from benchmark.case import THREADS, Case, Measure, seconds
+from benchmark.case import PLAIN_FUSE, THREADS, Case, Measure, seconds
 from benchmark.inputs import FOLDER, extracted, run, weights
 from benchmark.reading import (
     POINT,
@@ -69,11 +69,11 @@ def writing(write: Callable[[Path], object]) -> float:
     return over_weights("bf16", lambda: write(FOLDER / "written"))
 
 
-def first_byte(source: Path, tensor: str, memory: bool = False, program: object = "tensormount") -> float:
+def first_byte(source: Path, tensor: str, memory: bool = False) -> float:
     preload(source)
     settle()
     start = time.perf_counter()
-    with mounted((program, source)):
+    with mounted(("tensormount", source)):
         with open(POINT / "tensors" / tensor, "rb", buffering=0) as file:
             file.read(1)
         milliseconds = 1e3 * (time.perf_counter() - start)
@@ -104,8 +104,8 @@ def reading_cases() -> list[Case]:
     def add(
         name: str, mount: Mount, target: float | None, peers: dict[str, Mount] | None = None, reader: Reader = read
     ) -> None:
-        """Without `peers`, against the ceiling serving the same files."""
-        peers = peers or {"ceiling": Mount(("ceiling", mount.expected), mount.expected)}
+        """Without `peers`, against plain FUSE serving the same files."""
+        peers = peers or {PLAIN_FUSE: Mount(("ceiling", mount.expected), mount.expected)}
         unit = "k reads/s" if reader is read_at_random else "GB/s"
         cases.append(
             Case(name, timed(mount, reader), unit, {k: timed(peer, reader) for k, peer in peers.items()}, target)
@@ -120,14 +120,14 @@ def reading_cases() -> list[Case]:
         add(f"BF16 pack, cache=off, {how}", ours(pack, bf16, "cache=off"), 1.5, squashfuse, reader)
         add(f"BF16 pack, empty cache, {how}", ours(pack, bf16), 1.25, squashfuse, reader)
     for name, source, files in (("BF16 pack", pack, bf16), ("SBGLI1", sbgli1, f32), ("deflated .npz", npz, f32)):
-        add(f"{name}, in LMDB", ours(source, files, warm=True), 0.85)
-    add("SBGLI1, empty cache, against FUSE", ours(sbgli1, f32), 0.8)
-    add_against("SBGLI1, empty cache, against SHA-256", ours(sbgli1, f32), read, {"openssl speed": sha256_speed}, 0.9)
+        add(f"{name}, full cache", ours(source, files, warm=True), 0.85)
+    add("SBGLI1, empty cache", ours(sbgli1, f32), 0.8)
+    add_against("SBGLI1, empty cache", ours(sbgli1, f32), read, {"SHA-256 alone, on one core": sha256_speed}, 0.9)
     for codec, their_codec in (("zstd", "zstd"), ("deflate", "gzip")):
         container = inputs.converted("modelcontainer", f"--compression={codec}", "--shard-size=200M")
         same_codec = {"squashfuse_ll": Mount(("squashfuse_ll", inputs.squashed(f32, their_codec)), f32)}
         add(
-            f"ModelContainer set, {codec}, from the start of mount",
+            f"ModelContainer set, {codec}, including mounting",
             ours(container, f32, counts_mounting=True),
             None,
             same_codec,
@@ -137,7 +137,7 @@ def reading_cases() -> list[Case]:
     unzipping = (sys.executable, "-m", "ratarmount", "--index-file", ":memory:", inputs.gzipped(marian))
     gzipped = ours(inputs.gzipped(marian), f32, counts_mounting=True)
     add(
-        "gzipped Marian, from the start of mount",
+        "gzipped Marian, including mounting",
         gzipped,
         None,
         {"ratarmount": Mount(unzipping, alone, counts_mounting=True)},
@@ -146,37 +146,35 @@ def reading_cases() -> list[Case]:
     add("deflated .npz, second mount", ours(npz, f32, warm=True), 10, zips)
     cached, uncached = (partial(on_a_busy_machine, ours(npz, f32, options)) for options in ("", "cache=off"))
     cases.append(Case("deflated .npz, empty cache, every core busy", cached, "GB/s", {"cache=off": uncached}, None))
-    add("BF16 pack, random 4 KiB", ours(pack, bf16), 8, squashfuse, read_at_random)
+    add("BF16 pack, random reads of 4 KiB", ours(pack, bf16), 8, squashfuse, read_at_random)
     for name, source in (("BF16", weights("bf16")), ("Q4_K", inputs.q4_k())):
         add(f"{name} through views/f32", ours(source, extracted(source, "views/f32"), "", "views/f32/{}"), 0.75)
     for name, mount in (("safetensors", ours(weights("f32"), f32)), ("BF16 pack", ours(pack, bf16))):
         add_against(f"{name}, 16 readers", mount, read_16_at_once, {"one reader": timed(mount, read)}, 1)
     library = partial(over_weights, "f32", lambda: [tensor.clone() for tensor in load_file(weights("f32")).values()])
     add_against(
-        "safetensors, against its library", ours(weights("f32"), f32), read, {"load_file, no FUSE": library}, None
+        "safetensors, read", ours(weights("f32"), f32), read, {"its own load_file, without FUSE": library}, None
     )
     return cases
 
 
-def other_cases() -> list[Case]:
+def packing_cases() -> list[Case]:
     expert = "model.layers.9.mlp.experts.9.down_proj.weight"
     small, large = inputs.many_tensors(25_000), inputs.many_tensors(250_000)
     pack = partial(writing, lambda path: run("tensormount", "pack", weights("bf16"), path))
-    ours_large = partial(first_byte, large, expert)
-    released_large = partial(ours_large, program=inputs.released_program())
+    ours_small, ours_large = (partial(first_byte, source, expert) for source in (small, large))
     return [
         Case("cat of a pack", cat_pack, "GB/s", {"zipnn": zipnn_decode}, 1),
         Case("pack", pack, "GB/s", {"zipnn": partial(writing, zipnn_encode)}, 2.5),
-        Case("first byte, gpt2", partial(first_byte, inputs.snapshot(inputs.GPT2), "wte.weight"), "ms", {}, 20),
-        Case("first byte, 250,000 tensors", ours_large, "ms", {f"release {inputs.RELEASE}": released_large}, 0.4),
-        Case("first byte, peak memory", partial(first_byte, large, expert, True), "MiB", {}, 200),
         Case(
-            "first byte, ten times the tensors",
-            ours_large,
+            "time to the first byte, gpt2",
+            partial(first_byte, inputs.snapshot(inputs.GPT2), "wte.weight"),
             "ms",
-            {"25,000": partial(first_byte, small, expert)},
-            10,
+            {},
+            20,
         ),
+        Case("time to the first byte, 250,000 tensors", ours_large, "ms", {"25,000 tensors": ours_small}, 10),
+        Case("peak memory, 250,000 tensors", partial(first_byte, large, expert, True), "MiB", {}, 200),
     ]
 
 
@@ -187,8 +185,8 @@ def remote_cases() -> list[Case]:
     curl = partial(writing, lambda path: run("curl", "-sS", "--fail", "-o", path, f"{url}/m"))
     rclone = Mount(("rclone", "mount", "--config", "/dev/null", "--daemon", "--http-url", url, ":http:"), served)
     return [
-        Case("HTTP, empty cache, against curl", first_read, "GB/s", {"curl to a file": curl}, 0.7),
-        Case("HTTP, empty cache, against rclone", first_read, "GB/s", {"rclone mount": partial(rate, rclone)}, None),
+        Case("nearby server, read", first_read, "GB/s", {"curl to a file": curl}, 0.7),
+        Case("nearby server, read", first_read, "GB/s", {"rclone mount": partial(rate, rclone)}, None),
         *distant_cases(served),
     ]
 
@@ -205,13 +203,13 @@ def distant_cases(served: Path) -> list[Case]:
     plain, pack = (partial(rate, ours(one, served, "", "files/{}")) for one in (f"{url}/m", f"{packs}/m.tmpack"))
     command = ("rclone", "mount", "--config", "/dev/null", "--daemon", "--http-url", url, ":http:")
     peers: dict[str, Measure] = {
-        f"rclone, {streams} streams of {size}": partial(
+        f"rclone with {streams} streams of {size}": partial(
             rate, Mount((*command, "--vfs-read-chunk-streams", streams, "--vfs-read-chunk-size", size), served)
         )
         for streams, size in [(16, "4M"), (32, "4M")]
     }
     return [
-        Case("160 shards, 50 ms away, mount", mount_shards, "s", {}, 1),
-        Case("50 ms away, read", plain, "GB/s", peers, 0.9),
-        Case("50 ms away, BF16 pack", pack, "GB/s", {"the plain file": plain}, 1.3),
+        Case("distant server, mounting 160 shards", mount_shards, "s", {}, 1),
+        Case("distant server, read", plain, "GB/s", peers, 0.9),
+        Case("distant server, read from a BF16 pack", pack, "GB/s", {"the plain file": plain}, 1.3),
     ]

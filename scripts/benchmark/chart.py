@@ -3,7 +3,7 @@
 from html import escape
 from typing import Any
 
-from benchmark.loading import FILES
+from benchmark.case import PLAIN_FUSE
 
 WIDTH, LABELS, LONGEST_BAR, LINE = 720, 270, 370, 20
 OURS, THEIRS = "#1f6feb", "#afb8c1"
@@ -12,17 +12,14 @@ Bar = tuple[str, float]
 
 
 def panels(results: list[dict[str, Any]]) -> dict[str, list[Bar]]:
-    rows = {result["case"].removeprefix(FILES): result for result in results}
-
-    def bars(how: str) -> list[Bar]:
-        return [
-            ("FUSE, uncompressed and unchecked", rows[how]["peers"]["ceiling"]),
-            ("tensormount", rows[how]["median"]),
-            *rows[f"{how}, against its peers"]["peers"].items(),
-        ]
+    def bars(case: str) -> list[Bar]:
+        rows = [result for result in results if result["group"] == "loading" and result["case"] == case]
+        peers = {name: rate for row in rows for name, rate in row["peers"].items()}
+        plain = peers.pop(PLAIN_FUSE)
+        return [("FUSE, uncompressed and unchecked", plain), ("tensormount", rows[0]["median"]), *peers.items()]
 
     reading = bars("read")
-    reading.insert(1, ("tensormount -o direct_io", rows["direct_io"]["median"]))
+    reading.insert(1, ("tensormount -o direct_io", bars("read, mounted with -o direct_io")[1][1]))
     return {"First read of a BF16 model's file, by read()": reading, "The same by mmap": bars("mmap")}
 
 

@@ -112,11 +112,17 @@ def checkpoint_cases() -> list[Case]:
         ]:
             peers: dict[str, Measure] = {name: partial(script_rate, script, folder, layers)}
             cases.append(
-                Case(f"convert, {4 * layers} MiB of {kind}", partial(convert_rate, folder, layers), "GB/s", peers, 2)
+                Case(f"converting {4 * layers} MiB of {kind}", partial(convert_rate, folder, layers), "GB/s", peers, 2)
             )
             folders.append(folder)
     return [
         *cases,
-        Case("convert, peak memory", partial(convert_memory, folders), "MiB", {}, 300),
-        Case("mount, a million records", partial(mount_seconds, made("sparse-dcp", sparse_checkpoint)), "s", {}, 3),
+        Case("peak memory of those conversions", partial(convert_memory, folders), "MiB", {}, 300),
+        Case(
+            "mounting a DCP checkpoint of a million records",
+            partial(mount_seconds, made("sparse-dcp", sparse_checkpoint)),
+            "s",
+            {},
+            3,
+        ),
     ]

@@ -1,4 +1,4 @@
-"""Dequantising against the FUSE ceiling, and merging an adapter against PEFT."""
+"""Dequantising against plain FUSE, and merging an adapter against PEFT."""
 
 import json
 import subprocess
@@ -12,7 +12,7 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
-from benchmark.case import Case, Measure, seconds
+from benchmark.case import PLAIN_FUSE, Case, Measure, seconds
 from benchmark.inputs import FOLDER, SMOL, made, run, snapshot, weights
 from benchmark.reading import Mount, ours, preload, rate, settle
 
@@ -108,14 +108,20 @@ def computed_cases() -> list[Case]:
         config: dict[str, object] = {"torch_dtype": dtype, "quantization_config": settings}
         folder = made(name, partial(write_quantised, quantise, config))
         expected = folder / "expected"
-        ceiling: dict[str, Measure] = {"ceiling": partial(rate, Mount(("ceiling", expected), expected))}
+        ceiling: dict[str, Measure] = {PLAIN_FUSE: partial(rate, Mount(("ceiling", expected), expected))}
         cases.append(
-            Case(f"{name}, dequantised", partial(rate, ours(folder, expected, "dequantize")), "GB/s", ceiling, 0.75)
+            Case(
+                f"reading {name} with -o dequantize",
+                partial(rate, ours(folder, expected, "dequantize")),
+                "GB/s",
+                ceiling,
+                0.75,
+            )
         )
     adapter = made("adapter", write_adapter)
-    peft: dict[str, Measure] = {"merge_and_unload, save_pretrained": partial(peft_seconds, adapter)}
+    peft: dict[str, Measure] = {"PEFT": partial(peft_seconds, adapter)}
     return [
         *cases,
-        Case("convert with a rank-16 adapter", partial(merge_seconds, adapter), "s", peft, 0.5),
-        Case("convert with that adapter, peak memory", partial(merge_memory, adapter), "MiB", {}, 300),
+        Case("merging a rank-16 adapter with convert", partial(merge_seconds, adapter), "s", peft, 0.5),
+        Case("peak memory of that merge", partial(merge_memory, adapter), "MiB", {}, 300),
     ]

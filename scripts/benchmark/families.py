@@ -1,4 +1,4 @@
-"""A model beside its relative: how small it gets, and what that costs in time."""
+"""A model beside its base: how small it gets, and what that costs in time."""
 
 import shutil
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from zipnn import ZipNN
 
 from benchmark import inputs
-from benchmark.case import THREADS, Case, Measure, seconds
+from benchmark.case import PLAIN_FUSE, THREADS, Case, Measure, seconds
 from benchmark.inputs import FOLDER, made, run
 from benchmark.reading import Mount, ours, preload, rate
 from benchmark.training import train
@@ -84,16 +84,16 @@ def size_case(name: str, model: Path, base: Path | None, dtype: str, target: flo
     return Case(name, share(pack_size, model, base), "%", peers, target, is_target_absolute=True)
 
 
-def stranger(model: Path) -> Path:
+def unrelated_model(model: Path) -> Path:
     """The same types, shapes and values, in other places."""
     return made(
-        "stranger.safetensors",
+        "unrelated.safetensors",
         lambda path: save_file({name: tensor.flip(-1).contiguous() for name, tensor in load_file(model).items()}, path),
     )
 
 
-def crowd(model: Path) -> list[Path]:
-    """99 packs of the model's 60 key and value tensors: in turn a distant relative and a stranger."""
+def many_bases(model: Path) -> list[Path]:
+    """99 packs of the model's 60 key and value tensors: alternately a noisy copy, and one that is also shifted."""
 
     def make(folder: Path) -> None:
         folder.mkdir()
@@ -104,7 +104,7 @@ def crowd(model: Path) -> list[Path]:
             save_file({name: tensor.roll(number % 2 * number) for name, tensor in noisy.items()}, folder / "m")
             run(*pack_command(folder / "m", folder / f"{number}.tmpack"))
 
-    folder = made("crowd", make)
+    folder = made("many-bases", make)
     return [folder / f"{number}.tmpack" for number in range(99)]
 
 
@@ -126,11 +126,11 @@ def reading_case(name: str, base: Path, model: Path, target: float) -> Case:
 
     difference = partial(reading, packed(model, packed(base)), packed(base))
     ceiling = partial(rate, Mount(("ceiling", model.parent), model.parent))
-    return Case(name, difference, "GB/s", {"ceiling": ceiling}, target)
+    return Case(name, difference, "GB/s", {PLAIN_FUSE: ceiling}, target)
 
 
 def speed_cases(base: Path, model: Path) -> list[Case]:
-    difference, unrelated, others = packed(model, packed(base)), packed(stranger(base)), crowd(base)
+    difference, unrelated, others = packed(model, packed(base)), packed(unrelated_model(base)), many_bases(base)
 
     def writing(*bases: Path) -> Measure:
         return partial(speed, model, pack_command(model, WRITTEN, *bases))
@@ -140,17 +140,17 @@ def speed_cases(base: Path, model: Path) -> list[Case]:
     lmz_restore = partial(speed, model, ["lmz", "extract", "-q", lmz(base, model), model.name, WRITTEN])
     with_ten = {"10 bases": writing(packed(base), *others[:9])}
     return [
-        Case("a difference, written", writing(packed(base)), "GB/s", {"lmz": lmz_write}, 1),
-        Case("a difference, restored", partial(speed, model, restore), "GB/s", {"lmz": lmz_restore}, 1),
+        Case("packing a fine-tune", writing(packed(base)), "GB/s", {"lmz": lmz_write}, 1),
+        Case("extracting a fine-tune", partial(speed, model, restore), "GB/s", {"lmz": lmz_restore}, 1),
         Case(
-            "an unrelated base, size",
-            share(pack_size, model, stranger(base)),
+            "size with an unrelated base",
+            share(pack_size, model, unrelated_model(base)),
             "%",
             {"no base": share(pack_size, model, None)},
             1.001,
         ),
-        Case("an unrelated base, written", writing(unrelated), "GB/s", {"no base": writing()}, 0.91),
-        Case("100 bases, written", writing(packed(base), *others), "GB/s", with_ten, None),
+        Case("packing with an unrelated base", writing(unrelated), "GB/s", {"no base": writing()}, 0.91),
+        Case("packing with 100 bases", writing(packed(base), *others), "GB/s", with_ten, None),
     ]
 
 
@@ -166,11 +166,11 @@ def family_cases() -> list[Case]:
     bert, sst = snapshot("bert", BERT), snapshot("sst", f"{BERT}-finetuned-sst-2-english")
     earlier, later = (model_file(step, training_run() / step) for step in ("step-10", "step-20"))
     return [
-        size_case("SmolLM2-135M-Instruct, after its base", instruct, base, "bfloat16", 46.34),
-        size_case("distilbert SST-2 (F32), after its base", sst, bert, "float32", 55),
-        size_case("SmolLM2-135M, ten AdamW steps later", later, earlier, "bfloat16", 5),
+        size_case("SmolLM2-135M-Instruct, beside its base", instruct, base, "bfloat16", 46.34),
+        size_case("distilbert SST-2 (F32), beside its base", sst, bert, "float32", 55),
+        size_case("SmolLM2-135M, beside itself ten training steps earlier", later, earlier, "bfloat16", 5),
         size_case("SmolLM2-135M-Instruct alone", instruct, None, "bfloat16", 67),
-        reading_case("a fine-tune's difference, read", base, instruct, 0.5),
-        reading_case("a training step's difference, read", earlier, later, 0.6),
+        reading_case("reading a fine-tune", base, instruct, 0.5),
+        reading_case("reading a training step", earlier, later, 0.6),
         *speed_cases(base, instruct),
     ]

@@ -6,19 +6,17 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
 
 from benchmark import inputs
-from benchmark.case import Case, Measure, seconds
+from benchmark.case import PLAIN_FUSE, Case, Measure, seconds
 from benchmark.inputs import FOLDER, run
 from benchmark.loading import NAME, model_folder
 from benchmark.reading import CACHE, Mount, checked_rate, ours, preload, read, timed
-from benchmark.store import disk_use
-from benchmark.training import fine_tune
 
 WORK = FOLDER / "folders"
 RUN, STORE = WORK / "run", WORK / "store"
@@ -126,15 +124,6 @@ def reading(is_packed: bool) -> float:
         return checked_rate({RUN / NAME: model_folder() / NAME}, read)
 
 
-@cache
-def share_of_full_checkpoints(dtype: str) -> float:
-    with empty_folder():
-        fine_tune(inputs.snapshot("sentence-transformers/all-MiniLM-L6-v2"), RUN, dtype)
-        plain = disk_use(RUN)
-        shrink()
-        return 100 * disk_use(STORE) / plain
-
-
 def daemon_memory() -> float:
     with empty_folder():
         write_small_files(100_000)
@@ -148,11 +137,11 @@ def daemon_memory() -> float:
 
 def folder_cases() -> list[Case]:
     def against_plain(name: str, measure: Callable[[bool], float], target: float) -> Case:
-        return Case(f"a shrunk folder, {name}", partial(measure, True), "s", {"plain": partial(measure, False)}, target)
+        return Case(name, partial(measure, True), "s", {"a plain folder": partial(measure, False)}, target)
 
     def against_shorter_run(name: str, named: str) -> Case:
-        shorter: dict[str, Measure] = {"of 200": partial(one_more_checkpoint, 200, named)}
-        return Case(f"a shrunk folder of 2,000, {name}", partial(one_more_checkpoint, 2000, named), "s", shorter, 1.25)
+        shorter: dict[str, Measure] = {"a run of 200": partial(one_more_checkpoint, 200, named)}
+        return Case(name, partial(one_more_checkpoint, 2000, named), "s", shorter, 1.25)
 
     model = model_folder()
     ceiling = timed(Mount(("ceiling", model), model), read)
@@ -160,13 +149,11 @@ def folder_cases() -> list[Case]:
     return [
         against_plain("save_file", partial(saving, save_file), 1.6),
         against_plain("torch.save", partial(saving, torch.save), 1.6),
-        against_plain("2,000 small files", small_files, 5),
-        against_plain("training while it shrinks", training, 1.05),
-        Case("a shrunk folder, reading a plain file", partial(reading, False), "GB/s", {"ceiling": ceiling}, 0.9),
-        Case("a shrunk folder, reading a shrunk file", partial(reading, True), "GB/s", {"its pack": pack}, 0.95),
-        against_shorter_run("one more checkpoint, named", "step-{}"),
-        against_shorter_run("one more checkpoint, found in the run", ""),
-        Case("twenty full checkpoints, BF16", partial(share_of_full_checkpoints, "bfloat16"), "%", {}, 50),
-        Case("twenty full checkpoints, F32", partial(share_of_full_checkpoints, "float32"), "%", {}, 50),
-        Case("a shrunk folder, the daemon with 100,000 files", daemon_memory, "MiB", {}, 300),
+        against_plain("creating, reading and deleting 2,000 small files", small_files, 5),
+        against_plain("training while its checkpoints are shrunk", training, 1.05),
+        Case("reading a file that is not shrunk", partial(reading, False), "GB/s", {PLAIN_FUSE: ceiling}, 0.9),
+        Case("reading a shrunk file", partial(reading, True), "GB/s", {"a mount of its pack": pack}, 0.95),
+        against_shorter_run("shrinking a new checkpoint in a run of 2,000, given its path", "step-{}"),
+        against_shorter_run("shrinking a new checkpoint in a run of 2,000, given the run's path", ""),
+        Case("the daemon's peak memory, with 100,000 files", daemon_memory, "MiB", {}, 300),
     ]

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from benchmark import form_inputs, store
-from benchmark.case import Case, Measure
+from benchmark.case import PLAIN_FUSE, Case, Measure
 from benchmark.families import WRITTEN, lmz_size, pack_command, share, speed, zstd_size
 from benchmark.form_inputs import DISTILGPT2, Tensors, as_fp8, as_gguf, cast, changed, quantised, smol
 from benchmark.inputs import FOLDER, SMOL, made, run
@@ -77,22 +77,22 @@ def float_cases() -> list[Case]:
     f32, bf16 = form_inputs.distilgpt2(), smol()
     masters, weights = form_inputs.zero_checkpoint()
     rows: list[tuple[str, Path, str, Callable[[Tensors], Tensors], float]] = [
-        ("BF16 rounded from F32", f32, "BF16", partial(cast, torch.bfloat16), 1),
-        ("F16 rounded from F32", f32, "F16", partial(cast, torch.float16), 1),
-        ("F32 widened from BF16", bf16, "F32", partial(cast, torch.float32), 1),
-        ("fused matrices", bf16, "fused", form_inputs.fused, 1),
-        ("an embedding with eight more rows", bf16, "grown", form_inputs.grown, 1),
-        ("FP8 by row, beside BF16", bf16, "FP8-rows", partial(as_fp8, "FP8_DYNAMIC"), 3),
-        ("FP8 by block, beside BF16", bf16, "FP8-blocks", partial(as_fp8, "FP8_BLOCK"), 3),
+        ("BF16, beside the F32 that it was rounded from", f32, "BF16", partial(cast, torch.bfloat16), 1),
+        ("F16, beside the F32 that it was rounded from", f32, "F16", partial(cast, torch.float16), 1),
+        ("F32, beside the BF16 that it was widened from", bf16, "F32", partial(cast, torch.float32), 1),
+        ("matrices joined, beside the separate ones", bf16, "fused", form_inputs.fused, 1),
+        ("an embedding with eight more rows, beside the old one", bf16, "grown", form_inputs.grown, 1),
+        ("FP8 with a scale for each row, beside BF16", bf16, "FP8-rows", partial(as_fp8, "FP8_DYNAMIC"), 3),
+        ("FP8 with a scale for each block, beside BF16", bf16, "FP8-blocks", partial(as_fp8, "FP8_BLOCK"), 3),
     ]
     return [
         *(size_case(name, changed(base, label, change), base, target) for name, base, label, change, target in rows),
-        size_case("DeepSpeed's BF16 weights, beside its F32 masters", weights, masters, 2),
+        size_case("DeepSpeed's BF16 weights, beside its F32 master weights", weights, masters, 2),
     ]
 
 
 def ggml_cases() -> list[Case]:
-    cases = [size_case("SmolLM2's Q8_0, beside the Hub's file", quantised(SMOL, "Q8_0"), smol(), 6)]
+    cases = [size_case("SmolLM2's Q8_0, beside BF16", quantised(SMOL, "Q8_0"), smol(), 6)]
     for base_kind, base, targets in [
         ("BF16", as_gguf(DISTILGPT2), {"Q8_0": 6, "Q6_K": 9, "Q4_K": 11}),
         ("Q8_0", quantised(DISTILGPT2, "Q8_0"), {"Q6_K": 15, "Q4_K": 13}),
@@ -118,7 +118,7 @@ def shrunk_case() -> Case:
         return 100 * after / store.disk_use(smol())
 
     forms = made("four-forms", link_forms)
-    return Case("SmolLM2 and three GGUFs shrunk, against the Hub's file", share_of_the_hub_file, "%", {}, 100)
+    return Case("SmolLM2 and three GGUFs together, as a share of the BF16 file", share_of_the_hub_file, "%", {}, 100)
 
 
 def speed_cases() -> list[Case]:
@@ -128,12 +128,12 @@ def speed_cases() -> list[Case]:
         ("SmolLM2's Q4_K_M", quantised(SMOL, "Q4_K_M"), smol()),
         ("distilgpt2's Q4_K", quantised(DISTILGPT2, "Q4_K"), as_gguf(DISTILGPT2)),
     ]:
-        ceiling: dict[str, Measure] = {"ceiling": timed(Mount(("ceiling", model.parent), model.parent), read)}
+        ceiling: dict[str, Measure] = {PLAIN_FUSE: timed(Mount(("ceiling", model.parent), model.parent), read)}
         no_base: dict[str, Measure] = {"no base": partial(writing, model)}
         for kind in ("packed", "plain"):
             cases += [
-                Case(f"{name}, {kind} base, read", partial(reading, model, base, kind), "GB/s", ceiling, 0.4),
-                Case(f"{name}, {kind} base, written", partial(writing, model, base, kind), "GB/s", no_base, 0.5),
+                Case(f"reading {name}, {kind} base", partial(reading, model, base, kind), "GB/s", ceiling, 0.4),
+                Case(f"packing {name}, {kind} base", partial(writing, model, base, kind), "GB/s", no_base, 0.5),
             ]
     return cases
 
@@ -141,7 +141,13 @@ def speed_cases() -> list[Case]:
 def memory_cases() -> list[Case]:
     base, model = form_inputs.ten_times_smol()
     return [
-        Case(f"ten times the Q8_0, {kind} base, peak memory", partial(peak_memory, model, base, kind), "MiB", {}, 400)
+        Case(
+            f"peak memory for a Q8_0 ten times as large, {kind} base",
+            partial(peak_memory, model, base, kind),
+            "MiB",
+            {},
+            400,
+        )
         for kind in ("packed", "plain")
     ]
 
@@ -149,10 +155,13 @@ def memory_cases() -> list[Case]:
 def unrelated_cases() -> list[Case]:
     model, base = quantised(SMOL, "Q4_K_M"), changed(smol(), "mirrored", form_inputs.mirrored)
     cases = []
-    for figure, measure, unit, target in [("size", pack_share, "%", 1.001), ("time", writing_seconds, "s", 1.1)]:
+    for figure, measure, unit, target in [
+        ("size of", pack_share, "%", 1.001),
+        ("time to pack", writing_seconds, "s", 1.1),
+    ]:
         no_base: dict[str, Measure] = {"no base": partial(measure, model)}
         for kind in ("packed", "plain"):
-            name = f"SmolLM2's Q4_K_M, unrelated {kind} base, {figure}"
+            name = f"{figure} SmolLM2's Q4_K_M, unrelated {kind} base"
             cases.append(Case(name, partial(measure, model, base, kind), unit, no_base, target))
     return cases
 

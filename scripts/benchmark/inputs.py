@@ -16,7 +16,6 @@ from huggingface_hub import snapshot_download
 from safetensors.torch import load_file, save_file
 
 FOLDER = Path("build/bench").absolute()
-RELEASE = "d936cc1"
 GPT2, MINILM, SMOL = (
     "openai-community/gpt2",
     "sentence-transformers/all-MiniLM-L6-v2",
@@ -138,13 +137,3 @@ def many_tensors(count: int) -> Path:
         path.write_bytes(struct.pack("<Q", len(text)) + text + bytes(64 * count))
 
     return made(f"{count}.safetensors", make)
-
-
-def released_program() -> Path:
-    def make(path: Path) -> None:
-        path.mkdir()
-        subprocess.run(["tar", "-xC", path], input=subprocess.check_output(["git", "archive", RELEASE]), check=True)
-        run("meson", "setup", path / "build", path, "-Dtests=false")
-        run("ninja", "-C", path / "build")
-
-    return made(RELEASE, make) / "build/tensormount"

@@ -87,9 +87,15 @@ def library_cases() -> list[Case]:
     rival = partial(from_file, zipnn_load, inputs.made("bf16.znn.safetensors", zipnn_save))
     mapped, copied = (partial(from_file, load, plain) for load in (safetensors.torch.load_file, load_copies))
     return [
-        Case("load_file, BF16 pack, against a mount", our_pack, "GB/s", {"mount": partial(through_a_mount, pack)}, 1.5),
-        Case("load_file, BF16 pack, against zipnn", our_pack, "GB/s", {"zipnn": rival}, 2.5),
-        Case("load_file, plain file", our_plain, "GB/s", {"safetensors": mapped}, 0.95),
-        Case("load_file, plain file, against copies", our_plain, "GB/s", {"safetensors and clone": copied}, 0.95),
-        Case("load_file, memory=64M, peak beyond the result", partial(beyond_the_result, pack), "MiB", {}, 64),
+        Case(
+            "load_file of a pack",
+            our_pack,
+            "GB/s",
+            {"safetensors through a mount": partial(through_a_mount, pack)},
+            1.5,
+        ),
+        Case("load_file of a pack", our_pack, "GB/s", {"zipnn": rival}, 2.5),
+        Case("load_file of a plain file", our_plain, "GB/s", {"safetensors": mapped}, 0.95),
+        Case("load_file of a plain file", our_plain, "GB/s", {"safetensors, then clone()": copied}, 0.95),
+        Case("extra memory for load_file, with memory=64M", partial(beyond_the_result, pack), "MiB", {}, 64),
     ]

@@ -11,7 +11,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from benchmark import inputs
-from benchmark.case import Case, Measure, seconds
+from benchmark.case import PLAIN_FUSE, Case, Measure, seconds
 from benchmark.inputs import FOLDER, made, run, weights
 from benchmark.reading import (
     CACHE,
@@ -31,7 +31,6 @@ from benchmark.reading import (
 )
 
 NAME = "model.safetensors"
-FILES = "a pack's files/, "
 DISK_RATE = 300_000_000
 
 
@@ -113,28 +112,36 @@ def loading_cases() -> list[Case]:
         return {name: timed(mount, reader) for name, mount in mounts.items()}
 
     def case(name: str, measure: Measure, peers: dict[str, Measure], target: float | None) -> Case:
-        return Case(FILES + name, measure, "GB/s", peers, target)
+        return Case(name, measure, "GB/s", peers, target)
 
-    own, buffered = against({"read": pack}, read), against({"ceiling": ceiling}, read)
+    own, buffered = against({"one reader": pack}, read), against({PLAIN_FUSE: ceiling}, read)
     return [
-        case("read, against its peers", timed(pack, read), against(compressed, read), 3),
+        case("read", timed(pack, read), against(compressed, read), 3),
         case("read", timed(pack, read), buffered, 0.85),
-        case("mmap, against its peers", timed(pack, touch_mapped), against(compressed, touch_mapped), None),
-        case("mmap", timed(pack, touch_mapped), against({"ceiling": ceiling}, touch_mapped), 0.9),
-        case("direct_io", timed(direct, read), buffered, 1.1),
-        case("O_DIRECT", timed(pack, read_directly), buffered, 1),
-        case("F32", timed(f32_pack, read), against({"ceiling": f32_ceiling}, read), 0.85),
-        case("--smallest", timed(ours(smallest, model, "", "files/{}"), read), buffered, None),
+        case("mmap", timed(pack, touch_mapped), against(compressed, touch_mapped), None),
+        case("mmap", timed(pack, touch_mapped), against({PLAIN_FUSE: ceiling}, touch_mapped), 0.9),
+        case("read, mounted with -o direct_io", timed(direct, read), buffered, 1.1),
+        case("read, opened with O_DIRECT", timed(pack, read_directly), buffered, 1),
+        case("read, F32 weights", timed(f32_pack, read), against({PLAIN_FUSE: f32_ceiling}, read), 0.85),
+        case("read, packed with --smallest", timed(ours(smallest, model, "", "files/{}"), read), buffered, None),
         case(
-            "verify=sha256", timed(ours(inputs.packed(model), model, "verify=sha256", "files/{}"), read), buffered, None
+            "read, mounted with -o verify=sha256",
+            timed(ours(inputs.packed(model), model, "verify=sha256", "files/{}"), read),
+            buffered,
+            None,
         ),
         case("16 readers at distant offsets", timed(pack, read_16_parts_at_once), own, 0.95),
-        case("cold, 300 MB/s disk", partial(cold_mount, pack), {"no FUSE": partial(cold_file, model / NAME)}, 1.35),
+        case(
+            "read, from a 300 MB/s disk",
+            partial(cold_mount, pack),
+            {"the plain file, without FUSE": partial(cold_file, model / NAME)},
+            1.35,
+        ),
         Case(
             "from_pretrained and a forward pass",
             partial(load_and_run, ours(inputs.packed(smol), smol).command, "files"),
             "s",
-            {"ceiling": partial(load_and_run, ("ceiling", smol), "")},
+            {PLAIN_FUSE: partial(load_and_run, ("ceiling", smol), "")},
             1.1,
         ),
     ]

@@ -62,8 +62,8 @@ def orbax_cases() -> list[Case]:
     cases, folders = [], []
     for mebibytes, version in [(MEBIBYTES, 2), (MEBIBYTES, 3), (10 * MEBIBYTES, 2)]:
         folder = made(f"orbax-{mebibytes}-{version}", partial(save, mebibytes, version))
-        peers: dict[str, Measure] = {"Orbax": partial(orbax_rate, folder, mebibytes)}
-        name = f"convert, {mebibytes} MiB of Orbax in Zarr {version}"
+        peers: dict[str, Measure] = {"Orbax and safetensors": partial(orbax_rate, folder, mebibytes)}
+        name = f"converting {mebibytes} MiB of Orbax in Zarr {version}"
         cases.append(Case(name, partial(convert_rate, folder, mebibytes), "GB/s", peers, 1))
         folders.append(folder)
-    return [*cases, Case("convert of Orbax, peak memory", partial(convert_memory, folders), "MiB", {}, 300)]
+    return [*cases, Case("peak memory of those conversions", partial(convert_memory, folders), "MiB", {}, 300)]

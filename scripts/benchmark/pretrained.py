@@ -114,9 +114,9 @@ def pretrained_cases() -> list[Case]:
     our_save = f"tensormount.save_file(tensors, {str(SAVED)!r}, memory='{MEMORY_MIB}M')"
     return [
         loading("from the page cache", from_page_cache, 1.15),
-        loading("from a cold 300 MB/s disk", from_slow_disk, 0.75),
+        loading("from a 300 MB/s disk", from_slow_disk, 0.75),
         Case(
-            f"from_pretrained, memory={MEMORY_MIB}M, peak beyond the plain load's",
+            f"extra memory for from_pretrained, with memory={MEMORY_MIB}M",
             lambda: peak(our_load) - peak(plain_load),
             "MiB",
             {},
@@ -130,11 +130,11 @@ def pretrained_cases() -> list[Case]:
             2,
         ),
         Case(
-            f"save_file, memory={MEMORY_MIB}M, peak beyond the tensors",
+            f"extra memory for save_file, with memory={MEMORY_MIB}M",
             partial(peak, our_save, copies),
             "MiB",
             {},
             MEMORY_MIB,
         ),
-        Case("save_file, a training step against the one before", share_of_a_step, "%", {}, 5),
+        Case("size of a training step, saved with the step before as its base", share_of_a_step, "%", {}, 5),
     ]

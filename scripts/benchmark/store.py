@@ -15,7 +15,9 @@ from safetensors.torch import load_file, save_file
 from benchmark import inputs
 from benchmark.case import Case, Measure, seconds
 from benchmark.families import SMOL_BASE, training_run
+from benchmark.form_inputs import DISTILGPT2
 from benchmark.inputs import FOLDER, made, run
+from benchmark.training import train_classifier, train_language_model
 
 WORK = FOLDER / "shrunk"
 MODELS, STORE, CACHE = WORK / "models", WORK / "store", WORK / "cache"
@@ -103,6 +105,22 @@ def small_models(count: int) -> Path:
     return made(f"{count}-models", make)
 
 
+def full_checkpoint_cases() -> list[Case]:
+    def case(name: str, folder: Path, target: float | None) -> Case:
+        return Case(f"size of {name}", lambda: outcome(folder)["share"], "%", {}, target)
+
+    minilm = inputs.snapshot(inputs.MINILM)
+    bf16, f32 = (
+        made(f"classifier-{kind}", partial(train_classifier, minilm, kind)) for kind in ("bfloat16", "float32")
+    )
+    language_model = made("language-model", partial(train_language_model, inputs.snapshot(DISTILGPT2)))
+    return [
+        case("20 full checkpoints of a classifier, BF16", bf16, 50),
+        case("20 full checkpoints of a classifier, F32", f32, 50),
+        case("3 full checkpoints of a language model, F32", language_model, None),
+    ]
+
+
 def store_cases() -> list[Case]:
     two, ten, hundred = pair(), training_run(), small_models(100)
 
@@ -111,13 +129,22 @@ def store_cases() -> list[Case]:
 
     with_ten: dict[str, Measure] = {"10 models": partial(shrink_rate, small_models(10))}
     return [
-        Case("shrink, SmolLM2 and its Instruct version", lambda: outcome(two)["share"], "%", {}, 59),
-        Case("shrink, ten checkpoints", lambda: outcome(ten)["share"], "%", {}, 25),
-        Case("shrink, the two models", partial(shrink_rate, two), "GB/s", {"pack": partial(pack_rate, two)}, 0.75),
-        Case("shrink, the checkpoints", partial(shrink_rate, ten), "GB/s", {"pack": partial(pack_rate, ten)}, 0.75),
-        Case("shrink, 100 models", partial(shrink_rate, hundred), "GB/s", with_ten, 0.9),
-        Case("shrink, 100 models again", partial(second_run, hundred), "ms", {}, None),
-        Case("shrink, peak memory", partial(worst, "memory"), "MiB", {}, 400),
+        Case("size of SmolLM2-135M and its Instruct version", lambda: outcome(two)["share"], "%", {}, 59),
+        Case("size of 10 checkpoints, BF16 weights only", lambda: outcome(ten)["share"], "%", {}, 25),
+        *full_checkpoint_cases(),
+        Case(
+            "shrinking the two SmolLM2 models",
+            partial(shrink_rate, two),
+            "GB/s",
+            {"pack": partial(pack_rate, two)},
+            0.75,
+        ),
+        Case(
+            "shrinking the 10 checkpoints", partial(shrink_rate, ten), "GB/s", {"pack": partial(pack_rate, ten)}, 0.75
+        ),
+        Case("shrinking 100 small models", partial(shrink_rate, hundred), "GB/s", with_ten, 0.9),
+        Case("running shrink again on those 100 models", partial(second_run, hundred), "ms", {}, None),
+        Case("peak memory of shrink", partial(worst, "memory"), "MiB", {}, 400),
         Case(
             "shrink --dry-run",
             partial(shrink_seconds, two, "--dry-run"),
@@ -125,5 +152,5 @@ def store_cases() -> list[Case]:
             {"shrink": partial(shrink_seconds, two)},
             0.1,
         ),
-        Case("shrink --dry-run, largest error", partial(worst, "error"), "points", {}, 3),
+        Case("largest error in the estimate of --dry-run", partial(worst, "error"), "percentage points", {}, 3),
     ]

@@ -4,6 +4,7 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 from pydoc_data.topics import topics
+from typing import Any
 
 import torch
 from transformers import (
@@ -34,8 +35,15 @@ def train(source: Path, folder: Path, saved_steps: list[int]) -> None:
             model.save_pretrained(folder / f"step-{step}", state_dict=weights)
 
 
-def fine_tune(source: Path, folder: Path, dtype: str) -> None:
-    """Trainer's defaults, with twenty full checkpoints five steps apart. It learns which topic a line is from."""
+def run_trainer(model: Any, tokenizer: Any, examples: list[Any], folder: Path, steps: int, save_steps: int) -> None:
+    """With Trainer's defaults, so each checkpoint also has the optimiser's state."""
+    arguments = TrainingArguments(str(folder), max_steps=steps, save_steps=save_steps, use_cpu=True, disable_tqdm=True)
+    with redirect_stdout(sys.stderr):
+        Trainer(model, arguments, train_dataset=examples, processing_class=tokenizer).train()
+
+
+def train_classifier(source: Path, dtype: str, folder: Path) -> None:
+    """It learns which topic a line is from. Most rows of its embedding get no gradient, so they never change."""
     set_seed(0)
     model = AutoModelForSequenceClassification.from_pretrained(source, num_labels=len(topics), dtype=dtype)
     tokenizer = AutoTokenizer.from_pretrained(source)
@@ -45,6 +53,13 @@ def fine_tune(source: Path, folder: Path, dtype: str) -> None:
         for line in text.splitlines()
         if len(line) > 60
     ]
-    arguments = TrainingArguments(str(folder), max_steps=100, save_steps=5, use_cpu=True, disable_tqdm=True)
-    with redirect_stdout(sys.stderr):
-        Trainer(model, arguments, train_dataset=examples, processing_class=tokenizer).train()
+    run_trainer(model, tokenizer, examples, folder, steps=100, save_steps=5)
+
+
+def train_language_model(source: Path, folder: Path) -> None:
+    """A hard case for compression: every F32 weight and optimiser value changes at every step."""
+    set_seed(0)
+    model, tokenizer = AutoModelForCausalLM.from_pretrained(source), AutoTokenizer.from_pretrained(source)
+    tokens = tokenizer("\n".join(topics.values())[:50_000], return_tensors="pt", verbose=False).input_ids[0]
+    examples = [{"input_ids": line, "labels": line} for line in tokens.split(32)[:-1]]
+    run_trainer(model, tokenizer, examples, folder, steps=30, save_steps=10)
