@@ -80,8 +80,7 @@ class ShrinkCommand {
     if (has_changed || !std::ranges::all_of(found.files, store::IsUnchangedSinceFound)) found = Find(arguments_.paths);
     store::SkipFoldersUsedAsCwd(found);
     ShrinkByStore(found);
-    Report();
-    return ReportFailures(outcome_);
+    return Report();
   }
 
  private:
@@ -259,20 +258,25 @@ class ShrinkCommand {
     LogWarning("packs that are no longer needed stay for now: " + Explain(failure));
   }
 
-  void Report() const {
-    std::string advice;
-    for (const store::Store& store : new_folders_.empty() ? std::vector<store::Store>() : outcome_.stores)
-      advice += SeeToReboots(store);
+  ExitStatus Report() const {
+    std::string reboot_advice;
+    if (!new_folders_.empty()) {
+      for (const store::Store& store : outcome_.stores) reboot_advice += SeeToReboots(store);
+    }
     if (arguments_.json) {
-      std::istringstream lines(advice);
+      std::istringstream lines(reboot_advice);
       for (std::string line; std::getline(lines, line);) LogNote(line);
-      return Print(Indented(AsJson(outcome_)));
+      Print(Indented(AsJson(outcome_)));
+      return ReportFailures(outcome_);
     }
     PrintTable(outcome_);
-    if (new_folders_.empty()) return;
-    Print(fmt::format("Use it as any folder{}. {} makes it plain again.\n{}",
-                      arguments_.once ? "" : ": new models there shrink by themselves",
-                      arguments_.store.CommandText("restore PATH"), advice));
+    const ExitStatus status = ReportFailures(outcome_);
+    if (new_folders_.empty()) return status;
+    Print(status == kSuccess ? "You can use the folder as before."
+                             : "Despite the errors above, the folder is mounted and you can use it.");
+    Print(arguments_.once ? "\n" : " New models in it will be shrunk automatically.\n");
+    Print("To undo this, run " + arguments_.store.CommandText("restore PATH") + ".\n" + reboot_advice);
+    return status;
   }
 
   const ShrinkArguments& arguments_;

@@ -58,9 +58,13 @@ void PrintTable(const ShrinkOutcome& outcome) {
   }
   if (ShrunkAlready(outcome) > 0) print_left(0, Counted(ShrunkAlready(outcome), "file") + " shrunk already");
   for (const Path& path : outcome.relinked) Print(Printable(ShortPath(path)) + " was a link, and is now a file\n");
-  Print(SizeRow(
-      found.disk_bytes, TotalAfter(outcome),
-      outcome.is_estimate ? "total, estimated; nothing has been changed" : "total, with what the store has gained"));
+  if (outcome.shrunk.empty()) {
+    Print(outcome.is_estimate ? "No file would be shrunk. Nothing has been changed.\n" : "No file was shrunk.\n");
+    return;
+  }
+  Print(SizeRow(found.disk_bytes, TotalAfter(outcome),
+                outcome.is_estimate ? "total, estimated; nothing has been changed"
+                                    : "total, including the new packs in the store"));
 }
 
 Json AsJson(const ShrinkOutcome& outcome) {

@@ -39,7 +39,7 @@ ExitStatus CheckOneStore(const store::Store& store, const CheckArguments& argume
     bytes += item.size;
     all.rebuilt += is_record_rebuilt ? 1 : 0;
     for (const Damage& one : mended) {
-      LogWarning("mended from its parity: " + one.message);
+      LogWarning(one.message);
       all.mended.push_back(DamageAsJson(item, one));
     }
     for (const Damage& one : damage) {

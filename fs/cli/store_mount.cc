@@ -18,6 +18,7 @@
 #include "process/child.h"
 #include "process/log.h"
 #include "store/background.h"
+#include "store/stores.h"
 #include "store/tree.h"
 
 namespace tensormount {
@@ -49,7 +50,7 @@ MountState StateOfMount(const std::function<bool(const MountedFilesystem&)>& is_
 bool IsMountedAndWell(MountState state, const Path& point, const StoreArgument& argument) {
   if (state == MountState::kHung) {
     throw Error(kTemporary, point.native(), "its daemon does not answer",
-                "end that, or run " + argument.CommandText("store unmount --lazy"));
+                "kill the daemon, then run " + argument.CommandText("store mount"));
   }
   if (state == MountState::kCovered) throw Error(kRefused, point.native(), "another mount covers it", "unmount that");
   if (state == MountState::kMounted && !argument.option_lists.empty())
@@ -111,7 +112,16 @@ int MountFolder(const store::ShrunkFolder& folder, const StoreMountArguments& ar
   return folder::Supervise(folder, {serve, keep_small}, arguments.foreground);
 }
 
-// Each in a process of its own, which ends once it is mounted unless that is in the foreground.
+// Lets later commands find the store without --store. The mounts work either way, so a failure is only a warning.
+void RegisterNamedStore(const StoreArgument& argument) try {
+  const Path named = store::NamedStore(argument.folder);
+  if (!named.empty()) store::Register(store::Store(named));
+} catch (const Error& failure) {
+  LogWarning("other commands will need --store to find this store: " + Explain(failure));
+}
+
+// Mounts each folder from its own child process. A child exits once its folder is mounted, or with --foreground, once
+// the folder is unmounted again.
 ExitStatus RunStoreMount(const StoreMountArguments& arguments) {
   RequireFuse();
   std::vector<pid_t> children;
@@ -134,7 +144,16 @@ ExitStatus RunStoreMount(const StoreMountArguments& arguments) {
     });
     return kSuccess;
   });
-  for (const pid_t child : children) status = AwaitSuccess(child) ? status : kFailure;
+  if (arguments.foreground && !children.empty()) RegisterNamedStore(arguments.store);
+  bool has_mounted_any = false;
+  for (const pid_t child : children) {
+    if (AwaitSuccess(child)) {
+      has_mounted_any = true;
+    } else {
+      status = kFailure;
+    }
+  }
+  if (!arguments.foreground && has_mounted_any) RegisterNamedStore(arguments.store);
   return status;
 }
 

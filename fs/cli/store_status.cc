@@ -67,7 +67,7 @@ std::string StateText(MountState state, const StoreArgument& argument) {
     case MountState::kDead:
       return "ITS DAEMON HAS DIED: run " + argument.CommandText("store mount");
     case MountState::kHung:
-      return "ITS DAEMON DOES NOT ANSWER";
+      return "ITS DAEMON DOES NOT ANSWER: kill the daemon, then run " + argument.CommandText("store mount");
     case MountState::kCovered:
       break;
   }

@@ -15,10 +15,17 @@ bool RebuildLostRecord(const Digest& sha256, const Store& store, Runtime& runtim
   return false;
 }
 
-void Mend(CheckedItem& result, const Store& store, const Runtime& runtime, Job& job) try {
+// A message has the form "file: cause; remedy", and the remedy of repairable damage is to run `repair`.
+void ReplaceRemedyWithOutcome(Damage& repaired) {
+  repaired.message =
+      repaired.message.substr(0, repaired.message.rfind("; ")) + "; the pack has been repaired, and no data was lost";
+}
+
+void RepairIfPossible(CheckedItem& result, const Store& store, const Runtime& runtime, Job& job) try {
   if (result.damage.empty() || !std::ranges::all_of(result.damage, &Damage::is_repairable)) return;
   const RuntimePtr own = runtime.StartIsolated(true);
   result.mended = RepairPack(store.PackPath(result.item.sha256), {}, *own, job).mended;
+  std::ranges::for_each(result.mended, ReplaceRemedyWithOutcome);
   result.damage = store.Verify(result.item.sha256, runtime, job);
 } catch (const Error& failure) {
   failure.RethrowUnless({kRefused, kTemporary});
@@ -58,7 +65,7 @@ CheckReport CheckStore(const Store& store, Runtime& runtime, Job& job) {
       continue;
     }
     CheckedItem& result = report.checked.emplace_back(CheckedItem{*item, store.Verify(item->sha256, runtime, job)});
-    Mend(result, store, runtime, job);
+    RepairIfPossible(result, store, runtime, job);
     if (item->has_pack && !item->failure) result.is_record_rebuilt = RebuildLostRecord(item->sha256, store, runtime);
   }
   return report;

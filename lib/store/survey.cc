@@ -45,7 +45,7 @@ class Surveyor {
     }
     if (!model) {
       if (HasModelsName(file)) RequirePublishedHash(file);
-      return leave(IsCompressed(file) ? "it is compressed already" : "it is in no format that is shrunk");
+      return leave(IsCompressed(file) ? "it is compressed already" : "it is not in a supported model format");
     }
     if (!survey_.index) ReadStore();
     Estimate(file, SketchedFile::Of(*model, job_));

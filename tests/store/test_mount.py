@@ -103,6 +103,7 @@ def test_a_hung_or_covered_mount_is_reported_as_that(root, store):
     os.kill(daemon := daemon_of(store), signal.SIGSTOP)
     try:
         assert state() == ["hung"]
+        assert "kill the daemon" in run("store", "status").stdout and "kill the daemon" in refusal("store", "mount")
     finally:
         os.kill(daemon, signal.SIGCONT)
 
@@ -232,6 +233,17 @@ def test_the_store_is_on_the_folders_own_disk_and_is_found_from_there(small_disk
     shutil.rmtree("data")
     run("restore", disk / "runs/m")
     assert sha256_of(disk / "runs/m/a") == sha256
+
+
+def test_mounting_a_disks_store_lets_later_commands_find_it(small_disk, monkeypatch):
+    monkeypatch.delenv("TENSORMOUNT_STORE")
+    disk = small_disk("8M")
+    store = report("shrink", save(disk / "m/a", model()))["store"]
+    run("store", "unmount")
+    shutil.rmtree("data")  # As if the disk had moved to another machine.
+    assert state() == []
+    run("store", "mount", "--store", store)
+    assert state() == ["mounted"]
 
 
 def test_a_folder_that_holds_an_unmounted_one_is_not_taken_for_whole():

@@ -115,6 +115,9 @@ def test_check_mends_a_pack_from_its_parity(store):
     flip_bit(pack, 500_000)
     result = report("store", "check")
     assert result["ok"] and len(result["mended"]) == 1 and pack.read_bytes() == sound
+    flip_bit(pack, 500_000)
+    for message in result["mended"][0]["message"], run("store", "check").stderr:
+        assert "tensormount repair" not in message and "has been repaired" in message
 
 
 @pytest.mark.parametrize("is_exact", [True, False])

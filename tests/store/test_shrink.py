@@ -204,7 +204,7 @@ def test_what_is_left_alone_says_why():
         "open.safetensors": "being written",
         "linked.safetensors": "1 hard link elsewhere",
         "cut.safetensors": "does not open",
-        "data.csv": "in no format",
+        "data.csv": "not in a supported model format",
         "elsewhere.safetensors": "leads out",
         "folder": "leads out",
     }
@@ -250,6 +250,23 @@ def test_without_room_it_says_what_it_needs(small_disk, store):
     other = save("other/a", model())
     messages = run("shrink", "other", "--store", disk / "store", status=3).stderr
     assert "goes at the next reboot" in messages and sha256_of(other) == sha256 and not os.path.ismount("other")
+
+
+def test_errors_come_before_the_closing_advice(small_disk):
+    disk = small_disk("1300K")
+    save(disk / "m/a.safetensors", model())
+    command = [TOOL, "shrink", disk / "m", "--store", disk / "store"]
+    output = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+    assert output.index("needs about") < output.index("tensormount restore")
+    assert "Despite the errors above" in output
+
+
+def test_there_is_no_total_when_nothing_is_shrunk():
+    save("m/a", model())
+    assert "total" in run("shrink", "m").stdout
+    for options in [], ["--dry-run"]:
+        output = run("shrink", "m", *options).stdout
+        assert "->" not in output and "No file" in output
 
 
 @pytest.mark.parametrize("hindrance", ["mount -t tmpfs none /dev &&", "setpriv --bounding-set -sys_admin"])
