@@ -380,6 +380,8 @@ lib_layers = {
     'store/tidy.cc',
     'store/tree.cc',
     'store/walk.cc',
+    'store/folder_mount_point.cc',
+    'store/found_files.cc',
   ),
   'c': files(
     'c/entries.cc',

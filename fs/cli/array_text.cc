@@ -16,7 +16,7 @@ constexpr int kMaxDecimals = 8;
 
 using Words = std::vector<std::string>;
 
-// The fewest digits after the first that tell a finite value from its neighbours in a float of that width.
+// Returns the fewest digits after the leading digit with which a finite value round-trips as a float of `bytes` bytes.
 int ShortestPrecision(double value, uint32_t bytes) {
   for (int precision = 0;; ++precision) {
     const double read = std::strtod(fmt::format("{:.{}e}", value, precision).c_str(), nullptr);
@@ -28,7 +28,8 @@ int ShortestPrecision(double value, uint32_t bytes) {
   }
 }
 
-// Without the zeros at the end of its decimals, but with its point.
+// Formats a finite value with as few digits as possible. It drops trailing zeros but keeps the decimal point, as in
+// "1.".
 std::string Shortest(double value, uint32_t bytes, bool is_scientific, int max_decimals) {
   const int precision = ShortestPrecision(value, bytes);
   std::string text = fmt::format("{:#.{}e}", value, std::min(precision, is_scientific ? max_decimals : precision));
@@ -59,7 +60,7 @@ void AlignRight(Words& words) {
   for (std::string& word : words) word.insert(0, width - word.size(), ' ');
 }
 
-// With their points under each other.
+// Formats the values, padded so that their decimal points line up.
 Words FloatWords(std::span<const double> values, uint32_t bytes, bool always_signed) {
   const bool is_scientific = NeedsExponents(values);
   Words words;
@@ -120,11 +121,12 @@ Words WordsOf(const DType& dtype, std::span<const long double> values, bool is_s
   return words;
 }
 
+// Arranges formatted values in nested brackets, and wraps the lines.
 class Nesting {
  public:
   Nesting(const Shape& shape, Words words) : shape_(shape), printed_(PrintedIndexes(shape)), words_(std::move(words)) {}
 
-  // From the opening bracket of `axis`, which stands `axis` columns in, to its closing one.
+  // Formats the next sub-array along `axis`, with its brackets. The opening bracket is assumed to be in column `axis`.
   std::string Text(size_t axis) {
     const bool is_innermost = axis + 1 == shape_.size();
     const std::string indent(axis + 1, ' ');

@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+// Declares the commands, and the arguments that several of them share.
+
 #include "cli/command_line.h"
 #include "cli/session.h"
 
@@ -19,8 +21,6 @@ Declare DeclareMount, DeclareMountHelper, DeclareUnmount, DeclareInfo, DeclareLs
     DeclareCacheInfo, DeclareCacheClear, DeclareCacheWarm, DeclareShrink, DeclareRestore, DeclareStoreStatus,
     DeclareStoreMount, DeclareStoreUnmount, DeclareStoreCheck, DeclareStorePrune, DeclareStoreEnable,
     DeclareStoreDisable, DeclareStoreMove;
-
-// The arguments that several commands have.
 
 struct DestinationArgument {
   std::string path;

@@ -107,7 +107,7 @@ Suggestion SuggestFrom(const CLI::App& command, const std::string& word) {
   return suggestion;
 }
 
-// If a word that the parser did not know is close to one that it knows, the remedy names that.
+// Converts CLI11's error. If an unknown argument resembles a known command or option, the remedy suggests it.
 Error UsageErrorOf(const CLI::App& app, const CLI::ParseError& failure) {
   const CLI::App* command = &app;
   std::string name;

@@ -14,9 +14,9 @@ ExitStatus StatusOf(const std::exception& failure);
 
 using Action = std::function<ExitStatus()>;
 
-// Both take the words after the program's name, and throw kUsage.
+// Both parsers take the arguments after the program's name, and throw a kUsage error if those are wrong.
 Action ParseCommandLine(std::vector<std::string> words);
-// As mount(8) calls mount.tensormount.
+// Parses the arguments that mount(8) passes to its helper, mount.tensormount.
 Action ParseMountHelperLine(std::vector<std::string> words);
 
 }  // namespace tensormount

@@ -36,7 +36,7 @@ ExitStatus RunConvert(const ConvertArguments& arguments) {
   const std::string_view format = arguments.options.writer->name;
   const auto& [path, force] = arguments.destination;
   const Session session(arguments.source, Purpose::kCopy);
-  RequireWritable(arguments.options);  // Before the source is opened, which can take long.
+  RequireWritable(arguments.options);  // Check before opening the source, which can be slow.
   const OpenedPtr opened = session.Open();
   const Destination destination{path, force, opened->provenance().attributes};
   Converted converted;
@@ -73,7 +73,7 @@ Action DeclareConvert(CLI::App& command) {
             "Round or dequantise the weights to this type");
   AddChoice(command, "--compression", options.compression,
             {{"none", Compression::kNone}, {"deflate", Compression::kDeflate}, {"zstd", Compression::kZstd}},
-            "Of a ModelContainer's sections, or around any other single file");
+            "Compress a ModelContainer's sections, or the whole file for any other format");
   command.add_flag("--keep-going", options.keep_going,
                    "Write the rest even if some weights cannot be read, or overflow --dtype");
   return [arguments] {

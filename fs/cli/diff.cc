@@ -35,7 +35,7 @@ struct ModuleDifference {
   std::optional<double> largest_relative_error;  // Absent if no values could be compared.
 };
 
-// The module with the largest error comes first.
+// Groups the differing tensors by module. The module with the largest error comes first.
 std::vector<ModuleDifference> SumUpByModule(const Differences& found) {
   std::map<std::string, ModuleDifference> by_name;
   for (const TensorDifference& pair : found.tensors) {

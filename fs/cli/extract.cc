@@ -56,7 +56,7 @@ Action DeclareExtract(CLI::App& command) {
   command.add_option("PATH", arguments->path, "Such as tensors, or . for all")->required();
   AddDestination(command, arguments->destination);
   command.add_flag("--keep-going", arguments->keep_going,
-                   "Save what there is, a damaged file as NAME.damaged with zeros for what is lost");
+                   "Continue after damage. A damaged file is saved as NAME.damaged, with zeros for the lost bytes");
   return [arguments] { return RunExtract(*arguments); };
 }
 

@@ -128,7 +128,7 @@ std::vector<std::string> ModuleLines(const Summary& summary) {
   return lines;
 }
 
-// For a base that came from the Hub.
+// Returns " (hf://...)" for a base that was downloaded from the Hugging Face Hub, and otherwise an empty string.
 std::string OriginOf(const std::string& base, const Provenance& provenance) {
   const auto found = std::ranges::find(provenance.base_files, base, &pack::FoundBase::place);
   if (found == provenance.base_files.end() || !found->plain || !pack::IsOnHub(found->record)) return "";
@@ -139,9 +139,10 @@ std::string OriginOf(const std::string& base, const Provenance& provenance) {
 std::string AsText(const Opened& opened, const Summary& summary) {
   const auto [model, failure, exception] = opened.Inspect();
   std::string text;
-  // Later lines of a list have no label.
+  // Adds one line. A label that repeats the previous line's is left blank.
   auto line = [&, last = std::string_view()](std::string_view label, const std::string& value) mutable {
-    text += fmt::format("{:<12}{}\n", std::exchange(last, label) == label ? "" : label, Printable(value));
+    text += fmt::format("{:<12}{}\n", label == last ? "" : label, Printable(value));
+    last = label;
   };
 
   line("source", opened.provenance().files.front().name);

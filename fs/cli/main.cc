@@ -14,21 +14,21 @@
 namespace tensormount {
 namespace {
 
-// Otherwise a model's file could be opened as one of them, and be replaced or written to.
+// If descriptor 0, 1 or 2 stayed closed, a model's file could be given that number, and then receive our output.
 void OpenClosedStandardStreams() {
   for (int descriptor = 0; descriptor < 3; ++descriptor) {
     if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDONLY);
   }
 }
 
-// LMDB allocates a batch's pages anew for each commit. Handing them back to the kernel in between cost more than the
-// write.
+// Makes malloc keep freed memory. LMDB allocates new pages for each commit, and returning them to the kernel between
+// commits takes longer than the write itself.
 void KeepFreedMemory() {
   mallopt(M_MMAP_THRESHOLD, 512 * kKiB);
   mallopt(M_TRIM_THRESHOLD, 20 * kMiB);
 }
 
-// A network filesystem may report a failed write only now.
+// A network filesystem may report a failed write only when the file is closed.
 void CloseStandardOutput() { File(dup(STDOUT_FILENO), "standard output").Close(); }
 
 ExitStatus Run(Action (*parse)(std::vector<std::string>), std::vector<std::string> words) {
@@ -47,8 +47,11 @@ ExitStatus Run(Action (*parse)(std::vector<std::string>), std::vector<std::strin
   }
 }
 
-// mount(8)'s codes: 1 is wrong usage, and 32 a mount that failed.
-int AsMountStatus(ExitStatus status) { return status == kSuccess ? 0 : status == kWrongUsage ? 1 : 32; }
+// Converts to the exit codes of mount(8): 1 for wrong usage, and 32 for a failed mount.
+int AsMountStatus(ExitStatus status) {
+  if (status == kSuccess) return 0;
+  return status == kWrongUsage ? 1 : 32;
+}
 
 int Main(std::span<char*> argv) {
   OpenClosedStandardStreams();

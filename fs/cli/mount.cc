@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/store_mount.h"
-#include "daemon/mount_point.h"
+#include "daemon/mount_status.h"
 #include "daemon/unmount.h"
 #include "process/log.h"
 
@@ -21,11 +21,11 @@ struct MountArguments {
   std::string mount_point;
   bool foreground = false;
   bool sloppy = false;  // mount(8)'s -s: unknown options are ignored.
-  bool fake = false;
+  bool fake = false;    // mount(8)'s -f: check the options, but do not mount.
   std::string mount_namespace;
 };
 
-// A URL has no attributes. A path inside a pack has the pack's.
+// Returns the mtime and permissions of the source. A path inside a pack gets those of the pack, and a URL the defaults.
 Attributes AttributesOf(Path source) {
   struct stat status {};
   for (; stat(source.c_str(), &status) != 0; source = source.parent_path()) {
@@ -51,20 +51,21 @@ ExitStatus RunMount(const MountArguments& arguments, Settings settings) {
     return kSuccess;
   }
   settings.mount.foreground = arguments.foreground;
-  // `mount -a` compares this with fstab to see what is mounted already.
+  // `mount -a` compares the source name in the mount table with fstab, to see what is mounted already.
   const std::string& source = arguments.source.text;
   Mount({HasScheme(source) ? arguments.source.shown() : AbsoluteSource(source), arguments.mount_point, settings.mount,
          [&] { return OpenToServe(arguments, settings); }});
   return kSuccess;
 }
 
-// By a process's number or a file, as mount(8) passes it. No thread may have started yet.
+// Enters a mount namespace. `name` is a pid or the path of a namespace file, as for `mount -N`. The process must not
+// have started any thread.
 void EnterNamespace(const std::string& name) {
   const File handle(ParseWhole(name) ? "/proc/" + name + "/ns/mnt" : name, O_RDONLY);
   if (setns(handle.descriptor(), CLONE_NEWNS) != 0) throw SystemError(name, "enter this mount namespace");
 }
 
-// To mount(8), `nofail` means that a source which is not there is no error.
+// Runs as mount(8)'s helper. With the `nofail` option, a missing source is only a warning.
 ExitStatus RunMountHelper(const MountArguments& arguments) {
   const std::string& source = arguments.source.text;
   const Settings settings = ParseSettings(arguments.source.option_lists, source, arguments.sloppy);

@@ -61,8 +61,9 @@ Action DeclarePack(CLI::App& command) {
       .add_option("--base", arguments->options.bases, "Store only the difference from this model or pack (repeatable)")
       ->type_name("SOURCE")
       ->check(NotEmpty());
-  AddParity(command, arguments->options.parity, "Add this much, so that damage can be repaired");
-  command.add_flag("--smallest", arguments->options.smallest, "About half a point smaller, and slower to read");
+  AddParity(command, arguments->options.parity, "Add this much parity data, so that damage can be repaired");
+  command.add_flag("--smallest", arguments->options.smallest,
+                   "Save about 0.5% more of the original size, but read more slowly");
   return [arguments] { return RunPack(*arguments); };
 }
 

@@ -18,10 +18,11 @@ constexpr size_t kNarrowestName = 16;
 
 bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
-// fmt knows which characters are wide: it pads by what is missing.
+// Returns the number of terminal columns that `text` takes. fmt pads by display width, so the width can be derived from
+// the amount of padding that it adds.
 size_t DisplayWidth(std::string_view text) { return 2 * text.size() - fmt::formatted_size("{:{}}", text, text.size()); }
 
-// Names differ most at their ends, so the start goes.
+// Cuts `text` to `width` columns. It drops the start, since tensor names differ most at their ends.
 std::string Shortened(std::string_view text, size_t width) {
   if (DisplayWidth(text) <= width) return std::string(text);
   text.remove_prefix(text.size() - std::min(text.size(), 4 * width));
@@ -67,8 +68,8 @@ void TextTable::Print() const {
   tensormount::Print(text);
 }
 
-// The first column, which holds names, gives way. Where that is not enough, the last columns are left off, with width
-// 0.
+// Fits the table to the terminal by narrowing the first column, which holds names. If that is not enough, the last
+// columns are hidden, by giving them width 0.
 std::vector<size_t> TextTable::ColumnWidths() const {
   std::vector<size_t> widths(columns_.size());
   for (const Row& row : rows_) {

@@ -11,7 +11,8 @@ namespace tensormount {
 // Writes to standard output, unbuffered. Throws if the write fails.
 void Print(std::string_view text);
 
-// Aligned and fitted on a terminal; otherwise tab-separated, with no heading.
+// A table for standard output. On a terminal it is aligned and fitted to the width. Otherwise it is tab-separated, and
+// has no heading.
 class TextTable {
  public:
   enum class Align { kLeft, kRight };
@@ -25,7 +26,7 @@ class TextTable {
 
   // Whether the table goes to a terminal, where sizes may be rounded.
   bool is_for_terminal() const { return width_ > 0; }
-  // Cells may hold text from a model. An alarming row stands out on a terminal.
+  // Adds a row, escaping any control characters in its cells. On a terminal, an alarming row is shown in red.
   void Add(std::vector<std::string> cells, bool alarming = false);
   void Print() const;
 
@@ -42,7 +43,7 @@ class TextTable {
   size_t width_;
 };
 
-// The columns of the terminal that `descriptor` is, or 0 if it is none.
+// Returns the terminal's width in columns, or 0 if `descriptor` is not a terminal.
 size_t TerminalWidth(int descriptor);
 
 }  // namespace tensormount

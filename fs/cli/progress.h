@@ -8,7 +8,7 @@
 
 namespace tensormount {
 
-// While it exists, shows how far work has come, on a terminal or in a log that asks for it.
+// Shows progress for as long as it exists, if standard error is a terminal or TENSORMOUNT_LOG is json+progress.
 class Progress {
  public:
   // The counters are in bytes. Without a total, it shows only what is done. Work that goes over each byte several

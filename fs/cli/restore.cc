@@ -8,6 +8,7 @@
 #include "cli/store_mount.h"
 #include "cli/store_service.h"
 #include "process/log.h"
+#include "store/folder_mount_point.h"
 #include "store/stores.h"
 #include "store/take_in.h"
 #include "store/tidy.h"
@@ -40,8 +41,8 @@ void PrintAsText(const store::RestoreReport& report, const StoreArgument& argume
   if (!report.restored.empty()) Print(Counted(report.restored.size(), "file") + " restored and checked.\n");
   for (const Path& path : report.folders) Print(Printable(ShortPath(path)) + " is an ordinary folder again.\n");
   if (report.has_links)
-    Print("The store keeps the files that links led to until " + argument.CommandText("store prune --drop-links") +
-          ".\n");
+    Print("The store keeps the packs that the symlinks pointed to, until you run " +
+          argument.CommandText("store prune --drop-links") + ".\n");
   if (report.restored.empty() && report.folders.empty() && report.failures.empty()) Print("Nothing there is shrunk.\n");
 }
 
@@ -87,7 +88,7 @@ void RemoveUnneededPacks(const store::Store& store, const Session& session) try 
   store::Unregister(store);
   ServiceOf(store).Disable();
 } catch (const Error& failure) {
-  LogWarning("packs that are no longer needed stay for now: " + Explain(failure));
+  LogWarning("cannot remove unneeded packs now: " + Explain(failure));
 }
 
 ExitStatus RunRestore(const RestoreArguments& arguments) {

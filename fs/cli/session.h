@@ -13,7 +13,7 @@
 
 namespace tensormount {
 
-// SOURCE and its -o, as they were typed.
+// The SOURCE argument and the -o options, as the user typed them.
 struct SourceArgument {
   std::string text;
   std::vector<std::string> option_lists;
@@ -36,13 +36,13 @@ enum class Purpose {
 Path CacheFolderOf(const Settings& settings);
 RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings);
 
-// The total size of a job whose steps would each report only their own, and how often it goes over each byte.
+// The size of a whole job, for progress reports. Give it if the job's steps would each report only their own size.
 struct Workload {
   uint64_t bytes = 0;
-  unsigned passes = 1;
+  unsigned passes = 1;  // How many times the job goes over each byte.
 };
 
-// One SOURCE, in use by a command.
+// A command's SOURCE, with the settings and the runtime for reading it.
 class Session {
  public:
   Session(const SourceArgument& source, Purpose purpose);
@@ -55,7 +55,7 @@ class Session {
   // These show progress if they take a while.
   OpenedPtr Open() const;
   OpenedTree OpenTree() const;
-  // The same as Open, but throws if there is no model, and warns of what it has skipped.
+  // Like Open, but throws if there is no model, and warns about skipped items.
   OpenedPtr OpenTensors() const;
   // Throws if there is no such path, or it stands for a model that did not open.
   Node FindInTree(const OpenedTree& tree, const std::string& path) const;

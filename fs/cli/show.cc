@@ -38,6 +38,7 @@ std::vector<long double> ReadPrinted(const TensorSlice& slice, Runtime& runtime)
   return values;
 }
 
+// Returns one character cell: a half block that shows two pixels in colour.
 std::string Painted(uint8_t upper, std::optional<uint8_t> lower) {
   const std::string ground = lower ? fmt::format("48;2;{}", fmt::join(HeatMap::ColourOf(*lower), ";")) : "49";
   return fmt::format("\x1b[38;2;{};{}m▀", fmt::join(HeatMap::ColourOf(upper), ";"), ground);
@@ -56,7 +57,8 @@ std::string Legend(const HeatMap& map, const HeatMap::Layout& layout) {
   return text + fmt::format("  (the largest of each {}x{})", layout.rows_per_pixel, layout.columns_per_pixel);
 }
 
-// Two pixels to a character, which makes them square. A small slice is enlarged.
+// Draws a heat map. Each character cell shows two pixels, one above the other, so that pixels are square. A small
+// tensor is enlarged.
 std::string Picture(const Tensor& tensor, Runtime& runtime) {
   constexpr uint64_t kMaxHeight = 80;
   constexpr uint64_t kLargestPixel = 4;

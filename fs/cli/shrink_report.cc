@@ -11,7 +11,7 @@
 namespace tensormount {
 namespace {
 
-// A Hub cache's blob goes by its repository and its name there.
+// Returns the name to print for a file. A blob in a Hub cache is shown as REPOSITORY/.../FILE, not by its hash.
 std::string LabelOf(const Path& path, std::span<const Path> symlinks) {
   for (const Path& symlink : symlinks) {
     const std::optional<Path> cache = HubCacheOf(symlink);
@@ -24,7 +24,7 @@ std::string LabelOf(const Path& path, std::span<const Path> symlinks) {
   return ShortPath(path);
 }
 
-// Of the PATHs, with what the store has grown by.
+// Returns the disk usage of the PATH arguments after shrinking, including the packs that were added to the store.
 uint64_t TotalAfter(const ShrinkOutcome& outcome) {
   uint64_t total = outcome.found.disk_bytes;
   for (const store::Shrunk& one : outcome.shrunk) total += one.after - store::BlocksOf(one.file.status);

@@ -11,7 +11,7 @@ namespace tensormount {
 struct ShrinkOutcome : store::ShrinkReport {
   store::Found found;          // Kept for the total sizes.
   std::vector<Path> taken_in;  // The folders that this run has moved into the store.
-  std::vector<Path> relinked;  // The links that have become files.
+  std::vector<Path> relinked;  // The legacy symlinks that have become shrunk files.
   std::vector<store::Store> stores;
   uint64_t room_needed = 0;
   bool is_estimate = false;

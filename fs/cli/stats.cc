@@ -18,7 +18,7 @@ using SortKey = double (*)(const TensorStats&);
 struct StatsArguments {
   SourceArgument source;
   std::string glob = "*";
-  SortKey sort_key = nullptr;  // Null for the order of their names.
+  SortKey sort_key = nullptr;  // Null sorts by name.
   bool only_nonfinite = false;
   bool check = false;
   bool json = false;
@@ -32,7 +32,7 @@ struct Tally {
   bool may_hide_nan = false;  // An unchecked tensor may hold floats.
 };
 
-// Without finite values there is no range, mean or spread.
+// Returns the minimum, maximum, mean and standard deviation, which are all NaN if the tensor has no finite value.
 std::array<double, 4> Moments(const TensorStats& stats) {
   if (stats.finite == 0) return {NAN, NAN, NAN, NAN};
   return {stats.min, stats.max, static_cast<double>(stats.mean), stats.deviation()};
@@ -72,7 +72,7 @@ Json AsJson(const TensorStats& stats) {
   return json;
 }
 
-// Any count above zero gets a visible bar, so that outliers show.
+// Draws the histogram as one line of bars. Any count above zero gets a visible bar, so that outliers show.
 std::string Drawn(std::span<const uint64_t> histogram) {
   constexpr std::array kBars = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const uint64_t tallest = std::max<uint64_t>(std::ranges::max(histogram), 1);

@@ -44,7 +44,7 @@ ExitStatus CheckOneStore(const store::Store& store, const CheckArguments& argume
     }
     for (const Damage& one : damage) {
       const std::vector<Path> names = NamesOf(item);
-      LogError(fmt::format("{} (it touches {})", one.message,
+      LogError(fmt::format("{} (it affects {})", one.message,
                            names.empty() ? "no known file" : Listed(EachAs(names, ShortPath))));
       all.damage.push_back(DamageAsJson(item, one));
     }
@@ -71,8 +71,9 @@ ExitStatus RunCheck(const CheckArguments& arguments) {
   const ExitStatus status =
       ForEachStore(arguments.store, [&](const store::Store& store) { return CheckOneStore(store, arguments, all); });
   if (all.rebuilt > 0)
-    LogWarning(fmt::format("made {} of links again. A pack knows only its file's first path",
-                           Counted(all.rebuilt, "lost record")));
+    LogWarning(
+        fmt::format("rebuilt {} of symlinks; a pack stores only its file's first path, so other paths are not listed",
+                    Counted(all.rebuilt, "lost record")));
   if (arguments.json) {
     Print(Indented({{"ok", status == kSuccess},
                     {"files", all.files},

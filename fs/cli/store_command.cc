@@ -96,12 +96,13 @@ ExitStatus ReportFailures(const store::Problems& problems) {
 }
 
 void AddProblems(const store::Problems& problems, Json& json) {
-  json["left_alone"] = json["failures"] = Json::array();
+  json["failures"] = Json::array();
+  json["left_alone"] = Json::array();
   for (const store::LeftAlone& one : problems.left_alone) {
     json["left_alone"].push_back({{"path", one.path.native()}, {"disk_bytes", one.bytes}, {"reason", one.reason}});
   }
   for (const store::Failure& one : problems.failures) {
-    json["failures"].push_back({{"path", one.path.native()}, {"message", OutcomeOf(one).first}});
+    json["failures"].push_back({{"path", one.path.native()}, {"message", MessageOf(one)}});
   }
 }
 

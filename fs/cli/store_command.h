@@ -1,12 +1,12 @@
 #pragma once
 
-// What `shrink`, `restore` and the `store` commands share.
+// Arguments and reporting that `shrink`, `restore` and the `store` commands share.
 
 #include "base/json.h"
 #include "cli/command.h"
 #include "store/walk.h"
 
-// What the commands that work on a store have in common.
+// The --store and -o options.
 namespace tensormount {
 
 struct StoreArgument {
@@ -15,7 +15,7 @@ struct StoreArgument {
   Settings settings() const;
   // The session reads packs from the disk and not the cache, with every check.
   Session StartSession() const;
-  // `words` as the user would type them for this store, in backquotes.
+  // Returns "`tensormount WORDS`" for use in a message, with --store added if the user gave it.
   std::string CommandText(const std::string& words) const;
 
   std::string folder;
@@ -26,13 +26,13 @@ void AddStore(CLI::App& command, StoreArgument& store);
 void AddPaths(CLI::App& command, std::vector<std::string>& paths);
 Action DeclareWithStore(CLI::App& command, std::function<ExitStatus(const StoreArgument&)> run);
 
-// Runs `work` on each store, and logs what it throws. Returns the worst status.
+// Runs `work` on each store, and logs any Error that it throws. Returns the worst exit status.
 ExitStatus ForEachStore(const StoreArgument& argument, const std::function<ExitStatus(const store::Store&)>& work);
 std::vector<store::ShrunkFolder> FoldersInUse(const store::Store& store);
 
-// Relative to the current folder or to the user's home, where that is shorter.
+// Abbreviates a path for display, if it is inside the working directory or the user's home.
 std::string ShortPath(const Path& path);
-// Logs each, and returns the worst status.
+// Logs each failure, and returns the worst exit status.
 ExitStatus ReportFailures(const store::Problems& problems);
 std::string MessageOf(const store::Failure& failure);
 void AddProblems(const store::Problems& problems, Json& json);

@@ -13,6 +13,13 @@ using store::Item;
 
 std::string ShortHash(const Digest& sha256) { return Hex(sha256).substr(0, kShortHash); }
 
+// Describes a stored file that has no known path.
+std::string WhyNameless(const Item& item) {
+  if (!item.may_have_links) return "deleted";
+  if (item.is_wanted()) return "its symlink is out of reach";
+  return item.idle_links.empty() ? "no known symlink" : "in no snapshot";
+}
+
 Json AsJson(const Item& item) {
   return {{"sha256", Hex(item.sha256)},
           {"bytes", item.size},
@@ -41,14 +48,10 @@ Json ItemsAsJson(const std::vector<Item>& items) {
 
 void PrintItem(const Item& item) {
   const size_t names = NamesOf(item).size();
-  std::string notes = names > 0                 ? ""
-                      : !item.may_have_links    ? ", deleted"
-                      : item.is_wanted()        ? ", out of reach"
-                      : item.idle_links.empty() ? ", no known link"
-                                                : ", in no snapshot";
-  if (names == 0 && item.is_rebuilt) notes += " (but its record was lost once)";
+  std::string notes = names > 0 ? "" : ", " + WhyNameless(item);
+  if (names == 0 && item.is_rebuilt) notes += " (but its list of symlinks may be incomplete)";
   if (names > 1) notes += ", and " + Counted(names - 1, "other name");
-  if (!item.bases.empty()) notes += ", rests on " + Listed(EachAs(item.bases, ShortHash));
+  if (!item.bases.empty()) notes += ", depends on " + Listed(EachAs(item.bases, ShortHash));
   if (!item.has_pack || item.failure) notes += ", ITS PACK IS MISSING OR DAMAGED";
   Print(fmt::format("{}  {:>10} -> {:>10}  {}{}\n", ShortHash(item.sha256), HumanSize(item.size),
                     HumanSize(item.stored_bytes), Printable(ShortPath(item.label)), notes));

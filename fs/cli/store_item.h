@@ -5,23 +5,23 @@
 #include "base/json.h"
 #include "store/inventory.h"
 
-// A store's files as status, check and prune show them.
 namespace tensormount {
 
-// The digits of a hash that are shown, and the fewest that name a file.
+// How many hex digits of a hash are printed. `store prune` needs at least this many to identify a file.
 inline constexpr size_t kShortHash = 12;
 
+// Converts each element of `all` to text.
 std::vector<std::string> EachAs(const auto& all, const auto& text_of) {
   std::vector<std::string> texts;
   std::ranges::transform(all, std::back_inserter(texts), text_of);
   return texts;
 }
 
-// In shrunk folders, and then its links.
+// Returns the item's current paths: those in shrunk folders, and then its legacy symlinks.
 std::vector<Path> NamesOf(const store::Item& item);
 
 Json ItemsAsJson(const std::vector<store::Item>& items);
-// As one line.
+// Prints one line with the item's hash, sizes, name and bases.
 void PrintItem(const store::Item& item);
 
 }  // namespace tensormount

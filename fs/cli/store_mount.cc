@@ -10,7 +10,7 @@
 #include "base/mount_table.h"
 #include "base/spawn.h"
 #include "daemon/mount.h"
-#include "daemon/mount_point.h"
+#include "daemon/mount_status.h"
 #include "daemon/session.h"
 #include "daemon/unmount.h"
 #include "folder/folder_filesystem.h"
@@ -30,35 +30,35 @@ struct StoreMountArguments {
   std::string only;
 };
 
-MountState StateOfMount(const std::function<bool(const MountedFilesystem&)>& is_it) {
+MountState StateOfMount(const std::function<bool(const MountedFilesystem&)>& matches) {
   MountState state = MountState::kUnmounted;
   for (const MountedFilesystem& mount : MountTable()) {
-    if (!mount.is_ours || !is_it(mount)) continue;
+    if (!mount.is_ours || !matches(mount)) continue;
     if (mount.is_covered) {
       state = MountState::kCovered;
       continue;
     }
     const DaemonState daemon = AskDaemonState(mount.point);
-    return daemon == DaemonState::kServing ? MountState::kMounted
-           : daemon == DaemonState::kDead  ? MountState::kDead
-                                           : MountState::kHung;
+    if (daemon == DaemonState::kServing) return MountState::kMounted;
+    return daemon == DaemonState::kDead ? MountState::kDead : MountState::kHung;
   }
   return state;
 }
 
-// Throws if it is mounted, and cannot be used.
+// Returns whether `point` is mounted and working. Throws if its mount is hung or covered.
 bool IsMountedAndWell(MountState state, const Path& point, const StoreArgument& argument) {
   if (state == MountState::kHung) {
     throw Error(kTemporary, point.native(), "its daemon does not answer",
                 "kill the daemon, then run " + argument.CommandText("store mount"));
   }
-  if (state == MountState::kCovered) throw Error(kRefused, point.native(), "another mount covers it", "unmount that");
+  if (state == MountState::kCovered)
+    throw Error(kRefused, point.native(), "another mount covers it", "unmount that first");
   if (state == MountState::kMounted && !argument.option_lists.empty())
     LogWarning(point.native() + " is mounted already; unmount it first to change its options");
   return state == MountState::kMounted;
 }
 
-// Until a mount is ready, so that two commands do not mount one over the other.
+// Hold this lock until the mount is ready, so that two commands do not mount on top of each other.
 File LockForMounting(const Path& folder) {
   File lock(folder, O_RDONLY);
   flock(lock.descriptor(), LOCK_EX);
@@ -86,11 +86,12 @@ int MountFolder(const store::ShrunkFolder& folder, const StoreMountArguments& ar
   const store::FolderSettings own = folder.ReadSettings();
   const File lock = LockForMounting(folder.folder());
   MountState state = StateOf(folder);
-  // If the folder's supervisor has outlived the daemon, it mounts the folder again.
-  for (int attempt = 0; state != MountState::kMounted && state != MountState::kHung && attempt < 20 &&
-                        !folder.TryLock(std::chrono::milliseconds(100));
-       ++attempt)
+  // A supervisor that has outlived its daemon still holds the folder's lock. Give it time to mount the folder again.
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    if (state == MountState::kMounted || state == MountState::kHung) break;
+    if (folder.TryLock(std::chrono::milliseconds(100))) break;
     state = StateOf(folder);
+  }
   if (IsMountedAndWell(state, own.path, arguments.store)) return kSuccess;
   if (state == MountState::kDead) UnmountFolder(folder, true);
   if (IsOurMount(own.path)) {
@@ -188,7 +189,7 @@ MountState StateOf(const store::ShrunkFolder& folder) {
   return StateOfMount([&](const MountedFilesystem& mount) { return mount.source == folder.folder(); });
 }
 
-// A mount moves with its folder, but its daemon goes on looking in the old place.
+// If a mounted store is moved, STORE/mnt moves too, but its daemon still reads the old path. That counts as unmounted.
 MountState StateOfLinks(const store::Store& store) {
   return StateOfMount([&](const MountedFilesystem& mount) {
     return mount.point == store.mount_point() && store::Store(mount.source).Exists();

@@ -6,21 +6,21 @@
 
 namespace tensormount {
 
-// Of a shrunk folder, or of the mount that links lead into.
+// The state of a shrunk folder's mount, or of STORE/mnt, the mount that legacy symlinks point into.
 enum class MountState { kMounted, kUnmounted, kDead, kHung, kCovered };
 std::string_view NameOf(MountState state);
 MountState StateOf(const store::ShrunkFolder& folder);
 MountState StateOfLinks(const store::Store& store);
 
-// The words that run `store COMMAND` on this store.
+// Returns the command line that runs `tensormount store COMMAND` on this store.
 std::vector<std::string> StoreCommand(const std::string& command, const store::Store& store,
                                       std::span<const std::string> option_lists = {});
 
-// Mounts it unless it is, in a new process. Returns whether it is mounted, having said why not.
+// Mounts the folder from a new process, unless it is mounted already. On failure, logs the reason and returns false.
 bool EnsureMounted(const store::ShrunkFolder& folder);
-// All of a store's folders, and its links.
+// The same for all of a store's folders, and for STORE/mnt if legacy symlinks may need it.
 bool EnsureMounted(const store::Store& store, std::span<const std::string> option_lists);
-// Unless `lazy`, it returns once the daemon has gone. It is no error if it was not mounted.
+// Unmounts the folder, if it is mounted. Unless `lazy`, waits for the daemon to exit.
 void UnmountFolder(const store::ShrunkFolder& folder, bool lazy = false);
 
 }  // namespace tensormount

@@ -1,6 +1,7 @@
 #include "cli/store_mount.h"
 #include "open/mount_note.h"
 #include "output/disk.h"
+#include "store/folder_mount_point.h"
 #include "store/stores.h"
 #include "store/take_in.h"
 
@@ -13,7 +14,8 @@ struct MoveArguments {
   StoreArgument store;
 };
 
-// By its record if its place has gone.
+// Finds the shrunk folder that OLD names. If its mount point no longer exists, searches the stores' settings for the
+// path.
 store::ShrunkFolder FolderAt(const MoveArguments& arguments) {
   const auto place = store::FindShrunkFolder(arguments.from, store::NamedStore(arguments.store.folder),
                                              store::ShrunkFolder::Mounted());

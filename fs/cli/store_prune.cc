@@ -27,7 +27,7 @@ struct Pruned {
   std::set<std::string> hashes_found;
 };
 
-// The packs that links are to be taken to lead to no more.
+// Returns the packs that, according to the HASH arguments or --drop-links, no legacy symlink points to any more.
 std::set<Digest> ChooseDropped(const PruneArguments& arguments, const store::Inventory& inventory, Pruned& all) {
   std::set<Digest> dropped;
   for (const std::string& start : arguments.hashes) {
@@ -35,7 +35,7 @@ std::set<Digest> ChooseDropped(const PruneArguments& arguments, const store::Inv
     const auto found = std::ranges::find_if(inventory, matches);
     if (found == inventory.end()) continue;
     if (std::ranges::count_if(inventory, matches) > 1)
-      throw Error(kUsage, start, "several files' hashes start so", "give more of it");
+      throw Error(kUsage, start, "several files have a hash that starts with this", "give more digits");
     if (found->second.in_folders > 0) throw Error(kRefused, start, "a shrunk folder has this file", "delete it there");
     all.hashes_found.insert(start);
     dropped.insert(found->first);
@@ -43,7 +43,7 @@ std::set<Digest> ChooseDropped(const PruneArguments& arguments, const store::Inv
   for (const auto& [sha256, item] : inventory) {
     if (!arguments.drop_links || !item.may_have_links) continue;
     if (!item.unseen_links.empty()) {
-      throw Error(kRefused, item.unseen_links.front().native(), "this link is out of reach, and may still be there",
+      throw Error(kRefused, item.unseen_links.front().native(), "this symlink is out of reach, so it may still exist",
                   "mount its disk, or name the file by its hash, " + Hex(sha256).substr(0, kShortHash));
     }
     dropped.insert(sha256);
@@ -55,7 +55,8 @@ void PruneStore(const store::Store& store, const PruneArguments& arguments, Prun
   const Session session = arguments.store.StartSession();
   store.RequireExists();
   for (const store::ShrunkFolder& folder : FoldersInUse(store)) {
-    if (StateOf(folder) == MountState::kMounted) store::AskDaemon(folder, {}, folder.tree());
+    if (StateOf(folder) == MountState::kMounted)
+      store::AskDaemon(folder, {.action = store::FolderRequest::Action::kSweep}, folder.tree());
   }
   const store::Inventory inventory = store::TakeInventory(store, store::ShrunkFileList::Of(store), session.runtime());
   const std::set<Digest> dropped = ChooseDropped(arguments, inventory, all);
@@ -74,18 +75,24 @@ void PruneStore(const store::Store& store, const PruneArguments& arguments, Prun
 
 void PrintPruned(const Pruned& all, const StoreArgument& argument) {
   const store::PruneReport& report = all.report;
-  size_t linked = 0, bases = 0;
+  size_t linked = 0;
+  size_t bases = 0;
   for (const Item& item : all.unlinked) {
     if (std::ranges::count(report.removed, item.sha256, &Item::sha256) > 0) continue;
     PrintItem(item);
-    ++(item.may_have_links ? linked : bases);
+    if (item.may_have_links) {
+      ++linked;
+    } else {
+      ++bases;
+    }
   }
   if (bases > 0)
-    Print(Counted(bases, "pack") + " that others rest on stayed. --yes recodes those, whatever it costs.\n");
+    Print("Kept " + Counted(bases, "pack") +
+          " that other packs depend on. --yes recodes the dependents, however long that takes.\n");
   if (linked > 0) {
     Print(
-        fmt::format("No known link leads to {}, but a link may have been moved or copied. If none has, name them by "
-                    "hash, or run {}.\n",
+        fmt::format("Kept {} that no known symlink points to, because a symlink may have been moved or copied. If none "
+                    "was, pass the hashes to this command, or run {}.\n",
                     Counted(linked, "pack"), argument.CommandText("store prune --drop-links")));
   }
   if (report.removed.empty()) return Print("Nothing was removed.\n");
@@ -124,9 +131,10 @@ ExitStatus RunPrune(const PruneArguments& arguments) {
 
 Action DeclareStorePrune(CLI::App& command) {
   const auto arguments = std::make_shared<PruneArguments>();
-  command.add_option("HASH", arguments->hashes, "Remove these, although links led to them")->check(NotEmpty());
-  command.add_flag("--drop-links", arguments->drop_links, "No link that an earlier release made is left anywhere");
-  command.add_flag("--yes", arguments->yes, "Also remove deleted files that others rest on, by recoding those");
+  command.add_option("HASH", arguments->hashes, "Remove these packs, even though symlinks once pointed to them")
+      ->check(NotEmpty());
+  command.add_flag("--drop-links", arguments->drop_links, "Confirm that no symlink made by an earlier release is left");
+  command.add_flag("--yes", arguments->yes, "Also remove deleted files that others depend on, by recoding the others");
   AddStore(command, arguments->store);
   AddJson(command, arguments->json);
   return [arguments] { return RunPrune(*arguments); };

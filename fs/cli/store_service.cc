@@ -1,4 +1,4 @@
-// store enable and disable.
+// The commands `store enable` and `store disable`.
 #include "cli/store_service.h"
 
 #include <fmt/core.h>
@@ -25,8 +25,8 @@ std::string ShellWord(const std::string& word) {
 std::string AdviceWithoutSystemd(const store::Store& store) {
   std::string line;
   for (const std::string& word : StoreCommand("mount", store)) line += " " + ShellWord(word);
-  return "systemd is not running here. To mount it after a reboot, add this to a crontab (after @reboot) or an entry "
-         "point:\n " +
+  return "systemd is not running here. To mount shrunk folders after a reboot, add this to a crontab (after @reboot) "
+         "or a container's entry point:\n " +
          Printable(line) + "\n";
 }
 
@@ -36,7 +36,8 @@ std::string Enable(const store::Store& store, std::span<const std::string> optio
   stop.emplace_back("--lazy");
   service.Enable("The folders that tensormount has shrunk", StoreCommand("mount", store, option_lists), stop);
   return Printable(ShortPath(service.path())) +
-         " mounts it whenever you log in.\nTo have it mounted from boot, and while you are logged out, run `loginctl "
+         " mounts shrunk folders whenever you log in.\nTo have them mounted from boot, and while you are logged out, "
+         "run `loginctl "
          "enable-linger`.\n";
 }
 
@@ -67,9 +68,9 @@ UserService ServiceOf(const store::Store& store) {
 std::string SeeToReboots(const store::Store& store) {
   if (!UserService::IsSystemdRunning()) return AdviceWithoutSystemd(store);
   try {
-    return ServiceOf(store).IsEnabled() ? "It is mounted again whenever you log in.\n" : Enable(store, {});
+    return ServiceOf(store).IsEnabled() ? "Shrunk folders are mounted whenever you log in.\n" : Enable(store, {});
   } catch (const Error& failure) {
-    LogWarning("it will not be mounted after a reboot: " + Explain(failure));
+    LogWarning("shrunk folders will not be mounted after a reboot: " + Explain(failure));
     return "";
   }
 }

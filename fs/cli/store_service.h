@@ -9,7 +9,7 @@ namespace tensormount {
 
 UserService ServiceOf(const store::Store& store);
 
-// Enables the store's unit where systemd runs, and returns what the user must know about the next reboot.
+// Enables the store's unit if systemd is running. Returns a message that says how the store is mounted after a reboot.
 std::string SeeToReboots(const store::Store& store);
 
 }  // namespace tensormount

@@ -26,7 +26,7 @@ struct FolderStatus {
   uint64_t waiting_files = 0, waiting_bytes = 0;
 };
 
-// A pack that several files have counts for each by its share.
+// The size of a pack that several shrunk files share is divided equally among them.
 FolderStatus StatusOfFolder(const store::ShrunkFolder& folder, const store::ShrunkFileList& shrunk_files,
                             const store::Inventory& inventory, Runtime& runtime) {
   FolderStatus status{folder.ReadSettings(), StateOf(folder)};
@@ -102,8 +102,10 @@ void AddStatus(const store::Store& store, const StatusArguments& arguments, Json
                         Counted(status.waiting_files, "large file"), HumanSize(status.waiting_bytes),
                         StateText(status.state, arguments.store));
   }
-  if (store.MayHaveLinks())
-    text += "Its links: " + StateText(states.emplace_back(StateOfLinks(store)), arguments.store) + "\n";
+  if (store.MayHaveLinks()) {
+    states.push_back(StateOfLinks(store));
+    text += "The mount for symlinks: " + StateText(states.back(), arguments.store) + "\n";
+  }
   const bool is_enabled = ServiceOf(store).IsEnabled();
   json["mounted"] = json["mounted"] == true && !states.empty() &&
                     std::ranges::count(states, MountState::kMounted) == std::ssize(states);
@@ -116,7 +118,7 @@ void AddStatus(const store::Store& store, const StatusArguments& arguments, Json
                     Counted(files, "pack"), HumanSize(stored), HumanSize(plain),
                     plain > stored ? HumanSize(plain - stored) : "nothing"));
   if (!is_enabled && !states.empty())
-    Print(arguments.store.CommandText("store enable") + " would mount it after each reboot.\n");
+    Print(arguments.store.CommandText("store enable") + " would mount the store's folders after each reboot.\n");
 }
 
 ExitStatus RunStatus(const StatusArguments& arguments) {

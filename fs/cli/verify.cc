@@ -36,7 +36,7 @@ VerifyReport Investigate(const VerifyArguments& arguments, Session& session, Job
   Place place = LocateWhole(arguments.source.text, open, session.runtime());
   if (arguments.against.empty()) return {VerifyPlace(place, open, session.runtime(), job)};
 
-  if (!place.pack && place.file.empty()) {  // A folder may stand for the one pack in it.
+  if (!place.pack && place.file.empty()) {  // If SOURCE is a folder with one pack, use that pack.
     const FolderPtr folder = EnterSnapshot(place.folder);
     const ChosenModel chosen = ChooseModel(folder, session.runtime());
     place.folder = folder->Subfolder(chosen.subfolder);
@@ -59,7 +59,7 @@ std::string Describe(const Damage& damage) {
   return names.empty() ? damage.message : fmt::format("{} (it touches {})", damage.message, fmt::join(names, ", "));
 }
 
-// Says plainly when there was nothing to check against.
+// Returns the summary line for an undamaged model. It says "passed" only if every tensor had a checksum.
 std::string Verdict(const VerifiedModel& model) {
   if (model.has_only_files) return Printable(model.name) + ": its files passed every check\n";
   const std::string read =
@@ -139,7 +139,7 @@ Json AsJson(const VerifyReport& report, const std::vector<Damage>& found) {
   return json;
 }
 
-// A file that does not open gives the status that it would give alone.
+// A model that fails to open contributes the exit status that verifying that model alone would give.
 ExitStatus WorstStatus(const VerifyReport& report, bool has_damage) {
   ExitStatus status = has_damage ? kCheckFailed : kSuccess;
   for (const VerifiedModel& model : report.models) {

@@ -14,7 +14,8 @@ std::optional<uint64_t> DirectoryReadAhead::Open(Inode inode) {
   const Lock lock(mutex_);
   const Inode previous = std::exchange(last_opened_, inode);
   if (previous + 1 == inode) {
-    return prefetched_.first > inode ? kMaxSize : prefetched_.first == inode ? prefetched_.second : 0;
+    if (prefetched_.first > inode) return kMaxSize;
+    return prefetched_.first == inode ? prefetched_.second : 0;
   }
   last_started_ = 0;
   prefetched_ = {};

@@ -190,7 +190,7 @@ void Filesystem::ListExtendedAttributes(fuse_req_t request, Inode inode, size_t 
   ReplyWithValue(request, keys, size);
 }
 
-// NOLINTNEXTLINE(readability-make-member-function-const): Dispatch takes them all alike
+// NOLINTNEXTLINE(readability-make-member-function-const): Dispatch needs a non-const method
 void Filesystem::Statistics(fuse_req_t request, Inode /*inode*/) {
   struct statvfs statistics {};
   statistics.f_bsize = statistics.f_frsize = 4096;

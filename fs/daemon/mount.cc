@@ -6,6 +6,7 @@
 #include "daemon/background.h"
 #include "daemon/filesystem.h"
 #include "daemon/mount_point.h"
+#include "daemon/mount_status.h"
 #include "daemon/session.h"
 #include "process/interrupts.h"
 #include "process/log.h"
@@ -18,7 +19,7 @@ void Remount(const Path& mount_point, const MountOptions& options) {
   const unsigned long flags =
       MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV | (options.noexec ? MS_NOEXEC : 0);
   if (mount(nullptr, path.c_str(), nullptr, flags, nullptr) != 0) throw SystemError(mount_point.native(), "remount it");
-  LogNote("it stays read-only, and keeps the options of tensormount that it was mounted with");
+  LogNote("the mount stays read-only, and its tensormount options are unchanged");
 }
 
 void Mount(const MountRequest& request) {

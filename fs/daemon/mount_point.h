@@ -1,26 +1,12 @@
 #pragma once
 
-// Examines mount points, and creates the directory to mount on.
+// Checks and creates the directory that a model is mounted on.
 
 #include <optional>
 
 #include "base/file.h"
 
 namespace tensormount {
-
-// Returns the path as the mount table lists it: absolute, with symlinks resolved. Works even if the daemon has died.
-Path ResolveMountPoint(const Path& path);
-
-// Returns the source of the topmost mount at the resolved `path`, or nullopt if that is not a tensormount mount.
-std::optional<std::string> SourceOfOurMount(const Path& path);
-inline bool IsOurMount(const Path& path) { return SourceOfOurMount(path).has_value(); }
-
-// Whether `path` is a tensormount mount whose daemon is alive.
-bool IsServed(const Path& path);
-
-// The state of a tensormount mount's daemon. AskDaemonState reports kHung after five seconds without an answer.
-enum class DaemonState { kServing, kDead, kHung };
-DaemonState AskDaemonState(const Path& path);
 
 // The directory that a filesystem is mounted on.
 class MountPoint {

@@ -14,7 +14,7 @@
 #include "base/error.h"
 #include "base/kernel.h"
 #include "base/spawn.h"
-#include "daemon/mount_point.h"
+#include "daemon/mount_status.h"
 #include "process/child.h"
 #include "process/log.h"
 
@@ -43,7 +43,8 @@ bool Holds(const Path& process, const std::string& mount_point) {
   return false;
 }
 
-// "python3 (pid 4242)" for each process we may look into that has something open, mapped or current there.
+// Lists the processes, as "python3 (pid 4242)", that have a file in the mount open or mapped, or have their working
+// directory there. It misses the processes that we have no permission to inspect.
 std::vector<std::string> Holders(const Path& mount_point) {
   std::vector<std::string> holders;
   for (const fs::directory_entry& process : fs::directory_iterator("/proc")) {
@@ -54,14 +55,15 @@ std::vector<std::string> Holders(const Path& mount_point) {
   return holders;
 }
 
-// A descriptor that becomes readable when the daemon has gone. None if it is dead, or not ours to ask.
+// Returns a pidfd that becomes readable when the daemon exits, or nullopt if the daemon is dead or cannot be
+// identified.
 std::optional<File> WatchDaemon(const Path& mount_point) {
   std::string status;
   std::getline(std::ifstream(mount_point / ".status.json"), status);
   simdjson::dom::parser parser;
   int64_t pid = 0;
   if (parser.parse(status)["pid"].get(pid) != simdjson::SUCCESS) return std::nullopt;
-  // In another PID namespace, the number is somebody else's.
+  // If the daemon is in another PID namespace, this pid belongs to an unrelated process.
   if (CommandOf(fmt::format("/proc/{}", pid)).find("tensormou") == std::string::npos) return std::nullopt;
   const auto descriptor = static_cast<int>(syscall(kernel::kPidfdOpen, pid, 0));
   if (descriptor < 0) return std::nullopt;
@@ -85,7 +87,7 @@ void Unmount(const Path& mount_point, bool lazy, bool may_ask_daemon) {
   const Path path = ResolveMountPoint(mount_point);
   if (!IsOurMount(path)) {
     throw Error(kAbsent, mount_point.string(), "no model is mounted here",
-                "`findmnt -t fuse.tensormount` lists those that are");
+                "`findmnt -t fuse.tensormount` lists the mounts");
   }
   const std::optional<File> daemon = lazy || !may_ask_daemon ? std::nullopt : WatchDaemon(path);
   if (!Detach(path, lazy)) {
@@ -93,7 +95,7 @@ void Unmount(const Path& mount_point, bool lazy, bool may_ask_daemon) {
     throw Error(kRefused, mount_point.string(),
                 holders.empty() ? "the mount is busy, or is another user's"
                                 : fmt::format("the mount is busy: it is in use by {}", fmt::join(holders, ", ")),
-                "close what uses it, or pass --lazy");
+                "close the programs that use it, or pass --lazy");
   }
   if (!daemon) return;
   // The mount may live on in another namespace or a bind mount, and then the daemon stays.

@@ -40,7 +40,7 @@ UserService::UserService(const std::string& name)
 void UserService::Enable(const std::string& description, const std::vector<std::string>& start,
                          const std::vector<std::string>& stop) const {
   disk::CreateFolders(wanted_.parent_path(), 0777);
-  File file(Path(unit_) += ".new", O_WRONLY | O_CREAT | O_TRUNC);
+  File file(unit_.native() + ".new", O_WRONLY | O_CREAT | O_TRUNC);
   // A user unit cannot be ordered after a system mount, so the unit restarts on failure until its disk is mounted.
   file.Write(
       AsBytes(fmt::format("[Unit]\nDescription={}\nStartLimitIntervalSec=0\n\n"

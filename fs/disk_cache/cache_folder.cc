@@ -53,7 +53,7 @@ std::string MarkPrefix() { return std::string(kDataFile) + "-open-"; }
 
 std::string MarkOfThisBoot() { return MarkPrefix() + BootId(); }
 
-Path LockFileOf(Path data_file) { return data_file += "-lock"; }
+Path LockFileOf(const Path& data_file) { return data_file.native() + "-lock"; }
 
 }  // namespace
 

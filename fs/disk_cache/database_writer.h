@@ -17,7 +17,7 @@ class DatabaseWriter {
     Key key;
     Table table;
     enum class Kind { kMarkAsUsed, kAdd } kind;
-    uint64_t size;    // Of the value.
+    uint64_t size;    // The size of the value.
     uint64_t offset;  // Where the value's piece records start in the batch. They are contiguous.
   };
 

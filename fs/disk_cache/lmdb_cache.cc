@@ -17,6 +17,7 @@ constexpr std::chrono::milliseconds kBatchingDelay(100);
 // come first. Lowering the writer's priority instead would starve any thread that has to wait for the writer.
 constexpr std::chrono::milliseconds kPauseWhenBusy(30);
 
+// Estimates the memory that a change takes while it is queued.
 uint64_t Weight(const Change& change) {
   return 2 * sizeof change + (change.value ? Buffer::Footprint(change.value->size()) : 0);
 }
@@ -112,11 +113,11 @@ void LmdbCache::Queue(Change change, bool wait) {
     return;
   }
   if (!has_room()) WaitUntil(has_room);
-  const bool had_gathered = HasFullBatch();
+  const bool had_full_batch = HasFullBatch();
   queue_.push_back(std::move(change));
   queued_bytes_ += weight;
   if (wait) urgent_ = queue_.size();
-  if (queue_.size() == 1 || HasFullBatch() != had_gathered) queue_changed_.notify_all();
+  if (queue_.size() == 1 || HasFullBatch() != had_full_batch) queue_changed_.notify_all();
 }
 
 void LmdbCache::Flush() {

@@ -69,7 +69,7 @@ size_t WriterProcess::Apply(std::span<const Change> changes) {
   return changes.size() - writes.size() + Ask(Request::Job::kApply, writes, offset);
 }
 
-// In small steps, because deleting needs free pages too.
+// Erases in small transactions, because deleting needs free pages too.
 void WriterProcess::Erase(std::span<const Key> blocks) {
   AwaitReply(0s);
   std::vector<Write> step;
@@ -94,8 +94,8 @@ uint64_t WriterProcess::AddRecords(uint64_t offset, const Key& key, ByteSpan val
 size_t WriterProcess::Ask(Request::Job job, std::span<const Write> writes, uint64_t offset) {
   const Request request = {job, RoundUp(offset, alignof(Write)), writes.size()};
   batch_.WriteAt(request.writes_offset, {reinterpret_cast<const uint8_t*>(writes.data()), writes.size_bytes()});
-  send(channel_->descriptor(), &request, sizeof request,
-       MSG_NOSIGNAL);  // A dead writer shows when we wait for the reply.
+  // Ignore a failure to send: if the writer has died, waiting for the reply reports that.
+  send(channel_->descriptor(), &request, sizeof request, MSG_NOSIGNAL);
   is_reply_due_ = true;
   const size_t refused = AwaitReply(timeout_);
   if (offset > kLargestKeptBatch && ftruncate(batch_.descriptor(), 0) != 0) throw SystemError(kName, "clear its batch");

@@ -32,10 +32,11 @@ class WriterProcess {
   // Writes the value's records into the batch at `offset`, and returns the offset for the next value.
   uint64_t AddRecords(uint64_t offset, const Key& key, ByteSpan value) const;
   size_t Ask(writer_protocol::Request::Job job, std::span<const DatabaseWriter::Write> writes, uint64_t offset);
-  // Waits for the reply that is due, if one is.
+  // If a request is unanswered, waits for its reply, and returns how many values the child did not store.
   size_t AwaitReply(std::chrono::seconds timeout);
+  // Returns whether the channel became readable within `timeout`.
   bool WaitForReply(std::chrono::seconds timeout) const;
-  // Returns the child's wait status.
+  // Kills the child, and returns its wait status.
   int EndChild();
 
   const std::chrono::seconds timeout_;

@@ -93,10 +93,12 @@ Changes::Changes(Entries& entries, Runtime& runtime)
 
 void Changes::MakePlain(Entry& entry, uint64_t size) {
   if (!entry.is_shrunk) return;
-  const auto [in_use, held, shrunk] = [&] {
+  // While `open_inode` exists, Entries::Sweep does not delete the file.
+  const auto [open_inode, held, shrunk] = [&] {
     const Lock lock(entries_.mutex);
     const Inode inode = entries_.Open(entry);
-    // Do this first, because copies of the placeholder symlink need the record, which is about to be deleted.
+    // Do this first, because copies of the placeholder symlink need the record, which is about to be deleted. The walk
+    // needs the mutex, or a concurrent rename could hide a copy from it.
     store::SeparateCopies(entries_.folder());
     return std::tuple(inode, entry.held.value(), entry.shrunk.value());
   }();
@@ -181,7 +183,7 @@ std::optional<std::string> Changes::Shrink(Entry& entry, const FolderRequest& re
     const FileId id = FileId::Of(status);
     const std::vector<Path> names =
         NamesOf(entry, status.st_nlink, [&](const Path& path) { return store::IdAt(path) == id; });
-    if (names.empty() || names.size() != status.st_nlink) return "a hard link elsewhere would keep the space";
+    if (names.empty() || names.size() != status.st_nlink) return "a hard link elsewhere would keep its space in use";
     file.emplace(store::OpenOwnForWriting(PathOf(inode)));
     const WriteLease lease(*file);
     if (lease.is_contested()) return std::string(store::kInUse);

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kMaxRecentFolders = 128;
 
-// Null if there is no such name.
+// Opens `name` in the directory `parent`. Returns null if there is no such name.
 Inode OpenAt(int parent, const std::string& name) {
   const int descriptor = openat(parent, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC);
   if (descriptor < 0 && errno == ENOENT) return nullptr;
@@ -156,6 +156,7 @@ void Entries::Sweep() {
     if (!is_open && held.CountNames() == 0 && !LinkStatus(held.spare())) nameless.push_back(held);
   }
   if (nameless.empty()) return;
+  // This walks the whole tree with the mutex held, since a concurrent rename could hide a file's last name from it.
   const store::HeldNames names = store::SeparateCopies(folder_);
   for (const store::HeldFile& held : nameless) {
     if (!names.is_complete || names.by_key.contains(held.key())) continue;

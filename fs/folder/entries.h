@@ -18,7 +18,7 @@ class Refusal : public std::exception {
  public:
   explicit Refusal(int code) : code_(code) {}
   int code() const { return code_; }
-  const char* what() const noexcept override { return "refused by the disk"; }
+  const char* what() const noexcept override { return "a system call failed"; }
 
  private:
   int code_;
@@ -31,7 +31,7 @@ Result Checked(Result result) {
   return result;
 }
 
-// A descriptor opened with O_PATH.
+// A file descriptor opened with O_PATH, which keeps an inode reachable whatever happens to its names.
 using Inode = std::shared_ptr<const File>;
 // A path to the open file, for system calls that do not accept an O_PATH descriptor. Using it follows no symlink in the
 // tree.
@@ -58,8 +58,8 @@ struct Entry {
   std::optional<store::ShrunkFile> shrunk;
   std::atomic<bool> is_shrunk = false;
 
-  unsigned handles = 0;
-  unsigned direct_writers = 0;
+  unsigned handles = 0;               // The number of open FUSE file handles.
+  unsigned direct_writers = 0;        // How many of those write with direct I/O.
   std::optional<timespec> cached_at;  // The file's ctime when the kernel last began to cache its content.
 
   // Held while the file is being opened, shrunk or made plain, or its attributes are being set. Lock it before the
@@ -74,6 +74,7 @@ class Entries {
  public:
   static constexpr uint64_t kRoot = 1;
 
+  // The result of looking up a name. For a shrunk file, it describes the held inode and not the placeholder symlink.
   struct Child {
     Inode inode;
     Identity identity;
@@ -95,12 +96,13 @@ class Entries {
   Inode Open(Entry& entry) REQUIRES(mutex);
   struct stat StatusOf(Entry& entry) REQUIRES(mutex);
 
-  // None if there is no such name.
+  // Looks up `name` in the directory `parent`. Returns nullopt if there is no such name.
   std::optional<Child> FindChild(const Inode& parent, const std::string& name) REQUIRES(mutex);
   // Returns the child's entry, or null if the kernel has not looked it up.
   EntryPtr Find(const Child& child) REQUIRES(mutex);
   // Finds or creates the child's entry, and increments its lookup count.
   EntryPtr Remember(const EntryPtr& parent, const std::string& name, const Child& child) REQUIRES(mutex);
+  // Records the location from which the entry is reopened.
   static void Place(Entry& entry, const EntryPtr& parent, const std::string& name);
   // Decrements the lookup count, and removes the entry at zero. Destroy the result after unlocking the mutex, since
   // closing a large deleted file is slow.

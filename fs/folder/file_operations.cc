@@ -171,7 +171,8 @@ void FileOperations::Flush(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_
 }
 
 void FileOperations::Sync(fuse_req_t request, fuse_ino_t /*number*/, int data_only, fuse_file_info* file) {
-  Checked((data_only != 0 ? fdatasync : fsync)(HandleOf(*file).descriptor()));
+  const int descriptor = HandleOf(*file).descriptor();
+  Checked(data_only != 0 ? fdatasync(descriptor) : fsync(descriptor));
   fuse_reply_err(request, 0);
 }
 

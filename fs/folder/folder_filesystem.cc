@@ -10,7 +10,7 @@
 #include "open/mount_note.h"
 #include "process/interrupts.h"
 #include "process/log.h"
-#include "store/take_in.h"
+#include "store/folder_mount_point.h"
 
 namespace tensormount::folder {
 namespace {
@@ -111,8 +111,10 @@ fuse_lowlevel_ops Operations() {
   operations.read = Dispatch<&FileOperations::Read>;
   operations.write = Dispatch<&FileOperations::Write>;
   operations.flush = Dispatch<&FileOperations::Flush>;
-  operations.release = operations.releasedir = Dispatch<&FileOperations::Release>;
-  operations.fsync = operations.fsyncdir = Dispatch<&FileOperations::Sync>;
+  operations.release = Dispatch<&FileOperations::Release>;
+  operations.releasedir = Dispatch<&FileOperations::Release>;
+  operations.fsync = Dispatch<&FileOperations::Sync>;
+  operations.fsyncdir = Dispatch<&FileOperations::Sync>;
   operations.fallocate = Dispatch<&FileOperations::Allocate>;
   operations.lseek = Dispatch<&FileOperations::Seek>;
   operations.copy_file_range = Dispatch<&FileOperations::CopyRange>;

@@ -58,8 +58,8 @@ class Supervisor {
 
   int Run() {
     // Do not shrink in the background on a network filesystem, where another machine may be writing the files.
-    const bool packs = !IsNetworkFilesystem(File(folder_.folder(), O_PATH).FilesystemType());
-    if (packs) StartPacker();
+    const bool wants_packer = !IsNetworkFilesystem(File(folder_.folder(), O_PATH).FilesystemType());
+    if (wants_packer) StartPacker();
     std::optional<int> status;
     while (!status) {
       const timespec pause{.tv_sec = 30};
@@ -68,7 +68,7 @@ class Supervisor {
         is_stopping_ = true;
         kill(daemon_, SIGTERM);
       }
-      if (signal < 0 && packs && packer_ == 0) StartPacker();
+      if (signal < 0 && wants_packer && packer_ == 0) StartPacker();
       if (packer_ != 0 && waitpid(packer_, nullptr, WNOHANG) != 0) packer_ = 0;
       if (int ended = 0; waitpid(daemon_, &ended, WNOHANG) != 0) status = AfterDaemon(ended);
     }
@@ -96,10 +96,11 @@ class Supervisor {
   std::optional<int> AfterDaemon(int ended) {
     if (ended == 0 || !folder_.mount_point()) return 0;
     LogWarning("the daemon of " + folder_.mount_point().value_or("").native() + " has died");
-    for (int attempt = 0; attempt < 5; sleep(++attempt)) {
+    for (int attempt = 1; attempt <= 5; ++attempt) {
       if (const std::optional<Path> point = folder_.mount_point()) Unmount(*point, true);
       if (is_stopping_) break;
       if (StartDaemon()) return std::nullopt;
+      sleep(attempt);
     }
     return 3;
   }

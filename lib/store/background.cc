@@ -117,9 +117,9 @@ class BackgroundWork {
   Clock::time_point next_poll_;
   Clock::time_point walked_at_ = Clock::now();
   Clock::time_point retry_skipped_at_;
-  timespec pruned_at_{};
-  std::set<Version> skipped_;
-  std::set<Version> small_gains_;
+  timespec pruned_at_{};           // The mtime of held/ at the last prune.
+  std::set<Version> skipped_;      // Files that failed, or cannot be shrunk.
+  std::set<Version> small_gains_;  // Files that would save too little.
 };
 
 }  // namespace

@@ -60,8 +60,8 @@ CheckReport CheckStore(const Store& store, Runtime& runtime, Job& job) {
     }
     if (const auto lost = lost_base_of.find(item->sha256); lost != lost_base_of.end()) {
       report.checked.push_back({*item,
-                                {{store.PackPath(item->sha256).native() + ": it rests on " + PackName(lost->second) +
-                                  ", which is missing; copy that from a backup"}}});
+                                {{store.PackPath(item->sha256).native() + ": it depends on " + PackName(lost->second) +
+                                  ", which is missing; copy that pack from a backup"}}});
       continue;
     }
     CheckedItem& result = report.checked.emplace_back(CheckedItem{*item, store.Verify(item->sha256, runtime, job)});

@@ -11,11 +11,12 @@
 namespace tensormount::store {
 namespace {
 
-constexpr size_t kMaxOtherFiles = 10'000;
+constexpr size_t kMaxSmallFiles = 10'000;
 
-std::optional<std::string> WhyNotByContent(const Path& folder) {
+// The part of ReasonNotToMount that has to walk the folder.
+std::optional<std::string> ReasonInContents(const Path& folder) {
   std::optional<std::string> reason;
-  size_t others = 0;
+  size_t small_files = 0;
   disk::Walk(folder, [&](const Path& name, const struct stat& status) {
     const Path path = folder / name;
     if (reason) return false;
@@ -24,8 +25,8 @@ std::optional<std::string> WhyNotByContent(const Path& folder) {
       if (IsStore(path)) reason = "holds a store";
       return access(path.c_str(), R_OK | X_OK) == 0;
     }
-    if (static_cast<uint64_t>(status.st_size) < kSmallestFile && ++others > kMaxOtherFiles)
-      reason = "has over 10,000 other files";
+    if (static_cast<uint64_t>(status.st_size) < kSmallestFile) ++small_files;
+    if (small_files > kMaxSmallFiles) reason = "has over 10,000 small files";
     return false;
   });
   return reason;
@@ -43,11 +44,11 @@ std::optional<std::string> ReasonNotToMount(const Path& folder, const Store& sto
   if (IsWithin(store.folder(), folder)) return "holds the store";
   if (LinkStatus(folder / ".git")) return "is the top of a Git work tree";
   const struct stat status = LinkStatus(folder).value();
-  if ((status.st_mode & S_ISVTX) != 0) return "is shared by everybody";
-  if (status.st_uid != geteuid() && geteuid() != 0) return "is another user's";
+  if ((status.st_mode & S_ISVTX) != 0) return "is shared between users (it has the sticky bit)";
+  if (status.st_uid != geteuid() && geteuid() != 0) return "belongs to another user";
   if (access(folder.c_str(), W_OK) != 0 || access(folder.parent_path().c_str(), W_OK) != 0)
-    return "may not be moved by you";
-  return WhyNotByContent(folder);
+    return "cannot be moved with your permissions";
+  return ReasonInContents(folder);
 }
 
 std::set<Path> ChooseFolders(const Path& path, const Store& store,

@@ -83,9 +83,10 @@ class Group {
   }
 
  private:
-  // Each list has bases before their dependents.
-  // Dependents of higher precision. They only share some tensors with the low-precision file, and will become its
-  // bases.
+  // In all three lists, bases come before their dependents.
+
+  // The dependents that have a higher precision. They only share some tensors with the low-precision file, and will
+  // become its bases.
   std::vector<const Item*> finer_;
   std::vector<const Item*> others_;  // The low-precision file, and its other dependents.
   // The files outside the group that are still in use, which are candidate bases.
@@ -106,12 +107,12 @@ int64_t RecodeOneGroup(const std::set<Digest>& marked, const Store& store, Runti
   try {
     if (const Group group(**first, inventory); group.DoesRecodingPay(store, runtime, job)) {
       freed = group.Recode(store, runtime, job);
-      runtime.Note(fmt::format("recoded {} against a finer form of the same weights, which freed {}",
+      runtime.Note(fmt::format("recoded {} against a higher-precision copy of the same weights, which freed {}",
                                Counted(group.size(), "file"), HumanSize(std::max<int64_t>(freed, 0))));
     }
   } catch (const Error& failure) {
     failure.RethrowUnless({kProblemWithFile, kTemporary});
-    runtime.Warn("a file could not be recoded against its finer form: " + runtime.Explain(failure));
+    runtime.Warn("a file could not be recoded against its higher-precision copy: " + runtime.Explain(failure));
   }
   store.UnmarkForRecoding((*first)->sha256);
   return freed;

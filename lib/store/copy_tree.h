@@ -22,4 +22,7 @@ void RequireNoOutsideLinks(const Path& path);
 // Removes the tree even if it has read-only directories.
 void RemoveTree(const Path& path);
 
+// Whether a rename failed because its two paths are on different filesystems.
+inline bool IsAcrossDisks(const Error& failure) { return failure.details().system_code == EXDEV; }
+
 }  // namespace tensormount::store

@@ -31,13 +31,13 @@ bool MayBeWritten(const FoundFile& file) {
 std::optional<std::string> ReasonToSkip(const FoundFile& file) {
   if (std::ranges::any_of(file.names, IsUnfinishedDownload)) return "it is being downloaded";
   if (file.status.st_nlink > file.names.size()) {
-    return Counted(file.status.st_nlink - file.names.size(), "hard link") + " elsewhere would keep the space";
+    return Counted(file.status.st_nlink - file.names.size(), "hard link") + " elsewhere would keep its space in use";
   }
-  if (file.status.st_uid != geteuid() && geteuid() != 0) return "it is another user's";
-  if (access(file.path().c_str(), R_OK) != 0 && errno == EACCES) return "you may not read it";
+  if (file.status.st_uid != geteuid() && geteuid() != 0) return "it belongs to another user";
+  if (access(file.path().c_str(), R_OK) != 0 && errno == EACCES) return "you have no permission to read it";
   for (const Path& name : file.names) {
-    const bool is_closed = access(name.parent_path().c_str(), W_OK) != 0 && (errno == EACCES || errno == EROFS);
-    if (is_closed) return "you may not write to its folder";
+    const bool is_read_only = access(name.parent_path().c_str(), W_OK) != 0 && (errno == EACCES || errno == EROFS);
+    if (is_read_only) return "you have no permission to write to its folder";
   }
   if (MayBeWritten(file)) return std::string(kBeingWritten);
   return std::nullopt;
@@ -63,6 +63,38 @@ bool IsUnchangedSinceFound(const FoundFile& file) {
 
 bool HasSameBytes(const struct stat& before, const struct stat& now) {
   return FileId::Of(before) == FileId::Of(now) && before.st_size == now.st_size && before.st_mtim == now.st_mtim;
+}
+
+void SkipExcluded(Found& found, const Path& folder, std::span<const std::string> globs) {
+  const auto is_excluded = [&](const Path& path) {
+    if (!IsWithin(path, folder)) return false;
+    const auto matches = [&](const Path& part) {
+      return std::ranges::any_of(globs, [&](const std::string& glob) { return MatchesGlob(glob, part.native()); });
+    };
+    const Path inside = path.lexically_relative(folder);
+    return matches(inside) || std::any_of(inside.begin(), inside.end(), matches);
+  };
+  std::erase_if(found.files, [&](const FoundFile& file) {
+    if (!is_excluded(file.shown) && std::ranges::none_of(file.symlinks, is_excluded)) return false;
+    found.left_alone.push_back(LeftAlone::Of(file, "it is excluded"));
+    return true;
+  });
+}
+
+void SkipFoldersUsedAsCwd(Found& found) {
+  if (found.files.empty()) return;
+  for (const std::string& pid : NamesIn("/proc", "/proc")) {
+    std::error_code unreadable;
+    const FoundFolder* in = found.FolderHolding(std::filesystem::read_symlink(Path("/proc") / pid / "cwd", unreadable));
+    if (in == nullptr) continue;
+    std::erase_if(found.files, [&](const FoundFile& file) {
+      if (found.FolderHolding(file.path()) != in) return false;
+      found.left_alone.push_back(LeftAlone::Of(
+          file,
+          "process " + pid + " entered the folder before it was mounted; end that process, or run cd \"$PWD\" in it"));
+      return true;
+    });
+  }
 }
 
 }  // namespace tensormount::store

@@ -91,7 +91,7 @@ void MarkShrunk(const HeldFile& held, const ShrunkFile& shrunk) {
 }
 
 void Refill(const HeldFile& held, const ShrunkFile& shrunk, const Source& content, uint64_t size, Job& job) {
-  if (size > disk::FreeBytes(held.empty_inode())) throw SystemError(content.name(), "make it plain", ENOSPC);
+  if (size > disk::FreeBytes(held.empty_inode())) throw SystemError(content.name(), "decompress it", ENOSPC);
   const File file = OpenOwnForWriting(held.empty_inode());
   Resize(file, 0);
   try {
@@ -152,7 +152,8 @@ HeldNames SeparateCopies(const ShrunkFolder& folder) {
     for (const Path& name : names) by_symlink[IdAt(name)].push_back(name);
     for (const auto& [symlink, group] : by_symlink) {
       const std::optional<ShrunkFile> shrunk = symlink == IdAt(held.link()) ? std::nullopt : ReadRecordIfIntact(held);
-      const std::string group_key = shrunk ? Clone(folder, held, *shrunk, group) : key;
+      std::string group_key = key;
+      if (shrunk) group_key = Clone(folder, held, *shrunk, group);
       std::ranges::copy(group, std::back_inserter(separate.by_key[group_key]));
       if (shrunk && !LinkStatus(held.link())) CreateKeyLink(held);
     }

@@ -23,6 +23,7 @@ void MarkShrunk(const HeldFile& held, const ShrunkFile& shrunk);
 // Writes the first `size` bytes of `content` into the emptied inode, and syncs them. The file stays shrunk until
 // MarkPlain.
 void Refill(const HeldFile& held, const ShrunkFile& shrunk, const Source& content, uint64_t size, Job& job);
+// Commits the change back: from now on the file's content comes from the inode that Refill has filled.
 void MarkPlain(const HeldFile& held);
 // Undoes Hold for `names`. The inode stays held if the file has any other names.
 void Release(const HeldFile& held, std::span<const Path> names);

@@ -38,6 +38,8 @@ class HubBlobs {
   std::map<Path, std::set<Path>> in_use_;
 };
 
+// Adds the origin to `item`, and looks whether its legacy symlink still exists. `counted` has the files that are
+// already included in `item.plain_bytes`, so that hard links count once.
 void NoteOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBlobs& blobs) {
   if (origin.path.empty() || std::ranges::count(item.origins, origin.path) > 0) return;
   item.origins.push_back(origin.path);
@@ -47,7 +49,10 @@ void NoteOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBl
     // Ignore which store the symlink points into, since this store may be a copy of that one.
     const std::optional<Link> link = Link::At(origin.path);
     if (link && link->sha256 == item.sha256) {
-      if (blobs.IsIdle(origin.path)) return item.idle_links.push_back(origin.path);
+      if (blobs.IsIdle(origin.path)) {
+        item.idle_links.push_back(origin.path);
+        return;
+      }
       if (item.links.empty()) item.label = label;
       item.links.push_back(origin.path);
     } else if (origin.IsDiskUnmounted()) {
@@ -106,8 +111,8 @@ ShrunkFileList ShrunkFileList::Of(const Store& store) {
   ShrunkFileList shrunk_files;
   std::set<Path> seen;
   // Rescan until no new record appears, since a daemon may move a file to a new key and drop the old one during a scan.
-  for (size_t known = kMaxSize; known != seen.size();) {
-    known = seen.size();
+  for (size_t seen_before = kMaxSize; seen_before != seen.size();) {
+    seen_before = seen.size();
     for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
       for (const HeldFile& held : folder.ListHeld()) {
         try {
@@ -138,8 +143,8 @@ void AddNames(Inventory& inventory, ShrunkFileList& shrunk_files, const Store& s
     for (const HeldFile& held : folder.ListHeld()) {
       if (found.by_key.contains(held.key()) || LinkStatus(held.link()) || !LinkStatus(held.empty_inode())) continue;
       const Error lost(kCorrupt, point.native(),
-                       "a shrunk file has lost its name, as in a copy of the store without its symlinks",
-                       "copy the store with `cp -a` or `rsync -a`; mounting this one gives the file a new name");
+                       "a shrunk file has lost its name, as happens when a store is copied without its symlinks",
+                       "copy the store with `cp -a` or `rsync -a`; mounting this copy gives the file a new name");
       shrunk_files.failures.push_back({point, std::make_exception_ptr(lost)});
     }
     for (const auto& [key, names] : found.by_key) {

@@ -26,7 +26,7 @@ struct Item {
   std::vector<Path> files;         // The paths of those shrunk files. Only AddNames fills this in.
   uint64_t plain_bytes = 0;        // The space that the shrunk files and legacy symlinks would take as plain files.
   double bits = 0;                 // Mean precision in bits per weight, or 0 if unknown.
-  bool may_have_links = false;
+  bool may_have_links = false;     // A legacy symlink may point to it, perhaps one that is not recorded.
   bool has_pack = false;
   bool is_rebuilt = false;  // The record was rebuilt from the pack, so there may be symlinks that it does not list.
   std::vector<Digest> bases;
@@ -38,7 +38,7 @@ using Inventory = std::map<Digest, Item>;
 
 // All shrunk files in a store's folders, which determine the packs that must be kept.
 struct ShrunkFileList {
-  struct Need {
+  struct Entry {
     HeldFile held;
     ShrunkFile shrunk;
   };
@@ -47,7 +47,7 @@ struct ShrunkFileList {
   // Throws if any record could not be read. Call this before deleting a pack, since that record may refer to it.
   void RequireAllKnown() const;
 
-  std::vector<Need> files;
+  std::vector<Entry> files;
   std::vector<Failure> failures;
 };
 

@@ -19,11 +19,15 @@ std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const
       const Digest& sha256 = found.link.sha256;
       const Store its_own(found.link.store);
       if (!store.HasPack(sha256) && !its_own.HasPack(sha256)) FailLost(found);
-      if (!store.HasPack(sha256))
-        return problems.left_alone.push_back({found.shown, 0, "it is in another store, " + its_own.folder().native()});
-      for (const Damage& damage :
-           its_own.folder() == store.folder() ? std::vector<Damage>() : store.Verify(sha256, runtime, job)) {
-        if (!damage.is_repairable) throw Error(kCorrupt, found.shown.native(), damage.message, "copy the store again");
+      if (!store.HasPack(sha256)) {
+        problems.left_alone.push_back({found.shown, 0, "it is in another store, " + its_own.folder().native()});
+        return;
+      }
+      if (its_own.folder() != store.folder()) {  // This store is a copy, so check that the pack was copied correctly.
+        for (const Damage& damage : store.Verify(sha256, runtime, job)) {
+          if (!damage.is_repairable)
+            throw Error(kCorrupt, found.shown.native(), damage.message, "copy the store again");
+        }
       }
       const Record record = store.ReadRecord(sha256, *own).value();
       const Origin origin = OriginOf(found, record);
@@ -62,8 +66,8 @@ Origin OriginOf(const FoundLink& found, const Record& record) {
 
 void FailLost(const FoundLink& found) {
   throw Error(kAbsent, found.shown.native(),
-              "its file is not in the store that it leads to, " + found.link.store.native(),
-              {"if that has been moved, name its new place with ", Term::kStoreOption});
+              "this symlink's file is not in the store that it points into, " + found.link.store.native(),
+              {"if the store has been moved, give its new path with ", Term::kStoreOption});
 }
 
 }  // namespace tensormount::store

@@ -9,6 +9,7 @@ namespace tensormount::store {
 // Returns the attributes of the file that the symlink `found` replaced.
 Origin OriginOf(const FoundLink& found, const Record& record);
 
+// Throws the error for a legacy symlink whose pack is not in the store.
 [[noreturn]] void FailLost(const FoundLink& found);
 
 // Converts the legacy symlinks in a folder's tree to shrunk files that use the same packs, and returns their paths. The

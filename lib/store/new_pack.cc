@@ -35,7 +35,7 @@ NewPack::NewPack(const Store& store, const pack::FileToPack& file, std::span<con
     // Retry without bases if a base may be the damaged file. An I/O error names its file, but a failed read-back check
     // does not.
     if (order.bases.packs.empty() || (damage.Is(kUnreadable) && !IsShardOfAny(damage.path(), order.bases.packs))) throw;
-    runtime.Warn("packing " + file.content->name() + " without its relatives: " + runtime.Explain(damage));
+    runtime.Warn("packing " + file.content->name() + " without its bases: " + runtime.Explain(damage));
     order.bases.packs.clear();
     Write(store, order, job);
   }

@@ -23,8 +23,10 @@ bool IsMountPoint(const Path& folder) {
 // Clears the hard link set, because the symlink may be a copy and must not be restored as a hard link to the original.
 void Origin::MoveTo(const Path& place) {
   path = place;
-  alias = hard_link_set = Path();
-  for (mount_point = path.parent_path(); !IsMountPoint(mount_point);) mount_point = mount_point.parent_path();
+  alias.clear();
+  hard_link_set.clear();
+  mount_point = path.parent_path();
+  while (!IsMountPoint(mount_point)) mount_point = mount_point.parent_path();
 }
 
 bool Origin::IsDiskUnmounted() const { return !mount_point.empty() && !IsMountPoint(mount_point); }

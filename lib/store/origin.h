@@ -19,6 +19,7 @@ struct Origin {
   // Keeps only the permissions that `other` grants too, and the earlier of the two mtimes.
   void LimitTo(const Origin& other);
   Attributes attributes() const;
+  // Changes the path to `place`, for a symlink that has been moved or copied there.
   void MoveTo(const Path& place);
   // Whether the file's disk is unmounted, in which case its symlink may exist but cannot be seen.
   bool IsDiskUnmounted() const;

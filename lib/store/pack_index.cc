@@ -101,8 +101,16 @@ void AppendRecords(const Store& store, std::span<const IndexedPack> packs) try {
 }  // namespace
 
 IndexedPack IndexedPack::Of(const Digest& sha256, const Store& store, Runtime& runtime) {
+  // Take the stamp first, so that the entry counts as stale if the pack is replaced while it is being read.
+  const uint64_t stamp = StampOfPack(sha256, store);
+  IndexedPack indexed = Of(store.Open(sha256, runtime), store, runtime);
+  indexed.stamp = stamp;
+  return indexed;
+}
+
+IndexedPack IndexedPack::Of(const pack::Pack& pack, const Store& store, Runtime& runtime) {
+  const Digest sha256 = pack.manifest().files.front().sha256.value();
   IndexedPack indexed{sha256, StampOfPack(sha256, store)};
-  const pack::Pack pack = store.Open(sha256, runtime);
   for (const auto& base : pack.manifest().base_files) indexed.bases.push_back(base.sha256);
   indexed.summary = pack::Summary::Of(SketchStoredFile(pack, runtime));
   return indexed;

@@ -10,6 +10,8 @@ namespace tensormount::store {
 struct IndexedPack {
   // Builds the entry by opening the pack.
   static IndexedPack Of(const Digest& sha256, const Store& store, Runtime& runtime);
+  // Builds the entry from a pack that is already open. The caller must have held the store's lock since opening it.
+  static IndexedPack Of(const pack::Pack& pack, const Store& store, Runtime& runtime);
 
   Digest sha256{};
   uint64_t stamp = 0;  // A hash of the pack file's mtime and size, to detect a stale entry.
@@ -24,7 +26,7 @@ class PackIndex {
   // Loads the index, skipping damaged entries and those whose pack has been removed or changed.
   explicit PackIndex(Store store);
 
-  // The oldest comes first.
+  // The entries, oldest first.
   const std::vector<IndexedPack>& packs() const { return packs_; }
   void Add(IndexedPack pack) { packs_.push_back(std::move(pack)); }
 

@@ -29,7 +29,11 @@ std::vector<const Item*> FamilyOf(const Item& first, const Inventory& inventory,
 // assumes that the largest dependent becomes the new base, and grows to about the size of the largest unwanted pack.
 bool DoesRecodingPay(std::span<const Item* const> family, const std::set<Digest>& unwanted) {
   constexpr uint64_t kMaxWorkPerByteFreed = 10;
-  uint64_t stored = 0, plain = 0, freed = 0, work = 0, largest = 0;
+  uint64_t stored = 0;  // The size of all the family's packs.
+  uint64_t plain = 0;   // The plain size of the files that stay.
+  uint64_t freed = 0;
+  uint64_t work = 0;     // The plain size of the files that would be recoded.
+  uint64_t largest = 0;  // The size of the largest unwanted pack.
   const Item* successor = nullptr;
   for (const Item* item : family) {
     stored += item->stored_bytes;
@@ -62,25 +66,25 @@ std::set<Digest> NeededBases(const std::set<Digest>& unwanted, std::span<const I
   return needed;
 }
 
-// Throws if a needed pack is missing. That pack may yet be restored from a backup, and may depend on any other.
-void RequireNoLostPack(const std::set<Digest>& unwanted, const Inventory& inventory, const Store& store) {
-  std::set<Digest> needed = NeededBases(unwanted, BasesFirst(inventory));
+// Throws if a pack is missing that is in use, or is one of the `needed` bases. That pack may yet be restored from a
+// backup, and may depend on any other.
+void RequireNoLostPack(std::set<Digest> needed, const Inventory& inventory, const Store& store) {
   for (const auto& [sha256, item] : inventory) {
     if (item.is_wanted()) needed.insert(sha256);
   }
   for (const Digest& sha256 : needed) {
     if (inventory.contains(sha256) && inventory.at(sha256).has_pack) continue;
-    throw Error(kAbsent, store.PackPath(sha256).native(), "this pack is missing, and may rest on those that would go",
+    throw Error(kAbsent, store.PackPath(sha256).native(),
+                "this pack is missing, and may depend on the packs that would be removed",
                 {"copy it from a backup, or delete the files that ", Term::kStoreCheckCommand, " names"});
   }
 }
 
 // Removes from `unwanted` the bases whose dependents are not worth recoding yet, leaving the packs to delete now.
-void SpareNeededBases(std::set<Digest>& unwanted, const Inventory& inventory) {
-  const std::vector<const Item*> order = BasesFirst(inventory);
-  const std::set<Digest> needed = NeededBases(unwanted, order);
+void KeepBasesNotWorthRemoving(std::set<Digest>& unwanted, const std::set<Digest>& needed,
+                               std::span<const Item* const> bases_first, const Inventory& inventory) {
   std::set<Digest> seen;
-  for (const Item* first : order) {
+  for (const Item* first : bases_first) {
     std::vector<const Item*> family = FamilyOf(*first, inventory, seen);
     std::erase_if(family,
                   [&](const Item* item) { return unwanted.contains(item->sha256) && !needed.contains(item->sha256); });
@@ -89,10 +93,12 @@ void SpareNeededBases(std::set<Digest>& unwanted, const Inventory& inventory) {
   }
 }
 
+// Removes the unwanted packs, after recoding the remaining packs that depend on them.
 class Pruner {
  public:
-  Pruner(const std::set<Digest>& unwanted, const Inventory& inventory, const Store& store, Runtime& runtime)
-      : unwanted_(unwanted), store_(store), runtime_(runtime), order_(BasesFirst(inventory)) {}
+  Pruner(const std::set<Digest>& unwanted, std::span<const Item* const> bases_first, const Store& store,
+         Runtime& runtime)
+      : unwanted_(unwanted), store_(store), runtime_(runtime), order_(bases_first) {}
 
   PruneReport Run(Job& job) && {
     for (const Item* item : order_) {
@@ -144,7 +150,7 @@ class Pruner {
   const std::set<Digest>& unwanted_;
   const Store& store_;
   Runtime& runtime_;
-  const std::vector<const Item*> order_;
+  const std::span<const Item* const> order_;  // Each pack comes after its bases.
   // Packs that have been removed or recoded, and so no longer depend on an unwanted pack.
   std::set<Digest> detached_;
   PruneReport report_;
@@ -154,7 +160,7 @@ PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runti
   ShrunkFileList shrunk_files = ShrunkFileList::Of(store);
   shrunk_files.RequireAllKnown();
   std::set<Digest> unwanted = store.ListUnlinked();
-  for (const ShrunkFileList::Need& need : shrunk_files.files) unwanted.erase(need.shrunk.sha256);
+  for (const auto& [held, shrunk] : shrunk_files.files) unwanted.erase(shrunk.sha256);
   if (unwanted.empty()) return {};
   // Make the deletions durable first, or a power cut could bring back a shrunk file whose pack is gone.
   for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
@@ -163,13 +169,15 @@ PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runti
   Inventory inventory = TakeInventory(store, shrunk_files, runtime);
   AddNames(inventory, shrunk_files, store);
   shrunk_files.RequireAllKnown();
-  RequireNoLostPack(unwanted, inventory, store);
+  const std::vector<const Item*> bases_first = BasesFirst(inventory);
+  const std::set<Digest> needed = NeededBases(unwanted, bases_first);
+  RequireNoLostPack(needed, inventory, store);
   for (const Digest& sha256 : unwanted) {
     // The pack is gone, and only its "unlinked" marker file is left.
     if (!inventory.contains(sha256)) store.Remove(sha256);
   }
-  if (recoding == Recoding::kWhereItPays) SpareNeededBases(unwanted, inventory);
-  return Pruner(unwanted, inventory, store, runtime).Run(job);
+  if (recoding == Recoding::kWhereItPays) KeepBasesNotWorthRemoving(unwanted, needed, bases_first, inventory);
+  return Pruner(unwanted, bases_first, store, runtime).Run(job);
 }
 
 }  // namespace
@@ -186,8 +194,8 @@ void DropLinks(const std::set<Digest>& unlinked, const Store& store, Runtime& ru
   for (const Digest& sha256 : unlinked) {
     const Item& item = items.emplace_back(Describe(sha256, store, runtime));
     if (item.links.empty() || !item.has_pack) continue;
-    throw Error(kRefused, item.links.front().native(), "this link still leads to a file that was to be removed",
-                "shrink its folder, restore it or delete it first");
+    throw Error(kRefused, item.links.front().native(), "this symlink still points to a file that would be removed",
+                "first shrink its folder, or restore or delete the symlink");
   }
   for (const Item& item : items) {
     for (const Path& link : item.idle_links) disk::RemoveFile(link);

@@ -15,8 +15,9 @@ void RequireNoDeeper(const pack::Pack& old, const pack::Pack& now) {
   for (const Block& block : list.Overlapping({0, list.size()})) {
     if (const std::optional<int> cost = now.CostOf(0, block.extent); cost && cost <= old.CostOf(0, block.extent))
       continue;
-    throw Error(kUnsupported, old.name(), "it cannot be recoded under the files that rest on it",
-                "restore those, prune them with the rest, and shrink them again");
+    throw Error(kUnsupported, old.name(),
+                "it cannot be recoded, because the delta chains of the files that depend on it would get longer",
+                "restore those files, prune the store, and shrink them again");
   }
 }
 
@@ -39,7 +40,8 @@ Recoder::ChosenBases Recoder::ChooseBases(const pack::SketchedFile& file) {
   std::map<uint32_t, pack::SketchedFile> opened;
   const auto open = [&](uint32_t number) -> const pack::SketchedFile* {
     try {
-      return &(opened[number] = SketchStoredFile(store_.Open(offered_[number], *runtime_), *runtime_));
+      opened[number] = SketchStoredFile(store_.Open(offered_[number], *runtime_), *runtime_);
+      return &opened[number];
     } catch (const Error& failure) {
       failure.RethrowUnless(kAbsentOrDamaged);
       return nullptr;

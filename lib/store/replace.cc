@@ -11,7 +11,7 @@
 namespace tensormount::store {
 
 void FailChangedMeanwhile(std::string_view file) {
-  throw Error(kTemporary, file, "it changed meanwhile, so it stays as it is", "try again later");
+  throw Error(kTemporary, file, "another program changed it meanwhile, so it was left as it is", "try again later");
 }
 
 std::optional<FileId> IdAt(const Path& path) {
@@ -37,8 +37,8 @@ Replacement::~Replacement() {
 
 // Uses an atomic exchange, which can be undone. A plain rename would destroy any file that arrived after the check.
 void Replacement::Displace(const Path& path, const std::function<bool(const Path&)>& is_expected) const {
-  const auto require = [&](bool holds) {
-    if (!holds) FailChangedMeanwhile(path.native());
+  const auto require = [&](bool is_unchanged) {
+    if (!is_unchanged) FailChangedMeanwhile(path.native());
   };
   const DirectoryMtimeGuard time(path);
   disk::Sync(aside_.parent_path());

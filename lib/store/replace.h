@@ -11,6 +11,7 @@ namespace tensormount::store {
 
 [[noreturn]] void FailChangedMeanwhile(std::string_view file);
 
+// Returns the device and inode number of `path`, without following a symlink, or nullopt if it does not exist.
 std::optional<FileId> IdAt(const Path& path);
 void CreateHardLink(const Path& existing, const Path& path);
 

@@ -22,6 +22,7 @@ std::map<std::string, std::vector<FoundShrunkFile>> ShrunkFilesIn(const ShrunkFo
   return files;
 }
 
+// Adds the file to those that background shrinking skips.
 void KeepPlain(const ShrunkFolder& folder, const HeldFile& held, const ShrunkFile& shrunk) {
   FolderSettings settings = folder.ReadSettings();
   settings.restored.emplace(LinkStatus(held.empty_inode()).value().st_ino, shrunk.modified.tv_sec);
@@ -83,10 +84,12 @@ void RestoreUnmountedFiles(const FoundFolder& in, const Found& found, RestoreRep
   };
   auto [all_names, is_complete] = folder.FindHeldNames();
   if (!is_complete)
-    throw Error(kRefused, in.point.native(), "it holds a folder that you may not list", "check the permissions");
+    throw Error(kRefused, in.point.native(), "it contains a folder that you have no permission to list",
+                "check the permissions");
   // A held file may have no name in the tree: a process that was in the folder before it was mounted may have moved the
   // name out.
-  for (const HeldFile& held : in.is_whole ? folder.ListHeld() : std::vector<HeldFile>()) {
+  const std::vector<HeldFile> held_files = in.is_whole ? folder.ListHeld() : std::vector<HeldFile>();
+  for (const HeldFile& held : held_files) {
     if (all_names.contains(held.key())) continue;
     if (const auto empty = LinkStatus(held.empty_inode()); empty && empty->st_nlink > 1) {
       // The inode is shared with a copy of the store that was made with hard links, and the file's names are in that
@@ -112,8 +115,8 @@ void RestoreUnmountedFiles(const FoundFolder& in, const Found& found, RestoreRep
       }
       Release(held, file.second);
       if (in.is_whole) Drop(held);
-      for (const Path& name : shrunk ? file.second : std::vector<Path>())
-        report.restored.push_back({shown(name), shrunk->sha256, shrunk->size});
+      if (!shrunk) return;
+      for (const Path& name : file.second) report.restored.push_back({shown(name), shrunk->sha256, shrunk->size});
     });
   }
 }

@@ -15,7 +15,7 @@ struct Restored {
 struct RestoreReport : Problems {
   std::vector<Restored> restored;
   std::vector<Path> folders;  // The shrunk folders that have become ordinary directories again.
-  bool has_links = false;
+  bool has_links = false;     // The paths included legacy symlinks.
 };
 
 // Replaces each legacy symlink with a plain file, read from `named_store` or else from the store that the symlink

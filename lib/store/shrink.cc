@@ -17,6 +17,7 @@
 namespace tensormount::store {
 namespace {
 
+// Starts a runtime that remembers the files it reads, so that RequireUnchanged can detect a write to one of them.
 RuntimePtr StartAuditing(const Runtime& runtime) {
   RuntimeOptions options = runtime.options;
   options.files.audit = true;
@@ -25,9 +26,8 @@ RuntimePtr StartAuditing(const Runtime& runtime) {
 
 // Syncs the pack and all of its bases. Any of them may be unsynced, if it was written by a killed command or has just
 // been copied in.
-void SyncFamily(const Store& store, const Digest& sha256, const Runtime& runtime) {
-  const RuntimePtr own = runtime.StartIsolated(true);
-  for (const ModelFile& shard : store.Open(sha256, *own).AllShards()) File(shard.disk_path(), O_RDONLY).Sync();
+void SyncWithBases(const pack::Pack& pack, const Store& store) {
+  for (const ModelFile& shard : pack.AllShards()) File(shard.disk_path(), O_RDONLY).Sync();
   disk::Sync(store.packs());
 }
 
@@ -68,7 +68,7 @@ class Packing {
       file->highest_cost = [](Extent) { return 1; };
       pack.emplace(store_, *file, std::span<const Digest>(), parity_, runtime_, job_);
       if (pack->sha256() != sha256_) FailChanged();
-      runtime_.Note(found.shown.native() + " takes the place of its lost or damaged copy in the store");
+      runtime_.Note(found.shown.native() + " replaces its lost or damaged copy in the store");
     } else if (!IsWorthwhile(task_, pack.value().size())) {
       return SmallGain(task_, pack.value().size());
     }
@@ -79,8 +79,10 @@ class Packing {
     for (const Digest& coarser : task_.coarser_forms) store_.MarkForRecoding(coarser);
     if (pack) pack->Commit();
     added_ = std::max(before, store_.DiskBytes(sha256_)) - before;
-    SyncFamily(store_, sha256_, runtime_);
-    if (pack) PackIndex::Append(store_, IndexedPack::Of(sha256_, store_, *runtime_.StartIsolated(true)));
+    const RuntimePtr own = runtime_.StartIsolated(true);
+    const pack::Pack stored = store_.Open(sha256_, *own);
+    SyncWithBases(stored, store_);
+    if (pack) PackIndex::Append(store_, IndexedPack::Of(stored, store_, *own));
     return std::nullopt;
   }
 
@@ -101,7 +103,7 @@ class Packing {
     names.Save(store_);
   }
 
-  Shrunk outcome() const { return {task_.file, added_ + OnDisk(1), sha256_}; }
+  Shrunk outcome() const { return {task_.file, added_ + kRecordDiskUsage, sha256_}; }
 
  private:
   static bool IsSound(const std::vector<Damage>& damage) { return std::ranges::all_of(damage, &Damage::is_repairable); }
@@ -116,9 +118,10 @@ class Packing {
   const struct stat status_;
   Digest sha256_{};
   bool is_new_ = false;  // The store did not know this content before.
-  uint64_t added_ = 0;
+  uint64_t added_ = 0;   // The bytes by which the store has grown.
 };
 
+// Runs the tasks of a survey in order, as far as the free space allows.
 class Shrinker {
  public:
   Shrinker(const Survey& survey, const Store& store, const Runtime& runtime, Job& job)
@@ -162,7 +165,8 @@ class Shrinker {
     std::vector<Digest> bases;
     for (const auto& base : task.bases) {
       const auto* digest = std::get_if<Digest>(&base);
-      if (const auto sha256 = digest != nullptr ? *digest : stored_[std::get<size_t>(base)]) bases.push_back(*sha256);
+      const std::optional<Digest> sha256 = digest != nullptr ? *digest : stored_[std::get<size_t>(base)];
+      if (sha256) bases.push_back(*sha256);
     }
     return bases;
   }
@@ -176,7 +180,10 @@ class Shrinker {
     Packing packing(task, store_, folder.ReadSettings().parity, runtime_, job_);
     std::optional<std::string> reason = packing.PutInStore(BasesOf(task), survey_.lost_bases);
     if (!reason) reason = packing.ReplacePlainFile(folder);
-    if (reason) return report_.left_alone.push_back(LeftAlone::Of(task.file, *std::move(reason)));
+    if (reason) {
+      report_.left_alone.push_back(LeftAlone::Of(task.file, *std::move(reason)));
+      return;
+    }
     packing.UpdatePruneChecksum();
     report_.shrunk.push_back(packing.outcome());
     stored_[index] = report_.shrunk.back().sha256;
@@ -192,37 +199,6 @@ class Shrinker {
 };
 
 }  // namespace
-
-void SkipExcluded(Found& found, const Path& folder, std::span<const std::string> globs) {
-  const auto is_excluded = [&](const Path& path) {
-    if (!IsWithin(path, folder)) return false;
-    const auto matches = [&](const Path& part) {
-      return std::ranges::any_of(globs, [&](const std::string& glob) { return MatchesGlob(glob, part.native()); });
-    };
-    const Path inside = path.lexically_relative(folder);
-    return matches(inside) || std::any_of(inside.begin(), inside.end(), matches);
-  };
-  std::erase_if(found.files, [&](const FoundFile& file) {
-    if (!is_excluded(file.shown) && std::ranges::none_of(file.symlinks, is_excluded)) return false;
-    found.left_alone.push_back(LeftAlone::Of(file, "it is excluded"));
-    return true;
-  });
-}
-
-void SkipFoldersUsedAsCwd(Found& found) {
-  for (const std::string& pid : found.files.empty() ? std::vector<std::string>() : NamesIn("/proc", "/proc")) {
-    std::error_code unreadable;
-    const FoundFolder* in = found.FolderHolding(std::filesystem::read_symlink(Path("/proc") / pid / "cwd", unreadable));
-    if (in == nullptr) continue;
-    std::erase_if(found.files, [&](const FoundFile& file) {
-      if (found.FolderHolding(file.path()) != in) return false;
-      found.left_alone.push_back(LeftAlone::Of(
-          file, "it waits until process " + pid +
-                    ", which was in the folder before it was mounted, has ended or entered it again (cd \"$PWD\")"));
-      return true;
-    });
-  }
-}
 
 ShrinkReport EstimateReport(const Survey& survey) {
   ShrinkReport report{survey.found};

@@ -19,15 +19,6 @@ struct ShrinkReport : Problems {
   std::vector<Shrunk> shrunk;
 };
 
-// Moves the files that match `globs` from `found.files` to `found.left_alone`. A glob is matched against the path
-// relative to `folder`, and against each component of that path.
-void SkipExcluded(Found& found, const Path& folder, std::span<const std::string> globs);
-
-// Like SkipExcluded, for the files of any folder that a process entered before it was mounted and still has as its
-// working directory. That process bypasses the mount, so it would see placeholder symlinks instead of shrunk files, and
-// could copy them over a good backup.
-void SkipFoldersUsedAsCwd(Found& found);
-
 // Estimates the report of Shrink from the survey, for a dry run.
 ShrinkReport EstimateReport(const Survey& survey);
 

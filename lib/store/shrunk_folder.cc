@@ -146,12 +146,12 @@ File ShrunkFolder::Lock() const {
   throw Error(kTemporary, ReadSettings().path.native(),
               "it is in use by another command, by another machine or container, or by files that were open when it "
               "was unmounted",
-              "close or unmount it there, and try again");
+              "close or unmount it there, or kill its daemon if that has hung, and try again");
 }
 
 File ShrunkFolder::LockForPacking(const Runtime& runtime) const {
   return WaitForLock(File(folder_ / "packing", O_RDWR | O_CREAT, 0600),
-                     "waiting for the shrinking that is under way in " + ReadSettings().path.native(), runtime);
+                     "waiting for another process to finish shrinking " + ReadSettings().path.native(), runtime);
 }
 
 std::string RandomKey() {

@@ -76,4 +76,8 @@ class ShrunkFolder {
 // Returns a new key for a shrunk file or folder: 32 random hex digits.
 std::string RandomKey();
 
+// The entries that tensormount itself creates in a shrunk folder's directory in the store.
+inline constexpr std::array kShrunkFolderEntries = {"files",       "copy",        "point",   "held",
+                                                    "folder.json", ".unfinished", "packing", "lock"};
+
 }  // namespace tensormount::store

@@ -16,8 +16,8 @@ namespace {
 constexpr std::string_view kReadme =
     "This is a tensormount store. It holds the ONLY COPY of the folders that `tensormount shrink` was given.\n"
     "It is not a cache: do not delete it, and back it up whole.\n\n"
-    "packs/     The model files, compressed, each named by its SHA-256. Some rest on others.\n"
-    "folders/   Each shrunk folder's other files, and what says where it belongs.\n\n"
+    "packs/     The model files, compressed, each named by its SHA-256. Some depend on others.\n"
+    "folders/   Each shrunk folder's other files, and its settings.\n\n"
     "`tensormount store status --store THIS` lists them, and `tensormount restore PATH` makes one plain again.\n";
 
 // Parses the names in `folder` that are a hex SHA-256 followed by `extension`.

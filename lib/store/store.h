@@ -8,6 +8,7 @@
 #include "open/store_link.h"
 #include "open/stored_pack.h"
 #include "ops/verify.h"
+#include "store/disk_usage.h"
 #include "store/record.h"
 
 namespace tensormount::store {
@@ -19,7 +20,7 @@ class Store {
   explicit Store(const Path& folder);
 
   const Path& folder() const { return folder_; }
-  Path mount_point() const { return folder_ / "mnt"; }
+  Path mount_point() const { return folder_ / "mnt"; }  // Legacy symlinks point into this mount.
   Path shrunk_folders() const { return folder_ / "folders"; }
   Path packs() const { return folder_ / "packs"; }
   Path PackPath(const Digest& sha256) const { return packs() / PackName(sha256); }
@@ -34,6 +35,8 @@ class Store {
   // Waits for the store's exclusive lock. Closing the returned file releases it.
   [[nodiscard]] File Lock(const Runtime& runtime) const;
   // The methods from here to Remove require the store's lock.
+
+  // Deletes the half-written pack that a killed command may have left.
   void RemoveUnfinished() const;
   void Write(const Digest& sha256, const Record& record) const;
   // Records that no legacy symlink points to the pack, so it may be pruned once no shrunk file needs it.
@@ -75,9 +78,5 @@ class Store {
 
 // Takes an exclusive flock, which closing the file releases. Logs the message `waiting` after about a second.
 [[nodiscard]] File WaitForLock(File file, const std::string& waiting, const Runtime& runtime);
-
-// Disk usage as `du` counts it: the actual usage of a file, and an estimate for a file of `size` bytes.
-inline uint64_t BlocksOf(const struct stat& status) { return static_cast<uint64_t>(status.st_blocks) * 512; }
-inline uint64_t OnDisk(uint64_t size) { return RoundUp(size, 4 * kKiB); }
 
 }  // namespace tensormount::store

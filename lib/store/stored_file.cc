@@ -68,7 +68,7 @@ class StoredFiles::StoredFile final : public Source {
     const pack::Pack pack = files_->store().Open(sha256_, files_->runtime());
     SourcePtr content = pack.OpenFirstFile();
     if (content->size() != size()) {
-      throw Error(kCorrupt, name(), "its record gives another size", {"run ", Term::kStoreCheckCommand});
+      throw Error(kCorrupt, name(), "its size differs from the size in its record", {"run ", Term::kStoreCheckCommand});
     }
     files_->Hold({this, content, MemoryOf(pack)});
     return content;

@@ -50,8 +50,8 @@ Store StoreFor(const Path& path, const Path& named) {
     if (!folder.has_relative_path()) break;
   }
   if (highest) return Store(*highest / NameOfStoreOnDisk());
-  throw Error(kRefused, path.native(), "you may not write to any folder above it, to make a store there",
-              {"name one with ", Term::kStoreOption});
+  throw Error(kRefused, path.native(), "a store cannot be created on its disk, because no folder above it is writable",
+              {"choose a place for the store with ", Term::kStoreOption});
 }
 
 std::vector<Store> AllStores(const Path& named) {

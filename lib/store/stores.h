@@ -16,7 +16,8 @@ Store StoreFor(const Path& path, const Path& named);
 
 // Returns the named store, or else all of the user's stores. Their directories may not exist.
 std::vector<Store> AllStores(const Path& named);
-// Adds a per-filesystem store that StoreFor chose to the user's list of stores, so that AllStores finds it.
+// Adds a per-filesystem store, named as StoreFor names them, to the user's list of stores, so that AllStores finds it.
+// Does nothing for any other store.
 void Register(const Store& store);
 void Unregister(const Store& store);
 

@@ -19,8 +19,6 @@ namespace {
 
 using pack::SketchedFile;
 
-constexpr uint64_t kRecordDiskBytes = 4 * kKiB;  // The disk space of a shrunk file's record.
-
 // Simulates shrinking the files one after another. The catalogue numbers the store's existing files first, and then the
 // surveyed files.
 class Surveyor {
@@ -40,7 +38,7 @@ class Surveyor {
       if (failure.details().system_code != 0) throw;
       failure.RethrowUnless(kProblemWithFile);
       if (failure.Is(kDamage)) RequirePublishedHash(file);
-      return leave(failure.kind() == kAbsent ? "it is read together with other files"
+      return leave(failure.kind() == kAbsent ? "it cannot be read without other files"
                                              : "it does not open: " + runtime_->Explain(failure));
     }
     if (!model) {
@@ -53,11 +51,12 @@ class Surveyor {
 
   // Sorts by descending precision, so that each form of a model comes after the forms that it can be predicted from.
   std::vector<FoundFile> FinestFirst(std::vector<FoundFile> files) const {
+    if (files.size() < 2) return files;
     std::map<Path, double> bits;
-    for (const FoundFile& file : files.size() > 1 ? files : std::vector<FoundFile>()) {
+    for (const FoundFile& file : files) {
       try {
-        if (const auto model = ReasonToSkip(file) ? std::nullopt : OpenToPack(file, *runtime_))
-          bits[file.path()] = pack::MeanBitsOf(*model, job_.read);
+        if (ReasonToSkip(file)) continue;
+        if (const auto model = OpenToPack(file, *runtime_)) bits[file.path()] = pack::MeanBitsOf(*model, job_.read);
       } catch (const Error&) {
         // Add reports the error when it reaches this file.
       }
@@ -78,7 +77,7 @@ class Surveyor {
           DraftOf(draft.bases[base]).task.saves_others += draft.saved_bytes[base];
       }
     }
-    std::vector<size_t> places(drafts_.size());
+    std::vector<size_t> task_indexes(drafts_.size());
     for (size_t index = 0; index < drafts_.size(); ++index) {
       Draft& draft = drafts_[index];
       Task& task = draft.task;
@@ -91,21 +90,22 @@ class Surveyor {
         if (number < stored_.size()) {
           task.bases.emplace_back(stored_[number]);
         } else if (is_kept[number - stored_.size()]) {
-          task.bases.emplace_back(places[number - stored_.size()]);
+          task.bases.emplace_back(task_indexes[number - stored_.size()]);
         } else {
           task.estimate += draft.saved_bytes[base];
         }
       }
-      places[index] = survey_.tasks.size();
+      task_indexes[index] = survey_.tasks.size();
       survey_.tasks.push_back(std::move(task));
     }
   }
 
  private:
+  // A task that may still be dropped for saving too little.
   struct Draft {
     Task task;
-    std::vector<uint32_t> bases;
-    std::vector<uint64_t> saved_bytes;
+    std::vector<uint32_t> bases;        // Catalogue numbers.
+    std::vector<uint64_t> saved_bytes;  // How much each of `bases` saves.
     // The delta chain depth of each unit. The sketches are not kept but computed again when needed, since all of them
     // would not fit in memory.
     std::vector<uint8_t> costs;
@@ -153,6 +153,7 @@ class Surveyor {
     }
   }
 
+  // Warns of a pack that does not open. The cause may be a missing base, so its bases count as possibly lost.
   void NoteBroken(const Digest& sha256, const Error& failure) {
     runtime_->Warn(runtime_->Explain(failure));
     const std::optional<pack::Manifest> manifest =
@@ -195,7 +196,9 @@ class Surveyor {
       SketchedFile* base = open(number);
       if (base == nullptr) continue;
       // An identical file shares its twin's pack, so the twin's delta chain depth must not limit the estimate.
-      for (SketchedFile::Unit& unit : base->units) unit.cost = number == twin ? 1 : unit.cost;
+      if (number == twin) {
+        for (SketchedFile::Unit& unit : base->units) unit.cost = 1;
+      }
       bases.push_back(std::move(*base));
       draft.bases.push_back(number);
     }
@@ -204,7 +207,7 @@ class Surveyor {
       draft.bases.clear();
       estimate = pack::EstimateSize(file, {}, job_);
     }
-    draft.task.estimate = OnDisk(estimate->size + (twin ? 0 : estimate->size * parity_ / 100)) + kRecordDiskBytes;
+    draft.task.estimate = OnDisk(estimate->size + (twin ? 0 : estimate->size * parity_ / 100)) + kRecordDiskUsage;
     draft.saved_bytes = estimate->saved_bytes;
     for (const SketchedFile::Unit& unit : file.units) draft.costs.push_back(unit.cost);
     for (const uint32_t number : catalogue_.FindCoarserForms(file)) {

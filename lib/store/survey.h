@@ -39,8 +39,10 @@ struct Survey {
 
 Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runtime& runtime, Job& job);
 
+// Whether storing the file in `stored_bytes` saves at least kMinGain, counting what later files save by it.
 bool IsWorthwhile(const Task& task, uint64_t stored_bytes);
-inline constexpr std::string_view kSmallGain = "it would gain under";  // The prefix of SmallGain's message.
+inline constexpr std::string_view kSmallGain = "it would save under";  // The prefix of SmallGain's message.
+// Returns the reason to report for a file that is not worthwhile.
 std::string SmallGain(const Task& task, uint64_t stored_bytes);
 
 // Returns nullopt if the file is not a model.

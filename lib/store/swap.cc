@@ -48,7 +48,7 @@ void PutFile(const Path& path, const Link& link, const Origin& origin, const std
   const Path aside = SwapPathOf(path, kRestoring);
   const int descriptor = open(aside.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (descriptor < 0 && errno == EEXIST) {
-    throw Error(kTemporary, path.native(), "another command is restoring it", "wait for that to end");
+    throw Error(kTemporary, path.native(), "another command is restoring it", "wait for that command to finish");
   }
   if (descriptor < 0) throw SystemError(path.native(), "create it");
   const File file(descriptor, path);

@@ -12,19 +12,11 @@ namespace tensormount::store {
 // Moves the directory `settings.path` into the store, and leaves a mount point in its place.
 ShrunkFolder MoveIntoStore(const FolderSettings& settings, const Store& store, Runtime& runtime);
 
-// The caller of Prepare, MoveOutOfStore and Move must hold the folder's lock.
-
-// Makes the folder ready to be mounted or changed, and returns its mount point. Files that were written into the
-// unmounted mount point are moved into the folder.
-Path Prepare(const ShrunkFolder& folder, Runtime& runtime);
-// Moves the folder out of the store and back to its path. It must have no shrunk files left.
+// Moves the folder out of the store and back to its path. It must have no shrunk files left. The caller must hold the
+// folder's lock.
 void MoveOutOfStore(const ShrunkFolder& folder, Runtime& runtime);
-// Changes the folder's mount point to `path`, which must not exist.
+// Changes the folder's mount point to `path`, which must not exist. The caller must hold the folder's lock.
 void Move(const ShrunkFolder& folder, const Path& path, Runtime& runtime);
-
-// Records `point`, where the folder's note file was found, as its mount point. The path changes when a parent directory
-// is renamed. Throws if the note is only a copy.
-void NoteMountPoint(const ShrunkFolder& folder, const Path& point);
 
 // Deletes the remains of folders that killed commands left half created or half removed. The caller must hold the
 // store's lock.

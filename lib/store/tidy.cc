@@ -10,17 +10,17 @@ namespace {
 
 // Finds the shrunk files that take more space than they would plain, and whose pack no other file uses.
 std::vector<HeldFile> FindOversized(const Store& store, Runtime& runtime) {
-  const auto is_oversized = [&](const ShrunkFileList::Need& need) {
-    return store.DiskBytes(need.shrunk.sha256) + OnDisk(1) > OnDisk(need.shrunk.size);
+  const auto is_oversized = [&](const ShrunkFileList::Entry& file) {
+    return store.DiskBytes(file.shrunk.sha256) + kRecordDiskUsage > OnDisk(file.shrunk.size);
   };
   const ShrunkFileList shrunk_files = ShrunkFileList::Of(store);
   if (std::ranges::none_of(shrunk_files.files, is_oversized)) return {};
   const Inventory inventory = TakeInventory(store, shrunk_files, runtime);
   std::vector<HeldFile> oversized;
-  for (const ShrunkFileList::Need& need : shrunk_files.files) {
-    const Item& item = inventory.at(need.shrunk.sha256);
-    if (is_oversized(need) && item.in_folders == 1 && item.dependents.empty() && !item.may_have_links)
-      oversized.push_back(need.held);
+  for (const ShrunkFileList::Entry& file : shrunk_files.files) {
+    const Item& item = inventory.at(file.shrunk.sha256);
+    if (is_oversized(file) && item.in_folders == 1 && item.dependents.empty() && !item.may_have_links)
+      oversized.push_back(file.held);
   }
   return oversized;
 }
@@ -59,6 +59,7 @@ TidyRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed,
   return round;
 }
 
+// Makes the round's oversized files plain, and then prunes again to remove their packs.
 PruneReport FinishRound(TidyRound round, const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
   if (round.oversized.empty()) return std::move(round.report);
   MakePlainWhereMounted(round.oversized, store);

@@ -26,7 +26,7 @@ class NamesOfFile final : public Directory {
   }
   std::optional<size_t> Find(std::string_view name) const override {
     const std::optional<Record> record = ReadRecord();
-    return record ? Note(*record, std::string(name)) : std::nullopt;
+    return record ? AddEntry(*record, std::string(name)) : std::nullopt;
   }
 
   // Reloads the names from the record. Returns false if the store does not have the file.
@@ -35,7 +35,7 @@ class NamesOfFile final : public Directory {
     if (!record) return false;
     std::set<std::string> names;
     for (const Origin& origin : record->origins) {
-      if (names.insert(origin.name).second) Note(*record, origin.name);
+      if (names.insert(origin.name).second) AddEntry(*record, origin.name);
     }
     return true;
   }
@@ -51,7 +51,8 @@ class NamesOfFile final : public Directory {
     return store.HasPack(sha256_) ? store.ReadRecord(sha256_, files_->runtime()) : std::nullopt;
   }
 
-  std::optional<size_t> Note(const Record& record, const std::string& name) const {
+  // Adds or updates the entry `name`, and returns its index. Returns nullopt if the record has no such name.
+  std::optional<size_t> AddEntry(const Record& record, const std::string& name) const {
     const std::optional<Origin> origin = record.OriginOfAny(name);
     if (!origin) return std::nullopt;
     const Lock lock(mutex_);

@@ -32,7 +32,8 @@ class Walker {
       if (!LinkStatus(place ? place->beneath() : last)) throw SystemError(path, "open it", ENOENT);
       for (Path above = place ? place->point.parent_path() : last; above.has_relative_path();
            above = above.parent_path()) {
-        if (IsStore(above)) throw Error(kUsage, path, "it is part of a store", "name the models' own folder");
+        if (IsStore(above))
+          throw Error(kUsage, path, "it is part of a store", "give the path at which the folder is mounted");
       }
       roots_.push_back({std::filesystem::absolute(path).lexically_normal(), last});
     }
@@ -58,8 +59,8 @@ class Walker {
 
  private:
   struct Root {
-    Path named;
-    Path last;
+    Path named;  // As the user gave it, but absolute.
+    Path last;   // With its symlinks resolved.
   };
 
   std::optional<PlaceInShrunkFolder> FindPlace(const Path& path) const {
@@ -110,18 +111,23 @@ class Walker {
   }
 
   void VisitFolder(const Path& path) try {
-    if (path.native().size() + NAME_MAX + 2 > PATH_MAX)
-      return found_.left_alone.push_back({Shown(path), 0, "its path is too long"});
+    if (path.native().size() + NAME_MAX + 2 > PATH_MAX) {
+      found_.left_alone.push_back({Shown(path), 0, "its path is too long"});
+      return;
+    }
     for (const std::string& name : NamesIn(path, path)) Visit(path / name);
   } catch (const Error& failure) {
     failure.RethrowUnless({kRefused, kAbsent});
-    if (failure.Is(kRefused)) found_.left_alone.push_back({Shown(path), 0, "you may not list this folder"});
+    if (failure.Is(kRefused))
+      found_.left_alone.push_back({Shown(path), 0, "you have no permission to list this folder"});
   }
 
   void VisitFile(const Path& path, const Path& route, const struct stat& status, bool is_new) {
     if (static_cast<uint64_t>(status.st_size) < kSmallestFile) {
-      found_.small_files += is_new ? 1 : 0;
-      found_.small_bytes += is_new ? BlocksOf(status) : 0;
+      if (is_new) {
+        ++found_.small_files;
+        found_.small_bytes += BlocksOf(status);
+      }
       return;
     }
     const auto [place, is_first] = places_.try_emplace(FileId::Of(status), found_.files.size());
@@ -162,7 +168,8 @@ class Walker {
     if (is_named || IsInSameHubCache(shown, place, last)) {
       if (!S_ISDIR(status->st_mode)) Visit(Beneath(last), shown);
     } else {
-      found_.left_alone.push_back({shown, 0, "it leads out of what you named; name it too"});
+      found_.left_alone.push_back(
+          {shown, 0, "it is a symlink to somewhere outside the given paths; give its target too"});
     }
   }
 
@@ -187,36 +194,12 @@ class Walker {
   std::set<Path> our_mounts_;
   std::vector<Root> roots_;
   std::set<FileId> seen_;
-  std::map<FileId, size_t> places_;
+  std::map<FileId, size_t> places_;  // Indexes into `found_.files`.
   std::set<Path> links_;
   Found found_;
 };
 
 }  // namespace
-
-LeftAlone LeftAlone::Of(const FoundFile& file, std::string reason) {
-  return {file.shown, BlocksOf(file.status), std::move(reason), file.symlinks};
-}
-
-void Problems::Attempt(const Path& path, const std::function<void()>& work) try { work(); } catch (const Error&) {
-  failures.push_back({path, std::current_exception()});
-}
-
-void Problems::Attempt(const FoundFile& file, const std::function<void()>& work) try { work(); } catch (const Error&) {
-  const bool is_gone = access(file.path().c_str(), F_OK) != 0 && errno == ENOENT;
-  if (!is_gone) failures.push_back({file.shown, std::current_exception()});
-}
-
-void Problems::Append(const Problems& more) {
-  std::ranges::copy(more.left_alone, std::back_inserter(left_alone));
-  std::ranges::copy(more.failures, std::back_inserter(failures));
-}
-
-const FoundFolder* Found::FolderHolding(const Path& path) const {
-  const auto found =
-      std::ranges::find_if(folders, [&](const FoundFolder& one) { return IsWithin(path, one.folder.tree()); });
-  return found == folders.end() ? nullptr : &*found;
-}
 
 Path Resolved(const std::string& path, const Path& named_store) {
   const auto place = FindShrunkFolder(path, NamedStore(named_store), ShrunkFolder::Mounted());
@@ -229,7 +212,7 @@ bool IsStore(const Path& folder) {
 }
 
 void RequireGoodPaths(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
-  const Walker checks_them(paths, named_store, runtime);
+  const Walker unused(paths, named_store, runtime);  // The constructor checks the paths.
 }
 
 Found FindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
@@ -247,7 +230,7 @@ Found TidyAndFindFiles(std::span<const std::string> paths, const Path& named_sto
       Job job{{.stop = runtime.options.stop}};
       if (ClearLeftover(path, job)) return;
       stuck.left_alone.push_back(
-          {path, 0, "another command is writing it, or a killed one left it beside a file that has changed since"});
+          {path, 0, "this temporary file is in use by another command, or belongs to a file that has changed since"});
     });
   }
   found = FindFiles(paths, named_store, runtime);

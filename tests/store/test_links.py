@@ -157,7 +157,7 @@ def test_a_pack_that_had_a_link_goes_only_by_its_hash_or_with_all_links(store):
     hashes = [sha256_of(path) for path in paths]
     make_links(store, *paths)
     os.symlink(paths[0].readlink(), "unknown")
-    assert "still leads" in refusal("store", "prune", "--drop-links")
+    assert "still points to" in refusal("store", "prune", "--drop-links")
     run("shrink", "m")
     paths[0].unlink(), paths[1].unlink()
     assert "--drop-links" in run("store", "prune", "--yes").stdout and sha256_of("unknown") == hashes[0]

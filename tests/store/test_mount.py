@@ -177,7 +177,7 @@ def test_a_copy_of_the_note_does_not_take_the_folder_over(root):
     run("shrink", save("m/a", model()))
     run("store", "unmount")
     shutil.copytree("m", "backup")
-    assert "only a copy of the note" in run("restore", "backup", status=3).stderr
+    assert "only a copy of the empty mount point" in run("restore", "backup", status=3).stderr
 
 
 def test_an_ordinary_user_can_do_it_all_and_others_are_held_to_the_modes(root):

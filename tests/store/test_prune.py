@@ -57,7 +57,7 @@ def test_a_base_stays_while_recoding_would_cost_more_than_it_frees(store):
     run("shrink", "run")
     packs = {path: path.stat().st_ino for path in store.glob("packs/*")}
     paths[0].unlink()
-    assert "others rest on" in run("store", "prune").stdout
+    assert "other packs depend on" in run("store", "prune").stdout
     assert {path: path.stat().st_ino for path in store.glob("packs/*")} == packs
     sha256 = sha256_of(paths[-1])
     for path in paths[1:-1]:

@@ -205,8 +205,8 @@ def test_what_is_left_alone_says_why():
         "linked.safetensors": "1 hard link elsewhere",
         "cut.safetensors": "does not open",
         "data.csv": "not in a supported model format",
-        "elsewhere.safetensors": "leads out",
-        "folder": "leads out",
+        "elsewhere.safetensors": "outside the given paths",
+        "folder": "outside the given paths",
     }
     found = {name.removeprefix("m/"): reason for name, reason in reasons(result).items()}
     assert found.keys() == expected.keys() and all(expected[name] in found[name] for name in found), found
@@ -249,7 +249,7 @@ def test_without_room_it_says_what_it_needs(small_disk, store):
     assert sha256_of(path) == sha256
     other = save("other/a", model())
     messages = run("shrink", "other", "--store", disk / "store", status=3).stderr
-    assert "goes at the next reboot" in messages and sha256_of(other) == sha256 and not os.path.ismount("other")
+    assert "will be lost at the next reboot" in messages and sha256_of(other) == sha256 and not os.path.ismount("other")
 
 
 def test_errors_come_before_the_closing_advice(small_disk):
@@ -290,7 +290,7 @@ def test_a_good_copy_mends_a_damaged_pack_and_what_rests_on_it(store):
         assert second.parent.name in run("store", "check", status=1).stderr
         Path("copy/model").unlink(missing_ok=True)
         Path("copy/model").write_bytes(original)
-        assert "takes the place of" in run("shrink", "copy/model").stderr
+        assert "replaces its lost or damaged copy" in run("shrink", "copy/model").stderr
         run("store", "check")
         assert hashes_of("run") == before
 

@@ -15,7 +15,7 @@ def test_shrink_goes_on_without_a_base_that_cannot_be_read(store):
     for first in range(1, 100):
         result = run_failing("pread64", "EIO", pack, "shrink", "a", "-o", "threads=1", when=f"{first}+")
         assert result.returncode == 0 and read_afresh("a/tuned") == content, result.stderr
-        outcomes.add("without its relatives" in result.stderr)
+        outcomes.add("without its bases" in result.stderr)
         run("restore", "a/tuned")
         run("store", "prune", "--yes")
         if True in outcomes:
