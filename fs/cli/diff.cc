@@ -156,8 +156,8 @@ ExitStatus RunDiff(const DiffArguments& arguments) {
   if (found.equal + found.tensors.size() + found.not_compared.size() == 0)
     RequireMatchingTensor(a->model(Need::kWhateverIsThere), arguments.glob);
   if (found.paired) LogNote("the GGUF's tensors are given the Hub model's names and order of rows");
-  const std::array codes = {NoteCodes(*a, left.runtime(), "this compares"),
-                            NoteCodes(*b, right.runtime(), "this compares")};
+  const std::array codes = {WarnIfQuantised(*a, left.runtime(), "this compares"),
+                            WarnIfQuantised(*b, right.runtime(), "this compares")};
   if (arguments.json) {
     Json json = AsJson(found);
     if (!codes[0].empty()) json["a_codes_of"] = codes[0];

@@ -11,7 +11,7 @@
 #include "open/mount_note.h"
 #include "pack/read/plain_base.h"
 #include "store/shrunk_folder.h"
-#include "store/stores.h"
+#include "store/find_stores.h"
 
 namespace tensormount {
 namespace {

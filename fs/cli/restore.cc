@@ -9,9 +9,9 @@
 #include "cli/store_service.h"
 #include "process/log.h"
 #include "store/folder_mount_point.h"
-#include "store/stores.h"
-#include "store/take_in.h"
-#include "store/tidy.h"
+#include "store/find_stores.h"
+#include "store/move_folder.h"
+#include "store/reclaim_space.h"
 
 namespace tensormount {
 namespace {
@@ -51,7 +51,7 @@ void RestoreUnmounted(const store::FoundFolder& in, const store::Found& found, s
   const File lock = in.folder.Lock();
   session.RunJob("restoring", [&](Job& job) {
     const size_t failures = report.failures.size();
-    store::Prepare(in.folder, session.runtime());
+    store::PrepareFolder(in.folder, session.runtime());
     store::RestoreUnmountedFiles(in, found, report, session.runtime(), job);
     if (!in.is_whole || report.failures.size() > failures) return;
     store::MoveOutOfStore(in.folder, session.runtime());
@@ -63,7 +63,7 @@ void RestoreIn(const store::FoundFolder& in, const store::Found& found, store::R
                const Session& session) {
   const store::ShrunkFolder& folder = in.folder;
   const File packing = folder.LockForPacking(session.runtime());
-  store::NoteMountPoint(folder, in.point);
+  store::RecordMountPoint(folder, in.point);
   store::RequireRoomToRestore(in, found);
   const MountState state = StateOf(folder);
   if (state == MountState::kMounted && !in.is_whole) {
@@ -83,7 +83,7 @@ void RestoreIn(const store::FoundFolder& in, const store::Found& found, store::R
 }
 
 void RemoveUnneededPacks(const store::Store& store, const Session& session) try {
-  session.RunJob("recoding", [&](Job& job) { store::TidyIfNeeded(store, session.runtime(), job); });
+  session.RunJob("recoding", [&](Job& job) { store::ReclaimSpaceIfNeeded(store, session.runtime(), job); });
   if (!FoldersInUse(store).empty() || store.MayHaveLinks()) return;
   store::Unregister(store);
   ServiceOf(store).Disable();
@@ -94,7 +94,7 @@ void RemoveUnneededPacks(const store::Store& store, const Session& session) try 
 ExitStatus RunRestore(const RestoreArguments& arguments) {
   const Session session = arguments.store.StartSession();
   const Path named_store = store::NamedStore(arguments.store.folder);
-  const store::Found found = store::TidyAndFindFiles(arguments.paths, named_store, session.runtime());
+  const store::Found found = store::CleanUpAndFindFiles(arguments.paths, named_store, session.runtime());
   store::RestoreReport report{found};
   report.has_links = !found.links.empty();
   session.RunJob("restoring",

@@ -122,7 +122,7 @@ void WarnOfSkipped(const Opened& opened) {
   WarnOfSkipped(opened.provenance().name(), outcome.model.skipped);
 }
 
-std::string NoteCodes(const Opened& opened, const Runtime& runtime, std::string_view what) {
+std::string WarnIfQuantised(const Opened& opened, const Runtime& runtime, std::string_view what) {
   const derive::Quantisation quantisation = derive::QuantisationOf(opened.Inspect().model);
   if (!quantisation.has_codes) return "";
   runtime.Warn(fmt::format("{}: it is quantised with {}, and {} codes and scales, not the weights; see -o dequantize",

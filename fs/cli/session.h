@@ -77,7 +77,7 @@ void WarnOfSkipped(const Opened& opened);
 
 // If the tensors are quantised values and scales, and not weights, warns of that in a sentence that contains `what`,
 // and returns the name of the quantisation. Otherwise returns an empty string.
-std::string NoteCodes(const Opened& opened, const Runtime& runtime, std::string_view what);
+std::string WarnIfQuantised(const Opened& opened, const Runtime& runtime, std::string_view what);
 
 // The indexes of the tensors that match, in natural order. Throws if the glob matches nothing.
 std::vector<uint32_t> SelectTensors(const Model& model, const std::string& glob);

@@ -39,7 +39,7 @@ std::vector<long double> ReadPrinted(const TensorSlice& slice, Runtime& runtime)
 }
 
 // Returns one character cell: a half block that shows two pixels in colour.
-std::string Painted(uint8_t upper, std::optional<uint8_t> lower) {
+std::string ColouredCell(uint8_t upper, std::optional<uint8_t> lower) {
   const std::string ground = lower ? fmt::format("48;2;{}", fmt::join(HeatMap::ColourOf(*lower), ";")) : "49";
   return fmt::format("\x1b[38;2;{};{}m▀", fmt::join(HeatMap::ColourOf(upper), ";"), ground);
 }
@@ -47,11 +47,11 @@ std::string Painted(uint8_t upper, std::optional<uint8_t> lower) {
 std::string Legend(const HeatMap& map, const HeatMap::Layout& layout) {
   constexpr std::string_view kPlain = "\x1b[0m";
   std::string text = fmt::format("{:.3g} ", -map.limit);
-  for (int pixel = 0; pixel <= 2 * HeatMap::kZero; pixel += HeatMap::kZero / 6) text += Painted(pixel, pixel);
+  for (int pixel = 0; pixel <= 2 * HeatMap::kZero; pixel += HeatMap::kZero / 6) text += ColouredCell(pixel, pixel);
   text += fmt::format("{} {:.3g}", kPlain, map.limit);
   for (const auto& [pixel, name] : {std::pair(HeatMap::kNan, "NaN"), {HeatMap::kInfinity, "infinity"}}) {
     if (std::ranges::count(map.pixels, pixel) > 0)
-      text += fmt::format("  {}{} {}", Painted(pixel, pixel), kPlain, name);
+      text += fmt::format("  {}{} {}", ColouredCell(pixel, pixel), kPlain, name);
   }
   if (layout.rows_per_pixel * layout.columns_per_pixel == 1) return text;
   return text + fmt::format("  (the largest of each {}x{})", layout.rows_per_pixel, layout.columns_per_pixel);
@@ -70,7 +70,7 @@ std::string Picture(const Tensor& tensor, Runtime& runtime) {
   for (uint64_t y = 0; y < layout.height() * zoom; y += 2) {
     for (uint64_t x = 0; x < layout.width() * zoom; ++x) {
       const auto at = [&](uint64_t line) { return map.pixels[line / zoom * layout.width() + x / zoom]; };
-      text += Painted(at(y), y + 1 < layout.height() * zoom ? std::optional(at(y + 1)) : std::nullopt);
+      text += ColouredCell(at(y), y + 1 < layout.height() * zoom ? std::optional(at(y + 1)) : std::nullopt);
     }
     text += "\x1b[0m\n";
   }
@@ -85,7 +85,7 @@ ExitStatus RunShow(const ShowArguments& arguments) {
   Print((arguments.picture ? Picture(slice.AsTensor(runtime), runtime)
                            : ArrayText(slice.shape(), *slice.tensor().dtype, ReadPrinted(slice, runtime))) +
         "\n");
-  NoteCodes(*opened, runtime, "its tensors are");
+  WarnIfQuantised(*opened, runtime, "its tensors are");
   return kSuccess;
 }
 

@@ -13,8 +13,8 @@
 #include "store/choose_folders.h"
 #include "store/eligibility.h"
 #include "store/folder_request.h"
-#include "store/stores.h"
-#include "store/tidy.h"
+#include "store/find_stores.h"
+#include "store/reclaim_space.h"
 
 namespace tensormount {
 namespace {
@@ -27,10 +27,10 @@ class ShrinkCommand {
 
   ExitStatus Run() && {
     // Check the paths first, so that a wrong path changes nothing.
-    store::RequireGoodPaths(arguments_.paths, session_.named_store(), session_.runtime());
+    store::RequireValidPaths(arguments_.paths, session_.named_store(), session_.runtime());
     if (!arguments_.dry_run) RequireFuse();
     for (const std::string& path : arguments_.paths)
-      folders_.ChooseFolders(store::Resolved(path, session_.named_store()));
+      folders_.ChooseFolders(store::ResolveUserPath(path, session_.named_store()));
     folders_.MoveChosenIntoStores();
     store::Found found = session_.Find(arguments_.paths);
     // Lock out the background packer before sampling, since a file that another process has open is not shrunk.
@@ -53,7 +53,7 @@ class ShrinkCommand {
  private:
   // Returns the store of the shrunk folder that contains `path`, or that would contain it if this were not a dry run.
   std::optional<store::Store> StoreOf(const Path& path, const store::Found& found) const {
-    if (const store::FoundFolder* in = found.FolderHolding(path)) return in->folder.store();
+    if (const store::FoundFolder* in = found.FolderContaining(path)) return in->folder.store();
     return arguments_.dry_run ? folders_.ChosenStoreOf(path) : std::nullopt;
   }
 
@@ -70,9 +70,9 @@ class ShrinkCommand {
     std::map<Path, std::vector<store::FoundFile>> by_store;
     for (const store::FoundFolder& in : found.folders) by_store.try_emplace(in.folder.store().folder());
     for (const auto& [path, store] : folders_.chosen()) by_store.try_emplace(store.folder());
-    const store::Store usual =
+    const store::Store fallback_store =
         by_store.empty()
-            ? store::StoreFor(store::Resolved(arguments_.paths.front(), session_.named_store()), session_.named_store())
+            ? store::StoreFor(store::ResolveUserPath(arguments_.paths.front(), session_.named_store()), session_.named_store())
             : store::Store(by_store.begin()->first);
     store::Found outside;
     for (const store::FoundFile& file : std::exchange(found.files, {})) {
@@ -83,15 +83,15 @@ class ShrinkCommand {
         outside.files.push_back(file);
       }
     }
-    const store::Survey unreached = session_.Sample(outside, usual);
-    outcome_.Append(unreached.found);
-    for (const store::Task& task : unreached.tasks)
-      outcome_.left_alone.push_back(store::LeftAlone::Of(task.file, WhyInNoFolder(task.file.path(), usual)));
+    const store::Survey outside_survey = session_.Sample(outside, fallback_store);
+    outcome_.Append(outside_survey.found);
+    for (const store::Task& task : outside_survey.tasks)
+      outcome_.left_alone.push_back(store::LeftAlone::Of(task.file, WhyInNoFolder(task.file.path(), fallback_store)));
     for (const store::FoundLink& link : found.links) {
       if (StoreOf(link.path, found)) continue;
       outcome_.left_alone.push_back({link.shown, 0,
-                                     usual.HasPack(link.link.sha256)
-                                         ? WhyInNoFolder(link.path, usual)
+                                     fallback_store.HasPack(link.link.sha256)
+                                         ? WhyInNoFolder(link.path, fallback_store)
                                          : "it is in another store, " + link.link.store.native()});
     }
     outcome_.found = found;
@@ -100,11 +100,11 @@ class ShrinkCommand {
       outcome_.stores.emplace_back(folder);
       ShrinkInto(outcome_.stores.back(), found);
     }
-    if (outcome_.stores.empty()) outcome_.stores.push_back(usual);
+    if (outcome_.stores.empty()) outcome_.stores.push_back(fallback_store);
   }
 
   void ShrinkInto(const store::Store& store, const store::Found& found) {
-    if (!arguments_.dry_run) Tidy(store, found);  // Do this first, to make room.
+    if (!arguments_.dry_run) ReclaimSpace(store, found);  // Do this first, to make room.
     const store::Survey survey = session_.Sample(found, store);
     const uint64_t room = survey.RoomNeeded(store);
     outcome_.room_needed = std::max(outcome_.room_needed, room);
@@ -120,18 +120,18 @@ class ShrinkCommand {
       session_.RunJob(
           "shrinking", [&](Job& job) { report = store::Shrink(survey, store, session_.runtime(), job); }, workload);
       // Files that failed may have left unneeded packs behind.
-      if (report.shrunk.size() < survey.tasks.size() || !store.ListForRecoding().empty()) Tidy(store, found);
+      if (report.shrunk.size() < survey.tasks.size() || !store.ListForRecoding().empty()) ReclaimSpace(store, found);
     }
     outcome_.Append(report);
     std::ranges::move(report.shrunk, std::back_inserter(outcome_.shrunk));
   }
 
   // A failure is only a warning, so that damage elsewhere in the store does not stop new files from being shrunk.
-  void Tidy(const store::Store& store, const store::Found& found) const try {
+  void ReclaimSpace(const store::Store& store, const store::Found& found) const try {
     if (!store.Exists()) return;
     for (const store::FoundFolder& in : found.folders)
       store::AskDaemon(in.folder, {.action = store::FolderRequest::Action::kSweep}, in.folder.tree());
-    session_.RunJob("recoding", [&](Job& job) { store::TidyIfNeeded(store, session_.runtime(), job); });
+    session_.RunJob("recoding", [&](Job& job) { store::ReclaimSpaceIfNeeded(store, session_.runtime(), job); });
   } catch (const Error& failure) {
     LogWarning("cannot remove unneeded packs now: " + Explain(failure));
   }
@@ -139,7 +139,7 @@ class ShrinkCommand {
   ExitStatus Report() const {
     std::string reboot_advice;
     if (folders_.has_moved_any()) {
-      for (const store::Store& store : outcome_.stores) reboot_advice += SeeToReboots(store);
+      for (const store::Store& store : outcome_.stores) reboot_advice += EnableAtLogin(store);
     }
     if (arguments_.json) {
       std::istringstream lines(reboot_advice);

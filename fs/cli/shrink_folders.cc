@@ -11,14 +11,14 @@
 #include "process/log.h"
 #include "store/choose_folders.h"
 #include "store/folder_mount_point.h"
-#include "store/links.h"
-#include "store/stores.h"
-#include "store/take_in.h"
+#include "store/legacy_links.h"
+#include "store/find_stores.h"
+#include "store/move_folder.h"
 
 namespace tensormount {
 namespace {
 
-void WarnOfFleetingStore(const store::Store& store, const Path& folder) {
+void WarnIfStoreIsTemporary(const store::Store& store, const Path& folder) {
   const uint32_t type = File(disk::NearestExisting(store.folder()), O_PATH).FilesystemType();
   if ((type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC) && File(folder, O_PATH).FilesystemType() != type) {
     LogWarning(fmt::format(
@@ -62,9 +62,9 @@ void ShrinkFolders::MoveChosenIntoStores() {
 void ShrinkFolders::MoveIntoStore(const Path& path, const store::Store& store) {
   LogNote(fmt::format("{} {} into {}, and mounted back in its place", ShortPath(path),
                       arguments_.dry_run ? "would be moved" : "is being moved", ShortPath(store.folder())));
-  WarnOfFleetingStore(store, path);
+  WarnIfStoreIsTemporary(store, path);
   if (arguments_.dry_run) {
-    outcome_.taken_in.push_back(path);
+    outcome_.moved_folders.push_back(path);
     return;
   }
   if (IsWithin(std::filesystem::current_path(), path)) std::filesystem::current_path(path.parent_path());
@@ -78,13 +78,13 @@ void ShrinkFolders::MoveIntoStore(const Path& path, const store::Store& store) {
     });
   });
   if (!folder) return;
-  outcome_.taken_in.push_back(path);
+  outcome_.moved_folders.push_back(path);
   new_folders_.insert(*folder);
 }
 
 bool ShrinkFolders::MountWithLinksAsFiles(const store::FoundFolder& in, const store::Found& found) {
   const store::ShrunkFolder& folder = in.folder;
-  store::NoteMountPoint(folder, in.point);
+  store::RecordMountPoint(folder, in.point);
   folder.Write(WithArguments(folder.ReadSettings(), arguments_));
   store::Register(folder.store());
   if (EnsureMounted(folder) && TurnLinksIntoFiles(folder, found)) return true;

@@ -27,7 +27,7 @@ std::string LabelOf(const Path& path, std::span<const Path> symlinks) {
 // Returns the disk usage of the PATH arguments after shrinking, including the packs that were added to the store.
 uint64_t TotalAfter(const ShrinkOutcome& outcome) {
   uint64_t total = outcome.found.disk_bytes;
-  for (const store::Shrunk& one : outcome.shrunk) total += one.after - store::BlocksOf(one.file.status);
+  for (const store::Shrunk& one : outcome.shrunk) total += one.after - store::DiskUsageOf(one.file.status);
   return total;
 }
 
@@ -49,7 +49,7 @@ void PrintTable(const ShrinkOutcome& outcome) {
     Print(fmt::format("{:>10} {:>21}  {}\n", bytes == 0 ? "" : HumanSize(bytes), "left alone", Printable(text)));
   };
   for (const store::Shrunk& one : outcome.shrunk)
-    Print(SizeRow(store::BlocksOf(one.file.status), one.after, LabelOf(one.file.shown, one.file.symlinks)));
+    Print(SizeRow(store::DiskUsageOf(one.file.status), one.after, LabelOf(one.file.shown, one.file.symlinks)));
   for (const store::LeftAlone& one : outcome.left_alone)
     print_left(one.bytes, LabelOf(one.path, one.symlinks) + ": " + one.reason);
   if (found.small_files > 0) {
@@ -72,7 +72,7 @@ Json AsJson(const ShrinkOutcome& outcome) {
   Json json = {{"store", outcome.stores.front().folder().native()},
                {"dry_run", outcome.is_estimate},
                {"room_needed", outcome.room_needed},
-               {"folders", EachAs(outcome.taken_in, &Path::native)},
+               {"folders", EachAs(outcome.moved_folders, &Path::native)},
                {"disk_bytes_before", found.disk_bytes},
                {"disk_bytes_after", TotalAfter(outcome)},
                {"files", Json::array()},
@@ -83,7 +83,7 @@ Json AsJson(const ShrinkOutcome& outcome) {
     json["files"].push_back({{"path", one.file.shown.native()},
                              {"sha256", one.sha256 ? Json(Hex(*one.sha256)) : Json()},
                              {"bytes", one.file.status.st_size},
-                             {"disk_bytes_before", store::BlocksOf(one.file.status)},
+                             {"disk_bytes_before", store::DiskUsageOf(one.file.status)},
                              {"disk_bytes_after", one.after}});
   }
   AddProblems(outcome, json);

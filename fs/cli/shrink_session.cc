@@ -1,7 +1,7 @@
 #include "cli/shrink_session.h"
 
 #include "store/eligibility.h"
-#include "store/stores.h"
+#include "store/find_stores.h"
 
 namespace tensormount {
 
@@ -21,11 +21,11 @@ ShrinkSession::ShrinkSession(const ShrinkArguments& arguments)
 
 store::Found ShrinkSession::Find(std::span<const std::string> paths) const {
   store::Found found = arguments_.dry_run ? store::FindFiles(paths, named_store_, runtime())
-                                          : store::TidyAndFindFiles(paths, named_store_, runtime());
+                                          : store::CleanUpAndFindFiles(paths, named_store_, runtime());
   for (const store::FoundFolder& in : found.folders)
     store::SkipExcluded(found, in.point, WithArguments(in.folder.ReadSettings(), arguments_).exclude);
   for (const std::string& path : paths)
-    store::SkipExcluded(found, store::Resolved(path, named_store_), arguments_.exclude);
+    store::SkipExcluded(found, store::ResolveUserPath(path, named_store_), arguments_.exclude);
   return found;
 }
 

@@ -73,7 +73,7 @@ Json AsJson(const TensorStats& stats) {
 }
 
 // Draws the histogram as one line of bars. Any count above zero gets a visible bar, so that outliers show.
-std::string Drawn(std::span<const uint64_t> histogram) {
+std::string HistogramBars(std::span<const uint64_t> histogram) {
   constexpr std::array kBars = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const uint64_t tallest = std::max<uint64_t>(std::ranges::max(histogram), 1);
   std::string drawing;
@@ -104,7 +104,7 @@ void PrintTable(const std::vector<TensorStats>& all) {
           cells.end(),
           {fmt::format("{:.1f}%", 100 * ZeroShare(stats)), std::to_string(stats.nans), std::to_string(stats.infinities),
            stats.first_nonfinite     ? fmt::format("first at [{}]", fmt::join(stats.FirstNonfiniteIndex(), ","))
-           : table.is_for_terminal() ? Drawn(stats.histogram)
+           : table.is_for_terminal() ? HistogramBars(stats.histogram)
                                      : "-"});
     } else {
       cells.insert(cells.end(), {"-", "-", "-", "unchecked"});
@@ -142,7 +142,7 @@ ExitStatus RunStats(const StatsArguments& arguments) {
     tally.may_hide_nan |= Violates(one, Need::kEveryWeight);
   }
   if (!tally.unchecked.empty()) LogWarning("not checked: " + ListedInQuotes(tally.unchecked));
-  const std::string codes = NoteCodes(*opened, session.runtime(), "these figures are of");
+  const std::string codes = WarnIfQuantised(*opened, session.runtime(), "these figures are of");
   if (arguments.only_nonfinite) std::erase_if(all, [](const TensorStats& stats) { return !stats.first_nonfinite; });
   if (arguments.sort_key != nullptr) SortBy(arguments.sort_key, all);
 

@@ -5,7 +5,7 @@
 #include "base/environment.h"
 #include "base/text.h"
 #include "process/log.h"
-#include "store/stores.h"
+#include "store/find_stores.h"
 
 namespace tensormount {
 namespace {

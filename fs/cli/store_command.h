@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "cli/command.h"
-#include "store/walk.h"
+#include "store/find_files.h"
 
 // The --store and -o options.
 namespace tensormount {

@@ -16,8 +16,8 @@ std::string ShortHash(const Digest& sha256) { return Hex(sha256).substr(0, kShor
 // Describes a stored file that has no known path.
 std::string WhyNameless(const Item& item) {
   if (!item.may_have_links) return "deleted";
-  if (item.is_wanted()) return "its symlink is out of reach";
-  return item.idle_links.empty() ? "no known symlink" : "in no snapshot";
+  if (item.is_in_use()) return "its symlink is out of reach";
+  return item.unreferenced_links.empty() ? "no known symlink" : "in no snapshot";
 }
 
 Json AsJson(const Item& item) {
@@ -26,7 +26,7 @@ Json AsJson(const Item& item) {
           {"stored_bytes", item.stored_bytes},
           {"has_pack", item.has_pack},
           {"links", EachAs(NamesOf(item), &Path::native)},
-          {"unseen_links", EachAs(item.unseen_links, &Path::native)},
+          {"unseen_links", EachAs(item.unreachable_links, &Path::native)},
           {"origins", EachAs(item.origins, &Path::native)},
           {"bases", EachAs(item.bases, Hex)},
           {"dependents", EachAs(item.dependents, Hex)}};

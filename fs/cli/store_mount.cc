@@ -18,8 +18,8 @@
 #include "process/child.h"
 #include "process/log.h"
 #include "store/background.h"
-#include "store/stores.h"
-#include "store/tree.h"
+#include "store/find_stores.h"
+#include "store/link_tree.h"
 
 namespace tensormount {
 namespace {
@@ -46,7 +46,7 @@ MountState StateOfMount(const std::function<bool(const MountedFilesystem&)>& mat
 }
 
 // Returns whether `point` is mounted and working. Throws if its mount is hung or covered.
-bool IsMountedAndWell(MountState state, const Path& point, const StoreArgument& argument) {
+bool IsMountedAndWorking(MountState state, const Path& point, const StoreArgument& argument) {
   if (state == MountState::kHung) {
     throw Error(kTemporary, point.native(), "its daemon does not answer",
                 "kill the daemon, then run " + argument.CommandText("store mount"));
@@ -69,7 +69,7 @@ void MountLinks(const store::Store& store, const StoreMountArguments& arguments)
   Settings settings = arguments.store.settings();
   settings.mount.foreground = arguments.foreground;
   const File lock = LockForMounting(store.folder());
-  if (IsMountedAndWell(StateOfLinks(store), store.mount_point(), arguments.store)) return;
+  if (IsMountedAndWorking(StateOfLinks(store), store.mount_point(), arguments.store)) return;
   if (IsServed(store.mount_point())) {
     throw Error(kRefused, store.folder().native(), "it was moved while it was mounted",
                 "run " + arguments.store.CommandText("store unmount") + " first");
@@ -77,7 +77,7 @@ void MountLinks(const store::Store& store, const StoreMountArguments& arguments)
   const auto open = [&]() -> Served {
     const RuntimePtr runtime = Runtime::Start(RuntimeFor(Purpose::kServe, settings));
     const Attributes attributes{.modified = {.tv_sec = time(nullptr)}};
-    return {.runtime = runtime, .root = store::MakeTree(store, *runtime), .attributes = attributes, .is_fixed = false};
+    return {.runtime = runtime, .root = store::MakeLinkTree(store, *runtime), .attributes = attributes, .is_fixed = false};
   };
   Mount({store.folder(), store.mount_point(), settings.mount, open, [&] { flock(lock.descriptor(), LOCK_UN); }});
 }
@@ -92,7 +92,7 @@ int MountFolder(const store::ShrunkFolder& folder, const StoreMountArguments& ar
     if (folder.TryLock(std::chrono::milliseconds(100))) break;
     state = StateOf(folder);
   }
-  if (IsMountedAndWell(state, own.path, arguments.store)) return kSuccess;
+  if (IsMountedAndWorking(state, own.path, arguments.store)) return kSuccess;
   if (state == MountState::kDead) UnmountFolder(folder, true);
   if (IsOurMount(own.path)) {
     throw Error(kRefused, own.path.native(),
@@ -107,10 +107,10 @@ int MountFolder(const store::ShrunkFolder& folder, const StoreMountArguments& ar
       on_ready();
     });
   };
-  const auto keep_small = [&] {
+  const auto shrink_in_background = [&] {
     store::RunBackgroundShrinking(folder, *Runtime::Start(RuntimeFor(Purpose::kCheck, settings)));
   };
-  return folder::Supervise(folder, {serve, keep_small}, arguments.foreground);
+  return folder::Supervise(folder, {serve, shrink_in_background}, arguments.foreground);
 }
 
 // Lets later commands find the store without --store. The mounts work either way, so a failure is only a warning.

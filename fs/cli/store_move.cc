@@ -2,8 +2,8 @@
 #include "open/mount_note.h"
 #include "output/disk.h"
 #include "store/folder_mount_point.h"
-#include "store/stores.h"
-#include "store/take_in.h"
+#include "store/find_stores.h"
+#include "store/move_folder.h"
 
 namespace tensormount {
 namespace {
@@ -21,7 +21,7 @@ store::ShrunkFolder FolderAt(const MoveArguments& arguments) {
                                              store::ShrunkFolder::Mounted());
   if (place && place->inside.empty()) {
     store::ShrunkFolder folder(place->folder);
-    store::NoteMountPoint(folder, place->point);
+    store::RecordMountPoint(folder, place->point);
     return folder;
   }
   const Path path = WithParentResolved(Path(arguments.from) / ".");
@@ -46,7 +46,7 @@ ExitStatus RunMove(const MoveArguments& arguments) {
   store::Problems problems;
   problems.Attempt(arguments.from, [&] {
     const File lock = folder.Lock();
-    store::Move(folder, to, arguments.store.StartSession().runtime());
+    store::ChangeMountPoint(folder, to, arguments.store.StartSession().runtime());
   });
   const ExitStatus status = ReportFailures(problems);
   return !was_mounted || EnsureMounted(folder) ? status : kFailure;

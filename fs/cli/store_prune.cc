@@ -6,7 +6,7 @@
 #include "cli/store_mount.h"
 #include "process/log.h"
 #include "store/folder_request.h"
-#include "store/tidy.h"
+#include "store/reclaim_space.h"
 
 namespace tensormount {
 namespace {
@@ -36,14 +36,14 @@ std::set<Digest> ChooseDropped(const PruneArguments& arguments, const store::Inv
     if (found == inventory.end()) continue;
     if (std::ranges::count_if(inventory, matches) > 1)
       throw Error(kUsage, start, "several files have a hash that starts with this", "give more digits");
-    if (found->second.in_folders > 0) throw Error(kRefused, start, "a shrunk folder has this file", "delete it there");
+    if (found->second.shrunk_file_count > 0) throw Error(kRefused, start, "a shrunk folder has this file", "delete it there");
     all.hashes_found.insert(start);
     dropped.insert(found->first);
   }
   for (const auto& [sha256, item] : inventory) {
     if (!arguments.drop_links || !item.may_have_links) continue;
-    if (!item.unseen_links.empty()) {
-      throw Error(kRefused, item.unseen_links.front().native(), "this symlink is out of reach, so it may still exist",
+    if (!item.unreachable_links.empty()) {
+      throw Error(kRefused, item.unreachable_links.front().native(), "this symlink is out of reach, so it may still exist",
                   "mount its disk, or name the file by its hash, " + Hex(sha256).substr(0, kShortHash));
     }
     dropped.insert(sha256);
@@ -62,11 +62,11 @@ void PruneStore(const store::Store& store, const PruneArguments& arguments, Prun
   const std::set<Digest> dropped = ChooseDropped(arguments, inventory, all);
   store::DropLinks(dropped, store, session.runtime());
   const store::Recoding recoding =
-      arguments.yes || !dropped.empty() ? store::Recoding::kAlways : store::Recoding::kWhereItPays;
+      arguments.yes || !dropped.empty() ? store::Recoding::kAlways : store::Recoding::kWhereWorthwhile;
   store::PruneReport report;
-  session.RunJob("recoding", [&](Job& job) { report = store::Tidy(store, recoding, session.runtime(), job); });
+  session.RunJob("recoding", [&](Job& job) { report = store::ReclaimSpace(store, recoding, session.runtime(), job); });
   for (const Item* item : store::BasesFirst(inventory)) {
-    if (!item->is_wanted()) all.unlinked.push_back(*item);
+    if (!item->is_in_use()) all.unlinked.push_back(*item);
   }
   std::ranges::copy(report.removed, std::back_inserter(all.report.removed));
   std::ranges::copy(report.recoded, std::back_inserter(all.report.recoded));

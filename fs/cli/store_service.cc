@@ -7,7 +7,7 @@
 #include "cli/print.h"
 #include "cli/store_mount.h"
 #include "process/log.h"
-#include "store/stores.h"
+#include "store/find_stores.h"
 
 namespace tensormount {
 namespace {
@@ -60,12 +60,12 @@ ExitStatus RunDisable(const StoreArgument& argument) {
 }  // namespace
 
 UserService ServiceOf(const store::Store& store) {
-  const bool is_usual = store.folder() == store::DefaultStore().folder();
+  const bool is_default = store.folder() == store::DefaultStore().folder();
   const std::string own = fmt::format("-{:08x}", Crc32(AsBytes(store.folder().native())));
-  return UserService("tensormount-store" + (is_usual ? "" : own));
+  return UserService("tensormount-store" + (is_default ? "" : own));
 }
 
-std::string SeeToReboots(const store::Store& store) {
+std::string EnableAtLogin(const store::Store& store) {
   if (!UserService::IsSystemdRunning()) return AdviceWithoutSystemd(store);
   try {
     return ServiceOf(store).IsEnabled() ? "Shrunk folders are mounted whenever you log in.\n" : Enable(store, {});

@@ -10,6 +10,6 @@ namespace tensormount {
 UserService ServiceOf(const store::Store& store);
 
 // Enables the store's unit if systemd is running. Returns a message that says how the store is mounted after a reboot.
-std::string SeeToReboots(const store::Store& store);
+std::string EnableAtLogin(const store::Store& store);
 
 }  // namespace tensormount

@@ -7,7 +7,7 @@
 #include "cli/store_service.h"
 #include "process/log.h"
 #include "store/background.h"
-#include "store/stores.h"
+#include "store/find_stores.h"
 
 namespace tensormount {
 namespace {
@@ -36,7 +36,7 @@ FolderStatus StatusOfFolder(const store::ShrunkFolder& folder, const store::Shru
     const Item& item = inventory.at(shrunk.sha256);
     ++status.files;
     status.bytes += shrunk.size;
-    status.stored_bytes += item.stored_bytes / item.in_folders;
+    status.stored_bytes += item.stored_bytes / item.shrunk_file_count;
   }
   for (const store::FoundFile& file : store::FindWaitingFiles(folder, runtime).files) {
     ++status.waiting_files;
@@ -85,7 +85,7 @@ void AddStatus(const store::Store& store, const StatusArguments& arguments, Json
   std::string text;
   uint64_t files = 0, plain = 0, stored = 0;
   for (const Item* item : store::BasesFirst(inventory)) {
-    if (!item->has_pack && !item->is_wanted()) continue;  // A record that a killed command left behind.
+    if (!item->has_pack && !item->is_in_use()) continue;  // A record that a killed command left behind.
     ++files;
     plain += item->plain_bytes;
     stored += item->stored_bytes;

@@ -31,7 +31,7 @@ struct VerifyReport : Verification {
   }
 };
 
-VerifyReport Investigate(const VerifyArguments& arguments, Session& session, Job& job) {
+VerifyReport VerifyAndCompare(const VerifyArguments& arguments, Session& session, Job& job) {
   const OpenOptions& open = session.settings().open;
   Place place = LocateWhole(arguments.source.text, open, session.runtime());
   if (arguments.against.empty()) return {VerifyPlace(place, open, session.runtime(), job)};
@@ -156,7 +156,7 @@ ExitStatus RunVerify(const VerifyArguments& arguments) {
   Session session(arguments.source, Purpose::kCheck);
   session.RequireNoCollection();
   VerifyReport report;
-  session.RunJob("verifying", [&](Job& job) { report = Investigate(arguments, session, job); });
+  session.RunJob("verifying", [&](Job& job) { report = VerifyAndCompare(arguments, session, job); });
   const std::vector<Damage> found = report.AllDamage();
   for (const Damage& damage : found) LogError(Describe(damage));
   if (IsRepairable(found)) {

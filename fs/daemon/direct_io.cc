@@ -20,11 +20,11 @@ uint32_t WordAt(ByteSpan message, size_t offset) {
 
 }  // namespace
 
-void DirectIo::SeeRequest(ByteSpan request) {
-  if (wish_ == Wish::kOff || WordAt(request, kOpcodeAt) != kInitOpcode) return;
+void DirectIo::InspectRequest(ByteSpan request) {
+  if (mode_ == Mode::kOff || WordAt(request, kOpcodeAt) != kInitOpcode) return;
   owes_reply_ = (WordAt(request, kOfferedFlagsAt) & kHasFlags2) != 0 &&
                 (WordAt(request, kOfferedFlags2At) & kDirectIoAllowsMmap) != 0;
-  if (!owes_reply_ && wish_ == Wish::kOn)
+  if (!owes_reply_ && mode_ == Mode::kOn)
     LogWarning("direct_io is left off: before Linux 6.6 it would break shared mappings");
 }
 

@@ -16,19 +16,19 @@ namespace tensormount {
 // so this class reads the request and patches the reply itself. Thread-safe.
 class DirectIo {
  public:
-  enum class Wish { kOff, kWherePossible, kOn };  // kOn logs a warning if the kernel lacks support.
+  enum class Mode { kOff, kWherePossible, kOn };  // kOn logs a warning if the kernel lacks support.
 
-  explicit DirectIo(Wish wish) : wish_(wish) {}
+  explicit DirectIo(Mode mode) : mode_(mode) {}
 
   // True if direct I/O was asked for and the kernel allows shared mappings with it.
   bool is_on() const { return is_on_; }
 
   // Call these with every request and every reply. They ignore all but the FUSE_INIT handshake.
-  void SeeRequest(ByteSpan request);
+  void InspectRequest(ByteSpan request);
   void AmendReply(std::span<const iovec> reply);
 
  private:
-  const Wish wish_;
+  const Mode mode_;
   std::atomic<bool> is_on_ = false;
   std::atomic<bool> owes_reply_ = false;
 };

@@ -10,9 +10,9 @@ constexpr int kMaxFollowingFiles = 64;
 DirectoryReadAhead::DirectoryReadAhead(const Inodes& inodes, const Runtime& runtime)
     : inodes_(inodes), distance_(runtime.lookahead()), member_distance_(runtime.cache.memory_bytes() / 2) {}
 
-std::optional<uint64_t> DirectoryReadAhead::Open(Inode inode) {
+std::optional<uint64_t> DirectoryReadAhead::Open(InodeNumber inode) {
   const Lock lock(mutex_);
-  const Inode previous = std::exchange(last_opened_, inode);
+  const InodeNumber previous = std::exchange(last_opened_, inode);
   if (previous + 1 == inode) {
     if (prefetched_.first > inode) return kMaxSize;
     return prefetched_.first == inode ? prefetched_.second : 0;
@@ -22,8 +22,8 @@ std::optional<uint64_t> DirectoryReadAhead::Open(Inode inode) {
   return std::nullopt;
 }
 
-void DirectoryReadAhead::ForEachAfter(Inode inode, uint64_t bytes, const auto& visit) const try {
-  std::optional<Inode> next = inodes_.Next(inode);
+void DirectoryReadAhead::ForEachAfter(InodeNumber inode, uint64_t bytes, const auto& visit) const try {
+  std::optional<InodeNumber> next = inodes_.Next(inode);
   for (int count = 0; next && count < kMaxFollowingFiles && bytes > 0; ++count, next = inodes_.Next(*next)) {
     const Node node = inodes_.At(*next);
     if (node.tensor == nullptr && !node.repeats_data) return;
@@ -35,8 +35,8 @@ void DirectoryReadAhead::ForEachAfter(Inode inode, uint64_t bytes, const auto& v
   // A failure to prefetch a later file must not fail the read of this one.
 }
 
-void DirectoryReadAhead::PrefetchAfter(Inode inode, uint64_t bytes) {
-  ForEachAfter(inode, bytes, [&](Inode next, const Source& data, uint64_t end) {
+void DirectoryReadAhead::PrefetchAfter(InodeNumber inode, uint64_t bytes) {
+  ForEachAfter(inode, bytes, [&](InodeNumber next, const Source& data, uint64_t end) {
     uint64_t start = 0;
     {
       const Lock lock(mutex_);
@@ -49,8 +49,8 @@ void DirectoryReadAhead::PrefetchAfter(Inode inode, uint64_t bytes) {
   });
 }
 
-void DirectoryReadAhead::StartMembersAfter(Inode inode) {
-  ForEachAfter(inode, member_distance_, [&](Inode next, const Source& data, uint64_t) {
+void DirectoryReadAhead::StartMembersAfter(InodeNumber inode) {
+  ForEachAfter(inode, member_distance_, [&](InodeNumber next, const Source& data, uint64_t) {
     if (data.integrity() != Integrity::kCrc32) return false;
     {
       const Lock lock(mutex_);

@@ -17,26 +17,26 @@ class DirectoryReadAhead {
 
   // Records that `inode` was opened. If it directly follows the previously opened file, returns how many of its bytes
   // have been prefetched (kMaxSize for all). Otherwise returns nullopt.
-  std::optional<uint64_t> Open(Inode inode);
+  std::optional<uint64_t> Open(InodeNumber inode);
   // Prefetches the first `bytes` of the files after `inode`.
-  void PrefetchAfter(Inode inode, uint64_t bytes);
+  void PrefetchAfter(InodeNumber inode, uint64_t bytes);
   // Starts decoding the zip members after `inode`. Reading a member's first byte checks the CRC of the whole member, so
   // other cores should begin that work well before the reader arrives.
-  void StartMembersAfter(Inode inode);
+  void StartMembersAfter(InodeNumber inode);
 
  private:
   // For each file in the `bytes` that follow `inode`, calls visit(its inode, its data, how many of its bytes are in
   // that range). Stops when `visit` returns false.
-  void ForEachAfter(Inode inode, uint64_t bytes, const auto& visit) const;
+  void ForEachAfter(InodeNumber inode, uint64_t bytes, const auto& visit) const;
 
   const Inodes& inodes_;
   const uint64_t distance_;
   const uint64_t member_distance_;
 
   Mutex mutex_;
-  Inode last_opened_ GUARDED_BY(mutex_) = 0;
-  Inode last_started_ GUARDED_BY(mutex_) = 0;
-  std::pair<Inode, uint64_t> prefetched_ GUARDED_BY(mutex_);  // Prefetching has reached this file and offset.
+  InodeNumber last_opened_ GUARDED_BY(mutex_) = 0;
+  InodeNumber last_started_ GUARDED_BY(mutex_) = 0;
+  std::pair<InodeNumber, uint64_t> prefetched_ GUARDED_BY(mutex_);  // Prefetching has reached this file and offset.
 };
 
 }  // namespace tensormount

@@ -15,10 +15,10 @@ constexpr uint64_t kStreamExpiryReads = 256;
 
 }  // namespace
 
-FileReadAhead::FileReadAhead(DirectoryReadAhead& directory, Inode inode)
+FileReadAhead::FileReadAhead(DirectoryReadAhead& directory, InodeNumber inode)
     : distance_(directory.distance()), directory_(&directory), inode_(inode), head_start_(directory.Open(inode)) {}
 
-bool FileReadAhead::Saw(const Source& file, Extent read) {
+bool FileReadAhead::RecordRead(const Source& file, Extent read) {
   const auto [is_sequential, wanted] = Advance(read, file.size());
   file.Prefetch(wanted.Overlap({head_start_.value_or(0), kMaxSize}));
   if (!head_start_) return is_sequential;
@@ -32,7 +32,7 @@ bool FileReadAhead::Follow(Extent read) {
   const auto found = std::ranges::find_if(streams_, [&](const Stream& stream) {
     // An older stream that is not yet known to be sequential must match exactly. A random read often lands near one of
     // the many earlier reads, but seldom right after one.
-    if (&stream != latest && stream.streak < kMinSequentialBytes) return read.offset == stream.expected;
+    if (&stream != latest && stream.sequential_bytes < kMinSequentialBytes) return read.offset == stream.expected;
     return read.offset <= stream.expected + kLongestSkip && read.end() + kReorderTolerance >= stream.expected;
   });
   const bool continues = found != streams_.end();
@@ -49,15 +49,15 @@ bool FileReadAhead::Follow(Extent read) {
 FileReadAhead::Step FileReadAhead::Advance(Extent read, uint64_t file_size) {
   const Lock lock(mutex_);
   const bool continues = Follow(read);
-  auto& [expected, streak, requested, last_read] = streams_.front();
-  streak += continues ? read.size : 0;
+  auto& [expected, sequential_bytes, requested, last_read] = streams_.front();
+  sequential_bytes += continues ? read.size : 0;
   expected = std::max(expected, read.end());
-  const bool continues_previous_file = head_start_ && expected == streak;
-  if (!continues_previous_file && streak < std::min(kMinSequentialBytes, file_size)) return {continues};
+  const bool continues_previous_file = head_start_ && expected == sequential_bytes;
+  if (!continues_previous_file && sequential_bytes < std::min(kMinSequentialBytes, file_size)) return {continues};
   const auto others = std::count_if(streams_.begin() + 1, streams_.end(),
-                                    [](const Stream& stream) { return stream.streak >= kMinSequentialBytes; });
+                                    [](const Stream& stream) { return stream.sequential_bytes >= kMinSequentialBytes; });
   const uint64_t share = distance_ / (1 + others);
-  const uint64_t ahead = continues_previous_file ? share : std::min(share, 8 * streak);
+  const uint64_t ahead = continues_previous_file ? share : std::min(share, 8 * sequential_bytes);
   // Prefetch in a few large steps, since each step wakes the decoding threads.
   const uint64_t from = std::max(requested, expected);
   if (from - expected > ahead - std::min(ahead / 2, kLargestStep)) return {continues};

@@ -10,12 +10,12 @@ namespace tensormount {
 // little to keep a second core busy. Random reads cause no prefetching. Thread-safe.
 class FileReadAhead {
  public:
-  FileReadAhead(DirectoryReadAhead& directory, Inode inode);
+  FileReadAhead(DirectoryReadAhead& directory, InodeNumber inode);
   // For a file whose read-ahead does not continue into the next files of its directory.
   explicit FileReadAhead(uint64_t distance) : distance_(distance) {}
 
   // Records a read and prefetches what is likely to follow. Returns whether the read continues an earlier one.
-  bool Saw(const Source& file, Extent read);
+  bool RecordRead(const Source& file, Extent read);
 
  private:
   struct Step {
@@ -27,7 +27,7 @@ class FileReadAhead {
   // mapping and each reads from its own offset.
   struct Stream {
     uint64_t expected = 0;   // The offset at which the next sequential read would start.
-    uint64_t streak = 0;     // The number of bytes read sequentially so far.
+    uint64_t sequential_bytes = 0;     // The number of bytes read sequentially so far.
     uint64_t requested = 0;  // The offset up to which prefetching has been requested.
     uint64_t last_read = 0;  // The value of `reads_` at this stream's latest read.
   };
@@ -39,7 +39,7 @@ class FileReadAhead {
 
   const uint64_t distance_;
   DirectoryReadAhead* const directory_ = nullptr;
-  const Inode inode_ = 0;
+  const InodeNumber inode_ = 0;
   // The bytes that DirectoryReadAhead has already prefetched. Set only if the previous file was opened just before.
   const std::optional<uint64_t> head_start_;
 

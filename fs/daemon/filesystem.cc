@@ -46,7 +46,7 @@ void ReplyWithValue(fuse_req_t request, std::string_view value, size_t room) {
 
 // The one place where exceptions become an errno and a log line. None may unwind into libfuse.
 template <auto kMethod, typename... Arguments>
-void Filesystem::Dispatch(fuse_req_t request, Inode inode, Arguments... arguments) {
+void Filesystem::Dispatch(fuse_req_t request, InodeNumber inode, Arguments... arguments) {
   auto& self = *static_cast<Filesystem*>(fuse_req_userdata(request));
   try {
     (self.*kMethod)(request, inode, arguments...);
@@ -88,13 +88,13 @@ Filesystem::Filesystem(Served served, Owner owner, bool wants_direct_io, std::fu
     : served_(std::move(served)),
       owner_(owner),
       runtime_(*served_.runtime),
-      direct_io_(wants_direct_io ? DirectIo::Wish::kOn : DirectIo::Wish::kOff),
+      direct_io_(wants_direct_io ? DirectIo::Mode::kOn : DirectIo::Mode::kOff),
       watch_(runtime_.threads + 8, runtime_.options.stop),
       on_ready_(std::move(on_ready)),
       inodes_(served_.root),
       read_ahead_(inodes_, runtime_) {}
 
-void Filesystem::Lookup(fuse_req_t request, Inode parent, const char* name) {
+void Filesystem::Lookup(fuse_req_t request, InodeNumber parent, const char* name) {
   const Inodes::Listing listing = inodes_.List(parent);
   // Inode 0 means "no such name", which the kernel may cache for `entry_timeout`.
   fuse_entry_param entry{.entry_timeout = served_.is_fixed ? timeout() : 0};
@@ -106,19 +106,19 @@ void Filesystem::Lookup(fuse_req_t request, Inode parent, const char* name) {
   fuse_reply_entry(request, &entry);
 }
 
-void Filesystem::GetAttributes(fuse_req_t request, Inode inode, fuse_file_info* /*file*/) {
+void Filesystem::GetAttributes(fuse_req_t request, InodeNumber inode, fuse_file_info* /*file*/) {
   const fuse_entry_param entry = EntryOf(inode, NodeAt(inode));
   fuse_reply_attr(request, &entry.attr, timeout());
 }
 
-void Filesystem::OpenDirectory(fuse_req_t request, Inode inode, fuse_file_info* file) {
+void Filesystem::OpenDirectory(fuse_req_t request, InodeNumber inode, fuse_file_info* file) {
   inodes_.List(inode);
   file->cache_readdir = file->keep_cache = served_.is_fixed ? 1 : 0;
   fuse_reply_open(request, file);
 }
 
 template <bool kWithAttributes>
-void Filesystem::ReadDirectory(fuse_req_t request, Inode inode, size_t size, off_t offset, fuse_file_info* /*file*/) {
+void Filesystem::ReadDirectory(fuse_req_t request, InodeNumber inode, size_t size, off_t offset, fuse_file_info* /*file*/) {
   const Inodes::Listing listing = inodes_.List(inode);
   std::string reply(size, '\0');
   size_t used = 0;
@@ -138,7 +138,7 @@ void Filesystem::ReadDirectory(fuse_req_t request, Inode inode, size_t size, off
   fuse_reply_buf(request, reply.data(), used);
 }
 
-void Filesystem::Open(fuse_req_t request, Inode inode, fuse_file_info* file) {
+void Filesystem::Open(fuse_req_t request, InodeNumber inode, fuse_file_info* file) {
   auto open = std::make_unique<FileHandle>();
   if (inode == Inodes::kStatus) {
     open->data = Literal(StatusJson(runtime_.counters));
@@ -158,24 +158,24 @@ void Filesystem::Open(fuse_req_t request, Inode inode, fuse_file_info* file) {
 }
 
 // The kernel treats a short reply as the end of the file, so this sends every byte or throws.
-void Filesystem::Read(fuse_req_t request, Inode /*inode*/, size_t size, off_t offset, fuse_file_info* file) {
+void Filesystem::Read(fuse_req_t request, InodeNumber /*inode*/, size_t size, off_t offset, fuse_file_info* file) {
   FileHandle& open = *reinterpret_cast<FileHandle*>(file->fh);  // NOLINT(performance-no-int-to-ptr): libfuse's handle
   const Extent wanted = Extent{static_cast<uint64_t>(offset), size}.Overlap({0, open.data->size()});
   Pieces pieces;
   if (wanted.size > 0) {
-    const bool is_sequential = !open.read_ahead || open.read_ahead->Saw(*open.data, wanted);
+    const bool is_sequential = !open.read_ahead || open.read_ahead->RecordRead(*open.data, wanted);
     const ReadWatch::Ticket ticket(watch_, fuse_req_ctx(request)->pid);
     open.data->Read(wanted, pieces, {.stop = ticket.token(), .is_random = !is_sequential});
   }
   ReplyWithPieces(request, std::move(pieces));
 }
 
-void Filesystem::Release(fuse_req_t request, Inode /*inode*/, fuse_file_info* file) {
+void Filesystem::Release(fuse_req_t request, InodeNumber /*inode*/, fuse_file_info* file) {
   Close(*file);
   fuse_reply_err(request, 0);
 }
 
-void Filesystem::GetExtendedAttribute(fuse_req_t request, Inode inode, const char* name, size_t size) {
+void Filesystem::GetExtendedAttribute(fuse_req_t request, InodeNumber inode, const char* name, size_t size) {
   for (const auto& [key, value] : ExtendedAttributes(NodeAt(inode))) {
     if (key != name) continue;
     ReplyWithValue(request, value, size);
@@ -184,14 +184,14 @@ void Filesystem::GetExtendedAttribute(fuse_req_t request, Inode inode, const cha
   fuse_reply_err(request, ENODATA);
 }
 
-void Filesystem::ListExtendedAttributes(fuse_req_t request, Inode inode, size_t size) {
+void Filesystem::ListExtendedAttributes(fuse_req_t request, InodeNumber inode, size_t size) {
   std::string keys;
   for (const auto& attribute : ExtendedAttributes(NodeAt(inode))) keys += std::string(attribute.first) + '\0';
   ReplyWithValue(request, keys, size);
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): Dispatch needs a non-const method
-void Filesystem::Statistics(fuse_req_t request, Inode /*inode*/) {
+void Filesystem::Statistics(fuse_req_t request, InodeNumber /*inode*/) {
   struct statvfs statistics {};
   statistics.f_bsize = statistics.f_frsize = 4096;
   statistics.f_blocks = DivideUp(served_.total_bytes, statistics.f_frsize);
@@ -208,11 +208,11 @@ void Filesystem::Close(const fuse_file_info& file) {
 // How long the kernel may cache names and attributes, in seconds.
 double Filesystem::timeout() const { return served_.is_fixed ? 1e9 : 1; }
 
-Node Filesystem::NodeAt(Inode inode) const {
+Node Filesystem::NodeAt(InodeNumber inode) const {
   return inode == Inodes::kStatus ? Node{Zeros(kStatusSize)} : inodes_.At(inode);
 }
 
-fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
+fuse_entry_param Filesystem::EntryOf(InodeNumber inode, const Node& node) const {
   const mode_t readers = served_.attributes.ModeFor(owner_.default_gid) & node.attributes.ModeFor(owner_.default_gid);
   const uint64_t size = node.directory ? 0 : node.data->size();
   fuse_entry_param entry{.ino = inode, .attr_timeout = timeout(), .entry_timeout = timeout()};
@@ -233,7 +233,7 @@ fuse_entry_param Filesystem::EntryOf(Inode inode, const Node& node) const {
   return entry;
 }
 
-void Filesystem::Report(Inode inode, const std::exception& failure) {
+void Filesystem::Report(InodeNumber inode, const std::exception& failure) {
   ++runtime_.counters.errors;
   if (logged_.IsNew(failure)) LogError(fmt::format("cannot read {}: {}", inodes_.PathOf(inode), Explain(failure)));
 }

@@ -40,26 +40,26 @@ class Filesystem {
     std::optional<FileReadAhead> read_ahead;
   };
   template <auto kMethod, typename... Arguments>
-  static void Dispatch(fuse_req_t request, Inode inode, Arguments... arguments);
+  static void Dispatch(fuse_req_t request, InodeNumber inode, Arguments... arguments);
 
   // Each handler either replies to the kernel or throws.
-  void Lookup(fuse_req_t request, Inode parent, const char* name);
-  void GetAttributes(fuse_req_t request, Inode inode, fuse_file_info* file);
-  void OpenDirectory(fuse_req_t request, Inode inode, fuse_file_info* file);
+  void Lookup(fuse_req_t request, InodeNumber parent, const char* name);
+  void GetAttributes(fuse_req_t request, InodeNumber inode, fuse_file_info* file);
+  void OpenDirectory(fuse_req_t request, InodeNumber inode, fuse_file_info* file);
   template <bool kWithAttributes>
-  void ReadDirectory(fuse_req_t request, Inode inode, size_t size, off_t offset, fuse_file_info* file);
-  void Open(fuse_req_t request, Inode inode, fuse_file_info* file);
-  void Read(fuse_req_t request, Inode inode, size_t size, off_t offset, fuse_file_info* file);
-  void Release(fuse_req_t request, Inode inode, fuse_file_info* file);
-  void GetExtendedAttribute(fuse_req_t request, Inode inode, const char* name, size_t size);
-  void ListExtendedAttributes(fuse_req_t request, Inode inode, size_t size);
-  void Statistics(fuse_req_t request, Inode inode);
+  void ReadDirectory(fuse_req_t request, InodeNumber inode, size_t size, off_t offset, fuse_file_info* file);
+  void Open(fuse_req_t request, InodeNumber inode, fuse_file_info* file);
+  void Read(fuse_req_t request, InodeNumber inode, size_t size, off_t offset, fuse_file_info* file);
+  void Release(fuse_req_t request, InodeNumber inode, fuse_file_info* file);
+  void GetExtendedAttribute(fuse_req_t request, InodeNumber inode, const char* name, size_t size);
+  void ListExtendedAttributes(fuse_req_t request, InodeNumber inode, size_t size);
+  void Statistics(fuse_req_t request, InodeNumber inode);
 
   void Close(const fuse_file_info& file);
   double timeout() const;
-  Node NodeAt(Inode inode) const;
-  fuse_entry_param EntryOf(Inode inode, const Node& node) const;
-  void Report(Inode inode, const std::exception& failure);
+  Node NodeAt(InodeNumber inode) const;
+  fuse_entry_param EntryOf(InodeNumber inode, const Node& node) const;
+  void Report(InodeNumber inode, const std::exception& failure);
 
   const Served served_;
   const Owner owner_;

@@ -7,15 +7,15 @@ namespace {
 
 constexpr int kEntryIndexBits = 32;
 
-size_t EntryIndexOf(Inode inode) { return static_cast<uint32_t>(inode); }
+size_t EntryIndexOf(InodeNumber inode) { return static_cast<uint32_t>(inode); }
 
 }  // namespace
 
-Node Inodes::At(Inode inode) const {
-  return inode == kRoot ? Node{.directory = root_} : Holder(inode).directory->At(EntryIndexOf(inode));
+Node Inodes::At(InodeNumber inode) const {
+  return inode == kRoot ? Node{.directory = root_} : ParentDirectoryOf(inode).directory->At(EntryIndexOf(inode));
 }
 
-Inodes::Listing Inodes::List(Inode inode) {
+Inodes::Listing Inodes::List(InodeNumber inode) {
   {
     const std::shared_lock lock(mutex_);
     if (const auto known = listings_.find(inode); known != listings_.end()) return known->second;
@@ -29,20 +29,20 @@ Inodes::Listing Inodes::List(Inode inode) {
   return listing->second;
 }
 
-Inode Inodes::ParentOf(Inode inode) const { return inode == kRoot ? kRoot : Holder(inode).inode; }
+InodeNumber Inodes::ParentOf(InodeNumber inode) const { return inode == kRoot ? kRoot : ParentDirectoryOf(inode).inode; }
 
-std::string Inodes::PathOf(Inode inode) const {
+std::string Inodes::PathOf(InodeNumber inode) const {
   if (inode == kRoot || inode == kStatus) return ".";
-  const Numbered parent = Holder(inode);
+  const NumberedDirectory parent = ParentDirectoryOf(inode);
   return JoinPath(parent.inode == kRoot ? "" : PathOf(parent.inode), parent.directory->NameAt(EntryIndexOf(inode)));
 }
 
-std::optional<Inode> Inodes::Next(Inode inode) const {
-  if (EntryIndexOf(inode) + 1 >= Holder(inode).directory->size()) return std::nullopt;
+std::optional<InodeNumber> Inodes::Next(InodeNumber inode) const {
+  if (EntryIndexOf(inode) + 1 >= ParentDirectoryOf(inode).directory->size()) return std::nullopt;
   return inode + 1;
 }
 
-Inodes::Numbered Inodes::Holder(Inode inode) const {
+Inodes::NumberedDirectory Inodes::ParentDirectoryOf(InodeNumber inode) const {
   const std::shared_lock lock(mutex_);
   return directories_.at((inode >> kEntryIndexBits) - 1);
 }

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 void MountPoint::RequireFree(const Path& path) {
   const Path resolved = ResolveMountPoint(path);
   if (IsOurMount(resolved)) {
-    if (!IsDead(resolved)) {
+    if (!IsDaemonDead(resolved)) {
       throw Error(kRefused, path.string(), "the mount point is busy: a model is mounted here already",
                   "unmount it, or choose another folder");
     }

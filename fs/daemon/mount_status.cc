@@ -15,7 +15,7 @@
 namespace tensormount {
 
 // Uses statvfs, which always reaches the daemon because the kernel never caches it.
-bool IsDead(const Path& path) {
+bool IsDaemonDead(const Path& path) {
   struct statvfs unused {};
   return statvfs(path.c_str(), &unused) != 0 && IsDaemonGone(errno);
 }
@@ -37,7 +37,7 @@ std::optional<std::string> SourceOfOurMount(const Path& path) {
   return source;
 }
 
-bool IsServed(const Path& path) { return IsOurMount(path) && !IsDead(path); }
+bool IsServed(const Path& path) { return IsOurMount(path) && !IsDaemonDead(path); }
 
 // Asks from a child process, which can be abandoned if the daemon hangs.
 DaemonState AskDaemonState(const Path& path) {
@@ -48,7 +48,7 @@ DaemonState AskDaemonState(const Path& path) {
   const pid_t child = fork();
   if (child == 0) {
     for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(standard);
-    const DaemonState state = IsDead(path) ? DaemonState::kDead : DaemonState::kServing;
+    const DaemonState state = IsDaemonDead(path) ? DaemonState::kDead : DaemonState::kServing;
     _exit(write(ends[1], &state, sizeof state) < 0 ? 1 : 0);
   }
   close(ends[1]);

@@ -16,7 +16,7 @@ std::optional<std::string> SourceOfOurMount(const Path& path);
 inline bool IsOurMount(const Path& path) { return SourceOfOurMount(path).has_value(); }
 
 // Whether the daemon of the mount at `path` has died. This blocks if the daemon hangs.
-bool IsDead(const Path& path);
+bool IsDaemonDead(const Path& path);
 // Whether `path` is a tensormount mount whose daemon is alive.
 bool IsServed(const Path& path);
 

@@ -66,7 +66,7 @@ ReadWatch::Ticket::~Ticket() {
 ReadWatch::ReadWatch(unsigned turns, std::stop_token shutdown)
     : shutdown_(std::move(shutdown)),
       free_turns_(turns),
-      patrol_(StartThread([this](const std::stop_token& stop) { PollReads(stop); })) {}
+      poller_(StartThread([this](const std::stop_token& stop) { PollReads(stop); })) {}
 
 void ReadWatch::FreeTurn() {
   ++free_turns_;

@@ -58,7 +58,7 @@ class ReadWatch {
   std::list<Read> reads_ GUARDED_BY(mutex_);
   unsigned free_turns_ GUARDED_BY(mutex_);
   bool is_asleep_ GUARDED_BY(mutex_) = false;
-  std::jthread patrol_;
+  std::jthread poller_;
 };
 
 }  // namespace tensormount

@@ -58,7 +58,7 @@ ssize_t ReadRequest(int device, void* buffer, size_t size, void* /*filesystem*/)
     ProcessStop().request_stop();  // Cancel the requests in progress, or libfuse would wait for them to finish.
     errno = ENODEV;
   }
-  if (count > 0) running_direct_io->SeeRequest({static_cast<uint8_t*>(buffer), static_cast<size_t>(count)});
+  if (count > 0) running_direct_io->InspectRequest({static_cast<uint8_t*>(buffer), static_cast<size_t>(count)});
   return count;
 }
 

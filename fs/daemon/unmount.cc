@@ -29,7 +29,7 @@ std::string CommandOf(const Path& process) {
   return command;
 }
 
-bool Holds(const Path& process, const std::string& mount_point) {
+bool UsesMount(const Path& process, const std::string& mount_point) {
   std::error_code gone;
   const auto leads_inside = [&](const Path& link) { return IsWithin(fs::read_symlink(link, gone), mount_point); };
   if (leads_inside(process / "cwd")) return true;
@@ -45,14 +45,14 @@ bool Holds(const Path& process, const std::string& mount_point) {
 
 // Lists the processes, as "python3 (pid 4242)", that have a file in the mount open or mapped, or have their working
 // directory there. It misses the processes that we have no permission to inspect.
-std::vector<std::string> Holders(const Path& mount_point) {
-  std::vector<std::string> holders;
+std::vector<std::string> ProcessesUsing(const Path& mount_point) {
+  std::vector<std::string> users;
   for (const fs::directory_entry& process : fs::directory_iterator("/proc")) {
     const std::string pid = process.path().filename();
-    if (pid.find_first_not_of("0123456789") != std::string::npos || !Holds(process, mount_point)) continue;
-    holders.push_back(fmt::format("{} (pid {})", CommandOf(process), pid));
+    if (pid.find_first_not_of("0123456789") != std::string::npos || !UsesMount(process, mount_point)) continue;
+    users.push_back(fmt::format("{} (pid {})", CommandOf(process), pid));
   }
-  return holders;
+  return users;
 }
 
 // Returns a pidfd that becomes readable when the daemon exits, or nullopt if the daemon is dead or cannot be
@@ -91,17 +91,17 @@ void Unmount(const Path& mount_point, bool lazy, bool may_ask_daemon) {
   }
   const std::optional<File> daemon = lazy || !may_ask_daemon ? std::nullopt : WatchDaemon(path);
   if (!Detach(path, lazy)) {
-    const std::vector<std::string> holders = Holders(path);
+    const std::vector<std::string> users = ProcessesUsing(path);
     throw Error(kRefused, mount_point.string(),
-                holders.empty() ? "the mount is busy, or is another user's"
-                                : fmt::format("the mount is busy: it is in use by {}", fmt::join(holders, ", ")),
+                users.empty() ? "the mount is busy, or is another user's"
+                                : fmt::format("the mount is busy: it is in use by {}", fmt::join(users, ", ")),
                 "close the programs that use it, or pass --lazy");
   }
   if (!daemon) return;
   // The mount may live on in another namespace or a bind mount, and then the daemon stays.
-  constexpr int kPatienceMilliseconds = 60'000;
+  constexpr int kExitTimeoutMilliseconds = 60'000;
   pollfd gone{daemon->descriptor(), POLLIN, 0};
-  if (TEMP_FAILURE_RETRY(poll(&gone, 1, kPatienceMilliseconds)) == 0) {
+  if (TEMP_FAILURE_RETRY(poll(&gone, 1, kExitTimeoutMilliseconds)) == 0) {
     LogWarning(mount_point.string() +
                ": unmounted, but its daemon is still running; it ends when no other mount uses it");
   }

@@ -18,7 +18,7 @@ uint64_t RoomFor(uint64_t size) { return size + DivideUp(size, entry::kPieceSize
 
 }  // namespace
 
-struct DatabaseWriter::Victim {
+struct DatabaseWriter::EvictionCandidate {
   Table table;
   Key key;
   uint64_t stamp;
@@ -51,7 +51,7 @@ void DatabaseWriter::Erase(std::span<const Write> entries) const {
 size_t DatabaseWriter::WriteAll(std::span<const Write> writes, ByteSpan batch) {
   environment_.ForgetDeadReaders();
   budget_ = database_->Affordable(limit_);
-  Shrink(budget_);  // An earlier mount may have had a larger budget.
+  EvictDownTo(budget_);  // An earlier mount may have had a larger budget.
   try {
     Transaction transaction(environment_, Transaction::Mode::kWrite);
     const auto is_refused = [&](const Write& write) { return !WriteOne(transaction, write, batch); };
@@ -64,7 +64,7 @@ size_t DatabaseWriter::WriteAll(std::span<const Write> writes, ByteSpan batch) {
   // The map is full, because the free pages are too fragmented or a reader pins them. Drop this batch and evict some
   // entries.
   const uint64_t used = database_->Measure().bytes;
-  Shrink(used - std::min(used, BatchBytes(budget_)));
+  EvictDownTo(used - std::min(used, BatchBytes(budget_)));
   return std::ranges::count(writes, Write::Kind::kAdd, &Write::kind);
 }
 
@@ -77,8 +77,8 @@ bool DatabaseWriter::WriteOne(const Transaction& transaction, const Write& write
   // If this writer evicted the blocks that it has used itself, a model larger than the cache would push out each block
   // before its next use. So only one new block in kAdmitOneIn may evict them, which still lets the cache follow a
   // changing workload.
-  const bool spare_own = write.table == Table::kBlocks && random_() % kAdmitOneIn != 0;
-  if (!MakeRoom(transaction, RoomFor(write.size), spare_own)) return false;
+  const bool protects_own_blocks = write.table == Table::kBlocks && random_() % kAdmitOneIn != 0;
+  if (!MakeRoom(transaction, RoomFor(write.size), protects_own_blocks)) return false;
   WriteHeader(transaction, write.table, write.key, write.size);
   ByteSpan records = batch.subspan(write.offset);
   entry::ForEachPiece(write.key, {0, write.size}, [&](const std::string& record, Extent piece) {
@@ -102,12 +102,12 @@ void DatabaseWriter::Remove(const Transaction& transaction, Table table, const K
 
 // Approximates LRU: samples a few entries and picks the least recently used, preferring those that this writer has not
 // used. Keys are hashes, so seeking to a random key gives a random entry.
-std::optional<DatabaseWriter::Victim> DatabaseWriter::ChooseVictim(const Transaction& transaction) {
+std::optional<DatabaseWriter::EvictionCandidate> DatabaseWriter::ChooseEntryToEvict(const Transaction& transaction) {
   const bool evicts_notes = transaction.BytesUsed(database_->IdOf(Table::kNotes)) > budget_ / 2 ||
                             transaction.EntryCount(database_->IdOf(Table::kBlocks)) == 0;
   const Table table = evicts_notes ? Table::kNotes : Table::kBlocks;
   const auto rank = [&](uint64_t stamp) { return std::pair(stamp == stamp_, stamp); };
-  std::optional<Victim> victim;
+  std::optional<EvictionCandidate> candidate;
   for (int draw = 0; draw < kEvictionSample; ++draw) {
     std::string place;
     Append<uint64_t>(place, random_());
@@ -118,29 +118,29 @@ std::optional<DatabaseWriter::Victim> DatabaseWriter::ChooseVictim(const Transac
     const auto key = Load<Key>(record->data());
     const std::optional<entry::Header> header = database_->ReadHeader(transaction, table, key);
     if (!header) throw lmdb::Failure(MDB_CORRUPTED);
-    if (!victim || rank(header->stamp) < rank(victim->stamp)) victim = {table, key, header->stamp};
+    if (!candidate || rank(header->stamp) < rank(candidate->stamp)) candidate = {table, key, header->stamp};
   }
-  return victim;
+  return candidate;
 }
 
-bool DatabaseWriter::MakeRoom(const Transaction& transaction, uint64_t bytes, bool spare_own) {
+bool DatabaseWriter::MakeRoom(const Transaction& transaction, uint64_t bytes, bool protects_own_blocks) {
   if (bytes > budget_) return false;
   while (database_->BytesUsed(transaction) + bytes > budget_) {
-    const std::optional<Victim> victim = ChooseVictim(transaction);
-    if (!victim || (spare_own && victim->table == Table::kBlocks && victim->stamp == stamp_)) return false;
-    Remove(transaction, victim->table, victim->key);
+    const std::optional<EvictionCandidate> candidate = ChooseEntryToEvict(transaction);
+    if (!candidate || (protects_own_blocks && candidate->table == Table::kBlocks && candidate->stamp == stamp_)) return false;
+    Remove(transaction, candidate->table, candidate->key);
   }
   return true;
 }
 
 // Evicts in small transactions, because deleting needs free pages too.
-void DatabaseWriter::Shrink(uint64_t target) {
+void DatabaseWriter::EvictDownTo(uint64_t target) {
   while (database_->Measure().bytes > target) {
     Transaction transaction(environment_, Transaction::Mode::kWrite);
     for (int step = 0; step < 64 && database_->BytesUsed(transaction) > target; ++step) {
-      const std::optional<Victim> victim = ChooseVictim(transaction);
-      if (!victim) throw lmdb::Failure(MDB_CORRUPTED);
-      Remove(transaction, victim->table, victim->key);
+      const std::optional<EvictionCandidate> candidate = ChooseEntryToEvict(transaction);
+      if (!candidate) throw lmdb::Failure(MDB_CORRUPTED);
+      Remove(transaction, candidate->table, candidate->key);
     }
     transaction.Commit();
   }

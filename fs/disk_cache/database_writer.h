@@ -32,15 +32,15 @@ class DatabaseWriter {
   void Erase(std::span<const Write> entries) const;
 
  private:
-  struct Victim;
+  struct EvictionCandidate;
 
   size_t WriteAll(std::span<const Write> writes, ByteSpan batch);
   bool WriteOne(const lmdb::Transaction& transaction, const Write& write, ByteSpan batch);
   void WriteHeader(const lmdb::Transaction& transaction, Table table, const Key& key, uint64_t size) const;
   void Remove(const lmdb::Transaction& transaction, Table table, const Key& key) const;
-  std::optional<Victim> ChooseVictim(const lmdb::Transaction& transaction);
-  bool MakeRoom(const lmdb::Transaction& transaction, uint64_t bytes, bool spare_own);
-  void Shrink(uint64_t target);
+  std::optional<EvictionCandidate> ChooseEntryToEvict(const lmdb::Transaction& transaction);
+  bool MakeRoom(const lmdb::Transaction& transaction, uint64_t bytes, bool protects_own_blocks);
+  void EvictDownTo(uint64_t target);
 
   const std::shared_ptr<const Database> database_;
   const lmdb::Environment& environment_;

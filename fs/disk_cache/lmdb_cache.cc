@@ -18,7 +18,7 @@ constexpr std::chrono::milliseconds kBatchingDelay(100);
 constexpr std::chrono::milliseconds kPauseWhenBusy(30);
 
 // Estimates the memory that a change takes while it is queued.
-uint64_t Weight(const Change& change) {
+uint64_t QueuedBytesOf(const Change& change) {
   return 2 * sizeof change + (change.value ? Buffer::Footprint(change.value->size()) : 0);
 }
 
@@ -103,9 +103,9 @@ void LmdbCache::WaitUntil(const std::function<bool()>& is_done) {
 }
 
 void LmdbCache::Queue(Change change, bool wait) {
-  const uint64_t weight = Weight(change);
+  const uint64_t bytes = QueuedBytesOf(change);
   const auto has_room = [&]()
-                            REQUIRES(queue_mutex_) { return queue_.empty() || queued_bytes_ + weight <= queue_limit_; };
+                            REQUIRES(queue_mutex_) { return queue_.empty() || queued_bytes_ + bytes <= queue_limit_; };
   const Lock lock(queue_mutex_);
   if (!writer_.joinable()) writer_ = TryToStartThread([this](const std::stop_token& stop) { WriteBehind(stop); });
   if (!writer_.joinable() || (!wait && !has_room())) {
@@ -115,7 +115,7 @@ void LmdbCache::Queue(Change change, bool wait) {
   if (!has_room()) WaitUntil(has_room);
   const bool had_full_batch = HasFullBatch();
   queue_.push_back(std::move(change));
-  queued_bytes_ += weight;
+  queued_bytes_ += bytes;
   if (wait) urgent_ = queue_.size();
   if (queue_.size() == 1 || HasFullBatch() != had_full_batch) queue_changed_.notify_all();
 }
@@ -137,23 +137,23 @@ void LmdbCache::WriteBehind(const std::stop_token& stop) {
       const bool is_busy = load.IsBusy();
       queue_mutex_.lock();
       for (size_t left = done; left > 0; --left) {
-        queued_bytes_ -= Weight(queue_.front());
+        queued_bytes_ -= QueuedBytesOf(queue_.front());
         queue_.pop_front();
       }
       urgent_ -= std::min(urgent_, done);
       queue_changed_.notify_all();
       if (is_busy)
         queue_changed_.wait_for(queue_mutex_, stop, kPauseWhenBusy,
-                                [&]() REQUIRES(queue_mutex_) { return !MayRest(); });
+                                [&]() REQUIRES(queue_mutex_) { return !MayPause(); });
     }
   }
 }
 
-std::vector<Change> LmdbCache::Oldest(uint64_t weight_limit) {
+std::vector<Change> LmdbCache::Oldest(uint64_t max_bytes) {
   const Lock lock(queue_mutex_);
   std::vector<Change> batch;
-  for (uint64_t weight = 0; batch.size() < queue_.size() && (batch.empty() || weight < weight_limit);
-       weight += Weight(batch.back())) {
+  for (uint64_t bytes = 0; batch.size() < queue_.size() && (batch.empty() || bytes < max_bytes);
+       bytes += QueuedBytesOf(batch.back())) {
     batch.push_back(queue_[batch.size()]);
   }
   return batch;

@@ -46,10 +46,10 @@ class LmdbCache final : public DiskCache {
   void GiveUp(const std::shared_ptr<const Database>& database, const std::exception& cause, bool discard);
   bool HasGivenUp();
   bool HasFullBatch() const REQUIRES(queue_mutex_) { return queued_bytes_ >= queue_limit_ / 4; }
-  bool MayRest() const REQUIRES(queue_mutex_) { return waiters_ == 0 && urgent_ == 0; }
+  bool MayPause() const REQUIRES(queue_mutex_) { return waiters_ == 0 && urgent_ == 0; }
   void WaitUntil(const std::function<bool()>& is_done) REQUIRES(queue_mutex_);
   void WriteBehind(const std::stop_token& stop);
-  std::vector<Change> Oldest(uint64_t weight_limit);
+  std::vector<Change> Oldest(uint64_t max_bytes);
   // Writes or drops the oldest changes, and returns how many.
   size_t WriteBatch();
   void WarnIfDiskIsShort(const Database& database);

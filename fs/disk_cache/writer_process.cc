@@ -55,7 +55,7 @@ WriterProcess::~WriterProcess() {
 }
 
 size_t WriterProcess::Apply(std::span<const Change> changes) {
-  AwaitReply(0s);
+  ReceivePendingReply(0s);
   std::vector<Write> writes;
   uint64_t offset = 0;
   for (const auto& [table, key, value] : changes) {
@@ -71,7 +71,7 @@ size_t WriterProcess::Apply(std::span<const Change> changes) {
 
 // Erases in small transactions, because deleting needs free pages too.
 void WriterProcess::Erase(std::span<const Key> blocks) {
-  AwaitReply(0s);
+  ReceivePendingReply(0s);
   std::vector<Write> step;
   for (const Key& key : blocks) {
     step.push_back({key, Table::kBlocks, {}, 0, 0});
@@ -97,12 +97,12 @@ size_t WriterProcess::Ask(Request::Job job, std::span<const Write> writes, uint6
   // Ignore a failure to send: if the writer has died, waiting for the reply reports that.
   send(channel_->descriptor(), &request, sizeof request, MSG_NOSIGNAL);
   is_reply_due_ = true;
-  const size_t refused = AwaitReply(timeout_);
+  const size_t refused = ReceivePendingReply(timeout_);
   if (offset > kLargestKeptBatch && ftruncate(batch_.descriptor(), 0) != 0) throw SystemError(kName, "clear its batch");
   return refused;
 }
 
-size_t WriterProcess::AwaitReply(std::chrono::seconds timeout) {
+size_t WriterProcess::ReceivePendingReply(std::chrono::seconds timeout) {
   if (!is_reply_due_) return 0;
   if (!WaitForReply(timeout)) throw lmdb::Failure(EWOULDBLOCK);
   is_reply_due_ = false;

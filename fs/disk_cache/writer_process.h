@@ -33,7 +33,7 @@ class WriterProcess {
   uint64_t AddRecords(uint64_t offset, const Key& key, ByteSpan value) const;
   size_t Ask(writer_protocol::Request::Job job, std::span<const DatabaseWriter::Write> writes, uint64_t offset);
   // If a request is unanswered, waits for its reply, and returns how many values the child did not store.
-  size_t AwaitReply(std::chrono::seconds timeout);
+  size_t ReceivePendingReply(std::chrono::seconds timeout);
   // Returns whether the channel became readable within `timeout`.
   bool WaitForReply(std::chrono::seconds timeout) const;
   // Kills the child, and returns its wait status.

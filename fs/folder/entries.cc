@@ -4,7 +4,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "store/holding.h"
+#include "store/held_file_steps.h"
 #include "store/replace.h"
 
 namespace tensormount::folder {
@@ -13,13 +13,13 @@ namespace {
 constexpr size_t kMaxRecentFolders = 128;
 
 // Opens `name` in the directory `parent`. Returns null if there is no such name.
-Inode OpenAt(int parent, const std::string& name) {
+InodeFd OpenAt(int parent, const std::string& name) {
   const int descriptor = openat(parent, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC);
   if (descriptor < 0 && errno == ENOENT) return nullptr;
   return std::make_shared<File>(Checked(descriptor), name);
 }
 
-Identity IdentityOf(const Inode& inode) {
+InodeIdentity IdentityOf(const InodeFd& inode) {
   struct statx status {};
   Checked(statx(inode->descriptor(), "", AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &status));
   if ((status.stx_mask & STATX_BTIME) == 0) status.stx_btime = {};
@@ -27,7 +27,7 @@ Identity IdentityOf(const Inode& inode) {
           status.stx_btime.tv_nsec};
 }
 
-Inode OpenHeld(const store::HeldFile& held, bool is_shrunk) {
+InodeFd OpenHeld(const store::HeldFile& held, bool is_shrunk) {
   return std::make_shared<File>(is_shrunk ? held.empty_inode() : held.plain_inode(), O_PATH | O_NOFOLLOW);
 }
 
@@ -45,21 +45,21 @@ Entries::Entries(store::ShrunkFolder folder)
 EntryPtr Entries::At(uint64_t number) {
   const Lock lock(mutex);
   const auto found = by_number_.find(number);
-  if (found == by_number_.end()) throw Refusal(ESTALE);
+  if (found == by_number_.end()) throw ErrnoError(ESTALE);
   return found->second;
 }
 
-Inode Entries::InodeAt(uint64_t number) {
+InodeFd Entries::InodeAt(uint64_t number) {
   const EntryPtr entry = At(number);
   const Lock lock(mutex);
   return Open(*entry);
 }
 
-Inode Entries::Open(Entry& entry) {
-  if (Inode inode = entry.inode.lock()) return inode;
-  Inode inode =
+InodeFd Entries::Open(Entry& entry) {
+  if (InodeFd inode = entry.inode.lock()) return inode;
+  InodeFd inode =
       entry.held ? OpenHeld(*entry.held, entry.is_shrunk) : OpenAt(Open(*entry.parent)->descriptor(), entry.name);
-  if (!inode || IdentityOf(inode) != entry.identity) throw Refusal(ESTALE);
+  if (!inode || IdentityOf(inode) != entry.identity) throw ErrnoError(ESTALE);
   entry.inode = inode;
   if (S_ISDIR(inode->Status().st_mode)) recent_folders_.push_back(inode);
   if (recent_folders_.size() > kMaxRecentFolders) recent_folders_.pop_front();
@@ -71,7 +71,7 @@ struct stat Entries::StatusOf(Entry& entry) {
   return entry.held ? entry.held->Describe(status, entry.shrunk) : status;
 }
 
-std::optional<Entries::Child> Entries::FindChild(const Inode& parent, const std::string& name) {
+std::optional<Entries::Child> Entries::FindChild(const InodeFd& parent, const std::string& name) {
   Child child{OpenAt(parent->descriptor(), name)};
   if (!child.inode) return std::nullopt;
   child.status = child.inode->Status();
@@ -83,7 +83,7 @@ std::optional<Entries::Child> Entries::FindChild(const Inode& parent, const std:
       child.shrunk = child.held->Read();
       if (child.shrunk && store::IdAt(child.held->link()) != FileId::Of(child.status)) {
         store::SeparateCopies(folder_);
-        throw Refusal(ESTALE);
+        throw ErrnoError(ESTALE);
       }
       child.inode = OpenHeld(*child.held, child.shrunk.has_value());
       child.status = child.held->Describe(child.inode->Status(), child.shrunk);
@@ -107,7 +107,7 @@ EntryPtr Entries::Remember(const EntryPtr& parent, const std::string& name, cons
     numbers_[child.identity] = entry->number;
     by_number_[entry->number] = entry;
   }
-  Place(*entry, parent, name);
+  SetLocation(*entry, parent, name);
   if (child.held && !entry->held) {
     SetHeld(*entry, child.held);
     entry->shrunk = child.shrunk;
@@ -118,16 +118,16 @@ EntryPtr Entries::Remember(const EntryPtr& parent, const std::string& name, cons
   return entry;
 }
 
-void Entries::Place(Entry& entry, const EntryPtr& parent, const std::string& name) {
+void Entries::SetLocation(Entry& entry, const EntryPtr& parent, const std::string& name) {
   // Directories that are moved directly in the backing tree could otherwise form a cycle of parent pointers.
   for (const Entry* above = parent.get(); above != nullptr; above = above->parent.get()) {
-    if (above == &entry) throw Refusal(ESTALE);
+    if (above == &entry) throw ErrnoError(ESTALE);
   }
   entry.parent = parent;
   entry.name = name;
 }
 
-Inode Entries::Forget(uint64_t number, uint64_t lookups) {
+InodeFd Entries::Forget(uint64_t number, uint64_t lookups) {
   const auto found = by_number_.find(number);
   if (number == kRoot || found == by_number_.end()) return nullptr;
   EntryPtr entry = found->second;
@@ -140,7 +140,7 @@ Inode Entries::Forget(uint64_t number, uint64_t lookups) {
   // Touch held/. The background packer watches its mtime, and then asks for a Sweep.
   if (held && held->CountNames() == 0) utimensat(AT_FDCWD, folder_.held().c_str(), nullptr, 0);
   // Move it out, since the entry itself may live on as the parent of another.
-  return std::move(entry->without_name);
+  return std::move(entry->unlinked_inode);
 }
 
 void Entries::SetHeld(Entry& entry, const std::optional<store::HeldFile>& held) {
@@ -166,7 +166,7 @@ void Entries::Sweep() {
       entry.shrunk.reset();
       entry.is_shrunk = false;
     }
-    store::Drop(held);
+    store::DeleteHeldFile(held);
   }
 }
 

@@ -14,9 +14,9 @@
 namespace tensormount::folder {
 
 // An errno, usually from the backing filesystem, that is returned to the calling program unchanged.
-class Refusal : public std::exception {
+class ErrnoError : public std::exception {
  public:
-  explicit Refusal(int code) : code_(code) {}
+  explicit ErrnoError(int code) : code_(code) {}
   int code() const { return code_; }
   const char* what() const noexcept override { return "a system call failed"; }
 
@@ -24,26 +24,26 @@ class Refusal : public std::exception {
   int code_;
 };
 
-// Returns the result of a system call, or throws errno as a Refusal if the result is negative.
+// Returns the result of a system call, or throws errno as an ErrnoError if the result is negative.
 template <typename Result>
 Result Checked(Result result) {
-  if (result < 0) throw Refusal(errno);
+  if (result < 0) throw ErrnoError(errno);
   return result;
 }
 
 // A file descriptor opened with O_PATH, which keeps an inode reachable whatever happens to its names.
-using Inode = std::shared_ptr<const File>;
+using InodeFd = std::shared_ptr<const File>;
 // A path to the open file, for system calls that do not accept an O_PATH descriptor. Using it follows no symlink in the
 // tree.
 inline std::string PathOf(const File& file) { return "/proc/self/fd/" + std::to_string(file.descriptor()); }
-inline std::string PathOf(const Inode& inode) { return PathOf(*inode); }
+inline std::string PathOf(const InodeFd& inode) { return PathOf(*inode); }
 
 // The device, inode number and birth time. The birth time is needed because inode numbers are reused.
-using Identity = std::tuple<dev_t, ino_t, int64_t, uint32_t>;
+using InodeIdentity = std::tuple<dev_t, ino_t, int64_t, uint32_t>;
 
 // A file, directory or symlink that the kernel has looked up. Non-atomic members are guarded by the mutex of Entries.
 struct Entry {
-  Identity identity;
+  InodeIdentity identity;
   uint64_t number = 0;
   uint64_t lookups = 0;
 
@@ -52,7 +52,7 @@ struct Entry {
   std::shared_ptr<Entry> parent;
   std::string name;
   std::weak_ptr<const File> inode;  // Valid while anything has the file open.
-  Inode without_name;               // Keeps the inode open after its last name is deleted.
+  InodeFd unlinked_inode;               // Keeps the inode open after its last name is deleted.
 
   std::optional<store::HeldFile> held;
   std::optional<store::ShrunkFile> shrunk;
@@ -76,8 +76,8 @@ class Entries {
 
   // The result of looking up a name. For a shrunk file, it describes the held inode and not the placeholder symlink.
   struct Child {
-    Inode inode;
-    Identity identity;
+    InodeFd inode;
+    InodeIdentity identity;
     struct stat status {};
     std::optional<store::HeldFile> held;
     std::optional<store::ShrunkFile> shrunk;
@@ -87,26 +87,26 @@ class Entries {
 
   const store::ShrunkFolder& folder() const { return folder_; }
 
-  const Inode& root() const { return root_; }
+  const InodeFd& root() const { return root_; }
 
   // These two take the mutex themselves.
   EntryPtr At(uint64_t number);
-  Inode InodeAt(uint64_t number);
+  InodeFd InodeAt(uint64_t number);
   // Throws ESTALE if the file is no longer at its last known location, which makes the kernel look it up again.
-  Inode Open(Entry& entry) REQUIRES(mutex);
+  InodeFd Open(Entry& entry) REQUIRES(mutex);
   struct stat StatusOf(Entry& entry) REQUIRES(mutex);
 
   // Looks up `name` in the directory `parent`. Returns nullopt if there is no such name.
-  std::optional<Child> FindChild(const Inode& parent, const std::string& name) REQUIRES(mutex);
+  std::optional<Child> FindChild(const InodeFd& parent, const std::string& name) REQUIRES(mutex);
   // Returns the child's entry, or null if the kernel has not looked it up.
   EntryPtr Find(const Child& child) REQUIRES(mutex);
   // Finds or creates the child's entry, and increments its lookup count.
   EntryPtr Remember(const EntryPtr& parent, const std::string& name, const Child& child) REQUIRES(mutex);
   // Records the location from which the entry is reopened.
-  static void Place(Entry& entry, const EntryPtr& parent, const std::string& name);
+  static void SetLocation(Entry& entry, const EntryPtr& parent, const std::string& name);
   // Decrements the lookup count, and removes the entry at zero. Destroy the result after unlocking the mutex, since
   // closing a large deleted file is slow.
-  Inode Forget(uint64_t number, uint64_t lookups) REQUIRES(mutex);
+  InodeFd Forget(uint64_t number, uint64_t lookups) REQUIRES(mutex);
 
   void SetHeld(Entry& entry, const std::optional<store::HeldFile>& held) REQUIRES(mutex);
   // Deletes the held files that are not open and have no names left, including those whose names were deleted directly
@@ -117,12 +117,12 @@ class Entries {
 
  private:
   const store::ShrunkFolder folder_;
-  const Inode root_;
+  const InodeFd root_;
   uint64_t last_number_ GUARDED_BY(mutex) = kRoot;
   std::unordered_map<uint64_t, EntryPtr> by_number_ GUARDED_BY(mutex);
-  std::map<Identity, uint64_t> numbers_ GUARDED_BY(mutex);
+  std::map<InodeIdentity, uint64_t> numbers_ GUARDED_BY(mutex);
   std::map<std::string, Entry*> by_key_ GUARDED_BY(mutex);
-  std::deque<Inode> recent_folders_ GUARDED_BY(mutex);
+  std::deque<InodeFd> recent_folders_ GUARDED_BY(mutex);
 };
 
 }  // namespace tensormount::folder

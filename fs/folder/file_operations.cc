@@ -31,7 +31,7 @@ void ReadShrunk(fuse_req_t request, FileOperations::Handle& handle, Extent asked
   const Extent wanted = asked.Overlap({0, handle.content->size()});
   Pieces pieces;
   if (wanted.size > 0)
-    handle.content->Read(wanted, pieces, {.is_random = !handle.read_ahead->Saw(*handle.content, wanted)});
+    handle.content->Read(wanted, pieces, {.is_random = !handle.read_ahead->RecordRead(*handle.content, wanted)});
   ReplyWithPieces(request, std::move(pieces));
 }
 
@@ -45,12 +45,12 @@ void FileOperations::Open(fuse_req_t request, fuse_ino_t number, fuse_file_info*
   const EntryPtr entry = entries_.At(number);
   {
     const Lock changing(entry->changing);
-    const Inode inode = entries_.InodeAt(number);
+    const InodeFd inode = entries_.InodeAt(number);
     const bool truncates = (file->flags & O_TRUNC) != 0;
-    if (truncates || (file->flags & O_ACCMODE) != O_RDONLY) changes_.MakePlain(*entry, truncates ? 0 : kMaxSize);
+    if (truncates || (file->flags & O_ACCMODE) != O_RDONLY) converter_.MakePlain(*entry, truncates ? 0 : kMaxSize);
     File opened(Checked(open(PathOf(inode).c_str(), BackingFileFlags(file->flags))), "a file");
     if (truncates) ClearSetIdBits(request, opened);
-    Keep(entry, inode, std::move(opened), *file);
+    CreateHandle(entry, inode, std::move(opened), *file);
   }
   if (fuse_reply_open(request, file) != 0) Close(*file);  // The kernel sends no release for a failed open.
 }
@@ -62,13 +62,13 @@ void FileOperations::Create(fuse_req_t request, fuse_ino_t parent, const char* n
     const int descriptor = openat(folder, name, BackingFileFlags(file->flags) | O_CREAT | O_EXCL, mode);
     // The file was created directly in the backing tree. ESTALE makes the kernel look it up again and check its
     // permissions.
-    if (descriptor < 0 && errno == EEXIST && (file->flags & O_EXCL) == 0) throw Refusal(ESTALE);
+    if (descriptor < 0 && errno == EEXIST && (file->flags & O_EXCL) == 0) throw ErrnoError(ESTALE);
     created.emplace(Checked(descriptor), name);
   });
   try {
     const EntryPtr entry = entries_.At(found.ino);
-    const Inode inode = std::make_shared<File>(Checked(open(PathOf(*created).c_str(), O_PATH | O_CLOEXEC)), name);
-    Keep(entry, inode, *std::move(created), *file);
+    const InodeFd inode = std::make_shared<File>(Checked(open(PathOf(*created).c_str(), O_PATH | O_CLOEXEC)), name);
+    CreateHandle(entry, inode, *std::move(created), *file);
   } catch (const std::exception&) {
     names_.Forget(found.ino, 1);
     throw;
@@ -81,7 +81,7 @@ void FileOperations::Create(fuse_req_t request, fuse_ino_t parent, const char* n
 // Writing through two page caches, the mount's and the backing file's, takes twice as long as through one. So a writer
 // that has the only handle uses direct I/O. While it is open, later handles use direct I/O too, or they could read
 // stale cached data.
-void FileOperations::Keep(const EntryPtr& entry, const Inode& inode, File opened, fuse_file_info& file) {
+void FileOperations::CreateHandle(const EntryPtr& entry, const InodeFd& inode, File opened, fuse_file_info& file) {
   const Lock lock(entries_.mutex);
   if (entry->inode.expired()) entry->inode = inode;
   const struct stat status = entries_.StatusOf(*entry);
@@ -89,7 +89,7 @@ void FileOperations::Keep(const EntryPtr& entry, const Inode& inode, File opened
   std::unique_ptr<Handle> handle(
       new Handle{entry, entries_.Open(*entry), std::move(opened), (file.flags & O_ACCMODE) != O_RDONLY});
   if (entry->shrunk) {
-    handle->content = changes_.ContentOf(*entry->shrunk);
+    handle->content = converter_.ContentOf(*entry->shrunk);
     handle->read_ahead.emplace(runtime_.lookahead());
   }
   if (S_ISREG(status.st_mode)) {
@@ -120,7 +120,7 @@ void FileOperations::Close(const fuse_file_info& file) {
   }
   const EntryPtr entry = handle->entry;
   const bool was_direct_writer = handle->is_direct_writer;
-  // Close the descriptor before decrementing `handles`, or Changes::Shrink would take it for another program's.
+  // Close the descriptor before decrementing `handles`, or FileConverter::Shrink would take it for another program's.
   handle.reset();
   const Lock lock(entries_.mutex);
   --entry->handles;
@@ -158,7 +158,7 @@ void FileOperations::Write(fuse_req_t request, fuse_ino_t /*number*/, const char
         pwritev2(HandleOf(*file).descriptor(), &rest, 1, offset + static_cast<off_t>(done), appends ? RWF_APPEND : 0);
     // Writeback from a mapping must not return a short count, which the kernel would treat as complete.
     if (count <= 0 && done > 0 && file->writepage == 0) break;
-    if (count <= 0) throw Refusal(count < 0 ? errno : EIO);
+    if (count <= 0) throw ErrnoError(count < 0 ? errno : EIO);
     done += count;
   }
   fuse_reply_write(request, done);
@@ -190,14 +190,14 @@ void FileOperations::Seek(fuse_req_t request, fuse_ino_t /*number*/, off_t offse
     return;
   }
   const auto size = static_cast<off_t>(handle.content->size());
-  if (offset < 0 || offset >= size) throw Refusal(ENXIO);
+  if (offset < 0 || offset >= size) throw ErrnoError(ENXIO);
   fuse_reply_lseek(request, whence == SEEK_DATA ? offset : size);
 }
 
 void FileOperations::CopyRange(fuse_req_t request, fuse_ino_t /*from*/, off_t from_offset, fuse_file_info* from_file,
                                fuse_ino_t /*to*/, off_t to_offset, fuse_file_info* to_file, size_t size, int flags) {
   // The kernel then falls back to reading and writing.
-  if (HandleOf(*from_file).is_shrunk()) throw Refusal(EOPNOTSUPP);
+  if (HandleOf(*from_file).is_shrunk()) throw ErrnoError(EOPNOTSUPP);
   fuse_reply_write(
       request, Checked(copy_file_range(HandleOf(*from_file).descriptor(), &from_offset, HandleOf(*to_file).descriptor(),
                                        &to_offset, std::min<size_t>(size, kGiB), flags)));
@@ -205,8 +205,8 @@ void FileOperations::CopyRange(fuse_req_t request, fuse_ino_t /*from*/, off_t fr
 
 void FileOperations::OpenFolder(fuse_req_t request, fuse_ino_t number, fuse_file_info* file) {
   const EntryPtr entry = entries_.At(number);
-  const Inode inode = entries_.InodeAt(number);
-  Keep(entry, inode, File(Checked(open(PathOf(inode).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)), "a folder"), *file);
+  const InodeFd inode = entries_.InodeAt(number);
+  CreateHandle(entry, inode, File(Checked(open(PathOf(inode).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)), "a folder"), *file);
   if (fuse_reply_open(request, file) != 0) Close(*file);
 }
 
@@ -247,10 +247,10 @@ void FileOperations::Control(fuse_req_t request, fuse_ino_t number, unsigned com
     fuse_reply_err(request, ENOTTY);  // Python sends a terminal ioctl to every file that it opens.
     return;
   }
-  if (fuse_req_ctx(request)->uid != geteuid()) throw Refusal(EPERM);
+  if (fuse_req_ctx(request)->uid != geteuid()) throw ErrnoError(EPERM);
   store::FolderRequest asked;
   std::memcpy(&asked, in, sizeof asked);
-  changes_.Answer(asked);
+  converter_.Answer(asked);
   fuse_reply_ioctl(request, 0, &asked, sizeof asked);
 }
 

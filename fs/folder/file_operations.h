@@ -18,7 +18,7 @@ class FileOperations {
     bool is_shrunk() const { return content && entry->is_shrunk; }
 
     EntryPtr entry;
-    Inode inode;
+    InodeFd inode;
     File file;
     bool is_for_writing = false;
     bool is_direct_writer = false;
@@ -27,9 +27,9 @@ class FileOperations {
   };
   static Handle& HandleOf(const fuse_file_info& file);
 
-  FileOperations(Entries& entries, Changes& changes, NameOperations& names, const DirectIo& direct_io,
+  FileOperations(Entries& entries, FileConverter& converter, NameOperations& names, const DirectIo& direct_io,
                  const Runtime& runtime)
-      : entries_(entries), changes_(changes), names_(names), direct_io_(direct_io), runtime_(runtime) {}
+      : entries_(entries), converter_(converter), names_(names), direct_io_(direct_io), runtime_(runtime) {}
 
   void Open(fuse_req_t request, fuse_ino_t number, fuse_file_info* file);
   void Create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* file);
@@ -52,11 +52,11 @@ class FileOperations {
 
  private:
   // Creates the handle for `opened`, stores it in `file`, and sets the flags that control the kernel's caching.
-  void Keep(const EntryPtr& entry, const Inode& inode, File opened, fuse_file_info& file);
+  void CreateHandle(const EntryPtr& entry, const InodeFd& inode, File opened, fuse_file_info& file);
   void Close(const fuse_file_info& file);
 
   Entries& entries_;
-  Changes& changes_;
+  FileConverter& converter_;
   NameOperations& names_;
   const DirectIo& direct_io_;
   const Runtime& runtime_;

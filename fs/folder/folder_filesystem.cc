@@ -18,8 +18,8 @@ namespace {
 struct FolderFilesystem {
   FolderFilesystem(const store::ShrunkFolder& folder, Runtime& runtime, std::function<void()> when_ready)
       : entries(folder),
-        changes(entries, runtime),
-        files(entries, changes, names, direct_io, runtime),
+        converter(entries, runtime),
+        files(entries, converter, names, direct_io, runtime),
         on_ready(std::move(when_ready)) {}
 
   static FolderFilesystem& Of(fuse_req_t request) {
@@ -43,10 +43,10 @@ struct FolderFilesystem {
     if (logged.IsNew(failure)) LogError(Explain(failure));
   }
 
-  DirectIo direct_io{DirectIo::Wish::kWherePossible};
+  DirectIo direct_io{DirectIo::Mode::kWherePossible};
   Entries entries;
-  Changes changes;
-  NameOperations names{entries, changes};
+  FileConverter converter;
+  NameOperations names{entries, converter};
   FileOperations files;
   std::function<void()> on_ready;
   LoggedFailures logged;
@@ -65,8 +65,8 @@ void Dispatch(fuse_req_t request, Arguments... arguments) {
   FolderFilesystem& filesystem = FolderFilesystem::Of(request);
   try {
     filesystem.Call(kOperation, request, arguments...);
-  } catch (const Refusal& refusal) {
-    fuse_reply_err(request, refusal.code());
+  } catch (const ErrnoError& failure) {
+    fuse_reply_err(request, failure.code());
   } catch (const Error& failure) {
     filesystem.Report(failure);
     fuse_reply_err(request, ErrnoFor(failure));
@@ -136,7 +136,7 @@ void ServeFolder(const store::ShrunkFolder& folder, MountOptions options, Runtim
     options.allow_other = true;
     prctl(PR_SET_SECUREBITS, prctl(PR_GET_SECUREBITS) | SECBIT_NO_SETUID_FIXUP);
   }
-  const Path point = store::Prepare(folder, runtime);
+  const Path point = store::PrepareFolder(folder, runtime);
   const Interrupts interrupts(FuseSession::Stop);
   FolderFilesystem filesystem(folder, runtime, on_ready);
   // fusermount3 needs write access to the mount point.

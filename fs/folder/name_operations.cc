@@ -83,7 +83,7 @@ void NameOperations::Lookup(fuse_req_t request, fuse_ino_t parent, const char* n
 }
 
 void NameOperations::Forget(fuse_ino_t number, uint64_t lookups) noexcept try {
-  Inode forgotten;
+  InodeFd forgotten;
   const Lock lock(entries_.mutex);
   forgotten = entries_.Forget(number, lookups);
 } catch (const std::exception& failure) {
@@ -105,10 +105,10 @@ void NameOperations::SetAttributes(fuse_req_t request, fuse_ino_t number, struct
   const auto has = [&](int flag) { return (which & flag) != 0; };
   {
     const Lock changing(entry->changing);
-    const Inode inode = entries_.InodeAt(number);
+    const InodeFd inode = entries_.InodeAt(number);
     const std::string path = PathOf(inode);
     if (has(FUSE_SET_ATTR_SIZE)) {
-      changes_.MakePlain(*entry, wanted->st_size);
+      converter_.MakePlain(*entry, wanted->st_size);
       // Prefer the open handle, which may write even if the file's mode has changed since it was opened.
       const bool has_handle = file != nullptr && FileOperations::HandleOf(*file).is_for_writing;
       Checked(has_handle ? ftruncate(FileOperations::HandleOf(*file).descriptor(), wanted->st_size)
@@ -129,7 +129,7 @@ void NameOperations::SetAttributes(fuse_req_t request, fuse_ino_t number, struct
       Checked(utimensat(AT_FDCWD, path.c_str(), times.data(), 0));
     }
     const Lock lock(entries_.mutex);
-    Changes::NoteChange(*entry, has(FUSE_SET_ATTR_MTIME) ? std::optional(inode->Status().st_mtim) : std::nullopt);
+    FileConverter::UpdateRecordTimes(*entry, has(FUSE_SET_ATTR_MTIME) ? std::optional(inode->Status().st_mtim) : std::nullopt);
   }
   GetAttributes(request, number, file);
 }
@@ -144,13 +144,13 @@ fuse_entry_param NameOperations::Create(fuse_req_t request, fuse_ino_t parent, c
                                         const std::function<void(int)>& make) {
   const EntryPtr folder = entries_.At(parent);
   const Lock lock(entries_.mutex);
-  const Inode inode = entries_.Open(*folder);
+  const InodeFd inode = entries_.Open(*folder);
   {
     const AsCaller as_caller(request);
     make(inode->descriptor());
   }
   const std::optional<Entries::Child> child = entries_.FindChild(inode, name);
-  if (!child) throw Refusal(ENOENT);
+  if (!child) throw ErrnoError(ENOENT);
   return EntryFor(*entries_.Remember(folder, name, *child), child->status);
 }
 
@@ -164,7 +164,7 @@ void NameOperations::MakeFolder(fuse_req_t request, fuse_ino_t parent, const cha
 
 void NameOperations::MakeSymlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
   // The symlink would be mistaken for a shrunk file's placeholder.
-  if (store::HeldFile::KeyIn(target)) throw Refusal(EPERM);
+  if (store::HeldFile::KeyIn(target)) throw ErrnoError(EPERM);
   Reply(request, Create(request, parent, name, [&](int folder) { Checked(symlinkat(target, folder, name)); }));
 }
 
@@ -174,35 +174,35 @@ void NameOperations::Link(fuse_req_t request, fuse_ino_t number, fuse_ino_t pare
   fuse_entry_param linked{};
   {
     const Lock lock(entries_.mutex);
-    const Inode inode = entries_.Open(*entry);
+    const InodeFd inode = entries_.Open(*entry);
     const std::string existing = entry->held ? entry->held->link().native() : PathOf(inode);
     Checked(linkat(AT_FDCWD, existing.c_str(), entries_.Open(*folder)->descriptor(), name,
                    entry->held ? 0 : AT_SYMLINK_FOLLOW));
-    Changes::NoteChange(*entry);
-    Entries::Place(*entry, folder, name);
+    FileConverter::UpdateRecordTimes(*entry);
+    Entries::SetLocation(*entry, folder, name);
     linked = EntryFor(*entry, entries_.StatusOf(*entry));
     ++entry->lookups;
   }
   Reply(request, linked);
 }
 
-void NameOperations::NoteNewName(const Entries::Child& child, const EntryPtr& parent, const char* name) {
+void NameOperations::RecordNewName(const Entries::Child& child, const EntryPtr& parent, const char* name) {
   const EntryPtr entry = entries_.Find(child);
   if (!entry) return;
-  Entries::Place(*entry, parent, name);
-  Changes::NoteChange(*entry);
+  Entries::SetLocation(*entry, parent, name);
+  FileConverter::UpdateRecordTimes(*entry);
 }
 
 // After its last name is removed, the inode is kept open, since a process may have it open or as its working directory.
-void NameOperations::NoteLostName(const Entries::Child& child) {
+void NameOperations::RecordRemovedName(const Entries::Child& child) {
   const EntryPtr entry = entries_.Find(child);
   if (!entry) return;
-  if (child.status.st_nlink > 1 && !S_ISDIR(child.status.st_mode)) return Changes::NoteChange(*entry);
+  if (child.status.st_nlink > 1 && !S_ISDIR(child.status.st_mode)) return FileConverter::UpdateRecordTimes(*entry);
   // The record is about to be deleted, so update the ctime only in memory.
   if (entry->shrunk) clock_gettime(CLOCK_REALTIME, &entry->shrunk->changed);
-  const Inode known = entry->inode.lock();
-  entry->without_name = known ? known : child.inode;
-  entry->inode = entry->without_name;
+  const InodeFd known = entry->inode.lock();
+  entry->unlinked_inode = known ? known : child.inode;
+  entry->inode = entry->unlinked_inode;
 }
 
 void NameOperations::Remove(fuse_req_t request, fuse_ino_t parent, const char* name, int flags) {
@@ -210,10 +210,10 @@ void NameOperations::Remove(fuse_req_t request, fuse_ino_t parent, const char* n
   std::optional<Entries::Child> child;  // Declared outside the lock, since closing a large deleted file is slow.
   {
     const Lock lock(entries_.mutex);
-    const Inode inode = entries_.Open(*folder);
+    const InodeFd inode = entries_.Open(*folder);
     child = entries_.FindChild(inode, name);
     Checked(unlinkat(inode->descriptor(), name, flags));
-    if (child) NoteLostName(*child);
+    if (child) RecordRemovedName(*child);
   }
   child.reset();
   fuse_reply_err(request, 0);
@@ -226,14 +226,14 @@ void NameOperations::Rename(fuse_req_t request, fuse_ino_t parent, const char* n
   std::optional<Entries::Child> displaced;
   {
     const Lock lock(entries_.mutex);
-    const Inode from_inode = entries_.Open(*from);
-    const Inode to_inode = entries_.Open(*to);
+    const InodeFd from_inode = entries_.Open(*from);
+    const InodeFd to_inode = entries_.Open(*to);
     const std::optional<Entries::Child> moved = entries_.FindChild(from_inode, name);
     displaced = entries_.FindChild(to_inode, new_name);
     Checked(renameat2(from_inode->descriptor(), name, to_inode->descriptor(), new_name, flags));
-    if (moved) NoteNewName(*moved, to, new_name);
-    if (displaced && (flags & RENAME_EXCHANGE) != 0) NoteNewName(*displaced, from, name);
-    if (displaced && (flags & RENAME_EXCHANGE) == 0) NoteLostName(*displaced);
+    if (moved) RecordNewName(*moved, to, new_name);
+    if (displaced && (flags & RENAME_EXCHANGE) != 0) RecordNewName(*displaced, from, name);
+    if (displaced && (flags & RENAME_EXCHANGE) == 0) RecordRemovedName(*displaced);
   }
   displaced.reset();
   fuse_reply_err(request, 0);
@@ -247,12 +247,12 @@ void NameOperations::Statistics(fuse_req_t request, fuse_ino_t /*number*/) {
 }
 
 void NameOperations::GetExtended(fuse_req_t request, fuse_ino_t number, const char* name, size_t size) {
-  const Inode inode = entries_.InodeAt(number);
+  const InodeFd inode = entries_.InodeAt(number);
   ReplyWithExtended(request, size, [&](char* value) { return getxattr(PathOf(inode).c_str(), name, value, size); });
 }
 
 void NameOperations::ListExtended(fuse_req_t request, fuse_ino_t number, size_t size) {
-  const Inode inode = entries_.InodeAt(number);
+  const InodeFd inode = entries_.InodeAt(number);
   ReplyWithExtended(request, size, [&](char* names) { return listxattr(PathOf(inode).c_str(), names, size); });
 }
 
@@ -274,9 +274,9 @@ void NameOperations::ChangeAttributes(fuse_ino_t number, const std::function<voi
   const EntryPtr entry = entries_.At(number);
   const Lock changing(entry->changing);
   const Lock lock(entries_.mutex);
-  const Inode inode = entries_.Open(*entry);
+  const InodeFd inode = entries_.Open(*entry);
   change(PathOf(inode));
-  Changes::NoteChange(*entry);
+  FileConverter::UpdateRecordTimes(*entry);
 }
 
 void NameOperations::Reply(fuse_req_t request, const fuse_entry_param& entry) {

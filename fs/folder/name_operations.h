@@ -4,7 +4,7 @@
 
 #include <fuse_lowlevel.h>
 
-#include "folder/changes.h"
+#include "folder/file_converter.h"
 
 namespace tensormount::folder {
 
@@ -15,7 +15,7 @@ inline constexpr double kSecondsCached = 1;
 // Each operation either replies to the kernel or throws.
 class NameOperations {
  public:
-  NameOperations(Entries& entries, Changes& changes) : entries_(entries), changes_(changes) {}
+  NameOperations(Entries& entries, FileConverter& converter) : entries_(entries), converter_(converter) {}
 
   void Lookup(fuse_req_t request, fuse_ino_t parent, const char* name);
   void Forget(fuse_ino_t number, uint64_t lookups) noexcept;
@@ -47,12 +47,12 @@ class NameOperations {
  private:
   void Reply(fuse_req_t request, const fuse_entry_param& entry);
   void Remove(fuse_req_t request, fuse_ino_t parent, const char* name, int flags);
-  void NoteNewName(const Entries::Child& child, const EntryPtr& parent, const char* name) REQUIRES(entries_.mutex);
-  void NoteLostName(const Entries::Child& child) REQUIRES(entries_.mutex);
+  void RecordNewName(const Entries::Child& child, const EntryPtr& parent, const char* name) REQUIRES(entries_.mutex);
+  void RecordRemovedName(const Entries::Child& child) REQUIRES(entries_.mutex);
   void ChangeAttributes(fuse_ino_t number, const std::function<void(const std::string& path)>& change);
 
   Entries& entries_;
-  Changes& changes_;
+  FileConverter& converter_;
 };
 
 }  // namespace tensormount::folder

@@ -70,7 +70,7 @@ class Supervisor {
       }
       if (signal < 0 && wants_packer && packer_ == 0) StartPacker();
       if (packer_ != 0 && waitpid(packer_, nullptr, WNOHANG) != 0) packer_ = 0;
-      if (int ended = 0; waitpid(daemon_, &ended, WNOHANG) != 0) status = AfterDaemon(ended);
+      if (int ended = 0; waitpid(daemon_, &ended, WNOHANG) != 0) status = HandleDaemonExit(ended);
     }
     if (packer_ != 0) {
       // The packer is safe to kill at any moment, and at idle priority it might never run to handle another signal.
@@ -86,14 +86,14 @@ class Supervisor {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       lock_.reset();
       TakeIdlePriority();
-      processes_.keep_small();
+      processes_.shrink_in_background();
       return 0;
     });
   }
 
   // Handles the daemon's exit, with wait status `ended`. Returns the supervisor's exit status, or nullopt if it has
   // mounted the folder again.
-  std::optional<int> AfterDaemon(int ended) {
+  std::optional<int> HandleDaemonExit(int ended) {
     if (ended == 0 || !folder_.mount_point()) return 0;
     LogWarning("the daemon of " + folder_.mount_point().value_or("").native() + " has died");
     for (int attempt = 1; attempt <= 5; ++attempt) {

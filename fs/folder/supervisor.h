@@ -11,7 +11,7 @@ namespace tensormount::folder {
 // The two jobs of a mounted folder. Each runs in its own process.
 struct FolderProcesses {
   std::function<void(const std::function<void()>& on_ready)> serve;
-  std::function<void()> keep_small;  // Runs at idle priority. Its failure never affects the mount.
+  std::function<void()> shrink_in_background;  // Runs at idle priority. Its failure never affects the mount.
 };
 
 // Starts both processes, and restarts either if it dies, until the folder is unmounted or this process is signalled.

@@ -7,7 +7,7 @@
 #include "store/eligibility.h"
 #include "store/folder_request.h"
 #include "store/shrink.h"
-#include "store/tidy.h"
+#include "store/reclaim_space.h"
 
 namespace tensormount::store {
 namespace {
@@ -52,7 +52,7 @@ class BackgroundWork {
     if (changed == pruned_at_ && !is_recent) return;
     if (folder_.mount_point()) AskDaemon(folder_, {.action = FolderRequest::Action::kSweep}, folder_.tree());
     Job job{{.stop = runtime_.options.stop}};
-    TidyIfNeeded(store_, *runtime_.StartIsolated(true), job);
+    ReclaimSpaceIfNeeded(store_, *runtime_.StartIsolated(true), job);
     pruned_at_ = changed;
   }
 

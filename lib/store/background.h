@@ -2,7 +2,7 @@
 
 // The background work for a mounted shrunk folder: shrinking new files and pruning unused packs.
 
-#include "store/walk.h"
+#include "store/find_files.h"
 
 namespace tensormount::store {
 

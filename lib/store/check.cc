@@ -7,7 +7,7 @@ namespace {
 
 bool RebuildLostRecord(const Digest& sha256, const Store& store, Runtime& runtime) try {
   if (store.ReadSavedRecord(sha256) || store.IsMarkedUnlinked(sha256)) return false;
-  store.Write(sha256, Record::Rebuild(store.ReadManifest(sha256, runtime).files.front()));
+  store.Write(sha256, LinkRecord::Rebuild(store.ReadManifest(sha256, runtime).files.front()));
   return true;
 } catch (const Error& failure) {
   failure.RethrowUnless(kRefused);
@@ -51,7 +51,7 @@ CheckReport CheckStore(const Store& store, Runtime& runtime, Job& job) {
     const File lock = store.Lock(runtime);
     // Skip an unused record without a pack, which a killed command leaves behind. Also skip a pack that has been pruned
     // since the inventory was taken.
-    if (!store.HasPack(item->sha256) && (!item->is_wanted() || item->has_pack)) continue;
+    if (!store.HasPack(item->sha256) && (!item->is_in_use() || item->has_pack)) continue;
     job.total_bytes -= item->size;  // Verify adds the size to the total again.
     // Detect a missing base from the inventory, because opening the pack would search the whole store for that base.
     for (const Digest& base : item->bases) {

@@ -2,7 +2,7 @@
 
 // Chooses which directories `shrink` moves into the store and mounts.
 
-#include "store/walk.h"
+#include "store/find_files.h"
 
 namespace tensormount::store {
 

@@ -9,9 +9,9 @@
 
 namespace tensormount::store {
 
-inline uint64_t BlocksOf(const struct stat& status) { return static_cast<uint64_t>(status.st_blocks) * 512; }
+inline uint64_t DiskUsageOf(const struct stat& status) { return static_cast<uint64_t>(status.st_blocks) * 512; }
 // Estimates the disk usage of a file of `size` bytes.
-inline uint64_t OnDisk(uint64_t size) { return RoundUp(size, 4 * kKiB); }
+inline uint64_t DiskUsageFor(uint64_t size) { return RoundUp(size, 4 * kKiB); }
 
 // The disk usage of a shrunk file's record, which fits in one block.
 inline constexpr uint64_t kRecordDiskUsage = 4 * kKiB;

@@ -85,10 +85,10 @@ void SkipFoldersUsedAsCwd(Found& found) {
   if (found.files.empty()) return;
   for (const std::string& pid : NamesIn("/proc", "/proc")) {
     std::error_code unreadable;
-    const FoundFolder* in = found.FolderHolding(std::filesystem::read_symlink(Path("/proc") / pid / "cwd", unreadable));
+    const FoundFolder* in = found.FolderContaining(std::filesystem::read_symlink(Path("/proc") / pid / "cwd", unreadable));
     if (in == nullptr) continue;
     std::erase_if(found.files, [&](const FoundFile& file) {
-      if (found.FolderHolding(file.path()) != in) return false;
+      if (found.FolderContaining(file.path()) != in) return false;
       found.left_alone.push_back(LeftAlone::Of(
           file,
           "process " + pid + " entered the folder before it was mounted; end that process, or run cd \"$PWD\" in it"));

@@ -3,7 +3,7 @@
 // Decides whether a file may be shrunk now, from its metadata and not from its content.
 
 #include "open/published.h"
-#include "store/walk.h"
+#include "store/find_files.h"
 
 namespace tensormount::store {
 

@@ -7,7 +7,7 @@
 #include "open/mount_note.h"
 #include "output/disk.h"
 #include "store/copy_tree.h"
-#include "store/holding.h"
+#include "store/held_file_steps.h"
 
 namespace tensormount::store {
 namespace {
@@ -87,7 +87,7 @@ void MakeMountPoint(const Path& point, const ShrunkFolder& folder) {
   disk::Sync(point.parent_path());
 }
 
-void CloseMountPoint(const Path& point) {
+void ProtectMountPoint(const Path& point) {
   const UnlockedMountPoint unlocked(point);  // Its destructor sets the mode.
 }
 
@@ -97,18 +97,18 @@ void RemoveMountPoint(const Path& point) {
   rmdir(point.c_str());
 }
 
-Path Prepare(const ShrunkFolder& folder, Runtime& runtime) {
+Path PrepareFolder(const ShrunkFolder& folder, Runtime& runtime) {
   const FolderSettings settings = folder.ReadSettings();
   RequireMountPoint(settings, folder);
   if (!LinkStatus(folder.tree())) disk::Rename(folder.copy(), folder.tree());
-  TidyHeldFiles(folder, runtime);
+  RecoverHeldFiles(folder, runtime);
   const UnlockedMountPoint unlocked(settings.path);
   UpdateNote(settings.path, folder.folder());
   MoveStrays(folder, settings.path, runtime);
   return settings.path;
 }
 
-void NoteMountPoint(const ShrunkFolder& folder, const Path& point) {
+void RecordMountPoint(const ShrunkFolder& folder, const Path& point) {
   FolderSettings settings = folder.ReadSettings();
   if (settings.path == point) return;
   const std::optional<Path> mounted = folder.mount_point();

@@ -10,16 +10,16 @@ namespace tensormount::store {
 // Creates the directory `point`, with a note file that refers to `folder`.
 void MakeMountPoint(const Path& point, const ShrunkFolder& folder);
 // Gives an unmounted mount point its restrictive mode, so that programs do not write into it by mistake.
-void CloseMountPoint(const Path& point);
+void ProtectMountPoint(const Path& point);
 // Removes the note file, and then the directory if it is empty.
 void RemoveMountPoint(const Path& point);
 
 // Makes the folder ready to be mounted or changed, and returns its mount point. Files that were written into the
 // unmounted mount point are moved into the folder. The caller must hold the folder's lock.
-Path Prepare(const ShrunkFolder& folder, Runtime& runtime);
+Path PrepareFolder(const ShrunkFolder& folder, Runtime& runtime);
 
 // Records `point`, where the folder's note file was found, as its mount point. The path changes when a parent directory
 // is renamed. Throws if the note is only a copy.
-void NoteMountPoint(const ShrunkFolder& folder, const Path& point);
+void RecordMountPoint(const ShrunkFolder& folder, const Path& point);
 
 }  // namespace tensormount::store

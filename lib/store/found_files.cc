@@ -5,7 +5,7 @@
 namespace tensormount::store {
 
 LeftAlone LeftAlone::Of(const FoundFile& file, std::string reason) {
-  return {file.shown, BlocksOf(file.status), std::move(reason), file.symlinks};
+  return {file.shown, DiskUsageOf(file.status), std::move(reason), file.symlinks};
 }
 
 void Problems::Attempt(const Path& path, const std::function<void()>& work) try { work(); } catch (const Error&) {
@@ -22,7 +22,7 @@ void Problems::Append(const Problems& more) {
   std::ranges::copy(more.failures, std::back_inserter(failures));
 }
 
-const FoundFolder* Found::FolderHolding(const Path& path) const {
+const FoundFolder* Found::FolderContaining(const Path& path) const {
   const auto found =
       std::ranges::find_if(folders, [&](const FoundFolder& one) { return IsWithin(path, one.folder.tree()); });
   return found == folders.end() ? nullptr : &*found;

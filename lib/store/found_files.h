@@ -73,7 +73,7 @@ struct FoundFolder {
 // Everything that a walk found.
 struct Found : Problems {
   // Returns the folder whose tree in the store contains `path`, or null.
-  const FoundFolder* FolderHolding(const Path& path) const;
+  const FoundFolder* FolderContaining(const Path& path) const;
 
   std::vector<FoundFolder> folders;
   std::vector<FoundFile> files;  // In natural order, so that each checkpoint of a run comes after the one before.

@@ -12,7 +12,7 @@ namespace {
 // it deletes a model.
 class HubBlobs {
  public:
-  bool IsIdle(const Path& link) {
+  bool IsUnreferenced(const Path& link) {
     const std::optional<Path> cache = HubCacheOf(link);
     if (!cache || (link.parent_path().filename() != "blobs" && link.parent_path().parent_path() != *cache / "blobs")) {
       return false;
@@ -40,7 +40,7 @@ class HubBlobs {
 
 // Adds the origin to `item`, and looks whether its legacy symlink still exists. `counted` has the files that are
 // already included in `item.plain_bytes`, so that hard links count once.
-void NoteOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBlobs& blobs) {
+void AddOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBlobs& blobs) {
   if (origin.path.empty() || std::ranges::count(item.origins, origin.path) > 0) return;
   item.origins.push_back(origin.path);
   const Path& label = origin.alias.empty() ? origin.path : origin.alias;
@@ -49,20 +49,20 @@ void NoteOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBl
     // Ignore which store the symlink points into, since this store may be a copy of that one.
     const std::optional<Link> link = Link::At(origin.path);
     if (link && link->sha256 == item.sha256) {
-      if (blobs.IsIdle(origin.path)) {
-        item.idle_links.push_back(origin.path);
+      if (blobs.IsUnreferenced(origin.path)) {
+        item.unreferenced_links.push_back(origin.path);
         return;
       }
       if (item.links.empty()) item.label = label;
       item.links.push_back(origin.path);
     } else if (origin.IsDiskUnmounted()) {
-      item.unseen_links.push_back(origin.path);
+      item.unreachable_links.push_back(origin.path);
     } else {
       return;
     }
   } catch (const Error& failure) {
     failure.RethrowUnless(kSystemFailure);
-    item.unseen_links.push_back(origin.path);
+    item.unreachable_links.push_back(origin.path);
   }
   if (counted.insert(origin.hard_link_set.empty() ? origin.path : origin.hard_link_set).second)
     item.plain_bytes += item.size;
@@ -73,13 +73,13 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
             .stored_bytes = store.DiskBytes(sha256),
             .label = Hex(sha256),
             .has_pack = store.HasPack(sha256)};
-  std::optional<Record> record = store.ReadSavedRecord(sha256);
+  std::optional<LinkRecord> record = store.ReadSavedRecord(sha256);
   try {
     if (item.has_pack) {
       const pack::Manifest manifest = store.ReadManifest(sha256, runtime);
       for (const pack::Manifest::BaseFile& base : manifest.base_files) item.bases.push_back(base.sha256);
       item.bits = pack::MeanBitsOf(manifest.files.front().landmarks);
-      if (!record) record = Record::Rebuild(manifest.files.front());
+      if (!record) record = LinkRecord::Rebuild(manifest.files.front());
     }
   } catch (const Error& failure) {
     failure.RethrowUnless(kAbsentOrDamaged);
@@ -96,7 +96,7 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
   }
   item.is_rebuilt = record->is_rebuilt;
   std::set<Path> counted;
-  for (const Origin& origin : record->origins) NoteOrigin(origin, item, counted, blobs);
+  for (const Origin& origin : record->origins) AddOrigin(origin, item, counted, blobs);
   return item;
 }
 
@@ -184,7 +184,7 @@ Inventory TakeInventory(const Store& store, const ShrunkFileList& shrunk_files, 
         inventory.try_emplace(shrunk.sha256, Item{.sha256 = shrunk.sha256, .label = Hex(shrunk.sha256)}).first->second;
     item.size = shrunk.size;
     item.plain_bytes += shrunk.size;
-    ++item.in_folders;
+    ++item.shrunk_file_count;
   }
   for (const auto& [sha256, item] : inventory) {
     for (const Digest& base : item.bases) {

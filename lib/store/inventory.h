@@ -5,14 +5,14 @@
 #include <exception>
 #include <map>
 
-#include "store/walk.h"
+#include "store/find_files.h"
 
 namespace tensormount::store {
 
 // One stored file, identified by the SHA-256 of its content.
 struct Item {
   // Whether a shrunk file or a legacy symlink uses this pack. A symlink that cannot be examined counts as a use.
-  bool is_wanted() const { return in_folders > 0 || !links.empty() || !unseen_links.empty(); }
+  bool is_in_use() const { return shrunk_file_count > 0 || !links.empty() || !unreachable_links.empty(); }
 
   Digest sha256{};
   uint64_t size = 0;
@@ -20,9 +20,9 @@ struct Item {
   Path label;                      // The name to show to the user: a current or former path, or else the hash.
   std::vector<Path> origins;       // Every path at which the file has been recorded.
   std::vector<Path> links;         // The origins that are still legacy symlinks to this file.
-  std::vector<Path> unseen_links;  // The origins that cannot be examined, as on an unmounted disk.
-  std::vector<Path> idle_links;    // Legacy symlinks among a Hub cache's blobs that no snapshot refers to.
-  size_t in_folders = 0;           // The number of shrunk files with this content.
+  std::vector<Path> unreachable_links;  // The origins that cannot be examined, as on an unmounted disk.
+  std::vector<Path> unreferenced_links;    // Legacy symlinks among a Hub cache's blobs that no snapshot refers to.
+  size_t shrunk_file_count = 0;           // The number of shrunk files with this content.
   std::vector<Path> files;         // The paths of those shrunk files. Only AddNames fills this in.
   uint64_t plain_bytes = 0;        // The space that the shrunk files and legacy symlinks would take as plain files.
   double bits = 0;                 // Mean precision in bits per weight, or 0 if unknown.

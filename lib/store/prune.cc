@@ -27,7 +27,7 @@ std::vector<const Item*> FamilyOf(const Item& first, const Inventory& inventory,
 
 // Estimates whether removing the family's unwanted packs frees enough space to justify recoding their dependents. It
 // assumes that the largest dependent becomes the new base, and grows to about the size of the largest unwanted pack.
-bool DoesRecodingPay(std::span<const Item* const> family, const std::set<Digest>& unwanted) {
+bool IsRecodingWorthwhile(std::span<const Item* const> family, const std::set<Digest>& unwanted) {
   constexpr uint64_t kMaxWorkPerByteFreed = 10;
   uint64_t stored = 0;  // The size of all the family's packs.
   uint64_t plain = 0;   // The plain size of the files that stay.
@@ -70,7 +70,7 @@ std::set<Digest> NeededBases(const std::set<Digest>& unwanted, std::span<const I
 // backup, and may depend on any other.
 void RequireNoLostPack(std::set<Digest> needed, const Inventory& inventory, const Store& store) {
   for (const auto& [sha256, item] : inventory) {
-    if (item.is_wanted()) needed.insert(sha256);
+    if (item.is_in_use()) needed.insert(sha256);
   }
   for (const Digest& sha256 : needed) {
     if (inventory.contains(sha256) && inventory.at(sha256).has_pack) continue;
@@ -88,7 +88,7 @@ void KeepBasesNotWorthRemoving(std::set<Digest>& unwanted, const std::set<Digest
     std::vector<const Item*> family = FamilyOf(*first, inventory, seen);
     std::erase_if(family,
                   [&](const Item* item) { return unwanted.contains(item->sha256) && !needed.contains(item->sha256); });
-    if (DoesRecodingPay(family, unwanted)) continue;
+    if (IsRecodingWorthwhile(family, unwanted)) continue;
     for (const Item* item : family) unwanted.erase(item->sha256);
   }
 }
@@ -117,7 +117,7 @@ class Pruner {
     for (auto item = order_.begin(); left > 0; ++item) {
       if (needs_recoding(*item)) {
         report_.freed_bytes -= recoder.Recode(**item, !(*item)->dependents.empty());
-        recoder.MarkCoarserForms((*item)->sha256);
+        recoder.MarkLowerPrecisionForms((*item)->sha256);
         report_.recoded.push_back(**item);
         detached_.insert((*item)->sha256);
         --left;
@@ -176,7 +176,7 @@ PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runti
     // The pack is gone, and only its "unlinked" marker file is left.
     if (!inventory.contains(sha256)) store.Remove(sha256);
   }
-  if (recoding == Recoding::kWhereItPays) KeepBasesNotWorthRemoving(unwanted, needed, bases_first, inventory);
+  if (recoding == Recoding::kWhereWorthwhile) KeepBasesNotWorthRemoving(unwanted, needed, bases_first, inventory);
   return Pruner(unwanted, bases_first, store, runtime).Run(job);
 }
 
@@ -198,7 +198,7 @@ void DropLinks(const std::set<Digest>& unlinked, const Store& store, Runtime& ru
                 "first shrink its folder, or restore or delete the symlink");
   }
   for (const Item& item : items) {
-    for (const Path& link : item.idle_links) disk::RemoveFile(link);
+    for (const Path& link : item.unreferenced_links) disk::RemoveFile(link);
     // Sync the directories, or a power cut could bring back a symlink that has just been replaced by its restored file.
     for (const Path& origin : item.origins) {
       if (access(origin.parent_path().c_str(), R_OK) == 0) File(origin.parent_path(), O_RDONLY).Sync();

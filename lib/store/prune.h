@@ -15,7 +15,7 @@ struct PruneReport {
 };
 
 // When to recode the dependents of a pack that no file needs, so that the pack can be removed.
-enum class Recoding { kWhereItPays, kAlways };
+enum class Recoding { kWhereWorthwhile, kAlways };
 
 // Removes the packs that no shrunk file needs and that no legacy symlink can point to. The caller must hold the store's
 // lock.

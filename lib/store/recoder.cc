@@ -60,10 +60,10 @@ uint64_t Recoder::Estimate(const Item& item) {
   const pack::Pack old = store_.Open(item.sha256, *runtime_);
   pack::SketchedFile file = pack::SketchedFile::Of(OpenStoredFile(*old.files, *runtime_), job_);
   const uint64_t size = pack::EstimateSize(file, ChooseBases(file).files, job_).size;
-  return OnDisk(size + size * old.manifest().parity / 100);
+  return DiskUsageFor(size + size * old.manifest().parity / 100);
 }
 
-void Recoder::MarkCoarserForms(const Digest& sha256) {
+void Recoder::MarkLowerPrecisionForms(const Digest& sha256) {
   for (const uint32_t number : catalogue_.FindCoarserForms(SketchStoredFile(store_.Open(sha256, *runtime_), *runtime_)))
     store_.MarkForRecoding(offered_[number]);
 }

@@ -15,7 +15,7 @@ class Recoder {
 
   void OfferAsBase(const Digest& sha256);
   // Marks for recoding each offered file that is a lower-precision form of this one, and could be predicted from it.
-  void MarkCoarserForms(const Digest& sha256);
+  void MarkLowerPrecisionForms(const Digest& sha256);
   // Estimates the disk space that the item's new pack would take.
   uint64_t Estimate(const Item& item);
   // Replaces the item's pack, and returns how many bytes it grew by. Pass `keeps_chain_depth` if other packs depend on

@@ -32,7 +32,7 @@ DirectoryMtimeGuard::~DirectoryMtimeGuard() {
 }
 
 Replacement::~Replacement() {
-  if (struct stat now{}; lstat(aside_.c_str(), &now) == 0 && FileId::Of(now) == id_) unlink(aside_.c_str());
+  if (struct stat now{}; lstat(temporary_.c_str(), &now) == 0 && FileId::Of(now) == id_) unlink(temporary_.c_str());
 }
 
 // Uses an atomic exchange, which can be undone. A plain rename would destroy any file that arrived after the check.
@@ -41,20 +41,20 @@ void Replacement::Displace(const Path& path, const std::function<bool(const Path
     if (!is_unchanged) FailChangedMeanwhile(path.native());
   };
   const DirectoryMtimeGuard time(path);
-  disk::Sync(aside_.parent_path());
-  require(IdAt(aside_) == id_ && is_expected(path));
-  if (!disk::Exchange(aside_, path)) {
-    disk::Rename(aside_, path);
+  disk::Sync(temporary_.parent_path());
+  require(IdAt(temporary_) == id_ && is_expected(path));
+  if (!disk::Exchange(temporary_, path)) {
+    disk::Rename(temporary_, path);
     return disk::Sync(path.parent_path());
   }
   try {
-    require(is_expected(aside_));
+    require(is_expected(temporary_));
     disk::Sync(path.parent_path());
   } catch (const Error&) {
-    if (IdAt(path) == id_) disk::Exchange(aside_, path);
+    if (IdAt(path) == id_) disk::Exchange(temporary_, path);
     throw;
   }
-  disk::RemoveFile(aside_);
+  disk::RemoveFile(temporary_);
 }
 
 }  // namespace tensormount::store

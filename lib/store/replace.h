@@ -33,7 +33,7 @@ class DirectoryMtimeGuard {
 // not been moved into place.
 class Replacement {
  public:
-  explicit Replacement(const Path& aside) : aside_(aside), id_(IdAt(aside).value_or(FileId())) {}
+  explicit Replacement(const Path& temporary) : temporary_(temporary), id_(IdAt(temporary).value_or(FileId())) {}
   ~Replacement();
   Replacement(const Replacement&) = delete;
   Replacement& operator=(const Replacement&) = delete;
@@ -43,7 +43,7 @@ class Replacement {
   void Displace(const Path& path, const std::function<bool(const Path&)>& is_expected) const;
 
  private:
-  Path aside_;
+  Path temporary_;
   FileId id_;
 };
 

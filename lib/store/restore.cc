@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "output/disk.h"
 #include "store/folder_request.h"
-#include "store/holding.h"
+#include "store/held_file_steps.h"
 #include "store/replace.h"
 #include "store/stored_file.h"
 
@@ -23,7 +23,7 @@ std::map<std::string, std::vector<FoundShrunkFile>> ShrunkFilesIn(const ShrunkFo
 }
 
 // Adds the file to those that background shrinking skips.
-void KeepPlain(const ShrunkFolder& folder, const HeldFile& held, const ShrunkFile& shrunk) {
+void ExemptFromBackgroundShrinking(const ShrunkFolder& folder, const HeldFile& held, const ShrunkFile& shrunk) {
   FolderSettings settings = folder.ReadSettings();
   settings.restored.emplace(LinkStatus(held.empty_inode()).value().st_ino, shrunk.modified.tv_sec);
   folder.Write(settings);
@@ -44,7 +44,7 @@ void RequireRoomToRestore(const FoundFolder& in, const Found& found) {
   uint64_t bytes = 0;
   for (const auto& [key, names] : ShrunkFilesIn(folder, found)) {
     const auto shrunk = UnlessDamaged([&, held = HeldFile(folder.folder(), key)] { return held.Read(); });
-    if (shrunk && *shrunk) bytes += OnDisk((*shrunk)->size);
+    if (shrunk && *shrunk) bytes += DiskUsageFor((*shrunk)->size);
   }
   require(bytes, folder.folder(), "the store's disk");
   if (!in.is_whole || FilesystemOf(in.point.parent_path()).point == FilesystemOf(folder.folder()).point ||
@@ -52,7 +52,7 @@ void RequireRoomToRestore(const FoundFolder& in, const Found& found) {
     return;
   std::set<FileId> seen;
   disk::Walk(folder.tree(), [&](const Path&, const struct stat& status) {
-    if (seen.insert(FileId::Of(status)).second) bytes += OnDisk(status.st_size);
+    if (seen.insert(FileId::Of(status)).second) bytes += DiskUsageFor(status.st_size);
     return true;
   });
   require(bytes, in.point.parent_path(), "its own disk");
@@ -66,7 +66,7 @@ void RestoreMountedFiles(const ShrunkFolder& folder, const Found& found, Restore
       const std::optional<ShrunkFile> shrunk = held.Read();
       if (!shrunk) return;
       if (job.read.stop.stop_requested()) throw Cancelled();
-      KeepPlain(folder, held, *shrunk);
+      ExemptFromBackgroundShrinking(folder, held, *shrunk);
       job.total_bytes += shrunk->size;
       AskDaemon(folder, {.action = FolderRequest::Action::kMakePlain}, names.front().path);
       job.done_bytes += shrunk->size;
@@ -94,7 +94,7 @@ void RestoreUnmountedFiles(const FoundFolder& in, const Found& found, RestoreRep
     if (const auto empty = LinkStatus(held.empty_inode()); empty && empty->st_nlink > 1) {
       // The inode is shared with a copy of the store that was made with hard links, and the file's names are in that
       // copy.
-      Drop(held);
+      DeleteHeldFile(held);
       continue;
     }
     const Path name = folder.tree() / ("recovered-" + held.key());
@@ -108,13 +108,13 @@ void RestoreUnmountedFiles(const FoundFolder& in, const Found& found, RestoreRep
       const HeldFile held(folder.folder(), file.first);
       const std::optional<ShrunkFile> shrunk = held.Read();
       if (shrunk) {
-        if (!in.is_whole) KeepPlain(folder, held, *shrunk);
+        if (!in.is_whole) ExemptFromBackgroundShrinking(folder, held, *shrunk);
         job.total_bytes += shrunk->size;
         Refill(held, *shrunk, *packs->Get(shrunk->sha256, shrunk->size), shrunk->size, job);
         MarkPlain(held);
       }
-      Release(held, file.second);
-      if (in.is_whole) Drop(held);
+      ReleaseInode(held, file.second);
+      if (in.is_whole) DeleteHeldFile(held);
       if (!shrunk) return;
       for (const Path& name : file.second) report.restored.push_back({shown(name), shrunk->sha256, shrunk->size});
     });

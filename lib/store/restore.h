@@ -2,7 +2,7 @@
 
 // `restore`: turns shrunk files and legacy symlinks back into plain files.
 
-#include "store/walk.h"
+#include "store/find_files.h"
 
 namespace tensormount::store {
 

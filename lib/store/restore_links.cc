@@ -4,11 +4,11 @@
 #include "base/text.h"
 #include "base/wording.h"
 #include "output/disk.h"
-#include "store/links.h"
+#include "store/legacy_links.h"
 #include "store/restore.h"
 #include "store/stored_file.h"
-#include "store/stores.h"
-#include "store/swap.h"
+#include "store/find_stores.h"
+#include "store/replace_link.h"
 
 namespace tensormount::store {
 namespace {
@@ -28,9 +28,9 @@ using HardLinkSet = std::tuple<dev_t, Digest, Path>;
 
 LinkToRestore PlanLinkRestore(const FoundLink& found, const Store& given, Runtime& runtime) {
   const Store store = given.HasPack(found.link.sha256) ? given : Store(found.link.store);
-  const std::optional<Record> record =
+  const std::optional<LinkRecord> record =
       store.HasPack(found.link.sha256) ? store.ReadRecord(found.link.sha256, runtime) : std::nullopt;
-  if (!record) FailLost(found);
+  if (!record) FailPackNotInStore(found);
   Origin origin = OriginOf(found, *record);
   // Root may be restoring for another user, so give the file to the pack's owner. The symlink's owner would be unsafe,
   // since anyone can create a symlink to a private file.
@@ -46,7 +46,7 @@ uint64_t RequireRoom(std::span<const LinkToRestore> planned) {
   for (const LinkToRestore& one : planned) {
     if (one.had_hard_links() && !sets.insert(one.hard_link_set()).second) continue;
     auto& need = needs.try_emplace(one.device, one.found.path.parent_path(), 0).first->second;
-    need.second += OnDisk(one.size);
+    need.second += DiskUsageFor(one.size);
     total += one.size;
   }
   for (const auto& [device, need] : needs) {

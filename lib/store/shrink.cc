@@ -18,7 +18,7 @@ namespace tensormount::store {
 namespace {
 
 // Starts a runtime that remembers the files it reads, so that RequireUnchanged can detect a write to one of them.
-RuntimePtr StartAuditing(const Runtime& runtime) {
+RuntimePtr StartAuditingRuntime(const Runtime& runtime) {
   RuntimeOptions options = runtime.options;
   options.files.audit = true;
   return Runtime::Start(options);
@@ -48,7 +48,7 @@ class Packing {
     const FoundFile& found = task_.file;
     if (!HasSameBytes(found.status, status_)) return std::string(kBeingWritten);
     if (std::optional<std::string> reason = ReasonToSkip({found.names, {}, status_})) return reason;
-    const RuntimePtr reading = StartAuditing(runtime_);
+    const RuntimePtr reading = StartAuditingRuntime(runtime_);
     std::optional<pack::FileToPack> file = OpenToPack(found, *reading);
     if (!file) return std::string(kBeingWritten);
     file->stamp = Stamp::Of(status_);
@@ -60,7 +60,7 @@ class Packing {
       sha256_ = pack->sha256();
     }
     for (const PublishedHash& hash : PublishedHashesOf(found)) hash.Check(*file->content, sha256_, job_);
-    if (store_.HasPack(sha256_) && IsSound(store_.Verify(sha256_, runtime_, job_))) {
+    if (store_.HasPack(sha256_) && HasNoDataLoss(store_.Verify(sha256_, runtime_, job_))) {
       pack.reset();
     } else if (store_.HasPack(sha256_) || lost_bases.contains(sha256_)) {
       // This replaces a lost or damaged pack that others may depend on. Pack it without bases, so that its delta chains
@@ -76,7 +76,7 @@ class Packing {
     const uint64_t before = store_.DiskBytes(sha256_);
     is_new_ = !store_.HasPack(sha256_) && !lost_bases.contains(sha256_) && !LinkStatus(store_.RecordPath(sha256_));
     if (is_new_) store_.MarkUnlinked(sha256_);
-    for (const Digest& coarser : task_.coarser_forms) store_.MarkForRecoding(coarser);
+    for (const Digest& lower_precision : task_.lower_precision_forms) store_.MarkForRecoding(lower_precision);
     if (pack) pack->Commit();
     added_ = std::max(before, store_.DiskBytes(sha256_)) - before;
     const RuntimePtr own = runtime_.StartIsolated(true);
@@ -106,7 +106,7 @@ class Packing {
   Shrunk outcome() const { return {task_.file, added_ + kRecordDiskUsage, sha256_}; }
 
  private:
-  static bool IsSound(const std::vector<Damage>& damage) { return std::ranges::all_of(damage, &Damage::is_repairable); }
+  static bool HasNoDataLoss(const std::vector<Damage>& damage) { return std::ranges::all_of(damage, &Damage::is_repairable); }
 
   [[noreturn]] void FailChanged() const { FailChangedMeanwhile(task_.file.shown.native()); }
 
@@ -175,7 +175,7 @@ class Shrinker {
     const Task& task = survey_.tasks[index];
     job_.done_bytes = done_;
     done_ += kShrinkPasses * task.file.status.st_size;
-    const ShrunkFolder& folder = survey_.found.FolderHolding(task.file.path())->folder;
+    const ShrunkFolder& folder = survey_.found.FolderContaining(task.file.path())->folder;
     const File lock = store_.Lock(runtime_);
     Packing packing(task, store_, folder.ReadSettings().parity, runtime_, job_);
     std::optional<std::string> reason = packing.PutInStore(BasesOf(task), survey_.lost_bases);

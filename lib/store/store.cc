@@ -73,7 +73,7 @@ File Store::Lock(const Runtime& runtime) const {
 
 void Store::RemoveUnfinished() const { disk::RemoveAll(StagedOutput::StagingFor(incoming())); }
 
-void Store::Write(const Digest& sha256, const Record& record) const {
+void Store::Write(const Digest& sha256, const LinkRecord& record) const {
   disk::CreateFolders(records(), S_IRWXU);
   record.Write(RecordPath(sha256));
 }
@@ -117,23 +117,23 @@ std::set<Digest> Store::ListUnlinked() const {
 uint64_t Store::DiskBytes(const Digest& sha256) const {
   uint64_t bytes = 0;
   for (const Path& path : {PackPath(sha256), RecordPath(sha256)}) {
-    if (const std::optional<struct stat> status = LinkStatus(path)) bytes += BlocksOf(*status);
+    if (const std::optional<struct stat> status = LinkStatus(path)) bytes += DiskUsageOf(*status);
   }
   return bytes;
 }
 
-std::optional<Record> Store::ReadSavedRecord(const Digest& sha256) const try {
+std::optional<LinkRecord> Store::ReadSavedRecord(const Digest& sha256) const try {
   if (!LinkStatus(RecordPath(sha256))) return std::nullopt;
-  return Record::Read(RecordPath(sha256));
+  return LinkRecord::Read(RecordPath(sha256));
 } catch (const Error& failure) {
   failure.RethrowUnless(kDamage);
   return std::nullopt;
 }
 
-std::optional<Record> Store::ReadRecord(const Digest& sha256, Runtime& runtime) const {
-  if (std::optional<Record> saved = ReadSavedRecord(sha256)) return saved;
+std::optional<LinkRecord> Store::ReadRecord(const Digest& sha256, Runtime& runtime) const {
+  if (std::optional<LinkRecord> saved = ReadSavedRecord(sha256)) return saved;
   if (!HasPack(sha256)) return std::nullopt;
-  return Record::Rebuild(ReadManifest(sha256, runtime).files.front());
+  return LinkRecord::Rebuild(ReadManifest(sha256, runtime).files.front());
 }
 
 std::vector<Damage> Store::Verify(const Digest& sha256, const Runtime& runtime, Job& job) const try {

@@ -9,7 +9,7 @@
 #include "open/stored_pack.h"
 #include "ops/verify.h"
 #include "store/disk_usage.h"
-#include "store/record.h"
+#include "store/link_record.h"
 
 namespace tensormount::store {
 
@@ -38,7 +38,7 @@ class Store {
 
   // Deletes the half-written pack that a killed command may have left.
   void RemoveUnfinished() const;
-  void Write(const Digest& sha256, const Record& record) const;
+  void Write(const Digest& sha256, const LinkRecord& record) const;
   // Records that no legacy symlink points to the pack, so it may be pruned once no shrunk file needs it.
   void MarkUnlinked(const Digest& sha256) const;
   // Records that a higher-precision form of the file has been added since it was packed. This is only a hint.
@@ -62,9 +62,9 @@ class Store {
     return ReadStoredManifest(packs(), sha256, runtime);
   }
   // Rebuilds a missing or damaged record from the pack. Returns nullopt if the pack is missing too.
-  std::optional<Record> ReadRecord(const Digest& sha256, Runtime& runtime) const;
+  std::optional<LinkRecord> ReadRecord(const Digest& sha256, Runtime& runtime) const;
   // Like ReadRecord, but returns nullopt instead of rebuilding a missing or damaged record.
-  std::optional<Record> ReadSavedRecord(const Digest& sha256) const;
+  std::optional<LinkRecord> ReadSavedRecord(const Digest& sha256) const;
   // Verifies the whole file from the disk, bypassing every cache. A pack that does not open is reported as damage too.
   std::vector<Damage> Verify(const Digest& sha256, const Runtime& runtime, Job& job) const;
 

@@ -19,7 +19,7 @@ class StoredFiles::StoredFile final : public Source {
  public:
   StoredFile(std::shared_ptr<StoredFiles> files, const Digest& sha256, uint64_t size)
       : Source(size), files_(std::move(files)), sha256_(sha256) {}
-  ~StoredFile() override { files_->Drop(*this); }
+  ~StoredFile() override { files_->Close(*this); }
 
   std::string name() const override { return files_->store().PackPath(sha256_); }
   Key identity() const override {
@@ -51,7 +51,7 @@ class StoredFiles::StoredFile final : public Source {
       } catch (const Error& failure) {
         failure.RethrowUnless({kAbsentOrDamaged, kTemporary});
         if (attempt == kMaxAttempts || opened_at == LastChange()) throw;
-        files_->Drop(*this);
+        files_->Close(*this);
       }
     }
   }
@@ -70,7 +70,7 @@ class StoredFiles::StoredFile final : public Source {
     if (content->size() != size()) {
       throw Error(kCorrupt, name(), "its size differs from the size in its record", {"run ", Term::kStoreCheckCommand});
     }
-    files_->Hold({this, content, MemoryOf(pack)});
+    files_->Insert({this, content, MemoryOf(pack)});
     return content;
   }
 
@@ -88,19 +88,19 @@ SourcePtr StoredFiles::Find(const StoredFile& owner) {
   const Lock lock(mutex_);
   const auto place = places_.find(&owner);
   if (place == places_.end()) return nullptr;
-  held_.splice(held_.begin(), held_, place->second);
-  return held_.front().content;
+  open_.splice(open_.begin(), open_, place->second);
+  return open_.front().content;
 }
 
-void StoredFiles::Hold(Held held) {
+void StoredFiles::Insert(OpenContent content) {
   const Lock lock(mutex_);
-  memory_ += held.memory;
-  while (memory_ > kMemoryForManifests && !held_.empty()) Erase(held_.back().owner);
-  held_.push_front(std::move(held));
-  places_[held_.front().owner] = held_.begin();
+  memory_ += content.memory;
+  while (memory_ > kMemoryForManifests && !open_.empty()) Erase(open_.back().owner);
+  open_.push_front(std::move(content));
+  places_[open_.front().owner] = open_.begin();
 }
 
-void StoredFiles::Drop(const StoredFile& owner) {
+void StoredFiles::Close(const StoredFile& owner) {
   const Lock lock(mutex_);
   Erase(&owner);
 }
@@ -109,7 +109,7 @@ void StoredFiles::Erase(const StoredFile* owner) {
   const auto place = places_.extract(owner);
   if (!place) return;
   memory_ -= place.mapped()->memory;
-  held_.erase(place.mapped());
+  open_.erase(place.mapped());
 }
 
 void WriteAndCompare(const Source& content, const Digest& sha256, const File& file, Job& job) {

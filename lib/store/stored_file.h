@@ -21,7 +21,7 @@ class StoredFiles : public std::enable_shared_from_this<StoredFiles> {
 
  private:
   class StoredFile;
-  struct Held {
+  struct OpenContent {
     const StoredFile* owner;
     SourcePtr content;
     uint64_t memory;
@@ -29,15 +29,15 @@ class StoredFiles : public std::enable_shared_from_this<StoredFiles> {
 
   // Returns the open content of `owner`, or null if its pack is not open.
   SourcePtr Find(const StoredFile& owner);
-  void Hold(Held held);
-  void Drop(const StoredFile& owner);
+  void Insert(OpenContent content);
+  void Close(const StoredFile& owner);
   void Erase(const StoredFile* owner) REQUIRES(mutex_);
 
   const Store store_;
   const RuntimePtr runtime_;
   Mutex mutex_;
-  std::list<Held> held_ GUARDED_BY(mutex_);  // Most recently read first.
-  std::unordered_map<const StoredFile*, std::list<Held>::iterator> places_ GUARDED_BY(mutex_);
+  std::list<OpenContent> open_ GUARDED_BY(mutex_);  // Most recently read first.
+  std::unordered_map<const StoredFile*, std::list<OpenContent>::iterator> places_ GUARDED_BY(mutex_);
   uint64_t memory_ GUARDED_BY(mutex_) = 0;
 };
 

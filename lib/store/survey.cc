@@ -50,7 +50,7 @@ class Surveyor {
   }
 
   // Sorts by descending precision, so that each form of a model comes after the forms that it can be predicted from.
-  std::vector<FoundFile> FinestFirst(std::vector<FoundFile> files) const {
+  std::vector<FoundFile> HighestPrecisionFirst(std::vector<FoundFile> files) const {
     if (files.size() < 2) return files;
     std::map<Path, double> bits;
     for (const FoundFile& file : files) {
@@ -74,7 +74,7 @@ class Surveyor {
       is_kept[index] = IsWorthwhile(draft.task, draft.task.estimate);
       for (size_t base = 0; is_kept[index] && base < draft.bases.size(); ++base) {
         if (draft.bases[base] >= stored_.size())
-          DraftOf(draft.bases[base]).task.saves_others += draft.saved_bytes[base];
+          DraftOf(draft.bases[base]).task.saving_as_base += draft.saved_bytes[base];
       }
     }
     std::vector<size_t> task_indexes(drafts_.size());
@@ -141,7 +141,7 @@ class Surveyor {
         indexed.insert(sha256);
       } catch (const Error& failure) {
         failure.RethrowUnless(kAbsentOrDamaged);
-        if (store_.HasPack(sha256)) NoteBroken(sha256, failure);
+        if (store_.HasPack(sha256)) ReportUnreadablePack(sha256, failure);
       }
     }
     for (const IndexedPack& pack : index.packs()) {
@@ -154,7 +154,7 @@ class Surveyor {
   }
 
   // Warns of a pack that does not open. The cause may be a missing base, so its bases count as possibly lost.
-  void NoteBroken(const Digest& sha256, const Error& failure) {
+  void ReportUnreadablePack(const Digest& sha256, const Error& failure) {
     runtime_->Warn(runtime_->Explain(failure));
     const std::optional<pack::Manifest> manifest =
         UnlessDamaged([&] { return store_.ReadManifest(sha256, *runtime_); });
@@ -207,11 +207,11 @@ class Surveyor {
       draft.bases.clear();
       estimate = pack::EstimateSize(file, {}, job_);
     }
-    draft.task.estimate = OnDisk(estimate->size + (twin ? 0 : estimate->size * parity_ / 100)) + kRecordDiskUsage;
+    draft.task.estimate = DiskUsageFor(estimate->size + (twin ? 0 : estimate->size * parity_ / 100)) + kRecordDiskUsage;
     draft.saved_bytes = estimate->saved_bytes;
     for (const SketchedFile::Unit& unit : file.units) draft.costs.push_back(unit.cost);
     for (const uint32_t number : catalogue_.FindCoarserForms(file)) {
-      if (number < stored_.size()) draft.task.coarser_forms.push_back(stored_[number]);
+      if (number < stored_.size()) draft.task.lower_precision_forms.push_back(stored_[number]);
     }
     if (!twin) catalogue_.Add(stored_.size() + drafts_.size(), pack::Summary::Of(file));
     drafts_.push_back(std::move(draft));
@@ -236,7 +236,7 @@ uint64_t Survey::RoomNeeded(const Store& store) const {
   for (const Task& task : tasks) {
     growth += static_cast<int64_t>(task.estimate);
     most = std::max(most, growth);
-    if (task.file.status.st_dev == device) growth -= static_cast<int64_t>(BlocksOf(task.file.status));
+    if (task.file.status.st_dev == device) growth -= static_cast<int64_t>(DiskUsageOf(task.file.status));
   }
   return most;
 }
@@ -246,7 +246,7 @@ Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runti
   Survey survey{std::move(found)};
   Surveyor surveyor(survey, store, parity, runtime, job);
   for (const FoundFile& file : files) job.total_bytes += file.status.st_size;
-  for (const FoundFile& file : surveyor.FinestFirst(files)) {
+  for (const FoundFile& file : surveyor.HighestPrecisionFirst(files)) {
     survey.found.Attempt(file, [&] { surveyor.Add(file); });
     job.done_bytes += file.status.st_size;
   }
@@ -255,12 +255,12 @@ Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runti
 }
 
 bool IsWorthwhile(const Task& task, uint64_t stored_bytes) {
-  const auto before = static_cast<double>(BlocksOf(task.file.status));
-  return before - static_cast<double>(stored_bytes) + static_cast<double>(task.saves_others) >= kMinGain * before;
+  const auto before = static_cast<double>(DiskUsageOf(task.file.status));
+  return before - static_cast<double>(stored_bytes) + static_cast<double>(task.saving_as_base) >= kMinGain * before;
 }
 
 std::string SmallGain(const Task& task, uint64_t stored_bytes) {
-  const double share = static_cast<double>(stored_bytes) / static_cast<double>(BlocksOf(task.file.status) + 1);
+  const double share = static_cast<double>(stored_bytes) / static_cast<double>(DiskUsageOf(task.file.status) + 1);
   return fmt::format("{} {:.0f}% (about {:.0f}%)", kSmallGain, 100 * kMinGain,
                      std::max(0.0, std::floor(100 - 100 * share)));
 }

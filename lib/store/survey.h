@@ -7,7 +7,7 @@
 
 #include "pack/write/writer.h"
 #include "store/pack_index.h"
-#include "store/walk.h"
+#include "store/find_files.h"
 
 namespace tensormount::store {
 
@@ -19,10 +19,10 @@ struct Task {
   FoundFile file;
   uint64_t estimate = 0;  // The estimated growth of the store, in bytes.
   // The bytes that later tasks save by using this file as a base.
-  uint64_t saves_others = 0;
+  uint64_t saving_as_base = 0;
   // Each base is the hash of a stored file, or the index of an earlier task.
   std::vector<std::variant<Digest, size_t>> bases;
-  std::vector<Digest> coarser_forms;  // Stored files of lower precision that could be predicted from this one.
+  std::vector<Digest> lower_precision_forms;  // Stored files of lower precision that could be predicted from this one.
   bool may_be_stored = false;         // An identical file may already be in the store when this task runs.
 };
 

@@ -14,7 +14,7 @@ Answer Negotiate(DirectIo& direct_io, uint32_t flags, uint32_t flags2, size_t re
   std::array<uint32_t, 26> request{0, 26};
   request[10 + 3] = flags;
   request[10 + 4] = flags2;
-  direct_io.SeeRequest({reinterpret_cast<const uint8_t*>(request.data()), 4 * request_words});
+  direct_io.InspectRequest({reinterpret_cast<const uint8_t*>(request.data()), 4 * request_words});
   std::array<uint8_t, 16> header{};
   Answer answer{};
   const std::array<iovec, 2> reply{{{header.data(), header.size()}, {answer.data(), sizeof answer}}};
@@ -23,7 +23,7 @@ Answer Negotiate(DirectIo& direct_io, uint32_t flags, uint32_t flags2, size_t re
 }
 
 TEST(DirectIo, AsksForMappingsWhereTheKernelOffersThem) {
-  DirectIo direct_io(DirectIo::Wish::kOn);
+  DirectIo direct_io(DirectIo::Mode::kOn);
   Answer expected{};
   expected[3] = kInitExt;
   expected[8] = kAllowMmap;
@@ -32,10 +32,10 @@ TEST(DirectIo, AsksForMappingsWhereTheKernelOffersThem) {
 }
 
 TEST(DirectIo, StaysOffWhereItWouldBreakMappings) {
-  DirectIo linux_6_1(DirectIo::Wish::kOn);
+  DirectIo linux_6_1(DirectIo::Mode::kOn);
   EXPECT_EQ(Negotiate(linux_6_1, kInitExt, kAllowMmap - 1, 26), Answer());
   EXPECT_FALSE(linux_6_1.is_on());
-  DirectIo linux_5_10(DirectIo::Wish::kOn);
+  DirectIo linux_5_10(DirectIo::Mode::kOn);
   EXPECT_EQ(Negotiate(linux_5_10, 0, kAllowMmap, 14), Answer());
   EXPECT_FALSE(linux_5_10.is_on());
 }

@@ -2,15 +2,15 @@
 
 // Handles legacy symlinks: links to STORE/mnt/SHA256/NAME that stand in for a user's file (see docs/store.md).
 
-#include "store/walk.h"
+#include "store/find_files.h"
 
 namespace tensormount::store {
 
 // Returns the attributes of the file that the symlink `found` replaced.
-Origin OriginOf(const FoundLink& found, const Record& record);
+Origin OriginOf(const FoundLink& found, const LinkRecord& record);
 
 // Throws the error for a legacy symlink whose pack is not in the store.
-[[noreturn]] void FailLost(const FoundLink& found);
+[[noreturn]] void FailPackNotInStore(const FoundLink& found);
 
 // Converts the legacy symlinks in a folder's tree to shrunk files that use the same packs, and returns their paths. The
 // caller must hold the folder's lock.

@@ -14,19 +14,19 @@ namespace tensormount::store {
 inline constexpr uint64_t kSmallestFile = kMiB;
 
 // Throws if one of `paths` does not exist, or is inside a store.
-void RequireGoodPaths(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
+void RequireValidPaths(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
 
 // Follows a symlink only if it is one of `paths`, or its target is inside `paths` or in the same Hub cache.
 // `named_store` is the value of --store.
 Found FindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
 // Like FindFiles, but first clears away the temporary files that killed commands left behind.
-Found TidyAndFindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
+Found CleanUpAndFindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
 
 // Finds all files of one shrunk folder, whether or not it is mounted.
 Found FindFilesIn(const FoundFolder& folder, const Runtime& runtime);
 
 // Makes `path` absolute and resolves its symlinks, but stops at a symlink that points into a store.
-Path Resolved(const std::string& path, const Path& named_store);
+Path ResolveUserPath(const std::string& path, const Path& named_store);
 bool IsStore(const Path& folder);
 
 }  // namespace tensormount::store

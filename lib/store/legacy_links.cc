@@ -1,9 +1,9 @@
-#include "store/links.h"
+#include "store/legacy_links.h"
 
 #include <fcntl.h>
 
 #include "base/wording.h"
-#include "store/holding.h"
+#include "store/held_file_steps.h"
 
 namespace tensormount::store {
 
@@ -17,25 +17,25 @@ std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const
   for (const FoundLink& found : links) {
     problems.Attempt(found.shown, [&] {
       const Digest& sha256 = found.link.sha256;
-      const Store its_own(found.link.store);
-      if (!store.HasPack(sha256) && !its_own.HasPack(sha256)) FailLost(found);
+      const Store link_store(found.link.store);
+      if (!store.HasPack(sha256) && !link_store.HasPack(sha256)) FailPackNotInStore(found);
       if (!store.HasPack(sha256)) {
-        problems.left_alone.push_back({found.shown, 0, "it is in another store, " + its_own.folder().native()});
+        problems.left_alone.push_back({found.shown, 0, "it is in another store, " + link_store.folder().native()});
         return;
       }
-      if (its_own.folder() != store.folder()) {  // This store is a copy, so check that the pack was copied correctly.
+      if (link_store.folder() != store.folder()) {  // This store is a copy, so check that the pack was copied correctly.
         for (const Damage& damage : store.Verify(sha256, runtime, job)) {
           if (!damage.is_repairable)
             throw Error(kCorrupt, found.shown.native(), damage.message, "copy the store again");
         }
       }
-      const Record record = store.ReadRecord(sha256, *own).value();
+      const LinkRecord record = store.ReadRecord(sha256, *own).value();
       const Origin origin = OriginOf(found, record);
       const std::pair set(sha256, origin.hard_link_set);
       if (const auto first = hard_link_sets.find(set); first != hard_link_sets.end()) {
         AddName(first->second, found.path);
       } else {
-        const HeldFile held = HoldInPlaceOfLink(folder, found.path, origin, sha256, record.size);
+        const HeldFile held = ReplaceLinkWithShrunkFile(folder, found.path, origin, sha256, record.size);
         if (!origin.hard_link_set.empty()) hard_link_sets.emplace(set, held);
       }
       turned.push_back(found.shown);
@@ -45,7 +45,7 @@ std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const
 }
 
 // A legacy symlink carries its file's mtime and group, and keeps them when it is moved.
-Origin OriginOf(const FoundLink& found, const Record& record) {
+Origin OriginOf(const FoundLink& found, const LinkRecord& record) {
   const struct stat link = File(found.path, O_PATH | O_NOFOLLOW).Status();
   const Origin* known = record.Find(found.shown);
   if (known != nullptr && known->name == found.link.name) {
@@ -64,7 +64,7 @@ Origin OriginOf(const FoundLink& found, const Record& record) {
   return origin;
 }
 
-void FailLost(const FoundLink& found) {
+void FailPackNotInStore(const FoundLink& found) {
   throw Error(kAbsent, found.shown.native(),
               "this symlink's file is not in the store that it points into, " + found.link.store.native(),
               {"if the store has been moved, give its new path with ", Term::kStoreOption});

@@ -16,7 +16,7 @@ namespace tensormount::store {
 File OpenOwnForWriting(const Path& path);
 
 // Links the inode of the plain file `id` into held/, and replaces each of `names` with the placeholder symlink.
-void Hold(const HeldFile& held, FileId id, std::span<const Path> names);
+void HoldInode(const HeldFile& held, FileId id, std::span<const Path> names);
 // Writes the record and commits the change: from now on the file's content comes from its pack.
 void MarkShrunk(const HeldFile& held, const ShrunkFile& shrunk);
 
@@ -25,14 +25,14 @@ void MarkShrunk(const HeldFile& held, const ShrunkFile& shrunk);
 void Refill(const HeldFile& held, const ShrunkFile& shrunk, const Source& content, uint64_t size, Job& job);
 // Commits the change back: from now on the file's content comes from the inode that Refill has filled.
 void MarkPlain(const HeldFile& held);
-// Undoes Hold for `names`. The inode stays held if the file has any other names.
-void Release(const HeldFile& held, std::span<const Path> names);
+// Undoes HoldInode for `names`. The inode stays held if the file has any other names.
+void ReleaseInode(const HeldFile& held, std::span<const Path> names);
 
 // Deletes the held inode, its record and its symlink. The file must have no names left in the tree.
-void Drop(const HeldFile& held);
+void DeleteHeldFile(const HeldFile& held);
 
 // Replaces the legacy symlink at `path` with a shrunk file that uses the same pack.
-HeldFile HoldInPlaceOfLink(const ShrunkFolder& folder, const Path& path, const Origin& origin, const Digest& sha256,
+HeldFile ReplaceLinkWithShrunkFile(const ShrunkFolder& folder, const Path& path, const Origin& origin, const Digest& sha256,
                            uint64_t size);
 // Replaces the legacy symlink at `path` with a hard link to the shrunk file `held`.
 void AddName(const HeldFile& held, const Path& path);
@@ -44,6 +44,6 @@ HeldNames SeparateCopies(const ShrunkFolder& folder);
 
 // Finishes or undoes the steps that a killed process left half done, and stops a copy of the store from sharing inodes
 // with its original.
-void TidyHeldFiles(const ShrunkFolder& folder, const Runtime& runtime);
+void RecoverHeldFiles(const ShrunkFolder& folder, const Runtime& runtime);
 
 }  // namespace tensormount::store

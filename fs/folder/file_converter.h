@@ -9,9 +9,9 @@
 namespace tensormount::folder {
 
 // The daemon's side of store::FolderRequest. It also makes a file plain before the file is written. Thread-safe.
-class Changes {
+class FileConverter {
  public:
-  Changes(Entries& entries, Runtime& runtime);
+  FileConverter(Entries& entries, Runtime& runtime);
 
   SourcePtr ContentOf(const store::ShrunkFile& shrunk) const { return packs_->Get(shrunk.sha256, shrunk.size); }
 
@@ -20,14 +20,14 @@ class Changes {
   void MakePlain(Entry& entry, uint64_t size);
   // Updates the ctime in a shrunk file's record, and the mtime if `modified` is given. Does nothing for a plain file.
   // The caller holds the mutex of Entries.
-  static void NoteChange(Entry& entry, std::optional<timespec> modified = std::nullopt);
+  static void UpdateRecordTimes(Entry& entry, std::optional<timespec> modified = std::nullopt);
 
   // Carries out the request, and writes the outcome into it.
   void Answer(store::FolderRequest& request);
 
  private:
   // Each returns nullopt on success, or the reason for leaving the file unchanged.
-  std::optional<std::string> Do(const store::FolderRequest& request);
+  std::optional<std::string> Execute(const store::FolderRequest& request);
   std::optional<std::string> Shrink(Entry& entry, const store::FolderRequest& request);
   // Finds the `count` hard links of `entry`: the paths for which `is_name` is true. The whole tree is searched unless
   // there is just one link and it is still at the entry's last known path.

@@ -1,4 +1,4 @@
-#include "folder/changes.h"
+#include "folder/file_converter.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 #include "output/disk.h"
 #include "process/log.h"
 #include "store/eligibility.h"
-#include "store/holding.h"
+#include "store/held_file_steps.h"
 #include "store/replace.h"
 
 namespace tensormount::folder {
@@ -50,7 +50,7 @@ class PathLookup {
         chain_.push_back(entries.Remember(chain_.back(), name, *child));
       }
       entry_ = chain_.back().get();
-    } catch (const Refusal&) {
+    } catch (const ErrnoError&) {
       // The path no longer exists, so `entry_` stays null.
     }
   }
@@ -86,17 +86,17 @@ bool AwaitClosing(Entries& entries, const Entry& entry) {
 
 }  // namespace
 
-Changes::Changes(Entries& entries, Runtime& runtime)
+FileConverter::FileConverter(Entries& entries, Runtime& runtime)
     : entries_(entries),
       runtime_(runtime),
       packs_(std::make_shared<store::StoredFiles>(entries.folder().store(), runtime)) {}
 
-void Changes::MakePlain(Entry& entry, uint64_t size) {
+void FileConverter::MakePlain(Entry& entry, uint64_t size) {
   if (!entry.is_shrunk) return;
   // While `open_inode` exists, Entries::Sweep does not delete the file.
   const auto [open_inode, held, shrunk] = [&] {
     const Lock lock(entries_.mutex);
-    const Inode inode = entries_.Open(entry);
+    const InodeFd inode = entries_.Open(entry);
     // Do this first, because copies of the placeholder symlink need the record, which is about to be deleted. The walk
     // needs the mutex, or a concurrent rename could hide a copy from it.
     store::SeparateCopies(entries_.folder());
@@ -119,20 +119,20 @@ void Changes::MakePlain(Entry& entry, uint64_t size) {
 }
 
 // The file works just as well if its inode stays in held/, so a failure is only logged.
-void Changes::Release(Entry& entry) try {
+void FileConverter::Release(Entry& entry) try {
   const store::HeldFile held = entry.held.value();
-  const Inode inode = entries_.Open(entry);
-  store::Release(held, NamesOf(entry, held.CountNames(),
+  const InodeFd inode = entries_.Open(entry);
+  store::ReleaseInode(held, NamesOf(entry, held.CountNames(),
                                [&](const Path& path) { return store::HeldFile::KeyAt(path) == held.key(); }));
   if (LinkStatus(held.plain_inode())) return;
   entries_.SetHeld(entry, std::nullopt);
-  if (inode->Status().st_nlink == 0) entry.without_name = inode;
+  if (inode->Status().st_nlink == 0) entry.unlinked_inode = inode;
 } catch (const Error& failure) {
   if (!LinkStatus(entry.held->plain_inode())) entries_.SetHeld(entry, std::nullopt);
   LogWarning(Explain(failure));
 }
 
-void Changes::NoteChange(Entry& entry, std::optional<timespec> modified) {
+void FileConverter::UpdateRecordTimes(Entry& entry, std::optional<timespec> modified) {
   if (!entry.shrunk) return;
   store::ShrunkFile shrunk = *entry.shrunk;
   shrunk.modified = modified.value_or(shrunk.modified);
@@ -147,7 +147,7 @@ void Changes::NoteChange(Entry& entry, std::optional<timespec> modified) {
   entry.shrunk = shrunk;
 }
 
-std::vector<Path> Changes::NamesOf(const Entry& entry, nlink_t count,
+std::vector<Path> FileConverter::NamesOf(const Entry& entry, nlink_t count,
                                    const std::function<bool(const Path&)>& is_name) const {
   if (count == 0) return {};
   const Path tree = entries_.folder().tree();
@@ -170,13 +170,13 @@ std::vector<Path> Changes::NamesOf(const Entry& entry, nlink_t count,
   return names;
 }
 
-std::optional<std::string> Changes::Shrink(Entry& entry, const FolderRequest& request) {
+std::optional<std::string> FileConverter::Shrink(Entry& entry, const FolderRequest& request) {
   const Lock changing(entry.changing);
   if (!AwaitClosing(entries_, entry)) return std::string(store::kInUse);
   std::optional<File> file;
   {
     const Lock lock(entries_.mutex);
-    const Inode inode = entries_.Open(entry);
+    const InodeFd inode = entries_.Open(entry);
     const struct stat status = inode->Status();
     if (entry.held || !store::HasSameBytes(request.status, status) || status.st_ctim != request.status.st_ctim)
       return std::string(store::kBeingWritten);
@@ -200,7 +200,7 @@ std::optional<std::string> Changes::Shrink(Entry& entry, const FolderRequest& re
       entry.is_shrunk = true;
     };
     try {
-      store::Hold(held, id, names);
+      store::HoldInode(held, id, names);
       const struct stat now = inode->Status();
       if (!lease.is_contested() && now.st_nlink == 1 && store::HasSameBytes(status, now))
         store::MarkShrunk(held, shrunk);
@@ -217,7 +217,7 @@ std::optional<std::string> Changes::Shrink(Entry& entry, const FolderRequest& re
   return std::nullopt;
 }
 
-std::optional<std::string> Changes::Do(const FolderRequest& request) {
+std::optional<std::string> FileConverter::Execute(const FolderRequest& request) {
   if (request.action == FolderRequest::Action::kSweep) {
     const Lock lock(entries_.mutex);
     entries_.Sweep();
@@ -233,8 +233,8 @@ std::optional<std::string> Changes::Do(const FolderRequest& request) {
   return std::nullopt;
 }
 
-void Changes::Answer(FolderRequest& request) try {
-  const std::optional<std::string> reason = Do(request);
+void FileConverter::Answer(FolderRequest& request) try {
+  const std::optional<std::string> reason = Execute(request);
   request.outcome = reason ? FolderRequest::Outcome::kLeftAlone : FolderRequest::Outcome::kDone;
   store::SetText(request.cause, reason.value_or(""));
 } catch (const Error& failure) {

@@ -1,4 +1,4 @@
-#include "store/swap.h"
+#include "store/replace_link.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -13,15 +13,15 @@
 namespace tensormount::store {
 namespace {
 
-constexpr std::string_view kAsidePrefix = ".tensormount-";
+constexpr std::string_view kTemporaryPrefix = ".tensormount-";
 // The suffix of a new legacy symlink, or of the file that it has displaced. These are only cleaned up, never created.
 constexpr std::string_view kShrinking = ".shrinking";
 // The suffix of a new file, which may be unfinished, or of the symlink that it has displaced.
 constexpr std::string_view kRestoring = ".restoring";
 
-Path SwapPathOf(const Path& path, std::string_view suffix) {
+Path TemporaryPathFor(const Path& path, std::string_view suffix) {
   return path.parent_path() /
-         fmt::format("{}{:016x}{}", kAsidePrefix, FastHash(AsBytes(path.filename().native())), suffix);
+         fmt::format("{}{:016x}{}", kTemporaryPrefix, FastHash(AsBytes(path.filename().native())), suffix);
 }
 
 std::function<bool(const Path&)> IsLink(const Link& link) {
@@ -45,15 +45,15 @@ bool RemoveUnlessInUse(const Path& unfinished) {
 
 void PutFile(const Path& path, const Link& link, const Origin& origin, const std::function<void(const File&)>& write) {
   const DirectoryMtimeGuard time(path);
-  const Path aside = SwapPathOf(path, kRestoring);
-  const int descriptor = open(aside.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  const Path temporary = TemporaryPathFor(path, kRestoring);
+  const int descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (descriptor < 0 && errno == EEXIST) {
     throw Error(kTemporary, path.native(), "another command is restoring it", "wait for that command to finish");
   }
   if (descriptor < 0) throw SystemError(path.native(), "create it");
   const File file(descriptor, path);
   flock(descriptor, LOCK_EX | LOCK_NB);
-  const Replacement replacement(aside);
+  const Replacement replacement(temporary);
   write(file);
   // A network filesystem may report a failed write, and update the mtime, only on close.
   File(dup(descriptor), path).Close();
@@ -64,19 +64,19 @@ void PutFile(const Path& path, const Link& link, const Origin& origin, const std
 
 bool PutHardLink(const Path& path, const Link& link, const Path& existing) {
   const DirectoryMtimeGuard time(path);
-  const Path aside = SwapPathOf(path, kRestoring);
-  if (::link(existing.c_str(), aside.c_str()) != 0) return false;
-  Replacement(aside).Displace(path, IsLink(link));
+  const Path temporary = TemporaryPathFor(path, kRestoring);
+  if (::link(existing.c_str(), temporary.c_str()) != 0) return false;
+  Replacement(temporary).Displace(path, IsLink(link));
   return true;
 }
 
 bool IsLeftover(const Path& path) {
   const std::string name = path.filename();
-  return name.starts_with(kAsidePrefix) && (name.ends_with(kShrinking) || name.ends_with(kRestoring));
+  return name.starts_with(kTemporaryPrefix) && (name.ends_with(kShrinking) || name.ends_with(kRestoring));
 }
 
 std::vector<Path> LeftoversOf(const Path& path) {
-  std::vector<Path> leftovers = {SwapPathOf(path, kShrinking), SwapPathOf(path, kRestoring)};
+  std::vector<Path> leftovers = {TemporaryPathFor(path, kShrinking), TemporaryPathFor(path, kRestoring)};
   std::erase_if(leftovers, [](const Path& leftover) { return !LinkStatus(leftover); });
   return leftovers;
 }
@@ -91,7 +91,7 @@ bool ClearLeftover(const Path& leftover, Job& job) {
   const std::string suffix = leftover.extension();
   for (const std::string& name : NamesIn(folder, folder)) {
     const std::optional<Link> link =
-        SwapPathOf(folder / name, suffix) == leftover ? Link::At(folder / name) : std::nullopt;
+        TemporaryPathFor(folder / name, suffix) == leftover ? Link::At(folder / name) : std::nullopt;
     if (!link) continue;
     if (suffix == kRestoring) return RemoveUnlessInUse(leftover);
     // The symlink may belong to a different file that was moved to this name since.

@@ -10,11 +10,11 @@
 namespace tensormount::store {
 
 // The metadata of a stored file that legacy symlinks point to. docs/store.md has the format.
-struct Record {
+struct LinkRecord {
   // Throws kCorrupt, or kUnsupported if a later release wrote it.
-  static Record Read(const Path& path);
+  static LinkRecord Read(const Path& path);
   // Reconstructs a record from the pack's manifest, which knows only the first origin.
-  static Record Rebuild(const pack::Manifest::File& file);
+  static LinkRecord Rebuild(const pack::Manifest::File& file);
 
   void Write(const Path& path) const;
   const Origin* Find(const Path& path) const;

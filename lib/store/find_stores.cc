@@ -1,4 +1,4 @@
-#include "store/stores.h"
+#include "store/find_stores.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-#include "store/coarser_forms.h"
+#include "store/recode_low_precision.h"
 
 #include <fmt/core.h>
 
@@ -24,38 +24,38 @@ bool AreAllBasesKnown(const Inventory& inventory) {
 // higher-precision one deepens the delta chains of its chunks, so its dependents have to be recoded before it is.
 class Group {
  public:
-  Group(const Item& coarse, const Inventory& inventory) {
-    std::set<Digest> members = {coarse.sha256};
+  Group(const Item& low_precision, const Inventory& inventory) {
+    std::set<Digest> members = {low_precision.sha256};
     for (const Item* item : BasesFirst(inventory)) {
       if (members.contains(item->sha256)) {
         members.insert(item->dependents.begin(), item->dependents.end());
-        if (item->bits > coarse.bits) {
-          finer_.push_back(item);
+        if (item->bits > low_precision.bits) {
+          higher_precision_.push_back(item);
         } else {
           others_.push_back(item);
         }
-      } else if (item->is_wanted() || item->may_have_links) {
+      } else if (item->is_in_use() || item->may_have_links) {
         outside_.push_back(item);
       }
     }
   }
 
-  size_t size() const { return finer_.size() + others_.size(); }
+  size_t size() const { return higher_precision_.size() + others_.size(); }
 
   // True if recoding is estimated to make the group at least a tenth smaller, and the disk has room for the new packs.
-  bool DoesRecodingPay(const Store& store, Runtime& runtime, Job& job) const {
+  bool IsRecodingWorthwhile(const Store& store, Runtime& runtime, Job& job) const {
     uint64_t budget = 0;
-    for (const auto* part : {&finer_, &others_}) {
+    for (const auto* part : {&higher_precision_, &others_}) {
       for (const Item* item : *part) budget += item->stored_bytes / 10 * 9;
     }
     Recoder recoder(store, runtime, job);
     for (const Item* item : outside_) recoder.OfferAsBase(item->sha256);
     uint64_t after = 0;
-    for (const auto* part : {&finer_, &others_}) {
+    for (const auto* part : {&higher_precision_, &others_}) {
       for (const Item* item : *part) {
         after += recoder.Estimate(*item);
         if (after > budget) return false;
-        if (part == &finer_) recoder.OfferAsBase(item->sha256);
+        if (part == &higher_precision_) recoder.OfferAsBase(item->sha256);
       }
     }
     return after <= disk::FreeBytes(store.packs());
@@ -73,7 +73,7 @@ class Group {
       PackIndex::Append(store, IndexedPack::Of(item.sha256, store, *runtime.StartIsolated(true)));
       if (item.bits >= others_.front()->bits) recoder.OfferAsBase(item.sha256);
     };
-    for (const Item* item : finer_) {
+    for (const Item* item : higher_precision_) {
       recode(*item, !item->dependents.empty());
       // Its chain depth may grow only when it is recoded with its own dependents, so mark it for a later round.
       if (!item->dependents.empty()) store.MarkForRecoding(item->sha256);
@@ -87,7 +87,7 @@ class Group {
 
   // The dependents that have a higher precision. They only share some tensors with the low-precision file, and will
   // become its bases.
-  std::vector<const Item*> finer_;
+  std::vector<const Item*> higher_precision_;
   std::vector<const Item*> others_;  // The low-precision file, and its other dependents.
   // The files outside the group that are still in use, which are candidate bases.
   std::vector<const Item*> outside_;
@@ -105,7 +105,7 @@ int64_t RecodeOneGroup(const std::set<Digest>& marked, const Store& store, Runti
   }
   int64_t freed = 0;
   try {
-    if (const Group group(**first, inventory); group.DoesRecodingPay(store, runtime, job)) {
+    if (const Group group(**first, inventory); group.IsRecodingWorthwhile(store, runtime, job)) {
       freed = group.Recode(store, runtime, job);
       runtime.Note(fmt::format("recoded {} against a higher-precision copy of the same weights, which freed {}",
                                Counted(group.size(), "file"), HumanSize(std::max<int64_t>(freed, 0))));
@@ -120,7 +120,7 @@ int64_t RecodeOneGroup(const std::set<Digest>& marked, const Store& store, Runti
 
 }  // namespace
 
-int64_t RecodeCoarserForms(const Store& store, Runtime& runtime, Job& job) {
+int64_t RecodeLowPrecisionFiles(const Store& store, Runtime& runtime, Job& job) {
   int64_t freed = 0;
   for (std::set<Digest> marked = store.ListForRecoding(); !marked.empty(); marked = store.ListForRecoding())
     freed += RecodeOneGroup(marked, store, runtime, job);

@@ -1,4 +1,4 @@
-#include "store/walk.h"
+#include "store/find_files.h"
 
 #include <unistd.h>
 
@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "open/mount_note.h"
 #include "open/published.h"
-#include "store/stores.h"
-#include "store/swap.h"
+#include "store/find_stores.h"
+#include "store/replace_link.h"
 
 namespace tensormount::store {
 namespace {
@@ -27,15 +27,15 @@ class Walker {
       if (mount.is_ours) our_mounts_.insert(mount.point);
     }
     for (const std::string& path : paths) {
-      const Path last = Resolved(path, named_store_);
-      const std::optional<PlaceInShrunkFolder> place = FindPlace(last);
-      if (!LinkStatus(place ? place->beneath() : last)) throw SystemError(path, "open it", ENOENT);
-      for (Path above = place ? place->point.parent_path() : last; above.has_relative_path();
+      const Path resolved = ResolveUserPath(path, named_store_);
+      const std::optional<PlaceInShrunkFolder> place = FindPlace(resolved);
+      if (!LinkStatus(place ? place->beneath() : resolved)) throw SystemError(path, "open it", ENOENT);
+      for (Path above = place ? place->point.parent_path() : resolved; above.has_relative_path();
            above = above.parent_path()) {
         if (IsStore(above))
           throw Error(kUsage, path, "it is part of a store", "give the path at which the folder is mounted");
       }
-      roots_.push_back({std::filesystem::absolute(path).lexically_normal(), last});
+      roots_.push_back({std::filesystem::absolute(path).lexically_normal(), resolved});
     }
   }
 
@@ -45,10 +45,10 @@ class Walker {
   }
 
   Found Walk() && {
-    for (const auto& [named, last] : roots_) Visit(Beneath(last), named);
+    for (const auto& [named, resolved] : roots_) Visit(BackingPathOf(resolved), named);
     for (FoundFile& file : found_.files) {
       std::ranges::sort(file.names, ComesBefore);
-      file.shown = Shown(file.path());
+      file.shown = ShownPathOf(file.path());
     }
     std::ranges::sort(found_.files, ComesBefore, &FoundFile::shown);
     std::ranges::sort(found_.shrunk, {},
@@ -60,16 +60,16 @@ class Walker {
  private:
   struct Root {
     Path named;  // As the user gave it, but absolute.
-    Path last;   // With its symlinks resolved.
+    Path resolved;   // With its symlinks resolved.
   };
 
   std::optional<PlaceInShrunkFolder> FindPlace(const Path& path) const {
     return FindShrunkFolder(path, named_store_, mounted_);
   }
 
-  // Maps a path that the user sees to its path in the store, the inverse of Shown. Adds the shrunk folder that contains
+  // Maps a path that the user sees to its path in the store, the inverse of ShownPathOf. Adds the shrunk folder that contains
   // the path, if any, to `found_`.
-  Path Beneath(const Path& shown) {
+  Path BackingPathOf(const Path& shown) {
     const std::optional<PlaceInShrunkFolder> place = FindPlace(shown);
     if (!place) return shown;
     const ShrunkFolder folder(place->folder);
@@ -79,8 +79,8 @@ class Walker {
     return place->beneath();
   }
 
-  Path Shown(const Path& path) const {
-    const FoundFolder* in = found_.FolderHolding(path);
+  Path ShownPathOf(const Path& path) const {
+    const FoundFolder* in = found_.FolderContaining(path);
     if (in == nullptr) return path;
     return in->point.native() + path.native().substr(in->folder.tree().native().size());
   }
@@ -88,18 +88,18 @@ class Walker {
   // `route` is the symlink that was followed to reach `path`, if any.
   void Visit(const Path& path, const Path& route = {}) {
     if (runtime_.options.stop.stop_requested()) throw Cancelled();
-    found_.Attempt(Shown(path), [&] {
-      if (mounted_.contains(path)) return Visit(Beneath(path));
+    found_.Attempt(ShownPathOf(path), [&] {
+      if (mounted_.contains(path)) return Visit(BackingPathOf(path));
       const std::optional<struct stat> status = our_mounts_.contains(path) ? std::nullopt : LinkStatus(path);
       if (!status) return;
-      if (S_ISDIR(status->st_mode) && found_.FolderHolding(path) == nullptr) {
-        if (ReadNote(path)) return Visit(Beneath(path));
+      if (S_ISDIR(status->st_mode) && found_.FolderContaining(path) == nullptr) {
+        if (ReadNote(path)) return Visit(BackingPathOf(path));
         if (IsStore(path)) return;
       }
       const bool is_new = seen_.insert(FileId::Of(*status)).second;
-      if (is_new) found_.disk_bytes += BlocksOf(*status);
+      if (is_new) found_.disk_bytes += DiskUsageOf(*status);
       if (IsLeftover(path)) {
-        NoteLeftover(path);
+        AddLeftover(path);
       } else if (S_ISREG(status->st_mode)) {
         VisitFile(path, route, *status, is_new);
       } else if (S_ISLNK(status->st_mode)) {
@@ -112,21 +112,21 @@ class Walker {
 
   void VisitFolder(const Path& path) try {
     if (path.native().size() + NAME_MAX + 2 > PATH_MAX) {
-      found_.left_alone.push_back({Shown(path), 0, "its path is too long"});
+      found_.left_alone.push_back({ShownPathOf(path), 0, "its path is too long"});
       return;
     }
     for (const std::string& name : NamesIn(path, path)) Visit(path / name);
   } catch (const Error& failure) {
     failure.RethrowUnless({kRefused, kAbsent});
     if (failure.Is(kRefused))
-      found_.left_alone.push_back({Shown(path), 0, "you have no permission to list this folder"});
+      found_.left_alone.push_back({ShownPathOf(path), 0, "you have no permission to list this folder"});
   }
 
   void VisitFile(const Path& path, const Path& route, const struct stat& status, bool is_new) {
     if (static_cast<uint64_t>(status.st_size) < kSmallestFile) {
       if (is_new) {
         ++found_.small_files;
-        found_.small_bytes += BlocksOf(status);
+        found_.small_bytes += DiskUsageOf(status);
       }
       return;
     }
@@ -134,12 +134,12 @@ class Walker {
     if (is_first) found_.files.push_back({.status = status});
     FoundFile& file = found_.files[place->second];
     if (std::ranges::count(file.names, path) == 0) file.names.push_back(path);
-    if (!route.empty() && route != Shown(path)) file.symlinks.push_back(route);
+    if (!route.empty() && route != ShownPathOf(path)) file.symlinks.push_back(route);
     FindLeftoversBeside(path);
   }
 
   void VisitSymlink(const Path& path) {
-    const Path shown = Shown(path);
+    const Path shown = ShownPathOf(path);
     if (const std::optional<std::string> key = shown != path ? HeldFile::KeyAt(path) : std::nullopt) {
       if (links_.insert(path).second) found_.shrunk.push_back({path, *key, shown});
       return;
@@ -157,34 +157,34 @@ class Walker {
 
   void FollowSymlink(const Path& shown) {
     const std::optional<PlaceInShrunkFolder> place = FindPlace(shown);
-    const Path last = place ? place->shown() : Resolved(shown, named_store_);
-    const Path beneath = place ? place->beneath() : last;
+    const Path resolved = place ? place->shown() : ResolveUserPath(shown, named_store_);
+    const Path beneath = place ? place->beneath() : resolved;
     const std::optional<struct stat> status = LinkStatus(beneath);
     if (!status) return;
     const bool is_stored = Link::At(beneath) || HeldFile::KeyAt(beneath);
     const bool is_large = S_ISREG(status->st_mode) && static_cast<uint64_t>(status->st_size) >= kSmallestFile;
     if (!is_stored && !is_large && !S_ISDIR(status->st_mode)) return;
-    const bool is_named = std::ranges::any_of(roots_, [&](const Root& root) { return IsWithin(last, root.last); });
-    if (is_named || IsInSameHubCache(shown, place, last)) {
-      if (!S_ISDIR(status->st_mode)) Visit(Beneath(last), shown);
+    const bool is_named = std::ranges::any_of(roots_, [&](const Root& root) { return IsWithin(resolved, root.resolved); });
+    if (is_named || IsInSameHubCache(shown, place, resolved)) {
+      if (!S_ISDIR(status->st_mode)) Visit(BackingPathOf(resolved), shown);
     } else {
       found_.left_alone.push_back(
           {shown, 0, "it is a symlink to somewhere outside the given paths; give its target too"});
     }
   }
 
-  static bool IsInSameHubCache(const Path& symlink, const std::optional<PlaceInShrunkFolder>& place, const Path& last) {
+  static bool IsInSameHubCache(const Path& symlink, const std::optional<PlaceInShrunkFolder>& place, const Path& resolved) {
     if (place && IsWithin(symlink, place->point)) return HubCacheOf(place->beneath()).has_value();
     const std::optional<Path> cache = HubCacheOf(symlink);
-    return cache && cache == HubCacheOf(last);
+    return cache && cache == HubCacheOf(resolved);
   }
 
   // Checks for the temporary files of `path` by name, since the walk may not list its directory.
   void FindLeftoversBeside(const Path& path) {
-    for (const Path& leftover : LeftoversOf(path)) NoteLeftover(leftover);
+    for (const Path& leftover : LeftoversOf(path)) AddLeftover(leftover);
   }
 
-  void NoteLeftover(const Path& path) {
+  void AddLeftover(const Path& path) {
     if (std::ranges::count(found_.leftovers, path) == 0) found_.leftovers.push_back(path);
   }
 
@@ -201,7 +201,7 @@ class Walker {
 
 }  // namespace
 
-Path Resolved(const std::string& path, const Path& named_store) {
+Path ResolveUserPath(const std::string& path, const Path& named_store) {
   const auto place = FindShrunkFolder(path, NamedStore(named_store), ShrunkFolder::Mounted());
   return place ? place->shown() : LastStep(WithParentResolved(path));
 }
@@ -211,7 +211,7 @@ bool IsStore(const Path& folder) {
   return has("packs") && (has("record") || (has("folders") && has("README")));
 }
 
-void RequireGoodPaths(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
+void RequireValidPaths(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
   const Walker unused(paths, named_store, runtime);  // The constructor checks the paths.
 }
 
@@ -221,7 +221,7 @@ Found FindFiles(std::span<const std::string> paths, const Path& named_store, con
 
 Found FindFilesIn(const FoundFolder& folder, const Runtime& runtime) { return Walker(folder, runtime).Walk(); }
 
-Found TidyAndFindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
+Found CleanUpAndFindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
   Found found = FindFiles(paths, named_store, runtime);
   if (found.leftovers.empty()) return found;
   Problems stuck;

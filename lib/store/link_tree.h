@@ -9,6 +9,6 @@ namespace tensormount::store {
 
 // Serves each stored file as SHA256/NAME, looking it up in the store on demand. The root directory lists as empty, so
 // that `du`, `cp` and `rsync` of a mounted store do not read every file at its full size.
-DirectoryPtr MakeTree(const Store& store, Runtime& runtime);
+DirectoryPtr MakeLinkTree(const Store& store, Runtime& runtime);
 
 }  // namespace tensormount::store

@@ -1,4 +1,4 @@
-#include "store/tree.h"
+#include "store/link_tree.h"
 
 #include "store/stored_file.h"
 
@@ -25,13 +25,13 @@ class NamesOfFile final : public Directory {
     return {.data = files_->Get(sha256_, size_), .attributes = attributes, .modified = attributes.modified};
   }
   std::optional<size_t> Find(std::string_view name) const override {
-    const std::optional<Record> record = ReadRecord();
+    const std::optional<LinkRecord> record = ReadRecord();
     return record ? AddEntry(*record, std::string(name)) : std::nullopt;
   }
 
   // Reloads the names from the record. Returns false if the store does not have the file.
   bool Refresh() const {
-    const std::optional<Record> record = ReadRecord();
+    const std::optional<LinkRecord> record = ReadRecord();
     if (!record) return false;
     std::set<std::string> names;
     for (const Origin& origin : record->origins) {
@@ -46,13 +46,13 @@ class NamesOfFile final : public Directory {
     Attributes attributes;
   };
 
-  std::optional<Record> ReadRecord() const {
+  std::optional<LinkRecord> ReadRecord() const {
     const Store& store = files_->store();
     return store.HasPack(sha256_) ? store.ReadRecord(sha256_, files_->runtime()) : std::nullopt;
   }
 
   // Adds or updates the entry `name`, and returns its index. Returns nullopt if the record has no such name.
-  std::optional<size_t> AddEntry(const Record& record, const std::string& name) const {
+  std::optional<size_t> AddEntry(const LinkRecord& record, const std::string& name) const {
     const std::optional<Origin> origin = record.OriginOfAny(name);
     if (!origin) return std::nullopt;
     const Lock lock(mutex_);
@@ -108,7 +108,7 @@ class FilesByHash final : public Directory {
 
 }  // namespace
 
-DirectoryPtr MakeTree(const Store& store, Runtime& runtime) {
+DirectoryPtr MakeLinkTree(const Store& store, Runtime& runtime) {
   return std::make_shared<FilesByHash>(std::make_shared<StoredFiles>(store, runtime));
 }
 

@@ -1,9 +1,9 @@
-#include "store/tidy.h"
+#include "store/reclaim_space.h"
 
-#include "store/coarser_forms.h"
+#include "store/recode_low_precision.h"
 #include "store/folder_request.h"
 #include "store/last_prune.h"
-#include "store/take_in.h"
+#include "store/move_folder.h"
 
 namespace tensormount::store {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 // Finds the shrunk files that take more space than they would plain, and whose pack no other file uses.
 std::vector<HeldFile> FindOversized(const Store& store, Runtime& runtime) {
   const auto is_oversized = [&](const ShrunkFileList::Entry& file) {
-    return store.DiskBytes(file.shrunk.sha256) + kRecordDiskUsage > OnDisk(file.shrunk.size);
+    return store.DiskBytes(file.shrunk.sha256) + kRecordDiskUsage > DiskUsageFor(file.shrunk.size);
   };
   const ShrunkFileList shrunk_files = ShrunkFileList::Of(store);
   if (std::ranges::none_of(shrunk_files.files, is_oversized)) return {};
@@ -19,7 +19,7 @@ std::vector<HeldFile> FindOversized(const Store& store, Runtime& runtime) {
   std::vector<HeldFile> oversized;
   for (const ShrunkFileList::Entry& file : shrunk_files.files) {
     const Item& item = inventory.at(file.shrunk.sha256);
-    if (is_oversized(file) && item.in_folders == 1 && item.dependents.empty() && !item.may_have_links)
+    if (is_oversized(file) && item.shrunk_file_count == 1 && item.dependents.empty() && !item.may_have_links)
       oversized.push_back(file.held);
   }
   return oversized;
@@ -36,14 +36,14 @@ void MakePlainWhereMounted(std::span<const HeldFile> files, const Store& store) 
   }
 }
 
-struct TidyRound {
+struct PruneRound {
   PruneReport report;
   std::vector<HeldFile> oversized;
 };
 
 // Holds the store's lock throughout. Otherwise a file that `shrink` has just added as a base for its next file could be
 // mistaken for oversized.
-TidyRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed, Runtime& runtime, Job& job) {
+PruneRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed, Runtime& runtime, Job& job) {
   store.RequireExists();
   const File lock = store.Lock(runtime);
   store.RemoveUnfinished();
@@ -51,8 +51,8 @@ TidyRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed,
   // Take the checksum before pruning, so that files deleted meanwhile trigger another prune.
   NamesChecksum names = NamesChecksum::Of(store);
   if (only_if_changed && names == NamesChecksum::AtLastPrune(store) && store.ListForRecoding().empty()) return {};
-  TidyRound round{Prune(store, recoding, runtime, job)};
-  round.report.freed_bytes += RecodeCoarserForms(store, runtime, job);
+  PruneRound round{Prune(store, recoding, runtime, job)};
+  round.report.freed_bytes += RecodeLowPrecisionFiles(store, runtime, job);
   round.oversized = FindOversized(store, runtime);
   for (const Item& item : round.report.removed) names.TogglePack(item.sha256);
   if (round.oversized.empty()) names.Save(store);
@@ -60,7 +60,7 @@ TidyRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed,
 }
 
 // Makes the round's oversized files plain, and then prunes again to remove their packs.
-PruneReport FinishRound(TidyRound round, const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
+PruneReport FinishRound(PruneRound round, const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
   if (round.oversized.empty()) return std::move(round.report);
   MakePlainWhereMounted(round.oversized, store);
   std::ranges::copy(PruneOnce(store, recoding, false, runtime, job).report.removed,
@@ -70,12 +70,12 @@ PruneReport FinishRound(TidyRound round, const Store& store, Recoding recoding, 
 
 }  // namespace
 
-PruneReport Tidy(const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
+PruneReport ReclaimSpace(const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
   return FinishRound(PruneOnce(store, recoding, false, runtime, job), store, recoding, runtime, job);
 }
 
-void TidyIfNeeded(const Store& store, Runtime& runtime, Job& job) {
-  FinishRound(PruneOnce(store, Recoding::kWhereItPays, true, runtime, job), store, Recoding::kWhereItPays, runtime,
+void ReclaimSpaceIfNeeded(const Store& store, Runtime& runtime, Job& job) {
+  FinishRound(PruneOnce(store, Recoding::kWhereWorthwhile, true, runtime, job), store, Recoding::kWhereWorthwhile, runtime,
               job);
 }
 

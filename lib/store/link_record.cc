@@ -1,4 +1,4 @@
-#include "store/record.h"
+#include "store/link_record.h"
 
 #include "base/wording.h"
 #include "open/store_json.h"
@@ -42,33 +42,33 @@ Origin OriginIn(const Json& json) {
 
 }  // namespace
 
-Record Record::Read(const Path& path) {
+LinkRecord LinkRecord::Read(const Path& path) {
   const Json json = ReadChecked(path, kRecordVersion);
-  Record record{json.at("size"), json.at("rebuilt")};
+  LinkRecord record{json.at("size"), json.at("rebuilt")};
   for (const Json& origin : json.at("origins")) record.origins.push_back(OriginIn(origin));
   if (record.origins.empty())
     throw Error(kCorrupt, path.native(), "this record is empty", {"run ", Term::kStoreCheckCommand});
   return record;
 }
 
-Record Record::Rebuild(const pack::Manifest::File& file) {
+LinkRecord LinkRecord::Rebuild(const pack::Manifest::File& file) {
   const Stamp stamp = file.stamp.value_or(Stamp{.permissions = S_IRUSR | S_IWUSR});
   return {file.chunks.size(), true, {{file.origin, file.path, stamp, stamp.modified}}};
 }
 
-void Record::Write(const Path& path) const {
+void LinkRecord::Write(const Path& path) const {
   Json json = {{"size", size}, {"rebuilt", is_rebuilt}, {"origins", Json::array()}};
   for (const Origin& origin : origins) json["origins"].push_back(OriginAsJson(origin));
   WriteChecked(path, kRecordVersion, json);
 }
 
-const Origin* Record::Find(const Path& path) const {
+const Origin* LinkRecord::Find(const Path& path) const {
   const auto newest =
       std::find_if(origins.rbegin(), origins.rend(), [&](const Origin& one) { return one.path == path; });
   return newest == origins.rend() ? nullptr : &*newest;
 }
 
-std::optional<Origin> Record::OriginOfAny(const std::string& name) const {
+std::optional<Origin> LinkRecord::OriginOfAny(const std::string& name) const {
   std::optional<Origin> common;
   for (const Origin& origin : origins) {
     if (origin.name != name) continue;

@@ -1,4 +1,4 @@
-#include "store/take_in.h"
+#include "store/move_folder.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -35,42 +35,42 @@ void CopyIn(const Path& path, const ShrunkFolder& folder, Runtime& runtime) {
   RequireNoOutsideLinks(path);
   const Key before = StateOfTree(path);
   CopyTree(path, folder.copy(), runtime);
-  const Path aside = TemporaryPathBeside(path, folder);
-  const Path spare = aside.native() + ".old";
-  MakeMountPoint(aside, folder);
+  const Path temporary = TemporaryPathBeside(path, folder);
+  const Path spare = temporary.native() + ".old";
+  MakeMountPoint(temporary, folder);
   bool is_swapped = false;
   try {
     if (StateOfTree(path) != before) FailChangedMeanwhile(path.native());
-    SwapFolders(aside, path, spare);
+    SwapFolders(temporary, path, spare);
     is_swapped = true;
-    if (StateOfTree(aside) != before) FailChangedMeanwhile(path.native());
+    if (StateOfTree(temporary) != before) FailChangedMeanwhile(path.native());
   } catch (const Error&) {
-    if (is_swapped) SwapFolders(aside, path, spare);
-    if (ReadNote(aside) == folder.folder()) RemoveMountPoint(aside);
+    if (is_swapped) SwapFolders(temporary, path, spare);
+    if (ReadNote(temporary) == folder.folder()) RemoveMountPoint(temporary);
     throw;
   }
   disk::Rename(folder.copy(), folder.tree());
   disk::Sync(folder.folder());
-  RemoveTree(aside);
+  RemoveTree(temporary);
 }
 
 // The reverse of CopyIn. The tree stays in the store, as folder.copy(), until RemoveIfUnused deletes it.
 void CopyOut(const ShrunkFolder& folder, const Path& path, Runtime& runtime) {
-  const Path aside = TemporaryPathBeside(path, folder);
-  if (LinkStatus(aside)) {
-    throw Error(kRefused, aside.native(), "an interrupted command left this copy of " + path.native(),
+  const Path temporary = TemporaryPathBeside(path, folder);
+  if (LinkStatus(temporary)) {
+    throw Error(kRefused, temporary.native(), "an interrupted command left this copy of " + path.native(),
                 "check that it has nothing that you need, and delete it");
   }
   try {
-    CopyTree(folder.tree(), aside, runtime);
+    CopyTree(folder.tree(), temporary, runtime);
   } catch (const std::exception&) {
-    RemoveTree(aside);
+    RemoveTree(temporary);
     throw;
   }
   disk::Rename(folder.tree(), folder.copy());
   disk::Sync(folder.folder());
-  SwapFolders(aside, path, aside.native() + ".old");
-  RemoveMountPoint(aside);
+  SwapFolders(temporary, path, temporary.native() + ".old");
+  RemoveMountPoint(temporary);
 }
 
 void RemoveIfUnused(const ShrunkFolder& folder) {
@@ -111,7 +111,7 @@ ShrunkFolder MoveIntoStore(const FolderSettings& settings, const Store& store, R
       if (LinkStatus(folder.tree())) disk::Rename(folder.tree(), point);
       CopyIn(path, folder, runtime);
     }
-    CloseMountPoint(path);
+    ProtectMountPoint(path);
     disk::Sync(folder.folder());
     disk::Sync(path.parent_path());
   } catch (const std::exception&) {
@@ -123,7 +123,7 @@ ShrunkFolder MoveIntoStore(const FolderSettings& settings, const Store& store, R
 
 void MoveOutOfStore(const ShrunkFolder& folder, Runtime& runtime) {
   // The caller may have prepared the folder already, but restoring is slow and stray files may have arrived since.
-  const Path path = Prepare(folder, runtime);
+  const Path path = PrepareFolder(folder, runtime);
   if (!folder.ListHeld().empty()) FailChangedMeanwhile(path.native());
   {
     const DirectoryMtimeGuard time(path);
@@ -144,13 +144,13 @@ void MoveOutOfStore(const ShrunkFolder& folder, Runtime& runtime) {
   RemoveIfUnused(folder);
 }
 
-void Move(const ShrunkFolder& folder, const Path& path, Runtime& runtime) {
+void ChangeMountPoint(const ShrunkFolder& folder, const Path& path, Runtime& runtime) {
   FolderSettings settings = folder.ReadSettings();
   const Path old = settings.path;
   const bool has_old = folder.HasNoteAt(old);
-  if (has_old) Prepare(folder, runtime);
+  if (has_old) PrepareFolder(folder, runtime);
   MakeMountPoint(path, folder);
-  CloseMountPoint(path);
+  ProtectMountPoint(path);
   settings.path = path;
   settings.disk = FilesystemOf(path).point;
   folder.Write(settings);

@@ -1,4 +1,4 @@
-#include "store/holding.h"
+#include "store/held_file_steps.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -13,7 +13,7 @@ namespace tensormount::store {
 namespace {
 
 // Replaces the entry at `path`, which must still be the file `expected`, with a hard link to `inode`.
-void PutName(const HeldFile& held, const Path& inode, const Path& path, std::optional<FileId> expected) {
+void ReplaceWithHardLink(const HeldFile& held, const Path& inode, const Path& path, std::optional<FileId> expected) {
   CreateHardLink(inode, held.spare());
   Replacement(held.spare()).Displace(path, [&](const Path& there) { return IdAt(there) == expected; });
 }
@@ -26,7 +26,7 @@ void Resize(const File& file, uint64_t size) {
   if (ftruncate(file.descriptor(), static_cast<off_t>(size)) != 0) throw SystemError(file.name(), "truncate it");
 }
 
-// Clears the temporary name that PutName uses. If a process was killed before it could undo an exchange, a user's file
+// Clears the temporary name that ReplaceWithHardLink uses. If a process was killed before it could undo an exchange, a user's file
 // may be there, and is moved back into the tree as "recovered-KEY".
 void ClearSpare(const HeldFile& held, const ShrunkFolder& folder) {
   const std::optional<struct stat> spare = LinkStatus(held.spare());
@@ -57,7 +57,7 @@ std::string Clone(const ShrunkFolder& folder, const HeldFile& held, const Shrunk
     CopyAttributes(held.empty_inode(), File(held.empty_inode(), O_PATH).Status(), inode.name());
     return shrunk;
   });
-  for (const Path& name : names) PutName(clone, clone.link(), name, IdAt(name));
+  for (const Path& name : names) ReplaceWithHardLink(clone, clone.link(), name, IdAt(name));
   return clone.key();
 }
 
@@ -77,11 +77,11 @@ File OpenOwnForWriting(const Path& path) try { return {path, O_RDWR | O_NONBLOCK
   return file;
 }
 
-void Hold(const HeldFile& held, FileId id, std::span<const Path> names) {
+void HoldInode(const HeldFile& held, FileId id, std::span<const Path> names) {
   CreateKeyLink(held);
   CreateHardLink(names.front(), held.plain_inode());
   if (IdAt(held.plain_inode()) != id) FailChangedMeanwhile(names.front().native());
-  for (const Path& name : names) PutName(held, held.link(), name, id);
+  for (const Path& name : names) ReplaceWithHardLink(held, held.link(), name, id);
 }
 
 void MarkShrunk(const HeldFile& held, const ShrunkFile& shrunk) {
@@ -115,19 +115,19 @@ void MarkPlain(const HeldFile& held) {
   disk::RemoveFile(held.record());
 }
 
-void Release(const HeldFile& held, std::span<const Path> names) {
+void ReleaseInode(const HeldFile& held, std::span<const Path> names) {
   for (const Path& name : names) {
-    if (HeldFile::KeyAt(name) == held.key()) PutName(held, held.plain_inode(), name, IdAt(name));
+    if (HeldFile::KeyAt(name) == held.key()) ReplaceWithHardLink(held, held.plain_inode(), name, IdAt(name));
   }
-  if (held.CountNames() == 0 && !LinkStatus(held.spare())) Drop(held);
+  if (held.CountNames() == 0 && !LinkStatus(held.spare())) DeleteHeldFile(held);
 }
 
 // Remove the inode before its record, because an emptied inode without a record is treated as damage.
-void Drop(const HeldFile& held) {
+void DeleteHeldFile(const HeldFile& held) {
   for (const Path& part : {held.empty_inode(), held.plain_inode(), held.record(), held.link()}) disk::RemoveFile(part);
 }
 
-HeldFile HoldInPlaceOfLink(const ShrunkFolder& folder, const Path& path, const Origin& origin, const Digest& sha256,
+HeldFile ReplaceLinkWithShrunkFile(const ShrunkFolder& folder, const Path& path, const Origin& origin, const Digest& sha256,
                            uint64_t size) {
   HeldFile held = CreateShrunk(folder, [&](const File& inode) {
     origin.ApplyTo(inode);
@@ -140,7 +140,7 @@ HeldFile HoldInPlaceOfLink(const ShrunkFolder& folder, const Path& path, const O
 void AddName(const HeldFile& held, const Path& path) {
   const std::optional<FileId> link = IdAt(path);
   if (!Link::At(path)) FailChangedMeanwhile(path.native());
-  PutName(held, held.link(), path, link);
+  ReplaceWithHardLink(held, held.link(), path, link);
 }
 
 HeldNames SeparateCopies(const ShrunkFolder& folder) {
@@ -161,7 +161,7 @@ HeldNames SeparateCopies(const ShrunkFolder& folder) {
   return separate;
 }
 
-void TidyHeldFiles(const ShrunkFolder& folder, const Runtime& runtime) {
+void RecoverHeldFiles(const ShrunkFolder& folder, const Runtime& runtime) {
   disk::CreateFolders(folder.held(), S_IRWXU);
   const std::vector<HeldFile> files = folder.ListHeld();
   if (files.empty()) return;
@@ -181,14 +181,14 @@ void TidyHeldFiles(const ShrunkFolder& folder, const Runtime& runtime) {
     }
     const std::optional<struct stat> empty = LinkStatus(held.empty_inode());
     if (names.empty() && held.CountNames() == 0) {
-      if (found.is_complete) Drop(held);
+      if (found.is_complete) DeleteHeldFile(held);
     } else if (LinkStatus(held.plain_inode())) {
-      Release(held, names);
+      ReleaseInode(held, names);
     } else if (shrunk && empty->st_nlink > 1 && !names.empty()) {
       // A copy of the store that was made with hard links shares this inode, and may have turned it back into a plain
       // file. Give this store an inode of its own.
       Clone(folder, held, *shrunk, names);
-      if (found.is_complete) Drop(held);
+      if (found.is_complete) DeleteHeldFile(held);
     } else if (shrunk && empty->st_nlink == 1 && empty->st_size > 0) {
       Resize(OpenOwnForWriting(held.empty_inode()), 0);
     }

@@ -16,7 +16,7 @@ ShrunkFolder MoveIntoStore(const FolderSettings& settings, const Store& store, R
 // folder's lock.
 void MoveOutOfStore(const ShrunkFolder& folder, Runtime& runtime);
 // Changes the folder's mount point to `path`, which must not exist. The caller must hold the folder's lock.
-void Move(const ShrunkFolder& folder, const Path& path, Runtime& runtime);
+void ChangeMountPoint(const ShrunkFolder& folder, const Path& path, Runtime& runtime);
 
 // Deletes the remains of folders that killed commands left half created or half removed. The caller must hold the
 // store's lock.

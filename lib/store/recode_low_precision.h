@@ -8,6 +8,6 @@ namespace tensormount::store {
 
 // Recodes each file that is marked for recoding against a higher-precision form of its weights, if that saves enough
 // space. Returns the number of bytes freed. The caller must hold the store's lock.
-int64_t RecodeCoarserForms(const Store& store, Runtime& runtime, Job& job);
+int64_t RecodeLowPrecisionFiles(const Store& store, Runtime& runtime, Job& job);
 
 }  // namespace tensormount::store
