@@ -10,8 +10,8 @@
 #include "model/tensor_names.h"
 #include "open/mount_note.h"
 #include "pack/read/plain_base.h"
-#include "store/shrunk_folder.h"
 #include "store/find_stores.h"
+#include "store/shrunk_folder.h"
 
 namespace tensormount {
 namespace {

@@ -8,8 +8,8 @@
 #include "cli/store_mount.h"
 #include "cli/store_service.h"
 #include "process/log.h"
-#include "store/folder_mount_point.h"
 #include "store/find_stores.h"
+#include "store/folder_mount_point.h"
 #include "store/move_folder.h"
 #include "store/reclaim_space.h"
 

@@ -12,8 +12,8 @@
 #include "process/log.h"
 #include "store/choose_folders.h"
 #include "store/eligibility.h"
-#include "store/folder_request.h"
 #include "store/find_stores.h"
+#include "store/folder_request.h"
 #include "store/reclaim_space.h"
 
 namespace tensormount {
@@ -71,9 +71,9 @@ class ShrinkCommand {
     for (const store::FoundFolder& in : found.folders) by_store.try_emplace(in.folder.store().folder());
     for (const auto& [path, store] : folders_.chosen()) by_store.try_emplace(store.folder());
     const store::Store fallback_store =
-        by_store.empty()
-            ? store::StoreFor(store::ResolveUserPath(arguments_.paths.front(), session_.named_store()), session_.named_store())
-            : store::Store(by_store.begin()->first);
+        by_store.empty() ? store::StoreFor(store::ResolveUserPath(arguments_.paths.front(), session_.named_store()),
+                                           session_.named_store())
+                         : store::Store(by_store.begin()->first);
     store::Found outside;
     for (const store::FoundFile& file : std::exchange(found.files, {})) {
       const std::optional<store::Store> store = StoreOf(file.path(), found);
@@ -109,7 +109,7 @@ class ShrinkCommand {
     const uint64_t room = survey.RoomNeeded(store);
     outcome_.room_needed = std::max(outcome_.room_needed, room);
     if (!survey.tasks.empty()) {
-      LogNote(fmt::format("shrinking {} temporarily needs {} in {}, which has {} free",
+      LogNote(fmt::format("shrinking {} needs {} of temporary space in {}, which has {} free",
                           Counted(survey.tasks.size(), "file"), HumanSize(room), ShortPath(store.folder()),
                           HumanSize(disk::FreeBytes(store.folder()))));
     }

@@ -10,9 +10,9 @@
 #include "output/disk.h"
 #include "process/log.h"
 #include "store/choose_folders.h"
+#include "store/find_stores.h"
 #include "store/folder_mount_point.h"
 #include "store/legacy_links.h"
-#include "store/find_stores.h"
 #include "store/move_folder.h"
 
 namespace tensormount {

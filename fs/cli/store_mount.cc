@@ -77,7 +77,8 @@ void MountLinks(const store::Store& store, const StoreMountArguments& arguments)
   const auto open = [&]() -> Served {
     const RuntimePtr runtime = Runtime::Start(RuntimeFor(Purpose::kServe, settings));
     const Attributes attributes{.modified = {.tv_sec = time(nullptr)}};
-    return {.runtime = runtime, .root = store::MakeLinkTree(store, *runtime), .attributes = attributes, .is_fixed = false};
+    return {
+        .runtime = runtime, .root = store::MakeLinkTree(store, *runtime), .attributes = attributes, .is_fixed = false};
   };
   Mount({store.folder(), store.mount_point(), settings.mount, open, [&] { flock(lock.descriptor(), LOCK_UN); }});
 }

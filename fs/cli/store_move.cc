@@ -1,8 +1,8 @@
 #include "cli/store_mount.h"
 #include "open/mount_note.h"
 #include "output/disk.h"
-#include "store/folder_mount_point.h"
 #include "store/find_stores.h"
+#include "store/folder_mount_point.h"
 #include "store/move_folder.h"
 
 namespace tensormount {

@@ -36,14 +36,16 @@ std::set<Digest> ChooseDropped(const PruneArguments& arguments, const store::Inv
     if (found == inventory.end()) continue;
     if (std::ranges::count_if(inventory, matches) > 1)
       throw Error(kUsage, start, "several files have a hash that starts with this", "give more digits");
-    if (found->second.shrunk_file_count > 0) throw Error(kRefused, start, "a shrunk folder has this file", "delete it there");
+    if (found->second.shrunk_file_count > 0)
+      throw Error(kRefused, start, "a shrunk folder has this file", "delete it there");
     all.hashes_found.insert(start);
     dropped.insert(found->first);
   }
   for (const auto& [sha256, item] : inventory) {
     if (!arguments.drop_links || !item.may_have_links) continue;
     if (!item.unreachable_links.empty()) {
-      throw Error(kRefused, item.unreachable_links.front().native(), "this symlink is out of reach, so it may still exist",
+      throw Error(kRefused, item.unreachable_links.front().native(),
+                  "this symlink is out of reach, so it may still exist",
                   "mount its disk, or name the file by its hash, " + Hex(sha256).substr(0, kShortHash));
     }
     dropped.insert(sha256);

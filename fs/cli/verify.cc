@@ -56,7 +56,7 @@ std::string Describe(const Damage& damage) {
   std::vector<std::string> names;
   for (const std::string& file : damage.files) names.push_back("file " + Quoted(file));
   for (const std::string& tensor : damage.tensors) names.push_back("tensor " + Quoted(tensor));
-  return names.empty() ? damage.message : fmt::format("{} (it touches {})", damage.message, fmt::join(names, ", "));
+  return names.empty() ? damage.message : fmt::format("{} (it affects {})", damage.message, fmt::join(names, ", "));
 }
 
 // Returns the summary line for an undamaged model. It says "passed" only if every tensor had a checksum.

@@ -54,8 +54,9 @@ FileReadAhead::Step FileReadAhead::Advance(Extent read, uint64_t file_size) {
   expected = std::max(expected, read.end());
   const bool continues_previous_file = head_start_ && expected == sequential_bytes;
   if (!continues_previous_file && sequential_bytes < std::min(kMinSequentialBytes, file_size)) return {continues};
-  const auto others = std::count_if(streams_.begin() + 1, streams_.end(),
-                                    [](const Stream& stream) { return stream.sequential_bytes >= kMinSequentialBytes; });
+  const auto others = std::count_if(streams_.begin() + 1, streams_.end(), [](const Stream& stream) {
+    return stream.sequential_bytes >= kMinSequentialBytes;
+  });
   const uint64_t share = distance_ / (1 + others);
   const uint64_t ahead = continues_previous_file ? share : std::min(share, 8 * sequential_bytes);
   // Prefetch in a few large steps, since each step wakes the decoding threads.

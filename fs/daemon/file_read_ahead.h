@@ -26,10 +26,10 @@ class FileReadAhead {
   // One sequence of consecutive reads. A file may have several, because a loader's threads share one descriptor or
   // mapping and each reads from its own offset.
   struct Stream {
-    uint64_t expected = 0;   // The offset at which the next sequential read would start.
-    uint64_t sequential_bytes = 0;     // The number of bytes read sequentially so far.
-    uint64_t requested = 0;  // The offset up to which prefetching has been requested.
-    uint64_t last_read = 0;  // The value of `reads_` at this stream's latest read.
+    uint64_t expected = 0;          // The offset at which the next sequential read would start.
+    uint64_t sequential_bytes = 0;  // The number of bytes read sequentially so far.
+    uint64_t requested = 0;         // The offset up to which prefetching has been requested.
+    uint64_t last_read = 0;         // The value of `reads_` at this stream's latest read.
   };
 
   Step Advance(Extent read, uint64_t file_size);

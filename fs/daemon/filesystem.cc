@@ -118,7 +118,8 @@ void Filesystem::OpenDirectory(fuse_req_t request, InodeNumber inode, fuse_file_
 }
 
 template <bool kWithAttributes>
-void Filesystem::ReadDirectory(fuse_req_t request, InodeNumber inode, size_t size, off_t offset, fuse_file_info* /*file*/) {
+void Filesystem::ReadDirectory(fuse_req_t request, InodeNumber inode, size_t size, off_t offset,
+                               fuse_file_info* /*file*/) {
   const Inodes::Listing listing = inodes_.List(inode);
   std::string reply(size, '\0');
   size_t used = 0;

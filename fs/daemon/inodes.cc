@@ -29,7 +29,9 @@ Inodes::Listing Inodes::List(InodeNumber inode) {
   return listing->second;
 }
 
-InodeNumber Inodes::ParentOf(InodeNumber inode) const { return inode == kRoot ? kRoot : ParentDirectoryOf(inode).inode; }
+InodeNumber Inodes::ParentOf(InodeNumber inode) const {
+  return inode == kRoot ? kRoot : ParentDirectoryOf(inode).inode;
+}
 
 std::string Inodes::PathOf(InodeNumber inode) const {
   if (inode == kRoot || inode == kStatus) return ".";

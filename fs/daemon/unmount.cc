@@ -94,7 +94,7 @@ void Unmount(const Path& mount_point, bool lazy, bool may_ask_daemon) {
     const std::vector<std::string> users = ProcessesUsing(path);
     throw Error(kRefused, mount_point.string(),
                 users.empty() ? "the mount is busy, or is another user's"
-                                : fmt::format("the mount is busy: it is in use by {}", fmt::join(users, ", ")),
+                              : fmt::format("the mount is busy: it is in use by {}", fmt::join(users, ", ")),
                 "close the programs that use it, or pass --lazy");
   }
   if (!daemon) return;

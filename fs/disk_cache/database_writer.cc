@@ -127,7 +127,8 @@ bool DatabaseWriter::MakeRoom(const Transaction& transaction, uint64_t bytes, bo
   if (bytes > budget_) return false;
   while (database_->BytesUsed(transaction) + bytes > budget_) {
     const std::optional<EvictionCandidate> candidate = ChooseEntryToEvict(transaction);
-    if (!candidate || (protects_own_blocks && candidate->table == Table::kBlocks && candidate->stamp == stamp_)) return false;
+    if (!candidate || (protects_own_blocks && candidate->table == Table::kBlocks && candidate->stamp == stamp_))
+      return false;
     Remove(transaction, candidate->table, candidate->key);
   }
   return true;

@@ -52,7 +52,7 @@ struct Entry {
   std::shared_ptr<Entry> parent;
   std::string name;
   std::weak_ptr<const File> inode;  // Valid while anything has the file open.
-  InodeFd unlinked_inode;               // Keeps the inode open after its last name is deleted.
+  InodeFd unlinked_inode;           // Keeps the inode open after its last name is deleted.
 
   std::optional<store::HeldFile> held;
   std::optional<store::ShrunkFile> shrunk;

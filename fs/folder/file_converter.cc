@@ -123,7 +123,7 @@ void FileConverter::Release(Entry& entry) try {
   const store::HeldFile held = entry.held.value();
   const InodeFd inode = entries_.Open(entry);
   store::ReleaseInode(held, NamesOf(entry, held.CountNames(),
-                               [&](const Path& path) { return store::HeldFile::KeyAt(path) == held.key(); }));
+                                    [&](const Path& path) { return store::HeldFile::KeyAt(path) == held.key(); }));
   if (LinkStatus(held.plain_inode())) return;
   entries_.SetHeld(entry, std::nullopt);
   if (inode->Status().st_nlink == 0) entry.unlinked_inode = inode;
@@ -148,7 +148,7 @@ void FileConverter::UpdateRecordTimes(Entry& entry, std::optional<timespec> modi
 }
 
 std::vector<Path> FileConverter::NamesOf(const Entry& entry, nlink_t count,
-                                   const std::function<bool(const Path&)>& is_name) const {
+                                         const std::function<bool(const Path&)>& is_name) const {
   if (count == 0) return {};
   const Path tree = entries_.folder().tree();
   Path inside = entry.name;

@@ -206,7 +206,8 @@ void FileOperations::CopyRange(fuse_req_t request, fuse_ino_t /*from*/, off_t fr
 void FileOperations::OpenFolder(fuse_req_t request, fuse_ino_t number, fuse_file_info* file) {
   const EntryPtr entry = entries_.At(number);
   const InodeFd inode = entries_.InodeAt(number);
-  CreateHandle(entry, inode, File(Checked(open(PathOf(inode).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)), "a folder"), *file);
+  CreateHandle(entry, inode, File(Checked(open(PathOf(inode).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)), "a folder"),
+               *file);
   if (fuse_reply_open(request, file) != 0) Close(*file);
 }
 

@@ -129,7 +129,8 @@ void NameOperations::SetAttributes(fuse_req_t request, fuse_ino_t number, struct
       Checked(utimensat(AT_FDCWD, path.c_str(), times.data(), 0));
     }
     const Lock lock(entries_.mutex);
-    FileConverter::UpdateRecordTimes(*entry, has(FUSE_SET_ATTR_MTIME) ? std::optional(inode->Status().st_mtim) : std::nullopt);
+    FileConverter::UpdateRecordTimes(*entry,
+                                     has(FUSE_SET_ATTR_MTIME) ? std::optional(inode->Status().st_mtim) : std::nullopt);
   }
   GetAttributes(request, number, file);
 }

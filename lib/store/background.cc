@@ -6,8 +6,8 @@
 
 #include "store/eligibility.h"
 #include "store/folder_request.h"
-#include "store/shrink.h"
 #include "store/reclaim_space.h"
+#include "store/shrink.h"
 
 namespace tensormount::store {
 namespace {

@@ -85,7 +85,8 @@ void SkipFoldersUsedAsCwd(Found& found) {
   if (found.files.empty()) return;
   for (const std::string& pid : NamesIn("/proc", "/proc")) {
     std::error_code unreadable;
-    const FoundFolder* in = found.FolderContaining(std::filesystem::read_symlink(Path("/proc") / pid / "cwd", unreadable));
+    const FoundFolder* in =
+        found.FolderContaining(std::filesystem::read_symlink(Path("/proc") / pid / "cwd", unreadable));
     if (in == nullptr) continue;
     std::erase_if(found.files, [&](const FoundFile& file) {
       if (found.FolderContaining(file.path()) != in) return false;

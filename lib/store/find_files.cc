@@ -59,16 +59,16 @@ class Walker {
 
  private:
   struct Root {
-    Path named;  // As the user gave it, but absolute.
-    Path resolved;   // With its symlinks resolved.
+    Path named;     // As the user gave it, but absolute.
+    Path resolved;  // With its symlinks resolved.
   };
 
   std::optional<PlaceInShrunkFolder> FindPlace(const Path& path) const {
     return FindShrunkFolder(path, named_store_, mounted_);
   }
 
-  // Maps a path that the user sees to its path in the store, the inverse of ShownPathOf. Adds the shrunk folder that contains
-  // the path, if any, to `found_`.
+  // Maps a path that the user sees to its path in the store, the inverse of ShownPathOf. Adds the shrunk folder that
+  // contains the path, if any, to `found_`.
   Path BackingPathOf(const Path& shown) {
     const std::optional<PlaceInShrunkFolder> place = FindPlace(shown);
     if (!place) return shown;
@@ -164,7 +164,8 @@ class Walker {
     const bool is_stored = Link::At(beneath) || HeldFile::KeyAt(beneath);
     const bool is_large = S_ISREG(status->st_mode) && static_cast<uint64_t>(status->st_size) >= kSmallestFile;
     if (!is_stored && !is_large && !S_ISDIR(status->st_mode)) return;
-    const bool is_named = std::ranges::any_of(roots_, [&](const Root& root) { return IsWithin(resolved, root.resolved); });
+    const bool is_named =
+        std::ranges::any_of(roots_, [&](const Root& root) { return IsWithin(resolved, root.resolved); });
     if (is_named || IsInSameHubCache(shown, place, resolved)) {
       if (!S_ISDIR(status->st_mode)) Visit(BackingPathOf(resolved), shown);
     } else {
@@ -173,7 +174,8 @@ class Walker {
     }
   }
 
-  static bool IsInSameHubCache(const Path& symlink, const std::optional<PlaceInShrunkFolder>& place, const Path& resolved) {
+  static bool IsInSameHubCache(const Path& symlink, const std::optional<PlaceInShrunkFolder>& place,
+                               const Path& resolved) {
     if (place && IsWithin(symlink, place->point)) return HubCacheOf(place->beneath()).has_value();
     const std::optional<Path> cache = HubCacheOf(symlink);
     return cache && cache == HubCacheOf(resolved);

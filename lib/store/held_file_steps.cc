@@ -26,8 +26,8 @@ void Resize(const File& file, uint64_t size) {
   if (ftruncate(file.descriptor(), static_cast<off_t>(size)) != 0) throw SystemError(file.name(), "truncate it");
 }
 
-// Clears the temporary name that ReplaceWithHardLink uses. If a process was killed before it could undo an exchange, a user's file
-// may be there, and is moved back into the tree as "recovered-KEY".
+// Clears the temporary name that ReplaceWithHardLink uses. If a process was killed before it could undo an exchange, a
+// user's file may be there, and is moved back into the tree as "recovered-KEY".
 void ClearSpare(const HeldFile& held, const ShrunkFolder& folder) {
   const std::optional<struct stat> spare = LinkStatus(held.spare());
   if (!spare) return;
@@ -127,8 +127,8 @@ void DeleteHeldFile(const HeldFile& held) {
   for (const Path& part : {held.empty_inode(), held.plain_inode(), held.record(), held.link()}) disk::RemoveFile(part);
 }
 
-HeldFile ReplaceLinkWithShrunkFile(const ShrunkFolder& folder, const Path& path, const Origin& origin, const Digest& sha256,
-                           uint64_t size) {
+HeldFile ReplaceLinkWithShrunkFile(const ShrunkFolder& folder, const Path& path, const Origin& origin,
+                                   const Digest& sha256, uint64_t size) {
   HeldFile held = CreateShrunk(folder, [&](const File& inode) {
     origin.ApplyTo(inode);
     return ShrunkFile{sha256, size, origin.stamp.modified, inode.Status().st_ctim};

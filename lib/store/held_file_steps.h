@@ -32,8 +32,8 @@ void ReleaseInode(const HeldFile& held, std::span<const Path> names);
 void DeleteHeldFile(const HeldFile& held);
 
 // Replaces the legacy symlink at `path` with a shrunk file that uses the same pack.
-HeldFile ReplaceLinkWithShrunkFile(const ShrunkFolder& folder, const Path& path, const Origin& origin, const Digest& sha256,
-                           uint64_t size);
+HeldFile ReplaceLinkWithShrunkFile(const ShrunkFolder& folder, const Path& path, const Origin& origin,
+                                   const Digest& sha256, uint64_t size);
 // Replaces the legacy symlink at `path` with a hard link to the shrunk file `held`.
 void AddName(const HeldFile& held, const Path& path);
 

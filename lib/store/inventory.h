@@ -16,17 +16,17 @@ struct Item {
 
   Digest sha256{};
   uint64_t size = 0;
-  uint64_t stored_bytes = 0;       // The disk space of its pack and its record.
-  Path label;                      // The name to show to the user: a current or former path, or else the hash.
-  std::vector<Path> origins;       // Every path at which the file has been recorded.
-  std::vector<Path> links;         // The origins that are still legacy symlinks to this file.
-  std::vector<Path> unreachable_links;  // The origins that cannot be examined, as on an unmounted disk.
-  std::vector<Path> unreferenced_links;    // Legacy symlinks among a Hub cache's blobs that no snapshot refers to.
-  size_t shrunk_file_count = 0;           // The number of shrunk files with this content.
-  std::vector<Path> files;         // The paths of those shrunk files. Only AddNames fills this in.
-  uint64_t plain_bytes = 0;        // The space that the shrunk files and legacy symlinks would take as plain files.
-  double bits = 0;                 // Mean precision in bits per weight, or 0 if unknown.
-  bool may_have_links = false;     // A legacy symlink may point to it, perhaps one that is not recorded.
+  uint64_t stored_bytes = 0;             // The disk space of its pack and its record.
+  Path label;                            // The name to show to the user: a current or former path, or else the hash.
+  std::vector<Path> origins;             // Every path at which the file has been recorded.
+  std::vector<Path> links;               // The origins that are still legacy symlinks to this file.
+  std::vector<Path> unreachable_links;   // The origins that cannot be examined, as on an unmounted disk.
+  std::vector<Path> unreferenced_links;  // Legacy symlinks among a Hub cache's blobs that no snapshot refers to.
+  size_t shrunk_file_count = 0;          // The number of shrunk files with this content.
+  std::vector<Path> files;               // The paths of those shrunk files. Only AddNames fills this in.
+  uint64_t plain_bytes = 0;     // The space that the shrunk files and legacy symlinks would take as plain files.
+  double bits = 0;              // Mean precision in bits per weight, or 0 if unknown.
+  bool may_have_links = false;  // A legacy symlink may point to it, perhaps one that is not recorded.
   bool has_pack = false;
   bool is_rebuilt = false;  // The record was rebuilt from the pack, so there may be symlinks that it does not list.
   std::vector<Digest> bases;

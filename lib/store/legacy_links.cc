@@ -23,7 +23,8 @@ std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const
         problems.left_alone.push_back({found.shown, 0, "it is in another store, " + link_store.folder().native()});
         return;
       }
-      if (link_store.folder() != store.folder()) {  // This store is a copy, so check that the pack was copied correctly.
+      if (link_store.folder() !=
+          store.folder()) {  // This store is a copy, so check that the pack was copied correctly.
         for (const Damage& damage : store.Verify(sha256, runtime, job)) {
           if (!damage.is_repairable)
             throw Error(kCorrupt, found.shown.native(), damage.message, "copy the store again");

@@ -1,9 +1,9 @@
 #include "store/reclaim_space.h"
 
-#include "store/recode_low_precision.h"
 #include "store/folder_request.h"
 #include "store/last_prune.h"
 #include "store/move_folder.h"
+#include "store/recode_low_precision.h"
 
 namespace tensormount::store {
 namespace {
@@ -75,8 +75,8 @@ PruneReport ReclaimSpace(const Store& store, Recoding recoding, Runtime& runtime
 }
 
 void ReclaimSpaceIfNeeded(const Store& store, Runtime& runtime, Job& job) {
-  FinishRound(PruneOnce(store, Recoding::kWhereWorthwhile, true, runtime, job), store, Recoding::kWhereWorthwhile, runtime,
-              job);
+  FinishRound(PruneOnce(store, Recoding::kWhereWorthwhile, true, runtime, job), store, Recoding::kWhereWorthwhile,
+              runtime, job);
 }
 
 }  // namespace tensormount::store

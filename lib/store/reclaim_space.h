@@ -10,8 +10,8 @@ namespace tensormount::store {
 // It also recodes the files for which a higher-precision form has been added.
 PruneReport ReclaimSpace(const Store& store, Recoding recoding, Runtime& runtime, Job& job);
 
-// Like ReclaimSpace with Recoding::kWhereWorthwhile, but does nothing if files have only been added since the last prune and none
-// is marked for recoding.
+// Like ReclaimSpace with Recoding::kWhereWorthwhile, but does nothing if files have only been added since the last
+// prune and none is marked for recoding.
 void ReclaimSpaceIfNeeded(const Store& store, Runtime& runtime, Job& job);
 
 }  // namespace tensormount::store

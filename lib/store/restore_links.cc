@@ -4,11 +4,11 @@
 #include "base/text.h"
 #include "base/wording.h"
 #include "output/disk.h"
+#include "store/find_stores.h"
 #include "store/legacy_links.h"
+#include "store/replace_link.h"
 #include "store/restore.h"
 #include "store/stored_file.h"
-#include "store/find_stores.h"
-#include "store/replace_link.h"
 
 namespace tensormount::store {
 namespace {

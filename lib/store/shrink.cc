@@ -106,7 +106,9 @@ class Packing {
   Shrunk outcome() const { return {task_.file, added_ + kRecordDiskUsage, sha256_}; }
 
  private:
-  static bool HasNoDataLoss(const std::vector<Damage>& damage) { return std::ranges::all_of(damage, &Damage::is_repairable); }
+  static bool HasNoDataLoss(const std::vector<Damage>& damage) {
+    return std::ranges::all_of(damage, &Damage::is_repairable);
+  }
 
   [[noreturn]] void FailChanged() const { FailChangedMeanwhile(task_.file.shown.native()); }
 

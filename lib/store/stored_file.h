@@ -29,6 +29,7 @@ class StoredFiles : public std::enable_shared_from_this<StoredFiles> {
 
   // Returns the open content of `owner`, or null if its pack is not open.
   SourcePtr Find(const StoredFile& owner);
+  // Adds an open pack, closing the least recently read ones if they use too much memory.
   void Insert(OpenContent content);
   void Close(const StoredFile& owner);
   void Erase(const StoredFile* owner) REQUIRES(mutex_);

@@ -6,8 +6,8 @@
 #include <variant>
 
 #include "pack/write/writer.h"
-#include "store/pack_index.h"
 #include "store/find_files.h"
+#include "store/pack_index.h"
 
 namespace tensormount::store {
 
@@ -23,7 +23,7 @@ struct Task {
   // Each base is the hash of a stored file, or the index of an earlier task.
   std::vector<std::variant<Digest, size_t>> bases;
   std::vector<Digest> lower_precision_forms;  // Stored files of lower precision that could be predicted from this one.
-  bool may_be_stored = false;         // An identical file may already be in the store when this task runs.
+  bool may_be_stored = false;                 // An identical file may already be in the store when this task runs.
 };
 
 // What `shrink` will do, found by sampling and without changing anything.
