@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "open/choose.h"
-#include "ops/originals.h"
+#include "ops/compare_originals.h"
 #include "ops/verify_source.h"
 #include "process/log.h"
 #include "remote/url.h"

@@ -1,12 +1,11 @@
 #pragma once
 
-// Lists the files to pack, and compares a pack with the files that it was made from.
+// Lists the files that a pack is made from.
 
 #include <string>
 #include <vector>
 
 #include "open/place.h"
-#include "ops/verify.h"
 
 namespace tensormount {
 
@@ -23,15 +22,5 @@ using Exclusion = std::function<bool(const FolderEntry&)>;
 Exclusion ExcludeGlobs(std::vector<std::string> globs);
 
 Originals ListOriginals(const Place& place, const OpenOptions& options, const Exclusion& is_excluded, Runtime& runtime);
-
-struct Comparison {
-  std::vector<Damage> differences;    // Every file that differs from its copy, or that only one side has.
-  std::vector<std::string> left_out;  // The display names of the entries that were not compared.
-};
-
-// Compares the files of the pack at `packed` with all the files that `source` names. Opens `source` in `runtime`, which
-// must share no cached blocks with the pack's runtime.
-Comparison CompareWithOriginals(const Place& packed, const std::string& source, const OpenOptions& options,
-                                const Exclusion& is_excluded, Runtime& runtime, Job& job);
 
 }  // namespace tensormount

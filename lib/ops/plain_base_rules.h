@@ -3,6 +3,7 @@
 // Checks on which ordinary files a pack may use as bases.
 
 #include "ops/originals.h"
+#include "source/stream.h"
 
 // Users delete the originals once they have a pack of them. These rules keep that from deleting the pack's plain base.
 namespace tensormount {

@@ -1,7 +1,7 @@
 #include "pack/pack.h"
 
 #include "pack/read/find_manifest.h"
-#include "pack/read/packed_file.h"
+#include "pack/read/pack_folder.h"
 
 namespace tensormount::pack {
 

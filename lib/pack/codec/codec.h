@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 #include "model/dtype.h"
-#include "pack/codec/entropy.h"
+#include "pack/codec/goal.h"
 #include "pack/codec/planes.h"
 #include "pack_generated.h"
 

@@ -1,9 +1,9 @@
 #include <isa-l/igzip_lib.h>
 
 #include "pack/codec/codec.h"
-#include "pack/codec/entropy.h"
 #include "pack/codec/fast.h"
 #include "pack/codec/narrow.h"
+#include "pack/codec/zstd_frame.h"
 
 namespace tensormount::pack {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "pack/codec/entropy.h"
 #include "pack/codec/planes.h"
 #include "pack/codec/strings.h"
 #include "pack/codec/subtract.h"

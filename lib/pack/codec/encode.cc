@@ -3,6 +3,7 @@
 #include "pack/codec/fast.h"
 #include "pack/codec/narrow.h"
 #include "pack/codec/subtract.h"
+#include "pack/codec/zstd_frame.h"
 
 namespace tensormount::pack {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Wrappers for zstd, and the sampling and entropy estimates that guide the choice of coding.
+// The sampling and entropy estimates that guide the choice of coding.
 
 #include <array>
 
@@ -10,17 +10,6 @@ namespace tensormount::pack {
 
 // A byte plane is compressed only if it shrinks below this fraction of its size.
 inline constexpr double kWorthwhilePlane = 0.97;
-
-// kFast prefers the cascade code (cascade.h), which decodes faster, wherever its compression ratio is within about one
-// percentage point of the best.
-enum class Goal { kFast, kSmallest };
-
-enum class Effort { kEntropyOnly, kMatches };
-
-// Returns the compressed size, or `into.size()` if it would need all of that or more.
-size_t Zstd(ByteSpan bytes, Effort effort, MutableByteSpan into);
-// False unless `stored` decodes to exactly as many bytes as `into` has.
-bool Unzstd(ByteSpan stored, MutableByteSpan into);
 
 using Histogram = std::array<uint32_t, 256>;
 Histogram HistogramOf(ByteSpan bytes);

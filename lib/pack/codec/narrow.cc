@@ -1,7 +1,7 @@
 #include "pack/codec/narrow.h"
 
 #include "base/vectorised.h"
-#include "pack/codec/entropy.h"
+#include "pack/codec/zstd_frame.h"
 
 namespace tensormount::pack {
 namespace {

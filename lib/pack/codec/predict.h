@@ -5,7 +5,8 @@
 
 #include <vector>
 
-#include "pack/codec/entropy.h"
+#include "base/bytes.h"
+#include "pack/codec/goal.h"
 #include "pack/codec/parts.h"
 
 namespace tensormount::pack {

@@ -2,8 +2,8 @@
 
 #include "base/vectorised.h"
 #include "pack/codec/difference.h"
-#include "pack/codec/planes.h"
-#include "pack/codec/strings.h"
+#include "pack/codec/float_rounding.h"
+#include "pack/codec/stored_scales.h"
 #include "source/source.h"
 
 namespace tensormount::pack {
@@ -24,48 +24,6 @@ bool ApplyCorrection(ByteSpan stored, MutableByteSpan elements) {
   if (stored.front() == kGuessIsRight) return stored.size() == 1;
   return DecodeDifference(stored.subspan(1), CopyOf(elements).span(), elements.data()).has_value();
 }
-
-constexpr uint32_t kSignBit = 0x80000000;
-constexpr uint32_t kInfinityBits = 0x7F800000;
-
-// CPUs produce different NaN bit patterns, so NaNs become zero to keep predictions the same on every machine.
-uint32_t BitsOrZeroForNan(float value) {
-  const auto bits = std::bit_cast<uint32_t>(value);
-  return (bits & ~kSignBit) > kInfinityBits ? 0 : bits;
-}
-
-// Drops the low `kDropped` bits, rounding to nearest with ties to even. `bits` must not be a NaN.
-template <int kDropped>
-uint32_t WithoutLowBits(uint32_t bits) {
-  return (bits + (1U << (kDropped - 1)) - 1 + (bits >> kDropped & 1)) >> kDropped;
-}
-
-// Converts an F32 magnitude to a float format with `kMantissa` mantissa bits and exponent bias `kBias`. The value must
-// not overflow that format.
-template <int kMantissa, int kBias>
-uint32_t NarrowMagnitude(uint32_t magnitude) {
-  constexpr uint32_t kSmallestNormal = uint32_t{127 + 1 - kBias} << 23;
-  // A float whose ULP is the target format's smallest subnormal, so adding it rounds to a multiple of that subnormal.
-  constexpr uint32_t kRounder = kSmallestNormal + (uint32_t{23 - kMantissa} << 23);
-  const uint32_t subnormal =
-      std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + std::bit_cast<float>(kRounder)) - kRounder;
-  const uint32_t normal = WithoutLowBits<23 - kMantissa>(magnitude) - (uint32_t{127 - kBias} << kMantissa);
-  const uint32_t is_subnormal = magnitude < kSmallestNormal ? ~0U : 0;
-  return (subnormal & is_subnormal) | (normal & ~is_subnormal);
-}
-
-// Converts F32 bits to a narrower float format, clamping the magnitude to `kLargest`.
-template <typename T, int kMantissa, int kBias, int kLargest>
-T NarrowBits(uint32_t bits) {
-  const uint32_t magnitude = std::min(bits & ~kSignBit, std::bit_cast<uint32_t>(float{kLargest}));
-  return NarrowMagnitude<kMantissa, kBias>(magnitude) | (bits & kSignBit) >> (32 - 8 * sizeof(T));
-}
-
-uint32_t AsF32(uint32_t bits) { return bits; }
-uint16_t AsBF16(uint32_t bits) { return WithoutLowBits<16>(bits); }
-uint16_t AsF16(uint32_t bits) { return NarrowBits<uint16_t, 10, 15, 65536>(bits); }  // 65536 encodes as F16 infinity.
-uint8_t AsE4M3(uint32_t bits) { return NarrowBits<uint8_t, 3, 7, 448>(bits); }
-uint8_t AsE5M2(uint32_t bits) { return NarrowBits<uint8_t, 2, 15, 57344>(bits); }
 
 template <auto kNarrow>
 TENSORMOUNT_VECTORISED void NarrowAll(const float* values, size_t count, uint8_t* out) {
@@ -125,42 +83,6 @@ void ForEachScaledStrip(PartReader& reference, size_t count, const Scaling& scal
     }
     use(first, strip);
   }
-}
-
-constexpr PlaneLayout kScalePlanes{sizeof(float)};
-
-Bytes EncodeScaling(const Scaling& scaling) {
-  const size_t count = scaling.scales.size();
-  Buffer buffer(count * sizeof(float));
-  SplitPlanes(reinterpret_cast<const uint8_t*>(scaling.scales.data()), count, kScalePlanes, buffer.data());
-  const Bytes planes = std::move(buffer).Share();
-  Buffer out(sizeof scaling.tiles + planes.size() + sizeof(float));
-  StoreAt<Scaling::Tiles>(out.data(), scaling.tiles);
-  StringWriter writer(out.data() + sizeof scaling.tiles, Goal::kSmallest);
-  for (size_t k = 0; k < sizeof(float); ++k) writer.Write(planes.Part({k * count, count}));
-  const size_t size = writer.end() - out.data();
-  return std::move(out).Share().Part({0, size});
-}
-
-// Parses the scales at the front of `stored` and advances past them. Returns nullopt if they are malformed.
-std::optional<Scaling> TakeScaling(ByteSpan& stored, size_t elements) {
-  if (stored.size() < sizeof(Scaling::Tiles)) return std::nullopt;
-  Scaling scaling{Load<Scaling::Tiles>(stored.data())};
-  const Scaling::Tiles& tiles = scaling.tiles;
-  if (tiles.width == 0 || tiles.first_row >= tiles.height || tiles.first_column >= tiles.columns) return std::nullopt;
-  const size_t count = scaling.CountFor(elements);
-  if (count > Scaling::kMaxScales) return std::nullopt;
-  const Buffer buffer(count * sizeof(float));
-  StringReader reader(stored.subspan(sizeof tiles));
-  std::array<const uint8_t*, 8> planes{};
-  for (size_t k = 0; k < sizeof(float); ++k) {
-    planes[k] = buffer.data() + k * count;
-    if (!reader.Read(buffer.span().subspan(k * count, count))) return std::nullopt;
-  }
-  scaling.scales.resize(count);
-  MergePlanes(planes, count, kScalePlanes, reinterpret_cast<uint8_t*>(scaling.scales.data()));
-  stored = reader.rest();
-  return scaling;
 }
 
 TENSORMOUNT_VECTORISED size_t CountEqual(ByteSpan a, const uint8_t* b) {

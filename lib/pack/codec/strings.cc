@@ -1,7 +1,9 @@
 #include "pack/codec/strings.h"
 
 #include "pack/codec/cascade.h"
+#include "pack/codec/entropy.h"
 #include "pack/codec/select.h"
+#include "pack/codec/zstd_frame.h"
 
 namespace tensormount::pack {
 namespace {

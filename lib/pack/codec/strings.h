@@ -3,7 +3,8 @@
 // Compresses byte strings whose length the reader already knows, choosing a coding for each. Deltas and predicted
 // chunks are stored as sequences of these strings.
 
-#include "pack/codec/entropy.h"
+#include "base/bytes.h"
+#include "pack/codec/goal.h"
 
 namespace tensormount::pack {
 

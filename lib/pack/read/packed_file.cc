@@ -1,7 +1,7 @@
 #include "pack/read/packed_file.h"
 
+#include "pack/read/spare_header.h"
 #include "source/block_source.h"
-#include "source/listed_folder.h"
 
 namespace tensormount::pack {
 namespace {
@@ -138,89 +138,6 @@ class PackedFile final : public BlockSource {
   mutable std::vector<std::atomic<CheckLevel>> levels_;
 };
 
-// Wraps a packed file, and serves its model header from the spare copy wherever the first copy is damaged.
-class FileWithSpareHeader final : public Filter<> {
- public:
-  FileWithSpareHeader(const SourcePtr& own, SourcePtr spare, const Contents& pack, const Manifest::File& file)
-      : Filter(own, own->size()), spare_(std::move(spare)), pack_(pack), file_(file) {
-    uint64_t start = 0;
-    for (const Extent range : file.header_ranges) spare_starts_.push_back(std::exchange(start, start + range.size));
-  }
-
-  Key identity() const override { return input().identity(); }
-  Key version() const override { return input().version(); }
-  void VisitBlocks(Extent extent, const BlockVisitor& visit) const override { input().VisitBlocks(extent, visit); }
-
- private:
-  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
-    if (TryToRead(extent, out, options)) return;
-    const std::vector<Extent>& ranges = file_.header_ranges;
-    for (uint64_t offset = extent.offset; offset < extent.end();) {
-      const auto range = std::ranges::upper_bound(ranges, offset, {}, &Extent::end);
-      const bool is_header = range != ranges.end() && range->offset <= offset;
-      const uint64_t boundary = is_header ? range->end() : range != ranges.end() ? range->offset : size();
-      const Block block = file_.chunks.At(offset);
-      const Extent part{offset, std::min({extent.end(), boundary, block.extent.end()}) - offset};
-      offset = part.end();
-      if (!is_header) {
-        input().Read(part, out, options);
-      } else if (!TryToRead(part, out, options)) {
-        const Extent in_spare{spare_starts_[range - ranges.begin()] + part.offset - range->offset, part.size};
-        const std::optional<Bytes> spare =
-            UnlessDamaged([&] { return spare_->Read(in_spare, options.WithoutDamageHandler()); });
-        // Report the chunk as recovered only if the spare copy covers all of it.
-        if (spare && range->Overlap(block.extent) == block.extent) {
-          pack_.shards().NoteHealed(file_.chunks.numbers()[block.number]);
-        }
-        if (spare) {
-          out.push_back(*spare);
-        } else {
-          input().Read(part, out, options);
-        }
-      }
-    }
-  }
-
-  void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions& options) const override {
-    const auto read = [&] {
-      input().ReadInto(offset, into, options);
-      return true;
-    };
-    if (!UnlessDamaged(read)) Source::Fill(offset, into, options);
-  }
-
-  bool TryToRead(Extent extent, Pieces& out, const ReadOptions& options) const {
-    ReadOptions strict = options;
-    strict.on_damage = nullptr;
-    strict.is_salvage = options.WithoutDamageHandler().is_salvage;
-    const size_t before = out.size();
-    const auto read = [&] {
-      input().Read(extent, out, strict);
-      return true;
-    };
-    const bool is_read = UnlessDamaged(read).has_value();
-    if (!is_read) out.resize(before);
-    return is_read;
-  }
-
-  SourcePtr spare_;
-  const Contents& pack_;
-  const Manifest::File& file_;
-  std::vector<uint64_t> spare_starts_;
-};
-
-// Returns the permission bits to clear on the packed files. A new pack is as private as its most private file. If the
-// pack has since been made unreadable to the group or to others, its files deny them access too.
-mode_t PermissionsRevokedSincePacking(const Contents& pack) {
-  mode_t readers = 0044;
-  for (const auto& file : pack.manifest().files) readers &= file.stamp ? file.stamp->permissions : 0044;
-  for (const auto& folder : pack.manifest().folders) readers &= folder.stamp ? folder.stamp->permissions : 0044;
-  Attributes now;
-  for (const ModelFile& shard : pack.shards().files()) now.LimitTo(shard.stored->attributes());
-  readers &= ~now.mode;
-  return readers | readers >> 1 | readers >> 2;
-}
-
 }  // namespace
 
 SourcePtr OpenPackedFile(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
@@ -228,7 +145,7 @@ SourcePtr OpenPackedFile(const std::shared_ptr<const PackWithBases>& family, con
   const Manifest::File& record = pack.manifest().files[file];
   SourcePtr own = std::make_shared<PackedFile>(family, pack, record, record.chunks, family->check_level(), runtime);
   if (record.header_ranges.empty()) return own;
-  return std::make_shared<FileWithSpareHeader>(
+  return WithSpareHeader(
       own, std::make_shared<PackedFile>(family, pack, record, record.header_chunks, family->check_level(), runtime),
       pack, record);
 }
@@ -237,30 +154,6 @@ SourcePtr OpenForSampling(const std::shared_ptr<const PackWithBases>& family, co
                           Runtime& runtime) {
   const Manifest::File& record = pack.manifest().files[file];
   return std::make_shared<PackedFile>(family, pack, record, record.chunks, family->quickest_level(), runtime);
-}
-
-FolderPtr FilesOf(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, Runtime& runtime) {
-  const auto folder = std::make_shared<ListedFolder>(pack.shards().name());
-  const auto add = [&, withheld = PermissionsRevokedSincePacking(pack)](FolderEntry entry, const SourcePtr& content) {
-    if (entry.stamp) entry.stamp->permissions &= ~withheld;
-    if (folder->Add(entry, [content] { return SourcePtr(content); })) return;
-    throw Error(kMalformed, pack.shards().name(), "the pack's manifest is malformed", "pack the model again");
-  };
-  for (const Manifest::Folder& one : pack.manifest().folders) {
-    add({.name = one.path, .is_folder = true, .stamp = one.stamp}, nullptr);
-  }
-  std::vector<SourcePtr> contents;
-  for (const Manifest::File& file : pack.manifest().files) {
-    const uint32_t target = file.link.value_or(contents.size());
-    contents.push_back(file.link ? contents[target] : OpenPackedFile(family, pack, target, runtime));
-    add({.name = file.path,
-         .size = contents.back()->size(),
-         .id = FileId{.inode = target + ino_t{1}},
-         .stamp = file.stamp,
-         .sha256 = pack.manifest().files[target].sha256},
-        contents.back());
-  }
-  return folder;
 }
 
 }  // namespace tensormount::pack

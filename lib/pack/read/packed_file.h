@@ -1,6 +1,6 @@
 #pragma once
 
-// Presents the files in a pack as Sources and as a Folder.
+// Presents one file in a pack as a Source.
 
 #include "pack/read/pack_with_bases.h"
 
@@ -12,7 +12,4 @@ SourcePtr OpenPackedFile(const std::shared_ptr<const PackWithBases>& family, con
 // Like OpenPackedFile, but with the family's cheapest check level, so that a small read decodes little data.
 SourcePtr OpenForSampling(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
                           Runtime& runtime);
-// Returns a Folder with all of the pack's files and directories.
-FolderPtr FilesOf(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, Runtime& runtime);
-
 }  // namespace tensormount::pack

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "pack/read/packed_file.h"
+#include "pack/read/pack_folder.h"
 #include "pack/read/plain_base.h"
 
 namespace tensormount::pack {

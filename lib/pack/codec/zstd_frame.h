@@ -1,0 +1,16 @@
+#pragma once
+
+// Compresses and decompresses one zstd frame, reusing a context for each thread.
+
+#include "base/bytes.h"
+
+namespace tensormount::pack {
+
+enum class Effort { kEntropyOnly, kMatches };
+
+// Returns the compressed size, or `into.size()` if it would need all of that or more.
+size_t Zstd(ByteSpan bytes, Effort effort, MutableByteSpan into);
+// False unless `stored` decodes to exactly as many bytes as `into` has.
+bool Unzstd(ByteSpan stored, MutableByteSpan into);
+
+}  // namespace tensormount::pack
