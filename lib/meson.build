@@ -5,6 +5,7 @@ lib_layers = {
     'base/edited_text.cc',
     'base/error.cc',
     'base/file.cc',
+    'base/file_lock.cc',
     'base/hash.cc',
     'base/leaf_hash.cc',
     'base/mount_table.cc',

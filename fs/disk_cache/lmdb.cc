@@ -1,6 +1,7 @@
 #include "disk_cache/lmdb.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -113,13 +113,23 @@ std::optional<Path> LinkTarget(const Path& path) {
   throw SystemError(path.native(), "examine it");
 }
 
+Path FollowLinks(Path path, const std::function<bool(const Path&)>& stops_at) {
+  for (int links = 0; !stops_at(path) && links < kMaxLinks; ++links) {
+    const std::optional<Path> target = LinkTarget(path);
+    if (!target) break;
+    path = WithParentResolved(path.parent_path() / *target);
+  }
+  return path;
+}
+
 Path WithParentResolved(const Path& path) {
   const Path whole = std::filesystem::absolute(path);
   const bool has_name = whole.has_filename() && whole.filename() != "." && whole.filename() != "..";
   std::error_code failure;
   const Path folder = std::filesystem::weakly_canonical(has_name ? whole.parent_path() : whole, failure);
   if (failure) throw SystemError(path.native(), "examine it", failure.value());
-  return has_name ? folder / whole.filename() : folder.has_filename() ? folder : folder.parent_path();
+  if (has_name) return folder / whole.filename();
+  return folder.has_filename() ? folder : folder.parent_path();
 }
 
 bool IsWithin(const Path& path, const Path& folder) {

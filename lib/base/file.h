@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -68,6 +69,10 @@ class File {
 std::optional<struct stat> LinkStatus(const Path& path);
 // readlink. Returns nullopt only if the path is not a symlink or does not exist, and throws on any other error.
 std::optional<Path> LinkTarget(const Path& path);
+// Follows `path` while its last component is a symlink, and returns the path that it reaches. Stops early at the first
+// path, including `path` itself, for which `stops_at` returns true, or after kMaxLinks links.
+Path FollowLinks(Path path, const std::function<bool(const Path&)>& stops_at);
+
 // Makes `path` absolute and resolves its symlinks, except in the last component. Components that do not exist are kept.
 Path WithParentResolved(const Path& path);
 // Whether `path` is `folder` or below it, going by their names alone.

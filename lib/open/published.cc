@@ -112,15 +112,14 @@ std::optional<PublishedHash> HashInListing(const FolderEntry& entry) {
 std::optional<PublishedHash> FindPublishedHash(const Path& path) {
   const auto unmounted =
       access(path.c_str(), F_OK) == 0 ? std::nullopt : store::FollowUnmounted(path.parent_path() / ".").place;
-  Path step = WithParentResolved(unmounted ? unmounted->beneath() / path.filename() : path);
-  for (int links = 0; links <= kMaxLinks; ++links) {
-    if (std::optional<PublishedHash> hash = HashInName(step)) return hash;
-    if (std::optional<PublishedHash> hash = HashOfDownload(step)) return hash;
-    const std::optional<Path> target = LinkTarget(step);
-    if (!target || store::HeldFile::KeyIn(target->native())) break;
-    step = WithParentResolved(step.parent_path() / *target);
-  }
-  return std::nullopt;
+  const Path start = WithParentResolved(unmounted ? unmounted->beneath() / path.filename() : path);
+  std::optional<PublishedHash> hash;
+  FollowLinks(start, [&](const Path& step) {
+    hash = HashInName(step);
+    if (!hash) hash = HashOfDownload(step);
+    return hash || store::HeldFile::KeyAt(step);
+  });
+  return hash;
 }
 
 std::optional<PublishedHash> HashToCheck(const FolderEntry& file, const Runtime& runtime) {

@@ -15,12 +15,7 @@ std::optional<Link> Link::At(const Path& path) {
 }
 
 Path LastStep(Path path) {
-  for (int links = 0; links < kMaxLinks && !Link::At(path) && !HeldFile::KeyAt(path); ++links) {
-    const std::optional<Path> target = LinkTarget(path);
-    if (!target) break;
-    path = WithParentResolved(path.parent_path() / *target);
-  }
-  return path;
+  return FollowLinks(std::move(path), [](const Path& step) { return Link::At(step) || HeldFile::KeyAt(step); });
 }
 
 }  // namespace tensormount::store

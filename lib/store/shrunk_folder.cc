@@ -2,11 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 
 #include <random>
-#include <thread>
 
+#include "base/file_lock.h"
 #include "base/mount_table.h"
 #include "open/mount_note.h"
 #include "open/store_json.h"
@@ -132,12 +131,7 @@ HeldNames ShrunkFolder::FindHeldNames() const {
 
 std::optional<File> ShrunkFolder::TryLock(std::chrono::milliseconds timeout) const {
   File file(folder_ / "lock", O_RDWR | O_CREAT, 0600);
-  const auto deadline = std::chrono::steady_clock::now() + timeout;
-  while (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) throw SystemError(file.name(), "lock it");
-    if (std::chrono::steady_clock::now() >= deadline) return std::nullopt;
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
+  if (!TryToLock(file, timeout)) return std::nullopt;
   return file;
 }
 

@@ -1,9 +1,9 @@
 #include "store/store.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
+#include "base/file_lock.h"
 #include "base/wording.h"
 #include "open/open.h"
 #include "ops/pack_output.h"
@@ -57,11 +57,9 @@ void Store::Create() const {
 
 File WaitForLock(File file, const std::string& waiting, const Runtime& runtime) {
   constexpr int kQuietAttempts = 50;
-  for (int attempt = 0; flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0; ++attempt) {
-    if (errno != EWOULDBLOCK) throw SystemError(file.name(), "lock it");
+  for (int attempt = 0; !TryToLock(file, std::chrono::milliseconds(20)); ++attempt) {
     if (attempt == kQuietAttempts) runtime.Note(waiting);
     if (runtime.options.stop.stop_requested()) throw Cancelled();
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   return file;
 }
