@@ -131,13 +131,16 @@ class Cancelled : public std::exception {
   const char* what() const noexcept override { return "interrupted"; }
 };
 
-// What `work` returns, or none if it meets damage.
-auto UnlessDamaged(const auto& work) -> std::optional<decltype(work())> try {
+// Returns the result of `work`, or nullopt if it throws an error of one of the `expected` kinds.
+auto UnlessFailsWith(ErrorKinds expected, const auto& work) -> std::optional<decltype(work())> try {
   return work();
 } catch (const Error& failure) {
-  failure.RethrowUnless(kDamage);
+  failure.RethrowUnless(expected);
   return std::nullopt;
 }
+
+// Returns the result of `work`, or nullopt if it meets damaged data.
+auto UnlessDamaged(const auto& work) -> std::optional<decltype(work())> { return UnlessFailsWith(kDamage, work); }
 
 inline constexpr std::string_view kFetchAgain = "download or copy it again";
 inline constexpr std::string_view kExportAgain = "export the model again";

@@ -25,9 +25,9 @@ std::vector<MountedFilesystem> MountTable() {
   return table;
 }
 
-MountedFilesystem FilesystemOf(const Path& path) {
+MountedFilesystem FilesystemOf(const Path& path, const std::vector<MountedFilesystem>& table) {
   MountedFilesystem nearest{.point = "/"};
-  for (const MountedFilesystem& mount : MountTable()) {
+  for (const MountedFilesystem& mount : table) {
     if (!mount.is_covered && IsWithin(path, mount.point) && IsWithin(mount.point, nearest.point)) nearest = mount;
   }
   return nearest;

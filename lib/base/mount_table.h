@@ -21,6 +21,6 @@ struct MountedFilesystem {
 std::vector<MountedFilesystem> MountTable();
 
 // The filesystem that a resolved path is on, or would be on.
-MountedFilesystem FilesystemOf(const Path& path);
+MountedFilesystem FilesystemOf(const Path& path, const std::vector<MountedFilesystem>& table = MountTable());
 
 }  // namespace tensormount

@@ -31,19 +31,16 @@ class PlainBaseSearch {
   PlainBaseSearch(const WantedFile& wanted, Runtime& runtime)
       : wanted_(wanted), hex_(Hex(wanted.sha256)), runtime_(runtime), job_{{.stop = runtime.options.stop}} {}
 
-  pack::PlainSearchResult Run(std::span<const FolderPtr> folders) && {
+  pack::PlainSearchResult Run(std::span<const FolderPtr> folders, pack::SearchScope scope) && {
     for (const FolderPtr& folder : folders) {
       if (!folder->is_remote()) LookByName(*folder);
     }
-    LookInHubCache();
-    LookInStores();
-    IgnoringAccessErrors([&] {
-      for (const FolderPtr& store : ollama::FindStores(runtime_)) LookAt(*store, "blobs/sha256-" + hex_, true);
-    });
+    if (scope == pack::SearchScope::kEverywhere) LookInKnownLocations();
     for (const FolderPtr& folder : folders) {
       if (!folder->is_remote()) LookBySize(*folder);
     }
     Decide();
+    if (scope == pack::SearchScope::kGivenLocalFolders) return std::move(result_);
     for (const FolderPtr& folder : folders) {
       if (!folder->is_remote()) continue;
       LookByName(*folder);
@@ -73,6 +70,14 @@ class PlainBaseSearch {
       for (const FolderEntry& file : !result_.found && folder.CanList() ? folder.Files() : std::vector<FolderEntry>()) {
         if (file.size == wanted_.size) LookAt(folder, file.name, false);
       }
+    });
+  }
+
+  void LookInKnownLocations() {
+    LookInHubCache();
+    LookInStores();
+    IgnoringAccessErrors([&] {
+      for (const FolderPtr& store : ollama::FindStores(runtime_)) LookAt(*store, "blobs/sha256-" + hex_, true);
     });
   }
 
@@ -178,8 +183,8 @@ std::optional<remote::HubAddress> FindOnHub(const Folder& folder, const FolderEn
 }  // namespace
 
 pack::FindPlainBase PlainBaseFinder(Runtime& runtime) {
-  return [&runtime](const WantedFile& wanted, std::span<const FolderPtr> folders) {
-    return PlainBaseSearch(wanted, runtime).Run(folders);
+  return [&runtime](const WantedFile& wanted, std::span<const FolderPtr> folders, pack::SearchScope scope) {
+    return PlainBaseSearch(wanted, runtime).Run(folders, scope);
   };
 }
 

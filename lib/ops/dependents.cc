@@ -10,14 +10,6 @@
 namespace tensormount {
 namespace {
 
-// Returns the result of `work`, or nullopt if it fails because of a bad or inaccessible file.
-auto UnlessFaulty(const auto& work) -> std::optional<decltype(work())> try {
-  return work();
-} catch (const Error& failure) {
-  failure.RethrowUnless(kProblemWithFile);
-  return std::nullopt;
-}
-
 // Returns nullopt unless the file is the readable first shard of a pack.
 std::optional<pack::Manifest> ManifestOf(const FolderPtr& folder, const std::string& name, const Runtime& runtime) {
   const auto read = [&]() -> std::optional<pack::Manifest> {
@@ -25,9 +17,10 @@ std::optional<pack::Manifest> ManifestOf(const FolderPtr& folder, const std::str
     if (!pack::IsPack(*file) || pack::IsLaterShard(*file)) return std::nullopt;
     return pack::ReadManifestOf(*folder, name, runtime);
   };
-  return UnlessFaulty(read).value_or(std::nullopt);
+  return UnlessFailsWith(kProblemWithFile, read).value_or(std::nullopt);
 }
 
+// Returns a view of `folder` as it will be once the file `name` has been replaced by `new_shards`.
 FolderPtr AfterReplacing(const FolderPtr& folder, const std::string& name,
                          const std::map<std::string, SourcePtr>& new_shards) {
   const auto after = std::make_shared<ListedFolder>(folder->Describe(""));
@@ -45,20 +38,84 @@ bool NeedsFileOf(const pack::Manifest& dependent, const pack::Manifest& holder) 
   return std::ranges::any_of(dependent.base_files, [&](const auto& wanted) { return holder.Find(wanted).has_value(); });
 }
 
+// Like NeedsFileOf, but ignores base files that `dependent` merely copies. Two packs that both copy one plain file do
+// not need each other.
+bool NeedsUncopiedFileOf(const pack::Manifest& dependent, const pack::Manifest& holder) {
+  return std::ranges::any_of(dependent.base_files,
+                             [&](const auto& wanted) { return holder.Find(wanted) && !dependent.Find(wanted); });
+}
+
+// A file that is about to be replaced, and its folder before and after that.
+struct Replacement {
+  std::string name;
+  FolderPtr before;
+  FolderPtr after;
+};
+
+// Opening a pack finds all of its bases, and also detects a delta chain that has become too deep.
+bool PackOpens(const FolderPtr& folder, const std::string& name, const pack::FindPlainBase& find_plain,
+               Runtime& runtime) {
+  const auto open = [&] { return pack::OpenPack(folder, name, {.find_plain = find_plain}, runtime); };
+  return UnlessFailsWith(kProblemWithFile, open).has_value();
+}
+
+// Returns the names of the packs that would become unreadable if the pack `old_pack` were replaced.
+std::vector<std::string> BrokenByReplacingPack(const Replacement& replacement, const pack::Manifest& old_pack,
+                                               Runtime& runtime) {
+  const std::optional<pack::Manifest> new_pack = ManifestOf(replacement.after, replacement.name, runtime);
+  const auto is_lost = [&](const pack::Manifest::BaseFile& wanted) {
+    return old_pack.Find(wanted) && !(new_pack && new_pack->Find(wanted));
+  };
+  // Do not count on a plain copy of a file in the old pack: the user is likely to delete that copy.
+  const pack::FindPlainBase find_plain = [&](const pack::Manifest::BaseFile& wanted, std::span<const FolderPtr> folders,
+                                             pack::SearchScope scope) {
+    return wanted.plain ? PlainBaseFinder(runtime)(wanted, folders, scope) : pack::PlainSearchResult();
+  };
+  std::vector<std::string> broken;
+  for (const FolderEntry& file : replacement.before->Files()) {
+    if (file.name == replacement.name) continue;
+    const std::optional<pack::Manifest> other = ManifestOf(replacement.before, file.name, runtime);
+    if (!other || other->base_files.empty()) continue;
+    // A pack that does not open now may have other bases in another folder, so judge it by its manifest.
+    const bool breaks = PackOpens(replacement.before, file.name, find_plain, runtime)
+                            ? !PackOpens(replacement.after, file.name, find_plain, runtime)
+                            : std::ranges::any_of(other->base_files, is_lost);
+    if (breaks) broken.push_back(file.name);
+  }
+  return broken;
+}
+
+// The same for replacing a file that is not a pack, and whose lstat is `status`.
+std::vector<std::string> BrokenByReplacingPlainFile(const Replacement& replacement, const struct stat& status,
+                                                    Runtime& runtime) {
+  const auto may_be_replaced_file = [&](const pack::Manifest::BaseFile& wanted) {
+    return S_ISLNK(status.st_mode) || std::cmp_equal(wanted.size, status.st_size);
+  };
+  const pack::FindPlainBase find_plain = PlainBaseFinder(runtime);
+  std::vector<std::string> broken;
+  for (const FolderEntry& file : replacement.before->Files()) {
+    if (file.name == replacement.name || !HasPackName(file.name)) continue;
+    const std::optional<pack::Manifest> other = ManifestOf(replacement.before, file.name, runtime);
+    if (!other || std::ranges::none_of(other->base_files, may_be_replaced_file)) continue;
+    if (PackOpens(replacement.before, file.name, find_plain, runtime) &&
+        !PackOpens(replacement.after, file.name, find_plain, runtime))
+      broken.push_back(file.name);
+  }
+  return broken;
+}
+
 }  // namespace
 
 void RequireNoMutualBase(const Path& path, const pack::Manifest& manifest, const Runtime& runtime) {
   const auto needs_plain_file = [](const pack::Manifest::BaseFile& wanted) { return wanted.plain.has_value(); };
   if (std::ranges::none_of(manifest.base_files, needs_plain_file)) return;
-  const RuntimePtr own = runtime.StartQuiet();
-  const FolderPtr folder = LocalFolder(path.parent_path(), *own);
-  // Two packs that both only copy one plain file do not need each other.
-  pack::Manifest ours = manifest;
-  std::erase_if(ours.base_files, [&](const auto& wanted) { return manifest.Find(wanted).has_value(); });
-  for (const FolderEntry& file : folder->CanList() ? folder->Files() : std::vector<FolderEntry>()) {
+  const RuntimePtr quiet = runtime.StartQuiet();
+  const FolderPtr folder = LocalFolder(path.parent_path(), *quiet);
+  if (!folder->CanList()) return;
+  for (const FolderEntry& file : folder->Files()) {
     if (!HasPackName(file.name) || file.name == path.filename()) continue;
-    const std::optional<pack::Manifest> other = ManifestOf(folder, file.name, *own);
-    if (!other || !NeedsFileOf(ours, *other) || !NeedsFileOf(*other, ours)) continue;
+    const std::optional<pack::Manifest> other = ManifestOf(folder, file.name, *quiet);
+    if (!other || !NeedsUncopiedFileOf(manifest, *other) || !NeedsFileOf(*other, manifest)) continue;
     throw Error(kRefused, path.native(),
                 "it and " + Printable(file.name) +
                     " would each need the other's original, so neither original could be deleted",
@@ -67,40 +124,19 @@ void RequireNoMutualBase(const Path& path, const pack::Manifest& manifest, const
 }
 
 void RequireNoDependents(const Path& path, const Runtime& runtime, const std::map<std::string, SourcePtr>& new_shards) {
-  const std::optional<struct stat> replaced = LinkStatus(path);
-  if (!replaced) return;
-  const RuntimePtr own = runtime.StartQuiet();
-  const FolderPtr before = LocalFolder(path.parent_path(), *own);
+  const std::optional<struct stat> status = LinkStatus(path);
+  if (!status) return;
+  const RuntimePtr quiet = runtime.StartQuiet();
+  const FolderPtr folder = LocalFolder(path.parent_path(), *quiet);
+  if (!folder->CanList()) return;
   const std::string name = path.filename();
-  const std::optional<pack::Manifest> old_pack = ManifestOf(before, name, *own);
-  if (!before->CanList()) return;
-  if (!old_pack && std::ranges::none_of(NamesIn(WithParentResolved(path).parent_path(), path.native()), HasPackName))
-    return;
-  const FolderPtr after = AfterReplacing(before, name, new_shards);
-  const std::optional<pack::Manifest> new_pack = ManifestOf(after, name, *own);
+  const auto describe_replacement = [&] { return Replacement{name, folder, AfterReplacing(folder, name, new_shards)}; };
 
-  // Do not count on a plain copy of a file in the old pack: the user is likely to delete that copy.
-  const auto find_plain = [&](const pack::Manifest::BaseFile& wanted, std::span<const FolderPtr> folders) {
-    return wanted.plain || !old_pack ? PlainBaseFinder(*own)(wanted, folders) : pack::PlainSearchResult();
-  };
   std::vector<std::string> broken;
-  for (const FolderEntry& file : before->Files()) {
-    if (file.name == name || !(old_pack || HasPackName(file.name))) continue;
-    const std::optional<pack::Manifest> other = ManifestOf(before, file.name, *own);
-    if (!other || other->base_files.empty()) continue;
-    const auto may_be_replaced_file = [&](const auto& wanted) {
-      return S_ISLNK(replaced->st_mode) || std::cmp_equal(wanted.size, replaced->st_size);
-    };
-    if (!old_pack && std::ranges::none_of(other->base_files, may_be_replaced_file)) continue;
-    const bool loses_a_file = old_pack && std::ranges::any_of(other->base_files, [&](const auto& wanted) {
-                                return old_pack->Find(wanted) && !(new_pack && new_pack->Find(wanted));
-                              });
-    // Opening the pack also detects a delta chain that has become too deep.
-    const auto opens_in = [&](const FolderPtr& folder) {
-      return UnlessFaulty([&] { return pack::OpenPack(folder, file.name, {.find_plain = find_plain}, *own); })
-          .has_value();
-    };
-    if (opens_in(before) ? !opens_in(after) : loses_a_file) broken.push_back(file.name);
+  if (const std::optional<pack::Manifest> old_pack = ManifestOf(folder, name, *quiet)) {
+    broken = BrokenByReplacingPack(describe_replacement(), *old_pack, *quiet);
+  } else if (std::ranges::any_of(NamesIn(WithParentResolved(path).parent_path(), path.native()), HasPackName)) {
+    broken = BrokenByReplacingPlainFile(describe_replacement(), *status, *quiet);
   }
   if (broken.empty()) return;
   throw Error(kRefused, path.native(),

@@ -49,10 +49,11 @@ void AddPlainBases(const std::string& source, const Place& place, std::span<cons
                 "in an archive, unpack or pack it first");
   }
   Job quiet{{.stop = runtime.options.stop}};
+  PlainBaseRules rules(quiet);
   for (pack::FileToPack& file : files) {
-    RequireLastingBase(*file.content);
+    rules.RequireLastingBase(*file.content);
     const FolderEntry entry = originals.folder->Find(file.path).value();
-    const auto is_same = [&](const pack::FileToPack& own) { return MayBeSameFile(*file.content, *own.content, quiet); };
+    const auto is_same = [&](const pack::FileToPack& own) { return rules.MayBeSameFile(*file.content, *own.content); };
     if (std::ranges::any_of(packed, is_same)) continue;
     const auto take_sha256 = [content = file.content, entry, &runtime](Job& job) {
       return HashAndCheck(*content, entry, runtime, job);
@@ -63,7 +64,7 @@ void AddPlainBases(const std::string& source, const Place& place, std::span<cons
 
 // A base that is found only in a store does not count, since it leaves the store when its folder is restored.
 bool IsFoundWithoutStore(const pack::Manifest::BaseFile& wanted, const FolderPtr& beside, Runtime& runtime) {
-  const SourcePtr found = PlainBaseFinder(runtime)(wanted, {&beside, 1}).found;
+  const SourcePtr found = PlainBaseFinder(runtime)(wanted, {&beside, 1}, pack::SearchScope::kEverywhere).found;
   return found && (!found->disk_path().empty() || pack::IsOnHub(wanted));
 }
 
@@ -87,8 +88,11 @@ pack::Bases OpenBases(std::span<const std::string> sources, const OpenOptions& o
   }};
   for (const std::string& source : sources) {
     const Place place = Locate(source, {.bases = open.bases}, runtime);
-    if (place.pack) bases.packs.push_back(*place.pack);
-    if (!place.pack) AddPlainBases(source, place, packed, bases.plain, runtime);
+    if (place.pack) {
+      bases.packs.push_back(*place.pack);
+    } else {
+      AddPlainBases(source, place, packed, bases.plain, runtime);
+    }
   }
   return bases;
 }

@@ -53,7 +53,8 @@ pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& relatives, co
   for (const pack::Pack& relative : relatives.packs) {
     for (const FolderPtr& folder : relative.AllFolders()) folders[folder->Describe("")] = folder;
   }
-  pack::Search search{.find_plain = [&](const auto& wanted, auto /*folders*/) { return FindAmong(relatives, wanted); }};
+  pack::Search search{
+      .find_plain = [&](const auto& wanted, auto /*folders*/, auto /*scope*/) { return FindAmong(relatives, wanted); }};
   for (const auto& [name, folder] : folders) search.bases.push_back(folder);
   const RuntimePtr own = runtime.StartIsolated(true);
   pack::Pack written =

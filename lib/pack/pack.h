@@ -19,13 +19,18 @@ struct PlainSearchResult {
   SourcePtr found;              // Null if no matching file was found.
   std::string mismatched_file;  // If none was found: a file at the expected path whose contents differ, or empty.
 };
-// Searches for an ordinary (unpacked) file that matches `wanted`, in `folders` and in any other known locations.
-using FindPlainBase =
-    std::function<PlainSearchResult(const Manifest::BaseFile& wanted, std::span<const FolderPtr> folders)>;
+enum class SearchScope {
+  kGivenLocalFolders,  // Only those of the given folders that are on this machine.
+  kEverywhere,         // All of the given folders, and other known locations such as the Hugging Face cache.
+};
+
+// Searches for an ordinary (unpacked) file that matches `wanted`.
+using FindPlainBase = std::function<PlainSearchResult(const Manifest::BaseFile& wanted,
+                                                      std::span<const FolderPtr> folders, SearchScope scope)>;
 
 struct Search {
   FolderPtr shards;              // The directory of the later shards, if they are not beside the first.
-  std::vector<FolderPtr> bases;  // Extra directories to search for bases, before the dependent pack's own.
+  std::vector<FolderPtr> bases;  // Directories to search for bases, before any other place.
   bool salvage = false;          // Open despite missing shards or bases. Only the chunks that need them fail.
   // The required manifest hash. Any other pack is refused, and data decoded from bases is verified with SHA-256.
   std::optional<Digest> pin;

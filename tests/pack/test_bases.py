@@ -107,6 +107,16 @@ def test_a_pack_is_not_its_own_base(family):
     assert "base.tmpack" in refusal("ls", "tuned.tmpack")
 
 
+@pytest.mark.parametrize("copy", ["base.tmpack", "renamed.tmpack", "base.safetensors"])
+def test_a_base_in_the_named_folder_wins_over_a_damaged_one_beside_the_pack(family, copy):
+    os.mkdir("good")
+    shutil.copy("base" + Path(copy).suffix, f"good/{copy}")
+    set_plain_base_aside()
+    flip_bit("base.tmpack", os.path.getsize("base.tmpack") // 2)
+    run("verify", "tuned.tmpack", status=1)
+    assert_whole("tuned", "-o", "bases=good")
+
+
 def test_what_needs_no_base_can_be_saved_without_it():
     os.mkdir("model")
     write_safetensors("model/m.safetensors", TUNED)

@@ -77,6 +77,19 @@ def test_a_download_is_recorded_and_found_in_another_cache(monkeypatch, is_share
     assert_whole()
 
 
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_base_in_the_named_folder_wins_over_a_damaged_download(is_packed):
+    link = pack_against_download()
+    os.mkdir("good")
+    if is_packed:
+        run("pack", link, "good/base.tmpack")
+    else:
+        shutil.copy(link, "good/model.safetensors")
+    flip_bit(link.resolve(), -5000)
+    run("verify", "tuned.tmpack", status=1)
+    assert_whole("-o", "bases=good")
+
+
 def test_a_shrunk_cache_serves_whether_it_is_mounted_or_not(store):
     pack_against_download()
     run("shrink", CACHE)

@@ -6,8 +6,41 @@
 #include "base/wording.h"
 #include "pack/read/packed_file.h"
 #include "pack/read/plain_base.h"
+#include "source/stream.h"
 
 namespace tensormount::pack {
+namespace {
+
+// Whether the pack itself depends on the file `wanted`. If it also lists that file, it holds only a copy that refers to
+// the real base, and using it as the base could form a cycle.
+bool HasAsOwnBase(const Contents& pack, const Manifest::BaseFile& wanted) {
+  return std::ranges::count(pack.manifest().base_files, wanted.sha256, &Manifest::BaseFile::sha256) > 0;
+}
+
+// The error for a base that was a pack when `dependent` was written. `expected_path` is the first place where it was
+// looked for. `mismatched` is a pack that has the base's name but not its file, or null.
+Error MissingPackedBase(const std::string& dependent, const Manifest::BaseFile& wanted,
+                        const std::string& expected_path, const Contents* mismatched) {
+  const std::string file = fmt::format("{} with SHA-256 {}", Quoted(wanted.path), Hex(wanted.sha256));
+  if (mismatched != nullptr) {
+    return {kMalformed,
+            mismatched->shards().name(),
+            fmt::format("this is not the base of {}: it has no {}", dependent, file),
+            {"put the right one in its place, or name its folder with ", Term::kBasesOption}};
+  }
+  if (expected_path == dependent) {
+    return {kAbsent,
+            dependent,
+            "its base is missing: a pack of the same name from another folder, which has " + file,
+            {"name that folder with ", Term::kBasesOption}};
+  }
+  return {kAbsent,
+          expected_path,
+          fmt::format("this base of {} is missing, and no other pack there has {}", dependent, file),
+          {"put it there, or name its folder with ", Term::kBasesOption}};
+}
+
+}  // namespace
 
 PackWithBases::PackWithBases(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime,
                              std::vector<Digest> waiting)
@@ -18,7 +51,8 @@ PackWithBases::PackWithBases(const FolderPtr& folder, const std::string& name, S
   members_ = {root};
   RequirePinned();
   const auto find_base = [this](const Contents& dependent, const Manifest::BaseFile& wanted) {
-    ReferredFile found = FindBase(dependent, wanted);
+    ReferredFile found =
+        wanted.plain ? ReferredFile{.plain = FindUnpackedBase(dependent, wanted)} : FindPackedBase(dependent, wanted);
     base_files_.push_back({wanted, found.name(), found.plain});
     return found;
   };
@@ -70,47 +104,69 @@ const Key& PackWithBases::IdentityAt(CheckLevel level) const {
   });
 }
 
-ReferredFile PackWithBases::FindBase(const Contents& dependent, const Manifest::BaseFile& wanted) {
+std::vector<FolderPtr> PackWithBases::FoldersToSearch(const Contents& dependent) const {
   std::vector<FolderPtr> folders = search_.bases;
   for (const FolderPtr& beside : {dependent.folder(), root().folder()}) {
     if (std::ranges::count(folders, beside) == 0) folders.push_back(beside);
   }
-  std::exception_ptr failure;
-  std::shared_ptr<Contents> mismatched_file;
-  const auto find_plain = [&] {
-    return search_.find_plain ? search_.find_plain(wanted, folders) : PlainSearchResult();
-  };
-  // Look first for the form that the writer used: an ordinary file, or a pack.
-  const PlainSearchResult plain = wanted.plain ? find_plain() : PlainSearchResult();
-  ReferredFile found{.plain = plain.found};
-  for (auto folder = folders.begin(); !wanted.plain && !found.is_found() && folder != folders.end(); ++folder) {
-    const std::shared_ptr<Contents> pack = TryToOpen(*folder, wanted.pack_name, failure);
-    found = FindIn(pack, dependent, wanted);
-    if (!mismatched_file && pack.get() != &dependent) mismatched_file = pack;
-  }
-  if (!found.is_found() && wanted.plain) found.plain = OpenAsPlainFile(folders, wanted, failure);
-  if (!found.is_found() && !wanted.plain) found = FindInAnyPack(folders, dependent, wanted);
-  if (!found.is_found() && !wanted.plain) found.plain = find_plain().found;
-  if (!found.is_found() && !wanted.plain) found = FindInOtherSteps(dependent, wanted);
-  if (found.is_found()) return found;
+  return folders;
+}
 
+PlainSearchResult PackWithBases::FindPlainFile(const Manifest::BaseFile& wanted, std::span<const FolderPtr> folders,
+                                               SearchScope scope) const {
+  return search_.find_plain && !folders.empty() ? search_.find_plain(wanted, folders, scope) : PlainSearchResult();
+}
+
+SourcePtr PackWithBases::FindUnpackedBase(const Contents& dependent, const Manifest::BaseFile& wanted) {
+  const std::vector<FolderPtr> folders = FoldersToSearch(dependent);
+  const PlainSearchResult plain = FindPlainFile(wanted, folders, SearchScope::kEverywhere);
+  if (plain.found) return PreferUsersCopy(plain.found, wanted);
+  std::exception_ptr failure;
+  if (SourcePtr in_pack = OpenAsPlainFile(folders, wanted, failure)) return in_pack;
   if (failure) std::rethrow_exception(failure);
-  if (wanted.plain) throw MissingPlainBase(dependent.shards().name(), wanted, plain.mismatched_file);
-  const std::string file = fmt::format("{} with SHA-256 {}", Quoted(wanted.path), Hex(wanted.sha256));
-  if (mismatched_file) {
-    throw Error(kMalformed, mismatched_file->shards().name(),
-                fmt::format("this is not the base of {}: it has no {}", dependent.shards().name(), file),
-                {"put the right one in its place, or name its folder with ", Term::kBasesOption});
+  throw MissingPlainBase(dependent.shards().name(), wanted, plain.mismatched_file);
+}
+
+SourcePtr PackWithBases::PreferUsersCopy(const SourcePtr& found, const Manifest::BaseFile& wanted) {
+  const SourcePtr users = FindPlainFile(wanted, search_.bases, SearchScope::kGivenLocalFolders).found;
+  if (users) {
+    // A large file is matched by a sample, so either of two different files may be the damaged one.
+    const bool is_usable =
+        users->identity() == found->identity() || Sha256Of(*users, {.stop = runtime_->options.stop}) == wanted.sha256;
+    return is_usable ? users : found;
   }
-  if (folders.front()->Describe(wanted.pack_name) == dependent.shards().name()) {
-    throw Error(kAbsent, dependent.shards().name(),
-                "its base is missing: a pack of the same name from another folder, which has " + file,
-                {"name that folder with ", Term::kBasesOption});
-  }
-  throw Error(
-      kAbsent, folders.front()->Describe(wanted.pack_name),
-      fmt::format("this base of {} is missing, and no other pack there has {}", dependent.shards().name(), file),
-      {"put it there, or name its folder with ", Term::kBasesOption});
+  std::exception_ptr ignored;
+  const SourcePtr in_pack = OpenAsPlainFile(search_.bases, wanted, ignored);
+  return in_pack ? in_pack : found;
+}
+
+ReferredFile PackWithBases::FindPackedBase(const Contents& dependent, const Manifest::BaseFile& wanted) {
+  std::exception_ptr failure;
+  std::shared_ptr<Contents> mismatched;
+  const auto find_by_name = [&](std::span<const FolderPtr> folders) -> ReferredFile {
+    for (const FolderPtr& folder : folders) {
+      const std::shared_ptr<Contents> pack = TryToOpen(folder, wanted.pack_name, failure);
+      if (ReferredFile found = FindIn(pack, dependent, wanted); found.is_found()) return found;
+      if (!mismatched && pack.get() != &dependent) mismatched = pack;
+    }
+    return {};
+  };
+
+  // Damage to a base shows only when it is read. So a copy in the folders that the user named, under any name and
+  // packed or not, comes before a pack that has the recorded name elsewhere.
+  ReferredFile found = find_by_name(search_.bases);
+  if (!found.is_found()) found = FindInAnyPack(search_.bases, dependent, wanted, Copies::kSkip);
+  if (!found.is_found()) found.plain = FindPlainFile(wanted, search_.bases, SearchScope::kGivenLocalFolders).found;
+
+  const std::vector<FolderPtr> folders = FoldersToSearch(dependent);
+  if (!found.is_found()) found = find_by_name(std::span(folders).subspan(search_.bases.size()));
+  if (!found.is_found()) found = FindInAnyPack(folders, dependent, wanted, Copies::kTryLast);
+  if (!found.is_found()) found.plain = FindPlainFile(wanted, folders, SearchScope::kEverywhere).found;
+  if (!found.is_found()) found = FindInOtherSteps(dependent, wanted);
+  if (found.is_found()) return found;
+  if (failure) std::rethrow_exception(failure);
+  throw MissingPackedBase(dependent.shards().name(), wanted, folders.front()->Describe(wanted.pack_name),
+                          mismatched.get());
 }
 
 ReferredFile PackWithBases::FindIn(const std::shared_ptr<Contents>& pack, const Contents& dependent,
@@ -124,15 +180,14 @@ ReferredFile PackWithBases::FindIn(const std::shared_ptr<Contents>& pack, const 
 }
 
 ReferredFile PackWithBases::FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
-                                          const Manifest::BaseFile& wanted) {
+                                          const Manifest::BaseFile& wanted, Copies copies) {
   for (const FolderPtr& folder : folders) {
     std::vector<std::shared_ptr<Contents>> packs = OpenAllIn(folder);
-    // Try last the packs that have this same file as their own base, since they may depend on us and form a cycle.
     std::ranges::stable_sort(packs, {}, [&](const auto& pack) {
-      const std::vector<Manifest::BaseFile>& borrowed = pack->manifest().base_files;
-      return std::pair(std::ranges::count(borrowed, wanted.sha256, &Manifest::BaseFile::sha256), borrowed.size());
+      return std::pair(HasAsOwnBase(*pack, wanted), pack->manifest().base_files.size());
     });
     for (const std::shared_ptr<Contents>& pack : packs) {
+      if (copies == Copies::kSkip && HasAsOwnBase(*pack, wanted)) continue;
       if (ReferredFile found = FindIn(pack, dependent, wanted); found.is_found()) return found;
     }
   }
@@ -143,9 +198,7 @@ ReferredFile PackWithBases::FindInOtherSteps(const Contents& dependent, const Ma
   std::exception_ptr ignored;
   for (const FolderPtr& folder : search_.list_other_steps ? search_.list_other_steps() : std::vector<FolderPtr>()) {
     const std::shared_ptr<Contents> pack = TryToOpen(folder, wanted.pack_name, ignored);
-    // A pack that has this file as its own base is not the base that we want, and may depend on us.
-    if (!pack || std::ranges::count(pack->manifest().base_files, wanted.sha256, &Manifest::BaseFile::sha256) > 0)
-      continue;
+    if (!pack || HasAsOwnBase(*pack, wanted)) continue;
     if (ReferredFile found = FindIn(pack, dependent, wanted); found.is_found()) return found;
   }
   return {};
@@ -161,9 +214,7 @@ SourcePtr PackWithBases::OpenAsPlainFile(std::span<const FolderPtr> folders, con
     for (const std::shared_ptr<Contents>& pack : OpenAllIn(folder)) {
       const Manifest& manifest = pack->manifest();
       const std::optional<uint32_t> file = manifest.Find(wanted);
-      const bool only_copies_it =
-          std::ranges::count(manifest.base_files, wanted.sha256, &Manifest::BaseFile::sha256) > 0;
-      if (!file || only_copies_it || std::ranges::count(waiting, manifest.header().sha256) > 0) continue;
+      if (!file || HasAsOwnBase(*pack, wanted) || std::ranges::count(waiting, manifest.header().sha256) > 0) continue;
       std::shared_ptr<const PackWithBases>& holder = holders_of_plain_bases_[pack.get()];
       try {
         if (!holder) {

@@ -25,18 +25,31 @@ class PackWithBases {
   CheckLevel check_level() const { return check_level_; }
   // The cheapest check level that still detects damage. It is higher if the pack is pinned or any member is remote.
   CheckLevel quickest_level() const { return quickest_level_; }
-  // A cache key that is equal only for families that serve the same bytes after the same checks.
+  // A cache key that is equal only for sets of packs and bases that serve the same bytes after the same checks.
   const Key& IdentityAt(CheckLevel level) const;
 
  private:
+  // What to do with packs that have the wanted file as their own base, and so only hold a copy that refers to it.
+  enum class Copies { kSkip, kTryLast };
+
   void RequirePinned() const;
   void ChooseCheckLevel();
-  ReferredFile FindBase(const Contents& dependent, const Manifest::BaseFile& wanted);
+  // The folders in `search_.bases`, followed by those of `dependent` and of the root.
+  std::vector<FolderPtr> FoldersToSearch(const Contents& dependent) const;
+  PlainSearchResult FindPlainFile(const Manifest::BaseFile& wanted, std::span<const FolderPtr> folders,
+                                  SearchScope scope) const;
+  // These find a base that was an ordinary file, or was in a pack, when `dependent` was written. Each also accepts the
+  // other form, and throws if the base is missing.
+  SourcePtr FindUnpackedBase(const Contents& dependent, const Manifest::BaseFile& wanted);
+  ReferredFile FindPackedBase(const Contents& dependent, const Manifest::BaseFile& wanted);
+  // Returns a copy of `wanted` from `search_.bases` if there is one, since the user may have named that folder because
+  // `found` is damaged. Otherwise returns `found`.
+  SourcePtr PreferUsersCopy(const SourcePtr& found, const Manifest::BaseFile& wanted);
   // Returns an empty result unless `pack` has the file and may be a base of `dependent`.
   ReferredFile FindIn(const std::shared_ptr<Contents>& pack, const Contents& dependent,
                       const Manifest::BaseFile& wanted);
   ReferredFile FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
-                             const Manifest::BaseFile& wanted);
+                             const Manifest::BaseFile& wanted, Copies copies);
   ReferredFile FindInOtherSteps(const Contents& dependent, const Manifest::BaseFile& wanted);
   // Finds, inside a pack, a base that was an ordinary file when the dependent pack was written. The writer assumed that
   // this base has no delta chain of its own, so the pack that holds it is opened as a separate PackWithBases.
