@@ -4,7 +4,9 @@
 
 #include <set>
 
+#include "base/mutex.h"
 #include "base/text.h"
+#include "base/wording.h"
 #include "open/published.h"
 #include "open/standard_names.h"
 #include "ops/dependents.h"
@@ -42,13 +44,43 @@ void Plan(const Node& node, const std::string& path, Attributes attributes, cons
   }
 }
 
-// Returns how many bytes each file that is damaged has lost.
-std::map<std::string, uint64_t> WriteAll(const std::vector<Copy>& copies, bool keep_going, const StagedOutput& output,
-                                         Runtime& runtime, Job& job) {
+// The bytes of one file that could not be read, and were written as zeros.
+struct LostBytes {
+  uint64_t damaged = 0;
+  std::map<std::string, uint64_t> by_missing_base;  // Keyed by the error message, which names the base and the remedy.
+};
+
+// Adds up the losses that reading threads report. Thread-safe.
+class LossCounter {
+ public:
+  void Add(const Error& error, uint64_t bytes, const Runtime& runtime) {
+    const Lock lock(mutex_);
+    if (!lost_) lost_.emplace();
+    if (error.details().remedy.term == Term::kBasesOption) {
+      lost_->by_missing_base[runtime.Explain(error)] += bytes;
+    } else {
+      lost_->damaged += bytes;
+    }
+  }
+
+  // Returns the losses since the last call, or nullopt if there were none.
+  std::optional<LostBytes> Take() {
+    const Lock lock(mutex_);
+    return std::exchange(lost_, std::nullopt);
+  }
+
+ private:
+  Mutex mutex_;
+  std::optional<LostBytes> lost_ GUARDED_BY(mutex_);
+};
+
+// Returns the losses of each file that could not be read in full, by its path.
+std::map<std::string, LostBytes> WriteAll(const std::vector<Copy>& copies, bool keep_going, const StagedOutput& output,
+                                          Runtime& runtime, Job& job) {
   for (const Copy& copy : copies) job.total_bytes += copy.data->size();
-  std::atomic<uint64_t> lost = 0;
-  if (keep_going) job.read.on_damage = [&](const Error&, uint64_t bytes) { lost += bytes; };
-  std::map<std::string, uint64_t> damaged;
+  LossCounter losses;
+  if (keep_going) job.read.on_damage = [&](const Error& error, uint64_t bytes) { losses.Add(error, bytes, runtime); };
+  std::map<std::string, LostBytes> damaged;
   std::map<const Source*, std::string> first_names;
   for (const Copy& copy : copies) {
     const std::string& first =
@@ -60,7 +92,7 @@ std::map<std::string, uint64_t> WriteAll(const std::vector<Copy>& copies, bool k
     }
     const auto file = output.Create(copy.path, copy.attributes);
     StreamWhole(*copy.data, copy.original, runtime, job, [&](ByteSpan bytes) { file.Write(bytes); });
-    if (lost > 0) damaged[copy.path] = lost.exchange(0);
+    if (std::optional<LostBytes> lost = losses.Take()) damaged[copy.path] = *std::move(lost);
   }
   job.read.on_damage = nullptr;
   return damaged;
@@ -170,10 +202,14 @@ std::vector<std::string> Extract(const Node& node, const std::string& source, co
   RequireNoLeftovers(copies.files, parent);
   for (const Copy& copy : destination.force ? copies.files : std::vector<Copy>())
     RequireNoDependents(parent / copy.path, runtime, {{"", copy.data}});
-  const std::map<std::string, uint64_t> damaged = WriteAll(copies.files, keep_going, output, runtime, job);
-  for (const auto& [path, bytes] : damaged) {
+  const std::map<std::string, LostBytes> damaged = WriteAll(copies.files, keep_going, output, runtime, job);
+  for (const auto& [path, lost] : damaged) {
     output.Rename(path, ".damaged");
-    losses.push_back(fmt::format("{}.damaged: {} bytes failed their check, and are zeros there", path, bytes));
+    if (lost.damaged > 0)
+      losses.push_back(fmt::format("{}.damaged: {} bytes failed their check, and are zeros there", path, lost.damaged));
+    for (const auto& [message, bytes] : lost.by_missing_base)
+      losses.push_back(
+          fmt::format("{}.damaged: {} bytes are zeros because a base is missing: {}", path, bytes, message));
   }
   for (const auto& [path, stamp] : copies.stamps) {
     if (!damaged.contains(path)) output.Restore(path, stamp);

@@ -117,6 +117,20 @@ def test_a_base_in_the_named_folder_wins_over_a_damaged_one_beside_the_pack(fami
     assert_whole("tuned", "-o", "bases=good")
 
 
+@pytest.mark.parametrize("base", ["base.tmpack", "base.safetensors"])
+@pytest.mark.parametrize("path", ["files", "tensors"])
+def test_salvage_says_that_a_base_is_missing_and_not_that_a_check_failed(base, path):
+    pack_model("base", BASE)
+    pack_model("tuned", TUNED, "--base", base)
+    os.unlink("base.tmpack")
+    os.unlink("base.safetensors")
+    lines = run("extract", "tuned.tmpack", path, "out", "--keep-going", status=1).stderr.splitlines()
+    losses = [line for line in lines if ".damaged" in line]
+    assert losses
+    for line in losses:
+        assert "a base is missing" in line and base in line and "-o bases=" in line and "check" not in line
+
+
 def test_what_needs_no_base_can_be_saved_without_it():
     os.mkdir("model")
     write_safetensors("model/m.safetensors", TUNED)

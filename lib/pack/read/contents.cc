@@ -45,6 +45,7 @@ void Contents::Resolve(const FindBase& find_base, bool salvage) {
     } catch (const Error& failure) {
       failure.RethrowUnless(kAbsentOrDamaged);
       if (!salvage) throw;
+      unresolved_.emplace(chunk, failure);
       if (causes.insert(failure.what()).second) runtime_.Warn(runtime_.Explain(failure));
     }
   }
@@ -133,8 +134,7 @@ int Contents::LowestCost(const ChunkList& list, Extent extent) const {
 }
 
 Bytes Contents::Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* destination) const {
-  if (costs_[chunk] == 0)
-    throw Error(kCorrupt, shards_.name(), "a base of it is missing or wrong", "restore that base");
+  if (costs_[chunk] == 0) FailUnresolved(chunk);
   const Chunk& record = manifest().chunks[chunk];
   const bool is_stored = record.coding != Coding::Copy;
   std::optional<Bytes> bytes;
@@ -146,6 +146,12 @@ Bytes Contents::Decode(uint32_t chunk, CheckLevel level, const ReadOptions& opti
     bytes = DecodeAndCheck(record, level, is_stored ? shards_.Read(chunk, options) : Bytes(), options, destination);
   if (!bytes) FailDecoding(chunk);
   return *std::move(bytes);
+}
+
+// The error's kind is kCorrupt, so that a salvaging reader replaces the chunk with zeros and continues.
+void Contents::FailUnresolved(uint32_t chunk) const {
+  if (const auto cause = unresolved_.find(chunk); cause != unresolved_.end()) throw cause->second.WithKind(kCorrupt);
+  throw Error(kCorrupt, shards_.name(), "one of its bases is missing or wrong", "restore that base");
 }
 
 // By this point the chunk's stored bytes, and any data that it read from packs, have passed their checks. So if it

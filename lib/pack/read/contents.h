@@ -2,6 +2,8 @@
 
 // Decodes a pack's chunks, following their references into other files and bases.
 
+#include <map>
+
 #include "pack/codec/fast.h"
 #include "pack/read/check_level.h"
 #include "pack/read/shards.h"
@@ -71,6 +73,7 @@ class Contents {
   std::optional<int> Resolve(uint32_t chunk, int most, const FindBase& find_base);
   ReferredFile ResolveFile(uint32_t chunk, const Reference& reference, const FindBase& find_base);
   [[noreturn]] void FailReference(uint32_t chunk, std::string_view cause, const Remedy& remedy) const;
+  [[noreturn]] void FailUnresolved(uint32_t chunk) const;
   [[noreturn]] void FailDecoding(uint32_t chunk) const;
   // Looks up a file by the number that references use. A base file must have been resolved first.
   ReferredFile FileNumbered(uint32_t number) const;
@@ -84,7 +87,8 @@ class Contents {
   Runtime& runtime_;
   const Shards shards_;
   std::vector<Base> bases_;
-  std::vector<uint8_t> costs_;  // The decode cost of each chunk, or 0 if it is not resolved yet.
+  std::vector<uint8_t> costs_;            // The decode cost of each chunk, or 0 if it is not resolved yet.
+  std::map<uint32_t, Error> unresolved_;  // In salvage mode, why each unresolved chunk could not be resolved.
 };
 
 }  // namespace tensormount::pack
