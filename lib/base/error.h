@@ -48,7 +48,7 @@ inline constexpr ErrorKinds kAbsentOrDamaged = {kAbsent, kDamage};
 inline constexpr ErrorKinds kBadContent = {kDamage, kUnsupported, kAmbiguous, kSeveralModels};
 // Something is wrong with one file, which says nothing about other files or about this process.
 inline constexpr ErrorKinds kProblemWithFile = {kAbsent, kRefused, kBadContent};
-// What a failed system call can give.
+// The kinds that SystemError can return.
 inline constexpr ErrorKinds kSystemFailure = {kAbsent, kRefused, kTemporary, kUnreadable};
 
 // The coarser kinds that the JSON log and the C and Python APIs report, in the order of tensormount_error_kind.
@@ -112,7 +112,7 @@ class Error final : public std::exception {
   std::shared_ptr<const Shared> shared_;  // Copying an exception must not throw.
 };
 
-// The same for any exception.
+// Like Error::Explain, for any exception.
 std::string Explain(const std::exception& failure, Wording wording);
 
 // An error at one place in a file.

@@ -44,10 +44,9 @@ template class Sha<20>;
 
 Digest HmacSha256(ByteSpan key, ByteSpan bytes) {
   Digest digest;
-  Require(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytes.data(), bytes.size(), digest.data(),
-               nullptr) != nullptr
-              ? 1
-              : 0);
+  const uint8_t* result =
+      HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytes.data(), bytes.size(), digest.data(), nullptr);
+  Require(result != nullptr ? 1 : 0);
   return digest;
 }
 

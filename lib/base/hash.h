@@ -17,7 +17,7 @@ namespace tensormount {
 
 using Digest = std::array<uint8_t, 32>;
 
-// SHA-256, or SHA-1 for the formats that have it, told by the digest's length.
+// SHA-256, or SHA-1 for the formats that use it. `kBytes`, the length of the digest, selects which.
 template <size_t kBytes>
 class Sha {
  public:

@@ -14,7 +14,7 @@ unsigned CoreCount();
 // Tells whether the cores available to this process have recently been almost fully used. Not thread-safe.
 class ProcessorLoad {
  public:
-  // `root` is what /proc and /sys are under.
+  // `root` is the directory that contains proc/ and sys/.
   explicit ProcessorLoad(Path root = "/");
 
   bool IsBusy(std::chrono::steady_clock::time_point now = std::chrono::steady_clock::now());

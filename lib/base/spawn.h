@@ -13,10 +13,10 @@
 namespace tensormount {
 
 struct SpawnOptions {
-  std::string program;             // If it is not the first argument. A name with no slash is looked for in $PATH.
-  std::map<int, int> descriptors;  // The child's descriptor, and the parent's that it becomes a copy of.
+  std::string program;             // Defaults to the first argument. A name with no slash is looked for in $PATH.
+  std::map<int, int> descriptors;  // Maps a descriptor in the child to the parent's descriptor that it copies.
   bool discards_stderr = false;
-  std::optional<sigset_t> blocked_signals;  // Otherwise the child blocks those that this thread does.
+  std::optional<sigset_t> blocked_signals;  // By default the child inherits this thread's signal mask.
   bool starts_process_group = false;
 };
 

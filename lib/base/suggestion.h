@@ -19,7 +19,7 @@ class Suggestion {
 
  private:
   std::string typed_;
-  size_t max_edits_;  // That a candidate may need in order to be kept.
+  size_t max_edits_;  // The largest edit distance at which a candidate is still kept.
   std::string closest_;
 };
 

@@ -9,13 +9,13 @@
 
 namespace tensormount {
 
-// Differs at every boot. Empty without /proc.
+// An identifier that changes at every boot. Empty without /proc.
 const std::string& BootId();
 
-// $HOME, or else what the user database says. Throws if there is none.
+// $HOME, or else the home directory in the user database. Throws if there is none.
 Path HomeFolder();
 
-// `type` is from statfs.
+// `type` is the f_type that statfs reports.
 bool IsNetworkFilesystem(uint32_t type);
 
 }  // namespace tensormount

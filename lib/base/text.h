@@ -22,7 +22,7 @@ bool IsControl(std::string_view character);
 std::string Printable(std::string_view text);
 
 // The same for a cell of tab-separated text. A first character that would open a quotation in a CSV reader, or a
-// formula in a spreadsheet, is spelled so too.
+// formula in a spreadsheet, is also escaped.
 std::string TableCell(std::string_view text);
 
 // A name from a model as it appears in a message: in quotes, and cut if very long.

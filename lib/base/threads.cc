@@ -108,7 +108,10 @@ void ParallelInOrder(size_t count, unsigned threads, const std::function<Ordered
       ready.emplace(index, std::move(step));
       while (ready.contains(turn)) {
         step = std::move(ready.extract(turn).mapped());
-        unlocked(lock, [&] { std::exchange(step, nullptr)(); });
+        unlocked(lock, [&] {
+          const OrderedStep due = std::exchange(step, nullptr);  // Also destroyed outside the lock.
+          due();
+        });
         ++turn;
         advanced.notify_all();
       }
@@ -131,7 +134,7 @@ void BackgroundPool::Close() {
   for (std::jthread& thread : threads) thread.request_stop();
 }
 
-void BackgroundPool::Offer(Task task) {
+void BackgroundPool::Submit(Task task) {
   constexpr size_t kMaxWaiting = 1024;
   {
     const Lock lock(mutex_);

@@ -18,7 +18,8 @@ sigset_t TerminationSignals();
 
 // A thread that leaves termination signals to the main thread, where libfuse expects them.
 std::jthread StartThread(std::function<void(const std::stop_token&)> work);
-// The same for optional threads. At the system's limit on threads it returns a thread that is not joinable.
+// Like StartThread, for a thread that the caller can do without. At the system's limit on threads it returns a thread
+// that is not joinable.
 std::jthread TryToStartThread(std::function<void(const std::stop_token&)> work);
 
 // Calls work(0) to work(count - 1) on up to `threads` threads. After a failure it starts no more calls, and rethrows
@@ -38,8 +39,8 @@ class BackgroundPool {
   ~BackgroundPool() { Close(); }
 
   // Queues `task`. Drops the oldest waiting task if the queue is full, and drops `task` if no thread can be started.
-  void Offer(Task task);
-  // Asks running tasks to stop and waits for them. Drops the waiting tasks, and any that are offered later.
+  void Submit(Task task);
+  // Asks running tasks to stop and waits for them. Drops the waiting tasks, and any that are submitted later.
   void Close();
 
  private:

@@ -26,9 +26,9 @@ BlockCache::BlockCache(const CacheOptions& options, Counters& counters)
 Bytes BlockCache::Get(const Key& key, Extent part, CachePolicy policy, const std::stop_token& stop,
                       const Decode& decode) {
   if (disk_ && policy != CachePolicy::kMemoryOnly && !IsInMemory(key)) {
-    if (std::optional<Bytes> stored = ReadBack(key, part, policy)) return *std::move(stored);
+    if (std::optional<Bytes> stored = ReadFromDisk(key, part, policy)) return *std::move(stored);
   }
-  const Bytes block = Obtain(key, part.size, policy, stop, decode);
+  const Bytes block = GetOrDecode(key, part.size, policy, stop, decode);
   if (policy == CachePolicy::kIfReadAtRandom && disk_ && filling_ == Filling::kByPolicy) {
     const Lock lock(mutex_);
     memory_.SaveIfEvicted(key);
@@ -39,10 +39,10 @@ Bytes BlockCache::Get(const Key& key, Extent part, CachePolicy policy, const std
 void BlockCache::Prefetch(const Key& key, CachePolicy policy, const std::stop_token& stop, const Decode& decode) {
   {
     const Lock lock(mutex_);
-    if (memory_.Contains(key) || pending_.contains(key) || memory_.WasSpentLately(key)) return;
+    if (memory_.Contains(key) || pending_.contains(key) || memory_.WasSpentRecently(key)) return;
   }
   if (disk_ && policy != CachePolicy::kMemoryOnly && (disk_->GetQueued(key) || disk_->Prefetch(key))) return;
-  Obtain(key, 0, policy, stop, decode);
+  GetOrDecode(key, 0, policy, stop, decode);
 }
 
 bool BlockCache::IsInMemory(const Key& key) {
@@ -52,33 +52,33 @@ bool BlockCache::IsInMemory(const Key& key) {
 
 // Reads part of a block from the disk cache without adding the block to the memory tier. The disk cache's pages are
 // already in memory, and a copy of just the requested part is still in the CPU cache when it is sent to the kernel.
-std::optional<Bytes> BlockCache::ReadBack(const Key& key, Extent part, CachePolicy policy) {
+std::optional<Bytes> BlockCache::ReadFromDisk(const Key& key, Extent part, CachePolicy policy) {
   if (policy == CachePolicy::kAlways) {
     if (const std::optional<Bytes> queued = disk_->GetQueued(key)) return queued->Part(part);
   }
   std::optional<Bytes> stored = disk_->Get(Table::kBlocks, key, part);
   if (!stored || stored->size() != part.size) return std::nullopt;
-  if (const Lock lock(mutex_); !read_back_.Add(key)) return stored;
+  if (const Lock lock(mutex_); !recent_disk_hits_.Add(key)) return stored;
   ++counters_.cache_hits;
   if (writes_to_disk()) disk_->Queue({Table::kBlocks, key, std::nullopt}, false);
   return stored;
 }
 
-Bytes BlockCache::Obtain(const Key& key, uint64_t taken, CachePolicy policy, const std::stop_token& stop,
-                         const Decode& decode) {
+Bytes BlockCache::GetOrDecode(const Key& key, uint64_t bytes_used, CachePolicy policy, const std::stop_token& stop,
+                              const Decode& decode) {
   const bool is_nested = std::ranges::count(decoding_here, key) > 0;
   if (is_nested) return decode();
   {
     const Lock lock(mutex_);
     for (;;) {
-      if (std::optional<Bytes> block = memory_.Get(key, taken)) return *std::move(block);
+      if (std::optional<Bytes> block = memory_.Get(key, bytes_used)) return *std::move(block);
       const auto found = pending_.find(key);
       if (found == pending_.end()) break;
       // A prefetch must not wait: it may be running inside a decode that the other thread is waiting for.
-      if (taken == 0) return {};
+      if (bytes_used == 0) return {};
       const std::shared_ptr<PendingDecode> pending = found->second;
-      if (!landed_.wait(mutex_, stop, [&] { return pending->is_finished; })) throw Cancelled();
-      if (pending->block) return memory_.Get(key, taken).value_or(*pending->block);
+      if (!decode_finished_.wait(mutex_, stop, [&] { return pending->is_finished; })) throw Cancelled();
+      if (pending->block) return memory_.Get(key, bytes_used).value_or(*pending->block);
     }
     pending_.emplace(key, std::make_shared<PendingDecode>());
   }
@@ -89,23 +89,23 @@ Bytes BlockCache::Obtain(const Key& key, uint64_t taken, CachePolicy policy, con
     block = decode();
     Save(key, policy, block);
   } catch (...) {
-    FinishDecode(key, std::nullopt, taken);
+    FinishDecode(key, std::nullopt, bytes_used);
     throw;
   }
-  FinishDecode(key, block, taken);
+  FinishDecode(key, block, bytes_used);
   SaveEvicted(false);
   return block;
 }
 
-void BlockCache::FinishDecode(const Key& key, const std::optional<Bytes>& block, uint64_t taken) {
+void BlockCache::FinishDecode(const Key& key, const std::optional<Bytes>& block, uint64_t bytes_used) {
   decoding_here.pop_back();
   {
     const Lock lock(mutex_);
     *pending_.extract(key).mapped() = {.is_finished = true, .block = block};
     if (block) memory_.Put(key, *block);
-    memory_.Get(key, taken);
+    memory_.Get(key, bytes_used);
   }
-  landed_.notify_all();
+  decode_finished_.notify_all();
 }
 
 void BlockCache::Save(const Key& key, CachePolicy policy, const Bytes& block) {

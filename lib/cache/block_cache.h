@@ -85,10 +85,11 @@ class BlockCache {
   };
 
   bool IsInMemory(const Key& key);
-  std::optional<Bytes> ReadBack(const Key& key, Extent part, CachePolicy policy);
-  // Returns the block from memory, or else decodes it. `taken` is the number of bytes that the caller will use.
-  Bytes Obtain(const Key& key, uint64_t taken, CachePolicy policy, const std::stop_token& stop, const Decode& decode);
-  void FinishDecode(const Key& key, const std::optional<Bytes>& block, uint64_t taken);
+  std::optional<Bytes> ReadFromDisk(const Key& key, Extent part, CachePolicy policy);
+  // Returns the block from memory, or else decodes it. `bytes_used` is the number of bytes that the caller will use.
+  Bytes GetOrDecode(const Key& key, uint64_t bytes_used, CachePolicy policy, const std::stop_token& stop,
+                    const Decode& decode);
+  void FinishDecode(const Key& key, const std::optional<Bytes>& block, uint64_t bytes_used);
   void Save(const Key& key, CachePolicy policy, const Bytes& block);
   void SaveEvicted(bool wait);
   bool writes_to_disk() const { return disk_ && filling_ != CacheOptions::Filling::kNothing; }
@@ -98,9 +99,9 @@ class BlockCache {
   Counters& counters_;
   const std::unique_ptr<DiskCache> disk_;
   Mutex mutex_;
-  std::condition_variable_any landed_;
+  std::condition_variable_any decode_finished_;
   MemoryTier memory_ GUARDED_BY(mutex_);
-  RecentKeys read_back_ GUARDED_BY(mutex_);
+  RecentKeys recent_disk_hits_ GUARDED_BY(mutex_);
   std::unordered_map<Key, std::shared_ptr<PendingDecode>, KeyHash> pending_ GUARDED_BY(mutex_);
 };
 

@@ -20,11 +20,11 @@ class MemoryTier {
  public:
   explicit MemoryTier(uint64_t budget) : budget_(budget) {}
 
-  bool Contains(const Key& key) const { return places_.contains(key); }
+  bool Contains(const Key& key) const { return entries_by_key_.contains(key); }
   // Lets the caller skip a prefetch of a block that the reader has already finished.
-  bool WasSpentLately(const Key& key) const { return lately_spent_.Contains(key); }
-  // `taken` is the number of the block's bytes that the caller will use.
-  std::optional<Bytes> Get(const Key& key, uint64_t taken);
+  bool WasSpentRecently(const Key& key) const { return recently_spent_.Contains(key); }
+  // `bytes_used` is the number of the block's bytes that the caller will use.
+  std::optional<Bytes> Get(const Key& key, uint64_t bytes_used);
   void Put(const Key& key, const Bytes& block);
 
   // Marks the block so that TakeEvicted returns it if it is evicted before it has been fully read.
@@ -47,11 +47,11 @@ class MemoryTier {
   void DropOldest(Queue& queue);
 
   const uint64_t budget_;
-  Queue wanted_;
+  Queue unread_;
   Queue spent_;
-  RecentKeys lately_spent_;
+  RecentKeys recently_spent_;
   std::vector<std::pair<Key, Bytes>> evicted_;
-  std::unordered_map<Key, std::list<Entry>::iterator, KeyHash> places_;
+  std::unordered_map<Key, std::list<Entry>::iterator, KeyHash> entries_by_key_;
 };
 
 }  // namespace tensormount

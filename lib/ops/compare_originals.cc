@@ -46,7 +46,7 @@ class Comparer {
       if (entry.is_folder) continue;
       const bool is_packed = only_packed.erase(entry.name) > 0;
       Report(originals, entry.name, is_packed ? Compare(entry.name, originals, entry) : "is not in the pack");
-      if (entry.id) settled_.insert(*entry.id);
+      if (entry.id) handled_ids_.insert(*entry.id);
     }
     for (const auto& [path, size] : only_packed) Report(originals, path, "is only in the pack");
     NoteLeftOut(originals);
@@ -55,7 +55,7 @@ class Comparer {
   // Matches files by content. Used for a Hub repository outside the packed snapshot, where the files have other names.
   void FindByContent(const Originals& originals) {
     for (const FolderEntry& entry : originals.entries) {
-      if (entry.is_folder || (entry.id && settled_.contains(*entry.id))) continue;
+      if (entry.is_folder || (entry.id && handled_ids_.contains(*entry.id))) continue;
       const bool is_packed = std::ranges::any_of(sizes_, [&](const auto& packed) {
         return packed.second == entry.size && Compare(packed.first, originals, entry).empty();
       });
@@ -93,14 +93,14 @@ class Comparer {
   void NoteLeftOut(const Originals& originals) {
     for (const FolderEntry& entry : originals.left_out) {
       result_.left_out.push_back(originals.folder->Describe(entry.name));
-      if (entry.id) settled_.insert(*entry.id);
+      if (entry.id) handled_ids_.insert(*entry.id);
     }
   }
 
   const Folder& packed_;
   Job& job_;
   std::map<std::string, uint64_t> sizes_;  // The sizes of the pack's files, by path.
-  std::set<FileId> settled_;
+  std::set<FileId> handled_ids_;
   // Kept alive, so that Finish also notices a file that changed after it was compared.
   std::vector<SourcePtr> compared_;
   Comparison result_;

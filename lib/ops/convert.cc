@@ -87,7 +87,7 @@ void RequireNotOutranked(const Path& folder, const Writer& writer, Runtime& runt
   if (!standard || IsSetFile(writer, *standard)) return;
   // Loaders prefer safetensors to .bin files.
   if (&writer == &kSafetensorsWriter && standard->find(".bin") != std::string::npos) return;
-  throw Error(kRefused, (folder / *standard).native(), "the folder would go on opening as this earlier model",
+  throw Error(kRefused, (folder / *standard).native(), "this earlier model would be opened in place of the new one",
               "move it away, or choose another destination");
 }
 
@@ -152,33 +152,33 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
   const Model& model = opened.model(options.keep_going ? Need::kWhateverIsThere : Need::kEveryWeight);
   const std::string& source = opened.provenance().name();
   if (options.dtype != nullptr)
-    RequireUnquantised(model, source, "a cast would write its codes as if they were weights");
-  Model held;
+    RequireUnquantised(model, source, "a cast would write its quantised values as if they were weights");
+  Model output_model;
   std::vector<std::atomic<bool>> has_overflowed(model.tensors.size());
   for (const Tensor& tensor : model.tensors) {
-    held.tensors.push_back(Cast(tensor, options, has_overflowed[held.tensors.size()], runtime));
+    output_model.tensors.push_back(Cast(tensor, options, has_overflowed[output_model.tensors.size()], runtime));
   }
   const bool is_verbatim = model.verbatim && model.format == writer.name && options.dtype == nullptr;
-  if (!is_verbatim) RequireExact(held, source, options);
-  RequireFewEnoughShards(held, options);
+  if (!is_verbatim) RequireExact(output_model, source, options);
+  RequireFewEnoughShards(output_model, options);
 
-  Converted converted{held.tensors.size()};
+  Converted converted{output_model.tensors.size()};
   for (const Skipped& skipped : model.skipped) {
     if (Violates(skipped, Need::kEveryWeight)) converted.tensors_left_out.push_back(skipped.name);
   }
   std::unordered_set<std::string_view> keys;
   for (const MetadataEntry& entry : model.metadata) {
     if (is_verbatim || (writer.holds(entry) && keys.insert(entry.key).second)) {
-      held.metadata.push_back(entry);
+      output_model.metadata.push_back(entry);
     } else if (!entry.describes_file) {
       converted.metadata_left_out.push_back(entry.key);
     }
   }
   if (std::ranges::any_of(converted.metadata_left_out, IsQuantiserSetting))
     RequireUnquantised(model, source, fmt::format("{} cannot hold the metadata that has its scales", writer.name));
-  if (options.dtype != nullptr) ggml::SetFileType(*options.dtype, held.metadata);
+  if (options.dtype != nullptr) ggml::SetFileType(*options.dtype, output_model.metadata);
   if (!is_verbatim && writer.cautions != nullptr) {
-    for (const std::string& caution : writer.cautions(held)) runtime.Warn(caution);
+    for (const std::string& caution : writer.cautions(output_model)) runtime.Warn(caution);
   }
 
   const bool is_set = options.shard_size || writer.sets == Writer::Sets::kAlways;
@@ -191,16 +191,16 @@ Converted ConvertModel(const Opened& opened, const ConvertOptions& options, cons
     RequireNoAdapter(staged.destination().parent_path(), model);
   RequireNoDependents(staged.destination(), runtime);
   RequirePublishedHashes(opened, runtime, job);
-  job.total_bytes += held.tensor_bytes();
+  job.total_bytes += output_model.tensor_bytes();
   const Output output{staged, job, options.shard_size, options.compression};
   if (is_verbatim) {
     output.WriteSingleFile(*model.verbatim);
   } else {
-    writer.write(held, output);
+    writer.write(output_model, output);
   }
   staged.Commit();
-  for (size_t index = 0; index < held.tensors.size(); ++index) {
-    if (has_overflowed[index]) converted.overflowed.push_back(held.tensors[index].name);
+  for (size_t index = 0; index < output_model.tensors.size(); ++index) {
+    if (has_overflowed[index]) converted.overflowed.push_back(output_model.tensors[index].name);
   }
   return converted;
 }

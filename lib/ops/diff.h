@@ -71,7 +71,7 @@ struct Differences {
 Differences Diff(const Opened& left, const Opened& right, const std::string& glob, const DiffOptions& options,
                  Runtime& runtime, Job& job);
 
-// A prefix that one model's names have and the other's lack, or nothing.
+// Returns a prefix that one model's tensor names have and the other's lack, or an empty string.
 std::string SuggestPrefix(const Model& a, const Model& b);
 
 }  // namespace tensormount

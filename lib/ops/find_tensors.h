@@ -12,7 +12,7 @@ namespace tensormount {
 std::vector<pack::FileToPack> OpenAll(const Folder& folder, std::vector<FolderEntry> entries);
 
 // Runs the ordinary readers over the files, to learn which bytes are elements of which type, and which are headers.
-// `source` is what messages call their folder.
+// `source` is the name of their folder in messages.
 void FindTensors(const std::string& source, std::vector<pack::FileToPack>& files, const Runtime& runtime);
 
 // Like FindTensors, for one file without its siblings. Returns false if the file is not a model, or is compressed.

@@ -67,7 +67,8 @@ bool IsSamePlace(const Path& a, const Path& b) {
 
 // The shards of the source pack that the new pack may replace. Empty if the new pack omits some of the source's files,
 // or uses the source as a base.
-std::set<FileId> Replaceable(const Place& place, const Originals& originals, const std::vector<pack::Pack>& bases) {
+std::set<FileId> ReplaceableShards(const Place& place, const Originals& originals,
+                                   const std::vector<pack::Pack>& bases) {
   const auto is_file = [](const FolderEntry& entry) { return !entry.is_folder; };
   if (std::ranges::count_if(originals.entries, is_file) != std::ssize(place.pack->manifest().files)) return {};
   for (const pack::Pack& base : bases) {
@@ -83,11 +84,11 @@ void KeepChainDepths(const pack::Pack& old, std::vector<FileToPack>& files) {
     positions[old.manifest().files[index].path] = index;
   for (FileToPack& file : files) {
     if (const auto found = positions.find(file.path); found != positions.end())
-      file.highest_cost = [&old, index = found->second](Extent extent) { return old.LowestCost(index, extent); };
+      file.max_depth = [&old, index = found->second](Extent extent) { return old.LowestDepth(index, extent); };
   }
 }
 
-Attributes MostPrivate(const Place& place, const Originals& originals, const std::vector<FileToPack>& files) {
+Attributes MostPrivateAttributes(const Place& place, const Originals& originals, const std::vector<FileToPack>& files) {
   Attributes attributes = place.pack_attributes;
   if (place.file.empty() && !place.folder->is_remote()) {
     attributes.LimitTo(place.whole()->Find(".").value_or(FolderEntry()).attributes);
@@ -133,7 +134,7 @@ void RequireSafetensorsCanHold(std::span<const Tensor> tensors, std::span<const 
   }
 }
 
-// `locate` is called again at the end, to see that no file has come or gone meanwhile.
+// `locate` is called again at the end, to check that no file was added or removed during packing.
 PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& open, const PackOptions& options,
                      Destination destination, Runtime& runtime, Job& job) {
   // The destination may be inside the source folder, so exclude the staging directory.
@@ -150,28 +151,28 @@ PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& op
   const uint32_t usual_parity = is_in_place ? place.pack->manifest().parity : 0;
   std::vector<FileToPack> files = OpenAll(*originals.folder, originals.entries);
   pack::Bases bases = OpenBases(options.bases, open, files, runtime);
-  pack::ElementOrder order{std::move(files),
-                           FoldersOf(originals),
-                           std::move(bases),
-                           options.shard_size,
-                           options.parity.value_or(usual_parity),
-                           options.smallest ? pack::Goal::kSmallest : pack::Goal::kFast};
-  if (order.files.empty()) {
+  pack::PackRequest request{std::move(files),
+                            FoldersOf(originals),
+                            std::move(bases),
+                            options.shard_size,
+                            options.parity.value_or(usual_parity),
+                            options.smallest ? pack::Goal::kSmallest : pack::Goal::kFast};
+  if (request.files.empty()) {
     throw Error(kAbsent, shown, "there are no files to pack", {"check the path and ", Term::kExcludeOption});
   }
   RequireNoMixedSaves(originals, runtime);
-  PackReport report{.files = order.files.size(), .left_out = LeftOut(place, originals)};
-  for (const FileToPack& file : order.files) report.total.original += file.link ? 0 : file.content->size();
+  PackReport report{.files = request.files.size(), .left_out = LeftOut(place, originals)};
+  for (const FileToPack& file : request.files) report.total.original += file.link ? 0 : file.content->size();
 
-  destination.attributes.LimitTo(MostPrivate(place, originals, order.files));
-  if (is_in_place) destination.copied_whole = Replaceable(place, originals, order.bases.packs);
-  if (is_in_place && options.bases.empty()) KeepChainDepths(*place.pack, order.files);
+  destination.attributes.LimitTo(MostPrivateAttributes(place, originals, request.files));
+  if (is_in_place) destination.copied_whole = ReplaceableShards(place, originals, request.bases.packs);
+  if (is_in_place && options.bases.empty()) KeepChainDepths(*place.pack, request.files);
   const StagedOutput output(destination, runtime, EarlierShards(destination, runtime));
-  FindTensors(shown, order.files, runtime);
+  FindTensors(shown, request.files, runtime);
   job.total_bytes += report.total.original;
-  const pack::Written written = pack::WritePack(order, output, runtime, job);
-  const pack::Pack read_back = ReadBack(output, order.bases, runtime, job);
-  for (const FileToPack& file : order.files) {
+  const pack::Written written = pack::WritePack(request, output, runtime, job);
+  const pack::Pack read_back = ReadBack(output, request.bases, runtime, job);
+  for (const FileToPack& file : request.files) {
     if (read_back.files->Open(file.path)->size() != file.content->size())
       throw std::logic_error("a packed file has the wrong size");
   }
@@ -206,7 +207,7 @@ PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& op
   }
   WarnOfDependencies(report, runtime);
   if (report.bases.empty() && !options.bases.empty())
-    runtime.Note("no base holds a relative, so the pack stands alone");
+    runtime.Note("no base has a similar tensor, so the pack stands alone");
   return report;
 }
 

@@ -10,12 +10,12 @@ namespace tensormount {
 namespace {
 
 // Finds a plain base among the files that the pack was written against, without searching the disk.
-pack::PlainSearchResult FindAmong(const pack::Bases& relatives, const pack::Manifest::BaseFile& wanted) {
-  for (const pack::PlainBase& base : relatives.plain) {
+pack::PlainSearchResult FindAmong(const pack::Bases& bases, const pack::Manifest::BaseFile& wanted) {
+  for (const pack::PlainBase& base : bases.plain) {
     if (base.sha256 == wanted.sha256) return {base.file.content};
   }
-  for (const pack::Pack& relative : relatives.packs) {
-    for (const pack::FoundBase& base : relative.BaseFiles()) {
+  for (const pack::Pack& base_pack : bases.packs) {
+    for (const pack::FoundBase& base : base_pack.BaseFiles()) {
       if (base.plain && base.record.sha256 == wanted.sha256) return {base.plain};
     }
   }
@@ -47,14 +47,14 @@ void DropFromPageCache(const Path& path) {
   posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
-pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& relatives, const Runtime& runtime, Job& job) {
+pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& bases, const Runtime& runtime, Job& job) {
   for (const std::string& shard : NamesIn(output.folder(), output.name())) DropFromPageCache(output.folder() / shard);
   std::map<std::string, FolderPtr> folders;
-  for (const pack::Pack& relative : relatives.packs) {
-    for (const FolderPtr& folder : relative.AllFolders()) folders[folder->Describe("")] = folder;
+  for (const pack::Pack& base_pack : bases.packs) {
+    for (const FolderPtr& folder : base_pack.AllFolders()) folders[folder->Describe("")] = folder;
   }
   pack::Search search{
-      .find_plain = [&](const auto& wanted, auto /*folders*/, auto /*scope*/) { return FindAmong(relatives, wanted); }};
+      .find_plain = [&](const auto& wanted, auto /*folders*/, auto /*scope*/) { return FindAmong(bases, wanted); }};
   for (const auto& [name, folder] : folders) search.bases.push_back(folder);
   const RuntimePtr own = runtime.StartIsolated(true);
   pack::Pack written =

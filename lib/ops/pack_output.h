@@ -14,11 +14,11 @@ StagedOutput::Supersedes EarlierShards(const Destination& destination, Runtime& 
 // The file ids of the pack's local shards.
 std::set<FileId> ShardIdsOf(const pack::Pack& pack);
 
-// So that the next read comes from the disk.
+// Syncs the file and evicts it from the page cache, so that the next read comes from the disk.
 void DropFromPageCache(const Path& path);
 
 // Opens the pack in `output` and reads all of it from the disk, bypassing the page cache and cached chunks of other
-// packs. Throws if it is damaged. `relatives` are the already opened bases, or the pack being repaired.
-pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& relatives, const Runtime& runtime, Job& job);
+// packs. Throws if it is damaged. `bases` are the already opened bases, or the pack being repaired.
+pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& bases, const Runtime& runtime, Job& job);
 
 }  // namespace tensormount

@@ -23,7 +23,7 @@ Json AsJson(const PackReport& report) {
 
 void WarnOfDependencies(const PackReport& report, const Runtime& runtime) {
   if (!report.left_out.empty())
-    runtime.Warn("the pack leaves out other revisions, and what is no regular file: " + Listed(report.left_out));
+    runtime.Warn("the pack leaves out other revisions, and pipes, sockets and devices: " + Listed(report.left_out));
   if (!report.bases_elsewhere.empty()) {
     runtime.Warn("to read it, keep these beside it or name their folder with " +
                  std::string(runtime.options.wording(Term::kBasesOption)) + ": " + Listed(report.bases_elsewhere));

@@ -17,13 +17,13 @@ struct PackReport {
   std::vector<std::string> bases;            // The packs and plain files that the pack depends on.
   std::vector<std::string> bases_elsewhere;  // The bases that a reader will not find automatically.
   std::vector<std::string> plain_bases;      // The bases that are plain files.
-  std::vector<std::string> left_out;  // The display names of what was left out, other than by the user's exclusions.
+  std::vector<std::string> left_out;         // Files and revisions that were left out without being excluded.
 };
 
-// As `pack --json` prints it.
+// The report as `pack --json` prints it.
 Json AsJson(const PackReport& report);
 
-// Warns of what the user has to know in order to keep the pack readable.
+// Warns about files that were left out, and about bases that the user must keep for the pack to stay readable.
 void WarnOfDependencies(const PackReport& report, const Runtime& runtime);
 
 }  // namespace tensormount

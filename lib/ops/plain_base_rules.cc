@@ -45,7 +45,7 @@ void RequireIndependentOf(const Originals& originals, const pack::Pack& pack, Jo
       if (!base.plain || entry.is_folder || entry.size != base.record.size) continue;
       if (!rules.MayBeSameFile(*base.plain, *originals.folder->Open(entry.name))) continue;
       throw Error(kUsage, originals.folder->Describe(entry.name),
-                  "the pack needs this file as a base, and so is no copy of it",
+                  "the pack needs this file as a base, so it is not a backup of this file",
                   "keep the file, or pack it without that base");
     }
   }
@@ -53,7 +53,8 @@ void RequireIndependentOf(const Originals& originals, const pack::Pack& pack, Jo
 
 void PlainBaseRules::RequireLastingBase(const Source& base) {
   if (!IsInMountedModel(base)) return;
-  throw Error(kUsage, base.name(), "a file of a mount cannot be a base, since it goes when the mount or its model does",
+  throw Error(kUsage, base.name(),
+              "a file of a mount cannot be a base, since it disappears when the model is unmounted or deleted",
               "name the mounted model itself as the base: " + FilesystemHolding(base).source);
 }
 

@@ -6,7 +6,7 @@
 #include "base/acl.h"
 #include "open/open.h"
 #include "ops/pack_output.h"
-#include "pack/write/transcribe.h"
+#include "pack/write/rewrite.h"
 #include "remote/url.h"
 
 namespace tensormount {
@@ -41,12 +41,12 @@ void KeepOwnerAndMode(const pack::Pack& old, const StagedOutput& output) {
   for (const std::string& name : NamesIn(output.folder(), output.name())) {
     const std::string own = old.name() + name.substr(StagingFolder::kNew.size());
     const bool was_there = std::ranges::count(old.shards, own, &ModelFile::name) > 0;
-    const Path model = was_there ? own : old.shards.front().name;
-    const struct stat before = File(model, O_RDONLY).Status();
+    const Path original = was_there ? own : old.shards.front().name;
+    const struct stat before = File(original, O_RDONLY).Status();
     const Path shard = output.folder() / name;
     const bool is_same_group = chown(shard.c_str(), before.st_uid, before.st_gid) == 0;
-    WriteAcl(shard, is_same_group ? ReadAcl(model) : "");
-    const mode_t mode = is_same_group ? before.st_mode : LimitedByAcl(before, model).st_mode & ~S_IRWXG;
+    WriteAcl(shard, is_same_group ? ReadAcl(original) : "");
+    const mode_t mode = is_same_group ? before.st_mode : LimitedByAcl(before, original).st_mode & ~S_IRWXG;
     if (chmod(shard.c_str(), mode & ACCESSPERMS) != 0) {
       throw SystemError(output.name(), "set its permissions");
     }
@@ -58,7 +58,7 @@ Path RealPath(const pack::Pack& pack) {
   if (pack.manifest().shards.size() == 1) return std::filesystem::canonical(pack.name());
   for (const ModelFile& shard : pack.shards) {
     if (!std::filesystem::is_symlink(shard.name)) continue;
-    throw Error(kRefused, shard.name, "this shard is a symlink, and repairing would only replace that",
+    throw Error(kRefused, shard.name, "this shard is a symlink, and repairing would replace the link, not its target",
                 "name the pack where its shards really are");
   }
   return pack.name();

@@ -63,19 +63,19 @@ void TensorSlice::Choose(std::string_view item, uint64_t size, uint64_t stride) 
   const auto number = [&](std::string_view text) {
     int64_t value = 0;
     const auto [end, failure] = std::from_chars(text.begin(), text.end(), value);
-    if (failure != std::errc() || end != text.end() || value == INT64_MIN) Fail(Quoted(item) + " is no index");
+    if (failure != std::errc() || end != text.end() || value == INT64_MIN) Fail(Quoted(item) + " is not a valid index");
     return value;
   };
   const auto counted_from_start = [&](std::string_view text) { return number(text) + (number(text) < 0 ? length : 0); };
   const std::vector<std::string_view> parts = SplitAt(':', item);
   if (parts.size() == 1) {
     const int64_t index = counted_from_start(item);
-    if (index < 0 || index >= length) Fail(fmt::format("{} is outside it", item));
+    if (index < 0 || index >= length) Fail(fmt::format("{} is out of range", item));
     first_ += index * stride;
     return;
   }
   const int64_t step = parts.size() == 3 && !parts[2].empty() ? number(parts[2]) : 1;
-  if (parts.size() > 3 || step == 0) Fail(Quoted(item) + " is no index");
+  if (parts.size() > 3 || step == 0) Fail(Quoted(item) + " is not a valid index");
   const int64_t lowest = step < 0 ? -1 : 0;
   const auto bound = [&](std::string_view text, bool is_top) {
     return text.empty() ? lowest + (is_top ? length : 0)
@@ -100,7 +100,7 @@ uint64_t TensorSlice::ElementAt(std::span<const uint64_t> index) const {
 }
 
 Tensor TensorSlice::AsTensor(Runtime& runtime) const {
-  if (std::ranges::any_of(steps_, [](int64_t step) { return step < 0; })) Fail("a picture cannot run backwards");
+  if (std::ranges::any_of(steps_, [](int64_t step) { return step < 0; })) Fail("a picture cannot have a negative step");
   if (Product(shape_) == 0 || tensor_->dtype->kind == dtypes::kComplex) Fail("this has no real values to draw");
   const SourcePtr values = CastTo(dtypes::kF32, *tensor_, runtime).data;
   const SourcePtr from_first = Slice(values, {first_ * sizeof(float), values->size() - first_ * sizeof(float)});

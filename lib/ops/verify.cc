@@ -14,7 +14,7 @@ namespace {
 // Gathers damage by its message, from any thread.
 class Findings {
  public:
-  struct Touched {
+  struct Affected {
     std::set<size_t> tensors;
     std::set<size_t> files;
     bool is_repairable = false;
@@ -30,10 +30,10 @@ class Findings {
   }
   void Add(const std::string& message, bool is_repairable = false) {
     const Lock lock(mutex_);
-    by_message_.try_emplace(message, Touched{.is_repairable = is_repairable});
+    by_message_.try_emplace(message, Affected{.is_repairable = is_repairable});
   }
 
-  void ReadAll(std::span<const SourcePtr> sources, std::set<size_t> Touched::*kind) {
+  void ReadAll(std::span<const SourcePtr> sources, std::set<size_t> Affected::*kind) {
     ForEachRange(sources, job_, [&](size_t index, Extent extent) { Read(sources, index, extent, kind); });
   }
 
@@ -42,7 +42,7 @@ class Findings {
     Sha256 hash;
     bool is_whole = true;
     ForEachRangeInOrder(files, job_, [&](size_t index, Extent extent) -> OrderedStep {
-      return [&, index, extent, pieces = Read(files, index, extent, &Touched::files)] {
+      return [&, index, extent, pieces = Read(files, index, extent, &Affected::files)] {
         is_whole &= pieces.has_value();
         for (const Bytes& piece : pieces.value_or(Pieces())) hash.Add(piece.span());
         if (extent.end() < files[index]->size()) return;
@@ -50,7 +50,7 @@ class Findings {
         const bool was_whole = std::exchange(is_whole, true);
         if (was_whole && differs) {
           Note(Error(kCorrupt, files[index]->name(), "it does not have its recorded SHA-256", "pack the model again"),
-               index, &Touched::files);
+               index, &Affected::files);
         }
       };
     });
@@ -69,14 +69,14 @@ class Findings {
   }
 
  private:
-  void Note(const Error& damage, size_t index, std::set<size_t> Touched::*kind) {
+  void Note(const Error& damage, size_t index, std::set<size_t> Affected::*kind) {
     const Lock lock(mutex_);
     (by_message_[runtime_.Explain(damage)].*kind).insert(index);
   }
 
   // Returns nullopt, and records the damage, if any of the range is damaged.
   std::optional<Pieces> Read(std::span<const SourcePtr> sources, size_t index, Extent extent,
-                             std::set<size_t> Touched::*kind) {
+                             std::set<size_t> Affected::*kind) {
     bool is_damaged = false;
     ReadOptions options = from_source_;
     options.on_damage = [&](const Error& damage, uint64_t) {
@@ -92,7 +92,7 @@ class Findings {
   Job& job_;
   ReadOptions from_source_;
   mutable Mutex mutex_;
-  std::map<std::string, Touched, decltype(&NaturalLess)> by_message_ GUARDED_BY(mutex_){NaturalLess};
+  std::map<std::string, Affected, decltype(&NaturalLess)> by_message_ GUARDED_BY(mutex_){NaturalLess};
 };
 
 // The distinct files of a folder. A file with several names appears once.
@@ -158,13 +158,13 @@ std::vector<Damage> Verify(const Model& model, const Provenance& provenance, con
   if (files.hashes.size() == files.contents.size()) {
     findings.ReadAndHash(files.contents, files.hashes);
   } else {
-    findings.ReadAll(files.contents, &Findings::Touched::files);
+    findings.ReadAll(files.contents, &Findings::Affected::files);
   }
   if (!findings.by_message().empty()) {  // A file is damaged, so read all the tensors to find which are affected.
     job.total_bytes += model.tensor_bytes() - SizeOf(tensors);
     tensors = DataOf(model.tensors);
   }
-  findings.ReadAll(tensors, &Findings::Touched::tensors);
+  findings.ReadAll(tensors, &Findings::Affected::tensors);
   findings.RunAll(model.checks);
   findings.RunAll(provenance.checks);
   for (const std::string& message : provenance.healed()) findings.Add(message, true);
@@ -173,10 +173,10 @@ std::vector<Damage> Verify(const Model& model, const Provenance& provenance, con
   }
 
   std::vector<Damage> found;
-  for (const auto& [message, touched] : findings.by_message()) {
-    Damage& damage = found.emplace_back(Damage{.message = message, .is_repairable = touched.is_repairable});
-    for (const size_t index : touched.tensors) damage.tensors.push_back(model.tensors[index].name);
-    for (const size_t index : touched.files) std::ranges::copy(files.names[index], std::back_inserter(damage.files));
+  for (const auto& [message, affected] : findings.by_message()) {
+    Damage& damage = found.emplace_back(Damage{.message = message, .is_repairable = affected.is_repairable});
+    for (const size_t index : affected.tensors) damage.tensors.push_back(model.tensors[index].name);
+    for (const size_t index : affected.files) std::ranges::copy(files.names[index], std::back_inserter(damage.files));
   }
   return found;
 }

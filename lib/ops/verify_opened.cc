@@ -64,7 +64,7 @@ void RequirePublishedHashes(const Opened& opened, const Runtime& runtime, Job& j
 
 VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
   const auto [model, failure, exception] = opened.Inspect();
-  if (!failure.empty()) runtime.Note("no one model opens in it, so its files are checked as they are: " + failure);
+  if (!failure.empty()) runtime.Note("no single model opens in it, so its files are checked as they are: " + failure);
   VerifiedModel result{.name = opened.provenance().name(),
                        .has_only_files = !failure.empty(),
                        .tensors = model.tensors.size(),

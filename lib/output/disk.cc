@@ -12,7 +12,7 @@ namespace tensormount::disk {
 namespace {
 
 // Whether errno `code` means that the kernel or the filesystem does not support the operation.
-bool IsNotOffered(int code) { return code == EINVAL || code == ENOSYS || code == EOPNOTSUPP; }
+bool IsUnsupportedOperation(int code) { return code == EINVAL || code == ENOSYS || code == EOPNOTSUPP; }
 
 }  // namespace
 
@@ -35,23 +35,23 @@ void Rename(const Path& from, const Path& to) {
 
 void RenameToNewName(const Path& from, const Path& to) {
   if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
-  if (IsNotOffered(errno)) {
+  if (IsUnsupportedOperation(errno)) {
     // NFS lacks RENAME_NOREPLACE, but link() is atomic and also fails if `to` exists. Directories cannot be linked, and
     // FAT has no hard links, so those fall back to checking for `to` and then renaming.
     if (link(from.c_str(), to.c_str()) == 0) return RemoveFile(from);
-    if (errno == EPERM || IsNotOffered(errno)) {
+    if (errno == EPERM || IsUnsupportedOperation(errno)) {
       if (!LinkStatus(to)) return Rename(from, to);
       errno = EEXIST;
     }
   }
   if (errno != EEXIST) throw SystemError(to.native(), "create it");
-  throw Error(kRefused, to.native(), "something else has created it meanwhile",
+  throw Error(kRefused, to.native(), "another program created it while this command was running",
               {"choose another name, or pass ", Term::kForceOption, " to replace it"});
 }
 
 bool Exchange(const Path& a, const Path& b) {
   if (renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0) return true;
-  if (IsNotOffered(errno)) return false;
+  if (IsUnsupportedOperation(errno)) return false;
   throw SystemError(b.native(), "replace it");
 }
 

@@ -118,8 +118,8 @@ void RequireNoUnfinishedMerge(const Path& folder) {
   if (access((staging / StagingFolder::kJournal).c_str(), R_OK) != 0) return;
   const MergeProgress progress = ReadJournal(staging, folder);
   if (progress.is_complete || (progress.added.empty() && progress.displaced.empty())) return;
-  throw Error(kTemporary, folder.native(), "a command is replacing its files, or was killed while it did",
-              "let that command end, or run it again");
+  throw Error(kTemporary, folder.native(), "a command is replacing its files, or was killed while replacing them",
+              "let that command finish, or run it again");
 }
 
 }  // namespace tensormount

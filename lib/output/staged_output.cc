@@ -69,7 +69,7 @@ Path StagedOutput::Prepare() const {
     RequireReplaceable(path, false);
   } else if (disk::IsFolder(beside)) {
     try {
-      const StagingFolder left_by_a_kill(beside, path, runtime_->files);
+      const StagingFolder cleans_up_killed_attempt(beside, path, runtime_->files);
     } catch (const Error& failure) {
       failure.RethrowUnless(kRefused);  // The directory is not ours to clean up, and we stage elsewhere.
     }
@@ -129,9 +129,10 @@ void StagedOutput::Restore(const std::string& relative, const Stamp& stamp) cons
   if (const std::optional<struct stat> replaced = LinkStatus(final_path); replaced && S_ISREG(replaced->st_mode)) {
     readers.LimitTo(Attributes::Of(LimitedByAcl(*replaced, final_path)));
   }
-  const mode_t shut_out = stamp.permissions & 0044 & ~readers.ModeFor(staging_.group());
-  const mode_t for_commit = disk::IsFolder(path) ? S_IRWXU : S_IRUSR;
-  const mode_t mode = (stamp.permissions & ~(shut_out | shut_out >> 1 | shut_out >> 2)) | for_commit;
+  const mode_t denied_readers = stamp.permissions & 0044 & ~readers.ModeFor(staging_.group());
+  const mode_t needed_to_commit = disk::IsFolder(path) ? S_IRWXU : S_IRUSR;
+  const mode_t mode =
+      (stamp.permissions & ~(denied_readers | denied_readers >> 1 | denied_readers >> 2)) | needed_to_commit;
   const std::array<timespec, 2> times = {timespec{.tv_nsec = UTIME_OMIT}, stamp.modified};
   // Some filesystems keep no permissions.
   const auto is_done = [](int result) { return result == 0 || errno == EPERM || errno == EOPNOTSUPP; };
@@ -257,9 +258,9 @@ void StagedOutput::CommitWithSiblings(const std::map<std::string, std::string>& 
   const Path parent = destination_.path.parent_path();
   const bool is_folder = disk::IsFolder(Staged(name_));
   // If nothing is staged under name(), the only staged file is a salvaged one that Rename has given a suffix.
-  const std::string own =
+  const std::string main_suffix =
       LinkStatus(Staged(name_)) ? "" : NamesIn(folder(), folder()).at(0).substr(StagingFolder::kNew.size());
-  RequireReplaceable(target + own, is_folder);
+  RequireReplaceable(target + main_suffix, is_folder);
   std::set<Path> stale;
   for (const Path& path : is_folder ? std::vector<Path>() : Superseded(parent)) {
     RequireNoSource(path);
@@ -278,7 +279,7 @@ void StagedOutput::CommitWithSiblings(const std::map<std::string, std::string>& 
       disk::Rename(Staged(name_ + suffix), target + interim);
     }
     if (!interim_suffixes.empty()) disk::Sync(parent);
-    MoveIntoPlace(Staged(name_ + own), target + own);
+    MoveIntoPlace(Staged(name_ + main_suffix), target + main_suffix);
   } catch (const Error&) {
     for (const Path& path : undone_on_failure) unlink(path.c_str());
     throw;

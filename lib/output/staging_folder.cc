@@ -15,12 +15,12 @@ namespace {
 
 Error Busy(const Path& destination) {
   return {kTemporary, destination.native(), "another command is writing it",
-          "wait for that to end, or choose another name"};
+          "wait for that command to finish, or choose another name"};
 }
 
 // Creates and locks the staging directory. Returns nullopt if its previous owner removed it meanwhile, because a lock
 // on a deleted directory excludes nobody.
-std::optional<File> TryToClaim(const Path& path, const Path& destination) {
+std::optional<File> TryToCreateAndLock(const Path& path, const Path& destination) {
   if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw SystemError(destination.native(), "create it");
   const int descriptor = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
   if (descriptor < 0 && errno == ENOENT) return std::nullopt;
@@ -33,10 +33,10 @@ std::optional<File> TryToClaim(const Path& path, const Path& destination) {
   return lock;
 }
 
-File ReadDeclaredSize(const Path& path, const Path& destination) {
+File CreateAndLock(const Path& path, const Path& destination) {
   constexpr int kMaxAttempts = 8;
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
-    if (std::optional<File> lock = TryToClaim(path, destination)) return *std::move(lock);
+    if (std::optional<File> lock = TryToCreateAndLock(path, destination)) return *std::move(lock);
   }
   throw Busy(destination);
 }
@@ -48,7 +48,7 @@ Path StagingFolder::PathFor(const Path& parent, const Path& destination) {
 }
 
 StagingFolder::StagingFolder(Path path, const Path& destination, const OpenFiles& sources)
-    : path_(std::move(path)), lock_(ReadDeclaredSize(path_, destination)), inherits_acl_(!ReadAcl(path_).empty()) {
+    : path_(std::move(path)), lock_(CreateAndLock(path_, destination)), inherits_acl_(!ReadAcl(path_).empty()) {
   const std::vector<std::string> names = NamesIn(path_, path_);
   const auto is_foreign = [](const std::string& name) {
     return name.substr(0, name.find('.')) != kNew && name != kReplaced && name != kJournal && name != kLedger;
@@ -68,8 +68,8 @@ StagingFolder::StagingFolder(Path path, const Path& destination, const OpenFiles
 }
 
 gid_t StagingFolder::group() const {
-  constexpr auto kNoOneGroup = static_cast<gid_t>(-1);
-  return inherits_acl_ ? kNoOneGroup : lock_.Status().st_gid;
+  constexpr auto kNoSingleGroup = static_cast<gid_t>(-1);
+  return inherits_acl_ ? kNoSingleGroup : lock_.Status().st_gid;
 }
 
 StagingFolder::~StagingFolder() {

@@ -113,14 +113,14 @@ class StandIn {
 bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path& folder, const OpenFiles& sources) {
   if (HoldsWorkingFolder(folder)) return false;
   const Path beside = StagingFolder::PathFor(folder.parent_path(), folder);
-  std::optional<StagingFolder> room;
+  std::optional<StagingFolder> swap_staging;
   StandIn stand_in(beside / StagingFolder::kNew);
   try {
-    room.emplace(beside, folder, sources);
+    swap_staging.emplace(beside, folder, sources);
     stand_in.Build(merge, staging, folder);
     Exchange(stand_in.path(), folder);
   } catch (const Error& failure) {
-    if (room) MoveBackNewFiles(beside, folder);
+    if (swap_staging) MoveBackNewFiles(beside, folder);
     failure.RethrowUnless({kRefused, kAbsent});
     return false;
   }
@@ -141,18 +141,18 @@ bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path
   return true;
 }
 
-void MoveBackNewFiles(const Path& room, const Path& folder) {
-  const Path ledger = room / StagingFolder::kLedger;
+void MoveBackNewFiles(const Path& swap_staging, const Path& folder) {
+  const Path ledger = swap_staging / StagingFolder::kLedger;
   const std::optional<struct stat> found = LinkStatus(ledger);
   if (!found) return;
   std::istringstream text{std::string(File(ledger, O_RDONLY).Read({0, static_cast<uint64_t>(found->st_size)}).text())};
-  std::set<std::string> known;
-  for (std::string line; std::getline(text, line, '\0');) known.insert(line);
-  if (const Path hidden = room / StagingFolder::kNew; known.contains("") && disk::IsFolder(hidden)) {
+  std::set<std::string> in_ledger;
+  for (std::string line; std::getline(text, line, '\0');) in_ledger.insert(line);
+  if (const Path hidden = swap_staging / StagingFolder::kNew; in_ledger.contains("") && disk::IsFolder(hidden)) {
     disk::Walk(hidden, [&](const Path& path, const struct stat& status) {
-      if (path == room.filename()) return false;  // Skip our own staging directory.
+      if (path == swap_staging.filename()) return false;  // Skip our own staging directory.
       if (S_ISDIR(status.st_mode) && disk::IsFolder(folder / path)) return true;
-      if (known.contains(LedgerLine(path, status))) return S_ISDIR(status.st_mode);
+      if (in_ledger.contains(LedgerLine(path, status))) return S_ISDIR(status.st_mode);
       disk::CreateFolders((folder / path).parent_path(), 0700);
       disk::Rename(hidden / path, folder / path);
       disk::Sync((folder / path).parent_path());

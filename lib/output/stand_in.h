@@ -12,9 +12,9 @@ namespace tensormount {
 // Returns false, having changed nothing, if the filesystem or the directory does not allow this.
 bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path& folder, const OpenFiles& sources);
 
-// Moves files that other processes created during the swap back into `folder`. `room` is the staging directory that
-// holds the swapped-out directory (the original or the stand-in), which is about to be removed. Its ledger lists every
-// entry that existed before the swap, so any unlisted entry is new.
-void MoveBackNewFiles(const Path& room, const Path& folder);
+// Moves files that other processes created during the swap back into `folder`. `swap_staging` is the staging directory
+// that holds the swapped-out directory (the original or the stand-in), which is about to be removed. Its ledger lists
+// every entry that existed before the swap, so any unlisted entry is new.
+void MoveBackNewFiles(const Path& swap_staging, const Path& folder);
 
 }  // namespace tensormount

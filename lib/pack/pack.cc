@@ -6,10 +6,11 @@
 namespace tensormount::pack {
 
 Pack OpenPack(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime) {
-  const auto family = std::make_shared<const PackWithBases>(folder, name, std::move(search), runtime);
-  const Shards& shards = family->root().shards();
-  Pack pack{FilesOf(family, family->root(), runtime), shards.files(), shards.Checks(), family};
-  for (Check& check : pack.checks) check.run = [family, run = check.run](const ReadOptions& options) { run(options); };
+  const auto with_bases = std::make_shared<const PackWithBases>(folder, name, std::move(search), runtime);
+  const Shards& shards = with_bases->root().shards();
+  Pack pack{FilesOf(with_bases, with_bases->root(), runtime), shards.files(), shards.Checks(), with_bases};
+  for (Check& check : pack.checks)
+    check.run = [with_bases, run = check.run](const ReadOptions& options) { run(options); };
   return pack;
 }
 
@@ -17,17 +18,17 @@ Manifest ReadManifestOf(const Folder& folder, const std::string& name, const Run
   return FindManifest(folder, name, folder, runtime);
 }
 
-const std::string& Pack::name() const { return family->root().shards().name(); }
-const Manifest& Pack::manifest() const { return family->root().manifest(); }
-const FolderPtr& Pack::folder() const { return family->root().folder(); }
-const std::string& Pack::file_name() const { return family->root().file_name(); }
+const std::string& Pack::name() const { return with_bases->root().shards().name(); }
+const Manifest& Pack::manifest() const { return with_bases->root().manifest(); }
+const FolderPtr& Pack::folder() const { return with_bases->root().folder(); }
+const std::string& Pack::file_name() const { return with_bases->root().file_name(); }
 
 Path Pack::disk_path() const {
   const Path any_shard = shards.front().disk_path();
   return any_shard.empty() ? any_shard : any_shard.parent_path() / Path(file_name()).filename();
 }
 
-FolderPtr Pack::AllFiles(Runtime& runtime) const { return FilesOf(family, family->root(), runtime); }
+FolderPtr Pack::AllFiles(Runtime& runtime) const { return FilesOf(with_bases, with_bases->root(), runtime); }
 
 bool Pack::Includes(const Pack& other) const {
   return std::ranges::any_of(AllManifests(), [&](const Manifest* one) { return one->header() == other.header(); });
@@ -35,45 +36,48 @@ bool Pack::Includes(const Pack& other) const {
 
 std::vector<FolderPtr> Pack::AllFolders() const {
   std::vector<FolderPtr> all;
-  for (const auto& member : family->members()) all.push_back(member->folder());
+  for (const auto& member : with_bases->members()) all.push_back(member->folder());
   return all;
 }
 
 std::vector<ModelFile> Pack::AllShards() const {
   std::vector<ModelFile> all;
-  for (const auto& member : family->members()) std::ranges::move(member->shards().files(), std::back_inserter(all));
+  for (const auto& member : with_bases->members()) std::ranges::move(member->shards().files(), std::back_inserter(all));
   return all;
 }
 
 std::vector<const Manifest*> Pack::AllManifests() const {
   std::vector<const Manifest*> all;
-  for (const auto& member : family->members()) all.push_back(&member->manifest());
+  for (const auto& member : with_bases->members()) all.push_back(&member->manifest());
   return all;
 }
 
 std::vector<std::string> Pack::BaseNames() const {
   std::vector<std::string> names;
-  for (const auto& base : std::span(family->members()).subspan(1)) names.push_back(base->shards().name());
+  for (const auto& base : std::span(with_bases->members()).subspan(1)) names.push_back(base->shards().name());
   for (const FoundBase& base : BaseFiles()) {
     if (base.plain && std::ranges::count(names, base.place) == 0) names.push_back(base.place);
   }
   return names;
 }
 
-const std::vector<FoundBase>& Pack::BaseFiles() const { return family->base_files(); }
+const std::vector<FoundBase>& Pack::BaseFiles() const { return with_bases->base_files(); }
 
 std::vector<std::string> Pack::Healed() const {
   std::vector<std::string> all;
-  for (const auto& member : family->members()) std::ranges::move(member->shards().healed(), std::back_inserter(all));
+  for (const auto& member : with_bases->members())
+    std::ranges::move(member->shards().healed(), std::back_inserter(all));
   return all;
 }
 
-std::vector<std::string> Pack::OwnHealed() const { return family->root().shards().healed(); }
+std::vector<std::string> Pack::OwnHealed() const { return with_bases->root().shards().healed(); }
 
-std::optional<int> Pack::CostOf(uint32_t file, Extent extent) const { return family->root().CostOf(file, extent); }
+std::optional<int> Pack::DepthOf(uint32_t file, Extent extent) const {
+  return with_bases->root().DepthOf(file, extent);
+}
 
-int Pack::LowestCost(uint32_t file, Extent extent) const {
-  return family->root().LowestCost(manifest().Target(file).chunks, extent);
+int Pack::LowestDepth(uint32_t file, Extent extent) const {
+  return with_bases->root().LowestDepth(manifest().Target(file).chunks, extent);
 }
 
 }  // namespace tensormount::pack

@@ -78,16 +78,16 @@ struct Pack {
   std::vector<std::string> Healed() const;
   std::vector<std::string> OwnHealed() const;
 
-  // The total decode cost (see manifest.h) of the chunks in `extent` of manifest().files[file]. Returns nullopt if that
+  // The total chain depth (see manifest.h) of the chunks in `extent` of manifest().files[file]. Returns nullopt if that
   // exceeds the limit for one chunk.
-  std::optional<int> CostOf(uint32_t file, Extent extent) const;
-  // The lowest decode cost of any single chunk in `extent`.
-  int LowestCost(uint32_t file, Extent extent) const;
+  std::optional<int> DepthOf(uint32_t file, Extent extent) const;
+  // The lowest chain depth of any single chunk in `extent`.
+  int LowestDepth(uint32_t file, Extent extent) const;
 
   FolderPtr files;  // The packed files. Each chunk is checked before it is served.
   std::vector<ModelFile> shards;
   std::vector<Check> checks;  // Checks of the parts that reading the files does not touch, such as parity.
-  std::shared_ptr<const PackWithBases> family;  // For use inside lib/pack only.
+  std::shared_ptr<const PackWithBases> with_bases;  // For use inside lib/pack only.
 };
 
 // `name` is the file name of the first shard in `folder`.

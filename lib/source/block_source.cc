@@ -11,7 +11,7 @@ void BlockSource::VisitBlocks(Extent extent, const BlockVisitor& visit) const {
 }
 
 void BlockSource::DecodeSoon(const Block& block) const {
-  runtime_->background.Offer([this, alive = shared_from_this(), block](const std::stop_token& stop) {
+  runtime_->background.Submit([this, alive = shared_from_this(), block](const std::stop_token& stop) {
     try {
       const ReadOptions options{.stop = stop};
       runtime_->cache.Prefetch(KeyOf(block, options), PolicyFor(options), stop,

@@ -18,7 +18,7 @@ bool IsShardOfAny(const std::string& path, std::span<const pack::Pack> packs) {
 NewPack::NewPack(const Store& store, const pack::FileToPack& file, std::span<const Digest> bases, uint32_t parity,
                  const Runtime& runtime, Job& job)
     : runtime_(runtime.StartIsolated(true)) {
-  pack::ElementOrder order{.files = {file}, .parity = parity};
+  pack::PackRequest order{.files = {file}, .parity = parity};
   order.files.front().needs_finer_sources = true;
   order.bases.find_tensors = [this](const FolderPtr& base) { return std::vector{OpenStoredFile(*base, *runtime_)}; };
   for (const Digest& base : bases) {
@@ -41,7 +41,7 @@ NewPack::NewPack(const Store& store, const pack::FileToPack& file, std::span<con
   }
 }
 
-void NewPack::Write(const Store& store, const pack::ElementOrder& order, Job& job) {
+void NewPack::Write(const Store& store, const pack::PackRequest& order, Job& job) {
   output_.reset();
   output_ = std::make_unique<StagedOutput>(Destination{store.incoming(), false, {.mode = S_IRUSR}}, *runtime_);
   pack::WritePack(order, *output_, *runtime_, job);

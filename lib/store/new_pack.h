@@ -24,7 +24,7 @@ class NewPack {
   void Commit() const { output_->CommitAs(PackName(sha256())); }
 
  private:
-  void Write(const Store& store, const pack::ElementOrder& order, Job& job);
+  void Write(const Store& store, const pack::PackRequest& order, Job& job);
 
   const RuntimePtr runtime_;
   std::unique_ptr<StagedOutput> output_;

@@ -13,7 +13,7 @@ namespace {
 void RequireNoDeeper(const pack::Pack& old, const pack::Pack& now) {
   const pack::ChunkList& list = old.manifest().files.front().chunks;
   for (const Block& block : list.Overlapping({0, list.size()})) {
-    if (const std::optional<int> cost = now.CostOf(0, block.extent); cost && cost <= old.CostOf(0, block.extent))
+    if (const std::optional<int> cost = now.DepthOf(0, block.extent); cost && cost <= old.DepthOf(0, block.extent))
       continue;
     throw Error(kUnsupported, old.name(),
                 "it cannot be recoded, because the delta chains of the files that depend on it would get longer",
@@ -73,7 +73,7 @@ int64_t Recoder::Recode(const Item& item, bool keeps_chain_depth) {
   pack::FileToPack file = OpenStoredFile(*old.files, *runtime_);
   file.stamp = old.manifest().files.front().stamp;
   file.origin = old.manifest().files.front().origin;
-  if (keeps_chain_depth) file.highest_cost = [&](Extent extent) { return old.LowestCost(0, extent); };
+  if (keeps_chain_depth) file.max_depth = [&](Extent extent) { return old.LowestDepth(0, extent); };
   const std::vector<Digest> bases = ChooseBases(pack::SketchedFile::Of(file, job_)).hashes;
 
   job_.total_bytes += item.size;

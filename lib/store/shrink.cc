@@ -65,7 +65,7 @@ class Packing {
     } else if (store_.HasPack(sha256_) || lost_bases.contains(sha256_)) {
       // This replaces a lost or damaged pack that others may depend on. Pack it without bases, so that its delta chains
       // get no deeper and it cannot depend on its own dependents.
-      file->highest_cost = [](Extent) { return 1; };
+      file->max_depth = [](Extent) { return 1; };
       pack.emplace(store_, *file, std::span<const Digest>(), parity_, runtime_, job_);
       if (pack->sha256() != sha256_) FailChanged();
       runtime_.Note(found.shown.native() + " replaces its lost or damaged copy in the store");

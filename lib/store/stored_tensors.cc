@@ -16,7 +16,7 @@ pack::FileToPack OpenStoredFile(const Folder& files, const Runtime& runtime) {
 }
 
 pack::SketchedFile SketchStoredFile(const pack::Pack& pack, Runtime& runtime) {
-  pack::SketchedFile file = pack::SketchedFile::Of(pack.family, pack.family->root(), 0, runtime);
+  pack::SketchedFile file = pack::SketchedFile::Of(pack.with_bases, pack.with_bases->root(), 0, runtime);
   if (file.lacks_landmarks())
     file.TakeLandmarks(OpenStoredFile(*pack.files, runtime), {{.stop = runtime.options.stop}});
   return file;

@@ -170,7 +170,7 @@ class Surveyor {
     if (!model) return std::nullopt;
     SketchedFile file = SketchedFile::Of(*model, job_);
     if (file.units.size() != draft.costs.size()) return std::nullopt;
-    for (size_t unit = 0; unit < draft.costs.size(); ++unit) file.units[unit].cost = draft.costs[unit];
+    for (size_t unit = 0; unit < draft.costs.size(); ++unit) file.units[unit].depth = draft.costs[unit];
     return file;
   } catch (const Error& failure) {
     failure.RethrowUnless({kAbsentOrDamaged, kTemporary});
@@ -197,7 +197,7 @@ class Surveyor {
       if (base == nullptr) continue;
       // An identical file shares its twin's pack, so the twin's delta chain depth must not limit the estimate.
       if (number == twin) {
-        for (SketchedFile::Unit& unit : base->units) unit.cost = 1;
+        for (SketchedFile::Unit& unit : base->units) unit.depth = 1;
       }
       bases.push_back(std::move(*base));
       draft.bases.push_back(number);
@@ -209,7 +209,7 @@ class Surveyor {
     }
     draft.task.estimate = DiskUsageFor(estimate->size + (twin ? 0 : estimate->size * parity_ / 100)) + kRecordDiskUsage;
     draft.saved_bytes = estimate->saved_bytes;
-    for (const SketchedFile::Unit& unit : file.units) draft.costs.push_back(unit.cost);
+    for (const SketchedFile::Unit& unit : file.units) draft.costs.push_back(unit.depth);
     for (const uint32_t number : catalogue_.FindCoarserForms(file)) {
       if (number < stored_.size()) draft.task.lower_precision_forms.push_back(stored_[number]);
     }

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "pack/codec/codec.h"
+#include "pack/codec/zstd_frame.h"
 #include "support/support.h"
 
 namespace tensormount::pack {

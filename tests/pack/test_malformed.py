@@ -13,7 +13,7 @@ from support.predicted_reader import BF16, BYTE, F8_E4M3, F16, F32, Q4_0, Q6_K, 
 from support.tool import cat, refusal, run
 
 MALFORMED, OUTSIDE = "manifest is malformed", "refers to bytes outside"
-TOO_DEEP = "rests on itself, or on too long a chain of others"
+TOO_DEEP = "depends on itself, or on too long a chain of other chunks"
 MODEL = "model.safetensors"
 
 

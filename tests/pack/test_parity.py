@@ -55,7 +55,7 @@ def test_a_zeroed_mebibyte_anywhere_in_100_megabytes(mount, effort):
         tree.unmount()
         assert is_right, offset
         if offset < len(content):  # Reading touches nothing later.
-            assert "`tensormount repair` mends it" in tree.log.read_text(), offset
+            assert "`tensormount repair` fixes it" in tree.log.read_text(), offset
         assert_repairable(sound)
 
 

@@ -165,7 +165,7 @@ def test_a_pack_is_not_vouched_for_as_a_copy_of_its_base():
     save("base/m.safetensors", BASE), save("copy/m.safetensors", BASE)
     run("pack", "copy", "p.tmpack", "--base", "base")
     run("verify", "p.tmpack", "--against", "copy")
-    assert "is no copy of it" in refusal("verify", "p.tmpack", "--against", "base", status=2)
+    assert "is not a backup of this file" in refusal("verify", "p.tmpack", "--against", "base", status=2)
 
 
 def test_a_pack_cannot_take_the_place_of_its_base():
@@ -218,7 +218,9 @@ def test_a_file_of_a_mount_is_no_base(mount):
 def test_a_pack_is_not_vouched_for_as_a_copy_of_a_mount_of_its_base(mount):
     save("base/m.safetensors", BASE), save("copy/m.safetensors", BASE)
     run("pack", "copy", "p.tmpack", "--base", "base")
-    assert "is no copy of it" in refusal("verify", "p.tmpack", "--against", mount("base") / "files", status=2)
+    assert "is not a backup of this file" in refusal(
+        "verify", "p.tmpack", "--against", mount("base") / "files", status=2
+    )
 
 
 def test_a_base_that_only_the_store_would_find_is_named_as_elsewhere(store):
@@ -232,13 +234,15 @@ def test_a_pack_is_not_vouched_for_as_a_copy_of_its_shrunk_base(store):
     run("pack", "copy", "p.tmpack", "--base", "base")
     run("shrink", "base")
     for _ in ("mounted", "unmounted"):
-        assert "is no copy of it" in refusal("verify", "p.tmpack", "--against", "base", status=2)
+        assert "is not a backup of this file" in refusal("verify", "p.tmpack", "--against", "base", status=2)
         run("store", "unmount")
 
 
 def test_a_file_is_not_packed_against_a_pack_that_needs_it():
     pack_model("tuned", TUNED, "--base", save("base.safetensors", BASE))
-    assert "is no copy of it" in refusal("pack", "base.safetensors", "b.tmpack", "--base", "tuned.tmpack", status=2)
+    assert "is not a backup of this file" in refusal(
+        "pack", "base.safetensors", "b.tmpack", "--base", "tuned.tmpack", status=2
+    )
     assert not os.path.exists("b.tmpack")
 
 

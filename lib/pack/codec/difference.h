@@ -13,7 +13,7 @@ namespace tensormount::pack {
 // `dtype` is null for non-tensor data. The result may be longer than the original.
 Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype, Goal goal);
 
-// None if `stored` is malformed.
+// Returns nullopt if `stored` is malformed.
 std::optional<Bytes> DecodeDifference(ByteSpan stored, ByteSpan reference, uint8_t* destination = nullptr);
 
 }  // namespace tensormount::pack

@@ -8,7 +8,7 @@ namespace tensormount::pack {
 
 enum class Effort { kEntropyOnly, kMatches };
 
-// Returns the compressed size, or `into.size()` if it would need all of that or more.
+// Returns the compressed size, or `into.size()` if the frame would not be smaller than `into`.
 size_t Zstd(ByteSpan bytes, Effort effort, MutableByteSpan into);
 // False unless `stored` decodes to exactly as many bytes as `into` has.
 bool Unzstd(ByteSpan stored, MutableByteSpan into);

@@ -16,7 +16,7 @@ class Parser {
       : header_{.version = header.version, .manifest_size = header.manifest_size, .sha256 = header.sha256},
         bytes_(bytes),
         name_(name),
-        unclaimed_(bytes.size()) {}
+        budget_(bytes.size()) {}
 
   Manifest ParseVersion1() && {
     const auto& root = Root<fb::pack1::Manifest>();
@@ -79,13 +79,13 @@ class Parser {
 
   // Charges `size` bytes against the manifest's size. Without this limit, many tables could point at one long vector,
   // and so make the parser allocate far more memory than the manifest has bytes.
-  void ReadDeclaredSize(uint64_t size) {
-    Require(size <= unclaimed_);
-    unclaimed_ -= size;
+  void Charge(uint64_t size) {
+    Require(size <= budget_);
+    budget_ -= size;
   }
 
   std::string Text(const flatbuffers::String& text) {
-    ReadDeclaredSize(text.size());
+    Charge(text.size());
     return text.str();
   }
 
@@ -95,7 +95,7 @@ class Parser {
   std::vector<Ours> Copied(const flatbuffers::Vector<InFile>* vector) {
     static_assert(sizeof(Ours) == sizeof(std::remove_pointer_t<InFile>));
     if (vector == nullptr || vector->size() == 0) return {};
-    ReadDeclaredSize(vector->size() * sizeof(Ours));
+    Charge(vector->size() * sizeof(Ours));
     std::vector<Ours> ours(vector->size());
     std::memcpy(static_cast<void*>(ours.data()), vector->Data(), ours.size() * sizeof(Ours));
     return ours;
@@ -207,7 +207,7 @@ class Parser {
   const Header header_;  // Only the fields that the verified manifest confirms, so no shard number or count.
   const ByteSpan bytes_;
   const std::string& name_;
-  uint64_t unclaimed_;
+  uint64_t budget_;
   Manifest out_;
 };
 
@@ -232,10 +232,10 @@ std::vector<Block> ChunkList::Overlapping(Extent extent) const {
 }
 
 std::optional<uint32_t> Manifest::Find(const BaseFile& wanted) const {
-  const bool is_that_very_pack = header().sha256 == wanted.version_1_manifest;
+  const bool is_recorded_pack = header().sha256 == wanted.version_1_manifest;
   for (uint32_t index = 0; index < files.size(); ++index) {
     const File& file = files[index];
-    const bool is_same = file.sha256 ? file.sha256 == wanted.sha256 : is_that_very_pack && file.path == wanted.path;
+    const bool is_same = file.sha256 ? file.sha256 == wanted.sha256 : is_recorded_pack && file.path == wanted.path;
     if (is_same && !file.link && file.chunks.size() == wanted.size) return index;
   }
   return std::nullopt;

@@ -18,13 +18,13 @@ inline constexpr uint64_t kChunkSize = kMiB;
 inline constexpr uint64_t kLargestChunk = 16 * kMiB;
 inline constexpr uint64_t kGapSize = 4 * kKiB;
 
-// A chunk's "cost" bounds the work of decoding it, and is roughly its delta chain depth. A self-contained chunk costs
-// 1, and a delta or a copy costs 1 plus the costs of the chunks that it refers to. A prediction adds 4, which is also
-// the limit for a chain of deltas, so no dependency chain can contain two predictions.
-inline constexpr int kCostOfPrediction = 4;
-inline constexpr int kHighestCost = 2 * kCostOfPrediction;
-// Whether the writer lets a delta or a copy refer to a chunk of this cost. Costs 4 and 8 are at the chain depth limit.
-inline bool MayReferTo(int cost) { return cost % kCostOfPrediction != 0; }
+// A chunk's "chain depth" bounds the work of decoding it. (docs/pack-format.md calls this number the chunk's cost.) A
+// self-contained chunk has depth 1. A delta or a copy has depth 1 plus the depths of all the chunks that it refers to.
+// A prediction adds 4, which is also the limit for a chain of deltas, so no chain can contain two predictions.
+inline constexpr int kDepthOfPrediction = 4;
+inline constexpr int kMaxChainDepth = 2 * kDepthOfPrediction;
+// Whether the writer lets a delta or a copy refer to a chunk of this depth. Depths 4 and 8 are at the limit.
+inline bool MayReferTo(int depth) { return depth % kDepthOfPrediction != 0; }
 
 // Totals the chunks that must be decoded to read one predicted chunk. A chunk counts once for each part that uses it.
 struct PredictionWork {
@@ -157,7 +157,7 @@ struct Manifest {
     return {chunk.type, chunk.lead, std::span(parts).subspan(chunk.reference_offset, chunk.part_count)};
   }
   std::vector<Reference> ReferencesOf(const Chunk& chunk) const;
-  int highest_cost() const { return uses_predictions ? kHighestCost : kCostOfPrediction; }
+  int max_depth() const { return uses_predictions ? kMaxChainDepth : kDepthOfPrediction; }
 
   std::vector<File> files;
   std::vector<Folder> folders;

@@ -31,16 +31,16 @@ Contents::Contents(FolderPtr folder, std::string name, const Folder& rest, bool 
       runtime_(runtime),
       shards_(*folder_, file_name_, rest, salvage, runtime),
       bases_(manifest().base_files.size()) {
-  for (const Chunk& chunk : manifest().chunks) costs_.push_back(chunk.stands_alone() ? 1 : 0);
+  for (const Chunk& chunk : manifest().chunks) depths_.push_back(chunk.stands_alone() ? 1 : 0);
 }
 
 void Contents::Resolve(const FindBase& find_base, bool salvage) {
   std::set<std::string> causes;
-  for (uint32_t chunk = 0; chunk < costs_.size(); ++chunk) {
+  for (uint32_t chunk = 0; chunk < depths_.size(); ++chunk) {
     try {
-      if (Resolve(chunk, kHighestCost, find_base)) continue;
-      FailReference(chunk, "rests on itself, or on too long a chain of others",
-                    "if one pack came from a backup, take its bases from there too; if a base has been packed anew, "
+      if (Resolve(chunk, kMaxChainDepth, find_base)) continue;
+      FailReference(chunk, "depends on itself, or on too long a chain of other chunks",
+                    "if one pack came from a backup, take its bases from there too; if a base has been repacked, "
                     "extract its files, and put those beside this pack in its place");
     } catch (const Error& failure) {
       failure.RethrowUnless(kAbsentOrDamaged);
@@ -51,13 +51,13 @@ void Contents::Resolve(const FindBase& find_base, bool salvage) {
   }
 }
 
-std::optional<int> Contents::Resolve(uint32_t chunk, int most, const FindBase& find_base) {
-  most = std::min(most, manifest().highest_cost());
-  if (costs_[chunk] != 0) return costs_[chunk] <= most ? std::optional<int>(costs_[chunk]) : std::nullopt;
+std::optional<int> Contents::Resolve(uint32_t chunk, int limit, const FindBase& find_base) {
+  limit = std::min(limit, manifest().max_depth());
+  if (depths_[chunk] != 0) return depths_[chunk] <= limit ? std::optional<int>(depths_[chunk]) : std::nullopt;
   const Chunk& record = manifest().chunks[chunk];
-  const int own = record.is_predicted() ? kCostOfPrediction : 1;
-  if (own >= most) return std::nullopt;
-  // A delta adds up the costs of the chunks that it depends on, whereas a prediction takes only the highest.
+  const int own = record.is_predicted() ? kDepthOfPrediction : 1;
+  if (own >= limit) return std::nullopt;
+  // A delta adds up the depths of the chunks that it depends on, whereas a prediction takes only the highest.
   int needed = 0;
   PredictionWork work;
   for (const Reference& reference : manifest().ReferencesOf(record)) {
@@ -67,17 +67,17 @@ std::optional<int> Contents::Resolve(uint32_t chunk, int most, const FindBase& f
          !file.plain && offset < reference.extent.end() && work.is_allowed();) {
       const ChunkList& list = file.pack->manifest().files[file.file].chunks;
       const Block block = list.At(offset);
-      const int left = most - own - (record.is_predicted() ? 0 : needed);
-      const std::optional<int> cost = file.pack->Resolve(list.numbers()[block.number], left, find_base);
-      if (!cost) return std::nullopt;
-      needed = record.is_predicted() ? std::max(needed, *cost) : needed + *cost;
+      const int left = limit - own - (record.is_predicted() ? 0 : needed);
+      const std::optional<int> depth = file.pack->Resolve(list.numbers()[block.number], left, find_base);
+      if (!depth) return std::nullopt;
+      needed = record.is_predicted() ? std::max(needed, *depth) : needed + *depth;
       if (record.is_predicted()) work.Add(block.extent.size);
       offset = block.extent.end();
     }
   }
-  if (!work.is_allowed()) FailReference(chunk, "is predicted from too much", "pack the model again");
-  costs_[chunk] = own + std::max(needed, 1);
-  return costs_[chunk];
+  if (!work.is_allowed()) FailReference(chunk, "is predicted from too much data", "pack the model again");
+  depths_[chunk] = own + std::max(needed, 1);
+  return depths_[chunk];
 }
 
 ReferredFile Contents::ResolveFile(uint32_t chunk, const Reference& reference, const FindBase& find_base) {
@@ -105,36 +105,36 @@ void Contents::FailReference(uint32_t chunk, std::string_view cause, const Remed
   throw Error(kMalformed, shards_.name(), fmt::format("chunk {} {}", chunk, cause), remedy);
 }
 
-std::optional<int> Contents::CostOf(uint32_t file, Extent extent) const {
+std::optional<int> Contents::DepthOf(uint32_t file, Extent extent) const {
   const ChunkList& list = manifest().files[file].chunks;
-  int cost = 0;
-  int most = kCostOfPrediction;
+  int depth = 0;
+  int limit = kDepthOfPrediction;
   for (const Block& block : list.Overlapping(extent)) {
-    const int own = costs_[list.numbers()[block.number]];
+    const int own = depths_[list.numbers()[block.number]];
     if (own == 0) return std::nullopt;
-    if (own > kCostOfPrediction) most = kHighestCost;
-    cost += own;
+    if (own > kDepthOfPrediction) limit = kMaxChainDepth;
+    depth += own;
   }
-  return cost <= most ? std::optional(cost) : std::nullopt;
+  return depth <= limit ? std::optional(depth) : std::nullopt;
 }
 
-int Contents::HighestCost(uint32_t file, Extent unit) const {
+int Contents::HighestDepth(uint32_t file, Extent unit) const {
   int highest = 0;
   for (uint64_t offset = unit.offset; offset < unit.end(); offset += kChunkSize) {
-    highest = std::max(highest, CostOf(file, unit.Overlap({offset, kChunkSize})).value_or(kHighestCost));
+    highest = std::max(highest, DepthOf(file, unit.Overlap({offset, kChunkSize})).value_or(kMaxChainDepth));
   }
   return highest;
 }
 
-int Contents::LowestCost(const ChunkList& list, Extent extent) const {
-  int lowest = kHighestCost;
+int Contents::LowestDepth(const ChunkList& list, Extent extent) const {
+  int lowest = kMaxChainDepth;
   for (const Block& block : list.Overlapping(extent))
-    lowest = std::min<int>(lowest, costs_[list.numbers()[block.number]]);
+    lowest = std::min<int>(lowest, depths_[list.numbers()[block.number]]);
   return lowest;
 }
 
 Bytes Contents::Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* destination) const {
-  if (costs_[chunk] == 0) FailUnresolved(chunk);
+  if (depths_[chunk] == 0) FailUnresolved(chunk);
   const Chunk& record = manifest().chunks[chunk];
   const bool is_stored = record.coding != Coding::Copy;
   std::optional<Bytes> bytes;
@@ -160,7 +160,8 @@ void Contents::FailDecoding(uint32_t chunk) const {
   for (const Reference& reference : manifest().ReferencesOf(manifest().chunks[chunk])) {
     const ReferredFile file = FileNumbered(reference.file);
     if (!file.plain) continue;
-    throw Error(kCorrupt, file.name(), fmt::format("this base of {} has changed since that was packed", shards_.name()),
+    throw Error(kCorrupt, file.name(),
+                fmt::format("this base of {} has changed since the pack was written", shards_.name()),
                 "put the original back, or download it again");
   }
   shards_.Fail(chunk, "does not decode to what was packed");
@@ -212,7 +213,7 @@ Bytes Contents::DecodeSome(uint32_t chunk, Extent part, uint64_t enough, CheckLe
 
 std::optional<FastChunk> Contents::OpenBlocks(uint32_t chunk, CheckLevel level, const ReadOptions& options) const {
   const Chunk& record = manifest().chunks[chunk];
-  if (level >= CheckLevel::kStoredSha256 || costs_[chunk] == 0) return std::nullopt;
+  if (level >= CheckLevel::kStoredSha256 || depths_[chunk] == 0) return std::nullopt;
   if (record.coding == Coding::Copy) {
     // If this is a copy of exactly one other chunk and their hashes agree, that chunk's block checksums apply to it
     // too.

@@ -41,17 +41,17 @@ class Contents {
   const FolderPtr& folder() const { return folder_; }
   const std::string& file_name() const { return file_name_; }
 
-  // Follows every reference, transitively into other packs, and computes each chunk's decode cost (see manifest.h).
+  // Follows every reference, transitively into other packs, and computes each chunk's chain depth (see manifest.h).
   // With `salvage`, a broken reference makes only its own chunk unreadable instead of throwing.
   void Resolve(const FindBase& find_base, bool salvage);
-  // The total decode cost of the chunks in `extent`. Returns nullopt if that exceeds the limit for one chunk, or if any
+  // The total chain depth of the chunks in `extent`. Returns nullopt if that exceeds the limit for one chunk, or if any
   // of the chunks is unresolved.
-  std::optional<int> CostOf(uint32_t file, Extent extent) const;
-  // The highest CostOf over the kChunkSize pieces of `unit`, each of which a new chunk might refer to. A piece for
-  // which CostOf returns nullopt counts as kHighestCost.
-  int HighestCost(uint32_t file, Extent unit) const;
-  // The lowest decode cost of any single chunk in `extent`. All of the chunks must be resolved.
-  int LowestCost(const ChunkList& list, Extent extent) const;
+  std::optional<int> DepthOf(uint32_t file, Extent extent) const;
+  // The highest DepthOf over the kChunkSize pieces of `unit`, each of which a new chunk might refer to. A piece for
+  // which DepthOf returns nullopt counts as kMaxChainDepth.
+  int HighestDepth(uint32_t file, Extent unit) const;
+  // The lowest chain depth of any single chunk in `extent`. All of the chunks must be resolved.
+  int LowestDepth(const ChunkList& list, Extent extent) const;
 
   // This and the next two functions bypass the block cache. Decode may put its result in the caller's memory at
   // `destination` (see Buffer).
@@ -69,8 +69,8 @@ class Contents {
     std::exception_ptr failure;
   };
 
-  // Returns the chunk's decode cost, or nullopt as soon as the cost is known to exceed `most`.
-  std::optional<int> Resolve(uint32_t chunk, int most, const FindBase& find_base);
+  // Returns the chunk's chain depth, or nullopt as soon as the depth is known to exceed `limit`.
+  std::optional<int> Resolve(uint32_t chunk, int limit, const FindBase& find_base);
   ReferredFile ResolveFile(uint32_t chunk, const Reference& reference, const FindBase& find_base);
   [[noreturn]] void FailReference(uint32_t chunk, std::string_view cause, const Remedy& remedy) const;
   [[noreturn]] void FailUnresolved(uint32_t chunk) const;
@@ -87,7 +87,7 @@ class Contents {
   Runtime& runtime_;
   const Shards shards_;
   std::vector<Base> bases_;
-  std::vector<uint8_t> costs_;            // The decode cost of each chunk, or 0 if it is not resolved yet.
+  std::vector<uint8_t> depths_;           // The chain depth of each chunk, or 0 if it is not resolved yet.
   std::map<uint32_t, Error> unresolved_;  // In salvage mode, why each unresolved chunk could not be resolved.
 };
 

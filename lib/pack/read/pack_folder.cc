@@ -20,7 +20,7 @@ mode_t PermissionsRevokedSincePacking(const Contents& pack) {
 
 }  // namespace
 
-FolderPtr FilesOf(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, Runtime& runtime) {
+FolderPtr FilesOf(const std::shared_ptr<const PackWithBases>& with_bases, const Contents& pack, Runtime& runtime) {
   const auto folder = std::make_shared<ListedFolder>(pack.shards().name());
   const auto add = [&, withheld = PermissionsRevokedSincePacking(pack)](FolderEntry entry, const SourcePtr& content) {
     if (entry.stamp) entry.stamp->permissions &= ~withheld;
@@ -33,7 +33,7 @@ FolderPtr FilesOf(const std::shared_ptr<const PackWithBases>& family, const Cont
   std::vector<SourcePtr> contents;
   for (const Manifest::File& file : pack.manifest().files) {
     const uint32_t target = file.link.value_or(contents.size());
-    contents.push_back(file.link ? contents[target] : OpenPackedFile(family, pack, target, runtime));
+    contents.push_back(file.link ? contents[target] : OpenPackedFile(with_bases, pack, target, runtime));
     add({.name = file.path,
          .size = contents.back()->size(),
          .id = FileId{.inode = target + ino_t{1}},

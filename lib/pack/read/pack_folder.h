@@ -7,6 +7,6 @@
 namespace tensormount::pack {
 
 // Returns a Folder with all of the pack's files and directories.
-FolderPtr FilesOf(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, Runtime& runtime);
+FolderPtr FilesOf(const std::shared_ptr<const PackWithBases>& with_bases, const Contents& pack, Runtime& runtime);
 
 }  // namespace tensormount::pack

@@ -43,11 +43,11 @@ Error MissingPackedBase(const std::string& dependent, const Manifest::BaseFile& 
 }  // namespace
 
 PackWithBases::PackWithBases(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime,
-                             std::vector<Digest> waiting)
-    : runtime_(runtime.shared_from_this()), search_(std::move(search)), waiting_(std::move(waiting)) {
+                             std::vector<Digest> enclosing_packs)
+    : runtime_(runtime.shared_from_this()), search_(std::move(search)), enclosing_packs_(std::move(enclosing_packs)) {
   const auto root =
       std::make_shared<Contents>(folder, name, search_.shards ? *search_.shards : *folder, search_.salvage, runtime);
-  seen_[folder->Describe(name)] = root;
+  opened_[folder->Describe(name)] = root;
   members_ = {root};
   RequirePinned();
   const auto find_base = [this](const Contents& dependent, const Manifest::BaseFile& wanted) {
@@ -58,7 +58,7 @@ PackWithBases::PackWithBases(const FolderPtr& folder, const std::string& name, S
   };
   root->Resolve(find_base, search_.salvage);
   holders_of_plain_bases_.clear();
-  seen_.clear();
+  opened_.clear();
   // These callbacks may capture references that do not outlive the constructor.
   search_.find_plain = nullptr;
   search_.list_other_steps = nullptr;
@@ -207,19 +207,20 @@ ReferredFile PackWithBases::FindInOtherSteps(const Contents& dependent, const Ma
 SourcePtr PackWithBases::OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted,
                                          std::exception_ptr& failure) {
   constexpr size_t kDeepestNesting = 4;
-  std::vector<Digest> waiting = waiting_;
-  waiting.push_back(root().manifest().header().sha256);
-  if (waiting.size() > kDeepestNesting) return nullptr;
+  std::vector<Digest> enclosing_packs = enclosing_packs_;
+  enclosing_packs.push_back(root().manifest().header().sha256);
+  if (enclosing_packs.size() > kDeepestNesting) return nullptr;
   for (const FolderPtr& folder : folders) {
     for (const std::shared_ptr<Contents>& pack : OpenAllIn(folder)) {
       const Manifest& manifest = pack->manifest();
       const std::optional<uint32_t> file = manifest.Find(wanted);
-      if (!file || HasAsOwnBase(*pack, wanted) || std::ranges::count(waiting, manifest.header().sha256) > 0) continue;
+      if (!file || HasAsOwnBase(*pack, wanted) || std::ranges::count(enclosing_packs, manifest.header().sha256) > 0)
+        continue;
       std::shared_ptr<const PackWithBases>& holder = holders_of_plain_bases_[pack.get()];
       try {
         if (!holder) {
           const Search search{.bases = search_.bases, .salvage = search_.salvage, .find_plain = search_.find_plain};
-          holder = std::make_shared<const PackWithBases>(folder, pack->file_name(), search, *runtime_, waiting);
+          holder = std::make_shared<const PackWithBases>(folder, pack->file_name(), search, *runtime_, enclosing_packs);
           std::ranges::copy(holder->base_files(), std::back_inserter(base_files_));
         }
         return OpenPackedFile(holder, holder->root(), *file, *runtime_);
@@ -237,11 +238,11 @@ SourcePtr PackWithBases::OpenAsPlainFile(std::span<const FolderPtr> folders, con
 std::shared_ptr<Contents> PackWithBases::TryToOpen(const FolderPtr& folder, const std::string& name,
                                                    std::exception_ptr& failure) try {
   const std::string shown = folder->Describe(name);
-  if (const auto seen = seen_.find(shown); seen != seen_.end()) return seen->second;
+  if (const auto seen = opened_.find(shown); seen != opened_.end()) return seen->second;
   const std::optional<FolderEntry> entry = folder->Find(name);
   if (entry ? entry->is_folder : !folder->Find(name + SuffixOf(1))) return nullptr;
   auto pack = std::make_shared<Contents>(folder, name, *folder, search_.salvage, *runtime_);
-  seen_[shown] = pack;
+  opened_[shown] = pack;
   return pack;
 } catch (const Error& error) {
   error.RethrowUnless(kProblemWithFile);

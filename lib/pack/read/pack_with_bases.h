@@ -13,10 +13,10 @@ namespace tensormount::pack {
 // A pack (the root) together with all of the bases that its chunks depend on. Thread-safe.
 class PackWithBases {
  public:
-  // `name` is the file name of the first shard in `folder`. `waiting` guards against cycles: it has the manifest hashes
-  // of the packs that are opening this one, to use one of its files in place of an unpacked base.
+  // `name` is the file name of the first shard in `folder`. `enclosing_packs` guards against cycles: it has the
+  // manifest hashes of the packs that are opening this one, to use one of its files in place of an unpacked base.
   PackWithBases(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime,
-                std::vector<Digest> waiting = {});
+                std::vector<Digest> enclosing_packs = {});
 
   const Contents& root() const { return *members_.front(); }
   // The root comes first.
@@ -61,12 +61,12 @@ class PackWithBases {
 
   const RuntimePtr runtime_;
   Search search_;
-  std::vector<Digest> waiting_;
+  std::vector<Digest> enclosing_packs_;
   std::map<const Contents*, std::shared_ptr<const PackWithBases>> holders_of_plain_bases_;
   std::vector<std::shared_ptr<Contents>> members_;
   std::vector<FoundBase> base_files_;
   // Packs opened so far, by name. Used only in the constructor.
-  std::map<std::string, std::shared_ptr<Contents>> seen_;
+  std::map<std::string, std::shared_ptr<Contents>> opened_;
   CheckLevel check_level_ = CheckLevel::kNone;
   CheckLevel quickest_level_ = CheckLevel::kDecodedXxh3;
   std::array<Once<Key>, 4> identities_;

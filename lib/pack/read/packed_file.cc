@@ -13,10 +13,10 @@ namespace {
 // thread.
 class PackedFile final : public BlockSource {
  public:
-  PackedFile(std::shared_ptr<const PackWithBases> family, const Contents& pack, const Manifest::File& file,
+  PackedFile(std::shared_ptr<const PackWithBases> with_bases, const Contents& pack, const Manifest::File& file,
              const ChunkList& list, CheckLevel level, Runtime& runtime)
       : BlockSource(list.size(), CachePolicy::kIfReadAtRandom, runtime),
-        family_(std::move(family)),
+        with_bases_(std::move(with_bases)),
         pack_(pack),
         file_(file),
         list_(list),
@@ -25,7 +25,7 @@ class PackedFile final : public BlockSource {
 
   std::string name() const override { return JoinPath(pack_.shards().name(), file_.path); }
   Integrity integrity() const override { return IntegrityOf(level_); }
-  Key identity() const override { return MakeKey("packed file", family_->IdentityAt(level_), version()); }
+  Key identity() const override { return MakeKey("packed file", with_bases_->IdentityAt(level_), version()); }
   Key version() const override {
     return MakeKey(is_spare() ? "spare header" : "file in a pack", pack_.shards().header().sha256, file_.path);
   }
@@ -41,7 +41,7 @@ class PackedFile final : public BlockSource {
     const Chunk& chunk = pack_.manifest().chunks[NumberOf(block)];
     const Header& header = pack_.shards().header();
     if (level < CheckLevel::kStoredSha256 || !chunk.stands_alone())
-      return MakeKey("chunk in its family", family_->IdentityAt(level), header.sha256, NumberOf(block));
+      return MakeKey("chunk in its family", with_bases_->IdentityAt(level), header.sha256, NumberOf(block));
     // The spare copy of a header has a separate key, or its cache entry would hide damage to the first copy.
     return MakeKey(is_spare() ? "spare chunk" : "pack chunk", header.version, chunk.stored_hash,
                    static_cast<int>(chunk.coding), chunk.planes, chunk.rotated, chunk.size, chunk.fast_hash);
@@ -54,9 +54,11 @@ class PackedFile final : public BlockSource {
     std::atomic<CheckLevel>& level = levels_[block.number];
     if (level == CheckLevel::kNone) {
       BlockCache& cache = runtime().cache;
-      const bool is_kept = cache.keeps_everything() || cache.IsOnDisk(KeyAt(CheckLevel::kStoredSha256, block));
+      const bool is_cached_on_disk =
+          cache.keeps_everything() || cache.IsOnDisk(KeyAt(CheckLevel::kStoredSha256, block));
       CheckLevel undecided = CheckLevel::kNone;
-      level.compare_exchange_strong(undecided, is_kept ? CheckLevel::kStoredSha256 : CheckLevel::kDecodedXxh3);
+      level.compare_exchange_strong(undecided,
+                                    is_cached_on_disk ? CheckLevel::kStoredSha256 : CheckLevel::kDecodedXxh3);
     }
     return level;
   }
@@ -91,7 +93,7 @@ class PackedFile final : public BlockSource {
     Pieces pieces;
     for (uint64_t at = part.offset; at < part.end(); at += pieces.back().size()) {
       const Extent one = chunk.BlocksOver({at, 1});
-      const Key key = MakeKey("fast block", family_->IdentityAt(level_), pack_.shards().header().sha256,
+      const Key key = MakeKey("fast block", with_bases_->IdentityAt(level_), pack_.shards().header().sha256,
                               NumberOf(block), one.offset);
       pieces.push_back(runtime().cache.Get(key, {at - one.offset, one.Overlap(part).size}, CachePolicy::kMemoryOnly,
                                            options.stop, [&] { return DecodeBlocks(chunk, one); }));
@@ -128,7 +130,7 @@ class PackedFile final : public BlockSource {
     }
   }
 
-  std::shared_ptr<const PackWithBases> family_;
+  std::shared_ptr<const PackWithBases> with_bases_;
   const Contents& pack_;
   const Manifest::File& file_;
   const ChunkList& list_;
@@ -140,20 +142,22 @@ class PackedFile final : public BlockSource {
 
 }  // namespace
 
-SourcePtr OpenPackedFile(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
+SourcePtr OpenPackedFile(const std::shared_ptr<const PackWithBases>& with_bases, const Contents& pack, uint32_t file,
                          Runtime& runtime) {
   const Manifest::File& record = pack.manifest().files[file];
-  SourcePtr own = std::make_shared<PackedFile>(family, pack, record, record.chunks, family->check_level(), runtime);
+  SourcePtr own =
+      std::make_shared<PackedFile>(with_bases, pack, record, record.chunks, with_bases->check_level(), runtime);
   if (record.header_ranges.empty()) return own;
   return WithSpareHeader(
-      own, std::make_shared<PackedFile>(family, pack, record, record.header_chunks, family->check_level(), runtime),
+      own,
+      std::make_shared<PackedFile>(with_bases, pack, record, record.header_chunks, with_bases->check_level(), runtime),
       pack, record);
 }
 
-SourcePtr OpenForSampling(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
+SourcePtr OpenForSampling(const std::shared_ptr<const PackWithBases>& with_bases, const Contents& pack, uint32_t file,
                           Runtime& runtime) {
   const Manifest::File& record = pack.manifest().files[file];
-  return std::make_shared<PackedFile>(family, pack, record, record.chunks, family->quickest_level(), runtime);
+  return std::make_shared<PackedFile>(with_bases, pack, record, record.chunks, with_bases->quickest_level(), runtime);
 }
 
 }  // namespace tensormount::pack

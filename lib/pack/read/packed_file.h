@@ -6,10 +6,10 @@
 
 namespace tensormount::pack {
 
-// Opens a file of `pack`, which must be a member of `family`. The file must not be a link.
-SourcePtr OpenPackedFile(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
+// Opens a file of `pack`, which must be a member of `with_bases`. The file must not be a link.
+SourcePtr OpenPackedFile(const std::shared_ptr<const PackWithBases>& with_bases, const Contents& pack, uint32_t file,
                          Runtime& runtime);
-// Like OpenPackedFile, but with the family's cheapest check level, so that a small read decodes little data.
-SourcePtr OpenForSampling(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
+// Like OpenPackedFile, but with the cheapest check level, so that a small read decodes little data.
+SourcePtr OpenForSampling(const std::shared_ptr<const PackWithBases>& with_bases, const Contents& pack, uint32_t file,
                           Runtime& runtime);
 }  // namespace tensormount::pack

@@ -11,7 +11,8 @@ std::vector<Check> Shards::Checks() const {
   const bool is_repairable = header().version > 1;
   std::vector<Check> checks;
   for (uint32_t shard = 0; shard < shards_.size(); ++shard) {
-    checks.push_back({shards_[shard].name, 0, [this, shard](const ReadOptions&) { CheckFrame(shard); }, is_repairable});
+    checks.push_back(
+        {shards_[shard].name, 0, [this, shard](const ReadOptions&) { CheckHeadersAndManifest(shard); }, is_repairable});
   }
   if (is_repairable) checks.push_back({name_, 0, [this](const ReadOptions& options) { CheckSpares(options); }, true});
   if (manifest_.parity > 0) {
@@ -20,7 +21,7 @@ std::vector<Check> Shards::Checks() const {
   return checks;
 }
 
-void Shards::CheckFrame(uint32_t shard) const {
+void Shards::CheckHeadersAndManifest(uint32_t shard) const {
   if (shards_[shard].loss) throw LossOf(shard, RemedyForRedundancy());
   const SourcePtr& file = shards_[shard].file;
   const size_t last = header().version == 1 ? 0 : shards_.size() - 1;
@@ -52,8 +53,9 @@ void Shards::CheckSpares(const ReadOptions& options) const {
 }
 
 void Shards::CheckParity(const ReadOptions& options) const {
-  // CheckFrame already reports a missing or truncated shard, which may account for any number of parity records.
-  if (std::ranges::any_of(shards_, [](const Found& shard) { return shard.loss.has_value(); })) return;
+  // CheckHeadersAndManifest already reports a missing or truncated shard, which may account for any number of parity
+  // records.
+  if (std::ranges::any_of(shards_, [](const ShardFile& shard) { return shard.loss.has_value(); })) return;
   const ParityLayout layout = parity();
   uint64_t damaged = 0;
   for (uint64_t record = 0; record < layout.record_count(); ++record) {

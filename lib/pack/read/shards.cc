@@ -24,7 +24,7 @@ Shards::Shards(const Folder& folder, const std::string& name, const Folder& rest
   if (!salvage) RequireNoLoss();
 }
 
-Shards::Found Shards::Find(uint32_t index, const Folder& folder, const std::string& name) const {
+Shards::ShardFile Shards::Find(uint32_t index, const Folder& folder, const std::string& name) const {
   const Manifest::Shard& expected = manifest_.shards[index];
   const std::string shown = folder.Describe(name);
   for (const std::string& candidate : {name, name + InterimSuffix(expected.header)}) {
@@ -45,9 +45,9 @@ Shards::Found Shards::Find(uint32_t index, const Folder& folder, const std::stri
 
 void Shards::RequireNoLoss() const {
   std::vector<Extent> lost;
-  const Found* first = nullptr;
+  const ShardFile* first = nullptr;
   for (size_t index = 0; index < shards_.size(); ++index) {
-    const Found& shard = shards_[index];
+    const ShardFile& shard = shards_[index];
     if (!shard.loss) continue;
     const Extent payload = manifest_.shards[index].payload;
     const uint64_t kept = shard.file ? payload.Overlap({0, shard.file->size()}).size : 0;
@@ -58,13 +58,13 @@ void Shards::RequireNoLoss() const {
   const bool is_harmless = header().version > 1 && (lost.front().offset >= manifest_.gap || parity().Covers(lost));
   if (!is_harmless) throw Error(first->loss->kind, first->name, first->loss->cause, first->loss->remedy);
   for (uint32_t index = 0; index < shards_.size(); ++index) {
-    if (shards_[index].loss) Note(index, LossOf(index, RemedyForRedundancy()));
+    if (shards_[index].loss) RecordRecovery(index, LossOf(index, RemedyForRedundancy()));
   }
 }
 
 std::vector<ModelFile> Shards::files() const {
   std::vector<ModelFile> files;
-  for (const Found& shard : shards_) {
+  for (const ShardFile& shard : shards_) {
     if (shard.file) files.push_back({shard.name, shard.file->size(), shard.file});
   }
   return files;
@@ -105,15 +105,15 @@ void Shards::NoteHealed(uint32_t chunk) const {
   const uint32_t shard = manifest_.chunks[chunk].shard;
   // In salvage mode, other data may have been lost with the shard, and the salvage reports that itself.
   if (shards_[shard].loss && is_salvage_) return;
-  Note(shard, shards_[shard].loss ? LossOf(shard, RemedyForRedundancy())
-                                  : DamageTo(chunk, "is damaged", RemedyForRedundancy()));
+  RecordRecovery(shard, shards_[shard].loss ? LossOf(shard, RemedyForRedundancy())
+                                            : DamageTo(chunk, "is damaged", RemedyForRedundancy()));
 }
 
-void Shards::Note(uint32_t shard, const Error& damage) const {
+void Shards::RecordRecovery(uint32_t shard, const Error& damage) const {
   const std::string message = runtime_.Explain(damage);
   const Lock lock(mutex_);
   healed_.insert(message);
-  if (warned_of_.insert(shard).second && runtime_.options.warns_of_healing) runtime_.Warn(message);
+  if (warned_shards_.insert(shard).second && runtime_.options.warns_of_healing) runtime_.Warn(message);
 }
 
 std::vector<std::string> Shards::healed() const {
@@ -161,7 +161,7 @@ Error Shards::DamageTo(uint32_t chunk, std::string_view cause, const Remedy& rem
 
 Remedy Shards::RemedyForRedundancy() const {
   if (header().version == 1) return {"no data is lost, so pack it again: ", Term::kRepackCommand};
-  return {"no data is lost by that, and ", Term::kRepairCommand, " mends it"};
+  return {"no data is lost, and ", Term::kRepairCommand, " fixes it"};
 }
 
 }  // namespace tensormount::pack

@@ -50,13 +50,13 @@ class Shards {
     std::string cause;
     Remedy remedy;
   };
-  struct Found {
+  struct ShardFile {
     SourcePtr file;  // Null if the shard is missing or belongs to another pack.
     std::string name;
     std::optional<Loss> loss;  // Why some or all of its payload is not there.
   };
 
-  Found Find(uint32_t index, const Folder& folder, const std::string& name) const;
+  ShardFile Find(uint32_t index, const Folder& folder, const std::string& name) const;
   void RequireNoLoss() const;
   Bytes ReadFrom(uint32_t shard, Extent extent, const ReadOptions& options) const;
   Bytes ReadStream(Extent extent, const ReadOptions& options) const;
@@ -65,23 +65,23 @@ class Shards {
   Bytes Heal(uint32_t chunk, const ReadOptions& options) const;
   bool Matches(const Chunk& chunk, const Bytes& stored) const;
   ParityLayout parity() const { return {manifest_.data_size, manifest_.parity}; }
-  void Note(uint32_t shard, const Error& damage) const;
+  void RecordRecovery(uint32_t shard, const Error& damage) const;
   Error LossOf(uint32_t shard, const Remedy& remedy) const;
   Error DamageTo(uint32_t chunk, std::string_view cause, const Remedy& remedy) const;
   Remedy RemedyForRedundancy() const;
-  void CheckFrame(uint32_t shard) const;
+  void CheckHeadersAndManifest(uint32_t shard) const;
   void CheckSpares(const ReadOptions& options) const;
   void CheckParity(const ReadOptions& options) const;
 
   Runtime& runtime_;
   std::string name_;
   Manifest manifest_;
-  std::vector<Found> shards_;
+  std::vector<ShardFile> shards_;
   std::vector<uint64_t> stream_starts_;
   const bool is_salvage_;  // If false, the constructor has verified that any lost shards caused no data loss.
   mutable Mutex mutex_;
   mutable std::set<std::string> healed_ GUARDED_BY(mutex_);
-  mutable std::set<uint32_t> warned_of_ GUARDED_BY(mutex_);
+  mutable std::set<uint32_t> warned_shards_ GUARDED_BY(mutex_);
 };
 
 }  // namespace tensormount::pack

@@ -11,7 +11,10 @@ class FileWithSpareHeader final : public Filter<> {
   FileWithSpareHeader(const SourcePtr& own, SourcePtr spare, const Contents& pack, const Manifest::File& file)
       : Filter(own, own->size()), spare_(std::move(spare)), pack_(pack), file_(file) {
     uint64_t start = 0;
-    for (const Extent range : file.header_ranges) spare_starts_.push_back(std::exchange(start, start + range.size));
+    for (const Extent range : file.header_ranges) {
+      spare_starts_.push_back(start);
+      start += range.size;
+    }
   }
 
   Key identity() const override { return input().identity(); }

@@ -1,6 +1,6 @@
 #include "pack/write/alignment.h"
 
-#include "pack/write/relatives.h"
+#include "pack/write/sketch_index.h"
 
 namespace tensormount::pack {
 namespace {
@@ -11,7 +11,7 @@ struct SizeRatios {
 };
 
 // Encodes a window from the middle of the segment, to estimate its compression ratio with and without prediction.
-SizeRatios TrySegment(const Segment& segment, const TargetMark& target, const SourceMark& source,
+SizeRatios TrySegment(const Segment& segment, const TargetLandmark& target, const SourceLandmark& source,
                       const ReadOptions& options) {
   constexpr uint64_t kWindow = 16 * kKiB;  // In elements.
   const Region& unit = *target.unit;
@@ -32,8 +32,8 @@ SizeRatios TrySegment(const Segment& segment, const TargetMark& target, const So
 
 // Detects llama.cpp's row permutation, which interleaves the two halves of each attention head in Q and K. The second
 // row of one form then equals the middle row of the first head in the other form, which reveals the head size.
-std::optional<RowOrder> FindRowOrder(const Alignment& alignment, const TargetMark& target, const SourceMark& source,
-                                     const ReadOptions& options) {
+std::optional<RowOrder> FindRowOrder(const Alignment& alignment, const TargetLandmark& target,
+                                     const SourceLandmark& source, const ReadOptions& options) {
   constexpr uint16_t kSmallestHead = 6;  // The first rows of any larger head would also match a head size of 4.
   constexpr uint16_t kLargestHead = 512;
   constexpr uint64_t kLargestGroup = 4 * kMiB;  // In elements.
@@ -66,7 +66,7 @@ std::optional<RowOrder> FindRowOrder(const Alignment& alignment, const TargetMar
 
 }  // namespace
 
-Alignment Alignment::Of(const TargetMark& target, const SourceMark& source) {
+Alignment Alignment::Of(const TargetLandmark& target, const SourceLandmark& source) {
   const Landmark& here = target.landmark;
   const Landmark& there = source.landmark;
   const uint64_t before = std::min(here.position - target.from, there.position);
@@ -82,7 +82,8 @@ Alignment Alignment::Of(const TargetMark& target, const SourceMark& source) {
   return {{{in_unit + here.position - before, before + after}, from}, here.position + after, there.position + after};
 }
 
-std::optional<Alignment> TryAlignment(const TargetMark& target, const SourceMark& source, const ReadOptions& options) {
+std::optional<Alignment> TryAlignment(const TargetLandmark& target, const SourceLandmark& source,
+                                      const ReadOptions& options) {
   // If prediction leaves at most this fraction of the unpredicted size, no other row order is tried.
   constexpr double kClearlyRight = 0.25;
   Alignment alignment = Alignment::Of(target, source);
@@ -98,7 +99,7 @@ std::optional<Alignment> TryAlignment(const TargetMark& target, const SourceMark
     }
   }
   alignment.share = shares.predicted;
-  return WithDepthPenalty(shares.predicted, source.cost) <= shares.alone ? std::optional(alignment) : std::nullopt;
+  return WithDepthPenalty(shares.predicted, source.depth) <= shares.alone ? std::optional(alignment) : std::nullopt;
 }
 
 }  // namespace tensormount::pack

@@ -8,15 +8,15 @@
 namespace tensormount::pack {
 
 // A landmark in a tensor that other tensors may be predicted from.
-struct SourceMark {
+struct SourceLandmark {
   uint32_t file = 0;  // The caller's number for the file.
   const Source* content = nullptr;
   Landmark landmark;
-  int cost = 1;  // The highest decode cost (see manifest.h) of any chunk in the tensor.
+  int depth = 1;  // The highest chain depth (see manifest.h) of any chunk in the tensor.
 };
 
 // A landmark in a tensor that is to be predicted.
-struct TargetMark {
+struct TargetLandmark {
   const Region* unit = nullptr;
   const Source* content = nullptr;
   Landmark landmark;
@@ -25,7 +25,7 @@ struct TargetMark {
 
 struct Alignment {
   // Aligns the tensors so that the two landmarks coincide. The segment extends as far as the tensors overlap.
-  static Alignment Of(const TargetMark& target, const SourceMark& source);
+  static Alignment Of(const TargetLandmark& target, const SourceLandmark& source);
 
   Segment segment;
   // The element index at which the segment ends, in each of the two tensors.
@@ -36,6 +36,7 @@ struct Alignment {
 
 // Like Alignment::Of, but also measures the prediction and picks the best row order. Returns nullopt if prediction is
 // no better than compressing the target on its own.
-std::optional<Alignment> TryAlignment(const TargetMark& target, const SourceMark& source, const ReadOptions& options);
+std::optional<Alignment> TryAlignment(const TargetLandmark& target, const SourceLandmark& source,
+                                      const ReadOptions& options);
 
 }  // namespace tensormount::pack

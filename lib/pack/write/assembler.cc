@@ -7,27 +7,31 @@
 
 namespace tensormount::pack {
 
-uint64_t RoomForManifest(const Manifest& most, const std::string& name) {
+uint64_t RoomForManifest(const Manifest& worst_case, const std::string& name) {
   constexpr uint64_t kForFeaturesAndAlignment = 256;
   uint64_t data_size = kGapSize;
   uint64_t largest = kGapSize;
-  for (const Chunk& chunk : most.chunks) {
+  for (const Chunk& chunk : worst_case.chunks) {
     data_size += chunk.stored_size;
     largest = std::max<uint64_t>(largest, chunk.stored_size);
   }
   // Bound the shard count: any two consecutive shards together hold more than one shard's capacity, or the second would
   // not have been started.
-  const uint64_t stream_size = data_size + ParityLayout(data_size, most.parity).size() + kMiB / 8 * most.parity;
+  const uint64_t stream_size =
+      data_size + ParityLayout(data_size, worst_case.parity).size() + kMiB / 8 * worst_case.parity;
   const uint64_t max_shards =
-      most.shard_limit == 0
+      worst_case.shard_limit == 0
           ? 1
-          : 2 * stream_size / std::max(most.shard_limit - std::min(most.shard_limit, 2 * sizeof(Header)), largest) + 6;
-  const uint64_t room = RoundUp(Serialise(most).size() + max_shards * sizeof(uint64_t) + kForFeaturesAndAlignment, 8);
+          : 2 * stream_size /
+                    std::max(worst_case.shard_limit - std::min(worst_case.shard_limit, 2 * sizeof(Header)), largest) +
+                6;
+  const uint64_t room =
+      RoundUp(Serialise(worst_case).size() + max_shards * sizeof(uint64_t) + kForFeaturesAndAlignment, 8);
   if (room > kLargestManifest) {
     throw Error(kUnsupported, name, "its manifest would be over 1 GiB", "pack the folder in several parts");
   }
   if (const uint64_t least = 2 * sizeof(Header) + std::max(room, largest);
-      most.shard_limit != 0 && most.shard_limit < least) {
+      worst_case.shard_limit != 0 && worst_case.shard_limit < least) {
     throw Error(kUsage, name, "a shard must hold a whole chunk, or the manifest",
                 {"give ", Term::kShardSizeOption, fmt::format(" at least {}K", DivideUp(least, kKiB))});
   }
@@ -55,7 +59,9 @@ void Assembler::StartShard() {
 uint64_t Assembler::Extend(uint64_t size) {
   stream_size_ += size;
   Extent& payload = manifest_.shards.back().payload;
-  return payload.offset + std::exchange(payload.size, payload.size + size);
+  const uint64_t offset = payload.end();
+  payload.size += size;
+  return offset;
 }
 
 void Assembler::Add(Chunk& chunk, ByteSpan stored) {
@@ -68,12 +74,13 @@ void Assembler::Add(Chunk& chunk, ByteSpan stored) {
 }
 
 void Assembler::AddGap() {
-  uint64_t most = kGapSize;
+  // An upper bound on everything that follows the files' own chunks.
+  uint64_t tail_size = kGapSize;
   for (const Manifest::File& file : manifest_.files) {
-    for (const Extent range : file.header_ranges) most += range.size;
+    for (const Extent range : file.header_ranges) tail_size += range.size;
   }
-  most += ParityLayout(stream_size_ + most, manifest_.parity).size() + manifest_room_;
-  if (manifest_.shards.size() > 1 || most > Room()) StartShard();
+  tail_size += ParityLayout(stream_size_ + tail_size, manifest_.parity).size() + manifest_room_;
+  if (manifest_.shards.size() > 1 || tail_size > Room()) StartShard();
   manifest_.gap = stream_size_;
   current_->WriteAt(Extend(kGapSize), AsBytes(std::string(kGapSize, '\0')));
 }
@@ -128,12 +135,15 @@ InterimSuffixes Assembler::Finish() {
     const StagedOutput::NewFile file = output_.Reopen(output_.name() + shard.suffix);
     uint64_t end = shard.payload.end();
     if (header.shard == 0) file.WriteAt(sizeof header, AsBytes(manifest));
-    if (header.shard + 1 == header.shard_count)
-      file.WriteAt(std::exchange(end, end + manifest.size()), AsBytes(manifest));
+    if (header.shard + 1 == header.shard_count) {
+      file.WriteAt(end, AsBytes(manifest));
+      end += manifest.size();
+    }
     for (const uint64_t offset : {end, uint64_t{0}}) {
       file.WriteAt(offset, std::bit_cast<std::array<uint8_t, sizeof header>>(header));
     }
-    if (header.shard++ > 0) interim_suffixes[shard.suffix] = shard.suffix + InterimSuffix(header);
+    if (header.shard > 0) interim_suffixes[shard.suffix] = shard.suffix + InterimSuffix(header);
+    ++header.shard;
   }
   sync_.Finish();
   return interim_suffixes;

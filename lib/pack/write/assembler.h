@@ -13,9 +13,10 @@ namespace tensormount::pack {
 // Maps each later shard's suffix to the temporary suffix that it has during StagedOutput::Commit.
 using InterimSuffixes = std::map<std::string, std::string>;
 
-// Returns the number of bytes to reserve for the manifest. `most` is a worst-case manifest: every list except `shards`
-// has its greatest possible length, and every chunk its largest stored size. Throws if the shard limit is too small.
-uint64_t RoomForManifest(const Manifest& most, const std::string& name);
+// Returns the number of bytes to reserve for the manifest. `worst_case` is a worst-case manifest: every list except
+// `shards` has its greatest possible length, and every chunk its largest stored size. Throws if the shard limit is too
+// small.
+uint64_t RoomForManifest(const Manifest& worst_case, const std::string& name);
 
 // Lays stored chunks out in shards, and adds the parity, the manifests and the headers. Not thread-safe.
 class Assembler {

@@ -10,7 +10,7 @@ namespace {
 
 // Computes the sketches and landmarks that a base's manifest lacks. Version 1 records neither, and landmarks are
 // optional in version 2.
-void SketchWhatIsMissing(std::span<BaseFile> files, const std::vector<FileToPack>& tensors, const Job& job) {
+void AddMissingSketches(std::span<BaseFile> files, const std::vector<FileToPack>& tensors, const Job& job) {
   std::map<std::string_view, const FileToPack*> by_path;
   for (const FileToPack& file : tensors) by_path[file.path] = &file;
   for (BaseFile& base : files) {
@@ -20,7 +20,7 @@ void SketchWhatIsMissing(std::span<BaseFile> files, const std::vector<FileToPack
     if (base.in_pack().sha256) continue;
     base.sketched = SketchedFile::Of(*found->second, job);
     for (SketchedFile::Unit& unit : base.sketched.units)
-      unit.cost = base.file.pack->HighestCost(base.file.file, unit.region.extent);
+      unit.depth = base.file.pack->HighestDepth(base.file.file, unit.region.extent);
   }
 }
 
@@ -48,22 +48,22 @@ std::vector<BaseFile> ListBaseFiles(const Bases& bases, Runtime& runtime, const 
   std::vector<BaseFile> files;
   std::set<Digest> seen;
   for (const Pack& base : bases.packs) {
-    for (const std::shared_ptr<Contents>& member : base.family->members()) {
+    for (const std::shared_ptr<Contents>& member : base.with_bases->members()) {
       if (!seen.insert(member->shards().header().sha256).second) continue;
       const size_t first = files.size();
       for (uint32_t index = 0; index < member->manifest().files.size(); ++index) {
         if (member->manifest().files[index].link) continue;
         BaseFile& file = files.emplace_back();
         file.file = {member.get(), index};
-        file.sketched = SketchedFile::Of(base.family, *member, index, runtime);
-        file.quickest_level = base.family->quickest_level();
+        file.sketched = SketchedFile::Of(base.with_bases, *member, index, runtime);
+        file.quickest_level = base.with_bases->quickest_level();
       }
       const std::span added = std::span(files).subspan(first);
       const auto is_incomplete = [](const BaseFile& one) {
         return !one.in_pack().sha256 || one.sketched.lacks_landmarks();
       };
       if (bases.find_tensors && std::ranges::any_of(added, is_incomplete))
-        SketchWhatIsMissing(added, bases.find_tensors(FilesOf(base.family, *member, runtime)), job);
+        AddMissingSketches(added, bases.find_tensors(FilesOf(base.with_bases, *member, runtime)), job);
     }
   }
   for (const PlainBase& base : bases.plain) {

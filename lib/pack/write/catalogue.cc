@@ -11,15 +11,15 @@ constexpr uint32_t kAfterAllFiles = UINT32_MAX;
 constexpr double kMinGain = 0.01;  // A base must save at least this fraction of the file's size.
 
 // A candidate base's match for one unit (roughly, one tensor) of the new file.
-struct Offer {
+struct UnitMatch {
   size_t unit;
   double score;
   double elements;  // How many of the file's elements this sampled match represents.
 };
 
-double GainInBytes(std::span<const Offer> offers, std::span<const double> scores) {
+double GainInBytes(std::span<const UnitMatch> matches, std::span<const double> scores) {
   double bits = 0;
-  for (const auto& [unit, score, elements] : offers) {
+  for (const auto& [unit, score, elements] : matches) {
     if (score * kScoreTolerance < scores[unit]) bits += (scores[unit] - score) * elements;
   }
   return bits / 8;
@@ -31,16 +31,16 @@ Summary Summary::Of(const SketchedFile& file) {
   Summary summary{file.content->size() / kSketchesPerFile + 1, file.Fingerprint()};
   uint64_t next = 0;
   for (const SketchedFile::Unit& unit : file.units) {
-    if (!unit.sketch || !MayReferTo(unit.cost) || unit.region.extent.end() <= next) continue;
+    if (!unit.sketch || !MayReferTo(unit.depth) || unit.region.extent.end() <= next) continue;
     next = RoundUp(unit.region.extent.end(), summary.stride);
-    summary.samples.push_back({*unit.sketch, unit.cost});
+    summary.samples.push_back({*unit.sketch, unit.depth});
   }
   next = 0;
   for (const SketchedFile::Unit& unit : file.units) {
     for (const Landmark& landmark : unit.landmarks) {
-      if (unit.cost > kCostOfPrediction || landmark.extent.end() <= next) continue;
+      if (unit.depth > kDepthOfPrediction || landmark.extent.end() <= next) continue;
       next = RoundUp(landmark.extent.end(), file.content->size() / kLandmarksPerFile + 1);
-      summary.marks.push_back({landmark, unit.cost});
+      summary.marks.push_back({landmark, unit.depth});
     }
   }
   return summary;
@@ -48,8 +48,8 @@ Summary Summary::Of(const SketchedFile& file) {
 
 void Catalogue::Add(uint32_t number, Summary summary) {
   const Summary& kept = summaries_.emplace(number, std::move(summary)).first->second;
-  for (const auto& [sketch, cost] : kept.samples)
-    waiting_[{sketch.kind, sketch.extent.size}].push_back({number, &sketch, static_cast<int>(cost)});
+  for (const auto& [sketch, depth] : kept.samples)
+    waiting_[{sketch.kind, sketch.extent.size}].push_back({number, &sketch, static_cast<int>(depth)});
   for (const Summary::Mark& mark : kept.marks) {
     mark_index_.Add(mark.landmark, number, marks_.size());
     marks_.emplace_back(number, &mark);
@@ -62,37 +62,38 @@ std::optional<uint32_t> Catalogue::FindTwin(const SketchedFile& file) const {
   return twin == by_fingerprint_.end() ? std::nullopt : std::optional(twin->second);
 }
 
-std::vector<Likeness> Catalogue::Find(const SketchedFile::Unit& unit) {
+std::vector<SketchMatch> Catalogue::Find(const SketchedFile::Unit& unit) {
   if (!unit.sketch) return {};
   const Numbers numbers = NumbersOf(unit.region);
   if (const auto waiting = waiting_.extract({unit.region.kind, unit.region.extent.size})) {
-    for (const Relative& relative : waiting.mapped()) relatives_.Add(relative, numbers);
+    for (const DeltaBase& delta_base : waiting.mapped()) sketch_index_.Add(delta_base, numbers);
   }
-  return relatives_.Find(*unit.sketch, numbers);
+  return sketch_index_.Find(*unit.sketch, numbers);
 }
 
 // Greedy selection: each candidate base is scored over all of its matches, counting only its gain over the bases
 // already chosen. So a series of near-identical checkpoints yields one or two bases, while a model that was sharded
 // differently yields every shard.
-std::vector<uint32_t> Catalogue::ChooseRelatives(const SketchedFile& file) {
-  std::map<uint32_t, std::vector<Offer>, std::greater<>> offers;  // Descending order, so the newest file wins a tie.
+std::vector<uint32_t> Catalogue::ChooseDeltaBases(const SketchedFile& file) {
+  std::map<uint32_t, std::vector<UnitMatch>, std::greater<>>
+      matches;  // Descending order, so the newest file wins a tie.
   std::vector<double> scores;
   for (const SketchedFile::Unit& unit : file.units) {
     const double width = NumbersOf(unit.region).width;
-    for (const Likeness& likeness : Find(unit)) {
-      const uint64_t bytes = std::max(unit.region.extent.size, summaries_.at(likeness.relative.file).stride);
-      offers[likeness.relative.file].push_back({scores.size(), ScoreOf(likeness), static_cast<double>(bytes) / width});
+    for (const SketchMatch& match : Find(unit)) {
+      const uint64_t bytes = std::max(unit.region.extent.size, summaries_.at(match.delta_base.file).stride);
+      matches[match.delta_base.file].push_back({scores.size(), ScoreOf(match), static_cast<double>(bytes) / width});
     }
-    scores.push_back(
-        WithDepthPenalty(8 * width, kCostOfPrediction));  // Start with a score worse than that of any match.
+    // Start with a score worse than that of any match.
+    scores.push_back(WithDepthPenalty(8 * width, kDepthOfPrediction));
   }
   std::vector<uint32_t> bases;
   const auto gain = [&](const auto& base) { return GainInBytes(base.second, scores); };
-  for (auto best = std::ranges::max_element(offers, {}, gain);
-       best != offers.end() && gain(*best) > kMinGain * static_cast<double>(file.content->size());
-       best = std::ranges::max_element(offers, {}, gain)) {
+  for (auto best = std::ranges::max_element(matches, {}, gain);
+       best != matches.end() && gain(*best) > kMinGain * static_cast<double>(file.content->size());
+       best = std::ranges::max_element(matches, {}, gain)) {
     bases.push_back(best->first);
-    for (const Offer& offer : best->second) scores[offer.unit] = std::min(scores[offer.unit], offer.score);
+    for (const UnitMatch& match : best->second) scores[match.unit] = std::min(scores[match.unit], match.score);
   }
   return bases;
 }
@@ -106,9 +107,9 @@ std::optional<uint32_t> Catalogue::ChooseSource(const SourceFinder& finder, std:
   for (const SourceFinder::Probe& probe : finder.probes()) {
     for (const uint32_t found : mark_index_.Find(probe.mark.landmark, kAfterAllFiles)) {
       const auto& [number, mark] = marks_[found];
-      const auto cost = static_cast<int>(mark->cost);
-      if (!probe.target->Accepts(mark->landmark, cost) || std::ranges::count(taken, number) > 0) continue;
-      if (const std::optional<double> score = SourceFinder::Score(probe.mark.landmark, mark->landmark, cost)) {
+      const auto depth = static_cast<int>(mark->depth);
+      if (!probe.target->Accepts(mark->landmark, depth) || std::ranges::count(taken, number) > 0) continue;
+      if (const std::optional<double> score = SourceFinder::Score(probe.mark.landmark, mark->landmark, depth)) {
         gains[number].sum += std::log(probe.score / *score);
         ++gains[number].places;
       }
@@ -124,14 +125,14 @@ std::optional<uint32_t> Catalogue::ChooseSource(const SourceFinder& finder, std:
 // must start.
 std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file, const Open& open, const ReadOptions& options) {
   constexpr size_t kMaxBases = 512;
-  std::vector<uint32_t> bases = ChooseRelatives(file);
-  SourceFinder finder(SourceFinder::Judging::kByLandmarks, options);
+  std::vector<uint32_t> bases = ChooseDeltaBases(file);
+  SourceFinder finder(SourceFinder::Ranking::kByLandmarks, options);
   for (const SketchedFile::Unit& unit : file.units)
     finder.AddTarget(
-        {kAfterAllFiles, file.content.get(), &unit.region, unit.landmarks, kHighestCost, !bases.empty(), true});
-  for (size_t offered = 0; bases.size() < kMaxBases;) {
-    for (; offered < bases.size(); ++offered) {
-      if (const SketchedFile* base = open(bases[offered])) base->AddAsSources(finder, bases[offered]);
+        {kAfterAllFiles, file.content.get(), &unit.region, unit.landmarks, kMaxChainDepth, !bases.empty(), true});
+  for (size_t searched = 0; bases.size() < kMaxBases;) {
+    for (; searched < bases.size(); ++searched) {
+      if (const SketchedFile* base = open(bases[searched])) base->AddAsSources(finder, bases[searched]);
     }
     const auto search = [&] {
       finder.Search();
@@ -148,7 +149,7 @@ std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file, const Ope
 std::set<uint32_t> Catalogue::FindCoarserForms(const SketchedFile& file) const {
   std::set<uint32_t> coarser;
   for (const SketchedFile::Unit& unit : file.units) {
-    for (const Landmark& landmark : unit.cost <= kCostOfPrediction ? unit.landmarks : std::vector<Landmark>()) {
+    for (const Landmark& landmark : unit.depth <= kDepthOfPrediction ? unit.landmarks : std::vector<Landmark>()) {
       for (const uint32_t found : mark_index_.Find(landmark, kAfterAllFiles)) {
         const auto& [number, mark] = marks_[found];
         if (BitsOf(mark->landmark) < BitsOf(landmark) && DistanceBetween(mark->landmark, landmark) <= kFarthestMatch)

@@ -12,12 +12,12 @@ namespace tensormount::pack {
 struct Summary {
   struct Sample {
     Sketch sketch;
-    int64_t cost = 1;
+    int64_t depth = 1;
   };
 
   struct Mark {
     Landmark landmark;
-    int64_t cost = 1;
+    int64_t depth = 1;
   };
 
   static Summary Of(const SketchedFile& file);
@@ -46,16 +46,16 @@ class Catalogue {
   // A sketch's kind (the hash of its type and shape) and its size in bytes.
   using Kind = std::pair<uint64_t, uint64_t>;
 
-  std::vector<Likeness> Find(const SketchedFile::Unit& unit);
-  std::vector<uint32_t> ChooseRelatives(const SketchedFile& file);
+  std::vector<SketchMatch> Find(const SketchedFile::Unit& unit);
+  std::vector<uint32_t> ChooseDeltaBases(const SketchedFile& file);
   // Returns the file, not in `taken`, that would most improve the matches of the finder's probes, if the gain is large.
   std::optional<uint32_t> ChooseSource(const SourceFinder& finder, std::span<const uint32_t> taken) const;
 
   std::unordered_map<uint32_t, Summary> summaries_;
   // Sketches that are not indexed yet. Indexing needs the element width, which a pack's sketches do not record, so they
   // wait here until a tensor of the same kind is looked up.
-  std::map<Kind, std::vector<Relative>> waiting_;
-  Relatives relatives_;
+  std::map<Kind, std::vector<DeltaBase>> waiting_;
+  SketchIndex sketch_index_;
   std::vector<std::pair<uint32_t, const Summary::Mark*>> marks_;  // Each landmark, with the number of its file.
   LandmarkIndex mark_index_;
   std::unordered_map<uint64_t, uint32_t> by_fingerprint_;

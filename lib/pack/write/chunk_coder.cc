@@ -40,12 +40,12 @@ ChunkCoder::ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, G
     uint64_t offset = 0;
     for (const uint32_t number : file.in_pack().chunks.numbers()) {
       const Chunk& chunk = file.file.pack->manifest().chunks[number];
-      const std::optional<int> cost = file.file.pack->CostOf(file.file.file, {offset, chunk.size});
-      const Place place{static_cast<uint32_t>(files.size() + index), std::exchange(offset, offset + chunk.size),
-                        cost.value_or(kHighestCost)};
-      if (chunk.size < kMinToCopy || !MayReferTo(place.cost)) continue;
-      Place& known = in_bases_.try_emplace(chunk.plain_hash, place).first->second;
-      if (place.cost < known.cost) known = place;
+      const std::optional<int> depth = file.file.pack->DepthOf(file.file.file, {offset, chunk.size});
+      const Place place{static_cast<uint32_t>(files.size() + index), offset, depth.value_or(kMaxChainDepth)};
+      offset += chunk.size;
+      if (chunk.size < kMinToCopy || !MayReferTo(place.depth)) continue;
+      Place& shallowest = in_bases_.try_emplace(chunk.plain_hash, place).first->second;
+      if (place.depth < shallowest.depth) shallowest = place;
     }
   }
 }
@@ -61,7 +61,7 @@ std::optional<CodedChunk> ChunkCoder::Predict(const Piece& piece, const Bytes& b
                                               const ReadOptions& options) const {
   const PlannedUnit& unit = *piece.unit;
   std::optional<PieceParts> parts = plan_.PartsOf(unit, piece.extent);
-  if (!parts || piece.highest_cost <= kCostOfPrediction) return std::nullopt;
+  if (!parts || piece.max_depth <= kDepthOfPrediction) return std::nullopt;
   // Use the cheapest check level for bases: the source data is several times the chunk's size, and the new pack is
   // verified with SHA-256 when it is read back.
   const ReadSome read = [&](uint32_t file, Extent extent) {
@@ -71,7 +71,7 @@ std::optional<CodedChunk> ChunkCoder::Predict(const Piece& piece, const Bytes& b
   };
   CodedChunk coded =
       Coded(bytes, plain_hash, {{Coding::Predicted}, parts->Encode(bytes.span(), unit.region, read, goal_, options)});
-  coded.cost = kCostOfPrediction + unit.prediction.value().source_cost;
+  coded.depth = kDepthOfPrediction + unit.prediction.value().source_depth;
   coded.chunk.type = parts->type;
   coded.chunk.lead = parts->lead;
   coded.chunk.part_count = parts->parts.size();
@@ -90,7 +90,7 @@ CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest
                             const ReadOptions& options) const {
   const auto referring = [&](const Encoded& encoded, const Place& reference) {
     CodedChunk result = Coded(bytes, plain_hash, encoded);
-    result.cost = reference.cost + 1;
+    result.depth = reference.depth + 1;
     result.chunk.reference_file = reference.file;
     result.chunk.reference_offset = reference.offset;
     return result;
@@ -99,7 +99,7 @@ CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest
   const DType* dtype = unit.region.dtype;
   // A constant chunk, such as zeros, compresses to almost nothing, so it should not depend on a base.
   if (IsConstant(bytes.span())) return Coded(bytes, plain_hash, Encode(bytes, dtype, Goal::kSmallest));
-  if (const auto same = in_bases_.find(plain_hash); same != in_bases_.end() && same->second.cost < piece.highest_cost) {
+  if (const auto same = in_bases_.find(plain_hash); same != in_bases_.end() && same->second.depth < piece.max_depth) {
     const Place& place = same->second;  // Compare the bytes too, since the base's manifest may be wrong about the hash.
     if (ReadReference(place.file, {place.offset, bytes.size()}, options).text() == bytes.text())
       return referring({{Coding::Copy}}, place);
@@ -108,9 +108,9 @@ CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest
     return SmallerOf(*std::move(predicted), bytes, dtype);
   if (!unit.reference) return Coded(bytes, plain_hash, Encode(bytes, dtype, goal_));
 
-  const Relative& relative = *unit.reference;
-  const Place place{relative.file, relative.sketch->extent.offset + piece.extent.offset - unit.region.extent.offset,
-                    relative.cost};
+  const DeltaBase& delta_base = *unit.reference;
+  const Place place{delta_base.file, delta_base.sketch->extent.offset + piece.extent.offset - unit.region.extent.offset,
+                    delta_base.depth};
   const Bytes reference = ReadReference(place.file, {place.offset, bytes.size()}, options);
   if (reference.text() == bytes.text()) return referring({{Coding::Copy}}, place);
   const Encoded difference{{goal_ == Goal::kFast ? Coding::FastDifference : Coding::Difference},

@@ -12,13 +12,13 @@ namespace tensormount::pack {
 struct Piece {
   const PlannedUnit* unit;
   Extent extent;
-  int highest_cost;
+  int max_depth;  // The limit on the chunk's chain depth (see manifest.h).
 };
 
 struct CodedChunk {
   Chunk chunk;
   Bytes stored;
-  int cost = 1;
+  int depth = 1;
   std::vector<Part> parts;
 };
 
@@ -34,7 +34,7 @@ class ChunkCoder {
   struct Place {
     uint32_t file;
     uint64_t offset;
-    int cost;
+    int depth;
   };
 
   std::optional<CodedChunk> Predict(const Piece& piece, const Bytes& bytes, const Digest& plain_hash,

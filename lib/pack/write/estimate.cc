@@ -9,24 +9,26 @@ namespace {
 struct MatchedUnit {
   Region region;
   // Its file number is an index into the bases, or bases.size() for the file being estimated.
-  std::optional<Likeness> reference;
+  std::optional<SketchMatch> reference;
   std::optional<PlannedPrediction> prediction;
 
   // The rough ratio of compressed to original size. A unit with no delta or prediction gets 2, so that it sorts last.
   double share() const {
-    return prediction ? prediction->share : reference ? reference->bits / (8 * NumbersOf(region).width) : 2;
+    if (prediction) return prediction->share;
+    return reference ? reference->bits / (8 * NumbersOf(region).width) : 2;
   }
 };
 
 std::vector<std::optional<PlannedPrediction>> FindPredictions(const SketchedFile& file,
                                                               std::span<const SketchedFile> bases,
-                                                              const Relatives& relatives, const ReadOptions& options) {
-  SourceFinder finder(SourceFinder::Judging::kByTrial, options);
+                                                              const SketchIndex& sketch_index,
+                                                              const ReadOptions& options) {
+  SourceFinder finder(SourceFinder::Ranking::kByTrial, options);
   for (uint32_t base = 0; base < bases.size(); ++base) bases[base].AddAsSources(finder, base);
   for (const SketchedFile::Unit& unit : file.units) {
-    const bool has_relative = unit.sketch && !relatives.Find(*unit.sketch, NumbersOf(unit.region)).empty();
+    const bool has_delta_base = unit.sketch && !sketch_index.Find(*unit.sketch, NumbersOf(unit.region)).empty();
     finder.AddTarget({static_cast<uint32_t>(bases.size()), file.content.get(), &unit.region, unit.landmarks,
-                      kHighestCost, has_relative, true});
+                      kMaxChainDepth, has_delta_base, true});
   }
   finder.Search();
   return finder.TakePredictions();
@@ -36,28 +38,28 @@ std::vector<MatchedUnit> MatchUnits(SketchedFile& file, std::span<const Sketched
                                     const ReadOptions& options) {
   std::map<std::pair<uint64_t, uint64_t>, Numbers> kinds;
   for (const auto& unit : file.units) kinds[{unit.region.kind, unit.region.extent.size}] = NumbersOf(unit.region);
-  Relatives relatives;
+  SketchIndex sketch_index;
   for (uint32_t base = 0; base < bases.size(); ++base) {
     for (const SketchedFile::Unit& unit : bases[base].units) {
       const auto kind = kinds.find({unit.region.kind, unit.region.extent.size});
-      if (unit.sketch && kind != kinds.end()) relatives.Add({base, &*unit.sketch, unit.cost}, kind->second);
+      if (unit.sketch && kind != kinds.end()) sketch_index.Add({base, &*unit.sketch, unit.depth}, kind->second);
     }
   }
-  std::vector<std::optional<PlannedPrediction>> predictions = FindPredictions(file, bases, relatives, options);
+  std::vector<std::optional<PlannedPrediction>> predictions = FindPredictions(file, bases, sketch_index, options);
   std::vector<MatchedUnit> matched;
   for (SketchedFile::Unit& unit : file.units) {
     MatchedUnit& one = matched.emplace_back(MatchedUnit{unit.region});
     if (!unit.sketch) continue;
-    std::vector<Likeness> found = relatives.Find(*unit.sketch, NumbersOf(unit.region));
-    std::erase_if(found, [](const Likeness& likeness) { return !MayReferTo(likeness.relative.cost); });
+    std::vector<SketchMatch> found = sketch_index.Find(*unit.sketch, NumbersOf(unit.region));
+    std::erase_if(found, [](const SketchMatch& match) { return !MayReferTo(match.delta_base.depth); });
     if (!found.empty()) one.reference = std::ranges::min(found, {}, ScoreOf);
-    unit.cost = one.reference ? one.reference->relative.cost + 1 : 1;
+    unit.depth = one.reference ? one.reference->delta_base.depth + 1 : 1;
     std::optional<PlannedPrediction>& prediction = predictions[matched.size() - 1];
-    if (prediction && (!one.reference || IsBetter(*prediction, one.share(), one.reference->relative.cost))) {
-      unit.cost = kCostOfPrediction + prediction->source_cost;
+    if (prediction && (!one.reference || IsBetter(*prediction, one.share(), one.reference->delta_base.depth))) {
+      unit.depth = kDepthOfPrediction + prediction->source_depth;
       one = {unit.region, std::nullopt, std::move(prediction)};
     }
-    relatives.Add({static_cast<uint32_t>(bases.size()), &*unit.sketch, unit.cost}, NumbersOf(unit.region));
+    sketch_index.Add({static_cast<uint32_t>(bases.size()), &*unit.sketch, unit.depth}, NumbersOf(unit.region));
   }
   return matched;
 }
@@ -67,7 +69,7 @@ struct Trial {
   Extent extent;
   double share_alone = 1;
   double share = 1;
-  std::optional<uint32_t> relative_file;  // The base file that was used, or the first if there were several.
+  std::optional<uint32_t> base_file;  // The base file that was used, or the first if there were several.
 };
 
 // Picks evenly spaced windows after sorting the units by type and expected compression ratio, so that each class of
@@ -103,17 +105,17 @@ void Try(Trial& trial, const Source& own, std::span<const SketchedFile> bases, c
   trial.share = trial.share_alone;
   if (const auto parts = prediction ? PieceParts::Of(prediction->segments, region, trial.extent) : std::nullopt) {
     const ReadSome read = [&](uint32_t base, Extent extent) {
-      trial.relative_file = trial.relative_file.value_or(base);
+      trial.base_file = trial.base_file.value_or(base);
       return bases[base].content->Read(extent, options);
     };
     trial.share = std::min(trial.share, share(parts->Encode(bytes.span(), region, read, Goal::kFast, options)));
   }
   if (!reference) return;
-  const Relative& relative = reference->relative;
-  trial.relative_file = relative.file;
-  const Source& file = relative.file < bases.size() ? *bases[relative.file].content : own;
+  const DeltaBase& delta_base = reference->delta_base;
+  trial.base_file = delta_base.file;
+  const Source& file = delta_base.file < bases.size() ? *bases[delta_base.file].content : own;
   const Bytes other =
-      file.Read({relative.sketch->extent.offset + trial.extent.offset - region.extent.offset, bytes.size()}, options);
+      file.Read({delta_base.sketch->extent.offset + trial.extent.offset - region.extent.offset, bytes.size()}, options);
   trial.share =
       other.text() == bytes.text()
           ? 0
@@ -137,9 +139,8 @@ SizeEstimate EstimateSize(SketchedFile& file, std::span<const SketchedFile> base
   SizeEstimate estimate{OverheadOf(file), std::vector<uint64_t>(bases.size())};
   for (const Trial& trial : trials) {
     estimate.size += static_cast<uint64_t>(trial.share * bytes_each);
-    if (trial.relative_file && *trial.relative_file < bases.size())
-      estimate.saved_bytes[*trial.relative_file] +=
-          static_cast<uint64_t>((trial.share_alone - trial.share) * bytes_each);
+    if (trial.base_file && *trial.base_file < bases.size())
+      estimate.saved_bytes[*trial.base_file] += static_cast<uint64_t>((trial.share_alone - trial.share) * bytes_each);
   }
   return estimate;
 }

@@ -11,8 +11,8 @@ struct SizeEstimate {
   std::vector<uint64_t> saved_bytes;  // For each base, how much larger the pack would be without it.
 };
 
-// Encodes a few dozen samples of `file`, which must be at least 1 KiB long. Also sets the decode cost of each of its
-// units to the cost that the unit would have in the pack.
+// Encodes a few dozen samples of `file`, which must be at least 1 KiB long. Also sets the chain depth of each of its
+// units to the depth that the unit would have in the pack.
 SizeEstimate EstimateSize(SketchedFile& file, std::span<const SketchedFile> bases, const Job& job);
 
 }  // namespace tensormount::pack

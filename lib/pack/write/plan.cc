@@ -14,12 +14,12 @@ constexpr size_t kMaxTrials = 3;
 class Planner {
  public:
   Planner(const std::vector<FileToPack>& files, std::vector<BaseFile> base_files, Job& job)
-      : files_(files), job_(job), finder_(SourceFinder::Judging::kByTrial, job.read) {
+      : files_(files), job_(job), finder_(SourceFinder::Ranking::kByTrial, job.read) {
     plan_.own_files = files.size();
     for (uint32_t index = 0; index < files.size(); ++index) {
       if (files[index].link) continue;
       for (const Region& unit : UnitsOf(files[index])) {
-        plan_.units.push_back({.file = index, .region = unit, .cost = files[index].highest_cost(unit.extent)});
+        plan_.units.push_back({.file = index, .region = unit, .depth = files[index].max_depth(unit.extent)});
         if (IsMatchable(unit)) kinds_.try_emplace({unit.kind, unit.extent.size}, NumbersOf(unit));
       }
     }
@@ -37,7 +37,7 @@ class Planner {
       if (!IsMatchable(unit.region)) return;
       unit.sketch = SketchOf(unit.region, *files_[unit.file].content, job_.read);
       unit.landmarks = LandmarksOf(unit.region, *files_[unit.file].content, job_.read);
-      from_bases_[index] = BestCandidateOf(unit, in_bases_.Find(*unit.sketch, NumbersOf(unit.region)));
+      from_bases_[index] = BestCandidateOf(unit, base_sketches_.Find(*unit.sketch, NumbersOf(unit.region)));
     });
     // Plan the most precise types first, so that less precise ones can be predicted from them.
     std::map<std::pair<int, uint32_t>, std::vector<size_t>> batches;
@@ -63,24 +63,24 @@ class Planner {
   void AddBase(uint32_t number, const SketchedFile& file) {
     for (const SketchedFile::Unit& unit : file.units) {
       const auto kind = kinds_.find({unit.region.kind, unit.region.extent.size});
-      if (unit.sketch && kind != kinds_.end() && MayReferTo(unit.cost))
-        in_bases_.Add({number, &*unit.sketch, unit.cost}, kind->second);
+      if (unit.sketch && kind != kinds_.end() && MayReferTo(unit.depth))
+        base_sketches_.Add({number, &*unit.sketch, unit.depth}, kind->second);
     }
     file.AddAsSources(finder_, number);
   }
 
-  // Delta-encodes the unit's sample window against `relative`, and returns the ratio of encoded to original size.
-  double ShareOfDifference(const PlannedUnit& unit, const Relative& relative) const {
+  // Delta-encodes the unit's sample window against `delta_base`, and returns the ratio of encoded to original size.
+  double ShareOfDifference(const PlannedUnit& unit, const DeltaBase& delta_base) const {
     const Bytes window = ContentOf(unit.file).Read(WindowOf(unit.region.extent), job_.read);
-    const Bytes other = ContentOf(relative.file).Read(WindowOf(relative.sketch->extent), job_.read);
+    const Bytes other = ContentOf(delta_base.file).Read(WindowOf(delta_base.sketch->extent), job_.read);
     const size_t size = EncodeDifference(window.span(), other.span(), unit.region.dtype, Goal::kSmallest).size();
     return static_cast<double>(size) / static_cast<double>(window.size());
   }
 
   // Returns the best candidate that the delta chain depth limit allows, or nothing. The newest wins a tie.
-  std::vector<Likeness> BestCandidateOf(const PlannedUnit& unit, std::vector<Likeness> candidates) const {
-    std::erase_if(candidates, [&](const Likeness& one) {
-      return one.relative.cost >= unit.cost || !MayReferTo(one.relative.cost);
+  std::vector<SketchMatch> BestCandidateOf(const PlannedUnit& unit, std::vector<SketchMatch> candidates) const {
+    std::erase_if(candidates, [&](const SketchMatch& one) {
+      return one.delta_base.depth >= unit.depth || !MayReferTo(one.delta_base.depth);
     });
     if (candidates.empty()) return {};
     std::ranges::reverse(candidates);
@@ -92,18 +92,19 @@ class Planner {
     }
     if (close == 1) return {candidates.front()};
     std::vector<double> sizes;
-    for (const Likeness& one : std::span(candidates).first(close))
-      sizes.push_back(WithDepthPenalty(ShareOfDifference(unit, one.relative), one.relative.cost));
+    for (const SketchMatch& one : std::span(candidates).first(close))
+      sizes.push_back(WithDepthPenalty(ShareOfDifference(unit, one.delta_base), one.delta_base.depth));
     return {candidates[std::ranges::min_element(sizes) - sizes.begin()]};
   }
 
   // `batch` holds the indices of units of one file. None of them is predicted from another in the batch, because their
-  // decode costs are not known yet.
+  // chain depths are not known yet.
   void ChooseForAll(std::span<const size_t> batch) {
     for (const size_t index : batch) {
       const PlannedUnit& unit = plan_.units[index];
-      const bool has_relative = !from_bases_[index].empty() || !own_.Find(*unit.sketch, NumbersOf(unit.region)).empty();
-      finder_.AddTarget({unit.file, &ContentOf(unit.file), &unit.region, unit.landmarks, unit.cost, has_relative,
+      const bool has_delta_base =
+          !from_bases_[index].empty() || !own_sketches_.Find(*unit.sketch, NumbersOf(unit.region)).empty();
+      finder_.AddTarget({unit.file, &ContentOf(unit.file), &unit.region, unit.landmarks, unit.depth, has_delta_base,
                          files_[unit.file].needs_finer_sources});
     }
     finder_.Search();
@@ -113,33 +114,34 @@ class Planner {
       unit.prediction = std::move(predictions[at]);
       Choose(unit, std::move(from_bases_[batch[at]]));
       for (const Landmark& landmark : unit.landmarks)
-        finder_.AddSource({unit.file, &ContentOf(unit.file), landmark, unit.cost});
+        finder_.AddSource({unit.file, &ContentOf(unit.file), landmark, unit.depth});
     }
   }
 
-  void Choose(PlannedUnit& unit, std::vector<Likeness> candidates) {
+  void Choose(PlannedUnit& unit, std::vector<SketchMatch> candidates) {
     const Numbers numbers = NumbersOf(unit.region);
-    int cost = 1;
-    for (const Likeness& own : own_.Find(*unit.sketch, numbers)) {
-      // Equal sketches may mean identical tensors. Allow for that tensor's decode cost, so that its chunks can be
+    int depth = 1;
+    for (const SketchMatch& own : own_sketches_.Find(*unit.sketch, numbers)) {
+      // Equal sketches may mean identical tensors. Allow for that tensor's chain depth, so that its chunks can be
       // shared however deep their delta chains are.
-      if (own.bits == 0 && own.relative.cost <= unit.cost) cost = std::max(cost, own.relative.cost);
+      if (own.bits == 0 && own.delta_base.depth <= unit.depth) depth = std::max(depth, own.delta_base.depth);
       candidates.push_back(own);
     }
-    for (const Likeness& best : BestCandidateOf(unit, std::move(candidates))) {
-      if (unit.prediction && IsBetter(*unit.prediction, ShareOfDifference(unit, best.relative), best.relative.cost))
+    for (const SketchMatch& best : BestCandidateOf(unit, std::move(candidates))) {
+      if (unit.prediction &&
+          IsBetter(*unit.prediction, ShareOfDifference(unit, best.delta_base), best.delta_base.depth))
         break;
       unit.prediction.reset();
-      unit.reference = best.relative;
-      cost = std::max(cost, best.relative.cost + 1);
-      NoteUseful(best.relative.file);
+      unit.reference = best.delta_base;
+      depth = std::max(depth, best.delta_base.depth + 1);
+      NoteUseful(best.delta_base.file);
     }
     if (unit.prediction) {
-      cost = std::max(cost, kCostOfPrediction + unit.prediction->source_cost);
+      depth = std::max(depth, kDepthOfPrediction + unit.prediction->source_depth);
       for (const Segment& segment : unit.prediction->segments) NoteUseful(segment.from.file);
     }
-    unit.cost = cost;
-    own_.Add({unit.file, &*unit.sketch, cost}, numbers);
+    unit.depth = depth;
+    own_sketches_.Add({unit.file, &*unit.sketch, depth}, numbers);
   }
 
   void NoteUseful(uint32_t file) {
@@ -160,15 +162,15 @@ class Planner {
       if (file.link || file.content->size() < kMinToCopy || first == last) continue;
       const Digest start =
           LeafHash(file.content->Read(UnitsOf(file).front().extent.Overlap({0, kChunkSize}), job_.read).span());
-      std::optional<std::pair<int, uint32_t>> cheapest;
+      std::optional<std::pair<int, uint32_t>> shallowest;
       for (auto same = first; same != last; ++same) {
         const BaseFile& other = plan_.base_files[same->second];
         const Chunk& chunk = other.file.pack->manifest().chunks[other.in_pack().chunks.numbers().front()];
-        const std::pair option{other.file.pack->CostOf(other.file.file, {0, chunk.size}).value_or(kHighestCost),
+        const std::pair option{other.file.pack->DepthOf(other.file.file, {0, chunk.size}).value_or(kMaxChainDepth),
                                same->second};
-        if (chunk.plain_hash == start) cheapest = std::min(cheapest.value_or(option), option);
+        if (chunk.plain_hash == start) shallowest = std::min(shallowest.value_or(option), option);
       }
-      if (cheapest) plan_.useful_base_files.insert(cheapest->second);
+      if (shallowest) plan_.useful_base_files.insert(shallowest->second);
     }
   }
 
@@ -177,9 +179,9 @@ class Planner {
   Plan plan_;
   // The numeric format of each (kind, size) of unit being packed.
   std::map<std::pair<uint64_t, uint64_t>, Numbers> kinds_;
-  Relatives in_bases_;
-  Relatives own_;
-  std::vector<std::vector<Likeness>> from_bases_;  // For each unit, its best match in the bases, if any.
+  SketchIndex base_sketches_;
+  SketchIndex own_sketches_;
+  std::vector<std::vector<SketchMatch>> from_bases_;  // For each unit, its best match in the bases, if any.
   SourceFinder finder_;
 };
 

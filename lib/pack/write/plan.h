@@ -15,10 +15,10 @@ struct PlannedUnit {
   std::optional<Sketch> sketch;
   std::vector<Landmark> landmarks;
   // At most one of these two is set.
-  std::optional<Relative> reference;
+  std::optional<DeltaBase> reference;
   std::optional<PlannedPrediction> prediction;
-  // The highest decode cost (see manifest.h) that the unit's chunks may have. Later units rely on this bound.
-  int cost = kHighestCost;
+  // The highest chain depth (see manifest.h) that the unit's chunks may have. Later units rely on this bound.
+  int depth = kMaxChainDepth;
 };
 
 // Files are numbered as in a manifest: those being packed, and then `base_files`.

@@ -1,6 +1,6 @@
 #include "pack/write/segments.h"
 
-#include "pack/write/relatives.h"
+#include "pack/write/sketch_index.h"
 
 namespace tensormount::pack {
 namespace {
@@ -61,9 +61,9 @@ Scaling ScalingFor(const Region& unit, Extent elements, const ReadOptions& optio
 
 }  // namespace
 
-bool IsBetter(const PlannedPrediction& prediction, double share, int cost) {
+bool IsBetter(const PlannedPrediction& prediction, double share, int depth) {
   constexpr double kMinGain = 0.002;
-  return WithDepthPenalty(prediction.share + kMinGain, prediction.source_cost) < WithDepthPenalty(share, cost);
+  return WithDepthPenalty(prediction.share + kMinGain, prediction.source_depth) < WithDepthPenalty(share, depth);
 }
 
 std::optional<PieceParts> PieceParts::Of(std::span<const Segment> segments, const Region& unit, Extent piece) {

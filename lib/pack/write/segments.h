@@ -14,13 +14,13 @@ struct Segment {
 
 struct PlannedPrediction {
   std::vector<Segment> segments;  // Sorted and non-overlapping.
-  int source_cost = 1;            // The highest decode cost (see manifest.h) of any source chunk.
+  int source_depth = 1;           // The highest chain depth (see manifest.h) of any source chunk.
   double share = 1;               // The unit's ratio of compressed to original size, estimated by trials.
 };
 
-// Whether `prediction` beats a delta that has the compression ratio `share` and a base with decode cost `cost`. A delta
-// is simpler, so it wins a tie.
-bool IsBetter(const PlannedPrediction& prediction, double share, int cost);
+// Whether `prediction` beats a delta that has the compression ratio `share` and a base with chain depth `depth`. A
+// delta is simpler, so it wins a tie.
+bool IsBetter(const PlannedPrediction& prediction, double share, int depth);
 
 // The prediction of one extent of a unit.
 struct PieceParts {

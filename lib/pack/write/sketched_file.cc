@@ -19,14 +19,14 @@ SketchedFile SketchedFile::Of(const FileToPack& file, const Job& job) {
   return sketched;
 }
 
-SketchedFile SketchedFile::Of(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
-                              Runtime& runtime) {
+SketchedFile SketchedFile::Of(const std::shared_ptr<const PackWithBases>& with_bases, const Contents& pack,
+                              uint32_t file, Runtime& runtime) {
   const Manifest::File& record = pack.manifest().files[file];
-  SketchedFile sketched{OpenForSampling(family, pack, file, runtime)};
+  SketchedFile sketched{OpenForSampling(with_bases, pack, file, runtime)};
   auto landmark = record.landmarks.begin();
   for (const Sketch& sketch : record.sketches) {
     Unit& unit = sketched.units.emplace_back(
-        Unit{{sketch.extent, nullptr, sketch.kind}, sketch, {}, pack.HighestCost(file, sketch.extent)});
+        Unit{{sketch.extent, nullptr, sketch.kind}, sketch, {}, pack.HighestDepth(file, sketch.extent)});
     for (; landmark != record.landmarks.end() && landmark->extent.end() <= sketch.extent.end(); ++landmark) {
       if (landmark->extent.offset >= sketch.extent.offset) unit.landmarks.push_back(*landmark);
     }
@@ -44,20 +44,22 @@ void SketchedFile::TakeLandmarks(const FileToPack& tensors, const Job& job) {
   ParallelFor(units.size(), job.threads, [&](size_t index) {
     Unit& unit = units[index];
     const auto region = std::ranges::lower_bound(regions, unit.region.extent, {}, &Region::extent);
-    if (unit.cost == 1 && region != regions.end() && region->extent == unit.region.extent)
+    if (unit.depth == 1 && region != regions.end() && region->extent == unit.region.extent)
       unit.landmarks = LandmarksOf(*region, *content, job.read);
   });
 }
 
 uint64_t SketchedFile::Fingerprint() const {
   uint64_t hash = content->size();
-  for (const Unit& unit : units) hash = unit.sketch ? FastHash(unit.sketch->sample, hash) : hash;
+  for (const Unit& unit : units) {
+    if (unit.sketch) hash = FastHash(unit.sketch->sample, hash);
+  }
   return hash;
 }
 
 void SketchedFile::AddAsSources(SourceFinder& finder, uint32_t number) const {
   for (const Unit& unit : units) {
-    for (const Landmark& landmark : unit.landmarks) finder.AddSource({number, content.get(), landmark, unit.cost});
+    for (const Landmark& landmark : unit.landmarks) finder.AddSource({number, content.get(), landmark, unit.depth});
   }
 }
 

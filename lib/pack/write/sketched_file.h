@@ -4,7 +4,7 @@
 
 #include "pack/pack.h"
 #include "pack/read/contents.h"
-#include "pack/write/relatives.h"
+#include "pack/write/sketch_index.h"
 #include "pack/write/source_finder.h"
 #include "source/stream.h"
 
@@ -16,13 +16,13 @@ struct SketchedFile {
     Region region;  // Its dtype is null if the file is in a pack.
     std::optional<Sketch> sketch;
     std::vector<Landmark> landmarks;
-    int cost = 1;
+    int depth = 1;
   };
 
   static SketchedFile Of(const FileToPack& file, const Job& job);
-  // Describes a file in `pack`, which must be a member of `family`. Has only the units that have a sketch in the
+  // Describes a file in `pack`, which must be a member of `with_bases`. Has only the units that have a sketch in the
   // manifest.
-  static SketchedFile Of(const std::shared_ptr<const PackWithBases>& family, const Contents& pack, uint32_t file,
+  static SketchedFile Of(const std::shared_ptr<const PackWithBases>& with_bases, const Contents& pack, uint32_t file,
                          Runtime& runtime);
 
   // Landmarks are optional in a manifest. If a file has none, TakeLandmarks computes them from the tensors' locations.

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "pack/write/relatives.h"
+#include "pack/write/sketch_index.h"
 
 namespace tensormount::pack {
 namespace {
@@ -19,30 +19,30 @@ uint32_t FilesApart(uint32_t a, uint32_t b) { return std::max(a, b) - std::min(a
 
 }  // namespace
 
-bool SourceFinder::Target::Accepts(const Landmark& source, int cost) const {
+bool SourceFinder::Target::Accepts(const Landmark& source, int depth) const {
   const Landmark& own = landmarks.front();
-  return kCostOfPrediction + cost <= highest_cost && !(has_relative && source.type == own.type) &&
+  return kDepthOfPrediction + depth <= max_depth && !(has_delta_base && source.type == own.type) &&
          !(needs_finer && BitsOf(source) < BitsOf(own));
 }
 
-std::optional<double> SourceFinder::Score(const Landmark& target, const Landmark& source, int cost) {
+std::optional<double> SourceFinder::Score(const Landmark& target, const Landmark& source, int depth) {
   constexpr double kDistanceFloor = 1e-6;
   // Penalise quantised sources: a low-precision target's own rounding hides how much such a source has lost.
   constexpr double kQuantisedSourcePenalty = 1.2;
   const double distance = DistanceBetween(target, source);
   if (distance > kFarthestMatch) return std::nullopt;
-  return WithDepthPenalty(distance + kDistanceFloor, cost) * (IsQuantised(source) ? kQuantisedSourcePenalty : 1);
+  return WithDepthPenalty(distance + kDistanceFloor, depth) * (IsQuantised(source) ? kQuantisedSourcePenalty : 1);
 }
 
-void SourceFinder::AddSource(const SourceMark& source) {
+void SourceFinder::AddSource(const SourceLandmark& source) {
   constexpr uint64_t kMinFlatBuffer = 64 * kKiB;  // In elements.
-  if (kCostOfPrediction + source.cost > kHighestCost) return;
+  if (kDepthOfPrediction + source.depth > kMaxChainDepth) return;
   if (source.landmark.row == 0 && ElementsOf(source.landmark) >= kMinFlatBuffer)
     gaps_.push_back({static_cast<uint32_t>(sources_.size()), 0});
   IndexSource(source);
 }
 
-void SourceFinder::IndexSource(const SourceMark& source) {
+void SourceFinder::IndexSource(const SourceLandmark& source) {
   source_index_.Add(source.landmark, source.file, sources_.size());
   sources_.push_back(source);
   for (const uint32_t probe : probe_index_.Find(source.landmark, source.file)) due_.insert(probe);
@@ -74,30 +74,30 @@ void SourceFinder::LookUp(Probe& probe) {
   // Among equal scores, prefer the file of the last chosen source, and then the file with the nearest number.
   std::vector<std::tuple<double, bool, uint32_t, uint32_t>> candidates;
   for (const uint32_t number : source_index_.Find(probe.mark.landmark, probe.target->file)) {
-    const SourceMark& source = sources_[number];
-    if (!probe.target->Accepts(source.landmark, source.cost) || probe.tried.contains(number)) continue;
-    if (const std::optional<double> score = Score(probe.mark.landmark, source.landmark, source.cost))
+    const SourceLandmark& source = sources_[number];
+    if (!probe.target->Accepts(source.landmark, source.depth) || probe.tried.contains(number)) continue;
+    if (const std::optional<double> score = Score(probe.mark.landmark, source.landmark, source.depth))
       candidates.emplace_back(*score, source.file != last_file_, FilesApart(source.file, probe.target->file), number);
   }
   std::ranges::sort(candidates);
-  candidates.resize(std::min(candidates.size(), judging_ == Judging::kByTrial ? kMaxTrials : 1));
+  candidates.resize(std::min(candidates.size(), ranking_ == Ranking::kByTrial ? kMaxTrials : 1));
   std::optional<uint32_t> chosen;
   for (const auto& [score, is_other_file, files_apart, number] : candidates) {
-    const bool is_settled = judging_ == Judging::kByTrial ? probe.alignment && (probe.alignment->share == 0 ||
+    const bool is_settled = ranking_ == Ranking::kByTrial ? probe.alignment && (probe.alignment->share == 0 ||
                                                                                 score > kScoreTolerance * probe.score)
                                                           : score >= probe.score;
     if (is_settled) break;
     probe.tried.insert(number);
-    const SourceMark& source = sources_[number];
+    const SourceLandmark& source = sources_[number];
     const std::optional<Alignment> alignment =
-        judging_ == Judging::kByTrial ? TryAlignment(probe.mark, source, options_) : Alignment::Of(probe.mark, source);
+        ranking_ == Ranking::kByTrial ? TryAlignment(probe.mark, source, options_) : Alignment::Of(probe.mark, source);
     if (!alignment) continue;
     if (probe.alignment &&
-        WithDepthPenalty(alignment->share, source.cost) > WithDepthPenalty(probe.alignment->share, probe.source_cost))
+        WithDepthPenalty(alignment->share, source.depth) > WithDepthPenalty(probe.alignment->share, probe.source_depth))
       continue;
     probe.score = score;
     probe.alignment = alignment;
-    probe.source_cost = source.cost;
+    probe.source_depth = source.depth;
     chosen = number;
   }
   if (chosen) Follow(probe, *chosen);
@@ -105,12 +105,12 @@ void SourceFinder::LookUp(Probe& probe) {
 
 void SourceFinder::Follow(const Probe& probe, uint32_t source) {
   const Alignment& alignment = probe.alignment.value();
-  const TargetMark& target = probe.mark;
+  const TargetLandmark& target = probe.mark;
   if (followed_targets_.insert({target.landmark.extent.offset, alignment.target_end}).second) {
     if (const auto next = NextLandmark(target.landmark, alignment.target_end, *target.content, options_))
       AddProbe(*probe.target, *next, alignment.target_end);
   }
-  SourceMark rest = sources_[source];
+  SourceLandmark rest = sources_[source];
   last_file_ = rest.file;
   if (alignment.source_end == ElementsOf(rest.landmark) ||
       !followed_sources_.insert({rest.file, rest.landmark.extent.offset, alignment.source_end}).second) {
@@ -139,11 +139,11 @@ bool SourceFinder::ScanGaps() {
     if (!probe.alignment && !IsQuantised(probe.mark.landmark)) waiting.emplace(SignsOf(probe.mark.landmark), number);
   }
   while (!waiting.empty() && scanned_.size() < kMaxMisses) {
-    const auto promise = [&](Gap gap) {
+    const auto priority = [&](Gap gap) {
       return std::tuple(scanned_.contains({gap.source, gap.from}), sources_[gap.source].file != last_file_,
                         FilesApart(sources_[gap.source].file, targets_.front().file), ~gap.from);
     };
-    const auto best = std::ranges::min_element(gaps_, {}, promise);
+    const auto best = std::ranges::min_element(gaps_, {}, priority);
     const Gap gap = *best;
     if (scanned_.contains({gap.source, gap.from})) return false;
     if (Scan(gap, waiting)) {
@@ -158,9 +158,9 @@ bool SourceFinder::ScanGaps() {
 // Slides a window over the gap and compares sign bits, which survive conversion between float types.
 bool SourceFinder::Scan(Gap gap, const ProbesBySigns& waiting) {
   constexpr uint64_t kLongestGap = 64 * kKiB;  // In elements.
-  SourceMark found = sources_[gap.source];
+  SourceLandmark found = sources_[gap.source];
   const auto may_use = [&](const auto& entry) {
-    return probes_[entry.second].target->Accepts(found.landmark, found.cost);
+    return probes_[entry.second].target->Accepts(found.landmark, found.depth);
   };
   if (std::ranges::none_of(waiting, may_use)) return false;
   const std::vector<float> values = ValuesOf(found.landmark, gap.from, kLongestGap, *found.content, options_);
@@ -191,7 +191,7 @@ std::vector<std::optional<PlannedPrediction>> SourceFinder::TakePredictions() {
       if (!prediction.segments.empty() && start < prediction.segments.back().elements.end()) continue;
       const Segment& segment = prediction.segments.emplace_back(probe->alignment.value().segment);
       const auto elements = TraitsOf(probe->mark.landmark.type).ElementsIn(target.unit->extent.size);
-      prediction.source_cost = std::max(prediction.source_cost, probe->source_cost);
+      prediction.source_depth = std::max(prediction.source_depth, probe->source_depth);
       prediction.share -= (1 - probe->alignment.value().share) * static_cast<double>(segment.elements.size) /
                           static_cast<double>(elements);
     }

@@ -20,32 +20,32 @@ class SourceFinder {
     const Source* content = nullptr;
     const Region* unit = nullptr;
     std::span<const Landmark> landmarks;
-    int highest_cost = kHighestCost;
+    int max_depth = kMaxChainDepth;
     // A delta base of the same type and shape exists, so sources of that type are not considered.
-    bool has_relative = false;
+    bool has_delta_base = false;
     bool needs_finer = false;  // Sources of lower precision than the target are rejected.
 
-    bool Accepts(const Landmark& source, int cost) const;
+    bool Accepts(const Landmark& source, int depth) const;
   };
 
   // A position in a target, and the best match found for it so far.
   struct Probe {
     const Target* target;
-    TargetMark mark;
+    TargetLandmark mark;
     double score;  // The Score of the matched source. Until there is one, it is worse than any real score.
     std::optional<Alignment> alignment;
-    int source_cost = 1;
+    int source_depth = 1;
     std::set<uint32_t> tried;
   };
 
   // kByTrial test-encodes the best candidates. kByLandmarks trusts the nearest landmark, and so reads far less.
-  enum class Judging { kByTrial, kByLandmarks };
+  enum class Ranking { kByTrial, kByLandmarks };
 
-  SourceFinder(Judging judging, ReadOptions options) : judging_(judging), options_(std::move(options)) {}
+  SourceFinder(Ranking ranking, ReadOptions options) : ranking_(ranking), options_(std::move(options)) {}
 
   // These take effect in the next Search. The objects that the arguments point to must stay alive. All targets added
   // between two calls of TakePredictions must be from the same file.
-  void AddSource(const SourceMark& source);
+  void AddSource(const SourceLandmark& source);
   void AddTarget(const Target& target);
   void Search();
 
@@ -54,7 +54,7 @@ class SourceFinder {
   std::vector<std::optional<PlannedPrediction>> TakePredictions();
 
   // Scores `source` as a match for `target`. Lower is better. Returns nullopt if the two are unrelated.
-  static std::optional<double> Score(const Landmark& target, const Landmark& source, int cost);
+  static std::optional<double> Score(const Landmark& target, const Landmark& source, int depth);
 
  private:
   // A position in a flat buffer where small tensors, which have no landmarks, may come before the next large tensor.
@@ -67,13 +67,13 @@ class SourceFinder {
   void AddProbe(const Target& target, const Landmark& landmark, uint64_t from);
   void LookUp(Probe& probe);
   void Follow(const Probe& probe, uint32_t source);
-  void IndexSource(const SourceMark& source);
+  void IndexSource(const SourceLandmark& source);
   bool ScanGaps();
   bool Scan(Gap gap, const ProbesBySigns& waiting);
 
-  const Judging judging_;
+  const Ranking ranking_;
   const ReadOptions options_;
-  std::deque<SourceMark> sources_;
+  std::deque<SourceLandmark> sources_;
   LandmarkIndex source_index_;
   // Where matches have ended: {file, tensor offset, element index}.
   std::set<std::array<uint64_t, 3>> followed_sources_;
@@ -84,7 +84,7 @@ class SourceFinder {
   LandmarkIndex probe_index_;
   std::set<std::array<uint64_t, 2>> followed_targets_;
   std::set<uint32_t> due_;  // Probes to look up, because they are new or a similar source was added.
-  std::set<std::pair<uint32_t, uint64_t>> scanned_;  // Gaps already scanned in vain for the current targets.
+  std::set<std::pair<uint32_t, uint64_t>> scanned_;  // Gaps that had no match for the current targets.
   uint32_t last_file_ = 0;                           // The file of the most recently chosen source.
 };
 

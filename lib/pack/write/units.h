@@ -37,8 +37,8 @@ struct FileToPack {
   std::optional<Stamp> stamp;
   std::optional<uint32_t> link;  // If this file is a link, the index of the earlier file that has its contents.
   std::string origin;            // For a pack in the store of shrunk folders, the file's original absolute path.
-  // Returns the highest decode cost (see manifest.h) allowed for a chunk in the given range.
-  std::function<int(Extent)> highest_cost = [](Extent) { return kHighestCost; };
+  // Returns the highest chain depth (see manifest.h) allowed for a chunk in the given range.
+  std::function<int(Extent)> max_depth = [](Extent) { return kMaxChainDepth; };
   bool needs_finer_sources = false;  // The file must not be predicted from a lower-precision form of itself.
   std::vector<Region> tensors;       // In any order. They may overlap, and need not cover the file.
   // The bytes needed to open the model in this file, which get a spare copy: none, its two ends, or all non-tensor

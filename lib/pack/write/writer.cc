@@ -14,39 +14,39 @@ bool IsHeader(const Manifest::File& file, Extent extent) {
 }
 
 // The chunks written so far, by the hash of their decoded bytes, for deduplication. Thread-safe.
-class KnownChunks {
+class WrittenChunks {
  public:
-  std::optional<uint32_t> Find(const Digest& plain_hash, int highest_cost) const {
+  std::optional<uint32_t> Find(const Digest& plain_hash, int max_depth) const {
     const Lock lock(mutex_);
-    const auto found = known_.find(plain_hash);
-    if (found == known_.end() || found->second.cost > highest_cost) return std::nullopt;
+    const auto found = by_hash_.find(plain_hash);
+    if (found == by_hash_.end() || found->second.depth > max_depth) return std::nullopt;
     return found->second.number;
   }
-  void Add(const Digest& plain_hash, uint32_t number, int cost) {
+  void Add(const Digest& plain_hash, uint32_t number, int depth) {
     const Lock lock(mutex_);
-    known_[plain_hash] = {number, cost};
+    by_hash_[plain_hash] = {number, depth};
   }
 
  private:
-  struct Known {
+  struct Entry {
     uint32_t number;
-    int cost;
+    int depth;
   };
 
   mutable Mutex mutex_;
-  std::unordered_map<Digest, Known, KeyHash> known_ GUARDED_BY(mutex_);
+  std::unordered_map<Digest, Entry, KeyHash> by_hash_ GUARDED_BY(mutex_);
 };
 
 class PackWriter {
  public:
-  PackWriter(const ElementOrder& order, const StagedOutput& output, Runtime& runtime, Job& job)
-      : files_(order.files),
-        plan_(MakePlan(order.files, order.bases, runtime, job)),
-        manifest_(Outline(order)),
+  PackWriter(const PackRequest& request, const StagedOutput& output, Runtime& runtime, Job& job)
+      : files_(request.files),
+        plan_(MakePlan(request.files, request.bases, runtime, job)),
+        manifest_(InitialManifest(request)),
         pieces_(CutIntoPieces()),
-        goal_(order.goal),
+        goal_(request.goal),
         job_(job),
-        assembler_(manifest_, RoomForManifest(Largest(), output.name()), output) {}
+        assembler_(manifest_, RoomForManifest(WorstCaseManifest(), output.name()), output) {}
 
   Written Write() && {
     WriteFiles();
@@ -59,8 +59,9 @@ class PackWriter {
 
  private:
   // Returns a manifest with the fields that are known before any chunk is encoded.
-  Manifest Outline(const ElementOrder& order) const {
-    Manifest manifest{.folders = order.folders, .shard_limit = order.shard_size.value_or(0), .parity = order.parity};
+  Manifest InitialManifest(const PackRequest& request) const {
+    Manifest manifest{
+        .folders = request.folders, .shard_limit = request.shard_size.value_or(0), .parity = request.parity};
     for (const FileToPack& file : files_) {
       manifest.files.push_back(
           {.path = file.path, .sha256 = Sha256::Of({}), .stamp = file.stamp, .link = file.link, .origin = file.origin});
@@ -79,8 +80,8 @@ class PackWriter {
       const Extent all = unit.region.extent;
       for (uint64_t offset = all.offset; offset < all.end(); offset += kChunkSize) {
         const Extent extent = all.Overlap({offset, kChunkSize});
-        // A chunk of a model header must be self-contained (cost 1), so that neither copy depends on a base.
-        pieces.push_back({&unit, extent, IsHeader(manifest_.files[unit.file], extent) ? 1 : unit.cost});
+        // A chunk of a model header must be self-contained (depth 1), so that neither copy depends on a base.
+        pieces.push_back({&unit, extent, IsHeader(manifest_.files[unit.file], extent) ? 1 : unit.depth});
       }
     }
     return pieces;
@@ -99,30 +100,30 @@ class PackWriter {
 
   // Returns the worst-case manifest, in which no chunk is deduplicated. The first copy of the manifest precedes the
   // chunks in the file, so its space must be reserved before they are encoded.
-  Manifest Largest() const {
-    Manifest most = manifest_;
+  Manifest WorstCaseManifest() const {
+    Manifest worst_case = manifest_;
     const auto add = [&](ChunkList& list, uint64_t size) {
       list.Append(0, size);
-      most.chunks.push_back({.stored_size = static_cast<uint32_t>(size)});
+      worst_case.chunks.push_back({.stored_size = static_cast<uint32_t>(size)});
     };
     for (const Piece& piece : pieces_) {
-      add(most.files[piece.unit->file].chunks, piece.extent.size);
+      add(worst_case.files[piece.unit->file].chunks, piece.extent.size);
       if (const std::optional<PieceParts> predicted = plan_.PartsOf(*piece.unit, piece.extent))
-        most.parts.resize(most.parts.size() + predicted->parts.size());
+        worst_case.parts.resize(worst_case.parts.size() + predicted->parts.size());
     }
     for (uint32_t file = 0; file < files_.size(); ++file) {
-      for (uint64_t left = HeaderOf(file)->size(); left > 0; left -= most.chunks.back().stored_size) {
-        add(most.files[file].header_chunks, std::min(left, spare_chunk_size()));
+      for (uint64_t left = HeaderOf(file)->size(); left > 0; left -= worst_case.chunks.back().stored_size) {
+        add(worst_case.files[file].header_chunks, std::min(left, spare_chunk_size()));
       }
     }
     for (const uint32_t index : plan_.useful_base_files)
-      most.base_files.push_back(plan_.base_files[index].DraftRecord());
-    return most;
+      worst_case.base_files.push_back(plan_.base_files[index].DraftRecord());
+    return worst_case;
   }
 
   void WriteFiles() {
     const ChunkCoder coder(files_, plan_, goal_);
-    KnownChunks known;
+    WrittenChunks written;
     Sha256 file_hash;
     ParallelInOrder(pieces_.size(), job_.threads, [&](size_t index) -> OrderedStep {
       const Piece& piece = pieces_[index];
@@ -131,14 +132,14 @@ class PackWriter {
       // This early lookup only avoids work, and its result depends on thread timing. The lookup in the ordered step
       // below decides, so the output is deterministic.
       CodedChunk coded;
-      if (!known.Find(plain_hash, piece.highest_cost)) coded = coder.Code(piece, bytes, plain_hash, job_.read);
+      if (!written.Find(plain_hash, piece.max_depth)) coded = coder.Code(piece, bytes, plain_hash, job_.read);
       return [&, piece, bytes, plain_hash, coded] {
         const PlannedUnit& unit = *piece.unit;
         Saving& saving = written_.savings[unit.region.dtype != nullptr ? unit.region.dtype->name : "other"];
-        std::optional<uint32_t> number = known.Find(plain_hash, piece.highest_cost);
+        std::optional<uint32_t> number = written.Find(plain_hash, piece.max_depth);
         if (!number) {
           number = Add(coded);
-          known.Add(plain_hash, *number, coded.cost);
+          written.Add(plain_hash, *number, coded.depth);
           saving.stored += coded.stored.size();
         }
         Manifest::File& file = manifest_.files[unit.file];
@@ -157,16 +158,16 @@ class PackWriter {
 
   // Spare headers may share chunks with each other, but never with the first copies that they back up.
   void WriteSpareHeaders() {
-    KnownChunks known;
+    WrittenChunks written;
     for (uint32_t file = 0; file < files_.size(); ++file) {
       const SourcePtr header = HeaderOf(file);
       for (uint64_t offset = 0; offset < header->size(); offset += spare_chunk_size()) {
         const Bytes bytes = header->Read(Extent{offset, spare_chunk_size()}.Overlap({0, header->size()}), job_.read);
         const Digest plain_hash = LeafHash(bytes.span());
-        std::optional<uint32_t> number = known.Find(plain_hash, 1);
+        std::optional<uint32_t> number = written.Find(plain_hash, 1);
         if (!number) {
           number = Add(CodedAlone(bytes, plain_hash));
-          known.Add(plain_hash, *number, 1);
+          written.Add(plain_hash, *number, 1);
         }
         manifest_.files[file].header_chunks.Append(*number, bytes.size());
       }
@@ -175,22 +176,22 @@ class PackWriter {
 
   uint32_t Add(CodedChunk coded) {
     Chunk& chunk = coded.chunk;
-    if (chunk.has_reference()) chunk.reference_file = Listed(chunk.reference_file);
+    if (chunk.has_reference()) chunk.reference_file = NumberInManifest(chunk.reference_file);
     if (chunk.is_predicted()) chunk.reference_offset = manifest_.parts.size();
     for (Part part : coded.parts) {
-      if (part.type != ElementType::Zero) part.file = Listed(part.file);
+      if (part.type != ElementType::Zero) part.file = NumberInManifest(part.file);
       manifest_.parts.push_back(part);
     }
-    manifest_.uses_predictions |= coded.cost > kCostOfPrediction;
+    manifest_.uses_predictions |= coded.depth > kDepthOfPrediction;
     assembler_.Add(chunk, coded.stored.span());
     manifest_.chunks.push_back(chunk);
     return manifest_.chunks.size() - 1;
   }
 
   // Maps a file's number in the plan to its number in the manifest. A base file is added to the manifest on first use.
-  uint32_t Listed(uint32_t file) {
+  uint32_t NumberInManifest(uint32_t file) {
     if (file < files_.size()) return file;
-    const auto [position, is_new] = listed_.try_emplace(file, files_.size() + manifest_.base_files.size());
+    const auto [position, is_new] = numbers_in_manifest_.try_emplace(file, files_.size() + manifest_.base_files.size());
     if (is_new) manifest_.base_files.push_back(plan_.base_files[file - files_.size()].Record(job_));
     return position->second;
   }
@@ -202,14 +203,14 @@ class PackWriter {
   const Goal goal_;
   Job& job_;
   Assembler assembler_;
-  std::map<uint32_t, uint32_t> listed_;
+  std::map<uint32_t, uint32_t> numbers_in_manifest_;
   Written written_;
 };
 
 }  // namespace
 
-Written WritePack(const ElementOrder& order, const StagedOutput& output, Runtime& runtime, Job& job) {
-  return PackWriter(order, output, runtime, job).Write();
+Written WritePack(const PackRequest& request, const StagedOutput& output, Runtime& runtime, Job& job) {
+  return PackWriter(request, output, runtime, job).Write();
 }
 
 }  // namespace tensormount::pack

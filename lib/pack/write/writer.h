@@ -13,7 +13,7 @@
 namespace tensormount::pack {
 
 // The files to pack, and the settings.
-struct ElementOrder {
+struct PackRequest {
   // A tensor may be encoded against tensors in earlier files, and against tensors of higher precision.
   std::vector<FileToPack> files;
   std::vector<Manifest::Folder> folders;
@@ -36,7 +36,7 @@ struct Written {
   InterimSuffixes interim_suffixes;
 };
 
-// Writes the pack's shards into `output`. Deterministic: the same `order` always gives the same bytes.
-Written WritePack(const ElementOrder& order, const StagedOutput& output, Runtime& runtime, Job& job);
+// Writes the pack's shards into `output`. Deterministic: the same `request` always gives the same bytes.
+Written WritePack(const PackRequest& request, const StagedOutput& output, Runtime& runtime, Job& job);
 
 }  // namespace tensormount::pack

@@ -1,4 +1,4 @@
-#include "pack/write/transcribe.h"
+#include "pack/write/rewrite.h"
 
 #include "base/threads.h"
 #include "pack/read/pack_with_bases.h"
@@ -11,11 +11,11 @@ namespace {
 // For each chunk, returns another place to read its decoded bytes. A file's chunk is read through the file, which falls
 // back on the spare copy of its header. A spare chunk is read from the file's header ranges.
 std::vector<std::pair<SourcePtr, Extent>> FallbackSourcesOf(const Pack& pack) {
-  const Manifest& manifest = pack.family->root().manifest();
-  std::vector<std::pair<SourcePtr, Extent>> ways(manifest.chunks.size());
+  const Manifest& manifest = pack.with_bases->root().manifest();
+  std::vector<std::pair<SourcePtr, Extent>> sources(manifest.chunks.size());
   const auto note = [&](const ChunkList& list, const SourcePtr& content) {
     for (const Block& block : list.Overlapping({0, list.size()}))
-      ways[list.numbers()[block.number]] = {content, block.extent};
+      sources[list.numbers()[block.number]] = {content, block.extent};
   };
   for (const Manifest::File& file : manifest.files) {
     const SourcePtr content = pack.files->Open(file.path);
@@ -24,7 +24,7 @@ std::vector<std::pair<SourcePtr, Extent>> FallbackSourcesOf(const Pack& pack) {
     note(file.chunks, content);
     note(file.header_chunks, Concat(std::move(header)));
   }
-  return ways;
+  return sources;
 }
 
 uint32_t FirstSpare(const Manifest& manifest) {
@@ -38,7 +38,7 @@ uint32_t FirstSpare(const Manifest& manifest) {
 }  // namespace
 
 InterimSuffixes RewriteRepaired(const Pack& pack, const StagedOutput& output, Job& job) {
-  const Shards& shards = pack.family->root().shards();
+  const Shards& shards = pack.with_bases->root().shards();
   const auto fallback_sources = FallbackSourcesOf(pack);
   const auto recover = [&](uint32_t number) -> CodedChunk {
     const Chunk& chunk = shards.manifest().chunks[number];

@@ -1,4 +1,4 @@
-#include "pack/write/relatives.h"
+#include "pack/write/sketch_index.h"
 
 #include <cmath>
 
@@ -12,11 +12,11 @@ using Sample = decltype(Sketch::sample);
 constexpr size_t kMaxPerBucket = 128;
 
 // Locality-sensitive hashing on sign bits. Training seldom flips a sign, so related tensors share at least one run of
-// eight signs. One extra bucket holds all tensors of the same type and shape. Each decode cost has separate buckets, so
+// eight signs. One extra bucket holds all tensors of the same type and shape. Each chain depth has separate buckets, so
 // that a long training run's many tensors with deep delta chains do not crowd out the few with shallow ones.
-std::vector<uint64_t> BucketsOf(const Sketch& sketch, Numbers numbers, int cost) {
+std::vector<uint64_t> BucketsOf(const Sketch& sketch, Numbers numbers, int depth) {
   const auto bucket = [&](uint64_t run, uint64_t signs) {
-    const std::array<uint64_t, 5> parts = {sketch.kind, sketch.extent.size, static_cast<uint64_t>(cost), run, signs};
+    const std::array<uint64_t, 5> parts = {sketch.kind, sketch.extent.size, static_cast<uint64_t>(depth), run, signs};
     return FastHash({reinterpret_cast<const uint8_t*>(parts.data()), sizeof parts});
   };
   std::vector<uint64_t> buckets = {bucket(0, 0)};
@@ -57,22 +57,22 @@ Sketch SketchOf(const Region& unit, const Source& file, const ReadOptions& optio
 
 // Without this penalty, always choosing the most similar base would reach the delta chain depth limit at the start of a
 // long training run, leaving later checkpoints ever further from the bases that they may still use.
-double WithDepthPenalty(double size, int cost) {
+double WithDepthPenalty(double size, int depth) {
   constexpr double kPenaltyPerChainStep = 1.2;
-  const int steps = cost > kCostOfPrediction ? cost - kCostOfPrediction + 1 : cost;
+  const int steps = depth > kDepthOfPrediction ? depth - kDepthOfPrediction + 1 : depth;
   return size * std::pow(kPenaltyPerChainStep, steps);
 }
 
-void Relatives::Add(const Relative& relative, Numbers numbers) {
-  for (const uint64_t bucket : BucketsOf(*relative.sketch, numbers, relative.cost))
+void SketchIndex::Add(const DeltaBase& delta_base, Numbers numbers) {
+  for (const uint64_t bucket : BucketsOf(*delta_base.sketch, numbers, delta_base.depth))
     buckets_[bucket].push_back(all_.size());
-  all_.push_back(relative);
+  all_.push_back(delta_base);
 }
 
-std::vector<Likeness> Relatives::Find(const Sketch& sketch, Numbers numbers) const {
+std::vector<SketchMatch> SketchIndex::Find(const Sketch& sketch, Numbers numbers) const {
   std::vector<uint32_t> near;
-  for (int cost = 1; cost <= kHighestCost; ++cost) {
-    for (const uint64_t key : BucketsOf(sketch, numbers, cost)) {
+  for (int depth = 1; depth <= kMaxChainDepth; ++depth) {
+    for (const uint64_t key : BucketsOf(sketch, numbers, depth)) {
       const auto bucket = buckets_.find(key);
       if (bucket == buckets_.end()) continue;
       const std::vector<uint32_t>& entries = bucket->second;
@@ -90,7 +90,7 @@ std::vector<Likeness> Relatives::Find(const Sketch& sketch, Numbers numbers) con
     by_chance += BitsBetween(sketch.sample, shuffled, numbers) / 4;
   }
   const double most = by_chance - std::min(2.5, by_chance / 3);
-  std::vector<Likeness> found;
+  std::vector<SketchMatch> found;
   for (const uint32_t index : near) {
     const Sketch& other = *all_[index].sketch;
     if (other.kind != sketch.kind || other.extent.size != sketch.extent.size) continue;
