@@ -1,10 +1,11 @@
-"""Runs every contender once in each round, so that all of them meet the same noise, and prints the medians."""
+"""Runs every contender of a group once in each round, so that all of them meet the same noise, and prints the medians."""
 
 import argparse
 import json
 import os
 import platform
 import re
+import shutil
 import sys
 from itertools import groupby
 from pathlib import Path
@@ -19,6 +20,7 @@ from benchmark.computed import computed_cases
 from benchmark.families import family_cases
 from benchmark.folders import folder_cases
 from benchmark.forms import form_cases
+from benchmark.inputs import FOLDER
 from benchmark.library import library_cases
 from benchmark.loading import loading_cases
 from benchmark.orbax import orbax_cases
@@ -34,12 +36,13 @@ GROUPS = {
     "forms": form_cases,
     "store": store_cases,
     "folders": folder_cases,
-    "checkpoints": checkpoint_cases,
-    "orbax": orbax_cases,
     "computed": computed_cases,
     "library": library_cases,
     "pretrained": pretrained_cases,
+    "checkpoints": checkpoint_cases,
+    "orbax": orbax_cases,
 }
+GROUPS_WITHOUT_CACHE = ("checkpoints", "orbax")  # They run last, because their inputs take much disk space.
 
 
 def summarise(group: str, case: Case, samples: dict[Measure, list[float]]) -> dict[str, Any]:
@@ -89,6 +92,27 @@ def print_tables(results: list[dict[str, Any]]) -> None:
     print("\n".join(missed_target(result) for result in results if result["met"] is False) or "None.")
 
 
+def require_room_for_cache() -> None:
+    """The cache leaves a tenth of its disk free. If it could not grow, the figures would be for another set-up."""
+    disk = shutil.disk_usage(FOLDER)
+    if disk.free < disk.total / 10 + 2e9:
+        sys.exit(f"{FOLDER}: the cache needs a tenth of this disk free, and 2 GB more; free some space")
+
+
+def measure_group(group: str, only: str, runs: int) -> list[dict[str, Any]]:
+    cases = [case for case in GROUPS[group]() if re.search(only, case.name)]
+    samples: dict[Measure, list[float]] = {
+        measure: [] for case in cases for measure in (case.measure, *case.peers.values())
+    }
+    for number in range(1, runs + 1):
+        print(f"{group}: round {number} of {runs}", file=sys.stderr)
+        if group not in GROUPS_WITHOUT_CACHE:
+            require_room_for_cache()
+        for measure, values in samples.items():
+            values.append(measure())
+    return [summarise(group, case, samples) for case in cases]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/bench")
     parser.add_argument("--runs", type=int, default=5)
@@ -97,21 +121,13 @@ def main() -> None:
     parser.add_argument("--json", type=Path, default=Path("build/bench/results.json"))
     arguments = parser.parse_args()
 
-    cases = [
-        (group, case) for group in arguments.groups for case in GROUPS[group]() if re.search(arguments.only, case.name)
-    ]
-    samples: dict[Measure, list[float]] = {
-        measure: [] for _, case in cases for measure in (case.measure, *case.peers.values())
-    }
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     machine = f"{len(os.sched_getaffinity(0))} cores of {processor[0]}, Linux {platform.release().split('-')[0]}"
-    for runs in range(1, arguments.runs + 1):
-        print(f"round {runs} of {arguments.runs}", file=sys.stderr)
-        for measure, values in samples.items():
-            values.append(measure())
-        # Saved after every round, since a round takes minutes and the run may be cut short.
-        results = [summarise(group, case, samples) for group, case in cases]
-        arguments.json.write_text(json.dumps({"machine": machine, "runs": runs, "cases": results}, indent=2))
+    results = []
+    for group in arguments.groups:
+        results += measure_group(group, arguments.only, arguments.runs)
+        # Saved after every group, since the run takes an hour and may be cut short.
+        arguments.json.write_text(json.dumps({"machine": machine, "runs": arguments.runs, "cases": results}, indent=2))
 
     if "loading" in arguments.groups and not arguments.only:
         caption = f"Median of {arguments.runs} fresh mounts on {machine}. Made by scripts/bench."

@@ -11,7 +11,7 @@ from zipnn import ZipNN
 
 from benchmark import inputs
 from benchmark.case import PLAIN_FUSE, THREADS, Case, Measure, seconds
-from benchmark.inputs import FOLDER, made, run
+from benchmark.inputs import FOLDER, made, remade, run, size_of
 from benchmark.reading import Mount, ours, preload, rate
 from benchmark.training import train
 
@@ -35,17 +35,21 @@ def pack_command(model: Path, path: Path, *bases: Path) -> list[object]:
 
 def packed(model: Path, *bases: Path) -> Path:
     name = ".".join([model.stem, *(base.stem for base in bases), "tmpack"])
-    return made(name, lambda path: run(*pack_command(model, path, *bases)))
+    return remade(name, lambda path: run(*pack_command(model, path, *bases)))
+
+
+def write_lmz(base: Path, model: Path | None, path: Path) -> None:
+    run("lmz", "compress", "-q", base, path)
+    if model:
+        run("lmz", "append", "-q", path, model)
+
+
+def lmz_name(base: Path, model: Path | None) -> str:
+    return f"{base.stem}.{model.stem if model else 'alone'}.lmz"
 
 
 def lmz(base: Path, model: Path | None = None) -> Path:
-    def make(path: Path) -> None:
-        if model is None:
-            run("lmz", "compress", "-q", base, path)
-        else:
-            run("lmz", "append", "-q", shutil.copy(lmz(base), path), model)
-
-    return made(f"{base.stem}.{model.stem if model else 'alone'}.lmz", make)
+    return made(lmz_name(base, model), partial(write_lmz, base, model))
 
 
 def zipnn_size(model: Path, base: Path | None, dtype: str) -> int:
@@ -60,11 +64,14 @@ def zipnn_size(model: Path, base: Path | None, dtype: str) -> int:
 def zstd_size(model: Path, base: Path | None) -> int:
     patch = [f"--patch-from={base}"] if base else []
     name = f"{model.stem}.{base.stem if base else 'alone'}.zst"
-    return made(name, lambda path: run("zstd", "-q", *patch, model, "-o", path)).stat().st_size
+    return size_of(name, lambda path: run("zstd", "-q", *patch, model, "-o", path))
 
 
 def lmz_size(model: Path, base: Path | None) -> int:
-    return lmz(base, model).stat().st_size - lmz(base).stat().st_size if base else lmz(model).stat().st_size
+    def size(first: Path, second: Path | None = None) -> int:
+        return size_of(f"sized.{lmz_name(first, second)}", partial(write_lmz, first, second))
+
+    return size(base, model) - size(base) if base else size(model)
 
 
 def pack_size(model: Path, base: Path | None) -> int:
@@ -104,7 +111,7 @@ def many_bases(model: Path) -> list[Path]:
             save_file({name: tensor.roll(number % 2 * number) for name, tensor in noisy.items()}, folder / "m")
             run(*pack_command(folder / "m", folder / f"{number}.tmpack"))
 
-    folder = made("many-bases", make)
+    folder = remade("many-bases", make)
     return [folder / f"{number}.tmpack" for number in range(99)]
 
 

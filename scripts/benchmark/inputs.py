@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import shutil
 import struct
 import subprocess
 import sys
@@ -38,6 +39,27 @@ def made(name: str, make: Callable[[Path], object]) -> Path:
     return path
 
 
+def remade(name: str, make: Callable[[Path], object]) -> Path:
+    """For a pack, which must come from the program that is measured: it is made again after each new build."""
+    done = FOLDER / f".{name}.done"
+    if done.exists() and done.stat().st_mtime < Path(str(shutil.which("tensormount"))).stat().st_mtime:
+        done.unlink()
+    return made(name, make)
+
+
+def size_of(name: str, make: Callable[[Path], object]) -> int:
+    """The size of a file that is not needed otherwise. Only the number is kept, to save disk space."""
+
+    def measure(path: Path) -> None:
+        file = FOLDER / name
+        file.unlink(missing_ok=True)
+        make(file)
+        path.write_text(str(file.stat().st_size))
+        file.unlink()
+
+    return int(made(f"{name}.size", measure).read_text())
+
+
 def snapshot(model: str) -> Path:
     patterns = ["model.safetensors", "config.json", "generation_config.json", "tokenizer*", "vocab.*", "merges.txt"]
     path = made(model.split("/")[1], lambda link: link.symlink_to(snapshot_download(model, allow_patterns=patterns)))
@@ -69,7 +91,7 @@ def converted(target: str, *flags: str) -> Path:
 
 
 def packed(source: Path) -> Path:
-    return made(f"{source.name}.tmpack", lambda path: run("tensormount", "pack", source, path))
+    return remade(f"{source.name}.tmpack", lambda path: run("tensormount", "pack", source, path))
 
 
 def squashed(files: Path, codec: str = "zstd") -> Path:

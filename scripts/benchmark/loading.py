@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM
 
 from benchmark import inputs
 from benchmark.case import PLAIN_FUSE, Case, Measure, seconds
-from benchmark.inputs import FOLDER, made, run, weights
+from benchmark.inputs import FOLDER, made, remade, run, weights
 from benchmark.reading import (
     CACHE,
     POINT,
@@ -100,7 +100,7 @@ def loading_cases() -> list[Case]:
     direct = ours(inputs.packed(model), model, "direct_io", "files/{}")
     lmz_store = made("model.lmz", lambda path: run("lmz", "add", "-q", "--store", path, model))
     ceiling = Mount(("ceiling", model), model)
-    smallest = made("smallest.tmpack", lambda path: run("tensormount", "pack", "--smallest", model, path))
+    smallest = remade("smallest.tmpack", lambda path: run("tensormount", "pack", "--smallest", model, path))
     f32 = model_folder("f32")
     f32_pack, f32_ceiling = ours(inputs.packed(f32), f32, "", "files/{}"), Mount(("ceiling", f32), f32)
     compressed = {

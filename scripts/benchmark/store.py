@@ -3,7 +3,7 @@
 import json
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -35,6 +35,12 @@ def disk_use(path: Path) -> int:
     return int(subprocess.check_output(["du", "-sB1", path]).split()[0])
 
 
+def clean_up() -> None:
+    if STORE.exists():
+        run("tensormount", "store", "unmount", "--store", STORE)
+    shutil.rmtree(WORK)
+
+
 @contextmanager
 def copied(folder: Path) -> Iterator[int]:
     """To MODELS, with no store yet. Yields its size."""
@@ -42,9 +48,7 @@ def copied(folder: Path) -> Iterator[int]:
     try:
         yield disk_use(MODELS)
     finally:
-        if STORE.exists():
-            run("tensormount", "store", "unmount", "--store", STORE)
-        shutil.rmtree(WORK)
+        clean_up()
 
 
 @cache
@@ -105,18 +109,25 @@ def small_models(count: int) -> Path:
     return made(f"{count}-models", make)
 
 
-def full_checkpoint_cases() -> list[Case]:
-    def case(name: str, folder: Path, target: float | None) -> Case:
-        return Case(f"size of {name}", lambda: outcome(folder)["share"], "%", {}, target)
+def share_after_training(train: Callable[[Path], None]) -> float:
+    try:
+        train(MODELS)
+        before = disk_use(MODELS)
+        shrink()
+        return 100 * disk_use(STORE) / before
+    finally:
+        clean_up()
 
-    minilm = inputs.snapshot(inputs.MINILM)
-    bf16, f32 = (
-        made(f"classifier-{kind}", partial(train_classifier, minilm, kind)) for kind in ("bfloat16", "float32")
-    )
-    language_model = made("language-model", partial(train_language_model, inputs.snapshot(DISTILGPT2)))
+
+def full_checkpoint_cases() -> list[Case]:
+    def case(name: str, train: Callable[[Path], None], target: float | None) -> Case:
+        return Case(f"size of {name}", cache(partial(share_after_training, train)), "%", {}, target)
+
+    classifier = partial(train_classifier, inputs.snapshot(inputs.MINILM))
+    language_model = partial(train_language_model, inputs.snapshot(DISTILGPT2))
     return [
-        case("20 full checkpoints of a classifier, BF16", bf16, 50),
-        case("20 full checkpoints of a classifier, F32", f32, 50),
+        case("20 full checkpoints of a classifier, BF16", partial(classifier, "bfloat16"), 50),
+        case("20 full checkpoints of a classifier, F32", partial(classifier, "float32"), 50),
         case("3 full checkpoints of a language model, F32", language_model, None),
     ]
 

@@ -60,6 +60,7 @@ def train_language_model(source: Path, folder: Path) -> None:
     """A hard case for compression: every F32 weight and optimiser value changes at every step."""
     set_seed(0)
     model, tokenizer = AutoModelForCausalLM.from_pretrained(source), AutoTokenizer.from_pretrained(source)
+    tokenizer.pad_token = tokenizer.eos_token
     tokens = tokenizer("\n".join(topics.values())[:50_000], return_tensors="pt", verbose=False).input_ids[0]
-    examples = [{"input_ids": line, "labels": line} for line in tokens.split(32)[:-1]]
+    examples = [{"input_ids": line, "labels": line} for line in map(torch.Tensor.tolist, tokens.split(32)[:-1])]
     run_trainer(model, tokenizer, examples, folder, steps=30, save_steps=10)
