@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -277,3 +278,12 @@ def test_a_base_that_a_pack_beside_it_needs_is_not_overwritten():
     assert "tuned.tmpack" in refusal("convert", "tuned.safetensors", base, "--force", status=None)
     run("extract", "far.pack", "files/base.safetensors", base, "--force")
     assert_whole()
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs a tmpfs")
+def test_a_file_on_tmpfs_is_not_its_own_base():
+    """There a file has a new cache identity each time that it is opened."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        base = save(f"{folder}/base.safetensors", BASE)
+        assert "stands alone" in run("pack", base, "p.tmpack", "--base", base).stderr
+    assert report("verify", "p.tmpack")["bases"] == []
