@@ -6,6 +6,11 @@ namespace tensormount {
 
 std::string ShapeText(const Shape& shape) { return shape.empty() ? "scalar" : fmt::to_string(fmt::join(shape, "x")); }
 
+Shape Squeezed(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
 std::string_view NameOf(ElementOrder order) {
   constexpr std::array kNames = {"row-major", "transposed", "cpu-specific"};
   return kNames.at(static_cast<size_t>(order));

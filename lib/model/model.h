@@ -2,6 +2,8 @@
 
 // The description of a model that every format reader produces: its tensors, metadata and files.
 
+#include <algorithm>
+#include <array>
 #include <exception>
 #include <functional>
 #include <map>
@@ -21,6 +23,8 @@ using Shape = std::vector<uint64_t>;
 
 // "4096x11008", or "scalar".
 std::string ShapeText(const Shape& shape);
+// The shape without its dimensions of size 1.
+Shape Squeezed(Shape shape);
 
 // The order of the elements in a tensor's bytes. Only quantised types, which are served as stored, differ from C order.
 enum class ElementOrder : uint8_t { kRowMajor, kTransposed, kCpuSpecific };
@@ -87,6 +91,13 @@ inline constexpr std::array kTokenizerFiles = {"tokenizer.json",      "tokenizer
                                                "spm.model",           "source.spm",
                                                "target.spm",          "normalizer.json",
                                                "chat_template.jinja", "chat_template.json"};
+// kSettingsFiles followed by kTokenizerFiles.
+inline constexpr auto kConfigurationFiles = [] {
+  std::array<const char*, kSettingsFiles.size() + kTokenizerFiles.size()> names{};
+  std::ranges::copy(kSettingsFiles, names.begin());
+  std::ranges::copy(kTokenizerFiles, names.begin() + kSettingsFiles.size());
+  return names;
+}();
 
 // A plain description, which knows nothing of the format or the place that it came from.
 struct Model {

@@ -109,8 +109,6 @@ std::string Shortened(std::string name) {
   return name;
 }
 
-bool HasFolder(const Folder& folder, const char* name) { return folder.Find(name).value_or(FolderEntry()).is_folder; }
-
 }  // namespace
 
 // Without $OLLAMA_MODELS, the user's own store comes first, then that of the system service.
@@ -122,14 +120,14 @@ std::vector<FolderPtr> FindStores(Runtime& runtime) {
 }
 
 bool IsStore(const Folder& folder) {
-  const auto is_there = [&](const char* name) { return HasFolder(folder, name); };
+  const auto is_there = [&](const char* name) { return folder.HasFolder(name); };
   return !folder.is_remote() && std::ranges::any_of(kManifestFolders, is_there) && is_there("blobs");
 }
 
 std::map<std::string, std::string> ListModels(const Folder& store) {
   std::map<std::string, std::string> models;
   for (const char* manifests : kManifestFolders) {
-    if (!HasFolder(store, manifests)) continue;
+    if (!store.HasFolder(manifests)) continue;
     for (const FolderEntry& entry : store.Subfolder(manifests)->Walk()) {
       const Path path = entry.name;
       if (entry.is_folder || std::ranges::count(entry.name, '/') != 3 || path.filename().native().starts_with('.'))

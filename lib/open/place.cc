@@ -191,9 +191,7 @@ Place Locate(const std::string& source, const OpenOptions& options, Runtime& run
 }
 
 bool IsHubRepository(const Folder& folder) {
-  if (folder.is_remote()) return false;
-  const std::optional<FolderEntry> snapshots = folder.Find("snapshots");
-  return snapshots && snapshots->is_folder && (folder.Find("refs") || folder.Find("blobs"));
+  return !folder.is_remote() && folder.HasFolder("snapshots") && (folder.Find("refs") || folder.Find("blobs"));
 }
 
 FolderPtr EnterSnapshot(const FolderPtr& folder) {

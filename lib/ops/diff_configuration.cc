@@ -51,10 +51,8 @@ std::optional<std::vector<std::string>> CompareAsJson(const SourcePtr& a, const 
 std::vector<FileDifference> DiffConfiguration(const Configuration& a, const Configuration& b, bool ignore_dtype) {
   const auto both_have = [&](const char* name) { return a.Open(name) && b.Open(name); };
   if (!both_have("config.json") && !both_have("adapter_config.json")) return {};
-  std::vector<std::string> names(kSettingsFiles.begin(), kSettingsFiles.end());
-  names.insert(names.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
   std::vector<FileDifference> found;
-  for (const std::string& name : names) {
+  for (const std::string name : kConfigurationFiles) {
     const SourcePtr first = a.Open(name);
     const SourcePtr second = b.Open(name);
     FileDifference difference{name, first != nullptr, second != nullptr};

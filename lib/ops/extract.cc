@@ -120,9 +120,7 @@ void RequireNoConflictingIndex(const std::vector<Copy>& copies, const Path& pare
 bool ConfiguresModel(const std::string& name) {
   constexpr std::array kOthers = {"additional_chat_templates", "video_preprocessor_config.json", "quantize_config.json",
                                   "quant_config.json",         "hf_quant_config.json",           "modules.json"};
-  return std::ranges::count(kSettingsFiles, name) + std::ranges::count(kTokenizerFiles, name) +
-             std::ranges::count(kOthers, name) >
-         0;
+  return std::ranges::count(kConfigurationFiles, name) > 0 || std::ranges::count(kOthers, name) > 0;
 }
 
 // Throws if a folder that gets a new model has files from an earlier model that a loader would prefer, or would apply

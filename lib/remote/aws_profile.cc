@@ -9,6 +9,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "remote/home_path.h"
 
 namespace tensormount::remote {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 // The path is made absolute, because the daemon changes its working directory.
 Path AwsFile(const char* variable, const char* name) {
   const std::string path = FromEnvironment({variable}, std::string("~/.aws/") + name);
-  return std::filesystem::absolute(path.starts_with("~/") ? FromEnvironment({"HOME"}) + path.substr(1) : path);
+  return std::filesystem::absolute(ExpandHome(path));
 }
 
 std::string TextOfFile(const Path& path) {

@@ -8,6 +8,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "remote/home_path.h"
 #include "remote/url.h"
 
 namespace tensormount::remote {
@@ -28,10 +29,6 @@ std::optional<HubAddress> Match(const std::string& endpoint, const std::string& 
                     parts[3].matched ? Decoded(parts[3]) : "main", parts[4]};
 }
 
-std::string Expanded(const std::string& path) {
-  return path.starts_with("~/") ? FromEnvironment({"HOME"}) + path.substr(1) : path;
-}
-
 std::string HubHome() {
   return FromEnvironment({"HF_HOME"}, FromEnvironment({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
 }
@@ -39,7 +36,7 @@ std::string HubHome() {
 }  // namespace
 
 std::string FindHubCache() {
-  return Expanded(FromEnvironment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, HubHome() + "/hub"));
+  return ExpandHome(FromEnvironment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, HubHome() + "/hub"));
 }
 
 std::optional<HubAddress> HubAddress::Parse(const std::string& url) {
@@ -67,7 +64,7 @@ std::string FindHubToken() {
   if (std::regex_match(opt_out, std::regex("1|on|yes|true", std::regex::icase))) return "";
   std::string token = FromEnvironment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (token.empty()) {
-    const std::string path = Expanded(FromEnvironment({"HF_TOKEN_PATH"}, HubHome() + "/token"));
+    const std::string path = ExpandHome(FromEnvironment({"HF_TOKEN_PATH"}, HubHome() + "/token"));
     std::ostringstream saved;
     saved << std::ifstream(path).rdbuf();
     std::istringstream(WithoutByteOrderMark(saved.str(), path)) >> token;

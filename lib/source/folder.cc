@@ -33,6 +33,12 @@ std::optional<FolderEntry> Folder::Find(const std::string& name) const {
   return entry;
 }
 
+bool Folder::HasFolder(const std::string& name) const {
+  if (const std::optional<FolderEntry> entry = Find(name)) return entry->is_folder;
+  // A server may have no entry for a folder, only for the files in it.
+  return is_remote() && CanList() && !List(name).empty();
+}
+
 SourcePtr Folder::Open(const std::string& name) const {
   RequireContained(name);
   return OpenFile(name);

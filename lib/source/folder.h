@@ -48,6 +48,8 @@ class Folder : public std::enable_shared_from_this<Folder> {
 
   // None if there is no such entry. Throws if `name` would lead outside.
   std::optional<FolderEntry> Find(const std::string& name) const;
+  // Whether `name` is a subfolder.
+  bool HasFolder(const std::string& name) const;
   // Throws if there is no such file.
   SourcePtr Open(const std::string& name) const;
   std::shared_ptr<const Folder> Subfolder(const std::string& name) const;

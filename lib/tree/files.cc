@@ -79,8 +79,7 @@ DirectoryPtr FilesDirectory(FolderPtr folder, bool repeats_data) {
 DirectoryPtr ConfigurationDirectory(const Configuration& configuration) {
   constexpr const char* kTemplates = "additional_chat_templates";
   const auto directory = std::make_shared<FixedDirectory>();
-  std::set<std::string> usual(kSettingsFiles.begin(), kSettingsFiles.end());
-  usual.insert(kTokenizerFiles.begin(), kTokenizerFiles.end());
+  const std::set<std::string> usual(kConfigurationFiles.begin(), kConfigurationFiles.end());
   for (const std::string& name : usual) {
     if (const SourcePtr data = configuration.Open(name)) directory->Add(name, [data] { return Node{data}; });
   }

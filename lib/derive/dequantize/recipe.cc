@@ -16,11 +16,6 @@ const DType& RequireCodes(const Tensor& codes) {
   return *type;
 }
 
-Shape Squeezed(Shape shape) {
-  std::erase(shape, 1);
-  return shape;
-}
-
 }  // namespace
 
 void RefuseTensor(const Tensor& tensor, std::string_view wanted) {

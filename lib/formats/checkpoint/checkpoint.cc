@@ -25,12 +25,6 @@ std::vector<std::string> FoldersOfStep(const std::string& step) {
   return {fmt::format("iter_{:07}", *number), fmt::format("global_step_{}", *number), step};
 }
 
-bool HasFolder(const Folder& folder, const std::string& name) {
-  const std::optional<FolderEntry> entry = folder.Find(name);
-  // A server may have no entry for a folder, only for the files in it.
-  return entry ? entry->is_folder : folder.is_remote() && folder.CanList() && !folder.List(name).empty();
-}
-
 // Reads each box together with its replicas, and fails if they differ.
 class ComparedReplicas final : public BoxContents {
  public:
@@ -82,7 +76,7 @@ std::optional<Checkpoint> Checkpoint::Among(const FolderPtr& folder, std::span<c
   for (const CheckpointFormat* format : kCheckpointFormats) {
     std::vector<std::string> names = format->find(all);
     const std::string subfolder(format->subfolders[0]);
-    if (!names.empty() && (subfolder.empty() || HasFolder(*folder, subfolder)))
+    if (!names.empty() && (subfolder.empty() || folder->HasFolder(subfolder)))
       return Checkpoint{format, folder, std::move(names)};
   }
   return std::nullopt;
@@ -147,7 +141,7 @@ std::optional<std::string> FindWeightsFolder(const Folder& step) {
     if (!entry.is_folder || std::ranges::count(kUsualNames, entry.name) == 0) continue;
     if (Checkpoint::In(step.Subfolder(entry.name))) return entry.name;
     std::string megatron = JoinPath(entry.name, "dist_ckpt");
-    if (HasFolder(step, megatron) && Checkpoint::In(step.Subfolder(megatron))) return megatron;
+    if (step.HasFolder(megatron) && Checkpoint::In(step.Subfolder(megatron))) return megatron;
   }
   return orbax::FindWeightsItem(step);
 }
@@ -159,7 +153,7 @@ std::optional<std::string> FindLatestStep(const Folder& folder) {
     const std::string step(Trimmed(WithoutByteOrderMark(folder.Open(note)->Head(256).text(), folder.Describe(note))));
     const std::vector<std::string> names = FoldersOfStep(step);
     for (const std::string& name : names) {
-      if (IsContainedPath(name) && Path(name).lexically_normal() != "." && HasFolder(folder, name)) return name;
+      if (IsContainedPath(name) && Path(name).lexically_normal() != "." && folder.HasFolder(name)) return name;
     }
     throw Error(kAbsent, folder.Describe(note), "it names the step " + Quoted(step) + ", which is not in this folder",
                 {"choose another with ", Term::kModelOption});

@@ -103,13 +103,6 @@ class RecordFiles {
   RuntimePtr runtime_;
 };
 
-// Megatron's records lack the leading dimensions of size 1.
-Shape Squeezed(std::span<const uint64_t> shape) {
-  Shape squeezed(shape.begin(), shape.end());
-  std::erase(squeezed, 1);
-  return squeezed;
-}
-
 class Records final : public BoxContents {
  public:
   Records(dcp::Item item, std::shared_ptr<const RecordFiles> files)
@@ -139,6 +132,7 @@ class Records final : public BoxContents {
     }
     const std::span<const uint64_t> size = boxed().boxes.size(box);
     const Shape expected = pytorch::InElements({size.begin(), size.end()}, *boxed().dtype);
+    // Megatron's records lack the leading dimensions of size 1.
     if (found.size() == 1 && found[0].dtype == boxed().dtype && Squeezed(found[0].shape) == Squeezed(expected))
       return found[0].data;
     throw Error(kCorrupt, files_->FileOf(record).name,

@@ -103,11 +103,9 @@ class TreeReader {
       for (const simdjson::dom::element name : List(index_.element(), "outdated"))
         configuration.changed[MetadataText(name)] = nullptr;
     }
-    const auto prefer_top = [&](const char* name) {
+    for (const char* name : kConfigurationFiles) {
       if (folder_.Find(name)) configuration.changed[name] = folder_.Open(name);
-    };
-    std::ranges::for_each(kSettingsFiles, prefer_top);
-    std::ranges::for_each(kTokenizerFiles, prefer_top);
+    }
   }
 
   SourcePtr Open(const std::string& path) {

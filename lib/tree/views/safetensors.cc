@@ -36,9 +36,7 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
   const auto directory = std::make_shared<FixedDirectory>();
   if (HasEveryWeight(input, kModelView))
     directory->Add("model.safetensors", [input] { return FileOf(input.model->tensors, *input.runtime); });
-  std::vector<std::string> names(kSettingsFiles.begin(), kSettingsFiles.end());
-  names.insert(names.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
-  for (const std::string& name : names) {
+  for (const char* name : kConfigurationFiles) {
     try {
       if (const SourcePtr data = input.model->configuration.Open(name)) {
         Node file = ViewFile(data);

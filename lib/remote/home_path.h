@@ -1,0 +1,16 @@
+#pragma once
+
+// Expands ~/ in the paths that AWS's and Hugging Face's settings give.
+
+#include <string>
+
+#include "base/environment.h"
+
+namespace tensormount::remote {
+
+// Replaces the ~ of a leading "~/" with $HOME. Any other path is returned unchanged.
+inline std::string ExpandHome(const std::string& path) {
+  return path.starts_with("~/") ? FromEnvironment({"HOME"}) + path.substr(1) : path;
+}
+
+}  // namespace tensormount::remote
