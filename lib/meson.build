@@ -38,7 +38,6 @@ lib_layers = {
     'source/listed_folder.cc',
     'source/local.cc',
     'source/open_files.cc',
-    'source/relabelled.cc',
     'source/runtime.cc',
     'source/scratch.cc',
     'source/source.cc',

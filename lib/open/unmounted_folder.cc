@@ -4,8 +4,8 @@
 #include "open/held_file.h"
 #include "open/mount_note.h"
 #include "open/stored_pack.h"
+#include "source/compose.h"
 #include "source/disk_folder.h"
-#include "source/relabelled.h"
 
 namespace tensormount::store {
 namespace {
@@ -48,12 +48,10 @@ class UnmountedFolder final : public DiskFolder {
 
   SourcePtr OpenFile(const std::string& name) const override {
     const Inode found = FindInode(absolute() / name);
-    const SourcePtr content = found.shrunk
-                                  ? OpenStoredPack(found.packs, found.shrunk->sha256, runtime()).OpenFirstFile()
-                                  : DiskFolder::OpenFile(name);
-    FolderEntry entry = FindEntry(name).value();
-    entry.disk_path = absolute() / name;  // FindPublishedHash follows the symlinks from this path.
-    return Relabelled(content, Describe(name), entry);
+    if (!found.shrunk) return DiskFolder::OpenFile(name);
+    const SourcePtr content = OpenStoredPack(found.packs, found.shrunk->sha256, runtime()).OpenFirstFile();
+    // FindPublishedHash follows the symlinks from the disk path, so give the path that the user sees.
+    return AsOpaqueFile(content, Describe(name), FindEntry(name).value().attributes, absolute() / name);
   }
 };
 

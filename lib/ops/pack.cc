@@ -15,8 +15,8 @@
 #include "ops/pack_output.h"
 #include "ops/plain_base_rules.h"
 #include "remote/url.h"
+#include "source/compose.h"
 #include "source/listed_folder.h"
-#include "source/relabelled.h"
 
 namespace tensormount {
 namespace {
@@ -233,7 +233,7 @@ PackReport PackTensors(std::span<const Tensor> tensors, const std::optional<std:
   RequireSafetensorsCanHold(tensors, entries);
   // Tensors are located by their offsets in the backing file, so wrap the concatenation to make it a single opaque
   // source.
-  const SourcePtr file = Relabelled(SafetensorsFile(tensors, entries, metadata.has_value()), name, {});
+  const SourcePtr file = AsOpaqueFile(SafetensorsFile(tensors, entries, metadata.has_value()), name);
   const auto folder = std::make_shared<ListedFolder>(name);
   folder->AddFile("model.safetensors", file->size(), [file] { return SourcePtr(file); });
   return PackPlace([&] { return Place{folder}; }, open, options, destination, runtime, job);

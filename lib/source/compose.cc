@@ -57,14 +57,28 @@ class SliceSource final : public Filter<> {
 
 class NamedSource final : public Filter<> {
  public:
-  NamedSource(const SourcePtr& bytes, std::string name, Attributes attributes)
-      : Filter(bytes, bytes->size()), name_(std::move(name)), attributes_(attributes) {}
+  struct Label {
+    std::string name;
+    Attributes attributes;
+    std::string disk_path;
+    bool hides_backing = false;
+  };
 
-  std::string name() const override { return name_; }
+  NamedSource(const SourcePtr& bytes, Label label) : Filter(bytes, bytes->size()), label_(std::move(label)) {}
+
+  std::string name() const override { return label_.name; }
+  Attributes attributes() const override { return label_.attributes; }
+  Path disk_path() const override { return label_.disk_path; }
   Key identity() const override { return input().identity(); }
-  Attributes attributes() const override { return attributes_; }
+  Key version() const override { return input().version(); }
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override { input().VisitBlocks(extent, visit); }
-  void VisitBacking(Extent extent, const BackingVisitor& visit) const override { input().VisitBacking(extent, visit); }
+  void VisitBacking(Extent extent, const BackingVisitor& visit) const override {
+    if (label_.hides_backing) {
+      visit(*this, extent);
+    } else {
+      input().VisitBacking(extent, visit);
+    }
+  }
   std::optional<Bytes> Map(Extent extent) const override { return input().Map(extent); }
 
  private:
@@ -72,8 +86,7 @@ class NamedSource final : public Filter<> {
     input().Read(extent, out, options);
   }
 
-  std::string name_;
-  Attributes attributes_;
+  Label label_;
 };
 
 class DeferredSource final : public Source {
@@ -228,7 +241,13 @@ SourcePtr Slice(SourcePtr input, Extent extent) {
 }
 
 SourcePtr AsFile(const SourcePtr& input, std::string name, Attributes attributes) {
-  return std::make_shared<NamedSource>(input, std::move(name), attributes);
+  return std::make_shared<NamedSource>(input, NamedSource::Label{.name = std::move(name), .attributes = attributes});
+}
+
+SourcePtr AsOpaqueFile(const SourcePtr& input, std::string name, Attributes attributes, const Path& disk_path) {
+  return std::make_shared<NamedSource>(
+      input, NamedSource::Label{
+                 .name = std::move(name), .attributes = attributes, .disk_path = disk_path, .hides_backing = true});
 }
 
 SourcePtr Deferred(uint64_t size, std::string name, std::function<SourcePtr()> open) {

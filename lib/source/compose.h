@@ -21,6 +21,10 @@ SourcePtr Slice(SourcePtr input, Extent extent);
 
 // The same bytes as a file of their own, such as an archive's member.
 SourcePtr AsFile(const SourcePtr& input, std::string name, Attributes attributes);
+// Like AsFile, but VisitBacking stops at the result, so a tensor is located by its offset in this file and not in the
+// sources that `input` is made of. `disk_path` is where the user sees the file, if anywhere.
+SourcePtr AsOpaqueFile(const SourcePtr& input, std::string name, Attributes attributes = {},
+                       const Path& disk_path = {});
 
 // A file that is opened only when its bytes are needed. Reads fail if it then has a size other than `size`.
 SourcePtr Deferred(uint64_t size, std::string name, std::function<SourcePtr()> open);

@@ -19,7 +19,6 @@
 #include "source/decompress.h"
 #include "source/listed_folder.h"
 #include "source/local.h"
-#include "source/relabelled.h"
 #include "source/zstd_chunks.h"
 #include "store/new_pack.h"
 #include "store/stored_file.h"
@@ -56,7 +55,7 @@ SourcePtr WithCopy(const Materials& from) {
 
 SourcePtr InCallersMemory(const Materials& from) { return Borrowed(AsBytes(from.bytes)); }
 
-SourcePtr Renamed(const Materials& from) { return Relabelled(from.store(std::string(from.bytes)), "other", {}); }
+SourcePtr Renamed(const Materials& from) { return AsOpaqueFile(from.store(std::string(from.bytes)), "other"); }
 
 SourcePtr Swapped(const Materials& from) {
   std::string stored(from.bytes);
@@ -202,7 +201,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"SliceSource", Sliced},
       {"ConcatSource", Joined},
       {"ComparedSource", WithCopy},
-      {"RelabelledSource", Renamed},
+      {"NamedSource_Opaque", Renamed},
       {"BorrowedMemory", InCallersMemory},
       {"ConvertedSource", Swapped},
       {"GatheredSource", Transposed},
