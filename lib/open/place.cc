@@ -9,6 +9,7 @@
 #include "formats/ollama.h"
 #include "open/hub_name.h"
 #include "open/in_archive.h"
+#include "open/mount_note.h"
 #include "open/ollama_store.h"
 #include "open/other_steps.h"
 #include "open/plain_bases.h"
@@ -74,25 +75,36 @@ ResolvedSource FollowPath(const std::string& source, Runtime& runtime) {
   return {{LocalFolder(path, runtime)}};
 }
 
-std::optional<ResolvedSource> FollowPathIfThere(const std::string& path, Runtime& runtime) try {
-  return FollowPath(path, runtime);
-} catch (const Error& failure) {
-  if (failure.details().system_code != ENOENT) throw;
-  return std::nullopt;
+// Whether nothing is at `path`, even in a shrunk folder that is not mounted. A broken symlink is not absent, and nor is
+// a path that continues past a file, since the file may be a pack or an archive.
+bool IsAbsentPath(const Path& path) {
+  const std::optional<store::PlaceInShrunkFolder> unmounted = store::FollowUnmounted(path.parent_path() / ".").place;
+  const Path real = unmounted ? unmounted->beneath() / path.filename() : path;
+  struct stat status {};
+  return lstat(real.c_str(), &status) != 0 && errno == ENOENT;
 }
 
-// A path that exists always wins over a model's name.
-ResolvedSource FollowPathOrName(const std::string& source, Runtime& runtime) {
-  const std::optional<HubName> name = HubName::Parse(source);
-  if (!name) return FollowPath(source, runtime);
-  if (std::optional<ResolvedSource> path = FollowPathIfThere(source, runtime)) return *std::move(path);
-  if (std::optional<ResolvedSource> cached = FollowPathIfThere(name->CacheFolder(), runtime)) {
-    if (!name->revision.empty()) cached->place.folder = name->SnapshotIn(*cached->place.folder);
-    return *std::move(cached);
+// Decides whether a SOURCE of the form ORG/NAME names a model in the Hugging Face cache. Returns nullopt if it is a
+// path. Python's `source_of` must make absolute only what this takes for a path.
+std::optional<HubName> AsHubName(const std::string& source) {
+  std::optional<HubName> name = HubName::Parse(source);
+  if (!name) return std::nullopt;
+  // Anything that FollowPath could open wins: the path itself, a TensorFlow checkpoint, or a pack's second shard.
+  for (const std::string& path : {source, source + ".index", source + pack::SuffixOf(1)}) {
+    if (!IsAbsentPath(path)) return std::nullopt;
   }
-  // If the first component exists, the user meant a path.
-  if (LinkStatus(*Path(source).begin())) throw SystemError(source, "open it", ENOENT);
-  throw name->NotInCache();
+  // If the model is not cached and the folder ORG exists, the user more likely mistyped a path.
+  if (IsAbsentPath(name->CacheFolder()) && LinkStatus(*Path(source).begin())) return std::nullopt;
+  return name;
+}
+
+ResolvedSource FollowPathOrName(const std::string& source, Runtime& runtime) {
+  const std::optional<HubName> name = AsHubName(source);
+  if (!name) return FollowPath(source, runtime);
+  if (IsAbsentPath(name->CacheFolder())) throw name->NotInCache();
+  ResolvedSource cached = FollowPath(name->CacheFolder(), runtime);
+  if (!name->revision.empty()) cached.place.folder = name->SnapshotIn(*cached.place.folder);
+  return cached;
 }
 
 // A server has no ENOTDIR to show that a URL continues past a file, so a pack is recognised by its extension.
@@ -109,6 +121,12 @@ ResolvedSource FollowUrl(const std::string& url, Runtime& runtime) {
   }
   auto [folder, file] = remote::OpenUrl(url, runtime);
   return {{std::move(folder), std::move(file)}};
+}
+
+ResolvedSource FollowSource(const std::string& source, Runtime& runtime) {
+  if (remote::IsUrl(source)) return FollowUrl(source, runtime);
+  if (source.starts_with(ollama::kScheme)) return {{ollama::Locate(source.substr(ollama::kScheme.size()), runtime)}};
+  return FollowPathOrName(source, runtime);
 }
 
 // Removes empty and "." components, so that each path has one spelling.
@@ -137,13 +155,9 @@ void Descend(Place& place, const std::string& subpath, const Remedy& remedy) {
 bool HasScheme(std::string_view source) { return remote::IsUrl(source) || source.starts_with(ollama::kScheme); }
 
 std::string AbsoluteSource(const std::string& source) {
-  if (HasScheme(source)) return source;
+  if (HasScheme(source) || AsHubName(source)) return source;
   std::error_code unknown;
-  const std::optional<HubName> name = HubName::Parse(source);
-  const bool is_name = name && !std::filesystem::exists(source, unknown) &&
-                       (!std::filesystem::exists(*Path(source).begin(), unknown) ||
-                        std::filesystem::exists(name->CacheFolder(), unknown));
-  return is_name ? source : std::filesystem::absolute(source, unknown).native();
+  return std::filesystem::absolute(source, unknown);
 }
 
 OpenOptions OptionsWithin(const Place& place, OpenOptions options) {
@@ -157,10 +171,7 @@ OpenOptions OptionsWithin(const Place& place, OpenOptions options) {
 }
 
 Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime) {
-  auto [place, inside] = remote::IsUrl(source) ? FollowUrl(source, runtime)
-                         : HasScheme(source)
-                             ? ResolvedSource{{ollama::Locate(source.substr(ollama::kScheme.size()), runtime)}}
-                             : FollowPathOrName(source, runtime);
+  auto [place, inside] = FollowSource(source, runtime);
   EnterPack(place, options, runtime);
   if (options.pin && !place.pack)
     throw Error(kUsage, remote::Redacted(source), "only a pack can be pinned, and this is none",

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.models import served, weights, write_safetensors
 from support.packs import tuned
@@ -48,3 +49,19 @@ def test_the_cache_may_be_shrunk_and_not_mounted(store):
     run("store", "unmount")
     assert tensors_of("org/name") == tensors_of("org/name@main") == served(ARRAYS)
     assert "hf://org/other" in refusal("ls", "org/other")
+
+
+def test_a_mount_and_a_command_agree_on_a_name_in_an_unmounted_cache(store, mount):
+    run("shrink", "hub")
+    run("store", "unmount")
+    Path("org").mkdir()
+    assert tensors_of("org/name") == mount("org/name").tensors() == served(ARRAYS)
+    write_safetensors("other", {key: np.zeros_like(array) for key, array in ARRAYS.items()})
+    name = next(iter(ARRAYS))
+    assert tensors_of("other", "-o", f"replace={name}:org/name")[name] == served(ARRAYS)[name]
+
+
+def test_a_broken_symlink_is_a_path_and_does_not_open_the_cached_model():
+    Path("org").mkdir()
+    os.symlink("gone", "org/name")
+    assert "org/name: " in (message := refusal("ls", "org/name")) and "No such file" in message

@@ -26,7 +26,11 @@ def absolute(location: Location) -> str:
 
 
 def source_of(location: Location) -> str:
-    """Like `absolute`, but a Hub name (ORG/NAME) is returned unchanged unless it is also a local path."""
+    """Like `absolute`, but a Hub name (ORG/NAME) is returned unchanged unless it is also a local path.
+
+    The library decides what an unchanged ORG/NAME means (`AsHubName` in lib/open/place.cc). This only makes absolute
+    what is certainly a path.
+    """
     text, path = os.fsdecode(location), absolute(location)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@\w[\w./-]*)?", text, re.ASCII):
         return path
