@@ -93,3 +93,10 @@ def option_lists(named: Mapping[str, object], lists: Sequence[str] = ()) -> tupl
     if any("\0" in item for item in result):
         raise UsageError("options: one has a NUL in it; check them")
     return result
+
+
+def has_option(lists: Sequence[str], name: str, ending: str = "") -> bool:
+    """Whether the result of `option_lists` sets the option `name`, to a value that ends with `ending`."""
+    # As in the library's parser, a comma separates options unless a backslash precedes it.
+    items = (item.replace(r"\,", ",") for one in lists for item in re.split(r"(?<!\\),", one))
+    return any(item.partition("=")[0] == name and item.endswith(ending) for item in items)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensormount._errors import AbsentError, UnsupportedError, UsageError
 from tensormount._model import Model, open_model
-from tensormount._options import Location, lists_of, source_of
+from tensormount._options import Location, has_option, lists_of, source_of
 from tensormount._safetensors import Framework, Slice
 from tensormount._side_files import write_side_files
 from tensormount._source import Source
@@ -56,10 +56,6 @@ def is_auto_model(cls: Any) -> bool:
 
 def is_for_model(name: str) -> bool:
     return name in ("config.json", "generation_config.json", "adapter_config.json") or name.endswith(".py")
-
-
-def has_option(lists: Sequence[str], name: str, ending: str = "") -> bool:
-    return any(item.partition("=")[0] == name and item.endswith(ending) for one in lists for item in one.split(","))
 
 
 def open_without_weights(source: Location, lists: tuple[str, ...]) -> Tree:
