@@ -49,6 +49,23 @@ def test_the_renamings_of_another_family_do_not_apply():
     assert "matches no tensor" in refusal("ls", "base", "-o", "lora=a", status=2)
 
 
+def test_an_unknown_renaming_is_named_as_a_likely_cause_and_the_remedy_works():
+    write_model("base", {"old.m.weight": W, "other.weight": W}, model_type="future")
+    write_adapter("a", pair("new.block.m"))
+    message = refusal("ls", "base", "-o", "lora=a", status=2)
+    assert "transformers renames this architecture's weights on loading" in message and "merge_and_unload" in message
+    assert tensors_of("base", "-o", "rename=old.:new.block.,lora=a,rename=new.block.:old.") == served(
+        {"old.m.weight": MERGED, "other.weight": W}
+    )
+
+
+def test_a_known_renaming_needs_the_configuration_and_says_so():
+    write_model("base", {"embed_out.weight": W}, model_type="gpt_neox")
+    Path("base/config.json").unlink()
+    write_adapter("a", pair("lm_head"))
+    assert "put the model's config.json beside it" in refusal("ls", "base", "-o", "lora=a", status=2)
+
+
 def test_a_name_that_could_mean_two_tensors_is_refused():
     write_model("base", {"embed_out.weight": W, "lm_head.weight": W}, model_type="gpt_neox", tie_word_embeddings=False)
     write_adapter("a", pair("lm_head"))

@@ -110,8 +110,17 @@ void BaseModel::Finish() {
 
 void BaseModel::FailToMatch(const Tensor& wanting) const {
   if (model_.is_selection) Fail(wanting, "matches no tensor", "merge it before the options that choose tensors");
-  Fail(wanting, "matches no tensor",
-       {"check that this is its base, or make the names agree with ", Term::kRenameOption});
+  if (model_.configuration.Open("config.json") == nullptr) {
+    Fail(wanting,
+         "matches no tensor: either this is not the adapter's base, or transformers renames its weights on loading, "
+         "which only a config.json would show",
+         {"put the model's config.json beside it, or give the weights the adapter's names with ", Term::kRenameOption});
+  }
+  Fail(wanting,
+       "matches no tensor: either this is not the adapter's base, or transformers renames this architecture's weights "
+       "on loading in a way that tensormount does not know",
+       {"check the base, and then merge with PEFT's merge_and_unload, or give the weights the adapter's names with ",
+        Term::kRenameOption});
 }
 
 void BaseModel::FailToFit(const Tensor& wanting, const Tensor& other) const {
