@@ -1,17 +1,13 @@
 #include "formats/advice.h"
 
-#include <fmt/core.h>
-
 #include <map>
 
 #include "base/text.h"
-#include "source/compose.h"
+#include "formats/format.h"
+#include "formats/lfs_pointer.h"
 
 namespace tensormount {
 namespace {
-
-constexpr uint64_t kLargestPointer = kKiB;
-constexpr uint64_t kLargestPadding = kMiB;
 
 // If `name` looks like a piece made by `split` or an uploader, returns the name of the original file.
 std::optional<std::string> WholeOfPiece(const std::string& name) {
@@ -57,55 +53,6 @@ std::optional<Error> BetterError(const std::string& path, const Folder& folder) 
 }
 
 }  // namespace
-
-Trailing::Trailing(const SourcePtr& whole, uint64_t model_end) : file(whole), end(model_end) {
-  const auto starts_model = [&] { return Identify(Probe(Slice(file, {end, file->size() - end}))) != nullptr; };
-  is_model = UnlessDamaged(starts_model).value_or(false);
-  cause = is_model ? "another model follows this one, as when files are joined with `cat`"
-                   : "the file goes on for " + Counted(file->size() - end, "byte") + " after its model ends";
-  remedy = is_model
-               ? fmt::format("keep them as separate files: `head -c {}` gives the first, and `tail -c +{}` the rest",
-                             end, end + 1)
-               : fmt::format("cut it to {0} bytes, with `truncate -s {0}`", end);
-}
-
-void Trailing::Fail() const { throw FormatError(file->name(), end, cause, remedy); }
-
-void NoteTrailing(const SourcePtr& file, uint64_t end, Model& model) {
-  if (end >= file->size()) return;
-  const uint64_t size = file->size() - end;
-  if (size <= kLargestPadding && file->Read({end, size}).text().find_first_not_of('\0') == std::string_view::npos)
-    return;
-  const Trailing trailing(file, end);
-  model.skipped.push_back({fmt::format("bytes {} to {}", end, file->size() - 1),
-                           trailing.cause + "; " + trailing.remedy,
-                           trailing.is_model ? Skipped::Kind::kWeight : Skipped::Kind::kStray,
-                           trailing.is_model ? Skipped::Scope::kFile : Skipped::Scope::kTensor});
-}
-
-void NoteUnseenWeights(const Input& input, Model& model) {
-  if (!model.tensors.empty() || input.format.is_index || input.file->size() < kMiB ||
-      FindWorstSkipped(model.skipped, Need::kEveryWeight) != nullptr) {
-    return;
-  }
-  uint64_t shown = 0;
-  for (const MetadataEntry& entry : model.metadata) shown += entry.key.size() + entry.value.size();
-  if (shown > input.file->size() / 8) return;
-  model.skipped.push_back({input.name, "most of it is neither tensors nor metadata, and may be weights in another form",
-                           Skipped::Kind::kWeight, Skipped::Scope::kFile});
-}
-
-bool IsLfsPointer(std::string_view head) { return head.starts_with("version https://git-lfs"); }
-
-std::string ReadLfsPointer(const Source& file) {
-  if (file.size() > kLargestPointer) return "";
-  const Bytes content = file.Head(kLargestPointer);
-  return IsLfsPointer(content.text()) ? std::string(content.text()) : "";
-}
-
-void RequireNoLfsPointer(const Source& file) {
-  if (!ReadLfsPointer(file).empty()) throw Error(kMalformed, file.name(), kLfsCause, kLfsRemedy);
-}
 
 void ThrowAdviceOn(const Error& failure, const Folder& folder) {
   if (!failure.Is({kAbsent, kBadContent})) return;

@@ -3,8 +3,8 @@
 
 #include "base/once.h"
 #include "base/text.h"
-#include "formats/advice.h"
 #include "formats/formats.h"
+#include "formats/unread_bytes.h"
 #include "model/limits.h"
 #include "source/compose.h"
 #include "source/listed_folder.h"

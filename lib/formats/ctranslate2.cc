@@ -6,8 +6,8 @@
 #include <unordered_set>
 
 #include "base/text.h"
-#include "formats/advice.h"
 #include "formats/formats.h"
+#include "formats/unread_bytes.h"
 #include "source/compose.h"
 #include "source/cursor.h"
 

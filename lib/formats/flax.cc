@@ -5,9 +5,9 @@
 #include <map>
 
 #include "base/text.h"
-#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/pytorch/tensors.h"
+#include "formats/unread_bytes.h"
 #include "source/compose.h"
 #include "source/cursor.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The interface that each file format implements, and the functions that identify and read a model file.
+// The interface that each file format implements, and the functions that identify a file's format.
 
 #include <string>
 #include <string_view>
@@ -99,25 +99,6 @@ const Format& RequireFormat(const Probe& probe);
 // The first tests whether some format's models commonly have this name. The second tests whether only models have it.
 bool IsNamedLikeModelFile(const std::string& name);
 bool IsModelOnlyName(const std::string& name);
-
-// Reads `input`, and the rest of its shard set if its content or its name identifies one.
-Model ReadModel(const Input& input);
-// Like ReadModel, but does not infer a shard set from a name like x-00001-of-00003.ext.
-Model ReadShard(const Input& input);
-
-// The names of all shards that a name like x-00001-of-00003.ext implies, or an empty list if any is missing.
-std::vector<std::string> NumberedSet(const Folder& folder, const std::string& name);
-// Reads the shard that `index` lists as `name`.
-Model ReadListedShard(const Input& index, const std::string& name);
-// A check that reads every member of an archive, so that `verify` covers members that files/ does not show.
-Check CheckOfMembers(const FolderPtr& members);
-
-// Appends to `first` the models that read(0) to read(count - 1) return. They are read concurrently, which matters on
-// remote storage.
-Model ReadShards(const Input& leader, Model first, size_t count, const std::function<Model(size_t)>& read);
-// Reads a shard set whose files all have the format of `one`. `names` includes `one`.
-Model ReadSiblings(const Input& one, const std::vector<std::string>& names,
-                   const std::function<Model(const Input&, size_t)>& read);
 
 // The name under which `folder` has the file: either `name`, or `name` plus a compression suffix.
 std::optional<std::string> FindStored(const Folder& folder, const std::string& name);

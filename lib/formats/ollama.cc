@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/json_input.h"
+#include "formats/read_model.h"
 
 namespace tensormount {
 namespace {

@@ -1,8 +1,8 @@
 #include "formats/refused.h"
 
 #include "base/text.h"
-#include "formats/advice.h"
 #include "formats/json_input.h"
+#include "formats/lfs_pointer.h"
 
 namespace tensormount {
 namespace {

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/json_input.h"
+#include "formats/read_model.h"
 #include "formats/shard_name.h"
 #include "model/joiner.h"
 #include "source/wrapper.h"

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/wording.h"
+#include "formats/checkpoint/training_run.h"
 #include "formats/orbax/steps.h"
 #include "formats/refused.h"
 #include "formats/shard_name.h"

@@ -5,7 +5,7 @@
 #include <regex>
 
 #include "base/edited_text.h"
-#include "remote/hub_address.h"
+#include "remote/hub_settings.h"
 
 namespace tensormount {
 

@@ -5,6 +5,7 @@
 #include "formats/advice.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
+#include "formats/read_model.h"
 #include "formats/shard_name.h"
 #include "model/codes.h"
 #include "open/choose.h"

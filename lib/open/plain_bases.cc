@@ -12,6 +12,7 @@
 #include "open/unmounted_folder.h"
 #include "pack/read/plain_base.h"
 #include "remote/hub_address.h"
+#include "remote/hub_settings.h"
 #include "remote/url.h"
 #include "source/local.h"
 

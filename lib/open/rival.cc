@@ -6,6 +6,7 @@
 
 #include "base/wording.h"
 #include "formats/format.h"
+#include "formats/read_model.h"
 #include "open/standard_names.h"
 #include "source/compose.h"
 

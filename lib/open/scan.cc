@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "formats/read_model.h"
 #include "formats/refused.h"
 #include "formats/shard_name.h"
 #include "open/standard_names.h"

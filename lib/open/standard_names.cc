@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "formats/format.h"
 #include "formats/protobuf.h"
+#include "formats/read_model.h"
 #include "formats/shard_name.h"
 #include "source/wrapper.h"
 

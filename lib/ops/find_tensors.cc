@@ -8,6 +8,7 @@
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/format.h"
 #include "formats/formats.h"
+#include "formats/read_model.h"
 #include "open/in_archive.h"
 #include "open/scan.h"
 #include "ops/find_scales.h"

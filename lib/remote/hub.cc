@@ -5,6 +5,7 @@
 #include <set>
 
 #include "remote/hub_address.h"
+#include "remote/hub_settings.h"
 #include "remote/listings.h"
 #include "remote/remote.h"
 #include "remote/url.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Parses Hugging Face Hub URLs, and finds the user's Hub cache and token.
+// Parses Hugging Face Hub URLs.
 
 #include <optional>
 #include <string>
@@ -22,10 +22,5 @@ struct HubAddress {
   std::string revision;
   std::string path;
 };
-
-// Where the Hub's library keeps its downloads. It need not exist.
-std::string FindHubCache();
-// The access token, from the environment or the file that `hf auth login` writes. Empty if there is none.
-std::string FindHubToken();
 
 }  // namespace tensormount::remote

@@ -8,69 +8,12 @@
 #include "base/note_name.h"
 #include "base/wording.h"
 #include "source/disk_folder.h"
+#include "source/local_file.h"
 
 namespace tensormount {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr uint64_t kPage = 4 * kKiB;
-
-// The padding to put before the data in a read buffer. AMD processors copy at a fifth of their speed if the target's
-// offset within a page is a few bytes after the source's. That happens when a range that starts at the very end of a
-// page is read into an aligned buffer.
-uint64_t PaddingBefore(Extent extent) {
-  return extent.size >= 16 * kPage && extent.offset % kPage > kPage - 32 ? kPage / 2 : 0;
-}
-
-class LocalFile final : public Source {
- public:
-  LocalFile(std::shared_ptr<const OpenFile> file, std::string path, RuntimePtr runtime)
-      : Source(file->status().st_size), runtime_(std::move(runtime)), file_(std::move(file)), path_(std::move(path)) {}
-
-  std::string name() const override { return file_->name(); }
-  Key identity() const override { return file_->identity(); }
-  // Without the device and inode, which differ between the clients of a network filesystem.
-  Key version() const override {
-    const struct stat& status = file_->status();
-    return MakeKey("version", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
-                   status.st_ctim.tv_nsec);
-  }
-  Attributes attributes() const override { return file_->attributes(); }
-  Path disk_path() const override { return path_; }
-  std::optional<Bytes> Map(Extent extent) const override { return file_->Map(extent); }
-
- private:
-  void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
-    const uint64_t lead = PaddingBefore(extent);
-    Buffer buffer(lead + extent.size);
-    try {
-      Fill(extent.offset, buffer.span().subspan(lead), options);
-    } catch (const Error& failure) {
-      failure.RethrowUnless(kDamage);
-      if (!options.on_damage || extent.offset / kPage == (extent.end() - 1) / kPage) throw;
-      return ReadPageByPage(extent, out, options);
-    }
-    out.push_back(std::move(buffer).Share().Part({lead, extent.size}));
-  }
-
-  void Fill(uint64_t offset, MutableByteSpan into, const ReadOptions&) const override {
-    if (runtime_->options.stop.stop_requested()) throw Cancelled();
-    file_->Read(offset, into);
-    runtime_->counters.source_bytes_read += into.size();
-  }
-
-  // Used when salvaging, so that a bad sector loses only its own page.
-  void ReadPageByPage(Extent extent, Pieces& out, const ReadOptions& options) const {
-    for (uint64_t page = extent.offset / kPage * kPage; page < extent.end(); page += kPage) {
-      Read(extent.Overlap({page, kPage}), out, options);
-    }
-  }
-
-  RuntimePtr runtime_;  // Declared first so that it outlives `file_`, which is registered with the runtime's OpenFiles.
-  std::shared_ptr<const OpenFile> file_;
-  std::string path_;
-};
 
 // Resolves `path` one component at a time, and returns true as soon as it reaches a path for which `is_sought` holds.
 bool LeadsThrough(const Path& path, const std::function<bool(const Path&)>& is_sought) {
@@ -201,8 +144,7 @@ std::optional<FolderEntry> DiskFolder::FindEntry(const std::string& name) const 
 
 SourcePtr DiskFolder::OpenFile(const std::string& name) const {
   if (IsHidden(absolute_ / name)) throw SystemError(Describe(name), "open it", ELOOP);
-  return std::make_shared<LocalFile>(runtime_->files.Open(OnDisk(absolute_ / name), Describe(name)), absolute_ / name,
-                                     runtime_);
+  return OpenLocalFile(OnDisk(absolute_ / name), absolute_ / name, Describe(name), *runtime_);
 }
 
 FolderPtr LocalFolder(const Path& path, Runtime& runtime) { return std::make_shared<DiskFolder>(path, runtime); }

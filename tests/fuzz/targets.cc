@@ -8,6 +8,7 @@
 #include "formats/formats.h"
 #include "formats/ollama.h"
 #include "formats/protobuf.h"
+#include "formats/read_model.h"
 #include "fuzz/exercise.h"
 #include "open/open.h"
 #include "options/settings.h"

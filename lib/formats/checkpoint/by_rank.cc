@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "formats/checkpoint/boxed_tensor.h"
 #include "formats/formats.h"
 #include "formats/pytorch/archive.h"
 #include "formats/pytorch/dtensor.h"

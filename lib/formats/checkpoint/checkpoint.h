@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "model/assemble.h"
+#include "model/model.h"
 #include "source/runtime.h"
 
 namespace tensormount {
@@ -56,30 +56,11 @@ std::optional<Skipped> DescribePartOfCheckpoint(const std::string& name);
 
 std::optional<std::string> NextPartOfCheckpoint(const std::string& name);
 
-// Finds the subfolder of a training step that holds the weights, as opposed to other training state, if it has a
-// checkpoint.
-std::optional<std::string> FindWeightsFolder(const Folder& step);
-// The subfolder that a trainer's tracker file (such as `latest`) names, or else Orbax's latest finished step.
-std::optional<std::string> FindLatestStep(const Folder& folder);
-
 // The number in a name of the form PREFIX12SUFFIX.
 std::optional<uint64_t> NumberIn(std::string_view name, std::string_view prefix, std::string_view suffix);
 
 // For layouts that do not record their number of ranks. Throws kAmbiguous unless the user has asserted that all ranks
 // are present. `doubt` says why the last rank may be missing.
 void RequireAllRanksAssumed(const std::string& path, std::string_view doubt, const Runtime& runtime);
-
-// A tensor described as a set of boxes. The shape is in torch's units, where one element may pack several values.
-struct BoxedTensor {
-  // Adds the tensor to `model`, or lists it as skipped if its boxes do not fill it.
-  // With `compares_replicas`, a read fails where ranks that hold the same box differ.
-  void AddTo(Model& model, std::shared_ptr<const BoxContents> contents, bool compares_replicas = false,
-             Skipped::Kind if_gaps = Skipped::Kind::kLost) const;
-
-  std::string name;
-  const DType* dtype = nullptr;
-  Shape shape;
-  Boxes boxes{shape.size()};
-};
 
 }  // namespace tensormount

@@ -5,6 +5,7 @@
 
 #include "base/once.h"
 #include "base/text.h"
+#include "formats/checkpoint/boxed_tensor.h"
 #include "formats/checkpoint/dcp_metadata.h"
 #include "formats/checkpoint/dcp_records.h"
 #include "formats/checkpoint/dcp_times.h"

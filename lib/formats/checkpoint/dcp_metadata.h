@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "formats/checkpoint/boxed_tensor.h"
 #include "formats/checkpoint/checkpoint.h"
 
 namespace tensormount::dcp {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "formats/checkpoint/boxed_tensor.h"
 #include "formats/checkpoint/dcp_records.h"
 #include "formats/formats.h"
 #include "formats/json_input.h"

@@ -8,6 +8,7 @@
 #include "formats/flat/graph.h"
 #include "formats/flat/java_manifest.h"
 #include "formats/formats.h"
+#include "formats/read_model.h"
 #include "model/layout.h"
 #include "source/compose.h"
 #include "source/cursor.h"

@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/gguf/ggml_types.h"
 #include "formats/gguf/metadata.h"
+#include "formats/read_model.h"
+#include "formats/unread_bytes.h"
 #include "source/compose.h"
 #include "source/cursor.h"
 #include "source/wrapper.h"

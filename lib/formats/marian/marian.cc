@@ -4,8 +4,8 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "formats/advice.h"
 #include "formats/formats.h"
+#include "formats/unread_bytes.h"
 #include "source/compose.h"
 #include "source/cursor.h"
 

@@ -4,12 +4,12 @@
 #include <unordered_map>
 
 #include "base/text.h"
-#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/marian/marian.h"
 #include "formats/numpy/array.h"
 #include "formats/numpy/npy_header.h"
 #include "formats/pytorch/flatten.h"
+#include "formats/unread_bytes.h"
 #include "source/bomb_guard.h"
 #include "source/compose.h"
 

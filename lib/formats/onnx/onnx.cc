@@ -4,9 +4,9 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/onnx/tensors.h"
+#include "formats/unread_bytes.h"
 #include "model/codes.h"
 #include "source/compose.h"
 

@@ -9,6 +9,7 @@
 #include "formats/orbax/ocdbt.h"
 #include "formats/orbax/steps.h"
 #include "formats/orbax/zarr_array.h"
+#include "formats/read_model.h"
 
 namespace tensormount {
 namespace orbax {

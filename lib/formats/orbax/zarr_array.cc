@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/wording.h"
+#include "formats/checkpoint/boxed_tensor.h"
 #include "formats/numpy/array.h"
 #include "formats/orbax/zarr_metadata.h"
 #include "model/chunk_grid.h"

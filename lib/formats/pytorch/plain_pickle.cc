@@ -1,10 +1,10 @@
 // What pickle.dump or joblib.dump writes, one or several times to a file.
 #include <fmt/core.h>
 
-#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/pytorch/flatten.h"
 #include "formats/pytorch/numpy_arrays.h"
+#include "formats/unread_bytes.h"
 
 namespace tensormount {
 namespace {

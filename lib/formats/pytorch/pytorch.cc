@@ -1,12 +1,12 @@
 // torch.save's two layouts: a zip of a pickle and its storages, and before 1.6 the same things end to end.
 #include <set>
 
-#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/pytorch/archive.h"
 #include "formats/pytorch/dtensor.h"
 #include "formats/pytorch/flatten.h"
 #include "formats/pytorch/legacy.h"
+#include "formats/unread_bytes.h"
 
 namespace tensormount {
 namespace {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "formats/read_model.h"
 #include "model/limits.h"
 #include "source/compose.h"
 #include "source/cursor.h"

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "formats/advice.h"
+#include "formats/lfs_pointer.h"
 #include "source/compose.h"
 #include "source/stream.h"
 #include "source/wrapper.h"

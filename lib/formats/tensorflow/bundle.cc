@@ -2,10 +2,11 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "formats/advice.h"
+#include "formats/checkpoint/boxed_tensor.h"
 #include "formats/formats.h"
 #include "formats/tensorflow/table.h"
 #include "formats/tensorflow/types.h"
+#include "formats/unread_bytes.h"
 #include "model/layout.h"
 #include "source/checked.h"
 #include "source/compose.h"

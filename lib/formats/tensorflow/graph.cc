@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "formats/advice.h"
 #include "formats/formats.h"
+#include "formats/read_model.h"
 #include "formats/tensorflow/types.h"
 #include "model/layout.h"
 #include "source/compose.h"

@@ -2,10 +2,10 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "formats/advice.h"
 #include "formats/flat/tables.h"
 #include "formats/formats.h"
 #include "formats/tflite/sparsity.h"
+#include "formats/unread_bytes.h"
 #include "source/compose.h"
 
 namespace tensormount {

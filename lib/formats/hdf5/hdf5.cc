@@ -1,15 +1,13 @@
 // Keras weights, or any plain HDF5 file. Each dataset becomes a tensor named by its path. A .keras file is a zip that
 // contains such a file.
-#include <set>
 
 #include "base/text.h"
-#include "formats/advice.h"
 #include "formats/formats.h"
 #include "formats/hdf5/attributes.h"
 #include "formats/hdf5/dataset.h"
 #include "formats/hdf5/links.h"
-#include "formats/json_input.h"
 #include "formats/pytorch/tensors.h"
+#include "formats/unread_bytes.h"
 #include "model/layout.h"
 
 namespace tensormount {
@@ -108,40 +106,13 @@ bool RecogniseHdf5AfterUserBlock(const Probe& probe) {
 
 Model ReadHdf5(const Input& input) { return DatasetFinder(input).Find(); }
 
-// An index of HDF5 shards. Its keys are group names, or transformers' weight names, rather than dataset paths. So only
-// its list of files is used.
-bool RecogniseKerasIndex(const Probe& probe) { return probe.Mentions(".h5\"") && kShardIndex.recognise(probe); }
-
-std::vector<std::string> KerasShards(const Input& input) {
-  const JsonInput index(*input.file, {0, input.file->size()}, "the index");
-  std::set<std::string, decltype(&NaturalLess)> names(NaturalLess);
-  simdjson::dom::object groups;
-  if (index.root()["weight_map"].get(groups) == simdjson::SUCCESS) {
-    for (const auto [group, files] : groups) {
-      if (!files.is_array()) names.insert(MetadataText(files));
-      if (files.is_array()) {
-        for (const simdjson::dom::element file : simdjson::dom::array(files)) names.insert(MetadataText(file));
-      }
-      RequireAtMost(names.size(), kMaxShards, "shards", input.file->name());
-    }
-  }
-  if (names.empty()) throw Error(kMalformed, input.file->name(), "its weight_map names no files", kExportAgain);
-  return {names.begin(), names.end()};
-}
-
-Model ReadKerasIndex(const Input& input) {
-  const std::vector<std::string> names = KerasShards(input);
-  return ReadShards(input, {}, names.size(), [&](size_t index) { return ReadListedShard(input, names[index]); });
-}
+constexpr UsualName kHdf5Names[] = {
+    {"*model*.h5", Rank::kModel, false}, {"*.weights.h5", Rank::kModel, false}, {"*.h5", Rank::kData, false}};
 
 }  // namespace
 
-constexpr UsualName kHdf5Names[] = {
-    {"*model*.h5", Rank::kModel, false}, {"*.weights.h5", Rank::kModel, false}, {"*.h5", Rank::kData, false}};
 const Format kHdf5 = {.recognise = RecogniseHdf5, .read = ReadHdf5, .rank = Rank::kData, .names = kHdf5Names};
 const Format kHdf5AfterUserBlock = {
     .recognise = RecogniseHdf5AfterUserBlock, .read = ReadHdf5, .rank = Rank::kData, .names = kHdf5Names};
-const Format kKerasIndex = {
-    .recognise = RecogniseKerasIndex, .read = ReadKerasIndex, .members = KerasShards, .is_index = true};
 
 }  // namespace tensormount
