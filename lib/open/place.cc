@@ -79,6 +79,7 @@ ResolvedSource FollowPath(const std::string& source, Runtime& runtime) {
 // a path that continues past a file, since the file may be a pack or an archive.
 bool IsAbsentPath(const Path& path) {
   const std::optional<store::PlaceInShrunkFolder> unmounted = store::FollowUnmounted(path.parent_path() / ".").place;
+  if (unmounted) store::RequireOnlyNote(unmounted->point);
   const Path real = unmounted ? unmounted->beneath() / path.filename() : path;
   struct stat status {};
   return lstat(real.c_str(), &status) != 0 && errno == ENOENT;

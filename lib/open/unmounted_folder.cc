@@ -57,14 +57,18 @@ class UnmountedFolder final : public DiskFolder {
 
 }  // namespace
 
-std::optional<Place> LocateInUnmountedFolder(const Path& source, Runtime& runtime) {
-  const auto [reached, place, point] = FollowUnmounted(source);
-  if (point.empty()) return std::nullopt;
+void RequireOnlyNote(const Path& point) {
   for (const std::string& name : NamesIn(point, point)) {
     if (name.starts_with(kNoteName)) continue;
     throw Error(kTemporary, (point / name).native(), "this was written while its shrunk folder was not mounted",
                 {"run ", Term::kStoreMountCommand, ", which takes it in"});
   }
+}
+
+std::optional<Place> LocateInUnmountedFolder(const Path& source, Runtime& runtime) {
+  const auto [reached, place, point] = FollowUnmounted(source);
+  if (point.empty()) return std::nullopt;
+  RequireOnlyNote(point);
   const std::optional<struct stat> status = LinkStatus(place ? place->beneath() : reached);
   if (!status) throw SystemError(source.native(), "open it", ENOENT);
   if (S_ISDIR(status->st_mode)) return Place{std::make_shared<UnmountedFolder>(source, runtime)};
