@@ -27,7 +27,7 @@ const tensormount_entry* Entries::At(size_t directory, size_t position) {
   return position < item.node.directory->size() ? &Child(item, position).entry : nullptr;
 }
 
-const tensormount_entry* Entries::AddOutside(const std::string& name, DirectoryPtr directory) {
+const tensormount_entry* Entries::AddDetached(const std::string& name, DirectoryPtr directory) {
   return &Add("../" + name, {.directory = std::move(directory)}).entry;
 }
 

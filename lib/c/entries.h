@@ -21,7 +21,7 @@ class Entries {
   const tensormount_entry* At(size_t directory, size_t position);
 
   // Adds a directory that no path in the tree leads to. Adding the same name again returns the first entry.
-  const tensormount_entry* AddOutside(const std::string& name, DirectoryPtr directory);
+  const tensormount_entry* AddDetached(const std::string& name, DirectoryPtr directory);
 
   SourcePtr ContentOf(size_t index);
 

@@ -94,12 +94,12 @@ void tensormount_model::Describe(bool is_remote) {
 
 bool tensormount_model::is_ours() const { return getpid() == process_; }
 
-void tensormount_model::RequireOurs() const {
+void tensormount_model::RequireSameProcess() const {
   if (!is_ours()) throw Error(kUsage, name_, "it was opened before a fork", "open it again");
 }
 
 size_t tensormount_model::FindTensor(std::string_view name) const {
-  RequireOurs();
+  RequireSameProcess();
   const auto& by_name = by_name_.Get([&] {
     std::unordered_map<std::string_view, size_t> places;
     for (size_t index = 0; index < tensors_.size(); ++index) places.emplace(model().tensors[index].name, index);
@@ -110,18 +110,18 @@ size_t tensormount_model::FindTensor(std::string_view name) const {
 }
 
 Entries& tensormount_model::entries() const {
-  RequireOurs();
+  RequireSameProcess();
   return *entries_.Get([&] { return std::make_unique<Entries>(root_ ? root_ : MakeTree(opened_, views_, *runtime_)); });
 }
 
 const tensormount_entry* tensormount_model::FindConfiguration() const {
-  RequireOurs();
+  RequireSameProcess();
   // If no model opened, fall back to the named folder. Do not if there are passes, which might have changed the
   // configuration: then the failure is thrown.
   const bool has_model = opened_ && (has_passes_ || !opened_->Inspect().exception);
   const Configuration configuration =
       has_model ? opened_->model(Need::kWhateverIsThere).configuration : Configuration{EnterSnapshot(place_.folder)};
-  return entries().AddOutside("configuration", ConfigurationDirectory(configuration));
+  return entries().AddDetached("configuration", ConfigurationDirectory(configuration));
 }
 
 FolderPtr tensormount_model::FolderToList() const {
@@ -145,7 +145,7 @@ FolderPtr tensormount_model::FolderToList() const {
 }
 
 const tensormount_model::Listing& tensormount_model::listing() const {
-  RequireOurs();
+  RequireSameProcess();
   return listing_.Get([&] {
     Listing listing{FolderToList()};
     listing.entries = listing.folder->Walk();
@@ -185,7 +185,7 @@ SourcePtr tensormount_model::SourceOf(const tensormount_range& range) const {
 }
 
 void tensormount_model::Read(std::span<const tensormount_range> ranges, const std::stop_token& stop) const {
-  RequireOurs();
+  RequireSameProcess();
   std::vector<Selection> selections;
   for (const tensormount_range& range : ranges) {
     selections.push_back({SourceOf(range),

@@ -49,7 +49,7 @@ struct tensormount_model {
   const Listing& listing() const;
   tensormount::SourcePtr SourceOf(const tensormount_range& range) const;
   const tensormount::Model& model() const { return opened_ ? opened_->Inspect().model : no_model_; }
-  void RequireOurs() const;
+  void RequireSameProcess() const;
 
   const pid_t process_;
   std::stop_source closing_;

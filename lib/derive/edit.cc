@@ -40,7 +40,7 @@ void SetEntry(Model& model, const std::string& key, std::string value, Runtime& 
   } else if (is_typed) {
     entry.type = gguf::TypeSuggestedBy(entry);
   }
-  if (!entry.type.empty()) entry = gguf::AsIfRead(entry, file, kUsage);
+  if (!entry.type.empty()) entry = gguf::RoundTrip(entry, file, kUsage);
   if (is_typed && !kGgufWriter.holds(entry)) {
     throw Error(kUsage, file,
                 fmt::format("a GGUF that is written cannot have {} as {}", Quoted(key), Quoted(entry.value)),

@@ -31,7 +31,7 @@ void PatternList::Add(const std::string& expression, Config origin) {
   patterns_.push_back({std::move(origin), code});
 }
 
-void PatternList::AddForLastSteps(const std::string& key, Config origin) {
+void PatternList::AddForLastComponents(const std::string& key, Config origin) {
   Add(R"((.*\.)?()" + key + ")$", std::move(origin));
   const auto is_plain = [](uint8_t c) { return std::isalnum(c) != 0 || c == '_' || c == '.'; };
   if (std::ranges::all_of(key, is_plain)) patterns_.back().ending = key;

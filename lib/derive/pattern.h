@@ -15,7 +15,7 @@ class PatternList {
   // `origin` is the setting that an error should name.
   void Add(const std::string& expression, Config origin);
   // Follows PEFT's rule: `key` must match the last dot-separated components of a name.
-  void AddForLastSteps(const std::string& key, Config origin);
+  void AddForLastComponents(const std::string& key, Config origin);
 
   // The index of the first pattern, in the order added, that matches the start of `name`.
   std::optional<size_t> FirstMatch(std::string_view name);

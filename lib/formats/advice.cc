@@ -10,7 +10,7 @@ namespace tensormount {
 namespace {
 
 // If `name` looks like a piece made by `split` or an uploader, returns the name of the original file.
-std::optional<std::string> WholeOfPiece(const std::string& name) {
+std::optional<std::string> NameBeforeSplitting(const std::string& name) {
   for (const char* mark : {".part", "-part", "_part", "-split-"}) {
     const size_t at = name.rfind(mark);
     if (at != std::string::npos && name.find('.', at + 1) == std::string::npos) return name.substr(0, at);
@@ -28,7 +28,7 @@ bool ArePieces(const Folder& folder, const std::string& whole, std::span<const s
   return !whole.ends_with(".tmpack") && !IsLfsPointer(second.head) && Identify(second) == nullptr;
 }
 
-Error CutIntoPieces(const Folder& folder, const std::string& whole, std::span<const std::string> names) {
+Error SplitFileError(const Folder& folder, const std::string& whole, std::span<const std::string> names) {
   return {kUnsupported, folder.Describe(whole), "it has been cut into pieces, as " + Listed(names),
           "join all of them in order with `cat`, into a file of this name"};
 }
@@ -37,14 +37,14 @@ Error CutIntoPieces(const Folder& folder, const std::string& whole, std::span<co
 std::optional<Error> BetterError(const std::string& path, const Folder& folder) try {
   std::map<std::string, std::vector<std::string>> pieces;
   for (const FolderEntry& file : folder.Files()) {
-    if (const std::optional<std::string> whole = WholeOfPiece(file.name)) pieces[*whole].push_back(file.name);
+    if (const std::optional<std::string> whole = NameBeforeSplitting(file.name)) pieces[*whole].push_back(file.name);
     if (folder.Describe(file.name) == path && !ReadLfsPointer(*folder.Open(file.name)).empty())
       return Error(kMalformed, path, kLfsCause, kLfsRemedy);
   }
   const auto is_at_fault = [&](const std::string& name) { return folder.Describe(name) == path; };
   for (const auto& [whole, names] : pieces) {
     const bool is_meant = std::ranges::any_of(names, is_at_fault) || (is_at_fault(whole) && !folder.Find(whole));
-    if (is_meant && ArePieces(folder, whole, names)) return CutIntoPieces(folder, whole, names);
+    if (is_meant && ArePieces(folder, whole, names)) return SplitFileError(folder, whole, names);
   }
   return std::nullopt;
 } catch (const Error& looking) {

@@ -31,12 +31,12 @@ Input::Input(FolderPtr siblings, std::string file_name, SourcePtr stored_file, R
       stored(std::move(stored_file)),
       format(RequireFormat(Probe(stored))),
       runtime(shared_runtime) {
-  const auto claim = [this](const SourcePtr& padded_start) {
+  const auto read_declared_size = [this](const SourcePtr& padded_start) {
     Input start = *this;
     start.file = padded_start;
-    return format.read_header(start).reach();
+    return format.read_header(start).end_offset();
   };
-  file = Unwrap(stored, runtime, format.read_header != nullptr ? claim : ReadDeclaredSize());
+  file = Unwrap(stored, runtime, format.read_header != nullptr ? read_declared_size : ReadDeclaredSize());
 }
 
 std::string Input::SiblingName(const std::string& sibling) const {

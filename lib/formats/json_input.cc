@@ -104,14 +104,14 @@ void Allocate(simdjson::dom::parser& parser, simdjson::dom::document& document, 
   PreferHugePages(document.string_buf.get(), size);
 }
 
-struct Mistake {
+struct SyntaxError {
   std::string place;  // "line 3, column 5", or empty if that is not known.
   std::string cause;
   bool is_comment = false;
 };
 
 // Parses again with nlohmann::json, because simdjson does not report where a syntax error is.
-Mistake FindMistake(const std::string& text, simdjson::error_code failure) {
+SyntaxError DescribeSyntaxError(const std::string& text, simdjson::error_code failure) {
   try {
     const auto keep_nothing = [](int, Json::parse_event_t, Json&) { return false; };
     if (text.size() < 16 * kMiB) std::ignore = Json::parse(text, keep_nothing);
@@ -129,7 +129,7 @@ Mistake FindMistake(const std::string& text, simdjson::error_code failure) {
 }
 
 // The error gives a line and column if known. It also gives a byte offset if the JSON is only part of the file.
-[[noreturn]] void FailJson(const Source& file, Extent extent, const Mistake& mistake, std::string_view what) {
+[[noreturn]] void FailJson(const Source& file, Extent extent, const SyntaxError& mistake, std::string_view what) {
   std::string cause = mistake.is_comment ? std::string(kJsonWithComment.cause)
                                          : fmt::format("{} is not a valid JSON object ({})", what, mistake.cause);
   if (!mistake.place.empty()) cause = mistake.place + ": " + cause;
@@ -183,7 +183,7 @@ JsonInput::JsonInput(const Source& file, Extent extent, std::string_view what) {
   }
   if (failure == simdjson::MEMALLOC) throw std::bad_alloc();
   if (failure == simdjson::DEPTH_ERROR) RequireAtMost(kDeepest + 1, kDeepest, kLevels, file.name());
-  if (failure != simdjson::SUCCESS) FailJson(file, extent, FindMistake(text, failure), what);
+  if (failure != simdjson::SUCCESS) FailJson(file, extent, DescribeSyntaxError(text, failure), what);
 }
 
 std::string MetadataText(simdjson::dom::element value) {

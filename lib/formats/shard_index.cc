@@ -92,7 +92,7 @@ class Ownership {
 
   // Drops stale duplicates, and lists missing tensors as lost. Returns the names that are served although the index
   // does not list them in their shard. Of several unlisted copies the last wins, as it does in a loader.
-  std::vector<std::string> Settle(Model& model) {
+  std::vector<std::string> RemoveStaleCopies(Model& model) {
     std::unordered_set<std::string> served;
     for (size_t index = 0; index < tensor_count_ && !unlisted_.empty(); ++index) {
       if (!unlisted_.contains(index)) served.insert(model.tensors[index].name);
@@ -153,7 +153,7 @@ Model ReadShardIndex(const Input& input) {
       joiner.Add(std::move(*shard));
     };
   });
-  if (const std::vector<std::string> omitted = ownership.Settle(joiner.whole()); !omitted.empty()) {
+  if (const std::vector<std::string> omitted = ownership.RemoveStaleCopies(joiner.whole()); !omitted.empty()) {
     input.runtime.Warn(input.stored->name() +
                        ": it is stale, and does not say where these are: " + ListedInQuotes(omitted));
   }

@@ -99,7 +99,8 @@ class AssembledSource final : public Source {
     ForEachBox(extent, [&](size_t box, Extent part) {
       if (const SourcePtr opened = IfOpen(box)) return opened->VisitBlocks(part, visit);
       const SourcePtr stored = contents_->Stored(numbers_[box]);
-      if (part = part.Overlap({0, stored->size()}); part.size > 0) stored->VisitBlocks(part, visit);
+      const Extent likely = part.Overlap({0, stored->size()});
+      if (likely.size > 0) stored->VisitBlocks(likely, visit);
     });
   }
 

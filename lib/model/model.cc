@@ -27,7 +27,7 @@ uint64_t Model::tensor_bytes() const {
   return total;
 }
 
-uint64_t Model::reach() const {
+uint64_t Model::end_offset() const {
   uint64_t end = 0;
   for (const Tensor& tensor : tensors) {
     tensor.data->VisitBacking({0, tensor.data->size()},

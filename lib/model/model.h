@@ -116,7 +116,7 @@ struct Model {
 
   uint64_t tensor_bytes() const;
   // The offset at which the last tensor's data ends. All tensors must be backed by the same source.
-  uint64_t reach() const;
+  uint64_t end_offset() const;
 };
 
 }  // namespace tensormount

@@ -38,9 +38,10 @@ bool IsNamedLikeScale(std::string_view tensor) {
                                             "Norm/scale", "norm/scale"});
 }
 
-bool IsActivationScale(std::string_view last_step) {
-  return IsOneOf(last_step, {"input_scale", "input_global_scale", "input_zero_point", "input_scale_ub", "output_scale",
-                             "output_zero_point", "activation_scale", "qscale_act", "scale_input"});
+bool IsActivationScale(std::string_view last_component) {
+  return IsOneOf(last_component,
+                 {"input_scale", "input_global_scale", "input_zero_point", "input_scale_ub", "output_scale",
+                  "output_zero_point", "activation_scale", "qscale_act", "scale_input"});
 }
 
 bool IsQuantiserSetting(std::string_view key) {

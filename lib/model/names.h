@@ -17,7 +17,7 @@ bool IsTokenEmbedding(std::string_view tensor);
 // excluded.
 bool IsNamedLikeScale(std::string_view tensor);
 // Whether the name is that of a scale or zero point for activations, which has no effect on any weight's value.
-bool IsActivationScale(std::string_view last_step);
+bool IsActivationScale(std::string_view last_component);
 
 // Whether a metadata key names the scheme, scale, zero point or axis of a quantised PyTorch or TFLite tensor.
 bool IsQuantiserSetting(std::string_view key);

@@ -95,14 +95,14 @@ std::vector<std::string> FindOnlyFile(const Folder& folder) {
                                  : Remedy("choose a subfolder with ", Term::kModelOption, ": " + Listed(subfolders)));
 }
 
-ChosenModel ChosenAmong(const Folder& folder, const std::string& chosen, Names others, Runtime& runtime) {
+ChosenModel ReportChoice(const Folder& folder, const std::string& chosen, Names others, Runtime& runtime) {
   if (std::erase(others, chosen) > 0 && !others.empty())
     runtime.Note(fmt::format("using {}, not {}", folder.Describe(chosen), Listed(others)));
   return {"", chosen};
 }
 
 // The files of the highest rank that the folder has.
-Names Contenders(const FolderScan& scan, std::span<const Candidate> openable) {
+Names HighestRankedFiles(const FolderScan& scan, std::span<const Candidate> openable) {
   Names names = NamesOf(openable, Rank::kModel);
   const auto is_bundle = [](const std::string& name) { return name.ends_with(".index"); };
   if (names.empty() || std::ranges::any_of(names, is_bundle)) {
@@ -147,23 +147,23 @@ ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
     if (!models.empty()) runtime.Note(fmt::format("using {}, not {}", folder->Describe(""), Listed(models)));
     return {};
   }
-  if (standard) return ChosenAmong(*folder, ResolveStaleIndex(folder, *standard, runtime), models, runtime);
+  if (standard) return ReportChoice(*folder, ResolveStaleIndex(folder, *standard, runtime), models, runtime);
   if (const std::optional<ChosenModel> checkpoint = ChooseCheckpoint(scan, models, runtime)) return *checkpoint;
-  Names names = Contenders(scan, openable);
+  Names names = HighestRankedFiles(scan, openable);
   if (names.empty()) names = FindOnlyFile(*folder);
   if (names.empty()) ExplainNoModel(*folder);
-  if (names.size() == 1) return ChosenAmong(*folder, names.front(), NamesOf(openable, Rank::kSideFile), runtime);
+  if (names.size() == 1) return ReportChoice(*folder, names.front(), NamesOf(openable, Rank::kSideFile), runtime);
   RequireNoIncompleteSet(*folder, names);
   throw SeveralModels(*folder, names);
 }
 
-Holding ClassifyFolder(const FolderPtr& folder, Runtime& runtime) {
+FolderContents ClassifyFolder(const FolderPtr& folder, Runtime& runtime) {
   const FolderScan scan = FolderScan::Of(folder, runtime);
   if (FindStandardModel(*folder) || scan.checkpoint || orbax::IsStep(*folder) || FindLatestStep(*folder))
-    return Holding::kModel;
+    return FolderContents::kModel;
   const std::vector<Candidate> openable = scan.Openable(runtime);
-  if (openable.empty()) return Holding::kNothing;
-  return NamesOf(openable, Rank::kData).empty() ? Holding::kSideFiles : Holding::kModel;
+  if (openable.empty()) return FolderContents::kNothing;
+  return NamesOf(openable, Rank::kData).empty() ? FolderContents::kSideFiles : FolderContents::kModel;
 }
 
 }  // namespace tensormount

@@ -21,7 +21,7 @@ struct ChosenModel {
 ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime);
 
 // What a folder has for ChooseModel to choose from. Examples of side files are a trainer's settings or a lone array.
-enum class Holding { kNothing, kSideFiles, kModel };
-Holding ClassifyFolder(const FolderPtr& folder, Runtime& runtime);
+enum class FolderContents { kNothing, kSideFiles, kModel };
+FolderContents ClassifyFolder(const FolderPtr& folder, Runtime& runtime);
 
 }  // namespace tensormount

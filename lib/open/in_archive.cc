@@ -11,11 +11,11 @@ namespace tensormount {
 namespace {
 
 void FindModelFolders(const FolderPtr& archive, const std::string& path, Runtime& runtime,
-                      std::map<Holding, std::vector<std::string>>& found) {
+                      std::map<FolderContents, std::vector<std::string>>& found) {
   const FolderPtr folder = archive->Subfolder(path);
-  const Holding holding = IsHubRepository(*folder) ? Holding::kModel : ClassifyFolder(folder, runtime);
-  found[holding].push_back(path);
-  if (holding == Holding::kModel) return;
+  const FolderContents contents = IsHubRepository(*folder) ? FolderContents::kModel : ClassifyFolder(folder, runtime);
+  found[contents].push_back(path);
+  if (contents == FolderContents::kModel) return;
   for (const FolderEntry& entry : folder->List("")) {
     if (entry.is_folder && !entry.name.starts_with('.'))
       FindModelFolders(archive, JoinPath(path, entry.name), runtime, found);
@@ -32,9 +32,10 @@ FolderPtr OpenArchive(const FolderPtr& folder, const std::string& name, Runtime&
 }
 
 FolderPtr FindModelFolder(const FolderPtr& archive, Runtime& runtime) {
-  std::map<Holding, std::vector<std::string>> all;
+  std::map<FolderContents, std::vector<std::string>> all;
   FindModelFolders(archive, "", runtime, all);
-  const std::vector<std::string>& found = all[all.contains(Holding::kModel) ? Holding::kModel : Holding::kSideFiles];
+  const std::vector<std::string>& found =
+      all[all.contains(FolderContents::kModel) ? FolderContents::kModel : FolderContents::kSideFiles];
   if (found.size() > 1) throw SeveralModels(*archive, found);
   if (found.size() == 1) return EnterSnapshot(archive->Subfolder(found.front()));
   // The scan ignored members that cannot be opened. Open each again, so that such an error is reported.

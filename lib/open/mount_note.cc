@@ -34,11 +34,10 @@ bool IsShrunkFolder(const Path& folder) { return access((folder / "folder.json")
 // then a copy of the other.
 std::optional<Path> FindCopyInStore(const Path& store, const Path& folder) {
   if (store.empty()) return std::nullopt;
-  const Path mismatched_file = WithParentResolved(store / "folders" / folder.filename());
+  const Path copy = WithParentResolved(store / "folders" / folder.filename());
   std::error_code either_is_absent;
-  const bool is_other =
-      IsShrunkFolder(mismatched_file) && !std::filesystem::equivalent(mismatched_file, folder, either_is_absent);
-  return is_other ? std::optional(mismatched_file) : std::nullopt;
+  const bool is_other = IsShrunkFolder(copy) && !std::filesystem::equivalent(copy, folder, either_is_absent);
+  return is_other ? std::optional(copy) : std::nullopt;
 }
 
 [[noreturn]] void FailOtherStore(const Path& point, const Path& folder, const Path& store, const char* remedy) {

@@ -7,11 +7,11 @@
 #include "formats/format.h"
 #include "formats/read_model.h"
 #include "formats/shard_name.h"
-#include "model/codes.h"
+#include "model/quantised_data.h"
 #include "open/choose.h"
 #include "open/in_archive.h"
-#include "open/rival.h"
 #include "open/scan.h"
+#include "open/single_file.h"
 #include "open/standard_names.h"
 #include "open/unmerged_lora.h"
 #include "source/listed_folder.h"
@@ -120,7 +120,7 @@ Attributes LimitedByAll(Attributes attributes, const std::vector<ModelFile>& fil
 }
 
 OpenedPtr Derive(Model model, Provenance provenance, const OpenOptions& options, Runtime& runtime) {
-  MarkCodes(model);
+  MarkQuantisedData(model);
   if (!options.passes.empty()) model.verbatim = nullptr;
   for (const Pass& pass : options.passes) pass(model, runtime);
   if (!options.is_for_pass) NoteUnmergedLora(model, runtime);

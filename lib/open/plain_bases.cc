@@ -68,7 +68,8 @@ class PlainBaseSearch {
   // Finds a base that has been renamed.
   void LookBySize(const Folder& folder) {
     IgnoringAccessErrors([&] {
-      for (const FolderEntry& file : !result_.found && folder.CanList() ? folder.Files() : std::vector<FolderEntry>()) {
+      if (result_.found || !folder.CanList()) return;
+      for (const FolderEntry& file : folder.Files()) {
         if (file.size == wanted_.size) LookAt(folder, file.name, false);
       }
     });
@@ -91,8 +92,8 @@ class PlainBaseSearch {
     IgnoringAccessErrors([&] {
       const std::optional<Place> unmounted = store::LocateInUnmountedFolder(cache, runtime_);
       const FolderPtr all = unmounted ? unmounted->folder : LocalFolder(cache, runtime_);
-      for (const FolderEntry& repository : result_.found ? std::vector<FolderEntry>() : all->List(""))
-        LookAt(*all, repository.name + "/blobs/" + hex_, true);
+      if (result_.found) return;
+      for (const FolderEntry& repository : all->List("")) LookAt(*all, repository.name + "/blobs/" + hex_, true);
     });
   }
 

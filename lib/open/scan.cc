@@ -137,7 +137,8 @@ std::string MainFileOf(const FolderPtr& folder, const std::string& name, Runtime
   if (own != nullptr && own->is_index) return ResolveStaleIndex(folder, name, runtime);
   if (own != nullptr && own->members != nullptr) return name;
   if (std::optional<std::string> index = FindOwnIndex(folder, name, runtime)) return *std::move(index);
-  for (const FolderEntry& file : folder->CanList() ? folder->Files() : std::vector<FolderEntry>()) {
+  if (!folder->CanList()) return name;
+  for (const FolderEntry& file : folder->Files()) {
     // Opening one model should not open all its neighbours, so try only JSON files. A file of no known format may be a
     // raw shard, and is worth a wider search.
     if (own != nullptr && !MatchesGlob(folder->is_remote() ? "*index*.json*" : "*.json*", file.name)) continue;

@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::string_view kIndexSuffix = ".index.json";
 
-// Safetensors first, as in Hugging Face's loaders. An index and a single file of one name must agree: see rival.h.
+// Safetensors first, as in Hugging Face's loaders. An index and a single file of one name must agree: see
+// single_file.h.
 constexpr std::array kStandardNames = {
     "model.safetensors.index.json",
     "model.safetensors",

@@ -128,7 +128,7 @@ void HttpClient::AwaitEndOfPause(const std::stop_token& stop) const {
   while (!stop.stop_requested() && left().count() > 0) Sleep(left(), stop);
 }
 
-void HttpClient::NoteSilence(const Request& request) const {
+void HttpClient::ReportNoResponse(const Request& request) const {
   const Lock lock(mutex_);
   if (Clock::now() < next_note_) return;
   next_note_ = Clock::now() + seconds(30);
@@ -176,7 +176,7 @@ Connection::Outcome HttpClient::Send(const Request& request, const Service::Prep
   };
   Connection connection = borrow();
   const std::unique_ptr<Connection, decltype(give_back)> loan(&connection, give_back);
-  Connection::Outcome outcome = connection.Send(request, sending, [&] { NoteSilence(request); });
+  Connection::Outcome outcome = connection.Send(request, sending, [&] { ReportNoResponse(request); });
   if (request.stop.stop_requested() && outcome.code != CURLE_OK) throw Cancelled();
   return outcome;
 }

@@ -30,7 +30,7 @@ class HttpClient {
   // Delays all requests to the service by `time`.
   void Pause(std::chrono::seconds time, const Request& request) const;
   void AwaitEndOfPause(const std::stop_token& stop) const;
-  void NoteSilence(const Request& request) const;
+  void ReportNoResponse(const Request& request) const;
 
   const std::string origin_;
   const std::shared_ptr<Service> service_;

@@ -3,7 +3,7 @@
 namespace tensormount::remote {
 namespace {
 
-bool IsStrong(const std::string& etag) { return !etag.empty() && !etag.starts_with("W/"); }
+bool IsStrongEtag(const std::string& etag) { return !etag.empty() && !etag.starts_with("W/"); }
 
 }  // namespace
 
@@ -14,9 +14,9 @@ std::string Response::Header(std::string_view name) const {
 
 std::string Response::validator() const {
   const std::string etag = Header("etag");
-  return IsStrong(etag) ? etag : etag + Header("last-modified");
+  return IsStrongEtag(etag) ? etag : etag + Header("last-modified");
 }
 
-bool Response::is_validator_lasting() const { return IsStrong(Header("etag")) || !Header("last-modified").empty(); }
+bool Response::is_validator_lasting() const { return IsStrongEtag(Header("etag")) || !Header("last-modified").empty(); }
 
 }  // namespace tensormount::remote

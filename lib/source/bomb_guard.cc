@@ -8,7 +8,7 @@ namespace tensormount {
 namespace {
 
 constexpr uint64_t kStartSize = 16 * kMiB;
-constexpr uint64_t kUnclaimedTail = 32 * kMiB;  // Padding, and metadata after the last tensor.
+constexpr uint64_t kUndeclaredTail = 32 * kMiB;  // Padding, and metadata after the last tensor.
 constexpr uint64_t kAlwaysBelievable = 8 * kGiB;
 
 class PaddedStart final : public Source {
@@ -42,15 +42,16 @@ void RefuseBomb(const Source& file, std::string_view what) {
 
 void BombGuard::Check(const Decoder& decoder, uint64_t size) {
   if (!IsBombLike(size, decoder.input_offset())) return;
-  if (!claimed_) claimed_ = AskClaim();
+  if (!declared_size_) declared_size_ = FindDeclaredSize();
   // Deflate cannot exceed kBestDeflateRatio. zstd can, which is allowed for small frames since they cost only time. One
   // long frame would have to be kept in the scratch file, and could fill the temporary directory.
-  const bool is_believable = *claimed_ <= kAlwaysBelievable || *claimed_ / kBestDeflateRatio <= stream_.input->size() ||
+  const bool is_believable = *declared_size_ <= kAlwaysBelievable ||
+                             *declared_size_ / kBestDeflateRatio <= stream_.input->size() ||
                              (stream_.codec == Codec::kZstd && decoder.resumption() == Decoder::Resumption::kNothing);
-  if (!is_believable || size > *claimed_ + kUnclaimedTail) RefuseBomb(*stream_.input, stream_.what);
+  if (!is_believable || size > *declared_size_ + kUndeclaredTail) RefuseBomb(*stream_.input, stream_.what);
 }
 
-uint64_t BombGuard::AskClaim() const {
+uint64_t BombGuard::FindDeclaredSize() const {
   try {
     return read_declared_size_ ? read_declared_size_(std::make_shared<PaddedStart>(Peek(stream_, kStartSize))) : 0;
   } catch (const Error& failure) {

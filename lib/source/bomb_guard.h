@@ -31,11 +31,11 @@ class BombGuard {
   void Check(const Decoder& decoder, uint64_t size);
 
  private:
-  uint64_t AskClaim() const;
+  uint64_t FindDeclaredSize() const;
 
   const Compressed& stream_;
   const ReadDeclaredSize& read_declared_size_;
-  std::optional<uint64_t> claimed_;
+  std::optional<uint64_t> declared_size_;
 };
 
 }  // namespace tensormount

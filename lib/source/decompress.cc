@@ -51,7 +51,7 @@ class Seeker {
     const Index& marks = index(options);
     if (std::optional<Bytes> kept = Kept(marks, number)) return *std::move(kept);
     if (const auto decoder = ResumeAt(marks, number, options)) return Next(*decoder, marks[number]);
-    return CatchUp(marks, number, options);
+    return DecodeFromSeekPoint(marks, number, options);
   }
 
  private:
@@ -125,7 +125,7 @@ class Seeker {
 
   // Decodes from the nearest earlier seek point through block `wanted`, and on to the end of its zstd frame. It saves
   // every seek point or block on the way, so that no range is decoded twice.
-  Bytes CatchUp(const Index& marks, uint64_t wanted, const ReadOptions& options) const {
+  Bytes DecodeFromSeekPoint(const Index& marks, uint64_t wanted, const ReadOptions& options) const {
     const std::lock_guard one_at_a_time(catching_up_);
     if (std::optional<Bytes> kept = Kept(marks, wanted)) return *std::move(kept);
     uint64_t number = wanted;

@@ -8,14 +8,14 @@ namespace {
 constexpr int kDeepest = 64;
 
 // The names along a path, without the empty ones and ".".
-std::vector<std::string_view> StepsOf(std::string_view path) {
-  std::vector<std::string_view> steps;
+std::vector<std::string_view> PathComponentsOf(std::string_view path) {
+  std::vector<std::string_view> components;
   while (!path.empty()) {
-    const std::string_view step = path.substr(0, path.find('/'));
-    if (!step.empty() && step != ".") steps.push_back(step);
-    path.remove_prefix(std::min(step.size() + 1, path.size()));
+    const std::string_view component = path.substr(0, path.find('/'));
+    if (!component.empty() && component != ".") components.push_back(component);
+    path.remove_prefix(std::min(component.size() + 1, path.size()));
   }
-  return steps;
+  return components;
 }
 
 }  // namespace
@@ -36,17 +36,18 @@ bool ListedFolder::Add(const FolderEntry& entry, std::function<SourcePtr()> open
     return true;
   }
   if (!IsContainedPath(path) || path.size() >= PATH_MAX || std::ranges::count(path, '/') > kDeepest) return false;
-  const std::vector<std::string_view> steps = StepsOf(path);
-  if (steps.empty() || std::ranges::any_of(steps, [](std::string_view step) { return step.size() > NAME_MAX; }))
+  const std::vector<std::string_view> components = PathComponentsOf(path);
+  if (components.empty() ||
+      std::ranges::any_of(components, [](std::string_view component) { return component.size() > NAME_MAX; }))
     return false;
   const Item* parent = &root_;
-  for (const std::string_view& step : steps) {
-    const auto [place, is_new] = items_.try_emplace({parent, std::string(step)});
+  for (const std::string_view& component : components) {
+    const auto [place, is_new] = items_.try_emplace({parent, std::string(component)});
     Item& item = place->second;
-    const bool is_last = &step == &steps.back();
+    const bool is_last = &component == &components.back();
     if (is_new) {
       item = is_last ? Item{entry, std::exchange(open, nullptr)} : Item{{.is_folder = true}};
-      item.entry.name = step;
+      item.entry.name = component;
       item.entry.attributes = root_.entry.attributes;
       if (item.entry.is_folder) ++folder_count_;
     } else if (!item.entry.is_folder || (is_last && !entry.is_folder)) {
@@ -68,8 +69,8 @@ std::vector<FolderEntry> ListedFolder::List(const std::string& name) const {
 
 const ListedFolder::Item* ListedFolder::ItemAt(const std::string& path) const {
   const Item* item = &root_;
-  for (const std::string_view step : StepsOf(path)) {
-    const auto found = items_.find({item, std::string(step)});
+  for (const std::string_view component : PathComponentsOf(path)) {
+    const auto found = items_.find({item, std::string(component)});
     if (found == items_.end()) return nullptr;
     item = &found->second;
   }

@@ -39,7 +39,7 @@ const Key& OpenFile::identity() const {
 }
 
 void OpenFile::Read(uint64_t offset, MutableByteSpan into) const {
-  ReadUnnoted(offset, into);
+  ReadWithoutAudit(offset, into);
   if (!is_audited_) return;
   const PastRead read{{offset, into.size()}, FastHash(into)};
   const Lock lock(mutex_);
@@ -61,7 +61,7 @@ std::shared_ptr<const File> OpenFile::Reopen() const try {
   FailChanged();
 }
 
-void OpenFile::ReadUnnoted(uint64_t offset, MutableByteSpan into) const {
+void OpenFile::ReadWithoutAudit(uint64_t offset, MutableByteSpan into) const {
   const std::shared_ptr<const File> file = owner_.DescriptorOf(*this);
   if (file->ReadSome(offset, into) != into.size()) FailChanged();
   RequireSameTimes(*file);  // Afterwards, so that a write during the read is seen.
@@ -100,7 +100,7 @@ void OpenFile::RequireUnchanged(const std::stop_token& stop) const {
   for (const auto& [extent, hash] : reads) {
     if (stop.stop_requested()) throw Cancelled();
     const Buffer again(extent.size);
-    ReadUnnoted(extent.offset, again.span());
+    ReadWithoutAudit(extent.offset, again.span());
     if (FastHash(again.span()) != hash) FailChanged();
   }
   RequireSameTimes(*owner_.DescriptorOf(*this));

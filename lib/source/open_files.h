@@ -51,7 +51,7 @@ class OpenFile {
   };
 
   std::shared_ptr<const File> Reopen() const;
-  void ReadUnnoted(uint64_t offset, MutableByteSpan into) const;
+  void ReadWithoutAudit(uint64_t offset, MutableByteSpan into) const;
   void RequireSameTimes(const File& file) const;
   bool IsOnlyMetadataChange(const struct stat& now) const REQUIRES(mutex_);
   void RequireUnchanged(const std::stop_token& stop) const;

@@ -26,7 +26,7 @@ T Field(std::string_view record, size_t offset) {
   return Load<T>(&record[offset]);
 }
 
-void RequireFewEnough(uint64_t members, const Cursor& in) {
+void RequireMemberCountWithinLimit(uint64_t members, const Cursor& in) {
   if (members > kMaxMembers) in.Fail("the zip has more members than the limit", "split the model");
 }
 
@@ -57,7 +57,7 @@ std::pair<Extent, uint64_t> FindDirectory(const SourcePtr& archive) {
     in.Seek(end - kLocatorSize - kZip64EndSize);
     record = in.Take(kZip64EndSize + kLocatorSize, "the zip's end");
     if (record.starts_with("PK\6\6") && record.substr(kZip64EndSize).starts_with("PK\6\7")) {
-      RequireFewEnough(Field<uint64_t>(record, 32), in);
+      RequireMemberCountWithinLimit(Field<uint64_t>(record, 32), in);
       directory = {Field<uint64_t>(record, 48), Field<uint64_t>(record, 40)};
       end -= record.size();
     }
@@ -116,7 +116,7 @@ std::vector<ZipMember> ListZip(const SourcePtr& archive) {
       stored_bytes += std::min(member.stored_size, archive->size());
       members.push_back(std::move(member));
     }
-    RequireFewEnough(members.size(), in);
+    RequireMemberCountWithinLimit(members.size(), in);
     // Allow twice the archive's size, so that one damaged size field loses only its own member.
     if (stored_bytes / 2 > archive->size()) {
       in.Fail("the zip's members overlap, as in a decompression bomb", kFetchAgain);

@@ -214,7 +214,7 @@ const std::vector<SourceKind>& SourceKinds() {
       {"Chunk_Zstd", InZstdChunk},
       {"FilteredChunk", InHdf5Chunk},
       {"ElementSource", InProtobuf},
-      {"SpelledSource", InPickle},
+      {"EscapedBlobSource", InPickle},
       {"ScatteredSource", Scattered},
       {"NamedSource", [](const Materials& from) { return AsFile(Sliced(from), "member", {}); }},
       {"DeferredSource", Lazy},

@@ -43,7 +43,7 @@ void AccountForCompanions(Weights& weights, const std::string& name, bool is_def
       const bool is_bias =
           IsListedIn("bias e_score_correction_bias expert_bias", rest) && tensor->dtype->kind == dtypes::kFloat;
       const bool is_suspect =
-          rest.find('.') == std::string::npos && (IsNamedLikeFactor(tensor->name) || MayHoldCodes(*tensor));
+          rest.find('.') == std::string::npos && (IsNamedLikeFactor(tensor->name) || MayHoldQuantisedData(*tensor));
       if (!is_bias && (is_strict || is_suspect))
         weights.Refuse("it is not known what " + Quoted(tensor->name) + " does to " + Quoted(name));
     }
@@ -65,7 +65,7 @@ void RequireNothingLeft(Weights& weights, bool is_defined_by_format) {
         !is_defined_by_format && name.ends_with(".scales") && !weights.Find(std::string(ModuleOf(name)) + ".weight");
     const bool holds_codes =
         tensor->is_quantised_data ||
-        (name.ends_with(".weight") ? MayHoldCodes(*tensor) : !is_defined_by_format && LooksLikeCodes(*tensor));
+        (name.ends_with(".weight") ? MayHoldQuantisedData(*tensor) : !is_defined_by_format && LooksQuantised(*tensor));
     if (holds_codes || is_orphan || IsNamedLikeCompanion(name) ||
         std::ranges::any_of(kSchemes, [&](const Scheme* scheme) { return scheme->owns(*tensor); })) {
       weights.Refuse(Quoted(name) + " lacks the tensors that go with it, or is of another scheme",
@@ -76,12 +76,12 @@ void RequireNothingLeft(Weights& weights, bool is_defined_by_format) {
 
 }  // namespace
 
-bool LooksLikeCodes(const Tensor& tensor) {
+bool LooksQuantised(const Tensor& tensor) {
   const std::string_view last = LastComponentOf(tensor.name);
   // tid2eid is DeepSeek V4's table of the experts for each token.
   const bool is_mask_or_index = last == "bias" || last == "tid2eid" || last.ends_with("mask") ||
                                 last.ends_with("_ids") || last.ends_with("index");
-  return MayHoldCodes(tensor) && tensor.shape.size() >= 2 && !is_mask_or_index;
+  return MayHoldQuantisedData(tensor) && tensor.shape.size() >= 2 && !is_mask_or_index;
 }
 
 void RequireNoLeftoverTensors(Weights& weights, const Scheme& scheme, const Config& settings) {

@@ -26,12 +26,12 @@ struct Declared {
   }
 };
 
-bool HasMarkedCodes(const Model& model) { return std::ranges::any_of(model.tensors, &Tensor::is_quantised_data); }
+bool HasQuantisedData(const Model& model) { return std::ranges::any_of(model.tensors, &Tensor::is_quantised_data); }
 
 // The scheme that the file itself shows, without its configuration.
 const Scheme* SchemeShownBy(const Model& model) {
-  if (model.format == "tflite") return HasMarkedCodes(model) ? &kTfLiteAffine : nullptr;
-  if (model.format == "ctranslate2") return HasMarkedCodes(model) ? &kCTranslate2Integers : nullptr;
+  if (model.format == "tflite") return HasQuantisedData(model) ? &kTfLiteAffine : nullptr;
+  if (model.format == "ctranslate2") return HasQuantisedData(model) ? &kCTranslate2Integers : nullptr;
   const auto* found = std::ranges::find_if(
       kSchemes, [&](const Scheme* scheme) { return std::ranges::any_of(model.tensors, scheme->owns); });
   if (found == kSchemes.end()) return nullptr;
@@ -76,7 +76,7 @@ Declared ReadDeclaration(const Model& model) {
 Declared FindDeclared(const Model& model) {
   const Scheme* shown = SchemeShownBy(model);
   if (shown != nullptr && shown->is_defined_by_format) return {std::string(shown->name)};
-  if (shown == nullptr && !HasMarkedCodes(model) && std::ranges::none_of(model.tensors, LooksLikeCodes)) return {};
+  if (shown == nullptr && !HasQuantisedData(model) && std::ranges::none_of(model.tensors, LooksQuantised)) return {};
   Declared declared = ReadDeclaration(model);
   // diffusers saves compressed weights under the quant_method of ModelOpt's exports.
   if (shown == &kModelOptCompressed && declared.name == kModelOpt.name) declared.name = shown->name;
@@ -84,7 +84,7 @@ Declared FindDeclared(const Model& model) {
   // Settings that name no scheme are ignored, except for FP8, where they show that the weights are scaled and not
   // merely cast.
   if (shown != nullptr) return {std::string(shown->name), shown == &kFp8 ? declared.settings : Config()};
-  return {HasMarkedCodes(model) || declared.settings.is_true() ? NameOfOtherScheme(model) : ""};
+  return {HasQuantisedData(model) || declared.settings.is_true() ? NameOfOtherScheme(model) : ""};
 }
 
 void CheckSettings(const Model& model, const Scheme& scheme, const Config& settings) {
@@ -172,7 +172,7 @@ Pass Dequantize(const DType* dtype) {
 Quantisation QuantisationOf(const Model& model) try {
   const Declared declared = FindDeclared(model);
   const Scheme* scheme = declared.scheme();
-  if (declared.name.empty() || HasMarkedCodes(model)) return {declared.name, !declared.name.empty()};
+  if (declared.name.empty() || HasQuantisedData(model)) return {declared.name, !declared.name.empty()};
   if (scheme == &kFp8) return {declared.name, !WhyFp8MayBeScaled(model, declared.settings).empty()};
   return {declared.name, scheme == nullptr || !scheme->is_defined_by_format};
 } catch (const Error& failure) {

@@ -46,7 +46,7 @@ Group Fp8GroupOf(const Recipe& recipe, const Tensor& codes, const Tensor& scale,
   if (HasKohyaBlocks(codes, scale)) return EachRow(codes.shape[1] / scale.shape[1]);
   const Config block_size = settings["weight_block_size"];
   if (!block_size.exists()) {
-    return GroupOfScale(recipe, scale, IsFineGrained(settings) ? UsualBlocks(codes, scale) : std::vector<Group>(),
+    return GroupOfScale(recipe, scale, IsFineGrained(settings) ? GuessBlockSize(codes, scale) : std::vector<Group>(),
                         "one scale, or one for each row, since no weight_block_size is given");
   }
   const std::vector<Config> sides = block_size.Items();
@@ -126,7 +126,7 @@ Tensor ScaledByOutput(const Tensor& codes, const Tensor& scale, const DType& dty
   return weight;
 }
 
-std::vector<Group> UsualBlocks(const Tensor& codes, const Tensor& scale) {
+std::vector<Group> GuessBlockSize(const Tensor& codes, const Tensor& scale) {
   if (codes.shape.size() < 2 || scale.shape.size() != codes.shape.size()) return {};
   const auto fits = [&](int from_end, uint64_t block) {
     const uint64_t size = codes.shape.rbegin()[from_end];

@@ -20,7 +20,7 @@ Tensor ScaledByOutput(const Tensor& codes, const Tensor& scale, const DType& dty
 // Guesses the block size for a model that does not declare it: 128x128, or 1x32 for E8M0 scales. Returns nothing unless
 // `scale` has exactly one value for each block and the blocks divide the matrix evenly, because shapes alone cannot
 // determine the size of partial blocks.
-std::vector<Group> UsualBlocks(const Tensor& codes, const Tensor& scale);
+std::vector<Group> GuessBlockSize(const Tensor& codes, const Tensor& scale);
 
 // Why an FP8 tensor with no recognised scale might still need one, or an empty string if a plain cast is safe.
 std::string WhyFp8MayBeScaled(const Model& model, const Config& settings);

@@ -15,7 +15,7 @@ constexpr const char* kQuantizerScale = "_quantizer._scale";
 Tensor FromBytes(const Weights& weights, const Tensor& codes, const Tensor& stored_scale) {
   const Tensor scale = IsFp8(*codes.dtype) ? Reinterpreted(stored_scale, dtypes::kF8E8M0) : stored_scale;
   if (!IsOrdinaryFloat(*scale.dtype) && *scale.dtype != dtypes::kF8E8M0) RefuseTensor(scale, "a wider float");
-  const std::vector<Group> blocks = UsualBlocks(codes, scale);
+  const std::vector<Group> blocks = GuessBlockSize(codes, scale);
   if (blocks.empty()) return ScaledByOutput(codes, scale, weights.dtype(), weights.runtime());
   return Recipe(codes, weights.runtime()).Times(scale, blocks.front()).As(weights.dtype());
 }

@@ -3,7 +3,7 @@
 // The interface that each quantisation scheme implements, and the list of schemes.
 
 #include "derive/dequantize/weights.h"
-#include "model/codes.h"
+#include "model/quantised_data.h"
 
 namespace tensormount::derive {
 

@@ -69,11 +69,11 @@ void RefuseOtherConventions(const Model& model, bool has_config) {
   }
 }
 
-// Removes the last occurrence of `steps` (such as ".default") that is made of whole dot-separated components of `name`.
-// Returns whether there was one.
-bool RemoveSteps(std::string& name, std::string_view steps) {
-  const size_t at = (name + '.').rfind(std::string(steps) + '.');
-  if (at != std::string::npos) name.erase(at, steps.size());
+// Removes the last occurrence of `components` (such as ".default") that is made of whole dot-separated components of
+// `name`. Returns whether there was one.
+bool RemoveComponents(std::string& name, std::string_view components) {
+  const size_t at = (name + '.').rfind(std::string(components) + '.');
+  if (at != std::string::npos) name.erase(at, components.size());
   return at != std::string::npos;
 }
 
@@ -132,29 +132,30 @@ PeftName PeftName::Parse(std::string_view name) {
 
   // A state dict has the adapter's own name, "default", which save_pretrained takes out.
   if (target.find("lora_") != std::string::npos) {
-    RemoveSteps(target, ".default");
+    RemoveComponents(target, ".default");
     for (const auto& [suffix, part] : kParts) {
       if (target.ends_with(suffix)) return {Role::kPartOfUpdate, target.substr(0, target.size() - suffix.size()), part};
     }
     return {Role::kUnknownPartOfUpdate, target};
   }
   Role role = Role::kPlain;
-  if (RemoveSteps(target, ".original_module")) role = Role::kOriginal;
-  if (RemoveSteps(target, ".modules_to_save.default") || RemoveSteps(target, ".modules_to_save")) {
+  if (RemoveComponents(target, ".original_module")) role = Role::kOriginal;
+  if (RemoveComponents(target, ".modules_to_save.default") || RemoveComponents(target, ".modules_to_save")) {
     role = Role::kTrainedCopy;
   }
-  if (RemoveSteps(target, ".trainable_tokens_delta.default") || RemoveSteps(target, ".trainable_tokens_delta")) {
+  if (RemoveComponents(target, ".trainable_tokens_delta.default") ||
+      RemoveComponents(target, ".trainable_tokens_delta")) {
     role = Role::kTokenRows;
   }
-  RemoveSteps(target, ".token_adapter");
+  RemoveComponents(target, ".token_adapter");
   constexpr int kMaxWrappers = 4;  // One for each targeted parameter of a module.
-  for (int wrapper = 0; wrapper < kMaxWrappers; ++wrapper) RemoveSteps(target, ".base_layer");
+  for (int wrapper = 0; wrapper < kMaxWrappers; ++wrapper) RemoveComponents(target, ".base_layer");
   return {role, target};
 }
 
 Scaling::Overrides::Overrides(const Config& by_pattern) {
   for (const auto& [key, value] : by_pattern.Members()) {
-    patterns.AddForLastSteps(key, value);
+    patterns.AddForLastComponents(key, value);
     values.push_back(value);
   }
 }

@@ -10,7 +10,7 @@ namespace tensormount::derive {
 namespace {
 
 // "model." of "model.layers.0", or nothing.
-std::string FirstStep(const std::string& name) { return name.substr(0, name.find('.') + 1); }
+std::string FirstComponent(const std::string& name) { return name.substr(0, name.find('.') + 1); }
 
 }  // namespace
 
@@ -18,9 +18,9 @@ BaseModel::BaseModel(Model& model, const LoadedNames& names)
     : model_(model), names_(names), own_count_(model.tensors.size()) {
   for (size_t index = 0; index < own_count_; ++index) {
     Index(index);
-    file_prefixes_.insert(FirstStep(model.tensors[index].name));
+    file_prefixes_.insert(FirstComponent(model.tensors[index].name));
   }
-  for (const auto& [name, entry] : by_name_) all_prefixes_.insert(FirstStep(name));
+  for (const auto& [name, entry] : by_name_) all_prefixes_.insert(FirstComponent(name));
 }
 
 void BaseModel::Index(size_t tensor) {
@@ -53,7 +53,7 @@ std::optional<BaseModel::Match> BaseModel::Locate(const std::string& name) const
     const Destination renamed = names_.DestinationsOf(name).front();
     if (renamed.is_only_renamed()) look_up(renamed.name);
   }
-  if (const std::string first = FirstStep(name); found.empty() && !file_prefixes_.contains(first)) {
+  if (const std::string first = FirstComponent(name); found.empty() && !file_prefixes_.contains(first)) {
     look_up(name.substr(first.size()), first);
     for (const std::string& prefix : all_prefixes_) look_up(prefix + name);
   }
@@ -75,11 +75,11 @@ Tensor* BaseModel::Find(const std::string& name) {
   return entry.assembled ? &*entry.assembled : nullptr;
 }
 
-Tensor& BaseModel::RequireFloats(const std::string& name, const Tensor& wanting) {
+Tensor& BaseModel::RequireFloats(const std::string& name, const Tensor& adapter_tensor) {
   Tensor* tensor = Find(name);
-  if (tensor == nullptr) FailToMatch(wanting);
+  if (tensor == nullptr) FailToMatch(adapter_tensor);
   if (!IsOrdinaryFloat(*tensor->dtype)) {
-    Fail(wanting, "is for a tensor of " + std::string(tensor->dtype->name),
+    Fail(adapter_tensor, "is for a tensor of " + std::string(tensor->dtype->name),
          {"put ", Term::kDequantizeOption, " first"});
   }
   return *tensor;
@@ -108,30 +108,30 @@ void BaseModel::Finish() {
   for (size_t index = 0; index < own_count_; ++index) model_.tensors[index].name.insert(0, missing_prefix_);
 }
 
-void BaseModel::FailToMatch(const Tensor& wanting) const {
-  if (model_.is_selection) Fail(wanting, "matches no tensor", "merge it before the options that choose tensors");
+void BaseModel::FailToMatch(const Tensor& adapter_tensor) const {
+  if (model_.is_selection) Fail(adapter_tensor, "matches no tensor", "merge it before the options that choose tensors");
   if (model_.configuration.Open("config.json") == nullptr) {
-    Fail(wanting,
+    Fail(adapter_tensor,
          "matches no tensor: either this is not the adapter's base, or transformers renames its weights on loading, "
          "which only a config.json would show",
          {"put the model's config.json beside it, or give the weights the adapter's names with ", Term::kRenameOption});
   }
-  Fail(wanting,
+  Fail(adapter_tensor,
        "matches no tensor: either this is not the adapter's base, or transformers renames this architecture's weights "
        "on loading in a way that tensormount does not know",
        {"check the base, and then merge with PEFT's merge_and_unload, or give the weights the adapter's names with ",
         Term::kRenameOption});
 }
 
-void BaseModel::FailToFit(const Tensor& wanting, const Tensor& other) const {
-  Fail(wanting,
-       fmt::format("is {}, which does not fit {} of {}", ShapeText(wanting.shape), Quoted(other.name),
+void BaseModel::FailToFit(const Tensor& adapter_tensor, const Tensor& other) const {
+  Fail(adapter_tensor,
+       fmt::format("is {}, which does not fit {} of {}", ShapeText(adapter_tensor.shape), Quoted(other.name),
                    ShapeText(other.shape)),
        "check that this is its base");
 }
 
-void BaseModel::Fail(const Tensor& wanting, const std::string& cause, const Remedy& remedy) const {
-  throw Error(kUsage, model_.files.front().name, "the adapter's " + Quoted(wanting.name) + " " + cause, remedy);
+void BaseModel::Fail(const Tensor& adapter_tensor, const std::string& cause, const Remedy& remedy) const {
+  throw Error(kUsage, model_.files.front().name, "the adapter's " + Quoted(adapter_tensor.name) + " " + cause, remedy);
 }
 
 }  // namespace tensormount::derive

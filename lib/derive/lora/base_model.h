@@ -21,18 +21,18 @@ class BaseModel {
   // Returns null if there is no match, or if the tensor was already found under another name. The pointer is valid
   // until the next Add.
   Tensor* Find(const std::string& name);
-  // Like Find, but throws unless the tensor exists and is F32, F16 or BF16. The error names `wanting`, the adapter's
-  // tensor.
-  Tensor& RequireFloats(const std::string& name, const Tensor& wanting);
+  // Like Find, but throws unless the tensor exists and is F32, F16 or BF16. The error names
+  // `adapter_tensor`.
+  Tensor& RequireFloats(const std::string& name, const Tensor& adapter_tensor);
   // The model's original tensors, without those from Add.
   std::span<const Tensor> own_tensors() const { return std::span(model_.tensors).first(own_count_); }
   void Add(Tensor tensor);
   // Call this last. It writes changes to split or concatenated tensors back to the model.
   void Finish();
 
-  [[noreturn]] void FailToMatch(const Tensor& wanting) const;
-  [[noreturn]] void FailToFit(const Tensor& wanting, const Tensor& other) const;
-  [[noreturn]] void Fail(const Tensor& wanting, const std::string& cause, const Remedy& remedy) const;
+  [[noreturn]] void FailToMatch(const Tensor& adapter_tensor) const;
+  [[noreturn]] void FailToFit(const Tensor& adapter_tensor, const Tensor& other) const;
+  [[noreturn]] void Fail(const Tensor& adapter_tensor, const std::string& cause, const Remedy& remedy) const;
 
  private:
   // What a name leads to.

@@ -20,7 +20,9 @@ std::vector<std::string_view> SplitAt(std::string_view text, char separator) {
   return parts;
 }
 
-std::string JoinedSteps(const std::vector<std::string_view>& steps) { return fmt::format("{}", fmt::join(steps, ".")); }
+std::string JoinComponents(const std::vector<std::string_view>& components) {
+  return fmt::format("{}", fmt::join(components, "."));
+}
 
 void CollectFamilies(const Config& config, int depth, std::set<std::string>& families) {
   if (!config.is_object() || depth == 0) return;
@@ -28,19 +30,19 @@ void CollectFamilies(const Config& config, int depth, std::set<std::string>& fam
   for (const auto& [key, member] : config.Members()) CollectFamilies(member, depth - 1, families);
 }
 
-bool MatchesStep(std::string_view pattern, std::string_view step) {
-  return pattern == "#" || pattern == "*" ? ParseWhole(step).has_value() : pattern == step;
+bool MatchesComponent(std::string_view pattern, std::string_view component) {
+  return pattern == "#" || pattern == "*" ? ParseWhole(component).has_value() : pattern == component;
 }
 
 }  // namespace
 
 std::string WithoutWrappers(std::string_view name) {
-  std::vector<std::string_view> steps = SplitAt(name, '.');
-  std::erase_if(steps, [](std::string_view step) {
-    return step == "_orig_mod" || step == "_fsdp_wrapped_module" || step == "_checkpoint_wrapped_module";
+  std::vector<std::string_view> components = SplitAt(name, '.');
+  std::erase_if(components, [](std::string_view component) {
+    return component == "_orig_mod" || component == "_fsdp_wrapped_module" || component == "_checkpoint_wrapped_module";
   });
-  if (steps.size() > 2 && steps.front() == "module") steps.erase(steps.begin());
-  return JoinedSteps(steps);
+  if (components.size() > 2 && components.front() == "module") components.erase(components.begin());
+  return JoinComponents(components);
 }
 
 LoadedNames::LoadedNames(const Config& config, const Config& adapter_config) {
@@ -75,26 +77,27 @@ LoadedNames::Rule LoadedNames::ParseRule(std::string_view line) {
 }
 
 void LoadedNames::Apply(const Rule& rule, Destination destination, std::vector<Destination>& results) {
-  const Steps steps = SplitAt(destination.name, '.');
+  const Components components = SplitAt(destination.name, '.');
   for (size_t source = 0; source < rule.from.size(); ++source) {
-    const Steps& from = rule.from[source];
-    const auto match =
-        std::search(steps.begin(), steps.end(), from.begin(), from.end(),
-                    [](std::string_view step, std::string_view pattern) { return MatchesStep(pattern, step); });
-    if (from.empty() || match == steps.end() || (rule.is_anchored && match != steps.begin())) continue;
-    const auto step_for = [&](std::string_view wildcard) {
+    const Components& from = rule.from[source];
+    const auto match = std::search(
+        components.begin(), components.end(), from.begin(), from.end(),
+        [](std::string_view component, std::string_view pattern) { return MatchesComponent(pattern, component); });
+    if (from.empty() || match == components.end() || (rule.is_anchored && match != components.begin())) continue;
+    const auto component_for = [&](std::string_view wildcard) {
       const auto at = std::ranges::find(from, wildcard);
       return at == from.end() ? std::string_view() : match[at - from.begin()];
     };
     for (size_t target = 0; target < rule.to.size(); ++target) {
-      Steps renamed(steps.begin(), match);
-      for (const std::string_view step : rule.to[target]) renamed.push_back(step == "#" ? step_for("#") : step);
-      renamed.insert(renamed.end(), match + std::ssize(from), steps.end());
+      Components renamed(components.begin(), match);
+      for (const std::string_view component : rule.to[target])
+        renamed.push_back(component == "#" ? component_for("#") : component);
+      renamed.insert(renamed.end(), match + std::ssize(from), components.end());
       Destination& result = results.emplace_back(destination);
-      result.name = JoinedSteps(renamed);
+      result.name = JoinComponents(renamed);
       if (rule.to.size() > 1) result.cut = {target, rule.to.size()};
       if (rule.from.size() > 1) result.joined = {source, rule.from.size()};
-      if (!step_for("*").empty()) result.expert = ParseWhole(step_for("*"));
+      if (!component_for("*").empty()) result.expert = ParseWhole(component_for("*"));
     }
     return;
   }

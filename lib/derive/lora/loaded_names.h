@@ -36,10 +36,10 @@ class LoadedNames {
   std::optional<bool> are_experts_transposed() const { return are_experts_transposed_; }
 
  private:
-  using Steps = std::vector<std::string_view>;
+  using Components = std::vector<std::string_view>;
   struct Rule {
-    std::vector<Steps> from;
-    std::vector<Steps> to;
+    std::vector<Components> from;
+    std::vector<Components> to;
     bool is_anchored = false;
   };
 

@@ -30,20 +30,20 @@ std::map<std::string, std::string> FindTargetedParameters(const Adapter& adapter
   constexpr std::string_view kInner = ".base_layer";
   const Config setting = adapter.config["target_parameters"];
   std::set<std::string, std::less<>> targets;
-  std::set<std::string> last_steps;
+  std::set<std::string> last_components;
   for (const Config& target : setting.Items()) {
     targets.insert(target.Text());
-    last_steps.emplace(LastComponentOf(target.Text()));
+    last_components.emplace(LastComponentOf(target.Text()));
   }
-  if (last_steps.size() > kMaxKindsOfParameter) setting.Refuse("which names too many kinds of parameter");
+  if (last_components.size() > kMaxKindsOfParameter) setting.Refuse("which names too many kinds of parameter");
 
   std::map<std::string, std::string> parameter_of;
   for (const auto& [module, update] : adapter.updates) {
     if (module.ends_with(kInner)) continue;
     std::vector<std::string> parameters;
-    for (const std::string& step : last_steps) {
+    for (const std::string& component : last_components) {
       std::string name = module + '.';
-      name += step;
+      name += component;
       if (IsTargeted(name, targets) && base.Has(name)) parameters.push_back(std::move(name));
     }
     std::ranges::sort(parameters, std::greater(), DeclarationOrder);

@@ -86,9 +86,9 @@ std::optional<uint64_t> NumberIn(std::string_view name, std::string_view prefix,
   return ParseWhole(name.substr(prefix.size(), name.size() - prefix.size() - suffix.size()));
 }
 
-void RequireAllRanksAssumed(const std::string& path, std::string_view doubt, const Runtime& runtime) {
+void RequireAllRanksAssumed(const std::string& path, std::string_view reason, const Runtime& runtime) {
   if (runtime.options.assume.all_ranks) return;
-  throw Error(kAmbiguous, path, doubt,
+  throw Error(kAmbiguous, path, reason,
               {"copy every rank's files into one folder, or if they are all there, pass ", Term::kAssumeAllRanks});
 }
 

@@ -60,7 +60,7 @@ std::optional<std::string> NextPartOfCheckpoint(const std::string& name);
 std::optional<uint64_t> NumberIn(std::string_view name, std::string_view prefix, std::string_view suffix);
 
 // For layouts that do not record their number of ranks. Throws kAmbiguous unless the user has asserted that all ranks
-// are present. `doubt` says why the last rank may be missing.
-void RequireAllRanksAssumed(const std::string& path, std::string_view doubt, const Runtime& runtime);
+// are present. `reason` says why the last rank may be missing.
+void RequireAllRanksAssumed(const std::string& path, std::string_view reason, const Runtime& runtime);
 
 }  // namespace tensormount

@@ -126,13 +126,13 @@ std::array<uint64_t, 2> EmbeddingShapeIn(const Folder& folder) {
 
 // If the last rank is missing, tensors are merely shorter and have no gaps. Returns a reason to suspect that, or an
 // empty string if the checkpoint is evidently complete.
-std::string FindDoubtOfLastRank(const Checkpoint& checkpoint, const BoxesByName& by_name, const Model& model) {
+std::string WhyLastRankMayBeMissing(const Checkpoint& checkpoint, const BoxesByName& by_name, const Model& model) {
   const uint64_t ranks = RankOfShard(checkpoint.names.back()).value();
   if (std::ranges::any_of(by_name, [&](const auto& one) { return EndsWithShortPiece(one.second, ranks); }) ||
       std::ranges::all_of(by_name, [&](const auto& one) { return IsWholeInEveryRank(one.second, ranks); })) {
     return "";
   }
-  std::string doubt =
+  std::string reason =
       fmt::format("it has {}, and no config.json shows that its tensors are whole", Counted(ranks, "rank"));
   const auto [vocabulary, width] = EmbeddingShapeIn(*checkpoint.configuration);
   for (const Tensor& tensor : model.tensors) {
@@ -140,13 +140,13 @@ std::string FindDoubtOfLastRank(const Checkpoint& checkpoint, const BoxesByName&
     const std::vector<dcp::SavedBox>& boxes = by_name.at(tensor.name);
     const bool is_cut_by_columns = IsCutAlong(boxes, 1) || ranks == 1;
     if (tensor.shape[0] < vocabulary || (is_cut_by_columns && tensor.shape[1] < width)) {
-      doubt = fmt::format("{} is {}, where config.json calls for {}x{}, so a rank is missing", Quoted(tensor.name),
-                          ShapeText(tensor.shape), vocabulary, width);
+      reason = fmt::format("{} is {}, where config.json calls for {}x{}, so a rank is missing", Quoted(tensor.name),
+                           ShapeText(tensor.shape), vocabulary, width);
     } else if (is_cut_by_columns ? width > 0 : IsCutAlong(boxes, 0)) {
       return "";
     }
   }
-  return doubt;
+  return reason;
 }
 
 Model ReadDcpSafetensors(const Checkpoint& checkpoint, Runtime& runtime) {
@@ -169,8 +169,8 @@ Model ReadDcpSafetensors(const Checkpoint& checkpoint, Runtime& runtime) {
     if (!skipped.contains(name)) AddSavedBoxes(boxes, runtime.verify, model);
   }
   for (const auto& [name, one] : skipped) model.skipped.push_back(one);
-  if (const std::string doubt = FindDoubtOfLastRank(checkpoint, by_name, model); !doubt.empty())
-    RequireAllRanksAssumed(checkpoint.folder->Describe(""), doubt, runtime);
+  if (const std::string reason = WhyLastRankMayBeMissing(checkpoint, by_name, model); !reason.empty())
+    RequireAllRanksAssumed(checkpoint.folder->Describe(""), reason, runtime);
   return model;
 }
 

@@ -63,7 +63,7 @@ class TreeReader {
       MetadataEntry entry{Unescaped(Path(path).filename().native()),
                           EditedValue(saved, folder_.Describe(path), has_several_lines)};
       if (is_typed) entry.type = gguf::TypeSuggestedBy(entry);
-      model_.metadata.push_back(is_typed ? gguf::AsIfRead(entry, folder_.Describe(path), kMalformed) : entry);
+      model_.metadata.push_back(is_typed ? gguf::RoundTrip(entry, folder_.Describe(path), kMalformed) : entry);
     }
     if (folder_.Find("files/config.json")) TakeOriginalConfiguration();
     return std::move(model_);
@@ -172,8 +172,8 @@ class TreeReader {
     if (!entry.type.empty()) {
       MetadataEntry exact = entry;
       exact.exact = FromHex(Text(description, "exact_hex")).value_or("");
-      exact = gguf::AsIfRead(exact, file, kMalformed);
-      entry = exact.exact.empty() || exact.value == entry.value ? exact : gguf::AsIfRead(entry, file, kMalformed);
+      exact = gguf::RoundTrip(exact, file, kMalformed);
+      entry = exact.exact.empty() || exact.value == entry.value ? exact : gguf::RoundTrip(entry, file, kMalformed);
     }
     model_.metadata.push_back(std::move(entry));
   }

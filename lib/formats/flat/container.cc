@@ -169,21 +169,22 @@ void Container::ReadSectionHeaders(Tables& tables, const Table& root) {
 Tables Container::Unpack(const Section& section) const {
   SourcePtr data = Slice(input_.file, section.extent);
   if (section.checksum != 0) data = CheckCrc32(data, section.checksum, section.what, input_.runtime);
-  const ReadDeclaredSize claim = [&](const SourcePtr& padded_start) {
+  const ReadDeclaredSize read_declared_size = [&](const SourcePtr& padded_start) {
     Tables tables(padded_start, section.what, input_.runtime);
     Model arrays;
     AddArrays(tables, tables.Root<fb::ArraysSection>(), input_.runtime, arrays);
-    return arrays.reach();
+    return arrays.end_offset();
   };
   switch (static_cast<fb::CompressionType>(section.compression)) {
     case fb::CompressionType::None:
       return {data, section.what, input_.runtime};
     case fb::CompressionType::Deflate:
       return {Decompress({data, HasZlibHeader(*data) ? Codec::kZlib : Codec::kDeflate, section.what}, input_.runtime,
-                         claim),
+                         read_declared_size),
               section.what, input_.runtime};
     case fb::CompressionType::Zstd:
-      return {Decompress({data, Codec::kZstd, section.what}, input_.runtime, claim), section.what, input_.runtime};
+      return {Decompress({data, Codec::kZstd, section.what}, input_.runtime, read_declared_size), section.what,
+              input_.runtime};
   }
   throw Error(kUnsupported, data->name(),
               fmt::format("{} has unknown compression {}", section.what, section.compression), kExportAgain);

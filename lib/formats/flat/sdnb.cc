@@ -63,7 +63,7 @@ class Arrays {
 
   // An array with no dimensions and no data normally means ND4J's empty array. But one early writer described every
   // variable that way, and did not save scalars. If the file shows signs of that writer, list such arrays as skipped.
-  void SettleRankZero(Model& model) const {
+  void ResolveEmptyScalars(Model& model) const {
     if (!describes_unsaved_) return;
     std::erase_if(model.tensors, [&](const Tensor& tensor) { return rank_zero_.contains(tensor.name); });
     for (const std::string& name : rank_zero_) model.skipped.push_back({name, std::string(kNoData)});
@@ -109,7 +109,7 @@ Model ReadSdnbFile(const Input& input) {
   Arrays arrays(input, tables, blobs);
   Model model = flat::ReadGraph(tables, tables.Root<flat::Table>(),
                                 [&](const flat::NamedArray& named, Model& to) { arrays.Add(named, to); });
-  arrays.SettleRankZero(model);
+  arrays.ResolveEmptyScalars(model);
   tables.Remember();
   std::erase_if(model.metadata,
                 [](const MetadataEntry& entry) { return entry.key == "shard.index" || entry.key == "shard.type"; });

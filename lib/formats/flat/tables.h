@@ -43,8 +43,8 @@ class Tables {
   template <typename T>
   const T& As(const void* unverified) {
     const auto* value = static_cast<const T*>(unverified);
-    if (!IsSound(value)) Fail();
-    reach_ = std::max<uint64_t>(reach_, static_cast<const uint8_t*>(unverified) - bytes_.data());
+    if (!IsValid(value)) Fail();
+    end_offset_ = std::max<uint64_t>(end_offset_, static_cast<const uint8_t*>(unverified) - bytes_.data());
     return *value;
   }
 
@@ -84,29 +84,29 @@ class Tables {
   // Declares that `extent` holds no tables, so Remember leaves it out.
   void Exclude(Extent extent) {
     excluded_.push_back(extent);
-    reach_ = std::max(reach_, extent.end());
+    end_offset_ = std::max(end_offset_, extent.end());
   }
   // Approximately the highest offset of anything returned so far.
-  uint64_t reach() const { return reach_; }
+  uint64_t end_offset() const { return end_offset_; }
   // Caches everything except the tensor data, so that the next mount can list the tensors without decoding the buffer.
   void Remember();
 
   [[noreturn]] void Fail(std::string_view cause = "is cut short or damaged") const;
 
  private:
-  bool IsSound(const Table* table) { return table->VerifyTableStart(verifier_) && verifier_.EndTable(); }
-  bool IsSound(const String* text) { return verifier_.VerifyString(text); }
+  bool IsValid(const Table* table) { return table->VerifyTableStart(verifier_) && verifier_.EndTable(); }
+  bool IsValid(const String* text) { return verifier_.VerifyString(text); }
   template <typename T>
-  bool IsSound(const List<T>* list) {
+  bool IsValid(const List<T>* list) {
     if (!verifier_.VerifyVector(list)) return false;
     RequireWithinLimit(list->size());
-    return std::all_of(list->begin(), list->end(), [this](const T* one) { return this->IsSound(one); });
+    return std::all_of(list->begin(), list->end(), [this](const T* one) { return this->IsValid(one); });
   }
   template <typename T>
   requires std::is_arithmetic_v<T>
-  bool IsSound(const flatbuffers::Vector<T>* numbers) { return verifier_.VerifyVector(numbers); }
+  bool IsValid(const flatbuffers::Vector<T>* numbers) { return verifier_.VerifyVector(numbers); }
   template <typename T>
-  bool IsSound(const T* table) {
+  bool IsValid(const T* table) {
     return table->Verify(verifier_);
   }
 
@@ -122,7 +122,7 @@ class Tables {
   Bytes bytes_;
   flatbuffers::Verifier verifier_;
   uint64_t copy_budget_;
-  uint64_t reach_ = 0;
+  uint64_t end_offset_ = 0;
   std::vector<Extent> excluded_;
 };
 

@@ -49,7 +49,7 @@ Library Load() {
   return {.failure = file + " is of a version that does not fit"};
 }
 
-const Library& TheLibrary() {
+const Library& LoadedLibrary() {
   static const Library kLibrary = Load();
   return kLibrary;
 }
@@ -57,7 +57,7 @@ const Library& TheLibrary() {
 }  // namespace
 
 std::string WhyLibraryLacks(const DType& dtype) {
-  const Library& library = TheLibrary();
+  const Library& library = LoadedLibrary();
   if (library.traits == nullptr) {
     return fmt::format(
         "{} needs ggml, and {} (install Debian's libggml0, or set TENSORMOUNT_LIBGGML to that file of llama.cpp)",
@@ -68,7 +68,7 @@ std::string WhyLibraryLacks(const DType& dtype) {
 }
 
 void WidenByLibrary(uint32_t id, const uint8_t* in, size_t count, float* out) {
-  const Library& library = TheLibrary();
+  const Library& library = LoadedLibrary();
   if (library.traits == nullptr) throw std::logic_error(library.failure);
   const TypeTraits& traits = *library.traits(static_cast<int>(id));
   traits.to_float(in, out, static_cast<int64_t>(count) * traits.block_elements);

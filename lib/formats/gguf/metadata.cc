@@ -202,7 +202,7 @@ std::optional<std::string> Encode(const MetadataEntry& entry) {
   return out;
 }
 
-MetadataEntry AsIfRead(const MetadataEntry& entry, std::string_view file, ErrorKind kind) {
+MetadataEntry RoundTrip(const MetadataEntry& entry, std::string_view file, ErrorKind kind) {
   std::optional<std::string> encoded = Encode(entry);
   if (!encoded) {
     throw Error(kind, file,

@@ -51,7 +51,7 @@ std::optional<std::string> Encode(const MetadataEntry& entry);
 
 // Returns the entry as it would be after writing and reading it back. Throws an error of `kind` if its text does not
 // parse as its type.
-MetadataEntry AsIfRead(const MetadataEntry& entry, std::string_view file, ErrorKind kind);
+MetadataEntry RoundTrip(const MetadataEntry& entry, std::string_view file, ErrorKind kind);
 
 // Guesses the GGUF type of a new entry from its key and its text.
 std::string TypeSuggestedBy(const MetadataEntry& entry);

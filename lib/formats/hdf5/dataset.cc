@@ -69,7 +69,7 @@ DatasetReader::Result DatasetReader::Read(const Object& object, const std::strin
 DatasetReader::Result DatasetReader::ReadUnwritten(const Dataset& dataset) {
   const FillValue fill = ReadFillValue(dataset.object, dataset.dtype.block_bytes);
   if (fill.kind != FillValue::Kind::kChosen) return "it was never given data";
-  if (const auto why_unsupported = WhyCannotScatter(dataset.dtype, 0, dataset.space.shape)) return *why_unsupported;
+  if (const auto reason = WhyCannotScatter(dataset.dtype, 0, dataset.space.shape)) return *reason;
   return Filled(fill.element, Product(dataset.space.shape).value(), file_.source()->name(), runtime_);
 }
 
@@ -79,7 +79,7 @@ DatasetReader::Result DatasetReader::ReadChunks(const Dataset& dataset, const La
     FailToFit(dataset.name);
   const std::optional<Fields> filters = dataset.object.Find(MessageType::kFilters);
   const Pipeline pipeline = filters ? Pipeline::Read(*filters) : Pipeline();
-  if (const auto why_unsupported = pipeline.WhyUnsupported()) return *why_unsupported;
+  if (const auto reason = pipeline.WhyUnsupported()) return *reason;
   if (!pipeline.empty() && dataset.dtype.BytesFor(layout.chunk_shape) > kLargestFilteredChunk)
     return "its chunks are filtered and larger than 1 GiB, which is the limit";
   // Chunks with many dimensions count as several, because each dimension takes memory.
@@ -94,7 +94,7 @@ DatasetReader::Result DatasetReader::ReadChunks(const Dataset& dataset, const La
   if (written < chunks.size() && fill.kind == FillValue::Kind::kUndefined)
     return "a part of it was never given data, and it has no fill value";
   const uint64_t elements = Multiply(written, Product(layout.chunk_shape)).value_or(kMaxSize);
-  if (const auto why_unsupported = WhyCannotScatter(dataset.dtype, elements, shape)) return *why_unsupported;
+  if (const auto reason = WhyCannotScatter(dataset.dtype, elements, shape)) return *reason;
   return JoinChunks({dataset.name, file_.source(), shape, layout.chunk_shape, fill.element, pipeline,
                      layout.filters_edge_chunks, std::move(chunks)},
                     runtime_);

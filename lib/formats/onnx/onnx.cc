@@ -7,7 +7,7 @@
 #include "formats/formats.h"
 #include "formats/onnx/tensors.h"
 #include "formats/unread_bytes.h"
-#include "model/codes.h"
+#include "model/quantised_data.h"
 #include "source/compose.h"
 
 namespace tensormount {
@@ -66,7 +66,7 @@ bool RecogniseOnnx(const Probe& probe) {
 }
 
 // Whether an operator of standard ONNX or ONNX Runtime takes quantised inputs.
-bool TakesCodes(const std::string& operation) {
+bool TakesQuantisedInputs(const std::string& operation) {
   constexpr std::array kGlobs = {"Dequantize*", "DynamicQuantize*", "QLinear*",   "*Integer*",
                                  "*Quantized",  "QAttention",       "QEmbed*",    "QGemm",
                                  "QMoE",        "MatMulNBits",      "MatMulBnb4", "MatMulFpQ4"};
@@ -103,7 +103,7 @@ class Walker {
     });
     if (!has_graph) in_.Fail("the ONNX model has no graph, so it is cut short", kFetchAgain);
     if (!opsets.empty()) model_.metadata.push_back({"opset_import", OneLine(opsets)});
-    if (has_quantised_node_) MarkWeightsAsCodes();
+    if (has_quantised_node_) MarkWeightsAsQuantised();
     return std::move(model_);
   }
 
@@ -152,7 +152,7 @@ class Walker {
       if (field.number == kOpType) operation = ReadText(in_, field);
       if (field.number == kDomain) domain = ReadText(in_, field);
     });
-    has_quantised_node_ |= TakesCodes(operation);
+    has_quantised_node_ |= TakesQuantisedInputs(operation);
     if (operation == "DequantizeLinear" && input) dequantised_.insert(ReadText(in_, *input));
     const bool is_standard = domain.empty() || domain == "ai.onnx";
     const bool is_constant = operation == "Constant" && is_standard;
@@ -169,10 +169,10 @@ class Walker {
 
   // Casts and reshapes may lie between a weight and the node that dequantises it, so every matrix of a narrow type is
   // marked as quantised.
-  void MarkWeightsAsCodes() {
+  void MarkWeightsAsQuantised() {
     for (Tensor& tensor : model_.tensors)
       tensor.is_quantised_data =
-          MayHoldCodes(tensor) && (tensor.shape.size() >= 2 || dequantised_.contains(tensor.name));
+          MayHoldQuantisedData(tensor) && (tensor.shape.size() >= 2 || dequantised_.contains(tensor.name));
   }
 
   bool has_quantised_node_ = false;

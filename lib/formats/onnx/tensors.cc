@@ -255,8 +255,8 @@ void TensorReader::AddSparse(Extent message, const std::optional<std::string>& n
   const std::optional<Tensor> indices = values ? ReadTensor(parts[kIndices], values->name) : std::nullopt;
   if (!indices) return;
   const Shape shape = ReadShape(message, kDenseDims, values->name);
-  if (const auto why_unsupported = WhyCannotScatter(*values->dtype, values->element_count(), shape))
-    return model_.skipped.push_back({values->name, *why_unsupported});
+  if (const auto reason = WhyCannotScatter(*values->dtype, values->element_count(), shape))
+    return model_.skipped.push_back({values->name, *reason});
   model_.tensors.push_back({values->name, values->dtype, shape, Scatter(*values, *indices, shape, input_.runtime)});
 }
 

@@ -75,7 +75,7 @@ class IndexReader {
   }
 
  private:
-  void Spend(uint64_t bytes) {
+  void Charge(uint64_t bytes) {
     bytes_ += std::min(bytes, kMaxSize);
     RequireAtMost(bytes_, kMaxIndexBytes, "bytes in its index", manifest_->name());
   }
@@ -107,7 +107,7 @@ class IndexReader {
     const uint64_t compression = ReadVarint(in);
     if (version != 0 || compression > 1)
       fail("is in a newer version of OCDBT", kUnsupported, "save the checkpoint with use_ocdbt=False");
-    Spend(stored.size());
+    Charge(stored.size());
     const SourcePtr body = Literal(checked.Part({in.offset(), in.remaining()}), file->name());
     return compression == 0 ? body : Literal(DecodeAll({body, Codec::kZstd, what}), file->name());
   }
@@ -119,7 +119,7 @@ class IndexReader {
       Buffer piece(64 * kKiB);
       const size_t size = decoder->Decode(piece.span());
       if (size == 0) return Join(pieces);
-      Spend(size);
+      Charge(size);
       pieces.push_back(std::move(piece).ShareFirst(size));
     }
   }
@@ -145,7 +145,7 @@ class IndexReader {
       if (lengths.shared[row] > text.size()) in.Fail("a name shares more with the one before than that has");
       text.resize(lengths.shared[row]);
       text += in.Take(lengths.rest[row], "a name");
-      Spend(prefix.size() + text.size());
+      Charge(prefix.size() + text.size());
       texts.push_back(prefix + text);
     }
     return texts;

@@ -32,8 +32,8 @@ class MetadataReader {
     const bool is_numpy_type = type.find_first_of("<>|") == 0;
     SetType(type, is_numpy_type ? TypeOfCode(kNumPyTypes, type.substr(1)) : pytorch::TypeNamed(type));
     array_.is_big_endian = type.starts_with('>');
-    array_.is_column_major = IsSecondOf(root["order"], "order", "C", "F");
-    if (IsSecondOf(root["dimension_separator"], "dimension_separator", ".", "/")) array_.separator = '/';
+    array_.is_column_major = IsNonDefault(root["order"], "order", "C", "F");
+    if (IsNonDefault(root["dimension_separator"], "dimension_separator", ".", "/")) array_.separator = '/';
     if (!IsAbsentOrNull(root["compressor"])) SetCompression(TextOf(root["compressor"]["id"], "compressor"));
     if (!IsAbsentOrNull(root["filters"]) && !ListOf(root["filters"], "filters").empty()) Refuse("it has Zarr filters");
     return std::move(array_);
@@ -47,10 +47,11 @@ class MetadataReader {
     SetType(type, pytorch::TypeNamed(type));
 
     const Field keys = root["chunk_key_encoding"];
-    array_.has_key_prefix = !IsSecondOf(keys["name"], "chunk_key_encoding", "default", "v2");
+    array_.has_key_prefix = !IsNonDefault(keys["name"], "chunk_key_encoding", "default", "v2");
     const std::string_view usual = array_.has_key_prefix ? "/" : ".";
     const std::string_view other = array_.has_key_prefix ? "." : "/";
-    array_.separator = IsSecondOf(keys["configuration"]["separator"], "separator", usual, other) ? other[0] : usual[0];
+    array_.separator =
+        IsNonDefault(keys["configuration"]["separator"], "separator", usual, other) ? other[0] : usual[0];
 
     const Field transformers = root["storage_transformers"];
     if (!IsAbsentOrNull(transformers) && !ListOf(transformers, "storage_transformers").empty())
@@ -87,7 +88,7 @@ class MetadataReader {
   }
 
   // For a field with two possible values, of which the first is the default.
-  bool IsSecondOf(const Field& field, std::string_view name, std::string_view first, std::string_view second) const {
+  bool IsNonDefault(const Field& field, std::string_view name, std::string_view first, std::string_view second) const {
     const std::string_view text = IsAbsentOrNull(field) ? first : TextOf(field, name);
     if (text != first && text != second) FailField(name);
     return text == second;
@@ -146,7 +147,7 @@ class MetadataReader {
   bool ReadByteOrder(const std::vector<Field>& codecs) const {
     if (codecs.empty()) FailField("codecs");
     if (NameOfCodec(codecs[0]) != "bytes") RefuseCodec(NameOfCodec(codecs[0]));
-    return IsSecondOf(codecs[0]["configuration"]["endian"], "endian", "little", "big");
+    return IsNonDefault(codecs[0]["configuration"]["endian"], "endian", "little", "big");
   }
 
   void ReadSharding(const Field& sharding) {
@@ -158,7 +159,7 @@ class MetadataReader {
     if (ReadByteOrder(codecs) || codecs.size() > 2 || (codecs.size() == 2 && NameOfCodec(codecs[1]) != "crc32c"))
       Refuse("the index of its shards has a codec that is not supported");
     array_.shard_index = {.has_checksum = codecs.size() == 2,
-                          .is_at_start = IsSecondOf(sharding["index_location"], "index_location", "end", "start")};
+                          .is_at_start = IsNonDefault(sharding["index_location"], "index_location", "end", "start")};
   }
 
   const Source& file_;

@@ -49,9 +49,9 @@ struct BlobBlockIndex {
   std::vector<uint64_t> starts;
 };
 
-class SpelledSource final : public Filter<BlockSource> {
+class EscapedBlobSource final : public Filter<BlockSource> {
  public:
-  SpelledSource(const Blob& blob, uint64_t size, std::optional<BlobBlockIndex> known, Runtime& runtime)
+  EscapedBlobSource(const Blob& blob, uint64_t size, std::optional<BlobBlockIndex> known, Runtime& runtime)
       : Filter(blob.stored, size, CachePolicy::kOnRequest, runtime), encoding_(blob.encoding) {
     if (known) block_index_.Get([&] { return *std::move(known); });
   }
@@ -109,7 +109,7 @@ SourcePtr Decoded(const Blob& blob, std::optional<uint64_t> size, Runtime& runti
     known.emplace(blob, ReadOptions());
     size = known->size;
   }
-  return std::make_shared<SpelledSource>(blob, *size, std::move(known), runtime);
+  return std::make_shared<EscapedBlobSource>(blob, *size, std::move(known), runtime);
 }
 
 std::optional<Blob> BlobOf(const Value& value, const std::string& file) {

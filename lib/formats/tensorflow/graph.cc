@@ -21,7 +21,7 @@ class Constants {
   Cursor& in() { return in_; }
   bool has_variables() const { return has_variables_; }
 
-  void AddThoseOf(Extent graph) {
+  void AddFromGraph(Extent graph) {
     enum : uint64_t { kNode = 1, kLibrary = 2, kFunction = 1, kSignature = 1, kFunctionNode = 3 };
     ForEachMessage(in_, graph, kNode, [&](Extent node) { AddNode(node, ""); });
     ForEachMessage(in_, graph, kLibrary, [&](Extent library) {
@@ -150,7 +150,7 @@ Model ReadSavedModel(const Input& input) {
   ForEachMessage(constants.in(), {0, input.file->size()}, kMetaGraph, [&](Extent meta_graph) {
     if (!is_first) return;
     is_first = false;
-    ForEachMessage(constants.in(), meta_graph, kGraph, [&](Extent graph) { constants.AddThoseOf(graph); });
+    ForEachMessage(constants.in(), meta_graph, kGraph, [&](Extent graph) { constants.AddFromGraph(graph); });
   });
   if (constants.has_variables()) input.SiblingName(kVariables);
   return model;
@@ -168,7 +168,7 @@ bool RecogniseFrozenGraph(const Probe& probe) {
 Model ReadFrozenGraph(const Input& input) {
   Model model{.format = "tensorflow"};
   Constants constants(input, model);
-  constants.AddThoseOf({0, input.file->size()});
+  constants.AddFromGraph({0, input.file->size()});
   if (constants.has_variables())
     throw Error(kUnsupported, input.file->name(), "this graph is not frozen, so its weights are in a checkpoint",
                 "open that checkpoint's .index file");

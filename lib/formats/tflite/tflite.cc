@@ -117,7 +117,7 @@ class TfLiteReader {
     const Shape shape(sizes.begin(), sizes.end());
     if (sparsity != nullptr) {
       SparseIndex index = tflite::ReadSparsity(tables_, *sparsity, name, shape);
-      if (const auto why_unsupported = WhyCannotScatter(*dtype, index.count, shape)) return skip(*why_unsupported);
+      if (const auto reason = WhyCannotScatter(*dtype, index.count, shape)) return skip(*reason);
       const Tensor values{name, dtype, {data->size() / dtype->block_bytes}, data};
       data = Scatter(values, std::move(index), shape, input_.runtime);
     }
@@ -145,7 +145,7 @@ class TfLiteReader {
   // Detects a second model appended to this one. Other trailing data is not reported, because a FlatBuffer does not
   // record its end and a zip of labels may legitimately follow.
   void NoteSecondModel() {
-    const Extent rest = Extent{tables_.reach(), 64 * kKiB}.Overlap({8, input_.file->size() - 8});
+    const Extent rest = Extent{tables_.end_offset(), 64 * kKiB}.Overlap({8, input_.file->size() - 8});
     const size_t magic = input_.file->Read(rest).text().find("TFL3");
     if (magic != std::string_view::npos) NoteTrailing(input_.file, rest.offset + magic - 4, model_);
   }

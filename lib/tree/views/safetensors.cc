@@ -9,9 +9,8 @@ namespace tensormount {
 namespace {
 
 std::string WhyUnsupportedInSafetensors(const Tensor& tensor, const std::string& /*stem*/) {
-  const std::string why_unsupported = kSafetensorsRule.WhyUnsupported(tensor);
-  return why_unsupported.empty() ? kSafetensorsWriter.why_unsupported({tensor.name, &dtypes::kU8, {0}, tensor.data})
-                                 : why_unsupported;
+  const std::string reason = kSafetensorsRule.WhyUnsupported(tensor);
+  return reason.empty() ? kSafetensorsWriter.why_unsupported({tensor.name, &dtypes::kU8, {0}, tensor.data}) : reason;
 }
 
 Node FileOf(std::span<const Tensor> tensors, Runtime& runtime) {

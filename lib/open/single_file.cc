@@ -1,4 +1,4 @@
-#include "open/rival.h"
+#include "open/single_file.h"
 
 #include <fmt/core.h>
 
@@ -14,7 +14,7 @@ namespace tensormount {
 namespace {
 
 // Returns an empty model if the file does not open.
-Model ReadRival(const FolderPtr& folder, const std::string& name, Runtime& runtime) try {
+Model ReadSingleFile(const FolderPtr& folder, const std::string& name, Runtime& runtime) try {
   return ReadModel({folder, name, folder->Open(name), runtime});
 } catch (const Error& failure) {
   failure.RethrowUnless(kProblemWithFile);
@@ -32,10 +32,10 @@ void CompareWithSingleFile(const FolderPtr& folder, const std::string& index, Mo
       kAmbiguous, folder->Describe(""),
       fmt::format("{} and {} are different models, and loaders disagree on which to take", *single, index),
       {"move the stale one away, or choose one with ", Term::kModelOption});
-  const Model rival = ReadRival(folder, *single, runtime);
-  if (rival.tensors.size() != model.tensors.size()) throw Error(disagreement);
+  const Model single_model = ReadSingleFile(folder, *single, runtime);
+  if (single_model.tensors.size() != model.tensors.size()) throw Error(disagreement);
   std::unordered_map<std::string_view, const Tensor*> by_name;
-  for (const Tensor& tensor : rival.tensors) by_name.emplace(tensor.name, &tensor);
+  for (const Tensor& tensor : single_model.tensors) by_name.emplace(tensor.name, &tensor);
   for (Tensor& tensor : model.tensors) {
     const Tensor* twin = by_name[tensor.name];
     if (twin == nullptr || *twin->dtype != *tensor.dtype || twin->shape != tensor.shape ||
@@ -44,7 +44,7 @@ void CompareWithSingleFile(const FolderPtr& folder, const std::string& index, Mo
     }
     tensor.data = Compared(tensor.data, {twin->data}, [disagreement](const Source&) { return Error(disagreement); });
   }
-  std::ranges::copy(rival.files, std::back_inserter(model.inputs));
+  std::ranges::copy(single_model.files, std::back_inserter(model.inputs));
 }
 
 }  // namespace tensormount

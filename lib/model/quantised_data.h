@@ -10,9 +10,9 @@ namespace tensormount {
 bool IsFp8(const DType& dtype);
 
 // Whether the tensor's type could hold quantised values. Its name and its scales are not considered.
-bool MayHoldCodes(const Tensor& tensor);
+bool MayHoldQuantisedData(const Tensor& tensor);
 
 // Sets `is_quantised_data` on each tensor that has a scale beside it, under any name that quantisers are known to use.
-void MarkCodes(Model& model);
+void MarkQuantisedData(Model& model);
 
 }  // namespace tensormount

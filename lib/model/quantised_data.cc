@@ -1,4 +1,4 @@
-#include "model/codes.h"
+#include "model/quantised_data.h"
 
 #include <unordered_set>
 
@@ -59,19 +59,19 @@ class ScaledNames {
 
 bool IsFp8(const DType& dtype) { return dtype.name.starts_with("F8_E4") || dtype.name.starts_with("F8_E5"); }
 
-bool MayHoldCodes(const Tensor& tensor) {
+bool MayHoldQuantisedData(const Tensor& tensor) {
   const DType& dtype = *tensor.dtype;
   if (dtype.kind == dtypes::kFloat) return dtype.block_bytes <= dtype.block_elements;
   return dtype.kind == dtypes::kQuantised ||
          ((dtype.kind == dtypes::kSigned || dtype.kind == dtypes::kUnsigned) && dtype.block_bytes < 8);
 }
 
-void MarkCodes(Model& model) {
-  if (std::ranges::none_of(model.tensors, MayHoldCodes)) return;
+void MarkQuantisedData(Model& model) {
+  if (std::ranges::none_of(model.tensors, MayHoldQuantisedData)) return;
   const ScaledNames scaled(model);
   bool has_scaled_fp8 = false;
   for (Tensor& tensor : model.tensors) {
-    if (!MayHoldCodes(tensor) || tensor.multiplier || IsNamedLikeScale(tensor.name)) continue;
+    if (!MayHoldQuantisedData(tensor) || tensor.multiplier || IsNamedLikeScale(tensor.name)) continue;
     const bool is_float_bias = IsFp8(*tensor.dtype) && LastComponentOf(tensor.name) == "bias";
     tensor.is_quantised_data |= !is_float_bias && scaled.Covers(tensor);
     has_scaled_fp8 |= tensor.is_quantised_data && IsFp8(*tensor.dtype);
