@@ -1,4 +1,4 @@
-// The boundary: no exception goes further.
+// The functions of the C API. Each turns any exception into an error result.
 #include <cstring>
 
 #include "c/model.h"

@@ -6,7 +6,7 @@ namespace tensormount {
 // fork.
 RuntimeOptions LibraryRuntime(const Settings& settings, std::stop_token stop,
                               std::function<void(std::string_view)> warn) {
-  // Kept low, since they count against the application's limit and it may open many models.
+  // Keep few files open, since they count against the application's limit and it may open many models.
   constexpr size_t kMaxDescriptors = 64;
   const auto log = [warn = std::move(warn)](Severity severity, std::string_view line) {
     if (severity == Severity::kWarning) warn(line);

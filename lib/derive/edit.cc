@@ -91,7 +91,7 @@ Pass SetFromFile(std::string key, Path file) {
     const SourcePtr text = OpenInputFile(file, model, runtime);
     RequireAtMost(text->size(), gguf::kLargestMetadata, "bytes", text->name());
     std::string value = DecodeEditedText(text->Head(text->size()).text(), text->name());
-    // Editors and `echo` end a line. Where there are several lines, the last end may be meant.
+    // Editors and `echo` add a final newline. Keep it only in a value of several lines, where it may be intended.
     if (!value.empty() && value.find('\n') == value.size() - 1) value.pop_back();
     SetEntry(model, key, std::move(value), runtime);
   };

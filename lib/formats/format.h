@@ -96,8 +96,9 @@ const Format* Identify(const Probe& probe);
 // Like Identify, but throws if no format recognises the file.
 const Format& RequireFormat(const Probe& probe);
 
-// The first tests whether some format's models commonly have this name. The second tests whether only models have it.
+// Whether the models of some format commonly have this file name.
 bool IsNamedLikeModelFile(const std::string& name);
+// Whether nothing but a model is likely to have this file name.
 bool IsModelOnlyName(const std::string& name);
 
 // The name under which `folder` has the file: either `name`, or `name` plus a compression suffix.

@@ -72,7 +72,7 @@ struct ModelFile {
 
 // The files beside a model that say how to run it, such as config.json and its tokenizer.
 struct Configuration {
-  // Null if there is no such file.
+  // Returns null if there is no such file.
   SourcePtr Open(const std::string& name) const;
 
   FolderPtr folder;                          // Null if the location of the files is unknown.
@@ -106,7 +106,7 @@ struct Model {
   std::vector<MetadataEntry> metadata;
   std::vector<Skipped> skipped;
   std::vector<Check> checks;
-  std::vector<ModelFile> files;  // The one that was opened comes first.
+  std::vector<ModelFile> files;  // The file that was opened comes first.
   FolderPtr other_members;       // If the model is an archive: the members that are not served as tensors.
   Configuration configuration;
   SourcePtr verbatim;               // The whole model as one file in its own format. Null once a pass changes anything.

@@ -1,14 +1,14 @@
 #pragma once
 
-// Heuristics that tell a tensor's role from its name. A "step" is one dot-separated component of a name.
+// Heuristics that tell a tensor's role from its name. A name's components are separated by dots.
 
 #include <string_view>
 
 namespace tensormount {
 
-// "a.b" of "a.b.weight". Empty for a name with no dot.
+// Returns "a.b" for "a.b.weight". Empty for a name with no dot.
 std::string_view ModuleOf(std::string_view tensor);
-// "weight" of "a.b.weight".
+// Returns "weight" for "a.b.weight".
 std::string_view LastComponentOf(std::string_view name);
 
 bool IsTokenEmbedding(std::string_view tensor);

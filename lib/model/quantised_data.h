@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds the tensors that hold quantised values ("codes"), whose scales are in other tensors.
+// Finds the tensors that hold quantised values, whose scales are in other tensors.
 
 #include "model/model.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What commands and options share when the user names tensors.
+// Checks the tensor names and globs that the user gives, and suggests corrections.
 
 #include "model/model.h"
 

@@ -18,7 +18,7 @@ bool IsInteger(const DType& dtype) {
          (dtype.kind == Kind::kBool || dtype.kind == Kind::kSigned || dtype.kind == Kind::kUnsigned);
 }
 
-// Whether C++ has the type.
+// Whether `dtype` matches a built-in C++ type.
 bool IsNative(const DType& dtype) { return IsInteger(dtype) || dtype == dtypes::kF32 || dtype == dtypes::kF64; }
 
 // Calls `work` with a zero of the C++ type that matches `dtype`.

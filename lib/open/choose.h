@@ -20,7 +20,7 @@ struct ChosenModel {
 // Reports the choice if there were alternatives, and throws if there is no clear answer.
 ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime);
 
-// What a folder has for ChooseModel to choose from. Examples of side files are a trainer's settings or a lone array.
+// The best that a folder offers ChooseModel. Examples of side files are a trainer's settings or a lone array.
 enum class FolderContents { kNothing, kSideFiles, kModel };
 FolderContents ClassifyFolder(const FolderPtr& folder, Runtime& runtime);
 

@@ -11,7 +11,7 @@
 namespace tensormount::ollama {
 namespace {
 
-// Older versions write the second, and newer ones prefer the first.
+// Newer versions of Ollama prefer manifests-v2, and older ones write only manifests.
 constexpr std::array kManifestFolders = {"manifests-v2", "manifests"};
 
 std::string BlobPath(const Folder& store, const std::string& hash) {
@@ -25,7 +25,8 @@ struct StoredManifest {
   SourcePtr content;  // The file at `path`, or the part of it that is this manifest.
 };
 
-// A list names a manifest for each runner, and Ollama pulls only those that it will run.
+// `path` may hold a list with a manifest for each of Ollama's runners. Ollama pulls only those that it will run, so
+// prefer a manifest whose layers are all present.
 StoredManifest ChooseManifest(const Folder& store, const std::string& path) {
   const SourcePtr file = store.Open(path);
   const std::optional<std::vector<Variant>> variants = ReadVariants(*file);

@@ -10,7 +10,7 @@
 
 namespace tensormount {
 
-// Changes a model once it has been read. lib/derive has them.
+// Changes a model once it has been read. The passes are defined in lib/derive.
 using Pass = std::function<void(Model&, Runtime&)>;
 
 struct OpenOptions {
@@ -58,7 +58,7 @@ Place Locate(const std::string& source, const OpenOptions& options, Runtime& run
 // Like Locate, but does not enter a Hub repository's snapshot unless `options.model` is set.
 Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime);
 
-// Whether it is a models--org--name of a Hugging Face cache, with a snapshot for each revision that was downloaded.
+// Whether `folder` is a models--ORG--NAME folder of a Hugging Face cache, with a snapshot for each downloaded revision.
 bool IsHubRepository(const Folder& folder);
 // Returns the current snapshot of a Hub repository. Any other folder is returned unchanged.
 FolderPtr EnterSnapshot(const FolderPtr& folder);

@@ -60,7 +60,7 @@ std::vector<std::string> MembersOf(const Format& format, const FolderPtr& folder
   }
 }
 
-// x-00001-of-00002.ext belongs to x.ext.index.json. If that is there, it has to be readable.
+// x-00001-of-00002.ext belongs to x.ext.index.json. Throws if that index exists and cannot be read.
 std::optional<std::string> FindOwnIndex(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
   const std::optional<ShardName> shard = ShardName::Parse(WithoutWrapperSuffix(name));
   std::optional<std::string> index = shard ? FindStored(*folder, shard->whole() + ".index.json") : std::nullopt;
@@ -80,7 +80,7 @@ FolderScan FolderScan::Of(const FolderPtr& folder, Runtime& runtime) {
   std::vector<Recognised> files(entries.size());
   ParallelFor(files.size(), folder->Concurrency(1),
               [&](size_t index) { files[index] = Recognise(*folder, entries[index].name); });
-  // Indexes come first, to claim their members.
+  // Indexes come first, so that their shards are not listed as separate models.
   std::stable_partition(files.begin(), files.end(),
                         [](const auto& file) { return file.format && file.format->is_index; });
 

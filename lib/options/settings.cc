@@ -188,7 +188,7 @@ bool IsGeneric(const std::string& name) {
          name.starts_with("x-") || name.starts_with("X-");
 }
 
-// SELinux's.
+// Whether the option sets an SELinux label, such as context=.
 bool IsLabel(std::string_view item) {
   constexpr std::array kStarts = {"context=", "fscontext=", "defcontext=", "rootcontext="};
   return std::ranges::any_of(kStarts, [&](const char* start) { return item.starts_with(start); });

@@ -16,7 +16,7 @@ struct Waiting {
   std::function<void()> when_delayed;  // Called once if the command is still running after a few seconds.
 };
 
-// What a shell command prints when run in `folder`. None if it fails.
+// Runs a shell command in `folder` and returns its output, or nullopt if it fails.
 std::optional<std::string> OutputOf(const std::string& command, const Path& folder, const Waiting& wait);
 
 }  // namespace tensormount::remote

@@ -83,7 +83,7 @@ class Repository final : public Folder {
     return listing;
   }
 
-  // Null if there is none.
+  // Returns null if the repository has no entry `name`.
   const ListedEntry* Listed(const std::string& name) const {
     const auto [folder, last] = PlaceInListing(name);
     const ListedEntry* parent = folder.empty() ? nullptr : Listed(folder);

@@ -9,7 +9,7 @@ namespace tensormount::remote {
 
 // hf://[KIND/]ORG/REPO[@REVISION][/PATH], or the address of a file or folder on the Hub's site.
 struct HubAddress {
-  // None for a URL that is not the Hub's. Throws for a malformed hf://.
+  // Returns nullopt for a URL that is not the Hub's. Throws for a malformed hf://.
   static std::optional<HubAddress> Parse(const std::string& url);
 
   bool is_bucket() const { return kind == "buckets"; }  // Buckets have no revisions.

@@ -6,7 +6,7 @@
 
 namespace tensormount::remote {
 
-// Where the Hub's library keeps its downloads. It need not exist.
+// The folder in which huggingface_hub keeps its downloads. It need not exist.
 std::string FindHubCache();
 // The access token, from the environment or the file that `hf auth login` writes. Empty if there is none.
 std::string FindHubToken();

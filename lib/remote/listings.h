@@ -13,7 +13,7 @@ namespace tensormount::remote {
 struct ListedEntry : FolderEntry {
   std::string content_id;  // The Hub's hash of the file: a Git object id or a Xet hash.
 };
-// By name.
+// Keyed by entry name.
 using Listing = std::map<std::string, ListedEntry>;
 
 // These add one page of the listing of `folder`, leaving out names that no file could have. They return false or
@@ -33,7 +33,7 @@ class Listings {
   explicit Listings(std::function<Listing(const std::string&)> fetch) : fetch_(std::move(fetch)) {}
 
   const Listing& Of(const std::string& folder) const;
-  // Null unless it has been fetched.
+  // Returns null unless the folder's listing has already been fetched.
   const Listing* Known(const std::string& folder) const;
   std::vector<FolderEntry> Entries(const std::string& folder) const;
 

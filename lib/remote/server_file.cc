@@ -107,7 +107,7 @@ class ServerFile final : public BlockSource {
  public:
   struct Version {
     uint64_t size;
-    std::optional<Key> identity;  // None if nothing would tell the next mount that the file has changed.
+    std::optional<Key> identity;  // Returns nullopt if the next mount could not tell whether the file has changed.
     std::optional<std::string> validator;
   };
 

@@ -16,7 +16,7 @@ class ServerFolder : public Folder {
   struct Address {
     std::string display;
     std::string base;   // Ends in `/`.
-    std::string query;  // With its `?`, or empty. It goes with every file.
+    std::string query;  // Starts with `?`, or is empty. It is appended to every file's URL.
   };
 
   ServerFolder(Address address, ClientPtr client, Runtime& runtime);

@@ -15,14 +15,14 @@ namespace tensormount::remote {
 
 struct Request {
   std::string url;
-  std::string name;  // What messages call it.
+  std::string name;  // The name to use in messages.
   std::optional<Extent> range;
   std::stop_token stop;
   bool is_resolve = false;  // A HEAD, which does not follow a redirect to another host.
 };
 
 struct Response {
-  // Empty if there is none. `name` is in lower case.
+  // Returns an empty string if the header is missing. `name` is in lower case.
   std::string Header(std::string_view name) const;
   // The value that identifies this version of the file: a strong ETag, or else any weak ETag plus any Last-Modified.
   std::string validator() const;
@@ -30,7 +30,7 @@ struct Response {
   bool is_validator_lasting() const;
 
   long status = 0;
-  std::string url;       // After redirects.
+  std::string url;       // The URL after redirects.
   std::string redirect;  // The target of a redirect that was not followed.
   Bytes body;
   bool is_too_long = false;  // The body exceeded its buffer, so the transfer was aborted.

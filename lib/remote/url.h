@@ -10,7 +10,7 @@ namespace tensormount::remote {
 // Whether a SOURCE is http://, https://, s3:// or hf://.
 bool IsUrl(std::string_view source);
 
-// Without user, password, query and fragment, any of which may be a credential. Anything but a URL stays as it is.
+// Removes a URL's user, password, query and fragment, which may hold credentials. Other text is returned unchanged.
 std::string Redacted(std::string_view source);
 
 // Scheme, host and port. Throws if `url` is malformed.

@@ -17,7 +17,7 @@ void BlockSource::DecodeSoon(const Block& block) const {
       runtime_->cache.Prefetch(KeyOf(block, options), PolicyFor(options), stop,
                                [&] { return DecodeUnlessDamaged(block, options, true); });
     } catch (const std::exception&) {
-      // Nobody has asked for this block yet. Its reader will get the error.
+      // This is only read-ahead. The error is reported when the block is really read.
     }
   });
 }

@@ -225,7 +225,7 @@ class Sha256Source final : public BlockSource {
   std::vector<HashedChunk> chunks_;
   std::vector<Start> starts_;
   std::string what_;
-  std::map<size_t, SourcePtr> large_chunks_;  // Those that span several blocks.
+  std::map<size_t, SourcePtr> large_chunks_;  // The chunks that span several blocks.
 };
 
 }  // namespace

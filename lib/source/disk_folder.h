@@ -16,7 +16,7 @@ class DiskFolder : public Folder {
   std::vector<FolderEntry> List(const std::string& name) const override;
 
  protected:
-  // With every symlink followed.
+  // Returns `path` with every symlink resolved.
   virtual Path Canonical(const Path& path) const;
   // The real path to use for `path` in a system call that follows symlinks.
   virtual Path OnDisk(const Path& path) const { return path; }

@@ -19,7 +19,7 @@ bool IsStampedLocally(uint32_t type) {
   return std::ranges::count(kTypes, type) > 0;
 }
 
-// A number that no other mount has until the next boot. Linux has given one since 6.8.
+// A mount id that is not reused until the next boot. Linux provides it since 6.8.
 std::optional<uint64_t> UniqueMountId(const File& file) {
   constexpr unsigned kUniqueId = kernel::kStatxUniqueMountId;
   struct statx status {};

@@ -15,7 +15,7 @@ namespace tensormount {
 inline constexpr unsigned kMaxConnections = 40;
 
 struct FolderEntry {
-  // Differs between two listings if the file's size or its time of modification does.
+  // A key that changes whenever the file's size or modification time does.
   Key SizeAndTime() const { return MakeKey("listed", size, attributes.modified.tv_sec, attributes.modified.tv_nsec); }
 
   std::string name;
@@ -46,7 +46,7 @@ class Folder : public std::enable_shared_from_this<Folder> {
   // How many files to examine in parallel, given the number of compute threads.
   unsigned Concurrency(unsigned threads) const { return is_remote() ? kMaxConnections : threads; }
 
-  // None if there is no such entry. Throws if `name` would lead outside.
+  // Returns nullopt if there is no such entry. Throws if `name` would lead outside this folder.
   std::optional<FolderEntry> Find(const std::string& name) const;
   // Whether `name` is a subfolder.
   bool HasFolder(const std::string& name) const;

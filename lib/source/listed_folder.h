@@ -36,7 +36,7 @@ class ListedFolder final : public Folder {
   };
   using Place = std::pair<const Item*, std::string>;  // A folder, and a name in it.
 
-  // Null if there is none.
+  // Returns null if there is no such entry.
   const Item* ItemAt(const std::string& path) const;
   std::optional<FolderEntry> FindEntry(const std::string& name) const override;
   SourcePtr OpenFile(const std::string& name) const override;

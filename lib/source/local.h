@@ -7,8 +7,8 @@
 
 namespace tensormount {
 
-// A folder on this machine; empty means the current one. Symlinks are followed but never resolved, so a file's
-// siblings are those beside the link. Its files are read through the runtime's OpenFiles.
+// Opens a local folder. An empty `path` means the working directory. Symlinks are followed but never resolved, so a
+// file's siblings are those beside the link. Its files are read through the runtime's OpenFiles.
 FolderPtr LocalFolder(const Path& path, Runtime& runtime);
 
 }  // namespace tensormount

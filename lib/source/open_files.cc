@@ -64,7 +64,7 @@ std::shared_ptr<const File> OpenFile::Reopen() const try {
 void OpenFile::ReadWithoutAudit(uint64_t offset, MutableByteSpan into) const {
   const std::shared_ptr<const File> file = owner_.DescriptorOf(*this);
   if (file->ReadSome(offset, into) != into.size()) FailChanged();
-  RequireSameTimes(*file);  // Afterwards, so that a write during the read is seen.
+  RequireSameTimes(*file);  // Check after reading, so that a write during the read is seen.
 }
 
 // `cp -p` and `rsync --inplace` set the mtime back, and then only the ctime shows the rewrite.

@@ -18,7 +18,7 @@ class Scratch {
   // Does nothing if `key` has a value already.
   void Put(const Key& key, ByteSpan value);
   std::optional<Bytes> Get(const Key& key) const;
-  // Only `part` of the value.
+  // Reads only `part` of the value.
   std::optional<Bytes> Get(const Key& key, Extent part) const;
 
  private:

@@ -55,7 +55,7 @@ void Source::ReadInto(uint64_t offset, MutableByteSpan into, const ReadOptions& 
   RequireReadable({offset, into.size()}, options);
   if (into.empty()) return;
   if (options.on_damage) {
-    Source::Fill(offset, into, options);  // It goes through Read, which turns damage into zeros.
+    Source::Fill(offset, into, options);  // With a damage handler, use Read, which turns damage into zeros.
   } else {
     Fill(offset, into, options);
   }

@@ -38,7 +38,7 @@ struct ReadOptions {
 };
 
 using Pieces = std::vector<Bytes>;
-// Copies only if there are several.
+// Concatenates the pieces. Copies only if there are several.
 Bytes Join(const Pieces& pieces);
 
 class Source;
@@ -52,7 +52,7 @@ struct Block {
 using BlockVisitor = std::function<void(const BlockSource&, const Block&)>;
 
 // An immutable run of bytes that any thread may read anywhere. Sources compose: a tensor in a gzipped file is
-// Slice(Decompress(file)). tests/source/conformance_test.cc holds every kind to what is promised here.
+// Slice(Decompress(file)). tests/source/conformance_test.cc tests these promises for every subclass.
 class Source : public std::enable_shared_from_this<Source> {
  public:
   virtual ~Source() = default;
@@ -109,7 +109,7 @@ class Source : public std::enable_shared_from_this<Source> {
 
 using SourcePtr = std::shared_ptr<const Source>;
 
-// A source made from one other, whose name and integrity it keeps.
+// The base class of a source that is computed from one input, and has that input's name and integrity.
 template <typename Base = Source>
 class Filter : public Base {
  public:

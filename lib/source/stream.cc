@@ -47,7 +47,7 @@ Digest Job::Sha256Of(const Source& source) {
 }
 
 void Job::Stream(const Source& source, const Sink& sink) {
-  constexpr uint64_t kStep = 4 * kMiB;  // No smaller than a block, or the threads would queue for the same one.
+  constexpr uint64_t kStep = 4 * kMiB;  // No smaller than a block, or several threads would wait for the same block.
   ParallelInOrder(DivideUp(source.size(), kStep), threads, [&](size_t number) -> OrderedStep {
     Pieces pieces;
     source.Read(StepOf(source, kStep, number), pieces, read);

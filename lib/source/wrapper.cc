@@ -8,12 +8,12 @@ namespace {
 std::optional<Compressed> WrapperOf(const SourcePtr& file) {
   const Bytes head = file->Head(10);
   if (head.size() < 10) return std::nullopt;
-  // A safetensors header length can look like the gzip magic, but its `{` is no value for gzip's XFL.
+  // A safetensors header length can look like the gzip magic, but its `{` is not a valid value of gzip's XFL byte.
   if (head.text().starts_with("\x1f\x8b\x08") && head.text()[8] != '{') {
     return {{file, Codec::kGzip, "the gzip stream"}};
   }
   const auto magic = Load<uint32_t>(head.data());
-  const bool is_skippable_frame = (magic & ~0xFU) == 0x184D2A50;  // pzstd starts with one.
+  const bool is_skippable_frame = (magic & ~0xFU) == 0x184D2A50;  // pzstd's output starts with such a frame.
   if (magic == 0xFD2FB528 || is_skippable_frame) return {{file, Codec::kZstd, "the zstd stream"}};
   return std::nullopt;
 }

@@ -32,7 +32,7 @@ class LocatedMember {
   // `foreseen` is the number of bytes that Peek is likely to be asked for. They are read along with the header.
   LocatedMember(const SourcePtr& archive, const ZipMember& member, size_t foreseen = 0);
 
-  // Its bytes, served once their CRC-32 has passed.
+  // The member's contents, served once their CRC-32 has passed.
   SourcePtr Open(Runtime& runtime) const;
   // The same for a member that must be parsed to open the model. Refuses one that looks like a decompression bomb.
   SourcePtr OpenToParse(Runtime& runtime) const;

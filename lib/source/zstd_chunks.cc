@@ -26,7 +26,7 @@ class ZstdChunks::IdleDecoders {
     }
   }
 
-  // Null if it has been dropped.
+  // Returns null if the chunk's decoder has been dropped.
   std::unique_ptr<Decoder> Take(const Chunk* owner) {
     const Lock lock(mutex_);
     const auto entry = std::ranges::find(entries_, owner, &Entry::owner);

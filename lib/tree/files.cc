@@ -13,7 +13,7 @@ using FileOpener = std::function<SourcePtr(const FolderPtr&, const FolderEntry&)
 // Defers opening, so that a listing costs no requests, and a file that cannot be opened fails only when it is read.
 SourcePtr OpenWhenRead(const FolderPtr& folder, const FolderEntry& entry) {
   const bool is_unknown =
-      entry.size == 0 && !entry.id && !folder->is_remote();  // A broken link must not pass for empty.
+      entry.size == 0 && !entry.id && !folder->is_remote();  // A broken symlink must not look like an empty file.
   return Deferred(is_unknown ? 1 : entry.size, folder->Describe(entry.name),
                   [folder, name = entry.name] { return folder->Open(name); });
 }

@@ -26,7 +26,7 @@ struct Node {
   bool repeats_data = false;  // Its bytes are counted elsewhere in the tree, so `du` should not count them again.
   // The attributes of the node's own source, which may be stricter than those of the rest of the tree.
   Attributes attributes;
-  std::optional<timespec> modified;       // If it has a time of its own.
+  std::optional<timespec> modified;       // Set if the node has its own modification time.
   std::exception_ptr failure;             // Set if the node is empty only because its model failed to open.
   const FolderEntry* original = nullptr;  // The folder entry that the node shows, if any. It lasts as long as the tree.
 };

@@ -8,7 +8,7 @@
 namespace tensormount {
 namespace {
 
-// A file for each name of a table.
+// A directory with one file for each name in a NameTable.
 class FlatDirectory final : public Directory {
  public:
   FlatDirectory(std::shared_ptr<const NameTable> names, std::function<Node(size_t)> make)

@@ -37,7 +37,7 @@ bool CheckVersion(const Weights& weights, const Tensor& zeros, uint32_t bits, co
   const bool is_version_1 = packing.is_version_1;
   const Bytes first = zeros.data->Head(64 * bits);
   std::vector<float> values(first.size() / bits * 8);
-  if (values.size() < (packing.is_symmetric ? 8 : 32)) return false;  // Fewer could be equal by chance.
+  if (values.size() < (packing.is_symmetric ? 8 : 32)) return false;  // So few could be equal by chance.
   BitStream(bits).widen(first.data(), values.size() / BitStream(bits).block_elements, values.data());
   const auto are_all = [&](int code) {
     return std::ranges::count(values, static_cast<float>(code)) == std::ssize(values);

@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* kQuantizerScale = "_quantizer._scale";
 
-// FP8, MXFP8 or INT8.
+// Dequantises a weight that has one byte for each value: FP8, MXFP8 or INT8.
 Tensor FromBytes(const Weights& weights, const Tensor& codes, const Tensor& stored_scale) {
   const Tensor scale = IsFp8(*codes.dtype) ? Reinterpreted(stored_scale, dtypes::kF8E8M0) : stored_scale;
   if (!IsOrdinaryFloat(*scale.dtype) && *scale.dtype != dtypes::kF8E8M0) RefuseTensor(scale, "a wider float");
@@ -67,7 +67,7 @@ void UndoModelOptCompressed(Weights& weights, const Config& /*settings*/) {
       weights.Put(name, FromNibbles(codes, scale, weights.runtime()));
     }
   }
-  // The ranges that calibration found.
+  // Drop the value ranges from calibration, which no weight depends on.
   weights.DropAll("_quantizer._amax");
   weights.DropAll("_quantizer._global_amax");
 }

@@ -7,9 +7,9 @@
 
 namespace tensormount::derive {
 
-// A convention for keeping quantised weights.
+// One way of storing quantised weights, such as GPTQ or AWQ.
 struct Scheme {
-  std::string_view name;  // As config.json's quant_method has it.
+  std::string_view name;  // The value of quant_method in config.json.
   // Whether the tensor is characteristic of this scheme. Used to detect the scheme of a model with no configuration,
   // and to find quantised tensors that `undo` left behind.
   bool (*owns)(const Tensor&);
@@ -54,7 +54,7 @@ inline constexpr const char* kComfyUiMetadata = "_quantization_metadata";
 
 inline constexpr int64_t kLargestGroup = INT32_MAX;
 
-// What several schemes share.
+// Helpers that several schemes share.
 
 // Throws for any key that is neither in the space-separated list `own` nor among the common keys that affect no weight.
 void RequireKnownSettings(const Config& settings, std::string_view own);

@@ -21,7 +21,7 @@ class Weights {
 
   // For each remaining tensor whose name ends with `suffix`, returns the name without the suffix.
   std::vector<std::string> StemsOf(std::string_view suffix) const;
-  // Null if there is none, or it has been taken.
+  // Returns null if there is no such tensor, or if it has been taken.
   const Tensor* Find(const std::string& name) const;
   // These remove a tensor from the result and return it. Take throws if the tensor is missing, or does not have one of
   // `types` and at least `min_rank` dimensions.

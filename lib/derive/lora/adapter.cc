@@ -9,7 +9,8 @@
 namespace tensormount::derive {
 namespace {
 
-// PEFT gains a variant with most releases, each switched on by a new key. So only these may be set.
+// PEFT gains a variant with most releases, each switched on by a new key. So any key that is not listed here is
+// refused.
 constexpr std::string_view kKnownAdapterSettings =
     "peft_type init_lora_weights lora_alpha alpha_pattern use_rslora use_dora lora_bias fan_in_fan_out modules_to_save "
     "target_parameters trainable_token_indices ensure_weight_tying task_type auto_mapping base_model_name_or_path "
@@ -77,8 +78,8 @@ bool RemoveComponents(std::string& name, std::string_view components) {
   return at != std::string::npos;
 }
 
-// Files `tensor` in `adapter` by its role. For a fully trained module, PEFT may also save the original weights, which
-// are ignored, and a second copy of the trained weights, which goes to `trained_copies`.
+// Adds `tensor` to `adapter` according to its role. For a fully trained module, PEFT may also save the original
+// weights, which are ignored, and a second copy of the trained weights, which goes to `trained_copies`.
 void AddToAdapter(const Tensor& tensor, Adapter& adapter, std::map<std::string, Tensor>& trained_copies) {
   if (tensor.name.find("lora_") != std::string::npos && tensor.dtype->kind != dtypes::kFloat)
     RefuseAdapter(tensor, "is no float");

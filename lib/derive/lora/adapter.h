@@ -70,9 +70,9 @@ struct Adapter {
   std::vector<uint64_t> TokensOf(const std::string& module, uint64_t vocabulary) const;
 
   Config config;
-  std::map<std::string, Update> updates;     // By module, but see targets.h.
-  std::map<std::string, Tensor> token_rows;  // By module.
-  std::map<std::string, Tensor> saved;       // By the name of the tensor that each replaces.
+  std::map<std::string, Update> updates;     // Keyed by module name. targets.h has the exception.
+  std::map<std::string, Tensor> token_rows;  // Keyed by module name.
+  std::map<std::string, Tensor> saved;       // Keyed by the name of the tensor that each replaces.
 };
 
 }  // namespace tensormount::derive

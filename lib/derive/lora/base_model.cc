@@ -9,7 +9,7 @@
 namespace tensormount::derive {
 namespace {
 
-// "model." of "model.layers.0", or nothing.
+// Returns "model." for "model.layers.0", and an empty string for a name with no dot.
 std::string FirstComponent(const std::string& name) { return name.substr(0, name.find('.') + 1); }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace tensormount::derive {
 namespace {
 
 struct ModelName {
-  std::string text;  // Without its owner: copies of a model keep their name under other owners.
+  std::string text;  // The owner (ORG/) is left out, because copies of a model keep their name under other owners.
   bool is_on_hub = false;
 };
 

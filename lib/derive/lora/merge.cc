@@ -13,7 +13,7 @@ namespace {
 
 using Matrix = Eigen::Map<Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
 
-// Rows of floats in recycled memory.
+// Rows of floats, in a buffer that is reused.
 struct Rows {
   Rows(uint64_t count, uint64_t columns)
       : memory(count * columns * sizeof(float)), matrix(reinterpret_cast<float*>(memory.data()), count, columns) {}

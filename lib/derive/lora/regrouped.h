@@ -14,7 +14,7 @@ class Regrouped {
   void AddPiece(size_t tensor, Destination destination);
   std::vector<size_t> sources() const;
 
-  // None if a piece is missing, or if the pieces differ in type or shape.
+  // Returns nullopt if a piece is missing, or if the pieces differ in type or shape.
   std::optional<Tensor> Assemble(std::span<const Tensor> tensors) const;
   // Puts the bytes of `changed` back where they came from. It must have the type and shape that Assemble gave.
   void WriteBack(const Tensor& changed, std::span<Tensor> tensors) const;

@@ -13,7 +13,7 @@ constexpr Renaming kRenamings[] = {
         weight_v -> parametrizations.weight.original1
         vision_tower.vision_model -> vision_tower)"},
 
-    // Models of text.
+    // Text models.
     {"gpt_neox", "^embed_out -> lm_head"},
     {"nemotron_h", "^backbone -> model"},
     {"apertus1p5_text gemma3n_text qwen3_5_text qwen3_5_moe_text qwen4_text qwen4_exp_text qwen4_moe_text",
@@ -227,7 +227,7 @@ constexpr Renaming kRenamings[] = {
         vision_embedder -> embed_vision
         embed_vision.embedding_projection -> embed_vision.multimodal_embedder.embedding_projection)"},
 
-    // Models of images or sound.
+    // Vision and audio models.
     {"CLIPVisionModel SiglipVisionModel Siglip2VisionModel", "^vision_model ->"},
     {"CLIPTextModel SiglipTextModel Siglip2TextModel", "^text_model ->"},
     {"altclip", "layer -> layers"},

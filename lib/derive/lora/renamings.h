@@ -10,14 +10,14 @@ namespace tensormount::derive {
 // How transformers 5 changes the names of some families' weights as it loads them.
 //
 // `rules` has one rule on each line: "NAME IN THE FILE -> NAME WHEN LOADED". All that match are applied, in order. A
-// rule matches whole steps anywhere in a name, and replaces only those.
+// rule matches whole components anywhere in a name, and replaces only those.
 //   ^a      matches only at the start of a name.
 //   #       is any number, and is carried over to the # on the right.
 //   a -> b c   cuts the tensor's rows into equal parts.
 //   a b -> c   joins the rows of tensors of one shape.
 //   *       is an expert's number. The experts are stacked along a new first axis.
 struct Renaming {
-  // With spaces between them: values of model_type at any depth of config.json, or names of the class that the
+  // A space-separated list of values of model_type at any depth of config.json, or names of the class that the
   // adapter was trained on. Empty for every model.
   std::string_view families;
   std::string_view rules;

@@ -28,7 +28,7 @@ std::vector<std::string> FindDcp(std::span<const std::string> names) {
   std::ranges::copy_if(names, std::back_inserter(own), [](const std::string& name) {
     return name == kDcpMetadata || name.ends_with(".distcp") || RankOfMetadata(name);
   });
-  // Other programs keep a .metadata too.
+  // Other programs write a file named .metadata too, so it is not enough among unrelated files.
   if (own.size() == 1 && own.front() == kDcpMetadata && names.size() > 1) own.clear();
   return own;
 }
@@ -64,7 +64,7 @@ std::vector<std::string> MetadataFilesOf(const Checkpoint& checkpoint) {
   return names;
 }
 
-// The .distcp files.
+// The checkpoint's .distcp files, which hold the records.
 class RecordFiles {
  public:
   RecordFiles(std::vector<ModelFile> files, Runtime& runtime)

@@ -159,7 +159,7 @@ class Metadata::Reader {
   const std::string file_;
   const uint64_t budget_;
   uint64_t spent_ = 0;
-  std::vector<Located> located_;  // By item.
+  std::vector<Located> located_;  // One for each item of the metadata.
   std::string_view last_path_;
   uint32_t last_file_ = 0;
 };

@@ -1,4 +1,4 @@
-// What PyTorch's writer for Hugging Face leaves before it is consolidated: shard-RANK-model-FILE-of-FILES.safetensors.
+// The unconsolidated files of PyTorch's Hugging Face writer: shard-RANK-model-FILE-of-FILES.safetensors.
 #include <fmt/core.h>
 
 #include <map>

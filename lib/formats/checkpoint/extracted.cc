@@ -84,7 +84,7 @@ class TreeReader {
     if (Field(object, key).get(list) != simdjson::SUCCESS) Fail(fmt::format("{} is no list", Quoted(key)));
     return list;
   }
-  // Empty if it is missing.
+  // Returns an empty string if `object` lacks `key`.
   static std::string Text(simdjson::dom::element object, const char* key) {
     simdjson::dom::element value;
     return object[key].get(value) == simdjson::SUCCESS ? MetadataText(value) : "";

@@ -24,7 +24,7 @@ constexpr const char* kWholeModelFile = "mp_rank_00_model_states.pt";
 
 bool IsZeroRank(const std::string& name) { return MatchesGlob("*zero_pp_rank_*_mp_rank_*_states.pt", name); }
 
-// An optimiser's file may have a prefix.
+// The rank in a file's name. The name of an optimiser's file may have a prefix.
 std::optional<uint64_t> ZeroRankOf(const std::string& name, std::string_view suffix) {
   return NumberIn(name.substr(std::min(name.find(kRankPrefix), name.size())), kRankPrefix, suffix);
 }

@@ -19,7 +19,7 @@ enum Tag : uint8_t {
 };
 constexpr uint32_t kFirstHandle = 0x7E0000;
 constexpr int kDeepest = 16;
-constexpr size_t kMaxItems = 4'100'000;  // Four for each of a million large arrays.
+constexpr size_t kMaxItems = 4'100'000;  // Each large array takes four items, so this allows a million arrays.
 constexpr std::string_view kWhat = "the manifest";
 
 // A class description, a string or an object: whatever the stream can refer back to.
@@ -81,7 +81,7 @@ class ObjectStream {
   }
 
   const Item* ReadClass(int depth) {
-    in_.Skip(in_.Read<uint16_t>(kWhat) + sizeof(uint64_t), kWhat);  // Its name and version.
+    in_.Skip(in_.Read<uint16_t>(kWhat) + sizeof(uint64_t), kWhat);  // The class's name and version.
     Item& description = items_.emplace_back();
     description.has_extra_data = (in_.Read<uint8_t>(kWhat) & 1) != 0;
     for (auto fields = in_.Read<uint16_t>(kWhat); fields > 0; --fields) {
@@ -133,7 +133,7 @@ class ObjectStream {
   }
 
   Cursor in_;
-  std::deque<Item> items_;  // By handle.
+  std::deque<Item> items_;  // Indexed by the stream's object handles.
 };
 
 }  // namespace

@@ -5,7 +5,7 @@ namespace {
 
 constexpr std::string_view kChunkArray = "an array of chunks";
 
-// What the two kinds share: blocks that point back to their header, and elements that may lie in pages.
+// What fixed and extensible arrays share: blocks that point back to their header, and elements that may lie in pages.
 struct ArrayBlocks {
   // `size` is the number of bytes after the block's pointer to the header.
   Fields Read(uint64_t address, std::string_view signature, uint64_t size) const {
@@ -96,9 +96,9 @@ class ExtensibleArray {
 
  private:
   struct Level {
-    uint64_t first;  // The number of its first element.
+    uint64_t first;  // The index of the level's first element.
     uint64_t blocks;
-    uint64_t length;  // Of each block.
+    uint64_t length;  // The number of elements in each block.
   };
 
   void VisitSecondaryBlock(uint64_t address, const Level& level) const {

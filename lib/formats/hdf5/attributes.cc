@@ -68,7 +68,7 @@ void AttributeReader::ReadMessage(Fields in, AttributeValues& values) {
 }
 
 std::string AttributeReader::ReadValue(Fields& in, const Type& type, const Shape& shape) {
-  constexpr uint64_t kCostOfAValue = 64;  // Each becomes JSON and then text.
+  constexpr uint64_t kCostOfAValue = 64;  // Bytes of memory, since each value becomes JSON and then text.
   const uint64_t count = Product(shape).value_or(kMaxSize);
   in.Require(type.size > 0 && count <= in.remaining() / type.size);
   file_.Charge(count * kCostOfAValue);

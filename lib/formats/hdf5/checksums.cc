@@ -29,7 +29,7 @@ uint32_t Lookup3(ByteSpan bytes) {
 }
 
 uint32_t Fletcher32(ByteSpan bytes) {
-  constexpr size_t kLongestRun = kMiB;  // The sums cannot overflow within it.
+  constexpr size_t kLongestRun = kMiB;  // The sums cannot overflow within a batch of this size.
   // In ones' complement, so only a sum of zeros is 0.
   const auto reduce = [](uint64_t sum) { return sum == 0 ? 0 : (sum - 1) % 0xFFFF + 1; };
   uint64_t sum = 0;

@@ -9,8 +9,8 @@
 namespace tensormount::hdf5 {
 
 struct StoredChunk {
-  Extent extent;                 // In the file. Empty if it was never written.
-  uint32_t skipped_filters = 0;  // A bit for each filter that was not applied to it.
+  Extent extent;                 // Where the chunk is in the file. Empty if it was never written.
+  uint32_t skipped_filters = 0;  // A bit for each filter that was not applied to this chunk.
 };
 
 // Returns every chunk of the dataset, in ChunkGrid order. The caller must have checked the number of chunks, and that

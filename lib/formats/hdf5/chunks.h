@@ -13,7 +13,7 @@ struct ChunkedDataset {
   SourcePtr file;
   Shape shape;
   Shape chunk_shape;
-  std::string fill_value;  // One element, for the chunks that were never written.
+  std::string fill_value;  // The element that fills chunks that were never written.
   Pipeline pipeline;
   bool filters_edge_chunks = true;
   std::vector<StoredChunk> chunks;

@@ -64,7 +64,7 @@ bool DecodeLzf(ByteSpan in, MutableByteSpan out) {
   return filled == out.size();
 }
 
-// Undoes single steps for one chunk.
+// Undoes the filters of one chunk, one filter at a time.
 struct ChunkDecoder {
   [[noreturn]] void Fail(std::string_view cause) const {
     throw Error(kCorrupt, file_name, fmt::format("{} {}", what, cause), kFetchAgain);

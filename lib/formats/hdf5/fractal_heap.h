@@ -33,7 +33,7 @@ class FractalHeap {
   uint64_t largest_direct_size_ = 0;  // A larger block is an indirect block, with rows of its own.
   uint64_t offset_size_ = 0;
   uint64_t length_size_ = 0;
-  std::map<uint64_t, Fields> blocks_;  // By their offsets in the heap.
+  std::map<uint64_t, Fields> blocks_;  // Keyed by offset in the heap.
   std::map<uint64_t, Extent> huge_;    // Objects that are too large for a block, by their numbers.
 };
 

@@ -77,7 +77,7 @@ class LinkReader {
     if (!address) return;
     FractalHeap heap(file_, *address);
     ForEachRecord(file_, info.Address(), RecordType::kLink, [&](Fields record) {
-      record.Skip(4);  // The hash of its name.
+      record.Skip(4);  // The hash of the link's name.
       ReadMessage(heap.Get(record, "a link"));
     });
   }

@@ -20,7 +20,7 @@ std::string_view MessageName(MessageType type) {
 Object::Object(File& file, uint64_t address) : Object(file, address, true) {}
 
 Object::Object(File& file, uint64_t address, bool follows_references) : follows_references_(follows_references) {
-  constexpr uint64_t kCostOfAMessage = 32;  // Even an empty one takes memory.
+  constexpr uint64_t kCostOfAMessage = 32;  // Even an empty message takes memory.
   std::vector<Fields> blocks = {ReadFirstBlock(file, address)};
   for (size_t index = 0; index < blocks.size(); ++index) {
     for (Fields block = blocks[index]; block.remaining() >= message_head_size_;) {

@@ -34,7 +34,7 @@ class Object {
   Object(File& file, uint64_t address);
 
   const std::vector<Message>& messages() const { return messages_; }
-  // The first of that type.
+  // Returns the first message of this type.
   std::optional<Fields> Find(MessageType type) const;
   // Why some messages are missing or not understood, or an empty string.
   const std::string& why_unsupported() const { return why_unsupported_; }

@@ -13,10 +13,10 @@ namespace tensormount {
 namespace {
 
 struct ItemHeader {
-  uint64_t name_size;  // With its NUL.
+  uint64_t name_size;  // Includes the terminating NUL.
   uint64_t type;
   uint64_t rank;
-  uint64_t data_size;  // With padding.
+  uint64_t data_size;  // Includes padding.
 };
 
 struct Item {

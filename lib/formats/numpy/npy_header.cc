@@ -49,7 +49,7 @@ std::optional<Header> ParseDictionary(std::string_view text) {
       !shape.ends_with(')'))
     return std::nullopt;
   for (std::string_view number : PartsOf(shape)) {
-    number = Trimmed(number, "L");  // Python 2's long.
+    number = Trimmed(number, "L");  // Python 2 writes an L after a long integer.
     const std::optional<uint64_t> size = ParseWhole(number);
     if (!size) return std::nullopt;
     header.shape.push_back(*size);

@@ -17,7 +17,7 @@ using Column = std::vector<uint64_t>;
 
 constexpr std::string_view kManifestMagic = "\x0c\xdb\x3a\x2a";
 constexpr std::string_view kNodeMagic = "\x0c\xdb\x20\xde";
-constexpr uint64_t kMaxIndexBytes = 512 * kMiB;  // Decoded nodes, keys and paths together.
+constexpr uint64_t kMaxIndexBytes = 512 * kMiB;  // The total size of the decoded nodes, keys and paths.
 constexpr uint64_t kMaxIndexEntries = 4'000'000;
 constexpr uint64_t kMaxIndexNodes = 100'000;
 

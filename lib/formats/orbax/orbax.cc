@@ -25,8 +25,8 @@ struct Leaf {
   }
   bool IsArray() const { return type == "jax.Array" || type == "np.ndarray" || type == "scalar"; }
 
-  std::string name;  // Its keys joined with "/".
-  std::string path;  // Its keys joined with ".", which is its place in the store.
+  std::string name;  // The keys on the path to the leaf, joined with "/".
+  std::string path;  // The same keys joined with ".": the leaf's path in the store.
   std::string type;
   // True if the leaf is in the MessagePack file, where older versions of Orbax keep some leaves.
   bool is_aggregated = false;

@@ -137,7 +137,7 @@ void RequireWholeStep(const Folder& folder) {
 std::optional<std::string> FindWeightsItem(const Folder& step) {
   if (!IsStep(step)) return std::nullopt;
   RequireFinished(step);
-  // Choose among lost trees too. Otherwise the optimiser's state could be mistaken for lost weights.
+  // Include missing items. Otherwise the optimiser's state could be chosen in place of missing weights.
   std::set<std::string> trees = RecordedTrees(step);
   for (const std::string& item : SubfoldersOf(step)) {
     if (step.Find(JoinPath(item, kTreeMetadata)) || step.Find(JoinPath(item, kOcdbtManifest))) trees.insert(item);

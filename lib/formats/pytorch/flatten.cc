@@ -87,7 +87,8 @@ class Flattener {
     const size_t place = value.size() > 0 ? value.place() : 0;
     const bool is_repeat = place > 0 && was_visited_[place];
     was_visited_[place] = true;
-    if (is_repeat && std::ranges::count(ancestors_, place) > 0) return;  // A child that points back at its parent.
+    if (is_repeat && std::ranges::count(ancestors_, place) > 0)
+      return;  // Ignore a cycle, such as a child that points back at its parent.
     if (ancestors_.size() == kDeepest) {
       throw Error(kUnsupported, storages_.file, "its pickle is nested too deeply", "save the weights alone");
     }

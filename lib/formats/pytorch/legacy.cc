@@ -9,7 +9,7 @@ namespace tensormount::pytorch {
 LegacyFile::LegacyFile(const SourcePtr& file, uint64_t max_steps) {
   Cursor in(file);
   for (int preamble = 0; preamble < 3; ++preamble) {
-    pickle::Document{in, max_steps};  // The magic, a version and the system's sizes.
+    pickle::Document{in, max_steps};  // The first three pickles are the magic, a version and the sizes of C types.
   }
   tree = std::make_unique<pickle::Document>(in, max_steps);
   const pickle::Document keys(in, max_steps);

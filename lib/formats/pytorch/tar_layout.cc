@@ -102,7 +102,7 @@ class TarLayout {
       for (uint64_t& size : view.shape) size = in.Read<uint64_t>(kWhat);
       for (uint64_t& stride : view.strides) stride = in.Read<uint64_t>(kWhat);
       view.offset = in.Read<uint64_t>(kWhat);
-      if (record.root()[1].Is(pickle::Value::Kind::kNone)) continue;  // It was never given data.
+      if (record.root()[1].Is(pickle::Value::Kind::kNone)) continue;  // The tensor has no storage.
       const Storage& storage = StorageOf(record.root()[1], in);
       view.dtype = storage.dtype;
       views_[IdOf(record.root()[0])] = {std::move(view), storage.data};

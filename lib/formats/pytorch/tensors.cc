@@ -22,7 +22,7 @@ constexpr DType kQInt8{"qint8", DType::Kind::kQuantised, 1};
 constexpr DType kQUInt8{"quint8", DType::Kind::kQuantised, 1};
 constexpr DType kQInt32{"qint32", DType::Kind::kQuantised, 4};
 
-// Storage classes, and types.
+// The names of torch's storage classes and dtypes.
 constexpr TypeCode<std::string_view> kTypes[] = {
     {"FloatStorage", &dtypes::kF32},
     {"float32", &dtypes::kF32},
@@ -82,7 +82,7 @@ struct Call {
 Call Unwrapped(const Value& value) {
   const auto in_torch = [](std::string_view name) { return name.starts_with("torch.") ? LastPart(name) : ""; };
   Call call{in_torch(value.callable()), value[Value::kArguments]};
-  for (int depth = 0; depth < 8; ++depth) {  // Bounded, since a pickle can wrap a thing in itself.
+  for (int depth = 0; depth < 8; ++depth) {  // The depth is limited, since a pickle can wrap a value in itself.
     const Value first = call.arguments[0];
     if (call.function.starts_with("_rebuild_from_type")) {
       call = {in_torch(first.text()), call.arguments[2]};

@@ -13,7 +13,7 @@
 namespace tensormount::pytorch {
 
 struct Storages {
-  std::string file;  // For errors.
+  std::string file;  // The name used in error messages.
   // A storage's bytes by its key, or null if they cannot be found.
   std::function<SourcePtr(std::string_view)> find;
   std::endian order = std::endian::little;

@@ -119,7 +119,7 @@ class Document::Machine {
       case 'Q': MakePersistent(); break;
       case 'P': Push(Kind::kText, StoreText(Line())); MakePersistent(); break;
       case 'R': case 0x81: MakeObject(Last(2)); break;           // REDUCE, NEWOBJ
-      case 0x92: MakeObject(Last(3)); break;                     // Keyword arguments are kept as its state.
+      case 0x92: MakeObject(Last(3)); break;                     // NEWOBJ_EX. The keyword arguments become the state.
       case 'o': MakeInstance(PopMark()); break;
       case 'i': MakeTuple(PopMark()); stack_.insert(stack_.end() - 1, ReadGlobal()); MakeObject(Last(2)); break;
       case 'b': Build(Pop()); break;
@@ -131,7 +131,7 @@ class Document::Machine {
 
   using Handle = uint32_t;
   static constexpr Handle kUnset = UINT32_MAX;
-  enum Field : size_t { kCount, kItems, kRoom, kFieldCount };  // Of a list or dict.
+  enum Field : size_t { kCount, kItems, kRoom, kFieldCount };  // The words that describe a list or dict.
   static constexpr std::string_view kWhat = "the pickle";
 
   template <typename T>
@@ -200,7 +200,7 @@ class Document::Machine {
     PushWide(Kind::kInt, number);
   }
 
-  // Two's complement, of any length.
+  // Reads a two's complement integer of `size` bytes.
   void PushLong(uint32_t size) {
     if (size > sizeof(int64_t)) return PushHuge(size);
     const std::string_view bytes = in_.Take(size, kWhat);

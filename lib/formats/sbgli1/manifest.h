@@ -27,7 +27,7 @@ struct ChunkRecord {
   uint32_t tensor = 0;
   uint64_t first_element = 0;
   uint32_t shard = 0;
-  Extent extent;  // In the shard.
+  Extent extent;  // Where the chunk is in its shard.
   Digest sha256{};
 };
 

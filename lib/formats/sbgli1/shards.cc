@@ -26,7 +26,7 @@ struct Candidate {
 };
 using Shortlist = std::vector<Candidate*>;
 
-// The files of one size.
+// The candidate files that have the same size.
 struct Group {
   std::deque<Candidate> all;
   // Keyed by the last number in the file's name, which hints at its shard index.
@@ -206,8 +206,8 @@ class Search {
   const Manifest& manifest_;
   const Input& input_;
   std::map<uint64_t, std::set<Digest>> hashes_by_size_;
-  std::vector<std::vector<const ChunkRecord*>> probes_;  // By shard.
-  std::map<uint64_t, Group> groups_;                     // By size.
+  std::vector<std::vector<const ChunkRecord*>> probes_;  // Indexed by shard.
+  std::map<uint64_t, Group> groups_;                     // Keyed by file size.
   std::map<Key, Digest> hashed_;
   std::vector<std::optional<ShardFile>> found_;
   std::string unreadable_;

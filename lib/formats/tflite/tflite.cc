@@ -105,7 +105,8 @@ class TfLiteReader {
     const auto skip = [&](std::string reason) { model_.skipped.push_back({name, std::move(reason)}); };
     if (tables_.Scalar<uint32_t>(table, kExternal) != 0) return skip("its data is in another file");
     const Table* sparsity = tables_.Field<Table>(table, kSparsity);
-    if (sparsity == nullptr && (buffers_.empty() || BufferOf(table, kBuffer)->size() == 0)) return;  // An activation.
+    if (sparsity == nullptr && (buffers_.empty() || BufferOf(table, kBuffer)->size() == 0))
+      return;  // No data: an activation.
     SourcePtr data = BufferOf(table, kBuffer);
     const int type = tables_.Scalar<uint8_t>(table, kType);
     const DType* dtype = TypeOfCode(kTfLiteTypes, type);
