@@ -40,7 +40,7 @@ SourcePtr Entries::ContentOf(size_t index) {
 const Entries::Item& Entries::ItemAt(size_t index) {
   const Lock lock(mutex_);
   if (index < items_.size()) return items_[index];
-  throw Error(kUsage, "entry " + std::to_string(index), "this model has given out no such entry", "check the index");
+  throw Error(kUsage, "entry " + std::to_string(index), "this entry does not belong to this model", "check the index");
 }
 
 const Entries::Item& Entries::Child(const Item& directory, size_t position) {

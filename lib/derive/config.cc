@@ -106,7 +106,7 @@ std::vector<std::pair<std::string, Config>> Config::Members() const {
 void Config::RequireKnownMembers(const std::function<bool(std::string_view)>& is_known) const {
   for (const auto& [key, value] : Members()) {
     if ((value.is_true() || value.is_number()) && !is_known(key))
-      value.Refuse("and it is not known what that does to the weights");
+      value.Refuse("and tensormount does not know how that affects the weights");
   }
 }
 

@@ -22,7 +22,8 @@ Tensor ChooseReplacement(const Model& given, const std::string& name) {
   if (std::ranges::count(given.tensors, name, &Tensor::name) == 1)
     return *std::ranges::find(given.tensors, name, &Tensor::name);
   throw Error(kUsage, given.files.front().name,
-              fmt::format("it has {}, and no one is {}", Counted(given.tensors.size(), "tensor"), Quoted(name)),
+              fmt::format("it has {}, and not exactly one of them is named {}", Counted(given.tensors.size(), "tensor"),
+                          Quoted(name)),
               "give a file with one tensor");
 }
 

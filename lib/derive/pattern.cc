@@ -27,7 +27,7 @@ void PatternList::Add(const std::string& expression, Config origin) {
   const std::shared_ptr<pcre2_code> code(
       pcre2_compile(AsBytes(expression).data(), expression.size(), PCRE2_ANCHORED, &failure, &offset, nullptr),
       pcre2_code_free);
-  if (!code) origin.Refuse("and " + Quoted(expression) + " is no regular expression");
+  if (!code) origin.Refuse("and " + Quoted(expression) + " is not a valid regular expression");
   patterns_.push_back({std::move(origin), code});
 }
 

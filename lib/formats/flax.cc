@@ -90,7 +90,7 @@ class FlaxReader {
     if (value.kind == kScalar) return value.text;
     if (value.kind == kCount) return std::to_string(value.size);
     if ((value.kind != kText && value.kind != kBytes) || value.size > kLongestText)
-      in_.Fail("a key is no text, or is too long");
+      in_.Fail("a key is not a string, or is too long");
     return std::string(in_.Take(value.size, "a text"));
   }
 
@@ -149,7 +149,7 @@ class FlaxReader {
     const Extent data = in_.Skip(Next(kBytes).size, "the data of " + Quoted(path));
     const DType* dtype = pytorch::TypeNamed(type);
     if (data.end() != body.end() || (dtype != nullptr && dtype->BytesFor(shape) != data.size))
-      in_.FailAt(body.offset, "array " + Quoted(path) + " has another number of bytes than its shape");
+      in_.FailAt(body.offset, "array " + Quoted(path) + " has a size that does not match its shape");
     if (dtype == nullptr) return model_.skipped.push_back({path, "its type " + Quoted(type) + " is not a tensor type"});
     model_.tensors.push_back({path.empty() ? input_.Stem() : path, dtype, std::move(shape), Slice(input_.file, data)});
   }

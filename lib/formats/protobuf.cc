@@ -63,7 +63,7 @@ class ElementSource final : public Filter<BlockSource> {
       if (!numbers.Next(in)) break;
     }
     if (offset != size()) {
-      throw Error(kCorrupt, name(), what_ + " has another number of values than its shape", kExportAgain);
+      throw Error(kCorrupt, name(), what_ + " has a number of values that does not match its shape", kExportAgain);
     }
     return starts;
   }

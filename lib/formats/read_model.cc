@@ -51,7 +51,7 @@ Check CheckOfMembers(const FolderPtr& members) {
 
 Model ReadShard(const Input& input) try {
   if (input.format.as_folder != nullptr) {
-    throw Error(kUnsupported, input.stored->name(), "this archive is named as a part of a model", "unpack it");
+    throw Error(kUnsupported, input.stored->name(), "this archive is listed as a shard of a model", "unpack it");
   }
   Model model = input.format.read(input);
   NoteUnseenWeights(input, model);
@@ -65,7 +65,8 @@ Model ReadShard(const Input& input) try {
 Model ReadListedShard(const Input& index, const std::string& name) {
   const Input input = index.Sibling(name);
   if (input.format.is_index) {
-    throw Error(kMalformed, input.file->name(), "an index is named as a shard", "correct the weight_map that names it");
+    throw Error(kMalformed, input.file->name(), "this index is listed as a shard",
+                "correct the weight_map that names it");
   }
   Model shard = ReadShard(input);
   if (shard.other_members) shard.checks.push_back(CheckOfMembers(shard.other_members));

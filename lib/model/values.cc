@@ -125,7 +125,7 @@ std::string WhyUndecodable(const Tensor& tensor) {
 
 std::string WhyNotWeights(const Tensor& tensor) {
   if (tensor.is_quantised_data)
-    return "it holds quantised codes whose scales are in other tensors, and needs the dequantize option";
+    return "it holds quantised values whose scales are in other tensors, and needs the dequantize option";
   return WhyUndecodable(tensor);
 }
 

@@ -15,8 +15,9 @@ std::optional<std::string> HeldFile::KeyIn(std::string_view link_text) {
 std::optional<ShrunkFile> HeldFile::Read() const {
   if (LinkStatus(plain_inode())) return std::nullopt;
   if (!LinkStatus(empty_inode()) || !LinkStatus(record())) {
-    throw Error(kCorrupt, stem_, "the store has lost its record of this file",
-                "copy all files that start so from a backup of the store, or delete its name in ../files");
+    throw Error(
+        kCorrupt, stem_, "the store has lost its record of this file",
+        "copy every file whose path starts with this from a backup of the store, or delete its symlink under ../files");
   }
   return ReadRecord();
 }

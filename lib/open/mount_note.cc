@@ -55,7 +55,7 @@ Path FindFolderOfNote(const Path& point, const Path& noted, const Path& store) {
   if (const std::optional<Path> named = FindCopyInStore(store, noted)) {
     const bool belongs_here =
         !IsShrunkFolder(noted) || BytesIn(ReadChecked(*named / "folder.json", kFolderVersion).at("path")) == point;
-    if (!belongs_here) FailOtherStore(point, noted, store, "name that store, or none");
+    if (!belongs_here) FailOtherStore(point, noted, store, "name the store that it comes from, or name no store");
     return *named;
   }
   for (Path above = point; above.has_relative_path();) {

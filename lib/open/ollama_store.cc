@@ -159,7 +159,7 @@ FolderPtr Locate(const std::string& name, Runtime& runtime) {
     }
   }
   throw Error(kAbsent, std::string(kScheme) + name,
-              others.empty() ? "Ollama has no models here" : "Ollama has no such model, but " + Listed(others),
+              others.empty() ? "Ollama has no models here" : "Ollama has no such model; it has " + Listed(others),
               "run `ollama pull`, or name its store in OLLAMA_MODELS");
 }
 

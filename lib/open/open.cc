@@ -25,7 +25,7 @@ void NoteIfOnlyAShard(const std::string& name, Model& model) {
   const bool is_of_keras = MatchesGlob("*_000[0-9][0-9].weights.h5", name);
   if (model.files.size() > 1 || (!is_of_keras && (!shard || shard->count <= 1))) return;
   model.skipped.push_back({shard ? shard->whole() : "the rest of its set",
-                           "this looks like one shard of it, with no index or without all the others",
+                           "this file is named like one shard of it, but the index or another shard is missing",
                            Skipped::Kind::kWeight, Skipped::Scope::kFile});
 }
 

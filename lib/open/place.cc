@@ -175,7 +175,7 @@ Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime
   auto [place, inside] = FollowSource(source, runtime);
   EnterPack(place, options, runtime);
   if (options.pin && !place.pack)
-    throw Error(kUsage, remote::Redacted(source), "only a pack can be pinned, and this is none",
+    throw Error(kUsage, remote::Redacted(source), "only a pack can be pinned, and this is not a pack",
                 "name the .tmpack file itself, on a disk or a server");
   if (!place.pack && (!inside.empty() || !options.model.empty())) EnterArchive(place, runtime);
   if (!inside.empty() && !place.file.empty()) throw SystemError(remote::Redacted(source), "open it", ENOTDIR);

@@ -8,7 +8,7 @@ namespace {
 
 void RequireOwnFile(const Path& packs, const Digest& sha256, const pack::Manifest& manifest) {
   if (manifest.files.size() == 1 && manifest.files.front().sha256 == sha256) return;
-  throw Error(kCorrupt, (packs / PackName(sha256)).native(), "it holds something else than its name says",
+  throw Error(kCorrupt, (packs / PackName(sha256)).native(), "it does not hold the file that its name says",
               "restore it from another copy of the store");
 }
 

@@ -61,7 +61,7 @@ void RequireOnlyNote(const Path& point) {
   for (const std::string& name : NamesIn(point, point)) {
     if (name.starts_with(kNoteName)) continue;
     throw Error(kTemporary, (point / name).native(), "this was written while its shrunk folder was not mounted",
-                {"run ", Term::kStoreMountCommand, ", which takes it in"});
+                {"run ", Term::kStoreMountCommand, ", which moves it into the folder"});
   }
 }
 

@@ -250,7 +250,7 @@ Settings ParseSettings(const std::vector<std::string>& lists, const std::string&
   draft.is_remote = remote::IsUrl(source) || remote::IsUrl(draft.open.shards) || remote::IsUrl(draft.open.bases);
   draft.verify_sha256 |= draft.is_remote;
   if (draft.open.pin && !draft.verify)
-    throw Error(kUsage, "-o pin", "it cannot hold with verify=off", "leave out one of the two");
+    throw Error(kUsage, "-o pin", "a pin cannot be checked with verify=off", "leave out one of the two");
   // Use more threads than connections, since several chunks of a pack may wait for the same download.
   if (draft.is_remote && !draft.given.contains("threads")) draft.threads_ahead = 2 * kMaxConnections;
   return draft;

@@ -95,7 +95,7 @@ Response HttpClient::Get(Request request) const {
 void HttpClient::Fail(const Request& request, const Connection::Outcome& last, int attempts) const {
   if (last.code == CURLE_PEER_FAILED_VERIFICATION)
     throw Error(kRefused, request.name, Curl().easy_strerror(last.code),
-                "name its authority's certificate in SSL_CERT_FILE");
+                "set SSL_CERT_FILE to the certificate of its CA");
   const std::string cause = last.code != CURLE_OK ? Curl().easy_strerror(last.code)
                                                   : StatusText(last.response, service_->Explain(last.response).cause);
   if (attempts < kMaxAttempts) throw Error(kTemporary, request.name, cause, "check the URL");

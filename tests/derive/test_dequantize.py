@@ -141,7 +141,7 @@ def test_fp8_with_no_scale_is_cast_unless_the_scale_may_have_been_left_out():
         (q.compressed_tensors, {}, {"config_groups": {}}, "not certain"),
         (q.compressed_tensors, {"weight_zero_point": None}, {}, "is missing"),
         (q.compressed_tensors, {"weight_scale": None}, {}, "lacks the tensors"),
-        (q.modelopt, {}, None, "who wrote it"),
+        (q.modelopt, {}, None, "which library wrote it"),
         (q.modelopt, {}, {"quant_algo": "W4A8_AWQ"}, '"W4A8_AWQ"'),
         (q.mlx, {}, {"bits": 4}, "whole groups"),
         (q.mlx, {}, {"mode": "new"}, '"new"'),
@@ -196,6 +196,6 @@ def test_ggml_blocks(monkeypatch):
     assert report("info", "m")["quantisation"] == "ggml" and "codes_of" not in report("stats", "m")
 
     Path("iq").write_bytes(gguf_header([(b"w", [256], 16, 0)]) + bytes(66))
-    for library, words in [("/nowhere", "libggml0"), ("libm.so.6", "does not fit")]:
+    for library, words in [("/nowhere", "libggml0"), ("libm.so.6", "has an incompatible version")]:
         monkeypatch.setenv("TENSORMOUNT_LIBGGML", library)
         assert words in refusal("ls", "iq", "-o", "dequantize") and words.encode() in cat("iq", "views/f32.skipped.txt")

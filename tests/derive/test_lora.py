@@ -88,7 +88,7 @@ def test_its_tokenizer_takes_the_place_of_the_whole_of_the_bases():
         ({"m.lora_A.weight": whole(3, 7)}, {}, "does not fit", 2),
         ({"m.lora_B.weight": whole(8, 2)}, {}, "does not fit", 2),
         ({"m.lora_B.weight": None}, {}, "other matrix", 3),
-        ({"m.lora_E": W}, {}, "no part of a LoRA", 3),
+        ({"m.lora_E": W}, {}, "not a recognised part of a LoRA", 3),
         ({}, {"use_dora": True}, "use_dora", 3),
         ({}, {"peft_type": "IA3"}, '"IA3"', 3),
         ({}, {"init_lora_weights": "olora"}, '"olora"', 3),
@@ -97,7 +97,7 @@ def test_its_tokenizer_takes_the_place_of_the_whole_of_the_bases():
         ({}, {"use_next_years_variant": True}, "use_next_years_variant", 3),
         ({}, {"next_years_factor": 2}, "next_years_factor", 3),
         ({}, {"lora_alpha": None}, "lora_alpha is missing", 3),
-        ({}, {"alpha_pattern": {"(": 1}}, "no regular expression", 3),
+        ({}, {"alpha_pattern": {"(": 1}}, "not a valid regular expression", 3),
     ],
 )
 def test_what_does_not_fit_or_is_not_known_is_refused(tensors, settings, words, status):

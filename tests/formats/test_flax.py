@@ -35,7 +35,9 @@ def test_arrays_chunks_and_scalars():
         assert cat("m", f"metadata/s%2F{number}").decode() == str(value).lower()
 
 
-@pytest.mark.parametrize(("value", "cause"), [(array(GRID, [25]), "another number"), (chunked(0, 2), "do not make up")])
+@pytest.mark.parametrize(
+    ("value", "cause"), [(array(GRID, [25]), "size that does not match its shape"), (chunked(0, 2), "do not make up")]
+)
 def test_explains_damage(value, cause):
     assert cause in refusal("ls", write("m", {"w": value}))
 

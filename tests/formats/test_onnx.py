@@ -67,7 +67,7 @@ def test_explains_damage(field, expected):
 
 def test_too_few_values_are_an_error_and_not_zeros():
     write_model((5, message((1, 3), (2, 7), (8, "w"), (7, 1))))
-    assert "another number of values" in refusal("cat", "m", "tensors/w", status=1)
+    assert "number of values that does not match" in refusal("cat", "m", "tensors/w", status=1)
 
 
 def sparse(name, indices, dims=(600, 500)):

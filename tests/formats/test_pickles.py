@@ -92,7 +92,7 @@ def test_pytorchs_first_layout():
 def test_an_array_with_too_few_bytes():
     for protocol in [2, 4]:
         Path("w").write_bytes(pickle.dumps(np.ones(77), protocol).replace(b"K\x4d", b"K\x4e"))
-        assert "another number of bytes" in refusal("cat", "w", "tensors/w", status=None)
+        assert "size that does not match its shape" in refusal("cat", "w", "tensors/w", status=None)
 
 
 def test_a_pickle_of_something_else_is_no_model():

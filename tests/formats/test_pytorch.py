@@ -64,7 +64,7 @@ def test_a_changed_bit_fails_the_crc_unless_crcs_were_switched_off():
         (b"R", "the pickle is malformed"),
         (b"\x82\1", "opcode 0x82"),
         (b"]" + b"\x85" * 100_000, "nested too deeply"),
-        (b"]" + b"2\x86" * 100, "beyond all reason"),
+        (b"]" + b"2\x86" * 100, "the same values too many times"),
     ],
     ids=range(6),
 )

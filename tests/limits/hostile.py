@@ -166,19 +166,19 @@ CASES = {
         "Java": (lambda: java_manifest(b"s" * 1_000_000), "is damaged"),
     },
     "a pickle that refers to its values too often": {
-        "nested pairs": (lambda: pickle(b"]" + b"2\x86" * 100), "beyond all reason"),
+        "nested pairs": (lambda: pickle(b"]" + b"2\x86" * 100), "too many times"),
         "every list in every other": (
             lambda: pickle(
                 b"".join(b"]q%c0" % i for i in range(50))
                 + b"".join(b"h%c(%se" % (i, b"".join(b"h%c" % j for j in range(50))) for i in range(50))
             ),
-            "beyond all reason",
+            "too many times",
         ),
         "nested pairs of a long call": (
             lambda: pickle(b"cm\nf\nq\0(" + b"h\0" * 200_000 + b"tR" + b"2\x86" * 8),
-            "beyond all reason",
+            "too many times",
         ),
-        "nested pairs after padding": (lambda: pickle(b"]0" * 5_000_000 + b"]" + b"2\x86" * 100), "beyond all reason"),
+        "nested pairs after padding": (lambda: pickle(b"]0" * 5_000_000 + b"]" + b"2\x86" * 100), "too many times"),
     },
     "decompression bombs": {
         "gzip of zeros": (lambda: gzip_bomb(b""), "not a model"),

@@ -17,7 +17,7 @@ def test_hdf5_groups_that_share_a_large_attribute():
         file["padding"] = np.zeros(4 << 20, "u1")
         for number in range(100):
             file[str(number)] = shared
-    assert "repeat beyond all reason" in refusal("info", "m.h5")
+    assert "link to the same objects too many times" in refusal("info", "m.h5")
 
 
 def test_a_dcp_box_that_is_larger_than_its_record():

@@ -35,7 +35,7 @@ def test_a_model_by_its_name(gguf, mount):
         values = [(tree / f"metadata/ollama.{key}").read_bytes() for key in ("template", "params", "license.2")]
         assert values == [b"{{ .Prompt }}", b'{"stop":["x"]}', b"2"]
         assert (tree / "files/projector.gguf").read_bytes() == gguf + b"\0"
-    assert "but tiny:latest" in refusal("ls", "ollama://tiny:8b")
+    assert "it has tiny:latest" in refusal("ls", "ollama://tiny:8b")
     assert report("verify", "ollama://tiny")["unchecked_tensors"] == 0
     flip_bit(blobs[1], 0)
     assert blobs[1].name in run("verify", "ollama://tiny", status=1).stderr

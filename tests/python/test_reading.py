@@ -135,7 +135,7 @@ def test_options_apply_in_order():
         ("m", {"threads": 0}, ValueError, "from 1 to"),
         ("m", {"colour": "red"}, tensormount.UsageError, "no such option"),
         ("m", {"collection": True}, tensormount.UsageError, "the model option"),
-        ("m\0x", {}, tensormount.UsageError, "no path"),
+        ("m\0x", {}, tensormount.UsageError, "not a path"),
     ],
 )
 def test_an_error_has_the_class_of_its_kind(source, options, kind, words):

@@ -86,12 +86,12 @@ def test_a_pack_under_the_wrong_name_is_not_served_or_restored(store):
     first, second = save("m/a", model(0)), save("m/b", model(1))
     run("shrink", "m")
     shutil.copy(pack_of(store, second), pack_of(store, first))
-    assert "something else than its name says" in run("restore", first, status=1).stderr
+    assert "does not hold the file that its name says" in run("restore", first, status=1).stderr
     run("store", "check", status=1)
     with pytest.raises(OSError):
         hashes_of("m")
     run("store", "unmount")
-    assert "something else than its name says" in refusal("ls", first, status=1)
+    assert "does not hold the file that its name says" in refusal("ls", first, status=1)
 
 
 def test_a_busy_folder_is_not_given_back():

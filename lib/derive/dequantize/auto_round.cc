@@ -56,7 +56,7 @@ void UndoAutoRoundFloats(Weights& weights) {
   const Config config = Config::Of(weights.model(), "config.json");
   for (const std::string& module : weights.StemsOf(".weight_scale")) {
     if (IsConv1D(config, module))
-      weights.Refuse(Quoted(module) + " is a Conv1D, which AutoRound's float formats do not all store the same way up");
+      weights.Refuse(Quoted(module) + " is a Conv1D, which AutoRound's float formats store either transposed or not");
     weights.Put(module + ".weight", AutoRoundFloats(weights, module + ".weight"));
   }
 }

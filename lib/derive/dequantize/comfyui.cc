@@ -11,7 +11,8 @@ namespace {
 void CheckComfyLayer(const Weights& weights, const std::string& module, const Config& layer) {
   const std::string format = (layer.is_object() ? layer["format"] : layer).Text();
   if (!IsListedIn("float8_e4m3fn float8_e5m2", format))
-    weights.Refuse(Quoted(module) + " has ComfyUI's format " + Quoted(format) + ", of which only FP8 is read");
+    weights.Refuse(Quoted(module) + " has ComfyUI's format " + Quoted(format) +
+                   ", and only its FP8 formats are supported");
   if (layer.is_object()) layer.RequireKnownMembers("format full_precision_matrix_mult orig_dtype num_experts");
 }
 

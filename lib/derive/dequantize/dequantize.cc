@@ -149,7 +149,7 @@ Pass Dequantize(const DType* dtype) {
     if (scheme == nullptr && declared.settings.exists()) declared.settings["quant_method"].Refuse();
     if (scheme == nullptr) {
       throw Error(kUnsupported, model.files.front().name,
-                  "it cannot be dequantised: its scheme (" + declared.name + ") is not one that is read",
+                  "it cannot be dequantised: its scheme (" + declared.name + ") is not supported",
                   "use the library that quantised it");
     }
     CheckSettings(model, *scheme, declared.settings);

@@ -18,7 +18,8 @@ void UndoModelOptMxfp8(Weights& weights) {
 
 void UndoModelOpt(Weights& weights, const Config& settings) {
   if (!settings.exists()) {  // Other libraries use the same tensor names for scales in a tiled layout.
-    weights.Refuse("it looks like NVFP4, and nothing says who wrote it", "put its hf_quant_config.json beside it");
+    weights.Refuse("it looks like NVFP4, and nothing says which library wrote it",
+                   "put its hf_quant_config.json beside it");
   }
   const Config algorithm = settings["quant_algo"].Or(settings["quantization"]["quant_algo"]);
   constexpr std::array kKnown = {"FP8", "FP8_PER_CHANNEL_PER_TOKEN", "MXFP8", "NVFP4", "W4A16_NVFP4"};

@@ -58,7 +58,7 @@ void UndoModelOptCompressed(Weights& weights, const Config& /*settings*/) {
     const Tensor& codes = weights.Take(name, {&dtypes::kF8E4M3, &dtypes::kI8, &dtypes::kU8}, 2);
     const Tensor& scale = weights.Take(name + kQuantizerScale);
     if (weights.Find(name + "_quantizer._scale_zeros") != nullptr)
-      weights.Refuse(Quoted(name) + " is in ModelOpt's NF4, which is not read");
+      weights.Refuse(Quoted(name) + " is in ModelOpt's NF4, which is not supported");
     if (*codes.dtype != dtypes::kU8) {
       weights.Put(name, FromBytes(weights, codes, scale));
     } else if (const Tensor* tensor_scale = weights.TakeIfThere(name + "_quantizer._double_scale")) {

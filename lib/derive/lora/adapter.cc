@@ -98,7 +98,7 @@ void AddToAdapter(const Tensor& tensor, Adapter& adapter, std::map<std::string, 
     case PeftName::Role::kOriginal:
       return;
     case PeftName::Role::kUnknownPartOfUpdate:
-      RefuseAdapter(tensor, "is no part of a LoRA that is known");
+      RefuseAdapter(tensor, "is not a recognised part of a LoRA adapter");
     case PeftName::Role::kPartOfUpdate:
       Update& update = adapter.updates[name.target];
       std::optional<Tensor>& part = update.*name.part;
@@ -188,7 +188,7 @@ Adapter Adapter::Of(const Model& model, const SourcePtr& verl_settings) {
   } else if (verl_settings) {
     adapter.config = Config::In(verl_settings);
   } else {
-    throw Error(kAbsent, file, "there is no adapter_config.json beside it, so it is no PEFT adapter",
+    throw Error(kAbsent, file, "there is no adapter_config.json beside it, so it is not a PEFT adapter",
                 "name the adapter's folder");
   }
   RequirePlainLora(adapter.config);

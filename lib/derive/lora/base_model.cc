@@ -127,7 +127,7 @@ void BaseModel::FailToFit(const Tensor& adapter_tensor, const Tensor& other) con
   Fail(adapter_tensor,
        fmt::format("is {}, which does not fit {} of {}", ShapeText(adapter_tensor.shape), Quoted(other.name),
                    ShapeText(other.shape)),
-       "check that this is its base");
+       "check that this is the adapter's base model");
 }
 
 void BaseModel::Fail(const Tensor& adapter_tensor, const std::string& cause, const Remedy& remedy) const {

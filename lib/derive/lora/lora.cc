@@ -316,7 +316,7 @@ Pass Lora(std::string source) {
   return [source = std::move(source)](Model& model, Runtime& runtime) {
     if (const Quantisation quantisation = QuantisationOf(model); quantisation.has_codes) {
       throw Error(kUsage, model.files.front().name,
-                  "an adapter cannot be merged into the codes of " + quantisation.scheme,
+                  "an adapter cannot be merged into the quantised values of " + quantisation.scheme,
                   {"put ", Term::kDequantizeOption, " first"});
     }
     const Model tensors = OpenInput(source, model, runtime, {"adapter_model.safetensors", "adapter_model.bin"});

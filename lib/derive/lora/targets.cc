@@ -52,7 +52,7 @@ std::map<std::string, std::string> FindTargetedParameters(const Adapter& adapter
     }
     std::string key = module;
     for (const std::string& parameter : parameters) {
-      if (!adapter.updates.contains(key)) setting.Refuse("but the adapter lacks the update of one of these");
+      if (!adapter.updates.contains(key)) setting.Refuse("but the adapter has no update for one of these");
       parameter_of[key] = parameter;
       key += kInner;
     }

@@ -191,7 +191,7 @@ Model ReadByRank(const Checkpoint& checkpoint, Runtime& runtime) {
   const RankName set = RankName::Parse(checkpoint.names.front()).value();
   if (RankName::Parse(checkpoint.names.back()).value().world_size != set.world_size) {
     throw Error(kUnsupported, checkpoint.folder->Describe(checkpoint.names.back()),
-                "it is not of one set with " + checkpoint.names.front(), "move one set away");
+                "it is not from the same checkpoint as " + checkpoint.names.front(), "move one set away");
   }
   RequireAtMost(set.world_size, kMaxShards, "ranks", checkpoint.folder->Describe(""));
   Model model{.format = "dtensor"};

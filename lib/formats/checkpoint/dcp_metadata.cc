@@ -47,7 +47,7 @@ class Metadata::Reader {
   void Charge(uint64_t count) {
     spent_ += count;
     if (spent_ / 8 <= budget_) return;
-    throw Error(kUnsupported, file_, "its pickle repeats its contents beyond all reason", kExportAgain);
+    throw Error(kUnsupported, file_, "its pickle refers to the same values too many times", kExportAgain);
   }
 
   uint32_t Declare(std::string_view name, const Value& description) {
@@ -144,7 +144,7 @@ class Metadata::Reader {
       if (!pytorch::AppendCounts(chunks[index].Find("offsets"), start) ||
           !pytorch::AppendCounts(chunks[index].Find("sizes"), size) || start.size() != dimensions ||
           size.size() != dimensions) {
-        Fail(item.boxed.name, "has a box that makes no sense");
+        Fail(item.boxed.name, "has a part with an invalid offset or size");
       }
       const auto found = std::partition_point(order.begin(), order.end(), [&](uint32_t record) {
         return std::ranges::lexicographical_compare(start_of(record), start);

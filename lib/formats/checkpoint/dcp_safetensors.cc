@@ -53,7 +53,7 @@ void RequireEveryRankAndFile(const Checkpoint& checkpoint, const Runtime& runtim
   }
   if (!left.empty()) {
     throw Error(kUnsupported, checkpoint.folder->Describe(*left.begin()),
-                "it is not of one set with " + checkpoint.names.back(), "move it away");
+                "it is not from the same checkpoint as " + checkpoint.names.back(), "move it away");
   }
   for (const uint64_t number : lacking) {
     const bool is_in_all_others = ranks > 2 && ranks_with[number] == ranks - 1;

@@ -276,7 +276,8 @@ class ZeroReader {
     for (size_t group = 0; group < groups.size(); ++group) {
       std::vector<Tensor> parts;
       for (const ZeroRank& rank : ranks_) {
-        if (rank.groups.size() != groups.size()) model_file_->Fail("a rank has another number of parameter groups");
+        if (rank.groups.size() != groups.size())
+          model_file_->Fail("the ranks have different numbers of parameter groups");
         parts.push_back(rank.groups[group]);
       }
       const Tensor flat = Joined(parts);

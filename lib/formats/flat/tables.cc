@@ -118,7 +118,7 @@ void Tables::RequireWithinLimit(uint64_t list_size) const {
 }
 
 uint64_t Tables::Charge(uint64_t bytes) {
-  if (bytes > copy_budget_) Fail("repeats its contents beyond all reason");
+  if (bytes > copy_budget_) Fail("refers to the same values too many times");
   copy_budget_ -= bytes;
   return bytes;
 }

@@ -46,7 +46,7 @@ Library Load() {
   if (handle == nullptr) return {.failure = file + " cannot be loaded"};
   Library library{reinterpret_cast<decltype(Library::traits)>(dlsym(handle, "ggml_get_type_traits"))};
   if (library.traits != nullptr && DecodesAKnownBlock(library)) return library;
-  return {.failure = file + " is of a version that does not fit"};
+  return {.failure = file + " has an incompatible version"};
 }
 
 const Library& LoadedLibrary() {

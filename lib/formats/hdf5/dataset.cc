@@ -56,7 +56,7 @@ DatasetReader::Result DatasetReader::Read(const Object& object, const std::strin
   const Layout layout = Layout::Read(*message);
   if (object.Find(MessageType::kExternalFiles)) return "its data is in another file";
   if (layout.kind == Layout::Kind::kVirtual) return "it is a virtual dataset, whose data is in others";
-  if (layout.kind == Layout::Kind::kUnknown) return "its layout is newer than any that is read";
+  if (layout.kind == Layout::Kind::kUnknown) return "its layout is newer than any that tensormount reads";
   if (!layout.address) return ReadUnwritten(dataset);
   if (layout.kind == Layout::Kind::kChunked) return ReadChunks(dataset, layout);
   const Extent data{*layout.address, layout.size.value_or(*size)};

@@ -87,8 +87,8 @@ void File::RequireChecksum(ByteSpan bytes, uint32_t checksum, uint64_t offset, s
 void File::Charge(uint64_t bytes) {
   constexpr uint64_t kCostOfAStep = 16;
   if (bytes >= budget_)
-    in_.FailAt(in_.offset(), "its groups repeat beyond all reason, or are past the limit", "save the weights alone",
-               kUnsupported);
+    in_.FailAt(in_.offset(), "its groups are too large, or link to the same objects too many times",
+               "save the weights alone", kUnsupported);
   budget_ -= std::min(budget_, bytes + kCostOfAStep);
 }
 

@@ -55,7 +55,7 @@ class DatasetFinder {
     file_.Charge(path.size());
     if (link.kind == hdf5::Link::Kind::kHard) return Visit(link.address, path);
     if (link.kind == hdf5::Link::Kind::kSoft)
-      return model_.skipped.push_back({path, "it is only another name for something", Skipped::Kind::kStray});
+      return model_.skipped.push_back({path, "it is a soft link to another object in the file", Skipped::Kind::kStray});
     model_.skipped.push_back({path, "it is a link to another file", Skipped::Kind::kWeight, Skipped::Scope::kFile});
   }
 

@@ -142,7 +142,7 @@ std::optional<Tensor> TensorReader::ReadTensor(Extent message, const std::option
   }
   const CheckedSize unpacked = Multiply(Product(tensor.shape), dtype->block_bytes);
   const CheckedSize size = unpacked ? CheckedSize(DivideUp(*unpacked, dtype->block_elements)) : std::nullopt;
-  if (!size) Fail(tensor, "has a shape that makes no sense");
+  if (!size) Fail(tensor, "has an invalid shape");
   if (!tensor.is_external && tensor.raw && tensor.raw->size != *size) {
     Fail(tensor,
          fmt::format("has {} bytes, which is not {} of {}", tensor.raw->size, ShapeText(tensor.shape), dtype->name));
@@ -263,7 +263,7 @@ void TensorReader::AddSparse(Extent message, const std::optional<std::string>& n
 Shape TensorReader::ReadShape(Extent message, uint64_t field, const std::string& name) {
   Shape shape;
   for (Numbers dims(message, field, Wire::kVarint); const std::optional<uint64_t> size = dims.Next(in_);) {
-    if (*size > kMaxSize || shape.size() == kMaxDimensions) Fail({message, name}, "has a shape that makes no sense");
+    if (*size > kMaxSize || shape.size() == kMaxDimensions) Fail({message, name}, "has an invalid shape");
     shape.push_back(*size);
   }
   return shape;

@@ -70,7 +70,7 @@ class IndexReader {
     const Extent root{latest(), latest()};
     const uint64_t keys = latest();
     if (keys > 0) ReadNode(FileAt(table, file, in), root, height, "");
-    if (entries_.size() != keys) in.Fail("the tree has another number of keys than the manifest says", kFetchAgain);
+    if (entries_.size() != keys) in.Fail("the tree's number of keys differs from the manifest's", kFetchAgain);
     return std::move(entries_);
   }
 
@@ -142,7 +142,7 @@ class IndexReader {
     std::vector<std::string> texts;
     std::string text;
     for (size_t row = 0; row < lengths.rest.size(); ++row) {
-      if (lengths.shared[row] > text.size()) in.Fail("a name shares more with the one before than that has");
+      if (lengths.shared[row] > text.size()) in.Fail("a name's shared prefix is longer than the previous name");
       text.resize(lengths.shared[row]);
       text += in.Take(lengths.rest[row], "a name");
       Charge(prefix.size() + text.size());

@@ -66,12 +66,12 @@ class EscapedBlobSource final : public Filter<BlockSource> {
       return BlobBlockIndex({shared_input(), encoding_}, options);
     });
     if (block_index.size != size())
-      throw Error(kCorrupt, name(), "an array has another number of bytes than its shape", kExportAgain);
+      throw Error(kCorrupt, name(), "an array has a size that does not match its shape", kExportAgain);
     const uint64_t start = block_index.starts[block.number];
     std::string bytes =
         Decoded(input().Read({start, block_index.starts[block.number + 1] - start}, options).text(), encoding_);
     if (bytes.size() != block.extent.size)
-      throw Error(kCorrupt, name(), "an array's bytes are misspelled", kFetchAgain);
+      throw Error(kCorrupt, name(), "an array's bytes are wrongly encoded", kFetchAgain);
     return Bytes(std::move(bytes));
   }
 

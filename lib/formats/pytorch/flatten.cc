@@ -87,8 +87,8 @@ class Flattener {
     const size_t place = value.size() > 0 ? value.place() : 0;
     const bool is_repeat = place > 0 && was_visited_[place];
     was_visited_[place] = true;
-    if (is_repeat && std::ranges::count(ancestors_, place) > 0)
-      return;  // Ignore a cycle, such as a child that points back at its parent.
+    // Ignore a cycle, such as a child that points back at its parent.
+    if (is_repeat && std::ranges::count(ancestors_, place) > 0) return;
     if (ancestors_.size() == kDeepest) {
       throw Error(kUnsupported, storages_.file, "its pickle is nested too deeply", "save the weights alone");
     }
@@ -131,7 +131,7 @@ class Flattener {
     if (is_repeating_) --repeats_left_;
     if (!is_out_of_repeats) text_bytes_ += text_bytes;
     if (is_out_of_repeats || text_bytes_ > 384 * kMiB) {
-      throw Error(kUnsupported, storages_.file, "its pickle repeats its contents beyond all reason",
+      throw Error(kUnsupported, storages_.file, "its pickle refers to the same values too many times",
                   "save the weights alone");
     }
   }

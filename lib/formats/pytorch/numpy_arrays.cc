@@ -83,7 +83,7 @@ std::variant<Tensor, Skipped> PickledArray::Rebuild(const std::string& name, con
   const CheckedSize size = type->BytesFor(shape);
   const SourcePtr stored = size && *size <= blob->stored->size() ? Decoded(*blob, size, storages.runtime) : nullptr;
   if (!stored || stored->size() != *size)
-    throw Error(kMalformed, storages.file, "array " + Quoted(name) + " has another number of bytes than its shape",
+    throw Error(kMalformed, storages.file, "array " + Quoted(name) + " has a size that does not match its shape",
                 kExportAgain);
   return Tensor{name, type, shape,
                 npy::InCOrder(stored, *type, descr.starts_with('>'), shape, strides, storages.runtime)};

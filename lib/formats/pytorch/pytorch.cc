@@ -18,7 +18,7 @@ bool RecognisePyTorch(const SourcePtr& /*archive*/, std::span<const ZipMember> m
 // Reports a storage that no tensor uses, unless a weight was already skipped, since that weight may be its user.
 void NoteUnusedStorage(const std::string& name, Model& model) {
   if (FindWorstSkipped(model.skipped, Need::kEveryWeight) != nullptr) return;
-  model.skipped.push_back({name, "it holds data, and so may others, that no tensor which can be found uses",
+  model.skipped.push_back({name, "no tensor that was found uses this storage, and other storages may be unused too",
                            Skipped::Kind::kWeight, Skipped::Scope::kFile});
 }
 

@@ -41,7 +41,7 @@ class Bundle {
  public:
   explicit Bundle(const Input& input) : input_(input), table_(ReadTable(input.file)), in_(table_.bytes) {
     if (!table_.values.contains(""))
-      throw Error(kUnsupported, input.file->name(), "this table is no checkpoint's index", kExportAgain);
+      throw Error(kUnsupported, input.file->name(), "this table is not a checkpoint's index", kExportAgain);
     protobuf::ForEachField(in_, table_.values.at(""), [&](const protobuf::Field& field) {
       if (field.number == 1 && field.wire == protobuf::Wire::kSized)
         throw Error(kUnsupported, input.file->name(), "this is a checkpoint from before TensorFlow 1.0",
@@ -109,7 +109,7 @@ class Bundle {
 
   SourcePtr DataOf(const std::string& name, const Entry& entry, const DType& dtype) {
     if (dtype.BytesFor(entry.shape) != entry.data.size)
-      in_.FailAt(entry.message.offset, "tensor " + Quoted(name) + " has another number of bytes than its shape");
+      in_.FailAt(entry.message.offset, "tensor " + Quoted(name) + " has a size that does not match its shape");
     const SourcePtr data =
         CheckCrc32c(StoredBytes(name, entry), UnmaskCrc(entry.masked_crc), "tensor " + Quoted(name), input_.runtime);
     return is_big_endian_ ? FromBigEndian(data, dtype) : data;

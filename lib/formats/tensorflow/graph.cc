@@ -72,7 +72,7 @@ class Constants {
     ForEachMessage(in_, message, kContent, [&](Extent content) { tensor.data = Slice(input_.file, content); });
     const CheckedSize size = tensor.dtype->BytesFor(tensor.shape);
     if (!size || (tensor.data && tensor.data->size() != *size))
-      in_.Fail("constant " + Quoted(name) + " has another number of bytes than its shape");
+      in_.Fail("constant " + Quoted(name) + " has a size that does not match its shape");
     const uint32_t width = tensor.dtype->block_bytes;
     if (!tensor.data && tensor.dtype->kind == dtypes::kFloat && width > 1) {
       using enum protobuf::Wire;
@@ -137,7 +137,7 @@ Model ReadSavedModel(const Input& input) {
   const bool has_checkpoint = FindStored(*input.folder, kVariables).has_value();
   const std::optional<Input> index = has_checkpoint ? std::optional(input.Sibling(kVariables)) : std::nullopt;
   if (index && &index->format != &kTensorBundle)
-    throw Error(kMalformed, index->file->name(), "this is no checkpoint's index", kFetchAgain);
+    throw Error(kMalformed, index->file->name(), "this is not a checkpoint's index", kFetchAgain);
   Model model{.format = "tensorflow"};
   try {
     if (index) model = ReadShard(*index);

@@ -31,7 +31,7 @@ Shape ReadShape(Cursor& in, Extent message) {
   Shape shape;
   ForEachMessage(in, message, 2, [&](Extent dimension) {
     shape.push_back(protobuf::Numbers(dimension, 1, protobuf::Wire::kVarint).Next(in).value_or(0));
-    if (shape.back() > kMaxSize || shape.size() > kMaxDimensions) in.Fail("a tensor has a shape that makes no sense");
+    if (shape.back() > kMaxSize || shape.size() > kMaxDimensions) in.Fail("a tensor has an invalid shape");
   });
   return shape;
 }

@@ -20,7 +20,7 @@ def absolute(location: Location) -> str:
     """Makes a path absolute, so that it survives a change of working directory. A URL is returned unchanged."""
     text = os.fsdecode(location)
     if not text or "\0" in text:
-        raise UsageError(f"{text!r}: this is no path or URL; check it")
+        raise UsageError(f"{text!r}: this is not a path or URL; check it")
     text = os.path.expanduser(text)
     return text if re.match(r"\w+://|/", text) else os.path.join(os.getcwd(), text)
 

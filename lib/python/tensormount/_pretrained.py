@@ -170,7 +170,7 @@ def from_pretrained(
     if keywords.pop("use_safetensors", None) is False:
         raise UsageError("use_safetensors: it has no meaning here; name the other file as the source")
     if not any(base.__module__.startswith("transformers.") for base in cls.__mro__):
-        raise UsageError(f"{cls.__name__}: this is no class of transformers; load it from a mount's files/")
+        raise UsageError(f"{cls.__name__}: this is not a transformers class; load it from a mount's files/")
     lists = lists_of(options)
     if has_weights(cls):
         return load_model(cls, open_model(source, lists, needs_every_weight=True), lists, arguments, keywords)
