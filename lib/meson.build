@@ -260,6 +260,7 @@ lib_layers = {
     'open/plain_bases.cc',
     'open/published.cc',
     'open/scan.cc',
+    'open/shrunk_path.cc',
     'open/single_file.cc',
     'open/standard_names.cc',
     'open/store_folders.cc',

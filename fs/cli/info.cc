@@ -8,7 +8,7 @@
 #include "cli/print.h"
 #include "derive/dequantize/dequantize.h"
 #include "model/tensor_names.h"
-#include "open/mount_note.h"
+#include "open/shrunk_path.h"
 #include "pack/read/plain_base.h"
 #include "store/find_stores.h"
 #include "store/shrunk_folder.h"

@@ -7,6 +7,7 @@
 #include "base/mount_table.h"
 #include "cli/store_mount.h"
 #include "open/mount_note.h"
+#include "open/shrunk_path.h"
 #include "output/disk.h"
 #include "process/log.h"
 #include "store/choose_folders.h"

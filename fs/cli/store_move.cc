@@ -1,5 +1,6 @@
 #include "cli/store_mount.h"
 #include "open/mount_note.h"
+#include "open/shrunk_path.h"
 #include "output/disk.h"
 #include "store/find_stores.h"
 #include "store/folder_mount_point.h"

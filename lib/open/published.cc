@@ -8,7 +8,7 @@
 
 #include "base/wording.h"
 #include "open/held_file.h"
-#include "open/mount_note.h"
+#include "open/shrunk_path.h"
 
 namespace tensormount {
 namespace {

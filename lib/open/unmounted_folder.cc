@@ -3,6 +3,7 @@
 #include "base/wording.h"
 #include "open/held_file.h"
 #include "open/mount_note.h"
+#include "open/shrunk_path.h"
 #include "open/stored_pack.h"
 #include "source/compose.h"
 #include "source/disk_folder.h"

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "open/mount_note.h"
 #include "open/published.h"
+#include "open/shrunk_path.h"
 #include "store/find_stores.h"
 #include "store/replace_link.h"
 
