@@ -1,4 +1,4 @@
-"""Runs every contender of a group once in each round, so that all of them meet the same noise, and prints the medians."""
+"""Runs the contenders of each group in rounds, so that all of them meet the same noise, and prints the medians."""
 
 import argparse
 import json
