@@ -259,6 +259,7 @@ lib_layers = {
     'open/place.cc',
     'open/plain_bases.cc',
     'open/published.cc',
+    'open/salvaged_file.cc',
     'open/scan.cc',
     'open/shrunk_path.cc',
     'open/single_file.cc',

@@ -121,6 +121,16 @@ Error UsageErrorOf(const CLI::App& app, const CLI::ParseError& failure) {
           unknown.empty() ? see_help : SuggestFrom(*command, unknown.front()).Or(see_help)};
 }
 
+// The remedy for a first word that is neither a command nor a file.
+std::string RemedyForUnknownCommand(const CLI::App& app, const std::string& word) {
+  for (const Command& command : kStoreCommands) {
+    if (word == command.name) return fmt::format("did you mean \"store {}\"?", word);
+  }
+  if (word == "unpack" || word == "decompress") return "did you mean \"extract\"?";
+  return SuggestFrom(app, word).Or(
+      "`tensormount --help` lists the commands, and a Hugging Face model is named ORG/NAME");
+}
+
 bool IsCommand(const CLI::App& app, const std::string& word) {
   return word == "-h" || word == "--help" || word == "--version" ||
          !app.get_subcommands([&](const CLI::App* command) { return command->check_name(word); }).empty();
@@ -149,10 +159,14 @@ Action ParseCommandLine(std::vector<std::string> words) {
   if (words.empty()) {
     throw Error(kUsage, "usage", "tensormount SOURCE MOUNTPOINT", "`tensormount --help` lists the other commands");
   }
+  if (words.front() == "help" && !std::filesystem::exists("help")) {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
   if (!IsCommand(app, words.front())) {
     if (words.front().find_first_of("/.-") == std::string::npos && !std::filesystem::exists(words.front())) {
       throw Error(kUsage, words.front(), "this is neither a command nor a file",
-                  SuggestFrom(app, words.front()).Or("`tensormount --help` lists the commands"));
+                  RemedyForUnknownCommand(app, words.front()));
     }
     words.insert(words.begin(), "mount");
   }

@@ -159,7 +159,8 @@ std::string AsText(const Opened& opened, const Summary& summary) {
   line("parameters", fmt::to_string(fmt::group_digits(summary.all.parameters)));
   if (const auto& [scheme, has_codes] = summary.quantisation; !scheme.empty()) {
     line("quantised",
-         scheme + (has_codes ? ", so the counts are of codes and scales; -o dequantize gives the weights" : ""));
+         scheme +
+             (has_codes ? ", so the counts are of quantised values and scales; -o dequantize gives the weights" : ""));
   }
   for (const auto& [name, tally] : summary.by_type) {
     line("types", fmt::format("{}: {}, {}, {} parameters", name, Counted(tally.tensors, "tensor"),
@@ -170,7 +171,7 @@ std::string AsText(const Opened& opened, const Summary& summary) {
     line("checks", fmt::format("{}: {}", name, Counted(count, "tensor")));
   }
   if (summary.file_checks > 0) {
-    line("checks", Counted(summary.file_checks, "whole-file checksum") + ", which only `verify` tests");
+    line("checks", Counted(summary.file_checks, "more check") + " outside the tensors, which only `verify` runs");
   }
   line("metadata", Counted(model.metadata.size(), "key"));
   for (const Skipped& skipped : model.skipped) line("skipped", Quoted(skipped.name) + ": " + skipped.reason);

@@ -36,11 +36,11 @@ ExitStatus RunRepair(const RepairArguments& arguments) {
                     {"mended", MessagesOf(report.mended)},
                     {"remaining", MessagesOf(report.remaining)}}));
   } else if (!report.mended.empty()) {
-    Print(fmt::format("{}: mended {}, read back and checked\n", name, Counted(report.mended.size(), "fault")));
+    Print(fmt::format("{}: repaired {}, and checked the result\n", name, Counted(report.mended.size(), "fault")));
   } else if (report.remaining.empty()) {
     Print(name + ": it passed every check, so there is nothing to repair\n");
   } else {
-    LogError(name + ": this cannot be mended here, so it is left as it was");
+    LogError(name + ": this damage cannot be repaired from the pack itself, so the pack is left unchanged");
   }
   return report.remaining.empty() ? kSuccess : kCheckFailed;
 }

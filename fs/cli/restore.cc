@@ -108,7 +108,13 @@ ExitStatus RunRestore(const RestoreArguments& arguments) {
   } else {
     PrintAsText(report, arguments.store);
   }
-  return ReportFailures(report);
+  const ExitStatus status = ReportFailures(report);
+  if (status == kCheckFailed) {
+    LogNote(arguments.store.CommandText("store check") +
+            " says how to recover a damaged file; a folder can be restored once its damaged files are recovered or "
+            "deleted");
+  }
+  return status;
 }
 
 }  // namespace

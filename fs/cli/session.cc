@@ -125,8 +125,9 @@ void WarnOfSkipped(const Opened& opened) {
 std::string WarnIfQuantised(const Opened& opened, const Runtime& runtime, std::string_view what) {
   const derive::Quantisation quantisation = derive::QuantisationOf(opened.Inspect().model);
   if (!quantisation.has_codes) return "";
-  runtime.Warn(fmt::format("{}: it is quantised with {}, and {} codes and scales, not the weights; see -o dequantize",
-                           opened.provenance().name(), quantisation.scheme, what));
+  runtime.Warn(fmt::format(
+      "{}: it is quantised (scheme: {}), and {} quantised values and scales, not the weights; see -o dequantize",
+      opened.provenance().name(), quantisation.scheme, what));
   return quantisation.scheme;
 }
 

@@ -170,11 +170,12 @@ Action DeclareShrink(CLI::App& command) {
   AddPaths(command, arguments->paths);
   command.add_flag("--dry-run", arguments->dry_run, "Only estimate the saving, and change nothing");
   const std::map<std::string, uint32_t> seconds_in = {{"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
-  CLI::Option* after = command
-                           .add_option("--after", arguments->after_seconds,
-                                       "Shrink a new file once it has been unchanged for this long (default 10m)")
-                           ->type_name("DURATION")
-                           ->transform(CLI::AsNumberWithUnit(seconds_in).description(""));
+  CLI::Option* after =
+      command
+          .add_option("--after", arguments->after_seconds,
+                      "Shrink a new file once it has been unchanged for this long: 30s, 10m (the default), 2h or 1d")
+          ->type_name("DURATION")
+          ->transform(CLI::AsNumberWithUnit(seconds_in).description(""));
   command.add_flag("--once", arguments->once, "Shrink nothing in the background")->excludes(after);
   AddExclude(command, arguments->exclude);
   AddParity(command, arguments->parity,

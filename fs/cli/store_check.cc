@@ -28,6 +28,26 @@ Json DamageAsJson(const store::Item& item, const Damage& damage) {
           {"repairable", damage.is_repairable}};
 }
 
+std::string FilesOf(const store::Item& item) {
+  const std::vector<Path> names = NamesOf(item);
+  return names.empty() ? "no known file" : Listed(EachAs(names, ShortPath));
+}
+
+// Damage to a base affects other packs too, so the errors alone do not say which pack holds each affected file.
+void SummariseDamage(const store::Store& store, const store::CheckReport& report) {
+  bool is_any_damaged = false;
+  for (const store::CheckedItem& checked : report.checked) {
+    if (checked.damage.empty() || NamesOf(checked.item).empty()) continue;
+    is_any_damaged = true;
+    LogNote(Printable(fmt::format("affected: {}, whose pack is {}", FilesOf(checked.item),
+                                  store.PackPath(checked.item.sha256).native())));
+  }
+  if (!is_any_damaged) return;
+  LogNote(
+      "to recover, copy each damaged pack from a backup, or shrink a good copy of the file that it held; without "
+      "either, `tensormount extract PACK files DEST --keep-going` saves what is left of each affected file");
+}
+
 ExitStatus CheckOneStore(const store::Store& store, const CheckArguments& arguments, CheckTally& all) {
   const Settings settings = arguments.store.settings();
   const Session session("", settings, RuntimeFor(Purpose::kCheck, settings));
@@ -38,14 +58,13 @@ ExitStatus CheckOneStore(const store::Store& store, const CheckArguments& argume
   for (const auto& [item, damage, mended, is_record_rebuilt] : report.checked) {
     bytes += item.size;
     all.rebuilt += is_record_rebuilt ? 1 : 0;
-    for (const Damage& one : mended) {
-      LogWarning(one.message);
-      all.mended.push_back(DamageAsJson(item, one));
+    if (!mended.empty()) {
+      LogWarning(Printable(fmt::format("{}: it was damaged and has been repaired, and no data was lost (it holds {})",
+                                       store.PackPath(item.sha256).native(), FilesOf(item))));
     }
+    for (const Damage& one : mended) all.mended.push_back(DamageAsJson(item, one));
     for (const Damage& one : damage) {
-      const std::vector<Path> names = NamesOf(item);
-      LogError(fmt::format("{} (it affects {})", one.message,
-                           names.empty() ? "no known file" : Listed(EachAs(names, ShortPath))));
+      LogError(fmt::format("{} (it affects {})", one.message, FilesOf(item)));
       all.damage.push_back(DamageAsJson(item, one));
     }
   }
@@ -58,6 +77,7 @@ ExitStatus CheckOneStore(const store::Store& store, const CheckArguments& argume
   }
   all.files += report.checked.size();
   all.bytes += bytes;
+  SummariseDamage(store, report);
   if (all.damage.size() > earlier_damage) return kCheckFailed;
   if (!arguments.json) {
     Print(fmt::format("{}: {} ({}) passed every check\n", Printable(ShortPath(store.folder())),

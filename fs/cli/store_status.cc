@@ -58,6 +58,15 @@ Json AsJson(const FolderStatus& folder, const store::Store& store) {
           {"waiting_bytes", folder.waiting_bytes}};
 }
 
+std::string SizesText(const FolderStatus& folder) {
+  std::string text = fmt::format("{}, {} stored in {}", Counted(folder.files, "shrunk file"), HumanSize(folder.bytes),
+                                 HumanSize(folder.stored_bytes));
+  if (folder.waiting_files > 0)
+    text += fmt::format("; {} ({}) not shrunk", Counted(folder.waiting_files, "large file"),
+                        HumanSize(folder.waiting_bytes));
+  return text;
+}
+
 std::string StateText(MountState state, const StoreArgument& argument) {
   switch (state) {
     case MountState::kMounted:
@@ -83,12 +92,13 @@ void AddStatus(const store::Store& store, const StatusArguments& arguments, Json
   store::AddNames(inventory, shrunk_files, store);
   for (const store::Failure& failure : shrunk_files.failures) LogWarning(MessageOf(failure));
   std::string text;
-  uint64_t files = 0, plain = 0, stored = 0;
+  uint64_t files = 0, plain = 0, stored = 0, lost = 0;
   for (const Item* item : store::BasesFirst(inventory)) {
     if (!item->has_pack && !item->is_in_use()) continue;  // A record that a killed command left behind.
     ++files;
     plain += item->plain_bytes;
     stored += item->stored_bytes;
+    if (!item->has_pack) lost += item->plain_bytes;
     json["files"].push_back(ItemsAsJson({*item}).front());
     if (!arguments.json) PrintItem(*item);
   }
@@ -97,10 +107,8 @@ void AddStatus(const store::Store& store, const StatusArguments& arguments, Json
     const FolderStatus status = StatusOfFolder(folder, shrunk_files, inventory, session.runtime());
     states.push_back(status.state);
     json["folders"].push_back(AsJson(status, store));
-    text += fmt::format("{}: {} of {} in {}; {} of {} not shrunk; {}\n", Printable(ShortPath(status.settings.path)),
-                        Counted(status.files, "file"), HumanSize(status.bytes), HumanSize(status.stored_bytes),
-                        Counted(status.waiting_files, "large file"), HumanSize(status.waiting_bytes),
-                        StateText(status.state, arguments.store));
+    text += Printable(ShortPath(status.settings.path)) + ": " + SizesText(status) + "; " +
+            StateText(status.state, arguments.store) + "\n";
   }
   if (store.MayHaveLinks()) {
     states.push_back(StateOfLinks(store));
@@ -112,12 +120,13 @@ void AddStatus(const store::Store& store, const StatusArguments& arguments, Json
   json["enabled"] = json["enabled"] == true && is_enabled;
   json["bytes"] = json["bytes"].get<uint64_t>() + plain;
   json["stored_bytes"] = json["stored_bytes"].get<uint64_t>() + stored;
-  json["saved_bytes"] = json["saved_bytes"].get<int64_t>() + static_cast<int64_t>(plain - stored);
+  const auto saved = static_cast<int64_t>(plain - lost - stored);
+  json["saved_bytes"] = json["saved_bytes"].get<int64_t>() + saved;
   if (arguments.json) return;
   Print(fmt::format("{}{}: {} in {}, for {}: {} saved\n", text, Printable(ShortPath(store.folder())),
                     Counted(files, "pack"), HumanSize(stored), HumanSize(plain),
-                    plain > stored ? HumanSize(plain - stored) : "nothing"));
-  if (!is_enabled && !states.empty())
+                    saved > 0 ? HumanSize(saved) : "nothing"));
+  if (!is_enabled && !states.empty() && UserService::IsSystemdRunning())
     Print(arguments.store.CommandText("store enable") + " would mount the store's folders after each reboot.\n");
 }
 

@@ -87,7 +87,8 @@ void PrintAsText(const VerifyReport& report, const VerifyArguments& arguments) {
     for (const std::string& base : model.bases) Print("it cannot be read without " + Printable(base) + "\n");
   }
   if (!report.other_files.empty()) {
-    Print(Printable("not checked, as no part of a model that can be read: " + Listed(report.other_files)) + "\n");
+    Print(Printable("not checked, because they are not part of a readable model: " + Listed(report.other_files)) +
+          "\n");
   }
   if (arguments.against.empty()) return;
   const std::vector<std::string>& left_out = report.comparison.left_out;
@@ -98,6 +99,17 @@ void PrintAsText(const VerifyReport& report, const VerifyArguments& arguments) {
 
 bool IsRepairable(const std::vector<Damage>& found) {
   return !found.empty() && std::ranges::all_of(found, &Damage::is_repairable);
+}
+
+void SayIfRepairable(const VerifyReport& report, const std::vector<Damage>& found) {
+  if (IsRepairable(found)) return LogNote("all of this damage can be repaired");
+  if (std::ranges::any_of(found, &Damage::is_repairable)) return LogNote("some of this damage cannot be repaired");
+  for (const VerifiedModel& model : report.models) {
+    if (model.damage.empty() || !model.parity) continue;
+    LogNote(Printable(model.name) + ": this damage cannot be repaired, because " +
+            (*model.parity == 0 ? "the pack has no parity" : "the pack's parity does not cover it") +
+            (model.bases.empty() ? "" : "; if the damage is in a base, an intact copy of that base will do"));
+  }
 }
 
 Json AsJson(const VerifyReport& report, const std::vector<Damage>& found) {
@@ -159,11 +171,7 @@ ExitStatus RunVerify(const VerifyArguments& arguments) {
   session.RunJob("verifying", [&](Job& job) { report = VerifyAndCompare(arguments, session, job); });
   const std::vector<Damage> found = report.AllDamage();
   for (const Damage& damage : found) LogError(Describe(damage));
-  if (IsRepairable(found)) {
-    LogNote("all of this damage can be repaired");
-  } else if (std::ranges::any_of(found, &Damage::is_repairable)) {
-    LogNote("some of this damage cannot be repaired");
-  }
+  SayIfRepairable(report, found);
   for (const VerifiedModel& model : report.models) {
     if (model.damage.empty()) WarnOfSkipped(model.name, model.skipped);
   }

@@ -31,7 +31,7 @@ Diagnosis Diagnose(int code) {
     case EIO:
     case EBADMSG:
     case EUCLEAN:
-      return {kUnreadable, "check the device and try again"};
+      return {kUnreadable, "check the disk, or for a file in a shrunk folder, run `tensormount store check`"};
     case ENOSPC:
     case EDQUOT:
     case EFBIG:

@@ -147,7 +147,14 @@ ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
     if (!models.empty()) runtime.Note(fmt::format("using {}, not {}", folder->Describe(""), Listed(models)));
     return {};
   }
-  if (standard) return ReportChoice(*folder, ResolveStaleIndex(folder, *standard, runtime), models, runtime);
+  if (standard) {
+    // A file that cannot be read counts as a possible model, but a JSON or text file is not worth a mention.
+    Names others = models;
+    std::erase_if(others, [](const std::string& name) {
+      return (name.ends_with(".json") || name.ends_with(".txt")) && !name.ends_with(".index.json");
+    });
+    return ReportChoice(*folder, ResolveStaleIndex(folder, *standard, runtime), others, runtime);
+  }
   if (const std::optional<ChosenModel> checkpoint = ChooseCheckpoint(scan, models, runtime)) return *checkpoint;
   Names names = HighestRankedFiles(scan, openable);
   if (names.empty()) names = FindOnlyFile(*folder);

@@ -6,6 +6,7 @@
 #include "formats/format.h"
 #include "open/choose.h"
 #include "open/place.h"
+#include "open/salvaged_file.h"
 
 namespace tensormount {
 namespace {
@@ -28,7 +29,9 @@ FolderPtr OpenArchive(const FolderPtr& folder, const std::string& name, Runtime&
   if (name.empty()) return nullptr;
   const SourcePtr file = folder->Open(name);
   const Format* format = Identify(Probe(file));
-  return format != nullptr && format->as_folder != nullptr ? format->as_folder({folder, name, file, runtime}) : nullptr;
+  if (format == nullptr || format->as_folder == nullptr) return nullptr;
+  RequireNotSalvaged(*folder, name);
+  return format->as_folder({folder, name, file, runtime});
 }
 
 FolderPtr FindModelFolder(const FolderPtr& archive, Runtime& runtime) {

@@ -10,6 +10,7 @@
 #include "model/quantised_data.h"
 #include "open/choose.h"
 #include "open/in_archive.h"
+#include "open/salvaged_file.h"
 #include "open/scan.h"
 #include "open/single_file.h"
 #include "open/standard_names.h"
@@ -62,6 +63,7 @@ Model ReadFile(const Place& place, const Choice& choice, const OpenOptions& opti
     throw Error(kAbsent, place.folder->Describe(""), "no distributed checkpoint can be found in this folder",
                 "check the path");
   }
+  RequireNotSalvaged(*place.folder, place.file);
   const FolderPtr shards = ShardsFolder(place, options, runtime);
   Model model = ReadModel({shards, place.file, place.folder->Open(place.file), runtime});
   NoteIfOnlyAShard(place.file, model);

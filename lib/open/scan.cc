@@ -6,6 +6,7 @@
 #include "formats/read_model.h"
 #include "formats/refused.h"
 #include "formats/shard_name.h"
+#include "open/salvaged_file.h"
 #include "open/standard_names.h"
 #include "pack/format/header.h"
 #include "source/wrapper.h"
@@ -94,7 +95,8 @@ FolderScan FolderScan::Of(const FolderPtr& folder, Runtime& runtime) {
     const std::vector<std::string> members =
         has_looked ? std::vector<std::string>() : MembersOf(*format, folder, name, runtime);
     claimed.insert(members.begin(), members.end());
-    scan.files.push_back({name, members, state, format->RankOf(name), format->holds_other_data()});
+    scan.files.push_back(
+        {name, members, state, format->RankOf(WithoutSalvagedSuffix(name)), format->holds_other_data()});
   }
   for (const auto& [name, format, state] : files) {
     if ((format != nullptr && state != Candidate::State::kUnsupported) || claimed.contains(name)) continue;
@@ -122,6 +124,7 @@ std::vector<Candidate> FolderScan::Openable(const Runtime& runtime) const {
 bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
   if (name.starts_with('.') || OpensWholeCheckpoint(name)) return false;
   if (MatchesGlob(kTensorFlowData, name)) return true;
+  if (const std::string intact = WithoutSalvagedSuffix(name); intact != name) return IsNamedLikeModelFile(intact);
   if (!IsModelOnlyName(name) && !name.ends_with(".tmpack")) return false;
   const Probe probe(folder.Open(name));
   const Refusal* refusal = FindRefusal(probe);

@@ -112,7 +112,7 @@ Comparison CompareWithOriginals(const Place& packed, const std::string& source, 
                                 const Exclusion& is_excluded, Runtime& runtime, Job& job) {
   const Folder& files = *packed.pack->files;
   const Place place = (IsHubRepository(files) ? LocateWhole : Locate)(source, options, runtime);
-  if (place.pack && place.pack->shards.front().stored->identity() == packed.pack->shards.front().stored->identity() &&
+  if (place.pack && IsSameFile(*place.pack->shards.front().stored, *packed.pack->shards.front().stored) &&
       place.folder->Describe("").substr(place.pack->shards.front().name.size()) ==
           files.Describe("").substr(packed.pack->shards.front().name.size())) {
     throw Error(kUsage, place.pack->shards.front().name, "this is the pack itself", "name what it was made from");

@@ -119,7 +119,7 @@ void RequireNoAdapter(const Path& folder, const Model& model) {
 void RequireUnquantised(const Model& model, const std::string& source, std::string_view harm) {
   const derive::Quantisation quantisation = derive::QuantisationOf(model);
   if (!quantisation.has_codes) return;
-  throw Error(kUnsupported, source, fmt::format("it is quantised with {}, and {}", quantisation.scheme, harm),
+  throw Error(kUnsupported, source, fmt::format("it is quantised (scheme: {}), and {}", quantisation.scheme, harm),
               {"get its weights with ", Term::kDequantizeOption});
 }
 

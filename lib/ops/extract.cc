@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/wording.h"
 #include "open/published.h"
+#include "open/salvaged_file.h"
 #include "open/standard_names.h"
 #include "ops/dependents.h"
 
@@ -202,7 +203,7 @@ std::vector<std::string> Extract(const Node& node, const std::string& source, co
     RequireNoDependents(parent / copy.path, runtime, {{"", copy.data}});
   const std::map<std::string, LostBytes> damaged = WriteAll(copies.files, keep_going, output, runtime, job);
   for (const auto& [path, lost] : damaged) {
-    output.Rename(path, ".damaged");
+    output.Rename(path, std::string(kSalvagedSuffix));
     if (lost.damaged > 0)
       losses.push_back(fmt::format("{}.damaged: {} bytes failed their check, and are zeros there", path, lost.damaged));
     for (const auto& [message, bytes] : lost.by_missing_base)

@@ -207,7 +207,7 @@ PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& op
   }
   WarnOfDependencies(report, runtime);
   if (report.bases.empty() && !options.bases.empty())
-    runtime.Note("no base has a similar tensor, so the pack stands alone");
+    runtime.Note("the pack stands alone, because its bases have no similar tensors outside the files that were packed");
   return report;
 }
 

@@ -29,9 +29,8 @@ void WarnOfDependencies(const PackReport& report, const Runtime& runtime) {
                  std::string(runtime.options.wording(Term::kBasesOption)) + ": " + Listed(report.bases_elsewhere));
   }
   if (!report.plain_bases.empty()) {
-    runtime.Warn(
-        "the pack needs files that tensormount does not look after, and is lost if they are changed or deleted: " +
-        Listed(report.plain_bases));
+    runtime.Warn("the pack cannot be read without these files, so do not change or delete them: " +
+                 Listed(report.plain_bases));
   }
 }
 

@@ -4,18 +4,15 @@
 #include "remote/url.h"
 
 namespace tensormount {
-namespace {
 
-// Comparing identities is not enough: where timestamps cannot be trusted, as on tmpfs, each open gets a random
-// identity.
-bool HaveSameInode(const Source& a, const Source& b) {
+bool IsSameFile(const Source& a, const Source& b) {
+  if (a.identity() == b.identity()) return true;
+  // Where timestamps cannot be trusted, as on tmpfs, a file gets a new identity each time it is opened.
   struct stat first {};
   struct stat second {};
   return stat(a.disk_path().c_str(), &first) == 0 && stat(b.disk_path().c_str(), &second) == 0 &&
          FileId::Of(first) == FileId::Of(second);
 }
-
-}  // namespace
 
 MountedFilesystem PlainBaseRules::FilesystemHolding(const Source& file) {
   std::error_code unreachable;  // For example, the file is in a shrunk folder that is not mounted.
@@ -44,7 +41,7 @@ Digest PlainBaseRules::HashOf(const Source& file) {
 
 bool PlainBaseRules::MayBeSameFile(const Source& base, const Source& original) {
   if (base.size() != original.size()) return false;
-  if (base.identity() == original.identity() || HaveSameInode(base, original)) return true;
+  if (IsSameFile(base, original)) return true;
   return (IsServedFromPack(base) || IsInMountedModel(original)) &&
          pack::SampleHashOf(base, job_.read) == pack::SampleHashOf(original, job_.read) &&
          HashOf(base) == HashOf(original);

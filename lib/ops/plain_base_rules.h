@@ -11,6 +11,9 @@
 // Users delete the originals once they have a pack of them. These rules keep that from deleting the pack's plain base.
 namespace tensormount {
 
+// Whether the two sources were opened from one file.
+bool IsSameFile(const Source& a, const Source& b);
+
 class PlainBaseRules {
  public:
   // `job` must outlive this object, which reads the mount table once and hashes each file at most once.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/acl.h"
+#include "base/wording.h"
 #include "open/open.h"
 #include "ops/pack_output.h"
 #include "pack/write/rewrite.h"
@@ -18,7 +19,9 @@ pack::Pack OpenToRepair(const std::string& path, const OpenOptions& options, Run
                 "copy its shards together, and name the first");
   }
   std::optional<pack::Pack> pack = LocateWhole(path, options, runtime).pack;
-  if (!pack) throw Error(kUsage, path, "this is not a pack", "name a .tmpack file");
+  if (!pack)
+    throw Error(kUsage, path, "this is not a pack",
+                {"name a .tmpack file; a shrunk folder is repaired by ", Term::kStoreCheckCommand});
   pack->files = pack->AllFiles(runtime);  // Repair the whole pack, even if `path` names something inside it.
   return *std::move(pack);
 }

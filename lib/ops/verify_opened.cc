@@ -64,7 +64,7 @@ void RequirePublishedHashes(const Opened& opened, const Runtime& runtime, Job& j
 
 VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
   const auto [model, failure, exception] = opened.Inspect();
-  if (!failure.empty()) runtime.Note("no single model opens in it, so its files are checked as they are: " + failure);
+  if (!failure.empty()) runtime.Note("only the files are checked, because they do not open as one model: " + failure);
   VerifiedModel result{.name = opened.provenance().name(),
                        .has_only_files = !failure.empty(),
                        .tensors = model.tensors.size(),
@@ -72,6 +72,7 @@ VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
                        .bases = opened.provenance().bases,
                        .published = FindPublished(opened.provenance(), runtime),
                        .skipped = model.skipped};
+  if (opened.provenance().storage == Provenance::Storage::kPack) result.parity = opened.provenance().parity;
   const std::vector<SourcePtr> sound_files = CheckPublished(result, runtime, job);
   for (Damage& damage : Verify(model, opened.provenance(), runtime, job, sound_files)) {
     result.damage.push_back(std::move(damage));

@@ -20,7 +20,8 @@ struct PublishedFile {
 
 struct VerifiedModel {
   std::string name;
-  bool has_only_files = false;  // The source is a pack in which no single model opens.
+  bool has_only_files = false;     // The source is a pack in which no single model opens.
+  std::optional<uint32_t> parity;  // A pack's parity, in percent. Other sources have no value.
   size_t tensors = 0;
   uint64_t bytes = 0;
   size_t without_checksum = 0;

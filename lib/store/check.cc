@@ -15,17 +15,10 @@ bool RebuildLostRecord(const Digest& sha256, const Store& store, Runtime& runtim
   return false;
 }
 
-// A message has the form "file: cause; remedy", and the remedy of repairable damage is to run `repair`.
-void ReplaceRemedyWithOutcome(Damage& repaired) {
-  repaired.message =
-      repaired.message.substr(0, repaired.message.rfind("; ")) + "; the pack has been repaired, and no data was lost";
-}
-
 void RepairIfPossible(CheckedItem& result, const Store& store, const Runtime& runtime, Job& job) try {
   if (result.damage.empty() || !std::ranges::all_of(result.damage, &Damage::is_repairable)) return;
   const RuntimePtr own = runtime.StartIsolated(true);
   result.mended = RepairPack(store.PackPath(result.item.sha256), {}, *own, job).mended;
-  std::ranges::for_each(result.mended, ReplaceRemedyWithOutcome);
   result.damage = store.Verify(result.item.sha256, runtime, job);
 } catch (const Error& failure) {
   failure.RethrowUnless({kRefused, kTemporary});

@@ -102,3 +102,13 @@ def test_diff_sums_up_by_module():
         {"name": "layers.*.down", "tensors": 1, "largest_relative_error": 0.5},
         {"name": "head", "tensors": 1, "largest_relative_error": None},
     ]
+
+
+@pytest.mark.parametrize(("word", "meant"), [("unpack", "extract"), ("status", "store status")])
+def test_another_word_for_a_command_gets_that_command(word, meant):
+    assert f'did you mean "{meant}"?' in refusal(word, status=2)
+
+
+@pytest.mark.parametrize("command", ["", "shrink", "store check"])
+def test_help_may_be_asked_for_as_a_command(command):
+    assert run("help", *command.split()).stdout == run(*command.split(), "--help").stdout

@@ -393,6 +393,18 @@ def test_damage_in_a_shrunk_folder(section, shrunk_run, store):
     section.run_next()
     assert files_of("runs") == shrunk_run
 
+    zero(pack, 300_000, 200_000)
+    message = run("store", "check", status=1).stderr
+    own_pack = Path(re.search(r"affected: runs/step-1/model.safetensors, whose pack is (.*)", message)[1])
+    assert "recovered or deleted" in run("restore", "runs", status=1).stderr
+    assert "store check" in run("verify", "runs", status=1).stderr
+    section.run_next({"SHA256": own_pack.stem, "STORE": store}, status=1)
+    saved, second = Path("saved/model.safetensors.damaged").read_bytes(), shrunk_run["step-1/model.safetensors"]
+    assert saved != second and len(saved) == len(second) and saved[:200_000] == second[:200_000]
+    for step in ("step-0", "step-1"):
+        Path("runs", step, "model.safetensors").unlink()
+    run("restore", "runs")
+
 
 @runs("troubleshooting", "A lost base")
 def test_a_lost_base(section, smol, smol_pack):

@@ -240,12 +240,12 @@ def keras_codes():
 def test_codes_are_never_given_as_weights(write, is_alone):
     source, name = write()
     options = ["-o", f"only={name}"] if is_alone else []
-    assert "codes" in refusal("convert", source, "out.safetensors", "--dtype", "f32", *options)
+    assert "quantised values" in refusal("convert", source, "out.safetensors", "--dtype", "f32", *options)
     assert report("stats", source, *options)["codes_of"] and report("diff", source, source, *options)["a_codes_of"]
     shown = run("show", source, name, *options, status=None)
-    assert "codes and scales" in shown.stderr if shown.stdout else shown.returncode == 3
+    assert "quantised values and scales" in shown.stderr if shown.stdout else shown.returncode == 3
     assert "no " in refusal("cat", source, f"views/f32/{name}", *options)
-    assert b"codes" in cat(source, "views/f32.skipped.txt", *options)
+    assert b"quantised values" in cat(source, "views/f32.skipped.txt", *options)
     if write is pytorch_codes:  # Its one scale is metadata, which stays.
         assert cat(source, "tensors/w", *options, "-o", "dequantize") == ((INTEGERS - 1) * np.float32(0.5)).tobytes()
     elif is_alone or write in (onnx_style_codes, onnx_codes, keras_codes):

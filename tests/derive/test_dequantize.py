@@ -54,7 +54,7 @@ def test_every_command_sees_the_weights_or_says_that_it_does_not():
         ("diff", "q", "q"),
         ("show", "q", "m.scales"),
     ]:
-        assert "codes and scales" in run(*command).stderr
+        assert "quantised values and scales" in run(*command).stderr
     # The configuration beside it is no longer true of it.
     for source in [("q/out.safetensors",), ("q", "-o", "dequantize")]:
         assert report("info", *source)["quantisation"] is None and "codes" not in run("stats", *source).stderr

@@ -27,7 +27,7 @@ def assert_repairable(sound, pack=PACK):
     assert "all of this damage can be repaired" in result.stderr
     verdict = json.loads(result.stdout)
     assert (verdict["ok"], verdict["repairable"]) == (False, True)
-    assert "mended" in run("repair", pack).stdout
+    assert "repaired" in run("repair", pack).stdout
     is_the_same = snapshot(pack) == sound  # An assertion would try to show the difference.
     assert is_the_same
 
@@ -80,7 +80,7 @@ def test_too_much_damage_gives_errors_and_is_left_alone(mount, parity, lost):
     assert (tree / "tensors/layer.2.weight").read_bytes() == arrays["layer.2.weight"].tobytes()
     tree.unmount()
     assert report("verify", PACK, status=1)["repairable"] is False
-    assert "left as it was" in assert_beyond_repair()
+    assert "left unchanged" in assert_beyond_repair()
     outcome = report("repair", PACK, status=1)
     assert not outcome["ok"] and not outcome["mended"] and len(outcome["remaining"]) == 1
 

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -41,7 +42,7 @@ def pack_against_download(**layout):
 def test_a_file_is_a_base_and_the_user_is_told_to_keep_it():
     save("base.safetensors", BASE)
     result = run("pack", save("tuned.safetensors", TUNED), "tuned.tmpack", "--base", "base.safetensors")
-    assert "does not look after" in result.stderr and "bases=" not in result.stderr
+    assert "do not change or delete" in result.stderr and "bases=" not in result.stderr
     assert "cannot be read without base.safetensors" in result.stdout
     assert os.path.getsize("tuned.tmpack") < os.path.getsize("tuned.safetensors") / 2
     assert_whole()
@@ -143,6 +144,7 @@ def test_a_change_that_opening_does_not_notice_gives_an_error_and_no_wrong_byte(
     flip_bit(link, 300_000)
     assert "has changed since" in refusal("cat", "tuned.tmpack", "tensors/layer.1.weight", "-o", options, status=1)
     assert "has changed since" in report("verify", "tuned.tmpack", status=1)["damage"][0]["message"]
+    assert re.search(r"`hf download org/name .* --force-download`", run("verify", "tuned.tmpack", status=1).stderr)
     tree = mount("tuned.tmpack", options)
     assert_eio((tree / "tensors/layer.1.weight").read_bytes)
     assert (tree / "tensors/layer.2.weight").read_bytes() == served(TUNED)["layer.2.weight"][2]
@@ -190,7 +192,7 @@ def test_it_can_be_repaired_and_made_to_stand_alone():
 def test_an_unrelated_base_is_not_needed():
     other = save("other.safetensors", weights(4, 256, 256, seed=9))
     result = run("pack", save("tuned.safetensors", TUNED), "tuned.tmpack", "--base", other)
-    assert "stands alone" in result.stderr and "look after" not in result.stderr
+    assert "stands alone" in result.stderr and "do not change" not in result.stderr
 
 
 def test_a_base_with_no_tensors_in_place_is_refused():
@@ -286,4 +288,6 @@ def test_a_file_on_tmpfs_is_not_its_own_base():
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         base = save(f"{folder}/base.safetensors", BASE)
         assert "stands alone" in run("pack", base, "p.tmpack", "--base", base).stderr
+        copy = shutil.copy("p.tmpack", folder)
+        assert "the pack itself" in refusal("verify", copy, "--against", copy, status=2)
     assert report("verify", "p.tmpack")["bases"] == []

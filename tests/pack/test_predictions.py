@@ -360,7 +360,7 @@ def test_parity_heals_and_repair_gives_the_same_pack(damaged):
     damage(PACK, names[damaged])
     assert report("verify", PACK, status=1)["repairable"]
     is_healed = restored(PACK) == files_of("folder")
-    assert is_healed and "mended" in run("repair", PACK).stdout
+    assert is_healed and "repaired" in run("repair", PACK).stdout
     is_the_same = snapshot(PACK) == sound
     assert is_the_same
 

@@ -252,3 +252,10 @@ def test_a_pack_that_takes_its_own_place_keeps_its_parity():
     run("pack", PACK, PACK, "--force")
     assert report("info", PACK)["parity"] == 40
     run("verify", PACK, "--against", "m")
+
+
+@pytest.mark.parametrize(("parity", "reason"), [("0", "has no parity"), ("1", "parity does not cover it")])
+def test_verify_says_why_damage_cannot_be_repaired(parity, reason):
+    run("pack", write_safetensors("large", weights(4, 256, 512)), "large.tmpack", "--parity", parity)
+    zero("large.tmpack", 500_000, 500_000)
+    assert reason in run("verify", "large.tmpack", status=1).stderr.splitlines()[-1]

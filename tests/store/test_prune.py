@@ -116,8 +116,8 @@ def test_check_mends_a_pack_from_its_parity(store):
     result = report("store", "check")
     assert result["ok"] and len(result["mended"]) == 1 and pack.read_bytes() == sound
     flip_bit(pack, 500_000)
-    for message in result["mended"][0]["message"], run("store", "check").stderr:
-        assert "tensormount repair" not in message and "has been repaired" in message
+    message = run("store", "check").stderr
+    assert "tensormount repair" not in message and "has been repaired" in message
 
 
 @pytest.mark.parametrize("is_exact", [True, False])
@@ -211,3 +211,11 @@ def test_a_tree_that_is_deeper_than_a_path_can_be_long(store):
     wait_until(lambda: packs_in(store) == {sha256})
     run("restore", "m")
     assert sha256_of("m/a") == sha256
+
+
+def test_status_does_not_count_a_missing_pack_as_space_saved(store):
+    (only,) = write_run("run", 1)
+    run("shrink", "run")
+    assert report("store", "status")["saved_bytes"] > 0
+    pack_of(store, only).unlink()
+    assert report("store", "status")["saved_bytes"] <= 0

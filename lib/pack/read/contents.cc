@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "pack/codec/difference.h"
+#include "pack/read/plain_base.h"
 
 namespace tensormount::pack {
 
@@ -160,9 +161,8 @@ void Contents::FailDecoding(uint32_t chunk) const {
   for (const Reference& reference : manifest().ReferencesOf(manifest().chunks[chunk])) {
     const ReferredFile file = FileNumbered(reference.file);
     if (!file.plain) continue;
-    throw Error(kCorrupt, file.name(),
-                fmt::format("this base of {} has changed since the pack was written", shards_.name()),
-                "put the original back, or download it again");
+    throw ChangedPlainBase(shards_.name(), manifest().base_files[reference.file - manifest().files.size()],
+                           file.name());
   }
   shards_.Fail(chunk, "does not decode to what was packed");
 }

@@ -15,6 +15,14 @@ bool IsSafeWord(std::string_view text) {
   return !text.empty() && text.front() != '-' && IsContainedPath(text) && std::ranges::all_of(text, is_safe);
 }
 
+// `wanted` must be on the Hub. Without --force-download, a changed file in the cache would be left as it is.
+std::string DownloadCommand(const Manifest::BaseFile& wanted, bool replaces_file) {
+  const Manifest::PlainFile& plain = wanted.plain.value();
+  return fmt::format("`hf download {}{} --revision {}{}`", plain.repository,
+                     IsSafeWord(wanted.path) ? " " + wanted.path : "", plain.revision,
+                     replaces_file ? " --force-download" : "");
+}
+
 }  // namespace
 
 uint64_t SampleHashOf(const Source& file, const ReadOptions& options) {
@@ -40,10 +48,14 @@ Error MissingPlainBase(const std::string& dependent, const Manifest::BaseFile& w
   if (!IsOnHub(wanted))
     return {
         kAbsent, dependent, cause, {"put the original beside the pack, or name its folder with ", Term::kBasesOption}};
-  const std::string command =
-      fmt::format("hf download {}{} --revision {}{}", from, IsSafeWord(wanted.path) ? " " + wanted.path : "",
-                  wanted.plain->revision, mismatched_file.empty() ? "" : " --force-download");
-  return {kAbsent, dependent, cause, {"run `" + command + "`, or name a folder that has it with ", Term::kBasesOption}};
+  const std::string command = DownloadCommand(wanted, !mismatched_file.empty());
+  return {kAbsent, dependent, cause, {"run " + command + ", or name a folder that has it with ", Term::kBasesOption}};
+}
+
+Error ChangedPlainBase(const std::string& dependent, const Manifest::BaseFile& wanted, const std::string& file) {
+  return {
+      kCorrupt, file, fmt::format("this base of {} has changed since the pack was written", dependent),
+      "put the original back, or " + (IsOnHub(wanted) ? "run " + DownloadCommand(wanted, true) : "download it again")};
 }
 
 }  // namespace tensormount::pack

@@ -18,5 +18,7 @@ bool IsOnHub(const Manifest::BaseFile& file);
 // differ, or empty.
 Error MissingPlainBase(const std::string& dependent, const Manifest::BaseFile& wanted,
                        const std::string& mismatched_file);
+// The error for a base that was found at `file`, but whose data fails a check.
+Error ChangedPlainBase(const std::string& dependent, const Manifest::BaseFile& wanted, const std::string& file);
 
 }  // namespace tensormount::pack
