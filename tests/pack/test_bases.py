@@ -118,6 +118,20 @@ def test_a_base_in_the_named_folder_wins_over_a_damaged_one_beside_the_pack(fami
 
 
 @pytest.mark.parametrize("base", ["base.tmpack", "base.safetensors"])
+def test_an_unreadable_copy_in_the_named_folder_does_not_hide_the_base_beside_the_pack(base):
+    pack_model("base", BASE)
+    pack_model("tuned", TUNED, "--base", base)
+    os.mkdir("named")
+    run("pack", "tuned.safetensors", "named/gone.tmpack")
+    run("pack", "base.safetensors", "named/copy.tmpack", "--base", "named/gone.tmpack")
+    os.unlink("named/gone.tmpack")
+    expected = Path("tuned.safetensors").read_bytes()
+    os.unlink("tuned.safetensors")
+    run("extract", "tuned.tmpack", "files", "out", "--keep-going", "-o", "bases=named")
+    assert Path("out/tuned.safetensors").read_bytes() == expected
+
+
+@pytest.mark.parametrize("base", ["base.tmpack", "base.safetensors"])
 @pytest.mark.parametrize("path", ["files", "tensors"])
 def test_salvage_says_that_a_base_is_missing_and_not_that_a_check_failed(base, path):
     pack_model("base", BASE)

@@ -122,7 +122,7 @@ SourcePtr PackWithBases::FindUnpackedBase(const Contents& dependent, const Manif
   const PlainSearchResult plain = FindPlainFile(wanted, folders, SearchScope::kEverywhere);
   if (plain.found) return PreferUsersCopy(plain.found, wanted);
   std::exception_ptr failure;
-  if (SourcePtr in_pack = OpenAsPlainFile(folders, wanted, failure)) return in_pack;
+  if (SourcePtr in_pack = OpenAsPlainFile(folders, wanted, Candidates::kAll, failure)) return in_pack;
   if (failure) std::rethrow_exception(failure);
   throw MissingPlainBase(dependent.shards().name(), wanted, plain.mismatched_file);
 }
@@ -136,7 +136,7 @@ SourcePtr PackWithBases::PreferUsersCopy(const SourcePtr& found, const Manifest:
     return is_usable ? users : found;
   }
   std::exception_ptr ignored;
-  const SourcePtr in_pack = OpenAsPlainFile(search_.bases, wanted, ignored);
+  const SourcePtr in_pack = OpenAsPlainFile(search_.bases, wanted, Candidates::kWithoutBases, ignored);
   return in_pack ? in_pack : found;
 }
 
@@ -155,12 +155,12 @@ ReferredFile PackWithBases::FindPackedBase(const Contents& dependent, const Mani
   // Damage to a base shows only when it is read. So a copy in the folders that the user named, under any name and
   // packed or not, comes before a pack that has the recorded name elsewhere.
   ReferredFile found = find_by_name(search_.bases);
-  if (!found.is_found()) found = FindInAnyPack(search_.bases, dependent, wanted, Copies::kSkip);
+  if (!found.is_found()) found = FindInAnyPack(search_.bases, dependent, wanted, Candidates::kWithoutBases);
   if (!found.is_found()) found.plain = FindPlainFile(wanted, search_.bases, SearchScope::kGivenLocalFolders).found;
 
   const std::vector<FolderPtr> folders = FoldersToSearch(dependent);
   if (!found.is_found()) found = find_by_name(std::span(folders).subspan(search_.bases.size()));
-  if (!found.is_found()) found = FindInAnyPack(folders, dependent, wanted, Copies::kTryLast);
+  if (!found.is_found()) found = FindInAnyPack(folders, dependent, wanted, Candidates::kAll);
   if (!found.is_found()) found.plain = FindPlainFile(wanted, folders, SearchScope::kEverywhere).found;
   if (!found.is_found()) found = FindInOtherSteps(dependent, wanted);
   if (found.is_found()) return found;
@@ -180,14 +180,14 @@ ReferredFile PackWithBases::FindIn(const std::shared_ptr<Contents>& pack, const 
 }
 
 ReferredFile PackWithBases::FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
-                                          const Manifest::BaseFile& wanted, Copies copies) {
+                                          const Manifest::BaseFile& wanted, Candidates candidates) {
   for (const FolderPtr& folder : folders) {
     std::vector<std::shared_ptr<Contents>> packs = OpenAllIn(folder);
     std::ranges::stable_sort(packs, {}, [&](const auto& pack) {
       return std::pair(HasAsOwnBase(*pack, wanted), pack->manifest().base_files.size());
     });
     for (const std::shared_ptr<Contents>& pack : packs) {
-      if (copies == Copies::kSkip && HasAsOwnBase(*pack, wanted)) continue;
+      if (candidates == Candidates::kWithoutBases && !pack->manifest().base_files.empty()) continue;
       if (ReferredFile found = FindIn(pack, dependent, wanted); found.is_found()) return found;
     }
   }
@@ -205,7 +205,7 @@ ReferredFile PackWithBases::FindInOtherSteps(const Contents& dependent, const Ma
 }
 
 SourcePtr PackWithBases::OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted,
-                                         std::exception_ptr& failure) {
+                                         Candidates candidates, std::exception_ptr& failure) {
   constexpr size_t kDeepestNesting = 4;
   std::vector<Digest> enclosing_packs = enclosing_packs_;
   enclosing_packs.push_back(root().manifest().header().sha256);
@@ -213,6 +213,7 @@ SourcePtr PackWithBases::OpenAsPlainFile(std::span<const FolderPtr> folders, con
   for (const FolderPtr& folder : folders) {
     for (const std::shared_ptr<Contents>& pack : OpenAllIn(folder)) {
       const Manifest& manifest = pack->manifest();
+      if (candidates == Candidates::kWithoutBases && !manifest.base_files.empty()) continue;
       const std::optional<uint32_t> file = manifest.Find(wanted);
       if (!file || HasAsOwnBase(*pack, wanted) || std::ranges::count(enclosing_packs, manifest.header().sha256) > 0)
         continue;

@@ -29,8 +29,9 @@ class PackWithBases {
   const Key& IdentityAt(CheckLevel level) const;
 
  private:
-  // What to do with packs that have the wanted file as their own base, and so only hold a copy that refers to it.
-  enum class Copies { kSkip, kTryLast };
+  // Which packs a search considers. A pack with bases of its own may turn out to be unreadable or to form a cycle, so
+  // such a pack is used only when no better copy of the base exists.
+  enum class Candidates { kWithoutBases, kAll };
 
   void RequirePinned() const;
   void ChooseCheckLevel();
@@ -49,11 +50,11 @@ class PackWithBases {
   ReferredFile FindIn(const std::shared_ptr<Contents>& pack, const Contents& dependent,
                       const Manifest::BaseFile& wanted);
   ReferredFile FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
-                             const Manifest::BaseFile& wanted, Copies copies);
+                             const Manifest::BaseFile& wanted, Candidates candidates);
   ReferredFile FindInOtherSteps(const Contents& dependent, const Manifest::BaseFile& wanted);
   // Finds, inside a pack, a base that was an ordinary file when the dependent pack was written. The writer assumed that
   // this base has no delta chain of its own, so the pack that holds it is opened as a separate PackWithBases.
-  SourcePtr OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted,
+  SourcePtr OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted, Candidates candidates,
                             std::exception_ptr& failure);
   // Returns null if the pack does not exist or fails to open. The first such error is saved in `failure`.
   std::shared_ptr<Contents> TryToOpen(const FolderPtr& folder, const std::string& name, std::exception_ptr& failure);
