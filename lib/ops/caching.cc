@@ -9,7 +9,8 @@ namespace tensormount {
 
 namespace {
 
-// Includes a pack's files, since a pack is read through files/ as often as through tensors/.
+// Returns the data of every tensor and, for a pack, the packed files too. Users read a mounted pack through its files/
+// directory as often as through tensors/.
 std::vector<SourcePtr> SourcesOf(const Opened& opened) {
   std::vector<SourcePtr> sources = DataOf(opened.Inspect().model.tensors);
   const Provenance& provenance = opened.provenance();

@@ -1,6 +1,6 @@
 #pragma once
 
-// Measures and warms one model's share of the block cache.
+// Measures how much of one model is in the block cache, and reads the model into that cache.
 
 #include <vector>
 
@@ -15,7 +15,8 @@ struct CachedBlock {
   uint64_t size;
 };
 
-// The blocks that reading the model would put in the cache, each once. Empty if it is served straight from its files.
+// Lists the blocks that reading the model would put in the cache, without duplicates. The list is empty if the model
+// needs no caching, because it is served straight from its files.
 std::vector<CachedBlock> BlocksOf(const Opened& opened);
 
 struct CacheShare {

@@ -52,7 +52,8 @@ class Comparer {
     NoteLeftOut(originals);
   }
 
-  // Matches files by content. Used for a Hub repository outside the packed snapshot, where the files have other names.
+  // Checks that the contents of each file in `originals` are in the pack, under any name. This is for the rest of a
+  // Hugging Face cache repository, outside the snapshot that was packed, where the same files have other names.
   void FindByContent(const Originals& originals) {
     for (const FolderEntry& entry : originals.entries) {
       if (entry.is_folder || (entry.id && handled_ids_.contains(*entry.id))) continue;
@@ -101,7 +102,7 @@ class Comparer {
   Job& job_;
   std::map<std::string, uint64_t> sizes_;  // The sizes of the pack's files, by path.
   std::set<FileId> handled_ids_;
-  // Kept alive, so that Finish also notices a file that changed after it was compared.
+  // The original files are kept open, so that Finish() notices if one changed after it was compared.
   std::vector<SourcePtr> compared_;
   Comparison result_;
 };

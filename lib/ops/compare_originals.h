@@ -11,12 +11,13 @@
 namespace tensormount {
 
 struct Comparison {
-  std::vector<Damage> differences;    // Every file that differs from its copy, or that only one side has.
+  // Every file that differs from its copy in the pack, or that exists on only one side.
+  std::vector<Damage> differences;
   std::vector<std::string> left_out;  // The display names of the entries that were not compared.
 };
 
-// Compares the files of the pack at `packed` with all the files that `source` names. Opens `source` in `runtime`, which
-// must share no cached blocks with the pack's runtime.
+// Compares the files in the pack `packed` with the original files at `source`, a path or URL. Opens `source` in
+// `runtime`, which must share no cached blocks with the pack's runtime.
 Comparison CompareWithOriginals(const Place& packed, const std::string& source, const OpenOptions& options,
                                 const Exclusion& is_excluded, Runtime& runtime, Job& job);
 

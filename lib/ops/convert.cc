@@ -20,7 +20,8 @@
 namespace tensormount {
 namespace {
 
-// Integer and boolean tensors (counters, masks) keep their type if the format has it. Otherwise the cast must be exact.
+// Casts a float or quantised tensor to `options.dtype`. An integer or boolean tensor, such as a counter or a mask, is
+// cast only if the output format lacks its type. That cast fails if it would change any value.
 Tensor Cast(const Tensor& tensor, const ConvertOptions& options, std::atomic<bool>& has_overflowed, Runtime& runtime) {
   if (options.dtype == nullptr || !WhyUndecodable(tensor).empty()) return tensor;
   const bool is_weight = tensor.dtype->kind == DType::Kind::kFloat || tensor.dtype->kind == DType::Kind::kQuantised;
@@ -64,8 +65,9 @@ void RequireExact(const Model& model, const std::string& source, const ConvertOp
   }
 }
 
-// A set of more than kMaxShards could not be opened again. Any two neighbouring shards together exceed the shard size,
-// so there are at most about twice as many shards as the total size divided by the shard size.
+// Throws if the output could have more than kMaxShards shards, since tensormount could not open it again. Any
+// two neighbouring shards together exceed the shard size, so the number of shards is at most about 2 * total
+// size / shard size.
 void RequireFewEnoughShards(const Model& model, const ConvertOptions& options) {
   const bool cuts_tensors = options.writer->sets == Writer::Sets::kAlways;
   if (options.shard_size && (cuts_tensors || model.tensors.size() > kMaxShards) &&
@@ -80,7 +82,8 @@ bool IsSetFile(const Writer& writer, const std::string& name) {
                              [&](const char* glob) { return glob != nullptr && MatchesGlob(glob, name); });
 }
 
-// Throws if the folder has a model in another format that would be opened in place of the new one. We do not delete it.
+// Throws if `folder` has a model in another format that loaders would open in place of the new one. The user must
+// remove that model, since we never delete it.
 void RequireNotOutranked(const Path& folder, const Writer& writer, Runtime& runtime) {
   if (!std::filesystem::is_directory(folder)) return;
   const std::optional<std::string> standard = FindStandardModel(*LocalFolder(folder, runtime));
@@ -91,8 +94,8 @@ void RequireNotOutranked(const Path& folder, const Writer& writer, Runtime& runt
               "move it away, or choose another destination");
 }
 
-// Throws if an index of the same name exists, since some loaders would take its shards in place of the new single file.
-// An index that is an input of this conversion is allowed, since it is the same model.
+// Throws if the shard index `file`.index.json exists, since some loaders would load its shards in place of the new
+// single file. The index is allowed if it is an input of this conversion, since it then describes the same model.
 void RequireNoOtherIndex(const Path& file, const Runtime& runtime) {
   const Path index = file.native() + ".index.json";
   struct stat status {};
@@ -101,8 +104,9 @@ void RequireNoOtherIndex(const Path& file, const Runtime& runtime) {
               "move it away, or choose another destination");
 }
 
-// Throws if the folder has an adapter, which transformers would apply to the new model. The adapter is allowed if the
-// source model is in the same folder and no pass has added inputs, since it was then meant for this model.
+// Throws if `folder` has a PEFT adapter, which transformers would apply to the new model. The exception is when the
+// source model is in the same folder, since the adapter was then meant for these weights. That exception does not hold
+// if other files, such as an adapter, have been merged into the model.
 void RequireNoAdapter(const Path& folder, const Model& model) {
   const Path adapter = folder / "adapter_config.json";
   if (!LinkStatus(adapter)) return;
@@ -114,8 +118,8 @@ void RequireNoAdapter(const Path& folder, const Model& model) {
               "move it away, or choose another destination");
 }
 
-// Throws if the model stores quantised values. A cast would make them look like weights, and dropping metadata may lose
-// their scales. `harm` says which of the two applies.
+// Throws if the model stores quantised values. It is called before a cast, which would make those values look like real
+// weights, and before dropping metadata that may hold their scales. `harm` describes the problem for the error message.
 void RequireUnquantised(const Model& model, const std::string& source, std::string_view harm) {
   const derive::Quantisation quantisation = derive::QuantisationOf(model);
   if (!quantisation.has_codes) return;

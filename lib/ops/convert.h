@@ -17,7 +17,7 @@ struct ConvertOptions {
   Compression compression = Compression::kNone;
   // The type that float and quantised tensors are cast to. Other tensors are cast only if the format lacks their type.
   const DType* dtype = nullptr;
-  // Converts even if weights have been skipped, and writes values that overflow `dtype` as infinities.
+  // If true, converts even if some weights could not be read, and writes values that overflow `dtype` as infinities.
   bool keep_going = false;
 };
 
@@ -29,8 +29,9 @@ void RequireWritable(const ConvertOptions& options);
 
 struct Converted {
   size_t tensors = 0;
-  std::vector<std::string> tensors_left_out;  // Empty without `keep_going`.
-  // The tensors in which finite values became infinite. Empty without `keep_going`.
+  // The weights that could not be read. Always empty unless `keep_going` is set.
+  std::vector<std::string> tensors_left_out;
+  // The tensors in which finite values became infinite. Always empty unless `keep_going` is set.
   std::vector<std::string> overflowed;
   std::vector<std::string> metadata_left_out;  // The keys that the format could not carry over.
 };

@@ -20,7 +20,7 @@ std::optional<pack::Manifest> ManifestOf(const FolderPtr& folder, const std::str
   return UnlessFailsWith(kProblemWithFile, read).value_or(std::nullopt);
 }
 
-// Returns a view of `folder` as it will be once the file `name` has been replaced by `new_shards`.
+// Returns a Folder that shows `folder` as it will be once the file `name` has been replaced by `new_shards`.
 FolderPtr AfterReplacing(const FolderPtr& folder, const std::string& name,
                          const std::map<std::string, SourcePtr>& new_shards) {
   const auto after = std::make_shared<ListedFolder>(folder->Describe(""));
@@ -38,21 +38,22 @@ bool NeedsFileOf(const pack::Manifest& dependent, const pack::Manifest& holder) 
   return std::ranges::any_of(dependent.base_files, [&](const auto& wanted) { return holder.Find(wanted).has_value(); });
 }
 
-// Like NeedsFileOf, but ignores base files that `dependent` merely copies. Two packs that both copy one plain file do
-// not need each other.
+// Like NeedsFileOf, but ignores a needed file if `dependent` also lists it among its own files. Two packs may both
+// store a file as a mere reference to the same unpacked original, and they do not then need each other.
 bool NeedsUncopiedFileOf(const pack::Manifest& dependent, const pack::Manifest& holder) {
   return std::ranges::any_of(dependent.base_files,
                              [&](const auto& wanted) { return holder.Find(wanted) && !dependent.Find(wanted); });
 }
 
-// A file that is about to be replaced, and its folder before and after that.
+// The name of a file that is about to be replaced, and the contents of its folder before and after the replacement.
 struct Replacement {
   std::string name;
   FolderPtr before;
   FolderPtr after;
 };
 
-// Opening a pack finds all of its bases, and also detects a delta chain that has become too deep.
+// Whether the pack can be opened. Opening fails if any file that the pack depends on is missing, or if a delta chain
+// has become too deep.
 bool PackOpens(const FolderPtr& folder, const std::string& name, const pack::FindPlainBase& find_plain,
                Runtime& runtime) {
   const auto open = [&] { return pack::OpenPack(folder, name, {.find_plain = find_plain}, runtime); };
@@ -66,7 +67,8 @@ std::vector<std::string> BrokenByReplacingPack(const Replacement& replacement, c
   const auto is_lost = [&](const pack::Manifest::BaseFile& wanted) {
     return old_pack.Find(wanted) && !(new_pack && new_pack->Find(wanted));
   };
-  // Do not count on a plain copy of a file in the old pack: the user is likely to delete that copy.
+  // If another pack depends on a file inside the old pack, do not accept an unpacked copy of that file as a substitute.
+  // The user is likely to delete that copy.
   const pack::FindPlainBase find_plain = [&](const pack::Manifest::BaseFile& wanted, std::span<const FolderPtr> folders,
                                              pack::SearchScope scope) {
     return wanted.plain ? PlainBaseFinder(runtime)(wanted, folders, scope) : pack::PlainSearchResult();
@@ -76,7 +78,8 @@ std::vector<std::string> BrokenByReplacingPack(const Replacement& replacement, c
     if (file.name == replacement.name) continue;
     const std::optional<pack::Manifest> other = ManifestOf(replacement.before, file.name, runtime);
     if (!other || other->base_files.empty()) continue;
-    // A pack that does not open now may have other bases in another folder, so judge it by its manifest.
+    // If the other pack already fails to open, it may just need a file from a folder that we do not know about. Opening
+    // it then proves nothing, so check its manifest for files that the replacement would lose.
     const bool breaks = PackOpens(replacement.before, file.name, find_plain, runtime)
                             ? !PackOpens(replacement.after, file.name, find_plain, runtime)
                             : std::ranges::any_of(other->base_files, is_lost);
@@ -85,7 +88,8 @@ std::vector<std::string> BrokenByReplacingPack(const Replacement& replacement, c
   return broken;
 }
 
-// The same for replacing a file that is not a pack, and whose lstat is `status`.
+// Returns the names of the packs that would become unreadable if an ordinary file were replaced. `status` is
+// that file's lstat.
 std::vector<std::string> BrokenByReplacingPlainFile(const Replacement& replacement, const struct stat& status,
                                                     Runtime& runtime) {
   const auto may_be_replaced_file = [&](const pack::Manifest::BaseFile& wanted) {

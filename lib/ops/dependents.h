@@ -10,13 +10,14 @@
 
 namespace tensormount {
 
-// Call before replacing `path`. Throws if a pack in the same folder depends on that file as a base, unless the
-// replacement works as its base too. `new_shards` has the replacement's files, keyed by their suffixes.
+// Call this before replacing the file `path`. Throws if a pack in the same folder stores differences from that file,
+// and could not be read with the replacement. `new_shards` holds the replacement's files, keyed by what each adds to
+// `path`, such as "" or ".001".
 void RequireNoDependents(const Path& path, const Runtime& runtime,
                          const std::map<std::string, SourcePtr>& new_shards = {});
 
-// For a pack that is about to be saved as `path`. Throws if it and a pack in that folder each need a file that the
-// other holds.
+// Call this before saving the pack with `manifest` as `path`. Throws if that pack and another in the same folder would
+// each depend on a file that the other holds.
 void RequireNoMutualBase(const Path& path, const pack::Manifest& manifest, const Runtime& runtime);
 
 }  // namespace tensormount

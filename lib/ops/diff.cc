@@ -37,8 +37,8 @@ bool StoredAlike(const Tensor& a, const Tensor& b) {
          a.data->size() == b.data->size();
 }
 
-// Compares raw bytes first. Identical tensors then need no decoding, and the others usually differ in their first
-// range.
+// Returns, for each pair, whether the two tensors' raw bytes differ. This pass is cheap: identical tensors need no
+// decoding, and different tensors usually differ in the first range that is read.
 std::vector<std::atomic<bool>> FindUnequalBytes(const std::vector<TensorDifference>& pairs, Job& job) {
   std::vector<std::atomic<bool>> unequal(pairs.size());
   std::vector<SourcePtr> sources;
@@ -148,7 +148,8 @@ bool HaveEqualFiles(const Model& a, const Model& b, Job& job) {
   return are_equal;
 }
 
-// Lists what either model skipped. If the models' files are identical, the skipped parts are too, and none is listed.
+// Lists the items that either model could not read as tensors. If the two models' files are byte-for-byte identical,
+// those items must be equal too, and the list is empty.
 std::vector<Skipped> FindNotCompared(const Model& a, const Model& b, const std::string& glob, Job& job) {
   std::vector<Skipped> found;
   for (const auto& [x, y] : PairUp(a.skipped, b.skipped, &Skipped::name, [&](const Skipped& skipped) {
@@ -213,7 +214,7 @@ Differences Diff(const Opened& left, const Opened& right, const std::string& glo
       return pair.values && !std::isnan(pair.values->relative_error()) ? pair.values->relative_error() : -1;
     });
   }
-  // Scales in the metadata affect tensor values, so they are compared even with `ignore_metadata`.
+  // Quantisation scales in the metadata affect tensor values, so they are compared even with `ignore_metadata`.
   result.metadata = DiffMetadata(a, b, options.ignore_metadata);
   if (!options.ignore_metadata)
     result.files = DiffConfiguration(a.configuration, b.configuration, options.ignore_dtype);

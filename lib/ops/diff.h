@@ -25,22 +25,23 @@ struct DiffOptions {
 struct ValueDifference {
   uint64_t count = 0;
   uint64_t differing = 0;
-  double largest = 0;  // Infinite if a value that is not finite has changed.
+  // The largest absolute difference. It is infinite if two values differ and either is a NaN or an infinity.
+  double largest = 0;
   long double squared_error = 0;
   long double squared_norm = 0;
 
   double share() const { return static_cast<double>(differing) / static_cast<double>(count); }
-  // The L2 norm of the difference, divided by the L2 norm of A's values.
+  // The L2 norm of the difference, divided by the L2 norm of the first model's values.
   double relative_error() const;
 };
 
 struct TensorDifference {
-  const Tensor* a = nullptr;  // Null if it was added.
-  const Tensor* b = nullptr;  // Null if it was removed.
+  const Tensor* a = nullptr;  // The tensor in the first model, or null if only the second has it.
+  const Tensor* b = nullptr;  // The tensor in the second model, or null if only the first has it.
   bool shape_changed = false;
   bool dtype_changed = false;
   std::optional<ValueDifference> values;
-  std::string undecodable;  // Why values that may differ could not be compared.
+  std::string undecodable;  // If not empty, why the two tensors' values could not be compared. They may differ.
 
   const std::string& name() const { return (a != nullptr ? a : b)->name; }
 };
@@ -55,23 +56,24 @@ struct Differences {
   std::vector<TensorDifference> tensors;
   std::vector<MetadataDifference> metadata;
   std::vector<FileDifference> files;
-  std::vector<Skipped> not_compared;  // Skipped in at least one of the models, so they may differ.
+  // Items that at least one of the models could not read as tensors, and that may therefore differ.
+  std::vector<Skipped> not_compared;
   size_t equal = 0;
   size_t matched = 0;  // The number of tensor names that both models have.
-  // Set when a Hub model is compared with its GGUF conversion: both models, adapted to match each other. The tensors
-  // above then point into these.
+  // When a Hugging Face model is compared with its GGUF conversion, this owns copies of both models, adapted so that
+  // their tensors correspond. The entries of `tensors` then point into these copies. Null for any other comparison.
   std::shared_ptr<const std::array<Model, 2>> paired;
 
   bool empty() const { return tensors.empty() && metadata.empty() && files.empty() && not_compared.empty(); }
 };
 
-// Compares the tensors whose names match `glob`. Metadata about how a model is stored is never compared. The two models
-// must come from runtimes that share no cached blocks, or an intact chunk of one could hide a damaged chunk of the
-// other.
+// Compares two models, considering only the tensors whose names match `glob`. Metadata about how a model is stored is
+// never compared. The models must come from runtimes that share no cached blocks. With a shared cache, an intact chunk
+// of one model could hide a damaged chunk of the other.
 Differences Diff(const Opened& left, const Opened& right, const std::string& glob, const DiffOptions& options,
                  Runtime& runtime, Job& job);
 
-// Returns a prefix that one model's tensor names have and the other's lack, or an empty string.
+// Returns a prefix, such as "model.", that one model's tensor names have and the other's lack. Empty if there is none.
 std::string SuggestPrefix(const Model& a, const Model& b);
 
 }  // namespace tensormount

@@ -6,16 +6,17 @@
 
 namespace tensormount {
 
-// A file beside the weights that makes two models run differently, such as config.json or a tokenizer.
+// A difference in a file beside the weights that affects how a model runs, such as config.json or a tokenizer.
 struct FileDifference {
   std::string name;
   bool in_a = false;
   bool in_b = false;
-  std::vector<std::string> keys;  // For JSON objects: the top-level keys that differ.
+  std::vector<std::string> keys;  // If both files are JSON objects, the top-level keys whose values differ.
 };
 
-// Compares the files only if both models have a config.json, or both an adapter_config.json. JSON is compared by value,
-// ignoring keys that only record how the model was saved. With `ignore_dtype`, the dtype keys are ignored too.
+// Returns the configuration files that differ. Nothing is compared unless both models have a config.json, or both have
+// an adapter_config.json. JSON is compared by value, ignoring keys that only record how the model was saved. With
+// `ignore_dtype`, the dtype keys are ignored too.
 std::vector<FileDifference> DiffConfiguration(const Configuration& a, const Configuration& b, bool ignore_dtype);
 
 }  // namespace tensormount

@@ -48,7 +48,9 @@ void Plan(const Node& node, const std::string& path, Attributes attributes, cons
 // The bytes of one file that could not be read, and were written as zeros.
 struct LostBytes {
   uint64_t damaged = 0;
-  std::map<std::string, uint64_t> by_missing_base;  // Keyed by the error message, which names the base and the remedy.
+  // Bytes that were lost because a delta base is missing. The key is the error message, which names the base
+  // and the remedy.
+  std::map<std::string, uint64_t> by_missing_base;
 };
 
 // Adds up the losses that reading threads report. Thread-safe.
@@ -75,7 +77,8 @@ class LossCounter {
   std::optional<LostBytes> lost_ GUARDED_BY(mutex_);
 };
 
-// Returns the losses of each file that could not be read in full, by its path.
+// Writes all of `copies`. Returns what was lost from each file that could not be read in full, keyed by
+// the file's path.
 std::map<std::string, LostBytes> WriteAll(const std::vector<Copy>& copies, bool keep_going, const StagedOutput& output,
                                           Runtime& runtime, Job& job) {
   for (const Copy& copy : copies) job.total_bytes += copy.data->size();
@@ -99,8 +102,8 @@ std::map<std::string, LostBytes> WriteAll(const std::vector<Copy>& copies, bool 
   return damaged;
 }
 
-// Throws if the copy would leave a single-file model beside another model's index of the same name. Some loaders would
-// take the file and others the index.
+// Throws if the copy would leave a single-file model beside another model's shard index of the same name, such as
+// model.safetensors and model.safetensors.index.json. Some loaders would load the file, and others the index.
 void RequireNoConflictingIndex(const std::vector<Copy>& copies, const Path& parent) {
   constexpr std::string_view kIndex = ".index.json";
   for (const Copy& copy : copies) {
@@ -117,15 +120,16 @@ void RequireNoConflictingIndex(const std::vector<Copy>& copies, const Path& pare
   }
 }
 
-// Loaders read each of these if it is in a model's folder.
+// Whether model loaders read a file with this name when it is in a model's folder.
 bool ConfiguresModel(const std::string& name) {
   constexpr std::array kOthers = {"additional_chat_templates", "video_preprocessor_config.json", "quantize_config.json",
                                   "quant_config.json",         "hf_quant_config.json",           "modules.json"};
   return std::ranges::count(kConfigurationFiles, name) > 0 || std::ranges::count(kOthers, name) > 0;
 }
 
-// Throws if a folder that gets a new model has files from an earlier model that a loader would prefer, or would apply
-// to the new one. Weights that come without a config.json are assumed to go with the configuration already there.
+// Throws if a new model would be copied into a folder that has leftovers from an earlier model. The leftovers that
+// matter are weights that a loader would prefer to the new ones, and adapters or configuration that it would apply to
+// them. If the copy has no config.json, the existing configuration is assumed to belong with the new weights.
 void RequireNoLeftovers(const std::vector<Copy>& copies, const Path& parent) {
   std::map<Path, std::set<std::string>> by_folder;
   for (const Copy& copy : copies) {
@@ -150,8 +154,8 @@ void RequireNoLeftovers(const std::vector<Copy>& copies, const Path& parent) {
   }
 }
 
-// Whether `file` is in tensors/ or metadata/ of a previously extracted tree. Left there, it would seem part of the new
-// model.
+// Whether `file` is in the tensors/ or metadata/ directory of an earlier extraction. If such a file were kept, it would
+// seem to be part of the new model.
 bool IsOfEarlierTree(const Path& file) {
   const Path folder = file.parent_path();
   return (folder.filename() == "tensors" || folder.filename() == "metadata") &&

@@ -1,6 +1,6 @@
 #pragma once
 
-// Copies files out of a model's tree without mounting it.
+// Copies files out of the directory tree that mounting a model would show, without mounting it.
 
 #include "open/opened.h"
 #include "output/staged_output.h"
@@ -9,16 +9,19 @@
 
 namespace tensormount {
 
-// Streams `file` to `sink`. If the file has no checksums of its own but has a published hash, throws at the end when
-// that hash does not match.
+// Streams `file` to `sink`. A file with no checksums of its own is checked against the hash published for it, such as
+// by the Hugging Face Hub, if there is one. A mismatch throws after the last byte.
 void StreamWhole(const Source& file, const FolderEntry& original, Runtime& runtime, Job& job, const Sink& sink);
 
-// Whether copying `node`, which is at `path` in the tree of `opened`, reads most of the model's tensors.
+// Whether copying `node` reads most of the model's tensors. `path` is the node's path in the tree that mounting
+// `opened` would show.
 bool CopiesModel(const Node& node, const Path& path, const Opened& opened);
 
-// Copies a file or directory of the tree of `source` to `destination`, all or nothing. Refuses a directory that lacks
-// weights. With `keep_going` it copies such a directory too, and writes zeros for damaged ranges, adding .damaged to
-// the file's name. Returns a message for each such loss.
+// Copies `node`, a file or directory in the tree of the model `source`, to `destination`. The copy is all or nothing.
+// Throws if some weights are missing from the directory.
+//
+// With `keep_going`, an incomplete directory is copied anyway. Damaged ranges are written as zeros, and the affected
+// files get ".damaged" added to their names. Returns a message for each such loss.
 std::vector<std::string> Extract(const Node& node, const std::string& source, const Destination& destination,
                                  bool keep_going, Runtime& runtime, Job& job);
 

@@ -3,7 +3,8 @@
 namespace tensormount {
 namespace {
 
-// Guesses the tile length from the number of tiles. It is usually a power of two, with a shorter last tile.
+// Guesses the length of the tiles that share a scale, given that `tiles` of them cover `length` elements. The length is
+// usually a power of two, and the last tile may be shorter.
 uint64_t TileLength(uint64_t length, uint64_t tiles) {
   const uint64_t least = DivideUp(length, tiles);
   return DivideUp(length, std::bit_ceil(least)) == tiles ? std::bit_ceil(least) : least;

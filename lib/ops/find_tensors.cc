@@ -21,8 +21,8 @@ namespace {
 using pack::FileToPack;
 using FilesByContent = std::map<const Source*, FileToPack*>;
 
-// Whether the bytes outside the located tensors are few enough to be headers. Otherwise they may be compressed or
-// unreadable weights, which are too large to store a second time as headers are.
+// Whether the bytes outside the located tensors are few enough to be just headers. A pack stores headers twice. A
+// larger remainder may be compressed or unreadable weights, which are too big to duplicate.
 bool IsRestHeader(const Model& model, uint64_t located_bytes) {
   uint64_t stored_bytes = 0;
   for (const ModelFile& file : model.files) stored_bytes += file.size;
@@ -32,7 +32,7 @@ bool IsRestHeader(const Model& model, uint64_t located_bytes) {
   return rest <= std::max(located_bytes / 8, is_all_located ? 64 * kMiB : std::min(located_bytes, kMiB));
 }
 
-// `extent` holds all of the tensor, or a part of it.
+// Describes `extent`, a byte range of a file that holds all of `tensor` or a part of it.
 pack::Region RegionOf(const Tensor& tensor, Extent extent, const ScaleFinder& scales) {
   pack::Region region{extent, tensor.dtype, pack::KindOf(*tensor.dtype, ShapeText(tensor.shape))};
   const Shape& shape = tensor.shape;
@@ -104,7 +104,7 @@ std::vector<FileToPack> OpenAll(const Folder& folder, std::vector<FolderEntry> e
 }
 
 void FindTensors(const std::string& source, std::vector<FileToPack>& files, const Runtime& runtime) {
-  // Without checks, tensors are plain slices, and nothing but headers is read.
+  // Parse with checksums turned off. Each tensor is then a simple slice of its file, and only headers are read.
   const RuntimePtr unchecked = runtime.StartIsolated(false);
   const auto all = std::make_shared<ListedFolder>(source);
   FilesByContent by_content;

@@ -11,12 +11,13 @@ namespace tensormount {
 // Opens the files among `entries`. A second name for the same file is recorded as a link to the first.
 std::vector<pack::FileToPack> OpenAll(const Folder& folder, std::vector<FolderEntry> entries);
 
-// Runs the ordinary readers over the files, to learn which bytes are elements of which type, and which are headers.
+// Parses `files` as models, and records in each which byte ranges are tensors of which type, and which are headers.
 // `source` is the name of their folder in messages.
 void FindTensors(const std::string& source, std::vector<pack::FileToPack>& files, const Runtime& runtime);
 
-// Like FindTensors, for one file without its siblings. Returns false if the file is not a model, or is compressed.
-// Throws if it is a model that does not open, with kAbsent if the cause is a missing sibling.
+// Like FindTensors, but parses one file without the other files in its folder. Returns false if the file is not
+// a model, or is compressed. Throws if it is a model that does not open. The error is kAbsent if the model
+// needs another file.
 bool FindOwnTensors(pack::FileToPack& file, const Runtime& runtime);
 
 // Finds the tensors that an ONNX model in `folder` keeps in the external data file `name`. Returns false if there are

@@ -7,7 +7,7 @@
 
 namespace tensormount {
 
-// The SHA-256 of each of the tensors at `selection`.
+// Returns the SHA-256 of each tensor whose index is in `selection`.
 std::vector<Digest> HashTensors(const Model& model, std::span<const uint32_t> selection, Job& job);
 
 // Sets the `sha256` of each of `files` by reading it, replacing any recorded value.

@@ -7,12 +7,13 @@
 namespace tensormount {
 namespace {
 
-// All the files of the model that `place.file` belongs to. Other shards may lie in another folder.
+// Returns all the files of the model that `place.file` belongs to. Some of its shards may be in another folder.
 FolderPtr FilesOfModel(const Place& place, const OpenOptions& options, Runtime& runtime) {
   const SourcePtr file = place.folder->Open(place.file);
   std::vector<ModelFile> files = {{file->name(), file->size(), file}};
   try {
-    // Inside a pack, the model's own files are wanted and not the pack's.
+    // Build a new Place without `place.pack`. For a model inside a pack, this yields the model's own files and not the
+    // pack's shards.
     files = OpenModel(Place{place.folder, place.file}, OptionsWithin(place, options), runtime)->provenance().files;
   } catch (const Error& failure) {
     failure.RethrowUnless({kUnsupported, kSeveralModels});

@@ -9,16 +9,17 @@
 
 namespace tensormount {
 
-// The files that a pack of some SOURCE should hold: all of a folder, or those of one model.
+// The files that belong in a pack of the path that the user gave: a whole folder, or the files of one model.
 struct Originals {
   FolderPtr folder;
-  std::vector<FolderEntry> entries;   // Named by their paths, in byte order.
+  std::vector<FolderEntry> entries;   // Sorted bytewise by `name`, which is the entry's path within `folder`.
   std::vector<FolderEntry> left_out;  // Excluded entries, and pipes, sockets and devices.
 };
 
-// Says whether to leave out a file or folder, given by its path.
+// Returns whether to leave out a file or folder. The entry's `name` is its path.
 using Exclusion = std::function<bool(const FolderEntry&)>;
-// A glob may match a whole path or its last part.
+// Returns an Exclusion for the entries that match any of `globs`. A glob may match the whole path or its
+// last component.
 Exclusion ExcludeGlobs(std::vector<std::string> globs);
 
 Originals ListOriginals(const Place& place, const OpenOptions& options, const Exclusion& is_excluded, Runtime& runtime);

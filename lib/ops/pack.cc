@@ -44,8 +44,8 @@ std::vector<pack::Manifest::Folder> FoldersOf(const Originals& originals) {
   return folders;
 }
 
-// Throws if a checkpoint's files come from different saves. This relies on file times, and cannot be checked once the
-// files are in a pack.
+// Throws if a checkpoint's files come from different saves. The check relies on file times, and cannot be made once the
+// files are in a pack, so it is made before packing.
 void RequireNoMixedSaves(const Originals& originals, const Runtime& runtime) {
   std::map<Path, std::vector<FolderEntry>> by_folder;
   for (FolderEntry entry : originals.entries) {
@@ -65,8 +65,8 @@ bool IsSamePlace(const Path& a, const Path& b) {
   return !unreachable && resolved == std::filesystem::weakly_canonical(std::filesystem::absolute(b), unreachable);
 }
 
-// The shards of the source pack that the new pack may replace. Empty if the new pack omits some of the source's files,
-// or uses the source as a base.
+// When a pack is rewritten in place, returns the old pack's shards that may be overwritten. None may be if the new pack
+// omits some of the old pack's files, or depends on the old pack.
 std::set<FileId> ReplaceableShards(const Place& place, const Originals& originals,
                                    const std::vector<pack::Pack>& bases) {
   const auto is_file = [](const FolderEntry& entry) { return !entry.is_folder; };
@@ -77,7 +77,8 @@ std::set<FileId> ReplaceableShards(const Place& place, const Originals& original
   return ShardIdsOf(*place.pack);
 }
 
-// Other packs may depend on the pack being replaced, and assume that its chunks' delta chain depth does not grow.
+// Limits each new chunk's delta chain depth to the depth that its bytes had in `old`, the pack being replaced. Other
+// packs may depend on `old`, and a deeper chain could push them over the depth limit.
 void KeepChainDepths(const pack::Pack& old, std::vector<FileToPack>& files) {
   std::map<std::string_view, uint32_t> positions;
   for (uint32_t index = 0; index < old.manifest().files.size(); ++index)
@@ -134,7 +135,8 @@ void RequireSafetensorsCanHold(std::span<const Tensor> tensors, std::span<const 
   }
 }
 
-// `locate` is called again at the end, to check that no file was added or removed during packing.
+// Packs the files that `locate` finds. `locate` is called again at the end, to check that no file was added or removed
+// during packing.
 PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& open, const PackOptions& options,
                      Destination destination, Runtime& runtime, Job& job) {
   // The destination may be inside the source folder, so exclude the staging directory.
@@ -231,8 +233,8 @@ PackReport PackTensors(std::span<const Tensor> tensors, const std::optional<std:
   RequireNoPasses(name, open);
   const std::span<const MetadataEntry> entries = metadata ? *metadata : std::span<const MetadataEntry>();
   RequireSafetensorsCanHold(tensors, entries);
-  // Tensors are located by their offsets in the backing file, so wrap the concatenation to make it a single opaque
-  // source.
+  // The pack writer locates each tensor by its offset in the underlying file. Make the concatenation look like one real
+  // file, so that tensors resolve to offsets in it and not to their own buffers.
   const SourcePtr file = AsOpaqueFile(SafetensorsFile(tensors, entries, metadata.has_value()), name);
   const auto folder = std::make_shared<ListedFolder>(name);
   folder->AddFile("model.safetensors", file->size(), [file] { return SourcePtr(file); });

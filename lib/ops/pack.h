@@ -14,17 +14,19 @@ namespace tensormount {
 struct PackOptions {
   std::optional<uint64_t> shard_size;
   std::vector<std::string> excluded;
-  std::vector<std::string> bases;  // SOURCEs, as the user typed them.
-  std::optional<uint32_t> parity;  // As a percentage. A pack that is repacked in place keeps its parity by default.
+  std::vector<std::string> bases;  // The paths or URLs of the models to store differences from, as the user typed them.
+  // The amount of error-correction data, as a percentage of the pack's data. If this is unset, a pack that is rewritten
+  // in place keeps its current amount, and a new pack gets none.
+  std::optional<uint32_t> parity;
   bool smallest = false;
 };
 
-// Packs `source`, and reads the result back from the disk before it appears at `destination`.
+// Packs the files at `source`. The new pack is read back from the disk and verified before it appears at `destination`.
 PackReport PackSource(const std::string& source, const OpenOptions& open, const PackOptions& options,
                       Destination destination, Runtime& runtime, Job& job);
 
-// The same for tensors in memory. The pack holds them as model.safetensors, whose header has a metadata table unless
-// `metadata` is nullopt.
+// Like PackSource, but packs tensors in memory. The pack holds them as model.safetensors, whose header has a metadata
+// table unless `metadata` is nullopt.
 PackReport PackTensors(std::span<const Tensor> tensors, const std::optional<std::vector<MetadataEntry>>& metadata,
                        const OpenOptions& open, const PackOptions& options, const Destination& destination,
                        Runtime& runtime, Job& job);

@@ -14,8 +14,9 @@
 namespace tensormount {
 namespace {
 
-// Prefers the files of the folder's default model. A download often has the same weights in several formats, and
-// whoever reads the pack may have only the default one.
+// Lists the files to use from a model that the user named as a delta base. For a folder, prefers the files of the model
+// that opens by default. A download often has the same weights in several formats, and whoever reads the pack may have
+// only the default format.
 Originals FilesOfBase(const Place& place, Runtime& runtime) {
   const Exclusion none = ExcludeGlobs({});
   if (!place.file.empty()) return ListOriginals(place, {}, none, runtime);
@@ -30,7 +31,7 @@ Originals FilesOfBase(const Place& place, Runtime& runtime) {
 
 Digest HashAndCheck(const Source& file, const FolderEntry& entry, const Runtime& runtime, Job& job) {
   const std::optional<PublishedHash> published = HashToCheck(entry, runtime);
-  // Trust a remote file's listed hash, and do not download the file just to hash it.
+  // For a remote file, trust the hash in the server's listing rather than downloading the file just to hash it.
   if (entry.sha256 && entry.disk_path.empty()) return *entry.sha256;
   const Digest sha256 = job.Sha256Of(file);
   if (published) published->Check(file, sha256, job);
@@ -62,7 +63,8 @@ void AddPlainBases(const std::string& source, const Place& place, std::span<cons
   }
 }
 
-// A base that is found only in a store does not count, since it leaves the store when its folder is restored.
+// Whether a reader will find `wanted` without using the store, which holds the files of shrunk folders. A copy in the
+// store cannot be relied on, because restoring its folder removes it from the store.
 bool IsFoundWithoutStore(const pack::Manifest::BaseFile& wanted, const FolderPtr& beside, Runtime& runtime) {
   const SourcePtr found = PlainBaseFinder(runtime)(wanted, {&beside, 1}, pack::SearchScope::kEverywhere).found;
   return found && (!found->disk_path().empty() || pack::IsOnHub(wanted));

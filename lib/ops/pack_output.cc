@@ -9,7 +9,7 @@
 namespace tensormount {
 namespace {
 
-// Finds a plain base among the files that the pack was written against, without searching the disk.
+// Finds `wanted` among the ordinary files that the new pack was written against, without searching the disk.
 pack::PlainSearchResult FindAmong(const pack::Bases& bases, const pack::Manifest::BaseFile& wanted) {
   for (const pack::PlainBase& base : bases.plain) {
     if (base.sha256 == wanted.sha256) return {base.file.content};
@@ -24,7 +24,8 @@ pack::PlainSearchResult FindAmong(const pack::Bases& bases, const pack::Manifest
 
 }  // namespace
 
-// Shards with an interim name can only be left from an interrupted write, so they match even without `force`.
+// Without `force`, only shards with a temporary name (see InterimSuffix) match. Those can only be left over from an
+// interrupted write, so they are always safe to remove.
 StagedOutput::Supersedes EarlierShards(const Destination& destination, Runtime& runtime) {
   return [destination, &runtime](const Path& file) {
     return pack::HasNameOfLaterShard(file.filename(), destination.path.filename(), !destination.force) &&
@@ -60,8 +61,8 @@ pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& bases, const 
   pack::Pack written =
       pack::OpenPack(LocalFolder(output.folder(), *own), std::string(StagingFolder::kNew), std::move(search), *own);
 
-  // Leave out the whole-file hashes. Each chunk's hash was computed from the source's bytes, so the chunk checks
-  // already prove that the contents are equal.
+  // List the files without their SHA-256, so that Verify does not hash each whole file again. Each chunk's hash was
+  // computed from the original bytes, so checking the chunks already proves that the contents are equal.
   const auto files = std::make_shared<ListedFolder>(output.name());
   for (const FolderEntry& entry : written.files->Walk()) {
     if (!entry.is_folder)

@@ -8,7 +8,8 @@
 
 namespace tensormount {
 
-// A predicate that matches the later shards of an existing pack at `destination`, which the new pack supersedes.
+// Returns a predicate for the files to delete once the new pack is written: the extra shards (.001 and up) of an old
+// pack at `destination`.
 StagedOutput::Supersedes EarlierShards(const Destination& destination, Runtime& runtime);
 
 // The file ids of the pack's local shards.
@@ -17,8 +18,9 @@ std::set<FileId> ShardIdsOf(const pack::Pack& pack);
 // Syncs the file and evicts it from the page cache, so that the next read comes from the disk.
 void DropFromPageCache(const Path& path);
 
-// Opens the pack in `output` and reads all of it from the disk, bypassing the page cache and cached chunks of other
-// packs. Throws if it is damaged. `bases` are the already opened bases, or the pack being repaired.
+// Opens the newly written pack in `output` and reads all of it from the disk. It bypasses the page cache and the cached
+// chunks of other packs. Throws if the pack is damaged. `bases` supplies the files that the pack depends on. For a
+// repair, pass the old pack as the base.
 pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& bases, const Runtime& runtime, Job& job);
 
 }  // namespace tensormount

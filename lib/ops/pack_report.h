@@ -11,19 +11,23 @@ struct PackReport {
   Digest pin{};
   size_t files = 0;
   size_t shards = 0;
-  pack::Saving total;  // A file with several names counts once. `stored` is the size of all the shards.
+  // The sizes before and after packing. A file with several names counts once. `stored` is the size of all the shards.
+  pack::Saving total;
   pack::Savings by_type;
   uint64_t parity_bytes = 0;
-  std::vector<std::string> bases;            // The packs and plain files that the pack depends on.
-  std::vector<std::string> bases_elsewhere;  // The bases that a reader will not find automatically.
-  std::vector<std::string> plain_bases;      // The bases that are plain files.
-  std::vector<std::string> left_out;         // Files and revisions that were left out without being excluded.
+  std::vector<std::string> bases;            // The packs and ordinary files that the pack depends on.
+  std::vector<std::string> bases_elsewhere;  // Those of `bases` that a reader will not find automatically.
+  std::vector<std::string> plain_bases;      // Those of `bases` that are ordinary, unpacked files.
+  // What the pack omits although the user did not exclude it: pipes, sockets, devices and other revisions of a
+  // Hub repository.
+  std::vector<std::string> left_out;
 };
 
 // The report as `pack --json` prints it.
 Json AsJson(const PackReport& report);
 
-// Warns about files that were left out, and about bases that the user must keep for the pack to stay readable.
+// Warns about files that were left out of the pack, and about files that the user must keep for the pack to
+// stay readable.
 void WarnOfDependencies(const PackReport& report, const Runtime& runtime);
 
 }  // namespace tensormount

@@ -7,7 +7,8 @@ namespace tensormount {
 
 bool IsSameFile(const Source& a, const Source& b) {
   if (a.identity() == b.identity()) return true;
-  // Where timestamps cannot be trusted, as on tmpfs, a file gets a new identity each time it is opened.
+  // Different identities do not prove that the files differ. Where timestamps cannot be trusted, as on tmpfs, a file
+  // gets a new identity each time it is opened. So compare inodes too.
   struct stat first {};
   struct stat second {};
   return stat(a.disk_path().c_str(), &first) == 0 && stat(b.disk_path().c_str(), &second) == 0 &&
@@ -15,14 +16,16 @@ bool IsSameFile(const Source& a, const Source& b) {
 }
 
 MountedFilesystem PlainBaseRules::FilesystemHolding(const Source& file) {
-  std::error_code unreachable;  // For example, the file is in a shrunk folder that is not mounted.
+  // Resolving the path can fail, for example if the file is in a shrunk folder that is not mounted.
+  std::error_code unreachable;
   const Path path = file.disk_path().empty() ? Path() : std::filesystem::canonical(file.disk_path(), unreachable);
   if (path.empty()) return {};
   if (!mounts_) mounts_ = MountTable();
   return FilesystemOf(path, *mounts_);
 }
 
-// Model mounts are read-only. A shrunk folder's mount is writable, and its files are permanent.
+// tensormount makes two kinds of mount. A mounted model is read-only. A shrunk folder is writable, and is not counted
+// here because its files are permanent.
 bool PlainBaseRules::IsInMountedModel(const Source& file) {
   const MountedFilesystem mount = FilesystemHolding(file);
   return mount.is_ours && mount.is_read_only;

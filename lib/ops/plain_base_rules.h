@@ -1,6 +1,6 @@
 #pragma once
 
-// Checks on which ordinary files a pack may use as bases.
+// Checks on which ordinary files a pack may store differences from. Such a file is called a base.
 
 #include <map>
 
@@ -8,7 +8,8 @@
 #include "ops/originals.h"
 #include "source/stream.h"
 
-// Users delete the originals once they have a pack of them. These rules keep that from deleting the pack's plain base.
+// Users delete the original files once they have packed them. These rules ensure that doing so does not also
+// delete a base.
 namespace tensormount {
 
 // Whether the two sources were opened from one file.
@@ -16,15 +17,16 @@ bool IsSameFile(const Source& a, const Source& b);
 
 class PlainBaseRules {
  public:
-  // `job` must outlive this object, which reads the mount table once and hashes each file at most once.
+  // `job` must outlive this object. The object reads the mount table only once, and hashes each file at most once.
   explicit PlainBaseRules(Job& job) : job_(job) {}
 
-  // Whether deleting `original` could take `base` away: they are one file, or tensormount serves one of them from
-  // somewhere else and the two have equal bytes.
+  // Whether deleting `original` could also remove `base`. That is so if they are the same file. It is also
+  // assumed if their bytes are equal and tensormount serves one of them from a pack or a mount, since the other
+  // may be what backs it.
   bool MayBeSameFile(const Source& base, const Source& original);
 
-  // Throws if `base` is a file in a mounted model. Such a base would last only as long as that model, which may be the
-  // one being packed or replaced.
+  // Throws if `base` is a file inside a mounted model. Such a file lasts only as long as that model, which may be the
+  // very model being packed or replaced.
   void RequireLastingBase(const Source& base);
 
  private:
@@ -35,10 +37,10 @@ class PlainBaseRules {
 
   Job& job_;
   std::optional<std::vector<MountedFilesystem>> mounts_;
-  std::map<Key, Digest> hashes_;  // By the file's identity.
+  std::map<Key, Digest> hashes_;  // The SHA-256 of each file hashed so far, keyed by Source::identity().
 };
 
-// Throws if `pack` needs one of `originals` as a plain base.
+// Throws if `pack` stores differences from one of `originals`, and so could not be read if that file were deleted.
 void RequireIndependentOf(const Originals& originals, const pack::Pack& pack, Job& job);
 
 }  // namespace tensormount

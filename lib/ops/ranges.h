@@ -1,6 +1,7 @@
 #pragma once
 
-// Runs work on a job's threads, split so that one huge tensor and many small ones keep them equally busy.
+// Splits work on tensors into ranges and runs it on a job's threads. The threads stay equally busy whether there is one
+// huge tensor or many small ones.
 
 #include <functional>
 #include <span>
@@ -17,12 +18,13 @@ std::vector<SourcePtr> DataOf(std::span<const Tensor> tensors);
 // Calls work(index of the source, range) for ranges of a few MiB, and adds each range to the job's progress.
 void ForEachRange(std::span<const SourcePtr> sources, Job& job, const std::function<void(size_t, Extent)>& work);
 
-// The same, but `work` returns a step, and the steps run in the order of the ranges.
+// Like ForEachRange, but `work` returns a follow-up function. The follow-ups run one at a time, in the order
+// of the ranges.
 void ForEachRangeInOrder(std::span<const SourcePtr> sources, Job& job,
                          const std::function<OrderedStep(size_t, Extent)>& work);
 
-// Calls work(index of the tensor, range of elements). The steps that `work` returns run in order, so sums are
-// reproducible. `counts` has the number of elements in each tensor.
+// Calls work(index of the tensor, range of elements) in parallel. `counts` has the number of elements in each tensor.
+// `work` returns a follow-up function, and the follow-ups run in order, so that floating-point sums are reproducible.
 void ForEachRun(std::span<const uint64_t> counts, Job& job, const std::function<OrderedStep(size_t, Extent)>& work);
 
 }  // namespace tensormount

@@ -26,7 +26,8 @@ pack::Pack OpenToRepair(const std::string& path, const OpenOptions& options, Run
   return *std::move(pack);
 }
 
-// Throws if a shard's name is taken by a shard of another pack, since overwriting that could destroy its only copy.
+// Throws if one of this pack's shard names is taken by a shard of another pack. The repair would overwrite that shard,
+// which may be the only copy.
 void RequireNoForeignShard(const pack::Pack& pack) {
   for (const pack::Manifest::Shard& shard : pack.manifest().shards) {
     const std::string name = pack.file_name() + shard.suffix;
@@ -77,7 +78,7 @@ void Rewrite(const pack::Pack& pack, Runtime& runtime, Job& job) {
   output.Commit(interim_suffixes);
 }
 
-// Whether an earlier replacement of the pack was interrupted.
+// Whether an earlier command was interrupted while replacing this pack, and left temporary files behind.
 bool IsUnfinished(const pack::Pack& pack) {
   const auto has_interim_name = [&](const pack::Manifest::Shard& shard) {
     return LinkStatus(pack.name() + shard.suffix + pack::InterimSuffix(shard.header)).has_value();

@@ -9,11 +9,12 @@ namespace tensormount {
 
 struct RepairReport {
   std::vector<Damage> mended;
-  // If any of this damage is in the pack itself, as opposed to a base, nothing has been changed.
+  // The damage that was not repaired. If any of it is in the pack itself, rather than in a pack that it depends on, the
+  // pack has been left unchanged.
   std::vector<Damage> remaining;
 };
 
-// Replaces a local pack with a sound copy, if it is damaged and nothing in it is lost.
+// Replaces a damaged local pack with an intact copy, provided that all of its data can be recovered.
 RepairReport RepairPack(const std::string& source, const OpenOptions& options, Runtime& runtime, Job& job);
 
 }  // namespace tensormount

@@ -6,7 +6,8 @@
 namespace tensormount {
 namespace {
 
-// `Sum` must hold the squares of the values, and sums of those.
+// Computes the statistics of `values`, which start at index `first` in their tensor. The type `Sum` must have enough
+// range for sums of their squares.
 template <typename Sum>
 TensorStats Measure(std::span<const double> values, uint64_t first) {
   TensorStats stats;
@@ -35,7 +36,9 @@ TensorStats Measure(std::span<const double> values, uint64_t first) {
   return stats;
 }
 
-// Deviations are summed about each run's own mean and then corrected, which loses nothing to a large mean.
+// Merges the statistics of one run of values into `whole`. Each run's squared deviations are taken about its own
+// mean, and are corrected here for the difference in means. Unlike a raw sum of squares, this stays accurate when the
+// mean is large.
 void MergeRun(const TensorStats& run, TensorStats& whole) {
   const long double share = static_cast<long double>(run.finite) / std::max<uint64_t>(whole.finite + run.finite, 1);
   const long double shift = run.mean - whole.mean;

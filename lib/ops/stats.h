@@ -14,7 +14,8 @@
 
 namespace tensormount {
 
-// The range, mean and spread are those of the finite values. A complex number counts as its two parts.
+// Statistics of one tensor. The minimum, maximum, mean and deviation cover only the finite values. A complex number
+// counts as two values, its real and imaginary parts.
 struct TensorStats {
   const Tensor* tensor = nullptr;
   std::string unchecked;  // Why the tensor could not be decoded. Empty if it could.
@@ -27,11 +28,11 @@ struct TensorStats {
   long double mean = 0;
   long double squared_deviations = 0;
   std::optional<uint64_t> first_nonfinite;
-  std::array<uint64_t, 16> histogram{};  // Equal steps from min to max.
+  std::array<uint64_t, 16> histogram{};  // Counts of the finite values, in equal-width bins from `min` to `max`.
 
   uint64_t count() const { return finite + nans + infinities; }
   double deviation() const { return static_cast<double>(std::sqrt(squared_deviations / finite)); }
-  // Where the first value that is not finite is.
+  // The multidimensional index of the first NaN or infinity.
   Shape FirstNonfiniteIndex() const;
 };
 

@@ -7,7 +7,7 @@
 
 namespace tensormount {
 
-// A part of a decodable tensor, as NumPy's basic indexing chooses it.
+// A slice of a tensor, selected as by NumPy's basic indexing. The tensor's values must be decodable.
 class TensorSlice {
  public:
   // Parses NAME or NAME[0:4,-1,...]. Throws if there is no such tensor, or if its values cannot be decoded.
@@ -15,7 +15,7 @@ class TensorSlice {
 
   const Tensor& tensor() const { return *tensor_; }
   const Shape& shape() const { return shape_; }
-  // The flat index in the tensor of the slice's element at `index`.
+  // Converts `index`, a position in the slice, to a flat element index in the whole tensor.
   uint64_t ElementAt(std::span<const uint64_t> index) const;
   // The slice as a float32 tensor. Throws if the slice has a negative step.
   Tensor AsTensor(Runtime& runtime) const;

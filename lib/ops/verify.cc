@@ -11,7 +11,7 @@
 namespace tensormount {
 namespace {
 
-// Gathers damage by its message, from any thread.
+// Collects damage reports from any thread, merging those that have the same message.
 class Findings {
  public:
   struct Affected {
@@ -129,7 +129,8 @@ std::vector<SourcePtr> DataNotCoveredBy(std::span<const SourcePtr> files, const 
   std::set<const Source*> covered;
   for (const SourcePtr& file : files) covered.insert(file.get());
   std::vector<SourcePtr> sources = DataOf(model.tensors);
-  // With nothing covered, skip VisitBacking: for a checkpoint it would open every record, on one thread.
+  // If `files` is empty, there is nothing to look for. Return early, because VisitBacking would open every stored piece
+  // of a distributed checkpoint, on a single thread.
   if (covered.empty()) return sources;
   const SourcePtr nothing = Zeros(0);
   for (SourcePtr& data : sources) {
@@ -143,7 +144,9 @@ std::vector<SourcePtr> DataNotCoveredBy(std::span<const SourcePtr> files, const 
 
 std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job,
                            std::span<const SourcePtr> sound_files) {
-  // A server's files have no checksums to verify. A pack's checksums also cover any archive inside the pack.
+  // Choose the files to read in full. For a pack, these are the packed files, whose checksums also cover any archive
+  // inside the pack. For other models, they are the archive members that are not tensors. A server's files are not read
+  // in full, since they have no checksums to verify.
   const CheckedFiles files(provenance.storage == Provenance::Storage::kPack ? provenance.originals
                                                                             : model.other_members);
   std::vector<SourcePtr> covered = files.contents;

@@ -15,16 +15,18 @@ namespace tensormount {
 struct Damage {
   std::string message;
   std::vector<std::string> tensors;
-  std::vector<std::string> files;  // Under files/.
+  std::vector<std::string> files;  // The damaged files, as paths under the model's files/ directory.
   bool is_repairable = false;      // No data is lost, and `repair` can fix the damaged pack.
 };
 
-// Reads every tensor and original file and runs every other check, without the cache. Returns all the damage, not only
-// the first. Tensors that are mere ranges of `sound_files` are not read again.
+// Reads every tensor and original file, bypassing the cache, and runs every other check. Returns all the damage, not
+// only the first. `sound_files` have already been verified, so tensors that are just byte ranges of those files are
+// not read again.
 std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job,
                            std::span<const SourcePtr> sound_files = {});
 
-// The data of each tensor, with an empty source for each tensor that is only ranges of `files`, as most in a pack are.
+// Returns the data of each tensor, except that a tensor made only of byte ranges of `files` gets an empty source. Most
+// tensors in a pack are such ranges of the packed files.
 std::vector<SourcePtr> DataNotCoveredBy(std::span<const SourcePtr> files, const Model& model);
 
 }  // namespace tensormount

@@ -22,7 +22,8 @@ std::vector<PublishedFile> FindPublished(const Provenance& provenance, const Run
   return published;
 }
 
-// Returns the files that match.
+// Checks each file in `model.published` against its hash, and adds any mismatch to `model.damage`. Returns the
+// files that match.
 std::vector<SourcePtr> CheckPublished(VerifiedModel& model, const Runtime& runtime, Job& job) {
   for (const PublishedFile& one : model.published) job.total_bytes += one.file.size;
   std::vector<SourcePtr> sound;
@@ -77,7 +78,8 @@ VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
   for (Damage& damage : Verify(model, opened.provenance(), runtime, job, sound_files)) {
     result.damage.push_back(std::move(damage));
   }
-  // Count last: whether a checkpoint record has a checksum is known only once it has been read.
+  // Count this last. In a distributed checkpoint, whether a piece of a tensor has a checksum is known only once that
+  // piece has been read.
   result.without_checksum = CountWithoutChecksum(model, sound_files);
   return result;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// Verifies one opened model, including the hashes that its downloader left.
+// Verifies one opened model. That includes checking its files against published hashes, such as those that a Hugging
+// Face download records.
 
 #include <exception>
 #include <string>
@@ -20,8 +21,10 @@ struct PublishedFile {
 
 struct VerifiedModel {
   std::string name;
-  bool has_only_files = false;     // The source is a pack in which no single model opens.
-  std::optional<uint32_t> parity;  // A pack's parity, in percent. Other sources have no value.
+  // True for a pack that does not open as a single model, so that only its files were checked.
+  bool has_only_files = false;
+  // For a pack, the amount of error-correction data as a percentage of its data. Unset for anything else.
+  std::optional<uint32_t> parity;
   size_t tensors = 0;
   uint64_t bytes = 0;
   size_t without_checksum = 0;
@@ -29,14 +32,17 @@ struct VerifiedModel {
   std::vector<PublishedFile> published;
   std::vector<Skipped> skipped;
   std::vector<Damage> damage;
-  std::exception_ptr failure_to_open;  // If set, its message is the only entry of `damage`.
+  // If set, the model failed to open, and this error's message is the only entry of `damage`.
+  std::exception_ptr failure_to_open;
 };
 
-// Call before copying a model's tensors. Throws if a local file of the model does not match the hash that its
-// downloader left. Remote files are not checked, since the copy would fetch their bytes again.
+// Call this before copying a model's tensors. Throws if a local file of the model does not match the hash that was
+// recorded when it was downloaded. Remote files are not checked, since they would be downloaded once for the check and
+// again for the copy.
 void RequirePublishedHashes(const Opened& opened, const Runtime& runtime, Job& job);
 
-// Checks one model's files against their published hashes, and then runs Verify.
+// Checks one model's files against the hashes published for them, such as by the Hugging Face Hub, and
+// then runs Verify.
 VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job);
 
 }  // namespace tensormount

@@ -16,7 +16,8 @@
 namespace tensormount {
 namespace {
 
-// Without an index, each shard of a set opens on its own.
+// Throws if `name` is one of a numbered set of shards or rank files, and another file of the set is missing. Without an
+// index file each shard opens on its own, so opening `name` would not reveal the loss.
 void RequireWholeSet(const Folder& folder, const std::string& name) {
   if (const std::optional<std::string> next = NextPartOfCheckpoint(name); next && !folder.Find(*next)) {
     throw Error(kAbsent, folder.Describe(*next), "this rank's file is missing",
@@ -59,14 +60,16 @@ class FolderVerifier {
   }
 
  private:
-  // A Hub cache's blobs are reached through its snapshots, where they have their names and their siblings.
+  // Whether `path` is a blob directory of a Hugging Face cache. Blobs are verified through the cache's snapshots
+  // instead, where they have their real names and sit beside the model's other files.
   bool IsBlobFolder(const Path& path) const {
     const FolderPtr parent = root_->Subfolder(path.parent_path());
     if (path.parent_path().filename() == "blobs") return parent->Find(kSharedBlobsMark).has_value();
     return path.filename() == "blobs" && IsHubRepository(*parent);
   }
 
-  // A checkpoint's chunks may start like zstd files or models, but are neither.
+  // Whether `path` is inside a folder where a checkpoint keeps its raw chunks. Those are not scanned for models,
+  // because a chunk's first bytes may look like a zstd file or a model.
   bool IsInDataFolder(const Path& path) const {
     for (Path folder = path; !folder.empty(); folder = folder.parent_path()) {
       const auto owner = checkpoints_.find(folder.parent_path());
@@ -85,7 +88,8 @@ class FolderVerifier {
     } else {
       VerifyOrbaxStep(*folder);
     }
-    // Take damaged files last, since they may turn out to belong to a model that has been verified by then.
+    // Handle files that look damaged last. Such a file may turn out to be part of another model, and is then verified
+    // with that model.
     for (const auto state : {Candidate::State::kRecognised, Candidate::State::kForbidden, Candidate::State::kDamaged}) {
       for (const Candidate& candidate : scan.files) {
         if (candidate.state == state) VerifyModel({folder, candidate.name}, candidate);
@@ -99,8 +103,8 @@ class FolderVerifier {
     }
   }
 
-  // An Orbax step's items are verified when their folders are reached, but only the step records which items must
-  // exist.
+  // An Orbax checkpoint saves each training step as a folder of subfolders ("items"). Each subfolder is verified when
+  // the walk reaches it. This function catches missing ones, since only the step's own metadata lists which must exist.
   void VerifyOrbaxStep(const Folder& folder) try {
     orbax::RequireWholeStep(folder);
     orbax::RequireNoLostStep(folder);
@@ -128,7 +132,7 @@ class FolderVerifier {
     const FolderPtr& folder = place.folder;
     if (IsCovered(*folder, place.file)) return;
     covered_.insert(folder->Describe(place.file));
-    // Use a separate cache, so that a chunk which two models have in common is read from each.
+    // Give each model its own cache, so that a chunk which two models have in common is really read from both.
     const RuntimePtr own = runtime_.StartIsolated(true);
     OpenedPtr opened;
     try {
@@ -160,7 +164,8 @@ class FolderVerifier {
     if (!verified_.insert(identities).second) return;
     VerifiedModel& model = result_.models.emplace_back(VerifyOpened(*opened, *own, job_));
     if (!NextPartOfCheckpoint(place.file)) return;
-    // The other ranks' files are verified separately.
+    // This is one rank's file of a distributed checkpoint. Do not report the other ranks' data as skipped, since their
+    // files are verified separately.
     std::erase_if(model.skipped, [](const Skipped& one) { return one.scope == Skipped::Scope::kOtherRanks; });
   }
 
@@ -190,8 +195,8 @@ class FolderVerifier {
     }
   }
 
-  // Checks a file outside any model that has a published hash, such as config.json. It is reported with the first
-  // model.
+  // Checks a file that belongs to no model, such as config.json, against its published hash. The result is reported
+  // with the first model.
   void CheckOtherFile(PublishedFile one) {
     VerifiedModel& model = result_.models.front();
     job_.total_bytes += one.file.size;
@@ -211,7 +216,7 @@ class FolderVerifier {
   Job& job_;
   const uint64_t depth_;  // How many archives enclose `root_`.
   std::vector<FolderEntry> entries_;
-  std::map<Path, Checkpoint> checkpoints_;  // By their folders.
+  std::map<Path, Checkpoint> checkpoints_;  // The checkpoints found so far, keyed by their folders.
   std::set<std::string> covered_;           // The display names of the files handled so far.
   std::set<std::vector<Key>> verified_;
   Verification result_;

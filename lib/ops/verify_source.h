@@ -1,6 +1,6 @@
 #pragma once
 
-// Verifies everything that a SOURCE names: one model, or all those in a folder or archive.
+// Verifies everything at a path or URL: one model, or all the models in a folder or archive.
 
 #include <string>
 #include <vector>
@@ -16,7 +16,8 @@ struct Verification {
   std::vector<std::string> other_files;
 };
 
-// Verifies the model at `place`, or if that is a folder every model under it. Throws if the only one does not open.
+// Verifies the model at `place` or, for a folder, every model under it. Throws if there is only one model and it
+// does not open.
 Verification VerifyPlace(const Place& place, const OpenOptions& options, Runtime& runtime, Job& job);
 
 }  // namespace tensormount

@@ -12,7 +12,9 @@ namespace tensormount {
 // Syncs a large output file while it is still being written, so that the final sync has little left to wait for.
 class BackgroundSync {
  public:
-  // Both throw if an earlier background sync failed, because the kernel reports a write error only once.
+  // NoteWritten reports bytes that were just written, and may start a background sync. Finish waits for that sync.
+  // Both throw if a background sync failed, because the kernel reports a write error only once and a later fsync
+  // would miss it.
   void NoteWritten(const File& file, Extent extent);
   void Finish();
 

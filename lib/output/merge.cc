@@ -21,7 +21,7 @@ std::string StampOf(const Path& path) {
   return status ? fmt::format("{} {}.{}", status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec) : "";
 }
 
-// The journal lists the path and the stamp (see StampOf) of each entry to be added. Each field ends with a NUL byte.
+// The journal lists the path, size and mtime (see StampOf) of each entry to be added. Each field ends with a NUL byte.
 void WriteJournal(const Merge& merge, const Path& staging) {
   std::string text;
   for (const Path& path : merge.added) {

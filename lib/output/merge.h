@@ -1,6 +1,6 @@
 #pragma once
 
-// Moves several staged files into an existing directory, so that old and new files are never visible together.
+// Moves several newly written files into an existing directory, so that old and new files are never visible together.
 
 #include <vector>
 
@@ -8,18 +8,19 @@
 
 namespace tensormount {
 
-// Paths are relative to the folder.
+// The changes to make to a directory. Paths are relative to that directory.
 struct Merge {
-  std::vector<Path> added;      // Files, and folders that are new.
+  std::vector<Path> added;      // The files to add, and the folders that do not exist yet.
   std::vector<Path> displaced;  // Existing files that are replaced or removed.
 };
 
-// Writes a journal, moves all displaced files into `staging`, and only then adds the new files. Rolls back on failure.
+// Applies `merge` to `folder`. It writes a journal, moves all the old files in `merge.displaced` into `staging`, and
+// only then adds the new files. Rolls back on failure.
 void ApplyMerge(const Merge& merge, const Path& staging, const Path& folder);
 // Rolls `folder` back if `staging` holds the journal of a merge that was interrupted before its last file was added.
 void UndoMerge(const Path& staging, const Path& folder);
-// Throws if `folder` is in the middle of a merge. Readers call this, since files are missing until the merge ends or
-// UndoMerge runs.
+// Throws if ApplyMerge is changing `folder`, or was interrupted while changing it. Readers call this, because some
+// files are missing until the merge finishes or UndoMerge runs.
 void RequireNoUnfinishedMerge(const Path& folder);
 
 }  // namespace tensormount

@@ -71,7 +71,9 @@ Path StagedOutput::Prepare() const {
     try {
       const StagingFolder cleans_up_killed_attempt(beside, path, runtime_->files);
     } catch (const Error& failure) {
-      failure.RethrowUnless(kRefused);  // The directory is not ours to clean up, and we stage elsewhere.
+      // The existing directory is not ours to clean up. Leave it, since this output is staged inside the
+      // destination instead.
+      failure.RethrowUnless(kRefused);
     }
   }
   return StagingFor(path);
@@ -250,14 +252,14 @@ void StagedOutput::CommitIntoFolder() const {
   }
 }
 
-// The atomic rename of the main file, name(), is the commit point. Before it, the old sibling files (such as a pack's
-// later shards) still have their names. After it, the new siblings exist under either their interim or their final
-// names.
+// Commits a main file, name(), and the files beside it, such as a pack's later shards. The atomic rename of the main
+// file is the commit point. Before that rename, the old shards still have their names. After it, each new shard exists
+// under either its temporary or its final name.
 void StagedOutput::CommitWithSiblings(const std::map<std::string, std::string>& interim_suffixes) const {
   const std::string target = destination_.path;
   const Path parent = destination_.path.parent_path();
   const bool is_folder = disk::IsFolder(Staged(name_));
-  // If nothing is staged under name(), the only staged file is a salvaged one that Rename has given a suffix.
+  // If nothing is staged under name(), the output is a single damaged file, to whose name Rename() has added a suffix.
   const std::string main_suffix =
       LinkStatus(Staged(name_)) ? "" : NamesIn(folder(), folder()).at(0).substr(StagingFolder::kNew.size());
   RequireReplaceable(target + main_suffix, is_folder);

@@ -16,7 +16,7 @@ namespace tensormount {
 
 struct Destination {
   Path path;
-  bool force = false;     // Existing files may be replaced, unless the runtime is reading them.
+  bool force = false;     // If true, existing files may be replaced, except for files that this command is reading.
   Attributes attributes;  // The source's permissions. The output is never more readable than the source.
   // Source files that may be replaced even though they are being read, because the output contains all of their data.
   std::set<FileId> copied_whole;
@@ -26,8 +26,9 @@ struct Destination {
 // thread-safe.
 class StagedOutput {
  public:
-  // Returns whether a file is left over from earlier output and should be removed on commit. It is called for the files
-  // inside a destination directory, or for the files beside a destination file.
+  // Returns whether a file is left over from earlier output and should be removed on commit. If the destination
+  // is a directory, this is called for the files inside it. If the destination is a file, this is called for the
+  // files beside it.
   using Supersedes = std::function<bool(const Path&)>;
 
   // A file being written. A failure to close it fails the commit.
@@ -44,34 +45,36 @@ class StagedOutput {
   // Throws immediately if the destination exists and may not be replaced.
   StagedOutput(Destination destination, Runtime& runtime, Supersedes supersedes = nullptr);
 
-  // Where output to `destination` is staged.
+  // Returns the temporary directory in which output for `destination` is written until it is committed.
   static Path StagingFor(const Path& destination);
 
   const Path& destination() const { return destination_.path; }
   // The last component of the destination's path.
   const std::string& name() const { return name_; }
-  // The staging directory, where files stay until Commit. Their paths there have StagingFolder::kNew in place of
-  // name().
+  // The staging directory, where files stay until Commit. Inside it, the output is called StagingFolder::kNew
+  // instead of name().
   const Path& folder() const { return staging_.path(); }
 
-  // `relative` is name(), optionally followed by a suffix (for a sibling file) or by "/..." (for a file in a
-  // directory). `attributes` are the permissions of this file's own source, if that is more private than the other
-  // sources.
+  // Creates a file in the staging directory. `relative` must start with name(): for example, "out" is the output
+  // itself, "out.001" is a file beside it, and "out/a" is a file inside it. Pass `attributes` if this file's own source
+  // has stricter permissions than the other sources.
   NewFile Create(const std::string& relative, const Attributes& attributes = {}) const;
   void CreateFolder(const std::string& relative, const Attributes& attributes = {}) const;
   NewFile Reopen(const std::string& relative) const;
   // Makes `relative` a hard link to the staged file `first`, or else a reflink of it. Returns false if the filesystem
   // supports neither.
   bool Share(const std::string& first, const std::string& relative) const;
-  // Gives a finished file or directory its original mtime and permissions, except for permissions that would grant
+  // Gives a finished file or directory its original mtime and permissions. A permission is withheld if it would give
   // access to additional users.
   void Restore(const std::string& relative, const Stamp& stamp) const;
   void ThrowIfStopped() const;
   void Rename(const std::string& relative, const std::string& suffix) const;
 
-  // Syncs the output and moves it into place. A directory is merged into an existing one. `interim_suffixes` maps the
-  // suffix of each sibling file to a temporary suffix that the file has during the commit. Readers must also try the
-  // temporary name, and it must be unique to the content.
+  // Syncs the output and moves it into place. A directory is merged into an existing one.
+  //
+  // If the output is a file with others beside it, such as a pack with several shards, the other files take temporary
+  // names during the commit. `interim_suffixes` maps each one's final suffix to its temporary suffix. A temporary name
+  // must be unique to the file's content, and readers must look for the file under both names.
   void Commit(const std::map<std::string, std::string>& interim_suffixes = {}) const;
 
   // Commits a single file whose name was not known in advance, as `name` in the destination's parent directory.

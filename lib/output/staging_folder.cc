@@ -18,8 +18,8 @@ Error Busy(const Path& destination) {
           "wait for that command to finish, or choose another name"};
 }
 
-// Creates and locks the staging directory. Returns nullopt if its previous owner removed it meanwhile, because a lock
-// on a deleted directory excludes nobody.
+// Creates and locks the staging directory. Returns nullopt if the command that last held the lock removed the directory
+// meanwhile. The caller must then retry, because a lock on a deleted directory excludes nobody.
 std::optional<File> TryToCreateAndLock(const Path& path, const Path& destination) {
   if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw SystemError(destination.native(), "create it");
   const int descriptor = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -73,7 +73,8 @@ gid_t StagingFolder::group() const {
 }
 
 StagingFolder::~StagingFolder() {
-  // If a journal or a ledger exists, keep the directory: it holds files that the next attempt will move back.
+  // A kJournal or kLedger file means that a commit did not finish. Keep the directory then, because it holds files that
+  // the next command will move back.
   for (const std::string_view record : {kJournal, kLedger}) {
     if (access((path_ / record).c_str(), F_OK) == 0 || errno != ENOENT) return;
   }

@@ -7,11 +7,16 @@
 
 namespace tensormount {
 
-// A hidden `.NAME.partial` directory, locked by one command. The destructor removes it; if the process is killed, the
-// next attempt does. Its contents are safe to delete unless it has a journal (merge.h) or a ledger (stand_in.h).
+// A hidden `.NAME.partial` directory, locked by one command. The destructor removes it. If the process is killed, the
+// next command that writes to NAME removes it.
+//
+// The contents are safe to delete unless they include a kJournal file (merge.h) or a kLedger file (stand_in.h). Either
+// means that the directory may hold files that must be moved back.
 class StagingFolder {
  public:
-  static constexpr std::string_view kNew = "unfinished";  // The staged output's name. Sibling files add a suffix.
+  // The output's name inside the staging directory. Files that go beside the output, such as shards, add a
+  // suffix to this.
+  static constexpr std::string_view kNew = "unfinished";
   static constexpr std::string_view kReplaced = "replaced";
   static constexpr std::string_view kJournal = "journal";
   static constexpr std::string_view kLedger = "ledger";
@@ -27,8 +32,8 @@ class StagingFolder {
   StagingFolder& operator=(const StagingFolder&) = delete;
 
   const Path& path() const { return path_; }
-  // The group that new files in this directory get. With a default ACL, the group permission bits apply to several
-  // users and groups, so this returns an ID that matches no group.
+  // Returns the group that new files in this directory get. If the directory has a default ACL, the group permission
+  // bits can apply to several users and groups. The result is then an ID that matches no group.
   gid_t group() const;
 
  private:

@@ -17,11 +17,12 @@
 namespace tensormount {
 namespace {
 
-// A directory with more unrelated entries than this is not just a model's directory, so it is not swapped out.
+// Do not swap a directory that has more than this many entries besides those being replaced. It must hold far
+// more than a model.
 constexpr size_t kMaxOtherEntries = 10'000;
 
-// Throws a SystemError, of kind kRefused if `code` means that this filesystem or directory does not allow the
-// operation.
+// Throws a SystemError for errno `code`. If the filesystem or directory does not allow the operation, the error's kind
+// is kRefused, which makes the caller fall back to merging without a swap.
 [[noreturn]] void FailToStandIn(const Path& path, int code = errno) {
   constexpr std::array kUnsupportedCodes = {EINVAL, ENOSYS, EOPNOTSUPP, EXDEV, EBUSY, EMLINK};
   throw SystemError(path.native(), "replace it", std::ranges::count(kUnsupportedCodes, code) > 0 ? EPERM : code);
@@ -37,8 +38,8 @@ bool IsMountPoint(const Path& folder) {
          (status.stx_attributes_mask & ~status.stx_attributes & kernel::kStatxIsMountRoot) == 0;
 }
 
-// Whether the current working directory is inside `folder`. If so, swapping it and then being killed would leave the
-// user's shell in a hidden directory that is about to be removed.
+// Whether the current working directory is inside `folder`. Such a folder must not be swapped out: if we were then
+// killed, the user's shell would be left in a hidden directory that is later removed.
 bool HoldsWorkingFolder(const Path& folder) {
   std::error_code deleted;
   return IsWithin(std::filesystem::current_path(deleted), folder);
@@ -97,7 +98,7 @@ class StandIn {
 
   void WriteLedger() const {
     File file(path_.parent_path() / StagingFolder::kLedger, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    file.Write(AsBytes(ledger_ + '\0'));  // A final empty record marks the ledger as complete.
+    file.Write(AsBytes(ledger_ + '\0'));  // An extra NUL at the end marks the list as completely written.
     file.Sync();
     file.Close();
     disk::Sync(path_.parent_path());
@@ -125,8 +126,9 @@ bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path
     return false;
   }
 
-  // From here on, the stand-in is the committed result, and stays in place if anything fails. The original directory is
-  // updated and swapped back only to preserve its inode and attributes, and for processes that are working in it.
+  // The swap has committed the result: the stand-in copy is now at `folder`, and stays there if anything below fails.
+  // The original directory is updated and swapped back only to preserve its inode and attributes, and for processes
+  // that are working in it.
   const Path& real = stand_in.path();
   try {
     disk::Sync(folder.parent_path());

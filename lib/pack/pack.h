@@ -16,38 +16,43 @@ namespace tensormount::pack {
 class PackWithBases;
 
 struct PlainSearchResult {
-  SourcePtr found;              // Null if no matching file was found.
-  std::string mismatched_file;  // If none was found: a file at the expected path whose contents differ, or empty.
+  SourcePtr found;  // Null if no matching file was found.
+  // If `found` is null, this names a file that is at the expected path but has other contents. Empty if there is none.
+  std::string mismatched_file;
 };
 enum class SearchScope {
-  kGivenLocalFolders,  // Only those of the given folders that are on this machine.
-  kEverywhere,         // All of the given folders, and other known locations such as the Hugging Face cache.
+  kGivenLocalFolders,  // Search only the folders that the caller passes, and skip any that are remote.
+  kEverywhere,         // Search all of the caller's folders, and other known locations such as the Hugging Face cache.
 };
 
-// Searches for an ordinary (unpacked) file that matches `wanted`.
+// Searches for an ordinary, unpacked file that matches `wanted`, a file that a pack stores differences from.
 using FindPlainBase = std::function<PlainSearchResult(const Manifest::BaseFile& wanted,
                                                       std::span<const FolderPtr> folders, SearchScope scope)>;
 
 struct Search {
-  FolderPtr shards;              // The directory of the later shards, if they are not beside the first.
-  std::vector<FolderPtr> bases;  // Directories to search for bases, before any other place.
-  bool salvage = false;          // Open despite missing shards or bases. Only the chunks that need them fail.
-  // The required manifest hash. Any other pack is refused, and data decoded from bases is verified with SHA-256.
+  FolderPtr shards;  // The directory that holds shards 1 and up, if they are not beside shard 0.
+  // Directories to search first for delta bases: the files and packs that this pack stores differences from.
+  std::vector<FolderPtr> bases;
+  // Open the pack even if shards or delta bases are missing. Only reads of the chunks that need them then fail.
+  bool salvage = false;
+  // If set, a pack whose manifest has any other hash is refused. Data that is decoded from a delta base is then also
+  // verified with SHA-256.
   std::optional<Digest> pin;
   FindPlainBase find_plain;
-  // Lists the directories of a training run's other checkpoints. As a last resort, a base is looked for in those,
-  // under its recorded name.
+  // Lists the directories of the other checkpoints in the same training run. If a delta base is found nowhere else,
+  // these directories are searched for the pack name that the manifest records for that base.
   std::function<std::vector<FolderPtr>()> list_other_steps;
 };
 
-// A base file that a pack depends on, directly or through another base.
+// A file that a pack stores differences from (a delta base), and where it was found. The pack may depend on the file
+// directly, or through another pack.
 struct FoundBase {
   Manifest::BaseFile record;
-  std::string place;  // The name of the pack or ordinary file in which it was found.
+  std::string place;  // The name of the pack or ordinary file in which the base was found.
   SourcePtr plain;    // The opened file, or null if the base is inside a pack.
 };
 
-// An open .tmpack, with the bases that it depends on.
+// An open .tmpack, together with the files and packs that it stores differences from (its bases).
 struct Pack {
   // The name of the first shard, as shown in messages.
   const std::string& name() const;
@@ -55,7 +60,7 @@ struct Pack {
   const Header& header() const { return manifest().header(); }
   // The pack's identity: the hash of its manifest, which in turn holds the hashes of all the data.
   const Digest& pin() const { return header().sha256; }
-  // The folder of its first shard, and that shard's name there.
+  // The folder that holds the pack's first shard, and that shard's file name.
   const FolderPtr& folder() const;
   const std::string& file_name() const;
   // The local path of the first shard, even if that shard is missing. Empty if the pack is not on a local filesystem.
@@ -68,31 +73,33 @@ struct Pack {
   // The names of the packs and ordinary files that this pack depends on.
   std::vector<std::string> BaseNames() const;
   const std::vector<FoundBase>& BaseFiles() const;
-  // These four cover this pack and all of the packs that it depends on.
+  // These four functions look at this pack and at all of the packs that it depends on.
   bool Includes(const Pack& other) const;
   std::vector<FolderPtr> AllFolders() const;
   std::vector<ModelFile> AllShards() const;
   std::vector<const Manifest*> AllManifests() const;
 
-  // Messages about the damage that reads have recovered from so far. Healed includes the bases; OwnHealed does not.
+  // Both return messages about the damage that reads have recovered from so far. Healed() includes damage in the packs
+  // that this one depends on, and OwnHealed() does not.
   std::vector<std::string> Healed() const;
   std::vector<std::string> OwnHealed() const;
 
-  // The total chain depth (see manifest.h) of the chunks in `extent` of manifest().files[file]. Returns nullopt if that
-  // exceeds the limit for one chunk.
+  // Adds up the chain depths (see manifest.h) of the chunks in `extent` of manifest().files[file]. Returns nullopt if
+  // the sum exceeds the depth that one chunk may have.
   std::optional<int> DepthOf(uint32_t file, Extent extent) const;
-  // The lowest chain depth of any single chunk in `extent`.
+  // The lowest chain depth (see manifest.h) of any single chunk in `extent`.
   int LowestDepth(uint32_t file, Extent extent) const;
 
   FolderPtr files;  // The packed files. Each chunk is checked before it is served.
   std::vector<ModelFile> shards;
-  std::vector<Check> checks;  // Checks of the parts that reading the files does not touch, such as parity.
+  std::vector<Check> checks;  // Checks for data that reading the packed files does not touch, such as parity.
   std::shared_ptr<const PackWithBases> with_bases;  // For use inside lib/pack only.
 };
 
-// `name` is the file name of the first shard in `folder`.
+// Opens the pack whose first shard is the file `name` in `folder`.
 Pack OpenPack(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime);
-// Reads only the manifest. Opens no bases, and opens later shards only if the manifest's first copy is damaged.
+// Reads only the pack's manifest, and opens no file that the pack depends on. Shards after the first are opened only if
+// the manifest's first copy is damaged.
 Manifest ReadManifestOf(const Folder& folder, const std::string& name, const Runtime& runtime);
 
 }  // namespace tensormount::pack

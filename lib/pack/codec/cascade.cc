@@ -9,11 +9,12 @@
 namespace tensormount::pack {
 namespace {
 
-// Bytes are encoded in runs of this size, so that the buffers for a run's levels fit in the L1 cache.
+// Bytes are encoded in runs of this size, so that the working buffers for one run fit in the L1 cache.
 constexpr size_t kRun = 16 * kKiB;
 using RunBuffer = std::array<uint8_t, kRun + kSlack>;
 
-// The low bits are stored as fields of 4, 2 and 1 bits. Calls work<width>() for each width in use, widest first.
+// Each byte's `low_bits` uncompressed bits are split into fields of 4, 2 and 1 bits. For example, 5 bits become 4 + 1.
+// Calls work<width>() for each of those fields, widest first.
 void ForEachLowField(uint8_t low_bits, const auto& work) {
   if ((low_bits & 4) != 0) work.template operator()<4>();
   if ((low_bits & 2) != 0) work.template operator()<2>();
@@ -27,12 +28,13 @@ TENSORMOUNT_VECTORISED void AppendFields(const uint8_t* __restrict fields, size_
 
 TENSORMOUNT_VECTORISED void ShiftDown(ByteSpan bytes, uint8_t bits, uint8_t* __restrict shifted) {
   const uint8_t* from = bytes.data();
-  // Multiply, because the compiler would vectorise a variable shift with lanes four times as wide.
+  // Shift by multiplying. The compiler would vectorise a variable shift with 32-bit lanes instead of 8-bit ones.
   const uint16_t factor = 256 >> bits;
   for (size_t i = 0; i < bytes.size(); ++i) shifted[i] = static_cast<uint16_t>(from[i] * factor) >> 8;
 }
 
-// Writes each symbol's index in `values`, or kEscape if it is not there. If a value occurs twice, the first index wins.
+// For each symbol, writes its index in `values` to `codes`, or writes kEscape if `values` lacks the symbol. If a value
+// occurs twice, the first index wins.
 template <uint8_t kEscape>
 TENSORMOUNT_VECTORISED void FindCodes(const uint8_t* __restrict symbols, size_t count,
                                       const std::array<uint8_t, 16> values, uint8_t* __restrict codes) {
@@ -93,8 +95,9 @@ bool WriteRun(const Cascade& code, ByteSpan bytes, MutableByteSpan& room) {
   return fits;
 }
 
-// Each level has as many symbols as the level before it has escapes. So this first locates the levels from first to
-// last, and then decodes them from last to first.
+// Decodes the symbols of one run. A level's length is the number of escapes in the level before it, so the levels must
+// be located from first to last. They are then decoded from last to first, because each level fills in the escapes of
+// the one before.
 bool ReadLevels(const Cascade& code, ByteSpan& stored, MutableByteSpan into) {
   std::array<const uint8_t*, Cascade::kMaxLevels> packed{};
   std::array<size_t, Cascade::kMaxLevels> counts{into.size()};

@@ -1,8 +1,9 @@
 #pragma once
 
-// A "cascade" is a prefix code for bytes that is stored level by level, so that SIMD decodes 32 bytes at a time where
-// Huffman decodes one. Each level uses 1, 2 or 4 bits for a symbol. The all-ones code is an escape, which defers the
-// symbol to the next level, and every other code stands for a value. docs/pack-format.md has the layout.
+// A "cascade" is a prefix code for bytes. Its bits are stored level by level, so that SIMD can decode 32 bytes at a
+// time, where a Huffman decoder handles one. Each level spends 1, 2 or 4 bits on a symbol. The all-ones pattern is an
+// escape, which means that the symbol is in the next level. Every other pattern stands for one byte value.
+// docs/pack-format.md has the layout.
 
 #include <array>
 #include <optional>
@@ -32,18 +33,20 @@ struct Cascade {
   std::array<Level, kMaxLevels> levels;
 };
 
-// A code, and the estimated ratio of compressed to original size with that code and with Huffman coding.
+// A chosen code, and two estimates of compressed size over original size: `share` with this code, and `huffman_share`
+// with Huffman coding.
 struct CascadeChoice {
   Cascade code;
   double share = 1;
   double huffman_share = 1;
 };
-// Chooses a code for data like `sample`. Returns the raw code if the saving would not be worth the decoding time.
+// Chooses a code for data like `sample`. If the saving would not be worth the decoding time, returns the code that
+// stores bytes unchanged.
 CascadeChoice ChooseCascade(ByteSpan sample);
 
 // The functions below advance the span `bytes`, `room` or `stored` past the bytes that they read or write.
 
-// Returns a pointer to the first `size` bytes, or null if the span is shorter than that.
+// Removes the first `size` bytes from `bytes`, and returns a pointer to them. Returns null if the span is too short.
 template <typename Byte>
 Byte* TakeFront(std::span<Byte>& bytes, size_t size) {
   return size <= bytes.size() ? std::exchange(bytes, bytes.subspan(size)).data() : nullptr;
@@ -51,7 +54,8 @@ Byte* TakeFront(std::span<Byte>& bytes, size_t size) {
 
 // Writes the code's tables. Returns false if `room` is too small.
 bool WriteCode(const Cascade& code, MutableByteSpan& room);
-// Encodes `bytes`. Returns false if `room` is too small, or if the code is for a constant and `bytes` has other values.
+// Encodes `bytes` into `room`. Returns false if `room` is too small. Also returns false if `code` can represent only
+// one byte value and `bytes` contains another.
 bool WriteCoded(const Cascade& code, ByteSpan bytes, MutableByteSpan& room);
 
 // The inverses of WriteCode and WriteCoded. They return nullopt or false if `stored` is malformed or truncated.

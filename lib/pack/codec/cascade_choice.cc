@@ -1,4 +1,4 @@
-// Chooses a cascade's levels from a sample.
+// Chooses a cascade code (see cascade.h) to fit the byte frequencies in a sample.
 #include <cmath>
 #include <vector>
 
@@ -8,10 +8,11 @@
 namespace tensormount::pack {
 namespace {
 
-// A size penalty that stands for decoding time, in bits for each symbol that goes through one more pass (a level, or
-// the pass over the low bits).
+// Decoding time is counted as extra size when codes are compared. Each decoding pass costs this many bits for each
+// symbol that goes through it. There is one pass for each level of the code, and one for the uncompressed low bits.
 constexpr double kPriceOfPass = 0.03;
-// A size penalty for the fixed overhead of each level, in bits for each input symbol.
+// When codes are compared, each level of a code is also charged this many bits per input symbol, for its
+// fixed overhead.
 constexpr double kPriceOfLevel = 0.002;
 
 struct SymbolCount {
@@ -31,10 +32,11 @@ std::vector<SymbolCount> CountSymbols(const Histogram& histogram, uint8_t low_bi
   return symbols;
 }
 
-// Dynamic programming: working back from the rarest symbol, finds the cheapest level that could start at each symbol.
+// Finds the best levels for a cascade code, by dynamic programming over the symbols in order of frequency. Working back
+// from the rarest symbol, it finds the cheapest level that could start at each symbol.
 CascadeChoice BestLevels(const Histogram& histogram, uint8_t low_bits, size_t total) {
   struct Start {
-    double symbols = 0;  // The fraction of the input that reaches a level starting here.
+    double symbols = 0;  // The fraction of the input that is this symbol or a rarer one.
     double price = 0;
     uint8_t bits = 8;
   };
@@ -75,7 +77,8 @@ CascadeChoice ChooseCascade(ByteSpan sample) {
   }
   if (huffman_bits / 8 > kWorthwhilePlane) return {};
 
-  // Cascades work best on symbols with two to four bits of entropy, so try splitting off enough low bits to get there.
+  // A cascade code works best on symbols with two to four bits of entropy. Try storing enough low bits uncompressed to
+  // bring the remaining high bits into that range.
   CascadeChoice best = BestLevels(histogram, 0, sample.size());
   for (auto low_bits = static_cast<uint8_t>(std::max(1.0, huffman_bits - 3)); low_bits < huffman_bits - 1; ++low_bits) {
     const CascadeChoice choice = BestLevels(histogram, low_bits, sample.size());

@@ -24,15 +24,17 @@ struct Encoded {
   Bytes stored;  // Never longer than the original.
 };
 
-// Chooses a coding from the element type and from trials on a sample. `dtype` is null for non-tensor data.
-// Deterministic.
+// Compresses one chunk, choosing the coding from the element type and from trials on a sample. `dtype` is null for
+// non-tensor data. The result is deterministic.
 Encoded Encode(const Bytes& bytes, const DType* dtype, Goal goal);
 
-// Estimates Encode's ratio of compressed to original size from byte entropy alone, ignoring repeated sequences.
+// Estimates the ratio of compressed to original size that Encode would achieve. Uses byte entropy alone, and ignores
+// repeated sequences.
 double EstimatedShare(const Bytes& bytes, const DType* dtype);
 
-// `stored` may be untrusted. Returns nullopt unless it decodes to exactly `size` bytes. The result may use the caller's
-// memory at `destination` (see Buffer). For Coding::Fast, each block is verified if the chunk's `fast_hash` is given.
+// Decodes one chunk. `stored` may be untrusted. Returns nullopt unless it decodes to exactly `size` bytes. If
+// `destination` is given, the result may be written to that memory instead of a new buffer. If `fast_hash`, the chunk's
+// XXH3 hash, is given, each block of a Coding::Fast chunk is verified.
 std::optional<Bytes> Decode(const Bytes& stored, Encoding encoding, size_t size,
                             std::optional<uint64_t> fast_hash = std::nullopt, uint8_t* destination = nullptr);
 

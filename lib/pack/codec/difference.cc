@@ -11,8 +11,9 @@ namespace {
 
 constexpr size_t kNumbersSize = 5;
 
-// Ungroups the deltas, merges their byte planes and adds the reference. It works on one small strip at a time, so that
-// the data stays in the CPU cache between the three stages.
+// Rebuilds the elements in three stages. It puts the deltas, which are stored grouped by exponent, back in order. It
+// then interleaves their byte planes, and adds the reference. It works on one small strip at a time, so that the data
+// stays in the CPU cache between the stages.
 void Restore(GroupedPlanes groups, ByteSpan keys, ByteSpan reference, Numbers numbers, uint8_t* out) {
   std::array<uint8_t, 8 * kKiB> strip;
   for (size_t first = 0; first < keys.size(); first += strip.size() / numbers.width) {

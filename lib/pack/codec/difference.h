@@ -1,6 +1,6 @@
 #pragma once
 
-// Delta coding: stores a chunk as its difference from a reference of the same size.
+// Delta coding: stores a chunk as its difference from other data of the same size, called the reference.
 
 #include <optional>
 
@@ -10,7 +10,8 @@
 
 namespace tensormount::pack {
 
-// `dtype` is null for non-tensor data. The result may be longer than the original.
+// Encodes `bytes` as a difference from `reference`. `dtype` is null for non-tensor data. The result may be
+// longer than `bytes`.
 Bytes EncodeDifference(ByteSpan bytes, ByteSpan reference, const DType* dtype, Goal goal);
 
 // Returns nullopt if `stored` is malformed.

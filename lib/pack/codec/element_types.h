@@ -1,6 +1,7 @@
 #pragma once
 
-// The element types that a chunk can be predicted in, or from.
+// The element types that Coding::Predicted supports. That coding computes a chunk from the same weights
+// in another type.
 
 #include "model/dtype.h"
 #include "pack_generated.h"
@@ -17,14 +18,15 @@ struct ElementTraits {
 
   uint32_t block_bytes;
   uint32_t block_elements;
-  uint8_t bits;  // Ranks types by precision. A more precise form of a model is used as the base of less precise ones.
-  Widen* widen;  // Converts blocks to floats. Null for Zero and Byte, which hold no numbers.
-  const Predictor* predictor;  // Null for Zero.
+  // Ranks types by precision. Given the same weights in two types, the less precise copy is predicted from the other.
+  uint8_t bits;
+  Widen* widen;  // Converts blocks to floats. Null for ElementType::Zero and ElementType::Byte, which hold no numbers.
+  const Predictor* predictor;  // Null for ElementType::Zero.
 };
 
 // `type` must be a valid enumerator.
 const ElementTraits& TraitsOf(ElementType type);
-// Returns nullopt if `dtype` is not a numeric type that prediction supports.
+// Returns nullopt unless `dtype` is one of the numeric types that Coding::Predicted supports.
 std::optional<ElementType> ElementTypeOf(const DType& dtype);
 
 // Converts `out.size()` elements to floats, starting at element index `first`. `blocks` must point at a block boundary.

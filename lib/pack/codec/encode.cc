@@ -74,8 +74,9 @@ Bytes EncodeWhole(ByteSpan bytes, Effort effort) {
   return std::move(out).Share().Part({0, size});
 }
 
-// Encodes with Coding::Fast, unless its compression ratio is more than about one percentage point worse than that of
-// the other codings. `by_matches` is the ratio that zstd achieves with LZ matching.
+// Encodes with Coding::Fast, or returns nullopt if that compresses too poorly. In particular, its estimated ratio of
+// compressed to original size must be within kAllowance of the best other coding's. `by_matches` is the ratio that zstd
+// achieves with LZ matching.
 std::optional<Encoded> TryFast(const Bytes& bytes, const DType& dtype, double by_matches) {
   constexpr double kAllowance = 0.0175;
   constexpr double kErrorOfSample = 0.01;
@@ -122,7 +123,8 @@ Encoded Encode(const Bytes& bytes, const DType* dtype, Goal goal) {
                                                    ? EncodePlanes(bytes, by_planes)
                                                    : EncodeWhole(bytes.span(), Effort::kEntropyOnly));
   }
-  // Always try LZ matching on non-tensor data, because a sample says little about the rest of it.
+  // Always try LZ matching on non-tensor data. Such data varies too much for a sample to show whether
+  // matching will help.
   if (by_matches < std::min(share(best.stored, bytes), kWorthwhileChunk) || dtype == nullptr) {
     consider({Coding::Zstd}, EncodeWhole(bytes.span(), Effort::kMatches));
   }

@@ -8,13 +8,13 @@
 
 namespace tensormount::pack {
 
-// A byte plane is compressed only if it shrinks below this fraction of its size.
+// A byte plane (byte k of every element) is compressed only if it shrinks below this fraction of its size.
 inline constexpr double kWorthwhilePlane = 0.97;
 
 using Histogram = std::array<uint32_t, 256>;
 Histogram HistogramOf(ByteSpan bytes);
 
-// The order-0 entropy of `bytes`, as a fraction of their size.
+// The order-0 entropy of `bytes`, from 0 to 1, where 1 means 8 bits per byte.
 double Entropy(ByteSpan bytes);
 
 // Samples `size` bytes as `runs` evenly spaced runs, each aligned to an element. Returns all of `bytes` if they are no

@@ -8,7 +8,8 @@
 namespace tensormount::pack {
 namespace {
 
-// A chunk starts with an index that has one entry for each block: the block's hash, and the end of its stored bytes.
+// A Coding::Fast chunk starts with an index that has one entry for each block. An entry holds the block's hash, and the
+// offset at which the block's stored bytes end.
 constexpr size_t kIndexEntrySize = sizeof(uint64_t) + sizeof(uint32_t);
 
 size_t IndexSize(uint64_t size) { return DivideUp(size, kFastBlockSize) * kIndexEntrySize; }

@@ -1,7 +1,8 @@
 #pragma once
 
 // Coding::Fast. A chunk is cut into blocks with separate checksums, so that a read decodes only the blocks it touches.
-// Each block is split into byte planes, and each plane uses a cascade code (cascade.h) shared by the whole chunk.
+// Each block is split into byte planes (planes.h). Each plane is compressed with a cascade code (cascade.h), and all
+// blocks of the chunk use the same code for that plane.
 
 #include <functional>
 
@@ -15,13 +16,15 @@ inline constexpr uint64_t kFastBlockSize = 32 * kKiB;
 struct FastChoice {
   PlaneLayout layout;
   std::array<Cascade, 8> codes;
-  // Ratios of compressed to original size, estimated from a sample: with this coding, and with Huffman-coded planes.
+  // Two estimates, from a sample, of compressed size over original size: `share` with Coding::Fast, and `huffman_share`
+  // with Huffman-coded byte planes.
   double share = 0;
   double huffman_share = 0;
 };
 FastChoice ChooseFast(const Bytes& bytes, PlaneLayout layout);
 
-// Returns nullopt if the result would exceed `max_bytes`, or if a plane was constant in the sample but not in `bytes`.
+// Encodes `bytes` with the codes in `choice`. Returns nullopt if the result would exceed `max_bytes`. Also returns
+// nullopt if a byte plane was constant in the sample that ChooseFast saw, but is not constant in `bytes`.
 std::optional<Bytes> EncodeFast(ByteSpan bytes, const FastChoice& choice, size_t max_bytes);
 
 struct FastChunk {

@@ -12,7 +12,7 @@
 namespace tensormount::pack {
 namespace {
 
-// `Wide` is the integer type that holds the fields of one packed byte, once each is unpacked to a byte of its own.
+// One packed byte unpacks to 2, 4 or 8 bytes, one for each field. `Wide` is the integer type of that unpacked size.
 template <typename Wide>
 constexpr int kFieldBits = 8 / sizeof(Wide);
 
@@ -24,7 +24,8 @@ constexpr Wide LowBitsOfEach(int bits, int period) {
   return mask;
 }
 
-// Each step splits every group of fields in two, and moves the upper half to its own bytes.
+// Moves each field of a packed byte to a byte of its own. Each recursive step splits every group of fields in two, and
+// shifts the upper half up to its own bytes.
 template <typename Wide, int kFields = sizeof(Wide) / 2>
 Wide SpreadFields(Wide fields) {
   constexpr Wide kMask = LowBitsOfEach<Wide>(kFields * kFieldBits<Wide>, kFields * 8);
@@ -52,8 +53,9 @@ void UnpackFieldsPortably(ByteSpan packed, size_t bits, uint8_t* __restrict byte
 }
 
 #ifdef __x86_64__
-// Each output byte gets a copy of the packed byte that holds its field, masked to that field. The field then lies in
-// the high or the low nibble, and a table lookup shifts it down. Returns the number of packed bytes consumed.
+// Unpacks as much of `packed` as AVX2 can, and returns the number of packed bytes consumed. Each output byte first gets
+// a copy of the packed byte that holds its field, with the other fields masked off. A table lookup then shifts the
+// field down to bit 0.
 template <size_t kBits>
 __attribute__((target("avx2"))) size_t UnpackAvx2(ByteSpan packed, uint8_t* bytes) {
   using Vector = std::array<uint8_t, 32>;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Fields of 1, 2 or 4 bits, packed from the lowest bit of each byte.
+// Packs and unpacks bit fields that are 1, 2 or 4 bits wide. Each byte is filled from its lowest bit.
 
 #include "base/bytes.h"
 

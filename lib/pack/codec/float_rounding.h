@@ -12,7 +12,8 @@ namespace tensormount::pack {
 inline constexpr uint32_t kSignBit = 0x80000000;
 inline constexpr uint32_t kInfinityBits = 0x7F800000;
 
-// CPUs produce different NaN bit patterns, so NaNs become zero to keep predictions the same on every machine.
+// Returns the bits of `value`, or 0 for a NaN. CPUs produce different NaN bit patterns, and decoding must give the same
+// bytes on every machine.
 inline uint32_t BitsOrZeroForNan(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   return (bits & ~kSignBit) > kInfinityBits ? 0 : bits;
@@ -29,7 +30,8 @@ uint32_t WithoutLowBits(uint32_t bits) {
 template <int kMantissa, int kBias>
 uint32_t NarrowMagnitude(uint32_t magnitude) {
   constexpr uint32_t kSmallestNormal = uint32_t{127 + 1 - kBias} << 23;
-  // A float whose ULP is the target format's smallest subnormal, so adding it rounds to a multiple of that subnormal.
+  // A float whose ULP equals the target format's smallest subnormal. Adding it to a tiny value makes the FPU round that
+  // value to a multiple of the subnormal.
   constexpr uint32_t kRounder = kSmallestNormal + (uint32_t{23 - kMantissa} << 23);
   const uint32_t subnormal =
       std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + std::bit_cast<float>(kRounder)) - kRounder;
@@ -47,9 +49,8 @@ T NarrowBits(uint32_t bits) {
 
 inline uint32_t AsF32(uint32_t bits) { return bits; }
 inline uint16_t AsBF16(uint32_t bits) { return WithoutLowBits<16>(bits); }
-inline uint16_t AsF16(uint32_t bits) {
-  return NarrowBits<uint16_t, 10, 15, 65536>(bits);
-}  // 65536 encodes as F16 infinity.
+// AsF16 clamps to 65536, which is just too large for an F16 and so is encoded as infinity.
+inline uint16_t AsF16(uint32_t bits) { return NarrowBits<uint16_t, 10, 15, 65536>(bits); }
 inline uint8_t AsE4M3(uint32_t bits) { return NarrowBits<uint8_t, 3, 7, 448>(bits); }
 inline uint8_t AsE5M2(uint32_t bits) { return NarrowBits<uint8_t, 2, 15, 57344>(bits); }
 

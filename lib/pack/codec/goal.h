@@ -4,8 +4,8 @@
 
 namespace tensormount::pack {
 
-// kFast prefers the cascade code (cascade.h), which decodes faster, wherever its compression ratio is within about one
-// percentage point of the best.
+// kFast prefers the cascade code (cascade.h), which decodes faster than zstd. It accepts a compression ratio that is up
+// to 1.75 percentage points worse for a self-contained chunk, and up to 3 points worse within a delta.
 enum class Goal { kFast, kSmallest };
 
 }  // namespace tensormount::pack

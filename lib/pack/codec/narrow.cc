@@ -26,8 +26,9 @@ TENSORMOUNT_VECTORISED Spread SpreadOf(const uint8_t* elements, size_t count) {
   return {static_cast<uint16_t>(below_least + 1), most};
 }
 
-// Splits each element into a `high` byte and six other bits (the sign and five low bits), which go to `rest`. The six
-// bits of the last quarter's elements are stored in the two spare bits of the other three quarters' bytes.
+// Splits each BF16 element in two. The exponent, less a bias, and the top two mantissa bits go to a byte of `high`. The
+// sign and the five low mantissa bits go to `rest`. To avoid wasting two bits per byte, `rest` has bytes for only the
+// first three quarters of the elements, and their spare bits hold the last quarter.
 TENSORMOUNT_VECTORISED void SplitNarrow(const uint8_t* elements, size_t quarter, uint16_t bias, uint8_t* high,
                                         uint8_t* rest) {
   TENSORMOUNT_INDEPENDENT

@@ -1,7 +1,8 @@
 #pragma once
 
-// Coding::Narrow, for BF16. The top two mantissa bits correlate with the exponent, so they are entropy-coded together
-// with it. Both fit in one byte, because trained weights span fewer than 64 exponents.
+// Coding::Narrow, which compresses BF16. The top two mantissa bits correlate with the exponent, so they are
+// entropy-coded together with it. Trained weights span fewer than 64 exponents, so six bits of exponent and those two
+// mantissa bits fit in one byte.
 
 #include <optional>
 

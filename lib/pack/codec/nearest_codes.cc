@@ -20,8 +20,9 @@ struct Avx2Limits {
   __m256 highest;
 };
 
-// Converts 16 values to clamped positions in half steps, in the lane order that _mm256_packs_epi32 produces. A NaN
-// becomes 0, because _mm256_max_ps then returns its second operand.
+// Converts 16 values to units of half a quantisation step, clamped to the quantised range. The results are in the lane
+// order that _mm256_packs_epi32 produces. A NaN becomes 0, because _mm256_max_ps returns its second operand if the
+// first is a NaN.
 __attribute__((target("avx2"))) inline __m256i HalvesWithAvx2(const float* values, float factor, float base,
                                                               const Avx2Limits& limits) {
   const __m256 first = (_mm256_loadu_ps(values) - base) * factor + limits.middle;

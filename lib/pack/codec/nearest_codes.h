@@ -1,7 +1,7 @@
 #pragma once
 
-// The inner loop of predicting quantised blocks: rounds floats to the nearest quantised value, given each group's
-// scale.
+// Rounds floats to the nearest quantised value, given the scale of each group of values. This is the inner loop of
+// predicting a quantised tensor from a more precise copy of its weights.
 
 #include <cstddef>
 #include <cstdint>
@@ -12,15 +12,16 @@ struct GridValues {
   const float* values;
   size_t count;       // A multiple of 32.
   size_t group_size;  // 16 or 32.
-  // One factor and one base (offset) for each group. A factor is 2 / scale, so it converts a value to half steps.
+  // Each group has one entry in both arrays. `bases` holds the offset that is subtracted from the group's values.
+  // `factors` holds 2 / scale, which converts the result to units of half a quantisation step.
   const float* factors;
   const float* bases;
   int zero;
   int code_bits;
 };
 
-// Writes each value's nearest quantised value to `codes`. Writes 0xFF to `leans_down` if the second nearest is the one
-// below, and 0 if it is the one above.
+// Writes each value's nearest quantised value to `codes`. `leans_down` gets 0xFF where the second-nearest quantised
+// value is below the nearest, and 0 where it is above.
 void FindNearestCodes(const GridValues& grid, uint8_t* codes, uint8_t* leans_down);
 // The same as FindNearestCodes, but without CPU-specific instructions.
 void FindNearestCodesPortably(const GridValues& grid, uint8_t* codes, uint8_t* leans_down);

@@ -1,7 +1,7 @@
 #pragma once
 
-// Reads the source elements that a chunk is predicted from. Each "part" is a run of elements in some file, of any type,
-// possibly with its rows permuted.
+// Reads the source elements that a chunk is predicted from, which are the same weights in another type or layout. Each
+// `Part` is a run of those elements in some file, possibly with its rows permuted.
 
 #include <functional>
 
@@ -10,7 +10,8 @@
 
 namespace tensormount::pack {
 
-// A permutation of rows. Each group of `ways * rows_per_way` rows is cut into `ways` runs, which are then interleaved.
+// A permutation of a matrix's rows. Each group of `ways * rows_per_way` rows is cut into `ways` runs, which are then
+// interleaved. With 2 ways of 3 rows, the order is 0, 3, 1, 4, 2, 5.
 struct RowOrder {
   uint64_t rows_per_group() const { return uint64_t{ways} * rows_per_way; }
   uint64_t elements_per_group() const { return rows_per_group() * row; }
@@ -22,9 +23,9 @@ struct RowOrder {
   uint16_t rows_per_way = 1;
 };
 
-// One run of source elements, in the manifest's on-disk layout.
+// One run of the elements that a chunk is predicted from. The struct has the same layout as in the manifest on disk.
 struct Part {
-  // The byte range that this part reads in its file, rounded to whole groups of rows.
+  // The byte range of the file that holds these elements, rounded up to whole groups of permuted rows (see RowOrder).
   Extent extent() const;
   bool is_valid() const;
 
@@ -33,19 +34,20 @@ struct Part {
   uint32_t skip = 0;  // The number of leading elements to skip, after the rows have been permuted.
   uint32_t count = 0;
   RowOrder order;
-  ElementType type = ElementType::Zero;  // Zero stands for `count` zeros, and refers to no file.
+  // The type of the elements. ElementType::Zero stands for `count` zeros, and refers to no file.
+  ElementType type = ElementType::Zero;
   std::array<uint8_t, 3> padding{};
 };
 
 // Returns a non-empty prefix of `extent` of a file. The callee chooses how long the prefix is.
 using ReadSome = std::function<Bytes(uint32_t file, Extent extent)>;
 
-// Streams the elements of a list of parts in order, buffering only a little at a time. The parts must be valid.
+// Streams the elements of a list of `Part`s in order, buffering only a little at a time. Each `Part` must be valid.
 class PartReader {
  public:
   PartReader(std::span<const Part> parts, const ReadSome& read) : rest_(parts), read_(read) {}
 
-  // ReadValues is for parts of numeric types, and ReadBytes is for parts of type Byte.
+  // Both read the next elements. Use ReadValues if they are numbers, and ReadBytes if their type is ElementType::Byte.
   void ReadValues(std::span<float> out);
   void ReadBytes(MutableByteSpan out);
 
@@ -59,13 +61,15 @@ class PartReader {
   };
 
   Run NextRun(uint64_t most);
-  // Ensures that `held_` contains `needed`, a group of rows that is either already held or the next one in the file.
+  // Ensures that the buffer `held_` contains the byte range `needed`, which is one group of rows. That group must
+  // either be in the buffer already, or come next in the file.
   void Hold(const Part& part, Extent needed);
 
   std::span<const Part> rest_;
   const ReadSome& read_;
   uint64_t taken_ = 0;  // How many elements of rest_.front() have been consumed.
-  // Buffered whole groups of rows from the current part, and the bytes that were read beyond them.
+  // `held_` buffers whole groups of rows from the current `Part`. `after_held_` has any bytes that were
+  // read beyond them.
   Bytes held_;
   Bytes after_held_;
   uint64_t held_offset_ = 0;

@@ -1,8 +1,10 @@
 #pragma once
 
 // Splits elements into byte planes, where plane k holds byte k of every element. Floats compress better this way,
-// because the exponent is predictable and the mantissa is noise. Rotating the top 16 bits left by one first puts the
-// whole BF16 or F32 exponent in the last plane. For one-byte elements, the single byte is rotated.
+// because the exponent is predictable and the mantissa is noise.
+//
+// With `rotated`, each element's top 16 bits are first rotated left by one bit. That moves the sign bit away, so that
+// the last plane holds the whole BF16 or F32 exponent. A one-byte element is rotated as a single byte.
 
 #include <array>
 #include <bit>

@@ -8,7 +8,7 @@ namespace tensormount::pack {
 namespace {
 
 // Sets the default floating-point environment while in scope. A program that uses this library may have enabled
-// flush-to-zero or another rounding mode, which would change the predictions.
+// flush-to-zero or another rounding mode, which would change the bytes that a chunk decodes to.
 class ScopedDefaultFloatEnvironment {
  public:
   ScopedDefaultFloatEnvironment() {

@@ -1,7 +1,7 @@
 #pragma once
 
-// Coding::Predicted. Elements are predicted from the same weights in another type or layout, and only the prediction
-// errors and any quantisation scales are stored.
+// Coding::Predicted. A chunk's elements are predicted from the same weights in another type or layout, for example Q4_0
+// from BF16. Only the prediction errors and any quantisation scales are stored.
 
 #include <vector>
 
@@ -13,9 +13,10 @@ namespace tensormount::pack {
 
 inline constexpr uint64_t kLargestPredictedChunk = kMiB;
 
-// The manifest's description of a predicted chunk.
+// The manifest's description of a chunk with Coding::Predicted. `parts` locates the elements that it is predicted from.
 struct Prediction {
-  // Whether the parts are valid, suit the type, and have an element for each one in a chunk of `size` bytes.
+  // Whether this description is valid for a chunk of `size` bytes. Each of `parts` must be valid and compatible with
+  // `type`, and together they must supply exactly one element for each element of the chunk.
   bool IsValidFor(uint64_t size) const;
 
   ElementType type = ElementType::Byte;
@@ -27,7 +28,7 @@ struct Prediction {
 struct Scaling {
   static constexpr uint64_t kMaxScales = 1 << 20;
 
-  // The geometry of the tiles, in its on-disk layout.
+  // The geometry of the tiles. The struct has the same layout as on disk.
   struct Tiles {
     uint32_t per_row() const { return DivideUp(columns, width); }
 
@@ -38,7 +39,7 @@ struct Scaling {
     uint32_t first_column = 0;
   };
 
-  // The number of scales that `elements` elements need, rounded up to whole rows of tiles.
+  // The number of scales needed for a chunk of `elements` elements, rounded up to whole rows of tiles.
   uint64_t CountFor(uint64_t elements) const;
 
   Tiles tiles;
@@ -52,14 +53,15 @@ struct PredictionHints {
   Scaling scaling;
 };
 
-// The result may be longer than the original.
+// Encodes `bytes` as corrections to `prediction`. The result may be longer than `bytes`.
 Bytes EncodePredicted(ByteSpan bytes, const Prediction& prediction, const ReadSome& read, const PredictionHints& hints);
-// Returns nullopt if `stored` is malformed. The result may use the caller's memory at `destination` (see Buffer).
+// Returns nullopt if `stored` is malformed. If `destination` is given, the result may be written to that memory instead
+// of a new buffer.
 std::optional<Bytes> DecodePredicted(ByteSpan stored, size_t size, const Prediction& prediction, const ReadSome& read,
                                      uint8_t* destination = nullptr);
 
-// The encoder and decoder for one element type. `blocks` is one or more whole blocks of that type, and `reference`
-// supplies one source element for each element in them.
+// The encoder and decoder for one element type. `blocks` holds one or more whole blocks of that type. For each element
+// in `blocks`, `reference` supplies the element to predict it from.
 struct Predictor {
   Bytes (*encode)(ByteSpan blocks, PartReader& reference, const PredictionHints& hints);
   bool (*decode)(ByteSpan stored, PartReader& reference, MutableByteSpan blocks);

@@ -8,8 +8,8 @@
 namespace tensormount::pack {
 namespace {
 
-// A range of scale bytes within a quantised block. These bytes have similar statistics, so they are gathered from all
-// blocks and compressed together.
+// A range of bytes within a quantised block that holds scales. The same range has similar statistics in every block, so
+// it is gathered from all blocks and compressed as one string.
 struct ScaleField {
   size_t offset;
   size_t size = 1;
@@ -53,7 +53,7 @@ class CodePredictor {
  private:
   static constexpr ggml::Grid kGrid = Block::kGrid;
   static constexpr size_t kStripBlocks = kStripElements / kGrid.values;
-  // How many blocks have their prediction errors (misses) compressed together.
+  // The prediction errors ("misses") of this many blocks are compressed together as one string.
   static constexpr size_t kRunBlocks = (1 << 18) / kGrid.values;
   using Codes = ggml::U8<kGrid.values>;
 
@@ -101,7 +101,8 @@ class CodePredictor {
                        codes.data(), leans_down.data());
     }
 
-    // Negates `distance` if the second nearest quantised value is below the nearest, so nearly all errors are 0 or 1.
+    // A wrong prediction is nearly always off by one, towards the second-nearest quantised value. This negates
+    // `distance` where that value is the lower one, so that nearly all stored errors are 0 or 1.
     uint8_t Signed(size_t i, uint8_t distance) const { return (distance ^ leans_down[i]) - leans_down[i]; }
 
     alignas(64) std::array<uint8_t, kStripElements> codes;

@@ -1,7 +1,8 @@
 #pragma once
 
-// Predicts ggml's quantised blocks. A quantiser searches for good scales but then simply rounds each weight. So the
-// scales are stored, and each quantised value is predicted by rounding the source weight again.
+// Predicts ggml's quantised blocks from a more precise copy of the same weights. A quantiser searches for good scales,
+// but then simply rounds each weight. So the pack stores the scales, and predicts each quantised value by repeating
+// that rounding.
 
 #include "pack/codec/predict.h"
 

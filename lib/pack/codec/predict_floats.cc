@@ -65,7 +65,8 @@ TENSORMOUNT_VECTORISED void RoundAllToBF16(float* values, size_t count) {
     values[i] = std::bit_cast<float>(uint32_t{AsBF16(BitsOrZeroForNan(values[i]))} << 16);
 }
 
-// Calls use(first, quotients) for each strip of `count` values, each divided by its scale.
+// Reads `count` values from `reference`, a strip at a time, and divides each by its FP8 scale. For each strip, calls
+// use(index of its first value, quotients).
 void ForEachScaledStrip(PartReader& reference, size_t count, const Scaling& scaling, const auto& use) {
   const Scaling::Tiles& tiles = scaling.tiles;
   uint64_t row = tiles.first_row;
@@ -91,7 +92,9 @@ TENSORMOUNT_VECTORISED size_t CountEqual(ByteSpan a, const uint8_t* b) {
   return count;
 }
 
-// A quantiser that computes in BF16 rounds twice. The model file does not say whether it did, so both ways are tried.
+// Encodes FP8 elements, predicting each as its source value divided by its scale. A quantiser that computes in BF16
+// rounds that quotient twice: to BF16, and then to FP8. The model file does not say whether that happened, so both
+// ways are tried.
 template <auto kNarrow>
 Bytes EncodeScaled(ByteSpan elements, PartReader& reference, const PredictionHints& hints) {
   const Buffer direct(elements.size());

@@ -1,7 +1,7 @@
 #pragma once
 
-// Predictors for floats and for bytes that have only been moved. Any difference from the prediction is stored as a
-// delta.
+// Predicts floats from the same weights in another type, and raw bytes from the same bytes in another position or
+// order. Any difference from the prediction is stored as a delta.
 
 #include "pack/codec/predict.h"
 

@@ -85,8 +85,8 @@ void ExpandScalar(const uint8_t* codes, size_t count, const uint8_t* values, uin
   }
 }
 
-// For each 8-bit mask over eight elements of `kWidth` bytes, the byte shuffle that packs the selected elements together
-// or, with kSpread, moves them back to their places. All other output bytes become zero.
+// A table of byte shuffles, indexed by an 8-bit mask that selects among eight elements of `kWidth` bytes. Each shuffle
+// moves the selected elements to the front or, with kSpread, does the reverse. All other output bytes become zero.
 template <size_t kWidth, bool kSpread>
 alignas(16) constexpr auto kShuffles = [] {
   std::array<std::array<int8_t, 8 * kWidth>, 256> table{};
@@ -174,7 +174,8 @@ TENSORMOUNT_AVX2 void GroupVectors(const uint8_t* elements, const uint8_t* keys,
   GroupScalar(elements, keys, count, kWidth, groups);
 }
 
-// For each key, counts the equal keys before it in its 128-bit lane. Each pass counts two groups, one in each nibble.
+// For each byte of `keys`, counts the equal bytes before it in its 128-bit lane. Each pass of the loop handles two key
+// values, keeping one count in each nibble.
 TENSORMOUNT_AVX2 inline __m256i RanksOf(__m256i keys) {
   __m256i ranks = _mm256_setzero_si256();
 #pragma GCC unroll 4

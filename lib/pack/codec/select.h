@@ -10,12 +10,13 @@
 namespace tensormount::pack {
 
 inline constexpr size_t kGroups = 8;
-// The loops may read or write up to this many bytes past the end of a group or byte list, so buffers need this padding.
+// The loops in this file may read or write up to this many bytes past the end of their data, so buffers need
+// this much padding.
 inline constexpr size_t kSlack = 32;
 
 using GroupStarts = std::array<uint8_t*, kGroups>;
 
-// Grouped elements, split into planes that lie `stride` apart.
+// Elements that have been sorted into groups and split into byte planes. Consecutive planes are `stride` bytes apart.
 struct GroupedPlanes {
   size_t width;
   size_t stride;
@@ -24,9 +25,10 @@ struct GroupedPlanes {
 
 struct SelectLoops {
   std::array<size_t, kGroups> (*count_keys)(const uint8_t* keys, size_t count);
-  // Appends each element, of 1, 2, 4 or 8 bytes, to the group that its key names.
+  // Appends element i to the group numbered keys[i]. Each element has `width` bytes: 1, 2, 4 or 8.
   void (*group)(const uint8_t* elements, const uint8_t* keys, size_t count, size_t width, GroupStarts groups);
-  // Takes the next element of the group that each key names, and writes them as planes of `count` bytes.
+  // Puts grouped elements back in order: element i is the next unread element of group keys[i]. Writes the result as
+  // byte planes of `count` bytes each.
   void (*ungroup)(GroupedPlanes& groups, const uint8_t* keys, size_t count, uint8_t* planes);
   // Copies the non-zero bytes to `kept`, and sets a bit in `bits` for each. Returns how many there are.
   size_t (*mask)(const uint8_t* bytes, size_t count, uint8_t* bits, uint8_t* kept);
@@ -34,8 +36,8 @@ struct SelectLoops {
   size_t (*count_bits)(const uint8_t* bits, size_t size);
   // Copies the bytes whose key equals `key` to `kept`. Returns how many there are.
   size_t (*keep)(const uint8_t* bytes, const uint8_t* keys, size_t count, uint8_t key, uint8_t* kept);
-  // Maps each code through the 16-entry table `values`, except that the code `escape` takes the next byte of `escaped`.
-  // `bytes` may alias `codes`.
+  // Writes values[codes[i]] to bytes[i], except that each code equal to `escape` takes the next byte of `escaped`
+  // instead. `values` has 16 entries. `bytes` may alias `codes`.
   void (*expand)(const uint8_t* codes, size_t count, const uint8_t* values, uint8_t escape, const uint8_t* escaped,
                  uint8_t* bytes);
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-// Encodes and decodes the scales that a predicted FP8 chunk stores.
+// Encodes and decodes the scales that are stored with an FP8 chunk of Coding::Predicted.
 
 #include "pack/codec/predict.h"
 

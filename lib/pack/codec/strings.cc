@@ -10,10 +10,11 @@ namespace {
 
 enum StringTag : uint8_t { kRawTag, kConstantTag, kZstdTag, kMaskedTag, kCascadeTag };
 
-// Compress only if the sample's entropy is below this fraction. A sample of random bytes measures 0.994.
+// A string is compressed only if a sample's entropy is below this fraction of 8 bits per byte. For comparison, a sample
+// of random bytes measures 0.994.
 constexpr double kWorthwhileString = 0.985;
 
-// Whether the bytes are mostly zeros, or have long runs of zeros, such as rows that were never trained. A bitmask then
+// Whether the bytes are mostly zeros or have long runs of zeros, as the deltas of untrained rows do. A bitmask then
 // beats Huffman coding, which spends at least one bit on every zero.
 bool IsSparse(ByteSpan bytes, ByteSpan sample) {
   if (std::ranges::count(sample, 0) > std::ssize(sample) * 5 / 8) return true;

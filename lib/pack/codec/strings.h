@@ -1,14 +1,15 @@
 #pragma once
 
-// Compresses byte strings whose length the reader already knows, choosing a coding for each. Deltas and predicted
-// chunks are stored as sequences of these strings.
+// Compresses byte strings whose length the decoder already knows, choosing a coding for each string. Chunks with
+// Coding::Difference or Coding::Predicted are made up of such strings.
 
 #include "base/bytes.h"
 #include "pack/codec/goal.h"
 
 namespace tensormount::pack {
 
-// A sparse string is stored as a bitmask and its non-zero bytes. This limits how deeply such strings may nest.
+// A string that is mostly zeros is stored as two strings: a bitmask, and the non-zero bytes. The bitmask may itself be
+// stored that way, and this constant limits the nesting.
 inline constexpr int kMaxMasks = 4;
 
 // Appends encoded strings to a buffer, which must be large enough. Encoding adds at most one byte to each string.
@@ -34,7 +35,7 @@ class StringReader {
   explicit StringReader(ByteSpan stored) : rest_(stored) {}
   ByteSpan rest() const { return rest_; }
 
-  // False if the next string is malformed.
+  // Decodes the next string into `into`. Returns false if the string is malformed.
   bool Read(MutableByteSpan into, int masks_left = kMaxMasks);
 
  private:

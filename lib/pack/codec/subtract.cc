@@ -13,7 +13,7 @@ T SignBit(Numbers numbers) {
   return numbers.mantissa_bits == 0 ? 0 : T{1} << (8 * sizeof(T) - 1);
 }
 
-// All ones if the top bit is set.
+// Returns all ones if the top bit of `number` is set, and otherwise zero.
 template <typename T>
 T Negative(T number) {
   return static_cast<std::make_signed_t<T>>(number) < 0 ? std::numeric_limits<T>::max() : 0;
@@ -29,8 +29,8 @@ TENSORMOUNT_VECTORISED uint64_t BitsInUse(ByteSpan elements, size_t width) {
   return all;
 }
 
-// Returns the 95th percentile of sampled exponents. With the maximum, one outlier would push all of the other elements
-// into the last group.
+// Returns the 95th percentile of a sample of exponents. AssignGroups counts down from this exponent, so using the
+// maximum would let one huge outlier push all other elements into the last group.
 uint16_t TopExponent(ByteSpan reference, Numbers numbers) {
   constexpr size_t kSamples = 256;
   std::vector<uint16_t> exponents;
@@ -77,7 +77,8 @@ void AddAll(uint8_t* steps, const uint8_t* reference, size_t count, Numbers numb
   }
 }
 
-// `shift` is the number of mantissa bits. If it is a compile-time constant, the compiler need not widen each element.
+// Computes each element's group from its exponent. `shift` is the number of mantissa bits. Passing it as a compile-time
+// constant lets the compiler vectorise the shift without widening the elements.
 template <typename T>
 void KeyAll(const uint8_t* reference, size_t count, Numbers numbers, auto shift, uint8_t* keys) {
   const T magnitude = ~SignBit<T>(numbers);

@@ -1,7 +1,7 @@
 #pragma once
 
-// The arithmetic of delta coding. Each element becomes its distance from the reference element in representable values
-// (ULPs, for floats), here called steps.
+// The arithmetic of delta coding. Each element is replaced by its distance from the corresponding element of the
+// reference data. The distance is counted in representable values (ULPs, for floats), which the code calls "steps".
 
 #include "base/bytes.h"
 #include "model/dtype.h"
@@ -18,7 +18,8 @@ struct Numbers {
   uint8_t width = 1;
   uint8_t mantissa_bits = 0;  // 0 for anything but floats.
   uint8_t zero_bits = 0;      // How many low bits are zero in every element, as in floats that were upcast.
-  uint16_t top_exponent = 0;  // The exponent that AssignGroups maps to group 0.
+  // Elements whose reference has this exponent, or a larger one, go in group 0 (see AssignGroups).
+  uint16_t top_exponent = 0;
 };
 
 // Returns `numbers` with `zero_bits` and `top_exponent` chosen for these elements.
@@ -28,8 +29,9 @@ Numbers FitToElements(Numbers numbers, ByteSpan elements, ByteSpan reference);
 void Subtract(ByteSpan elements, const uint8_t* reference, Numbers numbers, uint8_t* steps);
 void AddInPlace(MutableByteSpan steps, const uint8_t* reference, Numbers numbers);
 
-// The same absolute change is more ULPs for a smaller float, so elements are grouped by the exponent of their
-// reference. Writes each element's group to `keys`, and returns the size of each group.
+// Sorts elements into groups by the exponent of their reference element, so that each group can be compressed
+// separately. This helps because the same absolute change is more ULPs for a smaller float. Writes each element's group
+// number to `keys`, and returns the size of each group.
 std::array<size_t, kGroups> AssignGroups(ByteSpan reference, Numbers numbers, uint8_t* keys);
 
 }  // namespace tensormount::pack

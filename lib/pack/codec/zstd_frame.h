@@ -10,7 +10,7 @@ enum class Effort { kEntropyOnly, kMatches };
 
 // Returns the compressed size, or `into.size()` if the frame would not be smaller than `into`.
 size_t Zstd(ByteSpan bytes, Effort effort, MutableByteSpan into);
-// False unless `stored` decodes to exactly as many bytes as `into` has.
+// Decompresses `stored` into `into`. Returns false unless the result fills `into` exactly.
 bool Unzstd(ByteSpan stored, MutableByteSpan into);
 
 }  // namespace tensormount::pack

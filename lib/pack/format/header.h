@@ -13,8 +13,8 @@ namespace tensormount::pack {
 inline constexpr uint32_t kVersion = 2;
 inline constexpr std::array<char, 8> kMagic = {'T', 'M', 'P', 'A', 'C', 'K', '\r', '\n'};
 
-// The first and the last 56 bytes of every shard. In version 1, `shard_count` is 0, and shards after the first have no
-// `manifest_size` and hold their own hash in `sha256`.
+// The first and the last 56 bytes of every shard. Format version 1 differs in two ways. Its `shard_count` is 0, and
+// each shard after the first has no `manifest_size` and holds its own hash in `sha256`.
 struct Header {
   std::array<char, 8> magic = kMagic;
   uint32_t version = kVersion;
@@ -29,21 +29,23 @@ static_assert(sizeof(Header) == 56);
 
 enum class End { kFront, kBack };
 
-// Returns nullopt if that end of the file lacks the magic number or is on an unreadable sector.
+// Reads the header at one end of `file`. Returns nullopt if the magic number is absent or the sector is unreadable.
 std::optional<Header> ReadHeader(const Source& file, End end);
 
 // The suffix appended to the first shard's file name to name this shard, such as ".001". Empty for shard 0.
 std::string SuffixOf(uint32_t shard);
-// The additional suffix that later shards have while this pack is replacing another, or if that was interrupted.
+// Returns a temporary suffix, made from the manifest's hash. Every shard but the first has this suffix added to its
+// name while a new pack replaces an old one, and keeps the suffix if the replacement is interrupted.
 std::string InterimSuffix(const Header& header);
 
 // Whether either end of `file` has a pack header.
 bool IsPack(const Source& file);
 // Whether the header of `file` marks it as a shard other than the first.
 bool IsLaterShard(const Source& file);
-// The name of the first shard of the pack that `name` belongs to.
+// Given any shard `file` and its `name`, returns the name of the pack's first shard: "a.tmpack.001" gives "a.tmpack".
 std::string FirstShardOf(const Source& file, const std::string& name);
-// Whether `name` is one that a later shard of the pack `first` could have.
+// Whether `name` is `first` plus a shard number, such as ".001", with or without an InterimSuffix after the number. If
+// `only_interim` is true, the InterimSuffix is required.
 bool HasNameOfLaterShard(const std::string& name, const std::string& first, bool only_interim);
 
 }  // namespace tensormount::pack

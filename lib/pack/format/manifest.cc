@@ -77,8 +77,8 @@ class Parser {
     return *flatbuffers::GetRoot<Table>(bytes_.data());
   }
 
-  // Charges `size` bytes against the manifest's size. Without this limit, many tables could point at one long vector,
-  // and so make the parser allocate far more memory than the manifest has bytes.
+  // Deducts `size` from an allocation budget, which starts at the manifest's own size. Without this limit, many tables
+  // could point at one long vector, and so make the parser allocate far more memory than the manifest has bytes.
   void Charge(uint64_t size) {
     Require(size <= budget_);
     budget_ -= size;
@@ -185,7 +185,8 @@ class Parser {
     }
     Require(header_size == file.header_chunks.size());
     for (const Sketch& sketch : file.sketches) Require(sketch.extent.FitsIn(file.chunks.size()));
-    // Drop invalid landmarks rather than failing: they are only hints, and a newer writer may support more types.
+    // Drop invalid `Landmark`s rather than failing. They only help a writer to find related tensors, and a newer
+    // release may write them for element types that we do not know.
     std::erase_if(file.landmarks, [&](const Landmark& landmark) {
       return landmark.type > ElementType::MAX || TraitsOf(landmark.type).widen == nullptr ||
              !landmark.extent.FitsIn(file.chunks.size()) ||
@@ -204,7 +205,8 @@ class Parser {
     return file;
   }
 
-  const Header header_;  // Only the fields that the verified manifest confirms, so no shard number or count.
+  // The shard number and count are left out of this copy, because the manifest's hash cannot confirm them.
+  const Header header_;
   const ByteSpan bytes_;
   const std::string& name_;
   uint64_t budget_;

@@ -18,15 +18,20 @@ inline constexpr uint64_t kChunkSize = kMiB;
 inline constexpr uint64_t kLargestChunk = 16 * kMiB;
 inline constexpr uint64_t kGapSize = 4 * kKiB;
 
-// A chunk's "chain depth" bounds the work of decoding it. (docs/pack-format.md calls this number the chunk's cost.) A
-// self-contained chunk has depth 1. A delta or a copy has depth 1 plus the depths of all the chunks that it refers to.
-// A prediction adds 4, which is also the limit for a chain of deltas, so no chain can contain two predictions.
+// A chunk's "chain depth" bounds the work of decoding it. (docs/pack-format.md calls this number the chunk's cost.)
+// - A self-contained chunk has depth 1.
+// - A delta or a copy has depth 1, plus the depths of all the chunks that it refers to.
+// - A predicted chunk is computed from the same weights in another type or shape, its "source". It has depth 4, plus
+//   the highest depth among the source's chunks.
+// A source has depth 1 or more, so two predictions in one chain would exceed the maximum depth of 8.
 inline constexpr int kDepthOfPrediction = 4;
 inline constexpr int kMaxChainDepth = 2 * kDepthOfPrediction;
-// Whether the writer lets a delta or a copy refer to a chunk of this depth. Depths 4 and 8 are at the limit.
+// Whether the writer lets a delta or a copy refer to a chunk with this chain depth. The answer is no at the two limits:
+// 4 for a chain of deltas alone, and 8 for a chain that includes a prediction.
 inline bool MayReferTo(int depth) { return depth % kDepthOfPrediction != 0; }
 
-// Totals the chunks that must be decoded to read one predicted chunk. A chunk counts once for each part that uses it.
+// Totals the source chunks that must be decoded in order to predict one chunk. If several of the predicted chunk's
+// `Part`s overlap the same source chunk, that chunk is counted once for each.
 struct PredictionWork {
   void Add(uint64_t chunk_size) {
     ++chunks;
@@ -38,14 +43,15 @@ struct PredictionWork {
   uint64_t bytes = 0;
 };
 
-// A chunk's record, in its on-disk layout. In version 1, `stored_hash` is an ordinary SHA-256 and there is no
-// `plain_hash`.
+// The manifest's entry for one chunk, in its on-disk layout. In format version 1, `stored_hash` is an ordinary SHA-256
+// and there is no `plain_hash`.
 struct Chunk {
   Digest stored_hash{};
   Digest plain_hash{};
   uint64_t fast_hash = 0;
   uint64_t offset = 0;
-  uint64_t reference_offset = 0;  // For a predicted chunk, the index of its first part in Manifest::parts.
+  // For Coding::Predicted, this is instead the index of the chunk's first entry in Manifest::parts.
+  uint64_t reference_offset = 0;
   uint32_t reference_file = 0;
   uint32_t shard = 0;
   uint32_t stored_size = 0;
@@ -73,7 +79,8 @@ struct Reference {
   Extent extent;
 };
 
-// A small sample of a tensor's elements, used to find similar tensors of the same type and shape (`kind`).
+// A small sample of a tensor's elements, used to find similar tensors. Only tensors with the same `kind`, a hash of the
+// type and shape, are compared.
 struct Sketch {
   Extent extent;
   uint64_t kind = 0;
@@ -88,8 +95,8 @@ struct Landmark {
   uint64_t position = 0;  // The element index of values[0] in the tensor.
   uint32_t row = 0;       // The tensor's row length, or 0 if it is one-dimensional.
   ElementType type = ElementType::F32;
-  uint8_t is_widened = 0;                  // 1 if the values fit a narrower type exactly, as after an upcast.
-  std::array<uint16_t, kValues> values{};  // As BF16.
+  uint8_t is_widened = 0;                  // 1 if the values fit a narrower type exactly, as they do after an upcast.
+  std::array<uint16_t, kValues> values{};  // The sampled values, rounded to BF16.
   uint16_t padding = 0;
 };
 
@@ -100,7 +107,7 @@ class ChunkList {
 
   const std::vector<uint32_t>& numbers() const { return numbers_; }
   uint64_t size() const { return ends_.empty() ? 0 : ends_.back(); }
-  // Returns the list index and the byte range of the chunk that holds byte `offset`.
+  // Finds the chunk that holds byte `offset`. Returns the chunk's index in this list, and its byte range.
   Block At(uint64_t offset) const;
   std::vector<Block> Overlapping(Extent extent) const;
 
@@ -113,7 +120,7 @@ struct Manifest {
   struct File {
     std::string path;
     ChunkList chunks;
-    std::optional<Digest> sha256;  // None in version 1.
+    std::optional<Digest> sha256;  // Absent in format version 1.
     std::optional<Stamp> stamp;
     std::optional<uint32_t> link;
     std::vector<Extent> header_ranges;
@@ -126,7 +133,7 @@ struct Manifest {
     std::string path;
     std::optional<Stamp> stamp;
   };
-  // Extra details of a base that was an ordinary file, not inside a pack, when this pack was written.
+  // Extra details of a delta base that was an ordinary, unpacked file when this pack was written.
   struct PlainFile {
     uint64_t sample_hash = 0;
     std::string repository;  // The Hugging Face Hub repository, or empty if unknown.
@@ -149,7 +156,8 @@ struct Manifest {
 
   // The header of the first shard.
   const Header& header() const { return shards.front().header; }
-  // Returns the index of the file in this pack that matches `wanted`, a base file of another pack, if there is one.
+  // `wanted` describes a file that another pack depends on. Returns that file's index in `files`, if this
+  // pack holds it.
   std::optional<uint32_t> Find(const BaseFile& wanted) const;
   // Returns files[index] or, if that is a link, the file that it links to.
   const File& Target(uint32_t index) const { return files[files[index].link.value_or(index)]; }
@@ -169,11 +177,12 @@ struct Manifest {
   uint64_t data_size = 0;
   uint32_t parity = 0;
   std::vector<Part> parts;
-  bool uses_predictions = false;  // Whether any chunk is predicted, or depends on a predicted chunk in a base.
+  // Whether any chunk has Coding::Predicted, or depends on such a chunk in another pack.
+  bool uses_predictions = false;
 };
 
-// `bytes` must be aligned in memory. `name` names the pack in errors. All indices and offsets in the result have been
-// bounds-checked, except those of references, which Contents::Resolve checks.
+// Parses a manifest. `bytes` must be aligned in memory, and `name` names the pack in errors. All indices and offsets in
+// the result are bounds-checked, except for chunks' references to other data. Contents::Resolve checks those later.
 Manifest ParseManifest(const Header& header, ByteSpan bytes, const std::string& name);
 // Returns the manifest as a FlatBuffer. From `manifest.shards`, only the payload sizes are used.
 std::string Serialise(const Manifest& manifest);

@@ -5,15 +5,17 @@ namespace {
 
 using flatbuffers::FlatBufferBuilder;
 
-// Our structs have the same layout as the schema's, so each is bit-cast. The builder's uninitialised vectors are not
-// used because they pad by up to a whole struct, which would make the manifest's size unpredictable.
+// Writes a vector of structs. Our structs have the same layout as the schema's, so each is bit-cast. Copying them all
+// into an uninitialised FlatBuffers vector would add up to a struct's worth of padding, which would make the manifest's
+// size unpredictable.
 template <typename InFile, typename Ours>
 auto StructsOf(FlatBufferBuilder& builder, const std::vector<Ours>& ours) {
   return builder.CreateVectorOfNativeStructs(
       ours, +[](const Ours& one) { return std::bit_cast<InFile>(one); });
 }
 
-// Omits an empty vector, so that repairing a pack whose manifest lacks this field does not make the manifest larger.
+// Like StructsOf, but writes nothing for an empty vector. Repairing a pack rewrites its manifest, which must not grow
+// by gaining a field that it did not have.
 template <typename InFile, typename Ours>
 auto StructsIfAny(FlatBufferBuilder& builder, const std::vector<Ours>& ours) {
   return ours.empty() ? 0 : StructsOf<InFile>(builder, ours);
@@ -99,7 +101,8 @@ std::string Serialise(const Manifest& manifest) {
   std::vector<uint64_t> payload_sizes;
   for (const Manifest::Shard& shard : manifest.shards) payload_sizes.push_back(shard.payload.size);
   FlatBufferBuilder builder;
-  builder.ForceDefaults(true);  // Makes the size depend only on the numbers of entries, not on their values.
+  // Write even fields that have their default value, so that the manifest's size does not depend on the values in it.
+  builder.ForceDefaults(true);
   const auto features = WriteAll(builder, FeaturesOf(manifest));
   const auto files = WriteAll(builder, manifest.files);
   const auto folders = WriteAll(builder, manifest.folders);

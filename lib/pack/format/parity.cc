@@ -23,14 +23,14 @@ std::vector<uint8_t> TablesFor(std::vector<uint8_t> coefficients, size_t rows) {
   return tables;
 }
 
-// An intact parity record, and the row of the coefficient matrix that produced it.
+// An intact parity block, and the row of the coefficient matrix that produced it.
 struct Equation {
   uint32_t row;
   Bytes record;
 };
 
-// Reconstructs the data cell `lost[0]` of a parity group. Needs one equation for each lost cell, and all of the group's
-// other cells in `members`.
+// Reconstructs the data cell `lost[0]` of a parity group. `lost` lists the group's damaged cells, and `equations` must
+// have one entry for each of them. `members` holds the group's intact cells.
 Bytes Solve(const std::vector<Equation>& equations, const std::vector<uint32_t>& lost,
             const std::vector<std::optional<Bytes>>& members, size_t size) {
   const size_t count = lost.size();
@@ -72,7 +72,8 @@ void ParityLayout::Encode(const Read& read, const std::function<void(uint64_t, B
     matrix.push_back(Coefficient(at / kCellsPerGroup, at % kCellsPerGroup));
   std::vector<uint8_t> tables = TablesFor(matrix, percent_);
 
-  // Encode several groups at once, so that each read is long and sequential.
+  // Encode several parity groups at once. Their data cells are adjacent on disk, so each read is then long
+  // and sequential.
   const uint64_t band = std::max<uint64_t>(8 * kMiB / kLargestCell / percent_, 1);
   for (uint64_t first = 0; first < groups_; first += band) {
     const uint64_t count = std::min(band, groups_ - first);
@@ -119,7 +120,7 @@ std::optional<Bytes> ParityLayout::Heal(Extent extent, const Read& read) const {
 bool ParityLayout::Covers(std::span<const Extent> lost) const {
   uint64_t total = 0;
   for (const Extent extent : lost) total += extent.size;
-  // More is lost than all the parity could restore. Returning here also bounds the loops below by the parity's size.
+  // Give up if more bytes are lost than there are bytes of parity. This also limits how long the loops below can run.
   if (total > size()) return false;
   std::vector<uint32_t> losses(groups_);
   const auto count = [&](Extent within, uint64_t unit) {
@@ -163,8 +164,8 @@ std::optional<Bytes> ParityLayout::HealCell(uint64_t cell, const Read& read) con
   };
   const auto read_member = [&](uint32_t member) {
     std::optional<Bytes> bytes = UnlessDamaged([&] { return ReadCells(member * groups_ + group, 1, read); });
-    // Without an intact parity record there is no hash for the cell, so only the chunk's own checksum can detect
-    // damage.
+    // The cells' hashes are stored in the parity blocks. If no parity block is intact, return the cell unchecked, and
+    // leave it to the chunk's own checksum to detect damage.
     if (!bytes || equations.empty()) return bytes;
     const auto hash = Load<uint64_t>(equations.front().record.data() + cell_size_ + member * sizeof(uint64_t));
     return FastHash(bytes->span()) == hash ? bytes : std::nullopt;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Reed-Solomon parity for a pack. All offsets are in the pack's stream: the concatenated payloads of its shards.
+// Reed-Solomon parity for a pack. All offsets are in the pack's "stream", which is the payloads of its shards
+// joined in order.
 
 #include <functional>
 #include <optional>
@@ -10,7 +11,8 @@
 
 namespace tensormount::pack {
 
-// The number of data cells in each parity group. With 100, P percent of parity is P parity records for each group.
+// The data is cut into equal cells, and parity is computed for groups of this many cells. The number is 100 so that P
+// percent of parity means exactly P parity blocks ("records") for each group.
 inline constexpr uint32_t kCellsPerGroup = 100;
 
 class ParityLayout {
@@ -20,10 +22,12 @@ class ParityLayout {
   uint64_t record_count() const { return percent_ * groups_; }
   uint64_t size() const { return record_count() * record_size(); }
 
-  // Reads a range of the stream. Throws an error in kDamage if it cannot read the whole range.
+  // Reads a range of the pack's concatenated payloads. Throws an Error whose kind is in kDamage if any of the range
+  // cannot be read.
   using Read = std::function<Bytes(Extent)>;
 
-  // Computes the parity, reading the data once and in bounded memory. Passes the records and their offsets to `write`.
+  // Computes the parity, reading the data once and in bounded memory. Passes each run of parity, with its
+  // offset, to `write`.
   void Encode(const Read& read, const std::function<void(uint64_t offset, ByteSpan)>& write) const;
   // Reconstructs `extent` from parity. Returns nullopt if there is too much damage.
   std::optional<Bytes> Heal(Extent extent, const Read& read) const;

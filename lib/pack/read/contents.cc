@@ -58,7 +58,8 @@ std::optional<int> Contents::Resolve(uint32_t chunk, int limit, const FindBase& 
   const Chunk& record = manifest().chunks[chunk];
   const int own = record.is_predicted() ? kDepthOfPrediction : 1;
   if (own >= limit) return std::nullopt;
-  // A delta adds up the depths of the chunks that it depends on, whereas a prediction takes only the highest.
+  // Compute the chain depth. For a delta, the depths of the chunks that it depends on are added up. For a predicted
+  // chunk, only the highest of them counts.
   int needed = 0;
   PredictionWork work;
   for (const Reference& reference : manifest().ReferencesOf(record)) {
@@ -91,7 +92,8 @@ ReferredFile Contents::ResolveFile(uint32_t chunk, const Reference& reference, c
     try {
       if (!base.found.is_found()) base.found = find_base(*this, manifest().base_files[reference.file - own_files]);
     } catch (const Error&) {
-      // Remember the failure, or salvage mode would repeat the search for every chunk.
+      // Remember the failure. With `salvage`, resolving continues after an error, and would otherwise repeat this
+      // search for every chunk.
       base.failure = std::current_exception();
       throw;
     }
@@ -141,22 +143,23 @@ Bytes Contents::Decode(uint32_t chunk, CheckLevel level, const ReadOptions& opti
   std::optional<Bytes> bytes;
   if (is_stored && level < CheckLevel::kStoredSha256)
     bytes = DecodeAndCheck(record, level, shards_.ReadUnchecked(chunk, options), options, destination);
-  // Also retry here if the fast path failed: SHA-256 shows whether the stored bytes are damaged, and parity can then
-  // repair them.
+  // This also runs if the XXH3-only attempt above failed. Shards::Read checks the stored bytes with SHA-256, and
+  // repairs them from parity if they are damaged.
   if (!bytes)
     bytes = DecodeAndCheck(record, level, is_stored ? shards_.Read(chunk, options) : Bytes(), options, destination);
   if (!bytes) FailDecoding(chunk);
   return *std::move(bytes);
 }
 
-// The error's kind is kCorrupt, so that a salvaging reader replaces the chunk with zeros and continues.
+// Always throws kCorrupt, because `extract --keep-going` handles that kind by writing zeros for the chunk
+// and continuing.
 void Contents::FailUnresolved(uint32_t chunk) const {
   if (const auto cause = unresolved_.find(chunk); cause != unresolved_.end()) throw cause->second.WithKind(kCorrupt);
   throw Error(kCorrupt, shards_.name(), "one of its bases is missing or wrong", "restore that base");
 }
 
-// By this point the chunk's stored bytes, and any data that it read from packs, have passed their checks. So if it
-// depends on an unpacked base file, that file must have changed.
+// Reports a chunk that decoded to the wrong bytes. Its stored bytes, and any data that it read from other packs, have
+// already passed their checks. So if the chunk depends on an ordinary, unpacked file, that file must have changed.
 void Contents::FailDecoding(uint32_t chunk) const {
   for (const Reference& reference : manifest().ReferencesOf(manifest().chunks[chunk])) {
     const ReferredFile file = FileNumbered(reference.file);
@@ -196,7 +199,8 @@ std::optional<Bytes> Contents::DecodeWithReferences(const Chunk& record, CheckLe
   return record.is_difference() ? DecodeDifference(stored.span(), reference.span(), destination) : reference;
 }
 
-// If decoding by blocks finds damage, this falls back to decoding the whole chunk, which repairs or reports it.
+// If a block turns out to be damaged, this function decodes the whole chunk instead, which repairs or
+// reports the damage.
 Bytes Contents::DecodeSome(uint32_t chunk, Extent part, uint64_t enough, CheckLevel level,
                            const ReadOptions& options) const {
   ++runtime_.counters.blocks_decoded;
@@ -215,8 +219,8 @@ std::optional<FastChunk> Contents::OpenBlocks(uint32_t chunk, CheckLevel level, 
   const Chunk& record = manifest().chunks[chunk];
   if (level >= CheckLevel::kStoredSha256 || depths_[chunk] == 0) return std::nullopt;
   if (record.coding == Coding::Copy) {
-    // If this is a copy of exactly one other chunk and their hashes agree, that chunk's block checksums apply to it
-    // too.
+    // If this chunk is a copy of exactly one other chunk, and their hashes agree, read the other chunk's blocks
+    // instead. Its block checksums are valid for both.
     const auto [pack, file, plain] = FileNumbered(record.reference_file);
     if (plain) return std::nullopt;
     const ChunkList& list = pack->manifest().files[file].chunks;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Decodes a pack's chunks, following their references into other files and bases.
+// Decodes a pack's chunks, including those that are stored as differences from other files or other packs.
 
 #include <map>
 
@@ -17,20 +17,21 @@ struct ReferredFile {
   bool is_found() const { return pack != nullptr || plain != nullptr; }
   uint64_t size() const;
   std::string name() const;
-  // Both bypass the block cache. ReadSome returns only a prefix of `extent`, by default small enough to stay in the CPU
-  // cache.
+  // Both functions bypass the block cache. Read returns all of `extent`. ReadSome may return only a prefix, which it
+  // tries to limit to `enough` bytes so that the data stays in the CPU cache.
   Bytes Read(Extent extent, CheckLevel level, const ReadOptions& options) const;
   Bytes ReadSome(Extent extent, CheckLevel level, const ReadOptions& options, uint64_t enough = 256 * kKiB) const;
 
   Contents* pack = nullptr;
-  uint32_t file = 0;  // An index into the pack's files. Never that of a link.
+  // The file's index in the manifest of `pack`. Links are already resolved, so this entry is never a link.
+  uint32_t file = 0;
   SourcePtr plain;
 };
 
 // The decoded contents of one pack, which may depend on other packs. Thread-safe once Resolve has returned.
 class Contents {
  public:
-  // Locates a base file of `dependent`, or throws if it cannot be found.
+  // Locates a file that the pack `dependent` stores differences from. Throws if the file cannot be found.
   using FindBase = std::function<ReferredFile(const Contents& dependent, const Manifest::BaseFile&)>;
 
   // `name` is the file name of the first shard in `folder`. The other shards are in `rest`.
@@ -41,26 +42,26 @@ class Contents {
   const FolderPtr& folder() const { return folder_; }
   const std::string& file_name() const { return file_name_; }
 
-  // Follows every reference, transitively into other packs, and computes each chunk's chain depth (see manifest.h).
-  // With `salvage`, a broken reference makes only its own chunk unreadable instead of throwing.
+  // Follows every chunk's references, transitively into other packs, and computes each chunk's chain depth (see
+  // manifest.h). A broken reference normally throws. If `salvage` is true, it only makes its own chunk unreadable.
   void Resolve(const FindBase& find_base, bool salvage);
-  // The total chain depth of the chunks in `extent`. Returns nullopt if that exceeds the limit for one chunk, or if any
-  // of the chunks is unresolved.
+  // Adds up the chain depths of the chunks in `extent`. Returns nullopt if the sum exceeds the depth that one chunk may
+  // have, or if Resolve failed for any of the chunks.
   std::optional<int> DepthOf(uint32_t file, Extent extent) const;
-  // The highest DepthOf over the kChunkSize pieces of `unit`, each of which a new chunk might refer to. A piece for
-  // which DepthOf returns nullopt counts as kMaxChainDepth.
+  // Cuts the range `unit` into pieces of kChunkSize, as a new pack that referred to it would, and returns the highest
+  // DepthOf among the pieces. A piece for which DepthOf returns nullopt counts as kMaxChainDepth.
   int HighestDepth(uint32_t file, Extent unit) const;
-  // The lowest chain depth of any single chunk in `extent`. All of the chunks must be resolved.
+  // The lowest chain depth of any single chunk in `extent`. Resolve must have succeeded for all of those chunks.
   int LowestDepth(const ChunkList& list, Extent extent) const;
 
-  // This and the next two functions bypass the block cache. Decode may put its result in the caller's memory at
-  // `destination` (see Buffer).
+  // Decodes a whole chunk. If `destination` is given, the result may be written to that memory instead of a new buffer.
+  // Decode, DecodeSome and OpenBlocks all bypass the block cache.
   Bytes Decode(uint32_t chunk, CheckLevel level, const ReadOptions& options, uint8_t* destination = nullptr) const;
-  // Returns all of `part`, or only a prefix of at most `enough` bytes if the chunk can be decoded block by block.
-  // `enough` must be at least kFastBlockSize.
+  // Decodes the range `part` of a chunk. If the chunk can be decoded block by block, returns only a prefix of at most
+  // `enough` bytes. `enough` must be at least kFastBlockSize.
   Bytes DecodeSome(uint32_t chunk, Extent part, uint64_t enough, CheckLevel level, const ReadOptions& options) const;
-  // Returns nullopt unless the chunk's blocks can be decoded and checked independently. `options` must outlive the
-  // result.
+  // Opens a chunk for reading block by block. Returns nullopt if its blocks cannot be decoded and checked
+  // independently. `options` must outlive the result.
   std::optional<FastChunk> OpenBlocks(uint32_t chunk, CheckLevel level, const ReadOptions& options) const;
 
  private:
@@ -75,7 +76,8 @@ class Contents {
   [[noreturn]] void FailReference(uint32_t chunk, std::string_view cause, const Remedy& remedy) const;
   [[noreturn]] void FailUnresolved(uint32_t chunk) const;
   [[noreturn]] void FailDecoding(uint32_t chunk) const;
-  // Looks up a file by the number that references use. A base file must have been resolved first.
+  // Looks up a file by the number that chunks use to refer to it. For a file outside this pack, ResolveFile must have
+  // been called first.
   ReferredFile FileNumbered(uint32_t number) const;
   std::optional<Bytes> DecodeAndCheck(const Chunk& record, CheckLevel level, const Bytes& stored,
                                       const ReadOptions& options, uint8_t* destination) const;
@@ -87,8 +89,9 @@ class Contents {
   Runtime& runtime_;
   const Shards shards_;
   std::vector<Base> bases_;
-  std::vector<uint8_t> depths_;           // The chain depth of each chunk, or 0 if it is not resolved yet.
-  std::map<uint32_t, Error> unresolved_;  // In salvage mode, why each unresolved chunk could not be resolved.
+  std::vector<uint8_t> depths_;  // The chain depth of each chunk, or 0 if it is not resolved yet.
+  // If Resolve was called with `salvage`, this holds the error for each chunk that it could not resolve.
+  std::map<uint32_t, Error> unresolved_;
 };
 
 }  // namespace tensormount::pack

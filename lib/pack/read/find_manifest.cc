@@ -20,8 +20,8 @@ std::vector<Header> HeadersOf(const SourcePtr& shard) {
   return headers;
 }
 
-// Returns the candidates for the last shard, which has the second copy of the manifest. Any header gives the shard
-// count, but headers have no checksum, so each one is tried.
+// Returns the files that may be the last shard, which holds the second copy of the manifest. Each of `headers` gives
+// the number of shards. A header has no checksum and may be damaged, so the numbers from all of them are tried.
 std::vector<SourcePtr> LastShards(const std::vector<Header>& headers, const Folder& rest, const std::string& name) {
   std::vector<SourcePtr> shards;
   for (const Header& header : headers) {
@@ -80,7 +80,9 @@ Manifest FindManifest(const Folder& folder, const std::string& name, const Folde
       return copy ? std::optional(ParseManifest(copy->header, copy->bytes.span(), shown)) : std::nullopt;
     } catch (const Error& failure) {
       failure.RethrowUnless(kDamage);
-      malformed = std::current_exception();  // Try the other copy first: only this header's version may be damaged.
+      // Try the other copy before reporting this. The manifest may be intact, with only the version in its
+      // header damaged.
+      malformed = std::current_exception();
       return std::nullopt;
     }
   };

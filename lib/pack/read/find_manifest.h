@@ -16,8 +16,8 @@ struct ManifestCopy {
 // Returns the copy of the manifest at one end of a shard, if there is one and it is intact.
 std::optional<ManifestCopy> ReadManifest(const SourcePtr& shard, End end);
 
-// Parses whichever copy is intact. `name` is the file name of the first shard in `folder`. The other shards are in
-// `rest`.
+// Finds and parses an intact copy of the manifest. `name` is the file name of the first shard in `folder`. The other
+// shards are in `rest`.
 Manifest FindManifest(const Folder& folder, const std::string& name, const Folder& rest, const Runtime& runtime);
 
 }  // namespace tensormount::pack

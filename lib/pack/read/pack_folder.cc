@@ -6,8 +6,9 @@
 namespace tensormount::pack {
 namespace {
 
-// Returns the permission bits to clear on the packed files. A new pack is as private as its most private file. If the
-// pack has since been made unreadable to the group or to others, its files deny them access too.
+// Returns the permission bits to clear on the packed files. If the user has removed the group's or others' read access
+// to the pack since it was written, the files inside must lose that access too. A pack starts out as private as its
+// most private file, so any further restriction must have been added later.
 mode_t PermissionsRevokedSincePacking(const Contents& pack) {
   mode_t readers = 0044;
   for (const auto& file : pack.manifest().files) readers &= file.stamp ? file.stamp->permissions : 0044;

@@ -11,14 +11,14 @@
 namespace tensormount::pack {
 namespace {
 
-// Whether the pack itself depends on the file `wanted`. If it also lists that file, it holds only a copy that refers to
-// the real base, and using it as the base could form a cycle.
+// Whether `pack` itself depends on the file `wanted`. Such a pack may also list `wanted` among its own files, but then
+// it only stores a reference to the real file. Reading `wanted` from such a pack could form a cycle.
 bool HasAsOwnBase(const Contents& pack, const Manifest::BaseFile& wanted) {
   return std::ranges::count(pack.manifest().base_files, wanted.sha256, &Manifest::BaseFile::sha256) > 0;
 }
 
-// The error for a base that was a pack when `dependent` was written. `expected_path` is the first place where it was
-// looked for. `mismatched` is a pack that has the base's name but not its file, or null.
+// Returns the error for a missing pack that `dependent` stores differences from. `expected_path` is the first path that
+// was tried. `mismatched` is a pack that has the expected name but lacks the wanted file, or null.
 Error MissingPackedBase(const std::string& dependent, const Manifest::BaseFile& wanted,
                         const std::string& expected_path, const Contents* mismatched) {
   const std::string file = fmt::format("{} with SHA-256 {}", Quoted(wanted.path), Hex(wanted.sha256));
@@ -81,7 +81,8 @@ void PackWithBases::ChooseCheckLevel() {
   if (search_.pin) check_level_ = CheckLevel::kDecodedSha256;
   if (is_on_server || search_.pin) quickest_level_ = CheckLevel::kStoredSha256;
   if (std::ranges::none_of(base_files_, [](const FoundBase& base) { return base.plain != nullptr; })) return;
-  // Only the checksum of the decoded bytes reveals that an unpacked base file has changed, so it is never skipped.
+  // This pack depends on an ordinary file, which has no checksums. Only a checksum of the decoded bytes can reveal that
+  // the file has changed, so that check is never skipped.
   const bool needs_sha256 =
       check_level_ >= CheckLevel::kStoredSha256 || std::ranges::any_of(search_.bases, &Folder::is_remote);
   check_level_ = needs_sha256 ? CheckLevel::kDecodedSha256 : CheckLevel::kDecodedXxh3;
@@ -93,7 +94,8 @@ const Key& PackWithBases::IdentityAt(CheckLevel level) const {
     key.Add(static_cast<int>(level));
     for (const std::shared_ptr<Contents>& member : members_) {
       key.Add(member->shards().header().sha256);
-      // Once the stored bytes are checked with SHA-256, the manifest alone determines the data.
+      // When stored bytes are checked against the manifest's SHA-256 hashes, it does not matter which files
+      // they came from.
       if (level >= CheckLevel::kStoredSha256) continue;
       for (const ModelFile& shard : member->shards().files()) key.Add(shard.stored->identity());
     }
@@ -130,7 +132,8 @@ SourcePtr PackWithBases::FindUnpackedBase(const Contents& dependent, const Manif
 SourcePtr PackWithBases::PreferUsersCopy(const SourcePtr& found, const Manifest::BaseFile& wanted) {
   const SourcePtr users = FindPlainFile(wanted, search_.bases, SearchScope::kGivenLocalFolders).found;
   if (users) {
-    // A large file is matched by a sample, so either of two different files may be the damaged one.
+    // The search matches a large file by only a sample of its bytes, so the user's copy could be the damaged one.
+    // Unless both are the same file, hash the user's copy in full.
     const bool is_usable =
         users->identity() == found->identity() || Sha256Of(*users, {.stop = runtime_->options.stop}) == wanted.sha256;
     return is_usable ? users : found;
@@ -152,8 +155,8 @@ ReferredFile PackWithBases::FindPackedBase(const Contents& dependent, const Mani
     return {};
   };
 
-  // Damage to a base shows only when it is read. So a copy in the folders that the user named, under any name and
-  // packed or not, comes before a pack that has the recorded name elsewhere.
+  // Search the folders that the user named first, accepting the file under any name, packed or not. The user may be
+  // supplying a good copy because the usual one is damaged, which we would notice only when reading it.
   ReferredFile found = find_by_name(search_.bases);
   if (!found.is_found()) found = FindInAnyPack(search_.bases, dependent, wanted, Candidates::kWithoutBases);
   if (!found.is_found()) found.plain = FindPlainFile(wanted, search_.bases, SearchScope::kGivenLocalFolders).found;
@@ -171,7 +174,8 @@ ReferredFile PackWithBases::FindPackedBase(const Contents& dependent, const Mani
 
 ReferredFile PackWithBases::FindIn(const std::shared_ptr<Contents>& pack, const Contents& dependent,
                                    const Manifest::BaseFile& wanted) {
-  // A pack that copies a whole file has that file too, but cannot be its own base.
+  // A pack that stores a whole file as a reference to its delta base lists that same file. Do not let such a
+  // pack match itself.
   if (!pack || pack->shards().header().sha256 == dependent.shards().header().sha256) return {};
   const std::optional<uint32_t> file = pack->manifest().Find(wanted);
   if (!file) return {};
@@ -251,7 +255,7 @@ std::shared_ptr<Contents> PackWithBases::TryToOpen(const FolderPtr& folder, cons
   return nullptr;
 }
 
-// Opens every *.tmpack in `folder`, so that a base can be found even if it has been renamed.
+// Opens every *.tmpack in `folder`, so that a needed pack can be found even if it has been renamed.
 std::vector<std::shared_ptr<Contents>> PackWithBases::OpenAllIn(const FolderPtr& folder) {
   std::vector<std::shared_ptr<Contents>> packs;
   std::exception_ptr ignored;

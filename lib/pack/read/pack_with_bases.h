@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds and opens the bases that a pack depends on.
+// Finds and opens a pack's bases: the other packs and ordinary files that it stores differences from.
 
 #include <map>
 
@@ -10,22 +10,25 @@
 
 namespace tensormount::pack {
 
-// A pack (the root) together with all of the bases that its chunks depend on. Thread-safe.
+// A pack, called the root, together with all of the packs and files that its chunks depend on. Thread-safe.
 class PackWithBases {
  public:
-  // `name` is the file name of the first shard in `folder`. `enclosing_packs` guards against cycles: it has the
-  // manifest hashes of the packs that are opening this one, to use one of its files in place of an unpacked base.
+  // `name` is the file name of the first shard in `folder`. Opening one pack can open another recursively (see
+  // OpenAsPlainFile). To prevent cycles, `enclosing_packs` lists the manifest hashes of the packs that are
+  // already being opened.
   PackWithBases(const FolderPtr& folder, const std::string& name, Search search, Runtime& runtime,
                 std::vector<Digest> enclosing_packs = {});
 
   const Contents& root() const { return *members_.front(); }
-  // The root comes first.
+  // The root pack, followed by the packs that it depends on.
   const std::vector<std::shared_ptr<Contents>>& members() const { return members_; }
   const std::vector<FoundBase>& base_files() const { return base_files_; }
   CheckLevel check_level() const { return check_level_; }
-  // The cheapest check level that still detects damage. It is higher if the pack is pinned or any member is remote.
+  // The cheapest check level that still detects damage. It includes SHA-256 if the user demanded a particular manifest
+  // hash, or if any of the packs is remote.
   CheckLevel quickest_level() const { return quickest_level_; }
-  // A cache key that is equal only for sets of packs and bases that serve the same bytes after the same checks.
+  // A cache key for this pack and everything that it depends on. Two keys are equal only if they stand for the same
+  // bytes, verified at the same `level`.
   const Key& IdentityAt(CheckLevel level) const;
 
  private:
@@ -35,25 +38,29 @@ class PackWithBases {
 
   void RequirePinned() const;
   void ChooseCheckLevel();
-  // The folders in `search_.bases`, followed by those of `dependent` and of the root.
+  // Returns the folders that the caller gave in `search_.bases`, then the folder of `dependent`, then the root
+  // pack's folder.
   std::vector<FolderPtr> FoldersToSearch(const Contents& dependent) const;
   PlainSearchResult FindPlainFile(const Manifest::BaseFile& wanted, std::span<const FolderPtr> folders,
                                   SearchScope scope) const;
-  // These find a base that was an ordinary file, or was in a pack, when `dependent` was written. Each also accepts the
-  // other form, and throws if the base is missing.
+  // Both find the file `wanted`, which `dependent` stores differences from, and throw if it is missing. Use the first
+  // if the file was unpacked when `dependent` was written, and the second if it was in a pack. Each also finds a file
+  // that has since been packed or unpacked.
   SourcePtr FindUnpackedBase(const Contents& dependent, const Manifest::BaseFile& wanted);
   ReferredFile FindPackedBase(const Contents& dependent, const Manifest::BaseFile& wanted);
-  // Returns a copy of `wanted` from `search_.bases` if there is one, since the user may have named that folder because
-  // `found` is damaged. Otherwise returns `found`.
+  // Returns a copy of `wanted` from the folders that the user named (`search_.bases`), or else `found`. The user may
+  // have named a folder precisely because `found` is damaged.
   SourcePtr PreferUsersCopy(const SourcePtr& found, const Manifest::BaseFile& wanted);
-  // Returns an empty result unless `pack` has the file and may be a base of `dependent`.
+  // Looks for the file `wanted` in `pack`. Returns an empty result if the file is absent, or if `pack` is
+  // `dependent` itself.
   ReferredFile FindIn(const std::shared_ptr<Contents>& pack, const Contents& dependent,
                       const Manifest::BaseFile& wanted);
   ReferredFile FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
                              const Manifest::BaseFile& wanted, Candidates candidates);
   ReferredFile FindInOtherSteps(const Contents& dependent, const Manifest::BaseFile& wanted);
-  // Finds, inside a pack, a base that was an ordinary file when the dependent pack was written. The writer assumed that
-  // this base has no delta chain of its own, so the pack that holds it is opened as a separate PackWithBases.
+  // Searches the packs in `folders` for a delta base that was an ordinary file when the dependent pack was written. The
+  // writer counted that file as having chain depth 1, but its packed copy may be deeper. So the pack that holds it is
+  // opened as a separate PackWithBases, and the file is read as if it were unpacked.
   SourcePtr OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted, Candidates candidates,
                             std::exception_ptr& failure);
   // Returns null if the pack does not exist or fails to open. The first such error is saved in `failure`.

@@ -6,11 +6,11 @@
 namespace tensormount::pack {
 namespace {
 
-// One file in a pack. `list` is either the file's own chunks, or those of the spare copy of its model header.
+// One file in a pack. `list` is either the file's own chunks, or the chunks of the spare copy of its model header.
 //
-// Chunks are normally decoded whole into the block cache, so that other threads can decode ahead of a sequential
-// reader. A small or random read of a Coding::Fast chunk instead decodes just the blocks it needs, on the calling
-// thread.
+// Chunks are normally decoded whole into the block cache, so that other threads can decode ahead of a
+// sequential reader. A small or random read of a Coding::Fast chunk instead decodes just the blocks it needs,
+// on the calling thread.
 class PackedFile final : public BlockSource {
  public:
   PackedFile(std::shared_ptr<const PackWithBases> with_bases, const Contents& pack, const Manifest::File& file,
@@ -35,20 +35,23 @@ class PackedFile final : public BlockSource {
   bool is_spare() const { return &list_ != &file_.chunks; }
   uint32_t NumberOf(const Block& block) const { return list_.numbers()[block.number]; }
 
-  // A self-contained chunk that is verified with SHA-256 is keyed by content, so that packs share cache entries. Any
-  // other chunk is keyed by its pack and bases, so that unverified bytes cannot poison another pack's entries.
+  // Returns the chunk's cache key. A self-contained chunk that is verified with SHA-256 is keyed by its content, so
+  // that packs share cache entries. Any other chunk's key includes the identities of its pack and of the files that the
+  // pack depends on. Bytes that are less well verified then cannot poison another pack's entries.
   Key KeyAt(CheckLevel level, const Block& block) const {
     const Chunk& chunk = pack_.manifest().chunks[NumberOf(block)];
     const Header& header = pack_.shards().header();
     if (level < CheckLevel::kStoredSha256 || !chunk.stands_alone())
       return MakeKey("chunk in its family", with_bases_->IdentityAt(level), header.sha256, NumberOf(block));
-    // The spare copy of a header has a separate key, or its cache entry would hide damage to the first copy.
+    // Give the spare copy of a model header its own key. With a shared key, the cached spare would hide damage to
+    // the first copy.
     return MakeKey(is_spare() ? "spare chunk" : "pack chunk", header.version, chunk.stored_hash,
                    static_cast<int>(chunk.coding), chunk.planes, chunk.rotated, chunk.size, chunk.fast_hash);
   }
 
-  // A chunk that is in the disk cache, or will be written there, is raised to the SHA-256 level. It then has a content
-  // key, so every reader and every pack can share the entry.
+  // Returns the check level for one chunk. A chunk that is in the disk cache, or will be written there, is checked with
+  // SHA-256 even if XXH3 would do. KeyAt can then key the chunk by its content, so that every reader and every pack
+  // shares the cache entry.
   CheckLevel LevelOf(const Block& block) const {
     if (levels_.empty()) return level_;
     std::atomic<CheckLevel>& level = levels_[block.number];
@@ -82,8 +85,8 @@ class PackedFile final : public BlockSource {
     return std::move(decoded).Share();
   }
 
-  // `part` is relative to the chunk. A small sequential read is likely to be followed by more in the same block, so
-  // that block is cached in memory.
+  // Reads `part`, a range within the chunk, by decoding only the blocks that it touches. After a small sequential read,
+  // the next read is likely to be in the same block, so that block is cached in memory.
   Bytes ReadFromBlocks(const FastChunk& chunk, const Block& block, Extent part, const ReadOptions& options) const {
     if (part.size >= kFastBlockSize || options.is_random) {
       const Extent blocks = chunk.BlocksOver(part);
@@ -101,7 +104,8 @@ class PackedFile final : public BlockSource {
     return Join(pieces);
   }
 
-  // If reading by blocks finds damage, this falls back to reading the whole chunk, which repairs or reports it.
+  // If a block turns out to be damaged, this function reads the whole chunk instead, which repairs or
+  // reports the damage.
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
     const Block block = BlockAt(extent.offset);
     const std::optional<FastChunk> chunk = pack_.OpenBlocks(NumberOf(block), LevelOf(block), options);
@@ -135,8 +139,8 @@ class PackedFile final : public BlockSource {
   const Manifest::File& file_;
   const ChunkList& list_;
   const CheckLevel level_;
-  // Each chunk's check level, or empty if all use `level_`. A level is fixed on first use, because the chunk's cache
-  // key must match the checks that it has passed.
+  // Each chunk's check level, or empty if all chunks use `level_`. A chunk's level is fixed on first use, because its
+  // cache key must match the checks that it has passed.
   mutable std::vector<std::atomic<CheckLevel>> levels_;
 };
 

@@ -6,7 +6,7 @@
 
 namespace tensormount::pack {
 
-// Opens a file of `pack`, which must be a member of `with_bases`. The file must not be a link.
+// Opens file number `file` of `pack`, which must be one of `with_bases->members()`. The file must not be a link.
 SourcePtr OpenPackedFile(const std::shared_ptr<const PackWithBases>& with_bases, const Contents& pack, uint32_t file,
                          Runtime& runtime);
 // Like OpenPackedFile, but with the cheapest check level, so that a small read decodes little data.

@@ -15,7 +15,8 @@ bool IsSafeWord(std::string_view text) {
   return !text.empty() && text.front() != '-' && IsContainedPath(text) && std::ranges::all_of(text, is_safe);
 }
 
-// `wanted` must be on the Hub. Without --force-download, a changed file in the cache would be left as it is.
+// Returns the shell command that downloads `wanted`, for which IsOnHub must be true. `replaces_file` adds
+// --force-download, without which `hf` would keep a modified file that is already in its cache.
 std::string DownloadCommand(const Manifest::BaseFile& wanted, bool replaces_file) {
   const Manifest::PlainFile& plain = wanted.plain.value();
   return fmt::format("`hf download {}{} --revision {}{}`", plain.repository,

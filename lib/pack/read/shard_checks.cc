@@ -1,5 +1,5 @@
-// Verifies the parts of a pack that reading its files does not touch: headers, manifest copies, spare chunks and
-// parity.
+// Verifies the parts of a pack that reading its files does not touch. These are the shard headers, both copies of the
+// manifest, the spare copies of model headers, and the parity.
 #include <fmt/core.h>
 
 #include "pack/read/find_manifest.h"
@@ -53,8 +53,8 @@ void Shards::CheckSpares(const ReadOptions& options) const {
 }
 
 void Shards::CheckParity(const ReadOptions& options) const {
-  // CheckHeadersAndManifest already reports a missing or truncated shard, which may account for any number of parity
-  // records.
+  // If a shard is missing or truncated, CheckHeadersAndManifest reports that. Do not report the parity that was lost
+  // with the shard as well.
   if (std::ranges::any_of(shards_, [](const ShardFile& shard) { return shard.loss.has_value(); })) return;
   const ParityLayout layout = parity();
   uint64_t damaged = 0;

@@ -103,7 +103,8 @@ void Shards::Fail(uint32_t chunk, std::string_view cause) const { throw DamageTo
 
 void Shards::NoteHealed(uint32_t chunk) const {
   const uint32_t shard = manifest_.chunks[chunk].shard;
-  // In salvage mode, other data may have been lost with the shard, and the salvage reports that itself.
+  // With `salvage`, a lost shard may have taken unrecoverable data with it, so do not record "no data is lost". The
+  // caller reports the loss when it fails to read that data.
   if (shards_[shard].loss && is_salvage_) return;
   RecordRecovery(shard, shards_[shard].loss ? LossOf(shard, RemedyForRedundancy())
                                             : DamageTo(chunk, "is damaged", RemedyForRedundancy()));

@@ -19,8 +19,10 @@ inline Remedy RestoreOrSalvage() {
 // One pack as it is stored: its manifest, and the stored bytes of its chunks. Thread-safe.
 class Shards {
  public:
-  // `name` is the file name of the first shard in `folder`. The other shards are in `rest`. Throws if a shard is
-  // missing, truncated or swapped, unless no data is lost as a result. With `salvage`, only that shard's chunks fail.
+  // `name` is the file name of the first shard in `folder`. The other shards are in `rest`.
+  //
+  // Throws if data is lost because a shard is missing, truncated or from another pack. If `salvage` is true, the pack
+  // opens anyway, and only reads of that shard's chunks fail.
   Shards(const Folder& folder, const std::string& name, const Folder& rest, bool salvage, Runtime& runtime);
 
   const std::string& name() const { return name_; }
@@ -41,7 +43,7 @@ class Shards {
   void NoteHealed(uint32_t chunk) const;
   // User-facing messages for all of the damage that has been recovered from so far.
   std::vector<std::string> healed() const;
-  // Returns checks for everything except the files' own chunks. This object must outlive them.
+  // Returns checks for everything in the pack except the packed files' chunks. This object must outlive the checks.
   std::vector<Check> Checks() const;
 
  private:
@@ -53,7 +55,7 @@ class Shards {
   struct ShardFile {
     SourcePtr file;  // Null if the shard is missing or belongs to another pack.
     std::string name;
-    std::optional<Loss> loss;  // Why some or all of its payload is not there.
+    std::optional<Loss> loss;  // If set, why some or all of the shard's payload is unavailable.
   };
 
   ShardFile Find(uint32_t index, const Folder& folder, const std::string& name) const;
@@ -61,7 +63,8 @@ class Shards {
   Bytes ReadFrom(uint32_t shard, Extent extent, const ReadOptions& options) const;
   Bytes ReadStream(Extent extent, const ReadOptions& options) const;
   Bytes ReadChecked(uint32_t chunk, const ReadOptions& options) const;
-  // Reconstructs the chunk from parity. Call it only from a catch block: it rethrows the read error if it fails.
+  // Reconstructs the chunk from parity. Call this only from the catch block for a failed read, because it rethrows that
+  // exception if the reconstruction fails.
   Bytes Heal(uint32_t chunk, const ReadOptions& options) const;
   bool Matches(const Chunk& chunk, const Bytes& stored) const;
   ParityLayout parity() const { return {manifest_.data_size, manifest_.parity}; }
@@ -78,7 +81,9 @@ class Shards {
   Manifest manifest_;
   std::vector<ShardFile> shards_;
   std::vector<uint64_t> stream_starts_;
-  const bool is_salvage_;  // If false, the constructor has verified that any lost shards caused no data loss.
+  // Whether the pack was opened with `salvage`. If not, the constructor has verified that all data in any missing or
+  // truncated shard is recoverable.
+  const bool is_salvage_;
   mutable Mutex mutex_;
   mutable std::set<std::string> healed_ GUARDED_BY(mutex_);
   mutable std::set<uint32_t> warned_shards_ GUARDED_BY(mutex_);

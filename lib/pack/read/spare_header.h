@@ -1,13 +1,13 @@
 #pragma once
 
-// A pack stores each model header twice. This falls back on the spare copy when the first is damaged.
+// A pack stores each model file's header twice. This file reads from the spare copy when the first copy is damaged.
 
 #include "pack/read/contents.h"
 
 namespace tensormount::pack {
 
-// Returns `content`, the bytes of `file`, with damaged parts of its header read from `spare`. `spare` is the
-// concatenation of the file's header ranges. `pack` and `file` must outlive the result.
+// Wraps `content`, the bytes of `file`, so that damaged parts of the model's header are read from `spare`. `spare`
+// holds the ranges in `file.header_ranges`, concatenated. `pack` and `file` must outlive the result.
 SourcePtr WithSpareHeader(const SourcePtr& content, SourcePtr spare, const Contents& pack, const Manifest::File& file);
 
 }  // namespace tensormount::pack

@@ -10,7 +10,8 @@ struct SizeRatios {
   double alone = 1;
 };
 
-// Encodes a window from the middle of the segment, to estimate its compression ratio with and without prediction.
+// Encodes a sample from the middle of `segment`, to estimate its compression ratio with and without prediction
+// from `source`.
 SizeRatios TrySegment(const Segment& segment, const TargetLandmark& target, const SourceLandmark& source,
                       const ReadOptions& options) {
   constexpr uint64_t kWindow = 16 * kKiB;  // In elements.
@@ -25,16 +26,19 @@ SizeRatios TrySegment(const Segment& segment, const TargetLandmark& target, cons
   const Bytes bytes = target.content->Read(window, options);
   const ReadSome read = [&](uint32_t /*file*/, Extent extent) { return source.content->Read(extent, options); };
   const Bytes stored = parts->Encode(bytes.span(), unit, read, Goal::kFast, options);
-  // Leave out the one byte that even a perfect prediction takes, so that its ratio is 0.
+  // Even a perfect prediction stores one byte. Subtract that byte, so that a perfect prediction has a ratio of 0.
   return {static_cast<double>(stored.size() - 1) / static_cast<double>(bytes.size()),
           std::min(EstimatedShare(bytes, unit.dtype), 1.0)};
 }
 
-// Detects llama.cpp's row permutation, which interleaves the two halves of each attention head in Q and K. The second
-// row of one form then equals the middle row of the first head in the other form, which reveals the head size.
+// Detects llama.cpp's row permutation, which interleaves the two halves of each attention head in Q and K. Row 1 of the
+// permuted tensor is then row head_size / 2 of the original, so finding that row reveals the head size. Either the
+// target or the source may be the permuted tensor.
 std::optional<RowOrder> FindRowOrder(const Alignment& alignment, const TargetLandmark& target,
                                      const SourceLandmark& source, const ReadOptions& options) {
-  constexpr uint16_t kSmallestHead = 6;  // The first rows of any larger head would also match a head size of 4.
+  // Do not try 4. Permuting moves row 1 to row 2 whatever the head size, so every permuted tensor would
+  // seem to match 4.
+  constexpr uint16_t kSmallestHead = 6;
   constexpr uint16_t kLargestHead = 512;
   constexpr uint64_t kLargestGroup = 4 * kMiB;  // In elements.
   const uint32_t row = target.landmark.row;
@@ -84,7 +88,8 @@ Alignment Alignment::Of(const TargetLandmark& target, const SourceLandmark& sour
 
 std::optional<Alignment> TryAlignment(const TargetLandmark& target, const SourceLandmark& source,
                                       const ReadOptions& options) {
-  // If prediction leaves at most this fraction of the unpredicted size, no other row order is tried.
+  // If prediction shrinks the compressed size to this fraction or less, the rows must already be in the right order,
+  // and no permutation is tried.
   constexpr double kClearlyRight = 0.25;
   Alignment alignment = Alignment::Of(target, source);
   SizeRatios shares = TrySegment(alignment.segment, target, source, options);

@@ -7,35 +7,37 @@
 
 namespace tensormount::pack {
 
-// A landmark in a tensor that other tensors may be predicted from.
+// A `Landmark` (a short run of values) in a tensor that other tensors may be predicted from.
 struct SourceLandmark {
-  uint32_t file = 0;  // The caller's number for the file.
+  uint32_t file = 0;  // A number that the caller chooses to identify the file.
   const Source* content = nullptr;
   Landmark landmark;
   int depth = 1;  // The highest chain depth (see manifest.h) of any chunk in the tensor.
 };
 
-// A landmark in a tensor that is to be predicted.
+// A `Landmark` (a short run of values) in a tensor that the writer wants to predict from another tensor.
 struct TargetLandmark {
   const Region* unit = nullptr;
   const Source* content = nullptr;
   Landmark landmark;
-  uint64_t from = 0;  // The index of the tensor's first element that earlier matches do not cover.
+  uint64_t from = 0;  // Earlier matches cover the tensor's elements before this index.
 };
 
 struct Alignment {
-  // Aligns the tensors so that the two landmarks coincide. The segment extends as far as the tensors overlap.
+  // Lines up the two tensors so that their sampled runs of values coincide. The resulting `segment` is the whole range
+  // in which the tensors then overlap.
   static Alignment Of(const TargetLandmark& target, const SourceLandmark& source);
 
   Segment segment;
   // The element index at which the segment ends, in each of the two tensors.
   uint64_t target_end = 0;
   uint64_t source_end = 0;
-  double share = 0;  // The target's ratio of compressed to original size with this prediction. Set by TryAlignment.
+  // The target's compressed size over its original size, when predicted from this source. Set by TryAlignment.
+  double share = 0;
 };
 
-// Like Alignment::Of, but also measures the prediction and picks the best row order. Returns nullopt if prediction is
-// no better than compressing the target on its own.
+// Like Alignment::Of, but also test-encodes a sample, and checks whether the source's rows are permuted. Returns
+// nullopt if predicting the target from the source is no better than compressing the target on its own.
 std::optional<Alignment> TryAlignment(const TargetLandmark& target, const SourceLandmark& source,
                                       const ReadOptions& options);
 

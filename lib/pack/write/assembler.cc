@@ -15,8 +15,8 @@ uint64_t RoomForManifest(const Manifest& worst_case, const std::string& name) {
     data_size += chunk.stored_size;
     largest = std::max<uint64_t>(largest, chunk.stored_size);
   }
-  // Bound the shard count: any two consecutive shards together hold more than one shard's capacity, or the second would
-  // not have been started.
+  // Find an upper bound on the number of shards. A new shard is started only when the next chunk does not fit, so any
+  // two consecutive shards together hold more than one shard's capacity.
   const uint64_t stream_size =
       data_size + ParityLayout(data_size, worst_case.parity).size() + kMiB / 8 * worst_case.parity;
   const uint64_t max_shards =
@@ -74,7 +74,7 @@ void Assembler::Add(Chunk& chunk, ByteSpan stored) {
 }
 
 void Assembler::AddGap() {
-  // An upper bound on everything that follows the files' own chunks.
+  // An upper bound on the size of the rest of the pack: the gap, the spare model headers, the parity and the manifest.
   uint64_t tail_size = kGapSize;
   for (const Manifest::File& file : manifest_.files) {
     for (const Extent range : file.header_ranges) tail_size += range.size;

@@ -10,25 +10,25 @@
 
 namespace tensormount::pack {
 
-// Maps each later shard's suffix to the temporary suffix that it has during StagedOutput::Commit.
+// For each shard after the first, maps the suffix of its file name to the temporary suffix that it has during
+// StagedOutput::Commit.
 using InterimSuffixes = std::map<std::string, std::string>;
 
-// Returns the number of bytes to reserve for the manifest. `worst_case` is a worst-case manifest: every list except
-// `shards` has its greatest possible length, and every chunk its largest stored size. Throws if the shard limit is too
-// small.
+// Returns the number of bytes to reserve for the manifest. In `worst_case`, every list except `shards` must have its
+// greatest possible length, and every chunk its largest stored size. Throws if the limit on shard size is too small.
 uint64_t RoomForManifest(const Manifest& worst_case, const std::string& name);
 
 // Lays stored chunks out in shards, and adds the parity, the manifests and the headers. Not thread-safe.
 class Assembler {
  public:
-  // `manifest` must already have its shard limit, parity and header ranges, and must be complete before Finish is
-  // called. The assembler fills in the shards and the offsets.
+  // `manifest` must already have its `shard_limit`, its `parity` and each file's `header_ranges`. The caller must add
+  // the rest before calling Finish, except for the shards and the offsets, which the assembler fills in.
   Assembler(Manifest& manifest, uint64_t manifest_room, const StagedOutput& output);
 
-  // Sets the chunk's shard and offset.
+  // Writes the chunk's `stored` bytes, and records their shard and offset in `chunk`.
   void Add(Chunk& chunk, ByteSpan stored);
-  // Writes the gap that separates the files' own chunks from the spare copies of model headers. Call it between the
-  // two.
+  // Writes the gap that separates the files' own chunks from the spare copies of model headers. Call this after adding
+  // all of the files' chunks, and before adding any spare copy.
   void AddGap();
   InterimSuffixes Finish();
 
@@ -38,7 +38,8 @@ class Assembler {
   // Extends the current shard's payload by `size` bytes, and returns their offset in the shard file.
   uint64_t Extend(uint64_t size);
   void AddParity();
-  // Visits each file, and the range in it, that holds part of `extent` of the stream.
+  // `extent` is a range of the shards' concatenated payloads. Calls `visit` with each shard file that holds some of it,
+  // and with the corresponding range in that file.
   void ForEachPart(Extent extent, const std::function<void(const File&, Extent)>& visit) const;
 
   Manifest& manifest_;

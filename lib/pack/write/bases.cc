@@ -8,8 +8,8 @@
 namespace tensormount::pack {
 namespace {
 
-// Computes the sketches and landmarks that a base's manifest lacks. Version 1 records neither, and landmarks are
-// optional in version 2.
+// Computes the tensor samples that an existing pack's manifest lacks. Format version 1 has no `Sketch`es or
+// `Landmark`s, and in version 2 the `Landmark`s are optional.
 void AddMissingSketches(std::span<BaseFile> files, const std::vector<FileToPack>& tensors, const Job& job) {
   std::map<std::string_view, const FileToPack*> by_path;
   for (const FileToPack& file : tensors) by_path[file.path] = &file;

@@ -1,32 +1,35 @@
 #pragma once
 
-// The files that a new pack may refer to.
+// The existing files that a new pack may store differences from, which are called its bases.
 
 #include "pack/write/sketched_file.h"
 
 namespace tensormount::pack {
 
-// A model file outside any pack.
+// An ordinary, unpacked model file that a new pack may store differences from.
 struct PlainBase {
   FileToPack file;
-  Manifest::BaseFile record;                // Lacks its two hashes, which are computed only if the base is used.
-  std::function<Digest(Job&)> take_sha256;  // Throws if the hash differs from the file's published hash.
-  mutable std::optional<Digest> sha256;     // Set once it has been computed.
+  // The file's manifest entry, without its two hashes. Those are computed only if the new pack uses the file.
+  Manifest::BaseFile record;
+  // Computes the file's SHA-256. Throws if that differs from the hash that was published for the file.
+  std::function<Digest(Job&)> take_sha256;
+  mutable std::optional<Digest> sha256;  // The result of `take_sha256`, once that has been called.
 };
 
 struct Bases {
   std::vector<Pack> packs;
   std::vector<PlainBase> plain;
-  // Locates the tensors in the files of a pack whose manifest lacks sketches or landmarks.
+  // Locates the tensors in a pack's files. It is called for packs whose manifest lacks the tensor samples (`Sketch` and
+  // `Landmark`) that the writer needs to find similar tensors.
   std::function<std::vector<FileToPack>(const FolderPtr&)> find_tensors;
 };
 
 struct BaseFile {
-  // Both return the manifest's record for this base. DraftRecord has the same serialised size as Record, but omits the
-  // hashes that would require reading the file.
+  // Both return the entry that describes this file in the new pack's manifest. DraftRecord omits the hashes that would
+  // require reading the file, but its result has the same serialised size.
   Manifest::BaseFile DraftRecord() const;
   Manifest::BaseFile Record(Job& job) const;
-  // Valid only if the base is inside a pack.
+  // The file's entry in the pack that holds it. Do not call this for an unpacked file.
   const Manifest::File& in_pack() const { return file.pack->manifest().files[file.file]; }
 
   ReferredFile file;
@@ -35,7 +38,8 @@ struct BaseFile {
   const PlainBase* plain = nullptr;
 };
 
-// Lists the files of the base packs, the files of all packs that those depend on, and the unpacked base files.
+// Lists every file that a new pack may store differences from. These are the files in `bases.packs` and in all packs
+// that those depend on, and the unpacked files in `bases.plain`.
 std::vector<BaseFile> ListBaseFiles(const Bases& bases, Runtime& runtime, const Job& job);
 
 }  // namespace tensormount::pack

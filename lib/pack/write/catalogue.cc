@@ -8,13 +8,14 @@ namespace {
 constexpr uint64_t kSketchesPerFile = 32;
 constexpr uint64_t kLandmarksPerFile = 12;
 constexpr uint32_t kAfterAllFiles = UINT32_MAX;
-constexpr double kMinGain = 0.01;  // A base must save at least this fraction of the file's size.
+// A file is used as a delta base only if it saves at least this fraction of the new file's size.
+constexpr double kMinGain = 0.01;
 
-// A candidate base's match for one unit (roughly, one tensor) of the new file.
+// How well a candidate delta base matches one unit (roughly, one tensor) of the new file.
 struct UnitMatch {
   size_t unit;
   double score;
-  double elements;  // How many of the file's elements this sampled match represents.
+  double elements;  // Only some tensors are sampled, so this match stands for this many of the new file's elements.
 };
 
 double GainInBytes(std::span<const UnitMatch> matches, std::span<const double> scores) {
@@ -71,12 +72,12 @@ std::vector<SketchMatch> Catalogue::Find(const SketchedFile::Unit& unit) {
   return sketch_index_.Find(*unit.sketch, numbers);
 }
 
-// Greedy selection: each candidate base is scored over all of its matches, counting only its gain over the bases
-// already chosen. So a series of near-identical checkpoints yields one or two bases, while a model that was sharded
+// Chooses delta bases greedily. Each round picks the file that saves the most bytes beyond what the files already
+// chosen save. So a series of near-identical checkpoints yields one or two bases, while a model that was sharded
 // differently yields every shard.
 std::vector<uint32_t> Catalogue::ChooseDeltaBases(const SketchedFile& file) {
-  std::map<uint32_t, std::vector<UnitMatch>, std::greater<>>
-      matches;  // Descending order, so the newest file wins a tie.
+  // The keys are file numbers. They are in descending order, so that the newest file wins a tie.
+  std::map<uint32_t, std::vector<UnitMatch>, std::greater<>> matches;
   std::vector<double> scores;
   for (const SketchedFile::Unit& unit : file.units) {
     const double width = NumbersOf(unit.region).width;
@@ -100,7 +101,9 @@ std::vector<uint32_t> Catalogue::ChooseDeltaBases(const SketchedFile& file) {
 
 std::optional<uint32_t> Catalogue::ChooseSource(const SourceFinder& finder, std::span<const uint32_t> taken) const {
   struct Gain {
-    double sum = 0;  // The sum of the logarithms of the factors by which this file improves the probes' scores.
+    // How much closer this file's tensors are to the new file's than the best matches so far. Each match adds log(old
+    // score / new score), and a lower score is better.
+    double sum = 0;
     int places = 0;
   };
   std::map<uint32_t, Gain, std::greater<>> gains;  // Descending order, so the newest file wins a tie.
@@ -121,8 +124,9 @@ std::optional<uint32_t> Catalogue::ChooseSource(const SourceFinder& finder, std:
   return std::ranges::max_element(gains, {}, [](const auto& gain) { return gain.second.sum; })->first;
 }
 
-// Each chosen base is searched before the next is chosen, because only the end of its match shows where the next shard
-// must start.
+// Files to predict from are chosen one at a time, and each is matched against `file` before the next is chosen. If
+// `file` spans several shards of another model, only the end of the match with one shard shows which values the next
+// shard must start with.
 std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file, const Open& open, const ReadOptions& options) {
   constexpr size_t kMaxBases = 512;
   std::vector<uint32_t> bases = ChooseDeltaBases(file);

@@ -1,6 +1,6 @@
 #pragma once
 
-// An index of many files, used to choose the bases for a new pack.
+// An index of many files, used to choose which of them a new pack should store differences from.
 
 #include <map>
 
@@ -8,7 +8,8 @@
 
 namespace tensormount::pack {
 
-// A catalogue's record of one file: a few of its sketches and landmarks (see manifest.h), spread evenly through it.
+// What a Catalogue keeps about one file: a few tensor samples, spread evenly through the file. They are of the two
+// kinds in manifest.h, `Sketch` and `Landmark`.
 struct Summary {
   struct Sample {
     Sketch sketch;
@@ -25,38 +26,43 @@ struct Summary {
   uint64_t stride = 0;  // How many of the file's bytes each sample stands for.
   uint64_t fingerprint = 0;
   std::vector<Sample> samples;
-  std::vector<Mark> marks;  // Only for tensors that may be used as prediction sources.
+  // Omits tensors whose delta chains are already too deep for other tensors to be predicted from them.
+  std::vector<Mark> marks;
 };
 
-// Picks the few files worth opening as bases, out of any number.
+// Picks, out of any number of files, the few that are worth opening as delta bases for a new pack.
 class Catalogue {
  public:
   // `number` is the caller's identifier for the file.
   void Add(uint32_t number, Summary summary);
   // Opens a catalogued file, or returns null. The file must stay alive until ChooseBases returns.
   using Open = std::function<const SketchedFile*(uint32_t number)>;
-  // Returns the numbers of the best bases for `file`, most useful first. The units of `file` must have their dtypes.
+  // Returns the numbers of the best delta bases for `file`, most useful first. Each of `file.units` that holds tensor
+  // data must have its dtype set.
   std::vector<uint32_t> ChooseBases(const SketchedFile& file, const Open& open, const ReadOptions& options);
-  // Returns the files that hold a lower-precision form of all or part of `file`, and are not yet stored as predictions.
+  // Returns the files that hold some of the same weights as `file` at a lower precision. Weights that are already
+  // stored with Coding::Predicted do not count.
   std::set<uint32_t> FindCoarserForms(const SketchedFile& file) const;
-  // Returns a file with the same fingerprint, which is probably identical to `file`.
+  // Returns a file that is probably identical to `file`, because SketchedFile::Fingerprint is the same for both.
   std::optional<uint32_t> FindTwin(const SketchedFile& file) const;
 
  private:
-  // A sketch's kind (the hash of its type and shape) and its size in bytes.
+  // A tensor's Sketch::kind (the hash of its type and shape), and the tensor's size in bytes.
   using Kind = std::pair<uint64_t, uint64_t>;
 
   std::vector<SketchMatch> Find(const SketchedFile::Unit& unit);
   std::vector<uint32_t> ChooseDeltaBases(const SketchedFile& file);
-  // Returns the file, not in `taken`, that would most improve the matches of the finder's probes, if the gain is large.
+  // Chooses one more file to predict tensors from: the one that would most improve on the matches that `finder` has so
+  // far. Skips the files in `taken`. Returns nullopt if no file would help much.
   std::optional<uint32_t> ChooseSource(const SourceFinder& finder, std::span<const uint32_t> taken) const;
 
   std::unordered_map<uint32_t, Summary> summaries_;
-  // Sketches that are not indexed yet. Indexing needs the element width, which a pack's sketches do not record, so they
-  // wait here until a tensor of the same kind is looked up.
+  // Tensor samples that are not in `sketch_index_` yet. Indexing a sample needs its element width, which
+  // manifests do not record. So each sample waits here until a tensor of the same type and shape is looked up,
+  // which gives the width.
   std::map<Kind, std::vector<DeltaBase>> waiting_;
   SketchIndex sketch_index_;
-  std::vector<std::pair<uint32_t, const Summary::Mark*>> marks_;  // Each landmark, with the number of its file.
+  std::vector<std::pair<uint32_t, const Summary::Mark*>> marks_;  // Each `Landmark`, with the number of its file.
   LandmarkIndex mark_index_;
   std::unordered_map<uint64_t, uint32_t> by_fingerprint_;
 };

@@ -6,8 +6,8 @@
 namespace tensormount::pack {
 namespace {
 
-// A delta is used only if it is below this fraction of the chunk's size when compressed alone, because a delta is
-// slower to read and is lost if its base is damaged.
+// A delta is used only if its size is below this fraction of the chunk's size when compressed on its own. The margin is
+// needed because a delta is slower to read, and is lost if its base is damaged.
 constexpr double kWorthwhileDifference = 0.97;
 
 CodedChunk Coded(const Bytes& bytes, const Digest& plain_hash, const Encoded& encoded) {
@@ -36,7 +36,8 @@ ChunkCoder::ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, G
     : files_(files), plan_(plan), goal_(goal) {
   for (const uint32_t index : plan.useful_base_files) {
     const BaseFile& file = plan.base_files[index];
-    if (file.plain != nullptr || !file.in_pack().sha256) continue;  // Only version 2 has the hashes of its chunks.
+    // Skip unpacked files and version 1 packs. Only format version 2 records a hash of each chunk's decoded bytes.
+    if (file.plain != nullptr || !file.in_pack().sha256) continue;
     uint64_t offset = 0;
     for (const uint32_t number : file.in_pack().chunks.numbers()) {
       const Chunk& chunk = file.file.pack->manifest().chunks[number];
@@ -53,7 +54,7 @@ ChunkCoder::ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, G
 Bytes ChunkCoder::ReadReference(uint32_t file, Extent extent, const ReadOptions& options) const {
   if (file < files_.size()) return files_[file].content->Read(extent, options);
   const BaseFile& base = plan_.base_files[file - files_.size()];
-  // The reference is read only once, so bypass the block cache.
+  // These bytes are read only once, so bypass the block cache.
   return base.file.Read(extent, CheckLevel::kStoredSha256, options);
 }
 
@@ -62,8 +63,8 @@ std::optional<CodedChunk> ChunkCoder::Predict(const Piece& piece, const Bytes& b
   const PlannedUnit& unit = *piece.unit;
   std::optional<PieceParts> parts = plan_.PartsOf(unit, piece.extent);
   if (!parts || piece.max_depth <= kDepthOfPrediction) return std::nullopt;
-  // Use the cheapest check level for bases: the source data is several times the chunk's size, and the new pack is
-  // verified with SHA-256 when it is read back.
+  // Read other packs with their cheapest checksum, because the data to predict from can be several times the chunk's
+  // size. That is safe, since the new pack is verified with SHA-256 when it is read back.
   const ReadSome read = [&](uint32_t file, Extent extent) {
     if (file < files_.size()) return files_[file].content->Read(extent.Overlap({extent.offset, kChunkSize}), options);
     const BaseFile& base = plan_.base_files[file - files_.size()];
@@ -97,10 +98,11 @@ CodedChunk ChunkCoder::Code(const Piece& piece, const Bytes& bytes, const Digest
   };
   const PlannedUnit& unit = *piece.unit;
   const DType* dtype = unit.region.dtype;
-  // A constant chunk, such as zeros, compresses to almost nothing, so it should not depend on a base.
+  // A constant chunk, such as zeros, compresses to almost nothing on its own, so do not make it depend on other data.
   if (IsConstant(bytes.span())) return Coded(bytes, plain_hash, Encode(bytes, dtype, Goal::kSmallest));
   if (const auto same = in_bases_.find(plain_hash); same != in_bases_.end() && same->second.depth < piece.max_depth) {
-    const Place& place = same->second;  // Compare the bytes too, since the base's manifest may be wrong about the hash.
+    // Compare the bytes too, since the other pack's manifest may be wrong about the hash.
+    const Place& place = same->second;
     if (ReadReference(place.file, {place.offset, bytes.size()}, options).text() == bytes.text())
       return referring({{Coding::Copy}}, place);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-// Encodes each chunk of a new pack: on its own, as a copy, as a delta or as a prediction.
+// Encodes each chunk of a new pack in one of four ways: on its own, as a reference to identical bytes, as a delta, or
+// as a prediction from the same weights in another type.
 
 #include <unordered_map>
 
@@ -27,7 +28,8 @@ class ChunkCoder {
  public:
   ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, Goal goal);
 
-  // In the result, references and parts use the Plan's file numbers, not yet the manifest's.
+  // Encodes one chunk. The file numbers in the result are the Plan's, and the caller must convert them to
+  // the manifest's.
   CodedChunk Code(const Piece& piece, const Bytes& bytes, const Digest& plain_hash, const ReadOptions& options) const;
 
  private:
@@ -41,14 +43,15 @@ class ChunkCoder {
                                     const ReadOptions& options) const;
   Bytes ReadReference(uint32_t file, Extent extent, const ReadOptions& options) const;
 
-  // `related` is the chunk encoded as a delta or a prediction. Returns it if it saves enough, or else encodes `bytes`
-  // alone.
+  // `related` is `bytes` encoded as a delta or a prediction. Returns `related` if it is sufficiently smaller than
+  // `bytes` compressed on their own. If not, returns that self-contained encoding.
   CodedChunk SmallerOf(CodedChunk related, const Bytes& bytes, const DType* dtype) const;
 
   const std::vector<FileToPack>& files_;
   const Plan& plan_;
   const Goal goal_;
-  // The bases' chunks that may be copied, by the hash of their decoded bytes.
+  // The chunks in existing packs that a new, identical chunk may simply refer to. The key is the hash of the
+  // decoded bytes.
   std::unordered_map<Digest, Place, KeyHash> in_bases_;
 };
 

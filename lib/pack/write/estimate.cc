@@ -8,11 +8,12 @@ namespace {
 
 struct MatchedUnit {
   Region region;
-  // Its file number is an index into the bases, or bases.size() for the file being estimated.
+  // The best delta base. Its file number is an index into `bases`, where bases.size() means the file being estimated.
   std::optional<SketchMatch> reference;
   std::optional<PlannedPrediction> prediction;
 
-  // The rough ratio of compressed to original size. A unit with no delta or prediction gets 2, so that it sorts last.
+  // The rough ratio of compressed to original size. Data with no delta base or prediction gets 2, so that
+  // it sorts last.
   double share() const {
     if (prediction) return prediction->share;
     return reference ? reference->bits / (8 * NumbersOf(region).width) : 2;
@@ -69,11 +70,12 @@ struct Trial {
   Extent extent;
   double share_alone = 1;
   double share = 1;
-  std::optional<uint32_t> base_file;  // The base file that was used, or the first if there were several.
+  // The file that the sample was encoded against, or the first such file if there were several.
+  std::optional<uint32_t> base_file;
 };
 
-// Picks evenly spaced windows after sorting the units by type and expected compression ratio, so that each class of
-// unit is sampled in proportion to its size.
+// Chooses the ranges to test-encode. It sorts the tensors by type and expected compression ratio, and then picks evenly
+// spaced ranges. Each class of tensor is thus sampled in proportion to its size.
 std::vector<Trial> ChooseTrials(std::vector<MatchedUnit>& units, uint64_t size) {
   std::ranges::stable_sort(units, {}, [](const MatchedUnit& unit) {
     return std::pair(unit.region.dtype != nullptr ? unit.region.dtype->name : "", unit.share());
@@ -122,7 +124,7 @@ void Try(Trial& trial, const Source& own, std::span<const SketchedFile> bases, c
           : std::min(trial.share, share(EncodeDifference(bytes.span(), other.span(), region.dtype, Goal::kFast)));
 }
 
-// Estimates the pack's metadata, which is mostly the two copies of the manifest.
+// Estimates the size of the pack's metadata, which is mostly the two copies of the manifest.
 uint64_t OverheadOf(const SketchedFile& file) {
   const uint64_t chunks = file.units.size() + file.content->size() / kChunkSize;
   return 2 * (chunks * sizeof(Chunk) + file.units.size() * (sizeof(Sketch) + sizeof(Landmark))) + 2 * kGapSize;

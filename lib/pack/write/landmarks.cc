@@ -24,7 +24,8 @@ LandmarkValues Normalised(const Landmark& landmark) {
   return values;
 }
 
-// The signs of 64 random projections, by the Walsh-Hadamard transform. Rounding the values changes few of them.
+// Returns the signs of 64 random projections of `values`, computed with the Walsh-Hadamard transform. Rounding or
+// quantising the values changes few of these signs.
 uint64_t SignsOfProjections(LandmarkValues values, uint64_t flips) {
   for (size_t i = 0; i < values.size(); ++i) values[i] *= (flips >> i & 1) != 0 ? -1 : 1;
   for (size_t half = 1; half < values.size(); half *= 2) {
@@ -41,7 +42,8 @@ uint64_t SignsOfProjections(LandmarkValues values, uint64_t flips) {
   return signs;
 }
 
-// Locality-sensitive hashing: each run of 12 signs is a bucket, and similar landmarks very likely share at least one.
+// Returns the locality-sensitive hash buckets for `landmark`. Each run of 12 projection signs names one bucket, so
+// similar values very likely share at least one bucket.
 std::vector<uint64_t> BucketsOf(const Landmark& landmark) {
   constexpr std::array<uint64_t, 3> kFlips = {0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9};
   constexpr int kRun = 12;
@@ -72,7 +74,8 @@ std::vector<Landmark> LandmarksOf(const Region& unit, const Source& file, const 
 }
 
 std::optional<Landmark> NextLandmark(Landmark tensor, uint64_t from, const Source& file, const ReadOptions& options) {
-  // The longest run of constant values to skip, in elements. An example is the embedding row of a padding token.
+  // Give up after skipping this many constant elements. Constant runs occur, for example, in the embedding of a
+  // padding token.
   constexpr uint64_t kLongestBlank = 64 * kKiB;
   for (const uint64_t count : {uint64_t{Landmark::kValues}, kLongestBlank}) {
     const std::vector<float> values = ValuesOf(tensor, from, count, file, options);
@@ -112,7 +115,7 @@ std::vector<float> ValuesOf(const Landmark& tensor, uint64_t first, uint64_t cou
   return values;
 }
 
-// An upcast tensor ranks just below BF16, and so below the tensor that it was upcast from.
+// A tensor that was upcast from a narrower float ranks just below BF16, so that the original ranks above it.
 int BitsOf(const Landmark& tensor) {
   return tensor.is_widened != 0 ? TraitsOf(ElementType::BF16).bits - 1 : TraitsOf(tensor.type).bits;
 }

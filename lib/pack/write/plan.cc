@@ -29,8 +29,8 @@ class Planner {
   }
 
   Plan Finish() && {
-    // Matching against the bases can run in parallel, since they are fixed. Only matching within this pack is
-    // sequential.
+    // Match every tensor against the existing files in parallel, since those files do not change. Matching tensors
+    // against each other within the new pack must be sequential, and comes afterwards.
     from_bases_.resize(plan_.units.size());
     ParallelFor(plan_.units.size(), job_.threads, [&](size_t index) {
       PlannedUnit& unit = plan_.units[index];
@@ -69,7 +69,7 @@ class Planner {
     file.AddAsSources(finder_, number);
   }
 
-  // Delta-encodes the unit's sample window against `delta_base`, and returns the ratio of encoded to original size.
+  // Delta-encodes a sample of `unit` against `delta_base`, and returns the ratio of encoded to original size.
   double ShareOfDifference(const PlannedUnit& unit, const DeltaBase& delta_base) const {
     const Bytes window = ContentOf(unit.file).Read(WindowOf(unit.region.extent), job_.read);
     const Bytes other = ContentOf(delta_base.file).Read(WindowOf(delta_base.sketch->extent), job_.read);
@@ -77,7 +77,8 @@ class Planner {
     return static_cast<double>(size) / static_cast<double>(window.size());
   }
 
-  // Returns the best candidate that the delta chain depth limit allows, or nothing. The newest wins a tie.
+  // Returns the best of `candidates`, as a list of one. The list is empty if every candidate would make the delta chain
+  // too deep. In a tie, the newest candidate wins.
   std::vector<SketchMatch> BestCandidateOf(const PlannedUnit& unit, std::vector<SketchMatch> candidates) const {
     std::erase_if(candidates, [&](const SketchMatch& one) {
       return one.delta_base.depth >= unit.depth || !MayReferTo(one.delta_base.depth);
@@ -97,8 +98,8 @@ class Planner {
     return {candidates[std::ranges::min_element(sizes) - sizes.begin()]};
   }
 
-  // `batch` holds the indices of units of one file. None of them is predicted from another in the batch, because their
-  // chain depths are not known yet.
+  // Plans the tensors of one file whose indices in `plan_.units` are in `batch`. None of them is predicted from another
+  // in the same batch, because their chain depths are not known yet.
   void ChooseForAll(std::span<const size_t> batch) {
     for (const size_t index : batch) {
       const PlannedUnit& unit = plan_.units[index];
@@ -122,8 +123,8 @@ class Planner {
     const Numbers numbers = NumbersOf(unit.region);
     int depth = 1;
     for (const SketchMatch& own : own_sketches_.Find(*unit.sketch, numbers)) {
-      // Equal sketches may mean identical tensors. Allow for that tensor's chain depth, so that its chunks can be
-      // shared however deep their delta chains are.
+      // The samples are equal, so the two tensors may be identical. Raise this tensor's depth limit to the other's
+      // chain depth, so that the writer may reuse the other's chunks however deep they are.
       if (own.bits == 0 && own.delta_base.depth <= unit.depth) depth = std::max(depth, own.delta_base.depth);
       candidates.push_back(own);
     }
@@ -148,8 +149,8 @@ class Planner {
     if (file >= files_.size()) plan_.useful_base_files.insert(file - files_.size());
   }
 
-  // Marks as useful the base files that have the same size and first chunk as one of ours. Files such as tokenizers
-  // have no sketches, but are often identical.
+  // Adds to `useful_base_files` each file that has the same size and first chunk as a file being packed. This finds
+  // files such as tokenizers, which have no tensors to match but are often identical.
   void FindFilesWithSameStart() {
     std::multimap<uint64_t, uint32_t> by_size;
     for (uint32_t index = 0; index < plan_.base_files.size(); ++index) {
@@ -177,15 +178,17 @@ class Planner {
   const std::vector<FileToPack>& files_;
   Job& job_;
   Plan plan_;
-  // The numeric format of each (kind, size) of unit being packed.
+  // The numeric format of the tensors being packed, keyed by Region::kind and size in bytes.
   std::map<std::pair<uint64_t, uint64_t>, Numbers> kinds_;
   SketchIndex base_sketches_;
   SketchIndex own_sketches_;
-  std::vector<std::vector<SketchMatch>> from_bases_;  // For each unit, its best match in the bases, if any.
+  // For each of `plan_.units`, its best delta base outside the new pack, if any.
+  std::vector<std::vector<SketchMatch>> from_bases_;
   SourceFinder finder_;
 };
 
-// Adds the chunks that `part` overlaps to `work`, counting them as the reader does when it enforces the limit.
+// Adds the chunks that `part` overlaps to `work`. The count must agree with Contents::Resolve, which refuses a pack
+// whose PredictionWork exceeds the limit.
 void AddWork(const Plan& plan, const Part& part, PredictionWork& work) {
   const Extent needed = part.extent();
   if (part.file >= plan.own_files) {

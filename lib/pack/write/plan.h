@@ -1,12 +1,13 @@
 #pragma once
 
-// Chooses the delta base or prediction source of each tensor, before any tensor is encoded.
+// Decides what each tensor will be encoded against, before any tensor is encoded.
 
 #include "pack/write/bases.h"
 
 namespace tensormount::pack {
 
-// Copying fewer bytes than this is not worth a dependency on a base.
+// A chunk smaller than this is stored again even if another pack has identical bytes, since the saving is not
+// worth a dependency.
 inline constexpr uint64_t kMinToCopy = 16 * kKiB;
 
 struct PlannedUnit {
@@ -17,19 +18,23 @@ struct PlannedUnit {
   // At most one of these two is set.
   std::optional<DeltaBase> reference;
   std::optional<PlannedPrediction> prediction;
-  // The highest chain depth (see manifest.h) that the unit's chunks may have. Later units rely on this bound.
+  // The highest chain depth (see manifest.h) that this tensor's chunks may have. Tensors that are encoded against this
+  // one rely on the bound.
   int depth = kMaxChainDepth;
 };
 
-// Files are numbered as in a manifest: those being packed, and then `base_files`.
+// What each tensor of a new pack will be encoded against. Files are numbered as in a manifest: first the files being
+// packed, and then `base_files`.
 struct Plan {
-  // Returns the prediction sources for the chunk at `piece` of `unit`, or nullopt if that chunk is not to be predicted.
+  // Returns the source ranges from which to predict the chunk at `piece`, a byte range within `unit`. Returns nullopt
+  // if that chunk will not use Coding::Predicted.
   std::optional<PieceParts> PartsOf(const PlannedUnit& unit, Extent piece) const;
 
   uint32_t own_files = 0;
   std::vector<PlannedUnit> units;  // In the order of the files.
   std::vector<BaseFile> base_files;
-  std::set<uint32_t> useful_base_files;  // Indices of the base files that share data with the files being packed.
+  // The indices of those `base_files` that share data with the files being packed.
+  std::set<uint32_t> useful_base_files;
 };
 
 Plan MakePlan(const std::vector<FileToPack>& files, const Bases& bases, Runtime& runtime, Job& job);

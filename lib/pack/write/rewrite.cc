@@ -8,8 +8,9 @@
 namespace tensormount::pack {
 namespace {
 
-// For each chunk, returns another place to read its decoded bytes. A file's chunk is read through the file, which falls
-// back on the spare copy of its header. A spare chunk is read from the file's header ranges.
+// For each chunk, returns another way to read its decoded bytes. The pack stores each model header twice, so the two
+// copies can replace each other. A file's own chunk is read through the file, which falls back on the spare header. A
+// chunk of the spare header is read from the file's header ranges.
 std::vector<std::pair<SourcePtr, Extent>> FallbackSourcesOf(const Pack& pack) {
   const Manifest& manifest = pack.with_bases->root().manifest();
   std::vector<std::pair<SourcePtr, Extent>> sources(manifest.chunks.size());

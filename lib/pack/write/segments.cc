@@ -5,8 +5,8 @@
 namespace tensormount::pack {
 namespace {
 
-// If the source has the same type and the segment is block-aligned, returns the segment in units of bytes. Copying
-// bytes preserves every bit, even of a NaN.
+// Converts `segment` from elements to raw bytes, if its source also has type `type` and it covers whole blocks. Returns
+// nullopt if not. Copying bytes is better than converting values, because it preserves every bit, even of a NaN.
 std::optional<Segment> AsMovedBytes(Segment segment, ElementType type) {
   const ElementTraits& traits = TraitsOf(type);
   Part& from = segment.from;
@@ -20,7 +20,8 @@ std::optional<Segment> AsMovedBytes(Segment segment, ElementType type) {
   return segment;
 }
 
-// Returns the parts that cover `elements`, with parts of type Zero wherever no segment applies.
+// Returns the source ranges that cover `elements`. Elements that are in none of `segments` get a `Part` of
+// ElementType::Zero.
 std::vector<Part> PartsOver(std::span<const Segment> segments, Extent elements) {
   std::vector<Part> parts;
   uint64_t end = elements.offset;
@@ -42,7 +43,8 @@ std::vector<Part> PartsOver(std::span<const Segment> segments, Extent elements) 
   return parts;
 }
 
-// Reads the FP8 scales for `elements`. Returns a single scale of 1 if the unit lacks scales for any of them.
+// Reads the FP8 scales for `elements` of the tensor `unit`. If any of those scales is unavailable, returns a
+// single scale of 1.
 Scaling ScalingFor(const Region& unit, Extent elements, const ReadOptions& options) {
   if (!unit.scales) return {};
   const auto& [data, dtype, tiles] = *unit.scales;

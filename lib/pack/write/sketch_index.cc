@@ -7,13 +7,16 @@ namespace {
 
 using Sample = decltype(Sketch::sample);
 
-// Only this many of a bucket's newest entries are compared. A bucket grows larger only with near-identical tensors, or
-// if the sign bits carry no information.
+// Only this many of a hash bucket's newest entries are compared. A bucket outgrows this limit only if its tensors are
+// nearly identical, or if their sign bits carry no information.
 constexpr size_t kMaxPerBucket = 128;
 
-// Locality-sensitive hashing on sign bits. Training seldom flips a sign, so related tensors share at least one run of
-// eight signs. One extra bucket holds all tensors of the same type and shape. Each chain depth has separate buckets, so
-// that a long training run's many tensors with deep delta chains do not crowd out the few with shallow ones.
+// Returns the locality-sensitive hash buckets for a tensor's sample. Each run of eight sign bits names one bucket.
+// Training seldom flips a sign, so related tensors almost always share a bucket. One extra bucket holds all tensors of
+// the same type and shape.
+//
+// Each chain depth has separate buckets. A long training run has many tensors with deep delta chains, which would
+// otherwise crowd out the few with shallow chains.
 std::vector<uint64_t> BucketsOf(const Sketch& sketch, Numbers numbers, int depth) {
   const auto bucket = [&](uint64_t run, uint64_t signs) {
     const std::array<uint64_t, 5> parts = {sketch.kind, sketch.extent.size, static_cast<uint64_t>(depth), run, signs};
@@ -55,8 +58,9 @@ Sketch SketchOf(const Region& unit, const Source& file, const ReadOptions& optio
   return sketch;
 }
 
-// Without this penalty, always choosing the most similar base would reach the delta chain depth limit at the start of a
-// long training run, leaving later checkpoints ever further from the bases that they may still use.
+// The penalty keeps delta chains shallow. Without it, each checkpoint of a long training run would choose the previous
+// one as its base, and the chain would soon reach the depth limit. All later checkpoints would then have to use early
+// bases, which they resemble less and less.
 double WithDepthPenalty(double size, int depth) {
   constexpr double kPenaltyPerChainStep = 1.2;
   const int steps = depth > kDepthOfPrediction ? depth - kDepthOfPrediction + 1 : depth;

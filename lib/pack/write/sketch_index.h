@@ -9,7 +9,8 @@
 
 namespace tensormount::pack {
 
-// The range of a unit that its sketch is sampled from, and that is used for trial delta encodings.
+// Returns the range in the middle of the tensor `unit` that is used as its sample, both for its `Sketch` and for trial
+// delta encodings.
 Extent WindowOf(Extent unit);
 inline Numbers NumbersOf(const Region& unit) { return Numbers::Of(unit.dtype, unit.extent.size); }
 Sketch SketchOf(const Region& unit, const Source& file, const ReadOptions& options);
@@ -23,20 +24,21 @@ struct DeltaBase {
 
 struct SketchMatch {
   DeltaBase delta_base;
-  double bits = 0;  // The estimated bits for each element of the delta. 0 if the sketches are equal.
+  double bits = 0;  // The estimated size of the delta, in bits per element. 0 if the two tensors' samples are equal.
 };
 
-// Returns the size of a delta with a penalty that grows with `depth`, the chain depth of its base.
+// Returns `size`, the size of a delta, inflated by a penalty that grows with `depth`, the chain depth of
+// the delta's base.
 double WithDepthPenalty(double size, int depth);
 // Scores a candidate delta base. Lower is better.
 inline double ScoreOf(const SketchMatch& match) { return WithDepthPenalty(match.bits + 0.02, match.delta_base.depth); }
-// Sketches are too small to rank candidates whose scores are within this factor of each other.
+// Scores come from small samples, so they cannot reliably rank candidates that are within this factor of each other.
 inline constexpr double kScoreTolerance = 1.25;
 
-// Looks up tensors by the similarity of their sketches.
+// Looks up similar tensors by comparing small samples of their elements (see `Sketch`).
 class SketchIndex {
  public:
-  // `numbers` is the numeric format of the candidate's elements.
+  // Adds a tensor to the index. `numbers` is the numeric format of its elements.
   void Add(const DeltaBase& delta_base, Numbers numbers);
   // Returns the tensors that are more similar to `sketch` than chance would explain, in the order that they were added.
   std::vector<SketchMatch> Find(const Sketch& sketch, Numbers numbers) const;

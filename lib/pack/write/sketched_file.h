@@ -10,37 +10,40 @@
 
 namespace tensormount::pack {
 
-// A file with the sketches and landmarks (see manifest.h) of its tensors. The file may be packed or not.
+// A file, packed or not, with the samples of its tensors. manifest.h describes the two kinds of sample, `Sketch`
+// and `Landmark`.
 struct SketchedFile {
   struct Unit {
-    Region region;  // Its dtype is null if the file is in a pack.
+    Region region;  // `region.dtype` is null if the file is in a pack.
     std::optional<Sketch> sketch;
     std::vector<Landmark> landmarks;
     int depth = 1;
   };
 
   static SketchedFile Of(const FileToPack& file, const Job& job);
-  // Describes a file in `pack`, which must be a member of `with_bases`. Has only the units that have a sketch in the
-  // manifest.
+  // Describes a file in `pack`, which must be one of `with_bases->members()`. The result's `units` has only the tensors
+  // for which the manifest has a `Sketch`.
   static SketchedFile Of(const std::shared_ptr<const PackWithBases>& with_bases, const Contents& pack, uint32_t file,
                          Runtime& runtime);
 
-  // Landmarks are optional in a manifest. If a file has none, TakeLandmarks computes them from the tensors' locations.
+  // A manifest need not have `Landmark`s. If this file has none, call TakeLandmarks to sample them from the file, with
+  // the tensors' locations in `tensors`.
   bool lacks_landmarks() const;
   void TakeLandmarks(const FileToPack& tensors, const Job& job);
 
-  // A hash of the file's size and sketches. Equal for identical files, and rarely for others unless they are near
-  // copies.
+  // A hash of the file's size and its tensor samples. Identical files have equal fingerprints. Different files rarely
+  // do, unless they are nearly identical.
   uint64_t Fingerprint() const;
-  // Adds this file's tensors to `finder` as prediction sources, with the file number `number`.
+  // Offers this file's tensors to `finder`, as tensors that others may be predicted from. `number`
+  // identifies this file.
   void AddAsSources(SourceFinder& finder, uint32_t number) const;
 
   SourcePtr content;
   std::vector<Unit> units;
 };
 
-// The file's precision: the mean of BitsOf its tensors, weighted by size and rounded to a quarter of a bit. 0 if it has
-// no tensors that can be predicted.
+// Returns the file's precision in bits per weight: the mean of BitsOf() over its tensors, weighted by size and rounded
+// to a quarter of a bit. Returns 0 if no tensor has a type that Coding::Predicted supports.
 double MeanBitsOf(const FileToPack& file, const ReadOptions& options);
 double MeanBitsOf(std::span<const Landmark> landmarks);
 

@@ -27,7 +27,8 @@ bool SourceFinder::Target::Accepts(const Landmark& source, int depth) const {
 
 std::optional<double> SourceFinder::Score(const Landmark& target, const Landmark& source, int depth) {
   constexpr double kDistanceFloor = 1e-6;
-  // Penalise quantised sources: a low-precision target's own rounding hides how much such a source has lost.
+  // Penalise quantised sources. If the target is quantised too, its own rounding error dominates the distance, and
+  // hides how much worse such a source is than a precise one.
   constexpr double kQuantisedSourcePenalty = 1.2;
   const double distance = DistanceBetween(target, source);
   if (distance > kFarthestMatch) return std::nullopt;
@@ -116,7 +117,7 @@ void SourceFinder::Follow(const Probe& probe, uint32_t source) {
       !followed_sources_.insert({rest.file, rest.landmark.extent.offset, alignment.source_end}).second) {
     return;
   }
-  // Drop any gap whose start lies within this match, since those elements are now accounted for.
+  // This match accounts for a range of the source tensor, so drop any pending scan that would start within that range.
   std::erase_if(gaps_, [&](Gap gap) {
     return sources_[gap.source].file == rest.file && sources_[gap.source].landmark.extent == rest.landmark.extent &&
            gap.from < alignment.source_end && gap.from + alignment.segment.elements.size >= alignment.source_end;
@@ -128,8 +129,8 @@ void SourceFinder::Follow(const Probe& probe, uint32_t source) {
   }
 }
 
-// Searches the gaps for unmatched probes, and returns whether it found a new source. It tries the file of the last
-// match first, and the furthest gap first, so that it follows one flat buffer to its end.
+// Scans the flat buffers, from the positions in `gaps_`, for tensors that have no match yet. Returns whether it found
+// one. To follow one buffer to its end, it starts with the file of the last match, and with the highest position.
 bool SourceFinder::ScanGaps() {
   constexpr size_t kMaxMisses = 64;
   if (gaps_.empty()) return false;
@@ -155,7 +156,8 @@ bool SourceFinder::ScanGaps() {
   return false;
 }
 
-// Slides a window over the gap and compares sign bits, which survive conversion between float types.
+// Slides a window along the flat buffer from `gap`, looking for the sampled values of any tensor in `waiting`. It
+// compares sign bits first, because they survive conversion between float types.
 bool SourceFinder::Scan(Gap gap, const ProbesBySigns& waiting) {
   constexpr uint64_t kLongestGap = 64 * kKiB;  // In elements.
   SourceLandmark found = sources_[gap.source];

@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds the source tensors from which other tensors can be predicted.
+// For each tensor being packed (a target), finds tensors that hold the same weights and can predict it (its sources).
 
 #include <deque>
 #include <set>
@@ -9,10 +9,11 @@
 
 namespace tensormount::pack {
 
-// Finds prediction sources by comparing values alone, not names or shapes.
+// Finds tensors that hold the same weights, by comparing values alone and not names or shapes.
 //
-// A match extends until one of the two tensors ends. The longer tensor then gets a new landmark at that position, which
-// finds the next member of a fused matrix, the next shard, or the next weight in an optimiser's flat buffer.
+// A match extends until one of the two tensors ends. The longer tensor is then sampled again at that position, and the
+// search repeats. This finds the next matrix within a fused matrix, the next shard, or the next weight in an
+// optimiser's flat buffer.
 class SourceFinder {
  public:
   struct Target {
@@ -21,30 +22,32 @@ class SourceFinder {
     const Region* unit = nullptr;
     std::span<const Landmark> landmarks;
     int max_depth = kMaxChainDepth;
-    // A delta base of the same type and shape exists, so sources of that type are not considered.
+    // True if the target already has a delta base of its own type and shape. Sources of that type are then
+    // not considered.
     bool has_delta_base = false;
-    bool needs_finer = false;  // Sources of lower precision than the target are rejected.
+    bool needs_finer = false;  // If true, sources of lower precision than the target are rejected.
 
     bool Accepts(const Landmark& source, int depth) const;
   };
 
-  // A position in a target, and the best match found for it so far.
+  // A sampled position in a tensor being packed, and the best match found for it so far.
   struct Probe {
     const Target* target;
     TargetLandmark mark;
-    double score;  // The Score of the matched source. Until there is one, it is worse than any real score.
+    double score;  // Score() of the best match. Until there is a match, this is worse than any real score.
     std::optional<Alignment> alignment;
     int source_depth = 1;
     std::set<uint32_t> tried;
   };
 
-  // kByTrial test-encodes the best candidates. kByLandmarks trusts the nearest landmark, and so reads far less.
+  // How to choose among candidate sources. kByTrial test-encodes the best few. kByLandmarks takes the one whose sampled
+  // values are closest, and so reads far less.
   enum class Ranking { kByTrial, kByLandmarks };
 
   SourceFinder(Ranking ranking, ReadOptions options) : ranking_(ranking), options_(std::move(options)) {}
 
-  // These take effect in the next Search. The objects that the arguments point to must stay alive. All targets added
-  // between two calls of TakePredictions must be from the same file.
+  // Both functions take effect in the next Search. The objects that the arguments point to must stay alive. All targets
+  // added between two calls of TakePredictions must be from the same file.
   void AddSource(const SourceLandmark& source);
   void AddTarget(const Target& target);
   void Search();
@@ -57,7 +60,8 @@ class SourceFinder {
   static std::optional<double> Score(const Landmark& target, const Landmark& source, int depth);
 
  private:
-  // A position in a flat buffer where small tensors, which have no landmarks, may come before the next large tensor.
+  // A position in a flat buffer (many tensors concatenated into one) from which to scan for the next large tensor.
+  // Small tensors may come first. They are never sampled, so no match reveals where they end.
   struct Gap {
     uint32_t source;
     uint64_t from;
@@ -75,17 +79,19 @@ class SourceFinder {
   const ReadOptions options_;
   std::deque<SourceLandmark> sources_;
   LandmarkIndex source_index_;
-  // Where matches have ended: {file, tensor offset, element index}.
+  // The positions in source tensors at which matches have ended, as {file, tensor offset, element index}.
   std::set<std::array<uint64_t, 3>> followed_sources_;
-  std::vector<Gap> gaps_;  // The gaps in which no match has been found yet.
+  std::vector<Gap> gaps_;  // The positions in flat buffers from which scanning has not found a match yet.
 
   std::deque<Target> targets_;
   std::deque<Probe> probes_;
   LandmarkIndex probe_index_;
   std::set<std::array<uint64_t, 2>> followed_targets_;
-  std::set<uint32_t> due_;  // Probes to look up, because they are new or a similar source was added.
-  std::set<std::pair<uint32_t, uint64_t>> scanned_;  // Gaps that had no match for the current targets.
-  uint32_t last_file_ = 0;                           // The file of the most recently chosen source.
+  // The indices of the `probes_` to look up, because they are new or a similar source has been added.
+  std::set<uint32_t> due_;
+  // The `gaps_` that were scanned without finding any of the current targets.
+  std::set<std::pair<uint32_t, uint64_t>> scanned_;
+  uint32_t last_file_ = 0;  // The number of the file that holds the most recently chosen source.
 };
 
 }  // namespace tensormount::pack

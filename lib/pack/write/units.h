@@ -22,9 +22,11 @@ struct TileScales {
 struct Region {
   Extent extent;
   const DType* dtype = nullptr;
-  uint64_t kind = 0;      // A hash of the type and shape. A delta base must be of the same kind.
+  // A hash of the type and shape. A tensor can be stored as a delta only from one with the same `kind`.
+  uint64_t kind = 0;
   bool is_mixed = false;  // The region holds several small tensors.
-  // The number of elements in a row, and in each matrix of a stack of matrices. 0 if not applicable.
+  // `row` is the number of elements in a row. `matrix` is the number of elements in each matrix of a 3-D tensor. Each
+  // is 0 if not applicable.
   uint32_t row = 0;
   uint64_t matrix = 0;
   std::shared_ptr<const TileScales> scales;
@@ -36,23 +38,25 @@ struct FileToPack {
   SourcePtr content;
   std::optional<Stamp> stamp;
   std::optional<uint32_t> link;  // If this file is a link, the index of the earlier file that has its contents.
-  std::string origin;            // For a pack in the store of shrunk folders, the file's original absolute path.
+  // The file's original absolute path. Set only for packs in the store, which holds the files of shrunk folders.
+  std::string origin;
   // Returns the highest chain depth (see manifest.h) allowed for a chunk in the given range.
   std::function<int(Extent)> max_depth = [](Extent) { return kMaxChainDepth; };
-  bool needs_finer_sources = false;  // The file must not be predicted from a lower-precision form of itself.
-  std::vector<Region> tensors;       // In any order. They may overlap, and need not cover the file.
-  // The bytes needed to open the model in this file, which get a spare copy: none, its two ends, or all non-tensor
-  // data.
+  // If true, the file must not be predicted from a lower-precision copy of its weights.
+  bool needs_finer_sources = false;
+  std::vector<Region> tensors;  // In any order. They may overlap, and need not cover the file.
+  // Which bytes are needed to open the model in this file. The pack keeps a spare copy of them. The choices are no
+  // bytes, the start and end of the file, or all non-tensor data.
   enum class Needed { kNothing, kEnds, kAllButTensors } needed = Needed::kNothing;
 };
 
-// Returns regions that cover the whole file. Each is cut into chunks from its own start. A large tensor has a region to
-// itself, so that it yields the same chunks in any pack. Adjacent small tensors share a region.
+// Divides the whole file into regions, each of which is later cut into chunks from its own start. A large tensor has a
+// region to itself, so that it yields the same chunks in any pack. Adjacent small tensors share a region.
 std::vector<Region> UnitsOf(const FileToPack& file);
-// Whether the unit gets a sketch, and may be stored as a delta from a similar tensor.
+// Whether `unit` holds enough tensor data to be sampled, and so may be stored as a delta from a similar tensor.
 bool IsMatchable(const Region& unit);
 
-// The ranges of the file's model header, which the pack stores twice.
+// The byte ranges that are needed to open the model in `file`. The pack stores these ranges twice.
 std::vector<Extent> HeaderRangesOf(const FileToPack& file);
 
 }  // namespace tensormount::pack

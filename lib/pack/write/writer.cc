@@ -80,7 +80,8 @@ class PackWriter {
       const Extent all = unit.region.extent;
       for (uint64_t offset = all.offset; offset < all.end(); offset += kChunkSize) {
         const Extent extent = all.Overlap({offset, kChunkSize});
-        // A chunk of a model header must be self-contained (depth 1), so that neither copy depends on a base.
+        // A chunk of a model's header must be self-contained (depth 1), so that the header is readable without
+        // any delta base.
         pieces.push_back({&unit, extent, IsHeader(manifest_.files[unit.file], extent) ? 1 : unit.depth});
       }
     }
@@ -129,8 +130,8 @@ class PackWriter {
       const Piece& piece = pieces_[index];
       const Bytes bytes = files_[piece.unit->file].content->Read(piece.extent, job_.read);
       const Digest plain_hash = LeafHash(bytes.span());
-      // This early lookup only avoids work, and its result depends on thread timing. The lookup in the ordered step
-      // below decides, so the output is deterministic.
+      // This lookup only avoids encoding a duplicate chunk, and its result depends on thread timing. The lookup is
+      // repeated in the returned lambda, which runs in chunk order, so the output is deterministic.
       CodedChunk coded;
       if (!written.Find(plain_hash, piece.max_depth)) coded = coder.Code(piece, bytes, plain_hash, job_.read);
       return [&, piece, bytes, plain_hash, coded] {
@@ -156,7 +157,8 @@ class PackWriter {
     }
   }
 
-  // Spare headers may share chunks with each other, but never with the first copies that they back up.
+  // Writes the spare copy of each model header. Spare copies may share chunks with each other, but never with the first
+  // copies that they back up.
   void WriteSpareHeaders() {
     WrittenChunks written;
     for (uint32_t file = 0; file < files_.size(); ++file) {
@@ -188,7 +190,8 @@ class PackWriter {
     return manifest_.chunks.size() - 1;
   }
 
-  // Maps a file's number in the plan to its number in the manifest. A base file is added to the manifest on first use.
+  // Maps a file's number in the plan to its number in the manifest. A file outside this pack is added to the manifest's
+  // `base_files` on first use.
   uint32_t NumberInManifest(uint32_t file) {
     if (file < files_.size()) return file;
     const auto [position, is_new] = numbers_in_manifest_.try_emplace(file, files_.size() + manifest_.base_files.size());

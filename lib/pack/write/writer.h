@@ -27,7 +27,7 @@ struct Saving {
   uint64_t original = 0;
   uint64_t stored = 0;
 };
-// By the name of the element type, or "other".
+// Sizes before and after packing, keyed by the name of the element type. Non-tensor data has the key "other".
 using Savings = std::map<std::string_view, Saving>;
 
 struct Written {
