@@ -14,8 +14,8 @@ namespace {
 
 constexpr uint64_t kLargestConfig = 64 * kMiB;
 
-// JsonInput turns Python's NaN, Infinity and -Infinity into strings. This removes the quotes again, unless the original
-// file had the same string.
+// The JSON parser turns Python's NaN, Infinity and -Infinity into strings. This removes their quotes from `text` again.
+// A word is left quoted if `original`, the unparsed file, also had it in quotes.
 void UnquoteNonNumbers(std::string_view original, std::string& text) {
   for (const std::string word : {"NaN", "Infinity", "-Infinity"}) {
     const std::string quoted = '"' + word + '"';

@@ -16,7 +16,7 @@ namespace tensormount::derive {
 // the wrong type throws an error that gives its path.
 class Config {
  public:
-  // Returns a missing value if the model has no such file.
+  // Parses the model's JSON file `file_name`. If there is no such file, the result's exists() is false.
   static Config Of(const Model& model, const std::string& file_name);
   static Config In(const SourcePtr& file, const std::string& what = "the file");
 
@@ -38,10 +38,10 @@ class Config {
   std::vector<Config> Items() const;
   std::vector<std::pair<std::string, Config>> Members() const;
 
-  // Throws if a member is set and `is_known` rejects its key. Null, false and empty values count as not set, because
-  // libraries save unused features that way.
+  // Throws if this JSON object has a key that `is_known` rejects. Keys whose values are null, false or empty are
+  // ignored, because libraries save unused features that way.
   void RequireKnownMembers(const std::function<bool(std::string_view)>& is_known) const;
-  // The same, where `known` is a space-separated list of keys.
+  // Like the overload above, but `known` is a space-separated list of the accepted keys.
   void RequireKnownMembers(std::string_view known) const;
   // Throws unless the value is missing or is in `allowed`, a space-separated list.
   void RequireOneOf(std::string_view allowed) const;

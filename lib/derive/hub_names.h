@@ -7,10 +7,11 @@
 
 namespace tensormount::derive {
 
-// Undoes the renaming and row permutation that llama.cpp's converter applies to common decoder families, so that the
-// tensors of `gguf` pair with those of `hub`. Where the converter adds 1 to a norm's weight, this adds 1 in `hub` too,
-// because subtracting it would not be exact. Returns false, and changes nothing, unless `gguf` is of a known family and
-// `hub` has at least one of the resulting names.
+// Makes the tensors of `gguf` comparable with those of the Hugging Face model `hub`, by undoing the renaming and row
+// permutation that llama.cpp's converter applies. For some families the converter also adds 1 to the norm weights.
+// Subtracting 1 would not be exact, so this adds 1 to the norms of `hub` instead.
+// Returns false and changes nothing if `gguf` is not of a known decoder family, or if none of its tensors matches a
+// name in `hub`.
 bool PairWithHubModel(Model& gguf, Model& hub, Runtime& runtime);
 
 }  // namespace tensormount::derive

@@ -9,7 +9,7 @@
 namespace tensormount::derive {
 namespace {
 
-// The unit of work is one suffix comparison. This many take about a second.
+// The total budget for matching, counted in suffix comparisons. This many take about a second.
 constexpr uint64_t kMaxMatchingWork = 300'000'000;
 constexpr uint64_t kWorkOfBacktrackingStep = 4;
 

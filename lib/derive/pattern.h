@@ -12,9 +12,9 @@ namespace tensormount::derive {
 // configuration file cannot take minutes to process.
 class PatternList {
  public:
-  // `origin` is the setting that an error should name.
+  // Adds a regular expression. `origin` is the setting that it came from, for error messages.
   void Add(const std::string& expression, Config origin);
-  // Follows PEFT's rule: `key` must match the last dot-separated components of a name.
+  // Adds a pattern that follows PEFT's rule: `key` must match the last dot-separated components of a name.
   void AddForLastComponents(const std::string& key, Config origin);
 
   // The index of the first pattern, in the order added, that matches the start of `name`.

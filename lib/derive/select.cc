@@ -8,7 +8,8 @@
 namespace tensormount::derive {
 namespace {
 
-// A skipped tensor counts, since the user may be renaming it in order to leave it out.
+// Throws unless some tensor's name starts with `prefix`. Tensors that could not be read count too, since the user may
+// be renaming one in order to leave it out.
 void RequireTensorWithPrefix(const Model& model, const std::string& prefix) {
   if (HasTensorNamed(model, [&](const std::string& name) { return name.starts_with(prefix); })) return;
   const std::string example = model.tensors.empty() ? "" : ", such as " + Quoted(model.tensors.front().name);
@@ -16,7 +17,8 @@ void RequireTensorWithPrefix(const Model& model, const std::string& prefix) {
               "use the names that the earlier options have left" + example);
 }
 
-// A skipped file or shard stays skipped, since it may hold tensors of any name.
+// Keeps the tensors that match `glob`, or those that do not if `if_matching` is false. The list of skipped tensors is
+// filtered in the same way. A whole skipped file stays on that list, since it may hold tensors of any name.
 Pass Keep(std::string glob, bool if_matching) {
   return [glob = std::move(glob), if_matching](Model& model, Runtime&) {
     const auto matches = [&](const std::string& name) { return MatchesGlob(glob, name); };
@@ -34,7 +36,7 @@ Pass Keep(std::string glob, bool if_matching) {
 Pass Only(std::string glob) { return Keep(std::move(glob), true); }
 Pass Drop(std::string glob) { return Keep(std::move(glob), false); }
 
-// Wrappers' prefixes may be nested in any order, as in module._orig_mod.weight.
+// Stripping repeats because wrappers such as DDP and torch.compile nest in any order, as in module._orig_mod.weight.
 Pass StripPrefixes(std::vector<std::string> prefixes) {
   return [prefixes = std::move(prefixes)](Model& model, Runtime&) {
     const auto strip = [&](std::string& name) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Passes that choose tensors and rename them. Each throws kUsage if it matches nothing.
+// Transformations of a model that select or rename its tensors. Each throws kUsage if it matches no tensor.
 
 #include "open/place.h"
 
@@ -11,7 +11,7 @@ Pass Drop(std::string glob);
 // Replaces `old_prefix` once, at the start of each name that has it.
 Pass Rename(std::string old_prefix, std::string new_prefix);
 
-// Removes any of `prefixes` from the start of every name, repeatedly. Unlike the other passes, it may match nothing.
+// Removes any of `prefixes` from the start of every name, repeatedly. It is not an error if no name has such a prefix.
 Pass StripPrefixes(std::vector<std::string> prefixes);
 
 }  // namespace tensormount::derive

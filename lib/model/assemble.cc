@@ -14,8 +14,9 @@ using Counts = std::span<const uint64_t>;
 
 bool IsEmpty(Counts size) { return std::ranges::count(size, 0) > 0; }
 
-// The volume of a box after each axis has been stretched at random, modulo a prime. Such volumes add up to that of the
-// whole only if the boxes cover it exactly once, which spares comparing every pair.
+// A randomised test that boxes tile a tensor, which avoids comparing every pair of boxes. Each coordinate is replaced
+// by a random hash of it, and volumes are computed from those hashes modulo a prime. With overwhelming probability, the
+// boxes' volumes add up to the tensor's only if they cover every element exactly once.
 class RandomVolume {
  public:
   static constexpr uint64_t kPrime = (uint64_t{1} << 61) - 1;
@@ -51,9 +52,10 @@ class OpenContents final : public BoxContents {
   std::vector<SourcePtr> boxes_;
 };
 
-// The result and the boxes are all in C order, so a contiguous range of the result is also contiguous within each box.
-// A read therefore takes one range from each box that it touches, and nothing needs caching. This class treats the
-// bytes of an element as one more axis.
+// A tensor that is assembled from boxes (rectangular parts). The tensor and the boxes are all in C order, so a
+// contiguous range of the tensor overlaps each box in one contiguous range of that box's bytes. A read therefore takes
+// one range from each box that it touches, and nothing needs caching. This class treats the bytes of an element as one
+// more axis.
 class AssembledSource final : public Source {
  public:
   AssembledSource(uint64_t size, Shape shape, uint32_t width, const Boxes& boxes, std::vector<uint32_t> used,
@@ -93,8 +95,8 @@ class AssembledSource final : public Source {
     });
   }
 
-  // This must not wait for a box to be opened. The elements of an unopened box are assumed to lie near the start of its
-  // stored bytes.
+  // Read-ahead calls this, so it must not wait for a box to be opened. For an unopened box, it guesses that the
+  // elements begin near the start of the box's stored bytes.
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
     ForEachBox(extent, [&](size_t box, Extent part) {
       if (const SourcePtr opened = IfOpen(box)) return opened->VisitBlocks(part, visit);
@@ -158,7 +160,7 @@ class AssembledSource final : public Source {
 
   uint64_t BytesOf(size_t box) const { return Product(boxes_.size(box)).value(); }
 
-  // The length of each run of a box's bytes that is contiguous in the result.
+  // A box's bytes appear in the assembled tensor as contiguous runs of equal length. Returns that length.
   uint64_t RunOf(size_t box) const {
     uint64_t run = 1;
     for (size_t axis = shape_.size(); axis-- > 0;) {
@@ -168,7 +170,7 @@ class AssembledSource final : public Source {
     return run;
   }
 
-  // Where one of a box's bytes lies in the result.
+  // Returns the offset in the assembled tensor of byte number `byte` of the box.
   uint64_t OffsetOf(size_t box, uint64_t byte) const {
     uint64_t offset = 0;
     for (size_t axis = shape_.size(); axis-- > 0; byte /= boxes_.size(box)[axis]) {
@@ -192,7 +194,7 @@ class AssembledSource final : public Source {
 
   struct Slot {
     Once<SourcePtr> opening;
-    SourcePtr opened;  // A copy of the result, for callers that must not wait for `opening`.
+    SourcePtr opened;  // A copy of the value of `opening`, for callers that must not block while it is computed.
   };
 
   SourcePtr IfOpen(size_t box) const {
@@ -223,10 +225,10 @@ class AssembledSource final : public Source {
   Strides strides_;
   Boxes boxes_;
   std::vector<uint32_t> numbers_;   // The index of each box in `contents_`.
-  std::vector<uint64_t> max_ends_;  // For each box, the highest end offset of that box and all earlier boxes.
+  std::vector<uint64_t> max_ends_;  // Entry i is the highest offset in the tensor at which any of boxes 0 to i ends.
   bool are_boxes_contiguous_ = true;
   std::shared_ptr<const BoxContents> contents_;
-  mutable std::atomic<Integrity> integrity_;  // Lowered if an opened box has weaker integrity than expected.
+  mutable std::atomic<Integrity> integrity_;  // Lowered if a box, once opened, has a weaker checksum than expected.
   Once<Key> identity_;
   mutable Mutex mutex_;
   mutable std::map<size_t, Slot> slots_ GUARDED_BY(mutex_);

@@ -44,9 +44,9 @@ class BoxContents {
   virtual SourcePtr Open(size_t box) const = 0;
   // The stored bytes that Open would parse. Finding them reads no data.
   virtual SourcePtr Stored(size_t box) const { return Open(box); }
-  // Everything besides the stored bytes that affects the result of Open. It goes into the cache key.
+  // Describes everything besides the stored bytes that affects the result of Open. It goes into the cache key.
   virtual std::string recipe() const { return ""; }
-  // The weakest integrity level that any box is expected to have.
+  // The weakest kind of checksum that is expected to protect any of the boxes.
   virtual Integrity integrity() const = 0;
 };
 

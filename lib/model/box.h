@@ -17,8 +17,8 @@ struct Box {
   Box Within(const Box& outer) const;
 };
 
-// Cuts a shape into tiles. Each tile has at most `limit` elements, and spans at most `limit` elements of storage that
-// has these `strides`. Axes with small strides are cut last, and tiles are numbered in storage order.
+// Cuts a strided tensor into tiles. Each tile has at most `limit` elements, which all lie within a range of `limit`
+// elements in the storage. Axes with small strides are cut last, and tiles are numbered in storage order.
 class Tiling {
  public:
   Tiling(std::vector<uint64_t> shape, std::span<const uint64_t> strides, uint64_t limit);
@@ -34,7 +34,8 @@ class Tiling {
   uint64_t count_ = 1;
 };
 
-// Copies a box of `size` between two layouts. Strides count elements, which are 1, 2, 4, 8 or 16 bytes wide.
+// Copies an array of shape `size` from one strided layout to another. Strides are counted in elements. `width` is the
+// element size in bytes: 1, 2, 4, 8 or 16.
 void CopyElements(std::span<const uint64_t> size, uint32_t width, const uint8_t* from,
                   std::span<const uint64_t> from_strides, uint8_t* to, std::span<const uint64_t> to_strides);
 

@@ -13,13 +13,14 @@ class ChunkGrid {
   ChunkGrid(Shape shape, Shape cell);
 
   uint64_t count() const { return count_; }
-  // A position is a cell's index along each axis.
+  // Returns the position of cell `number` in the grid, as the cell's index along each axis.
   Shape PositionOf(uint64_t number) const;
   // Returns nullopt if the position is outside the grid.
   std::optional<uint64_t> NumberOf(const Shape& position) const;
   bool StartsWithin(const Shape& position, const Shape& bounds) const;
 
-  // These two methods clip the cell to the shape.
+  // SidesAt returns the size of the cell at `position`, and AddBox appends that cell to `boxes`. Both clip the cell to
+  // the array's shape.
   Shape SidesAt(const Shape& position) const;
   void AddBox(const Shape& position, Boxes& boxes) const;
 

@@ -9,7 +9,7 @@
 
 namespace tensormount {
 
-// Something in the source that is not served as a tensor.
+// Something in a model's files that is not served as a tensor.
 struct Skipped {
   // Ordered from most to least serious.
   enum class Kind {
@@ -17,10 +17,11 @@ struct Skipped {
     kWeight,     // Intact, but in an unsupported form. It is, or may be, one of the model's weights.
     kStrings,    // An array of text.
     kOtherData,  // Certainly not a weight, such as a random generator's state.
-    kStray,      // No part of the model, like a stale copy of a tensor that another shard holds.
+    kStray,      // Not part of the model, such as a stale copy of a tensor that another shard holds.
   };
 
-  // How much was skipped. A skipped file or rank may have held tensors of any name.
+  // What was skipped: one tensor, a whole file, or the other ranks of a distributed checkpoint. In the last two cases,
+  // tensors of any name may be missing.
   enum class Scope { kTensor, kFile, kOtherRanks };
 
   std::string name;
@@ -33,10 +34,10 @@ struct Skipped {
 enum class Need { kWhateverIsThere, kNothingLost, kEveryWeight, kEveryTensor, kAllData };
 
 bool Violates(const Skipped& skipped, Need need);
-// Returns the most serious skipped item that violates `need`, or null.
+// Returns the most serious entry of `skipped` that `need` does not allow, or null.
 const Skipped* FindWorstSkipped(std::span<const Skipped> skipped, Need need);
-// Throws if a skipped item violates `need`: kCorrupt if the item was lost to damage, and otherwise kUnsupported. The
-// error names `file`.
+// Throws if `need` does not allow some entry of `skipped`. The error names `file`. Its kind is kCorrupt if the entry
+// was lost to damage, and kUnsupported if it was skipped for any other reason.
 void Require(Need need, std::span<const Skipped> skipped, std::string_view file);
 
 }  // namespace tensormount

@@ -23,7 +23,8 @@ struct DType {
   uint32_t block_bytes;
   uint32_t block_elements = 1;
   Widen* widen = nullptr;  // Decodes to float32. Null for native C++ types, and for types with no decoder.
-  // Set if `widen` needs a library that may not be installed. Returns what is missing, or an empty string.
+  // Set if `widen` needs a library that may not be installed. Returns why the type cannot be decoded, or an empty
+  // string if it can.
   std::string (*why_unavailable)(const DType&) = nullptr;
 
   bool operator==(const DType& other) const { return name == other.name; }
@@ -77,7 +78,7 @@ struct TypeCode {
   const DType* dtype;
 };
 
-// Null if `table` does not have the code.
+// Returns the type that `code` stands for in `table`, or null if the table lacks the code.
 const DType* TypeOfCode(const auto& table, const auto& code) {
   const auto row = std::ranges::find_if(table, [&](const auto& one) { return one.code == code; });
   return row == std::end(table) ? nullptr : row->dtype;

@@ -53,8 +53,8 @@ uint16_t Narrow(double value) {
   return sign | std::min(kInfinity, (static_cast<uint64_t>(std::max(exponent - 1, 0)) << kMantissaBits) + rounded);
 }
 
-// `simd_narrow` converts as many leading values as it can. The scalar loop handles the tail, and each group of values
-// with a result that is not finite.
+// Converts `values` to a 16-bit float type. `simd_narrow` converts as many leading values as it can. The scalar loop
+// handles the tail, and any group of values that may produce an infinity or a NaN.
 template <int kMantissaBits>
 bool NarrowAll(std::span<const float> values, uint8_t* out, const auto& simd_narrow) {
   constexpr uint16_t kInfinity = 0x7FFF >> kMantissaBits << kMantissaBits;
@@ -93,7 +93,8 @@ void WidenF8E8M0(const uint8_t* in, size_t count, float* out) { WidenBytes<E8M0>
 
 TENSORMOUNT_VECTORISED void WidenF4(const uint8_t* __restrict in, size_t count, float* __restrict out) {
   const auto value_of = [](uint32_t code) {
-    // 0 and 1 stand for 0 and 0.5. The rest have two exponent bits and one mantissa bit.
+    // FP4 (E2M1) magnitudes 0 and 1 stand for 0 and 0.5. The rest are normal floats, with two exponent bits and one
+    // mantissa bit.
     const uint32_t magnitude = code & 7;
     return std::bit_cast<float>((magnitude < 2 ? magnitude * (126U << 23) : (magnitude + 252) << 22) | (code & 8)
                                                                                                            << 28);

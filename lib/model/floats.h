@@ -9,12 +9,12 @@
 
 namespace tensormount {
 
-// Turns `count` blocks of some type into their values.
+// A function that decodes `count` blocks of one element type to float32. For most types, a block is one element.
 using Widen = void(const uint8_t* in, size_t count, float* out);
 
 Widen WidenF16, WidenBF16, WidenF8E4M3, WidenF8E5M2, WidenF8E4M3Fnuz, WidenF8E5M2Fnuz, WidenF8E8M0, WidenF4;
 
-// Branch-free, so that loops over it vectorise.
+// Converts FP16 to float32. It has no branches, so that loops which call it vectorise.
 inline float HalfToFloat(uint16_t half) {
   constexpr uint32_t kRebias = (127 - 15) << 23;
   const uint32_t magnitude = (half & 0x7FFFU) << 13;
@@ -28,7 +28,7 @@ inline float HalfToFloat(uint16_t half) {
 uint16_t ToHalf(double value);
 uint16_t ToBFloat16(double value);
 
-// Convert many values, and return whether a finite value overflowed to infinity.
+// These convert an array of values, and return whether any finite value overflowed to infinity.
 bool NarrowToHalf(std::span<const float> values, uint8_t* out);
 bool NarrowToBFloat16(std::span<const float> values, uint8_t* out);
 

@@ -30,7 +30,8 @@ std::vector<double> FindExtremes(const ValueReader& reader, const HeatMap::Layou
   return extremes;
 }
 
-// The 99.5th percentile of the nonzero magnitudes. With the maximum, one outlier would turn every other pixel white.
+// Returns the magnitude at the ends of the colour scale: the 99.5th percentile of the nonzero magnitudes. If the
+// maximum were used, one outlier would turn every other pixel white.
 double LimitOf(std::span<const double> values) {
   std::vector<double> magnitudes;
   for (const double value : values) {

@@ -10,7 +10,8 @@
 
 namespace tensormount {
 
-// A decodable tensor as a picture, on a scale from blue through white to red.
+// A picture of a tensor's values, on a scale from blue (negative) through white to red (positive). The tensor's type
+// must have a decoder.
 struct HeatMap {
   // How a shape maps to pixels. Computing it reads no values.
   struct Layout {
@@ -32,7 +33,8 @@ struct HeatMap {
   static constexpr uint8_t kInfinity = 254;
   static constexpr uint8_t kNan = 255;
 
-  // Each pixel shows the value of largest magnitude that it covers, or a NaN, so that downsampling hides no outlier.
+  // Renders `tensor`. A pixel that covers several values shows the one of largest magnitude, or NaN if any is NaN, so
+  // that downsampling hides no outlier.
   static HeatMap Of(const Tensor& tensor, const Layout& layout, Runtime& runtime, const ReadOptions& options);
   static Colour ColourOf(uint8_t pixel);
 

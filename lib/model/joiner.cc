@@ -19,7 +19,8 @@ void MoveAll(std::vector<T>& from, std::vector<T>& to) {
 void Joiner::Add(Model part) {
   RequireAtMost(whole_.tensors.size() + part.tensors.size(), kMaxTensors, "tensors", file_);
   if (whole_.format.empty()) whole_.format = part.format;
-  std::vector<Key> added;  // Recorded after the loop, so that duplicates within one part are kept.
+  // These keys join `known_metadata_` only after the loop, so that duplicates within one shard are kept.
+  std::vector<Key> added;
   for (MetadataEntry& entry : part.metadata) {
     const Key key = MakeKey("", entry.key, entry.value);
     if (known_metadata_.contains(key)) continue;

@@ -8,7 +8,8 @@
 
 namespace tensormount {
 
-// A metadata entry is dropped if an earlier part had the same key and value.
+// Concatenates the shards that are passed to Add. A metadata entry is dropped if an earlier shard had the same key and
+// value.
 class Joiner {
  public:
   // `file` is named in the error if the merged model exceeds the limits in limits.h.

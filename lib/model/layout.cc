@@ -16,12 +16,13 @@ constexpr uint64_t kShortestRun = 128;
 constexpr uint64_t kMaxBytesInPageCache = 512 * kMiB;
 constexpr uint64_t kLargestOverlappingView = 4 * kGiB;
 
-// Each block of the result is a box of the index space, and is produced in one of three ways:
-// 1. If the box's elements lie close together in the storage, they are gathered directly.
-// 2. If they are far apart, as in a transposed matrix, they are read in contiguous runs, provided that the runs are
-// long and the bytes between them will stay in memory for the next box.
-// 3. Otherwise every block would read the whole storage. So the storage is read once, in slabs, and each slab is
-// written to the scratch file in C order. A block then needs one run from each slab.
+// Serves a strided tensor in C order. Each output block is a rectangular part of the tensor, and is produced in one of
+// three ways:
+// 1. If the block's elements lie close together in the storage, they are gathered directly.
+// 2. If they are far apart, as in a transposed matrix, they are read in contiguous runs. This requires that the runs
+//    are long, and that the bytes between them will stay in memory for the next block.
+// 3. In any other case, each block would have to read the whole storage. So the storage is read once, in large slabs,
+//    and each slab is written to a temporary file in C order. A block then needs one run from each slab.
 class GatheredSource final : public Filter<BlockSource> {
  public:
   GatheredSource(SourcePtr storage, uint64_t size, uint32_t width, Shape shape, Strides strides, Runtime& runtime,
@@ -77,7 +78,8 @@ class GatheredSource final : public Filter<BlockSource> {
     return std::move(out).Share();
   }
 
-  // True only for a box within a single transposed matrix, whose columns are contiguous in the storage.
+  // Whether to read `box` one column at a time. That is possible only within a single transposed matrix, whose columns
+  // are contiguous in the storage.
   bool IsWorthReadingInRuns(const Box& box) const {
     const size_t rows = shape_.size() - 2;
     const Extent reach = BytesOf(box, strides_);
@@ -96,7 +98,8 @@ class GatheredSource final : public Filter<BlockSource> {
     const uint64_t columns = box.size.back();
     const uint64_t start = BytesOf(box, strides_).offset;
     Buffer out(rows * columns * width_);
-    const uint64_t pitch = rows + 16;  // Runs a power of two apart would compete for the same cache lines.
+    // Pad the runs, because runs that start a power of two apart would compete for the same CPU cache sets.
+    const uint64_t pitch = rows + 16;
     const Buffer runs(kRunsAtOnce * pitch * width_);
     for (uint64_t first = 0; first < columns; first += kRunsAtOnce) {
       const uint64_t count = std::min(kRunsAtOnce, columns - first);

@@ -15,14 +15,16 @@ using Strides = std::vector<uint64_t>;
 Strides RowMajorStrides(const Shape& shape);
 Strides ColumnMajorStrides(const Shape& shape);
 
-// How many elements of storage a strided view spans, from its first element to its last.
+// Returns how many elements of storage a strided tensor spans, from its first element to its last.
 CheckedSize ElementsSpanned(const Shape& shape, const Strides& strides);
 
-// The same view with as few axes as possible: axes of size 1 are dropped, and contiguous axes are merged.
+// Returns an equivalent shape and strides with as few axes as possible. Axes of size 1 are dropped, and contiguous axes
+// are merged.
 std::pair<Shape, Strides> Simplified(const Shape& shape, const Strides& strides);
 
-// Returns, in C order, the strided view that starts at the first byte of `storage`. Reading the whole result takes
-// linear time and bounded memory, whatever the strides. Throws if the view extends past the end of `storage`.
+// Returns the elements, in C order, of the strided tensor that starts at the first byte of `storage`. Reading the whole
+// result takes linear time and bounded memory, whatever the strides. Throws if the tensor extends past the end of
+// `storage`.
 SourcePtr Gather(SourcePtr storage, uint32_t element_bytes, const Shape& shape, const Strides& strides,
                  Runtime& runtime, CachePolicy policy = CachePolicy::kIfRoom);
 

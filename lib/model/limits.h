@@ -15,7 +15,8 @@ inline constexpr uint64_t kMaxDimensions = 64;
 // Throws kUnsupported if `count` exceeds `limit`. `what` is a plural noun, as in "it has more than 100,000 shards".
 void RequireAtMost(uint64_t count, uint64_t limit, std::string_view what, std::string_view file);
 
-// Readers call this as `model` grows. Skipped tensors count as tensors, and kMaxTensors also limits metadata entries.
+// Throws if `model` has more than kMaxTensors tensors, counting skipped ones, or more than kMaxTensors metadata
+// entries. Format readers call this as the model grows.
 void RequireWithinLimits(const Model& model, std::string_view file);
 
 }  // namespace tensormount

@@ -21,20 +21,21 @@ namespace tensormount {
 // The dimensions, outermost first. Empty for a scalar.
 using Shape = std::vector<uint64_t>;
 
-// "4096x11008", or "scalar".
+// Formats a shape as, for example, "4096x11008" or "scalar".
 std::string ShapeText(const Shape& shape);
 // The shape without its dimensions of size 1.
 Shape Squeezed(Shape shape);
 
-// The order of the elements in a tensor's bytes. Only quantised types, which are served as stored, differ from C order.
+// The order of the elements in a tensor's bytes. It is C order, except for some quantised types, whose bytes are served
+// as they are stored.
 enum class ElementOrder : uint8_t { kRowMajor, kTransposed, kCpuSpecific };
 std::string_view NameOf(ElementOrder order);
 
 struct Tensor {
-  std::string name;  // Any bytes, and not necessarily unique.
+  std::string name;  // May contain any bytes, and need not be unique.
   const DType* dtype = nullptr;
   Shape shape;
-  SourcePtr data;  // Little-endian elements and nothing else.
+  SourcePtr data;  // The elements, little-endian, with no header or padding.
   ElementOrder order = ElementOrder::kRowMajor;
   std::optional<float> multiplier;  // If set, each value is the stored integer divided by this number.
   bool is_quantised_data = false;   // True if the elements are quantised values whose scales are in other tensors.
@@ -48,14 +49,15 @@ struct MetadataEntry {
   // True if the entry describes how the model is stored, so it is meaningless after a conversion.
   bool describes_file = false;
   std::string type;   // The GGUF type, such as "u32", "string" or "[f32]". Empty for other formats.
-  std::string exact;  // The raw GGUF bytes, for the rare value that `type` and `value` cannot reproduce.
+  std::string exact;  // The raw GGUF bytes, kept in the rare case that they cannot be rebuilt from `type` and `value`.
 };
 
-// A check that reading the tensors does not make, such as the hash of a whole shard. Only `verify` runs it.
+// An integrity check that reading the tensors does not perform, such as the hash of a whole shard. Only the `verify`
+// command runs it.
 struct Check {
   std::string what;
   uint64_t bytes = 0;
-  std::function<void(const ReadOptions&)> run;  // Throws kCorrupt.
+  std::function<void(const ReadOptions&)> run;  // Throws kCorrupt if the check fails.
   bool is_of_redundancy = false;  // True if the checked data is redundant, and can be rebuilt from the rest.
 };
 
@@ -65,7 +67,7 @@ struct ModelFile {
   uint64_t size = 0;
   SourcePtr stored;
 
-  // Empty unless it is a local file.
+  // The file's absolute path, or empty if it is not a local file.
   Path disk_path() const { return stored->disk_path(); }
   static ModelFile Of(const SourcePtr& file) { return {file->name(), file->size(), file}; }
 };
@@ -80,7 +82,8 @@ struct Configuration {
   FolderPtr tokenizer_folder;                // Set if the tokenizer files in `changed` come from another folder.
 };
 
-// These files are matched by exact name, because a model may sit among unrelated files, as in a Downloads folder.
+// The configuration and tokenizer files that belong to a model. They are matched by exact name, because a model may sit
+// among unrelated files, as in a Downloads folder.
 inline constexpr std::array kSettingsFiles = {"config.json", "generation_config.json", "adapter_config.json",
                                               "preprocessor_config.json", "processor_config.json"};
 inline constexpr std::array kTokenizerFiles = {"tokenizer.json",      "tokenizer_config.json",
@@ -99,7 +102,7 @@ inline constexpr auto kConfigurationFiles = [] {
   return names;
 }();
 
-// A plain description, which knows nothing of the format or the place that it came from.
+// A model's tensors, metadata and files, described in the same way for every format and location.
 struct Model {
   std::string format;
   std::vector<Tensor> tensors;  // In file order.
@@ -107,15 +110,17 @@ struct Model {
   std::vector<Skipped> skipped;
   std::vector<Check> checks;
   std::vector<ModelFile> files;  // The file that was opened comes first.
-  FolderPtr other_members;       // If the model is an archive: the members that are not served as tensors.
+  FolderPtr other_members;       // If the model is an archive, the files in it that are not served as tensors.
   Configuration configuration;
-  SourcePtr verbatim;               // The whole model as one file in its own format. Null once a pass changes anything.
-  std::vector<ModelFile> inputs;    // Other files that passes have read, such as an adapter.
-  bool is_selection = false;        // True if a pass has dropped tensors.
+  // The whole model as one file in its original format. Null once an option such as lora or dequantize has changed the
+  // model.
+  SourcePtr verbatim;
+  std::vector<ModelFile> inputs;    // Other files that were read to change the model, such as a LoRA adapter.
+  bool is_selection = false;        // True if the user has filtered the tensors by name, so some may be absent.
   bool has_metadata_table = false;  // True if the safetensors header has a __metadata__ table, even an empty one.
 
   uint64_t tensor_bytes() const;
-  // The offset at which the last tensor's data ends. All tensors must be backed by the same source.
+  // The offset in the file at which the last tensor's data ends. All tensors must lie in the same file.
   uint64_t end_offset() const;
 };
 

@@ -16,7 +16,7 @@ bool IsTokenEmbedding(std::string_view tensor);
 // Whether the name may be that of a quantisation scale. Known weights with similar names, such as a norm's "scale", are
 // excluded.
 bool IsNamedLikeScale(std::string_view tensor);
-// Whether the name is that of a scale or zero point for activations, which has no effect on any weight's value.
+// Whether the name is that of an activation scale or zero point. Such tensors have no effect on any weight's value.
 bool IsActivationScale(std::string_view last_component);
 
 // Whether a metadata key names the scheme, scale, zero point or axis of a quantised PyTorch or TFLite tensor.

@@ -12,14 +12,14 @@ std::string_view Before(std::string_view name, const char* separators) {
   return at == std::string_view::npos ? name : name.substr(0, at);
 }
 
-// Whether the tensor is a counter, a mask or a table of positions. An unquantised module may have such integers next to
-// an unrelated scale factor.
+// Whether the tensor is a counter, a mask or a table of positions. Such integers are not quantised weights, even if
+// their module also has a tensor that is named like a scale.
 bool IsBookkeeping(const Tensor& tensor) {
   return tensor.shape.empty() || std::ranges::any_of(std::array{"mask", "_index", "_ids"},
                                                      [&](const char* end) { return tensor.name.ends_with(end); });
 }
 
-// The tensors and modules that scales belong to, going by the scales' names.
+// The names of the tensors and modules that have a quantisation scale. They are derived from the names of the scales.
 class ScaledNames {
  public:
   explicit ScaledNames(const Model& model) : is_exact_(model.format == "tflite") {
@@ -49,8 +49,8 @@ class ScaledNames {
     if (!is_exact_) names_.insert(Before(scale, "/"));
   }
 
-  // Match whole tensor names only: TFLite names each scale after its tensor, and stores unquantised integers (shapes,
-  // paddings) under similar names.
+  // If true, a scale applies only to the one tensor that it is named after. This is for TFLite, which names its scales
+  // that way, and which stores unquantised integers (shapes, paddings) under similar names.
   bool is_exact_;
   std::unordered_set<std::string_view> names_;
 };

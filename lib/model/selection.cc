@@ -9,7 +9,7 @@
 namespace tensormount {
 namespace {
 
-// Splits one selection into independent steps, which may run on different threads.
+// Splits the reading of one `Selection` into independent tasks ("steps"), which may run on different threads.
 class Steps {
  public:
   Steps(const Selection& selection, uint64_t step_bytes) : selection_(&selection), step_bytes_(step_bytes) {
@@ -25,7 +25,8 @@ class Steps {
     std::tie(shape, strides_) = Simplified(shape, strides);
     if (whole_.size == 0 || strides_.empty() || strides_ == Strides{1}) return;
     dense_ = RowMajorStrides(shape);
-    // Tiles are no larger than a stored chunk, so that a chunk which lies between two runs is not read.
+    // Each tile is fetched with one read, including the gaps between its runs. Keep tiles no larger than a stored
+    // chunk, so that a chunk which lies wholly in a gap is not read.
     tiles_.emplace(shape, strides_, kMiB / width_);
   }
 
@@ -43,7 +44,8 @@ class Steps {
   }
 
  private:
-  // Steps are aligned to the start of the source, so that they line up with its chunks.
+  // Reads piece `number` of a contiguous selection straight into the output. Pieces are cut at multiples of
+  // `step_bytes_` from the start of the source, so that they line up with its chunks.
   void ReadInPlace(uint64_t number, const ReadOptions& options) const {
     const Extent part = whole_.Overlap({(whole_.offset / step_bytes_ + number) * step_bytes_, step_bytes_});
     const MutableByteSpan into(selection_->into + (part.offset - whole_.offset), part.size);
@@ -85,8 +87,8 @@ uint64_t CheckedSizeOf(const Selection& selection) {
 void ReadSelections(std::span<const Selection> selections, unsigned threads, const ReadOptions& options) {
   uint64_t total = 0;
   for (const Selection& selection : selections) total += CheckedSizeOf(selection);
-  // Steps are as large as the largest block, so that threads do not wait for the same block. Small reads use smaller
-  // steps, so that every thread has work.
+  // Each task reads as much as the largest cache block, so that threads do not wait for the same block. A small total
+  // is split into smaller tasks, so that every thread has work.
   const uint64_t step_bytes = total / threads >= 16 * kMiB ? 4 * kMiB : kMiB;
 
   std::vector<Steps> plan;

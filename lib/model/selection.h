@@ -6,18 +6,18 @@
 
 namespace tensormount {
 
-// Equal runs of a source's bytes on a regular grid, such as a slice of a tensor. They are copied back to back to
-// `into`.
+// A strided slice of a source, such as a slice of a tensor. It consists of byte ranges ("runs") of equal length, on a
+// regular grid. The runs are copied to `into`, back to back.
 struct Selection {
   SourcePtr source;
   Extent first_run;
-  Shape counts;     // How many runs there are along each axis of the grid. With no axes there is one.
+  Shape counts;     // The number of runs along each axis of the grid. If it is empty, there is a single run.
   Strides strides;  // The distance in bytes between the starts of runs, along each axis.
   uint8_t* into = nullptr;
 };
 
-// Reads only the blocks that hold selected bytes, and holds few at a time. Throws kUsage, before reading anything,
-// if a selection reaches past its source.
+// Copies each selection to its `into`. It reads only the blocks that hold selected bytes, and keeps few of them in
+// memory at a time. Throws kUsage, before reading anything, if a selection extends past the end of its source.
 void ReadSelections(std::span<const Selection> selections, unsigned threads, const ReadOptions& options);
 
 }  // namespace tensormount

@@ -11,18 +11,19 @@ namespace tensormount {
 struct SparseIndex {
   uint64_t count = 0;              // The number of stored values.
   std::vector<SourcePtr> sources;  // Every source that `read_places` reads.
-  std::string layout;  // Everything else that affects the result of `read_places`. It goes into the cache key.
+  std::string layout;  // Describes whatever else affects the result of `read_places`. It goes into the cache key.
   // Returns the flat C-order index of each of the `count` values, or nullopt if an index is outside the tensor.
   std::function<std::optional<std::vector<uint64_t>>(const ReadOptions&)> read_places;
 };
 
-// Why a sparse tensor with `count` stored values cannot be served as a dense one, if there is a reason.
+// Returns why a sparse tensor with `count` stored values cannot be served as a dense one, or nullopt if it can.
 std::optional<std::string> WhyCannotScatter(const DType& dtype, uint64_t count, const Shape& shape);
 
 // Returns a dense tensor of `shape` that is zero except for `values`. The first read loads the whole index into memory,
 // and fails if an index is out of range or repeated.
 SourcePtr Scatter(const Tensor& values, SparseIndex index, const Shape& shape, Runtime& runtime);
-// The same, with I64 `indices` that give either a flat C-order index or the coordinates of each value.
+// Like the overload above, but takes an I64 tensor of `indices`. For each value, it holds either a flat C-order index
+// or a list of coordinates.
 SourcePtr Scatter(const Tensor& values, const Tensor& indices, const Shape& shape, Runtime& runtime);
 
 }  // namespace tensormount

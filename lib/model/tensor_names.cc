@@ -38,7 +38,7 @@ std::string FoldedModuleOf(std::string_view name) {
   for (size_t start = 0; start <= name.size();) {
     const size_t end = std::min(name.find_first_of(kSeparators, start), name.size());
     const std::string_view step = name.substr(start, end - start);
-    // A number that ends the name after an underscore, as in GPT-2's ln_1 and ln_2, is no layer number.
+    // A trailing "_N", as in GPT-2's ln_1 and ln_2, is not a layer number.
     const bool is_layer = ParseWhole(step) && (start == 0 || name[start - 1] != '_' || end < name.size());
     folded.append(is_layer ? "*" : step).append(name.substr(end, 1));
     start = end + 1;

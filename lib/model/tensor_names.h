@@ -6,13 +6,14 @@
 
 namespace tensormount {
 
-// The remedy for a name or glob that matches no tensor: a close name, a wider glob, or an example of the model's names.
+// Returns advice for the user when `typed`, a name or glob, matches no tensor. The advice is a similar name, a name
+// that contains `typed`, or an example of the model's names.
 std::string SuggestTensorName(const Model& model, const std::string& typed);
 
-// Whether the name of any tensor passes the test. A skipped tensor counts.
+// Whether `matches` accepts the name of any tensor, including tensors that were skipped.
 bool HasTensorNamed(const Model& model, const std::function<bool(const std::string&)>& matches);
 
-// Throws unless `glob` matches a tensor. A skipped tensor counts, and "*" is accepted even for an empty model.
+// Throws unless `glob` matches some tensor, which may be a skipped one. "*" is accepted even for an empty model.
 void RequireMatchingTensor(const Model& model, const std::string& glob);
 
 // A tensor's module, with layer numbers replaced by a star: "layers.*.mlp.up" for "layers.3.mlp.up.weight".

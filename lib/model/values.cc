@@ -44,8 +44,8 @@ Tensor Retyped(const Tensor& tensor, const DType& dtype, SourcePtr data) {
   return {tensor.name, &dtype, tensor.shape, std::move(data)};
 }
 
-// Divides stored integers by the tensor's multiplier, giving F32. A transposed matrix is stored with its last axis
-// outermost.
+// Divides the stored integers by the tensor's multiplier, giving F32 in C order. If the tensor is stored transposed,
+// with its last axis outermost, it is reordered first.
 Tensor Unscaled(const Tensor& tensor, Runtime& runtime) {
   const uint32_t width = tensor.dtype->block_bytes;
   SourcePtr data = tensor.data;
@@ -96,7 +96,7 @@ Tensor WidenedAndNarrowed(const Tensor& tensor, const DType& to, const Rounding&
                                        to.block_bytes * from.block_elements, convert}));
 }
 
-// Returns the value that was stored.
+// Rounds `value` to `dtype` and writes it to `out`. Returns the rounded value.
 float StoreRounded(const DType& dtype, auto value, uint8_t* out) {
   if (&dtype == &dtypes::kF32) {
     StoreAt<float>(out, static_cast<float>(value));

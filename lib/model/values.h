@@ -10,19 +10,20 @@
 
 namespace tensormount {
 
-// Why the tensor cannot be decoded to real numbers, or an empty string if it can.
+// Returns why the tensor cannot be decoded to real numbers, or an empty string if it can.
 std::string WhyUndecodable(const Tensor& tensor);
 
 // Like WhyUndecodable, but also rejects quantised values whose scales are in other tensors.
 std::string WhyNotWeights(const Tensor& tensor);
 
-// A complex tensor as reals, with one more axis for the two parts. Any other comes back as it is.
+// Presents a complex tensor as a real one, with an extra last axis for the real and imaginary parts. Any other tensor
+// is returned unchanged.
 Tensor AsReals(const Tensor& tensor);
 
-// What a cast does to values that its type cannot hold.
+// How a cast treats values that the target type cannot represent exactly.
 struct Rounding {
   bool is_an_error = false;
-  // Called, from any thread, when a finite value overflows to infinity. If this is unset, the read fails instead.
+  // Called, from any thread, when a finite value overflows to infinity. If no callback is set, the read fails instead.
   std::function<void()> on_overflow;
 };
 
@@ -32,16 +33,16 @@ Error OverflowError(const std::string& file, const std::string& tensor, const DT
 // Writes `values` as F32, F16 or BF16. Returns whether a finite one has become infinite.
 bool StoreFloats(const DType& dtype, std::span<const float> values, uint8_t* out);
 
-// A decodable tensor as F32, F16 or BF16, rounded to nearest even.
+// Casts `tensor` to F32, F16 or BF16, rounding to nearest even. WhyUndecodable(tensor) must be empty.
 Tensor CastTo(const DType& dtype, const Tensor& tensor, Runtime& runtime, Rounding rounding = {});
 
-// Reads a decodable tensor without loss.
+// Reads a tensor's values as numbers, without loss. WhyUndecodable(tensor) must be empty.
 class ValueReader {
  public:
   ValueReader(const Tensor& tensor, Runtime& runtime);
 
   uint64_t count() const { return count_; }
-  // Whether the elements have 64 bits, so that a double may not hold their values or their squares.
+  // Whether the elements have 64 bits. If so, a double may be too narrow for their values or their squares.
   bool is_wide() const { return plain_.dtype->block_bytes == 8; }
 
   template <typename Real>

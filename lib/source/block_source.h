@@ -1,6 +1,6 @@
 #pragma once
 
-// The base class of sources that decode and cache their bytes in blocks.
+// BlockSource, the parent class of sources that decode and cache their bytes in blocks.
 
 #include <exception>
 #include <map>
@@ -17,7 +17,7 @@ class BlockSource : public Source {
 
   // Decodes `block` in the background. A failure is ignored here, and reported when the block is read.
   void DecodeSoon(const Block& block) const;
-  // The cache key of `block`. It must cover everything that determines the block's bytes.
+  // Returns the cache key of `block`. The key must cover everything that determines the block's bytes.
   virtual Key KeyOf(const Block& block, const ReadOptions& options) const;
 
  protected:
@@ -26,13 +26,15 @@ class BlockSource : public Source {
 
   // The block that holds byte `offset`. Must be quick.
   virtual Block BlockAt(uint64_t offset) const = 0;
-  // Returns the whole block, checked. If it throws kCorrupt, the error is remembered and the block is not tried again.
+  // Decodes the whole block and verifies any checksum. If this throws kCorrupt, the error is remembered and the block
+  // is not tried again.
   virtual Bytes Decode(const Block& block, const ReadOptions& options) const = 0;
 
-  // The same for read-ahead. The next block will be wanted too, so an override may decode both together.
+  // Like Decode, but called for read-ahead. The following block will be wanted too, so an override may decode both
+  // together.
   virtual Bytes DecodeAhead(const Block& block, const ReadOptions& options) const { return Decode(block, options); }
 
-  // Reads through the cache. A read that spans several blocks calls this again for each block.
+  // Reads through the cache. A read that spans several blocks is split into one read for each block.
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override;
 
   CachePolicy PolicyFor(const ReadOptions& options) const;
@@ -45,7 +47,8 @@ class BlockSource : public Source {
   const CachePolicy policy_;
   const RuntimePtr runtime_;
   mutable Mutex mutex_;
-  // Remembered failures, by block number. The kernel retries a failed read page by page, and each would decode again.
+  // The decoding errors so far, by block number. The kernel retries a failed read page by page, and without this map
+  // every retry would decode the damaged block again.
   mutable std::map<uint64_t, std::exception_ptr> damage_ GUARDED_BY(mutex_);
 };
 

@@ -8,7 +8,8 @@ namespace tensormount {
 namespace {
 
 constexpr uint64_t kStartSize = 16 * kMiB;
-constexpr uint64_t kUndeclaredTail = 32 * kMiB;  // Padding, and metadata after the last tensor.
+// How far a file may exceed its declared size, to allow for padding and for metadata after the last tensor.
+constexpr uint64_t kUndeclaredTail = 32 * kMiB;
 constexpr uint64_t kAlwaysBelievable = 8 * kGiB;
 
 class PaddedStart final : public Source {
@@ -43,8 +44,9 @@ void RefuseBomb(const Source& file, std::string_view what) {
 void BombGuard::Check(const Decoder& decoder, uint64_t size) {
   if (!IsBombLike(size, decoder.input_offset())) return;
   if (!declared_size_) declared_size_ = FindDeclaredSize();
-  // Deflate cannot exceed kBestDeflateRatio. zstd can, which is allowed for small frames since they cost only time. One
-  // long frame would have to be kept in the scratch file, and could fill the temporary directory.
+  // A huge declared size is believed only if deflate's best ratio could produce it from the input. zstd can compress
+  // better still, so it is exempt if its frames are small: those cost only time. One long frame is not exempt, because
+  // its output must be kept in a temporary file, and could fill the disk.
   const bool is_believable = *declared_size_ <= kAlwaysBelievable ||
                              *declared_size_ / kBestDeflateRatio <= stream_.input->size() ||
                              (stream_.codec == Codec::kZstd && decoder.resumption() == Decoder::Resumption::kNothing);

@@ -9,18 +9,18 @@
 
 namespace tensormount {
 
-// Whether data is large and compresses better than any real weights do, as only zeros or a decompression bomb would.
+// Whether data is large and compresses far better than real weights do. Only zeros or a decompression bomb would.
 inline bool IsBombLike(uint64_t size, uint64_t stored_size) { return size > 128 * kMiB && size / 100 > stored_size; }
 
-// `what` names the part of `file` that expands.
+// Throws an error which says that `what`, a part of `file`, expands like a decompression bomb.
 [[noreturn]] void RefuseBomb(const Source& file, std::string_view what);
 
-// Returns the uncompressed size that a stream's own header declares. Its argument is the start of the decompressed
-// stream, padded with zeros. It may throw.
+// Parses the header of the file inside a compressed stream, and returns the file size that the header implies. The
+// argument holds the first decompressed bytes, followed by zeros. The function may throw.
 using ReadDeclaredSize = std::function<uint64_t(const SourcePtr& padded_start)>;
 
-// Watches the decompression of a stream of unknown size. Once the stream looks like a bomb, it may grow only to the
-// size that its header declares.
+// Watches the decompression of a stream of unknown size. Once the stream looks like a decompression bomb, it may grow
+// only to the size that the header of the decompressed file declares.
 class BombGuard {
  public:
   // Without a `read_declared_size`, any stream that looks like a bomb is refused.

@@ -6,8 +6,8 @@
 
 namespace tensormount {
 
-// Memory that belongs to the caller, and must outlast every read. Each read is a copy, so that a piece is hashed and
-// coded as the same bytes even if another thread is writing to it.
+// Wraps the caller's `memory`, which must outlast every read. Each read returns a copy. So even if another thread is
+// writing to the memory, a reader that hashes a range and then compresses it sees the same bytes both times.
 SourcePtr Borrowed(ByteSpan memory);
 
 }  // namespace tensormount

@@ -11,8 +11,8 @@
 namespace tensormount {
 namespace {
 
-// Data that has a single checksum over all of it. The first read streams everything, checks it, and takes a fast hash
-// (a Fingerprint) of each 64 KiB cell. Later reads fetch whole cells and compare them with those hashes.
+// Data that has a single checksum over all of it. The first read streams everything, checks it, and records an XXH3
+// hash (a `Fingerprint`) of each 64 KiB cell. Later reads fetch whole cells and compare them with those hashes.
 class CheckedWhole : public Filter<> {
  public:
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const final { input().VisitBlocks(extent, visit); }
@@ -32,7 +32,7 @@ class CheckedWhole : public Filter<> {
   CheckedWhole(const SourcePtr& input, Runtime& runtime)
       : Filter(input, input->size()), runtime_(runtime.shared_from_this()) {}
 
-  // `scan` hands all of the bytes to its sink.
+  // Returns whether the checksum matches. To read the data, call `scan` with a callback, which receives all the bytes.
   virtual bool Passes(const Scan& scan) const = 0;
   [[noreturn]] virtual void Fail() const = 0;
 
@@ -42,7 +42,7 @@ class CheckedWhole : public Filter<> {
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const final {
     bool has_just_passed = false;
     const std::vector<Fingerprint>& fingerprints = Fingerprints(options.WithoutDamageHandler(), has_just_passed);
-    // An input that has its own checks needs no fingerprints to detect later damage.
+    // If the input verifies its own checksums, it will detect later damage itself, so skip the per-cell hashes.
     if (input().integrity() != Integrity::kNone) return input().Read(extent, out, options);
 
     const uint64_t start = extent.offset / kCellSize * kCellSize;
@@ -139,7 +139,8 @@ class LargeChunk final : public CheckedWhole {
 
 class Sha256Source final : public BlockSource {
  public:
-  // Where a chunk starts, in bytes and in blocks. The list has an extra entry for the end of the last chunk.
+  // Where a chunk starts, as a byte offset and a block number. `starts_` has an extra entry for the end of the last
+  // chunk.
   struct Start {
     uint64_t offset = 0;
     uint64_t block = 0;
@@ -198,7 +199,8 @@ class Sha256Source final : public BlockSource {
     return bytes;
   }
 
-  // Hashes this chunk together with the next, which is faster, unless the next is cached or already being decoded.
+  // Hashes this chunk and the next together, which is faster than hashing them one by one. The next chunk is left alone
+  // if it is cached or already being decoded.
   Bytes DecodeAhead(const Block& block, const ReadOptions& options) const override {
     const size_t index = ChunkAt(block.extent.offset);
     if (!CanHashTwoAtOnce() || index + 1 == chunks_.size() || large_chunks_.contains(index) ||

@@ -1,6 +1,8 @@
 #pragma once
 
-// Sources that serve no byte before the checksum covering it has passed.
+// Sources that serve no byte until the checksum that covers it has passed.
+// With verify=off, these functions return sources that check nothing. An unchecked source has different cache keys from
+// a checked one, so unchecked bytes in the cache are never served as checked.
 
 #include <string>
 #include <vector>
@@ -12,7 +14,8 @@
 // bytes in the cache are never served as checked ones.
 namespace tensormount {
 
-// The first read streams all of `input`, and a PassedCheck remembers the result. `what` names the data in an error.
+// These wrap `input` in a source that verifies `crc`. The first read checks all of `input`, and the result is
+// remembered. `what` is the name of the data in error messages.
 SourcePtr CheckCrc32(SourcePtr input, uint32_t crc, std::string what, Runtime& runtime);
 SourcePtr CheckCrc32c(SourcePtr input, uint32_t crc, std::string what, Runtime& runtime);
 
@@ -22,8 +25,8 @@ struct HashedChunk {
   Digest sha256;
 };
 
-// Concatenates the chunks, checking each when it is first read. Blocks are cached by content hash. `what` names the
-// whole in an error.
+// Concatenates the chunks, checking the SHA-256 of each when it is first read. Blocks are cached by content hash.
+// `what` is the name of the concatenated data in error messages.
 SourcePtr CheckSha256(std::vector<HashedChunk> chunks, std::string what, Runtime& runtime);
 
 }  // namespace tensormount

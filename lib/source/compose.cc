@@ -164,7 +164,8 @@ class ComparedSource final : public Filter<> {
   ComparedSource(const SourcePtr& input, std::vector<SourcePtr> copies, std::function<Error(const Source&)> mismatch)
       : Filter(input, input->size()), copies_(std::move(copies)), mismatch_(std::move(mismatch)) {}
 
-  // Differs from the input's identity, so that blocks cached from the input alone do not count as compared.
+  // This key differs from the input's key. If they were equal, a cached block that was computed from the input alone
+  // could be served without the comparison.
   Key identity() const override {
     KeyBuilder key;
     key.Add("compared").Add(input().identity());

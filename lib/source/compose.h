@@ -19,10 +19,10 @@ SourcePtr Zeros(uint64_t size);
 // Throws if `extent` is not within `input`.
 SourcePtr Slice(SourcePtr input, Extent extent);
 
-// The same bytes as a file of their own, such as an archive's member.
+// Presents `input` as a file with its own name and attributes, such as a file inside an archive.
 SourcePtr AsFile(const SourcePtr& input, std::string name, Attributes attributes);
-// Like AsFile, but VisitBacking stops at the result, so a tensor is located by its offset in this file and not in the
-// sources that `input` is made of. `disk_path` is where the user sees the file, if anywhere.
+// Like AsFile, but VisitBacking reports the result itself, and not the sources that `input` is made of. A tensor's
+// location is therefore an offset in this file. `disk_path` is the path at which the user sees the file, if any.
 SourcePtr AsOpaqueFile(const SourcePtr& input, std::string name, Attributes attributes = {},
                        const Path& disk_path = {});
 
@@ -32,12 +32,12 @@ SourcePtr Deferred(uint64_t size, std::string name, std::function<SourcePtr()> o
 SourcePtr Concat(std::vector<SourcePtr> parts);
 
 // Serves `input`, comparing each range that is read with the same range of every copy. If a copy differs, the read
-// throws mismatch(copy). All must have the same size.
+// throws mismatch(copy). Every copy must have the same size as `input`.
 SourcePtr Compared(SourcePtr input, std::vector<SourcePtr> copies, std::function<Error(const Source&)> mismatch);
 
-// Turns each `in_size` bytes of a source into `out_size` bytes, quickly enough that the result is not worth caching.
+// Turns each `in_size` bytes of a source into `out_size` bytes. It must be fast, because the result is not cached.
 struct Conversion {
-  std::string name;  // Must be unique to this conversion and its parameters, since it is part of the identity.
+  std::string name;  // Goes into cache keys, so it must be unique to this conversion and its parameters.
   uint32_t in_size = 1;
   uint32_t out_size = 1;
   std::function<void(const uint8_t* in, size_t units, uint8_t* out)> apply;

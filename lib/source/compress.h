@@ -7,8 +7,8 @@
 
 namespace tensormount {
 
-// Streams `source` through `codec` into `sink`. zstd is written as independent 1 MiB frames, so that it can be read at
-// random; the deflate family as one ordinary stream, which is all that some readers accept.
+// Compresses `source` with `codec` and passes the output to `sink`. zstd is written as independent 1 MiB frames, which
+// allows random access. gzip, zlib and deflate are written as one stream, because some readers accept nothing else.
 void Compress(const Source& source, Codec codec, Job& job, const Sink& sink);
 
 }  // namespace tensormount

@@ -9,8 +9,9 @@
 
 namespace tensormount {
 
-// Walks untrusted bytes front to back, or throws kMalformed. It reads a window at a time and never what it skips.
-// Each `what` completes "the file ends inside ...".
+// Parses untrusted bytes from front to back, and throws kMalformed on a read past the end. It buffers a window at a
+// time, and skipping a range reads nothing.
+// Each `what` argument completes the error message "the file ends inside ...".
 class Cursor {
  public:
   explicit Cursor(SourcePtr source, uint64_t offset = 0);
@@ -21,9 +22,9 @@ class Cursor {
   void set_byte_order(std::endian order) { order_ = order; }
 
   void Seek(uint64_t offset);
-  // Steps over `size` bytes without reading them, and says where they are.
+  // Steps over `size` bytes without reading them, and returns their range.
   Extent Skip(uint64_t size, std::string_view what);
-  // The result lasts until the next call.
+  // Returns the next `size` bytes. They stay valid until the next call on this cursor.
   std::string_view Take(uint64_t size, std::string_view what) {
     const uint64_t at = offset_ - window_start_;
     if (at > window_.size() || size > window_.size() - at) return MoveWindowAndTake(size, what);

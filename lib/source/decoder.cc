@@ -11,8 +11,9 @@
 namespace tensormount {
 namespace {
 
-// ISA-L keeps all its state, including the window, in one plain struct, so a copy is a seek point at any output byte.
-// How much input it has consumed by then depends on how the input was fed, so the offset is saved with the state.
+// A saved position from which decompression can resume. ISA-L keeps all its state, including the window, in one struct,
+// so a copy of that struct can be taken after any output byte. How much input ISA-L has consumed by then depends on how
+// the input was fed to it, so the input offset is saved too.
 struct SeekPoint {
   uint64_t input_offset;
   inflate_state state;
@@ -47,11 +48,12 @@ class Inflater final : public Decoder {
   void StartMember() {
     isal_inflate_init(&state_);
     state_.crc_flag = codec() == Codec::kGzip ? ISAL_GZIP : codec() == Codec::kZlib ? ISAL_ZLIB : ISAL_DEFLATE;
-    // ISA-L 2.30 loses its place in a gzip header that arrives in parts.
+    // ISA-L 2.30 misparses a gzip header that is split between calls, so buffer enough input for the whole header.
     if (codec() == Codec::kGzip) Input(68 * kKiB);
   }
 
-  // A gzip file may hold several members. As in gzip itself, anything else after one is ignored.
+  // A gzip file may be several gzip streams ("members") end to end. Starts the next member, or returns false if there
+  // is none. Any other trailing data is ignored, as gzip itself does.
   bool FindNextMember() {
     if (codec() != Codec::kGzip || !AsText(Input(2)).starts_with("\x1f\x8b")) return false;
     const MutableByteSpan out(state_.next_out, state_.avail_out);
@@ -96,7 +98,8 @@ class ZstdDecoder final : public Decoder {
       ZSTD_inBuffer from{in.data(), in.size(), 0};
       in_frame_ = Require(ZSTD_decompressStream(context_.get(), &to, &from)) != 0;
       Consume(from.pos);
-      // Continue while input is consumed, even if `out` is full, so that a frame end exactly here is noticed.
+      // Keep going while the decoder makes progress, even if `out` is full. That way, a frame that ends exactly at the
+      // end of `out` is seen to have ended.
       if (!in_frame_ || from.pos > 0 || to.pos > before) continue;
       if (to.pos == to.size) break;
       FailTruncated();

@@ -11,7 +11,7 @@ namespace {
 constexpr uint64_t kDecodedBlockSize = 4 * kMiB;
 using Resumption = Decoder::Resumption;
 
-// What the first pass learned of one block.
+// The index entry for one decompressed block, recorded during the first pass over the stream.
 struct Mark : Fingerprint {
   Extent extent;
   uint64_t input_offset;
@@ -24,7 +24,8 @@ struct Expectation {
   std::optional<uint32_t> crc;
 };
 
-// One stream's index, and whatever else it takes to decode any block without starting over.
+// Gives random access to one compressed stream. It holds an index of the blocks, and the seek points that let it decode
+// any block without starting from the beginning.
 class Seeker {
  public:
   Seeker(Compressed stream, std::optional<Expectation> expected, Runtime& runtime)
@@ -38,13 +39,15 @@ class Seeker {
     });
   }
 
-  // `read_declared_size` guards against decompression bombs, and is used only if there is no expected size.
+  // Returns the block index, which the first call builds by decompressing the whole stream. If the stream's size is not
+  // known in advance, `read_declared_size` is used to guard against decompression bombs.
   const Index& index(const ReadOptions& options, const ReadDeclaredSize& read_declared_size = nullptr) const {
     return first_pass_.Marks(
         runtime_->cache, options, [&] { return identity(); }, [&] { return FirstPass(options, read_declared_size); });
   }
 
-  // The key includes the block's hash, so blocks that a failed first pass left in the cache are never served.
+  // The indexing pass caches blocks before it has verified the stream's checksum. The key includes the block's hash, so
+  // that bad blocks left by a failed pass are never served.
   Key BlockKey(uint64_t number, const Mark& mark) const { return MakeKey("block", identity(), number, mark.hash); }
 
   Bytes Decode(uint64_t number, const ReadOptions& options) const {
@@ -102,7 +105,7 @@ class Seeker {
       runtime_->scratch.Put(StateKey(number), state.span());
     } catch (const Error& failure) {
       failure.RethrowUnless(kSystemFailure);
-      // With nowhere to keep seek points, seeking is slower but still right.
+      // The temporary file cannot be written. Without saved seek points, seeking is slower but still correct.
     }
   }
 
@@ -111,7 +114,7 @@ class Seeker {
     return runtime_->scratch.Get(StateKey(number));
   }
 
-  // Null if the seek point has been evicted, or never existed.
+  // Returns a decoder positioned at block `number`, or null if that block's seek point was evicted or never existed.
   std::unique_ptr<Decoder> ResumeAt(const Index& marks, uint64_t number, const ReadOptions& options) const {
     std::optional<Bytes> state;
     if (marks[number].resumption == Resumption::kNothing) state.emplace();
@@ -123,8 +126,8 @@ class Seeker {
     return Decoder::Open(stream_, marks[number].input_offset, state->span(), runtime_->verify, options);
   }
 
-  // Decodes from the nearest earlier seek point through block `wanted`, and on to the end of its zstd frame. It saves
-  // every seek point or block on the way, so that no range is decoded twice.
+  // Decodes from the nearest earlier seek point through block `wanted`, and for zstd continues to the end of the frame.
+  // For each block on the way it saves a seek point or the block itself, so that no range is decoded twice.
   Bytes DecodeFromSeekPoint(const Index& marks, uint64_t wanted, const ReadOptions& options) const {
     const std::lock_guard one_at_a_time(catching_up_);
     if (std::optional<Bytes> kept = Kept(marks, wanted)) return *std::move(kept);

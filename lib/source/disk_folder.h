@@ -7,7 +7,7 @@
 
 namespace tensormount {
 
-// The Folder that LocalFolder returns. A subclass can keep its files elsewhere than their paths say.
+// A local directory, as LocalFolder returns it. A subclass can redirect its paths to other locations on disk.
 class DiskFolder : public Folder {
  public:
   DiskFolder(const Path& path, Runtime& runtime);

@@ -11,7 +11,8 @@
 namespace tensormount {
 namespace {
 
-// Filesystems whose ctime is set by this kernel and cannot be forged. An image or a FUSE server can report any ctime.
+// Whether this kernel sets the ctime on this type of filesystem, so that it cannot be forged. By contrast, a filesystem
+// image or a FUSE server can report any ctime.
 bool IsStampedLocally(uint32_t type) {
   constexpr std::array<uint32_t, 7> kTypes = {EXT4_SUPER_MAGIC,   XFS_SUPER_MAGIC,        BTRFS_SUPER_MAGIC,
                                               F2FS_SUPER_MAGIC,   OVERLAYFS_SUPER_MAGIC,
@@ -34,7 +35,8 @@ std::optional<uint64_t> UniqueMountId(const File& file) {
 ReadLease::ReadLease(const File& file) : file_(file) {
   // On a network filesystem, a refused lease does not imply a writer.
   if (IsNetworkFilesystem(file.FilesystemType())) return;
-  // A writer breaks the lease by a signal. The default, SIGIO, would kill this process, whereas SIGURG is ignored.
+  // The kernel signals the lease holder when a writer opens the file. The default signal, SIGIO, would kill this
+  // process, so use SIGURG, which is ignored.
   fcntl(file.descriptor(), F_SETSIG, SIGURG);
   if (fcntl(file.descriptor(), F_SETLEASE, F_RDLCK) == 0) {
     at_first_ = Writers::kNone;
@@ -57,7 +59,8 @@ Key IdentityOf(const File& file, const struct stat& status, const Path& path) {
   if (type == TMPFS_MAGIC || ReadLease(file).writers() == ReadLease::Writers::kSome) return UniqueKey();
   const Key inode = MakeKey("file", status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
                             status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-  // A ctime in whole seconds suggests a reproducible image with fixed times, whatever its filesystem.
+  // Trust the timestamps only if the ctime has a fractional part. On any filesystem, a ctime in whole seconds suggests
+  // a reproducibly built image, in which different files get the same fixed times.
   if ((IsStampedLocally(type) || IsNetworkFilesystem(type)) && status.st_ctim.tv_nsec != 0) return inode;
   const std::optional<uint64_t> mount = UniqueMountId(file);
   if (!mount || BootId().empty()) return UniqueKey();
@@ -68,7 +71,8 @@ bool MayChangeUnseen(const File& file) {
   const uint32_t type = file.FilesystemType();
   // A network filesystem flushes pending writes before it reports a file's times.
   if (IsNetworkFilesystem(type)) return false;
-  // On tmpfs, even a mapping made later changes no timestamp. overlayfs does not count mappings as writers.
+  // The lease is no guide on two filesystems. On tmpfs, even a mapping that is created later can write without changing
+  // a timestamp. On overlayfs, the lease does not count a mapping as a writer.
   return type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC || ReadLease(file).writers() != ReadLease::Writers::kNone;
 }
 

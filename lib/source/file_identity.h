@@ -13,7 +13,7 @@ class ReadLease {
  public:
   enum class Writers { kNone, kSome, kUnknown };
 
-  // `file` must outlive it.
+  // `file` must outlive this object.
   explicit ReadLease(const File& file);
   ~ReadLease();
   ReadLease(const ReadLease&) = delete;
@@ -27,11 +27,11 @@ class ReadLease {
   Writers at_first_ = Writers::kUnknown;
 };
 
-// A key that is equal only for equal bytes. It stays the same across mounts and reboots only on filesystems whose
-// timestamps can be trusted.
+// Returns a cache key for the file's contents: equal keys imply equal bytes. The key survives remounts and reboots only
+// on filesystems whose timestamps can be trusted.
 Key IdentityOf(const File& file, const struct stat& status, const Path& path);
 
-// Whether another process could write to the file through a mapping, which need not change its times.
+// Whether another process could write to the file through mmap, which may leave the file's timestamps unchanged.
 bool MayChangeUnseen(const File& file);
 
 }  // namespace tensormount

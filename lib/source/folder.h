@@ -11,7 +11,8 @@
 
 namespace tensormount {
 
-// The limit on connections to one server. Latency and per-connection bandwidth matter more here than the core count.
+// The limit on connections to one server. It does not depend on the core count, because downloads are limited by
+// latency and by the bandwidth of each connection.
 inline constexpr unsigned kMaxConnections = 40;
 
 struct FolderEntry {
@@ -22,25 +23,26 @@ struct FolderEntry {
   bool is_folder = false;
   uint64_t size = 0;
   Attributes attributes;
-  std::optional<FileId> id;  // Equal for two names of one file, on this machine or in one pack.
+  std::optional<FileId> id;  // Equal for two names of the same file, whether on this machine or inside one pack.
   bool is_special = false;   // A pipe, socket or device.
   std::optional<Stamp> stamp;
   std::optional<Digest> sha256;  // Set only if a listing or manifest records it.
-  std::string disk_path;         // Absolute. Empty for a file in a pack, in an archive or on a server.
-  std::string commit;            // Set only for a file on the Hub.
+  std::string disk_path;         // The absolute path. Empty for a file in a pack, in an archive or on a server.
+  std::string commit;            // The git commit. Set only for a file on the Hugging Face Hub.
 };
 
-// Where a model's files are found. Names are relative and may lead into subfolders, never out. Thread-safe.
+// A folder that holds a model's files. File names are relative paths, which may lead into subfolders but never out of
+// the folder. Thread-safe.
 class Folder : public std::enable_shared_from_this<Folder> {
  public:
   virtual ~Folder() = default;
 
-  // What a message calls the file `name`, or this folder if that is empty.
+  // Returns the path or URL to show in messages for the file `name`. An empty `name` means this folder.
   virtual std::string Describe(const std::string& name) const = 0;
-  // What is directly inside the subfolder `name`, or this folder if that is empty, in any order.
+  // Lists the entries directly inside the subfolder `name`, in any order. An empty `name` means this folder.
   virtual std::vector<FolderEntry> List(const std::string& name) const = 0;
 
-  // Whether looking at a file costs a request.
+  // Whether examining a file costs a network request.
   virtual bool is_remote() const { return false; }
 
   // How many files to examine in parallel, given the number of compute threads.
@@ -54,12 +56,12 @@ class Folder : public std::enable_shared_from_this<Folder> {
   SourcePtr Open(const std::string& name) const;
   std::shared_ptr<const Folder> Subfolder(const std::string& name) const;
 
-  // False for plain HTTP, and for a folder whose files may be read but not listed.
+  // Whether List works. It fails on an ordinary HTTP server, and on a folder whose files may be read but not listed.
   bool CanList() const;
-  // The regular files directly inside, in natural order.
+  // Lists the regular files directly inside this folder, in natural order ("2" before "10").
   std::vector<FolderEntry> Files() const;
-  // All entries at any depth, named by their paths, in byte order. An entry that `wanted` rejects is left out, and is
-  // not descended into.
+  // Lists all entries recursively. Each is named by its relative path, and they are sorted bytewise. An entry that
+  // `wanted` rejects is left out, together with everything inside it.
   std::vector<FolderEntry> Walk(const std::function<bool(const FolderEntry&)>& wanted = nullptr) const;
 
  protected:
@@ -72,7 +74,7 @@ class Folder : public std::enable_shared_from_this<Folder> {
 
 using FolderPtr = std::shared_ptr<const Folder>;
 
-// "a/b", or whichever of the two is not empty.
+// Returns "folder/name". If either argument is empty, returns the other.
 std::string JoinPath(const std::string& folder, const std::string& name);
 
 }  // namespace tensormount

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kDeepest = 64;
 
-// The names along a path, without the empty ones and ".".
+// Splits `path` at its slashes, and drops empty components and ".".
 std::vector<std::string_view> PathComponentsOf(std::string_view path) {
   std::vector<std::string_view> components;
   while (!path.empty()) {

@@ -9,18 +9,21 @@
 
 namespace tensormount {
 
-// A folder made from a list of paths, as an archive has. Fill it before sharing it.
+// A folder built from a list of paths, such as an archive's table of contents. Add all entries before sharing it
+// between threads.
 class ListedFolder final : public Folder {
  public:
-  // `container` is what messages call the archive.
+  // `container` is the archive's name in error messages.
   explicit ListedFolder(std::string container, Attributes attributes = {});
   ListedFolder(const ListedFolder&) = delete;
   ListedFolder& operator=(const ListedFolder&) = delete;
 
-  // These return false for a path that no directory could hold: unsafe, too long or deep, taken, or below a file.
+  // These return false, rejecting the entry, if the path is unsafe, too long, too deep or already taken, or if one of
+  // its parent folders is really a file.
   bool AddFile(const std::string& path, uint64_t size, std::function<SourcePtr()> open);
   bool AddFolder(const std::string& path);
-  // The same, keeping every field of `entry` except its attributes. `entry.name` is a path, or empty for the root.
+  // Like AddFile and AddFolder, but keeps every field of `entry` except `attributes`. `entry.name` is a path, or is
+  // empty for the root.
   bool Add(const FolderEntry& entry, std::function<SourcePtr()> open = nullptr);
 
   // The number of folders at any depth, including those only implied by a file's path.

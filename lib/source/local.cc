@@ -35,7 +35,8 @@ bool LeadsThrough(const Path& path, const std::function<bool(const Path&)>& is_s
   return false;
 }
 
-// The mount point of an unmounted shrunk folder can be listed but not entered, and holds a note.
+// Whether `path` is the mount point of a shrunk folder that is not mounted now. Such a directory has mode 0444, and
+// holds a placeholder file whose name tells the user to mount it.
 bool IsUnmountedShrunkFolder(const Path& path) {
   struct stat status {};
   if (lstat(path.c_str(), &status) != 0 || status.st_mode != (S_IFDIR | 0444)) return false;

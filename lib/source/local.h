@@ -7,8 +7,9 @@
 
 namespace tensormount {
 
-// Opens a local folder. An empty `path` means the working directory. Symlinks are followed but never resolved, so a
-// file's siblings are those beside the link. Its files are read through the runtime's OpenFiles.
+// Opens a local folder. An empty `path` means the working directory. A symlink is followed for reading but keeps its
+// own path, so related files are looked for beside the link and not beside its target. Files are opened through
+// `runtime.files`.
 FolderPtr LocalFolder(const Path& path, Runtime& runtime);
 
 }  // namespace tensormount

@@ -7,9 +7,9 @@ namespace {
 
 constexpr uint64_t kPage = 4 * kKiB;
 
-// The padding to put before the data in a read buffer. AMD processors copy at a fifth of their speed if the target's
-// offset within a page is a few bytes after the source's. That happens when a range that starts at the very end of a
-// page is read into an aligned buffer.
+// Returns how much padding to put before the data in a read buffer. AMD processors copy at a fifth of their usual speed
+// if the destination's offset within its page is a few bytes past the source's offset. Without padding, that would
+// happen whenever a range that starts at the very end of a page is read into an aligned buffer.
 uint64_t PaddingBefore(Extent extent) {
   return extent.size >= 16 * kPage && extent.offset % kPage > kPage - 32 ? kPage / 2 : 0;
 }
@@ -21,7 +21,7 @@ class LocalFile final : public Source {
 
   std::string name() const override { return file_->name(); }
   Key identity() const override { return file_->identity(); }
-  // Without the device and inode, which differ between the clients of a network filesystem.
+  // Leaves out the device and inode numbers, which differ between the clients of a network filesystem.
   Key version() const override {
     const struct stat& status = file_->status();
     return MakeKey("version", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
@@ -51,7 +51,7 @@ class LocalFile final : public Source {
     runtime_->counters.source_bytes_read += into.size();
   }
 
-  // Used when salvaging, so that a bad sector loses only its own page.
+  // Used when the caller accepts damaged data, so that a bad sector loses only its own page and not the whole range.
   void ReadPageByPage(Extent extent, Pieces& out, const ReadOptions& options) const {
     for (uint64_t page = extent.offset / kPage * kPage; page < extent.end(); page += kPage) {
       Read(extent.Overlap({page, kPage}), out, options);

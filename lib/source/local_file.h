@@ -9,8 +9,9 @@
 
 namespace tensormount {
 
-// Opens the file at `real_path` through the runtime's OpenFiles. The source reports `disk_path` and `name` as its own.
-// The two paths differ only in an unmounted shrunk folder, whose files are really in the store.
+// Opens the file at `real_path` through `runtime.files`. The source reports `disk_path` as its path, and `name` in
+// messages. The two paths differ only for a file in a shrunk folder that is not mounted: `real_path` is then the file's
+// location in the store.
 SourcePtr OpenLocalFile(const Path& real_path, const Path& disk_path, const std::string& name, Runtime& runtime);
 
 }  // namespace tensormount

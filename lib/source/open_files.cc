@@ -67,7 +67,8 @@ void OpenFile::ReadWithoutAudit(uint64_t offset, MutableByteSpan into) const {
   RequireSameTimes(*file);  // Check after reading, so that a write during the read is seen.
 }
 
-// `cp -p` and `rsync --inplace` set the mtime back, and then only the ctime shows the rewrite.
+// Throws if the file has changed since it was opened. The ctime is checked as well as the mtime, because `cp -p` and
+// `rsync --inplace` set the mtime back after they rewrite a file.
 void OpenFile::RequireSameTimes(const File& file) const {
   struct stat now = file.Status();
   if (now.st_size != status_.st_size || now.st_mtim != status_.st_mtim) FailChanged();

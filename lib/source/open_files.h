@@ -19,12 +19,13 @@ namespace tensormount {
 
 struct OpenFileOptions {
   size_t max_descriptors = 256;
-  // Records a hash of each read from a file that could change unnoticed, for RequireUnchanged to read and compare.
+  // Records a hash of each read from a file that could change without its timestamps changing. RequireUnchanged then
+  // reads those ranges again and compares the hashes.
   bool audit = false;
-  // Uses inotify to tell a rewrite from other changes of a file's ctime. Closing an inotify descriptor is too slow for
-  // a short command.
+  // Uses inotify to tell whether a new ctime means that the file was rewritten. Short commands leave this off, because
+  // closing an inotify descriptor is slow.
   bool watches_for_writes = false;
-  // A resolved path that listings leave out: the application's own mount point.
+  // The application's own mount point, with symlinks resolved. Folder listings leave it out.
   Path hidden;
 };
 
@@ -71,14 +72,14 @@ class OpenFile {
   mutable bool was_rewritten_ GUARDED_BY(mutex_) = false;
 };
 
-// The local files that are in use as sources. Only the most recently read keep a descriptor, and so survive deletion
-// and renaming. The rest are reopened by path. This object must outlive every OpenFile. Thread-safe.
+// The local files that are in use as sources. Only the most recently read files keep a descriptor, and so stay readable
+// if they are deleted or renamed. The rest are reopened by path. This object must outlive every OpenFile. Thread-safe.
 class OpenFiles {
  public:
   explicit OpenFiles(OpenFileOptions options) : options_(std::move(options)) {}
 
   const OpenFileOptions& options() const { return options_; }
-  // `name` is what messages call it.
+  // `name` is the file's name in error messages.
   std::shared_ptr<const OpenFile> Open(const Path& path, const std::string& name);
   bool Contains(FileId id) const;
   // Throws unless every file in use still holds what was read from it.

@@ -10,7 +10,8 @@
 
 namespace tensormount {
 
-// A fast hash of one block, taken while a check over the whole ran. Whatever is served later must match it.
+// The XXH3 hash of one block, taken while the checksum of the whole data was being verified. Later reads of the block
+// must match it.
 struct Fingerprint {
   static Fingerprint Of(ByteSpan block) { return {FastHash(block)}; }
   bool Matches(ByteSpan block) const { return FastHash(block) == hash; }
@@ -18,14 +19,16 @@ struct Fingerprint {
   uint64_t hash;
 };
 
-// Remembers that data too large to hold in memory has passed a check. A plain "passed" flag would let later damage
-// through, so it keeps a `Mark` for each block: the block's Fingerprint, and anything else that the check learned.
+// Remembers that data too large to hold in memory has passed its checksum. A mere "passed" flag would miss damage that
+// happens afterwards. So this class keeps a `Mark` for each block, which holds the block's hash and anything else that
+// was learned while checking.
 template <typename Mark>
 class PassedCheck {
   static_assert(std::is_base_of_v<Fingerprint, Mark> && std::is_trivially_copyable_v<Mark>);
 
  public:
-  // Returns the marks from memory or the cache, or else computes them with `run`, which throws if the check fails.
+  // Returns the `Mark` of every block, from memory or the disk cache if possible. Failing that, it calls `run`, which
+  // computes them and throws if the checksum fails.
   // `key` returns a cache key that covers everything the marks depend on, or nullopt if they are not worth caching.
   const std::vector<Mark>& Marks(BlockCache& cache, const ReadOptions& options, const auto& key,
                                  const auto& run) const {
@@ -47,8 +50,9 @@ class PassedCheck {
     return marks;
   }
 
-  // When salvaging, any damage becomes kCorrupt, which Once remembers. Otherwise every read would run the check up to
-  // the same bad sector again.
+  // Calls `run`. If the caller is recovering what it can from damaged data, every kind of damage is rethrown as
+  // kCorrupt, the only kind of error that `marks_` remembers. This stops each later read from running the check again,
+  // up to the same bad sector.
   static std::vector<Mark> RunOnce(const ReadOptions& options, const auto& run) try {
     return run();
   } catch (const Error& failure) {

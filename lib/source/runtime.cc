@@ -4,8 +4,9 @@
 
 namespace tensormount {
 
-// A background task holds a source, and so a reference to the runtime. If that were the last reference, the destructor
-// would join the task's own thread. So the caller gets a separate handle, whose deleter stops the threads first.
+// A background task holds a source, which holds a reference to the runtime. If the task dropped the last reference, the
+// runtime's destructor would try to join the very thread that it runs on. To prevent that, the caller gets a separate
+// shared_ptr, whose deleter stops the threads before it releases the runtime.
 RuntimePtr Runtime::Start(const RuntimeOptions& options) {
   RuntimePtr shared(new Runtime(options));
   Runtime* const runtime = shared.get();

@@ -18,33 +18,35 @@ namespace tensormount {
 
 enum class Severity { kNote, kWarning };
 
-// Facts that the files cannot prove, which the user may assert with the assume= option. Otherwise such cases are
-// refused.
+// Facts that the files cannot prove, which the user may assert with the assume= option. An operation that depends on
+// such a fact is refused unless the user asserts it.
 struct Assumptions {
-  bool all_chunks = false;  // The chunks that an array lacks were left out by its writer, because they were zeros.
-  bool all_ranks = false;   // A checkpoint that does not record its number of ranks has them all.
+  bool all_chunks = false;  // A chunked array's missing chunks are not lost: its writer omitted them as all zeros.
+  bool all_ranks = false;   // No rank is missing from a checkpoint that does not record its number of ranks.
   bool edited = false;      // A download that no longer has its published hash was changed on purpose.
-  bool one_save = false;    // A checkpoint's files are from one save, whatever their times suggest.
+  bool one_save = false;    // A checkpoint's files were saved together, whatever their timestamps suggest.
   bool right_base = false;  // An adapter fits the model, although it names a different base model.
   bool unchanging = false;  // A remote file will not change, although its server sends no ETag or Last-Modified.
 };
 
-// All that the library takes from the application. It keeps nothing global, and leaves the process's signals alone.
+// The settings that the application gives the library. The library has no global state, and does not change the
+// process's signal handling.
 struct RuntimeOptions {
   CacheOptions cache;
   OpenFileOptions files;
-  // Each thread holds a block or two on top of the cache's memory limit.
+  // The number of compute threads. Each holds a block or two of memory, in addition to the cache's memory limit.
   unsigned threads = std::min(CoreCount(), 16U);
-  // The number of read-ahead threads, if more than `threads`. Remote reads mostly wait, so more threads help.
+  // The number of read-ahead threads. A value below `threads` is raised to it. Remote reads mostly wait for the
+  // network, so they benefit from more threads.
   unsigned threads_ahead = 0;
   bool verify = true;
-  // With `verify`, also checks the SHA-256 of a local pack's stored bytes, as is always done for a remote pack.
+  // If `verify` is set too, checks the SHA-256 of the bytes stored in local packs. Remote packs always get this check.
   bool verify_sha256 = false;
   Assumptions assume;
   // Warns when a read recovers from damage. Off for commands that report all damage themselves.
   bool warns_of_healing = true;
-  std::stop_token stop;  // Ends every read and request with Cancelled.
-  // Gets one printable line at a time, from any thread.
+  std::stop_token stop;  // A stop request makes every read and network request throw Cancelled.
+  // Receives log messages, one printable line at a time. Any thread may call it.
   std::function<void(Severity, std::string_view)> log = [](Severity, std::string_view) {};
   Wording wording = PlainWording;
 };
@@ -56,15 +58,17 @@ using RuntimePtr = std::shared_ptr<Runtime>;
 // hold shared_from_this().
 class Runtime : public std::enable_shared_from_this<Runtime> {
  public:
-  // Dropping the result stops the background threads. Sources that are still alive go on working without them.
+  // Releasing the returned pointer stops the background threads. Sources that are still alive keep working, but without
+  // read-ahead.
   static RuntimePtr Start(const RuntimeOptions& options = {});
-  // A runtime with the same options that shares no blocks with this one or with the disk cache, so that it really reads
-  // its sources. It runs every check if `verify` is true, and otherwise none.
+  // Starts a runtime with the same options, but with an empty memory cache and no disk cache, so that it really reads
+  // its sources. It verifies every checksum if `verify` is true, and none if it is false.
   RuntimePtr StartIsolated(bool verify) const;
-  // A runtime with no disk cache that logs nothing, for examining files that the user has not asked about.
+  // Starts a runtime that has no disk cache and logs nothing, for examining files that the user has not asked about.
   RuntimePtr StartQuiet() const;
 
-  // How far ahead of a sequential reader to decode: work for every thread, but only a part of the memory tier.
+  // How many bytes to decode ahead of a sequential reader: enough to keep every read-ahead thread busy, but at most a
+  // quarter of the memory cache.
   uint64_t lookahead() const { return std::min<uint64_t>(4 * kMiB * threads_ahead, cache.memory_bytes() / 4); }
   void Note(std::string_view message) const;
   void Warn(std::string_view message) const;

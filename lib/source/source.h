@@ -18,20 +18,22 @@
 
 namespace tensormount {
 
-// The check that bytes pass before they are served, weakest first.
+// The kinds of checksum that a source may verify before it serves bytes, weakest first.
 enum class Integrity { kNone, kFletcher32, kCrc32, kXxh3, kSha256 };
 std::string_view NameOf(Integrity integrity);
 
 struct ReadOptions {
-  std::stop_token stop;       // Ends the read with Cancelled.
-  bool bypass_cache = false;  // Blocks neither come from the disk cache nor go there.
+  std::stop_token stop;       // A stop request makes the read throw Cancelled.
+  bool bypass_cache = false;  // Neither reads from the disk cache nor writes to it.
   bool is_random = false;     // Access is random, so the reader may not want the rest of a block.
-  bool is_salvage = false;    // The caller is salvaging damaged data, so a bad sector need not be retried.
-  // If set, damage is reported here with the number of bytes lost, and the lost bytes read as zeros.
+  // The caller is recovering what it can from damaged data, so a bad sector need not be retried.
+  bool is_salvage = false;
+  // If this callback is set, damage does not throw. The callback receives the error and the number of bytes lost, and
+  // the lost bytes read as zeros.
   std::function<void(const Error&, uint64_t)> on_damage;
 
-  // These options without `on_damage`. Use them for reads whose result will be cached or checked, which must never
-  // contain zeros in place of damaged bytes.
+  // Returns these options without `on_damage`. Use the result for reads whose bytes will be cached or checksummed,
+  // because those must never contain zeros in place of damaged bytes.
   ReadOptions WithoutDamageHandler() const {
     return {.stop = stop, .bypass_cache = bypass_cache, .is_salvage = is_salvage || on_damage != nullptr};
   }
@@ -60,10 +62,10 @@ class Source : public std::enable_shared_from_this<Source> {
   uint64_t size() const { return size_; }
   // The file that an error about these bytes should name.
   virtual std::string name() const = 0;
-  // Equal only for equal bytes, in this process or any other.
+  // A cache key for the contents. Equal keys imply equal bytes, in this process or any other.
   virtual Key identity() const = 0;
-  // Changes when the bytes do. Unlike the identity, it is stable across reboots, and is the same on every machine that
-  // sees this file.
+  // A key that changes when the bytes do. Unlike identity(), it is stable across reboots, and is the same on every
+  // machine that sees this file.
   virtual Key version() const { return identity(); }
   virtual Integrity integrity() const { return Integrity::kNone; }
 
@@ -77,25 +79,27 @@ class Source : public std::enable_shared_from_this<Source> {
 
   // Appends all of `extent` to `out` as shared pieces, or throws.
   void Read(Extent extent, Pieces& out, const ReadOptions& options = {}) const;
-  // The same in one piece, copying only if it has to.
+  // Returns all of `extent` as one contiguous buffer, copying only if it has to.
   Bytes Read(Extent extent, const ReadOptions& options = {}) const;
-  // The same into the caller's memory, with no extra copy where possible. After a failure `into` is undefined.
+  // Reads into the caller's memory, with no extra copy where possible. After a failure `into` is undefined.
   void ReadInto(uint64_t offset, MutableByteSpan into, const ReadOptions& options = {}) const;
-  // Up to `size` bytes from the start.
+  // Reads up to `size` bytes from the start.
   Bytes Head(uint64_t size) const { return Read({0, std::min(size, size_)}); }
 
   // A hint that `extent` will be read soon.
   void Prefetch(Extent extent) const;
-  // Visits the cached blocks that a read of `extent`, which must lie within the source, would use.
+  // Calls `visit` for each cacheable block that a read of `extent` would use. `extent` must lie within the source.
   virtual void VisitBlocks(Extent /*extent*/, const BlockVisitor& /*visit*/) const {}
-  // If this source only rearranges other sources, visits the ranges that `extent` comes from. Otherwise visits itself.
+  // Reports where the bytes of `extent` come from. A source that only rearranges other sources calls `visit` with their
+  // ranges. Any other source calls `visit` with itself.
   virtual void VisitBacking(Extent extent, const BackingVisitor& visit) const { visit(*this, extent); }
-  // Maps `extent` if it is a plain range of a local file. Hold the mapping briefly: see File::Map.
+  // Memory-maps `extent` if it is stored unchanged in a local file. Hold the mapping only briefly, because touching it
+  // after the file has been truncated raises SIGBUS.
   virtual std::optional<Bytes> Map(Extent /*extent*/) const { return std::nullopt; }
 
  protected:
   explicit Source(uint64_t size) : size_(size) {}
-  // `extent` is within the source and not empty.
+  // Implements Read. `extent` is within the source and is not empty.
   virtual void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const = 0;
   // Implements ReadInto. The range is within the source and not empty, and an override is never called with `on_damage`
   // set. The default copies the pieces from Read.
@@ -109,7 +113,7 @@ class Source : public std::enable_shared_from_this<Source> {
 
 using SourcePtr = std::shared_ptr<const Source>;
 
-// The base class of a source that is computed from one input, and has that input's name and integrity.
+// The parent class of sources that are computed from one input. They inherit that input's name() and integrity().
 template <typename Base = Source>
 class Filter : public Base {
  public:

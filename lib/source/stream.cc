@@ -47,7 +47,9 @@ Digest Job::Sha256Of(const Source& source) {
 }
 
 void Job::Stream(const Source& source, const Sink& sink) {
-  constexpr uint64_t kStep = 4 * kMiB;  // No smaller than a block, or several threads would wait for the same block.
+  // Each thread reads this much at a time. It is at least one cache block, so that threads do not wait for the same
+  // block.
+  constexpr uint64_t kStep = 4 * kMiB;
   ParallelInOrder(DivideUp(source.size(), kStep), threads, [&](size_t number) -> OrderedStep {
     Pieces pieces;
     source.Read(StepOf(source, kStep, number), pieces, read);

@@ -24,7 +24,8 @@ struct Job {
   std::atomic<uint64_t> total_bytes = 0;
   std::atomic<uint64_t> done_bytes = 0;
 
-  // Reads `source` in ranges of `step` bytes. `work` runs in parallel, and the functions that it returns run in order.
+  // Reads `source` in ranges of `step` bytes, and calls `work` on the ranges in parallel. Each call returns a follow-up
+  // function, and those functions run in the order of the ranges.
   void Map(const Source& source, uint64_t step, const std::function<std::function<void()>(Extent, Bytes)>& work);
   // Hands all of `source` to `sink`, in order, decoding on all threads.
   void Stream(const Source& source, const Sink& sink);

@@ -13,7 +13,7 @@ constexpr uint64_t kLargestExtension = kMiB;
 constexpr size_t kMaxTarMembers = 2'100'000;
 constexpr uint64_t kMaxNameBytes = 256 * kMiB;
 
-// The fields that a pax or GNU extension header overrides for the next member.
+// The header fields that a pax or GNU extension header overrides for the next file in the archive.
 using Overrides = std::map<std::string, std::string>;
 
 std::string TextUpToNul(std::string_view field) { return std::string(field.substr(0, field.find('\0'))); }
@@ -32,7 +32,7 @@ bool HasRightSum(std::string_view header) {
   return TarNumber(header.substr(148, 8)) == sum;
 }
 
-// Records of "LENGTH key=value\n".
+// Parses a pax header, which is a list of "LENGTH key=value\n" records, into `overrides`.
 void ReadPaxRecords(std::string_view text, const Cursor& in, Overrides& overrides) {
   while (!text.empty() && text.front() != '\0') {
     const size_t space = text.find(' ');
@@ -93,7 +93,7 @@ TarListing ListTar(const SourcePtr& archive) {
       if (type == 'L' || type == 'K') overrides[type == 'L' ? "path" : "linkpath"] = TextUpToNul(text);
       continue;
     }
-    // GNU's map of a sparse file may go on in further blocks.
+    // In GNU's format, the map of a sparse file may continue in further blocks. Skip them.
     for (bool goes_on = type == 'S' && header[482] != 0; goes_on;) goes_on = in.Take(kTarBlock, kWhat)[504] != 0;
     TarMember member = MemberOf(header, overrides);
     overrides.clear();

@@ -1,6 +1,7 @@
 #pragma once
 
-// Lists a tar's members. Parsed here because libraries give only streams, and hide where a member's bytes lie.
+// Lists the files in a tar archive. Tar libraries offer only sequential reads and do not expose file offsets, so the
+// format is parsed here.
 
 #include <string>
 #include <vector>
@@ -19,7 +20,7 @@ struct TarMember {
 };
 
 struct TarListing {
-  std::vector<TarMember> members;  // In order, without folders and devices.
+  std::vector<TarMember> members;  // In archive order. Folders and devices are left out.
   uint64_t end = 0;                // The offset just after the first block of zeros, which ends the archive.
 };
 

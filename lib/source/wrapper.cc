@@ -8,7 +8,8 @@ namespace {
 std::optional<Compressed> WrapperOf(const SourcePtr& file) {
   const Bytes head = file->Head(10);
   if (head.size() < 10) return std::nullopt;
-  // A safetensors header length can look like the gzip magic, but its `{` is not a valid value of gzip's XFL byte.
+  // The length field at the start of a safetensors file can look like the gzip magic number. Byte 8 tells them apart:
+  // it is `{` in safetensors, which is not a valid value of gzip's XFL field.
   if (head.text().starts_with("\x1f\x8b\x08") && head.text()[8] != '{') {
     return {{file, Codec::kGzip, "the gzip stream"}};
   }

@@ -11,12 +11,12 @@ namespace tensormount {
 // The decompressed contents of `file`, or `file` itself if it is not compressed.
 SourcePtr Unwrap(const SourcePtr& file, Runtime& runtime, const ReadDeclaredSize& read_declared_size = nullptr);
 
-// Up to `size` bytes from the start of Unwrap(file), without the pass over all of it.
+// Returns up to `size` bytes from the start of Unwrap(file). Unlike Unwrap, it does not decompress the whole file.
 Bytes PeekUnwrapped(const SourcePtr& file, size_t size);
 
 bool IsWrapped(const SourcePtr& file);
 
-// What gzip and zstd add to a file's name.
+// The extensions that gzip and zstd add to a file's name.
 inline constexpr std::array<std::string_view, 2> kWrapperSuffixes = {".gz", ".zst"};
 std::string WithoutWrapperSuffix(std::string name);
 

@@ -13,8 +13,8 @@ namespace tensormount {
 // Learns from inotify which files have been written to. Thread-safe.
 class WriteWatch {
  public:
-  // Starts watching `file`, and returns a number for WasWritten. Returns nullopt at the system's inotify limits, and on
-  // network and FUSE filesystems, where inotify can miss writes.
+  // Starts watching `file`, and returns a number to pass to WasWritten. Returns nullopt if the system's inotify limits
+  // are exhausted, or if the file is on a network or FUSE filesystem, where inotify can miss writes.
   std::optional<int> Add(const File& file);
   bool WasWritten(int number);
 

@@ -19,7 +19,7 @@ constexpr uint64_t kZip64EndSize = 56;
 constexpr uint64_t kEntrySize = 46;
 constexpr uint64_t kLocalHeaderSize = 30;
 constexpr uint64_t kUsualExtraSize = 20;
-constexpr size_t kMaxMembers = 2'100'000;  // The limit on tensors, plus room for some other files.
+constexpr size_t kMaxMembers = 2'100'000;  // The limit on a model's tensors (2 million), plus room for other files.
 
 template <typename T>
 T Field(std::string_view record, size_t offset) {
@@ -30,7 +30,7 @@ void RequireMemberCountWithinLimit(uint64_t members, const Cursor& in) {
   if (members > kMaxMembers) in.Fail("the zip has more members than the limit", "split the model");
 }
 
-// Finds the end-of-central-directory record, which only a comment of up to 64 KiB may follow.
+// Returns the offset of the end-of-central-directory record. Only a comment of up to 64 KiB may follow that record.
 uint64_t FindEnd(const Source& archive) {
   for (const uint64_t reach : {kEndSize, kEndSize + 64 * kKiB}) {
     const uint64_t start = archive.size() - std::min(archive.size(), reach);
@@ -66,7 +66,8 @@ std::pair<Extent, uint64_t> FindDirectory(const SourcePtr& archive) {
   return {directory, end};
 }
 
-// The Zip64 extra field holds only the values that did not fit in 32 bits, in this order.
+// Reads the Zip64 extra field, which holds only the values that did not fit in 32 bits. They come in the order size,
+// stored size, header offset.
 void ReadZip64Fields(std::string_view extra, ZipMember& member) {
   while (extra.size() >= 4) {
     std::string_view body = extra.substr(4, Field<uint16_t>(extra, 2));
@@ -102,7 +103,7 @@ std::string Describe(const ZipMember& member) { return "member " + Quoted(member
 
 std::vector<ZipMember> ListZip(const SourcePtr& archive) {
   const auto [directory, end] = FindDirectory(archive);
-  if (directory.end() != end) {  // A zip library would show only the last part, without complaint.
+  if (directory.end() != end) {  // Reject concatenated zips. A zip library would silently show only the last of them.
     throw FormatError(archive->name(), end,
                       "this is several zips end to end, as in PyTorch's distributed checkpoints, or a damaged one",
                       "keep files that were joined with `cat` apart; give a checkpoint's part its name back, which "
@@ -117,7 +118,8 @@ std::vector<ZipMember> ListZip(const SourcePtr& archive) {
       members.push_back(std::move(member));
     }
     RequireMemberCountWithinLimit(members.size(), in);
-    // Allow twice the archive's size, so that one damaged size field loses only its own member.
+    // Files whose sizes add up to more than the archive must overlap. Allow twice the archive's size, so that one
+    // damaged size field loses only its own file and not the whole archive.
     if (stored_bytes / 2 > archive->size()) {
       in.Fail("the zip's members overlap, as in a decompression bomb", kFetchAgain);
     }
@@ -130,7 +132,8 @@ uint64_t StartOfLastZip(const SourcePtr& file) {
   return end - directory.end();
 }
 
-// The local header's own lengths say where the data starts. Its sizes may be blank.
+// The data's offset comes from the name and extra-field lengths in the local header. The file's sizes come from the
+// central directory, because the local header may leave them blank.
 LocatedMember::LocatedMember(const SourcePtr& archive, const ZipMember& member, size_t foreseen) : member_(member) {
   const auto fail = [&](std::string_view cause, std::string_view remedy) {
     throw FormatError(archive->name(), member.header_offset, fmt::format("{} {}", Describe(member), cause), remedy);

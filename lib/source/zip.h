@@ -1,6 +1,7 @@
 #pragma once
 
-// Reads a zip's members. Parsed here because libraries give only streams, and hide where a member's bytes lie.
+// Reads the files ("members") of a zip archive. Zip libraries offer only sequential reads and do not expose file
+// offsets, so the format is parsed here.
 
 #include <string>
 #include <vector>
@@ -20,23 +21,25 @@ struct ZipMember {
   bool is_encrypted = false;
 };
 
-// In directory order, without the entries for folders. Reads only the directory.
+// Lists the archive's files in the order of its central directory, leaving out folders. Reads only that directory.
 std::vector<ZipMember> ListZip(const SourcePtr& archive);
 
 // The offset of the last zip in a file of several concatenated zips.
 uint64_t StartOfLastZip(const SourcePtr& file);
 
-// A member whose local header has been read. `member` must outlast it.
+// A file in a zip whose local header has been read, so that the offset of its data is known. `member` must outlive this
+// object.
 class LocatedMember {
  public:
   // `foreseen` is the number of bytes that Peek is likely to be asked for. They are read along with the header.
   LocatedMember(const SourcePtr& archive, const ZipMember& member, size_t foreseen = 0);
 
-  // The member's contents, served once their CRC-32 has passed.
+  // Returns the file's contents. No byte is served until their CRC-32 has been verified.
   SourcePtr Open(Runtime& runtime) const;
-  // The same for a member that must be parsed to open the model. Refuses one that looks like a decompression bomb.
+  // Like Open, but refuses a file that looks like a decompression bomb. Use it for files that must be parsed in order
+  // to open the model.
   SourcePtr OpenToParse(Runtime& runtime) const;
-  // Up to `size` bytes from its start, unchecked.
+  // Returns up to `size` bytes from the start of the contents, without verifying the CRC-32.
   Bytes Peek(size_t size) const;
 
  private:

@@ -10,7 +10,8 @@
 
 namespace tensormount {
 
-// Drops the least recently used decoders to stay within its memory.
+// Holds the decoders that are paused in the middle of a chunk. Drops the least recently used to stay within
+// `max_bytes`.
 class ZstdChunks::IdleDecoders {
  public:
   explicit IdleDecoders(uint64_t max_bytes) : max_bytes_(max_bytes) {}
@@ -63,7 +64,7 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
   }
 
  private:
-  // Small, because a tensor that was cut into columns is read from hundreds of chunks at once.
+  // Blocks are small, because reading a tensor that was saved in column slices touches hundreds of chunks at once.
   static constexpr uint64_t kBlockBytes = 256 * kKiB;
   static constexpr uint64_t kDecoderBytesBesideWindow = 768 * kKiB;
 
@@ -95,7 +96,8 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
     if (next_ == 0) {
       const ZSTD_frameHeader header = ReadHeader(options);
       window_bytes_ = header.windowSize;
-      // A frame's checksum comes at its end, so a frame that must be checked is decoded whole into the scratch file.
+      // A frame's checksum comes at its end. So if it must be verified, start no decoder here, and the code below
+      // decodes the whole frame into the temporary file first.
       if (header.checksumFlag == 0 || !runtime().verify) decoder = Start(options);
     }
     if (decoder && block.number >= next_) return Advance(std::move(decoder), block, options);
@@ -103,7 +105,8 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
     return runtime().scratch.Get(KeyOf(block, options)).value();
   }
 
-  // Decodes forward to `wanted`. Parallel readers arrive out of order, so the blocks on the way go to the cache.
+  // Decodes forward to block `wanted`. The blocks on the way are cached, because parallel readers arrive out of order
+  // and will probably ask for them soon.
   Bytes Advance(std::unique_ptr<Decoder> decoder, const Block& wanted, const ReadOptions& options) const
       REQUIRES(decoding_) {
     std::erase_if(passed_, [](const auto& passed) { return passed.second.expired(); });
@@ -128,7 +131,7 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
     is_in_scratch_ = true;
   }
 
-  // All zeros if it is invalid, which the decoder will report.
+  // Returns the frame header, or all zeros if the header is invalid. The decoder will report that error later.
   ZSTD_frameHeader ReadHeader(const ReadOptions& options) const {
     const Bytes start = input().Read(Extent{0, ZSTD_FRAMEHEADERSIZE_MAX}.Overlap({0, input().size()}), options);
     ZSTD_frameHeader header{};
@@ -164,7 +167,8 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
   mutable uint64_t window_bytes_ GUARDED_BY(decoding_) = 0;
   mutable bool is_in_scratch_ GUARDED_BY(decoding_) = false;
   mutable std::exception_ptr failure_ GUARDED_BY(decoding_);
-  // The blocks that Advance has put in the cache, for a thread that missed the cache just before they arrived.
+  // The blocks that Advance has put in the cache, by number. A thread that missed the cache just before its block
+  // arrived there finds the block here.
   mutable std::map<uint64_t, std::weak_ptr<const Bytes>> passed_ GUARDED_BY(decoding_);
 };
 

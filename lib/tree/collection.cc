@@ -15,8 +15,8 @@
 namespace tensormount {
 namespace {
 
-// Calls `make` at first use. If that fails, the directory has only an ERROR.txt. A temporary failure is thrown instead,
-// so that the next use tries again.
+// Returns a directory that calls `make` when it is first used. If `make` fails, the directory holds only an ERROR.txt.
+// A temporary failure is thrown instead, so that the next use tries again.
 DirectoryPtr LazyOrErrorFile(const std::string& name, std::function<DirectoryPtr()> make, const RuntimePtr& runtime) {
   return Lazily([name, make = std::move(make), runtime] {
     try {
@@ -40,19 +40,20 @@ std::vector<Skipped> OmissionsOfAll(const Directory& directory) {
   return omissions;
 }
 
-// Overlays a checkpoint's tree with the folder's own entries. The folder's entries win if names collide.
+// For a folder that is itself a checkpoint, combines the checkpoint's directory (`tree`) with the other models and
+// subfolders in the folder (`own`). `own` wins if names collide.
 DirectoryPtr Merged(const DirectoryPtr& own, const DirectoryPtr& tree) {
   return WithOmissions(Overlaid(own, tree), [=] {
     std::vector<Skipped> omissions = OmissionsOfAll(*own);
-    // What one rank's file lacks is in the other ranks' files, so it is not missing from the whole.
+    // A single rank's file reports the other ranks as missing. The checkpoint includes them all, so drop those reports.
     std::erase_if(omissions, [](const Skipped& one) { return one.scope == Skipped::Scope::kOtherRanks; });
     std::ranges::move(tree->Omissions(), std::back_inserter(omissions));
     return omissions;
   });
 }
 
-// Restricts the entries of `tree` to `attributes`. A model's shards may have stricter permissions than the file that it
-// is listed under, and that is known only once the model is open.
+// Restricts the permissions of each entry of `tree` to `attributes`. The model's directory was listed with the
+// permissions of one file, but its shards may have stricter ones, which are known only once the model is open.
 DirectoryPtr LimitedTo(const Attributes& attributes, const DirectoryPtr& tree) {
   const auto limited = std::make_shared<FixedDirectory>();
   for (size_t index = 0; index < tree->size(); ++index) {
@@ -90,7 +91,7 @@ struct Collector {
     return LazyOrErrorFile(place.folder->Describe(place.file), open, runtime);
   }
 
-  // A directory of the models whose names start with `prefix`, which is empty or ends with a slash.
+  // Returns a directory of the Ollama models whose names start with `prefix`. The prefix is empty or ends with a slash.
   DirectoryPtr OllamaModels(const FolderPtr& store, const std::map<std::string, std::string>& models,
                             const std::string& prefix) const {
     const auto directory = std::make_shared<FixedDirectory>();
@@ -125,7 +126,8 @@ struct Collector {
     for (const FolderEntry& entry : entries) {
       if (checkpoint && std::ranges::count(checkpoint->format->subfolders, entry.name) > 0) continue;
       if (checkpoint && entry.is_folder && checkpoint->HasDataFolder(entry.name)) continue;
-      // Skip the Hub cache's shared blobs, which also appear under their repositories with their real names.
+      // Skip the Hugging Face cache's shared blobs folder. Its files also appear in their repositories, under their
+      // real names.
       if (entry.is_folder && entry.name == "blobs" && folder->Find(JoinPath(entry.name, kSharedBlobsMark))) continue;
       if (entry.is_folder ? entry.name.starts_with('.') : !models.contains(entry.name)) continue;
       directory->Add(entry.name, [*this, folder, entry] {

@@ -7,8 +7,8 @@
 
 namespace tensormount {
 
-// Mirrors the folder tree at `place`, with each model shown as a directory. Nothing is listed or opened until it is
-// used, and a folder or model that fails to open shows an ERROR.txt.
+// Mirrors the tree below `place.folder`, with each model shown as a directory. Nothing is listed or opened until it is
+// used. A folder or model that fails to open becomes a directory that holds an ERROR.txt.
 DirectoryPtr MakeCollection(const Place& place, const OpenOptions& options, const std::vector<const View*>& views,
                             Runtime& runtime);
 

@@ -10,7 +10,8 @@ namespace {
 
 using FileOpener = std::function<SourcePtr(const FolderPtr&, const FolderEntry&)>;
 
-// Defers opening, so that a listing costs no requests, and a file that cannot be opened fails only when it is read.
+// Returns a source that opens the file only when it is read. So a listing costs no network requests, and a file that
+// cannot be opened fails only its own reads.
 SourcePtr OpenWhenRead(const FolderPtr& folder, const FolderEntry& entry) {
   const bool is_unknown =
       entry.size == 0 && !entry.id && !folder->is_remote();  // A broken symlink must not look like an empty file.

@@ -1,21 +1,21 @@
 #pragma once
 
-// Directories that show original files, such as files/ in a mount.
+// Directories that show a model's files as they are, such as files/ in a mount.
 
 #include "source/folder.h"
 #include "tree/node.h"
 
 namespace tensormount {
 
-// `folder` as a directory, under its own names. Each level is listed when first used.
+// Presents `folder` as a directory, with the same file names. Each subfolder is listed when it is first used.
 DirectoryPtr FilesDirectory(FolderPtr folder, bool repeats_data);
 
-// The same for a local folder, which may hold anything. A file that is among `open_files` is served from that open
-// source, so that it has the same bytes as the tensors.
+// Like FilesDirectory, but for a local folder, which may also hold unrelated files. A file that is in `open_files` is
+// not opened again, so its bytes stay consistent with the tensors that are served from it.
 DirectoryPtr LocalFilesDirectory(FolderPtr folder, std::span<const ModelFile> open_files);
 
-// The files beside a model's config.json, including any changes that passes have made. If the folder cannot be listed,
-// only the files with standard names are shown.
+// Returns a directory of the files beside a model's config.json, with any edits made by options such as lora or
+// dequantize. If the folder cannot be listed, only the files with standard names are shown.
 DirectoryPtr ConfigurationDirectory(const Configuration& configuration);
 
 }  // namespace tensormount

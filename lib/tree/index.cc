@@ -40,7 +40,8 @@ Json Describe(const Skipped& skipped) {
 Json Describe(const MetadataEntry& entry, const std::string& stem) {
   Json json = Named(entry.key);
   json["path"] = "metadata/" + stem;
-  // The next two fields let the reader of an extracted tree tell whether the value's file has been edited.
+  // When an extracted folder is opened as a model again, the next two fields show whether the user has edited this
+  // entry's file.
   json["sha256"] = Hex(Sha256::Of(AsBytes(entry.value)));
   if (entry.value.ends_with('\n')) json["ends_with_newline"] = true;
   if (entry.describes_file) json["describes_file"] = true;

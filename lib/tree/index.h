@@ -10,8 +10,8 @@
 
 namespace tensormount {
 
-// The text of index.json for the tensors at `selection`, one per line. `names` has the file stems of all the model's
-// tensors. `hashes`, if given, has one hash for each selected tensor.
+// Returns the text of index.json, with one line for each tensor whose index is in `selection`. `names` has the file
+// names of all the model's tensors. `hashes`, if given, has one hash for each selected tensor.
 std::string IndexJson(const Model& model, const NameTable& names, std::span<const uint32_t> selection,
                       std::span<const Digest> hashes = {});
 std::string IndexJson(const Model& model, const NameTable& names);

@@ -28,7 +28,8 @@ bool IsPlain(std::string_view name) {
          std::ranges::all_of(name, [](uint8_t byte) { return kIsPlain[byte]; });
 }
 
-// Stops before the first character or escape that would pass `limit`. Returns whether all of the name fitted.
+// Percent-escapes `name` into `out`, stopping before `out` would exceed `limit` bytes. It never splits a character or
+// an escape. Returns whether the whole name fitted.
 bool Escape(std::string_view name, size_t limit, std::string& out) {
   out.clear();
   while (!name.empty()) {

@@ -11,8 +11,8 @@
 
 namespace tensormount {
 
-// Turns a tensor name or metadata key into a file name: percent-escaped, and truncated to leave room for a view's
-// extension. `occurrence` counts from 1 among equal names.
+// Turns a tensor name or metadata key into a file name. It is percent-escaped, and truncated to leave room for an
+// extension such as ".npy". If several names are equal, `occurrence` numbers them from 1.
 std::string FileStem(std::string_view name, size_t occurrence = 1);
 
 // Maps names to unique file stems. Repeated names get ~2, ~3 and so on. The names must outlive the table.
@@ -31,7 +31,7 @@ class NameTable {
   size_t size() const { return stems_.size(); }
   std::string operator[](size_t index) const { return std::string(stems_.at(index)); }
   std::optional<size_t> Find(std::string_view stem) const;
-  // The indexes in the byte order of their stems.
+  // Returns the indexes of all names, sorted bytewise by their file stems.
   std::vector<uint32_t> Sorted() const;
 
  private:
@@ -43,10 +43,11 @@ class NameTable {
   std::string_view Keep(std::string stem);
   void Arrange();
 
-  std::vector<std::string_view> stems_;  // Most stems are views of the unchanged name. The rest are in `other_stems_`.
+  // Most stems equal the original name and point into it. The rest point into `other_stems_`.
+  std::vector<std::string_view> stems_;
   std::vector<std::unique_ptr<std::string>> other_stems_;
-  // Sorted by hash, stem and index, for binary search. Comparing hashes first is faster since names share long
-  // prefixes. A hash table would let a hostile file choose collisions.
+  // An index for binary search, sorted by hash, then stem, then position. Comparing hashes first is faster, since names
+  // share long prefixes. It is not a hash table, because a hostile file could slow one down with colliding names.
   std::vector<Place> places_;
 };
 

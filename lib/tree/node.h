@@ -21,17 +21,20 @@ using DirectoryPtr = std::shared_ptr<const Directory>;
 struct Node {
   SourcePtr data;
   DirectoryPtr directory;
-  // The tensor that a file's extended attributes describe. It lasts as long as the tree.
+  // The tensor that the file's extended attributes describe. The pointer is valid as long as the tree exists.
   const Tensor* tensor = nullptr;
   bool repeats_data = false;  // Its bytes are counted elsewhere in the tree, so `du` should not count them again.
-  // The attributes of the node's own source, which may be stricter than those of the rest of the tree.
+  // The permissions and times of the file behind this node. The permissions may be stricter than the rest of the
+  // tree's.
   Attributes attributes;
-  std::optional<timespec> modified;       // Set if the node has its own modification time.
-  std::exception_ptr failure;             // Set if the node is empty only because its model failed to open.
-  const FolderEntry* original = nullptr;  // The folder entry that the node shows, if any. It lasts as long as the tree.
+  std::optional<timespec> modified;  // Set if the node has its own modification time.
+  std::exception_ptr failure;        // Set if the node is empty only because its model failed to open.
+  // The entry of a real folder or archive that this node shows, if any. The pointer is valid as long as the tree
+  // exists.
+  const FolderEntry* original = nullptr;
 };
 
-// A list of named nodes, each of which keeps its index. Any method may throw, and any thread may call it.
+// A list of named nodes, whose indexes never change. Any method may throw, and any thread may call it.
 class Directory {
  public:
   virtual ~Directory() = default;
@@ -40,19 +43,20 @@ class Directory {
   virtual std::string NameAt(size_t index) const = 0;
   virtual Node At(size_t index) const = 0;
   virtual std::optional<size_t> Find(std::string_view name) const = 0;
-  // The parts of the model that a copy of this directory would lack.
+  // Lists the model's data that someone who copied this directory would not get, such as skipped tensors.
   virtual std::vector<Skipped> Omissions() const { return {}; }
 };
 
-// Made when it is first looked into, so that listing its parent costs nothing.
+// Returns a directory that calls `make` only when its contents are first needed, so listing its parent costs nothing.
 DirectoryPtr Lazily(std::function<DirectoryPtr()> make);
 // Wraps `directory`, replacing its Omissions with `omissions`.
 DirectoryPtr WithOmissions(const DirectoryPtr& directory, std::function<std::vector<Skipped>()> omissions);
 
-// The entries of both directories. `first` wins if names collide. The result reports no omissions.
+// Returns a directory with the entries of both arguments. `first` wins if names collide. The result's Omissions() is
+// empty.
 DirectoryPtr Overlaid(const DirectoryPtr& first, const DirectoryPtr& second);
 
-// Entries that are each made when first needed and then kept.
+// A directory with a fixed list of names. Each entry's node is created when it is first needed, and then kept.
 class FixedDirectory final : public Directory {
  public:
   void Add(std::string name, std::function<Node()> make);
@@ -73,8 +77,8 @@ class FixedDirectory final : public Directory {
   std::map<std::string_view, size_t> places_;
 };
 
-// Returns the node at `path` below `root`, or nullopt. If a node on the way has a `failure`, returns that node instead.
-// The result's attributes are restricted by those of its ancestors.
+// Returns the node at `path` below `root`, or nullopt. If a node on the way has its `failure` set, returns that node
+// instead. The result's permissions are restricted by those of its ancestors.
 std::optional<Node> Resolve(const DirectoryPtr& root, const Path& path);
 
 }  // namespace tensormount

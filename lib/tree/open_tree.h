@@ -1,6 +1,6 @@
 #pragma once
 
-// Builds the tree for a SOURCE, as a single model or a collection.
+// Builds the directory tree for the path or URL that the user gave, as a single model or as a collection of models.
 
 #include "open/opened.h"
 #include "open/place.h"
@@ -8,14 +8,14 @@
 
 namespace tensormount {
 
-// The tree that a mount of a SOURCE shows.
+// The directory tree that a mount shows.
 struct OpenedTree {
   DirectoryPtr root;
-  OpenedPtr opened;  // Null for a collection.
+  OpenedPtr opened;  // The model that the tree shows. Null for a collection of models.
 };
 
-// `place` comes from LocateWhole. An archive that holds several models is shown as a collection even without
-// `as_collection`.
+// Builds the tree for `place`, a location returned by LocateWhole. An archive that holds several models is shown as a
+// collection of models even if `as_collection` is false.
 OpenedTree OpenTree(Place place, const OpenOptions& options, bool as_collection, const std::vector<const View*>& views,
                     Runtime& runtime);
 

@@ -85,7 +85,8 @@ DirectoryPtr MakeTree(const OpenedPtr& opened, const std::vector<const View*>& v
     root->Add("views",
               [=] { return Node{.directory = ReportingSkipped(ViewsDirectory(input, views), model, Need::kAllData)}; });
   }
-  // If there is a files/ with the originals, intact data that is not served as a tensor is still there.
+  // If files/ shows the original files, a copy of the tree includes even the data that is not served as a tensor. So
+  // only data that was lost to damage counts as omitted.
   return ReportingSkipped(root, model, provenance.originals ? Need::kNothingLost : Need::kAllData);
 }
 

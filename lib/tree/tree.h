@@ -10,7 +10,7 @@
 
 namespace tensormount {
 
-// The directory that a mount shows. It keeps the model alive.
+// Returns the root directory that a mount shows for one model. The directory keeps the model alive.
 DirectoryPtr MakeTree(const OpenedPtr& opened, const std::vector<const View*>& views, Runtime& runtime);
 
 }  // namespace tensormount

@@ -6,8 +6,8 @@
 namespace tensormount::derive {
 namespace {
 
-// Drops the scales and zero points of the KV cache. Some models have real weights with these names, but those have more
-// than one element.
+// Drops the scales and zero points of the KV cache. Some models have real weights with the same names. So unless the
+// settings declare a kv_cache_scheme, only tensors with a single element are dropped.
 void DropCacheScales(Weights& weights, const Config& settings) {
   for (const char* suffix : {".q_scale", ".k_scale", ".v_scale", ".kv_scale", ".prob_scale", ".q_zero_point",
                              ".k_zero_point", ".v_zero_point"}) {
@@ -26,9 +26,12 @@ bool IsNamedLikeFactor(const std::string& name) {
          std::ranges::any_of(kWords, [&](const char* word) { return last.find(word) != std::string_view::npos; });
 }
 
-// Refuses unexplained tensors next to the dequantised weight `name`. Normally only a bias may remain there. Two cases
-// are more lenient, and refuse only tensors that look like scales or quantised values: a tensor not named ".weight"
-// that was merely cast, and formats with quantised types, which keep many layers under one prefix.
+// Refuses the model if dequantising the weight `name` left a related tensor unused, since that tensor might affect the
+// weight's values. For "m.weight", the related tensors are "m.*". For any other name N, they are "N_*" and "N.*".
+// Activation scales are dropped, and biases are allowed.
+// In two cases, an unused tensor is refused only if it looks like a scale or like quantised values:
+// - The file format defines the quantisation, as GGUF does. Such formats keep many layers under one prefix.
+// - `name` does not end in ".weight", and was converted to floats without any scale.
 void AccountForCompanions(Weights& weights, const std::string& name, bool is_defined_by_format) {
   const bool is_weight_of_module = name.ends_with(".weight");
   const bool is_strict = !is_defined_by_format && (is_weight_of_module || !weights.WasCast(name));
@@ -50,7 +53,8 @@ void AccountForCompanions(Weights& weights, const std::string& name, bool is_def
   }
 }
 
-// Whether the name is one that quantisation schemes use for scales, zero points or layouts, and plain models never use.
+// Whether the name is one that quantisation schemes use for scales, zero points or layouts, and that unquantised models
+// never use.
 bool IsNamedLikeCompanion(std::string_view name) {
   constexpr std::array kEndings = {"_scale_inv", "_scale_2", "qscale_weight", "scale_weight",   "qzeros",
                                    ".absmax",    ".biases",  ".weight_shape", ".weight_format", "_zero_point"};

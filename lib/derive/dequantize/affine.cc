@@ -1,5 +1,6 @@
-// PyTorch's and TFLite's native quantised tensors: (code - zero point) * scale, either per tensor or per channel along
-// one axis. The format readers expose the parameters as NAME.q_scale, NAME.q_zero_point and NAME.q_axis.
+// Dequantises PyTorch's and TFLite's native quantised tensors, as (value - zero point) * scale. The parameters are
+// either per tensor, or per channel along one axis. The format readers expose them as NAME.q_scale, NAME.q_zero_point
+// and NAME.q_axis.
 #include <fmt/core.h>
 
 #include <charconv>
@@ -15,7 +16,7 @@
 namespace tensormount::derive {
 namespace {
 
-// Each channel covers `run` consecutive elements, and the channels repeat after `count` runs.
+// Maps elements to quantisation channels: in C order, element i belongs to channel (i / run) % count.
 struct Channels {
   uint64_t count = 1;
   uint64_t run = kMaxSize;
@@ -45,7 +46,7 @@ class ChannelValues {
   Bytes bytes_;
 };
 
-// `codes` and `zeros` are F32, and `scales` is F32 or F64.
+// Returns (codes - zeros) * scales as `dtype`. `codes` and `zeros` must be F32, and `scales` F32 or F64.
 Tensor Affine(const Tensor& codes, const Tensor& zeros, const Tensor& scales, Channels channels, const DType& dtype,
               Runtime& runtime) {
   Formula formula{fmt::format("affine, {} channels of {} by {}", channels.count, channels.run, scales.dtype->name),
@@ -94,7 +95,8 @@ std::optional<Number> TakeNumber(Weights& weights, const std::string& key) {
   return number;
 }
 
-// Takes a scale or zero point. PyTorch's per-tensor parameters are metadata, not tensors, and are applied in float32.
+// Removes a scale or zero point from `weights` and returns it. PyTorch's per-tensor parameters are metadata entries,
+// not tensors, and are applied in float32.
 Tensor TakeParameter(Weights& weights, const std::string& name) {
   if (const std::optional<double> number = TakeNumber<double>(weights, name))
     return Constant(static_cast<float>(*number));
@@ -107,7 +109,8 @@ Channels TakeChannels(Weights& weights, const Tensor& codes, const Tensor& scale
   const std::optional<uint64_t> axis = TakeNumber<uint64_t>(weights, codes.name + ".q_axis");
   const uint64_t count = scales.element_count();
   if (count == 1) return {};
-  // Older TFLite converters record the filter's axis for a bias, so ignore the axis.
+  // A vector with one scale for each element needs no axis. Ignore the recorded axis, because older TFLite converters
+  // give a bias the axis of its filter.
   if (codes.shape == Shape{count}) return {count, 1};
   if (!axis) weights.Refuse("nothing gives the axis that " + Quoted(scales.name) + " runs along");
   if (*axis >= codes.shape.size() || codes.shape[*axis] != count)
@@ -135,7 +138,7 @@ void UndoAffine(Weights& weights, const Config& /*settings*/) {
 
 void UndoPyTorch(Weights& weights, const Config& settings) {
   UndoAffine(weights, settings);
-  // A quantised module also saves the scale and zero point of its output.
+  // A quantised PyTorch module also saves the scale and zero point of its output. Drop them.
   for (const std::string& module : weights.StemsOf("zero_point")) {
     const Tensor* scale = weights.Find(module + "scale");
     if (scale == nullptr || scale->element_count() != 1 || !(module.empty() || module.ends_with('.'))) continue;

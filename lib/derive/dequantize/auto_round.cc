@@ -1,5 +1,5 @@
-// Intel's AutoRound: integers in GPTQ's packing, of either version, or in AWQ's; or else FP8, MXFP8, MXFP4 and NVFP4.
-// Modules may have their own settings.
+// Dequantises Intel's AutoRound. It stores integers in the layout of GPTQ (version 1 or 2) or AWQ, and floats as FP8,
+// MXFP8, MXFP4 or NVFP4. Each module may have its own settings.
 #include "base/text.h"
 #include "derive/computed.h"
 #include "derive/dequantize/codes.h"
@@ -61,9 +61,9 @@ void UndoAutoRoundFloats(Weights& weights) {
   }
 }
 
-// The keys of extra_config are patterns over the module names of the loaded model, which may differ from the names in
-// the file. So the keys are ignored: of all group sizes in the settings, a module gets the only one that fits its
-// scales.
+// Returns a function that finds each module's group size. extra_config gives per-module settings, but its keys match
+// the module names of the loaded model, which may differ from the names in the file. So the keys are ignored. Instead,
+// the function tries every group size in the settings, and exactly one must fit the shape of the module's scales.
 GroupSizeOf GroupSizeAmong(const Config& settings) {
   std::set<int64_t> sizes = {settings["group_size"].Integer(-1, kLargestGroup)};
   for (const auto& [pattern, own] : settings["extra_config"].Members()) {
@@ -90,8 +90,8 @@ void UndoAutoRound(Weights& weights, const Config& settings) {
   if (IsListedIn("auto_round:auto_awq auto_round:awq", format.Text()))
     return UndoAwqPacking(weights, GroupSizeAmong(settings));
 
-  // Early releases record no packing_format, so assume the library's default. For a symmetric model, the zero points
-  // later confirm or refute that guess.
+  // Early AutoRound releases record no packing_format, so assume the library's default. For a symmetric model,
+  // UndoGptqPacking checks that guess against the zero points.
   const bool is_symmetric = settings["sym"].is_true();
   const bool is_version_1 =
       format.exists() ? IsListedIn("auto_round:auto_gptq auto_round:gptq auto", format.Text()) : is_symmetric;

@@ -1,4 +1,5 @@
-// AWQ's GEMM layout: (code - zero) * scale, transposed as in GPTQ, but packed along the outputs and interleaved.
+// Dequantises AWQ's GEMM layout, as (value - zero point) * scale. Matrices are stored transposed, as in GPTQ. Unlike in
+// GPTQ, each 32-bit word packs the values of eight outputs, in interleaved order.
 #include "base/text.h"
 #include "derive/computed.h"
 #include "derive/dequantize/codes.h"
@@ -13,7 +14,8 @@ void CheckAwqSettings(const Model& /*model*/, const Config& settings) {
   settings["data_type"].RequireOneOf("int");
   for (const char* layout : {"version", "format", "checkpoint_format"}) settings[layout].RequireOneOf("gemm GEMM");
   settings["method"].RequireOneOf("awq");
-  settings["zero_point"].RequireOneOf("true false");  // A symmetric model stores its zeros all the same.
+  // Either is fine, because a symmetric model stores zero points too.
+  settings["zero_point"].RequireOneOf("true false");
   settings["desc_act"].RequireOneOf("false");
   if (settings["backend"].Text() == "llm-awq") settings["backend"].Refuse();
 }

@@ -1,4 +1,5 @@
-// bitsandbytes. With 4 bits, each weight brings its codebook and its settings as tensors. With 8, a scale for each row.
+// Dequantises bitsandbytes. A 4-bit weight has its codebook and settings in tensors beside it. An 8-bit weight has one
+// scale for each row.
 #include "base/text.h"
 #include "derive/computed.h"
 #include "derive/dequantize/codes.h"
@@ -14,7 +15,8 @@ uint64_t BlockSizeIn(const Config& setting) {
   return size;
 }
 
-// Takes the scale of each block (absmax). With double quantisation, the scales are themselves quantised.
+// Removes the per-block scales (absmax) from `weights` and returns them as F32. With double quantisation, the scales
+// are themselves quantised, and are decoded here.
 Tensor TakeAbsmax(Weights& weights, const std::string& name, const Config& state) {
   if (!state["nested_blocksize"].exists()) return weights.Take(name + ".absmax", {&dtypes::kF32});
   const Tensor& codes = weights.Take(name + ".absmax", {&dtypes::kU8});
@@ -26,7 +28,8 @@ Tensor TakeAbsmax(Weights& weights, const std::string& name, const Config& state
       .As(dtypes::kF32);
 }
 
-// The packed values may be stored under any dtype (bnb_4bit_quant_storage).
+// Dequantises the 4-bit weight `name`. Its dtype is not checked, because bnb_4bit_quant_storage lets the packed bytes
+// be labelled as any type.
 void UndoFourBits(Weights& weights, const std::string& name, const Tensor& json) {
   const Config state = Config::In(json.data, "tensor " + Quoted(json.name));
   state.RequireKnownMembers("quant_type blocksize dtype shape nested_blocksize nested_dtype nested_offset");

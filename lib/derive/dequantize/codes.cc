@@ -12,7 +12,7 @@ namespace {
 
 using dtypes::kQuantised;
 
-// Eight codes fill `kBits` bytes.
+// Unpacks `count` groups of eight `kBits`-bit integers to floats. Each group fills exactly `kBits` bytes.
 template <uint32_t kBits>
 void WidenEights(const uint8_t* __restrict in, size_t count, float* __restrict out) {
   for (; count > 0; --count, in += kBits, out += 8) {

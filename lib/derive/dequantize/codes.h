@@ -11,7 +11,8 @@ namespace tensormount::derive {
 const DType& BitStream(uint32_t bits);
 extern const DType kHighNibbleFirst, kSignedBytes, kFloats;
 
-// The type with which Recipe decodes elements of `dtype`, or null if `dtype` cannot hold quantised values.
+// Returns the type whose decoder `Recipe` uses for elements of `dtype`, or null if `dtype` cannot hold quantised
+// values.
 const DType* CodesOf(const DType& dtype);
 
 // Unpacks and transposes a matrix of 32-bit words, each holding eight 4-bit values of one row. The result has one byte

@@ -1,4 +1,5 @@
-// ComfyUI's FP8. Each layer's format is JSON, in a tensor beside its weight or in the file's metadata.
+// Dequantises ComfyUI's FP8. Each layer's format is described in JSON, which is stored either in a tensor beside the
+// weight or in the file's metadata.
 #include "base/text.h"
 #include "derive/dequantize/fp8.h"
 #include "derive/dequantize/scheme.h"

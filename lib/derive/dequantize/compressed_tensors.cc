@@ -1,4 +1,5 @@
-// compressed-tensors: groups of modules, each with its own format and its own way of sharing scales.
+// Dequantises the compressed-tensors library's models. Their settings sort modules into groups (config_groups), and
+// each group has its own number format and scale granularity.
 #include "base/text.h"
 #include "derive/computed.h"
 #include "derive/dequantize/codes.h"
@@ -10,7 +11,8 @@
 namespace tensormount::derive {
 namespace {
 
-// Finds a module's entry of config_groups as the library does: by its name, then by a pattern, then by its class.
+// Finds the entry of config_groups that applies to a module. Like compressed-tensors itself, it tries the module's
+// name, then regular expressions, then the module's class.
 class Targets {
  public:
   explicit Targets(const Config& settings) {
@@ -29,11 +31,11 @@ class Targets {
     }
   }
 
-  // Returns a missing value if the module's group cannot be determined with certainty.
+  // Returns the settings of the module's group. If the group is not certain, the result's exists() is false.
   Config GroupOf(const std::string& module) {
     if (groups_.contains(module)) return groups_.at(module);
     if (const std::optional<size_t> match = patterns_.FirstMatch(module)) return groups_of_patterns_[*match];
-    // A file does not say what class a module has.
+    // The file does not record a module's PyTorch class, so guess the class from the name.
     const bool is_embedding =
         module.ends_with("embed_tokens") || module.ends_with("embeddings") || module.ends_with("wte");
     const char* likely = is_embedding ? "Embedding" : "Linear";
@@ -75,7 +77,8 @@ Shape ReadShape(const Tensor& numbers, const Tensor& codes, Runtime& runtime) {
   return {sizes.begin(), sizes.end()};
 }
 
-// `name` is the weight's name. The stored values, and packed zero points, are offset by half their range.
+// Starts dequantising the weight `name` from integers that are packed into I32 words. The stored values are offset by
+// half their range, and so are the zero points if they are packed too.
 Recipe PackedIntegers(Weights& weights, const std::string& name, const Config& arguments, const Group& group) {
   Runtime& runtime = weights.runtime();
   const auto bits = static_cast<uint32_t>(arguments["num_bits"].Integer(1, 8));

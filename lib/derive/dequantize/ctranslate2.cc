@@ -1,5 +1,5 @@
-// CTranslate2's INT8 and INT16 weights: each integer is divided by NAME_scale, which has a value for each output or
-// just one.
+// Dequantises CTranslate2's INT8 and INT16 weights. Each integer is divided by NAME_scale, which holds either one value
+// for each output channel or a single value.
 #include "base/text.h"
 #include "derive/dequantize/scheme.h"
 #include "model/values.h"
@@ -12,7 +12,7 @@ void UndoCTranslate2(Weights& weights, const Config& /*settings*/) {
     if (!tensor->is_quantised_data) continue;
     const std::string& name = tensor->name;
     if (weights.Find(name + "_zero") != nullptr) weights.Refuse(Quoted(name) + " is in CTranslate2's layout for AWQ");
-    // A convolution's filter is scaled as one row.
+    // Flatten to a matrix, because each filter of a convolution has one scale, like a row of a matrix.
     Tensor matrix = weights.Take(name, {&dtypes::kI8, &dtypes::kI16}, 2);
     matrix.shape = {tensor->shape[0], Product(std::span(tensor->shape).subspan(1)).value_or(0)};
     if (*matrix.dtype == dtypes::kI16) matrix = CastTo(dtypes::kF32, matrix, weights.runtime());

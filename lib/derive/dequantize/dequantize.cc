@@ -28,7 +28,8 @@ struct Declared {
 
 bool HasQuantisedData(const Model& model) { return std::ranges::any_of(model.tensors, &Tensor::is_quantised_data); }
 
-// The scheme that the file itself shows, without its configuration.
+// Detects the quantisation scheme from the tensors and metadata alone, without config.json. Returns null if none is
+// found.
 const Scheme* SchemeShownBy(const Model& model) {
   if (model.format == "tflite") return HasQuantisedData(model) ? &kTfLiteAffine : nullptr;
   if (model.format == "ctranslate2") return HasQuantisedData(model) ? &kCTranslate2Integers : nullptr;
@@ -45,7 +46,7 @@ const Scheme* SchemeShownBy(const Model& model) {
 constexpr std::pair<const char*, const char*> kOwnSettingsFiles[] = {
     {"hf_quant_config.json", "modelopt"}, {"quantize_config.json", "gptq"}, {"quant_config.json", "awq"}};
 
-// A name for a quantisation scheme that is not supported.
+// Returns the name to report for a model that is quantised in an unsupported way.
 std::string NameOfOtherScheme(const Model& model) {
   if (model.format == "hdf5") return "keras";
   return model.format == "onnx" ? model.format : "unknown";
@@ -61,7 +62,8 @@ Declared ReadDeclaration(const Model& model) {
   const Config config = Config::Of(model, "config.json");
   if (const Config own = config["quantization"]; own["quant_algo"].exists())
     return {std::string(kTensorRtLlm.name), own};
-  // Check MLX's key first, because MLX keeps the quantization_config of the model that it converted.
+  // Check MLX's "quantization" key first. A model converted by MLX may also keep a stale quantization_config from the
+  // original model.
   if (const Config mlx = SettingOf(config, "quantization"); mlx["group_size"].exists()) return {"mlx", mlx};
   const Config settings = SettingOf(config, "quantization_config").Or(config["compression_config"]);
   if (settings["quant_method"].exists()) return DeclaredBy(settings, settings["quant_method"].Text());
@@ -78,11 +80,12 @@ Declared FindDeclared(const Model& model) {
   if (shown != nullptr && shown->is_defined_by_format) return {std::string(shown->name)};
   if (shown == nullptr && !HasQuantisedData(model) && std::ranges::none_of(model.tensors, LooksQuantised)) return {};
   Declared declared = ReadDeclaration(model);
-  // diffusers saves compressed weights under the quant_method of ModelOpt's exports.
+  // diffusers gives the output of ModelOpt's compress() the same quant_method as ModelOpt's exports, so only the
+  // tensors can tell the two apart.
   if (shown == &kModelOptCompressed && declared.name == kModelOpt.name) declared.name = shown->name;
   if (!declared.name.empty()) return declared;
-  // Settings that name no scheme are ignored, except for FP8, where they show that the weights are scaled and not
-  // merely cast.
+  // The settings name no scheme, so ignore them. FP8 is the exception: there, the mere presence of settings shows that
+  // the weights have scales, and were not simply cast to FP8.
   if (shown != nullptr) return {std::string(shown->name), shown == &kFp8 ? declared.settings : Config()};
   return {HasQuantisedData(model) || declared.settings.is_true() ? NameOfOtherScheme(model) : ""};
 }
@@ -90,7 +93,8 @@ Declared FindDeclared(const Model& model) {
 void CheckSettings(const Model& model, const Scheme& scheme, const Config& settings) {
   if (scheme.check_settings == nullptr) return;
   scheme.check_settings(model, settings);
-  if (&scheme == &kMlx) return;  // MLX keeps the settings files of the model that it converted, so ignore them.
+  // A model converted by MLX may keep stale settings files from the original model, so do not check them.
+  if (&scheme == &kMlx) return;
   for (const auto& [file, name] : kOwnSettingsFiles) {
     if (const Config own = Config::Of(model, file); own.exists()) scheme.check_settings(model, own);
   }
@@ -104,7 +108,7 @@ const DType& OwnFloatType(const Model& model, const Scheme& scheme) {
   if (name == "bfloat16") return dtypes::kBF16;
   std::map<const DType*, uint64_t> elements = {{&dtypes::kF32, 0}};
   for (const Tensor& tensor : model.tensors) {
-    // quanto's scales have the type that their weights had.
+    // In a quanto model, each weight's scale has the type that the weight had before quantisation, so count those too.
     if (IsOrdinaryFloat(*tensor.dtype) && (tensor.name.ends_with("weight") || tensor.name.ends_with("weight._scale")))
       elements[tensor.dtype] += tensor.element_count();
   }

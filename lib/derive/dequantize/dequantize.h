@@ -6,8 +6,9 @@
 
 namespace tensormount::derive {
 
-// A pass that serves quantised weights as `dtype`, or as the model's own float type if `dtype` is null. Throws
-// kUnsupported for a variant that it cannot decode with certainty, and kUsage if nothing is quantised.
+// Returns a function that replaces a model's quantised weights with `dtype`, or with the model's own float type if
+// `dtype` is null. The function throws kUnsupported for a variant that it cannot decode with certainty, and kUsage if
+// nothing is quantised.
 Pass Dequantize(const DType* dtype);
 
 struct Quantisation {
@@ -15,7 +16,8 @@ struct Quantisation {
   bool has_codes = false;  // True if some tensors hold quantised values that need scales to become weights.
 };
 
-// If the configuration cannot be read, tensors that look quantised are assumed to be quantised.
+// Detects the model's quantisation scheme. If the configuration cannot be read, tensors that look quantised are assumed
+// to be quantised.
 Quantisation QuantisationOf(const Model& model);
 
 }  // namespace tensormount::derive

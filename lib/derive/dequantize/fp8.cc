@@ -1,5 +1,5 @@
-// FP8 weights with a scale for the tensor, for each row or for each block, or with none at all. Also DeepSeek V4's
-// experts, which are FP4 under the same settings.
+// Dequantises FP8 weights, whose scales are per tensor, per row, per block or absent. It also handles DeepSeek V4's
+// experts, which are FP4 although the model's settings declare FP8.
 #include "derive/dequantize/fp8.h"
 
 #include "base/text.h"
@@ -10,7 +10,7 @@
 namespace tensormount::derive {
 namespace {
 
-// Whether the model follows the conventions of transformers' fine-grained FP8, which are DeepSeek's.
+// Whether the model uses DeepSeek's FP8 conventions, which transformers calls fine-grained FP8.
 bool IsFineGrained(const Config& settings) { return IsListedIn("fp8 mxfp8", settings["quant_method"].Text()); }
 
 const Tensor* FindFp8Scale(const Weights& weights, const std::string& name, const Config& settings) {
@@ -24,7 +24,8 @@ const Tensor* FindFp8Scale(const Weights& weights, const std::string& name, cons
   return found == names.end() ? nullptr : weights.Find(*found);
 }
 
-// DeepSeek's scale multiplies although it is called _inv. GPTQModel's has the same name, and divides.
+// Removes the scale `name` from `weights` and returns it, to be multiplied by. DeepSeek multiplies by weight_scale_inv
+// despite the name, but GPTQModel divides by it. So an "_inv" scale is refused if the model has no settings.
 Tensor TakeMultiplier(Weights& weights, const std::string& name, const Config& settings) {
   Tensor scale = weights.Take(name);
   if (IsFineGrained(settings)) scale = Reinterpreted(scale, dtypes::kF8E8M0);
@@ -35,7 +36,8 @@ Tensor TakeMultiplier(Weights& weights, const std::string& name, const Config& s
   return scale;
 }
 
-// kohya's scales are [outputs, blocks, 1], for blocks that divide each row.
+// Whether `scale` has the layout that kohya's training scripts write: [outputs, blocks, 1], where each row of the
+// weight is cut into equal blocks.
 bool HasKohyaBlocks(const Tensor& codes, const Tensor& scale) {
   return scale.name.ends_with(".scale_weight") && codes.shape.size() == 2 && codes.element_count() > 0 &&
          scale.shape.size() == 3 && scale.shape[0] == codes.shape[0] && scale.shape[1] > 0 && scale.shape[2] == 1 &&
@@ -53,7 +55,7 @@ Group Fp8GroupOf(const Recipe& recipe, const Tensor& codes, const Tensor& scale,
   if (sides.size() != 2) block_size.Refuse();
   std::vector<Group> blocks = {{static_cast<uint64_t>(sides[0].Integer(1, kLargestGroup)),
                                 static_cast<uint64_t>(sides[1].Integer(1, kLargestGroup))}};
-  // Experts may be MXFP8 beside larger blocks.
+  // Experts may use MXFP8's 1x32 blocks, even though weight_block_size gives larger blocks for the other weights.
   if (*scale.dtype == dtypes::kF8E8M0) blocks.push_back(EachRow(kMxBlock));
   return GroupOfScale(recipe, scale, blocks, "a scale for each block of " + block_size.Text());
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the schemes that store FP8 and FP4 share.
+// Helpers shared by the quantisation schemes that store FP8 or FP4.
 
 #include "derive/dequantize/weights.h"
 
@@ -9,8 +9,9 @@ namespace tensormount::derive {
 // The number of elements that share one power-of-two scale in the MX formats.
 inline constexpr uint64_t kMxBlock = 32;
 
-// Infers from the shape of `scale` which elements share each of its values. Tries `blocks`, then the whole tensor, then
-// one row. If none fits, throws an error which says that `wanted` was expected.
+// Infers from the shape of `scale` which elements share each of its values. It tries the block sizes in `blocks`, then
+// one scale for the whole tensor, then one for each row. If none fits, it throws an error which says that `wanted` was
+// expected.
 Group GroupOfScale(const Recipe& recipe, const Tensor& scale, std::vector<Group> blocks = {},
                    std::string_view wanted = "one scale, or one for each row");
 
@@ -22,16 +23,18 @@ Tensor ScaledByOutput(const Tensor& codes, const Tensor& scale, const DType& dty
 // determine the size of partial blocks.
 std::vector<Group> GuessBlockSize(const Tensor& codes, const Tensor& scale);
 
-// Why an FP8 tensor with no recognised scale might still need one, or an empty string if a plain cast is safe.
+// Returns why an FP8 tensor with no recognised scale might still need one, or an empty string if it is safe to use the
+// values unscaled.
 std::string WhyFp8MayBeScaled(const Model& model, const Config& settings);
 
 // Dequantises every FP8 tensor with its scale. A tensor that cannot have a scale is only cast.
 void UndoFp8(Weights& weights, const Config& settings);
 
-// Starts a recipe for bytes that each hold two FP4 (E2M1) values.
+// Returns a `Recipe` that decodes `bytes`, each of which holds two FP4 (E2M1) values. The caller adds the scales.
 Recipe Fp4Recipe(const Tensor& bytes, Runtime& runtime);
 
-// The same, multiplied by ModelOpt's two scales: an FP8 scale for every 16 values, and a float scale for the tensor.
+// Like Fp4Recipe, but also multiplies by ModelOpt's two scales: an FP8 scale for every 16 values, and a float scale for
+// the tensor.
 Recipe Nvfp4Recipe(const Tensor& bytes, const Tensor& block_scales, const Tensor& tensor_scale, Runtime& runtime);
 
 }  // namespace tensormount::derive

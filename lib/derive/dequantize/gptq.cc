@@ -1,5 +1,5 @@
-// GPTQ: (code - zero) * scale, for groups of input channels. All tensors are stored transposed, and version 1 stores
-// each zero point minus 1.
+// Dequantises GPTQ, as (value - zero point) * scale. Each group of input channels has its own scale and zero point. All
+// tensors are stored transposed, and version 1 stores each zero point minus 1.
 #include "derive/dequantize/gptq.h"
 
 #include <fmt/core.h>
@@ -13,8 +13,9 @@
 namespace tensormount::derive {
 namespace {
 
-// Adds 1 to version 1's zero points. A zero point of 0 underflows to all ones, which some writers let corrupt the
-// neighbouring values and which readers interpret differently. So reading such a zero point fails.
+// Adds 1 to the zero points of GPTQ version 1, which stores each minus 1. A true zero point of 0 underflows to all
+// ones. Some writers let that underflow corrupt the neighbouring values, and readers disagree on what it means. So
+// reading a zero point of all ones throws.
 Tensor PlusOne(Tensor zeros, uint32_t bits) {
   const Error ambiguous(kUnsupported, zeros.data->name(),
                         Quoted(zeros.name) + " has a zero point that readers of GPTQ version 1 disagree on",
@@ -75,7 +76,7 @@ void UndoGptq(Weights& weights, const Config& settings) {
                       .is_symmetric = settings["sym"].is_true(),
                       .needs_group_index = settings["desc_act"].is_true(),
                       .relabel = is_version_1 ? "set checkpoint_format to gptq_v2" : "set checkpoint_format to gptq"};
-  // Modules have their own settings, so infer everything from the shapes and g_idx.
+  // With `dynamic`, each module may have its own settings, so infer them from its shapes and g_idx.
   if (settings["dynamic"].is_true()) {
     packing.needs_group_index = true;
     packing.group_size = [](const Tensor& scales, uint64_t inputs) {
@@ -91,7 +92,8 @@ void UndoGptq(Weights& weights, const Config& settings) {
 }  // namespace
 
 void UndoGptqPacking(Weights& weights, const GptqPacking& packing) {
-  // If modules have their own settings, only some may be symmetric, so try several to confirm the version.
+  // Only a symmetric module can confirm the GPTQ version. If modules have their own settings, only some may be
+  // symmetric, so try several.
   int version_checks_left = packing.bits ? 1 : 64;
   const bool has_index = packing.needs_group_index || !weights.StemsOf("g_idx").empty();
   Runtime& runtime = weights.runtime();

@@ -1,6 +1,6 @@
 #pragma once
 
-// GPTQ's and AWQ's packings of `qweight`, `qzeros` and `scales`, which AutoRound writes too.
+// Decodes the `qweight`, `qzeros` and `scales` tensors of GPTQ and AWQ. AutoRound writes the same layouts.
 
 #include "derive/dequantize/weights.h"
 
@@ -13,10 +13,11 @@ struct GptqPacking {
   bool is_version_1 = true;  // Version 1 stores each zero point minus 1.
   bool is_symmetric = false;
   bool needs_group_index = false;
-  // Unset if modules have their own settings. The width is then inferred from the shapes.
+  // The number of bits in each value. Unset if modules have their own settings, in which case it is inferred from each
+  // module's shapes.
   std::optional<uint32_t> bits;
   GroupSizeOf group_size;
-  std::string relabel;  // The remedy if the zero points are those of the other version.
+  std::string relabel;  // The advice to give the user if the zero points show that the declared version is wrong.
 };
 
 void UndoGptqPacking(Weights& weights, const GptqPacking& packing);

@@ -1,4 +1,5 @@
-// GPTQModel's FP8. It has DeepSeek's quant_method and names, but divides by weight_scale_inv.
+// Dequantises GPTQModel's FP8. It has the same quant_method and tensor names as DeepSeek's FP8, but it divides by
+// weight_scale_inv where DeepSeek multiplies.
 #include "base/text.h"
 #include "derive/dequantize/fp8.h"
 #include "derive/dequantize/scheme.h"

@@ -1,4 +1,5 @@
-// ggml's blocks and Marian's integers, whose types have their own decoders.
+// Dequantises ggml's block types and Marian's intgemm integers. These element types have their own decoders, so most
+// need only a cast.
 #include "derive/dequantize/scheme.h"
 #include "formats/gguf/ggml_types.h"
 
@@ -16,8 +17,8 @@ void DecodeQuantisedTypes(Weights& weights, const Config& /*settings*/) {
   }
 }
 
-// An NVFP4 block has no room for the per-tensor scale, so llama.cpp stores that in a ".scale" tensor, with one value
-// for each expert.
+// Dequantises a ggml model. An NVFP4 block has no room for the per-tensor scale, so llama.cpp stores that scale in a
+// separate ".scale" tensor. Stacked experts have one such scale each.
 void UndoGgml(Weights& weights, const Config& settings) {
   for (const std::string& module : weights.StemsOf(".scale")) {
     const Tensor* codes = weights.Find(module + ".weight");

@@ -1,4 +1,5 @@
-// MLX: code * scale + bias for groups along each row, or small floats with a scale.
+// Dequantises MLX. Its affine mode is value * scale + bias, with a scale and bias for each group along a row. Its other
+// modes store FP4 or FP8 values, with a scale for each group.
 #include <set>
 
 #include "derive/dequantize/codes.h"
@@ -18,7 +19,7 @@ void UndoMlxModule(Weights& weights, const std::string& module, const Config& se
   const std::string mode = settings["mode"].Text("affine");
   if (mode == "affine") {
     const Tensor& scales = weights.Take(module + ".scales", {&dtypes::kF16, &dtypes::kBF16, &dtypes::kF32});
-    // The library works in the scales' type, so it rounds twice.
+    // MLX computes in the type of the scales, so round after the multiplication and again after the addition.
     return weights.Put(codes.name, Recipe(codes, BitStream(bits), shape, weights.runtime())
                                        .Times(scales, group)
                                        .RoundedTo(*scales.dtype)
@@ -35,8 +36,9 @@ void UndoMlxModule(Weights& weights, const std::string& module, const Config& se
 
 bool IsMlxCodes(const Tensor& tensor) { return *tensor.dtype == dtypes::kU32 && tensor.name.ends_with(".weight"); }
 
-// A module may have its own settings, keyed by its name. A key that matches no module is refused, because the module
-// may have been renamed, unless tensors were deliberately dropped.
+// Checks MLX's settings, in which a module's name may be the key of that module's own settings. A key that matches no
+// module is refused, because a renamed module would silently lose its settings. Such keys are allowed if the user has
+// filtered the tensors.
 void CheckMlxSettings(const Model& model, const Config& settings) {
   constexpr std::string_view kKnown = "bits group_size mode";
   std::set<std::string_view> modules;

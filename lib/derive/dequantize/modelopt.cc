@@ -1,4 +1,5 @@
-// NVIDIA's ModelOpt: FP8, MXFP8, and NVFP4, whose FP8 scales are themselves multiplied by one for the tensor.
+// Dequantises the exports of NVIDIA's ModelOpt: FP8, MXFP8 and NVFP4. NVFP4 has an FP8 scale for each block, and a
+// second scale for the whole tensor.
 #include "derive/computed.h"
 #include "derive/dequantize/codes.h"
 #include "derive/dequantize/fp8.h"
@@ -17,7 +18,8 @@ void UndoModelOptMxfp8(Weights& weights) {
 }
 
 void UndoModelOpt(Weights& weights, const Config& settings) {
-  if (!settings.exists()) {  // Other libraries use the same tensor names for scales in a tiled layout.
+  // The tensor names do not identify ModelOpt: other libraries use the same names, but tile their scales.
+  if (!settings.exists()) {
     weights.Refuse("it looks like NVFP4, and nothing says which library wrote it",
                    "put its hf_quant_config.json beside it");
   }
@@ -27,7 +29,8 @@ void UndoModelOpt(Weights& weights, const Config& settings) {
 
   const bool is_nvfp4 = algorithm.Text().ends_with("NVFP4");
   const bool is_mxfp8 = algorithm.Text() == "MXFP8";
-  // ModelOpt's exporter adds this metadata entry when it tiles the scales or pads the weights. Nothing else shows that.
+  // ModelOpt's exporter adds a quantization_config metadata entry when it tiles the scales or pads the weights. The
+  // entry is the only sign of those layouts.
   if ((is_nvfp4 || is_mxfp8) &&
       std::ranges::count(weights.model().metadata, "quantization_config", &MetadataEntry::key) > 0)
     weights.Refuse("its metadata has a quantization_config, so its scales may be tiled or its weights padded");

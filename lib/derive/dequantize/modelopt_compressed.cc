@@ -1,4 +1,5 @@
-// A model saved after ModelOpt's compress(). It has no settings: the types of a weight and its scale tell the format.
+// Dequantises a model that was saved after ModelOpt's compress(). Such a model has no settings, so each weight's format
+// is inferred from the types of the weight and its scale.
 #include "base/text.h"
 #include "derive/computed.h"
 #include "derive/dequantize/codes.h"
@@ -20,7 +21,7 @@ Tensor FromBytes(const Weights& weights, const Tensor& codes, const Tensor& stor
   return Recipe(codes, weights.runtime()).Times(scale, blocks.front()).As(weights.dtype());
 }
 
-// MXFP4 or INT4, whose scales are one column, with a row for each block.
+// Dequantises a weight that has two values in each byte: MXFP4 or INT4. `scale` has the shape [blocks, 1].
 Recipe FromNibbles(const Tensor& codes, Tensor scale, Runtime& runtime) {
   Shape shape = codes.shape;
   shape.back() *= 2;
@@ -37,7 +38,8 @@ Recipe FromNibbles(const Tensor& codes, Tensor scale, Runtime& runtime) {
   return Recipe(codes, kHighNibbleFirst, shape, runtime).Minus(Constant(8)).DividedBy(scale, group);
 }
 
-// A quantiser may rotate a weight before quantising it. Only ModelOpt's saved state records that.
+// Refuses the model if ModelOpt rotated its weights before quantising them. Only ModelOpt's saved state, `state`,
+// records the rotation.
 void RequireNoRotation(const Weights& weights, const Model& state) {
   for (const MetadataEntry& entry : state.metadata) {
     const bool is_switch = entry.key.find("quantizer_state.") != std::string::npos &&
@@ -48,7 +50,8 @@ void RequireNoRotation(const Weights& weights, const Model& state) {
 }
 
 void UndoModelOptCompressed(Weights& weights, const Config& /*settings*/) {
-  // save() keeps the state in the model's file, and save_pretrained() beside it.
+  // ModelOpt's save() puts its state in the model's own file, and save_pretrained() puts it in modelopt_state.pth.
+  // Check both.
   RequireNoRotation(weights, weights.model());
   const Place beside{weights.model().configuration.folder, "modelopt_state.pth"};
   if (beside.folder && beside.folder->Find(beside.file))

@@ -1,4 +1,4 @@
-// gpt-oss's MXFP4: blocks of 32 E2M1 values, each with a power of two.
+// Dequantises gpt-oss's MXFP4, in which each block of 32 FP4 (E2M1) values has a power-of-two scale.
 #include "derive/computed.h"
 #include "derive/dequantize/codes.h"
 #include "derive/dequantize/fp8.h"

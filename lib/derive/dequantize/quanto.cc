@@ -1,4 +1,5 @@
-// optimum-quanto's weights of 8 bits: integers or FP8, with a scale for the tensor or for each output.
+// Dequantises optimum-quanto's 8-bit weights. They are INT8 or FP8, with one scale for the tensor or one for each
+// output channel.
 #include "base/text.h"
 #include "derive/dequantize/fp8.h"
 #include "derive/dequantize/scheme.h"

@@ -13,7 +13,7 @@ struct Group {
 
   uint64_t rows = kAll;
   uint64_t columns = kAll;
-  SourcePtr of_column;  // Set if a group's columns are not adjacent: the group index of each column, as I32.
+  SourcePtr of_column;  // The group index of each column, as I32. Set if a group's columns need not be adjacent.
 };
 inline Group EachRow(uint64_t columns = Group::kAll) { return {1, columns}; }
 
@@ -21,17 +21,19 @@ inline Group EachRow(uint64_t columns = Group::kAll) { return {1, columns}; }
 // dimensions is treated as a stack of matrices. An operand of the wrong type or shape throws at once, with its name.
 class Recipe {
  public:
-  // Each row of `codes` holds one row of `shape`, packed as `type` and possibly padded.
+  // Starts a recipe whose result has `shape`. Each row of `codes` holds the values for one row of the result, packed as
+  // `type` and possibly padded.
   Recipe(const Tensor& codes, const DType& type, Shape shape, Runtime& runtime);
-  // For `codes` whose own dtype and shape are those of the quantised values.
+  // Starts a recipe for `codes` that need no unpacking, so that their own dtype and shape describe the values.
   Recipe(const Tensor& codes, Runtime& runtime);
-  // For values that are packed as one flat array, so that groups cross row boundaries. Later steps must use
-  // EachRow(`group_size`), and `group_size` must be even.
+  // Starts a recipe for values that are packed as one flat array, in which a group of values that shares a scale may
+  // span rows. `group_size` must be even, and later operations must pass EachRow(`group_size`) as their group.
   static Recipe Flat(const Tensor& codes, const DType& type, Shape shape, uint64_t group_size, Runtime& runtime);
 
   // Replaces each quantised value with its entry in `codebook`.
   Recipe& LookUp(const Tensor& codebook);
-  // `operands` has a value for each group, or just one.
+  // These append an elementwise operation. `operands` holds either one value for each `group` of elements, or a single
+  // value for the whole tensor.
   Recipe& Minus(const Tensor& operands, const Group& group = {}) { return Add(Step::kSubtract, operands, group); }
   Recipe& Times(const Tensor& operands, const Group& group = {}) { return Add(Step::kMultiply, operands, group); }
   Recipe& DividedBy(const Tensor& operands, const Group& group = {}) { return Add(Step::kDivide, operands, group); }
@@ -71,7 +73,8 @@ class Recipe {
   RuntimePtr runtime_;
 };
 
-// Throws an error such as: tensor "x" is F16 4x8, where its quantisation calls for `wanted`.
+// Throws an error for a tensor of the wrong type or shape. The message is like:
+// tensor "x" is F16 4x8, where its quantisation calls for <wanted>
 [[noreturn]] void RefuseTensor(const Tensor& tensor, std::string_view wanted);
 
 }  // namespace tensormount::derive

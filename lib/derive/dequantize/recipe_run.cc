@@ -29,8 +29,8 @@ void Combine(float* __restrict row, size_t size, const RowOperands operands, con
       const float operand = operands[group];
       size_t left = std::min(size, operands.group_size);
       size -= left;
-      // Fixed batches of 16 avoid the vectoriser's run-time checks, which would cost more than processing a short
-      // group.
+      // Work in fixed batches of 16. A loop of variable length makes the compiler add run-time checks, which would take
+      // longer than the arithmetic for a short group.
       for (; left >= 16; left -= 16, row += 16) {
 #pragma GCC unroll 16
         for (size_t i = 0; i < 16; ++i) row[i] = operation(row[i], operand);
@@ -87,7 +87,7 @@ class Recipe::Run {
     Bytes group_of_column;
   };
 
-  // The last row may be short.
+  // Reads a range of rows from `source`, whose last row may be shorter than `row_bytes`.
   static Bytes ReadRows(const Source& source, Extent rows, uint64_t row_bytes, const ReadOptions& options) {
     return source.Read(Extent{rows.offset * row_bytes, rows.size * row_bytes}.Overlap({0, source.size()}), options);
   }
@@ -109,7 +109,8 @@ class Recipe::Run {
             step.group.of_column ? ReadGroupsOfColumns(step.group, groups, options) : Bytes()};
   }
 
-  // Reads and checks the group index of each column. Returns nothing if the columns turn out to be grouped in order.
+  // Reads and checks the group index of each column. Returns empty bytes if the indexes are unnecessary, because each
+  // group is simply the next run of adjacent columns.
   Bytes ReadGroupsOfColumns(const Group& group, uint64_t groups, const ReadOptions& options) const {
     Bytes indexes = group.of_column->Read({0, group.of_column->size()}, options);
     uint32_t misplaced = 0;
@@ -141,7 +142,8 @@ class Recipe::Run {
     type.widen(codes.data(), blocks, values.data());
   }
 
-  // If `group_size` is nonzero, `values` holds lookup tables of that many entries, one table for each group.
+  // Applies the recipe's operations to `values`, which normally holds one row. If `group_size` is nonzero, `values`
+  // holds lookup tables instead: one table of `group_size` entries for each group in the row.
   void ApplySteps(uint64_t row, std::span<float> values, uint64_t group_size = 0) const {
     constexpr std::array kLoops = {LookUpIn, SubtractFrom, MultiplyBy, DivideBy, AddTo};
     for (size_t index = 0; index < fetched_.size(); ++index) {
@@ -160,9 +162,9 @@ class Recipe::Run {
     }
   }
 
-  // A group of 4-bit codes can produce only 16 distinct values, so it is faster to compute a table and look them up.
-  // Returns the group size if all steps share one that is a multiple of 32. Otherwise returns 0, and tables are not
-  // used.
+  // A group of 4-bit values can produce only 16 distinct results, so it is faster to compute those once and look them
+  // up. This needs all of the recipe's operations to share one group size, which is a multiple of 32. Returns that
+  // size, or 0 if lookup tables cannot be used.
   uint64_t GroupForTables() const {
     if (recipe_.type_->block_bytes != 1 || recipe_.type_->block_elements != 2) return 0;
     uint64_t size = recipe_.columns_;
@@ -176,8 +178,8 @@ class Recipe::Run {
     return size % 32 == 0 ? size : 0;
   }
 
-  // Returns false if a table entry overflows. The caller then computes the row directly, because that entry may be
-  // unused.
+  // Dequantises one row by table lookup. Returns false if a table entry overflows `dtype`. The row may never use that
+  // entry, so the caller must then compute the row directly.
   bool LookUpRow(uint64_t row, uint64_t count, uint64_t group_size, const DType& dtype, uint8_t* out) {
     const bool is_high_first = recipe_.type_ == &kHighNibbleFirst;
     const uint64_t groups = DivideUp(count, group_size);

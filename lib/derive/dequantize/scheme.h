@@ -13,19 +13,23 @@ struct Scheme {
   // Whether the tensor is characteristic of this scheme. Used to detect the scheme of a model with no configuration,
   // and to find quantised tensors that `undo` left behind.
   bool (*owns)(const Tensor&);
-  // Replaces the quantised tensors with weights. `settings` is a missing value if the model has none.
+  // Replaces the quantised tensors with weights. If the model has no quantisation settings, settings.exists() is false.
   void (*undo)(Weights&, const Config& settings);
   // Throws for an unknown key, or for a value that `undo` does not support. Null if the scheme has no settings.
   void (*check_settings)(const Model&, const Config& settings) = nullptr;
   bool is_defined_by_format = false;  // The file format itself defines the scheme, so config.json is ignored.
-  bool makes_layers_linear = false;   // The scheme stores every matrix as [out, in], even for Conv1D layers.
-  bool links_scales = false;  // The format links each tensor to its scale, so no other tensor can affect its values.
+  // The scheme stores every matrix as [out, in], even for Conv1D layers, which are [in, out] when unquantised.
+  bool makes_layers_linear = false;
+  // The file format says which scale belongs to each tensor, so tensors with related names need not be checked for
+  // unknown scales.
+  bool links_scales = false;
 };
 
 extern const Scheme kGgml, kIntgemm, kPyTorchAffine, kTfLiteAffine, kCTranslate2Integers, kComfyUi, kQuanto,
     kTensorRtLlm, kModelOptCompressed, kBitsAndBytes, kCompressedTensors, kModelOpt, kMxfp4, kMlx, kGptq, kAwq,
     kAutoRound, kGptqModelFp8, kFp8;
-// If two schemes own the same tensor, the one with the more specific test comes first.
+// Detection tries the schemes in this order. If the `owns` tests of two schemes accept the same tensor, the more
+// specific test must come first.
 inline constexpr std::array kSchemes = {&kGgml,
                                         &kIntgemm,
                                         &kPyTorchAffine,
@@ -56,9 +60,10 @@ inline constexpr int64_t kLargestGroup = INT32_MAX;
 
 // Helpers that several schemes share.
 
-// Throws for any key that is neither in the space-separated list `own` nor among the common keys that affect no weight.
+// Throws if `settings` has an unknown key. The known keys are those in `own`, a space-separated list, and the keys
+// common to all schemes, which affect no weight.
 void RequireKnownSettings(const Config& settings, std::string_view own);
-// The same for GPTQ and AWQ, whose writers save many more keys that affect no weight.
+// Like RequireKnownSettings, but also accepts the many other keys that GPTQ and AWQ quantisers save.
 void RequireKnownGptqSettings(const Config& settings, std::string_view own);
 
 }  // namespace tensormount::derive

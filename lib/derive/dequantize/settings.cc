@@ -1,10 +1,11 @@
-// The keys of a quantisation's settings that change no weight's value.
+// Lists the keys of quantization_config that have no effect on any weight's value.
 #include "derive/dequantize/scheme.h"
 
 namespace tensormount::derive {
 namespace {
 
-// These name the writer, list the unquantised modules, or configure the quantisation of activations and the KV cache.
+// These keys name the quantising tool, list the unquantised modules, or configure the quantisation of activations and
+// the KV cache.
 constexpr std::string_view kCommonSettings =
     "quant_method producer provider meta modules_to_not_convert modules_to_convert ignored_layers ignore "
     "exclude_modules "

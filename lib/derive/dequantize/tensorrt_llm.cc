@@ -1,4 +1,4 @@
-// The checkpoints that TensorRT-LLM builds its engines from: FP8 and NVFP4, as ModelOpt exports them.
+// Dequantises the FP8 and NVFP4 checkpoints that ModelOpt exports for TensorRT-LLM to build its engines from.
 #include "derive/computed.h"
 #include "derive/dequantize/fp8.h"
 #include "derive/dequantize/scheme.h"
@@ -16,14 +16,14 @@ void CheckTensorRtSettings(const Model& /*model*/, const Config& settings) {
 void UndoTensorRtModule(Weights& weights, const std::string& module, const Tensor& scale,
                         const std::string& algorithm) {
   const std::string name = module + "weight";
-  // Some exports have factors for a head that is not quantised, and the loader drops them.
+  // Some exports have scaling factors for an lm_head that is not quantised. Ignore them, as TensorRT-LLM's loader does.
   if (const Tensor* head = weights.Find(name); name == "lm_head.weight" && head && IsOrdinaryFloat(*head->dtype))
     return;
   if (algorithm == "NVFP4") {
     return weights.Put(name, Nvfp4Recipe(weights.Take(name, {&dtypes::kU8}, 2), scale, weights.Take(scale.name + "_2"),
                                          weights.runtime()));
   }
-  // Exports from before safetensors had FP8 label the same bytes I8.
+  // Exports made before safetensors had an FP8 type label their FP8 bytes as I8.
   Tensor codes = weights.Take(name);
   if (algorithm == "FP8" && *codes.dtype == dtypes::kI8) codes.dtype = &dtypes::kF8E4M3;
   if (*codes.dtype != dtypes::kF8E4M3) RefuseTensor(codes, dtypes::kF8E4M3.name);

@@ -10,7 +10,8 @@
 
 namespace tensormount::derive {
 
-// A scheme takes quantised tensors and scales out of this set, and puts dequantised weights in their place.
+// A model's tensors while they are being dequantised. The code for each quantisation scheme takes quantised tensors and
+// scales out of this set, and puts dequantised weights in their place.
 class Weights {
  public:
   Weights(const Model& model, const DType& dtype, Runtime& runtime);
@@ -23,8 +24,8 @@ class Weights {
   std::vector<std::string> StemsOf(std::string_view suffix) const;
   // Returns null if there is no such tensor, or if it has been taken.
   const Tensor* Find(const std::string& name) const;
-  // These remove a tensor from the result and return it. Take throws if the tensor is missing, or does not have one of
-  // `types` and at least `min_rank` dimensions.
+  // These remove a tensor from the set and return it. If it is missing, TakeIfThere returns null and Take throws. The
+  // last overload also throws unless the tensor has one of `types` and at least `min_rank` dimensions.
   const Tensor* TakeIfThere(const std::string& name);
   const Tensor& Take(const std::string& name);
   const Tensor& Take(const std::string& name, std::initializer_list<const DType*> types, size_t min_rank = 0);
@@ -33,15 +34,15 @@ class Weights {
   // Removes an entry of the metadata, and returns its value.
   std::optional<std::string> TakeMetadata(const std::string& key);
 
-  // Adds `weight` to the result as `name`. It takes the position of the tensor `weight.name`, which must have been
-  // taken.
+  // Adds the dequantised `weight` under `name`. In the order of tensors, it replaces the tensor called `weight.name`,
+  // which must already have been removed with Take.
   void Put(const std::string& name, Tensor weight);
   void Put(const std::string& name, const Recipe& recipe) { Put(name, recipe.As(dtype_)); }
-  // Takes a tensor that needs no scale, casts it to the output type, and puts it back.
+  // Replaces a tensor that needs no scale with its cast to the output type.
   void Cast(const std::string& name);
 
-  // results() has the names that were put. UntouchedFrom lists the tensors under `prefix` that were neither put nor
-  // taken.
+  // results() returns the names of the dequantised weights so far. UntouchedFrom lists the original tensors that have
+  // not been removed and whose names start with `prefix`.
   const std::set<std::string>& results() const { return results_; }
   bool WasCast(const std::string& name) const { return casts_.contains(name); }
   std::vector<const Tensor*> UntouchedFrom(const std::string& prefix) const;
@@ -49,7 +50,7 @@ class Weights {
   void Finish(Model& model) &&;
 
   [[noreturn]] void Refuse(std::string_view cause, const Remedy& remedy) const;
-  // Throws with the default remedy, for an unsupported variant of a scheme.
+  // Throws for an unsupported variant of a scheme, and advises the user to use the library that quantised the model.
   [[noreturn]] void Refuse(std::string_view cause) const;
 
  private:

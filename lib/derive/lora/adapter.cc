@@ -9,14 +9,14 @@
 namespace tensormount::derive {
 namespace {
 
-// PEFT gains a variant with most releases, each switched on by a new key. So any key that is not listed here is
-// refused.
+// The accepted keys of adapter_config.json. Most PEFT releases add a LoRA variant that a new key switches on, and an
+// unknown variant might be merged wrongly. So any other key is refused.
 constexpr std::string_view kKnownAdapterSettings =
     "peft_type init_lora_weights lora_alpha alpha_pattern use_rslora use_dora lora_bias fan_in_fan_out modules_to_save "
     "target_parameters trainable_token_indices ensure_weight_tying task_type auto_mapping base_model_name_or_path "
-    // The effect of these settings is visible in the tensors themselves.
+    // These settings need not be read, because their effect is visible in the adapter's tensors.
     "r rank_pattern target_modules exclude_modules layers_to_transform layers_pattern bias "
-    // These matter only in training, or only with a variant that is refused.
+    // These settings matter only during training, or only for a LoRA variant that is refused anyway.
     "peft_version revision inference_mode lora_dropout megatron_core qalora_group_size runtime_config merge_weights "
     "lora_dtype lorap_lr_ratio lorap_emb_lr eva_config";
 
@@ -70,8 +70,8 @@ void RefuseOtherConventions(const Model& model, bool has_config) {
   }
 }
 
-// Removes the last occurrence of `components` (such as ".default") that is made of whole dot-separated components of
-// `name`. Returns whether there was one.
+// Removes the last occurrence of `components` from `name`, and returns whether there was one. Only whole dot-separated
+// components match: ".default" is found in "a.default.b", but not in "a.defaults".
 bool RemoveComponents(std::string& name, std::string_view components) {
   const size_t at = (name + '.').rfind(std::string(components) + '.');
   if (at != std::string::npos) name.erase(at, components.size());
@@ -131,7 +131,7 @@ PeftName PeftName::Parse(std::string_view name) {
   std::string target = WithoutWrappers(name);
   if (target.starts_with(kPrefix)) target = WithoutWrappers(target.substr(kPrefix.size()));
 
-  // A state dict has the adapter's own name, "default", which save_pretrained takes out.
+  // In a raw state dict, tensor names include the adapter's name, "default". PEFT's save_pretrained removes it.
   if (target.find("lora_") != std::string::npos) {
     RemoveComponents(target, ".default");
     for (const auto& [suffix, part] : kParts) {
@@ -149,7 +149,7 @@ PeftName PeftName::Parse(std::string_view name) {
     role = Role::kTokenRows;
   }
   RemoveComponents(target, ".token_adapter");
-  constexpr int kMaxWrappers = 4;  // One for each targeted parameter of a module.
+  constexpr int kMaxWrappers = 4;  // PEFT nests one ".base_layer" for each of a module's target_parameters.
   for (int wrapper = 0; wrapper < kMaxWrappers; ++wrapper) RemoveComponents(target, ".base_layer");
   return {role, target};
 }
@@ -211,7 +211,8 @@ std::vector<uint64_t> Adapter::TokensOf(const std::string& module, uint64_t voca
     const auto lists = list.Members();
     const auto own = std::ranges::find_if(lists, [&](const auto& one) { return module.ends_with(one.first); });
     if (own == lists.end() && lists.size() != 1) list.Refuse("which does not name " + Quoted(module));
-    list = (own != lists.end() ? own : lists.begin())->second;  // A tied head uses the embedding's list.
+    // An unlisted module is taken to be an output head that is tied to the embedding, so it uses the only list.
+    list = (own != lists.end() ? own : lists.begin())->second;
   }
   std::vector<uint64_t> tokens;
   for (const Config& token : list.Items()) tokens.push_back(token.Integer(0, static_cast<int64_t>(vocabulary) - 1));

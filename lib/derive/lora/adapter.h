@@ -9,7 +9,7 @@
 
 namespace tensormount::derive {
 
-// What an adapter adds to one module: scale * B A.
+// The tensors of one module's LoRA update. Merging adds scale * (B @ A) to the module's weight.
 struct Update {
   std::optional<Tensor> a;
   std::optional<Tensor> b;
@@ -18,7 +18,8 @@ struct Update {
   bool is_embedding = false;
 };
 
-// The role and target of a tensor, parsed from its name in an adapter or in a whole PEFT model.
+// What a tensor is for and what it applies to, parsed from its name. The name may come from an adapter, or from a
+// checkpoint of a whole PEFT model.
 struct PeftName {
   enum class Role {
     kPlain,
@@ -32,11 +33,13 @@ struct PeftName {
   static PeftName Parse(std::string_view name);
 
   Role role = Role::kPlain;
-  std::string target;  // A module's name for an update or token rows, and otherwise a tensor's name.
+  // The module that a LoRA update or kTokenRows applies to. For the other roles, it is a tensor's name.
+  std::string target;
   std::optional<Tensor> Update::*part = nullptr;
 };
 
-// The rank and scale of each update, which may differ between modules. `name` is a module or a targeted parameter.
+// Looks up the rank and scale of each LoRA update, which may differ between modules. `name` is the name of a module, or
+// of a parameter in PEFT's target_parameters.
 class Scaling {
  public:
   explicit Scaling(const Config& config);
@@ -60,19 +63,22 @@ class Scaling {
 
 // A PEFT adapter's tensors, sorted by what they do. Names are those of the model as it was loaded for training.
 struct Adapter {
-  // Refuses the variants that are not known to be plain merges. `verl_settings` is a lora_train_meta.json, which verl
-  // saves in place of an adapter_config.json. It may be null.
+  // Parses the adapter `model`. Throws for any LoRA variant that is not known to merge by the usual formula.
+  // `verl_settings` may be null. If set, it is the lora_train_meta.json that the verl trainer saves in place of an
+  // adapter_config.json.
   static Adapter Of(const Model& model, const SourcePtr& verl_settings);
 
-  // Whether the tensor is in a fully trained module (modules_to_save), which either replaces a base module or is new.
+  // Whether the tensor is in a fully trained module (modules_to_save). Such a module either is new, or replaces a
+  // module of the base model.
   bool IsTrainedWhole(const std::string& name) const;
-  // The token IDs (row numbers) of `module` that its entry in `token_rows` replaces.
+  // Returns the IDs of the tokens whose rows in the weight of `module` are replaced by `token_rows[module]`.
   std::vector<uint64_t> TokensOf(const std::string& module, uint64_t vocabulary) const;
 
   Config config;
-  std::map<std::string, Update> updates;     // Keyed by module name. targets.h has the exception.
-  std::map<std::string, Tensor> token_rows;  // Keyed by module name.
-  std::map<std::string, Tensor> saved;       // Keyed by the name of the tensor that each replaces.
+  // The LoRA updates, by module name. For PEFT's target_parameters, see FindTargetedParameters.
+  std::map<std::string, Update> updates;
+  std::map<std::string, Tensor> token_rows;  // Retrained embedding rows (trainable tokens), by module name.
+  std::map<std::string, Tensor> saved;       // Whole tensors, by the name of the tensor that each replaces.
 };
 
 }  // namespace tensormount::derive

@@ -42,7 +42,10 @@ void BaseModel::Index(size_t tensor) {
   }
 }
 
-// Tries the name as it is; then renamed, for an adapter from an older transformers; then with another prefix.
+// Looks up an adapter's `name` in three ways, in order:
+// 1. Unchanged.
+// 2. Renamed by transformers' current rules, in case the adapter was trained with an older version.
+// 3. With a first component such as "model." added or removed.
 std::optional<BaseModel::Match> BaseModel::Locate(const std::string& name) const {
   std::map<Entry*, std::string> found;
   const auto look_up = [&](const std::string& spelling, const std::string& missing_prefix = "") {
@@ -103,7 +106,8 @@ void BaseModel::Finish() {
     if (changed.shape != before.shape || changed.dtype != before.dtype) FailToFit(changed, before);
     entry->regrouped.WriteBack(changed, model_.tensors);
   }
-  // If a head was added, restore the prefix too: transformers expects a file with a head to have prefixed names.
+  // If the adapter added a head, also give the file's tensors the prefix that the adapter uses for them, such as
+  // "model.". transformers expects that prefix in a file that has a head.
   if (model_.tensors.size() == own_count_) return;
   for (size_t index = 0; index < own_count_; ++index) model_.tensors[index].name.insert(0, missing_prefix_);
 }

@@ -18,11 +18,10 @@ class BaseModel {
   BaseModel(Model& model, const LoadedNames& names);
 
   bool Has(const std::string& name) const { return Locate(name).has_value(); }
-  // Returns null if there is no match, or if the tensor was already found under another name. The pointer is valid
-  // until the next Add.
+  // Returns the tensor that the adapter calls `name`. Returns null if there is no match, or if an earlier call found
+  // the same tensor under another name. The pointer is valid until the next Add.
   Tensor* Find(const std::string& name);
-  // Like Find, but throws unless the tensor exists and is F32, F16 or BF16. The error names
-  // `adapter_tensor`.
+  // Like Find, but throws unless the tensor exists and is F32, F16 or BF16. The error names `adapter_tensor`.
   Tensor& RequireFloats(const std::string& name, const Tensor& adapter_tensor);
   // The model's original tensors, without those from Add.
   std::span<const Tensor> own_tensors() const { return std::span(model_.tensors).first(own_count_); }
@@ -35,12 +34,13 @@ class BaseModel {
   [[noreturn]] void Fail(const Tensor& adapter_tensor, const std::string& cause, const Remedy& remedy) const;
 
  private:
-  // What a name leads to.
+  // A tensor that can be looked up by name. It is either a tensor of the file, or one that transformers builds from the
+  // file's tensors as it loads them.
   struct Entry {
-    // An index into the model's tensors. If it is unset, `regrouped` describes the tensor.
+    // An index into the model's tensors. Unset for a tensor that is built on loading, which `regrouped` describes.
     std::optional<size_t> tensor;
     Regrouped regrouped;
-    std::optional<Tensor> assembled;  // The result of `regrouped`, set by the first Find.
+    std::optional<Tensor> assembled;  // The tensor built from `regrouped`. The first Find sets it.
     std::optional<std::string> found_as;
   };
   struct Match {

@@ -11,11 +11,13 @@ namespace tensormount::derive {
 namespace {
 
 struct ModelName {
-  std::string text;  // The owner (ORG/) is left out, because copies of a model keep their name under other owners.
+  // The name without its owner (ORG/), because other owners upload copies of a model under the same name.
+  std::string text;
   bool is_on_hub = false;
 };
 
-// Extracts the model's name from its folder or address. Outside a Hub cache, the user may have chosen any name.
+// Extracts the model's name from its folder or hf:// address. `is_on_hub` is set for an address or a folder in the
+// Hugging Face cache. Any other folder may have a name that the user made up.
 ModelName NameOfFolder(std::string_view folder) {
   constexpr std::string_view kCached = "models--";
   constexpr std::string_view kAddress = "hf://";
@@ -48,8 +50,8 @@ std::multiset<std::string> WordsOf(std::string_view name) {
   return words;
 }
 
-// Whether the names differ only as a base model's does from its instruction-tuned version's. Such models have identical
-// shapes, so only the name can reveal a mix-up.
+// Whether the names differ only in words such as "instruct", "chat" or "base". A base model and its instruction-tuned
+// version have identical shapes, so only the name can reveal a mix-up.
 bool DifferOnlyInTuning(std::multiset<std::string> a, std::multiset<std::string> b) {
   const auto is_tuning = [](const std::string& word) { return IsListedIn("instruct chat it base pt", word); };
   std::erase_if(a, is_tuning);
@@ -63,7 +65,8 @@ void RequireSameBaseName(const Model& model, const Config& adapter_config) {
   const std::string named = adapter_config["base_model_name_or_path"].Text();
   if (named.empty() || !model.configuration.folder) return;
   ModelName wanted = NameOfFolder(named);
-  wanted.is_on_hub |= std::ranges::count(named, '/') == 1 && std::isalnum(AsBytes(named)[0]) != 0;  // ORG/NAME
+  // Looks like ORG/NAME.
+  wanted.is_on_hub |= std::ranges::count(named, '/') == 1 && std::isalnum(AsBytes(named)[0]) != 0;
   std::string folder = model.configuration.folder->Describe("");
   if (folder.find("://") == std::string::npos) folder = std::filesystem::absolute(folder).lexically_normal();
   const ModelName found = NameOfFolder(folder);

@@ -16,12 +16,14 @@ Tensor MatrixOf(const Tensor& stack, uint64_t expert) {
 
 }  // namespace
 
-// Up to 0.18.1, PEFT assumed that every stack is [experts, in, out]. Since 0.19.1 it asks the model, and 0.19.0
-// inverted the model's answer. Adapters record PEFT's version since 0.18.
+// The axis order depends on the version of PEFT, which adapters have recorded since 0.18:
+// - Up to 0.18.1, PEFT assumes that every stack is [experts, in, out].
+// - 0.19.0 asks the model for its axis order, but inverts the answer.
+// - From 0.19.1, PEFT uses the model's answer.
 std::optional<bool> IsSquareStackByInput(const LoadedNames& names, const Config& adapter_config,
                                          std::optional<bool> others_by_input) {
-  // These families load their stacks unchanged, and transformers 4 did not tell PEFT their axis order. So the adapter's
-  // non-square stacks are the best evidence.
+  // For families with [experts, in, out] stacks, the adapter's non-square stacks are the best evidence. Such stacks are
+  // loaded unchanged, so the adapter may come from transformers 4, which did not tell PEFT their axis order.
   if (others_by_input && names.are_experts_transposed().value_or(false)) return others_by_input;
   const std::string version = adapter_config["peft_version"].Text("0.17");
   const bool asks_model = !NaturalLess(version, "0.19.1") && !version.starts_with("0.19.1.dev");

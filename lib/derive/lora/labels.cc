@@ -22,14 +22,14 @@ std::optional<uint64_t> CountLabels(const Adapter& adapter) {
   return std::nullopt;
 }
 
-// With neither setting, transformers assumes two labels.
+// Returns the number of labels in `config`. Without id2label or num_labels, transformers assumes two.
 uint64_t LabelsIn(const Config& config) {
   if (config["id2label"].exists()) return config["id2label"].Members().size();
   return config["num_labels"].exists() ? config["num_labels"].Integer(0, kMaxLabels) : 2;
 }
 
-// The transformers class of the merged model, or an empty string if it is unknown. PEFT records either the class or the
-// task.
+// Returns the name of the merged model's transformers class, or an empty string if it is unknown. PEFT records either
+// that class, or a task_type from which the class is derived here.
 std::string ClassOfClassifier(const Config& config, const Config& adapter_config) {
   const std::string task = adapter_config["task_type"].Text();
   const std::vector<Config> classes = config["architectures"].Items();
@@ -38,7 +38,7 @@ std::string ClassOfClassifier(const Config& config, const Config& adapter_config
   }
   std::string name = classes[0].Text();
   if (name.ends_with("Classification") && name.find(task == "SEQ_CLS" ? "Token" : "Sequence") == std::string::npos) {
-    return name;  // SEQ_CLS also serves for images and sound.
+    return name;  // Keep the class, since SEQ_CLS is also used for image and audio classifiers.
   }
   for (const char* ending : {"ForCausalLM", "ForMaskedLM", "ForPreTraining", "ForConditionalGeneration",
                              "ForSequenceClassification", "ForTokenClassification", "LMHeadModel", "Model"}) {
@@ -83,7 +83,7 @@ void DescribeClassifier(const Adapter& adapter, const Config& saved_config, Mode
     if (!is_root) return;
     is_root = false;
     if (!labels.empty()) SetLabels(labels, json);
-    // problem_type decides between a softmax and a sigmoid.
+    // Copy problem_type from the adapter's config.json, because it decides between a softmax and a sigmoid.
     if (const Config problem = saved_config["problem_type"]; problem.exists() && LabelsIn(saved_config) == *count)
       json["problem_type"] = problem.Text();
     if (!model_class.empty()) json["architectures"] = nlohmann::json::array({model_class});

@@ -7,7 +7,7 @@
 namespace tensormount::derive {
 
 // If the adapter has a classification head, sets its labels and model class in the merged model's config.json.
-// `saved_config` is the config.json next to the adapter, and may be a missing value.
+// `saved_config` is the config.json next to the adapter, which need not exist.
 void DescribeClassifier(const Adapter& adapter, const Config& saved_config, Model& model);
 
 }  // namespace tensormount::derive

@@ -19,18 +19,21 @@ struct Destination {
   bool is_only_renamed() const { return !expert && cut.count == 1 && joined.count == 1; }
 
   std::string name;
-  Share cut;                       // Which of the equal parts of the file's tensor goes there.
-  Share joined;                    // Which of the equal parts of the loaded matrix it becomes.
+  // If the file's tensor is split by rows into equal parts, the part that goes to `name`.
+  Share cut;
+  // If several tensors are concatenated by rows to form `name`, the position of this one.
+  Share joined;
   std::optional<uint64_t> expert;  // The expert's index, if the loaded tensor is a stack of experts.
 };
 
 // Applies the rules of renamings.h that concern one model.
 class LoadedNames {
  public:
-  // The model's config.json, and the adapter's adapter_config.json.
+  // `config` is the model's config.json, and `adapter_config` is the adapter's adapter_config.json.
   LoadedNames(const Config& config, const Config& adapter_config);
 
-  // Returns one destination, or several if transformers splits the tensor.
+  // Returns where the file's tensor `name` ends up in the loaded model. There are several results if transformers
+  // splits the tensor.
   std::vector<Destination> DestinationsOf(std::string_view name) const;
   // Whether transformers marks the model's stacked experts as [experts, in, out], or nullopt if that is unknown.
   std::optional<bool> are_experts_transposed() const { return are_experts_transposed_; }

@@ -35,8 +35,9 @@ class Merging {
         adapter_(adapter),
         runtime_(runtime) {}
 
-  // Changes to a weight that is tied to the head are applied before the head is untied, so that both get them. Changes
-  // to only one of the two are applied afterwards.
+  // Applies the whole adapter. The order matters if the embedding and the output head share one tied matrix. Changes
+  // that belong to both are applied first. UntieHead then gives the head its own copy, and the changes to only one of
+  // the two come last.
   void Run() {
     const auto is_shared = [&](const std::string& name) {
       return !adapter_.IsTrainedWhole(name) && !ties_.IsHead(name);
@@ -75,7 +76,8 @@ class Merging {
       tensor.name = name;
       return base_.Add(std::move(tensor));
     }
-    // A vocabulary or a list of labels may have another length.
+    // The first dimension may differ, because the adapter may change the size of the vocabulary or the number of
+    // labels.
     const auto row_of = [](const Shape& shape) {
       return shape.empty() ? shape : Shape(shape.begin() + 1, shape.end());
     };
@@ -91,7 +93,8 @@ class Merging {
     *old = std::move(tensor);
   }
 
-  // BART and related models have a final_logits_bias, which adapters do not save. transformers pads it with zeros.
+  // Resizes final_logits_bias for a vocabulary of `tokens`, padding with zeros as transformers does. BART and related
+  // models have this tensor, and adapters do not save it.
   void ResizeLogitsBias(uint64_t tokens) {
     Tensor* bias = base_.Find("final_logits_bias");
     if (bias == nullptr || bias->shape.size() != 2 || bias->shape[0] != 1) return;
@@ -100,8 +103,9 @@ class Merging {
     bias->shape[1] = tokens;
   }
 
-  // A loader may give a module another name than the file has for it. So a saved module that matches nothing is new
-  // only if it is a head that transformers adds for a task, and the file has nothing that could be that head.
+  // Whether the adapter's tensor `name`, which matches nothing in the base model, belongs to a new head. It might
+  // instead belong to an existing module that the loader renamed. So it counts as new only if transformers adds a head
+  // of that name for some task, and the base model has nothing that could be that head.
   bool IsNewHead(const std::string& name, const Tensor& tensor) const {
     const std::string first = name.substr(0, name.find('.'));
     const std::string module = name.find("pooler.") != std::string::npos ? "pooler" : first;
@@ -115,7 +119,8 @@ class Merging {
   }
 
   Tensor* FindEmbedding() {
-    // The other parts of a multimodal model may have embeddings too, under the less usual names.
+    // In a multimodal model, prefer "embed_tokens". The vision and audio parts may have embeddings too, under the other
+    // names that IsTokenEmbedding accepts.
     auto found = std::ranges::find_if(model_.tensors, [&](const Tensor& tensor) {
       return config_["text_config"].exists() && tensor.name.ends_with("embed_tokens.weight");
     });
@@ -123,7 +128,8 @@ class Merging {
     return found == model_.tensors.end() ? nullptr : &*found;
   }
 
-  // For a tied tensor that the file omits, returns the tensor that it is tied to, or null.
+  // A file stores tied tensors only once. If `name` is such an omitted duplicate, returns the stored tensor. Returns
+  // null for any other name.
   Tensor* FindTiedTensor(const std::string& name) {
     constexpr std::string_view kBias = "decoder.bias";
     if (name.ends_with(kBias)) return base_.Find(name.substr(0, name.size() - kBias.size()) + "bias");
@@ -155,13 +161,15 @@ class Merging {
     weight.data = Concat(std::move(parts));
   }
 
-  // Whether a matrix with this many rows has one row for each token. Inside a numbered layer, a match is a coincidence.
+  // Whether the matrix `name` has one row for each token of the vocabulary. Matrices inside numbered layers are
+  // excluded, because their row count could equal vocab_size only by coincidence.
   bool IsOverVocabulary(const std::string& name, uint64_t rows) const {
     return std::to_string(rows) == SettingOf(config_, "vocab_size").Text() && !MatchesGlob("*.[0-9]*.*", name);
   }
 
-  // During training, the adapter's changes to the embedding did not affect a tied head, or vice versa. So if the
-  // adapter changes either, the merged model needs separate copies.
+  // Gives a tied output head its own copy of the embedding matrix, if the adapter changes either of them. During
+  // training, the adapter's changes to the embedding did not affect the head, or vice versa, so the merged model cannot
+  // share one matrix.
   void UntieHead() {
     if (!ties_.is_embedding_shared()) return;
     const std::string& head = ties_.head();
@@ -183,7 +191,8 @@ class Merging {
       changes_other_head |=
           !update.is_embedding && !update.b->shape.empty() && IsOverVocabulary(module, update.b->shape[0]);
     }
-    // ensure_weight_tying can be ignored: where it took effect, the adapter has the head's tensors too.
+    // PEFT's ensure_weight_tying setting needs no handling. If it took effect, the adapter has its own tensors for the
+    // head as well as for the embedding.
     const bool must_untie =
         changes_embedding || ((changes_head || (changes_other_head && embedding != nullptr)) && ties_.is_head_tied());
     if (!must_untie) return;
@@ -200,8 +209,8 @@ class Merging {
     EditConfig(model_, [](nlohmann::json& config) { config["tie_word_embeddings"] = false; });
   }
 
-  // Whether the weight is stored as [in, out]. PEFT decides that from each layer's class, but saves only the last
-  // layer's answer, as fan_in_fan_out. The shape decides unless the matrix is square.
+  // Whether the weight is stored as [in, out]. PEFT's fan_in_fan_out is unreliable: PEFT works it out for each layer,
+  // but saves only the last layer's value. So the weight's shape decides, unless the matrix is square.
   bool IsStoredByInput(const std::string& module, const Update& update, const Shape& shape) const {
     if (update.is_embedding) return true;
     if (shape.size() != 2) return false;
@@ -290,17 +299,20 @@ class Merging {
   const Adapter& adapter_;
   Runtime& runtime_;
   uint64_t experts_merged_ = 0;
-  std::optional<bool> are_other_stacks_by_input_;  // The axis order that the updates of non-square stacks imply.
+  // Whether the adapter's non-square stacks of experts are [experts, in, out]. Unset if it has none.
+  std::optional<bool> are_other_stacks_by_input_;
 };
 
-// verl keeps the rank and alpha beside the rank files, in the step's folder or in actor/ there.
+// Finds the settings file of an adapter from the verl trainer, or returns null. verl saves LoRA's rank and alpha in
+// lora_train_meta.json, beside the per-process checkpoint files. Those are in the training step's folder, or in its
+// actor/ subfolder.
 SourcePtr FindVerlSettings(const std::string& source, const Model& adapter, Runtime& runtime) {
   if (adapter.configuration.Open("adapter_config.json") != nullptr) return nullptr;
   return FindInFolder(source, {"lora_train_meta.json", "actor/lora_train_meta.json"}, runtime);
 }
 
-// A tokenizer that was saved with the adapter may have new tokens or another chat template. It replaces all of the
-// base's tokenizer files, so that files of two tokenizers are never mixed.
+// If a tokenizer was saved with the adapter, the merged model uses it, since it may have new tokens or another chat
+// template. It replaces all of the base model's tokenizer files, so that files of two tokenizers are never mixed.
 void TakeTokenizer(const Model& adapter, Model& model) {
   const auto has = [&](const char* name) { return adapter.configuration.Open(name) != nullptr; };
   if (!has("tokenizer_config.json") ||

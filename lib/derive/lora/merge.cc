@@ -13,7 +13,7 @@ namespace {
 
 using Matrix = Eigen::Map<Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
 
-// Rows of floats, in a buffer that is reused.
+// A float32 matrix whose memory comes from the pool of reusable buffers.
 struct Rows {
   Rows(uint64_t count, uint64_t columns)
       : memory(count * columns * sizeof(float)), matrix(reinterpret_cast<float*>(memory.data()), count, columns) {}
@@ -77,7 +77,8 @@ class Merger {
     return product;
   }
 
-  // A column's norm depends on every row, so this makes one pass over the whole matrix.
+  // Returns DoRA's factor for each column: its trained magnitude divided by its norm. A column's norm depends on every
+  // row, so this makes one pass over the whole matrix.
   Factors FindColumnFactors(const ReadOptions& options) const {
     const uint64_t step = DivideUp(kMiB / sizeof(float), columns_);
     Eigen::Array<double, 1, Eigen::Dynamic> squares = Eigen::Array<double, 1, Eigen::Dynamic>::Zero(columns_);

@@ -7,7 +7,8 @@
 
 namespace tensormount::derive {
 
-// Describes base + scale * left * right. `base` and `left` have one row for each row of the result.
+// Describes the sum base + scale * (left @ right), where `base` is the original weight. `base` and `left` have one row
+// for each row of the result.
 struct LowRankSum {
   Tensor base;
   Tensor left;
@@ -15,10 +16,11 @@ struct LowRankSum {
   float scale = 1;
   std::optional<Tensor> lengths;  // DoRA's magnitudes. If set, each row of the sum is rescaled to this norm.
   bool are_lengths_of_columns = false;
-  bool rounds_product = false;  // Whether the product is rounded to the base's type before it is added.
+  bool rounds_product = false;  // Whether the product is rounded to the type of `base` before it is added.
 };
 
-// Computed in float32 and rounded to the base's type. The shapes must agree.
+// Returns the tensor that `sum` describes, computed in float32 and rounded to the type of `sum.base`. The shapes of the
+// operands must agree.
 Tensor Merged(const LowRankSum& sum, Runtime& runtime);
 
 }  // namespace tensormount::derive

@@ -6,17 +6,19 @@
 
 namespace tensormount::derive {
 
-// A tensor that exists only once transformers has loaded the model: some rows of a tensor of the file, or several of
-// them joined and stacked.
+// A tensor that exists only once transformers has loaded the model. It is either a range of rows from one tensor in the
+// file, or several of the file's tensors concatenated or stacked.
 class Regrouped {
  public:
-  // `tensor` is an index into the file's tensors.
+  // Records that the file's tensor at index `tensor` supplies the piece that `destination` describes.
   void AddPiece(size_t tensor, Destination destination);
   std::vector<size_t> sources() const;
 
-  // Returns nullopt if a piece is missing, or if the pieces differ in type or shape.
+  // Builds the loaded tensor from the file's `tensors`. Returns nullopt if a piece is missing, or if the pieces differ
+  // in type or shape.
   std::optional<Tensor> Assemble(std::span<const Tensor> tensors) const;
-  // Puts the bytes of `changed` back where they came from. It must have the type and shape that Assemble gave.
+  // The inverse of Assemble: writes each piece of `changed` back into the file's tensor that it came from. `changed`
+  // must have the type and shape that Assemble gave.
   void WriteBack(const Tensor& changed, std::span<Tensor> tensors) const;
 
  private:

@@ -1,5 +1,6 @@
-// Covers the conversions that only rename, cut, join or stack. Those that reorder a tensor's values are left out, so an
-// adapter for such a tensor matches nothing. tests/interop/test_renamed_architectures.py checks the table.
+// This table has transformers' load-time conversions that only rename, split, concatenate or stack tensors. Conversions
+// that reorder a tensor's values are left out, so an adapter for such a tensor finds no match and is refused.
+// tests/interop/test_renamed_architectures.py checks the table.
 #include "derive/lora/renamings.h"
 
 namespace tensormount::derive {

@@ -17,17 +17,18 @@ namespace tensormount::derive {
 //   a b -> c   joins the rows of tensors of one shape.
 //   *       is an expert's number. The experts are stacked along a new first axis.
 struct Renaming {
-  // A space-separated list of values of model_type at any depth of config.json, or names of the class that the
-  // adapter was trained on. Empty for every model.
+  // The models that the rules apply to, separated by spaces. Each word is either a model_type, found at any depth of
+  // config.json, or the class that the adapter was trained on. An empty list means every model.
   std::string_view families;
   std::string_view rules;
 };
 
 std::span<const Renaming> Renamings();
 
-// Families that keep their experts as [experts, in, out], and tell PEFT so.
+// Model families whose stacked expert weights are [experts, in, out], and which report that order to PEFT.
 inline constexpr std::string_view kFamiliesWithTransposedExperts = "aria_text ergo gpt_oss openai_privacy_filter";
-// Families that keep their experts as [experts, out, in]. Families whose experts a rule renames do so too.
+// Model families whose stacked expert weights are [experts, out, in]. Families whose experts are renamed by a rule in
+// Renamings() have this order too, unless they are in kFamiliesWithTransposedExperts.
 inline constexpr std::string_view kFamiliesWithPlainExperts = "gemma4_text llama4_text qwen3_vl_moe qwen3_vl_moe_text";
 
 }  // namespace tensormount::derive

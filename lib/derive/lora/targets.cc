@@ -5,7 +5,7 @@ namespace {
 
 constexpr size_t kMaxKindsOfParameter = 64;
 
-// In the order in which transformers' modules declare them.
+// The names of stacked expert weights, in the order in which transformers' modules declare them.
 constexpr std::string_view kExpertParameters[] = {"gate_up_proj", "gate_proj", "up_proj", "down_proj"};
 
 size_t DeclarationOrder(std::string_view parameter) {
@@ -24,8 +24,8 @@ bool IsTargeted(std::string_view name, const std::set<std::string, std::less<>>&
 
 }  // namespace
 
-// PEFT wraps the module once for each targeted parameter, in the order of their declaration. So the last parameter's
-// update has the module's name, and each earlier one has a further ".base_layer".
+// PEFT wraps a module once for each of its targeted parameters, in the order in which they are declared. So the last
+// parameter's update is saved under "MODULE", the one before under "MODULE.base_layer", and so on.
 std::map<std::string, std::string> FindTargetedParameters(const Adapter& adapter, const BaseModel& base) {
   constexpr std::string_view kInner = ".base_layer";
   const Config setting = adapter.config["target_parameters"];

@@ -1,14 +1,14 @@
 #pragma once
 
-// Matches the updates that PEFT's target_parameters setting produces with the parameters that they change.
+// Supports PEFT's target_parameters setting, which applies LoRA to individual parameters instead of whole modules.
 
 #include "derive/lora/adapter.h"
 #include "derive/lora/base_model.h"
 
 namespace tensormount::derive {
 
-// PEFT saves such an update under the name of the module that owns the parameter. Returns the parameter's name for each
-// such key of `adapter.updates`.
+// Returns a map from keys of `adapter.updates` to the names of the parameters that they change. It covers only the
+// updates that come from target_parameters, which PEFT saves under the name of the parameter's module.
 std::map<std::string, std::string> FindTargetedParameters(const Adapter& adapter, const BaseModel& base);
 
 }  // namespace tensormount::derive

@@ -23,13 +23,13 @@ bool PredictsTokens(const Config& config, const Config& adapter_config) {
 
 }  // namespace
 
-// Without a config.json, a model that predicts tokens is assumed to be tied.
+// Without a config.json, a model that predicts tokens is assumed to tie its output head to its embedding.
 Ties::Ties(const Config& config, const Config& adapter_config)
     : is_encoder_decoder_(config["is_encoder_decoder"].is_true()),
       predicts_tokens_(PredictsTokens(config, adapter_config)) {
   is_head_tied_ =
       (config.exists() || predicts_tokens_) && SettingOf(config, "tie_word_embeddings").Text("true") == "true";
-  // Earlier versions of transformers went by the language model's own setting.
+  // For multimodal models, earlier versions of transformers read the setting from text_config.
   is_head_tied_ |= config["text_config"]["tie_word_embeddings"].is_true();
   const std::string family = config["model_type"].Text();
   const std::string classes = config["architectures"].Text();

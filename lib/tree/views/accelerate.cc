@@ -1,4 +1,4 @@
-// index.json and NAME.dat, for accelerate's OffloadedWeightsLoader.
+// Implements views/accelerate/: an index.json and a NAME.dat for each tensor, for accelerate's OffloadedWeightsLoader.
 #include "base/json.h"
 #include "tree/views/view.h"
 

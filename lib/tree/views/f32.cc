@@ -1,4 +1,4 @@
-// NAME: the values as raw float32.
+// Implements views/f32/, which has one file of raw float32 values for each tensor.
 #include "model/values.h"
 #include "tree/views/view.h"
 

@@ -1,4 +1,4 @@
-// model.gguf, with every tensor and the metadata.
+// Implements views/gguf/model.gguf, which holds every tensor and the metadata.
 #include "formats/gguf/ggml_types.h"
 #include "formats/gguf/writer.h"
 #include "formats/writer.h"

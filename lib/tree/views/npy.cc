@@ -1,4 +1,4 @@
-// NAME.npy, for numpy.load.
+// Implements views/npy/, which has a NAME.npy for each tensor, for numpy.load.
 #include <fmt/ranges.h>
 
 #include "formats/numpy/array.h"

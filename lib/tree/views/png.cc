@@ -1,4 +1,5 @@
-// NAME.png: a heat map of each matrix. It is not compressed, so that its size is known before any value is read.
+// Implements views/png/, which has a heat map NAME.png for each matrix. The PNGs are uncompressed, so that their sizes
+// are known before any value is read.
 #include <zlib.h>
 
 #include "model/heat_map.h"
@@ -21,7 +22,8 @@ std::string PngChunk(const std::string& kind, const std::string& content) {
   return BigEndian(content.size()) + kind + content + BigEndian(Crc32(AsBytes(kind + content)));
 }
 
-// A zlib stream with a stored block for each row, which starts with its filter: none.
+// Returns the pixels as a zlib stream, with one uncompressed deflate block for each row. Each row starts with PNG's
+// filter byte, which is 0 for no filter.
 std::string StoredRows(ByteSpan pixels, uint64_t width) {
   std::string stream = "\x78\x01";
   uLong adler = 1;

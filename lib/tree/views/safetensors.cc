@@ -1,4 +1,5 @@
-// NAME.safetensors for each tensor; and model.safetensors with all of them, beside what from_pretrained needs too.
+// Implements two folders. views/safetensors/ has a NAME.safetensors for each tensor. views/model/ has one
+// model.safetensors with all the tensors, and the configuration files that from_pretrained needs.
 #include "formats/safetensors/safetensors.h"
 
 #include "formats/writer.h"
@@ -40,7 +41,8 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
       if (const SourcePtr data = input.model->configuration.Open(name)) {
         Node file = ViewFile(data);
         file.attributes = file.data->attributes();
-        // Ignore restrictions that the weights share: those apply to the whole mount, where umask= can override them.
+        // If the weights deny read access to someone, do not deny it again on this file. The whole mount already has
+        // the weights' permissions, and the user can override those with umask=.
         file.attributes.mode |= 0444 & ~provenance.attributes.mode;
         const Configuration& configuration = input.model->configuration;
         const auto original = std::make_shared<FolderEntry>(

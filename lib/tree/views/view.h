@@ -12,7 +12,7 @@
 
 namespace tensormount {
 
-// What a view is made from.
+// The model that the folders under views/ present, and what they need to read it.
 struct ViewInput {
   OpenedPtr opened;
   std::shared_ptr<const Model> model;
@@ -20,7 +20,7 @@ struct ViewInput {
   RuntimePtr runtime;
 };
 
-// The same tensors in another tool's convention.
+// One folder under views/, which presents the model's tensors in another tool's format.
 struct View {
   std::string_view name;
   // Returns why the view cannot express a tensor with this file stem, or an empty string if it can.
@@ -34,17 +34,20 @@ extern const View kNpyView, kF32View, kSafetensorsView, kModelView, kAccelerateV
 inline constexpr std::array kViews = {&kNpyView,        &kF32View,  &kSafetensorsView, &kModelView,
                                       &kAccelerateView, &kZarrView, &kGgufView,        &kPngView};
 
-// What `view` cannot express, and what the model itself has skipped.
+// Lists what `view` leaves out: the tensors that its format cannot express, and whatever was skipped when the model was
+// read.
 std::vector<Skipped> OmissionsOf(const ViewInput& input, const View& view);
 
 // Whether `view` can express every weight. If not, it must not offer a whole-model file, since a loader would not
 // notice that a weight is missing.
 bool HasEveryWeight(const ViewInput& input, const View& view);
 
-// Each of `views`, beside its NAME.skipped.txt.
+// Returns the views/ directory. For each view it has a folder NAME, and a NAME.skipped.txt that lists what the folder
+// leaves out.
 DirectoryPtr ViewsDirectory(const ViewInput& input, const std::vector<const View*>& views);
 
-// The entries of `others`, and STEM + `extension` for each tensor that `view` can show.
+// Returns a directory with one entry for each tensor that `view` supports, named by the tensor's file stem plus
+// `extension`. The directory also has the entries of `others`.
 DirectoryPtr DirectoryOfTensors(const ViewInput& input, const View& view, std::string extension,
                                 std::function<Node(const Tensor&)> make,
                                 DirectoryPtr others = std::make_shared<FixedDirectory>());
@@ -60,7 +63,7 @@ struct TypeRule {
 };
 extern const TypeRule kNumPyRule, kSafetensorsRule;
 
-// "float32", "uint8", "bool"
+// Returns NumPy's name for the type, such as "float32", "uint8" or "bool".
 std::string NumPyName(const DType& dtype);
 
 }  // namespace tensormount

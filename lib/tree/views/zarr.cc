@@ -1,4 +1,4 @@
-// A Zarr v3 group, with an array for each tensor.
+// Implements views/zarr/, a Zarr v3 group with an array for each tensor.
 #include <charconv>
 
 #include "base/json.h"
@@ -9,9 +9,10 @@
 namespace tensormount {
 namespace {
 
-constexpr uint64_t kChunkBytes = 8 * kMiB;  // A reader fetches whole chunks.
+constexpr uint64_t kChunkBytes = 8 * kMiB;  // The target chunk size. Zarr clients always fetch whole chunks.
 
-// zarr.json, and then chunks cut along the first axis: c.0.0, c.1.0, ...
+// The directory of one Zarr array. It holds zarr.json and the chunks, which are cut along the first axis: c.0.0, c.1.0,
+// and so on.
 class ArrayDirectory final : public Directory {
  public:
   explicit ArrayDirectory(Tensor tensor) : tensor_(std::move(tensor)), chunk_(tensor_.shape) {
