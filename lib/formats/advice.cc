@@ -20,8 +20,8 @@ std::optional<std::string> NameBeforeSplitting(const std::string& name) {
   return is_counted ? std::optional(name.substr(0, name.find_last_of(".-"))) : std::nullopt;
 }
 
-// Whether `names` are pieces of one file. They are not if the second is a model itself, or if they are a pack's shards,
-// which must stay separate.
+// Whether the files `names` are pieces that should be joined into the one file `whole`. They are not if the second file
+// is a model or a Git LFS pointer by itself. Nor are the shards of a pack, which must stay separate.
 bool ArePieces(const Folder& folder, const std::string& whole, std::span<const std::string> names) {
   if (names.size() == 1) return MatchesGlob("*.part[0-9]*of[0-9]*", names[0]);
   const Probe second(folder.Open(names[1]));
@@ -33,7 +33,7 @@ Error SplitFileError(const Folder& folder, const std::string& whole, std::span<c
           "join all of them in order with `cat`, into a file of this name"};
 }
 
-// `path` is the file that an error is about.
+// Returns a more helpful error if the file at `path` is a Git LFS pointer or was split into pieces.
 std::optional<Error> BetterError(const std::string& path, const Folder& folder) try {
   std::map<std::string, std::vector<std::string>> pieces;
   for (const FolderEntry& file : folder.Files()) {

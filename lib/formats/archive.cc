@@ -13,10 +13,11 @@ const ArchiveFormat* Identify(const SourcePtr& archive, std::span<const ZipMembe
   return found == kArchiveFormats.end() ? nullptr : *found;
 }
 
-// An intact zip of other content is not a model. A damaged or compressed zip is accepted, since it may be one.
+// Accepts a zip that holds a model. Also accepts a zip that cannot be listed here, because it is damaged or is itself
+// compressed with gzip or zstd, since it may hold a model.
 bool RecogniseArchive(const Probe& probe) {
   if (!StartsLikeZip(probe)) return false;
-  // Recognise the usual first members, which avoids reading the central directory.
+  // The name of the first member usually reveals a PyTorch or NumPy file, and saves reading the central directory.
   const std::string_view first = probe.head.size() < 30 ? "" : probe.head.substr(30, Load<uint16_t>(&probe.head[26]));
   if (first.ends_with("/data.pkl") || (first.ends_with(".npy") && !probe.stored->name().ends_with(".zip"))) return true;
   try {
@@ -57,7 +58,8 @@ Model ReadArchive(const Input& input) {
   }
   const uint64_t start = members.empty() ? 0 : std::ranges::min(members, {}, &ZipMember::header_offset).header_offset;
   Model model = format->read(input, members);
-  // Detect a zip that was appended to another through the same open file. Its offsets count from the start of the file.
+  // A program that saves twice to one open file appends a second zip, whose offsets count from the start of the file.
+  // Detect the first zip by its 22-byte end record, just before the second zip's first member.
   if (start >= 22 && start <= input.file->size() && input.file->Read({start - 22, 4}).text() == "PK\5\6") {
     model.skipped.push_back({"the file's start",
                              "it is an earlier zip, which `head -c " + std::to_string(start) + "` gives",

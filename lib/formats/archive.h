@@ -9,16 +9,16 @@
 
 namespace tensormount {
 
-// A format that lives in a zip.
 struct ArchiveFormat {
   bool (*recognise)(const SourcePtr& archive, std::span<const ZipMember> members);
-  // Removes from `members` those that it serves as tensors. The rest appear under files/.
+  // Reads the model, and removes from `members` the zip members that became tensors. The remaining members appear in
+  // the mount's files/ directory.
   Model (*read)(const Input& input, std::vector<ZipMember>& members);
 };
 
 bool StartsLikeZip(const Probe& probe);
 
-// The usual names of zip-based models, and of PyTorch files in the legacy layout.
+// The usual file names of zip-based models. PyTorch files from before 1.6 are not zips, but have the same names.
 inline constexpr UsualName kZipNames[] = {{"training_args.bin", Rank::kSideFile, false},
                                           {"optimizer.pt", Rank::kSideFile},
                                           {"scheduler.pt", Rank::kSideFile},

@@ -1,4 +1,4 @@
-// A zip or tar of files, as a folder.
+// Presents a zip or tar of ordinary files as a folder.
 #include <map>
 
 #include "base/once.h"
@@ -14,7 +14,8 @@
 namespace tensormount {
 namespace {
 
-// Limits the sum of all folders' depths. Each folder is searched for a model, at a cost that grows with its depth.
+// The limit on the sum of the depths of all folders in an archive. Each folder is searched for a model, and a deeper
+// folder takes longer to search.
 constexpr uint64_t kMaxFolderSteps = 200'000;
 constexpr uint64_t kLongestTarPadding = 64 * kMiB;
 
@@ -62,8 +63,8 @@ ArchivedFile Unreadable(const Error& why) {
   return {0, [why = std::make_exception_ptr(why)]() -> SourcePtr { std::rethrow_exception(why); }};
 }
 
-// A symlink may come before its target, and may point to another symlink. A link that resolves to no file in the
-// archive is left out.
+// Adds each symlink in `links` to `files`, as a copy of its target. A symlink may come before its target in the
+// archive, and may point to another symlink. A link that leads to no file in the archive is left out.
 void ResolveSymlinks(const std::map<std::string, std::string>& links, const Input& archive, ArchivedFiles& files) {
   std::vector<std::string> left_out;
   for (const auto& [path, first_target] : links) {
@@ -80,7 +81,8 @@ void ResolveSymlinks(const std::map<std::string, std::string>& links, const Inpu
                          ": these links lead to none of its files: " + ListedInQuotes(left_out));
 }
 
-// A tar ends at its first block of zeros. Refuse data after that, which may be a second tar or follow a zeroed header.
+// A tar ends at its first block of zeros. Throws if there is more data after that block, which would mean that a second
+// tar was appended, or that damage has zeroed a member's header.
 void RequireOnlyPadding(const SourcePtr& tar, uint64_t end) {
   const Bytes rest = tar->Read(Extent{end, kLongestTarPadding}.Overlap({0, tar->size()}));
   const size_t padding = std::min(rest.text().find_first_not_of('\0'), rest.size());

@@ -19,10 +19,10 @@ constexpr uint32_t kLatestCTranslate2Version = 6;
 
 constexpr TypeCode<uint8_t> kCTranslate2Types[] = {{0, &dtypes::kF32}, {1, &dtypes::kI8},  {2, &dtypes::kI16},
                                                    {3, &dtypes::kI32}, {4, &dtypes::kF16}, {5, &dtypes::kBF16}};
-// Before types were recorded, the size of an element told its type.
+// Files before version 4 record an element's size in bytes instead of a type code. This maps the size to a type.
 constexpr TypeCode<uint8_t> kCTranslate2TypesBySize[] = {{4, &dtypes::kF32}, {2, &dtypes::kI16}, {1, &dtypes::kI8}};
 
-// A small version number, and then a name such as "TransformerSpec" or "WhisperSpec".
+// The file starts with a small version number, and then a name such as "TransformerSpec" or "WhisperSpec".
 bool RecogniseCTranslate2(const Probe& probe) {
   if (probe.head.size() < 6) return false;
   const auto version = Load<uint32_t>(probe.head.data());
@@ -63,7 +63,8 @@ void ReadVariable(Cursor& in, uint32_t version, Model& model) {
   model.tensors.push_back(std::move(tensor));
 }
 
-// Equal variables are stored once. An alias of a quantised weight stands for its scale and zero point too.
+// CTranslate2 stores equal variables once, and lists their other names as aliases. This adds a tensor for each alias.
+// If the target has NAME_scale or NAME_zero tensors (for quantisation), the alias gets those too.
 void ReadAliases(Cursor& in, Model& model) {
   const auto count = in.Read<uint32_t>("the aliases");
   RequireAtMost(count + model.tensors.size(), kMaxTensors, "tensors", in.source()->name());

@@ -1,5 +1,5 @@
-// Flax's MessagePack checkpoints: nested maps, with each array in an extension value. MessagePack libraries need the
-// whole file in memory, so this has its own parser.
+// Reads Flax's MessagePack checkpoints: nested maps, with each array in a MessagePack extension value. The parser is
+// our own, because MessagePack libraries need the whole file in memory.
 #include <fmt/core.h>
 
 #include <map>
@@ -15,16 +15,18 @@ namespace tensormount {
 namespace {
 
 constexpr std::string_view kChunkedMark = "__msgpack_chunked_array__";
-constexpr std::string_view kOrbaxPlaceholder = "PLACEHOLDER://";  // Stands for an array in Orbax's store.
+// Orbax writes a string with this prefix in place of an array that it stored outside the MessagePack file.
+constexpr std::string_view kOrbaxPlaceholder = "PLACEHOLDER://";
 
-// The header of a MessagePack value. A scalar is read completely. For other kinds, the content follows at the cursor.
+// The header of a MessagePack value. Read() consumes a scalar completely. For the other kinds, it leaves the cursor at
+// the start of the content.
 struct Packed {
   enum class Kind { kScalar, kCount, kText, kBytes, kList, kMap, kExtension };
 
   static Packed Read(Cursor& in);
 
   Kind kind = Kind::kScalar;
-  uint64_t size = 0;  // The length, or the value of a kCount (an unsigned integer).
+  uint64_t size = 0;  // For a kCount (an unsigned integer), its value. Otherwise the length of the content.
   std::string text;   // The value of a kScalar, as text.
   int8_t type = 0;    // The type code of a kExtension.
 };
@@ -154,7 +156,8 @@ class FlaxReader {
     model_.tensors.push_back({path.empty() ? input_.Stem() : path, dtype, std::move(shape), Slice(input_.file, data)});
   }
 
-  // Flax splits an array of over 1 GiB into PATH/chunks/0 and so on, with its shape in PATH/shape/0 and so on.
+  // Joins the chunks of a large array into one tensor. Flax saves an array of over 1 GiB as PATH/chunks/0,
+  // PATH/chunks/1 and so on, and saves its dimensions as PATH/shape/0, PATH/shape/1 and so on.
   void JoinChunks(const std::string& path, size_t first_tensor, size_t first_entry) {
     const auto number_in = [&](const std::string& name, const char* part) {
       const std::string prefix = JoinPath(path, part);
@@ -189,7 +192,8 @@ class FlaxReader {
   uint64_t text_bytes_ = 0;
 };
 
-// There is no magic number. Look for a map whose first key is a string, followed by an array or an Orbax placeholder.
+// There is no magic number. Require a MessagePack map whose first key is a string. The first 64 KiB must also contain
+// the header of an array, or the placeholder that Orbax writes for an array stored elsewhere.
 bool RecogniseFlax(const Probe& probe) {
   if (probe.head.size() < 8) return false;
   const auto byte = [&](size_t at) { return static_cast<uint8_t>(probe.head[at]); };

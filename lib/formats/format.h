@@ -31,18 +31,18 @@ struct Probe {
 
 struct Format;
 
-// One file of a model, and where its siblings are.
+// One file of a model, together with its folder, where the model's other files (its siblings) are.
 struct Input {
   // Throws unless the file is in a supported format.
   Input(FolderPtr siblings, std::string file_name, SourcePtr stored_file, Runtime& shared_runtime);
 
-  // Finds the neighbouring file `sibling`, possibly with .gz or .zst appended. These throw if it is missing.
+  // These find the file `sibling` in the same folder, possibly with .gz or .zst appended. They throw if it is missing.
   std::string SiblingName(const std::string& sibling) const;
   Input Sibling(const std::string& sibling) const;
-  // Opens a sibling that holds raw data, and adds it to the files of `model`. It is decompressed only if .gz or .zst
-  // was appended to its name, since raw weights can start like gzip by chance.
+  // Opens the file `sibling`, which holds raw data, and adds it to the files of `model`. The file is decompressed only
+  // if it was found with .gz or .zst appended to its name, since raw weights can start like gzip by chance.
   SourcePtr RawSibling(const std::string& sibling, Model& model) const;
-  // The file name without its folder or extensions. It names a tensor that has no name of its own.
+  // The file name without its folder or extensions. Readers use it as the name of a tensor that has no name of its own.
   std::string Stem() const;
   ModelFile AsModelFile() const { return ModelFile::Of(stored); }
 
@@ -56,7 +56,7 @@ struct Input {
 
 // How likely a file is to be the main model of its folder.
 enum class Rank : uint8_t {
-  kSideFile,  // Such as a trainer's settings, or a lone array.
+  kSideFile,  // A file that usually accompanies a model, such as a trainer's settings or a lone array.
   kData,      // A general container format, which often holds things other than models.
   kModel,
 };
@@ -65,28 +65,34 @@ enum class Rank : uint8_t {
 struct UsualName {
   const char* glob;
   Rank rank = Rank::kModel;
-  bool is_only_for_models = true;  // Only models use this name, so an unrecognised file with it is a damaged model.
+  // True if only models use this name. A file that has the name but is not recognised then counts as a damaged model.
+  bool is_only_for_models = true;
 };
 
 struct Format {
   bool (*recognise)(const Probe&);
-  // Reads no tensor data. The result's `files` lists only the siblings that were used, not the input itself.
+  // Lists the model's tensors and metadata, without reading any tensor data. The result's `files` lists only the other
+  // files that were used, not the input file itself.
   Model (*read)(const Input&);
-  // For sharded formats: the names of the files that belong with this one. They need not all exist.
+  // For sharded formats, returns the names of the files that belong to the same model. They need not all exist.
   std::vector<std::string> (*members)(const Input&) = nullptr;
-  bool is_index = false;  // The file only lists shards. It holds no tensors, and the shards do not refer back to it.
-  // For formats whose header precedes all data: describes one file from its header alone. The declared size tells a
-  // highly compressible model from a decompression bomb.
+  // True if a file of this format only lists shards. It holds no tensors, and the shards do not refer back to it.
+  bool is_index = false;
+  // Describes one file from its header alone. Set for formats whose header precedes all the data. When the file is
+  // compressed, the size that the header declares distinguishes a highly compressible model from a decompression bomb.
   Model (*read_header)(const Input&) = nullptr;
   // An optional cheap test of whether a recognised file is likely to hold a model.
   bool (*is_likely_model)(const Probe&) = nullptr;
-  // Replaces `read` for an archive that is opened as a folder of files.
+  // Opens an archive, such as a tar, as a folder of files. A format that sets this has no `read`.
   FolderPtr (*as_folder)(const Input&) = nullptr;
-  Rank rank = Rank::kModel;  // The default rank. The first entry of `names` that matches a file overrides it.
+  // How likely a file of this format is to be its folder's main model. The first entry of `names` that matches the
+  // file's name overrides this.
+  Rank rank = Rank::kModel;
   std::span<const UsualName> names{};
 
   Rank RankOf(const std::string& file_name) const;
-  // If true, a file that cannot be read as a model may be intact and simply hold something else.
+  // Whether this format is also used for things other than models. If so, a file that cannot be read as a model is not
+  // necessarily damaged.
   bool holds_other_data() const { return rank == Rank::kData; }
   bool MayBeModel(const Probe& probe) const { return is_likely_model == nullptr || is_likely_model(probe); }
 };
@@ -96,12 +102,12 @@ const Format* Identify(const Probe& probe);
 // Like Identify, but throws if no format recognises the file.
 const Format& RequireFormat(const Probe& probe);
 
-// Whether the models of some format commonly have this file name.
+// Whether `name` is a common name for a model file, in any supported format.
 bool IsNamedLikeModelFile(const std::string& name);
 // Whether nothing but a model is likely to have this file name.
 bool IsModelOnlyName(const std::string& name);
 
-// The name under which `folder` has the file: either `name`, or `name` plus a compression suffix.
+// Looks in `folder` for `name`, or else for `name` with a compression suffix such as .gz. Returns the name found.
 std::optional<std::string> FindStored(const Folder& folder, const std::string& name);
 
 }  // namespace tensormount

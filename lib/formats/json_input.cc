@@ -23,13 +23,14 @@ TENSORMOUNT_VECTORISED uint32_t CountPunctuation(ByteSpan text) {
   return count;
 }
 
-// simdjson allocates ten times the text's size before it parses anything. So this class enforces the limits first, as
-// the text arrives.
+// Enforces the limits on nesting and on the number of values while the text is still being read. Checking after parsing
+// would be too late, because simdjson first allocates ten times the text's size.
 class JsonLimitChecker {
  public:
   explicit JsonLimitChecker(std::string file) : file_(std::move(file)) {}
 
-  // `text` is everything read so far. It is scanned byte by byte only once it has enough punctuation to exceed a limit.
+  // `text` is everything read so far. The slow, exact scan starts only when a quick count finds enough commas and
+  // brackets for a limit to be at risk.
   void CheckSoFar(ByteSpan text) {
     punctuation_ += CountPunctuation(text.subspan(counted_));
     counted_ = text.size();
@@ -128,7 +129,8 @@ SyntaxError DescribeSyntaxError(const std::string& text, simdjson::error_code fa
   return {.cause = simdjson::error_message(failure)};
 }
 
-// The error gives a line and column if known. It also gives a byte offset if the JSON is only part of the file.
+// Throws an error for invalid JSON. The message gives the line and column if they are known. If the JSON is only part
+// of the file, it also gives the JSON's byte offset.
 [[noreturn]] void FailJson(const Source& file, Extent extent, const SyntaxError& mistake, std::string_view what) {
   std::string cause = mistake.is_comment ? std::string(kJsonWithComment.cause)
                                          : fmt::format("{} is not a valid JSON object ({})", what, mistake.cause);
@@ -144,7 +146,7 @@ bool IsJsonInUtf16(std::string_view start) {
   using namespace std::string_view_literals;
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) start.remove_prefix(2);
   const size_t brace = start.find_first_not_of(" \t\r\n\0"sv);
-  // Both the brace and the character after it are a byte of ASCII and a zero.
+  // In UTF-16, an ASCII character is one byte and a zero. Require that of the brace and of the character after it.
   return brace != std::string_view::npos && start[brace] == '{' && brace + 3 < start.size() &&
          start[brace + 1] == '\0' && start[brace + 3] == '\0' &&
          std::string_view("\" \t\r\n}").find(start[brace + 2]) != std::string_view::npos;

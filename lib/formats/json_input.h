@@ -23,7 +23,8 @@ class JsonInput {
   simdjson::dom::object root_;
 };
 
-// A common mistake that editors and chat windows introduce into JSON files, and that model loaders reject.
+// The error text for one kind of mistake in a JSON file. Editors and chat windows often introduce these mistakes, and
+// model loaders reject them.
 struct JsonEditMistake {
   std::string_view cause;
   std::string_view remedy;

@@ -10,8 +10,8 @@
 namespace tensormount {
 namespace {
 
-// The index's keys are group names, or transformers' weight names, rather than dataset paths. So only its list of files
-// is used.
+// Only the file names in the index's weight_map are used. Its keys do not match the paths of the HDF5 datasets: Keras
+// writes group names there, and transformers writes its own weight names.
 bool RecogniseKerasIndex(const Probe& probe) { return probe.Mentions(".h5\"") && kShardIndex.recognise(probe); }
 
 std::vector<std::string> KerasShards(const Input& input) {

@@ -1,4 +1,5 @@
-// Reads an Ollama manifest whose layers are in the same folder, under the names that ReadLayers gives them.
+// Reads a model from its Ollama manifest. The manifest's layers (the model's files) must be in the same folder, under
+// the names that ollama::ReadLayers gives them.
 #include "formats/ollama.h"
 
 #include <fmt/core.h>
@@ -31,8 +32,8 @@ std::string HashIn(simdjson::dom::element entry, const Source& manifest) {
   return digest.substr(7);
 }
 
-// This does not match a manifest opened by its path in Ollama's store, where the layers are elsewhere. That must be
-// opened through ollama://.
+// Only a file whose name ends in manifest.json matches. The manifests in Ollama's own models directory do not, since
+// their layers are in another folder. Those models must be opened with an ollama:// URL.
 bool RecogniseManifest(const Probe& probe) {
   return probe.stored->name().ends_with(ollama::kManifestName) && probe.HasAt(0, "{") &&
          probe.Mentions("\"schemaVersion\"") &&
@@ -67,7 +68,8 @@ Model ReadManifest(const Input& input) {
       input.runtime.Note(fmt::format("{}: its {} is not part of these tensors, but is files/{}",
                                      input.folder->Describe(""), layer.type, layer.file));
     } else if (layer.type != "json" && file->size() <= kMiB) {
-      // These entries are specific to Ollama, so set describes_file to keep them out of a written GGUF.
+      // This metadata is specific to Ollama. The `true` sets describes_file, which keeps it out of any GGUF that we
+      // write.
       model.metadata.push_back(
           {"ollama." + layer.file.substr(0, layer.file.rfind('.')), std::string(file->Head(kMiB).text()), true});
     }

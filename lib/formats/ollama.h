@@ -11,20 +11,22 @@ inline constexpr const char* kManifestName = "manifest.json";
 
 struct Layer {
   std::string type;  // "model", "template", ...
-  std::string hash;  // Its SHA-256, which names its blob.
+  std::string hash;  // The layer's SHA-256, which Ollama uses to name the blob file that holds it.
   std::string file;  // A descriptive file name, unique among the layers.
 };
 
 std::vector<Layer> ReadLayers(const Source& manifest);
 
-// An entry in a list of manifests: the model as it is built for one of Ollama's runners.
+// One build of a model, for one of Ollama's runners (inference engines). A manifest may list several such builds
+// instead of listing layers.
 struct Variant {
   std::string runner;
   std::string hash;  // The hash of the blob that holds the variant's manifest. Empty if the manifest is inline.
   std::string text;  // The inline manifest, if `hash` is empty.
 };
 
-// Returns nullopt for a plain manifest. GGUF variants come first.
+// Returns the variants that `manifest` lists, with those for GGUF runners first. Returns nullopt for an ordinary
+// manifest, which lists layers instead.
 std::optional<std::vector<Variant>> ReadVariants(const Source& manifest);
 
 }  // namespace tensormount::ollama

@@ -25,7 +25,8 @@ auto Consume(Cursor& in, Extent& extent, const auto& read) {
   return result;
 }
 
-// Varints have no random access, so the first read walks them all and notes where each block starts.
+// Presents a repeated protobuf field as an array of fixed-width elements. Varints allow no random access, so the first
+// read scans the whole field and records where each block of the output starts.
 class ElementSource final : public Filter<BlockSource> {
  public:
   static constexpr uint64_t kBlockSize = kMiB;
@@ -117,7 +118,7 @@ std::string Unquote(std::string_view text) {
       at += 3;
       continue;
     }
-    // Any other backslash stays, as in a Windows path that was typed by hand.
+    // Unescape \\, \" and \'. Keep any other backslash, since it may be part of a Windows path that was typed by hand.
     if (escape.find_first_of("\\\"'") == 0) ++at;
     plain += text[at];
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-// Reads protobuf's wire format from a Cursor. Protobuf libraries load the whole message, which here is the whole model.
+// Reads protobuf's wire format from a Cursor. A protobuf library would load the whole message into memory, and in these
+// formats one message is the whole model.
 
 #include <functional>
 #include <string>
@@ -22,7 +23,7 @@ struct Field {
 uint64_t ReadVarint(Cursor& in);
 Field ReadField(Cursor& in);
 
-// `visit` may move the cursor.
+// Calls `visit` for each field of `message`. `visit` may move the cursor.
 void ForEachField(Cursor& in, Extent message, const std::function<void(const Field&)>& visit);
 
 std::string ReadText(Cursor& in, const Field& field);
@@ -31,8 +32,8 @@ std::string ReadText(Cursor& in, const Field& field);
 // closing one.
 std::string Unquote(std::string_view text);
 
-// Iterates over a repeated numeric field, whether packed, unpacked or split into several runs. Copy it to save a
-// position.
+// Iterates over a repeated numeric field, whether it is packed, unpacked or split into several packed runs. A copy of
+// the iterator continues from the same position.
 class Numbers {
  public:
   Numbers(Extent message, uint64_t field, Wire wire) : rest_(message), field_(field), wire_(wire) {}
@@ -46,8 +47,8 @@ class Numbers {
   Wire wire_;
 };
 
-// Serves `numbers` as an array, truncating each to its low `width` bytes. Reading fails unless there are exactly
-// `count`. `what` names the array in errors.
+// Returns `numbers` as an array of `width`-byte elements, keeping the low bytes of each number. Reading the array fails
+// unless there are exactly `count` numbers. `what` names the array in errors.
 SourcePtr AsElements(const SourcePtr& file, const Numbers& numbers, uint64_t count, uint32_t width, std::string what,
                      Runtime& runtime);
 

@@ -30,7 +30,7 @@ std::vector<std::string> NumberedSet(const Folder& folder, const std::string& na
     ParallelFor(shard->count + 1, kMaxConnections, [&](size_t number) { folder.Find(shard->Sibling(number)); });
   std::vector<std::string> names;
   for (uint64_t number = 0; number <= shard->count; ++number) {
-    // Some sets are numbered from 0, and some of those also have a shard numbered `count`.
+    // Shards are usually numbered 1 to `count`, but some sets use 0 to `count` - 1, or even 0 to `count`.
     const bool may_be_absent = number == 0 || names.size() == shard->count;
     if (std::string sibling = shard->Sibling(number); folder.Find(sibling)) {
       names.push_back(std::move(sibling));

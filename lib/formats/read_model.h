@@ -10,22 +10,23 @@
 
 namespace tensormount {
 
-// Reads `input`, and the rest of its shard set if its content or its name identifies one.
+// Reads the model in `input`. If the file's content or name shows that it is one shard of several, reads them all.
 Model ReadModel(const Input& input);
 // Like ReadModel, but does not infer a shard set from a name like x-00001-of-00003.ext.
 Model ReadShard(const Input& input);
 
-// The names of all shards that a name like x-00001-of-00003.ext implies, or an empty list if any is missing.
+// For a name like x-00001-of-00003.ext, returns the names of all the shards, or an empty list if any is missing.
 std::vector<std::string> NumberedSet(const Folder& folder, const std::string& name);
 // Reads the shard that `index` lists as `name`.
 Model ReadListedShard(const Input& index, const std::string& name);
-// A check that reads every member of an archive, so that `verify` covers members that files/ does not show.
+// Returns a Check that reads every member of an archive. It lets `verify` cover even the members that the mount does
+// not show in its files/ directory.
 Check CheckOfMembers(const FolderPtr& members);
 
-// Appends to `first` the models that read(0) to read(count - 1) return. They are read concurrently, which matters on
-// remote storage.
+// Calls read(0) to read(count - 1), and returns `first` with the resulting models merged into it, in order. The calls
+// run concurrently, which matters on remote storage.
 Model ReadShards(const Input& leader, Model first, size_t count, const std::function<Model(size_t)>& read);
-// Reads a shard set whose files all have the format of `one`. `names` includes `one`.
+// Reads the shards `names` with `read`, and merges them. `one` is any of those shards, and all must have its format.
 Model ReadSiblings(const Input& one, const std::vector<std::string>& names,
                    const std::function<Model(const Input&, size_t)>& read);
 

@@ -9,7 +9,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// Version 2, a length, that much ciphertext, and a gap that ends on a 256-byte boundary.
+// An encrypted Marian model starts with the version 2, a length, and that many bytes of ciphertext. Then comes the size
+// of the padding, which must end on a 256-byte boundary.
 bool IsEncryptedMarian(const Probe& probe) {
   if (probe.head.size() < 16 || Load<uint64_t>(probe.head.data()) != 2) return false;
   const auto length = Load<uint64_t>(&probe.head[8]);
@@ -33,7 +34,8 @@ bool IsCheckpointMetadata(const Probe& probe) {
 
 bool IsOtherwiseCompressed(const Probe& probe) {
   const bool is_zlib = probe.HasAt(0, "\x78\x5E") || probe.HasAt(0, "\x78\x9C") || probe.HasAt(0, "\x78\xDA");
-  // A safetensors header length can look like a zlib header, but its bytes 4 to 7 are zero.
+  // A safetensors file starts with a 64-bit length, which can look like a zlib header. But bytes 4 to 7 of that length
+  // are zero, so exclude such files.
   return probe.HasAt(0,
                      "\xFD"
                      "7zXZ\0"sv) ||

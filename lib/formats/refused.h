@@ -15,7 +15,8 @@ struct Refusal {
   bool (*recognise)(const Probe&);
   std::string_view cause;
   std::string_view remedy;
-  bool stands_for_model = true;  // If true, this refusal is reported when a folder contains no readable model.
+  // If true, then when a folder has such a file and no readable model, opening the folder fails with this explanation.
+  bool stands_for_model = true;
   ErrorKind kind = kUnsupported;
 };
 

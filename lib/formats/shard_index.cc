@@ -15,14 +15,14 @@
 namespace tensormount {
 namespace {
 
-// Tensor names by shard, and the shards in natural order.
+// Maps each shard's file name to the names of its tensors. The shards are in natural order (2 before 10).
 using WeightMap = std::map<std::string, std::vector<std::string>, decltype(&NaturalLess)>;
 
 bool RecogniseShardIndex(const Probe& probe) {
   const size_t brace = probe.head.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   if (brace == std::string_view::npos || probe.head[brace] != '{') return false;
   const auto has = [](std::string_view text, std::string_view key) { return text.find(key) != std::string_view::npos; };
-  // The free-form metadata comes first, and can be long.
+  // "weight_map" may be far into the file, because the free-form "metadata" object comes first and can be long.
   return has(probe.head, "\"weight_map\"") ||
          (has(probe.head.substr(brace, 64), "\"metadata\"") && has(probe.Longer(16 * kMiB).text(), "\"weight_map\""));
 }
@@ -67,8 +67,8 @@ void AddOmittedFiles(const Input& input, WeightMap& weight_map) {
   }
 }
 
-// Decides which of the shards' tensors are served. Real shards sometimes carry stale duplicates, and the index then
-// decides which copy is used.
+// Decides which copy of each tensor to serve. Published shards sometimes contain stale duplicates of a tensor, and the
+// index's weight_map then says which shard has the right copy.
 class Ownership {
  public:
   // Call this for each shard, in order.
@@ -90,8 +90,9 @@ class Ownership {
     }
   }
 
-  // Drops stale duplicates, and lists missing tensors as lost. Returns the names that are served although the index
-  // does not list them in their shard. Of several unlisted copies the last wins, as it does in a loader.
+  // Removes stale duplicates from `model`, and lists as lost the tensors that the index names but no shard has. A
+  // tensor that occurs only in shards where the index does not put it is kept. If there are several such copies, the
+  // last wins, as it does in model loaders. Returns the names of the tensors that were kept in this way.
   std::vector<std::string> RemoveStaleCopies(Model& model) {
     std::unordered_set<std::string> served;
     for (size_t index = 0; index < tensor_count_ && !unlisted_.empty(); ++index) {
@@ -118,13 +119,15 @@ class Ownership {
 
  private:
   size_t tensor_count_ = 0;
-  // Maps an unlisted tensor's index to its file, highest index first.
+  // The tensors that are in a shard where the weight_map does not put them. Maps each one's position in the model's
+  // `tensors` to its shard's name, highest position first.
   std::map<size_t, const std::string*, std::greater<>> unlisted_;
   std::map<std::string, const std::string*> missing_;
 };
 
-// Reports a numbered shard that is neither listed nor present. Some real sets have gaps in their numbering, so nothing
-// is reported if the tensors add up to the index's total_size.
+// Reports a missing shard if names like x-00001-of-00003 imply one that is neither in the index nor in the folder. Some
+// published models have gaps in their numbering, so nothing is reported if the tensors add up to the index's
+// total_size.
 void NoteMissingFile(const WeightMap& weight_map, Model& model) {
   const std::optional<ShardName> shard = ShardName::Parse(WithoutWrapperSuffix(weight_map.begin()->first));
   if (!shard || shard->count <= weight_map.size() || shard->count > kMaxShards) return;

@@ -18,7 +18,7 @@ struct ShardName {
   std::string Sibling(uint64_t number) const;
   // Throws unless `folder` has the whole set, numbered from `first`.
   void RequireAllIn(const Folder& folder, uint64_t first) const;
-  // The name that the model would have in one file.
+  // The name without the shard numbers, such as model.safetensors.
   std::string whole() const { return stem + extension; }
 
   std::string stem;

@@ -8,7 +8,7 @@
 
 namespace tensormount {
 
-// Explains a file that continues after `end`, where its model ends.
+// Builds the error text for a file that has more bytes after the offset `end`, where its model ends.
 struct Trailing {
   Trailing(const SourcePtr& whole, uint64_t model_end);
 
@@ -25,8 +25,8 @@ struct Trailing {
 // Lists any bytes after `end` as skipped, unless they are only zero padding.
 void NoteTrailing(const SourcePtr& file, uint64_t end, Model& model);
 
-// If a large file gave no tensors and little metadata, lists it as skipped, since it may hold weights in an unknown
-// form.
+// Adds a Skipped entry for the whole file if it is large but yielded no tensors and little metadata. Such a file may
+// hold weights in a layout that we do not recognise.
 void NoteUnseenWeights(const Input& input, Model& model);
 
 }  // namespace tensormount

@@ -39,11 +39,13 @@ struct Writer {
   // Why the format cannot hold the tensor exactly, or an empty string if it can.
   std::string (*why_unsupported)(const Tensor&);
   bool (*holds)(const MetadataEntry&);
-  // The model has unique names, and only the tensors and metadata that `why_unsupported` and `holds` accept.
+  // Writes the model. The caller ensures that its names are unique, and that it has only the tensors and metadata that
+  // `why_unsupported` and `holds` accept.
   void (*write)(const Model&, const Output&);
-  // Globs that match every file name in a shard set of this format. A new set replaces all files of an earlier one.
+  // Globs that match the name of every file that this format writes for a sharded model. Writing a new model to a
+  // folder replaces all the existing files that match.
   std::array<const char*, 3> set_files{};
-  // Warnings about content that the format can hold but that its usual loaders reject.
+  // Returns warnings about content that the format can hold but that its usual loaders reject.
   std::vector<std::string> (*cautions)(const Model&) = nullptr;
 };
 

@@ -13,7 +13,7 @@
 namespace tensormount {
 namespace {
 
-// Reads each box together with its replicas, and fails if they differ.
+// When several ranks saved the same box (rectangular part) of a tensor, reads all the copies and fails if they differ.
 class ComparedReplicas final : public BoxContents {
  public:
   ComparedReplicas(const BoxedTensor& boxed, const Arrangement& arrangement,
@@ -45,7 +45,8 @@ class ComparedReplicas final : public BoxContents {
  private:
   std::string tensor_;
   std::shared_ptr<const BoxContents> contents_;
-  std::multimap<size_t, uint32_t> replicas_;  // Keyed by the index of the box that is served.
+  // Maps the index of each box that is served to the indices of its duplicates.
+  std::multimap<size_t, uint32_t> replicas_;
 };
 
 }  // namespace

@@ -9,11 +9,12 @@
 
 namespace tensormount {
 
-// A tensor described as a set of boxes. The shape is in torch's units, where one element may pack several values.
+// A tensor described as a set of rectangular parts (boxes). The shape counts elements as PyTorch does, so one element
+// may pack several values, such as two 4-bit floats.
 struct BoxedTensor {
-  // Adds the tensor to `model`, or lists it as skipped if its boxes do not fill it.
-  // With `compares_replicas`, a read fails where ranks that hold the same box differ. `if_gaps` is the kind of skip to
-  // record if the boxes leave gaps.
+  // Adds the tensor to `model`, or lists it as skipped if its boxes do not cover it exactly. If the boxes leave gaps,
+  // the Skipped entry has the kind `if_gaps`. With `compares_replicas`, a read fails if several ranks saved the same
+  // box and their copies differ.
   void AddTo(Model& model, std::shared_ptr<const BoxContents> contents, bool compares_replicas = false,
              Skipped::Kind if_gaps = Skipped::Kind::kLost) const;
 

@@ -1,4 +1,5 @@
-// One torch.save of DTensors or ShardedTensors for each rank, as verl writes: KIND_world_size_W_rank_R.pt.
+// Reads checkpoints in which each rank saved its DTensors or ShardedTensors to its own torch.save file. The verl
+// trainer writes these, and names the files KIND_world_size_W_rank_R.pt.
 #include <fmt/core.h>
 
 #include <map>
@@ -36,7 +37,7 @@ struct RankName {
   uint64_t rank;
 };
 
-// Returns the model's rank files, never the optimiser's.
+// Picks from `names` the per-rank files that hold the model's weights. The optimiser's files are never picked.
 std::vector<std::string> FindByRank(std::span<const std::string> names) {
   std::map<std::string, std::vector<std::string>> by_kind;
   for (const std::string& name : names) {
@@ -61,14 +62,16 @@ std::optional<std::string> NextRank(const std::string& name) {
   return parsed->Sibling(std::to_string((parsed->rank + 1) % parsed->world_size));
 }
 
-// One rank's shard of one tensor. For a plain tensor, `cuts` is empty.
+// One rank's shard of one tensor. `cuts` and `coordinate` are as in DTensor, and are empty if the tensor is not a
+// DTensor.
 struct RankShard {
   Tensor local;
   Shape whole;
   std::vector<std::optional<size_t>> cuts;
   std::vector<uint64_t> coordinate;
   std::optional<Key> likeness;
-  std::optional<Box> box;  // A ShardedTensor's explicit position, which is used in place of `cuts`.
+  // Set for a ShardedTensor, which records where the shard lies in the whole tensor. `cuts` is then not used.
+  std::optional<Box> box;
 };
 
 struct RankContents {
@@ -128,8 +131,8 @@ RankContents ReadRank(const ModelFile& file, uint64_t rank, Runtime& runtime) {
   return contents;
 }
 
-// Each mesh axis splits the box that the earlier axes left, as torch.chunk would: the last pieces may be short or
-// empty.
+// Returns where the shard lies in the whole tensor. Starting from the whole tensor, each mesh axis in turn splits the
+// current region as torch.chunk would, so the last pieces may be short or empty.
 Box BoxOf(const RankShard& share, std::span<const uint64_t> mesh) {
   if (share.box) return *share.box;
   Box box{Shape(share.whole.size()), share.whole};
@@ -177,7 +180,8 @@ void AddRankShards(std::span<const RankShard> shares, Model& model) {
       return lose(fmt::format("a rank has {} of it, where its placement gives {}", ShapeText(share.local.shape),
                               ShapeText(expected)));
     }
-    // Experts that were assigned to ranks by hand look like replicas, so check that the values really are equal.
+    // Shards at the same position should be replicas. But MoE experts that training code placed on different ranks
+    // itself also share a name and a position, so check that the values really are equal.
     const RankShard& twin = *by_box.try_emplace(std::pair(box.start, box.size), &share).first->second;
     if (!HaveSameValues(twin, share))
       return model.skipped.push_back({boxed.name, "ranks that should have equal copies of it do not"});

@@ -10,7 +10,8 @@ namespace tensormount {
 
 std::optional<Checkpoint> Checkpoint::In(const FolderPtr& folder) {
   if (folder->CanList()) return Among(folder, folder->Files());
-  for (const char* metadata : {".metadata", orbax::kTreeMetadata}) {  // Either file lists the checkpoint's other files.
+  // The folder cannot be listed, so look for the metadata file of DCP or Orbax, which leads to the other files.
+  for (const char* metadata : {".metadata", orbax::kTreeMetadata}) {
     if (folder->Find(metadata)) return Among(folder, std::array{FolderEntry{metadata}});
   }
   return std::nullopt;

@@ -12,22 +12,26 @@ namespace tensormount {
 struct Checkpoint;
 
 struct CheckpointFormat {
-  // Returns those of a folder's file names that belong to a checkpoint of this format, even an unfinished or
-  // unsupported one.
+  // Given the file names in a folder, returns the ones that belong to a checkpoint of this format. The checkpoint may
+  // be unfinished or unsupported.
   std::vector<std::string> (*find)(std::span<const std::string> names);
-  // Reads no tensor data.
+  // Lists the checkpoint's tensors and metadata, without reading any tensor data.
   Model (*read)(const Checkpoint&, Runtime&);
-  // Set if the files can also be opened individually. Describes what is missing when `name` is opened alone. If this is
-  // null, opening any one file opens the whole checkpoint.
+  // Describes what is missing when the checkpoint's file `name` is opened alone. Null for formats in which opening any
+  // one file opens the whole checkpoint.
   std::optional<Skipped> (*describe_part)(const std::string& name) = nullptr;
-  // Set if a part's name gives the number of parts. Returns the next part's name, wrapping around to the first.
+  // Returns the name of the checkpoint's next file after `name`, wrapping around to the first. Null unless the format's
+  // file names include the number of files.
   std::optional<std::string> (*next_part)(const std::string& name) = nullptr;
-  // Subfolders that belong to the checkpoint. The first, if given, must exist.
+  // The names of subfolders that belong to the checkpoint. If any are given, the first must exist.
   std::array<std::string_view, 2> subfolders{};
-  // Set if the data is in subfolders with no fixed names. Tests whether `name` is such a subfolder.
+  // Tests whether the subfolder `name` holds some of the checkpoint's data. Null unless the format keeps data in
+  // subfolders that have no fixed names.
   bool (*is_data_folder)(const Folder&, const std::string& name) = nullptr;
-  bool outranks_files = false;  // The folder opens as this checkpoint even if it contains other models.
-  // Set if only timestamps can reveal a mixture of two saves. Throws kAmbiguous if they suggest one.
+  // If true, a folder with such a checkpoint opens as that checkpoint, even if it also contains other models.
+  bool outranks_files = false;
+  // Throws kAmbiguous if the files' timestamps suggest that they come from two different saves. Null unless timestamps
+  // are the only way to detect that in this format.
   void (*require_one_save)(const Checkpoint&) = nullptr;
 };
 
@@ -45,22 +49,23 @@ struct Checkpoint {
 
   const CheckpointFormat* format;
   FolderPtr folder;
-  std::vector<std::string> names;    // In natural order.
-  FolderPtr configuration = folder;  // Where its config.json would be.
+  std::vector<std::string> names;    // The checkpoint's files, in natural order (2 before 10).
+  FolderPtr configuration = folder;  // The folder in which to look for the model's config.json.
 };
 
 // Whether opening a file with this name opens the whole checkpoint that it belongs to.
 bool OpensWholeCheckpoint(const std::string& name);
-// For a checkpoint file that can be opened alone: what is then missing, and the name of the next part.
+// These take the name of a checkpoint file that can be opened alone. The first describes what is missing without the
+// other files. The second returns the name of the checkpoint's next file.
 std::optional<Skipped> DescribePartOfCheckpoint(const std::string& name);
 
 std::optional<std::string> NextPartOfCheckpoint(const std::string& name);
 
-// The number in a name of the form PREFIX12SUFFIX.
+// If `name` is `prefix`, a number and `suffix`, returns the number.
 std::optional<uint64_t> NumberIn(std::string_view name, std::string_view prefix, std::string_view suffix);
 
-// For layouts that do not record their number of ranks. Throws kAmbiguous unless the user has asserted that all ranks
-// are present. `reason` says why the last rank may be missing.
+// Throws kAmbiguous unless the user has asserted that every rank's files are present. Call this for a checkpoint that
+// does not record its number of ranks. `reason` says why the last rank may be missing.
 void RequireAllRanksAssumed(const std::string& path, std::string_view reason, const Runtime& runtime);
 
 }  // namespace tensormount

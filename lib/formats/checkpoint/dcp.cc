@@ -1,4 +1,5 @@
-// PyTorch's distributed checkpoint: a pickle that lists every tensor's boxes, and files of records that hold them.
+// Reads PyTorch's distributed checkpoints (DCP). Each tensor is saved as rectangular parts (boxes), which a pickle
+// named .metadata lists. The data of each box is a byte range (a record) in a .distcp file.
 #include <fmt/core.h>
 
 #include <map>
@@ -28,7 +29,8 @@ std::vector<std::string> FindDcp(std::span<const std::string> names) {
   std::ranges::copy_if(names, std::back_inserter(own), [](const std::string& name) {
     return name == kDcpMetadata || name.ends_with(".distcp") || RankOfMetadata(name);
   });
-  // Other programs write a file named .metadata too, so it is not enough among unrelated files.
+  // Other programs also write files named .metadata. So ignore a .metadata file that has only unrelated files beside
+  // it.
   if (own.size() == 1 && own.front() == kDcpMetadata && names.size() > 1) own.clear();
   return own;
 }
@@ -64,7 +66,7 @@ std::vector<std::string> MetadataFilesOf(const Checkpoint& checkpoint) {
   return names;
 }
 
-// The checkpoint's .distcp files, which hold the records.
+// The checkpoint's .distcp files. Each holds many records, which are the byte ranges of saved tensor parts or values.
 class RecordFiles {
  public:
   RecordFiles(std::vector<ModelFile> files, Runtime& runtime)
@@ -81,8 +83,9 @@ class RecordFiles {
         *runtime_);
   }
 
-  // Instead of one zip for each record, a file may end with one safetensors that holds all its tensors. Each record's
-  // offset is then the start of that safetensors.
+  // Looks up the tensor `name` in a .distcp file that uses safetensors. Normally each record is a torch.save zip. But a
+  // file may instead end with one safetensors blob that holds all its tensors. The offset of every tensor's record then
+  // points to the start of that blob.
   const dcp::SavedBox* FindInSafetensors(const dcp::Record& record, const std::string& name) const {
     const auto& boxes = safetensors_[record.file].Get([&] {
       const ModelFile& file = FileOf(record);
@@ -133,7 +136,7 @@ class Records final : public BoxContents {
     }
     const std::span<const uint64_t> size = boxed().boxes.size(box);
     const Shape expected = pytorch::InElements({size.begin(), size.end()}, *boxed().dtype);
-    // Megatron's records lack the leading dimensions of size 1.
+    // Ignore dimensions of size 1 when comparing, because Megatron saves its data without leading dimensions of size 1.
     if (found.size() == 1 && found[0].dtype == boxed().dtype && Squeezed(found[0].shape) == Squeezed(expected))
       return found[0].data;
     throw Error(kCorrupt, files_->FileOf(record).name,
@@ -143,7 +146,8 @@ class Records final : public BoxContents {
   }
 
  private:
-  // Whether the record's length is exactly that of its raw elements. A zip has that length only by chance.
+  // Whether the box's stored length equals the size of its raw elements, which suggests that it is stored in
+  // safetensors. A torch.save zip has that length only by chance.
   bool HasOnlyElements(size_t box) const {
     const dcp::Record& record = item_.records[box];
     return !record.is_zstd &&
@@ -163,7 +167,8 @@ Model ReadValue(const dcp::Item& item, const RecordFiles& files) try {
                        failure.Is(kDamage) ? Skipped::Kind::kLost : Skipped::Kind::kWeight}}};
 }
 
-// Records are opened lazily, so until then only a record's length bounds the box size that the metadata may claim.
+// Returns a Skipped entry if the metadata claims a box (a part of the tensor) that is too large for its stored bytes.
+// Those bytes are not parsed until the tensor is read, so their length is the only check on the claim until then.
 std::optional<Skipped> FindBoxLargerThanRecord(const dcp::Item& item) {
   for (size_t box = 0; box < item.records.size(); ++box) {
     const dcp::Record& record = item.records[box];
@@ -220,7 +225,8 @@ Model ReadDcp(const Checkpoint& checkpoint, Runtime& runtime) {
               [&](size_t index) { opened[index] = checkpoint.Open(metadata.files[index]); });
   start.files.insert(start.files.end(), opened.begin(), opened.end());
   const auto files = std::make_shared<const RecordFiles>(std::move(opened), runtime);
-  // Megatron (which writes metadata.json) saves optimiser buffers without their padding, so gaps there are not damage.
+  // A metadata.json file marks a Megatron checkpoint. Megatron saves optimiser buffers without their padding, so a
+  // tensor with gaps is then not a sign of damage.
   const auto if_gaps = checkpoint.folder->Find("metadata.json") ? Skipped::Kind::kWeight : Skipped::Kind::kLost;
 
   Joiner joiner(start.files.front().name);

@@ -10,8 +10,8 @@ namespace tensormount::dcp {
 
 using pickle::Value;
 
-// The metadata lists the boxes under their tensors, and lists the records separately. A record is keyed by its tensor's
-// name and its box's start.
+// Parses one metadata pickle. The pickle has two tables: one lists each tensor's rectangular parts (boxes), and the
+// other says where in the files each box is stored. This class joins them, by tensor name and box start.
 class Metadata::Reader {
  public:
   Reader(Metadata& metadata, const SourcePtr& file) : metadata_(metadata), file_(file->name()), budget_(file->size()) {}
@@ -121,7 +121,8 @@ class Metadata::Reader {
         "save it without that extension");
   }
 
-  // A box with no record is ignored here. Either another rank's metadata has it, or it is reported later as a gap.
+  // Adds to `item` the boxes in `chunks`, each with its storage location from `located`. A box with no location is
+  // ignored. Either another rank's metadata locates it, or it is reported later as a gap in the tensor.
   void AddBoxes(Item& item, const Value& chunks, const Located& located) {
     if (!item.is_tensor) {
       item.records.insert(item.records.end(), located.records.begin(), located.records.end());
@@ -159,7 +160,7 @@ class Metadata::Reader {
   const std::string file_;
   const uint64_t budget_;
   uint64_t spent_ = 0;
-  std::vector<Located> located_;  // One for each item of the metadata.
+  std::vector<Located> located_;  // The storage locations of each tensor or value, indexed like `metadata_.items`.
   std::string_view last_path_;
   uint32_t last_file_ = 0;
 };

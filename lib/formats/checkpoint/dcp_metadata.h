@@ -15,12 +15,14 @@ struct Record {
   bool is_zstd = false;
 };
 
-// A tensor, or a value that torch.save wrote whole.
+// One entry of the checkpoint's state dict: a tensor, or any other Python value, which is saved in one piece.
 struct Item {
   BoxedTensor boxed;
   bool is_tensor = false;
-  std::string type_name;        // Set only for a tensor of an unknown type.
-  std::vector<Record> records;  // For a tensor, one record for each box. For a value, one for each copy.
+  std::string type_name;  // Set only for a tensor of an unknown type.
+  // Where the data is stored. A tensor has one Record for each of its boxes. Any other value has one for each saved
+  // copy.
+  std::vector<Record> records;
 };
 
 // The contents of .metadata, or of all the per-rank metadata files combined.

@@ -16,7 +16,7 @@ constexpr uint64_t kZipEndSize = 22;
 
 bool RecogniseRecords(const Probe& probe) { return probe.stored->name().ends_with(".distcp"); }
 
-// Skips the small non-tensor values at the start of the file, each of which is a zip.
+// Returns the safetensors blob at the end of a .distcp file. Small non-tensor values may precede it, each as a zip.
 SourcePtr SafetensorsAtEnd(SourcePtr file) {
   while (file->Head(4).text() == "PK\3\4") {
     const uint64_t end = std::min<uint64_t>(file->Head(kMiB).text().find("PK\5\6"), kMiB) + kZipEndSize;
@@ -25,8 +25,9 @@ SourcePtr SafetensorsAtEnd(SourcePtr file) {
   return file;
 }
 
-// Reads a .distcp file without the checkpoint's metadata. The tensors then lack their names, but packing needs only
-// their types. The zips are walked backwards, because a zip's end record shows where it starts.
+// Reads a .distcp file without the checkpoint's metadata. The tensors' names are then unknown, but packing needs only
+// their types. The file is usually a series of zips. They are read from last to first, because only the end of a zip
+// says where that zip starts.
 Model ReadRecordsAlone(const Input& input) {
   const uint64_t size = input.file->size();
   if (size < kZipEndSize || input.file->Read({size - kZipEndSize, 4}).text() != "PK\5\6") {

@@ -7,8 +7,8 @@
 
 namespace tensormount::dcp {
 
-// Reads a record that torch.save wrote: a bare tensor, or any other value. Its tensors and scalars are named under
-// `name`.
+// Reads one torch.save zip from a .distcp file. It holds a single tensor or any other Python value. The names of the
+// resulting tensors and metadata start with `name`.
 Model ReadRecord(const SourcePtr& record, const std::string& name, Runtime& runtime);
 
 struct SavedBox {

@@ -1,4 +1,5 @@
-// The unconsolidated files of PyTorch's Hugging Face writer: shard-RANK-model-FILE-of-FILES.safetensors.
+// Reads the per-rank files that PyTorch's HuggingFaceStorageWriter saves before it consolidates them. They are named
+// shard-RANK-model-FILE-of-FILES.safetensors.
 #include <fmt/core.h>
 
 #include <map>
@@ -15,7 +16,7 @@
 namespace tensormount {
 namespace {
 
-// Ranks in these names are numbered from 1.
+// Returns RANK from a name of the form shard-RANK-model-*.safetensors. These ranks are numbered from 1.
 std::optional<uint64_t> RankOfShard(const std::string& name) {
   const std::optional<ShardName> shard = ShardName::Parse(name);
   return shard && shard->extension == ".safetensors" ? NumberIn(shard->stem, "shard-", "-model") : std::nullopt;
@@ -28,9 +29,12 @@ std::vector<std::string> FindDcpSafetensors(std::span<const std::string> names) 
   return own;
 }
 
-// The number of ranks is not recorded, and a rank skips any file whose tensors other ranks already cover. So require
-// that every rank up to the last has some file, and that every file number has some rank. Any other missing file shows
-// up as a gap in a tensor, unless it belongs to the last rank.
+// Throws if the file names show that a file is missing. Not every pair of rank and file number need exist, because a
+// rank does not write a file whose tensors other ranks already cover. But every rank up to the highest one seen must
+// have some file, and every file number must occur for some rank.
+// Any other missing file shows up later as a gap in a tensor, unless it belongs to the last rank. Neither the number of
+// ranks nor the tensors' full shapes are recorded, so losing such a file would only make tensors shorter. This function
+// therefore also throws if the last rank lacks a file, unless the user has asserted that none is lost.
 void RequireEveryRankAndFile(const Checkpoint& checkpoint, const Runtime& runtime) {
   ShardName last = ShardName::Parse(checkpoint.names.back()).value();
   const uint64_t ranks = RankOfShard(checkpoint.names.back()).value();
@@ -63,7 +67,8 @@ void RequireEveryRankAndFile(const Checkpoint& checkpoint, const Runtime& runtim
   }
 }
 
-// The tensor's full shape is not recorded, so it is taken to be the extent of its boxes.
+// Assembles one tensor from its saved parts. Its full shape is not recorded, so use the smallest shape that contains
+// them all.
 void AddSavedBoxes(std::span<const dcp::SavedBox> saved, bool compares_replicas, Model& model) {
   const Tensor& first = saved.front().tensor;
   BoxedTensor boxed{first.name, first.dtype, first.shape};
@@ -84,9 +89,10 @@ void AddSavedBoxes(std::span<const dcp::SavedBox> saved, bool compares_replicas,
 
 using BoxesByName = std::map<std::string, std::vector<dcp::SavedBox>, decltype(&NaturalLess)>;
 
-// Whether the last box is shorter than the others, which proves that it comes from the last rank. PyTorch gives each
-// rank an equal piece and the last rank the remainder. Empty pieces can follow a short one only if the piece length is
-// at most the number of ranks, so that case proves nothing.
+// Whether the tensor's last piece is shorter than the others, which proves that no later rank is missing. PyTorch gives
+// each rank an equal piece, and the last rank the remainder.
+// The proof needs a piece length greater than the number of ranks. With shorter pieces, the remainder can fall to an
+// earlier rank: 5 rows over 4 ranks gives pieces of 2, 2, 1 and 0.
 bool EndsWithShortPiece(std::span<const dcp::SavedBox> boxes, uint64_t ranks) {
   const Shape& piece = boxes.front().tensor.shape;
   const dcp::SavedBox& last = boxes.back();
@@ -108,7 +114,7 @@ bool IsWholeInEveryRank(std::span<const dcp::SavedBox> boxes, uint64_t ranks) {
   return boxes.size() == ranks && ranks > 1 && boxes.front().start == boxes.back().start;
 }
 
-// The vocabulary and the width that config.json gives. Each is 0 if it gives none.
+// Returns the vocabulary size and the hidden size from config.json. Each is 0 if it is not given.
 std::array<uint64_t, 2> EmbeddingShapeIn(const Folder& folder) {
   if (!folder.Find("config.json")) return {};
   const SourcePtr file = folder.Open("config.json");

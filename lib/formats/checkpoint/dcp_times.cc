@@ -28,7 +28,9 @@ bool WasWrittenAfter(const FolderEntry& file, Time saved) {
   const Time written = TimeOf(file.attributes.modified);
   if (written <= saved + kSlack) return false;
   const std::optional<Time> created = CreationTime(file.disk_path);
-  // A copy that does not keep times creates the file after the metadata. A second save writes into the old file.
+  // The file is newer than the metadata. That is harmless if the file was also created after the metadata, as happens
+  // when a folder is copied without its timestamps. A second save instead overwrites the existing file, which keeps its
+  // old creation time.
   return !created || *created > written || *created < saved;
 }
 

@@ -1,4 +1,5 @@
-// A tree that `extract` wrote, perhaps edited since: index.json says what the files under tensors/ and metadata/ are.
+// Reads a folder that the `extract` command wrote, and that the user may have edited since. Its index.json describes
+// the files under tensors/ and metadata/.
 #include <fmt/core.h>
 
 #include <set>
@@ -53,7 +54,8 @@ class TreeReader {
       model_.skipped.push_back(
           {NameIn(one), Text(one, "reason"), is_weight ? Skipped::Kind::kWeight : Skipped::Kind::kOtherData});
     }
-    if (index_.root()["metadata"].error() == simdjson::SUCCESS) {  // Trees from early releases have no "metadata" list.
+    // Early releases of `extract` wrote no "metadata" list.
+    if (index_.root()["metadata"].error() == simdjson::SUCCESS) {
       for (const simdjson::dom::element entry : List(index_.element(), "metadata")) AddListedEntry(entry);
     }
     const bool is_typed = Text(index_.element(), "format") == "gguf";
@@ -94,8 +96,8 @@ class TreeReader {
     return bytes.empty() ? MetadataText(Field(object, "name")) : bytes;
   }
 
-  // Uses the original configuration files under files/. Those that the index marks as outdated are hidden, and files
-  // that the user has put at the top of the tree take precedence.
+  // Takes the model's configuration from the copies of its original files under files/. Files that index.json lists as
+  // "outdated" are hidden. A configuration file that the user has put beside index.json overrides the copy in files/.
   void TakeOriginalConfiguration() {
     Configuration& configuration = model_.configuration;
     configuration.folder = folder_.Subfolder("files");
@@ -119,8 +121,8 @@ class TreeReader {
     return std::string(file->Head(file->size()).text());
   }
 
-  // Lists the files that the index does not mention. Escaped names never begin with a dot or end with a tilde, so such
-  // files belong to an editor and are ignored.
+  // Lists the files in `subfolder` that index.json does not mention. Names that begin with a dot or end with a tilde
+  // are ignored as an editor's temporary files, since `extract` never writes such names.
   std::vector<std::string> Unlisted(const std::string& subfolder) const {
     std::vector<std::string> paths;
     if (!folder_.Find(subfolder) && !folder_.is_remote()) return paths;
@@ -156,7 +158,7 @@ class TreeReader {
     model_.tensors.push_back(std::move(tensor));
   }
 
-  // An entry whose file the user has deleted is dropped.
+  // Adds a metadata entry that index.json lists, unless the user has deleted the entry's file.
   void AddListedEntry(simdjson::dom::element description) {
     const std::string path = MetadataText(Field(description, "path"));
     listed_.insert(path);

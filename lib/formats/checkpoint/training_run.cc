@@ -11,8 +11,8 @@
 namespace tensormount {
 namespace {
 
-// Candidate folder names for a step. DeepSpeed's tracker file has the folder's name, and Megatron's and verl's have a
-// number.
+// Returns the folder names that a training step may have. `step` comes from the file in which the trainer notes its
+// latest step. DeepSpeed writes the folder's name there, while Megatron and verl write a number.
 std::vector<std::string> FoldersOfStep(const std::string& step) {
   const std::optional<uint64_t> number = ParseWhole(step);
   if (!number) return {step};
@@ -21,7 +21,7 @@ std::vector<std::string> FoldersOfStep(const std::string& step) {
 
 }  // namespace
 
-// The subfolder names are those of verl, accelerate and PyTorch's Hugging Face writer.
+// `kUsualNames` lists the subfolders in which verl, accelerate and PyTorch's Hugging Face writer save the weights.
 std::optional<std::string> FindWeightsFolder(const Folder& step) {
   constexpr std::array kUsualNames = {"actor", "dist_ckpt", "pytorch_model_fsdp_0", "sharded"};
   for (const FolderEntry& entry : step.CanList() ? step.List("") : std::vector<FolderEntry>()) {

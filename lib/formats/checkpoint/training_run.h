@@ -9,10 +9,11 @@
 
 namespace tensormount {
 
-// Finds the subfolder of a training step that holds the weights, as opposed to other training state, if it has a
-// checkpoint.
+// Given the folder of one training step, returns the subfolder whose checkpoint holds the weights rather than other
+// training state. Returns nullopt if there is none.
 std::optional<std::string> FindWeightsFolder(const Folder& step);
-// The subfolder that a trainer's tracker file (such as `latest`) names, or else Orbax's latest finished step.
+// Returns the subfolder of a training run's latest step. Trainers name that step in a small file such as `latest`. If
+// there is no such file, this looks for the latest finished Orbax step.
 std::optional<std::string> FindLatestStep(const Folder& folder);
 
 }  // namespace tensormount

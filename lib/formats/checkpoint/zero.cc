@@ -24,7 +24,8 @@ constexpr const char* kWholeModelFile = "mp_rank_00_model_states.pt";
 
 bool IsZeroRank(const std::string& name) { return MatchesGlob("*zero_pp_rank_*_mp_rank_*_states.pt", name); }
 
-// The rank in a file's name. The name of an optimiser's file may have a prefix.
+// Returns the rank from a name like zero_pp_rank_RANK followed by `suffix`. Any text before "zero_pp_rank_" is ignored,
+// because the names of optimiser files may have a prefix.
 std::optional<uint64_t> ZeroRankOf(const std::string& name, std::string_view suffix) {
   return NumberIn(name.substr(std::min(name.find(kRankPrefix), name.size())), kRankPrefix, suffix);
 }
@@ -59,7 +60,7 @@ void RefuseOtherParallelism(const Checkpoint& checkpoint) {
   }
 }
 
-// One file of a rank, parsed.
+// One rank's optimiser file or model file, with its pickle parsed.
 struct RankFile {
   RankFile(ModelFile stored, Runtime& runtime)
       : file(std::move(stored)), archive(file.stored, runtime), document(archive.Parse()) {}
@@ -70,8 +71,8 @@ struct RankFile {
     throw Error(kMalformed, file.name, cause, "use files from one and the same save");
   }
 
-  // Returns a fingerprint of the step count. Optimisers keep it in their state or in param_groups, as a number or a
-  // tensor.
+  // Returns a string that is equal for files saved at the same optimiser step. Optimisers keep the step count in
+  // `state` or in `param_groups`, as a number or a tensor, so the string combines all of those.
   std::string StepsTaken() {
     std::string steps;
     for (const char* key : {"base_optimizer_state", "optimizer_state_dict"}) {
@@ -109,10 +110,10 @@ struct RankFile {
   std::unique_ptr<pickle::Document> document;
 };
 
-// The data that is kept for each rank. The pickles themselves are released, since together they may be large.
+// What is kept from one rank's files after parsing. The parsed pickles are freed, since together they may be large.
 struct ZeroRank {
   std::vector<Tensor> groups;
-  std::map<std::string, Tensor> frozen;  // Stage 3 only.
+  std::map<std::string, Tensor> frozen;  // This rank's pieces of the frozen parameters. ZeRO stage 3 only.
   std::string step;                      // A fingerprint of the training step, to compare with other ranks.
   std::vector<ModelFile> files;
   std::vector<Check> checks;
@@ -128,7 +129,8 @@ class ZeroReader {
     optimizer_.emplace(checkpoint.Open(OptimizerName(0)), runtime);
     ReadLayout(*optimizer_);
     model_file_.emplace(checkpoint.Open(stage_ == 3 ? ModelName(0) : kWholeModelFile), runtime);
-    // AutoEP distributes the experts across ranks, and only the model file records that.
+    // Refuse DeepSpeed's AutoEP (expert parallelism), which spreads experts across ranks. Only the model file records
+    // it.
     for (const char* key : {"ds_autoep_layers", "autoep_layers"}) {
       if (model_file_->root().Find(key).size() > 0) RefuseParallelism(model_file_->file.name, "AutoEP expert");
     }
@@ -149,7 +151,7 @@ class ZeroReader {
       CutEachGroup(groups);
     }
     AddFrozen();
-    AddAliases();  // This must precede AddRestOfModule, whose copies have lower precision.
+    AddAliases();  // Add tied weights first, or AddRestOfModule would add its lower-precision copies of them instead.
     AddRestOfModule();
     model_file_->AddMetadata(model_);
     optimizer_->AddMetadata(model_);
@@ -248,7 +250,7 @@ class ZeroReader {
     return shape;
   }
 
-  // Concatenates flat vectors, which must all have the same unpacked type.
+  // Concatenates 1-D tensors. They must all have the same type, which must not pack several values into one element.
   Tensor Joined(std::span<const Tensor> parts) const {
     std::vector<SourcePtr> data;
     for (const Tensor& part : parts) {
@@ -349,7 +351,8 @@ class ZeroReader {
     });
   }
 
-  // Buffers, and stage 1's frozen parameters. As in DeepSpeed's own script, a buffer of floats becomes F32.
+  // Adds the tensors that only the model file has: buffers and, in ZeRO stage 1, frozen parameters. Floating-point
+  // buffers are cast to F32, as DeepSpeed's own conversion script does.
   void AddRestOfModule() {
     std::set<std::string_view> buffers;
     const Value names = model_file_->root().Find("buffer_names");

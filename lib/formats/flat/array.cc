@@ -37,7 +37,7 @@ void AddArray(Tables& tables, const fb::FlatArray& array, std::string name, fb::
   const int64_t flags = numbers[2 * rank];
 
   const bool is_empty = (flags & kEmptyFlag) != 0;
-  // Old writers gave empty arrays the wrong type.
+  // Old writers recorded the wrong type in empty arrays, so for those prefer the type that the variable declares.
   const fb::ElementType type = is_empty && declared != fb::ElementType::Inherit ? declared : array.type();
   const DType* dtype = TypeOfCode(kTypes, type);
   SourcePtr storage = StorageOf(tables, array);

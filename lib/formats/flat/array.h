@@ -18,17 +18,17 @@ inline constexpr TypeCode<fb::ElementType> kTypes[] = {
     {fb::ElementType::UInt32, &dtypes::kU32},   {fb::ElementType::UInt64, &dtypes::kU64},
 };
 
-// The flag in a shape record that marks an array with no elements, even at rank 0.
+// The bit in ND4J's shape flags that marks an array with no elements. Even an array of rank 0 may have it.
 inline constexpr int64_t kEmptyFlag = 8;
 
-// The data that is stored inside the array's own table, in one buffer or in chunks.
+// Returns the data that is stored inside the FlatArray table itself, whether as one buffer or as several chunks.
 SourcePtr StorageOf(Tables& tables, const fb::FlatArray& array);
 // The Skipped entry for an array whose type is not in kTypes.
 Skipped Unservable(std::string name, fb::ElementType type);
 
-// Adds an array to `model`, as a tensor or as skipped. The array must be in "dialect A", where the shape field is
-// ND4J's full shape record (rank, dimensions, strides, flags). `declared` is its variable's type, or Inherit if it has
-// none.
+// Adds an array to `model` as a tensor, or lists it as skipped. The array's shape field must be ND4J's full shape
+// information: rank, dimensions, strides and flags (schemas/array.fbs calls this dialect A). `declared` is the type of
+// the graph variable that owns the array, or Inherit if there is none.
 void AddArray(Tables& tables, const fb::FlatArray& array, std::string name, fb::ElementType declared, Runtime& runtime,
               Model& model);
 

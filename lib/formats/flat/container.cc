@@ -49,14 +49,15 @@ Container::Shard ShardOf(Tables& tables, const fb::ShardInfo& info) {
   return {info.shard_index(), info.shard_count(), tables.Text(info.base_filename())};
 }
 
-// Whether the root holds the table that a section of this type would.
+// Whether this type of section is stored inline, as a field of the FlatBuffer's root table.
 bool IsInRoot(const Table& root, SectionType type) {
   constexpr std::array kSlots = {ModelContainer::VT_HEADER, ModelContainer::VT_METADATA, ModelContainer::VT_GRAPH,
                                  ModelContainer::VT_ARRAYS, ModelContainer::VT_SHARD_INFO};
   return static_cast<size_t>(type) < kSlots.size() && root.CheckField(kSlots[static_cast<size_t>(type)]);
 }
 
-// A raw deflate stream cannot start like a zlib header, unless its encoder sets padding bits.
+// Tells zlib data from raw deflate. A raw deflate stream could start like a zlib header only if its encoder wrote
+// non-zero padding bits.
 bool HasZlibHeader(const Source& stored) {
   const Bytes head = stored.Head(2);
   return head.size() == 2 && (head.data()[0] & 0x8F) == 8 && Load<uint16_t>(head.data(), std::endian::big) % 31 == 0;
@@ -70,8 +71,8 @@ Check HeaderCheck(const SourcePtr& sections, uint32_t expected) {
           }};
 }
 
-// Whether the root only lists section offsets. Such a root fits in the first bytes of the file, whatever the file's
-// size.
+// Whether the root table holds no graph or arrays inline, and only lists where the sections are. Such a table can be
+// parsed from the first bytes of the file, however large the file is.
 bool IsBareRoot(Tables& tables) {
   try {
     const auto& root = tables.Root<ModelContainer>();
@@ -93,7 +94,7 @@ std::optional<Container> Container::Open(const Input& input) {
   if (IsGraph(*tables, root)) return std::nullopt;
   Container container(input);
   container.ReadRoot(*tables, root);
-  // A damaged graph can pass for a container with nothing in it.
+  // Reject an empty container, because a damaged SameDiff graph can parse as one.
   const Content& content = container.root_content_;
   if (container.sections_.empty() && !container.shard_ && content.rest.metadata.empty() &&
       content.rest.tensors.empty() && content.rest.skipped.empty() && content.graph.tensors.empty()) {

@@ -11,7 +11,7 @@
 
 namespace tensormount::flat {
 
-// The root table is read on opening, and the sections on request.
+// One ModelContainer file. Open reads the FlatBuffer's root table, and ReadSection reads each section on request.
 class Container {
  public:
   struct Shard {
@@ -19,14 +19,14 @@ class Container {
     int count = 0;
     std::string base_filename;
   };
-  // A tensor in any shard's arrays section overrides one of the same name in a graph. So the two kinds are kept apart
-  // until the whole set has been read.
+  // The tensors from graphs (`graph`), and everything else (`rest`). They are kept apart until all shards have been
+  // read, because a tensor in any shard's arrays section overrides a graph's tensor of the same name.
   struct Content {
     Model graph;
     Model rest;
   };
 
-  // Returns nullopt if the file is a bare graph.
+  // Returns nullopt if the file is a SameDiff graph with no container around it.
   static std::optional<Container> Open(const Input& input);
 
   const Input& input() const { return input_; }
@@ -34,7 +34,7 @@ class Container {
   const Content& root_content() const { return root_content_; }
 
   size_t section_count() const { return sections_.size(); }
-  // A damaged section comes back as skipped. Thread-safe.
+  // If the section is damaged, the result lists it as skipped. Thread-safe.
   Content ReadSection(size_t index) const;
 
  private:

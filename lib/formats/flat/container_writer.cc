@@ -43,7 +43,8 @@ std::string Finished(FlatBufferBuilder& builder, auto root) {
   return std::string(AsText({builder.GetBufferPointer(), builder.GetSize()}));
 }
 
-// ND4J reads the type from these bits of the shape record too.
+// Returns the bits that encode `dtype` in an array's shape flags. ND4J reads the type from these bits as well as from
+// the array's type field.
 int64_t TypeFlags(const DType& dtype) {
   constexpr int64_t kUnsigned = 1 << 23;
   const int64_t width_bit = int64_t{1} << (15 + std::countr_zero(dtype.block_bytes));

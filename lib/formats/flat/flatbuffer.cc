@@ -1,4 +1,5 @@
-// The two FlatBuffer formats that have no magic number: a bare SameDiff graph, and a ModelContainer or a set of them.
+// Reads the two FlatBuffer formats that have no magic number: SameDiff's graph, and its ModelContainer. A
+// ModelContainer may be split into shards.
 #include <fmt/core.h>
 
 #include <map>
@@ -15,7 +16,8 @@ namespace {
 
 using flat::Container;
 
-// Builders put the root table and its vtable at the start of the file. Check that both are there and are plausible.
+// FlatBuffer builders put the root table and its vtable at the start of the file. Checks that both are present and
+// plausible.
 bool RecogniseFlatBuffer(const Probe& probe) {
   const std::string_view head = probe.head;
   if (head.size() < 16) return false;
@@ -23,7 +25,8 @@ bool RecogniseFlatBuffer(const Probe& probe) {
   if (root < 4 || root % 4 != 0 || root + 4 > std::ssize(head)) return false;
   const int64_t vtable = root - Load<int32_t>(&head[root]);
   if (vtable < 4 || vtable % 2 != 0) return false;
-  // A vtable beyond `head` is one that the root shares with another table.
+  // The vtable may lie beyond the bytes in `head` if the root shares it with another table. It cannot be checked then,
+  // so require only that the root table comes first.
   if (vtable + 64 > std::ssize(head) && head.size() >= 4 * kKiB) return root <= 8;
   if (vtable + 4 > std::ssize(head)) return false;
   const auto entry = [&](int64_t at) { return Load<uint16_t>(&head[vtable + at]); };
@@ -37,8 +40,8 @@ bool RecogniseFlatBuffer(const Probe& probe) {
   return true;
 }
 
-// The files next to `first` that declare themselves part of its set, keyed by shard index. Unreadable files are
-// ignored.
+// Returns the other files in the folder of `first` that say they are shards of the same model, keyed by shard index.
+// Unreadable files are ignored.
 std::multimap<int, Container> FindSiblings(const Container& first) {
   const Input& input = first.input();
   const Container::Shard& own = first.shard().value();
@@ -110,7 +113,7 @@ Model ReadContainerSet(const Container& first) {
     for (const Tensor& tensor : model.tensors) in_arrays.insert(tensor.name);
     for (const Skipped& skipped : model.skipped) in_arrays.insert(skipped.name);
   }
-  // A lost section may have held a newer value for any of the graph's tensors.
+  // An unreadable section may have overridden any of the graph's tensors, so then none of them can be trusted.
   const bool lost_a_section = FindWorstSkipped(model.skipped, Need::kNothingLost) != nullptr;
   std::erase_if(graph.tensors, [&](const Tensor& tensor) {
     if (in_arrays.contains(tensor.name)) return true;

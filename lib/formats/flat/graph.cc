@@ -14,8 +14,8 @@ std::vector<const Table*> Variables(Tables& tables, const Table& graph) {
   return Elements(tables.Field<List<Table>>(graph, FlatGraph::VT_VARIABLES));
 }
 
-// Writers always store -1 as the device. That field moved up one slot when the type field was added, so its slot shows
-// the layout.
+// Whether a variable has SameDiff's 2018 layout, which lacks the type field. Adding that field moved the device field
+// up one slot. Writers always store -1 as the device, so the slot that holds the -1 reveals the layout.
 bool IsFrom2018(const Tables& tables, const Table& variable) {
   return !variable.CheckField(fb::FlatVariable::VT_DEVICE) &&
          tables.Int32(variable, fb::FlatVariable2018::VT_DEVICE) == -1;

@@ -8,21 +8,22 @@
 
 namespace tensormount::flat {
 
-// Whether `root` has variables, all valid and named. Nothing else distinguishes a graph from a ModelContainer.
+// Whether `root` is a graph rather than a ModelContainer. The only way to tell is that a graph has a list of variables,
+// all of which are valid and have names.
 bool IsGraph(Tables& tables, const Table& root);
 
-// A variable, or a piece of updater state.
+// The array of a graph variable, or of the state of an updater (SameDiff's word for an optimiser).
 struct NamedArray {
   std::string name;
   const fb::FlatArray* array = nullptr;
-  const fb::FlatVariable* variable = nullptr;  // Null for updater state and in the 2018 layout.
+  const fb::FlatVariable* variable = nullptr;  // Null for optimiser state, and for graphs in the 2018 layout.
 };
 using ArrayReader = std::function<void(const NamedArray&, Model&)>;
 
 // Reads the tensors and metadata of a FlatGraph. `add` decodes each array, since the encoding depends on the enclosing
 // file format.
 Model ReadGraph(Tables& tables, const Table& graph, const ArrayReader& add);
-// The same for arrays in the encoding that AddArray reads.
+// Like the overload above, but decodes each array with AddArray.
 Model ReadGraph(Tables& tables, const Table& graph, Runtime& runtime);
 
 }  // namespace tensormount::flat

@@ -19,19 +19,21 @@ enum Tag : uint8_t {
 };
 constexpr uint32_t kFirstHandle = 0x7E0000;
 constexpr int kDeepest = 16;
-constexpr size_t kMaxItems = 4'100'000;  // Each large array takes four items, so this allows a million arrays.
+// The limit on objects in the Java stream. Each array in the manifest takes four, so this allows a million arrays.
+constexpr size_t kMaxItems = 4'100'000;
 constexpr std::string_view kWhat = "the manifest";
 
-// A class description, a string or an object: whatever the stream can refer back to.
+// Anything that a Java serialisation stream can refer back to: a class description, a string or an object.
 struct Item {
-  std::string text;  // A string, or one type letter for each of a class's fields.
+  std::string text;  // For a string, its text. For a class, one type letter for each field.
   const Item* parent = nullptr;
   bool has_extra_data = false;
-  std::optional<uint64_t> number;  // An object's `long`.
+  std::optional<uint64_t> number;  // For an object, the value of its Java `long` field, if it has one.
   std::vector<const Item*> children;
 };
 
-// Java spells NUL in two bytes, and characters above U+FFFF as two surrogates of three.
+// Converts Java's modified UTF-8 to UTF-8. Java encodes NUL as two bytes, and a character above U+FFFF as two
+// surrogates of three bytes each.
 std::string FromModifiedUtf8(std::string_view text) {
   std::string out;
   while (!text.empty()) {

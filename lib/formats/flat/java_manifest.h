@@ -9,7 +9,7 @@
 
 namespace tensormount::flat {
 
-// Where an SDNB file's large arrays lie, by variable name.
+// Maps a variable's name to the byte range of its data, for the large arrays that SDNB stores outside the graph.
 using Blobs = std::map<std::string, Extent>;
 
 // Parses the Java-serialised map of names to (offset, length) at `offset`. No Java code is run.

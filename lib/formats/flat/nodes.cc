@@ -60,7 +60,7 @@ std::optional<std::string> NodesAsJson(Tables& tables, const Table& graph, bool 
     }
     if (!text.empty()) return text + "\n]\n";
   } catch (const Error& failure) {
-    failure.RethrowUnless(kBadContent);  // The tensors do not depend on the nodes.
+    failure.RethrowUnless(kBadContent);  // Ignore unreadable nodes, since the tensors can be read without them.
   }
   return std::nullopt;
 }

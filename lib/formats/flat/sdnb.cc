@@ -1,4 +1,5 @@
-// SameDiff's .sdnb: a header, a FlatGraph, its large arrays, and a manifest of those. A .sdz is a zip of such files.
+// Reads SameDiff's .sdnb and .sdz files. A .sdnb has a header, a FlatGraph, the graph's large arrays, and a manifest
+// that locates those arrays. A .sdz is a zip of .sdnb files.
 #include <fmt/core.h>
 
 #include <set>
@@ -23,8 +24,8 @@ constexpr uint64_t kSdnbHeaderSize = 32;
 constexpr std::string_view kNoData = "it was saved without its data";
 constexpr std::string_view kSaveAgain = "save the model again";
 
-// Decodes FlatArrays in "dialect B", which SDNB files use: the shape field has only the dimensions, and the data is
-// little-endian, in C or Fortran order, and possibly in a blob outside the graph.
+// Decodes FlatArrays as SDNB files store them (schemas/array.fbs calls this dialect B). The shape field has only the
+// dimensions. The data is little-endian, in C or Fortran order, and may be stored outside the graph.
 class Arrays {
  public:
   Arrays(const Input& input, flat::Tables& tables, const flat::Blobs& blobs)
@@ -61,8 +62,9 @@ class Arrays {
               array != nullptr && array->byte_order() == 1, model);
   }
 
-  // An array with no dimensions and no data normally means ND4J's empty array. But one early writer described every
-  // variable that way, and did not save scalars. If the file shows signs of that writer, list such arrays as skipped.
+  // An array with no dimensions and no data is normally ND4J's empty array. But one early SDNB writer did not save the
+  // values of scalars, so its scalars look the same. That writer also wrote an array entry for every variable, even one
+  // with no data there. If the file has such entries, this lists the ambiguous arrays as skipped.
   void ResolveEmptyScalars(Model& model) const {
     if (!describes_unsaved_) return;
     std::erase_if(model.tensors, [&](const Tensor& tensor) { return rank_zero_.contains(tensor.name); });
@@ -93,7 +95,8 @@ class Arrays {
 };
 
 Model ReadSdnbFile(const Input& input) {
-  Cursor in(input.file, kSdnbMagic.size() + sizeof(uint32_t));  // The version has always been 1.
+  // Skip the magic and the version, which has always been 1.
+  Cursor in(input.file, kSdnbMagic.size() + sizeof(uint32_t));
   in.set_byte_order(std::endian::big);
   const Extent manifest{in.Read<uint64_t>("the header"), in.Read<uint64_t>("the header")};
   if (manifest.offset == UINT64_MAX || manifest.size == UINT64_MAX) in.FailAt(8, "saving was cut short", kSaveAgain);
@@ -102,7 +105,7 @@ Model ReadSdnbFile(const Input& input) {
   }
   const flat::Blobs blobs = manifest.size == 0 ? flat::Blobs() : flat::ReadJavaManifest(input.file, manifest.offset);
 
-  // The graph's length is stored nowhere: it ends where something else begins.
+  // The graph's length is not stored. It ends at the first large array, at the manifest, or at the end of the file.
   uint64_t graph_end = manifest.size == 0 ? input.file->size() : manifest.offset;
   for (const auto& blob : blobs) graph_end = std::min(graph_end, blob.second.offset);
   flat::Tables tables(Slice(input.file, {kSdnbHeaderSize, graph_end - kSdnbHeaderSize}), "the graph", input.runtime);
@@ -118,7 +121,7 @@ Model ReadSdnbFile(const Input& input) {
 
 bool RecogniseSdnb(const Probe& probe) { return probe.head.starts_with(kSdnbMagic); }
 
-// The shards that a name like x.shard1-of-3.sdnb implies, or none.
+// For a name like x.shard1-of-3.sdnb, returns the names of all the shards. For any other name, returns an empty list.
 std::vector<std::string> ShardNames(const Input& input) {
   const std::string name = WithoutWrapperSuffix(input.name);
   if (MatchesGlob("*.shard*-of-N.sdnb", name)) {

@@ -14,12 +14,12 @@ constexpr uint64_t kLargestOnHeap = 4 * kMiB;
 constexpr uint64_t kLargestNote = 16 * kMiB;
 constexpr uint64_t kSliceCost = 96;
 constexpr uint64_t kMaxTables = 16'000'000;
-// A failed verification leaves the verifier's depth counter raised. The schemas are not recursive, so no depth limit is
-// needed.
+// Disables the FlatBuffers verifier's depth limit. Each failed verification leaves its depth counter raised, so a limit
+// would eventually reject valid tables. No limit is needed, because the schemas are not recursive.
 constexpr uint32_t kAnyDepth = UINT32_MAX;
 
-// Rebuilds the buffer from a cached note, which is a sequence of (extent, bytes) pairs. The gaps are zero pages, which
-// are never touched.
+// Rebuilds a FlatBuffer from the cache entry that Tables::Remember wrote, a sequence of (extent, bytes) pairs. The
+// gaps, where the tensor data was, are zero pages that are never touched.
 Bytes Rebuild(ByteSpan note, uint64_t size) {
   const std::shared_ptr<uint8_t> image = ZeroPages(size);
   while (!note.empty()) {
@@ -47,7 +47,7 @@ Bytes Tables::Load() {
     std::optional<Bytes> mapped = buffer_->Map(all);
     return mapped && reinterpret_cast<uintptr_t>(mapped->data()) % 8 == 0 ? mapped : std::nullopt;
   };
-  // Mapping a checksummed source reads all of it, so for such a source try the cached note first.
+  // Mapping a checksummed source reads all of it, so for such a source first look for a cached copy of the tables.
   const bool is_free_to_map = buffer_->integrity() == Integrity::kNone;
   if (std::optional<Bytes> mapped = is_free_to_map ? map() : std::nullopt) return *std::move(mapped);
   if (const std::optional<Bytes> note = runtime_.cache.GetNote(NoteKey())) return Rebuild(note->span(), all.size);

@@ -32,7 +32,7 @@ class Tables {
     return As<T>(flatbuffers::GetRoot<Table>(bytes_.data()));
   }
 
-  // Null if the field is absent.
+  // Verifies and returns a field that is a table, a string or a list. Returns null if the field is absent.
   template <typename T>
   const T* Field(const Table& parent, flatbuffers::voffset_t slot) {
     if (!parent.VerifyOffset(verifier_, slot)) Fail();
@@ -48,7 +48,7 @@ class Tables {
     return *value;
   }
 
-  // Zero if the field is absent.
+  // Reads a numeric field. Returns zero if the field is absent.
   template <typename T>
   T Scalar(const Table& parent, flatbuffers::voffset_t slot) const {
     const uint8_t* field = parent.GetAddressOf(slot);
@@ -57,7 +57,7 @@ class Tables {
     return tensormount::Load<T>(field);
   }
 
-  // A 32-bit field of a table whose layout is not yet known.
+  // Reads a 32-bit field of a table whose layout is not yet known. Returns nullopt if it is absent or out of bounds.
   std::optional<int32_t> Int32(const Table& parent, flatbuffers::voffset_t slot) const;
 
   // These return copies. Many tables can point at one long value, so the total number of bytes copied is limited.
@@ -66,27 +66,28 @@ class Tables {
   template <typename T>
   std::vector<T> Numbers(const flatbuffers::Vector<T>* numbers) {
     std::vector<T> copy(Charge(numbers == nullptr ? 0 : numbers->size() * sizeof(T)) / sizeof(T));
-    // The source may be unaligned.
+    // Use memcpy, because the numbers in the FlatBuffer may be unaligned.
     if (!copy.empty()) std::memcpy(copy.data(), numbers->Data(), copy.size() * sizeof(T));
     return copy;
   }
 
-  // Returns tensor data as a slice of the source, because the in-memory copy may omit those bytes.
+  // Returns tensor data as a slice of the underlying file. It cannot point into this object's copy of the FlatBuffer,
+  // because a copy that came from the cache omits tensor data.
   SourcePtr Payload(const flatbuffers::Vector<uint8_t>* data);
-  // The same for a list of wider numbers.
+  // Like the overload above, for a vector of numbers wider than a byte.
   template <typename T>
   SourcePtr Payload(const flatbuffers::Vector<T>& numbers) {
     return Payload(numbers.Data(), uint64_t{numbers.size()} * sizeof(T));
   }
-  // Throws if a list is longer than the limit on tensors.
+  // Throws if `list_size` exceeds kMaxTensors.
   void RequireWithinLimit(uint64_t list_size) const;
 
-  // Declares that `extent` holds no tables, so Remember leaves it out.
+  // Declares that `extent` holds no tables, so that Remember() does not cache those bytes.
   void Exclude(Extent extent) {
     excluded_.push_back(extent);
     end_offset_ = std::max(end_offset_, extent.end());
   }
-  // Approximately the highest offset of anything returned so far.
+  // Roughly where the FlatBuffer ends: the highest offset of any table or data that has been accessed so far.
   uint64_t end_offset() const { return end_offset_; }
   // Caches everything except the tensor data, so that the next mount can list the tensors without decoding the buffer.
   void Remember();
@@ -126,7 +127,7 @@ class Tables {
   std::vector<Extent> excluded_;
 };
 
-// The elements of a list that may be absent.
+// Returns the elements of `list`, or an empty vector if `list` is null.
 template <typename T>
 std::vector<const T*> Elements(const List<T>* list) {
   return list == nullptr ? std::vector<const T*>() : std::vector<const T*>(list->begin(), list->end());

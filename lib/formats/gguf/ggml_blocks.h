@@ -1,7 +1,8 @@
 #pragma once
 
-// The block layouts of ggml's types whose values lie on an even grid. Packs predict one type from another with these,
-// so the order of each float operation is part of the pack format.
+// The block layouts of ggml's linearly quantised types, such as Q4_0 and Q6_K. Packs use this code to compress a tensor
+// by predicting it from the same weights in another type. Decoding must repeat that prediction exactly, so the order of
+// the float operations is part of the pack format.
 
 #include "base/numbers.h"
 #include "model/floats.h"
@@ -16,8 +17,9 @@ struct Half {
   float value() const { return HalfToFloat(Load<uint16_t>(bytes.data())); }
 };
 
-// Small fields are packed in stripes of `kStripe` bytes. The first `kStripe` values take the lowest bits of those
-// bytes, the next `kStripe` values take the next bits, and so on until the bytes are full and a new stripe starts.
+// Unpacks `kBits`-bit values into one byte each. ggml packs them in groups (stripes) of `kStripe` bytes. The first
+// `kStripe` values take the lowest bits of a stripe's bytes, the next `kStripe` values take the next bits, and so on.
+// When those bytes are full, the next stripe starts.
 template <int kBits, size_t kStripe, size_t kBytes>
 U8<kBytes * 8 / kBits> Unstripe(const U8<kBytes>& bytes) {
   U8<kBytes * 8 / kBits> values;
@@ -35,7 +37,7 @@ U8<kBytes * 8 / kBits> Unstripe(const U8<kBytes>& bytes) {
 template <int kBits, size_t kStripe, int kFrom = 0, size_t kCount>
 U8<kCount * kBits / 8> Stripe(const U8<kCount>& values) {
   U8<kCount * kBits / 8> bytes;
-  // Eight bytes at a time, since no bit crosses from one into another.
+  // Process eight bytes at a time in a uint64_t. The masks keep each byte's bits apart from its neighbours'.
   constexpr uint64_t kEachByte = 0x0101010101010101;
   if constexpr (kStripe == 1) {
     static_assert(kBits == 1);
@@ -66,8 +68,8 @@ U8<kCount> WithHighBits(U8<kCount> low, const U8<kCount>& high, int shift) {
 
 inline float Times(float factor, int integer) { return factor * static_cast<float>(integer); }
 
-// A value is step * (code - zero), plus an offset (`base`) in some types. Each group of a block has its own step and
-// offset.
+// Describes how a block type is dequantised. A weight is step * (code - zero), where `code` is its stored integer.
+// Types with `has_base` then add an offset. Each group of `group_size` weights has its own step and offset.
 struct Grid {
   size_t values;
   size_t group_size;
@@ -78,7 +80,8 @@ struct Grid {
   constexpr size_t groups() const { return values / group_size; }
 };
 
-// Each block below has kGrid, codes() and set_codes(), and a GetScales() that writes each group's step and any base.
+// Each block struct below has the same members. codes() and set_codes() get and set the quantised integers. GetScales()
+// writes each group's scale to `steps` and, if the type has offsets, each group's offset to `bases`.
 
 struct Q4Zero {
   static constexpr Grid kGrid{32, 32, 4, 8};
@@ -149,7 +152,8 @@ struct Q8Zero {
   void GetScales(float* steps, float* /*bases*/) const { *steps = scale.value(); }
 };
 
-// In the K types each group has a small integer scale, and some a minimum, which the block's own floats multiply.
+// In the K-quant types, each group of weights has a small integer scale, which is multiplied by the block's float
+// `scale`. Some of the types also have an integer minimum for each group, which is multiplied by the float `minimum`.
 struct Q2K {
   static constexpr Grid kGrid{256, 16, 2, 0, true};
   U8<16> groups;
@@ -188,8 +192,9 @@ struct Q3K {
   }
 };
 
-// Eight 6-bit scales and eight 6-bit minimums. The first four of each use the low 6 bits of a byte. The other four use
-// a nibble of `shared` plus the top 2 bits of those bytes.
+// The 6-bit scales and minimums of a block's eight groups. Groups 0 to 3 use the low 6 bits of the bytes in `scales`
+// and `minimums`. Groups 4 to 7 take their low 4 bits from `shared`, and their top 2 bits from the top of `scales` and
+// `minimums`.
 struct EightGroups {
   Half scale, minimum;
   U8<4> scales, minimums, shared;

@@ -10,19 +10,19 @@
 namespace tensormount::ggml {
 namespace {
 
-// out[i] = value_of(i) for one group of a block.
+// Sets out[i] = value_of(i) for each i in group number `group`, where a group has `kSize` elements.
 template <size_t kSize>
 void Fill(size_t group, float* __restrict out, const auto& value_of) {
   for (size_t i = group * kSize; i < (group + 1) * kSize; ++i) out[i] = value_of(i);
 }
 
-// A value is scale * (level - kZero).
+// Sets out[i] = scale * (levels[i] - kZero).
 template <int kZero, size_t kCount>
 void Centred(float scale, const U8<kCount>& levels, float* out) {
   Fill<kCount>(0, out, [&](size_t i) { return scale * static_cast<float>(levels[i] - kZero); });
 }
 
-// Adds a Decode method, like that of the structs below, to a block type from ggml_blocks.h.
+// Wraps a block type from ggml_blocks.h to give it the Decode method that DecodeAll needs.
 template <typename Block>
 struct OnGrid {
   Block block;
@@ -71,7 +71,7 @@ struct Mxfp4 {
   void Decode(float* out) const { LookUp(kDoubledE2M1, std::ldexp(1.0F, exponent - 128), nibbles, out); }
 };
 
-// Each scale is an E4M3 with no sign, whose NaN counts as zero.
+// Each scale is an unsigned FP8 (E4M3) number. A scale of NaN is treated as zero.
 struct Nvfp4 {
   U8<4> scales;
   std::array<U8<8>, 4> nibbles;
@@ -84,7 +84,8 @@ struct Nvfp4 {
   }
 };
 
-// Each byte is a base-3 fraction: multiplying it by 3 carries the next digit out of the top of the byte.
+// TQ1_0 packs up to five ternary digits into each byte, as a base-3 fraction of 256. Multiplying the byte by 3 moves
+// the next digit into bits 8 and 9, and leaves the remaining digits in the low 8 bits.
 struct Tq1 {
   U8<52> bytes;
   Half scale;

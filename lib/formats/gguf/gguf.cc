@@ -1,5 +1,5 @@
-// GGUF 2 and 3: typed keys and values, tensor records, and an aligned data section. A split set has one of each per
-// part.
+// Reads GGUF versions 2 and 3. A file has typed metadata, a description of each tensor, and an aligned data section.
+// When a model is split into several files, each file has all three.
 #include <fmt/format.h>
 
 #include "base/text.h"
@@ -41,8 +41,8 @@ class GgufHeader {
     return number;
   }
 
-  // Where the data ends, including padding. Valid after ReadTensors. It is nullopt if the last tensor's size is
-  // unknown.
+  // The file offset at which the tensor data ends, including padding, or nullopt if the last tensor's size is unknown.
+  // Valid only after ReadTensors.
   std::optional<uint64_t> end() const { return end_; }
 
   Model ReadTensors() {
@@ -73,7 +73,8 @@ class GgufHeader {
  private:
   void ReadVersion() {
     const std::string field(in_.Take(4, "the version"));
-    // The magic is the same in both byte orders. The version's low half is never zero.
+    // Detect the byte order from the version, since the magic does not show it. The version is a small non-zero uint32,
+    // so its first two bytes are zero only in a big-endian file.
     if (Load<uint16_t>(field.data()) == 0) order_ = std::endian::big;
     in_.set_byte_order(order_);
     const auto version = Load<uint32_t>(field.data(), order_);
@@ -106,7 +107,8 @@ class GgufHeader {
     };
     const DType* dtype = ggml::TypeOf(record.type);
     const CheckedSize size = dtype == nullptr ? std::nullopt : dtype->BytesFor(record.shape);
-    // Forks of ggml reuse type ids for other types, so a tensor that does not fit its type is skipped, not an error.
+    // Forks of ggml reuse type ids for other types. So if a tensor's size or shape does not fit its type, skip the
+    // tensor rather than reject the file.
     if (dtype == nullptr || !size || *size > room ||
         (!record.shape.empty() && record.shape.back() % dtype->block_elements != 0)) {
       require_in_file(1);
@@ -130,7 +132,8 @@ class GgufHeader {
 
 bool RecogniseGguf(const Probe& probe) { return probe.head.starts_with("GGUF") || probe.head.starts_with("FUGG"); }
 
-// The parts that a name like x-00002-of-00003.gguf implies, or none.
+// For a name like x-00002-of-00003.gguf, returns the names of all the shards. For any other name, returns an empty
+// list.
 std::vector<std::string> PartNames(const Input& input) {
   const std::string name = WithoutWrapperSuffix(input.name);
   const size_t of = name.rfind("-of-");
@@ -145,7 +148,8 @@ std::vector<std::string> PartNames(const Input& input) {
 
 Model ReadToEnd(GgufHeader& header, const SourcePtr& file) {
   Model model = header.ReadTensors();
-  // A skipped tensor may have a fork's type that is larger than ggml's, so its data could look like trailing bytes.
+  // Look for trailing bytes only if no tensor was skipped. A skipped tensor may have a type from a fork of ggml, and be
+  // larger than we computed, so the end of its data could be mistaken for trailing bytes.
   if (model.skipped.empty()) NoteTrailing(file, header.end().value_or(file->size()), model);
   return model;
 }

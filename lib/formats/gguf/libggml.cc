@@ -10,7 +10,8 @@
 namespace tensormount::ggml {
 namespace {
 
-// The start of ggml_type_traits. Its layout has changed before, so each use is checked.
+// Mirrors the first fields of libggml's struct ggml_type_traits. That struct has changed between versions, so
+// Describe() checks the fields against our own table before a type is decoded.
 struct TypeTraits {
   const char* name;
   int64_t block_elements;
@@ -30,7 +31,8 @@ struct Library {
   std::string failure;
 };
 
-// Older versions decode everything as zeros until they are initialised.
+// Tests the library on one known Q8_0 block. Older versions of libggml decode everything as zeros until they are
+// initialised, and so fail this test.
 bool DecodesAKnownBlock(const Library& library) {
   constexpr int kQ8Zero = 8;
   alignas(2) constexpr std::array<uint8_t, 34> kThree = {0x00, 0x3C, 3};

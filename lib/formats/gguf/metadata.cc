@@ -56,7 +56,9 @@ bool AppendScalar(uint32_t type, std::string_view text, std::string& out) {
   return is_whole;
 }
 
-// Numbers are not left to a JSON library, which would round them twice and lose the sign of -0.
+// Encodes the elements of the JSON array `list` as GGUF values, and returns their count, or nullopt if they do not
+// parse. Numbers are parsed here, because a JSON library would round them twice (to double, then to float) and lose the
+// sign of -0.
 std::optional<uint64_t> AppendElements(uint32_t type, std::string_view list, std::string& out) {
   if (!list.starts_with('[') || !list.ends_with(']')) return std::nullopt;
   uint64_t count = 0;
@@ -218,7 +220,7 @@ std::string TypeSuggestedBy(const MetadataEntry& entry) {
   constexpr std::array kTextKeys = {"*name",         "*.version", "*.size_label",   "*.finetune",
                                     "*.description", "*.author",  "*chat_template*"};
   if (std::ranges::any_of(kTextKeys, [&](const char* glob) { return MatchesGlob(glob, entry.key); })) return "string";
-  // llama.cpp requires exact types, so use the types that it usually expects.
+  // llama.cpp rejects a value of the wrong type. It expects floats for these keys, even if the text is a whole number.
   const bool is_real =
       MatchesGlob("*.rope.*factor", entry.key) || entry.key.ends_with("freq_base") || entry.key.ends_with("epsilon");
   if (is_real) return "f32";

@@ -14,7 +14,8 @@ inline constexpr uint64_t kLargestMetadata = 256 * kMiB;
 inline constexpr std::string_view kAlignmentKey = "general.alignment";
 inline constexpr uint64_t kDefaultAlignment = 32;
 
-// Reads the counts, strings and values of a header. The size limits apply to the total of everything that it reads.
+// Reads the counts, strings and values of a GGUF header. It limits the total text and the total number of array
+// elements, over all calls.
 class MetadataReader {
  public:
   // `in` must outlive the reader.
@@ -22,7 +23,7 @@ class MetadataReader {
 
   uint64_t ReadCount(std::string_view what, uint64_t min_size, uint64_t most);
   std::string ReadString(std::string_view what);
-  // The type and the value that follow a key.
+  // Reads the type and the value that follow `key` in the file.
   MetadataEntry ReadValueOf(std::string key);
 
  private:
@@ -39,14 +40,14 @@ class MetadataReader {
 
   Cursor& in_;
   Budget budget_;
-  bool has_lost_something_ = false;  // Set if the text form cannot reproduce the value exactly.
+  bool has_lost_something_ = false;  // Set if converting the current value to text lost information, as for a NaN.
   std::string* copy_ = nullptr;      // If set, receives a little-endian copy of everything that is read.
 };
 
 void AppendString(std::string& out, std::string_view text);
 
-// Encodes the type and value that follow a key. An entry with no type is a string. Returns nullopt if the text does not
-// parse as the entry's type.
+// Returns the bytes that follow the entry's key in a GGUF file: its type and its value. An entry with no type is
+// encoded as a string. Returns nullopt if the entry's text does not parse as its type.
 std::optional<std::string> Encode(const MetadataEntry& entry);
 
 // Returns the entry as it would be after writing and reading it back. Throws an error of `kind` if its text does not

@@ -1,4 +1,5 @@
-// Version 3, little-endian and laid out as ggml does it, which is the only layout that ggml reads.
+// Writes little-endian GGUF version 3. The data is ordered and padded as ggml itself does it, because ggml reads no
+// other layout.
 #include "formats/gguf/writer.h"
 
 #include <unordered_set>

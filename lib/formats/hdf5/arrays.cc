@@ -5,9 +5,10 @@ namespace {
 
 constexpr std::string_view kChunkArray = "an array of chunks";
 
-// What fixed and extensible arrays share: blocks that point back to their header, and elements that may lie in pages.
+// Code that HDF5's fixed arrays and extensible arrays share. In both, each block holds the address of the array's
+// header, and the elements of a large block are stored in separate pages.
 struct ArrayBlocks {
-  // `size` is the number of bytes after the block's pointer to the header.
+  // Reads and checks one block. `size` counts only the bytes that follow the block's header-address field.
   Fields Read(uint64_t address, std::string_view signature, uint64_t size) const {
     Fields block = file.ReadChecked({address, 6 + file.address_size() + size}, signature, kChunkArray);
     block.Require(block.U8() == 0);
@@ -16,7 +17,7 @@ struct ArrayBlocks {
     return block;
   }
 
-  // Returns 0 if `count` elements are stored in the block itself, without pages.
+  // Returns the number of pages that a block of `count` elements has, or 0 if the block holds the elements itself.
   uint64_t PagesFor(uint64_t count) const { return count > page_length ? DivideUp(count, page_length) : 0; }
 
   void VisitElements(Fields& in, Extent numbers) const {
@@ -24,8 +25,8 @@ struct ArrayBlocks {
       visit(number, in.Part(element_size, kChunkArray));
   }
 
-  // `block` must have been read to its end, since the pages follow its checksum. `bitmap` marks the pages that were
-  // written.
+  // Visits the elements in a block's pages. `bitmap` marks the pages that were written. `block` must have been read to
+  // its end, because the pages are located from its position: they start after its checksum.
   void VisitPages(const Fields& block, Extent numbers, std::string_view bitmap, uint64_t first_bit) const {
     const uint64_t page_size = page_length * element_size + kChecksumSize;
     for (uint64_t page = 0; page < PagesFor(numbers.size); ++page) {
@@ -50,9 +51,10 @@ struct ArrayBlocks {
   uint64_t page_length = 0;
 };
 
-// The first few elements are in the index block. The rest are in levels of data blocks, where from one level to the
-// next the length and the number of blocks double in turn. The index block points to the data blocks of the first
-// levels, and to a secondary block for each later level.
+// Walks an HDF5 extensible array. Its first few elements are in the index block. The rest are in data blocks, which are
+// grouped into levels. From one level to the next, the block length and the number of blocks take turns to double. The
+// index block points directly to the data blocks of the first few levels. For each later level it points to a secondary
+// block, which lists that level's data blocks.
 class ExtensibleArray {
  public:
   explicit ExtensibleArray(const ArrayBlocks& blocks) : blocks_(blocks) {}
@@ -74,7 +76,7 @@ class ExtensibleArray {
     header.Require(own_levels + std::countr_zero(first_length_) <= number_bits);
     const uint64_t levels = 1 + number_bits - std::countr_zero(first_length_);
     offset_size_ = DivideUp(number_bits, 8);
-    header.Skip(6 * file.length_size());  // Statistics.
+    header.Skip(6 * file.length_size());  // Skip the array's statistics.
     const std::optional<uint64_t> address = header.OptionalAddress();
     if (!address) return;
 

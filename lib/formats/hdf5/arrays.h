@@ -1,6 +1,7 @@
 #pragma once
 
-// HDF5's fixed and extensible arrays, which index chunks. Blocks and pages that were never written are skipped.
+// Walks HDF5's fixed arrays and extensible arrays, two structures that list where a dataset's chunks are. Blocks and
+// pages that were never written are skipped.
 
 #include "formats/hdf5/file.h"
 

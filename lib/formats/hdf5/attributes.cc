@@ -40,7 +40,7 @@ AttributeValues AttributeReader::Read(const Object& object) {
 void AttributeReader::ReadHeap(Fields info, AttributeValues& values) {
   constexpr uint8_t kIsShared = 2;
   info.Require(info.U8() == 0);
-  if ((info.U8() & 1) != 0) info.Skip(2);  // The latest creation order.
+  if ((info.U8() & 1) != 0) info.Skip(2);  // Skip the maximum creation index.
   const std::optional<uint64_t> address = info.OptionalAddress();
   if (!address) return;
   FractalHeap heap(file_, *address);
@@ -58,7 +58,7 @@ void AttributeReader::ReadMessage(Fields in, AttributeValues& values) {
   const uint8_t flags = version == 1 ? 0 : stored_flags;
   const uint64_t unit = version == 1 ? 8 : 1;
   const auto [name_size, type_size, shape_size] = std::array{in.U16(), in.U16(), in.U16()};
-  if (version == 3) in.Skip(1);  // The name's encoding.
+  if (version == 3) in.Skip(1);  // Skip the name's character encoding.
   const std::string name = WithoutPadding(in.Take(RoundUp(name_size, unit)));
   std::optional<Fields> type = in.Part(RoundUp(type_size, unit), "an attribute's type");
   if ((flags & kHasSharedType) != 0) type = Object::FindSharedType(file_, *type);
@@ -68,7 +68,8 @@ void AttributeReader::ReadMessage(Fields in, AttributeValues& values) {
 }
 
 std::string AttributeReader::ReadValue(Fields& in, const Type& type, const Shape& shape) {
-  constexpr uint64_t kCostOfAValue = 64;  // Bytes of memory, since each value becomes JSON and then text.
+  // The approximate bytes of memory that one value takes while it is converted to JSON and then to text.
+  constexpr uint64_t kCostOfAValue = 64;
   const uint64_t count = Product(shape).value_or(kMaxSize);
   in.Require(type.size > 0 && count <= in.remaining() / type.size);
   file_.Charge(count * kCostOfAValue);
@@ -98,10 +99,11 @@ std::string AttributeReader::ReadHeapText(Fields reference) {
   return std::string(file_.Read({text->second.offset, size}, "", kAttributeText).Take(size));
 }
 
-// Object number 0 marks the free space at the end of the heap.
+// Returns where each object of a global heap is, by object number. Number 0 marks the free space that ends the heap.
 std::map<uint32_t, Extent> AttributeReader::ReadGlobalHeap(uint64_t address) {
   constexpr std::string_view kWhat = "a heap of texts";
-  constexpr uint64_t kHeadSize = 16;  // The size of the heap's header and of each object's, with padding.
+  // The heap's header and each object's header both have this size, including padding.
+  constexpr uint64_t kHeadSize = 16;
   Fields header = file_.Read({address, kHeadSize}, "GCOL", kWhat);
   header.Skip(4);
   const uint64_t end = Add(address, header.Length()).value_or(0);

@@ -25,9 +25,10 @@ void VisitOldNode(File& file, uint64_t node, OldTree kind, uint64_t key_size, st
   }
 }
 
-// A version 2 B-tree. A node holds its records and then, unless it is a leaf, one more child pointer than it has
-// records. A pointer holds an address, the child's record count and, unless the child is a leaf, the record count of
-// its whole subtree. Each count field is just wide enough for a full tree.
+// Walks an HDF5 version 2 B-tree. A leaf holds only records. An internal node holds N records and then N + 1 child
+// pointers. A pointer has the child's address and its number of records. If the child is internal, the pointer also has
+// the number of records in the child's whole subtree. Each count field is just wide enough for its largest possible
+// value.
 class RecordTree {
  public:
   RecordTree(File& file, RecordType type, const RecordVisitor& visit) : file_(file), type_(type), visit_(visit) {}

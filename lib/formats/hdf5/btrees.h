@@ -8,7 +8,7 @@ namespace tensormount::hdf5 {
 
 enum class OldTree : uint8_t { kOfGroup, kOfChunks };
 using ChildVisitor = std::function<void(Fields key, uint64_t child)>;
-// Visits the children of the lowest nodes of a version 1 tree, each with the key before it.
+// Calls `visit` for each entry in the leaves of a version 1 B-tree, with the entry's key and the address it points to.
 void ForEachChild(File& file, uint64_t root, OldTree kind, uint64_t key_size, const ChildVisitor& visit);
 
 enum class RecordType : uint8_t { kHugeObject = 1, kLink = 5, kAttribute = 8, kChunk = 10, kFilteredChunk = 11 };

@@ -7,7 +7,8 @@ uint32_t Lookup3(ByteSpan bytes) {
   std::array<uint32_t, 3> state{};
   state.fill(0xDEADBEEF + static_cast<uint32_t>(bytes.size()));
   if (bytes.empty()) return state[2];
-  // In both kinds of round, the three words take turns in each role.
+  // The two inner loops are lookup3's mix() and final(). Its variables a, b and c are the three words of `state`, and
+  // they swap roles from one round to the next.
   for (;; bytes = bytes.subspan(kStep)) {
     std::array<uint32_t, 3> words{};
     std::memcpy(words.data(), bytes.data(), std::min(bytes.size(), kStep));
@@ -30,7 +31,7 @@ uint32_t Lookup3(ByteSpan bytes) {
 
 uint32_t Fletcher32(ByteSpan bytes) {
   constexpr size_t kLongestRun = kMiB;  // The sums cannot overflow within a batch of this size.
-  // In ones' complement, so only a sum of zeros is 0.
+  // Reduces modulo 0xFFFF as ones' complement addition does: a non-zero multiple of 0xFFFF gives 0xFFFF, not 0.
   const auto reduce = [](uint64_t sum) { return sum == 0 ? 0 : (sum - 1) % 0xFFFF + 1; };
   uint64_t sum = 0;
   uint64_t sum_of_sums = 0;

@@ -6,7 +6,7 @@
 
 namespace tensormount::hdf5 {
 
-// Bob Jenkins' lookup3 hash, which ends each of the newer structures.
+// Bob Jenkins' lookup3 hash. HDF5's newer on-disk structures end with it as their checksum.
 uint32_t Lookup3(ByteSpan bytes);
 
 // Fletcher-32 over big-endian 16-bit words, as HDF5's fletcher32 filter computes it.

@@ -41,7 +41,8 @@ class ChunkIndexReader {
 
   void Add(const Shape& position, const StoredChunk& chunk) {
     const std::optional<uint64_t> number = grid_.NumberOf(position);
-    // Only a dataset that can grow may have chunks beyond its shape, from a writer that was extending it.
+    // A chunk may lie outside the dataset's shape only if the dataset is resizable, since a writer may have been
+    // extending it. Such a chunk is ignored.
     Require(number || space_.shape != space_.largest);
     if (!number) return;
     Require(chunks_[*number].extent.size == 0 && chunk.extent.size > 0 && chunk.extent.FitsIn(file_.source()->size()));
@@ -77,7 +78,8 @@ class ChunkIndexReader {
     }
   }
 
-  // An array index numbers the chunks of the maximum shape in C order, but with any unlimited axis moved to the front.
+  // Returns a visitor for the entries of a fixed or extensible array. Those arrays number the chunks in C order over
+  // the dataset's maximum shape, except that an unlimited axis is treated as the outermost.
   ElementVisitor ArrayVisitor() {
     std::vector<size_t> axes(rank_);
     std::iota(axes.begin(), axes.end(), 0);
@@ -108,8 +110,8 @@ class ChunkIndexReader {
     });
   }
 
-  // An entry is an address and, if there are filters, a size and a filter mask. The size field's width is whatever the
-  // other fields leave.
+  // Reads one entry of a chunk index: the chunk's address and, if the dataset has filters, its size and filter mask.
+  // The size field has no fixed width. It takes all the bytes that the mask and the final `bytes_after` do not.
   std::optional<StoredChunk> ReadEntry(Fields& entry, uint64_t bytes_after) const {
     const std::optional<uint64_t> address = entry.OptionalAddress();
     if (!address) return std::nullopt;

@@ -17,13 +17,15 @@ struct ChunkSettings {
   std::string what;
   Shape shape;
   uint32_t width = 0;
-  // A chunk can only be decoded whole. If the cache cannot hold all the chunks that a sequential read alternates
-  // between, each would be decoded repeatedly. In that case decoded chunks are kept in the runtime's scratch file.
+  // True if decoded chunks are kept in the runtime's scratch file. A chunk can only be decoded whole, and a sequential
+  // read of the dataset alternates between several chunks. If those did not all fit in the memory cache, each would be
+  // decoded many times.
   bool uses_scratch = false;
   mutable Mutex filling_scratch;
 };
 
-// The part of a filtered chunk that lies within its dataset.
+// Decodes a chunk that went through HDF5 filters, such as compression. A chunk at the edge of the dataset is cropped to
+// the dataset's shape.
 class FilteredChunk final : public Filter<BlockSource> {
  public:
   FilteredChunk(SourcePtr stored, Pipeline pipeline, Shape sides, std::shared_ptr<const ChunkSettings> settings,
@@ -53,7 +55,7 @@ class FilteredChunk final : public Filter<BlockSource> {
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
     if (!settings_->uses_scratch) return DecodeWhole(options);
     const Key& key = scratch_key_.Get([&] {
-      // Another source for the same chunk may already have written it to the scratch file.
+      // Another FilteredChunk object for the same chunk may already have written it to the scratch file.
       const Lock lock(settings_->filling_scratch);
       if (!runtime().scratch.Get(identity(), {})) runtime().scratch.Put(identity(), DecodeWhole(options).span());
       return identity();
@@ -78,7 +80,8 @@ class FilteredChunk final : public Filter<BlockSource> {
   Once<Key> scratch_key_;
 };
 
-// The total size of the chunks that a sequential read in C order alternates between.
+// Reading a dataset in C order visits each chunk of a row of chunks many times. Returns the total size of the chunks
+// that such a read alternates between.
 uint64_t BytesInUseTogether(const Shape& shape, const Shape& chunk_shape, uint32_t width) {
   uint64_t bytes = width;
   bool spans_rows = false;

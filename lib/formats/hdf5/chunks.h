@@ -19,10 +19,10 @@ struct ChunkedDataset {
   std::vector<StoredChunk> chunks;
 };
 
-// `count` copies of `element`.
+// Returns a source that holds `count` copies of `element`.
 SourcePtr Filled(const std::string& element, uint64_t count, const std::string& file_name, Runtime& runtime);
 
-// Returns the dataset's elements in C order, in the file's byte order. No data is read until the result is.
+// Returns the dataset's elements in C order, in the file's byte order. Chunks are read only when the result is read.
 SourcePtr JoinChunks(ChunkedDataset dataset, Runtime& runtime);
 
 }  // namespace tensormount::hdf5

@@ -64,8 +64,8 @@ DatasetReader::Result DatasetReader::Read(const Object& object, const std::strin
   return Slice(file_.source(), data);
 }
 
-// An unwritten dataset is served only if it has an explicit fill value. Otherwise it is more likely an interrupted save
-// than a tensor of zeros.
+// Handles a dataset whose data was never written. It becomes a tensor only if it has an explicit fill value. Without
+// one, it more likely comes from an interrupted save than stands for a tensor of zeros.
 DatasetReader::Result DatasetReader::ReadUnwritten(const Dataset& dataset) {
   const FillValue fill = ReadFillValue(dataset.object, dataset.dtype.block_bytes);
   if (fill.kind != FillValue::Kind::kChosen) return "it was never given data";
@@ -82,7 +82,7 @@ DatasetReader::Result DatasetReader::ReadChunks(const Dataset& dataset, const La
   if (const auto reason = pipeline.WhyUnsupported()) return *reason;
   if (!pipeline.empty() && dataset.dtype.BytesFor(layout.chunk_shape) > kLargestFilteredChunk)
     return "its chunks are filtered and larger than 1 GiB, which is the limit";
-  // Chunks with many dimensions count as several, because each dimension takes memory.
+  // The limit on chunks bounds memory use. A chunk with many dimensions takes more memory, so it counts as several.
   const CheckedSize weight = Multiply(ChunkGrid(shape, layout.chunk_shape).count(), 1 + shape.size() / 5);
   chunks_ = Add(chunks_, weight).value_or(kMaxSize);
   RequireAtMost(chunks_, kMaxChunksInFile, "chunks", file_.source()->name());

@@ -40,7 +40,8 @@ void File::ReadSuperblock() {
     in_.FailAt(start, "it is still being written, or its writer did not close it",
                "wait for the writer, or if that has ended, run `h5clear -s` on a copy", kUnsupported);
   fields.Skip(addresses_at - kMagic.size());
-  // Adding or removing a user block does not update the recorded base and end addresses, so use only their difference.
+  // A user block (arbitrary data before the superblock) can be added or removed without updating the recorded base and
+  // end addresses. So use only their difference, which is the length of the HDF5 data.
   const uint64_t recorded_base = fields.Number(address_size());
   fields.Skip(address_size());
   const uint64_t recorded_end = fields.Number(address_size());

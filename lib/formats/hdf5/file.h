@@ -18,10 +18,10 @@ namespace tensormount::hdf5 {
 inline constexpr std::string_view kMagic = "\x89HDF\r\n\x1a\n";
 inline constexpr uint64_t kChecksumSize = 4;
 
-// Where the superblock is: at the start, or after a user block of 512 bytes or a larger power of two.
+// Returns the offset of the superblock. It is at 0, or at 512, 1024, 2048 and so on if the file starts with user data.
 std::optional<uint64_t> FindSuperblock(const Source& file);
 
-// Reads the file's structures, with one limit on their total size. Not thread-safe.
+// Reads an HDF5 file's metadata structures, and limits the total number of bytes read. Not thread-safe.
 class File {
  public:
   // Reads the superblock. Without `verify`, checksums are ignored.
@@ -35,14 +35,16 @@ class File {
   uint64_t address_size() const { return addressing_.address_size; }
   uint64_t length_size() const { return addressing_.length_size; }
 
-  // In each of these, the extent includes the signature, and the result starts after it. The signature may be empty.
+  // Reads the structure at `extent`, and checks that it starts with `signature`, which may be empty. The result is
+  // positioned just after the signature.
   Fields Read(Extent extent, std::string_view signature, std::string_view what);
-  // For a structure that is followed by its checksum.
+  // Like Read, but also verifies the checksum that follows `extent`.
   Fields ReadChecked(Extent extent, std::string_view signature, std::string_view what);
   // Verifies a structure that contains its own checksum, which is computed with that field set to zero.
   void CheckInPlace(Extent extent, uint64_t checksum_at, std::string_view what);
 
-  // Counts `bytes` against the limit on total reading, which is needed because links can reach one object many times.
+  // Counts `bytes` against the limit on total reading, and throws if the limit is exceeded. The file's size alone does
+  // not bound the work, because links can reach one object many times.
   void Charge(uint64_t bytes);
 
  private:

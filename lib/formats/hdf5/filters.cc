@@ -87,7 +87,8 @@ struct ChunkDecoder {
   }
 
   Bytes Expand(Pipeline::Id id, const Bytes& bytes, uint64_t size) const {
-    RequireSize(size / kBestDeflateRatio <= bytes.size());  // LZF's best ratio is lower than deflate's.
+    // Reject a size that `bytes` could not expand to. Deflate's maximum ratio also bounds LZF, which compresses less.
+    RequireSize(size / kBestDeflateRatio <= bytes.size());
     Buffer plain(size);
     if (id == Pipeline::Id::kDeflate) {
       Inflate(bytes, plain.span());
@@ -138,7 +139,7 @@ std::optional<std::string> Pipeline::WhyUnsupported() const {
     if (!IsCompression(step) && step.id != Id::kShuffle && step.id != Id::kFletcher32)
       return "it needs the filter " + FilterName(static_cast<int>(step.id)) + ", which `h5repack -f NONE` removes";
   }
-  // The intermediate size between two compression steps is not recorded.
+  // Decompression needs the output size, and the file does not record the size between two compression filters.
   if (std::ranges::count_if(steps_, IsCompression) > 1) return "it is compressed twice";
   return std::nullopt;
 }

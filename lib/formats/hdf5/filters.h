@@ -12,7 +12,7 @@ class Pipeline {
   enum class Id : uint16_t { kDeflate = 1, kShuffle = 2, kFletcher32 = 3, kLzf = 32000 };
   struct Step {
     Id id;
-    uint32_t element_size = 0;  // For kShuffle.
+    uint32_t element_size = 0;  // Used only by kShuffle.
   };
 
   explicit Pipeline(std::vector<Step> steps = {}) : steps_(std::move(steps)) {}
@@ -24,7 +24,7 @@ class Pipeline {
   std::optional<std::string> WhyUnsupported() const;
   // A string that identifies everything that affects the result of Undo, for use in cache keys.
   std::string Recipe() const;
-  // A copy without the steps whose bits are set in `skipped`.
+  // Returns a copy of the pipeline that omits filter i if bit i of `skipped` is set.
   Pipeline Without(uint32_t skipped) const;
 
   // Decodes `stored` to its original `size` bytes, or throws kCorrupt. WhyUnsupported() must be nullopt. `what` names

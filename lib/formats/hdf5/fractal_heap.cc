@@ -23,7 +23,7 @@ FractalHeap::FractalHeap(File& file, uint64_t address) : file_(file), address_(a
   const uint64_t largest_object = header.U32();
   header.Skip(file.length_size());
   const std::optional<uint64_t> huge_objects = header.OptionalAddress();
-  header.Skip(9 * file.length_size() + file.address_size());  // Free space and statistics.
+  header.Skip(9 * file.length_size() + file.address_size());  // Skip the free-space fields and the statistics.
   width_ = header.U16();
   first_size_ = header.Length();
   largest_direct_size_ = header.Length();
@@ -42,7 +42,7 @@ FractalHeap::FractalHeap(File& file, uint64_t address) : file_(file), address_(a
   if (root && rows > 0) ReadIndirectBlock(*root, rows, 0);
 }
 
-// Returns the rest of the block.
+// Checks the version, heap address and offset at the start of a heap block. Returns the rest of the block.
 Fields FractalHeap::RequireBlockStart(Fields block, uint64_t heap_offset) const {
   block.Require(block.U8() == 0 && block.Address() == address_ && block.Number(offset_size_) == heap_offset);
   return block;

@@ -8,13 +8,13 @@
 
 namespace tensormount::hdf5 {
 
-// An object stores its links or its attributes in a fractal heap once it has more than a few.
+// A group or dataset that has more than a few links or attributes stores them in a fractal heap.
 class FractalHeap {
  public:
   // Reads all of the heap's blocks.
   FractalHeap(File& file, uint64_t address);
 
-  // The object that `id` stands for. `what` names it in an error.
+  // Returns the heap object with the heap ID `id`. `what` names the object in errors.
   Fields Get(Fields id, std::string_view what);
 
  private:
@@ -26,15 +26,16 @@ class FractalHeap {
   File& file_;
   uint64_t address_;
   bool has_checksums_ = false;
-  // Blocks are arranged in rows of `width_`. Blocks in the first two rows have `first_size_` bytes, and each later row
-  // doubles the size.
+  // The heap's blocks form a table with `width_` blocks in each row. Blocks in the first two rows have `first_size_`
+  // bytes, and the size doubles in each later row.
   uint64_t width_ = 0;
   uint64_t first_size_ = 0;
-  uint64_t largest_direct_size_ = 0;  // A larger block is an indirect block, with rows of its own.
+  // Blocks up to this size hold objects. A larger block is indirect: it holds another table of blocks.
+  uint64_t largest_direct_size_ = 0;
   uint64_t offset_size_ = 0;
   uint64_t length_size_ = 0;
   std::map<uint64_t, Fields> blocks_;  // Keyed by offset in the heap.
-  std::map<uint64_t, Extent> huge_;    // Objects that are too large for a block, by their numbers.
+  std::map<uint64_t, Extent> huge_;    // Where the objects that are too large for a block are, keyed by object ID.
 };
 
 }  // namespace tensormount::hdf5

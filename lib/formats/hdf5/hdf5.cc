@@ -1,5 +1,5 @@
-// Keras weights, or any plain HDF5 file. Each dataset becomes a tensor named by its path. A .keras file is a zip that
-// contains such a file.
+// Reads Keras weights, or any other HDF5 file. Each dataset becomes a tensor named by its path. A .keras file is a zip
+// that contains an HDF5 file.
 
 #include "base/text.h"
 #include "formats/formats.h"
@@ -79,7 +79,8 @@ class DatasetFinder {
     if (const auto* reason = std::get_if<std::string>(&data)) return model_.skipped.push_back({path, *reason});
     const auto& stored = std::get<SourcePtr>(data);
     model_.tensors.push_back({path, dtype, shape, type.is_big_endian ? FromBigEndian(stored, *dtype) : stored});
-    // Keras numbers a layer's variables, so no name shows which of them is the scale of a quantised kernel.
+    // Keras names a layer's variables vars/0, vars/1 and so on, so a quantised kernel cannot be recognised by a scale
+    // tensor's name. Instead, treat every 8-bit integer matrix under vars/ as quantised.
     model_.tensors.back().is_quantised_data = (dtype == &dtypes::kI8 || dtype == &dtypes::kU8) && shape.size() >= 2 &&
                                               Path(path).parent_path().filename() == "vars";
   }
@@ -95,8 +96,8 @@ class DatasetFinder {
 
 bool RecogniseHdf5(const Probe& probe) { return probe.head.starts_with(hdf5::kMagic); }
 
-// A user block before the superblock may hold anything. Searching beyond `head` costs more reads, so that is done only
-// for files with an HDF5 extension.
+// Recognises an HDF5 file that starts with a user block, which is arbitrary data before the superblock. Searching
+// beyond the bytes in `probe.head` costs more reads, so that is done only for files with an HDF5 extension.
 bool RecogniseHdf5AfterUserBlock(const Probe& probe) {
   if (std::ranges::any_of(std::array{512U, 1024U, 2048U}, [&](size_t at) { return probe.HasAt(at, hdf5::kMagic); }))
     return true;

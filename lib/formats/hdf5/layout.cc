@@ -3,7 +3,7 @@
 namespace tensormount::hdf5 {
 namespace {
 
-// The size of an element is stored as one more axis.
+// Reads a chunk's shape. HDF5 stores the element size as an extra, last dimension, which `axes` includes.
 void ReadChunkShape(Fields& in, uint64_t axes, uint64_t field_size, Layout& layout) {
   in.Require(axes > 0);
   for (uint64_t axis = 0; axis + 1 < axes; ++axis) layout.chunk_shape.push_back(in.Number(field_size));
@@ -17,7 +17,7 @@ void ReadCompactData(Fields& in, uint64_t size, Layout& layout) {
   in.Skip(size);
 }
 
-// Versions 1 and 2, from before HDF5 1.6.3.
+// Reads a layout message of version 1 or 2, which HDF5 wrote before release 1.6.3.
 Layout ReadOldestLayout(Fields& in) {
   const uint64_t axes = in.U8();
   Layout layout{.kind = static_cast<Layout::Kind>(in.U8())};
@@ -31,7 +31,8 @@ Layout ReadOldestLayout(Fields& in) {
   return layout;
 }
 
-// Versions 4 and 5, which choose an index to suit the number of axes that can grow.
+// Reads a chunked layout message of version 4 or 5. These versions record which kind of chunk index the dataset uses.
+// HDF5 chooses the kind by the number of axes that can grow.
 void ReadIndexChoice(Fields& in, Layout& layout) {
   using enum Layout::Index;
   enum : uint8_t { kLeavesEdgesUnfiltered = 1, kHasFilteredSingleChunk = 2 };

@@ -15,16 +15,17 @@ struct Layout {
   static Layout Read(Fields in);
 
   Kind kind = Kind::kUnknown;
-  // The address of the elements, the chunk index or the single chunk. Unset if nothing was written.
+  // The address of the dataset's elements. For a chunked dataset, the address of its chunk index, or of the chunk
+  // itself with kSingleChunk. Unset if no data was written.
   std::optional<uint64_t> address;
-  std::optional<uint64_t> size;  // The size of the elements or the single chunk, if recorded.
+  std::optional<uint64_t> size;  // The stored size of the data at `address`, if the message records it.
 
-  // The rest are for chunks.
+  // The remaining fields apply only to chunked datasets.
   Index index = Index::kOldTree;
   Shape chunk_shape;
   uint64_t element_size = 0;
   bool filters_edge_chunks = true;  // Whether filters apply to chunks that extend past the dataset's shape.
-  uint32_t skipped_filters = 0;     // The filter mask of the single chunk.
+  uint32_t skipped_filters = 0;     // With kSingleChunk, a bit for each filter that was not applied to the chunk.
 };
 
 }  // namespace tensormount::hdf5

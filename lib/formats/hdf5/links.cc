@@ -1,4 +1,5 @@
-// An old group has a symbol table. A newer one has up to eight links as messages, and any more in a heap.
+// Reads a group's links. An old-style group keeps them in a symbol table. A new-style group keeps them as messages in
+// its header, or in a fractal heap if it has more than eight.
 #include "formats/hdf5/links.h"
 
 #include "formats/hdf5/btrees.h"
@@ -72,12 +73,12 @@ class LinkReader {
 
   void ReadHeap(Fields info) {
     info.Require(info.U8() == 0);
-    if ((info.U8() & 1) != 0) info.Skip(8);  // The latest creation order.
+    if ((info.U8() & 1) != 0) info.Skip(8);  // Skip the maximum creation index.
     const std::optional<uint64_t> address = info.OptionalAddress();
     if (!address) return;
     FractalHeap heap(file_, *address);
     ForEachRecord(file_, info.Address(), RecordType::kLink, [&](Fields record) {
-      record.Skip(4);  // The hash of the link's name.
+      record.Skip(4);  // Skip the hash of the link's name.
       ReadMessage(heap.Get(record, "a link"));
     });
   }

@@ -36,11 +36,11 @@ class Object {
   const std::vector<Message>& messages() const { return messages_; }
   // Returns the first message of this type.
   std::optional<Fields> Find(MessageType type) const;
-  // Why some messages are missing or not understood, or an empty string.
+  // Why some of the object's header messages could not be read, or an empty string if all were.
   const std::string& why_unsupported() const { return why_unsupported_; }
 
-  // Resolves a shared message to the type that it refers to. Returns nullopt if the type is in the file's table of
-  // shared messages, which is not supported.
+  // Follows a reference to a datatype that is stored in another object, and returns that datatype's message. Returns
+  // nullopt if the reference points into the file's table of shared messages, which is not supported.
   static std::optional<Fields> FindSharedType(File& file, Fields reference);
 
  private:

@@ -53,7 +53,8 @@ const DType* ReadReal(Fields& in, const TypeHead& head) {
   };
   constexpr Layout kLayouts[] = {
       {&dtypes::kF16, 5, 10}, {&dtypes::kBF16, 8, 7}, {&dtypes::kF32, 8, 23}, {&dtypes::kF64, 11, 52}};
-  // The three flag bits that are compared with this include the VAX byte order flag, which must be clear.
+  // The required value of flag bits 4 to 6. Bits 4 and 5 must say that the mantissa has an implied leading 1, and bit 6
+  // (VAX byte order) must be clear.
   constexpr uint32_t kImpliedLeadingOne = 2;
   const std::array<uint8_t, 4> fields = {in.U8(), in.U8(), in.U8(), in.U8()};
   const uint32_t bias = in.U32();
@@ -66,7 +67,7 @@ const DType* ReadReal(Fields& in, const TypeHead& head) {
   return nullptr;
 }
 
-// An integer or a float. Any other class is left unread, as kOther.
+// Reads an integer or float type. For any other class of type, reads nothing and returns a Type of kind kOther.
 Type ReadPlainNumber(Fields& in, const TypeHead& head) {
   const bool is_number = head.kind == kInteger || head.kind == kReal;
   if (!is_number || in.U16() != 0 || in.U16() != uint64_t{head.size} * 8) return {.size = head.size};
@@ -99,7 +100,7 @@ Type ComplexOf(const Type& part, uint32_t size) {
   return NumberType(dtype, size, part.is_big_endian);
 }
 
-// h5py keeps a complex number as the fields r and i.
+// Reads a compound type. The only one supported is h5py's complex number, which has two float fields named r and i.
 Type ReadCompound(Fields& in, const TypeHead& head) {
   const Type other{.size = head.size};
   if (head.flags != 2) return other;
@@ -107,7 +108,7 @@ Type ReadCompound(Fields& in, const TypeHead& head) {
   for (size_t index = 0; index < parts.size(); ++index) {
     if (ReadMemberName(in, head) != (index == 0 ? "r" : "i")) return other;
     if (in.Number(head.version < 3 ? 4 : BytesToHold(head.size)) != index * head.size / 2) return other;
-    if (head.version == 1 && in.Take(28)[0] != 0) return other;  // The member is an array.
+    if (head.version == 1 && in.Take(28)[0] != 0) return other;  // Reject a field that is an array.
     parts[index] = ReadPlainNumber(in);
     if (parts[index].dtype == nullptr) return other;
   }

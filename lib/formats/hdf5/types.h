@@ -1,6 +1,6 @@
 #pragma once
 
-// The messages that give the type and shape of a dataset or an attribute.
+// Parses the HDF5 messages that give the type and shape of a dataset or an attribute.
 
 #include "formats/hdf5/fields.h"
 #include "model/model.h"

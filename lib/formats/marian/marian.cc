@@ -1,4 +1,5 @@
-// Marian's .bin: item headers, then all names, all shapes, a gap, and the data. There is no magic and no offset.
+// Reads Marian's .bin format. It has a header for each item (tensor), then all the names, all the shapes, padding, and
+// the data. There is no magic number, and no offsets are stored.
 #include "formats/marian/marian.h"
 
 #include <fmt/core.h>

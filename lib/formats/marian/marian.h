@@ -28,7 +28,8 @@ inline constexpr DType kPacked16{"packed16", kQuantised, 0};
 inline constexpr DType kPacked8Avx2{"packed8avx2", kQuantised, 0};
 inline constexpr DType kPacked8Avx512{"packed8avx512", kQuantised, 0};
 
-// Codes must match exactly, because upstream Marian and Bergamot's fork give the same bits different meanings.
+// Marian's type codes are bit fields, but they are looked up whole here, because upstream Marian and Bergamot's fork
+// give the same bits different meanings.
 inline constexpr TypeCode<uint64_t> kTypes[] = {
     {0x101, &dtypes::kI8},        {0x102, &dtypes::kI16},        {0x104, &dtypes::kI32},
     {0x108, &dtypes::kI64},       {0x201, &dtypes::kU8},         {0x202, &dtypes::kU16},
@@ -43,10 +44,10 @@ inline constexpr TypeCode<uint64_t> kTypes[] = {
 
 inline constexpr uint64_t kVersion = 1;
 
-// Items with this prefix hold text, not parameters.
+// An entry whose name has this prefix holds text, such as the model's configuration, rather than weights.
 inline constexpr std::string_view kSpecialPrefix = "special:";
 
-// Adds a special item to `model` as metadata, and any other as a tensor.
+// Adds `item` to `model`: as metadata if it is text named with kSpecialPrefix, and otherwise as a tensor.
 void AddItem(Tensor item, Model& model);
 
 // Files do not record the element order, so it is inferred from the type and the name.

@@ -32,7 +32,7 @@ Tensor TextItem(const MetadataEntry& entry) {
 }
 
 SourcePtr StoredData(const Tensor& item) {
-  // An opaque type's data still includes its padding, since the reader cannot separate the two.
+  // The FBGEMM types are read as opaque bytes of unknown length, so their data already includes the padding.
   if (item.dtype->block_bytes == 0) return item.data;
   std::string tail;
   if (item.multiplier) Append<float>(tail, *item.multiplier);
@@ -65,7 +65,8 @@ void WriteMarian(const Model& model, const Output& output) {
     for (const uint64_t dimension : item.shape) Append<uint32_t>(header, dimension);
   }
   const uint64_t gap =
-      kMarianAlignment - (header.size() + sizeof(uint64_t)) % kMarianAlignment;  // Never 0, as in Marian.
+      // Like Marian's own writer, pad by at least one byte, even if the header is already aligned.
+      kMarianAlignment - (header.size() + sizeof(uint64_t)) % kMarianAlignment;
   Append<uint64_t>(header, gap);
   header.append(gap, '\0');
   parts.front() = Literal(std::move(header));

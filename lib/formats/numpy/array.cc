@@ -15,10 +15,12 @@ std::string_view CodeOf(std::string_view descr) { return descr.substr(descr.find
 
 const DType* TypeOf(std::string_view descr) {
   const std::string_view code = CodeOf(descr);
-  // True void data has no byte order, so a V2 with one comes from ml_dtypes, whose only 2-byte type is bfloat16.
+  // NumPy writes real void data with no byte order, as "|V2". So "<V2" or ">V2" comes from the ml_dtypes package, whose
+  // only 2-byte type is bfloat16.
   if (code == "V2") return descr == "<V2" || descr == ">V2" ? &dtypes::kBF16 : &kVoid2;
   if (code == "V1") return &kVoid1;
-  return code == "f1" ? &dtypes::kF8E5M2 : TypeOfCode(kNumPyTypes, code);  // f1 is from ml_dtypes.
+  // The ml_dtypes package writes "f1" for float8_e5m2.
+  return code == "f1" ? &dtypes::kF8E5M2 : TypeOfCode(kNumPyTypes, code);
 }
 
 CheckedSize ItemSizeOf(std::string_view descr) {

@@ -18,7 +18,7 @@ namespace npy {
 
 // `descr` is a byte order and a type code, such as "<f4". Returns null if it is not a tensor type.
 const DType* TypeOf(std::string_view descr);
-// Returns nullopt for record and object types.
+// Returns the size in bytes of one element of type `descr`, or nullopt for NumPy's structured and object types.
 CheckedSize ItemSizeOf(std::string_view descr);
 // The Skipped entry for an array whose type is not a tensor type.
 Skipped Unservable(const std::string& name, std::string_view descr);

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a .npy file starts with: a magic, a version, and a Python dictionary.
+// Parses the header of a .npy file: a magic string, a version, and a Python dictionary.
 
 #include "model/model.h"
 

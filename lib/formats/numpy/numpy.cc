@@ -1,4 +1,4 @@
-// NumPy's .npy, a header and then the elements; and .npz, a zip of those.
+// Reads NumPy's .npy and .npz files. A .npy has a header and then the elements. A .npz is a zip of .npy files.
 #include <fmt/core.h>
 
 #include <unordered_map>
@@ -49,8 +49,9 @@ std::optional<Tensor> ArrayOf(const std::string& name, const Header& header, con
                               header.fortran_order ? ColumnMajorStrides(header.shape) : Strides(), runtime)};
 }
 
-// Marian's training output is a .npz with one or two text items, which become metadata. They are read immediately, so
-// their number is limited to guard against decompression bombs.
+// Adds `array` to `model`. Marian's training checkpoints are .npz files in which one or two arrays hold text, and those
+// become metadata. Metadata is read immediately, so only a few arrays are treated as text, to guard against
+// decompression bombs.
 void AddArray(Tensor array, Model& model) try {
   constexpr size_t kMaxTexts = 4;
   const bool may_be_text = array.name.starts_with(marian::kSpecialPrefix) && model.metadata.size() < kMaxTexts;
@@ -66,7 +67,8 @@ void AddArray(Tensor array, Model& model) try {
 
 bool RecogniseNpy(const Probe& probe) { return probe.head.starts_with(kMagic); }
 
-// Repeated numpy.save calls on one open file append arrays. Returns where the last array ends, if that is known.
+// Adds every array in a .npy file. There may be several, since repeated numpy.save calls on one open file append them.
+// Returns where the last array ends, if that is known.
 CheckedSize AddArraysInTurn(const Input& input, Model& model) {
   uint64_t start = 0;
   for (size_t number = 0;; ++number) {
@@ -105,7 +107,8 @@ Model ReadNpy(const Input& input) {
   return model;
 }
 
-// A zip that holds a model file with an array next to it is not a .npz.
+// Recognises a zip of .npy files. A zip that also holds a model file counts as a .npz only if its name or its first
+// member suggests so, because it may just be a zipped folder.
 bool RecogniseNpz(const SourcePtr& archive, std::span<const ZipMember> members) {
   const bool is_surely_one =
       archive->name().ends_with(".npz") ||
@@ -124,8 +127,10 @@ std::string_view KeyOf(const ZipMember& member) {
   return std::string_view(member.name).substr(0, member.name.size() - (member.name.ends_with(".npy") ? 4 : 0));
 }
 
-// The header is read without the CRC check, so that mounting need not inflate the data. The CRC is checked when the
-// data is read, and covers the header too. Returns false if the member should appear under files/.
+// Adds the array in one zip member to `model`. Returns false if the member should also be shown as a file, in the
+// mount's files/ directory.
+// The .npy header is read without checking the member's CRC, so that mounting need not inflate the data. The CRC is
+// checked when the data is read, and covers the header too.
 bool AddMember(const Input& input, const ZipMember& member, Model& model) {
   const std::string name(KeyOf(member));
   try {
@@ -140,8 +145,8 @@ bool AddMember(const Input& input, const ZipMember& member, Model& model) {
       AddObjects(name, name, header, located.OpenToParse(input.runtime), input.runtime, model);
       return false;
     }
-    // The first read inflates the whole member, so trust a large member only if its header's shape accounts for its
-    // size.
+    // The first read inflates the whole member, which could be a decompression bomb. So a large member is trusted only
+    // if the shape in its header is large enough to explain its size.
     const bool is_mostly_array =
         Product(header.shape).value_or(kMaxSize) >= member.size / (2 * dtypes::kC128.block_bytes);
     const SourcePtr file = is_mostly_array ? located.Open(input.runtime) : located.OpenToParse(input.runtime);
@@ -164,8 +169,8 @@ bool AddMember(const Input& input, const ZipMember& member, Model& model) {
   }
 }
 
-// Drops shadowed members. For each key, numpy.load takes the last member with exactly that name, or else the last with
-// .npy appended.
+// When several zip members have the same array name, keeps only the one that numpy.load would use. For the array x,
+// that is the last member named "x", or if there is none, the last named "x.npy".
 void DropReplaced(std::vector<ZipMember>& members, Model& model) {
   std::vector<std::pair<size_t, size_t>> by_hash;
   for (const ZipMember& member : members)

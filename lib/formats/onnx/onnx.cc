@@ -1,4 +1,5 @@
-// ONNX: one protobuf message, whose graphs hold tensors as initializers and as Constant nodes, to any depth.
+// Reads ONNX models. The file is one protobuf message. Its graph holds tensors as initializers and as Constant nodes,
+// and may contain nested graphs that do the same.
 #include <map>
 #include <set>
 
@@ -39,8 +40,8 @@ const std::map<uint64_t, const char*>& PlainFields() {
   return kNames;
 }
 
-// There is no magic number, so require every field before the graph to be a valid ModelProto field. The zeros stand in
-// for the rest of the file.
+// There is no magic number, so require every field before the graph to be a valid ModelProto field. Only the start of
+// the file is available. It is padded with zeros, so that a long field does not appear truncated.
 bool RecogniseOnnx(const Probe& probe) {
   Cursor in(Concat({Literal(probe.start), Zeros(kMaxSize / 2)}));
   bool has_version = false;
@@ -108,8 +109,8 @@ class Walker {
   }
 
  private:
-  // Visits the model's top-level fields. After the graph, an unreadable field means truncation only if its tag is a
-  // ModelProto tag. Otherwise it is reported as trailing data.
+  // Visits the model's top-level fields. Bytes after the graph that do not parse are reported as a truncated field if
+  // they start with a ModelProto tag, and as trailing data if they do not.
   void ForEachOwnField(const bool& has_graph, const std::function<void(const Field&)>& visit) {
     for (uint64_t start = 0; start < in_.source()->size();) {
       in_.Seek(start);
@@ -167,8 +168,9 @@ class Walker {
     });
   }
 
-  // Casts and reshapes may lie between a weight and the node that dequantises it, so every matrix of a narrow type is
-  // marked as quantised.
+  // Marks the tensors that hold quantised values. Casts and reshapes may lie between a weight and the node that
+  // dequantises it, so the graph does not easily show which those are. Instead, mark every matrix whose type could hold
+  // quantised values.
   void MarkWeightsAsQuantised() {
     for (Tensor& tensor : model_.tensors)
       tensor.is_quantised_data =

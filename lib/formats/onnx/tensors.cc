@@ -54,7 +54,8 @@ constexpr TypeCode<uint64_t> kTypes[] = {
     {26, &dtypes::kI2},         {27, &dtypes::kF6E2M3}, {28, &dtypes::kF6E3M2},
 };
 
-// Narrow floats are bit patterns in int32_data, like the narrow integers.
+// Returns the TensorProto field that holds values of `dtype` when raw_data is not used, and its wire type. ONNX puts
+// small integers in int32_data, and also the bit patterns of floats narrower than 32 bits.
 std::pair<TensorField, Wire> TypedFieldOf(const DType& dtype) {
   if (dtype == dtypes::kF32 || dtype == dtypes::kC64) return {kFloatData, Wire::kFixed32};
   if (dtype == dtypes::kF64 || dtype == dtypes::kC128) return {kDoubleData, Wire::kFixed64};
@@ -62,7 +63,8 @@ std::pair<TensorField, Wire> TypedFieldOf(const DType& dtype) {
   return {dtype == dtypes::kI64 ? kInt64Data : kInt32Data, Wire::kVarint};
 }
 
-// In int32_data, the 6-bit types have one number for each element, unlike the 2-bit and 4-bit types. So pack them here.
+// Packs 6-bit elements, given one to a byte, four to every three bytes. ONNX's int32_data stores the 6-bit types
+// unpacked, although it stores the 2-bit and 4-bit types already packed.
 SourcePtr PackedToSixBits(const SourcePtr& elements) {
   const auto pack = [](const uint8_t* in, size_t groups, uint8_t* out) {
     for (; groups > 0; --groups, in += 4, out += 3) {
@@ -94,7 +96,8 @@ struct TensorReader::Description {
   bool is_external = false;
   std::optional<Extent> raw;
   std::map<std::string, std::string> external;
-  std::map<uint64_t, Extent> last_runs;  // The last packed run of float_data and of double_data.
+  // Where the last packed float_data field and the last packed double_data field are, keyed by field number.
+  std::map<uint64_t, Extent> last_runs;
 };
 
 std::pair<std::string, std::string> ReadPair(Cursor& in, Extent message) {
@@ -155,7 +158,7 @@ std::optional<Tensor> TensorReader::ReadTensor(Extent message, const std::option
 
 SourcePtr TensorReader::TypedData(const Description& tensor, const DType& dtype, uint64_t size) {
   const auto [field, wire] = TypedFieldOf(dtype);
-  // One packed run of floats is the same as raw bytes.
+  // If one packed protobuf field holds all the floats, its bytes are already the tensor's raw data.
   if (const auto run = tensor.last_runs.find(field); run != tensor.last_runs.end() && run->second.size == size) {
     return Slice(input_.file, run->second);
   }
@@ -204,7 +207,8 @@ void TensorReader::AddConstant(Extent attribute, const std::string& name) {
     if (field.number == kSparseTensor) sparse = field.body;
     if (field.number == kReference) is_reference = field.body.size > 0;
   });
-  if (is_reference) return;  // The value is supplied by the caller of the enclosing function.
+  // An attribute reference has no value here. The caller of the enclosing ONNX function supplies it.
+  if (is_reference) return;
   if (tensor) return AddTensor(*tensor, name);
   if (sparse) return AddSparse(*sparse, name);
   const bool is_float = kind.starts_with("value_float");
@@ -251,7 +255,8 @@ void TensorReader::AddSparse(Extent message, const std::optional<std::string>& n
   ForEachField(in_, message, [&](const Field& field) {
     if (field.number == kValues || field.number == kIndices) parts[field.number] = field.body;
   });
-  std::optional<Tensor> values = ReadTensor(parts[kValues], name);  // The values tensor has the sparse tensor's name.
+  // ONNX stores a sparse tensor's name in its tensor of values.
+  std::optional<Tensor> values = ReadTensor(parts[kValues], name);
   const std::optional<Tensor> indices = values ? ReadTensor(parts[kIndices], values->name) : std::nullopt;
   if (!indices) return;
   const Shape shape = ReadShape(message, kDenseDims, values->name);

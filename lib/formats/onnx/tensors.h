@@ -41,7 +41,7 @@ class TensorReader {
   std::map<std::string, SourcePtr> external_files_;
 };
 
-// A message of a key (1) and a value (2).
+// Reads a protobuf message whose field 1 is a key and whose field 2 is a value. A numeric value is returned as text.
 std::pair<std::string, std::string> ReadPair(Cursor& in, Extent message);
 
 }  // namespace tensormount::onnx

@@ -17,18 +17,20 @@ using Column = std::vector<uint64_t>;
 
 constexpr std::string_view kManifestMagic = "\x0c\xdb\x3a\x2a";
 constexpr std::string_view kNodeMagic = "\x0c\xdb\x20\xde";
-constexpr uint64_t kMaxIndexBytes = 512 * kMiB;  // The total size of the decoded nodes, keys and paths.
+constexpr uint64_t kMaxIndexBytes = 512 * kMiB;  // The limit on the total size of the decoded nodes, keys and paths.
 constexpr uint64_t kMaxIndexEntries = 4'000'000;
 constexpr uint64_t kMaxIndexNodes = 100'000;
 
 struct DataFile {
   std::string path;
-  size_t base_size = 0;  // The length of the prefix of `path` that is prepended to the paths in this file's nodes.
+  // The first `base_size` characters of `path` are the base path. Paths in this file's tree nodes are relative to it.
+  size_t base_size = 0;
 };
 
 struct Entry {
   std::string key;
-  SourcePtr holder;  // A data file, or the value itself if it lies in a node.
+  // The source that `extent` refers to: a data file, or just the value's bytes if it is stored inline in a tree node.
+  SourcePtr holder;
   Extent extent;
 };
 
@@ -39,8 +41,8 @@ Column ReadColumn(Cursor& in, uint64_t count) {
   return column;
 }
 
-// Strings are prefix-compressed: each has the length that it shares with the previous string, and the length of the
-// rest.
+// The lengths of a list of prefix-compressed strings. For each string, `shared` is the length of the prefix that it has
+// in common with the previous string, and `rest` is the length of the remainder.
 struct TextLengths {
   TextLengths(Cursor& in, uint64_t count)
       : shared(ReadColumn(in, count - std::min<uint64_t>(count, 1))), rest(ReadColumn(in, count)) {
@@ -88,7 +90,8 @@ class IndexReader {
     return count;
   }
 
-  // The manifest and the nodes have the same header and checksum around a body that may be compressed.
+  // Verifies the manifest or a tree node, and returns its decompressed body. Both kinds have the same layout: a header,
+  // a body that may be compressed, and a checksum.
   SourcePtr ReadBody(const SourcePtr& file, Extent extent, std::string_view magic, const std::string& what) {
     const auto fail = [&](std::string_view cause, ErrorKind kind, std::string_view remedy = kFetchAgain) {
       throw FormatError(file->name(), extent.offset, fmt::format("{} {}", what, cause), remedy, kind);
@@ -126,13 +129,13 @@ class IndexReader {
 
   static void SkipConfiguration(Cursor& in) {
     constexpr std::string_view kWhat = "the configuration";
-    in.Skip(16, kWhat);  // The database's identifier.
+    in.Skip(16, kWhat);  // Skip the database's identifier.
     if (ReadVarint(in) != 0) {
       in.FailAt(0, "it has numbered manifests, which Orbax does not write", "save the checkpoint again with Orbax",
                 kUnsupported);
     }
-    ReadColumn(in, 2);  // The largest inline value and the largest node.
-    in.Skip(1, kWhat);  // The arity of the tree of versions.
+    ReadColumn(in, 2);  // Skip the size limits for inline values and for nodes.
+    in.Skip(1, kWhat);  // Skip the arity of the version tree.
     const bool has_compression_level = ReadVarint(in) != 0;
     if (has_compression_level) in.Skip(sizeof(int32_t), kWhat);
   }
@@ -169,7 +172,8 @@ class IndexReader {
     return table[number];
   }
 
-  // Heights fall by one at each level, which bounds the recursion.
+  // Reads a tree node and all its descendants. A child's height must be one less than its parent's, which bounds the
+  // recursion.
   void ReadNode(const DataFile& file, Extent extent, uint8_t height, const std::string& key_prefix) {
     ++nodes_;
     RequireAtMost(nodes_, kMaxIndexNodes, "nodes in its index", manifest_->name());

@@ -1,4 +1,5 @@
-// An Orbax checkpoint: `_METADATA` lists the leaves of a tree, and each array among them is a Zarr array in a store.
+// Reads Orbax checkpoints. The file _METADATA lists the leaves of a JAX pytree. Each leaf that is an array is saved as
+// a Zarr array in a key-value store.
 #include <fmt/ranges.h>
 
 #include <unordered_map>
@@ -26,9 +27,9 @@ struct Leaf {
   bool IsArray() const { return type == "jax.Array" || type == "np.ndarray" || type == "scalar"; }
 
   std::string name;  // The keys on the path to the leaf, joined with "/".
-  std::string path;  // The same keys joined with ".": the leaf's path in the store.
+  std::string path;  // The same keys joined with ".". This is the path of the leaf's Zarr array.
   std::string type;
-  // True if the leaf is in the MessagePack file, where older versions of Orbax keep some leaves.
+  // True if the leaf is in the MessagePack file named "checkpoint", where older versions of Orbax keep some leaves.
   bool is_aggregated = false;
 };
 
@@ -74,7 +75,8 @@ class TreeReader {
     simdjson::dom::element custom;
     if (json_.root()["custom_metadata"].get(custom) == simdjson::SUCCESS && !custom.is_null())
       model_.metadata.push_back({"custom_metadata", MetadataText(custom)});
-    files_.Find(kAggregate);  // Record it as one of the checkpoint's files, even if it holds only placeholders.
+    // Open the MessagePack file, if any, so that it is listed among the model's files even if no leaf was read from it.
+    files_.Find(kAggregate);
     model_.files = files_.Opened(kTreeMetadata);
     return std::move(model_);
   }
@@ -129,7 +131,8 @@ class TreeReader {
             is_aggregated};
   }
 
-  // Each process writes its own OCDBT database. The manifest that merges them is written last, so it must exist.
+  // Opens the key-value store that holds the arrays. With OCDBT, each training process writes its own database, and a
+  // top-level manifest that merges them is written last. If that manifest is missing, the save did not finish.
   Store OpenStore() {
     const bool seems_ocdbt = folder_->Find(kOcdbtManifest) || folder_->Find("ocdbt.process_0");
     if (!Flag("use_ocdbt").value_or(seems_ocdbt)) return [this](const std::string& key) { return files_.Find(key); };
@@ -163,8 +166,8 @@ class TreeReader {
     }
   }
 
-  // Reads a leaf from the aggregate file. That file is in Flax's format, with a placeholder string for each leaf that
-  // is in the store.
+  // Reads a leaf from the file named "checkpoint", where older versions of Orbax keep some leaves. That file is in
+  // Flax's MessagePack format, with a placeholder string for each leaf that was saved as a Zarr array instead.
   void AddAggregated(const Leaf& leaf) {
     if (!aggregate_) {
       const SourcePtr file = OpenRequired(kAggregate);

@@ -13,8 +13,8 @@ namespace {
 
 constexpr const char* kStepMetadata = "_CHECKPOINT_METADATA";
 constexpr const char* kCommitFile = "commit_success.txt";
-// The names that Orbax's guides, Flax, MaxText and Tunix give the weights. Names for weights alone are preferred to
-// names for a whole training state.
+// The usual names of the subfolder that holds a step's weights, as used by Orbax's guides, Flax, MaxText and Tunix.
+// They are in order of preference: names for the weights alone come before names for a whole training state.
 constexpr std::array kUsualItems = {"params", "model", "model_params", "state", "train_state", "items", "default"};
 
 // On a disk, Orbax writes under a temporary name and renames the folder when it is done.
@@ -29,7 +29,8 @@ JsonInput ReadStepMetadata(const Folder& step) {
   return {*file, {0, file->size()}, "the checkpoint's metadata"};
 }
 
-// In a cloud bucket, Orbax writes in place and records the commit last. Older versions record neither the start nor the
+// Whether the step's metadata shows that its save started but was never committed. This is how an unfinished save looks
+// in a cloud bucket, where Orbax writes under the final name. Older versions of Orbax record neither the start nor the
 // commit, so their steps count as finished.
 bool LacksCommit(const Folder& folder) {
   if (!folder.Find(kStepMetadata) || folder.Find(kCommitFile)) return false;
@@ -45,7 +46,8 @@ std::vector<std::string> SubfoldersOf(const Folder& folder) {
   return names;
 }
 
-// Other handlers save JSON, metrics or the state of a data loader.
+// Whether `handler` names an Orbax handler class that saves a pytree of arrays. Other handlers save JSON, metrics or
+// the state of a data loader.
 bool IsHandlerOfTrees(simdjson::dom::element handler) {
   std::string_view name;
   return handler.get(name) == simdjson::SUCCESS &&
@@ -53,7 +55,8 @@ bool IsHandlerOfTrees(simdjson::dom::element handler) {
           name.ends_with(".PyTreeHandler"));
 }
 
-// The items that the step's metadata lists as trees. An empty name is a tree in the step's own folder.
+// Returns the subfolders that hold pytrees, according to the step's metadata. An empty name means that the step's own
+// folder holds the pytree.
 std::set<std::string> RecordedTrees(const Folder& step) {
   if (!step.Find(kStepMetadata)) return {};
   const JsonInput metadata = ReadStepMetadata(step);
@@ -81,11 +84,11 @@ std::optional<std::string> ChooseItem(const std::set<std::string>& trees) {
   return trees.size() == 1 ? std::optional(*trees.begin()) : std::nullopt;
 }
 
-// Sorted with the highest step first.
+// Returns the subfolders that are named like training steps, keyed by step number, highest first.
 std::multimap<uint64_t, std::string, std::greater<>> NumberedFolders(const Folder& folder) {
   std::multimap<uint64_t, std::string, std::greater<>> steps;
   for (const std::string& name : SubfoldersOf(folder)) {
-    // Accept only these prefixes. After any other, a number may be a model's size or version.
+    // Accept only these prefixes. In other names, a final number may be a model's size or version rather than a step.
     for (const char* prefix : {"", "checkpoint_", "ckpt_", "step_"}) {
       if (const std::optional<uint64_t> number = NumberIn(name, prefix, "")) steps.emplace(*number, name);
     }
@@ -93,8 +96,8 @@ std::multimap<uint64_t, std::string, std::greater<>> NumberedFolders(const Folde
   return steps;
 }
 
-// `name` is a numbered folder without metadata, next to a run's steps. Throws if it is empty or has Orbax's files,
-// since it is then a damaged step.
+// `name` is a subfolder of `run` that is numbered like a training step but has no Orbax metadata. Throws if it is empty
+// or contains other Orbax files, since it is then a damaged step rather than an unrelated folder.
 void RequireNotDamagedStep(const Folder& run, const std::string& name) {
   const std::vector<FolderEntry> entries = run.List(name);
   const auto is_orbaxs = [](const FolderEntry& entry) {
@@ -108,7 +111,7 @@ void RequireNotDamagedStep(const Folder& run, const std::string& name) {
 
 bool IsStep(const Folder& folder) {
   if (folder.Find(kStepMetadata) || folder.Find(kTreeMetadata)) return true;
-  // Older versions write no metadata for a step.
+  // Older versions of Orbax write no metadata in the step's own folder, so look in the usual subfolders for weights.
   return std::ranges::any_of(SubfoldersOf(folder), [&](const std::string& item) {
     return std::ranges::count(kUsualItems, item) > 0 && folder.Find(JoinPath(item, kTreeMetadata));
   });
@@ -137,7 +140,8 @@ void RequireWholeStep(const Folder& folder) {
 std::optional<std::string> FindWeightsItem(const Folder& step) {
   if (!IsStep(step)) return std::nullopt;
   RequireFinished(step);
-  // Include missing items. Otherwise the optimiser's state could be chosen in place of missing weights.
+  // Start from the subfolders that the metadata lists, even those that do not exist. If the weights' subfolder is
+  // missing, that must be an error, rather than cause the optimiser's state to be chosen instead.
   std::set<std::string> trees = RecordedTrees(step);
   for (const std::string& item : SubfoldersOf(step)) {
     if (step.Find(JoinPath(item, kTreeMetadata)) || step.Find(JoinPath(item, kOcdbtManifest))) trees.insert(item);
@@ -148,7 +152,8 @@ std::optional<std::string> FindWeightsItem(const Folder& step) {
 }
 
 std::optional<std::string> FindLatestStep(const Folder& folder) {
-  // After this many folders that are not steps, assume that this is not an Orbax run, and save further requests.
+  // After this many numbered folders that are not Orbax steps, assume that Orbax did not write `folder`. Stopping early
+  // saves requests to remote storage.
   constexpr size_t kMaxOtherFolders = 8;
   std::vector<std::string> others;
   for (const auto& [number, name] : NumberedFolders(folder)) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// A CheckpointManager's folder has a subfolder for each step, and a step has one for each item that was saved.
+// Navigates the folders that Orbax's CheckpointManager writes. A training run has a subfolder for each saved step. A
+// step has a subfolder for each thing that was saved, such as params or opt_state. Orbax calls these items.
 
 #include <optional>
 
@@ -10,26 +11,27 @@ namespace tensormount::orbax {
 
 inline constexpr const char* kTreeMetadata = "_METADATA";
 
-// Whether Orbax saved a step, or a standalone tree, in this folder.
+// Whether `folder` is an Orbax checkpoint: either one step of a training run, or a single saved pytree.
 bool IsStep(const Folder& folder);
 
-// Throws for the missing file `name`.
+// Throws an error which says that the checkpoint is incomplete, because `folder` lacks the file `name`.
 [[noreturn]] void FailIncomplete(const Folder& folder, const std::string& name);
 
-// Throws if the name or the metadata of a step or an item shows that its save did not finish.
+// Throws if Orbax did not finish saving `folder`. The signs are a temporary folder name, or metadata with no commit.
 void RequireFinished(const Folder& folder);
 
-// Throws if `folder` is a step that is unfinished, or that lacks a tree which its metadata lists.
+// If `folder` is a saved training step, throws unless the save finished and every pytree in its metadata is present.
 void RequireWholeStep(const Folder& folder);
 
-// The subfolder (item) that holds the weights, if `step` is a step and the choice is unambiguous. Throws if the step is
-// unfinished, or if that item is missing.
+// Returns the subfolder of a saved training step that holds the weights. Returns nullopt if `step` is not an Orbax
+// step, or the choice is ambiguous. Throws if the save did not finish, or if the chosen subfolder is missing.
 std::optional<std::string> FindWeightsItem(const Folder& step);
 
-// The finished step with the highest number, if `folder` has any. Throws if a later one has lost its metadata.
+// Returns the subfolder of the highest-numbered training step whose save finished, if any. Throws if a step with a
+// higher number has lost its metadata files.
 std::optional<std::string> FindLatestStep(const Folder& folder);
 
-// Throws if `run` has steps, and one of them has lost its metadata.
+// If `run` holds Orbax training steps, throws if any of them has lost its metadata files.
 void RequireNoLostStep(const Folder& run);
 
 }  // namespace tensormount::orbax

@@ -14,9 +14,9 @@ class Files {
  public:
   explicit Files(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
 
-  // Throws if it is missing.
+  // Throws if the file is missing.
   SourcePtr Open(const std::string& name);
-  // Null if it is missing.
+  // Like Open, but returns null if the file is missing.
   SourcePtr Find(const std::string& name);
   // The files opened so far: `first`, and then the rest sorted by name.
   std::vector<ModelFile> Opened(const std::string& first) const;
@@ -27,8 +27,9 @@ class Files {
   std::map<std::string, ModelFile> opened_ GUARDED_BY(mutex_);
 };
 
-// Returns a key's value without reading it, or null if there is no such key. Throws kMalformed if the value's file is
-// truncated. Any thread may call it, as long as the `Files` that it was made with exists.
+// Looks up a key, and returns a source for its value without reading the value. Returns null if there is no such key.
+// Throws kMalformed if the file that holds the value is truncated. Any thread may call a Store, but only while the
+// `Files` object that it was created from exists.
 using Store = std::function<SourcePtr(const std::string& key)>;
 
 }  // namespace tensormount::orbax

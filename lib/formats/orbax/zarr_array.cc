@@ -19,8 +19,8 @@ namespace {
 
 constexpr uint64_t kMaxChunks = 4'000'000;
 constexpr uint64_t kMaxChunksInShard = 100'000;
-// Fresh optimiser state is all zeros, so a valid chunk may compress as well as a decompression bomb. Allow that up to
-// four times Orbax's default maximum chunk size.
+// Chunks up to this size are exempt from the check for decompression bombs, because fresh optimiser state is all zeros
+// and compresses just as well. The size is four times Orbax's default maximum chunk size.
 constexpr uint64_t kLargestBombLikeChunk = 8 * kGiB;
 
 SourcePtr SignExtended(SourcePtr bytes, int bits) {
@@ -30,7 +30,7 @@ SourcePtr SignExtended(SourcePtr bytes, int bits) {
   return Convert(std::move(bytes), {.name = fmt::format("int{} to int8", bits), .apply = extend});
 }
 
-// The stored chunks or shards of one array, as the boxes of its tensor.
+// Supplies the data of one Zarr array. Each stored chunk (or Zarr shard) is one rectangular box of the tensor.
 class ZarrContents final : public BoxContents {
  public:
   ZarrContents(ZarrMetadata array, const Key& metadata_hash, const std::string& name, bool may_omit_chunks,
@@ -108,7 +108,8 @@ class ZarrContents final : public BoxContents {
     return entries;
   }
 
-  // `used` is the part of the shard that lies within the array. Chunks beyond it are never stored.
+  // Assembles a Zarr shard from its chunks. `used` is the shape of the part of the shard that lies within the array.
+  // Chunks outside that part are never stored.
   SourcePtr OpenShard(const SourcePtr& shard, const Shape& used) const {
     constexpr Extent kOmitted{UINT64_MAX, UINT64_MAX};
     const ChunkGrid grid(array_.value_shape, array_.chunk_shape);
@@ -162,7 +163,7 @@ bool ZarrArrays::AddTo(Model& model, const std::string& path, const std::string&
                 metadata->name());
 
   const ChunkGrid grid(array.shape, array.value_shape);
-  // Chunks with many dimensions count as several, because each dimension takes memory.
+  // The limit on chunks bounds memory use. A chunk with many dimensions takes more memory, so it counts as several.
   const uint64_t weight = 1 + array.shape.size() / 5;
   for (uint64_t number = 0, count = grid.count(); number < count; ++number) {
     chunks_ += weight;
@@ -177,8 +178,9 @@ bool ZarrArrays::AddTo(Model& model, const std::string& path, const std::string&
   return true;
 }
 
-// Nothing records which chunks a writer omitted, so an omitted chunk looks the same as one lost with a file or a
-// process.
+// Throws for the missing chunk `key`, unless the writer may have omitted it and the user has asserted that no chunk is
+// lost. Writers may omit all-zero chunks without recording which. An omitted chunk therefore looks the same as one
+// whose file was lost or whose writing process died.
 void ZarrArrays::RequireOmittedOnPurpose(const std::string& key, bool may_omit_chunks) const {
   const std::string cause = "the chunk " + Quoted(key) + " is missing";
   if (!may_omit_chunks) throw Error(kCorrupt, options_.folder, cause, kFetchAgain);

@@ -9,7 +9,7 @@
 
 namespace tensormount::orbax {
 
-// Turns the Zarr arrays of one store into tensors. Thread-safe.
+// Turns the Zarr arrays in one key-value store into tensors. Thread-safe.
 class ZarrArrays {
  public:
   struct Options {
@@ -21,9 +21,10 @@ class ZarrArrays {
   ZarrArrays(Store store, Options options, Runtime& runtime);
 
   // Adds the array at `path` to `model` as the tensor `name`, without reading its chunks. Returns false if there is no
-  // array there. Throws if it is damaged or not supported, and kAmbiguous if it may be incomplete.
+  // array at `path`. Throws if the array is damaged or unsupported. Throws kAmbiguous if it lacks chunks that may have
+  // been either lost or omitted on purpose.
   bool AddTo(Model& model, const std::string& path, const std::string& name);
-  // Throws if the arrays so far have more chunks than the limit, after which AddTo adds no more.
+  // Throws if the arrays added so far exceed the limit on the total number of chunks. AddTo then throws as well.
   void RequireWithinLimit() const;
 
  private:

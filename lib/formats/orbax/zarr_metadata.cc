@@ -87,7 +87,7 @@ class MetadataReader {
     return text;
   }
 
-  // For a field with two possible values, of which the first is the default.
+  // Reads a field whose value must be `first` (the default) or `second`. Returns true if it is `second`.
   bool IsNonDefault(const Field& field, std::string_view name, std::string_view first, std::string_view second) const {
     const std::string_view text = IsAbsentOrNull(field) ? first : TextOf(field, name);
     if (text != first && text != second) FailField(name);
@@ -143,7 +143,8 @@ class MetadataReader {
     return TextOf(codec.is_string() ? codec : codec["name"], "codecs");
   }
 
-  // Whether the first of a chain of codecs, which turns elements into bytes, is big-endian.
+  // Returns true if the elements are big-endian. The first codec in `codecs` must be Zarr's "bytes" codec, which gives
+  // the byte order.
   bool ReadByteOrder(const std::vector<Field>& codecs) const {
     if (codecs.empty()) FailField("codecs");
     if (NameOfCodec(codecs[0]) != "bytes") RefuseCodec(NameOfCodec(codecs[0]));

@@ -9,7 +9,8 @@ namespace tensormount::orbax {
 
 // How a Zarr array of version 2 or 3 is stored.
 struct ZarrMetadata {
-  // Version 3 may group chunks into shards. Each shard is one value in the store, with an index of its chunks.
+  // Zarr version 3 may group chunks into shards. Each shard is stored under one key, and includes an index of its
+  // chunks.
   struct ShardIndex {
     bool has_checksum = false;
     bool is_at_start = false;
@@ -24,16 +25,17 @@ struct ZarrMetadata {
 
   Shape shape;
   const DType* dtype = nullptr;
-  int narrow_bits = 0;  // 4 or 2 for int4 and int2, which are stored one to a byte. `dtype` is then I8.
+  // 4 for int4, 2 for int2, and otherwise 0. Those two types are stored one element to a byte, and `dtype` is I8.
+  int narrow_bits = 0;
   bool is_big_endian = false;
   bool is_column_major = false;
   bool fills_with_zeros = false;  // True if the fill value is present and zero.
   std::optional<Codec> compression;
 
-  Shape value_shape;  // The shape of one stored value: a shard, or a chunk if there are no shards.
+  Shape value_shape;  // The shape of the data under one key: a shard, or a chunk if there are no shards.
   Shape chunk_shape;
   std::optional<ShardIndex> shard_index;
-  bool has_key_prefix = false;  // Keys start with "c".
+  bool has_key_prefix = false;  // True if the keys of chunks start with "c", as in c/0/1.
   char separator = '.';
 };
 

@@ -10,12 +10,13 @@
 
 namespace tensormount::pytorch {
 
-// The folder that contains data.pkl, or nullopt if there is none. It may have any name, and re-zipping may have nested
-// it more deeply or removed it.
+// Returns the folder within the zip that contains data.pkl, or nullopt if there is no data.pkl. The folder may have any
+// name. If the file was unzipped and zipped again, the folder may be nested, or be the zip's root.
 std::optional<std::string> TopFolder(std::span<const ZipMember> members);
 
-// The zip has PART.pkl, and that pickle's storages under PART/. If several members have the same name, the last one
-// wins.
+// A zip that torch.save wrote. It has a pickle named data.pkl, whose storages (raw tensor data) are under data/.
+// TorchScript adds constants.pkl and constants/. The `part` arguments choose between "data" and "constants". If several
+// zip members have the same name, the last one wins.
 class Archive {
  public:
   // Throws if the zip was not written by torch.save.
@@ -27,13 +28,15 @@ class Archive {
   Storages storages(const std::string& part = "data");
   // Throws unless `value` is a tensor that can be read.
   Tensor Rebuild(const pickle::Value& value, const std::string& name);
-  // A key that is equal for tensors, in any files, that are the same view of storages with the same CRC. Reads no data.
+  // Returns a key for comparing tensors, even across files, without reading their data. Two keys are equal if the
+  // tensors have the same offset and strides, and their storages have the same size and CRC.
   std::optional<Key> FingerprintOf(const pickle::Value& tensor) const;
 
   bool IsInStorageFolder(const ZipMember& member) const {
     return member.name.starts_with(top_ + "data/") || member.name.starts_with(top_ + "constants/");
   }
-  // The members that have not been opened as storages so far, and a check of them.
+  // The first returns the zip members that have not been opened as tensor storages so far. The second returns a Check
+  // that verifies their CRCs.
   std::vector<ZipMember> AllButStorages() const;
   Check CheckOfOtherMembers() const;
 
@@ -54,7 +57,8 @@ class Archive {
   Runtime& runtime_;
   std::string top_;
   std::endian order_ = std::endian::little;
-  // Without an arena, a million small allocations would slow down every later one.
+  // Holds the nodes of `by_name_` in a few large blocks. A zip may have a million members, and a separate heap block
+  // for each would slow down the later heap allocations of the whole process.
   std::pmr::monotonic_buffer_resource arena_;
   std::pmr::unordered_map<std::string_view, Slot> by_name_{&arena_};
   std::vector<Slot*> slots_;  // The slot of each member, in the order of `members_`.

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kLongestEscape = 6;
 
-// Decodes one byte from the start of `text`, which must not be empty, and removes its encoding.
+// Decodes one byte from the start of `text`, and advances `text` past it. `text` must not be empty.
 char DecodeNextByte(std::string_view& text, Blob::Encoding encoding) {
   const auto take = [&](size_t size, uint64_t byte) {
     text.remove_prefix(size);
@@ -28,7 +28,8 @@ char DecodeNextByte(std::string_view& text, Blob::Encoding encoding) {
   return take(2, text[1] == 'n' ? '\n' : text[1] == 'r' ? '\r' : text[1] == 't' ? '\t' : text[1]);
 }
 
-// Encoded bytes vary in length, so one pass over the whole blob finds where each block starts.
+// Records where each 1 MiB block of decoded data starts in the encoded blob. One byte may be encoded as several
+// characters, so finding the starts takes a pass over the whole blob.
 struct BlobBlockIndex {
   static constexpr uint64_t kBlockSize = kMiB;
 
@@ -79,8 +80,8 @@ class EscapedBlobSource final : public Filter<BlockSource> {
   Once<BlobBlockIndex> block_index_;
 };
 
-// Unwraps bytearray() and _codecs.encode() calls. Returns the inner text or blob, and the encoding to use if it is a
-// text.
+// Unwraps the bytearray() and _codecs.encode() calls with which pickles represent bytes. Returns the innermost
+// argument, and the encoding with which to decode that argument if it is a string.
 std::pair<Value, Blob::Encoding> Unencoded(Value value) {
   if (value.callable().ends_with(".bytearray")) value = value[Value::kArguments][0];
   if (value.callable() == "_codecs.encode") return {value[Value::kArguments][0], Blob::Encoding::kLatin1};

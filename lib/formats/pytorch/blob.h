@@ -10,14 +10,15 @@ namespace tensormount::pickle {
 // Decodes `stored` to raw bytes.
 std::string Decoded(std::string_view stored, Blob::Encoding encoding);
 
-// Decodes a blob with random access. If `size` is given, nothing is read yet, and a later read fails if it is wrong.
+// Returns a random-access source of the blob's decoded bytes. If the caller gives the decoded `size`, nothing is read
+// yet, and a wrong size makes a later read fail.
 SourcePtr Decoded(const Blob& blob, std::optional<uint64_t> size, Runtime& runtime);
 
 // The content of a bytes, bytearray or Python 2 str value, or nullopt for any other value.
 std::optional<Blob> BlobOf(const Value& value, const std::string& file);
 
-// Like BlobOf, but also accepts a text, and returns the decoded bytes. Returns nullopt if more than `most` bytes are
-// stored.
+// Like BlobOf, but also accepts a Python str, and returns the decoded bytes. Returns nullopt if the value takes more
+// than `most` bytes in the pickle.
 std::optional<std::string> BytesOf(const Value& value, uint64_t most);
 
 }  // namespace tensormount::pickle

@@ -8,7 +8,8 @@ namespace {
 
 using pickle::Value;
 
-// Each entry of `order` is a tensor dimension and the mesh axes that shard it, in the order applied.
+// Whether every tensor dimension is sharded by mesh axes in ascending order. `order` is the DTensor's shard_order. Each
+// of its entries has a tensor dimension and the mesh axes that shard it, in the order in which they apply.
 bool IsCutInMeshOrder(const Value& order) {
   for (size_t index = 0; index < std::min<size_t>(order.size(), kMaxDimensions); ++index) {
     std::vector<uint64_t> axes;
@@ -41,7 +42,8 @@ void ReadPlacements(const Value& spec, DTensor& tensor) {
 
 }  // namespace
 
-// The arguments of _rebuild_from_type are a function, the class, that function's arguments, and the attributes.
+// A DTensor is pickled as _rebuild_from_type(function, class, function's arguments, attributes), possibly wrapped in a
+// Parameter.
 std::optional<DTensor> DTensor::Of(const Value& value) {
   if (!value.callable().starts_with("torch._tensor._rebuild_from_type")) {
     const bool is_parameter = value.callable().starts_with("torch._utils._rebuild_parameter");

@@ -21,7 +21,8 @@ using Kind = Value::Kind;
 constexpr size_t kDeepest = 200;
 constexpr size_t kRepeats = 1'000'000;
 constexpr uint64_t kLongestShown = kMiB;
-constexpr size_t kLargestListedDict = 256;  // Larger dicts, such as a vocabulary, become one JSON entry.
+// A dict of scalars with more keys than this, such as a vocabulary, becomes one JSON metadata entry, not one per key.
+constexpr size_t kLargestListedDict = 256;
 
 std::string FromUtf32(std::string_view bytes) {
   std::string text(bytes.size(), '\0');
@@ -37,7 +38,8 @@ std::string FromUtf32(std::string_view bytes) {
   return text;
 }
 
-// Decodes a NumPy scalar, pickled as scalar(dtype(code), bytes). Keys, losses and accuracies often are such scalars.
+// Decodes a NumPy scalar, which is pickled as scalar(dtype(code), bytes). Checkpoints often use NumPy scalars for dict
+// keys, losses and accuracies.
 std::optional<Json> NumPyScalar(const Value& value) {
   if (!value.callable().ends_with("core.multiarray.scalar")) return std::nullopt;
   const std::string_view code = value[Value::kArguments][0][Value::kArguments][0].text();
@@ -136,7 +138,8 @@ class Flattener {
     }
   }
 
-  // A scalar as text; a list of scalars, or a large dict of them, as JSON.
+  // Returns the metadata text for a scalar. Returns JSON for a list of scalars or a large dict of scalars, and nullopt
+  // for any other value.
   std::optional<std::string> PlainText(const Value& value) {
     const auto charged = [&](std::string text) {
       Charge(text.size());
@@ -159,7 +162,8 @@ class Flattener {
   }
 
   void VisitEntry(const Value& key, const Value& value, const std::string& path, size_t position) {
-    // A saved module gets the names that its state_dict would have.
+    // Leave torch.nn.Module's internal attributes out of the path, so that a pickled module's tensors get the same
+    // names as in its state_dict.
     if (key.text() == "_parameters" || key.text() == "_buffers" || key.text() == "_modules") return Visit(value, path);
     Visit(value, Joined(path, PlainText(key).value_or(std::to_string(position))));
   }
@@ -181,19 +185,23 @@ class Flattener {
     const Value state = object[Value::kState];
     const bool is_variable =
         callable.starts_with("torch.") && (callable.ends_with(".Parameter") || callable.ends_with(".Variable"));
-    // Before PyTorch 0.4, the state is the tensor, its gradient and flags.
+    // Before PyTorch 0.4, a Parameter or Variable is pickled with a state of five items: the tensor, its gradient and
+    // flags.
     if (is_variable && state.Is(Kind::kList) && state.size() == 5) {
       Visit(state[0], path);
     } else if (callable == "_codecs.encode") {
       Visit(arguments[0], path);
     } else if (callable == "torch.storage._load_from_bytes") {
       model_.skipped.push_back({path.empty() ? fallback_ : path, "it is a bare storage, with no shape"});
-    } else if (callable == "collections.OrderedDict") {  // Its state is only a state_dict's version numbers.
+      // Ignore an OrderedDict's pickled state, which holds only the version numbers of a state_dict.
+    } else if (callable == "collections.OrderedDict") {
       for (size_t i = 0; i < arguments[0].size(); ++i) {
-        VisitEntry(arguments[0][i][0], arguments[0][i][1], path, i);  // Python 2 passes the items as an argument.
+        // Python 2 pickles an OrderedDict's items as an argument to its constructor.
+        VisitEntry(arguments[0][i][0], arguments[0][i][1], path, i);
       }
     } else {
-      // Classes and functions among the arguments only say how the object is made.
+      // Ignore the arguments if all of them are classes or functions. Those hold no data, and only say how to build the
+      // object.
       bool has_data = false;
       for (size_t i = 0; i < arguments.size() && !has_data; ++i) {
         Charge(0);
@@ -202,7 +210,7 @@ class Flattener {
       const bool is_wrapper = arguments.size() == 1 || callable.starts_with("torch.jit._pickle.");
       if (!callable.starts_with("torch._tensor._rebuild_from_type")) {
         Visit(is_wrapper ? arguments[0] : has_data ? arguments : Value(), path);
-      } else {  // A subclass that wraps other tensors has them in its state.
+      } else {  // A Tensor subclass that wraps other tensors keeps them in its attributes, which are argument 3.
         Visit(arguments[3], path);
       }
       Visit(state, path);
@@ -220,7 +228,8 @@ class Flattener {
     if (array.dtype[Value::kState][3].size() == 0) AddTo(model_, mask.Rebuild(Joined(name, "mask"), storages_));
   }
 
-  // Frameworks attach many attributes to their parameters. Keep the tensors among them, and drop the metadata.
+  // Visits the Python attributes of a tensor. Frameworks attach many to their parameters, so keep only the attributes
+  // that are tensors, and add no metadata for the others.
   void VisitAttributes(const Value& attributes, const std::string& name) {
     if (attributes.size() == 0) return;
     const size_t entries = model_.metadata.size();
@@ -243,7 +252,7 @@ class Flattener {
     for (size_t i = 0; i < kNames.size(); ++i) Visit(parameters[i], Joined(name, kNames[i]));
   }
 
-  uint64_t repeats_left_;  // The remaining budget for steps inside values that were visited before.
+  uint64_t repeats_left_;  // How much more work may be spent inside shared values that have already been visited once.
   bool is_repeating_ = false;
   uint64_t text_bytes_ = 0;
   std::vector<bool> was_visited_;  // Indexed by Value::place().

@@ -8,11 +8,12 @@
 
 namespace tensormount::pytorch {
 
-// Called first for each value, with its name. Returns true to make Flatten skip the value.
+// Flatten calls this with each value and its name, before handling the value. Returning true makes Flatten skip it.
 using Interceptor = std::function<bool(const pickle::Value&, const std::string&)>;
 
-// Adds every tensor in a pickled tree to `model`, and the scalars as metadata. A name is `prefix` and the keys and
-// indexes along the path, joined with dots. A root value with an empty name is called `fallback`.
+// Adds every tensor in a pickled tree to `model`, and adds the scalars as metadata. Each is named by `prefix` and its
+// path of keys and indexes, joined with dots, such as "model.layers.0.weight". If that name is empty, because the value
+// is the root, `fallback` is used.
 void Flatten(const pickle::Document& tree, const std::string& prefix, const std::string& fallback,
              const Storages& storages, Model& model, const Interceptor& intercept = nullptr);
 

@@ -14,14 +14,16 @@ bool IsNumPyType(const Value& value) { return value.callable() == "numpy.dtype";
 
 bool IsJoblibArray(const Value& value) { return value.callable().ends_with("joblib.numpy_pickle.NumpyArrayWrapper"); }
 
-// dtype(code), with the state (version, byte order, subarray, names, fields, size, ...).
+// Returns NumPy's type string, such as "<f4", for a pickled dtype, or "[" for a structured type. A dtype is pickled as
+// the call dtype("f4"), followed by the state tuple (version, byte order, subarray, field names, fields, size, ...).
 std::string DescrOf(const Value& dtype) {
   const Value state = dtype[Value::kState];
   if (state[3].size() > 0) return "[";
   return std::string(state[1].text()) + std::string(dtype[Value::kArguments][0].text());
 }
 
-// ([version,] shape, dtype, is in Fortran order, data[, mask, ...]). A subclass may wrap it or add to it.
+// Parses the state tuple of a pickled ndarray: (version, shape, dtype, is_fortran, data). The version may be absent. A
+// subclass may append more items, such as a mask, or nest the tuple inside its own state.
 std::optional<PickledArray> FromState(const Value& state) {
   if (!state.Is(Kind::kList)) return std::nullopt;
   const size_t first = state[0].Is(Kind::kInt) ? 1 : 0;
@@ -33,7 +35,8 @@ std::optional<PickledArray> FromState(const Value& state) {
   return array;
 }
 
-// Protocol 5's (data, dtype, shape, order[, axes]). The last is how to transpose the result.
+// Parses the arguments of NumPy's _frombuffer, which pickle protocol 5 uses: (data, dtype, shape, order, axes). `axes`
+// is optional, and gives a transposition to apply to the array.
 std::optional<PickledArray> FromBuffer(const Value& arguments) {
   PickledArray array{.dtype = arguments[1], .data = arguments[0]};
   Shape axes;
@@ -73,7 +76,7 @@ std::optional<PickledArray> PickledArray::Of(const Value& value) {
 std::variant<Tensor, Skipped> PickledArray::Rebuild(const std::string& name, const Storages& storages) const {
   const Value code = dtype[Value::kArguments][0];
   const std::string descr = DescrOf(dtype);
-  // ml_dtypes uses the same type names as PyTorch.
+  // A type from the ml_dtypes package is pickled as a class, whose name is the same as PyTorch's name for the type.
   const DType* type = dtype.Is(Kind::kNone)    ? &dtypes::kBoolean
                       : code.Is(Kind::kGlobal) ? TypeOf(code)
                                                : npy::TypeOf(descr);

@@ -10,11 +10,11 @@ struct PickledArray {
   // Returns nullopt unless `value` is an ndarray or an instance of a subclass.
   static std::optional<PickledArray> Of(const pickle::Value& value);
 
-  // For an object array, `data` is the list of objects.
+  // Whether this is an array of Python objects. If so, `data` is the list of those objects.
   bool holds_objects() const { return data.Is(pickle::Value::Kind::kList); }
   std::variant<Tensor, Skipped> Rebuild(const std::string& name, const Storages& storages) const;
 
-  pickle::Value dtype;  // Python's None if this array is a mask.
+  pickle::Value dtype;  // The pickled numpy.dtype. None if this is the boolean mask of a masked array.
   Shape shape;
   Strides strides;  // Empty for C order.
   pickle::Value data;

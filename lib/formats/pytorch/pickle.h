@@ -1,6 +1,7 @@
 #pragma once
 
-// Python's pickle as inert data. Nothing is imported or called: a call becomes an object that holds its arguments.
+// Parses Python pickles without executing them. Nothing is imported or called: a call in the pickle becomes an object
+// that holds the function's name and arguments.
 
 #include <deque>
 #include <string>
@@ -16,18 +17,18 @@ class Document;
 struct Blob {
   enum class Encoding : uint8_t {
     kRaw,
-    kLongText,        // A long text, not a byte string.
+    kLongText,        // A Unicode string that is too long to copy, rather than a byte string.
     kLatin1,          // Latin-1 characters encoded as UTF-8, as Python 3 writes bytes before protocol 3.
-    kEscapedLatin1,   // The same in protocol 0.
-    kEscapedPython2,  // A str in protocol 0.
+    kEscapedLatin1,   // Like kLatin1, but with backslash escapes, as in protocol 0.
+    kEscapedPython2,  // A Python 2 str with backslash escapes, as in protocol 0.
   };
 
   SourcePtr stored;
   Encoding encoding = Encoding::kRaw;
 };
 
-// A handle to one value of a Document, which must outlive it. Asking for a missing item or the wrong type gives None,
-// zero or an empty result, so a path can be followed without checks.
+// A handle to one value of a Document, which must outlive the handle. Asking for a missing item or the wrong type gives
+// None, zero or an empty result. So a chain such as value[0][1].text() needs no checks along the way.
 class Value {
  public:
   enum class Kind : uint8_t {
@@ -45,7 +46,7 @@ class Value {
     kObject,
     kBlob = 14
   };
-  // The indices of an object's parts, for operator[].
+  // Indices for operator[] on a kObject. kAppended and kAssigned hold the items of a subclass of list or dict.
   enum Part : size_t { kCallable, kArguments, kState, kAppended, kAssigned, kPartCount };
 
   Value() = default;
@@ -54,28 +55,30 @@ class Value {
   bool Is(Kind other) const { return kind() == other; }
   int64_t integer() const;
   double real() const { return std::bit_cast<double>(integer()); }
-  // Text, bytes, or a global as "module.name".
+  // The content of a kText or kBytes, or the "module.name" of a kGlobal. Empty for any other kind.
   std::string_view text() const;
-  // Only for a kBlob. All but very short byte strings are blobs.
+  // Call this only on a kBlob. Every byte string is a kBlob, unless it is very short.
   Blob blob() const;
-  // For an object, the name of the class or function that creates it, if that is a global.
+  // For an object, the "module.name" of the class or function that creates it. Empty if that is not a named global.
   std::string_view callable() const;
 
-  // The number of items. A dict counts its keys and values alternately, and a persistent id has one item.
+  // The number of items that operator[] can return. In a dict, keys and values alternate, and both are counted. A
+  // pickle persistent ID has one item.
   size_t size() const;
   Value operator[](size_t index) const;
-  // The dict itself, or for an OrderedDict or another subclass, the dict of its assigned items.
+  // Returns the items of a dict subclass such as OrderedDict, as a kDict. A value that is not an object is returned as
+  // is.
   Value entries() const { return Is(Kind::kObject) ? (*this)[kAssigned] : *this; }
-  // The entry of a dict, or the attribute of an object.
+  // Looks up `key` in a dict, or among the attributes of an object. Returns None if it is absent.
   Value Find(std::string_view key) const;
 
-  // Identifies a value that has items. It is less than the document's size().
+  // For a container or an object, a number that identifies it within its Document. It is less than Document::size().
   size_t place() const { return handle_ >> kTagBits; }
 
  private:
   friend class Document;
-  // The low bits of a handle are a tag: a Kind, kSmallInt or kTuple. The other bits are a small integer, or an index
-  // into the document's words or texts.
+  // The low kTagBits bits of a handle are a tag: a Kind, kSmallInt or kTuple. For kSmallInt, the other bits are the
+  // integer itself. For most other tags, they are an index into the Document's `words_` or `texts_`.
   static constexpr uint32_t kSmallInt = 12, kTuple = 13, kTagBits = 4;
 
   Value(const Document* document, uint32_t handle) : document_(document), handle_(handle) {}
@@ -106,18 +109,18 @@ class Words {
   size_t size_ = 0;
 };
 
-// Owns the values of one pickle, which may share and contain each other. It takes about five bytes for each opcode
-// (step).
+// Owns the values of one pickle, which may refer to each other, even in cycles. It uses about five bytes of memory for
+// each opcode. The limits on "steps" below count opcodes.
 class Document {
  public:
   static constexpr uint64_t kStepsOfAMillionTensors = 48'000'000;
   static constexpr uint64_t kMaxSteps = 250'000'000;
 
-  // Called for each object after BUILD sets its state. It may skip raw bytes that follow in the file, and return their
-  // extent, which becomes the object's kAppended.
+  // Called for each object after the BUILD opcode sets its state. The hook may skip raw bytes that follow in the file,
+  // and return their extent. Those bytes then become a blob at object[kAppended].
   using AfterBuildHook = std::optional<Extent> (*)(const Value&, Cursor&);
 
-  // Reads one pickle, through its STOP.
+  // Reads one pickle, up to and including its STOP opcode.
   explicit Document(Cursor& in, uint64_t max_steps = kStepsOfAMillionTensors, AfterBuildHook interlude = nullptr);
   Document(const Document&) = delete;
   Document& operator=(const Document&) = delete;
@@ -130,8 +133,12 @@ class Document {
   friend class Value;
   class Machine;
 
-  // The layout in `words_`: a number has two words. A tuple has its count and items. A list or dict has its count, the
-  // index of its items and their capacity. An object has its parts. A blob has its offset, size and encoding.
+  // Each kind of value is stored in `words_` as follows:
+  // - A 64-bit integer or a float: two words.
+  // - A tuple: its count, then its items.
+  // - A list or dict: its count, the index of its first item, and its capacity.
+  // - An object: one word for each Value::Part.
+  // - A blob: its offset, size and encoding.
   SourcePtr source_;
   Words words_;
   std::deque<std::string_view> texts_;

@@ -1,4 +1,4 @@
-// What pickle.dump or joblib.dump writes, one or several times to a file.
+// Reads files that pickle.dump or joblib.dump wrote. A file may hold several pickles, one after another.
 #include <fmt/core.h>
 
 #include "formats/formats.h"
@@ -14,7 +14,8 @@ bool NamesArrayLibrary(std::string_view text) {
   return std::ranges::any_of(kNames, [&](const char* name) { return text.find(name) != std::string_view::npos; });
 }
 
-// Protocols 0 and 1 have no signature.
+// Pickles of protocol 2 and later start with 0x80 and the protocol number. Protocols 0 and 1 have no signature, so for
+// those, require the name of a NumPy or PyTorch function that rebuilds arrays.
 bool RecognisePlainPickle(const Probe& probe) {
   if (probe.head.size() < 3) return false;
   if (probe.head[0] == '\x80')
@@ -28,7 +29,7 @@ bool MayHoldArrays(const Probe& probe) { return NamesArrayLibrary(probe.Longer(k
 
 Model ReadPlainPickle(const Input& input) {
   Model model{.format = "pickle"};
-  // A checkpoint that has been unzipped has its storages beside it.
+  // If this is the data.pkl of an unzipped torch.save file, its storages are files in the data/ folder beside it.
   std::map<std::string, SourcePtr> opened;
   const auto find = [&](std::string_view key) {
     const std::string path = "data/" + std::string(key);

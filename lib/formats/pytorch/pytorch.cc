@@ -1,4 +1,5 @@
-// torch.save's two layouts: a zip of a pickle and its storages, and before 1.6 the same things end to end.
+// Reads the two layouts of torch.save. Since PyTorch 1.6, the file is a zip of a pickle and its storages (raw tensor
+// data). Before that, the pickles and storages are simply concatenated.
 #include <set>
 
 #include "formats/formats.h"
@@ -15,7 +16,8 @@ bool RecognisePyTorch(const SourcePtr& /*archive*/, std::span<const ZipMember> m
   return pytorch::TopFolder(members).has_value();
 }
 
-// Reports a storage that no tensor uses, unless a weight was already skipped, since that weight may be its user.
+// Reports a storage that no tensor uses. Does nothing if a weight was already skipped, since the storage may belong to
+// that weight.
 void NoteUnusedStorage(const std::string& name, Model& model) {
   if (FindWorstSkipped(model.skipped, Need::kEveryWeight) != nullptr) return;
   model.skipped.push_back({name, "no tensor that was found uses this storage, and other storages may be unused too",
@@ -47,7 +49,8 @@ Model ReadPyTorch(const Input& input, std::vector<ZipMember>& members) {
   return model;
 }
 
-// The first of the five pickles is a magic number, written in binary or, in protocol 1, in decimal.
+// Recognises a torch.save file from before PyTorch 1.6. It starts with a pickled magic number, which is in binary, or
+// in decimal with pickle protocol 1.
 bool RecogniseLegacy(const Probe& probe) {
   return probe.head.starts_with("L119547037146038801333356") ||
          (probe.head.starts_with('\x80') &&

@@ -5,8 +5,9 @@
 namespace tensormount::pytorch {
 namespace {
 
-// The state is a tuple that starts with this rank's shards and the description of the whole. Older versions of PyTorch
-// pickle a plain object, and newer ones a subclass of Tensor.
+// Returns the pickled state of a ShardedTensor: a tuple that starts with this rank's shards and the whole tensor's
+// metadata. Older versions of PyTorch pickle a ShardedTensor as an ordinary object, and newer ones as a subclass of
+// Tensor.
 std::optional<pickle::Value> StateOfShardedTensor(const pickle::Value& value) {
   if (value.callable().ends_with(".ShardedTensor")) return value[pickle::Value::kState];
   const bool is_subclass = value.callable().starts_with("torch._tensor._rebuild_from_type");
@@ -33,7 +34,7 @@ std::optional<ShardedTensor> ShardedTensor::Of(const pickle::Value& value) {
                            shard.box.start.size() == tensor.whole.size() &&
                            shard.box.size.size() == tensor.whole.size();
     if (!is_placed) return ShardedTensor{.why_unsupported = "the place of one of its shards is not recorded"};
-    // With tensor parallelism too, a shard is itself a DTensor or a ShardedTensor.
+    // When FSDP is combined with tensor parallelism, each shard is itself a DTensor or a ShardedTensor.
     if (!shard.local.callable().starts_with("torch._utils._rebuild_tensor"))
       return ShardedTensor{.why_unsupported = "its shards are not plain tensors, which is not handled"};
     tensor.shards.push_back(std::move(shard));

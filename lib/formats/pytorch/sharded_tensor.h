@@ -7,7 +7,7 @@
 
 namespace tensormount::pytorch {
 
-// One rank's pieces of a ShardedTensor, which is what FSDP1 saves. A rank may have any number of them.
+// One rank's shards of a ShardedTensor, the type that FSDP1 saves. A rank may have any number of shards.
 struct ShardedTensor {
   struct Shard {
     pickle::Value local;

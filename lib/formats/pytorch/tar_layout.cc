@@ -1,5 +1,5 @@
-// PyTorch's earliest layout: a tar with the storages, the tensors that view them, and a pickle that refers to the
-// tensors by id.
+// Reads the earliest format of torch.save, a tar. The member "storages" has the raw data, "tensors" describes each
+// tensor as a view of a storage, and "pickle" is the saved object, which refers to tensors by id.
 #include <map>
 
 #include "base/text.h"
@@ -43,7 +43,7 @@ class TarLayout {
   };
   static constexpr uint64_t kStepsOfARecord = 100;
 
-  // An id is a number, but the main pickle stores it as text.
+  // Returns the id of a tensor or storage. Ids are numbers, but the tar's "pickle" member stores them as text.
   static int64_t IdOf(const pickle::Value& value) {
     return value.Is(pickle::Value::Kind::kInt) ? value.integer()
                                                : static_cast<int64_t>(ParseWhole(value.text()).value_or(kMaxSize));
@@ -65,8 +65,8 @@ class TarLayout {
     return storages_.at(IdOf(id));
   }
 
-  // Each storage is a pickled (id, device, class), an element count and the elements. A list of storage views follows,
-  // each (id, parent id, offset, count).
+  // Reads the tar's "storages" member. Each storage is a pickled (id, device, class), an element count and the
+  // elements. After them comes a list of storages that are slices of others, each as (id, parent id, offset, count).
   void ReadStorages(Cursor in) {
     for (uint64_t left = ReadCount(in); left > 0; --left) {
       const pickle::Document record(in, kStepsOfARecord);
@@ -116,7 +116,7 @@ class TarLayout {
   std::map<int64_t, std::pair<pytorch::View, SourcePtr>> views_;
 };
 
-// The first member may follow a pax header.
+// The tar's first member is named sys_info. A pax extended header (type 'x') may precede it.
 bool RecogniseTarLayout(const Probe& probe) {
   constexpr std::string_view kFirst("sys_info\0", 9);
   return StartsLikeTar(probe.head) && (probe.HasAt(0, kFirst) || (probe.head[156] == 'x' && probe.HasAt(1024, kFirst)));

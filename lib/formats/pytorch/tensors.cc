@@ -73,7 +73,8 @@ constexpr std::pair<std::string_view, std::string_view> kNotDense[] = {
 
 std::string_view LastPart(std::string_view dotted) { return dotted.substr(dotted.rfind('.') + 1); }
 
-// A call, seen through the wrappers that only add a Python type or a device.
+// A pickled call to one of torch's rebuild functions. Unwrapped() removes the outer calls that only give the tensor a
+// Python subclass or a device.
 struct Call {
   std::string_view function;
   Value arguments;
@@ -114,8 +115,8 @@ SourcePtr Negated(SourcePtr data, const DType& dtype, bool real, bool imaginary)
   throw Error(kMalformed, storages.file, fmt::format("tensor {} {}", Quoted(name), cause), kExportAgain);
 }
 
-// A tensor from a TPU or similar device is pickled as (NumPy array, dtype, ...). NumPy lacks bfloat16, so the array is
-// then float32.
+// A tensor from a TPU or similar device is pickled as (NumPy array, dtype, ...). NumPy lacks bfloat16, so a bfloat16
+// tensor is saved as a float32 array, and is cast back here.
 std::variant<Tensor, Skipped> FromArray(const PickledArray& array, const Value& type, const std::string& name,
                                         const Storages& storages) {
   std::variant<Tensor, Skipped> rebuilt = array.Rebuild(name, storages);
@@ -130,7 +131,8 @@ class Rebuilder {
  public:
   Rebuilder(const std::string& name, const Storages& storages) : name_(name), storages_(storages) {}
 
-  // The arguments are storage, offset, size, stride, two more, in v3 the type, and then flags.
+  // `arguments` are those of torch's _rebuild_tensor functions: storage, offset, size, stride, two that are ignored
+  // here, the dtype (only if `has_type`, in _rebuild_tensor_v3), and a dict of flags.
   std::variant<Tensor, Skipped> Rebuild(const Value& arguments, bool has_type) const {
     const Value id = arguments[0][0];
     const bool is_embedded = arguments[0].callable() == "torch.storage._load_from_bytes";
@@ -145,7 +147,7 @@ class Rebuilder {
     if (!storage)
       return Skipped{name_, "its storage " + Quoted(id[2].text()) + " cannot be found", Skipped::Kind::kLost};
 
-    // The legacy layout may make the storage a view: (key, offset, count).
+    // In files from before PyTorch 1.6, the storage may be a slice of a larger one. id[5] is then (key, offset, count).
     const CheckedSize offset = Add(Count(arguments[1]), id[5].Is(Kind::kList) ? Count(id[5][1]) : 0);
     Tensor tensor = View{dtype, offset, Counts(arguments[2]), Counts(arguments[3])}.Of(storage, name_, storages_);
 
@@ -157,7 +159,8 @@ class Rebuilder {
   }
 
  private:
-  // An embedded storage is a whole file in the legacy layout, which holds only that storage.
+  // Returns the data and type of a storage that pickle.dump embedded in the pickle. Its bytes are a complete torch.save
+  // file, in the layout from before PyTorch 1.6, which holds only that storage.
   std::pair<SourcePtr, const DType*> Embedded(const Value& call) const {
     constexpr uint64_t kMaxSteps = 1000;
     const auto [known, is_new] = storages_.embedded.try_emplace(call.place());

@@ -14,11 +14,12 @@ namespace tensormount::pytorch {
 
 struct Storages {
   std::string file;  // The name used in error messages.
-  // A storage's bytes by its key, or null if they cannot be found.
+  // Returns the bytes of the storage with this key, or null if they cannot be found.
   std::function<SourcePtr(std::string_view)> find;
   std::endian order = std::endian::little;
   Runtime& runtime;
-  // A cache of the storages that are embedded in a plain pickle, with their types, keyed by Value::place().
+  // Caches the data and type of each storage that is embedded in the pickle itself, as pickle.dump writes them. The key
+  // is the Value::place() of the storage.
   mutable std::map<size_t, std::pair<SourcePtr, const DType*>> embedded;
 };
 
@@ -27,7 +28,7 @@ const DType* TypeOf(const pickle::Value& global);
 // Looks up a type by its unqualified name, such as "float32". NumPy uses the same names.
 const DType* TypeNamed(std::string_view name);
 
-// A tensor as a part of a storage. The offset and the strides count elements.
+// Describes a tensor as a strided view of a PyTorch storage. The offset and the strides count elements.
 struct View {
   Tensor Of(const SourcePtr& storage, const std::string& name, const Storages& storages) const;
 
@@ -39,10 +40,12 @@ struct View {
 
 // Appends the non-negative integers of a torch.Size or a tuple. Returns false for anything else.
 bool AppendCounts(const pickle::Value& value, std::vector<uint64_t>& counts);
-// Converts torch's shape to elements. For a packed type, torch's last dimension counts bytes.
+// Converts a PyTorch shape to one that counts single values. They differ for a packed type such as float4_e2m1fn_x2,
+// where PyTorch's last dimension counts bytes.
 Shape InElements(Shape shape, const DType& dtype);
 
-// The arguments of a tensor's rebuild function. For a plain tensor they start with storage, offset, size and strides.
+// Returns the arguments of the torch function that rebuilds a pickled tensor. For an ordinary dense tensor, they start
+// with storage, offset, size and strides.
 pickle::Value ArgumentsOf(const pickle::Value& tensor);
 // Whether `value` is a tensor of any kind, even one that cannot be read.
 bool IsTensor(const pickle::Value& value);

@@ -15,7 +15,9 @@ using Encoding = Blob::Encoding;
 constexpr size_t kDeepestStack = 10'000'000;
 constexpr uint64_t kLongestText = kMiB;
 constexpr uint64_t kLongestKeptBytes = 32;
-constexpr uint64_t kLongestKeptStr = 255;  // Longer than for bytes, because Python 2 uses str for both names and data.
+// The longest Python 2 str that is copied into memory, rather than left in the file as a blob. This is higher than the
+// limit for bytes, because Python 2 uses str for names as well as for data.
+constexpr uint64_t kLongestKeptStr = 255;
 constexpr uint64_t kMaxText = 256 * kMiB;
 
 }  // namespace
@@ -28,7 +30,7 @@ class Document::Machine {
         words_(document.words_),
         max_steps_(std::min(max_steps, kMaxSteps)),
         interlude_(interlude) {
-    words_.push_back(0);  // The empty tuple.
+    words_.push_back(0);  // Word 0 is the count of the empty tuple, which all empty tuples share.
   }
 
   Value Run() {
@@ -131,7 +133,8 @@ class Document::Machine {
 
   using Handle = uint32_t;
   static constexpr Handle kUnset = UINT32_MAX;
-  enum Field : size_t { kCount, kItems, kRoom, kFieldCount };  // The words that describe a list or dict.
+  // The three words of a list or dict: its count, the index of its first item, and its capacity.
+  enum Field : size_t { kCount, kItems, kRoom, kFieldCount };
   static constexpr std::string_view kWhat = "the pickle";
 
   template <typename T>
@@ -229,7 +232,7 @@ class Document::Machine {
     words_.push_back(static_cast<uint32_t>(encoding));
   }
 
-  // Whether the next text is an argument of _codecs.encode, and so stands for bytes.
+  // Whether the next string is an argument of _codecs.encode, which is how Python 3 pickles bytes before protocol 3.
   bool IsEncoding() const {
     return !stack_.empty() && Is(stack_.back(), Kind::kGlobal) && TextOf(stack_.back()) == "_codecs.encode";
   }
@@ -335,7 +338,8 @@ class Document::Machine {
     Extend(kind, first + 1);
   }
 
-  // Subclasses of list and dict are objects that get items too.
+  // Moves the stack's items from index `first` upwards into the list or dict just below them. That target may also be
+  // an object, if its class derives from list or dict.
   void Extend(Kind kind, size_t first) {
     if (first == Floor()) FailMalformed();
     Handle target = stack_[first - 1];

@@ -15,7 +15,7 @@ namespace {
 
 struct Entry {
   std::string_view name;
-  Extent extent;  // Counted from the end of the header.
+  Extent extent;  // The tensor's data, with its offset counted from the end of the JSON header.
   std::string_view type_name;
   const DType* dtype = nullptr;  // Null if the type is unknown. `shape` is then not read.
   Shape shape;
@@ -46,7 +46,7 @@ void ReadMetadata(simdjson::dom::element metadata, Model& model) {
   simdjson::dom::object fields;
   if (metadata.get(fields) != simdjson::SUCCESS) return;
   model.has_metadata_table = true;
-  // "format" only says which library saved the file.
+  // The key "format" only says which library saved the file, so mark that entry as describes_file.
   for (const auto [key, value] : fields) {
     model.metadata.push_back({std::string(key), MetadataText(value), key == "format"});
   }

@@ -63,7 +63,8 @@ SourcePtr SafetensorsFile(std::span<const Tensor> tensors, std::span<const Metad
   for (const MetadataEntry& entry : metadata) strings.Add(entry.key, OneLine(entry.value));
   if (!metadata.empty() || keeps_empty_table) header.Add("__metadata__", strings.Finish());
 
-  // Widest first, after a header padded to 8 bytes, so that every tensor is aligned.
+  // Write the tensors with the widest elements first. Since the header is padded to a multiple of 8 bytes, every tensor
+  // is then aligned to its element size.
   std::vector<const Tensor*> ordered;
   for (const Tensor& tensor : tensors) ordered.push_back(&tensor);
   std::ranges::stable_sort(ordered, std::greater(), [](const Tensor* tensor) {

@@ -105,7 +105,8 @@ void RequireDistinctNames(const Source& file, const std::vector<TensorRecord>& t
 ChunkRecord ReadChunk(Cursor& in, const Manifest& manifest, uint32_t shard_count) {
   constexpr std::string_view kWhat = "a chunk record";
   ChunkRecord chunk{.tensor = in.Read<uint32_t>(kWhat)};
-  in.Skip(4, kWhat);  // Skip the chunk's index, and its row range below, because writers disagree on their meaning.
+  // Skip the chunk's index here, and its row range below, because SBGLI1 writers disagree on what those fields mean.
+  in.Skip(4, kWhat);
   chunk.first_element = in.Read<uint64_t>(kWhat);
   const auto elements = in.Read<uint64_t>(kWhat);
   in.Skip(8, kWhat);
@@ -125,7 +126,7 @@ ChunkRecord ReadChunk(Cursor& in, const Manifest& manifest, uint32_t shard_count
   return chunk;
 }
 
-// The records may come in any order, since each has its index.
+// Reads the manifest's table of shards. Its entries may come in any order, since each includes its shard's index.
 std::vector<ShardRecord> ReadShards(Cursor& in, uint32_t count) {
   constexpr std::string_view kWhat = "a shard record";
   std::vector<ShardRecord> shards(count);

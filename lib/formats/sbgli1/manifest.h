@@ -1,6 +1,7 @@
 #pragma once
 
-// SBGLI1's manifest: tables of tensors, chunks and shards. The data is in shard files that it does not name.
+// Reads and writes the manifest of an SBGLI1 model, which has tables of tensors, chunks and shards. The tensor data is
+// in separate shard files, whose names the manifest does not record.
 
 #include <string>
 #include <vector>
@@ -12,7 +13,7 @@ namespace tensormount::sbgli1 {
 inline constexpr std::string_view kMagic("SBGLI1\0\0", 8);
 inline constexpr size_t kHighestRank = 8;
 
-// The metadata keys of the header's two hashes.
+// The metadata keys under which the two SHA-256 hashes in the manifest's header are shown.
 inline constexpr std::string_view kSourceHashKey = "source_checkpoint_sha256";
 inline constexpr std::string_view kConfigHashKey = "runtime_config_sha256";
 

@@ -1,4 +1,5 @@
-// SBGLI1: a manifest, and shard files of float32 chunks that each have a SHA-256.
+// Reads SBGLI1 models: a manifest file, and shard files that hold chunks of float32 data. The manifest has each chunk's
+// SHA-256.
 #include <set>
 
 #include "base/text.h"

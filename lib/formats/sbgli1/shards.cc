@@ -15,8 +15,8 @@
 namespace tensormount::sbgli1 {
 namespace {
 
-// A probe is a chunk whose hash is used to identify its shard's file. Several are tried, since a chunk may be damaged
-// or identical in several files.
+// To test whether a file is a given shard, a sample chunk (a "probe") is hashed and compared with the manifest. Up to
+// this many chunks are tried for each shard, since a chunk may be damaged, or identical in several files.
 constexpr size_t kMaxProbes = 8;
 
 struct Candidate {
@@ -26,12 +26,12 @@ struct Candidate {
 };
 using Shortlist = std::vector<Candidate*>;
 
-// The candidate files that have the same size.
+// Files of one size, any of which may be a shard of that size.
 struct Group {
   std::deque<Candidate> all;
   // Keyed by the last number in the file's name, which hints at its shard index.
   std::map<uint64_t, Shortlist> by_number;
-  // The candidates by their hash at each extent probed so far.
+  // For each byte range that has been hashed so far, the files grouped by their hash of that range.
   std::map<Extent, std::map<Digest, Shortlist>> by_content;
 };
 
@@ -71,7 +71,8 @@ class Search {
   }
 
  private:
-  // Prefers chunks that no other shard has at the same offset, and then small chunks.
+  // Chooses the sample chunks whose hashes will identify each shard's file. Prefers chunks whose content no other shard
+  // has at the same offset, and then small chunks.
   void ChooseProbes() {
     const auto content = [](const ChunkRecord* chunk) { return std::tie(chunk->extent.offset, chunk->sha256); };
     std::vector<const ChunkRecord*> chunks;
@@ -133,8 +134,9 @@ class Search {
     }
   }
 
-  // Returns the candidates that match the first probe that any candidate matches. Shards mostly have chunks at the same
-  // offsets, so caching the hashes means that each file is read once, not once for every shard.
+  // Tries the shard's sample chunks in turn, until some files in `group` have the expected hash, and returns those
+  // files. The hashes are cached by byte range. Shards mostly have their chunks at the same offsets, so each file is
+  // then read once, not once for every shard.
   Shortlist CandidatesMatchingProbe(Group& group, size_t shard) {
     for (const ChunkRecord* probe : probes_[shard]) {
       std::map<Digest, Shortlist>& by_hash = group.by_content[probe->extent];
@@ -146,7 +148,8 @@ class Search {
     return {};
   }
 
-  // Narrows the candidates by each probe in turn. Returns null if no candidate matches any probe.
+  // Picks the shard's file from `candidates`, by keeping those that have the expected hash for each of its sample
+  // chunks in turn. Returns null if no candidate matches any of the chunks.
   Candidate* Narrow(Shortlist candidates, size_t shard) {
     bool any_matched = false;
     for (const ChunkRecord* probe : probes_[shard]) {
@@ -154,7 +157,7 @@ class Search {
       std::ranges::copy_if(candidates, std::back_inserter(matching), [&](const Candidate* one) {
         return HashOf(*one->file.content, probe->extent) == probe->sha256;
       });
-      if (matching.empty()) continue;  // This chunk may be damaged.
+      if (matching.empty()) continue;  // The right file may be damaged in this chunk, so try the next chunk.
       any_matched = true;
       candidates = matching;
       if (candidates.size() == 1) break;
@@ -173,7 +176,7 @@ class Search {
     return hash;
   }
 
-  // Reports a Git LFS pointer that stands in for the shard. The pointer is recognised by the shard's SHA-256.
+  // Throws if the folder has a Git LFS pointer in place of the shard. Such a pointer contains the shard's SHA-256.
   void RequireNoPointerTo(const ShardRecord& record) const {
     for (const FolderEntry& entry : input_.folder->Files()) {
       if (entry.size == 0 || entry.size > kKiB) continue;
@@ -182,8 +185,9 @@ class Search {
     }
   }
 
-  // If all of a shard's probes are damaged, take the only unclaimed file of its size. Reading it then reports the
-  // damage.
+  // The last resort for a shard that no file matched by hash, perhaps because all its sample chunks are damaged. If
+  // exactly one unassigned file has the shard's size, takes that file, and reading it later reports the damage.
+  // Otherwise throws.
   void TakeOnlyUnclaimedFile(size_t shard) {
     const ShardRecord& record = manifest_.shards[shard];
     std::deque<Candidate>& same_size = groups_[record.size].all;
@@ -206,8 +210,9 @@ class Search {
   const Manifest& manifest_;
   const Input& input_;
   std::map<uint64_t, std::set<Digest>> hashes_by_size_;
-  std::vector<std::vector<const ChunkRecord*>> probes_;  // Indexed by shard.
-  std::map<uint64_t, Group> groups_;                     // Keyed by file size.
+  // The sample chunks that identify each shard, indexed by shard.
+  std::vector<std::vector<const ChunkRecord*>> probes_;
+  std::map<uint64_t, Group> groups_;  // Keyed by file size.
   std::map<Key, Digest> hashed_;
   std::vector<std::optional<ShardFile>> found_;
   std::string unreadable_;

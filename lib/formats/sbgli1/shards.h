@@ -14,8 +14,8 @@ struct ShardFile {
   SourcePtr content;  // `stored`, after undoing any gzip or zstd.
 };
 
-// Finds each shard among the manifest's siblings, by size and by hashing a few small chunks. Throws if a shard that
-// holds data is missing.
+// Finds each shard among the files in the manifest's folder, by size and by hashing a few small chunks. Throws if a
+// shard that holds data is missing.
 std::vector<std::optional<ShardFile>> FindShards(const Manifest& manifest, const Input& input);
 
 }  // namespace tensormount::sbgli1

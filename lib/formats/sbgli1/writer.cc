@@ -11,7 +11,8 @@ namespace {
 
 constexpr uint64_t kChunkSize = kMiB;
 constexpr uint64_t kDefaultShardSize = kGiB;
-// The reference reader holds each tensor and each shard in one array, whose size is a signed 32-bit number.
+// SBGLI1's reference implementation loads each tensor and each shard into one array, whose size is a signed 32-bit
+// number.
 constexpr uint64_t kLargestTensorOrShard = INT32_MAX - 8;
 
 std::string WhyUnsupportedInSbgli1(const Tensor& tensor) {

@@ -1,4 +1,5 @@
-// A TensorFlow checkpoint: PREFIX.index says where each tensor, or each slice of one, is in PREFIX.data-N-of-M.
+// Reads TensorFlow checkpoints. The data is in files named PREFIX.data-N-of-M. PREFIX.index says where in those files
+// each tensor, or each slice of a partitioned tensor, is stored.
 #include <fmt/core.h>
 
 #include "base/text.h"
@@ -16,7 +17,8 @@ namespace tensormount {
 namespace tensorflow {
 namespace {
 
-// Encodes a number for a slice's key in TensorFlow's OrderedCode, which makes keys sort numerically.
+// Encodes a number in TensorFlow's OrderedCode, whose bytes sort in numerical order. The index's key for a tensor slice
+// contains the slice's start and length in this encoding.
 std::string Ordered(std::optional<uint64_t> number) {
   if (!number) return "\x7F";  // This encodes -1, which means the whole axis.
   size_t size = 1;
@@ -127,8 +129,9 @@ class Bundle {
     model_.tensors.push_back({name, &dtype, entry.shape, DataOf(name, entry, dtype)});
   }
 
-  // The object graph gives the variables' real names. A string is stored as its varint length, a CRC of the length, and
-  // its bytes. The entry's CRC covers the length as four bytes.
+  // Adds the checkpoint's object graph, which gives the variables' real names, as metadata. It is stored as a string
+  // tensor: a varint length, a CRC of the length, and the bytes. The CRC in the index covers all three, but is computed
+  // with the length as a uint32 rather than a varint.
   void AddObjectGraph(const std::string& name, const Entry& entry) {
     Cursor in(StoredBytes(name, entry));
     const uint64_t size = protobuf::ReadVarint(in);
@@ -156,7 +159,8 @@ class Bundle {
         key += Ordered(start.back()) + Ordered(length);
       });
       const auto found = table_.values.find(key);
-      if (found == table_.values.end()) return;  // The missing slice is reported as a gap.
+      // Ignore a missing slice here. AddTo reports it below, as a gap in the tensor.
+      if (found == table_.values.end()) return;
       const Entry part = ReadEntry(found->second);
       if (part.shape != size || size.size() != whole.shape.size() || part.type != whole.type)
         in_.Fail("a slice of " + Quoted(name) + " does not fit it");
@@ -179,7 +183,7 @@ class Bundle {
   Model model_{.format = "tensorflow"};
 };
 
-// The first key of a checkpoint's index is empty.
+// A checkpoint's index is a LevelDB table whose first key is empty, so its first block starts with two zero lengths.
 bool RecogniseBundle(const Probe& probe) {
   const std::string_view start = StartOfFirstBlock(probe.head);
   return start.size() > 3 && start.starts_with(std::string_view("\0\0", 2)) &&

@@ -1,4 +1,5 @@
-// A SavedModel, whose variables are a checkpoint beside it, and a frozen graph. Both may have weights as constants.
+// Reads TensorFlow's SavedModels and frozen graphs. Both may hold weights as Const nodes. A SavedModel also has
+// variables, which are in a checkpoint in the variables/ folder beside it.
 #include "base/text.h"
 #include "formats/advice.h"
 #include "formats/formats.h"
@@ -89,7 +90,8 @@ class Constants {
     model_.tensors.push_back(std::move(tensor));
   }
 
-  // If the list is shorter than the tensor, its last value is repeated.
+  // Returns the data of a constant that is stored as a list of numbers. If the list has fewer values than the tensor,
+  // TensorFlow repeats the last value.
   SourcePtr FromList(const protobuf::Numbers& numbers, const Tensor& tensor, uint64_t size) {
     const uint32_t width = tensor.dtype->block_bytes;
     uint64_t count = 0;
@@ -109,8 +111,8 @@ class Constants {
   uint64_t name_bytes_ = 0;
 };
 
-// A SavedModel starts with schema version 1 and then a graph. A graph without the version is too weak a signature, so
-// the file must then be named saved_model.pb, or consist of exactly that graph.
+// A SavedModel usually starts with schema version 1, and then a MetaGraphDef. If the version is absent, the first bytes
+// prove too little. The file must then also be named saved_model.pb, or end exactly where that MetaGraphDef ends.
 bool RecogniseSavedModel(const Probe& probe) {
   if (probe.HasAt(0, "\x08\x01\x12")) return probe.head.size() > 3 && (probe.head[3] & 0x80) != 0;
   if (!probe.HasAt(0, "\x12")) return false;
@@ -146,7 +148,7 @@ Model ReadSavedModel(const Input& input) {
     throw;
   }
   Constants constants(input, model);
-  bool is_first = true;  // Later meta graphs are the same model for other devices.
+  bool is_first = true;  // Read only the first MetaGraphDef. Later ones are the same model for other devices.
   ForEachMessage(constants.in(), {0, input.file->size()}, kMetaGraph, [&](Extent meta_graph) {
     if (!is_first) return;
     is_first = false;

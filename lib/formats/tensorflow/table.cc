@@ -45,7 +45,8 @@ SourcePtr ReadBlock(const SourcePtr& file, Extent block) {
               "save it again with TensorFlow");
 }
 
-// Keys are prefix-compressed. The block ends with a list of restart points, which are the keys that are stored in full.
+// Calls `visit` with each key in a LevelDB block, and the extent of its value. Keys are prefix-compressed. The block
+// ends with a list of restart points (the offsets of keys that are stored in full), which is not needed here.
 void ForEachEntry(const SourcePtr& block, const std::function<void(const std::string&, Extent)>& visit) {
   constexpr std::string_view kWhat = "the index";
   Cursor in(block, block->size() - std::min<uint64_t>(block->size(), 4));
@@ -86,7 +87,7 @@ Table ReadTable(const SourcePtr& file) {
                 "copy it again from where it was saved");
   RequireAtMost(file->size(), kLargestTable, "bytes of index", name);
   Cursor in(file, file->size() - kFooterSize);
-  ReadHandle(in);  // Skip the metaindex handle. Checkpoints have no filters.
+  ReadHandle(in);  // Skip the metaindex handle. It would locate Bloom filters, which checkpoints do not have.
   const SourcePtr handles = ReadBlock(file, ReadHandle(in));
   Cursor handles_in(handles);
   Table table;
@@ -106,7 +107,8 @@ Table ReadTable(const SourcePtr& file) {
       RequireAtMost(table.values.size(), kMaxTensors, "tensors", name);
       table.values.insert_or_assign(table.values.end(), key, Extent{plain_bytes + value.offset, value.size});
     });
-    // Keep the trailers, so that offsets in errors match the file unless blocks are compressed.
+    // Keep each block's trailer (compression type and CRC). Offsets in `table.bytes`, which errors report, then equal
+    // offsets in the file unless blocks are compressed.
     blocks.insert(blocks.end(), {block, Slice(file, {stored.end(), kTrailerSize})});
     plain_bytes += block->size() + kTrailerSize;
     RequireAtMost(plain_bytes, kLargestTable, "bytes of index", name);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Reads LevelDB's table format, which a checkpoint's index uses. LevelDB's own reader asserts on bad input.
+// Reads LevelDB's table format, which the index of a TensorFlow checkpoint uses. We do not use LevelDB's own reader,
+// because it fails assertions on bad input.
 
 #include <map>
 
@@ -10,8 +11,8 @@ namespace tensormount::tensorflow {
 
 bool EndsLikeTable(const Source& file);
 
-// Given the file's first bytes, returns the first bytes of its first block, looking through Snappy compression. Returns
-// nothing if they cannot start a block.
+// Given the first bytes of a table file, returns the first uncompressed bytes of its first block, even if the block is
+// compressed with Snappy. Returns an empty view if `head` cannot be the start of a block.
 std::string_view StartOfFirstBlock(std::string_view head);
 
 struct Table {
@@ -21,7 +22,8 @@ struct Table {
 
 Table ReadTable(const SourcePtr& file);
 
-// LevelDB stores CRCs masked, because the CRC of data that contains its own CRC is weak.
+// Undoes the rotation and offset that LevelDB applies to a stored CRC. LevelDB does this because a CRC is a weak check
+// of data that itself contains CRCs.
 uint32_t UnmaskCrc(uint32_t masked);
 
 }  // namespace tensormount::tensorflow

@@ -7,7 +7,8 @@
 namespace tensormount::tensorflow {
 namespace {
 
-// 11 to 13, 15 and 16 are quantised integers, whose ranges are other tensors.
+// TensorFlow's DataType codes. Codes 11, 12, 13, 15 and 16 are its quantised types, such as qint8. They are served as
+// ordinary integers, since TensorFlow keeps their quantisation ranges in separate tensors.
 constexpr TypeCode<uint64_t> kTypes[] = {
     {1, &dtypes::kF32},      {2, &dtypes::kF64},     {3, &dtypes::kI32},         {4, &dtypes::kU8},
     {5, &dtypes::kI16},      {6, &dtypes::kI8},      {8, &dtypes::kC64},         {9, &dtypes::kI64},

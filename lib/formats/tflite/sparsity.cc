@@ -1,5 +1,6 @@
-// A sparse tensor is a tree with one level for each axis, in any order, and then one for each axis of its blocks. A
-// level is either dense or compressed as the columns of a CSR matrix are. The leaves are the stored values.
+// TFLite stores a sparse tensor as a tree, whose leaves are the stored values. The tree has one level for each axis of
+// the tensor, in any order. A block-sparse tensor then has one more level for each axis of its blocks. Each level is
+// either dense, or compressed like the column indices of a CSR matrix.
 #include "formats/tflite/sparsity.h"
 
 #include <fmt/core.h>
@@ -17,7 +18,7 @@ enum SparsitySlot : uint16_t { kTraversalOrder = 4, kBlockMap = 6, kLevels = 8 }
 enum LevelSlot : uint16_t { kLevelFormat = 4, kDenseSize = 6, kSegments = 8, kIndices = 12 };
 constexpr uint16_t kIndexValues = 4;
 
-// Unsigned integers of 1, 2 or 4 bytes.
+// An array of unsigned integers, each `width` bytes wide (1, 2 or 4).
 struct IndexList {
   uint64_t count() const { return data->size() / width; }
   uint64_t At(const Bytes& bytes, uint64_t index) const {
@@ -32,9 +33,10 @@ struct IndexList {
 
 struct SparseLevel {
   uint64_t length = 0;
-  uint64_t stride = 0;  // In elements of the dense tensor.
+  uint64_t stride = 0;  // The distance between consecutive indices of this level, in elements of the dense tensor.
   bool is_dense = true;
-  // Unless it is dense: the children of node n are indices[segments[n]] up to indices[segments[n + 1]].
+  // Used only if the level is not dense. As in CSR, the children of parent node n have the coordinates from
+  // indices[segments[n]] up to, but not including, indices[segments[n + 1]].
   IndexList segments;
   IndexList indices;
 };
@@ -81,7 +83,7 @@ std::optional<std::vector<uint64_t>> Descend(const std::vector<uint64_t>& parent
   return places;
 }
 
-// Empty if the table does not describe `shape`.
+// Reads the levels of a sparse tensor's index tree. Returns an empty list if `sparsity` does not fit `shape`.
 std::vector<SparseLevel> ReadLevels(flat::Tables& tables, const flat::Table& sparsity, const Shape& shape) {
   using Numbers = flatbuffers::Vector<uint32_t>;
   const std::vector<uint32_t> order = tables.Numbers(tables.Field<Numbers>(sparsity, kTraversalOrder));
@@ -94,7 +96,8 @@ std::vector<SparseLevel> ReadLevels(flat::Tables& tables, const flat::Table& spa
   std::iota(axes.begin(), axes.end(), 0);
   if (!std::ranges::is_permutation(order, axes)) return {};
 
-  // From the innermost level, since a block's size decides the length and stride of the axis that it divides.
+  // Go from the innermost level outwards. The block levels are innermost, and a block's size is needed to compute the
+  // length and stride of the outer level for the same axis.
   Shape lengths = shape;
   Strides strides = RowMajorStrides(shape);
   std::vector<SparseLevel> levels(stored.size());

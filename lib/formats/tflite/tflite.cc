@@ -1,4 +1,5 @@
-// TFLite: a FlatBuffer whose subgraphs list tensors. Those whose buffer has bytes are the weights.
+// Reads TFLite models. The file is a FlatBuffer whose subgraphs list tensors. The weights are the tensors that have a
+// non-empty data buffer.
 #include <fmt/core.h>
 
 #include "base/text.h"
@@ -62,7 +63,7 @@ class TfLiteReader {
 
   std::vector<const Table*> ListOf(const Table& table, uint16_t slot) {
     std::vector<const Table*> list = flat::Elements(tables_.Field<flat::List<Table>>(table, slot));
-    // Limit the total too, because many tables can point at one list.
+    // Limit the total length of all lists, not just of each one, because many tables can point at the same list.
     listed_ += list.size() + 1;
     tables_.RequireWithinLimit(listed_ / 4);
     return list;
@@ -71,7 +72,7 @@ class TfLiteReader {
     return tables_.Text(tables_.Field<flat::String>(table, slot));
   }
 
-  // Returns a buffer's data. A model of over 2 GiB stores it after the FlatBuffer.
+  // Returns the data of a TFLite buffer. In a model of over 2 GiB, the data is stored after the end of the FlatBuffer.
   SourcePtr BytesOf(const Table& buffer) {
     const Extent outside{tables_.Scalar<uint64_t>(buffer, kOffset), tables_.Scalar<uint64_t>(buffer, kSize)};
     if (outside.offset <= 1) return tables_.Payload(tables_.Field<Vector<uint8_t>>(buffer, kData));
@@ -106,7 +107,7 @@ class TfLiteReader {
     if (tables_.Scalar<uint32_t>(table, kExternal) != 0) return skip("its data is in another file");
     const Table* sparsity = tables_.Field<Table>(table, kSparsity);
     if (sparsity == nullptr && (buffers_.empty() || BufferOf(table, kBuffer)->size() == 0))
-      return;  // No data: an activation.
+      return;  // A tensor with no data is an activation, not a weight.
     SourcePtr data = BufferOf(table, kBuffer);
     const int type = tables_.Scalar<uint8_t>(table, kType);
     const DType* dtype = TypeOfCode(kTfLiteTypes, type);
@@ -132,7 +133,8 @@ class TfLiteReader {
     if (quantization != nullptr) AddScales(*quantization, name);
   }
 
-  // The scales get the same names as those of PyTorch's quantised tensors.
+  // Adds a quantised tensor's scales and zero points as NAME.q_scale and NAME.q_zero_point. The PyTorch reader uses the
+  // same names.
   void AddScales(const Table& quantization, const std::string& name) {
     const auto* scales = tables_.Field<Vector<float>>(quantization, kScale);
     if (scales == nullptr || scales->size() == 0) return;
@@ -151,7 +153,8 @@ class TfLiteReader {
     if (magic != std::string_view::npos) NoteTrailing(input_.file, rest.offset + magic - 4, model_);
   }
 
-  // Compilers for accelerators put the weights in an operator's custom options.
+  // Lists an operator's custom options as skipped if they are large, because compilers for accelerators put weights
+  // there.
   void NoteCustomData(const Table& operation) {
     const auto* options = tables_.Field<Vector<uint8_t>>(operation, kCustomOptions);
     const uint64_t size = options != nullptr ? options->size() : tables_.Scalar<uint64_t>(operation, kLargeOptionsSize);
