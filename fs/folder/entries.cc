@@ -119,7 +119,8 @@ EntryPtr Entries::Remember(const EntryPtr& parent, const std::string& name, cons
 }
 
 void Entries::SetLocation(Entry& entry, const EntryPtr& parent, const std::string& name) {
-  // Directories that are moved directly in the backing tree could otherwise form a cycle of parent pointers.
+  // Refuse to make an entry its own ancestor. That cycle could arise if directories are moved directly in the store,
+  // bypassing the mount.
   for (const Entry* above = parent.get(); above != nullptr; above = above->parent.get()) {
     if (above == &entry) throw ErrnoError(ESTALE);
   }
@@ -137,9 +138,10 @@ InodeFd Entries::Forget(uint64_t number, uint64_t lookups) {
   numbers_.erase(entry->identity);
   const std::optional<store::HeldFile> held = entry->held;
   SetHeld(*entry, std::nullopt);
-  // Touch held/. The background packer watches its mtime, and then asks for a Sweep.
+  // If this was a deleted shrunk file, touch the store's held/ directory. The background shrinking process watches that
+  // directory's mtime, and responds by requesting a Sweep, which deletes what remains of the file.
   if (held && held->CountNames() == 0) utimensat(AT_FDCWD, folder_.held().c_str(), nullptr, 0);
-  // Move it out, since the entry itself may live on as the parent of another.
+  // Take the descriptor out of the entry, because the entry itself may stay alive as the parent of another entry.
   return std::move(entry->unlinked_inode);
 }
 
@@ -156,7 +158,8 @@ void Entries::Sweep() {
     if (!is_open && held.CountNames() == 0 && !LinkStatus(held.spare())) nameless.push_back(held);
   }
   if (nameless.empty()) return;
-  // This walks the whole tree with the mutex held, since a concurrent rename could hide a file's last name from it.
+  // SeparateCopies walks the whole tree. The mutex stays locked meanwhile, because a concurrent rename could make the
+  // walk miss a file's last name.
   const store::HeldNames names = store::SeparateCopies(folder_);
   for (const store::HeldFile& held : nameless) {
     if (!names.is_complete || names.by_key.contains(held.key())) continue;

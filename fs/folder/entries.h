@@ -1,6 +1,7 @@
 #pragma once
 
-// The inode table of a mounted shrunk folder: maps FUSE node IDs to files in the backing tree.
+// The inode table of a mounted shrunk folder. It maps FUSE node IDs to files in the backing tree, which is the real
+// directory tree in the store.
 
 #include <atomic>
 #include <deque>
@@ -33,25 +34,26 @@ Result Checked(Result result) {
 
 // A file descriptor opened with O_PATH, which keeps an inode reachable whatever happens to its names.
 using InodeFd = std::shared_ptr<const File>;
-// A path to the open file, for system calls that do not accept an O_PATH descriptor. Using it follows no symlink in the
-// tree.
+// Returns a /proc path to the open file, for system calls that do not accept an O_PATH descriptor. The path leads
+// straight to the inode, so using it never follows one of the user's symlinks.
 inline std::string PathOf(const File& file) { return "/proc/self/fd/" + std::to_string(file.descriptor()); }
 inline std::string PathOf(const InodeFd& inode) { return PathOf(*inode); }
 
-// The device, inode number and birth time. The birth time is needed because inode numbers are reused.
+// Identifies a file by its device, inode number and birth time. The birth time is needed because inode numbers are
+// reused.
 using InodeIdentity = std::tuple<dev_t, ino_t, int64_t, uint32_t>;
 
-// A file, directory or symlink that the kernel has looked up. Non-atomic members are guarded by the mutex of Entries.
+// A file, directory or symlink that the kernel has looked up. Non-atomic members are guarded by `Entries::mutex`.
 struct Entry {
   InodeIdentity identity;
   uint64_t number = 0;
   uint64_t lookups = 0;
 
-  // The last known location, from which the file is reopened. There may be too many entries to keep a descriptor for
-  // each.
+  // The file's last known directory and name, which are used to reopen it. The file is not simply kept open, because
+  // there may be more entries than available file descriptors.
   std::shared_ptr<Entry> parent;
   std::string name;
-  std::weak_ptr<const File> inode;  // Valid while anything has the file open.
+  std::weak_ptr<const File> inode;  // The file's O_PATH descriptor. It expires when nothing has the file open.
   InodeFd unlinked_inode;           // Keeps the inode open after its last name is deleted.
 
   std::optional<store::HeldFile> held;
@@ -59,22 +61,23 @@ struct Entry {
   std::atomic<bool> is_shrunk = false;
 
   unsigned handles = 0;               // The number of open FUSE file handles.
-  unsigned direct_writers = 0;        // How many of those write with direct I/O.
+  unsigned direct_writers = 0;        // How many of the open handles write with direct I/O.
   std::optional<timespec> cached_at;  // The file's ctime when the kernel last began to cache its content.
 
-  // Held while the file is being opened, shrunk or made plain, or its attributes are being set. Lock it before the
-  // mutex of Entries.
+  // Locked while the file is being opened, shrunk or decompressed, and while its attributes are being set. Lock this
+  // mutex before `Entries::mutex`.
   Mutex changing;
 };
 using EntryPtr = std::shared_ptr<Entry>;
 
-// The entries of a shrunk folder's tree, by FUSE node ID. `mutex` is held for every lookup or change of a name, and
-// never while a file's content is read or written.
+// The table of the files that the kernel has looked up in a shrunk folder, by FUSE node ID. `mutex` is held for every
+// lookup or change of a name, and never while a file's content is read or written.
 class Entries {
  public:
   static constexpr uint64_t kRoot = 1;
 
-  // The result of looking up a name. For a shrunk file, it describes the held inode and not the placeholder symlink.
+  // The result of looking up a name. In the store, a shrunk file's name is a placeholder symlink, but this describes
+  // the file's original inode (see HeldFile) and not that symlink.
   struct Child {
     InodeFd inode;
     InodeIdentity identity;
@@ -89,10 +92,11 @@ class Entries {
 
   const InodeFd& root() const { return root_; }
 
-  // These two take the mutex themselves.
+  // At and InodeAt lock `mutex` themselves.
   EntryPtr At(uint64_t number);
   InodeFd InodeAt(uint64_t number);
-  // Throws ESTALE if the file is no longer at its last known location, which makes the kernel look it up again.
+  // Returns an O_PATH descriptor for the entry's file. If the file is no longer at its last known path, throws ESTALE,
+  // which makes the kernel look the file up again.
   InodeFd Open(Entry& entry) REQUIRES(mutex);
   struct stat StatusOf(Entry& entry) REQUIRES(mutex);
 
@@ -102,15 +106,16 @@ class Entries {
   EntryPtr Find(const Child& child) REQUIRES(mutex);
   // Finds or creates the child's entry, and increments its lookup count.
   EntryPtr Remember(const EntryPtr& parent, const std::string& name, const Child& child) REQUIRES(mutex);
-  // Records the location from which the entry is reopened.
+  // Records the directory and name under which the entry's file is reopened.
   static void SetLocation(Entry& entry, const EntryPtr& parent, const std::string& name);
-  // Decrements the lookup count, and removes the entry at zero. Destroy the result after unlocking the mutex, since
-  // closing a large deleted file is slow.
+  // Decrements the entry's lookup count by `lookups`, and removes the entry at zero. The result may be the last
+  // descriptor of a deleted file. Destroy it only after unlocking `mutex`, because closing a large deleted file is
+  // slow.
   InodeFd Forget(uint64_t number, uint64_t lookups) REQUIRES(mutex);
 
   void SetHeld(Entry& entry, const std::optional<store::HeldFile>& held) REQUIRES(mutex);
-  // Deletes the held files that are not open and have no names left, including those whose names were deleted directly
-  // in the backing tree.
+  // Deletes the store's inode and metadata for each shrunk file that is not open and has no names left. This also
+  // catches files whose names were deleted directly in the store, bypassing the mount.
   void Sweep() REQUIRES(mutex);
 
   Mutex mutex;

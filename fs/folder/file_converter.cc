@@ -18,8 +18,9 @@ namespace {
 
 using store::FolderRequest;
 
-// An F_WRLCK lease. The kernel grants it only if no other descriptor or mapping refers to the file, including those
-// that bypass our mount. A process that then opens the file has to wait. Closing the descriptor ends the lease.
+// An F_WRLCK lease, which shows whether anyone else is using a file. The kernel grants it only if no other descriptor
+// or mapping refers to the file, even one that bypasses our mount. A process that opens the file during the lease has
+// to wait. Closing the descriptor ends the lease.
 class WriteLease {
  public:
   explicit WriteLease(const File& file) : file_(file) {
@@ -36,8 +37,8 @@ class WriteLease {
   bool is_supported_ = false;
 };
 
-// Resolves a path in the tree. While it exists, it holds a lookup count on each entry along the path, as the kernel
-// would.
+// Resolves a path within the shrunk folder to an Entry. While this object exists, it holds a lookup count on each entry
+// along the path, as the kernel would, so that those entries stay in the table.
 class PathLookup {
  public:
   PathLookup(Entries& entries, const Path& path) : entries_(entries), chain_{entries.At(Entries::kRoot)} {
@@ -65,7 +66,7 @@ class PathLookup {
   PathLookup(const PathLookup&) = delete;
   PathLookup& operator=(const PathLookup&) = delete;
 
-  // Null if there is no such path.
+  // Returns the path's entry, or null if the path does not exist.
   Entry* entry() const { return entry_; }
 
  private:
@@ -74,8 +75,8 @@ class PathLookup {
   Entry* entry_ = nullptr;
 };
 
-// Waits briefly for the file to have no open handles, since the kernel sends the release a moment after close() has
-// returned. Returns false if the file stays open.
+// Waits briefly for the file to have no open handles, and returns false if it stays open. The wait is needed because
+// the kernel sends the FUSE release request a moment after close() has returned.
 bool AwaitClosing(Entries& entries, const Entry& entry) {
   for (int attempt = 0; attempt < 20; ++attempt, std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
     const Lock lock(entries.mutex);
@@ -97,8 +98,9 @@ void FileConverter::MakePlain(Entry& entry, uint64_t size) {
   const auto [open_inode, held, shrunk] = [&] {
     const Lock lock(entries_.mutex);
     const InodeFd inode = entries_.Open(entry);
-    // Do this first, because copies of the placeholder symlink need the record, which is about to be deleted. The walk
-    // needs the mutex, or a concurrent rename could hide a copy from it.
+    // Give any copies of this file's placeholder symlink their own shrunk files now, because that needs this file's
+    // metadata, which is about to be deleted. The mutex must be locked, or a concurrent rename could make the search
+    // miss a copy.
     store::SeparateCopies(entries_.folder());
     return std::tuple(inode, entry.held.value(), entry.shrunk.value());
   }();
@@ -118,7 +120,7 @@ void FileConverter::MakePlain(Entry& entry, uint64_t size) {
   Release(entry);
 }
 
-// The file works just as well if its inode stays in held/, so a failure is only logged.
+// A failure is only logged, because the file works just as well if its inode stays in the store's held/ directory.
 void FileConverter::Release(Entry& entry) try {
   const store::HeldFile held = entry.held.value();
   const InodeFd inode = entries_.Open(entry);
@@ -140,8 +142,8 @@ void FileConverter::UpdateRecordTimes(Entry& entry, std::optional<timespec> modi
   try {
     entry.held->WriteRecord(shrunk);
   } catch (const Error&) {
-    // Only the record stores the mtime. Any other change has already been made to the inode, so a full disk loses just
-    // the new ctime.
+    // A new mtime is stored only in the metadata file, so failing to write it is an error. Any other change has already
+    // been made to the inode. The failure, such as a full disk, then loses only the new ctime, and is ignored.
     if (modified) throw;
   }
   entry.shrunk = shrunk;
@@ -154,7 +156,8 @@ std::vector<Path> FileConverter::NamesOf(const Entry& entry, nlink_t count,
   Path inside = entry.name;
   for (const Entry* above = entry.parent.get(); above->parent; above = above->parent.get())
     inside = above->name / inside;
-  // No symlink may be followed here: it could lead into our own mount, which would deadlock on this call.
+  // Check that no directory along the path is a symlink. A symlink could lead into our own mount, and following it
+  // would deadlock, because the mount would wait for this call to finish.
   Path reached = tree;
   const Path directories = inside.parent_path();
   const bool has_no_symlink = std::all_of(directories.begin(), directories.end(), [&](const Path& step) {
@@ -192,7 +195,7 @@ std::optional<std::string> FileConverter::Shrink(Entry& entry, const FolderReque
     const store::HeldFile held(entries_.folder().folder(), store::RandomKey());
     const store::ShrunkFile shrunk{request.sha256, static_cast<uint64_t>(status.st_size), status.st_mtim,
                                    status.st_ctim};
-    // Updates the entry to match the state on the disk, whichever step has failed.
+    // Updates `entry` to match the state on the disk, however far the steps below have got.
     const auto update_entry = [&]() REQUIRES(entries_.mutex) {
       entries_.SetHeld(entry, held);
       if (!LinkStatus(held.empty_inode())) return Release(entry);

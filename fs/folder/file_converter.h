@@ -1,6 +1,6 @@
 #pragma once
 
-// Shrinks the files of a mounted folder, and makes them plain again.
+// Turns the files of a mounted folder into shrunk files, and back into ordinary files.
 
 #include "folder/entries.h"
 #include "store/folder_request.h"
@@ -8,31 +8,34 @@
 
 namespace tensormount::folder {
 
-// The daemon's side of store::FolderRequest. It also makes a file plain before the file is written. Thread-safe.
+// Carries out each store::FolderRequest that the daemon receives. It also decompresses a shrunk file before a program
+// writes to that file. Thread-safe.
 class FileConverter {
  public:
   FileConverter(Entries& entries, Runtime& runtime);
 
   SourcePtr ContentOf(const store::ShrunkFile& shrunk) const { return packs_->Get(shrunk.sha256, shrunk.size); }
 
-  // Turns a shrunk file back into a plain one, keeping at most its first `size` bytes. The caller holds
+  // Decompresses a shrunk file back into an ordinary file, keeping at most its first `size` bytes. The caller must hold
   // `entry.changing`.
   void MakePlain(Entry& entry, uint64_t size);
-  // Updates the ctime in a shrunk file's record, and the mtime if `modified` is given. Does nothing for a plain file.
-  // The caller holds the mutex of Entries.
+  // Sets the ctime in a shrunk file's saved metadata to now, and also sets the mtime if `modified` is given. Does
+  // nothing for a file that is not shrunk. The caller must hold `Entries::mutex`.
   static void UpdateRecordTimes(Entry& entry, std::optional<timespec> modified = std::nullopt);
 
-  // Carries out the request, and writes the outcome into it.
+  // Carries out `request`, and writes the outcome into its reply fields.
   void Answer(store::FolderRequest& request);
 
  private:
-  // Each returns nullopt on success, or the reason for leaving the file unchanged.
+  // Execute and Shrink return nullopt on success, or the reason for leaving the file unchanged.
   std::optional<std::string> Execute(const store::FolderRequest& request);
   std::optional<std::string> Shrink(Entry& entry, const store::FolderRequest& request);
-  // Finds the `count` hard links of `entry`: the paths for which `is_name` is true. The whole tree is searched unless
-  // there is just one link and it is still at the entry's last known path.
+  // Returns the paths of the entry's hard links, of which there should be `count`. `is_name` says whether a path is
+  // such a link. This searches the whole folder, unless there is just one link and it is still at the entry's last
+  // known path.
   std::vector<Path> NamesOf(const Entry& entry, nlink_t count, const std::function<bool(const Path&)>& is_name) const;
-  // Moves the inode of a plain file from held/ back to its names in the tree.
+  // For a file that is not shrunk, but whose inode is still in the store's held/ directory: puts the inode back in
+  // place of the file's placeholder symlinks.
   void Release(Entry& entry) REQUIRES(entries_.mutex);
 
   Entries& entries_;

@@ -13,12 +13,12 @@
 namespace tensormount::folder {
 namespace {
 
-// The flags for opening the backing file. O_APPEND is left out and applied to each write instead, since writeback from
-// a mapping must not append.
+// Returns the flags for opening the real file in the store. O_APPEND is left out and applied to each write instead,
+// because the kernel's writeback of mmap pages may use the same handle, and must not append.
 int BackingFileFlags(int flags) { return (flags & (O_ACCMODE | O_TRUNC | O_SYNC | O_DSYNC)) | O_CLOEXEC; }
 
-// Clears setuid and setgid, as the backing filesystem would on a write by the calling user. It does not do so itself
-// when the daemon runs as root.
+// Clears the file's setuid and setgid bits, as a write by an unprivileged user should. The underlying filesystem does
+// not clear them when the daemon runs as root, because it then sees the write as root's.
 void ClearSetIdBits(fuse_req_t request, const File& file) {
   if (fuse_req_ctx(request)->uid == 0 || geteuid() != 0) return;
   const mode_t mode = file.Status().st_mode;
@@ -26,7 +26,8 @@ void ClearSetIdBits(fuse_req_t request, const File& file) {
   if (cleared != mode) Checked(fchmod(file.descriptor(), cleared));
 }
 
-// The kernel treats a short reply as the end of the file, so this sends every byte or throws.
+// Replies to a read of a shrunk file. The kernel treats a short reply as the end of the file, so this either sends
+// every byte or throws.
 void ReadShrunk(fuse_req_t request, FileOperations::Handle& handle, Extent asked) {
   const Extent wanted = asked.Overlap({0, handle.content->size()});
   Pieces pieces;
@@ -52,7 +53,8 @@ void FileOperations::Open(fuse_req_t request, fuse_ino_t number, fuse_file_info*
     if (truncates) ClearSetIdBits(request, opened);
     CreateHandle(entry, inode, std::move(opened), *file);
   }
-  if (fuse_reply_open(request, file) != 0) Close(*file);  // The kernel sends no release for a failed open.
+  // If the reply fails, the kernel will never send a release, so close the handle here.
+  if (fuse_reply_open(request, file) != 0) Close(*file);
 }
 
 void FileOperations::Create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
@@ -60,8 +62,8 @@ void FileOperations::Create(fuse_req_t request, fuse_ino_t parent, const char* n
   std::optional<File> created;
   const fuse_entry_param found = names_.Create(request, parent, name, [&](int folder) {
     const int descriptor = openat(folder, name, BackingFileFlags(file->flags) | O_CREAT | O_EXCL, mode);
-    // The file was created directly in the backing tree. ESTALE makes the kernel look it up again and check its
-    // permissions.
+    // The kernel thought that the name was free, but a process that bypasses the mount has created the file. ESTALE
+    // makes the kernel look the file up again and check its permissions.
     if (descriptor < 0 && errno == EEXIST && (file->flags & O_EXCL) == 0) throw ErrnoError(ESTALE);
     created.emplace(Checked(descriptor), name);
   });
@@ -78,9 +80,9 @@ void FileOperations::Create(fuse_req_t request, fuse_ino_t parent, const char* n
   names_.Forget(found.ino, 1);
 }
 
-// Writing through two page caches, the mount's and the backing file's, takes twice as long as through one. So a writer
-// that has the only handle uses direct I/O. While it is open, later handles use direct I/O too, or they could read
-// stale cached data.
+// A buffered write goes through two page caches, the mount's and the underlying file's, which takes twice as long as
+// going through one. So a writer uses direct I/O if it has the file's only handle. While that writer is open, later
+// handles use direct I/O too, because they could otherwise read stale cached data.
 void FileOperations::CreateHandle(const EntryPtr& entry, const InodeFd& inode, File opened, fuse_file_info& file) {
   const Lock lock(entries_.mutex);
   if (entry->inode.expired()) entry->inode = inode;
@@ -95,12 +97,14 @@ void FileOperations::CreateHandle(const EntryPtr& entry, const InodeFd& inode, F
   if (S_ISREG(status.st_mode)) {
     const bool only_writes = (file.flags & O_ACCMODE) == O_WRONLY || (handle->is_for_writing && status.st_size == 0);
     const bool is_alone = entry->handles == 0 && only_writes;
-    // The kernel does not clear the setuid and setgid bits on a direct write.
+    // Do not write a setuid or setgid file with direct I/O, because the kernel does not clear those bits on a direct
+    // write.
     const bool may_bypass =
         direct_io_.is_on() && !(handle->is_for_writing && (status.st_mode & (S_ISUID | S_ISGID)) != 0);
     file.direct_io = may_bypass && (is_alone || entry->direct_writers > 0) ? 1 : 0;
     handle->is_direct_writer = file.direct_io != 0 && handle->is_for_writing;
-    // Timestamps are coarse, so a recent ctime may not reveal the next change.
+    // The kernel keeps its cached pages if the ctime is unchanged since the last open. Timestamps are coarse, so do not
+    // rely on a very recent ctime: another change could leave it the same.
     const bool is_settled = time(nullptr) - status.st_ctim.tv_sec > 1;
     file.keep_cache = entry->cached_at && *entry->cached_at == status.st_ctim ? 1 : 0;
     entry->cached_at = is_settled && !handle->is_for_writing ? std::optional(status.st_ctim) : std::nullopt;
@@ -120,7 +124,8 @@ void FileOperations::Close(const fuse_file_info& file) {
   }
   const EntryPtr entry = handle->entry;
   const bool was_direct_writer = handle->is_direct_writer;
-  // Close the descriptor before decrementing `handles`, or FileConverter::Shrink would take it for another program's.
+  // Close the descriptor before decrementing `handles`. In the other order, FileConverter::Shrink could see no handles
+  // but an open descriptor, and conclude that another program is using the file.
   handle.reset();
   const Lock lock(entries_.mutex);
   --entry->handles;
@@ -137,10 +142,11 @@ void FileOperations::Read(fuse_req_t request, fuse_ino_t /*number*/, size_t size
   try {
     if (handle.is_shrunk()) return ReadShrunk(request, handle, {static_cast<uint64_t>(offset), size});
   } catch (const Error&) {
-    // If the file has become plain meanwhile, its pack may be gone, so read the plain file.
+    // If the file was decompressed during the read, the error may only mean that its pack has been deleted. In that
+    // case, go on to read the decompressed file.
     if (handle.is_shrunk()) throw;
   }
-  // A large Buffer is page-aligned. Without that, the kernel may copy at half the speed.
+  // Use a Buffer, which is page-aligned when it is large. The kernel may copy unaligned memory at half the speed.
   const Buffer buffer(size);
   const size_t count = handle.file.ReadSome(offset, buffer.span());
   fuse_reply_buf(request, reinterpret_cast<const char*>(buffer.data()), count);
@@ -149,14 +155,15 @@ void FileOperations::Read(fuse_req_t request, fuse_ino_t /*number*/, size_t size
 void FileOperations::Write(fuse_req_t request, fuse_ino_t /*number*/, const char* bytes, size_t size, off_t offset,
                            fuse_file_info* file) {
   const bool appends = (file->flags & O_APPEND) != 0 && file->writepage == 0;
-  // The setuid or setgid bit may have been set after this handle was opened.
+  // The kernel does not clear setuid or setgid on a direct write, and either bit may have been set since the open.
   if (HandleOf(*file).is_direct_writer) ClearSetIdBits(request, HandleOf(*file).file);
   size_t done = 0;
   while (done < size) {
     const iovec rest{const_cast<char*>(bytes + done), size - done};
     const ssize_t count =
         pwritev2(HandleOf(*file).descriptor(), &rest, 1, offset + static_cast<off_t>(done), appends ? RWF_APPEND : 0);
-    // Writeback from a mapping must not return a short count, which the kernel would treat as complete.
+    // After a partial write, report the bytes written so far. Writeback of mmap pages is the exception and must fail,
+    // because the kernel would treat a short count as a complete write.
     if (count <= 0 && done > 0 && file->writepage == 0) break;
     if (count <= 0) throw ErrnoError(count < 0 ? errno : EIO);
     done += count;
@@ -164,7 +171,7 @@ void FileOperations::Write(fuse_req_t request, fuse_ino_t /*number*/, const char
   fuse_reply_write(request, done);
 }
 
-// Closes a duplicate of the descriptor, since a network filesystem may report a failed write only on close.
+// Closes a duplicate of the descriptor to collect write errors, which a network filesystem may report only on close.
 void FileOperations::Flush(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_info* file) {
   Checked(close(Checked(dup(HandleOf(*file).descriptor()))));
   fuse_reply_err(request, 0);
@@ -182,7 +189,7 @@ void FileOperations::Allocate(fuse_req_t request, fuse_ino_t /*number*/, int mod
   fuse_reply_err(request, 0);
 }
 
-// Only SEEK_DATA and SEEK_HOLE come here. A shrunk file has no holes.
+// The kernel sends only SEEK_DATA and SEEK_HOLE to this handler. A shrunk file has no holes.
 void FileOperations::Seek(fuse_req_t request, fuse_ino_t /*number*/, off_t offset, int whence, fuse_file_info* file) {
   const Handle& handle = HandleOf(*file);
   if (!handle.is_shrunk()) {
@@ -196,7 +203,7 @@ void FileOperations::Seek(fuse_req_t request, fuse_ino_t /*number*/, off_t offse
 
 void FileOperations::CopyRange(fuse_req_t request, fuse_ino_t /*from*/, off_t from_offset, fuse_file_info* from_file,
                                fuse_ino_t /*to*/, off_t to_offset, fuse_file_info* to_file, size_t size, int flags) {
-  // The kernel then falls back to reading and writing.
+  // A shrunk file cannot be copied with copy_file_range. On EOPNOTSUPP the kernel falls back to reading and writing.
   if (HandleOf(*from_file).is_shrunk()) throw ErrnoError(EOPNOTSUPP);
   fuse_reply_write(
       request, Checked(copy_file_range(HandleOf(*from_file).descriptor(), &from_offset, HandleOf(*to_file).descriptor(),
@@ -245,7 +252,8 @@ void FileOperations::Control(fuse_req_t request, fuse_ino_t number, unsigned com
                              fuse_file_info* /*file*/, unsigned /*flags*/, const void* in, size_t in_size,
                              size_t /*out_size*/) {
   if (number != Entries::kRoot || command != store::kFolderRequestCode || in_size != sizeof(store::FolderRequest)) {
-    fuse_reply_err(request, ENOTTY);  // Python sends a terminal ioctl to every file that it opens.
+    // Reply quietly, because other ioctls are routine: Python sends a terminal ioctl to every file that it opens.
+    fuse_reply_err(request, ENOTTY);
     return;
   }
   if (fuse_req_ctx(request)->uid != geteuid()) throw ErrnoError(EPERM);

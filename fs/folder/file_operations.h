@@ -9,12 +9,12 @@
 
 namespace tensormount::folder {
 
-// Each operation either replies to the kernel or throws.
+// Handles the FUSE requests on open files and directories. Each handler either replies to the kernel or throws.
 class FileOperations {
  public:
   struct Handle {
     int descriptor() const { return file.descriptor(); }
-    // An open file can change from shrunk to plain, but never from plain to shrunk.
+    // While a file is open, it can be decompressed to an ordinary file, but it is never shrunk.
     bool is_shrunk() const { return content && entry->is_shrunk; }
 
     EntryPtr entry;
@@ -39,7 +39,7 @@ class FileOperations {
   void Control(fuse_req_t request, fuse_ino_t number, unsigned command, void* argument, fuse_file_info* file,
                unsigned flags, const void* in, size_t in_size, size_t out_size);
 
-  // These need only the handle.
+  // These handlers are static, because they need only the open file's Handle.
   static void Read(fuse_req_t request, fuse_ino_t number, size_t size, off_t offset, fuse_file_info* file);
   static void Write(fuse_req_t request, fuse_ino_t number, const char* bytes, size_t size, off_t offset,
                     fuse_file_info* file);
@@ -51,7 +51,8 @@ class FileOperations {
                         fuse_ino_t to, off_t to_offset, fuse_file_info* to_file, size_t size, int flags);
 
  private:
-  // Creates the handle for `opened`, stores it in `file`, and sets the flags that control the kernel's caching.
+  // Creates the Handle for `opened`, stores its address in `file.fh`, and sets the flags in `file` that control the
+  // kernel's caching.
   void CreateHandle(const EntryPtr& entry, const InodeFd& inode, File opened, fuse_file_info& file);
   void Close(const fuse_file_info& file);
 

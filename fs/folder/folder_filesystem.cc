@@ -52,14 +52,15 @@ struct FolderFilesystem {
   LoggedFailures logged;
 };
 
-// Passes on only the errors about space and writability. The rest become EIO, so that a missing pack is not reported as
-// ENOENT for a file that exists.
+// Chooses the errno to give the calling program. Only errors about disk space and writability keep their own code. All
+// others become EIO, so that, for example, a missing pack is not reported as ENOENT for a file that exists.
 int ErrnoFor(const Error& failure) {
   const int code = failure.details().system_code;
   return code == ENOSPC || code == EDQUOT || code == EROFS || code == EFBIG ? code : EIO;
 }
 
-// The one place where exceptions become an errno. None may unwind into libfuse.
+// Calls a request handler, and turns any exception into an errno reply. This is the only place that does so, and no
+// exception may unwind into libfuse.
 template <auto kOperation, typename... Arguments>
 void Dispatch(fuse_req_t request, Arguments... arguments) {
   FolderFilesystem& filesystem = FolderFilesystem::Of(request);
@@ -76,12 +77,14 @@ void Dispatch(fuse_req_t request, Arguments... arguments) {
   }
 }
 
-// There are no lock operations: the kernel then handles file locks itself, separately for each mount.
+// Returns the table of FUSE handlers. It has no handlers for file locks, so the kernel handles locks itself, separately
+// for each mount.
 fuse_lowlevel_ops Operations() {
   fuse_lowlevel_ops operations{};
   operations.init = [](void* filesystem, fuse_conn_info* connection) {
     connection->want &= ~(FUSE_CAP_SPLICE_READ | FUSE_CAP_HANDLE_KILLPRIV);
-    // Leave the umask to the backing filesystem, since a directory's default ACL overrides it.
+    // Ask the kernel not to apply the umask. The underlying filesystem must apply it instead, because a directory's
+    // default ACL there overrides the umask.
     connection->want |= connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK);
     connection->max_background = 512;
     static_cast<FolderFilesystem*>(filesystem)->on_ready();
@@ -129,9 +132,9 @@ fuse_lowlevel_ops Operations() {
 void ServeFolder(const store::ShrunkFolder& folder, MountOptions options, Runtime& runtime,
                  const std::function<void()>& on_ready) {
   std::signal(SIGPIPE, SIG_IGN);
-  // As root, let in everyone who could use the folder before it was mounted. Also keep root's capabilities across
-  // setfsuid: files are created as the calling user, whose access may come from a supplementary group that we do not
-  // adopt.
+  // When running as root, allow access to every user who could use the folder before it was mounted. Also keep root's
+  // capabilities across setfsuid. The daemon creates files under the calling user's uid and gid, but without that
+  // user's supplementary groups, so it could otherwise be denied access that the user has.
   if (geteuid() == 0) {
     options.allow_other = true;
     prctl(PR_SET_SECUREBITS, prctl(PR_GET_SECUREBITS) | SECBIT_NO_SETUID_FIXUP);

@@ -14,8 +14,8 @@
 namespace tensormount::folder {
 namespace {
 
-// Adopts the calling user's fsuid, fsgid and umask while it exists. The kernel has already checked that user's
-// permissions, and a root daemon keeps its capabilities meanwhile: see ServeFolder.
+// While this object exists, the daemon uses the calling user's fsuid, fsgid and umask. The kernel has already checked
+// that user's permissions, so a daemon that runs as root can safely keep its capabilities meanwhile (see ServeFolder).
 class AsCaller {
  public:
   explicit AsCaller(fuse_req_t request) : earlier_umask_(umask(fuse_req_ctx(request)->umask)) {
@@ -34,8 +34,8 @@ class AsCaller {
   const mode_t earlier_umask_;
 };
 
-// Clears setgid after an ACL change, as the backing filesystem would if the calling user had made the change and not
-// root.
+// After an ACL change, clears the file's setgid bit unless the calling user is root or in the file's group. The
+// underlying filesystem would do that itself, but it does not when a daemon that runs as root makes the change.
 void ClearSetGroupIdUnlessMember(fuse_req_t request, const std::string& path) {
   struct stat status {};
   Checked(stat(path.c_str(), &status));
@@ -55,7 +55,8 @@ timespec TimeToSet(int which, int is_given, int is_now, timespec given) {
   return (which & is_given) != 0 ? given : timespec{.tv_nsec = UTIME_OMIT};
 }
 
-// `room` is the size of the caller's buffer. As in getxattr(2), 0 asks only for the value's length.
+// Replies to getxattr or listxattr. `room` is the size of the caller's buffer. As in getxattr(2), a size of 0 asks only
+// for the value's length.
 void ReplyWithExtended(fuse_req_t request, size_t room, const std::function<ssize_t(char*)>& get) {
   std::string value(room, '\0');
   const ssize_t size = get(value.data());
@@ -109,13 +110,14 @@ void NameOperations::SetAttributes(fuse_req_t request, fuse_ino_t number, struct
     const std::string path = PathOf(inode);
     if (has(FUSE_SET_ATTR_SIZE)) {
       converter_.MakePlain(*entry, wanted->st_size);
-      // Prefer the open handle, which may write even if the file's mode has changed since it was opened.
+      // Truncate through the open handle if there is one. The handle stays writable even if the file's mode has changed
+      // since it was opened.
       const bool has_handle = file != nullptr && FileOperations::HandleOf(*file).is_for_writing;
       Checked(has_handle ? ftruncate(FileOperations::HandleOf(*file).descriptor(), wanted->st_size)
                          : truncate(path.c_str(), wanted->st_size));
     }
-    // The kernel sends the set-ID bits that a chown clears as a mode change. A chown(-1, -1) with nothing to clear
-    // arrives with no attribute set, except perhaps the ctime.
+    // A request with no attribute set, except perhaps the ctime, is a chown(-1, -1), so pass that on too. If a chown
+    // has to clear setuid or setgid bits, the kernel sends that as a mode change, which is handled below.
     if (has(FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID) || (which & ~FUSE_SET_ATTR_CTIME) == 0) {
       Checked(fchownat(inode->descriptor(), "", has(FUSE_SET_ATTR_UID) ? wanted->st_uid : static_cast<uid_t>(-1),
                        has(FUSE_SET_ATTR_GID) ? wanted->st_gid : static_cast<gid_t>(-1),
@@ -164,7 +166,7 @@ void NameOperations::MakeFolder(fuse_req_t request, fuse_ino_t parent, const cha
 }
 
 void NameOperations::MakeSymlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
-  // The symlink would be mistaken for a shrunk file's placeholder.
+  // Refuse a target that looks like that of the placeholder symlinks which stand for shrunk files in the store.
   if (store::HeldFile::KeyIn(target)) throw ErrnoError(EPERM);
   Reply(request, Create(request, parent, name, [&](int folder) { Checked(symlinkat(target, folder, name)); }));
 }
@@ -194,12 +196,13 @@ void NameOperations::RecordNewName(const Entries::Child& child, const EntryPtr& 
   FileConverter::UpdateRecordTimes(*entry);
 }
 
-// After its last name is removed, the inode is kept open, since a process may have it open or as its working directory.
+// Updates the child's entry after one of its names has been removed. If that was the last name, the entry keeps the
+// inode open, because a process may still have the file open or use it as its working directory.
 void NameOperations::RecordRemovedName(const Entries::Child& child) {
   const EntryPtr entry = entries_.Find(child);
   if (!entry) return;
   if (child.status.st_nlink > 1 && !S_ISDIR(child.status.st_mode)) return FileConverter::UpdateRecordTimes(*entry);
-  // The record is about to be deleted, so update the ctime only in memory.
+  // The shrunk file's saved metadata is about to be deleted, so update the ctime only in memory.
   if (entry->shrunk) clock_gettime(CLOCK_REALTIME, &entry->shrunk->changed);
   const InodeFd known = entry->inode.lock();
   entry->unlinked_inode = known ? known : child.inode;
@@ -208,7 +211,8 @@ void NameOperations::RecordRemovedName(const Entries::Child& child) {
 
 void NameOperations::Remove(fuse_req_t request, fuse_ino_t parent, const char* name, int flags) {
   const EntryPtr folder = entries_.At(parent);
-  std::optional<Entries::Child> child;  // Declared outside the lock, since closing a large deleted file is slow.
+  // Declared here so that it is destroyed after the mutex is unlocked, because closing a large deleted file is slow.
+  std::optional<Entries::Child> child;
   {
     const Lock lock(entries_.mutex);
     const InodeFd inode = entries_.Open(*folder);
@@ -242,7 +246,8 @@ void NameOperations::Rename(fuse_req_t request, fuse_ino_t parent, const char* n
 
 void NameOperations::Statistics(fuse_req_t request, fuse_ino_t /*number*/) {
   struct statvfs statistics {};
-  // InodeAt takes the mutex on purpose: `store status` uses statfs to tell whether the daemon is hung.
+  // Go through InodeAt on purpose, because it locks the mutex. If the daemon is stuck holding that mutex, statfs then
+  // blocks too, which is how `store status` detects a hung daemon.
   Checked(fstatvfs(entries_.InodeAt(Entries::kRoot)->descriptor(), &statistics));
   fuse_reply_statfs(request, &statistics);
 }

@@ -8,11 +8,11 @@
 
 namespace tensormount::folder {
 
-// How long the kernel may cache names and attributes. It is short, because a process that entered the folder before it
-// was mounted still changes the backing tree directly.
+// How long the kernel may cache names and attributes. The time is short, because files can change without the kernel's
+// knowledge: a process that entered the folder before it was mounted bypasses the mount.
 inline constexpr double kSecondsCached = 1;
 
-// Each operation either replies to the kernel or throws.
+// Handles the FUSE requests on names and attributes. Each handler either replies to the kernel or throws.
 class NameOperations {
  public:
   NameOperations(Entries& entries, FileConverter& converter) : entries_(entries), converter_(converter) {}
@@ -39,8 +39,8 @@ class NameOperations {
   void SetExtended(fuse_req_t request, fuse_ino_t number, const char* name, const char* value, size_t size, int flags);
   void RemoveExtended(fuse_req_t request, fuse_ino_t number, const char* name);
 
-  // Calls `make` with the parent directory's descriptor, under the calling user's identity and umask, and then looks up
-  // the new name.
+  // Creates `name` in the directory `parent`, and returns its entry. `make` does the creating: it receives the parent
+  // directory's descriptor, and runs under the calling user's identity and umask.
   fuse_entry_param Create(fuse_req_t request, fuse_ino_t parent, const char* name,
                           const std::function<void(int)>& make);
 

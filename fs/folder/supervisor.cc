@@ -35,7 +35,7 @@ class Supervisor {
     sigprocmask(SIG_BLOCK, &signals_, nullptr);
   }
 
-  // Returns whether the folder is mounted. If not, the daemon has logged the reason.
+  // Starts the daemon, and returns whether it mounted the folder. If it did not, the daemon has logged the reason.
   bool StartDaemon() {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) throw SystemError("mount", "start the daemon");
@@ -73,7 +73,8 @@ class Supervisor {
       if (int ended = 0; waitpid(daemon_, &ended, WNOHANG) != 0) status = HandleDaemonExit(ended);
     }
     if (packer_ != 0) {
-      // The packer is safe to kill at any moment, and at idle priority it might never run to handle another signal.
+      // Use SIGKILL, because at idle priority the background shrinking process might never get the CPU time to handle
+      // any other signal. Killing that process is safe at any moment.
       kill(packer_, SIGKILL);
       AwaitSuccess(packer_);
     }
@@ -91,8 +92,8 @@ class Supervisor {
     });
   }
 
-  // Handles the daemon's exit, with wait status `ended`. Returns the supervisor's exit status, or nullopt if it has
-  // mounted the folder again.
+  // Handles the daemon's exit, with wait status `ended`. Returns the status that the supervisor should exit with, or
+  // nullopt if a new daemon has mounted the folder again.
   std::optional<int> HandleDaemonExit(int ended) {
     if (ended == 0 || !folder_.mount_point()) return 0;
     LogWarning("the daemon of " + folder_.mount_point().value_or("").native() + " has died");

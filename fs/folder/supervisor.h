@@ -1,6 +1,6 @@
 #pragma once
 
-// Keeps a shrunk folder mounted, by restarting its daemon and its background packer.
+// Keeps a shrunk folder mounted, by restarting its FUSE daemon and its background shrinking process if they die.
 
 #include <functional>
 
@@ -11,12 +11,12 @@ namespace tensormount::folder {
 // The two jobs of a mounted folder. Each runs in its own process.
 struct FolderProcesses {
   std::function<void(const std::function<void()>& on_ready)> serve;
-  std::function<void()> shrink_in_background;  // Runs at idle priority. Its failure never affects the mount.
+  std::function<void()> shrink_in_background;  // Runs at idle priority. If it fails, the mount is not affected.
 };
 
-// Starts both processes, and restarts either if it dies, until the folder is unmounted or this process is signalled.
-// Unless `is_in_foreground`, it forks first, and the parent exits once the folder is mounted. The caller must not have
-// started any thread. Returns the exit status.
+// Starts both `processes`, and restarts either if it dies, until the folder is unmounted or this process is signalled.
+// Unless `is_in_foreground` is set, this forks first, and the parent exits once the folder is mounted. The caller must
+// not have started any thread. Returns the exit status.
 int Supervise(const store::ShrunkFolder& folder, const FolderProcesses& processes, bool is_in_foreground);
 
 }  // namespace tensormount::folder

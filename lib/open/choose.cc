@@ -24,13 +24,15 @@ Names NamesOf(std::span<const Candidate> candidates, Rank least) {
   return names;
 }
 
-// Trainers keep the rest of their state in such files, beside a checkpoint.
+// Whether the file's extension is one that trainers also use for non-weight state, such as the optimiser's, which they
+// save beside a checkpoint.
 bool MayBeTrainersState(const std::string& name) {
   return name.ends_with(".pt") || name.ends_with(".pth") || name.ends_with(".bin");
 }
 
-// Chooses the folder's distributed checkpoint, weights subfolder or latest training step. Returns nullopt if there is
-// none, or if the folder's only model file takes precedence.
+// Looks for a model that is not simply a file in the folder: a distributed checkpoint, a subfolder of weights, or the
+// latest training step. Returns nullopt if there is none, or if the folder has a single model file that takes
+// precedence.
 std::optional<ChosenModel> ChooseCheckpoint(const FolderScan& scan, std::span<const std::string> models,
                                             Runtime& runtime) {
   const Folder& folder = *scan.folder;
@@ -71,7 +73,8 @@ void RequireNoIncompleteSet(const Folder& folder, std::span<const std::string> n
   shard->RequireAllIn(folder, 1);
 }
 
-// Returns the folder's only file if its format is recognised, even if the file does not look like a model.
+// If the folder has exactly one file and its format is recognised, returns that file, even if it does not look like a
+// model.
 std::vector<std::string> FindOnlyFile(const Folder& folder) {
   const std::vector<FolderEntry> files = folder.Files();
   if (files.size() != 1 || Identify(Probe(folder.Open(files.front().name))) == nullptr) return {};
@@ -101,7 +104,7 @@ ChosenModel ReportChoice(const Folder& folder, const std::string& chosen, Names 
   return {"", chosen};
 }
 
-// The files of the highest rank that the folder has.
+// Returns the files that are most likely to be the folder's main model, judging by their `Rank`.
 Names HighestRankedFiles(const FolderScan& scan, std::span<const Candidate> openable) {
   Names names = NamesOf(openable, Rank::kModel);
   const auto is_bundle = [](const std::string& name) { return name.ends_with(".index"); };
@@ -116,8 +119,8 @@ Names HighestRankedFiles(const FolderScan& scan, std::span<const Candidate> open
     return file == openable.end() || !file->may_be_other_data;
   };
   if (std::ranges::any_of(names, is_surely_model) || openable.empty()) return names;
-  // If the real weights are damaged or were never downloaded, choose them anyway, so that the user gets an error and
-  // not some lesser file.
+  // If the real weights are damaged or were never downloaded, choose that file anyway. The user then gets an error,
+  // instead of silently getting some auxiliary file as the model.
   for (const Candidate& file : scan.files) {
     if (file.state == Candidate::State::kDamaged && !MatchesGlob(kTensorFlowData, file.name)) return {file.name};
   }
@@ -134,9 +137,10 @@ Error SeveralModels(const Folder& folder, std::span<const std::string> names) {
 }
 
 ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
-  // Look by name alone, so that damaged standard weights cause an error and no other file is served in their place.
+  // Look for a standard name such as model.safetensors, without checking the file's content. If that file is damaged,
+  // the user must get an error, not another file in its place.
   const std::optional<std::string> standard = FindStandardModel(*folder);
-  // On a server each file that is looked at costs a request.
+  // On a server, skip the scan of the other files, because each file that is examined costs a request.
   if (standard && folder->is_remote()) return {"", ResolveStaleIndex(folder, *standard, runtime)};
   if (folder->is_remote() && !folder->CanList() && Checkpoint::In(folder)) return {};
 
@@ -148,7 +152,8 @@ ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
     return {};
   }
   if (standard) {
-    // A file that cannot be read counts as a possible model, but a JSON or text file is not worth a mention.
+    // `models` includes files that cannot be read, since they might be models. Do not mention JSON or text files to the
+    // user as alternatives, except for shard indexes.
     Names others = models;
     std::erase_if(others, [](const std::string& name) {
       return (name.ends_with(".json") || name.ends_with(".txt")) && !name.ends_with(".index.json");

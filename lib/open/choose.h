@@ -7,20 +7,22 @@
 
 namespace tensormount {
 
-// ChooseModel's error for a folder with no clear answer.
+// Returns the error for a folder that holds several models, `names`, none of which is clearly the main one.
 Error SeveralModels(const Folder& folder, std::span<const std::string> names);
 
 // A model within a folder.
 struct ChosenModel {
   Path subfolder;
-  std::optional<std::string> file;  // Empty if the model is a checkpoint made of all the subfolder's files.
+  // The model's file. Nullopt if the model is a checkpoint that consists of all the files in `subfolder`.
+  std::optional<std::string> file;
 };
 
-// Chooses the model to open when the user names a folder. That may be in the subfolder of the latest training step.
-// Reports the choice if there were alternatives, and throws if there is no clear answer.
+// Chooses the model to open when the user names a folder. The model may be in a subfolder, such as that of the latest
+// training step. Tells the user the choice if there were alternatives, and throws if there is no clear answer.
 ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime);
 
-// The best that a folder offers ChooseModel. Examples of side files are a trainer's settings or a lone array.
+// What a folder contains: a model, only auxiliary files (such as a trainer's settings or a lone array), or nothing that
+// can be opened.
 enum class FolderContents { kNothing, kSideFiles, kModel };
 FolderContents ClassifyFolder(const FolderPtr& folder, Runtime& runtime);
 

@@ -45,7 +45,7 @@ struct stat HeldFile::Describe(struct stat inode, const std::optional<ShrunkFile
   inode.st_nlink = inode.st_nlink - 1 + CountNames();
   if (!shrunk) return inode;
   inode.st_size = static_cast<off_t>(shrunk->size);
-  // With fewer blocks, tools would treat the file as sparse.
+  // Report enough blocks for the uncompressed size. With fewer blocks, tools would treat the file as sparse.
   inode.st_blocks = static_cast<blkcnt_t>(DivideUp(shrunk->size, 512));
   inode.st_mtim = shrunk->modified;
   inode.st_ctim = shrunk->changed;

@@ -9,14 +9,16 @@
 
 namespace tensormount {
 
-// ORG/NAME[@REVISION], as a SOURCE may name a model in the local Hugging Face cache.
+// A name of the form ORG/NAME[@REVISION], which the user may give instead of a path to open a model in the local
+// Hugging Face cache.
 struct HubName {
-  // Returns nullopt if `source` has any other form.
+  // Returns nullopt if `source` does not have the form ORG/NAME[@REVISION].
   static std::optional<HubName> Parse(const std::string& source);
 
   // The repository's folder in the cache, whether or not it exists.
   Path CacheFolder() const;
-  // The snapshot of `revision`, which is a branch, a tag or a commit, within that folder. Throws if it has none.
+  // Returns the snapshot of `revision` (a branch, tag or commit) in `cache_folder`, the repository's folder in the
+  // cache. Throws if there is no such snapshot.
   FolderPtr SnapshotIn(const Folder& cache_folder) const;
   // The error for a model that has not been downloaded.
   Error NotInCache() const;
@@ -27,7 +29,7 @@ struct HubName {
 
 // The name of a repository's folder in a cache: models--ORG--NAME.
 std::string HubFolderName(const std::string& repository);
-// The commit that a cached repository's refs/`reference` names.
+// Returns the commit hash that `reference`, a branch or tag, points to in a cached repository's refs/ folder.
 std::string ReadHubReference(const Folder& cache_folder, const std::string& reference);
 
 }  // namespace tensormount

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads and writes the note in a shrunk folder's mount point.
+// Reads and writes the note file in a shrunk folder's mount point, which says where in the store the folder's data is.
 
 #include <optional>
 
@@ -10,11 +10,12 @@
 // The mount point of an unmounted shrunk folder holds only a note: a text file with the path of its data in the store.
 namespace tensormount::store {
 
-// Without search permission, the mount point can be listed, but nothing in it can be opened or created.
+// The mode of an unmounted mount point. It has no execute (search) bit, so the directory can be listed, but nothing in
+// it can be opened or created.
 inline constexpr mode_t kMountPointMode = 0444;
 
-// While this object exists, the owner may enter and change the mount point. The mode is restored on the underlying
-// directory, even if something has been mounted on it meanwhile.
+// While this object exists, the owner may enter and change the mount point. The destructor sets kMountPointMode again
+// on the underlying directory, even if something has been mounted on top of that directory meanwhile.
 class UnlockedMountPoint {
  public:
   explicit UnlockedMountPoint(const Path& point);
@@ -26,19 +27,22 @@ class UnlockedMountPoint {
   File folder_;
 };
 
-// Writes the note in the mount point `point`. `folder` is the shrunk folder's directory in the store.
+// Writes a note file into the mount point `point`. The note gives the path `folder`, which is the shrunk folder's
+// directory in the store.
 void WriteNote(const Path& point, const Path& folder);
-// Returns the store directory that the note in `point` names, or nullopt if there is no note.
+// Reads the note file in the mount point `point`, and returns the shrunk folder's directory in the store. Returns
+// nullopt if `point` has no note file.
 std::optional<Path> ReadNote(const Path& point);
 
 // Whether `folder` is a shrunk folder's directory in a store.
 bool IsFolderInStore(const Path& folder);
 
-// Points the note at `folder` after the store has moved. If the directory that the note names still exists, `folder` is
-// only a copy: the note is left alone, so commands that name no store go on using the original.
+// Rewrites the note file in `point` to give the path `folder`, after the store has been moved. Does nothing if the
+// directory that the note gives now still exists. `folder` is then only a copy, and commands that are not given a store
+// should go on using the original.
 void UpdateNote(const Path& point, const Path& folder);
 
-// The directory name for a store that is created on the same disk as its shrunk folders.
+// Returns ".tensormount-UID", the name of a store that is created to be on the same disk as its shrunk folders.
 std::string NameOfStoreOnDisk();
 
 }  // namespace tensormount::store

@@ -22,11 +22,12 @@ std::string BlobPath(const Folder& store, const std::string& hash) {
 // Where a model's manifest is read from.
 struct StoredManifest {
   std::string path;
-  SourcePtr content;  // The file at `path`, or the part of it that is this manifest.
+  SourcePtr content;  // The manifest's text: the whole file at `path`, or one element if that file is a list.
 };
 
-// `path` may hold a list with a manifest for each of Ollama's runners. Ollama pulls only those that it will run, so
-// prefer a manifest whose layers are all present.
+// Returns the manifest to use. The file at `path` may be a list, with one manifest for each of Ollama's inference
+// backends ("runners"). Ollama downloads layers only for the backends that it will use, so prefer a manifest whose
+// layers are all present.
 StoredManifest ChooseManifest(const Folder& store, const std::string& path) {
   const SourcePtr file = store.Open(path);
   const std::optional<std::vector<Variant>> variants = ReadVariants(*file);
@@ -60,7 +61,8 @@ class NamedLayers final : public Folder {
     }
   }
 
-  // Messages name a layer by its blob's path, which contains the hash that the layer is checked against.
+  // In messages, a layer is called by its blob's path, because that path shows the hash that the layer is checked
+  // against.
   std::string Describe(const std::string& name) const override {
     return paths_.contains(name) && name != kManifestName ? store_->Describe(paths_.at(name)) : JoinPath(name_, name);
   }
@@ -100,7 +102,8 @@ class NamedLayers final : public Folder {
   std::map<std::string, std::optional<Digest>> digests_;
 };
 
-// Strips the default registry, which has two host names, and its "library/" namespace.
+// Shortens a model name as `ollama list` does, by removing the default registry (under either of its two host names)
+// and then the default namespace, "library/".
 std::string Shortened(std::string name) {
   for (const std::string_view host : {"registry.ollama.ai/", "ollama.com/"}) {
     if (!name.starts_with(host)) continue;
@@ -112,7 +115,7 @@ std::string Shortened(std::string name) {
 
 }  // namespace
 
-// Without $OLLAMA_MODELS, the user's own store comes first, then that of the system service.
+// If $OLLAMA_MODELS is not set, the user's own Ollama store comes first, and then the store of the system-wide service.
 std::vector<FolderPtr> FindStores(Runtime& runtime) {
   if (const std::string named = FromEnvironment({"OLLAMA_MODELS"}); !named.empty())
     return {LocalFolder(named, runtime)};

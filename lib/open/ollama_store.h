@@ -7,8 +7,9 @@
 #include "source/folder.h"
 #include "source/runtime.h"
 
-// Ollama's store: manifests/HOST/NAMESPACE/MODEL/TAG, and the blobs that those name by hash. Newer versions have
-// manifests-v2/ instead, where each is a symlink to a blob, which may be a list of manifests.
+// Ollama's store has a manifest for each model at manifests/HOST/NAMESPACE/MODEL/TAG. A manifest refers to blobs by
+// hash. Newer versions of Ollama use manifests-v2/ instead. There each entry is a symlink to a blob, and that blob may
+// be a list of several manifests.
 namespace tensormount::ollama {
 
 // The folders where Ollama's store may be.
@@ -18,7 +19,8 @@ bool IsStore(const Folder& folder);
 // Maps each model's name, as `ollama list` prints it, to the path of its manifest.
 std::map<std::string, std::string> ListModels(const Folder& store);
 
-// A folder of the model's manifest and layers, in which the layers have descriptive names in place of hashes.
+// Returns a virtual folder with the model's manifest and layers. The layers have descriptive file names instead of
+// hashes.
 FolderPtr ModelFolder(const FolderPtr& store, const std::string& name, const std::string& manifest);
 
 // Returns the folder of the model NAME[:TAG], or the whole store if `name` is empty.

@@ -20,7 +20,8 @@
 namespace tensormount {
 namespace {
 
-// A name like x-00001-of-00003 implies that the model has other shards. If they were not read, lists them as skipped.
+// A name like x-00001-of-00003 implies that the model has other shards. If only this one file was read, adds the
+// missing shards to `model.skipped`.
 void NoteIfOnlyAShard(const std::string& name, Model& model) {
   const std::optional<ShardName> shard = ShardName::Parse(name);
   const bool is_of_keras = MatchesGlob("*_000[0-9][0-9].weights.h5", name);
@@ -30,8 +31,8 @@ void NoteIfOnlyAShard(const std::string& name, Model& model) {
                            Skipped::Kind::kWeight, Skipped::Scope::kFile});
 }
 
-// Throws if a remote file could change unnoticed during the read. Tensors with checksums are safe, since a change would
-// fail the check.
+// Throws if a remote file could change unnoticed while it is being read. If every tensor has a checksum there is no
+// such risk, because a change would make a checksum fail.
 void RequireDetectableChanges(const Model& model, const Runtime& runtime) {
   const auto unpinned =
       std::ranges::find_if(model.files, [](const ModelFile& file) { return file.stored->may_change_unseen(); });
@@ -46,10 +47,10 @@ void RequireDetectableChanges(const Model& model, const Runtime& runtime) {
               {"download it, or if it will not change, pass ", Term::kAssumeUnchanging});
 }
 
-// What ChooseFile finds out besides the file.
+// The facts that ChooseFile returns in addition to choosing the model's file.
 struct Choice {
-  // The folder with config.json. Trainers keep that in the step's folder or its parent, or in huggingface/ under
-  // either.
+  // The folder that contains config.json. Trainers put that file in the training step's folder, in the parent of that
+  // folder, or in a huggingface/ subfolder of either.
   FolderPtr configuration;
   bool is_by_folder = false;  // The user named a folder, not a file.
 };
@@ -73,7 +74,8 @@ Model ReadFile(const Place& place, const Choice& choice, const OpenOptions& opti
   return model;
 }
 
-// Updates `place` to point to the model's main file (such as its index), or to its checkpoint folder.
+// Chooses which model to open, and updates `place` to point to it. `place` then gives the model's main file (such as
+// its shard index), or the folder of a multi-file checkpoint.
 Choice ChooseFile(Place& place, Runtime& runtime) try {
   const FolderPtr named = place.folder;
   const bool is_by_folder = place.file.empty() && !place.is_checkpoint;
@@ -130,7 +132,8 @@ OpenedPtr Derive(Model model, Provenance provenance, const OpenOptions& options,
   return std::make_shared<Opened>(std::move(model), std::move(provenance));
 }
 
-// A failure to read the model is recorded in the result and not thrown, so that the pack's files stay accessible.
+// Opens the model inside a pack. If the model cannot be read, the error is stored in the result instead of being
+// thrown, so that the pack's files stay accessible.
 OpenedPtr OpenPacked(const Place& place, const OpenOptions& options, Runtime& runtime) {
   Provenance provenance = ProvenanceOf(*place.pack);
   provenance.attributes = LimitedByAll(place.pack_attributes, provenance.files);

@@ -10,14 +10,16 @@
 
 namespace tensormount {
 
-// Opens the model that `source` names: a file, any shard or index of a set, a folder that holds one model, or a pack.
+// Opens the model that `source` names. `source` may be a model file, any shard or the index of a sharded model, a
+// folder that holds one model, or a pack.
 OpenedPtr OpenModel(const std::string& source, const OpenOptions& options, Runtime& runtime);
 OpenedPtr OpenModel(Place place, const OpenOptions& options, Runtime& runtime);
 
-// The provenance of the pack as a whole, regardless of any model in it.
+// Describes the pack as a whole (its shards, checks and contents), without opening any model in it.
 Provenance ProvenanceOf(const pack::Pack& pack);
 
-// A folder of only `files`, named by their paths relative to `beside`. Files outside `beside` get their base names.
+// Returns a virtual folder that contains just `files`. Each file is named by its path relative to the folder `beside`,
+// or by its last path component if it is outside `beside`.
 FolderPtr FolderOfFiles(const std::vector<ModelFile>& files, const Folder& beside);
 
 }  // namespace tensormount

@@ -1,6 +1,6 @@
 #pragma once
 
-// The result of opening a SOURCE: a model or a failure, and the files that it came from.
+// The result of opening the path or URL that the user gave: a model or an error, and the files that were read.
 
 #include <exception>
 #include <memory>
@@ -15,18 +15,22 @@ struct Provenance {
   enum class Storage { kPlainFiles, kPack, kServer };
 
   Storage storage = Storage::kPlainFiles;
-  std::vector<ModelFile> files;  // As they are stored: for a model in a pack, the pack's shards.
-  std::vector<Check> checks;     // Checks of `files`, in addition to the model's own.
-  FolderPtr originals;           // What files/ shows, if anything.
-  // The local folder that the user named. files/ shows it too, but it is not part of the model.
+  // The files as they are on the disk or server. For a model in a pack, these are the pack's shards.
+  std::vector<ModelFile> files;
+  // Integrity checks of `files`, in addition to the checks that the model's own format provides.
+  std::vector<Check> checks;
+  // The original files that the mount's files/ directory shows, such as a pack's contents. May be null.
+  FolderPtr originals;
+  // The local folder that the user named, if any. The mount's files/ directory also shows its contents, but they are
+  // not part of the model.
   FolderPtr local_folder;
   std::optional<FolderEntry> pack_folder;  // The attributes that a pack recorded for the folder that was packed.
   Attributes attributes;
-  std::vector<std::string> bases;  // The other packs and plain files that the pack depends on.
+  std::vector<std::string> bases;  // The other packs and ordinary files that the pack stores differences from.
   std::vector<pack::FoundBase> base_files;
-  uint32_t parity = 0;  // As a percentage.
+  uint32_t parity = 0;  // How much error-correction data the pack has, as a percentage of the data that it protects.
   std::optional<Digest> pin;
-  // Describes the damage that reads have recovered from so far.
+  // Returns a message for each piece of damage in the pack that reads have corrected so far.
   std::function<std::vector<std::string>()> healed = [] { return std::vector<std::string>(); };
   // The user named a remote folder that cannot be listed, so only the model's own files are known.
   bool is_unlisted = false;
@@ -34,8 +38,8 @@ struct Provenance {
   const std::string& name() const { return files.front().name; }
 };
 
-// The outcome of opening a SOURCE. A pack opens even if the model in it does not, so every accessor for the model makes
-// the caller deal with a failure to open and with skipped tensors.
+// The result of opening the path or URL that the user gave. Opening a pack succeeds even if the model inside cannot be
+// read. Each accessor for the model therefore makes the caller handle that error, and any tensors that were skipped.
 class Opened {
  public:
   struct Outcome {
@@ -45,7 +49,7 @@ class Opened {
   };
 
   Opened(Model model, Provenance provenance) : model_(std::move(model)), provenance_(std::move(provenance)) {}
-  // `explanation` is `failure` as the user should read it.
+  // For a model that failed to open. `explanation` is the message to show the user for `failure`.
   Opened(std::exception_ptr failure, std::string explanation, Provenance provenance)
       : model_{.format = "none"},
         provenance_(std::move(provenance)),
@@ -54,14 +58,16 @@ class Opened {
 
   const Provenance& provenance() const { return provenance_; }
 
-  // Throws the failure to open, if there was one, or an error if the model lacks something that `need` requires.
+  // Returns the model. Rethrows the error if the model failed to open. Also throws if something that `need` requires,
+  // such as a weight, was skipped when the model was read.
   const Model& model(Need need) const {
     if (failure_) std::rethrow_exception(failure_);
     Require(need, model_.skipped, provenance_.name());
     return model_;
   }
 
-  // Never throws. For callers that report the failure and the skipped items themselves, and carry on.
+  // Like model(), but never throws. For callers that report the error and any skipped tensors or files themselves, and
+  // then carry on.
   Outcome Inspect() const { return {model_, explanation_, failure_}; }
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds the folders of a training run's other checkpoints, where a pack's bases may be.
+// Finds the folders of a training run's other checkpoints, which may contain the delta bases that a pack depends on.
 
 #include <vector>
 
@@ -8,8 +8,9 @@
 
 namespace tensormount {
 
-// Trainers give each step a folder, such as checkpoint-200. For a file in one, these are the neighbouring folders that
-// have the same owner and whose names differ only in their numbers: the earlier ones first, and the nearest first.
+// Trainers save each step in its own folder, such as checkpoint-200. Given a `file` in such a folder, returns the
+// sibling folders that have the same owner and whose names differ only in their digits. Earlier steps come before later
+// steps, and within each group the nearest step comes first.
 std::vector<Path> FoldersOfOtherSteps(const Path& file);
 
 }  // namespace tensormount

@@ -23,7 +23,8 @@
 namespace tensormount {
 namespace {
 
-// A place on a disk or a server. If the SOURCE continues past a file (a pack or archive), `inside` is the remainder.
+// The file or folder, on a disk or a server, that the user's path resolves to. If the path continues inside a pack or
+// an archive, `inside` is the rest of the path: for model.tmpack/unet, it is "unet".
 struct ResolvedSource {
   Place place;
   std::string inside;
@@ -34,15 +35,16 @@ FolderPtr NamedFolder(const std::string& name, Runtime& runtime) {
                              : LocalFolder(name, runtime);
 }
 
-// Whether `name`, which is missing or not recognised as a pack, has a pack's second shard beside it. The remaining
-// shards may be enough to open the pack.
+// Whether `name` is the lost or damaged first shard of a pack, judging by whether a second shard is next to it. The
+// caller has found that `name` is missing or does not look like a pack. The other shards may be enough to open the
+// pack.
 bool IsLostFirstShard(const Folder& folder, const std::string& name) {
   const std::string second = name + pack::SuffixOf(1);
   const bool is_worth_a_look = !folder.is_remote() || name.ends_with(".tmpack");
   return is_worth_a_look && folder.Find(second) && pack::IsLaterShard(*folder.Open(second));
 }
 
-// Gives a better error for a path that does not resolve because it is a symlink into a store that is not mounted.
+// Throws a helpful error if `path` fails to resolve because it is a symlink into a store that is not mounted.
 void RequireNoStoreLink(const Path& path) {
   const std::optional<store::Link> link = LinkTarget(path) ? store::Link::At(store::LastStep(path)) : std::nullopt;
   if (!link) return;
@@ -75,8 +77,8 @@ ResolvedSource FollowPath(const std::string& source, Runtime& runtime) {
   return {{LocalFolder(path, runtime)}};
 }
 
-// Whether nothing is at `path`, even in a shrunk folder that is not mounted. A broken symlink is not absent, and nor is
-// a path that continues past a file, since the file may be a pack or an archive.
+// Whether nothing exists at `path`. This also looks inside shrunk folders that are not mounted. A broken symlink counts
+// as existing. So does a path that continues past a file, because that file may be a pack or an archive.
 bool IsAbsentPath(const Path& path) {
   const std::optional<store::PlaceInShrunkFolder> unmounted = store::FollowUnmounted(path.parent_path() / ".").place;
   if (unmounted) store::RequireOnlyNote(unmounted->point);
@@ -85,16 +87,18 @@ bool IsAbsentPath(const Path& path) {
   return lstat(real.c_str(), &status) != 0 && errno == ENOENT;
 }
 
-// Decides whether a SOURCE of the form ORG/NAME names a model in the Hugging Face cache. Returns nullopt if it is a
-// path. Python's `source_of` must make absolute only what this takes for a path.
+// Decides whether a `source` of the form ORG/NAME names a model in the Hugging Face cache. Returns nullopt if `source`
+// is a path. Keep `source_of` in the Python package consistent with this function: it may make a name absolute only if
+// this function would treat that name as a path.
 std::optional<HubName> AsHubName(const std::string& source) {
   std::optional<HubName> name = HubName::Parse(source);
   if (!name) return std::nullopt;
-  // Anything that FollowPath could open wins: the path itself, a TensorFlow checkpoint, or a pack's second shard.
+  // Treat `source` as a path if FollowPath could open it: if the path itself exists, or a TensorFlow checkpoint with
+  // that prefix, or the second shard of a pack with that name.
   for (const std::string& path : {source, source + ".index", source + pack::SuffixOf(1)}) {
     if (!IsAbsentPath(path)) return std::nullopt;
   }
-  // If the model is not cached and the folder ORG exists, the user more likely mistyped a path.
+  // If the model is not in the cache, and the ORG in ORG/NAME is a local folder, the user probably mistyped a path.
   if (IsAbsentPath(name->CacheFolder()) && LinkStatus(*Path(source).begin())) return std::nullopt;
   return name;
 }
@@ -108,7 +112,8 @@ ResolvedSource FollowPathOrName(const std::string& source, Runtime& runtime) {
   return cached;
 }
 
-// A server has no ENOTDIR to show that a URL continues past a file, so a pack is recognised by its extension.
+// A URL may continue inside a pack, as in .../model.tmpack/unet. For a local path ENOTDIR shows where the pack's own
+// path ends, but a server gives no such error, so look for the ".tmpack" extension.
 ResolvedSource FollowUrl(const std::string& url, Runtime& runtime) {
   constexpr std::string_view kSuffix = ".tmpack";
   const size_t query = url.starts_with("http") ? std::min(url.find_first_of("?#"), url.size()) : url.size();

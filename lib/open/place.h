@@ -10,52 +10,63 @@
 
 namespace tensormount {
 
-// Changes a model once it has been read. The passes are defined in lib/derive.
+// A transformation that is applied to a model after it has been read, such as dequantising. See lib/derive.
 using Pass = std::function<void(Model&, Runtime&)>;
 
 struct OpenOptions {
-  std::string shards;         // The folder that holds the other shards, if they are not beside the source.
-  std::string bases;          // The folder that holds a pack's bases, if they are not beside the pack.
+  std::string shards;  // The folder that holds the model's other shards, if they are not next to the file being opened.
+  // The folder that holds the files that a pack stores differences from, if they are not next to the pack.
+  std::string bases;
   std::string model;          // Selects one of the models in a folder.
   std::vector<Pass> passes;   // Applied in this order.
-  std::optional<Digest> pin;  // The source must be the pack that has this identity.
-  bool shows_folder = true;   // Whether files/ shows the contents of a local folder.
-  // The source lies within a pinned pack, so packs must not look for bases in plain files or in other steps' folders.
+  std::optional<Digest> pin;  // If set, only a pack whose manifest has this SHA-256 may be opened.
+  bool shows_folder = true;   // Whether the mount's files/ directory shows the contents of a local folder.
+  // Set when opening a file inside a pack that `pin` authenticated. If that file is itself a pack, the search for its
+  // delta bases skips ordinary files and the folders of other training steps, which the pin does not cover.
   bool is_sealed = false;
-  bool salvage = false;      // Opens a pack even if shards are missing or truncated.
-  bool is_for_pass = false;  // A pass only takes tensors from the source, so it need not be a loadable model.
+  bool salvage = false;  // Opens a pack even if shards are missing or truncated.
+  // Set when a `Pass` opens a second model only to take tensors from it. That model need not be loadable by itself.
+  bool is_for_pass = false;
 };
 
-// Where a SOURCE leads: a folder, or one file in it. A pack counts as a folder, and so does an archive if the SOURCE
-// names a path inside it.
+// The folder, or the one file in a folder, that the user's path or URL resolves to. A pack counts as a folder. So does
+// a zip or tar archive, if the path continues inside the archive.
 struct Place {
   FolderPtr folder;
   std::string file;
-  bool is_checkpoint = false;  // `file` is empty, and the model is the checkpoint made of the folder's files.
-  FolderPtr repository;        // The Hub repository that was named, if `folder` is only one snapshot of that.
-  // The pack that `folder` lies in. Its `files` are rooted at the path that the SOURCE names inside it.
+  // True if the model is a checkpoint that consists of all the folder's files. `file` is then empty.
+  bool is_checkpoint = false;
+  // Set if the user named a repository in a Hugging Face cache. `folder` is then one snapshot of this repository.
+  FolderPtr repository;
+  // The pack that `folder` is inside, if any. If the user's path continues into a subfolder of the pack, `pack->files`
+  // is that subfolder.
   std::optional<pack::Pack> pack;
   Attributes pack_attributes;
-  std::optional<ModelFile> archive;  // The zip or tar that `folder` lies in, if that is not in a pack.
+  // The zip or tar archive that `folder` is inside, if any. Not set for an archive inside a pack.
+  std::optional<ModelFile> archive;
 
   static Place CheckpointIn(FolderPtr folder) { return {.folder = std::move(folder), .is_checkpoint = true}; }
-  // The whole folder that the user named: the Hub repository if there is one, and not just its snapshot.
+  // Returns the whole folder that the user named. For a cached Hugging Face repository, that is the repository and not
+  // just one snapshot.
   const FolderPtr& whole() const { return repository ? repository : folder; }
 };
 
-// Whether a SOURCE is a URL or an ollama:// name, as opposed to a path.
+// Whether `source` is a URL or an ollama:// name, as opposed to a path.
 bool HasScheme(std::string_view source);
 
-// Makes a SOURCE independent of the working directory. URLs and model names are returned unchanged.
+// Makes `source` absolute if it is a path. URLs and model names are returned unchanged.
 std::string AbsoluteSource(const std::string& source);
 
-// The options for opening files inside `place` as separate sources. The enclosing pack's `shards` and `pin` do not
-// apply to them, and the files of a pinned pack may not depend on any base outside it.
+// Adapts `options` for opening a file inside `place` as a model of its own. If `place` is in a pack, `shards` and `pin`
+// describe that pack and not the files inside, so they are cleared. If `pin` was set, the files inside also may not use
+// delta bases from outside the pack.
 OpenOptions OptionsWithin(const Place& place, OpenOptions options);
 
-// Resolves `source`, which may lead into a pack. Then enters a Hub repository's current snapshot and `options.model`.
+// Resolves `source`, a path or URL that may continue inside a pack. For a cached Hugging Face repository, the result is
+// its current snapshot. If `options.model` is set, the result is that file or subfolder.
 Place Locate(const std::string& source, const OpenOptions& options, Runtime& runtime);
-// Like Locate, but does not enter a Hub repository's snapshot unless `options.model` is set.
+// Like Locate, but for a cached Hugging Face repository it returns the repository's own folder and not a snapshot,
+// unless `options.model` is set.
 Place LocateWhole(const std::string& source, const OpenOptions& options, Runtime& runtime);
 
 // Whether `folder` is a models--ORG--NAME folder of a Hugging Face cache, with a snapshot for each downloaded revision.
@@ -67,9 +78,10 @@ void EnterSnapshot(Place& place);
 // The folder in which to look for the other shards of `place.file`.
 FolderPtr ShardsFolder(const Place& place, const OpenOptions& options, Runtime& runtime);
 
-// If `place.file` is a shard of a pack, moves `place` inside the pack and returns true.
+// If `place.file` is a pack, or any shard of a pack, opens the pack and returns true. `place.folder` then becomes the
+// folder of the files inside the pack, and `place.file` is cleared.
 bool EnterPack(Place& place, const OpenOptions& options, Runtime& runtime);
-// The same for a zip or tar of files.
+// Like EnterPack, but for a `place.file` that is a zip or tar archive.
 bool EnterArchive(Place& place, Runtime& runtime);
 
 }  // namespace tensormount

@@ -26,7 +26,7 @@ void IgnoringAccessErrors(const std::function<void()>& look) try { look(); } cat
   failure.RethrowUnless({kProblemWithFile, kSystemFailure, kUsage});
 }
 
-// Searches for one plain base. Collects candidate files until one is confirmed.
+// Searches for one ordinary file that a pack stores differences from. Collects candidates until one is confirmed.
 class PlainBaseSearch {
  public:
   PlainBaseSearch(const WantedFile& wanted, Runtime& runtime)
@@ -54,7 +54,8 @@ class PlainBaseSearch {
  private:
   std::string RepositoryFolder() const { return HubFolderName(wanted_.plain.value().repository); }
 
-  // `folder` may contain the base model, be the base model's own folder, or be a Hub cache.
+  // Tries the paths in `folder` at which the wanted file is expected. `folder` may be the base model's own folder, the
+  // parent of that folder, or a Hugging Face cache.
   void LookByName(const Folder& folder) {
     if (!IsContainedPath(wanted_.path)) return;
     LookAt(folder, JoinPath(wanted_.pack_name, wanted_.path), true);
@@ -65,7 +66,7 @@ class PlainBaseSearch {
     if (pack::IsOnHub(wanted_)) LookAt(folder, RepositoryFolder() + "/blobs/" + hex_, true);
   }
 
-  // Finds a base that has been renamed.
+  // Tries every file in `folder` that has the right size, in case the wanted file has been renamed.
   void LookBySize(const Folder& folder) {
     IgnoringAccessErrors([&] {
       if (result_.found || !folder.CanList()) return;
@@ -88,7 +89,8 @@ class PlainBaseSearch {
     if (pack::IsOnHub(wanted_) && IsContainedPath(wanted_.path)) {
       LookAtPath(cache / RepositoryFolder() / "snapshots" / wanted_.plain.value().revision / wanted_.path);
     }
-    // The same blob may belong to another revision, or to a mirror of the repository under another name.
+    // Try every cached repository too. The same blob may belong to another revision, or to a mirror of the repository
+    // under another name.
     IgnoringAccessErrors([&] {
       const std::optional<Place> unmounted = store::LocateInUnmountedFolder(cache, runtime_);
       const FolderPtr all = unmounted ? unmounted->folder : LocalFolder(cache, runtime_);
@@ -140,8 +142,9 @@ class PlainBaseSearch {
     });
   }
 
-  // Picks among the candidates. Hashing a large file would make opening slow, so a sole large candidate is accepted on
-  // its sample hash. That is safe, because every chunk decoded against the base is checked.
+  // Picks the wanted file from `candidates_`, normally by SHA-256. Hashing a large file would make opening slow, so a
+  // large file that is the only candidate is accepted because a hash of a few samples matched. That is safe, because
+  // each chunk that is decoded against the file is verified by its own checksum.
   void Decide() {
     constexpr uint64_t kLargestToHash = 64 * kMiB;
     const bool needs_hash = candidates_.size() > 1 || !wanted_.plain || wanted_.size <= kLargestToHash;

@@ -26,7 +26,8 @@ bool HasNameOfHubRepository(const Path& folder) {
 std::optional<PublishedHash> HashInName(const Path& path) {
   const std::string name = path.filename();
   const Path folder = path.parent_path();
-  // Require snapshots/ beside blobs/: the cache's shared blobs also have 64-digit names, but from a different hash.
+  // Only a repository's own blobs/ folder, which has snapshots/ next to it, names files by their published hash. Blobs
+  // that the whole cache shares also have 64-digit names, but those names are a different kind of hash.
   if (folder.filename() == "blobs" && IsHubEtag(name) && LinkStatus(folder.parent_path() / "snapshots")) {
     return PublishedHash{name, "its blob's name in the Hub cache"};
   }
@@ -51,13 +52,15 @@ std::optional<PublishedHash> HashInMetadata(const Path& metadata, const Path& pa
   std::string etag;
   double time = 0;
   if (!(lines >> commit >> etag >> time) || !IsHubEtag(etag)) return std::nullopt;
-  // As huggingface_hub does, assume that the user edited a file that is over a second newer than its download.
+  // If the file's mtime is more than a second after its download, assume that the user has edited the file, so that the
+  // hash no longer applies. huggingface_hub assumes the same.
   const timespec modified = File(path, O_PATH).Status().st_mtim;
   if (static_cast<double>(modified.tv_sec) + static_cast<double>(modified.tv_nsec) / 1e9 > time + 1)
     return std::nullopt;
   return PublishedHash{etag, metadata};
 } catch (const Error& failure) {
-  failure.RethrowUnless({kAbsent, kRefused});  // A folder above may have another user's private .cache.
+  // An ancestor folder may have a .cache that belongs to another user and cannot be read.
+  failure.RethrowUnless({kAbsent, kRefused});
   return std::nullopt;
 }
 

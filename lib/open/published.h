@@ -11,12 +11,12 @@
 
 namespace tensormount {
 
-// The file that marks the blobs which a Hub cache's repositories share.
+// The name of the marker file in a Hugging Face cache's folder of blobs that are shared between repositories.
 inline constexpr const char* kSharedBlobsMark = ".huggingface-shared-blobs";
 
 struct PublishedHash {
   std::string hex;
-  std::string place;  // Completes "the hash in ...".
+  std::string place;  // Where the hash was found, worded to follow "the hash in" in a message.
 
   // The Hub identifies small files by their Git SHA-1, and large ones by SHA-256.
   bool is_sha256() const { return hex.size() == 2 * sizeof(Digest); }
@@ -24,17 +24,19 @@ struct PublishedHash {
 
   // Reads `file`, and throws kCorrupt unless it has this hash.
   void Check(const Source& file, Job& job, unsigned threads = 1) const;
-  // The same for a file whose SHA-256 is already known. The file is read only if the published hash is a Git SHA-1.
+  // Like the overload above, for a file whose SHA-256 the caller has already computed. `file` is read only if `hex` is
+  // a Git SHA-1.
   void Check(const Source& file, const Digest& sha256, Job& job) const;
 };
 
-// The hash that came with the folder's listing, for a file on the Hub or a layer of an Ollama model.
+// Returns the hash that the folder's listing gave for this file, if any. Files on the Hugging Face Hub and the layers
+// of an Ollama model have such a hash.
 std::optional<PublishedHash> HashInListing(const FolderEntry& entry);
 // The hash that a downloader left for a local file. Follows symlinks, and returns the first hash found on the way.
 std::optional<PublishedHash> FindPublishedHash(const Path& path);
 
-// The hash from HashInListing or else FindPublishedHash, for a command that copies the whole file. Returns nullopt if
-// the user has turned the check off.
+// Returns the hash that a command should verify when it copies the whole file. Tries HashInListing, and then
+// FindPublishedHash. Returns nullopt if the user has turned the check off.
 std::optional<PublishedHash> HashToCheck(const FolderEntry& file, const Runtime& runtime);
 
 // The Hugging Face cache that holds `path` among its snapshots or blobs, if any.

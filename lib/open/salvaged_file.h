@@ -1,6 +1,7 @@
 #pragma once
 
-// Files that `extract --keep-going` wrote with zeros in place of lost data. Only their names show the loss.
+// Recognises the files that `extract --keep-going` wrote with zeros in place of data that it could not recover. Only
+// the ".damaged" suffix of such a file's name shows that data is missing.
 
 #include <string>
 #include <string_view>
@@ -11,10 +12,11 @@ namespace tensormount {
 
 inline constexpr std::string_view kSalvagedSuffix = ".damaged";
 
-// Returns the name that the file would have if it were intact.
+// Returns `name` without its ".damaged" suffix, if it has one.
 std::string WithoutSalvagedSuffix(const std::string& name);
 
-// Throws if `name` is such a file, whose zeros would otherwise be served as weights.
+// Throws if `name` ends in ".damaged". Such a file has zeros in place of lost data, which must not be served as
+// weights.
 void RequireNotSalvaged(const Folder& folder, const std::string& name);
 
 }  // namespace tensormount

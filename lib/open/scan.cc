@@ -61,7 +61,8 @@ std::vector<std::string> MembersOf(const Format& format, const FolderPtr& folder
   }
 }
 
-// x-00001-of-00002.ext belongs to x.ext.index.json. Throws if that index exists and cannot be read.
+// Returns the index that lists the shard `name`, going by the naming convention: the index of x-00001-of-00002.ext is
+// x.ext.index.json. Throws if that index exists but cannot be read.
 std::optional<std::string> FindOwnIndex(const FolderPtr& folder, const std::string& name, Runtime& runtime) {
   const std::optional<ShardName> shard = ShardName::Parse(WithoutWrapperSuffix(name));
   std::optional<std::string> index = shard ? FindStored(*folder, shard->whole() + ".index.json") : std::nullopt;
@@ -81,7 +82,7 @@ FolderScan FolderScan::Of(const FolderPtr& folder, Runtime& runtime) {
   std::vector<Recognised> files(entries.size());
   ParallelFor(files.size(), folder->Concurrency(1),
               [&](size_t index) { files[index] = Recognise(*folder, entries[index].name); });
-  // Indexes come first, so that their shards are not listed as separate models.
+  // Handle shard indexes first, so that the shards that they list are not taken for separate models.
   std::stable_partition(files.begin(), files.end(),
                         [](const auto& file) { return file.format && file.format->is_index; });
 
@@ -142,8 +143,8 @@ std::string MainFileOf(const FolderPtr& folder, const std::string& name, Runtime
   if (std::optional<std::string> index = FindOwnIndex(folder, name, runtime)) return *std::move(index);
   if (!folder->CanList()) return name;
   for (const FolderEntry& file : folder->Files()) {
-    // Opening one model should not open all its neighbours, so try only JSON files. A file of no known format may be a
-    // raw shard, and is worth a wider search.
+    // Look for an index that lists `name`. If `name` has a known format, try only JSON files, so that opening one model
+    // does not open every file next to it. If it has no known format, it may be a raw shard, so try every file.
     if (own != nullptr && !MatchesGlob(folder->is_remote() ? "*index*.json*" : "*.json*", file.name)) continue;
     const Format* format = FormatOf(*folder, file.name);
     if (format == nullptr || !format->is_index) continue;

@@ -11,35 +11,37 @@ namespace tensormount {
 struct Candidate {
   enum class State : uint8_t {
     kRecognised,
-    kForbidden,    // Permission to read it is denied. Unless it is named like a model, it may be anything.
+    kForbidden,    // No permission to read the file. Only its name can suggest whether it is a model.
     kUnsupported,  // A model in a format that is recognised but not supported.
     kDamaged,      // Named like a model, but its contents are not recognised.
   };
 
   std::string name;
-  std::vector<std::string> members;  // The set's other files.
+  std::vector<std::string> members;  // If the model is sharded, its other files.
   State state = State::kRecognised;
   Rank rank = Rank::kModel;
-  bool may_be_other_data = false;  // Its format is also used for data other than models.
+  bool may_be_other_data = false;  // True if the file's format is also used for data other than models.
 };
 
 struct FolderScan {
   // Scans the files directly inside `folder`.
   static FolderScan Of(const FolderPtr& folder, Runtime& runtime);
 
-  // The candidates that are recognised, or unreadable but named like models. Warns of the other unreadable files.
+  // Returns the entries of `files` that are worth trying to open: those in a recognised format, and those that lack
+  // read permission but are named like a model. Warns about the other files that lack read permission.
   std::vector<Candidate> Openable(const Runtime& runtime) const;
 
   FolderPtr folder;
-  std::vector<Candidate> files;  // In natural order.
+  std::vector<Candidate> files;  // Sorted by name, with numbers compared by value.
   std::optional<Checkpoint> checkpoint;
 };
 
 // Whether the file is named like a model but has unrecognisable contents, as when its first bytes are damaged.
 bool IsUnrecognisableModel(const Folder& folder, const std::string& name);
 
-// The file to open in place of `name`: the index or manifest that lists it as a shard, or the successor of a stale
-// index (see FindSuccessor), or else `name` itself.
+// Returns the file to open when the user names the file `name`. For a shard, that is the index or manifest that lists
+// the shard. For an index whose shards are all gone, it is the file that replaced them (see FindSuccessor). For any
+// other file it is `name` itself.
 std::string MainFileOf(const FolderPtr& folder, const std::string& name, Runtime& runtime);
 
 }  // namespace tensormount

@@ -13,8 +13,8 @@
 namespace tensormount::store {
 namespace {
 
-// Returns the directory in `store` with the same key as `folder`, unless that is `folder` itself. One of the two is
-// then a copy of the other.
+// `folder` is a shrunk folder's directory, STORE/folders/KEY. If `store` has a different directory with the same KEY,
+// returns that directory. One of the two stores is then a copy of the other.
 std::optional<Path> FindCopyInStore(const Path& store, const Path& folder) {
   if (store.empty()) return std::nullopt;
   const Path copy = WithParentResolved(store / "folders" / folder.filename());
@@ -30,8 +30,9 @@ std::optional<Path> FindCopyInStore(const Path& store, const Path& folder) {
       remedy);
 }
 
-// Finds the store directory that a note names. The disk that holds both the mount point and the store may have been
-// mounted elsewhere since the note was written, so the ancestors of `point` are searched too.
+// Finds a shrunk folder's directory in the store. `noted` is the path that the note file in the mount point `point`
+// gives. That path may be out of date, because the disk with both the mount point and the store may now be mounted
+// elsewhere. So this also looks for a store in each ancestor of `point`.
 Path FindFolderOfNote(const Path& point, const Path& noted, const Path& store) {
   const Path within_store = Path("folders") / noted.filename();
   std::vector<Path> places = {noted};

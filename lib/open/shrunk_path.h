@@ -1,6 +1,6 @@
 #pragma once
 
-// Resolves paths through shrunk folders, also when they are not mounted.
+// Resolves paths that pass through shrunk folders, even if those folders are not mounted.
 
 #include <map>
 #include <optional>
@@ -18,12 +18,13 @@ struct PlaceInShrunkFolder {
 
   Path point;   // The mount point.
   Path folder;  // The shrunk folder's directory in the store.
-  Path inside;  // Relative to the mount point.
+  Path inside;  // The path relative to `point`.
 };
 
-// Resolves `path`, following symlinks, and returns its place in a shrunk folder if it is in one. A shrunk folder is a
-// directory with a note, or a key of `mounted`, which maps mount points to their directories in the store. A store that
-// has been moved is looked for at `store`. Throws if the folder's store is not found.
+// Resolves `path`, following symlinks. If it ends up inside a shrunk folder, returns that folder and the path within
+// it. An unmounted shrunk folder is recognised by the note file in its mount point. A mounted one must be in `mounted`,
+// which maps mount points to their directories in the store. `store` is where to look if the store has been moved.
+// Throws if the folder's store is not found.
 std::optional<PlaceInShrunkFolder> FindShrunkFolder(const Path& path, const Path& store,
                                                     const std::map<Path, Path>& mounted = {});
 
@@ -31,7 +32,8 @@ std::optional<PlaceInShrunkFolder> FindShrunkFolder(const Path& path, const Path
 struct Followed {
   Path reached;  // The resolved path, as it would be if every shrunk folder were mounted.
   std::optional<PlaceInShrunkFolder> place;
-  // The mount point of the last shrunk folder passed through, even if a symlink led out again. Empty if there was none.
+  // The mount point of the last shrunk folder that the path passed through, even if a symlink then led out of that
+  // folder. Empty if the path passed through no shrunk folder.
   Path last_point;
 };
 

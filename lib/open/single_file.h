@@ -7,9 +7,10 @@
 
 namespace tensormount {
 
-// Given a folder with both model.safetensors and its index, transformers loads the file and other loaders the shards.
-// So the folder is one model only where the two agree. `model` was read from `index`. This throws kAmbiguous if the
-// single file has other tensors, and makes reads of `model` throw that wherever it has other bytes.
+// A folder may have both model.safetensors and model.safetensors.index.json. transformers then loads the single file,
+// while other loaders load the shards, so the two must agree. `model` was read from `index`. Throws kAmbiguous if the
+// single file's tensors have different names, types or shapes. Data is compared lazily: a later read of `model` throws
+// the same error if the single file has different bytes there.
 void CompareWithSingleFile(const FolderPtr& folder, const std::string& index, Model& model, Runtime& runtime);
 
 }  // namespace tensormount

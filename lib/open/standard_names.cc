@@ -13,8 +13,8 @@ namespace {
 
 constexpr std::string_view kIndexSuffix = ".index.json";
 
-// Safetensors first, as in Hugging Face's loaders. An index and a single file of one name must agree: see
-// single_file.h.
+// In order of preference. Safetensors comes first, as in Hugging Face's loaders. If a folder has both X and
+// X.index.json, the two must hold the same tensors: see single_file.h.
 constexpr std::array kStandardNames = {
     "model.safetensors.index.json",
     "model.safetensors",

@@ -12,18 +12,21 @@ std::optional<std::string> SingleFileOf(const std::string& index);
 
 bool IsStandardName(std::string_view name);
 
-// The most preferred file with a standard name, if there is one. It may be a stale index: see FindSuccessor.
+// Returns the folder's file with a standard name such as model.safetensors, if there is one. If there are several,
+// returns the first in kStandardNames. The result may be an index whose shards are gone: see FindSuccessor.
 std::optional<std::string> FindStandardModel(const Folder& folder);
 
-// An index is stale if none of its shards exists. Its successor is the same model saved as a single file, or the first
-// file of a new set of shards. Returns nullopt if `index` is not stale or has no successor.
+// Finds the file to read instead of a stale shard index, which is an index whose shards are all gone. That file is the
+// same model saved as a single file, or the first file of a new set of shards. Returns nullopt if `index` is not stale,
+// or if there is no such file.
 std::optional<std::string> FindSuccessor(const FolderPtr& folder, const std::string& index, Runtime& runtime);
 
-// Returns the successor of `name`, with a warning, or `name` itself if it has none.
+// If `name` is a shard index whose shards are all gone, warns and returns the replacement that FindSuccessor finds.
+// Returns `name` itself in every other case.
 std::string ResolveStaleIndex(const FolderPtr& folder, const std::string& name, Runtime& runtime);
 
-// The .index file that TensorFlow's "checkpoint" file names as the latest, or nullopt if the folder has no such
-// "checkpoint" file. Throws if the named index is missing.
+// TensorFlow records its latest checkpoint in a text file named "checkpoint". Returns the .index file of that latest
+// checkpoint, or nullopt if the folder has no such text file. Throws if the .index file is missing.
 std::optional<std::string> FindLatestBundle(const Folder& folder);
 
 }  // namespace tensormount

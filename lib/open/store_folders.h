@@ -12,7 +12,7 @@ namespace tensormount::store {
 Path DefaultStoreFolder();
 // A directory of symlinks to the user's other stores.
 Path StoreRegistryFolder();
-// The targets of those symlinks, sorted.
+// Returns the stores that the symlinks in StoreRegistryFolder() point to, sorted.
 std::vector<Path> RegisteredStoreFolders();
 
 }  // namespace tensormount::store

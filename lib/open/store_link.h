@@ -1,6 +1,6 @@
 #pragma once
 
-// Recognises symlinks that point into a store's mount.
+// Recognises the symlinks that earlier releases left in place of compressed files.
 
 #include <optional>
 #include <string>
@@ -10,9 +10,10 @@
 
 namespace tensormount::store {
 
-// A symlink to STORE/mnt/SHA256/NAME. Stores written by release ded5e09 have these in place of shrunk files.
+// A symlink to STORE/mnt/SHA256/NAME. Release ded5e09 replaced each file that it compressed with such a symlink.
 struct Link {
-  // Returns nullopt if `path` is not such a symlink. It reads only the link, and never accesses the mount.
+  // Parses the symlink at `path`, or returns nullopt if `path` is not a symlink to STORE/mnt/SHA256/NAME. Only the
+  // symlink is read, so the mount at STORE/mnt is never accessed.
   static std::optional<Link> At(const Path& path);
 
   Path target() const { return store / "mnt" / Hex(sha256) / name; }
@@ -23,7 +24,8 @@ struct Link {
   std::string name;
 };
 
-// Follows symlinks from `path`, but stops at one that points into a store or stands for a shrunk file.
+// Follows symlinks from `path`, and returns the last path reached. Stops at a symlink that points into STORE/mnt, and
+// at the placeholder symlink of a shrunk file.
 Path LastStep(Path path);
 
 }  // namespace tensormount::store

@@ -5,8 +5,10 @@
 namespace tensormount {
 namespace {
 
-// An adapter's own file has few or no base layers, and leaves its name out of "lora_A.NAME.weight". A released model
-// that keeps adapters as a part of itself, as Phi-4-multimodal does, lacks PEFT's prefix.
+// Whether the model has both base weights and unmerged LoRA matrices, named as PEFT names them. Two similar cases do
+// not count. A file with only an adapter has few or no base layers, and has "lora_A.weight" where a whole model has
+// "lora_A.ADAPTER.weight". A released model with built-in adapters, such as Phi-4-multimodal, lacks the
+// "base_model.model." prefix.
 bool IsWholePeftModel(const Model& model) {
   size_t base_layers = 0;
   size_t updates = 0;

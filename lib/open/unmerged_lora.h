@@ -7,9 +7,10 @@
 
 namespace tensormount {
 
-// A trainer such as verl saves the whole PEFT model: the frozen base, with the LoRA matrices beside it. If `model` is
-// such a model and has a config.json, a loader would mistake it for the trained model, so the merged weights are listed
-// as skipped. Without a config.json it is only a set of tensors, and gets a warning.
+// Checks whether `model` is a whole PEFT model, as trainers such as verl save: the frozen base weights, with the
+// unmerged LoRA matrices next to them. If such a model has a config.json, a loader would mistake it for the trained
+// model, so "the merged weights" are added to `model.skipped` as missing. Without a config.json it is only a set of
+// tensors, and the user just gets a warning.
 void NoteUnmergedLora(Model& model, const Runtime& runtime);
 
 }  // namespace tensormount

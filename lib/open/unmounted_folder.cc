@@ -11,7 +11,8 @@
 namespace tensormount::store {
 namespace {
 
-// Symlinks are followed as they would be in the mounted folder, where they may lead out of it.
+// A shrunk folder that is not mounted, and is read directly from the store. Symlinks are resolved as if the folder were
+// mounted, so a relative symlink that leads out of the folder still reaches its target.
 class UnmountedFolder final : public DiskFolder {
  public:
   using DiskFolder::DiskFolder;
@@ -51,7 +52,8 @@ class UnmountedFolder final : public DiskFolder {
     const Inode found = FindInode(absolute() / name);
     if (!found.shrunk) return DiskFolder::OpenFile(name);
     const SourcePtr content = OpenStoredPack(found.packs, found.shrunk->sha256, runtime()).OpenFirstFile();
-    // FindPublishedHash follows the symlinks from the disk path, so give the path that the user sees.
+    // As the file's disk path, give the path that the user sees and not the path in the store. FindPublishedHash starts
+    // from the disk path and follows symlinks to find the hash that a downloader recorded.
     return AsOpaqueFile(content, Describe(name), FindEntry(name).value().attributes, absolute() / name);
   }
 };

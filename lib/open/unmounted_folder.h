@@ -6,11 +6,12 @@
 
 namespace tensormount::store {
 
-// Throws if anything was written into the mount point `point` while its folder was not mounted, since reading from the
-// store would miss it.
+// Throws if a file was written into the mount point `point` while the shrunk folder was not mounted. Reading the folder
+// from the store would miss that file.
 void RequireOnlyNote(const Path& point);
 
-// Where `source` leads, if that is into a shrunk folder that is not mounted. Its files are read from the store.
+// Resolves `source` if it leads into a shrunk folder that is not mounted, and returns nullopt otherwise. The returned
+// folder reads its files directly from the store.
 std::optional<Place> LocateInUnmountedFolder(const Path& source, Runtime& runtime);
 
 }  // namespace tensormount::store

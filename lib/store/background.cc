@@ -47,7 +47,7 @@ class BackgroundWork {
 
   void PruneIfChanged() {
     const timespec changed = File(folder_.held(), O_PATH).Status().st_mtim;
-    // Timestamps are coarse, so a recent mtime may hide a second change.
+    // Timestamps are coarse. If the mtime is recent, a second change may have happened without altering the mtime.
     const bool is_recent = std::abs(time(nullptr) - changed.tv_sec) < 2;
     if (changed == pruned_at_ && !is_recent) return;
     if (folder_.mount_point()) AskDaemon(folder_, {.action = FolderRequest::Action::kSweep}, folder_.tree());
@@ -76,8 +76,8 @@ class BackgroundWork {
       const seconds age(time(nullptr) - file.status.st_ctim.tv_sec);
       return age <= *after || skipped_.contains(VersionOf(file));
     });
-    // A file that saved too little on its own is tried again whenever a new file appears, because the new file may hold
-    // the same weights in another precision.
+    // A file that compressed too poorly on its own is tried again whenever a new file appears. The new file may hold
+    // the same weights in another precision, and then the two compress well together.
     const auto is_new = [&](const FoundFile& file) { return !small_gains_.contains(VersionOf(file)); };
     if (std::ranges::any_of(found.files, is_new)) ShrinkAll(found);
   }
@@ -107,7 +107,7 @@ class BackgroundWork {
       if (not_to_retry.contains(file.shown)) skipped_.insert(VersionOf(file));
       if (small_gains.contains(file.shown)) small_gains_.insert(VersionOf(file));
     }
-    // A file that was not shrunk may have left an unused pack, so force a prune.
+    // A file's pack may have been written even though the file was not shrunk. Force a prune to remove such packs.
     if (report.shrunk.size() < found.files.size()) pruned_at_ = {};
   }
 
@@ -117,9 +117,9 @@ class BackgroundWork {
   Clock::time_point next_poll_;
   Clock::time_point walked_at_ = Clock::now();
   Clock::time_point retry_skipped_at_;
-  timespec pruned_at_{};           // The mtime of held/ at the last prune.
+  timespec pruned_at_{};           // The mtime of the folder's held/ directory at the last prune.
   std::set<Version> skipped_;      // Files that failed, or cannot be shrunk.
-  std::set<Version> small_gains_;  // Files that would save too little.
+  std::set<Version> small_gains_;  // Files for which shrinking would save too little space.
 };
 
 }  // namespace

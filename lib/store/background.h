@@ -6,12 +6,12 @@
 
 namespace tensormount::store {
 
-// Finds the plain files of a shrunk folder that are large enough to shrink, leaving out those that the user has
-// excluded or restored.
+// Finds the files in a shrunk folder that are not shrunk yet, but are large enough to be. Leaves out the files that the
+// user has excluded, or has decompressed with `restore`.
 Found FindWaitingFiles(const ShrunkFolder& folder, const Runtime& runtime);
 
-// Keeps a mounted folder small until the runtime is stopped: it shrinks the files that have been unchanged for long
-// enough, and removes the packs that are no longer needed. Failures are logged, and the work is retried later.
+// Runs a mounted folder's background work until `runtime` is stopped. It shrinks the files that have been unchanged for
+// long enough, and removes the packs that are no longer needed. Failures are logged, and the work is retried later.
 void RunBackgroundShrinking(const ShrunkFolder& folder, Runtime& runtime);
 
 }  // namespace tensormount::store

@@ -9,17 +9,17 @@ namespace tensormount::store {
 struct CheckedItem {
   Item item;
   std::vector<Damage> damage;
-  std::vector<Damage> mended;      // The damage that this check repaired from the pack's parity.
-  bool is_record_rebuilt = false;  // This check rebuilt the file's lost record of legacy symlinks.
+  std::vector<Damage> mended;      // The damage that this check repaired, using the pack's parity data.
+  bool is_record_rebuilt = false;  // True if this check recreated the file's `LinkRecord`, which had been lost.
 };
 
 struct CheckReport {
   std::vector<CheckedItem> checked;
-  std::vector<Failure> failures;  // Shrunk files whose record is lost or damaged.
+  std::vector<Failure> failures;  // Shrunk files whose metadata in the store is lost or damaged.
 };
 
-// Reads every stored file from the disk and compares it with its SHA-256, repairs the damage that parity can, and
-// rebuilds any lost record of legacy symlinks. Throws if the store does not exist.
+// Reads every stored file from the disk and checks its SHA-256. Repairs any damage that a pack's parity data can
+// correct, and recreates any lost `LinkRecord`. Throws if the store does not exist.
 CheckReport CheckStore(const Store& store, Runtime& runtime, Job& job);
 
 }  // namespace tensormount::store

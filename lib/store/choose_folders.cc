@@ -58,7 +58,8 @@ std::set<Path> ChooseFolders(const Path& path, const Store& store,
     if (!verdicts.contains(folder)) verdicts[folder] = !ReasonNotToMount(folder, store);
     return verdicts[folder];
   };
-  // A Hub cache is mounted as a whole, because its repositories share blobs and are deleted as whole directories.
+  // A Hugging Face cache is mounted as a whole, not one repository at a time. Its repositories share blobs, and a
+  // repository is deleted by removing its directory, which would fail on a mount point.
   const std::optional<Path> cache = HubCacheOf(path / "snapshots/x");
   const Path top = cache.value_or(disk::IsFolder(path) ? path : path.parent_path());
   if (disk::IsFolder(path) && may_mount(top)) return {top};

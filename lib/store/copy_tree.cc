@@ -96,7 +96,8 @@ Key StateOfTree(const Path& path) {
       throw Error(kTemporary, Below(path, name).native(),
                   "it is open for writing, so it cannot be moved to another disk", "close it, and try again");
     }
-    // Use the mtime for the top directory, because renaming that directory changes its ctime.
+    // For the top directory use the mtime, not the ctime. Renaming that directory alters its ctime, and must not count
+    // as a change.
     const timespec changed = name.empty() ? status.st_mtim : status.st_ctim;
     state.Add(name.native()).Add(status.st_ino).Add(status.st_size).Add(changed.tv_sec).Add(changed.tv_nsec);
   }

@@ -13,7 +13,7 @@ inline uint64_t DiskUsageOf(const struct stat& status) { return static_cast<uint
 // Estimates the disk usage of a file of `size` bytes.
 inline uint64_t DiskUsageFor(uint64_t size) { return RoundUp(size, 4 * kKiB); }
 
-// The disk usage of a shrunk file's record, which fits in one block.
+// The disk usage of the JSON metadata file that each shrunk file has. The metadata fits in one disk block.
 inline constexpr uint64_t kRecordDiskUsage = 4 * kKiB;
 
 }  // namespace tensormount::store

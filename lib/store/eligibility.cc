@@ -10,7 +10,7 @@ namespace tensormount::store {
 namespace {
 
 // Recognises the names that huggingface_hub, Ollama, LM Studio, browsers and others give to a partial download. aria2
-// uses the final name, and keeps a control file next to it.
+// is different: it downloads straight to the final name, and keeps a NAME.aria2 control file next to the download.
 bool IsUnfinishedDownload(const Path& path) {
   constexpr std::array kEndings = {".incomplete", "-partial", ".partial", ".part", ".crdownload", ".download", ".tmp"};
   const std::string name = path.filename();

@@ -9,7 +9,7 @@ namespace tensormount::store {
 
 inline constexpr std::string_view kBeingWritten = "it is being written";
 
-// Returns the reason why the file must stay plain whatever it contains, or nullopt if there is none.
+// Returns the reason why the file must not be shrunk, whatever it contains. Returns nullopt if there is no such reason.
 std::optional<std::string> ReasonToSkip(const FoundFile& file);
 
 // Returns the hashes that downloaders have recorded for the file, under any of its names.
@@ -23,9 +23,9 @@ bool IsUnchangedSinceFound(const FoundFile& file);
 // relative to `folder`, and against each component of that path.
 void SkipExcluded(Found& found, const Path& folder, std::span<const std::string> globs);
 
-// Like SkipExcluded, for the files of any folder that a process entered before it was mounted and still has as its
-// working directory. That process bypasses the mount, so it would see placeholder symlinks instead of shrunk files, and
-// could copy them over a good backup.
+// Moves a folder's files from `found.files` to `found.left_alone` if some process has had its working directory in the
+// folder since before the folder was mounted. Such a process bypasses the mount. In place of each shrunk file it would
+// see the placeholder symlink that the store keeps, and it could copy that symlink over a good backup.
 void SkipFoldersUsedAsCwd(Found& found);
 
 }  // namespace tensormount::store

@@ -60,8 +60,8 @@ class Walker {
 
  private:
   struct Root {
-    Path named;     // As the user gave it, but absolute.
-    Path resolved;  // With its symlinks resolved.
+    Path named;     // The path as the user gave it, but made absolute.
+    Path resolved;  // The same path with its symlinks resolved.
   };
 
   std::optional<PlaceInShrunkFolder> FindPlace(const Path& path) const {
@@ -182,7 +182,8 @@ class Walker {
     return cache && cache == HubCacheOf(resolved);
   }
 
-  // Checks for the temporary files of `path` by name, since the walk may not list its directory.
+  // Looks for temporary files that a killed command left next to `path`. They are looked up by name, because the search
+  // may reach `path` without listing its directory.
   void FindLeftoversBeside(const Path& path) {
     for (const Path& leftover : LeftoversOf(path)) AddLeftover(leftover);
   }

@@ -2,7 +2,8 @@
 
 // Finds the files under the paths that the user named.
 //
-// The walk never enters a tensormount mount, whose daemon may be dead, but reads the tree in the store that backs it.
+// The search never enters a tensormount mount, because the mount's daemon may be dead. For a shrunk folder it reads the
+// underlying directory tree in the store instead.
 
 #include <span>
 
@@ -10,14 +11,14 @@
 
 namespace tensormount::store {
 
-// Shrinking a smaller file would not make up for the overhead of a pack and a record.
+// Files below this size are not shrunk, because the saving would not cover the overhead of a pack and its metadata.
 inline constexpr uint64_t kSmallestFile = kMiB;
 
 // Throws if one of `paths` does not exist, or is inside a store.
 void RequireValidPaths(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
 
-// Follows a symlink only if it is one of `paths`, or its target is inside `paths` or in the same Hub cache.
-// `named_store` is the value of --store.
+// Lists the files under `paths`. A symlink is followed only if it is one of `paths`, if its target is inside `paths`,
+// or if it stays within one Hugging Face cache. `named_store` is the value of --store.
 Found FindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
 // Like FindFiles, but first clears away the temporary files that killed commands left behind.
 Found CleanUpAndFindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);

@@ -24,7 +24,8 @@ bool IsOnSameFilesystem(const Path& a, const Path& b) {
   return FilesystemOf(a).point == FilesystemOf(b).point && device_of(a) == device_of(b);
 }
 
-// In a shared directory such as /tmp, another user may have created an entry with the store's name.
+// Whether the current user can have a store directly inside `folder`. In a shared directory such as /tmp, another user
+// may already have taken the store's name.
 bool MayHoldOwnStore(const Path& folder) {
   const Path store = folder / NameOfStoreOnDisk();
   struct stat status {};

@@ -6,18 +6,22 @@
 
 namespace tensormount::store {
 
-// Returns the store that `named` gives, or else $TENSORMOUNT_STORE, or else an empty path.
+// Returns the path of the store that the user chose, with `named` or else with $TENSORMOUNT_STORE. Returns an empty
+// path if neither is set.
 Path NamedStore(const Path& named);
 // The default store, in the user's XDG data directory.
 Store DefaultStore();
 
-// Chooses the store for shrinking `path`. Unless the user names a store, it is on the same filesystem as `path`.
+// Chooses the store for shrinking `path`. Unless the user names a store, the chosen store is on the same filesystem as
+// `path`.
 Store StoreFor(const Path& path, const Path& named);
 
-// Returns the named store, or else all of the user's stores. Their directories may not exist.
+// Returns the store that the user named or, if none was named, all of the user's stores. A returned store's directory
+// might not exist.
 std::vector<Store> AllStores(const Path& named);
-// Adds a per-filesystem store, named as StoreFor names them, to the user's list of stores, so that AllStores finds it.
-// Does nothing for any other store.
+// Adds `store` to the user's list of stores, so that AllStores finds it. This applies only to a store named
+// .tensormount-UID, which is what StoreFor chooses for a filesystem other than the default store's. For any other store
+// it does nothing.
 void Register(const Store& store);
 void Unregister(const Store& store);
 

@@ -38,8 +38,9 @@ void MoveStray(const Path& stray, const Path& folder, std::string_view mark, Run
     runtime.Warn(fmt::format("the name of {} is taken in its folder, so it is now {}", stray.native(), free_name));
 }
 
-// Moves misplaced files to where their writer meant them to go. Root can write into an unmounted mount point whatever
-// its mode. And for a process that entered the folder before it was mounted, ".." is a directory in the store.
+// Moves misplaced files to where their writer meant them to go. There are two kinds. Root can write into the mount
+// point while the folder is unmounted, and those files belong in the folder. A process that entered the folder before
+// it was mounted sees a directory of the store as "..", and files written there belong in the mount point's parent.
 void MoveStrays(const ShrunkFolder& folder, const Path& point, Runtime& runtime) {
   for (const std::string& name : NamesIn(point, point)) {
     if (!name.starts_with(kNoteName)) MoveStray(point / name, folder.tree(), "written-while-unmounted", runtime);
@@ -50,12 +51,14 @@ void MoveStrays(const ShrunkFolder& folder, const Path& point, Runtime& runtime)
   }
 }
 
-// Makes sure that the folder's mount point exists and has its note file. Throws if it cannot safely be created.
+// Makes sure that the folder's mount point exists, and contains the note file that says where in the store the folder
+// is. Throws if the mount point cannot safely be created.
 void RequireMountPoint(const FolderSettings& settings, const ShrunkFolder& folder) {
   const Path& point = settings.path;
   if (folder.HasNoteAt(point)) return;
   const std::string elsewhere = "give the folder a new path with `tensormount store move`";
-  // Two folders can claim one path, as in a backup of the store that keeps deleted files.
+  // Two shrunk folders can have the same mount point. For example, a backup of the store may still contain a folder
+  // that has since been deleted and created again.
   for (const ShrunkFolder& other : ShrunkFolder::AllIn(folder.store())) {
     if (other == folder || !other.IsInUse() || other.ReadSettings().path != point) continue;
     throw Error(kAmbiguous, point.native(),
@@ -88,7 +91,7 @@ void MakeMountPoint(const Path& point, const ShrunkFolder& folder) {
 }
 
 void ProtectMountPoint(const Path& point) {
-  const UnlockedMountPoint unlocked(point);  // Its destructor sets the mode.
+  const UnlockedMountPoint unlocked(point);  // The destructor of `unlocked` sets the restrictive mode.
 }
 
 void RemoveMountPoint(const Path& point) {

@@ -7,19 +7,19 @@
 
 namespace tensormount::store {
 
-// Creates the directory `point`, with a note file that refers to `folder`.
+// Creates the directory `point`, and writes a note file in it that gives the location of `folder` in the store.
 void MakeMountPoint(const Path& point, const ShrunkFolder& folder);
-// Gives an unmounted mount point its restrictive mode, so that programs do not write into it by mistake.
+// Sets the mode of an unmounted mount point to 0444, so that programs do not write into the directory by mistake.
 void ProtectMountPoint(const Path& point);
-// Removes the note file, and then the directory if it is empty.
+// Deletes the note file that tensormount keeps in the directory `point`, and then the directory too if it is empty.
 void RemoveMountPoint(const Path& point);
 
 // Makes the folder ready to be mounted or changed, and returns its mount point. Files that were written into the
 // unmounted mount point are moved into the folder. The caller must hold the folder's lock.
 Path PrepareFolder(const ShrunkFolder& folder, Runtime& runtime);
 
-// Records `point`, where the folder's note file was found, as its mount point. The path changes when a parent directory
-// is renamed. Throws if the note is only a copy.
+// Saves `point` as the folder's mount point, after the folder's note file has been found there. A mount point's path
+// changes when the user renames a parent directory. Throws if `point` is only a copy of the real mount point.
 void RecordMountPoint(const ShrunkFolder& folder, const Path& point);
 
 }  // namespace tensormount::store

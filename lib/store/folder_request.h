@@ -17,16 +17,17 @@ inline constexpr std::string_view kInUse = "a program has it open";
 // change the directory tree that backs it.
 struct FolderRequest {
   enum class Action : uint32_t {
-    // Replaces a plain file with its pack. The pack must be in the store, and the caller must hold the store's lock.
+    // Turns an ordinary file into a shrunk file, whose bytes come from its pack. The pack must already be in the store,
+    // and the caller must hold the store's lock.
     kShrink,
-    kMakePlain,  // Decodes a whole shrunk file back to a plain one, and checks its SHA-256.
+    kMakePlain,  // Decompresses a shrunk file back to an ordinary file, and checks its SHA-256.
     kSweep,      // Deletes the shrunk files that no directory entry refers to any more.
   };
   enum class Outcome : uint32_t { kDone, kLeftAlone, kFailed };
 
   Action action = Action::kSweep;
   std::array<char, PATH_MAX> path{};  // Relative to the mount's root.
-  // For kShrink: the file as it was when it was packed.
+  // For kShrink: the hash and status that the file had when it was packed.
   Digest sha256{};
   struct stat status {};
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The files that a walk has found, and those that a command has skipped or failed on.
+// The files that a directory search has found, and the files that a command has skipped or failed on.
 //
 // A file in a shrunk folder has two paths: its real `path` in the store, and a `shown` path through the mount, for
 // messages.
@@ -12,24 +12,24 @@
 
 namespace tensormount::store {
 
-// A plain file that is large enough to shrink.
+// An ordinary file that is not shrunk yet, and is large enough to shrink.
 struct FoundFile {
   const Path& path() const { return names.front(); }
 
-  std::vector<Path> names;     // The file's hard links that the walk found.
+  std::vector<Path> names;     // The file's hard links that the search found.
   std::vector<Path> symlinks;  // The symlinks that point to the file, as the user sees their paths.
   struct stat status;
   Path shown;
 };
 
-// A legacy symlink.
+// A symlink that an earlier release left in place of a compressed file.
 struct FoundLink {
   Path path;
   Link link;
   Path shown;
 };
 
-// One name of a shrunk file. `path` is its placeholder symlink.
+// One name (hard link) of a shrunk file. `path` is the placeholder symlink that stands for this name in the store.
 struct FoundShrunkFile {
   Path path;
   std::string key;
@@ -55,7 +55,7 @@ struct Failure {
 struct Problems {
   // Runs `work`, and adds any Error that it throws to `failures`.
   void Attempt(const Path& path, const std::function<void()>& work);
-  // The same, but ignores the error if the file has been deleted or renamed meanwhile.
+  // Like the overload above, but ignores the error if `file` has been deleted or renamed meanwhile.
   void Attempt(const FoundFile& file, const std::function<void()>& work);
   void Append(const Problems& more);
 
@@ -63,26 +63,27 @@ struct Problems {
   std::vector<Failure> failures;
 };
 
-// A shrunk folder that the walk reached.
+// A shrunk folder that the search for files reached.
 struct FoundFolder {
   ShrunkFolder folder;
   Path point;
-  bool is_whole = false;  // One of the named paths is this folder, or contains it.
+  bool is_whole = false;  // True if a path that the user named is this folder, or contains this folder.
 };
 
-// Everything that a walk found.
+// Everything that a search for files found.
 struct Found : Problems {
   // Returns the folder whose tree in the store contains `path`, or null.
   const FoundFolder* FolderContaining(const Path& path) const;
 
   std::vector<FoundFolder> folders;
-  std::vector<FoundFile> files;  // In natural order, so that each checkpoint of a run comes after the one before.
+  // Sorted in natural order (step-9 before step-10), so that a training run's checkpoints are in sequence.
+  std::vector<FoundFile> files;
   std::vector<FoundShrunkFile> shrunk;
   std::vector<FoundLink> links;
   std::vector<Path> leftovers;  // Temporary files that killed commands left behind.
   uint64_t small_files = 0;
   uint64_t small_bytes = 0;
-  uint64_t disk_bytes = 0;  // The total of all entries, as `du` counts it.
+  uint64_t disk_bytes = 0;  // The disk usage of everything that was found, as `du` counts it.
 };
 
 }  // namespace tensormount::store

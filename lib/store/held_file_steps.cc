@@ -26,8 +26,9 @@ void Resize(const File& file, uint64_t size) {
   if (ftruncate(file.descriptor(), static_cast<off_t>(size)) != 0) throw SystemError(file.name(), "truncate it");
 }
 
-// Clears the temporary name that ReplaceWithHardLink uses. If a process was killed before it could undo an exchange, a
-// user's file may be there, and is moved back into the tree as "recovered-KEY".
+// Frees `held.spare()`, the temporary path that ReplaceWithHardLink swaps files through. If a process was killed before
+// it could undo a swap, a user's file may be at that path. Such a file is moved back into the shrunk folder as
+// "recovered-KEY".
 void ClearSpare(const HeldFile& held, const ShrunkFolder& folder) {
   const std::optional<struct stat> spare = LinkStatus(held.spare());
   if (!spare) return;
@@ -39,7 +40,7 @@ void ClearSpare(const HeldFile& held, const ShrunkFolder& folder) {
   }
 }
 
-// Creates a shrunk file with a new inode. No name in the tree refers to it yet.
+// Creates a shrunk file with a new inode. The file has no name in the shrunk folder yet.
 HeldFile CreateShrunk(const ShrunkFolder& folder, const std::function<ShrunkFile(const File& inode)>& set_up) {
   HeldFile held(folder.folder(), RandomKey());
   CreateKeyLink(held);
@@ -50,7 +51,8 @@ HeldFile CreateShrunk(const ShrunkFolder& folder, const std::function<ShrunkFile
   return held;
 }
 
-// Creates a second shrunk file with the same content and attributes, points `names` at it, and returns its key.
+// Copies the shrunk file `held`, with its content and attributes, and makes `names` refer to the copy. Returns the
+// copy's key.
 std::string Clone(const ShrunkFolder& folder, const HeldFile& held, const ShrunkFile& shrunk,
                   std::span<const Path> names) {
   const HeldFile clone = CreateShrunk(folder, [&](const File& inode) {
@@ -61,7 +63,7 @@ std::string Clone(const ShrunkFolder& folder, const HeldFile& held, const Shrunk
   return clone.key();
 }
 
-// Returns the shrunk file's record, or nullopt if the file is plain or the record is damaged.
+// Returns the shrunk file's saved metadata. Returns nullopt if the file is not shrunk, or if the metadata is damaged.
 std::optional<ShrunkFile> ReadRecordIfIntact(const HeldFile& held) {
   return UnlessDamaged([&] { return held.Read(); }).value_or(std::nullopt);
 }
@@ -122,7 +124,8 @@ void ReleaseInode(const HeldFile& held, std::span<const Path> names) {
   if (held.CountNames() == 0 && !LinkStatus(held.spare())) DeleteHeldFile(held);
 }
 
-// Remove the inode before its record, because an emptied inode without a record is treated as damage.
+// The inode is deleted before the metadata file, because a truncated inode with no metadata would be reported as
+// damage.
 void DeleteHeldFile(const HeldFile& held) {
   for (const Path& part : {held.empty_inode(), held.plain_inode(), held.record(), held.link()}) disk::RemoveFile(part);
 }
@@ -170,8 +173,8 @@ void RecoverHeldFiles(const ShrunkFolder& folder, const Runtime& runtime) {
   for (const HeldFile& held : files) {
     std::vector<Path>& names = found.by_key[held.key()];
     const std::optional<ShrunkFile> shrunk = ReadRecordIfIntact(held);
-    // KEY.link is created first and removed last, so it can be missing only in a copy of the store that was made
-    // without symlinks.
+    // The symlink `held.link()` is created before a shrunk file's other parts and deleted after them, so no crash can
+    // leave it missing. If it is missing, the store was copied without its symlinks.
     if (shrunk && !LinkStatus(held.link())) {
       CreateKeyLink(held);
       names.emplace_back(folder.tree() / ("recovered-" + held.key()));
@@ -185,8 +188,8 @@ void RecoverHeldFiles(const ShrunkFolder& folder, const Runtime& runtime) {
     } else if (LinkStatus(held.plain_inode())) {
       ReleaseInode(held, names);
     } else if (shrunk && empty->st_nlink > 1 && !names.empty()) {
-      // A copy of the store that was made with hard links shares this inode, and may have turned it back into a plain
-      // file. Give this store an inode of its own.
+      // The store was copied with hard links, so the other store shares this inode, and may have written the
+      // decompressed data back into it. Give this store an inode of its own.
       Clone(folder, held, *shrunk, names);
       if (found.is_complete) DeleteHeldFile(held);
     } else if (shrunk && empty->st_nlink == 1 && empty->st_size > 0) {

@@ -8,8 +8,8 @@
 namespace tensormount::store {
 namespace {
 
-// Finds legacy symlinks in a Hub cache's blobs/ that no snapshot refers to. huggingface_hub may leave them behind when
-// it deletes a model.
+// Finds the blobs in a Hugging Face cache that no snapshot refers to. huggingface_hub may leave a blob behind when it
+// deletes a model, if an earlier tensormount release replaced that blob with a symlink into the store.
 class HubBlobs {
  public:
   bool IsUnreferenced(const Path& link) {
@@ -38,15 +38,15 @@ class HubBlobs {
   std::map<Path, std::set<Path>> in_use_;
 };
 
-// Adds the origin to `item`, and looks whether its legacy symlink still exists. `counted` has the files that are
-// already included in `item.plain_bytes`, so that hard links count once.
+// Adds `origin`, a path that the file has had, to `item`, and checks whether a symlink to the stored file is still at
+// that path. `counted` has the files that `item.plain_bytes` already includes, so that hard links count only once.
 void AddOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBlobs& blobs) {
   if (origin.path.empty() || std::ranges::count(item.origins, origin.path) > 0) return;
   item.origins.push_back(origin.path);
   const Path& label = origin.alias.empty() ? origin.path : origin.alias;
   if (item.origins.size() == 1) item.label = label;
   try {
-    // Ignore which store the symlink points into, since this store may be a copy of that one.
+    // Compare only the hash, not the store that the symlink points into, because our store may be a copy of that store.
     const std::optional<Link> link = Link::At(origin.path);
     if (link && link->sha256 == item.sha256) {
       if (blobs.IsUnreferenced(origin.path)) {
@@ -87,7 +87,7 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
   }
   if (!record) return item;
   item.size = record->size;
-  if (record->is_rebuilt && store.IsMarkedUnlinked(sha256)) {  // No legacy symlink points to this pack.
+  if (record->is_rebuilt && store.IsMarkedUnlinked(sha256)) {  // No earlier release's symlink uses this pack.
     if (const Path& first = record->origins.front().path; !first.empty()) {
       item.origins.push_back(first);
       item.label = first;
@@ -110,7 +110,8 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime) {
 ShrunkFileList ShrunkFileList::Of(const Store& store) {
   ShrunkFileList shrunk_files;
   std::set<Path> seen;
-  // Rescan until no new record appears, since a daemon may move a file to a new key and drop the old one during a scan.
+  // Rescan until no new shrunk file appears. During a scan, a daemon may give a file a new key and delete the old key,
+  // and one scan could miss both.
   for (size_t seen_before = kMaxSize; seen_before != seen.size();) {
     seen_before = seen.size();
     for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
@@ -215,8 +216,8 @@ std::vector<const Item*> BasesFirst(const Inventory& inventory) {
     }
     start = end;
   }
-  // The remaining packs are in a dependency cycle, or depend on one. Only packs copied in from elsewhere can form a
-  // cycle.
+  // Any pack that has not been ordered yet is in a dependency cycle, or depends on a pack in a cycle. Only packs that
+  // were copied in from elsewhere can form a cycle.
   for (const auto& [sha256, count] : waiting_for) {
     if (count > 0) ordered.push_back(&inventory.at(sha256));
   }

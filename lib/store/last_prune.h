@@ -4,9 +4,9 @@
 
 #include "store/shrunk_folder.h"
 
-// An order-independent checksum of the names of a store's packs and shrunk files. Pruning reads every record, so it is
-// skipped when the checksum equals the one that the last prune saved. A lost or stale checksum only causes one extra
-// prune. The caller must hold the store's lock.
+// An order-independent checksum of the names of a store's packs and shrunk files. Pruning is slow, because it reads the
+// metadata of every file. It is therefore skipped when this checksum equals the checksum that the last prune saved. A
+// lost or stale checksum only causes one extra prune. The caller must hold the store's lock.
 namespace tensormount::store {
 
 class NamesChecksum {
@@ -15,7 +15,7 @@ class NamesChecksum {
   static NamesChecksum AtLastPrune(const Store& store);
   bool operator==(const NamesChecksum&) const = default;
 
-  // Each adds the name to the checksum if it is absent, and removes it if it is present.
+  // These two toggle a name: they add it to the checksummed set if it is absent, and remove it if it is present.
   void TogglePack(const Digest& sha256) { value_ ^= FastHash(sha256); }
   void ToggleFile(std::string_view key) { value_ ^= FastHash(AsBytes(key)); }
 

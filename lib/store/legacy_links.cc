@@ -23,8 +23,8 @@ std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const
         problems.left_alone.push_back({found.shown, 0, "it is in another store, " + link_store.folder().native()});
         return;
       }
-      if (link_store.folder() !=
-          store.folder()) {  // This store is a copy, so check that the pack was copied correctly.
+      if (link_store.folder() != store.folder()) {
+        // The symlink points into another store, of which `store` is a copy. Check that the pack was copied correctly.
         for (const Damage& damage : store.Verify(sha256, runtime, job)) {
           if (!damage.is_repairable)
             throw Error(kCorrupt, found.shown.native(), damage.message, "copy the store again");
@@ -45,7 +45,8 @@ std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const
   return turned;
 }
 
-// A legacy symlink carries its file's mtime and group, and keeps them when it is moved.
+// Each symlink was given the mtime and group of the file that it replaced, and keeps them when it is moved. So they can
+// be used where `record` does not have the values.
 Origin OriginOf(const FoundLink& found, const LinkRecord& record) {
   const struct stat link = File(found.path, O_PATH | O_NOFOLLOW).Status();
   const Origin* known = record.Find(found.shown);

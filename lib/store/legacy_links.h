@@ -1,6 +1,7 @@
 #pragma once
 
-// Handles legacy symlinks: links to STORE/mnt/SHA256/NAME that stand in for a user's file (see docs/store.md).
+// Handles the symlinks that earlier releases left in place of compressed files. Each points to STORE/mnt/SHA256/NAME
+// (see docs/store.md).
 
 #include "store/find_files.h"
 
@@ -9,11 +10,11 @@ namespace tensormount::store {
 // Returns the attributes of the file that the symlink `found` replaced.
 Origin OriginOf(const FoundLink& found, const LinkRecord& record);
 
-// Throws the error for a legacy symlink whose pack is not in the store.
+// Throws the error that says that the symlink `found` points to a file whose pack is not in the store.
 [[noreturn]] void FailPackNotInStore(const FoundLink& found);
 
-// Converts the legacy symlinks in a folder's tree to shrunk files that use the same packs, and returns their paths. The
-// caller must hold the folder's lock.
+// Converts `links`, the symlinks that earlier releases left in place of compressed files, to shrunk files that use the
+// same packs. Returns the paths of the converted files. The caller must hold the folder's lock.
 std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const FoundLink> links, Problems& problems,
                                      const Runtime& runtime, Job& job);
 

@@ -5,8 +5,8 @@
 namespace tensormount::store {
 namespace {
 
-// The directory SHA256/, with one entry for each name of a stored file. An entry keeps its index and last attributes
-// for ever, since a process may still have it open.
+// The directory SHA256/, with one entry for each name of a stored file. Entries are never removed, and keep their index
+// and last known attributes, because a process may still have the file open.
 class NamesOfFile final : public Directory {
  public:
   NamesOfFile(std::shared_ptr<StoredFiles> files, const Digest& sha256) : files_(std::move(files)), sha256_(sha256) {}
@@ -29,7 +29,7 @@ class NamesOfFile final : public Directory {
     return record ? AddEntry(*record, std::string(name)) : std::nullopt;
   }
 
-  // Reloads the names from the record. Returns false if the store does not have the file.
+  // Reloads the file's names from its `LinkRecord`. Returns false if the store does not have the file.
   bool Refresh() const {
     const std::optional<LinkRecord> record = ReadRecord();
     if (!record) return false;
@@ -51,7 +51,7 @@ class NamesOfFile final : public Directory {
     return store.HasPack(sha256_) ? store.ReadRecord(sha256_, files_->runtime()) : std::nullopt;
   }
 
-  // Adds or updates the entry `name`, and returns its index. Returns nullopt if the record has no such name.
+  // Adds or updates the entry `name`, and returns its index. Returns nullopt if `record` has no such name.
   std::optional<size_t> AddEntry(const LinkRecord& record, const std::string& name) const {
     const std::optional<Origin> origin = record.OriginOfAny(name);
     if (!origin) return std::nullopt;

@@ -18,8 +18,8 @@ Path TemporaryPathBeside(const Path& point, const ShrunkFolder& folder) {
   return point.parent_path() / (".tensormount-" + folder.folder().filename().native());
 }
 
-// Swaps two directories, atomically if the filesystem can. Otherwise it takes three renames through `spare`, an unused
-// path next to `inner`.
+// Swaps two directories, atomically if the filesystem supports that. If it does not, the swap takes three renames, and
+// uses `spare`, an unused path next to `inner`.
 void SwapFolders(const Path& inner, const Path& outer, const Path& spare) {
   if (!disk::Exchange(inner, outer)) {
     disk::Rename(outer, spare);
@@ -54,7 +54,8 @@ void CopyIn(const Path& path, const ShrunkFolder& folder, Runtime& runtime) {
   RemoveTree(temporary);
 }
 
-// The reverse of CopyIn. The tree stays in the store, as folder.copy(), until RemoveIfUnused deletes it.
+// Copies the folder's files out of the store to `path`, which is on another filesystem. The store's copy remains,
+// renamed to folder.copy(), until RemoveIfUnused deletes it.
 void CopyOut(const ShrunkFolder& folder, const Path& path, Runtime& runtime) {
   const Path temporary = TemporaryPathBeside(path, folder);
   if (LinkStatus(temporary)) {
@@ -75,7 +76,7 @@ void CopyOut(const ShrunkFolder& folder, const Path& path, Runtime& runtime) {
 
 void RemoveIfUnused(const ShrunkFolder& folder) {
   if (folder.IsInUse()) return;
-  // The order ensures that IsInUse stays false if the process is killed part way.
+  // Rename the tree before deleting it. If the process is killed, a half-deleted tree would make IsInUse return true.
   if (LinkStatus(folder.tree())) disk::Rename(folder.tree(), folder.folder() / "point");
   for (const char* part : kShrunkFolderEntries) RemoveTree(folder.folder() / part);
   rmdir(folder.folder().c_str());
@@ -122,7 +123,8 @@ ShrunkFolder MoveIntoStore(const FolderSettings& settings, const Store& store, R
 }
 
 void MoveOutOfStore(const ShrunkFolder& folder, Runtime& runtime) {
-  // The caller may have prepared the folder already, but restoring is slow and stray files may have arrived since.
+  // The caller may have called PrepareFolder already. But restoring is slow, and files may have been written into the
+  // unmounted mount point since then.
   const Path path = PrepareFolder(folder, runtime);
   if (!folder.ListHeld().empty()) FailChangedMeanwhile(path.native());
   {

@@ -12,8 +12,8 @@ namespace tensormount::store {
 // Moves the directory `settings.path` into the store, and leaves a mount point in its place.
 ShrunkFolder MoveIntoStore(const FolderSettings& settings, const Store& store, Runtime& runtime);
 
-// Moves the folder out of the store and back to its path. It must have no shrunk files left. The caller must hold the
-// folder's lock.
+// Moves the folder out of the store and back to its original path. The folder must have no shrunk files left, and the
+// caller must hold its lock.
 void MoveOutOfStore(const ShrunkFolder& folder, Runtime& runtime);
 // Changes the folder's mount point to `path`, which must not exist. The caller must hold the folder's lock.
 void ChangeMountPoint(const ShrunkFolder& folder, const Path& path, Runtime& runtime);

@@ -8,11 +8,12 @@
 
 namespace tensormount::store {
 
-// A pack that has been written under a temporary name and verified by reading it back from the disk. It joins the store
-// at Commit. The caller must hold the store's lock.
+// A pack that has been written under a temporary name and verified by reading it back from the disk. Commit makes it
+// part of the store. The caller must hold the store's lock.
 class NewPack {
  public:
-  // Skips any of `bases` that is missing. If a base turns out to be damaged, the file is packed without bases.
+  // Packs `file`, storing it as differences from the stored files `bases`. A missing base is ignored. If a base turns
+  // out to be damaged, `file` is packed on its own, without any base.
   NewPack(const Store& store, const pack::FileToPack& file, std::span<const Digest> bases, uint32_t parity,
           const Runtime& runtime, Job& job);
 

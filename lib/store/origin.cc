@@ -20,7 +20,8 @@ bool IsMountPoint(const Path& folder) {
 
 }  // namespace
 
-// Clears the hard link set, because the symlink may be a copy and must not be restored as a hard link to the original.
+// The symlink at `place` may be a copy, and a copy must not be restored as a hard link to the original file. That is
+// why `hard_link_set` is cleared.
 void Origin::MoveTo(const Path& place) {
   path = place;
   alias.clear();
@@ -63,7 +64,7 @@ void Origin::LimitTo(const Origin& other) {
   extended_attributes.clear();
 }
 
-// With an ACL, the mode alone does not say who is denied access, so only the owner may read.
+// If the file had an ACL, its mode alone does not show who was denied access. To be safe, only the owner may then read.
 Attributes Origin::attributes() const {
   const mode_t readers = extended_attributes.contains(kAccessList) ? S_IRUSR : 0444;
   return {stamp.modified, stamp.permissions & readers, group.value_or(static_cast<gid_t>(-1))};

@@ -1,6 +1,6 @@
 #pragma once
 
-// The original path and attributes of a file that a legacy symlink replaced.
+// The original path and attributes of a file that an earlier release compressed and replaced with a symlink.
 
 #include <map>
 #include <optional>
@@ -11,7 +11,7 @@
 
 namespace tensormount::store {
 
-// Where a file was, and the metadata needed to restore it there.
+// The path that a stored file had, and the attributes that are needed to restore the file at that path.
 struct Origin {
   // Sets the file's owner, group, mode, times and extended attributes. If the group or the ACL cannot be set, the group
   // gets no more permissions than other users have.
@@ -21,21 +21,23 @@ struct Origin {
   Attributes attributes() const;
   // Changes the path to `place`, for a symlink that has been moved or copied there.
   void MoveTo(const Path& place);
-  // Whether the file's disk is unmounted, in which case its symlink may exist but cannot be seen.
+  // Whether the filesystem that `path` was on is not mounted now. A symlink at `path` may then exist but be
+  // unreachable.
   bool IsDiskUnmounted() const;
 
   Path path;
-  // The last component of the symlink's target, which stays the same when the symlink is renamed.
+  // The last component of the target of the symlink that replaced the file. Renaming the symlink does not change this.
   std::string name;
   Stamp stamp;
   timespec accessed{};
   std::optional<gid_t> group;
   std::map<std::string, std::string> extended_attributes;  // The user.* attributes and the ACL.
-  // A symlink that pointed to the file, such as one in a Hub snapshot. Its name is more informative than a blob's.
+  // Another symlink that pointed to the file, such as one in a Hugging Face snapshot. It is shown to the user, because
+  // its name says more than the hash that a blob is named by.
   Path alias;
   Path mount_point;            // The mount point of the filesystem that the file was on.
-  std::optional<uid_t> owner;  // Not saved in the record.
-  Path hard_link_set;          // The file's first path, if it had several hard links.
+  std::optional<uid_t> owner;  // Unlike the other members, this is not saved to disk.
+  Path hard_link_set;  // If the file had several hard links, the path of the first. It identifies the group of links.
 };
 
 }  // namespace tensormount::store

@@ -13,16 +13,17 @@ namespace {
 using IndexSample = pack::Summary::Sample;
 using IndexMark = pack::Summary::Mark;
 
-// Seeds the checksums, so that an index of another layout reads as damaged.
+// The seed of each entry's checksum. An index that was written in another layout therefore counts as damaged.
 constexpr uint64_t kIndexVersion = 2;
 
-// The index file is a sequence of these headers, each followed by its bases, its samples and its marks.
+// The header of one entry in the index file. Three arrays follow each header, with `bases`, `samples` and `marks`
+// elements, and then the next entry begins.
 struct IndexRecord {
   uint64_t size() const {
     return sizeof(IndexRecord) + bases * sizeof(Digest) + samples * sizeof(IndexSample) + marks * sizeof(IndexMark);
   }
 
-  uint64_t checksum;  // Covers the rest of the record, including the three arrays.
+  uint64_t checksum;  // Covers the rest of this header, and the three arrays that follow it.
   Digest sha256;
   uint64_t stamp;
   uint64_t stride;
@@ -68,8 +69,8 @@ std::vector<Element> TakeElements(ByteSpan& bytes, size_t count) {
   return elements;
 }
 
-// Parses one record and advances `bytes` past it. If the record is truncated or corrupt, returns nullopt and leaves
-// `bytes` unchanged.
+// Parses one entry of the index and advances `bytes` past it. If the entry is truncated or corrupt, returns nullopt and
+// leaves `bytes` unchanged.
 std::optional<IndexedPack> TakeRecord(ByteSpan& bytes) {
   IndexRecord record{};
   if (bytes.size() < sizeof record) return std::nullopt;
@@ -95,13 +96,14 @@ void AppendRecords(const Store& store, std::span<const IndexedPack> packs) try {
   for (const IndexedPack& pack : packs) bytes += AsRecord(pack);
   if (!bytes.empty()) File(IndexPath(store), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW, 0600).Write(AsBytes(bytes));
 } catch (const Error&) {
-  // The index is only a cache: packs that it lacks are opened directly.
+  // Ignore the failure. The index is only a cache, and a pack that it lacks is opened directly.
 }
 
 }  // namespace
 
 IndexedPack IndexedPack::Of(const Digest& sha256, const Store& store, Runtime& runtime) {
-  // Take the stamp first, so that the entry counts as stale if the pack is replaced while it is being read.
+  // Read the pack file's mtime and size first, so that the entry counts as stale if the pack is replaced while it is
+  // being read.
   const uint64_t stamp = StampOfPack(sha256, store);
   IndexedPack indexed = Of(store.Open(sha256, runtime), store, runtime);
   indexed.stamp = stamp;

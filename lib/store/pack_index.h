@@ -1,6 +1,6 @@
 #pragma once
 
-// An on-disk index of pack summaries, for choosing bases without opening every pack.
+// An on-disk index with a few samples from each pack, for choosing a new file's delta bases without opening every pack.
 
 #include "pack/write/catalogue.h"
 #include "store/store.h"
@@ -19,8 +19,8 @@ struct IndexedPack {
   pack::Summary summary;
 };
 
-// One file that holds, for each pack, the summary that the search for bases needs. It is only a cache: missing entries
-// are read from the packs, and a failure to write it is ignored.
+// A single file that holds a summary of each pack, which is used to find packs that resemble a new file. The index is
+// only a cache: a missing entry is read from its pack, and a failure to write the index is ignored.
 class PackIndex {
  public:
   // Loads the index, skipping damaged entries and those whose pack has been removed or changed.
@@ -30,15 +30,16 @@ class PackIndex {
   const std::vector<IndexedPack>& packs() const { return packs_; }
   void Add(IndexedPack pack) { packs_.push_back(std::move(pack)); }
 
-  // Appends the entries that were added, or rewrites the file if it is damaged or mostly stale. Save and Append require
-  // the store's lock.
+  // Appends the newly added entries to the index file, or rewrites the whole file if it is damaged or mostly stale.
+  // Save and Append require the store's lock.
   void Save() const;
   static void Append(const Store& store, const IndexedPack& pack);
 
  private:
   Store store_;
   std::vector<IndexedPack> packs_;
-  size_t saved_ = 0;  // The number of leading `packs_` that are already in the file. 0 makes Save rewrite it.
+  // How many of `packs_`, from the start, are already in the index file. If 0, Save rewrites the file.
+  size_t saved_ = 0;
 };
 
 }  // namespace tensormount::store

@@ -25,14 +25,15 @@ std::vector<const Item*> FamilyOf(const Item& first, const Inventory& inventory,
   return family;
 }
 
-// Estimates whether removing the family's unwanted packs frees enough space to justify recoding their dependents. It
-// assumes that the largest dependent becomes the new base, and grows to about the size of the largest unwanted pack.
+// `family` is a group of packs that depend on each other. Estimates whether removing its `unwanted` packs frees enough
+// space to justify recompressing the packs that depend on them. The estimate assumes that the largest dependent file
+// becomes the new delta base, and that its pack grows to about the size of the largest unwanted pack.
 bool IsRecodingWorthwhile(std::span<const Item* const> family, const std::set<Digest>& unwanted) {
   constexpr uint64_t kMaxWorkPerByteFreed = 10;
   uint64_t stored = 0;  // The size of all the family's packs.
-  uint64_t plain = 0;   // The plain size of the files that stay.
+  uint64_t plain = 0;   // The uncompressed size of the files that stay.
   uint64_t freed = 0;
-  uint64_t work = 0;     // The plain size of the files that would be recoded.
+  uint64_t work = 0;     // The uncompressed size of the files that would be recompressed.
   uint64_t largest = 0;  // The size of the largest unwanted pack.
   const Item* successor = nullptr;
   for (const Item* item : family) {
@@ -56,7 +57,7 @@ bool IsRecodingWorthwhile(std::span<const Item* const> family, const std::set<Di
   return stored > plain || freed * kMaxWorkPerByteFreed >= work;
 }
 
-// Returns every pack that the remaining packs depend on, directly or not.
+// Returns every pack that a pack outside `unwanted` depends on, directly or indirectly.
 std::set<Digest> NeededBases(const std::set<Digest>& unwanted, std::span<const Item* const> bases_first) {
   std::set<Digest> needed;
   std::for_each(bases_first.rbegin(), bases_first.rend(), [&](const Item* item) {
@@ -66,8 +67,8 @@ std::set<Digest> NeededBases(const std::set<Digest>& unwanted, std::span<const I
   return needed;
 }
 
-// Throws if a pack is missing that is in use, or is one of the `needed` bases. That pack may yet be restored from a
-// backup, and may depend on any other.
+// Throws if a pack that is in use or in `needed` is missing. The user may yet restore the missing pack from a backup,
+// and it might depend on any other pack, so no pack is safe to delete.
 void RequireNoLostPack(std::set<Digest> needed, const Inventory& inventory, const Store& store) {
   for (const auto& [sha256, item] : inventory) {
     if (item.is_in_use()) needed.insert(sha256);
@@ -80,7 +81,8 @@ void RequireNoLostPack(std::set<Digest> needed, const Inventory& inventory, cons
   }
 }
 
-// Removes from `unwanted` the bases whose dependents are not worth recoding yet, leaving the packs to delete now.
+// Takes a pack out of `unwanted` if other packs depend on it and recompressing them is not worth the work yet. The
+// packs that remain in `unwanted` are to be deleted now.
 void KeepBasesNotWorthRemoving(std::set<Digest>& unwanted, const std::set<Digest>& needed,
                                std::span<const Item* const> bases_first, const Inventory& inventory) {
   std::set<Digest> seen;
@@ -93,7 +95,7 @@ void KeepBasesNotWorthRemoving(std::set<Digest>& unwanted, const std::set<Digest
   }
 }
 
-// Removes the unwanted packs, after recoding the remaining packs that depend on them.
+// Deletes the unwanted packs, after recompressing any other packs that depend on them.
 class Pruner {
  public:
   Pruner(const std::set<Digest>& unwanted, std::span<const Item* const> bases_first, const Store& store,
@@ -102,12 +104,12 @@ class Pruner {
 
   PruneReport Run(Job& job) && {
     for (const Item* item : order_) {
-      if (item->failure && !IsUnwanted(item->sha256))
-        std::rethrow_exception(item->failure);  // Its bases are unknown, so no pack is safe to delete.
+      // If a pack that stays cannot be read, it might depend on any other pack, so no pack is safe to delete.
+      if (item->failure && !IsUnwanted(item->sha256)) std::rethrow_exception(item->failure);
     }
-    // A killed command may have renamed a recoded pack into place without syncing the directory.
+    // A killed command may have renamed a recompressed pack into place without syncing the directory.
     disk::Sync(store_.packs());
-    RemoveUnneeded();  // Delete first, to make room for recoding.
+    RemoveUnneeded();  // Delete what can be deleted already, to make room for recompressing.
     Recoder recoder(store_, runtime_, job);
     const auto needs_recoding = [&](const Item* item) {
       return !IsUnwanted(item->sha256) &&
@@ -131,7 +133,8 @@ class Pruner {
  private:
   bool IsUnwanted(const Digest& sha256) const { return unwanted_.contains(sha256); }
 
-  // Removes dependents before their bases, so that every remaining pack is readable if the process is killed.
+  // Deletes the unwanted packs that no other pack depends on any more. A pack is deleted before the packs that it
+  // depends on, so that every remaining pack is readable if the process is killed.
   void RemoveUnneeded() {
     const auto is_detached = [&](const Digest& sha256) { return detached_.contains(sha256); };
     std::for_each(order_.rbegin(), order_.rend(), [&](const Item* item) {
@@ -150,8 +153,8 @@ class Pruner {
   const std::set<Digest>& unwanted_;
   const Store& store_;
   Runtime& runtime_;
-  const std::span<const Item* const> order_;  // Each pack comes after its bases.
-  // Packs that have been removed or recoded, and so no longer depend on an unwanted pack.
+  const std::span<const Item* const> order_;  // Each pack comes after the packs that it depends on.
+  // Packs that have been removed or recompressed, and so no longer depend on an unwanted pack.
   std::set<Digest> detached_;
   PruneReport report_;
 };
@@ -162,7 +165,8 @@ PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runti
   std::set<Digest> unwanted = store.ListUnlinked();
   for (const auto& [held, shrunk] : shrunk_files.files) unwanted.erase(shrunk.sha256);
   if (unwanted.empty()) return {};
-  // Make the deletions durable first, or a power cut could bring back a shrunk file whose pack is gone.
+  // Sync the deletions of shrunk files before deleting their packs. Without that, a power cut could bring back a shrunk
+  // file whose pack is gone.
   for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
     if (LinkStatus(folder.held())) disk::Sync(folder.held());
   }
@@ -173,7 +177,7 @@ PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runti
   const std::set<Digest> needed = NeededBases(unwanted, bases_first);
   RequireNoLostPack(needed, inventory, store);
   for (const Digest& sha256 : unwanted) {
-    // The pack is gone, and only its "unlinked" marker file is left.
+    // The pack is already gone. Delete the marker file that it left in the store's unlinked/ directory.
     if (!inventory.contains(sha256)) store.Remove(sha256);
   }
   if (recoding == Recoding::kWhereWorthwhile) KeepBasesNotWorthRemoving(unwanted, needed, bases_first, inventory);
@@ -199,7 +203,8 @@ void DropLinks(const std::set<Digest>& unlinked, const Store& store, Runtime& ru
   }
   for (const Item& item : items) {
     for (const Path& link : item.unreferenced_links) disk::RemoveFile(link);
-    // Sync the directories, or a power cut could bring back a symlink that has just been replaced by its restored file.
+    // Sync the directories that the symlinks were in. If `restore` has just replaced a symlink with a file, a power cut
+    // could otherwise bring the symlink back after its pack has been deleted.
     for (const Path& origin : item.origins) {
       if (access(origin.parent_path().c_str(), R_OK) == 0) File(origin.parent_path(), O_RDONLY).Sync();
     }

@@ -8,7 +8,7 @@
 namespace tensormount::store {
 namespace {
 
-// Finds the shrunk files that take more space than they would plain, and whose pack no other file uses.
+// Finds the shrunk files that take more space than they would uncompressed, and whose pack no other file uses.
 std::vector<HeldFile> FindOversized(const Store& store, Runtime& runtime) {
   const auto is_oversized = [&](const ShrunkFileList::Entry& file) {
     return store.DiskBytes(file.shrunk.sha256) + kRecordDiskUsage > DiskUsageFor(file.shrunk.size);
@@ -41,8 +41,9 @@ struct PruneRound {
   std::vector<HeldFile> oversized;
 };
 
-// Holds the store's lock throughout. Otherwise a file that `shrink` has just added as a base for its next file could be
-// mistaken for oversized.
+// Prunes the store once, and finds the files that take more space shrunk than uncompressed. The store's lock is held
+// throughout. Without the lock, this could pick a file that `shrink` has just added as the delta base for its next
+// file.
 PruneRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed, Runtime& runtime, Job& job) {
   store.RequireExists();
   const File lock = store.Lock(runtime);
@@ -59,7 +60,7 @@ PruneRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed
   return round;
 }
 
-// Makes the round's oversized files plain, and then prunes again to remove their packs.
+// Decompresses the files in `round.oversized`, and then prunes again to remove their packs.
 PruneReport FinishRound(PruneRound round, const Store& store, Recoding recoding, Runtime& runtime, Job& job) {
   if (round.oversized.empty()) return std::move(round.report);
   MakePlainWhereMounted(round.oversized, store);

@@ -10,8 +10,8 @@
 namespace tensormount::store {
 namespace {
 
-// Returns false if a pack is missing or unreadable. Such a pack may depend on any other, and assume that the other's
-// delta chain depth does not grow.
+// Returns false if any pack is missing or unreadable. Such a pack might depend on any other pack. Recompressing is then
+// unsafe, because a dependent pack relies on the delta chains in its bases not getting longer.
 bool AreAllBasesKnown(const Inventory& inventory) {
   return std::ranges::all_of(inventory, [&](const auto& entry) {
     const Item& item = entry.second;
@@ -20,8 +20,9 @@ bool AreAllBasesKnown(const Inventory& inventory) {
   });
 }
 
-// A low-precision file and all the files that depend on it, directly or not. Predicting the file from a
-// higher-precision one deepens the delta chains of its chunks, so its dependents have to be recoded before it is.
+// A low-precision file and all the files that depend on it, directly or indirectly. Storing the low-precision file as
+// differences from a higher-precision file makes its delta chains longer. The dependent files rely on the old lengths,
+// so they have to be recompressed first.
 class Group {
  public:
   Group(const Item& low_precision, const Inventory& inventory) {
@@ -42,7 +43,7 @@ class Group {
 
   size_t size() const { return higher_precision_.size() + others_.size(); }
 
-  // True if recoding is estimated to make the group at least a tenth smaller, and the disk has room for the new packs.
+  // True if recompressing is estimated to make the group at least 10% smaller, and the disk has room for the new packs.
   bool IsRecodingWorthwhile(const Store& store, Runtime& runtime, Job& job) const {
     uint64_t budget = 0;
     for (const auto* part : {&higher_precision_, &others_}) {
@@ -61,21 +62,24 @@ class Group {
     return after <= disk::FreeBytes(store.packs());
   }
 
-  // Returns the number of bytes freed. Every pack stays readable after each step, so this may be interrupted.
+  // Recompresses the group's files, and returns the number of bytes freed. Every pack stays readable after each step,
+  // so the work may be interrupted.
   int64_t Recode(const Store& store, Runtime& runtime, Job& job) const {
     Recoder recoder(store, runtime, job);
     for (const Item* item : outside_) recoder.OfferAsBase(item->sha256);
     int64_t freed = 0;
     const auto recode = [&](const Item& item, bool keeps_chain_depth) {
       freed -= recoder.Recode(item, keeps_chain_depth);
-      disk::Sync(store.packs());  // The new pack must be on the disk before its former bases are recoded.
+      // The new pack must be on the disk before the packs that the old version depended on are recompressed.
+      disk::Sync(store.packs());
       store.UnmarkForRecoding(item.sha256);
       PackIndex::Append(store, IndexedPack::Of(item.sha256, store, *runtime.StartIsolated(true)));
       if (item.bits >= others_.front()->bits) recoder.OfferAsBase(item.sha256);
     };
     for (const Item* item : higher_precision_) {
       recode(*item, !item->dependents.empty());
-      // Its chain depth may grow only when it is recoded with its own dependents, so mark it for a later round.
+      // This file's delta chains were not allowed to get longer, because other files depend on it. Mark the file, so
+      // that a later round recompresses it together with those files.
       if (!item->dependents.empty()) store.MarkForRecoding(item->sha256);
     }
     std::for_each(others_.rbegin(), others_.rend(), [&](const Item* item) { recode(*item, false); });
@@ -83,17 +87,18 @@ class Group {
   }
 
  private:
-  // In all three lists, bases come before their dependents.
+  // In all three lists below, each file comes after the files that it depends on.
 
-  // The dependents that have a higher precision. They only share some tensors with the low-precision file, and will
-  // become its bases.
+  // The files that depend on the low-precision file but have a higher precision. So far they only share some tensors
+  // with it. After recompression the dependency is reversed, and they are its delta bases.
   std::vector<const Item*> higher_precision_;
-  std::vector<const Item*> others_;  // The low-precision file, and its other dependents.
-  // The files outside the group that are still in use, which are candidate bases.
+  std::vector<const Item*> others_;  // The low-precision file, and the other files that depend on it.
+  // The files outside the group that are still in use. They may be chosen as delta bases.
   std::vector<const Item*> outside_;
 };
 
-// Always unmarks at least one file, so the caller's loop ends.
+// Recompresses one of the `marked` files and the files that depend on it, if that is worthwhile, and returns the bytes
+// freed. It always clears at least one file's mark, so a loop that calls it until no marks remain will end.
 int64_t RecodeOneGroup(const std::set<Digest>& marked, const Store& store, Runtime& runtime, Job& job) {
   const ShrunkFileList shrunk_files = ShrunkFileList::Of(store);
   const Inventory inventory = TakeInventory(store, shrunk_files, runtime);

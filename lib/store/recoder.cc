@@ -9,7 +9,8 @@
 namespace tensormount::store {
 namespace {
 
-// Dependent packs assume that the delta chain depth of this pack's chunks does not grow.
+// Throws if any chunk has a longer delta chain in the new pack, `now`, than in `old`. Packs that depend on this pack
+// rely on those chains not getting longer.
 void RequireNoDeeper(const pack::Pack& old, const pack::Pack& now) {
   const pack::ChunkList& list = old.manifest().files.front().chunks;
   for (const Block& block : list.Overlapping({0, list.size()})) {

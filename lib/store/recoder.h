@@ -1,25 +1,26 @@
 #pragma once
 
-// Re-encodes stored files against different bases.
+// Recompresses stored files against different delta bases.
 
 #include "pack/write/catalogue.h"
 #include "store/inventory.h"
 
 namespace tensormount::store {
 
-// Packs stored files again, choosing their bases among the files passed to OfferAsBase. An offered file must not depend
-// on any file that is recoded after the offer. The caller must hold the store's lock.
+// Packs stored files again, choosing their delta bases among the files that were passed to OfferAsBase. Once a file has
+// been offered, no file that it depends on may be passed to Recode. The caller must hold the store's lock.
 class Recoder {
  public:
   Recoder(const Store& store, const Runtime& runtime, Job& job);
 
   void OfferAsBase(const Digest& sha256);
-  // Marks for recoding each offered file that is a lower-precision form of this one, and could be predicted from it.
+  // Finds the files passed to OfferAsBase that hold the same weights as the file `sha256` in a lower precision. Marks
+  // them to be recompressed later, with `sha256` as their delta base.
   void MarkLowerPrecisionForms(const Digest& sha256);
-  // Estimates the disk space that the item's new pack would take.
+  // Estimates the disk space that the pack of `item` would take after Recode.
   uint64_t Estimate(const Item& item);
-  // Replaces the item's pack, and returns how many bytes it grew by. Pass `keeps_chain_depth` if other packs depend on
-  // it: then no chunk's delta chain gets deeper.
+  // Packs `item` again, replaces its old pack, and returns how many bytes the pack grew by. Set `keeps_chain_depth` if
+  // other packs depend on this pack: then no chunk's delta chain gets longer.
   int64_t Recode(const Item& item, bool keeps_chain_depth);
 
  private:

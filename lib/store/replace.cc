@@ -35,7 +35,8 @@ Replacement::~Replacement() {
   if (struct stat now{}; lstat(temporary_.c_str(), &now) == 0 && FileId::Of(now) == id_) unlink(temporary_.c_str());
 }
 
-// Uses an atomic exchange, which can be undone. A plain rename would destroy any file that arrived after the check.
+// Swaps the two files atomically, because a swap can be undone. An ordinary rename would destroy any file that another
+// process put at `path` after `is_expected` had been called.
 void Replacement::Displace(const Path& path, const std::function<bool(const Path&)>& is_expected) const {
   const auto require = [&](bool is_unchanged) {
     if (!is_unchanged) FailChangedMeanwhile(path.native());

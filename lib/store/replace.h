@@ -15,8 +15,8 @@ namespace tensormount::store {
 std::optional<FileId> IdAt(const Path& path);
 void CreateHardLink(const Path& existing, const Path& path);
 
-// On destruction, restores the mtime of the directory that contains `inside`. Training tools use that time to find the
-// newest checkpoint.
+// On destruction, restores the mtime of the directory that contains `inside`. Training tools use a directory's mtime to
+// find the newest checkpoint, so shrinking or restoring a file must not change it.
 class DirectoryMtimeGuard {
  public:
   explicit DirectoryMtimeGuard(const Path& inside) : folder_(inside.parent_path()), status_(LinkStatus(folder_)) {}
@@ -38,8 +38,8 @@ class Replacement {
   Replacement(const Replacement&) = delete;
   Replacement& operator=(const Replacement&) = delete;
 
-  // Moves the new file to `path`, and deletes the old one. `is_expected` is called on the old file before the exchange
-  // and again after it. If it returns false, the old file is kept and this throws.
+  // Moves the new file to `path`, and deletes the old file that was there. `is_expected` is called on the old file both
+  // before and after the two files are swapped. If either call returns false, the old file is kept and Displace throws.
   void Displace(const Path& path, const std::function<bool(const Path&)>& is_expected) const;
 
  private:

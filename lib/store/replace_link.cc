@@ -14,9 +14,11 @@ namespace tensormount::store {
 namespace {
 
 constexpr std::string_view kTemporaryPrefix = ".tensormount-";
-// The suffix of a new legacy symlink, or of the file that it has displaced. These are only cleaned up, never created.
+// The suffix of the temporary name that earlier releases used while they swapped a file with a symlink. Either the
+// symlink or the user's file may have this name. This release only cleans up such names, and never creates them.
 constexpr std::string_view kShrinking = ".shrinking";
-// The suffix of a new file, which may be unfinished, or of the symlink that it has displaced.
+// The suffix of the temporary name that is used while a symlink is swapped with a restored file. Before the swap the
+// name holds the new file, which may be unfinished. After the swap it holds the symlink.
 constexpr std::string_view kRestoring = ".restoring";
 
 Path TemporaryPathFor(const Path& path, std::string_view suffix) {
@@ -33,7 +35,7 @@ Digest Sha256OfLeftover(const Path& path, Job& job) {
   return job.Sha256Of(*LocalFolder(path.parent_path(), *runtime)->Open(path.filename()));
 }
 
-// A process that is still writing the file holds an flock on it.
+// Deletes the file, or returns false if a process is still writing it. Such a process holds an flock on the file.
 bool RemoveUnlessInUse(const Path& unfinished) {
   const File file(unfinished, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   if (flock(file.descriptor(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) return false;
@@ -94,7 +96,7 @@ bool ClearLeftover(const Path& leftover, Job& job) {
         TemporaryPathFor(folder / name, suffix) == leftover ? Link::At(folder / name) : std::nullopt;
     if (!link) continue;
     if (suffix == kRestoring) return RemoveUnlessInUse(leftover);
-    // The symlink may belong to a different file that was moved to this name since.
+    // Compare the hashes, because a symlink for a different file may have been moved to this name in the meantime.
     if (Sha256OfLeftover(leftover, job) != link->sha256) return false;
     disk::Rename(leftover, folder / name);
     disk::Sync(folder);

@@ -22,7 +22,7 @@ std::map<std::string, std::vector<FoundShrunkFile>> ShrunkFilesIn(const ShrunkFo
   return files;
 }
 
-// Adds the file to those that background shrinking skips.
+// Records in the folder's settings that background shrinking must skip this file.
 void ExemptFromBackgroundShrinking(const ShrunkFolder& folder, const HeldFile& held, const ShrunkFile& shrunk) {
   FolderSettings settings = folder.ReadSettings();
   settings.restored.emplace(LinkStatus(held.empty_inode()).value().st_ino, shrunk.modified.tv_sec);
@@ -86,14 +86,14 @@ void RestoreUnmountedFiles(const FoundFolder& in, const Found& found, RestoreRep
   if (!is_complete)
     throw Error(kRefused, in.point.native(), "it contains a folder that you have no permission to list",
                 "check the permissions");
-  // A held file may have no name in the tree: a process that was in the folder before it was mounted may have moved the
-  // name out.
+  // A shrunk file may have no name left in the folder. A process that entered the folder before it was mounted bypasses
+  // the mount, and may have moved the file's placeholder symlink elsewhere.
   const std::vector<HeldFile> held_files = in.is_whole ? folder.ListHeld() : std::vector<HeldFile>();
   for (const HeldFile& held : held_files) {
     if (all_names.contains(held.key())) continue;
     if (const auto empty = LinkStatus(held.empty_inode()); empty && empty->st_nlink > 1) {
-      // The inode is shared with a copy of the store that was made with hard links, and the file's names are in that
-      // copy.
+      // The store was copied with hard links. The other store shares this inode and has the file's names, so this store
+      // does not need the file.
       DeleteHeldFile(held);
       continue;
     }

@@ -14,7 +14,7 @@ namespace tensormount::store {
 namespace {
 
 struct LinkToRestore {
-  // Equal for symlinks whose original files were hard links to one inode.
+  // Returns a key that is equal for two symlinks if the files that they replaced were hard links to one inode.
   auto hard_link_set() const { return std::tuple(device, found.link.sha256, origin.hard_link_set); }
   bool had_hard_links() const { return !origin.hard_link_set.empty(); }
 
@@ -32,8 +32,8 @@ LinkToRestore PlanLinkRestore(const FoundLink& found, const Store& given, Runtim
       store.HasPack(found.link.sha256) ? store.ReadRecord(found.link.sha256, runtime) : std::nullopt;
   if (!record) FailPackNotInStore(found);
   Origin origin = OriginOf(found, *record);
-  // Root may be restoring for another user, so give the file to the pack's owner. The symlink's owner would be unsafe,
-  // since anyone can create a symlink to a private file.
+  // Root may be restoring for another user, so give the file to the pack's owner. Giving it to the symlink's owner
+  // would be unsafe, because anyone can create a symlink to another user's private file.
   origin.owner = File(store.PackPath(found.link.sha256), O_PATH).Status().st_uid;
   return {found, store, origin, record->size, File(found.path.parent_path(), O_PATH).Status().st_dev};
 }

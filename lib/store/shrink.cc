@@ -24,8 +24,8 @@ RuntimePtr StartAuditingRuntime(const Runtime& runtime) {
   return Runtime::Start(options);
 }
 
-// Syncs the pack and all of its bases. Any of them may be unsynced, if it was written by a killed command or has just
-// been copied in.
+// Syncs the pack and every pack that it depends on. Any of them may still be unsynced, if a killed command wrote it or
+// the user has just copied it into the store.
 void SyncWithBases(const pack::Pack& pack, const Store& store) {
   for (const ModelFile& shard : pack.AllShards()) File(shard.disk_path(), O_RDONLY).Sync();
   disk::Sync(store.packs());
@@ -42,8 +42,8 @@ class Packing {
         job_(job),
         status_(File(task.file.path(), O_PATH | O_NOFOLLOW).Status()) {}
 
-  // Makes sure that the store has a good pack of the file. Returns nullopt on success, or the reason why the file stays
-  // plain.
+  // Makes sure that the store has an intact pack of the file. Returns nullopt on success, or the reason why the file is
+  // not to be shrunk.
   std::optional<std::string> PutInStore(std::span<const Digest> bases, const std::set<Digest>& lost_bases) {
     const FoundFile& found = task_.file;
     if (!HasSameBytes(found.status, status_)) return std::string(kBeingWritten);
@@ -63,8 +63,8 @@ class Packing {
     if (store_.HasPack(sha256_) && HasNoDataLoss(store_.Verify(sha256_, runtime_, job_))) {
       pack.reset();
     } else if (store_.HasPack(sha256_) || lost_bases.contains(sha256_)) {
-      // This replaces a lost or damaged pack that others may depend on. Pack it without bases, so that its delta chains
-      // get no deeper and it cannot depend on its own dependents.
+      // The new pack replaces a lost or damaged pack, which other packs may depend on. Write it without delta bases, so
+      // that its delta chains get no longer than before and no dependency cycle can form.
       file->max_depth = [](Extent) { return 1; };
       pack.emplace(store_, *file, std::span<const Digest>(), parity_, runtime_, job_);
       if (pack->sha256() != sha256_) FailChanged();
@@ -86,16 +86,16 @@ class Packing {
     return std::nullopt;
   }
 
-  // Asks the daemon to replace the plain file with its pack. The daemon checks that the file has not changed since it
-  // was packed.
+  // Asks the daemon to free the file's uncompressed data and serve the file from its pack. The daemon first checks that
+  // the file has not changed since it was packed.
   std::optional<std::string> ReplacePlainFile(const ShrunkFolder& folder) const {
     FolderRequest request{.action = FolderRequest::Action::kShrink, .sha256 = sha256_, .status = status_};
-    request.status.st_atim = task_.file.status.st_atim;  // The atime from before the survey read the file.
+    request.status.st_atim = task_.file.status.st_atim;  // The atime from before `shrink` sampled the file.
     return AskDaemon(folder, request, task_.file.path());
   }
 
-  // Adding a file and its pack leaves nothing new to prune, so update the saved checksum to let the next prune be
-  // skipped.
+  // Adds this file and its pack to the checksum of the store's file names that the last prune saved. A prune is skipped
+  // while that checksum matches, and adding a file creates nothing to prune.
   void UpdatePruneChecksum() const {
     NamesChecksum names = NamesChecksum::AtLastPrune(store_);
     if (is_new_) names.TogglePack(sha256_);
@@ -119,11 +119,11 @@ class Packing {
   Job& job_;
   const struct stat status_;
   Digest sha256_{};
-  bool is_new_ = false;  // The store did not know this content before.
+  bool is_new_ = false;  // True if the store had no trace of a file with this content before.
   uint64_t added_ = 0;   // The bytes by which the store has grown.
 };
 
-// Runs the tasks of a survey in order, as far as the free space allows.
+// Shrinks the files in a Survey's `tasks` in order, as far as the free space allows.
 class Shrinker {
  public:
   Shrinker(const Survey& survey, const Store& store, const Runtime& runtime, Job& job)

@@ -1,17 +1,17 @@
 #pragma once
 
-// `shrink`: packs the files that a survey has chosen, and replaces them with shrunk files.
+// `shrink`: packs the files that SurveyFiles has chosen, and replaces them with shrunk files.
 
 #include "store/survey.h"
 
 namespace tensormount::store {
 
-// How many times shrinking goes over each byte: to pack it, and to read the pack back.
+// Shrinking goes over each byte twice: once to pack it, and once to verify the pack by reading it back.
 inline constexpr unsigned kShrinkPasses = 2;
 
 struct Shrunk {
   FoundFile file;
-  uint64_t after = 0;            // The disk space that the file's pack and record have added.
+  uint64_t after = 0;            // The disk space that the file's pack and metadata have added to the store.
   std::optional<Digest> sha256;  // Not set in a dry run.
 };
 
@@ -19,11 +19,11 @@ struct ShrinkReport : Problems {
   std::vector<Shrunk> shrunk;
 };
 
-// Estimates the report of Shrink from the survey, for a dry run.
+// For a dry run: estimates the report that Shrink would return, without packing anything.
 ShrinkReport EstimateReport(const Survey& survey);
 
-// Packs each task's file, and asks its folder's daemon to free the plain content. The folders must be mounted, and the
-// caller must hold their LockForPacking.
+// Packs each file in `survey.tasks`, and asks the daemon of the file's folder to free the uncompressed data. The
+// folders must be mounted, and the caller must hold each folder's LockForPacking.
 ShrinkReport Shrink(const Survey& survey, const Store& store, const Runtime& runtime, Job& job);
 
 }  // namespace tensormount::store

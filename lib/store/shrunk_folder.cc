@@ -26,8 +26,9 @@ std::vector<std::string> TextsIn(const Json& json) {
   return texts;
 }
 
-// Collects the placeholder symlinks under `folder`. It uses the file types in the directory listing, to avoid a stat of
-// each file. `fd_path` reaches `folder` through /proc/self/fd, since a path in a deep tree can exceed PATH_MAX.
+// Adds to `names` the placeholder symlinks under `folder`, which stand for shrunk files. File types are taken from the
+// directory listing, to avoid a stat of each file. `fd_path` is a short path to `folder` through /proc/self/fd, because
+// the real path in a deep tree can exceed PATH_MAX.
 void AddHeldNames(const Path& fd_path, const Path& folder, HeldNames& names) {
   const File opened(open(fd_path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), folder);
   std::error_code failure;
@@ -89,8 +90,8 @@ void ShrunkFolder::Write(const FolderSettings& settings) const {
                 {"restored", settings.restored}});
 }
 
-// Before the exchange that moves a folder into the store, and after the one that moves it out, tree() is just the mount
-// point directory with its note file.
+// A folder is moved into or out of the store by swapping it with its mount point. So before the move in, and after the
+// move out, tree() is the mount point: a directory that contains nothing but the note file (see mount_note.h).
 bool ShrunkFolder::IsInUse() const {
   if (LinkStatus(tree())) {
     return !HasNoteAt(tree()) || NamesIn(tree(), tree()) != std::vector<std::string>{kNoteName} || !ListHeld().empty();
@@ -99,7 +100,8 @@ bool ShrunkFolder::IsInUse() const {
   return LinkStatus(folder_ / "folder.json") && HasNoteAt(ReadSettings().path);
 }
 
-// Compares only the folder's key, since the store may have been moved.
+// The note file holds the folder's full path in the store. Compare only the last component, the folder's random key,
+// because the store may have been moved.
 bool ShrunkFolder::HasNoteAt(const Path& point) const {
   const std::optional<Path> noted = ReadNote(point);
   return noted && noted->filename() == folder_.filename();

@@ -11,7 +11,7 @@
 namespace tensormount::store {
 
 struct FolderSettings {
-  Path path;  // Where it is mounted.
+  Path path;  // Where the shrunk folder is mounted.
   Path disk;  // The mount point of the filesystem that `path` is on.
   // How long a file must be unchanged before it is shrunk in the background. Nullopt turns background shrinking off.
   std::optional<std::chrono::seconds> after = std::chrono::minutes(10);
@@ -22,7 +22,8 @@ struct FolderSettings {
   std::set<std::pair<uint64_t, int64_t>> restored;
 };
 
-// The paths of the placeholder symlinks in a folder's tree, by the key of their shrunk file.
+// In the store's copy of a folder, each name of a shrunk file is a placeholder symlink. This lists the paths of those
+// symlinks, grouped by the key that identifies the shrunk file.
 struct HeldNames {
   std::map<std::string, std::vector<Path>> by_key;
   bool is_complete = true;  // False if some directory or symlink could not be read.
@@ -31,7 +32,7 @@ struct HeldNames {
 // One shrunk folder's directory in a store, STORE/folders/KEY.
 class ShrunkFolder {
  public:
-  // Includes folders that a killed command left half created or half removed.
+  // Lists the store's shrunk folders, including any that a killed command left half created or half removed.
   static std::vector<ShrunkFolder> AllIn(const Store& store);
   // Maps the mount point of each mounted shrunk folder to its directory in the store.
   static std::map<Path, Path> Mounted();
@@ -41,9 +42,9 @@ class ShrunkFolder {
 
   const Path& folder() const { return folder_; }
   Store store() const { return Store(folder_.parent_path().parent_path()); }
-  // The directory tree that backs the mount.
+  // The directory in the store that holds the folder's files. The mount passes filesystem calls through to it.
   const Path& tree() const { return tree_; }
-  // The tree's temporary path while it is copied to or from another filesystem.
+  // The temporary path of tree() while that directory is being copied to or from another filesystem.
   Path copy() const { return folder_ / "copy"; }
   Path held() const { return folder_ / "held"; }
 
@@ -51,7 +52,8 @@ class ShrunkFolder {
   void Write(const FolderSettings& settings) const;
   // False if the user's folder was never moved into the store, or has been moved back out.
   bool IsInUse() const;
-  // Whether the note file in the directory `point` refers to this folder.
+  // Whether the directory `point` is this folder's unmounted mount point, judging by the note file that `point`
+  // contains.
   bool HasNoteAt(const Path& point) const;
   // The current mount point, or nullopt if the folder is unmounted or hidden by another mount.
   std::optional<Path> mount_point() const;
@@ -59,13 +61,14 @@ class ShrunkFolder {
   std::vector<HeldFile> ListHeld() const;
   HeldNames FindHeldNames() const;
 
-  // Takes the lock that is held by the folder's daemon, or by a command that changes the tree while it is unmounted.
-  // Returns nullopt if the lock is still taken after `timeout`.
+  // Takes the folder's main lock. The folder's daemon holds this lock, and so does a command that changes the files of
+  // the unmounted folder. Returns nullopt if another process still holds the lock after `timeout`.
   [[nodiscard]] std::optional<File> TryLock(std::chrono::milliseconds timeout) const;
-  // Like TryLock, but waits five seconds and then throws.
+  // Like TryLock, but throws if the lock is not free within five seconds.
   [[nodiscard]] File Lock() const;
-  // Takes the lock that is held while shrinking the folder's files or changing its settings. Two processes that shrank
-  // at once would obstruct each other, since a file that another process has open is not shrunk.
+  // Takes the lock that is held while shrinking the folder's files or changing its settings. Without it, two processes
+  // that shrink the same files would obstruct each other, because a file is not shrunk while another process has it
+  // open.
   [[nodiscard]] File LockForPacking(const Runtime& runtime) const;
 
  private:

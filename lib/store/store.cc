@@ -20,7 +20,7 @@ constexpr std::string_view kReadme =
     "folders/   Each shrunk folder's other files, and its settings.\n\n"
     "`tensormount store status --store THIS` lists them, and `tensormount restore PATH` makes one plain again.\n";
 
-// Parses the names in `folder` that are a hex SHA-256 followed by `extension`.
+// Returns the hashes of the entries in `folder` that are named by a hex SHA-256 followed by `extension`.
 std::set<Digest> HashesIn(const Path& folder, std::string_view extension) {
   std::set<Digest> all;
   for (const std::string_view name : LinkStatus(folder) ? NamesIn(folder, folder) : std::vector<std::string>()) {
@@ -31,7 +31,7 @@ std::set<Digest> HashesIn(const Path& folder, std::string_view extension) {
   return all;
 }
 
-// Falls back to opening read-only, so that a store without write permission can still be checked.
+// Opens the store's lock file. Falls back to read-only, so that `store check` works on a store that cannot be written.
 File OpenLockFile(const Path& folder) try {
   return {folder / "lock", O_RDWR | O_CREAT, 0600};
 } catch (const Error& failure) {
@@ -93,7 +93,8 @@ void Store::UnmarkForRecoding(const Digest& sha256) const { disk::RemoveFile(rec
 
 std::set<Digest> Store::ListForRecoding() const { return HashesIn(recoding_marks(), ""); }
 
-// The deletion is synced, because this pack's bases may be deleted next and it must not reappear without them.
+// The deletion is synced, because the packs that this pack depends on may be deleted next. After a power cut, this pack
+// must not reappear without them.
 void Store::Remove(const Digest& sha256) const {
   disk::RemoveFile(PackPath(sha256));
   disk::Sync(packs());

@@ -20,7 +20,8 @@ class Store {
   explicit Store(const Path& folder);
 
   const Path& folder() const { return folder_; }
-  Path mount_point() const { return folder_ / "mnt"; }  // Legacy symlinks point into this mount.
+  // The mount point of the read-only tree that an earlier release's symlinks to compressed files point into.
+  Path mount_point() const { return folder_ / "mnt"; }
   Path shrunk_folders() const { return folder_ / "folders"; }
   Path packs() const { return folder_ / "packs"; }
   Path PackPath(const Digest& sha256) const { return packs() / PackName(sha256); }
@@ -34,36 +35,41 @@ class Store {
   void Create() const;
   // Waits for the store's exclusive lock. Closing the returned file releases it.
   [[nodiscard]] File Lock(const Runtime& runtime) const;
-  // The methods from here to Remove require the store's lock.
+  // The methods below, up to and including Remove, require the store's lock.
 
   // Deletes the half-written pack that a killed command may have left.
   void RemoveUnfinished() const;
   void Write(const Digest& sha256, const LinkRecord& record) const;
-  // Records that no legacy symlink points to the pack, so it may be pruned once no shrunk file needs it.
+  // Records that the pack is not the target of any symlink that an earlier release left in place of a compressed file.
+  // The pack may then be pruned once no shrunk file needs it.
   void MarkUnlinked(const Digest& sha256) const;
-  // Records that a higher-precision form of the file has been added since it was packed. This is only a hint.
+  // Records that a higher-precision copy of the file's weights has been added to the store, so recompressing the file
+  // may save space. The mark is only a hint.
   void MarkForRecoding(const Digest& sha256) const;
   void UnmarkForRecoding(const Digest& sha256) const;
   void Remove(const Digest& sha256) const;
 
-  // Lists every file that has a pack or a record.
+  // Lists the SHA-256 of every file that has a pack or a `LinkRecord` in the store.
   std::vector<Digest> List() const;
   bool IsMarkedUnlinked(const Digest& sha256) const { return LinkStatus(marks() / Hex(sha256)).has_value(); }
-  // Lists the files that are marked as unlinked and have no record of legacy symlinks.
+  // Lists the files that no earlier release's symlink points to: those that MarkUnlinked has marked, and that have no
+  // `LinkRecord`.
   std::set<Digest> ListUnlinked() const;
   std::set<Digest> ListForRecoding() const;
-  // Whether a legacy symlink may point to any file in the store.
+  // Whether any file in the store may be the target of a symlink that an earlier release left in place of a compressed
+  // file.
   bool MayHaveLinks() const { return !std::ranges::includes(ListUnlinked(), List()); }
   bool HasPack(const Digest& sha256) const { return LinkStatus(PackPath(sha256)).has_value(); }
-  // The disk space that the file's pack and record take.
+  // The disk space that the file's pack and its `LinkRecord` take.
   uint64_t DiskBytes(const Digest& sha256) const;
   pack::Pack Open(const Digest& sha256, Runtime& runtime) const { return OpenStoredPack(packs(), sha256, runtime); }
   pack::Manifest ReadManifest(const Digest& sha256, Runtime& runtime) const {
     return ReadStoredManifest(packs(), sha256, runtime);
   }
-  // Rebuilds a missing or damaged record from the pack. Returns nullopt if the pack is missing too.
+  // Reads the file's `LinkRecord`. If that is missing or damaged, recreates it from the file's pack. Returns nullopt if
+  // the pack is missing too.
   std::optional<LinkRecord> ReadRecord(const Digest& sha256, Runtime& runtime) const;
-  // Like ReadRecord, but returns nullopt instead of rebuilding a missing or damaged record.
+  // Like ReadRecord, but returns nullopt if the saved `LinkRecord` is missing or damaged.
   std::optional<LinkRecord> ReadSavedRecord(const Digest& sha256) const;
   // Verifies the whole file from the disk, bypassing every cache. A pack that does not open is reported as damage too.
   std::vector<Damage> Verify(const Digest& sha256, const Runtime& runtime, Job& job) const;
@@ -76,7 +82,8 @@ class Store {
   Path folder_;
 };
 
-// Takes an exclusive flock, which closing the file releases. Logs the message `waiting` after about a second.
+// Waits for an exclusive flock on `file`, and returns the file. Closing the file releases the lock. If the wait lasts
+// about a second, logs the message `waiting`.
 [[nodiscard]] File WaitForLock(File file, const std::string& waiting, const Runtime& runtime);
 
 }  // namespace tensormount::store

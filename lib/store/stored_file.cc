@@ -40,8 +40,10 @@ class StoredFiles::StoredFile final : public Source {
     });
   }
 
-  // A pack or its base may be recoded or pruned while it is being opened, or after its file descriptor has been
-  // evicted. That looks like a missing or damaged file, so retry unless packs/ is unchanged since the pack was opened.
+  // Calls `use` on the file's content, and retries if the store changed underneath it. Another process may recompress
+  // or delete the pack, or a pack that it depends on. If that happens while the pack is being opened, or after its
+  // cached file descriptor has been closed, the pack seems missing or damaged. So a failure is final only if packs/ is
+  // unchanged since the pack was opened, or after kMaxAttempts tries.
   void WithContent(const std::function<void(const Source&)>& use) const {
     constexpr int kMaxAttempts = 8;
     for (int attempt = 1;; ++attempt) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads the plain content of a store's files.
+// Reads the decompressed content of a store's files.
 
 #include <list>
 
@@ -8,15 +8,16 @@
 
 namespace tensormount::store {
 
-// Provides stored files as sources. A source opens its pack on first use, and closes it when the source is destroyed or
-// when the open packs use too much memory. Reading continues to work if the pack is recoded meanwhile. Thread-safe.
+// Gives a `Source` for each stored file. A `Source` opens its pack on first use. The pack is closed when the `Source`
+// is destroyed, or when the open packs use too much memory. Reads keep working if the pack is recompressed meanwhile.
+// Thread-safe.
 class StoredFiles : public std::enable_shared_from_this<StoredFiles> {
  public:
   StoredFiles(Store store, Runtime& runtime) : store_(std::move(store)), runtime_(runtime.shared_from_this()) {}
 
   const Store& store() const { return store_; }
   Runtime& runtime() const { return *runtime_; }
-  // Reads from the result fail if the stored file's size is not `size`.
+  // Returns the content of the stored file with this SHA-256. Reads of it fail if the file's real size is not `size`.
   SourcePtr Get(const Digest& sha256, uint64_t size);
 
  private:
@@ -27,9 +28,10 @@ class StoredFiles : public std::enable_shared_from_this<StoredFiles> {
     uint64_t memory;
   };
 
-  // Returns the open content of `owner`, or null if its pack is not open.
+  // Returns the decompressed content of `owner`, or null if the pack of `owner` is not open.
   SourcePtr Find(const StoredFile& owner);
-  // Adds an open pack, closing the least recently read ones if they use too much memory.
+  // Adds an open pack to `open_`. If the open packs then use too much memory, closes those that were least recently
+  // read.
   void Insert(OpenContent content);
   void Close(const StoredFile& owner);
   void Erase(const StoredFile* owner) REQUIRES(mutex_);

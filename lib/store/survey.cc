@@ -19,8 +19,8 @@ namespace {
 
 using pack::SketchedFile;
 
-// Simulates shrinking the files one after another. The catalogue numbers the store's existing files first, and then the
-// surveyed files.
+// Simulates shrinking the files one after another. `catalogue_` identifies each file by a number: the files that are
+// already in the store come first, and then the files to be shrunk.
 class Surveyor {
  public:
   Surveyor(Survey& survey, const Store& store, uint32_t parity, const Runtime& runtime, Job& job)
@@ -49,7 +49,8 @@ class Surveyor {
     Estimate(file, SketchedFile::Of(*model, job_));
   }
 
-  // Sorts by descending precision, so that each form of a model comes after the forms that it can be predicted from.
+  // Sorts the files by descending precision. A quantised model then comes after the more precise copies of its weights,
+  // which can serve as its delta bases.
   std::vector<FoundFile> HighestPrecisionFirst(std::vector<FoundFile> files) const {
     if (files.size() < 2) return files;
     std::map<Path, double> bits;
@@ -58,15 +59,15 @@ class Surveyor {
         if (ReasonToSkip(file)) continue;
         if (const auto model = OpenToPack(file, *runtime_)) bits[file.path()] = pack::MeanBitsOf(*model, job_.read);
       } catch (const Error&) {
-        // Add reports the error when it reaches this file.
+        // Ignore the error here. The method `Add` reports it when it reaches this file.
       }
     }
     std::ranges::stable_sort(files, std::greater(), [&](const FoundFile& file) { return bits[file.path()]; });
     return files;
   }
 
-  // Turns the drafts into tasks, except those that save too little. It decides from the last file to the first, since a
-  // file that hardly shrinks may be worth keeping as a base for later ones.
+  // Turns `drafts_` into the survey's tasks, leaving out the files that would save too little. Files are judged from
+  // last to first, because a file that hardly shrinks may still be worth packing as the delta base of later files.
   void DropSmallGains() {
     std::vector<bool> is_kept(drafts_.size());
     for (size_t index = drafts_.size(); index-- > 0;) {
@@ -104,10 +105,10 @@ class Surveyor {
   // A task that may still be dropped for saving too little.
   struct Draft {
     Task task;
-    std::vector<uint32_t> bases;        // Catalogue numbers.
-    std::vector<uint64_t> saved_bytes;  // How much each of `bases` saves.
-    // The delta chain depth of each unit. The sketches are not kept but computed again when needed, since all of them
-    // would not fit in memory.
+    std::vector<uint32_t> bases;        // The file's delta bases, by their numbers in `catalogue_`.
+    std::vector<uint64_t> saved_bytes;  // The bytes that each of `bases` saves.
+    // The delta chain depth of each of the file's `SketchedFile::units`. The rest of the SketchedFile is computed again
+    // when it is needed, because the samples of all the files would not fit in memory.
     std::vector<uint8_t> costs;
   };
 
@@ -123,7 +124,8 @@ class Surveyor {
     return IsUnrecognisableModel(*LocalFolder(path.parent_path(), *runtime_), path.filename());
   }
 
-  // Called only for files that look damaged, because hashing every skipped file would make every run slow.
+  // Throws if the file does not match the hash that its downloader recorded. Called only for files that look damaged,
+  // because hashing every skipped file would make every run slow.
   void RequirePublishedHash(const FoundFile& file) const {
     const std::vector<PublishedHash> hashes = PublishedHashesOf(file);
     if (hashes.empty()) return;
@@ -153,7 +155,8 @@ class Surveyor {
     }
   }
 
-  // Warns of a pack that does not open. The cause may be a missing base, so its bases count as possibly lost.
+  // Warns of a pack that does not open. The cause may be that a pack it depends on is missing, so all the packs that it
+  // depends on are added to `lost_bases`.
   void ReportUnreadablePack(const Digest& sha256, const Error& failure) {
     runtime_->Warn(runtime_->Explain(failure));
     const std::optional<pack::Manifest> manifest =
@@ -162,7 +165,8 @@ class Surveyor {
     for (const pack::Manifest::BaseFile& base : manifest->base_files) survey_.lost_bases.insert(base.sha256);
   }
 
-  // Sketches the file with this catalogue number again. Returns nullopt if it has been removed or changed.
+  // Opens and samples the file that has this number in `catalogue_`. Returns nullopt if the file has been removed or
+  // changed.
   std::optional<SketchedFile> Reopen(uint32_t number) try {
     if (number < stored_.size()) return SketchStoredFile(store_.Open(stored_[number], *runtime_), *runtime_);
     const Draft& draft = DraftOf(number);
@@ -195,7 +199,8 @@ class Surveyor {
     for (const uint32_t number : numbers) {
       SketchedFile* base = open(number);
       if (base == nullptr) continue;
-      // An identical file shares its twin's pack, so the twin's delta chain depth must not limit the estimate.
+      // `twin` is probably identical to this file, and then the two will share one pack. No delta chain gets longer in
+      // that case, so the estimate must not be limited by the depth of the chains in `twin`.
       if (number == twin) {
         for (SketchedFile::Unit& unit : base->units) unit.depth = 1;
       }
@@ -271,7 +276,8 @@ std::optional<pack::FileToPack> OpenToPack(const FoundFile& found, Runtime& runt
                         .content = LocalFolder(path.parent_path(), runtime)->Open(path.filename()),
                         .origin = found.shown};
   if (FindOwnTensors(file, runtime)) return file;
-  // The tensors may be described by a sibling file. Open that through the mount, since it may be shrunk.
+  // Another file in the same folder may describe this file's tensors. That other file may be shrunk, so open the folder
+  // through the mount and not in the store.
   const Path& known_as = found.symlinks.empty() ? found.shown : found.symlinks.front();
   const RuntimePtr unchecked = runtime.StartIsolated(false);
   const FolderPtr folder = LocalFolder(known_as.parent_path(), *unchecked);
