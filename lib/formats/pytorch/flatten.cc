@@ -193,8 +193,8 @@ class Flattener {
       Visit(arguments[0], path);
     } else if (callable == "torch.storage._load_from_bytes") {
       model_.skipped.push_back({path.empty() ? fallback_ : path, "it is a bare storage, with no shape"});
-      // Ignore an OrderedDict's pickled state, which holds only the version numbers of a state_dict.
     } else if (callable == "collections.OrderedDict") {
+      // Ignore an OrderedDict's pickled state, which holds only the version numbers of a state_dict.
       for (size_t i = 0; i < arguments[0].size(); ++i) {
         // Python 2 pickles an OrderedDict's items as an argument to its constructor.
         VisitEntry(arguments[0][i][0], arguments[0][i][1], path, i);
