@@ -25,7 +25,8 @@ CacheFolder FolderOf(const CacheArguments& arguments) {
   return CacheFolder(CacheFolderOf(settings));
 }
 
-// Calls `work` with SOURCE open. The runtime is gone on return, since a process may open LMDB only once.
+// Opens the model, calls `work`, and closes the model and its cache again. The caller may then open the cache's
+// database itself, which LMDB forbids while this process already has it open.
 auto WithModel(const CacheArguments& arguments, Purpose purpose, const auto& work) {
   const Session session(arguments.source, purpose);
   return work(*session.Open(), session);

@@ -12,7 +12,8 @@
 #include "cli/command_line.h"
 #include "cli/session.h"
 
-// Each command is one file, which declares its arguments and returns what to do once they have been parsed.
+// Each command has its own file, with a function of this type. The function declares the command's arguments, and
+// returns the action to run once they have been parsed.
 namespace tensormount {
 
 using Declare = Action(CLI::App&);

@@ -32,7 +32,7 @@ struct Command {
   const char* help;
   const char* example;  // What follows "tensormount".
   Declare* declare;
-  unsigned settings = 0;  // The groups of -o that its help lists.
+  unsigned settings = 0;  // A mask of SettingGroup: the -o options that this command's help lists.
 };
 
 constexpr unsigned kUncachedSettings = kSourceSettings | kPassSettings;
@@ -97,7 +97,7 @@ void AddCommands(CLI::App& parent, std::span<const Command> commands, Action& ch
   }
 }
 
-// Compares a word with the subcommands and long options of `command`.
+// Looks for a subcommand or long option of `command` that resembles the mistyped `word`.
 Suggestion SuggestFrom(const CLI::App& command, const std::string& word) {
   Suggestion suggestion(word.substr(0, word.find('=')));
   for (const CLI::App* subcommand : command.get_subcommands(nullptr)) suggestion.Consider(subcommand->get_name());
@@ -107,7 +107,7 @@ Suggestion SuggestFrom(const CLI::App& command, const std::string& word) {
   return suggestion;
 }
 
-// Converts CLI11's error. If an unknown argument resembles a known command or option, the remedy suggests it.
+// Converts CLI11's error. If an unknown argument resembles a known command or option, the message suggests that name.
 Error UsageErrorOf(const CLI::App& app, const CLI::ParseError& failure) {
   const CLI::App* command = &app;
   std::string name;
@@ -121,7 +121,7 @@ Error UsageErrorOf(const CLI::App& app, const CLI::ParseError& failure) {
           unknown.empty() ? see_help : SuggestFrom(*command, unknown.front()).Or(see_help)};
 }
 
-// The remedy for a first word that is neither a command nor a file.
+// Returns the advice to print when the first argument is neither a command nor a file.
 std::string RemedyForUnknownCommand(const CLI::App& app, const std::string& word) {
   for (const Command& command : kStoreCommands) {
     if (word == command.name) return fmt::format("did you mean \"store {}\"?", word);

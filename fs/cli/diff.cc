@@ -28,7 +28,7 @@ Json Describe(const Tensor* tensor) {
   return tensor == nullptr ? Json() : Json{{"dtype", tensor->dtype->name}, {"shape", tensor->shape}};
 }
 
-// The tensors that differ in one module, over all of its layers.
+// Sums up the differing tensors of one module across all layers, such as "layers.*.mlp.up".
 struct ModuleDifference {
   std::string name;
   uint64_t tensors = 0;
@@ -55,7 +55,8 @@ std::vector<ModuleDifference> SumUpByModule(const Differences& found) {
 
 void PrintModules(const Differences& found) {
   const std::vector<ModuleDifference> modules = SumUpByModule(found);
-  if (modules.size() == found.tensors.size()) return;  // It would only repeat the table of tensors.
+  // With one tensor in each module, this table would only repeat the table of tensors.
+  if (modules.size() == found.tensors.size()) return;
   TextTable table({{"MODULE"}, {"TENSORS", TextTable::Align::kRight}, {"LARGEST RELATIVE", TextTable::Align::kRight}});
   if (!table.is_for_terminal()) return;  // A program that reads the output would take these rows for tensors.
   for (const auto& [name, tensors, error] : modules)

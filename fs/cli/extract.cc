@@ -20,7 +20,8 @@ struct ExtractArguments {
 ExitStatus RunExtract(const ExtractArguments& arguments) {
   Session session(arguments.source, Purpose::kCopy);
   session.settings().open.salvage = arguments.keep_going;
-  // Extracting the whole tree copies each tensor once, not once more for every view.
+  // When extracting the whole tree, leave out the views, which show the same tensors in other formats. Each tensor is
+  // then copied only once.
   if (Path(arguments.path).lexically_normal().relative_path().string().find_first_not_of("./") == std::string::npos) {
     session.settings().views.clear();
     session.settings().open.shows_folder = false;

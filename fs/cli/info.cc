@@ -52,7 +52,7 @@ std::set<std::string> ShrunkFilesOf(const Provenance& provenance) {
   for (const ModelFile& file : provenance.files) {
     if (file.disk_path().empty()) break;
     const auto place = store::FindShrunkFolder(file.disk_path(), store::NamedStore({}), mounted);
-    if (!place) break;  // Then the model's other files are in no shrunk folder either.
+    if (!place) break;  // This file is not in a shrunk folder, so the model's other files are not either.
     if (store::HeldFile::KeyAt(place->beneath())) shrunk.insert(file.name);
   }
   return shrunk;
@@ -128,7 +128,8 @@ std::vector<std::string> ModuleLines(const Summary& summary) {
   return lines;
 }
 
-// Returns " (hf://...)" for a base that was downloaded from the Hugging Face Hub, and otherwise an empty string.
+// `base` is a file that the pack stores differences from. Returns " (hf://...)" if it was downloaded from the Hugging
+// Face Hub, and otherwise an empty string.
 std::string OriginOf(const std::string& base, const Provenance& provenance) {
   const auto found = std::ranges::find(provenance.base_files, base, &pack::FoundBase::place);
   if (found == provenance.base_files.end() || !found->plain || !pack::IsOnHub(found->record)) return "";

@@ -57,8 +57,9 @@ int Main(std::span<char*> argv) {
   OpenClosedStandardStreams();
   RaiseOpenFileLimit();
   KeepFreedMemory();
-  std::signal(SIGPIPE, SIG_DFL);  // A closed pipe ends a command quietly, whatever its parent arranged.
-  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is a write error, so that output is cleaned up.
+  std::signal(SIGPIPE, SIG_DFL);  // Exit quietly on a closed pipe, even if the parent process ignored SIGPIPE.
+  // Make a write past the file size limit fail instead of killing us, so that partial output is removed.
+  std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   if (argv.empty()) return kWrongUsage;
   if (const std::optional<int> status = RunCacheWriter(argv)) return *status;

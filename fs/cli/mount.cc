@@ -25,7 +25,8 @@ struct MountArguments {
   std::string mount_namespace;
 };
 
-// Returns the mtime and permissions of the source. A path inside a pack gets those of the pack, and a URL the defaults.
+// Returns the mtime and permissions of the source. For a path inside a pack, returns those of the pack file. For a URL,
+// returns the defaults.
 Attributes AttributesOf(Path source) {
   struct stat status {};
   for (; stat(source.c_str(), &status) != 0; source = source.parent_path()) {
@@ -51,7 +52,8 @@ ExitStatus RunMount(const MountArguments& arguments, Settings settings) {
     return kSuccess;
   }
   settings.mount.foreground = arguments.foreground;
-  // `mount -a` compares the source name in the mount table with fstab, to see what is mounted already.
+  // List a local source in the mount table by its absolute path. `mount -a` compares that name with fstab to see what
+  // is mounted already.
   const std::string& source = arguments.source.text;
   Mount({HasScheme(source) ? arguments.source.shown() : AbsoluteSource(source), arguments.mount_point, settings.mount,
          [&] { return OpenToServe(arguments, settings); }});

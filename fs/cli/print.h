@@ -18,7 +18,7 @@ class TextTable {
   enum class Align { kLeft, kRight };
   struct Column {
     std::string heading;
-    Align align = Align::kLeft;  // Only numbers go on the right.
+    Align align = Align::kLeft;  // Use kRight only for columns of numbers.
     bool is_essential = false;   // The column is shown however narrow the terminal is.
   };
 

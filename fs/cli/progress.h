@@ -8,11 +8,12 @@
 
 namespace tensormount {
 
-// Shows progress for as long as it exists, if standard error is a terminal or TENSORMOUNT_LOG is json+progress.
+// Shows progress until it is destroyed. It does so only if standard error is a terminal, or if
+// TENSORMOUNT_LOG=json+progress.
 class Progress {
  public:
-  // The counters are in bytes. Without a total, it shows only what is done. Work that goes over each byte several
-  // times counts all its `passes` in `done`, but not in `total`.
+  // `done` and `total` are in bytes. If `total` is null, only the amount done is shown. For work that goes over each
+  // byte several times, `done` counts every pass, and is divided by `passes` before it is compared with `total`.
   Progress(std::string verb, const std::atomic<uint64_t>& done, const std::atomic<uint64_t>* total = nullptr,
            unsigned passes = 1);
 

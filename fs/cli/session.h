@@ -22,13 +22,14 @@ struct SourceArgument {
   std::string shown() const;
 };
 
-// Why a command reads its source. That decides whether it may read from the disk cache, and what it adds to the cache.
+// Why a command reads its source. The purpose decides whether the command may read from the disk cache, and what it
+// adds to the cache.
 enum class Purpose {
   kServe,        // A mount, which reads for a long time.
   kRead,         // Reads the source once.
-  kCopy,         // Reads it once into an output, and fails if the source changes meanwhile.
-  kCompare,      // Reads the source's own bytes, never the cache's.
-  kCheck,        // Like kCompare, and makes every check even with verify=off.
+  kCopy,         // Copies the source to an output, and fails if the source changes meanwhile.
+  kCompare,      // Always reads the source itself, and never the disk cache.
+  kCheck,        // Like kCompare, and verifies every checksum even with -o verify=off.
   kFillCache,    // Adds every block to the cache.
   kLookAtCache,  // Leaves the cache unchanged.
 };
@@ -36,7 +37,8 @@ enum class Purpose {
 Path CacheFolderOf(const Settings& settings);
 RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings);
 
-// The size of a whole job, for progress reports. Give it if the job's steps would each report only their own size.
+// The size of a whole job, for progress reports. Pass this to RunJob for a job with several steps, each of which knows
+// only its own size.
 struct Workload {
   uint64_t bytes = 0;
   unsigned passes = 1;  // How many times the job goes over each byte.
@@ -55,14 +57,17 @@ class Session {
   // These show progress if they take a while.
   OpenedPtr Open() const;
   OpenedTree OpenTree() const;
-  // Like Open, but throws if there is no model, and warns about skipped items.
+  // Like Open, but throws if no model could be read. It also warns of anything in the model's files that is not served
+  // as a tensor.
   OpenedPtr OpenTensors() const;
-  // Throws if there is no such path, or it stands for a model that did not open.
+  // Returns the node at `path`. Throws if there is none, or if the node is the directory of a model that failed to
+  // open.
   Node FindInTree(const OpenedTree& tree, const std::string& path) const;
-  // Throws if -o asks for more than one model.
+  // Throws if the user gave -o collection, which opens several models.
   void RequireNoCollection() const;
 
-  // Runs `work` with progress shown, and with signals cancelling it so that it can clean up.
+  // Runs `work` and shows its progress. Meanwhile a signal such as SIGINT cancels `work` instead of killing the
+  // process, so that it can clean up.
   void RunJob(const std::string& verb, const std::function<void(Job&)>& work, const Workload& known = {}) const;
 
  private:
@@ -71,15 +76,17 @@ class Session {
   RuntimePtr runtime_;
 };
 
-// Warns in one line of how many items were skipped, with an example.
+// Logs one warning about the items in a model's files that are not served as tensors. It gives their number and an
+// example.
 void WarnOfSkipped(const std::string& file, std::span<const Skipped> skipped);
 void WarnOfSkipped(const Opened& opened);
 
-// If the tensors are quantised values and scales, and not weights, warns of that in a sentence that contains `what`,
-// and returns the name of the quantisation. Otherwise returns an empty string.
+// Warns if the model's tensors hold quantised values and scales instead of weights. `what` is a phrase for the warning,
+// such as "this compares". Returns the name of the quantisation scheme, or an empty string if there was no warning.
 std::string WarnIfQuantised(const Opened& opened, const Runtime& runtime, std::string_view what);
 
-// The indexes of the tensors that match, in natural order. Throws if the glob matches nothing.
+// Returns the indexes of the tensors that match `glob`, sorted by name with layer 2 before layer 10. Throws if none
+// match.
 std::vector<uint32_t> SelectTensors(const Model& model, const std::string& glob);
 
 }  // namespace tensormount

@@ -33,7 +33,8 @@ class ShrinkCommand {
       folders_.ChooseFolders(store::ResolveUserPath(path, session_.named_store()));
     folders_.MoveChosenIntoStores();
     store::Found found = session_.Find(arguments_.paths);
-    // Lock out the background packer before sampling, since a file that another process has open is not shrunk.
+    // Lock each folder against its background shrinking process before sampling the files. A file that another process
+    // has open is not shrunk, so the two processes would obstruct each other.
     std::vector<File> locks;
     bool has_changed = !found.links.empty();
     std::ranges::sort(found.folders, {}, &store::FoundFolder::folder);
@@ -63,7 +64,8 @@ class ShrinkCommand {
            "; move it into a folder of its own";
   }
 
-  // Groups the files by store and shrinks each group. Models that are in no shrunk folder are reported as left alone.
+  // Groups the files by store and shrinks each group. A model outside every shrunk folder is not shrunk, and is
+  // reported as "left alone".
   void ShrinkByStore(store::Found found) {
     outcome_.Append(found);
     static_cast<store::Problems&>(found) = {};

@@ -46,7 +46,8 @@ void ShrinkFolders::ChooseFolders(const Path& path) {
   };
   for (const Path& folder : store::ChooseFolders(path, store, find_models)) {
     if (ChosenStoreOf(folder)) continue;
-    std::erase_if(chosen_, [&](const auto& one) { return IsWithin(one.first, folder); });  // Mounts do not nest.
+    // Drop any chosen folder that is inside this one, since shrunk folders cannot be nested.
+    std::erase_if(chosen_, [&](const auto& one) { return IsWithin(one.first, folder); });
     chosen_.emplace(folder, store::StoreFor(folder, session_.named_store()));
   }
 }
@@ -89,7 +90,8 @@ bool ShrinkFolders::MountWithLinksAsFiles(const store::FoundFolder& in, const st
   folder.Write(WithArguments(folder.ReadSettings(), arguments_));
   store::Register(folder.store());
   if (EnsureMounted(folder) && TurnLinksIntoFiles(folder, found)) return true;
-  // A new folder that cannot be mounted is moved back, or its files would be out of reach.
+  // Mounting failed. Move back the folders that this run moved into the store, since their files would otherwise be
+  // missing from their usual paths.
   for (const store::ShrunkFolder& one : new_folders_) {
     if (one.mount_point() || !one.ListHeld().empty()) continue;
     const File lock = one.Lock();

@@ -7,7 +7,7 @@
 
 namespace tensormount {
 
-// The folders that one run of `shrink` works on. It adds what it has done, and its failures, to `outcome`.
+// Manages the folders that one run of `shrink` works on. It records its actions and failures in `outcome`.
 class ShrinkFolders {
  public:
   ShrinkFolders(const ShrinkArguments& arguments, const ShrinkSession& session, ShrinkOutcome& outcome)
@@ -24,13 +24,17 @@ class ShrinkFolders {
   void MoveChosenIntoStores();
   bool has_moved_any() const { return !new_folders_.empty(); }
 
-  // Saves the folder's settings, mounts it, and turns its legacy symlinks into shrunk files. Returns false if it cannot
-  // be mounted, after moving back the unmounted folders that this run had moved into a store.
+  // Saves the folder's settings and mounts it. Earlier releases left symlinks in place of compressed files, and this
+  // turns any such symlinks into shrunk files.
+  //
+  // Returns false if the folder cannot be mounted. In that case, any folder that this run moved into a store and has
+  // not mounted is first moved back.
   bool MountWithLinksAsFiles(const store::FoundFolder& in, const store::Found& found);
 
  private:
   void MoveIntoStore(const Path& path, const store::Store& store);
-  // Returns whether the folder is still mounted.
+  // Unmounts the folder, turns earlier releases' symlinks into shrunk files, and mounts it again. Returns whether it
+  // ends up mounted.
   bool TurnLinksIntoFiles(const store::ShrunkFolder& folder, const store::Found& found);
 
   const ShrinkArguments& arguments_;

@@ -29,7 +29,8 @@ class ShrinkSession : public Session {
   // The store that --store or the environment names, or an empty path.
   const Path& named_store() const { return named_store_; }
 
-  // Walks `paths`, and sets aside the files that the arguments or a folder's settings exclude.
+  // Finds the files under `paths`. Files that match --exclude, or a shrunk folder's saved exclusions, will not be
+  // shrunk.
   store::Found Find(std::span<const std::string> paths) const;
   // Samples the files, to plan how they would be shrunk into `store`.
   store::Survey Sample(store::Found found, const store::Store& store) const;

@@ -29,7 +29,7 @@ struct Tally {
   size_t with_nan = 0;
   size_t with_infinity = 0;  // Tensors that have an infinity but no NaN.
   std::vector<std::string> unchecked;
-  bool may_hide_nan = false;  // An unchecked tensor may hold floats.
+  bool may_hide_nan = false;  // True if any unchecked tensor may hold floats, and so may contain a NaN.
 };
 
 // Returns the minimum, maximum, mean and standard deviation, which are all NaN if the tensor has no finite value.

@@ -33,7 +33,8 @@ std::string FilesOf(const store::Item& item) {
   return names.empty() ? "no known file" : Listed(EachAs(names, ShortPath));
 }
 
-// Damage to a base affects other packs too, so the errors alone do not say which pack holds each affected file.
+// Logs each affected file with the path of its pack, and says how to recover. The errors alone do not identify that
+// pack, since the damage may be in another pack that it stores differences from.
 void SummariseDamage(const store::Store& store, const store::CheckReport& report) {
   bool is_any_damaged = false;
   for (const store::CheckedItem& checked : report.checked) {

@@ -56,7 +56,7 @@ Action DeclareWithStore(CLI::App& command, std::function<ExitStatus(const StoreA
 }
 
 ExitStatus ForEachStore(const StoreArgument& argument, const std::function<ExitStatus(const store::Store&)>& work) {
-  argument.settings();  // Wrong options are refused even if they are not needed.
+  argument.settings();  // Reject invalid -o options, even if this command would not use them.
   ExitStatus worst = kSuccess;
   for (const store::Store& store : argument.stores()) {
     try {

@@ -13,7 +13,7 @@ struct StoreArgument {
   // The store that --store names, or else all of the user's stores.
   std::vector<store::Store> stores() const;
   Settings settings() const;
-  // The session reads packs from the disk and not the cache, with every check.
+  // Starts a session that verifies every checksum, and reads the packs themselves instead of the disk cache.
   Session StartSession() const;
   // Returns "`tensormount WORDS`" for use in a message, with --store added if the user gave it.
   std::string CommandText(const std::string& words) const;

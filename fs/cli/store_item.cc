@@ -13,7 +13,7 @@ using store::Item;
 
 std::string ShortHash(const Digest& sha256) { return Hex(sha256).substr(0, kShortHash); }
 
-// Describes a stored file that has no known path.
+// Returns the reason why a stored file has no known path.
 std::string WhyNameless(const Item& item) {
   if (!item.may_have_links) return "deleted";
   if (item.is_in_use()) return "its symlink is out of reach";

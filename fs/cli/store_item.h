@@ -17,11 +17,12 @@ std::vector<std::string> EachAs(const auto& all, const auto& text_of) {
   return texts;
 }
 
-// Returns the item's current paths: those in shrunk folders, and then its legacy symlinks.
+// Returns the current paths of a stored file. Its paths in shrunk folders come first, and then the symlinks to it that
+// earlier releases created.
 std::vector<Path> NamesOf(const store::Item& item);
 
 Json ItemsAsJson(const std::vector<store::Item>& items);
-// Prints one line with the item's hash, sizes, name and bases.
+// Prints one line about a stored file: its hash, sizes and name, and the packs that its own pack depends on.
 void PrintItem(const store::Item& item);
 
 }  // namespace tensormount

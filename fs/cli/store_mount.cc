@@ -45,7 +45,7 @@ MountState StateOfMount(const std::function<bool(const MountedFilesystem&)>& mat
   return state;
 }
 
-// Returns whether `point` is mounted and working. Throws if its mount is hung or covered.
+// Returns whether `point` is mounted and working. Throws if its daemon hangs, or if another mount hides it.
 bool IsMountedAndWorking(MountState state, const Path& point, const StoreArgument& argument) {
   if (state == MountState::kHung) {
     throw Error(kTemporary, point.native(), "its daemon does not answer",
@@ -87,7 +87,8 @@ int MountFolder(const store::ShrunkFolder& folder, const StoreMountArguments& ar
   const store::FolderSettings own = folder.ReadSettings();
   const File lock = LockForMounting(folder.folder());
   MountState state = StateOf(folder);
-  // A supervisor that has outlived its daemon still holds the folder's lock. Give it time to mount the folder again.
+  // If the folder's daemon has died, its supervisor process may still hold the folder's lock and be about to restart
+  // it. Give the supervisor time to mount the folder again.
   for (int attempt = 0; attempt < 20; ++attempt) {
     if (state == MountState::kMounted || state == MountState::kHung) break;
     if (folder.TryLock(std::chrono::milliseconds(100))) break;
@@ -114,7 +115,8 @@ int MountFolder(const store::ShrunkFolder& folder, const StoreMountArguments& ar
   return folder::Supervise(folder, {serve, shrink_in_background}, arguments.foreground);
 }
 
-// Lets later commands find the store without --store. The mounts work either way, so a failure is only a warning.
+// Records the store's location, so that later commands find it without --store. Mounting does not depend on this, so a
+// failure is only a warning.
 void RegisterNamedStore(const StoreArgument& argument) try {
   const Path named = store::NamedStore(argument.folder);
   if (!named.empty()) store::Register(store::Store(named));
@@ -122,8 +124,8 @@ void RegisterNamedStore(const StoreArgument& argument) try {
   LogWarning("other commands will need --store to find this store: " + Explain(failure));
 }
 
-// Mounts each folder from its own child process. A child exits once its folder is mounted, or with --foreground, once
-// the folder is unmounted again.
+// Mounts each folder from its own child process. A child normally exits once its folder is mounted. With --foreground
+// it runs until the folder is unmounted.
 ExitStatus RunStoreMount(const StoreMountArguments& arguments) {
   RequireFuse();
   std::vector<pid_t> children;
@@ -190,7 +192,8 @@ MountState StateOf(const store::ShrunkFolder& folder) {
   return StateOfMount([&](const MountedFilesystem& mount) { return mount.source == folder.folder(); });
 }
 
-// If a mounted store is moved, STORE/mnt moves too, but its daemon still reads the old path. That counts as unmounted.
+// Returns the state of the mount at STORE/mnt. If the store was moved while mounted, the mount moved with it, but the
+// daemon still reads from the store's old path. Such a mount is reported as unmounted.
 MountState StateOfLinks(const store::Store& store) {
   return StateOfMount([&](const MountedFilesystem& mount) {
     return mount.point == store.mount_point() && store::Store(mount.source).Exists();
@@ -219,7 +222,8 @@ bool EnsureMounted(const store::Store& store, std::span<const std::string> optio
 void UnmountFolder(const store::ShrunkFolder& folder, bool lazy) {
   const std::optional<Path> point = folder.mount_point();
   if (!point) return;
-  // The background packer opens the folder now and then, which keeps it busy for a moment.
+  // Retry for a while. The process that shrinks new files in the background opens the folder now and then, which
+  // briefly makes the mount busy.
   for (int attempts_left = 20; folder.mount_point(); --attempts_left) {
     try {
       Unmount(*point, lazy, false);
@@ -228,7 +232,8 @@ void UnmountFolder(const store::ShrunkFolder& folder, bool lazy) {
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }
   }
-  // The mount may live on in another namespace or a bind mount, and then the daemon stays.
+  // Wait for the daemon to exit and release the folder's lock. It keeps running if a bind mount or another mount
+  // namespace still uses the filesystem.
   if (!lazy && LinkStatus(folder.folder()) && !folder.TryLock(std::chrono::seconds(20)))
     LogWarning(point->native() + ": unmounted, but its daemon is still running; it ends when no other mount uses it");
 }
@@ -236,7 +241,8 @@ void UnmountFolder(const store::ShrunkFolder& folder, bool lazy) {
 Action DeclareStoreMount(CLI::App& command) {
   const auto arguments = std::make_shared<StoreMountArguments>();
   command.add_flag("-f,--foreground", arguments->foreground, "Stay in the foreground, and log to standard error");
-  command.add_option("--only", arguments->only)->group("");  // A folder's key, for EnsureMounted.
+  // A hidden option that EnsureMounted uses to mount one folder. Its value is the folder's directory name in the store.
+  command.add_option("--only", arguments->only)->group("");
   AddStore(command, arguments->store);
   return [arguments] { return RunStoreMount(*arguments); };
 }

@@ -1,12 +1,13 @@
 #pragma once
 
-// Mounts and unmounts shrunk folders, and tells their state.
+// Mounts and unmounts shrunk folders, and reports their state.
 
 #include "cli/store_command.h"
 
 namespace tensormount {
 
-// The state of a shrunk folder's mount, or of STORE/mnt, the mount that legacy symlinks point into.
+// The state of a shrunk folder's mount, or of the mount at STORE/mnt. Earlier releases replaced each compressed file
+// with a symlink into STORE/mnt.
 enum class MountState { kMounted, kUnmounted, kDead, kHung, kCovered };
 std::string_view NameOf(MountState state);
 MountState StateOf(const store::ShrunkFolder& folder);
@@ -18,7 +19,8 @@ std::vector<std::string> StoreCommand(const std::string& command, const store::S
 
 // Mounts the folder from a new process, unless it is mounted already. On failure, logs the reason and returns false.
 bool EnsureMounted(const store::ShrunkFolder& folder);
-// The same for all of a store's folders, and for STORE/mnt if legacy symlinks may need it.
+// Mounts all of a store's folders in the same way. Also mounts STORE/mnt, if symlinks that earlier releases created may
+// still point into it.
 bool EnsureMounted(const store::Store& store, std::span<const std::string> option_lists);
 // Unmounts the folder, if it is mounted. Unless `lazy`, waits for the daemon to exit.
 void UnmountFolder(const store::ShrunkFolder& folder, bool lazy = false);

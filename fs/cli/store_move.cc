@@ -15,8 +15,8 @@ struct MoveArguments {
   StoreArgument store;
 };
 
-// Finds the shrunk folder that OLD names. If its mount point no longer exists, searches the stores' settings for the
-// path.
+// Finds the shrunk folder that the argument OLD names. If the folder's mount point no longer exists, searches every
+// store for a folder whose saved path is OLD.
 store::ShrunkFolder FolderAt(const MoveArguments& arguments) {
   const auto place = store::FindShrunkFolder(arguments.from, store::NamedStore(arguments.store.folder),
                                              store::ShrunkFolder::Mounted());

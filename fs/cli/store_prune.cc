@@ -27,7 +27,8 @@ struct Pruned {
   std::set<std::string> hashes_found;
 };
 
-// Returns the packs that, according to the HASH arguments or --drop-links, no legacy symlink points to any more.
+// Earlier releases left symlinks in place of compressed files, and a pack is kept while such a symlink may point to it.
+// Returns the packs for which the user says that no symlink is left, by giving their hashes or --drop-links.
 std::set<Digest> ChooseDropped(const PruneArguments& arguments, const store::Inventory& inventory, Pruned& all) {
   std::set<Digest> dropped;
   for (const std::string& start : arguments.hashes) {

@@ -26,7 +26,8 @@ struct FolderStatus {
   uint64_t waiting_files = 0, waiting_bytes = 0;
 };
 
-// The size of a pack that several shrunk files share is divided equally among them.
+// Counts a folder's files and their sizes. If several shrunk files share a pack, its size is divided equally among
+// them.
 FolderStatus StatusOfFolder(const store::ShrunkFolder& folder, const store::ShrunkFileList& shrunk_files,
                             const store::Inventory& inventory, Runtime& runtime) {
   FolderStatus status{folder.ReadSettings(), StateOf(folder)};
@@ -83,7 +84,7 @@ std::string StateText(MountState state, const StoreArgument& argument) {
   return "COVERED BY ANOTHER MOUNT";
 }
 
-// Prints one store, or adds it to `json`.
+// Adds one store's status to `json`, and prints it as text unless --json was given.
 void AddStatus(const store::Store& store, const StatusArguments& arguments, Json& json) {
   if (!arguments.store.folder.empty() || store.folder() != store::DefaultStore().folder()) store.RequireExists();
   const Session session = arguments.store.StartSession();
@@ -94,7 +95,8 @@ void AddStatus(const store::Store& store, const StatusArguments& arguments, Json
   std::string text;
   uint64_t files = 0, plain = 0, stored = 0, lost = 0;
   for (const Item* item : store::BasesFirst(inventory)) {
-    if (!item->has_pack && !item->is_in_use()) continue;  // A record that a killed command left behind.
+    // Skip leftover bookkeeping from a killed command: an entry that has no pack, and that nothing uses.
+    if (!item->has_pack && !item->is_in_use()) continue;
     ++files;
     plain += item->plain_bytes;
     stored += item->stored_bytes;

@@ -151,7 +151,8 @@ Json AsJson(const VerifyReport& report, const std::vector<Damage>& found) {
   return json;
 }
 
-// A model that fails to open contributes the exit status that verifying that model alone would give.
+// Returns the worst exit status of all the models. A model that failed to open has the status that `verify` would
+// return for that model alone.
 ExitStatus WorstStatus(const VerifyReport& report, bool has_damage) {
   ExitStatus status = has_damage ? kCheckFailed : kSuccess;
   for (const VerifiedModel& model : report.models) {

@@ -49,7 +49,8 @@ void Background::OutliveParent() { prctl(PR_SET_PDEATHSIG, 0); }
 void Background::LeaveTerminal() {
   setsid();
   LogToSyslog();
-  // A program that captures the command's output waits until every copy of the standard streams is closed.
+  // Let go of the standard streams. A program that captures this command's output would otherwise wait until the daemon
+  // exits.
   const File null("/dev/null", O_RDWR);
   for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.descriptor(), standard);
   if (chdir("/") != 0) throw SystemError("/", "enter it");

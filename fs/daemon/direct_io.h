@@ -11,9 +11,9 @@
 
 namespace tensormount {
 
-// A file that is opened for direct I/O bypasses the page cache, and cannot have a shared mapping unless the kernel and
-// the daemon agreed on FUSE_DIRECT_IO_ALLOW_MMAP in the FUSE_INIT handshake. libfuse supports that flag only from 3.17,
-// so this class reads the request and patches the reply itself. Thread-safe.
+// A file that is opened for direct I/O bypasses the page cache. It then cannot have a shared mapping, unless the kernel
+// and the daemon agreed on FUSE_DIRECT_IO_ALLOW_MMAP in the FUSE_INIT handshake. libfuse supports that flag only from
+// version 3.17, so this class reads the FUSE_INIT request and patches libfuse's reply itself. Thread-safe.
 class DirectIo {
  public:
   enum class Mode { kOff, kWherePossible, kOn };  // kOn logs a warning if the kernel lacks support.

@@ -15,18 +15,19 @@ class DirectoryReadAhead {
 
   uint64_t distance() const { return distance_; }
 
-  // Records that `inode` was opened. If it directly follows the previously opened file, returns how many of its bytes
-  // have been prefetched (kMaxSize for all). Otherwise returns nullopt.
+  // Records that `inode` was opened. Returns nullopt unless it comes directly after the previously opened file in its
+  // directory. If it does, returns how many of its bytes have been prefetched, or kMaxSize if all have.
   std::optional<uint64_t> Open(InodeNumber inode);
-  // Prefetches the first `bytes` of the files after `inode`.
+  // Prefetches the files that follow `inode` in its directory, up to `bytes` bytes in total.
   void PrefetchAfter(InodeNumber inode, uint64_t bytes);
-  // Starts decoding the zip members after `inode`. Reading a member's first byte checks the CRC of the whole member, so
-  // other cores should begin that work well before the reader arrives.
+  // Starts decoding the files after `inode` that have a CRC-32, such as tensors in a zip archive. The first read of
+  // such a file must check the CRC of the whole file, so other cores should begin that work well before the reader
+  // arrives.
   void StartMembersAfter(InodeNumber inode);
 
  private:
-  // For each file in the `bytes` that follow `inode`, calls visit(its inode, its data, how many of its bytes are in
-  // that range). Stops when `visit` returns false.
+  // Visits the files that follow `inode` in its directory, up to `bytes` bytes in total. Calls visit(inode, data, size)
+  // for each, where `size` is how much of the file fits in that total. Stops when `visit` returns false.
   void ForEachAfter(InodeNumber inode, uint64_t bytes, const auto& visit) const;
 
   const Inodes& inodes_;

@@ -4,8 +4,8 @@ namespace tensormount {
 namespace {
 
 constexpr uint64_t kReorderTolerance = 512 * kKiB;  // The kernel's requests reach our threads slightly out of order.
-// A forward skip of up to this size still counts as sequential, because loaders first read the start of each tensor.
-// Such a reader still touches at least every other block.
+// A forward skip of up to this size still counts as sequential, because some loaders first read only the start of each
+// tensor. With skips this short, the reader still uses at least half of the prefetched blocks.
 constexpr uint64_t kLongestSkip = 2 * kMiB;
 // A stream counts as sequential once it has read this many bytes in a row.
 constexpr uint64_t kMinSequentialBytes = 384 * kKiB;
@@ -30,8 +30,8 @@ bool FileReadAhead::RecordRead(const Source& file, Extent read) {
 bool FileReadAhead::Follow(Extent read) {
   const Stream* latest = streams_.data();
   const auto found = std::ranges::find_if(streams_, [&](const Stream& stream) {
-    // An older stream that is not yet known to be sequential must match exactly. A random read often lands near one of
-    // the many earlier reads, but seldom right after one.
+    // Be strict with a stream that is neither the latest nor known to be sequential: the read must start exactly where
+    // that stream ended. A random read often lands near one of the many earlier reads, but seldom exactly at its end.
     if (&stream != latest && stream.sequential_bytes < kMinSequentialBytes) return read.offset == stream.expected;
     return read.offset <= stream.expected + kLongestSkip && read.end() + kReorderTolerance >= stream.expected;
   });

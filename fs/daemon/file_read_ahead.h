@@ -11,10 +11,11 @@ namespace tensormount {
 class FileReadAhead {
  public:
   FileReadAhead(DirectoryReadAhead& directory, InodeNumber inode);
-  // For a file whose read-ahead does not continue into the next files of its directory.
+  // Reads up to `distance` bytes ahead in this file only, and never continues into the next files of its directory.
   explicit FileReadAhead(uint64_t distance) : distance_(distance) {}
 
-  // Records a read and prefetches what is likely to follow. Returns whether the read continues an earlier one.
+  // Records a read and prefetches what is likely to follow. Returns whether the read is sequential, meaning that it
+  // starts about where an earlier read ended.
   bool RecordRead(const Source& file, Extent read);
 
  private:
@@ -33,14 +34,15 @@ class FileReadAhead {
   };
 
   Step Advance(Extent read, uint64_t file_size);
-  // Moves the stream that `read` continues to the front and returns true, or else starts a new stream and returns
-  // false.
+  // If `read` continues an existing stream, moves that stream to the front of `streams_` and returns true. Otherwise
+  // adds a new stream at the front and returns false.
   bool Follow(Extent read) REQUIRES(mutex_);
 
   const uint64_t distance_;
   DirectoryReadAhead* const directory_ = nullptr;
   const InodeNumber inode_ = 0;
-  // The bytes that DirectoryReadAhead has already prefetched. Set only if the previous file was opened just before.
+  // How many of this file's bytes DirectoryReadAhead has already prefetched. It is nullopt unless the directory's files
+  // are being opened in order.
   const std::optional<uint64_t> head_start_;
 
   Mutex mutex_;

@@ -12,7 +12,8 @@ namespace tensormount {
 namespace {
 
 constexpr std::string_view kStatusName = ".status.json";
-// The size that stat reports. As in sysfs it is only an upper bound, since the text is generated on open.
+// The size that stat reports for the status file. As in sysfs it is only an upper bound, since the text is generated
+// when the file is opened.
 constexpr uint64_t kStatusSize = 4096;
 
 std::string StatusJson(const Counters& counters) {
@@ -63,8 +64,8 @@ const fuse_lowlevel_ops& Filesystem::Operations() {
     fuse_lowlevel_ops operations{};
     operations.init = [](void* self, fuse_conn_info* connection) {
       connection->want &= ~(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
-      // With the default limit, a dozen concurrent readers make the kernel stop readahead, and a dozen stalled reads
-      // block all others.
+      // Raise the limit on outstanding background requests. With the default, a dozen concurrent readers make the
+      // kernel stop its readahead, and a dozen stalled reads block all other reads.
       connection->max_background = 512;
       static_cast<Filesystem*>(self)->on_ready_();
     };
@@ -220,7 +221,7 @@ fuse_entry_param Filesystem::EntryOf(InodeNumber inode, const Node& node) const 
   struct stat& status = entry.attr;
   status.st_ino = inode;
   status.st_mode = node.directory ? S_IFDIR | readers | readers >> 2 : S_IFREG | readers;
-  // For a directory, 1 tells `find` not to infer the number of subdirectories from the link count.
+  // A link count of 1 on a directory tells `find` not to infer the number of subdirectories from it.
   status.st_nlink = 1;
   status.st_uid = owner_.uid;
   status.st_gid = owner_.gid;

@@ -19,11 +19,14 @@ namespace tensormount {
 struct Owner {
   uid_t uid;
   gid_t gid;
-  // The mounting user's group. Not set if the user chose `gid`, which then gets the source file's group permissions.
+  // The mounting user's group, if the mount uses it by default. If it differs from the source file's group, permissions
+  // are reduced so that nobody gains access. It is nullopt if the user gave -o gid=, and that group then gets the
+  // source file's group permissions.
   std::optional<gid_t> default_gid;
 };
 
-// Serves a tree through libfuse's low-level API. If the tree is fixed, the kernel may cache every answer indefinitely.
+// Serves a tree through libfuse's low-level API. If the tree never changes (`Served::is_fixed`), the kernel may cache
+// every answer indefinitely.
 class Filesystem {
  public:
   // The libfuse session's user data must point to a Filesystem.
@@ -69,8 +72,8 @@ class Filesystem {
   const std::function<void()> on_ready_;
   Inodes inodes_;
   DirectoryReadAhead read_ahead_;
-  // Owns the open files, keyed by FUSE file handle (their address). This frees the files that are still open when the
-  // mount ends, for which the kernel sends no release.
+  // `open_` owns the open files. Its key is the FUSE file handle, which is the FileHandle's address. The kernel sends
+  // no release for files that are still open when the mount ends, so the map's destructor frees those.
   Mutex open_mutex_;
   std::unordered_map<uint64_t, std::unique_ptr<FileHandle>> open_ GUARDED_BY(open_mutex_);
   LoggedFailures logged_;

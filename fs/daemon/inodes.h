@@ -13,8 +13,8 @@ namespace tensormount {
 
 using InodeNumber = uint64_t;
 
-// An inode number combines the number of the parent directory with the entry's index in it. So files take no memory,
-// and FUSE's forget requests need no handling. Thread-safe.
+// An inode number encodes the parent directory in its high 32 bits, and the entry's index in that directory in the low
+// 32. So nothing is stored for each file, and FUSE's forget requests need no handling. Thread-safe.
 class Inodes {
  public:
   static constexpr InodeNumber kRoot = 1;

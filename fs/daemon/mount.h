@@ -15,7 +15,8 @@ struct MountRequest {
   std::string source;  // The source name to show in the mount table.
   Path mount_point;
   MountOptions options;
-  // Runs in the daemon, before anything is mounted. The runtime that it returns must use ProcessStop's stop token.
+  // Opens the tree to serve. It runs in the daemon, before anything is mounted. The Runtime in its result must use the
+  // stop token of ProcessStop().
   std::function<Served()> open;
   std::function<void()> on_ready = [] {};  // Runs in the daemon, once the kernel has connected.
 };

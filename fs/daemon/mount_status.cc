@@ -24,7 +24,8 @@ Path ResolveMountPoint(const Path& path) {
   std::error_code failure;
   Path absolute = std::filesystem::absolute(path);
   while (!absolute.has_filename() && absolute.has_relative_path()) absolute = absolute.parent_path();
-  if (IsOurMount(absolute)) return absolute;  // Resolving would call the daemon, which may hang.
+  // Do not resolve symlinks, which would send a request to a daemon that may hang.
+  if (IsOurMount(absolute)) return absolute;
   const Path resolved = std::filesystem::weakly_canonical(absolute, failure);
   return failure ? std::filesystem::weakly_canonical(absolute.parent_path()) / absolute.filename() : resolved;
 }

@@ -11,7 +11,8 @@ namespace tensormount {
 // Returns the path as the mount table lists it: absolute, with symlinks resolved. Works even if the daemon has died.
 Path ResolveMountPoint(const Path& path);
 
-// Returns the source of the topmost mount at the resolved `path`, or nullopt if that is not a tensormount mount.
+// Returns the source name of the topmost mount at `path`, or nullopt if that is not a tensormount mount. `path` must be
+// absolute, with symlinks resolved.
 std::optional<std::string> SourceOfOurMount(const Path& path);
 inline bool IsOurMount(const Path& path) { return SourceOfOurMount(path).has_value(); }
 

@@ -27,16 +27,22 @@ uint64_t PendingSignals(const std::string& process_folder) {
   return pending;
 }
 
-// False for a thread that is blocked in a page fault, and for one whose /proc entry we may not read.
+// Whether the thread is blocked in read(2) or a similar call. Returns false if it is blocked in a page fault, or if we
+// may not read its /proc entry.
 bool WaitsInReadCall(const std::string& process_folder) {
   constexpr std::array<long, 5> kReadCalls = {SYS_read, SYS_pread64, SYS_readv, SYS_preadv, SYS_preadv2};
   long call = -1;
   return std::ifstream(process_folder + "/syscall") >> call && std::ranges::count(kReadCalls, call) > 0;
 }
 
-// Whether the reading thread has died or is being stopped. The kernel turns any fatal signal into a pending SIGKILL. A
-// program that handles a signal may intend to continue, so among handled signals only SIGINT cancels a read, and only
-// in a read system call: there the program gets EINTR, while a page fault would get SIGBUS.
+// Whether the reading thread has died or is being stopped. A thread is being stopped if SIGKILL or, in one case, SIGINT
+// is pending.
+//
+// SIGKILL always counts. The kernel turns every fatal signal into a pending SIGKILL.
+//
+// SIGINT (Ctrl-C) counts if the program handles it and is waiting in a read system call, which can fail with EINTR. It
+// does not count during a page fault, since failing that read would raise SIGBUS. Other handled signals never count,
+// because the program probably means to continue after them.
 bool IsReaderStopping(pid_t reader) {
   if (reader == 0) return false;                            // The reader is in a PID namespace that we cannot see.
   if (kill(reader, 0) != 0 && errno == ESRCH) return true;  // Readahead requests can outlive their process.

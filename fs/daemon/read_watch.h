@@ -12,12 +12,14 @@
 
 namespace tensormount {
 
-// Cancels a slow read once the reading process has been told to stop, so that Ctrl-C takes effect. FUSE's interrupt
-// requests are unsuitable: the kernel never sends them for readahead, and does send them for harmless signals, when
-// failing the read would raise SIGBUS under mmap.
+// Cancels a slow read once the reading process has been told to stop, so that Ctrl-C takes effect. It polls /proc to
+// find that out, because FUSE's interrupt requests are unsuitable in two ways. The kernel never sends them for
+// readahead. It also sends them for harmless signals, and failing such a read would kill a program that uses mmap with
+// SIGBUS.
 //
-// It also limits concurrent reads to a number of "turns", since each read holds blocks in memory. A slow read gives up
-// its turn and continues, so that reads waiting for an unresponsive server do not block the others.
+// This class also limits the number of concurrent reads, since each read holds blocks in memory. A read must first take
+// one of a fixed number of slots, called turns. A slow read gives its turn back and continues without one, so that
+// reads that wait for an unresponsive server do not block the others.
 class ReadWatch {
  private:
   struct Read {

@@ -13,7 +13,8 @@ struct Served {
   Attributes attributes;
   uint64_t total_bytes = 0;
   uint64_t file_count = 0;
-  // If false, entries may appear and disappear, and their times and modes may change. A file's content never changes.
+  // Whether the tree never changes. If false, entries may appear and disappear, and their times and modes may change.
+  // Even then, a file's content never changes.
   bool is_fixed = true;
 };
 

@@ -15,12 +15,13 @@
 namespace tensormount {
 namespace {
 
-// These are global because libfuse's log hook and signal handlers receive no user data.
+// These are global because neither libfuse's log callback nor a signal handler receives a pointer to user data.
 std::atomic<fuse_session*> running_session = nullptr;
 DirectIo* running_direct_io = nullptr;
 std::string libfuse_mount_error;
 
-// While mounting, libfuse's message is saved for our own error. Afterwards its messages are logged as warnings.
+// Receives libfuse's log messages. While mounting, it saves the message to include in our error if the mount fails.
+// Afterwards it logs each message as a warning.
 void OnFuseLog(fuse_log_level /*level*/, const char* format, va_list arguments) {
   std::array<char, 512> line{};
   std::vsnprintf(line.data(), line.size(), format, arguments);
@@ -32,7 +33,8 @@ void OnFuseLog(fuse_log_level /*level*/, const char* format, va_list arguments) 
   }
 }
 
-// Passes on only options that libfuse is sure to know, since it fails on any other.
+// Returns the mount options for libfuse. It includes only options that libfuse is sure to know, since an unknown option
+// would make the mount fail.
 std::string FuseOptions(const FuseSession::Request& request) {
   std::string options = "subtype=tensormount,default_permissions,nosuid,nodev";
   if (!request.is_writable) options += ",ro";
@@ -49,9 +51,10 @@ std::string FuseOptions(const FuseSession::Request& request) {
   return options + "," + Handle<char, std::free>(Allocated(escaped)).get();
 }
 
-// Reads a request from /dev/fuse, turning ECONNABORTED into ENODEV. An unmount normally gives ENODEV, but gives
-// ECONNABORTED if it interrupts the delivery of a request. libfuse would report that as a failure, and can cancel the
-// thread in the middle of the report, leaving stderr locked so that the process never exits.
+// Reads a request from /dev/fuse, and reports ECONNABORTED as ENODEV. After an unmount the read normally fails with
+// ENODEV, but it fails with ECONNABORTED if a request was being delivered. libfuse would print an error for
+// ECONNABORTED, and may cancel the thread while it is printing. That leaves stderr locked, and the process then never
+// exits.
 ssize_t ReadRequest(int device, void* buffer, size_t size, void* /*filesystem*/) {
   const ssize_t count = read(device, buffer, size);
   if (count < 0 && (errno == ENODEV || errno == ECONNABORTED)) {
@@ -113,9 +116,10 @@ void FuseSession::Stop() {
 }
 
 void FuseSession::Serve() {
-  // With auto_unmount, fusermount3 unmounts only if the FUSE connection is already dead when its socket to this process
-  // closes. The kernel releases a killed process's highest descriptor first, so keep a duplicate of the connection at a
-  // higher number than that socket.
+  // With auto_unmount, fusermount3 waits for its socket to this process to close, and then unmounts only if the FUSE
+  // connection is already dead. So if this process is killed, the connection must be released before the socket. The
+  // kernel releases the highest descriptor first, so keep a duplicate of the connection at a higher number than the
+  // socket.
   const int descriptor = fuse_session_fd(session_);
   const File released_first(unmounts_when_killed_ ? fcntl(descriptor, F_DUPFD_CLOEXEC, descriptor + 16) : -1,
                             "/dev/fuse");
@@ -123,7 +127,8 @@ void FuseSession::Serve() {
   const fuse_custom_io device = {.writev = WriteReply, .read = ReadRequest};
   if (fuse_session_custom_io(session_, &device, descriptor) != 0) throw std::bad_alloc();
   const Handle<fuse_loop_config, fuse_loop_cfg_destroy> config(Allocated(fuse_loop_cfg_create()));
-  // libfuse starts a thread only when all are busy. The high limit keeps blocked reads from holding up calls like `ls`.
+  // Allow many threads, so that blocked reads do not hold up other requests, such as those from `ls`. A high limit
+  // costs nothing, since libfuse starts a thread only when all the others are busy.
   fuse_loop_cfg_set_max_threads(config.get(), 10'000);
   if (const int result = fuse_session_loop_mt(session_, config.get()); result < 0) {
     throw SystemError("/dev/fuse", "serve the mount", -result);

@@ -43,8 +43,8 @@ bool UsesMount(const Path& process, const std::string& mount_point) {
   return false;
 }
 
-// Lists the processes, as "python3 (pid 4242)", that have a file in the mount open or mapped, or have their working
-// directory there. It misses the processes that we have no permission to inspect.
+// Lists the processes that use the mount, each in the form "python3 (pid 4242)". A process uses the mount through an
+// open file, a mapping or its working directory. Processes that we have no permission to inspect are missed.
 std::vector<std::string> ProcessesUsing(const Path& mount_point) {
   std::vector<std::string> users;
   for (const fs::directory_entry& process : fs::directory_iterator("/proc")) {
@@ -63,14 +63,14 @@ std::optional<File> WatchDaemon(const Path& mount_point) {
   simdjson::dom::parser parser;
   int64_t pid = 0;
   if (parser.parse(status)["pid"].get(pid) != simdjson::SUCCESS) return std::nullopt;
-  // If the daemon is in another PID namespace, this pid belongs to an unrelated process.
+  // Check the process's name. If the daemon is in another PID namespace, this pid may belong to an unrelated process.
   if (CommandOf(fmt::format("/proc/{}", pid)).find("tensormou") == std::string::npos) return std::nullopt;
   const auto descriptor = static_cast<int>(syscall(kernel::kPidfdOpen, pid, 0));
   if (descriptor < 0) return std::nullopt;
   return File(descriptor, "the daemon");
 }
 
-// A user who is not root can unmount only through this set-user-ID program.
+// Unmounts with fusermount3, a set-user-ID program. A user who is not root has no other way to unmount.
 bool RunFusermount(const Path& mount_point, bool lazy) {
   return AwaitSuccess(Spawn({"fusermount3", lazy ? "-uqz" : "-uq", "--", mount_point}));
 }
@@ -98,7 +98,7 @@ void Unmount(const Path& mount_point, bool lazy, bool may_ask_daemon) {
                 "close the programs that use it, or pass --lazy");
   }
   if (!daemon) return;
-  // The mount may live on in another namespace or a bind mount, and then the daemon stays.
+  // Wait with a timeout. The daemon keeps running if a bind mount or another mount namespace still uses the filesystem.
   constexpr int kExitTimeoutMilliseconds = 60'000;
   pollfd gone{daemon->descriptor(), POLLIN, 0};
   if (TEMP_FAILURE_RETRY(poll(&gone, 1, kExitTimeoutMilliseconds)) == 0) {

@@ -41,7 +41,8 @@ void UserService::Enable(const std::string& description, const std::vector<std::
                          const std::vector<std::string>& stop) const {
   disk::CreateFolders(wanted_.parent_path(), 0777);
   File file(unit_.native() + ".new", O_WRONLY | O_CREAT | O_TRUNC);
-  // A user unit cannot be ordered after a system mount, so the unit restarts on failure until its disk is mounted.
+  // The disk that the command needs may not be mounted yet at login, and a user unit cannot wait for a system mount. So
+  // the unit restarts on failure until the command succeeds.
   file.Write(
       AsBytes(fmt::format("[Unit]\nDescription={}\nStartLimitIntervalSec=0\n\n"
                           "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart={}\nExecStop={}\n"

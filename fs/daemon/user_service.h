@@ -9,7 +9,8 @@
 
 namespace tensormount {
 
-// A systemd user unit that starts a daemon at each login. Only files are changed, so systemd need not be running.
+// A systemd user unit that starts a daemon at each login. This class only creates and removes the unit's files, so
+// systemd need not be running.
 class UserService {
  public:
   // `name` does not include the ".service" suffix.

@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The version is in the name, so a database of another version is never opened.
+// The file name includes the format's version, so a database in another format is never opened.
 constexpr std::string_view kDataFile = "blocks-v2.mdb";
 constexpr std::string_view kOtherFolder = "choose another with -o cache_dir=";
 
@@ -30,7 +30,8 @@ void RequirePrivate(const Path& file) {
   }
 }
 
-// Anyone can create a folder of the expected name in a place like /var/tmp, and could then swap the files in it.
+// Refuses a cache folder that another user owns inside a world-writable directory such as /var/tmp. That user could
+// have created the folder in advance, and could then swap the files in it.
 void RequireNotPlanted(const File& folder) {
   const uid_t owner = folder.Status().st_uid;
   struct stat parent {};
@@ -46,9 +47,9 @@ bool IsAddressSpaceLimited() {
   return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
 }
 
-// Commits are not synced, so a power cut can corrupt the database. Each writer therefore keeps a marker file, named
-// with the boot ID, until it has synced and closed the database. A marker from an earlier boot means an unclean
-// shutdown.
+// Commits are not synced, so a power cut can corrupt the database. Each writer therefore keeps a marker file, whose
+// name includes the boot ID, until it has synced and closed the database. A marker from an earlier boot shows that the
+// machine went down before a writer had synced.
 std::string MarkPrefix() { return std::string(kDataFile) + "-open-"; }
 
 std::string MarkOfThisBoot() { return MarkPrefix() + BootId(); }
@@ -76,14 +77,15 @@ std::shared_ptr<const Database> CacheFolder::Open(uint64_t budget) const {
   fs::create_directories(path_.parent_path(), reported_by_mkdir);
   if (mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) throw SystemError(path_.string(), "create it");
   const File lock = Lock();
-  // LMDB's locks and map need every user of the file to be on this machine.
+  // LMDB's locks and memory map work only if every process that uses the file is on the same machine.
   if (IsNetworkFilesystem(lock.FilesystemType())) {
     throw Error(kUnsupported, path_.string(), "it is on a network filesystem", kOtherFolder);
   }
   RequireNotPlanted(lock);
   RequirePrivate(DataFile());
   RequirePrivate(LockFileOf(DataFile()));
-  // Remove a deleted database's lock file, which a running mount may still be using.
+  // If the database was deleted, remove its lock file too. A running mount may still use that lock file for the old
+  // database, so the new database must not share it.
   if (!HasDatabase()) RemoveFiles();
   DiscardAfterUncleanShutdown();
   try {
@@ -127,7 +129,8 @@ void CacheFolder::DiscardAfterUncleanShutdown() const {
   }
 }
 
-// Removes the markers that no live writer has locked. The caller's own marker covers their unsynced writes from now on.
+// Removes the marker files of writers that have died, which are the markers that nobody has locked. That is safe
+// because the caller has created its own marker, and will sync the dead writers' commits along with its own.
 void CacheFolder::RemoveStaleMarkers() const {
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     if (!entry.path().filename().string().starts_with(MarkPrefix())) continue;

@@ -22,12 +22,14 @@ class CacheFolder {
   // Creates the directory and the database if they are missing. A database that is damaged, or was open for writing
   // when the machine went down, is replaced with an empty one.
   std::shared_ptr<const Database> Open(uint64_t budget) const;
-  // Like Open, for a process that will write. It syncs to the disk both now and when the database is closed.
+  // Like Open, for a process that will write. It syncs a marker file to the disk, so that a later Open can detect a
+  // power cut. Closing the database syncs the database and removes the marker.
   std::shared_ptr<const Database> OpenToWrite(uint64_t budget) const;
   // Removes the files of `database`, unless they have been replaced already. Processes that have them open can continue
   // to use them.
   void Discard(const Database& database) const;
-  // Removes the databases of every version, and nothing else.
+  // Removes the cache's database files, including those of other format versions. Other files in the directory are
+  // kept.
   void Clear() const;
 
  private:

@@ -7,7 +7,8 @@ using entry::kCellSize;
 using entry::kPieceSize;
 using lmdb::Transaction;
 
-// Freed pages can be reused only two commits later, so the map is larger than the budget.
+// LMDB's memory map must be larger than the cache's size budget, because LMDB reuses a freed page only two commits
+// later.
 uint64_t MapSize(uint64_t budget) { return budget + budget / 8 + 64 * kMiB; }
 
 }  // namespace
@@ -18,8 +19,8 @@ Database::Database(const Path& file, uint64_t budget) : environment_(file, MapSi
     tables_ = {transaction.OpenTable("blocks"), transaction.OpenTable("notes")};
     transaction.Commit();
   };
-  // Creating the tables is the only write outside the writer process. It is safe because a new file has no pages that
-  // could be damaged.
+  // If the file is new, create its tables. All other writes happen in a child process, because writing to a damaged
+  // database can corrupt memory. This write is safe, since a new file has no pages that could be damaged.
   if (environment_.LastPage() < lmdb::kHeaderPages) {
     environment_.AsWriter([&] { open_tables(Transaction::Mode::kWrite); });
   } else {

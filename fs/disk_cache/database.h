@@ -19,16 +19,18 @@ class Database {
     uint64_t file_bytes = 0;
   };
 
-  // Opens or creates the file, and probes it for damage.
+  // Opens or creates the file, and checks its structure for damage.
   Database(const Path& file, uint64_t budget);
 
-  // Returns the range `part` of the value, reading and checking only the cells that it overlaps.
+  // Returns the range `part` of the value. Each 16 KiB cell of a value has its own checksum, so only the cells that
+  // overlap `part` are read and checked.
   std::optional<Bytes> Get(Table table, const Key& key, Extent part) const;
   // Asks the kernel to read a block into the page cache. Returns false if the block is not in the database.
   bool Prefetch(const Key& key) const;
   bool Contains(Table table, const Key& key) const;
   Usage Measure() const;
-  // Reduces `budget` so that a tenth of the disk stays free, but not below the space that is already in use.
+  // Returns how large the cache may grow: `budget`, reduced if necessary so that a tenth of the disk stays free. It is
+  // never reduced below the cache's current size.
   uint64_t Affordable(uint64_t budget) const;
   bool IsDeleted() const { return environment_.FileStatus().st_nlink == 0; }
   bool Sync() const { return environment_.Sync(); }

@@ -9,11 +9,12 @@ namespace {
 
 using lmdb::Transaction;
 
-constexpr uint64_t kLargestBatch = 2 * kMiB;  // Small enough to stay in the CPU cache while it is copied.
+constexpr uint64_t kLargestBatch = 2 * kMiB;  // A batch this small stays in the CPU cache while it is copied.
 constexpr int kEvictionSample = 16;
 constexpr int kAdmitOneIn = 32;
 
-// Estimates the space that a value takes, allowing for a partly filled last page in each piece and for B-tree growth.
+// Estimates the space that a value takes in the database. It allows for a partly filled last page in each of the
+// value's records, and for growth of the B-tree.
 uint64_t RoomFor(uint64_t size) { return size + DivideUp(size, entry::kPieceSize) * getpagesize() + 16 * kKiB; }
 
 }  // namespace
@@ -61,8 +62,8 @@ size_t DatabaseWriter::WriteAll(std::span<const Write> writes, ByteSpan batch) {
   } catch (const lmdb::Failure& failure) {
     if (failure.code() != MDB_MAP_FULL) throw;
   }
-  // The map is full, because the free pages are too fragmented or a reader pins them. Drop this batch and evict some
-  // entries.
+  // LMDB has run out of pages: its free pages are too fragmented, or an open read transaction still needs them. Drop
+  // this batch and evict some entries.
   const uint64_t used = database_->Measure().bytes;
   EvictDownTo(used - std::min(used, BatchBytes(budget_)));
   return std::ranges::count(writes, Write::Kind::kAdd, &Write::kind);
@@ -74,9 +75,9 @@ bool DatabaseWriter::WriteOne(const Transaction& transaction, const Write& write
     return true;
   }
   if (write.kind == Write::Kind::kMarkAsUsed) return true;
-  // If this writer evicted the blocks that it has used itself, a model larger than the cache would push out each block
-  // before its next use. So only one new block in kAdmitOneIn may evict them, which still lets the cache follow a
-  // changing workload.
+  // A new block normally may not evict a block that this writer has used. Otherwise, reading a model larger than the
+  // cache would evict every block before its next use. One new block in kAdmitOneIn is exempt from this rule, so that
+  // the cache still follows a changing workload.
   const bool protects_own_blocks = write.table == Table::kBlocks && random_() % kAdmitOneIn != 0;
   if (!MakeRoom(transaction, RoomFor(write.size), protects_own_blocks)) return false;
   WriteHeader(transaction, write.table, write.key, write.size);

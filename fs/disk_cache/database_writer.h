@@ -10,7 +10,8 @@
 
 namespace tensormount {
 
-// Use this only in the cache's writer process. WriterProcess explains why.
+// Use this class only in the cache's writer process, because writing to a damaged database can corrupt memory. See
+// WriterProcess.
 class DatabaseWriter {
  public:
   struct Write {
@@ -18,7 +19,7 @@ class DatabaseWriter {
     Table table;
     enum class Kind { kMarkAsUsed, kAdd } kind;
     uint64_t size;    // The size of the value.
-    uint64_t offset;  // Where the value's piece records start in the batch. They are contiguous.
+    uint64_t offset;  // The offset in the batch of the value's LMDB records, which lie one after another.
   };
 
   DatabaseWriter(std::shared_ptr<const Database> database, uint64_t budget);
@@ -45,8 +46,9 @@ class DatabaseWriter {
   const std::shared_ptr<const Database> database_;
   const lmdb::Environment& environment_;
   const uint64_t limit_;
-  uint64_t budget_;       // `limit_`, reduced to what the disk's free space allows now.
-  const uint64_t stamp_;  // This writer's start time, stored in each entry that it uses.
+  uint64_t budget_;  // `limit_`, reduced to what the disk's free space allows now.
+  // This writer's start time. It is stored in each entry that the writer adds or marks as used, for LRU eviction.
+  const uint64_t stamp_;
   std::mt19937_64 random_;
 };
 

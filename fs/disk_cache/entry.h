@@ -9,16 +9,17 @@
 
 namespace tensormount::entry {
 
-// A value is split into pieces of this size, with one record each. LMDB needs contiguous pages for a record, so a
-// uniform, modest size limits fragmentation.
+// A cached value is split into pieces of this size, and each piece is one LMDB record. LMDB needs contiguous pages for
+// a record, so a uniform, modest size limits fragmentation.
 inline constexpr uint64_t kPieceSize = 256 * kKiB;
-// A piece is split into cells, each with its own checksum, so that a read copies and checks little more than it was
-// asked for.
+// Each piece of a value is split into cells of this size. A cell has its own checksum, so that a read copies and checks
+// little more than it was asked for.
 inline constexpr uint64_t kCellSize = 16 * kKiB;
 inline constexpr uint64_t kLargestValue = 256 * kMiB;
 inline constexpr size_t kRecordKeySize = sizeof(Key) + 2;
 
-// The checksums of a piece's cells. A piece's record holds these, followed by the cells.
+// The checksums of all the cells in one piece of a value. The piece's LMDB record holds the checksums, and then the
+// data.
 using CellSums = std::array<uint8_t, kPieceSize / kCellSize * sizeof(uint64_t)>;
 
 struct Header {
@@ -27,21 +28,23 @@ struct Header {
   uint64_t seal;
 };
 
-// Record 0 is the header, and the pieces follow.
+// Returns the LMDB key of one record of a value. Record 0 is the Header, and the later records hold the data.
 std::string RecordKey(const Key& key, uint64_t record);
 
-// Calls visit(record key, overlap) for each piece that `extent` overlaps. `extent` must start on a cell boundary.
+// For each piece of the value that `extent` overlaps, calls visit(the piece's LMDB key, the overlapping range).
+// `extent` must start at a multiple of kCellSize.
 void ForEachPiece(const Key& key, Extent extent, const auto& visit) {
   for (uint64_t number = extent.offset / kPieceSize; number * kPieceSize < extent.end(); ++number) {
     visit(RecordKey(key, 1 + number), extent.Overlap({number * kPieceSize, kPieceSize}));
   }
 }
 
-// A hash of the key and the size. It validates the size in the header, and is mixed into each cell's checksum so that
-// an intact cell from another value fails its check too.
+// Returns a value's "seal", a hash of its key and size. The header stores the seal, which validates the size. The seal
+// is also mixed into each cell's checksum, so that an intact cell that belongs to another value fails its check.
 uint64_t SealOf(const Key& key, uint64_t size);
 
-// The checksums of `cells`, which start at `offset` in their value and lie within one piece.
+// Returns a checksum for each kCellSize bytes of `cells`. The bytes start at `offset` in the cached value, and must not
+// cross a multiple of kPieceSize.
 CellSums SumsOf(ByteSpan cells, uint64_t offset, uint64_t seal);
 
 }  // namespace tensormount::entry

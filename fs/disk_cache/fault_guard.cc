@@ -16,10 +16,11 @@ std::atomic<int> status_on_fault = 0;
 
 void OnFault(int signal, siginfo_t* /*cause*/, void* context) {
   if (status_on_fault != 0) _exit(status_on_fault);
-  // The signal mask is restored here, so that sigsetjmp need not save it and entering the guard takes no system call.
+  // Restore the signal mask here. SurvivesFaults then need not save the mask in sigsetjmp, which would cost a system
+  // call each time.
   pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
   if (guard_jump_target != nullptr) siglongjmp(*guard_jump_target, 1);
-  // The fault happened outside any guard, so pass it to the previous handler.
+  // The fault happened outside SurvivesFaults, so pass it to the previous handler.
   sigaction(signal, &earlier_actions[signal], nullptr);
   raise(signal);
 }

@@ -64,7 +64,7 @@ Environment::Environment(const Path& file, uint64_t map_size) {
   ForgetDeadReaders();
 }
 
-// Closing writes to the lock file's mapping, which faults if that file has been truncated.
+// mdb_env_close writes to the lock file's mapping, which faults if that file has been truncated.
 void Environment::Close(MDB_env* environment) {
   const AsUniqueReader unique;
   SurvivesFaults([&] { mdb_env_close(environment); });
@@ -229,7 +229,7 @@ void Transaction::Probe(TableId table, size_t key_size) const {
 }
 
 void Transaction::ProbeFreeList(uint64_t last_page) const {
-  // Each value is a count and that many page numbers.
+  // Each value in LMDB's free list is a count, followed by that many page numbers.
   Walk(kFreeList, [&](const MDB_val& key, const MDB_val& value) {
     const auto word = [&](size_t i) { return Load<size_t>(static_cast<uint8_t*>(value.mv_data) + i * sizeof(size_t)); };
     if (key.mv_size != sizeof(size_t) || word(0) >= value.mv_size / sizeof(size_t)) return false;

@@ -2,8 +2,9 @@
 
 // RAII wrappers for LMDB that turn a damaged file into an exception.
 //
-// LMDB trusts its file, so every call that touches the memory map runs under a fault guard, and no pointer into the map
-// leaves these classes. That is not enough to make writing safe: see WriterProcess.
+// LMDB trusts its file, and can crash if the file is damaged. So every call that touches the memory map runs inside
+// SurvivesFaults, and no pointer into the map leaves these classes. Writing to a damaged file can also corrupt the
+// heap, so writes happen in a child process: see WriterProcess.
 
 #include <lmdb.h>
 #include <sys/statvfs.h>
@@ -45,11 +46,11 @@ class Environment {
   uint64_t LastPage() const;
   // Flushes commits to the disk, which committing alone does not do. Returns whether that succeeded.
   bool Sync() const;
-  // Frees the reader slots of killed processes, which pin pages.
+  // Frees the reader slots that killed processes left behind. Such a slot stops LMDB from reusing old pages.
   void ForgetDeadReaders() const;
-  // Takes the write lock and runs `work`, which may begin write transactions. LMDB would wait for ever for a process
-  // that was suspended while writing, so this lock times out and throws instead. Only one thread may call this at a
-  // time.
+  // Takes the write lock and runs `work`, which may begin write transactions. This lock is an flock that times out and
+  // throws, because LMDB's own lock would wait for ever for a process that was suspended while writing. Only one thread
+  // may call this at a time.
   void AsWriter(const std::function<void()>& work) const;
 
  private:

@@ -18,11 +18,12 @@
 
 namespace tensormount {
 
-// A write-behind cache that never fails its caller: after a database error it logs one warning, and every lookup
-// misses. The database is opened on first use, so a model that needs no cache pays nothing. Thread-safe.
+// A write-behind cache that never throws at its caller. After a lasting database error it logs one warning, and from
+// then on every lookup misses. The database is opened on first use, so a model that needs no cache pays nothing.
+// Thread-safe.
 class LmdbCache final : public DiskCache {
  public:
-  // Returns a factory for CacheOptions. A process may have only one LmdbCache at a time.
+  // Returns a function to use as CacheOptions::open_disk. A process may have only one LmdbCache at a time.
   static auto Opener(const Path& folder, uint64_t budget) {
     return [=](uint64_t queue_bytes, Counters& counters) {
       return std::make_unique<LmdbCache>(folder, budget, queue_bytes, counters);
@@ -71,8 +72,8 @@ class LmdbCache final : public DiskCache {
   std::deque<Change> queue_ GUARDED_BY(queue_mutex_);  // A change stays here until it has been committed.
   uint64_t queued_bytes_ GUARDED_BY(queue_mutex_) = 0;
   int waiters_ GUARDED_BY(queue_mutex_) = 0;
-  // The number of queued changes up to and including the last one that was queued with `wait`. The writer does not
-  // pause until they are written.
+  // How many changes at the front of the queue are urgent. Queuing a change with `wait` makes the whole queue urgent.
+  // The writer normally pauses between batches when the CPUs are busy, but not while any change is urgent.
   size_t urgent_ GUARDED_BY(queue_mutex_) = 0;
   std::jthread writer_;
 };

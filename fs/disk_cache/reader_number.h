@@ -4,10 +4,12 @@
 
 namespace tensormount::lmdb {
 
-// LMDB identifies the readers of a file by getpid(), and processes in two containers may have the same id. The second
-// process could then not read, and would free the first one's reader slots. While an AsUniqueReader exists, getpid() on
-// this thread returns a random number that is too large for a real process. LMDB only compares that number, and locks
-// the byte at that offset of its lock file.
+// LMDB identifies the readers of a file by getpid(), but processes in two containers may have the same id. The second
+// process would then be unable to read, and would free the first process's reader slots.
+//
+// So while an AsUniqueReader exists, getpid() on this thread returns a random number that is too large to be a real
+// process id. That is safe because LMDB uses the id only in comparisons, and as the offset of a byte to lock in its
+// lock file.
 class AsUniqueReader {
  public:
   AsUniqueReader();

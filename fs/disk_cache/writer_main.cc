@@ -55,7 +55,8 @@ class WriterSession {
   std::optional<DatabaseWriter> writer_;
 };
 
-// A descriptor inherited from the parent, such as its FUSE connection, would otherwise stay open after the parent dies.
+// Closes the descriptors inherited from the parent. They would otherwise keep its files, such as its FUSE connection,
+// open after the parent dies.
 void CloseInheritedFiles() {
   std::vector<int> descriptors;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {

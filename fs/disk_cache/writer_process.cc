@@ -24,8 +24,9 @@ using namespace std::chrono_literals;
 constexpr const char* kName = "the cache's writer";
 constexpr uint64_t kLargestKeptBatch = 8 * kMiB;
 
-// The writer blocks termination signals and ends only when its channel closes, so a mount that is told to stop can
-// still save its queue. It has its own process group, so that Ctrl-Z does not suspend it while it holds LMDB's lock.
+// Starts the writer process. The writer blocks termination signals, and exits only when its socket to the parent
+// closes. So a mount that is told to stop can still save its queued blocks. The writer also has its own process group,
+// so that Ctrl-Z does not suspend it while it holds LMDB's lock.
 pid_t SpawnWriter(const Path& folder, uint64_t budget, const File& batch, const File& channel) {
   return Spawn({std::string(writer_protocol::kProgramName), folder, std::to_string(budget)},
                {.program = "/proc/self/exe",
@@ -50,7 +51,8 @@ WriterProcess::WriterProcess(const Path& folder, uint64_t budget, std::chrono::s
 
 WriterProcess::~WriterProcess() {
   shutdown(channel_->descriptor(), SHUT_WR);
-  if (!is_reply_due_) WaitForReply(timeout_);  // The writer closes its end after closing the database.
+  // Wait for the writer to close its socket, which it does after closing the database.
+  if (!is_reply_due_) WaitForReply(timeout_);
   EndChild();
 }
 

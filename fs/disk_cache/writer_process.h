@@ -10,9 +10,10 @@
 
 namespace tensormount {
 
-// Reading a damaged page can only cause a fault. But LMDB modifies a page in a copy on the heap, and a damaged page
-// makes it write past that copy, where the parent's decoded blocks could be. So writes happen in a child process.
-// Values are checksummed before they are sent to the child, so anything that it corrupts is detected when it is read.
+// Reading a damaged LMDB page can at worst raise a signal, which we catch. Writing is more dangerous. LMDB copies a
+// page to the heap to modify it, and a damaged page can make it write past the end of that copy, perhaps into decoded
+// model data. So all writes happen in a child process. Values are checksummed before they are sent to the child, so a
+// later read detects any value that the child corrupts.
 //
 // The program's `main` must call RunCacheWriter. Only one thread may use an instance at a time.
 class WriterProcess {
@@ -29,12 +30,12 @@ class WriterProcess {
   void Erase(std::span<const Key> blocks);
 
  private:
-  // Writes the value's records into the batch at `offset`, and returns the offset for the next value.
+  // Writes the value's LMDB records at `offset` in the batch file that the child reads. Returns the next free offset.
   uint64_t AddRecords(uint64_t offset, const Key& key, ByteSpan value) const;
   size_t Ask(writer_protocol::Request::Job job, std::span<const DatabaseWriter::Write> writes, uint64_t offset);
   // If a request is unanswered, waits for its reply, and returns how many values the child did not store.
   size_t ReceivePendingReply(std::chrono::seconds timeout);
-  // Returns whether the channel became readable within `timeout`.
+  // Returns whether the socket to the child became readable within `timeout`.
   bool WaitForReply(std::chrono::seconds timeout) const;
   // Kills the child, and returns its wait status.
   int EndChild();

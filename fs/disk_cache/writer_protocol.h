@@ -14,7 +14,8 @@ inline constexpr int kBatchDescriptor = 0;
 inline constexpr int kChannelDescriptor = 1;
 inline constexpr int kStatusOnDamage = 99;
 
-// The batch file holds the values' records, followed by an array of DatabaseWriter::Write.
+// A request from the parent to the child. The data is in a shared "batch" file: first the LMDB records to write, and
+// then an array of `write_count` DatabaseWriter::Write at `writes_offset`.
 struct Request {
   enum class Job : uint64_t { kApply, kErase } job;
   uint64_t writes_offset;

@@ -8,8 +8,8 @@
 
 namespace tensormount {
 
-// Copies the arguments, and then overwrites each URL among them that may hold a password or a signature. Any user can
-// read a process's arguments, as `ps` does.
+// Returns copies of the arguments. In the originals, it overwrites each URL that may hold a password or a signature,
+// because any user can read a process's arguments, as `ps` does.
 std::vector<std::string> TakeArguments(std::span<char*> arguments);
 
 }  // namespace tensormount

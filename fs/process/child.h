@@ -8,8 +8,9 @@
 
 namespace tensormount {
 
-// Forks, so the calling process must not have started any thread. The child exits with the value that `work` returns.
-// If `work` throws, the child logs the error and exits with 3, or exits with 0 if it was cancelled.
+// Runs `work` in a forked child, so the calling process must not have started any thread. The child exits with the
+// value that `work` returns. If `work` throws Cancelled, the child exits with 0. After any other exception it logs the
+// error and exits with 3.
 pid_t StartChild(const std::function<int()>& work);
 
 // Waits for the child, and returns whether it exited with 0.

@@ -1,6 +1,6 @@
 #pragma once
 
-// How the library's messages spell options and commands for a user of the command line.
+// Returns the command-line spelling of an option or command that an error message suggests, such as "--force".
 
 #include <string_view>
 

@@ -22,14 +22,14 @@ class Interrupts {
   Interrupts(const Interrupts&) = delete;
   Interrupts& operator=(const Interrupts&) = delete;
 
-  // Ends the process as the signal that was caught would have, so that a calling shell stops too.
+  // Kills the process with the signal that was caught, so that a calling shell sees the interrupt and stops too.
   [[noreturn]] static void Reraise();
 
  private:
   static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP};
 
   std::array<struct sigaction, kSignals.size()> earlier_{};
-  std::jthread relay_;  // Requests the stop, which is not safe to do in a signal handler.
+  std::jthread relay_;  // Calls request_stop for the signal handler, which cannot safely call it itself.
 };
 
 }  // namespace tensormount

@@ -45,7 +45,8 @@ Log& TheLog() {
   return log;
 }
 
-// A JSON log is read by a program, such as the Python package, whose users do not give options as command-line flags.
+// Messages in a JSON log do not name command-line flags. That log is read by a program, such as the Python package,
+// whose users give options in another way.
 Wording LogWording() { return TheLog().is_json ? PlainWording : CommandLineWording; }
 
 }  // namespace

@@ -25,7 +25,8 @@ void LogProgress(std::string_view step, uint64_t done, uint64_t total);
 
 void LogToSyslog();
 
-// Returns the error's message, with options and commands worded to suit this log's reader.
+// Returns the error's message. Options are spelled as command-line flags ("--force"), except in a JSON log, where they
+// are described in words ("the force option").
 std::string Explain(const std::exception& failure);
 // Returns options that make the library write to this log, with the same wording as Explain.
 RuntimeOptions LoggingRuntime();

@@ -1,6 +1,7 @@
 #pragma once
 
-// POSIX access control lists. With an ACL, a file's group bits are a mask, and not the group's own permissions.
+// Reads and writes POSIX access control lists (ACLs). If a file has an ACL, the group bits of its mode are only an
+// upper limit (the ACL's mask), and the owning group may have fewer permissions.
 
 #include <sys/stat.h>
 
@@ -12,10 +13,10 @@ namespace tensormount {
 
 // Returns the file's ACL as the raw extended attribute, or an empty string if it has none.
 std::string ReadAcl(const Path& path);
-// An empty `acl` removes the list.
+// Sets the file's ACL. An empty `acl` removes the ACL.
 void WriteAcl(const Path& path, const std::string& acl);
 
-// Returns `status`, the status of `path`, with its mode reduced so that it grants nothing that the file's ACL denies.
+// Takes the stat result for `path`, and clears any permission bits that would grant access that the file's ACL denies.
 struct stat LimitedByAcl(struct stat status, const Path& path);
 
 }  // namespace tensormount

@@ -1,6 +1,6 @@
 #pragma once
 
-// File times and permissions, as copies and mounts inherit them.
+// The times and permissions that a copy or a mount inherits from its source file.
 
 #include <sys/stat.h>
 
@@ -26,7 +26,8 @@ struct Attributes {
 
   static Attributes Of(const struct stat& status) { return {status.st_mtim, status.st_mode & 0444, status.st_gid}; }
 
-  // The mode to show if the file is presented as belonging to `other_group`, reduced so that nobody gains access.
+  // Returns the mode to show if the file is presented as belonging to `other_group`. If that is not the file's real
+  // group, the mode is reduced so that nobody gains access.
   mode_t ModeFor(std::optional<gid_t> other_group) const {
     constexpr mode_t kAllButOwner = S_IRGRP | S_IROTH;
     const bool is_same = !group || !other_group || group == other_group;

@@ -25,16 +25,18 @@ uint8_t* MapPages(size_t size, int flags) {
   return static_cast<uint8_t*>(start);
 }
 
-// A huge page that is only partly unmapped stays allocated, without counting in the RSS. MADV_FREE splits it first.
+// Unmaps part of a mapping. The kernel keeps a partly unmapped huge page allocated, although the RSS does not show it.
+// So MADV_FREE is called first, which splits the huge page into small pages.
 void UnmapPart(MutableByteSpan part) {
   madvise(part.data(), part.size(), MADV_FREE);
   munmap(part.data(), part.size());
 }
 
-// Maps large buffers itself, because malloc's per-thread arenas would each keep their peak.
+// Allocates large buffers with mmap, and recycles them. With malloc, each thread's arena would keep as much memory as
+// that thread had ever used at once.
 class Pool {
  public:
-  // Never destroyed: static objects may hold buffers.
+  // The pool is never destroyed, because static objects may still hold its buffers at exit.
   static Pool& Instance() {
     static Pool& pool = *new Pool;
     return pool;
@@ -44,7 +46,7 @@ class Pool {
     if (uint8_t* recycled = TakeIdle(size)) return recycled;
     if (size > kLargestBlock) return MapPages(size, 0);
     uint8_t* fresh = TakeFresh(size);
-    FaultIn({fresh, size});  // It is about to be filled.
+    FaultIn({fresh, size});  // The caller is about to fill the buffer.
     return fresh;
   }
 
@@ -59,7 +61,7 @@ class Pool {
   }
 
  private:
-  // The application may fork while another thread holds the lock.
+  // Takes the lock around every fork. Otherwise a child could inherit the lock while another thread held it.
   Pool() {
     const auto unlock = [] { Instance().mutex_.unlock(); };
     pthread_atfork([] { Instance().mutex_.lock(); }, unlock, unlock);
@@ -91,7 +93,7 @@ class Pool {
 
   std::mutex mutex_;
   MutableByteSpan unused_;
-  std::deque<MutableByteSpan> idle_;  // Newest first: those may still be in the processor's cache.
+  std::deque<MutableByteSpan> idle_;  // Newest first, since a newer buffer may still be in the CPU cache.
   size_t idle_bytes_ = 0;
 };
 
@@ -132,7 +134,7 @@ void FaultIn(MutableByteSpan memory) {
   void* start = memory.data();
   size_t size = memory.size();
   if (size < kGranule || std::align(kPageSize, kPageSize, start, size) == nullptr) return;
-  madvise(start, size - size % kPageSize, kernel::kMadvisePopulateWrite);  // Only a hint, which old kernels refuse.
+  madvise(start, size - size % kPageSize, kernel::kMadvisePopulateWrite);  // Only a hint. Old kernels reject it.
 }
 
 void PreferHugePages(void* start, size_t size) {

@@ -18,7 +18,7 @@ using MutableByteSpan = std::span<uint8_t>;
 inline ByteSpan AsBytes(std::string_view text) { return {reinterpret_cast<const uint8_t*>(text.data()), text.size()}; }
 inline std::string_view AsText(ByteSpan bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 
-// Immutable bytes in memory. Copies and parts share them.
+// Immutable bytes in memory. Copying the object or calling Part shares the memory, and copies no bytes.
 class Bytes {
  public:
   Bytes() = default;
@@ -35,7 +35,7 @@ class Bytes {
     part.is_part_ = is_part_ || extent.size < size_;
     return part;
   }
-  // The same bytes. If they are part of a larger buffer they are copied, so that the buffer can be freed.
+  // Returns the same bytes. If they are a slice of a larger buffer, they are copied so that the buffer can be freed.
   Bytes Compacted() &&;
 
  private:
@@ -44,8 +44,8 @@ class Bytes {
   bool is_part_ = false;
 };
 
-// Uninitialised memory to fill and then share. Large buffers are recycled, since touching a fresh page costs more than
-// decoding into it.
+// Uninitialised memory to fill and then share. Large buffers are recycled, because the page fault on newly mapped
+// memory takes longer than decoding a page of data.
 class Buffer {
  public:
   // If `destination` is given, the buffer uses that memory, which must outlive every Bytes shared from it.
@@ -69,12 +69,12 @@ class Buffer {
 
 Bytes CopyOf(ByteSpan bytes);
 
-// Zeros that take memory only where they are written to.
+// Returns `size` bytes of zeros. A page takes physical memory only once it is written to.
 std::shared_ptr<uint8_t> ZeroPages(size_t size);
-// For fresh memory that is about to be filled: one call costs less than a fault for each page.
+// Faults in newly mapped memory that is about to be filled. One system call costs less than a fault for each page.
 void FaultIn(MutableByteSpan memory);
-// Asks for huge pages for fresh memory that will be filled from its start. A huge page costs a third as much to fault
-// in as the same memory in small pages.
+// Asks the kernel to use huge pages for newly mapped memory that will be filled from front to back. A huge page costs a
+// third as much to fault in as the same memory in small pages.
 void PreferHugePages(void* start, size_t size);
 
 }  // namespace tensormount

@@ -34,7 +34,7 @@ std::string WithoutByteOrderMark(std::string_view saved, std::string_view path) 
 
 std::string DecodeEditedText(std::string_view saved, std::string_view path) {
   const std::string text = WithoutByteOrderMark(saved, path);
-  // UTF-16 with no mark is valid UTF-8, but full of zeros.
+  // Reject NUL bytes too: UTF-16 without a byte order mark can pass as UTF-8, but is full of NULs.
   if (!IsUtf8(text) || text.find('\0') != std::string::npos) throw NotUtf8(path);
   std::string converted;
   for (size_t at = 0; at < text.size(); ++at) {

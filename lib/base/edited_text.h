@@ -7,11 +7,11 @@
 
 namespace tensormount {
 
-// Returns the text without its byte order mark. UTF-16 with such a mark is converted to UTF-8, and any other bytes are
-// unchanged. `path` names the file in an error.
+// Returns the text without its byte order mark. Text with a UTF-16 mark is converted to UTF-8. Any other text is not
+// converted. `path` names the file in an error.
 std::string WithoutByteOrderMark(std::string_view saved, std::string_view path);
 
-// The same with Unix line ends. Throws unless the result is UTF-8 text.
+// Like WithoutByteOrderMark, and also converts CRLF to LF. Throws unless the result is UTF-8 text.
 std::string DecodeEditedText(std::string_view saved, std::string_view path);
 
 }  // namespace tensormount

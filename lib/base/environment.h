@@ -8,7 +8,7 @@
 
 namespace tensormount {
 
-// The first of the variables that is set and not empty, or `otherwise`.
+// Returns the value of the first variable that is set and not empty, or `otherwise` if there is none.
 inline std::string FromEnvironment(std::initializer_list<const char*> variables, std::string otherwise = "") {
   for (const char* variable : variables) {
     if (const char* value = secure_getenv(variable); value != nullptr && *value != '\0') return value;

@@ -15,7 +15,7 @@ namespace tensormount {
 
 enum class ErrorKind {
   kAbsent,         // The thing asked for certainly does not exist.
-  kRefused,        // It may exist, but access or the operation is not allowed.
+  kRefused,        // Access is denied, or the operation is not allowed. The target may or may not exist.
   kTemporary,      // A retry may work: the server is busy, the file is changing, or the system is short of a resource.
   kMalformed,      // The file breaks the rules of its format, or is cut short.
   kCorrupt,        // A checksum or a decompressor found wrong bytes. Trying again cannot help.
@@ -23,11 +23,11 @@ enum class ErrorKind {
   kUnsupported,    // The file may be valid, but tensormount does not handle it, or it exceeds a limit.
   kAmbiguous,      // The files can be read in two ways, and only the user knows which is right.
   kSeveralModels,  // A folder holds several models, and none was chosen.
-  kUsage,          // What was asked makes no sense.
+  kUsage,          // The request is invalid, such as a bad argument or option.
 };
 using enum ErrorKind;
 
-// A set of kinds.
+// A set of ErrorKind values.
 class ErrorKinds {
  public:
   constexpr ErrorKinds(ErrorKind kind) : bits_(1U << static_cast<int>(kind)) {}  // NOLINT(google-explicit-constructor)
@@ -46,18 +46,20 @@ inline constexpr ErrorKinds kDamage = {kMalformed, kCorrupt, kUnreadable};
 inline constexpr ErrorKinds kAbsentOrDamaged = {kAbsent, kDamage};
 // The file is there, but its content cannot be used.
 inline constexpr ErrorKinds kBadContent = {kDamage, kUnsupported, kAmbiguous, kSeveralModels};
-// Something is wrong with one file, which says nothing about other files or about this process.
+// The problem is confined to one file, so work on other files can continue.
 inline constexpr ErrorKinds kProblemWithFile = {kAbsent, kRefused, kBadContent};
 // The kinds that SystemError can return.
 inline constexpr ErrorKinds kSystemFailure = {kAbsent, kRefused, kTemporary, kUnreadable};
 
-// The coarser kinds that the JSON log and the C and Python APIs report, in the order of tensormount_error_kind.
+// The coarser error kinds that the JSON log and the C and Python APIs report. Their order must match the C API's
+// tensormount_error_kind.
 enum class PublicErrorKind { kAbsent, kRefused, kTemporary, kDamaged, kUnsupported, kUsage };
 PublicErrorKind PublicKindOf(ErrorKind kind);
 std::string_view NameOf(PublicErrorKind kind);
 
-// An option or command that a remedy can name. base/wording.h lists them, so that adding one does not recompile
-// everything. A Wording spells a Term as the application's users know it.
+// A `Term` identifies an option or command that an error message can suggest. A `Wording` function spells a `Term` for
+// the application's users, for example as "--force". The enum's values are listed in base/wording.h, so that adding a
+// value does not recompile every file that includes this header.
 enum class Term;
 using Wording = std::string_view (*)(Term);
 // The default Wording, for an application that supplies none.
@@ -76,13 +78,13 @@ struct Remedy {
   std::string after;
 };
 
-// Every failure that a user can meet. what() reads "path: byte N: cause; remedy", and is safe to print whatever a
-// model put in it. Handlers go by the fields, never by the text.
+// The exception for every failure that a user can meet. what() has the form "path: byte N: cause; remedy". It is safe
+// to print, since control characters from a model file are escaped. Handlers must test the fields, never the text.
 class Error final : public std::exception {
  public:
   struct Details {
     ErrorKind kind;
-    std::string path;  // The file as the user knows it. For a usage error it may be an option or a tensor.
+    std::string path;  // The file's name as the user knows it. A usage error may name an option or a tensor here.
     std::optional<uint64_t> offset;
     std::string cause;
     Remedy remedy;
@@ -98,7 +100,8 @@ class Error final : public std::exception {
   const std::string& path() const { return details().path; }
 
   bool Is(ErrorKinds kinds) const { return kinds.Contains(kind()); }
-  // Rethrows the current exception unless its kind is in `expected`. Every handler that recovers calls this first.
+  // Rethrows the current exception unless its kind is in `expected`. A catch block that recovers from errors must call
+  // this first.
   void RethrowUnless(ErrorKinds expected) const;
   Error WithKind(ErrorKind kind) const;
   // The same message as what(), with options and commands spelled by `wording`.
@@ -109,17 +112,17 @@ class Error final : public std::exception {
     Details details;
     std::string message;
   };
-  std::shared_ptr<const Shared> shared_;  // Copying an exception must not throw.
+  std::shared_ptr<const Shared> shared_;  // Shared, because copying an exception must not throw.
 };
 
 // Like Error::Explain, for any exception.
 std::string Explain(const std::exception& failure, Wording wording);
 
-// An error at one place in a file.
+// Returns an error about the byte at `offset` in a file.
 Error FormatError(std::string_view path, uint64_t offset, std::string_view cause, const Remedy& remedy,
                   ErrorKind kind = kMalformed);
 
-// A system call failed. `action` completes "cannot ...".
+// Returns the error for a failed system call. `action` follows "cannot" in the message, as in "cannot open it".
 Error SystemError(std::string_view path, std::string_view action, int code = errno);
 
 // Whether a system call failed because the daemon of a FUSE mount has died, before the call or during it.

@@ -20,7 +20,7 @@ using Path = std::filesystem::path;
 // How many symlinks in a row the kernel follows.
 inline constexpr int kMaxLinks = 40;
 
-// Equal for two names of one file.
+// Identifies a file by device and inode, so two paths to the same file have the same FileId.
 struct FileId {
   static FileId Of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
   auto operator<=>(const FileId&) const = default;
@@ -29,7 +29,7 @@ struct FileId {
   ino_t inode = 0;
 };
 
-// An open descriptor, and the name that its errors carry. Every failure is a SystemError.
+// Owns a file descriptor, and keeps the file's name for error messages. Methods throw a SystemError on failure.
 class File {
  public:
   File(const Path& path, int flags, mode_t mode = 0666);
@@ -39,7 +39,7 @@ class File {
   File& operator=(File&&) = delete;
   ~File();
 
-  // A file with no name in $TMPDIR, or else /var/tmp, because /tmp is often memory.
+  // Creates an unnamed file in $TMPDIR. The default is /var/tmp, because /tmp is often kept in RAM.
   static File Temporary();
 
   int descriptor() const { return descriptor_; }
@@ -48,7 +48,7 @@ class File {
   // The f_type that statfs reports.
   uint32_t FilesystemType() const;
 
-  // Returns less than `into.size()` only at the end of the file.
+  // Returns the number of bytes read, which is less than `into.size()` only at the end of the file.
   size_t ReadSome(uint64_t offset, MutableByteSpan into) const;
   Bytes Read(Extent extent) const;
   void Write(ByteSpan bytes) const;
@@ -65,17 +65,17 @@ class File {
   std::string name_;
 };
 
-// lstat. Returns nullopt only if the path certainly does not exist, and throws on any other error.
+// Calls lstat. Returns nullopt only if the path certainly does not exist, and throws on any other error.
 std::optional<struct stat> LinkStatus(const Path& path);
-// readlink. Returns nullopt only if the path is not a symlink or does not exist, and throws on any other error.
+// Calls readlink. Returns nullopt only if the path is not a symlink or does not exist, and throws on any other error.
 std::optional<Path> LinkTarget(const Path& path);
-// Follows `path` while its last component is a symlink, and returns the path that it reaches. Stops early at the first
-// path, including `path` itself, for which `stops_at` returns true, or after kMaxLinks links.
+// Follows a chain of symlinks from `path`, and returns the path that it reaches. Stops early if `stops_at` returns true
+// for a path in the chain, which includes `path` itself. Follows at most kMaxLinks symlinks.
 Path FollowLinks(Path path, const std::function<bool(const Path&)>& stops_at);
 
 // Makes `path` absolute and resolves its symlinks, except in the last component. Components that do not exist are kept.
 Path WithParentResolved(const Path& path);
-// Whether `path` is `folder` or below it, going by their names alone.
+// Whether `path` is `folder` or is inside it. This compares only the text, and does not resolve symlinks.
 bool IsWithin(const Path& path, const Path& folder);
 // The names of a directory's entries, in any order. `name` names the directory in an error.
 std::vector<std::string> NamesIn(const Path& folder, const std::string& name);

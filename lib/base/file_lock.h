@@ -10,7 +10,7 @@ namespace tensormount {
 
 enum class LockResult {
   kLocked,
-  kTimedOut,  // Another open file still holds the lock.
+  kTimedOut,  // The lock is still held through another descriptor.
   kFailed,    // flock failed, as it does on a filesystem that has no locks. errno has the reason.
 };
 

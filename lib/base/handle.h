@@ -16,7 +16,7 @@ struct Releaser {
 template <typename T, auto kRelease>
 using Handle = std::unique_ptr<T, Releaser<kRelease>>;
 
-// For C constructors that fail only when memory runs out.
+// Returns `handle`, or throws bad_alloc if it is null. Wrap it around C calls that fail only when memory runs out.
 template <typename T>
 T* Allocated(T* handle) {
   if (handle == nullptr) throw std::bad_alloc();

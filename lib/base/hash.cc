@@ -53,7 +53,7 @@ Digest HmacSha256(ByteSpan key, ByteSpan bytes) {
 uint32_t Crc32(ByteSpan bytes, uint32_t crc) { return crc32_gzip_refl(crc, bytes.data(), bytes.size()); }
 
 uint32_t Crc32c(ByteSpan bytes, uint32_t crc) {
-  for (size_t at = 0; at < bytes.size(); at += kGiB) {  // ISA-L counts in an int.
+  for (size_t at = 0; at < bytes.size(); at += kGiB) {  // ISA-L takes the length as an int.
     crc = ~crc32_iscsi(const_cast<uint8_t*>(bytes.data() + at), static_cast<int>(std::min(kGiB, bytes.size() - at)),
                        ~crc);
   }
@@ -62,7 +62,8 @@ uint32_t Crc32c(ByteSpan bytes, uint32_t crc) {
 
 uint64_t FastHash(ByteSpan bytes, uint64_t seed) { return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed); }
 
-// Written out because a store names thousands of files by their hashes, and fmt would dominate that time.
+// This avoids fmt for speed. A store names thousands of files by their hashes, and with fmt most of the time to build
+// those names would go on formatting.
 std::string Hex(ByteSpan bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text(2 * bytes.size(), '\0');

@@ -35,7 +35,8 @@ class Sha {
 using Sha256 = Sha<32>;
 using Sha1 = Sha<20>;
 
-// The SHA-256 of the SHA-256s of each 32 KiB leaf. The leaves are independent, so they can be hashed in parallel.
+// Splits `bytes` into 32 KiB leaves, hashes each with SHA-256, and returns the SHA-256 of those hashes. The leaves are
+// independent, so they can be hashed in parallel.
 Digest LeafHash(ByteSpan bytes);
 
 Digest HmacSha256(ByteSpan key, ByteSpan bytes);

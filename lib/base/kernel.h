@@ -1,6 +1,6 @@
 #pragma once
 
-// Linux definitions that are missing from the headers of the oldest system that the wheel is built for.
+// Linux definitions that old system headers lack. The Python wheel is built on a system with such headers.
 
 #include <sys/stat.h>
 
@@ -24,7 +24,7 @@ struct SchedulingAttributes {
   uint64_t flags;
   int32_t nice;
   uint32_t priority;
-  uint64_t slice_nanoseconds;  // Heeded from Linux 6.12 on.
+  uint64_t slice_nanoseconds;  // Kernels before Linux 6.12 ignore this.
   uint64_t deadline;
   uint64_t period;
 };

@@ -4,7 +4,7 @@
 #include "base/hash.h"
 
 #ifdef TENSORMOUNT_HAS_IPSEC_MB
-#define NO_COMPAT_IMB_API_053  // Its old names include SHA1 and MD5, as macros.
+#define NO_COMPAT_IMB_API_053  // Otherwise the header defines macros named SHA1 and MD5.
 #include <intel-ipsec-mb.h>
 #endif
 
@@ -20,11 +20,12 @@ ByteSpan LeafOf(ByteSpan bytes, size_t number) {
 #ifdef TENSORMOUNT_HAS_IPSEC_MB
 struct Lanes {
   Handle<IMB_MGR, free_mb_mgr> manager;
-  // With fewer leaves than this, SIMD is slower, since an empty lane costs as much as a full one.
+  // SIMD pays off only with at least this many leaves to hash, since an empty lane costs as much as a full one.
   size_t fewest_leaves;
 };
 
-// libipsec-mb prefers AVX2's 8 lanes, but the 2 lanes of the SHA extensions are twice as fast.
+// Chooses how libipsec-mb hashes several buffers at once. Without AVX-512 the library would choose AVX2, with 8 lanes.
+// But its code for the CPU's SHA extensions is twice as fast, despite having only 2 lanes.
 Lanes FastestLanes() {
   Handle<IMB_MGR, free_mb_mgr> manager(Allocated(alloc_mb_mgr(0)));
   IMB_ARCH widest = IMB_ARCH_NONE;

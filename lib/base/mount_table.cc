@@ -16,7 +16,8 @@ std::vector<MountedFilesystem> MountTable() {
   std::string line(16 * PATH_MAX, '\0');
   for (mntent entry{}; getmntent_r(file.get(), &entry, line.data(), static_cast<int>(line.size())) != nullptr;) {
     const Path point = entry.mnt_dir;
-    // A mount on / covers nothing, since the root may be listed after mounts that were moved onto it at boot.
+    // A mount hides the earlier mounts at or below its mount point. The exception is /: at boot, mounts are moved into
+    // the new root filesystem, and they stay visible even if the table lists them before the root.
     for (MountedFilesystem& earlier : table)
       earlier.is_covered |= point.has_relative_path() && IsWithin(earlier.point, point);
     table.push_back({point, entry.mnt_fsname, std::string_view(entry.mnt_type) == "fuse.tensormount",

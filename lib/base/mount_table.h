@@ -17,10 +17,10 @@ struct MountedFilesystem {
   bool is_covered = false;  // Hidden by a later mount on the same directory or on an ancestor.
 };
 
-// All mounts, in the order of mounting. It reads only /proc, so a hung filesystem cannot block it.
+// Returns all mounts, oldest first. This reads only /proc, so it does not block on a hung filesystem.
 std::vector<MountedFilesystem> MountTable();
 
-// The filesystem that a resolved path is on, or would be on.
+// Returns the mount that contains `path`. The path need not exist, but its symlinks must already be resolved.
 MountedFilesystem FilesystemOf(const Path& path, const std::vector<MountedFilesystem>& table = MountTable());
 
 }  // namespace tensormount

@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-// Clang checks these with -Wthread-safety. libstdc++'s own mutex and locks do not carry them.
+// Clang checks these annotations under -Wthread-safety. libstdc++'s std::mutex and locks lack them, so we wrap those.
 #ifdef __clang__
 #define TENSORMOUNT_LOCKING(annotation) __attribute__((annotation))
 #else

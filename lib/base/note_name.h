@@ -4,7 +4,7 @@
 
 namespace tensormount {
 
-// The name of the only file in a shrunk folder's mount point while the folder is not mounted.
+// While a shrunk folder is not mounted, its mount point contains a single file with this name.
 inline constexpr const char* kNoteName = "NOT MOUNTED - run tensormount store mount";
 
 }  // namespace tensormount

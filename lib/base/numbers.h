@@ -19,7 +19,8 @@ inline constexpr uint64_t kKiB = 1024;
 inline constexpr uint64_t kMiB = 1024 * kKiB;
 inline constexpr uint64_t kGiB = 1024 * kMiB;
 
-// The largest size a file can have. Checked results stay below it, so one more small sum cannot wrap.
+// The largest size that a file can have. Add and Multiply never return more than this, so adding a small number to
+// their result cannot overflow a uint64_t.
 inline constexpr uint64_t kMaxSize = INT64_MAX;
 
 // A run of bytes.
@@ -29,7 +30,7 @@ struct Extent {
 
   uint64_t end() const { return offset + size; }
   bool FitsIn(uint64_t total) const { return offset <= total && size <= total - offset; }
-  // The part that both cover; empty if there is none.
+  // Returns the intersection of the two extents, which may be empty.
   Extent Overlap(Extent other) const {
     const uint64_t start = std::max(offset, other.offset);
     return {start, std::max(start, std::min(end(), other.end())) - start};
@@ -76,7 +77,7 @@ void StoreAt(void* to, std::type_identity_t<T> value) {
   std::memcpy(to, &value, sizeof(T));
 }
 
-// Appends a little-endian number. The caller spells out the type, since it is the wire format.
+// Appends a little-endian number. `T` is never deduced, because it sets the number of bytes in the output.
 template <typename T>
 void Append(std::string& out, std::type_identity_t<T> value) {
   out.append(reinterpret_cast<const char*>(&value), sizeof(T));

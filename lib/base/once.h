@@ -10,8 +10,8 @@
 
 namespace tensormount {
 
-// A value computed by the first thread that asks for it. A kCorrupt error is remembered and rethrown, so that damaged
-// data is not checked again. After any other failure the next caller tries again.
+// A value that is computed by the first thread to ask for it. If the computation throws kCorrupt, every later call
+// rethrows that error, so that damaged data is not checked again. After any other failure the next caller tries again.
 template <typename T>
 class Once {
  public:

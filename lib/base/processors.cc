@@ -49,8 +49,8 @@ unsigned CoreCount() {
 
 ProcessorLoad::ProcessorLoad(Path root) : root_(std::move(root)) {}
 
-// The kernel counts in hundredths of a second, so a sample must span several ticks. A sample that spans more than a few
-// seconds says nothing about the current load.
+// The kernel counts idle time in ticks of 10 ms, so calls less than 50 ms apart reuse the previous answer. If five
+// seconds have passed since the last sample, the average says nothing about the current load, so the answer is false.
 bool ProcessorLoad::IsBusy(std::chrono::steady_clock::time_point now) {
   const double seconds = std::chrono::duration<double>(now - taken_).count();
   if (seconds < 0.05) return is_busy_;
@@ -68,7 +68,7 @@ ProcessorLoad::Sample ProcessorLoad::Take() const {
   std::ifstream times(root_ / "proc/stat");
   for (std::string line; std::getline(times, line) && line.starts_with("cpu");) {
     std::string name;
-    std::array<uint64_t, 5> ticks{};  // The last two are idle, and waiting for a disk.
+    std::array<uint64_t, 5> ticks{};  // user, nice, system, idle and iowait.
     std::istringstream(line) >> name >> ticks[0] >> ticks[1] >> ticks[2] >> ticks[3] >> ticks[4];
     const std::optional<uint64_t> core = ParseWhole(name.substr(3));
     if (core && (!allowed || CPU_ISSET(*core, &*allowed))) sample.idle_ticks += ticks[3] + ticks[4];

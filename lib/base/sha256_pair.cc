@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kShaBlock = 64;
 
-// SHA-256's constants: the first 32 fractional bits of the square or cube roots of the first primes.
+// Computes SHA-256's constants, which are the first 32 fractional bits of the square or cube roots of the first primes.
 template <size_t kCount>
 std::array<uint32_t, kCount> FractionsOfRoots(long double (*root)(long double)) {
   std::vector<int> primes;
@@ -28,7 +28,8 @@ std::array<uint32_t, kCount> FractionsOfRoots(long double (*root)(long double)) 
   return fractions;
 }
 
-// The words A to H, in the order that the instructions want: F E B A, then H G D C.
+// One hash in progress. `state` holds SHA-256's eight working variables, A to H, in the order that the CPU's SHA
+// instructions need: F E B A, then H G D C.
 struct ShaLane {
   static constexpr std::array<size_t, 8> kOrder = {5, 4, 1, 0, 7, 6, 3, 2};
 
@@ -50,7 +51,7 @@ __attribute__((target("sha,ssse3"))) void HashBlocks(ShaLane* lanes, size_t coun
       for (size_t lane = 0; lane < kLanes; ++lane) {
         if (step == 0) abef[lane] = LoadVector(lanes[lane].state.data());
         if (step == 0) cdgh[lane] = LoadVector(&lanes[lane].state[4]);
-        __m128i* last = words[lane];  // The last sixteen words of the schedule, four at a time.
+        __m128i* last = words[lane];  // The last 16 words of the message schedule, in four vectors.
         __m128i& now = last[step % 4];
         if (step < 4) {
           now = _mm_shuffle_epi8(LoadVector(lanes[lane].next + 16 * step), big_endian);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Starts another program without forking, which is safe in a process that has threads.
+// Starts another program with posix_spawn. Unlike fork, that is safe in a process that has threads.
 
 #include <sys/types.h>
 
@@ -13,8 +13,9 @@
 namespace tensormount {
 
 struct SpawnOptions {
-  std::string program;             // Defaults to the first argument. A name with no slash is looked for in $PATH.
-  std::map<int, int> descriptors;  // Maps a descriptor in the child to the parent's descriptor that it copies.
+  std::string program;  // Defaults to the first argument. A name with no slash is looked for in $PATH.
+  // For each {child, parent} pair, the child process gets descriptor `parent` under the number `child`.
+  std::map<int, int> descriptors;
   bool discards_stderr = false;
   std::optional<sigset_t> blocked_signals;  // By default the child inherits this thread's signal mask.
   bool starts_process_group = false;

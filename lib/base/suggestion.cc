@@ -10,8 +10,8 @@
 namespace tensormount {
 namespace {
 
-// Counts insertions, deletions, replacements and swaps of two neighbours. Returns nothing if more than `most` are
-// needed.
+// Returns the number of edits that turn `a` into `b`, or nullopt if that exceeds `most`. An edit inserts, deletes or
+// replaces a character, or swaps two adjacent characters.
 std::optional<size_t> EditDistance(std::string_view a, std::string_view b, size_t most) {
   if (a.size() > b.size() + most || b.size() > a.size() + most) return std::nullopt;
   std::vector<size_t> two_above(b.size() + 1);

@@ -14,7 +14,7 @@ class Suggestion {
   // Keeps `candidate` if it is within a few edits of the typed word, and closer than every earlier candidate.
   void Consider(std::string_view candidate);
 
-  // The remedy for an error: `did you mean "x"?`, or `otherwise` if no candidate was close.
+  // Returns advice for an error message: `did you mean "x"?`, or `otherwise` if no candidate was close.
   std::string Or(std::string_view otherwise) const;
 
  private:

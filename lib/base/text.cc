@@ -47,7 +47,7 @@ size_t CharacterLength(std::string_view text) {
   return 0;
 }
 
-// UTF-8 sorts as its code points do, so ranges can be compared as text.
+// UTF-8 byte sequences sort in code point order, so string comparisons can test for a range of code points.
 bool IsControl(std::string_view character) {
   const auto within = [&](std::string_view first, std::string_view last) {
     return first <= character && character <= last;

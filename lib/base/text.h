@@ -15,33 +15,34 @@ bool IsUtf8(std::string_view text);
 // The length of the character that starts `text`, or 0 if that is not valid UTF-8.
 size_t CharacterLength(std::string_view text);
 
-// Whether a terminal or a log could act on this one character of UTF-8.
+// Whether a UTF-8 character could disrupt a terminal or a log. That covers control codes, line separators and the
+// characters that change the direction of text.
 bool IsControl(std::string_view character);
 
-// `text` with everything a terminal or log could act on spelled \xNN: controls, direction overrides, invalid UTF-8.
+// Makes `text` safe to print. Invalid UTF-8 and control characters (see IsControl) are written as \xNN.
 std::string Printable(std::string_view text);
 
-// The same for a cell of tab-separated text. A first character that would open a quotation in a CSV reader, or a
-// formula in a spreadsheet, is also escaped.
+// Like Printable, for a cell of tab-separated text. It also escapes a first character such as `"` or `=`, which a CSV
+// reader would take for the start of a quoted field, or a spreadsheet for a formula.
 std::string TableCell(std::string_view text);
 
-// A name from a model as it appears in a message: in quotes, and cut if very long.
+// Formats a name from a model file for a message. The name is escaped, quoted, and truncated if it is very long.
 std::string Quoted(std::string_view name);
 
-// "1.5 GiB"
+// Formats a size, as in "1.5 GiB".
 std::string HumanSize(uint64_t bytes);
 
-// "1 tensor", "2 tensors"
+// Formats a count with its noun, as in "1 tensor" or "2 tensors".
 std::string Counted(uint64_t count, std::string_view noun);
 
-// "a, b, c", cut short if there are many.
+// Joins names as "a, b, c". A long list is truncated, and ends with "and N more".
 std::string Listed(std::span<const std::string> names);
 std::string ListedInQuotes(std::span<const std::string> names);
 
 // Removes the characters of `junk` from both ends.
 std::string_view Trimmed(std::string_view text, std::string_view junk = " \t\r\n");
 
-// Returns nothing unless all of `text` is one whole number that fits.
+// Parses all of `text` as an unsigned integer. Returns nullopt if it is anything else, or exceeds 64 bits.
 std::optional<uint64_t> ParseWhole(std::string_view text, int base = 10);
 
 // Orders runs of digits by value, so that layer 2 comes before layer 10.

@@ -17,8 +17,9 @@
 namespace tensormount {
 namespace {
 
-// With SCHED_BATCH the thread keeps its share of the processor, but runs in long slices that a waking reader can
-// preempt. A lower priority would starve it on a busy machine while a reader waits for its block.
+// Switches this background thread to SCHED_BATCH. It keeps its share of the CPU, but runs in long slices that a waking
+// thread can preempt. Lowering its priority instead would starve it on a busy machine, even while a reader is waiting
+// for the block that it is decoding.
 void LetWakingThreadsGoFirst() {
   if (sched_getscheduler(0) != SCHED_OTHER) return;
   const kernel::SchedulingAttributes attributes{
@@ -42,7 +43,8 @@ std::jthread StartThread(std::function<void(const std::stop_token&)> work) {
 }
 
 std::jthread TryToStartThread(std::function<void(const std::stop_token&)> work) try {
-  // A new thread inherits the signal mask, so blocking the signals here leaves no moment when it could receive one.
+  // A new thread inherits the signal mask, so block the signals before starting it. If the thread blocked them itself,
+  // a signal could arrive before it had done so.
   struct BlockedSignals {
     BlockedSignals() {
       const sigset_t signals = TerminationSignals();
@@ -85,14 +87,16 @@ void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t
   if (failure) std::rethrow_exception(failure);
 }
 
-// If a thread's step is not due yet, it leaves the step for the thread that runs the previous one, and takes more work.
+// A thread does not wait for its OrderedStep's turn. If earlier steps are unfinished, it leaves its step in `ready` and
+// takes the next index. The thread that runs the preceding step then runs the waiting step too.
 void ParallelInOrder(size_t count, unsigned threads, const std::function<OrderedStep(size_t)>& work) {
   const size_t max_begun = threads + 4;
   std::mutex mutex;
   std::condition_variable advanced;
   std::map<size_t, OrderedStep> ready;
   size_t turn = 0;
-  size_t first_failed = count;  // Every lower index still runs. Otherwise timing would decide which failure is thrown.
+  // The lowest index that has thrown. Lower indexes still run, so that timing cannot change which error is reported.
+  size_t first_failed = count;
   const auto unlocked = [](std::unique_lock<std::mutex>& lock, const auto& action) {
     lock.unlock();
     action();
@@ -109,7 +113,7 @@ void ParallelInOrder(size_t count, unsigned threads, const std::function<Ordered
       while (ready.contains(turn)) {
         step = std::move(ready.extract(turn).mapped());
         unlocked(lock, [&] {
-          const OrderedStep due = std::exchange(step, nullptr);  // Also destroyed outside the lock.
+          const OrderedStep due = std::exchange(step, nullptr);  // Moved, so that it is destroyed without the lock.
           due();
         });
         ++turn;

@@ -16,17 +16,18 @@ namespace tensormount {
 
 sigset_t TerminationSignals();
 
-// A thread that leaves termination signals to the main thread, where libfuse expects them.
+// Starts a thread with the termination signals blocked. They then go to the main thread, where libfuse expects them.
 std::jthread StartThread(std::function<void(const std::stop_token&)> work);
-// Like StartThread, for a thread that the caller can do without. At the system's limit on threads it returns a thread
-// that is not joinable.
+// Like StartThread, for a thread that the caller can do without. If the system's limit on threads has been reached, it
+// does not throw, but returns an empty (not joinable) jthread.
 std::jthread TryToStartThread(std::function<void(const std::stop_token&)> work);
 
-// Calls work(0) to work(count - 1) on up to `threads` threads. After a failure it starts no more calls, and rethrows
-// the exception with the lowest index.
+// Calls work(0) to work(count - 1) on up to `threads` threads. Once a call throws, no more calls start. If several
+// calls have thrown, the exception from the lowest index is rethrown.
 void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t)>& work);
 
-// The same, but `work` returns a second step. Those run one at a time, in index order.
+// Like ParallelFor, but each call of `work` returns a function that finishes its job. The returned functions run one at
+// a time, in index order.
 using OrderedStep = std::function<void()>;
 void ParallelInOrder(size_t count, unsigned threads, const std::function<OrderedStep(size_t)>& work);
 

@@ -1,8 +1,9 @@
 #pragma once
 
-// Compiles a function for each instruction set worth having, and picks one when the program starts. Its loops are plain
-// C++ that the compiler vectorises. ARM64 needs no choice, since NEON is always there. The choice is made before a
-// sanitizer has started, so sanitizer builds have only the baseline version.
+// TENSORMOUNT_VECTORISED compiles a function twice, for AVX2 and for baseline x86-64, and picks a version when the
+// program starts. Write the function's loops in plain C++, for the compiler to vectorise. ARM64 needs only one version,
+// since it always has NEON. Sanitizer builds get only the baseline version, because the code that picks a version would
+// run before the sanitizer is initialised.
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
 #define TENSORMOUNT_VECTORISED __attribute__((target_clones("avx2", "default"), flatten))
 #else

@@ -1,6 +1,6 @@
 #pragma once
 
-// The options and commands that an error's remedy can name.
+// The options and commands that an error message can suggest.
 
 #include <string_view>
 
@@ -8,7 +8,7 @@
 
 namespace tensormount {
 
-// Only the application knows how its users spell each of these: see Wording in error.h.
+// Each application spells these in its own way: kForceOption is "--force" on the command line. See Wording in error.h.
 enum class Term {
   kShardsOption,
   kBasesOption,

@@ -1,6 +1,6 @@
 #pragma once
 
-// The tree entries that the C API hands out.
+// The files and directories that the C API returns as tensormount_entry.
 
 #include <deque>
 #include <map>
@@ -11,7 +11,8 @@
 
 namespace tensormount {
 
-// The nodes of a tree that a caller has asked for, each numbered and kept. Thread-safe.
+// Numbers each file or directory of a model's tree when a caller first asks for it. The entries are kept, so pointers
+// to them stay valid. Thread-safe.
 class Entries {
  public:
   explicit Entries(DirectoryPtr root);
@@ -20,7 +21,7 @@ class Entries {
   const tensormount_entry* Find(const Path& path);
   const tensormount_entry* At(size_t directory, size_t position);
 
-  // Adds a directory that no path in the tree leads to. Adding the same name again returns the first entry.
+  // Adds a directory outside the tree, which Find cannot reach. Adding the same name again returns the first entry.
   const tensormount_entry* AddDetached(const std::string& name, DirectoryPtr directory);
 
   SourcePtr ContentOf(size_t index);

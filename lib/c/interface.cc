@@ -52,8 +52,9 @@ const T* ItemAt(const std::vector<T>& items, size_t index) {
   return index < items.size() ? &items[index] : nullptr;
 }
 
-// Copies the caller's structs, each `size` bytes long, which may come from an earlier or later version of the header.
-// Members that the caller lacks are zero, and members that this version lacks must be zero.
+// Copies an array of the caller's structs, each `size` bytes long. The caller may have been compiled with an earlier or
+// later tensormount.h, so `size` may differ from sizeof(T). If the caller's struct is shorter, the missing members are
+// set to zero. If it is longer, this throws unless the extra bytes are zero.
 template <typename T>
 std::vector<T> StructsOf(const T* structs, size_t count, size_t size) {
   std::vector<T> own(count);
@@ -163,8 +164,8 @@ tensormount_error* tensormount_read_sized(const tensormount_model* model, const 
   return Attempt([&] { model->Read(StructsOf(ranges, count, range_size), TokenOf(stop)); });
 }
 
-// The real function behind the macro, for callers that take its address or use dlsym. They pass no struct size, so it
-// assumes that tensormount_range ends with `strides`.
+// tensormount_read is normally a macro. This function of the same name is for callers that take its address or use
+// dlsym. They pass no struct size, so it assumes that tensormount_range ends with `strides`.
 tensormount_error*(tensormount_read)(const tensormount_model* model, const tensormount_range* ranges, size_t count,
                                      tensormount_stop* stop) {
   return tensormount_read_sized(model, ranges, count, stop,

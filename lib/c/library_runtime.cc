@@ -2,11 +2,12 @@
 
 namespace tensormount {
 
-// There is no disk cache, because LMDB needs a SIGBUS handler to survive a damaged file and may not be used across a
-// fork.
+// The library uses no disk cache. LMDB needs a SIGBUS handler to survive a damaged file, and a library must not install
+// signal handlers. Also, the application may fork, and an open LMDB database must not be used after a fork.
 RuntimeOptions LibraryRuntime(const Settings& settings, std::stop_token stop,
                               std::function<void(std::string_view)> warn) {
-  // Keep few files open, since they count against the application's limit and it may open many models.
+  // Keep few files open. They count against the application's descriptor limit, and the application may open many
+  // models.
   constexpr size_t kMaxDescriptors = 64;
   const auto log = [warn = std::move(warn)](Severity severity, std::string_view line) {
     if (severity == Severity::kWarning) warn(line);

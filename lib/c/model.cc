@@ -80,7 +80,8 @@ void tensormount_model::Describe(bool is_remote) {
   KeyBuilder version;
   for (const ModelFile& file : model().files) version.Add(file.stored->version());
   for (const ModelFile& file : model().inputs) version.Add(file.stored->version());
-  // A tree shows all of the pack's files, and not only the model's.
+  // tensormount_open_tree exposes every file in a pack, so the version must cover the whole pack and not only the
+  // model.
   if (place_.pack && root_) version.Add(place_.pack->pin());
   version_ = Hex(version.Finish());
   summary_ = {model().format.c_str(),
@@ -116,8 +117,8 @@ Entries& tensormount_model::entries() const {
 
 const tensormount_entry* tensormount_model::FindConfiguration() const {
   RequireSameProcess();
-  // If no model opened, fall back to the named folder. Do not if there are passes, which might have changed the
-  // configuration: then the failure is thrown.
+  // If the model failed to open, return the folder that the caller named. But if options such as lora= transform the
+  // model, they might have changed its configuration too, so in that case throw the failure.
   const bool has_model = opened_ && (has_passes_ || !opened_->Inspect().exception);
   const Configuration configuration =
       has_model ? opened_->model(Need::kWhateverIsThere).configuration : Configuration{EnterSnapshot(place_.folder)};
@@ -130,8 +131,8 @@ FolderPtr tensormount_model::FolderToList() const {
   if (provenance.originals) return provenance.originals;
   if (!place_.file.empty()) return FolderOfFiles(provenance.files, *place_.folder);
 
-  // Check that the model's files are unchanged. If another model has replaced it, that model's configuration must not
-  // be served with these weights.
+  // Check that the model's files are unchanged. If another model has been saved in the folder since, its configuration
+  // must not be served with the old weights.
   FolderPtr folder = EnterSnapshot(place_.folder);
   for (const ModelFile& file : provenance.files) {
     const Path path = Path(file.name).lexically_relative(folder->Describe(""));

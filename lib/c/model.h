@@ -13,7 +13,7 @@
 // An open model, with its description in the C API's structs. Thread-safe.
 struct tensormount_model {
  public:
-  // Without `needs_model`, it accepts any source that a mount could show, such as a collection.
+  // If `needs_model` is false, `source` may be anything that can be mounted, such as a folder of several models.
   tensormount_model(const std::string& source, const tensormount::Settings& settings, bool needs_model,
                     const std::stop_token& stop);
   ~tensormount_model() { closing_.request_stop(); }
@@ -59,11 +59,11 @@ struct tensormount_model {
   const tensormount::RuntimePtr runtime_;
   tensormount::Place place_;
   const std::string name_;
-  tensormount::OpenedPtr opened_;  // Null for a collection.
+  tensormount::OpenedPtr opened_;  // Null for a folder of models that was opened with -o collection.
   const tensormount::Model no_model_{.format = "none"};
   std::vector<const tensormount::View*> views_;
   const bool has_passes_;
-  // Set only if the source was opened as a tree. Otherwise entries() builds the tree on first use.
+  // Set only by tensormount_open_tree. After tensormount_open, entries() builds the tree of files on first use.
   tensormount::DirectoryPtr root_;
   tensormount::Once<std::unique_ptr<tensormount::Entries>> entries_;
 

@@ -59,10 +59,10 @@ std::unique_ptr<Saved> Save(const Path& path, std::span<const tensormount_array>
   RequireAtMost(arrays.size(), kMaxTensors, "tensors", path.native());
   std::vector<Tensor> tensors;
   std::ranges::transform(arrays, std::back_inserter(tensors), TensorOf);
-  std::ranges::stable_sort(tensors, {}, &Tensor::name);  // As the safetensors library does.
+  std::ranges::stable_sort(tensors, {}, &Tensor::name);  // Sort by name, as the safetensors library does.
 
   Settings settings = ParseSettings(StringsOf(options.options), path);
-  // Always check the bases fully, as the `pack` command does.
+  // Always verify the base models with SHA-256 before storing differences from them, as the `pack` command does.
   settings.verify = true;
   settings.verify_sha256 = true;
   auto saved = std::make_unique<Saved>();

@@ -7,8 +7,9 @@ namespace {
 
 using Filling = CacheOptions::Filling;
 
-// The keys of the blocks that this thread is decoding. Keys are derived from content, so decoding a block may read
-// another block with the same key, and the thread must not then wait for its own decode.
+// The keys of the blocks that this thread is decoding. Keys are derived from content, so a decode may read another
+// block that has the same key. The thread must then decode that block directly, since waiting for itself would
+// deadlock.
 thread_local std::vector<Key> decoding_here;
 
 // The disk cache's write queue also holds blocks, so it gets a share of the memory budget.
@@ -50,8 +51,9 @@ bool BlockCache::IsInMemory(const Key& key) {
   return memory_.Contains(key) || pending_.contains(key);
 }
 
-// Reads part of a block from the disk cache without adding the block to the memory tier. The disk cache's pages are
-// already in memory, and a copy of just the requested part is still in the CPU cache when it is sent to the kernel.
+// Reads part of a block from the disk cache, without adding the block to the memory tier. That would gain nothing,
+// since the kernel already caches the disk cache's pages. Copying only the requested part is also faster, because the
+// small copy is still in the CPU cache when the read is answered.
 std::optional<Bytes> BlockCache::ReadFromDisk(const Key& key, Extent part, CachePolicy policy) {
   if (policy == CachePolicy::kAlways) {
     if (const std::optional<Bytes> queued = disk_->GetQueued(key)) return queued->Part(part);
@@ -74,7 +76,8 @@ Bytes BlockCache::GetOrDecode(const Key& key, uint64_t bytes_used, CachePolicy p
       if (std::optional<Bytes> block = memory_.Get(key, bytes_used)) return *std::move(block);
       const auto found = pending_.find(key);
       if (found == pending_.end()) break;
-      // A prefetch must not wait: it may be running inside a decode that the other thread is waiting for.
+      // A prefetch (`bytes_used` is 0) must not wait for another thread's decode. The prefetch may be running inside a
+      // decode that the other thread is itself waiting for, which would deadlock.
       if (bytes_used == 0) return {};
       const std::shared_ptr<PendingDecode> pending = found->second;
       if (!decode_finished_.wait(mutex_, stop, [&] { return pending->is_finished; })) throw Cancelled();

@@ -18,11 +18,12 @@
 namespace tensormount {
 
 struct CacheOptions {
-  // Which entries are written to the disk cache. Existing entries are read whatever the setting.
+  // Which entries are written to the disk cache: none, only notes (small results such as a passed checksum), notes and
+  // the blocks that their CachePolicy selects, or everything. Existing entries are read whatever the setting.
   enum class Filling { kNothing, kNotes, kByPolicy, kEverything };
 
-  // Opens the disk cache, or is null to cache in memory only. `queue_bytes` is the part of `memory_bytes` that the disk
-  // cache's write queue may use.
+  // A function that opens the disk cache. Leave it null to cache in memory only. `queue_bytes` is the part of
+  // `memory_bytes` that the disk cache's write queue may use.
   std::function<std::unique_ptr<DiskCache>(uint64_t queue_bytes, Counters&)> open_disk;
   uint64_t memory_bytes = 256 * kMiB;
   Filling filling = Filling::kByPolicy;
@@ -34,10 +35,10 @@ enum class CachePolicy {
   kOnRequest,       // Only with Filling::kEverything.
   kIfReadAtRandom,  // When the block is evicted from memory after being only partly read.
   kIfRoom,          // Immediately, but not if the write queue is full, so that readers never wait.
-  kAlways,          // Immediately, waiting for room in the queue: decoding costs far more than writing.
+  kAlways,          // Immediately, waiting if the queue is full. For blocks far slower to decode than to write.
 };
 
-// Decoded blocks by key: memory first, then the disk cache. Thread-safe.
+// Caches decoded blocks by key. A lookup tries memory first, and then the disk cache. Thread-safe.
 class BlockCache {
  public:
   using Decode = std::function<Bytes()>;
@@ -45,11 +46,12 @@ class BlockCache {
   BlockCache(const CacheOptions& options, Counters& counters);
   ~BlockCache() { Flush(); }
 
-  // Returns `part` of a block. If several threads ask for the same block, one decodes it and the others wait. If that
-  // decode fails, the next waiting thread tries its own.
+  // Returns `part` of a block. If several threads ask for the same block, one decodes it and the others wait. If the
+  // decode fails, the next waiting thread calls its own `decode`.
   Bytes Get(const Key& key, Extent part, CachePolicy policy, const std::stop_token& stop, const Decode& decode);
-  // Decodes the block or has the disk cache read it ahead. Does nothing if the block is already in memory, is being
-  // decoded, or has just been read to its end.
+  // Prepares a block that will be needed soon. A block that is in the disk cache is read into the kernel's page cache,
+  // and any other block is decoded. Does nothing if the block is in memory, is being decoded, or was recently read in
+  // full.
   void Prefetch(const Key& key, CachePolicy policy, const std::stop_token& stop, const Decode& decode);
   bool IsOnDisk(const Key& key);
   // Whether Get would return the block without decoding it, because it is cached or another thread is decoding it.
@@ -60,14 +62,14 @@ class BlockCache {
   // Caches a block that was decoded as a by-product of other work.
   void Put(const Key& key, CachePolicy policy, const Bytes& block);
 
-  // Read and write notes: small results, such as a passed check, that save work for the next mount. Notes are kept only
-  // in the disk cache, which may drop them at any time.
+  // These read and write notes. A note is a small result that saves work for the next mount, such as the fact that a
+  // checksum passed. Notes are kept only in the disk cache, which may drop them at any time.
   std::optional<Bytes> GetNote(const Key& key);
   void PutNote(const Key& key, Bytes note);
 
-  // Invalidate drops the cached blocks of a source whose bytes turned out to be wrong. CurrentGenerationOf
-  // returns the identity to use when opening a source: `identity` itself or, after Invalidate, a new cache generation
-  // with no blocks.
+  // Call Invalidate when a source's bytes turn out to be wrong, so that later opens do not use its cached blocks. A
+  // source that is being opened should key its blocks by CurrentGenerationOf(identity). That returns `identity` itself
+  // at first. After Invalidate it returns a new key, under which nothing is cached yet.
   void Invalidate(const Key& identity);
   Key CurrentGenerationOf(Key identity);
 

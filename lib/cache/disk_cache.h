@@ -9,8 +9,8 @@
 
 namespace tensormount {
 
-// Notes (passed checks, seek points, tables of contents) are small and save a lot of work, so blocks are normally
-// evicted before them.
+// The cache has two tables: decoded blocks, and "notes". A note is a small result that saves a lot of work, such as a
+// passed checksum, a seek point or a table of contents. So blocks are normally evicted before notes.
 enum class Table { kBlocks, kNotes };
 
 struct Change {
@@ -23,7 +23,7 @@ struct Change {
 // and never returns bytes other than those that were stored. Thread-safe.
 class DiskCache {
  public:
-  // Saves what is still queued.
+  // Writes any changes that are still queued.
   virtual ~DiskCache() = default;
 
   // Returns the bytes of the value that lie within `part`, or nullopt if the key is absent.

@@ -10,7 +10,7 @@
 
 namespace tensormount {
 
-// Identifies some bytes by hashing every input that determines them. The hash is SHA-256, so a crafted model cannot
+// A cache key is a hash of every input that determines the cached bytes. The hash is SHA-256, so a crafted model cannot
 // collide with another model's cache entries.
 using Key = Digest;
 

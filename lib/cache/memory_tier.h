@@ -14,14 +14,15 @@ namespace tensormount {
 
 // An LRU cache of blocks with a byte budget. The newest block is always kept, however large. Not thread-safe.
 //
-// A block is "spent" once all of its bytes have been read, and so are in the kernel's page cache. Only the last few
-// spent blocks are kept, so that a sequential read reuses a few warm buffers and leaves the budget to unread blocks.
+// A block is "spent" once all of its bytes have been read. The kernel's page cache then has those bytes, so the block
+// is unlikely to be needed again. Only the last few spent blocks are kept. A sequential read therefore reuses a few
+// buffers that are warm in the CPU cache, and leaves the rest of the budget to unread blocks.
 class MemoryTier {
  public:
   explicit MemoryTier(uint64_t budget) : budget_(budget) {}
 
   bool Contains(const Key& key) const { return entries_by_key_.contains(key); }
-  // Lets the caller skip a prefetch of a block that the reader has already finished.
+  // Whether all of the block's bytes were read recently, in which case prefetching it again would be wasted.
   bool WasSpentRecently(const Key& key) const { return recently_spent_.Contains(key); }
   // `bytes_used` is the number of the block's bytes that the caller will use.
   std::optional<Bytes> Get(const Key& key, uint64_t bytes_used);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The options of -o that concern the mount itself.
+// The -o options that concern the mount itself.
 
 #include <sys/types.h>
 
@@ -19,7 +19,7 @@ struct MountOptions {
   std::optional<uid_t> uid;
   std::optional<gid_t> gid;
   std::optional<mode_t> umask;      // If absent, files are no more readable than the source.
-  std::vector<std::string> labels;  // For SELinux, as they were given: context=...
+  std::vector<std::string> labels;  // SELinux options such as "context=...", exactly as the user gave them.
 };
 
 }  // namespace tensormount

@@ -36,7 +36,7 @@ struct Value {
     }
     Fail(wanted);
   }
-  // Null if the option has no value.
+  // Returns the float type that the value names, or null if the option has no value.
   const DType* FloatType() const {
     if (text.empty()) return nullptr;
     if (text != "bf16" && text != "f16" && text != "f32") Fail("bf16, f16 or f32");
@@ -75,7 +75,8 @@ struct Value {
   }
 };
 
-// Paths are made absolute, since a collection opens its models after the daemon has left its working folder.
+// These make file paths absolute. With -o collection, models are opened on demand, after the daemon has changed its
+// working directory.
 Pass Replacing(const Value& value) {
   const auto [name, file] = value.Pair("NAME:FILE");
   if (file.empty()) value.Fail("NAME:FILE");
@@ -91,8 +92,10 @@ Pass Assigning(const Value& value) {
 }
 
 struct Draft : Settings {
-  std::vector<std::string> prefixes;         // From strip_prefix=, which applies before every other pass.
-  std::map<std::string, std::string> given;  // The values of the options that take only one.
+  // The values of strip_prefix=, which is applied before any other change to the model.
+  std::vector<std::string> prefixes;
+  // The first value given for each option, to detect an option that is repeated with a conflicting value.
+  std::map<std::string, std::string> given;
 };
 
 struct Setting {
@@ -175,8 +178,8 @@ constexpr Setting kSettings[] = {
     {kMountSettings, "noexec", "forbid executable mappings", [](Draft& s, const Value&) { s.mount.noexec = true; }},
 };
 
-// What mount(8) and fstab pass to any filesystem. None changes anything here: a mount is always ro,nosuid,nodev, and
-// has no symlinks.
+// Whether `name` is a generic option that mount(8) or fstab may pass to any filesystem. These are accepted but do not
+// change the mount, which is always ro,nosuid,nodev and has no symlinks.
 bool IsGeneric(const std::string& name) {
   constexpr std::array kNames = {"ro",      "rw",        "defaults",    "auto",     "noauto",     "nofail",
                                  "_netdev", "user",      "users",       "nouser",   "owner",      "group",
@@ -197,7 +200,7 @@ bool IsLabel(std::string_view item) {
 std::vector<std::string> Split(std::string_view list) {
   std::vector<std::string> items(1);
   for (size_t i = 0; i < list.size(); ++i) {
-    // A label with several categories has commas, and is in quotes.
+    // An SELinux label may contain commas, and is then in double quotes. Do not split it.
     const size_t end = list[i] == '"' && IsLabel(items.back()) ? list.find('"', i + 1) : std::string_view::npos;
     if (end != std::string_view::npos) {
       items.back() += list.substr(i, end + 1 - i);
@@ -251,13 +254,13 @@ Settings ParseSettings(const std::vector<std::string>& lists, const std::string&
   draft.verify_sha256 |= draft.is_remote;
   if (draft.open.pin && !draft.verify)
     throw Error(kUsage, "-o pin", "a pin cannot be checked with verify=off", "leave out one of the two");
-  // Use more threads than connections, since several chunks of a pack may wait for the same download.
+  // Read ahead with more threads than there are connections, since several threads may wait for the same download.
   if (draft.is_remote && !draft.given.contains("threads")) draft.threads_ahead = 2 * kMaxConnections;
   return draft;
 }
 
 uint64_t ParseSize(const std::string& option, const std::string& text) {
-  // CLI11 rounds fractions to six digits, so it converts only the unit.
+  // CLI11 would round a fraction to six digits, so parse the number here and use CLI11 only for the unit.
   char* unit = nullptr;
   double size = std::strtod(text.c_str(), &unit);
   try {

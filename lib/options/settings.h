@@ -1,6 +1,6 @@
 #pragma once
 
-// Parses the options of -o.
+// Parses the -o options.
 
 #include <string>
 #include <vector>
@@ -28,28 +28,29 @@ struct Settings {
   OpenOptions open;
   MountOptions mount;
   bool collection = false;
-  bool nofail = false;  // fstab's option: a missing source is no error.
+  bool nofail = false;  // As in fstab: do not fail if the source is missing.
   bool remount = false;
   std::vector<const View*> views = {kViews.begin(), kViews.end()};
 };
 
-// Each of `lists` is NAME[=VALUE],... with `\,` for a comma in a value. With `sloppy`, unknown names are ignored.
+// Parses `lists`, each of which is the argument of one -o: a comma-separated list of NAME or NAME=VALUE. A comma in a
+// value is written `\,`. With `sloppy`, unknown names are ignored.
 Settings ParseSettings(const std::vector<std::string>& lists, const std::string& source, bool sloppy = false);
 
-// "4G", "1.5GiB", "500MB": all powers of 1024. `option` names it in an error.
+// Parses a size such as "4G", "1.5GiB" or "500MB". Every unit is a power of 1024. Errors mention `option`.
 uint64_t ParseSize(const std::string& option, const std::string& text);
 
-// The options of -o, grouped by the commands on which they have an effect. These are bits of a mask.
+// Groups of -o options, so that each command's help lists only the options that affect it. The values are bit flags.
 enum SettingGroup : uint8_t {
   kCacheSettings = 1,
   kSourceSettings = 2,  // How the source is found, read and checked.
-  kPassSettings = 4,    // Changes to its tensors and metadata.
+  kPassSettings = 4,    // Changes to the model's tensors and metadata.
   kTreeSettings = 8,
   kMountSettings = 16,
   kAllSettings = 31,
 };
 
-// The table of options for --help.
+// Returns the --help text for the options in `groups`, a mask of SettingGroup.
 std::string SettingsHelp(unsigned groups);
 
 }  // namespace tensormount

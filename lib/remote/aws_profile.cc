@@ -36,7 +36,7 @@ std::optional<time_t> ParseExpiry(const std::string& text) {
   return timegm(&time) - zone.tm_gmtoff;
 }
 
-// Without quotes, and with one space between its words.
+// Normalises a section heading for comparison: removes quotes, and puts one space after each word.
 std::string PlainHeading(std::string_view heading) {
   std::string plain;
   std::istringstream words{std::string(heading)};

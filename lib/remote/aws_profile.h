@@ -1,6 +1,7 @@
 #pragma once
 
-// Reads settings and credentials from where AWS's own tools keep them. The AWS C libraries are not in Debian 12.
+// Reads settings and credentials from where AWS's own tools keep them. We do not use AWS's C libraries for this,
+// because Debian 12 does not package them.
 
 #include <ctime>
 #include <map>
@@ -26,11 +27,13 @@ class AwsProfile {
   // Throws if AWS_PROFILE names a profile that does not exist.
   AwsProfile();
 
-  // From the first of the variables that is set, or else from the profile. Empty if neither has it.
+  // Returns the first of the environment `variables` that is set, or else the profile's value for `key`. The result is
+  // empty if there is neither.
   std::string Setting(std::initializer_list<const char*> variables, const std::string& key) const;
   // Returns the current credentials. Each call reads the files again, or runs the profile's credential_process.
   AwsKeys FetchKeys(const Waiting& wait) const;
-  // Whether the credentials are to come from a role, single sign-on or a web identity.
+  // Whether the profile gets its credentials from an IAM role, single sign-on or a web identity. FetchKeys supports
+  // none of these.
   bool has_other_source() const;
 
  private:

@@ -10,13 +10,14 @@
 namespace tensormount::remote {
 namespace {
 
-constexpr long kTimeoutSeconds = 15;  // To connect, and for a transfer that has stalled.
+constexpr long kTimeoutSeconds = 15;  // The timeout for connecting, and for a stalled transfer.
 constexpr std::chrono::seconds kLongestSilence(3);
 constexpr uint64_t kLargestListing = 64 * kMiB;
 
 void FreeList(curl_slist* list) { Curl().slist_free_all(list); }
 
-// The state for libcurl's callbacks, which collect the body up to a limit and handle cancellation and silence.
+// The state for libcurl's callbacks. They collect the body up to a size limit, abort a cancelled request, and report a
+// server that has stopped sending.
 struct Transfer {
   static size_t Take(char* data, size_t /*one*/, size_t count, void* self) {
     auto& transfer = *static_cast<Transfer*>(self);
@@ -68,7 +69,8 @@ Connection::Outcome Connection::Send(const Request& request, const Service::Prep
                                      const std::function<void()>& on_silence) const {
   CURL* easy = easy_.get();
   const auto set = [&](CURLoption option, auto value) { Curl().easy_setopt(easy, option, value); };
-  // Leave room for the body of an error page or a redirect, since aborting a transfer closes the connection.
+  // Make the buffer at least 4 KiB, so that an error page or a redirect's body fits. A body that does not fit aborts
+  // the transfer, which closes the connection.
   const uint64_t room = request.is_resolve ? 0 : request.range ? request.range->size : kLargestListing;
   Transfer transfer{Buffer(std::max(room, 4 * kKiB)), request.stop, on_silence};
   Handle<curl_slist, FreeList> headers;

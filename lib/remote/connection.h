@@ -22,7 +22,8 @@ class Connection {
 
   explicit Connection(std::string ca_bundle);
 
-  // Follows no redirect. `on_silence` is called while the server has sent nothing for a few seconds.
+  // Sends the request, and does not follow redirects. Once the server has sent nothing for a few seconds, `on_silence`
+  // is called repeatedly until data arrives.
   Outcome Send(const Request& request, const Service::PreparedRequest& sending,
                const std::function<void()>& on_silence) const;
 

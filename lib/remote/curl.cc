@@ -10,7 +10,8 @@ namespace {
 
 #ifdef TENSORMOUNT_BUNDLES_CURL
 
-// Older systems' libcurl is too old, so the wheel links its own, which does not know where the CA bundle is.
+// The Python wheel links its own libcurl, because some systems have too old a version. That copy does not know where
+// the system keeps its CA bundle, so search the usual places.
 CurlLibrary Load() {
 #define TENSORMOUNT_CURL_LINKED(name) curl_##name,
   CurlLibrary curl = {TENSORMOUNT_CURL_FUNCTIONS(TENSORMOUNT_CURL_LINKED)};

@@ -15,7 +15,8 @@ namespace tensormount::remote {
   X(easy_strerror) X(easy_escape) X(easy_unescape)
 // clang-format on
 
-// libcurl, loaded at the first URL. Linking the system's would load thirty more libraries into every local mount.
+// libcurl's functions, loaded when the first URL is opened. Linking to the system's libcurl instead would load thirty
+// more libraries into every process, even one that reads only local files.
 struct CurlLibrary {
 #define TENSORMOUNT_CURL_MEMBER(name) decltype(&curl_##name) name;  // NOLINT(bugprone-macro-parentheses)
   TENSORMOUNT_CURL_FUNCTIONS(TENSORMOUNT_CURL_MEMBER)

@@ -22,7 +22,7 @@ pid_t SpawnShell(const std::string& command, const Path& folder, const File& out
       {.program = kShell, .descriptors = {{STDOUT_FILENO, output.descriptor()}}, .blocked_signals = sigset_t()});
 }
 
-// Returns nothing if the wait is cancelled, or if the output reaches 1 MiB.
+// Reads the command's output to its end. Returns nullopt if the wait is cancelled, or if the output reaches 1 MiB.
 std::optional<std::string> ReadToEnd(const File& input, const Waiting& wait) {
   constexpr int kStepMilliseconds = 100;
   constexpr int kQuietSteps = 30;

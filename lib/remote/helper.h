@@ -12,7 +12,7 @@
 namespace tensormount::remote {
 
 struct Waiting {
-  std::stop_token stop;                // Ends the command, and makes the wait throw Cancelled.
+  std::stop_token stop;                // A stop request kills the command, and OutputOf then throws Cancelled.
   std::function<void()> when_delayed;  // Called once if the command is still running after a few seconds.
 };
 

@@ -37,7 +37,8 @@ void Sleep(std::chrono::nanoseconds time, const std::stop_token& stop) {
   std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
 }
 
-// The wait that the server asks for, in Retry-After or in a header like RateLimit: "resolvers";r=0;t=SECONDS.
+// Returns how long the server asks us to wait. That is given either in Retry-After, or in a header such as `RateLimit:
+// "resolvers";r=0;t=SECONDS`.
 seconds PauseAskedBy(const Connection::Outcome& outcome) {
   std::string limit = outcome.response.status == 429 ? outcome.response.Header("ratelimit") : "";
   std::erase(limit, ' ');
@@ -75,7 +76,8 @@ Response HttpClient::Get(Request request) const {
     Connection::Outcome outcome = Follow(request);
     if (outcome.code == CURLE_OK && !service_->IsBusy(outcome.response)) return std::move(outcome.response);
     const seconds pause = PauseAskedBy(outcome);
-    // Being rate-limited does not count as a failure. It may recur, since other programs may use up the next quota too.
+    // The first kMaxPauses rate limits do not count as failures. A request may be limited again after it has waited,
+    // because other programs may have used up the new quota.
     const bool is_limited = outcome.response.status == 429 && pause > seconds(0);
     if (is_limited) ++pauses;
     if (!is_limited || pauses > kMaxPauses) {

@@ -11,12 +11,13 @@
 
 namespace tensormount::remote {
 
-// Requests to one service, and to wherever it redirects. Thread-safe.
+// Sends requests to one service, and follows its redirects. Thread-safe.
 class HttpClient {
  public:
   HttpClient(const std::string& base_url, std::shared_ptr<Service> service, const Runtime& runtime);
 
-  // Waits as long as a rate limit asks. Retries a busy server and broken connections for a while, and then throws.
+  // Sends the request. If the server reports a rate limit, this waits for as long as the server asks. If the server is
+  // busy or the connection breaks, this retries a few times and then throws.
   Response Get(Request request) const;
   // Throws unless the status is 2xx.
   void RequireSuccess(const Request& request, const Response& response) const;

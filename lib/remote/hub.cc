@@ -1,4 +1,5 @@
-// Reads a Hub repository, pinned to one commit. Its listings have everything needed to open a file.
+// Reads a Hugging Face Hub repository, pinned to one commit. The Hub's folder listings give each file's size and hash,
+// so opening a file needs no further request.
 #include <fmt/core.h>
 #include <simdjson.h>
 
@@ -113,7 +114,8 @@ class Repository final : public Folder {
                                              EncodedPath(JoinPath(folder, last))),
                           .name = Describe(name),
                           .is_resolve = true};
-    // The identity comes from the content hash, so revisions share cached blocks for the files they have in common.
+    // The cache key uses the file's content hash, so two revisions share the cached blocks of any file that is the same
+    // in both.
     const Key identity = MakeKey("hub", address_.endpoint, address_.place(),
                                  entry->content_id.empty() ? request.url : entry->content_id, entry->size);
     file = ListedFile(request.name, entry->size, runtime_->cache.CurrentGenerationOf(identity),
@@ -121,8 +123,9 @@ class Repository final : public Folder {
     return file;
   }
 
-  // Resolves a file to its download URL. The request has no Range header, since the URL would be valid only for that
-  // range. The Hub serves a small file directly, without a redirect.
+  // Returns a function that asks the Hub for a file's download URL. The request has no Range header, because the Hub
+  // would then return a URL that is valid only for that range. For a small file the Hub does not redirect, so the
+  // request's own URL is used.
   Resolver ResolverOf(const Request& request, const std::string& xet_hash) const {
     return [request, xet_hash, client = client_](const std::stop_token& stop) {
       Request stoppable = request;

@@ -7,13 +7,13 @@
 
 namespace tensormount::remote {
 
-// hf://[KIND/]ORG/REPO[@REVISION][/PATH], or the address of a file or folder on the Hub's site.
+// A parsed Hub URL. It is either hf://[KIND/]ORG/REPO[@REVISION][/PATH], or the web address of a file or folder.
 struct HubAddress {
   // Returns nullopt for a URL that is not the Hub's. Throws for a malformed hf://.
   static std::optional<HubAddress> Parse(const std::string& url);
 
-  bool is_bucket() const { return kind == "buckets"; }  // Buckets have no revisions.
-  // The repository as written in a URL, where models have no kind prefix.
+  bool is_bucket() const { return kind == "buckets"; }  // A storage bucket, which has no revisions.
+  // The repository as written in a URL: "ORG/REPO" for a model, and for example "datasets/ORG/REPO" for other kinds.
   std::string place() const { return kind == "models" ? repository : kind + "/" + repository; }
 
   std::string endpoint;

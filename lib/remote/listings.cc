@@ -8,7 +8,8 @@
 namespace tensormount::remote {
 namespace {
 
-// An object key may be any string, such as the folder marker "folder/" or "a/../b", so unusable names are dropped.
+// Adds an entry to `listing`, unless its name cannot be a file name. An object store's key may be any string, such as
+// "a/../b", or "folder/" to mark a folder.
 void AddEntry(std::string_view path, const std::string& folder, ListedEntry entry, Listing& listing) {
   const std::string prefix = folder.empty() ? "" : folder + "/";
   if (!path.starts_with(prefix) || entry.size > kMaxSize) return;

@@ -16,18 +16,20 @@ struct ListedEntry : FolderEntry {
 // Keyed by entry name.
 using Listing = std::map<std::string, ListedEntry>;
 
-// These add one page of the listing of `folder`, leaving out names that no file could have. They return false or
-// nullopt if the text is not such a page. AddS3Page returns the next page's token, which is empty on the last page.
+// These parse one page of the server's listing of `folder`, and add its entries to `listing`. They leave out names that
+// are not valid file names. If the text is not a listing, they return false or nullopt. AddS3Page otherwise returns the
+// continuation token for the next page, which is empty on the last page.
 bool AddHubPage(std::string_view json, const std::string& folder, Listing& listing);
 std::optional<std::string> AddS3Page(std::string_view xml, const std::string& folder, Listing& listing);
 
-// The address that a Link header calls the next page, or nothing.
+// Returns the rel="next" URL in an HTTP Link header, or an empty string if there is none.
 std::string NextPage(std::string_view link);
 
-// The body of a successful answer.
+// Fetches one page of a listing, and throws unless the request succeeds. `link` receives the response's Link header.
 Bytes FetchPage(const HttpClient& client, const Request& request, std::string* link = nullptr);
 
-// Fetches each folder's listing once and keeps it. A refusal is remembered too. Thread-safe.
+// Fetches each folder's listing once and keeps it. A kRefused error is also kept, and rethrown by later calls.
+// Thread-safe.
 class Listings {
  public:
   explicit Listings(std::function<Listing(const std::string&)> fetch) : fetch_(std::move(fetch)) {}

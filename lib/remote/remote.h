@@ -23,7 +23,8 @@ Location OpenS3(const std::string& address, Runtime& runtime);
 struct HubAddress;
 Location OpenHub(const HubAddress& address, Runtime& runtime);
 
-// `path` below `root` is a file if there is one of that name, and otherwise a folder.
+// Resolves `path` inside `root`. If a file has that path, returns the file and its folder. Otherwise `path` is taken to
+// be a folder.
 Location LocateIn(const FolderPtr& root, std::string path);
 
 }  // namespace tensormount::remote

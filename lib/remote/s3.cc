@@ -1,4 +1,4 @@
-// s3://bucket/key, on AWS or wherever the endpoint is.
+// Opens s3://bucket/key URLs, on AWS or on another S3-compatible endpoint.
 #include <fmt/core.h>
 
 #include <pugixml.hpp>
@@ -88,7 +88,8 @@ class S3 final : public Service {
   std::string BaseIn(const std::string& region) const {
     const std::string host = fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
     if (!endpoint_.empty()) return JoinPath(endpoint_, Encoded(bucket_)) + "/";
-    // AWS's certificate does not cover a host name made from a bucket with dots.
+    // If the bucket's name has dots, put it in the path. AWS's TLS certificate would not cover it as part of the host
+    // name.
     if (bucket_.find('.') != std::string::npos) return fmt::format("https://{}/{}/", host, Encoded(bucket_));
     return fmt::format("https://{}.{}/", Encoded(bucket_), host);
   }
@@ -100,8 +101,9 @@ class S3 final : public Service {
     if (keys_ != keys) ++generation_;
     keys_ = keys;
     const time_t now = time(nullptr);
-    // A credential_process may return the same keys until they have nearly expired, so renew at most once a second, and
-    // no sooner than halfway to the expiry.
+    // Renew kMargin seconds before the keys expire. But a credential_process may keep returning the same keys until
+    // they have nearly expired. To avoid running it constantly, wait at least half of the remaining time, and at least
+    // a second.
     renewal_ = keys.expiry ? std::optional(std::max({*keys.expiry - kMargin, (*keys.expiry + now) / 2, now + 1}))
                            : std::nullopt;
   }

@@ -9,7 +9,9 @@ namespace tensormount::remote {
 namespace {
 
 constexpr uint64_t kBlockSize = kMiB;
-constexpr uint64_t kEdge = 64 * kKiB;  // Headers and directories are at a file's ends, so the blocks there are small.
+// The size of a file's first and last blocks. They are small, since opening a model reads only headers and indexes,
+// which are at the ends of a file.
+constexpr uint64_t kEdge = 64 * kKiB;
 
 // Chooses the URL that a file's range requests go to.
 class Route {
@@ -18,7 +20,7 @@ class Route {
   virtual Response Get(const Request& request, const HttpClient& client) = 0;
 
  protected:
-  // Returns nullopt if the request fails in a way that another URL might not.
+  // Sends a range request. Returns nullopt after a failure that a fresh URL might cure.
   static std::optional<Response> Try(const Request& request, const HttpClient& client) try {
     Response response = client.Get(request);
     return response.status == 206 ? std::optional(std::move(response)) : std::nullopt;
@@ -28,7 +30,8 @@ class Route {
   }
 };
 
-// Sends requests straight to the last redirect's target, and back to the original URL when that target expires.
+// Remembers where the file's URL last redirected to, and sends requests straight there. When that target stops working,
+// it asks the original URL again.
 class Redirected final : public Route {
  public:
   Redirected(std::string url, std::string target) : url_(std::move(url)), target_(std::move(target)) {}
@@ -71,7 +74,9 @@ class Resolved final : public Route {
   }
 
  private:
-  // Returns a URL newer than `generation`, resolving again if there is none. Sets `generation` to that of the URL.
+  // Returns a download URL. Each resolved URL has a generation number, and `generation` is that of the URL that the
+  // caller last tried, or 0. This resolves again unless another thread already has a newer URL. It then updates
+  // `generation`.
   std::string TargetAfter(uint64_t& generation, const std::stop_token& stop) {
     {
       const Lock lock(mutex_);
@@ -107,7 +112,8 @@ class ServerFile final : public BlockSource {
  public:
   struct Version {
     uint64_t size;
-    std::optional<Key> identity;  // Returns nullopt if the next mount could not tell whether the file has changed.
+    // The key for the disk cache. It is nullopt if a later mount could not tell whether the file has changed.
+    std::optional<Key> identity;
     std::optional<std::string> validator;
   };
 

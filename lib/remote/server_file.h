@@ -9,14 +9,15 @@ namespace tensormount::remote {
 
 using ClientPtr = std::shared_ptr<const HttpClient>;
 
-// The file at the version that `first`, the response to a request for its first byte, describes. Reads fail if the
-// server later reports another version.
+// Returns a source for the current version of a remote file. `first` is the response to a request for the file's first
+// byte, and identifies that version. Reads fail if the server later reports another version.
 SourcePtr PinnedFile(const Request& request, const Response& first, ClientPtr client, Runtime& runtime);
 
 // Returns a URL for range requests to a file. The URL may expire, and the resolver is then called again.
 using Resolver = std::function<std::string(const std::stop_token&)>;
 
-// A file that a listing describes and that cannot change. No request is sent until it is read.
+// Returns a source for an immutable remote file whose size is already known from a folder listing. No request is sent
+// until the file is read.
 SourcePtr ListedFile(std::string name, uint64_t size, const Key& identity, Resolver resolve, ClientPtr client,
                      Runtime& runtime);
 

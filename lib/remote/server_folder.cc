@@ -22,7 +22,7 @@ std::optional<FolderEntry> ServerFolder::FindEntry(const std::string& name) cons
 
 SourcePtr ServerFolder::OpenFile(const std::string& name) const { return OpenOnce(name, true).file; }
 
-// A GET, because a signed URL is not valid for HEAD.
+// Asks for the file's first byte with GET. HEAD would not do, because a presigned URL is valid only for GET.
 ServerFolder::Pinned ServerFolder::OpenOnce(const std::string& name, bool must_exist) const {
   if (const Lock lock(mutex_); pinned_.contains(name)) return pinned_.at(name);
   const auto [folder, last] = PlaceInListing(name);

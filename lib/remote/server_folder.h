@@ -9,8 +9,8 @@
 
 namespace tensormount::remote {
 
-// The files under one URL. Each is pinned, when first opened, to the version it has then. Plain HTTP cannot list them;
-// S3 derives from this and can.
+// The files under one URL. Each file is pinned to the version that it has when it is first opened. This class cannot
+// list files, since plain HTTP has no listings. Its subclass for S3 can.
 class ServerFolder : public Folder {
  public:
   struct Address {
@@ -28,7 +28,8 @@ class ServerFolder : public Folder {
  protected:
   std::optional<FolderEntry> FindEntry(const std::string& name) const override;
   SourcePtr OpenFile(const std::string& name) const final;
-  // Whether a 403 response means that the file is missing. Object stores answer so to clients that may not list them.
+  // Whether a 403 response means that the file is missing. An object store answers 403 instead of 404 to a client that
+  // has no permission to list the bucket.
   virtual bool MeansAbsent(const std::string& /*name*/, const Response& /*forbidden*/) const { return true; }
 
   const Address& address() const { return address_; }
@@ -39,7 +40,8 @@ class ServerFolder : public Folder {
     SourcePtr file;
     Attributes attributes;
   };
-  // Without `must_exist`, a file that the server lacks comes back null.
+  // Opens the file, or returns the result of opening it earlier. If the server lacks the file and `must_exist` is
+  // false, the result's `file` is null.
   Pinned OpenOnce(const std::string& name, bool must_exist) const;
 
   Address address_;

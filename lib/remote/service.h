@@ -18,15 +18,17 @@ struct Request {
   std::string name;  // The name to use in messages.
   std::optional<Extent> range;
   std::stop_token stop;
-  bool is_resolve = false;  // A HEAD, which does not follow a redirect to another host.
+  bool is_resolve = false;  // Send HEAD, and do not follow a redirect to another host.
 };
 
 struct Response {
   // Returns an empty string if the header is missing. `name` is in lower case.
   std::string Header(std::string_view name) const;
-  // The value that identifies this version of the file: a strong ETag, or else any weak ETag plus any Last-Modified.
+  // Returns a string that identifies this version of the file. That is the ETag if it is strong. Otherwise it is the
+  // weak ETag followed by Last-Modified, either of which may be missing.
   std::string validator() const;
-  // Whether the validator can key the disk cache. A weak ETag alone does not promise the same bytes next time.
+  // Whether validator() is reliable enough to be a key in the disk cache. A weak ETag alone is not, since the bytes may
+  // change while it stays the same.
   bool is_validator_lasting() const;
 
   long status = 0;
@@ -41,11 +43,13 @@ struct Response {
 // The behaviour specific to one kind of server, such as signing requests. The base class is plain HTTP. Thread-safe.
 class Service {
  public:
-  // How a request to the service's own origin is sent. No other origin gets these headers.
+  // The URL and headers to send for a request to the service itself. The headers are never sent to another origin
+  // (scheme, host and port).
   struct PreparedRequest {
     std::string url;
     std::vector<std::string> headers;
-    uint64_t generation = 0;  // The version of the credentials and region that the request was prepared with.
+    // Counts changes to the credentials and region, to show whether this request used the current ones.
+    uint64_t generation = 0;
   };
   struct Explanation {
     std::string cause;  // What the server said, if anything.

@@ -1,4 +1,7 @@
-"""Loads and saves models, checked and lazily, with no FUSE and no second copy. See docs/library.md."""
+"""Loads and saves models. See docs/library.md.
+
+Tensors are read on demand and their checksums are verified. This needs no FUSE and no second copy of the model.
+"""
 
 from tensormount._commands import convert, diff, extract, info, pack, restore, shrink, stats, verify
 from tensormount._errors import (

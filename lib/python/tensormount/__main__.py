@@ -1,4 +1,4 @@
-"""python -m tensormount: the command."""
+"""Runs the tensormount command, for `python -m tensormount`."""
 
 import os
 import sys

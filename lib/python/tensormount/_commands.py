@@ -1,4 +1,7 @@
-"""The commands as functions. Their flags and options are keywords, and their results have the fields of --json."""
+"""The tensormount commands as Python functions.
+
+A command's flags and -o options are keyword arguments. Its result has the same fields as its --json output.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -53,7 +56,7 @@ def extract(
     progress: Progress = None,
     **options: object,
 ) -> Extracted:
-    """Copies out a file or folder of the tree, such as "files"."""
+    """Copies `path` to `destination`. `path` is a file or folder that a mount would show, such as "files"."""
     words = flags(options, force=bool(force), keep_going=bool(keep_going))
     report = run("extract", "--json", *words, "--", source_of(source), path, absolute(destination), progress=progress)
     result = result_of(Extracted, report)
@@ -126,7 +129,7 @@ def verify(
     progress: Progress = None,
     **options: object,
 ) -> Verification:
-    """Checks `source`. Damage is reported in the result: it raises only if the source cannot be opened at all."""
+    """Checks `source`, and reports any damage in the result. Raises only if the source cannot be opened at all."""
     words = flags(options, against=None if against is None else source_of(against), exclude=listed(exclude))
     report = run("verify", source_of(source), "--json", *words, progress=progress)
     return result_of(Verification, report, damage=[result_of(Damage, one) for one in report["damage"]])
@@ -163,7 +166,7 @@ def diff(
 
 
 def run_on_folders(command: str, paths: Location | Sequence[Location], words: Sequence[str], progress: Progress) -> Any:
-    """Runs shrink or restore. The command carries on after a file fails, so this raises if any did."""
+    """Runs `shrink` or `restore`. The command carries on after a file fails, and this function then raises."""
     report = run(command, "--json", *words, "--", *map(absolute, listed(paths)), progress=progress)
     if failures := report["failures"]:
         raise Error(failures[0]["message"] + (f" ({len(failures) - 1} more failed too)" if len(failures) > 1 else ""))
@@ -182,7 +185,10 @@ def shrink(
     progress: Progress = None,
     **options: object,
 ) -> Shrunk:
-    """Moves folders into the store and mounts them back, which needs FUSE. `after` is seconds, or like "10m"."""
+    """Compresses the models in folders, by moving each folder into the store and mounting it back. This needs FUSE.
+
+    `after` is how long a new file must be unchanged before it is shrunk: a number of seconds, or a string like "10m".
+    """
     words = flags(
         options,
         dry_run=bool(dry_run),
@@ -198,6 +204,6 @@ def shrink(
 def restore(
     paths: Location | Sequence[Location], *, store: Location | None = None, progress: Progress = None, **options: object
 ) -> Restored:
-    """Makes shrunk files and folders plain again."""
+    """Turns shrunk files and folders back into ordinary, uncompressed ones."""
     words = flags(options, store=None if store is None else absolute(store))
     return result_of(Restored, run_on_folders("restore", paths, list(words), progress))

@@ -1,4 +1,7 @@
-"""DLPack export of types that NumPy cannot export: they go as integers, and the capsule's type code is patched."""
+"""DLPack export, including types such as bfloat16 that NumPy cannot export.
+
+An array of such a type is exported as integers, and the type code in the DLPack capsule is then corrected.
+"""
 
 import ctypes
 from typing import Any

@@ -1,4 +1,4 @@
-"""One class for each kind of error. Each is also the built-in exception that callers already catch for it."""
+"""One exception class for each kind of error. Where a built-in exception fits, the class derives from that too."""
 
 import os
 import sys
@@ -14,11 +14,11 @@ class AbsentError(Error, FileNotFoundError):
 
 
 class RefusedError(Error, PermissionError):
-    """It may exist, but access or the operation is not allowed."""
+    """Access is denied, or the operation is not allowed. The target may or may not exist."""
 
 
 class TemporaryError(Error, OSError):
-    """The server is busy, the file has changed, or the system is short of something."""
+    """The server is busy, the file has changed, or the system is short of a resource."""
 
 
 class DamagedError(Error):
@@ -30,14 +30,14 @@ class UnsupportedError(Error):
 
 
 class UsageError(Error, ValueError):
-    """What was asked makes no sense."""
+    """The request is invalid, such as a bad argument or option."""
 
 
 class ModelWarning(UserWarning):
     """Something was skipped or left out, or a read recovered from damage."""
 
 
-# In the order of tensormount_error_kind.
+# The order must match the C API's enum tensormount_error_kind.
 BY_KIND: dict[str, type[Exception]] = {
     "absent": AbsentError,
     "refused": RefusedError,

@@ -1,4 +1,4 @@
-"""Splits a NumPy index into the ranges to read, and a second index that NumPy applies to the data read."""
+"""Splits a NumPy index into the byte ranges to read, and a second index to apply to the array that was read."""
 
 import math
 import operator
@@ -41,7 +41,11 @@ def axes_of(item: Any) -> int:
 
 
 def by_axis(key: Any, shape: tuple[int, ...]) -> Iterator[tuple[Any, int | None]]:
-    """Yields each item of `key` with the axis that it indexes, or None. A mask becomes an array for each axis."""
+    """Yields each item of `key` with the axis that it indexes.
+
+    The axis is None for an item that indexes no single axis, such as None or `...`. A boolean mask is yielded as one
+    array of positions for each axis that it covers.
+    """
     items = [as_index(item) for item in (key if isinstance(key, tuple) else (key,))]
     unnamed, axis = len(shape) - sum(map(axes_of, items)), 0
     if unnamed < 0:
@@ -60,7 +64,11 @@ def by_axis(key: Any, shape: tuple[int, ...]) -> Iterator[tuple[Any, int | None]
 
 
 def as_torch_would(array: Array, rest: tuple[Any, ...]) -> Any:
-    """Indexes by PyTorch's rules, which apply integers first. NumPy treats them as arrays, which can reorder axes."""
+    """Indexes `array` by PyTorch's rules.
+
+    PyTorch applies integer indices before array indices. NumPy treats the integers as arrays too, which can put the
+    result's axes in another order.
+    """
     axes = [item for item in rest if item is ... or axes_of(item)]
     selected = array[tuple(item if item is ... or isinstance(item, int) else slice(None) for item in axes)]
     return selected[tuple(item for item in rest if not isinstance(item, int))]

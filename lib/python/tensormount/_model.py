@@ -18,12 +18,12 @@ from tensormount._tensor import Tensor
 
 @dataclass(frozen=True)
 class Skipped:
-    """In the source, but not served as a tensor."""
+    """An item that is in the model's files, but is not served as a tensor."""
 
     name: str
     reason: str
-    is_weight: bool  # It is, or may be, one of the model's weights.
-    is_lost: bool  # It was skipped because of damage.
+    is_weight: bool  # The item is, or may be, one of the model's weights.
+    is_lost: bool  # The item was skipped because of damage.
 
 
 def numbered(names: list[str]) -> dict[str, int]:
@@ -50,7 +50,7 @@ def table_row(tag: str, cells: list[str]) -> str:
 
 
 class Model(Mapping[str, Tensor]):
-    """What `open` returns. Its tensors are in the order of its files."""
+    """A model, as `open` returns it. Iteration follows the order in which the model's files store the tensors."""
 
     def __init__(self, source: Source) -> None:
         self._name = source.name
@@ -63,7 +63,7 @@ class Model(Mapping[str, Tensor]):
         return f"<tensormount.Model {self._name!r}>"
 
     def _repr_html_(self) -> str | None:
-        """For notebooks: a table of its first tensors."""
+        """Returns an HTML table of the first tensors, which notebooks display."""
         if self._source is None:
             return None
         most_rows = 50
@@ -126,7 +126,7 @@ class Model(Mapping[str, Tensor]):
 
     @property
     def files(self) -> dict[str, File]:
-        """The files of the pack or folder, or else the model's own files, by path."""
+        """The files of the opened pack or folder, by path. For an ordinary model file, only that model's files."""
         source = self._open_source
         return {path: File(path, one.size, one.version, source) for path, one in source.files().items()}
 
@@ -157,5 +157,8 @@ def open_model(location: Location, options: tuple[str, ...], needs_every_weight:
 
 
 def open(source: Location, /, *lists: str, **options: object) -> Model:
-    """Opens any SOURCE. Keywords are -o options. `lists` are strings as passed to -o, and are applied first."""
+    """Opens a model from any path or URL that the tensormount command accepts.
+
+    Keyword arguments are the command's -o options. `lists` are whole -o strings, and are applied before the keywords.
+    """
     return open_model(source, option_lists(options, lists), needs_every_weight=False)

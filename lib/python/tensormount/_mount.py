@@ -41,7 +41,7 @@ def mount(source: Location, mountpoint: Location | None = None, **options: objec
             steps.callback(undo, unmount, point)
         except BaseException as failure:
             if was_free and not isinstance(failure, Error):
-                # An interrupt may have come too late to prevent the mount.
+                # Ctrl-C may have arrived after the mount succeeded, so try to unmount.
                 with suppress(Error):
                     unmount(point)
             raise

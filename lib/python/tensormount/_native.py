@@ -10,7 +10,7 @@ from typing import Any
 
 from tensormount._errors import BY_KIND, Error
 
-# The tests compare these, and every structure, with the header.
+# The tests check these constants, and every structure below, against tensormount.h.
 TENSOR, TENSOR_AS_F32, FILE, ENTRY = range(4)
 STRUCTURES: dict[str, Any] = {}
 
@@ -117,7 +117,7 @@ class Stop(c_void_p):
 
 
 class Model(c_void_p):
-    """A model handle. It is closed when its last reference goes, and so never during a call."""
+    """A C model handle. It is closed only when it is garbage-collected, so never while a call is using it."""
 
     _close = declare("close", None, c_void_p)
 
@@ -140,8 +140,9 @@ def interruptibly(work: Callable[[Stop | None], None], watch: Callable[[int, int
     Python runs signal handlers only in its main thread, and not during a C call. So `work` runs on another thread,
     and this one only waits.
 
-    `work` must keep references to the memory that it uses, since it may go on for a moment after an interrupt. `watch`
-    is called with the bytes done and the total. If it is given, an interrupt waits for `work` to clean up and end.
+    `watch` is called regularly with the bytes done and the total. If `watch` is given, an interrupt is raised only
+    after `work` has cleaned up and ended. Without `watch`, `work` may go on for a moment after the interrupt, so it
+    must keep its own references to the memory that it uses.
     """
     if watch is None and threading.current_thread() is not threading.main_thread():
         return work(None)

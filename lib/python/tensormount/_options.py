@@ -10,7 +10,8 @@ from tensormount._errors import UsageError
 
 Location = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
-# The tests compare these with the command's own table of options.
+# The -o options whose values need converting: on/off switches, folder paths, and models (a path, URL or Hub name). The
+# tests check these sets against the command's own table of options.
 SWITCHES = {"cache", "verify"}
 FOLDERS = {"bases", "cache_dir", "shards"}
 SOURCES = {"lora"}
@@ -28,8 +29,8 @@ def absolute(location: Location) -> str:
 def source_of(location: Location) -> str:
     """Like `absolute`, but a Hub name (ORG/NAME) is returned unchanged unless it is also a local path.
 
-    The library decides what an unchanged ORG/NAME means (`AsHubName` in lib/open/place.cc). This only makes absolute
-    what is certainly a path.
+    This function changes `location` only if it is certainly a path. The C++ library decides what any other ORG/NAME
+    means (`AsHubName` in lib/open/place.cc).
     """
     text, path = os.fsdecode(location), absolute(location)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@\w[\w./-]*)?", text, re.ASCII):
@@ -47,7 +48,10 @@ def listed(value: Any) -> list[Any]:
 
 
 def second_half(name: str, value: Any) -> str:
-    """Formats the VALUE in an option's KEY:VALUE. For `set`, a path is a file to read, and a string is literal."""
+    """Formats the VALUE of an option that takes KEY:VALUE, such as `rename`, `replace` or `set`.
+
+    For `set`, a Path object names a file that holds the value, while a string is the value itself.
+    """
     if name == "replace":
         return absolute(value)
     if name != "set":
@@ -96,7 +100,7 @@ def option_lists(named: Mapping[str, object], lists: Sequence[str] = ()) -> tupl
 
 
 def has_option(lists: Sequence[str], name: str, ending: str = "") -> bool:
-    """Whether the result of `option_lists` sets the option `name`, to a value that ends with `ending`."""
+    """Whether `lists`, from `option_lists`, gives the option `name` a value that ends with `ending`."""
     # As in the library's parser, a comma separates options unless a backslash precedes it.
     items = (item.replace(r"\,", ",") for one in lists for item in re.split(r"(?<!\\),", one))
     return any(item.partition("=")[0] == name and item.endswith(ending) for item in items)

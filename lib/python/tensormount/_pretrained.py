@@ -1,4 +1,4 @@
-"""transformers' from_pretrained, for any SOURCE."""
+"""A version of transformers' from_pretrained that loads from anything tensormount can open."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from tensormount._side_files import write_side_files
 from tensormount._source import Source
 from tensormount._tree import Tree
 
-# Keywords of transformers that choose which files to load, each with its equivalent here.
+# Keywords of transformers' from_pretrained that we refuse, each with advice on what to do instead.
 NOT_OFFERED = {
     "revision": "write ORG/NAME@REVISION",
     "subfolder": "pass options={'model': SUBFOLDER}",
@@ -23,12 +23,16 @@ NOT_OFFERED = {
     "token": "set HF_TOKEN",
     "state_dict": "leave it out",
 }
-# These keywords must reach the model loader. The config would otherwise consume them, since it has such attributes.
+# These keywords are hidden from the config loader and passed to the model loader. The config has attributes with the
+# same names, so its loader would otherwise consume them.
 FOR_THE_LOADER = ("dtype", "torch_dtype", "quantization_config")
 
 
 class LazyWeight(Slice):
-    """A weight that transformers reads on demand. It asks for the dtype first if the configuration gives none."""
+    """A weight that transformers reads on demand.
+
+    It has a `dtype`, which transformers asks for before reading if the model's config specifies none.
+    """
 
     @property
     def dtype(self) -> Any:
@@ -59,7 +63,10 @@ def is_for_model(name: str) -> bool:
 
 
 def open_without_weights(source: Location, lists: tuple[str, ...]) -> Tree:
-    """Opens `source` for its configuration files. A folder with no model, or several, is opened as a collection."""
+    """Opens `source` only to read its configuration files.
+
+    If a folder does not hold exactly one model, it is opened with the option `collection`, which accepts any number.
+    """
     tree = Tree(Source(source_of(source), lists, as_tree=True))
     try:
         tree.source.model()
@@ -98,7 +105,10 @@ def read_generation_config(folder: Path, changes: Mapping[str, Any]) -> Any:
 
 
 def choose_class(auto_class: Any, config: Any, folder: Path, trusts_code: bool) -> tuple[Any, Any]:
-    """Returns the class that `auto_class` would choose, and its config. An Auto class loads only from files."""
+    """Returns the model class that `auto_class` would choose, and the config for that class.
+
+    We cannot call the Auto class itself, because it loads weights only from files.
+    """
     from transformers.dynamic_module_utils import get_class_from_dynamic_module
     from transformers.models.auto import auto_factory
 
@@ -145,8 +155,8 @@ def load_model(
     if named and not (name.endswith(f"/{named}") or has_option(lists, "model", named)):
         raise UsageError(f"{name}: its configuration takes the weights from {named!r}; pass that as the option model")
     if rest.get("generation_config") is None:
-        # Match loading from a folder: a concrete class applies config keywords to the generation config too, and an
-        # Auto class does not.
+        # Do what transformers does when it loads from a folder. A concrete model class applies the config's keywords to
+        # the generation config too, but an Auto class does not.
         for_both = {} if is_auto_model(cls) else {key: keywords[key] for key in keywords.keys() - rest.keys()}
         rest["generation_config"] = read_generation_config(folder, for_both)
     if is_auto_model(cls):
@@ -163,7 +173,10 @@ def load_model(
 def from_pretrained(
     cls: Any, source: Location, *arguments: Any, options: Mapping[str, object] | str | None = None, **keywords: Any
 ) -> Any:
-    """cls.from_pretrained for a model, tokenizer, processor or configuration. `options` are those of -o."""
+    """Works like cls.from_pretrained, for a model, tokenizer, processor or configuration class.
+
+    `options` holds the tensormount command's -o options.
+    """
     for key, remedy in NOT_OFFERED.items():
         if keywords.pop(key, None):
             raise UsageError(f"{key}: it has no meaning here; {remedy}")

@@ -16,7 +16,7 @@ PROGRAM = os.path.join(FOLDER, "tensormount")
 
 
 def logged(line: str) -> dict[str, Any]:
-    """Parses a line of stderr. A line that is not a JSON log record, as from fusermount3, becomes a note."""
+    """Parses a line of stderr. A line that is not a JSON log record, as from fusermount3, gets the level "note"."""
     return dict(json.loads(line)) if line.startswith('{"level":') else {"level": "note", "message": line.rstrip()}
 
 

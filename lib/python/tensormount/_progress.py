@@ -10,7 +10,7 @@ Progress = Report | bool | None
 
 
 class Bars:
-    """One bar at a time, for the current step."""
+    """Shows one tqdm progress bar at a time, for the current step."""
 
     def __init__(self) -> None:
         self._step = ""
@@ -32,7 +32,7 @@ class Bars:
 
 
 def is_watched() -> bool:
-    """Whether this is a terminal or a notebook."""
+    """Whether a person would see a progress bar, because we are running in a terminal or a notebook."""
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 

@@ -1,4 +1,4 @@
-"""What the commands report. The fields are those of their --json."""
+"""The results of the commands. Each has the same fields as its command's --json output."""
 
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
@@ -7,7 +7,7 @@ Kind = TypeVar("Kind", bound="Result")
 
 
 class Result:
-    """Its repr counts the items of a long list or dictionary, in place of showing them."""
+    """The base class of all results. Its repr shows only the length of a long list or dictionary."""
 
     def __repr__(self) -> str:
         shown = (f"{name}={brief(value)}" for name, value in vars(self).items())
@@ -35,9 +35,9 @@ class Packed(Result):
     stored_bytes: int
     parity_bytes: int
     types: dict[str, dict[str, int]]
-    bases: list[str]  # The packs and plain files that the pack depends on.
+    bases: list[str]  # The packs and ordinary files that this pack stores differences from.
     left_out: list[str]
-    pin: str  # The pack's identity, for the option pin=.
+    pin: str  # A hash that identifies the pack. Pass it as the option `pin` to accept only this pack.
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,7 +58,7 @@ class Verification(Result):
     models: list[str]
     tensors: int
     bytes: int
-    unchecked_tensors: int  # They were read, but have no checksum.
+    unchecked_tensors: int  # The number of tensors that were read but have no checksum.
     unchecked_files: list[str]
     skipped: list[dict[str, str]]
     bases: list[str]
@@ -111,10 +111,10 @@ class Info(Result):
     parity: int
     pin: str | None
     file_checks: int
-    metadata: list[str]  # The keys.
+    metadata: list[str]  # The metadata's keys, without their values.
     skipped: list[dict[str, str]]
     shrunk_files: list[str] = field(default_factory=list)
-    error: str | None = None  # Set if the source is a pack that opens, but no model in it does.
+    error: str | None = None  # Why no model could be read, if the source is a pack that itself opened.
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,7 +133,7 @@ class TensorStatistics(Result):
     inf: int | None = None
     first_nonfinite: list[int] | None = None
     histogram: list[int] | None = None
-    unchecked: str | None = None  # Why it could not be decoded.
+    unchecked: str | None = None  # Why the tensor could not be decoded, if it could not.
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,7 +145,8 @@ class Statistics(Result):
     with_inf_only: int
     unchecked: int
     tensors: list[TensorStatistics]
-    codes_of: str | None = None  # The scheme, if these figures are of quantised values and not of weights.
+    # Set to the quantisation scheme if the figures describe quantised values and scales instead of weights.
+    codes_of: str | None = None
 
 
 @dataclass(frozen=True, repr=False)

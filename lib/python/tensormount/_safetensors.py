@@ -1,4 +1,4 @@
-"""The safetensors library's loading API, for any source. A model that lacks a weight is refused."""
+"""The safetensors library's loading API, for any model format. Opening fails if any weight had to be skipped."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -39,7 +39,10 @@ class Framework:
         return self.device is None or str(self.device) == "cpu"
 
     def readable(self, tensor: Tensor) -> Tensor:
-        """The tensor as it must be read for this framework. PyTorch packs two F4 values in each one-byte element."""
+        """Returns the tensor with the type and shape in which this framework needs it read.
+
+        Only F4 changes: PyTorch packs two F4 values in each one-byte element, so it is read as U8.
+        """
         if not self.is_torch or tensor.stored_type != "F4" or tensor.shape[-1] % 2:
             return tensor
         return replace(tensor, stored_type="U8", shape=(*tensor.shape[:-1], tensor.shape[-1] // 2))
@@ -82,7 +85,7 @@ def batches_of(tensors: dict[str, Tensor], enough_bytes: int) -> Iterator[list[s
 
 class safe_open:
     def __init__(self, filename: Location, framework: str, device: Device = "cpu", **options: object) -> None:
-        options.pop("backend", None)  # This option of safetensors chooses an I/O method, and changes no value.
+        options.pop("backend", None)  # In safetensors this only chooses an I/O method, so it can be ignored.
         self._framework = Framework(framework, device)
         self._model = open_model(filename, option_lists(options), needs_every_weight=True)
 
@@ -132,6 +135,6 @@ class safe_open:
 def load_file(
     filename: Location, device: Device = "cpu", *, framework: str = "pt", progress: Progress = None, **options: object
 ) -> dict[str, Any]:
-    """As safetensors.torch.load_file."""
+    """Loads every tensor into a dictionary, like safetensors.torch.load_file."""
     with safe_open(filename, framework, device, **options) as model:
         return model.get_tensors(progress=progress)

@@ -46,7 +46,7 @@ def dense_of_numpy(name: str, value: Any) -> Dense:
 
 def dense_of_torch(name: str, value: Any) -> Dense:
     torch = sys.modules["torch"]
-    # A subclass that has a dispatcher, such as DTensor, keeps its values somewhere else.
+    # A subclass that overrides __torch_dispatch__, such as DTensor, keeps its values outside its own storage.
     is_wrapper = type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     if is_wrapper or value.is_meta or value.is_nested or value.layout != torch.strided:
         raise refuse(name, "it is sharded, sparse, nested or without data; make it a plain, dense tensor")
@@ -112,7 +112,10 @@ def save_file(
     progress: Progress = None,
     **options: object,
 ) -> Packed:
-    """As safetensors' save_file, but the result is a pack. It replaces `filename` once it has been read back."""
+    """Like safetensors' save_file, but writes a pack.
+
+    Any existing `filename` is replaced only after the new pack has been read back and checked.
+    """
     if not 0 <= (parity or 0) <= 100 or isinstance(shard_size, str) or not 0 <= (shard_size or 0) < 1 << 63:
         raise UsageError("save_file: parity is a percentage, and shard_size a number of bytes; check them")
     path, arguments, saved = os.fsencode(absolute(filename)), Arguments(tensors), POINTER(_native.Saved)()

@@ -1,4 +1,4 @@
-"""A model's configuration and tokenizer as real files, since transformers reads those only from a folder."""
+"""Copies a model's configuration and tokenizer to a temporary folder, since transformers needs real files."""
 
 import atexit
 import functools
@@ -30,7 +30,10 @@ def side_files_in(tree: Tree, directory: Entry, with_subfolders: bool) -> Iterat
 
 @functools.cache
 def folder_of_process(process: int) -> Path:
-    """A temporary directory that lasts as long as the process, since saving a tokenizer copies its files again."""
+    """Returns a temporary directory that lasts until the process exits.
+
+    It must outlive loading, because a tokenizer's save_pretrained copies the files that it was loaded from.
+    """
     folder = Path(tempfile.mkdtemp(prefix="tensormount-"))
 
     @atexit.register

@@ -1,4 +1,4 @@
-"""A handle on one version of a SOURCE, which survives forking and pickling."""
+"""A handle on an open model that survives forking and pickling, and detects whether the model's files have changed."""
 
 import os
 import re
@@ -21,7 +21,10 @@ QUICK_BYTES = 1 << 20
 
 @dataclass
 class Read:
-    """One read into `into`, which gets an equal part from each of `offsets`: a run of bytes, or a strided `grid`."""
+    """A request to fill the array `into`, which is split into one equal part for each of `offsets`.
+
+    Each part is read from its offset: as contiguous bytes, or with the strides in `grid` if that is set.
+    """
 
     subject: int
     index: int
@@ -58,12 +61,12 @@ class Opened:
 
 
 class Source:
-    """An open SOURCE. After a fork or unpickling it reopens the model on first use, and fails if it has changed."""
+    """An open model. After a fork or unpickling, it reopens on first use, and raises if its files have changed."""
 
     def __init__(
         self, location: str, options: tuple[str, ...], version: str | None = None, as_tree: bool = False
     ) -> None:
-        """With `as_tree`, the source need not hold a model, as long as a mount could show it."""
+        """With `as_tree`, `location` may be anything that can be mounted, even if it holds no model."""
         self._location, self._options, self._version, self._as_tree = location, options, version, as_tree
         self._opened: Opened | None = None
 

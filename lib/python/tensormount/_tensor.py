@@ -36,14 +36,14 @@ class Tensor:
 
     name: str
     shape: tuple[int, ...]
-    stored_type: str  # As `tensormount ls` has it.
+    stored_type: str  # The type in the file, as `tensormount ls` prints it, such as "BF16" or "Q4_K".
     stored_bytes: int
     _source: Source = field(repr=False)
     _index: int = field(repr=False)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """A type that NumPy and ml_dtypes lack, such as Q4_K, is read as float32."""
+        """The dtype that reads return. It is float32 if NumPy and ml_dtypes lack the stored type, such as Q4_K."""
         return DTYPES.get(self.stored_type, DTYPES["F32"])
 
     @property

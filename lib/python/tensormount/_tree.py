@@ -1,4 +1,4 @@
-"""The files and folders that a mount would show, with no mount."""
+"""Reads the files and folders that a mount would show, without mounting anything."""
 
 import os
 from collections.abc import Sequence
@@ -26,7 +26,10 @@ def entry_of(pointer: Any) -> Entry:
 
 
 class Tree:
-    """A source's tree. A missing path gives None, so every exception means a failure to read the source."""
+    """The files that a mount of `source` would show.
+
+    `find` returns None for a missing path, so an exception always means that the source could not be read.
+    """
 
     def __init__(self, source: Source) -> None:
         self.source = source

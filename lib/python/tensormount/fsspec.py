@@ -1,4 +1,4 @@
-"""The mount's tree as a read-only filesystem for fsspec: tensormount://PATH::SOURCE."""
+"""A read-only fsspec filesystem with the files that a mount would show. Its URLs are tensormount://PATH::SOURCE."""
 
 import errno
 import functools
@@ -16,7 +16,10 @@ from tensormount._tree import Entry, Tree
 
 
 def address_of(target: Location, protocol: str | None, storage_options: Mapping[str, object]) -> str:
-    """Restores the scheme that fsspec removed. tensormount reads the source itself, so that it can detect changes."""
+    """Rebuilds the model's path or URL, from which fsspec has removed a scheme such as s3://.
+
+    tensormount reads the model itself, instead of through fsspec, so that it can detect changes to the files.
+    """
     if storage_options:
         raise UsageError(
             f"{protocol}: its options ({', '.join(storage_options)}) cannot be passed on; "
@@ -31,7 +34,10 @@ def address_of(target: Location, protocol: str | None, storage_options: Mapping[
 
 @contextmanager
 def failures_stay_failures() -> Iterator[None]:
-    """Raises an OSError as a plain Error. fsspec and Zarr take OSError for a missing file, and Zarr then uses zeros."""
+    """Re-raises any OSError as a tensormount.Error that is not an OSError.
+
+    fsspec and Zarr take an OSError to mean that a file is missing, and Zarr would then silently return zeros.
+    """
     try:
         yield
     except OSError as failure:
@@ -44,7 +50,10 @@ def details_of(entry: Entry) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=4)
 def shared_source(*arguments: Any) -> Source:
-    """Reuses a Source between the tasks of a worker, each of which unpickles its own copy of the filesystem."""
+    """Returns a cached Source, so that a worker process does not reopen the model for every task.
+
+    Each task, as in Dask, unpickles its own copy of the filesystem.
+    """
     return Source(*arguments)
 
 
@@ -65,7 +74,10 @@ class TensormountFileSystem(AbstractFileSystem):  # type: ignore[misc]
         options: Mapping[str, object] | str | None = None,
         asynchronous: bool = False,
     ) -> None:
-        """`fo` is any SOURCE, and `options` are those of -o. Zarr passes `asynchronous`, which changes nothing."""
+        """`fo` is the model's path or URL, and `options` holds the tensormount command's -o options.
+
+        `asynchronous` is ignored. It is accepted because Zarr passes it.
+        """
         super().__init__()
         if isinstance(fo, Source):
             self._tree = Tree(fo)
@@ -90,7 +102,7 @@ class TensormountFileSystem(AbstractFileSystem):  # type: ignore[misc]
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
         if isinstance(path, str) and path.startswith(f"{cls.protocol}://"):
-            path = path.partition("::")[0]  # Lightning opens a file by its whole chained address.
+            path = path.partition("::")[0]  # PyTorch Lightning passes the whole URL, including "::SOURCE".
         stripped = super()._strip_protocol(path)
         return stripped.lstrip("/") if isinstance(stripped, str) else stripped
 
