@@ -162,17 +162,17 @@ Connection::Outcome HttpClient::Follow(const Request& request) const {
 Connection::Outcome HttpClient::Send(const Request& request, const Service::PreparedRequest& sending) const {
   const auto borrow = [&] {
     const Lock lock(mutex_);
-    const auto is_free = [&]() REQUIRES(mutex_) { return destination_ < kMaxConnections; };
+    const auto is_free = [&]() REQUIRES(mutex_) { return connections_in_use_ < kMaxConnections; };
     if (!returned_.wait(mutex_, request.stop, is_free) || request.stop.stop_requested()) throw Cancelled();
     if (idle_.empty()) idle_.emplace_back(ca_bundle_);
     Connection last = std::move(idle_.back());
     idle_.pop_back();
-    ++destination_;
+    ++connections_in_use_;
     return last;
   };
   const auto give_back = [this](Connection* connection) {
     const Lock lock(mutex_);
-    --destination_;
+    --connections_in_use_;
     idle_.push_back(std::move(*connection));
     returned_.notify_all();
   };

@@ -40,7 +40,7 @@ class HttpClient {
   mutable Mutex mutex_;
   mutable std::condition_variable_any returned_;
   mutable std::vector<Connection> idle_ GUARDED_BY(mutex_);
-  mutable unsigned destination_ GUARDED_BY(mutex_) = 0;
+  mutable unsigned connections_in_use_ GUARDED_BY(mutex_) = 0;
   mutable Clock::time_point end_of_pause_ GUARDED_BY(mutex_);
   mutable Clock::time_point next_note_ GUARDED_BY(mutex_);
 };

@@ -137,7 +137,6 @@ void ReadChunk(std::string bytes, Runtime&) {
 // The first 8 bytes choose the types, the size and the order of rows. The rest serves as the stored bytes, and,
 // repeated, as the source and as elements to predict.
 // NOLINTNEXTLINE(performance-unnecessary-value-param): every target has this type
-// NOLINTNEXTLINE(performance-unnecessary-value-param): every target has this type
 void ReadPredicted(std::string bytes, Runtime&) {
   constexpr size_t kHead = 8;
   if (bytes.size() <= kHead) return;

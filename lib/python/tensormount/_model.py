@@ -152,7 +152,7 @@ def open_model(location: Location, options: tuple[str, ...], needs_every_weight:
         message += f", with {len(model.skipped) - 1} more" if len(model.skipped) > 1 else ""
         if needs_every_weight and gravest.is_weight:
             raise (DamagedError if gravest.is_lost else UnsupportedError)(f"{message}; tensormount.open reads the rest")
-        warn(f"{message}; Model.skipped lists what is")
+        warn(f"{message}; Model.skipped has the full list")
     return model
 
 
