@@ -40,8 +40,9 @@ struct stat LimitedByAcl(struct stat status, const Path& path) {
   for (size_t at = sizeof(posix_acl_xattr_header); at + sizeof(posix_acl_xattr_entry) <= acl.size();
        at += sizeof(posix_acl_xattr_entry)) {
     const auto entry = Load<posix_acl_xattr_entry>(&acl[at]);
-    // The reduced mode will be used without the ACL. A user whom the ACL names would then fall under the group or other
-    // bits, and a named group under the other bits. So those bits must grant no more than the named entry does.
+    // The reduced mode will be used without the ACL. A user with an ACL entry would then get the "group" or "other"
+    // bits, so that entry must limit both. The members of a group with an ACL entry would get the "other" bits, so that
+    // entry must limit those bits.
     if (entry.e_tag == ACL_GROUP_OBJ || entry.e_tag == ACL_USER) group &= entry.e_perm;
     if (entry.e_tag == ACL_GROUP || entry.e_tag == ACL_USER) others &= entry.e_perm & mask;
   }

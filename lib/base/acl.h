@@ -16,7 +16,8 @@ std::string ReadAcl(const Path& path);
 // Sets the file's ACL. An empty `acl` removes the ACL.
 void WriteAcl(const Path& path, const std::string& acl);
 
-// Takes the stat result for `path`, and clears any permission bits that would grant access that the file's ACL denies.
+// Returns `status`, the stat result for `path`, with reduced permission bits. The reduced bits grant nobody more access
+// than the file's ACL does.
 struct stat LimitedByAcl(struct stat status, const Path& path);
 
 }  // namespace tensormount

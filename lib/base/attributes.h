@@ -26,15 +26,15 @@ struct Attributes {
 
   static Attributes Of(const struct stat& status) { return {status.st_mtim, status.st_mode & 0444, status.st_gid}; }
 
-  // Returns the mode to show if the file is presented as belonging to `other_group`. If that is not the file's real
-  // group, the mode is reduced so that nobody gains access.
+  // Returns the mode to report when a mount or a copy gives the file the group `other_group`. If that differs from the
+  // file's real group, the mode is reduced so that the change of group gives nobody new access.
   mode_t ModeFor(std::optional<gid_t> other_group) const {
     constexpr mode_t kAllButOwner = S_IRGRP | S_IROTH;
     const bool is_same = !group || !other_group || group == other_group;
     return is_same || (mode & kAllButOwner) == kAllButOwner ? mode : mode & ~kAllButOwner;
   }
 
-  // Removes read permission from anyone who may not also read `other`.
+  // Reduces the read permissions, so that this file is readable only by users who can also read `other`.
   void LimitTo(const Attributes& other) {
     if (!group) group = other.group;
     mode &= other.ModeFor(group);

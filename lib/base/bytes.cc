@@ -25,8 +25,9 @@ uint8_t* MapPages(size_t size, int flags) {
   return static_cast<uint8_t*>(start);
 }
 
-// Unmaps part of a mapping. The kernel keeps a partly unmapped huge page allocated, although the RSS does not show it.
-// So MADV_FREE is called first, which splits the huge page into small pages.
+// Unmaps part of a mapping. If munmap covers only part of a huge page, the kernel keeps the whole huge page allocated,
+// and the RSS does not show the waste. Calling MADV_FREE first avoids this, by splitting the huge page into small
+// pages.
 void UnmapPart(MutableByteSpan part) {
   madvise(part.data(), part.size(), MADV_FREE);
   munmap(part.data(), part.size());

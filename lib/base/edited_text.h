@@ -1,6 +1,7 @@
 #pragma once
 
-// Decodes text that a person has saved with an editor or a shell's redirection, perhaps on Windows.
+// Decodes text files that users write with an editor or with a shell's `>`. Such files may come from Windows, and have
+// a byte order mark, UTF-16 or CRLF line ends.
 
 #include <string>
 #include <string_view>

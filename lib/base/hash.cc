@@ -6,7 +6,7 @@
 #include <openssl/hmac.h>
 #include <xxhash.h>
 #if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
-#include <xxh_x86dispatch.h>  // Makes the same calls use AVX2 where there is one.
+#include <xxh_x86dispatch.h>  // Makes the XXH3 functions use AVX2 if the CPU supports it.
 #endif
 
 #include "base/error.h"
@@ -62,8 +62,8 @@ uint32_t Crc32c(ByteSpan bytes, uint32_t crc) {
 
 uint64_t FastHash(ByteSpan bytes, uint64_t seed) { return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed); }
 
-// This avoids fmt for speed. A store names thousands of files by their hashes, and with fmt most of the time to build
-// those names would go on formatting.
+// Does not use fmt, which is slower. The `shrink` command's store has thousands of files named by hash, and fmt would
+// dominate the time to build those names.
 std::string Hex(ByteSpan bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text(2 * bytes.size(), '\0');

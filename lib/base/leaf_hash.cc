@@ -24,8 +24,8 @@ struct Lanes {
   size_t fewest_leaves;
 };
 
-// Chooses how libipsec-mb hashes several buffers at once. Without AVX-512 the library would choose AVX2, with 8 lanes.
-// But its code for the CPU's SHA extensions is twice as fast, despite having only 2 lanes.
+// Chooses which libipsec-mb implementation hashes several buffers at once, one buffer per lane. Without AVX-512, the
+// library defaults to AVX2 (8 lanes). We prefer its SHA-NI implementation (2 lanes), which is twice as fast.
 Lanes FastestLanes() {
   Handle<IMB_MGR, free_mb_mgr> manager(Allocated(alloc_mb_mgr(0)));
   IMB_ARCH widest = IMB_ARCH_NONE;
@@ -37,7 +37,8 @@ Lanes FastestLanes() {
   return {std::move(manager), widest < IMB_ARCH_AVX2 ? SIZE_MAX : 8};
 }
 
-// Hashes the leaves in SIMD lanes. Returns false if that would be no faster than one at a time, or if any job failed.
+// Hashes several leaves at once with SIMD. Returns false if SIMD would be no faster than hashing the leaves one at a
+// time, or if libipsec-mb fails to hash a leaf.
 bool HashInLanes(ByteSpan bytes, std::span<Digest> leaves) {
   if (leaves.size() < 2) return false;
   thread_local const Lanes lanes = FastestLanes();

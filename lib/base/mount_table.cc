@@ -16,8 +16,9 @@ std::vector<MountedFilesystem> MountTable() {
   std::string line(16 * PATH_MAX, '\0');
   for (mntent entry{}; getmntent_r(file.get(), &entry, line.data(), static_cast<int>(line.size())) != nullptr;) {
     const Path point = entry.mnt_dir;
-    // A mount hides the earlier mounts at or below its mount point. The exception is /: at boot, mounts are moved into
-    // the new root filesystem, and they stay visible even if the table lists them before the root.
+    // A mount hides the earlier mounts at or below its mount point. A mount on / is the exception. During boot, earlier
+    // mounts such as /proc are moved into the new root filesystem. They stay visible, although the table may list them
+    // before /.
     for (MountedFilesystem& earlier : table)
       earlier.is_covered |= point.has_relative_path() && IsWithin(earlier.point, point);
     table.push_back({point, entry.mnt_fsname, std::string_view(entry.mnt_type) == "fuse.tensormount",

@@ -1,10 +1,11 @@
 #pragma once
 
-// The name of the file that marks an unmounted shrunk folder.
+// The name of the placeholder file that tells the user to mount a folder that `shrink` has compressed.
 
 namespace tensormount {
 
-// While a shrunk folder is not mounted, its mount point contains a single file with this name.
+// A folder that `shrink` has compressed shows its files only while it is mounted. At other times, the folder contains a
+// single file with this name.
 inline constexpr const char* kNoteName = "NOT MOUNTED - run tensormount store mount";
 
 }  // namespace tensormount

@@ -77,7 +77,8 @@ void StoreAt(void* to, std::type_identity_t<T> value) {
   std::memcpy(to, &value, sizeof(T));
 }
 
-// Appends a little-endian number. `T` is never deduced, because it sets the number of bytes in the output.
+// Appends a little-endian number. The caller must spell out `T`, as in Append<uint32_t>, because `T` sets the number of
+// bytes written.
 template <typename T>
 void Append(std::string& out, std::type_identity_t<T> value) {
   out.append(reinterpret_cast<const char*>(&value), sizeof(T));

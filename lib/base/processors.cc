@@ -49,8 +49,9 @@ unsigned CoreCount() {
 
 ProcessorLoad::ProcessorLoad(Path root) : root_(std::move(root)) {}
 
-// The kernel counts idle time in ticks of 10 ms, so calls less than 50 ms apart reuse the previous answer. If five
-// seconds have passed since the last sample, the average says nothing about the current load, so the answer is false.
+// Measures the average load since the previous sample. The kernel counts idle time in 10 ms ticks, which is too coarse
+// for short intervals, so a call within 50 ms of that sample repeats the previous answer. An average over five seconds
+// or more says nothing about the current load, so in that case the answer is false.
 bool ProcessorLoad::IsBusy(std::chrono::steady_clock::time_point now) {
   const double seconds = std::chrono::duration<double>(now - taken_).count();
   if (seconds < 0.05) return is_busy_;

@@ -6,9 +6,9 @@
 
 #include "base/file.h"
 
-// The number of cores that this process can use, given its CPU affinity and its cgroup's CPU quota.
 namespace tensormount {
 
+// The number of cores that this process can use, given its CPU affinity and its cgroup's CPU quota.
 unsigned CoreCount();
 
 // Tells whether the cores available to this process have recently been almost fully used. Not thread-safe.

@@ -22,8 +22,8 @@ bool IsControl(std::string_view character);
 // Makes `text` safe to print. Invalid UTF-8 and control characters (see IsControl) are written as \xNN.
 std::string Printable(std::string_view text);
 
-// Like Printable, for a cell of tab-separated text. It also escapes a first character such as `"` or `=`, which a CSV
-// reader would take for the start of a quoted field, or a spreadsheet for a formula.
+// Like Printable, for a cell of tab-separated text. Also escapes a special first character. For example, a leading `"`
+// starts a quoted field in a CSV reader, and a leading `=` starts a formula in a spreadsheet.
 std::string TableCell(std::string_view text);
 
 // Formats a name from a model file for a message. The name is escaped, quoted, and truncated if it is very long.

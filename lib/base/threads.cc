@@ -17,9 +17,9 @@
 namespace tensormount {
 namespace {
 
-// Switches this background thread to SCHED_BATCH. It keeps its share of the CPU, but runs in long slices that a waking
-// thread can preempt. Lowering its priority instead would starve it on a busy machine, even while a reader is waiting
-// for the block that it is decoding.
+// Switches this background thread to SCHED_BATCH. The thread keeps its share of the CPU, but runs in long time slices,
+// and any thread that wakes up can preempt it. A lower priority would be worse: a busy machine would starve this
+// thread, and so stall any reader that needs this thread's output.
 void LetWakingThreadsGoFirst() {
   if (sched_getscheduler(0) != SCHED_OTHER) return;
   const kernel::SchedulingAttributes attributes{
@@ -87,8 +87,9 @@ void ParallelFor(size_t count, unsigned threads, const std::function<void(size_t
   if (failure) std::rethrow_exception(failure);
 }
 
-// A thread does not wait for its OrderedStep's turn. If earlier steps are unfinished, it leaves its step in `ready` and
-// takes the next index. The thread that runs the preceding step then runs the waiting step too.
+// Each call of `work` returns a step, and the steps must run in index order. If a step cannot run yet, its thread does
+// not wait: the thread leaves the step in `ready` and takes the next index. Whichever thread finishes step N also runs
+// step N + 1, if that step is in `ready`.
 void ParallelInOrder(size_t count, unsigned threads, const std::function<OrderedStep(size_t)>& work) {
   const size_t max_begun = threads + 4;
   std::mutex mutex;

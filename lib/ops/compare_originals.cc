@@ -52,8 +52,9 @@ class Comparer {
     NoteLeftOut(originals);
   }
 
-  // Checks that the contents of each file in `originals` are in the pack, under any name. This is for the rest of a
-  // Hugging Face cache repository, outside the snapshot that was packed, where the same files have other names.
+  // Checks that the contents of each file in `originals` are in the pack, under any name. This is needed when the pack
+  // holds one snapshot from a Hugging Face cache. The rest of that cached repository has the same files under other
+  // names.
   void FindByContent(const Originals& originals) {
     for (const FolderEntry& entry : originals.entries) {
       if (entry.is_folder || (entry.id && handled_ids_.contains(*entry.id))) continue;

@@ -65,9 +65,9 @@ void RequireExact(const Model& model, const std::string& source, const ConvertOp
   }
 }
 
-// Throws if the output could have more than kMaxShards shards, since tensormount could not open it again. Any
-// two neighbouring shards together exceed the shard size, so the number of shards is at most about 2 * total
-// size / shard size.
+// Throws if the output could have more than kMaxShards shards, since tensormount could not open such a model. Any two
+// neighbouring shards together exceed the shard size, so shards are on average at least half full. The shard count is
+// therefore at most about 2 * total size / shard size.
 void RequireFewEnoughShards(const Model& model, const ConvertOptions& options) {
   const bool cuts_tensors = options.writer->sets == Writer::Sets::kAlways;
   if (options.shard_size && (cuts_tensors || model.tensors.size() > kMaxShards) &&
@@ -88,14 +88,14 @@ void RequireNotOutranked(const Path& folder, const Writer& writer, Runtime& runt
   if (!std::filesystem::is_directory(folder)) return;
   const std::optional<std::string> standard = FindStandardModel(*LocalFolder(folder, runtime));
   if (!standard || IsSetFile(writer, *standard)) return;
-  // Loaders prefer safetensors to .bin files.
+  // An old .bin model is harmless beside new safetensors files, because loaders prefer safetensors.
   if (&writer == &kSafetensorsWriter && standard->find(".bin") != std::string::npos) return;
   throw Error(kRefused, (folder / *standard).native(), "this earlier model would be opened in place of the new one",
               "move it away, or choose another destination");
 }
 
-// Throws if the shard index `file`.index.json exists, since some loaders would load its shards in place of the new
-// single file. The index is allowed if it is an input of this conversion, since it then describes the same model.
+// Throws if a shard index named `file`.index.json exists. Some loaders would follow that index and ignore the new
+// single file. An index that this conversion is reading is allowed, because it describes the same model.
 void RequireNoOtherIndex(const Path& file, const Runtime& runtime) {
   const Path index = file.native() + ".index.json";
   struct stat status {};
@@ -104,9 +104,9 @@ void RequireNoOtherIndex(const Path& file, const Runtime& runtime) {
               "move it away, or choose another destination");
 }
 
-// Throws if `folder` has a PEFT adapter, which transformers would apply to the new model. The exception is when the
-// source model is in the same folder, since the adapter was then meant for these weights. That exception does not hold
-// if other files, such as an adapter, have been merged into the model.
+// Throws if `folder` has a PEFT adapter, because the transformers library would apply the adapter to the new model. The
+// adapter is allowed if it was meant for these weights. We assume so if the source model is also in `folder`, and no
+// other file (such as an adapter) has been merged into the model.
 void RequireNoAdapter(const Path& folder, const Model& model) {
   const Path adapter = folder / "adapter_config.json";
   if (!LinkStatus(adapter)) return;
@@ -118,8 +118,9 @@ void RequireNoAdapter(const Path& folder, const Model& model) {
               "move it away, or choose another destination");
 }
 
-// Throws if the model stores quantised values. It is called before a cast, which would make those values look like real
-// weights, and before dropping metadata that may hold their scales. `harm` describes the problem for the error message.
+// Throws if the model stores quantised values. Call this before a cast, because the cast would make the quantised
+// values look like real weights. Also call it before dropping metadata that may hold quantisation scales. `harm`
+// describes the problem for the error message.
 void RequireUnquantised(const Model& model, const std::string& source, std::string_view harm) {
   const derive::Quantisation quantisation = derive::QuantisationOf(model);
   if (!quantisation.has_codes) return;

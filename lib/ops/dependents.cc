@@ -38,8 +38,9 @@ bool NeedsFileOf(const pack::Manifest& dependent, const pack::Manifest& holder) 
   return std::ranges::any_of(dependent.base_files, [&](const auto& wanted) { return holder.Find(wanted).has_value(); });
 }
 
-// Like NeedsFileOf, but ignores a needed file if `dependent` also lists it among its own files. Two packs may both
-// store a file as a mere reference to the same unpacked original, and they do not then need each other.
+// Like NeedsFileOf, but ignores the files that `dependent` itself lists as contents. For example, packs A and B may
+// both list a file F, and both store F as just a reference to an unpacked copy. Each pack then needs that copy, but
+// neither needs the other pack.
 bool NeedsUncopiedFileOf(const pack::Manifest& dependent, const pack::Manifest& holder) {
   return std::ranges::any_of(dependent.base_files,
                              [&](const auto& wanted) { return holder.Find(wanted) && !dependent.Find(wanted); });
@@ -67,8 +68,8 @@ std::vector<std::string> BrokenByReplacingPack(const Replacement& replacement, c
   const auto is_lost = [&](const pack::Manifest::BaseFile& wanted) {
     return old_pack.Find(wanted) && !(new_pack && new_pack->Find(wanted));
   };
-  // If another pack depends on a file inside the old pack, do not accept an unpacked copy of that file as a substitute.
-  // The user is likely to delete that copy.
+  // Another pack may depend on a file inside the old pack. An unpacked copy of that file does not count as a
+  // substitute, because users tend to delete files that they have packed.
   const pack::FindPlainBase find_plain = [&](const pack::Manifest::BaseFile& wanted, std::span<const FolderPtr> folders,
                                              pack::SearchScope scope) {
     return wanted.plain ? PlainBaseFinder(runtime)(wanted, folders, scope) : pack::PlainSearchResult();
@@ -78,8 +79,9 @@ std::vector<std::string> BrokenByReplacingPack(const Replacement& replacement, c
     if (file.name == replacement.name) continue;
     const std::optional<pack::Manifest> other = ManifestOf(replacement.before, file.name, runtime);
     if (!other || other->base_files.empty()) continue;
-    // If the other pack already fails to open, it may just need a file from a folder that we do not know about. Opening
-    // it then proves nothing, so check its manifest for files that the replacement would lose.
+    // Normally, test whether the other pack still opens after the replacement. That test is useless if the pack already
+    // fails to open, perhaps because it needs a file from a folder that we do not know. In that case, check whether the
+    // replacement removes any file that the pack needs.
     const bool breaks = PackOpens(replacement.before, file.name, find_plain, runtime)
                             ? !PackOpens(replacement.after, file.name, find_plain, runtime)
                             : std::ranges::any_of(other->base_files, is_lost);

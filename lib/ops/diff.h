@@ -56,7 +56,7 @@ struct Differences {
   std::vector<TensorDifference> tensors;
   std::vector<MetadataDifference> metadata;
   std::vector<FileDifference> files;
-  // Items that at least one of the models could not read as tensors, and that may therefore differ.
+  // Data that was not compared, because it could not be read as a tensor in one or both models. This data may differ.
   std::vector<Skipped> not_compared;
   size_t equal = 0;
   size_t matched = 0;  // The number of tensor names that both models have.
@@ -68,8 +68,9 @@ struct Differences {
 };
 
 // Compares two models, considering only the tensors whose names match `glob`. Metadata about how a model is stored is
-// never compared. The models must come from runtimes that share no cached blocks. With a shared cache, an intact chunk
-// of one model could hide a damaged chunk of the other.
+// never compared.
+// Open each model in a runtime with its own cache. Chunks may be cached by their recorded hash, so a shared cache could
+// serve one model's intact chunk in place of the other model's damaged copy.
 Differences Diff(const Opened& left, const Opened& right, const std::string& glob, const DiffOptions& options,
                  Runtime& runtime, Job& job);
 

@@ -102,8 +102,8 @@ std::map<std::string, LostBytes> WriteAll(const std::vector<Copy>& copies, bool 
   return damaged;
 }
 
-// Throws if the copy would leave a single-file model beside another model's shard index of the same name, such as
-// model.safetensors and model.safetensors.index.json. Some loaders would load the file, and others the index.
+// Throws if the copy would put a single-file model and another model's shard index side by side, such as
+// model.safetensors and model.safetensors.index.json. Loaders disagree about which of the two to open.
 void RequireNoConflictingIndex(const std::vector<Copy>& copies, const Path& parent) {
   constexpr std::string_view kIndex = ".index.json";
   for (const Copy& copy : copies) {
@@ -127,9 +127,9 @@ bool ConfiguresModel(const std::string& name) {
   return std::ranges::count(kConfigurationFiles, name) > 0 || std::ranges::count(kOthers, name) > 0;
 }
 
-// Throws if a new model would be copied into a folder that has leftovers from an earlier model. The leftovers that
-// matter are weights that a loader would prefer to the new ones, and adapters or configuration that it would apply to
-// them. If the copy has no config.json, the existing configuration is assumed to belong with the new weights.
+// Throws if the destination folder has files from an earlier model that would affect how the new model loads. A loader
+// might choose the old weights, or apply an old adapter or old configuration to the new weights. If `copies` has no
+// config.json, we assume that the existing configuration suits the new weights.
 void RequireNoLeftovers(const std::vector<Copy>& copies, const Path& parent) {
   std::map<Path, std::set<std::string>> by_folder;
   for (const Copy& copy : copies) {
@@ -154,8 +154,8 @@ void RequireNoLeftovers(const std::vector<Copy>& copies, const Path& parent) {
   }
 }
 
-// Whether `file` is in the tensors/ or metadata/ directory of an earlier extraction. If such a file were kept, it would
-// seem to be part of the new model.
+// Whether `file` is in a tensors/ or metadata/ directory that an earlier `extract` wrote. Such files must be removed,
+// or they would seem to be part of the new model.
 bool IsOfEarlierTree(const Path& file) {
   const Path folder = file.parent_path();
   return (folder.filename() == "tensors" || folder.filename() == "metadata") &&

@@ -3,8 +3,8 @@
 namespace tensormount {
 namespace {
 
-// Guesses the length of the tiles that share a scale, given that `tiles` of them cover `length` elements. The length is
-// usually a power of two, and the last tile may be shorter.
+// A dimension of `length` elements is split into `tiles` tiles, each with its own scale. Guesses the tile length, which
+// is usually a power of two. The last tile may be shorter. For example, 300 elements in 3 tiles gives 128.
 uint64_t TileLength(uint64_t length, uint64_t tiles) {
   const uint64_t least = DivideUp(length, tiles);
   return DivideUp(length, std::bit_ceil(least)) == tiles ? std::bit_ceil(least) : least;

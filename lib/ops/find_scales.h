@@ -8,8 +8,8 @@
 
 namespace tensormount {
 
-// Finds the scales of a model's FP8 tensors by their names and shapes. A pack stores its own copy of the scales that it
-// uses, so a wrong guess only makes the pack larger.
+// Guesses which tensor holds each FP8 tensor's scales, from names and shapes. The scales only guide compression, and
+// the pack stores its own copy of them. A wrong guess therefore makes the pack larger, but loses no data.
 class ScaleFinder {
  public:
   explicit ScaleFinder(const Model& model);

@@ -21,8 +21,9 @@ namespace {
 using pack::FileToPack;
 using FilesByContent = std::map<const Source*, FileToPack*>;
 
-// Whether the bytes outside the located tensors are few enough to be just headers. A pack stores headers twice. A
-// larger remainder may be compressed or unreadable weights, which are too big to duplicate.
+// Whether the bytes outside the located tensors are few enough to treat as headers. The limit matters because a pack
+// stores two copies of every header. A large remainder may really be compressed or unreadable weights, and storing
+// those twice would waste space.
 bool IsRestHeader(const Model& model, uint64_t located_bytes) {
   uint64_t stored_bytes = 0;
   for (const ModelFile& file : model.files) stored_bytes += file.size;
@@ -32,7 +33,7 @@ bool IsRestHeader(const Model& model, uint64_t located_bytes) {
   return rest <= std::max(located_bytes / 8, is_all_located ? 64 * kMiB : std::min(located_bytes, kMiB));
 }
 
-// Describes `extent`, a byte range of a file that holds all of `tensor` or a part of it.
+// Describes the bytes at `extent` in a file. Those bytes hold all or part of `tensor`.
 pack::Region RegionOf(const Tensor& tensor, Extent extent, const ScaleFinder& scales) {
   pack::Region region{extent, tensor.dtype, pack::KindOf(*tensor.dtype, ShapeText(tensor.shape))};
   const Shape& shape = tensor.shape;
@@ -64,7 +65,8 @@ void NoteTensors(const Model& model, const FilesByContent& files) {
 void NoteModelsIn(const FolderPtr& folder, const FilesByContent& files, Runtime& unchecked, const Runtime& runtime,
                   bool is_in_archive = false) {
   std::vector<Candidate> candidates = FolderScan::Of(folder, unchecked).Openable(unchecked);
-  // A distributed checkpoint's files are read one by one, which also works if the save is unfinished.
+  // Parse each data file of a distributed checkpoint separately. Unlike opening the whole checkpoint, this works even
+  // if the checkpoint was only partly saved.
   for (const FolderEntry& file : folder->Files()) {
     const bool is_metadata = file.name.ends_with(".metadata") || !kOrbax.find({&file.name, 1}).empty();
     if (OpensWholeCheckpoint(file.name) && file.size > 0 && !is_metadata) candidates.push_back({file.name});
@@ -104,7 +106,8 @@ std::vector<FileToPack> OpenAll(const Folder& folder, std::vector<FolderEntry> e
 }
 
 void FindTensors(const std::string& source, std::vector<FileToPack>& files, const Runtime& runtime) {
-  // Parse with checksums turned off. Each tensor is then a simple slice of its file, and only headers are read.
+  // Parse with checksums turned off. No checking layer then lies between a tensor and its file, so the tensor's offset
+  // is visible, and parsing reads only headers.
   const RuntimePtr unchecked = runtime.StartIsolated(false);
   const auto all = std::make_shared<ListedFolder>(source);
   FilesByContent by_content;

@@ -11,8 +11,8 @@ namespace tensormount {
 // Opens the files among `entries`. A second name for the same file is recorded as a link to the first.
 std::vector<pack::FileToPack> OpenAll(const Folder& folder, std::vector<FolderEntry> entries);
 
-// Parses `files` as models, and records in each which byte ranges are tensors of which type, and which are headers.
-// `source` is the name of their folder in messages.
+// Parses `files` as models. For each file, records the byte ranges of its headers, and the byte range and type of each
+// tensor. `source` names the files' folder in messages.
 void FindTensors(const std::string& source, std::vector<pack::FileToPack>& files, const Runtime& runtime);
 
 // Like FindTensors, but parses one file without the other files in its folder. Returns false if the file is not

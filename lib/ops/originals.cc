@@ -12,8 +12,8 @@ FolderPtr FilesOfModel(const Place& place, const OpenOptions& options, Runtime& 
   const SourcePtr file = place.folder->Open(place.file);
   std::vector<ModelFile> files = {{file->name(), file->size(), file}};
   try {
-    // Build a new Place without `place.pack`. For a model inside a pack, this yields the model's own files and not the
-    // pack's shards.
+    // Open the file without telling OpenModel about any enclosing pack (`place.pack`). Otherwise `provenance().files`
+    // would list the pack's shards, and not the model's own files.
     files = OpenModel(Place{place.folder, place.file}, OptionsWithin(place, options), runtime)->provenance().files;
   } catch (const Error& failure) {
     failure.RethrowUnless({kUnsupported, kSeveralModels});

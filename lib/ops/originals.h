@@ -9,7 +9,8 @@
 
 namespace tensormount {
 
-// The files that belong in a pack of the path that the user gave: a whole folder, or the files of one model.
+// The files to put in a pack. If the user named a folder, these are all the files in that folder. If the user named a
+// model file, these are all the files of that model.
 struct Originals {
   FolderPtr folder;
   std::vector<FolderEntry> entries;   // Sorted bytewise by `name`, which is the entry's path within `folder`.

@@ -65,8 +65,8 @@ bool IsSamePlace(const Path& a, const Path& b) {
   return !unreachable && resolved == std::filesystem::weakly_canonical(std::filesystem::absolute(b), unreachable);
 }
 
-// When a pack is rewritten in place, returns the old pack's shards that may be overwritten. None may be if the new pack
-// omits some of the old pack's files, or depends on the old pack.
+// When a pack is rewritten in place, returns the old pack's shards that may be overwritten. Returns an empty set if the
+// old pack is still needed: the new pack either omits some of the old files, or uses the old pack as a delta base.
 std::set<FileId> ReplaceableShards(const Place& place, const Originals& originals,
                                    const std::vector<pack::Pack>& bases) {
   const auto is_file = [](const FolderEntry& entry) { return !entry.is_folder; };
@@ -77,8 +77,9 @@ std::set<FileId> ReplaceableShards(const Place& place, const Originals& original
   return ShardIdsOf(*place.pack);
 }
 
-// Limits each new chunk's delta chain depth to the depth that its bytes had in `old`, the pack being replaced. Other
-// packs may depend on `old`, and a deeper chain could push them over the depth limit.
+// Stops delta chains from growing when a new pack replaces `old`. No new chunk may have a deeper chain than the same
+// bytes had in `old`. Other packs may store deltas on top of these chunks, so any extra depth could push those packs
+// over the format's depth limit.
 void KeepChainDepths(const pack::Pack& old, std::vector<FileToPack>& files) {
   std::map<std::string_view, uint32_t> positions;
   for (uint32_t index = 0; index < old.manifest().files.size(); ++index)
@@ -233,8 +234,8 @@ PackReport PackTensors(std::span<const Tensor> tensors, const std::optional<std:
   RequireNoPasses(name, open);
   const std::span<const MetadataEntry> entries = metadata ? *metadata : std::span<const MetadataEntry>();
   RequireSafetensorsCanHold(tensors, entries);
-  // The pack writer locates each tensor by its offset in the underlying file. Make the concatenation look like one real
-  // file, so that tensors resolve to offsets in it and not to their own buffers.
+  // The pack writer needs each tensor's offset in the file being packed. This file is only a concatenation of the
+  // tensors' buffers. AsOpaqueFile hides those buffers, so that each tensor is located by its offset in the file.
   const SourcePtr file = AsOpaqueFile(SafetensorsFile(tensors, entries, metadata.has_value()), name);
   const auto folder = std::make_shared<ListedFolder>(name);
   folder->AddFile("model.safetensors", file->size(), [file] { return SourcePtr(file); });

@@ -14,9 +14,9 @@
 namespace tensormount {
 namespace {
 
-// Lists the files to use from a model that the user named as a delta base. For a folder, prefers the files of the model
-// that opens by default. A download often has the same weights in several formats, and whoever reads the pack may have
-// only the default format.
+// Lists the files of `place`, which the user named as a delta base. A downloaded folder often has the same weights in
+// several formats, but a later reader of the pack may have only the default format. So for a folder, lists only the
+// files of the model that tensormount opens by default. If no model opens, lists every file.
 Originals FilesOfBase(const Place& place, Runtime& runtime) {
   const Exclusion none = ExcludeGlobs({});
   if (!place.file.empty()) return ListOriginals(place, {}, none, runtime);
@@ -63,8 +63,8 @@ void AddPlainBases(const std::string& source, const Place& place, std::span<cons
   }
 }
 
-// Whether a reader will find `wanted` without using the store, which holds the files of shrunk folders. A copy in the
-// store cannot be relied on, because restoring its folder removes it from the store.
+// Whether a reader will find `wanted` outside the store (the directory where `shrink` keeps compressed files). A copy
+// in the store is unreliable: it leaves the store when the user runs `restore` on its folder.
 bool IsFoundWithoutStore(const pack::Manifest::BaseFile& wanted, const FolderPtr& beside, Runtime& runtime) {
   const SourcePtr found = PlainBaseFinder(runtime)(wanted, {&beside, 1}, pack::SearchScope::kEverywhere).found;
   return found && (!found->disk_path().empty() || pack::IsOnHub(wanted));

@@ -9,7 +9,8 @@
 namespace tensormount {
 namespace {
 
-// Finds `wanted` among the ordinary files that the new pack was written against, without searching the disk.
+// Finds `wanted` among the new pack's unpacked delta bases, including those of its base packs. Does not search the
+// disk.
 pack::PlainSearchResult FindAmong(const pack::Bases& bases, const pack::Manifest::BaseFile& wanted) {
   for (const pack::PlainBase& base : bases.plain) {
     if (base.sha256 == wanted.sha256) return {base.file.content};
@@ -24,8 +25,8 @@ pack::PlainSearchResult FindAmong(const pack::Bases& bases, const pack::Manifest
 
 }  // namespace
 
-// Without `force`, only shards with a temporary name (see InterimSuffix) match. Those can only be left over from an
-// interrupted write, so they are always safe to remove.
+// Unless `destination.force` is set, the predicate accepts only shards with a temporary name (see InterimSuffix). Such
+// shards are leftovers from an interrupted write, so they are always safe to remove.
 StagedOutput::Supersedes EarlierShards(const Destination& destination, Runtime& runtime) {
   return [destination, &runtime](const Path& file) {
     return pack::HasNameOfLaterShard(file.filename(), destination.path.filename(), !destination.force) &&
@@ -61,8 +62,9 @@ pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& bases, const 
   pack::Pack written =
       pack::OpenPack(LocalFolder(output.folder(), *own), std::string(StagingFolder::kNew), std::move(search), *own);
 
-  // List the files without their SHA-256, so that Verify does not hash each whole file again. Each chunk's hash was
-  // computed from the original bytes, so checking the chunks already proves that the contents are equal.
+  // List the files without their SHA-256, so that Verify does not hash each whole file again. Verify still checks every
+  // chunk. The chunk hashes were computed from the original files, so matching chunks prove that the packed files equal
+  // the originals.
   const auto files = std::make_shared<ListedFolder>(output.name());
   for (const FolderEntry& entry : written.files->Walk()) {
     if (!entry.is_folder)

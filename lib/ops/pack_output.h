@@ -18,9 +18,9 @@ std::set<FileId> ShardIdsOf(const pack::Pack& pack);
 // Syncs the file and evicts it from the page cache, so that the next read comes from the disk.
 void DropFromPageCache(const Path& path);
 
-// Opens the newly written pack in `output` and reads all of it from the disk. It bypasses the page cache and the cached
-// chunks of other packs. Throws if the pack is damaged. `bases` supplies the files that the pack depends on. For a
-// repair, pass the old pack as the base.
+// Opens the newly written pack in `output`, reads all of it from the disk, and throws if it is damaged. The reads
+// bypass both the kernel's page cache and tensormount's own cache. `bases` supplies the files that the pack depends on.
+// For a repair, pass the old pack in `bases`.
 pack::Pack ReadBack(const StagedOutput& output, const pack::Bases& bases, const Runtime& runtime, Job& job);
 
 }  // namespace tensormount

@@ -18,8 +18,8 @@ struct PackReport {
   std::vector<std::string> bases;            // The packs and ordinary files that the pack depends on.
   std::vector<std::string> bases_elsewhere;  // Those of `bases` that a reader will not find automatically.
   std::vector<std::string> plain_bases;      // Those of `bases` that are ordinary, unpacked files.
-  // What the pack omits although the user did not exclude it: pipes, sockets, devices and other revisions of a
-  // Hub repository.
+  // The entries that were left out automatically, and not at the user's request. These are pipes, sockets, devices, and
+  // the other revisions of a Hugging Face repository.
   std::vector<std::string> left_out;
 };
 

@@ -16,7 +16,8 @@ bool IsSameFile(const Source& a, const Source& b) {
 }
 
 MountedFilesystem PlainBaseRules::FilesystemHolding(const Source& file) {
-  // Resolving the path can fail, for example if the file is in a shrunk folder that is not mounted.
+  // Resolving the path can fail. For example, a folder that `shrink` has compressed shows its files only while it is
+  // mounted.
   std::error_code unreachable;
   const Path path = file.disk_path().empty() ? Path() : std::filesystem::canonical(file.disk_path(), unreachable);
   if (path.empty()) return {};
@@ -24,8 +25,8 @@ MountedFilesystem PlainBaseRules::FilesystemHolding(const Source& file) {
   return FilesystemOf(path, *mounts_);
 }
 
-// tensormount makes two kinds of mount. A mounted model is read-only. A shrunk folder is writable, and is not counted
-// here because its files are permanent.
+// Only tensormount's read-only mounts are models. Its writable mounts are folders that `shrink` has compressed. Those
+// folders do not count here: they hold the user's own files, which do not vanish when some model is deleted.
 bool PlainBaseRules::IsInMountedModel(const Source& file) {
   const MountedFilesystem mount = FilesystemHolding(file);
   return mount.is_ours && mount.is_read_only;

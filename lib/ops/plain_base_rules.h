@@ -1,6 +1,7 @@
 #pragma once
 
-// Checks on which ordinary files a pack may store differences from. Such a file is called a base.
+// The rules for using an ordinary, unpacked file as a delta base. A pack stores only its differences from a base, and
+// cannot be read without the base.
 
 #include <map>
 
@@ -8,8 +9,8 @@
 #include "ops/originals.h"
 #include "source/stream.h"
 
-// Users delete the original files once they have packed them. These rules ensure that doing so does not also
-// delete a base.
+// Users often delete the original files after packing them. These rules ensure that the pack's delta bases survive that
+// deletion.
 namespace tensormount {
 
 // Whether the two sources were opened from one file.
@@ -20,13 +21,13 @@ class PlainBaseRules {
   // `job` must outlive this object. The object reads the mount table only once, and hashes each file at most once.
   explicit PlainBaseRules(Job& job) : job_(job) {}
 
-  // Whether deleting `original` could also remove `base`. That is so if they are the same file. It is also
-  // assumed if their bytes are equal and tensormount serves one of them from a pack or a mount, since the other
-  // may be what backs it.
+  // Whether deleting `original` could also remove `base`. Returns true if they are the same file. Also returns true if
+  // their bytes are equal and one file could be just a view of the other. That is possible if tensormount serves `base`
+  // from a pack or a mount, or serves `original` from a mounted model.
   bool MayBeSameFile(const Source& base, const Source& original);
 
-  // Throws if `base` is a file inside a mounted model. Such a file lasts only as long as that model, which may be the
-  // very model being packed or replaced.
+  // Throws if `base` is a file inside a mounted model. Such a file disappears when the model is unmounted or deleted.
+  // The mounted model may even be the one that is being packed or replaced.
   void RequireLastingBase(const Source& base);
 
  private:
@@ -40,7 +41,7 @@ class PlainBaseRules {
   std::map<Key, Digest> hashes_;  // The SHA-256 of each file hashed so far, keyed by Source::identity().
 };
 
-// Throws if `pack` stores differences from one of `originals`, and so could not be read if that file were deleted.
+// Throws if `pack` uses one of `originals` as a delta base. Deleting that original would make the pack unreadable.
 void RequireIndependentOf(const Originals& originals, const pack::Pack& pack, Job& job);
 
 }  // namespace tensormount

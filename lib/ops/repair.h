@@ -9,8 +9,8 @@ namespace tensormount {
 
 struct RepairReport {
   std::vector<Damage> mended;
-  // The damage that was not repaired. If any of it is in the pack itself, rather than in a pack that it depends on, the
-  // pack has been left unchanged.
+  // The damage that was not repaired. Each entry is in this pack or in a base pack that this pack depends on. If any
+  // entry is in this pack, the repair has changed nothing.
   std::vector<Damage> remaining;
 };
 

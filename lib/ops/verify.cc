@@ -129,8 +129,8 @@ std::vector<SourcePtr> DataNotCoveredBy(std::span<const SourcePtr> files, const 
   std::set<const Source*> covered;
   for (const SourcePtr& file : files) covered.insert(file.get());
   std::vector<SourcePtr> sources = DataOf(model.tensors);
-  // If `files` is empty, there is nothing to look for. Return early, because VisitBacking would open every stored piece
-  // of a distributed checkpoint, on a single thread.
+  // With no `files`, no tensor can be covered. Skip the loop, which can be slow: for a distributed checkpoint,
+  // VisitBacking opens every stored piece of every tensor, on a single thread.
   if (covered.empty()) return sources;
   const SourcePtr nothing = Zeros(0);
   for (SourcePtr& data : sources) {
@@ -144,9 +144,9 @@ std::vector<SourcePtr> DataNotCoveredBy(std::span<const SourcePtr> files, const 
 
 std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job,
                            std::span<const SourcePtr> sound_files) {
-  // Choose the files to read in full. For a pack, these are the packed files, whose checksums also cover any archive
-  // inside the pack. For other models, they are the archive members that are not tensors. A server's files are not read
-  // in full, since they have no checksums to verify.
+  // Choose the files to read in full. For a pack, read every packed file. If a packed file is itself an archive, the
+  // pack's checksums cover its contents too. For a model in an archive such as a zip, read the files that are not
+  // tensors. Do not read a server's files in full, since they have no checksums to verify.
   const CheckedFiles files(provenance.storage == Provenance::Storage::kPack ? provenance.originals
                                                                             : model.other_members);
   std::vector<SourcePtr> covered = files.contents;

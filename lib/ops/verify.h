@@ -25,8 +25,9 @@ struct Damage {
 std::vector<Damage> Verify(const Model& model, const Provenance& provenance, const Runtime& runtime, Job& job,
                            std::span<const SourcePtr> sound_files = {});
 
-// Returns the data of each tensor, except that a tensor made only of byte ranges of `files` gets an empty source. Most
-// tensors in a pack are such ranges of the packed files.
+// Returns one source per tensor: the data that still needs checking once `files` have been checked. The source is empty
+// if the tensor consists only of byte ranges of `files`. For example, most tensors in a pack are byte ranges of the
+// packed files.
 std::vector<SourcePtr> DataNotCoveredBy(std::span<const SourcePtr> files, const Model& model);
 
 }  // namespace tensormount

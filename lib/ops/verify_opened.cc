@@ -78,8 +78,8 @@ VerifiedModel VerifyOpened(const Opened& opened, Runtime& runtime, Job& job) {
   for (Damage& damage : Verify(model, opened.provenance(), runtime, job, sound_files)) {
     result.damage.push_back(std::move(damage));
   }
-  // Count this last. In a distributed checkpoint, whether a piece of a tensor has a checksum is known only once that
-  // piece has been read.
+  // Count the tensors without checksums only after Verify has read them. In a distributed checkpoint, we must read each
+  // piece of a tensor to learn whether that piece has a checksum.
   result.without_checksum = CountWithoutChecksum(model, sound_files);
   return result;
 }

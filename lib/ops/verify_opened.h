@@ -21,7 +21,7 @@ struct PublishedFile {
 
 struct VerifiedModel {
   std::string name;
-  // True for a pack that does not open as a single model, so that only its files were checked.
+  // True if this is a pack whose contents do not open as a single model. Its files were checked, but not its tensors.
   bool has_only_files = false;
   // For a pack, the amount of error-correction data as a percentage of its data. Unset for anything else.
   std::optional<uint32_t> parity;

@@ -68,7 +68,7 @@ class FolderVerifier {
     return path.filename() == "blobs" && IsHubRepository(*parent);
   }
 
-  // Whether `path` is inside a folder where a checkpoint keeps its raw chunks. Those are not scanned for models,
+  // Whether `path` is inside a checkpoint's folder of raw data chunks. The search for models skips such folders,
   // because a chunk's first bytes may look like a zstd file or a model.
   bool IsInDataFolder(const Path& path) const {
     for (Path folder = path; !folder.empty(); folder = folder.parent_path()) {
@@ -88,8 +88,8 @@ class FolderVerifier {
     } else {
       VerifyOrbaxStep(*folder);
     }
-    // Handle files that look damaged last. Such a file may turn out to be part of another model, and is then verified
-    // with that model.
+    // The files that look damaged come last. Such a file may really be part of another model, and verifying that model
+    // will already have covered the file.
     for (const auto state : {Candidate::State::kRecognised, Candidate::State::kForbidden, Candidate::State::kDamaged}) {
       for (const Candidate& candidate : scan.files) {
         if (candidate.state == state) VerifyModel({folder, candidate.name}, candidate);
@@ -103,8 +103,8 @@ class FolderVerifier {
     }
   }
 
-  // An Orbax checkpoint saves each training step as a folder of subfolders ("items"). Each subfolder is verified when
-  // the walk reaches it. This function catches missing ones, since only the step's own metadata lists which must exist.
+  // Checks that an Orbax training step has all the subfolders that its metadata lists, and that no step in `folder` has
+  // lost its metadata. The directory walk verifies each subfolder that exists, but cannot notice a missing one.
   void VerifyOrbaxStep(const Folder& folder) try {
     orbax::RequireWholeStep(folder);
     orbax::RequireNoLostStep(folder);
@@ -132,7 +132,8 @@ class FolderVerifier {
     const FolderPtr& folder = place.folder;
     if (IsCovered(*folder, place.file)) return;
     covered_.insert(folder->Describe(place.file));
-    // Give each model its own cache, so that a chunk which two models have in common is really read from both.
+    // Give each model its own cache. If two models contained the same chunk, a shared cache would serve the first
+    // model's copy twice, and the second model's copy would go unchecked.
     const RuntimePtr own = runtime_.StartIsolated(true);
     OpenedPtr opened;
     try {
@@ -195,8 +196,8 @@ class FolderVerifier {
     }
   }
 
-  // Checks a file that belongs to no model, such as config.json, against its published hash. The result is reported
-  // with the first model.
+  // Checks a file such as config.json, which is not part of any model, against its published hash. The result is added
+  // to the first model's report.
   void CheckOtherFile(PublishedFile one) {
     VerifiedModel& model = result_.models.front();
     job_.total_bytes += one.file.size;

@@ -18,7 +18,7 @@ struct MountOptions {
   bool noexec = false;
   std::optional<uid_t> uid;
   std::optional<gid_t> gid;
-  std::optional<mode_t> umask;      // If absent, files are no more readable than the source.
+  std::optional<mode_t> umask;      // If absent, removes the permissions that the model's own files lack.
   std::vector<std::string> labels;  // SELinux options such as "context=...", exactly as the user gave them.
 };
 

@@ -75,8 +75,8 @@ struct Value {
   }
 };
 
-// These make file paths absolute. With -o collection, models are opened on demand, after the daemon has changed its
-// working directory.
+// The next functions make file paths absolute, because the files may be opened much later. With -o collection, the
+// daemon opens each model on demand, and by then it has changed its working directory.
 Pass Replacing(const Value& value) {
   const auto [name, file] = value.Pair("NAME:FILE");
   if (file.empty()) value.Fail("NAME:FILE");

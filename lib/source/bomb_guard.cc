@@ -8,7 +8,8 @@ namespace tensormount {
 namespace {
 
 constexpr uint64_t kStartSize = 16 * kMiB;
-// How far a file may exceed its declared size, to allow for padding and for metadata after the last tensor.
+// How far a decompressed file may exceed the size that its header implies. This allows for padding, and for metadata
+// after the last tensor.
 constexpr uint64_t kUndeclaredTail = 32 * kMiB;
 constexpr uint64_t kAlwaysBelievable = 8 * kGiB;
 
@@ -44,9 +45,9 @@ void RefuseBomb(const Source& file, std::string_view what) {
 void BombGuard::Check(const Decoder& decoder, uint64_t size) {
   if (!IsBombLike(size, decoder.input_offset())) return;
   if (!declared_size_) declared_size_ = FindDeclaredSize();
-  // A huge declared size is believed only if deflate's best ratio could produce it from the input. zstd can compress
-  // better still, so it is exempt if its frames are small: those cost only time. One long frame is not exempt, because
-  // its output must be kept in a temporary file, and could fill the disk.
+  // Believe a huge declared size only if the input could expand that much at deflate's best ratio. zstd can beat that
+  // ratio, so a stream of small zstd frames is exempt: decoding it costs only time. A single long zstd frame is not
+  // exempt, because its output goes to a temporary file and could fill the disk.
   const bool is_believable = *declared_size_ <= kAlwaysBelievable ||
                              *declared_size_ / kBestDeflateRatio <= stream_.input->size() ||
                              (stream_.codec == Codec::kZstd && decoder.resumption() == Decoder::Resumption::kNothing);

@@ -9,18 +9,20 @@
 
 namespace tensormount {
 
-// Whether data is large and compresses far better than real weights do. Only zeros or a decompression bomb would.
+// Whether the data is large and compresses far better than real weights do. Such data is either mostly zeros or a
+// decompression bomb.
 inline bool IsBombLike(uint64_t size, uint64_t stored_size) { return size > 128 * kMiB && size / 100 > stored_size; }
 
 // Throws an error which says that `what`, a part of `file`, expands like a decompression bomb.
 [[noreturn]] void RefuseBomb(const Source& file, std::string_view what);
 
-// Parses the header of the file inside a compressed stream, and returns the file size that the header implies. The
-// argument holds the first decompressed bytes, followed by zeros. The function may throw.
+// A callback that parses a model file's header, and returns the file size that the header implies. `padded_start` holds
+// the first bytes of the decompressed file, followed by zeros. The callback may throw.
 using ReadDeclaredSize = std::function<uint64_t(const SourcePtr& padded_start)>;
 
-// Watches the decompression of a stream of unknown size. Once the stream looks like a decompression bomb, it may grow
-// only to the size that the header of the decompressed file declares.
+// Guards the decompression of a stream of unknown size. If the stream starts to look like a decompression bomb, the
+// guard reads the header of the model file inside. The header implies a file size, and that size then limits the
+// output.
 class BombGuard {
  public:
   // Without a `read_declared_size`, any stream that looks like a bomb is refused.

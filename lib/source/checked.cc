@@ -32,7 +32,8 @@ class CheckedWhole : public Filter<> {
   CheckedWhole(const SourcePtr& input, Runtime& runtime)
       : Filter(input, input->size()), runtime_(runtime.shared_from_this()) {}
 
-  // Returns whether the checksum matches. To read the data, call `scan` with a callback, which receives all the bytes.
+  // Computes the checksum, and returns whether it matches. An override gets the data by calling `scan(sink)`, which
+  // passes all the bytes to `sink`.
   virtual bool Passes(const Scan& scan) const = 0;
   [[noreturn]] virtual void Fail() const = 0;
 
@@ -42,7 +43,8 @@ class CheckedWhole : public Filter<> {
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const final {
     bool has_just_passed = false;
     const std::vector<Fingerprint>& fingerprints = Fingerprints(options.WithoutDamageHandler(), has_just_passed);
-    // If the input verifies its own checksums, it will detect later damage itself, so skip the per-cell hashes.
+    // The fingerprints catch damage that happens after the first check. An input with its own checksums catches such
+    // damage already, so read it directly.
     if (input().integrity() != Integrity::kNone) return input().Read(extent, out, options);
 
     const uint64_t start = extent.offset / kCellSize * kCellSize;

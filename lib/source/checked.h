@@ -10,8 +10,6 @@
 #include "source/runtime.h"
 #include "source/source.h"
 
-// With verify=off, these functions return sources that check nothing. Those have different identities, so unchecked
-// bytes in the cache are never served as checked ones.
 namespace tensormount {
 
 // These wrap `input` in a source that verifies `crc`. The first read checks all of `input`, and the result is

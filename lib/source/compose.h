@@ -21,8 +21,9 @@ SourcePtr Slice(SourcePtr input, Extent extent);
 
 // Presents `input` as a file with its own name and attributes, such as a file inside an archive.
 SourcePtr AsFile(const SourcePtr& input, std::string name, Attributes attributes);
-// Like AsFile, but VisitBacking reports the result itself, and not the sources that `input` is made of. A tensor's
-// location is therefore an offset in this file. `disk_path` is the path at which the user sees the file, if any.
+// Like AsFile, but hides the parts that make up `input`: VisitBacking stops at the returned file. Code that uses
+// VisitBacking to locate a tensor then gets an offset in this file. `disk_path` is the path at which the user sees the
+// file, if any.
 SourcePtr AsOpaqueFile(const SourcePtr& input, std::string name, Attributes attributes = {},
                        const Path& disk_path = {});
 

@@ -20,7 +20,8 @@ std::string_view Cursor::MoveWindowAndTake(uint64_t size, std::string_view what)
   const uint64_t stride = wanted.offset >= window_start_ && wanted.offset <= window_start_ + window_.size()
                               ? std::clamp(2 * window_.size(), 4 * kKiB, kMiB)
                               : 4 * kKiB;
-  // The window has reached its largest size, so the header is long. Read ahead to save round trips.
+  // The window reaches 1 MiB only when parsing a long header. More of that header probably follows, so read ahead to
+  // save network round trips.
   if (stride == kMiB) source_->Prefetch({wanted.offset, 3 * kMiB});
   try {
     window_ = source_->Read({wanted.offset, std::max(size, std::min(stride, source_->size() - wanted.offset))});

@@ -12,8 +12,8 @@ namespace tensormount {
 namespace {
 
 // A saved position from which decompression can resume. ISA-L keeps all its state, including the window, in one struct,
-// so a copy of that struct can be taken after any output byte. How much input ISA-L has consumed by then depends on how
-// the input was fed to it, so the input offset is saved too.
+// so a copy of the struct can be taken after any output byte. The input offset is saved too. It cannot be derived from
+// the output position, because it depends on how the input was split between calls.
 struct SeekPoint {
   uint64_t input_offset;
   inflate_state state;

@@ -39,15 +39,16 @@ class Seeker {
     });
   }
 
-  // Returns the block index, which the first call builds by decompressing the whole stream. If the stream's size is not
-  // known in advance, `read_declared_size` is used to guard against decompression bombs.
+  // Returns the index of the decompressed blocks. The first call builds the index by decompressing the whole stream. If
+  // the stream's size is not known in advance, `read_declared_size` is used to guard against decompression bombs.
   const Index& index(const ReadOptions& options, const ReadDeclaredSize& read_declared_size = nullptr) const {
     return first_pass_.Marks(
         runtime_->cache, options, [&] { return identity(); }, [&] { return FirstPass(options, read_declared_size); });
   }
 
-  // The indexing pass caches blocks before it has verified the stream's checksum. The key includes the block's hash, so
-  // that bad blocks left by a failed pass are never served.
+  // The first pass over the stream caches blocks before it reaches the stream's checksum, so a failed pass can leave
+  // bad blocks in the cache. The key includes the block's hash. A good block has a different hash, so a lookup never
+  // finds a bad block.
   Key BlockKey(uint64_t number, const Mark& mark) const { return MakeKey("block", identity(), number, mark.hash); }
 
   Bytes Decode(uint64_t number, const ReadOptions& options) const {
@@ -95,7 +96,8 @@ class Seeker {
     return index;
   }
 
-  // Saves what is needed to read this block again: its seek point, or the block itself if decoding cannot resume there.
+  // Saves what a later read of this block will need. Normally that is the decoder's `state` at the start of the block
+  // (a seek point). If a decoder cannot resume from there, saves the decompressed `block` instead.
   void Keep(uint64_t number, const Mark& mark, const Bytes& state, const Bytes& block,
             const ReadOptions& options) const {
     if (mark.resumption == Resumption::kImpossible) runtime_->scratch.Put(StateKey(number), block.span());

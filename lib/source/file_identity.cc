@@ -11,8 +11,8 @@
 namespace tensormount {
 namespace {
 
-// Whether this kernel sets the ctime on this type of filesystem, so that it cannot be forged. By contrast, a filesystem
-// image or a FUSE server can report any ctime.
+// Whether the local kernel sets ctimes on this type of filesystem. If so, nobody can forge a ctime. By contrast, a
+// filesystem image or a FUSE server can report any ctime.
 bool IsStampedLocally(uint32_t type) {
   constexpr std::array<uint32_t, 7> kTypes = {EXT4_SUPER_MAGIC,   XFS_SUPER_MAGIC,        BTRFS_SUPER_MAGIC,
                                               F2FS_SUPER_MAGIC,   OVERLAYFS_SUPER_MAGIC,
@@ -55,12 +55,14 @@ ReadLease::Writers ReadLease::writers() const {
 
 Key IdentityOf(const File& file, const struct stat& status, const Path& path) {
   const uint32_t type = file.FilesystemType();
-  // On tmpfs, a write through a mapping may change no timestamp.
+  // A write through mmap may change no timestamp. That is a risk on tmpfs, and whenever the file is already open for
+  // writing. In those cases, return a key that matches no other key.
   if (type == TMPFS_MAGIC || ReadLease(file).writers() == ReadLease::Writers::kSome) return UniqueKey();
   const Key inode = MakeKey("file", status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
                             status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-  // Trust the timestamps only if the ctime has a fractional part. On any filesystem, a ctime in whole seconds suggests
-  // a reproducibly built image, in which different files get the same fixed times.
+  // Trust the timestamps only if the ctime has a fractional part. A ctime in whole seconds suggests a reproducibly
+  // built image, such as a container image. All files in such an image have the same fixed times, so different contents
+  // could get the same key.
   if ((IsStampedLocally(type) || IsNetworkFilesystem(type)) && status.st_ctim.tv_nsec != 0) return inode;
   const std::optional<uint64_t> mount = UniqueMountId(file);
   if (!mount || BootId().empty()) return UniqueKey();
@@ -69,10 +71,11 @@ Key IdentityOf(const File& file, const struct stat& status, const Path& path) {
 
 bool MayChangeUnseen(const File& file) {
   const uint32_t type = file.FilesystemType();
-  // A network filesystem flushes pending writes before it reports a file's times.
+  // A network filesystem flushes pending writes before it reports a file's times, so the times reflect every write.
   if (IsNetworkFilesystem(type)) return false;
-  // The lease is no guide on two filesystems. On tmpfs, even a mapping that is created later can write without changing
-  // a timestamp. On overlayfs, the lease does not count a mapping as a writer.
+  // A read lease normally tells whether the file has a writer, but two filesystems defeat that test. On tmpfs, a
+  // process can map the file later and write to it without changing any timestamp. On overlayfs, the lease does not
+  // count a mapping as a writer.
   return type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC || ReadLease(file).writers() != ReadLease::Writers::kNone;
 }
 

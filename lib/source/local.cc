@@ -35,8 +35,8 @@ bool LeadsThrough(const Path& path, const std::function<bool(const Path&)>& is_s
   return false;
 }
 
-// Whether `path` is the mount point of a shrunk folder that is not mounted now. Such a directory has mode 0444, and
-// holds a placeholder file whose name tells the user to mount it.
+// Whether `path` is a folder that `shrink` has compressed, and is currently unmounted. Such a directory has mode 0444,
+// and holds a placeholder file named kNoteName.
 bool IsUnmountedShrunkFolder(const Path& path) {
   struct stat status {};
   if (lstat(path.c_str(), &status) != 0 || status.st_mode != (S_IFDIR | 0444)) return false;
@@ -111,7 +111,8 @@ bool DiskFolder::IsHidden(const Path& path) const {
   return !hidden.empty() && LeadsThrough(path, [&](const Path& step) { return step == hidden; });
 }
 
-// Restricts `attributes` to the users who may search every directory on the way to the symlink's target.
+// To read through the symlink `link`, a user needs search (x) permission on every directory that leads to its target.
+// Reduces the read permissions in `attributes` to exclude the users who lack that permission.
 void DiskFolder::LimitToTargetPath(const Path& link, Attributes& attributes) const {
   const Path here = Canonical(link.parent_path());
   for (Path folder = Canonical(link).parent_path(); !IsWithin(here, folder) && folder.has_relative_path();

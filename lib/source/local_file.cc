@@ -7,9 +7,9 @@ namespace {
 
 constexpr uint64_t kPage = 4 * kKiB;
 
-// Returns how much padding to put before the data in a read buffer. AMD processors copy at a fifth of their usual speed
-// if the destination's offset within its page is a few bytes past the source's offset. Without padding, that would
-// happen whenever a range that starts at the very end of a page is read into an aligned buffer.
+// Returns how much padding to put before the data in a read buffer. On AMD processors, a copy is five times slower if
+// the destination address is a few bytes ahead of the source address, modulo the page size. An aligned buffer hits that
+// case whenever `extent` starts in the last few bytes of a page.
 uint64_t PaddingBefore(Extent extent) {
   return extent.size >= 16 * kPage && extent.offset % kPage > kPage - 32 ? kPage / 2 : 0;
 }

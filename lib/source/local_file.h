@@ -9,9 +9,9 @@
 
 namespace tensormount {
 
-// Opens the file at `real_path` through `runtime.files`. The source reports `disk_path` as its path, and `name` in
-// messages. The two paths differ only for a file in a shrunk folder that is not mounted: `real_path` is then the file's
-// location in the store.
+// Opens the file at `real_path` through `runtime.files`. The returned source reports `disk_path` as its path, and uses
+// `name` in messages. The two paths are normally equal. They differ for a file in an unmounted folder that `shrink` has
+// compressed: `disk_path` is where the user expects the file, and `real_path` is where `shrink` moved it.
 SourcePtr OpenLocalFile(const Path& real_path, const Path& disk_path, const std::string& name, Runtime& runtime);
 
 }  // namespace tensormount

@@ -73,7 +73,8 @@ void OpenFile::RequireSameTimes(const File& file) const {
   struct stat now = file.Status();
   if (now.st_size != status_.st_size || now.st_mtim != status_.st_mtim) FailChanged();
   const Lock lock(mutex_);
-  if (now.st_ctim != last_seen_.st_ctim) now = file.Status();  // Another thread may have seen a later change.
+  // Another thread may have stored a newer status in `last_seen_` before we got the lock, so refresh `now`.
+  if (now.st_ctim != last_seen_.st_ctim) now = file.Status();
   if (now.st_ctim != last_seen_.st_ctim) {
     was_rewritten_ |= !IsOnlyMetadataChange(now);
     last_seen_ = now;

@@ -19,11 +19,11 @@ namespace tensormount {
 
 struct OpenFileOptions {
   size_t max_descriptors = 256;
-  // Records a hash of each read from a file that could change without its timestamps changing. RequireUnchanged then
-  // reads those ranges again and compares the hashes.
+  // Some files can change while their timestamps stay the same, as on tmpfs. If `audit` is set, each range read from
+  // such a file is hashed. RequireUnchanged then rereads those ranges and compares the hashes.
   bool audit = false;
-  // Uses inotify to tell whether a new ctime means that the file was rewritten. Short commands leave this off, because
-  // closing an inotify descriptor is slow.
+  // A new ctime may mean a write, or only a change such as chmod. If this is set, inotify tells the two apart.
+  // Short-lived commands leave it off, because closing an inotify descriptor is slow.
   bool watches_for_writes = false;
   // The application's own mount point, with symlinks resolved. Folder listings leave it out.
   Path hidden;
@@ -72,8 +72,9 @@ class OpenFile {
   mutable bool was_rewritten_ GUARDED_BY(mutex_) = false;
 };
 
-// The local files that are in use as sources. Only the most recently read files keep a descriptor, and so stay readable
-// if they are deleted or renamed. The rest are reopened by path. This object must outlive every OpenFile. Thread-safe.
+// Tracks the local files that are in use as sources. Only the most recently read files keep an open descriptor. Any
+// other file is reopened by path when needed, and so becomes unreadable if it is deleted or renamed. This object must
+// outlive every OpenFile. Thread-safe.
 class OpenFiles {
  public:
   explicit OpenFiles(OpenFileOptions options) : options_(std::move(options)) {}

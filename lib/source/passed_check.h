@@ -10,8 +10,8 @@
 
 namespace tensormount {
 
-// The XXH3 hash of one block, taken while the checksum of the whole data was being verified. Later reads of the block
-// must match it.
+// The XXH3 hash of one block of a large range. It is recorded during the pass that verifies the whole range's checksum.
+// Later reads of the block are checked against this hash.
 struct Fingerprint {
   static Fingerprint Of(ByteSpan block) { return {FastHash(block)}; }
   bool Matches(ByteSpan block) const { return FastHash(block) == hash; }
@@ -19,17 +19,18 @@ struct Fingerprint {
   uint64_t hash;
 };
 
-// Remembers that data too large to hold in memory has passed its checksum. A mere "passed" flag would miss damage that
-// happens afterwards. So this class keeps a `Mark` for each block, which holds the block's hash and anything else that
-// was learned while checking.
+// Remembers that some data has passed its checksum, when the data is too large to hold in memory. A mere "passed" flag
+// would miss later damage, so this class keeps a `Mark` for each block. A `Mark` holds the block's hash, and any other
+// facts that the check found about the block.
 template <typename Mark>
 class PassedCheck {
   static_assert(std::is_base_of_v<Fingerprint, Mark> && std::is_trivially_copyable_v<Mark>);
 
  public:
-  // Returns the `Mark` of every block, from memory or the disk cache if possible. Failing that, it calls `run`, which
-  // computes them and throws if the checksum fails.
-  // `key` returns a cache key that covers everything the marks depend on, or nullopt if they are not worth caching.
+  // Returns every block's `Mark`, from memory or the disk cache if possible. Otherwise calls `run()`, which must
+  // compute the marks, and throw if the checksum fails.
+  // `key()` must return the cache key for the marks, or nullopt if they are not worth caching. The key must change
+  // whenever the marks would.
   const std::vector<Mark>& Marks(BlockCache& cache, const ReadOptions& options, const auto& key,
                                  const auto& run) const {
     return marks_.Get([&] {
@@ -50,9 +51,9 @@ class PassedCheck {
     return marks;
   }
 
-  // Calls `run`. If the caller is recovering what it can from damaged data, every kind of damage is rethrown as
-  // kCorrupt, the only kind of error that `marks_` remembers. This stops each later read from running the check again,
-  // up to the same bad sector.
+  // Calls `run`. If `options.is_salvage` is set, rethrows any damage as kCorrupt, because `marks_` remembers only that
+  // kind of error. Later reads then fail at once. Without this, each read would rerun the check and hit the same bad
+  // sector.
   static std::vector<Mark> RunOnce(const ReadOptions& options, const auto& run) try {
     return run();
   } catch (const Error& failure) {

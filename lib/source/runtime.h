@@ -21,7 +21,7 @@ enum class Severity { kNote, kWarning };
 // Facts that the files cannot prove, which the user may assert with the assume= option. An operation that depends on
 // such a fact is refused unless the user asserts it.
 struct Assumptions {
-  bool all_chunks = false;  // A chunked array's missing chunks are not lost: its writer omitted them as all zeros.
+  bool all_chunks = false;  // An array's missing chunks are not lost. The writer skipped them for being all zeros.
   bool all_ranks = false;   // No rank is missing from a checkpoint that does not record its number of ranks.
   bool edited = false;      // A download that no longer has its published hash was changed on purpose.
   bool one_save = false;    // A checkpoint's files were saved together, whatever their timestamps suggest.
@@ -54,8 +54,8 @@ struct RuntimeOptions {
 class Runtime;
 using RuntimePtr = std::shared_ptr<Runtime>;
 
-// The caches, threads and open files that the sources of one task share. Code that keeps a Runtime beyond a call must
-// hold shared_from_this().
+// The caches, threads and open files that a group of Source objects share, such as all the sources of one command. A
+// function that receives a `Runtime&` must use shared_from_this() to keep the runtime after it returns.
 class Runtime : public std::enable_shared_from_this<Runtime> {
  public:
   // Releasing the returned pointer stops the background threads. Sources that are still alive keep working, but without

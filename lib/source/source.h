@@ -26,7 +26,8 @@ struct ReadOptions {
   std::stop_token stop;       // A stop request makes the read throw Cancelled.
   bool bypass_cache = false;  // Neither reads from the disk cache nor writes to it.
   bool is_random = false;     // Access is random, so the reader may not want the rest of a block.
-  // The caller is recovering what it can from damaged data, so a bad sector need not be retried.
+  // Set when the caller is salvaging damaged data. A failure such as a bad sector is then treated as permanent, and
+  // need not be retried.
   bool is_salvage = false;
   // If this callback is set, damage does not throw. The callback receives the error and the number of bytes lost, and
   // the lost bytes read as zeros.
@@ -77,7 +78,8 @@ class Source : public std::enable_shared_from_this<Source> {
   // The absolute path of a local file, or empty. name() is only for messages.
   virtual Path disk_path() const { return {}; }
 
-  // Appends all of `extent` to `out` as shared pieces, or throws.
+  // Appends the bytes of `extent` to `out`, as one or more reference-counted buffers. Throws if any byte cannot be
+  // read.
   void Read(Extent extent, Pieces& out, const ReadOptions& options = {}) const;
   // Returns all of `extent` as one contiguous buffer, copying only if it has to.
   Bytes Read(Extent extent, const ReadOptions& options = {}) const;
@@ -90,8 +92,8 @@ class Source : public std::enable_shared_from_this<Source> {
   void Prefetch(Extent extent) const;
   // Calls `visit` for each cacheable block that a read of `extent` would use. `extent` must lie within the source.
   virtual void VisitBlocks(Extent /*extent*/, const BlockVisitor& /*visit*/) const {}
-  // Reports where the bytes of `extent` come from. A source that only rearranges other sources calls `visit` with their
-  // ranges. Any other source calls `visit` with itself.
+  // Reports where the bytes of `extent` come from. A slice or a concatenation calls `visit` for each underlying source
+  // and range. Any source that does more than rearrange bytes calls `visit(*this, extent)`.
   virtual void VisitBacking(Extent extent, const BackingVisitor& visit) const { visit(*this, extent); }
   // Memory-maps `extent` if it is stored unchanged in a local file. Hold the mapping only briefly, because touching it
   // after the file has been truncated raises SIGBUS.

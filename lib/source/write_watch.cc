@@ -30,7 +30,8 @@ std::optional<int> WriteWatch::Add(const File& file) {
 }
 
 bool WriteWatch::WasWritten(int number) {
-  constexpr ssize_t kEventSize = sizeof(inotify_event);  // An event about a file itself has no name after it.
+  // Events have a fixed size here: inotify appends a file name only when it is watching a directory.
+  constexpr ssize_t kEventSize = sizeof(inotify_event);
   const Lock lock(mutex_);
   alignas(inotify_event) std::array<char, kEventSize> bytes{};
   while (read(events_->descriptor(), bytes.data(), bytes.size()) == kEventSize) {

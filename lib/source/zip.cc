@@ -47,7 +47,8 @@ uint64_t FindEnd(const Source& archive) {
   throw Error(kMalformed, archive.name(), "the zip has no directory, so it is cut short", kFetchAgain);
 }
 
-// Returns the central directory's extent as recorded, and the offset at which the directory really ends.
+// Returns the central directory's extent according to the zip's end record, and the offset at which the directory
+// really ends. The two disagree if other data, such as another zip, comes before this zip.
 std::pair<Extent, uint64_t> FindDirectory(const SourcePtr& archive) {
   uint64_t end = FindEnd(*archive);
   Cursor in(archive, end);
@@ -111,15 +112,16 @@ std::vector<ZipMember> ListZip(const SourcePtr& archive) {
   }
   std::vector<ZipMember> members;
   uint64_t stored_bytes = 0;
-  // Loop by the directory's size and not its entry count, which old writers let overflow.
+  // Read entries until the directory's bytes run out. The recorded entry count is unreliable, because it overflows in
+  // some old zip writers.
   for (Cursor in(archive, directory.offset); in.offset() < directory.end();) {
     if (ZipMember member = ReadEntry(in); !member.name.ends_with('/') || member.size > 0) {
       stored_bytes += std::min(member.stored_size, archive->size());
       members.push_back(std::move(member));
     }
     RequireMemberCountWithinLimit(members.size(), in);
-    // Files whose sizes add up to more than the archive must overlap. Allow twice the archive's size, so that one
-    // damaged size field loses only its own file and not the whole archive.
+    // If the files' stored sizes add up to more than the archive's size, the files overlap. Tolerate up to twice the
+    // archive's size. One damaged size field then makes only that file unreadable, and not the whole archive.
     if (stored_bytes / 2 > archive->size()) {
       in.Fail("the zip's members overlap, as in a decompression bomb", kFetchAgain);
     }

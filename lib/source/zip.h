@@ -27,8 +27,8 @@ std::vector<ZipMember> ListZip(const SourcePtr& archive);
 // The offset of the last zip in a file of several concatenated zips.
 uint64_t StartOfLastZip(const SourcePtr& file);
 
-// A file in a zip whose local header has been read, so that the offset of its data is known. `member` must outlive this
-// object.
+// A file in a zip. The constructor reads the file's local header, to find where the file's data starts. `member` must
+// outlive this object.
 class LocatedMember {
  public:
   // `foreseen` is the number of bytes that Peek is likely to be asked for. They are read along with the header.

@@ -64,7 +64,8 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
   }
 
  private:
-  // Blocks are small, because reading a tensor that was saved in column slices touches hundreds of chunks at once.
+  // Blocks are small because one read may need a block from hundreds of chunks at once. That happens when a tensor is
+  // split into chunks by column, since every row then crosses all of the chunks.
   static constexpr uint64_t kBlockBytes = 256 * kKiB;
   static constexpr uint64_t kDecoderBytesBesideWindow = 768 * kKiB;
 
@@ -96,8 +97,8 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
     if (next_ == 0) {
       const ZSTD_frameHeader header = ReadHeader(options);
       window_bytes_ = header.windowSize;
-      // A frame's checksum comes at its end. So if it must be verified, start no decoder here, and the code below
-      // decodes the whole frame into the temporary file first.
+      // A frame's checksum comes at its end, so no block can be served verified until the whole frame is decoded. If
+      // there is a checksum to verify, leave `decoder` null. DecodeIntoScratch, below, then decodes the whole frame.
       if (header.checksumFlag == 0 || !runtime().verify) decoder = Start(options);
     }
     if (decoder && block.number >= next_) return Advance(std::move(decoder), block, options);
@@ -167,8 +168,8 @@ class ZstdChunks::Chunk final : public Filter<BlockSource> {
   mutable uint64_t window_bytes_ GUARDED_BY(decoding_) = 0;
   mutable bool is_in_scratch_ GUARDED_BY(decoding_) = false;
   mutable std::exception_ptr failure_ GUARDED_BY(decoding_);
-  // The blocks that Advance has put in the cache, by number. A thread that missed the cache just before its block
-  // arrived there finds the block here.
+  // The blocks that Advance has put in the cache, by number. A thread may miss the cache just before Advance adds the
+  // block. That thread then finds the block here, and does not decode the chunk again.
   mutable std::map<uint64_t, std::weak_ptr<const Bytes>> passed_ GUARDED_BY(decoding_);
 };
 
