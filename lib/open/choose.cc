@@ -24,15 +24,15 @@ Names NamesOf(std::span<const Candidate> candidates, Rank least) {
   return names;
 }
 
-// Whether the file's extension is one that trainers also use for non-weight state, such as the optimiser's, which they
-// save beside a checkpoint.
+// Whether the file might hold training state, such as the optimiser's, instead of weights. Trainers use these
+// extensions for both.
 bool MayBeTrainersState(const std::string& name) {
   return name.ends_with(".pt") || name.ends_with(".pth") || name.ends_with(".bin");
 }
 
-// Looks for a model that is not simply a file in the folder: a distributed checkpoint, a subfolder of weights, or the
-// latest training step. Returns nullopt if there is none, or if the folder has a single model file that takes
-// precedence.
+// Looks for a model that is not a single file in the folder: a distributed checkpoint, a subfolder of weights, or the
+// latest training step. Returns nullopt if there is none. Also returns nullopt if `models` has exactly one file, and
+// that file is the better choice.
 std::optional<ChosenModel> ChooseCheckpoint(const FolderScan& scan, std::span<const std::string> models,
                                             Runtime& runtime) {
   const Folder& folder = *scan.folder;
@@ -119,8 +119,8 @@ Names HighestRankedFiles(const FolderScan& scan, std::span<const Candidate> open
     return file == openable.end() || !file->may_be_other_data;
   };
   if (std::ranges::any_of(names, is_surely_model) || openable.empty()) return names;
-  // If the real weights are damaged or were never downloaded, choose that file anyway. The user then gets an error,
-  // instead of silently getting some auxiliary file as the model.
+  // No file is certainly a model. If some file is named like a model but is damaged or was never downloaded, choose
+  // that file. The user then gets an error, instead of silently getting some auxiliary file as the model.
   for (const Candidate& file : scan.files) {
     if (file.state == Candidate::State::kDamaged && !MatchesGlob(kTensorFlowData, file.name)) return {file.name};
   }
@@ -152,8 +152,8 @@ ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
     return {};
   }
   if (standard) {
-    // `models` includes files that cannot be read, since they might be models. Do not mention JSON or text files to the
-    // user as alternatives, except for shard indexes.
+    // Tell the user which other models were not chosen. `models` may include JSON or text files that could not be read
+    // and identified. Leave those out, except for shard indexes.
     Names others = models;
     std::erase_if(others, [](const std::string& name) {
       return (name.ends_with(".json") || name.ends_with(".txt")) && !name.ends_with(".index.json");

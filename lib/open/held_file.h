@@ -8,9 +8,10 @@
 #include "base/file.h"
 #include "base/hash.h"
 
-// The store holds each shrunk folder's real directory tree. In that tree, each name of a shrunk file is a placeholder
-// symlink whose target only encodes a key. The file's original inode is truncated and kept in the held/ directory under
-// that key, which preserves its inode number, mode, owner and extended attributes. docs/store.md has the layout.
+// The store holds each shrunk folder's real directory tree. In that tree, a placeholder symlink stands at each path of
+// a shrunk file. The symlink's target is not a real path, but contains the file's random key. The file's original inode
+// is truncated, and is kept in the held/ directory under that key. Keeping the inode preserves the file's inode number,
+// mode, owner and extended attributes. docs/store.md has the layout.
 namespace tensormount::store {
 
 inline constexpr uint64_t kFolderVersion = 2;
@@ -18,7 +19,7 @@ inline constexpr uint64_t kFolderVersion = 2;
 // Shrunk files and folders are identified by keys of 32 hex digits.
 inline bool IsKey(std::string_view text) { return text.size() == 32 && FromHex(text); }
 
-// The properties of a shrunk file that are lost when its inode is truncated.
+// A shrunk file's content hash, size and times. These are saved separately, because shrinking truncates the inode.
 struct ShrunkFile {
   Digest sha256{};
   uint64_t size = 0;
@@ -39,8 +40,8 @@ class HeldFile {
   HeldFile(const Path& folder, std::string key) : stem_(folder.native() + "/held/" + key), key_(std::move(key)) {}
 
   const std::string& key() const { return key_; }
-  // An extra hard link to the placeholder symlink. Each name of the shrunk file is a hard link to that symlink too, so
-  // the link count shows how many names the file still has.
+  // The path of the file's placeholder symlink in held/. Every path of the file in the shrunk folder is a hard link to
+  // this symlink, so the symlink's link count shows how many such paths remain.
   Path link() const { return stem_ + ".link"; }
   // The file's inode has one of these two paths: KEY.file while it holds the data, and KEY.empty while the file is
   // shrunk. The rename between the two is the step that commits shrinking or restoring.
@@ -55,7 +56,7 @@ class HeldFile {
   ShrunkFile ReadRecord() const;
   void WriteRecord(const ShrunkFile& shrunk) const;
   nlink_t CountNames() const;
-  // Converts `inode`, the stat of the inode that the store keeps, into the stat that users of the mounted folder see.
+  // Returns the file's stat as the mount reports it. `inode` is the real stat of the file's inode in the store.
   struct stat Describe(struct stat inode, const std::optional<ShrunkFile>& shrunk) const;
 
  private:

@@ -41,8 +41,8 @@ FolderPtr FindModelFolder(const FolderPtr& archive, Runtime& runtime) {
       all[all.contains(FolderContents::kModel) ? FolderContents::kModel : FolderContents::kSideFiles];
   if (found.size() > 1) throw SeveralModels(*archive, found);
   if (found.size() == 1) return EnterSnapshot(archive->Subfolder(found.front()));
-  // The search above ignored files in the archive that cannot be opened. Open each file again, so that the user gets
-  // the real error in that case.
+  // No model was found, but the search above ignored any file that failed to open. Open every file again, so that the
+  // user sees such an error instead of "no model".
   for (const FolderEntry& entry : archive->Walk()) {
     if (!entry.is_folder) archive->Open(entry.name);
   }

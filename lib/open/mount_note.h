@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads and writes the note file in a shrunk folder's mount point, which says where in the store the folder's data is.
+// Reads and writes the note file in a shrunk folder's mount point. The note gives the folder's location in the store.
 
 #include <optional>
 
@@ -37,12 +37,13 @@ std::optional<Path> ReadNote(const Path& point);
 // Whether `folder` is a shrunk folder's directory in a store.
 bool IsFolderInStore(const Path& folder);
 
-// Rewrites the note file in `point` to give the path `folder`, after the store has been moved. Does nothing if the
-// directory that the note gives now still exists. `folder` is then only a copy, and commands that are not given a store
-// should go on using the original.
+// Updates the note file in the mount point `point` after the store has been moved. `folder` is the shrunk folder's new
+// directory in the store. Does nothing if the old directory still exists, because the store was then copied and not
+// moved. Commands should go on using the original store by default.
 void UpdateNote(const Path& point, const Path& folder);
 
-// Returns ".tensormount-UID", the name of a store that is created to be on the same disk as its shrunk folders.
+// Returns ".tensormount-UID". A folder on a different disk from the default store gets a store with this name on its
+// own disk.
 std::string NameOfStoreOnDisk();
 
 }  // namespace tensormount::store

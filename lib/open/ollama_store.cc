@@ -22,7 +22,8 @@ std::string BlobPath(const Folder& store, const std::string& hash) {
 // Where a model's manifest is read from.
 struct StoredManifest {
   std::string path;
-  SourcePtr content;  // The manifest's text: the whole file at `path`, or one element if that file is a list.
+  // The manifest's text. If the file at `path` is a list of manifests, this is only the chosen manifest.
+  SourcePtr content;
 };
 
 // Returns the manifest to use. The file at `path` may be a list, with one manifest for each of Ollama's inference
@@ -61,8 +62,7 @@ class NamedLayers final : public Folder {
     }
   }
 
-  // In messages, a layer is called by its blob's path, because that path shows the hash that the layer is checked
-  // against.
+  // Messages refer to a layer by the path of its blob, because that path contains the layer's expected hash.
   std::string Describe(const std::string& name) const override {
     return paths_.contains(name) && name != kManifestName ? store_->Describe(paths_.at(name)) : JoinPath(name_, name);
   }

@@ -47,7 +47,7 @@ void RequireDetectableChanges(const Model& model, const Runtime& runtime) {
               {"download it, or if it will not change, pass ", Term::kAssumeUnchanging});
 }
 
-// The facts that ChooseFile returns in addition to choosing the model's file.
+// Extra results of ChooseFile, for use when the chosen model is read.
 struct Choice {
   // The folder that contains config.json. Trainers put that file in the training step's folder, in the parent of that
   // folder, or in a huggingface/ subfolder of either.

@@ -21,25 +21,28 @@ struct Provenance {
   std::vector<Check> checks;
   // The original files that the mount's files/ directory shows, such as a pack's contents. May be null.
   FolderPtr originals;
-  // The local folder that the user named, if any. The mount's files/ directory also shows its contents, but they are
-  // not part of the model.
+  // The local folder that the user named, if any. The mount also shows this folder's files under files/, but they do
+  // not count as part of the model.
   FolderPtr local_folder;
-  std::optional<FolderEntry> pack_folder;  // The attributes that a pack recorded for the folder that was packed.
+  // For a pack, the recorded attributes of its top-level folder.
+  std::optional<FolderEntry> pack_folder;
   Attributes attributes;
-  std::vector<std::string> bases;  // The other packs and ordinary files that the pack stores differences from.
+  // The pack's delta bases. Each is another pack or an ordinary file.
+  std::vector<std::string> bases;
   std::vector<pack::FoundBase> base_files;
   uint32_t parity = 0;  // How much error-correction data the pack has, as a percentage of the data that it protects.
   std::optional<Digest> pin;
-  // Returns a message for each piece of damage in the pack that reads have corrected so far.
+  // Damage in the pack is corrected as the pack is read. This returns one message for each correction so far.
   std::function<std::vector<std::string>()> healed = [] { return std::vector<std::string>(); };
-  // The user named a remote folder that cannot be listed, so only the model's own files are known.
+  // True if the user named a remote folder that cannot be listed. The model's own files are then the only known files.
   bool is_unlisted = false;
 
   const std::string& name() const { return files.front().name; }
 };
 
 // The result of opening the path or URL that the user gave. Opening a pack succeeds even if the model inside cannot be
-// read. Each accessor for the model therefore makes the caller handle that error, and any tensors that were skipped.
+// read, and a model may also open with some tensors skipped. So there is no unchecked accessor: model() checks for
+// both problems, and Inspect() returns the error together with the model.
 class Opened {
  public:
   struct Outcome {
@@ -58,8 +61,8 @@ class Opened {
 
   const Provenance& provenance() const { return provenance_; }
 
-  // Returns the model. Rethrows the error if the model failed to open. Also throws if something that `need` requires,
-  // such as a weight, was skipped when the model was read.
+  // Returns the model, or rethrows the error if the model failed to open. `need` says how complete the model must be.
+  // For example, with Need::kEveryWeight this throws if the reader had to skip a weight.
   const Model& model(Need need) const {
     if (failure_) std::rethrow_exception(failure_);
     Require(need, model_.skipped, provenance_.name());

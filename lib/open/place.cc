@@ -35,9 +35,8 @@ FolderPtr NamedFolder(const std::string& name, Runtime& runtime) {
                              : LocalFolder(name, runtime);
 }
 
-// Whether `name` is the lost or damaged first shard of a pack, judging by whether a second shard is next to it. The
-// caller has found that `name` is missing or does not look like a pack. The other shards may be enough to open the
-// pack.
+// Whether `name` is the first shard of a pack, even though the file is missing or does not look like a pack. This is
+// assumed if a second shard is next to `name`. The remaining shards may be enough to open the pack.
 bool IsLostFirstShard(const Folder& folder, const std::string& name) {
   const std::string second = name + pack::SuffixOf(1);
   const bool is_worth_a_look = !folder.is_remote() || name.ends_with(".tmpack");
@@ -87,14 +86,14 @@ bool IsAbsentPath(const Path& path) {
   return lstat(real.c_str(), &status) != 0 && errno == ENOENT;
 }
 
-// Decides whether a `source` of the form ORG/NAME names a model in the Hugging Face cache. Returns nullopt if `source`
-// is a path. Keep `source_of` in the Python package consistent with this function: it may make a name absolute only if
-// this function would treat that name as a path.
+// Decides whether `source` is the name (ORG/NAME) of a model in the Hugging Face cache. Returns nullopt if `source` is
+// a path. The Python package's `source_of` makes paths absolute before they get here. Keep the two consistent:
+// `source_of` must leave a string unchanged if this function would treat the string as a model name.
 std::optional<HubName> AsHubName(const std::string& source) {
   std::optional<HubName> name = HubName::Parse(source);
   if (!name) return std::nullopt;
-  // Treat `source` as a path if FollowPath could open it: if the path itself exists, or a TensorFlow checkpoint with
-  // that prefix, or the second shard of a pack with that name.
+  // Treat `source` as a path if FollowPath could open it. That is so if any of these exists: the path itself, a
+  // TensorFlow checkpoint's SOURCE.index, or the second shard of a pack named `source`.
   for (const std::string& path : {source, source + ".index", source + pack::SuffixOf(1)}) {
     if (!IsAbsentPath(path)) return std::nullopt;
   }

@@ -15,17 +15,19 @@ using Pass = std::function<void(Model&, Runtime&)>;
 
 struct OpenOptions {
   std::string shards;  // The folder that holds the model's other shards, if they are not next to the file being opened.
-  // The folder that holds the files that a pack stores differences from, if they are not next to the pack.
+  // The folder in which to look for a pack's delta bases, if they are not next to the pack.
   std::string bases;
   std::string model;          // Selects one of the models in a folder.
   std::vector<Pass> passes;   // Applied in this order.
   std::optional<Digest> pin;  // If set, only a pack whose manifest has this SHA-256 may be opened.
   bool shows_folder = true;   // Whether the mount's files/ directory shows the contents of a local folder.
-  // Set when opening a file inside a pack that `pin` authenticated. If that file is itself a pack, the search for its
-  // delta bases skips ordinary files and the folders of other training steps, which the pin does not cover.
+  // Set when opening a file inside a pack that was verified against `pin`. That file may itself be a pack with delta
+  // bases. The pin does not cover anything outside the outer pack, so the search for those bases then skips unpacked
+  // files and the folders of other training steps.
   bool is_sealed = false;
   bool salvage = false;  // Opens a pack even if shards are missing or truncated.
-  // Set when a `Pass` opens a second model only to take tensors from it. That model need not be loadable by itself.
+  // Set when a `Pass` (a model transformation) opens a second model only to take tensors from it. The second model may
+  // then have an unmerged LoRA adapter, which would otherwise be reported as a problem.
   bool is_for_pass = false;
 };
 
@@ -57,9 +59,9 @@ bool HasScheme(std::string_view source);
 // Makes `source` absolute if it is a path. URLs and model names are returned unchanged.
 std::string AbsoluteSource(const std::string& source);
 
-// Adapts `options` for opening a file inside `place` as a model of its own. If `place` is in a pack, `shards` and `pin`
-// describe that pack and not the files inside, so they are cleared. If `pin` was set, the files inside also may not use
-// delta bases from outside the pack.
+// Returns the options for opening a file inside `place` as a separate model. If `place` is in a pack, this clears
+// `shards` and `pin`, because they apply only to that outer pack. If `pin` was set, the result also forbids delta bases
+// from outside the pack, because the pin does not cover them.
 OpenOptions OptionsWithin(const Place& place, OpenOptions options);
 
 // Resolves `source`, a path or URL that may continue inside a pack. For a cached Hugging Face repository, the result is

@@ -26,7 +26,8 @@ void IgnoringAccessErrors(const std::function<void()>& look) try { look(); } cat
   failure.RethrowUnless({kProblemWithFile, kSystemFailure, kUsage});
 }
 
-// Searches for one ordinary file that a pack stores differences from. Collects candidates until one is confirmed.
+// Searches for one delta base of a pack, where the base is an ordinary, unpacked file. Collects candidate files until a
+// hash confirms one of them.
 class PlainBaseSearch {
  public:
   PlainBaseSearch(const WantedFile& wanted, Runtime& runtime)
@@ -142,9 +143,9 @@ class PlainBaseSearch {
     });
   }
 
-  // Picks the wanted file from `candidates_`, normally by SHA-256. Hashing a large file would make opening slow, so a
-  // large file that is the only candidate is accepted because a hash of a few samples matched. That is safe, because
-  // each chunk that is decoded against the file is verified by its own checksum.
+  // Picks the wanted file from `candidates_`, normally by SHA-256. Hashing a large file would make opening slow, so the
+  // SHA-256 is skipped if a large file is the only candidate. A hash of a few samples of that file has already matched.
+  // A wrong file cannot produce wrong data, because every decoded chunk is verified by its own checksum.
   void Decide() {
     constexpr uint64_t kLargestToHash = 64 * kMiB;
     const bool needs_hash = candidates_.size() > 1 || !wanted_.plain || wanted_.size <= kLargestToHash;
@@ -203,7 +204,7 @@ WantedFile DescribePlainBase(const std::string& source, const Folder& folder, co
     named = address->repository;
   }
   record.pack_name = (named.has_filename() ? named : named.parent_path()).filename();
-  // If the URL has no path, its last component is the authority, which may contain a password.
+  // Do not record a password in the pack. For a URL with no path, the name taken above may be "user:password@host".
   if (!IsContainedPath(record.pack_name) || record.pack_name.find('@') != std::string::npos) record.pack_name = "base";
   return record;
 }

@@ -11,12 +11,13 @@
 
 namespace tensormount {
 
-// The name of the marker file in a Hugging Face cache's folder of blobs that are shared between repositories.
+// A Hugging Face cache may have a folder of blobs that its repositories share. A file with this name marks that folder.
 inline constexpr const char* kSharedBlobsMark = ".huggingface-shared-blobs";
 
 struct PublishedHash {
   std::string hex;
-  std::string place;  // Where the hash was found, worded to follow "the hash in" in a message.
+  // Where the hash was found. It completes the message "it does not have the SHA-256 in ...".
+  std::string place;
 
   // The Hub identifies small files by their Git SHA-1, and large ones by SHA-256.
   bool is_sha256() const { return hex.size() == 2 * sizeof(Digest); }

@@ -1,7 +1,7 @@
 #pragma once
 
-// Recognises the files that `extract --keep-going` wrote with zeros in place of data that it could not recover. Only
-// the ".damaged" suffix of such a file's name shows that data is missing.
+// Recognises incomplete files from `extract --keep-going`. That command writes zeros in place of unrecoverable data,
+// and adds ".damaged" to the file's name. The suffix is the only sign that data is missing.
 
 #include <string>
 #include <string_view>

@@ -143,8 +143,9 @@ std::string MainFileOf(const FolderPtr& folder, const std::string& name, Runtime
   if (std::optional<std::string> index = FindOwnIndex(folder, name, runtime)) return *std::move(index);
   if (!folder->CanList()) return name;
   for (const FolderEntry& file : folder->Files()) {
-    // Look for an index that lists `name`. If `name` has a known format, try only JSON files, so that opening one model
-    // does not open every file next to it. If it has no known format, it may be a raw shard, so try every file.
+    // Look for a shard index that lists `name`. If `name` has a known format, try only JSON files as the index, so that
+    // opening one model does not open every file in the folder. A file of unknown format may be a shard of raw bytes,
+    // whose index need not be JSON, so in that case try every file.
     if (own != nullptr && !MatchesGlob(folder->is_remote() ? "*index*.json*" : "*.json*", file.name)) continue;
     const Format* format = FormatOf(*folder, file.name);
     if (format == nullptr || !format->is_index) continue;

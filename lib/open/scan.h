@@ -27,8 +27,9 @@ struct FolderScan {
   // Scans the files directly inside `folder`.
   static FolderScan Of(const FolderPtr& folder, Runtime& runtime);
 
-  // Returns the entries of `files` that are worth trying to open: those in a recognised format, and those that lack
-  // read permission but are named like a model. Warns about the other files that lack read permission.
+  // Returns the entries of `files` that are worth trying to open. These are the files in a recognised format, and any
+  // file that is named like a model but that we have no permission to read. Warns about every other file that we have
+  // no permission to read.
   std::vector<Candidate> Openable(const Runtime& runtime) const;
 
   FolderPtr folder;

@@ -30,9 +30,9 @@ std::optional<Path> FindCopyInStore(const Path& store, const Path& folder) {
       remedy);
 }
 
-// Finds a shrunk folder's directory in the store. `noted` is the path that the note file in the mount point `point`
-// gives. That path may be out of date, because the disk with both the mount point and the store may now be mounted
-// elsewhere. So this also looks for a store in each ancestor of `point`.
+// Finds a shrunk folder's directory in the store. The note file in the mount point `point` gives that directory as
+// `noted`. But `noted` is out of date if the whole disk is now mounted at a different path. To handle that case, this
+// also looks for a store in each ancestor of `point`.
 Path FindFolderOfNote(const Path& point, const Path& noted, const Path& store) {
   const Path within_store = Path("folders") / noted.filename();
   std::vector<Path> places = {noted};

@@ -21,10 +21,10 @@ struct PlaceInShrunkFolder {
   Path inside;  // The path relative to `point`.
 };
 
-// Resolves `path`, following symlinks. If it ends up inside a shrunk folder, returns that folder and the path within
-// it. An unmounted shrunk folder is recognised by the note file in its mount point. A mounted one must be in `mounted`,
-// which maps mount points to their directories in the store. `store` is where to look if the store has been moved.
-// Throws if the folder's store is not found.
+// Resolves `path`, following symlinks. If the result is inside a shrunk folder, returns that folder and the path within
+// it. Unmounted shrunk folders are recognised by the note file in their mount points. Mounted folders are recognised
+// only if they are in `mounted`, which maps each mount point to the folder's directory in the store. `store` may give
+// the new location of a store that has been moved. Throws if the folder's store is not found.
 std::optional<PlaceInShrunkFolder> FindShrunkFolder(const Path& path, const Path& store,
                                                     const std::map<Path, Path>& mounted = {});
 

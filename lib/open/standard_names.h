@@ -16,9 +16,9 @@ bool IsStandardName(std::string_view name);
 // returns the first in kStandardNames. The result may be an index whose shards are gone: see FindSuccessor.
 std::optional<std::string> FindStandardModel(const Folder& folder);
 
-// Finds the file to read instead of a stale shard index, which is an index whose shards are all gone. That file is the
-// same model saved as a single file, or the first file of a new set of shards. Returns nullopt if `index` is not stale,
-// or if there is no such file.
+// A shard index is stale if all its shards are gone. Returns the file that replaced the stale `index`: either the same
+// model saved as a single file, or the first of a new set of shards. Returns nullopt if `index` is not stale, or if
+// nothing replaced it.
 std::optional<std::string> FindSuccessor(const FolderPtr& folder, const std::string& index, Runtime& runtime);
 
 // If `name` is a shard index whose shards are all gone, warns and returns the replacement that FindSuccessor finds.

@@ -10,7 +10,8 @@
 
 namespace tensormount::store {
 
-// A symlink to STORE/mnt/SHA256/NAME. Release ded5e09 replaced each file that it compressed with such a symlink.
+// A symlink to STORE/mnt/SHA256/NAME. An earlier tensormount release (commit ded5e09) replaced each compressed file
+// with such a symlink.
 struct Link {
   // Parses the symlink at `path`, or returns nullopt if `path` is not a symlink to STORE/mnt/SHA256/NAME. Only the
   // symlink is read, so the mount at STORE/mnt is never accessed.

@@ -5,10 +5,11 @@
 namespace tensormount {
 namespace {
 
-// Whether the model has both base weights and unmerged LoRA matrices, named as PEFT names them. Two similar cases do
-// not count. A file with only an adapter has few or no base layers, and has "lora_A.weight" where a whole model has
-// "lora_A.ADAPTER.weight". A released model with built-in adapters, such as Phi-4-multimodal, lacks the
-// "base_model.model." prefix.
+// Whether the model has both base weights and unmerged LoRA matrices, under PEFT's tensor names. Two similar cases
+// return false:
+// - A file with only an adapter. It has few or no base layers, and its matrices are named "lora_A.weight" instead of
+//   "lora_A.ADAPTER.weight".
+// - A released model with built-in adapters, such as Phi-4-multimodal. Its names lack the "base_model.model." prefix.
 bool IsWholePeftModel(const Model& model) {
   size_t base_layers = 0;
   size_t updates = 0;

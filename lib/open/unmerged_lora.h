@@ -7,10 +7,10 @@
 
 namespace tensormount {
 
-// Checks whether `model` is a whole PEFT model, as trainers such as verl save: the frozen base weights, with the
-// unmerged LoRA matrices next to them. If such a model has a config.json, a loader would mistake it for the trained
-// model, so "the merged weights" are added to `model.skipped` as missing. Without a config.json it is only a set of
-// tensors, and the user just gets a warning.
+// Reports a model that holds frozen base weights together with unmerged LoRA matrices. Trainers such as verl save PEFT
+// models in this way. If the model has a config.json, a loader would mistake it for the trained model. This function
+// then marks the model as incomplete, by adding "the merged weights" to `model.skipped`. Without a config.json the
+// model is only a set of tensors, so the user just gets a warning.
 void NoteUnmergedLora(Model& model, const Runtime& runtime);
 
 }  // namespace tensormount

@@ -52,8 +52,8 @@ class UnmountedFolder final : public DiskFolder {
     const Inode found = FindInode(absolute() / name);
     if (!found.shrunk) return DiskFolder::OpenFile(name);
     const SourcePtr content = OpenStoredPack(found.packs, found.shrunk->sha256, runtime()).OpenFirstFile();
-    // As the file's disk path, give the path that the user sees and not the path in the store. FindPublishedHash starts
-    // from the disk path and follows symlinks to find the hash that a downloader recorded.
+    // Report the file's path through the mount point, not its path in the store. FindPublishedHash looks for a
+    // downloader's recorded hash by following symlinks from the reported path.
     return AsOpaqueFile(content, Describe(name), FindEntry(name).value().attributes, absolute() / name);
   }
 };

@@ -64,7 +64,8 @@ class BackgroundWork {
     AskDaemon(folder_, {.action = FolderRequest::Action::kSweep}, folder_.tree());
     if (!after) return;
     if (Clock::now() > retry_skipped_at_) {
-      // Retry the skipped files: there may be free space by now, or a related model in another folder.
+      // Retry the skipped files. By now the disk may have more room, or the store may have gained a similar model to
+      // use as a delta base.
       skipped_.clear();
       small_gains_.clear();
       retry_skipped_at_ = Clock::now() + std::chrono::hours(6);

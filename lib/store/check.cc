@@ -42,12 +42,12 @@ CheckReport CheckStore(const Store& store, Runtime& runtime, Job& job) {
   std::map<Digest, Digest> lost_base_of;
   for (const Item* item : BasesFirst(inventory)) {
     const File lock = store.Lock(runtime);
-    // Skip a file that has no pack and is not in use: a killed command left only its metadata behind. Also skip a file
-    // whose pack has been pruned since `inventory` was listed.
+    // A missing pack is not damage in two cases. If the file is not in use, a killed command left only its metadata
+    // behind. If `inventory` says that the pack exists, it has been pruned since the inventory was taken.
     if (!store.HasPack(item->sha256) && (!item->is_in_use() || item->has_pack)) continue;
     job.total_bytes -= item->size;  // Verify adds the size to the total again.
-    // Use `inventory` to find out whether a pack that this pack depends on is missing. Opening this pack would find
-    // that out too, but only after searching the whole store.
+    // Look up missing delta bases in `inventory`. Opening the pack would also detect a missing base, but only after
+    // searching the whole store.
     for (const Digest& base : item->bases) {
       if (lost_base_of.contains(base)) lost_base_of[item->sha256] = lost_base_of[base];
       if (!inventory.contains(base) || !inventory.at(base).has_pack) lost_base_of[item->sha256] = base;

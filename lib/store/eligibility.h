@@ -23,9 +23,9 @@ bool IsUnchangedSinceFound(const FoundFile& file);
 // relative to `folder`, and against each component of that path.
 void SkipExcluded(Found& found, const Path& folder, std::span<const std::string> globs);
 
-// Moves a folder's files from `found.files` to `found.left_alone` if some process has had its working directory in the
-// folder since before the folder was mounted. Such a process bypasses the mount. In place of each shrunk file it would
-// see the placeholder symlink that the store keeps, and it could copy that symlink over a good backup.
+// Skips all files of a shrunk folder if some process bypasses the folder's mount, by moving them from `found.files` to
+// `found.left_alone`. A process bypasses the mount if it entered the folder (chdir) before the folder was mounted. That
+// process would see a placeholder symlink instead of each shrunk file, and could copy the symlink over a good backup.
 void SkipFoldersUsedAsCwd(Found& found);
 
 }  // namespace tensormount::store

@@ -17,8 +17,9 @@ inline constexpr uint64_t kSmallestFile = kMiB;
 // Throws if one of `paths` does not exist, or is inside a store.
 void RequireValidPaths(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
 
-// Lists the files under `paths`. A symlink is followed only if it is one of `paths`, if its target is inside `paths`,
-// or if it stays within one Hugging Face cache. `named_store` is the value of --store.
+// Lists the files under `paths`. Follows a symlink only in three cases: the symlink is itself one of `paths`, its
+// target is under one of `paths`, or the symlink and its target are in the same Hugging Face cache. `named_store` is
+// the value of --store.
 Found FindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
 // Like FindFiles, but first clears away the temporary files that killed commands left behind.
 Found CleanUpAndFindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);

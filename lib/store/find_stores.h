@@ -19,9 +19,8 @@ Store StoreFor(const Path& path, const Path& named);
 // Returns the store that the user named or, if none was named, all of the user's stores. A returned store's directory
 // might not exist.
 std::vector<Store> AllStores(const Path& named);
-// Adds `store` to the user's list of stores, so that AllStores finds it. This applies only to a store named
-// .tensormount-UID, which is what StoreFor chooses for a filesystem other than the default store's. For any other store
-// it does nothing.
+// Adds `store` to the user's list of stores, so that AllStores finds it. Does nothing unless the store is named
+// .tensormount-UID. StoreFor uses that name when a folder is on a different filesystem from the default store.
 void Register(const Store& store);
 void Unregister(const Store& store);
 

@@ -20,8 +20,8 @@ void MoveAcrossDisks(const Path& from, const Path& to, Runtime& runtime) try {
   RemoveTree(from);
 }
 
-// Moves `stray` into `folder`, merging directories. It never overwrites: on a name clash, it appends `mark` and a
-// number.
+// Moves `stray` into `folder`, merging directories of the same name. Never overwrites a file: if the name is taken, the
+// moved file is called NAME.<mark>-<number>.
 void MoveStray(const Path& stray, const Path& folder, std::string_view mark, Runtime& runtime) {
   const std::string name = stray.filename();
   if (disk::IsFolder(stray) && disk::IsFolder(folder / name)) {
@@ -38,9 +38,10 @@ void MoveStray(const Path& stray, const Path& folder, std::string_view mark, Run
     runtime.Warn(fmt::format("the name of {} is taken in its folder, so it is now {}", stray.native(), free_name));
 }
 
-// Moves misplaced files to where their writer meant them to go. There are two kinds. Root can write into the mount
-// point while the folder is unmounted, and those files belong in the folder. A process that entered the folder before
-// it was mounted sees a directory of the store as "..", and files written there belong in the mount point's parent.
+// Moves two kinds of misplaced file to their intended place:
+// - Root can write files into the mount point while the folder is unmounted. These are moved into the folder.
+// - A process that entered the folder before it was mounted is now inside the store, so its writes to "../NAME" land
+//   in the store. These files are moved to the mount point's parent.
 void MoveStrays(const ShrunkFolder& folder, const Path& point, Runtime& runtime) {
   for (const std::string& name : NamesIn(point, point)) {
     if (!name.starts_with(kNoteName)) MoveStray(point / name, folder.tree(), "written-while-unmounted", runtime);
@@ -51,8 +52,8 @@ void MoveStrays(const ShrunkFolder& folder, const Path& point, Runtime& runtime)
   }
 }
 
-// Makes sure that the folder's mount point exists, and contains the note file that says where in the store the folder
-// is. Throws if the mount point cannot safely be created.
+// Makes sure that the folder's mount point exists and contains its note file. The note gives the folder's location in
+// the store. Throws if the mount point cannot safely be created.
 void RequireMountPoint(const FolderSettings& settings, const ShrunkFolder& folder) {
   const Path& point = settings.path;
   if (folder.HasNoteAt(point)) return;

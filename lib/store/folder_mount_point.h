@@ -18,8 +18,9 @@ void RemoveMountPoint(const Path& point);
 // unmounted mount point are moved into the folder. The caller must hold the folder's lock.
 Path PrepareFolder(const ShrunkFolder& folder, Runtime& runtime);
 
-// Saves `point` as the folder's mount point, after the folder's note file has been found there. A mount point's path
-// changes when the user renames a parent directory. Throws if `point` is only a copy of the real mount point.
+// Updates the folder's settings to say that its mount point is now `point`. This is needed after the user renames a
+// parent directory. The caller has found the folder's note file at `point`. Throws if `point` is only a copy of the
+// real mount point.
 void RecordMountPoint(const ShrunkFolder& folder, const Path& point);
 
 }  // namespace tensormount::store

@@ -16,8 +16,9 @@ namespace tensormount::store {
 struct FoundFile {
   const Path& path() const { return names.front(); }
 
-  std::vector<Path> names;     // The file's hard links that the search found.
-  std::vector<Path> symlinks;  // The symlinks that point to the file, as the user sees their paths.
+  std::vector<Path> names;  // The file's hard links that the search found.
+  // The symlinks that point to the file. Their paths go through the mount, not through the store.
+  std::vector<Path> symlinks;
   struct stat status;
   Path shown;
 };

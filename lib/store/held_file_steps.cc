@@ -26,8 +26,8 @@ void Resize(const File& file, uint64_t size) {
   if (ftruncate(file.descriptor(), static_cast<off_t>(size)) != 0) throw SystemError(file.name(), "truncate it");
 }
 
-// Frees `held.spare()`, the temporary path that ReplaceWithHardLink swaps files through. If a process was killed before
-// it could undo a swap, a user's file may be at that path. Such a file is moved back into the shrunk folder as
+// Removes whatever is at `held.spare()`, the temporary path that ReplaceWithHardLink uses for swaps. A killed process
+// may have left one of the user's files there. Such a file is not deleted, but is moved into the shrunk folder as
 // "recovered-KEY".
 void ClearSpare(const HeldFile& held, const ShrunkFolder& folder) {
   const std::optional<struct stat> spare = LinkStatus(held.spare());
@@ -124,8 +124,8 @@ void ReleaseInode(const HeldFile& held, std::span<const Path> names) {
   if (held.CountNames() == 0 && !LinkStatus(held.spare())) DeleteHeldFile(held);
 }
 
-// The inode is deleted before the metadata file, because a truncated inode with no metadata would be reported as
-// damage.
+// The inode is deleted before the metadata file. In the opposite order, a crash could leave an inode without metadata,
+// which would be reported as damage.
 void DeleteHeldFile(const HeldFile& held) {
   for (const Path& part : {held.empty_inode(), held.plain_inode(), held.record(), held.link()}) disk::RemoveFile(part);
 }
@@ -188,8 +188,8 @@ void RecoverHeldFiles(const ShrunkFolder& folder, const Runtime& runtime) {
     } else if (LinkStatus(held.plain_inode())) {
       ReleaseInode(held, names);
     } else if (shrunk && empty->st_nlink > 1 && !names.empty()) {
-      // The store was copied with hard links, so the other store shares this inode, and may have written the
-      // decompressed data back into it. Give this store an inode of its own.
+      // The store was copied with hard links (`cp -al`), so two stores share this inode. The other store may have
+      // restored the file, which writes data into the shared inode. Give this store an inode of its own.
       Clone(folder, held, *shrunk, names);
       if (found.is_complete) DeleteHeldFile(held);
     } else if (shrunk && empty->st_nlink == 1 && empty->st_size > 0) {

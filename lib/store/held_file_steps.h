@@ -26,12 +26,12 @@ void MarkShrunk(const HeldFile& held, const ShrunkFile& shrunk);
 void Refill(const HeldFile& held, const ShrunkFile& shrunk, const Source& content, uint64_t size, Job& job);
 // Makes the file an ordinary file again: from now on its content comes from the inode that Refill has filled.
 void MarkPlain(const HeldFile& held);
-// Undoes HoldInode for `names`, by replacing each placeholder symlink with a hard link to the file's inode. If the file
-// has other names too, the inode also stays in held/.
+// Undoes HoldInode for `names`: replaces the placeholder symlink at each of those paths with a hard link to the file's
+// real inode. The inode stays in the store's held/ directory too, until the file has no placeholders left.
 void ReleaseInode(const HeldFile& held, std::span<const Path> names);
 
-// Deletes everything that the store's held/ directory has for this file: its inode, metadata and placeholder symlink.
-// The file must have no names left in the shrunk folder.
+// Deletes the file's inode, metadata and placeholder symlink from the store's held/ directory. No path in the shrunk
+// folder may still refer to the file.
 void DeleteHeldFile(const HeldFile& held);
 
 // `path` is a symlink that an earlier release left in place of a compressed file. Replaces the symlink with a shrunk
@@ -41,13 +41,14 @@ HeldFile ReplaceLinkWithShrunkFile(const ShrunkFolder& folder, const Path& path,
 // Like ReplaceLinkWithShrunkFile, but makes `path` another name (hard link) of the existing shrunk file `held`.
 void AddName(const HeldFile& held, const Path& path);
 
-// Finds placeholder symlinks that have been copied, and gives each copy a shrunk file of its own. Returns the paths of
-// all placeholders afterwards. A shrunk file's names are counted by its placeholder's link count, so a copy would go
-// uncounted. Copies arise when, for example, the store is copied without preserving hard links.
+// In the store, all paths of one shrunk file must be hard links to a single placeholder symlink, because that symlink's
+// link count is used to count the paths. Copying the store without preserving hard links, for example, breaks this
+// rule. This function finds each separate copy of a placeholder, and turns the copy into a new shrunk file with the
+// same content. Returns the paths of all placeholders afterwards.
 HeldNames SeparateCopies(const ShrunkFolder& folder);
 
-// Finishes or undoes any shrinking or restoring of a file that a killed process left half done. Also, if the store was
-// copied with hard links, gives its shrunk files new inodes that the other store does not share.
+// If a process was killed while shrinking or restoring a file, finishes or undoes that work. Also handles a store that
+// was copied with hard links (`cp -al`): each shrunk file gets a new inode, so that the two stores share none.
 void RecoverHeldFiles(const ShrunkFolder& folder, const Runtime& runtime);
 
 }  // namespace tensormount::store

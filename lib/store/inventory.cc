@@ -8,8 +8,8 @@
 namespace tensormount::store {
 namespace {
 
-// Finds the blobs in a Hugging Face cache that no snapshot refers to. huggingface_hub may leave a blob behind when it
-// deletes a model, if an earlier tensormount release replaced that blob with a symlink into the store.
+// Finds the blobs in a Hugging Face cache that no snapshot refers to. Earlier tensormount releases replaced blobs with
+// symlinks into the store, and huggingface_hub may leave such a symlink behind when it deletes a model.
 class HubBlobs {
  public:
   bool IsUnreferenced(const Path& link) {
@@ -38,15 +38,16 @@ class HubBlobs {
   std::map<Path, std::set<Path>> in_use_;
 };
 
-// Adds `origin`, a path that the file has had, to `item`, and checks whether a symlink to the stored file is still at
-// that path. `counted` has the files that `item.plain_bytes` already includes, so that hard links count only once.
+// Adds one of the file's recorded paths, `origin`, to `item`. Also checks whether that path is still a symlink to the
+// stored file. `counted` tracks which copies of the file are already included in `item.plain_bytes`, so that hard links
+// to one copy count only once.
 void AddOrigin(const Origin& origin, Item& item, std::set<Path>& counted, HubBlobs& blobs) {
   if (origin.path.empty() || std::ranges::count(item.origins, origin.path) > 0) return;
   item.origins.push_back(origin.path);
   const Path& label = origin.alias.empty() ? origin.path : origin.alias;
   if (item.origins.size() == 1) item.label = label;
   try {
-    // Compare only the hash, not the store that the symlink points into, because our store may be a copy of that store.
+    // Match the symlink by hash alone. It may point into a different store, because our store may be a copy.
     const std::optional<Link> link = Link::At(origin.path);
     if (link && link->sha256 == item.sha256) {
       if (blobs.IsUnreferenced(origin.path)) {
@@ -87,7 +88,8 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
   }
   if (!record) return item;
   item.size = record->size;
-  if (record->is_rebuilt && store.IsMarkedUnlinked(sha256)) {  // No earlier release's symlink uses this pack.
+  // The mark says that no symlink from an earlier release needs this pack, so there are no symlinks to look for.
+  if (record->is_rebuilt && store.IsMarkedUnlinked(sha256)) {
     if (const Path& first = record->origins.front().path; !first.empty()) {
       item.origins.push_back(first);
       item.label = first;
@@ -110,8 +112,8 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime) {
 ShrunkFileList ShrunkFileList::Of(const Store& store) {
   ShrunkFileList shrunk_files;
   std::set<Path> seen;
-  // Rescan until no new shrunk file appears. During a scan, a daemon may give a file a new key and delete the old key,
-  // and one scan could miss both.
+  // Rescan until no new shrunk file appears. A daemon may move a file to a new key (its name in held/) during a scan,
+  // and a single scan could then miss both the old key and the new key.
   for (size_t seen_before = kMaxSize; seen_before != seen.size();) {
     seen_before = seen.size();
     for (const ShrunkFolder& folder : ShrunkFolder::AllIn(store)) {
@@ -121,7 +123,8 @@ ShrunkFileList ShrunkFileList::Of(const Store& store) {
         } catch (const Error& failure) {
           const bool is_plain_or_gone = failure.Is(kAbsent) && !LinkStatus(held.empty_inode());
           if (!is_plain_or_gone) shrunk_files.failures.push_back({held.record(), std::current_exception()});
-          // The file may be in the middle of being shrunk, so read it again in any later scan.
+          // A file with a placeholder symlink but no metadata may be in the middle of being shrunk. Remove it from
+          // `seen`, so that the next scan, if there is one, reads it again.
           if (is_plain_or_gone && LinkStatus(held.link())) seen.erase(held.record());
         }
       }

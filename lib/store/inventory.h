@@ -11,8 +11,8 @@ namespace tensormount::store {
 
 // One stored file, identified by the SHA-256 of its content.
 struct Item {
-  // Whether this file's pack is used by a shrunk file, or by a symlink that an earlier release left in place of a
-  // compressed file. A symlink that cannot be examined counts as a use.
+  // Whether a shrunk file or a symlink needs this file's pack. (Earlier releases replaced compressed files with
+  // symlinks into the store.) A symlink that cannot be examined is assumed to need the pack.
   bool is_in_use() const { return shrunk_file_count > 0 || !links.empty() || !unreachable_links.empty(); }
 
   Digest sha256{};
@@ -20,17 +20,18 @@ struct Item {
   uint64_t stored_bytes = 0;  // The disk space that the file's pack and its `LinkRecord` take.
   Path label;                 // The name to show to the user: a current or former path, or else the hash.
   std::vector<Path> origins;  // Every path at which the file has been recorded.
-  // The paths in `origins` that are still symlinks to this file, as earlier releases left in place of compressed files.
+  // Earlier releases replaced compressed files with symlinks into the store. These are the paths in `origins` where
+  // such a symlink to this file still exists.
   std::vector<Path> links;
   // The paths in `origins` that cannot be examined, for example because their disk is not mounted.
   std::vector<Path> unreachable_links;
-  // An earlier release's symlinks to this file that are blobs in a Hugging Face cache, and that no snapshot uses.
+  // Symlinks to this file that replaced blobs in a Hugging Face cache. Only blobs that no snapshot uses are listed.
   std::vector<Path> unreferenced_links;
   size_t shrunk_file_count = 0;  // The number of shrunk files with this content.
   std::vector<Path> files;       // The paths of the shrunk files with this content. Only AddNames fills this in.
   uint64_t plain_bytes = 0;      // The space that all the user's copies of this file would take uncompressed.
   double bits = 0;               // Mean precision in bits per weight, or 0 if unknown.
-  // True if a symlink that an earlier release created may point to this file, even if `links` does not list it.
+  // True if symlinks from an earlier release may still point to this file. `links` may not list all of them.
   bool may_have_links = false;
   bool has_pack = false;
   // True if the file's `LinkRecord` was lost and has been recreated from the pack. `links` may then be incomplete.

@@ -19,7 +19,7 @@ class NamesChecksum {
   void TogglePack(const Digest& sha256) { value_ ^= FastHash(sha256); }
   void ToggleFile(std::string_view key) { value_ ^= FastHash(AsBytes(key)); }
 
-  // Records that a store with exactly these names has nothing to prune.
+  // Saves the checksum, to record that the store has nothing to prune for as long as its checksum stays the same.
   void Save(const Store& store) const;
 
  private:

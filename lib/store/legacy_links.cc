@@ -24,7 +24,8 @@ std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const
         return;
       }
       if (link_store.folder() != store.folder()) {
-        // The symlink points into another store, of which `store` is a copy. Check that the pack was copied correctly.
+        // The symlink points into another store. `store` has the same pack, so it is presumably a copy of that store.
+        // Check that the pack was copied correctly.
         for (const Damage& damage : store.Verify(sha256, runtime, job)) {
           if (!damage.is_repairable)
             throw Error(kCorrupt, found.shown.native(), damage.message, "copy the store again");
@@ -45,8 +46,8 @@ std::vector<Path> TurnLinksIntoFiles(const ShrunkFolder& folder, std::span<const
   return turned;
 }
 
-// Each symlink was given the mtime and group of the file that it replaced, and keeps them when it is moved. So they can
-// be used where `record` does not have the values.
+// If `record` lacks the file's mtime or group, this takes them from the symlink itself. Each symlink was created with
+// the mtime and group of the original file, and moving a symlink preserves both.
 Origin OriginOf(const FoundLink& found, const LinkRecord& record) {
   const struct stat link = File(found.path, O_PATH | O_NOFOLLOW).Status();
   const Origin* known = record.Find(found.shown);

@@ -10,7 +10,7 @@ namespace tensormount::store {
 // Returns the attributes of the file that the symlink `found` replaced.
 Origin OriginOf(const FoundLink& found, const LinkRecord& record);
 
-// Throws the error that says that the symlink `found` points to a file whose pack is not in the store.
+// Throws an error for the symlink `found`, saying that the store has no pack for its target.
 [[noreturn]] void FailPackNotInStore(const FoundLink& found);
 
 // Converts `links`, the symlinks that earlier releases left in place of compressed files, to shrunk files that use the

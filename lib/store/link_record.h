@@ -1,7 +1,7 @@
 #pragma once
 
-// Earlier releases left a symlink in place of each compressed file. This JSON file lists the symlinks to one stored
-// file.
+// Earlier releases replaced each compressed file with a symlink into the store. A `LinkRecord` is a JSON file that
+// lists all such symlinks to one stored file.
 
 #include <vector>
 
@@ -10,8 +10,8 @@
 
 namespace tensormount::store {
 
-// A stored file's size, and the paths and attributes of the files that an earlier release replaced with symlinks to it.
-// docs/store.md has the format.
+// Describes the symlinks to one stored file. Holds the file's size and, for each symlink, the path and attributes of
+// the original file that the symlink replaced. docs/store.md has the format.
 struct LinkRecord {
   // Reads the JSON file at `path`. Throws kCorrupt if the file is damaged, or kUnsupported if a later release wrote it.
   static LinkRecord Read(const Path& path);
@@ -21,13 +21,15 @@ struct LinkRecord {
 
   void Write(const Path& path) const;
   const Origin* Find(const Path& path) const;
-  // Returns the file attributes for a symlink whose target ends in `name`, wherever that symlink is now. The symlink
-  // could be a copy of any entry in `origins` with that name, so the result grants only the permissions that all those
-  // entries grant. Returns nullopt if it is certain that no such symlink ever existed.
+  // Returns the file attributes to use for any symlink to STORE/mnt/SHA256/`name`. Several entries in `origins` may
+  // have that name. Symlinks can be moved and copied, so we cannot tell which entry applies. The result therefore
+  // grants only the permissions that all of those entries share. Returns nullopt if such a symlink certainly never
+  // existed.
   std::optional<Origin> OriginOfAny(const std::string& name) const;
 
   uint64_t size = 0;
-  // True if Rebuild made this object. There may then be symlinks, with other names and modes, that `origins` lacks.
+  // True if the record was lost and Rebuild has recreated it. `origins` may then be incomplete: other symlinks may
+  // exist, with other names and modes.
   bool is_rebuilt = false;
   // One entry for each symlink, and never empty. An entry is kept when its symlink disappears, because the symlink may
   // only have been moved.

@@ -5,8 +5,8 @@
 namespace tensormount::store {
 namespace {
 
-// The directory SHA256/, with one entry for each name of a stored file. Entries are never removed, and keep their index
-// and last known attributes, because a process may still have the file open.
+// The directory STORE/mnt/SHA256/, which lists one stored file under each name that the file has had. An entry is never
+// removed, because a process may still have it open. It keeps its index and its last known attributes.
 class NamesOfFile final : public Directory {
  public:
   NamesOfFile(std::shared_ptr<StoredFiles> files, const Digest& sha256) : files_(std::move(files)), sha256_(sha256) {}

@@ -76,7 +76,8 @@ void CopyOut(const ShrunkFolder& folder, const Path& path, Runtime& runtime) {
 
 void RemoveIfUnused(const ShrunkFolder& folder) {
   if (folder.IsInUse()) return;
-  // Rename the tree before deleting it. If the process is killed, a half-deleted tree would make IsInUse return true.
+  // Rename the tree before deleting it. Otherwise a kill could leave a half-deleted tree, and IsInUse would mistake
+  // that tree for the user's files.
   if (LinkStatus(folder.tree())) disk::Rename(folder.tree(), folder.folder() / "point");
   for (const char* part : kShrunkFolderEntries) RemoveTree(folder.folder() / part);
   rmdir(folder.folder().c_str());

@@ -32,8 +32,9 @@ NewPack::NewPack(const Store& store, const pack::FileToPack& file, std::span<con
     Write(store, order, job);
   } catch (const Error& damage) {
     damage.RethrowUnless(kDamage);
-    // If the damage may be in one of the delta bases, pack the file again without them. An I/O error names the damaged
-    // file, which can be compared with the bases. A failed read-back check names no file, so any base may be at fault.
+    // If a delta base may be the damaged file, pack again without any bases. An I/O error gives the path of the damaged
+    // file, so we can tell whether that file is a base. A failure to verify the new pack gives no such path, so any
+    // base may be at fault.
     if (order.bases.packs.empty() || (damage.Is(kUnreadable) && !IsShardOfAny(damage.path(), order.bases.packs))) throw;
     runtime.Warn("packing " + file.content->name() + " without its bases: " + runtime.Explain(damage));
     order.bases.packs.clear();

@@ -19,25 +19,27 @@ struct Origin {
   // Keeps only the permissions that `other` grants too, and the earlier of the two mtimes.
   void LimitTo(const Origin& other);
   Attributes attributes() const;
-  // Changes the path to `place`, for a symlink that has been moved or copied there.
+  // Sets `path` to `place`. Call this when the file's symlink has been moved or copied to `place`.
   void MoveTo(const Path& place);
-  // Whether the filesystem that `path` was on is not mounted now. A symlink at `path` may then exist but be
-  // unreachable.
+  // Whether the filesystem that held `path` is currently unmounted. If so, we cannot tell whether a symlink still
+  // exists at `path`.
   bool IsDiskUnmounted() const;
 
   Path path;
-  // The last component of the target of the symlink that replaced the file. Renaming the symlink does not change this.
+  // The file was replaced with a symlink to STORE/mnt/SHA256/NAME, and this is NAME. It stays the same if the user
+  // renames the symlink.
   std::string name;
   Stamp stamp;
   timespec accessed{};
   std::optional<gid_t> group;
   std::map<std::string, std::string> extended_attributes;  // The user.* attributes and the ACL.
-  // Another symlink that pointed to the file, such as one in a Hugging Face snapshot. It is shown to the user, because
-  // its name says more than the hash that a blob is named by.
+  // A more readable path to show to the user, taken from a symlink to the file. For example, a Hugging Face blob is
+  // named by its hash, but its symlink in a snapshot has a name such as model.safetensors.
   Path alias;
   Path mount_point;            // The mount point of the filesystem that the file was on.
   std::optional<uid_t> owner;  // Unlike the other members, this is not saved to disk.
-  Path hard_link_set;  // If the file had several hard links, the path of the first. It identifies the group of links.
+  // If the file had several hard links, this is the path of the first link. All of the links have the same value here.
+  Path hard_link_set;
 };
 
 }  // namespace tensormount::store

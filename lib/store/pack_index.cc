@@ -13,11 +13,12 @@ namespace {
 using IndexSample = pack::Summary::Sample;
 using IndexMark = pack::Summary::Mark;
 
-// The seed of each entry's checksum. An index that was written in another layout therefore counts as damaged.
+// The version of the index's layout. It seeds each entry's checksum, so the entries of any other version fail their
+// checksums and are ignored.
 constexpr uint64_t kIndexVersion = 2;
 
-// The header of one entry in the index file. Three arrays follow each header, with `bases`, `samples` and `marks`
-// elements, and then the next entry begins.
+// The header of one entry in the index file. The rest of the entry is three arrays, whose lengths are the fields
+// `bases`, `samples` and `marks`.
 struct IndexRecord {
   uint64_t size() const {
     return sizeof(IndexRecord) + bases * sizeof(Digest) + samples * sizeof(IndexSample) + marks * sizeof(IndexMark);

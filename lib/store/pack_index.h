@@ -19,8 +19,9 @@ struct IndexedPack {
   pack::Summary summary;
 };
 
-// A single file that holds a summary of each pack, which is used to find packs that resemble a new file. The index is
-// only a cache: a missing entry is read from its pack, and a failure to write the index is ignored.
+// One file that holds a summary of every pack in the store. The summaries are used to find packs that resemble a new
+// file. The index is only a cache: a missing summary is read from its pack, and a failure to write the index is
+// ignored.
 class PackIndex {
  public:
   // Loads the index, skipping damaged entries and those whose pack has been removed or changed.

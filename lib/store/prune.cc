@@ -11,7 +11,8 @@
 namespace tensormount::store {
 namespace {
 
-// Returns the packs that are connected to `first` by dependencies in either direction, except those already in `seen`.
+// Returns the connected component of `first` in the graph of dependencies between packs. Skips the packs in `seen`, and
+// adds the returned packs to `seen`.
 std::vector<const Item*> FamilyOf(const Item& first, const Inventory& inventory, std::set<Digest>& seen) {
   std::vector<const Item*> family;
   if (seen.insert(first.sha256).second) family.push_back(&first);
@@ -25,9 +26,10 @@ std::vector<const Item*> FamilyOf(const Item& first, const Inventory& inventory,
   return family;
 }
 
-// `family` is a group of packs that depend on each other. Estimates whether removing its `unwanted` packs frees enough
-// space to justify recompressing the packs that depend on them. The estimate assumes that the largest dependent file
-// becomes the new delta base, and that its pack grows to about the size of the largest unwanted pack.
+// Estimates whether deleting the `unwanted` packs in `family` frees enough space to be worth the work. `family` is a
+// group of packs that are connected by dependencies. The work is to recompress every remaining pack that has an
+// unwanted delta base. The estimate assumes that the largest recompressed file becomes the new delta base, and that its
+// pack grows to about the size of the largest unwanted pack.
 bool IsRecodingWorthwhile(std::span<const Item* const> family, const std::set<Digest>& unwanted) {
   constexpr uint64_t kMaxWorkPerByteFreed = 10;
   uint64_t stored = 0;  // The size of all the family's packs.
@@ -57,7 +59,7 @@ bool IsRecodingWorthwhile(std::span<const Item* const> family, const std::set<Di
   return stored > plain || freed * kMaxWorkPerByteFreed >= work;
 }
 
-// Returns every pack that a pack outside `unwanted` depends on, directly or indirectly.
+// Returns the direct and indirect delta bases of all the packs that are not in `unwanted`.
 std::set<Digest> NeededBases(const std::set<Digest>& unwanted, std::span<const Item* const> bases_first) {
   std::set<Digest> needed;
   std::for_each(bases_first.rbegin(), bases_first.rend(), [&](const Item* item) {
@@ -67,8 +69,8 @@ std::set<Digest> NeededBases(const std::set<Digest>& unwanted, std::span<const I
   return needed;
 }
 
-// Throws if a pack that is in use or in `needed` is missing. The user may yet restore the missing pack from a backup,
-// and it might depend on any other pack, so no pack is safe to delete.
+// Throws if a required pack is missing. A pack is required if it is in use or in `needed`. The user may yet restore the
+// missing pack from a backup. We cannot tell which delta bases it will then need, so no pack is safe to delete.
 void RequireNoLostPack(std::set<Digest> needed, const Inventory& inventory, const Store& store) {
   for (const auto& [sha256, item] : inventory) {
     if (item.is_in_use()) needed.insert(sha256);
@@ -107,7 +109,8 @@ class Pruner {
       // If a pack that stays cannot be read, it might depend on any other pack, so no pack is safe to delete.
       if (item->failure && !IsUnwanted(item->sha256)) std::rethrow_exception(item->failure);
     }
-    // A killed command may have renamed a recompressed pack into place without syncing the directory.
+    // Sync packs/ before deleting anything. A killed command may have replaced a pack without syncing. A power cut
+    // could then bring back the old version of that pack after its delta base has been deleted.
     disk::Sync(store_.packs());
     RemoveUnneeded();  // Delete what can be deleted already, to make room for recompressing.
     Recoder recoder(store_, runtime_, job);
@@ -177,7 +180,7 @@ PruneReport RemoveUnwanted(const Store& store, Recoding recoding, Runtime& runti
   const std::set<Digest> needed = NeededBases(unwanted, bases_first);
   RequireNoLostPack(needed, inventory, store);
   for (const Digest& sha256 : unwanted) {
-    // The pack is already gone. Delete the marker file that it left in the store's unlinked/ directory.
+    // If the pack is already gone, only its marker file in the store's unlinked/ directory is left to delete.
     if (!inventory.contains(sha256)) store.Remove(sha256);
   }
   if (recoding == Recoding::kWhereWorthwhile) KeepBasesNotWorthRemoving(unwanted, needed, bases_first, inventory);

@@ -14,17 +14,17 @@ struct PruneReport {
   int64_t freed_bytes = 0;  // The size of the removed packs, minus the growth of the recompressed packs.
 };
 
-// A pack that no file needs may still be the delta base of other packs, and can be removed only after those have been
-// recompressed without it. This says when to do that.
+// When to remove an unused pack that is still the delta base of other packs. Removing it takes work, because those
+// other packs must first be recompressed without it.
 enum class Recoding { kWhereWorthwhile, kAlways };
 
-// Removes the packs that no shrunk file needs. A pack is kept if it may be the target of a symlink that an earlier
-// release left in place of a compressed file. The caller must hold the store's lock.
+// Removes the packs that no shrunk file needs. Earlier releases replaced compressed files with symlinks into the store,
+// so a pack is also kept if such a symlink may still need it. The caller must hold the store's lock.
 PruneReport Prune(const Store& store, Recoding recoding, Runtime& runtime, Job& job);
 
-// Allows the packs in `unlinked` to be pruned. The user has declared that none of the symlinks that earlier releases
-// left in place of compressed files points to these packs any more. Throws before changing anything if a known symlink
-// still does.
+// Allows the packs in `unlinked` to be pruned. Earlier releases replaced compressed files with symlinks into the store,
+// and a pack is kept while such a symlink may need it. Call this when the user declares that those symlinks are gone.
+// Throws before changing anything if a known symlink still needs one of the packs.
 void DropLinks(const std::set<Digest>& unlinked, const Store& store, Runtime& runtime);
 
 }  // namespace tensormount::store

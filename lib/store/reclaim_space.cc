@@ -8,7 +8,7 @@
 namespace tensormount::store {
 namespace {
 
-// Finds the shrunk files that take more space than they would uncompressed, and whose pack no other file uses.
+// Finds the shrunk files that would take less space uncompressed. Leaves out a file if any other file needs its pack.
 std::vector<HeldFile> FindOversized(const Store& store, Runtime& runtime) {
   const auto is_oversized = [&](const ShrunkFileList::Entry& file) {
     return store.DiskBytes(file.shrunk.sha256) + kRecordDiskUsage > DiskUsageFor(file.shrunk.size);
@@ -41,9 +41,9 @@ struct PruneRound {
   std::vector<HeldFile> oversized;
 };
 
-// Prunes the store once, and finds the files that take more space shrunk than uncompressed. The store's lock is held
-// throughout. Without the lock, this could pick a file that `shrink` has just added as the delta base for its next
-// file.
+// Prunes the store once, and finds the files that would take less space uncompressed. Holds the store's lock
+// throughout, so that `shrink` cannot run meanwhile. Otherwise a file that `shrink` has just packed could look
+// wasteful, although the next file is about to use it as a delta base.
 PruneRound PruneOnce(const Store& store, Recoding recoding, bool only_if_changed, Runtime& runtime, Job& job) {
   store.RequireExists();
   const File lock = store.Lock(runtime);

@@ -6,9 +6,11 @@
 
 namespace tensormount::store {
 
-// Frees space in three ways. It deletes the packs that are no longer needed. It decompresses any file that was worth
-// shrinking only because it shared data with a file that has since been deleted. And it recompresses a file if a
-// higher-precision copy of the same weights has been added to the store.
+// Frees space in three ways:
+// - Deletes the packs that are no longer needed.
+// - Decompresses each file that now takes more space shrunk than uncompressed. This can happen when the file shared
+//   data with another file, and that other file has been deleted.
+// - Recompresses a file if a higher-precision copy of the same weights has been added to the store.
 PruneReport ReclaimSpace(const Store& store, Recoding recoding, Runtime& runtime, Job& job);
 
 // Like ReclaimSpace with Recoding::kWhereWorthwhile, but skips the work if there can be nothing to do. That is the case

@@ -10,8 +10,9 @@
 namespace tensormount::store {
 namespace {
 
-// Returns false if any pack is missing or unreadable. Such a pack might depend on any other pack. Recompressing is then
-// unsafe, because a dependent pack relies on the delta chains in its bases not getting longer.
+// Returns false if any pack is missing or unreadable, because we then cannot tell which packs it depends on.
+// Recompressing is unsafe without that knowledge. It can lengthen a file's delta chains, which could push an unknown
+// dependent pack over the format's limit on chain depth and make that pack unreadable.
 bool AreAllBasesKnown(const Inventory& inventory) {
   return std::ranges::all_of(inventory, [&](const auto& entry) {
     const Item& item = entry.second;
@@ -21,8 +22,8 @@ bool AreAllBasesKnown(const Inventory& inventory) {
 }
 
 // A low-precision file and all the files that depend on it, directly or indirectly. Storing the low-precision file as
-// differences from a higher-precision file makes its delta chains longer. The dependent files rely on the old lengths,
-// so they have to be recompressed first.
+// differences from a higher-precision file lengthens its delta chains. That could push the dependent files over the
+// format's limit on chain depth, so they have to be recompressed first.
 class Group {
  public:
   Group(const Item& low_precision, const Inventory& inventory) {
@@ -70,7 +71,8 @@ class Group {
     int64_t freed = 0;
     const auto recode = [&](const Item& item, bool keeps_chain_depth) {
       freed -= recoder.Recode(item, keeps_chain_depth);
-      // The new pack must be on the disk before the packs that the old version depended on are recompressed.
+      // Sync the new pack before recompressing its former delta bases. Otherwise a power cut could bring back the old
+      // pack, which may be unreadable once those bases have changed.
       disk::Sync(store.packs());
       store.UnmarkForRecoding(item.sha256);
       PackIndex::Append(store, IndexedPack::Of(item.sha256, store, *runtime.StartIsolated(true)));
@@ -78,8 +80,8 @@ class Group {
     };
     for (const Item* item : higher_precision_) {
       recode(*item, !item->dependents.empty());
-      // This file's delta chains were not allowed to get longer, because other files depend on it. Mark the file, so
-      // that a later round recompresses it together with those files.
+      // If other files depend on this file, `recode` had to keep its delta chains short, which may have cost space.
+      // Mark the file for a later round, which recompresses the file and its dependents together.
       if (!item->dependents.empty()) store.MarkForRecoding(item->sha256);
     }
     std::for_each(others_.rbegin(), others_.rend(), [&](const Item* item) { recode(*item, false); });
@@ -89,10 +91,12 @@ class Group {
  private:
   // In all three lists below, each file comes after the files that it depends on.
 
-  // The files that depend on the low-precision file but have a higher precision. So far they only share some tensors
-  // with it. After recompression the dependency is reversed, and they are its delta bases.
+  // The group's files that have a higher precision than the low-precision file. They depend on that file now, because
+  // they share some of its tensors. Recompression reverses the dependency: the low-precision file is then stored as
+  // differences from these files.
   std::vector<const Item*> higher_precision_;
-  std::vector<const Item*> others_;  // The low-precision file, and the other files that depend on it.
+  // The rest of the group: the low-precision file itself, and its dependents of the same or a lower precision.
+  std::vector<const Item*> others_;
   // The files outside the group that are still in use. They may be chosen as delta bases.
   std::vector<const Item*> outside_;
 };

@@ -9,8 +9,8 @@
 namespace tensormount::store {
 namespace {
 
-// Throws if any chunk has a longer delta chain in the new pack, `now`, than in `old`. Packs that depend on this pack
-// rely on those chains not getting longer.
+// Throws if any chunk has a longer delta chain in the new pack, `now`, than in `old`. A longer chain could push a
+// dependent pack over the format's limit on chain depth.
 void RequireNoDeeper(const pack::Pack& old, const pack::Pack& now) {
   const pack::ChunkList& list = old.manifest().files.front().chunks;
   for (const Block& block : list.Overlapping({0, list.size()})) {

@@ -7,20 +7,21 @@
 
 namespace tensormount::store {
 
-// Packs stored files again, choosing their delta bases among the files that were passed to OfferAsBase. Once a file has
-// been offered, no file that it depends on may be passed to Recode. The caller must hold the store's lock.
+// Recompresses stored files. It chooses their delta bases among the files that were passed to OfferAsBase. If file A
+// depends on file B, do not call Recode on B after offering A. The caller must hold the store's lock.
 class Recoder {
  public:
   Recoder(const Store& store, const Runtime& runtime, Job& job);
 
   void OfferAsBase(const Digest& sha256);
-  // Finds the files passed to OfferAsBase that hold the same weights as the file `sha256` in a lower precision. Marks
-  // them to be recompressed later, with `sha256` as their delta base.
+  // Marks the lower-precision copies of the file `sha256`, such as its quantisations, so that they are later
+  // recompressed with that file as their delta base. Considers only the files that were passed to OfferAsBase.
   void MarkLowerPrecisionForms(const Digest& sha256);
   // Estimates the disk space that the pack of `item` would take after Recode.
   uint64_t Estimate(const Item& item);
-  // Packs `item` again, replaces its old pack, and returns how many bytes the pack grew by. Set `keeps_chain_depth` if
-  // other packs depend on this pack: then no chunk's delta chain gets longer.
+  // Packs `item` again and replaces its old pack. Returns the pack's growth in bytes. If `keeps_chain_depth` is set, no
+  // chunk's delta chain gets longer. Set it if other packs depend on this pack, so that their chains stay within the
+  // format's limit on depth.
   int64_t Recode(const Item& item, bool keeps_chain_depth);
 
  private:

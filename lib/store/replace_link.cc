@@ -14,8 +14,9 @@ namespace tensormount::store {
 namespace {
 
 constexpr std::string_view kTemporaryPrefix = ".tensormount-";
-// The suffix of the temporary name that earlier releases used while they swapped a file with a symlink. Either the
-// symlink or the user's file may have this name. This release only cleans up such names, and never creates them.
+// Earlier releases swapped the user's file with a symlink through a temporary name with this suffix. After an
+// interrupted swap, that name may hold either the symlink or the user's file. This release only cleans up such names,
+// and never creates them.
 constexpr std::string_view kShrinking = ".shrinking";
 // The suffix of the temporary name that is used while a symlink is swapped with a restored file. Before the swap the
 // name holds the new file, which may be unfinished. After the swap it holds the symlink.
@@ -96,7 +97,8 @@ bool ClearLeftover(const Path& leftover, Job& job) {
         TemporaryPathFor(folder / name, suffix) == leftover ? Link::At(folder / name) : std::nullopt;
     if (!link) continue;
     if (suffix == kRestoring) return RemoveUnlessInUse(leftover);
-    // Compare the hashes, because a symlink for a different file may have been moved to this name in the meantime.
+    // `leftover` holds the user's original file. Move it back over the symlink `name` only if both have the same
+    // content hash. The user may have moved a different file's symlink to `name` in the meantime.
     if (Sha256OfLeftover(leftover, job) != link->sha256) return false;
     disk::Rename(leftover, folder / name);
     disk::Sync(folder);

@@ -86,14 +86,15 @@ void RestoreUnmountedFiles(const FoundFolder& in, const Found& found, RestoreRep
   if (!is_complete)
     throw Error(kRefused, in.point.native(), "it contains a folder that you have no permission to list",
                 "check the permissions");
-  // A shrunk file may have no name left in the folder. A process that entered the folder before it was mounted bypasses
-  // the mount, and may have moved the file's placeholder symlink elsewhere.
+  // Also handle the shrunk files that no longer have a path in the folder. In the store, each such path is a
+  // placeholder symlink, and a process that bypasses the mount may have moved the symlink away. A process bypasses the
+  // mount if it entered the folder before the folder was mounted.
   const std::vector<HeldFile> held_files = in.is_whole ? folder.ListHeld() : std::vector<HeldFile>();
   for (const HeldFile& held : held_files) {
     if (all_names.contains(held.key())) continue;
     if (const auto empty = LinkStatus(held.empty_inode()); empty && empty->st_nlink > 1) {
-      // The store was copied with hard links. The other store shares this inode and has the file's names, so this store
-      // does not need the file.
+      // The store was copied with hard links (`cp -al`), so another store shares this inode. The file's remaining paths
+      // are in that other store, so this store can drop the file.
       DeleteHeldFile(held);
       continue;
     }

@@ -14,7 +14,8 @@ namespace tensormount::store {
 namespace {
 
 struct LinkToRestore {
-  // Returns a key that is equal for two symlinks if the files that they replaced were hard links to one inode.
+  // Returns a key for grouping symlinks. If two files were hard links to one inode, the symlinks that replaced them
+  // have equal keys.
   auto hard_link_set() const { return std::tuple(device, found.link.sha256, origin.hard_link_set); }
   bool had_hard_links() const { return !origin.hard_link_set.empty(); }
 

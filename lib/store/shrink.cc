@@ -17,7 +17,7 @@
 namespace tensormount::store {
 namespace {
 
-// Starts a runtime that remembers the files it reads, so that RequireUnchanged can detect a write to one of them.
+// Starts a `Runtime` that tracks the files that it reads. RequireUnchanged can then detect a write to any of them.
 RuntimePtr StartAuditingRuntime(const Runtime& runtime) {
   RuntimeOptions options = runtime.options;
   options.files.audit = true;
@@ -63,8 +63,8 @@ class Packing {
     if (store_.HasPack(sha256_) && HasNoDataLoss(store_.Verify(sha256_, runtime_, job_))) {
       pack.reset();
     } else if (store_.HasPack(sha256_) || lost_bases.contains(sha256_)) {
-      // The new pack replaces a lost or damaged pack, which other packs may depend on. Write it without delta bases, so
-      // that its delta chains get no longer than before and no dependency cycle can form.
+      // The new pack replaces a lost or damaged pack, which may be the delta base of other packs. Write the new pack
+      // without bases of its own. It then cannot lengthen those other packs' delta chains, or form a dependency cycle.
       file->max_depth = [](Extent) { return 1; };
       pack.emplace(store_, *file, std::span<const Digest>(), parity_, runtime_, job_);
       if (pack->sha256() != sha256_) FailChanged();
@@ -94,8 +94,9 @@ class Packing {
     return AskDaemon(folder, request, task_.file.path());
   }
 
-  // Adds this file and its pack to the checksum of the store's file names that the last prune saved. A prune is skipped
-  // while that checksum matches, and adding a file creates nothing to prune.
+  // Avoids a needless prune after this file has been shrunk. Each prune saves a checksum of the store's file names, and
+  // the next prune is skipped if the checksum still matches. Adding a file creates nothing to prune, so this adds the
+  // file and its pack to the saved checksum.
   void UpdatePruneChecksum() const {
     NamesChecksum names = NamesChecksum::AtLastPrune(store_);
     if (is_new_) names.TogglePack(sha256_);

@@ -26,9 +26,9 @@ std::vector<std::string> TextsIn(const Json& json) {
   return texts;
 }
 
-// Adds to `names` the placeholder symlinks under `folder`, which stand for shrunk files. File types are taken from the
-// directory listing, to avoid a stat of each file. `fd_path` is a short path to `folder` through /proc/self/fd, because
-// the real path in a deep tree can exceed PATH_MAX.
+// Finds the placeholder symlinks under `folder`, and adds them to `names`. Each placeholder stands for a shrunk file.
+// `fd_path` is a short path to `folder` through /proc/self/fd, because the real path in a deep tree can exceed
+// PATH_MAX. File types come from the directory listing, which avoids a stat of each file.
 void AddHeldNames(const Path& fd_path, const Path& folder, HeldNames& names) {
   const File opened(open(fd_path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), folder);
   std::error_code failure;
@@ -90,8 +90,9 @@ void ShrunkFolder::Write(const FolderSettings& settings) const {
                 {"restored", settings.restored}});
 }
 
-// A folder is moved into or out of the store by swapping it with its mount point. So before the move in, and after the
-// move out, tree() is the mount point: a directory that contains nothing but the note file (see mount_note.h).
+// To move a folder into the store, we create its future mount point at tree(), and swap that with the user's directory.
+// Moving out swaps them back. So if tree() holds nothing but a mount point's note file (see mount_note.h), the user's
+// directory is not in the store.
 bool ShrunkFolder::IsInUse() const {
   if (LinkStatus(tree())) {
     return !HasNoteAt(tree()) || NamesIn(tree(), tree()) != std::vector<std::string>{kNoteName} || !ListHeld().empty();

@@ -66,9 +66,8 @@ class ShrunkFolder {
   [[nodiscard]] std::optional<File> TryLock(std::chrono::milliseconds timeout) const;
   // Like TryLock, but throws if the lock is not free within five seconds.
   [[nodiscard]] File Lock() const;
-  // Takes the lock that is held while shrinking the folder's files or changing its settings. Without it, two processes
-  // that shrink the same files would obstruct each other, because a file is not shrunk while another process has it
-  // open.
+  // Takes the lock for shrinking the folder's files or changing its settings. The lock stops two processes from
+  // shrinking the same file at once. Each would skip the file, because the other process has it open.
   [[nodiscard]] File LockForPacking(const Runtime& runtime) const;
 
  private:

@@ -93,8 +93,8 @@ void Store::UnmarkForRecoding(const Digest& sha256) const { disk::RemoveFile(rec
 
 std::set<Digest> Store::ListForRecoding() const { return HashesIn(recoding_marks(), ""); }
 
-// The deletion is synced, because the packs that this pack depends on may be deleted next. After a power cut, this pack
-// must not reappear without them.
+// Syncs the deletion, because the caller may delete this pack's delta bases next. Without the sync, a power cut could
+// bring this pack back while its bases stay deleted.
 void Store::Remove(const Digest& sha256) const {
   disk::RemoveFile(PackPath(sha256));
   disk::Sync(packs());

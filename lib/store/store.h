@@ -20,7 +20,8 @@ class Store {
   explicit Store(const Path& folder);
 
   const Path& folder() const { return folder_; }
-  // The mount point of the read-only tree that an earlier release's symlinks to compressed files point into.
+  // Where the store's files are mounted read-only. Earlier tensormount releases replaced each compressed file with a
+  // symlink into this directory.
   Path mount_point() const { return folder_ / "mnt"; }
   Path shrunk_folders() const { return folder_ / "folders"; }
   Path packs() const { return folder_ / "packs"; }
@@ -40,8 +41,8 @@ class Store {
   // Deletes the half-written pack that a killed command may have left.
   void RemoveUnfinished() const;
   void Write(const Digest& sha256, const LinkRecord& record) const;
-  // Records that the pack is not the target of any symlink that an earlier release left in place of a compressed file.
-  // The pack may then be pruned once no shrunk file needs it.
+  // Allows the pack to be pruned once no shrunk file needs it. An unmarked pack is never pruned, because a symlink may
+  // still need it: earlier releases replaced compressed files with symlinks into the store.
   void MarkUnlinked(const Digest& sha256) const;
   // Records that a higher-precision copy of the file's weights has been added to the store, so recompressing the file
   // may save space. The mark is only a hint.
@@ -52,12 +53,11 @@ class Store {
   // Lists the SHA-256 of every file that has a pack or a `LinkRecord` in the store.
   std::vector<Digest> List() const;
   bool IsMarkedUnlinked(const Digest& sha256) const { return LinkStatus(marks() / Hex(sha256)).has_value(); }
-  // Lists the files that no earlier release's symlink points to: those that MarkUnlinked has marked, and that have no
-  // `LinkRecord`.
+  // Lists the files that MarkUnlinked has marked and that have no `LinkRecord`. Earlier releases replaced compressed
+  // files with symlinks into the store, but no such symlink points to these files.
   std::set<Digest> ListUnlinked() const;
   std::set<Digest> ListForRecoding() const;
-  // Whether any file in the store may be the target of a symlink that an earlier release left in place of a compressed
-  // file.
+  // Whether any symlink may still point into this store. Earlier releases replaced compressed files with such symlinks.
   bool MayHaveLinks() const { return !std::ranges::includes(ListUnlinked(), List()); }
   bool HasPack(const Digest& sha256) const { return LinkStatus(PackPath(sha256)).has_value(); }
   // The disk space that the file's pack and its `LinkRecord` take.

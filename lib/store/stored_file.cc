@@ -40,10 +40,10 @@ class StoredFiles::StoredFile final : public Source {
     });
   }
 
-  // Calls `use` on the file's content, and retries if the store changed underneath it. Another process may recompress
-  // or delete the pack, or a pack that it depends on. If that happens while the pack is being opened, or after its
-  // cached file descriptor has been closed, the pack seems missing or damaged. So a failure is final only if packs/ is
-  // unchanged since the pack was opened, or after kMaxAttempts tries.
+  // Calls `use` on the file's content, and retries if the store has changed. Another process may recompress or delete
+  // this file's pack or one of its delta bases. The pack then seems missing or damaged, if we were still opening it or
+  // have to reopen one of its files. So this rethrows an error only if packs/ is unchanged since the pack was opened,
+  // or after kMaxAttempts tries.
   void WithContent(const std::function<void(const Source&)>& use) const {
     constexpr int kMaxAttempts = 8;
     for (int attempt = 1;; ++attempt) {

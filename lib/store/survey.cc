@@ -107,8 +107,8 @@ class Surveyor {
     Task task;
     std::vector<uint32_t> bases;        // The file's delta bases, by their numbers in `catalogue_`.
     std::vector<uint64_t> saved_bytes;  // The bytes that each of `bases` saves.
-    // The delta chain depth of each of the file's `SketchedFile::units`. The rest of the SketchedFile is computed again
-    // when it is needed, because the samples of all the files would not fit in memory.
+    // The delta chain depth of each of the file's `SketchedFile::units` (roughly, its tensors). Only these depths are
+    // kept, because the samples of all the files would not fit in memory. Reopen samples the file again when needed.
     std::vector<uint8_t> costs;
   };
 
@@ -124,8 +124,8 @@ class Surveyor {
     return IsUnrecognisableModel(*LocalFolder(path.parent_path(), *runtime_), path.filename());
   }
 
-  // Throws if the file does not match the hash that its downloader recorded. Called only for files that look damaged,
-  // because hashing every skipped file would make every run slow.
+  // Throws if the file does not match the hash that its downloader recorded. Of the files that `shrink` skips, only
+  // those that look damaged get this check, because hashing them all would make every run slow.
   void RequirePublishedHash(const FoundFile& file) const {
     const std::vector<PublishedHash> hashes = PublishedHashesOf(file);
     if (hashes.empty()) return;
@@ -155,8 +155,8 @@ class Surveyor {
     }
   }
 
-  // Warns of a pack that does not open. The cause may be that a pack it depends on is missing, so all the packs that it
-  // depends on are added to `lost_bases`.
+  // Warns about a pack that does not open. A missing delta base may be the cause, so this also adds all of the pack's
+  // bases to `lost_bases`.
   void ReportUnreadablePack(const Digest& sha256, const Error& failure) {
     runtime_->Warn(runtime_->Explain(failure));
     const std::optional<pack::Manifest> manifest =
@@ -199,8 +199,8 @@ class Surveyor {
     for (const uint32_t number : numbers) {
       SketchedFile* base = open(number);
       if (base == nullptr) continue;
-      // `twin` is probably identical to this file, and then the two will share one pack. No delta chain gets longer in
-      // that case, so the estimate must not be limited by the depth of the chains in `twin`.
+      // `twin` is probably an identical file, and identical files share one pack. Sharing works even if the twin's
+      // delta chains are already at the depth limit. Reset their depths, so that the estimate ignores that limit.
       if (number == twin) {
         for (SketchedFile::Unit& unit : base->units) unit.depth = 1;
       }

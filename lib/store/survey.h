@@ -45,7 +45,7 @@ Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runti
 // includes what later files gain by using this file as their delta base.
 bool IsWorthwhile(const Task& task, uint64_t stored_bytes);
 inline constexpr std::string_view kSmallGain = "it would save under";  // The prefix of SmallGain's message.
-// Returns the message that tells the user that a file was skipped because shrinking it would save too little.
+// Returns the message for a file that is skipped because shrinking it would save too little.
 std::string SmallGain(const Task& task, uint64_t stored_bytes);
 
 // Opens the file and finds its tensors. Returns nullopt if the file is not a model.
