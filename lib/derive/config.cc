@@ -14,8 +14,9 @@ namespace {
 
 constexpr uint64_t kLargestConfig = 64 * kMiB;
 
-// The JSON parser turns Python's NaN, Infinity and -Infinity into strings. This removes their quotes from `text` again.
-// A word is left quoted if `original`, the unparsed file, also had it in quotes.
+// Python writes NaN, Infinity and -Infinity in JSON without quotes, and our parser reads them as strings. This function
+// removes the quotes from those words in `text`, the JSON that is about to be written. A word keeps its quotes if
+// `original`, the file as it was read, has that word in quotes anywhere.
 void UnquoteNonNumbers(std::string_view original, std::string& text) {
   for (const std::string word : {"NaN", "Infinity", "-Infinity"}) {
     const std::string quoted = '"' + word + '"';

@@ -25,7 +25,7 @@ class Config {
   Config Or(const Config& other) const { return exists() ? *this : other; }
 
   bool exists() const { return value_ && !value_->is_null(); }
-  // Python's truthiness: not null, false, zero or empty.
+  // Whether Python would treat the value as true. Null, false, zero and empty values are false.
   bool is_true() const;
   bool is_object() const { return value_ && value_->is_object(); }
   bool is_number() const { return value_ && value_->is_number(); }

@@ -32,8 +32,8 @@ constexpr DecoderFamily kDecoderFamilies[] = {{"llama", true},
                                               {"gemma2", false, true},
                                               {"gemma3", false, true}};
 
-// Maps GGUF module names to Hugging Face names. If a GGUF name has several rows, the first whose Hugging Face name
-// exists in the model is used. {} stands for an expert's number.
+// Maps GGUF module names to Hugging Face names. A GGUF name may be listed with several Hugging Face names. The first
+// one that exists in the model is then used. {} stands for an expert's number.
 constexpr std::pair<std::string_view, std::string_view> kHubModules[] = {
     {"token_embd", "model.embed_tokens"},
     {"output_norm", "model.norm"},

@@ -9,7 +9,8 @@
 namespace tensormount::derive {
 namespace {
 
-// The total budget for matching, counted in suffix comparisons. This many take about a second.
+// A limit on the total work of matching names against one PatternList. One unit is one call to HasEnding. Using up the
+// limit takes about a second.
 constexpr uint64_t kMaxMatchingWork = 300'000'000;
 constexpr uint64_t kWorkOfBacktrackingStep = 4;
 

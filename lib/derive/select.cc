@@ -8,8 +8,8 @@
 namespace tensormount::derive {
 namespace {
 
-// Throws unless some tensor's name starts with `prefix`. Tensors that could not be read count too, since the user may
-// be renaming one in order to leave it out.
+// Throws unless some tensor's name starts with `prefix`. Unreadable tensors count too, because the user may rename an
+// unreadable tensor so that a later filter excludes it.
 void RequireTensorWithPrefix(const Model& model, const std::string& prefix) {
   if (HasTensorNamed(model, [&](const std::string& name) { return name.starts_with(prefix); })) return;
   const std::string example = model.tensors.empty() ? "" : ", such as " + Quoted(model.tensors.front().name);
@@ -17,8 +17,9 @@ void RequireTensorWithPrefix(const Model& model, const std::string& prefix) {
               "use the names that the earlier options have left" + example);
 }
 
-// Keeps the tensors that match `glob`, or those that do not if `if_matching` is false. The list of skipped tensors is
-// filtered in the same way. A whole skipped file stays on that list, since it may hold tensors of any name.
+// Keeps the tensors that match `glob`. If `if_matching` is false, keeps the others instead. The same filter applies to
+// `model.skipped`, the list of data that could not be read as tensors. An entry for a whole file always stays on that
+// list, because the file may hold tensors of any name.
 Pass Keep(std::string glob, bool if_matching) {
   return [glob = std::move(glob), if_matching](Model& model, Runtime&) {
     const auto matches = [&](const std::string& name) { return MatchesGlob(glob, name); };

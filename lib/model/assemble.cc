@@ -14,9 +14,10 @@ using Counts = std::span<const uint64_t>;
 
 bool IsEmpty(Counts size) { return std::ranges::count(size, 0) > 0; }
 
-// A randomised test that boxes tile a tensor, which avoids comparing every pair of boxes. Each coordinate is replaced
-// by a random hash of it, and volumes are computed from those hashes modulo a prime. With overwhelming probability, the
-// boxes' volumes add up to the tensor's only if they cover every element exactly once.
+// Helps to test whether boxes cover every element of a tensor exactly once, without comparing every pair of boxes.
+// Adding up ordinary volumes is not enough, because an overlap could cancel out a gap. So each coordinate is replaced
+// by a random hash, and volumes are computed from the hashes modulo a prime. If there is any gap or overlap, the boxes'
+// volumes then almost certainly do not add up to the tensor's volume.
 class RandomVolume {
  public:
   static constexpr uint64_t kPrime = (uint64_t{1} << 61) - 1;
@@ -95,8 +96,8 @@ class AssembledSource final : public Source {
     });
   }
 
-  // Read-ahead calls this, so it must not wait for a box to be opened. For an unopened box, it guesses that the
-  // elements begin near the start of the box's stored bytes.
+  // Read-ahead calls this function, so the function must not wait for a box (a rectangular part of the tensor) to be
+  // opened. For an unopened box, assume that the elements begin near the start of the box's stored bytes.
   void VisitBlocks(Extent extent, const BlockVisitor& visit) const override {
     ForEachBox(extent, [&](size_t box, Extent part) {
       if (const SourcePtr opened = IfOpen(box)) return opened->VisitBlocks(part, visit);
@@ -112,7 +113,8 @@ class AssembledSource final : public Source {
         Opened(box)->VisitBacking(part, visit);
       } catch (const Error& failure) {
         failure.RethrowUnless(kBadContent);
-        visit(*this, extent);  // A later read reports the error.
+        // The box is unreadable. Name this source as the origin of the bytes, and let a later read report the error.
+        visit(*this, extent);
       }
     });
   }
@@ -194,7 +196,9 @@ class AssembledSource final : public Source {
 
   struct Slot {
     Once<SourcePtr> opening;
-    SourcePtr opened;  // A copy of the value of `opening`, for callers that must not block while it is computed.
+    // Null until the box is open, and then a copy of the value in `opening`. IfOpen reads this copy, because reading
+    // `opening` would block while another thread opens the box.
+    SourcePtr opened;
   };
 
   SourcePtr IfOpen(size_t box) const {
@@ -228,7 +232,9 @@ class AssembledSource final : public Source {
   std::vector<uint64_t> max_ends_;  // Entry i is the highest offset in the tensor at which any of boxes 0 to i ends.
   bool are_boxes_contiguous_ = true;
   std::shared_ptr<const BoxContents> contents_;
-  mutable std::atomic<Integrity> integrity_;  // Lowered if a box, once opened, has a weaker checksum than expected.
+  // The weakest checksum kind among the boxes. It starts as the expected kind, and is lowered if an opened box turns
+  // out to have a weaker checksum.
+  mutable std::atomic<Integrity> integrity_;
   Once<Key> identity_;
   mutable Mutex mutex_;
   mutable std::map<size_t, Slot> slots_ GUARDED_BY(mutex_);

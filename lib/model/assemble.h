@@ -6,7 +6,8 @@
 
 namespace tensormount {
 
-// A list of boxes of the same rank, stored in one flat array because there may be millions.
+// A list of boxes (rectangular parts of a tensor), all with the same number of dimensions. They are stored in one flat
+// array, because there may be millions.
 class Boxes {
  public:
   explicit Boxes(size_t dimensions = 0) : dimensions_(dimensions) {}
@@ -42,11 +43,12 @@ class BoxContents {
   virtual ~BoxContents() = default;
   // The box's elements, in C order.
   virtual SourcePtr Open(size_t box) const = 0;
-  // The stored bytes that Open would parse. Finding them reads no data.
+  // Returns one box (a rectangular part of the tensor) as the file stores it, which may be compressed or have a header.
+  // Unlike Open, this must not read any data. The default suits subclasses whose Open reads nothing.
   virtual SourcePtr Stored(size_t box) const { return Open(box); }
   // Describes everything besides the stored bytes that affects the result of Open. It goes into the cache key.
   virtual std::string recipe() const { return ""; }
-  // The weakest kind of checksum that is expected to protect any of the boxes.
+  // Returns the weakest kind of checksum among the boxes, as far as that is known without opening them.
   virtual Integrity integrity() const = 0;
 };
 

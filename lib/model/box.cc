@@ -131,7 +131,8 @@ void CopyElements(std::span<const uint64_t> size, uint32_t width, const uint8_t*
   for (size_t axis = 0; axis < size.size(); ++axis) {
     axes.push_back({size[axis], from_strides[axis] * width, to_strides[axis] * width});
   }
-  // Order the axes so that the last two have the smallest input stride and the smallest output stride.
+  // Sort the axes by decreasing input stride, except for the last axis, which has the smallest output stride. The two
+  // innermost loops then take small steps through both the input and the output.
   std::ranges::stable_sort(axes.begin() + 1, axes.end() - 1, std::greater(), &Axis::from_step);
   CopyAxes(axes, width, from, to);
 }

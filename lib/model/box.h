@@ -17,8 +17,9 @@ struct Box {
   Box Within(const Box& outer) const;
 };
 
-// Cuts a strided tensor into tiles. Each tile has at most `limit` elements, which all lie within a range of `limit`
-// elements in the storage. Axes with small strides are cut last, and tiles are numbered in storage order.
+// Cuts a strided tensor into rectangular tiles. A tile has at most `limit` elements. It also spans at most `limit`
+// elements of the storage, counting the gaps. The axes with the largest strides are cut first. Tiles are numbered in
+// storage order.
 class Tiling {
  public:
   Tiling(std::vector<uint64_t> shape, std::span<const uint64_t> strides, uint64_t limit);
@@ -30,7 +31,8 @@ class Tiling {
  private:
   std::vector<uint64_t> shape_;
   std::vector<uint64_t> tile_;
-  std::vector<uint64_t> numbering_;  // For each axis, the difference between the numbers of adjacent tiles.
+  // The strides of the tile numbers: moving one tile along axis i adds numbering_[i] to the tile's number.
+  std::vector<uint64_t> numbering_;
   uint64_t count_ = 1;
 };
 

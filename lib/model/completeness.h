@@ -36,8 +36,8 @@ enum class Need { kWhateverIsThere, kNothingLost, kEveryWeight, kEveryTensor, kA
 bool Violates(const Skipped& skipped, Need need);
 // Returns the most serious entry of `skipped` that `need` does not allow, or null.
 const Skipped* FindWorstSkipped(std::span<const Skipped> skipped, Need need);
-// Throws if `need` does not allow some entry of `skipped`. The error names `file`. Its kind is kCorrupt if the entry
-// was lost to damage, and kUnsupported if it was skipped for any other reason.
+// Throws if the model is not complete enough for `need`, judging by the list of `skipped` data. The error names `file`.
+// The error is kCorrupt if data was lost to damage, and kUnsupported if data was skipped for any other reason.
 void Require(Need need, std::span<const Skipped> skipped, std::string_view file);
 
 }  // namespace tensormount

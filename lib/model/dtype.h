@@ -31,7 +31,7 @@ struct DType {
 
   // Returns nullopt if the size overflows, or if the elements do not fill a whole number of blocks.
   CheckedSize BytesFor(std::span<const uint64_t> shape) const;
-  // The size of the units whose bytes are reversed to change the byte order.
+  // The number of bytes to reverse at a time when converting between big-endian and little-endian.
   uint32_t word_bytes() const {
     return kind == Kind::kComplex ? block_bytes / 2 : block_elements == 1 ? block_bytes : 1;
   }

@@ -93,8 +93,8 @@ void WidenF8E8M0(const uint8_t* in, size_t count, float* out) { WidenBytes<E8M0>
 
 TENSORMOUNT_VECTORISED void WidenF4(const uint8_t* __restrict in, size_t count, float* __restrict out) {
   const auto value_of = [](uint32_t code) {
-    // FP4 (E2M1) magnitudes 0 and 1 stand for 0 and 0.5. The rest are normal floats, with two exponent bits and one
-    // mantissa bit.
+    // FP4 (E2M1) has a sign bit, two exponent bits and one mantissa bit. Without the sign, code 0 means 0 and code 1
+    // means 0.5. Codes 2 to 7 are normal floats.
     const uint32_t magnitude = code & 7;
     return std::bit_cast<float>((magnitude < 2 ? magnitude * (126U << 23) : (magnitude + 252) << 22) | (code & 8)
                                                                                                            << 28);

@@ -46,7 +46,7 @@ TENSORMOUNT_AVX2 size_t NarrowToHalfWithAvx2(std::span<const float> values, uint
   return i;
 }
 
-// The upper and lower 16 bits of 16 floats are gathered into one vector each, so all 16 are rounded at once.
+// Rounds 16 floats at a time. One vector collects the upper half of each float, and another collects the lower halves.
 TENSORMOUNT_AVX2 size_t NarrowToBFloat16WithAvx2(std::span<const float> values, uint8_t* out) {
   const __m256i lower_first =
       _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
@@ -78,7 +78,8 @@ TENSORMOUNT_AVX2 size_t LookUpWithAvx2(std::span<const uint8_t> codes, size_t gr
     const __m256i lower_bytes = _mm256_permute4x64_epi64(table, 0b10'00'10'00);
     const __m256i upper_bytes = _mm256_permute4x64_epi64(table, 0b11'01'11'01);
     for (const size_t end = i + group_size; i < end; i += 32) {
-      // Swap the middle 32-bit words, because the final unpack works within each 128-bit lane.
+      // Reorder the four 32-bit words of input as 0, 2, 1, 3. The unpack instructions below work within each 128-bit
+      // lane, which swaps the middle two back.
       const __m256i pairs = _mm256_cvtepu8_epi16(
           _mm_shuffle_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(&codes[i / 2])), 0b11'01'10'00));
       const __m256i spread = kIsHighFirst ? _mm256_srli_epi16(pairs, 4) | _mm256_slli_epi16(pairs, 8)

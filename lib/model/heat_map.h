@@ -39,7 +39,8 @@ struct HeatMap {
   static Colour ColourOf(uint8_t pixel);
 
   std::vector<uint8_t> pixels;  // Row by row.
-  double limit = 0;             // The magnitude at both ends of the scale. At most one pixel in 200 exceeds it.
+  // The colour scale runs from -limit to +limit. At most one pixel in 200 is outside that range.
+  double limit = 0;
 };
 
 }  // namespace tensormount

@@ -19,7 +19,8 @@ void MoveAll(std::vector<T>& from, std::vector<T>& to) {
 void Joiner::Add(Model part) {
   RequireAtMost(whole_.tensors.size() + part.tensors.size(), kMaxTensors, "tensors", file_);
   if (whole_.format.empty()) whole_.format = part.format;
-  // These keys join `known_metadata_` only after the loop, so that duplicates within one shard are kept.
+  // A metadata entry is dropped if it repeats one from an earlier shard, but duplicates within one shard are kept. So
+  // this shard's entries are added to `known_metadata_` only after the loop.
   std::vector<Key> added;
   for (MetadataEntry& entry : part.metadata) {
     const Key key = MakeKey("", entry.key, entry.value);

@@ -26,8 +26,8 @@ std::string ShapeText(const Shape& shape);
 // The shape without its dimensions of size 1.
 Shape Squeezed(Shape shape);
 
-// The order of the elements in a tensor's bytes. It is C order, except for some quantised types, whose bytes are served
-// as they are stored.
+// The order of the elements in a tensor's bytes. Nearly all tensors are in C order (kRowMajor). Some quantised types
+// are served exactly as the file stores them, which may be in another order.
 enum class ElementOrder : uint8_t { kRowMajor, kTransposed, kCpuSpecific };
 std::string_view NameOf(ElementOrder order);
 
@@ -52,8 +52,8 @@ struct MetadataEntry {
   std::string exact;  // The raw GGUF bytes, kept in the rare case that they cannot be rebuilt from `type` and `value`.
 };
 
-// An integrity check that reading the tensors does not perform, such as the hash of a whole shard. Only the `verify`
-// command runs it.
+// An extra integrity check, such as the hash of a whole shard. Reading the tensors does not run such checks. Only the
+// `verify` command does.
 struct Check {
   std::string what;
   uint64_t bytes = 0;
@@ -109,11 +109,11 @@ struct Model {
   std::vector<MetadataEntry> metadata;
   std::vector<Skipped> skipped;
   std::vector<Check> checks;
-  std::vector<ModelFile> files;  // The file that was opened comes first.
+  std::vector<ModelFile> files;  // The model's files. The first is the one that was opened to find the rest.
   FolderPtr other_members;       // If the model is an archive, the files in it that are not served as tensors.
   Configuration configuration;
-  // The whole model as one file in its original format. Null once an option such as lora or dequantize has changed the
-  // model.
+  // The whole model as one file, in its original format. It is set to null when an option such as `lora` or
+  // `dequantize` changes the model.
   SourcePtr verbatim;
   std::vector<ModelFile> inputs;    // Other files that were read to change the model, such as a LoRA adapter.
   bool is_selection = false;        // True if the user has filtered the tensors by name, so some may be absent.

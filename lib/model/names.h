@@ -13,8 +13,8 @@ std::string_view LastComponentOf(std::string_view name);
 
 bool IsTokenEmbedding(std::string_view tensor);
 
-// Whether the name may be that of a quantisation scale. Known weights with similar names, such as a norm's "scale", are
-// excluded.
+// Whether the name may be that of a quantisation scale. Returns false for real weights that are known to have such
+// names, such as the "scale" parameter of a normalisation layer.
 bool IsNamedLikeScale(std::string_view tensor);
 // Whether the name is that of an activation scale or zero point. Such tensors have no effect on any weight's value.
 bool IsActivationScale(std::string_view last_component);

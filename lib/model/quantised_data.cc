@@ -19,7 +19,8 @@ bool IsBookkeeping(const Tensor& tensor) {
                                                      [&](const char* end) { return tensor.name.ends_with(end); });
 }
 
-// The names of the tensors and modules that have a quantisation scale. They are derived from the names of the scales.
+// The set of tensors and modules that have a quantisation scale. The set is inferred from the scales' names: for
+// example, "x.weight_scale" adds "x.weight" and "x".
 class ScaledNames {
  public:
   explicit ScaledNames(const Model& model) : is_exact_(model.format == "tflite") {
@@ -49,8 +50,9 @@ class ScaledNames {
     if (!is_exact_) names_.insert(Before(scale, "/"));
   }
 
-  // If true, a scale applies only to the one tensor that it is named after. This is for TFLite, which names its scales
-  // that way, and which stores unquantised integers (shapes, paddings) under similar names.
+  // If true, a scale applies only to the tensor with exactly the matching name, and not to the rest of the module.
+  // TFLite needs this. Its scales always match exactly, and tensors with similar names may hold unquantised integers,
+  // such as shapes and paddings.
   bool is_exact_;
   std::unordered_set<std::string_view> names_;
 };

@@ -25,8 +25,8 @@ class Steps {
     std::tie(shape, strides_) = Simplified(shape, strides);
     if (whole_.size == 0 || strides_.empty() || strides_ == Strides{1}) return;
     dense_ = RowMajorStrides(shape);
-    // Each tile is fetched with one read, including the gaps between its runs. Keep tiles no larger than a stored
-    // chunk, so that a chunk which lies wholly in a gap is not read.
+    // Split the selection into tiles. Each tile is fetched with one read, which includes the unselected bytes between
+    // its runs. Limit a tile to 1 MiB, about one stored chunk, to avoid reading chunks with no selected bytes.
     tiles_.emplace(shape, strides_, kMiB / width_);
   }
 
@@ -45,7 +45,7 @@ class Steps {
 
  private:
   // Reads piece `number` of a contiguous selection straight into the output. Pieces are cut at multiples of
-  // `step_bytes_` from the start of the source, so that they line up with its chunks.
+  // `step_bytes_` from the start of the source, to line up with the chunks in which the source is stored.
   void ReadInPlace(uint64_t number, const ReadOptions& options) const {
     const Extent part = whole_.Overlap({(whole_.offset / step_bytes_ + number) * step_bytes_, step_bytes_});
     const MutableByteSpan into(selection_->into + (part.offset - whole_.offset), part.size);
@@ -74,7 +74,7 @@ class Steps {
 uint64_t CheckedSizeOf(const Selection& selection) {
   const CheckedSize size = Multiply(Product(selection.counts), selection.first_run.size);
   if (size == 0) return 0;
-  // ElementsSpanned counts only the first byte of the last run, so add the rest of that run.
+  // Find the end of the last run. ElementsSpanned treats each run as a single byte, so add the run's other bytes.
   const CheckedSize end = Add(Add(selection.first_run.offset, selection.first_run.size - 1),
                               ElementsSpanned(selection.counts, selection.strides));
   if (size && end && *end <= selection.source->size()) return *size;
@@ -87,8 +87,8 @@ uint64_t CheckedSizeOf(const Selection& selection) {
 void ReadSelections(std::span<const Selection> selections, unsigned threads, const ReadOptions& options) {
   uint64_t total = 0;
   for (const Selection& selection : selections) total += CheckedSizeOf(selection);
-  // Each task reads as much as the largest cache block, so that threads do not wait for the same block. A small total
-  // is split into smaller tasks, so that every thread has work.
+  // A contiguous selection is normally read in tasks of 4 MiB, the size of the largest cache block, so that two threads
+  // do not wait for the same block. If there is little to read, use smaller tasks, so that every thread has work.
   const uint64_t step_bytes = total / threads >= 16 * kMiB ? 4 * kMiB : kMiB;
 
   std::vector<Steps> plan;

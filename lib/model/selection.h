@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads strided slices of sources into the caller's memory, in parallel.
+// Reads strided slices of tensors or files into the caller's memory, in parallel.
 
 #include "model/layout.h"
 
@@ -16,8 +16,9 @@ struct Selection {
   uint8_t* into = nullptr;
 };
 
-// Copies each selection to its `into`. It reads only the blocks that hold selected bytes, and keeps few of them in
-// memory at a time. Throws kUsage, before reading anything, if a selection extends past the end of its source.
+// Copies the bytes of each selection to the buffer `Selection::into`. Reads only the blocks that hold selected bytes,
+// and keeps only a few blocks in memory at a time. Throws kUsage, before reading anything, if a selection extends past
+// the end of its source.
 void ReadSelections(std::span<const Selection> selections, unsigned threads, const ReadOptions& options);
 
 }  // namespace tensormount

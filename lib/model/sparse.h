@@ -22,8 +22,8 @@ std::optional<std::string> WhyCannotScatter(const DType& dtype, uint64_t count, 
 // Returns a dense tensor of `shape` that is zero except for `values`. The first read loads the whole index into memory,
 // and fails if an index is out of range or repeated.
 SourcePtr Scatter(const Tensor& values, SparseIndex index, const Shape& shape, Runtime& runtime);
-// Like the overload above, but takes an I64 tensor of `indices`. For each value, it holds either a flat C-order index
-// or a list of coordinates.
+// Like the overload above, but the positions come from an I64 tensor. For each stored value, `indices` holds either a
+// flat C-order index or a list of coordinates.
 SourcePtr Scatter(const Tensor& values, const Tensor& indices, const Shape& shape, Runtime& runtime);
 
 }  // namespace tensormount

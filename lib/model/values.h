@@ -13,14 +13,15 @@ namespace tensormount {
 // Returns why the tensor cannot be decoded to real numbers, or an empty string if it can.
 std::string WhyUndecodable(const Tensor& tensor);
 
-// Like WhyUndecodable, but also rejects quantised values whose scales are in other tensors.
+// Returns why the tensor's values cannot be used as weights, or an empty string if they can. This is stricter than
+// WhyUndecodable: it also rejects quantised values whose scales are in other tensors.
 std::string WhyNotWeights(const Tensor& tensor);
 
 // Presents a complex tensor as a real one, with an extra last axis for the real and imaginary parts. Any other tensor
 // is returned unchanged.
 Tensor AsReals(const Tensor& tensor);
 
-// How a cast treats values that the target type cannot represent exactly.
+// Says what a cast does when the target type cannot hold a value exactly. By default, the cast rounds the value.
 struct Rounding {
   bool is_an_error = false;
   // Called, from any thread, when a finite value overflows to infinity. If no callback is set, the read fails instead.
@@ -30,7 +31,7 @@ struct Rounding {
 // The error for a tensor in `file` that has a finite value too large for `dtype`.
 Error OverflowError(const std::string& file, const std::string& tensor, const DType& dtype);
 
-// Writes `values` as F32, F16 or BF16. Returns whether a finite one has become infinite.
+// Writes `values` as F32, F16 or BF16. Returns whether any finite value overflowed to infinity.
 bool StoreFloats(const DType& dtype, std::span<const float> values, uint8_t* out);
 
 // Casts `tensor` to F32, F16 or BF16, rounding to nearest even. WhyUndecodable(tensor) must be empty.

@@ -40,20 +40,22 @@ std::vector<Skipped> OmissionsOfAll(const Directory& directory) {
   return omissions;
 }
 
-// For a folder that is itself a checkpoint, combines the checkpoint's directory (`tree`) with the other models and
-// subfolders in the folder (`own`). `own` wins if names collide.
+// Builds the directory for a folder that is a checkpoint and also holds other models. `tree` shows the checkpoint, and
+// `own` shows the other models and the subfolders. If both have an entry of the same name, `own` wins.
 DirectoryPtr Merged(const DirectoryPtr& own, const DirectoryPtr& tree) {
   return WithOmissions(Overlaid(own, tree), [=] {
     std::vector<Skipped> omissions = OmissionsOfAll(*own);
-    // A single rank's file reports the other ranks as missing. The checkpoint includes them all, so drop those reports.
+    // In a distributed checkpoint, each process (rank) saves its own file. Opened as a separate model, such a file
+    // reports the other ranks' data as missing. `tree` includes every rank, so drop those reports.
     std::erase_if(omissions, [](const Skipped& one) { return one.scope == Skipped::Scope::kOtherRanks; });
     std::ranges::move(tree->Omissions(), std::back_inserter(omissions));
     return omissions;
   });
 }
 
-// Restricts the permissions of each entry of `tree` to `attributes`. The model's directory was listed with the
-// permissions of one file, but its shards may have stricter ones, which are known only once the model is open.
+// Restricts the permissions of each entry of `tree` to `attributes`. A model's directory is listed before the model is
+// opened, so the directory gets the permissions of just one of the model's files. Opening the model may reveal shards
+// with stricter permissions, and this function applies those to the directory's contents.
 DirectoryPtr LimitedTo(const Attributes& attributes, const DirectoryPtr& tree) {
   const auto limited = std::make_shared<FixedDirectory>();
   for (size_t index = 0; index < tree->size(); ++index) {
@@ -91,7 +93,8 @@ struct Collector {
     return LazyOrErrorFile(place.folder->Describe(place.file), open, runtime);
   }
 
-  // Returns a directory of the Ollama models whose names start with `prefix`. The prefix is empty or ends with a slash.
+  // Returns a directory of the Ollama models whose names start with `prefix`. Each slash in a name starts a
+  // subdirectory, so `prefix` is empty or ends with a slash.
   DirectoryPtr OllamaModels(const FolderPtr& store, const std::map<std::string, std::string>& models,
                             const std::string& prefix) const {
     const auto directory = std::make_shared<FixedDirectory>();
@@ -126,8 +129,8 @@ struct Collector {
     for (const FolderEntry& entry : entries) {
       if (checkpoint && std::ranges::count(checkpoint->format->subfolders, entry.name) > 0) continue;
       if (checkpoint && entry.is_folder && checkpoint->HasDataFolder(entry.name)) continue;
-      // Skip the Hugging Face cache's shared blobs folder. Its files also appear in their repositories, under their
-      // real names.
+      // Skip the shared blobs folder of the Hugging Face cache. Each blob also appears in a repository's folder, under
+      // the file's real name.
       if (entry.is_folder && entry.name == "blobs" && folder->Find(JoinPath(entry.name, kSharedBlobsMark))) continue;
       if (entry.is_folder ? entry.name.starts_with('.') : !models.contains(entry.name)) continue;
       directory->Add(entry.name, [*this, folder, entry] {

@@ -13,8 +13,8 @@ using FileOpener = std::function<SourcePtr(const FolderPtr&, const FolderEntry&)
 // Returns a source that opens the file only when it is read. So a listing costs no network requests, and a file that
 // cannot be opened fails only its own reads.
 SourcePtr OpenWhenRead(const FolderPtr& folder, const FolderEntry& entry) {
-  const bool is_unknown =
-      entry.size == 0 && !entry.id && !folder->is_remote();  // A broken symlink must not look like an empty file.
+  // A broken symlink has no size. Report 1 byte, so that reading it fails instead of looking like an empty file.
+  const bool is_unknown = entry.size == 0 && !entry.id && !folder->is_remote();
   return Deferred(is_unknown ? 1 : entry.size, folder->Describe(entry.name),
                   [folder, name = entry.name] { return folder->Open(name); });
 }
@@ -29,7 +29,7 @@ class FolderDirectory final : public Directory {
 
   Node At(size_t index) const override {
     const FolderEntry& entry = listing().entries.at(index);
-    // The node is cached, so that a file's checksum is verified only once.
+    // Cache the node. An open file remembers that its checksum passed, so reopening the file would repeat the check.
     return listing().nodes[index].Get([&] {
       Node node{.repeats_data = repeats_data_ && !entry.is_folder, .attributes = entry.attributes, .original = &entry};
       if (entry.is_folder)

@@ -40,8 +40,9 @@ Json Describe(const Skipped& skipped) {
 Json Describe(const MetadataEntry& entry, const std::string& stem) {
   Json json = Named(entry.key);
   json["path"] = "metadata/" + stem;
-  // When an extracted folder is opened as a model again, the next two fields show whether the user has edited this
-  // entry's file.
+  // The `extract` command can write this index to a folder, with the value in a file that the user may edit. When that
+  // folder is opened as a model, "sha256" detects an edit, and "ends_with_newline" shows whether the original value had
+  // a final newline.
   json["sha256"] = Hex(Sha256::Of(AsBytes(entry.value)));
   if (entry.value.ends_with('\n')) json["ends_with_newline"] = true;
   if (entry.describes_file) json["describes_file"] = true;

@@ -11,8 +11,8 @@
 
 namespace tensormount {
 
-// Turns a tensor name or metadata key into a file name. It is percent-escaped, and truncated to leave room for an
-// extension such as ".npy". If several names are equal, `occurrence` numbers them from 1.
+// Turns a tensor name or metadata key into a file name. The result is percent-escaped, and truncated to leave room for
+// an extension such as ".npy". For a repeated name, pass an `occurrence` of 2, 3 and so on, which appends ~2 or ~3.
 std::string FileStem(std::string_view name, size_t occurrence = 1);
 
 // Maps names to unique file stems. Repeated names get ~2, ~3 and so on. The names must outlive the table.
@@ -43,11 +43,13 @@ class NameTable {
   std::string_view Keep(std::string stem);
   void Arrange();
 
-  // Most stems equal the original name and point into it. The rest point into `other_stems_`.
+  // The file name for each name, without an extension. Most names need no change, so their views point into the
+  // caller's strings. The other views point into `other_stems_`.
   std::vector<std::string_view> stems_;
   std::vector<std::unique_ptr<std::string>> other_stems_;
-  // An index for binary search, sorted by hash, then stem, then position. Comparing hashes first is faster, since names
-  // share long prefixes. It is not a hash table, because a hostile file could slow one down with colliding names.
+  // An index for binary search, sorted by hash, then by file stem, then by position. Hashes are compared first because
+  // names share long prefixes, which makes string comparisons slow. A hash table would let a hostile file slow down
+  // lookups with colliding names.
   std::vector<Place> places_;
 };
 

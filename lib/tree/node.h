@@ -23,9 +23,10 @@ struct Node {
   DirectoryPtr directory;
   // The tensor that the file's extended attributes describe. The pointer is valid as long as the tree exists.
   const Tensor* tensor = nullptr;
-  bool repeats_data = false;  // Its bytes are counted elsewhere in the tree, so `du` should not count them again.
-  // The permissions and times of the file behind this node. The permissions may be stricter than the rest of the
-  // tree's.
+  // True if this file's bytes also appear elsewhere in the tree, so that `du` should not count them again.
+  bool repeats_data = false;
+  // The permissions and times of the real file that supplies this node's data. These permissions may be stricter than
+  // the rest of the mount's.
   Attributes attributes;
   std::optional<timespec> modified;  // Set if the node has its own modification time.
   std::exception_ptr failure;        // Set if the node is empty only because its model failed to open.
@@ -43,13 +44,13 @@ class Directory {
   virtual std::string NameAt(size_t index) const = 0;
   virtual Node At(size_t index) const = 0;
   virtual std::optional<size_t> Find(std::string_view name) const = 0;
-  // Lists the model's data that someone who copied this directory would not get, such as skipped tensors.
+  // Lists the parts of the model that a copy of this directory would lack, such as tensors that could not be read.
   virtual std::vector<Skipped> Omissions() const { return {}; }
 };
 
 // Returns a directory that calls `make` only when its contents are first needed, so listing its parent costs nothing.
 DirectoryPtr Lazily(std::function<DirectoryPtr()> make);
-// Wraps `directory`, replacing its Omissions with `omissions`.
+// Returns a directory with the same entries as `directory`, but whose Omissions() method calls `omissions`.
 DirectoryPtr WithOmissions(const DirectoryPtr& directory, std::function<std::vector<Skipped>()> omissions);
 
 // Returns a directory with the entries of both arguments. `first` wins if names collide. The result's Omissions() is
@@ -77,8 +78,9 @@ class FixedDirectory final : public Directory {
   std::map<std::string_view, size_t> places_;
 };
 
-// Returns the node at `path` below `root`, or nullopt. If a node on the way has its `failure` set, returns that node
-// instead. The result's permissions are restricted by those of its ancestors.
+// Returns the node at `path` below `root`, or nullopt if there is none. The walk stops early at a directory whose model
+// failed to open (`failure` is set), and returns that directory. The result's permissions are restricted by its
+// ancestors' permissions.
 std::optional<Node> Resolve(const DirectoryPtr& root, const Path& path);
 
 }  // namespace tensormount

@@ -14,8 +14,8 @@ struct OpenedTree {
   OpenedPtr opened;  // The model that the tree shows. Null for a collection of models.
 };
 
-// Builds the tree for `place`, a location returned by LocateWhole. An archive that holds several models is shown as a
-// collection of models even if `as_collection` is false.
+// Builds the directory tree for `place`, which is the user's path or URL as resolved by LocateWhole. An archive that
+// holds several models is shown as a collection, with a directory for each model, even if `as_collection` is false.
 OpenedTree OpenTree(Place place, const OpenOptions& options, bool as_collection, const std::vector<const View*>& views,
                     Runtime& runtime);
 

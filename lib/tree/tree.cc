@@ -85,8 +85,8 @@ DirectoryPtr MakeTree(const OpenedPtr& opened, const std::vector<const View*>& v
     root->Add("views",
               [=] { return Node{.directory = ReportingSkipped(ViewsDirectory(input, views), model, Need::kAllData)}; });
   }
-  // If files/ shows the original files, a copy of the tree includes even the data that is not served as a tensor. So
-  // only data that was lost to damage counts as omitted.
+  // Choose which skipped data a copy of this tree would lack. Normally that is all of it. But if the files/ directory
+  // shows the model's original files, a copy includes those files, and lacks only the data that was lost to damage.
   return ReportingSkipped(root, model, provenance.originals ? Need::kNothingLost : Need::kAllData);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Builds the tree for one model.
+// Builds the directory tree that a mount shows for one model.
 
 #include <memory>
 

@@ -26,12 +26,13 @@ bool IsNamedLikeFactor(const std::string& name) {
          std::ranges::any_of(kWords, [&](const char* word) { return last.find(word) != std::string_view::npos; });
 }
 
-// Refuses the model if dequantising the weight `name` left a related tensor unused, since that tensor might affect the
-// weight's values. For "m.weight", the related tensors are "m.*". For any other name N, they are "N_*" and "N.*".
-// Activation scales are dropped, and biases are allowed.
-// In two cases, an unused tensor is refused only if it looks like a scale or like quantised values:
-// - The file format defines the quantisation, as GGUF does. Such formats keep many layers under one prefix.
-// - `name` does not end in ".weight", and was converted to floats without any scale.
+// Refuses the model if a tensor related to the weight `name` is still unused after dequantisation. Such a tensor might
+// be an unknown scale that affects the weight's values.
+// For "m.weight", the related tensors are "m.*". For any other name N, they are "N_*" and "N.*". Activation scales
+// among them are dropped, and biases are allowed.
+// The check is looser in two cases, and refuses only tensors that look like scales or quantised values:
+// - The file format defines the quantisation, as GGUF does. In such formats, unrelated layers often share a prefix.
+// - `name` does not end in ".weight", and the tensor was simply cast to floats, without a scale.
 void AccountForCompanions(Weights& weights, const std::string& name, bool is_defined_by_format) {
   const bool is_weight_of_module = name.ends_with(".weight");
   const bool is_strict = !is_defined_by_format && (is_weight_of_module || !weights.WasCast(name));

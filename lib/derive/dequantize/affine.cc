@@ -95,8 +95,8 @@ std::optional<Number> TakeNumber(Weights& weights, const std::string& key) {
   return number;
 }
 
-// Removes a scale or zero point from `weights` and returns it. PyTorch's per-tensor parameters are metadata entries,
-// not tensors, and are applied in float32.
+// Removes a scale or zero point from `weights` and returns it. For a PyTorch tensor with a single scale, the scale and
+// zero point are metadata entries. These are returned as F32, because PyTorch applies them in float32.
 Tensor TakeParameter(Weights& weights, const std::string& name) {
   if (const std::optional<double> number = TakeNumber<double>(weights, name))
     return Constant(static_cast<float>(*number));
@@ -109,8 +109,8 @@ Channels TakeChannels(Weights& weights, const Tensor& codes, const Tensor& scale
   const std::optional<uint64_t> axis = TakeNumber<uint64_t>(weights, codes.name + ".q_axis");
   const uint64_t count = scales.element_count();
   if (count == 1) return {};
-  // A vector with one scale for each element needs no axis. Ignore the recorded axis, because older TFLite converters
-  // give a bias the axis of its filter.
+  // If `codes` is 1-D with one scale for each element, the scales can only run along axis 0. Ignore the recorded axis,
+  // which may be wrong: for a bias, older TFLite converters record the axis of the layer's filter.
   if (codes.shape == Shape{count}) return {count, 1};
   if (!axis) weights.Refuse("nothing gives the axis that " + Quoted(scales.name) + " runs along");
   if (*axis >= codes.shape.size() || codes.shape[*axis] != count)

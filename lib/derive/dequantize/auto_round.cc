@@ -46,7 +46,8 @@ Recipe AutoRoundFloats(Weights& weights, const std::string& name) {
   Recipe recipe = Fp4Recipe(weights.Take(name + "_packed", {&dtypes::kU8}, 2), runtime);
   if (is_mx) return recipe.Times(scale, EachRow(kMxBlock));
   if (*scale.dtype != dtypes::kF8E4M3) RefuseTensor(scale, "U8 or F8_E4M3");
-  // The tensor names are those of compressed-tensors, but the scales are applied in a different order.
+  // AutoRound's NVFP4 uses the same tensor names as the compressed-tensors library, but applies the two scales in a
+  // different order.
   const Tensor reciprocal =
       Recipe(Constant(1), runtime).DividedBy(weights.Take(name + "_global_scale")).As(dtypes::kF32);
   return recipe.Times(reciprocal).Times(scale, EachRow(16));
@@ -61,9 +62,9 @@ void UndoAutoRoundFloats(Weights& weights) {
   }
 }
 
-// Returns a function that finds each module's group size. extra_config gives per-module settings, but its keys match
-// the module names of the loaded model, which may differ from the names in the file. So the keys are ignored. Instead,
-// the function tries every group size in the settings, and exactly one must fit the shape of the module's scales.
+// Returns a function that finds a module's group size. The function tries every group size that the settings mention,
+// and exactly one must fit the shape of the module's scales. Looking the module up in extra_config would be unreliable,
+// because extra_config uses the names from after transformers loads the model, and the file's names may differ.
 GroupSizeOf GroupSizeAmong(const Config& settings) {
   std::set<int64_t> sizes = {settings["group_size"].Integer(-1, kLargestGroup)};
   for (const auto& [pattern, own] : settings["extra_config"].Members()) {

@@ -14,7 +14,7 @@ void CheckAwqSettings(const Model& /*model*/, const Config& settings) {
   settings["data_type"].RequireOneOf("int");
   for (const char* layout : {"version", "format", "checkpoint_format"}) settings[layout].RequireOneOf("gemm GEMM");
   settings["method"].RequireOneOf("awq");
-  // Either is fine, because a symmetric model stores zero points too.
+  // Both values of zero_point decode in the same way, because a symmetric model also stores its zero points.
   settings["zero_point"].RequireOneOf("true false");
   settings["desc_act"].RequireOneOf("false");
   if (settings["backend"].Text() == "llm-awq") settings["backend"].Refuse();
@@ -44,7 +44,8 @@ void UndoAwqPacking(Weights& weights, const GroupSizeOf& group_size) {
     weights.Put(module + "weight",
                 Recipe(codes, runtime).Minus(zeros, group).Times(Transposed(scales, runtime), group));
   }
-  // In MPT, Falcon and BLOOM, AWQ wraps the activation function in a module that divides by these scales.
+  // Any remaining ".scales" tensor belongs to an activation. In MPT, Falcon and BLOOM, AWQ adds a module that divides
+  // the activation function's output by these scales. An unquantised model has no such module.
   for (const std::string& module : weights.StemsOf(".scales")) {
     weights.Refuse("it scales the activation " + Quoted(module) + ", which a plain model cannot do");
   }

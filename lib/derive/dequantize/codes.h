@@ -11,12 +11,12 @@ namespace tensormount::derive {
 const DType& BitStream(uint32_t bits);
 extern const DType kHighNibbleFirst, kSignedBytes, kFloats;
 
-// Returns the type whose decoder `Recipe` uses for elements of `dtype`, or null if `dtype` cannot hold quantised
-// values.
+// Returns a type that can decode elements of `dtype` to floats for a `Recipe`. For example, U8 gives BitStream(8).
+// Returns null if `dtype` cannot hold quantised values.
 const DType* CodesOf(const DType& dtype);
 
-// Unpacks and transposes a matrix of 32-bit words, each holding eight 4-bit values of one row. The result has one byte
-// for each value. Nibble i of a word, counted from the lowest, belongs to column `columns[i]` of those eight.
+// Unpacks a matrix of 32-bit words to one byte for each value, and transposes it. Each word holds the 4-bit values of
+// eight adjacent columns. `columns` gives their order: nibble i, counted from the lowest, holds column `columns[i]`.
 Tensor TransposedNibbles(const Tensor& words, const std::array<uint8_t, 8>& columns, Runtime& runtime);
 
 // Unpacks 2-bit or 4-bit integers to I8.

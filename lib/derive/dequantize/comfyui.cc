@@ -8,7 +8,8 @@
 namespace tensormount::derive {
 namespace {
 
-// Only FP8 is accepted, because ComfyUI's other formats tile their scales or rotate their weights.
+// Only FP8 is accepted. ComfyUI's other formats store their scales in a tiled (swizzled) order, or rotate the weights
+// before quantising them.
 void CheckComfyLayer(const Weights& weights, const std::string& module, const Config& layer) {
   const std::string format = (layer.is_object() ? layer["format"] : layer).Text();
   if (!IsListedIn("float8_e4m3fn float8_e5m2", format))

@@ -31,7 +31,7 @@ class Targets {
     }
   }
 
-  // Returns the settings of the module's group. If the group is not certain, the result's exists() is false.
+  // Returns the entry of config_groups that applies to `module`. If that is uncertain, the result's exists() is false.
   Config GroupOf(const std::string& module) {
     if (groups_.contains(module)) return groups_.at(module);
     if (const std::optional<size_t> match = patterns_.FirstMatch(module)) return groups_of_patterns_[*match];
@@ -77,14 +77,15 @@ Shape ReadShape(const Tensor& numbers, const Tensor& codes, Runtime& runtime) {
   return {sizes.begin(), sizes.end()};
 }
 
-// Starts dequantising the weight `name` from integers that are packed into I32 words. The stored values are offset by
-// half their range, and so are the zero points if they are packed too.
+// Starts dequantising the weight `name` from integers that are packed into I32 words. Each integer is stored with half
+// its range added: with 4 bits, -8 to 7 is stored as 0 to 15. Packed zero points have the same offset.
 Recipe PackedIntegers(Weights& weights, const std::string& name, const Config& arguments, const Group& group) {
   Runtime& runtime = weights.runtime();
   const auto bits = static_cast<uint32_t>(arguments["num_bits"].Integer(1, 8));
   const Tensor& codes = weights.Take(name + "_packed", {&dtypes::kI32}, 2);
   const Shape shape = ReadShape(weights.Take(name + "_shape", {&dtypes::kI64, &dtypes::kI32}), codes, runtime);
-  // Older writers padded each word so that no value crossed a word boundary. Refuse rows whose length fits that layout.
+  // Older versions of compressed-tensors padded each word, so that no value crossed a word boundary. That layout is not
+  // supported. So refuse the tensor if the padded layout would give the same number of words in a row.
   const bool may_be_older = 32 % bits != 0 && DivideUp(shape.back(), 32 / bits) == codes.shape.back();
   if (may_be_older || codes.shape.back() != DivideUp(shape.back() * bits, 32)) {
     RefuseTensor(codes, "codes that run on from word to word");

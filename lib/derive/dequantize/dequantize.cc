@@ -52,7 +52,8 @@ std::string NameOfOtherScheme(const Model& model) {
   return model.format == "onnx" ? model.format : "unknown";
 }
 
-// GPTQModel's FP8 and DeepSeek's FP8 both have quant_method "fp8", so other settings must tell them apart.
+// Two different FP8 schemes, GPTQModel's and DeepSeek's, both have quant_method "fp8". Only GPTQModel writes the two
+// settings that are tested here.
 Declared DeclaredBy(const Config& settings, const std::string& name) {
   const bool is_of_gptqmodel = settings["weight_scale_method"].exists() || settings["weight_scale_semantics"].exists();
   return {name == "fp8" && is_of_gptqmodel ? std::string(kGptqModelFp8.name) : name, settings};
@@ -74,18 +75,19 @@ Declared ReadDeclaration(const Model& model) {
   return {"", settings.Or(SettingOf(config, "quantization"))};
 }
 
-// A configuration may be stale or belong to another model, so it is used only if some tensors look quantised.
+// Finds the model's quantisation scheme and settings. If no tensor looks quantised, the configuration files are
+// ignored, because they may be stale or belong to another model.
 Declared FindDeclared(const Model& model) {
   const Scheme* shown = SchemeShownBy(model);
   if (shown != nullptr && shown->is_defined_by_format) return {std::string(shown->name)};
   if (shown == nullptr && !HasQuantisedData(model) && std::ranges::none_of(model.tensors, LooksQuantised)) return {};
   Declared declared = ReadDeclaration(model);
-  // diffusers gives the output of ModelOpt's compress() the same quant_method as ModelOpt's exports, so only the
-  // tensors can tell the two apart.
+  // diffusers writes the same quant_method for two ModelOpt layouts: an exported model, and a model saved after
+  // compress(). Only the tensors tell the layouts apart.
   if (shown == &kModelOptCompressed && declared.name == kModelOpt.name) declared.name = shown->name;
   if (!declared.name.empty()) return declared;
-  // The settings name no scheme, so ignore them. FP8 is the exception: there, the mere presence of settings shows that
-  // the weights have scales, and were not simply cast to FP8.
+  // The settings name no scheme, so use the scheme that the tensors show, with empty settings. Only FP8 keeps the
+  // settings, because their presence shows that the weights need scales and were not simply cast to FP8.
   if (shown != nullptr) return {std::string(shown->name), shown == &kFp8 ? declared.settings : Config()};
   return {HasQuantisedData(model) || declared.settings.is_true() ? NameOfOtherScheme(model) : ""};
 }
@@ -108,7 +110,7 @@ const DType& OwnFloatType(const Model& model, const Scheme& scheme) {
   if (name == "bfloat16") return dtypes::kBF16;
   std::map<const DType*, uint64_t> elements = {{&dtypes::kF32, 0}};
   for (const Tensor& tensor : model.tensors) {
-    // In a quanto model, each weight's scale has the type that the weight had before quantisation, so count those too.
+    // Count quanto's scales ("weight._scale") as weights too, because each has the float type of the original weight.
     if (IsOrdinaryFloat(*tensor.dtype) && (tensor.name.ends_with("weight") || tensor.name.ends_with("weight._scale")))
       elements[tensor.dtype] += tensor.element_count();
   }

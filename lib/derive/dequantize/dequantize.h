@@ -16,8 +16,8 @@ struct Quantisation {
   bool has_codes = false;  // True if some tensors hold quantised values that need scales to become weights.
 };
 
-// Detects the model's quantisation scheme. If the configuration cannot be read, tensors that look quantised are assumed
-// to be quantised.
+// Detects the model's quantisation scheme. If the configuration cannot be read, the tensors alone decide, and the
+// result has `has_codes` set.
 Quantisation QuantisationOf(const Model& model);
 
 }  // namespace tensormount::derive

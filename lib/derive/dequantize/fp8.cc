@@ -24,8 +24,9 @@ const Tensor* FindFp8Scale(const Weights& weights, const std::string& name, cons
   return found == names.end() ? nullptr : weights.Find(*found);
 }
 
-// Removes the scale `name` from `weights` and returns it, to be multiplied by. DeepSeek multiplies by weight_scale_inv
-// despite the name, but GPTQModel divides by it. So an "_inv" scale is refused if the model has no settings.
+// Removes the scale `name` from `weights` and returns it. The caller will multiply by the scale. A scale named "*_inv"
+// is refused if the model has no quantisation settings, because the name is ambiguous: DeepSeek multiplies by
+// weight_scale_inv, but GPTQModel divides.
 Tensor TakeMultiplier(Weights& weights, const std::string& name, const Config& settings) {
   Tensor scale = weights.Take(name);
   if (IsFineGrained(settings)) scale = Reinterpreted(scale, dtypes::kF8E8M0);
@@ -108,7 +109,8 @@ void CheckFp8Settings(const Model& /*model*/, const Config& settings) {
 Group GroupOfScale(const Recipe& recipe, const Tensor& scale, std::vector<Group> blocks, std::string_view wanted) {
   blocks.insert(blocks.end(), {Group{}, EachRow()});
   const auto fitting = std::ranges::find_if(blocks, [&](const Group& group) { return recipe.Fits(scale, group); });
-  // Fits ignores axes of size 1, so a square matrix's per-column scales would be mistaken for per-row scales.
+  // Refuse per-column scales. Recipe::Fits ignores axes of size 1, so for an NxN matrix it accepts [1, N] scales as if
+  // they were the per-row [N, 1].
   const bool is_by_column =
       scale.shape.size() >= 2 && scale.shape.back() > 1 && fitting == blocks.end() - 1 && scale.shape.rbegin()[1] == 1;
   if (fitting == blocks.end() || is_by_column) RefuseTensor(scale, wanted);

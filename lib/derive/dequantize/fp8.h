@@ -27,7 +27,8 @@ std::vector<Group> GuessBlockSize(const Tensor& codes, const Tensor& scale);
 // values unscaled.
 std::string WhyFp8MayBeScaled(const Model& model, const Config& settings);
 
-// Dequantises every FP8 tensor with its scale. A tensor that cannot have a scale is only cast.
+// Dequantises every FP8 tensor by multiplying it by its scale. If a tensor has no scale, and nothing suggests that one
+// is missing, the tensor is simply cast to the output type.
 void UndoFp8(Weights& weights, const Config& settings);
 
 // Returns a `Recipe` that decodes `bytes`, each of which holds two FP4 (E2M1) values. The caller adds the scales.

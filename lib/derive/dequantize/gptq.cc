@@ -13,9 +13,9 @@
 namespace tensormount::derive {
 namespace {
 
-// Adds 1 to the zero points of GPTQ version 1, which stores each minus 1. A true zero point of 0 underflows to all
-// ones. Some writers let that underflow corrupt the neighbouring values, and readers disagree on what it means. So
-// reading a zero point of all ones throws.
+// Adds 1 to each zero point, because GPTQ version 1 stores the zero point minus 1. Reading the result throws if a
+// stored value has all its bits set. That value comes from a zero point of 0, which underflows. Some quantisers let the
+// underflow corrupt the neighbouring values, and GPTQ loaders disagree on how to decode it.
 Tensor PlusOne(Tensor zeros, uint32_t bits) {
   const Error ambiguous(kUnsupported, zeros.data->name(),
                         Quoted(zeros.name) + " has a zero point that readers of GPTQ version 1 disagree on",
@@ -31,14 +31,16 @@ Tensor PlusOne(Tensor zeros, uint32_t bits) {
   return zeros;
 }
 
-// Versions 1 and 2 have the same layout, and some files declare the wrong one. A symmetric module reveals the version,
-// because all its zero points are the middle of the range. Returns true if this module confirms the declared version,
-// and false if it is inconclusive. Throws if it shows the other version.
+// Checks the declared GPTQ version against one module's zero points. Versions 1 and 2 have the same layout, and some
+// files declare the wrong version. In a symmetric module every zero point is the middle of the range: with 4 bits,
+// version 2 stores 8 and version 1 stores 7. Returns true if the zero points confirm the declared version, and false if
+// they are inconclusive. Throws if they show the other version.
 bool CheckVersion(const Weights& weights, const Tensor& zeros, uint32_t bits, const GptqPacking& packing) {
   const bool is_version_1 = packing.is_version_1;
   const Bytes first = zeros.data->Head(64 * bits);
   std::vector<float> values(first.size() / bits * 8);
-  if (values.size() < (packing.is_symmetric ? 8 : 32)) return false;  // So few could be equal by chance.
+  // A small sample proves nothing, because a few zero points could all be equal by chance.
+  if (values.size() < (packing.is_symmetric ? 8 : 32)) return false;
   BitStream(bits).widen(first.data(), values.size() / BitStream(bits).block_elements, values.data());
   const auto are_all = [&](int code) {
     return std::ranges::count(values, static_cast<float>(code)) == std::ssize(values);
@@ -57,7 +59,7 @@ void CheckGptqSettings(const Model& model, const Config& settings) {
   GptqFormatIn(settings).RequireOneOf("gptq gptq_v2");
   const std::string format = GptqFormatIn(settings).Text("gptq");
   if (settings["format"].Text(format) != format) settings["format"].Refuse("which checkpoint_format contradicts");
-  // transformers reads the settings in config.json, and GPTQModel those in its own file.
+  // The two settings files must agree, because transformers reads config.json and GPTQModel reads quantize_config.json.
   if (const Config own = Config::Of(model, "quantize_config.json");
       own.exists() && GptqFormatIn(own).Text("gptq") != format)
     GptqFormatIn(own).Refuse("which config.json contradicts");
@@ -76,7 +78,8 @@ void UndoGptq(Weights& weights, const Config& settings) {
                       .is_symmetric = settings["sym"].is_true(),
                       .needs_group_index = settings["desc_act"].is_true(),
                       .relabel = is_version_1 ? "set checkpoint_format to gptq_v2" : "set checkpoint_format to gptq"};
-  // With `dynamic`, each module may have its own settings, so infer them from its shapes and g_idx.
+  // With `dynamic`, the bit width and group size may differ between modules. So infer both from each module's tensor
+  // shapes and g_idx.
   if (settings["dynamic"].is_true()) {
     packing.needs_group_index = true;
     packing.group_size = [](const Tensor& scales, uint64_t inputs) {
@@ -92,8 +95,8 @@ void UndoGptq(Weights& weights, const Config& settings) {
 }  // namespace
 
 void UndoGptqPacking(Weights& weights, const GptqPacking& packing) {
-  // Only a symmetric module can confirm the GPTQ version. If modules have their own settings, only some may be
-  // symmetric, so try several.
+  // Only the zero points of a symmetrically quantised module can confirm the GPTQ version. If all modules share their
+  // settings (`packing.bits` is set), checking one is enough. Otherwise, try several in the hope of a symmetric one.
   int version_checks_left = packing.bits ? 1 : 64;
   const bool has_index = packing.needs_group_index || !weights.StemsOf("g_idx").empty();
   Runtime& runtime = weights.runtime();

@@ -31,8 +31,8 @@ void CheckGptqModelSettings(const Model& /*model*/, const Config& settings) {
   }
 }
 
-// On a GPU, GPTQModel always divides by the scales. On a CPU, if no scale exceeds 1, it assumes DeepSeek's convention
-// and multiplies. Such scales are ambiguous, so they are refused.
+// Refuses `scale` if it is unclear whether to divide or multiply by it. On a GPU, GPTQModel always divides. On a CPU,
+// GPTQModel multiplies, as DeepSeek does, if no value of the scale exceeds 1. Such a scale has no single right result.
 void RequireDivisors(const Weights& weights, const Tensor& scale) {
   const Bytes bytes = CastTo(dtypes::kF32, scale, weights.runtime()).data->Head(kMiB);
   bool has_fraction = false;

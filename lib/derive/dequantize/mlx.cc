@@ -36,9 +36,9 @@ void UndoMlxModule(Weights& weights, const std::string& module, const Config& se
 
 bool IsMlxCodes(const Tensor& tensor) { return *tensor.dtype == dtypes::kU32 && tensor.name.ends_with(".weight"); }
 
-// Checks MLX's settings, in which a module's name may be the key of that module's own settings. A key that matches no
-// module is refused, because a renamed module would silently lose its settings. Such keys are allowed if the user has
-// filtered the tensors.
+// Checks MLX's quantisation settings. A key may be a module's name, with that module's own settings as its value. A key
+// that matches no module is refused: the module may have been renamed, and would then silently get the default
+// settings. The exception is when the user has filtered the tensors, since the filter may have removed the module.
 void CheckMlxSettings(const Model& model, const Config& settings) {
   constexpr std::string_view kKnown = "bits group_size mode";
   std::set<std::string_view> modules;

@@ -18,7 +18,8 @@ void UndoModelOptMxfp8(Weights& weights) {
 }
 
 void UndoModelOpt(Weights& weights, const Config& settings) {
-  // The tensor names do not identify ModelOpt: other libraries use the same names, but tile their scales.
+  // Without settings, the model might not be ModelOpt's. Other libraries use the same tensor names, but store the
+  // scales in a tiled (swizzled) order, which would decode wrongly here.
   if (!settings.exists()) {
     weights.Refuse("it looks like NVFP4, and nothing says which library wrote it",
                    "put its hf_quant_config.json beside it");
@@ -29,8 +30,8 @@ void UndoModelOpt(Weights& weights, const Config& settings) {
 
   const bool is_nvfp4 = algorithm.Text().ends_with("NVFP4");
   const bool is_mxfp8 = algorithm.Text() == "MXFP8";
-  // ModelOpt's exporter adds a quantization_config metadata entry when it tiles the scales or pads the weights. The
-  // entry is the only sign of those layouts.
+  // ModelOpt's exporter can store the scales in a tiled (swizzled) order, or pad the weights. Neither is supported. The
+  // only sign of either is a quantization_config entry in the file's metadata.
   if ((is_nvfp4 || is_mxfp8) &&
       std::ranges::count(weights.model().metadata, "quantization_config", &MetadataEntry::key) > 0)
     weights.Refuse("its metadata has a quantization_config, so its scales may be tiled or its weights padded");

@@ -36,7 +36,7 @@ void UndoMxfp4(Weights& weights, const Config& /*settings*/) {
       weights.Put(name, Fp4Recipe(codes, runtime).Times(scales, EachRow(kMxBlock)));
       continue;
     }
-    // transformers stores the unquantised tensor transposed, so produce that layout.
+    // This is transformers' layout, in which the unquantised weight is the transpose of the quantised one.
     codes.dtype = &dtypes::kU32;
     codes.shape.back() *= kMxBlock / 8;
     codes = TransposedNibbles(codes, {0, 1, 2, 3, 4, 5, 6, 7}, runtime);

@@ -17,7 +17,7 @@ void UndoQuanto(Weights& weights, const Config& /*settings*/) {
     const Tensor& scale = weights.Take(name + "._scale", {&dtypes::kF32, &dtypes::kF16, &dtypes::kBF16});
     weights.Put(name, ScaledByOutput(codes, scale, weights.dtype(), weights.runtime()));
   }
-  // Drop the activation scales, which norm layers have too.
+  // Drop the activation scales of all modules. Even norm layers have them, although their weights are not quantised.
   weights.DropAll(".input_scale");
   weights.DropAll(".output_scale");
 }

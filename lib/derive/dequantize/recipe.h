@@ -7,7 +7,8 @@
 
 namespace tensormount::derive {
 
-// The block of a matrix whose elements share one scale or zero point. Blocks at the edges may be smaller.
+// Says which elements of a matrix share one scale or zero point: each block of `rows` x `columns` elements does. Blocks
+// at the edges may be smaller.
 struct Group {
   static constexpr uint64_t kAll = kMaxSize;
 
@@ -18,7 +19,8 @@ struct Group {
 inline Group EachRow(uint64_t columns = Group::kAll) { return {1, columns}; }
 
 // A sequence of float32 operations that turns quantised values (`codes`) into weights. A tensor with more than two
-// dimensions is treated as a stack of matrices. An operand of the wrong type or shape throws at once, with its name.
+// dimensions is treated as a stack of matrices. Adding an operation throws at once if its operand has the wrong type or
+// shape, and the error names the operand.
 class Recipe {
  public:
   // Starts a recipe whose result has `shape`. Each row of `codes` holds the values for one row of the result, packed as
@@ -26,8 +28,9 @@ class Recipe {
   Recipe(const Tensor& codes, const DType& type, Shape shape, Runtime& runtime);
   // Starts a recipe for `codes` that need no unpacking, so that their own dtype and shape describe the values.
   Recipe(const Tensor& codes, Runtime& runtime);
-  // Starts a recipe for values that are packed as one flat array, in which a group of values that shares a scale may
-  // span rows. `group_size` must be even, and later operations must pass EachRow(`group_size`) as their group.
+  // Starts a recipe for values that are packed as one flat array, ignoring the rows of `shape`. Each run of
+  // `group_size` values shares a scale, and a run may cross from one row to the next. `group_size` must be even. Later
+  // operations must pass EachRow(`group_size`) as their group.
   static Recipe Flat(const Tensor& codes, const DType& type, Shape shape, uint64_t group_size, Runtime& runtime);
 
   // Replaces each quantised value with its entry in `codebook`.
@@ -51,7 +54,7 @@ class Recipe {
     enum Operation : uint8_t { kLookUp, kSubtract, kMultiply, kDivide, kAdd, kRound };
 
     Operation operation;
-    SourcePtr operands;  // As F32.
+    SourcePtr operands;  // The scales, zero points or codebook, converted to F32.
     Group group;
     const DType* rounding = nullptr;
   };

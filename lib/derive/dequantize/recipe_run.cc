@@ -142,8 +142,9 @@ class Recipe::Run {
     type.widen(codes.data(), blocks, values.data());
   }
 
-  // Applies the recipe's operations to `values`, which normally holds one row. If `group_size` is nonzero, `values`
-  // holds lookup tables instead: one table of `group_size` entries for each group in the row.
+  // Applies the recipe's operations to `values`, in place. If `group_size` is 0, `values` holds the quantised values of
+  // `row`. LookUpRow passes a nonzero `group_size` to build lookup tables. `values` then holds all `group_size`
+  // possible quantised values, repeated once for each group in the row.
   void ApplySteps(uint64_t row, std::span<float> values, uint64_t group_size = 0) const {
     constexpr std::array kLoops = {LookUpIn, SubtractFrom, MultiplyBy, DivideBy, AddTo};
     for (size_t index = 0; index < fetched_.size(); ++index) {
@@ -162,9 +163,9 @@ class Recipe::Run {
     }
   }
 
-  // A group of 4-bit values can produce only 16 distinct results, so it is faster to compute those once and look them
-  // up. This needs all of the recipe's operations to share one group size, which is a multiple of 32. Returns that
-  // size, or 0 if lookup tables cannot be used.
+  // Returns the group size for dequantising by table lookup, or 0 if tables cannot be used. All 4-bit values in a group
+  // share a scale, so the group has only 16 possible results. Computing those once and looking them up is faster.
+  // Tables require that all of the recipe's operations use one group size, and that this size is a multiple of 32.
   uint64_t GroupForTables() const {
     if (recipe_.type_->block_bytes != 1 || recipe_.type_->block_elements != 2) return 0;
     uint64_t size = recipe_.columns_;
@@ -178,8 +179,8 @@ class Recipe::Run {
     return size % 32 == 0 ? size : 0;
   }
 
-  // Dequantises one row by table lookup. Returns false if a table entry overflows `dtype`. The row may never use that
-  // entry, so the caller must then compute the row directly.
+  // Dequantises one row by table lookup. Returns false if a table entry overflows `dtype`. The caller must then compute
+  // the row without tables, because the overflow counts only if the row really uses that entry.
   bool LookUpRow(uint64_t row, uint64_t count, uint64_t group_size, const DType& dtype, uint8_t* out) {
     const bool is_high_first = recipe_.type_ == &kHighNibbleFirst;
     const uint64_t groups = DivideUp(count, group_size);
@@ -211,7 +212,8 @@ class Recipe::Run {
 };
 
 bool Recipe::Compute(Extent elements, const DType& dtype, uint8_t* out, const ReadOptions& options) const {
-  // Transposed input is decoded in large blocks. Prefetch the next block, or all threads would stall on it together.
+  // If `codes_` is a transposed tensor, it is produced in large blocks. Prefetch the next block, or all threads would
+  // reach that block together and wait for it.
   codes_.data->Prefetch({(elements.end() / columns_) * row_bytes_ + 2 * kMiB, 1});
   return Run(*this, elements, options).Into(dtype, out);
 }

@@ -20,8 +20,8 @@ struct Scheme {
   bool is_defined_by_format = false;  // The file format itself defines the scheme, so config.json is ignored.
   // The scheme stores every matrix as [out, in], even for Conv1D layers, which are [in, out] when unquantised.
   bool makes_layers_linear = false;
-  // The file format says which scale belongs to each tensor, so tensors with related names need not be checked for
-  // unknown scales.
+  // True if the file format links each tensor to its scale. No scale can then have an unknown name, so there is no need
+  // to search for unused scales beside each weight.
   bool links_scales = false;
 };
 
@@ -50,10 +50,11 @@ inline constexpr std::array kSchemes = {&kGgml,
                                         &kGptqModelFp8,
                                         &kFp8};
 
-// The `owns` function for a scheme that only its settings or its file format can identify.
+// The value of `Scheme::owns` for a scheme that cannot be recognised from its tensors. Such a scheme is detected from
+// the model's settings or file format.
 inline bool OwnsNothing(const Tensor& /*tensor*/) { return false; }
 
-// The key of the metadata in which ComfyUI lists its layers' formats.
+// The metadata key under which ComfyUI lists each layer's quantisation format.
 inline constexpr const char* kComfyUiMetadata = "_quantization_metadata";
 
 inline constexpr int64_t kLargestGroup = INT32_MAX;

@@ -1,4 +1,4 @@
-// Dequantises the FP8 and NVFP4 checkpoints that ModelOpt exports for TensorRT-LLM to build its engines from.
+// Dequantises the FP8 and NVFP4 checkpoints that ModelOpt exports as input for TensorRT-LLM's engine builder.
 #include "derive/computed.h"
 #include "derive/dequantize/fp8.h"
 #include "derive/dequantize/scheme.h"
@@ -23,7 +23,7 @@ void UndoTensorRtModule(Weights& weights, const std::string& module, const Tenso
     return weights.Put(name, Nvfp4Recipe(weights.Take(name, {&dtypes::kU8}, 2), scale, weights.Take(scale.name + "_2"),
                                          weights.runtime()));
   }
-  // Exports made before safetensors had an FP8 type label their FP8 bytes as I8.
+  // Older exports label their FP8 bytes as I8, because safetensors had no FP8 type at the time.
   Tensor codes = weights.Take(name);
   if (algorithm == "FP8" && *codes.dtype == dtypes::kI8) codes.dtype = &dtypes::kF8E4M3;
   if (*codes.dtype != dtypes::kF8E4M3) RefuseTensor(codes, dtypes::kF8E4M3.name);

@@ -34,8 +34,8 @@ class Weights {
   // Removes an entry of the metadata, and returns its value.
   std::optional<std::string> TakeMetadata(const std::string& key);
 
-  // Adds the dequantised `weight` under `name`. In the order of tensors, it replaces the tensor called `weight.name`,
-  // which must already have been removed with Take.
+  // Adds the dequantised `weight` to the model as `name`. On entry, `weight.name` must be the name of a tensor that was
+  // removed with Take. The new weight takes that tensor's position in the model's list of tensors.
   void Put(const std::string& name, Tensor weight);
   void Put(const std::string& name, const Recipe& recipe) { Put(name, recipe.As(dtype_)); }
   // Replaces a tensor that needs no scale with its cast to the output type.

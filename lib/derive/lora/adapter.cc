@@ -78,8 +78,8 @@ bool RemoveComponents(std::string& name, std::string_view components) {
   return at != std::string::npos;
 }
 
-// Adds `tensor` to `adapter` according to its role. For a fully trained module, PEFT may also save the original
-// weights, which are ignored, and a second copy of the trained weights, which goes to `trained_copies`.
+// Adds `tensor` to `adapter` according to its role. PEFT may save two extra copies of a fully trained module's weights.
+// The copy from before training is ignored. The duplicate of the trained weights goes to `trained_copies`.
 void AddToAdapter(const Tensor& tensor, Adapter& adapter, std::map<std::string, Tensor>& trained_copies) {
   if (tensor.name.find("lora_") != std::string::npos && tensor.dtype->kind != dtypes::kFloat)
     RefuseAdapter(tensor, "is no float");
@@ -149,7 +149,8 @@ PeftName PeftName::Parse(std::string_view name) {
     role = Role::kTokenRows;
   }
   RemoveComponents(target, ".token_adapter");
-  constexpr int kMaxWrappers = 4;  // PEFT nests one ".base_layer" for each of a module's target_parameters.
+  // PEFT wraps a module once for each parameter in target_parameters. Each wrapper adds ".base_layer" to the name.
+  constexpr int kMaxWrappers = 4;
   for (int wrapper = 0; wrapper < kMaxWrappers; ++wrapper) RemoveComponents(target, ".base_layer");
   return {role, target};
 }
@@ -211,7 +212,8 @@ std::vector<uint64_t> Adapter::TokensOf(const std::string& module, uint64_t voca
     const auto lists = list.Members();
     const auto own = std::ranges::find_if(lists, [&](const auto& one) { return module.ends_with(one.first); });
     if (own == lists.end() && lists.size() != 1) list.Refuse("which does not name " + Quoted(module));
-    // An unlisted module is taken to be an output head that is tied to the embedding, so it uses the only list.
+    // If `module` has no token list, assume that it is an output head that is tied to the embedding. The head then uses
+    // the embedding's list, which is the only one.
     list = (own != lists.end() ? own : lists.begin())->second;
   }
   std::vector<uint64_t> tokens;

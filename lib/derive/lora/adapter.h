@@ -27,13 +27,14 @@ struct PeftName {
     kUnknownPartOfUpdate,
     kTokenRows,
     kOriginal,     // The original weights of a fully trained module (modules_to_save).
-    kTrainedCopy,  // The trained weights of such a module.
+    kTrainedCopy,  // The trained weights of a module in modules_to_save.
   };
 
   static PeftName Parse(std::string_view name);
 
   Role role = Role::kPlain;
-  // The module that a LoRA update or kTokenRows applies to. For the other roles, it is a tensor's name.
+  // The name of the thing that this tensor applies to. It is a module name for LoRA matrices and for retrained
+  // embedding rows (kTokenRows), and a tensor name for the other roles.
   std::string target;
   std::optional<Tensor> Update::*part = nullptr;
 };
@@ -61,7 +62,8 @@ class Scaling {
   std::optional<Overrides> ranks_;  // Parsed on first use, since only stacked experts need rank_pattern.
 };
 
-// A PEFT adapter's tensors, sorted by what they do. Names are those of the model as it was loaded for training.
+// A PEFT adapter's tensors, grouped by what they do. The names refer to the model as transformers loaded it for
+// training, and may differ from the names in the model's file.
 struct Adapter {
   // Parses the adapter `model`. Throws for any LoRA variant that is not known to merge by the usual formula.
   // `verl_settings` may be null. If set, it is the lora_train_meta.json that the verl trainer saves in place of an
@@ -71,14 +73,16 @@ struct Adapter {
   // Whether the tensor is in a fully trained module (modules_to_save). Such a module either is new, or replaces a
   // module of the base model.
   bool IsTrainedWhole(const std::string& name) const;
-  // Returns the IDs of the tokens whose rows in the weight of `module` are replaced by `token_rows[module]`.
+  // Returns the token ID for each row of `token_rows[module]`. Each such row replaces that token's row in the module's
+  // weight.
   std::vector<uint64_t> TokensOf(const std::string& module, uint64_t vocabulary) const;
 
   Config config;
   // The LoRA updates, by module name. For PEFT's target_parameters, see FindTargetedParameters.
   std::map<std::string, Update> updates;
   std::map<std::string, Tensor> token_rows;  // Retrained embedding rows (trainable tokens), by module name.
-  std::map<std::string, Tensor> saved;       // Whole tensors, by the name of the tensor that each replaces.
+  // Tensors that the adapter saved in full. The key is the name of the model's tensor to replace or add.
+  std::map<std::string, Tensor> saved;
 };
 
 }  // namespace tensormount::derive

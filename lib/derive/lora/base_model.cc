@@ -106,8 +106,8 @@ void BaseModel::Finish() {
     if (changed.shape != before.shape || changed.dtype != before.dtype) FailToFit(changed, before);
     entry->regrouped.WriteBack(changed, model_.tensors);
   }
-  // If the adapter added a head, also give the file's tensors the prefix that the adapter uses for them, such as
-  // "model.". transformers expects that prefix in a file that has a head.
+  // transformers expects a file that has a head to prefix its other tensors, for example with "model.". So if the
+  // adapter added a head, give the original tensors the prefix that the adapter's names have.
   if (model_.tensors.size() == own_count_) return;
   for (size_t index = 0; index < own_count_; ++index) model_.tensors[index].name.insert(0, missing_prefix_);
 }

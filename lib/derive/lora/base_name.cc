@@ -16,8 +16,9 @@ struct ModelName {
   bool is_on_hub = false;
 };
 
-// Extracts the model's name from its folder or hf:// address. `is_on_hub` is set for an address or a folder in the
-// Hugging Face cache. Any other folder may have a name that the user made up.
+// Extracts the model's name from its folder or hf:// address. Sets `is_on_hub` if the name is a Hugging Face
+// repository's, which holds for an address and for a folder in the Hugging Face cache. The name of any other folder is
+// less reliable, because the user may have made it up.
 ModelName NameOfFolder(std::string_view folder) {
   constexpr std::string_view kCached = "models--";
   constexpr std::string_view kAddress = "hf://";
@@ -65,7 +66,7 @@ void RequireSameBaseName(const Model& model, const Config& adapter_config) {
   const std::string named = adapter_config["base_model_name_or_path"].Text();
   if (named.empty() || !model.configuration.folder) return;
   ModelName wanted = NameOfFolder(named);
-  // Looks like ORG/NAME.
+  // A name of the form ORG/NAME is taken to be a Hugging Face repository.
   wanted.is_on_hub |= std::ranges::count(named, '/') == 1 && std::isalnum(AsBytes(named)[0]) != 0;
   std::string folder = model.configuration.folder->Describe("");
   if (folder.find("://") == std::string::npos) folder = std::filesystem::absolute(folder).lexically_normal();

@@ -6,8 +6,8 @@
 
 namespace tensormount::derive {
 
-// An adapter records only the name of its base model, not a hash. Throws kAmbiguous if the name of `model` shows that
-// it is a different model. `adapter_config` is the adapter's adapter_config.json.
+// Throws kAmbiguous if the name of `model` shows that the adapter was trained on a different model. Only names can be
+// compared, because an adapter records no hash of its base model. `adapter_config` is the adapter_config.json.
 void RequireSameBaseName(const Model& model, const Config& adapter_config);
 
 }  // namespace tensormount::derive

@@ -16,14 +16,15 @@ Tensor MatrixOf(const Tensor& stack, uint64_t expert) {
 
 }  // namespace
 
-// The axis order depends on the version of PEFT, which adapters have recorded since 0.18:
-// - Up to 0.18.1, PEFT assumes that every stack is [experts, in, out].
+// The axis order depends on the PEFT version that trained the adapter. Adapters record that version from 0.18 on.
+// - Up to 0.18.1, PEFT assumes that all stacked expert weights are [experts, in, out].
 // - 0.19.0 asks the model for its axis order, but inverts the answer.
 // - From 0.19.1, PEFT uses the model's answer.
 std::optional<bool> IsSquareStackByInput(const LoadedNames& names, const Config& adapter_config,
                                          std::optional<bool> others_by_input) {
-  // For families with [experts, in, out] stacks, the adapter's non-square stacks are the best evidence. Such stacks are
-  // loaded unchanged, so the adapter may come from transformers 4, which did not tell PEFT their axis order.
+  // If the model family stacks its experts as [experts, in, out], PEFT's version does not settle the order. These
+  // families load their experts unchanged, so transformers 4 could have trained the adapter, and transformers 4 did not
+  // tell PEFT the order. So prefer the order that the adapter's non-square expert weights show.
   if (others_by_input && names.are_experts_transposed().value_or(false)) return others_by_input;
   const std::string version = adapter_config["peft_version"].Text("0.17");
   const bool asks_model = !NaturalLess(version, "0.19.1") && !version.starts_with("0.19.1.dev");

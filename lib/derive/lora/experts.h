@@ -8,14 +8,14 @@
 
 namespace tensormount::derive {
 
-// Returns whether PEFT treated a stack of square expert matrices as [experts, in, out] rather than [experts, out, in],
-// or nullopt if that is unknown. The shape cannot show it. `others_by_input` is the same fact for the adapter's
-// non-square stacks, if it has any.
+// Returns true if PEFT treated stacked square expert matrices as [experts, in, out], false for [experts, out, in], and
+// nullopt if the order is unknown. A square shape fits both orders. `others_by_input` gives the order of the adapter's
+// non-square expert weights in the same way, and is unset if there are none.
 std::optional<bool> IsSquareStackByInput(const LoadedNames& names, const Config& adapter_config,
                                          std::optional<bool> others_by_input);
 
 // Merges a LoRA update into each expert's matrix in `stack`. The stack is [experts, in, out] if `is_by_input`, and
-// [experts, out, in] if not. LoRA's A must be [experts x rank, in], and its B [out, rank x experts].
+// [experts, out, in] if not. `update.a` must be [experts * rank, in], and `update.b` must be [out, rank * experts].
 Tensor MergedExperts(const Tensor& stack, const Update& update, float scale, bool is_by_input, Runtime& runtime);
 
 }  // namespace tensormount::derive

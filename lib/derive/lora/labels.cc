@@ -28,8 +28,9 @@ uint64_t LabelsIn(const Config& config) {
   return config["num_labels"].exists() ? config["num_labels"].Integer(0, kMaxLabels) : 2;
 }
 
-// Returns the name of the merged model's transformers class, or an empty string if it is unknown. PEFT records either
-// that class, or a task_type from which the class is derived here.
+// Returns the name of the merged model's transformers class, or an empty string if the class is unknown. PEFT records
+// either the class name or a task_type. Given a task_type, this function derives the name: for example, SEQ_CLS turns
+// LlamaForCausalLM into LlamaForSequenceClassification.
 std::string ClassOfClassifier(const Config& config, const Config& adapter_config) {
   const std::string task = adapter_config["task_type"].Text();
   const std::vector<Config> classes = config["architectures"].Items();
@@ -38,7 +39,9 @@ std::string ClassOfClassifier(const Config& config, const Config& adapter_config
   }
   std::string name = classes[0].Text();
   if (name.ends_with("Classification") && name.find(task == "SEQ_CLS" ? "Token" : "Sequence") == std::string::npos) {
-    return name;  // Keep the class, since SEQ_CLS is also used for image and audio classifiers.
+    // The base model is already a suitable classifier, so keep its class. SEQ_CLS does not always mean
+    // ...ForSequenceClassification: image and audio classifiers use that task type too.
+    return name;
   }
   for (const char* ending : {"ForCausalLM", "ForMaskedLM", "ForPreTraining", "ForConditionalGeneration",
                              "ForSequenceClassification", "ForTokenClassification", "LMHeadModel", "Model"}) {

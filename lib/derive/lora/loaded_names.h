@@ -9,7 +9,8 @@ namespace tensormount::derive {
 // Removes the name components that torch.compile, DDP, FSDP and activation checkpointing add.
 std::string WithoutWrappers(std::string_view name);
 
-// Where transformers puts a tensor of the file, or some of its rows, in the model that it loads.
+// Says where a tensor from the file ends up when transformers loads the model. If transformers splits the tensor, each
+// part has its own Destination.
 struct Destination {
   struct Share {
     uint64_t index = 0;
@@ -19,9 +20,9 @@ struct Destination {
   bool is_only_renamed() const { return !expert && cut.count == 1 && joined.count == 1; }
 
   std::string name;
-  // If the file's tensor is split by rows into equal parts, the part that goes to `name`.
+  // The file's tensor may be split by rows into equal parts. This says which part becomes `name`.
   Share cut;
-  // If several tensors are concatenated by rows to form `name`, the position of this one.
+  // The file's tensor may be concatenated by rows with others to form `name`. This gives its position among them.
   Share joined;
   std::optional<uint64_t> expert;  // The expert's index, if the loaded tensor is a stack of experts.
 };

@@ -35,9 +35,10 @@ class Merging {
         adapter_(adapter),
         runtime_(runtime) {}
 
-  // Applies the whole adapter. The order matters if the embedding and the output head share one tied matrix. Changes
-  // that belong to both are applied first. UntieHead then gives the head its own copy, and the changes to only one of
-  // the two come last.
+  // Applies the whole adapter. If the embedding and the output head share one tied matrix, the order matters:
+  // 1. Apply the changes that belong to both layers.
+  // 2. Give the head its own copy of the matrix (UntieHead).
+  // 3. Apply the changes that belong to only one layer.
   void Run() {
     const auto is_shared = [&](const std::string& name) {
       return !adapter_.IsTrainedWhole(name) && !ties_.IsHead(name);
@@ -103,9 +104,10 @@ class Merging {
     bias->shape[1] = tokens;
   }
 
-  // Whether the adapter's tensor `name`, which matches nothing in the base model, belongs to a new head. It might
-  // instead belong to an existing module that the loader renamed. So it counts as new only if transformers adds a head
-  // of that name for some task, and the base model has nothing that could be that head.
+  // Whether the adapter's tensor `name` belongs to a new head, such as a classifier. The caller found no match for
+  // `name` in the base model, but transformers may only have renamed an existing module. So both of these must hold:
+  // - transformers adds a head with this name for some task.
+  // - No tensor of the base model could already be that head.
   bool IsNewHead(const std::string& name, const Tensor& tensor) const {
     const std::string first = name.substr(0, name.find('.'));
     const std::string module = name.find("pooler.") != std::string::npos ? "pooler" : first;
@@ -167,9 +169,9 @@ class Merging {
     return std::to_string(rows) == SettingOf(config_, "vocab_size").Text() && !MatchesGlob("*.[0-9]*.*", name);
   }
 
-  // Gives a tied output head its own copy of the embedding matrix, if the adapter changes either of them. During
-  // training, the adapter's changes to the embedding did not affect the head, or vice versa, so the merged model cannot
-  // share one matrix.
+  // Gives a tied output head its own copy of the embedding matrix, if the adapter changes the head or the embedding.
+  // During training, a change to one of those layers did not affect the other. Merging the change into a shared matrix
+  // would wrongly affect both layers.
   void UntieHead() {
     if (!ties_.is_embedding_shared()) return;
     const std::string& head = ties_.head();
@@ -191,8 +193,8 @@ class Merging {
       changes_other_head |=
           !update.is_embedding && !update.b->shape.empty() && IsOverVocabulary(module, update.b->shape[0]);
     }
-    // PEFT's ensure_weight_tying setting needs no handling. If it took effect, the adapter has its own tensors for the
-    // head as well as for the embedding.
+    // PEFT's ensure_weight_tying setting needs no special case. When that setting takes effect, PEFT saves tensors for
+    // both the head and the embedding, and each layer is then merged like any other.
     const bool must_untie =
         changes_embedding || ((changes_head || (changes_other_head && embedding != nullptr)) && ties_.is_head_tied());
     if (!must_untie) return;
@@ -237,7 +239,8 @@ class Merging {
     if (shape != weight.shape || (is_transposed && shape.size() != 2)) base_.FailToFit(a, weight);
     if (update.magnitude && update.magnitude->element_count() != b.shape[0]) base_.FailToFit(*update.magnitude, weight);
     const bool is_mica = adapter_.config["init_lora_weights"].Text() == "mica";
-    const bool rounds_product = (update.is_embedding || is_mica) && !update.magnitude;  // As PEFT does.
+    // In these cases PEFT rounds the product B @ A to the weight's type before adding it, so do the same.
+    const bool rounds_product = (update.is_embedding || is_mica) && !update.magnitude;
     const float scale = scaling_.ScaleOf(module, a.shape[0]);
     weight = Merged({weight, is_transposed ? Transposed(a, runtime_) : b, is_transposed ? Transposed(b, runtime_) : a,
                      scale, update.magnitude, is_transposed, rounds_product},
@@ -299,7 +302,8 @@ class Merging {
   const Adapter& adapter_;
   Runtime& runtime_;
   uint64_t experts_merged_ = 0;
-  // Whether the adapter's non-square stacks of experts are [experts, in, out]. Unset if it has none.
+  // True if the non-square expert weights are stacked as [experts, in, out], and false for [experts, out, in]. Unset if
+  // the adapter changes no such weights.
   std::optional<bool> are_other_stacks_by_input_;
 };
 
@@ -311,8 +315,9 @@ SourcePtr FindVerlSettings(const std::string& source, const Model& adapter, Runt
   return FindInFolder(source, {"lora_train_meta.json", "actor/lora_train_meta.json"}, runtime);
 }
 
-// If a tokenizer was saved with the adapter, the merged model uses it, since it may have new tokens or another chat
-// template. It replaces all of the base model's tokenizer files, so that files of two tokenizers are never mixed.
+// Makes the merged model use the tokenizer that was saved with the adapter, if there is one. That tokenizer may have
+// new tokens or another chat template. All of the base model's tokenizer files are replaced, so that files of two
+// tokenizers are never mixed.
 void TakeTokenizer(const Model& adapter, Model& model) {
   const auto has = [&](const char* name) { return adapter.configuration.Open(name) != nullptr; };
   if (!has("tokenizer_config.json") ||

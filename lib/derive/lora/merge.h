@@ -7,8 +7,8 @@
 
 namespace tensormount::derive {
 
-// Describes the sum base + scale * (left @ right), where `base` is the original weight. `base` and `left` have one row
-// for each row of the result.
+// Describes the sum base + scale * (left @ right), where `base` is the original weight. `base` and `left` must have the
+// same number of rows as the result.
 struct LowRankSum {
   Tensor base;
   Tensor left;

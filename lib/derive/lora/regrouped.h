@@ -1,6 +1,6 @@
 #pragma once
 
-// Tensors that transformers builds by splitting, concatenating or stacking those in the file.
+// Tensors that transformers builds while it loads a model, by splitting, concatenating or stacking the file's tensors.
 
 #include "derive/lora/loaded_names.h"
 
@@ -17,8 +17,8 @@ class Regrouped {
   // Builds the loaded tensor from the file's `tensors`. Returns nullopt if a piece is missing, or if the pieces differ
   // in type or shape.
   std::optional<Tensor> Assemble(std::span<const Tensor> tensors) const;
-  // The inverse of Assemble: writes each piece of `changed` back into the file's tensor that it came from. `changed`
-  // must have the type and shape that Assemble gave.
+  // The inverse of Assemble: cuts `changed` into its pieces, and writes each piece back to its place in `tensors`.
+  // `changed` must have the same type and shape as Assemble's result.
   void WriteBack(const Tensor& changed, std::span<Tensor> tensors) const;
 
  private:

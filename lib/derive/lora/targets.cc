@@ -24,8 +24,9 @@ bool IsTargeted(std::string_view name, const std::set<std::string, std::less<>>&
 
 }  // namespace
 
-// PEFT wraps a module once for each of its targeted parameters, in the order in which they are declared. So the last
-// parameter's update is saved under "MODULE", the one before under "MODULE.base_layer", and so on.
+// PEFT wraps a module once for each targeted parameter, following the order in which the module declares its
+// parameters. Each new wrapper holds the previous one as its base_layer. So the last parameter's update is saved under
+// "MODULE", the previous parameter's under "MODULE.base_layer", and so on.
 std::map<std::string, std::string> FindTargetedParameters(const Adapter& adapter, const BaseModel& base) {
   constexpr std::string_view kInner = ".base_layer";
   const Config setting = adapter.config["target_parameters"];

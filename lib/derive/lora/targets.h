@@ -7,8 +7,9 @@
 
 namespace tensormount::derive {
 
-// Returns a map from keys of `adapter.updates` to the names of the parameters that they change. It covers only the
-// updates that come from target_parameters, which PEFT saves under the name of the parameter's module.
+// Finds the parameter that each target_parameters update changes. PEFT saves such an update under the module's name,
+// without the parameter's name. The result maps a key of `adapter.updates` to the parameter's full name. Ordinary LoRA
+// updates are not included.
 std::map<std::string, std::string> FindTargetedParameters(const Adapter& adapter, const BaseModel& base);
 
 }  // namespace tensormount::derive

@@ -29,7 +29,8 @@ Ties::Ties(const Config& config, const Config& adapter_config)
       predicts_tokens_(PredictsTokens(config, adapter_config)) {
   is_head_tied_ =
       (config.exists() || predicts_tokens_) && SettingOf(config, "tie_word_embeddings").Text("true") == "true";
-  // For multimodal models, earlier versions of transformers read the setting from text_config.
+  // Earlier versions of transformers read a multimodal model's tie_word_embeddings from text_config, so accept a true
+  // value there too.
   is_head_tied_ |= config["text_config"]["tie_word_embeddings"].is_true();
   const std::string family = config["model_type"].Text();
   const std::string classes = config["architectures"].Text();

@@ -6,10 +6,10 @@
 
 namespace tensormount::derive {
 
-// Trainers such as verl save the whole PEFT model: the frozen base model under PEFT's names, together with the adapter.
-// If `model` is such a checkpoint, this keeps only the base model, and restores its original names. `adapter` takes the
-// place of the checkpoint's own adapter, so this throws unless `adapter` covers every module that the checkpoint's
-// adapter changes.
+// If `model` is a checkpoint of a whole PEFT model, keeps only the base model's tensors and restores their original
+// names. Trainers such as verl save such checkpoints, which hold both the frozen base model and an adapter.
+// The checkpoint's own adapter is dropped in favour of `adapter`. Throws if the dropped adapter changes a module that
+// `adapter` does not.
 void UnwrapBase(Model& model, const Adapter& adapter);
 
 }  // namespace tensormount::derive

@@ -41,8 +41,8 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
       if (const SourcePtr data = input.model->configuration.Open(name)) {
         Node file = ViewFile(data);
         file.attributes = file.data->attributes();
-        // If the weights deny read access to someone, do not deny it again on this file. The whole mount already has
-        // the weights' permissions, and the user can override those with umask=.
+        // Keep only the read restrictions that this file has and the weight files lack. The weight files' restrictions
+        // already apply to the whole mount. Repeating them here would stop the user from lifting them with umask=.
         file.attributes.mode |= 0444 & ~provenance.attributes.mode;
         const Configuration& configuration = input.model->configuration;
         const auto original = std::make_shared<FolderEntry>(
@@ -52,7 +52,8 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
       }
     } catch (const Error& failure) {
       failure.RethrowUnless({kRefused, kUnsupported});
-      // A loader would silently use its defaults for a missing file, so list the unreadable file and fail its reads.
+      // If access to the file was refused, list the file anyway and make its reads fail. If the file were missing, a
+      // loader would silently use default settings.
       const auto fail = [why = std::current_exception()]() -> SourcePtr { std::rethrow_exception(why); };
       if (failure.Is(kRefused)) directory->Add(name, [name, fail] { return ViewFile(Deferred(1, name, fail)); });
     }

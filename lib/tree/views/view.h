@@ -12,7 +12,7 @@
 
 namespace tensormount {
 
-// The model that the folders under views/ present, and what they need to read it.
+// The input for building a folder under views/: the model, the file names of its tensors, and the runtime.
 struct ViewInput {
   OpenedPtr opened;
   std::shared_ptr<const Model> model;
@@ -38,16 +38,16 @@ inline constexpr std::array kViews = {&kNpyView,        &kF32View,  &kSafetensor
 // read.
 std::vector<Skipped> OmissionsOf(const ViewInput& input, const View& view);
 
-// Whether `view` can express every weight. If not, it must not offer a whole-model file, since a loader would not
-// notice that a weight is missing.
+// Whether the format of `view` can express every weight. If not, the view must not offer a whole-model file, because a
+// loader would not notice the missing weight.
 bool HasEveryWeight(const ViewInput& input, const View& view);
 
 // Returns the views/ directory. For each view it has a folder NAME, and a NAME.skipped.txt that lists what the folder
 // leaves out.
 DirectoryPtr ViewsDirectory(const ViewInput& input, const std::vector<const View*>& views);
 
-// Returns a directory with one entry for each tensor that `view` supports, named by the tensor's file stem plus
-// `extension`. The directory also has the entries of `others`.
+// Returns a directory with one entry for each tensor that `view` supports. Each entry's name is the tensor's name,
+// escaped by FileStem, plus `extension`. The directory also has the entries of `others`.
 DirectoryPtr DirectoryOfTensors(const ViewInput& input, const View& view, std::string extension,
                                 std::function<Node(const Tensor&)> make,
                                 DirectoryPtr others = std::make_shared<FixedDirectory>());
