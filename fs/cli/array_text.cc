@@ -16,8 +16,8 @@ constexpr int kMaxDecimals = 8;
 
 using Words = std::vector<std::string>;
 
-// Returns the smallest precision with which "%e" prints a finite `value` so that it parses back to the same float.
-// `bytes` is the size of that float: 2, 4 or 8.
+// Returns the smallest "%e" precision that lets `value` survive printing and parsing unchanged. `value` must be finite.
+// `bytes` is the size of its original float type: 2, 4 or 8.
 int ShortestPrecision(double value, uint32_t bytes) {
   for (int precision = 0;; ++precision) {
     const double read = std::strtod(fmt::format("{:.{}e}", value, precision).c_str(), nullptr);

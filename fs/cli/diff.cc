@@ -58,7 +58,7 @@ void PrintModules(const Differences& found) {
   // With one tensor in each module, this table would only repeat the table of tensors.
   if (modules.size() == found.tensors.size()) return;
   TextTable table({{"MODULE"}, {"TENSORS", TextTable::Align::kRight}, {"LARGEST RELATIVE", TextTable::Align::kRight}});
-  if (!table.is_for_terminal()) return;  // A program that reads the output would take these rows for tensors.
+  if (!table.is_for_terminal()) return;  // In piped output, a script would mistake these rows for tensor rows.
   for (const auto& [name, tensors, error] : modules)
     table.Add({name, std::to_string(tensors), error ? fmt::format("{:.3g}", *error) : "-"});
   Print("\n");

@@ -128,8 +128,8 @@ std::vector<std::string> ModuleLines(const Summary& summary) {
   return lines;
 }
 
-// `base` is a file that the pack stores differences from. Returns " (hf://...)" if it was downloaded from the Hugging
-// Face Hub, and otherwise an empty string.
+// A pack can store differences from another file, `base`. Returns " (hf://...)" if `base` was downloaded from the
+// Hugging Face Hub, and otherwise an empty string.
 std::string OriginOf(const std::string& base, const Provenance& provenance) {
   const auto found = std::ranges::find(provenance.base_files, base, &pack::FoundBase::place);
   if (found == provenance.base_files.end() || !found->plain || !pack::IsOnHub(found->record)) return "";
@@ -140,7 +140,7 @@ std::string OriginOf(const std::string& base, const Provenance& provenance) {
 std::string AsText(const Opened& opened, const Summary& summary) {
   const auto [model, failure, exception] = opened.Inspect();
   std::string text;
-  // Adds one line. A label that repeats the previous line's is left blank.
+  // Adds one line. Omits the label if the previous line has the same label.
   auto line = [&, last = std::string_view()](std::string_view label, const std::string& value) mutable {
     text += fmt::format("{:<12}{}\n", label == last ? "" : label, Printable(value));
     last = label;

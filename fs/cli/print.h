@@ -24,7 +24,7 @@ class TextTable {
 
   explicit TextTable(std::vector<Column> columns);
 
-  // Whether the table goes to a terminal, where sizes may be rounded.
+  // Whether the table goes to a terminal. Callers then round sizes and other numbers for a human reader.
   bool is_for_terminal() const { return width_ > 0; }
   // Adds a row, escaping any control characters in its cells. On a terminal, an alarming row is shown in red.
   void Add(std::vector<std::string> cells, bool alarming = false);

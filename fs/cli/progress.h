@@ -12,8 +12,8 @@ namespace tensormount {
 // TENSORMOUNT_LOG=json+progress.
 class Progress {
  public:
-  // `done` and `total` are in bytes. If `total` is null, only the amount done is shown. For work that goes over each
-  // byte several times, `done` counts every pass, and is divided by `passes` before it is compared with `total`.
+  // `done` and `total` are in bytes. If `total` is null, only the amount done is shown. If the work goes over each byte
+  // `passes` times, `done` should count every pass. The display then shows `done` divided by `passes`.
   Progress(std::string verb, const std::atomic<uint64_t>& done, const std::atomic<uint64_t>* total = nullptr,
            unsigned passes = 1);
 

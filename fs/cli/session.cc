@@ -42,8 +42,8 @@ RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings) {
   options.assume = settings.assume;
   options.warns_of_healing = purpose != Purpose::kCheck;
   options.stop = ProcessStop().get_token();
-  // Give a command's runtime only half of the descriptors, since there may be two runtimes. `diff` has one for each
-  // model, and `pack` starts a second to read its output back.
+  // A command may create two `Runtime` objects, so each gets only half of the file descriptor budget. For example,
+  // `diff` creates one for each model, and `pack` creates a second one to read its output back.
   options.files.max_descriptors = DescriptorsForSources() / (purpose == Purpose::kServe ? 1 : 2);
   options.files.audit = purpose == Purpose::kCopy;
   options.files.watches_for_writes = purpose == Purpose::kServe;

@@ -18,7 +18,7 @@ struct SourceArgument {
   std::string text;
   std::vector<std::string> option_lists;
 
-  // The source without a URL's credentials, for messages and the mount table.
+  // Returns `text` with any URL credentials removed, for use in messages and the mount table.
   std::string shown() const;
 };
 
@@ -37,8 +37,8 @@ enum class Purpose {
 Path CacheFolderOf(const Settings& settings);
 RuntimeOptions RuntimeFor(Purpose purpose, const Settings& settings);
 
-// The size of a whole job, for progress reports. Pass this to RunJob for a job with several steps, each of which knows
-// only its own size.
+// The total size of a job, for progress reports. Pass a Workload to RunJob if the job has several steps, because no
+// single step knows the total.
 struct Workload {
   uint64_t bytes = 0;
   unsigned passes = 1;  // How many times the job goes over each byte.
@@ -57,8 +57,8 @@ class Session {
   // These show progress if they take a while.
   OpenedPtr Open() const;
   OpenedTree OpenTree() const;
-  // Like Open, but throws if no model could be read. It also warns of anything in the model's files that is not served
-  // as a tensor.
+  // Like Open, but throws if no model could be read. Also warns if the model's files hold data that tensormount cannot
+  // present as tensors.
   OpenedPtr OpenTensors() const;
   // Returns the node at `path`. Throws if there is none, or if the node is the directory of a model that failed to
   // open.
@@ -66,8 +66,8 @@ class Session {
   // Throws if the user gave -o collection, which opens several models.
   void RequireNoCollection() const;
 
-  // Runs `work` and shows its progress. Meanwhile a signal such as SIGINT cancels `work` instead of killing the
-  // process, so that it can clean up.
+  // Runs `work` and shows its progress. Meanwhile a signal such as SIGINT does not kill the process. The signal cancels
+  // `work` instead, which lets `work` clean up.
   void RunJob(const std::string& verb, const std::function<void(Job&)>& work, const Workload& known = {}) const;
 
  private:
@@ -81,8 +81,9 @@ class Session {
 void WarnOfSkipped(const std::string& file, std::span<const Skipped> skipped);
 void WarnOfSkipped(const Opened& opened);
 
-// Warns if the model's tensors hold quantised values and scales instead of weights. `what` is a phrase for the warning,
-// such as "this compares". Returns the name of the quantisation scheme, or an empty string if there was no warning.
+// Warns if the model's tensors hold quantised values and scales instead of weights. The warning includes `what`, as in
+// "this compares" + " quantised values and scales". Returns the name of the quantisation scheme, or an empty string if
+// there was no warning.
 std::string WarnIfQuantised(const Opened& opened, const Runtime& runtime, std::string_view what);
 
 // Returns the indexes of the tensors that match `glob`, sorted by name with layer 2 before layer 10. Throws if none

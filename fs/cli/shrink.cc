@@ -33,8 +33,8 @@ class ShrinkCommand {
       folders_.ChooseFolders(store::ResolveUserPath(path, session_.named_store()));
     folders_.MoveChosenIntoStores();
     store::Found found = session_.Find(arguments_.paths);
-    // Lock each folder against its background shrinking process before sampling the files. A file that another process
-    // has open is not shrunk, so the two processes would obstruct each other.
+    // Lock out each folder's background shrinking process before sampling the files. Neither process shrinks a file
+    // that is open elsewhere, so without the lock each could make the other skip files.
     std::vector<File> locks;
     bool has_changed = !found.links.empty();
     std::ranges::sort(found.folders, {}, &store::FoundFolder::folder);
@@ -52,7 +52,8 @@ class ShrinkCommand {
   }
 
  private:
-  // Returns the store of the shrunk folder that contains `path`, or that would contain it if this were not a dry run.
+  // Returns the store of the folder that contains `path`. In a dry run the folder may not be in a store yet. The result
+  // is then the store that a real run would use.
   std::optional<store::Store> StoreOf(const Path& path, const store::Found& found) const {
     if (const store::FoundFolder* in = found.FolderContaining(path)) return in->folder.store();
     return arguments_.dry_run ? folders_.ChosenStoreOf(path) : std::nullopt;
@@ -64,8 +65,8 @@ class ShrinkCommand {
            "; move it into a folder of its own";
   }
 
-  // Groups the files by store and shrinks each group. A model outside every shrunk folder is not shrunk, and is
-  // reported as "left alone".
+  // Groups the files by store and shrinks each group. A file can be shrunk only if its folder has been moved into a
+  // store. Any other model file is reported as "left alone".
   void ShrinkByStore(store::Found found) {
     outcome_.Append(found);
     static_cast<store::Problems&>(found) = {};
@@ -121,14 +122,15 @@ class ShrinkCommand {
       for (const store::Task& task : survey.tasks) workload.bytes += task.file.status.st_size;
       session_.RunJob(
           "shrinking", [&](Job& job) { report = store::Shrink(survey, store, session_.runtime(), job); }, workload);
-      // Files that failed may have left unneeded packs behind.
+      // A file can fail to shrink after its pack has been written. Remove such unused packs.
       if (report.shrunk.size() < survey.tasks.size() || !store.ListForRecoding().empty()) ReclaimSpace(store, found);
     }
     outcome_.Append(report);
     std::ranges::move(report.shrunk, std::back_inserter(outcome_.shrunk));
   }
 
-  // A failure is only a warning, so that damage elsewhere in the store does not stop new files from being shrunk.
+  // Frees unused space in the store. A failure here is only a warning, because damage to an old pack should not stop
+  // `shrink` from compressing new files.
   void ReclaimSpace(const store::Store& store, const store::Found& found) const try {
     if (!store.Exists()) return;
     for (const store::FoundFolder& in : found.folders)
@@ -185,7 +187,7 @@ Action DeclareShrink(CLI::App& command) {
   AddStore(command, arguments->store);
   AddJson(command, arguments->json);
   return [arguments] {
-    // Relative paths would break if the working directory is moved into the store.
+    // Make the paths absolute, because `shrink` may have to move the directory that they are relative to.
     for (std::string& path : arguments->paths) path = std::filesystem::absolute(path);
     return ShrinkCommand(*arguments).Run();
   };

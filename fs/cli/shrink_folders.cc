@@ -90,8 +90,8 @@ bool ShrinkFolders::MountWithLinksAsFiles(const store::FoundFolder& in, const st
   folder.Write(WithArguments(folder.ReadSettings(), arguments_));
   store::Register(folder.store());
   if (EnsureMounted(folder) && TurnLinksIntoFiles(folder, found)) return true;
-  // Mounting failed. Move back the folders that this run moved into the store, since their files would otherwise be
-  // missing from their usual paths.
+  // Mounting failed. This run has moved folders into the store, and only a mount makes their files visible at the
+  // original paths. So undo the move for the folders that are not mounted.
   for (const store::ShrunkFolder& one : new_folders_) {
     if (one.mount_point() || !one.ListHeld().empty()) continue;
     const File lock = one.Lock();

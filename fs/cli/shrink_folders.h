@@ -13,28 +13,29 @@ class ShrinkFolders {
   ShrinkFolders(const ShrinkArguments& arguments, const ShrinkSession& session, ShrinkOutcome& outcome)
       : arguments_(arguments), session_(session), outcome_(outcome) {}
 
-  // Chooses the folders to move into a store for `path`. There are none if `path` is in a shrunk folder already.
+  // Decides which folders must move into a store so that the files under `path` can be shrunk. Chooses nothing if an
+  // earlier run has already moved a folder that contains `path`.
   void ChooseFolders(const Path& path);
-  // Maps each chosen folder to its store.
+  // The folders that ChooseFolders has picked, each with its destination store.
   const std::map<Path, store::Store>& chosen() const { return chosen_; }
   // Returns the store of the chosen folder that contains `path`, if there is one.
   std::optional<store::Store> ChosenStoreOf(const Path& path) const;
 
-  // In a dry run, this only reports what it would move.
+  // Moves each folder in chosen() into its store. A dry run only reports the moves.
   void MoveChosenIntoStores();
   bool has_moved_any() const { return !new_folders_.empty(); }
 
-  // Saves the folder's settings and mounts it. Earlier releases left symlinks in place of compressed files, and this
-  // turns any such symlinks into shrunk files.
+  // Saves the folder's settings and mounts it. Earlier tensormount releases replaced each compressed file with a
+  // symlink. This function converts those symlinks to shrunk files.
   //
-  // Returns false if the folder cannot be mounted. In that case, any folder that this run moved into a store and has
-  // not mounted is first moved back.
+  // Returns false if the folder cannot be mounted. Before returning false, it undoes this run's moves into the store,
+  // except for folders that are already mounted or hold shrunk files.
   bool MountWithLinksAsFiles(const store::FoundFolder& in, const store::Found& found);
 
  private:
   void MoveIntoStore(const Path& path, const store::Store& store);
-  // Unmounts the folder, turns earlier releases' symlinks into shrunk files, and mounts it again. Returns whether it
-  // ends up mounted.
+  // Earlier tensormount releases replaced each compressed file with a symlink. This function unmounts the folder,
+  // converts those symlinks to shrunk files, and mounts the folder again. Returns whether the folder ends up mounted.
   bool TurnLinksIntoFiles(const store::ShrunkFolder& folder, const store::Found& found);
 
   const ShrinkArguments& arguments_;

@@ -9,9 +9,11 @@ namespace tensormount {
 
 // What `shrink` has done, or would do, in all the stores that it has used.
 struct ShrinkOutcome : store::ShrinkReport {
-  store::Found found;               // What the search of the paths found, for the totals in the report.
+  store::Found found;               // The files found under the PATH arguments, for the report's totals.
   std::vector<Path> moved_folders;  // The folders that this run has moved into the store.
-  std::vector<Path> relinked;       // Symlinks left by earlier releases that are now shrunk files.
+  // Earlier tensormount releases replaced each compressed file with a symlink. This run has converted these symlinks
+  // to shrunk files.
+  std::vector<Path> relinked;
   std::vector<store::Store> stores;
   uint64_t room_needed = 0;
   bool is_estimate = false;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The arguments of `shrink`, and the read-only steps that its stages share.
+// The arguments of the `shrink` command, and its steps that find and sample files.
 
 #include "cli/store_command.h"
 #include "store/survey.h"
@@ -29,8 +29,8 @@ class ShrinkSession : public Session {
   // The store that --store or the environment names, or an empty path.
   const Path& named_store() const { return named_store_; }
 
-  // Finds the files under `paths`. Files that match --exclude, or a shrunk folder's saved exclusions, will not be
-  // shrunk.
+  // Finds the files under `paths`. Marks a file as not to be shrunk if it matches an --exclude pattern. Patterns that
+  // an earlier `shrink` saved for the folder also count.
   store::Found Find(std::span<const std::string> paths) const;
   // Samples the files, to plan how they would be shrunk into `store`.
   store::Survey Sample(store::Found found, const store::Store& store) const;

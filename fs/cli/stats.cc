@@ -12,7 +12,7 @@
 namespace tensormount {
 namespace {
 
-// Tensors are listed from the largest value of this function to the smallest.
+// Returns the value to sort a tensor by. The tensor with the largest value is listed first.
 using SortKey = double (*)(const TensorStats&);
 
 struct StatsArguments {

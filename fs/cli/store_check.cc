@@ -33,8 +33,8 @@ std::string FilesOf(const store::Item& item) {
   return names.empty() ? "no known file" : Listed(EachAs(names, ShortPath));
 }
 
-// Logs each affected file with the path of its pack, and says how to recover. The errors alone do not identify that
-// pack, since the damage may be in another pack that it stores differences from.
+// Logs each affected file with the path of its pack, and says how to recover. The earlier error messages may name a
+// different pack: if pack A stores differences from a damaged pack B, then A's file is affected too.
 void SummariseDamage(const store::Store& store, const store::CheckReport& report) {
   bool is_any_damaged = false;
   for (const store::CheckedItem& checked : report.checked) {

@@ -17,12 +17,12 @@ std::vector<std::string> EachAs(const auto& all, const auto& text_of) {
   return texts;
 }
 
-// Returns the current paths of a stored file. Its paths in shrunk folders come first, and then the symlinks to it that
-// earlier releases created.
+// Returns the current paths of a stored file. Paths of shrunk files come first. The rest are symlinks, which earlier
+// tensormount releases used instead of shrunk files.
 std::vector<Path> NamesOf(const store::Item& item);
 
 Json ItemsAsJson(const std::vector<store::Item>& items);
-// Prints one line about a stored file: its hash, sizes and name, and the packs that its own pack depends on.
+// Prints one line about a stored file: its hash, sizes and name, and any other packs that are needed to read it.
 void PrintItem(const store::Item& item);
 
 }  // namespace tensormount

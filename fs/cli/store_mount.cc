@@ -87,8 +87,8 @@ int MountFolder(const store::ShrunkFolder& folder, const StoreMountArguments& ar
   const store::FolderSettings own = folder.ReadSettings();
   const File lock = LockForMounting(folder.folder());
   MountState state = StateOf(folder);
-  // If the folder's daemon has died, its supervisor process may still hold the folder's lock and be about to restart
-  // it. Give the supervisor time to mount the folder again.
+  // The folder's daemon may just have died. Its supervisor process then still holds the folder's lock, and is about to
+  // start a new daemon. Give the supervisor time to mount the folder again.
   for (int attempt = 0; attempt < 20; ++attempt) {
     if (state == MountState::kMounted || state == MountState::kHung) break;
     if (folder.TryLock(std::chrono::milliseconds(100))) break;
@@ -192,8 +192,8 @@ MountState StateOf(const store::ShrunkFolder& folder) {
   return StateOfMount([&](const MountedFilesystem& mount) { return mount.source == folder.folder(); });
 }
 
-// Returns the state of the mount at STORE/mnt. If the store was moved while mounted, the mount moved with it, but the
-// daemon still reads from the store's old path. Such a mount is reported as unmounted.
+// If someone moves a mounted store, the mount moves too, but its daemon still reads from the old path. Such a mount
+// cannot work, so it is reported as unmounted.
 MountState StateOfLinks(const store::Store& store) {
   return StateOfMount([&](const MountedFilesystem& mount) {
     return mount.point == store.mount_point() && store::Store(mount.source).Exists();
@@ -232,8 +232,8 @@ void UnmountFolder(const store::ShrunkFolder& folder, bool lazy) {
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }
   }
-  // Wait for the daemon to exit and release the folder's lock. It keeps running if a bind mount or another mount
-  // namespace still uses the filesystem.
+  // Wait for the daemon to exit and release the folder's lock. The wait can time out, because the daemon keeps running
+  // while a bind mount or another mount namespace still uses the filesystem.
   if (!lazy && LinkStatus(folder.folder()) && !folder.TryLock(std::chrono::seconds(20)))
     LogWarning(point->native() + ": unmounted, but its daemon is still running; it ends when no other mount uses it");
 }

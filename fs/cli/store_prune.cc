@@ -27,8 +27,9 @@ struct Pruned {
   std::set<std::string> hashes_found;
 };
 
-// Earlier releases left symlinks in place of compressed files, and a pack is kept while such a symlink may point to it.
-// Returns the packs for which the user says that no symlink is left, by giving their hashes or --drop-links.
+// Earlier tensormount releases replaced each compressed file with a symlink. The store keeps a pack as long as such a
+// symlink may still need it. The user can declare that a pack's symlinks are gone, by giving its hash or --drop-links.
+// This function returns those packs.
 std::set<Digest> ChooseDropped(const PruneArguments& arguments, const store::Inventory& inventory, Pruned& all) {
   std::set<Digest> dropped;
   for (const std::string& start : arguments.hashes) {

@@ -26,8 +26,8 @@ struct FolderStatus {
   uint64_t waiting_files = 0, waiting_bytes = 0;
 };
 
-// Counts a folder's files and their sizes. If several shrunk files share a pack, its size is divided equally among
-// them.
+// Counts a folder's files and their sizes. If several files share one pack, each counts an equal share of the pack's
+// size.
 FolderStatus StatusOfFolder(const store::ShrunkFolder& folder, const store::ShrunkFileList& shrunk_files,
                             const store::Inventory& inventory, Runtime& runtime) {
   FolderStatus status{folder.ReadSettings(), StateOf(folder)};

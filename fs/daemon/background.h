@@ -8,9 +8,9 @@
 
 namespace tensormount {
 
-// Forks on construction, so create it before starting threads or opening LMDB, which do not survive a fork. The parent
-// waits in the foreground. It exits with 0 when the child calls Detach, or with the child's status if the child fails
-// before that.
+// The constructor forks. Threads and LMDB handles do not survive a fork, so create this object before either. The
+// parent waits in the foreground, and exits with 0 when the child calls Detach. If the child fails first, the parent
+// exits with the child's status.
 class Background {
  public:
   // Returns only in the child. The child keeps the terminal until Detach, so error messages and Ctrl-C work as usual.

@@ -6,10 +6,11 @@
 namespace tensormount {
 namespace {
 
-// From <linux/fuse.h> of Linux 6.6, which is newer than the headers that we build with.
+// These constants come from <linux/fuse.h> of Linux 6.6. We build with older headers, so they are copied here.
+//
 // Byte offsets in a FUSE_INIT request.
 constexpr size_t kOpcodeAt = 4, kOfferedFlagsAt = 52, kOfferedFlags2At = 56;
-constexpr size_t kAgreedFlagsAt = 12, kAgreedFlags2At = 32;  // Byte offsets in the body of its reply.
+constexpr size_t kAgreedFlagsAt = 12, kAgreedFlags2At = 32;  // Byte offsets in the body of the FUSE_INIT reply.
 constexpr uint32_t kInitOpcode = 26;
 constexpr uint32_t kHasFlags2 = 1U << 30;
 constexpr uint32_t kDirectIoAllowsMmap = 1U << 4;
@@ -28,7 +29,7 @@ void DirectIo::InspectRequest(ByteSpan request) {
     LogWarning("direct_io is left off: before Linux 6.6 it would break shared mappings");
 }
 
-// The next reply is the one to FUSE_INIT, because the kernel sends no other request until that is answered.
+// The kernel sends no other request until FUSE_INIT is answered. So the first reply after FUSE_INIT must be its answer.
 void DirectIo::AmendReply(std::span<const iovec> reply) {
   if (!owes_reply_ || !owes_reply_.exchange(false) || reply.size() != 2) return;
   const MutableByteSpan body(static_cast<uint8_t*>(reply[1].iov_base), reply[1].iov_len);

@@ -15,8 +15,8 @@ class DirectoryReadAhead {
 
   uint64_t distance() const { return distance_; }
 
-  // Records that `inode` was opened. Returns nullopt unless it comes directly after the previously opened file in its
-  // directory. If it does, returns how many of its bytes have been prefetched, or kMaxSize if all have.
+  // Records that `inode` was opened. If the previously opened file comes just before `inode` in the same directory,
+  // returns the number of bytes of `inode` already prefetched (kMaxSize means all). Otherwise returns nullopt.
   std::optional<uint64_t> Open(InodeNumber inode);
   // Prefetches the files that follow `inode` in its directory, up to `bytes` bytes in total.
   void PrefetchAfter(InodeNumber inode, uint64_t bytes);

@@ -4,8 +4,9 @@ namespace tensormount {
 namespace {
 
 constexpr uint64_t kReorderTolerance = 512 * kKiB;  // The kernel's requests reach our threads slightly out of order.
-// A forward skip of up to this size still counts as sequential, because some loaders first read only the start of each
-// tensor. With skips this short, the reader still uses at least half of the prefetched blocks.
+// A read still counts as sequential if it skips forward by up to this much. Some loaders skip like this, because they
+// first read only the start of each tensor. The limit is low enough that such a loader still touches at least half of
+// the prefetched blocks.
 constexpr uint64_t kLongestSkip = 2 * kMiB;
 // A stream counts as sequential once it has read this many bytes in a row.
 constexpr uint64_t kMinSequentialBytes = 384 * kKiB;
@@ -30,8 +31,8 @@ bool FileReadAhead::RecordRead(const Source& file, Extent read) {
 bool FileReadAhead::Follow(Extent read) {
   const Stream* latest = streams_.data();
   const auto found = std::ranges::find_if(streams_, [&](const Stream& stream) {
-    // Be strict with a stream that is neither the latest nor known to be sequential: the read must start exactly where
-    // that stream ended. A random read often lands near one of the many earlier reads, but seldom exactly at its end.
+    // A random read often lands near one of the many earlier reads by chance, but seldom exactly at its end. So require
+    // an exact match, unless the stream is the most recent one or has already proved sequential.
     if (&stream != latest && stream.sequential_bytes < kMinSequentialBytes) return read.offset == stream.expected;
     return read.offset <= stream.expected + kLongestSkip && read.end() + kReorderTolerance >= stream.expected;
   });

@@ -41,8 +41,8 @@ class FileReadAhead {
   const uint64_t distance_;
   DirectoryReadAhead* const directory_ = nullptr;
   const InodeNumber inode_ = 0;
-  // How many of this file's bytes DirectoryReadAhead has already prefetched. It is nullopt unless the directory's files
-  // are being opened in order.
+  // The number of bytes of this file that were prefetched before it was opened. DirectoryReadAhead does that when a
+  // program opens a directory's files in order. For a file that was opened out of order, the value is nullopt.
   const std::optional<uint64_t> head_start_;
 
   Mutex mutex_;

@@ -45,7 +45,8 @@ void ReplyWithValue(fuse_req_t request, std::string_view value, size_t room) {
 
 }  // namespace
 
-// The one place where exceptions become an errno and a log line. None may unwind into libfuse.
+// Calls a request handler. Turns any exception into an errno reply and a log line, because exceptions must not unwind
+// into libfuse.
 template <auto kMethod, typename... Arguments>
 void Filesystem::Dispatch(fuse_req_t request, InodeNumber inode, Arguments... arguments) {
   auto& self = *static_cast<Filesystem*>(fuse_req_userdata(request));
@@ -221,7 +222,7 @@ fuse_entry_param Filesystem::EntryOf(InodeNumber inode, const Node& node) const 
   struct stat& status = entry.attr;
   status.st_ino = inode;
   status.st_mode = node.directory ? S_IFDIR | readers | readers >> 2 : S_IFREG | readers;
-  // A link count of 1 on a directory tells `find` not to infer the number of subdirectories from it.
+  // `find` may infer the number of subdirectories from a directory's link count. A count of 1 means "unknown".
   status.st_nlink = 1;
   status.st_uid = owner_.uid;
   status.st_gid = owner_.gid;

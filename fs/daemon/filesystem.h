@@ -19,9 +19,9 @@ namespace tensormount {
 struct Owner {
   uid_t uid;
   gid_t gid;
-  // The mounting user's group, if the mount uses it by default. If it differs from the source file's group, permissions
-  // are reduced so that nobody gains access. It is nullopt if the user gave -o gid=, and that group then gets the
-  // source file's group permissions.
+  // The mounting user's group, or nullopt if the user chose a group with -o gid=. If `default_gid` differs from the
+  // source file's group, the mount reduces the file's permissions so that nobody gains access. A group chosen with -o
+  // gid= gets the source file's group permissions unreduced.
   std::optional<gid_t> default_gid;
 };
 

@@ -21,8 +21,9 @@ struct MountRequest {
   std::function<void()> on_ready = [] {};  // Runs in the daemon, once the kernel has connected.
 };
 
-// Serves the tree until it is unmounted or the process is signalled. Unless the foreground option is set, it forks
-// first, and the parent exits once the tree is readable. So the caller must not have started any thread.
+// Serves the tree until it is unmounted or the process is signalled. Unless the foreground option is set, this function
+// forks first, and the parent exits once the tree is readable. Threads do not survive a fork, so the caller must not
+// have started any.
 void Mount(const MountRequest& request);
 
 // Handles `mount -o remount`. Only the noexec option can be changed.

@@ -14,7 +14,7 @@
 
 namespace tensormount {
 
-// Uses statvfs, which always reaches the daemon because the kernel never caches it.
+// Uses statvfs, because the kernel never caches its result and so always has to ask the daemon.
 bool IsDaemonDead(const Path& path) {
   struct statvfs unused {};
   return statvfs(path.c_str(), &unused) != 0 && IsDaemonGone(errno);

@@ -35,17 +35,17 @@ bool WaitsInReadCall(const std::string& process_folder) {
   return std::ifstream(process_folder + "/syscall") >> call && std::ranges::count(kReadCalls, call) > 0;
 }
 
-// Whether the reading thread has died or is being stopped. A thread is being stopped if SIGKILL or, in one case, SIGINT
-// is pending.
+// Returns true if the reading thread has died, or if a pending signal is about to stop it. Two signals count.
 //
-// SIGKILL always counts. The kernel turns every fatal signal into a pending SIGKILL.
+// SIGKILL always counts. This covers every fatal signal, because the kernel turns each into a pending SIGKILL.
 //
-// SIGINT (Ctrl-C) counts if the program handles it and is waiting in a read system call, which can fail with EINTR. It
-// does not count during a page fault, since failing that read would raise SIGBUS. Other handled signals never count,
-// because the program probably means to continue after them.
+// SIGINT (Ctrl-C) counts if the program has a handler for it and is blocked in a read system call. That call can safely
+// fail with EINTR. SIGINT does not count during a page fault, because a failed page fault raises SIGBUS.
+//
+// Other handled signals never count, because the program probably means to continue after them.
 bool IsReaderStopping(pid_t reader) {
   if (reader == 0) return false;                            // The reader is in a PID namespace that we cannot see.
-  if (kill(reader, 0) != 0 && errno == ESRCH) return true;  // Readahead requests can outlive their process.
+  if (kill(reader, 0) != 0 && errno == ESRCH) return true;  // The reader exited while its readahead was pending.
   const std::string process_folder = "/proc/" + std::to_string(reader);
   const auto is_pending = [pending = PendingSignals(process_folder)](int signal) {
     return (pending >> (signal - 1) & 1) != 0;

@@ -12,14 +12,14 @@
 
 namespace tensormount {
 
-// Cancels a slow read once the reading process has been told to stop, so that Ctrl-C takes effect. It polls /proc to
-// find that out, because FUSE's interrupt requests are unsuitable in two ways. The kernel never sends them for
-// readahead. It also sends them for harmless signals, and failing such a read would kill a program that uses mmap with
-// SIGBUS.
+// Cancels a slow read once the reading process has been told to stop, so that Ctrl-C takes effect. This class polls
+// /proc for pending signals, because FUSE's interrupt requests have two problems. First, the kernel never interrupts
+// readahead. Second, the kernel sends interrupts for harmless signals too. If we failed a read for such a signal, a
+// program that uses mmap would die of SIGBUS.
 //
 // This class also limits the number of concurrent reads, since each read holds blocks in memory. A read must first take
-// one of a fixed number of slots, called turns. A slow read gives its turn back and continues without one, so that
-// reads that wait for an unresponsive server do not block the others.
+// one of a fixed number of slots, called turns. A slow read gives its turn back and continues without one. An
+// unresponsive server therefore cannot tie up all the turns.
 class ReadWatch {
  private:
   struct Read {
@@ -29,7 +29,8 @@ class ReadWatch {
   };
 
  public:
-  // The constructor waits for a free turn. The read is then watched until the ticket is destroyed.
+  // Registers one read with the ReadWatch for the ticket's lifetime. The constructor blocks while too many other reads
+  // are running.
   class Ticket {
    public:
     Ticket(ReadWatch& watch, pid_t reader);

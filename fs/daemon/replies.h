@@ -14,8 +14,8 @@ namespace tensormount {
 // Replies to a read with a single writev, directly from the decoded blocks.
 void ReplyWithPieces(fuse_req_t request, Pieces pieces);
 
-// Remembers error messages so that each is logged once, since the kernel retries a failed read page by page.
-// Thread-safe.
+// Remembers error messages, so that each is logged only once. The kernel retries a failed read page by page, which
+// would otherwise repeat the message many times. Thread-safe.
 class LoggedFailures {
  public:
   bool IsNew(const std::exception& failure);

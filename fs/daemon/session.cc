@@ -20,8 +20,8 @@ std::atomic<fuse_session*> running_session = nullptr;
 DirectIo* running_direct_io = nullptr;
 std::string libfuse_mount_error;
 
-// Receives libfuse's log messages. While mounting, it saves the message to include in our error if the mount fails.
-// Afterwards it logs each message as a warning.
+// Receives libfuse's log messages. During mounting, a message is saved so that a mount error can quote it. After
+// mounting, each message is logged as a warning.
 void OnFuseLog(fuse_log_level /*level*/, const char* format, va_list arguments) {
   std::array<char, 512> line{};
   std::vsnprintf(line.data(), line.size(), format, arguments);
@@ -33,8 +33,8 @@ void OnFuseLog(fuse_log_level /*level*/, const char* format, va_list arguments) 
   }
 }
 
-// Returns the mount options for libfuse. It includes only options that libfuse is sure to know, since an unknown option
-// would make the mount fail.
+// Returns the mount options for libfuse. An unknown option would make the mount fail, so the result has only options
+// that libfuse is sure to know.
 std::string FuseOptions(const FuseSession::Request& request) {
   std::string options = "subtype=tensormount,default_permissions,nosuid,nodev";
   if (!request.is_writable) options += ",ro";
@@ -51,10 +51,10 @@ std::string FuseOptions(const FuseSession::Request& request) {
   return options + "," + Handle<char, std::free>(Allocated(escaped)).get();
 }
 
-// Reads a request from /dev/fuse, and reports ECONNABORTED as ENODEV. After an unmount the read normally fails with
-// ENODEV, but it fails with ECONNABORTED if a request was being delivered. libfuse would print an error for
-// ECONNABORTED, and may cancel the thread while it is printing. That leaves stderr locked, and the process then never
-// exits.
+// Reads a request from /dev/fuse, and changes ECONNABORTED to ENODEV to avoid a hang. Both errors mean that the
+// filesystem was unmounted. ECONNABORTED occurs if a request was being delivered at the time. libfuse prints a message
+// for ECONNABORTED, and may cancel the printing thread part-way. stderr would then stay locked, and the process would
+// never exit.
 ssize_t ReadRequest(int device, void* buffer, size_t size, void* /*filesystem*/) {
   const ssize_t count = read(device, buffer, size);
   if (count < 0 && (errno == ENODEV || errno == ECONNABORTED)) {
@@ -116,10 +116,9 @@ void FuseSession::Stop() {
 }
 
 void FuseSession::Serve() {
-  // With auto_unmount, fusermount3 waits for its socket to this process to close, and then unmounts only if the FUSE
-  // connection is already dead. So if this process is killed, the connection must be released before the socket. The
-  // kernel releases the highest descriptor first, so keep a duplicate of the connection at a higher number than the
-  // socket.
+  // Make auto_unmount work even if this process is killed. fusermount3 waits until its socket to this process closes.
+  // It then unmounts, but only if the FUSE connection is already closed. The kernel releases a dying process's
+  // descriptors from the highest number down. So duplicate the connection's descriptor to a number above the socket's.
   const int descriptor = fuse_session_fd(session_);
   const File released_first(unmounts_when_killed_ ? fcntl(descriptor, F_DUPFD_CLOEXEC, descriptor + 16) : -1,
                             "/dev/fuse");

@@ -30,8 +30,8 @@ void RequirePrivate(const Path& file) {
   }
 }
 
-// Refuses a cache folder that another user owns inside a world-writable directory such as /var/tmp. That user could
-// have created the folder in advance, and could then swap the files in it.
+// Throws if the cache folder belongs to another user and its parent is world-writable, as /var/tmp is. That user could
+// have created the folder in advance, in order to swap our cache files later.
 void RequireNotPlanted(const File& folder) {
   const uid_t owner = folder.Status().st_uid;
   struct stat parent {};
@@ -84,8 +84,8 @@ std::shared_ptr<const Database> CacheFolder::Open(uint64_t budget) const {
   RequireNotPlanted(lock);
   RequirePrivate(DataFile());
   RequirePrivate(LockFileOf(DataFile()));
-  // If the database was deleted, remove its lock file too. A running mount may still use that lock file for the old
-  // database, so the new database must not share it.
+  // If the database was deleted, remove its lock file too. A running mount may still be using the old database and its
+  // lock file, and two databases must not share a lock file.
   if (!HasDatabase()) RemoveFiles();
   DiscardAfterUncleanShutdown();
   try {
@@ -129,8 +129,9 @@ void CacheFolder::DiscardAfterUncleanShutdown() const {
   }
 }
 
-// Removes the marker files of writers that have died, which are the markers that nobody has locked. That is safe
-// because the caller has created its own marker, and will sync the dead writers' commits along with its own.
+// Removes the marker files of dead writers. A live writer keeps its marker locked, so any unlocked marker is stale. A
+// marker warns that the database has unsynced commits. The warning is not lost, because the caller has created its own
+// marker and keeps it until the whole database is synced.
 void CacheFolder::RemoveStaleMarkers() const {
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     if (!entry.path().filename().string().starts_with(MarkPrefix())) continue;

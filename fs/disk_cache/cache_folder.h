@@ -8,7 +8,8 @@
 
 namespace tensormount {
 
-// The directory of one user's cache. An flock on it stops a process from opening the files while another removes them.
+// The directory of one user's cache. A process takes an flock on the directory while it opens or removes the database
+// files, so the two operations cannot race.
 class CacheFolder {
  public:
   explicit CacheFolder(Path path) : path_(std::move(path)) {}
@@ -22,11 +23,11 @@ class CacheFolder {
   // Creates the directory and the database if they are missing. A database that is damaged, or was open for writing
   // when the machine went down, is replaced with an empty one.
   std::shared_ptr<const Database> Open(uint64_t budget) const;
-  // Like Open, for a process that will write. It syncs a marker file to the disk, so that a later Open can detect a
-  // power cut. Closing the database syncs the database and removes the marker.
+  // Like Open, for a process that will write. Creates a marker file, which is removed only after the database has been
+  // synced and closed. The marker survives a power cut, and tells a later Open that the database may be corrupt.
   std::shared_ptr<const Database> OpenToWrite(uint64_t budget) const;
-  // Removes the files of `database`, unless they have been replaced already. Processes that have them open can continue
-  // to use them.
+  // Deletes the files of `database`, unless a new database has replaced them already. A process that has the old
+  // database open can keep using it.
   void Discard(const Database& database) const;
   // Removes the cache's database files, including those of other format versions. Other files in the directory are
   // kept.

@@ -7,8 +7,8 @@ using entry::kCellSize;
 using entry::kPieceSize;
 using lmdb::Transaction;
 
-// LMDB's memory map must be larger than the cache's size budget, because LMDB reuses a freed page only two commits
-// later.
+// LMDB's memory map must be larger than the cache's size budget. A freed page still takes up room for a while, because
+// LMDB can reuse it only two commits later.
 uint64_t MapSize(uint64_t budget) { return budget + budget / 8 + 64 * kMiB; }
 
 }  // namespace

@@ -75,9 +75,9 @@ bool DatabaseWriter::WriteOne(const Transaction& transaction, const Write& write
     return true;
   }
   if (write.kind == Write::Kind::kMarkAsUsed) return true;
-  // A new block normally may not evict a block that this writer has used. Otherwise, reading a model larger than the
-  // cache would evict every block before its next use. One new block in kAdmitOneIn is exempt from this rule, so that
-  // the cache still follows a changing workload.
+  // Normally, do not make room by evicting a block that this writer has added or used. With plain LRU, repeatedly
+  // reading a model larger than the cache would evict every block before its next use. A random one in kAdmitOneIn new
+  // blocks ignores this rule, so that the cache still adapts when the workload changes.
   const bool protects_own_blocks = write.table == Table::kBlocks && random_() % kAdmitOneIn != 0;
   if (!MakeRoom(transaction, RoomFor(write.size), protects_own_blocks)) return false;
   WriteHeader(transaction, write.table, write.key, write.size);
@@ -101,8 +101,8 @@ void DatabaseWriter::Remove(const Transaction& transaction, Table table, const K
   }
 }
 
-// Approximates LRU: samples a few entries and picks the least recently used, preferring those that this writer has not
-// used. Keys are hashes, so seeking to a random key gives a random entry.
+// Approximates LRU: samples a few entries and picks the least recently used one. An entry used by this writer is picked
+// only as a last resort. Keys are hashes, so seeking to a random key gives a random entry.
 std::optional<DatabaseWriter::EvictionCandidate> DatabaseWriter::ChooseEntryToEvict(const Transaction& transaction) {
   const bool evicts_notes = transaction.BytesUsed(database_->IdOf(Table::kNotes)) > budget_ / 2 ||
                             transaction.EntryCount(database_->IdOf(Table::kBlocks)) == 0;
@@ -135,7 +135,7 @@ bool DatabaseWriter::MakeRoom(const Transaction& transaction, uint64_t bytes, bo
   return true;
 }
 
-// Evicts in small transactions, because deleting needs free pages too.
+// Evicts in small transactions. LMDB is copy-on-write, so even a deletion needs free pages until it is committed.
 void DatabaseWriter::EvictDownTo(uint64_t target) {
   while (database_->Measure().bytes > target) {
     Transaction transaction(environment_, Transaction::Mode::kWrite);

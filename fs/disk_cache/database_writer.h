@@ -19,12 +19,12 @@ class DatabaseWriter {
     Table table;
     enum class Kind { kMarkAsUsed, kAdd } kind;
     uint64_t size;    // The size of the value.
-    uint64_t offset;  // The offset in the batch of the value's LMDB records, which lie one after another.
+    uint64_t offset;  // Where the value's LMDB records start in the batch. The records are contiguous.
   };
 
   DatabaseWriter(std::shared_ptr<const Database> database, uint64_t budget);
 
-  // The target size of one batch. The last value in a batch may take it over this size.
+  // Returns the target size of one batch. A batch may exceed the target by up to one value.
   static uint64_t BatchBytes(uint64_t budget);
 
   const Database& database() const { return *database_; }
@@ -47,7 +47,7 @@ class DatabaseWriter {
   const lmdb::Environment& environment_;
   const uint64_t limit_;
   uint64_t budget_;  // `limit_`, reduced to what the disk's free space allows now.
-  // This writer's start time. It is stored in each entry that the writer adds or marks as used, for LRU eviction.
+  // This writer's start time. When the writer adds or uses an entry, LRU eviction counts this as the time of last use.
   const uint64_t stamp_;
   std::mt19937_64 random_;
 };

@@ -166,7 +166,8 @@ bool Transaction::Prefetch(TableId table, std::string_view key) const {
   if (!Call([&] { return mdb_get(handle_, table, &wanted, &value); })) return false;
   const size_t lead = reinterpret_cast<uintptr_t>(value.mv_data) % getpagesize();
   uint8_t* const first_page = static_cast<uint8_t*>(value.mv_data) - lead;
-  // Check first whether the value is resident, because madvise walks every page even if all of them are.
+  // Skip madvise if the value's first page is already in memory. madvise would walk every page even with nothing to
+  // read.
   uint8_t residence = 0;
   if (mincore(first_page, 1, &residence) == 0 && (residence & 1) == 0) {
     madvise(first_page, std::min(lead + value.mv_size, kMiB), MADV_WILLNEED);
@@ -215,7 +216,8 @@ void Transaction::Walk(TableId table, const Check& is_sound) const {
     MDB_val key{};
     MDB_val value{};
     for (; mdb_cursor_get(cursor.get(), &key, &value, MDB_NEXT) == MDB_SUCCESS; previous = key) {
-      // Requiring strictly increasing keys also rules out a cycle of pages.
+      // Damaged pages could form a cycle and make this loop endless. A cycle repeats a key, so the key order check
+      // below stops the loop.
       if (!is_sound(key, value)) return MDB_CORRUPTED;
       if (count > 0 && mdb_cmp(handle_, table, &previous, &key) >= 0) return MDB_CORRUPTED;
       ++count;

@@ -48,9 +48,9 @@ class Environment {
   bool Sync() const;
   // Frees the reader slots that killed processes left behind. Such a slot stops LMDB from reusing old pages.
   void ForgetDeadReaders() const;
-  // Takes the write lock and runs `work`, which may begin write transactions. This lock is an flock that times out and
-  // throws, because LMDB's own lock would wait for ever for a process that was suspended while writing. Only one thread
-  // may call this at a time.
+  // Takes the write lock and runs `work`, which may begin write transactions. The lock is an flock, and this function
+  // throws if it times out. LMDB's own lock has no timeout, so one suspended writer could block us for ever. Only one
+  // thread may call this at a time.
   void AsWriter(const std::function<void()>& work) const;
 
  private:

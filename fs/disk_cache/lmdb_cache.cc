@@ -13,9 +13,9 @@ namespace {
 
 // Every commit rewrites the B-tree's upper pages, so the writer waits this long to batch small changes.
 constexpr std::chrono::milliseconds kBatchingDelay(100);
-// The pause between batches when the CPUs are busy. Writing a block takes about as much CPU time as decoding it, and
-// serving reads matters more. The writer pauses instead of running at a low priority, which would also stall any thread
-// that has to wait for the writer.
+// How long the writer pauses between batches when the CPUs are busy. Writing a block takes about as much CPU time as
+// decoding it, and serving reads matters more. We do not lower the writer's priority instead, because threads sometimes
+// wait for the writer and would stall with it.
 constexpr std::chrono::milliseconds kPauseWhenBusy(30);
 
 // Estimates the memory that a change takes while it is queued.

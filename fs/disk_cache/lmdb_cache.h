@@ -60,7 +60,8 @@ class LmdbCache final : public DiskCache {
   const uint64_t queue_limit_;
   Counters& counters_;
 
-  std::unique_ptr<WriterProcess> process_;  // Only the `writer_` thread uses this and `has_warned_of_disk_`.
+  // Only the `writer_` thread uses the next two members, so they need no lock.
+  std::unique_ptr<WriterProcess> process_;
   bool has_warned_of_disk_ = false;
 
   Mutex database_mutex_;
@@ -72,8 +73,8 @@ class LmdbCache final : public DiskCache {
   std::deque<Change> queue_ GUARDED_BY(queue_mutex_);  // A change stays here until it has been committed.
   uint64_t queued_bytes_ GUARDED_BY(queue_mutex_) = 0;
   int waiters_ GUARDED_BY(queue_mutex_) = 0;
-  // How many changes at the front of the queue are urgent. Queuing a change with `wait` makes the whole queue urgent.
-  // The writer normally pauses between batches when the CPUs are busy, but not while any change is urgent.
+  // The writer pauses between batches when the CPUs are busy, but not until it has written this many more changes.
+  // Queue(change, /*wait=*/true) sets the number to the length of the queue.
   size_t urgent_ GUARDED_BY(queue_mutex_) = 0;
   std::jthread writer_;
 };

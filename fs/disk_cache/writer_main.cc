@@ -55,8 +55,8 @@ class WriterSession {
   std::optional<DatabaseWriter> writer_;
 };
 
-// Closes the descriptors inherited from the parent. They would otherwise keep its files, such as its FUSE connection,
-// open after the parent dies.
+// Closes the descriptors inherited from the parent. Otherwise this process would keep the parent's FUSE connection and
+// other files open after the parent dies.
 void CloseInheritedFiles() {
   std::vector<int> descriptors;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {

@@ -7,7 +7,8 @@
 
 namespace tensormount {
 
-// If a WriterProcess started this process, serves its requests and returns the exit status. Otherwise returns nullopt.
+// If this process is the child of a WriterProcess, serves the parent's requests and returns an exit status. In any
+// other process, returns nullopt.
 std::optional<int> RunCacheWriter(std::span<char*> argv);
 
 }  // namespace tensormount

@@ -25,8 +25,8 @@ constexpr const char* kName = "the cache's writer";
 constexpr uint64_t kLargestKeptBatch = 8 * kMiB;
 
 // Starts the writer process. The writer blocks termination signals, and exits only when its socket to the parent
-// closes. So a mount that is told to stop can still save its queued blocks. The writer also has its own process group,
-// so that Ctrl-Z does not suspend it while it holds LMDB's lock.
+// closes. If both processes get SIGTERM, the writer therefore stays alive to save the parent's queued blocks. The
+// writer also has its own process group, so that Ctrl-Z cannot suspend it while it holds LMDB's lock.
 pid_t SpawnWriter(const Path& folder, uint64_t budget, const File& batch, const File& channel) {
   return Spawn({std::string(writer_protocol::kProgramName), folder, std::to_string(budget)},
                {.program = "/proc/self/exe",
@@ -71,7 +71,7 @@ size_t WriterProcess::Apply(std::span<const Change> changes) {
   return changes.size() - writes.size() + Ask(Request::Job::kApply, writes, offset);
 }
 
-// Erases in small transactions, because deleting needs free pages too.
+// Erases in small transactions. LMDB is copy-on-write, so even a deletion needs free pages until it is committed.
 void WriterProcess::Erase(std::span<const Key> blocks) {
   ReceivePendingReply(0s);
   std::vector<Write> step;
@@ -130,7 +130,7 @@ bool WriterProcess::WaitForReply(std::chrono::seconds timeout) const {
 int WriterProcess::EndChild() {
   int status = 0;
   if (const pid_t child = std::exchange(child_, 0); child != 0) {
-    kill(child, SIGKILL);  // A writer that is already exiting keeps its own exit status.
+    kill(child, SIGKILL);  // If the child is already exiting, waitpid still reports its own exit status.
     TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
   }
   return status;

@@ -23,9 +23,9 @@ class WriterProcess {
   WriterProcess(const WriterProcess&) = delete;
   WriterProcess& operator=(const WriterProcess&) = delete;
 
-  // Writes a batch of about DatabaseWriter::BatchBytes, and returns how many values were not stored for lack of space.
-  // If the child does not reply within `timeout`, this throws a transient lmdb::Failure, as does every later call
-  // until the reply arrives.
+  // Writes `changes`, which should total about DatabaseWriter::BatchBytes. Returns how many values were not stored for
+  // lack of space. Throws a transient lmdb::Failure if the child does not reply within `timeout`. Later calls then also
+  // throw, until the late reply arrives.
   size_t Apply(std::span<const Change> changes);
   void Erase(std::span<const Key> blocks);
 

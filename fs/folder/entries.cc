@@ -138,10 +138,10 @@ InodeFd Entries::Forget(uint64_t number, uint64_t lookups) {
   numbers_.erase(entry->identity);
   const std::optional<store::HeldFile> held = entry->held;
   SetHeld(*entry, std::nullopt);
-  // If this was a deleted shrunk file, touch the store's held/ directory. The background shrinking process watches that
-  // directory's mtime, and responds by requesting a Sweep, which deletes what remains of the file.
+  // If this was a deleted shrunk file, its inode and metadata are still in the store's held/ directory. Touch that
+  // directory. The background shrinking process notices the new mtime and requests a Sweep, which deletes them.
   if (held && held->CountNames() == 0) utimensat(AT_FDCWD, folder_.held().c_str(), nullptr, 0);
-  // Take the descriptor out of the entry, because the entry itself may stay alive as the parent of another entry.
+  // Move the descriptor out, so that the caller can close it. The entry may live on, because its children point to it.
   return std::move(entry->unlinked_inode);
 }
 
@@ -158,8 +158,8 @@ void Entries::Sweep() {
     if (!is_open && held.CountNames() == 0 && !LinkStatus(held.spare())) nameless.push_back(held);
   }
   if (nameless.empty()) return;
-  // SeparateCopies walks the whole tree. The mutex stays locked meanwhile, because a concurrent rename could make the
-  // walk miss a file's last name.
+  // Before deleting anything, walk the whole tree to confirm that these files have no names left. SeparateCopies does
+  // the walk. Keep the mutex locked, or a concurrent rename could hide a name from the walk.
   const store::HeldNames names = store::SeparateCopies(folder_);
   for (const store::HeldFile& held : nameless) {
     if (!names.is_complete || names.by_key.contains(held.key())) continue;

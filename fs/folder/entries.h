@@ -70,14 +70,14 @@ struct Entry {
 };
 using EntryPtr = std::shared_ptr<Entry>;
 
-// The table of the files that the kernel has looked up in a shrunk folder, by FUSE node ID. `mutex` is held for every
-// lookup or change of a name, and never while a file's content is read or written.
+// Maps FUSE node IDs to the files that the kernel has looked up in the folder. Hold `mutex` to look up or change a
+// name. Never hold it while reading or writing a file's content.
 class Entries {
  public:
   static constexpr uint64_t kRoot = 1;
 
-  // The result of looking up a name. In the store, a shrunk file's name is a placeholder symlink, but this describes
-  // the file's original inode (see HeldFile) and not that symlink.
+  // The result of looking up a name. In the store, a symlink stands for each shrunk file. For such a name, Child
+  // describes the file's original inode (see HeldFile), not the symlink.
   struct Child {
     InodeFd inode;
     InodeIdentity identity;
@@ -92,7 +92,7 @@ class Entries {
 
   const InodeFd& root() const { return root_; }
 
-  // At and InodeAt lock `mutex` themselves.
+  // These two look up a FUSE node ID. They lock `mutex`, so the caller must not hold it.
   EntryPtr At(uint64_t number);
   InodeFd InodeAt(uint64_t number);
   // Returns an O_PATH descriptor for the entry's file. If the file is no longer at its last known path, throws ESTALE,
@@ -106,16 +106,16 @@ class Entries {
   EntryPtr Find(const Child& child) REQUIRES(mutex);
   // Finds or creates the child's entry, and increments its lookup count.
   EntryPtr Remember(const EntryPtr& parent, const std::string& name, const Child& child) REQUIRES(mutex);
-  // Records the directory and name under which the entry's file is reopened.
+  // Records the file's current directory and name, so that Open can find the file later.
   static void SetLocation(Entry& entry, const EntryPtr& parent, const std::string& name);
-  // Decrements the entry's lookup count by `lookups`, and removes the entry at zero. The result may be the last
-  // descriptor of a deleted file. Destroy it only after unlocking `mutex`, because closing a large deleted file is
-  // slow.
+  // Subtracts `lookups` from the entry's lookup count, and removes the entry at zero. If the removed entry kept a
+  // deleted file open, returns that descriptor. Unlock `mutex` before destroying the descriptor, because closing a
+  // large deleted file is slow.
   InodeFd Forget(uint64_t number, uint64_t lookups) REQUIRES(mutex);
 
   void SetHeld(Entry& entry, const std::optional<store::HeldFile>& held) REQUIRES(mutex);
-  // Deletes the store's inode and metadata for each shrunk file that is not open and has no names left. This also
-  // catches files whose names were deleted directly in the store, bypassing the mount.
+  // Cleans up after deleted shrunk files. Once a file has no names and is not open, Sweep removes its inode and
+  // metadata from the store. This works even if someone deleted the names directly in the store, bypassing the mount.
   void Sweep() REQUIRES(mutex);
 
   Mutex mutex;

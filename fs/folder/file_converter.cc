@@ -18,13 +18,13 @@ namespace {
 
 using store::FolderRequest;
 
-// An F_WRLCK lease, which shows whether anyone else is using a file. The kernel grants it only if no other descriptor
-// or mapping refers to the file, even one that bypasses our mount. A process that opens the file during the lease has
-// to wait. Closing the descriptor ends the lease.
+// Uses an F_WRLCK lease to detect whether anyone else is using a file. The kernel refuses the lease if any other
+// descriptor or mapping refers to the file. This also catches programs that bypass our mount. A process that opens the
+// file during the lease has to wait. Closing the descriptor ends the lease.
 class WriteLease {
  public:
   explicit WriteLease(const File& file) : file_(file) {
-    // On a network filesystem, a refused lease does not mean that the file is open.
+    // Take no lease on a network filesystem, which may refuse one even if nobody has the file open.
     if (IsNetworkFilesystem(file.FilesystemType())) return;
     fcntl(file.descriptor(), F_SETSIG, SIGURG);  // The default lease-break signal, SIGIO, would kill this process.
     is_supported_ = fcntl(file.descriptor(), F_SETLEASE, F_WRLCK) == 0 || errno == EAGAIN;
@@ -98,9 +98,9 @@ void FileConverter::MakePlain(Entry& entry, uint64_t size) {
   const auto [open_inode, held, shrunk] = [&] {
     const Lock lock(entries_.mutex);
     const InodeFd inode = entries_.Open(entry);
-    // Give any copies of this file's placeholder symlink their own shrunk files now, because that needs this file's
-    // metadata, which is about to be deleted. The mutex must be locked, or a concurrent rename could make the search
-    // miss a copy.
+    // In the store, a symlink stands for each shrunk file, and someone may have copied that symlink. Such a copy
+    // depends on this file's metadata, which decompressing deletes. So first make each copy an independent shrunk file.
+    // Hold the mutex, or a concurrent rename could make the search miss a copy.
     store::SeparateCopies(entries_.folder());
     return std::tuple(inode, entry.held.value(), entry.shrunk.value());
   }();
@@ -120,7 +120,7 @@ void FileConverter::MakePlain(Entry& entry, uint64_t size) {
   Release(entry);
 }
 
-// A failure is only logged, because the file works just as well if its inode stays in the store's held/ directory.
+// A failure is only logged. The inode then stays in the store's held/ directory, where the mount can still use it.
 void FileConverter::Release(Entry& entry) try {
   const store::HeldFile held = entry.held.value();
   const InodeFd inode = entries_.Open(entry);
@@ -142,8 +142,8 @@ void FileConverter::UpdateRecordTimes(Entry& entry, std::optional<timespec> modi
   try {
     entry.held->WriteRecord(shrunk);
   } catch (const Error&) {
-    // A new mtime is stored only in the metadata file, so failing to write it is an error. Any other change has already
-    // been made to the inode. The failure, such as a full disk, then loses only the new ctime, and is ignored.
+    // The metadata file could not be written, perhaps because the disk is full. Fail only if a new mtime would be lost.
+    // Other changes, such as a chmod, are already in the inode, so they lose only the ctime update.
     if (modified) throw;
   }
   entry.shrunk = shrunk;
@@ -195,7 +195,7 @@ std::optional<std::string> FileConverter::Shrink(Entry& entry, const FolderReque
     const store::HeldFile held(entries_.folder().folder(), store::RandomKey());
     const store::ShrunkFile shrunk{request.sha256, static_cast<uint64_t>(status.st_size), status.st_mtim,
                                    status.st_ctim};
-    // Updates `entry` to match the state on the disk, however far the steps below have got.
+    // Updates `entry` to match the state on the disk. This works even if the steps below fail part-way.
     const auto update_entry = [&]() REQUIRES(entries_.mutex) {
       entries_.SetHeld(entry, held);
       if (!LinkStatus(held.empty_inode())) return Release(entry);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns the files of a mounted folder into shrunk files, and back into ordinary files.
+// Compresses ("shrinks") and decompresses individual files while their folder stays mounted.
 
 #include "folder/entries.h"
 #include "store/folder_request.h"
@@ -8,8 +8,8 @@
 
 namespace tensormount::folder {
 
-// Carries out each store::FolderRequest that the daemon receives. It also decompresses a shrunk file before a program
-// writes to that file. Thread-safe.
+// Carries out the requests that other processes send to the daemon, such as "shrink this file". Also decompresses a
+// shrunk file when a program is about to write to it. Thread-safe.
 class FileConverter {
  public:
   FileConverter(Entries& entries, Runtime& runtime);
@@ -19,8 +19,9 @@ class FileConverter {
   // Decompresses a shrunk file back into an ordinary file, keeping at most its first `size` bytes. The caller must hold
   // `entry.changing`.
   void MakePlain(Entry& entry, uint64_t size);
-  // Sets the ctime in a shrunk file's saved metadata to now, and also sets the mtime if `modified` is given. Does
-  // nothing for a file that is not shrunk. The caller must hold `Entries::mutex`.
+  // A shrunk file's timestamps are saved in a separate metadata file. This function sets the saved ctime to now, and
+  // the saved mtime to `modified` if given. It does nothing for an ordinary file. The caller must hold
+  // `Entries::mutex`.
   static void UpdateRecordTimes(Entry& entry, std::optional<timespec> modified = std::nullopt);
 
   // Carries out `request`, and writes the outcome into its reply fields.
@@ -30,12 +31,13 @@ class FileConverter {
   // Execute and Shrink return nullopt on success, or the reason for leaving the file unchanged.
   std::optional<std::string> Execute(const store::FolderRequest& request);
   std::optional<std::string> Shrink(Entry& entry, const store::FolderRequest& request);
-  // Returns the paths of the entry's hard links, of which there should be `count`. `is_name` says whether a path is
-  // such a link. This searches the whole folder, unless there is just one link and it is still at the entry's last
-  // known path.
+  // Returns the paths of the file's hard links. `count` is the expected number of links, and `is_name` tests whether a
+  // path is one of them. If `count` is 1, tries the file's last known path first. Otherwise, or if that path is wrong,
+  // searches the whole folder.
   std::vector<Path> NamesOf(const Entry& entry, nlink_t count, const std::function<bool(const Path&)>& is_name) const;
-  // For a file that is not shrunk, but whose inode is still in the store's held/ directory: puts the inode back in
-  // place of the file's placeholder symlinks.
+  // Undoes the first step of shrinking. That step moves a file's inode to the store's held/ directory, and leaves a
+  // symlink at each of the file's paths. Release puts the inode back at those paths. The inode must hold the file's
+  // content.
   void Release(Entry& entry) REQUIRES(entries_.mutex);
 
   Entries& entries_;

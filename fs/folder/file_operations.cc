@@ -17,8 +17,8 @@ namespace {
 // because the kernel's writeback of mmap pages may use the same handle, and must not append.
 int BackingFileFlags(int flags) { return (flags & (O_ACCMODE | O_TRUNC | O_SYNC | O_DSYNC)) | O_CLOEXEC; }
 
-// Clears the file's setuid and setgid bits, as a write by an unprivileged user should. The underlying filesystem does
-// not clear them when the daemon runs as root, because it then sees the write as root's.
+// Clears the file's setuid and setgid bits after an unprivileged user has changed the file. Normally the underlying
+// filesystem does this. But if the daemon runs as root, that filesystem sees a write by root and keeps the bits.
 void ClearSetIdBits(fuse_req_t request, const File& file) {
   if (fuse_req_ctx(request)->uid == 0 || geteuid() != 0) return;
   const mode_t mode = file.Status().st_mode;
@@ -26,8 +26,8 @@ void ClearSetIdBits(fuse_req_t request, const File& file) {
   if (cleared != mode) Checked(fchmod(file.descriptor(), cleared));
 }
 
-// Replies to a read of a shrunk file. The kernel treats a short reply as the end of the file, so this either sends
-// every byte or throws.
+// Replies to a read of a shrunk (compressed) file. Sends every requested byte or throws, because the kernel would treat
+// a short reply as the end of the file.
 void ReadShrunk(fuse_req_t request, FileOperations::Handle& handle, Extent asked) {
   const Extent wanted = asked.Overlap({0, handle.content->size()});
   Pieces pieces;
@@ -81,8 +81,9 @@ void FileOperations::Create(fuse_req_t request, fuse_ino_t parent, const char* n
 }
 
 // A buffered write goes through two page caches, the mount's and the underlying file's, which takes twice as long as
-// going through one. So a writer uses direct I/O if it has the file's only handle. While that writer is open, later
-// handles use direct I/O too, because they could otherwise read stale cached data.
+// going through one. So a writer uses direct I/O if it has the file's only handle, and either the handle is write-only
+// or the file is empty. While that writer is open, later handles use direct I/O too, because they could otherwise read
+// stale cached data.
 void FileOperations::CreateHandle(const EntryPtr& entry, const InodeFd& inode, File opened, fuse_file_info& file) {
   const Lock lock(entries_.mutex);
   if (entry->inode.expired()) entry->inode = inode;
@@ -103,8 +104,8 @@ void FileOperations::CreateHandle(const EntryPtr& entry, const InodeFd& inode, F
         direct_io_.is_on() && !(handle->is_for_writing && (status.st_mode & (S_ISUID | S_ISGID)) != 0);
     file.direct_io = may_bypass && (is_alone || entry->direct_writers > 0) ? 1 : 0;
     handle->is_direct_writer = file.direct_io != 0 && handle->is_for_writing;
-    // The kernel keeps its cached pages if the ctime is unchanged since the last open. Timestamps are coarse, so do not
-    // rely on a very recent ctime: another change could leave it the same.
+    // Let the kernel keep its cached pages if the file's ctime is unchanged since the last open. Do not trust a very
+    // recent ctime: timestamps are coarse, so a second change could get the same ctime.
     const bool is_settled = time(nullptr) - status.st_ctim.tv_sec > 1;
     file.keep_cache = entry->cached_at && *entry->cached_at == status.st_ctim ? 1 : 0;
     entry->cached_at = is_settled && !handle->is_for_writing ? std::optional(status.st_ctim) : std::nullopt;
@@ -142,8 +143,8 @@ void FileOperations::Read(fuse_req_t request, fuse_ino_t /*number*/, size_t size
   try {
     if (handle.is_shrunk()) return ReadShrunk(request, handle, {static_cast<uint64_t>(offset), size});
   } catch (const Error&) {
-    // If the file was decompressed during the read, the error may only mean that its pack has been deleted. In that
-    // case, go on to read the decompressed file.
+    // Another thread may have decompressed the file during this read, and its pack may then have been deleted. If the
+    // file is no longer shrunk, ignore the error and read the decompressed file below.
     if (handle.is_shrunk()) throw;
   }
   // Use a Buffer, which is page-aligned when it is large. The kernel may copy unaligned memory at half the speed.
@@ -155,7 +156,8 @@ void FileOperations::Read(fuse_req_t request, fuse_ino_t /*number*/, size_t size
 void FileOperations::Write(fuse_req_t request, fuse_ino_t /*number*/, const char* bytes, size_t size, off_t offset,
                            fuse_file_info* file) {
   const bool appends = (file->flags & O_APPEND) != 0 && file->writepage == 0;
-  // The kernel does not clear setuid or setgid on a direct write, and either bit may have been set since the open.
+  // The kernel does not clear the setuid and setgid bits on a direct write, so clear them here. The file had neither
+  // bit when it was opened, but a chmod may have set one since.
   if (HandleOf(*file).is_direct_writer) ClearSetIdBits(request, HandleOf(*file).file);
   size_t done = 0;
   while (done < size) {
@@ -238,7 +240,7 @@ void FileOperations::ReadFolder(fuse_req_t request, fuse_ino_t /*number*/, size_
         if (const auto child = one.d_type == DT_LNK ? entries_.FindChild(handle.inode, one.d_name) : std::nullopt)
           status = child->status;
       } catch (const std::exception&) {
-        status.st_mode = 0;  // List the name with an unknown type. The error is reported when it is looked up.
+        status.st_mode = 0;  // List the name with an unknown type. A later lookup of the name reports the error.
       }
       const size_t needed = fuse_add_direntry(request, &reply[used], size - used, one.d_name, &status, one.d_off);
       if (needed > size - used) break;

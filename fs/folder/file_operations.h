@@ -1,6 +1,6 @@
 #pragma once
 
-// A shrunk folder's FUSE operations on open files and directories.
+// The FUSE operations on open files and directories, for a folder that `shrink` has compressed.
 
 #include "base/system.h"
 #include "daemon/direct_io.h"
@@ -14,7 +14,8 @@ class FileOperations {
  public:
   struct Handle {
     int descriptor() const { return file.descriptor(); }
-    // While a file is open, it can be decompressed to an ordinary file, but it is never shrunk.
+    // The result can change from true to false while the handle is open, if the file is decompressed. The reverse
+    // cannot happen, because an open file is never shrunk.
     bool is_shrunk() const { return content && entry->is_shrunk; }
 
     EntryPtr entry;

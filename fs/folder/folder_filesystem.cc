@@ -59,8 +59,7 @@ int ErrnoFor(const Error& failure) {
   return code == ENOSPC || code == EDQUOT || code == EROFS || code == EFBIG ? code : EIO;
 }
 
-// Calls a request handler, and turns any exception into an errno reply. This is the only place that does so, and no
-// exception may unwind into libfuse.
+// Calls a request handler. Turns any exception into an errno reply, because exceptions must not unwind into libfuse.
 template <auto kOperation, typename... Arguments>
 void Dispatch(fuse_req_t request, Arguments... arguments) {
   FolderFilesystem& filesystem = FolderFilesystem::Of(request);
@@ -132,9 +131,11 @@ fuse_lowlevel_ops Operations() {
 void ServeFolder(const store::ShrunkFolder& folder, MountOptions options, Runtime& runtime,
                  const std::function<void()>& on_ready) {
   std::signal(SIGPIPE, SIG_IGN);
-  // When running as root, allow access to every user who could use the folder before it was mounted. Also keep root's
-  // capabilities across setfsuid. The daemon creates files under the calling user's uid and gid, but without that
-  // user's supplementary groups, so it could otherwise be denied access that the user has.
+  // When running as root, let other users access the mount, subject to the files' permissions.
+  //
+  // Also keep root's capabilities across setfsuid. The daemon takes on the calling user's uid and gid to create a file,
+  // but not the user's supplementary groups. Without the capabilities, the daemon could not write to a directory that
+  // only those groups may write to.
   if (geteuid() == 0) {
     options.allow_other = true;
     prctl(PR_SET_SECUREBITS, prctl(PR_GET_SECUREBITS) | SECBIT_NO_SETUID_FIXUP);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The writable FUSE filesystem of a shrunk folder.
+// The writable FUSE filesystem that serves a folder after `shrink` has compressed it.
 
 #include <functional>
 

@@ -14,8 +14,9 @@
 namespace tensormount::folder {
 namespace {
 
-// While this object exists, the daemon uses the calling user's fsuid, fsgid and umask. The kernel has already checked
-// that user's permissions, so a daemon that runs as root can safely keep its capabilities meanwhile (see ServeFolder).
+// While this object exists, the daemon uses the calling user's fsuid, fsgid and umask. A daemon that runs as root keeps
+// its capabilities meanwhile (see ServeFolder). This gives the user no extra access, because the kernel checks the
+// user's permissions before it sends the request.
 class AsCaller {
  public:
   explicit AsCaller(fuse_req_t request) : earlier_umask_(umask(fuse_req_ctx(request)->umask)) {
@@ -34,8 +35,9 @@ class AsCaller {
   const mode_t earlier_umask_;
 };
 
-// After an ACL change, clears the file's setgid bit unless the calling user is root or in the file's group. The
-// underlying filesystem would do that itself, but it does not when a daemon that runs as root makes the change.
+// After an ACL change, clears the file's setgid bit unless the calling user is root or in the file's group. Normally
+// the underlying filesystem applies this rule. But a daemon that runs as root is exempt, so it must clear the bit
+// itself.
 void ClearSetGroupIdUnlessMember(fuse_req_t request, const std::string& path) {
   struct stat status {};
   Checked(stat(path.c_str(), &status));
@@ -116,8 +118,8 @@ void NameOperations::SetAttributes(fuse_req_t request, fuse_ino_t number, struct
       Checked(has_handle ? ftruncate(FileOperations::HandleOf(*file).descriptor(), wanted->st_size)
                          : truncate(path.c_str(), wanted->st_size));
     }
-    // A request with no attribute set, except perhaps the ctime, is a chown(-1, -1), so pass that on too. If a chown
-    // has to clear setuid or setgid bits, the kernel sends that as a mode change, which is handled below.
+    // chown(-1, -1) arrives as a request that sets nothing, or only the ctime, so treat such a request as a chown too.
+    // A chown may have to clear the setuid or setgid bit. The kernel then adds a mode change, which is handled below.
     if (has(FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID) || (which & ~FUSE_SET_ATTR_CTIME) == 0) {
       Checked(fchownat(inode->descriptor(), "", has(FUSE_SET_ATTR_UID) ? wanted->st_uid : static_cast<uid_t>(-1),
                        has(FUSE_SET_ATTR_GID) ? wanted->st_gid : static_cast<gid_t>(-1),
@@ -166,7 +168,7 @@ void NameOperations::MakeFolder(fuse_req_t request, fuse_ino_t parent, const cha
 }
 
 void NameOperations::MakeSymlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
-  // Refuse a target that looks like that of the placeholder symlinks which stand for shrunk files in the store.
+  // The store represents each shrunk file by a symlink with a special target. Do not let a user's symlink imitate one.
   if (store::HeldFile::KeyIn(target)) throw ErrnoError(EPERM);
   Reply(request, Create(request, parent, name, [&](int folder) { Checked(symlinkat(target, folder, name)); }));
 }
@@ -202,7 +204,7 @@ void NameOperations::RecordRemovedName(const Entries::Child& child) {
   const EntryPtr entry = entries_.Find(child);
   if (!entry) return;
   if (child.status.st_nlink > 1 && !S_ISDIR(child.status.st_mode)) return FileConverter::UpdateRecordTimes(*entry);
-  // The shrunk file's saved metadata is about to be deleted, so update the ctime only in memory.
+  // The file has lost its last name, so its metadata file will soon be deleted. Update the ctime only in memory.
   if (entry->shrunk) clock_gettime(CLOCK_REALTIME, &entry->shrunk->changed);
   const InodeFd known = entry->inode.lock();
   entry->unlinked_inode = known ? known : child.inode;

@@ -1,6 +1,6 @@
 #pragma once
 
-// A shrunk folder's FUSE operations on names and attributes.
+// The FUSE operations on names and attributes, for a folder that `shrink` has compressed.
 
 #include <fuse_lowlevel.h>
 

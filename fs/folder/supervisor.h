@@ -1,6 +1,7 @@
 #pragma once
 
-// Keeps a shrunk folder mounted, by restarting its FUSE daemon and its background shrinking process if they die.
+// Keeps a shrunk folder (a folder that `shrink` has compressed) mounted. One process serves the mount, and another
+// compresses new files in the background. The supervisor restarts either process if it dies.
 
 #include <functional>
 

@@ -8,8 +8,8 @@
 
 namespace tensormount {
 
-// Returns copies of the arguments. In the originals, it overwrites each URL that may hold a password or a signature,
-// because any user can read a process's arguments, as `ps` does.
+// Returns unmodified copies of the arguments. Then masks each URL in the originals if the URL may hold a password or a
+// signature. Other users can read the originals, for example with `ps`.
 std::vector<std::string> TakeArguments(std::span<char*> arguments);
 
 }  // namespace tensormount

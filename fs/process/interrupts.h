@@ -29,7 +29,8 @@ class Interrupts {
   static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP};
 
   std::array<struct sigaction, kSignals.size()> earlier_{};
-  std::jthread relay_;  // Calls request_stop for the signal handler, which cannot safely call it itself.
+  // request_stop is not async-signal-safe, so this thread calls it on behalf of the signal handler.
+  std::jthread relay_;
 };
 
 }  // namespace tensormount

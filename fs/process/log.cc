@@ -45,8 +45,8 @@ Log& TheLog() {
   return log;
 }
 
-// Messages in a JSON log do not name command-line flags. That log is read by a program, such as the Python package,
-// whose users give options in another way.
+// Messages in a JSON log do not name command-line flags. A wrapper such as the Python package shows these messages to
+// its users, and those users never type flags.
 Wording LogWording() { return TheLog().is_json ? PlainWording : CommandLineWording; }
 
 }  // namespace

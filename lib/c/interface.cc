@@ -153,7 +153,7 @@ tensormount_error* tensormount_find_configuration(const tensormount_model* model
 
 tensormount_error* tensormount_entry_at(const tensormount_model* model, const tensormount_entry* directory,
                                         size_t position, const tensormount_entry** entry) {
-  // Read this before clearing `*entry`, since the caller may be reusing the variable that `directory` came from.
+  // Read the index before clearing `*entry`. The caller may use one variable for both `directory` and `*entry`.
   const size_t index = directory->index;
   *entry = nullptr;
   return Attempt([&] { *entry = model->entries().At(index, position); });
@@ -164,8 +164,9 @@ tensormount_error* tensormount_read_sized(const tensormount_model* model, const 
   return Attempt([&] { model->Read(StructsOf(ranges, count, range_size), TokenOf(stop)); });
 }
 
-// tensormount_read is normally a macro. This function of the same name is for callers that take its address or use
-// dlsym. They pass no struct size, so it assumes that tensormount_range ends with `strides`.
+// tensormount_read is normally a macro that also passes sizeof(tensormount_range). This real function exists for
+// callers that need a function pointer or use dlsym. Those callers pass no size, so we assume that `strides` is the
+// struct's last member.
 tensormount_error*(tensormount_read)(const tensormount_model* model, const tensormount_range* ranges, size_t count,
                                      tensormount_stop* stop) {
   return tensormount_read_sized(model, ranges, count, stop,

@@ -117,8 +117,8 @@ Entries& tensormount_model::entries() const {
 
 const tensormount_entry* tensormount_model::FindConfiguration() const {
   RequireSameProcess();
-  // If the model failed to open, return the folder that the caller named. But if options such as lora= transform the
-  // model, they might have changed its configuration too, so in that case throw the failure.
+  // If the model failed to open, fall back to the folder that the caller named. The exception is when an option such as
+  // lora= transforms the model. The folder's configuration might then be wrong, so throw the model's error instead.
   const bool has_model = opened_ && (has_passes_ || !opened_->Inspect().exception);
   const Configuration configuration =
       has_model ? opened_->model(Need::kWhateverIsThere).configuration : Configuration{EnterSnapshot(place_.folder)};
@@ -131,8 +131,8 @@ FolderPtr tensormount_model::FolderToList() const {
   if (provenance.originals) return provenance.originals;
   if (!place_.file.empty()) return FolderOfFiles(provenance.files, *place_.folder);
 
-  // Check that the model's files are unchanged. If another model has been saved in the folder since, its configuration
-  // must not be served with the old weights.
+  // Check that the model's files have not changed since they were opened. Otherwise we could serve a newer model's
+  // configuration together with the old weights.
   FolderPtr folder = EnterSnapshot(place_.folder);
   for (const ModelFile& file : provenance.files) {
     const Path path = Path(file.name).lexically_relative(folder->Describe(""));

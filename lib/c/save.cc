@@ -62,7 +62,8 @@ std::unique_ptr<Saved> Save(const Path& path, std::span<const tensormount_array>
   std::ranges::stable_sort(tensors, {}, &Tensor::name);  // Sort by name, as the safetensors library does.
 
   Settings settings = ParseSettings(StringsOf(options.options), path);
-  // Always verify the base models with SHA-256 before storing differences from them, as the `pack` command does.
+  // The new pack may store only its differences from a base model. Always verify such a base with SHA-256 first, as the
+  // `pack` command does.
   settings.verify = true;
   settings.verify_sha256 = true;
   auto saved = std::make_unique<Saved>();

@@ -7,9 +7,9 @@ namespace {
 
 using Filling = CacheOptions::Filling;
 
-// The keys of the blocks that this thread is decoding. Keys are derived from content, so a decode may read another
-// block that has the same key. The thread must then decode that block directly, since waiting for itself would
-// deadlock.
+// The keys of the blocks that this thread is decoding. Decoding block A may read block B. Keys are derived from
+// content, so A and B can have the same key. The thread would then wait for its own decode of A and deadlock. This list
+// detects that case, and B is decoded directly.
 thread_local std::vector<Key> decoding_here;
 
 // The disk cache's write queue also holds blocks, so it gets a share of the memory budget.
@@ -51,9 +51,9 @@ bool BlockCache::IsInMemory(const Key& key) {
   return memory_.Contains(key) || pending_.contains(key);
 }
 
-// Reads part of a block from the disk cache, without adding the block to the memory tier. That would gain nothing,
-// since the kernel already caches the disk cache's pages. Copying only the requested part is also faster, because the
-// small copy is still in the CPU cache when the read is answered.
+// Reads part of a block from the disk cache. The block is not added to the in-memory cache, because the kernel's page
+// cache already holds it. Copying only the requested part is also faster: a small copy is still in the CPU cache when
+// the read is answered.
 std::optional<Bytes> BlockCache::ReadFromDisk(const Key& key, Extent part, CachePolicy policy) {
   if (policy == CachePolicy::kAlways) {
     if (const std::optional<Bytes> queued = disk_->GetQueued(key)) return queued->Part(part);
@@ -76,8 +76,8 @@ Bytes BlockCache::GetOrDecode(const Key& key, uint64_t bytes_used, CachePolicy p
       if (std::optional<Bytes> block = memory_.Get(key, bytes_used)) return *std::move(block);
       const auto found = pending_.find(key);
       if (found == pending_.end()) break;
-      // A prefetch (`bytes_used` is 0) must not wait for another thread's decode. The prefetch may be running inside a
-      // decode that the other thread is itself waiting for, which would deadlock.
+      // A prefetch (`bytes_used` is 0) never waits for another thread's decode, because that could deadlock. For
+      // example, we prefetch block B while decoding block A, and the thread that decodes B is waiting for A.
       if (bytes_used == 0) return {};
       const std::shared_ptr<PendingDecode> pending = found->second;
       if (!decode_finished_.wait(mutex_, stop, [&] { return pending->is_finished; })) throw Cancelled();

@@ -18,8 +18,8 @@
 namespace tensormount {
 
 struct CacheOptions {
-  // Which entries are written to the disk cache: none, only notes (small results such as a passed checksum), notes and
-  // the blocks that their CachePolicy selects, or everything. Existing entries are read whatever the setting.
+  // What to write to the disk cache. kNotes writes only small results, such as the fact that a checksum passed.
+  // kByPolicy also writes blocks, as each block's CachePolicy directs. Reading from the disk cache is not affected.
   enum class Filling { kNothing, kNotes, kByPolicy, kEverything };
 
   // A function that opens the disk cache. Leave it null to cache in memory only. `queue_bytes` is the part of
@@ -29,13 +29,19 @@ struct CacheOptions {
   Filling filling = Filling::kByPolicy;
 };
 
-// When a decoded block is written to the disk cache.
+// Says whether and when a decoded block is written to the disk cache.
 enum class CachePolicy {
-  kMemoryOnly,      // Never, and the disk cache is not searched for the block.
-  kOnRequest,       // Only with Filling::kEverything.
-  kIfReadAtRandom,  // When the block is evicted from memory after being only partly read.
-  kIfRoom,          // Immediately, but not if the write queue is full, so that readers never wait.
-  kAlways,          // Immediately, waiting if the queue is full. For blocks far slower to decode than to write.
+  // Never write the block to the disk cache, and never look for it there.
+  kMemoryOnly,
+  // Write the block to the disk cache only if the cache's mode is Filling::kEverything.
+  kOnRequest,
+  // Write the block to the disk cache if it is evicted from memory after being only partly read.
+  kIfReadAtRandom,
+  // Queue the block for the disk cache at once. If the queue is full, skip the block, so that readers never wait.
+  kIfRoom,
+  // Queue the block for the disk cache at once, waiting for room if necessary. Use this when decoding is far slower
+  // than writing.
+  kAlways,
 };
 
 // Caches decoded blocks by key. A lookup tries memory first, and then the disk cache. Thread-safe.
@@ -54,7 +60,7 @@ class BlockCache {
   // full.
   void Prefetch(const Key& key, CachePolicy policy, const std::stop_token& stop, const Decode& decode);
   bool IsOnDisk(const Key& key);
-  // Whether Get would return the block without decoding it, because it is cached or another thread is decoding it.
+  // Returns true if the block is cached or is already being decoded. Get would then not need to call its `decode`.
   bool Contains(const Key& key, CachePolicy policy) {
     return IsInMemory(key) || (policy != CachePolicy::kMemoryOnly && IsOnDisk(key));
   }
@@ -67,9 +73,9 @@ class BlockCache {
   std::optional<Bytes> GetNote(const Key& key);
   void PutNote(const Key& key, Bytes note);
 
-  // Call Invalidate when a source's bytes turn out to be wrong, so that later opens do not use its cached blocks. A
-  // source that is being opened should key its blocks by CurrentGenerationOf(identity). That returns `identity` itself
-  // at first. After Invalidate it returns a new key, under which nothing is cached yet.
+  // These stop later opens from using a source's cached blocks once its bytes have turned out to be wrong. When opening
+  // a source, derive its block keys from CurrentGenerationOf(identity). Normally that call returns `identity`
+  // unchanged. After Invalidate(identity), the call returns a new key, so the old blocks are no longer found.
   void Invalidate(const Key& identity);
   Key CurrentGenerationOf(Key identity);
 
@@ -79,8 +85,7 @@ class BlockCache {
   uint64_t memory_bytes() const { return memory_bytes_; }
 
  private:
-  // A decode in progress, which other threads can wait for. `is_finished` is set when it ends, and `block` if it
-  // succeeded.
+  // A decode in progress. Other threads can wait for `is_finished`. If the decode succeeded, `block` holds the result.
   struct PendingDecode {
     bool is_finished = false;
     std::optional<Bytes> block;

@@ -9,8 +9,8 @@
 
 namespace tensormount {
 
-// The cache has two tables: decoded blocks, and "notes". A note is a small result that saves a lot of work, such as a
-// passed checksum, a seek point or a table of contents. So blocks are normally evicted before notes.
+// The cache has two tables: decoded blocks, and "notes". A note is a small result, such as a passed checksum, a seek
+// point or a table of contents. Notes save much more work per byte than blocks, so blocks are normally evicted first.
 enum class Table { kBlocks, kNotes };
 
 struct Change {

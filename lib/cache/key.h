@@ -44,7 +44,7 @@ Key MakeKey(std::string_view kind, const auto&... parts) {
   return builder.Finish();
 }
 
-// Returns a random key, for bytes that have no stable identity.
+// Returns a random key. Use it for data that cannot be recognised again later, so that no old cache entry matches.
 Key UniqueKey();
 
 }  // namespace tensormount

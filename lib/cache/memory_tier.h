@@ -28,7 +28,7 @@ class MemoryTier {
   std::optional<Bytes> Get(const Key& key, uint64_t bytes_used);
   void Put(const Key& key, const Bytes& block);
 
-  // Marks the block so that TakeEvicted returns it if it is evicted before it has been fully read.
+  // Marks a block as worth saving to disk. TakeEvicted returns the marked blocks that were evicted only partly read.
   void SaveIfEvicted(const Key& key);
   std::vector<std::pair<Key, Bytes>> TakeEvicted() { return std::exchange(evicted_, {}); }
   void EvictAll();

@@ -1,6 +1,6 @@
 #pragma once
 
-// Expands ~/ in the paths that AWS's and Hugging Face's settings give.
+// Expands ~/ in paths from AWS and Hugging Face settings.
 
 #include <string>
 

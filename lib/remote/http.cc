@@ -43,7 +43,7 @@ seconds PauseAskedBy(const Connection::Outcome& outcome) {
   std::string limit = outcome.response.status == 429 ? outcome.response.Header("ratelimit") : "";
   std::erase(limit, ' ');
   const size_t at = limit.find(";t=");
-  // The server rounds t down, so add a second.
+  // `t` is the number of seconds until the rate limit resets. The server rounds it down, so add a second.
   const uint64_t until_reset =
       at == std::string::npos ? 0 : std::min<uint64_t>(std::strtoull(&limit[at + 3], nullptr, 10), kLongestPause) + 1;
   return seconds(std::max(until_reset, std::min(outcome.retry_after, kLongestPause)));
@@ -76,8 +76,8 @@ Response HttpClient::Get(Request request) const {
     Connection::Outcome outcome = Follow(request);
     if (outcome.code == CURLE_OK && !service_->IsBusy(outcome.response)) return std::move(outcome.response);
     const seconds pause = PauseAskedBy(outcome);
-    // The first kMaxPauses rate limits do not count as failures. A request may be limited again after it has waited,
-    // because other programs may have used up the new quota.
+    // The first kMaxPauses "429 Too Many Requests" responses do not count as failures. One request can get several of
+    // them, because other programs may use up the renewed quota while we wait.
     const bool is_limited = outcome.response.status == 429 && pause > seconds(0);
     if (is_limited) ++pauses;
     if (!is_limited || pauses > kMaxPauses) {

@@ -114,8 +114,8 @@ class Repository final : public Folder {
                                              EncodedPath(JoinPath(folder, last))),
                           .name = Describe(name),
                           .is_resolve = true};
-    // The cache key uses the file's content hash, so two revisions share the cached blocks of any file that is the same
-    // in both.
+    // Key the cache by the file's content hash. If a file is the same in two revisions, they then share its cached
+    // blocks.
     const Key identity = MakeKey("hub", address_.endpoint, address_.place(),
                                  entry->content_id.empty() ? request.url : entry->content_id, entry->size);
     file = ListedFile(request.name, entry->size, runtime_->cache.CurrentGenerationOf(identity),
@@ -123,9 +123,9 @@ class Repository final : public Folder {
     return file;
   }
 
-  // Returns a function that asks the Hub for a file's download URL. The request has no Range header, because the Hub
-  // would then return a URL that is valid only for that range. For a small file the Hub does not redirect, so the
-  // request's own URL is used.
+  // Returns a function that asks the Hub for a file's download URL. The request must have no Range header, or the Hub
+  // would return a URL that works only for that range. The Hub serves a small file without a redirect, and the download
+  // URL is then the request's own URL.
   Resolver ResolverOf(const Request& request, const std::string& xet_hash) const {
     return [request, xet_hash, client = client_](const std::stop_token& stop) {
       Request stoppable = request;

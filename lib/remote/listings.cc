@@ -21,7 +21,7 @@ void AddEntry(std::string_view path, const std::string& folder, ListedEntry entr
     return;
   ListedEntry& kept = listing.try_emplace(name, entry).first->second;
   if (kept.is_folder == entry.is_folder) return;
-  // Some tools mark a folder with an empty object of the same name.
+  // The name is both a folder and a file. Allow that if the file is empty, since some tools mark folders this way.
   if ((kept.is_folder ? entry : kept).size > 0)
     throw Error(kRefused, path, "it names both a file and a folder", "rename one of them");
   kept.is_folder = true;

@@ -16,9 +16,9 @@ struct ListedEntry : FolderEntry {
 // Keyed by entry name.
 using Listing = std::map<std::string, ListedEntry>;
 
-// These parse one page of the server's listing of `folder`, and add its entries to `listing`. They leave out names that
-// are not valid file names. If the text is not a listing, they return false or nullopt. AddS3Page otherwise returns the
-// continuation token for the next page, which is empty on the last page.
+// These parse one page of the server's listing of `folder`, and add its entries to `listing`. Entries with invalid file
+// names are skipped. If the text is not a listing, AddHubPage returns false and AddS3Page returns nullopt. On success,
+// AddS3Page returns the next page's continuation token, or an empty string after the last page.
 bool AddHubPage(std::string_view json, const std::string& folder, Listing& listing);
 std::optional<std::string> AddS3Page(std::string_view xml, const std::string& folder, Listing& listing);
 
@@ -28,8 +28,8 @@ std::string NextPage(std::string_view link);
 // Fetches one page of a listing, and throws unless the request succeeds. `link` receives the response's Link header.
 Bytes FetchPage(const HttpClient& client, const Request& request, std::string* link = nullptr);
 
-// Fetches each folder's listing once and keeps it. A kRefused error is also kept, and rethrown by later calls.
-// Thread-safe.
+// Fetches each folder's listing once and caches it. If the server denies access, later calls rethrow that error without
+// asking again. Thread-safe.
 class Listings {
  public:
   explicit Listings(std::function<Listing(const std::string&)> fetch) : fetch_(std::move(fetch)) {}

@@ -79,7 +79,7 @@ class S3 final : public Service {
 
   Explanation Explain(const Response& response) const override {
     const S3ErrorBody error_body(response);
-    // Some servers quote the credentials in messages about them, so those messages are not shown.
+    // Hide the server's message if the error is about credentials, because some servers quote the credentials in it.
     const bool has_message = !error_body.message.empty() && !error_body.is_about_keys();
     return {error_body.code + (has_message ? ": " + error_body.message : ""), RemedyFor(error_body, response.status)};
   }
@@ -88,8 +88,8 @@ class S3 final : public Service {
   std::string BaseIn(const std::string& region) const {
     const std::string host = fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
     if (!endpoint_.empty()) return JoinPath(endpoint_, Encoded(bucket_)) + "/";
-    // If the bucket's name has dots, put it in the path. AWS's TLS certificate would not cover it as part of the host
-    // name.
+    // If the bucket's name has dots, put the name in the URL's path. AWS's wildcard TLS certificate does not match a
+    // host name such as my.bucket.s3.REGION.amazonaws.com.
     if (bucket_.find('.') != std::string::npos) return fmt::format("https://{}/{}/", host, Encoded(bucket_));
     return fmt::format("https://{}.{}/", Encoded(bucket_), host);
   }
@@ -170,7 +170,7 @@ class Bucket final : public ServerFolder {
     return listing;
   }
 
-  // If the folder has been listed already, a missing file needs no request.
+  // If the folder's listing is cached and lacks the file, answers without asking the server.
   std::optional<FolderEntry> FindEntry(const std::string& name) const override {
     const auto [folder, last] = PlaceInListing(name);
     const Listing* listing = listings_.Known(folder);

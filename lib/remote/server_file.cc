@@ -20,7 +20,7 @@ class Route {
   virtual Response Get(const Request& request, const HttpClient& client) = 0;
 
  protected:
-  // Sends a range request. Returns nullopt after a failure that a fresh URL might cure.
+  // Sends a range request. Returns nullopt if the failure could mean that the download URL has expired.
   static std::optional<Response> Try(const Request& request, const HttpClient& client) try {
     Response response = client.Get(request);
     return response.status == 206 ? std::optional(std::move(response)) : std::nullopt;
@@ -30,8 +30,8 @@ class Route {
   }
 };
 
-// Remembers where the file's URL last redirected to, and sends requests straight there. When that target stops working,
-// it asks the original URL again.
+// Remembers the target of the file's last redirect, and sends requests straight to that target. If such a request
+// fails, this class goes back to the original URL.
 class Redirected final : public Route {
  public:
   Redirected(std::string url, std::string target) : url_(std::move(url)), target_(std::move(target)) {}
@@ -59,7 +59,8 @@ class Redirected final : public Route {
   std::string target_ GUARDED_BY(mutex_);
 };
 
-// The Hub rate-limits /resolve requests, so one reader resolves the URL and the others share the result.
+// Gets a file's download URL from the Hugging Face Hub's /resolve endpoint. The Hub rate-limits that endpoint, so one
+// thread asks and the other threads share the answer.
 class Resolved final : public Route {
  public:
   explicit Resolved(Resolver resolve) : resolve_(std::move(resolve)) {}
@@ -74,9 +75,9 @@ class Resolved final : public Route {
   }
 
  private:
-  // Returns a download URL. Each resolved URL has a generation number, and `generation` is that of the URL that the
-  // caller last tried, or 0. This resolves again unless another thread already has a newer URL. It then updates
-  // `generation`.
+  // Returns a download URL that the caller has not tried yet. URLs are numbered from 1. Pass the number of the last URL
+  // tried in `generation`, or 0 for none. On return, `generation` holds the new URL's number. Calls `resolve_` only if
+  // no other thread has already fetched a newer URL.
   std::string TargetAfter(uint64_t& generation, const std::stop_token& stop) {
     {
       const Lock lock(mutex_);
@@ -112,7 +113,8 @@ class ServerFile final : public BlockSource {
  public:
   struct Version {
     uint64_t size;
-    // The key for the disk cache. It is nullopt if a later mount could not tell whether the file has changed.
+    // The key for the disk cache. It is nullopt if the server gives no reliable version, such as a strong ETag. The
+    // file is then cached only in memory, because a later mount could not detect stale data.
     std::optional<Key> identity;
     std::optional<std::string> validator;
   };

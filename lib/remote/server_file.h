@@ -13,7 +13,7 @@ using ClientPtr = std::shared_ptr<const HttpClient>;
 // byte, and identifies that version. Reads fail if the server later reports another version.
 SourcePtr PinnedFile(const Request& request, const Response& first, ClientPtr client, Runtime& runtime);
 
-// Returns a URL for range requests to a file. The URL may expire, and the resolver is then called again.
+// A function that returns a file's download URL. Such a URL may expire, so the function may be called repeatedly.
 using Resolver = std::function<std::string(const std::stop_token&)>;
 
 // Returns a source for an immutable remote file whose size is already known from a folder listing. No request is sent

@@ -28,8 +28,8 @@ class ServerFolder : public Folder {
  protected:
   std::optional<FolderEntry> FindEntry(const std::string& name) const override;
   SourcePtr OpenFile(const std::string& name) const final;
-  // Whether a 403 response means that the file is missing. An object store answers 403 instead of 404 to a client that
-  // has no permission to list the bucket.
+  // Whether a 403 response means that the file is missing. For a missing file, an object store answers 403 instead of
+  // 404 if the client may not list the bucket.
   virtual bool MeansAbsent(const std::string& /*name*/, const Response& /*forbidden*/) const { return true; }
 
   const Address& address() const { return address_; }

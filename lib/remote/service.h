@@ -27,8 +27,8 @@ struct Response {
   // Returns a string that identifies this version of the file. That is the ETag if it is strong. Otherwise it is the
   // weak ETag followed by Last-Modified, either of which may be missing.
   std::string validator() const;
-  // Whether validator() is reliable enough to be a key in the disk cache. A weak ETag alone is not, since the bytes may
-  // change while it stays the same.
+  // Whether validator() is reliable enough to use in a disk cache key. A weak ETag without Last-Modified is not enough,
+  // because a file's bytes can change without changing its weak ETag.
   bool is_validator_lasting() const;
 
   long status = 0;
@@ -43,12 +43,13 @@ struct Response {
 // The behaviour specific to one kind of server, such as signing requests. The base class is plain HTTP. Thread-safe.
 class Service {
  public:
-  // The URL and headers to send for a request to the service itself. The headers are never sent to another origin
-  // (scheme, host and port).
+  // The final URL and headers of a request. The headers may hold credentials, so they are sent only to the service's
+  // own scheme, host and port.
   struct PreparedRequest {
     std::string url;
     std::vector<std::string> headers;
-    // Counts changes to the credentials and region, to show whether this request used the current ones.
+    // The service increments a counter whenever its credentials or region change. This is the counter's value when the
+    // request was prepared, so a lower value marks an outdated request.
     uint64_t generation = 0;
   };
   struct Explanation {

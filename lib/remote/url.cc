@@ -19,7 +19,7 @@ bool IsUrl(std::string_view source) {
          source.starts_with("hf://");
 }
 
-// Does not use libcurl's parser, so that it also works on a malformed URL.
+// Parses the URL by hand. libcurl's parser would reject a malformed URL, which must be redacted too.
 std::string Redacted(std::string_view source) {
   if (!source.starts_with("http") || !IsUrl(source)) return std::string(source);
   const size_t host = source.find("//") + 2;
