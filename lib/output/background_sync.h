@@ -12,9 +12,9 @@ namespace tensormount {
 // Syncs a large output file while it is still being written, so that the final sync has little left to wait for.
 class BackgroundSync {
  public:
-  // NoteWritten reports bytes that were just written, and may start a background sync. Finish waits for that sync.
-  // Both throw if a background sync failed, because the kernel reports a write error only once and a later fsync
-  // would miss it.
+  // Call NoteWritten after each write. It may start a background sync, and Finish waits for that sync. Both functions
+  // throw if a background sync failed. The caller's final fsync would not see that error, because the kernel reports a
+  // write error only once.
   void NoteWritten(const File& file, Extent extent);
   void Finish();
 

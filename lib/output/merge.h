@@ -17,7 +17,8 @@ struct Merge {
 // Applies `merge` to `folder`. It writes a journal, moves all the old files in `merge.displaced` into `staging`, and
 // only then adds the new files. Rolls back on failure.
 void ApplyMerge(const Merge& merge, const Path& staging, const Path& folder);
-// Rolls `folder` back if `staging` holds the journal of a merge that was interrupted before its last file was added.
+// Undoes an interrupted ApplyMerge on `folder`, using the journal file in `staging`. Leaves `folder` alone if there is
+// no journal, or if the merge had already added its last file.
 void UndoMerge(const Path& staging, const Path& folder);
 // Throws if ApplyMerge is changing `folder`, or was interrupted while changing it. Readers call this, because some
 // files are missing until the merge finishes or UndoMerge runs.

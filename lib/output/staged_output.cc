@@ -71,8 +71,8 @@ Path StagedOutput::Prepare() const {
     try {
       const StagingFolder cleans_up_killed_attempt(beside, path, runtime_->files);
     } catch (const Error& failure) {
-      // The existing directory is not ours to clean up. Leave it, since this output is staged inside the
-      // destination instead.
+      // A refusal means that `beside` holds files that are not ours. Leave them alone and carry on. This output does
+      // not need `beside`, because it is staged inside the destination.
       failure.RethrowUnless(kRefused);
     }
   }
@@ -136,7 +136,7 @@ void StagedOutput::Restore(const std::string& relative, const Stamp& stamp) cons
   const mode_t mode =
       (stamp.permissions & ~(denied_readers | denied_readers >> 1 | denied_readers >> 2)) | needed_to_commit;
   const std::array<timespec, 2> times = {timespec{.tv_nsec = UTIME_OMIT}, stamp.modified};
-  // Some filesystems keep no permissions.
+  // Ignore EPERM and EOPNOTSUPP, because some filesystems cannot store permissions.
   const auto is_done = [](int result) { return result == 0 || errno == EPERM || errno == EOPNOTSUPP; };
   if (!is_done(chmod(path.c_str(), mode)) || !is_done(utimensat(AT_FDCWD, path.c_str(), times.data(), 0))) {
     throw SystemError(final_path.native(), "set its time and permissions");
@@ -252,14 +252,16 @@ void StagedOutput::CommitIntoFolder() const {
   }
 }
 
-// Commits a main file, name(), and the files beside it, such as a pack's later shards. The atomic rename of the main
-// file is the commit point. Before that rename, the old shards still have their names. After it, each new shard exists
-// under either its temporary or its final name.
+// Commits a main file, name(), and the files beside it, such as a pack's later shards. There are three steps:
+// 1. The new shards move into place under temporary names, which leaves the old pack intact.
+// 2. The main file is renamed atomically. This is the commit point.
+// 3. The new shards get their final names. Until then, readers find them under the temporary names.
 void StagedOutput::CommitWithSiblings(const std::map<std::string, std::string>& interim_suffixes) const {
   const std::string target = destination_.path;
   const Path parent = destination_.path.parent_path();
   const bool is_folder = disk::IsFolder(Staged(name_));
-  // If nothing is staged under name(), the output is a single damaged file, to whose name Rename() has added a suffix.
+  // The main file is normally staged under name(). If it is not there, Rename() has added a suffix to mark the file as
+  // damaged. It is then the only staged file, so read the suffix from the directory listing.
   const std::string main_suffix =
       LinkStatus(Staged(name_)) ? "" : NamesIn(folder(), folder()).at(0).substr(StagingFolder::kNew.size());
   RequireReplaceable(target + main_suffix, is_folder);

@@ -31,7 +31,7 @@ class StagedOutput {
   // files beside it.
   using Supersedes = std::function<bool(const Path&)>;
 
-  // A file being written. A failure to close it fails the commit.
+  // A file being written. If closing the file fails in the destructor, Commit throws that error.
   class NewFile : public File {
    public:
     NewFile(File file, const StagedOutput& output) : File(std::move(file)), output_(output) {}
@@ -51,30 +51,30 @@ class StagedOutput {
   const Path& destination() const { return destination_.path; }
   // The last component of the destination's path.
   const std::string& name() const { return name_; }
-  // The staging directory, where files stay until Commit. Inside it, the output is called StagingFolder::kNew
-  // instead of name().
+  // The staging directory, where files stay until Commit. The staged output has the fixed name StagingFolder::kNew. For
+  // example, "out.001" is staged as "unfinished.001".
   const Path& folder() const { return staging_.path(); }
 
-  // Creates a file in the staging directory. `relative` must start with name(): for example, "out" is the output
-  // itself, "out.001" is a file beside it, and "out/a" is a file inside it. Pass `attributes` if this file's own source
-  // has stricter permissions than the other sources.
+  // Creates a file in the staging directory. `relative` must start with name(). If name() is "out", then "out" is the
+  // output itself, "out.001" is a file beside it, and "out/a" is a file inside it. `attributes` further restricts who
+  // may read this one file. Use it for a copy of a file that is more private than the other inputs.
   NewFile Create(const std::string& relative, const Attributes& attributes = {}) const;
   void CreateFolder(const std::string& relative, const Attributes& attributes = {}) const;
   NewFile Reopen(const std::string& relative) const;
   // Makes `relative` a hard link to the staged file `first`, or else a reflink of it. Returns false if the filesystem
   // supports neither.
   bool Share(const std::string& first, const std::string& relative) const;
-  // Gives a finished file or directory its original mtime and permissions. A permission is withheld if it would give
-  // access to additional users.
+  // Gives a finished file or directory its original mtime and permissions. Group and other permissions are dropped if
+  // they would expose the file to new readers, for example because the copy belongs to a different group.
   void Restore(const std::string& relative, const Stamp& stamp) const;
   void ThrowIfStopped() const;
   void Rename(const std::string& relative, const std::string& suffix) const;
 
-  // Syncs the output and moves it into place. A directory is merged into an existing one.
+  // Syncs the output and moves it into place. If the output and the destination are both directories, they are merged.
   //
-  // If the output is a file with others beside it, such as a pack with several shards, the other files take temporary
-  // names during the commit. `interim_suffixes` maps each one's final suffix to its temporary suffix. A temporary name
-  // must be unique to the file's content, and readers must look for the file under both names.
+  // The output may have extra files beside it, such as a pack's later shards. These take temporary names during the
+  // commit. `interim_suffixes` maps each extra file's final suffix to its temporary suffix. Files with different
+  // contents must get different temporary names. Readers must try both names, in case a commit was interrupted.
   void Commit(const std::map<std::string, std::string>& interim_suffixes = {}) const;
 
   // Commits a single file whose name was not known in advance, as `name` in the destination's parent directory.

@@ -73,8 +73,8 @@ gid_t StagingFolder::group() const {
 }
 
 StagingFolder::~StagingFolder() {
-  // A kJournal or kLedger file means that a commit did not finish. Keep the directory then, because it holds files that
-  // the next command will move back.
+  // Keep the directory if it has a kJournal or kLedger file. Either file means that a commit did not finish, so some of
+  // the user's files may still be in here. The next command that writes to this destination moves them back.
   for (const std::string_view record : {kJournal, kLedger}) {
     if (access((path_ / record).c_str(), F_OK) == 0 || errno != ENOENT) return;
   }

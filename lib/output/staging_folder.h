@@ -32,8 +32,9 @@ class StagingFolder {
   StagingFolder& operator=(const StagingFolder&) = delete;
 
   const Path& path() const { return path_; }
-  // Returns the group that new files in this directory get. If the directory has a default ACL, the group permission
-  // bits can apply to several users and groups. The result is then an ID that matches no group.
+  // Returns the group ID of new files in this directory. If the directory has a default ACL, returns an ID that matches
+  // no group instead. With an ACL, a file's group permission bits can give access to several users and groups, so no
+  // single ID describes who can read it.
   gid_t group() const;
 
  private:

@@ -17,8 +17,8 @@
 namespace tensormount {
 namespace {
 
-// Do not swap a directory that has more than this many entries besides those being replaced. It must hold far
-// more than a model.
+// Do not swap a directory that has more than this many entries, not counting the files being replaced. The swap needs a
+// hard link to every file, and so large a directory is not just a model.
 constexpr size_t kMaxOtherEntries = 10'000;
 
 // Throws a SystemError for errno `code`. If the filesystem or directory does not allow the operation, the error's kind
@@ -126,9 +126,9 @@ bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path
     return false;
   }
 
-  // The swap has committed the result: the stand-in copy is now at `folder`, and stays there if anything below fails.
-  // The original directory is updated and swapped back only to preserve its inode and attributes, and for processes
-  // that are working in it.
+  // The merge is now committed: the updated copy is at `folder`, and stays there if anything below fails. The code
+  // below applies the same merge to the original directory, and swaps the original back. That preserves the directory's
+  // inode and attributes, and keeps it usable for processes that are working in it.
   const Path& real = stand_in.path();
   try {
     disk::Sync(folder.parent_path());

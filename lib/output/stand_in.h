@@ -13,9 +13,9 @@ namespace tensormount {
 // or the directory does not allow the swap.
 bool ApplyMergeBehindStandIn(const Merge& merge, const Path& staging, const Path& folder, const OpenFiles& sources);
 
-// Rescues files that other processes created while ApplyMergeBehindStandIn ran, by moving them into `folder`. They are
-// in whichever directory ended up swapped out, which is inside `swap_staging` and is about to be removed. The kLedger
-// file in `swap_staging` lists every entry that existed before the swap, so any unlisted entry is new.
+// Rescues files that other processes created while ApplyMergeBehindStandIn ran, by moving them into `folder`. Such
+// files can end up in the swapped-out directory inside `swap_staging`, which is about to be deleted. The kLedger file
+// in `swap_staging` lists every entry that existed before the swap, so any unlisted entry is new.
 void MoveBackNewFiles(const Path& swap_staging, const Path& folder);
 
 }  // namespace tensormount

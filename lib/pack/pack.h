@@ -35,12 +35,12 @@ struct Search {
   std::vector<FolderPtr> bases;
   // Open the pack even if shards or delta bases are missing. Only reads of the chunks that need them then fail.
   bool salvage = false;
-  // If set, a pack whose manifest has any other hash is refused. Data that is decoded from a delta base is then also
-  // verified with SHA-256.
+  // If set, the pack opens only if its manifest has this hash. The hash does not cover a delta base's own checksums,
+  // so any chunk that is decoded with a base's help is also checked with SHA-256 after decoding.
   std::optional<Digest> pin;
   FindPlainBase find_plain;
-  // Lists the directories of the other checkpoints in the same training run. If a delta base is found nowhere else,
-  // these directories are searched for the pack name that the manifest records for that base.
+  // Lists the directories of the other checkpoints in the same training run. They are the last place to look for a
+  // missing base pack. In each directory, only the pack name recorded in the manifest is tried.
   std::function<std::vector<FolderPtr>()> list_other_steps;
 };
 
@@ -85,14 +85,14 @@ struct Pack {
   std::vector<std::string> OwnHealed() const;
 
   // Adds up the chain depths (see manifest.h) of the chunks in `extent` of manifest().files[file]. Returns nullopt if
-  // the sum exceeds the depth that one chunk may have.
+  // the sum exceeds the depth limit. The limit is 4, or 8 if decoding any of the chunks involves Coding::Predicted.
   std::optional<int> DepthOf(uint32_t file, Extent extent) const;
   // The lowest chain depth (see manifest.h) of any single chunk in `extent`.
   int LowestDepth(uint32_t file, Extent extent) const;
 
   FolderPtr files;  // The packed files. Each chunk is checked before it is served.
   std::vector<ModelFile> shards;
-  std::vector<Check> checks;  // Checks for data that reading the packed files does not touch, such as parity.
+  std::vector<Check> checks;  // These verify the parts of the pack that normal reads never touch, such as the parity.
   std::shared_ptr<const PackWithBases> with_bases;  // For use inside lib/pack only.
 };
 

@@ -95,9 +95,9 @@ bool WriteRun(const Cascade& code, ByteSpan bytes, MutableByteSpan& room) {
   return fits;
 }
 
-// Decodes the symbols of one run. A level's length is the number of escapes in the level before it, so the levels must
-// be located from first to last. They are then decoded from last to first, because each level fills in the escapes of
-// the one before.
+// Decodes one run of symbols, in two passes. The first pass goes forwards and finds where each level starts: a level
+// has one symbol for each escape in the previous level. The second pass decodes the levels backwards, because each
+// level's symbols replace the escapes in the previous level.
 bool ReadLevels(const Cascade& code, ByteSpan& stored, MutableByteSpan into) {
   std::array<const uint8_t*, Cascade::kMaxLevels> packed{};
   std::array<size_t, Cascade::kMaxLevels> counts{into.size()};

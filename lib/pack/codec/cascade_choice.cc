@@ -8,8 +8,9 @@
 namespace tensormount::pack {
 namespace {
 
-// Decoding time is counted as extra size when codes are compared. Each decoding pass costs this many bits for each
-// symbol that goes through it. There is one pass for each level of the code, and one for the uncompressed low bits.
+// When comparing codes, the encoder treats decoding time as extra size. It adds this many bits for each symbol in each
+// pass of the decoder. The decoder makes one pass for each level of the code (see cascade.h), and one more pass if the
+// low bits of each byte are stored raw.
 constexpr double kPriceOfPass = 0.03;
 // When codes are compared, each level of a code is also charged this many bits per input symbol, for its
 // fixed overhead.
@@ -32,8 +33,9 @@ std::vector<SymbolCount> CountSymbols(const Histogram& histogram, uint8_t low_bi
   return symbols;
 }
 
-// Finds the best levels for a cascade code, by dynamic programming over the symbols in order of frequency. Working back
-// from the rarest symbol, it finds the cheapest level that could start at each symbol.
+// Chooses the bit width of each level of a cascade code, by dynamic programming. The symbols are sorted by frequency,
+// and each level takes the next few. starts[i] is the cheapest way to encode symbol i and all rarer symbols. The table
+// is filled from the rarest symbol backwards.
 CascadeChoice BestLevels(const Histogram& histogram, uint8_t low_bits, size_t total) {
   struct Start {
     double symbols = 0;  // The fraction of the input that is this symbol or a rarer one.
@@ -77,8 +79,8 @@ CascadeChoice ChooseCascade(ByteSpan sample) {
   }
   if (huffman_bits / 8 > kWorthwhilePlane) return {};
 
-  // A cascade code works best on symbols with two to four bits of entropy. Try storing enough low bits uncompressed to
-  // bring the remaining high bits into that range.
+  // A cascade code works best on symbols with two to four bits of entropy. If the bytes have more, try storing their
+  // low bits raw and encoding only the high bits. For example, with six bits of entropy, try three and four raw bits.
   CascadeChoice best = BestLevels(histogram, 0, sample.size());
   for (auto low_bits = static_cast<uint8_t>(std::max(1.0, huffman_bits - 3)); low_bits < huffman_bits - 1; ++low_bits) {
     const CascadeChoice choice = BestLevels(histogram, low_bits, sample.size());

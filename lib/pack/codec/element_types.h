@@ -1,7 +1,7 @@
 #pragma once
 
-// The element types that Coding::Predicted supports. That coding computes a chunk from the same weights
-// in another type.
+// The element types that Coding::Predicted supports. That coding recomputes a chunk from another copy of the same
+// weights, for example Q8_0 from BF16, and stores only the corrections.
 
 #include "model/dtype.h"
 #include "pack_generated.h"
@@ -18,7 +18,8 @@ struct ElementTraits {
 
   uint32_t block_bytes;
   uint32_t block_elements;
-  // Ranks types by precision. Given the same weights in two types, the less precise copy is predicted from the other.
+  // The type's rough precision in bits. If two tensors hold the same weights, the writer predicts the tensor with fewer
+  // `bits` from the tensor with more.
   uint8_t bits;
   Widen* widen;  // Converts blocks to floats. Null for ElementType::Zero and ElementType::Byte, which hold no numbers.
   const Predictor* predictor;  // Null for ElementType::Zero.

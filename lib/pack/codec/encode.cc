@@ -26,7 +26,7 @@ Estimate EstimatePlanes(ByteSpan sample, PlaneLayout layout) {
   for (size_t k = 0; k < layout.width; ++k) {
     const double entropy = Entropy(planes.span().subspan(k * count, count));
     estimate.planes[k] = entropy;
-    // Huffman codes are at least a bit long.
+    // Huffman coding spends at least one bit on each byte, so a plane that is not constant counts as at least 1/8.
     estimate.overall += (entropy > kWorthwhilePlane ? 1 : entropy > 0 ? std::max(entropy, 0.125) : 0) / layout.width;
   }
   return estimate;
@@ -74,9 +74,9 @@ Bytes EncodeWhole(ByteSpan bytes, Effort effort) {
   return std::move(out).Share().Part({0, size});
 }
 
-// Encodes with Coding::Fast, or returns nullopt if that compresses too poorly. In particular, its estimated ratio of
-// compressed to original size must be within kAllowance of the best other coding's. `by_matches` is the ratio that zstd
-// achieves with LZ matching.
+// Encodes with Coding::Fast, or returns nullopt if that compresses too poorly. Fast's estimated ratio (compressed size
+// over original size) may exceed the best alternative's by at most kAllowance. The alternatives are Huffman coding and
+// zstd with LZ matching. `by_matches` is zstd's ratio.
 std::optional<Encoded> TryFast(const Bytes& bytes, const DType& dtype, double by_matches) {
   constexpr double kAllowance = 0.0175;
   constexpr double kErrorOfSample = 0.01;
@@ -100,7 +100,7 @@ Encoded Encode(const Bytes& bytes, const DType* dtype, Goal goal) {
     return static_cast<double>(part.size()) / static_cast<double>(whole.size());
   };
   const Bytes sample = SampleOf(bytes, kChunkSample);
-  // Masks and text have repeated sequences, which only LZ matching can exploit.
+  // Measure LZ matching on the sample. It alone can exploit repeated sequences, such as those in text and mask tensors.
   const double by_matches = share(EncodeWhole(sample.span(), Effort::kMatches), sample);
   if (goal == Goal::kFast && dtype != nullptr) {
     if (std::optional<Encoded> fast = TryFast(bytes, *dtype, by_matches)) return *std::move(fast);

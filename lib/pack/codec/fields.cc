@@ -24,8 +24,8 @@ constexpr Wide LowBitsOfEach(int bits, int period) {
   return mask;
 }
 
-// Moves each field of a packed byte to a byte of its own. Each recursive step splits every group of fields in two, and
-// shifts the upper half up to its own bytes.
+// Moves each field of a packed byte to a byte of its own. Each recursive step halves the groups of fields. For example,
+// a byte of four fields becomes two pairs in bytes 0 and 2, and then single fields in bytes 0 to 3.
 template <typename Wide, int kFields = sizeof(Wide) / 2>
 Wide SpreadFields(Wide fields) {
   constexpr Wide kMask = LowBitsOfEach<Wide>(kFields * kFieldBits<Wide>, kFields * 8);

@@ -8,7 +8,8 @@ namespace tensormount::pack {
 
 inline size_t PackedSize(size_t count, size_t bits) { return DivideUp(count * bits, 8); }
 
-// Packs the low `bits` bits of each of `count` bytes. Also zeroes the 8 bytes after bytes[count - 1], which must exist.
+// Packs the low `bits` bits of each of `count` bytes. The buffer `bytes` needs 8 bytes of padding after those `count`
+// bytes. This function zeroes the padding.
 void PackFields(uint8_t* bytes, size_t count, size_t bits, uint8_t* packed);
 // Writes one byte for each field in `packed`, including any padding fields in its last byte.
 void UnpackFields(ByteSpan packed, size_t bits, uint8_t* bytes);

@@ -30,8 +30,8 @@ uint32_t WithoutLowBits(uint32_t bits) {
 template <int kMantissa, int kBias>
 uint32_t NarrowMagnitude(uint32_t magnitude) {
   constexpr uint32_t kSmallestNormal = uint32_t{127 + 1 - kBias} << 23;
-  // A float whose ULP equals the target format's smallest subnormal. Adding it to a tiny value makes the FPU round that
-  // value to a multiple of the subnormal.
+  // Adding this float to a tiny value makes the FPU round the value to a subnormal of the target format. That works
+  // because this float's ULP equals the target format's smallest subnormal.
   constexpr uint32_t kRounder = kSmallestNormal + (uint32_t{23 - kMantissa} << 23);
   const uint32_t subnormal =
       std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + std::bit_cast<float>(kRounder)) - kRounder;

@@ -26,9 +26,10 @@ TENSORMOUNT_VECTORISED Spread SpreadOf(const uint8_t* elements, size_t count) {
   return {static_cast<uint16_t>(below_least + 1), most};
 }
 
-// Splits each BF16 element in two. The exponent, less a bias, and the top two mantissa bits go to a byte of `high`. The
-// sign and the five low mantissa bits go to `rest`. To avoid wasting two bits per byte, `rest` has bytes for only the
-// first three quarters of the elements, and their spare bits hold the last quarter.
+// Splits each BF16 element in two. One byte of `high` gets the exponent, less a bias, and the top two mantissa bits.
+// The other six bits (the sign and five mantissa bits) go to `rest`, where four elements share three bytes. Each
+// element in the first three quarters gets its own byte of `rest`. The elements in the last quarter fill the two spare
+// bits of those bytes.
 TENSORMOUNT_VECTORISED void SplitNarrow(const uint8_t* elements, size_t quarter, uint16_t bias, uint8_t* high,
                                         uint8_t* rest) {
   TENSORMOUNT_INDEPENDENT

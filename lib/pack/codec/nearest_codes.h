@@ -12,8 +12,8 @@ struct GridValues {
   const float* values;
   size_t count;       // A multiple of 32.
   size_t group_size;  // 16 or 32.
-  // Each group has one entry in both arrays. `bases` holds the offset that is subtracted from the group's values.
-  // `factors` holds 2 / scale, which converts the result to units of half a quantisation step.
+  // Each group of `group_size` values has one entry in both arrays. (value - base) * factor is the value measured in
+  // half quantisation steps, so `factors` holds 2 / scale.
   const float* factors;
   const float* bases;
   int zero;

@@ -1,7 +1,8 @@
 #pragma once
 
-// Reads the source elements that a chunk is predicted from, which are the same weights in another type or layout. Each
-// `Part` is a run of those elements in some file, possibly with its rows permuted.
+// Reads the input for a Coding::Predicted chunk. That input is another copy of the chunk's weights, in another type or
+// layout. It is described by a list of `Part`s. Each `Part` is a run of elements in some file, possibly with permuted
+// rows.
 
 #include <functional>
 
@@ -25,7 +26,8 @@ struct RowOrder {
 
 // One run of the elements that a chunk is predicted from. The struct has the same layout as in the manifest on disk.
 struct Part {
-  // The byte range of the file that holds these elements, rounded up to whole groups of permuted rows (see RowOrder).
+  // Returns the byte range of the file that holds these elements. If the rows are permuted, the range covers whole
+  // groups of rows, because the permutation mixes the rows within each group (see RowOrder).
   Extent extent() const;
   bool is_valid() const;
 
@@ -52,7 +54,7 @@ class PartReader {
   void ReadBytes(MutableByteSpan out);
 
  private:
-  // `count` contiguous elements, starting at element index `first` in `blocks`.
+  // A run of `count` contiguous elements. `blocks` points at encoded data, and the run starts at its element `first`.
   struct Run {
     ElementType type;
     const uint8_t* blocks;
@@ -68,8 +70,8 @@ class PartReader {
   std::span<const Part> rest_;
   const ReadSome& read_;
   uint64_t taken_ = 0;  // How many elements of rest_.front() have been consumed.
-  // `held_` buffers whole groups of rows from the current `Part`. `after_held_` has any bytes that were
-  // read beyond them.
+  // `held_` buffers whole groups of rows (see RowOrder) from the current `Part`. If a read returns more bytes than
+  // `held_` needs, `after_held_` keeps the surplus.
   Bytes held_;
   Bytes after_held_;
   uint64_t held_offset_ = 0;

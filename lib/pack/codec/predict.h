@@ -60,8 +60,9 @@ Bytes EncodePredicted(ByteSpan bytes, const Prediction& prediction, const ReadSo
 std::optional<Bytes> DecodePredicted(ByteSpan stored, size_t size, const Prediction& prediction, const ReadSome& read,
                                      uint8_t* destination = nullptr);
 
-// The encoder and decoder for one element type. `blocks` holds one or more whole blocks of that type. For each element
-// in `blocks`, `reference` supplies the element to predict it from.
+// The encoder and decoder for one element type. `blocks` holds one or more whole blocks of that type. `reference`
+// supplies the same weights from another tensor, one for each element in `blocks`. The prediction is computed from
+// those weights.
 struct Predictor {
   Bytes (*encode)(ByteSpan blocks, PartReader& reference, const PredictionHints& hints);
   bool (*decode)(ByteSpan stored, PartReader& reference, MutableByteSpan blocks);

@@ -101,8 +101,9 @@ class CodePredictor {
                        codes.data(), leans_down.data());
     }
 
-    // A wrong prediction is nearly always off by one, towards the second-nearest quantised value. This negates
-    // `distance` where that value is the lower one, so that nearly all stored errors are 0 or 1.
+    // Negates `distance`, the prediction error of element i, if the element's second-nearest quantised value is below
+    // its nearest. When a prediction is wrong, the true value is nearly always the second-nearest. So this turns most
+    // errors of -1 into +1, and nearly all stored errors are 0 or 1.
     uint8_t Signed(size_t i, uint8_t distance) const { return (distance ^ leans_down[i]) - leans_down[i]; }
 
     alignas(64) std::array<uint8_t, kStripElements> codes;

@@ -1,7 +1,8 @@
 #pragma once
 
-// Predicts floats from the same weights in another type, and raw bytes from the same bytes in another position or
-// order. Any difference from the prediction is stored as a delta.
+// Coding::Predicted for floats and raw bytes. Floats are predicted by converting another copy of the same weights, for
+// example F32 to BF16. Raw bytes are predicted by copying them from elsewhere, possibly with rows reordered. Any
+// difference from the prediction is stored as a delta.
 
 #include "pack/codec/predict.h"
 

@@ -110,7 +110,7 @@ TENSORMOUNT_AVX2 __m128i Load8(const void* from) { return _mm_loadl_epi64(static
 TENSORMOUNT_AVX2 __m128i Load16(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
 TENSORMOUNT_AVX2 __m256i Load32(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
 
-// Of eight elements, copies those that `mask` selects to `to`, contiguously. May write garbage after them.
+// Reads eight elements, and writes the ones that `mask` selects contiguously at `to`. May write garbage after them.
 template <size_t kWidth>
 TENSORMOUNT_AVX2 void PackEight(const uint8_t* from, uint8_t mask, void* to) {
   if constexpr (kWidth == 1) {
@@ -151,7 +151,7 @@ TENSORMOUNT_AVX2 std::array<size_t, kGroups> CountKeysAvx2(const uint8_t* keys, 
   return counts;
 }
 
-// Of kStep elements, copies those that `mask` selects to `to`, contiguously. Returns the end of the copied elements.
+// Reads kStep elements, and writes the ones that `mask` selects contiguously at `to`. Returns the end of the output.
 template <size_t kWidth>
 TENSORMOUNT_AVX2 uint8_t* PackChosen(const uint8_t* elements, uint32_t mask, uint8_t* to) {
 #pragma GCC unroll 4

@@ -14,8 +14,8 @@ enum StringTag : uint8_t { kRawTag, kConstantTag, kZstdTag, kMaskedTag, kCascade
 // of random bytes measures 0.994.
 constexpr double kWorthwhileString = 0.985;
 
-// Whether the bytes are mostly zeros or have long runs of zeros, as the deltas of untrained rows do. A bitmask then
-// beats Huffman coding, which spends at least one bit on every zero.
+// Whether the bytes are mostly zeros or have long runs of zeros. A delta looks like this if training left some rows
+// unchanged. A bitmask of the non-zero bytes then beats Huffman coding, which spends at least one bit on every zero.
 bool IsSparse(ByteSpan bytes, ByteSpan sample) {
   if (std::ranges::count(sample, 0) > std::ssize(sample) * 5 / 8) return true;
   constexpr size_t kStride = 256;

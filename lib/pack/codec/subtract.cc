@@ -29,8 +29,9 @@ TENSORMOUNT_VECTORISED uint64_t BitsInUse(ByteSpan elements, size_t width) {
   return all;
 }
 
-// Returns the 95th percentile of a sample of exponents. AssignGroups counts down from this exponent, so using the
-// maximum would let one huge outlier push all other elements into the last group.
+// Returns the 95th percentile of a sample of exponents. AssignGroups gives one group to this exponent and to each of
+// the next few below it. All smaller exponents share the last group. The maximum would be a poor choice, because one
+// huge outlier would push every other element into that last group.
 uint16_t TopExponent(ByteSpan reference, Numbers numbers) {
   constexpr size_t kSamples = 256;
   std::vector<uint16_t> exponents;
@@ -44,7 +45,7 @@ uint16_t TopExponent(ByteSpan reference, Numbers numbers) {
   return exponents[kSamples * 95 / 100];
 }
 
-// These loops take all arguments by value, so that the compiler knows that their stores cannot alias the arguments.
+// The loops below take all arguments by value. The compiler then knows that writing the output cannot change them.
 
 template <typename T>
 void SubtractAll(const uint8_t* elements, const uint8_t* reference, size_t count, Numbers numbers, uint8_t* steps) {

@@ -18,7 +18,8 @@ struct Numbers {
   uint8_t width = 1;
   uint8_t mantissa_bits = 0;  // 0 for anything but floats.
   uint8_t zero_bits = 0;      // How many low bits are zero in every element, as in floats that were upcast.
-  // Elements whose reference has this exponent, or a larger one, go in group 0 (see AssignGroups).
+  // AssignGroups groups the deltas by the exponents of their reference elements. Group 0 takes this exponent and all
+  // larger ones, group 1 takes the next smaller exponent, and so on.
   uint16_t top_exponent = 0;
 };
 
@@ -29,9 +30,11 @@ Numbers FitToElements(Numbers numbers, ByteSpan elements, ByteSpan reference);
 void Subtract(ByteSpan elements, const uint8_t* reference, Numbers numbers, uint8_t* steps);
 void AddInPlace(MutableByteSpan steps, const uint8_t* reference, Numbers numbers);
 
-// Sorts elements into groups by the exponent of their reference element, so that each group can be compressed
-// separately. This helps because the same absolute change is more ULPs for a smaller float. Writes each element's group
-// number to `keys`, and returns the size of each group.
+// Sorts elements into groups by the exponent of their reference element. Writes each element's group number to `keys`,
+// and returns the size of each group.
+//
+// Deltas are counted in ULPs, so the same absolute change gives a larger delta for a smaller float. The deltas within
+// one group thus have similar sizes, and compress better on their own.
 std::array<size_t, kGroups> AssignGroups(ByteSpan reference, Numbers numbers, uint8_t* keys);
 
 }  // namespace tensormount::pack

@@ -13,8 +13,8 @@ namespace tensormount::pack {
 inline constexpr uint32_t kVersion = 2;
 inline constexpr std::array<char, 8> kMagic = {'T', 'M', 'P', 'A', 'C', 'K', '\r', '\n'};
 
-// The first and the last 56 bytes of every shard. Format version 1 differs in two ways. Its `shard_count` is 0, and
-// each shard after the first has no `manifest_size` and holds its own hash in `sha256`.
+// The first and the last 56 bytes of every shard. Format version 1 differs in two ways. First, `shard_count` is 0.
+// Second, in every shard but the first, `manifest_size` is 0 and `sha256` is the shard's hash, not the manifest's.
 struct Header {
   std::array<char, 8> magic = kMagic;
   uint32_t version = kVersion;
@@ -34,8 +34,8 @@ std::optional<Header> ReadHeader(const Source& file, End end);
 
 // The suffix appended to the first shard's file name to name this shard, such as ".001". Empty for shard 0.
 std::string SuffixOf(uint32_t shard);
-// Returns a temporary suffix, made from the manifest's hash. Every shard but the first has this suffix added to its
-// name while a new pack replaces an old one, and keeps the suffix if the replacement is interrupted.
+// Returns a temporary file name suffix, made from the manifest's hash. While a new pack replaces an old one, the new
+// shards after the first carry this suffix. If the replacement is interrupted, they keep the suffix.
 std::string InterimSuffix(const Header& header);
 
 // Whether either end of `file` has a pack header.

@@ -205,7 +205,8 @@ class Parser {
     return file;
   }
 
-  // The shard number and count are left out of this copy, because the manifest's hash cannot confirm them.
+  // The shard's header, with `shard` and `shard_count` set to 0. Those two fields could be damaged without making the
+  // manifest's hash check fail, so the parser does not trust them.
   const Header header_;
   const ByteSpan bytes_;
   const std::string& name_;

@@ -26,12 +26,13 @@ inline constexpr uint64_t kGapSize = 4 * kKiB;
 // A source has depth 1 or more, so two predictions in one chain would exceed the maximum depth of 8.
 inline constexpr int kDepthOfPrediction = 4;
 inline constexpr int kMaxChainDepth = 2 * kDepthOfPrediction;
-// Whether the writer lets a delta or a copy refer to a chunk with this chain depth. The answer is no at the two limits:
-// 4 for a chain of deltas alone, and 8 for a chain that includes a prediction.
+// Whether the writer may base a delta or a copy on a chunk with this chain depth. A delta or a copy adds 1 to the
+// depth, so the chunk must not be at the limit already. The limit is 4 for a chain of deltas alone, and 8 for a chain
+// that includes a prediction.
 inline bool MayReferTo(int depth) { return depth % kDepthOfPrediction != 0; }
 
-// Totals the source chunks that must be decoded in order to predict one chunk. If several of the predicted chunk's
-// `Part`s overlap the same source chunk, that chunk is counted once for each.
+// Measures the work of decoding one Coding::Predicted chunk: how many other chunks must be decoded first, and their
+// total size. A chunk that is needed by several `Part`s counts once for each `Part`.
 struct PredictionWork {
   void Add(uint64_t chunk_size) {
     ++chunks;
@@ -50,7 +51,8 @@ struct Chunk {
   Digest plain_hash{};
   uint64_t fast_hash = 0;
   uint64_t offset = 0;
-  // For Coding::Predicted, this is instead the index of the chunk's first entry in Manifest::parts.
+  // For a delta or a copy, the offset of the referenced bytes in `reference_file`. For Coding::Predicted, the index of
+  // the chunk's first entry in Manifest::parts.
   uint64_t reference_offset = 0;
   uint32_t reference_file = 0;
   uint32_t shard = 0;

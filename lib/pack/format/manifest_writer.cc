@@ -5,17 +5,17 @@ namespace {
 
 using flatbuffers::FlatBufferBuilder;
 
-// Writes a vector of structs. Our structs have the same layout as the schema's, so each is bit-cast. Copying them all
-// into an uninitialised FlatBuffers vector would add up to a struct's worth of padding, which would make the manifest's
-// size unpredictable.
+// Writes a vector of structs. Our structs have the same layout as the schema's, so each is bit-cast. Do not use
+// CreateUninitializedVectorOfStructs instead. It can add as much padding as one whole struct, and would make the
+// manifest's size unpredictable.
 template <typename InFile, typename Ours>
 auto StructsOf(FlatBufferBuilder& builder, const std::vector<Ours>& ours) {
   return builder.CreateVectorOfNativeStructs(
       ours, +[](const Ours& one) { return std::bit_cast<InFile>(one); });
 }
 
-// Like StructsOf, but writes nothing for an empty vector. Repairing a pack rewrites its manifest, which must not grow
-// by gaining a field that it did not have.
+// Like StructsOf, but omits the field if the vector is empty. This matters when repairing a pack whose manifest lacks
+// the field. The rewritten manifest must fit in the same space as the original.
 template <typename InFile, typename Ours>
 auto StructsIfAny(FlatBufferBuilder& builder, const std::vector<Ours>& ours) {
   return ours.empty() ? 0 : StructsOf<InFile>(builder, ours);
@@ -101,7 +101,8 @@ std::string Serialise(const Manifest& manifest) {
   std::vector<uint64_t> payload_sizes;
   for (const Manifest::Shard& shard : manifest.shards) payload_sizes.push_back(shard.payload.size);
   FlatBufferBuilder builder;
-  // Write even fields that have their default value, so that the manifest's size does not depend on the values in it.
+  // FlatBuffers normally omits fields that have their default value. Write them all, so that the manifest's size does
+  // not depend on its values.
   builder.ForceDefaults(true);
   const auto features = WriteAll(builder, FeaturesOf(manifest));
   const auto files = WriteAll(builder, manifest.files);

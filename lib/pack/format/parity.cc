@@ -164,8 +164,8 @@ std::optional<Bytes> ParityLayout::HealCell(uint64_t cell, const Read& read) con
   };
   const auto read_member = [&](uint32_t member) {
     std::optional<Bytes> bytes = UnlessDamaged([&] { return ReadCells(member * groups_ + group, 1, read); });
-    // The cells' hashes are stored in the parity blocks. If no parity block is intact, return the cell unchecked, and
-    // leave it to the chunk's own checksum to detect damage.
+    // Each parity block also stores the hashes of its group's data cells. If no parity block is intact, this cell
+    // cannot be verified, so return it as it is. The checksum of the chunk being repaired will catch any damage.
     if (!bytes || equations.empty()) return bytes;
     const auto hash = Load<uint64_t>(equations.front().record.data() + cell_size_ + member * sizeof(uint64_t));
     return FastHash(bytes->span()) == hash ? bytes : std::nullopt;

@@ -92,8 +92,8 @@ ReferredFile Contents::ResolveFile(uint32_t chunk, const Reference& reference, c
     try {
       if (!base.found.is_found()) base.found = find_base(*this, manifest().base_files[reference.file - own_files]);
     } catch (const Error&) {
-      // Remember the failure. With `salvage`, resolving continues after an error, and would otherwise repeat this
-      // search for every chunk.
+      // Remember that this base could not be opened. When the caller is salvaging a damaged pack, Resolve continues
+      // after errors, and must not repeat the failed search for every chunk.
       base.failure = std::current_exception();
       throw;
     }
@@ -187,7 +187,8 @@ std::optional<Bytes> Contents::DecodeAndCheck(const Chunk& record, CheckLevel le
 
 std::optional<Bytes> Contents::DecodeWithReferences(const Chunk& record, CheckLevel level, const Bytes& stored,
                                                     const ReadOptions& options, uint8_t* destination) const {
-  // Referenced chunks can skip the SHA-256 of their decoded bytes, because the check of the final result covers them.
+  // Do not hash the referenced chunks with SHA-256 after decoding them. If one of them is wrong, this chunk will decode
+  // wrongly too, and fail its own check.
   level = std::min(level, CheckLevel::kStoredSha256);
   if (record.is_predicted()) {
     const ReadSome read = [&](uint32_t file, Extent extent) {
@@ -199,8 +200,8 @@ std::optional<Bytes> Contents::DecodeWithReferences(const Chunk& record, CheckLe
   return record.is_difference() ? DecodeDifference(stored.span(), reference.span(), destination) : reference;
 }
 
-// If a block turns out to be damaged, this function decodes the whole chunk instead, which repairs or
-// reports the damage.
+// Decodes only the blocks that are needed, where possible. If one of them is damaged, falls back on Decode for the
+// whole chunk. Decode then repairs the chunk or throws.
 Bytes Contents::DecodeSome(uint32_t chunk, Extent part, uint64_t enough, CheckLevel level,
                            const ReadOptions& options) const {
   ++runtime_.counters.blocks_decoded;
@@ -219,8 +220,8 @@ std::optional<FastChunk> Contents::OpenBlocks(uint32_t chunk, CheckLevel level, 
   const Chunk& record = manifest().chunks[chunk];
   if (level >= CheckLevel::kStoredSha256 || depths_[chunk] == 0) return std::nullopt;
   if (record.coding == Coding::Copy) {
-    // If this chunk is a copy of exactly one other chunk, and their hashes agree, read the other chunk's blocks
-    // instead. Its block checksums are valid for both.
+    // A Copy chunk stores no bytes of its own. If it refers to exactly one whole chunk with the same hash, open that
+    // chunk instead. The equal hash means that the other chunk's block checksums also verify this chunk.
     const auto [pack, file, plain] = FileNumbered(record.reference_file);
     if (plain) return std::nullopt;
     const ChunkList& list = pack->manifest().files[file].chunks;

@@ -43,13 +43,16 @@ class Contents {
   const std::string& file_name() const { return file_name_; }
 
   // Follows every chunk's references, transitively into other packs, and computes each chunk's chain depth (see
-  // manifest.h). A broken reference normally throws. If `salvage` is true, it only makes its own chunk unreadable.
+  // manifest.h). Throws if a reference is broken, unless `salvage` is true. In that case the chunk with the broken
+  // reference just becomes unreadable.
   void Resolve(const FindBase& find_base, bool salvage);
-  // Adds up the chain depths of the chunks in `extent`. Returns nullopt if the sum exceeds the depth that one chunk may
-  // have, or if Resolve failed for any of the chunks.
+  // Adds up the chain depths (see manifest.h) of the chunks in `extent`. Returns nullopt if Resolve failed for any of
+  // the chunks, or if the sum exceeds the depth limit. The limit is 4, or 8 if decoding any of the chunks involves
+  // Coding::Predicted.
   std::optional<int> DepthOf(uint32_t file, Extent extent) const;
-  // Cuts the range `unit` into pieces of kChunkSize, as a new pack that referred to it would, and returns the highest
-  // DepthOf among the pieces. A piece for which DepthOf returns nullopt counts as kMaxChainDepth.
+  // Cuts the range `unit` into pieces of kChunkSize, and returns the highest DepthOf among the pieces. These are the
+  // pieces that the chunks of a new delta would refer to. If DepthOf returns nullopt for a piece, that piece counts as
+  // kMaxChainDepth.
   int HighestDepth(uint32_t file, Extent unit) const;
   // The lowest chain depth of any single chunk in `extent`. Resolve must have succeeded for all of those chunks.
   int LowestDepth(const ChunkList& list, Extent extent) const;
@@ -89,7 +92,7 @@ class Contents {
   Runtime& runtime_;
   const Shards shards_;
   std::vector<Base> bases_;
-  std::vector<uint8_t> depths_;  // The chain depth of each chunk, or 0 if it is not resolved yet.
+  std::vector<uint8_t> depths_;  // Each chunk's chain depth (see manifest.h), or 0 if Resolve has not computed it.
   // If Resolve was called with `salvage`, this holds the error for each chunk that it could not resolve.
   std::map<uint32_t, Error> unresolved_;
 };

@@ -60,7 +60,8 @@ std::optional<ManifestCopy> ReadManifest(const SourcePtr& shard, End end) try {
   if (header->manifest_size > std::min(kLargestManifest, shard->size() - sizeof(Header))) return std::nullopt;
   const Extent extent{end == End::kFront ? sizeof(Header) : shard->size() - sizeof(Header) - header->manifest_size,
                       header->manifest_size};
-  // A damaged header may claim a huge size, so verify a large manifest by streaming it before loading it into memory.
+  // A damaged header may claim a huge size. To avoid a huge allocation, hash a large manifest piece by piece first, and
+  // load it only if the hash is right.
   if (extent.size > 256 * kMiB && Sha256Of(*Slice(shard, extent)) != header->sha256) return std::nullopt;
   const Bytes bytes = shard->Read(extent).Compacted();  // Copying the bytes aligns them for FlatBuffers.
   if (Sha256::Of(bytes.span()) != header->sha256) return std::nullopt;
@@ -80,8 +81,8 @@ Manifest FindManifest(const Folder& folder, const std::string& name, const Folde
       return copy ? std::optional(ParseManifest(copy->header, copy->bytes.span(), shown)) : std::nullopt;
     } catch (const Error& failure) {
       failure.RethrowUnless(kDamage);
-      // Try the other copy before reporting this. The manifest may be intact, with only the version in its
-      // header damaged.
+      // Try the other copy of the manifest before reporting this error. If the version number in this shard's header is
+      // damaged, an intact manifest is parsed as the wrong version and looks malformed.
       malformed = std::current_exception();
       return std::nullopt;
     }

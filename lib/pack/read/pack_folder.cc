@@ -6,9 +6,11 @@
 namespace tensormount::pack {
 namespace {
 
-// Returns the permission bits to clear on the packed files. If the user has removed the group's or others' read access
-// to the pack since it was written, the files inside must lose that access too. A pack starts out as private as its
-// most private file, so any further restriction must have been added later.
+// Returns the permission bits to clear on the packed files. For example, after `chmod go-r` on a pack, the group and
+// others must also lose access to the files inside.
+//
+// A new pack is readable by the group, or by others, if all of its files are. So if the files all grant that access and
+// the pack does not, the user must have revoked it.
 mode_t PermissionsRevokedSincePacking(const Contents& pack) {
   mode_t readers = 0044;
   for (const auto& file : pack.manifest().files) readers &= file.stamp ? file.stamp->permissions : 0044;

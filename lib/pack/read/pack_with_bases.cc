@@ -11,14 +11,15 @@
 namespace tensormount::pack {
 namespace {
 
-// Whether `pack` itself depends on the file `wanted`. Such a pack may also list `wanted` among its own files, but then
-// it only stores a reference to the real file. Reading `wanted` from such a pack could form a cycle.
+// Whether `pack` itself needs the file `wanted` as a delta base. Such a pack is no substitute for that file. It may
+// list an identical file, but it stores that file as a reference to `wanted`. Using it could thus form a cycle.
 bool HasAsOwnBase(const Contents& pack, const Manifest::BaseFile& wanted) {
   return std::ranges::count(pack.manifest().base_files, wanted.sha256, &Manifest::BaseFile::sha256) > 0;
 }
 
-// Returns the error for a missing pack that `dependent` stores differences from. `expected_path` is the first path that
-// was tried. `mismatched` is a pack that has the expected name but lacks the wanted file, or null.
+// Returns the error to throw when the pack `dependent` needs another pack, which is missing. `expected_path` is the
+// first path that was tried. If a pack had the expected name but lacked the file `wanted`, pass it as `mismatched`.
+// Pass null if there was no such pack.
 Error MissingPackedBase(const std::string& dependent, const Manifest::BaseFile& wanted,
                         const std::string& expected_path, const Contents* mismatched) {
   const std::string file = fmt::format("{} with SHA-256 {}", Quoted(wanted.path), Hex(wanted.sha256));
@@ -94,8 +95,8 @@ const Key& PackWithBases::IdentityAt(CheckLevel level) const {
     key.Add(static_cast<int>(level));
     for (const std::shared_ptr<Contents>& member : members_) {
       key.Add(member->shards().header().sha256);
-      // When stored bytes are checked against the manifest's SHA-256 hashes, it does not matter which files
-      // they came from.
+      // At this level, SHA-256 proves that the stored bytes match the manifest. The manifest's hash then identifies the
+      // data, so the key need not include the shard files.
       if (level >= CheckLevel::kStoredSha256) continue;
       for (const ModelFile& shard : member->shards().files()) key.Add(shard.stored->identity());
     }
@@ -132,8 +133,8 @@ SourcePtr PackWithBases::FindUnpackedBase(const Contents& dependent, const Manif
 SourcePtr PackWithBases::PreferUsersCopy(const SourcePtr& found, const Manifest::BaseFile& wanted) {
   const SourcePtr users = FindPlainFile(wanted, search_.bases, SearchScope::kGivenLocalFolders).found;
   if (users) {
-    // The search matches a large file by only a sample of its bytes, so the user's copy could be the damaged one.
-    // Unless both are the same file, hash the user's copy in full.
+    // For a large file, the search compared only a sample of the bytes, so the user's copy may still be damaged. Hash
+    // all of it before preferring it to `found`. Skip the hash if the user's copy and `found` are the same file.
     const bool is_usable =
         users->identity() == found->identity() || Sha256Of(*users, {.stop = runtime_->options.stop}) == wanted.sha256;
     return is_usable ? users : found;
@@ -155,8 +156,9 @@ ReferredFile PackWithBases::FindPackedBase(const Contents& dependent, const Mani
     return {};
   };
 
-  // Search the folders that the user named first, accepting the file under any name, packed or not. The user may be
-  // supplying a good copy because the usual one is damaged, which we would notice only when reading it.
+  // First search the folders that the user named. Accept the file under any name, packed or not. These folders take
+  // priority because the user may be replacing a damaged base. The search would not notice that damage, which shows
+  // only when the data is read.
   ReferredFile found = find_by_name(search_.bases);
   if (!found.is_found()) found = FindInAnyPack(search_.bases, dependent, wanted, Candidates::kWithoutBases);
   if (!found.is_found()) found.plain = FindPlainFile(wanted, search_.bases, SearchScope::kGivenLocalFolders).found;
@@ -174,8 +176,8 @@ ReferredFile PackWithBases::FindPackedBase(const Contents& dependent, const Mani
 
 ReferredFile PackWithBases::FindIn(const std::shared_ptr<Contents>& pack, const Contents& dependent,
                                    const Manifest::BaseFile& wanted) {
-  // A pack that stores a whole file as a reference to its delta base lists that same file. Do not let such a
-  // pack match itself.
+  // Do not let `dependent` be its own base. If one of its files is identical to `wanted`, Find would match that file,
+  // although the file is stored only as a reference to `wanted`.
   if (!pack || pack->shards().header().sha256 == dependent.shards().header().sha256) return {};
   const std::optional<uint32_t> file = pack->manifest().Find(wanted);
   if (!file) return {};

@@ -24,16 +24,16 @@ class PackWithBases {
   const std::vector<std::shared_ptr<Contents>>& members() const { return members_; }
   const std::vector<FoundBase>& base_files() const { return base_files_; }
   CheckLevel check_level() const { return check_level_; }
-  // The cheapest check level that still detects damage. It includes SHA-256 if the user demanded a particular manifest
-  // hash, or if any of the packs is remote.
+  // The cheapest check level that still detects damage. It includes SHA-256 if any of the packs is remote, or if the
+  // user gave the expected hash of the manifest (`-o pin`).
   CheckLevel quickest_level() const { return quickest_level_; }
   // A cache key for this pack and everything that it depends on. Two keys are equal only if they stand for the same
   // bytes, verified at the same `level`.
   const Key& IdentityAt(CheckLevel level) const;
 
  private:
-  // Which packs a search considers. A pack with bases of its own may turn out to be unreadable or to form a cycle, so
-  // such a pack is used only when no better copy of the base exists.
+  // Which packs to consider when searching for a delta base. Self-contained packs (kWithoutBases) are the safer choice.
+  // A pack that needs other files may turn out to be unreadable, or to form a dependency cycle.
   enum class Candidates { kWithoutBases, kAll };
 
   void RequirePinned() const;
@@ -43,9 +43,9 @@ class PackWithBases {
   std::vector<FolderPtr> FoldersToSearch(const Contents& dependent) const;
   PlainSearchResult FindPlainFile(const Manifest::BaseFile& wanted, std::span<const FolderPtr> folders,
                                   SearchScope scope) const;
-  // Both find the file `wanted`, which `dependent` stores differences from, and throw if it is missing. Use the first
-  // if the file was unpacked when `dependent` was written, and the second if it was in a pack. Each also finds a file
-  // that has since been packed or unpacked.
+  // Both functions find `wanted`, a delta base of the pack `dependent`, and throw if it is missing. Choose by where the
+  // base was when `dependent` was written: FindUnpackedBase for an ordinary file, and FindPackedBase for a file in a
+  // pack. Both still find the base if the user has since packed or unpacked it.
   SourcePtr FindUnpackedBase(const Contents& dependent, const Manifest::BaseFile& wanted);
   ReferredFile FindPackedBase(const Contents& dependent, const Manifest::BaseFile& wanted);
   // Returns a copy of `wanted` from the folders that the user named (`search_.bases`), or else `found`. The user may
@@ -58,9 +58,10 @@ class PackWithBases {
   ReferredFile FindInAnyPack(std::span<const FolderPtr> folders, const Contents& dependent,
                              const Manifest::BaseFile& wanted, Candidates candidates);
   ReferredFile FindInOtherSteps(const Contents& dependent, const Manifest::BaseFile& wanted);
-  // Searches the packs in `folders` for a delta base that was an ordinary file when the dependent pack was written. The
-  // writer counted that file as having chain depth 1, but its packed copy may be deeper. So the pack that holds it is
-  // opened as a separate PackWithBases, and the file is read as if it were unpacked.
+  // Searches the packs in `folders` for `wanted`, a delta base that used to be an ordinary file. The writer gave that
+  // file chain depth 1 (see manifest.h). Its packed copy may be deeper, and could push dependent chunks over the depth
+  // limit. To keep that depth from counting, this function opens the pack as a separate PackWithBases, and returns the
+  // file as an ordinary Source.
   SourcePtr OpenAsPlainFile(std::span<const FolderPtr> folders, const Manifest::BaseFile& wanted, Candidates candidates,
                             std::exception_ptr& failure);
   // Returns null if the pack does not exist or fails to open. The first such error is saved in `failure`.

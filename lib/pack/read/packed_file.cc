@@ -35,23 +35,23 @@ class PackedFile final : public BlockSource {
   bool is_spare() const { return &list_ != &file_.chunks; }
   uint32_t NumberOf(const Block& block) const { return list_.numbers()[block.number]; }
 
-  // Returns the chunk's cache key. A self-contained chunk that is verified with SHA-256 is keyed by its content, so
-  // that packs share cache entries. Any other chunk's key includes the identities of its pack and of the files that the
-  // pack depends on. Bytes that are less well verified then cannot poison another pack's entries.
+  // Returns the chunk's cache key. If the chunk is self-contained and verified with SHA-256, the key comes from its
+  // content, so identical chunks in different packs share one cache entry. For any other chunk, the key identifies this
+  // pack and all of its bases. A forged chunk therefore cannot poison the cache for another pack.
   Key KeyAt(CheckLevel level, const Block& block) const {
     const Chunk& chunk = pack_.manifest().chunks[NumberOf(block)];
     const Header& header = pack_.shards().header();
     if (level < CheckLevel::kStoredSha256 || !chunk.stands_alone())
       return MakeKey("chunk in its family", with_bases_->IdentityAt(level), header.sha256, NumberOf(block));
-    // Give the spare copy of a model header its own key. With a shared key, the cached spare would hide damage to
-    // the first copy.
+    // A pack stores each model header twice, and the two copies need different keys. With one key, a read of a damaged
+    // first copy could be served from the cached spare copy, and the damage would go unnoticed.
     return MakeKey(is_spare() ? "spare chunk" : "pack chunk", header.version, chunk.stored_hash,
                    static_cast<int>(chunk.coding), chunk.planes, chunk.rotated, chunk.size, chunk.fast_hash);
   }
 
-  // Returns the check level for one chunk. A chunk that is in the disk cache, or will be written there, is checked with
-  // SHA-256 even if XXH3 would do. KeyAt can then key the chunk by its content, so that every reader and every pack
-  // shares the cache entry.
+  // Returns the check level for one chunk. A chunk that uses the disk cache gets SHA-256 even if XXH3 would do. The
+  // reason is that only chunks verified with SHA-256 are keyed by their content (see KeyAt). With such a key, all
+  // readers and all packs share one cache entry.
   CheckLevel LevelOf(const Block& block) const {
     if (levels_.empty()) return level_;
     std::atomic<CheckLevel>& level = levels_[block.number];
@@ -85,8 +85,8 @@ class PackedFile final : public BlockSource {
     return std::move(decoded).Share();
   }
 
-  // Reads `part`, a range within the chunk, by decoding only the blocks that it touches. After a small sequential read,
-  // the next read is likely to be in the same block, so that block is cached in memory.
+  // Reads `part`, a range within the chunk, and decodes only the blocks that overlap that range. A small sequential
+  // read also caches its block in memory, because the next read will probably need the same block.
   Bytes ReadFromBlocks(const FastChunk& chunk, const Block& block, Extent part, const ReadOptions& options) const {
     if (part.size >= kFastBlockSize || options.is_random) {
       const Extent blocks = chunk.BlocksOver(part);
@@ -104,8 +104,8 @@ class PackedFile final : public BlockSource {
     return Join(pieces);
   }
 
-  // If a block turns out to be damaged, this function reads the whole chunk instead, which repairs or
-  // reports the damage.
+  // A small or random read may decode just a few blocks of a chunk. If one of them is damaged, this function falls back
+  // on reading the whole chunk. That read repairs the chunk or reports the damage.
   void ReadPieces(Extent extent, Pieces& out, const ReadOptions& options) const override {
     const Block block = BlockAt(extent.offset);
     const std::optional<FastChunk> chunk = pack_.OpenBlocks(NumberOf(block), LevelOf(block), options);
@@ -139,8 +139,8 @@ class PackedFile final : public BlockSource {
   const Manifest::File& file_;
   const ChunkList& list_;
   const CheckLevel level_;
-  // Each chunk's check level, or empty if all chunks use `level_`. A chunk's level is fixed on first use, because its
-  // cache key must match the checks that it has passed.
+  // Each chunk's check level, or empty if all chunks use `level_`. A chunk's level never changes after first use. If it
+  // did, bytes that had passed only XXH3 could be cached under a key that promises SHA-256.
   mutable std::vector<std::atomic<CheckLevel>> levels_;
 };
 

@@ -15,8 +15,8 @@ bool IsSafeWord(std::string_view text) {
   return !text.empty() && text.front() != '-' && IsContainedPath(text) && std::ranges::all_of(text, is_safe);
 }
 
-// Returns the shell command that downloads `wanted`, for which IsOnHub must be true. `replaces_file` adds
-// --force-download, without which `hf` would keep a modified file that is already in its cache.
+// Returns the shell command that downloads `wanted`. IsOnHub(wanted) must be true. Set `replaces_file` to add
+// --force-download. Without that flag, `hf` keeps the copy in its cache, even if the copy has been modified.
 std::string DownloadCommand(const Manifest::BaseFile& wanted, bool replaces_file) {
   const Manifest::PlainFile& plain = wanted.plain.value();
   return fmt::format("`hf download {}{} --revision {}{}`", plain.repository,

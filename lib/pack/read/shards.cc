@@ -103,8 +103,9 @@ void Shards::Fail(uint32_t chunk, std::string_view cause) const { throw DamageTo
 
 void Shards::NoteHealed(uint32_t chunk) const {
   const uint32_t shard = manifest_.chunks[chunk].shard;
-  // With `salvage`, a lost shard may have taken unrecoverable data with it, so do not record "no data is lost". The
-  // caller reports the loss when it fails to read that data.
+  // RecordRecovery would tell the user that "no data is lost". That may be false if the pack was opened for salvage
+  // with this shard missing or truncated, because the shard's other chunks may be unrecoverable. The caller reports
+  // those chunks when it fails to read them.
   if (shards_[shard].loss && is_salvage_) return;
   RecordRecovery(shard, shards_[shard].loss ? LossOf(shard, RemedyForRedundancy())
                                             : DamageTo(chunk, "is damaged", RemedyForRedundancy()));

@@ -41,9 +41,10 @@ class Shards {
 
   // Records that `chunk` was damaged but has been recovered. Warns at most once for each shard.
   void NoteHealed(uint32_t chunk) const;
-  // User-facing messages for all of the damage that has been recovered from so far.
+  // Returns user-facing messages about the damage that has been found and corrected so far.
   std::vector<std::string> healed() const;
-  // Returns checks for everything in the pack except the packed files' chunks. This object must outlive the checks.
+  // Returns jobs that verify the shard headers, both copies of the manifest, the spare copies of model headers, and the
+  // parity. This object must outlive the jobs.
   std::vector<Check> Checks() const;
 
  private:

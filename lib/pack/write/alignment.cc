@@ -36,8 +36,8 @@ SizeRatios TrySegment(const Segment& segment, const TargetLandmark& target, cons
 // target or the source may be the permuted tensor.
 std::optional<RowOrder> FindRowOrder(const Alignment& alignment, const TargetLandmark& target,
                                      const SourceLandmark& source, const ReadOptions& options) {
-  // Do not try 4. Permuting moves row 1 to row 2 whatever the head size, so every permuted tensor would
-  // seem to match 4.
+  // Head size 4 cannot be detected. The test for it would compare row 1 of one tensor with row 2 of the other. Those
+  // rows match for every head size, because the permutation always moves row 1 to row 2.
   constexpr uint16_t kSmallestHead = 6;
   constexpr uint16_t kLargestHead = 512;
   constexpr uint64_t kLargestGroup = 4 * kMiB;  // In elements.
@@ -88,8 +88,8 @@ Alignment Alignment::Of(const TargetLandmark& target, const SourceLandmark& sour
 
 std::optional<Alignment> TryAlignment(const TargetLandmark& target, const SourceLandmark& source,
                                       const ReadOptions& options) {
-  // If prediction shrinks the compressed size to this fraction or less, the rows must already be in the right order,
-  // and no permutation is tried.
+  // Prediction works well only if the rows are in the right order. So skip the search for a row permutation if the size
+  // with prediction is at most this fraction of the size with ordinary compression.
   constexpr double kClearlyRight = 0.25;
   Alignment alignment = Alignment::Of(target, source);
   SizeRatios shares = TrySegment(alignment.segment, target, source, options);

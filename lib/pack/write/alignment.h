@@ -20,19 +20,21 @@ struct TargetLandmark {
   const Region* unit = nullptr;
   const Source* content = nullptr;
   Landmark landmark;
-  uint64_t from = 0;  // Earlier matches cover the tensor's elements before this index.
+  // A new match must not start before this element. The elements before it are already matched to another source.
+  uint64_t from = 0;
 };
 
 struct Alignment {
-  // Lines up the two tensors so that their sampled runs of values coincide. The resulting `segment` is the whole range
-  // in which the tensors then overlap.
+  // `target` and `source` each hold a short sample of the same weights. This shifts one tensor against the other until
+  // the two samples line up. The resulting `segment` is the whole range in which the tensors then overlap.
   static Alignment Of(const TargetLandmark& target, const SourceLandmark& source);
 
   Segment segment;
   // The element index at which the segment ends, in each of the two tensors.
   uint64_t target_end = 0;
   uint64_t source_end = 0;
-  // The target's compressed size over its original size, when predicted from this source. Set by TryAlignment.
+  // The compression ratio (compressed size over original size) that predicting from this source achieves. Only
+  // TryAlignment sets it.
   double share = 0;
 };
 

@@ -16,7 +16,8 @@ uint64_t RoomForManifest(const Manifest& worst_case, const std::string& name) {
     largest = std::max<uint64_t>(largest, chunk.stored_size);
   }
   // Find an upper bound on the number of shards. A new shard is started only when the next chunk does not fit, so any
-  // two consecutive shards together hold more than one shard's capacity.
+  // two consecutive shards together hold more than one full shard's worth. On average, then, shards are at least half
+  // full, which explains the factor of 2.
   const uint64_t stream_size =
       data_size + ParityLayout(data_size, worst_case.parity).size() + kMiB / 8 * worst_case.parity;
   const uint64_t max_shards =

@@ -10,8 +10,8 @@
 
 namespace tensormount::pack {
 
-// For each shard after the first, maps the suffix of its file name to the temporary suffix that it has during
-// StagedOutput::Commit.
+// Maps each shard's final file name suffix, such as ".001", to its temporary suffix during StagedOutput::Commit. The
+// first shard has no entry.
 using InterimSuffixes = std::map<std::string, std::string>;
 
 // Returns the number of bytes to reserve for the manifest. In `worst_case`, every list except `shards` must have its
@@ -27,8 +27,9 @@ class Assembler {
 
   // Writes the chunk's `stored` bytes, and records their shard and offset in `chunk`.
   void Add(Chunk& chunk, ByteSpan stored);
-  // Writes the gap that separates the files' own chunks from the spare copies of model headers. Call this after adding
-  // all of the files' chunks, and before adding any spare copy.
+  // Writes kGapSize zero bytes between the files' chunks and the spare copies of model headers. This gap keeps one bad
+  // disk sector from destroying both copies of a header. Call this after adding all of the files' chunks, and before
+  // adding any spare copy.
   void AddGap();
   InterimSuffixes Finish();
 
@@ -38,8 +39,8 @@ class Assembler {
   // Extends the current shard's payload by `size` bytes, and returns their offset in the shard file.
   uint64_t Extend(uint64_t size);
   void AddParity();
-  // `extent` is a range of the shards' concatenated payloads. Calls `visit` with each shard file that holds some of it,
-  // and with the corresponding range in that file.
+  // Splits `extent` at shard boundaries, and calls `visit` for each piece with the shard file and the piece's range in
+  // that file. `extent` is a range of the shards' concatenated payloads.
   void ForEachPart(Extent extent, const std::function<void(const File&, Extent)>& visit) const;
 
   Manifest& manifest_;

@@ -25,8 +25,8 @@ struct Bases {
 };
 
 struct BaseFile {
-  // Both return the entry that describes this file in the new pack's manifest. DraftRecord omits the hashes that would
-  // require reading the file, but its result has the same serialised size.
+  // Both functions return this file's entry for the new pack's manifest. DraftRecord does not read the file, so it may
+  // leave hashes blank. Both results have the same serialised size.
   Manifest::BaseFile DraftRecord() const;
   Manifest::BaseFile Record(Job& job) const;
   // The file's entry in the pack that holds it. Do not call this for an unpacked file.
@@ -38,8 +38,8 @@ struct BaseFile {
   const PlainBase* plain = nullptr;
 };
 
-// Lists every file that a new pack may store differences from. These are the files in `bases.packs` and in all packs
-// that those depend on, and the unpacked files in `bases.plain`.
+// Lists every file that a new pack may use as a delta base. The list has the files in `bases.packs`, the files in those
+// packs' own base packs, and the unpacked files in `bases.plain`.
 std::vector<BaseFile> ListBaseFiles(const Bases& bases, Runtime& runtime, const Job& job);
 
 }  // namespace tensormount::pack

@@ -15,7 +15,9 @@ constexpr double kMinGain = 0.01;
 struct UnitMatch {
   size_t unit;
   double score;
-  double elements;  // Only some tensors are sampled, so this match stands for this many of the new file's elements.
+  // The number of the new file's elements that this match represents. It can exceed the tensor's size, because the
+  // catalogue samples only some tensors.
+  double elements;
 };
 
 double GainInBytes(std::span<const UnitMatch> matches, std::span<const double> scores) {
@@ -72,9 +74,9 @@ std::vector<SketchMatch> Catalogue::Find(const SketchedFile::Unit& unit) {
   return sketch_index_.Find(*unit.sketch, numbers);
 }
 
-// Chooses delta bases greedily. Each round picks the file that saves the most bytes beyond what the files already
-// chosen save. So a series of near-identical checkpoints yields one or two bases, while a model that was sharded
-// differently yields every shard.
+// Chooses delta bases greedily. Each round adds the file that gives the largest extra saving. For example, a series of
+// near-identical checkpoints contributes only one or two bases, because the rest add nothing. A copy of the model with
+// different shard boundaries contributes every shard that overlaps `file`.
 std::vector<uint32_t> Catalogue::ChooseDeltaBases(const SketchedFile& file) {
   // The keys are file numbers. They are in descending order, so that the newest file wins a tie.
   std::map<uint32_t, std::vector<UnitMatch>, std::greater<>> matches;
@@ -101,8 +103,8 @@ std::vector<uint32_t> Catalogue::ChooseDeltaBases(const SketchedFile& file) {
 
 std::optional<uint32_t> Catalogue::ChooseSource(const SourceFinder& finder, std::span<const uint32_t> taken) const {
   struct Gain {
-    // How much closer this file's tensors are to the new file's than the best matches so far. Each match adds log(old
-    // score / new score), and a lower score is better.
+    // How much this candidate file would improve on the best matches so far. Each match adds
+    // log(old score / new score). Lower scores are better, so a larger sum means a more useful file.
     double sum = 0;
     int places = 0;
   };
@@ -124,9 +126,10 @@ std::optional<uint32_t> Catalogue::ChooseSource(const SourceFinder& finder, std:
   return std::ranges::max_element(gains, {}, [](const auto& gain) { return gain.second.sum; })->first;
 }
 
-// Files to predict from are chosen one at a time, and each is matched against `file` before the next is chosen. If
-// `file` spans several shards of another model, only the end of the match with one shard shows which values the next
-// shard must start with.
+// After choosing the delta bases, this adds files to predict from, one at a time. Each file is matched against `file`
+// before the next is chosen, because one match can reveal the next. For example, a tensor in `file` may span two shards
+// of another model. The match with the first shard ends partway through the tensor, and the values at that point
+// identify the second shard.
 std::vector<uint32_t> Catalogue::ChooseBases(const SketchedFile& file, const Open& open, const ReadOptions& options) {
   constexpr size_t kMaxBases = 512;
   std::vector<uint32_t> bases = ChooseDeltaBases(file);

@@ -23,10 +23,11 @@ struct Summary {
 
   static Summary Of(const SketchedFile& file);
 
-  uint64_t stride = 0;  // How many of the file's bytes each sample stands for.
+  uint64_t stride = 0;  // `samples` has about one entry for every `stride` bytes of the file.
   uint64_t fingerprint = 0;
   std::vector<Sample> samples;
-  // Omits tensors whose delta chains are already too deep for other tensors to be predicted from them.
+  // Samples of the tensors that can serve as sources for Coding::Predicted. A tensor is omitted if predicting from it
+  // would exceed the limit on chain depth (see manifest.h).
   std::vector<Mark> marks;
 };
 
@@ -37,11 +38,11 @@ class Catalogue {
   void Add(uint32_t number, Summary summary);
   // Opens a catalogued file, or returns null. The file must stay alive until ChooseBases returns.
   using Open = std::function<const SketchedFile*(uint32_t number)>;
-  // Returns the numbers of the best delta bases for `file`, most useful first. Each of `file.units` that holds tensor
-  // data must have its dtype set.
+  // Returns the best delta bases for `file`, most useful first. Each is identified by the `number` that was passed to
+  // Add. In `file.units`, every tensor must have its dtype set.
   std::vector<uint32_t> ChooseBases(const SketchedFile& file, const Open& open, const ReadOptions& options);
-  // Returns the files that hold some of the same weights as `file` at a lower precision. Weights that are already
-  // stored with Coding::Predicted do not count.
+  // Returns the files that hold a lower-precision copy of some of the weights in `file`. A tensor in either file is
+  // ignored if decoding it already involves Coding::Predicted.
   std::set<uint32_t> FindCoarserForms(const SketchedFile& file) const;
   // Returns a file that is probably identical to `file`, because SketchedFile::Fingerprint is the same for both.
   std::optional<uint32_t> FindTwin(const SketchedFile& file) const;
@@ -57,9 +58,9 @@ class Catalogue {
   std::optional<uint32_t> ChooseSource(const SourceFinder& finder, std::span<const uint32_t> taken) const;
 
   std::unordered_map<uint32_t, Summary> summaries_;
-  // Tensor samples that are not in `sketch_index_` yet. Indexing a sample needs its element width, which
-  // manifests do not record. So each sample waits here until a tensor of the same type and shape is looked up,
-  // which gives the width.
+  // Tensor samples that are not in `sketch_index_` yet. The index needs each sample's element width, and manifests do
+  // not record widths. A sample waits here until Find is called for a tensor of the same type and shape. Find then
+  // takes the width from that tensor.
   std::map<Kind, std::vector<DeltaBase>> waiting_;
   SketchIndex sketch_index_;
   std::vector<std::pair<uint32_t, const Summary::Mark*>> marks_;  // Each `Landmark`, with the number of its file.

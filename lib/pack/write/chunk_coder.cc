@@ -6,8 +6,8 @@
 namespace tensormount::pack {
 namespace {
 
-// A delta is used only if its size is below this fraction of the chunk's size when compressed on its own. The margin is
-// needed because a delta is slower to read, and is lost if its base is damaged.
+// A delta is used only if (delta size / ordinary compressed size) is below this ratio. A smaller saving would not
+// justify a delta's drawbacks: slower reads, and data loss if the base is damaged.
 constexpr double kWorthwhileDifference = 0.97;
 
 CodedChunk Coded(const Bytes& bytes, const Digest& plain_hash, const Encoded& encoded) {
@@ -63,8 +63,9 @@ std::optional<CodedChunk> ChunkCoder::Predict(const Piece& piece, const Bytes& b
   const PlannedUnit& unit = *piece.unit;
   std::optional<PieceParts> parts = plan_.PartsOf(unit, piece.extent);
   if (!parts || piece.max_depth <= kDepthOfPrediction) return std::nullopt;
-  // Read other packs with their cheapest checksum, because the data to predict from can be several times the chunk's
-  // size. That is safe, since the new pack is verified with SHA-256 when it is read back.
+  // Prediction can read several times the chunk's size from other packs, so verify those reads with the cheapest
+  // checksum. That is safe, because the finished pack is read back before it is committed. The read-back verifies the
+  // same data with SHA-256.
   const ReadSome read = [&](uint32_t file, Extent extent) {
     if (file < files_.size()) return files_[file].content->Read(extent.Overlap({extent.offset, kChunkSize}), options);
     const BaseFile& base = plan_.base_files[file - files_.size()];

@@ -28,8 +28,8 @@ class ChunkCoder {
  public:
   ChunkCoder(const std::vector<FileToPack>& files, const Plan& plan, Goal goal);
 
-  // Encodes one chunk. The file numbers in the result are the Plan's, and the caller must convert them to
-  // the manifest's.
+  // Encodes one chunk. The result refers to files by their numbers in the Plan. The caller must convert those to the
+  // file numbers of the manifest.
   CodedChunk Code(const Piece& piece, const Bytes& bytes, const Digest& plain_hash, const ReadOptions& options) const;
 
  private:
@@ -43,8 +43,8 @@ class ChunkCoder {
                                     const ReadOptions& options) const;
   Bytes ReadReference(uint32_t file, Extent extent, const ReadOptions& options) const;
 
-  // `related` is `bytes` encoded as a delta or a prediction. Returns `related` if it is sufficiently smaller than
-  // `bytes` compressed on their own. If not, returns that self-contained encoding.
+  // Chooses between two encodings of `bytes`. `related` is a delta or a prediction, and wins only if it is clearly
+  // smaller than ordinary compression. If it loses, this returns the ordinary, self-contained encoding.
   CodedChunk SmallerOf(CodedChunk related, const Bytes& bytes, const DType* dtype) const;
 
   const std::vector<FileToPack>& files_;

@@ -8,7 +8,8 @@ namespace {
 
 struct MatchedUnit {
   Region region;
-  // The best delta base. Its file number is an index into `bases`, where bases.size() means the file being estimated.
+  // The most similar tensor to use as a delta base. `delta_base.file` is an index into the `bases` argument of
+  // EstimateSize. The special value bases.size() means that the tensor is in the file being estimated.
   std::optional<SketchMatch> reference;
   std::optional<PlannedPrediction> prediction;
 

@@ -42,8 +42,9 @@ uint64_t SignsOfProjections(LandmarkValues values, uint64_t flips) {
   return signs;
 }
 
-// Returns the locality-sensitive hash buckets for `landmark`. Each run of 12 projection signs names one bucket, so
-// similar values very likely share at least one bucket.
+// Returns the locality-sensitive hash buckets for `landmark`. The values are projected onto random directions, and the
+// signs of every 12 projections form one bucket number. Similar values give mostly the same signs, so they very likely
+// share a bucket.
 std::vector<uint64_t> BucketsOf(const Landmark& landmark) {
   constexpr std::array<uint64_t, 3> kFlips = {0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9};
   constexpr int kRun = 12;
@@ -115,7 +116,8 @@ std::vector<float> ValuesOf(const Landmark& tensor, uint64_t first, uint64_t cou
   return values;
 }
 
-// A tensor that was upcast from a narrower float ranks just below BF16, so that the original ranks above it.
+// An upcast tensor, such as BF16 weights saved as F32, counts as slightly less precise than BF16. The writer then
+// predicts the upcast copy from the original, and not the reverse.
 int BitsOf(const Landmark& tensor) {
   return tensor.is_widened != 0 ? TraitsOf(ElementType::BF16).bits - 1 : TraitsOf(tensor.type).bits;
 }

@@ -8,11 +8,11 @@
 
 namespace tensormount::pack {
 
-// Samples a `Landmark` from the tensor `unit`, or one from each matrix if the tensor is a stack of large matrices.
-// Returns nothing if Coding::Predicted does not support the tensor's type.
+// Samples a `Landmark` (a run of 64 values) from the tensor `unit`. If the tensor is a 3-D stack of large matrices,
+// each matrix gets its own sample. The result is empty if Coding::Predicted does not support the tensor's type.
 std::vector<Landmark> LandmarksOf(const Region& unit, const Source& file, const ReadOptions& options);
-// Samples another `Landmark` from the tensor that `tensor` describes. It takes the first run of values, at or after
-// element `from`, that are not all equal. Returns nullopt if there is no such run nearby.
+// Takes another sample from the same tensor as the `Landmark` `tensor`. The search starts at element `from`, and skips
+// runs in which all values are equal. Returns nullopt if it finds no usable run nearby.
 std::optional<Landmark> NextLandmark(Landmark tensor, uint64_t from, const Source& file, const ReadOptions& options);
 // Builds a `Landmark` from `values`, which are the tensor's values starting at element `position`.
 Landmark LandmarkAt(Landmark tensor, uint64_t position, const float* values);
@@ -28,15 +28,15 @@ inline bool IsQuantised(const Landmark& tensor) { return BitsOf(tensor) <= 8; }
 // Returns 1 minus the correlation between the two runs of values. That is 0 for the same values at any scale, and about
 // 1 for unrelated values.
 double DistanceBetween(const Landmark& a, const Landmark& b);
-// The largest DistanceBetween that counts as a match. Even the coarsest quantisation is closer than this to its
-// original weights.
+// Two samples count as the same weights if their DistanceBetween is at most this. Even the coarsest quantisation stays
+// within this distance of the original weights.
 inline constexpr double kFarthestMatch = 0.2;
 
-// Finds the `Landmark`s whose values may be similar to a given one's, without comparing all pairs.
+// An index of `Landmark`s (short runs of tensor values). It finds similar runs without comparing all pairs.
 class LandmarkIndex {
  public:
-  // Adds `landmark`, which Find will report as `number`. `place` breaks ties, and is typically a file number. If too
-  // many entries are similar, Find returns those whose `place` is closest to the `place` that it is given.
+  // Adds `landmark` to the index. Find will report it as `number`. `place` is typically a file number, and matters only
+  // if too many entries are similar. Find then prefers the entries nearest to its own `place` argument.
   void Add(const Landmark& landmark, uint32_t place, uint32_t number);
   // Returns, in ascending order, the `number` of each entry that may be similar to `landmark`.
   std::vector<uint32_t> Find(const Landmark& landmark, uint32_t place) const;

@@ -98,8 +98,9 @@ class Planner {
     return {candidates[std::ranges::min_element(sizes) - sizes.begin()]};
   }
 
-  // Plans the tensors of one file whose indices in `plan_.units` are in `batch`. None of them is predicted from another
-  // in the same batch, because their chain depths are not known yet.
+  // Plans a batch of tensors from one file. `batch` holds their indices in `plan_.units`. Tensors in one batch are
+  // never predicted from each other. A source's chain depth must be known first, and this call is what decides the
+  // depths.
   void ChooseForAll(std::span<const size_t> batch) {
     for (const size_t index : batch) {
       const PlannedUnit& unit = plan_.units[index];
@@ -123,8 +124,8 @@ class Planner {
     const Numbers numbers = NumbersOf(unit.region);
     int depth = 1;
     for (const SketchMatch& own : own_sketches_.Find(*unit.sketch, numbers)) {
-      // The samples are equal, so the two tensors may be identical. Raise this tensor's depth limit to the other's
-      // chain depth, so that the writer may reuse the other's chunks however deep they are.
+      // Equal samples mean that `own`, an earlier tensor in this pack, may be identical to `unit`. The writer reuses a
+      // chunk only if the chunk is within the depth limit of `unit`, so raise that limit to the depth of `own`.
       if (own.bits == 0 && own.delta_base.depth <= unit.depth) depth = std::max(depth, own.delta_base.depth);
       candidates.push_back(own);
     }
@@ -187,8 +188,8 @@ class Planner {
   SourceFinder finder_;
 };
 
-// Adds the chunks that `part` overlaps to `work`. The count must agree with Contents::Resolve, which refuses a pack
-// whose PredictionWork exceeds the limit.
+// Adds to `work` every chunk that `part` overlaps. This must count exactly as the reader does in Contents::Resolve. The
+// reader refuses a pack if the work for any chunk exceeds the limit.
 void AddWork(const Plan& plan, const Part& part, PredictionWork& work) {
   const Extent needed = part.extent();
   if (part.file >= plan.own_files) {

@@ -18,8 +18,8 @@ struct PlannedUnit {
   // At most one of these two is set.
   std::optional<DeltaBase> reference;
   std::optional<PlannedPrediction> prediction;
-  // The highest chain depth (see manifest.h) that this tensor's chunks may have. Tensors that are encoded against this
-  // one rely on the bound.
+  // The highest chain depth (see manifest.h) that this tensor's chunks may have. The writer must not exceed it, because
+  // the planner computes the depths of dependent tensors from this value.
   int depth = kMaxChainDepth;
 };
 

@@ -8,9 +8,9 @@
 namespace tensormount::pack {
 namespace {
 
-// For each chunk, returns another way to read its decoded bytes. The pack stores each model header twice, so the two
-// copies can replace each other. A file's own chunk is read through the file, which falls back on the spare header. A
-// chunk of the spare header is read from the file's header ranges.
+// For each chunk, returns a source and a range that may supply its decoded bytes if the chunk is damaged. This helps
+// for model headers, because a pack stores each header twice. A chunk of the first copy maps to the packed file, which
+// reads the spare copy when it meets damage. A chunk of the spare copy maps to the first copy.
 std::vector<std::pair<SourcePtr, Extent>> FallbackSourcesOf(const Pack& pack) {
   const Manifest& manifest = pack.with_bases->root().manifest();
   std::vector<std::pair<SourcePtr, Extent>> sources(manifest.chunks.size());

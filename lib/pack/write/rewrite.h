@@ -8,8 +8,9 @@
 
 namespace tensormount::pack {
 
-// Rewrites a version 2 pack as it was first written, reconstructing damaged parts from its parity and spare copies. No
-// chunk's delta chain gets deeper, so packs that depend on this one remain valid.
+// Rewrites a pack of format version 2, and reconstructs its damaged parts from parity and spare copies. The layout
+// stays the same. No chunk's chain depth (see manifest.h) grows, so packs that depend on this one stay within the depth
+// limit.
 InterimSuffixes RewriteRepaired(const Pack& pack, const StagedOutput& output, Job& job);
 
 }  // namespace tensormount::pack

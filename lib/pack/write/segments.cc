@@ -5,8 +5,9 @@
 namespace tensormount::pack {
 namespace {
 
-// Converts `segment` from elements to raw bytes, if its source also has type `type` and it covers whole blocks. Returns
-// nullopt if not. Copying bytes is better than converting values, because it preserves every bit, even of a NaN.
+// Re-expresses `segment` in raw bytes rather than elements. Returns nullopt unless the source tensor has type `type`
+// and the segment covers whole quantisation blocks. Bytes are preferred because copying them preserves every bit, even
+// in a NaN, while converting values may not.
 std::optional<Segment> AsMovedBytes(Segment segment, ElementType type) {
   const ElementTraits& traits = TraitsOf(type);
   Part& from = segment.from;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Describes the tensors that a new tensor is predicted from, and works out which ranges of them each of
-// its chunks needs.
+// Maps ranges of a tensor being packed to the same weights in other tensors, called its sources. For each chunk of the
+// tensor, works out which source ranges are needed to predict that chunk.
 
 #include "pack/write/units.h"
 

@@ -7,16 +7,16 @@ namespace {
 
 using Sample = decltype(Sketch::sample);
 
-// Only this many of a hash bucket's newest entries are compared. A bucket outgrows this limit only if its tensors are
-// nearly identical, or if their sign bits carry no information.
+// A lookup compares only this many of the newest entries in each hash bucket. Tensors are hashed by their sign bits. A
+// bucket therefore overflows only with nearly identical tensors, or with tensors whose signs do not vary.
 constexpr size_t kMaxPerBucket = 128;
 
-// Returns the locality-sensitive hash buckets for a tensor's sample. Each run of eight sign bits names one bucket.
-// Training seldom flips a sign, so related tensors almost always share a bucket. One extra bucket holds all tensors of
-// the same type and shape.
+// Returns the locality-sensitive hash buckets for a tensor's sample. The sign bits of every eight elements select one
+// bucket. Training seldom flips a sign, so related tensors almost always share a bucket. One extra bucket holds all
+// tensors of the same type and shape.
 //
-// Each chain depth has separate buckets. A long training run has many tensors with deep delta chains, which would
-// otherwise crowd out the few with shallow chains.
+// Each chain depth (see manifest.h) has separate buckets, because a lookup reads only a bucket's newest entries. In a
+// long training run, the many tensors with deep chains would otherwise hide the few with shallow chains.
 std::vector<uint64_t> BucketsOf(const Sketch& sketch, Numbers numbers, int depth) {
   const auto bucket = [&](uint64_t run, uint64_t signs) {
     const std::array<uint64_t, 5> parts = {sketch.kind, sketch.extent.size, static_cast<uint64_t>(depth), run, signs};
@@ -86,7 +86,8 @@ std::vector<SketchMatch> SketchIndex::Find(const Sketch& sketch, Numbers numbers
   std::ranges::sort(near);
   near.erase(std::unique(near.begin(), near.end()), near.end());
 
-  // Estimate the distance to an unrelated tensor by comparing the sample with rotations of itself.
+  // Estimate how far away an unrelated tensor would be. A rotated copy of the sample serves as that tensor: it has the
+  // same distribution of values, but its elements do not line up.
   Sample shuffled = sketch.sample;
   double by_chance = 0;
   for (int turn = 0; turn < 4; ++turn) {

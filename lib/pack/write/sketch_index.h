@@ -15,9 +15,9 @@ Extent WindowOf(Extent unit);
 inline Numbers NumbersOf(const Region& unit) { return Numbers::Of(unit.dtype, unit.extent.size); }
 Sketch SketchOf(const Region& unit, const Source& file, const ReadOptions& options);
 
-// A tensor that another tensor could be stored as a delta from.
+// A candidate delta base: a tensor that may be subtracted from a similar tensor, so that only the difference is stored.
 struct DeltaBase {
-  uint32_t file = 0;  // The writer's number for the file.
+  uint32_t file = 0;  // A number that the caller chooses to identify the tensor's file.
   const Sketch* sketch = nullptr;
   int depth = 1;  // The highest chain depth (see manifest.h) of any chunk in the tensor.
 };
@@ -27,8 +27,8 @@ struct SketchMatch {
   double bits = 0;  // The estimated size of the delta, in bits per element. 0 if the two tensors' samples are equal.
 };
 
-// Returns `size`, the size of a delta, inflated by a penalty that grows with `depth`, the chain depth of
-// the delta's base.
+// Returns a delta's `size`, inflated by a penalty for long delta chains. The penalty grows with `depth`, which is the
+// chain depth (see manifest.h) of the delta's base.
 double WithDepthPenalty(double size, int depth);
 // Scores a candidate delta base. Lower is better.
 inline double ScoreOf(const SketchMatch& match) { return WithDepthPenalty(match.bits + 0.02, match.delta_base.depth); }

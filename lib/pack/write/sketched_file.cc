@@ -38,7 +38,7 @@ bool SketchedFile::lacks_landmarks() const {
   return !units.empty() && std::ranges::all_of(units, [](const Unit& unit) { return unit.landmarks.empty(); });
 }
 
-// Skips tensors that are stored as deltas, because sampling each of them would decode several chunks.
+// Samples only tensors that are stored self-contained (depth 1). Sampling a delta would mean decoding several chunks.
 void SketchedFile::TakeLandmarks(const FileToPack& tensors, const Job& job) {
   const std::vector<Region> regions = UnitsOf(tensors);
   ParallelFor(units.size(), job.threads, [&](size_t index) {
@@ -63,8 +63,8 @@ void SketchedFile::AddAsSources(SourceFinder& finder, uint32_t number) const {
   }
 }
 
-// BitsOf() is lower for a tensor that was upcast from a narrower type, and only the values reveal an upcast. So this
-// function samples the largest tensor of each type.
+// The dtype alone does not give a tensor's precision: an F32 tensor may hold upcast BF16 values. So this function
+// samples the values of the largest tensor of each type, and applies the result to all tensors of that type.
 double MeanBitsOf(const FileToPack& file, const ReadOptions& options) {
   // For each type: its total bytes, and its largest tensor.
   std::map<std::string_view, std::pair<uint64_t, Region>> types;

@@ -26,8 +26,8 @@ struct SketchedFile {
   static SketchedFile Of(const std::shared_ptr<const PackWithBases>& with_bases, const Contents& pack, uint32_t file,
                          Runtime& runtime);
 
-  // A manifest need not have `Landmark`s. If this file has none, call TakeLandmarks to sample them from the file, with
-  // the tensors' locations in `tensors`.
+  // Sampled values (`Landmark`s) are optional in a manifest, so a packed file may have none. TakeLandmarks then samples
+  // them from the file's data. `tensors` tells it where the tensors are.
   bool lacks_landmarks() const;
   void TakeLandmarks(const FileToPack& tensors, const Job& job);
 

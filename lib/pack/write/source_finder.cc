@@ -27,8 +27,8 @@ bool SourceFinder::Target::Accepts(const Landmark& source, int depth) const {
 
 std::optional<double> SourceFinder::Score(const Landmark& target, const Landmark& source, int depth) {
   constexpr double kDistanceFloor = 1e-6;
-  // Penalise quantised sources. If the target is quantised too, its own rounding error dominates the distance, and
-  // hides how much worse such a source is than a precise one.
+  // A quantised source predicts worse than a precise one, but the distance may not show that. If the target is also
+  // quantised, the target's rounding error dominates the distance. So penalise quantised sources explicitly.
   constexpr double kQuantisedSourcePenalty = 1.2;
   const double distance = DistanceBetween(target, source);
   if (distance > kFarthestMatch) return std::nullopt;
@@ -117,7 +117,8 @@ void SourceFinder::Follow(const Probe& probe, uint32_t source) {
       !followed_sources_.insert({rest.file, rest.landmark.extent.offset, alignment.source_end}).second) {
     return;
   }
-  // This match accounts for a range of the source tensor, so drop any pending scan that would start within that range.
+  // `gaps_` lists positions from which to scan source tensors for matches. Drop the positions that lie inside the range
+  // that was just matched, since there is nothing more to find there.
   std::erase_if(gaps_, [&](Gap gap) {
     return sources_[gap.source].file == rest.file && sources_[gap.source].landmark.extent == rest.landmark.extent &&
            gap.from < alignment.source_end && gap.from + alignment.segment.elements.size >= alignment.source_end;
@@ -129,8 +130,9 @@ void SourceFinder::Follow(const Probe& probe, uint32_t source) {
   }
 }
 
-// Scans the flat buffers, from the positions in `gaps_`, for tensors that have no match yet. Returns whether it found
-// one. To follow one buffer to its end, it starts with the file of the last match, and with the highest position.
+// Looks for the still unmatched targets inside flat buffers (many tensors concatenated into one). Returns whether it
+// found a target. Each scan starts at a position in `gaps_`. The last match's file and the highest position are tried
+// first, so that one buffer is followed to its end.
 bool SourceFinder::ScanGaps() {
   constexpr size_t kMaxMisses = 64;
   if (gaps_.empty()) return false;
@@ -156,8 +158,9 @@ bool SourceFinder::ScanGaps() {
   return false;
 }
 
-// Slides a window along the flat buffer from `gap`, looking for the sampled values of any tensor in `waiting`. It
-// compares sign bits first, because they survive conversion between float types.
+// Slides a window along a flat buffer (many tensors concatenated into one), starting at `gap`. Looks for the sampled
+// values of any tensor in `waiting`. Sign bits are compared first, because conversion between float types preserves
+// signs.
 bool SourceFinder::Scan(Gap gap, const ProbesBySigns& waiting) {
   constexpr uint64_t kLongestGap = 64 * kKiB;  // In elements.
   SourceLandmark found = sources_[gap.source];
@@ -182,7 +185,8 @@ bool SourceFinder::Scan(Gap gap, const ProbesBySigns& waiting) {
 }
 
 std::vector<std::optional<PlannedPrediction>> SourceFinder::TakePredictions() {
-  std::map<const Target*, std::map<uint64_t, const Probe*>> matched;  // Each target's matches, by first element.
+  // For each target tensor, the probes that found a match, sorted by where the matched range starts in the target.
+  std::map<const Target*, std::map<uint64_t, const Probe*>> matched;
   for (const Probe& probe : probes_) {
     if (probe.alignment) matched[probe.target][probe.alignment->segment.elements.offset] = &probe;
   }

@@ -9,11 +9,11 @@
 
 namespace tensormount::pack {
 
-// Finds tensors that hold the same weights, by comparing values alone and not names or shapes.
+// Finds tensors that hold the same weights. It compares only values, and ignores names and shapes.
 //
-// A match extends until one of the two tensors ends. The longer tensor is then sampled again at that position, and the
-// search repeats. This finds the next matrix within a fused matrix, the next shard, or the next weight in an
-// optimiser's flat buffer.
+// A match extends until one of the two tensors ends. The finder then samples the rest of the longer tensor, and
+// searches again. For example, a fused QKV matrix is matched with Q, then K, then V. The same method handles a tensor
+// that is split across shards, and an optimiser's buffer of concatenated tensors.
 class SourceFinder {
  public:
   struct Target {
@@ -22,8 +22,8 @@ class SourceFinder {
     const Region* unit = nullptr;
     std::span<const Landmark> landmarks;
     int max_depth = kMaxChainDepth;
-    // True if the target already has a delta base of its own type and shape. Sources of that type are then
-    // not considered.
+    // True if the target can already be stored as a delta from a tensor of the same type and shape. The finder then
+    // ignores sources that have the target's type.
     bool has_delta_base = false;
     bool needs_finer = false;  // If true, sources of lower precision than the target are rejected.
 
@@ -46,8 +46,9 @@ class SourceFinder {
 
   SourceFinder(Ranking ranking, ReadOptions options) : ranking_(ranking), options_(std::move(options)) {}
 
-  // Both functions take effect in the next Search. The objects that the arguments point to must stay alive. All targets
-  // added between two calls of TakePredictions must be from the same file.
+  // A target is a tensor being packed, and a source is a tensor that may predict it. Both functions take effect in the
+  // next Search. The caller must keep alive whatever the arguments point to. All targets added between two calls of
+  // TakePredictions must be from the same file.
   void AddSource(const SourceLandmark& source);
   void AddTarget(const Target& target);
   void Search();
@@ -60,8 +61,9 @@ class SourceFinder {
   static std::optional<double> Score(const Landmark& target, const Landmark& source, int depth);
 
  private:
-  // A position in a flat buffer (many tensors concatenated into one) from which to scan for the next large tensor.
-  // Small tensors may come first. They are never sampled, so no match reveals where they end.
+  // A position in a flat buffer (many tensors concatenated into one) from which to scan for the next large tensor. A
+  // scan is needed because small tensors may lie in between. Small tensors are never sampled or matched, so the finder
+  // cannot tell how far to skip.
   struct Gap {
     uint32_t source;
     uint64_t from;
@@ -81,15 +83,17 @@ class SourceFinder {
   LandmarkIndex source_index_;
   // The positions in source tensors at which matches have ended, as {file, tensor offset, element index}.
   std::set<std::array<uint64_t, 3>> followed_sources_;
-  std::vector<Gap> gaps_;  // The positions in flat buffers from which scanning has not found a match yet.
+  std::vector<Gap> gaps_;  // The positions that ScanGaps may scan from. A position is removed once it leads to a match.
 
   std::deque<Target> targets_;
   std::deque<Probe> probes_;
   LandmarkIndex probe_index_;
   std::set<std::array<uint64_t, 2>> followed_targets_;
-  // The indices of the `probes_` to look up, because they are new or a similar source has been added.
+  // The indices of the `probes_` that need a lookup. A probe is queued when it is created, and again whenever a similar
+  // source tensor is added.
   std::set<uint32_t> due_;
-  // The `gaps_` that were scanned without finding any of the current targets.
+  // The entries of `gaps_` whose scan found nothing. TakePredictions clears this set, because a scan may succeed for
+  // the next targets.
   std::set<std::pair<uint32_t, uint64_t>> scanned_;
   uint32_t last_file_ = 0;  // The number of the file that holds the most recently chosen source.
 };

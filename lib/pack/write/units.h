@@ -22,7 +22,7 @@ struct TileScales {
 struct Region {
   Extent extent;
   const DType* dtype = nullptr;
-  // A hash of the type and shape. A tensor can be stored as a delta only from one with the same `kind`.
+  // A hash of the type and shape. A tensor and its delta base must have the same `kind`.
   uint64_t kind = 0;
   bool is_mixed = false;  // The region holds several small tensors.
   // `row` is the number of elements in a row. `matrix` is the number of elements in each matrix of a 3-D tensor. Each
@@ -38,15 +38,16 @@ struct FileToPack {
   SourcePtr content;
   std::optional<Stamp> stamp;
   std::optional<uint32_t> link;  // If this file is a link, the index of the earlier file that has its contents.
-  // The file's original absolute path. Set only for packs in the store, which holds the files of shrunk folders.
+  // The file's original absolute path. Set only for packs that the `shrink` command keeps in its store.
   std::string origin;
   // Returns the highest chain depth (see manifest.h) allowed for a chunk in the given range.
   std::function<int(Extent)> max_depth = [](Extent) { return kMaxChainDepth; };
   // If true, the file must not be predicted from a lower-precision copy of its weights.
   bool needs_finer_sources = false;
   std::vector<Region> tensors;  // In any order. They may overlap, and need not cover the file.
-  // Which bytes are needed to open the model in this file. The pack keeps a spare copy of them. The choices are no
-  // bytes, the start and end of the file, or all non-tensor data.
+  // Which bytes a reader needs in order to open the model in this file. The pack stores those bytes twice, in case of
+  // damage. kEnds means the start of the file and the non-tensor data near its end. kAllButTensors means the start of
+  // the file and all non-tensor data.
   enum class Needed { kNothing, kEnds, kAllButTensors } needed = Needed::kNothing;
 };
 

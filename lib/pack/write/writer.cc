@@ -130,8 +130,9 @@ class PackWriter {
       const Piece& piece = pieces_[index];
       const Bytes bytes = files_[piece.unit->file].content->Read(piece.extent, job_.read);
       const Digest plain_hash = LeafHash(bytes.span());
-      // This lookup only avoids encoding a duplicate chunk, and its result depends on thread timing. The lookup is
-      // repeated in the returned lambda, which runs in chunk order, so the output is deterministic.
+      // Skip encoding if an identical chunk has already been written. This check is only an optimisation, and its
+      // result depends on thread timing. The returned lambda checks again, in chunk order, and makes the real decision.
+      // That keeps the output deterministic.
       CodedChunk coded;
       if (!written.Find(plain_hash, piece.max_depth)) coded = coder.Code(piece, bytes, plain_hash, job_.read);
       return [&, piece, bytes, plain_hash, coded] {

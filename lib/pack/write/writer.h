@@ -14,7 +14,8 @@ namespace tensormount::pack {
 
 // The files to pack, and the settings.
 struct PackRequest {
-  // A tensor may be encoded against tensors in earlier files, and against tensors of higher precision.
+  // The order matters, because a tensor can be encoded against another in this pack only if the other is planned first.
+  // Tensors are planned from highest to lowest precision, and then in the order of these files.
   std::vector<FileToPack> files;
   std::vector<Manifest::Folder> folders;
   Bases bases;
