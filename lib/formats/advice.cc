@@ -20,8 +20,9 @@ std::optional<std::string> NameBeforeSplitting(const std::string& name) {
   return is_counted ? std::optional(name.substr(0, name.find_last_of(".-"))) : std::nullopt;
 }
 
-// Whether the files `names` are pieces that should be joined into the one file `whole`. They are not if the second file
-// is a model or a Git LFS pointer by itself. Nor are the shards of a pack, which must stay separate.
+// Whether the files `names` are pieces that should be joined into the one file `whole`. Returns false if the second
+// file is itself a model or a Git LFS pointer. Also returns false for the shards of a .tmpack archive, which must stay
+// separate.
 bool ArePieces(const Folder& folder, const std::string& whole, std::span<const std::string> names) {
   if (names.size() == 1) return MatchesGlob("*.part[0-9]*of[0-9]*", names[0]);
   const Probe second(folder.Open(names[1]));

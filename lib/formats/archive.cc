@@ -13,8 +13,8 @@ const ArchiveFormat* Identify(const SourcePtr& archive, std::span<const ZipMembe
   return found == kArchiveFormats.end() ? nullptr : *found;
 }
 
-// Accepts a zip that holds a model. Also accepts a zip that cannot be listed here, because it is damaged or is itself
-// compressed with gzip or zstd, since it may hold a model.
+// Accepts a zip that holds, or may hold, a model. A zip's members cannot be listed here if the zip is damaged or is
+// itself compressed with gzip or zstd. Such a zip is always accepted.
 bool RecogniseArchive(const Probe& probe) {
   if (!StartsLikeZip(probe)) return false;
   // The name of the first member usually reveals a PyTorch or NumPy file, and saves reading the central directory.
@@ -58,8 +58,9 @@ Model ReadArchive(const Input& input) {
   }
   const uint64_t start = members.empty() ? 0 : std::ranges::min(members, {}, &ZipMember::header_offset).header_offset;
   Model model = format->read(input, members);
-  // A program that saves twice to one open file appends a second zip, whose offsets count from the start of the file.
-  // Detect the first zip by its 22-byte end record, just before the second zip's first member.
+  // A program that saves twice to one open file leaves two zips in a row. The file then reads as the second zip alone,
+  // because that zip's offsets count from the start of the file. To detect the first zip, look for its 22-byte end
+  // record just before the second zip's first member.
   if (start >= 22 && start <= input.file->size() && input.file->Read({start - 22, 4}).text() == "PK\5\6") {
     model.skipped.push_back({"the file's start",
                              "it is an earlier zip, which `head -c " + std::to_string(start) + "` gives",

@@ -13,7 +13,8 @@
 
 namespace tensormount {
 
-// The start of a file, used to identify its format. The file's size may be unknown, and its end may be missing.
+// The start of a file, used to identify its format. Identification must work even if the file is truncated or its size
+// is unknown.
 struct Probe {
   explicit Probe(SourcePtr stored_file);
   // Reads the first `size` bytes, for the rare format that needs more than `head`.
@@ -65,7 +66,8 @@ enum class Rank : uint8_t {
 struct UsualName {
   const char* glob;
   Rank rank = Rank::kModel;
-  // True if only models use this name. A file that has the name but is not recognised then counts as a damaged model.
+  // True if only model files have names that match `glob`. A matching file then counts as a damaged model if no format
+  // recognises its content.
   bool is_only_for_models = true;
 };
 
@@ -78,8 +80,9 @@ struct Format {
   std::vector<std::string> (*members)(const Input&) = nullptr;
   // True if a file of this format only lists shards. It holds no tensors, and the shards do not refer back to it.
   bool is_index = false;
-  // Describes one file from its header alone. Set for formats whose header precedes all the data. When the file is
-  // compressed, the size that the header declares distinguishes a highly compressible model from a decompression bomb.
+  // Describes one file from its header alone. Only formats whose header precedes all the data set this function.
+  // It gives the expected size of a gzip or zstd file before decompression. That size tells a highly compressible model
+  // from a decompression bomb.
   Model (*read_header)(const Input&) = nullptr;
   // An optional cheap test of whether a recognised file is likely to hold a model.
   bool (*is_likely_model)(const Probe&) = nullptr;

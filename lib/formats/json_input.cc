@@ -146,7 +146,8 @@ bool IsJsonInUtf16(std::string_view start) {
   using namespace std::string_view_literals;
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) start.remove_prefix(2);
   const size_t brace = start.find_first_not_of(" \t\r\n\0"sv);
-  // In UTF-16, an ASCII character is one byte and a zero. Require that of the brace and of the character after it.
+  // UTF-16 pairs each ASCII byte with a zero byte. So require a zero after the brace, and another zero after the next
+  // character.
   return brace != std::string_view::npos && start[brace] == '{' && brace + 3 < start.size() &&
          start[brace + 1] == '\0' && start[brace + 3] == '\0' &&
          std::string_view("\" \t\r\n}").find(start[brace + 2]) != std::string_view::npos;

@@ -10,7 +10,7 @@
 
 namespace tensormount {
 
-// A JSON object from a model's file. The elements that it returns are valid only while it exists.
+// Parses a JSON object from a model's file. The returned simdjson elements must not outlive the JsonInput.
 class JsonInput {
  public:
   // `what` names the JSON in error messages.

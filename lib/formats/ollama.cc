@@ -32,8 +32,9 @@ std::string HashIn(simdjson::dom::element entry, const Source& manifest) {
   return digest.substr(7);
 }
 
-// Only a file whose name ends in manifest.json matches. The manifests in Ollama's own models directory do not, since
-// their layers are in another folder. Those models must be opened with an ollama:// URL.
+// Recognises an Ollama manifest whose file name ends in manifest.json. This excludes the manifests in Ollama's own
+// models directory, where the model's files are not beside the manifest. The user must open those models with an
+// ollama:// URL.
 bool RecogniseManifest(const Probe& probe) {
   return probe.stored->name().ends_with(ollama::kManifestName) && probe.HasAt(0, "{") &&
          probe.Mentions("\"schemaVersion\"") &&
@@ -68,8 +69,8 @@ Model ReadManifest(const Input& input) {
       input.runtime.Note(fmt::format("{}: its {} is not part of these tensors, but is files/{}",
                                      input.folder->Describe(""), layer.type, layer.file));
     } else if (layer.type != "json" && file->size() <= kMiB) {
-      // This metadata is specific to Ollama. The `true` sets describes_file, which keeps it out of any GGUF that we
-      // write.
+      // The final `true` sets MetadataEntry::describes_file. The GGUF writer omits entries with that flag, so this
+      // Ollama-specific metadata does not end up in a converted model.
       model.metadata.push_back(
           {"ollama." + layer.file.substr(0, layer.file.rfind('.')), std::string(file->Head(kMiB).text()), true});
     }

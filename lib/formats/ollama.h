@@ -25,8 +25,8 @@ struct Variant {
   std::string text;  // The inline manifest, if `hash` is empty.
 };
 
-// Returns the variants that `manifest` lists, with those for GGUF runners first. Returns nullopt for an ordinary
-// manifest, which lists layers instead.
+// Returns the builds of the model that `manifest` lists. Builds for inference engines that load GGUF come first.
+// Returns nullopt for an ordinary manifest, which lists the files of a single build.
 std::optional<std::vector<Variant>> ReadVariants(const Source& manifest);
 
 }  // namespace tensormount::ollama

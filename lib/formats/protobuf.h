@@ -1,7 +1,7 @@
 #pragma once
 
-// Reads protobuf's wire format from a Cursor. A protobuf library would load the whole message into memory, and in these
-// formats one message is the whole model.
+// Reads protobuf's wire format from a Cursor. We do not use a protobuf library, because it would load a whole message
+// into memory. In a format such as ONNX, one message is the whole model.
 
 #include <functional>
 #include <string>

@@ -19,14 +19,15 @@ Model ReadShard(const Input& input);
 std::vector<std::string> NumberedSet(const Folder& folder, const std::string& name);
 // Reads the shard that `index` lists as `name`.
 Model ReadListedShard(const Input& index, const std::string& name);
-// Returns a Check that reads every member of an archive. It lets `verify` cover even the members that the mount does
-// not show in its files/ directory.
+// Returns a Check that reads every file in an archive. With this Check, the `verify` command also covers the files that
+// the mount does not show in its files/ directory.
 Check CheckOfMembers(const FolderPtr& members);
 
-// Calls read(0) to read(count - 1), and returns `first` with the resulting models merged into it, in order. The calls
-// run concurrently, which matters on remote storage.
+// Reads `count` shards by calling read(0) to read(count - 1). Merges the shards into `first` in that order, and returns
+// the result. The calls run concurrently, which saves time on remote storage.
 Model ReadShards(const Input& leader, Model first, size_t count, const std::function<Model(size_t)>& read);
-// Reads the shards `names` with `read`, and merges them. `one` is any of those shards, and all must have its format.
+// Reads the shards `names` with `read`, and merges them. `one` may be any shard of the set. Every shard must have the
+// same format as `one`.
 Model ReadSiblings(const Input& one, const std::vector<std::string>& names,
                    const std::function<Model(const Input&, size_t)>& read);
 

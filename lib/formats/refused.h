@@ -15,7 +15,8 @@ struct Refusal {
   bool (*recognise)(const Probe&);
   std::string_view cause;
   std::string_view remedy;
-  // If true, then when a folder has such a file and no readable model, opening the folder fails with this explanation.
+  // Applies to a folder that has a file of this kind and no readable model. If true, opening that folder fails with
+  // `cause` and `remedy`.
   bool stands_for_model = true;
   ErrorKind kind = kUnsupported;
 };

@@ -90,9 +90,10 @@ class Ownership {
     }
   }
 
-  // Removes stale duplicates from `model`, and lists as lost the tensors that the index names but no shard has. A
-  // tensor that occurs only in shards where the index does not put it is kept. If there are several such copies, the
-  // last wins, as it does in model loaders. Returns the names of the tensors that were kept in this way.
+  // Removes stale duplicates of tensors from `model`. If the index names a tensor that no shard has, reports that
+  // tensor as lost.
+  // A tensor may occur only in the wrong shards, according to the index. Its last copy is then kept, as in model
+  // loaders. Returns the names of these misplaced tensors.
   std::vector<std::string> RemoveStaleCopies(Model& model) {
     std::unordered_set<std::string> served;
     for (size_t index = 0; index < tensor_count_ && !unlisted_.empty(); ++index) {
@@ -119,15 +120,15 @@ class Ownership {
 
  private:
   size_t tensor_count_ = 0;
-  // The tensors that are in a shard where the weight_map does not put them. Maps each one's position in the model's
-  // `tensors` to its shard's name, highest position first.
+  // The tensors that were found in a shard but that the weight_map does not list for that shard. The key is an index
+  // into Model::tensors, in descending order. The value is the shard's name.
   std::map<size_t, const std::string*, std::greater<>> unlisted_;
   std::map<std::string, const std::string*> missing_;
 };
 
-// Reports a missing shard if names like x-00001-of-00003 imply one that is neither in the index nor in the folder. Some
-// published models have gaps in their numbering, so nothing is reported if the tensors add up to the index's
-// total_size.
+// Reports a missing shard. For example, the name x-00001-of-00003 implies three shards, but the index and the folder
+// may have only two. Some published models just skip a number, so nothing is reported if the tensors' sizes add up to
+// the index's total_size.
 void NoteMissingFile(const WeightMap& weight_map, Model& model) {
   const std::optional<ShardName> shard = ShardName::Parse(WithoutWrapperSuffix(weight_map.begin()->first));
   if (!shard || shard->count <= weight_map.size() || shard->count > kMaxShards) return;

@@ -12,7 +12,7 @@ namespace tensormount {
 struct Trailing {
   Trailing(const SourcePtr& whole, uint64_t model_end);
 
-  // Throws the explanation as an error. Use this for formats whose own library rejects trailing data.
+  // Throws an error with `cause` and `remedy`. Use this for formats whose own library rejects trailing data.
   [[noreturn]] void Fail() const;
 
   SourcePtr file;

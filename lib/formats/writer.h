@@ -39,11 +39,11 @@ struct Writer {
   // Why the format cannot hold the tensor exactly, or an empty string if it can.
   std::string (*why_unsupported)(const Tensor&);
   bool (*holds)(const MetadataEntry&);
-  // Writes the model. The caller ensures that its names are unique, and that it has only the tensors and metadata that
-  // `why_unsupported` and `holds` accept.
+  // Writes the model. The caller must ensure that the names in the model are unique. The caller must also remove any
+  // tensor that `why_unsupported` rejects, and any metadata entry that `holds` rejects.
   void (*write)(const Model&, const Output&);
-  // Globs that match the name of every file that this format writes for a sharded model. Writing a new model to a
-  // folder replaces all the existing files that match.
+  // Globs for the file names of a sharded model in this format. Together they must match every file that the writer
+  // creates. Writing a new model to a folder replaces all the existing files that match.
   std::array<const char*, 3> set_files{};
   // Returns warnings about content that the format can hold but that its usual loaders reject.
   std::vector<std::string> (*cautions)(const Model&) = nullptr;

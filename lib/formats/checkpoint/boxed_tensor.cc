@@ -45,7 +45,8 @@ class ComparedReplicas final : public BoxContents {
  private:
   std::string tensor_;
   std::shared_ptr<const BoxContents> contents_;
-  // Maps the index of each box that is served to the indices of its duplicates.
+  // Several ranks may save the same box (rectangular part) of a tensor. This maps the index of the copy that is served
+  // to the indices of the other copies.
   std::multimap<size_t, uint32_t> replicas_;
 };
 

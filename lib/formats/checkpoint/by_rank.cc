@@ -62,8 +62,8 @@ std::optional<std::string> NextRank(const std::string& name) {
   return parsed->Sibling(std::to_string((parsed->rank + 1) % parsed->world_size));
 }
 
-// One rank's shard of one tensor. `cuts` and `coordinate` are as in DTensor, and are empty if the tensor is not a
-// DTensor.
+// One rank's shard of one tensor. For a DTensor, `cuts` gives the tensor dimension that each mesh axis shards, and
+// `coordinate` is the rank's position in the mesh. For any other tensor, both are empty.
 struct RankShard {
   Tensor local;
   Shape whole;
@@ -180,8 +180,8 @@ void AddRankShards(std::span<const RankShard> shares, Model& model) {
       return lose(fmt::format("a rank has {} of it, where its placement gives {}", ShapeText(share.local.shape),
                               ShapeText(expected)));
     }
-    // Shards at the same position should be replicas. But MoE experts that training code placed on different ranks
-    // itself also share a name and a position, so check that the values really are equal.
+    // Shards with the same name and position should be replicas, but check that their values really are equal. Training
+    // code may put a different MoE expert on each rank, under the same name and position.
     const RankShard& twin = *by_box.try_emplace(std::pair(box.start, box.size), &share).first->second;
     if (!HaveSameValues(twin, share))
       return model.skipped.push_back({boxed.name, "ranks that should have equal copies of it do not"});

@@ -20,18 +20,18 @@ struct CheckpointFormat {
   // Describes what is missing when the checkpoint's file `name` is opened alone. Null for formats in which opening any
   // one file opens the whole checkpoint.
   std::optional<Skipped> (*describe_part)(const std::string& name) = nullptr;
-  // Returns the name of the checkpoint's next file after `name`, wrapping around to the first. Null unless the format's
-  // file names include the number of files.
+  // Returns the name of the checkpoint's next file after `name`, wrapping around to the first. A format sets this
+  // function only if its file names include the number of files.
   std::optional<std::string> (*next_part)(const std::string& name) = nullptr;
   // The names of subfolders that belong to the checkpoint. If any are given, the first must exist.
   std::array<std::string_view, 2> subfolders{};
-  // Tests whether the subfolder `name` holds some of the checkpoint's data. Null unless the format keeps data in
-  // subfolders that have no fixed names.
+  // Tests whether the subfolder `name` holds some of the checkpoint's data. A format sets this function only if the
+  // names of its data subfolders vary.
   bool (*is_data_folder)(const Folder&, const std::string& name) = nullptr;
   // If true, a folder with such a checkpoint opens as that checkpoint, even if it also contains other models.
   bool outranks_files = false;
-  // Throws kAmbiguous if the files' timestamps suggest that they come from two different saves. Null unless timestamps
-  // are the only way to detect that in this format.
+  // Throws kAmbiguous if the files' timestamps suggest that the checkpoint mixes two different saves. A format sets
+  // this function only if it has no better evidence than timestamps.
   void (*require_one_save)(const Checkpoint&) = nullptr;
 };
 
@@ -53,10 +53,10 @@ struct Checkpoint {
   FolderPtr configuration = folder;  // The folder in which to look for the model's config.json.
 };
 
-// Whether opening a file with this name opens the whole checkpoint that it belongs to.
+// Whether opening the file `name` opens its whole checkpoint, rather than that file alone.
 bool OpensWholeCheckpoint(const std::string& name);
-// These take the name of a checkpoint file that can be opened alone. The first describes what is missing without the
-// other files. The second returns the name of the checkpoint's next file.
+// In both functions, `name` is a checkpoint file that can be opened alone. DescribePartOfCheckpoint says what the model
+// lacks without the other files. NextPartOfCheckpoint returns the name of the checkpoint's next file.
 std::optional<Skipped> DescribePartOfCheckpoint(const std::string& name);
 
 std::optional<std::string> NextPartOfCheckpoint(const std::string& name);

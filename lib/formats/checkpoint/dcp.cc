@@ -83,9 +83,9 @@ class RecordFiles {
         *runtime_);
   }
 
-  // Looks up the tensor `name` in a .distcp file that uses safetensors. Normally each record is a torch.save zip. But a
-  // file may instead end with one safetensors blob that holds all its tensors. The offset of every tensor's record then
-  // points to the start of that blob.
+  // Looks up the tensor `name` in a .distcp file that uses safetensors. A .distcp file is normally a series of
+  // torch.save zips, but it may instead end with one safetensors blob that holds all its tensors. In that layout,
+  // `record` gives the offset of the blob, not of the tensor.
   const dcp::SavedBox* FindInSafetensors(const dcp::Record& record, const std::string& name) const {
     const auto& boxes = safetensors_[record.file].Get([&] {
       const ModelFile& file = FileOf(record);
@@ -146,8 +146,8 @@ class Records final : public BoxContents {
   }
 
  private:
-  // Whether the box's stored length equals the size of its raw elements, which suggests that it is stored in
-  // safetensors. A torch.save zip has that length only by chance.
+  // Whether the stored length of this part of the tensor equals the size of its raw elements. Equal sizes suggest
+  // safetensors, because a torch.save zip would have that length only by chance.
   bool HasOnlyElements(size_t box) const {
     const dcp::Record& record = item_.records[box];
     return !record.is_zstd &&
@@ -167,8 +167,8 @@ Model ReadValue(const dcp::Item& item, const RecordFiles& files) try {
                        failure.Is(kDamage) ? Skipped::Kind::kLost : Skipped::Kind::kWeight}}};
 }
 
-// Returns a Skipped entry if the metadata claims a box (a part of the tensor) that is too large for its stored bytes.
-// Those bytes are not parsed until the tensor is read, so their length is the only check on the claim until then.
+// Returns a Skipped entry if a part of the tensor has too few stored bytes for its shape in the metadata. Only the
+// length can be checked here, because the bytes are not parsed until the tensor is read.
 std::optional<Skipped> FindBoxLargerThanRecord(const dcp::Item& item) {
   for (size_t box = 0; box < item.records.size(); ++box) {
     const dcp::Record& record = item.records[box];
@@ -211,8 +211,9 @@ Model ReadDcp(const Checkpoint& checkpoint, Runtime& runtime) {
     metadata.Add(start.files.back().stored);
     if (start.files.size() == 1) tensors_of_first_rank = CountTensors(metadata);
   }
-  // If all ranks hold the same tensors, a missing rank either leaves detectable gaps or loses nothing. If they hold
-  // different tensors, as in pipeline parallelism, a missing last rank cannot be detected.
+  // Check whether a missing last rank could go unnoticed. If all ranks hold parts of the same tensors, a missing rank
+  // either leaves detectable gaps or held only duplicates. But if ranks hold different tensors, as in pipeline
+  // parallelism, whole tensors could vanish without a trace.
   if (CountTensors(metadata) > tensors_of_first_rank) {
     RequireAllRanksAssumed(
         checkpoint.folder->Describe(""),

@@ -35,7 +35,9 @@ class Metadata::Reader {
 
  private:
   struct Located {
-    std::vector<uint64_t> starts;  // The start coordinates of all the records, concatenated.
+    // The coordinates at which each saved part starts in the tensor. A 2-D tensor has two numbers here for each element
+    // of `records`.
+    std::vector<uint64_t> starts;
     std::vector<Record> records;
   };
 
@@ -43,7 +45,8 @@ class Metadata::Reader {
     throw Error(kMalformed, file_, "what it says of " + Quoted(name) + " " + cause, kFetchAgain);
   }
 
-  // Bounds the work by the file's size, because a pickle can reference one long list from many tensors.
+  // Counts `count` units of work, and throws if the total is too large for the file's size. Without this limit, a small
+  // pickle could cause a huge amount of work by referring to one long list from many tensors.
   void Charge(uint64_t count) {
     spent_ += count;
     if (spent_ / 8 <= budget_) return;
@@ -121,8 +124,9 @@ class Metadata::Reader {
         "save it without that extension");
   }
 
-  // Adds to `item` the boxes in `chunks`, each with its storage location from `located`. A box with no location is
-  // ignored. Either another rank's metadata locates it, or it is reported later as a gap in the tensor.
+  // Adds to `item` the tensor parts that `chunks` lists. `located` says where in the files each part is stored. A part
+  // that `located` lacks is ignored, since another rank's metadata may have it. If no rank has the part, a gap in the
+  // tensor is reported later.
   void AddBoxes(Item& item, const Value& chunks, const Located& located) {
     if (!item.is_tensor) {
       item.records.insert(item.records.end(), located.records.begin(), located.records.end());

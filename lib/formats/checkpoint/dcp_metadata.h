@@ -15,13 +15,14 @@ struct Record {
   bool is_zstd = false;
 };
 
-// One entry of the checkpoint's state dict: a tensor, or any other Python value, which is saved in one piece.
+// One entry of the checkpoint's state dict. A tensor may be saved in several parts. Any other Python value is saved in
+// one piece.
 struct Item {
   BoxedTensor boxed;
   bool is_tensor = false;
   std::string type_name;  // Set only for a tensor of an unknown type.
-  // Where the data is stored. A tensor has one Record for each of its boxes. Any other value has one for each saved
-  // copy.
+  // Where the data is stored. A tensor has one Record for each rectangular part in `boxed`. Any other value has one
+  // Record for each saved copy.
   std::vector<Record> records;
 };
 

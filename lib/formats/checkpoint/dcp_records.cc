@@ -25,9 +25,10 @@ SourcePtr SafetensorsAtEnd(SourcePtr file) {
   return file;
 }
 
-// Reads a .distcp file without the checkpoint's metadata. The tensors' names are then unknown, but packing needs only
-// their types. The file is usually a series of zips. They are read from last to first, because only the end of a zip
-// says where that zip starts.
+// Reads a .distcp file without the checkpoint's metadata. The tensors' names are then unknown, but the `pack` command
+// needs only the tensors' types to compress the file.
+// The file is usually a series of zips. Read the zips from last to first, because only the end of a zip says where that
+// zip starts.
 Model ReadRecordsAlone(const Input& input) {
   const uint64_t size = input.file->size();
   if (size < kZipEndSize || input.file->Read({size - kZipEndSize, 4}).text() != "PK\5\6") {

@@ -7,7 +7,7 @@
 
 namespace tensormount::dcp {
 
-// Reads one torch.save zip from a .distcp file. It holds a single tensor or any other Python value. The names of the
+// Reads one torch.save zip from a .distcp file. The zip holds one Python value, usually a tensor. The names of the
 // resulting tensors and metadata start with `name`.
 Model ReadRecord(const SourcePtr& record, const std::string& name, Runtime& runtime);
 

@@ -29,12 +29,15 @@ std::vector<std::string> FindDcpSafetensors(std::span<const std::string> names) 
   return own;
 }
 
-// Throws if the file names show that a file is missing. Not every pair of rank and file number need exist, because a
-// rank does not write a file whose tensors other ranks already cover. But every rank up to the highest one seen must
-// have some file, and every file number must occur for some rank.
-// Any other missing file shows up later as a gap in a tensor, unless it belongs to the last rank. Neither the number of
-// ranks nor the tensors' full shapes are recorded, so losing such a file would only make tensors shorter. This function
-// therefore also throws if the last rank lacks a file, unless the user has asserted that none is lost.
+// Throws if the file names show that a file is missing. Each name has a rank and a file number. A rank may skip a
+// number, if other ranks already cover that file's tensors. So this function checks three things:
+// - Every rank, up to the highest one seen, has at least one file.
+// - Every file number occurs for at least one rank.
+// - The last rank has every file number. The user can waive this check by asserting that no file is lost, except when
+//   there are at least three ranks and all the others have the missing number.
+// Losing a file of an earlier rank leaves a gap in a tensor, which is detected later. Losing a file of the last rank
+// only makes tensors shorter. That loss would go unnoticed, because the checkpoint records neither the tensors' full
+// shapes nor the number of ranks.
 void RequireEveryRankAndFile(const Checkpoint& checkpoint, const Runtime& runtime) {
   ShardName last = ShardName::Parse(checkpoint.names.back()).value();
   const uint64_t ranks = RankOfShard(checkpoint.names.back()).value();
@@ -67,8 +70,8 @@ void RequireEveryRankAndFile(const Checkpoint& checkpoint, const Runtime& runtim
   }
 }
 
-// Assembles one tensor from its saved parts. Its full shape is not recorded, so use the smallest shape that contains
-// them all.
+// Assembles one tensor from its saved parts. The tensor's full shape is not recorded, so use the smallest shape that
+// contains all the parts.
 void AddSavedBoxes(std::span<const dcp::SavedBox> saved, bool compares_replicas, Model& model) {
   const Tensor& first = saved.front().tensor;
   BoxedTensor boxed{first.name, first.dtype, first.shape};
@@ -89,10 +92,10 @@ void AddSavedBoxes(std::span<const dcp::SavedBox> saved, bool compares_replicas,
 
 using BoxesByName = std::map<std::string, std::vector<dcp::SavedBox>, decltype(&NaturalLess)>;
 
-// Whether the tensor's last piece is shorter than the others, which proves that no later rank is missing. PyTorch gives
-// each rank an equal piece, and the last rank the remainder.
-// The proof needs a piece length greater than the number of ranks. With shorter pieces, the remainder can fall to an
-// earlier rank: 5 rows over 4 ranks gives pieces of 2, 2, 1 and 0.
+// Whether the tensor's last piece is shorter than the others. PyTorch gives each rank an equal piece and gives the last
+// rank the remainder, so a short piece proves that no later rank is missing.
+// This holds only if a full piece is longer than the number of ranks. Otherwise the remainder can fall to an earlier
+// rank: 5 rows over 4 ranks gives pieces of 2, 2, 1 and 0.
 bool EndsWithShortPiece(std::span<const dcp::SavedBox> boxes, uint64_t ranks) {
   const Shape& piece = boxes.front().tensor.shape;
   const dcp::SavedBox& last = boxes.back();
@@ -130,8 +133,8 @@ std::array<uint64_t, 2> EmbeddingShapeIn(const Folder& folder) {
   return {number({"vocab_size"}), number({"hidden_size", "n_embd", "d_model"})};
 }
 
-// If the last rank is missing, tensors are merely shorter and have no gaps. Returns a reason to suspect that, or an
-// empty string if the checkpoint is evidently complete.
+// Returns a reason to suspect that the last rank's files are missing, or an empty string if the checkpoint is evidently
+// complete. Such a loss is hard to detect, because it only shortens the tensors and leaves no gaps.
 std::string WhyLastRankMayBeMissing(const Checkpoint& checkpoint, const BoxesByName& by_name, const Model& model) {
   const uint64_t ranks = RankOfShard(checkpoint.names.back()).value();
   if (std::ranges::any_of(by_name, [&](const auto& one) { return EndsWithShortPiece(one.second, ranks); }) ||

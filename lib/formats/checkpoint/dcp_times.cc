@@ -28,9 +28,9 @@ bool WasWrittenAfter(const FolderEntry& file, Time saved) {
   const Time written = TimeOf(file.attributes.modified);
   if (written <= saved + kSlack) return false;
   const std::optional<Time> created = CreationTime(file.disk_path);
-  // The file is newer than the metadata. That is harmless if the file was also created after the metadata, as happens
-  // when a folder is copied without its timestamps. A second save instead overwrites the existing file, which keeps its
-  // old creation time.
+  // The file was modified after the metadata. Its creation time separates the two possible causes:
+  // - The folder was copied without its timestamps, which is harmless. The file was then created after the metadata.
+  // - A second save overwrote the file. The file then keeps its old creation time, from before the metadata.
   return !created || *created > written || *created < saved;
 }
 

@@ -6,9 +6,9 @@
 
 namespace tensormount::dcp {
 
-// A save writes its metadata last. If a second save into the same folder is killed, the old metadata describes a
-// mixture of old and new files, and only their timestamps show that. Throws kAmbiguous if the timestamps of local files
-// suggest such a mixture.
+// Throws kAmbiguous if the timestamps of local files suggest that the checkpoint mixes two saves. PyTorch writes the
+// metadata last. So killing a second save into the same folder leaves the old metadata beside a mixture of old and new
+// data files. Only the timestamps reveal the mixture.
 void RequireOneSave(const Checkpoint& checkpoint);
 
 }  // namespace tensormount::dcp

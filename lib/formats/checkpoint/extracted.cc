@@ -96,8 +96,9 @@ class TreeReader {
     return bytes.empty() ? MetadataText(Field(object, "name")) : bytes;
   }
 
-  // Takes the model's configuration from the copies of its original files under files/. Files that index.json lists as
-  // "outdated" are hidden. A configuration file that the user has put beside index.json overrides the copy in files/.
+  // Takes the model's configuration from files/, where `extract` copied the model's original files. Ignores any file
+  // that index.json lists as "outdated". If the user has put a configuration file beside index.json, that file
+  // overrides the copy in files/.
   void TakeOriginalConfiguration() {
     Configuration& configuration = model_.configuration;
     configuration.folder = folder_.Subfolder("files");

@@ -1,5 +1,5 @@
-// DeepSpeed's ZeRO checkpoints. The full-precision weights are flat vectors in the ranks' optimiser files, and rank 0's
-// model file says how to split those into parameters.
+// Reads DeepSpeed's ZeRO checkpoints. Each rank's optimiser file (*_optim_states.pt) holds full-precision weights as
+// flat vectors. Rank 0's model file (*_model_states.pt) says how to split the vectors into parameters.
 #include <fmt/core.h>
 
 #include <map>
@@ -71,8 +71,9 @@ struct RankFile {
     throw Error(kMalformed, file.name, cause, "use files from one and the same save");
   }
 
-  // Returns a string that is equal for files saved at the same optimiser step. Optimisers keep the step count in
-  // `state` or in `param_groups`, as a number or a tensor, so the string combines all of those.
+  // Returns a fingerprint of the optimiser's step count. Files saved at the same step have the same fingerprint. An
+  // optimiser may keep the count in `state` or in `param_groups`, as a number or as a tensor, so the fingerprint
+  // includes the values from both places.
   std::string StepsTaken() {
     std::string steps;
     for (const char* key : {"base_optimizer_state", "optimizer_state_dict"}) {
@@ -129,8 +130,8 @@ class ZeroReader {
     optimizer_.emplace(checkpoint.Open(OptimizerName(0)), runtime);
     ReadLayout(*optimizer_);
     model_file_.emplace(checkpoint.Open(stage_ == 3 ? ModelName(0) : kWholeModelFile), runtime);
-    // Refuse DeepSpeed's AutoEP (expert parallelism), which spreads experts across ranks. Only the model file records
-    // it.
+    // Refuse a checkpoint that uses DeepSpeed's AutoEP (expert parallelism), which spreads experts across ranks. Only
+    // the *_model_states.pt file shows whether AutoEP was used.
     for (const char* key : {"ds_autoep_layers", "autoep_layers"}) {
       if (model_file_->root().Find(key).size() > 0) RefuseParallelism(model_file_->file.name, "AutoEP expert");
     }
@@ -151,7 +152,9 @@ class ZeroReader {
       CutEachGroup(groups);
     }
     AddFrozen();
-    AddAliases();  // Add tied weights first, or AddRestOfModule would add its lower-precision copies of them instead.
+    // AddAliases adds the tied weights, and must run before AddRestOfModule. Otherwise AddRestOfModule would take those
+    // weights from *_model_states.pt, where they have lower precision.
+    AddAliases();
     AddRestOfModule();
     model_file_->AddMetadata(model_);
     optimizer_->AddMetadata(model_);
@@ -250,7 +253,8 @@ class ZeroReader {
     return shape;
   }
 
-  // Concatenates 1-D tensors. They must all have the same type, which must not pack several values into one element.
+  // Concatenates 1-D tensors. Throws if the tensors differ in type, or if their type packs several values into one
+  // element.
   Tensor Joined(std::span<const Tensor> parts) const {
     std::vector<SourcePtr> data;
     for (const Tensor& part : parts) {
@@ -272,7 +276,8 @@ class ZeroReader {
     if (places_.try_emplace(tensor.name, model_.tensors.size()).second) model_.tensors.push_back(std::move(tensor));
   }
 
-  // Stages 1 and 2: a group's parameters are concatenated into one vector, and each rank holds one contiguous part.
+  // Rebuilds the parameters for ZeRO stages 1 and 2. These stages concatenate each optimiser parameter group into one
+  // vector, and give each rank one contiguous part of that vector.
   void CutEachGroup(std::span<const Value> groups) {
     const Value paddings = optimizer_->optimizer().Find("param_alignment_paddings");
     for (size_t group = 0; group < groups.size(); ++group) {
@@ -294,7 +299,8 @@ class ZeroReader {
     }
   }
 
-  // Stage 3: every rank has an equal piece of every parameter, and the last pieces are padded.
+  // Rebuilds the parameters for ZeRO stage 3. This stage pads each parameter at the end and splits it into equal
+  // pieces, one for each rank.
   void CutAcrossRanks(std::span<const Value> groups) {
     std::vector<Tensor> flats;
     for (const ZeroRank& rank : ranks_) flats.push_back(Joined(rank.groups));
@@ -351,8 +357,8 @@ class ZeroReader {
     });
   }
 
-  // Adds the tensors that only the model file has: buffers and, in ZeRO stage 1, frozen parameters. Floating-point
-  // buffers are cast to F32, as DeepSpeed's own conversion script does.
+  // Adds the tensors that only the *_model_states.pt file has. These are the buffers and, in ZeRO stage 1, the frozen
+  // parameters. Floating-point buffers are cast to F32, as DeepSpeed's own conversion script does.
   void AddRestOfModule() {
     std::set<std::string_view> buffers;
     const Value names = model_file_->root().Find("buffer_names");

@@ -26,9 +26,9 @@ SourcePtr StorageOf(Tables& tables, const fb::FlatArray& array);
 // The Skipped entry for an array whose type is not in kTypes.
 Skipped Unservable(std::string name, fb::ElementType type);
 
-// Adds an array to `model` as a tensor, or lists it as skipped. The array's shape field must be ND4J's full shape
-// information: rank, dimensions, strides and flags (schemas/array.fbs calls this dialect A). `declared` is the type of
-// the graph variable that owns the array, or Inherit if there is none.
+// Adds an array to `model` as a tensor, or lists it as skipped. The array's shape field must hold ND4J's full shape
+// information: rank, dimensions, strides and flags. See "dialect A" in schemas/array.fbs.
+// If the array belongs to a graph variable, pass the variable's type as `declared`. Otherwise pass Inherit.
 void AddArray(Tables& tables, const fb::FlatArray& array, std::string name, fb::ElementType declared, Runtime& runtime,
               Model& model);
 

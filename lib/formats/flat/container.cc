@@ -56,8 +56,8 @@ bool IsInRoot(const Table& root, SectionType type) {
   return static_cast<size_t>(type) < kSlots.size() && root.CheckField(kSlots[static_cast<size_t>(type)]);
 }
 
-// Tells zlib data from raw deflate. A raw deflate stream could start like a zlib header only if its encoder wrote
-// non-zero padding bits.
+// Tells zlib data from raw deflate. The test is reliable in practice. Read as raw deflate, a zlib header would start an
+// uncompressed block with non-zero padding bits, and encoders write zeros there.
 bool HasZlibHeader(const Source& stored) {
   const Bytes head = stored.Head(2);
   return head.size() == 2 && (head.data()[0] & 0x8F) == 8 && Load<uint16_t>(head.data(), std::endian::big) % 31 == 0;
@@ -94,7 +94,7 @@ std::optional<Container> Container::Open(const Input& input) {
   if (IsGraph(*tables, root)) return std::nullopt;
   Container container(input);
   container.ReadRoot(*tables, root);
-  // Reject an empty container, because a damaged SameDiff graph can parse as one.
+  // Reject an empty container, because a damaged SameDiff graph can be mistaken for an empty container.
   const Content& content = container.root_content_;
   if (container.sections_.empty() && !container.shard_ && content.rest.metadata.empty() &&
       content.rest.tensors.empty() && content.rest.skipped.empty() && content.graph.tensors.empty()) {
@@ -148,7 +148,8 @@ void Container::ReadSectionHeaders(Tables& tables, const Table& root) {
     stored.push_back(Slice(input_.file, section.extent));
     tables.Exclude(section.extent);
     if (at.type() == SectionType::Header) {
-      stored.pop_back();  // The header section holds the checksum, so the checksum does not cover it.
+      // Leave the header section out of the checksummed data, because that section stores the checksum.
+      stored.pop_back();
       take_header(Unpack(section).Root<fb::ContainerHeader>());
     } else if (at.type() == SectionType::ShardInfo) {
       Tables info = Unpack(section);

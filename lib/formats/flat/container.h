@@ -19,8 +19,9 @@ class Container {
     int count = 0;
     std::string base_filename;
   };
-  // The tensors from graphs (`graph`), and everything else (`rest`). They are kept apart until all shards have been
-  // read, because a tensor in any shard's arrays section overrides a graph's tensor of the same name.
+  // What was read from a container file. `graph` has the tensors of its SameDiff graphs, and `rest` has everything
+  // else. The two are merged only after all shards have been read. The reason is that any shard's arrays section may
+  // override a graph's tensor of the same name.
   struct Content {
     Model graph;
     Model rest;

@@ -67,8 +67,9 @@ std::vector<int64_t> ShapeRecord(const Tensor& tensor) {
   return record;
 }
 
-// FlatBufferBuilder would need the tensor data in memory. So the tables are built with empty buffers, and each buffer's
-// offset is then patched to point past the tables, at data that is streamed.
+// Builds the section that holds the tensors, without loading their data into memory as FlatBufferBuilder would. First
+// builds the tables with empty data buffers. Then patches each buffer's offset to point past the tables, where the
+// tensor data is streamed.
 SourcePtr ArraysSection(std::span<const Tensor> tensors) {
   FlatBufferBuilder builder;
   std::vector<Offset<fb::ArrayEntry>> entries;
@@ -108,8 +109,8 @@ SourcePtr MetadataSection(std::span<const MetadataEntry> metadata) {
   return Literal(Finished(builder, fb::CreateMetadataSectionDirect(builder, &entries)));
 }
 
-// Builds the root table. Its size does not depend on the sections' offsets, so it can be measured before they are
-// known.
+// Builds the root table. The table's size does not depend on the sections' offsets, so the caller can measure the table
+// before placing the sections.
 std::string Root(std::span<const Section> sections, Compression compression, std::optional<Shard> shard) {
   FlatBufferBuilder builder;
   builder.ForceDefaults(true);

@@ -16,8 +16,8 @@ namespace {
 
 using flat::Container;
 
-// FlatBuffer builders put the root table and its vtable at the start of the file. Checks that both are present and
-// plausible.
+// Checks that the file starts with a plausible root table and vtable. FlatBuffer builders put both at the start of the
+// file.
 bool RecogniseFlatBuffer(const Probe& probe) {
   const std::string_view head = probe.head;
   if (head.size() < 16) return false;
@@ -25,8 +25,8 @@ bool RecogniseFlatBuffer(const Probe& probe) {
   if (root < 4 || root % 4 != 0 || root + 4 > std::ssize(head)) return false;
   const int64_t vtable = root - Load<int32_t>(&head[root]);
   if (vtable < 4 || vtable % 2 != 0) return false;
-  // The vtable may lie beyond the bytes in `head` if the root shares it with another table. It cannot be checked then,
-  // so require only that the root table comes first.
+  // If the root table shares its vtable with another table, the vtable may lie beyond `head` and cannot be checked. In
+  // that case, require only that the root table comes first in the file.
   if (vtable + 64 > std::ssize(head) && head.size() >= 4 * kKiB) return root <= 8;
   if (vtable + 4 > std::ssize(head)) return false;
   const auto entry = [&](int64_t at) { return Load<uint16_t>(&head[vtable + at]); };
@@ -40,8 +40,8 @@ bool RecogniseFlatBuffer(const Probe& probe) {
   return true;
 }
 
-// Returns the other files in the folder of `first` that say they are shards of the same model, keyed by shard index.
-// Unreadable files are ignored.
+// Searches the folder of `first` for the other shards of the same model, going by each file's own shard information.
+// The result is keyed by shard index. Unreadable files are ignored.
 std::multimap<int, Container> FindSiblings(const Container& first) {
   const Input& input = first.input();
   const Container::Shard& own = first.shard().value();
@@ -113,7 +113,8 @@ Model ReadContainerSet(const Container& first) {
     for (const Tensor& tensor : model.tensors) in_arrays.insert(tensor.name);
     for (const Skipped& skipped : model.skipped) in_arrays.insert(skipped.name);
   }
-  // An unreadable section may have overridden any of the graph's tensors, so then none of them can be trusted.
+  // An arrays section can override any of the graph's tensors. So if a section is unreadable, any of those tensors may
+  // be out of date, and all of them are skipped.
   const bool lost_a_section = FindWorstSkipped(model.skipped, Need::kNothingLost) != nullptr;
   std::erase_if(graph.tensors, [&](const Tensor& tensor) {
     if (in_arrays.contains(tensor.name)) return true;

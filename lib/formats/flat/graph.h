@@ -8,8 +8,8 @@
 
 namespace tensormount::flat {
 
-// Whether `root` is a graph rather than a ModelContainer. The only way to tell is that a graph has a list of variables,
-// all of which are valid and have names.
+// Whether `root` is a graph rather than a ModelContainer. Neither format has a magic number. So `root` counts as a
+// graph if it has a non-empty list of variables, and every variable is valid and has a name.
 bool IsGraph(Tables& tables, const Table& root);
 
 // The array of a graph variable, or of the state of an updater (SameDiff's word for an optimiser).

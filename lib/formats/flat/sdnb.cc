@@ -62,9 +62,10 @@ class Arrays {
               array != nullptr && array->byte_order() == 1, model);
   }
 
-  // An array with no dimensions and no data is normally ND4J's empty array. But one early SDNB writer did not save the
-  // values of scalars, so its scalars look the same. That writer also wrote an array entry for every variable, even one
-  // with no data there. If the file has such entries, this lists the ambiguous arrays as skipped.
+  // Lists the arrays that have no dimensions and no data as skipped, if they may be scalars whose values were lost.
+  // Such an array is normally just ND4J's empty array. But one early SDNB writer saved scalars without their values,
+  // and those scalars look the same. That writer also left placeholder arrays, without data, for other variables.
+  // `describes_unsaved_` is true if the file has such placeholders.
   void ResolveEmptyScalars(Model& model) const {
     if (!describes_unsaved_) return;
     std::erase_if(model.tensors, [&](const Tensor& tensor) { return rank_zero_.contains(tensor.name); });
@@ -141,7 +142,8 @@ Model ReadSdnb(const Input& input) {
   const std::vector<std::string> names = ShardNames(input);
   if (names.empty()) return ReadSdnbFile(input);
   Model model = ReadSiblings(input, names, [](const Input& shard, size_t) { return ReadSdnbFile(shard); });
-  // Shard 0 lists every variable, and a later shard has its data. So keep the last entry for each name.
+  // A name can occur twice: shard 0 lists every variable, even if the variable's data is in a later shard. Keep the
+  // last entry for each name, since that entry has the data.
   std::set<std::string> seen;
   const auto keep_last = [&](auto& items) {
     std::ranges::reverse(items);

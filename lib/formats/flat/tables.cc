@@ -47,7 +47,8 @@ Bytes Tables::Load() {
     std::optional<Bytes> mapped = buffer_->Map(all);
     return mapped && reinterpret_cast<uintptr_t>(mapped->data()) % 8 == 0 ? mapped : std::nullopt;
   };
-  // Mapping a checksummed source reads all of it, so for such a source first look for a cached copy of the tables.
+  // Mapping a source that has a checksum is slow, because the whole source must be read and verified. For such a
+  // source, look for a cached copy of the tables first.
   const bool is_free_to_map = buffer_->integrity() == Integrity::kNone;
   if (std::optional<Bytes> mapped = is_free_to_map ? map() : std::nullopt) return *std::move(mapped);
   if (const std::optional<Bytes> note = runtime_.cache.GetNote(NoteKey())) return Rebuild(note->span(), all.size);

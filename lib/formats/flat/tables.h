@@ -60,7 +60,8 @@ class Tables {
   // Reads a 32-bit field of a table whose layout is not yet known. Returns nullopt if it is absent or out of bounds.
   std::optional<int32_t> Int32(const Table& parent, flatbuffers::voffset_t slot) const;
 
-  // These return copies. Many tables can point at one long value, so the total number of bytes copied is limited.
+  // These functions return copies, and throw if the total size of all copies exceeds a limit. The limit is needed
+  // because many tables in a small file can point at the same long value.
   std::string Text(const String* text);
   std::vector<std::string> Texts(const List<String>* texts);
   template <typename T>
@@ -71,8 +72,8 @@ class Tables {
     return copy;
   }
 
-  // Returns tensor data as a slice of the underlying file. It cannot point into this object's copy of the FlatBuffer,
-  // because a copy that came from the cache omits tensor data.
+  // Returns tensor data as a slice of the underlying file. The result does not use the in-memory FlatBuffer, because
+  // that buffer lacks the tensor data if it was loaded from the cache.
   SourcePtr Payload(const flatbuffers::Vector<uint8_t>* data);
   // Like the overload above, for a vector of numbers wider than a byte.
   template <typename T>
@@ -89,7 +90,8 @@ class Tables {
   }
   // Roughly where the FlatBuffer ends: the highest offset of any table or data that has been accessed so far.
   uint64_t end_offset() const { return end_offset_; }
-  // Caches everything except the tensor data, so that the next mount can list the tensors without decoding the buffer.
+  // Saves the FlatBuffer in the cache, without its tensor data. The next mount can then list the tensors without
+  // downloading, decompressing or verifying the whole buffer.
   void Remember();
 
   [[noreturn]] void Fail(std::string_view cause = "is cut short or damaged") const;

@@ -1,8 +1,9 @@
 #pragma once
 
-// The block layouts of ggml's linearly quantised types, such as Q4_0 and Q6_K. Packs use this code to compress a tensor
-// by predicting it from the same weights in another type. Decoding must repeat that prediction exactly, so the order of
-// the float operations is part of the pack format.
+// The block layouts of ggml's linearly quantised types, such as Q4_0 and Q6_K.
+// The .tmpack compressor also uses this code. For example, it predicts a Q8_0 tensor from the same weights in BF16, and
+// stores only the differences. The decompressor must repeat that prediction exactly, so the order of the float
+// operations here is part of the .tmpack format.
 
 #include "base/numbers.h"
 #include "model/floats.h"
@@ -33,7 +34,7 @@ U8<kBytes * 8 / kBits> Unstripe(const U8<kBytes>& bytes) {
   return values;
 }
 
-// The inverse of Unstripe. Packs the `kBits` bits of each value that start at bit `kFrom`.
+// The inverse of Unstripe. Takes `kBits` bits from each value, starting at bit `kFrom`, and packs them into bytes.
 template <int kBits, size_t kStripe, int kFrom = 0, size_t kCount>
 U8<kCount * kBits / 8> Stripe(const U8<kCount>& values) {
   U8<kCount * kBits / 8> bytes;

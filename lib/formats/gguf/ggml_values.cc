@@ -1,5 +1,5 @@
-// Decodes ggml's block types. Each struct mirrors a block's layout. Do not reorder the float operations, since that
-// changes the results.
+// Decodes ggml's quantised block types to floats. Each struct mirrors the stored layout of one block type. Do not
+// reorder the float operations, since that would change the rounding.
 #include "formats/gguf/ggml_values.h"
 
 #include <cmath>

@@ -14,8 +14,8 @@ inline constexpr uint64_t kLargestMetadata = 256 * kMiB;
 inline constexpr std::string_view kAlignmentKey = "general.alignment";
 inline constexpr uint64_t kDefaultAlignment = 32;
 
-// Reads the counts, strings and values of a GGUF header. It limits the total text and the total number of array
-// elements, over all calls.
+// Reads the counts, strings and values of a GGUF header. The reader keeps running totals of the text and of the array
+// elements that it has read, and throws if either total exceeds its limit.
 class MetadataReader {
  public:
   // `in` must outlive the reader.

@@ -8,7 +8,8 @@ constexpr std::string_view kChunkArray = "an array of chunks";
 // Code that HDF5's fixed arrays and extensible arrays share. In both, each block holds the address of the array's
 // header, and the elements of a large block are stored in separate pages.
 struct ArrayBlocks {
-  // Reads and checks one block. `size` counts only the bytes that follow the block's header-address field.
+  // Reads and checks one block. Every block starts with a signature, two bytes, and the address of the array's header.
+  // `size` is the number of bytes that follow that address, not counting the checksum.
   Fields Read(uint64_t address, std::string_view signature, uint64_t size) const {
     Fields block = file.ReadChecked({address, 6 + file.address_size() + size}, signature, kChunkArray);
     block.Require(block.U8() == 0);
@@ -25,8 +26,8 @@ struct ArrayBlocks {
       visit(number, in.Part(element_size, kChunkArray));
   }
 
-  // Visits the elements in a block's pages. `bitmap` marks the pages that were written. `block` must have been read to
-  // its end, because the pages are located from its position: they start after its checksum.
+  // Visits the elements in a block's pages. `bitmap` marks the pages that were written. The caller must have read
+  // `block` to its end. This function expects the block's checksum at block.offset(), and the pages after the checksum.
   void VisitPages(const Fields& block, Extent numbers, std::string_view bitmap, uint64_t first_bit) const {
     const uint64_t page_size = page_length * element_size + kChecksumSize;
     for (uint64_t page = 0; page < PagesFor(numbers.size); ++page) {
@@ -51,10 +52,10 @@ struct ArrayBlocks {
   uint64_t page_length = 0;
 };
 
-// Walks an HDF5 extensible array. Its first few elements are in the index block. The rest are in data blocks, which are
-// grouped into levels. From one level to the next, the block length and the number of blocks take turns to double. The
-// index block points directly to the data blocks of the first few levels. For each later level it points to a secondary
-// block, which lists that level's data blocks.
+// Walks an HDF5 extensible array. The first few elements are in the index block. The rest are in data blocks, which are
+// grouped into levels. Successive levels have 1 block of n elements, 1 of 2n, 2 of 2n, 2 of 4n, and so on.
+// The index block points directly to the data blocks of the first few levels. For each later level, the index block
+// points to a secondary block, which lists that level's data blocks.
 class ExtensibleArray {
  public:
   explicit ExtensibleArray(const ArrayBlocks& blocks) : blocks_(blocks) {}

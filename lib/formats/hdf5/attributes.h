@@ -27,7 +27,8 @@ class AttributeReader {
   std::map<uint32_t, Extent> ReadGlobalHeap(uint64_t address);
 
   File& file_;
-  // Maps a heap's address to the extents of its strings, by object number.
+  // Where the strings in HDF5's global heaps are. The outer key is a heap's address, and the inner key is a string's
+  // object number in that heap.
   std::map<uint64_t, std::map<uint32_t, Extent>> global_heaps_;
 };
 

@@ -7,8 +7,8 @@ uint32_t Lookup3(ByteSpan bytes) {
   std::array<uint32_t, 3> state{};
   state.fill(0xDEADBEEF + static_cast<uint32_t>(bytes.size()));
   if (bytes.empty()) return state[2];
-  // The two inner loops are lookup3's mix() and final(). Its variables a, b and c are the three words of `state`, and
-  // they swap roles from one round to the next.
+  // The two loops over `round` are lookup3's mix() and final(). The three words of `state` are lookup3's variables a, b
+  // and c, which swap roles from one round to the next.
   for (;; bytes = bytes.subspan(kStep)) {
     std::array<uint32_t, 3> words{};
     std::memcpy(words.data(), bytes.data(), std::min(bytes.size(), kStep));

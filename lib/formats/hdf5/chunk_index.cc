@@ -41,8 +41,8 @@ class ChunkIndexReader {
 
   void Add(const Shape& position, const StoredChunk& chunk) {
     const std::optional<uint64_t> number = grid_.NumberOf(position);
-    // A chunk may lie outside the dataset's shape only if the dataset is resizable, since a writer may have been
-    // extending it. Such a chunk is ignored.
+    // Ignore a chunk that lies outside the shape of a resizable dataset, since a writer may have been extending the
+    // dataset. In a fixed-size dataset, such a chunk is an error.
     Require(number || space_.shape != space_.largest);
     if (!number) return;
     Require(chunks_[*number].extent.size == 0 && chunk.extent.size > 0 && chunk.extent.FitsIn(file_.source()->size()));
@@ -110,8 +110,9 @@ class ChunkIndexReader {
     });
   }
 
-  // Reads one entry of a chunk index: the chunk's address and, if the dataset has filters, its size and filter mask.
-  // The size field has no fixed width. It takes all the bytes that the mask and the final `bytes_after` do not.
+  // Reads one entry of a chunk index. The entry starts with the chunk's address. If the dataset has filters, the
+  // chunk's size and a 4-byte filter mask follow. The last `bytes_after` bytes of the entry are left unread. The width
+  // of the size field varies, so it is computed from the entry's length.
   std::optional<StoredChunk> ReadEntry(Fields& entry, uint64_t bytes_after) const {
     const std::optional<uint64_t> address = entry.OptionalAddress();
     if (!address) return std::nullopt;

@@ -13,8 +13,8 @@ struct StoredChunk {
   uint32_t skipped_filters = 0;  // A bit for each filter that was not applied to this chunk.
 };
 
-// Returns every chunk of the dataset, in ChunkGrid order. The caller must have checked the number of chunks, and that
-// the chunks have the dataset's rank.
+// Returns every chunk of the dataset, in C order of the chunks' positions. The caller must have checked that the number
+// of chunks is within the limit, and that the chunks have as many dimensions as the dataset.
 std::vector<StoredChunk> ReadChunkIndex(File& file, const Layout& layout, const Dataspace& space, bool has_filters);
 
 }  // namespace tensormount::hdf5

@@ -55,7 +55,7 @@ class FilteredChunk final : public Filter<BlockSource> {
   Bytes Decode(const Block& block, const ReadOptions& options) const override {
     if (!settings_->uses_scratch) return DecodeWhole(options);
     const Key& key = scratch_key_.Get([&] {
-      // Another FilteredChunk object for the same chunk may already have written it to the scratch file.
+      // The decoded chunk may already be in the scratch file, since several FilteredChunk objects can share a chunk.
       const Lock lock(settings_->filling_scratch);
       if (!runtime().scratch.Get(identity(), {})) runtime().scratch.Put(identity(), DecodeWhole(options).span());
       return identity();
@@ -80,8 +80,9 @@ class FilteredChunk final : public Filter<BlockSource> {
   Once<Key> scratch_key_;
 };
 
-// Reading a dataset in C order visits each chunk of a row of chunks many times. Returns the total size of the chunks
-// that such a read alternates between.
+// Returns the total size of the chunks that a sequential read of the dataset needs at the same time. For example, in a
+// 2-D dataset with 100x100 chunks, each of the first 100 rows crosses the same chunks. The result is then the size of
+// those 100 rows.
 uint64_t BytesInUseTogether(const Shape& shape, const Shape& chunk_shape, uint32_t width) {
   uint64_t bytes = width;
   bool spans_rows = false;
@@ -155,7 +156,9 @@ SourcePtr JoinChunks(ChunkedDataset dataset, Runtime& runtime) {
   const ChunkGrid& grid = contents->grid();
   if (grid.count() == 1) return contents->Open(0);
   Boxes boxes(shape.size());
-  Arrangement arrangement;  // A grid covers the shape exactly and is already sorted, so Arrangement::Of is not needed.
+  // Skip the sorting and the coverage check of Arrangement::Of. The cells of a grid are already sorted, and cover the
+  // shape exactly.
+  Arrangement arrangement;
   for (uint32_t number = 0; number < grid.count(); ++number) {
     grid.AddBox(grid.PositionOf(number), boxes);
     arrangement.used.push_back(number);

@@ -64,8 +64,8 @@ DatasetReader::Result DatasetReader::Read(const Object& object, const std::strin
   return Slice(file_.source(), data);
 }
 
-// Handles a dataset whose data was never written. It becomes a tensor only if it has an explicit fill value. Without
-// one, it more likely comes from an interrupted save than stands for a tensor of zeros.
+// Handles a dataset whose data was never written. The dataset becomes a tensor only if it has an explicit fill value. A
+// dataset with no such value probably comes from an interrupted save, so it is not served as zeros.
 DatasetReader::Result DatasetReader::ReadUnwritten(const Dataset& dataset) {
   const FillValue fill = ReadFillValue(dataset.object, dataset.dtype.block_bytes);
   if (fill.kind != FillValue::Kind::kChosen) return "it was never given data";

@@ -4,9 +4,9 @@
 //
 // This folder does not use libhdf5, for these reasons:
 // - libhdf5 trusts the file, and has a long and continuing record of buffer overruns on damaged input. A crash would
-//   end a mount, or the program that loaded our library, so both would need a child process for it.
-// - It runs under one global lock, and loads filter plugins and opens other files when a file tells it to.
-// - It would replace only the parsing of structures. Reading through a Source would still need our own file driver, and
+//   end a mount, or the program that loaded our library. We would have to run libhdf5 in a child process.
+// - libhdf5 runs under one global lock. An input file can also make it load filter plugins and open other files.
+// - libhdf5 would replace only our parser. Reading through a Source would still need our own file driver, and
 //   decoding in parallel into the cache would still need our own filters.
 // - Debian 12 has version 1.10, which cannot read everything that h5py's version 2.0 writes.
 
@@ -21,7 +21,8 @@ inline constexpr uint64_t kChecksumSize = 4;
 // Returns the offset of the superblock. It is at 0, or at 512, 1024, 2048 and so on if the file starts with user data.
 std::optional<uint64_t> FindSuperblock(const Source& file);
 
-// Reads an HDF5 file's metadata structures, and limits the total number of bytes read. Not thread-safe.
+// Reads an HDF5 file's metadata structures. Throws if the total number of bytes read exceeds a limit, so that a
+// malformed file cannot cause endless work. Not thread-safe.
 class File {
  public:
   // Reads the superblock. Without `verify`, checksums are ignored.
@@ -40,7 +41,8 @@ class File {
   Fields Read(Extent extent, std::string_view signature, std::string_view what);
   // Like Read, but also verifies the checksum that follows `extent`.
   Fields ReadChecked(Extent extent, std::string_view signature, std::string_view what);
-  // Verifies a structure that contains its own checksum, which is computed with that field set to zero.
+  // Verifies a structure that stores its own checksum at offset `checksum_at`. The checksum is computed as if its own
+  // four bytes were zero.
   void CheckInPlace(Extent extent, uint64_t checksum_at, std::string_view what);
 
   // Counts `bytes` against the limit on total reading, and throws if the limit is exceeded. The file's size alone does

@@ -139,7 +139,8 @@ std::optional<std::string> Pipeline::WhyUnsupported() const {
     if (!IsCompression(step) && step.id != Id::kShuffle && step.id != Id::kFletcher32)
       return "it needs the filter " + FilterName(static_cast<int>(step.id)) + ", which `h5repack -f NONE` removes";
   }
-  // Decompression needs the output size, and the file does not record the size between two compression filters.
+  // Decompression needs to know its output size. If a chunk was compressed twice, the size after the first compression
+  // is unknown, because the file does not record it.
   if (std::ranges::count_if(steps_, IsCompression) > 1) return "it is compressed twice";
   return std::nullopt;
 }

@@ -49,7 +49,8 @@ Fields FractalHeap::RequireBlockStart(Fields block, uint64_t heap_offset) const 
 }
 
 void FractalHeap::ReadDirectBlock(Extent extent, uint64_t heap_offset) {
-  const Fields whole = file_.Read(extent, "", kHeapBlock);  // Keep the signature, since object offsets include it.
+  // Keep the block's signature in `whole`, because the offsets of heap objects count from the very start of the block.
+  const Fields whole = file_.Read(extent, "", kHeapBlock);
   Fields head = whole;
   head.Require(head.Take(4) == "FHDB");
   head = RequireBlockStart(head, heap_offset);

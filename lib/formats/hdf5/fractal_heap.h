@@ -35,7 +35,8 @@ class FractalHeap {
   uint64_t offset_size_ = 0;
   uint64_t length_size_ = 0;
   std::map<uint64_t, Fields> blocks_;  // Keyed by offset in the heap.
-  std::map<uint64_t, Extent> huge_;    // Where the objects that are too large for a block are, keyed by object ID.
+  // Objects that are too large for a block are stored elsewhere in the file. This maps their IDs to their locations.
+  std::map<uint64_t, Extent> huge_;
 };
 
 }  // namespace tensormount::hdf5

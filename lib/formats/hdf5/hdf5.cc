@@ -79,8 +79,8 @@ class DatasetFinder {
     if (const auto* reason = std::get_if<std::string>(&data)) return model_.skipped.push_back({path, *reason});
     const auto& stored = std::get<SourcePtr>(data);
     model_.tensors.push_back({path, dtype, shape, type.is_big_endian ? FromBigEndian(stored, *dtype) : stored});
-    // Keras names a layer's variables vars/0, vars/1 and so on, so a quantised kernel cannot be recognised by a scale
-    // tensor's name. Instead, treat every 8-bit integer matrix under vars/ as quantised.
+    // A quantised weight is normally recognised by the name of its scale tensor. That fails here, because Keras names a
+    // layer's variables just vars/0, vars/1 and so on. So treat every 8-bit integer matrix under vars/ as quantised.
     model_.tensors.back().is_quantised_data = (dtype == &dtypes::kI8 || dtype == &dtypes::kU8) && shape.size() >= 2 &&
                                               Path(path).parent_path().filename() == "vars";
   }

@@ -48,7 +48,7 @@ void ReadIndexChoice(Fields& in, Layout& layout) {
     layout.size = in.Length();
     layout.skipped_filters = in.U32();
   }
-  // Skip the index's parameters, which its own header repeats.
+  // Skip the parameters of the chunk index. The index has another copy of them in its own header.
   if (layout.index == kFixedArray) in.Skip(1);
   if (layout.index == kExtensibleArray) in.Skip(5);
   if (layout.index == kTree) in.Skip(6);

@@ -50,7 +50,8 @@ inline constexpr std::string_view kSpecialPrefix = "special:";
 // Adds `item` to `model`: as metadata if it is text named with kSpecialPrefix, and otherwise as a tensor.
 void AddItem(Tensor item, Model& model);
 
-// Files do not record the element order, so it is inferred from the type and the name.
+// Infers how a tensor's elements are laid out, such as row-major or transposed, from the tensor's type and name.
+// Marian's files do not record the layout.
 inline ElementOrder OrderOf(const DType* dtype, std::string_view name) {
   if (dtype->kind != kQuantised) return ElementOrder::kRowMajor;
   const bool is_bergamot = dtype == &kBergamotIntgemm8 || dtype == &kBergamotIntgemm16;

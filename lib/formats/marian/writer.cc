@@ -32,7 +32,8 @@ Tensor TextItem(const MetadataEntry& entry) {
 }
 
 SourcePtr StoredData(const Tensor& item) {
-  // The FBGEMM types are read as opaque bytes of unknown length, so their data already includes the padding.
+  // Add no padding to a tensor of an FBGEMM type. Our reader cannot tell where such a tensor's data ends, so it keeps
+  // the original padding as part of the data.
   if (item.dtype->block_bytes == 0) return item.data;
   std::string tail;
   if (item.multiplier) Append<float>(tail, *item.multiplier);

@@ -49,9 +49,9 @@ std::optional<Tensor> ArrayOf(const std::string& name, const Header& header, con
                               header.fortran_order ? ColumnMajorStrides(header.shape) : Strides(), runtime)};
 }
 
-// Adds `array` to `model`. Marian's training checkpoints are .npz files in which one or two arrays hold text, and those
-// become metadata. Metadata is read immediately, so only a few arrays are treated as text, to guard against
-// decompression bombs.
+// Adds `array` to `model`. In Marian's .npz training checkpoints, one or two arrays hold text and become metadata.
+// Unlike a tensor, such an array is decompressed immediately. Only kMaxTexts arrays are treated as text, so that a file
+// cannot force the decompression of thousands.
 void AddArray(Tensor array, Model& model) try {
   constexpr size_t kMaxTexts = 4;
   const bool may_be_text = array.name.starts_with(marian::kSpecialPrefix) && model.metadata.size() < kMaxTexts;
@@ -107,8 +107,8 @@ Model ReadNpy(const Input& input) {
   return model;
 }
 
-// Recognises a zip of .npy files. A zip that also holds a model file counts as a .npz only if its name or its first
-// member suggests so, because it may just be a zipped folder.
+// Recognises a zip of .npy files. A zip that also holds a model file may just be a zipped folder. Such a zip is
+// accepted only if it is named *.npz, or if its first member is a .npy file and the zip is not named *.zip.
 bool RecogniseNpz(const SourcePtr& archive, std::span<const ZipMember> members) {
   const bool is_surely_one =
       archive->name().ends_with(".npz") ||

@@ -40,8 +40,9 @@ const std::map<uint64_t, const char*>& PlainFields() {
   return kNames;
 }
 
-// There is no magic number, so require every field before the graph to be a valid ModelProto field. Only the start of
-// the file is available. It is padded with zeros, so that a long field does not appear truncated.
+// ONNX has no magic number, so require every field before the graph to be a valid ModelProto field. `probe` holds only
+// the start of the file. Zeros are appended to those bytes, so that the parser does not reject a long field as
+// truncated.
 bool RecogniseOnnx(const Probe& probe) {
   Cursor in(Concat({Literal(probe.start), Zeros(kMaxSize / 2)}));
   bool has_version = false;
@@ -109,8 +110,9 @@ class Walker {
   }
 
  private:
-  // Visits the model's top-level fields. Bytes after the graph that do not parse are reported as a truncated field if
-  // they start with a ModelProto tag, and as trailing data if they do not.
+  // Visits the model's top-level fields. If the bytes after the graph do not parse, their first byte decides which
+  // error is thrown. A ModelProto tag means that a field is truncated. Any other byte means that the file has trailing
+  // data.
   void ForEachOwnField(const bool& has_graph, const std::function<void(const Field&)>& visit) {
     for (uint64_t start = 0; start < in_.source()->size();) {
       in_.Seek(start);
@@ -168,9 +170,9 @@ class Walker {
     });
   }
 
-  // Marks the tensors that hold quantised values. Casts and reshapes may lie between a weight and the node that
-  // dequantises it, so the graph does not easily show which those are. Instead, mark every matrix whose type could hold
-  // quantised values.
+  // Marks the tensors that hold quantised values. Tracing them through the graph is hard, because casts and reshapes
+  // may lie between a weight and the node that dequantises it. So mark every matrix whose type could hold quantised
+  // values.
   void MarkWeightsAsQuantised() {
     for (Tensor& tensor : model_.tensors)
       tensor.is_quantised_data =

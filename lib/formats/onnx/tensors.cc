@@ -54,8 +54,8 @@ constexpr TypeCode<uint64_t> kTypes[] = {
     {26, &dtypes::kI2},         {27, &dtypes::kF6E2M3}, {28, &dtypes::kF6E3M2},
 };
 
-// Returns the TensorProto field that holds values of `dtype` when raw_data is not used, and its wire type. ONNX puts
-// small integers in int32_data, and also the bit patterns of floats narrower than 32 bits.
+// A TensorProto without raw_data keeps its values in a field that depends on `dtype`. Returns that field's number and
+// wire type. int32_data holds small integers, and also the bit patterns of floats narrower than 32 bits.
 std::pair<TensorField, Wire> TypedFieldOf(const DType& dtype) {
   if (dtype == dtypes::kF32 || dtype == dtypes::kC64) return {kFloatData, Wire::kFixed32};
   if (dtype == dtypes::kF64 || dtype == dtypes::kC128) return {kDoubleData, Wire::kFixed64};
@@ -63,8 +63,8 @@ std::pair<TensorField, Wire> TypedFieldOf(const DType& dtype) {
   return {dtype == dtypes::kI64 ? kInt64Data : kInt32Data, Wire::kVarint};
 }
 
-// Packs 6-bit elements, given one to a byte, four to every three bytes. ONNX's int32_data stores the 6-bit types
-// unpacked, although it stores the 2-bit and 4-bit types already packed.
+// Packs every four 6-bit elements into three bytes. The input has one element in each byte. Only the 6-bit types need
+// this step, because ONNX's int32_data stores the 2-bit and 4-bit types already packed.
 SourcePtr PackedToSixBits(const SourcePtr& elements) {
   const auto pack = [](const uint8_t* in, size_t groups, uint8_t* out) {
     for (; groups > 0; --groups, in += 4, out += 3) {
@@ -207,7 +207,8 @@ void TensorReader::AddConstant(Extent attribute, const std::string& name) {
     if (field.number == kSparseTensor) sparse = field.body;
     if (field.number == kReference) is_reference = field.body.size > 0;
   });
-  // An attribute reference has no value here. The caller of the enclosing ONNX function supplies it.
+  // Ignore an attribute that only refers to a parameter of the enclosing ONNX function. The value comes from the node
+  // that calls the function.
   if (is_reference) return;
   if (tensor) return AddTensor(*tensor, name);
   if (sparse) return AddSparse(*sparse, name);

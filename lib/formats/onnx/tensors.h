@@ -28,7 +28,7 @@ class TensorReader {
 
   Description Describe(Extent message);
   Shape ReadShape(Extent message, uint64_t field, const std::string& name);
-  // Returns nullopt if the tensor is listed as skipped.
+  // If the tensor is unsupported, adds it to the model's `skipped` list and returns nullopt.
   std::optional<Tensor> ReadTensor(Extent message, const std::optional<std::string>& name);
   void AddNumbers(Extent attribute, const std::string& name, bool is_float, bool is_list);
   SourcePtr ExternalData(const Description& tensor, uint64_t size);

@@ -23,13 +23,15 @@ constexpr uint64_t kMaxIndexNodes = 100'000;
 
 struct DataFile {
   std::string path;
-  // The first `base_size` characters of `path` are the base path. Paths in this file's tree nodes are relative to it.
+  // The first `base_size` characters of `path` are the base path. The tree nodes in this file name other files relative
+  // to the base path.
   size_t base_size = 0;
 };
 
 struct Entry {
   std::string key;
-  // The source that `extent` refers to: a data file, or just the value's bytes if it is stored inline in a tree node.
+  // The value is at `extent` within `holder`. Usually `holder` is a data file. For a value that is stored inline in a
+  // tree node, `holder` has only the value's bytes.
   SourcePtr holder;
   Extent extent;
 };

@@ -96,8 +96,9 @@ std::multimap<uint64_t, std::string, std::greater<>> NumberedFolders(const Folde
   return steps;
 }
 
-// `name` is a subfolder of `run` that is numbered like a training step but has no Orbax metadata. Throws if it is empty
-// or contains other Orbax files, since it is then a damaged step rather than an unrelated folder.
+// Throws if the subfolder `name` of `run` is a damaged training step. Call this for a subfolder that is numbered like a
+// step but has no Orbax metadata. The subfolder counts as damaged if it is empty or contains other Orbax files. Any
+// other subfolder is assumed to be unrelated.
 void RequireNotDamagedStep(const Folder& run, const std::string& name) {
   const std::vector<FolderEntry> entries = run.List(name);
   const auto is_orbaxs = [](const FolderEntry& entry) {
@@ -111,7 +112,8 @@ void RequireNotDamagedStep(const Folder& run, const std::string& name) {
 
 bool IsStep(const Folder& folder) {
   if (folder.Find(kStepMetadata) || folder.Find(kTreeMetadata)) return true;
-  // Older versions of Orbax write no metadata in the step's own folder, so look in the usual subfolders for weights.
+  // Older versions of Orbax write metadata only in a step's subfolders. Check the subfolders that usually hold the
+  // weights, such as params/.
   return std::ranges::any_of(SubfoldersOf(folder), [&](const std::string& item) {
     return std::ranges::count(kUsualItems, item) > 0 && folder.Find(JoinPath(item, kTreeMetadata));
   });
@@ -140,8 +142,8 @@ void RequireWholeStep(const Folder& folder) {
 std::optional<std::string> FindWeightsItem(const Folder& step) {
   if (!IsStep(step)) return std::nullopt;
   RequireFinished(step);
-  // Start from the subfolders that the metadata lists, even those that do not exist. If the weights' subfolder is
-  // missing, that must be an error, rather than cause the optimiser's state to be chosen instead.
+  // Include every subfolder that the metadata lists, even if the subfolder does not exist. A missing weights subfolder
+  // then causes an error. Otherwise we might serve the optimiser's state as the weights.
   std::set<std::string> trees = RecordedTrees(step);
   for (const std::string& item : SubfoldersOf(step)) {
     if (step.Find(JoinPath(item, kTreeMetadata)) || step.Find(JoinPath(item, kOcdbtManifest))) trees.insert(item);

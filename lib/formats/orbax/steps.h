@@ -20,7 +20,8 @@ bool IsStep(const Folder& folder);
 // Throws if Orbax did not finish saving `folder`. The signs are a temporary folder name, or metadata with no commit.
 void RequireFinished(const Folder& folder);
 
-// If `folder` is a saved training step, throws unless the save finished and every pytree in its metadata is present.
+// Throws if the training step in `folder` was not saved completely, or lacks a pytree that the step's metadata lists.
+// Does nothing if `folder` is not an Orbax step.
 void RequireWholeStep(const Folder& folder);
 
 // Returns the subfolder of a saved training step that holds the weights. Returns nullopt if `step` is not an Orbax

@@ -18,7 +18,8 @@ class Files {
   SourcePtr Open(const std::string& name);
   // Like Open, but returns null if the file is missing.
   SourcePtr Find(const std::string& name);
-  // The files opened so far: `first`, and then the rest sorted by name.
+  // Returns the files opened so far. The file whose name is given in `first` leads the list, and the rest are sorted by
+  // name.
   std::vector<ModelFile> Opened(const std::string& first) const;
 
  private:
@@ -28,8 +29,8 @@ class Files {
 };
 
 // Looks up a key, and returns a source for its value without reading the value. Returns null if there is no such key.
-// Throws kMalformed if the file that holds the value is truncated. Any thread may call a Store, but only while the
-// `Files` object that it was created from exists.
+// Throws kMalformed if the file that holds the value is truncated.
+// A Store is thread-safe. It must not outlive the `Files` object that opens its files.
 using Store = std::function<SourcePtr(const std::string& key)>;
 
 }  // namespace tensormount::orbax

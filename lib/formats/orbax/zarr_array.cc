@@ -19,8 +19,8 @@ namespace {
 
 constexpr uint64_t kMaxChunks = 4'000'000;
 constexpr uint64_t kMaxChunksInShard = 100'000;
-// Chunks up to this size are exempt from the check for decompression bombs, because fresh optimiser state is all zeros
-// and compresses just as well. The size is four times Orbax's default maximum chunk size.
+// Chunks up to this size are exempt from the check for decompression bombs. Fresh optimiser state is all zeros, so its
+// compression ratio is as high as a bomb's. The value is four times Orbax's default maximum chunk size.
 constexpr uint64_t kLargestBombLikeChunk = 8 * kGiB;
 
 SourcePtr SignExtended(SourcePtr bytes, int bits) {
@@ -108,8 +108,8 @@ class ZarrContents final : public BoxContents {
     return entries;
   }
 
-  // Assembles a Zarr shard from its chunks. `used` is the shape of the part of the shard that lies within the array.
-  // Chunks outside that part are never stored.
+  // Assembles a Zarr shard from its chunks. A shard may extend past the edge of the array, and `used` is the shard's
+  // shape after cropping to the array. Writers do not store the chunks that lie outside `used`.
   SourcePtr OpenShard(const SourcePtr& shard, const Shape& used) const {
     constexpr Extent kOmitted{UINT64_MAX, UINT64_MAX};
     const ChunkGrid grid(array_.value_shape, array_.chunk_shape);
@@ -178,9 +178,11 @@ bool ZarrArrays::AddTo(Model& model, const std::string& path, const std::string&
   return true;
 }
 
-// Throws for the missing chunk `key`, unless the writer may have omitted it and the user has asserted that no chunk is
-// lost. Writers may omit all-zero chunks without recording which. An omitted chunk therefore looks the same as one
-// whose file was lost or whose writing process died.
+// Throws because the chunk `key` is missing, unless both of these are true:
+// - The writer was allowed to omit all-zero chunks (`may_omit_chunks`).
+// - The user has asserted that no chunk is lost.
+// The user's assertion is needed because writers do not record which chunks they omit. An omitted chunk looks the same
+// as a chunk that was lost with its file, or that a crashed process never wrote.
 void ZarrArrays::RequireOmittedOnPurpose(const std::string& key, bool may_omit_chunks) const {
   const std::string cause = "the chunk " + Quoted(key) + " is missing";
   if (!may_omit_chunks) throw Error(kCorrupt, options_.folder, cause, kFetchAgain);

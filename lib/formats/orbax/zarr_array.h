@@ -24,7 +24,8 @@ class ZarrArrays {
   // array at `path`. Throws if the array is damaged or unsupported. Throws kAmbiguous if it lacks chunks that may have
   // been either lost or omitted on purpose.
   bool AddTo(Model& model, const std::string& path, const std::string& name);
-  // Throws if the arrays added so far exceed the limit on the total number of chunks. AddTo then throws as well.
+  // Throws if the arrays added so far have too many chunks in total. AddTo makes the same check. A caller that catches
+  // AddTo's errors can use this function to avoid swallowing that one.
   void RequireWithinLimit() const;
 
  private:

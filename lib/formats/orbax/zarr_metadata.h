@@ -16,7 +16,7 @@ struct ZarrMetadata {
     bool is_at_start = false;
   };
 
-  // These throw kUnsupported for a type or codec that is not read.
+  // Both functions throw kUnsupported if the array uses an unsupported type or codec.
   static ZarrMetadata OfVersion2(const Source& zarray);
   static ZarrMetadata OfVersion3(const Source& zarr_json);
 

@@ -35,8 +35,8 @@ class Archive {
   bool IsInStorageFolder(const ZipMember& member) const {
     return member.name.starts_with(top_ + "data/") || member.name.starts_with(top_ + "constants/");
   }
-  // The first returns the zip members that have not been opened as tensor storages so far. The second returns a Check
-  // that verifies their CRCs.
+  // AllButStorages returns the zip members that have not been opened as tensor storages so far. CheckOfOtherMembers
+  // returns a Check that verifies the CRCs of those members.
   std::vector<ZipMember> AllButStorages() const;
   Check CheckOfOtherMembers() const;
 
@@ -48,7 +48,7 @@ class Archive {
   };
 
   void InterpretZeroCrcs();
-  // These two return null if there is no such member.
+  // Both functions return null if the zip has no member named `name`.
   SourcePtr OpenToParse(const std::string& name) const;
   SourcePtr OpenStorage(const std::string& name);
 

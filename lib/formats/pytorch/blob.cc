@@ -80,8 +80,8 @@ class EscapedBlobSource final : public Filter<BlockSource> {
   Once<BlobBlockIndex> block_index_;
 };
 
-// Unwraps the bytearray() and _codecs.encode() calls with which pickles represent bytes. Returns the innermost
-// argument, and the encoding with which to decode that argument if it is a string.
+// A pickle may represent bytes as a call, such as bytearray(x) or _codecs.encode(x). This function unwraps those calls
+// and returns x. It also returns the encoding to use if x is a string.
 std::pair<Value, Blob::Encoding> Unencoded(Value value) {
   if (value.callable().ends_with(".bytearray")) value = value[Value::kArguments][0];
   if (value.callable() == "_codecs.encode") return {value[Value::kArguments][0], Blob::Encoding::kLatin1};

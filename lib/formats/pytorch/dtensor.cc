@@ -8,8 +8,8 @@ namespace {
 
 using pickle::Value;
 
-// Whether every tensor dimension is sharded by mesh axes in ascending order. `order` is the DTensor's shard_order. Each
-// of its entries has a tensor dimension and the mesh axes that shard it, in the order in which they apply.
+// Checks a DTensor's shard_order, which is passed as `order`. For each sharded tensor dimension, shard_order lists the
+// mesh axes that split the dimension, first split first. Returns true if every such list is ascending.
 bool IsCutInMeshOrder(const Value& order) {
   for (size_t index = 0; index < std::min<size_t>(order.size(), kMaxDimensions); ++index) {
     std::vector<uint64_t> axes;

@@ -1,5 +1,5 @@
-// Reads the .pt2 files of torch.export. The zip holds raw tensor storages, and JSON that describes the tensors in them.
-// Before PyTorch 2.9, it holds torch.save files instead.
+// Reads the .pt2 files of torch.export. A .pt2 file is a zip of raw tensor data, with JSON files that describe the
+// tensors. Before PyTorch 2.9, the zip holds torch.save files instead.
 #include <map>
 #include <set>
 

@@ -99,7 +99,7 @@ class Flattener {
     const bool was_repeating = std::exchange(is_repeating_, is_repeating_ || is_repeat);
 
     if (intercept_ && intercept_(value, name)) {
-      // The interceptor has handled the value.
+      // Nothing to do: the caller's `intercept_` callback has handled the value.
     } else if (AddIfTensor(value, name, storages_, model_)) {
       if (value.callable().ends_with("._rebuild_qtensor")) VisitQuantiser(value[Value::kArguments][4], name);
       VisitAttributes(AttributesOf(value), name);
@@ -185,8 +185,8 @@ class Flattener {
     const Value state = object[Value::kState];
     const bool is_variable =
         callable.starts_with("torch.") && (callable.ends_with(".Parameter") || callable.ends_with(".Variable"));
-    // Before PyTorch 0.4, a Parameter or Variable is pickled with a state of five items: the tensor, its gradient and
-    // flags.
+    // Before PyTorch 0.4, a Parameter or Variable is pickled with a state of five items. The first item is the tensor.
+    // The rest, such as the gradient and flags, are ignored.
     if (is_variable && state.Is(Kind::kList) && state.size() == 5) {
       Visit(state[0], path);
     } else if (callable == "_codecs.encode") {
@@ -228,8 +228,8 @@ class Flattener {
     if (array.dtype[Value::kState][3].size() == 0) AddTo(model_, mask.Rebuild(Joined(name, "mask"), storages_));
   }
 
-  // Visits the Python attributes of a tensor. Frameworks attach many to their parameters, so keep only the attributes
-  // that are tensors, and add no metadata for the others.
+  // Visits the Python attributes of a tensor, and keeps only the attributes that are themselves tensors. Frameworks
+  // attach many other attributes to parameters, and those would clutter the metadata.
   void VisitAttributes(const Value& attributes, const std::string& name) {
     if (attributes.size() == 0) return;
     const size_t entries = model_.metadata.size();
@@ -252,7 +252,9 @@ class Flattener {
     for (size_t i = 0; i < kNames.size(); ++i) Visit(parameters[i], Joined(name, kNames[i]));
   }
 
-  uint64_t repeats_left_;  // How much more work may be spent inside shared values that have already been visited once.
+  // A pickle can refer to one container many times, and the container is walked again each time. This is the number of
+  // steps that such repeated walks may still take.
+  uint64_t repeats_left_;
   bool is_repeating_ = false;
   uint64_t text_bytes_ = 0;
   std::vector<bool> was_visited_;  // Indexed by Value::place().

@@ -17,8 +17,8 @@ LegacyFile::LegacyFile(const SourcePtr& file, uint64_t max_steps) {
   for (const pickle::Value& value : tree->persistent_ids()) {
     if (value[0][0].text() == "storage") types.emplace(value[0][2].text(), TypeOf(value[0][1]));
   }
-  // Each storage is an element count followed by the elements, so nothing after a storage of unknown type can be
-  // located.
+  // Each storage is an element count followed by the elements. Stop at a storage of unknown type: its size in bytes is
+  // unknown, so the later storages cannot be located.
   for (size_t i = 0; i < keys.root().size(); ++i) {
     const std::string key(keys.root()[i].text());
     const DType* dtype = types[keys.root()[i].text()];

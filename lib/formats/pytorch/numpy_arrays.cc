@@ -76,7 +76,8 @@ std::optional<PickledArray> PickledArray::Of(const Value& value) {
 std::variant<Tensor, Skipped> PickledArray::Rebuild(const std::string& name, const Storages& storages) const {
   const Value code = dtype[Value::kArguments][0];
   const std::string descr = DescrOf(dtype);
-  // A type from the ml_dtypes package is pickled as a class, whose name is the same as PyTorch's name for the type.
+  // For a type from the ml_dtypes package, `code` is a class rather than a string. The class has the same name as the
+  // PyTorch type, such as bfloat16, so PyTorch's table of types can look it up.
   const DType* type = dtype.Is(Kind::kNone)    ? &dtypes::kBoolean
                       : code.Is(Kind::kGlobal) ? TypeOf(code)
                                                : npy::TypeOf(descr);

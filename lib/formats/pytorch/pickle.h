@@ -17,7 +17,7 @@ class Document;
 struct Blob {
   enum class Encoding : uint8_t {
     kRaw,
-    kLongText,        // A Unicode string that is too long to copy, rather than a byte string.
+    kLongText,        // Not bytes, but a Unicode string that is too long to copy into memory.
     kLatin1,          // Latin-1 characters encoded as UTF-8, as Python 3 writes bytes before protocol 3.
     kEscapedLatin1,   // Like kLatin1, but with backslash escapes, as in protocol 0.
     kEscapedPython2,  // A Python 2 str with backslash escapes, as in protocol 0.
@@ -46,7 +46,8 @@ class Value {
     kObject,
     kBlob = 14
   };
-  // Indices for operator[] on a kObject. kAppended and kAssigned hold the items of a subclass of list or dict.
+  // Indices for operator[] on a kObject. If the object's class derives from list, kAppended has the list's items. If
+  // the class derives from dict, kAssigned has the dict's items.
   enum Part : size_t { kCallable, kArguments, kState, kAppended, kAssigned, kPartCount };
 
   Value() = default;
@@ -63,7 +64,7 @@ class Value {
   std::string_view callable() const;
 
   // The number of items that operator[] can return. In a dict, keys and values alternate, and both are counted. A
-  // pickle persistent ID has one item.
+  // kPersistent (pickle's reference to external data) has one item, which is its ID.
   size_t size() const;
   Value operator[](size_t index) const;
   // Returns the items of a dict subclass such as OrderedDict, as a kDict. A value that is not an object is returned as
@@ -109,8 +110,8 @@ class Words {
   size_t size_ = 0;
 };
 
-// Owns the values of one pickle, which may refer to each other, even in cycles. It uses about five bytes of memory for
-// each opcode. The limits on "steps" below count opcodes.
+// Owns the values of one pickle. The values may refer to each other, even in cycles. A Document uses about five bytes
+// of memory for each opcode. In the limits below, one "step" is one opcode.
 class Document {
  public:
   static constexpr uint64_t kStepsOfAMillionTensors = 48'000'000;

@@ -49,8 +49,8 @@ Model ReadPyTorch(const Input& input, std::vector<ZipMember>& members) {
   return model;
 }
 
-// Recognises a torch.save file from before PyTorch 1.6. It starts with a pickled magic number, which is in binary, or
-// in decimal with pickle protocol 1.
+// Recognises a torch.save file from before PyTorch 1.6. The file starts with a pickled magic number. Pickle protocol 1
+// writes the number as decimal text, and later protocols write it in binary.
 bool RecogniseLegacy(const Probe& probe) {
   return probe.head.starts_with("L119547037146038801333356") ||
          (probe.head.starts_with('\x80') &&

@@ -131,8 +131,9 @@ class Rebuilder {
  public:
   Rebuilder(const std::string& name, const Storages& storages) : name_(name), storages_(storages) {}
 
-  // `arguments` are those of torch's _rebuild_tensor functions: storage, offset, size, stride, two that are ignored
-  // here, the dtype (only if `has_type`, in _rebuild_tensor_v3), and a dict of flags.
+  // Rebuilds a tensor from the arguments of a _rebuild_tensor call in the pickle. The arguments are (storage, offset,
+  // size, stride, ignored, ignored, dtype, flags). Only _rebuild_tensor_v3 has the dtype, and `has_type` is true for
+  // that function.
   std::variant<Tensor, Skipped> Rebuild(const Value& arguments, bool has_type) const {
     const Value id = arguments[0][0];
     const bool is_embedded = arguments[0].callable() == "torch.storage._load_from_bytes";
@@ -159,8 +160,9 @@ class Rebuilder {
   }
 
  private:
-  // Returns the data and type of a storage that pickle.dump embedded in the pickle. Its bytes are a complete torch.save
-  // file, in the layout from before PyTorch 1.6, which holds only that storage.
+  // Returns the data and type of a storage (raw tensor data) that pickle.dump embedded in the pickle. The argument of
+  // `call` is a byte string that holds a whole torch.save file. That file has the layout from before PyTorch 1.6, and
+  // contains just the one storage.
   std::pair<SourcePtr, const DType*> Embedded(const Value& call) const {
     constexpr uint64_t kMaxSteps = 1000;
     const auto [known, is_new] = storages_.embedded.try_emplace(call.place());

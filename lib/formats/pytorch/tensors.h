@@ -18,8 +18,8 @@ struct Storages {
   std::function<SourcePtr(std::string_view)> find;
   std::endian order = std::endian::little;
   Runtime& runtime;
-  // Caches the data and type of each storage that is embedded in the pickle itself, as pickle.dump writes them. The key
-  // is the Value::place() of the storage.
+  // Unlike torch.save, pickle.dump embeds each storage (raw tensor data) in the pickle itself. This map caches the data
+  // and type of those storages. The key is Value::place(), which identifies the storage within the pickle.
   mutable std::map<size_t, std::pair<SourcePtr, const DType*>> embedded;
 };
 

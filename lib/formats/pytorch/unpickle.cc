@@ -30,7 +30,8 @@ class Document::Machine {
         words_(document.words_),
         max_steps_(std::min(max_steps, kMaxSteps)),
         interlude_(interlude) {
-    words_.push_back(0);  // Word 0 is the count of the empty tuple, which all empty tuples share.
+    // A tuple is stored in `words_` as its length and then its items. All empty tuples share this zero at index 0.
+    words_.push_back(0);
   }
 
   Value Run() {
@@ -182,7 +183,8 @@ class Document::Machine {
   std::string_view TextOf(Handle handle) const { return Value(&document_, handle).text(); }
   void Push(auto tag, size_t place) { stack_.push_back(HandleOf(tag, place)); }
 
-  // Returns the index of the next word, after checking that `count` more words fit within the limit.
+  // Returns the index at which the next element of `words_` will go. Throws if adding `count` elements would exceed the
+  // size limit.
   size_t Next(size_t count) const {
     if (words_.size() + count > max_steps_ + max_steps_ / 16) FailTooLarge();
     return words_.size();
@@ -338,8 +340,8 @@ class Document::Machine {
     Extend(kind, first + 1);
   }
 
-  // Moves the stack's items from index `first` upwards into the list or dict just below them. That target may also be
-  // an object, if its class derives from list or dict.
+  // Pops the stack's items from index `first` to the top, and appends them to the container at index `first` - 1. The
+  // container is a list, a dict, or an object whose class derives from list or dict.
   void Extend(Kind kind, size_t first) {
     if (first == Floor()) FailMalformed();
     Handle target = stack_[first - 1];

@@ -46,7 +46,8 @@ void ReadMetadata(simdjson::dom::element metadata, Model& model) {
   simdjson::dom::object fields;
   if (metadata.get(fields) != simdjson::SUCCESS) return;
   model.has_metadata_table = true;
-  // The key "format" only says which library saved the file, so mark that entry as describes_file.
+  // The key "format" only says which library saved the file. Set that entry's `describes_file` flag, which marks
+  // metadata about the file rather than about the model.
   for (const auto [key, value] : fields) {
     model.metadata.push_back({std::string(key), MetadataText(value), key == "format"});
   }

@@ -10,7 +10,8 @@
 namespace tensormount {
 namespace {
 
-// Builds a JSON object as text, because each insertion into an ordered JSON object takes linear time.
+// Builds a JSON object by appending text. nlohmann::ordered_json would be too slow for many tensors, because each
+// insertion takes linear time.
 class ObjectText {
  public:
   void Add(const std::string& key, std::string_view json) {

@@ -13,7 +13,7 @@ namespace tensormount::sbgli1 {
 inline constexpr std::string_view kMagic("SBGLI1\0\0", 8);
 inline constexpr size_t kHighestRank = 8;
 
-// The metadata keys under which the two SHA-256 hashes in the manifest's header are shown.
+// The manifest's header has two SHA-256 hashes. They appear in the model's metadata under these keys.
 inline constexpr std::string_view kSourceHashKey = "source_checkpoint_sha256";
 inline constexpr std::string_view kConfigHashKey = "runtime_config_sha256";
 

@@ -15,8 +15,9 @@
 namespace tensormount::sbgli1 {
 namespace {
 
-// To test whether a file is a given shard, a sample chunk (a "probe") is hashed and compared with the manifest. Up to
-// this many chunks are tried for each shard, since a chunk may be damaged, or identical in several files.
+// The manifest does not name the shard files. To identify a shard's file, we hash a sample chunk (a "probe") in each
+// candidate file and compare the hash with the manifest. One chunk may not be enough, since it may be damaged or be
+// identical in several files. This is the most chunks that are tried for one shard.
 constexpr size_t kMaxProbes = 8;
 
 struct Candidate {
@@ -26,7 +27,7 @@ struct Candidate {
 };
 using Shortlist = std::vector<Candidate*>;
 
-// Files of one size, any of which may be a shard of that size.
+// The candidate files of one size. A shard's file is sought in the group that has the shard's size.
 struct Group {
   std::deque<Candidate> all;
   // Keyed by the last number in the file's name, which hints at its shard index.
@@ -55,7 +56,9 @@ class Search {
     for (const FolderEntry& entry : files) {
       if (hashes_by_size_.contains(entry.size)) Consider(entry, [](const SourcePtr& stored) { return stored; });
     }
-    if (!MatchAll()) {  // Try compressed files only now, because finding their size takes a full pass.
+    // Try gzip and zstd files only if a shard is still missing. Finding such a file's uncompressed size takes a pass
+    // over the whole file.
+    if (!MatchAll()) {
       const ReadDeclaredSize largest = [&](const SourcePtr&) { return hashes_by_size_.rbegin()->first; };
       for (const FolderEntry& entry : files) {
         Consider(entry, [&](const SourcePtr& stored) {
@@ -71,8 +74,8 @@ class Search {
   }
 
  private:
-  // Chooses the sample chunks whose hashes will identify each shard's file. Prefers chunks whose content no other shard
-  // has at the same offset, and then small chunks.
+  // Chooses the sample chunks whose hashes will identify each shard's file. Prefers distinctive chunks: a chunk helps
+  // less if other shards have the same bytes at the same offset. Among equally distinctive chunks, prefers small ones.
   void ChooseProbes() {
     const auto content = [](const ChunkRecord* chunk) { return std::tie(chunk->extent.offset, chunk->sha256); };
     std::vector<const ChunkRecord*> chunks;
@@ -134,9 +137,10 @@ class Search {
     }
   }
 
-  // Tries the shard's sample chunks in turn, until some files in `group` have the expected hash, and returns those
-  // files. The hashes are cached by byte range. Shards mostly have their chunks at the same offsets, so each file is
-  // then read once, not once for every shard.
+  // Returns the files in `group` that have the expected hash for one of the shard's sample chunks. Tries the chunks in
+  // turn, and stops at the first chunk that any file matches.
+  // The hashes are cached by byte range. Most shards have their chunks at the same offsets, so the cache usually avoids
+  // rereading each file for every shard.
   Shortlist CandidatesMatchingProbe(Group& group, size_t shard) {
     for (const ChunkRecord* probe : probes_[shard]) {
       std::map<Digest, Shortlist>& by_hash = group.by_content[probe->extent];
@@ -148,8 +152,8 @@ class Search {
     return {};
   }
 
-  // Picks the shard's file from `candidates`, by keeping those that have the expected hash for each of its sample
-  // chunks in turn. Returns null if no candidate matches any of the chunks.
+  // Picks the shard's file from `candidates`. For each of the shard's sample chunks in turn, drops the candidates that
+  // have the wrong hash. Returns null if no candidate matches any of the chunks.
   Candidate* Narrow(Shortlist candidates, size_t shard) {
     bool any_matched = false;
     for (const ChunkRecord* probe : probes_[shard]) {
@@ -210,7 +214,7 @@ class Search {
   const Manifest& manifest_;
   const Input& input_;
   std::map<uint64_t, std::set<Digest>> hashes_by_size_;
-  // The sample chunks that identify each shard, indexed by shard.
+  // probes_[i] lists the sample chunks whose hashes identify the file of shard i.
   std::vector<std::vector<const ChunkRecord*>> probes_;
   std::map<uint64_t, Group> groups_;  // Keyed by file size.
   std::map<Key, Digest> hashed_;

@@ -11,8 +11,8 @@ namespace {
 
 constexpr uint64_t kChunkSize = kMiB;
 constexpr uint64_t kDefaultShardSize = kGiB;
-// SBGLI1's reference implementation loads each tensor and each shard into one array, whose size is a signed 32-bit
-// number.
+// SBGLI1's reference implementation loads a whole tensor or shard into a single array. An array's length there must fit
+// in a signed 32-bit integer.
 constexpr uint64_t kLargestTensorOrShard = INT32_MAX - 8;
 
 std::string WhyUnsupportedInSbgli1(const Tensor& tensor) {

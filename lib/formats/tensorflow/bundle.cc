@@ -120,7 +120,9 @@ class Bundle {
   void AddTensor(const std::string& name, const Entry& entry) {
     auto type = TypeOf(entry.type, name);
     if (Skipped* skipped = std::get_if<Skipped>(&type)) {
-      StoredBytes(name, entry);  // Check the bounds anyway, since a truncation may affect only this tensor.
+      // Even for an unsupported tensor, check that the data lies within the file. If this tensor comes last, nothing
+      // else may reveal that the file is truncated.
+      StoredBytes(name, entry);
       if (name != "_CHECKPOINTABLE_OBJECT_GRAPH") return model_.skipped.push_back(*skipped);
       return AddObjectGraph(name, entry);
     }
@@ -159,7 +161,7 @@ class Bundle {
         key += Ordered(start.back()) + Ordered(length);
       });
       const auto found = table_.values.find(key);
-      // Ignore a missing slice here. AddTo reports it below, as a gap in the tensor.
+      // Ignore a missing slice here. The call to boxed.AddTo() below finds the resulting gap, and reports it.
       if (found == table_.values.end()) return;
       const Entry part = ReadEntry(found->second);
       if (part.shape != size || size.size() != whole.shape.size() || part.type != whole.type)
@@ -183,7 +185,8 @@ class Bundle {
   Model model_{.format = "tensorflow"};
 };
 
-// A checkpoint's index is a LevelDB table whose first key is empty, so its first block starts with two zero lengths.
+// A checkpoint's index is a LevelDB table whose first key is empty. LevelDB starts each entry with the lengths of the
+// key's shared prefix and of the rest of the key. So the first block starts with two zero bytes.
 bool RecogniseBundle(const Probe& probe) {
   const std::string_view start = StartOfFirstBlock(probe.head);
   return start.size() > 3 && start.starts_with(std::string_view("\0\0", 2)) &&

@@ -107,8 +107,8 @@ Table ReadTable(const SourcePtr& file) {
       RequireAtMost(table.values.size(), kMaxTensors, "tensors", name);
       table.values.insert_or_assign(table.values.end(), key, Extent{plain_bytes + value.offset, value.size});
     });
-    // Keep each block's trailer (compression type and CRC). Offsets in `table.bytes`, which errors report, then equal
-    // offsets in the file unless blocks are compressed.
+    // Keep each block's trailer (compression type and CRC), so that error messages give true file offsets. Errors
+    // report offsets in `table.bytes`. With the trailers, those match the file as long as no block is compressed.
     blocks.insert(blocks.end(), {block, Slice(file, {stored.end(), kTrailerSize})});
     plain_bytes += block->size() + kTrailerSize;
     RequireAtMost(plain_bytes, kLargestTable, "bytes of index", name);

@@ -11,8 +11,9 @@ namespace tensormount::tensorflow {
 
 bool EndsLikeTable(const Source& file);
 
-// Given the first bytes of a table file, returns the first uncompressed bytes of its first block, even if the block is
-// compressed with Snappy. Returns an empty view if `head` cannot be the start of a block.
+// Returns the start of the content of a LevelDB table's first block. `head` is the start of the file. This works even
+// for a Snappy-compressed block, because Snappy data begins with literal bytes. Returns an empty view if `head` cannot
+// be the start of a block.
 std::string_view StartOfFirstBlock(std::string_view head);
 
 struct Table {

@@ -56,8 +56,8 @@ IndexList ReadIndexList(flat::Tables& tables, const flat::Table& level, uint16_t
   return type == kUint16 ? ReadIndexValues<uint16_t>(tables, *list) : ReadIndexValues<uint8_t>(tables, *list);
 }
 
-// Computes the dense-tensor offset of each node of `level` from the offsets of its parents. Returns nullopt if an index
-// is out of range.
+// Goes down one level in a sparse tensor's index tree. `parents` has an offset in the dense tensor for each node of the
+// level above. Returns the same kind of offset for each node of `level`, or nullopt if an index is out of range.
 std::optional<std::vector<uint64_t>> Descend(const std::vector<uint64_t>& parents, const SparseLevel& level,
                                              const ReadOptions& options) {
   std::vector<uint64_t> places;

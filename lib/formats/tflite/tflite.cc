@@ -145,8 +145,8 @@ class TfLiteReader {
       model_.metadata.push_back({name + ".q_axis", std::to_string(tables_.Scalar<int32_t>(quantization, kAxis))});
   }
 
-  // Detects a second model appended to this one. Other trailing data is not reported, because a FlatBuffer does not
-  // record its end and a zip of labels may legitimately follow.
+  // Reports a second TFLite model that was appended to this file. Other trailing data is not reported, for two reasons.
+  // A FlatBuffer does not record where it ends, and a valid model may be followed by a zip of label files.
   void NoteSecondModel() {
     const Extent rest = Extent{tables_.end_offset(), 64 * kKiB}.Overlap({8, input_.file->size() - 8});
     const size_t magic = input_.file->Read(rest).text().find("TFL3");
