@@ -6,9 +6,9 @@
 #include "cli/command.h"
 #include "store/find_files.h"
 
-// The --store and -o options.
 namespace tensormount {
 
+// The --store and -o options.
 struct StoreArgument {
   // The store that --store names, or else all of the user's stores.
   std::vector<store::Store> stores() const;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Cancels slow FUSE reads whose process is stopping, and limits the number of concurrent reads.
+// Cancels a slow FUSE read when the reading program is killed or interrupted. Also limits concurrent reads.
 
 #include <sys/types.h>
 

@@ -34,7 +34,7 @@ void WriteNote(const Path& point, const Path& folder);
 // nullopt if `point` has no note file.
 std::optional<Path> ReadNote(const Path& point);
 
-// Whether `folder` is a shrunk folder's directory in a store.
+// Whether `folder` lies in a store and holds the data behind one of the user's compressed (shrunk) folders.
 bool IsFolderInStore(const Path& folder);
 
 // Updates the note file in the mount point `point` after the store has been moved. `folder` is the shrunk folder's new

@@ -16,7 +16,8 @@ struct Origin {
   // Sets the file's owner, group, mode, times and extended attributes. If the group or the ACL cannot be set, the group
   // gets no more permissions than other users have.
   void ApplyTo(const File& file) const;
-  // Keeps only the permissions that `other` grants too, and the earlier of the two mtimes.
+  // Keeps only the permissions that `other` grants too, except that the owner can always read. Keeps the earlier of the
+  // two mtimes.
   void LimitTo(const Origin& other);
   Attributes attributes() const;
   // Sets `path` to `place`. Call this when the file's symlink has been moved or copied to `place`.

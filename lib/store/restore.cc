@@ -93,8 +93,8 @@ void RestoreUnmountedFiles(const FoundFolder& in, const Found& found, RestoreRep
   for (const HeldFile& held : held_files) {
     if (all_names.contains(held.key())) continue;
     if (const auto empty = LinkStatus(held.empty_inode()); empty && empty->st_nlink > 1) {
-      // The store was copied with hard links (`cp -al`), so another store shares this inode. The file's remaining paths
-      // are in that other store, so this store can drop the file.
+      // The file has no name in this folder, yet its inode has another link. That happens after `cp -al` of the store:
+      // the link belongs to the other copy. So the user has deleted the file from this copy, and it can be dropped.
       DeleteHeldFile(held);
       continue;
     }

@@ -40,7 +40,7 @@ for kind, cases in CASES.items():
     peak = max(outcome.peak_bytes for outcome in outcomes.values())
     print(f"| {kind} | {len(cases)} | {outcomes[slowest].seconds:.2f} s ({slowest}) | {peak >> 20} MiB |", flush=True)
 
-print("\n| Model | Time | Memory | Compared with a tenth of the size |\n|---|---|---|---|")
+print("\n| Model | Time | Memory | Growth when the model becomes ten times larger |\n|---|---|---|---|")
 for unit, count, writers in SCALES:
     for name, write in writers.items():
         (seconds, peak), (small_seconds, small_peak) = opening(write, count), opening(write, count // 10)

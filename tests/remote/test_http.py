@@ -11,6 +11,7 @@ import pytest
 from support.models import served, weights, write_raw_safetensors, write_safetensors, write_sbgli1, write_sharded
 from support.packs import files_of, write_folder
 from support.servers import scripted_server
+from support.services import Handler, serving
 from support.tool import TOOL, assert_eio, refusal, report, run, tensors_of, wait_until
 from support.writers import gguf_header
 
@@ -60,6 +61,18 @@ def test_every_command_takes_a_url(server):
     run("convert", url, server.root / "m", "--to", "safetensors")
     run("pack", f"{server.url}/m", "again.tmpack")
     assert tensors_of("again.tmpack") == tensors_of(folder)
+
+
+class Files(Handler):
+    def serve(self, path):
+        return self.answer_with_range(Path(path[1:])) if Path(path[1:]).is_file() else self.answer(404)
+
+
+def test_a_configuration_that_cannot_be_opened_is_not_left_out_of_the_model():
+    write_safetensors("model.safetensors", weights())
+    with serving(Files) as server:
+        server.fault = lambda request: (200, {}, b"{}") if request.path == "/generation_config.json" else None
+        assert "ignores range requests" in refusal("extract", f"{server.url}/", "views/model", "out")
 
 
 def test_what_a_server_cannot_do_is_said(server):

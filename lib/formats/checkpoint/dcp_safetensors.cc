@@ -33,8 +33,8 @@ std::vector<std::string> FindDcpSafetensors(std::span<const std::string> names) 
 // number, if other ranks already cover that file's tensors. So this function checks three things:
 // - Every rank, up to the highest one seen, has at least one file.
 // - Every file number occurs for at least one rank.
-// - The last rank has every file number. The user can waive this check by asserting that no file is lost, except when
-//   there are at least three ranks and all the others have the missing number.
+// - The last rank has every file number. That is stricter than the format, so the user may waive this check with
+//   assume=all_ranks. The waiver does not cover a number that all the other ranks have, if there are at least two.
 // Losing a file of an earlier rank leaves a gap in a tensor, which is detected later. Losing a file of the last rank
 // only makes tensors shorter. That loss would go unnoticed, because the checkpoint records neither the tensors' full
 // shapes nor the number of ranks.

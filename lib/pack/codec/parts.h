@@ -24,7 +24,8 @@ struct RowOrder {
   uint16_t rows_per_way = 1;
 };
 
-// One run of the elements that a chunk is predicted from. The struct has the same layout as in the manifest on disk.
+// A range of elements in another tensor. The decoder computes a chunk's likely values from such ranges, and then
+// applies the stored corrections. The struct has the same layout as in the manifest on disk.
 struct Part {
   // Returns the byte range of the file that holds these elements. If the rows are permuted, the range covers whole
   // groups of rows, because the permutation mixes the rows within each group (see RowOrder).

@@ -179,7 +179,8 @@ struct Manifest {
   uint64_t data_size = 0;
   uint32_t parity = 0;
   std::vector<Part> parts;
-  // Whether any chunk has Coding::Predicted, or depends on such a chunk in another pack.
+  // Whether any chunk is predicted: stored as corrections to values that the decoder computes from other weights. Also
+  // true if a chunk depends on a predicted chunk in another pack.
   bool uses_predictions = false;
 };
 

@@ -52,10 +52,10 @@ DirectoryPtr MakeWhole(const ViewInput& input) {
       }
     } catch (const Error& failure) {
       failure.RethrowUnless({kRefused, kUnsupported});
-      // If access to the file was refused, list the file anyway and make its reads fail. If the file were missing, a
-      // loader would silently use default settings.
+      // The file cannot be opened. List it anyway and make its reads fail, because a loader would silently use default
+      // settings if the file were missing.
       const auto fail = [why = std::current_exception()]() -> SourcePtr { std::rethrow_exception(why); };
-      if (failure.Is(kRefused)) directory->Add(name, [name, fail] { return ViewFile(Deferred(1, name, fail)); });
+      directory->Add(name, [name, fail] { return ViewFile(Deferred(1, name, fail)); });
     }
   }
   return directory;
