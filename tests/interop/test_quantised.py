@@ -264,5 +264,5 @@ def test_pytorchs_own_quantised_tensors_are_never_taken_for_weights():
     }
     torch.save(tensors, "m.pt")
     assert report("stats", "m.pt")["codes_of"] == "pytorch"
-    assert "codes" in run("convert", "m.pt", "out.safetensors", "--dtype", "f32", status=3).stderr
+    assert "quantised values" in run("convert", "m.pt", "out.safetensors", "--dtype", "f32", status=3).stderr
     assert [line.split()[0] for line in cat("m.pt", "views/f32.skipped.txt").splitlines()] == [b"whole", b"rows"]
