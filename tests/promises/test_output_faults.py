@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -189,9 +190,20 @@ def worth_a_failure(calls):
     return [call for call in changes if call in ends or call in renames(changes)]
 
 
+def worth_a_long_run(calls):
+    """Every call, except among thousands of reads. Rebuilding a lost shard from parity makes over 5,000 each of pread
+    and fstat, and trying them all would take hours. So 200 of each are tried, evenly spaced."""
+    counts = Counter(call.name for call in calls)
+    return [
+        call
+        for call in calls
+        if changes_the_disk(call) or counts[call.name] < 2000 or call.number % (counts[call.name] // 200) == 0
+    ]
+
+
 @pytest.fixture
 def chosen(effort):
-    return lambda fault: effort(worth_a_kill if fault == KILL else worth_a_failure, list)
+    return lambda fault: effort(worth_a_kill if fault == KILL else worth_a_failure, worth_a_long_run)
 
 
 def pytest_generate_tests(metafunc):
