@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.stores import daemon_of, hashes_of, model, packs_in, read_afresh, save, tree_of, write_run
-from support.syscalls import FAIL, FULL, KILL, calls_of, changes_the_disk, run_with_fault
+from support.syscalls import FAIL, FULL, KILL, CallNotReachedError, calls_of, changes_the_disk, run_with_fault
 from support.tool import (
     mounts_under,
     run,
@@ -76,16 +76,30 @@ def assert_nothing_is_lost_and_it_finishes(command, store, top, before, context)
 @pytest.mark.parametrize("command", ["shrink", "restore", "prune"])
 def test_a_fault_in_a_command_loses_nothing_and_a_second_run_finishes(store, effort, command, always):
     top = Path()
-    start_afresh(command, store, top)
-    calls = [call for call in calls_of(arguments_of(command, top), always) if changes_the_disk(call)]
-    assert len(calls) > 15
-    if always:
-        calls = effort([call for call in calls if call.name == "rename"], calls)
-    calls = effort([call for call in calls if call.name not in ("pwrite64", "write", "fchmod", "openat")], calls)
-    for number, call in enumerate(calls):
+
+    def list_calls():
+        start_afresh(command, store, top)
+        calls = [call for call in calls_of(arguments_of(command, top), always) if changes_the_disk(call)]
+        assert len(calls) > 15
+        if always:
+            calls = effort([call for call in calls if call.name == "rename"], calls)
+        return effort([call for call in calls if call.name not in ("pwrite64", "write", "fchmod", "openat")], calls)
+
+    def run_afresh(call, fault):
+        before = start_afresh(command, store, top)
+        return before, run_with_fault(arguments_of(command, top), call, fault, always)
+
+    for number, call in enumerate(list_calls()):
         for fault in effort([FAULTS[number % 3]], FAULTS):
-            before = start_afresh(command, store, top)
-            result = run_with_fault(arguments_of(command, top), call, fault, always)
+            for attempts_left in reversed(range(5)):
+                try:
+                    before, result = run_afresh(call, fault)
+                    break
+                except CallNotReachedError:
+                    if not attempts_left:
+                        raise
+                    # A command that waits for a daemon opens more files on a busy machine, which renumbers its calls.
+                    call = list_calls()[number]
             assert result.returncode in ([-9] if fault == KILL else [0, 1, 3]), (call, fault, result.stderr)
             assert_nothing_is_lost_and_it_finishes(command, store, top, before, (call, fault))
 

@@ -18,6 +18,10 @@ CHANGES = re.compile(
 )
 
 
+class CallNotReachedError(AssertionError):
+    """The command made fewer calls of that name than when its calls were listed, so no fault was injected."""
+
+
 def traced(arguments, calls, injections):
     """The result, and the trace's lines. An injection is CALL:FAULT[:when=NUMBER]."""
     names = ",".join([calls, *(injection.partition(":")[0] for injection in injections)])
@@ -49,5 +53,6 @@ def changes_the_disk(call):
 
 def run_with_fault(arguments, call, fault, always=()):
     result, lines = traced(arguments, call.name, [*always, f"{call.name}:{fault}:when={call.number}"])
-    assert sum(line.startswith(f"{call.name}(") for line in lines) >= call.number, f"it never came to {call}"
+    if sum(line.startswith(f"{call.name}(") for line in lines) < call.number:
+        raise CallNotReachedError(call)
     return result
