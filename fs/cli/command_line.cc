@@ -124,9 +124,9 @@ Error UsageErrorOf(const CLI::App& app, const CLI::ParseError& failure) {
 // Returns the advice to print when the first argument is neither a command nor a file.
 std::string RemedyForUnknownCommand(const CLI::App& app, const std::string& word) {
   for (const Command& command : kStoreCommands) {
-    if (word == command.name) return fmt::format("did you mean \"store {}\"?", word);
+    if (word == command.name) return DidYouMean("store " + word);
   }
-  if (word == "unpack" || word == "decompress") return "did you mean \"extract\"?";
+  if (word == "unpack" || word == "decompress") return DidYouMean("extract");
   return SuggestFrom(app, word).Or(
       "`tensormount --help` lists the commands, and a Hugging Face model is named ORG/NAME");
 }

@@ -1,9 +1,11 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "cli/print.h"
 #include "cli/store_command.h"
 #include "cli/store_item.h"
+#include "process/command_line_wording.h"
 #include "process/log.h"
 #include "store/check.h"
 
@@ -44,9 +46,10 @@ void SummariseDamage(const store::Store& store, const store::CheckReport& report
                                   store.PackPath(checked.item.sha256).native())));
   }
   if (!is_any_damaged) return;
-  LogNote(
+  LogNote(fmt::format(
       "to recover, copy each damaged pack from a backup, or shrink a good copy of the file that it held; without "
-      "either, `tensormount extract PACK files DEST --keep-going` saves what is left of each affected file");
+      "either, {} saves what is left of each affected file",
+      CommandLineWording(Term::kSalvageCommand)));
 }
 
 ExitStatus CheckOneStore(const store::Store& store, const CheckArguments& arguments, CheckTally& all) {

@@ -13,7 +13,7 @@ namespace {
 
 struct Diagnosis {
   ErrorKind kind;
-  std::string_view remedy;
+  Remedy remedy;
 };
 
 Diagnosis Diagnose(int code) {
@@ -31,7 +31,7 @@ Diagnosis Diagnose(int code) {
     case EIO:
     case EBADMSG:
     case EUCLEAN:
-      return {kUnreadable, "check the disk, or for a file in a shrunk folder, run `tensormount store check`"};
+      return {kUnreadable, {"check the disk, or for a file in a shrunk folder, try ", Term::kStoreCheckCommand}};
     case ENOSPC:
     case EDQUOT:
     case EFBIG:

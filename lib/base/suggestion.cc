@@ -34,6 +34,8 @@ std::optional<size_t> EditDistance(std::string_view a, std::string_view b, size_
 
 }  // namespace
 
+std::string DidYouMean(std::string_view word) { return "did you mean " + Quoted(word) + "?"; }
+
 Suggestion::Suggestion(std::string_view typed)
     : typed_(typed), max_edits_(std::min<size_t>((typed.size() + 1) / 3, 3)) {}
 
@@ -47,7 +49,7 @@ void Suggestion::Consider(std::string_view candidate) {
 }
 
 std::string Suggestion::Or(std::string_view otherwise) const {
-  return closest_.empty() ? std::string(otherwise) : "did you mean " + Quoted(closest_) + "?";
+  return closest_.empty() ? std::string(otherwise) : DidYouMean(closest_);
 }
 
 }  // namespace tensormount

@@ -7,6 +7,9 @@
 
 namespace tensormount {
 
+// Returns `did you mean "word"?`.
+std::string DidYouMean(std::string_view word);
+
 class Suggestion {
  public:
   explicit Suggestion(std::string_view typed);

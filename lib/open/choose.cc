@@ -98,7 +98,13 @@ std::vector<std::string> FindOnlyFile(const Folder& folder) {
                                  : Remedy("choose a subfolder with ", Term::kModelOption, ": " + Listed(subfolders)));
 }
 
-ChosenModel ReportChoice(const Folder& folder, const std::string& chosen, Names others, Runtime& runtime) {
+// Tells the user which other candidates, of rank `least` or higher, were not chosen.
+ChosenModel ReportChoice(const Folder& folder, const std::string& chosen, std::vector<Candidate> candidates, Rank least,
+                         Runtime& runtime) {
+  // A damaged vocab.txt, for example, is a candidate only because it could not be identified.
+  std::erase_if(candidates,
+                [](const Candidate& file) { return file.is_unreadable && !IsNamedLikeModelFile(file.name); });
+  Names others = NamesOf(candidates, least);
   if (std::erase(others, chosen) > 0 && !others.empty())
     runtime.Note(fmt::format("using {}, not {}", folder.Describe(chosen), Listed(others)));
   return {"", chosen};
@@ -151,20 +157,13 @@ ChosenModel ChooseModel(const FolderPtr& folder, Runtime& runtime) {
     if (!models.empty()) runtime.Note(fmt::format("using {}, not {}", folder->Describe(""), Listed(models)));
     return {};
   }
-  if (standard) {
-    // Tell the user which other models were not chosen. `models` may include JSON or text files that could not be read
-    // and identified. Leave those out, except for shard indexes.
-    Names others = models;
-    std::erase_if(others, [](const std::string& name) {
-      return (name.ends_with(".json") || name.ends_with(".txt")) && !name.ends_with(".index.json");
-    });
-    return ReportChoice(*folder, ResolveStaleIndex(folder, *standard, runtime), others, runtime);
-  }
+  if (standard)
+    return ReportChoice(*folder, ResolveStaleIndex(folder, *standard, runtime), openable, Rank::kModel, runtime);
   if (const std::optional<ChosenModel> checkpoint = ChooseCheckpoint(scan, models, runtime)) return *checkpoint;
   Names names = HighestRankedFiles(scan, openable);
   if (names.empty()) names = FindOnlyFile(*folder);
   if (names.empty()) ExplainNoModel(*folder);
-  if (names.size() == 1) return ReportChoice(*folder, names.front(), NamesOf(openable, Rank::kSideFile), runtime);
+  if (names.size() == 1) return ReportChoice(*folder, names.front(), openable, Rank::kSideFile, runtime);
   RequireNoIncompleteSet(*folder, names);
   throw SeveralModels(*folder, names);
 }

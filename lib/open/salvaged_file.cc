@@ -1,5 +1,7 @@
 #include "open/salvaged_file.h"
 
+#include "base/text.h"
+
 namespace tensormount {
 
 std::string WithoutSalvagedSuffix(const std::string& name) {
@@ -9,7 +11,7 @@ std::string WithoutSalvagedSuffix(const std::string& name) {
 void RequireNotSalvaged(const Folder& folder, const std::string& name) {
   if (!name.ends_with(kSalvagedSuffix)) return;
   throw Error(kCorrupt, folder.Describe(name), "its name says that it has zeros in place of lost data",
-              "use an intact copy, or remove \".damaged\" from the name to accept the zeros");
+              "use an intact copy, or remove " + Quoted(kSalvagedSuffix) + " from the name to accept the zeros");
 }
 
 }  // namespace tensormount

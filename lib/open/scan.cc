@@ -21,6 +21,7 @@ struct Recognised {
   std::string name;
   const Format* format = nullptr;  // Null if the file is not a model.
   Candidate::State state = Candidate::State::kRecognised;
+  bool is_unreadable = false;
 };
 
 Recognised Recognise(const Folder& folder, const std::string& name) try {
@@ -32,7 +33,8 @@ Recognised Recognise(const Folder& folder, const std::string& name) try {
   return {name, pack::IsPack(*file) && pack::FirstShardOf(*file, name) == name ? &kOtherFormat : nullptr};
 } catch (const Error& failure) {
   failure.RethrowUnless(kProblemWithFile);
-  if (failure.Is({kCorrupt, kUnreadable})) return {name, &kOtherFormat};  // Opening the file will report the error.
+  // An unreadable file may be a model. If it is chosen, opening it will report the error.
+  if (failure.Is({kCorrupt, kUnreadable})) return {.name = name, .format = &kOtherFormat, .is_unreadable = true};
   return {name, failure.Is(kRefused) ? &kOtherFormat : nullptr, Candidate::State::kForbidden};
 }
 
@@ -88,7 +90,7 @@ FolderScan FolderScan::Of(const FolderPtr& folder, Runtime& runtime) {
 
   std::set<std::string> claimed;
   std::set<std::string> numbered_sets;
-  for (const auto& [name, format, state] : files) {
+  for (const auto& [name, format, state, is_unreadable] : files) {
     if (format == nullptr || state == Candidate::State::kUnsupported) continue;
     if (format->is_index ? FindSuccessor(folder, name, runtime).has_value() : claimed.contains(name)) continue;
     const std::optional<ShardName> shard = format->members == nullptr ? ShardName::Parse(name) : std::nullopt;
@@ -97,9 +99,9 @@ FolderScan FolderScan::Of(const FolderPtr& folder, Runtime& runtime) {
         has_looked ? std::vector<std::string>() : MembersOf(*format, folder, name, runtime);
     claimed.insert(members.begin(), members.end());
     scan.files.push_back(
-        {name, members, state, format->RankOf(WithoutSalvagedSuffix(name)), format->holds_other_data()});
+        {name, members, state, format->RankOf(WithoutSalvagedSuffix(name)), format->holds_other_data(), is_unreadable});
   }
-  for (const auto& [name, format, state] : files) {
+  for (const auto& [name, format, state, is_unreadable] : files) {
     if ((format != nullptr && state != Candidate::State::kUnsupported) || claimed.contains(name)) continue;
     const bool is_damaged = IsUnrecognisableModel(*folder, name);
     if (is_damaged || format != nullptr)

@@ -21,6 +21,7 @@ struct Candidate {
   State state = State::kRecognised;
   Rank rank = Rank::kModel;
   bool may_be_other_data = false;  // True if the file's format is also used for data other than models.
+  bool is_unreadable = false;      // True if reading the file's first bytes failed, so that its format is unknown.
 };
 
 struct FolderScan {

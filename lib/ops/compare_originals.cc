@@ -8,6 +8,7 @@
 #include "base/threads.h"
 #include "open/open.h"
 #include "ops/plain_base_rules.h"
+#include "source/file_identity.h"
 
 namespace tensormount {
 namespace {

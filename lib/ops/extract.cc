@@ -208,11 +208,11 @@ std::vector<std::string> Extract(const Node& node, const std::string& source, co
   const std::map<std::string, LostBytes> damaged = WriteAll(copies.files, keep_going, output, runtime, job);
   for (const auto& [path, lost] : damaged) {
     output.Rename(path, std::string(kSalvagedSuffix));
+    const std::string salvaged = path + std::string(kSalvagedSuffix);
     if (lost.damaged > 0)
-      losses.push_back(fmt::format("{}.damaged: {} bytes failed their check, and are zeros there", path, lost.damaged));
+      losses.push_back(fmt::format("{}: {} bytes failed their check, and are zeros there", salvaged, lost.damaged));
     for (const auto& [message, bytes] : lost.by_missing_base)
-      losses.push_back(
-          fmt::format("{}.damaged: {} bytes are zeros because a base is missing: {}", path, bytes, message));
+      losses.push_back(fmt::format("{}: {} bytes are zeros because a base is missing: {}", salvaged, bytes, message));
   }
   for (const auto& [path, stamp] : copies.stamps) {
     if (!damaged.contains(path)) output.Restore(path, stamp);

@@ -2,18 +2,9 @@
 
 #include "pack/read/plain_base.h"
 #include "remote/url.h"
+#include "source/file_identity.h"
 
 namespace tensormount {
-
-bool IsSameFile(const Source& a, const Source& b) {
-  if (a.identity() == b.identity()) return true;
-  // Different identities do not prove that the files differ. Where timestamps cannot be trusted, as on tmpfs, a file
-  // gets a new identity each time it is opened. So compare inodes too.
-  struct stat first {};
-  struct stat second {};
-  return stat(a.disk_path().c_str(), &first) == 0 && stat(b.disk_path().c_str(), &second) == 0 &&
-         FileId::Of(first) == FileId::Of(second);
-}
 
 MountedFilesystem PlainBaseRules::FilesystemHolding(const Source& file) {
   // Resolving the path can fail. For example, a folder that `shrink` has compressed shows its files only while it is

@@ -13,9 +13,6 @@
 // deletion.
 namespace tensormount {
 
-// Whether the two sources were opened from one file.
-bool IsSameFile(const Source& a, const Source& b);
-
 class PlainBaseRules {
  public:
   // `job` must outlive this object. The object reads the mount table only once, and hashes each file at most once.

@@ -79,4 +79,14 @@ bool MayChangeUnseen(const File& file) {
   return type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC || ReadLease(file).writers() != ReadLease::Writers::kNone;
 }
 
+bool IsSameFile(const Source& a, const Source& b) {
+  if (a.identity() == b.identity()) return true;
+  // Different identities do not prove that the files differ. Where timestamps cannot be trusted, as on tmpfs, a file
+  // gets a new identity each time it is opened. So compare inodes too.
+  struct stat first {};
+  struct stat second {};
+  return stat(a.disk_path().c_str(), &first) == 0 && stat(b.disk_path().c_str(), &second) == 0 &&
+         FileId::Of(first) == FileId::Of(second);
+}
+
 }  // namespace tensormount

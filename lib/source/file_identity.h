@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "cache/key.h"
+#include "source/source.h"
 
 namespace tensormount {
 
@@ -33,5 +34,8 @@ Key IdentityOf(const File& file, const struct stat& status, const Path& path);
 
 // Whether another process could write to the file through mmap, which may leave the file's timestamps unchanged.
 bool MayChangeUnseen(const File& file);
+
+// Whether the two sources were opened from one file.
+bool IsSameFile(const Source& a, const Source& b);
 
 }  // namespace tensormount

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.models import served, weights, write_safetensors, write_sharded
-from support.tool import refusal, report, run, tensors_of
+from support.tool import flip_bit, refusal, report, run, tensors_of
 
 
 def test_a_hub_cache_folder_opens_at_main_through_its_symlinks():
@@ -26,6 +26,17 @@ def test_standard_names_win_and_the_choice_is_reported():
     write_safetensors(folder / "consolidated.safetensors", weights(seed=1))
     assert tensors_of(folder) == served(weights())
     assert "using model/model.safetensors.index.json, not consolidated.safetensors\n" in run("ls", folder).stderr
+
+
+def test_a_damaged_side_file_is_not_reported_as_another_model():
+    Path("model").mkdir()
+    write_safetensors("model/model.safetensors", weights())
+    vocabulary = np.random.default_rng(0).bytes(3000)  # Incompressible, so that it can be found in the pack.
+    Path("model/vocab.txt").write_bytes(vocabulary)
+    run("pack", "model", "model.tmpack")
+    flip_bit("model.tmpack", Path("model.tmpack").read_bytes().index(vocabulary))
+    result = run("ls", "model.tmpack")
+    assert "layer.0.weight" in result.stdout and result.stderr == ""
 
 
 def test_other_ambiguity_lists_the_candidates():

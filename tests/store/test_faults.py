@@ -85,21 +85,21 @@ def test_a_fault_in_a_command_loses_nothing_and_a_second_run_finishes(store, eff
             calls = effort([call for call in calls if call.name == "rename"], calls)
         return effort([call for call in calls if call.name not in ("pwrite64", "write", "fchmod", "openat")], calls)
 
-    def run_afresh(call, fault):
+    def run_afresh(number, fault, attempts=5):
         before = start_afresh(command, store, top)
-        return before, run_with_fault(arguments_of(command, top), call, fault, always)
+        try:
+            return before, run_with_fault(arguments_of(command, top), calls[number], fault, always)
+        except CallNotReachedError:
+            if attempts == 1:
+                raise
+        # A command that waits for a daemon opens more files on a busy machine, which renumbers its calls.
+        calls[number] = list_calls()[number]
+        return run_afresh(number, fault, attempts - 1)
 
-    for number, call in enumerate(list_calls()):
+    calls = list_calls()
+    for number, call in enumerate(calls):
         for fault in effort([FAULTS[number % 3]], FAULTS):
-            for attempts_left in reversed(range(5)):
-                try:
-                    before, result = run_afresh(call, fault)
-                    break
-                except CallNotReachedError:
-                    if not attempts_left:
-                        raise
-                    # A command that waits for a daemon opens more files on a busy machine, which renumbers its calls.
-                    call = list_calls()[number]
+            before, result = run_afresh(number, fault)
             assert result.returncode in ([-9] if fault == KILL else [0, 1, 3]), (call, fault, result.stderr)
             assert_nothing_is_lost_and_it_finishes(command, store, top, before, (call, fault))
 

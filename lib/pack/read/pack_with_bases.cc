@@ -6,6 +6,7 @@
 #include "base/wording.h"
 #include "pack/read/packed_file.h"
 #include "pack/read/plain_base.h"
+#include "source/file_identity.h"
 #include "source/stream.h"
 
 namespace tensormount::pack {
@@ -136,7 +137,7 @@ SourcePtr PackWithBases::PreferUsersCopy(const SourcePtr& found, const Manifest:
     // For a large file, the search compared only a sample of the bytes, so the user's copy may still be damaged. Hash
     // all of it before preferring it to `found`. Skip the hash if the user's copy and `found` are the same file.
     const bool is_usable =
-        users->identity() == found->identity() || Sha256Of(*users, {.stop = runtime_->options.stop}) == wanted.sha256;
+        IsSameFile(*users, *found) || Sha256Of(*users, {.stop = runtime_->options.stop}) == wanted.sha256;
     return is_usable ? users : found;
   }
   std::exception_ptr ignored;
