@@ -10,7 +10,7 @@ namespace tensormount {
 
 // The --store and -o options.
 struct StoreArgument {
-  // The store that --store names, or else all of the user's stores.
+  // The store that --store or TENSORMOUNT_STORE names, or else all of the user's stores.
   std::vector<store::Store> stores() const;
   Settings settings() const;
   // Starts a session that verifies every checksum, and reads the packs themselves instead of the disk cache.

@@ -1,4 +1,4 @@
-// The functions of the C API. Each turns any exception into an error result.
+// The functions of the C API. Those that can fail turn exceptions into a returned tensormount_error.
 #include <cstring>
 
 #include "c/model.h"

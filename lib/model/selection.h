@@ -16,9 +16,9 @@ struct Selection {
   uint8_t* into = nullptr;
 };
 
-// Copies the bytes of each selection to the buffer `Selection::into`. Reads only the blocks that hold selected bytes,
-// and keeps only a few blocks in memory at a time. Throws kUsage, before reading anything, if a selection extends past
-// the end of its source.
+// Copies the bytes of each selection to the buffer `Selection::into`. Skips large gaps between selected bytes, and
+// keeps only a few blocks in memory at a time. Throws kUsage, before reading anything, if a selection extends past the
+// end of its source.
 void ReadSelections(std::span<const Selection> selections, unsigned threads, const ReadOptions& options);
 
 }  // namespace tensormount

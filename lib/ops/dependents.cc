@@ -53,8 +53,8 @@ struct Replacement {
   FolderPtr after;
 };
 
-// Whether the pack can be opened. Opening fails if any file that the pack depends on is missing, or if a delta chain
-// has become too deep.
+// Whether the pack can be opened. Besides being damaged or unreadable, a pack may lack a file that it depends on, or
+// its delta chain may have become too deep.
 bool PackOpens(const FolderPtr& folder, const std::string& name, const pack::FindPlainBase& find_plain,
                Runtime& runtime) {
   const auto open = [&] { return pack::OpenPack(folder, name, {.find_plain = find_plain}, runtime); };

@@ -92,10 +92,10 @@ void AddSavedBoxes(std::span<const dcp::SavedBox> saved, bool compares_replicas,
 
 using BoxesByName = std::map<std::string, std::vector<dcp::SavedBox>, decltype(&NaturalLess)>;
 
-// Whether the tensor's last piece is shorter than the others. PyTorch gives each rank an equal piece and gives the last
-// rank the remainder, so a short piece proves that no later rank is missing.
-// This holds only if a full piece is longer than the number of ranks. Otherwise the remainder can fall to an earlier
-// rank: 5 rows over 4 ranks gives pieces of 2, 2, 1 and 0.
+// Whether the tensor's last piece is short, which shows that no later rank is missing. PyTorch cuts a tensor into
+// pieces of ceil(rows / ranks) rows, so only the last rank's piece is short: 21 rows over 4 ranks gives 6, 6, 6 and 3.
+// Returns false unless a full piece has more rows than there are ranks. With smaller pieces, an earlier rank's piece
+// can be the short one: 5 rows over 4 ranks gives 2, 2, 1 and 0.
 bool EndsWithShortPiece(std::span<const dcp::SavedBox> boxes, uint64_t ranks) {
   const Shape& piece = boxes.front().tensor.shape;
   const dcp::SavedBox& last = boxes.back();
