@@ -39,6 +39,8 @@ ExitStatus RunRepair(const RepairArguments& arguments) {
     Print(fmt::format("{}: repaired {}, and checked the result\n", name, Counted(report.mended.size(), "fault")));
   } else if (report.remaining.empty()) {
     Print(name + ": it passed every check, so there is nothing to repair\n");
+  } else if (std::ranges::all_of(report.remaining, &Damage::is_repairable)) {
+    LogError(name + ": the damage is in a base of this pack; run `tensormount repair` on that base");
   } else {
     LogError(name + ": this damage cannot be repaired from the pack itself, so the pack is left unchanged");
   }

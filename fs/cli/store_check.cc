@@ -32,7 +32,8 @@ Json DamageAsJson(const store::Item& item, const Damage& damage) {
 
 std::string FilesOf(const store::Item& item) {
   const std::vector<Path> names = NamesOf(item);
-  return names.empty() ? "no known file" : Listed(EachAs(names, ShortPath));
+  if (!names.empty()) return Listed(EachAs(names, ShortPath));
+  return item.dependents.empty() ? "no known file" : "a deleted file that other packs use as their base";
 }
 
 // Logs each affected file with the path of its pack, and says how to recover. The earlier error messages may name a

@@ -108,7 +108,9 @@ void SayIfRepairable(const VerifyReport& report, const std::vector<Damage>& foun
     if (model.damage.empty() || !model.parity) continue;
     LogNote(Printable(model.name) + ": this damage cannot be repaired, because " +
             (*model.parity == 0 ? "the pack has no parity" : "the pack's parity does not cover it") +
-            (model.bases.empty() ? "" : "; if the damage is in a base, an intact copy of that base will do"));
+            (model.bases.empty()
+                 ? ""
+                 : "; if the damage is in a base, name the folder of an intact copy with -o bases=DIR"));
   }
 }
 

@@ -95,7 +95,7 @@ void Unmount(const Path& mount_point, bool lazy, bool may_ask_daemon) {
     throw Error(kRefused, mount_point.string(),
                 users.empty() ? "the mount is busy, or is another user's"
                               : fmt::format("the mount is busy: it is in use by {}", fmt::join(users, ", ")),
-                "close the programs that use it, or pass --lazy");
+                "close the programs that use it; `unmount` and `store unmount` can also detach it with --lazy");
   }
   if (!daemon) return;
   // Wait with a timeout. The daemon keeps running if a bind mount or another mount namespace still uses the filesystem.

@@ -15,9 +15,8 @@ std::optional<std::string> HeldFile::KeyIn(std::string_view link_text) {
 std::optional<ShrunkFile> HeldFile::Read() const {
   if (LinkStatus(plain_inode())) return std::nullopt;
   if (!LinkStatus(empty_inode()) || !LinkStatus(record())) {
-    throw Error(
-        kCorrupt, stem_, "the store has lost its record of this file",
-        "copy every file whose path starts with this from a backup of the store, or delete its symlink under ../files");
+    throw Error(kCorrupt, (LinkStatus(record()) ? empty_inode() : record()).native(), "this record is lost",
+                kRecoverRecord);
   }
   return ReadRecord();
 }

@@ -13,7 +13,7 @@ namespace {
 std::string ChecksumOf(const Json& json) { return fmt::format("{:08x}", Crc32(AsBytes(OneLine(json)))); }
 
 [[noreturn]] void FailRecord(const Path& path) {
-  throw Error(kCorrupt, path.native(), "this record is damaged", "copy it from a backup of the store");
+  throw Error(kCorrupt, path.native(), "this record is damaged", kRecoverRecord);
 }
 
 }  // namespace

@@ -7,6 +7,9 @@
 
 namespace tensormount::store {
 
+inline constexpr std::string_view kRecoverRecord =
+    "copy it from a backup of the store, or follow \"A damaged record in the store\" in docs/troubleshooting.md";
+
 // Encodes a byte string, such as a path, as JSON. A JSON string cannot hold arbitrary bytes, so a value with anything
 // other than printable ASCII is written as {"hex": DIGITS}.
 Json BytesAsJson(const std::string& bytes);

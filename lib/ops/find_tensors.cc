@@ -84,7 +84,8 @@ void NoteModelsIn(const FolderPtr& folder, const FilesByContent& files, Runtime&
       }
     } catch (const Error& failure) {
       failure.RethrowUnless(kProblemWithFile);
-      runtime.Warn("packing as plain data, which shrinks less: " + runtime.Explain(failure));
+      runtime.Warn("this model cannot be read, so its files are packed as they are, as plain data: " +
+                   runtime.Explain(failure));
     }
   }
 }

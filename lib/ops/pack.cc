@@ -210,7 +210,8 @@ PackReport PackPlace(const std::function<Place()>& locate, const OpenOptions& op
   }
   WarnOfDependencies(report, runtime);
   if (report.bases.empty() && !options.bases.empty())
-    runtime.Note("the pack stands alone, because its bases have no similar tensors outside the files that were packed");
+    runtime.Note(
+        "the pack stands alone, because its bases are unrelated to it, or are the very files that were packed");
   return report;
 }
 

@@ -10,6 +10,7 @@
 #include "open/published.h"
 #include "open/shrunk_path.h"
 #include "store/find_stores.h"
+#include "store/folder_mount_point.h"
 #include "store/replace_link.h"
 
 namespace tensormount::store {
@@ -227,6 +228,7 @@ Found FindFilesIn(const FoundFolder& folder, const Runtime& runtime) { return Wa
 
 Found CleanUpAndFindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime) {
   Found found = FindFiles(paths, named_store, runtime);
+  for (const FoundFolder& in : found.folders) ResetDamagedSettings(in.folder, in.point, runtime);
   if (found.leftovers.empty()) return found;
   Problems stuck;
   for (const Path& path : found.leftovers) {

@@ -21,7 +21,8 @@ void RequireValidPaths(std::span<const std::string> paths, const Path& named_sto
 // target is under one of `paths`, or the symlink and its target are in the same Hugging Face cache. `named_store` is
 // the value of --store.
 Found FindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
-// Like FindFiles, but first clears away the temporary files that killed commands left behind.
+// Like FindFiles, but first clears away the temporary files that killed commands left behind. Also resets
+// the settings of any folder whose settings file is damaged.
 Found CleanUpAndFindFiles(std::span<const std::string> paths, const Path& named_store, const Runtime& runtime);
 
 // Finds all files of one shrunk folder, whether or not it is mounted.

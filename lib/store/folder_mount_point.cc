@@ -126,4 +126,10 @@ void RecordMountPoint(const ShrunkFolder& folder, const Path& point) {
   folder.Write(settings);
 }
 
+void ResetDamagedSettings(const ShrunkFolder& folder, const Path& point, const Runtime& runtime) {
+  if (UnlessFailsWith(kCorrupt, [&] { return folder.ReadSettings(); })) return;
+  folder.Write({.path = point, .disk = FilesystemOf(point.parent_path()).point, .after = std::nullopt});
+  runtime.Warn(point.native() + ": its options were damaged and have been reset, with background shrinking off");
+}
+
 }  // namespace tensormount::store

@@ -399,11 +399,34 @@ def test_damage_in_a_shrunk_folder(section, shrunk_run, store):
     assert "recovered or deleted" in run("restore", "runs", status=1).stderr
     assert "store check" in run("verify", "runs", status=1).stderr
     section.run_next({"SHA256": own_pack.stem, "STORE": store}, status=1)
-    saved, second = Path("saved/model.safetensors.damaged").read_bytes(), shrunk_run["step-1/model.safetensors"]
+    saved, second = Path("saved-step-1/model.safetensors.damaged").read_bytes(), shrunk_run["step-1/model.safetensors"]
     assert saved != second and len(saved) == len(second) and saved[:200_000] == second[:200_000]
     for step in ("step-0", "step-1"):
         Path("runs", step, "model.safetensors").unlink()
     run("restore", "runs")
+
+
+@runs("troubleshooting", "A damaged record in the store")
+def test_a_damaged_record(section, shrunk_run, store):
+    (folder,) = store.glob("folders/*")
+    sha256 = pack_of(store, "runs/step-1/model.safetensors").stem
+    run("store", "unmount")
+    (folder / "folder.json").write_text("")
+    assert "A damaged record in the store" in run("store", "mount", status=3).stderr
+    section.run_next()
+    assert files_of("runs") == shrunk_run
+
+    run("store", "unmount")
+    next(path for path in folder.glob("held/*.json") if sha256 in path.read_text()).write_text("")
+    run("store", "mount")
+    message = run("store", "check", status=1).stderr
+    assert "runs/step-1/model.safetensors" in message and str(folder) in message
+    listed = re.search(r"(\w+) .* runs/step-1/model.safetensors, deleted", run("store", "status", status=None).stdout)
+    section.run_next({"STORE": store, "HASH": listed[1]})
+    section.run_next({"STORE": store, "FOLDER": folder.name})
+    run("store", "check")
+    run("restore", "runs")
+    assert files_of("runs") == shrunk_run
 
 
 @runs("troubleshooting", "A lost base")

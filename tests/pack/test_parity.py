@@ -228,6 +228,7 @@ def test_a_base_heals_through_its_own_parity_and_is_repaired_by_its_own_name(mou
     assert "base.tmpack: chunk" in tree.log.read_text()
 
     outcome = report("repair", PACK, status=1)
+    assert "`tensormount repair` on that base" in run("repair", PACK, status=1).stderr
     assert [[message.partition(":")[0] for message in outcome[kind]] for kind in ("mended", "remaining")] == [
         [PACK],
         ["base.tmpack"],

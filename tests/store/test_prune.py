@@ -219,3 +219,10 @@ def test_status_does_not_count_a_missing_pack_as_space_saved(store):
     assert report("store", "status")["saved_bytes"] > 0
     pack_of(store, only).unlink()
     assert report("store", "status")["saved_bytes"] <= 0
+
+
+def test_status_does_not_count_a_pack_whose_base_is_missing_as_space_saved(store):
+    first, _, _ = write_run("run", 3)
+    run("shrink", "run")
+    pack_of(store, first).unlink()
+    assert report("store", "status")["saved_bytes"] <= 0

@@ -76,6 +76,18 @@ def test_a_later_releases_record_is_refused_and_left_as_it_is(store, record):
     assert record.read_text() == text and len(packs_in(store)) == 1
 
 
+@pytest.mark.parametrize("is_mounted", [False, True])
+def test_a_folder_whose_settings_are_damaged_can_be_restored(store, is_mounted):
+    write_run("m", 2)
+    before = hashes_of("m")
+    run("shrink", "m")
+    if not is_mounted:
+        run("store", "unmount")
+    next(store.glob("folders/*/folder.json")).write_text("")
+    assert "have been reset" in run("restore", "m").stderr
+    assert hashes_of("m") == before and not os.path.ismount("m")
+
+
 @pytest.mark.parametrize("part", ["json", "empty"])
 def test_a_file_whose_record_is_lost_fails_and_keeps_its_pack(store, part):
     run("shrink", path := save("m/a", model()))
