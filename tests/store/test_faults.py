@@ -92,8 +92,9 @@ def test_a_fault_in_a_command_loses_nothing_and_a_second_run_finishes(store, eff
         except CallNotReachedError:
             if attempts == 1:
                 raise
-        # A command that waits for a daemon opens more files on a busy machine, which renumbers its calls.
-        calls[number] = list_calls()[number]
+        # A command's last calls vary, since either it or its daemon may be first to write the store's `pruned` file.
+        # So the new list may be shorter: count from its end.
+        calls[number] = list_calls()[number - len(calls)]
         return run_afresh(number, fault, attempts - 1)
 
     calls = list_calls()
