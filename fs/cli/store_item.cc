@@ -52,6 +52,7 @@ void PrintItem(const Item& item) {
   if (names == 0 && item.is_rebuilt) notes += " (but its list of symlinks may be incomplete)";
   if (names > 1) notes += ", and " + Counted(names - 1, "other name");
   if (!item.bases.empty()) notes += ", depends on " + Listed(EachAs(item.bases, ShortHash));
+  if (item.lost_base) notes += ", A PACK THAT IT NEEDS IS MISSING";
   if (!item.has_pack || item.failure) notes += ", ITS PACK IS MISSING OR DAMAGED";
   Print(fmt::format("{}  {:>10} -> {:>10}  {}{}\n", ShortHash(item.sha256), HumanSize(item.size),
                     HumanSize(item.stored_bytes), Printable(ShortPath(item.label)), notes));

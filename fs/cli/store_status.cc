@@ -94,16 +94,13 @@ void AddStatus(const store::Store& store, const StatusArguments& arguments, Json
   for (const store::Failure& failure : shrunk_files.failures) LogWarning(MessageOf(failure));
   std::string text;
   uint64_t files = 0, plain = 0, stored = 0, lost = 0;
-  std::set<Digest> lost_packs;  // The packs that are missing, and those that depend on them.
-  const auto is_lost = [&](const Digest& sha256) { return lost_packs.contains(sha256) || !inventory.contains(sha256); };
   for (const Item* item : store::BasesFirst(inventory)) {
-    if (!item->has_pack || std::ranges::any_of(item->bases, is_lost)) lost_packs.insert(item->sha256);
     // Skip leftover bookkeeping from a killed command: an entry that has no pack, and that nothing uses.
     if (!item->has_pack && !item->is_in_use()) continue;
     ++files;
     plain += item->plain_bytes;
     stored += item->stored_bytes;
-    if (lost_packs.contains(item->sha256)) lost += item->plain_bytes;
+    if (!item->has_pack || item->lost_base) lost += item->plain_bytes;
     json["files"].push_back(ItemsAsJson({*item}).front());
     if (!arguments.json) PrintItem(*item);
   }

@@ -39,23 +39,17 @@ CheckReport CheckStore(const Store& store, Runtime& runtime, Job& job) {
   }
   for (const auto& [sha256, item] : inventory) job.total_bytes += item.size;
   CheckReport report{.failures = shrunk_files.failures};
-  std::map<Digest, Digest> lost_base_of;
   for (const Item* item : BasesFirst(inventory)) {
     const File lock = store.Lock(runtime);
     // A missing pack is not damage in two cases. If the file is not in use, a killed command left only its metadata
     // behind. If `inventory` says that the pack exists, it has been pruned since the inventory was taken.
     if (!store.HasPack(item->sha256) && (!item->is_in_use() || item->has_pack)) continue;
     job.total_bytes -= item->size;  // Verify adds the size to the total again.
-    // Look up missing delta bases in `inventory`. Opening the pack would also detect a missing base, but only after
-    // searching the whole store.
-    for (const Digest& base : item->bases) {
-      if (lost_base_of.contains(base)) lost_base_of[item->sha256] = lost_base_of[base];
-      if (!inventory.contains(base) || !inventory.at(base).has_pack) lost_base_of[item->sha256] = base;
-    }
-    if (const auto lost = lost_base_of.find(item->sha256); lost != lost_base_of.end()) {
+    // Opening the pack would also detect a missing base, but only after searching the whole store.
+    if (item->lost_base) {
       report.checked.push_back({*item,
-                                {{store.PackPath(item->sha256).native() + ": it depends on " + PackName(lost->second) +
-                                  ", which is missing; copy that pack from a backup"}}});
+                                {{store.PackPath(item->sha256).native() + ": it depends on " +
+                                  PackName(*item->lost_base) + ", which is missing; copy that pack from a backup"}}});
       continue;
     }
     CheckedItem& result = report.checked.emplace_back(CheckedItem{*item, store.Verify(item->sha256, runtime, job)});

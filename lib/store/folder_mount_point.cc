@@ -128,8 +128,10 @@ void RecordMountPoint(const ShrunkFolder& folder, const Path& point) {
 
 void ResetDamagedSettings(const ShrunkFolder& folder, const Path& point, const Runtime& runtime) {
   if (UnlessFailsWith(kCorrupt, [&] { return folder.ReadSettings(); })) return;
-  folder.Write({.path = point, .disk = FilesystemOf(point.parent_path()).point, .after = std::nullopt});
-  runtime.Warn(point.native() + ": its options were damaged and have been reset, with background shrinking off");
+  // Prefer the place where the folder is mounted, because `point` may be only a copy of the empty mount point.
+  const Path path = folder.mount_point().value_or(point);
+  folder.Write({.path = path, .disk = FilesystemOf(path.parent_path()).point, .after = std::nullopt});
+  runtime.Warn(path.native() + ": its options were damaged and have been reset, with background shrinking off");
 }
 
 }  // namespace tensormount::store

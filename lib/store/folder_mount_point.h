@@ -23,8 +23,8 @@ Path PrepareFolder(const ShrunkFolder& folder, Runtime& runtime);
 // real mount point.
 void RecordMountPoint(const ShrunkFolder& folder, const Path& point);
 
-// If the folder's settings file is damaged, replaces it with default settings, under which the folder is mounted at
-// `point` and nothing is shrunk in the background.
+// If the folder's settings file is damaged, replaces it with default settings, under which nothing is shrunk in the
+// background. If the folder is not mounted, `point` becomes its mount point.
 void ResetDamagedSettings(const ShrunkFolder& folder, const Path& point, const Runtime& runtime);
 
 }  // namespace tensormount::store

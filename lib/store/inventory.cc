@@ -102,6 +102,16 @@ Item Describe(const Digest& sha256, const Store& store, Runtime& runtime, HubBlo
   return item;
 }
 
+// Call this for an item's bases before calling it for the item, because it reads their `lost_base`.
+std::optional<Digest> LostBaseOf(const Item& item, const Inventory& inventory) {
+  for (const Digest& base : item.bases) {
+    const auto found = inventory.find(base);
+    if (found == inventory.end() || !found->second.has_pack) return base;
+    if (found->second.lost_base) return found->second.lost_base;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Item Describe(const Digest& sha256, const Store& store, Runtime& runtime) {
@@ -195,6 +205,7 @@ Inventory TakeInventory(const Store& store, const ShrunkFileList& shrunk_files, 
       if (const auto found = inventory.find(base); found != inventory.end()) found->second.dependents.push_back(sha256);
     }
   }
+  for (const Item* item : BasesFirst(inventory)) inventory.at(item->sha256).lost_base = LostBaseOf(*item, inventory);
   return inventory;
 }
 

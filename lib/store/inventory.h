@@ -4,6 +4,7 @@
 
 #include <exception>
 #include <map>
+#include <optional>
 
 #include "store/find_files.h"
 
@@ -38,6 +39,8 @@ struct Item {
   bool is_rebuilt = false;
   std::vector<Digest> bases;
   std::vector<Digest> dependents;
+  // A missing pack that this file's pack depends on, directly or through other packs. Only TakeInventory sets this.
+  std::optional<Digest> lost_base;
   std::exception_ptr failure;  // Set if the manifest cannot be read, in which case `bases` is unknown.
 };
 

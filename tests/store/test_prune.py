@@ -226,3 +226,4 @@ def test_status_does_not_count_a_pack_whose_base_is_missing_as_space_saved(store
     run("shrink", "run")
     pack_of(store, first).unlink()
     assert report("store", "status")["saved_bytes"] <= 0
+    assert run("store", "status").stdout.count("A PACK THAT IT NEEDS IS MISSING") == 2

@@ -88,6 +88,18 @@ def test_a_folder_whose_settings_are_damaged_can_be_restored(store, is_mounted):
     assert hashes_of("m") == before and not os.path.ismount("m")
 
 
+def test_a_copy_of_the_mount_point_does_not_take_over_a_mounted_folder_whose_settings_are_damaged(store):
+    run("shrink", save("m/a", model()))
+    before = hashes_of("m")
+    run("store", "unmount")
+    shutil.copytree("m", "backup")
+    run("store", "mount")
+    next(store.glob("folders/*/folder.json")).write_text("")
+    assert "only a copy of the empty mount point" in run("restore", "backup", status=3).stderr
+    run("restore", "m")
+    assert hashes_of("m") == before
+
+
 @pytest.mark.parametrize("part", ["json", "empty"])
 def test_a_file_whose_record_is_lost_fails_and_keeps_its_pack(store, part):
     run("shrink", path := save("m/a", model()))
