@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "base/system.h"
 #include "base/text.h"
 #include "cli/print.h"
 #include "cli/shrink_folders.h"
@@ -18,6 +19,11 @@
 
 namespace tensormount {
 namespace {
+
+// Nothing is shrunk in the background in a store on a network filesystem.
+bool IsOnNetwork(const store::Store& store) {
+  return IsNetworkFilesystem(File(disk::NearestExisting(store.folder()), O_PATH).FilesystemType());
+}
 
 class ShrinkCommand {
  public:
@@ -156,7 +162,8 @@ class ShrinkCommand {
     if (!folders_.has_moved_any()) return status;
     Print(status == kSuccess ? "You can use the folder as before."
                              : "Despite the errors above, the folder is mounted and you can use it.");
-    Print(arguments_.once ? "\n" : " New models in it will be shrunk automatically.\n");
+    const bool is_automatic = !arguments_.once && std::ranges::none_of(outcome_.stores, IsOnNetwork);
+    Print(is_automatic ? " New models in it will be shrunk automatically.\n" : "\n");
     Print("To undo this, run " + arguments_.store.CommandText("restore PATH") + ".\n" + reboot_advice);
     return status;
   }

@@ -31,9 +31,8 @@ store::Found ShrinkSession::Find(std::span<const std::string> paths) const {
 
 store::Survey ShrinkSession::Sample(store::Found found, const store::Store& store) const {
   store::Survey survey;
-  RunJob("sampling", [&](Job& job) {
-    survey = store::SurveyFiles(std::move(found), store, WithArguments({}, arguments_).parity, runtime(), job);
-  });
+  RunJob("sampling",
+         [&](Job& job) { survey = store::SurveyFiles(std::move(found), store, arguments_.parity, runtime(), job); });
   return survey;
 }
 

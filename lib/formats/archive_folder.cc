@@ -17,7 +17,6 @@ namespace {
 // The limit on the sum of the depths of all folders in an archive. Each folder is searched for a model, and a deeper
 // folder takes longer to search.
 constexpr uint64_t kMaxFolderSteps = 200'000;
-constexpr uint64_t kLongestTarPadding = 64 * kMiB;
 
 struct ArchivedFile {
   uint64_t size = 0;
@@ -81,17 +80,9 @@ void ResolveSymlinks(const std::map<std::string, std::string>& links, const Inpu
                          ": these links lead to none of its files: " + ListedInQuotes(left_out));
 }
 
-// A tar ends at its first block of zeros. Throws if there is more data after that block, which would mean that a second
-// tar was appended, or that damage has zeroed a member's header.
-void RequireOnlyPadding(const SourcePtr& tar, uint64_t end) {
-  const Bytes rest = tar->Read(Extent{end, kLongestTarPadding}.Overlap({0, tar->size()}));
-  const size_t padding = std::min(rest.text().find_first_not_of('\0'), rest.size());
-  if (end + padding < tar->size()) Trailing(tar, end + padding).Fail();
-}
-
 FolderPtr TarAsFolder(const Input& input) {
   const TarListing listing = ListTar(input.file);
-  RequireOnlyPadding(input.file, listing.end);
+  RequireOnlyTarPadding(input.file, listing.end);
   ArchivedFiles files;
   std::map<std::string, std::string> symlinks;
   for (const TarMember& member : listing.members) {

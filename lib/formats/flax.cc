@@ -210,7 +210,8 @@ Model ReadFlax(const Input& input) { return FlaxReader(input).Read(); }
 
 }  // namespace
 
-constexpr UsualName kFlaxNames[] = {{"*model*.msgpack", Rank::kModel, false}, {"*.msgpack", Rank::kData, false}};
+constexpr UsualName kFlaxNames[] = {
+    {"flax_model*.msgpack"}, {"*model*.msgpack", Rank::kModel, false}, {"*.msgpack", Rank::kData, false}};
 const Format kFlax = {.recognise = RecogniseFlax, .read = ReadFlax, .rank = Rank::kData, .names = kFlaxNames};
 
 }  // namespace tensormount

@@ -9,6 +9,7 @@ namespace tensormount {
 namespace {
 
 constexpr uint64_t kLargestPadding = kMiB;
+constexpr uint64_t kLongestTarPadding = 64 * kMiB;
 
 }  // namespace
 
@@ -35,6 +36,12 @@ void NoteTrailing(const SourcePtr& file, uint64_t end, Model& model) {
                            trailing.cause + "; " + trailing.remedy,
                            trailing.is_model ? Skipped::Kind::kWeight : Skipped::Kind::kStray,
                            trailing.is_model ? Skipped::Scope::kFile : Skipped::Scope::kTensor});
+}
+
+void RequireOnlyTarPadding(const SourcePtr& tar, uint64_t end) {
+  const Bytes rest = tar->Read(Extent{end, kLongestTarPadding}.Overlap({0, tar->size()}));
+  const size_t padding = std::min(rest.text().find_first_not_of('\0'), rest.size());
+  if (end + padding < tar->size()) Trailing(tar, end + padding).Fail();
 }
 
 void NoteUnseenWeights(const Input& input, Model& model) {

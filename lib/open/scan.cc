@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "formats/lfs_pointer.h"
 #include "formats/read_model.h"
 #include "formats/refused.h"
 #include "formats/shard_name.h"
@@ -128,8 +129,10 @@ bool IsUnrecognisableModel(const Folder& folder, const std::string& name) try {
   if (name.starts_with('.') || OpensWholeCheckpoint(name)) return false;
   if (MatchesGlob(kTensorFlowData, name)) return true;
   if (const std::string intact = WithoutSalvagedSuffix(name); intact != name) return IsNamedLikeModelFile(intact);
-  if (!IsModelOnlyName(name) && !name.ends_with(".tmpack")) return false;
+  const bool must_be_model = IsModelOnlyName(name) || name.ends_with(".tmpack");
+  if (!must_be_model && !IsNamedLikeModelFile(name)) return false;
   const Probe probe(folder.Open(name));
+  if (!must_be_model) return IsLfsPointer(probe.head);
   const Refusal* refusal = FindRefusal(probe);
   const bool is_plain_pickle = probe.head.starts_with('\x80');
   return refusal != nullptr ? refusal->kind == kMalformed : !is_plain_pickle;

@@ -44,7 +44,8 @@ uint64_t FindEnd(const Source& archive) {
       }
     }
   }
-  throw Error(kMalformed, archive.name(), "the zip has no directory, so it is cut short", kFetchAgain);
+  throw Error(kMalformed, archive.name(),
+              "the zip does not end with its directory, so it is cut short or has data appended", kFetchAgain);
 }
 
 // Returns the central directory's extent according to the zip's end record, and the offset at which the directory

@@ -85,8 +85,7 @@ class BackgroundWork {
 
   void ShrinkAll(const Found& found) {
     Job job{{.stop = runtime_.options.stop}, runtime_.threads};
-    const ShrinkReport report =
-        Shrink(SurveyFiles(found, store_, folder_.ReadSettings().parity, runtime_, job), store_, runtime_, job);
+    const ShrinkReport report = Shrink(SurveyFiles(found, store_, std::nullopt, runtime_, job), store_, runtime_, job);
     std::set<Path> not_to_retry, small_gains;
     for (const LeftAlone& one : report.left_alone) {
       if (one.reason == kBeingWritten || one.reason == kInUse) continue;

@@ -23,7 +23,7 @@ using pack::SketchedFile;
 // already in the store come first, and then the files to be shrunk.
 class Surveyor {
  public:
-  Surveyor(Survey& survey, const Store& store, uint32_t parity, const Runtime& runtime, Job& job)
+  Surveyor(Survey& survey, const Store& store, std::optional<uint32_t> parity, const Runtime& runtime, Job& job)
       : survey_(survey), store_(store), parity_(parity), runtime_(runtime.StartIsolated(true)), job_(job) {}
 
   void Add(const FoundFile& file) {
@@ -181,6 +181,11 @@ class Surveyor {
     return std::nullopt;
   }
 
+  uint32_t ParityFor(const FoundFile& file) const {
+    const FoundFolder* in = survey_.found.FolderContaining(file.path());
+    return parity_.value_or((in != nullptr ? in->folder.ReadSettings() : FolderSettings()).parity);
+  }
+
   void Estimate(const FoundFile& found, SketchedFile file) {
     const std::optional<uint32_t> twin = catalogue_.FindTwin(file);
     std::map<uint32_t, std::optional<SketchedFile>> opened;
@@ -212,7 +217,8 @@ class Surveyor {
       draft.bases.clear();
       estimate = pack::EstimateSize(file, {}, job_);
     }
-    draft.task.estimate = DiskUsageFor(estimate->size + (twin ? 0 : estimate->size * parity_ / 100)) + kRecordDiskUsage;
+    draft.task.estimate =
+        DiskUsageFor(estimate->size + (twin ? 0 : estimate->size * ParityFor(found) / 100)) + kRecordDiskUsage;
     draft.saved_bytes = estimate->saved_bytes;
     for (const SketchedFile::Unit& unit : file.units) draft.costs.push_back(unit.depth);
     for (const uint32_t number : catalogue_.FindCoarserForms(file)) {
@@ -224,7 +230,7 @@ class Surveyor {
 
   Survey& survey_;
   const Store& store_;
-  const uint32_t parity_;
+  const std::optional<uint32_t> parity_;
   const RuntimePtr runtime_;
   Job& job_;
   pack::Catalogue catalogue_;
@@ -246,7 +252,7 @@ uint64_t Survey::RoomNeeded(const Store& store) const {
   return most;
 }
 
-Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runtime& runtime, Job& job) {
+Survey SurveyFiles(Found found, const Store& store, std::optional<uint32_t> parity, const Runtime& runtime, Job& job) {
   const std::vector<FoundFile> files = std::exchange(found.files, {});
   Survey survey{std::move(found)};
   Surveyor surveyor(survey, store, parity, runtime, job);

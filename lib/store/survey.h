@@ -39,7 +39,8 @@ struct Survey {
   std::optional<PackIndex> index;  // The store's index of packs. Set only if SurveyFiles needed to read it.
 };
 
-Survey SurveyFiles(Found found, const Store& store, uint32_t parity, const Runtime& runtime, Job& job);
+// The estimates assume `parity` percent of parity data. If `parity` is nullopt, they use each folder's own setting.
+Survey SurveyFiles(Found found, const Store& store, std::optional<uint32_t> parity, const Runtime& runtime, Job& job);
 
 // Whether compressing the task's file to `stored_bytes` saves at least the fraction kMinGain of its size. The saving
 // includes what later files gain by using this file as their delta base.

@@ -132,3 +132,10 @@ def test_numpys_scalars_as_keys():
     keys = [*np.array(["conv", "é输😀"]), np.bytes_(b"raw"), np.int16(-9), np.uint8(200)]
     Path("m").write_bytes(pickle.dumps(dict.fromkeys(keys, GRID), 2))
     assert set(tensors_of("m")) == {"conv", "é输😀", "raw", "-9", "200"}
+
+
+def test_a_second_model_after_torchs_earliest_format_is_not_passed_over():
+    write_torch_tar("m.pth")
+    content = Path("m.pth").read_bytes()
+    Path("joined").write_bytes(content * 2)
+    assert f"head -c {len(content)}" in refusal("ls", "joined")

@@ -98,3 +98,9 @@ def test_an_unfinished_save_is_refused():
     ):
         Path("m").write_bytes(damaged)
         assert message in refusal("ls", "m")
+
+
+def test_a_second_model_in_the_file_is_not_passed_over():
+    content = sdnb([variable("w", shape=(2, 3))], {"w": GRID})
+    Path("joined").write_bytes(content * 2)
+    assert f"head -c {len(content)}" in refusal("convert", "joined", "out.safetensors")

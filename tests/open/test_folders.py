@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -92,3 +93,22 @@ def test_a_container_that_is_named_like_a_model_ranks_as_one():
     assert list(tensors_of("m")) == ["w"]
     run("convert", write_safetensors("source", weights()), "m/net.gguf")
     assert all(name in refusal("ls", "m", status=None) for name in ("weights.npz", "net.gguf"))
+
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        *itertools.product(["model.h5", "net.weights.h5", "flax_model.msgpack"], [LFS_POINTER, b"", bytes(4096)]),
+        *itertools.product(["net.nemo", "my_model.msgpack", "net.pth.tar"], [LFS_POINTER]),
+    ],
+    ids=lambda value: value[:18],
+)
+def test_data_is_not_opened_in_place_of_a_damaged_model(name, content):
+    Path("m").mkdir()
+    write_npz("m/results.npz")
+    Path("m", name).write_bytes(content)
+    assert name in refusal("ls", "m")
+    assert name in refusal("verify", "m", status=None)

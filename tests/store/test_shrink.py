@@ -178,6 +178,14 @@ def test_a_dry_run_changes_nothing_and_is_within_three_points(store):
         assert abs(guess["disk_bytes_after"] - file["disk_bytes_after"]) < 0.03 * file["bytes"], file
 
 
+def test_the_estimate_includes_the_parity_that_the_folder_remembers():
+    os.mkdir("m")
+    run("shrink", "m", "--once", "--parity", "25")
+    save("m/a", {name: bf16(array) for name, array in model(count=12).items()})
+    [guess], [file] = report("shrink", "m", "--dry-run")["files"], report("shrink", "m")["files"]
+    assert abs(guess["disk_bytes_after"] - file["disk_bytes_after"]) < 0.05 * file["bytes"]
+
+
 def test_what_is_left_alone_says_why():
     save("m/small.safetensors", model(count=1))
     save_noise("m/quantised.safetensors")

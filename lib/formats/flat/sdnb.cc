@@ -10,6 +10,7 @@
 #include "formats/flat/java_manifest.h"
 #include "formats/formats.h"
 #include "formats/read_model.h"
+#include "formats/unread_bytes.h"
 #include "model/layout.h"
 #include "source/compose.h"
 #include "source/cursor.h"
@@ -117,6 +118,7 @@ Model ReadSdnbFile(const Input& input) {
   tables.Remember();
   std::erase_if(model.metadata,
                 [](const MetadataEntry& entry) { return entry.key == "shard.index" || entry.key == "shard.type"; });
+  if (manifest.size > 0) NoteTrailing(input.file, manifest.end(), model);
   return model;
 }
 

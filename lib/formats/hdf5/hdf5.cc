@@ -107,8 +107,7 @@ bool RecogniseHdf5AfterUserBlock(const Probe& probe) {
 
 Model ReadHdf5(const Input& input) { return DatasetFinder(input).Find(); }
 
-constexpr UsualName kHdf5Names[] = {
-    {"*model*.h5", Rank::kModel, false}, {"*.weights.h5", Rank::kModel, false}, {"*.h5", Rank::kData, false}};
+constexpr UsualName kHdf5Names[] = {{"*model*.h5"}, {"*.weights.h5"}, {"*.h5", Rank::kData, false}};
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/pytorch/flatten.h"
+#include "formats/unread_bytes.h"
 #include "source/compose.h"
 #include "source/tar.h"
 
@@ -16,7 +17,9 @@ class TarLayout {
   explicit TarLayout(const Input& input)
       : input_(input),
         context_{input.file->name(), [](std::string_view) { return nullptr; }, std::endian::little, input.runtime} {
-    for (const TarMember& member : ListTar(input.file).members)
+    const TarListing listing = ListTar(input.file);
+    RequireOnlyTarPadding(input.file, listing.end);
+    for (const TarMember& member : listing.members)
       members_[Path(member.name).filename()] = Slice(input.file, member.data);
   }
 
