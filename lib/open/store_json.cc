@@ -41,6 +41,9 @@ Json ReadChecked(const Path& path, uint64_t version) try {
   return json;
 } catch (const Json::exception&) {
   FailRecord(path);
+} catch (const Error& failure) {
+  failure.RethrowUnless({kAbsent});
+  throw Error(kAbsent, path.native(), "this record is lost", kRecoverRecord);
 }
 
 void WriteChecked(const Path& path, uint64_t version, const Json& fields) {

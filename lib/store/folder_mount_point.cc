@@ -131,7 +131,7 @@ void ResetDamagedSettings(const ShrunkFolder& folder, const Path& point, const R
   // Prefer the place where the folder is mounted, because `point` may be only a copy of the empty mount point.
   const Path path = folder.mount_point().value_or(point);
   folder.Write({.path = path, .disk = FilesystemOf(path.parent_path()).point, .after = std::nullopt});
-  runtime.Warn(path.native() + ": its options were damaged and have been reset, with background shrinking off");
+  runtime.Warn(path.native() + ": its saved options, such as --after, were damaged and have been reset");
 }
 
 }  // namespace tensormount::store

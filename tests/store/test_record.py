@@ -88,6 +88,20 @@ def test_a_folder_whose_settings_are_damaged_can_be_restored(store, is_mounted):
     assert hashes_of("m") == before and not os.path.ismount("m")
 
 
+def test_lost_settings_are_reported_as_a_lost_record(store):
+    run("shrink", save("m/a", model()))
+    before = hashes_of("m")
+    run("store", "unmount")
+    (settings,) = store.glob("folders/*/folder.json")
+    settings.unlink()
+    for command in [("store", "mount"), ("store", "check"), ("restore", "m"), ("shrink", "m")]:
+        outcome = run(*command, status=None)
+        assert outcome.returncode != 0 and "folder.json: this record is lost" in outcome.stderr, command
+    settings.touch()
+    run("restore", "m")
+    assert hashes_of("m") == before
+
+
 def test_a_copy_of_the_mount_point_does_not_take_over_a_mounted_folder_whose_settings_are_damaged(store):
     run("shrink", save("m/a", model()))
     before = hashes_of("m")
