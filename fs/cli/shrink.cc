@@ -2,7 +2,6 @@
 
 #include <sstream>
 
-#include "base/system.h"
 #include "base/text.h"
 #include "cli/print.h"
 #include "cli/shrink_folders.h"
@@ -11,6 +10,7 @@
 #include "daemon/session.h"
 #include "output/disk.h"
 #include "process/log.h"
+#include "store/background.h"
 #include "store/choose_folders.h"
 #include "store/eligibility.h"
 #include "store/find_stores.h"
@@ -19,11 +19,6 @@
 
 namespace tensormount {
 namespace {
-
-// Nothing is shrunk in the background in a store on a network filesystem.
-bool IsOnNetwork(const store::Store& store) {
-  return IsNetworkFilesystem(File(disk::NearestExisting(store.folder()), O_PATH).FilesystemType());
-}
 
 class ShrinkCommand {
  public:
@@ -162,7 +157,8 @@ class ShrinkCommand {
     if (!folders_.has_moved_any()) return status;
     Print(status == kSuccess ? "You can use the folder as before."
                              : "Despite the errors above, the folder is mounted and you can use it.");
-    const bool is_automatic = !arguments_.once && std::ranges::none_of(outcome_.stores, IsOnNetwork);
+    const bool is_automatic = !arguments_.once && std::ranges::all_of(outcome_.stores, store::AllowsBackgroundShrinking,
+                                                                      &store::Store::folder);
     Print(is_automatic ? " New models in it will be shrunk automatically.\n" : "\n");
     Print("To undo this, run " + arguments_.store.CommandText("restore PATH") + ".\n" + reboot_advice);
     return status;

@@ -10,11 +10,11 @@
 #include <array>
 #include <csignal>
 
-#include "base/system.h"
 #include "daemon/background.h"
 #include "daemon/unmount.h"
 #include "process/child.h"
 #include "process/log.h"
+#include "store/background.h"
 
 namespace tensormount::folder {
 namespace {
@@ -57,8 +57,7 @@ class Supervisor {
   }
 
   int Run() {
-    // Do not shrink in the background on a network filesystem, where another machine may be writing the files.
-    const bool wants_packer = !IsNetworkFilesystem(File(folder_.folder(), O_PATH).FilesystemType());
+    const bool wants_packer = store::AllowsBackgroundShrinking(folder_.folder());
     if (wants_packer) StartPacker();
     std::optional<int> status;
     while (!status) {

@@ -14,10 +14,8 @@ std::optional<std::string> HeldFile::KeyIn(std::string_view link_text) {
 
 std::optional<ShrunkFile> HeldFile::Read() const {
   if (LinkStatus(plain_inode())) return std::nullopt;
-  if (!LinkStatus(empty_inode()) || !LinkStatus(record())) {
-    throw Error(kCorrupt, (LinkStatus(record()) ? empty_inode() : record()).native(), "this record is lost",
-                kRecoverRecord);
-  }
+  if (!LinkStatus(record())) FailLostRecord(kCorrupt, record());
+  if (!LinkStatus(empty_inode())) FailLostRecord(kCorrupt, empty_inode());
   return ReadRecord();
 }
 

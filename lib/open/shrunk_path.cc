@@ -49,8 +49,7 @@ Path FindFolderOfNote(const Path& point, const Path& noted, const Path& store) {
   for (const Path& place : places) {
     if (IsFolderInStore(place)) return place;
   }
-  if (LinkStatus(noted / "files"))
-    throw Error(kAbsent, (noted / "folder.json").native(), "this record is lost", kRecoverRecord);
+  if (LinkStatus(noted / "files")) FailLostRecord(kAbsent, noted / "folder.json");
   throw Error(kAbsent, point.native(),
               "it is a shrunk folder, and its store is not at " + noted.parent_path().parent_path().native(),
               {"mount that disk, or if the store has been moved, name its new place with ", Term::kStoreOption});

@@ -10,6 +10,9 @@
 namespace tensormount::store {
 namespace {
 
+constexpr std::string_view kRecoverRecord =
+    "copy it from a backup of the store, or follow \"A damaged record in the store\" in docs/troubleshooting.md";
+
 std::string ChecksumOf(const Json& json) { return fmt::format("{:08x}", Crc32(AsBytes(OneLine(json)))); }
 
 [[noreturn]] void FailRecord(const Path& path) {
@@ -17,6 +20,10 @@ std::string ChecksumOf(const Json& json) { return fmt::format("{:08x}", Crc32(As
 }
 
 }  // namespace
+
+void FailLostRecord(ErrorKind kind, const Path& path) {
+  throw Error(kind, path.native(), "this record is lost", kRecoverRecord);
+}
 
 Json BytesAsJson(const std::string& bytes) {
   const bool is_plain = std::ranges::all_of(bytes, [](char c) { return c >= ' ' && c <= '~'; });
@@ -43,7 +50,7 @@ Json ReadChecked(const Path& path, uint64_t version) try {
   FailRecord(path);
 } catch (const Error& failure) {
   failure.RethrowUnless({kAbsent});
-  throw Error(kAbsent, path.native(), "this record is lost", kRecoverRecord);
+  FailLostRecord(kAbsent, path);
 }
 
 void WriteChecked(const Path& path, uint64_t version, const Json& fields) {

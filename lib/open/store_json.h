@@ -2,13 +2,14 @@
 
 // The small files that a store keeps beside its packs: one line of JSON, with a version and a checksum.
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
 
 namespace tensormount::store {
 
-inline constexpr std::string_view kRecoverRecord =
-    "copy it from a backup of the store, or follow \"A damaged record in the store\" in docs/troubleshooting.md";
+// Throws the error for a missing record, with advice on how to recover it.
+[[noreturn]] void FailLostRecord(ErrorKind kind, const Path& path);
 
 // Encodes a byte string, such as a path, as JSON. A JSON string cannot hold arbitrary bytes, so a value with anything
 // other than printable ASCII is written as {"hex": DIGITS}.

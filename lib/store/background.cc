@@ -4,6 +4,8 @@
 
 #include <thread>
 
+#include "base/system.h"
+#include "output/disk.h"
 #include "store/eligibility.h"
 #include "store/folder_request.h"
 #include "store/reclaim_space.h"
@@ -134,6 +136,10 @@ Found FindWaitingFiles(const ShrunkFolder& folder, const Runtime& runtime) {
            settings.restored.contains({file.status.st_ino, file.status.st_mtim.tv_sec});
   });
   return found;
+}
+
+bool AllowsBackgroundShrinking(const Path& path) {
+  return !IsNetworkFilesystem(File(disk::NearestExisting(path), O_PATH).FilesystemType());
 }
 
 void RunBackgroundShrinking(const ShrunkFolder& folder, Runtime& runtime) { BackgroundWork(folder, runtime).Run(); }

@@ -182,8 +182,9 @@ class Surveyor {
   }
 
   uint32_t ParityFor(const FoundFile& file) const {
+    if (parity_) return *parity_;
     const FoundFolder* in = survey_.found.FolderContaining(file.path());
-    return parity_.value_or((in != nullptr ? in->folder.ReadSettings() : FolderSettings()).parity);
+    return (in != nullptr ? in->folder.ReadSettings() : FolderSettings()).parity;
   }
 
   void Estimate(const FoundFile& found, SketchedFile file) {

@@ -6,6 +6,8 @@ import pytest
 from support.models import served, weights, write_safetensors, write_sharded
 from support.tool import flip_bit, refusal, report, run, tensors_of
 
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
+
 
 def test_a_hub_cache_folder_opens_at_main_through_its_symlinks():
     repository = Path("models--org--name")
@@ -57,7 +59,7 @@ def test_a_pipeline_points_to_its_subfolders():
 @pytest.mark.parametrize("name", ["model.safetensors", "weights.bin"])
 def test_a_clone_without_lfs_says_so(name):
     Path("clone").mkdir()
-    Path("clone", name).write_text("version https://git-lfs.github.com/spec/v1\n")
+    Path("clone", name).write_bytes(LFS_POINTER)
     assert f"clone/{name}: this is a Git LFS pointer" in refusal("ls", "clone")
 
 
@@ -93,9 +95,6 @@ def test_a_container_that_is_named_like_a_model_ranks_as_one():
     assert list(tensors_of("m")) == ["w"]
     run("convert", write_safetensors("source", weights()), "m/net.gguf")
     assert all(name in refusal("ls", "m", status=None) for name in ("weights.npz", "net.gguf"))
-
-
-LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 
 
 @pytest.mark.parametrize(
